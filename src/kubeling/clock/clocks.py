@@ -1,0 +1,128 @@
+"""Clocks whose timers are data.
+
+A timer is a deadline, the name of a part and a key. No coroutine waits for one, so a virtual clock
+can jump to the next deadline, and all that is pending can be copied into another cluster.
+"""
+
+import asyncio
+import heapq
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from kubeling.clock.activity import Activity
+
+_Timer = tuple[float, int, str, Hashable]  # the number keeps equal deadlines in the order set
+
+
+class Clock(ABC):
+    def __init__(self) -> None:
+        self.activity = Activity()
+        self._heap: list[_Timer] = []
+        self._current: dict[tuple[str, Hashable], _Timer] = {}
+        self._count = 0
+        self._listeners: dict[str, Callable[[Any], None]] = {}
+
+    @abstractmethod
+    def now(self) -> float:
+        """Seconds since the Unix epoch."""
+
+    def listen(self, part: str, wake: Callable[[Any], None]) -> None:
+        self._listeners[part] = wake
+
+    def set_timer(self, part: str, key: Hashable, deadline: float) -> None:
+        """Wakes the part with the key at the deadline, in place of any timer that the key had."""
+        current = self._current.get((part, key))
+        if current and current[0] == deadline:
+            return
+        self._count += 1
+        timer = self._current[part, key] = (deadline, self._count, part, key)
+        heapq.heappush(self._heap, timer)
+        if len(self._heap) > 2 * len(self._current) + 1024:
+            self._heap = sorted(self._current.values())
+
+    def cancel_timer(self, part: str, key: Hashable) -> None:
+        self._current.pop((part, key), None)
+
+    def close(self) -> None:
+        self._current.clear()
+
+    def _next_deadline(self) -> float | None:
+        heap = self._heap
+        while heap and self._current.get(heap[0][2:]) is not heap[0]:
+            heapq.heappop(heap)
+        return heap[0][0] if heap else None
+
+    def _fire_due(self) -> bool:
+        now, fired = self.now(), False
+        while (deadline := self._next_deadline()) is not None and deadline <= now:
+            _, _, part, key = heapq.heappop(self._heap)
+            del self._current[part, key]
+            self._listeners[part](key)
+            fired = True
+        return fired
+
+    async def settle(self) -> None:
+        """Returns when nothing is left to do at this instant."""
+        await self.activity.idle()
+        while self._fire_due():
+            await self.activity.idle()
+
+
+class RealClock(Clock):
+    def __init__(self) -> None:
+        super().__init__()
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = float("inf")
+
+    def now(self) -> float:
+        return time.time()
+
+    def set_timer(self, part: str, key: Hashable, deadline: float) -> None:
+        super().set_timer(part, key, deadline)
+        if deadline < self._alarm_at:
+            self._arm(deadline)
+
+    def close(self) -> None:
+        super().close()
+        if self._alarm:
+            self._alarm.cancel()
+
+    def _arm(self, deadline: float) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = deadline
+        # The loop rounds to milliseconds; ringing early would only spin.
+        delay = max(0.0, deadline - self.now()) + 0.001
+        self._alarm = asyncio.get_running_loop().call_later(delay, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm, self._alarm_at = None, float("inf")
+        self._fire_due()
+        if (deadline := self._next_deadline()) is not None:
+            self._arm(deadline)
+
+
+class VirtualClock(Clock):
+    def __init__(self, start: float) -> None:
+        super().__init__()
+        self._now = start
+
+    def now(self) -> float:
+        return self._now
+
+    async def advance(self, seconds: float) -> None:
+        """Moves time on, stopping at each deadline until its work is done."""
+        end = self._now + seconds
+        await self.settle()
+        while (deadline := self._next_deadline()) is not None and deadline <= end:
+            self._now = deadline
+            await self.settle()
+        self._now = max(self._now, end)
+
+    def copy(self) -> "VirtualClock":
+        """The same instant and timers, with nobody listening yet."""
+        twin = VirtualClock(self._now)
+        twin._heap, twin._current, twin._count = list(self._heap), dict(self._current), self._count
+        return twin

@@ -1,0 +1,1 @@
+"""The rules of Kubernetes objects. Nothing here does I/O, beyond reading the schema table."""

@@ -1,0 +1,1 @@
+"""The encodings in which objects arrive. Each parser raises ValueError on bad input."""

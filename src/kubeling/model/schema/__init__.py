@@ -1,0 +1,1 @@
+"""The generated table of API types, and all that is driven by it."""

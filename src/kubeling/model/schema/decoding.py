@@ -1,0 +1,173 @@
+"""Turns parsed JSON into the wire form of a type: checked, pruned, and spelled as Go would.
+
+A subtree that is already in wire form comes back as the same value, and one that equals its
+counterpart in the stored object is not walked at all. That is what keeps structure shared.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from kubeling.model.objects import EMPTY, Object, same
+from kubeling.model.schema.catalog import Field, Type, type_named
+from kubeling.model.schema.scalars import READERS, ZEROS
+from kubeling.model.sharing import once_per_value
+
+# A path is a chain of (parent, step), which costs nothing until somebody needs it as text.
+_Path = tuple[Any, str | int] | None
+
+_JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
+_OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
+_SCHEMA = "apiextensions.v1.JSONSchemaProps"
+_OFTEN_SHARED = {"core.v1.PodSpec"}
+
+
+class DecodeError(ValueError):
+    pass
+
+
+def decode(type_: Type, value: Any, old: Any = None) -> tuple[Any, list[str]]:
+    """Returns the wire form, and the paths of the unknown fields that were dropped from it."""
+    unknown: list[str] = []
+    return _decode(type_, value, old, None, unknown), unknown
+
+
+def zero_of(type_: Type) -> Any:
+    return _unset_fields(type_) if type_.form == "struct" else ZEROS.get(type_.form)
+
+
+def _is_omitted(field: Field, value: Any) -> bool:
+    if field.pointer or field.omitzero:
+        return value is None and field.omitempty
+    return field.omitempty and not value and field.type.form in _OMITTED_WHEN_EMPTY
+
+
+def _unset(field: Field) -> Any:
+    return None if field.pointer else zero_of(field.type)
+
+
+@cache
+def _unset_fields(struct: Type) -> Object:
+    """The fields that Go writes out even when nobody set them."""
+    values = ((field, _unset(field)) for field in struct.fields.values())
+    return {field.name: value for field, value in values if not _is_omitted(field, value)}
+
+
+def _text(path: _Path) -> str:
+    if path is None:
+        return ""
+    parent, step = path
+    if isinstance(step, int):
+        return f"{_text(parent)}[{step}]"
+    return f"{_text(parent)}.{step}" if parent else step
+
+
+def _mismatch(type_: Type, value: Any, path: _Path) -> DecodeError:
+    found = _JSON_NAMES.get(type(value), "number")
+    place = f"Go struct field {_text(path)}" if path else "Go value"
+    wanted = type_.name.partition(".")[2] or type_.form
+    return DecodeError(f"json: cannot unmarshal {found} into {place} of type {wanted}")
+
+
+def _decode(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+    if value is None:
+        return zero_of(type_)
+    if read := READERS.get(type_.form):
+        try:
+            result = read(value)
+        except TypeError:
+            raise _mismatch(type_, value, path) from None
+        except (ValueError, OverflowError) as error:
+            raise DecodeError(str(error)) from None
+        return value if type(value) is str and result == value else result
+    if old is not None and same(value, old):
+        return old
+    if type_.name in _OFTEN_SHARED and old is None and (clean := _shortcut(type_.name)(value)):
+        return clean
+    return _WALKERS[type_.form](type_, value, old, path, unknown)
+
+
+@cache
+def _shortcut(name: str) -> Callable[[Any], Object | None]:
+    @once_per_value
+    def decode_if_clean(value: Any) -> Object | None:
+        unknown: list[str] = []
+        try:
+            result = _struct(type_named(name), value, None, None, unknown)
+        except DecodeError:
+            return None  # the long way round reports it, with its full path
+        return None if unknown else result
+
+    return decode_if_clean
+
+
+def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Object:
+    if not isinstance(value, dict):
+        raise _mismatch(type_, value, path)
+    fields, before = type_.fields, old if isinstance(old, dict) else EMPTY
+    result, changed = {}, False
+    for name, given in value.items():
+        field = fields.get(name)
+        if field is None:
+            unknown.append(_text((path, name)))
+            changed = True
+            continue
+        if given is None:
+            item = _unset(field)
+        elif given is (counterpart := before.get(name)):
+            result[name] = given
+            continue
+        else:
+            item = _decode(field.type, given, counterpart, (path, name), unknown)
+        if not item and _is_omitted(field, item):
+            changed = True
+        else:
+            result[name] = item
+            changed = changed or item is not given
+    for name, zero in _unset_fields(type_).items():
+        if name not in result:
+            result[name], changed = zero, True
+    return result if changed else value
+
+
+def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+    if not isinstance(value, list):
+        raise _mismatch(type_, value, path)
+    item_type, before = type_.child(""), old if isinstance(old, list) else ()
+    result = [
+        _decode(item_type, item, before[i] if i < len(before) else None, (path, i), unknown)
+        for i, item in enumerate(value)
+    ]
+    # Storage does not tell an empty list from an absent one, so neither do replies.
+    return (value if all(a is b for a, b in zip(result, value, strict=True)) else result) or None
+
+
+def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+    if not isinstance(value, dict):
+        raise _mismatch(type_, value, path)
+    item_type, before = type_.child(""), old if isinstance(old, dict) else EMPTY
+    result = {
+        key: _decode(item_type, item, before.get(key), (path, key), unknown)
+        for key, item in value.items()
+    }
+    return (value if all(result[key] is item for key, item in value.items()) else result) or None
+
+
+def _schema_union(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+    if isinstance(value, bool) and type_.form == "schema-or-bool":
+        return value
+    if isinstance(value, list) and type_.form != "schema-or-bool":
+        item = type_named(_SCHEMA) if type_.form == "schema-or-array" else Type("string")
+        return _list(Type("list", item=item), value, old, path, unknown)
+    return _struct(type_named(_SCHEMA), value, old, path, unknown)
+
+
+_WALKERS: dict[str, Callable[[Type, Any, Any, _Path, list[str]], Any]] = {
+    "struct": _struct,
+    "list": _list,
+    "map": _map,
+    "any": lambda _type, value, *_: value,
+    "schema-or-array": _schema_union,
+    "schema-or-bool": _schema_union,
+    "schema-or-strings": _schema_union,
+}

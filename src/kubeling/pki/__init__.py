@@ -1,0 +1,1 @@
+"""Certificates and keys. Nothing here does I/O."""
