@@ -1,0 +1,159 @@
+"""The one place where plans are carried out."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import ClassVar, Generic
+
+from kubeling.client.events import Event, Source
+from kubeling.client.informer import Informer
+from kubeling.client.plan import Confirm, Create, Delete, Plan, Step, Together, Update
+from kubeling.client.queue import K
+from kubeling.client.runner import Runner
+from kubeling.model.errors import ApiError, Conflict, NotFound
+from kubeling.model.objects import EMPTY, Object, key_of, revision_of, uid_of, with_metadata
+from kubeling.model.resources import Resource
+
+_LARGEST_WAVE = 64
+
+
+class Controller(ABC, Generic[K]):
+    """A subclass says in `__init__` which changes wake which keys, and in `plan` what one needs."""
+
+    name: ClassVar[str]
+    """As `--disable` and the source of its events have it, such as `deployment-controller`."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.queue = runner.queue(self.name, self._reconcile)
+        self._unseen_writes: dict[K, dict[Resource, int]] = {}
+
+    @abstractmethod
+    def plan(self, key: K, now: float) -> Plan:
+        """Reads informers and nothing else."""
+
+    def watch(self, resource: Resource, keys: Callable[[Object], Iterable[K]]) -> Informer:
+        """Wakes the keys that an object gives before and after each change to it."""
+
+        def wake(old: Object | None, new: Object | None) -> None:
+            for obj in (old, new):
+                for key in keys(obj) if obj else ():
+                    self.queue.add(key)
+
+        informer = self.runner.informer(resource)
+        informer.on_change(wake)
+        return informer
+
+    async def _reconcile(self, key: K) -> float | None:
+        if self._awaits_own_writes(key):
+            return None
+        plan = self.plan(key, self.runner.clock.now())
+        if plan.steps:
+            execution = _Execution(self.runner, self.name)
+            try:
+                await execution.run(plan)
+            finally:
+                if unseen := self._unseen(execution.written):
+                    self._unseen_writes[key] = unseen
+        return plan.recheck_at
+
+    def _awaits_own_writes(self, key: K) -> bool:
+        """Planning from a cache that lacks our last writes would make them a second time."""
+        unseen = self._unseen(self._unseen_writes.pop(key, {}))
+        if unseen:
+            self._unseen_writes[key] = unseen
+            resource, revision = next(iter(unseen.items()))
+            self.runner.informers[resource].on_reaching(revision, lambda: self.queue.add(key))
+        return bool(unseen)
+
+    def _unseen(self, written: dict[Resource, int]) -> dict[Resource, int]:
+        informers = self.runner.informers
+        return {r: n for r, n in written.items() if r in informers and informers[r].revision < n}
+
+
+class _Execution:
+    def __init__(self, runner: Runner, controller: str) -> None:
+        self.written: dict[Resource, int] = {}
+        self._client = runner.client.named("kube-controller-manager")
+        self._recorder = runner.recorder
+        self._source = Source(controller)
+        self._versions: dict[str, str] = {}
+
+    async def run(self, plan: Plan) -> None:
+        try:
+            for step in plan.steps:
+                await self._step(step)
+        except ApiError as error:
+            if plan.on_error and not isinstance(error, Conflict):
+                with contextlib.suppress(ApiError):
+                    for step in plan.on_error(error):
+                        await self._step(step)
+            raise
+
+    async def _step(self, step: Step) -> None:
+        match step:
+            case Event():
+                self._recorder.record(self._source, step)
+            case Together():
+                await self._in_waves(step.steps)
+            case Confirm():
+                await self._confirm(step)
+            case Update():
+                await self._update(step)
+            case Create() | Delete():
+                await self._reported(step)
+
+    async def _in_waves(self, steps: Sequence[Step]) -> None:
+        start, size = 0, 1
+        while wave := steps[start : start + size]:
+            for outcome in await asyncio.gather(*map(self._step, wave), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+            start, size = start + size, min(2 * size, _LARGEST_WAVE)
+
+    async def _confirm(self, step: Confirm) -> None:
+        try:
+            if step.name:
+                found = [await self._client.get(step.resource, (step.namespace, step.name))]
+            else:
+                found = await self._client.list(step.resource, step.namespace)
+        except NotFound:
+            found = []
+        if not step.holds(found):
+            raise Conflict(f"the cache of {step.resource.qualified} is behind the server")
+
+    async def _update(self, step: Update) -> None:
+        obj, uid = step.obj, uid_of(step.obj)
+        if uid in self._versions:  # a plan may update one object twice, such as spec then status
+            obj = with_metadata(obj, resourceVersion=self._versions[uid])
+        result = await self._client.update(step.resource, obj, step.subresource)
+        self._versions[uid] = result["metadata"]["resourceVersion"]
+        self._note(step.resource, result)
+
+    async def _reported(self, step: Create | Delete) -> None:
+        try:
+            if isinstance(step, Create):
+                result: Object | None = await self._client.create(step.resource, step.obj)
+            else:
+                result = await self._delete(step)
+        except ApiError as error:
+            if step.report and not error.has_cause("NamespaceTerminating"):
+                self._recorder.record(self._source, step.report.failed(error))
+            raise
+        if result is not None:
+            self._note(step.resource, result)
+            if step.report:
+                subject = result if isinstance(step, Create) else step.obj
+                self._recorder.record(self._source, step.report.done(subject))
+
+    async def _delete(self, step: Delete) -> Object | None:
+        options = {"preconditions": {"uid": uid_of(step.obj)}} | (step.options or EMPTY)
+        try:
+            return await self._client.delete(step.resource, key_of(step.obj), options)
+        except NotFound:
+            return None
+
+    def _note(self, resource: Resource, result: Object) -> None:
+        if "resourceVersion" in result["metadata"]:
+            self.written[resource] = max(self.written.get(resource, 0), revision_of(result))

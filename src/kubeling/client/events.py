@@ -1,0 +1,122 @@
+"""Writes Events in the background, counting repeats and muting an object that says too much."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from kubeling.model.errors import ApiError, NotFound
+from kubeling.model.objects import Key, Object, filled, key_of, name_of, uid_of
+from kubeling.model.resources import EVENTS
+from kubeling.model.times import timestamp
+
+if TYPE_CHECKING:
+    from kubeling.client.runner import Runner
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_REMEMBERED = 4096
+_MOST_UNSENT = 10_000
+_BURST, _REFILL_SECONDS = 25, 300
+_log = logging.getLogger(__name__)
+
+
+class Event(NamedTuple):
+    subject: Object
+    reason: str
+    message: str
+    warning: bool = False
+    field_path: str = ""
+
+
+class Source(NamedTuple):
+    component: str
+    host: str = ""
+
+
+_Series = tuple[Source, str, str, str, str]  # with the subject's uid, field path, reason, message
+
+
+@dataclass
+class _Memory:
+    sent: dict[_Series, tuple[Key, int]] = field(default_factory=dict)
+    allowance: dict[tuple[Source, str], tuple[float, float]] = field(default_factory=dict)
+    last_stamp: int = 0
+
+
+class Recorder:
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
+        self._memory = runner.remember("events", _Memory)
+        self._unsent: dict[_Series, tuple[Event, int]] = {}
+        self._queue = runner.queue("events", self._send, workers=32)
+
+    def record(self, source: Source, event: Event) -> None:
+        uid = uid_of(event.subject)
+        if len(self._unsent) < _MOST_UNSENT and self._may_speak(source, uid):
+            series = (source, uid, event.field_path, event.reason, event.message)
+            self._unsent[series] = event, self._unsent.get(series, (event, 0))[1] + 1
+            self._queue.add(series)
+
+    def _may_speak(self, source: Source, uid: str) -> bool:
+        now = self._runner.clock.now()
+        left, then = self._memory.allowance.get((source, uid), (_BURST, now))
+        left = min(_BURST, left + (now - then) / _REFILL_SECONDS)
+        if left >= 1:
+            _keep(self._memory.allowance, (source, uid), (left - 1, now))
+        return left >= 1
+
+    async def _send(self, series: _Series) -> None:
+        event, repeats = self._unsent.pop(series)
+        try:
+            _keep(self._memory.sent, series, await self._write(series, event, repeats))
+        except ApiError as error:
+            # An Event is a courtesy: one for a namespace that is going is not worth a retry.
+            _log.debug("dropped the event %s: %s", event.reason, error)
+
+    async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
+        client, now = self._runner.client.named(series[0].component), self._runner.clock.now()
+        if series in self._memory.sent:
+            key, count = self._memory.sent[series]
+            try:
+                repeat = {"count": count + repeats, "lastTimestamp": timestamp(now)}
+                await client.patch(EVENTS, key, repeat)
+                return key, count + repeats
+            except NotFound:
+                pass
+        stamp = self._memory.last_stamp = max(int(now * 1e9), self._memory.last_stamp + 1)
+        created = await client.create(EVENTS, _body(series[0], event, repeats, stamp, now))
+        return key_of(created), repeats
+
+
+def _keep(recent: dict[K, V], key: K, value: V) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _REMEMBERED:
+        for stale in list(recent)[: _REMEMBERED // 4]:
+            del recent[stale]
+
+
+def _body(source: Source, event: Event, count: int, stamp: int, now: float) -> Object:
+    subject, meta = event.subject, event.subject["metadata"]
+    reference = filled(
+        {"kind": subject["kind"], "apiVersion": subject["apiVersion"]},
+        **{name: meta.get(name) for name in ("namespace", "name", "uid", "resourceVersion")},
+        fieldPath=event.field_path or None,
+    )
+    return EVENTS.type_meta | {
+        "metadata": {
+            "name": f"{name_of(subject)[:235].rstrip('.-')}.{stamp:x}",
+            "namespace": meta.get("namespace", "default"),
+        },
+        "involvedObject": reference,
+        "reason": event.reason,
+        "message": event.message,
+        "type": "Warning" if event.warning else "Normal",
+        "source": filled({"component": source.component}, host=source.host or None),
+        "firstTimestamp": timestamp(now),
+        "lastTimestamp": timestamp(now),
+        "count": count,
+        "reportingComponent": source.component,
+        "reportingInstance": source.host,
+    }

@@ -1,0 +1,75 @@
+"""What a controller decides, as data. Steps run in order, and the first to fail ends the plan."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kubeling.client.events import Event
+from kubeling.model.errors import ApiError
+from kubeling.model.objects import Object
+from kubeling.model.resources import Resource
+
+
+class Report(NamedTuple):
+    """The events that tell how a write went."""
+
+    done: Callable[[Object], Event]
+    failed: Callable[[ApiError], Event]
+
+
+@dataclass(frozen=True, slots=True)
+class Create:
+    resource: Resource
+    obj: Object
+    report: Report | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """Fails if anybody else has written since the object was read."""
+
+    resource: Resource
+    obj: Object
+    subresource: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    """Deletes this very object, never a later one of the same name."""
+
+    resource: Resource
+    obj: Object
+    options: Object | None = None
+    report: Report | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Confirm:
+    """Asks the server itself, ahead of a step that a stale cache would make harmful."""
+
+    resource: Resource
+    namespace: str
+    holds: Callable[[list[Object]], Any]
+    name: str = ""
+    """If given, `holds` sees only the object of this name, or nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Together:
+    """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
+
+    steps: Sequence["Step"]
+
+
+Step = Create | Update | Delete | Confirm | Together | Event
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: Sequence[Step] = ()
+    recheck_at: float | None = None
+    on_error: Callable[[ApiError], Sequence[Step]] | None = None
+    """Steps that record a failure, such as in a condition. The key is retried all the same."""
+
+
+NOTHING_TO_DO = Plan()

@@ -1,0 +1,51 @@
+"""The API as a part sees it, whether the server is in this process or not."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from kubeling.model.objects import EMPTY, Key, Object
+from kubeling.model.patch import PatchType
+from kubeling.model.resources import Resource
+
+
+class Sink(Protocol):
+    """Receives a resource's objects, and then each change to them."""
+
+    def replace(self, objects: Sequence[Object], revision: int) -> None: ...
+
+    def apply(self, obj: Object, deleted: bool) -> None: ...
+
+
+class Client(Protocol):
+    """Refusals are raised as `ApiError`. Objects pass uncopied, so nobody may change one."""
+
+    def named(self, manager: str) -> "Client":
+        """A client whose writes are attributed to this field manager."""
+
+    async def resources(self) -> list[Resource]:
+        """Each resource that can be listed, watched and deleted, once, in one of its versions."""
+
+    async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object: ...
+
+    async def list(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> list[Object]: ...
+
+    async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object: ...
+
+    async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object: ...
+
+    async def patch(
+        self,
+        resource: Resource,
+        key: Key,
+        patch: Any,
+        patch_type: PatchType = PatchType.MERGE,
+        subresource: str = "",
+    ) -> Object: ...
+
+    async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
+        """Takes DeleteOptions. Returns the object, or for some kinds a Status once it is gone."""
+
+    async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
+        """Returns once the sink is filled, and feeds it until the returned function is called."""

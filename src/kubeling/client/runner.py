@@ -1,0 +1,81 @@
+"""All that the parts share: the client, informers, queues, time, randomness and their memories."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from random import Random
+from typing import Any, TypeVar
+
+from kubeling.client.events import Recorder
+from kubeling.client.informer import Informer
+from kubeling.client.protocol import Client
+from kubeling.client.queue import K, WorkQueue
+from kubeling.clock import Clock
+from kubeling.model.resources import Resource
+
+T = TypeVar("T")
+
+Memories = dict[str, Any]
+"""What the parts know that no object says. It is plain data, which a fork copies deeply."""
+
+
+class Runner:
+    def __init__(self, client: Client, clock: Clock, random: Random, memories: Memories) -> None:
+        self.client = client
+        self.clock = clock
+        self.random = random
+        self.queues: list[WorkQueue[Any]] = []
+        self.informers: dict[Resource, Informer] = {}
+        self._memories = memories
+        self._followed: dict[Resource, Callable[[], None]] = {}
+        self._following = asyncio.Lock()
+        self._preparations: list[Callable[[], Awaitable[None]]] = []
+        self.recorder = Recorder(self)
+
+    def informer(self, resource: Resource) -> Informer:
+        """One asked for after the start stays empty until `fill_informers` is awaited."""
+        if resource not in self.informers:
+            self.informers[resource] = Informer(resource)
+        return self.informers[resource]
+
+    def drop_informer(self, resource: Resource) -> None:
+        """For a resource that is no longer served."""
+        self._followed.pop(resource)()
+        self.informers.pop(resource).replace((), 0)
+
+    def remember(self, name: str, fresh: Callable[[], T]) -> T:
+        if name not in self._memories:
+            self._memories[name] = fresh()
+        return self._memories[name]
+
+    def queue(
+        self, name: str, work: Callable[[K], Awaitable[float | None]], workers: int = 8
+    ) -> WorkQueue[K]:
+        failures: dict[K, int] = self.remember(f"{name}/failures", dict)
+        queue = WorkQueue(name, work, self.clock, failures, workers)
+        self.queues.append(queue)
+        return queue
+
+    def before_start(self, prepare: Callable[[], Awaitable[None]]) -> None:
+        """Runs once the informers are filled, and before any queue is worked on."""
+        self._preparations.append(prepare)
+
+    async def fill_informers(self) -> None:
+        async with self._following:
+            for resource, informer in list(self.informers.items()):
+                if resource not in self._followed:
+                    self._followed[resource] = await self.client.follow(resource, informer)
+
+    async def start(self, *, settled: bool = False) -> None:
+        """`settled` says that the objects as they stand need no work, as in a fork."""
+        await self.fill_informers()
+        for prepare in self._preparations:
+            await prepare()
+        for queue in self.queues:
+            if settled:
+                queue.clear()
+            queue.start()
+
+    async def stop(self) -> None:
+        await asyncio.gather(*(queue.stop() for queue in self.queues))
+        while self._followed:
+            self._followed.popitem()[1]()

@@ -1,0 +1,16 @@
+"""A store that lasts as long as its process."""
+
+from kubeling.model.objects import Object
+from kubeling.store.contract import Store, Write, WriteConflict
+from kubeling.store.mirror import Mirror
+
+
+class MemoryStore(Store):
+    def __init__(self, mirror: Mirror | None = None) -> None:
+        super().__init__(mirror or Mirror())
+
+    async def commit(self, write: Write) -> Object:
+        if not self._is_current(write):
+            raise WriteConflict
+        revision = self.mirror.revision + 1
+        return self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)

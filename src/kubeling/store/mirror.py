@@ -1,0 +1,167 @@
+"""The published state of a store, in memory: objects, their recent history, and who watches."""
+
+import logging
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from itertools import takewhile
+from typing import NamedTuple
+
+from kubeling.model.objects import EMPTY, Key, Object, dig, key_of
+
+HISTORY = 10_000
+"""How many changes each table remembers, for watches that resume and for later pages of a list."""
+
+Interest = tuple[str, str]
+"""A field and the value that it has in all objects that a watcher wants."""
+INDEXED_FIELDS = ("metadata.name", "spec.nodeName", "metadata.namespace")
+EVERY_OBJECT: Interest = ("", "")
+
+_log = logging.getLogger(__name__)
+
+
+class Compacted(Exception):
+    """The history no longer reaches back to that revision."""
+
+
+class Change(NamedTuple):
+    revision: int
+    old: Object | None
+    obj: Object
+    deleted: bool
+
+
+Listener = Callable[[Change], None]
+
+
+class Table:
+    """The objects of one resource."""
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon = horizon
+        """The oldest revision that can still be read or watched from."""
+        self._namespaces: dict[str, dict[str, Object]] = {}
+        self._sorted_names: dict[str, list[str]] = {}
+        self._history: deque[Change] = deque()
+        self._listeners: dict[Interest, dict[Listener, None]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._namespaces.values()))
+
+    def get(self, key: Key) -> Object | None:
+        return self._namespaces.get(key[0], EMPTY).get(key[1])
+
+    def named(self, namespace: str = "") -> Mapping[str, Object]:
+        """A live view of one namespace, or of a cluster-scoped resource. Do not await over it."""
+        return self._namespaces.get(namespace, EMPTY)
+
+    def scan(self, namespace: str = "", after: Key | None = None, at: int = 0) -> Iterator[Object]:
+        """In etcd's key order, as things stand or stood at a revision. Do not await over it."""
+        undone: dict[str, dict[str, Object | None]] = {}
+        for change in reversed(self.changes_since(at)) if at else ():
+            space, name = key_of(change.obj)
+            undone.setdefault(space, {})[name] = change.old
+        spaces = [namespace] if namespace else sorted({*self._namespaces, *undone}, key=_prefix)
+        for space in spaces:
+            if after and _prefix(space) < _prefix(after[0]):
+                continue
+            objects, past = self.named(space), undone.get(space, EMPTY)
+            names = sorted({*objects, *past}) if past else self._names(space)
+            start = bisect_right(names, after[1]) if after and after[0] == space else 0
+            for index in range(start, len(names)):
+                name = names[index]
+                if obj := past[name] if name in past else objects[name]:
+                    yield obj
+
+    def changes_since(self, revision: int) -> list[Change]:
+        if revision < self.horizon:
+            raise Compacted
+        return list(takewhile(lambda c: c.revision > revision, reversed(self._history)))[::-1]
+
+    def listen(self, listener: Listener, interest: Interest = EVERY_OBJECT) -> Callable[[], None]:
+        """Calls the listener within each publication, until the returned function is called."""
+        self._listeners.setdefault(interest, {})[listener] = None
+
+        def stop() -> None:
+            listeners = self._listeners.get(interest, {})
+            listeners.pop(listener, None)
+            if not listeners:
+                self._listeners.pop(interest, None)
+
+        return stop
+
+    def place(self, key: Key, obj: Object | None) -> None:
+        """Sets an object with no history and no word to anybody, as when loading."""
+        namespace, name = key
+        objects = self._namespaces.setdefault(namespace, {})
+        if obj is None or name not in objects:
+            self._sorted_names.pop(namespace, None)
+        if obj is not None:
+            objects[name] = obj
+        elif objects.pop(name) and not objects:
+            del self._namespaces[namespace]
+
+    def apply(self, key: Key, change: Change) -> None:
+        self.place(key, None if change.deleted else change.obj)
+        self._history.append(change)
+        if len(self._history) > HISTORY:
+            self.horizon = self._history.popleft().revision
+        for listener in self._interested(key, change):
+            try:
+                listener(change)
+            except Exception:
+                _log.exception("a watcher failed on a change to %s", "/".join(key))
+
+    def copy(self) -> "Table":
+        twin = Table(self.horizon)
+        twin._namespaces = {space: dict(objects) for space, objects in self._namespaces.items()}
+        twin._history = self._history.copy()
+        return twin
+
+    def _names(self, namespace: str) -> list[str]:
+        if namespace not in self._namespaces:
+            return []
+        if namespace not in self._sorted_names:
+            self._sorted_names[namespace] = sorted(self._namespaces[namespace])
+        return self._sorted_names[namespace]
+
+    def _interested(self, key: Key, change: Change) -> list[Listener]:
+        interests = [EVERY_OBJECT]
+        if len(self._listeners) > (EVERY_OBJECT in self._listeners):
+            interests += [("metadata.namespace", key[0]), ("metadata.name", key[1])]
+            nodes = (str(dig(obj, "spec", "nodeName", default="")) for obj in change[1:3] if obj)
+            interests += [("spec.nodeName", node) for node in dict.fromkeys(nodes)]
+        return [listener for i in interests for listener in self._listeners.get(i, ())]
+
+
+def _prefix(namespace: str) -> str:
+    return namespace + "/"
+
+
+class Mirror:
+    def __init__(self, revision: int = 1) -> None:
+        self.revision = revision
+        self._opened_at = revision
+        self._tables: dict[str, Table] = {}
+
+    def table(self, name: str) -> Table:
+        if name not in self._tables:
+            self._tables[name] = Table(self._opened_at)
+        return self._tables[name]
+
+    def publish(self, name: str, key: Key, obj: Object, revision: int, deleted: bool) -> Object:
+        table, stamped = self.table(name), with_revision(obj, revision)
+        self.revision = revision
+        table.apply(key, Change(revision, table.get(key), stamped, deleted))
+        return stamped
+
+    def copy(self) -> "Mirror":
+        """Shares the objects, which never change, and nothing else."""
+        twin = Mirror(self._opened_at)
+        twin.revision = self.revision
+        twin._tables = {name: table.copy() for name, table in self._tables.items()}
+        return twin
+
+
+def with_revision(obj: Object, revision: int) -> Object:
+    return obj | {"metadata": obj["metadata"] | {"resourceVersion": str(revision)}}

@@ -1,0 +1,1 @@
+"""Network plumbing that knows nothing of Kubernetes objects."""

@@ -1,0 +1,88 @@
+"""gRPC calls whose messages are declared in a line each, with no generated code."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+# Read once, as gRPC loads. Its fork handlers stall the start of every subprocess.
+os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_SCALARS = ("bool", "bytes", "int32", "int64", "string", "uint32", "uint64")
+_MAX_MESSAGE_BYTES = 16 * 1024 * 1024
+
+
+class RpcError(Exception):
+    def __init__(self, code: str, details: str) -> None:
+        super().__init__(details)
+        self.code = code
+        """The name of the gRPC status, such as `NOT_FOUND`."""
+
+
+class Messages:
+    """Message types from lines such as `"id=1 string, tags=2 []string, labels=3 {}string"`.
+
+    Fields that we do not use are left out, and an enum is declared as the int32 that it travels as.
+    """
+
+    def __init__(self, package: str, declarations: Mapping[str, str]) -> None:
+        self.package = package
+        file = descriptor_pb2.FileDescriptorProto(name=package, package=package, syntax="proto3")
+        for name, fields in declarations.items():
+            message = file.message_type.add(name=name)
+            for field in filter(None, fields.split(",")):
+                self._add_field(message, *field.replace("=", " ").split())
+        self._pool = descriptor_pool.DescriptorPool()
+        self._pool.AddSerializedFile(file.SerializeToString())  # type: ignore[no-untyped-call,unused-ignore]
+
+    def __getitem__(self, name: str) -> Any:
+        descriptor = self._pool.FindMessageTypeByName(f"{self.package}.{name}")  # type: ignore[no-untyped-call,unused-ignore]
+        return message_factory.GetMessageClass(descriptor)
+
+    def _add_field(
+        self, message: descriptor_pb2.DescriptorProto, name: str, number: str, type_: str
+    ) -> None:
+        field = message.field.add(name=name, number=int(number), label=_Field.LABEL_OPTIONAL)
+        if type_.startswith(("[]", "{}")):
+            field.label, is_map, type_ = _Field.LABEL_REPEATED, type_[0] == "{", type_[2:]
+            if is_map:
+                entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
+                entry.options.map_entry = True
+                self._add_field(entry, "key", "1", "string")
+                self._add_field(entry, "value", "2", type_)
+                type_ = f"{message.name}.{entry.name}"
+        if type_ in _SCALARS:
+            field.type = _Field.Type.Value(f"TYPE_{type_.upper()}")
+        else:
+            field.type, field.type_name = _Field.TYPE_MESSAGE, f".{self.package}.{type_}"
+
+
+class Channel:
+    def __init__(self, target: str, messages: Messages) -> None:
+        options = [
+            ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 1000),
+            ("grpc.default_authority", "localhost"),
+            ("grpc.enable_http_proxy", 0),
+        ]
+        self._channel = grpc.aio.insecure_channel(target, options)
+        self._messages = messages
+
+    async def call(self, service: str, method: str, fields: Mapping[str, Any], wait: float) -> Any:
+        """Sends `<method>Request` with these fields, and returns `<method>Response`."""
+        request = self._messages[f"{method}Request"](**fields)
+        path = f"/{self._messages.package}.{service}/{method}"
+        try:
+            reply: bytes = await self._channel.unary_unary(path)(
+                request.SerializeToString(), timeout=wait
+            )
+        except grpc.aio.AioRpcError as error:
+            raise RpcError(error.code().name, error.details() or "") from None
+        return self._messages[f"{method}Response"].FromString(reply)
+
+    async def close(self) -> None:
+        await self._channel.close(None)

@@ -1,0 +1,23 @@
+"""TLS for servers."""
+
+import ssl
+import tempfile
+from pathlib import Path
+
+
+def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
+    """Asks for a client certificate, but leaves it to the handler to refuse a peer without one."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.verify_mode = ssl.CERT_OPTIONAL
+    context.set_alpn_protocols(["http/1.1"])
+    context.load_verify_locations(cadata=client_ca_pem.decode())
+    load_identity(context, identity_pem)
+    return context
+
+
+def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:  # `ssl` reads keys only from files
+        path = Path(folder, "identity.pem")
+        path.write_bytes(pem)
+        context.load_cert_chain(path)
