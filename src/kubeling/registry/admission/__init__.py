@@ -1,0 +1,1 @@
+"""Plugins that may change or refuse a write."""

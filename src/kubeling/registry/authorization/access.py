@@ -1,0 +1,34 @@
+"""The question that is put to authorizers, and the words for a refusal."""
+
+from dataclasses import dataclass
+
+from kubeling.model import errors
+from kubeling.model.resources import Resource
+from kubeling.model.users import User
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """To a resource if `resource` is set, or else to `path`."""
+
+    user: User
+    verb: str
+    path: str = ""
+    group: str = ""
+    version: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+    field_selector: str = ""
+    label_selector: str = ""
+
+    def refusal(self, reason: str = "") -> errors.Forbidden:
+        cannot = f'User "{self.user.name}" cannot {self.verb}'
+        because = f": {reason}" if reason else ""
+        if not self.resource:
+            return errors.Forbidden(f'forbidden: {cannot} path "{self.path}"{because}', {})
+        what = "/".join(filter(None, (self.resource, self.subresource)))
+        where = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
+        why = f'{cannot} resource "{what}" in API group "{self.group}" {where}{because}'
+        return errors.forbidden(Resource(f"{self.group}/", "", self.resource), self.name, why)

@@ -1,0 +1,69 @@
+"""From what a client sent to an object of the right type, in wire form and with its defaults."""
+
+from typing import Any
+
+from kubeling.model.errors import BadRequest
+from kubeling.model.objects import Object, with_metadata
+from kubeling.model.schema.decoding import DecodeError
+from kubeling.registry.kind import Kind
+from kubeling.registry.request import Request
+
+_MOST_COMPLAINTS = 100
+
+
+class UndecodableBody(BadRequest):
+    def __init__(self, kind: Kind, why: str, given: str = "") -> None:
+        name, version = kind.resource.kind, kind.resource.version
+        super().__init__(
+            f'{given or name} in version "{version}" cannot be handled as a {name}: {why}'
+        )
+        self.why = why
+
+
+def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Object:
+    try:
+        obj, unknown = kind.decode(_with_type(kind, body), old)
+    except DecodeError as error:
+        raise UndecodableBody(kind, str(error)) from None
+    complaints = [f'duplicate field "{path}"' for path in request.duplicates]
+    complaints += [f'unknown field "{path}"' for path in unknown]
+    del complaints[_MOST_COMPLAINTS:]
+    if complaints and request.field_validation == "Strict":
+        raise UndecodableBody(kind, f"strict decoding error: {', '.join(complaints)}")
+    if request.field_validation == "Warn":
+        request.warnings += complaints
+    return _in_place(request, kind.with_defaults(obj, old))
+
+
+def _with_type(kind: Kind, body: Any) -> Object:
+    if not isinstance(body, dict):
+        raise UndecodableBody(kind, "the body is not an object")
+    resource = kind.resource
+    api_version, given = body.get("apiVersion"), body.get("kind")
+    if (api_version, given) == (resource.api_version, resource.kind):
+        return body
+    if api_version and api_version != resource.api_version:
+        raise BadRequest(
+            f"the API version in the data ({api_version}) does not match the expected API "
+            f"version ({resource.api_version})"
+        )
+    if given and given != resource.kind:
+        raise UndecodableBody(kind, "it is of another kind", str(given))
+    return body | resource.type_meta
+
+
+def _in_place(request: Request, obj: Object) -> Object:
+    """The object in the namespace, and of the name, that the URL gives."""
+    meta = obj["metadata"]
+    if request.name and meta.get("name") != request.name:
+        raise BadRequest(
+            f"the name of the object ({meta.get('name', '')}) does not match the name on the "
+            f"URL ({request.name})"
+        )
+    if meta.get("namespace", "") == request.namespace:
+        return obj
+    if "namespace" in meta and request.namespace:
+        raise BadRequest(
+            "the namespace of the provided object does not match the namespace sent on the request"
+        )
+    return with_metadata(obj, namespace=request.namespace or None)

@@ -1,0 +1,76 @@
+"""The client of the parts that share the registry's process. Nothing is encoded or copied."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kubeling.client.protocol import Sink
+from kubeling.model.objects import EMPTY, Key, Object, dig
+from kubeling.model.patch import PatchType
+from kubeling.model.resources import Resource
+from kubeling.registry import deleting, patching, reading, writing
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+
+class LocalClient:
+    def __init__(self, registry: Registry, manager: str = "kubeling") -> None:
+        self._registry = registry
+        self._manager = manager
+
+    def named(self, manager: str) -> "LocalClient":
+        return LocalClient(self._registry, manager)
+
+    async def resources(self) -> list[Resource]:
+        by_table: dict[str, Resource] = {}
+        for kind in self._registry.kinds:
+            if {"list", "watch", "delete"} <= set(kind.verbs):
+                by_table.setdefault(kind.table, kind.resource)
+        return list(by_table.values())
+
+    async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
+        return await reading.get(self._registry, self._request(resource, key, subresource))
+
+    async def list(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> list[Object]:
+        request = self._request(resource, (namespace, ""))
+        options = reading.ListOptions(labels, fields)
+        return (await reading.list_objects(self._registry, request, options)).items
+
+    async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        namespace, name = _key_in(obj)
+        request = self._request(resource, (namespace, name if subresource else ""), subresource)
+        return await writing.create(self._registry, request, obj)
+
+    async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        request = self._request(resource, _key_in(obj), subresource)
+        return (await writing.update(self._registry, request, obj))[0]
+
+    async def patch(
+        self,
+        resource: Resource,
+        key: Key,
+        patch: Any,
+        patch_type: PatchType = PatchType.MERGE,
+        subresource: str = "",
+    ) -> Object:
+        request = self._request(resource, key, subresource)
+        return await patching.patch(self._registry, request, patch_type, patch)
+
+    async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
+        return await deleting.delete(self._registry, self._request(resource, key), options)
+
+    async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
+        """Gives objects as they are stored, which is in the version that `resources` names."""
+        mirror = self._registry.store.mirror
+        table = mirror.table(self._request(resource, ("", "")).kind.table)
+        sink.replace(list(table.scan()), mirror.revision)
+        return table.listen(lambda change: sink.apply(change.obj, change.deleted))
+
+    def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:
+        kind = self._registry.kinds.find(resource.api_version, resource.plural)
+        return Request(kind, *key, subresource, manager=self._manager, field_validation="Strict")
+
+
+def _key_in(obj: Object) -> Key:
+    return dig(obj, "metadata", "namespace", default=""), dig(obj, "metadata", "name", default="")

@@ -1,0 +1,38 @@
+"""The columns of `kubectl get`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from kubeling.model.objects import Object, dig
+from kubeling.model.times import human_duration, parse_timestamp
+
+Cell = Callable[[Object, float], Any]
+"""Takes the object and the time."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    cell: Cell
+    type: str = "string"
+    wide: bool = False
+    format: str = ""
+    description: str = ""
+
+
+def value_at(path: str, default: Any = "") -> Cell:
+    steps = path.split(".")
+    return lambda obj, _: dig(obj, *steps) or default
+
+
+def count_of(*fields: str) -> Cell:
+    return lambda obj, _: sum(len(obj.get(field) or ()) for field in fields)
+
+
+def age(since: str | None, now: float) -> str:
+    return human_duration(now - parse_timestamp(since)) if since else "<unknown>"
+
+
+NAME = Column("Name", value_at("metadata.name"), format="name")
+AGE = Column("Age", lambda obj, now: age(obj["metadata"].get("creationTimestamp"), now))

@@ -1,0 +1,188 @@
+"""How a kind is declared. The write path does the rest."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kubeling.model import names
+from kubeling.model.objects import Object, dig, name_of, namespace_of, updated, with_metadata
+from kubeling.model.resources import Resource
+from kubeling.model.schema.catalog import Type, type_of
+from kubeling.model.schema.decoding import decode
+from kubeling.model.schema.defaulting import Default, Defaulter
+from kubeling.registry.checks import Check, no_check
+from kubeling.registry.columns import AGE, NAME, Column
+from kubeling.registry.request import Request
+
+if TYPE_CHECKING:
+    from kubeling.registry.registry import Registry
+
+ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+
+Getter = Callable[[Object], str]
+Prepare = Callable[[Object, Object | None, Request], Object]
+"""Takes the new and the stored object, and sets what the server decides. It may add warnings."""
+Claims = Callable[
+    ["Registry", Request, Object | None, Object | None], AbstractAsyncContextManager[Any]
+]
+"""Surrounds the validation and storing of (new, old), and yields the new object with what it
+claimed, such as an address. On the way out it releases what the outcome left unused."""
+
+
+def _as_it_is(obj: Object, *_: object) -> Object:
+    return obj
+
+
+@asynccontextmanager
+async def _no_claims(
+    _registry: "Registry", _request: Request, new: Object | None, _old: Object | None
+) -> AsyncIterator[Object | None]:
+    yield new
+
+
+@dataclass(frozen=True)
+class View:
+    """A subresource through which a part of the object is read and written."""
+
+    name: str
+    absorb: Callable[[Object, Object], Object]
+    """Takes the body and the stored object, and returns the object that is to be stored."""
+    validate: Check = no_check
+    """Of the object that is to be stored."""
+    body: "Kind | None" = None
+    """Declares the body, if it is not the object itself."""
+    show: Callable[[Object], Object] = _as_it_is
+    verbs: tuple[str, ...] = ("get", "patch", "update")
+
+
+@dataclass(frozen=True)
+class Action:
+    """A subresource that is posted to. `run` gets a body that is admitted and valid."""
+
+    name: str
+    body: "Kind"
+    run: Callable[["Registry", Request, Object], Awaitable[Object]]
+    verbs: tuple[str, ...] = ("create",)
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A subresource that streams. The API server serves it; it stands here for discovery."""
+
+    name: str
+    kind: str
+    verbs: tuple[str, ...] = ("get",)
+
+
+@dataclass(frozen=True)
+class Deletion:
+    grace: Callable[[Object, int | None], int] | None = None
+    """Takes the object and the seconds asked for, and returns the seconds granted."""
+    mark: Callable[[Object], Object] = _as_it_is
+    """Changes an object further as it becomes terminating."""
+    held: Callable[[Object], bool] = lambda _: False
+    """Whether something other than `metadata.finalizers` keeps it from going."""
+    returns_object: bool = False
+    default_propagation: str = "Background"
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    resource: Resource
+    _: KW_ONLY
+    short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    verbs: tuple[str, ...] = ALL_VERBS
+    name_rule: names.Rule = names.dns_subdomain
+    defaults: Mapping[str, Default] = field(default_factory=dict)
+    """By the name of the type that each applies to."""
+    prepare: Prepare = _as_it_is
+    validate: Check = no_check
+    claims: Claims = _no_claims
+    generation: tuple[str, ...] = ()
+    """Paths, such as `spec`, at which a change raises `metadata.generation`."""
+    subresources: Sequence[View | Action | Connection] = ()
+    selectable: Mapping[str, Getter] = field(default_factory=dict)
+    columns: Sequence[Column] = (NAME, AGE)
+    deletion: Deletion = Deletion()
+    creates_on_update: bool = False
+    updates_need_version: bool = False
+    status_on_create: bool = False
+    """Whether the creator may set a status that is otherwise a subresource."""
+    answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
+    """For a kind that is never stored, such as a review: the reply to a valid body."""
+
+    # What follows holds for built-in kinds in the version that is stored. Others override it.
+
+    @cached_property
+    def schema(self) -> Type:
+        return type_of(self.resource.api_version, self.resource.kind)
+
+    @property
+    def built_in(self) -> bool:
+        return True
+
+    @property
+    def singular(self) -> str:
+        return self.resource.kind.lower()
+
+    @property
+    def list_kind(self) -> str:
+        return f"{self.resource.kind}List"
+
+    @cached_property
+    def table(self) -> str:
+        """Where its objects are stored. Kinds that are versions of one resource share a table."""
+        return self.resource.qualified
+
+    def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
+        """The wire form, and the paths of unknown fields. Raises DecodeError."""
+        return decode(self.schema, value, old)
+
+    def with_defaults(self, obj: Object, old: Object | None) -> Object:
+        return self._defaulter.apply(self.schema, obj, old)
+
+    async def from_storage(self, objects: list[Object]) -> list[Object]:
+        return objects
+
+    async def to_storage(self, obj: Object) -> Object:
+        return obj
+
+    @cached_property
+    def subresource(self) -> Mapping[str, View | Action | Connection]:
+        return {subresource.name: subresource for subresource in self.subresources}
+
+    @cached_property
+    def getters(self) -> Mapping[str, Getter]:
+        """All that a field selector may name. They read the stored form."""
+        return {"metadata.name": name_of, "metadata.namespace": namespace_of, **self.selectable}
+
+    @cached_property
+    def _defaulter(self) -> Defaulter:
+        return Defaulter(self.defaults)
+
+
+def text_fields(*paths: str) -> dict[str, Getter]:
+    """Selectable fields that are strings, each under its own path."""
+
+    def getter(steps: list[str]) -> Getter:
+        return lambda obj: dig(obj, *steps, default="")
+
+    return {path: getter(path.split(".")) for path in paths}
+
+
+def flag_field(path: str) -> dict[str, Getter]:
+    steps = path.split(".")
+    return {path: lambda obj: "true" if dig(obj, *steps) else "false"}
+
+
+def status_view(validate: Check = no_check, *, protects: tuple[str, ...] = ()) -> View:
+    """Takes the status and the metadata, except for the metadata fields that it protects."""
+
+    def absorb(body: Object, stored: Object) -> Object:
+        result = updated(stored, metadata=body["metadata"], status=body.get("status"))
+        return with_metadata(result, **{name: stored["metadata"].get(name) for name in protects})
+
+    return View("status", absorb, validate)

@@ -1,0 +1,74 @@
+"""Event."""
+
+from kubeling.model import names
+from kubeling.model.objects import Object, dig
+from kubeling.model.resources import EVENTS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import Column, age, value_at
+from kubeling.registry.kind import Kind, text_fields
+
+_SUBJECT_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+
+
+def _validate(event: Field) -> None:
+    namespace, subject = event["metadata"]["namespace"].value, event["involvedObject"]["namespace"]
+    if not event["eventTime"]:
+        matches = namespace == (subject.value or "default")
+    else:
+        matches = bool(subject) or namespace in ("default", "kube-system")
+        event["reportingComponent"].required().matches(names.qualified_name)
+        for name in ("reportingInstance", "action", "reason"):
+            event[name].required()
+    if not matches:
+        subject.invalid("does not match event.namespace")
+
+
+def _component(event: Object) -> str:
+    return event["source"].get("component") or event["reportingComponent"]
+
+
+def _source(event: Object, _: float) -> str:
+    host = event["source"].get("host") or event["reportingInstance"]
+    return f"{_component(event)}, {host}" if host else _component(event)
+
+
+def _first_seen(event: Object, now: float) -> str:
+    return age(event["firstTimestamp"] or event["eventTime"], now)
+
+
+def _last_seen(event: Object, now: float) -> str:
+    last = dig(event, "series", "lastObservedTime") or event["lastTimestamp"]
+    return age(last, now) if last else _first_seen(event, now)
+
+
+def _subject(event: Object, _: float) -> str:
+    subject = event["involvedObject"]
+    return "/".join(filter(None, (subject.get("kind", "").lower(), subject.get("name"))))
+
+
+def _count(event: Object, _: float) -> int:
+    return dig(event, "series", "count") or event.get("count", 1)
+
+
+EVENT = Kind(
+    EVENTS,
+    short_names=("ev",),
+    name_rule=names.path_segment,
+    validate=_validate,
+    selectable=text_fields("reason", "reportingComponent", "type")
+    | text_fields(*(f"involvedObject.{name}" for name in _SUBJECT_FIELDS))
+    | {"source": _component},
+    columns=[
+        Column("Last Seen", _last_seen),
+        Column("Type", value_at("type")),
+        Column("Reason", value_at("reason")),
+        Column("Object", _subject),
+        Column("Subobject", value_at("involvedObject.fieldPath"), wide=True),
+        Column("Source", _source, wide=True),
+        Column("Message", lambda event, _: event.get("message", "").strip()),
+        Column("First Seen", _first_seen, wide=True),
+        Column("Count", _count, wide=True),
+        Column("Name", value_at("metadata.name"), wide=True, format="name"),
+    ],
+    creates_on_update=True,
+)

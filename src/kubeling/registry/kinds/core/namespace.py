@@ -1,0 +1,79 @@
+"""Namespace. Its own finalizers, in `spec`, keep it until its contents are gone."""
+
+from kubeling.model import names
+from kubeling.model.objects import (
+    Object,
+    filled,
+    labels_of,
+    with_metadata,
+    with_status,
+)
+from kubeling.model.resources import NAMESPACES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import ALL_VERBS, Deletion, Kind, View, status_view, text_fields
+from kubeling.registry.metadata_checks import check_finalizer_name
+from kubeling.registry.request import Request
+
+_NAME_LABEL = "kubernetes.io/metadata.name"
+
+
+def _labelled(namespace: Object) -> Object:
+    name = namespace["metadata"].get("name")
+    if not name or labels_of(namespace).get(_NAME_LABEL) == name:
+        return namespace
+    return with_metadata(namespace, labels=labels_of(namespace) | {_NAME_LABEL: name})
+
+
+def _prepare(namespace: Object, old: Object | None, _: Request) -> Object:
+    if old:
+        return namespace | {"spec": old["spec"]}
+    finalizers = list(dict.fromkeys([*namespace["spec"].get("finalizers", ()), "kubernetes"]))
+    return _labelled(namespace) | {
+        "spec": {"finalizers": finalizers},
+        "status": {"phase": "Active"},
+    }
+
+
+def _validate(namespace: Field) -> None:
+    finalizers = namespace["spec"]["finalizers"]
+    for name in finalizers.value or ():
+        check_finalizer_name(finalizers.holding(name).must_match(names.qualified_name))
+
+
+def _validate_status(namespace: Field) -> None:
+    terminating = bool(namespace["metadata"]["deletionTimestamp"])
+    expected, state = ("Terminating", "not empty") if terminating else ("Active", "empty")
+    if (phase := namespace["status"]["phase"].value) != expected:
+        wrong = namespace["status"]["Phase"].holding(phase)
+        wrong.invalid(f"may only be '{expected}' if `deletionTimestamp` is {state}")
+
+
+NAMESPACE = Kind(
+    NAMESPACES,
+    short_names=("ns",),
+    verbs=tuple(verb for verb in ALL_VERBS if verb != "deletecollection"),
+    name_rule=names.dns_label,
+    defaults={
+        "core.v1.Namespace": _labelled,
+        "core.v1.NamespaceStatus": lambda status: filled(status, phase="Active"),
+    },
+    prepare=_prepare,
+    validate=_validate,
+    subresources=[
+        View(
+            "finalize",
+            lambda body, old: body | {"status": old["status"]},
+            _validate,
+            verbs=("update",),
+        ),
+        status_view(_validate_status),
+    ],
+    selectable=text_fields("status.phase"),
+    columns=[NAME, Column("Status", value_at("status.phase")), AGE],
+    deletion=Deletion(
+        mark=lambda namespace: with_status(namespace, phase="Terminating"),
+        held=lambda namespace: "finalizers" in namespace["spec"],
+        returns_object=True,
+    ),
+)

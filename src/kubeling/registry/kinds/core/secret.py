@@ -1,0 +1,69 @@
+"""Secret."""
+
+import base64
+import json
+
+from kubeling.model.objects import EMPTY, Object, filled, updated
+from kubeling.model.resources import SECRETS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, count_of, value_at
+from kubeling.registry.kind import Kind, text_fields
+from kubeling.registry.kinds.core.config_map import (
+    MAX_DATA_BYTES,
+    check_frozen,
+    check_keys,
+    decoded_size,
+)
+
+_REQUIRED_KEYS = {
+    "kubernetes.io/dockercfg": (".dockercfg",),
+    "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
+    "kubernetes.io/ssh-auth": ("ssh-privatekey",),
+    "kubernetes.io/tls": ("tls.crt", "tls.key"),
+}
+
+
+def _default(secret: Object) -> Object:
+    if text := secret.get("stringData"):
+        encoded = {key: base64.b64encode(value.encode()).decode() for key, value in text.items()}
+        secret = updated(secret, stringData=None, data=secret.get("data", EMPTY) | encoded)
+    return filled(secret, type="Opaque")
+
+
+def _validate(secret: Field) -> None:
+    data = secret["data"]
+    check_keys(data)
+    if sum(decoded_size(entry.value) for _, entry in data.entries()) > MAX_DATA_BYTES:
+        data.too_long(MAX_DATA_BYTES)
+    _check_contents(secret, secret["type"].immutable().value)
+    check_frozen(secret, "data")
+
+
+def _check_contents(secret: Field, type_: str) -> None:
+    data, keys = secret["data"], secret["data"].value or EMPTY
+    for key in _REQUIRED_KEYS.get(type_, ()):
+        if key not in keys:
+            data.key(key).missing()
+        elif key.startswith(".docker") and not _is_json_object(keys[key]):
+            data.key(key).holding("<secret contents redacted>").invalid("must be a JSON object")
+    if type_ == "kubernetes.io/basic-auth" and not keys.keys() & {"username", "password"}:
+        data.key("username").missing()
+        data.key("password").missing()
+    if type_ == "kubernetes.io/service-account-token":
+        secret["metadata"]["annotations"].key("kubernetes.io/service-account.name").required()
+
+
+def _is_json_object(encoded: str | None) -> bool:
+    try:
+        return isinstance(json.loads(base64.b64decode(encoded or "")), dict | None)
+    except (ValueError, RecursionError):
+        return False
+
+
+SECRET = Kind(
+    SECRETS,
+    defaults={"core.v1.Secret": _default},
+    validate=_validate,
+    selectable=text_fields("type"),
+    columns=[NAME, Column("Type", value_at("type")), Column("Data", count_of("data")), AGE],
+)

@@ -1,0 +1,1 @@
+"""Pod, and the rules for the pod templates that workloads carry."""

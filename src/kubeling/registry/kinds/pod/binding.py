@@ -1,0 +1,60 @@
+"""Binding: how a scheduler gives a pod its node."""
+
+from dataclasses import replace
+
+from kubeling.model import errors
+from kubeling.model.conditions import conditions_of, set_condition
+from kubeling.model.objects import (
+    Object,
+    annotations_of,
+    is_terminating,
+    with_metadata,
+    with_spec,
+    with_status,
+)
+from kubeling.model.pods import node_of
+from kubeling.model.resources import BINDING, PODS
+from kubeling.registry.checks import Field
+from kubeling.registry.deleting import check_preconditions
+from kubeling.registry.kind import Action, Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+from kubeling.registry.writing import amend
+
+_SUBRESOURCE = PODS._replace(plural="pods/binding")
+_SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
+
+
+def _validate(binding: Field) -> None:
+    binding["target"]["kind"].one_of("Node")
+    binding["target"]["name"].required()
+
+
+async def _bind(registry: Registry, request: Request, binding: Object) -> Object:
+    name = binding["metadata"].get("name", "")
+    request = replace(request, kind=registry.request(PODS).kind, name=name)
+
+    def bound(pod: Object) -> Object:
+        check_preconditions(request, binding["metadata"], pod)
+        if obstacle := _obstacle(pod):
+            raise errors.conflict(_SUBRESOURCE, name, f"pod {name} {obstacle}")
+        if extra := annotations_of(binding):
+            pod = with_metadata(pod, annotations=annotations_of(pod) | extra)
+        conditions = set_condition(conditions_of(pod), _SCHEDULED, registry.timestamp())
+        pod = with_status(pod, conditions=conditions, nominatedNodeName=None)
+        return with_spec(pod, nodeName=binding["target"]["name"])
+
+    await amend(registry, request, bound)
+    return errors.success(code=201)
+
+
+def _obstacle(pod: Object) -> str:
+    if is_terminating(pod):
+        return "is being deleted, cannot be assigned to a host"
+    if node_of(pod):
+        return f'is already assigned to node "{node_of(pod)}"'
+    return "has non-empty .spec.schedulingGates" if "schedulingGates" in pod["spec"] else ""
+
+
+BINDING_KIND = Kind(BINDING, verbs=("create",), validate=_validate, answer=_bind)
+BINDING_ACTION = Action("binding", BINDING_KIND, _bind)

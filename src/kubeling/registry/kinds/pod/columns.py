@@ -1,0 +1,101 @@
+"""A pod's row in `kubectl get`, where one word has to sum up all of its containers."""
+
+from collections.abc import Sequence
+
+from kubeling.model.conditions import condition_holds, conditions_of, find_condition
+from kubeling.model.objects import Object, dig, is_terminating
+from kubeling.model.pods import is_finished, is_sidecar
+from kubeling.registry.columns import AGE, NAME, Column, age, value_at
+
+
+def _sidecars(pod: Object) -> list[str]:
+    return [c["name"] for c in pod["spec"].get("initContainers", ()) if is_sidecar(c)]
+
+
+def _init_statuses(pod: Object) -> Sequence[Object]:
+    return pod["status"].get("initContainerStatuses", ())
+
+
+def _lasting_statuses(pod: Object) -> list[Object]:
+    sidecars = [status for status in _init_statuses(pod) if status["name"] in _sidecars(pod)]
+    return [*sidecars, *pod["status"].get("containerStatuses", ())]
+
+
+def _trouble(state: Object) -> str:
+    """Why a container is not running, if it says."""
+    if ended := state.get("terminated"):
+        how = f"Signal:{ended['signal']}" if "signal" in ended else f"ExitCode:{ended['exitCode']}"
+        return ended.get("reason", how)
+    return dig(state, "waiting", "reason", default="")
+
+
+def _initializing(pod: Object) -> str:
+    for index, status in enumerate(_init_statuses(pod)):
+        succeeded = dig(status, "state", "terminated", "exitCode") == 0
+        if not succeeded and not (status["name"] in _sidecars(pod) and status.get("started")):
+            trouble = _trouble(status["state"])
+            progress = f"{index}/{len(pod['spec'].get('initContainers', ()))}"
+            return f"Init:{progress if trouble in ('', 'PodInitializing') else trouble}"
+    return ""
+
+
+def _is_serving(status: Object) -> bool:
+    return status["ready"] and "running" in status["state"]
+
+
+def _containers_summary(pod: Object) -> str:
+    statuses = pod["status"].get("containerStatuses", ())
+    summary = next(filter(None, (_trouble(status["state"]) for status in statuses)), "")
+    if summary != "Completed":
+        return summary
+    serving = any(map(_is_serving, statuses))
+    if serving and condition_holds(pod, "Ready"):
+        return "Running"
+    failures = (s["state"] for s in statuses if dig(s, "state", "terminated", "exitCode"))
+    return next(map(_trouble, failures), "NotReady" if serving else summary)
+
+
+def _summary(pod: Object, _: float) -> str:
+    status = pod["status"]
+    if is_terminating(pod) and status.get("reason") == "NodeLost":
+        return "Unknown"
+    if is_terminating(pod) and not is_finished(pod):
+        return "Terminating"
+    summary = _initializing(pod)
+    if not summary or condition_holds(pod, "Initialized"):
+        summary = _containers_summary(pod) or summary
+    if dig(find_condition(conditions_of(pod), "PodScheduled"), "reason") == "SchedulingGated":
+        return summary or "SchedulingGated"
+    return summary or status.get("reason") or status.get("phase", "")
+
+
+def _ready(pod: Object, _: float) -> str:
+    total = len(pod["spec"]["containers"]) + len(_sidecars(pod))
+    return f"{sum(map(_is_serving, _lasting_statuses(pod)))}/{total}"
+
+
+def _restarts(pod: Object, now: float) -> str:
+    initializing = _initializing(pod) and not condition_holds(pod, "Initialized")
+    statuses = _init_statuses(pod) if initializing else _lasting_statuses(pod)
+    count = sum(status["restartCount"] for status in statuses)
+    ends = (dig(status, "lastState", "terminated", "finishedAt", default="") for status in statuses)
+    latest = max(ends, default="")
+    return f"{count} ({age(latest, now)} ago)" if count and latest else str(count)
+
+
+def _gates(pod: Object, _: float) -> str:
+    gates = [gate["conditionType"] for gate in pod["spec"].get("readinessGates", ())]
+    return f"{sum(condition_holds(pod, g) for g in gates)}/{len(gates)}" if gates else "<none>"
+
+
+POD_COLUMNS = [
+    NAME,
+    Column("Ready", _ready),
+    Column("Status", _summary),
+    Column("Restarts", _restarts),
+    AGE,
+    Column("IP", value_at("status.podIP", "<none>"), wide=True),
+    Column("Node", value_at("spec.nodeName", "<none>"), wide=True),
+    Column("Nominated Node", value_at("status.nominatedNodeName", "<none>"), wide=True),
+    Column("Readiness Gates", _gates, wide=True),
+]

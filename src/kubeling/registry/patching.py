@@ -1,0 +1,56 @@
+"""A patch is an edit of the latest state, which then takes the write path like any other body."""
+
+from typing import Any
+
+from kubeling.model import errors, problems
+from kubeling.model.encoding.json_text import check_depth
+from kubeling.model.objects import Object
+from kubeling.model.patch import MalformedPatch, PatchFailed, PatchType
+from kubeling.model.patch.merge import merge_patch
+from kubeling.model.patch.operations import MAX_OPERATIONS, json_patch
+from kubeling.model.patch.strategic import strategic_patch
+from kubeling.model.resources import Resource
+from kubeling.registry.bodies import UndecodableBody, read_body
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+from kubeling.registry.writing import rewrite
+
+
+def patch_types(kind: Kind) -> list[PatchType]:
+    return [each for each in PatchType if kind.built_in or each is not PatchType.STRATEGIC]
+
+
+async def patch(registry: Registry, request: Request, patch_type: PatchType, body: Any) -> Object:
+    if patch_type is PatchType.JSON and isinstance(body, list) and len(body) > MAX_OPERATIONS:
+        raise errors.RequestEntityTooLarge(
+            "Request entity too large: The allowed maximum operations in a JSON patch is "
+            f"{MAX_OPERATIONS}, got {len(body)}"
+        )
+
+    def edit(kind: Kind, shown: Object) -> Object:
+        try:
+            return read_body(request, kind, _patched(kind, shown, patch_type, body), shown)
+        except UndecodableBody as error:
+            problem = problems.invalid("patch", "", error.why)
+            raise errors.invalid(Resource("", "", ""), "", [problem]) from None
+
+    return await rewrite(registry, request, edit)
+
+
+def _patched(kind: Kind, obj: Object, patch_type: PatchType, body: Any) -> Any:
+    try:
+        if patch_type is PatchType.JSON:
+            result = json_patch(obj, body)
+            check_depth(result)  # each operation can nest the document deeper
+            return result
+        if not isinstance(body, dict):
+            raise MalformedPatch("a merge patch must be an object")
+        if patch_type is PatchType.MERGE:
+            return merge_patch(obj, body)
+        return strategic_patch(kind.schema, obj, body)
+    except PatchFailed as error:
+        message = f"the server rejected our request due to an error in our request: {error}"
+        raise errors.Invalid(message, {}) from None
+    except (ValueError, RecursionError) as error:
+        raise errors.BadRequest(f"error decoding patch: {error}") from None

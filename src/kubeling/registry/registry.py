@@ -1,0 +1,69 @@
+"""All that the verbs of one cluster work on."""
+
+from collections.abc import Sequence
+from random import Random
+
+from kubeling.clock import Clock
+from kubeling.model import errors
+from kubeling.model.objects import Object
+from kubeling.model.resources import Resource
+from kubeling.model.times import timestamp
+from kubeling.registry.admission.plugin import Plugin
+from kubeling.registry.catalog import Catalog
+from kubeling.registry.request import Attempt, Request
+from kubeling.store import Store, StoreError, Table, Write
+
+
+class Registry:
+    def __init__(self, store: Store, clock: Clock, random: Random, kinds: Catalog) -> None:
+        self.store = store
+        self.clock = clock
+        self.random = random
+        self.kinds = kinds
+        self._mutators: Sequence[Plugin] = ()
+        self._validators: Sequence[Plugin] = ()
+
+    def use_admission(self, plugins: Sequence[Plugin]) -> None:
+        self._mutators = [p for p in plugins if type(p).mutate is not Plugin.mutate]
+        self._validators = [p for p in plugins if type(p).validate is not Plugin.validate]
+
+    def timestamp(self) -> str:
+        return timestamp(self.clock.now())
+
+    def table(self, resource: Resource) -> Table:
+        """For reading stored objects directly, as admission and authorization do."""
+        return self.store.mirror.table(resource.qualified)
+
+    def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
+        """A request by the server itself."""
+        kind = self.kinds.find(resource.api_version, resource.plural)
+        return Request(kind, namespace, name, manager="kube-apiserver")
+
+    async def load(self, request: Request) -> Object | None:
+        """The latest state of the object that the request names, in the request's version."""
+        await self.store.catch_up()
+        stored = self.store.mirror.table(request.kind.table).get(request.key)
+        return stored and (await request.kind.from_storage([stored]))[0]
+
+    async def save(
+        self, request: Request, obj: Object, expected: int, *, deletes: bool = False
+    ) -> Object:
+        """Raises WriteConflict unless the object is at the expected revision."""
+        if request.dry_run:
+            return obj
+        kind = request.kind
+        write = Write(kind.table, request.key, await kind.to_storage(obj), expected, deletes)
+        try:
+            return (await kind.from_storage([await self.store.commit(write)]))[0]
+        except StoreError as error:
+            raise errors.internal_error(str(error)) from None
+
+    async def mutate(self, attempt: Attempt) -> None:
+        for plugin in self._mutators:
+            if plugin.handles(attempt):
+                await plugin.mutate(attempt)
+
+    async def admit(self, attempt: Attempt) -> None:
+        for plugin in self._validators:
+            if plugin.handles(attempt):
+                await plugin.validate(attempt)

@@ -1,0 +1,46 @@
+"""A call to the registry, and the change that it attempts."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from kubeling.model.objects import Key, Object
+from kubeling.model.resources import Resource
+from kubeling.model.users import LOOPBACK, User
+
+if TYPE_CHECKING:
+    from kubeling.registry.kind import Kind
+
+
+@dataclass(slots=True)
+class Request:
+    kind: "Kind"
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    user: User = LOOPBACK
+    manager: str = ""
+    dry_run: bool = False
+    field_validation: str = "Warn"
+    duplicates: list[str] = field(default_factory=list)
+    """Paths that the body gave twice, which only its parser can know."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def resource(self) -> Resource:
+        return self.kind.resource
+
+
+@dataclass(slots=True)
+class Attempt:
+    """What admission sees. The objects have the type of the request's body, such as Scale."""
+
+    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+    request: Request
+    obj: Object | None
+    old: Object | None = None
+    options: Object | None = None
+    """DeleteOptions. The options of the other operations are all in the request."""

@@ -1,0 +1,237 @@
+"""The one write path: decode, default, mutate, prepare, validate, admit, compare and swap."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from kubeling.model import errors, problems
+from kubeling.model.names import generate_name, generate_uid
+from kubeling.model.objects import (
+    Object,
+    dig,
+    is_terminating,
+    revision_of,
+    same,
+    uid_of,
+    updated,
+    with_metadata,
+)
+from kubeling.registry.bodies import read_body
+from kubeling.registry.checks import Check, Field
+from kubeling.registry.deleting import may_go
+from kubeling.registry.kind import Action, Kind, View
+from kubeling.registry.metadata_checks import check_metadata
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Attempt, Request
+from kubeling.store import WriteConflict
+
+_NAME_ATTEMPTS = 8
+_SET_BY_SERVER = dict.fromkeys(
+    ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+)
+_MODIFIED = (
+    "the object has been modified; please apply your changes to the latest version and try again"
+)
+
+
+async def create(registry: Registry, request: Request, body: Any) -> Object:
+    """Creates an object, or posts to a subresource or to a kind that only answers."""
+    kind = request.kind
+    if isinstance(action := kind.subresource.get(request.subresource), Action):
+        return await action.run(
+            registry, request, await _posted(registry, request, action.body, body)
+        )
+    if request.subresource:
+        raise errors.method_not_allowed()
+    if kind.answer:
+        return await kind.answer(registry, request, await _posted(registry, request, kind, body))
+    obj = read_body(request, kind, body, None)
+    if "resourceVersion" in obj["metadata"]:
+        raise errors.ApiError("resourceVersion should not be set on objects to be created")
+    return await _create(registry, request, obj)
+
+
+async def update(registry: Registry, request: Request, body: Any) -> tuple[Object, bool]:
+    """Replaces an object, or a view of it. Also returns whether that created it."""
+    kind = request.kind
+    if kind.creates_on_update and not request.subresource and not await registry.load(request):
+        obj = with_metadata(read_body(request, kind, body, None), resourceVersion=None)
+        return await _create(registry, request, obj), True
+
+    def replacement(body_kind: Kind, shown: Object) -> Object:
+        obj = read_body(request, body_kind, body, shown)
+        _check_replaces(request, obj, shown)
+        return obj
+
+    return await rewrite(registry, request, replacement), False
+
+
+async def rewrite(
+    registry: Registry, request: Request, edit: Callable[[Kind, Object], Object]
+) -> Object:
+    """Stores what `edit` makes of the latest state, starting again whenever another write wins.
+
+    `edit` takes the declaration of the request's body and the object in that form.
+    """
+    view = view_of(request)
+    while True:
+        old = await _existing(registry, request)
+        shown = view.show(old)
+        attempt = Attempt("UPDATE", request, edit(view.body or request.kind, shown), shown)
+        try:
+            return view.show(await _update(registry, attempt, view, old))
+        except WriteConflict:
+            continue
+
+
+async def amend(registry: Registry, request: Request, edit: Callable[[Object], Object]) -> Object:
+    """A change of the server's own making, such as a binding. It is not admitted or validated."""
+    while True:
+        old = await _existing(registry, request)
+        if same(new := edit(old), old):
+            return old
+        try:
+            return await registry.save(request, new, revision_of(old))
+        except WriteConflict:
+            continue
+
+
+def view_of(request: Request) -> View:
+    kind = request.kind
+    if not request.subresource:
+        return View("", lambda body, stored: _prepared(request, body, stored), kind.validate)
+    if isinstance(view := kind.subresource.get(request.subresource), View):
+        return view
+    raise errors.method_not_allowed() if view else errors.no_such_path()
+
+
+async def _existing(registry: Registry, request: Request) -> Object:
+    if obj := await registry.load(request):
+        return obj
+    raise errors.not_found(request.resource, request.name)
+
+
+async def _posted(registry: Registry, request: Request, kind: Kind, body: Any) -> Object:
+    attempt = Attempt("CREATE", request, read_body(request, kind, body, None))
+    obj = await _mutated(registry, attempt, kind)
+    _validate(request, kind, Field(obj), kind.validate)
+    await registry.admit(attempt)
+    return obj
+
+
+async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
+    sent = attempt.obj
+    await registry.mutate(attempt)
+    assert attempt.obj is not None
+    if attempt.obj is not sent:
+        attempt.obj = kind.with_defaults(kind.decode(attempt.obj, sent)[0], sent)
+    return attempt.obj
+
+
+async def _create(registry: Registry, request: Request, sent: Object) -> Object:
+    sent = with_metadata(sent, **_SET_BY_SERVER)
+    request = replace(request, name=sent["metadata"].get("name", ""))
+    obj = await _mutated(registry, Attempt("CREATE", request, sent), request.kind)
+    meta = obj["metadata"]
+    generated = "name" not in meta and "generateName" in meta
+    for _ in range(_NAME_ATTEMPTS if generated else 1):
+        name = generate_name(meta["generateName"], registry.random) if generated else None
+        request.name = name or meta.get("name", "")
+        try:
+            return await _insert(registry, request, obj)
+        except WriteConflict:
+            continue
+    rival = await registry.load(request)
+    terminating = rival is not None and is_terminating(rival)
+    raise errors.already_exists(request.resource, request.name, terminating=terminating)
+
+
+async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
+    kind = request.kind
+    identity = {
+        "name": request.name or None,
+        "namespace": request.namespace or None,
+        "uid": generate_uid(registry.random),
+        "creationTimestamp": registry.timestamp(),
+        "generation": 1 if kind.generation else sent["metadata"].get("generation"),
+    }
+    obj = with_metadata(sent, **_SET_BY_SERVER | identity)
+    obj = kind.decode(_prepared(request, obj, None), obj)[0]
+    async with kind.claims(registry, request, obj, None) as obj:
+        _validate_stored(request, Field(obj), kind.validate)
+        await registry.admit(Attempt("CREATE", request, obj))
+        if request.dry_run and await registry.load(request):
+            raise WriteConflict
+        return await registry.save(request, obj, 0)
+
+
+async def _update(registry: Registry, attempt: Attempt, view: View, old: Object) -> Object:
+    request, kind = attempt.request, attempt.request.kind
+    body = await _mutated(registry, attempt, view.body or kind)
+    version = old["metadata"]["resourceVersion"]
+    if body["metadata"].get("resourceVersion", version) != version:
+        raise errors.conflict(request.resource, request.name, _MODIFIED)
+    if view.body:
+        _validate(request, view.body, Field(body, attempt.old), view.body.validate)
+    obj = _carried_over(kind, kind.decode(view.absorb(body, old), old)[0], old)
+    async with kind.claims(registry, request, obj, old) as obj:
+        _validate_stored(request, Field(obj, old), view.validate)
+        attempt.obj = view.show(obj)
+        await registry.admit(attempt)
+        if not (is_terminating(old) and may_go(kind, obj)):
+            return old if same(obj, old) else await registry.save(request, obj, revision_of(old))
+        # The last finalizer is gone. Watchers see the object leave as it was stored.
+        async with kind.claims(registry, request, None, old):
+            await registry.save(request, old, revision_of(old), deletes=True)
+        return obj
+
+
+def _prepared(request: Request, obj: Object, old: Object | None) -> Object:
+    kind = request.kind
+    if "status" in kind.subresource and (old or not kind.status_on_create):
+        obj = updated(obj, status=old.get("status") if old else None)
+    return kind.prepare(obj, old, request)
+
+
+def _check_replaces(request: Request, obj: Object, old: Object) -> None:
+    meta = obj["metadata"]
+    if meta.get("uid", uid_of(old)) != uid_of(old):
+        why = f"UID in precondition: {meta['uid']}, UID in object meta: {uid_of(old)}"
+        raise errors.conflict(request.resource, request.name, f"Precondition failed: {why}")
+    if request.kind.updates_need_version and "resourceVersion" not in meta:
+        problem = problems.invalid("metadata.resourceVersion", 0, "must be specified for an update")
+        raise errors.invalid(request.resource, request.name, [problem])
+
+
+def _carried_over(kind: Kind, obj: Object, old: Object) -> Object:
+    """Restores the metadata that a client cannot change, and counts the generation."""
+    meta, before = obj["metadata"], old["metadata"]
+    paths = (path.split(".") for path in kind.generation)
+    changed = any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
+    if meta is before and not changed:
+        return obj
+    return with_metadata(
+        obj,
+        uid=meta.get("uid", before["uid"]),
+        resourceVersion=before["resourceVersion"],
+        creationTimestamp=before["creationTimestamp"],
+        generation=before.get("generation", 0) + changed or None,
+        deletionTimestamp=before.get("deletionTimestamp", meta.get("deletionTimestamp")),
+        deletionGracePeriodSeconds=meta.get(
+            "deletionGracePeriodSeconds", before.get("deletionGracePeriodSeconds")
+        ),
+        selfLink=None,
+    )
+
+
+def _validate_stored(request: Request, root: Field, check: Check) -> None:
+    kind = request.kind
+    if (meta := root["metadata"]).is_new:
+        check_metadata(meta, kind.name_rule, built_in=kind.built_in)
+    _validate(request, kind, root, check)
+
+
+def _validate(request: Request, kind: Kind, root: Field, check: Check) -> None:
+    check(root)
+    if root.found:
+        raise errors.invalid(kind.resource, request.name, root.found)
