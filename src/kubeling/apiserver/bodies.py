@@ -1,0 +1,45 @@
+"""Parses the body of a request by its content type."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kubeling.model.encoding.json_text import parse_json
+from kubeling.model.encoding.protobuf import parse_protobuf
+from kubeling.model.errors import BadRequest, UnsupportedMediaType
+from kubeling.model.schema.catalog import Type
+from kubeling.model.sharing import share_parts
+from kubeling.transport.messages import HttpRequest
+
+JSON, YAML = "application/json", "application/yaml"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+
+
+def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") -> str:
+    given = http.header("content-type").partition(";")[0].strip().lower() or default
+    if given not in accepted:
+        raise UnsupportedMediaType(
+            "the body of the request was in an unknown format - accepted media types include: "
+            + ", ".join(accepted),
+            {},
+        )
+    return given
+
+
+def parse_object(http: HttpRequest, protobuf_type: Type | None) -> tuple[Any, list[str]]:
+    """Returns the value, and the paths that the body gave twice."""
+    media = content_type(http, (JSON, YAML, PROTOBUF) if protobuf_type else (JSON, YAML), JSON)
+    value, duplicates = parse_body(http.body, media, protobuf_type)
+    return share_parts(value) if isinstance(value, dict) else value, duplicates
+
+
+def parse_body(body: bytes, media: str, protobuf_type: Type | None = None) -> tuple[Any, list[str]]:
+    try:
+        if media == PROTOBUF and protobuf_type:
+            return parse_protobuf(body, protobuf_type), []
+        if media == YAML:
+            from kubeling.model.encoding.yaml_text import parse_yaml
+
+            return next(parse_yaml(body), (None, []))
+        return parse_json(body)
+    except ValueError as error:
+        raise BadRequest(f"the body of the request cannot be parsed: {error}") from None

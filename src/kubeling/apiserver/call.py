@@ -1,0 +1,32 @@
+"""One authorized request, with all that its handler works on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kubeling.client.node_agent import NodeAgent
+from kubeling.model.errors import BadRequest
+from kubeling.registry.authorization.access import Access
+from kubeling.registry.registry import Registry
+from kubeling.transport.messages import HttpRequest
+
+AgentFinder = Callable[[str], NodeAgent | None]
+"""Takes the name of a node."""
+
+
+@dataclass(slots=True)
+class Call:
+    registry: Registry
+    find_agent: AgentFinder
+    http: HttpRequest
+    access: Access
+    tail: list[str]
+    """The segments of the path after the subresource."""
+    warnings: list[str] = field(default_factory=list)
+    """They reach the client whether the call succeeds or not."""
+
+    def number(self, parameter: str) -> int | None:
+        text = self.http.parameter(parameter)
+        digits = text.removeprefix("-")
+        if text and not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+            raise BadRequest(f'strconv.ParseInt: parsing "{text}": invalid syntax')
+        return int(text) if text else None

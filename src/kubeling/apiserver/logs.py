@@ -1,0 +1,81 @@
+"""A pod's log, which comes from its node."""
+
+from collections.abc import AsyncGenerator
+
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.routes import is_set
+from kubeling.client.node_agent import LogOptions
+from kubeling.model import errors
+from kubeling.model.objects import Object, name_of
+from kubeling.model.pods import all_containers, node_of
+from kubeling.model.resources import Resource
+from kubeling.model.times import parse_timestamp
+from kubeling.registry import reading
+from kubeling.registry.checks import Field
+from kubeling.registry.request import Request
+from kubeling.transport.messages import HttpResponse
+
+_OPTIONS = Resource("v1", "PodLogOptions", "")
+
+
+async def serve_log(call: Call, request: Request) -> HttpResponse:
+    pod = await reading.get(call.registry, request)
+    options = _options(call, pod)
+    if not node_of(pod):
+        return HttpResponse(204, content_type="text/plain")
+    agent = call.find_agent(node_of(pod))
+    if agent is None:
+        raise errors.ServiceUnavailable(f'node "{node_of(pod)}" has no kubelet to ask for logs')
+    chunks = await agent.logs(pod, options)
+    if options.limit_bytes:
+        chunks = _limited(chunks, options.limit_bytes)
+    return HttpResponse(body=chunks, content_type="text/plain")
+
+
+def container_named(pod: Object, name: str) -> str:
+    """The container that a request means, which may leave it out if there is only one."""
+    names = [container["name"] for container in pod["spec"]["containers"]]
+    if not name and len(names) > 1:
+        choices = " ".join(container["name"] for container in all_containers(pod["spec"]))
+        raise errors.BadRequest(
+            f"a container name must be specified for pod {name_of(pod)}, choose one of: [{choices}]"
+        )
+    if name and all(container["name"] != name for container in all_containers(pod["spec"])):
+        raise errors.BadRequest(f"container {name} is not valid for pod {name_of(pod)}")
+    return name or names[0]
+
+
+def _options(call: Call, pod: Object) -> LogOptions:
+    http = call.http
+    numbers = {name: call.number(name) for name in ("tailLines", "limitBytes", "sinceSeconds")}
+    given = Field(numbers)
+    given["tailLines"].at_least(0)
+    given["limitBytes"].positive()
+    seconds = given["sinceSeconds"].positive()
+    since = call.registry.clock.now() - seconds.value if seconds else None
+    if text := http.parameter("sinceTime"):
+        seconds.absent("at most one of `sinceTime` or `sinceSeconds` may be specified")
+        try:
+            since = parse_timestamp(text)
+        except ValueError as error:
+            raise errors.BadRequest(str(error)) from None
+    if given.found:
+        raise errors.invalid(_OPTIONS, name_of(pod), given.found)
+    return LogOptions(
+        container_named(pod, http.parameter("container")),
+        follow=is_set(http, "follow"),
+        previous=is_set(http, "previous"),
+        timestamps=is_set(http, "timestamps"),
+        since=since,
+        tail_lines=numbers["tailLines"],
+        limit_bytes=numbers["limitBytes"],
+    )
+
+
+async def _limited(chunks: AsyncGenerator[bytes, None], left: int) -> AsyncGenerator[bytes, None]:
+    try:
+        while left > 0 and (chunk := await anext(chunks, None)) is not None:
+            yield chunk[:left]
+            left -= len(chunk)
+    finally:
+        await chunks.aclose()

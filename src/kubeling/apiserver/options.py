@@ -1,0 +1,60 @@
+"""The options of each verb, read from the query."""
+
+from typing import Any
+
+from kubeling.apiserver.bodies import parse_object
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.routes import is_set
+from kubeling.model import errors
+from kubeling.model.objects import filled
+from kubeling.model.schema.catalog import type_named
+from kubeling.registry.checks import Field
+from kubeling.registry.reading import ListOptions
+from kubeling.registry.request import Request
+
+_LONGEST_MANAGER = 128
+
+
+def list_options(call: Call) -> ListOptions:
+    parameter = call.http.parameter
+    return ListOptions(
+        labels=parameter("labelSelector"),
+        fields=parameter("fieldSelector"),
+        resource_version=parameter("resourceVersion"),
+        match=parameter("resourceVersionMatch"),
+        limit=call.number("limit") or 0,
+        continue_token=parameter("continue"),
+    )
+
+
+def read_write_options(call: Call, request: Request) -> None:
+    http = call.http
+    given = {name: http.parameter(name) for name in ("fieldManager", "fieldValidation")}
+    options = Field(given | {"dryRun": http.query.get("dryRun")})
+    options["fieldManager"].max_bytes(_LONGEST_MANAGER)
+    if not given["fieldManager"].isprintable():
+        options["fieldManager"].invalid("invalid character, must be printable")
+    options["fieldValidation"].one_of("", "Ignore", "Strict", "Warn")
+    if set(options["dryRun"].value or ()) - {"All"}:
+        options["dryRun"].unsupported("All")
+    if options.found:
+        raise errors.invalid_options(f"{call.access.verb.title()}Options", *options.found)
+    agent = http.header("user-agent").partition("/")[0]
+    request.manager = given["fieldManager"] or agent[:_LONGEST_MANAGER]
+    request.field_validation = given["fieldValidation"] or "Warn"
+    request.dry_run = bool(options["dryRun"])
+
+
+def delete_options(call: Call) -> Any:
+    """A body wins over the query as a whole."""
+    http = call.http
+    if http.body:
+        return parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
+    orphan = is_set(http, "orphanDependents") if "orphanDependents" in http.query else None
+    return filled(
+        {},
+        gracePeriodSeconds=call.number("gracePeriodSeconds"),
+        propagationPolicy=http.parameter("propagationPolicy") or None,
+        orphanDependents=orphan,
+        dryRun=http.query.get("dryRun"),
+    )

@@ -1,0 +1,53 @@
+"""What a request asks for, read from its method and URL alone, before anything is looked up."""
+
+from urllib.parse import unquote
+
+from kubeling.model.selectors import parse_field_selector
+from kubeling.model.users import User
+from kubeling.registry.authorization.access import Access
+from kubeling.transport.messages import HttpRequest
+
+_VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update"}
+_VERBS |= {"PATCH": "patch", "DELETE": "delete"}
+_NAMESPACE_SUBRESOURCES = ("status", "finalize")
+
+
+def is_set(http: HttpRequest, flag: str) -> bool:
+    return flag in http.query and http.parameter(flag).lower() not in ("0", "false")
+
+
+def parse_route(http: HttpRequest, user: User) -> tuple[Access, list[str]]:
+    """Also returns the segments that follow the subresource, which only a proxy has use for."""
+    path = unquote(http.path)
+    parts = path.strip("/").split("/")
+    if parts[0] == "api":
+        parts.insert(1, "")
+    if parts[0] not in ("api", "apis") or len(parts) < 4:
+        return Access(user, http.method.lower(), path), []
+    group, version, *parts = parts[1:]
+    verb, namespace = _VERBS.get(http.method, ""), ""
+    if parts[0] == "watch" and len(parts) > 1 and verb == "get":
+        verb, parts = "watch", parts[1:]
+    if parts[0] == "namespaces" and len(parts) > 1:
+        namespace = parts[1]
+        if len(parts) > 2 and parts[2] not in _NAMESPACE_SUBRESOURCES:
+            parts = parts[2:]
+    resource, name, subresource = [*parts, "", ""][:3]
+    fields = labels = ""
+    if not name and verb in ("get", "delete", "watch"):
+        fields, labels = http.parameter("fieldSelector"), http.parameter("labelSelector")
+        if verb == "delete":
+            verb = "deletecollection"
+        else:
+            verb = "watch" if verb == "watch" or is_set(http, "watch") else "list"
+            name = _selected_name(fields)
+    target = (group, version, resource, subresource, namespace, name)
+    return Access(user, verb, path, *target, fields, labels), parts[3:]
+
+
+def _selected_name(fields: str) -> str:
+    """A list of one name is allowed to whoever may read that name."""
+    try:
+        return dict(parse_field_selector(fields).equal).get("metadata.name", "")
+    except ValueError:
+        return ""  # the list itself reports it

@@ -1,0 +1,134 @@
+"""Turns a call on a resource into a call on the registry, and the result into a reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from kubeling.apiserver import options
+from kubeling.apiserver.bodies import JSON, content_type, parse_body, parse_object
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.logs import serve_log
+from kubeling.apiserver.presenting import Presenter
+from kubeling.apiserver.replies import reply
+from kubeling.apiserver.watches import serve_watch
+from kubeling.model import errors, names
+from kubeling.model.objects import Object
+from kubeling.model.patch import PatchType
+from kubeling.registry import deleting, patching, reading, writing
+from kubeling.registry.kind import Connection, Kind
+from kubeling.registry.request import Request
+from kubeling.transport.messages import HttpResponse
+
+_Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
+
+_CONNECTIONS = {("pods", "log"): serve_log}
+_ACROSS_NAMESPACES = ("list", "watch")
+_ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
+
+
+async def serve_resource(call: Call) -> HttpResponse:
+    access, request = call.access, _request(call)
+    subresource = request.kind.subresource.get(access.subresource)
+    if isinstance(subresource, Connection):
+        return await _connect(call, request)
+    presenter = Presenter(call, _body_kind(request))
+    if access.verb == "watch":
+        return serve_watch(call, request, presenter)
+    if access.verb in ("create", "update", "patch"):
+        options.read_write_options(call, request)
+    result, status = await _VERBS[access.verb](call, request, presenter)
+    return reply(result, status, presenter.form.media)
+
+
+async def _connect(call: Call, request: Request) -> HttpResponse:
+    serve = _CONNECTIONS.get((call.access.resource, request.subresource))
+    if serve is None:
+        what = f"{call.access.resource}/{request.subresource}"
+        raise errors.ApiError.from_status(
+            {"code": 501, "reason": "NotImplemented", "message": f"Kubeling does not serve {what}"}
+        )
+    return await serve(call, request)
+
+
+def _request(call: Call) -> Request:
+    """Refuses a URL, or a method on it, that the kind does not serve."""
+    access = call.access
+    api_version = f"{access.group}/{access.version}".removeprefix("/")
+    kind = call.registry.kinds.find(api_version, access.resource)
+    is_namespace = (access.group, access.resource) == ("", "namespaces")
+    namespace = "" if is_namespace else access.namespace
+    subresource = kind.subresource.get(access.subresource)
+    name = "" if access.verb == "list" else access.name
+    if (
+        (namespace and not kind.resource.namespaced)
+        or (name and kind.resource.namespaced and not namespace and access.verb != "watch")
+        or (access.subresource and subresource is None)
+        or (call.tail and not isinstance(subresource, Connection))
+    ):
+        raise errors.no_such_path()
+    if (
+        access.verb not in (subresource or kind).verbs
+        or (kind.resource.namespaced and not namespace and access.verb not in _ACROSS_NAMESPACES)
+        or (not name and access.verb not in _ON_COLLECTIONS)
+        or (name and access.verb == "create" and not subresource)
+    ):
+        raise errors.method_not_allowed()
+    if complaints := names.path_segment(name):
+        raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
+    return Request(kind, namespace, name, access.subresource, access.user, warnings=call.warnings)
+
+
+def _body_kind(request: Request) -> Kind:
+    subresource = request.kind.subresource.get(request.subresource)
+    return getattr(subresource, "body", None) or request.kind
+
+
+def _body(call: Call, request: Request) -> Any:
+    kind = _body_kind(request)
+    body, request.duplicates = parse_object(call.http, kind.schema if kind.built_in else None)
+    return body
+
+
+async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    reading.parse_revision(call.registry, call.http.parameter("resourceVersion"))
+    return presenter.one(await reading.get(call.registry, request)), 200
+
+
+async def _list(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    page = await reading.list_objects(call.registry, request, options.list_options(call))
+    return presenter.many(page), 200
+
+
+async def _create(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    return presenter.one(await writing.create(call.registry, request, _body(call, request))), 201
+
+
+async def _update(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    obj, created = await writing.update(call.registry, request, _body(call, request))
+    return presenter.one(obj), 201 if created else 200
+
+
+async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    patch_type = PatchType(content_type(call.http, patching.patch_types(request.kind)))
+    body, request.duplicates = parse_body(call.http.body, JSON)
+    return presenter.one(await patching.patch(call.registry, request, patch_type, body)), 200
+
+
+async def _delete(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    result = await deleting.delete(call.registry, request, options.delete_options(call))
+    return presenter.one(result), 200
+
+
+async def _delete_all(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    which, how = options.list_options(call), options.delete_options(call)
+    return presenter.many(await deleting.delete_collection(call.registry, request, which, how)), 200
+
+
+_VERBS: dict[str, _Verb] = {
+    "get": _get,
+    "list": _list,
+    "create": _create,
+    "update": _update,
+    "patch": _patch,
+    "delete": _delete,
+    "deletecollection": _delete_all,
+}
