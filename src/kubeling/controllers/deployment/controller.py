@@ -1,0 +1,148 @@
+"""Moves a Deployment's pods from its old ReplicaSets to the one with its current template."""
+
+from collections.abc import Iterator, Sequence
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.plan import NOTHING_TO_DO, Create, Delete, Plan, Step, Update
+from kubeling.client.runner import Runner
+from kubeling.controllers.deployment import revisions, sizing
+from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, REVISION
+from kubeling.controllers.deployment.sizing import Sizes, size_of
+from kubeling.controllers.deployment.status import deadline_of, is_complete, status_of
+from kubeling.controllers.ownership import by_controller, claim, concerned
+from kubeling.model.objects import (
+    Key,
+    Object,
+    annotations_of,
+    controller_of,
+    is_terminating,
+    key_of,
+    name_of,
+    namespace_of,
+    uid_of,
+    with_metadata,
+    with_spec,
+    with_status,
+)
+from kubeling.model.pods import is_finished
+from kubeling.model.resources import DEPLOYMENTS, PODS, REPLICA_SETS
+
+
+class DeploymentController(Controller[Key]):
+    name = "deployment-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._deployments = self.watch(DEPLOYMENTS, lambda deployment: [key_of(deployment)])
+        self._sets = self.watch(REPLICA_SETS, lambda child: concerned(self._deployments, child))
+        self._pods = runner.informer(PODS)
+        self._pods.on_change(self._on_pod_change)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        deployment = self._deployments.get(key)
+        if deployment is None:
+            return NOTHING_TO_DO
+        sets, adoptions = claim(deployment, REPLICA_SETS, self._sets)
+        if adoptions:
+            return Plan(adoptions)
+        sets.sort(key=revisions.by_age)
+        stored = next((each for each in sets if revisions.has_template(each, deployment)), None)
+        old = [each for each in sets if each is not stored]
+        new = stored
+        if stored is None and self._may_begin(deployment, old):
+            new = revisions.new_replica_set(deployment)
+            if self._sets.get(key_of(new)):  # the name is taken, by a set with another template
+                collisions = deployment["status"].get("collisionCount", 0) + 1
+                collided = with_status(deployment, collisionCount=collisions)
+                return Plan([Update(DEPLOYMENTS, collided, "status")])
+        new = new and revisions.as_latest(new, deployment, old)
+        steps: list[Step] = []
+        if not is_terminating(deployment):
+            sizes = self._sizes(deployment, new, old)
+            for before, after in [*([(stored, new)] if new else []), *zip(old, old, strict=True)]:
+                steps += _write(deployment, before, after, sizes.get(name_of(after)))
+            new = new and _resized(new, deployment, sizes.get(name_of(new)))
+        status = status_of(deployment, new, old, now, created=stored is None)
+        if is_complete(deployment, status) or deployment["spec"].get("paused"):
+            steps += _prune(deployment, old)
+        steps += _record(deployment, status, new)
+        return Plan(steps, deadline_of(deployment, status["conditions"]))
+
+    def _may_begin(self, deployment: Object, old: Sequence[Object]) -> bool:
+        if deployment["spec"].get("paused") or is_terminating(deployment):
+            return False
+        if sizing.is_being_resized(deployment, old):
+            return False
+        return not _recreates(deployment) or self._have_stopped(old)
+
+    def _sizes(self, deployment: Object, new: Object | None, old: Sequence[Object]) -> Sizes:
+        sets = [*old, new] if new else old
+        if deployment["spec"].get("paused") or sizing.is_being_resized(deployment, sets):
+            # Naming every active set renews its note of the Deployment's size.
+            unchanged = {name_of(each): size_of(each) for each in sets if size_of(each)}
+            return unchanged | sizing.resize(deployment, new, old)
+        if not _recreates(deployment):
+            return sizing.rolling_step(deployment, new, old) if new else {}
+        if new and self._have_stopped(old):
+            return {name_of(new): size_of(deployment)}
+        return {name_of(each): 0 for each in old}
+
+    def _have_stopped(self, sets: Sequence[Object]) -> bool:
+        pods = (pod for each in sets for pod in self._pods.find(by_controller, uid_of(each)))
+        idle = all(not size_of(each) and _is_seen(each) for each in sets)
+        return idle and all(map(is_finished, pods))
+
+    def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
+        """Recreating waits for terminating pods, which no ReplicaSet counts."""
+        if old and (new is None or is_finished(new)) and (owner := controller_of(old)):
+            replica_set = self._sets.get((namespace_of(old), owner["name"]))
+            for key in concerned(self._deployments, replica_set) if replica_set else ():
+                self.queue.add(key)
+
+
+def _recreates(deployment: Object) -> bool:
+    return deployment["spec"]["strategy"]["type"] == "Recreate"
+
+
+def _is_seen(replica_set: Object) -> bool:
+    observed = replica_set["status"].get("observedGeneration", 0)
+    return observed >= replica_set["metadata"]["generation"]
+
+
+def _resized(replica_set: Object, deployment: Object, size: int | None) -> Object:
+    if size is None or (size == size_of(replica_set) == 0 and "uid" in replica_set["metadata"]):
+        return replica_set
+    wanted = size_of(deployment)
+    notes = {DESIRED: str(wanted), MAXIMUM: str(wanted + sizing.bounds(deployment)[0])}
+    noted = with_metadata(replica_set, annotations=annotations_of(replica_set) | notes)
+    return with_spec(noted, replicas=size)
+
+
+def _write(
+    deployment: Object, before: Object | None, after: Object, size: int | None
+) -> Iterator[Step]:
+    had = size_of(before) if before else 0
+    after = _resized(after, deployment, size if before else size or 0)
+    if after != before:
+        yield Update(REPLICA_SETS, after) if before else Create(REPLICA_SETS, after)
+    if (has := size_of(after)) != had:
+        message = f"Scaled {'up' if has > had else 'down'} replica set {name_of(after)}"
+        yield Event(deployment, "ScalingReplicaSet", f"{message} from {had} to {has}")
+
+
+def _prune(deployment: Object, old: Sequence[Object]) -> Iterator[Step]:
+    history = sorted((s for s in old if not is_terminating(s)), key=revisions.revision_number)
+    for each in history[: max(0, len(history) - deployment["spec"]["revisionHistoryLimit"])]:
+        if not size_of(each) and not each["status"]["replicas"] and _is_seen(each):
+            yield Delete(REPLICA_SETS, each)
+
+
+def _record(deployment: Object, status: Object, new: Object | None) -> Iterator[Step]:
+    """The revision goes in with the status, where it does not count as a new generation."""
+    recorded = deployment | {"status": status}
+    if new:
+        notes = annotations_of(deployment) | {REVISION: annotations_of(new)[REVISION]}
+        recorded = with_metadata(recorded, annotations=notes)
+    if recorded != deployment:
+        yield Update(DEPLOYMENTS, recorded, "status")

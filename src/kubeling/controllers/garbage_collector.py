@@ -1,0 +1,158 @@
+"""Deletes objects whose owners are gone, and carries out foreground and orphaning deletions."""
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.plan import NOTHING_TO_DO, Confirm, Delete, Plan, Step, Together, Update
+from kubeling.client.runner import Runner
+from kubeling.controllers.inventory import Inventory
+from kubeling.controllers.ownership import without_owners
+from kubeling.model.objects import (
+    Key,
+    Object,
+    finalizers_of,
+    is_terminating,
+    key_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+    with_metadata,
+)
+from kubeling.model.resources import Resource
+
+_FOREGROUND, _ORPHAN = "foregroundDeletion", "orphan"
+
+_Item = tuple[Resource, Key]
+
+
+class GarbageCollector(Controller[_Item]):
+    name = "garbage-collector-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._dependents: dict[str, set[_Item]] = {}
+        self._inventory = Inventory(runner, self._on_change)
+
+    def plan(self, key: _Item, now: float) -> Plan:
+        resource, obj = key[0], self._find(key)
+        if obj is None:
+            return NOTHING_TO_DO
+        if _waits_for(obj, _ORPHAN):
+            freed = [Update(r, without_owners(d, {uid_of(obj)})) for r, d in self._owned_by(obj)]
+            return Plan([Together(freed), _finalized(resource, obj, _ORPHAN)])
+        if _waits_for(obj, _FOREGROUND):
+            return Plan([] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)])
+        return NOTHING_TO_DO if is_terminating(obj) else Plan(self._collect(resource, obj))
+
+    def _collect(self, resource: Resource, obj: Object) -> list[Step]:
+        checks: list[Step] = []
+        absent: set[str] = set()
+        waiting: set[str] = set()
+        for reference in owners_of(obj):
+            owners = self._inventory.of_kind(reference["apiVersion"], reference["kind"])
+            if owners is None:
+                continue  # of a kind that is not served, so nobody can tell that it is gone
+            if owners.resource.namespaced and not resource.namespaced:
+                message = f"ownerRef {reference['kind']}/{reference['name']} is namespaced"
+                return [Event(obj, "OwnerRefInvalidNamespace", message, warning=True)]
+            namespace = namespace_of(obj) if owners.resource.namespaced else ""
+            owner = owners.get((namespace, reference["name"]))
+            if owner is None or uid_of(owner) != reference["uid"]:
+                absent.add(reference["uid"])
+                checks.append(_confirm_absent(owners.resource, namespace, reference))
+            elif _waits_for(owner, _FOREGROUND):
+                waiting.add(reference["uid"])
+        if not absent and not waiting:
+            return []
+        if owners_of(remaining := without_owners(obj, absent | waiting)):
+            return [*checks, Update(resource, remaining)]
+        # The version is a precondition, since an object that was just adopted must be spared.
+        exactly = {"uid": uid_of(obj), "resourceVersion": obj["metadata"]["resourceVersion"]}
+        policy = "Foreground" if waiting and uid_of(obj) in self._dependents else _own_policy(obj)
+        options = {"propagationPolicy": policy, "preconditions": exactly}
+        return [*checks, Delete(resource, obj, options)]
+
+    def _is_blocked(self, root: Object) -> bool:
+        """Dependents that wait for the root in turn do not block it, or a cycle would never go."""
+        seen, owners, blocked = {uid_of(root)}, [root], False
+        while owners:
+            owner = owners.pop()
+            for _, dependent in self._owned_by(owner):
+                if not _blocks(dependent, owner):
+                    continue
+                if not _waits_for(dependent, _FOREGROUND):
+                    return True
+                if uid_of(dependent) not in seen:
+                    seen.add(uid_of(dependent))
+                    owners.append(dependent)
+                    blocked = True
+        in_cycle = any(r["uid"] in seen and r.get("blockOwnerDeletion") for r in owners_of(root))
+        return blocked and not in_cycle
+
+    def _find(self, item: _Item) -> Object | None:
+        informer = self._inventory.informers.get(item[0])
+        return informer.get(item[1]) if informer else None
+
+    def _owned_by(self, owner: Object) -> list[tuple[Resource, Object]]:
+        items = sorted(self._dependents.get(uid_of(owner), ()))
+        return [(item[0], obj) for item in items if (obj := self._find(item))]
+
+    def _on_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        obj = new or old or {}
+        item = (resource, key_of(obj))
+        before, after = owners_of(old) if old else [], owners_of(new) if new else []
+        if before != after:
+            self._relink(item, before, after)
+        if before != after or is_terminating(obj):
+            self._wake_waiting_owners(obj, before)
+        if new and ((after and before != after) or is_terminating(new)):
+            self.queue.add(item)
+        if not new or _waits_for(new, _FOREGROUND):
+            for dependent in sorted(self._dependents.get(uid_of(obj), ())):
+                self.queue.add(dependent)
+
+    def _relink(self, item: _Item, before: list[Object], after: list[Object]) -> None:
+        for reference in before:
+            dependents = self._dependents.get(reference["uid"], set())
+            dependents.discard(item)
+            if not dependents:
+                self._dependents.pop(reference["uid"], None)
+        for reference in after:
+            self._dependents.setdefault(reference["uid"], set()).add(item)
+
+    def _wake_waiting_owners(self, dependent: Object, references: list[Object]) -> None:
+        for reference in references:
+            if owners := self._inventory.of_kind(reference["apiVersion"], reference["kind"]):
+                key = (
+                    namespace_of(dependent) if owners.resource.namespaced else "",
+                    reference["name"],
+                )
+                if (owner := owners.get(key)) and is_terminating(owner):
+                    self.queue.add((owners.resource, key))
+
+
+def _waits_for(obj: Object, finalizer: str) -> bool:
+    return is_terminating(obj) and finalizer in finalizers_of(obj)
+
+
+def _blocks(dependent: Object, owner: Object) -> bool:
+    uid = uid_of(owner)
+    return any(r["uid"] == uid and r.get("blockOwnerDeletion") for r in owners_of(dependent))
+
+
+def _own_policy(obj: Object) -> str:
+    finalizers = finalizers_of(obj)
+    if _ORPHAN in finalizers:
+        return "Orphan"
+    return "Foreground" if _FOREGROUND in finalizers else "Background"
+
+
+def _finalized(resource: Resource, obj: Object, finalizer: str) -> Update:
+    others = [name for name in finalizers_of(obj) if name != finalizer]
+    return Update(resource, with_metadata(obj, finalizers=others or None))
+
+
+def _confirm_absent(resource: Resource, namespace: str, reference: Object) -> Confirm:
+    def absent(found: list[Object]) -> bool:
+        return all(uid_of(owner) != reference["uid"] for owner in found)
+
+    return Confirm(resource, namespace, absent, reference["name"])

@@ -1,0 +1,84 @@
+"""How a workload finds its children: it adopts the orphans that it selects, and frees strays."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from kubeling.client.informer import Informer, by_namespace
+from kubeling.client.plan import Confirm, Step, Update
+from kubeling.model.objects import (
+    Key,
+    Object,
+    controller_of,
+    controller_reference,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+    with_metadata,
+)
+from kubeling.model.resources import Resource
+from kubeling.model.selectors import selector_from
+
+
+def by_controller(obj: Object) -> Iterable[Hashable]:
+    """The uid of its controller. Orphans stand under the name of their namespace."""
+    owner = controller_of(obj)
+    return (owner["uid"] if owner else namespace_of(obj),)
+
+
+def concerned(owners: Informer, child: Object) -> list[Key]:
+    """The owner that controls the child, or else those that would adopt it."""
+    namespace = namespace_of(child)
+    if owner := controller_of(child):
+        return [(namespace, owner["name"])] if owner["kind"] == owners.resource.kind else []
+    neighbours = owners.find(by_namespace, namespace)
+    return [key_of(owner) for owner in neighbours if _selects(owner, child)]
+
+
+class Claim(NamedTuple):
+    children: list[Object]
+    steps: list[Step]
+    """If there are any, `children` is about to change, and nothing else should be decided."""
+
+
+def claim(owner: Object, resource: Resource, candidates: Informer) -> Claim:
+    owned = candidates.find(by_controller, uid_of(owner))
+    owned = [child for child in owned if namespace_of(child) == namespace_of(owner)]
+    children = [child for child in owned if _selects(owner, child)]
+    if is_terminating(owner):
+        return Claim(children, [])
+    steps: list[Step] = [
+        Update(candidates.resource, without_owners(child, {uid_of(owner)}))
+        for child in (owned if len(children) < len(owned) else ())
+        if not _selects(owner, child)
+    ]
+    orphans = candidates.find(by_controller, namespace_of(owner))
+    if adopted := [o for o in orphans if _selects(owner, o) and not is_terminating(o)]:
+        # An owner that was just deleted, orphaning these very children, must not take them back.
+        steps.append(confirm_alive(resource, owner))
+        steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]
+    return Claim(children, steps)
+
+
+def confirm_alive(resource: Resource, obj: Object) -> Confirm:
+    def alive(found: list[Object]) -> bool:
+        return any(uid_of(each) == uid_of(obj) and not is_terminating(each) for each in found)
+
+    return Confirm(resource, namespace_of(obj), alive, name_of(obj))
+
+
+def without_owners(child: Object, uids: set[str]) -> Object:
+    kept = [reference for reference in owners_of(child) if reference["uid"] not in uids]
+    return with_metadata(child, ownerReferences=kept or None)
+
+
+def _adopted(child: Object, owner: Object) -> Object:
+    others = owners_of(without_owners(child, {uid_of(owner)}))
+    return with_metadata(child, ownerReferences=[*others, controller_reference(owner)])
+
+
+def _selects(owner: Object, child: Object) -> bool:
+    return selector_from(owner["spec"]["selector"]).matches(labels_of(child))
