@@ -1,0 +1,1 @@
+"""Where containers run: in containerd, or nowhere but in a simulation."""

@@ -1,0 +1,1 @@
+"""Real containers, through CRI, in a containerd that belongs to one state directory."""

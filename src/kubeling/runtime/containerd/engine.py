@@ -1,0 +1,69 @@
+"""Brings up and takes down all that real containers need: network, daemon and sandbox image."""
+
+import asyncio
+import contextlib
+import shutil
+from dataclasses import dataclass
+from ipaddress import IPv4Network
+
+from kubeling.runtime.containerd.cri import Cri
+from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
+from kubeling.runtime.containerd.images import load_archive
+from kubeling.runtime.containerd.layout import Layout, remove_cgroup
+from kubeling.runtime.containerd.network import create_network, remove_network
+from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
+from kubeling.runtime.containerd.runtime import remove_sandbox
+
+_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Engine:
+    layout: Layout
+    cri: Cri
+    subnet: IPv4Network
+    version: str
+
+
+async def start_engine(layout: Layout) -> Engine:
+    layout.run.mkdir(mode=0o700, parents=True, exist_ok=True)
+    subnet = await create_network(layout)
+    cri = await start_daemon(layout)
+    if not await cri.image(PAUSE_IMAGE):
+        archive = layout.run / "pause.tar"
+        archive.write_bytes(pause_archive())
+        await load_archive(layout, cri, archive)
+    return Engine(layout, cri, subnet, (await cri.call("Version")).runtime_version)
+
+
+async def leave_engine(engine: Engine) -> None:
+    """The containers run on, for the next start to adopt."""
+    await engine.cri.aclose()
+    await stop_daemon(engine.layout)
+
+
+async def remove_engine(layout: Layout) -> None:
+    """Stops every pod, and removes all but data: images, logs and volumes stay."""
+    if not layout.run.exists():
+        return
+    if (layout.run / "state").exists():
+        cri = await start_daemon(layout)
+        try:
+            await _remove_pods(cri)
+        finally:
+            await cri.aclose()
+    await stop_daemon(layout)
+    await remove_network(layout)
+    remove_cgroup(layout.cgroup)
+    shutil.rmtree(layout.run)
+    with contextlib.suppress(OSError):  # other clusters may still use it
+        layout.run.parent.rmdir()
+
+
+async def _remove_pods(cri: Cri) -> None:
+    containers = (await cri.call("ListContainers")).containers
+    await asyncio.gather(
+        *(cri.call("StopContainer", container_id=c.id, timeout=_GRACE_SECONDS) for c in containers)
+    )
+    sandboxes = (await cri.call("ListPodSandbox")).items
+    await asyncio.gather(*(remove_sandbox(cri, sandbox.id) for sandbox in sandboxes))

@@ -1,0 +1,56 @@
+"""What the machine must have for real containers, and the running of its programs."""
+
+import asyncio
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import IO
+
+from kubeling.model.setup_error import SetupError
+
+INSTALL = "apt-get install containerd runc containernetworking-plugins iproute2"
+
+_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip")
+_CNI_FOLDERS = ("/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni")
+_CNI_PLUGINS = ("bridge", "host-local", "loopback")
+_NEEDED_CAPABILITIES = 1 << 12 | 1 << 21  # NET_ADMIN and SYS_ADMIN
+
+
+def obstacle() -> str | None:
+    """Why containers cannot run here, and what to do about it."""
+    if sys.platform != "linux":
+        return "real containers need Linux, so run Kubeling in a Linux machine"
+    if os.geteuid() != 0:
+        return "real containers need root, so run `sudo kubeling up --runtime containerd`"
+    missing = [name for name in _PROGRAMS if not shutil.which(name)]
+    missing += [] if cni_folder() else ["the CNI plugins"]
+    if missing:
+        return f"real containers need {', '.join(missing)}, so run `{INSTALL}`"
+    if _capabilities() & _NEEDED_CAPABILITIES != _NEEDED_CAPABILITIES:
+        return "real containers need CAP_SYS_ADMIN and CAP_NET_ADMIN, so run Kubeling privileged"
+    return None
+
+
+def cni_folder() -> Path | None:
+    folders = map(Path, _CNI_FOLDERS)
+    return next((f for f in folders if all((f / name).exists() for name in _CNI_PLUGINS)), None)
+
+
+async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
+    process = await asyncio.create_subprocess_exec(
+        *command,
+        stdin=stdin or asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    output, complaint = await process.communicate()
+    if process.returncode:
+        why = " ".join(complaint.decode(errors="replace").split())
+        raise SetupError(f"`{' '.join(map(str, command))}` failed: {why}")
+    return output.decode(errors="replace")
+
+
+def _capabilities() -> int:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("CapEff:")[2].split()[0], 16)

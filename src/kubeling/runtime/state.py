@@ -1,0 +1,100 @@
+"""What a runtime knows of one pod. These values never change, so a fork may share them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from kubeling.model.objects import Object, key_of, uid_of
+from kubeling.model.times import parse_timestamp
+
+
+class PodRef(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, pod: Object) -> Self:
+        return cls(*key_of(pod), uid_of(pod))
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    id: str
+    attempt: int
+    ready: bool
+    ip: str = ""
+    stopped: bool = False
+    """A sandbox that died still holds its address until it is stopped."""
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """One run of one of the pod's containers."""
+
+    id: str
+    sandbox_id: str
+    name: str
+    attempt: int
+    image: str
+    """As the pod's spec named it at the time."""
+    image_id: str
+    state: Literal["created", "running", "exited"]
+    started_at: float = 0
+    finished_at: float = 0
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    back_off: float = 0
+    """How long after this run ends the next may begin."""
+
+
+@dataclass(frozen=True, slots=True)
+class PodState:
+    sandbox: Sandbox | None = None
+    """The latest."""
+    containers: tuple[Container, ...] = ()
+    changes_at: float | None = None
+    """When it will change unasked, if the runtime can foresee that."""
+
+    def runs_of(self, name: str) -> list[Container]:
+        """The latest first."""
+        runs = (container for container in self.containers if container.name == name)
+        return sorted(runs, key=lambda run: -run.attempt)
+
+    def latest(self, name: str) -> Container | None:
+        return next(iter(self.runs_of(name)), None)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+
+def reported_runs(pod: Object) -> Iterator[Container]:
+    """The runs that the pod's status tells of, for when the runtime has forgotten them."""
+    for field in ("initContainerStatuses", "containerStatuses"):
+        for status in pod["status"].get(field, ()):
+            states = [s for s in (status["state"], status["lastState"]) if s and "waiting" not in s]
+            for age, state in enumerate(states):
+                yield _reported_run(status, state, status["restartCount"] - age)
+
+
+def _reported_run(status: Object, state: Object, attempt: int) -> Container:
+    facts = state.get("running") or state.get("terminated") or {}
+    started_at, finished_at = (
+        parse_timestamp(facts[field]) if facts.get(field) else 0.0
+        for field in ("startedAt", "finishedAt")
+    )
+    return Container(
+        id=(facts.get("containerID") or status.get("containerID", "")).rpartition("/")[2],
+        sandbox_id="",
+        name=status["name"],
+        attempt=attempt,
+        image=status["image"],
+        image_id=status["imageID"],
+        state="running" if "running" in state else "exited",
+        started_at=started_at,
+        finished_at=finished_at,
+        exit_code=facts.get("exitCode", 0),
+        reason=facts.get("reason", ""),
+        message=facts.get("message", ""),
+    )
