@@ -1,0 +1,38 @@
+"""`kubeling images`."""
+
+from pathlib import Path
+
+import click
+
+from kubeling.cli.shared import state_dir_option
+from kubeling.cluster.state_dir import StateDir
+
+
+@click.group()
+def images() -> None:
+    """Manage the images that real containers run."""
+
+
+@images.command()
+@state_dir_option
+@click.argument("archives", metavar="FILE...", nargs=-1, required=True, type=Path)
+def load(state: StateDir, archives: tuple[Path, ...]) -> None:
+    """Load `docker save` or OCI archives, compressed or not."""
+    from kubeling.cluster import loops, management
+
+    for archive in archives:
+        for name in loops.run(management.load_images(state, archive)):
+            click.echo(f"loaded {name}")
+
+
+@images.command("list")
+@state_dir_option
+def list_(state: StateDir) -> None:
+    """List the images that the node has."""
+    from kubeling.cluster import loops, management
+
+    found = loops.run(management.list_images(state))
+    width = max((len(image.name) for image in found), default=0)
+    click.echo(f"{'IMAGE':{width}}  {'ID':12}  SIZE")
+    for name, id_, size in found:
+        click.echo(f"{name:{width}}  {id_.partition(':')[2][:12]}  {size / 1e6:.1f} MB")

@@ -1,0 +1,60 @@
+"""The command's entry point, and the commands that ask after a cluster or end it."""
+
+from typing import Any
+
+import click
+
+from kubeling.cli.images import images
+from kubeling.cli.shared import plain_errors, state_dir_option
+from kubeling.cli.up import up
+from kubeling.cluster.state_dir import StateDir
+from kubeling.model.conditions import condition_holds
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with plain_errors():
+            return super().invoke(context)
+
+
+@click.group(
+    cls=_Commands, commands=[up, images], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="kubeling")
+def main() -> None:
+    """Kubernetes 1.34 in Python."""
+
+
+@main.command()
+@state_dir_option
+@click.option("--delete", is_flag=True, help="Also remove the cluster's data and images.")
+def down(state: StateDir, delete: bool) -> None:
+    """Stop the cluster and its pods, and clean up after them."""
+    from kubeling.cluster.management import take_down
+
+    if not take_down(state, delete=delete):
+        click.echo(f"there is no cluster in {state.path}")
+    else:
+        click.echo("stopped and deleted" if delete else f"stopped; the data stays in {state.path}")
+
+
+@main.command()
+@state_dir_option
+def status(state: StateDir) -> None:
+    """Show the cluster's state. Exits with 1 unless it is running."""
+    from kubeling.cluster.management import fetch_items, running
+
+    holder, facts = running(state), state.facts()
+    lines = {
+        "state": f"running (process {holder.pid})",
+        "server": holder.url,
+        "runtime": facts.runtime if facts else "unknown",
+        "kubeconfig": holder.kubeconfig,
+        "data": str(state.path),
+    }
+    for plural in ("nodes", "pods"):
+        items = fetch_items(state, holder.url, f"/api/v1/{plural}")
+        ready = sum(condition_holds(item, "Ready") for item in items)
+        lines[plural] = f"{ready} of {len(items)} ready"
+    for label, text in lines.items():
+        click.echo(f"{label + ':':12}{text}")

@@ -1,0 +1,34 @@
+"""What every command has: `--state-dir`, and errors of one sentence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from kubeling.cluster.state_dir import StateDir, default_path
+from kubeling.model.setup_error import SetupError
+
+state_dir_option = click.option(
+    "--state-dir",
+    "state",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    callback=lambda _context, _option, path: StateDir(path or default_path()),
+    help="Where the cluster keeps its data. [default: $KUBELING_STATE_DIR, or "
+    "~/.local/state/kubeling]",
+)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except SetupError as error:
+        raise click.ClickException(f"{str(error).rstrip('.')}.") from None
+    except OSError as error:
+        if error.filename is None:
+            raise
+        fix = "run this as its owner, or use another --state-dir"
+        raise click.ClickException(
+            f"cannot use {error.filename} ({error.strerror}); {fix}."
+        ) from None

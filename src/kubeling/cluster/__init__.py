@@ -1,0 +1,1 @@
+"""Configuration and assembly: the only package that knows every part."""

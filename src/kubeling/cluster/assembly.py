@@ -1,0 +1,64 @@
+"""Puts one cluster together: a store, the API in front of it, and the parts behind a client."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from kubeling.apiserver.server import ApiServer
+from kubeling.client.node_agent import NodeAgent
+from kubeling.client.runner import Memories, Runner
+from kubeling.clock import Clock
+from kubeling.cluster.endpoint import Endpoint
+from kubeling.cluster.parts import Parts
+from kubeling.kubelet.agent import LocalAgent
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.pki.authority import Authority
+from kubeling.registry.admission.chain import default_plugins
+from kubeling.registry.bootstrap import ensure_system_objects
+from kubeling.registry.catalog import Catalog
+from kubeling.registry.client import LocalClient
+from kubeling.registry.kinds import BUILT_IN
+from kubeling.registry.registry import Registry
+from kubeling.store import Store
+from kubeling.transport.tls import server_context
+
+
+@dataclass
+class Foundation:
+    """All that makes a cluster the one that it is. A fork is a second assembly on a copy of it."""
+
+    store: Store
+    clock: Clock
+    authority: Authority
+    random: Random = field(default_factory=Random)
+    memories: Memories = field(default_factory=dict)
+
+
+class Assembly:
+    def __init__(
+        self, foundation: Foundation, parts: Parts, make_kubelet: Callable[[Runner], Kubelet]
+    ) -> None:
+        self.foundation = foundation
+        store, clock, random = foundation.store, foundation.clock, foundation.random
+        self.registry = Registry(store, clock, random, Catalog(BUILT_IN))
+        self.registry.use_admission(default_plugins(self.registry))
+        self.client = LocalClient(self.registry)
+        self.runner = Runner(self.client, clock, random, foundation.memories)
+        parts.attach(self.runner)
+        self.kubelet = make_kubelet(self.runner)
+        self._server = ApiServer(self.registry, self._find_agent)
+
+    async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
+        authority = self.foundation.authority
+        await ensure_system_objects(self.registry)
+        await self.runner.start(settled=settled)
+        tls = server_context(endpoint.identity(authority).pem, authority.credential.certificate)
+        await self._server.listen(endpoint.socket, tls)
+
+    async def stop(self) -> None:
+        await self._server.close()
+        await self.runner.stop()
+        self.foundation.clock.close()
+
+    def _find_agent(self, node: str) -> NodeAgent | None:
+        return LocalAgent(self.kubelet) if node in self.kubelet.machines else None

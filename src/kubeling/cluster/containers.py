@@ -1,0 +1,28 @@
+"""This machine as a node with real containers, for as long as a cluster runs."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable
+
+from kubeling.client.runner import Runner
+from kubeling.clock import Clock
+from kubeling.cluster.machines import this_machine
+from kubeling.cluster.state_dir import StateDir
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.runtime.containerd.engine import leave_engine, start_engine
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.runtime import ContainerdRuntime
+
+
+@contextlib.asynccontextmanager
+async def real_node(
+    state: StateDir, name: str, clock: Clock
+) -> AsyncIterator[Callable[[Runner], Kubelet]]:
+    """Leaves the containers running."""
+    engine = await start_engine(Layout(state.path))
+    runtime = ContainerdRuntime(engine.layout, engine.cri, clock)
+    machine = this_machine(name, engine.subnet, engine.version, state.path)
+    try:
+        yield lambda runner: Kubelet(runner, runtime, [machine])
+    finally:
+        await runtime.close()
+        await leave_engine(engine)

@@ -1,0 +1,51 @@
+"""Where the API listens, and the certificates by which it and its administrator know each other."""
+
+import errno
+import ipaddress
+import socket
+
+from kubeling.model.setup_error import SetupError
+from kubeling.model.users import MASTERS
+from kubeling.pki.authority import Authority, Credential
+
+_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
+_ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "10.96.0.1", "localhost")
+
+
+class Endpoint:
+    """Takes the port at once, so that a clash shows before anything else has been started."""
+
+    def __init__(self, address: str = "127.0.0.1", port: int = 0) -> None:
+        try:
+            ip = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
+        except ValueError:
+            raise SetupError(f"--bind takes an IP address, which {address!r} is not") from None
+        family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+        try:
+            self.socket = socket.create_server((str(ip), port), family=family, backlog=1024)
+        except OSError as error:
+            raise SetupError(_cannot_listen(address, port, error)) from None
+        self.host = ("::1" if ip.version == 6 else "127.0.0.1") if ip.is_unspecified else str(ip)
+        self.port: int = self.socket.getsockname()[1]
+        self.url = f"https://{f'[{self.host}]' if ip.version == 6 else self.host}:{self.port}"
+        self._everywhere = ip.is_unspecified
+
+    def identity(self, authority: Authority) -> Credential:
+        hosts = [*_ALWAYS, "127.0.0.1", self.host]
+        if self._everywhere and socket.gethostname().isascii():
+            hosts.append(socket.gethostname())
+        return authority.issue_server("kube-apiserver", dict.fromkeys(hosts))
+
+
+def administrator(authority: Authority) -> Credential:
+    return authority.issue_client("kubernetes-admin", [MASTERS])
+
+
+def _cannot_listen(address: str, port: int, error: OSError) -> str:
+    if error.errno == errno.EADDRINUSE:
+        return (
+            f"port {port} on {address} is in use; choose another with --port, or any with --port 0"
+        )
+    if error.errno == errno.EACCES:
+        return f"port {port} needs root; choose one above 1023 with --port"
+    return f"cannot listen on {address}; give --bind an address that this machine has"

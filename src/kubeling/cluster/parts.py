@@ -1,0 +1,40 @@
+"""Which of the parts that work through a client are to run."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from kubeling.client.runner import Runner
+from kubeling.controllers.catalog import CONTROLLERS
+from kubeling.model.setup_error import SetupError
+from kubeling.scheduler.scheduler import Scheduler
+
+_GROUPS = ("scheduler", "controllers", "proxy", "dns")
+
+
+def _plain(name: str) -> str:
+    """Kubernetes takes both `garbage-collector-controller` and `garbagecollector`."""
+    return name.strip().lower().removesuffix("-controller").replace("-", "")
+
+
+class Parts(frozenset[str]):
+    """The names of those that are disabled."""
+
+    @classmethod
+    def without(cls, names: Iterable[str]) -> Self:
+        known = [*_GROUPS, *(controller.name for controller in CONTROLLERS)]
+        for name in (names := list(names)):
+            if _plain(name) not in map(_plain, known):
+                raise SetupError(
+                    f"there is no part {name!r} to disable; choose from {', '.join(known)}"
+                )
+        return cls(map(_plain, names))
+
+    def runs_controller(self, name: str) -> bool:
+        return self.isdisjoint(("controllers", _plain(name)))
+
+    def attach(self, runner: Runner) -> None:
+        for controller in CONTROLLERS:
+            if self.runs_controller(controller.name):
+                controller(runner)
+        if "scheduler" not in self:
+            Scheduler(runner)

@@ -1,0 +1,124 @@
+"""The folder that holds one cluster's data, and the lock that gives it to one process."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from kubeling.model.setup_error import SetupError
+
+FORMAT_VERSION = 1
+
+_CONTENTS = (
+    "state.db",
+    "state.db-wal",
+    "state.db-shm",
+    "containerd",
+    "authority.pem",
+    "kubeconfig",
+    "kubeling.log",
+    "cluster.json",
+    "lock",
+)
+
+
+class Facts(msgspec.Struct):
+    """What is settled at the first start, and remembered."""
+
+    runtime: Literal["containerd", "simulated"]
+    nodes: int
+    node_name: str
+    format_version: int = FORMAT_VERSION
+
+
+class Holder(msgspec.Struct):
+    """The process that has the lock. It adds where it serves once it is ready."""
+
+    pid: int
+    url: str = ""
+    kubeconfig: str = ""
+
+
+def default_path() -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(os.environ.get("KUBELING_STATE_DIR") or Path(home, "kubeling"))
+
+
+class StateDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.database = self.path / "state.db"
+        self.authority = self.path / "authority.pem"
+        self.kubeconfig = self.path / "kubeconfig"
+        self.log = self.path / "kubeling.log"
+        self.facts_file = self.path / "cluster.json"
+        self._lock = self.path / "lock"
+
+    def facts(self) -> Facts | None:
+        if not self.facts_file.exists():
+            return None
+        try:
+            facts = msgspec.json.decode(self.facts_file.read_bytes(), type=dict)
+            if (version := facts.get("format_version", 1)) > FORMAT_VERSION:
+                newer = (
+                    f"has format version {version}, but this Kubeling reads up to {FORMAT_VERSION}"
+                )
+                raise SetupError(f"{self.facts_file} {newer}; upgrade Kubeling to open it")
+            return msgspec.convert(facts, Facts)
+        except (ValueError, TypeError) as error:
+            why = f"is damaged ({error}); restore a copy of it, or use another --state-dir"
+            raise SetupError(f"{self.facts_file} {why}") from None
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+            for _ in range(20):  # `holder` takes the lock for an instant, to see if it can
+                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                    break
+                time.sleep(0.01)
+            else:
+                stop = f"stop it with `kubeling down --state-dir {self.path}`"
+                raise SetupError(
+                    f"another kubeling is using {self.path}; {stop}, or use another --state-dir"
+                )
+            self.announce(Holder(os.getpid()))
+            yield
+
+    def announce(self, holder: Holder) -> None:
+        with self._lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
+            file.write(msgspec.json.encode(holder).ljust(self._lock.stat().st_size))
+
+    def holder(self) -> Holder | None:
+        if not self._lock.exists():
+            return None
+        with self._lock.open("rb") as file:
+            while not _try_lock(file.fileno(), fcntl.LOCK_SH):
+                with contextlib.suppress(ValueError):
+                    return msgspec.json.decode(self._lock.read_bytes(), type=Holder)
+                time.sleep(0.01)
+        return None
+
+    def delete(self) -> None:
+        """Only what Kubeling made, since the folder may be one that holds other things too."""
+        for path in (self.path / name for name in _CONTENTS):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
