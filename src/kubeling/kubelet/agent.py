@@ -9,7 +9,7 @@ from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, dig, name_of
 from kubeling.model.times import micro_timestamp
-from kubeling.runtime.protocol import LogLine
+from kubeling.runtime.protocol import LogLine, LogReader
 from kubeling.runtime.state import Container
 
 _FOLLOW_SECONDS = 0.1  # a log file tells nobody that it has grown
@@ -37,11 +37,7 @@ class LocalAgent:
     ) -> AsyncGenerator[bytes, None]:
         read, printer = self._kubelet.runtime.open_log(pod, run), _Printer(options)
         if options.tail_lines is not None:
-            tail: deque[LogLine] = deque(maxlen=options.tail_lines)
-            while lines := read():
-                tail.extend(lines)
-                await asyncio.sleep(0)
-            yield printer.text(tail)
+            yield printer.text(await _last_lines(read, options.tail_lines))
         while True:
             more_may_come = options.follow and await self._is_running(pod, run)
             while lines := read():
@@ -54,6 +50,19 @@ class LocalAgent:
     async def _is_running(self, pod: Object, run: Container) -> bool:
         runs = (await self._kubelet.observe(pod)).containers
         return any(each.id == run.id and each.state == "running" for each in runs)
+
+
+async def _last_lines(read: LogReader, count: int) -> list[LogLine]:
+    """A long line comes in several parts, and counts once."""
+    tail: deque[list[LogLine]] = deque(maxlen=count)
+    while parts := read():
+        for part in parts:
+            if tail and not tail[-1][-1].text.endswith(b"\n"):
+                tail[-1].append(part)
+            else:
+                tail.append([part])
+        await asyncio.sleep(0)
+    return [part for line in tail for part in line]
 
 
 class _Printer:

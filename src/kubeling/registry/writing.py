@@ -173,7 +173,7 @@ async def _update(registry: Registry, attempt: Attempt, view: View, old: Object)
         raise errors.conflict(request.resource, request.name, _MODIFIED)
     if view.body:
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
-    obj = _carried_over(kind, kind.decode(view.absorb(body, old), old)[0], old)
+    obj = _carried_over(request, kind.decode(view.absorb(body, old), old)[0], old)
     async with kind.claims(registry, request, obj, old) as obj:
         _validate_stored(request, Field(obj, old), view.validate)
         attempt.obj = view.show(obj)
@@ -203,10 +203,11 @@ def _check_replaces(request: Request, obj: Object, old: Object) -> None:
         raise errors.invalid(request.resource, request.name, [problem])
 
 
-def _carried_over(kind: Kind, obj: Object, old: Object) -> Object:
+def _carried_over(request: Request, obj: Object, old: Object) -> Object:
     """Restores the metadata that a client cannot change, and counts the generation."""
     meta, before = obj["metadata"], old["metadata"]
-    paths = (path.split(".") for path in kind.generation)
+    counted = () if request.subresource == "status" else request.kind.generation
+    paths = (path.split(".") for path in counted)
     changed = any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
     if meta is before and not changed:
         return obj

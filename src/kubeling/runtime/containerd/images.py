@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import tarfile
 import tempfile
@@ -38,8 +39,11 @@ async def load_archive(layout: Layout, cri: Cri, path: Path) -> list[str]:
     with tempfile.TemporaryFile(dir=layout.home) as plain:
         given = _unpack(path, plain)
         names = [name if re.search("[/:@]", name) else f"{base}:{name}" for name in given]
-        naming = ("--base-name", base) if names else ("--index-name", f"{base}:latest")
-        await run(*ctr, "import", *naming, "-", stdin=plain)
+        # Given a base name for the bare tags, ctr passes over the images that have whole names.
+        namings = [("--base-name", base) if name not in given else () for name in names]
+        for naming in dict.fromkeys(namings) or [("--index-name", f"{base}:latest")]:
+            os.lseek(plain.fileno(), 0, os.SEEK_SET)
+            await run(*ctr, "import", *naming, "-", stdin=plain)
     for name in names:
         if full_name(name) != name:
             await run(*ctr, "tag", "--force", name, full_name(name))
@@ -63,7 +67,7 @@ def _unpack(path: Path, plain: IO[bytes]) -> list[str]:
     except (tarfile.TarError, EOFError, ValueError, LookupError, TypeError, AttributeError):
         hint = "make one with `docker save`, or as an OCI archive"
         raise SetupError(f"{path} is not a whole image archive; {hint}") from None
-    plain.seek(0)
+    plain.flush()
     return names
 
 

@@ -1,0 +1,32 @@
+"""Installs Kubernetes' own programs from conda-forge, into $KUBELING_TOOLS or `.tools`.
+
+Arguments name the packages; with none, all that the tests need are installed.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from rattler import VirtualPackage, install, solve
+
+VERSIONS = {
+    "kubernetes-client": "1.34.3",
+    "kubernetes-server": "1.34.3",
+    "kubernetes-node": "1.34.3",
+    "kubernetes-helm": "4.2.0",
+    "etcd": "3.4.16",
+}
+
+
+async def main(wanted: list[str]) -> None:
+    prefix = Path(os.environ.get("KUBELING_TOOLS") or Path(__file__).parents[1] / ".tools")
+    present = [n for n, v in VERSIONS.items() if any(prefix.glob(f"conda-meta/{n}-{v}-*.json"))]
+    if set(wanted) - set(present):
+        specs = [f"{name}=={VERSIONS[name]}" for name in {*wanted, *present}]
+        records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
+        await install(records, prefix, show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1:] or list(VERSIONS)))

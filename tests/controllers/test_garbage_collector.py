@@ -1,0 +1,74 @@
+import pytest
+
+from tests.support.objects import config_map, names, owned_by
+from tests.support.waiting import eventually
+
+HOLD = ["example.com/hold"]
+
+
+@pytest.fixture
+def maps(core):
+    return f"{core}/configmaps"
+
+
+@pytest.fixture
+def make(api, maps):
+    def make(name, *owners, **metadata):
+        references = [owned_by(owner, blockOwnerDeletion=True) for owner in owners]
+        body = config_map(name, ownerReferences=references, labels={"test": ""}, **metadata)
+        return api.post(maps, body).ok()
+
+    return make
+
+
+@pytest.fixture
+def left(api, maps):
+    return lambda: names(api.items(maps, labelSelector="test"))
+
+
+def test_background_deletion_reaches_grandchildren(api, maps, make, left):
+    make("c", make("b", make("a")))
+    api.delete(f"{maps}/a").ok()
+    eventually(lambda: left() == [])
+
+
+def test_foreground_deletion_waits_for_dependents(api, maps, make, left):
+    make("b", make("a"), finalizers=HOLD)
+    api.delete(f"{maps}/a", propagationPolicy="Foreground").ok()
+    eventually(lambda: "deletionTimestamp" in api.get(f"{maps}/b").ok()["metadata"])
+    assert left() == ["a", "b"]
+    api.patch(f"{maps}/b", {"metadata": {"finalizers": None}}).ok()
+    eventually(lambda: left() == [])
+
+
+def test_orphans_stay_and_lose_their_reference(api, maps, make, left):
+    make("b", make("a"))
+    api.delete(f"{maps}/a", propagationPolicy="Orphan").ok()
+    eventually(lambda: left() == ["b"])
+    assert "ownerReferences" not in api.get(f"{maps}/b").ok()["metadata"]
+
+
+def test_one_living_owner_is_enough(api, maps, make):
+    make("c", make("a"), make("b"))
+    api.delete(f"{maps}/a").ok()
+    eventually(
+        lambda: (
+            [r["name"] for r in api.get(f"{maps}/c").ok()["metadata"]["ownerReferences"]] == ["b"]
+        )
+    )
+
+
+def test_a_namesake_is_not_the_owner(api, maps, make, left):
+    first = make("a")
+    api.delete(f"{maps}/a").ok()
+    make("a")
+    make("b", first)
+    eventually(lambda: left() == ["a"])
+
+
+def test_a_cycle_of_owners_does_not_block_itself(api, maps, make, left):
+    last = make("c", make("b", make("a")))
+    closing = {"metadata": {"ownerReferences": [owned_by(last, blockOwnerDeletion=True)]}}
+    api.patch(f"{maps}/a", closing).ok()
+    api.delete(f"{maps}/a", propagationPolicy="Foreground").ok()
+    eventually(lambda: left() == [])

@@ -1,0 +1,34 @@
+"""Finds the programs that tests run. A missing one is a failure, never a skip."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(os.environ.get("KUBELING_TOOLS") or ROOT / ".tools")
+KUBELING = str(Path(sys.executable).with_name("kubeling"))
+
+
+def program(name):
+    found = shutil.which(name, path=f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    if not found:
+        raise FileNotFoundError(f"{name} is missing; scripts/test installs all that the tests need")
+    return found
+
+
+def run(*command, check=True, stdin=None, timeout=120, **options):
+    words = list(map(str, command))
+    result = subprocess.run(
+        words, input=stdin, capture_output=True, text=True, timeout=timeout, **options
+    )
+    assert not check or result.returncode == 0, f"{words}\n{result.stdout}\n{result.stderr}"
+    return result
+
+
+def kubectl_for(kubeconfig, *prefix, cache=None):
+    """A function that runs kubectl, after the prefix if there is one, and returns its result."""
+    cache = cache or Path(kubeconfig).parent / "kubectl-cache"
+    command = (*prefix, program("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}")
+    return lambda *arguments, **options: run(*command, *arguments, **options)

@@ -1,0 +1,50 @@
+"""`kubeling up` as a user runs it."""
+
+import json
+import os
+import signal
+
+import psutil
+
+from tests.support.programs import KUBELING, kubectl_for, run
+from tests.support.waiting import eventually
+
+
+class Service:
+    """`prefix` is a command under which everything runs, such as one that enters a namespace."""
+
+    def __init__(self, state_dir, *prefix):
+        self.state_dir, self.prefix = state_dir, prefix
+        self.kubeconfig = state_dir / "kubeconfig"
+
+    def kubeling(self, *arguments, **options):
+        return run(*self.prefix, KUBELING, *arguments, "--state-dir", self.state_dir, **options)
+
+    def up(self, *flags, **options):
+        return self.kubeling("up", "--detach", "--port=0", *flags, **options)
+
+    def kubectl(self, *arguments, **options):
+        cache = self.state_dir.with_name("kubectl-cache")
+        return kubectl_for(self.kubeconfig, *self.prefix, cache=cache)(*arguments, **options)
+
+    def get(self, *arguments):
+        return json.loads(self.kubectl("get", *arguments, "--output=json").stdout)
+
+    def apply(self, obj):
+        self.kubectl("apply", "--filename=-", stdin=json.dumps(obj))
+
+    @property
+    def pid(self):
+        return json.loads((self.state_dir / "lock").read_text())["pid"]
+
+    def end(self, number=signal.SIGKILL):
+        pid = self.pid
+        os.kill(pid, number)
+        eventually(lambda: not is_alive(pid))
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
