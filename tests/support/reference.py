@@ -1,6 +1,8 @@
 """The real Kubernetes 1.34.3 control plane on loopback. It has no kubelet.
 
-python -m tests.support.reference DIR    # runs until Ctrl-C, with DIR/kubeconfig
+    python -m tests.support.reference DIR [--bare]
+
+That runs it until Ctrl-C, with DIR/kubeconfig. `--bare` leaves out controllers and scheduler.
 """
 
 import contextlib
@@ -150,7 +152,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        Reference(Path(sys.argv[1]).absolute()) as reference,
+        Reference(Path(sys.argv[1]).absolute(), "--bare" not in sys.argv) as reference,
     ):
         print(f"ready: {reference.kubeconfig}", flush=True)
         signal.pause()

@@ -27,6 +27,7 @@ _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
 async def serve_resource(call: Call) -> HttpResponse:
     access, request = call.access, _request(call)
+    call.warnings += filter(None, [request.kind.warning])
     subresource = request.kind.subresource.get(access.subresource)
     if isinstance(subresource, Connection):
         return await _connect(call, request)

@@ -1,5 +1,6 @@
 """`kubeling up`."""
 
+import gc
 import logging
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,7 @@ def up(state: StateDir, detached: bool, config: Path | None, **flags: Any) -> No
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
     def work(announce: Announce) -> None:
+        gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         # Imported here, so that other commands, and the parent of a detached one, stay quick.
         from kubeling.cluster import loops
         from kubeling.cluster.configuration import check_configuration

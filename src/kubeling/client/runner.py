@@ -11,6 +11,7 @@ from kubeling.client.protocol import Client
 from kubeling.client.queue import K, WorkQueue
 from kubeling.clock import Clock
 from kubeling.model.resources import Resource
+from kubeling.pki.keys import Keys
 
 T = TypeVar("T")
 
@@ -19,10 +20,13 @@ Memories = dict[str, Any]
 
 
 class Runner:
-    def __init__(self, client: Client, clock: Clock, random: Random, memories: Memories) -> None:
+    def __init__(
+        self, client: Client, clock: Clock, random: Random, keys: Keys, memories: Memories
+    ) -> None:
         self.client = client
         self.clock = clock
         self.random = random
+        self.keys = keys
         self.queues: list[WorkQueue[Any]] = []
         self.informers: dict[Resource, Informer] = {}
         self._memories = memories

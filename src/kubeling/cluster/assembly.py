@@ -12,11 +12,12 @@ from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.pki.authority import Authority
+from kubeling.pki.keys import Keys
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.bootstrap import ensure_system_objects
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.client import LocalClient
+from kubeling.registry.keepers import attach_keepers
 from kubeling.registry.kinds import BUILT_IN
 from kubeling.registry.registry import Registry
 from kubeling.store import Store
@@ -29,7 +30,7 @@ class Foundation:
 
     store: Store
     clock: Clock
-    authority: Authority
+    keys: Keys
     random: Random = field(default_factory=Random)
     memories: Memories = field(default_factory=dict)
 
@@ -40,16 +41,18 @@ class Assembly:
     ) -> None:
         self.foundation = foundation
         store, clock, random = foundation.store, foundation.clock, foundation.random
-        self.registry = Registry(store, clock, random, Catalog(BUILT_IN))
+        self.registry = Registry(store, clock, random, foundation.keys, Catalog(BUILT_IN))
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
-        self.runner = Runner(self.client, clock, random, foundation.memories)
+        self.runner = Runner(self.client, clock, random, foundation.keys, foundation.memories)
+        attach_keepers(self.registry, self.runner)
         parts.attach(self.runner)
         self.kubelet = make_kubelet(self.runner)
         self._server = ApiServer(self.registry, self._find_agent)
 
     async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
-        authority = self.foundation.authority
+        authority = self.foundation.keys.authority
+        self.registry.address = endpoint.host, endpoint.port
         await ensure_system_objects(self.registry)
         await self.runner.start(settled=settled)
         tls = server_context(endpoint.identity(authority).pem, authority.credential.certificate)
@@ -58,6 +61,7 @@ class Assembly:
     async def stop(self) -> None:
         await self._server.close()
         await self.runner.stop()
+        await self.registry.http.close()
         self.foundation.clock.close()
 
     def _find_agent(self, node: str) -> NodeAgent | None:

@@ -23,7 +23,7 @@ from kubeling.cluster.parts import Parts
 from kubeling.model.objects import Key, Object, deep_copy
 from kubeling.model.resources import Resource
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import Authority
+from kubeling.pki.keys import Keys
 from kubeling.store import MemoryStore
 
 _SEEDED_START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
@@ -51,7 +51,7 @@ class Cluster:
         start = RealClock().now() // 1 if seed is None else _SEEDED_START
         time: Clock = VirtualClock(start) if clock == "virtual" else RealClock()
         parts = Parts.without(disable.split(",") if isinstance(disable, str) else disable)
-        self._open(Foundation(MemoryStore(), time, Authority.create(), Random(seed)), parts, nodes)
+        self._open(Foundation(MemoryStore(), time, Keys.create(), Random(seed)), parts, nodes)
 
     @property
     def kubeconfig(self) -> Path:
@@ -135,7 +135,7 @@ class Cluster:
         self._thread, self._folder = LoopThread(), Path(tempfile.mkdtemp(prefix="kubeling-"))
         try:
             self._thread.call(self._assembly.start(endpoint, settled=settled))
-            write_kubeconfig(self.kubeconfig, endpoint.url, foundation.authority)
+            write_kubeconfig(self.kubeconfig, endpoint.url, foundation.keys.authority)
             self.settle()
         except BaseException:
             self.close()
@@ -148,7 +148,7 @@ class Cluster:
         return Foundation(
             MemoryStore(ours.store.mirror.copy()),
             ours.clock.copy() if isinstance(ours.clock, VirtualClock) else RealClock(),
-            ours.authority,
+            ours.keys,
             copy.copy(ours.random),
             copy.deepcopy(ours.memories),
         )

@@ -64,10 +64,10 @@ def fetch_items(state: StateDir, url: str, path: str) -> list[Object]:
     import ssl
 
     from kubeling.cluster.endpoint import administrator
-    from kubeling.pki.authority import Authority
+    from kubeling.pki.keys import Keys
     from kubeling.transport.tls import load_identity
 
-    authority = Authority.from_pem(state.authority.read_bytes())
+    authority = Keys.from_pem(state.keys.read_bytes()).authority
     context = ssl.create_default_context(cadata=authority.credential.certificate.decode())
     load_identity(context, administrator(authority).pem)
     connection = http.client.HTTPSConnection(

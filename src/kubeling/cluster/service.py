@@ -27,7 +27,7 @@ from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import Authority
+from kubeling.pki.keys import Keys
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.store import StoreError
 from kubeling.store.sqlite import SqliteStore
@@ -58,7 +58,7 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
             async with contextlib.AsyncExitStack() as stack:
                 assembly = await _assemble(stack, state, facts, parts)
                 kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
-                write_kubeconfig(kubeconfig, endpoint.url, assembly.foundation.authority)
+                write_kubeconfig(kubeconfig, endpoint.url, assembly.foundation.keys.authority)
                 await assembly.start(endpoint)
                 either: list[asyncio.Future[Any]] = [_readiness(assembly, parts), stop]
                 await asyncio.wait(either, return_when="FIRST_COMPLETED")
@@ -119,7 +119,7 @@ async def _assemble(
     except StoreError as error:
         raise SetupError(str(error)) from None
     stack.push_async_callback(store.close)
-    foundation = Foundation(store, RealClock(), _authority(state))
+    foundation = Foundation(store, RealClock(), _keys(state))
     make_kubelet: Callable[[Runner], Kubelet] = partial(simulated_kubelet, count=facts.nodes)
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
@@ -133,16 +133,16 @@ async def _assemble(
     return assembly
 
 
-def _authority(state: StateDir) -> Authority:
-    if not state.authority.exists():
-        write_private(state.authority, Authority.create().credential.pem)
+def _keys(state: StateDir) -> Keys:
+    if not state.keys.exists():
+        write_private(state.keys, Keys.create().pem)
     try:
-        return Authority.from_pem(state.authority.read_bytes())
+        return Keys.from_pem(state.keys.read_bytes())
     except ValueError:
         fix = (
             "restore a copy of it, or remove it to get a new one that old kubeconfigs do not match"
         )
-        raise SetupError(f"{state.authority} is damaged; {fix}") from None
+        raise SetupError(f"{state.keys} is damaged; {fix}") from None
 
 
 def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
@@ -168,6 +168,7 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
 def _calm_the_collector() -> None:
     """Objects form no cycles, and with many of them a full collection takes seconds."""
     gc.freeze()
+    gc.enable()
     gc.set_threshold(50_000, 20, 100)
 
 

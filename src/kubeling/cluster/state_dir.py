@@ -20,7 +20,7 @@ _CONTENTS = (
     "state.db-wal",
     "state.db-shm",
     "containerd",
-    "authority.pem",
+    "keys.pem",
     "kubeconfig",
     "kubeling.log",
     "cluster.json",
@@ -54,7 +54,7 @@ class StateDir:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.database = self.path / "state.db"
-        self.authority = self.path / "authority.pem"
+        self.keys = self.path / "keys.pem"
         self.kubeconfig = self.path / "kubeconfig"
         self.log = self.path / "kubeling.log"
         self.facts_file = self.path / "cluster.json"

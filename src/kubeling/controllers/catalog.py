@@ -3,16 +3,16 @@
 from typing import Any
 
 from kubeling.client.controller import Controller
+from kubeling.controllers import identity
 from kubeling.controllers.deployment.controller import DeploymentController
 from kubeling.controllers.garbage_collector import GarbageCollector
 from kubeling.controllers.namespace import NamespaceController
 from kubeling.controllers.replica_set import ReplicaSetController
-from kubeling.controllers.service_account import ServiceAccountController
 
 CONTROLLERS: tuple[type[Controller[Any]], ...] = (
     DeploymentController,
     GarbageCollector,
     NamespaceController,
     ReplicaSetController,
-    ServiceAccountController,
+    *identity.CONTROLLERS,
 )

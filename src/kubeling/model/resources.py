@@ -35,16 +35,73 @@ def group_version_path(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
-CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps")
-EVENTS = Resource("v1", "Event", "events")
-NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
-NODES = Resource("v1", "Node", "nodes", namespaced=False)
-PODS = Resource("v1", "Pod", "pods")
-SECRETS = Resource("v1", "Secret", "secrets")
-SERVICE_ACCOUNTS = Resource("v1", "ServiceAccount", "serviceaccounts")
-DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments")
-REPLICA_SETS = Resource("apps/v1", "ReplicaSet", "replicasets")
-LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
+def _namespaced(api_version: str, kind: str) -> Resource:
+    name = kind.lower()
+    plural = (
+        f"{name[:-1]}ies" if name.endswith("y") else f"{name}{'es' if name.endswith('s') else 's'}"
+    )
+    return Resource(api_version, kind, plural)
+
+
+def _global(api_version: str, kind: str) -> Resource:
+    return _namespaced(api_version, kind)._replace(namespaced=False)
+
+
+_ADMISSION = "admissionregistration.k8s.io/v1"
+
+CONFIG_MAPS = _namespaced("v1", "ConfigMap")
+ENDPOINTS = Resource("v1", "Endpoints", "endpoints")
+EVENTS = _namespaced("v1", "Event")
+LIMIT_RANGES = _namespaced("v1", "LimitRange")
+NAMESPACES = _global("v1", "Namespace")
+NODES = _global("v1", "Node")
+PERSISTENT_VOLUMES = _global("v1", "PersistentVolume")
+PERSISTENT_VOLUME_CLAIMS = _namespaced("v1", "PersistentVolumeClaim")
+PODS = _namespaced("v1", "Pod")
+POD_TEMPLATES = _namespaced("v1", "PodTemplate")
+REPLICATION_CONTROLLERS = _namespaced("v1", "ReplicationController")
+RESOURCE_QUOTAS = _namespaced("v1", "ResourceQuota")
+SECRETS = _namespaced("v1", "Secret")
+SERVICES = _namespaced("v1", "Service")
+SERVICE_ACCOUNTS = _namespaced("v1", "ServiceAccount")
+MUTATING_WEBHOOKS = _global(_ADMISSION, "MutatingWebhookConfiguration")
+ADMISSION_POLICIES = _global(_ADMISSION, "ValidatingAdmissionPolicy")
+POLICY_BINDINGS = _global(_ADMISSION, "ValidatingAdmissionPolicyBinding")
+VALIDATING_WEBHOOKS = _global(_ADMISSION, "ValidatingWebhookConfiguration")
+CRDS = _global("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+API_SERVICES = _global("apiregistration.k8s.io/v1", "APIService")
+CONTROLLER_REVISIONS = _namespaced("apps/v1", "ControllerRevision")
+DAEMON_SETS = _namespaced("apps/v1", "DaemonSet")
+DEPLOYMENTS = _namespaced("apps/v1", "Deployment")
+REPLICA_SETS = _namespaced("apps/v1", "ReplicaSet")
+STATEFUL_SETS = _namespaced("apps/v1", "StatefulSet")
+AUTOSCALERS = _namespaced("autoscaling/v2", "HorizontalPodAutoscaler")
+CRON_JOBS = _namespaced("batch/v1", "CronJob")
+JOBS = _namespaced("batch/v1", "Job")
+SIGNING_REQUESTS = _global("certificates.k8s.io/v1", "CertificateSigningRequest")
+LEASES = _namespaced("coordination.k8s.io/v1", "Lease")
+ENDPOINT_SLICES = _namespaced("discovery.k8s.io/v1", "EndpointSlice")
+INGRESSES = _namespaced("networking.k8s.io/v1", "Ingress")
+INGRESS_CLASSES = _global("networking.k8s.io/v1", "IngressClass")
+IP_ADDRESSES = _global("networking.k8s.io/v1", "IPAddress")
+NETWORK_POLICIES = _namespaced("networking.k8s.io/v1", "NetworkPolicy")
+SERVICE_CIDRS = _global("networking.k8s.io/v1", "ServiceCIDR")
+RUNTIME_CLASSES = _global("node.k8s.io/v1", "RuntimeClass")
+DISRUPTION_BUDGETS = _namespaced("policy/v1", "PodDisruptionBudget")
+CLUSTER_ROLES = _global("rbac.authorization.k8s.io/v1", "ClusterRole")
+CLUSTER_ROLE_BINDINGS = _global("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
+ROLES = _namespaced("rbac.authorization.k8s.io/v1", "Role")
+ROLE_BINDINGS = _namespaced("rbac.authorization.k8s.io/v1", "RoleBinding")
+DEVICE_CLASSES = _global("resource.k8s.io/v1", "DeviceClass")
+RESOURCE_CLAIMS = _namespaced("resource.k8s.io/v1", "ResourceClaim")
+RESOURCE_CLAIM_TEMPLATES = _namespaced("resource.k8s.io/v1", "ResourceClaimTemplate")
+RESOURCE_SLICES = _global("resource.k8s.io/v1", "ResourceSlice")
+PRIORITY_CLASSES = _global("scheduling.k8s.io/v1", "PriorityClass")
+CSI_DRIVERS = _global("storage.k8s.io/v1", "CSIDriver")
+CSI_NODES = _global("storage.k8s.io/v1", "CSINode")
+STORAGE_CLASSES = _global("storage.k8s.io/v1", "StorageClass")
+VOLUME_ATTACHMENTS = _global("storage.k8s.io/v1", "VolumeAttachment")
+VOLUME_ATTRIBUTES_CLASSES = _global("storage.k8s.io/v1", "VolumeAttributesClass")
 
 # The bodies of subresources.
 BINDING = Resource("v1", "Binding", "bindings")

@@ -48,10 +48,7 @@ class Authority:
 
     @classmethod
     def from_pem(cls, pem: bytes) -> Self:
-        key = serialization.load_pem_private_key(pem, password=None)
-        if not isinstance(key, ec.EllipticCurvePrivateKey):
-            raise ValueError("the key is not an elliptic-curve key")
-        return cls(x509.load_pem_x509_certificate(pem), key)
+        return cls(x509.load_pem_x509_certificate(pem), load_key(pem))
 
     @property
     def credential(self) -> Credential:
@@ -77,6 +74,13 @@ class Authority:
 
 def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
+
+
+def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pem, password=None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise ValueError("the key is not an elliptic-curve key")
+    return key
 
 
 def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:

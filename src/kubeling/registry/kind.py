@@ -1,6 +1,6 @@
 """How a kind is declared. The write path does the rest."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -113,6 +113,13 @@ class Kind:
     """Whether the creator may set a status that is otherwise a subresource."""
     answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
     """For a kind that is never stored, such as a review: the reply to a valid body."""
+
+    system_objects: Callable[["Registry"], Iterable[Object]] = lambda _: ()
+    """Those that every cluster starts with, in wire form and with their defaults."""
+    warning: str = ""
+    """For every request to a deprecated kind."""
+    openapi: Object | None = None
+    """The schema that a custom resource declares. Built-in kinds are described by the table."""
 
     # What follows holds for built-in kinds in the version that is stored. Others override it.
 

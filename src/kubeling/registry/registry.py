@@ -8,18 +8,27 @@ from kubeling.model import errors
 from kubeling.model.objects import Object
 from kubeling.model.resources import Resource
 from kubeling.model.times import timestamp
+from kubeling.pki.keys import Keys
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.request import Attempt, Request
 from kubeling.store import Store, StoreError, Table, Write
+from kubeling.transport.client import HttpClient
 
 
 class Registry:
-    def __init__(self, store: Store, clock: Clock, random: Random, kinds: Catalog) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, random: Random, keys: Keys, kinds: Catalog
+    ) -> None:
         self.store = store
         self.clock = clock
         self.random = random
+        self.keys = keys
         self.kinds = kinds
+        self.http = HttpClient()
+        """For webhooks and extension servers."""
+        self.address = ("", 0)
+        """Where the API listens, once it does."""
         self._mutators: Sequence[Plugin] = ()
         self._validators: Sequence[Plugin] = ()
 

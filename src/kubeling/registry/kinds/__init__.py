@@ -1,5 +1,71 @@
 """The built-in kinds, with their groups in the order in which discovery lists them."""
 
-from kubeling.registry.kinds import apps, coordination, core
+from kubeling.registry.kinds import (
+    admissionregistration,
+    apiextensions,
+    apiregistration,
+    apps,
+    autoscaling,
+    batch,
+    coordination,
+    core,
+    events,
+    flowcontrol,
+    identity,
+    networking,
+    node,
+    policy,
+    resource,
+    scheduling,
+    service,
+    storage,
+)
 
-BUILT_IN = (*core.KINDS, *apps.KINDS, *coordination.KINDS)
+_HOMES = (
+    admissionregistration,
+    apiextensions,
+    apiregistration,
+    apps,
+    autoscaling,
+    batch,
+    coordination,
+    core,
+    events,
+    flowcontrol,
+    identity,
+    networking,
+    node,
+    policy,
+    resource,
+    scheduling,
+    service,
+    storage,
+)
+_GROUPS = (
+    "",
+    "apiregistration",
+    "apps",
+    "events",
+    "authentication",
+    "authorization",
+    "autoscaling",
+    "batch",
+    "certificates",
+    "networking",
+    "policy",
+    "rbac",
+    "storage",
+    "admissionregistration",
+    "apiextensions",
+    "scheduling",
+    "coordination",
+    "node",
+    "discovery",
+    "resource",
+    "flowcontrol",
+)
+
+BUILT_IN = sorted(
+    (kind for home in _HOMES for kind in home.KINDS),
+    key=lambda kind: _GROUPS.index(kind.resource.group.partition(".")[0]),
+)

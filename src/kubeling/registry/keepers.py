@@ -1,0 +1,10 @@
+"""The work that an API server does for itself. It goes on when the controllers are disabled."""
+
+from kubeling.client.runner import Runner
+from kubeling.registry import custom, extension
+from kubeling.registry.registry import Registry
+
+
+def attach_keepers(registry: Registry, runner: Runner) -> None:
+    for attach in (*custom.KEEPERS, *extension.KEEPERS):
+        attach(registry, runner)

@@ -1,0 +1,5 @@
+"""Ingress, IngressClass and NetworkPolicy."""
+
+from kubeling.registry.kind import Kind
+
+KINDS: tuple[Kind, ...] = ()

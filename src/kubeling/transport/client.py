@@ -1,0 +1,89 @@
+"""Outgoing HTTPS. aiohttp is slow to import, so that waits for the first request."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import aiohttp
+
+MAX_REPLY_BYTES = 64 * 1024 * 1024
+
+
+class Unreachable(Exception):
+    """No whole reply came. The text says why."""
+
+
+class Target(NamedTuple):
+    url: str
+    """Already percent-encoded."""
+    tls: ssl.SSLContext | None
+    server_name: str | None = None
+    """The name that the certificate must have, if it is not the URL's host."""
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: list[tuple[str, str]]
+    chunks: AsyncIterator[bytes]
+
+
+class HttpClient:
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        """Follows no redirect, and sets no time-out."""
+        import aiohttp
+        import yarl
+
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+        )
+        try:
+            async with self._session.request(
+                method,
+                yarl.URL(target.url, encoded=True),
+                headers=headers,
+                data=body or None,
+                ssl=target.tls or True,
+                server_hostname=target.server_name,
+                allow_redirects=False,
+            ) as reply:
+                yield Reply(reply.status, list(reply.headers.items()), reply.content.iter_any())
+        except aiohttp.ClientError as error:
+            raise Unreachable(str(error) or type(error).__name__) from None
+
+    async def fetch(
+        self,
+        method: str,
+        target: Target,
+        headers: Sequence[tuple[str, str]],
+        body: bytes = b"",
+        *,
+        seconds: float,
+    ) -> tuple[int, bytes]:
+        content = bytearray()
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self.stream(method, target, headers, body) as reply,
+            ):
+                async for chunk in reply.chunks:
+                    content += chunk
+                    if len(content) > MAX_REPLY_BYTES:
+                        raise Unreachable(f"the reply is larger than {MAX_REPLY_BYTES} bytes")
+        except TimeoutError:
+            raise Unreachable("context deadline exceeded") from None
+        return reply.status, bytes(content)
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
