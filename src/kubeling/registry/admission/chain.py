@@ -30,5 +30,5 @@ _ORDER = (
 
 
 def default_plugins(registry: Registry) -> list[Plugin]:
-    plugins = (*builtin.PLUGINS, *identity.PLUGINS, *dynamic.PLUGINS)
+    plugins: list[type[Plugin]] = [*builtin.PLUGINS, *identity.PLUGINS, *dynamic.PLUGINS]
     return [plugin(registry) for plugin in sorted(plugins, key=lambda p: _ORDER.index(p.__name__))]
