@@ -1,5 +1,77 @@
-"""The kinds of the scheduling.k8s.io group."""
+"""PriorityClass."""
 
+from collections.abc import Iterator
+
+from kubeling.model.objects import Object, filled
+from kubeling.model.resources import PRIORITY_CLASSES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
 
-KINDS: tuple[Kind, ...] = ()
+_HIGHEST_FOR_USERS = 1_000_000_000
+_SYSTEM_CLASSES = {
+    "system-node-critical": (2_000_001_000, "For system pods that must stay on their node."),
+    "system-cluster-critical": (2_000_000_000, "For system pods that must run on some node."),
+}
+
+
+def _system_classes(_: object) -> Iterator[Object]:
+    for name, (value, description) in _SYSTEM_CLASSES.items():
+        yield PRIORITY_CLASSES.type_meta | {
+            "metadata": {"name": name, "generation": 1},
+            "value": value,
+            "description": description,
+            "preemptionPolicy": "PreemptLowerPriority",
+        }
+
+
+def _validate(priority: Field) -> None:
+    name, value, policy = (
+        priority["metadata"]["name"],
+        priority["value"],
+        priority["preemptionPolicy"],
+    )
+    if priority.updating:
+        if value.changed:
+            value.forbidden("may not be changed in an update.")
+        policy.immutable()
+        return
+    if name and name.value.startswith("system-"):
+        if why := _unlike_system_class(name.value, priority.value):
+            name.forbidden(
+                "priority class names with 'system-' prefix are reserved for system use only. "
+                f"error: {why}"
+            )
+    elif value.value > _HIGHEST_FOR_USERS:
+        value.forbidden(f"maximum allowed value of a user defined priority is {_HIGHEST_FOR_USERS}")
+    policy.required().one_of("PreemptLowerPriority", "Never")
+
+
+def _unlike_system_class(name: str, priority: Object) -> str:
+    if name not in _SYSTEM_CLASSES:
+        return f"{name} is not a known system priority class"
+    if priority["value"] != (value := _SYSTEM_CLASSES[name][0]):
+        return f"value of {name} PriorityClass must be {value}"
+    if priority.get("globalDefault"):
+        return f"globalDefault of {name} PriorityClass must be false"
+    return ""
+
+
+PRIORITY_CLASS = Kind(
+    PRIORITY_CLASSES,
+    short_names=("pc",),
+    defaults={
+        "scheduling.v1.PriorityClass": lambda c: filled(c, preemptionPolicy="PreemptLowerPriority")
+    },
+    validate=_validate,
+    generation=("value",),
+    columns=[
+        NAME,
+        Column("Value", value_at("value", 0), "integer"),
+        Column("Global-Default", value_at("globalDefault", False), "boolean"),
+        AGE,
+        Column("PreemptionPolicy", value_at("preemptionPolicy")),
+    ],
+    system_objects=_system_classes,
+)
+KINDS = (PRIORITY_CLASS,)

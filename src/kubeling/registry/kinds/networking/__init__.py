@@ -1,5 +1,6 @@
-"""Ingress, IngressClass and NetworkPolicy."""
+"""The kinds of the networking.k8s.io group, but for those that hold Services' addresses."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.networking.ingress import INGRESS
+from kubeling.registry.kinds.networking.ingress_class import INGRESS_CLASS
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (INGRESS_CLASS, INGRESS)

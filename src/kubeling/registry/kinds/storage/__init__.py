@@ -1,5 +1,5 @@
 """The kinds of the storage.k8s.io group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.storage.storage_class import STORAGE_CLASS
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (STORAGE_CLASS,)

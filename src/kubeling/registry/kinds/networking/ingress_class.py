@@ -1,0 +1,56 @@
+"""IngressClass."""
+
+from kubeling.model import names
+from kubeling.model.objects import Object, annotations_of, filled, name_of
+from kubeling.model.resources import INGRESS_CLASSES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.networking.ingress import check_typed_reference, reference_text
+
+
+def _validate(ingress_class: Field) -> None:
+    controller = ingress_class["spec"]["controller"].max_bytes(250).immutable()
+    domain, _, path = (controller.required().value or "").partition("/")
+    if controller and not (domain and path):
+        controller.invalid('must be a domain-prefixed path (such as "acme.io/foo")')
+    elif controller:
+        controller.holding(domain).must_match(names.dns_subdomain)
+    if parameters := ingress_class["spec"]["parameters"]:
+        check_typed_reference(parameters)
+        scope, namespace = parameters["scope"], parameters["namespace"]
+        if scope.value == "Namespace":
+            if namespace.value is None:
+                namespace.missing("`parameters.scope` is set to 'Namespace'")
+            else:
+                namespace.must_match(names.dns_label)
+        elif scope.value != "Cluster":
+            scope.unsupported("Cluster", "Namespace")
+        elif namespace.value is not None:
+            namespace.forbidden("`parameters.scope` is set to 'Cluster'")
+
+
+def _name(ingress_class: Object, _: float) -> str:
+    mark = annotations_of(ingress_class).get("ingressclass.kubernetes.io/is-default-class")
+    return name_of(ingress_class) + (" (default)" if mark == "true" else "")
+
+
+def _parameters(ingress_class: Object, _: float) -> str:
+    parameters = ingress_class["spec"].get("parameters")
+    return reference_text(parameters) if parameters else "<none>"
+
+
+INGRESS_CLASS = Kind(
+    INGRESS_CLASSES,
+    defaults={
+        "networking.v1.IngressClassParametersReference": lambda to: filled(to, scope="Cluster")
+    },
+    validate=_validate,
+    generation=("spec",),
+    columns=[
+        Column("Name", _name, format="name"),
+        Column("Controller", value_at("spec.controller")),
+        Column("Parameters", _parameters),
+        AGE,
+    ],
+)

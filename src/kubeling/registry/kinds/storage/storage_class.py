@@ -1,0 +1,93 @@
+"""StorageClass."""
+
+from kubeling.model import names
+from kubeling.model.objects import Object, annotations_of, filled, name_of
+from kubeling.model.resources import STORAGE_CLASSES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, Column, value_at
+from kubeling.registry.kind import Deletion, Kind
+
+_MOST_PARAMETERS = 512
+_PARAMETER_BYTES = 256 * 1024
+_DEFAULT_MARKS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
+
+
+def check_provisioner(name: Field) -> None:
+    name.required().matches(lambda text: names.qualified_name(text.lower()))
+
+
+def check_parameters(parameters: Field) -> None:
+    given = parameters.value or {}
+    if len(given) > _MOST_PARAMETERS:
+        parameters.too_long(_MOST_PARAMETERS)
+        return
+    if "" in given:
+        parameters.holding("").invalid("field can not be empty.")
+    if sum(len((key + value).encode()) for key, value in given.items()) > _PARAMETER_BYTES:
+        parameters.too_long(_PARAMETER_BYTES)
+
+
+def _validate(storage: Field) -> None:
+    check_provisioner(storage["provisioner"])
+    check_parameters(storage["parameters"])
+    storage["reclaimPolicy"].one_of("Delete", "Retain")
+    if (mode := storage["volumeBindingMode"]).value not in ("Immediate", "WaitForFirstConsumer"):
+        mode.unsupported("Immediate", "WaitForFirstConsumer")
+    _check_topologies(storage["allowedTopologies"])
+    for name in ("parameters", "provisioner", "reclaimPolicy"):
+        if storage[name].changed:
+            storage[name].forbidden(f"updates to {name} are forbidden.")
+    mode.immutable()
+
+
+def _check_topologies(terms: Field) -> None:
+    seen = []
+    for term in terms:
+        requirements = _check_topology(term["matchLabelExpressions"])
+        if requirements in seen:
+            term["matchLabelExpressions"].holding("").duplicate()
+        seen.append(requirements)
+
+
+def _check_topology(requirements: Field) -> dict[str, set[str]]:
+    values_by_key: dict[str, set[str]] = {}
+    for requirement in requirements:
+        key = requirement["key"]
+        values: set[str] = set()
+        for value in requirement["values"].required():
+            if value.value in values:
+                value.duplicate()
+            values.add(value.value)
+        if key.must_match(names.qualified_name).value in values_by_key:
+            key.duplicate()
+        values_by_key[key.value] = values
+    return values_by_key
+
+
+def _name(storage: Object, _: float) -> str:
+    default = any(annotations_of(storage).get(mark) == "true" for mark in _DEFAULT_MARKS)
+    return name_of(storage) + (" (default)" if default else "")
+
+
+STORAGE_CLASS = Kind(
+    STORAGE_CLASSES,
+    short_names=("sc",),
+    defaults={
+        "storage.v1.StorageClass": lambda storage: filled(
+            storage, reclaimPolicy="Delete", volumeBindingMode="Immediate"
+        )
+    },
+    validate=_validate,
+    columns=[
+        Column("Name", _name, format="name"),
+        Column("Provisioner", value_at("provisioner")),
+        Column("ReclaimPolicy", value_at("reclaimPolicy")),
+        Column("VolumeBindingMode", value_at("volumeBindingMode")),
+        Column("AllowVolumeExpansion", value_at("allowVolumeExpansion", False)),
+        AGE,
+    ],
+    deletion=Deletion(returns_object=True),
+)
