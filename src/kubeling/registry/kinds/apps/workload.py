@@ -1,15 +1,12 @@
 """What the kinds that keep copies of a pod template running have in common."""
 
-from kubeling.model.objects import Object, dig, filled, with_spec
-from kubeling.model.resources import SCALE
+from kubeling.model.objects import Object, dig
 from kubeling.model.selectors import selector_from
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import Cell, Column
-from kubeling.registry.kind import Kind, View
+from kubeling.registry.kinds.apps.scale import scale_view
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.metadata_checks import check_label_selector
-
-_SCALE_METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
 
 def check_selected_template(spec: Field, workload: str) -> None:
@@ -48,29 +45,7 @@ def _selector_text(workload: Object) -> str:
     return str(selector_from(workload["spec"]["selector"]))
 
 
-def _show_scale(workload: Object) -> Object:
-    status = {
-        "replicas": workload["status"].get("replicas", 0),
-        "selector": _selector_text(workload),
-    }
-    return SCALE.type_meta | {
-        "metadata": {name: workload["metadata"][name] for name in _SCALE_METADATA},
-        "spec": filled({}, replicas=workload["spec"]["replicas"] or None),
-        "status": status,
-    }
-
-
-def _validate_scale(scale: Field) -> None:
-    scale["spec"]["replicas"].at_least(0)
-
-
-SCALE_KIND = Kind(SCALE, validate=_validate_scale)
-SCALE_VIEW = View(
-    "scale",
-    lambda scale, workload: with_spec(workload, replicas=scale["spec"].get("replicas", 0)),
-    body=SCALE_KIND,
-    show=_show_scale,
-)
+SCALE_VIEW = scale_view(_selector_text)
 
 
 def _of_containers(field: str) -> Cell:
@@ -80,8 +55,11 @@ def _of_containers(field: str) -> Cell:
     )
 
 
-TEMPLATE_COLUMNS = [
+CONTAINER_COLUMNS = [
     Column("Containers", _of_containers("name"), wide=True),
     Column("Images", _of_containers("image"), wide=True),
+]
+TEMPLATE_COLUMNS = [
+    *CONTAINER_COLUMNS,
     Column("Selector", lambda workload, _: _selector_text(workload), wide=True),
 ]
