@@ -1,6 +1,7 @@
 """The question that is put to authorizers, and the words for a refusal."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kubeling.model import errors
 from kubeling.model.resources import Resource
@@ -32,3 +33,8 @@ class Access:
         where = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
         why = f'{cannot} resource "{what}" in API group "{self.group}" {where}{because}'
         return errors.forbidden(Resource(f"{self.group}/", "", self.resource), self.name, why)
+
+
+class Decision(NamedTuple):
+    allowed: bool
+    reason: str = ""

@@ -1,0 +1,136 @@
+"""TokenRequest: how a ServiceAccount gets a token that expires, and that may die with an object."""
+
+from kubeling.model import errors, problems
+from kubeling.model.identities import account_user_name
+from kubeling.model.names import generate_uid
+from kubeling.model.objects import Object, filled, name_of, uid_of, with_metadata
+from kubeling.model.pods import node_of
+from kubeling.model.resources import NODES, PODS, SECRETS, Resource
+from kubeling.model.times import timestamp
+from kubeling.pki.tokens import sign_token
+from kubeling.registry.authentication import ISSUER, PRIVATE_CLAIMS
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import Action, Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+_TOKEN_REQUESTS = Resource("authentication.k8s.io/v1", "TokenRequest", "tokenrequests")
+_BINDABLE = {resource.kind: resource for resource in (PODS, SECRETS, NODES)}
+PROJECTED_SECONDS = 3607
+"""What a pod's own token asks for. It is granted a year, for programs that never read it again."""
+_EXTENDED_SECONDS = 365 * 86400
+
+
+def _validate(token_request: Field) -> None:
+    seconds = token_request["spec"]["expirationSeconds"]
+    if seconds.value < 600:
+        seconds.invalid("may not specify a duration less than 10 minutes")
+    if seconds.value > 2**32:
+        seconds.invalid("may not specify a duration larger than 2^32 seconds")
+
+
+async def _issue(registry: Registry, request: Request, body: Object) -> Object:
+    account = await registry.load(request)
+    if account is None:
+        raise errors.not_found(request.resource, request.name)
+    _check_names_account(body["metadata"], account)
+    spec = filled(body["spec"], audiences=[ISSUER])
+    private = {"namespace": request.namespace, "serviceaccount": _reference(account)}
+    if reference := spec.get("boundObjectRef"):
+        private |= await _bindings(registry, request, reference)
+    elif reference is not None:
+        raise _cannot_bind(reference)
+    now = int(registry.clock.now())
+    expiry = promised = now + spec["expirationSeconds"]
+    if "pod" in private and promised - now == PROJECTED_SECONDS and ISSUER in spec["audiences"]:
+        private["warnafter"], expiry = promised, now + _EXTENDED_SECONDS
+    claims = {
+        "iss": ISSUER,
+        "sub": account_user_name(*request.key),
+        "aud": spec["audiences"],
+        "jti": generate_uid(registry.random),
+        "iat": now,
+        "nbf": now,
+        "exp": expiry,
+        PRIVATE_CLAIMS: private,
+    }
+    token = sign_token(registry.keys.token_key, claims)
+    body = with_metadata(body, **_reference(account), creationTimestamp=timestamp(now))
+    return body | {
+        "spec": spec,
+        "status": {"token": token, "expirationTimestamp": timestamp(promised)},
+    }
+
+
+def _check_names_account(meta: Object, account: Object) -> None:
+    name, uid = name_of(account), uid_of(account)
+    if meta.get("name", name) != name:
+        detail = "must match the service account name if specified"
+        problem = problems.invalid("metadata.name", meta["name"], detail)
+        raise errors.invalid(_TOKEN_REQUESTS, name, [problem])
+    if meta.get("uid", uid) != uid:
+        raise errors.conflict(
+            _TOKEN_REQUESTS._replace(plural=_TOKEN_REQUESTS.kind),
+            name,
+            f"the UID in the token request ({meta['uid']}) does not match the UID of the service "
+            f"account ({uid})",
+        )
+
+
+async def _bindings(registry: Registry, request: Request, reference: Object) -> Object:
+    """The claims that name the object that a token is bound to."""
+    resource = _BINDABLE.get(reference.get("kind", ""))
+    if resource is None or reference.get("apiVersion", "").rpartition("/")[0]:
+        raise _cannot_bind(reference)
+    if not (name := reference.get("name")):
+        raise errors.BadRequest("Name parameter required.")
+    namespace = request.namespace if resource.namespaced else ""
+    obj = await registry.load(registry.request(resource, namespace, name))
+    if obj is None:
+        raise errors.not_found(resource, name)
+    claims = {resource.kind.lower(): _reference(obj)}
+    if resource == PODS:
+        claims |= _node_of_pod(registry, request, obj)
+    if reference.get("uid", uid_of(obj)) != uid_of(obj):
+        raise errors.conflict(
+            resource._replace(plural=resource.kind),
+            name,
+            f"the UID in the bound object reference ({reference['uid']}) does not match the UID "
+            "in record. The object might have been deleted and then recreated",
+        )
+    return claims
+
+
+def _node_of_pod(registry: Registry, request: Request, pod: Object) -> Object:
+    if pod["spec"].get("serviceAccountName") != request.name:
+        raise errors.BadRequest(
+            f'cannot bind token for serviceaccount "{request.name}" to pod running with different '
+            "serviceaccount name."
+        )
+    if not (name := node_of(pod)):
+        return {}
+    node = registry.table(NODES).get(("", name))
+    return {"node": _reference(node) if node else {"name": name}}
+
+
+def _cannot_bind(reference: Object) -> errors.BadRequest:
+    group, _, version = reference.get("apiVersion", "").rpartition("/")
+    kind = reference.get("kind", "")
+    return errors.BadRequest(f"cannot bind token to object of type {group}/{version}, Kind={kind}")
+
+
+def _reference(obj: Object) -> Object:
+    return {"name": name_of(obj), "uid": uid_of(obj)}
+
+
+TOKEN_ACTION = Action(
+    "token",
+    Kind(
+        _TOKEN_REQUESTS,
+        defaults={
+            "authentication.v1.TokenRequestSpec": lambda spec: filled(spec, expirationSeconds=3600)
+        },
+        validate=_validate,
+    ),
+    _issue,
+)
