@@ -1,0 +1,105 @@
+"""LimitRange."""
+
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.model.objects import EMPTY, Object, uid_of, updated, with_metadata
+from kubeling.model.resources import LIMIT_RANGES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import NAME, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.pod.amounts import (
+    container_resource_name,
+    may_overcommit,
+    quantity_of,
+    resource_name,
+    rounding,
+)
+from kubeling.registry.request import Request
+
+_BOUNDS = ("max", "min", "default", "defaultRequest", "maxLimitRequestRatio")
+_ORDER = (
+    # The lesser, the greater, the one that is blamed, and the complaint.
+    ("min", "max", "min", "min value {} is greater than max value {}"),
+    ("min", "defaultRequest", "defaultRequest", "min value {} is greater than default request value {}"),
+    ("defaultRequest", "max", "defaultRequest", "default request value {} is greater than max value {}"),
+    ("defaultRequest", "default", "defaultRequest", "default request value {} is greater than default limit value {}"),
+    ("min", "default", "default", "min value {} is greater than default value {}"),
+    ("default", "max", "default", "default value {} is greater than max value {}"),
+)
+
+
+def _default_item(item: Object) -> Object:
+    if item["type"] == "Container":
+        limits = item.get("max", EMPTY) | item.get("default", EMPTY)
+        requests = item.get("min", EMPTY) | limits | item.get("defaultRequest", EMPTY)
+        item = updated(item, default=limits or None, defaultRequest=requests or None)
+    return rounding(*_BOUNDS)(item)
+
+
+def _prepare(limit_range: Object, _: Object | None, request: Request) -> Object:
+    """Alone among the kinds, it is given a name if it has none."""
+    if request.name:
+        return limit_range
+    request.name = uid_of(limit_range)
+    return with_metadata(limit_range, name=request.name)
+
+
+def _type_name(name: str) -> list[str]:
+    if complaints := names.qualified_name(name):
+        return list(complaints)
+    known = "/" in name or name in ("Pod", "Container", "PersistentVolumeClaim")
+    return [] if known else ["must be a standard limit type or fully qualified"]
+
+
+def _validate(limit_range: Field) -> None:
+    types: set[Hashable] = set()
+    for item in limit_range["spec"]["limits"]:
+        type_ = item["type"].must_match(_type_name).unique(types).value
+        rule = container_resource_name if type_ in ("Pod", "Container") else resource_name
+        resources: dict[str, None] = {}
+        for bound in _BOUNDS:
+            if type_ == "Pod" and bound.startswith("default"):
+                item[bound].absent("may not be specified when `type` is 'Pod'")
+                continue
+            for name, amount in item[bound].entries():
+                amount.holding(name).must_match(rule)
+                resources[name] = None
+        if type_ == "PersistentVolumeClaim" and not (item["min"]["storage"] or item["max"]["storage"]):
+            item["limits"].missing(
+                "either minimum or maximum storage value is required, but neither was provided"
+            )
+        for name in resources:
+            _check_bounds(name, {bound: item[bound].key(name) for bound in _BOUNDS})
+
+
+def _check_bounds(name: str, bounds: dict[str, Field]) -> None:
+    given = {bound: quantity_of(amount) for bound, amount in bounds.items() if amount}
+    for low, high, blamed, complaint in _ORDER:
+        if low in given and high in given and given[low] > given[high]:
+            shown = bounds[blamed if blamed != "default" else low if low == "min" else high].value
+            bounds[blamed].holding(shown).invalid(complaint.format(given[low], given[high]))
+    if (ratio := given.get("maxLimitRequestRatio")) is not None:
+        if ratio.milli < 1000:
+            bounds["maxLimitRequestRatio"].invalid(f"ratio {ratio} is less than 1")
+        if given.get("min") and "max" in given:
+            widest = given["max"].milli / given["min"].milli
+            if ratio.milli / 1000 > widest:
+                complaint = f"ratio {ratio} is greater than max/min = {widest:f}"
+                bounds["maxLimitRequestRatio"].invalid(complaint)
+    limit, request = given.get("default"), given.get("defaultRequest")
+    if not may_overcommit(name) and None not in (limit, request) and limit != request:
+        bounds["defaultRequest"].invalid(
+            f"default value {limit} must equal to defaultRequest value {request} in {name}"
+        )
+
+
+LIMIT_RANGE = Kind(
+    LIMIT_RANGES,
+    short_names=("limits",),
+    defaults={"core.v1.LimitRangeItem": _default_item},
+    prepare=_prepare,
+    validate=_validate,
+    columns=[NAME, Column("Created At", value_at("metadata.creationTimestamp"), type="date")],
+    creates_on_update=True,
+)

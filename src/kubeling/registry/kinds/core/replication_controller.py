@@ -1,0 +1,68 @@
+"""ReplicationController."""
+
+from dataclasses import replace
+
+from kubeling.model.objects import Object, dig, filled, with_spec
+from kubeling.model.resources import REPLICATION_CONTROLLERS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.registry.kinds.apps.workload import SCALE_VIEW, TEMPLATE_COLUMNS, check_counts
+from kubeling.registry.kinds.core.pod_template import labels_text
+from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
+from kubeling.registry.kinds.pod.spec import check_template
+
+
+def _default(controller: Object) -> Object:
+    labels = dig(controller, "spec", "template", "metadata", "labels")
+    return controller | {
+        "metadata": filled(controller["metadata"], labels=labels),
+        "spec": filled(controller["spec"], selector=labels, replicas=1),
+    }
+
+
+def _validate(controller: Field) -> None:
+    spec = controller["spec"]
+    spec["minReadySeconds"].at_least(0)
+    selector = spec["selector"].required().value or {}
+    spec["replicas"].at_least(0)
+    if not (template := spec["template"].required()):
+        return
+    labels = template["metadata"]["labels"]
+    if not selector.items() <= (labels.value or {}).items():
+        labels.invalid("`selector` does not match template `labels`")
+    check_template(template)
+    template["spec"]["restartPolicy"].one_of("Always")
+    template["spec"]["activeDeadlineSeconds"].absent(
+        "activeDeadlineSeconds in ReplicationController is not Supported"
+    )
+
+
+def _show_scale(controller: Object) -> Object:
+    selector = {"matchLabels": controller["spec"]["selector"]}
+    return SCALE_VIEW.show(with_spec(controller, selector=selector))
+
+
+REPLICATION_CONTROLLER = Kind(
+    REPLICATION_CONTROLLERS,
+    short_names=("rc",),
+    categories=("all",),
+    defaults=TEMPLATE_DEFAULTS | {"core.v1.ReplicationController": _default},
+    validate=_validate,
+    generation=("spec",),
+    subresources=[
+        replace(SCALE_VIEW, show=_show_scale),
+        status_view(lambda root: check_counts(root["status"], "fullyLabeledReplicas")),
+    ],
+    selectable={"status.replicas": lambda controller: str(controller["status"]["replicas"])},
+    columns=[
+        NAME,
+        Column("Desired", value_at("spec.replicas", 0), type="integer"),
+        Column("Current", value_at("status.replicas", 0), type="integer"),
+        Column("Ready", value_at("status.readyReplicas", 0), type="integer"),
+        AGE,
+        *TEMPLATE_COLUMNS[:2],
+        Column("Selector", lambda obj, _: labels_text(obj["spec"]["selector"]), wide=True),
+    ],
+    deletion=Deletion(default_propagation="Orphan"),
+)

@@ -1,0 +1,115 @@
+"""Lists of resource amounts: which names they may have, and which quantities."""
+
+from kubeling.model import names
+from kubeling.model.objects import Object
+from kubeling.model.quantity import Quantity, parse_quantity
+from kubeling.model.schema.defaulting import Default
+from kubeling.registry.checks import Field
+
+_COMPUTE = ("cpu", "memory", "ephemeral-storage")
+_COUNTED = (
+    "pods",
+    "resourcequotas",
+    "services",
+    "services.nodeports",
+    "services.loadbalancers",
+    "replicationcontrollers",
+    "secrets",
+    "configmaps",
+    "persistentvolumeclaims",
+)
+
+
+def rounded(amounts: dict[str, str]) -> dict[str, str]:
+    """Nothing is counted more finely than in thousandths."""
+    coarse = {name: _in_thousandths(text) for name, text in amounts.items()}
+    return amounts if coarse == amounts else coarse
+
+
+def _in_thousandths(text: str) -> str:
+    quantity = parse_quantity(text)
+    if quantity.nanos % 10**6 == 0:
+        return text
+    away_from_zero = quantity.milli - (quantity.nanos < 0)
+    return str(Quantity(away_from_zero * 10**6, quantity.style))
+
+
+def rounding(*fields: str) -> Default:
+    """The default of a struct whose fields of these names are lists of amounts."""
+
+    def default(struct: Object) -> Object:
+        result = struct | {name: rounded(struct[name]) for name in fields if struct.get(name)}
+        return struct if result == struct else result
+
+    return default
+
+
+def quantity_of(amount: Field) -> Quantity:
+    return parse_quantity(amount.value or "0")
+
+
+def is_native(name: str) -> bool:
+    return "/" not in name or "kubernetes.io/" in name
+
+
+def is_huge_pages(name: str) -> bool:
+    return name.startswith("hugepages-")
+
+
+def is_extended(name: str) -> bool:
+    """A quota must be able to name it, by putting `requests.` before it."""
+    if is_native(name) or name.startswith("requests."):
+        return False
+    return not names.qualified_name(f"requests.{name}")
+
+
+def may_overcommit(name: str) -> bool:
+    return is_native(name) and not is_huge_pages(name)
+
+
+def is_quota_resource(name: str) -> bool:
+    """Whether a quota may limit it under this unqualified name."""
+    requested = name.removeprefix("requests.")
+    if name in _COUNTED or name == "requests.storage" or is_huge_pages(requested):
+        return True
+    return requested in _COMPUTE or name.removeprefix("limits.") in _COMPUTE
+
+
+def resource_name(name: str) -> list[str]:
+    if complaints := names.qualified_name(name):
+        return list(complaints)
+    known = "/" in name or name == "storage" or is_quota_resource(name)
+    return [] if known else ["must be a standard resource type or fully qualified"]
+
+
+def container_resource_name(name: str) -> list[str]:
+    if "/" not in name and name not in _COMPUTE and not is_huge_pages(name):
+        return [*resource_name(name), "must be a standard resource for containers"]
+    if not is_native(name) and not is_extended(name):
+        return [*resource_name(name), "doesn't follow extended resource name standard"]
+    return resource_name(name)
+
+
+def check_amount(name: str, amount: Field) -> None:
+    quantity = quantity_of(amount)
+    if quantity.nanos < 0:
+        amount.invalid("must be greater than or equal to 0")
+    if quantity.milli % 1000 and (name in _COUNTED or is_extended(name)):
+        amount.invalid("must be an integer")
+
+
+def check_amounts(amounts: Field, name_rule: names.Rule) -> None:
+    for name, amount in amounts.entries():
+        amount.holding(name).must_match(name_rule)
+        check_amount(name, amount)
+
+
+def check_sizes(sizes: Field) -> None:
+    for _, size in sizes.entries():
+        if quantity_of(size).nanos < 0:
+            size.invalid("must be a valid resource quantity")
+
+
+def check_positive(amount: Field) -> None:
+    if quantity_of(amount).nanos <= 0:
+        amount.invalid("must be greater than zero")

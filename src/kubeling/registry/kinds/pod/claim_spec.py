@@ -1,0 +1,76 @@
+"""The spec of a PersistentVolumeClaim, which pods and StatefulSets also carry as a template."""
+
+from kubeling.model import names
+from kubeling.model.objects import Object, filled
+from kubeling.model.quantity import parse_quantity
+from kubeling.model.schema.defaulting import Default
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.pod.amounts import check_positive, rounding
+from kubeling.registry.metadata_checks import check_label_selector
+
+_ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
+_round_status = rounding("capacity", "allocatedResources")
+
+CLAIM_DEFAULTS: dict[str, Default] = {
+    "core.v1.PersistentVolumeClaimSpec": lambda spec: filled(spec, volumeMode="Filesystem"),
+    "core.v1.PersistentVolumeClaimStatus": lambda s: filled(_round_status(s), phase="Pending"),
+    "core.v1.VolumeResourceRequirements": rounding("limits", "requests"),
+}
+
+
+def check_access_modes(modes: Field) -> None:
+    for mode in modes.value or ():
+        if mode not in _ACCESS_MODES:
+            modes.holding(mode).unsupported(*_ACCESS_MODES)
+    known = set(modes.value or ()) & set(_ACCESS_MODES)
+    if "ReadWriteOncePod" in known and len(known) > 1:
+        modes.forbidden("may not use ReadWriteOncePod with other access modes")
+
+
+def check_volume_mode(mode: Field) -> None:
+    if mode.value not in (None, "Block", "Filesystem"):
+        mode.unsupported("Block", "Filesystem")
+
+
+def check_claim_spec(spec: Field) -> None:
+    check_access_modes(spec["accessModes"].required("at least 1 access mode is required"))
+    check_label_selector(spec["selector"])
+    resources = spec["resources"]
+    if size := resources.key("storage").holding(resources["requests"]["storage"].value).required():
+        check_positive(size)
+    spec["storageClassName"].matches(names.dns_subdomain)
+    check_volume_mode(spec["volumeMode"])
+    _check_sources(spec)
+    spec["volumeAttributesClassName"].matches(names.dns_subdomain)
+
+
+def _check_sources(spec: Field) -> None:
+    source, reference = spec["dataSource"], spec["dataSourceRef"]
+    for given in filter(None, (source, reference)):
+        given["name"].required()
+        kind = given["kind"].required().value
+        if not given["apiGroup"].matches(names.dns_subdomain) and kind != "PersistentVolumeClaim":
+            demand = "must be 'PersistentVolumeClaim' when referencing the default apiGroup"
+            given.holding(kind).invalid(demand)
+    both = spec.holding(source.path)
+    if reference["namespace"].matches(names.dns_label):
+        if source:
+            both.invalid("may not be specified when dataSourceRef.namespace is specified")
+    elif source and reference and any(reference[k].value != v for k, v in source.value.items()):
+        both.invalid("must match dataSourceRef")
+
+
+def size_warnings(path: str, size: str | None) -> list[str]:
+    if size and parse_quantity(size).milli % 1000:
+        return [f'{path}: fractional byte value "{size}" is invalid, must be an integer']
+    return []
+
+
+def claim_spec_warnings(spec: Object, path: str) -> list[str]:
+    return [
+        warning
+        for side in ("requests", "limits")
+        for warning in size_warnings(
+            f"{path}.resources.{side}[storage]", spec["resources"].get(side, {}).get("storage")
+        )
+    ]

@@ -1,0 +1,71 @@
+"""Node selectors and tolerations, which volumes, devices and runtime classes have as pods do."""
+
+from kubeling.model import names
+from kubeling.registry.checks import Field
+
+TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+
+def check_node_selector(selector: Field) -> None:
+    if selector:
+        for term in selector["nodeSelectorTerms"].required(
+            "must have at least one node selector term"
+        ):
+            check_node_selector_term(term)
+
+
+def check_node_selector_term(term: Field, value_rule: names.Rule = names.label_value) -> None:
+    for requirement in term["matchExpressions"]:
+        _check_label_requirement(requirement)
+        for value in requirement["values"]:
+            value.matches(value_rule)
+    for requirement in term["matchFields"]:
+        _check_field_requirement(requirement)
+
+
+def _check_label_requirement(requirement: Field) -> None:
+    values = requirement["values"]
+    match requirement["operator"].value:
+        case "In" | "NotIn":
+            values.required("must be specified when `operator` is 'In' or 'NotIn'")
+        case "Exists" | "DoesNotExist":
+            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+        case "Gt" | "Lt":
+            if len(values.value or ()) != 1:
+                values.missing("must be specified single value when `operator` is 'Lt' or 'Gt'")
+        case _:
+            requirement["operator"].invalid("not a valid selector operator")
+    requirement["key"].must_match(names.qualified_name)
+
+
+def _check_field_requirement(requirement: Field) -> None:
+    values = requirement["values"]
+    if requirement["operator"].value not in ("In", "NotIn"):
+        requirement["operator"].invalid("not a valid selector operator")
+    elif len(values.value or ()) != 1:
+        values.missing(
+            "must be only one value when `operator` is 'In' or 'NotIn' for node field selector"
+        )
+    if requirement["key"].value != "metadata.name":
+        requirement["key"].invalid("not a valid field selector key")
+    else:
+        for value in values:
+            value.must_match(names.dns_subdomain)
+
+
+def check_tolerations(tolerations: Field) -> None:
+    for toleration in tolerations:
+        operator, effect = toleration["operator"], toleration["effect"]
+        if not toleration["key"].matches(names.qualified_name) and operator.value != "Exists":
+            operator.invalid(
+                "operator must be Exists when `key` is empty, "
+                'which means "match all values and all keys"'
+            )
+        if toleration["tolerationSeconds"] and effect.value != "NoExecute":
+            effect.invalid("effect must be 'NoExecute' when `tolerationSeconds` is set")
+        value = operator.holding(toleration["value"].value)  # Kubernetes blames the operator
+        if operator.value in (None, "Equal"):
+            value.matches(names.label_value)
+        elif operator.one_of("Equal", "Exists").value == "Exists" and value:
+            value.invalid("value must be empty when `operator` is 'Exists'")
+        effect.one_of(*TAINT_EFFECTS)
