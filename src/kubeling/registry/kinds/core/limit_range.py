@@ -21,9 +21,24 @@ _BOUNDS = ("max", "min", "default", "defaultRequest", "maxLimitRequestRatio")
 _ORDER = (
     # The lesser, the greater, the one that is blamed, and the complaint.
     ("min", "max", "min", "min value {} is greater than max value {}"),
-    ("min", "defaultRequest", "defaultRequest", "min value {} is greater than default request value {}"),
-    ("defaultRequest", "max", "defaultRequest", "default request value {} is greater than max value {}"),
-    ("defaultRequest", "default", "defaultRequest", "default request value {} is greater than default limit value {}"),
+    (
+        "min",
+        "defaultRequest",
+        "defaultRequest",
+        "min value {} is greater than default request value {}",
+    ),
+    (
+        "defaultRequest",
+        "max",
+        "defaultRequest",
+        "default request value {} is greater than max value {}",
+    ),
+    (
+        "defaultRequest",
+        "default",
+        "defaultRequest",
+        "default request value {} is greater than default limit value {}",
+    ),
     ("min", "default", "default", "min value {} is greater than default value {}"),
     ("default", "max", "default", "default value {} is greater than max value {}"),
 )
@@ -65,7 +80,9 @@ def _validate(limit_range: Field) -> None:
             for name, amount in item[bound].entries():
                 amount.holding(name).must_match(rule)
                 resources[name] = None
-        if type_ == "PersistentVolumeClaim" and not (item["min"]["storage"] or item["max"]["storage"]):
+        if type_ == "PersistentVolumeClaim" and not (
+            item["min"]["storage"] or item["max"]["storage"]
+        ):
             item["limits"].missing(
                 "either minimum or maximum storage value is required, but neither was provided"
             )

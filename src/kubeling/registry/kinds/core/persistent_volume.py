@@ -17,7 +17,11 @@ def _default(volume: Object) -> Object:
 
 def _prepare(volume: Object, old: Object | None, _: Request) -> Object:
     since = volume["metadata"].get("creationTimestamp")
-    return volume if old else volume | {"status": {"phase": "Pending", "lastPhaseTransitionTime": since}}
+    return (
+        volume
+        if old
+        else volume | {"status": {"phase": "Pending", "lastPhaseTransitionTime": since}}
+    )
 
 
 def check_volume_spec(spec: Field, *, inline: bool = False) -> None:

@@ -77,7 +77,11 @@ def _validate(claim: Field) -> None:
     if spec["volumeMode"].changed:
         claim["volumeMode"].holding(spec["volumeMode"].value).invalid("field is immutable")
     attributes = spec["volumeAttributesClassName"]
-    if attributes.changed and not attributes and claim["status"]["currentVolumeAttributesClassName"]:
+    if (
+        attributes.changed
+        and not attributes
+        and claim["status"]["currentVolumeAttributesClassName"]
+    ):
         attributes.forbidden(
             f"update to {'nil' if attributes.value is None else 'empty string'} is forbidden when "
             "status.currentVolumeAttributesClassName is not nil"
@@ -135,7 +139,9 @@ def _once_bound(cell: Cell) -> Cell:
     return lambda claim, now: cell(claim, now) if "volumeName" in claim["spec"] else ""
 
 
-ATTRIBUTES_CLASS = Column("VolumeAttributesClass", value_at("spec.volumeAttributesClassName", "<unset>"))
+ATTRIBUTES_CLASS = Column(
+    "VolumeAttributesClass", value_at("spec.volumeAttributesClassName", "<unset>")
+)
 VOLUME_MODE = Column("VolumeMode", value_at("spec.volumeMode", "<unset>"), wide=True)
 
 PERSISTENT_VOLUME_CLAIM = Kind(

@@ -14,7 +14,15 @@ from kubeling.registry.kinds.pod.amounts import (
 )
 from kubeling.registry.request import Request
 
-_OF_PODS = ("pods", "cpu", "memory", "limits.cpu", "limits.memory", "requests.cpu", "requests.memory")
+_OF_PODS = (
+    "pods",
+    "cpu",
+    "memory",
+    "limits.cpu",
+    "limits.memory",
+    "requests.cpu",
+    "requests.memory",
+)
 _RESOURCES_IN_SCOPE = {
     "Terminating": _OF_PODS,
     "NotTerminating": _OF_PODS,
