@@ -27,5 +27,6 @@ python_environment() {
   .venv/bin/python -m pip install --quiet --disable-pip-version-check -r requirements.lock
   .venv/bin/python -m pip install --quiet --disable-pip-version-check \
     --no-deps --no-build-isolation --editable .
+  .venv/bin/python -m compileall -q src
   echo "$wanted" >$stamp
 }

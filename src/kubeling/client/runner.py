@@ -49,7 +49,8 @@ class Runner:
     def remember(self, name: str, fresh: Callable[[], T]) -> T:
         if name not in self._memories:
             self._memories[name] = fresh()
-        return self._memories[name]
+        memory: T = self._memories[name]
+        return memory
 
     def queue(
         self, name: str, work: Callable[[K], Awaitable[float | None]], workers: int = 8

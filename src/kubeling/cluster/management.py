@@ -76,7 +76,7 @@ def fetch_items(state: StateDir, url: str, path: str) -> list[Object]:
     try:
         with contextlib.closing(connection):
             connection.request("GET", path)
-            return msgspec.json.decode(connection.getresponse().read())["items"]
+            return list(msgspec.json.decode(connection.getresponse().read())["items"])
     except (OSError, http.client.HTTPException) as error:
         raise SetupError(f"the cluster at {url} does not answer ({error}); read its log") from None
 

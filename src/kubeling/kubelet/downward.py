@@ -3,7 +3,7 @@
 import json
 import re
 
-from kubeling.model.objects import EMPTY, Object, dig
+from kubeling.model.objects import EMPTY, Object, dig, text_at
 from kubeling.model.pods import all_containers
 from kubeling.model.quantity import parse_quantity
 
@@ -12,7 +12,7 @@ _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 def field_value(pod: Object, path: str) -> str:
     if found := _SUBSCRIPT.fullmatch(path):
-        return dig(pod, "metadata", found[1], found[2], default="")
+        return text_at(pod, "metadata", found[1], found[2])
     value = dig(pod, *path.split("."), default="")
     if isinstance(value, dict):
         return "\n".join(

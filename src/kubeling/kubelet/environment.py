@@ -65,7 +65,7 @@ async def _data(
         raise _misconfigured(f'{resource.kind.lower()} "{name}" not found') from None
     if resource == SECRETS:
         return {k: base64.b64decode(v or "").decode(errors="replace") for k, v in data.items()}
-    return data
+    return dict(data)
 
 
 def _misconfigured(message: str) -> RuntimeFailure:

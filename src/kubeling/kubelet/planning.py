@@ -210,4 +210,4 @@ def _stopping(state: PodState, sidecars: list[str], kill_at: float) -> Iterator[
 
 def _active_deadline(pod: Object, now: float) -> float | None:
     seconds, started = pod["spec"].get("activeDeadlineSeconds"), pod["status"].get("startTime")
-    return seconds and (parse_timestamp(started) if started else now // 1) + seconds
+    return (parse_timestamp(started) if started else now // 1) + seconds if seconds else None

@@ -4,9 +4,11 @@ An edit copies the path that it changes and shares the rest, so `is` tells what 
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 Object = dict[str, Any]
 Key = tuple[str, str]
@@ -24,15 +26,18 @@ def key_of(obj: Object) -> Key:
 
 
 def name_of(obj: Object) -> str:
-    return obj["metadata"]["name"]
+    name: str = obj["metadata"]["name"]
+    return name
 
 
 def namespace_of(obj: Object) -> str:
-    return obj["metadata"].get("namespace", "")
+    namespace: str = obj["metadata"].get("namespace", "")
+    return namespace
 
 
 def uid_of(obj: Object) -> str:
-    return obj["metadata"]["uid"]
+    uid: str = obj["metadata"]["uid"]
+    return uid
 
 
 def revision_of(obj: Object) -> int:
@@ -40,19 +45,23 @@ def revision_of(obj: Object) -> int:
 
 
 def labels_of(obj: Object) -> dict[str, str]:
-    return obj["metadata"].get("labels", EMPTY)
+    labels: dict[str, str] = obj["metadata"].get("labels", EMPTY)
+    return labels
 
 
 def annotations_of(obj: Object) -> dict[str, str]:
-    return obj["metadata"].get("annotations", EMPTY)
+    annotations: dict[str, str] = obj["metadata"].get("annotations", EMPTY)
+    return annotations
 
 
 def finalizers_of(obj: Object) -> list[str]:
-    return obj["metadata"].get("finalizers", [])
+    finalizers: list[str] = obj["metadata"].get("finalizers", [])
+    return finalizers
 
 
 def owners_of(obj: Object) -> list[Object]:
-    return obj["metadata"].get("ownerReferences", [])
+    owners: list[Object] = obj["metadata"].get("ownerReferences", [])
+    return owners
 
 
 def is_terminating(obj: Object) -> bool:
@@ -60,7 +69,7 @@ def is_terminating(obj: Object) -> bool:
 
 
 def controller_of(obj: Object) -> Object | None:
-    for owner in obj["metadata"].get("ownerReferences", ()):
+    for owner in owners_of(obj):
         if owner.get("controller"):
             return owner
     return None
@@ -84,6 +93,16 @@ def dig(value: Any, *path: str, default: Any = None) -> Any:
             return default
         value = value.get(step)
     return default if value is None else value
+
+
+def text_at(value: Any, *path: str) -> str:
+    text: str = dig(value, *path, default="")
+    return text
+
+
+def count_at(value: Any, *path: str) -> int:
+    count: int = dig(value, *path, default=0)
+    return count
 
 
 def updated(obj: Object, changes: Mapping[str, Any] = EMPTY, /, **fields: Any) -> Object:
@@ -118,5 +137,6 @@ def same(left: Any, right: Any) -> bool:
     return left is right or (left == right and canonical(left) == canonical(right))
 
 
-def deep_copy(value: Any) -> Any:
-    return msgspec.to_builtins(value)
+def deep_copy(value: T) -> T:
+    copy: T = msgspec.to_builtins(value)
+    return copy

@@ -13,11 +13,13 @@ _ZERO = Quantity()
 
 
 def node_of(pod: Object) -> str:
-    return pod["spec"].get("nodeName", "")
+    node: str = pod["spec"].get("nodeName", "")
+    return node
 
 
 def phase_of(pod: Object) -> str:
-    return pod["status"].get("phase", "")
+    phase: str = pod["status"].get("phase", "")
+    return phase
 
 
 def is_finished(pod: Object) -> bool:

@@ -47,7 +47,8 @@ def interned(value: T) -> T:
         return value
     if len(_interned) >= _INTERNED_ENTRIES:
         _interned.clear()
-    return _interned.setdefault(encoded, value)
+    known: T = _interned.setdefault(encoded, value)
+    return known
 
 
 def share_parts(obj: Object) -> Object:

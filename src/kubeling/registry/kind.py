@@ -149,7 +149,8 @@ class Kind:
         return decode(self.schema, value, old)
 
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
-        return self._defaulter.apply(self.schema, obj, old)
+        defaulted: Object = self._defaulter.apply(self.schema, obj, old)
+        return defaulted
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
         return objects

@@ -173,8 +173,9 @@ async def _update(registry: Registry, attempt: Attempt, view: View, old: Object)
         raise errors.conflict(request.resource, request.name, _MODIFIED)
     if view.body:
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
-    obj = _carried_over(request, kind.decode(view.absorb(body, old), old)[0], old)
-    async with kind.claims(registry, request, obj, old) as obj:
+    wanted = _carried_over(request, kind.decode(view.absorb(body, old), old)[0], old)
+    obj: Object
+    async with kind.claims(registry, request, wanted, old) as obj:
         _validate_stored(request, Field(obj, old), view.validate)
         attempt.obj = view.show(obj)
         await registry.admit(attempt)
@@ -183,7 +184,7 @@ async def _update(registry: Registry, attempt: Attempt, view: View, old: Object)
         # The last finalizer is gone. Watchers see the object leave as it was stored.
         async with kind.claims(registry, request, None, old):
             await registry.save(request, old, revision_of(old), deletes=True)
-        return obj
+        return dict(obj)
 
 
 def _prepared(request: Request, obj: Object, old: Object | None) -> Object:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from ipaddress import ip_network
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, annotations_of, controller_of, dig, name_of
+from kubeling.model.objects import Object, annotations_of, controller_of, name_of, text_at
 from kubeling.model.pods import is_finished, is_sidecar
 from kubeling.model.times import parse_duration
 from kubeling.runtime.protocol import Launch, LogLine, LogReader, RuntimeFailure
@@ -169,4 +169,4 @@ def _ends_by_nature(pod: Object, container: str) -> bool:
     for init in pod["spec"].get("initContainers", ()):
         if init["name"] == container:
             return not is_sidecar(init)
-    return dig(controller_of(pod), "kind") == "Job"
+    return text_at(controller_of(pod), "kind") == "Job"

@@ -16,10 +16,12 @@ from kubeling.model.objects import (
     Object,
     annotations_of,
     controller_of,
+    count_at,
     is_terminating,
     key_of,
     name_of,
     namespace_of,
+    text_at,
     uid_of,
     with_metadata,
     with_spec,
@@ -102,12 +104,12 @@ class DeploymentController(Controller[Key]):
 
 
 def _recreates(deployment: Object) -> bool:
-    return deployment["spec"]["strategy"]["type"] == "Recreate"
+    return text_at(deployment, "spec", "strategy", "type") == "Recreate"
 
 
 def _is_seen(replica_set: Object) -> bool:
-    observed = replica_set["status"].get("observedGeneration", 0)
-    return observed >= replica_set["metadata"]["generation"]
+    observed = count_at(replica_set, "status", "observedGeneration")
+    return observed >= count_at(replica_set, "metadata", "generation")
 
 
 def _resized(replica_set: Object, deployment: Object, size: int | None) -> Object:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, by_age, noted_number
-from kubeling.model.objects import Object, name_of
+from kubeling.model.objects import Object, count_at, name_of
 from kubeling.model.percentages import scaled
 
 Sizes = dict[str, int]
 
 
 def size_of(workload: Object) -> int:
-    return workload["spec"]["replicas"]
+    return count_at(workload, "spec", "replicas")
 
 
 def available_in(replica_set: Object) -> int:
-    return replica_set["status"].get("availableReplicas", 0)
+    return count_at(replica_set, "status", "availableReplicas")
 
 
 def bounds(deployment: Object) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from kubeling.model.conditions import (
     set_condition,
     without_condition,
 )
-from kubeling.model.objects import EMPTY, Object, dig, name_of, updated
+from kubeling.model.objects import EMPTY, Object, count_at, dig, name_of, updated
 from kubeling.model.times import parse_timestamp, timestamp
 
 _NO_DEADLINE = 2**31 - 1
@@ -60,7 +60,7 @@ def deadline_of(deployment: Object, conditions: Sequence[Object]) -> float | Non
         _PAUSED,
     ):
         return None
-    seconds = deployment["spec"]["progressDeadlineSeconds"]
+    seconds = count_at(deployment, "spec", "progressDeadlineSeconds")
     return parse_timestamp(progress["lastUpdateTime"]) + seconds + 1
 
 
@@ -103,7 +103,7 @@ def _progress(
 
 def _has_advanced(before: Object, after: Object) -> bool:
     def outdated(status: Object) -> int:
-        return status.get("replicas", 0) - status.get("updatedReplicas", 0)
+        return count_at(status, "replicas") - count_at(status, "updatedReplicas")
 
     rising = ("updatedReplicas", "readyReplicas", "availableReplicas")
     grown = any(after.get(name, 0) > before.get(name, 0) for name in rising)

@@ -53,7 +53,10 @@ class _Writer(_Dumper):  # type: ignore[misc,valid-type]
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         ambiguous = _NOT_FINITE.fullmatch(text) or not isinstance(_plain(text), str)
-        return self.represent_scalar(f"{_TAG}str", text, style='"' if ambiguous else None)
+        node: yaml.ScalarNode = self.represent_scalar(
+            f"{_TAG}str", text, style='"' if ambiguous else None
+        )
+        return node
 
 
 _Writer.add_representer(str, _Writer.represent_text)

@@ -1,7 +1,7 @@
 """Strategic merge patch: a merge patch in which the schema says how lists are merged."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, cast
 
 from kubeling.model.objects import Object
 from kubeling.model.patch import MalformedPatch
@@ -53,7 +53,7 @@ def strategic_patch(type_: Type, target: Any, patch: Any) -> Object:
 def _list_in(patch: Object, key: str) -> list[Any]:
     if not isinstance(patch[key], list):
         raise MalformedPatch(f"{key} must be a list")
-    return patch[key]
+    return list(patch[key])
 
 
 def _identity(merge_key: str) -> Callable[[Any], Hashable]:
@@ -63,7 +63,7 @@ def _identity(merge_key: str) -> Callable[[Any], Hashable]:
         value = item[merge_key] if merge_key else item
         if isinstance(value, dict | list):
             raise MalformedPatch(f"cannot merge a list by the value {value}")
-        return value
+        return cast(Hashable, value)
 
     return identify
 

@@ -55,7 +55,7 @@ def _check_strategy(strategy: Field) -> None:
 
 def _count_or_percent(field: Field) -> int:
     if not isinstance(field.value, str):
-        return field.at_least(0).value
+        return int(field.at_least(0).value)
     if re.fullmatch("[0-9]{1,18}%", field.value):
         return int(field.value[:-1])
     field.invalid(

@@ -1,7 +1,7 @@
 """Event."""
 
 from kubeling.model import names
-from kubeling.model.objects import Object, dig
+from kubeling.model.objects import Object, count_at, dig, text_at
 from kubeling.model.resources import EVENTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import Column, age, value_at
@@ -24,7 +24,7 @@ def _validate(event: Field) -> None:
 
 
 def _component(event: Object) -> str:
-    return event["source"].get("component") or event["reportingComponent"]
+    return text_at(event, "source", "component") or text_at(event, "reportingComponent")
 
 
 def _source(event: Object, _: float) -> str:
@@ -47,7 +47,7 @@ def _subject(event: Object, _: float) -> str:
 
 
 def _count(event: Object, _: float) -> int:
-    return dig(event, "series", "count") or event.get("count", 1)
+    return count_at(event, "series", "count") or count_at(event, "count") or 1
 
 
 EVENT = Kind(

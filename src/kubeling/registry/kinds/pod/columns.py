@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kubeling.model.conditions import condition_holds, conditions_of, find_condition
-from kubeling.model.objects import Object, dig, is_terminating
+from kubeling.model.objects import Object, dig, is_terminating, text_at
 from kubeling.model.pods import is_finished, is_sidecar
 from kubeling.registry.columns import AGE, NAME, Column, age, value_at
 
@@ -13,7 +13,7 @@ def _sidecars(pod: Object) -> list[str]:
 
 
 def _init_statuses(pod: Object) -> Sequence[Object]:
-    return pod["status"].get("initContainerStatuses", ())
+    return pod["status"].get("initContainerStatuses") or ()
 
 
 def _lasting_statuses(pod: Object) -> list[Object]:
@@ -25,8 +25,8 @@ def _trouble(state: Object) -> str:
     """Why a container is not running, if it says."""
     if ended := state.get("terminated"):
         how = f"Signal:{ended['signal']}" if "signal" in ended else f"ExitCode:{ended['exitCode']}"
-        return ended.get("reason", how)
-    return dig(state, "waiting", "reason", default="")
+        return ended.get("reason") or how
+    return text_at(state, "waiting", "reason")
 
 
 def _initializing(pod: Object) -> str:
