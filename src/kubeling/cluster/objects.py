@@ -1,11 +1,11 @@
 """Finds and applies objects by the names that people use for them, as kubectl does."""
 
 from kubeling.cluster.manifests import Document
-from kubeling.model.errors import AlreadyExists, ApiError, NotFound
-from kubeling.model.objects import Object, dig
-from kubeling.model.patch import PatchType
+from kubeling.model.errors import ApiError, NotFound
+from kubeling.model.objects import Object, dig, with_metadata
 from kubeling.model.resources import Resource
-from kubeling.registry import patching, writing
+from kubeling.registry import applying, writing
+from kubeling.registry.bodies import read_body
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
@@ -32,6 +32,8 @@ async def apply_all(registry: Registry, documents: list[Document], namespace: st
         except ApiError as error:
             error.add_note(f"in {origin}")
             raise
+        if obj["kind"] == "CustomResourceDefinition":
+            await registry.clock.settle()  # its kind is served a moment later
     return [applied[index] for index in range(len(documents))]
 
 
@@ -43,8 +45,11 @@ async def _apply(registry: Registry, obj: Object, default_namespace: str) -> Obj
     namespace = dig(obj, "metadata", "namespace") or default_namespace
     request = Request(kind, namespace if kind.resource.namespaced else "", manager="kubeling")
     request.field_validation = "Strict"
-    try:
+    name = dig(obj, "metadata", "name")
+    if not name or not isinstance(name, str) or "patch" not in kind.verbs:
         return await writing.create(registry, request, obj)
-    except AlreadyExists:
-        request.name = obj["metadata"]["name"]
-        return await patching.patch(registry, request, PatchType.MERGE, obj)
+    request.name = name
+    read_body(request, kind, obj, None)  # words a wrong field better than applying it would
+    return (
+        await applying.apply(registry, request, with_metadata(obj, managedFields=None), force=True)
+    )[0]

@@ -55,6 +55,8 @@ class View:
     """Declares the body, if it is not the object itself."""
     show: Callable[[Object], Object] = _as_it_is
     verbs: tuple[str, ...] = ("get", "patch", "update")
+    untracked: tuple[str, ...] = ()
+    """Paths, such as `spec`, under which a writer comes to own nothing."""
 
 
 @dataclass(frozen=True)
@@ -193,4 +195,6 @@ def status_view(validate: Check = no_check, *, protects: tuple[str, ...] = ()) -
         result = updated(stored, metadata=body["metadata"], status=body.get("status"))
         return with_metadata(result, **{name: stored["metadata"].get(name) for name in protects})
 
-    return View("status", absorb, validate)
+    return View(
+        "status", absorb, validate, untracked=("spec", *(f"metadata.{p}" for p in protects))
+    )

@@ -10,6 +10,7 @@ from kubeling.model.patch.merge import merge_patch
 from kubeling.model.patch.operations import MAX_OPERATIONS, json_patch
 from kubeling.model.patch.strategic import strategic_patch
 from kubeling.model.resources import Resource
+from kubeling.registry.applying import apply
 from kubeling.registry.bodies import UndecodableBody, read_body
 from kubeling.registry.kind import Kind
 from kubeling.registry.registry import Registry
@@ -22,6 +23,9 @@ def patch_types(kind: Kind) -> list[PatchType]:
 
 
 async def patch(registry: Registry, request: Request, patch_type: PatchType, body: Any) -> Object:
+    """To apply with force, or to learn whether that created the object, call `apply` itself."""
+    if patch_type is PatchType.APPLY:
+        return (await apply(registry, request, body))[0]
     if patch_type is PatchType.JSON and isinstance(body, list) and len(body) > MAX_OPERATIONS:
         raise errors.RequestEntityTooLarge(
             "Request entity too large: The allowed maximum operations in a JSON patch is "

@@ -1,4 +1,4 @@
-"""The one write path: decode, default, mutate, prepare, validate, admit, compare and swap."""
+"""The one write path: decode, default, own fields, mutate, prepare, validate, admit, store."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,10 +16,12 @@ from kubeling.model.objects import (
     updated,
     with_metadata,
 )
+from kubeling.registry import managers
 from kubeling.registry.bodies import read_body
 from kubeling.registry.checks import Check, Field
 from kubeling.registry.deleting import may_go
 from kubeling.registry.kind import Action, Kind, View
+from kubeling.registry.managers import Entries
 from kubeling.registry.metadata_checks import check_metadata
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Attempt, Request
@@ -76,10 +78,13 @@ async def rewrite(
     view = view_of(request)
     while True:
         old = await _existing(registry, request)
-        shown = view.show(old)
-        attempt = Attempt("UPDATE", request, edit(view.body or request.kind, shown), shown)
+        body = edit(view.body or request.kind, view.show(old))
+        if view.body:  # as in Kubernetes, a change through `scale` is recorded without its time
+            entries = managers.after_update(request, old, view.absorb(body, old), None)
+        else:
+            entries = managers.after_update(request, old, body, registry.timestamp())
         try:
-            return view.show(await _update(registry, attempt, view, old))
+            return await replace_object(registry, request, old, body, entries)
         except WriteConflict:
             continue
 
@@ -124,12 +129,25 @@ async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
     await registry.mutate(attempt)
     assert attempt.obj is not None
     if attempt.obj is not sent:
-        attempt.obj = kind.with_defaults(kind.decode(attempt.obj, sent)[0], sent)
+        assert sent is not None
+        obj = kind.with_defaults(kind.decode(attempt.obj, sent)[0], sent)
+        before, after = managers.entries_of(sent), managers.entries_of(obj)
+        if after != before and not managers.are_valid(after):
+            obj = with_metadata(obj, managedFields=before or None)
+        attempt.obj = obj
     return attempt.obj
 
 
 async def _create(registry: Registry, request: Request, sent: Object) -> Object:
-    sent = with_metadata(sent, **_SET_BY_SERVER)
+    entries = managers.after_update(request, None, sent, registry.timestamp())
+    return await add_object(registry, request, sent, entries)
+
+
+async def add_object(
+    registry: Registry, request: Request, sent: Object, entries: Entries
+) -> Object:
+    """The rest of a creation, once the body is read and its fields have their owners."""
+    sent = with_metadata(sent, **_SET_BY_SERVER, managedFields=entries or None)
     request = replace(request, name=sent["metadata"].get("name", ""))
     obj = await _mutated(registry, Attempt("CREATE", request, sent), request.kind)
     meta = obj["metadata"]
@@ -165,26 +183,42 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
         return await registry.save(request, obj, 0)
 
 
-async def _update(registry: Registry, attempt: Attempt, view: View, old: Object) -> Object:
-    request, kind = attempt.request, attempt.request.kind
+async def replace_object(
+    registry: Registry, request: Request, old: Object, body: Object, entries: Entries
+) -> Object:
+    """The rest of an update, likewise. Raises WriteConflict if `old` is no longer the latest."""
+    kind, view = request.kind, view_of(request)
+    if not view.body:
+        body = with_metadata(body, managedFields=entries or None)
+    attempt = Attempt("UPDATE", request, body, view.show(old))
     body = await _mutated(registry, attempt, view.body or kind)
     version = old["metadata"]["resourceVersion"]
     if body["metadata"].get("resourceVersion", version) != version:
         raise errors.conflict(request.resource, request.name, _MODIFIED)
     if view.body:
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
-    wanted = _carried_over(request, kind.decode(view.absorb(body, old), old)[0], old)
-    obj: Object
+    else:
+        entries = managers.entries_of(body)
+    absorbed = with_metadata(view.absorb(body, old), managedFields=None)
+    wanted = _carried_over(request, kind.decode(absorbed, old)[0], old, entries)
     async with kind.claims(registry, request, wanted, old) as obj:
         _validate_stored(request, Field(obj, old), view.validate)
         attempt.obj = view.show(obj)
         await registry.admit(attempt)
-        if not (is_terminating(old) and may_go(kind, obj)):
-            return old if same(obj, old) else await registry.save(request, obj, revision_of(old))
-        # The last finalizer is gone. Watchers see the object leave as it was stored.
-        async with kind.claims(registry, request, None, old):
-            await registry.save(request, old, revision_of(old), deletes=True)
-        return dict(obj)
+        if is_terminating(old) and may_go(kind, obj):
+            # The last finalizer is gone. Watchers see the object leave as it was stored.
+            async with kind.claims(registry, request, None, old):
+                await registry.save(request, old, revision_of(old), deletes=True)
+            return view.show(obj)
+        if _changes_nothing(obj, old):
+            return view.show(old)
+        return view.show(await registry.save(request, obj, revision_of(old)))
+
+
+def _changes_nothing(obj: Object, old: Object) -> bool:
+    before, after = managers.entries_of(old), managers.entries_of(obj)
+    unchanged = same(with_metadata(obj, managedFields=before or None), old)
+    return unchanged and managers.differ_only_in_time(before, after)
 
 
 def _prepared(request: Request, obj: Object, old: Object | None) -> Object:
@@ -204,14 +238,12 @@ def _check_replaces(request: Request, obj: Object, old: Object) -> None:
         raise errors.invalid(request.resource, request.name, [problem])
 
 
-def _carried_over(request: Request, obj: Object, old: Object) -> Object:
+def _carried_over(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
     """Restores the metadata that a client cannot change, and counts the generation."""
     meta, before = obj["metadata"], old["metadata"]
     counted = () if request.subresource == "status" else request.kind.generation
     paths = (path.split(".") for path in counted)
     changed = any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
-    if meta is before and not changed:
-        return obj
     return with_metadata(
         obj,
         uid=meta.get("uid", before["uid"]),
@@ -223,6 +255,7 @@ def _carried_over(request: Request, obj: Object, old: Object) -> Object:
             "deletionGracePeriodSeconds", before.get("deletionGracePeriodSeconds")
         ),
         selfLink=None,
+        managedFields=entries or None,
     )
 
 

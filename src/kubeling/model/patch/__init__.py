@@ -6,6 +6,7 @@ from enum import StrEnum
 class PatchType(StrEnum):
     JSON = "application/json-patch+json"
     MERGE = "application/merge-patch+json"
+    APPLY = "application/apply-patch+yaml"
     STRATEGIC = "application/strategic-merge-patch+json"
 
 

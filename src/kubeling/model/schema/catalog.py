@@ -103,7 +103,7 @@ def openapi_name(name: str) -> str:
 def _parse_type(text: str, enum: tuple[str, ...]) -> Type:
     if text.startswith(("[]", "{}")):
         return Type("list" if text[0] == "[" else "map", item=_parse_type(text[2:], enum))
-    return type_named(text) if "." in text else Type(text, enum=enum)
+    return type_named(text) if "." in text else Type(text, atomic=text == "any", enum=enum)
 
 
 def _field(row: Object) -> Field:

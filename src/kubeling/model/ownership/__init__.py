@@ -1,0 +1,1 @@
+"""Which fields of an object belong to whom: the arithmetic behind managedFields and apply."""
