@@ -8,7 +8,7 @@ from typing import ClassVar, Generic
 
 from kubeling.client.events import Event, Source
 from kubeling.client.informer import Informer
-from kubeling.client.plan import Confirm, Create, Delete, Plan, Step, Together, Update
+from kubeling.client.plan import Confirm, Create, Delete, Patch, Plan, Step, Together, Update
 from kubeling.client.queue import K
 from kubeling.client.runner import Runner
 from kubeling.model.errors import ApiError, Conflict, NotFound
@@ -99,7 +99,7 @@ class _Execution:
                 await self._in_waves(step.steps)
             case Confirm():
                 await self._confirm(step)
-            case Update():
+            case Update() | Patch():
                 await self._update(step)
             case Create() | Delete():
                 await self._reported(step)
@@ -123,11 +123,16 @@ class _Execution:
         if not step.holds(found):
             raise Conflict(f"the cache of {step.resource.qualified} is behind the server")
 
-    async def _update(self, step: Update) -> None:
+    async def _update(self, step: Update | Patch) -> None:
         obj, uid = step.obj, uid_of(step.obj)
         if uid in self._versions:  # a plan may update one object twice, such as spec then status
             obj = with_metadata(obj, resourceVersion=self._versions[uid])
-        result = await self._client.update(step.resource, obj, step.subresource)
+        if isinstance(step, Update):
+            result = await self._client.update(step.resource, obj, step.subresource)
+        else:
+            exactly = {"uid": uid, "resourceVersion": obj["metadata"]["resourceVersion"]}
+            patch = {"metadata": step.metadata | exactly}
+            result = await self._client.patch(step.resource, key_of(obj), patch)
         self._versions[uid] = result["metadata"]["resourceVersion"]
         self._note(step.resource, result)
 

@@ -34,6 +34,15 @@ class Update:
 
 
 @dataclass(frozen=True, slots=True)
+class Patch:
+    """An Update of metadata alone, for an object that may be cached in another version."""
+
+    resource: Resource
+    obj: Object
+    metadata: Object
+
+
+@dataclass(frozen=True, slots=True)
 class Delete:
     """Deletes this very object, never a later one of the same name."""
 
@@ -61,7 +70,7 @@ class Together:
     steps: Sequence["Step"]
 
 
-Step = Create | Update | Delete | Confirm | Together | Event
+Step = Create | Update | Patch | Delete | Confirm | Together | Event
 
 
 @dataclass(frozen=True, slots=True)

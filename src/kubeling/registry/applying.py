@@ -1,4 +1,4 @@
-"""Server-side apply: a manager says what it wants of an object, and the server works out the rest."""
+"""Server-side apply: a manager says what it wants of an object, and the server does the rest."""
 
 from dataclasses import replace
 from functools import reduce
@@ -59,8 +59,8 @@ async def apply(
 
 async def _create(registry: Registry, request: Request, body: Object, entries: Entries) -> Object:
     if uid := body["metadata"].get("uid"):
-        why = f"uid mismatch: the provided object specified UID {uid}, and no existing object was found"
-        raise errors.conflict(request.resource, request.name, why)
+        why = f"the provided object specified UID {uid}, and no existing object was found"
+        raise errors.conflict(request.resource, request.name, f"uid mismatch: {why}")
     return await writing.add_object(
         registry, request, with_metadata(body, resourceVersion=None), entries
     )
@@ -82,7 +82,8 @@ def _check_config(request: Request, kind: Kind, config: Any) -> None:
         complaints = [str(error)]
     if complaints:
         # Kubernetes answers 500 here, and clients know the wording.
-        subject = f"{request.namespace}/{request.name}; {resource.group}/{resource.version}, Kind={resource.kind}"
+        type_ = f"{resource.group}/{resource.version}, Kind={resource.kind}"
+        subject = f"{request.namespace}/{request.name}; {type_}"
         why = complaints[0] if len(complaints) == 1 else "\n  ".join(["errors:", *complaints])
         raise errors.ApiError(f"failed to create typed patch object ({subject}): {why}")
 
@@ -149,7 +150,7 @@ class _Application:
         return managers.in_order(entries)
 
     def _inherited(self, live: Object) -> FieldSet | None:
-        """kubectl may take over what it once applied from the client's side, if nobody changed it."""
+        """kubectl may take over what it applied from the client's side, unless it has changed."""
         text = annotations_of(live).get(_LAST_APPLIED)
         if self._request.manager != "kubectl" or not text:
             return None

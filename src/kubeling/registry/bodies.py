@@ -1,9 +1,10 @@
 """From what a client sent to an object of the right type, in wire form and with its defaults."""
 
+from collections import Counter
 from typing import Any
 
 from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object, with_metadata
+from kubeling.model.objects import Object, canonical, owners_of, with_metadata
 from kubeling.model.schema.decoding import DecodeError
 from kubeling.registry.kind import Kind
 from kubeling.registry.request import Request
@@ -32,7 +33,7 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
         raise UndecodableBody(kind, f"strict decoding error: {', '.join(complaints)}")
     if request.field_validation == "Warn":
         request.warnings += complaints
-    return _in_place(request, kind.with_defaults(obj, old))
+    return _in_place(request, _owned_once(request, kind.with_defaults(obj, old)))
 
 
 def _with_type(kind: Kind, body: Any) -> Object:
@@ -42,6 +43,9 @@ def _with_type(kind: Kind, body: Any) -> Object:
     api_version, given = body.get("apiVersion"), body.get("kind")
     if (api_version, given) == (resource.api_version, resource.kind):
         return body
+    if not kind.built_in and not (api_version and given):
+        missing = "Kind" if not given else "apiVersion"
+        raise BadRequest(f"Object '{missing}' is missing in '{canonical(body).decode()[:1024]}'")
     if api_version and api_version != resource.api_version:
         raise BadRequest(
             f"the API version in the data ({api_version}) does not match the expected API "
@@ -50,6 +54,20 @@ def _with_type(kind: Kind, body: Any) -> Object:
     if given and given != resource.kind:
         raise UndecodableBody(kind, "it is of another kind", str(given))
     return body | resource.type_meta
+
+
+def _owned_once(request: Request, obj: Object) -> Object:
+    owners = owners_of(obj)
+    distinct = list({canonical(each): each for each in owners}.values()) if owners[1:] else owners
+    if len(distinct) == len(owners):
+        return obj
+    uids = Counter(each["uid"] for each in owners)
+    request.warnings.append(
+        ".metadata.ownerReferences contains duplicate entries; API server dedups owner references "
+        "in 1.20+, and may reject such requests as early as 1.24; please fix your requests; "
+        f"duplicate UID(s) observed: {', '.join(uid for uid, count in uids.items() if count > 1)}"
+    )
+    return with_metadata(obj, ownerReferences=distinct)
 
 
 def _in_place(request: Request, obj: Object) -> Object:

@@ -76,6 +76,7 @@ def _read_options(request: Request, given: Any) -> tuple[Request, Object]:
 
 async def _delete(registry: Registry, request: Request, options: Object) -> tuple[Object, bool]:
     kind = request.kind
+    kind.deletion.review(request, options)
     while True:
         old = await registry.load(request)
         attempt = Attempt("DELETE", request, None, old, options)
@@ -117,13 +118,14 @@ def _marked(kind: Kind, obj: Object, options: Object, now: float) -> Object:
     else:
         began, grace = now, kind.deletion.grace(obj, asked) if kind.deletion.grace else 0
         generation = meta["generation"] + 1 if "generation" in meta else None
-        obj = kind.deletion.mark(with_metadata(obj, generation=generation))
-    return with_metadata(
+        obj = with_metadata(obj, generation=generation)
+    marked = with_metadata(
         obj,
         deletionTimestamp=timestamp(began + min(grace, _LONGEST_GRACE)),
         deletionGracePeriodSeconds=grace,
         finalizers=_finalizers(kind, obj, options) or None,
     )
+    return marked if is_terminating(obj) else kind.deletion.mark(marked)
 
 
 def _finalizers(kind: Kind, obj: Object, options: Object) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kubeling.model import names
-from kubeling.model.objects import Object, dig, name_of, namespace_of, updated, with_metadata
+from kubeling.model.objects import Object, dig, name_of, namespace_of, same, updated, with_metadata
 from kubeling.model.resources import Resource
 from kubeling.model.schema.catalog import Type, type_of
 from kubeling.model.schema.decoding import decode
@@ -23,7 +23,8 @@ ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "up
 
 Getter = Callable[[Object], str]
 Prepare = Callable[[Object, Object | None, Request], Object]
-"""Takes the new and the stored object, and sets what the server decides. It may add warnings."""
+"""Takes the new and the stored object, and sets what the server decides. Warnings that it
+adds to the request are given only if the object proves valid."""
 Claims = Callable[
     ["Registry", Request, Object | None, Object | None], AbstractAsyncContextManager[Any]
 ]
@@ -67,6 +68,8 @@ class Action:
     body: "Kind"
     run: Callable[["Registry", Request, Object], Awaitable[Object]]
     verbs: tuple[str, ...] = ("create",)
+    body_is_named: bool = True
+    """Whether the body must have the name of the object."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,8 @@ class Deletion:
     """Changes an object further as it becomes terminating."""
     held: Callable[[Object], bool] = lambda _: False
     """Whether something other than `metadata.finalizers` keeps it from going."""
+    review: Callable[[Request, Object], None] = lambda *_: None
+    """Takes the DeleteOptions too. It may refuse, or add warnings."""
     returns_object: bool = False
     default_propagation: str = "Background"
 
@@ -153,6 +158,14 @@ class Kind:
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
         defaulted: Object = self._defaulter.apply(self.schema, obj, old)
         return defaulted
+
+    def is_next_generation(self, obj: Object, old: Object) -> bool:
+        paths = (path.split(".") for path in self.generation)
+        return any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
+
+    def is_current(self, stored: Object) -> bool:
+        """If not, even an update that changes nothing stores it anew, which migrates it."""
+        return True
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
         return objects

@@ -29,6 +29,8 @@ class Registry:
         """For webhooks and extension servers."""
         self.address = ("", 0)
         """Where the API listens, once it does."""
+        self.extension_resources: dict[str, list[Object]] = {}
+        """What each extension server last listed in its discovery, by API version."""
         self._mutators: Sequence[Plugin] = ()
         self._validators: Sequence[Plugin] = ()
 
@@ -58,14 +60,13 @@ class Registry:
         self, request: Request, obj: Object, expected: int, *, deletes: bool = False
     ) -> Object:
         """Raises WriteConflict unless the object is at the expected revision."""
-        if request.dry_run:
-            return obj
         kind = request.kind
         write = Write(kind.table, request.key, await kind.to_storage(obj), expected, deletes)
         try:
-            return (await kind.from_storage([await self.store.commit(write)]))[0]
+            stored = write.obj if request.dry_run else await self.store.commit(write)
         except StoreError as error:
             raise errors.internal_error(str(error)) from None
+        return (await kind.from_storage([stored]))[0]
 
     async def mutate(self, attempt: Attempt) -> None:
         for plugin in self._mutators:

@@ -8,7 +8,6 @@ from kubeling.model import errors, problems
 from kubeling.model.names import generate_name, generate_uid
 from kubeling.model.objects import (
     Object,
-    dig,
     is_terminating,
     revision_of,
     same,
@@ -40,9 +39,8 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
     """Creates an object, or posts to a subresource or to a kind that only answers."""
     kind = request.kind
     if isinstance(action := kind.subresource.get(request.subresource), Action):
-        return await action.run(
-            registry, request, await _posted(registry, request, action.body, body)
-        )
+        posted = await _posted(registry, request, action.body, body, named=action.body_is_named)
+        return await action.run(registry, request, posted)
     if request.subresource:
         raise errors.method_not_allowed()
     if kind.answer:
@@ -62,7 +60,7 @@ async def update(registry: Registry, request: Request, body: Any) -> tuple[Objec
 
     def replacement(body_kind: Kind, shown: Object) -> Object:
         obj = read_body(request, body_kind, body, shown)
-        _check_replaces(request, obj, shown)
+        _check_replaces(request, body_kind, obj, shown)
         return obj
 
     return await rewrite(registry, request, replacement), False
@@ -116,10 +114,13 @@ async def _existing(registry: Registry, request: Request) -> Object:
     raise errors.not_found(request.resource, request.name)
 
 
-async def _posted(registry: Registry, request: Request, kind: Kind, body: Any) -> Object:
-    attempt = Attempt("CREATE", request, read_body(request, kind, body, None))
+async def _posted(
+    registry: Registry, request: Request, kind: Kind, body: Any, *, named: bool = True
+) -> Object:
+    about_body = request if named else replace(request, name="")
+    attempt = Attempt("CREATE", request, read_body(about_body, kind, body, None))
     obj = await _mutated(registry, attempt, kind)
-    _validate(request, kind, Field(obj), kind.validate)
+    _validate(about_body, kind, Field(obj), kind.validate)
     await registry.admit(attempt)
     return obj
 
@@ -130,7 +131,8 @@ async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
     assert attempt.obj is not None
     if attempt.obj is not sent:
         assert sent is not None
-        obj = kind.with_defaults(kind.decode(attempt.obj, sent)[0], sent)
+        known = sent if attempt.old else None  # a new pod's spec is better known by its identity
+        obj = kind.with_defaults(kind.decode(attempt.obj, known)[0], known)
         before, after = managers.entries_of(sent), managers.entries_of(obj)
         if after != before and not managers.are_valid(after):
             obj = with_metadata(obj, managedFields=before or None)
@@ -174,9 +176,12 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
         "generation": 1 if kind.generation else sent["metadata"].get("generation"),
     }
     obj = with_metadata(sent, **_SET_BY_SERVER | identity)
+    warned = len(request.warnings)
     obj = kind.decode(_prepared(request, obj, None), obj)[0]
+    advice = _held_back(request, warned)
     async with kind.claims(registry, request, obj, None) as obj:
         _validate_stored(request, Field(obj), kind.validate)
+        request.warnings += advice
         await registry.admit(Attempt("CREATE", request, obj))
         if request.dry_run and await registry.load(request):
             raise WriteConflict
@@ -199,10 +204,13 @@ async def replace_object(
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
     else:
         entries = managers.entries_of(body)
+    warned = len(request.warnings)
     absorbed = with_metadata(view.absorb(body, old), managedFields=None)
+    advice = _held_back(request, warned)
     wanted = _carried_over(request, kind.decode(absorbed, old)[0], old, entries)
     async with kind.claims(registry, request, wanted, old) as obj:
         _validate_stored(request, Field(obj, old), view.validate)
+        request.warnings += advice
         attempt.obj = view.show(obj)
         await registry.admit(attempt)
         if is_terminating(old) and may_go(kind, obj):
@@ -210,9 +218,17 @@ async def replace_object(
             async with kind.claims(registry, request, None, old):
                 await registry.save(request, old, revision_of(old), deletes=True)
             return view.show(obj)
-        if _changes_nothing(obj, old):
+        stored = registry.store.mirror.table(kind.table).get(request.key)
+        if _changes_nothing(obj, old) and kind.is_current(stored or old):
             return view.show(old)
         return view.show(await registry.save(request, obj, revision_of(old)))
+
+
+def _held_back(request: Request, count: int) -> list[str]:
+    """Takes off the warnings after the first `count`."""
+    later = request.warnings[count:]
+    del request.warnings[count:]
+    return later
 
 
 def _changes_nothing(obj: Object, old: Object) -> bool:
@@ -228,12 +244,12 @@ def _prepared(request: Request, obj: Object, old: Object | None) -> Object:
     return kind.prepare(obj, old, request)
 
 
-def _check_replaces(request: Request, obj: Object, old: Object) -> None:
+def _check_replaces(request: Request, kind: Kind, obj: Object, old: Object) -> None:
     meta = obj["metadata"]
     if meta.get("uid", uid_of(old)) != uid_of(old):
         why = f"UID in precondition: {meta['uid']}, UID in object meta: {uid_of(old)}"
         raise errors.conflict(request.resource, request.name, f"Precondition failed: {why}")
-    if request.kind.updates_need_version and "resourceVersion" not in meta:
+    if kind.updates_need_version and "resourceVersion" not in meta:
         problem = problems.invalid("metadata.resourceVersion", 0, "must be specified for an update")
         raise errors.invalid(request.resource, request.name, [problem])
 
@@ -241,9 +257,7 @@ def _check_replaces(request: Request, obj: Object, old: Object) -> None:
 def _carried_over(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
     """Restores the metadata that a client cannot change, and counts the generation."""
     meta, before = obj["metadata"], old["metadata"]
-    counted = () if request.subresource == "status" else request.kind.generation
-    paths = (path.split(".") for path in counted)
-    changed = any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
+    changed = request.subresource != "status" and request.kind.is_next_generation(obj, old)
     return with_metadata(
         obj,
         uid=meta.get("uid", before["uid"]),

@@ -7,7 +7,7 @@ from typing import Any
 from kubeling.model.objects import same
 from kubeling.model.ownership.sets import LEAF, FieldSet, node_of
 from kubeling.model.ownership.structure import is_divisible, part_type, parts_of
-from kubeling.model.schema.catalog import Type, type_named
+from kubeling.model.schema.catalog import OFTEN_SHARED, Type, type_named
 from kubeling.model.schema.decoding import zero_of
 from kubeling.model.sharing import once_per_value
 
@@ -15,18 +15,17 @@ Changes = tuple[FieldSet | None, FieldSet | None]
 """The fields that were added or modified, and those that were removed."""
 
 _ABSENT: Any = object()
-_OFTEN_SHARED = "core.v1.PodSpec"
 
 
 def compare(type_: Type, old: Any, new: Any) -> Changes:
-    if type_.name == _OFTEN_SHARED and old is zero_of(type_):
+    if type_.name == OFTEN_SHARED and old is zero_of(type_):
         return _from_nothing()(new)
     return _compare(type_, old, new)
 
 
 @cache
 def _from_nothing() -> Callable[[Any], Changes]:
-    type_ = type_named(_OFTEN_SHARED)
+    type_ = type_named(OFTEN_SHARED)
     return once_per_value(lambda spec: _compare(type_, zero_of(type_), spec))
 
 

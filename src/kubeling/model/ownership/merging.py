@@ -23,7 +23,7 @@ def merge(type_: Type, live: Any, config: Any) -> Any:
     if isinstance(config, dict):
         return live | {k: merge(type_.child(k), live.get(k), v) for k, v in config.items()}
     present, wanted = parts_of(type_, live), parts_of(type_, config)
-    # The configuration orders its own items. Each of the others stays behind the item that it followed.
+    # The configuration orders its own items. Each other one stays behind the item it followed.
     following: dict[str | None, list[Any]] = {None: []}
     shared = iter([step for step in wanted if step in present])
     anchor, awaited = None, next(shared, None)

@@ -1,6 +1,6 @@
 """Sets of fields, held in their wire form (FieldsV1), so that none is ever parsed or encoded.
 
-A set is a tree of dicts. A step is `f:NAME` for a field, `k:{...}` for the item of a list with those
+A set is a tree of dicts. A step is `f:NAME` for a field, `k:{...}` for the list item with those
 keys, and `v:VALUE` for a member of a set. A node is in the set if it has no children, or has ".".
 Below the root, None stands for a tree with nothing in it.
 """

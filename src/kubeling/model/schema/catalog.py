@@ -63,6 +63,8 @@ class Field:
 
 
 ANY = Type("any")
+OFTEN_SHARED = "core.v1.PodSpec"
+"""Thousands of pods hold the very same value of this type, so work on it is done once."""
 
 
 class _Table(msgspec.Struct):

@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any
 
 from kubeling.model.objects import EMPTY, Object, same
-from kubeling.model.schema.catalog import Field, Type, type_named
+from kubeling.model.schema.catalog import OFTEN_SHARED, Field, Type, type_named
 from kubeling.model.schema.scalars import READERS, ZEROS
 from kubeling.model.sharing import once_per_value
 
@@ -19,7 +19,6 @@ _Path = tuple[Any, str | int] | None
 _JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
 _OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
-_OFTEN_SHARED = {"core.v1.PodSpec"}
 
 
 class DecodeError(ValueError):
@@ -82,7 +81,7 @@ def _decode(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) 
         return value if type(value) is str and result == value else result
     if old is not None and same(value, old):
         return old
-    if type_.name in _OFTEN_SHARED and old is None and (clean := _shortcut(type_.name)(value)):
+    if type_.name == OFTEN_SHARED and old is None and (clean := _shortcut(type_.name)(value)):
         return clean
     return _WALKERS[type_.form](type_, value, old, path, unknown)
 

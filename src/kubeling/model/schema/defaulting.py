@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from kubeling.model.objects import EMPTY, Object
-from kubeling.model.schema.catalog import Field, Type
+from kubeling.model.schema.catalog import OFTEN_SHARED, Field, Type, type_named
+from kubeling.model.sharing import once_per_value
 
 Default = Callable[[Object], Object]
 """Takes a struct in wire form, and returns it with its defaults: the same value if it had them."""
@@ -16,11 +17,14 @@ class Defaulter:
     def __init__(self, rules: Mapping[str, Default]) -> None:
         self._rules = rules
         self._routes: dict[str, tuple[Object, list[Field]]] = {}
+        self._shared = once_per_value(lambda v: self._struct(type_named(OFTEN_SHARED), v, EMPTY))
 
     def apply(self, type_: Type, value: Any, old: Any = None) -> Any:
         """What is shared with `old`, the stored counterpart, has its defaults already."""
         if value is None or value is old:
             return value
+        if type_.name == OFTEN_SHARED and old is None:
+            return self._shared(value)
         if type_.form == "struct":
             return self._struct(type_, value, old or EMPTY)
         item = type_.child("")
