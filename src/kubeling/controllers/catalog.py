@@ -7,12 +7,14 @@ from kubeling.controllers import identity
 from kubeling.controllers.deployment.controller import DeploymentController
 from kubeling.controllers.garbage_collector import GarbageCollector
 from kubeling.controllers.namespace import NamespaceController
+from kubeling.controllers.node_lifecycle import NodeLifecycleController
 from kubeling.controllers.replica_set import ReplicaSetController
 
 CONTROLLERS: tuple[type[Controller[Any]], ...] = (
     DeploymentController,
     GarbageCollector,
     NamespaceController,
+    NodeLifecycleController,
     ReplicaSetController,
     *identity.CONTROLLERS,
 )
