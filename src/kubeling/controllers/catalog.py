@@ -9,12 +9,18 @@ from kubeling.controllers.garbage_collector import GarbageCollector
 from kubeling.controllers.namespace import NamespaceController
 from kubeling.controllers.node_lifecycle import NodeLifecycleController
 from kubeling.controllers.replica_set import ReplicaSetController
+from kubeling.controllers.storage_protection import (
+    ClaimProtectionController,
+    VolumeProtectionController,
+)
 
 CONTROLLERS: tuple[type[Controller[Any]], ...] = (
+    ClaimProtectionController,
     DeploymentController,
     GarbageCollector,
     NamespaceController,
     NodeLifecycleController,
     ReplicaSetController,
+    VolumeProtectionController,
     *identity.CONTROLLERS,
 )

@@ -2,7 +2,7 @@
 
 from kubeling.model import errors
 from kubeling.model.objects import Object, dig
-from kubeling.model.resources import Resource
+from kubeling.model.resources import PODS, Resource
 from kubeling.registry.request import Attempt
 
 
@@ -16,13 +16,18 @@ def writes(attempt: Attempt, resource: Resource) -> bool:
     return request.kind.resource == resource and not request.subresource and bool(attempt.obj)
 
 
+def resizes(attempt: Attempt) -> bool:
+    return attempt.request.subresource == "resize" and attempt.request.resource == PODS
+
+
 def object_of(attempt: Attempt) -> Object:
     assert attempt.obj is not None
     return attempt.obj
 
 
 def spec_of(attempt: Attempt) -> Object:
-    return object_of(attempt)["spec"]
+    spec: Object = object_of(attempt)["spec"]
+    return spec
 
 
 def set_spec(attempt: Attempt, spec: Object) -> None:

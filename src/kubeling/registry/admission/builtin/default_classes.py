@@ -1,0 +1,55 @@
+"""A claim or an Ingress that names no class gets the one that is marked as the default."""
+
+from typing import ClassVar
+
+from kubeling.model.objects import annotations_of, name_of
+from kubeling.model.resources import (
+    INGRESS_CLASSES,
+    INGRESSES,
+    PERSISTENT_VOLUME_CLAIMS,
+    STORAGE_CLASSES,
+    Resource,
+)
+from kubeling.model.times import parse_timestamp
+from kubeling.model.volumes import CLASS_ANNOTATION
+from kubeling.registry.admission.builtin.attempts import creates, object_of, set_spec, spec_of
+from kubeling.registry.admission.plugin import Plugin
+from kubeling.registry.request import Attempt
+
+
+class _DefaultClass(Plugin):
+    resource: ClassVar[Resource]
+    field: ClassVar[str]
+    annotation: ClassVar[str]
+    """The older way to name a class."""
+    classes: ClassVar[Resource]
+    marks: ClassVar[tuple[str, ...]]
+
+    def handles(self, attempt: Attempt) -> bool:
+        return creates(attempt, self.resource)
+
+    async def mutate(self, attempt: Attempt) -> None:
+        if self.field in spec_of(attempt) or self.annotation in annotations_of(object_of(attempt)):
+            return
+        newest_first = sorted(
+            (-parse_timestamp(class_["metadata"]["creationTimestamp"]), name_of(class_))
+            for class_ in self.registry.table(self.classes).named().values()
+            if any(annotations_of(class_).get(mark) == "true" for mark in self.marks)
+        )
+        if newest_first:
+            set_spec(attempt, spec_of(attempt) | {self.field: newest_first[0][1]})
+
+
+class DefaultStorageClass(_DefaultClass):
+    resource, field, annotation = PERSISTENT_VOLUME_CLAIMS, "storageClassName", CLASS_ANNOTATION
+    classes = STORAGE_CLASSES
+    marks = (
+        "storageclass.kubernetes.io/is-default-class",
+        "storageclass.beta.kubernetes.io/is-default-class",
+    )
+
+
+class DefaultIngressClass(_DefaultClass):
+    resource, field, annotation = INGRESSES, "ingressClassName", "kubernetes.io/ingress.class"
+    classes = INGRESS_CLASSES
+    marks = ("ingressclass.kubernetes.io/is-default-class",)

@@ -1,0 +1,1 @@
+"""The Pod Security Standards, as a namespace's labels ask for them."""
