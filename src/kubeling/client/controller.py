@@ -8,7 +8,7 @@ from typing import ClassVar, Generic
 
 from kubeling.client.events import Event, Source
 from kubeling.client.informer import Informer
-from kubeling.client.plan import Confirm, Create, Delete, Patch, Plan, Step, Together, Update
+from kubeling.client.plan import Ask, Confirm, Create, Delete, Patch, Plan, Step, Together, Update
 from kubeling.client.queue import K
 from kubeling.client.runner import Runner
 from kubeling.model.errors import ApiError, Conflict, NotFound
@@ -99,6 +99,9 @@ class _Execution:
                 await self._in_waves(step.steps)
             case Confirm():
                 await self._confirm(step)
+            case Ask():
+                for following in step.then(await self._client.create(step.resource, step.review)):
+                    await self._step(following)
             case Update() | Patch():
                 await self._update(step)
             case Create() | Delete():

@@ -64,13 +64,22 @@ class Confirm:
 
 
 @dataclass(frozen=True, slots=True)
+class Ask:
+    """Posts a review, and takes the steps that its answer calls for."""
+
+    resource: Resource
+    review: Object
+    then: Callable[[Object], Sequence["Step"]]
+
+
+@dataclass(frozen=True, slots=True)
 class Together:
     """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
 
     steps: Sequence["Step"]
 
 
-Step = Create | Update | Patch | Delete | Confirm | Together | Event
+Step = Create | Update | Patch | Delete | Confirm | Ask | Together | Event
 
 
 @dataclass(frozen=True, slots=True)

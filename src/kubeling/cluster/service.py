@@ -25,6 +25,7 @@ from kubeling.cluster.parts import Parts
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
+from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.keys import Keys
@@ -32,6 +33,7 @@ from kubeling.runtime.containerd.host import obstacle
 from kubeling.store import StoreError
 from kubeling.store.sqlite import SqliteStore
 
+_NOT_READY = "node.kubernetes.io/not-ready"
 _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
 
 
@@ -151,8 +153,12 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
     needs_account = parts.runs_controller("serviceaccount")
     ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
+    def takes_pods(node: Object) -> bool:
+        taints = node["spec"].get("taints", ()) if parts.runs_controller("node-lifecycle") else ()
+        return condition_holds(node, "Ready") and all(t["key"] != _NOT_READY for t in taints)
+
     def check(*_: object) -> None:
-        while waiting and condition_holds(nodes.get(("", waiting[-1])) or {}, "Ready"):
+        while waiting and (node := nodes.get(("", waiting[-1]))) and takes_pods(node):
             waiting.pop()
         has_account = not needs_account or accounts.get(("default", "default"))
         if has_account and not waiting and not ready.done():

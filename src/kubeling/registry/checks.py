@@ -132,6 +132,12 @@ class Field:
             self.unsupported(*supported)
         return self
 
+    def chosen_from(self, *supported: str) -> Self:
+        """Unlike `one_of`, refuses the empty string, which a pointer field can hold."""
+        if self.value is not None and self.value not in supported:
+            self.unsupported(*supported)
+        return self
+
     def at_least(self, low: int) -> Self:
         if self and self.value < low:
             self.invalid(f"must be greater than or equal to {low}")

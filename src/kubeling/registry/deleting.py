@@ -37,10 +37,15 @@ def may_go(kind: Kind, obj: Object) -> bool:
     return not waiting and not kind.deletion.held(obj)
 
 
-async def delete(registry: Registry, request: Request, options: Any = EMPTY) -> Object:
-    """Returns the object while it stays. Once it is gone, most kinds reply with a Status."""
+async def delete(
+    registry: Registry, request: Request, options: Any = EMPTY, *, admitted: bool = True
+) -> Object:
+    """Returns the object while it stays. Once it is gone, most kinds reply with a Status.
+
+    An eviction has been through admission as itself, so its deletion is not `admitted` again.
+    """
     request, options = _read_options(request, options)
-    obj, gone = await _delete(registry, request, options)
+    obj, gone = await _delete(registry, request, options, admitted)
     if not gone or request.kind.deletion.returns_object:
         return obj
     details = errors.details_of(request.resource, request.name) | {"uid": uid_of(obj)}
@@ -74,7 +79,9 @@ def _read_options(request: Request, given: Any) -> tuple[Request, Object]:
     return replace(request, dry_run=request.dry_run or bool(options["dryRun"])), options.value
 
 
-async def _delete(registry: Registry, request: Request, options: Object) -> tuple[Object, bool]:
+async def _delete(
+    registry: Registry, request: Request, options: Object, admitted: bool = True
+) -> tuple[Object, bool]:
     kind = request.kind
     kind.deletion.review(request, options)
     while True:
@@ -82,9 +89,10 @@ async def _delete(registry: Registry, request: Request, options: Object) -> tupl
         attempt = Attempt("DELETE", request, None, old, options)
         if old is None:
             raise errors.not_found(request.resource, request.name)
-        await registry.mutate(attempt)
         check_preconditions(request, options.get("preconditions", EMPTY), old)
-        await registry.admit(attempt)
+        if admitted:
+            await registry.mutate(attempt)
+            await registry.admit(attempt)
         marked = _marked(kind, old, options, registry.clock.now())
         try:
             if may_go(kind, marked):

@@ -1,0 +1,35 @@
+"""IP addresses and ranges, as leniently as Kubernetes' older fields read them."""
+
+import re
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+Address = IPv4Address | IPv6Address
+Network = IPv4Network | IPv6Network
+
+
+def parse_address(text: str) -> Address | None:
+    """Leading zeros are decimal, and an IPv4 address that is mapped into IPv6 is IPv4."""
+    try:
+        address = ip_address(re.sub(r"(?<![^.])0+(?=[0-9]+(\.|$))", "", text))
+    except ValueError:
+        return None
+    if isinstance(address, IPv6Address):
+        return None if address.scope_id else address.ipv4_mapped or address
+    return address
+
+
+def parse_network(text: str) -> Network | None:
+    """Bits beyond the prefix are ignored."""
+    host, _, length = text.partition("/")
+    address = parse_address(host)
+    if address is None or not re.fullmatch("[0-9]{1,3}", length):
+        return None
+    return (
+        ip_network((address, int(length)), strict=False)
+        if int(length) <= address.max_prefixlen
+        else None
+    )
+
+
+def family_of(address: Address | Network) -> str:
+    return f"IPv{address.version}"
