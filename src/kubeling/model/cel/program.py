@@ -1,0 +1,64 @@
+"""An expression that is ready to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kubeling.model.cel.checking import check
+from kubeling.model.cel.errors import BudgetExhausted, CostLimitExceeded, EvaluationError
+from kubeling.model.cel.estimating import estimate
+from kubeling.model.cel.evaluating import Frame, Overspent, Step, build
+from kubeling.model.cel.syntax import parse
+from kubeling.model.cel.types import Type
+from kubeling.model.cel.values import adapt
+
+CALL_LIMIT = 1_000_000
+
+
+@dataclass
+class Budget:
+    """What several evaluations may still spend between them."""
+
+    left: int
+
+
+class Program:
+    def __init__(self, source: str, variables: Mapping[str, Type]) -> None:
+        self._root, self._variables = parse(source), variables
+        self._mentioned = check(source, self._root, variables)
+        self.type = self._root.type
+
+    def mentions(self, variable: str) -> bool:
+        return variable in self._mentioned
+
+    @cached_property
+    def cost(self) -> int:
+        """Of one evaluation, at worst."""
+        return estimate(self._root, self._variables)
+
+    @cached_property
+    def _run(self) -> Step:
+        return build(self._root)
+
+    def evaluate(self, values: Mapping[str, Any], budget: Budget | None = None) -> Any:
+        """Takes JSON values. For an optional variable, None means that it holds nothing."""
+        given = {n: adapt(self._variables[n], values[n]) for n in self._mentioned if n in values}
+        budget = budget or Budget(CALL_LIMIT)
+        allowance = min(CALL_LIMIT, budget.left)
+        frame = Frame(given, allowance)
+        try:
+            result = self._run(frame)
+            frame.spend(0)
+        except Overspent:
+            raise CostLimitExceeded if allowance == CALL_LIMIT else BudgetExhausted from None
+        except RecursionError:
+            raise EvaluationError("a value is nested too deeply") from None
+        finally:
+            budget.left -= allowance - frame.left
+        return result
+
+
+def compile(source: str, variables: Mapping[str, Type]) -> Program:  # noqa: A001
+    """Raises CompileError."""
+    return Program(source, variables)
