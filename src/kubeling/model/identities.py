@@ -1,11 +1,20 @@
-"""The user names and groups that Kubernetes reserves for service accounts and nodes."""
+"""The names that Kubernetes reserves for accounts and nodes, and a user in wire form."""
+
+from collections.abc import Iterable, Sequence
 
 from kubeling.model import names
-from kubeling.model.objects import Key
-from kubeling.model.users import User
+from kubeling.model.objects import Key, Object
+from kubeling.model.problems import shown
+from kubeling.model.resources import Resource
+from kubeling.model.users import ANONYMOUS, AUTHENTICATED, User
+
+ACCESS_REVIEWS = Resource(
+    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
+)
 
 NODE_GROUP = "system:nodes"
 NODE_PREFIX = "system:node:"
+NODE_LEASE_NAMESPACE = "kube-node-lease"
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 
 TOKEN_SECRET_TYPE = "kubernetes.io/service-account-token"
@@ -40,3 +49,29 @@ def node_name_of(user: User) -> str | None:
     if user.name.startswith(NODE_PREFIX) and NODE_GROUP in user.groups:
         return user.name.removeprefix(NODE_PREFIX)
     return None
+
+
+def user_fields(user: User, name_field: str = "username") -> Object:
+    """A user as reviews and signing requests spell one."""
+    extra = {key: list(values) for key, values in user.extra.items()}
+    given = {name_field: user.name, "uid": user.uid, "groups": list(user.groups), "extra": extra}
+    return {field: value for field, value in given.items() if value}
+
+
+def user_from(fields: Object, name_field: str = "username") -> User:
+    extra = {key: tuple(values or ()) for key, values in fields.get("extra", {}).items()}
+    groups = tuple(fields.get("groups", ()))
+    return User(fields.get(name_field, ""), groups, fields.get("uid", ""), extra)
+
+
+def go_list(texts: Iterable[str]) -> str:
+    """Groups, verbs or audiences as messages show them."""
+    return f"[{' '.join(map(shown, texts))}]"
+
+
+def with_standing(user_name: str, groups: Sequence[str]) -> tuple[str, ...]:
+    """The groups, and the one that says whether their member has authenticated."""
+    if user_name == ANONYMOUS.name:
+        return (*groups, *(group for group in ANONYMOUS.groups if group not in groups))
+    stated = AUTHENTICATED in groups or ANONYMOUS.groups[0] in groups
+    return tuple(groups) if stated else (*groups, AUTHENTICATED)

@@ -4,7 +4,7 @@ Certificates are checked by other programs against the wall clock, so they never
 """
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -12,7 +12,11 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import NameOID
+
+from kubeling.pki.signing_requests import SigningRequest
+from kubeling.pki.usages import usage_extensions
 
 _AUTHORITY_LIFETIME = timedelta(days=3650)
 _LIFETIME = timedelta(days=365)
@@ -39,10 +43,11 @@ class Authority:
     @classmethod
     def create(cls) -> Self:
         key, name = new_key(), _subject("kubeling-ca")
+        usages, public = ("digital signature", "cert sign"), key.public_key()
         builder = (
-            _builder(name, key, _AUTHORITY_LIFETIME, signs_certificates=True)
+            _builder(name, public, _AUTHORITY_LIFETIME, usages, signs_certificates=True)
             .issuer_name(name)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
         )
         return cls(builder.sign(key, hashes.SHA256()), key)
 
@@ -55,21 +60,31 @@ class Authority:
         return _credential(self.certificate, self.key)
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
-        names = x509.SubjectAlternativeName([_general_name(host) for host in hosts])
-        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
-        return self._issue(_subject(name), usage, names)
+        return self._issue(_subject(name), "server auth", [_general_name(host) for host in hosts])
 
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
-        usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
-        return self._issue(_subject(user, groups), usage)
+        return self._issue(_subject(user, groups), "client auth", [])
 
-    def _issue(self, subject: x509.Name, *extensions: x509.ExtensionType) -> Credential:
+    def sign(self, request: SigningRequest, usages: Collection[str], seconds: int | None) -> bytes:
+        """The certificate as PEM. Of what the request asks for, only its names are honoured."""
+        left = self.certificate.not_valid_after_utc - datetime.now(UTC)
+        lifetime = min(_LIFETIME, left, timedelta(seconds=seconds) if seconds else _LIFETIME)
+        builder = _builder(request.parsed.subject, request.parsed.public_key(), lifetime, usages)
+        return self._signed(builder, request.other_names).public_bytes(serialization.Encoding.PEM)
+
+    def _issue(self, subject: x509.Name, purpose: str, names: list[x509.GeneralName]) -> Credential:
         key = new_key()
-        builder = _builder(subject, key, _LIFETIME).issuer_name(self.certificate.subject)
+        builder = _builder(subject, key.public_key(), _LIFETIME, ("digital signature", purpose))
+        return _credential(self._signed(builder, names), key)
+
+    def _signed(
+        self, builder: x509.CertificateBuilder, names: list[x509.GeneralName]
+    ) -> x509.Certificate:
         issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
-        for extension in (*extensions, issuer):
-            builder = builder.add_extension(extension, critical=False)
-        return _credential(builder.sign(self.key, hashes.SHA256()), key)
+        builder = builder.issuer_name(self.certificate.subject).add_extension(issuer, False)
+        if names:
+            builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
+        return builder.sign(self.key, hashes.SHA256())
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:
@@ -109,30 +124,22 @@ def _general_name(host: str) -> x509.GeneralName:
 
 def _builder(
     subject: x509.Name,
-    key: ec.EllipticCurvePrivateKey,
+    key: CertificatePublicKeyTypes,
     lifetime: timedelta,
+    usages: Collection[str],
     *,
     signs_certificates: bool = False,
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
-    usage = x509.KeyUsage(
-        digital_signature=True,
-        key_cert_sign=signs_certificates,
-        content_commitment=False,
-        key_encipherment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        crl_sign=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
-    return (
+    builder = (
         x509.CertificateBuilder()
         .subject_name(subject)
-        .public_key(key.public_key())
+        .public_key(key)
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - _CLOCK_SKEW)
         .not_valid_after(now + lifetime)
         .add_extension(x509.BasicConstraints(ca=signs_certificates, path_length=None), True)
-        .add_extension(usage, critical=True)
     )
+    for extension, critical in usage_extensions(usages):
+        builder = builder.add_extension(extension, critical)
+    return builder

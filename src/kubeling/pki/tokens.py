@@ -34,7 +34,7 @@ def verified_claims(key: ec.EllipticCurvePrivateKey, token: str) -> Claims | Non
         key.public_key().verify(der, signed.encode(), ec.ECDSA(hashes.SHA256()))
     except (ValueError, InvalidSignature):
         return None
-    return msgspec.json.decode(_bytes(signed.partition(".")[2]))
+    return msgspec.json.decode(_bytes(signed.partition(".")[2]), type=Claims)
 
 
 def public_jwk(key: ec.EllipticCurvePrivateKey) -> dict[str, str]:

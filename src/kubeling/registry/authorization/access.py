@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kubeling.model import errors
+from kubeling.model.rbac import Permission
 from kubeling.model.resources import Resource
 from kubeling.model.users import User
 
@@ -24,12 +25,19 @@ class Access:
     field_selector: str = ""
     label_selector: str = ""
 
+    @property
+    def permission(self) -> Permission:
+        if not self.resource and self.path:
+            return Permission(self.verb, path=self.path)
+        resource = f"{self.resource}/{self.subresource}" if self.subresource else self.resource
+        return Permission(self.verb, self.group, resource, self.name)
+
     def refusal(self, reason: str = "") -> errors.Forbidden:
         cannot = f'User "{self.user.name}" cannot {self.verb}'
         because = f": {reason}" if reason else ""
         if not self.resource:
             return errors.Forbidden(f'forbidden: {cannot} path "{self.path}"{because}', {})
-        what = "/".join(filter(None, (self.resource, self.subresource)))
+        what = self.permission.resource
         where = f'in the namespace "{self.namespace}"' if self.namespace else "at the cluster scope"
         why = f'{cannot} resource "{what}" in API group "{self.group}" {where}{because}'
         return errors.forbidden(Resource(f"{self.group}/", "", self.resource), self.name, why)

@@ -1,15 +1,26 @@
-"""Administrators may do anything. Anybody may ask whether the server is well."""
+"""Administrators may do anything. For others, the Node authorizer and then RBAC may allow."""
 
+from kubeling.model.identities import node_name_of
 from kubeling.model.users import MASTERS
 from kubeling.registry.authorization.access import Access, Decision
+from kubeling.registry.authorization.rbac import decide_by_roles
 from kubeling.registry.registry import Registry
 
-_PUBLIC_PATHS = ("/healthz", "/livez", "/readyz", "/version", "/version/")
+_PRIVILEGED = Decision(True)
 
 
 def decide(registry: Registry, access: Access) -> Decision:
-    public = access.verb == "get" and not access.resource and access.path in _PUBLIC_PATHS
-    return Decision(public or MASTERS in access.user.groups)
+    if MASTERS in access.user.groups:
+        return _PRIVILEGED
+    if (node := node_name_of(access.user)) is None:
+        return decide_by_roles(registry, access)
+    from kubeling.registry.authorization.nodes import decide_for_node
+
+    if (first := decide_for_node(registry, node, access)).allowed:
+        return first
+    if (second := decide_by_roles(registry, access)).allowed:
+        return second
+    return Decision(False, "\n".join(filter(None, (first.reason, second.reason))))
 
 
 def authorize(registry: Registry, access: Access) -> None:

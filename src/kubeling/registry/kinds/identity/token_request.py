@@ -133,4 +133,5 @@ TOKEN_ACTION = Action(
         validate=_validate,
     ),
     _issue,
+    body_is_named=False,
 )

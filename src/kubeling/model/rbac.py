@@ -1,0 +1,64 @@
+"""What a policy rule allows, and how roles are made of other roles."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from kubeling.model.objects import Object, labels_of, name_of
+from kubeling.model.selectors import selector_from
+
+RBAC_GROUP = "rbac.authorization.k8s.io"
+
+
+class Permission(NamedTuple):
+    """The smallest thing that a rule can grant: on a URL if `path` is set, or on a resource."""
+
+    verb: str
+    group: str = ""
+    resource: str = ""
+    """With its subresource, as in `pods/log`."""
+    name: str | None = None
+    path: str | None = None
+
+
+def allows(rule: Object, wanted: Permission) -> bool:
+    if not _lists(rule["verbs"], wanted.verb):
+        return False
+    if (path := wanted.path) is not None:
+        return any(
+            path == url or (url.endswith("*") and path.startswith(url.rstrip("*")))
+            for url in rule.get("nonResourceURLs", ())
+        )
+    if not _lists(rule.get("apiGroups", ()), wanted.group):
+        return False
+    if "resourceNames" in rule and wanted.name not in rule["resourceNames"]:
+        return False
+    resources, subresource = rule.get("resources", ()), wanted.resource.partition("/")[2]
+    return _lists(resources, wanted.resource) or bool(
+        subresource and f"*/{subresource}" in resources
+    )
+
+
+def permissions_in(rule: Object) -> Iterator[Permission]:
+    targets = rule.get("apiGroups", ()), rule.get("resources", ())
+    for group, resource, verb, name in product(
+        *targets, rule["verbs"], rule.get("resourceNames", [None])
+    ):
+        yield Permission(verb, group, resource, name)
+    for path, verb in product(rule.get("nonResourceURLs", ()), rule["verbs"]):
+        yield Permission(verb, path=path)
+
+
+def aggregated_rules(role: Object, cluster_roles: Iterable[Object]) -> list[Object]:
+    """The rules of the other roles that this one selects, each once."""
+    others = sorted((r for r in cluster_roles if name_of(r) != name_of(role)), key=name_of)
+    rules: list[Object] = []
+    for selector in map(selector_from, role["aggregationRule"]["clusterRoleSelectors"]):
+        for other in others:
+            if selector.matches(labels_of(other)):
+                rules.extend(rule for rule in other["rules"] or () if rule not in rules)
+    return rules
+
+
+def _lists(granted: Sequence[str], wanted: str) -> bool:
+    return wanted in granted or "*" in granted

@@ -1,0 +1,59 @@
+"""Approving and signing are rights over a signer, and no signer hands out the masters' group."""
+
+from kubeling.model import errors
+from kubeling.model.resources import SIGNING_REQUESTS
+from kubeling.model.users import MASTERS
+from kubeling.pki.signing_requests import CLIENT_SIGNER, read_request
+from kubeling.registry.admission.plugin import Plugin
+from kubeling.registry.authorization.access import Access
+from kubeling.registry.authorization.authorizer import decide
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Attempt
+
+
+class CertificateApproval(Plugin):
+    def handles(self, attempt: Attempt) -> bool:
+        return _is_to(attempt, "approval")
+
+    async def validate(self, attempt: Attempt) -> None:
+        _require_right(self.registry, attempt, "approve")
+
+
+class CertificateSigning(Plugin):
+    def handles(self, attempt: Attempt) -> bool:
+        return _is_to(attempt, "status")
+
+    async def validate(self, attempt: Attempt) -> None:
+        assert attempt.obj is not None
+        assert attempt.old is not None
+        if attempt.obj["status"] != attempt.old["status"]:
+            _require_right(self.registry, attempt, "sign")
+
+
+class CertificateSubjectRestriction(Plugin):
+    def handles(self, attempt: Attempt) -> bool:
+        return attempt.operation == "CREATE" and _is_to(attempt, "")
+
+    async def validate(self, attempt: Attempt) -> None:
+        assert attempt.obj is not None
+        spec = attempt.obj["spec"]
+        groups = read_request(spec["request"]).organizations
+        if spec["signerName"] == CLIENT_SIGNER and MASTERS in groups:
+            why = f"use of {CLIENT_SIGNER} signer with {MASTERS} group is not allowed"
+            raise errors.forbidden(SIGNING_REQUESTS, attempt.request.name, why)
+
+
+def _is_to(attempt: Attempt, subresource: str) -> bool:
+    request = attempt.request
+    return request.subresource == subresource and request.resource == SIGNING_REQUESTS
+
+
+def _require_right(registry: Registry, attempt: Attempt, verb: str) -> None:
+    assert attempt.old is not None
+    signer, user = attempt.old["spec"]["signerName"], attempt.request.user
+    for name in (signer, f"{signer.partition('/')[0]}/*"):
+        access = Access(user, verb, group=SIGNING_REQUESTS.group, resource="signers", name=name)
+        if decide(registry, access).allowed:
+            return
+    why = f'user not permitted to {verb} requests with signerName "{signer}"'
+    raise errors.forbidden(SIGNING_REQUESTS, attempt.request.name, why)

@@ -1,0 +1,26 @@
+"""The ConfigMaps in which the API server tells others how it authenticates."""
+
+from collections.abc import Iterator
+
+from kubeling.model.objects import Object
+from kubeling.model.resources import CONFIG_MAPS
+from kubeling.registry.registry import Registry
+
+
+def authentication_config_maps(registry: Registry) -> Iterator[Object]:
+    authority = registry.keys.authority.credential.certificate.decode()
+    for_extension_servers = {
+        "client-ca-file": authority,
+        "requestheader-client-ca-file": authority,
+        "requestheader-allowed-names": '["front-proxy-client"]',
+        "requestheader-username-headers": '["X-Remote-User"]',
+        "requestheader-group-headers": '["X-Remote-Group"]',
+        "requestheader-extra-headers-prefix": '["X-Remote-Extra-"]',
+    }
+    tracking = {"since": registry.timestamp().partition("T")[0]}
+    for name, data in (
+        ("extension-apiserver-authentication", for_extension_servers),
+        ("kube-apiserver-legacy-service-account-token-tracking", tracking),
+    ):
+        meta = {"name": name, "namespace": "kube-system"}
+        yield {**CONFIG_MAPS.type_meta, "metadata": meta, "data": data}

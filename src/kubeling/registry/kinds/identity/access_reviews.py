@@ -1,0 +1,144 @@
+"""The four kinds that ask what a user may do."""
+
+from collections.abc import Callable
+from functools import partial
+
+from kubeling.model import errors, names
+from kubeling.model.identities import ACCESS_REVIEWS, node_name_of, user_from
+from kubeling.model.objects import EMPTY, Object, filled
+from kubeling.model.resources import Resource
+from kubeling.model.users import User
+from kubeling.registry.authorization.access import Access
+from kubeling.registry.authorization.authorizer import decide
+from kubeling.registry.authorization.rbac import grants_of, in_one_line
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+_TARGET = ("group", "version", "resource", "subresource", "namespace", "name")
+
+
+def _check_question(review: Field, *allowed_metadata: str) -> None:
+    spec = review["spec"]
+    on_resource, on_path = spec["resourceAttributes"], spec["nonResourceAttributes"]
+    if on_resource and on_path:
+        on_path.invalid("cannot be specified in combination with resourceAttributes")
+    if not on_resource and not on_path:
+        on_resource.invalid(
+            "exactly one of nonResourceAttributes or resourceAttributes must be specified"
+        )
+    _check_selector(on_resource["fieldSelector"], _check_field_term)
+    _check_selector(on_resource["labelSelector"], _check_label_term)
+    if review["metadata"].value.keys() - {"managedFields", *allowed_metadata}:
+        review["metadata"].invalid(
+            "must be empty except for namespace" if allowed_metadata else "must be empty"
+        )
+
+
+def _check_selector(selector: Field, check_term: Callable[[Field], None]) -> None:
+    raw, terms = selector["rawSelector"], selector["requirements"]
+    if raw and terms:
+        raw.invalid("may not specified at the same time as requirements")
+    if selector and not raw and not terms:
+        terms.missing(f"when {selector.path} is specified, requirements or rawSelector is required")
+    for term in terms:
+        check_term(term)
+        # An operator that is not known may come from a newer client. It only widens the question.
+        operator, values = term["operator"].value, term["values"]
+        if operator in ("In", "NotIn"):
+            values.required("must be specified when `operator` is 'In' or 'NotIn'")
+        elif operator in ("Exists", "DoesNotExist"):
+            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+
+
+def _check_field_term(term: Field) -> None:
+    term["key"].required("must be specified")
+
+
+def _check_label_term(term: Field) -> None:
+    term["key"].must_match(names.qualified_name)
+    for value in term["values"]:
+        value.matches(names.label_value)
+
+
+def _validate(review: Field, *allowed_metadata: str) -> None:
+    _check_question(review, *allowed_metadata)
+    if not review["spec"]["user"] and not review["spec"]["groups"]:
+        review["spec"]["user"].invalid("at least one of user or group must be specified")
+
+
+def _validate_local(review: Field) -> None:
+    _validate(review, "namespace")
+    on_resource = review["spec"]["resourceAttributes"]
+    if on_resource and on_resource["namespace"].value != review["metadata"]["namespace"].value:
+        on_resource["namespace"].invalid("must match metadata.namespace")
+    if on_path := review["spec"]["nonResourceAttributes"]:
+        on_path.invalid("disallowed on this kind of request")
+
+
+def _access_in(spec: Object, user: User) -> Access:
+    if (asked := spec.get("resourceAttributes")) is None:
+        asked = spec["nonResourceAttributes"]
+        return Access(user, asked.get("verb", ""), asked.get("path", ""))
+    target = {field: asked.get(field, "") for field in _TARGET}
+    fields = _field_selector_text(asked.get("fieldSelector", EMPTY))
+    return Access(user, asked.get("verb", ""), field_selector=fields, **target)
+
+
+def _field_selector_text(selector: Object) -> str:
+    """Of its requirements, only those that narrow a request to one value can earn a right."""
+    escapes = str.maketrans({char: f"\\{char}" for char in "\\,="})
+    terms = (
+        f"{term['key']}={term['values'][0].translate(escapes)}"
+        for term in selector.get("requirements", ())
+        if term["operator"] == "In" and len(term["values"]) == 1
+        if not names.config_key(term["key"])
+    )
+    return selector.get("rawSelector") or ",".join(terms)
+
+
+def _answered(registry: Registry, review: Object, user: User) -> Object:
+    allowed, reason = decide(registry, _access_in(review["spec"], user))
+    return review | {"status": filled({"allowed": allowed}, reason=reason or None)}
+
+
+async def _review_subject(registry: Registry, _: Request, review: Object) -> Object:
+    return _answered(registry, review, user_from(review["spec"], "user"))
+
+
+async def _review_self(registry: Registry, request: Request, review: Object) -> Object:
+    return _answered(registry, review, request.user)
+
+
+async def _review_rules(registry: Registry, request: Request, review: Object) -> Object:
+    if not (namespace := review["spec"].get("namespace")):
+        raise errors.BadRequest("no namespace on request")
+    rules, unresolved = grants_of(registry, request.user, namespace)
+    is_node = node_name_of(request.user) is not None
+    if is_node:
+        unresolved.insert(0, "node authorizer does not support user rule resolution")
+    status = {
+        "resourceRules": [rule for rule in rules if "resources" in rule],
+        "nonResourceRules": [rule for rule in rules if "nonResourceURLs" in rule],
+        "incomplete": is_node,
+    }
+    status = filled(status, evaluationError=in_one_line(unresolved) or None)
+    return {**request.resource.type_meta, "metadata": {}, "spec": {}, "status": status}
+
+
+def _reviews(kind: str, *, namespaced: bool = False) -> Resource:
+    return Resource(ACCESS_REVIEWS.api_version, kind, f"{kind.lower()}s", namespaced)
+
+
+_kind = partial(Kind, verbs=("create",))
+KINDS = (
+    _kind(
+        _reviews("LocalSubjectAccessReview", namespaced=True),
+        validate=_validate_local,
+        answer=_review_subject,
+    ),
+    _kind(_reviews("SelfSubjectAccessReview"), validate=_check_question, answer=_review_self),
+    _kind(_reviews("SelfSubjectRulesReview"), answer=_review_rules),
+    _kind(ACCESS_REVIEWS, validate=_validate, answer=_review_subject),
+)

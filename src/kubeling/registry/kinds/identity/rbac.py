@@ -1,0 +1,111 @@
+"""Role, ClusterRole, RoleBinding and ClusterRoleBinding."""
+
+from functools import partial
+
+from kubeling.model import names
+from kubeling.model.objects import Object, filled
+from kubeling.model.rbac import RBAC_GROUP
+from kubeling.model.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.registry.authorization.default_roles import default_policy
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.metadata_checks import check_label_selector
+
+_PEOPLE = ("User", "Group")
+
+
+def _check_rules(role: Field, *, namespaced: bool) -> None:
+    for rule in role["rules"]:
+        rule["verbs"].required("verbs must contain at least one value")
+        if urls := rule["nonResourceURLs"]:
+            if namespaced:
+                urls.invalid("namespaced rules cannot apply to non-resource URLs")
+            if rule["apiGroups"] or rule["resources"] or rule["resourceNames"]:
+                urls.invalid("rules cannot apply to both regular resources and non-resource URLs")
+        else:
+            rule["apiGroups"].required("resource rules must supply at least one api group")
+            rule["resources"].required("resource rules must supply at least one resource")
+
+
+def _validate_cluster_role(role: Field) -> None:
+    _check_rules(role, namespaced=False)
+    if aggregation := role["aggregationRule"]:
+        for selector in aggregation["clusterRoleSelectors"].required(
+            "at least one clusterRoleSelector required if aggregationRule is non-nil"
+        ):
+            before = len(role.found)
+            check_label_selector(selector)
+            if len(role.found) > before:
+                selector.invalid("invalid label selector.")
+
+
+def _check_binding(binding: Field, *, namespaced: bool) -> None:
+    reference = binding["roleRef"]
+    _check_among(reference["apiGroup"], RBAC_GROUP)
+    _check_among(reference["kind"], *(["Role"] if namespaced else []), "ClusterRole")
+    reference["name"].required().matches(names.path_segment)
+    for subject in binding["subjects"]:
+        name = subject["name"].required()
+        if subject["kind"].value == "ServiceAccount":
+            name.matches(names.dns_subdomain)
+            subject["apiGroup"].one_of("")
+            if not namespaced:
+                subject["namespace"].required()
+        elif subject["kind"].value in _PEOPLE:
+            _check_among(subject["apiGroup"], RBAC_GROUP)
+        else:
+            subject["kind"].unsupported("ServiceAccount", *_PEOPLE)
+    if reference.changed:
+        reference.invalid("cannot change roleRef")
+
+
+def _check_among(field: Field, *supported: str) -> None:
+    if field.value not in supported:
+        field.unsupported(*supported)
+
+
+def _default_subject(subject: Object) -> Object:
+    return filled(subject, apiGroup=RBAC_GROUP) if subject["kind"] in _PEOPLE else subject
+
+
+def _default_reference(reference: Object) -> Object:
+    return reference if reference["apiGroup"] else reference | {"apiGroup": RBAC_GROUP}
+
+
+def _subjects(kind: str, binding: Object, _: float) -> str:
+    return ", ".join(
+        f"{each.get('namespace', '')}/{each['name']}" if kind == "ServiceAccount" else each["name"]
+        for each in binding.get("subjects", ())
+        if each["kind"] == kind
+    )
+
+
+_ROLE_COLUMNS = (NAME, Column("Created At", value_at("metadata.creationTimestamp"), type="date"))
+_BINDING_COLUMNS = (
+    NAME,
+    Column("Role", lambda binding, _: "{kind}/{name}".format_map(binding["roleRef"])),
+    AGE,
+    *(
+        Column(f"{kind}s", partial(_subjects, kind), wide=True)
+        for kind in (*_PEOPLE, "ServiceAccount")
+    ),
+)
+_kind = partial(Kind, name_rule=names.path_segment, creates_on_update=True)
+_binding_kind = partial(
+    _kind,
+    defaults={"rbac.v1.Subject": _default_subject, "rbac.v1.RoleRef": _default_reference},
+    columns=_BINDING_COLUMNS,
+)
+
+KINDS = (
+    _binding_kind(CLUSTER_ROLE_BINDINGS, validate=partial(_check_binding, namespaced=False)),
+    _kind(
+        CLUSTER_ROLES,
+        validate=_validate_cluster_role,
+        columns=_ROLE_COLUMNS,
+        system_objects=lambda _: default_policy(),
+    ),
+    _binding_kind(ROLE_BINDINGS, validate=partial(_check_binding, namespaced=True)),
+    _kind(ROLES, validate=partial(_check_rules, namespaced=True), columns=_ROLE_COLUMNS),
+)

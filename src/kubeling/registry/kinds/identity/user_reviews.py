@@ -1,0 +1,47 @@
+"""TokenReview and SelfSubjectReview: whose is this token, and who am I?"""
+
+from kubeling.model import errors
+from kubeling.model.identities import user_fields
+from kubeling.model.objects import Object
+from kubeling.model.resources import Resource
+from kubeling.registry.authentication import ISSUER
+from kubeling.registry.authentication.bearer import InvalidToken, bearer_of
+from kubeling.registry.authentication.published import authentication_config_maps
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+_VERSION = "authentication.k8s.io/v1"
+_SELF_REVIEWS = Resource(_VERSION, "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
+_TOKEN_REVIEWS = Resource(_VERSION, "TokenReview", "tokenreviews", namespaced=False)
+
+
+async def _review_token(registry: Registry, _: Request, review: Object) -> Object:
+    spec = review["spec"]
+    if "token" not in spec:
+        raise errors.BadRequest("token is required for TokenReview in authentication")
+    try:
+        user, audiences = await bearer_of(registry, spec["token"], spec.get("audiences", [ISSUER]))
+    except InvalidToken as error:
+        return review | {"status": {"user": {}, "error": str(error)}}
+    status = {"authenticated": True, "user": user_fields(user), "audiences": audiences}
+    return review | {"status": status}
+
+
+async def _review_self(registry: Registry, request: Request, _: Object) -> Object:
+    return {
+        **_SELF_REVIEWS.type_meta,
+        "metadata": {"creationTimestamp": registry.timestamp()},
+        "status": {"userInfo": user_fields(request.user)},
+    }
+
+
+KINDS = (
+    Kind(_SELF_REVIEWS, verbs=("create",), answer=_review_self),
+    Kind(
+        _TOKEN_REVIEWS,
+        verbs=("create",),
+        answer=_review_token,
+        system_objects=authentication_config_maps,
+    ),
+)
