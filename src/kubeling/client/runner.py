@@ -42,9 +42,10 @@ class Runner:
         return self.informers[resource]
 
     def drop_informer(self, resource: Resource) -> None:
-        """For a resource that is no longer served."""
-        self._followed.pop(resource)()
-        self.informers.pop(resource).replace((), 0)
+        """For a resource that is no longer served. The informer keeps what it last saw."""
+        self.informers.pop(resource, None)
+        if stop := self._followed.pop(resource, None):
+            stop()
 
     def remember(self, name: str, fresh: Callable[[], T]) -> T:
         if name not in self._memories:
@@ -67,7 +68,7 @@ class Runner:
     async def fill_informers(self) -> None:
         async with self._following:
             for resource, informer in list(self.informers.items()):
-                if resource not in self._followed:
+                if resource not in self._followed and resource in self.informers:
                     self._followed[resource] = await self.client.follow(resource, informer)
 
     async def start(self, *, settled: bool = False) -> None:

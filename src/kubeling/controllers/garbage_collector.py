@@ -2,7 +2,7 @@
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event
-from kubeling.client.plan import NOTHING_TO_DO, Confirm, Delete, Plan, Step, Together, Update
+from kubeling.client.plan import NOTHING_TO_DO, Confirm, Delete, Patch, Plan, Step, Together
 from kubeling.client.runner import Runner
 from kubeling.controllers.inventory import Inventory
 from kubeling.controllers.ownership import without_owners
@@ -15,7 +15,6 @@ from kubeling.model.objects import (
     namespace_of,
     owners_of,
     uid_of,
-    with_metadata,
 )
 from kubeling.model.resources import Resource
 
@@ -30,14 +29,18 @@ class GarbageCollector(Controller[_Item]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._dependents: dict[str, set[_Item]] = {}
-        self._inventory = Inventory(runner, self._on_change)
+        self._strays: dict[_Item, None] = {}
+        """Those with an owner of a kind that is not served."""
+        self._seen_to_go: set[str] = runner.remember(f"{self.name}/deleted-owners", set)
+        """Owners that still have dependents. Their kind may have gone with them."""
+        self._inventory = Inventory(runner, self._on_change, self._wake_strays)
 
     def plan(self, key: _Item, now: float) -> Plan:
         resource, obj = key[0], self._find(key)
         if obj is None:
             return NOTHING_TO_DO
         if _waits_for(obj, _ORPHAN):
-            freed = [Update(r, without_owners(d, {uid_of(obj)})) for r, d in self._owned_by(obj)]
+            freed = [_disowned(r, d, {uid_of(obj)}) for r, d in self._owned_by(obj)]
             return Plan([Together(freed), _finalized(resource, obj, _ORPHAN)])
         if _waits_for(obj, _FOREGROUND):
             return Plan([] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)])
@@ -50,7 +53,8 @@ class GarbageCollector(Controller[_Item]):
         for reference in owners_of(obj):
             owners = self._inventory.of_kind(reference["apiVersion"], reference["kind"])
             if owners is None:
-                continue  # of a kind that is not served, so nobody can tell that it is gone
+                absent |= self._seen_to_go & {reference["uid"]}
+                continue
             if owners.resource.namespaced and not resource.namespaced:
                 message = f"ownerRef {reference['kind']}/{reference['name']} is namespaced"
                 return [Event(obj, "OwnerRefInvalidNamespace", message, warning=True)]
@@ -63,8 +67,8 @@ class GarbageCollector(Controller[_Item]):
                 waiting.add(reference["uid"])
         if not absent and not waiting:
             return []
-        if owners_of(remaining := without_owners(obj, absent | waiting)):
-            return [*checks, Update(resource, remaining)]
+        if owners_of(without_owners(obj, absent | waiting)):
+            return [*checks, _disowned(resource, obj, absent | waiting)]
         # The version is a precondition, since an object that was just adopted must be spared.
         exactly = {"uid": uid_of(obj), "resourceVersion": obj["metadata"]["resourceVersion"]}
         policy = "Foreground" if waiting and uid_of(obj) in self._dependents else _own_policy(obj)
@@ -102,6 +106,10 @@ class GarbageCollector(Controller[_Item]):
         before, after = owners_of(old) if old else [], owners_of(new) if new else []
         if before != after:
             self._relink(item, before, after)
+        if resource not in self._inventory.informers:
+            return  # it is no longer served in this version, which does not mean that it is gone
+        if not new and uid_of(obj) in self._dependents:
+            self._seen_to_go.add(uid_of(obj))
         if before != after or is_terminating(obj):
             self._wake_waiting_owners(obj, before)
         if new and ((after and before != after) or is_terminating(new)):
@@ -116,8 +124,16 @@ class GarbageCollector(Controller[_Item]):
             dependents.discard(item)
             if not dependents:
                 self._dependents.pop(reference["uid"], None)
+                self._seen_to_go.discard(reference["uid"])
+        self._strays.pop(item, None)
         for reference in after:
             self._dependents.setdefault(reference["uid"], set()).add(item)
+            if not self._inventory.of_kind(reference["apiVersion"], reference["kind"]):
+                self._strays[item] = None
+
+    def _wake_strays(self) -> None:
+        for item in sorted(self._strays):
+            self.queue.add(item)
 
     def _wake_waiting_owners(self, dependent: Object, references: list[Object]) -> None:
         for reference in references:
@@ -146,9 +162,13 @@ def _own_policy(obj: Object) -> str:
     return "Foreground" if _FOREGROUND in finalizers else "Background"
 
 
-def _finalized(resource: Resource, obj: Object, finalizer: str) -> Update:
+def _finalized(resource: Resource, obj: Object, finalizer: str) -> Patch:
     others = [name for name in finalizers_of(obj) if name != finalizer]
-    return Update(resource, with_metadata(obj, finalizers=others or None))
+    return Patch(resource, obj, {"finalizers": others or None})
+
+
+def _disowned(resource: Resource, obj: Object, uids: set[str]) -> Patch:
+    return Patch(resource, obj, {"ownerReferences": owners_of(without_owners(obj, uids)) or None})
 
 
 def _confirm_absent(resource: Resource, namespace: str, reference: Object) -> Confirm:

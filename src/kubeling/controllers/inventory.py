@@ -5,18 +5,31 @@ from functools import partial
 
 from kubeling.client.informer import Informer
 from kubeling.client.runner import Runner
-from kubeling.model.objects import Object
-from kubeling.model.resources import Resource
+from kubeling.model.conditions import condition_holds
+from kubeling.model.errors import NotFound
+from kubeling.model.objects import Object, name_of
+from kubeling.model.resources import CRDS, Resource
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
 
+_DISCOVERY_LAG = 1.0
+
 
 class Inventory:
-    def __init__(self, runner: Runner, listener: Listener) -> None:
+    """When a resource stops being served, it leaves `informers`, and then the listener hears of
+    each of its objects as if that were deleted. `on_refresh` follows each change to `informers`."""
+
+    def __init__(
+        self, runner: Runner, listener: Listener, on_refresh: Callable[[], None] = lambda: None
+    ) -> None:
         self.informers: dict[Resource, Informer] = {}
         self._runner = runner
         self._listener = listener
+        self._on_refresh = on_refresh
         self._by_kind: dict[tuple[str, str], Informer] = {}
+        queue = runner.queue(f"inventory-{len(runner.queues)}", self._follow_definitions)
+        self._definitions = runner.informer(CRDS)
+        self._definitions.on_change(lambda *_: queue.add(""))
         runner.before_start(self.refresh)
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
@@ -24,10 +37,34 @@ class Inventory:
         return self._by_kind.get((api_version.rpartition("/")[0], kind))
 
     async def refresh(self) -> None:
-        served = await self._runner.client.resources()
-        new = {r: self._runner.informer(r) for r in served if r not in self.informers}
-        await self._runner.fill_informers()
-        self.informers |= new
-        self._by_kind = {(r.group, r.kind): informer for r, informer in self.informers.items()}
-        for resource, informer in new.items():
-            informer.on_change(partial(self._listener, resource))
+        runner = self._runner
+        served = {r: runner.informer(r) for r in await runner.client.resources()}
+        for resource in self.informers.keys() - served.keys():
+            runner.drop_informer(resource)
+        try:
+            await runner.fill_informers()
+        except NotFound:  # one went between the two calls, and must not hold up the next attempt
+            for resource in served.keys() - set(await runner.client.resources()):
+                runner.drop_informer(resource)
+            raise
+        before, self.informers = self.informers, served
+        self._by_kind = {(r.group, r.kind): informer for r, informer in served.items()}
+        for resource, informer in before.items():
+            for obj in informer.all() if served.get(resource) is not informer else ():
+                self._listener(resource, obj, None)
+        added = [r for r, informer in served.items() if before.get(r) is not informer]
+        for resource in added:
+            served[resource].on_change(partial(self._listener, resource))
+        if served != before:
+            self._on_refresh()
+
+    async def _follow_definitions(self, _: str) -> float | None:
+        await self.refresh()
+        followed = {resource.qualified for resource in self.informers}
+        lagging = any(_is_served(d) and name_of(d) not in followed for d in self._definitions.all())
+        return self._runner.clock.now() + _DISCOVERY_LAG if lagging else None
+
+
+def _is_served(definition: Object) -> bool:
+    versions = definition["spec"]["versions"]
+    return condition_holds(definition, "Established") and any(each["served"] for each in versions)

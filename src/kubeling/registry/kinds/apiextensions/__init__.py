@@ -1,5 +1,5 @@
 """The kinds of the apiextensions.k8s.io group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.apiextensions.definition import DEFINITION
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (DEFINITION,)

@@ -1,0 +1,47 @@
+"""A walk over a value beside its schema and, on an update, beside what it was before."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kubeling.model.objects import same
+from kubeling.registry.custom.schema import Schema
+
+NO_COUNTERPART: Any = object()
+"""Stands for the old value of what is new, or is in a list whose items have no identity."""
+
+
+class Place(NamedTuple):
+    schema: Schema
+    value: Any
+    old: Any = NO_COUNTERPART
+    path: str = ""
+
+    def under(self, name: str) -> str:
+        return f"{self.path}.{name}" if self.path else name
+
+    def children(self, *, brackets: bool = True) -> "Iterator[Place]":
+        """Those that have a schema. `brackets` says how a path names the entry of a map."""
+        schema, value, old, path = self
+        if isinstance(value, dict):
+            before = old if isinstance(old, dict) else {}
+            for name, given in value.items():
+                if child := schema.field(name):
+                    entry = brackets and child is schema.additional
+                    below = f"{path}[{name}]" if entry else self.under(name)
+                    yield Place(child, given, before.get(name, NO_COUNTERPART), below)
+        elif isinstance(value, list) and schema.items:
+            correlated = schema.list_type == "map" and isinstance(old, list)
+            earlier = {schema.identity(item): item for item in old} if correlated else None
+            for index, item in enumerate(value):
+                was = (
+                    earlier.get(schema.identity(item), NO_COUNTERPART)
+                    if earlier
+                    else NO_COUNTERPART
+                )
+                yield Place(schema.items, item, was, f"{path}[{index}]")
+
+    @property
+    def unchanged(self) -> bool:
+        """Whether an update leaves it as it was, but for the order of map lists. What is wrong
+        with such a value is forgiven, so that a schema can be tightened under existing objects."""
+        return self.old is not NO_COUNTERPART and same(self.value, self.old)

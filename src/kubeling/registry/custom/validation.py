@@ -1,0 +1,123 @@
+"""All that a schema asks of a custom object, in the order in which Kubernetes asks it."""
+
+from collections.abc import Iterable, Iterator
+
+from kubeling.model import names, problems
+from kubeling.model.objects import canonical
+from kubeling.model.problems import Problem
+from kubeling.registry.checks import Field
+from kubeling.registry.custom.place import NO_COUNTERPART, Place
+from kubeling.registry.custom.schema import Schema
+from kubeling.registry.custom.values import value_problems
+from kubeling.registry.metadata_checks import check_metadata
+
+# Rules take types and sizes for granted: their cost was estimated from them.
+_UNFIT_FOR_RULES = {
+    "FieldValueNotSupported",
+    "FieldValueRequired",
+    "FieldValueTooLong",
+    "FieldValueTooMany",
+    "FieldValueTypeInvalid",
+}
+_RULES_SKIPPED = (
+    "some validation rules were not checked because the object was invalid; "
+    "correct the existing errors to complete validation"
+)
+dns_1035_label = names.pattern_rule(
+    "[a-z]([-a-z0-9]*[a-z0-9])?",
+    63,
+    "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an "
+    "alphabetic character, and end with an alphanumeric character",
+    "my-name",
+    "abc-123",
+)
+
+
+def check_object(schema: Schema, root: Field) -> None:
+    place = _place_of(schema, root)
+    root.found += located("", value_problems(place))
+    root.found += embedded_problems(place)
+    _check_lists_and_rules(place, root.found)
+
+
+def check_status(schema: Schema, root: Field) -> None:
+    place = _place_of(schema, root)
+    for child in place.children():
+        if child.path == "status":
+            root.found += located("status", value_problems(child._replace(path="")))
+    _check_lists_and_rules(place, root.found)
+
+
+def located(path: str, found: Iterable[Problem]) -> list[Problem]:
+    """The problems of a walk that started at this path. Go prints an empty one as `<nil>`."""
+    return [
+        each._replace(path=".".join(filter(None, (path, each.path))) or "<nil>") for each in found
+    ]
+
+
+def _place_of(schema: Schema, root: Field) -> Place:
+    return Place(schema, root.value, root.old if root.updating else NO_COUNTERPART)
+
+
+def _check_lists_and_rules(place: Place, found: list[Problem]) -> None:
+    repeats = list(_repeats(place))
+    if repeats and not any(_repeats(Place(place.schema, place.old))):
+        found += repeats
+    if not place.schema.has_rules:
+        return
+    if any(problem.reason in _UNFIT_FOR_RULES for problem in found):
+        found.append(problems.invalid("<nil>", None, _RULES_SKIPPED))
+    else:
+        from kubeling.registry.custom.rules import rule_problems
+
+        found += located("", rule_problems(place))
+
+
+def _repeats(place: Place) -> Iterator[Problem]:
+    schema, value = place.schema, place.value
+    if not schema.has_unique_lists or value is place.old:
+        return
+    if schema.list_type != "atomic" and isinstance(value, list):
+        counts: dict[bytes, int] = {}
+        for index, item in enumerate(value):
+            path = f"{place.path}[{index}]"
+            if schema.list_type == "map":
+                if item is not None and not isinstance(item, dict):
+                    yield problems.invalid(
+                        path, item, "must be an object for an array of list-type map"
+                    )
+                    return
+                item = {key: item[key] for key in schema.list_keys if item and key in item}
+            count = counts[canonical(item)] = counts.get(canonical(item), 0) + 1
+            if count == 2:
+                yield problems.duplicate(path, item)
+    for child in place.children():
+        yield from _repeats(child)
+
+
+def embedded_problems(place: Place) -> list[Problem]:
+    if not place.schema.has_embedded:
+        return []
+    found: list[Problem] = []
+    if place.schema.embedded and isinstance(place.value, dict):
+        _check_embedded(Field(place.value, found=found, step=place.path))
+    return found + [problem for child in place.children() for problem in embedded_problems(child)]
+
+
+def _check_embedded(resource: Field) -> None:
+    for name in ("apiVersion", "kind"):
+        if resource[name].value is None:
+            resource[name].missing("must not be empty")
+        elif not resource[name]:
+            resource[name].invalid("must not be empty")
+    if (version := resource["apiVersion"]) and version.value.count("/") > 1:
+        version.invalid(f"unexpected GroupVersion string: {version.value}")
+    resource["kind"].matches(kind_name)
+    if meta := resource["metadata"]:
+        # It may be a template, which has no name yet.
+        check_metadata(meta.holding({"name": "x"} | meta.value), names.path_segment, built_in=False)
+
+
+def kind_name(text: str) -> list[str]:
+    complaints = ",".join(dns_1035_label(text.lower()))
+    return [f"may have mixed case, but should otherwise match: {complaints}"] if complaints else []

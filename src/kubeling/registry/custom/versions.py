@@ -1,0 +1,53 @@
+"""All versions of one custom resource, and the way from the stored one to each and back."""
+
+from kubeling.model.errors import ApiError
+from kubeling.model.objects import Object, revision_of
+from kubeling.model.schema.decoding import DecodeError
+from kubeling.registry.custom.coercion import prune, with_defaults
+from kubeling.registry.custom.conversion import convert_by_webhook
+from kubeling.registry.custom.schema import Schema
+from kubeling.registry.kinds.apiextensions.definition import storage_version
+from kubeling.registry.registry import Registry
+
+
+class Versions:
+    def __init__(self, registry: Registry, definition: Object) -> None:
+        spec = definition["spec"]
+        self.schemas = {
+            f"{spec['group']}/{each['name']}": Schema(each["schema"]["openAPIV3Schema"], root=True)
+            for each in spec["versions"]
+        }
+        self.stored = f"{spec['group']}/{storage_version(definition)}"
+        self._registry = registry
+        self._webhook = spec["conversion"].get("webhook")
+        self._defined_at = revision_of(definition)
+
+    def refreshed(self, stored: Object) -> Object:
+        """The object with the fields and defaults that its version has now."""
+        schema = self.schemas.get(stored["apiVersion"])
+        if schema is None:
+            raise ApiError(
+                f"request to convert CR from an invalid group/version: {stored['apiVersion']}"
+            )
+        if int(stored["metadata"].get("resourceVersion", 0)) < self._defined_at:
+            stored = _pruned(schema, stored)
+        defaulted: Object = with_defaults(schema, stored)
+        return defaulted
+
+    async def convert(self, objects: list[Object], api_version: str) -> list[Object]:
+        others = [obj for obj in objects if obj["apiVersion"] != api_version]
+        if not others:
+            return objects
+        if self._webhook:
+            others = await convert_by_webhook(self._registry, self._webhook, others, api_version)
+        schema = self.schemas[api_version]
+        converted = (_pruned(schema, obj | {"apiVersion": api_version}) for obj in others)
+        return [obj if obj["apiVersion"] == api_version else next(converted) for obj in objects]
+
+
+def _pruned(schema: Schema, obj: Object) -> Object:
+    try:
+        pruned: Object = prune(schema, obj)[0]
+    except DecodeError:
+        return obj  # a schema that came later must not make an object unreadable
+    return pruned
