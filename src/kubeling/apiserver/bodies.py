@@ -14,13 +14,16 @@ JSON, YAML = "application/json", "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 
+def media_type(http: HttpRequest) -> str:
+    return http.header("content-type").partition(";")[0].strip().lower()
+
+
 def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") -> str:
-    given = http.header("content-type").partition(";")[0].strip().lower() or default
+    given = media_type(http) or default
     if given not in accepted:
         raise UnsupportedMediaType(
             "the body of the request was in an unknown format - accepted media types include: "
-            + ", ".join(accepted),
-            {},
+            + ", ".join(accepted)
         )
     return given
 
@@ -28,7 +31,18 @@ def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") 
 def parse_object(http: HttpRequest, protobuf_type: Type | None) -> tuple[Any, list[str]]:
     """Returns the value, and the paths that the body gave twice."""
     media = content_type(http, (JSON, YAML, PROTOBUF) if protobuf_type else (JSON, YAML), JSON)
-    value, duplicates = parse_body(http.body, media, protobuf_type)
+    return _shared(*parse_body(http.body, media, protobuf_type))
+
+
+def parse_configuration(body: bytes) -> tuple[Any, list[str]]:
+    """What is applied is YAML by name, but nearly always JSON, which is far quicker to read."""
+    try:
+        return _shared(*parse_json(body))
+    except ValueError:
+        return _shared(*parse_body(body, YAML))
+
+
+def _shared(value: Any, duplicates: list[str]) -> tuple[Any, list[str]]:
     return share_parts(value) if isinstance(value, dict) else value, duplicates
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from kubeling.apiserver.traffic import Traffic
 from kubeling.client.node_agent import NodeAgent
 from kubeling.model.errors import BadRequest
 from kubeling.registry.authorization.access import Access
@@ -17,6 +18,7 @@ AgentFinder = Callable[[str], NodeAgent | None]
 class Call:
     registry: Registry
     find_agent: AgentFinder
+    traffic: Traffic
     http: HttpRequest
     access: Access
     tail: list[str]

@@ -2,21 +2,23 @@
 
 from typing import Any
 
-from kubeling.apiserver.bodies import parse_object
+from kubeling.apiserver.bodies import media_type, parse_object
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.routes import is_set
+from kubeling.apiserver.routes import is_set, optional_flag
 from kubeling.model import errors
 from kubeling.model.objects import filled
+from kubeling.model.patch import PatchType
 from kubeling.model.schema.catalog import type_named
 from kubeling.registry.checks import Field
-from kubeling.registry.reading import ListOptions
+from kubeling.registry.list_options import ListOptions
 from kubeling.registry.request import Request
 
 _LONGEST_MANAGER = 128
 
 
 def list_options(call: Call) -> ListOptions:
-    parameter = call.http.parameter
+    http, parameter = call.http, call.http.parameter
+    call.number("timeoutSeconds")  # only a watch has use for it, but all refuse a bad one
     return ListOptions(
         labels=parameter("labelSelector"),
         fields=parameter("fieldSelector"),
@@ -24,6 +26,8 @@ def list_options(call: Call) -> ListOptions:
         match=parameter("resourceVersionMatch"),
         limit=call.number("limit") or 0,
         continue_token=parameter("continue"),
+        initial_events=optional_flag(http, "sendInitialEvents"),
+        bookmarks=is_set(http, "allowWatchBookmarks"),
     )
 
 
@@ -31,6 +35,11 @@ def read_write_options(call: Call, request: Request) -> None:
     http = call.http
     given = {name: http.parameter(name) for name in ("fieldManager", "fieldValidation")}
     options = Field(given | {"dryRun": http.query.get("dryRun")})
+    if call.access.verb == "patch":
+        if media_type(http) == PatchType.APPLY:
+            options["fieldManager"].required("is required for apply patch")
+        elif "force" in http.query:
+            options["force"].forbidden("may not be specified for non-apply patch")
     options["fieldManager"].max_bytes(_LONGEST_MANAGER)
     if not given["fieldManager"].isprintable():
         options["fieldManager"].invalid("invalid character, must be printable")
@@ -39,7 +48,7 @@ def read_write_options(call: Call, request: Request) -> None:
         options["dryRun"].unsupported("All")
     if options.found:
         raise errors.invalid_options(f"{call.access.verb.title()}Options", *options.found)
-    agent = http.header("user-agent").partition("/")[0]
+    agent = "".join(filter(str.isprintable, http.header("user-agent").partition("/")[0]))
     request.manager = given["fieldManager"] or agent[:_LONGEST_MANAGER]
     request.field_validation = given["fieldValidation"] or "Warn"
     request.dry_run = bool(options["dryRun"])
@@ -50,11 +59,10 @@ def delete_options(call: Call) -> Any:
     http = call.http
     if http.body:
         return parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
-    orphan = is_set(http, "orphanDependents") if "orphanDependents" in http.query else None
     return filled(
         {},
         gracePeriodSeconds=call.number("gracePeriodSeconds"),
         propagationPolicy=http.parameter("propagationPolicy") or None,
-        orphanDependents=orphan,
+        orphanDependents=optional_flag(http, "orphanDependents"),
         dryRun=http.query.get("dryRun"),
     )

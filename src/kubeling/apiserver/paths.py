@@ -1,37 +1,88 @@
-"""The paths that name no resource: health, version, discovery and OpenAPI."""
+"""The paths that name no resource: health, version, metrics, discovery and OpenAPI.
+
+Most servers are asked for only some of them, so the larger modules are imported on first use.
+"""
 
 import platform
 
+import msgspec
+
+from kubeling.apiserver.aggregated_discovery import serve_aggregated, wants_aggregated
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.discovery import discovery_document
-from kubeling.apiserver.openapi import openapi_document
-from kubeling.apiserver.replies import negotiate, reply, text_reply
+from kubeling.apiserver.discovery import discovery_document, served_versions
+from kubeling.apiserver.health import PROBES, checks_of, serve_health
+from kubeling.apiserver.replies import negotiate, page_not_found, reply
 from kubeling.model import errors
 from kubeling.model.machine import architecture, operating_system
 from kubeling.model.objects import Object
+from kubeling.model.resources import group_version_path
 from kubeling.model.version import GIT_VERSION, MAJOR, MINOR
+from kubeling.registry.authentication.discovery import OPENID_PATHS, openid_document
+from kubeling.registry.registry import Registry
 from kubeling.transport.messages import HttpResponse
+
+_FIXED_PATHS = ("/api", "/apis", "/metrics", "/openapi/v2", "/openapi/v3", "/version")
 
 
 async def serve_path(call: Call) -> HttpResponse:
-    kinds, parts = call.registry.kinds, call.access.path.strip("/").split("/")
-    document: Object | None
-    match parts:
-        case ["healthz" | "livez" | "readyz"]:
-            return text_reply("ok")
-        case ["version"]:
-            document = _version()
-        case ["api" | "apis", *_]:
-            document = discovery_document(kinds, parts, call.http.header("host"))
-        case ["openapi", "v3", *rest]:
-            document = openapi_document(kinds, rest)
-        case _:
-            return text_reply("404 page not found\n", 404)
-    if document is None:
-        raise errors.no_such_path()
-    if call.access.verb not in ("get", "head"):
+    path = call.access.path.rstrip("/")
+    parts = path.split("/")[1:]
+    if parts and parts[0] in PROBES:
+        return await serve_health(call, parts[0], "/".join(parts[1:]))
+    response = _openid(call, path) if path in OPENID_PATHS else _document(call, parts)
+    if response.status != 404 and call.access.verb not in ("get", "head"):
         raise errors.method_not_allowed()
-    return reply(document, media=negotiate(call.http.header("accept")).media)
+    return response
+
+
+def is_unknown_group(registry: Registry, group: str) -> bool:
+    return all(version.group != group for version in served_versions(registry))
+
+
+def _document(call: Call, parts: list[str]) -> HttpResponse:
+    match parts:
+        case []:
+            return reply(call.http, {"paths": _index(call.registry)})
+        case ["version"]:
+            return reply(call.http, _version())
+        case ["metrics"]:
+            from kubeling.apiserver.metrics import serve_metrics
+
+            return serve_metrics(call)
+        case ["openapi", *rest]:
+            from kubeling.apiserver.openapi.serving import serve_openapi
+
+            return serve_openapi(call, rest)
+        case ["api" | "apis" as root] if wants_aggregated(call.http):
+            return serve_aggregated(call, core=root == "api")
+        case ["api" | "apis", *_]:
+            return _discovery(call, parts)
+    return page_not_found()
+
+
+def _discovery(call: Call, parts: list[str]) -> HttpResponse:
+    if document := discovery_document(call.registry, parts):
+        negotiate(call.http.header("accept"), transforms=False)
+        return reply(call.http, document)
+    if parts[0] == "apis" and is_unknown_group(call.registry, parts[1]):
+        return page_not_found()
+    raise errors.no_such_path()
+
+
+def _openid(call: Call, path: str) -> HttpResponse:
+    document, media = openid_document(call.registry, path)
+    caching = ("Cache-Control", "public, max-age=3600")
+    return HttpResponse(200, msgspec.json.encode(document), media, [caching])
+
+
+def _index(registry: Registry) -> list[str]:
+    paths = {*_FIXED_PATHS, *OPENID_PATHS}
+    for version in served_versions(registry):
+        path = group_version_path(version.api_version)
+        paths |= {path, path.rpartition("/")[0]}
+    for probe in PROBES:
+        paths |= {f"/{probe}", *(f"/{probe}/{name}" for name in checks_of(probe))}
+    return sorted(paths)
 
 
 def _version() -> Object:

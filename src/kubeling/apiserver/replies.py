@@ -7,30 +7,32 @@ import msgspec
 
 from kubeling.apiserver.bodies import JSON, YAML
 from kubeling.model.errors import ApiError, NotAcceptable
-from kubeling.transport.messages import HttpResponse
+from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _META_VERSIONS = ("v1", "v1beta1")
+_TRANSFORMATIONS = ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
+_READ_BY_PEOPLE = ("curl", "Wget", "Mozilla")
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 
 
 class Form(NamedTuple):
     media: str = JSON
     as_kind: str = ""
-    """`Table`, or empty for the object itself."""
+    """One of the transformations, or empty for the object itself."""
     as_version: str = ""
 
 
 @lru_cache(maxsize=64)
-def negotiate(accept: str) -> Form:
+def negotiate(accept: str, *, transforms: bool = True) -> Form:
     for media, parameters in media_ranges(accept):
-        media = JSON if media in ("*/*", "application/*") else media
         if media not in (JSON, YAML):
             continue
         if "as" not in parameters:
             return Form(media)
         known = parameters.get("g") == "meta.k8s.io" and parameters.get("v") in _META_VERSIONS
-        if known and parameters["as"] == "Table":
+        if transforms and known and parameters["as"] in _TRANSFORMATIONS:
             return Form(media, parameters["as"], f"meta.k8s.io/{parameters['v']}")
-    raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}", {})
+    raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}")
 
 
 def media_ranges(accept: str) -> list[tuple[str, dict[str, str]]]:
@@ -38,24 +40,45 @@ def media_ranges(accept: str) -> list[tuple[str, dict[str, str]]]:
     ranges = []
     for clause in (accept or "*/*").split(","):
         media, *parameters = (part.strip() for part in clause.split(";"))
+        media = JSON if media in ("*/*", "application/*") else media
         ranges.append((media, {k: v for k, _, v in (p.partition("=") for p in parameters)}))
-    return sorted(ranges, key=lambda each: each[1].get("q", "1"), reverse=True)
+    return sorted(ranges, key=lambda each: -_quality(each[1]))
 
 
-def reply(value: Any, status: int = 200, media: str = JSON) -> HttpResponse:
-    if media == YAML:
+def _quality(parameters: dict[str, str]) -> float:
+    try:
+        return float(parameters.get("q", 1))
+    except ValueError:
+        return 0
+
+
+def reply(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
+    """In JSON, unless the client would rather have YAML."""
+    if YAML in (accept := http.header("accept")) and _media(accept) == YAML:
         from kubeling.model.encoding.yaml_text import write_yaml
 
         return HttpResponse(status, write_yaml(value).encode(), YAML)
-    return HttpResponse(status, msgspec.json.encode(value) + b"\n")
+    body, pretty = msgspec.json.encode(value), http.parameter("pretty")
+    if pretty in _TRUE or (not pretty and http.header("user-agent").startswith(_READ_BY_PEOPLE)):
+        return HttpResponse(status, msgspec.json.format(body, indent=2))
+    return HttpResponse(status, body + b"\n")
+
+
+def _media(accept: str) -> str:
+    return next((media for media, _ in media_ranges(accept) if media in (JSON, YAML)), JSON)
 
 
 def text_reply(text: str, status: int = 200) -> HttpResponse:
     return HttpResponse(status, text.encode(), "text/plain; charset=utf-8")
 
 
-def refusal(error: ApiError) -> HttpResponse:
-    response = reply(error.status, error.code)
+def page_not_found() -> HttpResponse:
+    """For a path that nothing has a claim to. Clients tell it from a missing object."""
+    return text_reply("404 page not found\n", 404)
+
+
+def refusal(http: HttpRequest, error: ApiError) -> HttpResponse:
+    response = reply(http, error.status, error.code)
     if seconds := (error.details or {}).get("retryAfterSeconds"):
         response.headers.append(("Retry-After", str(seconds)))
     return response

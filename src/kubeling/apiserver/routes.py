@@ -7,6 +7,9 @@ from kubeling.model.users import User
 from kubeling.registry.authorization.access import Access
 from kubeling.transport.messages import HttpRequest
 
+TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
+"""How a browser, which cannot set headers on a WebSocket, sends its token."""
+
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update"}
 _VERBS |= {"PATCH": "patch", "DELETE": "delete"}
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
@@ -16,10 +19,18 @@ def is_set(http: HttpRequest, flag: str) -> bool:
     return flag in http.query and http.parameter(flag).lower() not in ("0", "false")
 
 
+def optional_flag(http: HttpRequest, flag: str) -> bool | None:
+    return is_set(http, flag) if flag in http.query else None
+
+
+def api_version_of(access: Access) -> str:
+    return f"{access.group}/{access.version}".removeprefix("/")
+
+
 def parse_route(http: HttpRequest, user: User) -> tuple[Access, list[str]]:
     """Also returns the segments that follow the subresource, which only a proxy has use for."""
     path = unquote(http.path)
-    parts = path.strip("/").split("/")
+    parts = path.removeprefix("/").rstrip("/").split("/")
     if parts[0] == "api":
         parts.insert(1, "")
     if parts[0] not in ("api", "apis") or len(parts) < 4:

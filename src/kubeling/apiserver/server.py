@@ -1,13 +1,20 @@
-"""The way of every request: authenticate, route, authorize, serve."""
+"""The way of every request: authenticate, route, authorize, wait for a seat, serve, count."""
 
+import asyncio
 import logging
+import time
 from http import HTTPStatus
 
+import msgspec
+
+from kubeling.apiserver import limits
 from kubeling.apiserver.authentication import authenticate
 from kubeling.apiserver.call import AgentFinder, Call
-from kubeling.apiserver.paths import serve_path
-from kubeling.apiserver.replies import refusal, warning_header
-from kubeling.apiserver.routes import parse_route
+from kubeling.apiserver.paths import is_unknown_group, serve_path
+from kubeling.apiserver.proxying import delegate_for, serve_delegated
+from kubeling.apiserver.replies import page_not_found, refusal, warning_header
+from kubeling.apiserver.routes import api_version_of, parse_route
+from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.apiserver.verbs import serve_resource
 from kubeling.model.errors import ApiError, internal_error
 from kubeling.registry.authorization.authorizer import authorize
@@ -16,6 +23,10 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
 _MOST_WARNINGS = 100
+_REASONS = {
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
+    HTTPStatus.REQUEST_TIMEOUT.value: "Timeout",
+}
 _log = logging.getLogger(__name__)
 
 
@@ -24,30 +35,63 @@ class ApiServer(HttpServer):
         super().__init__(self._handle, _refuse_unparsed)
         self._registry = registry
         self._find_agent = find_agent
+        self._traffic = Traffic()
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:
-        warnings: list[str] = []
+        began, call = time.perf_counter(), None
         try:
             with self._registry.clock.activity:
-                response = await self._serve(http, warnings)
+                access, tail = parse_route(http, await authenticate(self._registry, http))
+                call = Call(self._registry, self._find_agent, self._traffic, http, access, tail)
+                authorize(self._registry, access)
+                response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
         except ApiError as error:
-            response = refusal(error)
+            response = refusal(http, error)
         except Exception as error:
             _log.exception("failed to serve %s %r", http.method, http.path)
-            response = refusal(internal_error(f"{type(error).__name__}: {error}"))
-        response.headers.append(("Cache-Control", "no-cache, private"))
-        response.headers += map(warning_header, list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
-        return response
+            response = refusal(http, internal_error(f"{type(error).__name__}: {error}"))
+        labels = labels_for(self._registry.kinds, http, call.access if call else None)
+        self._traffic.record(labels, response.status, time.perf_counter() - began)
+        if not isinstance(response.body, bytes):
+            response.body = self._traffic.counted(labels, response.body)
+        return _finished(response, call.warnings if call else [])
 
-    async def _serve(self, http: HttpRequest, warnings: list[str]) -> HttpResponse:
-        access, tail = parse_route(http, await authenticate(self._registry, http))
-        authorize(self._registry, access)
-        call = Call(self._registry, self._find_agent, http, access, tail, warnings)
-        return await (serve_resource(call) if access.resource else serve_path(call))
+
+async def _limited(call: Call) -> HttpResponse:
+    # At the deadline the client is told, but the work goes on: a write must not stop halfway.
+    deadline = asyncio.get_running_loop().call_later(
+        limits.seconds_allowed(call.http), _time_out, call.http
+    )
+    try:
+        async with call.traffic.seats_for(call.http):
+            return await _serve(call)
+    finally:
+        deadline.cancel()
+
+
+def _time_out(http: HttpRequest) -> None:
+    http.peer.answer_early(refusal(http, limits.timed_out()))
+
+
+async def _serve(call: Call) -> HttpResponse:
+    registry, access = call.registry, call.access
+    if delegate := delegate_for(call):
+        return await serve_delegated(call, delegate)
+    if not access.resource:
+        return await serve_path(call)
+    served = registry.kinds.get(api_version_of(access), access.resource)
+    if not served and is_unknown_group(registry, access.group):
+        return page_not_found()
+    return await serve_resource(call)
+
+
+def _finished(response: HttpResponse, warnings: list[str]) -> HttpResponse:
+    if all(name != "Cache-Control" for name, _ in response.headers):
+        response.headers.append(("Cache-Control", "no-cache, private"))
+    response.headers += map(warning_header, list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
+    return response
 
 
 def _refuse_unparsed(code: int, why: str) -> HttpResponse:
-    reason = (
-        "RequestEntityTooLarge" if code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE else "BadRequest"
-    )
-    return refusal(ApiError.from_status({"code": code, "reason": reason, "message": why}))
+    status = {"code": code, "reason": _REASONS.get(code, "BadRequest"), "message": why}
+    return HttpResponse(code, msgspec.json.encode(ApiError.from_status(status).status))

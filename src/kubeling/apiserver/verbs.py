@@ -1,19 +1,28 @@
 """Turns a call on a resource into a call on the registry, and the result into a reply."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from kubeling.apiserver import options
-from kubeling.apiserver.bodies import JSON, content_type, parse_body, parse_object
+from kubeling.apiserver.bodies import (
+    JSON,
+    content_type,
+    parse_body,
+    parse_configuration,
+    parse_object,
+)
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.logs import serve_log
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply
+from kubeling.apiserver.routes import api_version_of, is_set
 from kubeling.apiserver.watches import serve_watch
 from kubeling.model import errors, names
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, dig, finalizers_of
 from kubeling.model.patch import PatchType
-from kubeling.registry import deleting, patching, reading, writing
+from kubeling.registry import applying, deleting, patching, reading, writing
+from kubeling.registry.authorization.authorizer import authorize
 from kubeling.registry.kind import Connection, Kind
 from kubeling.registry.request import Request
 from kubeling.transport.messages import HttpResponse
@@ -37,7 +46,7 @@ async def serve_resource(call: Call) -> HttpResponse:
     if access.verb in ("create", "update", "patch"):
         options.read_write_options(call, request)
     result, status = await _VERBS[access.verb](call, request, presenter)
-    return reply(result, status, presenter.form.media)
+    return reply(call.http, result, status)
 
 
 async def _connect(call: Call, request: Request) -> HttpResponse:
@@ -53,8 +62,7 @@ async def _connect(call: Call, request: Request) -> HttpResponse:
 def _request(call: Call) -> Request:
     """Refuses a URL, or a method on it, that the kind does not serve."""
     access = call.access
-    api_version = f"{access.group}/{access.version}".removeprefix("/")
-    kind = call.registry.kinds.find(api_version, access.resource)
+    kind = call.registry.kinds.find(api_version_of(access), access.resource)
     is_namespace = (access.group, access.resource) == ("", "namespaces")
     namespace = "" if is_namespace else access.namespace
     subresource = kind.subresource.get(access.subresource)
@@ -90,8 +98,9 @@ def _body(call: Call, request: Request) -> Any:
 
 
 async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    reading.parse_revision(call.registry, call.http.parameter("resourceVersion"))
-    return presenter.one(await reading.get(call.registry, request)), 200
+    obj = await reading.get(call.registry, request)
+    reading.reached(call.registry, reading.parse_revision(call.http.parameter("resourceVersion")))
+    return presenter.one(obj), 200
 
 
 async def _list(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
@@ -104,19 +113,40 @@ async def _create(call: Call, request: Request, presenter: Presenter) -> tuple[O
 
 
 async def _update(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    if request.kind.creates_on_update:
+        await _authorize_creation(call, request)
     obj, created = await writing.update(call.registry, request, _body(call, request))
     return presenter.one(obj), 201 if created else 200
 
 
 async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     patch_type = PatchType(content_type(call.http, patching.patch_types(request.kind)))
+    if patch_type is PatchType.APPLY:
+        return await _apply(call, request, presenter)
     body, request.duplicates = parse_body(call.http.body, JSON)
     return presenter.one(await patching.patch(call.registry, request, patch_type, body)), 200
 
 
+async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    body, request.duplicates = parse_configuration(call.http.body)
+    await _authorize_creation(call, request)
+    force = is_set(call.http, "force")
+    obj, created = await applying.apply(call.registry, request, body, force=force)
+    return presenter.one(obj), 201 if created else 200
+
+
+async def _authorize_creation(call: Call, request: Request) -> None:
+    """A change to an object that is not there creates it, which takes that permission too."""
+    if not request.subresource and not await call.registry.load(request):
+        authorize(call.registry, replace(call.access, verb="create"))
+
+
 async def _delete(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    result = await deleting.delete(call.registry, request, options.delete_options(call))
-    return presenter.one(result), 200
+    how = options.delete_options(call)
+    result = await deleting.delete(call.registry, request, how)
+    # Only the oldest way of asking for a cascade is told apart by its status.
+    pending = result["kind"] != "Status" and dig(how, "orphanDependents") is False
+    return presenter.one(result), 202 if pending and finalizers_of(result) else 200
 
 
 async def _delete_all(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:

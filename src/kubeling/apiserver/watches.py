@@ -1,38 +1,78 @@
-"""A watch as a stream of JSON lines."""
+"""A watch as a stream of JSON lines, or of WebSocket messages."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 import msgspec
 
+from kubeling.apiserver.bodies import JSON
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.options import list_options
 from kubeling.apiserver.presenting import Presenter
-from kubeling.model.errors import ApiError
+from kubeling.apiserver.routes import TOKEN_PROTOCOL
+from kubeling.model.errors import ApiError, BadRequest, NotAcceptable
+from kubeling.registry.list_options import Filter, ListOptions
 from kubeling.registry.request import Request
 from kubeling.registry.watching import Watch
-from kubeling.transport.messages import HttpResponse
+from kubeling.transport.messages import HttpRequest, HttpResponse
 
-_DEFAULT_SECONDS = 1800
+DEFAULT_SECONDS = 1800
+BOOKMARK_SECONDS = 60
+_LONGEST_SECONDS = 10**7
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpResponse:
-    options = list_options(call)
-    if request.name and not options.fields:
-        options = replace(options, fields=f"metadata.name={request.name}")
-    watch = Watch(call.registry, request, options)
-    seconds = call.number("timeoutSeconds") or _DEFAULT_SECONDS
-    return HttpResponse(body=_events(watch, presenter, seconds))
+    if presenter.form.media != JSON:
+        raise NotAcceptable(f"only the following media types are accepted: {JSON};stream=watch")
+    watch = Watch(call.registry, request, _options(call, request))
+    seconds = min(call.number("timeoutSeconds") or DEFAULT_SECONDS, _LONGEST_SECONDS)
+    lines = _lines(watch, presenter, seconds)
+    if call.http.upgrade == "websocket":
+        return _over_websocket(call.http, watch, lines)
+    return HttpResponse(body=lines)
 
 
-async def _events(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
-    # The client's patience is a socket time-out, so it runs on real time.
-    time_out = asyncio.get_running_loop().call_later(seconds, watch.end)
+def _options(call: Call, request: Request) -> ListOptions:
+    """The name in the URL is what was authorized, so no selector may widen it."""
+    options, name = list_options(call), request.name
+    if name and not options.fields:
+        escaped = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
+        return replace(options, fields=f"metadata.name={escaped}")
+    if name and ("metadata.name", name) not in Filter(request.kind, options).fields.equal:
+        raise BadRequest("fieldSelector metadata.name doesn't match requested name")
+    return options
+
+
+class _Pacer:
+    """Sends bookmarks and ends the watch. A client's patience runs on real time, as does this."""
+
+    def __init__(self, watch: Watch, seconds: int) -> None:
+        self._watch, self._left = watch, seconds
+        self._set()
+
+    def close(self) -> None:
+        self._timer.cancel()
+
+    def _set(self) -> None:
+        pause = max(0, min(self._left, BOOKMARK_SECONDS))
+        self._left -= pause
+        self._timer = asyncio.get_running_loop().call_later(pause, self._ring)
+
+    def _ring(self) -> None:
+        self._watch.bookmark()
+        if self._left > 0:
+            self._set()
+        else:
+            self._watch.end()
+
+
+async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
     first = True
     try:
-        with watch:
+        with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
                 yield _encode_lines(
                     {"type": type_, "object": presenter.one(obj, headings=first and not index)}
@@ -41,5 +81,29 @@ async def _events(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGene
                 first = False
     except ApiError as error:
         yield _encode_lines([{"type": "ERROR", "object": error.status}])
-    finally:
-        time_out.cancel()
+
+
+def _over_websocket(
+    http: HttpRequest, watch: Watch, lines: AsyncGenerator[bytes, None]
+) -> HttpResponse:
+    from kubeling.transport import websocket
+
+    async def listen(socket: websocket.WebSocket) -> None:
+        while await socket.receive() is not None:
+            pass
+        watch.end()
+
+    async def serve(socket: websocket.WebSocket) -> None:
+        async with asyncio.TaskGroup() as tasks, contextlib.aclosing(lines):
+            listener = tasks.create_task(listen(socket))
+            async for chunk in lines:
+                for line in chunk.splitlines(keepends=True):
+                    await socket.send(line, text=True)
+            listener.cancel()
+
+    # A browser gives up unless one of its protocols comes back, and a token must never do so.
+    offered = (p for p in websocket.offered_protocols(http) if not p.startswith(TOKEN_PROTOCOL))
+    try:
+        return websocket.accept(http, serve, next(offered, ""))
+    except ValueError as error:
+        raise BadRequest(str(error)) from None

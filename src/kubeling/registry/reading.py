@@ -1,30 +1,23 @@
 """Get and list, with selectors and with pages that all show one revision."""
 
 import base64
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from kubeling.model import errors, problems
-from kubeling.model.objects import Key, Object, key_of, labels_of
-from kubeling.model.selectors import Selector, parse_field_selector, parse_label_selector
-from kubeling.registry.kind import Kind, View
+from kubeling.model import errors
+from kubeling.model.objects import Key, Object, key_of
+from kubeling.registry.kind import View
+from kubeling.registry.list_options import Filter
+from kubeling.registry.list_options import ListOptions as ListOptions
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Compacted
 
-
-@dataclass(frozen=True)
-class ListOptions:
-    labels: str = ""
-    fields: str = ""
-    resource_version: str = ""
-    match: str = ""
-    limit: int = 0
-    continue_token: str = ""
+TOKEN_SECONDS = 300
+"""How long after its first page a list can be continued."""
 
 
 class Page(NamedTuple):
@@ -34,25 +27,33 @@ class Page(NamedTuple):
     remaining: int | None = None
 
 
-class Filter:
-    """The selectors of a list or watch, checked against the kind."""
+class _Position(NamedTuple):
+    """Where a page begins. A continue token is one of these."""
 
-    def __init__(self, kind: Kind, options: ListOptions) -> None:
-        self._labels = _parsed(parse_label_selector, options.labels)
-        self.fields = _parsed(parse_field_selector, options.fields)
-        self._getters = {}
-        for term in self.fields:
-            if term.key not in kind.getters:
-                raise errors.BadRequest(f"field label not supported: {term.key}")
-            self._getters[term.key] = kind.getters[term.key]
+    revision: int
+    """0 for whichever is the latest."""
+    after: Key | None = None
+    began: int = 0
+    remaining: int | None = None
+    """Carried along, so that only the first page has to count."""
 
-    def __bool__(self) -> bool:
-        return bool(self._labels or self.fields)
+    @property
+    def token(self) -> str:
+        return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
 
-    def __call__(self, obj: Object) -> bool:
-        if not self._labels.matches(labels_of(obj)):
-            return False
-        return self.fields.matches({name: get(obj) for name, get in self._getters.items()})
+
+class _ExpiredToken(errors.Expired):
+    def __init__(self, after: Key) -> None:
+        super().__init__(
+            "The provided continue parameter is too old to display a consistent list result. "
+            "Start a new list without it, or go on with the token in this response, whose pages "
+            "will also show what has changed since the first."
+        )
+        self._fresh = _Position(0, after).token
+
+    @property
+    def status(self) -> Object:
+        return super().status | {"metadata": {"continue": self._fresh}}
 
 
 async def get(registry: Registry, request: Request) -> Object:
@@ -64,27 +65,36 @@ async def get(registry: Registry, request: Request) -> Object:
 
 
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:
+    options.check(watching=False)
     kind, wanted = request.kind, Filter(request.kind, options)
     await registry.store.catch_up()
-    revision, after = _position(registry, options)
-    objects = registry.store.mirror.table(kind.table).scan(request.namespace, after, revision)
-    try:
-        matching = filter(wanted, objects) if wanted else objects
-        items = list(islice(matching, options.limit if options.limit > 0 else None))
-        rest = sum(1 for _ in islice(matching, 1 if wanted else None))
-    except Compacted:
-        what = "provided continue parameter" if after else "resourceVersion for the provided list"
-        raise errors.Expired(f"The {what} is too old. Start a new list without it.") from None
-    token = _token(revision, key_of(items[-1])) if rest else ""
-    return Page(await kind.from_storage(items), revision, token, None if wanted else rest or None)
+    start = _position(registry, options)
+    # Kubernetes answers for version 0 from a cache that knows no pages.
+    paged = options.limit > 0 and (options.resource_version != "0" or start.after)
+    objects = _candidates(registry, request, wanted, start)
+    if wanted.after_conversion:
+        objects = filter(wanted.has_fields, await kind.from_storage(list(objects)))
+    items = list(islice(objects, options.limit if paged else None))
+    token, remaining = "", None
+    if next(objects, None):
+        if not wanted:
+            known = start.remaining or 0
+            remaining = known - len(items) if known > len(items) else 1 + sum(1 for _ in objects)
+        token = start._replace(after=key_of(items[-1]), remaining=remaining).token
+    served = items if wanted.after_conversion else await kind.from_storage(items)
+    return Page(served, start.revision, token, remaining)
 
 
-def parse_revision(registry: Registry, text: str) -> int:
-    """A resourceVersion that the store has reached, or 0 for none in particular."""
-    if text and not (text.isascii() and text.isdigit() and len(text) < 20):
+def parse_revision(text: str) -> int:
+    """0 stands for no revision in particular."""
+    if text and not (text.isascii() and text.isdigit() and len(text) <= 20):
         raise errors.BadRequest(f'invalid resource version: "{text}" is not a whole number')
-    revision, current = int(text or 0), registry.store.mirror.revision
-    if revision > current:
+    return int(text or 0)
+
+
+def reached(registry: Registry, revision: int) -> int:
+    """Refuses a revision that the store has not come to. Clients then start afresh."""
+    if revision > (current := registry.store.mirror.revision):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
         raise errors.Timeout(
             f"Timeout: Too large resource version: {revision}, current: {current}",
@@ -93,33 +103,41 @@ def parse_revision(registry: Registry, text: str) -> int:
     return revision
 
 
-def _parsed(parse: Callable[[str], Selector], text: str) -> Selector:
+def _candidates(
+    registry: Registry, request: Request, wanted: Filter, start: _Position
+) -> Iterator[Object]:
+    mirror = registry.store.mirror
+    table, name = mirror.table(request.kind.table), dict(wanted.fields.equal).get("metadata.name")
+    one_place = request.namespace or not request.resource.namespaced
+    if name is not None and one_place and start.revision == mirror.revision and not start.after:
+        objects: Iterator[Object] = filter(None, [table.get((request.namespace, name))])
+    else:
+        objects = table.scan(request.namespace, start.after, start.revision)
     try:
-        return parse(text)
-    except ValueError as error:
-        raise errors.BadRequest(str(error)) from None
+        yield from filter(wanted, objects) if wanted else objects
+    except Compacted:
+        if start.after:
+            raise _ExpiredToken(start.after) from None
+        raise errors.Expired("The resourceVersion for the provided list is too old.") from None
 
 
-def _position(registry: Registry, options: ListOptions) -> tuple[int, Key | None]:
-    """The revision to read at, and the key to go on after."""
-    if options.match not in ("", "Exact", "NotOlderThan"):
-        choices = ("Exact", "NotOlderThan", "")
-        problem = problems.unsupported("resourceVersionMatch", options.match, choices)
-        raise errors.invalid_options("ListOptions", problem)
-    asked = parse_revision(registry, options.resource_version)
-    if options.continue_token:
-        if asked:
-            raise errors.BadRequest(
-                "specifying resource version is not allowed when using continue"
-            )
-        try:
-            text = base64.urlsafe_b64decode(options.continue_token + "==")
-            return msgspec.json.decode(text, type=tuple[int, Key])
-        except ValueError:
-            raise errors.BadRequest("invalid continue token") from None
-    exact = options.match == "Exact" or (options.limit > 0 and not options.match)
-    return (exact and asked) or registry.store.mirror.revision, None
-
-
-def _token(revision: int, last: Key) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode((revision, last))).decode().rstrip("=")
+def _position(registry: Registry, options: ListOptions) -> _Position:
+    asked = parse_revision(options.resource_version)
+    now, latest = int(registry.clock.now()), registry.store.mirror.revision
+    if not options.continue_token:
+        exact = options.match == "Exact" or (options.limit > 0 and not options.match)
+        return _Position(asked if reached(registry, asked) and exact else latest, None, now)
+    if asked:
+        raise errors.BadRequest("specifying resource version is not allowed when using continue")
+    try:
+        text = base64.urlsafe_b64decode(options.continue_token + "==")
+        start = msgspec.json.decode(text, type=_Position)
+    except ValueError:
+        raise errors.BadRequest("invalid continue token") from None
+    if start.after is None or start.revision < 0:
+        raise errors.BadRequest("invalid continue token")
+    if not reached(registry, start.revision):
+        return _Position(latest, start.after, now)
+    if now - start.began > TOKEN_SECONDS:
+        raise _ExpiredToken(start.after)
+    return start

@@ -1,11 +1,13 @@
 """A watch for a client that reads at its own pace."""
 
 import asyncio
+from contextlib import ExitStack
 from typing import NamedTuple, Self
 
 from kubeling.model import errors
-from kubeling.model.objects import Object, namespace_of
-from kubeling.registry.reading import Filter, ListOptions, parse_revision
+from kubeling.model.objects import Object, filled, namespace_of
+from kubeling.registry.list_options import Filter, ListOptions
+from kubeling.registry.reading import parse_revision, reached
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Change, Compacted
@@ -19,71 +21,133 @@ class WatchEvent(NamedTuple):
     obj: Object
 
 
+class _Seen(NamedTuple):
+    """A change, with whether the object was selected before it and is so after it."""
+
+    change: Change
+    was: bool
+    now: bool
+
+    @property
+    def event(self) -> WatchEvent:
+        change = self.change
+        if self.now:
+            return WatchEvent("MODIFIED" if self.was else "ADDED", change.obj)
+        if change.deleted or change.old is None:
+            return WatchEvent("DELETED", change.obj)
+        return WatchEvent("DELETED", with_revision(change.old, change.revision))
+
+
 class Watch:
     """Creating one checks the options. Entering starts it, or raises Expired if too late."""
 
     def __init__(self, registry: Registry, request: Request, options: ListOptions) -> None:
-        self._request = request
+        options.check(watching=True)
+        self._registry, self._request, self._options = registry, request, options
         self._wanted = Filter(request.kind, options)
-        self._since = parse_revision(registry, options.resource_version)
+        self._since = parse_revision(options.resource_version)
         self._table = registry.store.mirror.table(request.kind.table)
-        self._backlog: list[WatchEvent] = []
+        self._backlog: list[_Seen | WatchEvent] = []
+        """An event in it is a bookmark."""
         self._arrived = asyncio.Event()
         self._ended = False
+        self._subscriptions = ExitStack()
 
     def __enter__(self) -> Self:
-        table = self._table
+        table, initial = self._table, self._options.initial_events
         self._room = HISTORY + len(table)
-        if not self._since:
+        if initial or (initial is None and not self._since):
+            reached(self._registry, self._since)
             current = filter(self._wanted, table.scan(self._request.namespace))
-            self._backlog = [WatchEvent("ADDED", obj) for obj in current]
-        else:
-            try:
-                for change in table.changes_since(self._since):
-                    self._offer(change)
-            except Compacted:
-                message = f"too old resource version: {self._since} ({table.horizon})"
-                raise errors.Expired(message) from None
-        self._stop_listening = table.listen(self._offer, self._interest())
+            self._backlog = [_Seen(Change(0, None, obj, False), False, True) for obj in current]
+            if initial:
+                self.bookmark({"k8s.io/initial-events-end": "true"})
+        elif self._since:
+            self._replay()
+        self._subscriptions.callback(table.listen(self._offer, self._interest()))
+        self._subscriptions.callback(self._registry.kinds.listen(self._end_if_redefined))
+        self._end_if_redefined()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop_listening()
+        self._subscriptions.close()
 
     def end(self) -> None:
         """Takes no more events. Those that have arrived are still given out."""
         self._ended = True
         self._arrived.set()
 
+    def bookmark(self, annotations: Object | None = None) -> None:
+        """Tells a client that asked for it how far it has come, so that it can resume there."""
+        revision = self._registry.store.mirror.revision
+        if self._options.bookmarks and not self._ended and revision >= self._since:
+            kind = self._request.kind
+            metadata = filled({"resourceVersion": str(revision)}, annotations=annotations)
+            obj = kind.resource.type_meta | {"metadata": metadata}
+            zeroed = kind.decode(obj, None)[0] if kind.built_in else obj
+            self._backlog.append(WatchEvent("BOOKMARK", zeroed))
+            self._arrived.set()
+
     async def next_batch(self) -> list[WatchEvent]:
         """Waits for events. Returns none only at the end."""
-        while not self._backlog and not self._ended:
-            self._arrived.clear()
-            await self._arrived.wait()
-        batch = self._backlog[:_BATCH]
-        del self._backlog[:_BATCH]
-        objects = await self._request.kind.from_storage([event.obj for event in batch])
-        return [WatchEvent(event.type, obj) for event, obj in zip(batch, objects, strict=True)]
+        while self._backlog or not self._ended:
+            if not self._backlog:
+                self._arrived.clear()
+                await self._arrived.wait()
+                continue
+            batch = self._backlog[:_BATCH]
+            del self._backlog[:_BATCH]
+            if self._wanted.after_conversion:
+                batch = [kept for each in batch if (kept := await self._by_served_fields(each))]
+            if batch:
+                return await self._served([e.event if isinstance(e, _Seen) else e for e in batch])
+        return []
+
+    async def _by_served_fields(self, seen: _Seen | WatchEvent) -> _Seen | WatchEvent | None:
+        if isinstance(seen, WatchEvent):
+            return seen
+        change = seen.change
+        old, new = await self._request.kind.from_storage([change.old or change.obj, change.obj])
+        was = seen.was and self._wanted.has_fields(old)
+        now = seen.now and self._wanted.has_fields(new)
+        return _Seen(change, was, now) if was or now else None
+
+    async def _served(self, events: list[WatchEvent]) -> list[WatchEvent]:
+        stored = [event.obj for event in events if event.type != "BOOKMARK"]
+        served = await self._request.kind.from_storage(stored)
+        if served is stored:
+            return events
+        objects = iter(served)
+        return [e if e.type == "BOOKMARK" else WatchEvent(e.type, next(objects)) for e in events]
+
+    def _end_if_redefined(self) -> None:
+        kind, resource = self._request.kind, self._request.resource
+        if self._registry.kinds.get(resource.api_version, resource.plural) is not kind:
+            self.end()
+
+    def _replay(self) -> None:
+        try:
+            for change in self._table.changes_since(self._since):
+                self._offer(change)
+        except Compacted:
+            message = f"too old resource version: {self._since} ({self._table.horizon})"
+            raise errors.Expired(message) from None
 
     def _interest(self) -> tuple[str, str]:
-        known = dict(self._wanted.fields.equal)
+        known = {} if self._wanted.after_conversion else dict(self._wanted.fields.equal)
         if self._request.namespace:
             known["metadata.namespace"] = self._request.namespace
         return next(((f, known[f]) for f in INDEXED_FIELDS if f in known), EVERY_OBJECT)
 
     def _offer(self, change: Change) -> None:
-        if self._ended or self._request.namespace not in ("", namespace_of(change.obj)):
+        if self._ended or change.revision <= self._since:
+            return
+        if self._request.namespace not in ("", namespace_of(change.obj)):
             return
         was = change.old is not None and self._wanted(change.old)
         now = not change.deleted and self._wanted(change.obj)
-        if now:
-            self._backlog.append(WatchEvent("MODIFIED" if was else "ADDED", change.obj))
-        elif was:
-            assert change.old is not None
-            last = change.obj if change.deleted else with_revision(change.old, change.revision)
-            self._backlog.append(WatchEvent("DELETED", last))
-        else:
-            return
-        self._arrived.set()
-        if len(self._backlog) > self._room:
-            self.end()  # the client resumes from its last event, or lists again
+        if was or now:
+            self._backlog.append(_Seen(change, was, now))
+            self._arrived.set()
+            if len(self._backlog) > self._room:
+                self.end()  # the client resumes from its last event, or lists again

@@ -2,8 +2,11 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from http import HTTPStatus
+from typing import Any, Protocol
 from urllib.parse import parse_qs
+
+_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 
 
 @dataclass(slots=True)
@@ -13,6 +16,19 @@ class Peer:
     address: str
     certificate: dict[str, Any] | None
     """Verified by the handshake, in the form that `ssl` gives."""
+    certificate_der: bytes | None
+    answer_early: Callable[["HttpResponse"], None]
+    """Replies in place of the handler that is at work, and hangs up. The handler is not stopped."""
+
+
+class Duplex(Protocol):
+    """A connection that has left HTTP behind."""
+
+    async def read(self) -> bytes:
+        """Waits for some bytes. Returns none once the peer has gone."""
+
+    async def write(self, data: bytes) -> None:
+        """Waits while the peer is behind."""
 
 
 @dataclass(slots=True)
@@ -25,6 +41,13 @@ class HttpRequest:
     """Names are in lower case."""
     body: bytes
     peer: Peer
+    raw_query: str = ""
+
+    @property
+    def upgrade(self) -> str:
+        """The protocol that the client wants to switch to, in lower case."""
+        asks = "upgrade" in self.header("connection").lower()
+        return self.header("upgrade").lower() if asks else ""
 
     def header(self, name: str) -> str:
         for key, value in self.headers:
@@ -43,6 +66,20 @@ class HttpResponse:
     """A generator is sent in chunks, no faster than the peer reads, and closed if it leaves."""
     content_type: str = "application/json"
     headers: list[tuple[str, str]] = field(default_factory=list)
+    takeover: Callable[[Duplex], Awaitable[None]] | None = None
+    """With status 101: speaks the new protocol. The connection closes when it returns."""
+
+    def head(self, keep_alive: bool) -> bytes:
+        lines = [_STATUS_LINES.get(self.status) or f"HTTP/1.1 {self.status} Unknown"]
+        if self.status not in (101, 204, 304):
+            sized = isinstance(self.body, bytes) and f"Content-Length: {len(self.body)}"
+            lines.append(sized or "Transfer-Encoding: chunked")
+            lines += [f"Content-Type: {self.content_type}"] if self.content_type else []
+        # A value may hold a user's text, which must not be able to start a header of its own.
+        lines += [f"{name}: {' '.join(value.splitlines())}" for name, value in self.headers]
+        if not keep_alive and not self.takeover:
+            lines.append("Connection: close")
+        return "\r\n".join([*lines, "", ""]).encode(errors="replace")
 
 
 Handler = Callable[[HttpRequest], Awaitable[HttpResponse]]

@@ -1,4 +1,4 @@
-"""A small HTTP/1.1 server on httptools, with limits on what a peer can make it hold."""
+"""A small HTTP/1.1 server, on which no peer can hold up another."""
 
 import asyncio
 import contextlib
@@ -7,27 +7,19 @@ import socket
 import ssl
 from collections import deque
 from collections.abc import AsyncGenerator
-from http import HTTPStatus
 from typing import cast
 
-import httptools
+from kubeling.transport.client import Unreachable
+from kubeling.transport.messages import Handler, HttpRequest, HttpResponse, Peer, Refuser
+from kubeling.transport.parsing import Refusal, RequestParser
 
-from kubeling.transport.messages import (
-    Handler,
-    HttpRequest,
-    HttpResponse,
-    Peer,
-    Refuser,
-    parse_query,
-)
-
-MAX_HEADER_BYTES = 1024 * 1024
-MAX_BODY_BYTES = 3 * 1024 * 1024
 REQUEST_SECONDS = 90
 """How long a connection may take to bring its next whole request."""
+STALL_SECONDS = 1800
+"""How long a peer may leave what we send it unread."""
 
 _MAX_PIPELINED = 16
-_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
+_READ_BYTES = 256 * 1024
 _log = logging.getLogger(__name__)
 
 
@@ -56,32 +48,30 @@ class HttpServer:
         await asyncio.gather(*self.tasks, return_exceptions=True)
 
 
-class _Refusal(Exception):
-    def __init__(self, status: int, reason: str) -> None:
-        self.status, self.reason = status, reason
-
-
 class _Connection(asyncio.Protocol):
-    """Parses requests as they arrive, and answers them one at a time, in order."""
+    """Answers requests one at a time, in order. After an upgrade it is the handler's `Duplex`."""
 
     transport: asyncio.Transport
 
     def __init__(self, server: HttpServer) -> None:
         self._server = server
         self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpRequestParser(self)
-        self._inbox: deque[tuple[HttpRequest | _Refusal, bool]] = deque()
+        self._inbox: deque[tuple[HttpRequest | Refusal, bool]] = deque()
         self._task: asyncio.Task[None] | None = None
         self._streaming = self._deaf = self._paused = False
+        self._raw: asyncio.StreamReader | None = None
+        """All that has come after a request to switch protocols."""
         self._writable = asyncio.Event()
         self._writable.set()
         self._waiting_since = self._loop.time()
-        self.on_message_begin()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         address = transport.get_extra_info("peername") or ("",)
-        self._peer = Peer(address[0], transport.get_extra_info("peercert"))
+        tls = transport.get_extra_info("ssl_object")
+        parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
+        self._peer = Peer(address[0], parsed, der, self._answer_early)
+        self._parser = RequestParser(self._peer, self._accept, self._invite_body)
         self._server.connections.add(self)
         self._watchdog = self._loop.call_later(REQUEST_SECONDS, self._drop_if_silent)
 
@@ -90,76 +80,70 @@ class _Connection(asyncio.Protocol):
         self._watchdog.cancel()
         self._inbox.clear()
         self._writable.set()
+        if self._raw:
+            self._raw.feed_eof()
         # A handler is left to finish, so that no write stops halfway. A stream might never end.
         if self._task and self._streaming:
             self._task.cancel()
 
     def pause_writing(self) -> None:
         self._writable.clear()
+        self._waiting_since = self._loop.time()
 
     def resume_writing(self) -> None:
         self._writable.set()
 
     def data_received(self, data: bytes) -> None:
-        if self._deaf:
-            return
-        try:
-            self._parser.feed_data(data)
-            if self._in_head:
-                self._count_head(len(data))
-        except httptools.HttpParserUpgrade:
-            self._deaf = True
-        except (httptools.HttpParserError, _Refusal) as error:
-            cause = error.__context__ if isinstance(error, httptools.HttpParserError) else error
-            self._deaf = True
-            malformed = _Refusal(400, f"malformed HTTP request: {error}")
-            self._accept(cause if isinstance(cause, _Refusal) else malformed, keep_alive=False)
+        if self._raw:
+            self._raw.feed_data(data)
+        elif not self._deaf:
+            try:
+                early = self._parser.feed(data)
+            except Refusal as refusal:
+                self._deaf = True
+                self._accept(refusal, keep_alive=False)
+                return
+            if early is not None:
+                self._raw = asyncio.StreamReader(_READ_BYTES)
+                self._raw.set_transport(self.transport)
+                self._raw.feed_data(early)
 
-    def on_message_begin(self) -> None:
-        self._target = b""
-        self._headers: list[tuple[str, str]] = []
-        self._body = bytearray()
-        self._in_head, self._head_bytes = True, 0
+    def eof_received(self) -> None:
+        self._refuse_unfinished(400, "the request was cut short")
 
-    def on_url(self, part: bytes) -> None:
-        self._target += part
+    async def read(self) -> bytes:
+        return await self._raw.read(_READ_BYTES) if self._raw else b""
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers.append((name.decode("latin-1").lower(), value.decode(errors="replace")))
+    async def write(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.write(data)
+            await self._writable.wait()
 
-    def on_headers_complete(self) -> None:
-        self._in_head = False
-        if ("expect", "100-continue") in self._headers and not self._task:
+    def _invite_body(self) -> None:
+        if not self._task:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def on_body(self, part: bytes) -> None:
-        self._body += part
-        if len(self._body) > MAX_BODY_BYTES:
-            raise _Refusal(413, f"Request entity too large: limit is {MAX_BODY_BYTES}")
+    def _answer_early(self, response: HttpResponse) -> None:
+        self._inbox.clear()
+        if isinstance(response.body, bytes) and not self.transport.is_closing():
+            self.transport.write(response.head(keep_alive=False) + response.body)
+            self.transport.close()
 
-    def on_message_complete(self) -> None:
-        path, _, query = self._target.decode(errors="replace").partition("?")
-        method = self._parser.get_method().decode()
-        request = HttpRequest(
-            method, path, parse_query(query), self._headers, bytes(self._body), self._peer
-        )
-        self._accept(
-            request, self._parser.should_keep_alive() and not self._parser.should_upgrade()
-        )
-
-    def _count_head(self, size: int) -> None:
-        self._head_bytes += size
-        if self._head_bytes > MAX_HEADER_BYTES:
-            raise _Refusal(431, f"request headers too large: limit is {MAX_HEADER_BYTES}")
+    def _refuse_unfinished(self, status: int, why: str) -> None:
+        if self._parser.unfinished and not (self._task or self._deaf):
+            self._answer_early(self._server.refuse(status, why))
 
     def _drop_if_silent(self) -> None:
-        left = REQUEST_SECONDS - (0 if self._task else self._loop.time() - self._waiting_since)
+        stalled = not self._writable.is_set()
+        waited = self._loop.time() - self._waiting_since if stalled or not self._task else 0
+        left = (STALL_SECONDS if stalled else REQUEST_SECONDS) - waited
         if left > 0:
-            self._watchdog = self._loop.call_later(left, self._drop_if_silent)
+            self._watchdog = self._loop.call_later(min(left, REQUEST_SECONDS), self._drop_if_silent)
         else:
+            self._refuse_unfinished(408, "the request did not arrive in time")
             self.transport.abort()
 
-    def _accept(self, request: HttpRequest | _Refusal, keep_alive: bool) -> None:
+    def _accept(self, request: HttpRequest | Refusal, keep_alive: bool) -> None:
         self._inbox.append((request, keep_alive))
         if len(self._inbox) >= _MAX_PIPELINED and not self._paused:
             self._paused = True
@@ -172,29 +156,37 @@ class _Connection(asyncio.Protocol):
     async def _answer_all(self) -> None:
         try:
             while self._inbox:
-                await self._answer(*self._inbox.popleft())
-            if self._paused and not self.transport.is_closing():
-                self._paused = False
-                self.transport.resume_reading()
+                request, keep_alive = self._inbox.popleft()
+                if self._paused and not self._inbox and not self.transport.is_closing():
+                    self._paused = False
+                    self.transport.resume_reading()
+                await self._answer(request, keep_alive)
+                if self._inbox:
+                    await asyncio.sleep(0)  # handlers seldom suspend, and others wait for a turn
+        except Unreachable:
+            self.transport.abort()  # the source of a stream is gone, and the peer must notice
         except Exception:
             _log.exception("a response to %s broke off", self._peer.address)
             self.transport.abort()
         finally:
             self._task, self._waiting_since = None, self._loop.time()
 
-    async def _answer(self, request: HttpRequest | _Refusal, keep_alive: bool) -> None:
-        if isinstance(request, _Refusal):
+    async def _answer(self, request: HttpRequest | Refusal, keep_alive: bool) -> None:
+        if isinstance(request, Refusal):
             response = self._server.refuse(request.status, request.reason)
         else:
             response = await self._server.handler(request)
-        head = _head(response, keep_alive)
-        if isinstance(request, HttpRequest) and request.method == "HEAD":
-            await self._send(head)
+        head = response.head(keep_alive)
+        if response.takeover:
+            await self.write(head)
+            await response.takeover(self)
+        elif isinstance(request, HttpRequest) and request.method == "HEAD":
+            await self.write(head)
         elif isinstance(response.body, bytes):
-            await self._send(head + response.body)
+            await self.write(head + response.body)
         else:
             await self._stream(head, response.body)
-        if isinstance(request, _Refusal):
+        if isinstance(request, Refusal):
             # Closing on a peer that is still sending resets the connection, and it would never
             # read the refusal. What it sends meanwhile is thrown away.
             self._loop.call_later(2, self.transport.close)
@@ -205,31 +197,11 @@ class _Connection(asyncio.Protocol):
     async def _stream(self, head: bytes, chunks: AsyncGenerator[bytes, None]) -> None:
         self._streaming = True
         async with contextlib.aclosing(chunks):
-            await self._send(head)
+            await self.write(head)
             while not self.transport.is_closing():
                 if (chunk := await anext(chunks, None)) is None:
-                    await self._send(b"0\r\n\r\n")
+                    await self.write(b"0\r\n\r\n")
                     break
                 if chunk:
-                    await self._send(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+                    await self.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         self._streaming = False
-
-    async def _send(self, data: bytes) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(data)
-            await self._writable.wait()
-
-
-def _head(response: HttpResponse, keep_alive: bool) -> bytes:
-    lines = [
-        _STATUS_LINES.get(response.status) or f"HTTP/1.1 {response.status} Unknown",
-        f"Content-Type: {response.content_type}",
-        f"Content-Length: {len(response.body)}"
-        if isinstance(response.body, bytes)
-        else "Transfer-Encoding: chunked",
-    ]
-    # A value may hold a user's text, which must not be able to start a header of its own.
-    lines += [f"{name}: {' '.join(value.splitlines())}" for name, value in response.headers]
-    if not keep_alive:
-        lines.append("Connection: close")
-    return "\r\n".join([*lines, "", ""]).encode()

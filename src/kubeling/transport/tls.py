@@ -1,4 +1,4 @@
-"""TLS for servers."""
+"""TLS contexts."""
 
 import ssl
 import tempfile
@@ -21,3 +21,11 @@ def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
         path = Path(folder, "identity.pem")
         path.write_bytes(pem)
         context.load_cert_chain(path)
+
+
+def unverified_context() -> ssl.SSLContext:
+    """For a server whose owner has asked that its certificate not be checked."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context

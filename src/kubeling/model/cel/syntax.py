@@ -13,7 +13,7 @@ from cel_expr_python.ext import ext_optional  # type: ignore[import-untyped]
 from kubeling.model.cel.errors import CompileError
 from kubeling.model.cel.types import DYN, Type
 from kubeling.model.cel.values import UInt
-from kubeling.model.encoding.protobuf import _records as records
+from kubeling.model.encoding.protobuf import records
 
 if TYPE_CHECKING:
     from kubeling.model.cel.library.declaring import Overload

@@ -21,8 +21,8 @@ def parse_protobuf(body: bytes, type_: Type) -> Object:
     if not body.startswith(_MAGIC):
         raise ValueError("provided data does not appear to be a protobuf message")
     try:
-        envelope = dict(_records(body[len(_MAGIC) :]))
-        type_meta = dict(_records(envelope.get(1, b"")))
+        envelope = dict(records(body[len(_MAGIC) :]))
+        type_meta = dict(records(envelope.get(1, b"")))
         names = {"apiVersion": _text(type_meta.get(1, b"")), "kind": _text(type_meta.get(2, b""))}
         return _message(type_, envelope.get(2, b""), 0) | names
     except (IndexError, TypeError, AttributeError, OverflowError, struct.error):
@@ -41,7 +41,7 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
     raise ValueError("proto: integer overflow")
 
 
-def _records(data: bytes) -> Iterator[tuple[int, Any]]:
+def records(data: bytes) -> Iterator[tuple[int, Any]]:
     """Each field's number, with an int for a varint and bytes for all else."""
     position = 0
     while position < len(data):
@@ -70,14 +70,14 @@ def _message(type_: Type, data: bytes, depth: int) -> Object:
         raise ValueError("exceeded max depth")
     result: Object = {}
     fields = _by_number(type_)
-    for number, raw in _records(data):
+    for number, raw in records(data):
         if (field := fields.get(number)) is None:
             continue
         item = field.type.child("")
         if field.inline:
             result |= _message(field.type, raw, depth)
         elif field.type.form == "map":
-            entry = dict(_records(raw))
+            entry = dict(records(raw))
             value = _value(item, entry[2], depth) if 2 in entry else None
             result.setdefault(field.name, {})[_text(entry.get(1, b""))] = value
         elif field.type.form == "list" and not field.wrapped:
@@ -101,17 +101,17 @@ def _value(type_: Type, raw: Any, depth: int) -> Any:
     if type_.form == "struct":
         return _message(type_, raw, depth + 1)
     if type_.form == "list":
-        return [_value(type_.child(""), item, depth) for _, item in _records(raw)]
+        return [_value(type_.child(""), item, depth) for _, item in records(raw)]
     if read := _SCALARS.get(type_.form):
         return read(raw)
     if read := _SMALL_MESSAGES.get(type_.form):
-        return read(dict(_records(raw)))
-    return _schema_union(type_.form, list(_records(raw)), depth)
+        return read(dict(records(raw)))
+    return _schema_union(type_.form, list(records(raw)), depth)
 
 
-def _schema_union(form: str, records: list[tuple[int, Any]], depth: int) -> Any:
+def _schema_union(form: str, fields: list[tuple[int, Any]], depth: int) -> Any:
     schema = type_named(_SCHEMA)
-    first, second = ([raw for number, raw in records if number == n] for n in (1, 2))
+    first, second = ([raw for number, raw in fields if number == n] for n in (1, 2))
     if form == "schema-or-bool":
         return _value(schema, second[0], depth) if second else any(first)
     if first:

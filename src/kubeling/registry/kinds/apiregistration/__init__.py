@@ -1,5 +1,5 @@
 """The kinds of the apiregistration.k8s.io group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.apiregistration.api_service import API_SERVICE
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (API_SERVICE,)

@@ -1,0 +1,52 @@
+"""OpenAPI v3: a document for each version of a group, and an index that gives their hashes."""
+
+from functools import lru_cache
+from http import HTTPStatus
+
+import msgspec
+
+from kubeling.apiserver.documents import Document
+from kubeling.apiserver.openapi.operations import Operation, paths_of
+from kubeling.apiserver.openapi.schemas import Schemas
+from kubeling.model.objects import Object, filled
+from kubeling.model.version import MAJOR, MINOR
+from kubeling.registry.kind import Kind
+
+INFO = {"title": "Kubernetes", "version": f"{MAJOR}.{MINOR}"}
+SECURITY = {"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}}
+
+
+@lru_cache(maxsize=1024)
+def digest_of(kinds: tuple[Kind, ...]) -> str:
+    """The index needs every digest, but a client goes on to read only a few documents."""
+    return document_of(kinds).digest
+
+
+@lru_cache(maxsize=8)
+def document_of(kinds: tuple[Kind, ...]) -> Document:
+    schemas = Schemas()
+    paths = paths_of(kinds, schemas, _written, _parameter)
+    components = {"schemas": schemas.definitions, "securitySchemes": SECURITY}
+    document = {"openapi": "3.0.0", "info": INFO, "paths": paths, "components": components}
+    return Document.of(msgspec.json.encode(document))
+
+
+def _parameter(name: str, type_: str) -> Object:
+    return {"name": name, "in": "query", "schema": {"type": type_, "uniqueItems": True}}
+
+
+def _written(operation: Operation) -> Object:
+    content = {media: {"schema": operation.result} for media in operation.produces}
+    responses: Object = {
+        str(code): {"description": HTTPStatus(code).phrase, "content": content}
+        for code in operation.codes
+    }
+    result = operation.facts | {"responses": responses | {"401": {"description": "Unauthorized"}}}
+    if operation.parameters:
+        result["parameters"] = [_parameter(*each) for each in sorted(operation.parameters.items())]
+    if operation.body:
+        accepted = {media: {"schema": operation.body} for media in operation.consumes}
+        result["requestBody"] = filled(
+            {"content": accepted}, required=operation.method != "delete" or None
+        )
+    return result

@@ -1,0 +1,66 @@
+"""Passes a request on to an extension server, in the name of the user who made it."""
+
+from urllib.parse import quote
+
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.routes import TOKEN_PROTOCOL, api_version_of
+from kubeling.model import errors
+from kubeling.model.conditions import condition_holds
+from kubeling.model.objects import Object
+from kubeling.registry.extension.delegation import delegate_of, extension_target, identity_headers
+from kubeling.transport.client import Target, Unreachable
+from kubeling.transport.messages import HttpResponse
+
+_CREDENTIALS = ("authorization", "impersonate-", "x-remote-")
+
+
+def delegate_for(call: Call) -> Object | None:
+    """The APIService of the extension server that has the request's path."""
+    access = call.access
+    if access.resource:
+        return delegate_of(call.registry, api_version_of(access)) if access.group else None
+    path = access.path.removeprefix("/openapi/v3")
+    if path.startswith("/apis/") and path.rstrip("/").count("/") == 3:
+        return delegate_of(call.registry, path.removeprefix("/apis/").rstrip("/"))
+    return None
+
+
+async def serve_delegated(call: Call, service: Object) -> HttpResponse:
+    if not condition_holds(service, "Available"):
+        raise errors.ServiceUnavailable("the server is currently unable to handle the request")
+    try:
+        target = extension_target(call.registry, service, onward_path(call, call.access.path))
+    except Unreachable as error:
+        raise _unreachable(error) from None
+    return await pass_on(call, target, list(identity_headers(call.access.user)))
+
+
+def onward_path(call: Call, path: str) -> str:
+    """With the query. It is made from the decoded path, since that is what was authorized."""
+    if {".", ".."} & set(path.split("/")):
+        raise errors.BadRequest("a path that is passed on may not contain '.' or '..'")
+    query = quote(call.http.raw_query, safe="%/:=&?~+!$,;'@()*[]")
+    return quote(path, safe="/:=&~+!$,@*") + (f"?{query}" if query else "")
+
+
+async def pass_on(call: Call, target: Target, extra: list[tuple[str, str]]) -> HttpResponse:
+    """The client's own credentials stay here."""
+    from kubeling.transport.proxy import forward
+
+    headers = [
+        (name, _without_token(value) if name == "sec-websocket-protocol" else value)
+        for name, value in call.http.headers
+        if not name.startswith(_CREDENTIALS)
+    ]
+    try:
+        return await forward(call.registry.http, call.http, target, [*headers, *extra])
+    except Unreachable as error:
+        raise _unreachable(error) from None
+
+
+def _without_token(protocols: str) -> str:
+    return ",".join(p for p in protocols.split(",") if not p.strip().startswith(TOKEN_PROTOCOL))
+
+
+def _unreachable(error: Unreachable) -> errors.ServiceUnavailable:
+    return errors.ServiceUnavailable(f"error trying to reach service: {error}")

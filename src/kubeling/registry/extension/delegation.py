@@ -1,0 +1,63 @@
+"""Which extension server has a group, and how the API server proves itself to it."""
+
+import ssl
+from collections.abc import Iterator
+from functools import lru_cache
+from urllib.parse import quote
+
+from kubeling.model.objects import Object
+from kubeling.model.resources import API_SERVICES
+from kubeling.model.users import User
+from kubeling.pki.authority import Authority
+from kubeling.registry.kinds.apiregistration.local import service_name
+from kubeling.registry.outbound import service_origin, trusting
+from kubeling.registry.registry import Registry
+from kubeling.transport.client import Target
+from kubeling.transport.tls import load_identity, unverified_context
+
+FRONT_PROXY = "front-proxy-client"
+"""The name in the certificate of the one client whose word an extension server takes for a user."""
+
+
+def api_version_of(spec: Object) -> str:
+    return f"{spec.get('group', '')}/{spec['version']}".removeprefix("/")
+
+
+def is_delegated(service: Object) -> bool:
+    """The core group and the APIServices themselves stay here, so that a mistake can be undone."""
+    spec = service["spec"]
+    return "service" in spec and spec.get("group", "") not in ("", API_SERVICES.group)
+
+
+def delegate_of(registry: Registry, api_version: str) -> Object | None:
+    """The APIService that hands this version of a group to an extension server."""
+    service = registry.table(API_SERVICES).get(("", service_name(api_version)))
+    return service if service and is_delegated(service) else None
+
+
+def extension_target(registry: Registry, service: Object, path: str) -> Target:
+    """The path is percent-encoded, and may have a query. Raises Unreachable."""
+    spec = service["spec"]
+    reference, verify = spec["service"], not spec.get("insecureSkipTLSVerify")
+    return Target(
+        f"https://{service_origin(registry, reference)}{path}",
+        _context(registry.keys.authority, spec.get("caBundle"), verify),
+        f"{reference['name']}.{reference['namespace']}.svc",
+    )
+
+
+def identity_headers(user: User) -> Iterator[tuple[str, str]]:
+    yield "X-Remote-User", user.name
+    if user.uid:
+        yield "X-Remote-Uid", user.uid
+    yield from (("X-Remote-Group", group) for group in user.groups)
+    for key, values in user.extra.items():
+        yield from ((f"X-Remote-Extra-{quote(key, safe='')}", value) for value in values)
+
+
+@lru_cache(maxsize=32)
+def _context(authority: Authority, ca_bundle: str | None, verify: bool) -> ssl.SSLContext:
+    # A context of its own: the cached one is for webhooks, which must not be shown this identity.
+    context = trusting.__wrapped__(ca_bundle) if verify else unverified_context()
+    load_identity(context, authority.issue_client(FRONT_PROXY).pem)
+    return context

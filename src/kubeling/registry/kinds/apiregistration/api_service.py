@@ -1,0 +1,89 @@
+"""APIService."""
+
+import base64
+
+from kubeling.model import names
+from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.objects import Object, filled
+from kubeling.model.resources import API_SERVICES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column
+from kubeling.registry.kind import Kind, status_view
+from kubeling.registry.kinds.apiregistration.local import built_in_services
+
+_STATUSES = ("True", "False", "Unknown")
+
+
+def _validate(service: Field) -> None:
+    spec = service["spec"]
+    group, version = spec["group"], spec["version"]
+    expected = f"{version.value or ''}.{group.value or ''}"
+    name = service["metadata"]["name"]
+    if name and name.value != expected:
+        name.invalid(f'must be `spec.version+"."+spec.group`: "{expected}"')
+    if version.value != "v1":
+        group.required("only v1 may have an empty group and it better be legacy kube")
+    group.matches(names.dns_subdomain)
+    version.must_match(names.dns_1035_label)
+    for field, limit in (("groupPriorityMinimum", 20000), ("versionPriority", 1000)):
+        if not 0 < (spec[field].value or 0) <= limit:
+            spec[field].invalid(f"must be positive and less than {limit}")
+    if spec["service"]:
+        _check_remote(spec)
+    else:
+        _check_local(spec)
+
+
+def _check_local(spec: Field) -> None:
+    if bundle := spec["caBundle"]:
+        size = f"{len(base64.b64decode(bundle.value))} bytes"
+        bundle.holding(size).invalid("local APIServices may not have a caBundle")
+    if spec["insecureSkipTLSVerify"]:
+        spec["insecureSkipTLSVerify"].invalid(
+            "local APIServices may not have insecureSkipTLSVerify"
+        )
+
+
+def _check_remote(spec: Field) -> None:
+    reference = spec["service"]
+    reference["namespace"].required()
+    reference["name"].required()
+    if not 1 <= reference["port"].value <= 65535:
+        reference["port"].invalid("port is not valid: must be between 1 and 65535, inclusive")
+    if spec["insecureSkipTLSVerify"] and spec["caBundle"]:
+        spec["insecureSkipTLSVerify"].invalid("may not be true if caBundle is present")
+
+
+def _validate_status(service: Field) -> None:
+    for condition in service["status"]["conditions"]:
+        if condition["status"].value not in _STATUSES:
+            condition["status"].unsupported(*_STATUSES)
+
+
+def _service(obj: Object, _: float) -> str:
+    reference = obj["spec"].get("service")
+    return f"{reference['namespace']}/{reference['name']}" if reference else "Local"
+
+
+def _available(obj: Object, _: float) -> str:
+    condition = find_condition(conditions_of(obj), "Available") or {"status": "Unknown"}
+    if condition["status"] == "True" or "reason" not in condition:
+        return str(condition["status"])
+    return f"{condition['status']} ({condition['reason']})"
+
+
+API_SERVICE = Kind(
+    API_SERVICES,
+    categories=("api-extensions",),
+    name_rule=names.path_segment,
+    defaults={"apiregistration.v1.ServiceReference": lambda ref: filled(ref, port=443)},
+    validate=_validate,
+    subresources=[
+        status_view(
+            _validate_status, protects=("labels", "annotations", "finalizers", "ownerReferences")
+        )
+    ],
+    columns=[NAME, Column("Service", _service), Column("Available", _available), AGE],
+    updates_need_version=True,
+    system_objects=built_in_services,
+)
