@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from random import Random
 
 Rule = Callable[[str], Sequence[str]]
@@ -15,14 +16,16 @@ _ALPHANUMERIC_ENDS = "must start and end with an alphanumeric character"
 
 
 def pattern_rule(pattern: str, limit: int | None, demand: str, *examples: str) -> Rule:
-    matches = re.compile(pattern).fullmatch
+    compiled = cache(lambda: re.compile(pattern))  # most rules are not needed at start-up
     hint = " or ".join(f"'{example}', " for example in examples)
-    complaint = f"{demand} (e.g. {hint}regex used for validation is '{pattern}')"
+    complaint = (
+        f"{demand} ({'e.g. ' if hint else ''}{hint}regex used for validation is '{pattern}')"
+    )
 
     def rule(text: str) -> Sequence[str]:
         too_long = limit is not None and len(text.encode()) > limit
         complaints = [f"must be no more than {limit} characters"] if too_long else []
-        return complaints if matches(text) else [*complaints, complaint]
+        return complaints if compiled().fullmatch(text) else [*complaints, complaint]
 
     return rule
 
@@ -67,6 +70,28 @@ _config_key = pattern_rule(
     "KEY_NAME",
     "key-name",
 )
+dns_1035_label = pattern_rule(
+    "[a-z]([-a-z0-9]*[a-z0-9])?",
+    63,
+    "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an "
+    "alphabetic character, and end with an alphanumeric character",
+    "my-name",
+    "abc-123",
+)
+search_domain = pattern_rule(
+    r"_?[a-z0-9]([-_a-z0-9]*[a-z0-9])?(\._?[a-z0-9]([-_a-z0-9]*[a-z0-9])?)*",
+    253,
+    "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, "
+    f"'_', '-' or '.', and {_ALPHANUMERIC_ENDS}",
+    "example.com",
+)
+header_name = pattern_rule(
+    "[-A-Za-z0-9]+",
+    None,
+    "a valid HTTP header must consist of alphanumeric characters or '-'",
+    "X-Header-Name",
+)
+_url_path = pattern_rule(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", None, "Invalid path")
 
 
 def dns_label(text: str) -> Sequence[str]:
@@ -98,6 +123,53 @@ def config_key(text: str) -> Sequence[str]:
     if text in (".", ".."):
         return [f"must not be '{text}'"]
     return [*_config_key(text), *(["must not start with '..'"] if text.startswith("..") else [])]
+
+
+def as_prefix(rule: Rule) -> Rule:
+    """For the start of a name, whose random suffix will make good a trailing dash."""
+    return lambda text: rule(text[:-2] + "a" if text[1:].endswith("-") else text)
+
+
+def port_name(text: str) -> Sequence[str]:
+    """A service name as IANA registers them."""
+    faults = {
+        "must be no more than 15 characters": len(text.encode()) > 15,
+        "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)": (
+            not re.fullmatch("[-a-z0-9]+", text)
+        ),
+        "must contain at least one letter (a-z)": not re.search("[a-z]", text),
+        "must not contain consecutive hyphens": "--" in text,
+        "must not begin or end with a hyphen": text != text.strip("-"),
+    }
+    return [complaint for complaint, found in faults.items() if found]
+
+
+def domain_prefixed_path(text: str) -> Sequence[str]:
+    domain, _, path = text.partition("/")
+    if not domain or not path:
+        return ['must be a domain-prefixed path (such as "acme.io/foo")']
+    return [*dns_subdomain(domain), *_url_path(path)]
+
+
+def env_name(text: str) -> Sequence[str]:
+    if text.isascii() and text.isprintable() and "=" not in text:
+        return ()
+    return (
+        "a valid environment variable name must consist only of printable ASCII characters "
+        "other than '='",
+    )
+
+
+def without_backsteps(path: str) -> Sequence[str]:
+    return ("must not contain '..'",) if ".." in path.split("/") else ()
+
+
+def descending_path(path: str) -> Sequence[str]:
+    """One that cannot leave the folder in which it starts."""
+    return [
+        *(["must be a relative path"] if path.startswith("/") else []),
+        *without_backsteps(path),
+    ]
 
 
 def path_segment(text: str) -> Sequence[str]:

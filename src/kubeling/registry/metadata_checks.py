@@ -20,9 +20,7 @@ def check_metadata(meta: Field, name_rule: names.Rule, *, built_in: bool) -> Non
 
 
 def _check_identity(meta: Field, name_rule: names.Rule) -> None:
-    if prefix := meta["generateName"]:
-        # The random suffix will make good a trailing dash.
-        prefix.matches(lambda text: name_rule(text[:-1] + "a" if text[1:][-1:] == "-" else text))
+    meta["generateName"].matches(names.as_prefix(name_rule))
     meta["name"].required("name or generateName is required").matches(name_rule)
     if not meta.found:
         meta["name"].matches(names.path_segment)
@@ -95,6 +93,8 @@ def check_annotations(annotations: Field) -> None:
 
 
 def check_label_selector(selector: Field) -> None:
+    if not selector:
+        return
     check_labels(selector["matchLabels"])
     for term in selector["matchExpressions"]:
         operator, values = term["operator"], term["values"]

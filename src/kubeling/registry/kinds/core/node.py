@@ -9,7 +9,7 @@ from kubeling.model.resources import NODES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.kind import Kind, flag_field, status_view
-from kubeling.registry.kinds.pod.resources import check_amount
+from kubeling.registry.kinds.pod.amounts import check_amount
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 

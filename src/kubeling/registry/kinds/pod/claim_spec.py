@@ -2,10 +2,9 @@
 
 from kubeling.model import names
 from kubeling.model.objects import Object, filled
-from kubeling.model.quantity import parse_quantity
 from kubeling.model.schema.defaulting import Default
 from kubeling.registry.checks import Field
-from kubeling.registry.kinds.pod.amounts import check_positive, rounding
+from kubeling.registry.kinds.pod.amounts import check_positive, quantity_of, rounding
 from kubeling.registry.metadata_checks import check_label_selector
 
 _ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
@@ -60,17 +59,13 @@ def _check_sources(spec: Field) -> None:
         both.invalid("must match dataSourceRef")
 
 
-def size_warnings(path: str, size: str | None) -> list[str]:
-    if size and parse_quantity(size).milli % 1000:
-        return [f'{path}: fractional byte value "{size}" is invalid, must be an integer']
+def size_warnings(size: Field) -> list[str]:
+    if size and quantity_of(size).milli % 1000:
+        return [f'{size.path}: fractional byte value "{size.value}" is invalid, must be an integer']
     return []
 
 
 def claim_spec_warnings(spec: Object, path: str) -> list[str]:
-    return [
-        warning
-        for side in ("requests", "limits")
-        for warning in size_warnings(
-            f"{path}.resources.{side}[storage]", spec["resources"].get(side, {}).get("storage")
-        )
-    ]
+    resources = Field(spec, step=path)["resources"]
+    sizes = (resources[side].key("storage") for side in ("requests", "limits"))
+    return [warning for size in sizes for warning in size_warnings(size)]

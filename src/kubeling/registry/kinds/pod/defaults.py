@@ -1,11 +1,21 @@
 """The defaults of a pod's spec, in a pod or in a template."""
 
+import re
+
 from kubeling.model.objects import EMPTY, Object, filled, updated
+from kubeling.model.pods import container_totals
 from kubeling.model.schema.defaulting import Default
 from kubeling.model.sharing import once_per_value
-from kubeling.registry.kinds.pod.resources import round_requirements
+from kubeling.registry.kinds.pod.amounts import is_huge_pages, may_overcommit, rounding
+from kubeling.registry.kinds.pod.claim_spec import CLAIM_DEFAULTS
+from kubeling.registry.kinds.pod.resources import is_pod_level
 
 _FILE_MODE = 0o644
+_IMAGE = (
+    r"(?P<name>([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][-a-z0-9._/]*)"
+    r"(:(?P<tag>\w[\w.-]{0,127}))?(?P<digest>@[A-Za-z][-\w+.]*:[0-9a-f]{32,})?"
+)
+_round_overhead = rounding("overhead")
 
 
 def _constants(**values: object) -> Default:
@@ -13,18 +23,19 @@ def _constants(**values: object) -> Default:
 
 
 def pull_policy(image: str) -> str:
-    name, _, digest = image.partition("@")
-    tag = name.rpartition("/")[2].partition(":")[2]
-    floating = tag == "latest" or (image and not tag and not digest)
+    """Always for an image whose tag floats. What is no reference at all has no such tag."""
+    found = re.fullmatch(_IMAGE, image, re.ASCII)
+    if not found or len(found["name"]) > 255:
+        return "IfNotPresent"
+    floating = found["tag"] == "latest" or not (found["tag"] or found["digest"])
     return "Always" if floating else "IfNotPresent"
 
 
 def _container(container: Object) -> Object:
+    if "imagePullPolicy" not in container:
+        container = container | {"imagePullPolicy": pull_policy(container.get("image", ""))}
     return filled(
-        container,
-        imagePullPolicy=pull_policy(container.get("image", "")),
-        terminationMessagePath="/dev/termination-log",
-        terminationMessagePolicy="File",
+        container, terminationMessagePath="/dev/termination-log", terminationMessagePolicy="File"
     )
 
 
@@ -33,7 +44,7 @@ def _spec(spec: Object) -> Object:
     if account and not spec.get("serviceAccountName") == spec.get("serviceAccount") == account:
         spec = updated(spec, serviceAccountName=account, serviceAccount=account)
     return filled(
-        spec,
+        _round_overhead(spec),
         dnsPolicy="ClusterFirst",
         restartPolicy="Always",
         securityContext=EMPTY,
@@ -63,7 +74,31 @@ def _spec_in_pod(spec: Object) -> Object:
         after = [_container_in_pod(each, spec.get("hostNetwork", False)) for each in before]
         if after != before:
             spec = spec | {field: after}
+    if spec.get("resources") and (resources := _pod_level_resources(spec)) != spec["resources"]:
+        spec = spec | {"resources": resources}
     return filled(spec, enableServiceLinks=True)
+
+
+def _pod_level_resources(spec: Object) -> Object:
+    """What the pod's own budget leaves open follows from its containers, or from its limits."""
+    limits, requests = (spec["resources"].get(side, EMPTY) for side in ("limits", "requests"))
+    if not limits and not requests:
+        return dict(spec["resources"])
+    pages = container_totals(spec, "limits").items()
+    limits = {n: str(q) for n, q in pages if is_huge_pages(n) and n not in requests} | limits
+    if limits:
+        summed = container_totals(spec, "requests").items()
+        implied = limits | {name: str(amount) for name, amount in summed if may_overcommit(name)}
+        requests = {name: text for name, text in implied.items() if is_pod_level(name)} | requests
+    return updated(spec["resources"], limits=limits or None, requests=requests or None)
+
+
+def _status(status: Object) -> Object:
+    """The single address is the older field, so it prevails over the list."""
+    first = status["podIPs"][0]["ip"] if "podIPs" in status else None
+    if "podIP" in status and status["podIP"] != first:
+        return status | {"podIPs": [{"ip": status["podIP"]}]}
+    return filled(status, podIP=first or None)
 
 
 def _pod(pod: Object) -> Object:
@@ -72,10 +107,11 @@ def _pod(pod: Object) -> Object:
 
 
 TEMPLATE_DEFAULTS: dict[str, Default] = {
+    **CLAIM_DEFAULTS,
     "core.v1.PodSpec": _spec,
     "core.v1.Container": _container,
     "core.v1.EphemeralContainer": _container,
-    "core.v1.ResourceRequirements": round_requirements,
+    "core.v1.ResourceRequirements": rounding("limits", "requests"),
     "core.v1.Probe": _constants(
         timeoutSeconds=1, periodSeconds=10, successThreshold=1, failureThreshold=3
     ),
@@ -89,4 +125,4 @@ TEMPLATE_DEFAULTS: dict[str, Default] = {
     "core.v1.ProjectedVolumeSource": _constants(defaultMode=_FILE_MODE),
     "core.v1.ServiceAccountTokenProjection": _constants(expirationSeconds=3600),
 }
-POD_DEFAULTS = TEMPLATE_DEFAULTS | {"core.v1.Pod": _pod}
+POD_DEFAULTS = TEMPLATE_DEFAULTS | {"core.v1.Pod": _pod, "core.v1.PodStatus": _status}

@@ -1,59 +1,46 @@
 """Pod: how one is created, what may change afterwards, and how it is deleted."""
 
-from kubeling.model.objects import Object, updated
+from kubeling.model.objects import Object, annotations_of, labels_of
 from kubeling.model.pods import is_finished, node_of, qos_class
 from kubeling.model.resources import PODS
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import (
-    Connection,
-    Deletion,
-    Kind,
-    flag_field,
-    status_view,
-    text_fields,
-)
+from kubeling.registry.kind import Connection, Deletion, Kind, flag_field, text_fields
+from kubeling.registry.kinds.pod.affinity import with_label_keys_resolved
+from kubeling.registry.kinds.pod.annotations import with_app_armor_fields
 from kubeling.registry.kinds.pod.binding import BINDING_ACTION
 from kubeling.registry.kinds.pod.columns import POD_COLUMNS
 from kubeling.registry.kinds.pod.defaults import POD_DEFAULTS
-from kubeling.registry.kinds.pod.spec import check_pod_spec
+from kubeling.registry.kinds.pod.ephemeral import EPHEMERAL_CONTAINERS_VIEW
+from kubeling.registry.kinds.pod.gates import ungated_spec
+from kubeling.registry.kinds.pod.resize import RESIZE_VIEW
+from kubeling.registry.kinds.pod.status import STATUS_VIEW
+from kubeling.registry.kinds.pod.validation import validate_pod
+from kubeling.registry.kinds.pod.warnings import hostname_warnings, template_warnings
 from kubeling.registry.request import Request
 
-_MUTABLE = dict.fromkeys(("activeDeadlineSeconds", "tolerations", "schedulingGates"))
-_ONLY_THESE_MAY_CHANGE = (
-    "pod updates may not change fields other than `spec.containers[*].image`,"
-    "`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only "
-    "additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to be set "
-    "to 1 if it was previously negative)"
-)
+PROXY_VERBS = ("create", "delete", "get", "patch", "update")
+_STREAM_VERBS = ("create", "get")
+_GATED = {
+    "type": "PodScheduled",
+    "status": "False",
+    "reason": "SchedulingGated",
+    "message": "Scheduling is blocked due to non-empty scheduling gates",
+}
 
 
-def _prepare(pod: Object, old: Object | None, _: Request) -> Object:
+def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
     if old:
-        return pod
-    status: Object = {"phase": "Pending", "qosClass": qos_class(pod["spec"])}
-    if "schedulingGates" in pod["spec"]:
-        gated = {"type": "PodScheduled", "status": "False", "reason": "SchedulingGated"}
-        gated["message"] = "Scheduling is blocked due to non-empty scheduling gates"
+        return pod if pod["spec"] is old["spec"] else pod | {"spec": ungated_spec(pod["spec"])}
+    spec = with_label_keys_resolved(ungated_spec(pod["spec"]), labels_of(pod))
+    spec = with_app_armor_fields(spec, annotations_of(pod))
+    status: Object = {"phase": "Pending", "qosClass": qos_class(spec)}
+    if "schedulingGates" in spec:
         status["conditions"] = [
-            gated | {"lastTransitionTime": pod["metadata"]["creationTimestamp"]}
+            _GATED | {"lastTransitionTime": pod["metadata"]["creationTimestamp"]}
         ]
-    return pod | {"status": status}
-
-
-def _validate(pod: Field) -> None:
-    spec = pod["spec"]
-    if spec.is_new:
-        check_pod_spec(spec)
-    if spec.changed and _fixed_part(spec.value) != _fixed_part(spec.old):
-        spec.forbidden(_ONLY_THESE_MAY_CHANGE)
-
-
-def _fixed_part(spec: Object) -> Object:
-    containers = {
-        field: [updated(container, image=None) for container in spec.get(field) or ()]
-        for field in ("containers", "initContainers")
-    }
-    return updated(spec, _MUTABLE | containers)
+    pod = pod | {"spec": spec, "status": status}
+    request.warnings += hostname_warnings(request.name, "the Pod's hostname")
+    request.warnings += template_warnings(pod, "")
+    return pod
 
 
 def _grace(pod: Object, asked: int | None) -> int:
@@ -69,12 +56,18 @@ POD = Kind(
     categories=("all",),
     defaults=POD_DEFAULTS,
     prepare=_prepare,
-    validate=_validate,
+    validate=validate_pod,
     generation=("spec",),
     subresources=[
+        Connection("attach", "PodAttachOptions", _STREAM_VERBS),
         BINDING_ACTION,
+        EPHEMERAL_CONTAINERS_VIEW,
+        Connection("exec", "PodExecOptions", _STREAM_VERBS),
         Connection("log", "Pod"),
-        status_view(protects=("ownerReferences", "deletionTimestamp")),
+        Connection("portforward", "PodPortForwardOptions", _STREAM_VERBS),
+        Connection("proxy", "PodProxyOptions", PROXY_VERBS),
+        RESIZE_VIEW,
+        STATUS_VIEW,
     ],
     selectable=text_fields(
         "spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "status.podIP"

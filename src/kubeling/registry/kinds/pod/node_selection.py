@@ -1,9 +1,25 @@
 """Node selectors and tolerations, which volumes, devices and runtime classes have as pods do."""
 
+from collections.abc import Iterator
+
 from kubeling.model import names
 from kubeling.registry.checks import Field
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+DEPRECATED_NODE_LABELS = {
+    "beta.kubernetes.io/arch": 'deprecated since v1.14; use "kubernetes.io/arch" instead',
+    "beta.kubernetes.io/os": 'deprecated since v1.14; use "kubernetes.io/os" instead',
+    "beta.kubernetes.io/instance-type": (
+        'deprecated since v1.17; use "node.kubernetes.io/instance-type" instead'
+    ),
+    "failure-domain.beta.kubernetes.io/region": (
+        'deprecated since v1.17; use "topology.kubernetes.io/region" instead'
+    ),
+    "failure-domain.beta.kubernetes.io/zone": (
+        'deprecated since v1.17; use "topology.kubernetes.io/zone" instead'
+    ),
+    "node-role.kubernetes.io/master": 'use "node-role.kubernetes.io/control-plane" instead',
+}
 
 
 def check_node_selector(selector: Field) -> None:
@@ -69,3 +85,16 @@ def check_tolerations(tolerations: Field) -> None:
         elif operator.one_of("Equal", "Exists").value == "Exists" and value:
             value.invalid("value must be empty when `operator` is 'Exists'")
         effect.one_of(*TAINT_EFFECTS)
+
+
+def label_key_warnings(key: Field) -> list[str]:
+    advice = DEPRECATED_NODE_LABELS.get(key.value)
+    return [f"{key.path}: {key.value} is {advice}"] if advice else []
+
+
+def term_warnings(term: Field) -> Iterator[str]:
+    for requirement in term["matchExpressions"]:
+        yield from label_key_warnings(requirement["key"])
+        for value in requirement["values"]:
+            for complaint in names.label_value(value.value):
+                yield f"{value.path}: {value.value} is invalid, {complaint}"

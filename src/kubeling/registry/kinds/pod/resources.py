@@ -1,52 +1,140 @@
-"""Lists of resource amounts, and a container's requests and limits."""
+"""What a pod and its containers ask for: requests, limits, overhead and claims on devices."""
+
+from collections.abc import Hashable
 
 from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.quantity import Quantity, parse_quantity
-from kubeling.registry.checks import Field
+from kubeling.model.pods import container_totals
+from kubeling.model.quantity import parse_quantity
+from kubeling.registry.checks import Field, passes_once
+from kubeling.registry.kinds.pod.amounts import (
+    check_amounts,
+    container_resource_name,
+    is_huge_pages,
+    may_overcommit,
+    quantity_of,
+    resource_name,
+)
+from kubeling.registry.kinds.pod.structs import matching
 
-_OVERCOMMITTED = ("cpu", "memory", "ephemeral-storage")
-
-
-def rounded(amounts: dict[str, str]) -> dict[str, str]:
-    """Nothing is counted more finely than in thousandths."""
-    parsed = {name: parse_quantity(text) for name, text in amounts.items()}
-    result = {name: str(Quantity(q.milli * 10**6, q.style)) for name, q in parsed.items()}
-    return amounts if result == amounts else result
-
-
-def round_requirements(requirements: Object) -> Object:
-    sides = {s: rounded(requirements[s]) for s in ("limits", "requests") if s in requirements}
-    return requirements if requirements | sides == requirements else requirements | sides
+_CLAIM_SOURCES = ("resourceClaimName", "resourceClaimTemplateName")
 
 
-def is_extended(name: str) -> bool:
-    return "/" in name and "kubernetes.io/" not in name
+def is_pod_level(name: str) -> bool:
+    return name in ("cpu", "memory") or is_huge_pages(name)
 
 
-def check_amount(name: str, amount: Field) -> None:
-    quantity = parse_quantity(amount.value)
-    if quantity.nanos < 0:
-        amount.invalid("must be greater than or equal to 0")
-    if (is_extended(name) or name == "pods") and quantity.milli % 1000:
-        amount.invalid("must be an integer")
-
-
+@passes_once
 def check_requirements(resources: Field) -> None:
+    _check_requirements(resources, container_resource_name)
+
+
+def check_overhead(overhead: Field) -> None:
+    _check_requirements(overhead.holding({"limits": overhead.value}), container_resource_name)
+
+
+def _check_requirements(resources: Field, name_rule: names.Rule) -> None:
     limits, requests = resources["limits"], resources["requests"]
-    for side in (limits, requests):
-        for name, amount in side.entries():
-            amount.holding(name).must_match(names.qualified_name)
-            if "/" not in name and name not in _OVERCOMMITTED and not name.startswith("hugepages-"):
-                amount.holding(name).invalid("must be a standard resource for containers")
-            check_amount(name, amount)
+    check_amounts(limits, name_rule)
+    check_amounts(requests, name_rule)
     for name, request in requests.entries():
-        exact = is_extended(name) or name.startswith("hugepages-")
-        if not (limit := limits.key(name).value):
-            if exact:
+        limit, blamed = limits.key(name), requests.holding(request.value)
+        if not limit:
+            if not may_overcommit(name):
                 limits.missing("Limit must be set for non overcommitable resources")
-        elif exact and parse_quantity(request.value) != parse_quantity(limit):
-            requests.holding(request.value).invalid(f"must be equal to {name} limit of {limit}")
-        elif parse_quantity(request.value) > parse_quantity(limit):
-            demand = f"must be less than or equal to {name} limit of {limit}"
-            requests.holding(request.value).invalid(demand)
+        elif not may_overcommit(name) and quantity_of(request) != quantity_of(limit):
+            blamed.invalid(f"must be equal to {name} limit of {limit.value}")
+        elif quantity_of(request) > quantity_of(limit):
+            blamed.invalid(f"must be less than or equal to {name} limit of {limit.value}")
+    given = [*limits.entries(), *requests.entries()]
+    pages = [(name, amount) for name, amount in given if is_huge_pages(name)]
+    for name, amount in pages:
+        if not _is_whole_pages(name, amount):
+            amount.invalid(f"{amount.value} is not positive integer multiple of {name}")
+    if pages and not any(name in ("cpu", "memory") for name, _ in given):
+        resources.forbidden("HugePages require cpu or memory")
+
+
+def _is_whole_pages(name: str, amount: Field) -> bool:
+    try:
+        page = parse_quantity(name.removeprefix("hugepages-"))
+    except ValueError:
+        return False
+    return page.nanos > 0 and page.milli % 1000 == 0 and quantity_of(amount).value % page.value == 0
+
+
+def check_pod_resources(spec: Field) -> None:
+    """The budget that all of a pod's containers share."""
+    resources = spec["resources"]
+    if spec["os"]["name"].value == "windows":
+        resources.forbidden("may not be set for a windows pod")
+        return
+    resources["claims"].absent("claims cannot be set for Resources at pod-level")
+    _check_requirements(resources, resource_name)
+    for side in ("limits", "requests"):
+        needed = container_totals(spec.value, side)
+        for name, amount in resources[side].entries():
+            if not is_pod_level(name) and not resource_name(name):
+                amount.holding(name).unsupported("cpu", "hugepages-", "memory")
+            summed = side == "requests" or is_huge_pages(name)
+            if summed and name in needed and needed[name] > quantity_of(amount):
+                amount.invalid(
+                    f"must be greater than or equal to aggregate container {side} of {needed[name]}"
+                )
+    for index, container in enumerate(spec["containers"]):
+        for name, limit in container["resources"]["limits"].entries():
+            shared = resources["limits"].key(name)
+            if shared and quantity_of(limit) > quantity_of(shared):
+                blamed = resources["containers"][index].key(name)["limits"].holding(limit.value)
+                blamed.invalid(f"must be less than or equal to pod limits of {shared.value}")
+
+
+def check_pod_claims(claims: Field) -> None:
+    seen: set[Hashable] = set()
+    for claim in claims:
+        claim["name"].required().unique(seen).matches(names.dns_label)
+        given = [claim[source] for source in _CLAIM_SOURCES if source in claim.value]
+        if not given:
+            claim.invalid("must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
+        elif given[1:]:
+            claim.invalid(
+                "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
+            )
+        for source in given:
+            matching(names.dns_subdomain)(source)
+
+
+def check_container_claims(claims: Field, of_pod: Field) -> None:
+    declared = sorted({claim["name"] for claim in of_pod.value or ()})
+    used: list[tuple[str, str]] = []
+    for claim in claims:
+        name, request = claim["name"].value, claim["request"].value or ""
+        if not name:
+            claim.missing()
+            continue
+        # The whole claim overlaps with each of its requests.
+        if any(
+            name == other and (request == part or not (request and part)) for other, part in used
+        ):
+            whole = not request or (name, "") in used
+            claim.holding(name if whole else f"{name}/{request}").duplicate()
+        claim["request"].matches(names.dns_label)
+        used.append((name, request))
+        if name not in declared:
+            choices = f": {', '.join(declared)}" if declared else " (which is empty)"
+            claim.holding(name).not_found()
+            problem = claim.found.pop()
+            hint = f": must be one of the names in pod.spec.resourceClaims{choices}"
+            claim.found.append(problem._replace(message=problem.message + hint))
+
+
+def check_resize_policies(policies: Field, restart_policy: str) -> None:
+    seen: set[Hashable] = set()
+    for policy in policies:
+        resource, restart = policy["resourceName"].value, policy["restartPolicy"].value
+        policy.holding(resource).unique(seen)
+        policies.holding(resource).required().one_of("cpu", "memory")
+        policies.holding(restart).required().one_of("NotRequired", "RestartContainer")
+        if restart_policy == "Never" and restart != "NotRequired":
+            policies.holding(restart).invalid(
+                "must be 'NotRequired' when `restartPolicy` is 'Never'"
+            )

@@ -3,60 +3,85 @@
 from collections.abc import Hashable
 
 from kubeling.model import names
-from kubeling.registry.checks import Field, passes_once
-from kubeling.registry.kinds.pod.resources import check_requirements
+from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.registry.kinds.pod.affinity import check_affinity, check_spread
+from kubeling.registry.kinds.pod.annotations import check_pod_annotations, check_profiles_agree
+from kubeling.registry.kinds.pod.containers import check_containers
+from kubeling.registry.kinds.pod.network import check_host_aliases, check_network
+from kubeling.registry.kinds.pod.node_selection import check_tolerations
+from kubeling.registry.kinds.pod.operating_systems import check_operating_system
+from kubeling.registry.kinds.pod.resources import (
+    check_overhead,
+    check_pod_claims,
+    check_pod_resources,
+)
+from kubeling.registry.kinds.pod.security import check_pod_security
+from kubeling.registry.kinds.pod.structs import among, check_present, matching
+from kubeling.registry.kinds.pod.volumes import check_volumes
 from kubeling.registry.metadata_checks import check_annotations, check_labels
 
 
-def check_template(template: Field) -> None:
-    check_labels(template["labels"].holding(template["metadata"]["labels"].value))
-    check_annotations(template["annotations"].holding(template["metadata"]["annotations"].value))
-    check_pod_spec(template["spec"])
-    template["spec"]["ephemeralContainers"].absent(
-        "ephemeral containers not allowed in pod template"
-    )
+def _check_deadline(seconds: Field) -> None:
+    seconds.between(1, 2**31 - 1)
+
+
+def _check_readiness_gates(gates: Field) -> None:
+    for gate in gates:
+        gate["conditionType"].must_match(names.qualified_name)
+
+
+def _check_scheduling_gates(gates: Field) -> None:
+    seen: set[Hashable] = set()
+    for gate in gates:
+        gate.holding(gate["name"].value).must_match(names.qualified_name).unique(seen)
+
+
+def check_preemption_policy(policy: Field) -> None:
+    if policy.value is not None:
+        policy.required().one_of("PreemptLowerPriority", "Never")
+
+
+_FIELDS: dict[str, Check] = {
+    "resourceClaims": check_pod_claims,
+    "restartPolicy": among("Always", "OnFailure", "Never"),
+    "dnsPolicy": among("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None"),
+    "nodeSelector": check_labels,
+    "affinity": check_affinity,
+    "readinessGates": _check_readiness_gates,
+    "schedulingGates": _check_scheduling_gates,
+    "topologySpreadConstraints": check_spread,
+    "serviceAccountName": matching(names.dns_subdomain),
+    "nodeName": matching(names.dns_subdomain),
+    "activeDeadlineSeconds": _check_deadline,
+    "hostname": matching(names.dns_label),
+    "subdomain": matching(names.dns_label),
+    "tolerations": passes_once(check_tolerations),
+    "hostAliases": check_host_aliases,
+    "priorityClassName": matching(names.dns_subdomain),
+    "runtimeClassName": matching(names.dns_subdomain),
+    "preemptionPolicy": check_preemption_policy,
+    "overhead": check_overhead,
+}
 
 
 @passes_once
 def check_pod_spec(spec: Field) -> None:
-    volumes: set[Hashable] = set()
-    for volume in spec["volumes"]:
-        volume["name"].required().matches(names.dns_label).unique(volumes)
-    containers: set[Hashable] = set()
-    for container in (*spec["containers"].required(), *spec["initContainers"]):
-        container["name"].required().matches(names.dns_label).unique(containers)
-        _check_container(container, volumes)
-    spec["restartPolicy"].one_of("Always", "OnFailure", "Never")
-    spec["dnsPolicy"].one_of("ClusterFirstWithHostNet", "ClusterFirst", "Default", "None")
-    check_labels(spec["nodeSelector"])
-    for name in ("nodeName", "serviceAccountName", "priorityClassName", "runtimeClassName"):
-        spec[name].matches(names.dns_subdomain)
-    for name in ("hostname", "subdomain"):
-        spec[name].matches(names.dns_label)
-    spec["activeDeadlineSeconds"].between(1, 2**31 - 1)
-    for toleration in spec["tolerations"]:
-        toleration["key"].matches(names.qualified_name)
-        toleration["operator"].one_of("Equal", "Exists")
-        toleration["effect"].one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
+    containers = check_containers(spec, check_volumes(spec["volumes"]))
+    check_present(spec, _FIELDS)
+    if "resources" in spec.value:
+        check_pod_resources(spec)
+    check_network(spec)
+    check_pod_security(spec, containers)
+    check_operating_system(spec, containers)
 
 
-def _check_container(container: Field, volumes: set[Hashable]) -> None:
-    container["image"].required()
-    container["imagePullPolicy"].one_of("Always", "IfNotPresent", "Never")
-    container["terminationMessagePolicy"].one_of("File", "FallbackToLogsOnError")
-    port_names: set[Hashable] = set()
-    for port in container["ports"]:
-        port["name"].unique(port_names)
-        if port["containerPort"].value:
-            port["containerPort"].between(1, 65535)
-        else:
-            port["containerPort"].missing()
-        port["hostPort"].between(1, 65535)
-        port["protocol"].one_of("SCTP", "TCP", "UDP")
-    for variable in container["env"]:
-        variable["name"].required()
-    for mount in container["volumeMounts"]:
-        if mount["name"].required().value not in volumes:
-            mount["name"].not_found()
-        mount["mountPath"].required()
-    check_requirements(container["resources"])
+def check_template(template: Field) -> None:
+    meta, spec = template["metadata"], template["spec"]
+    check_labels(template["labels"].holding(meta["labels"].value))
+    annotations = template["annotations"].holding(meta["annotations"].value)
+    check_annotations(annotations)
+    check_pod_annotations(annotations, spec.value)
+    check_pod_spec(spec)
+    if annotations:
+        check_profiles_agree(template, "seccomp")
+    spec["ephemeralContainers"].absent("ephemeral containers not allowed in pod template")

@@ -1,0 +1,110 @@
+"""A pod's affinities and spread constraints, and the labels that they take from the pod."""
+
+from collections.abc import Iterator, Mapping
+
+from kubeling.model import names
+from kubeling.model.objects import Object, dig
+from kubeling.registry.checks import Field, passes_once
+from kubeling.registry.kinds.pod.node_selection import check_node_selector, check_node_selector_term
+from kubeling.registry.metadata_checks import check_label_selector
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_BETWEEN_PODS = ("podAffinity", "podAntiAffinity")
+_OPERATOR_OF_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
+
+
+def pod_terms(affinity: Field) -> Iterator[Field]:
+    for side in _BETWEEN_PODS:
+        yield from affinity[side][REQUIRED]
+        yield from (weighted["podAffinityTerm"] for weighted in affinity[side][PREFERRED])
+
+
+@passes_once
+def check_affinity(affinity: Field) -> None:
+    check_node_selector(affinity["nodeAffinity"][REQUIRED])
+    for weighted in affinity["nodeAffinity"][PREFERRED]:
+        check_node_selector_term(weighted["preference"], value_rule=lambda _: ())
+    for side in ("nodeAffinity", *_BETWEEN_PODS):
+        for weighted in affinity[side][PREFERRED]:
+            if not 1 <= weighted["weight"].value <= 100:
+                weighted["weight"].invalid("must be in the range 1-100")
+    for term in pod_terms(affinity):
+        check_label_selector(term["namespaceSelector"])
+        for namespace in term["namespaces"].value or ():
+            term["namespace"].holding(namespace).must_match(names.dns_label)
+        _check_selection(term)
+        term["topologyKey"].required("can not be empty").must_match(names.qualified_name)
+
+
+def _check_selection(term: Field) -> None:
+    selector = term["labelSelector"]
+    check_label_selector(selector)
+    for keys in (term[name] for name in _OPERATOR_OF_KEYS):
+        if not selector:
+            keys.absent("must not be specified when labelSelector is not set")
+            continue
+        for key in keys:
+            key.must_match(names.qualified_name)
+    # A pod's selector has gained one expression for each key by now. A second was there before.
+    expressions = [each["key"] for each in selector["matchExpressions"].value or ()]
+    for index, key in enumerate(term["matchLabelKeys"]):
+        labelled = key.value in (selector["matchLabels"].value or ())
+        if expressions.count(key.value) + labelled > 1:
+            blamed = term.holding(term["matchLabelKeys"].value)[index]
+            blamed.invalid("exists in both matchLabelKeys and labelSelector")
+        if key.value in (term["mismatchLabelKeys"].value or ()):
+            key.invalid("exists in both matchLabelKeys and mismatchLabelKeys")
+
+
+@passes_once
+def check_spread(constraints: Field) -> None:
+    pairs = [(each["topologyKey"], each["whenUnsatisfiable"]) for each in constraints.value]
+    for index, constraint in enumerate(constraints):
+        key, action = pairs[index]
+        for count in (constraint["maxSkew"], constraint["minDomains"]):
+            if count and count.value <= 0:
+                count.invalid("must be greater than zero")
+        constraint["topologyKey"].required("can not be empty")
+        constraint["whenUnsatisfiable"].chosen_from("DoNotSchedule", "ScheduleAnyway")
+        if (key, action) in pairs[index + 1 :]:
+            constraint["{topologyKey, whenUnsatisfiable}"].holding(
+                f"{{{key}, {action}}}"
+            ).duplicate()
+        if constraint["minDomains"] and action != "DoNotSchedule":
+            constraint["minDomains"].invalid(
+                f"can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {action}"
+            )
+        for policy in ("nodeAffinityPolicy", "nodeTaintsPolicy"):
+            constraint[policy].chosen_from("Honor", "Ignore")
+        _check_selection(constraint)
+
+
+def with_label_keys_resolved(spec: Object, labels: Mapping[str, str]) -> Object:
+    """Each selector gains an expression for the pod's own value of each key that it names."""
+
+    def resolved(value: Object | list[Object]) -> Object | list[Object]:
+        if isinstance(value, list):
+            return [resolved_term(item) for item in value]
+        return {
+            name: resolved(part) if name != "nodeAffinity" else part for name, part in value.items()
+        }
+
+    def resolved_term(term: Object) -> Object:
+        if "podAffinityTerm" in term:
+            return term | {"podAffinityTerm": resolved_term(term["podAffinityTerm"])}
+        added = [
+            {"key": key, "operator": operator, "values": [labels[key]]}
+            for field, operator in _OPERATOR_OF_KEYS.items()
+            for key in term.get(field, ())
+            if key in labels
+        ]
+        if not added or "labelSelector" not in term:
+            return term
+        expressions = [*dig(term, "labelSelector", "matchExpressions", default=()), *added]
+        return term | {"labelSelector": term["labelSelector"] | {"matchExpressions": expressions}}
+
+    for field in ("affinity", "topologySpreadConstraints"):
+        if field in spec and (result := resolved(spec[field])) != spec[field]:
+            spec = spec | {field: result}
+    return spec

@@ -1,0 +1,127 @@
+"""The annotations that mean something on a pod, most of which came before a field did."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from kubeling.model import names
+from kubeling.model.objects import Object, annotations_of, dig
+from kubeling.model.pods import all_containers
+from kubeling.model.schema.catalog import Type, type_named
+from kubeling.model.schema.decoding import decode
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
+from kubeling.registry.kinds.pod.node_selection import check_tolerations
+from kubeling.registry.kinds.pod.security import check_app_armor
+
+MIRROR = "kubernetes.io/config.mirror"
+APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
+POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
+CONTAINER_SECCOMP = "container.seccomp.security.alpha.kubernetes.io/"
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+_TOLERATIONS = "scheduler.alpha.kubernetes.io/tolerations"
+
+
+def profile_of(annotation: str | None) -> Object | None:
+    """The seccomp or AppArmor field that says the same."""
+    if annotation and annotation.startswith("localhost/"):
+        return {"type": "Localhost", "localhostProfile": annotation.removeprefix("localhost/")}
+    if annotation in ("runtime/default", "docker/default"):
+        return {"type": "RuntimeDefault"}
+    return {"type": "Unconfined"} if annotation == "unconfined" else None
+
+
+def check_pod_annotations(annotations: Field, spec: Object) -> None:
+    for key, value in (annotations.value or {}).items():
+        if key == MIRROR and "nodeName" not in spec:
+            annotations.key(key).invalid("must set spec.nodeName if mirror pod annotation is set")
+        elif key == _DELETION_COST and not _is_cost(value):
+            annotations.key(key).invalid("must be a 32bit integer")
+        elif key == _TOLERATIONS and value:
+            _check_tolerations(annotations, value)
+        elif key == POD_SECCOMP or key.startswith(CONTAINER_SECCOMP):
+            if not (profile := profile_of(value)):
+                annotations[key].invalid("must be a valid seccomp profile")
+            else:
+                annotations[key].holding(profile.get("localhostProfile")).matches(
+                    names.descending_path
+                )
+        elif key.startswith(APP_ARMOR):
+            name = key.removeprefix(APP_ARMOR)
+            if not any(container["name"] == name for container in all_containers(spec)):
+                annotations.key(key).holding(name).invalid("container not found")
+            if value == "docker/default" or (value and not profile_of(value)):
+                annotations.key(key).invalid(f'invalid AppArmor profile name: "{value}"')
+
+
+def _is_cost(text: str) -> bool:
+    return (
+        bool(re.fullmatch("0|[1-9][0-9]{0,9}|-[0-9]{1,10}", text)) and -(2**31) <= int(text) < 2**31
+    )
+
+
+def _check_tolerations(annotations: Field, text: str) -> None:
+    try:
+        listed, _ = decode(Type("list", item=type_named("core.v1.Toleration")), json.loads(text))
+    except (ValueError, RecursionError) as error:
+        annotations.holding(_TOLERATIONS).invalid(str(error))
+    else:
+        check_tolerations(annotations[_TOLERATIONS].holding(listed))
+
+
+def check_annotation_changes(annotations: Field) -> None:
+    old = annotations.old or {}
+    for key in old | (annotations.value or {}) if annotations.changed else ():
+        if (key == MIRROR or key.startswith(APP_ARMOR)) and annotations.key(key).changed:
+            what = "mirror pod annotation" if key == MIRROR else "AppArmor annotations"
+            annotations.key(key).forbidden(
+                f"may not {'remove or update' if key in old else 'add'} {what}"
+            )
+
+
+def check_profiles_agree(pod: Field, *systems: str) -> None:
+    """A profile that is given both by annotation and by field must be the same in both."""
+    for system, profile, annotation in _given_twice(pod):
+        if system not in systems:
+            continue
+        annotated = profile_of(annotation)
+        for part, word in (("type", "type"), ("localhostProfile", "profile")):
+            if profile[part].value != dig(annotated, part):
+                profile[part].forbidden(f"{system} {word} in annotation and field must match")
+                break
+
+
+def _given_twice(pod: Field) -> Iterator[tuple[str, Field, str]]:
+    annotations, spec = annotations_of(pod.value), pod["spec"]
+    shared = spec["securityContext"]
+    if POD_SECCOMP in annotations and shared["seccompProfile"]:
+        yield "seccomp", shared["seccompProfile"], annotations[POD_SECCOMP]
+    for container in (each for field in CONTAINER_LISTS for each in spec[field]):
+        name, own = container["name"].value, container["securityContext"]
+        if CONTAINER_SECCOMP + name in annotations and own["seccompProfile"]:
+            yield "seccomp", own["seccompProfile"], annotations[CONTAINER_SECCOMP + name]
+        if APP_ARMOR + name in annotations and (
+            own["appArmorProfile"] or shared["appArmorProfile"]
+        ):
+            profile = own["appArmorProfile"].value or shared["appArmorProfile"].value
+            yield "apparmor", own["appArmorProfile"].holding(profile), annotations[APP_ARMOR + name]
+
+
+def with_app_armor_fields(spec: Object, annotations: dict[str, str]) -> Object:
+    """A container that has only the annotation gains the field, unless the pod's says the same."""
+    if dig(spec, "os", "name") == "windows" or not any(
+        k.startswith(APP_ARMOR) for k in annotations
+    ):
+        return spec
+
+    def completed(container: Object) -> Object:
+        profile = profile_of(annotations.get(APP_ARMOR + container["name"]))
+        if profile in (None, spec["securityContext"].get("appArmorProfile")):
+            return container
+        check_app_armor(trial := Field(profile))
+        context = {"appArmorProfile": profile} | container.get("securityContext", {})
+        return container if trial.found else container | {"securityContext": context}
+
+    return spec | {
+        name: list(map(completed, spec[name])) for name in CONTAINER_LISTS if spec.get(name)
+    }

@@ -1,0 +1,32 @@
+"""The `ephemeralcontainers` subresource, through which containers are added for debugging."""
+
+from kubeling.model.objects import Object, with_metadata, with_spec
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import View
+from kubeling.registry.kinds.pod.annotations import MIRROR
+from kubeling.registry.kinds.pod.gates import ungated_spec
+from kubeling.registry.kinds.pod.validation import check_pod
+
+
+def _absorb(body: Object, stored: Object) -> Object:
+    containers = ungated_spec(body["spec"]).get("ephemeralContainers")
+    pod = with_spec(stored, ephemeralContainers=containers)
+    return with_metadata(pod, managedFields=body["metadata"].get("managedFields"))
+
+
+def _validate(pod: Field) -> None:
+    if pod["metadata"]["annotations"].key(MIRROR).value is not None:
+        pod.key("").forbidden("static pods do not support ephemeral containers")
+        return
+    check_pod(pod)
+    containers = pod["spec"]["ephemeralContainers"]
+    present = {container["name"]: container for container in containers.value or ()}
+    for old in containers.old or ():
+        if present.get(old["name"]) != old:
+            fate = "changed" if old["name"] in present else "removed"
+            containers.forbidden(
+                f'existing ephemeral containers "{old["name"]}" may not be {fate}\n'
+            )
+
+
+EPHEMERAL_CONTAINERS_VIEW = View("ephemeralcontainers", _absorb, _validate, untracked=("status",))

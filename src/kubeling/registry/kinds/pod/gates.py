@@ -1,0 +1,58 @@
+"""The fields of a pod whose feature gates are off by default. They are dropped without a word."""
+
+from typing import Any
+
+from kubeling.model.objects import Object
+from kubeling.model.sharing import once_per_value
+
+_Tree = dict[str, "_Tree | None"]
+"""Leads through structs and their lists to the fields to drop, which are marked by None."""
+
+_CONTAINER: _Tree = {
+    "restartPolicyRules": None,
+    "env": {"valueFrom": {"fileKeyRef": None}},
+    "lifecycle": {"stopSignal": None},
+}
+_SPEC: _Tree = {
+    "hostnameOverride": None,
+    "volumes": {
+        "image": None,
+        "projected": {"sources": {"clusterTrustBundle": None, "podCertificate": None}},
+    },
+    "containers": _CONTAINER,
+    "initContainers": _CONTAINER,
+    "ephemeralContainers": _CONTAINER,
+}
+_CONTAINER_STATUS: _Tree = {"allocatedResourcesStatus": None}
+_STATUS: _Tree = {
+    "extendedResourceClaimStatus": None,
+    "containerStatuses": _CONTAINER_STATUS,
+    "initContainerStatuses": _CONTAINER_STATUS,
+    "ephemeralContainerStatuses": _CONTAINER_STATUS,
+}
+
+
+def _pruned(value: Any, tree: _Tree) -> Any:
+    if isinstance(value, list):
+        items = [_pruned(item, tree) for item in value]
+        return value if items == value else items
+    for name, below in tree.items():
+        if (part := value.get(name)) is None:
+            continue
+        rest = None if below is None else _pruned(part, below)
+        if rest is None or (name == "lifecycle" and part and not rest):
+            value = {key: kept for key, kept in value.items() if key != name}
+        elif rest is not part:
+            value = value | {name: rest}
+    return value
+
+
+@once_per_value
+def ungated_spec(spec: Object) -> Object:
+    pruned: Object = _pruned(spec, _SPEC)
+    return pruned
+
+
+def ungated_status(status: Object) -> Object:
+    pruned: Object = _pruned(status, _STATUS)
+    return pruned

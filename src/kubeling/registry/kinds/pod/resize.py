@@ -1,0 +1,89 @@
+"""The `resize` subresource, through which a running pod's CPU and memory change."""
+
+from kubeling.model.objects import EMPTY, Object, dig, updated, with_metadata, with_spec
+from kubeling.model.pods import is_sidecar, qos_class
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import View
+from kubeling.registry.kinds.pod.annotations import MIRROR
+from kubeling.registry.kinds.pod.validation import check_pod
+
+_LISTS = ("containers", "initContainers")
+_SIDES = ("requests", "limits")
+
+
+def _resized(asked: list[Object], stored: list[Object]) -> list[Object] | None:
+    """Containers that do not line up are kept as they were sent, for validation to refuse."""
+    if [container["name"] for container in asked] != [container["name"] for container in stored]:
+        return asked or None
+    return [
+        updated(old, resources=new["resources"], resizePolicy=new.get("resizePolicy"))
+        for new, old in zip(asked, stored, strict=True)
+    ] or None
+
+
+def _absorb(body: Object, stored: Object) -> Object:
+    asked, spec = body["spec"], stored["spec"]
+    lists = {name: _resized(asked.get(name) or [], spec.get(name, [])) for name in _LISTS}
+    pod = with_spec(stored, **lists)
+    return with_metadata(pod, managedFields=body["metadata"].get("managedFields"))
+
+
+def _obstacle(pod: Field) -> str:
+    if pod["metadata"]["annotations"].key(MIRROR).value is not None:
+        return "static pods cannot be resized"
+    if pod["spec"]["os"]["name"].value == "windows":
+        return "windows pods cannot be resized"
+    return (
+        "pods with pod-level resources cannot be resized" if pod["spec"]["resources"].value else ""
+    )
+
+
+def _validate(pod: Field) -> None:
+    if obstacle := _obstacle(pod):
+        pod.key("").forbidden(obstacle)
+        return
+    check_pod(pod)
+    spec, status = pod["spec"], pod.value["status"]
+    if qos_class(spec.value) != status["qosClass"]:
+        spec.holding(status["qosClass"]).invalid(
+            "Pod QOS Class may not change as a result of resizing"
+        )
+    running = [each for each in status.get("containerStatuses", ()) if "running" in each["state"]]
+    if running and "resources" not in running[0]:
+        spec.forbidden("Pod running on node without support for resize")
+    aligned = [_lines_up(spec[name], name) for name in _LISTS]
+    if all(aligned):
+        for container in spec["containers"]:
+            _check_resize(container, spec)
+        for container in spec["initContainers"]:
+            if is_sidecar(container.value):
+                _check_resize(container, spec)
+            elif container.changed:
+                spec.forbidden("resources for non-sidecar init containers are immutable")
+
+
+def _lines_up(containers: Field, name: str) -> bool:
+    if len(containers.value or ()) != len(containers.old or ()):
+        containers.forbidden(f"{name} may not be added or removed on resize")
+        return False
+    moved = [container["name"] for container in containers if container["name"].changed]
+    for field in moved:
+        field.forbidden(f"{name} may not be renamed or reordered on resize")
+    return not moved
+
+
+def _check_resize(container: Field, spec: Field) -> None:
+    resources = container["resources"]
+    for side in _SIDES:
+        if (resources[side].old or EMPTY).keys() - (resources[side].value or EMPTY).keys():
+            resources[side].forbidden(f"resource {side} cannot be removed")
+    if _fixed_part(resources.value) != _fixed_part(resources.old):
+        spec.forbidden("only cpu and memory resources are mutable")
+
+
+def _fixed_part(resources: Object) -> Object:
+    sides = {s: updated(dig(resources, s, default=EMPTY), cpu=None, memory=None) for s in _SIDES}
+    return resources | sides
+
+
+RESIZE_VIEW = View("resize", _absorb, _validate, untracked=("status",))

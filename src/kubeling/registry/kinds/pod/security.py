@@ -1,0 +1,113 @@
+"""The security contexts of a pod and of its containers."""
+
+import re
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.registry.kinds.pod.operating_systems import check_windows_options
+from kubeling.registry.kinds.pod.structs import among, check_present
+
+_PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
+_SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
+_SYSCTLS_OF_NAMESPACE = {
+    "hostNetwork": r"net[./]",
+    "hostIPC": r"kernel[./](sem$|shm|msg)|fs[./]mqueue[./]",
+}
+_NO_ESCALATION = "cannot set `allowPrivilegeEscalation` to false and"
+
+
+def check_id(user_or_group: Field) -> None:
+    user_or_group.between(0, 2**31 - 1)
+
+
+def _check_groups(groups: Field) -> None:
+    for group in groups:
+        check_id(group)
+
+
+def _check_seccomp(profile: Field) -> None:
+    type_ = profile["type"].required("type is required when seccompProfile is set")
+    file = profile["localhostProfile"]
+    if type_.one_of(*_PROFILE_TYPES).value != "Localhost":
+        if file.value is not None:
+            file.holding(profile.value).invalid("can only be set when seccomp type is Localhost")
+    elif file.matches(names.descending_path).value is None:
+        file.missing("must be set when seccomp type is Localhost")
+
+
+def check_app_armor(profile: Field) -> None:
+    type_ = profile["type"].required("type is required when appArmorProfile is set")
+    name = profile["localhostProfile"]
+    if type_.one_of(*_PROFILE_TYPES).value == "Localhost":
+        name.required("must be set when AppArmor type is Localhost").max_bytes(4095)
+        if name and name.value != name.value.strip():
+            name.invalid("must not be padded with whitespace")
+    elif type_.value in _PROFILE_TYPES and name.value is not None:
+        name.invalid("can only be set when AppArmor type is Localhost")
+
+
+_SHARED: dict[str, Check] = {
+    "runAsUser": check_id,
+    "runAsGroup": check_id,
+    "seccompProfile": _check_seccomp,
+    "appArmorProfile": check_app_armor,
+    "windowsOptions": check_windows_options,
+}
+_OF_CONTAINER = _SHARED | {"procMount": among("Default", "Unmasked")}
+_OF_POD = _SHARED | {
+    "fsGroup": check_id,
+    "supplementalGroups": _check_groups,
+    "fsGroupChangePolicy": among("Always", "OnRootMismatch"),
+    "supplementalGroupsPolicy": among("Merge", "Strict"),
+    "seLinuxChangePolicy": among("Recursive"),
+}
+
+
+@passes_once
+def check_container_security(context: Field) -> None:
+    check_present(context, _OF_CONTAINER)
+    if context["allowPrivilegeEscalation"].value is False:
+        if context["privileged"].value:
+            context.invalid(f"{_NO_ESCALATION} `privileged` to true")
+        if "CAP_SYS_ADMIN" in (context["capabilities"]["add"].value or ()):
+            context.invalid(f"{_NO_ESCALATION} `capabilities.Add` CAP_SYS_ADMIN")
+
+
+def check_pod_security(spec: Field, containers: list[Field]) -> None:
+    context = spec["securityContext"]
+    check_present(context, _OF_POD)
+    _check_sysctls(context["sysctls"], spec)
+    if spec.value.get("shareProcessNamespace") and spec["hostPID"]:
+        context["shareProcessNamespace"].holding(True).invalid(
+            "ShareProcessNamespace and HostPID cannot both be enabled"
+        )
+    if spec["hostUsers"].value is False:
+        _check_own_users(spec, containers)
+        return
+    for container in containers:
+        if (mount := container["securityContext"]["procMount"]).value == "Unmasked":
+            mount.invalid("`hostUsers` must be false to use `Unmasked`")
+
+
+def _check_sysctls(sysctls: Field, spec: Field) -> None:
+    seen: set[Hashable] = set()
+    for sysctl in sysctls:
+        if not (name := sysctl["name"].required()):
+            continue
+        if len(name.value) > 253 or not re.fullmatch(_SYSCTL, name.value):
+            name.invalid(f"must have at most 253 characters and match regex {_SYSCTL}")
+        else:
+            name.unique(seen)
+        for flag, pattern in _SYSCTLS_OF_NAMESPACE.items():
+            if spec[flag] and re.match(pattern, name.value):
+                name.invalid(f"may not be specified when '{flag}' is true")
+
+
+def _check_own_users(spec: Field, containers: list[Field]) -> None:
+    reason = "when `hostUsers` is false"
+    for flag, reported in (("hostNetwork",) * 2, ("hostPID", "HostPID"), ("hostIPC", "HostIPC")):
+        if spec[flag]:
+            spec[reported].forbidden(reason)
+    for container in containers:
+        container["volumeDevices"].absent(reason)

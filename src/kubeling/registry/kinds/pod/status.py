@@ -1,0 +1,126 @@
+"""A pod's `status` subresource."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from kubeling.model import names
+from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.objects import Object, dig, filled
+from kubeling.model.pods import is_sidecar
+from kubeling.registry.address_checks import check_address
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import status_view
+from kubeling.registry.kinds.pod.annotations import check_annotation_changes, check_pod_annotations
+from kubeling.registry.kinds.pod.gates import ungated_status
+from kubeling.registry.kinds.pod.security import check_id
+from kubeling.registry.kinds.pod.structs import check_present, matching
+
+_STANDARD_CONDITIONS = ("PodScheduled", "Ready", "Initialized", "ContainersReady")
+
+
+def _check_conditions(conditions: Field) -> None:
+    for index, condition in enumerate(conditions.value):
+        if condition.get("observedGeneration", 0) < 0:
+            conditions[index]["observedGeneration"].invalid("must be a non-negative integer")
+        if condition["type"] not in _STANDARD_CONDITIONS:
+            conditions[index]["Type"].holding(condition["type"]).must_match(names.qualified_name)
+
+
+def _check_generation(generation: Field) -> None:
+    if generation.value < 0:
+        generation.invalid("must be a non-negative integer")
+
+
+def _check_addresses(addresses: Field) -> None:
+    if not addresses.is_new:
+        return
+    parsed = [check_address(each.holding(each["ip"].value)) for each in addresses]
+    if len(parsed) > 1 and sorted(ip.version if ip else 0 for ip in parsed) != [4, 6]:
+        addresses.invalid("may specify no more than one IP for each IP family")
+
+
+def _check_users(statuses: Field) -> None:
+    for status in statuses:
+        if "user" in status.value:
+            user = status["user"]["linux"]
+            for identity in (user["uid"], user["gid"], *user["supplementalGroups"]):
+                check_id(identity)
+
+
+_FIELDS = {
+    "conditions": _check_conditions,
+    "observedGeneration": _check_generation,
+    "nominatedNodeName": matching(names.dns_subdomain),
+    "podIPs": _check_addresses,
+    "hostIPs": _check_addresses,
+    "containerStatuses": _check_users,
+    "initContainerStatuses": _check_users,
+    "ephemeralContainerStatuses": _check_users,
+}
+
+
+def _validate(pod: Field) -> None:
+    spec, status = pod.value["spec"], pod["status"]
+    if (annotations := pod["metadata"]["annotations"]).changed:
+        check_annotation_changes(annotations)
+        check_pod_annotations(annotations, spec)
+    check_present(status, _FIELDS)
+    status["qosClass"].immutable()
+    first = status["hostIPs"][0]["ip"]
+    if first.value not in (None, status.value.get("hostIP", "")):
+        first.invalid("must be equal to `hostIP`")
+    _check_ends_are_final(status["ephemeralContainerStatuses"], "Never")
+    if (policy := spec["restartPolicy"]) != "Always":
+        sidecars = [c["name"] for c in spec.get("initContainers", ()) if is_sidecar(c)]
+        _check_ends_are_final(status["containerStatuses"], policy)
+        _check_ends_are_final(status["initContainerStatuses"], policy, *sidecars)
+    _check_claims(status["resourceClaimStatuses"], spec)
+
+
+def _check_ends_are_final(statuses: Field, policy: str, *restarting: str) -> None:
+    for index, old in enumerate(statuses.old or ()):
+        code = dig(old, "state", "terminated", "exitCode")
+        if code is None or (code and policy == "OnFailure") or old["name"] in restarting:
+            continue
+        for new in statuses.value or ():
+            if new["name"] == old["name"] and "terminated" not in new["state"]:
+                statuses[index]["state"].forbidden(
+                    "may not be transitioned to non-terminated state"
+                )
+
+
+def _check_claims(statuses: Field, spec: Object) -> None:
+    seen: set[Hashable] = set()
+    for status in statuses:
+        name = status["name"].unique(seen)
+        if not any(claim["name"] == name.value for claim in spec.get("resourceClaims", ())):
+            name.invalid("must match the name of an entry in `spec.resourceClaims`")
+        matching(names.dns_subdomain)(name.holding(status["resourceClaimName"].value))
+
+
+_PLAIN = status_view(_validate, protects=("ownerReferences", "deletionTimestamp"))
+
+
+def _absorb(body: Object, stored: Object) -> Object:
+    """A writer that does not know the newer fields leaves them as they are."""
+    old = stored["status"]
+    status = filled(
+        ungated_status(body["status"]),
+        qosClass=old.get("qosClass"),
+        observedGeneration=old.get("observedGeneration"),
+    )
+    if any("observedGeneration" not in condition for condition in status.get("conditions", ())):
+        conditions = [
+            filled(
+                c,
+                observedGeneration=dig(
+                    find_condition(conditions_of(stored), c["type"]), "observedGeneration"
+                ),
+            )
+            for c in status["conditions"]
+        ]
+        status = status | {"conditions": conditions}
+    return _PLAIN.absorb(body | {"status": status}, stored)
+
+
+STATUS_VIEW = replace(_PLAIN, absorb=_absorb)

@@ -1,0 +1,49 @@
+"""Shapes of check that recur in a pod's spec, whose structs have many fields and set few."""
+
+from collections.abc import Mapping
+
+from kubeling.model.names import Rule
+from kubeling.registry.checks import Check, Field
+
+
+def check_present(struct: Field, checks: Mapping[str, Check]) -> None:
+    """Runs the check of each field that is set. Those that are not cost nothing."""
+    for name in struct.value or ():
+        if check := checks.get(name):
+            check(struct[name])
+
+
+def check_one_of(union: Field, members: Mapping[str, Check], what: str) -> None:
+    """Exactly one member must be set. The first in the table's order is taken as the one."""
+    given = [name for name in members if name in union.value]
+    if not given:
+        union.missing(f"must specify a {what} type")
+        return
+    members[given[0]](union[given[0]])
+    for name in given[1:]:
+        union[name].forbidden(f"may not specify more than 1 {what} type")
+
+
+def requiring(*names: str) -> Check:
+    def check(struct: Field) -> None:
+        for name in names:
+            struct[name].required()
+
+    return check
+
+
+def matching(rule: Rule) -> Check:
+    """Unlike `Field.matches`, it holds an explicit empty string to the rule."""
+
+    def check(field: Field) -> None:
+        if field.value is not None:
+            field.must_match(rule)
+
+    return check
+
+
+def among(*supported: str) -> Check:
+    def check(field: Field) -> None:
+        field.chosen_from(*supported)
+
+    return check

@@ -1,0 +1,48 @@
+"""The rules that hold for a pod but not for a template, whichever way its spec is written."""
+
+from kubeling.model.objects import dig
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.pod.annotations import (
+    check_annotation_changes,
+    check_pod_annotations,
+    check_profiles_agree,
+)
+from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
+from kubeling.registry.kinds.pod.spec import check_pod_spec
+from kubeling.registry.kinds.pod.updates import check_spec_update
+from kubeling.registry.kinds.pod.volumes import check_claim_names
+
+
+def validate_pod(pod: Field) -> None:
+    check_pod(pod)
+    spec = pod["spec"]
+    if spec.changed:
+        check_spec_update(spec)
+    if pod.updating:
+        return
+    spec["ephemeralContainers"].absent(
+        "cannot be set on create; use the ephemeralcontainers updates instead"
+    )
+    if "schedulingGates" in spec.value:
+        spec["nodeName"].absent("cannot be set until all schedulingGates have been cleared")
+    if "annotations" in pod.value["metadata"]:
+        check_profiles_agree(pod, "seccomp", "apparmor")
+
+
+def check_pod(pod: Field) -> None:
+    spec, annotations = pod["spec"], pod["metadata"]["annotations"]
+    check_annotation_changes(annotations)
+    check_pod_annotations(annotations, spec.value)
+    if not spec.is_new:
+        return
+    check_pod_spec(spec)
+    check_claim_names(spec["volumes"], dig(pod.value, "metadata", "name"))
+    for field in CONTAINER_LISTS:
+        for index, container in enumerate(spec.value.get(field) or ()):
+            if (image := container.get("image", "")) != image.strip():
+                spec[field][index]["image"].invalid("must not have leading or trailing whitespace")
+    if "serviceAccountName" not in spec.value:
+        for source in (s for volume in spec["volumes"] for s in volume["projected"]["sources"]):
+            source["serviceAccountToken"].absent(
+                "must not be specified when serviceAccountName is not set"
+            )
