@@ -9,6 +9,7 @@ from kubeling.controllers.garbage_collector import GarbageCollector
 from kubeling.controllers.namespace import NamespaceController
 from kubeling.controllers.node_lifecycle import NodeLifecycleController
 from kubeling.controllers.replica_set import ReplicaSetController
+from kubeling.controllers.resource_quota import ResourceQuotaController
 from kubeling.controllers.storage_protection import (
     ClaimProtectionController,
     VolumeProtectionController,
@@ -21,6 +22,7 @@ CONTROLLERS: tuple[type[Controller[Any]], ...] = (
     NamespaceController,
     NodeLifecycleController,
     ReplicaSetController,
+    ResourceQuotaController,
     VolumeProtectionController,
     *identity.CONTROLLERS,
 )

@@ -10,6 +10,7 @@ from kubeling.registry.admission.builtin.namespace_lifecycle import NamespaceLif
 from kubeling.registry.admission.builtin.node_taints import TaintNodesByCondition
 from kubeling.registry.admission.builtin.pod_security.plugin import PodSecurity
 from kubeling.registry.admission.builtin.priority import Priority
+from kubeling.registry.admission.builtin.resource_quota import ResourceQuota
 from kubeling.registry.admission.builtin.runtime_class import RuntimeClass
 from kubeling.registry.admission.builtin.storage import (
     PersistentVolumeClaimResize,
@@ -25,6 +26,7 @@ PLUGINS = (
     PersistentVolumeClaimResize,
     PodSecurity,
     Priority,
+    ResourceQuota,
     RuntimeClass,
     StorageObjectInUseProtection,
     TaintNodesByCondition,

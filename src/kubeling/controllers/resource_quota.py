@@ -1,0 +1,124 @@
+"""Keeps each quota's status equal to what its namespace uses.
+
+Admission adds to `status.used` just before it stores an object. A count taken in between would
+miss that object and let one too many in. So a claim is left standing until its object is seen,
+or until it is clear that none will come. Claimed objects need no count, so a namespace that
+fills up costs no more than one that has no quota.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+from kubeling.client.controller import Controller
+from kubeling.client.informer import by_namespace
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.client.runner import Runner
+from kubeling.controllers.inventory import Inventory
+from kubeling.model.objects import EMPTY, Key, Object, is_terminating, key_of, namespace_of, updated
+from kubeling.model.pods import Amounts, add_amounts, amounts
+from kubeling.model.quantity import Quantity
+from kubeling.model.quota.scopes import charge
+from kubeling.model.quota.usage import counts_until, excess, limited_names
+from kubeling.model.resources import PODS, RESOURCE_QUOTAS, Resource
+
+_CLAIM_SECONDS = 2
+
+
+class _Claims(NamedTuple):
+    """Those whose objects have not been seen yet."""
+
+    amounts: Amounts
+    lapse_at: float
+
+
+_NO_CLAIMS = _Claims({}, 0)
+
+
+class ResourceQuotaController(Controller[Key]):
+    name = "resourcequota-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._claims: dict[Key, _Claims] = runner.remember(f"{self.name}/claims", dict)
+        self._quotas = runner.informer(RESOURCE_QUOTAS)
+        self._quotas.on_change(self._on_quota_change)
+        self._inventory = Inventory(runner, self._on_object_change, self._recount_all)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        quota = self._quotas.get(key)
+        if quota is None:
+            return NOTHING_TO_DO
+        hard, claims = quota["spec"].get("hard"), self._open_claims(key, now)
+        recorded = {n: amount for n, amount in _used(quota).items() if n in (hard or ())}
+        counted = self._count(quota | {"status": {"hard": hard or EMPTY}}, now)
+        used = recorded | counted
+        for name, most in add_amounts(counted, claims.amounts).items():
+            if name in counted and name in recorded:
+                used[name] = max(counted[name], min(recorded[name], most))
+        status = updated({}, hard=hard, used={n: str(amount) for n, amount in used.items()} or None)
+        steps = [Update(RESOURCE_QUOTAS, quota | {"status": status}, "status")]
+        is_right = used == _used(quota) and hard == quota["status"].get("hard")
+        moments = (claims.lapse_at, *self._ends_of_grace(key[0]))
+        return Plan(() if is_right else steps, min((m for m in moments if m > now), default=None))
+
+    def _count(self, quota: Object, now: float) -> Amounts:
+        total: Amounts = {}
+        for resource, informer in self._inventory.informers.items():
+            if resource.namespaced and (names := limited_names(quota["status"]["hard"], resource)):
+                objects = informer.find(by_namespace, namespace_of(quota))
+                charges = (charge(quota, resource, obj, now) for obj in objects)
+                total = reduce(add_amounts, charges, total | dict.fromkeys(names, Quantity()))
+        return total
+
+    def _ends_of_grace(self, namespace: str) -> list[float]:
+        pods = self.runner.informer(PODS).find(by_namespace, namespace)
+        return [counts_until(pod) + 1 for pod in pods if is_terminating(pod)]
+
+    def _open_claims(self, key: Key, now: float) -> _Claims:
+        claims = self._claims.get(key, _NO_CLAIMS)
+        return claims if now < claims.lapse_at else _NO_CLAIMS
+
+    def _recount_all(self) -> None:
+        for key in sorted(map(key_of, self._quotas.all())):
+            self.queue.add(key)
+
+    def _on_quota_change(self, old: Object | None, new: Object | None) -> None:
+        key, now = key_of(new or old or EMPTY), self.runner.clock.now()
+        if new is None:
+            self._claims.pop(key, None)
+        elif old is None or not _only_adds_usage(old, new):
+            self.queue.add(key)
+        elif added := excess(_used(new), _used(old)):
+            standing = add_amounts(self._open_claims(key, now).amounts, added)
+            self._claims[key] = _Claims(standing, now + _CLAIM_SECONDS)
+            self.runner.clock.set_timer(self.name, key, now + _CLAIM_SECONDS)
+
+    def _on_object_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        if not self._quotas.all():
+            return
+        now = self.runner.clock.now()
+        for quota in self._quotas.find(by_namespace, namespace_of(new or old or EMPTY)):
+            if not limited_names(quota["spec"].get("hard", ()), resource):
+                continue
+            key = key_of(quota)
+            before, after = (charge(quota, resource, obj, now) for obj in (old, new))
+            claims, growth = self._open_claims(key, now), excess(after, before)
+            self._claims[key] = claims._replace(amounts=excess(claims.amounts, growth))
+            is_going = new is None or is_terminating(new)
+            if is_going or excess(before, after) or excess(growth, claims.amounts):
+                self.queue.add(key)
+
+
+def _used(quota: Object) -> Amounts:
+    return amounts(quota["status"].get("used", EMPTY))
+
+
+def _only_adds_usage(old: Object, new: Object) -> bool:
+    """Whether the change looks like a claim."""
+    before, after = _used(old), _used(new)
+    return (
+        old["spec"] == new["spec"]
+        and old["status"].get("hard") == new["status"].get("hard")
+        and before.keys() == after.keys()
+        and not excess(before, after)
+    )

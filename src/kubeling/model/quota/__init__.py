@@ -1,0 +1,1 @@
+"""The rules of ResourceQuota, on which admission and the controller must agree."""
