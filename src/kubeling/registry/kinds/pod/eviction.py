@@ -1,0 +1,118 @@
+"""Eviction: a deletion that respects the pod's disruption budget."""
+
+from dataclasses import replace
+
+from kubeling.model import errors
+from kubeling.model.conditions import condition_holds, conditions_of, set_condition
+from kubeling.model.disruption import TARGET, allowing, budgets_over
+from kubeling.model.objects import EMPTY, Object, is_terminating, name_of, uid_of, with_status
+from kubeling.model.pods import phase_of
+from kubeling.model.resources import DISRUPTION_BUDGETS, Resource
+from kubeling.registry.deleting import check_preconditions, delete
+from kubeling.registry.kind import Action, Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+from kubeling.registry.writing import amend
+
+_MOST_UNCONFIRMED = 2000
+_EVICTED = {
+    "type": TARGET,
+    "status": "True",
+    "lastProbeTime": None,
+    "reason": "EvictionByEvictionAPI",
+    "message": "Eviction API: evicting",
+}
+_SEVERAL_BUDGETS = (
+    "This pod has more than one PodDisruptionBudget, which the eviction subresource does not "
+    "support."
+)
+
+
+class _PodChanged(Exception):
+    """The pod was let off its budget for a state that it may have left."""
+
+
+async def _evict(registry: Registry, request: Request, eviction: Object) -> Object:
+    if eviction["metadata"].get("name") != request.name:
+        raise errors.BadRequest("name in URL does not match name in Eviction object")
+    options = eviction.get("deleteOptions", EMPTY)
+    dry_run = request.dry_run or "dryRun" in options
+    request = replace(request, subresource="", dry_run=dry_run)
+    # A deletion that is bound to fail must not use up the budget.
+    await delete(registry, replace(request, dry_run=True), options, admitted=False)
+    while True:
+        try:
+            await _condemn(registry, request, options)
+        except _PodChanged:
+            continue
+        return errors.success(code=201)
+
+
+async def _condemn(registry: Registry, request: Request, options: Object) -> None:
+    pod = await registry.load(request)
+    if pod is None:
+        raise errors.not_found(request.resource, request.name)
+    budget = _budget_over(registry, request, pod)
+    if budget:
+        its = registry.request(DISRUPTION_BUDGETS, request.namespace, name_of(budget))
+        its = replace(its, subresource="status", dry_run=request.dry_run)
+        await amend(registry, its, lambda b: _spent(b, request.name, registry.timestamp()))
+
+    def marked(latest: Object) -> Object:
+        check_preconditions(request, options.get("preconditions", EMPTY), latest)
+        if not budget and latest is not pod:
+            raise _PodChanged
+        conditions = set_condition(conditions_of(latest), _EVICTED, registry.timestamp())
+        return with_status(latest, conditions=conditions)
+
+    uid = uid_of(await amend(registry, request, marked))
+    await delete(registry, request, options | {"preconditions": {"uid": uid}}, admitted=False)
+
+
+def _budget_over(registry: Registry, request: Request, pod: Object) -> Object | None:
+    """The one that evicting the pod would draw on."""
+    if is_terminating(pod) or phase_of(pod) in ("Pending", "Succeeded", "Failed"):
+        return None
+    budgets = budgets_over(pod, registry.table(DISRUPTION_BUDGETS).scan(request.namespace))
+    if budgets[1:]:
+        raise errors.ApiError(_SEVERAL_BUDGETS)
+    if budgets and not condition_holds(pod, "Ready"):
+        spec, status = budgets[0]["spec"], budgets[0]["status"]
+        is_met = status["currentHealthy"] >= status["desiredHealthy"] > 0
+        if is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow":
+            return None
+    return budgets[0] if budgets else None
+
+
+def _spent(budget: Object, pod_name: str, now: str) -> Object:
+    """The pod is listed as disrupted, so that the controller does not count it as healthy."""
+    status, disrupted = budget["status"], budget["status"].get("disruptedPods", EMPTY)
+    if status.get("observedGeneration", 0) < budget["metadata"]["generation"]:
+        raise _not_now(budget, "is still being processed by the server.", retryAfterSeconds=10)
+    if len(disrupted) > _MOST_UNCONFIRMED:
+        raise errors.forbidden(
+            DISRUPTION_BUDGETS._replace(plural="poddisruptionbudget"),
+            name_of(budget),
+            "DisruptedPods map too big - too many evictions not confirmed by PDB controller",
+        )
+    if status["disruptionsAllowed"] == 0:
+        desired, current = status["desiredHealthy"], status["currentHealthy"]
+        raise _not_now(budget, f"needs {desired} healthy pods and has {current} currently")
+    status = allowing(status, status["disruptionsAllowed"] - 1, now)
+    return budget | {"status": status | {"disruptedPods": disrupted | {pod_name: now}}}
+
+
+def _not_now(budget: Object, why: str, **details: int) -> errors.TooManyRequests:
+    message = f"The disruption budget {name_of(budget)} {why}"
+    return errors.TooManyRequests(
+        "Cannot evict pod as it would violate the pod's disruption budget.",
+        {"causes": [{"reason": "DisruptionBudget", "message": message}], **details},
+    )
+
+
+EVICTION_ACTION = Action(
+    "eviction",
+    Kind(Resource("policy/v1", "Eviction", "evictions"), verbs=("create",)),
+    _evict,
+    body_is_named=False,
+)
