@@ -105,6 +105,8 @@ def _places(place: Place, unchanged: bool) -> Iterator[tuple[Place, bool]]:
 
 def _apply(rule: Rule, place: Place, budget: cel.Budget) -> list[Problem]:
     old = None if place.old is NO_COUNTERPART else place.old
+    if fault := rule.faults.get("rule"):
+        return [problems.invalid(place.path, place.schema.type, f"rule compile error: {fault}")]
     if rule.test is None or (rule.is_transition and old is None and not rule.optional):
         return []
     variables = {"self": place.value} | (

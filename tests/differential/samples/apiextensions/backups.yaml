@@ -1,3 +1,4 @@
+# No sample has selectableFields: with them, a spoilt schema makes the real server drop the request.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -17,7 +18,6 @@ spec:
       additionalPrinterColumns:
         - {name: Mode, type: string, jsonPath: .spec.mode, description: How much is copied}
         - {name: Workers, type: integer, format: int32, priority: 1, jsonPath: .spec.workers}
-      selectableFields: [{jsonPath: .spec.mode}]
       schema:
         openAPIV3Schema:
           type: object

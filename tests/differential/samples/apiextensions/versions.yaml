@@ -1,10 +1,9 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: routers.samples.k8s.io
-  annotations: {api-approved.kubernetes.io: "https://example.com/review/1"}
+  name: routers.samples.example.com
 spec:
-  group: samples.k8s.io
+  group: samples.example.com
   scope: Cluster
   names: {plural: routers, kind: Router}
   preserveUnknownFields: false
@@ -19,7 +18,6 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
-      selectableFields: [{jsonPath: .class}]
       schema:
         openAPIV3Schema: {type: object, description: A router, properties: {class: {type: string}}}
     - name: v1beta1

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from kubeling.registry.checks import Field
 from kubeling.registry.custom.schema import RESOURCE_FIELDS, RULES, Schema
-from kubeling.registry.kinds.apiextensions.rules import check_declarations, check_expressions
 from kubeling.registry.kinds.apiextensions.structure import (
     EMBEDDED,
     LIST_KEYS,
@@ -52,10 +51,13 @@ def check_schema(root: Field, *, has_status: bool, accepted_before: bool) -> Non
     faulty = [problem.path for problem in root.found[before:]]
     before = len(root.found)
     check_structure(root)
+    schema = Schema(root.value, root=True)
     if len(root.found) == before:
-        check_defaults(root, Schema(root.value, root=True))
-    if len(root.found) == before:
-        check_expressions(root, faulty)
+        check_defaults(root, schema)
+    if len(root.found) == before and schema.has_rules:
+        from kubeling.registry.kinds.apiextensions.rules import check_expressions
+
+        check_expressions(root, schema, faulty)
 
 
 def _check_root_with_status(root: Field) -> None:
@@ -78,6 +80,9 @@ def _check_keywords(node: Field, context: _Context, unreadable: list[str]) -> No
         unreadable += _check_supported(node)
         _check_placement(node, context)
         _check_topology(node)
+    if RULES in keywords:
+        from kubeling.registry.kinds.apiextensions.rules import check_declarations
+
         check_declarations(node)
     if keywords.get("type") not in (None, *_TYPES):
         node["type"].unsupported(*_TYPES)

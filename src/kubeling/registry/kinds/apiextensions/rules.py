@@ -6,6 +6,7 @@ from typing import NamedTuple
 from kubeling.model import problems
 from kubeling.registry.checks import Field
 from kubeling.registry.custom.json_path import resolve_field_path
+from kubeling.registry.custom.rules import compiled_rules, type_of_self
 from kubeling.registry.custom.schema import RULES, Schema
 
 _REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
@@ -23,6 +24,8 @@ class _Site(NamedTuple):
     """How often one object can hold it. None if some list or map above it has no bound."""
     uncorrelated: str = ""
     """The list above it whose items cannot be matched with those that it had."""
+    typed: bool = True
+    """Whether it and all above it have a type in CEL."""
 
 
 def check_declarations(node: Field) -> None:
@@ -51,10 +54,10 @@ def _has_breaks(text: str) -> bool:
     return "\n" in text or "\r" in text
 
 
-def check_expressions(root: Field, faulty: list[str]) -> None:
+def check_expressions(root: Field, schema: Schema, faulty: list[str]) -> None:
     """Passes over the rules at and above each faulty path, which would only repeat the fault."""
     costs: _Costs = []
-    for site in _sites(_Site(root, Schema(root.value, root=True))):
+    for site in _sites(_Site(root, schema)):
         if not any(path.startswith(f"{site.node.path}.") for path in faulty):
             costs += _check_site(site)
     for cost, expression in costs:
@@ -75,9 +78,11 @@ def check_expressions(root: Field, faulty: list[str]) -> None:
 
 
 def _sites(site: _Site) -> Iterator[_Site]:
-    node, schema, occurrences, uncorrelated = site
+    node, schema, occurrences, uncorrelated, typed = site
     if not schema.has_rules:
         return
+    if typed and (schema.type != "object" or schema.additional):
+        site = site._replace(typed=(typed := type_of_self(schema) is not None))
 
     def times(bound: str) -> int | None:
         most = schema.keywords.get(bound)
@@ -87,20 +92,21 @@ def _sites(site: _Site) -> Iterator[_Site]:
         yield from _sites(site._replace(node=node["properties"].key(name), schema=child))
     if schema.additional:
         entries = node["additionalProperties"]
-        yield from _sites(_Site(entries, schema.additional, times("maxProperties"), uncorrelated))
+        yield from _sites(_Site(entries, schema.additional, times("maxProperties"), uncorrelated, typed))
     if schema.items:
         within = uncorrelated or ("" if schema.list_type == "map" else node.path)
-        yield from _sites(_Site(node["items"], schema.items, times("maxItems"), within))
+        yield from _sites(_Site(node["items"], schema.items, times("maxItems"), within, typed))
     if RULES in schema.keywords:
         yield site
 
 
 def _check_site(site: _Site) -> _Costs:
-    from kubeling.registry.custom.rules import compiled_rules, type_of_self
-
     declared, costs = site.node[RULES], _Costs()
-    if (own_type := type_of_self(site.schema)) is None:
-        detail = f"Internal error: internal error: failed to retrieve type information for {RULES}"
+    if not site.typed or (own_type := type_of_self(site.schema)) is None:
+        detail = (
+            f"Internal error: internal error: failed to construct type information for {RULES} "
+            "rules: unable to convert structural schema to CEL declarations"
+        )
         declared.found.append(problems.Problem("InternalError", declared.path, detail))
         return []
     occurrences = site.occurrences

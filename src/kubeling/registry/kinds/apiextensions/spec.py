@@ -126,16 +126,16 @@ def _check_stored_versions(stored: Field, versions: Field) -> None:
     if not stored:
         stored.invalid("must have at least one stored version")
         return
+    unmatched = {entry.value: entry for entry in stored}
     for version in versions.value or ():
-        if version["storage"] and version["name"] not in stored.value:
+        if unmatched.pop(version["name"], None) is None and version["storage"]:
             stored.invalid(f"must have the storage version {version['name']}")
-    for entry in stored:
-        if all(version["name"].value != entry.value for version in versions):
-            entry.invalid(
-                f"missing from spec.versions; {entry.value} was previously a storage version, and "
-                "must remain in spec.versions until a storage migration ensures no data remains "
-                f"persisted in {entry.value} and removes {entry.value} from status.storedVersions"
-            )
+    for entry in unmatched.values():
+        entry.invalid(
+            f"missing from spec.versions; {entry.value} was previously a storage version, and "
+            "must remain in spec.versions until a storage migration ensures no data remains "
+            f"persisted in {entry.value} and removes {entry.value} from status.storedVersions"
+        )
 
 
 def _is_simple_path(path: Field) -> bool:
