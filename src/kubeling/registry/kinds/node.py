@@ -1,19 +1,27 @@
 """RuntimeClass."""
 
 from kubeling.model import names
+from kubeling.model.objects import canonical, updated
 from kubeling.model.resources import RUNTIME_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
-from kubeling.registry.kinds.pod.resources import check_requirements
+from kubeling.registry.kinds.pod.node_selection import check_tolerations
+from kubeling.registry.kinds.pod.resources import check_overhead
 from kubeling.registry.metadata_checks import check_labels
 
 
 def _validate(runtime: Field) -> None:
     runtime["handler"].must_match(names.dns_label).immutable()
-    overhead = runtime["overhead"]
-    check_requirements(overhead.holding({"limits": overhead["podFixed"].value}))
-    check_labels(runtime["scheduling"]["nodeSelector"])
+    overhead, scheduling = runtime["overhead"], runtime["scheduling"]
+    check_overhead(overhead.holding(overhead["podFixed"].value))
+    check_labels(scheduling["nodeSelector"])
+    check_tolerations(scheduling["tolerations"])
+    seen = set()
+    for toleration in scheduling["tolerations"]:
+        if (key := canonical(updated(toleration.value, tolerationSeconds=None))) in seen:
+            toleration.duplicate()
+        seen.add(key)
 
 
 RUNTIME_CLASS = Kind(

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from kubeling.model import errors
 from kubeling.model.objects import Object, filled
 from kubeling.model.resources import PRIORITY_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.pod.spec import check_preemption_policy
+from kubeling.registry.request import Request
 
 _HIGHEST_FOR_USERS = 1_000_000_000
 _SYSTEM_CLASSES = {
@@ -44,7 +47,7 @@ def _validate(priority: Field) -> None:
             )
     elif value.value > _HIGHEST_FOR_USERS:
         value.forbidden(f"maximum allowed value of a user defined priority is {_HIGHEST_FOR_USERS}")
-    policy.required().one_of("PreemptLowerPriority", "Never")
+    check_preemption_policy(policy)
 
 
 def _unlike_system_class(name: str, priority: Object) -> str:
@@ -55,6 +58,12 @@ def _unlike_system_class(name: str, priority: Object) -> str:
     if priority.get("globalDefault"):
         return f"globalDefault of {name} PriorityClass must be false"
     return ""
+
+
+def _keep_system_classes(request: Request, _: Object) -> None:
+    if request.name in _SYSTEM_CLASSES:
+        why = "this is a system priority class and cannot be deleted"
+        raise errors.forbidden(PRIORITY_CLASSES, request.name, why)
 
 
 PRIORITY_CLASS = Kind(
@@ -72,6 +81,7 @@ PRIORITY_CLASS = Kind(
         AGE,
         Column("PreemptionPolicy", value_at("preemptionPolicy")),
     ],
+    deletion=Deletion(review=_keep_system_classes),
     system_objects=_system_classes,
 )
 KINDS = (PRIORITY_CLASS,)

@@ -92,7 +92,9 @@ def _sites(site: _Site) -> Iterator[_Site]:
         yield from _sites(site._replace(node=node["properties"].key(name), schema=child))
     if schema.additional:
         entries = node["additionalProperties"]
-        yield from _sites(_Site(entries, schema.additional, times("maxProperties"), uncorrelated, typed))
+        yield from _sites(
+            _Site(entries, schema.additional, times("maxProperties"), uncorrelated, typed)
+        )
     if schema.items:
         within = uncorrelated or ("" if schema.list_type == "map" else node.path)
         yield from _sites(_Site(node["items"], schema.items, times("maxItems"), within, typed))

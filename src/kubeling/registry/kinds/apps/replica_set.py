@@ -5,18 +5,26 @@ from kubeling.model.resources import REPLICA_SETS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.kinds.apps.workload import (
-    SCALE_VIEW,
-    TEMPLATE_COLUMNS,
-    check_counts,
-    check_selected_template,
-)
+from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
+from kubeling.registry.kinds.pod.spec import check_template
 
 
-def _validate(replica_set: Field) -> None:
-    replica_set["spec"]["replicas"].at_least(0)
-    check_selected_template(replica_set["spec"], "deployment")
+def check_replicated(spec: Field) -> None:
+    """What a Deployment hands down to its ReplicaSets."""
+    spec["replicas"].at_least(0)
+    spec["minReadySeconds"].at_least(0)
+    selector = spec["selector"].required().immutable()
+    workload.check_not_empty(selector, "deployment")
+    if workload.check_selector(spec):
+        check_template(spec["template"])
+        workload.check_runs_forever(spec["template"], "ReplicaSet")
+    else:
+        selector.invalid("invalid label selector")
+
+
+def _validate_status(replica_set: Field) -> None:
+    workload.check_counts(replica_set["status"], "fullyLabeledReplicas")
 
 
 REPLICA_SET = Kind(
@@ -24,11 +32,12 @@ REPLICA_SET = Kind(
     short_names=("rs",),
     categories=("all",),
     defaults=TEMPLATE_DEFAULTS | {"apps.v1.ReplicaSetSpec": lambda s: filled(s, replicas=1)},
-    validate=_validate,
+    prepare=workload.prepare_workload,
+    validate=lambda replica_set: check_replicated(replica_set["spec"]),
     generation=("spec",),
     subresources=[
-        SCALE_VIEW,
-        status_view(lambda root: check_counts(root["status"], "fullyLabeledReplicas")),
+        workload.SCALE_VIEW,
+        workload.DISABLED.dropped_from(status_view(_validate_status)),
     ],
     selectable={"status.replicas": lambda replica_set: str(replica_set["status"]["replicas"])},
     columns=[
@@ -37,6 +46,6 @@ REPLICA_SET = Kind(
         Column("Current", value_at("status.replicas", 0), "integer"),
         Column("Ready", value_at("status.readyReplicas", 0), "integer"),
         AGE,
-        *TEMPLATE_COLUMNS,
+        *workload.TEMPLATE_COLUMNS,
     ],
 )

@@ -1,65 +1,139 @@
-"""What the kinds that keep copies of a pod template running have in common."""
+"""What the kinds that run copies of a pod template have in common."""
 
-from kubeling.model.objects import Object, dig
+import re
+from collections.abc import Mapping
+
+from kubeling.model.objects import EMPTY, Object, dig, filled
+from kubeling.model.schema.defaulting import Default
 from kubeling.model.selectors import selector_from
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import Cell, Column
 from kubeling.registry.kinds.apps.scale import scale_view
-from kubeling.registry.kinds.pod.spec import check_template
+from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.pod.templates import prepare_template
+from kubeling.registry.kinds.pod.warnings import hostname_warnings
 from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.request import Request
+
+DISABLED = DisabledFields(
+    {
+        "apps.v1.DeploymentStatus": ["terminatingReplicas"],
+        "apps.v1.ReplicaSetStatus": ["terminatingReplicas"],
+        "apps.v1.RollingUpdateStatefulSetStrategy": ["maxUnavailable"],
+    }
+)
 
 
-def check_selected_template(spec: Field, workload: str) -> None:
-    selector, template = spec["selector"], spec["template"]
+def rolling(**bounds: int | str) -> Default:
+    """The default of an update strategy that rolls within these bounds."""
+
+    def default(strategy: Object) -> Object:
+        strategy = filled(strategy, type="RollingUpdate")
+        given = strategy.get("rollingUpdate")
+        if strategy["type"] == "RollingUpdate":
+            return strategy | {"rollingUpdate": filled(given or EMPTY, **bounds)}
+        if given is None:
+            return strategy
+        return strategy | {"rollingUpdate": filled(given, **dict.fromkeys(bounds, 0))}
+
+    return default
+
+
+def prepare_workload(
+    workload: Object, old: Object | None, request: Request, template: str = "spec.template"
+) -> Object:
+    if old is None:
+        request.warnings += hostname_warnings(request.name)
+    return prepare_template(workload, old, request, template)
+
+
+def check_selector(spec: Field) -> bool:
+    """Also holds the template's labels to it. Returns whether it is well-formed."""
+    selector, labels = spec["selector"], spec["template"]["metadata"]["labels"]
     problems_before = len(spec.found)
-    check_label_selector(selector.required())
-    if len(spec.found) > problems_before and selector:
-        selector.invalid("invalid label selector")
-    elif selector.value == {}:
+    check_label_selector(selector)
+    if len(spec.found) > problems_before:
+        return False
+    if not selector_from(selector.value).matches(labels.value or EMPTY):
+        labels.invalid("`selector` does not match template `labels`")
+    return True
+
+
+def check_not_empty(selector: Field, workload: str) -> None:
+    if selector.value == {}:
         selector.invalid(f"empty selector is invalid for {workload}")
-    else:
-        labels = template["metadata"]["labels"]
-        if not selector_from(selector.value).matches(labels.value or {}):
-            labels.invalid("`selector` does not match template `labels`")
-    selector.immutable()
-    check_template(template)
+
+
+def check_runs_forever(template: Field, kind: str) -> None:
     template["spec"]["restartPolicy"].one_of("Always")
     template["spec"]["activeDeadlineSeconds"].absent(
-        "activeDeadlineSeconds in ReplicaSet is not Supported"
+        f"activeDeadlineSeconds in {kind} is not Supported"
     )
-    spec["minReadySeconds"].at_least(0)
 
 
-def check_counts(status: Field, *parts_of_replicas: str) -> None:
+def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> int:
+    """Returns its number, or 0 if it has none."""
+    if not isinstance(field.value, str):
+        return field.at_least(0).value or 0
+    if not re.fullmatch("[0-9]+%", field.value):
+        field.invalid(
+            "a valid percent string must be a numeric string followed by an ending '%' "
+            "(e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')"
+        )
+        return 0
+    percent = int(field.value.lstrip("0")[:-1][:19] or 0)
+    if percent > 100 and not beyond_all:
+        field.invalid("must not be greater than 100%")
+    return percent
+
+
+def check_counters(status: Field) -> None:
     for name, value in status.value.items():
         if type(value) is int:
             status[name].at_least(0)
+    collisions = status["collisionCount"]
+    if collisions.old is not None and (not collisions or collisions.value < collisions.old):
+        collisions.holding(collisions.value or 0).invalid("cannot be decremented")
+
+
+def check_counts(status: Field, *parts_of_replicas: str, ready: str = "readyReplicas") -> None:
+    """`ready` is how the message names that count."""
+    check_counters(status)
     for name in (*parts_of_replicas, "readyReplicas", "availableReplicas"):
-        if (status[name].value or 0) > (status["replicas"].value or 0):
-            status[name].invalid("cannot be greater than status.replicas")
-    if (status["availableReplicas"].value or 0) > (status["readyReplicas"].value or 0):
-        status["availableReplicas"].invalid("cannot be greater than readyReplicas")
+        if (count := status[name].value or 0) > (status["replicas"].value or 0):
+            status[name].holding(count).invalid("cannot be greater than status.replicas")
+    if (available := status["availableReplicas"].value or 0) > (status["readyReplicas"].value or 0):
+        status["availableReplicas"].holding(available).invalid(f"cannot be greater than {ready}")
 
 
-def _selector_text(workload: Object) -> str:
-    return str(selector_from(workload["spec"]["selector"]))
+def selector_text(selector: Object | None) -> str:
+    return (selector and str(selector_from(selector))) or "<none>"
 
 
-SCALE_VIEW = scale_view(_selector_text)
+def labels_text(labels: Mapping[str, str] | None) -> str:
+    return selector_text({"matchLabels": labels or EMPTY})
 
 
-def _of_containers(field: str) -> Cell:
-    return lambda workload, _: ",".join(
-        container.get(field, "")
-        for container in dig(workload, "spec", "template", "spec", "containers", default=())
-    )
+def ready_cell(workload: Object, _: float) -> str:
+    return f"{workload['status'].get('readyReplicas', 0)}/{workload['spec']['replicas']}"
 
 
-CONTAINER_COLUMNS = [
-    Column("Containers", _of_containers("name"), wide=True),
-    Column("Images", _of_containers("image"), wide=True),
-]
-TEMPLATE_COLUMNS = [
-    *CONTAINER_COLUMNS,
-    Column("Selector", lambda workload, _: _selector_text(workload), wide=True),
-]
+def template_columns(*path_to_spec: str) -> list[Column]:
+    def of_containers(field: str) -> Cell:
+        return lambda workload, _: ",".join(
+            container.get(field, "")
+            for container in dig(workload, *path_to_spec, "template", "spec", "containers")
+        )
+
+    def selector(workload: Object, _: float) -> str:
+        return selector_text(dig(workload, *path_to_spec, "selector"))
+
+    return [
+        Column("Containers", of_containers("name"), wide=True),
+        Column("Images", of_containers("image"), wide=True),
+        Column("Selector", selector, wide=True),
+    ]
+
+
+TEMPLATE_COLUMNS = template_columns("spec")
+SCALE_VIEW = scale_view(lambda workload: selector_text(workload["spec"]["selector"]))

@@ -1,5 +1,6 @@
-"""The kinds of the autoscaling group."""
+"""HorizontalPodAutoscaler, which is stored as v2 and also served as v1."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.autoscaling.v1 import AUTOSCALER_V1
+from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (AUTOSCALER, AUTOSCALER_V1)

@@ -1,5 +1,6 @@
 """The kinds of the batch group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.batch.cron_job import CRON_JOB
+from kubeling.registry.kinds.batch.job import JOB
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (CRON_JOB, JOB)

@@ -1,5 +1,6 @@
 """The kinds of the flowcontrol.apiserver.k8s.io group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.flowcontrol.flow_schema import FLOW_SCHEMA
+from kubeling.registry.kinds.flowcontrol.priority_level import PRIORITY_LEVEL
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (FLOW_SCHEMA, PRIORITY_LEVEL)

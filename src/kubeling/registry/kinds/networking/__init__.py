@@ -2,5 +2,6 @@
 
 from kubeling.registry.kinds.networking.ingress import INGRESS
 from kubeling.registry.kinds.networking.ingress_class import INGRESS_CLASS
+from kubeling.registry.kinds.networking.network_policy import NETWORK_POLICY
 
-KINDS = (INGRESS_CLASS, INGRESS)
+KINDS = (INGRESS_CLASS, INGRESS, NETWORK_POLICY)

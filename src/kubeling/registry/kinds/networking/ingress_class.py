@@ -6,27 +6,24 @@ from kubeling.model.resources import INGRESS_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, Column, value_at
 from kubeling.registry.kind import Kind
-from kubeling.registry.kinds.networking.ingress import check_typed_reference, reference_text
+from kubeling.registry.kinds.networking.ingress import check_typed_reference
 
 
 def _validate(ingress_class: Field) -> None:
-    controller = ingress_class["spec"]["controller"].max_bytes(250).immutable()
-    domain, _, path = (controller.required().value or "").partition("/")
-    if controller and not (domain and path):
-        controller.invalid('must be a domain-prefixed path (such as "acme.io/foo")')
-    elif controller:
-        controller.holding(domain).must_match(names.dns_subdomain)
+    controller = ingress_class["spec"]["controller"]
+    controller.required().matches(names.domain_prefixed_path).max_bytes(250).immutable()
     if parameters := ingress_class["spec"]["parameters"]:
         check_typed_reference(parameters)
-        scope, namespace = parameters["scope"], parameters["namespace"]
+        scope, namespace = (
+            parameters["scope"].chosen_from("Cluster", "Namespace"),
+            parameters["namespace"],
+        )
         if scope.value == "Namespace":
             if namespace.value is None:
                 namespace.missing("`parameters.scope` is set to 'Namespace'")
             else:
                 namespace.must_match(names.dns_label)
-        elif scope.value != "Cluster":
-            scope.unsupported("Cluster", "Namespace")
-        elif namespace.value is not None:
+        elif scope.value == "Cluster" and namespace.value is not None:
             namespace.forbidden("`parameters.scope` is set to 'Cluster'")
 
 
@@ -36,8 +33,10 @@ def _name(ingress_class: Object, _: float) -> str:
 
 
 def _parameters(ingress_class: Object, _: float) -> str:
-    parameters = ingress_class["spec"].get("parameters")
-    return reference_text(parameters) if parameters else "<none>"
+    if not (parameters := ingress_class["spec"].get("parameters")):
+        return "<none>"
+    group = f".{parameters['apiGroup']}" if "apiGroup" in parameters else ""
+    return f"{parameters['kind']}{group}/{parameters['name']}"
 
 
 INGRESS_CLASS = Kind(

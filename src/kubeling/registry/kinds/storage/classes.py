@@ -1,10 +1,10 @@
-"""StorageClass."""
+"""StorageClass and VolumeAttributesClass, which hand parameters to a volume's driver."""
 
 from kubeling.model import names
 from kubeling.model.objects import Object, annotations_of, filled, name_of
-from kubeling.model.resources import STORAGE_CLASSES
+from kubeling.model.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, Column, value_at
+from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind
 
 _MOST_PARAMETERS = 512
@@ -15,11 +15,11 @@ _DEFAULT_MARKS = (
 )
 
 
-def check_provisioner(name: Field) -> None:
+def _check_driver(name: Field) -> None:
     name.required().matches(lambda text: names.qualified_name(text.lower()))
 
 
-def check_parameters(parameters: Field) -> None:
+def _check_parameters(parameters: Field) -> None:
     given = parameters.value or {}
     if len(given) > _MOST_PARAMETERS:
         parameters.too_long(_MOST_PARAMETERS)
@@ -30,17 +30,25 @@ def check_parameters(parameters: Field) -> None:
         parameters.too_long(_PARAMETER_BYTES)
 
 
-def _validate(storage: Field) -> None:
-    check_provisioner(storage["provisioner"])
-    check_parameters(storage["parameters"])
+def _check_fixed(root: Field, *fields: str) -> None:
+    for name in fields:
+        if root[name].changed:
+            root[name].forbidden(f"updates to {name} are forbidden.")
+
+
+def _validate_attributes(attributes: Field) -> None:
+    _check_driver(attributes["driverName"])
+    _check_parameters(attributes["parameters"].required("must contain at least one key/value pair"))
+    _check_fixed(attributes, "driverName", "parameters")
+
+
+def _validate_storage(storage: Field) -> None:
+    _check_driver(storage["provisioner"])
+    _check_parameters(storage["parameters"])
     storage["reclaimPolicy"].one_of("Delete", "Retain")
-    if (mode := storage["volumeBindingMode"]).value not in ("Immediate", "WaitForFirstConsumer"):
-        mode.unsupported("Immediate", "WaitForFirstConsumer")
+    storage["volumeBindingMode"].chosen_from("Immediate", "WaitForFirstConsumer").immutable()
     _check_topologies(storage["allowedTopologies"])
-    for name in ("parameters", "provisioner", "reclaimPolicy"):
-        if storage[name].changed:
-            storage[name].forbidden(f"updates to {name} are forbidden.")
-    mode.immutable()
+    _check_fixed(storage, "parameters", "provisioner", "reclaimPolicy")
 
 
 def _check_topologies(terms: Field) -> None:
@@ -80,7 +88,7 @@ STORAGE_CLASS = Kind(
             storage, reclaimPolicy="Delete", volumeBindingMode="Immediate"
         )
     },
-    validate=_validate,
+    validate=_validate_storage,
     columns=[
         Column("Name", _name, format="name"),
         Column("Provisioner", value_at("provisioner")),
@@ -89,5 +97,12 @@ STORAGE_CLASS = Kind(
         Column("AllowVolumeExpansion", value_at("allowVolumeExpansion", False)),
         AGE,
     ],
+    deletion=Deletion(returns_object=True),
+)
+VOLUME_ATTRIBUTES_CLASS = Kind(
+    VOLUME_ATTRIBUTES_CLASSES,
+    short_names=("vac",),
+    validate=_validate_attributes,
+    columns=[NAME, Column("DriverName", value_at("driverName")), AGE],
     deletion=Deletion(returns_object=True),
 )

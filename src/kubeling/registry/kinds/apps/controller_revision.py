@@ -1,0 +1,37 @@
+"""ControllerRevision."""
+
+from kubeling.model.objects import Object, controller_of
+from kubeling.model.resources import CONTROLLER_REVISIONS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind
+
+
+def _validate(revision: Field) -> None:
+    revision["revision"].at_least(0)
+    data = revision["data"].immutable()
+    if revision.updating:
+        return
+    if data.value is None:
+        data.missing("data is mandatory")
+    elif not isinstance(data.value, dict):
+        data.holding("<value omitted>").invalid("error parsing data: it must be a JSON object")
+
+
+def _controller(revision: Object, _: float) -> str:
+    if not (owner := controller_of(revision)):
+        return "<none>"
+    group = owner["apiVersion"].rpartition("/")[0]
+    return f"{owner['kind']}{group and '.'}{group}".lower() + f"/{owner['name']}"
+
+
+CONTROLLER_REVISION = Kind(
+    CONTROLLER_REVISIONS,
+    validate=_validate,
+    columns=[
+        NAME,
+        Column("Controller", _controller),
+        Column("Revision", value_at("revision", 0)),
+        AGE,
+    ],
+)

@@ -1,0 +1,101 @@
+"""DaemonSet."""
+
+import re
+from dataclasses import replace
+
+from kubeling.model.errors import BadRequest
+from kubeling.model.objects import Object, annotations_of, dig, filled, same, with_metadata
+from kubeling.model.resources import DAEMON_SETS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind, status_view
+from kubeling.registry.kinds.apps import workload
+from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
+from kubeling.registry.kinds.pod.spec import check_template
+from kubeling.registry.kinds.pod.templates import prepare_template
+from kubeling.registry.request import Request
+
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+
+
+def _template_generation(daemon_set: Object) -> int:
+    text = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "0")
+    if not re.fullmatch("[-+]?[0-9]{1,18}", text):
+        raise BadRequest(f'the annotation {_TEMPLATE_GENERATION} must be an integer, not "{text}"')
+    return int(text)
+
+
+def _with_template_generation(daemon_set: Object, old: Object | None) -> Object:
+    count = max(1, _template_generation(daemon_set))
+    if old:
+        changed = not same(daemon_set["spec"]["template"], old["spec"]["template"])
+        count = _template_generation(old) + changed
+    annotations = annotations_of(daemon_set) | {_TEMPLATE_GENERATION: str(count)}
+    return with_metadata(daemon_set, annotations=annotations)
+
+
+def _prepare(daemon_set: Object, old: Object | None, request: Request) -> Object:
+    daemon_set = prepare_template(daemon_set, old, request, "spec.template")
+    return _with_template_generation(daemon_set, old)
+
+
+def _validate(daemon_set: Field) -> None:
+    spec = daemon_set["spec"]
+    workload.check_selector(spec)
+    workload.check_not_empty(spec["selector"].immutable(), "daemonset")
+    check_template(spec["template"])
+    workload.check_runs_forever(spec["template"], "DaemonSet")
+    spec["minReadySeconds"].at_least(0)
+    spec["revisionHistoryLimit"].at_least(0)
+    strategy = spec["updateStrategy"]
+    if strategy["type"].value == "RollingUpdate":
+        _check_bounds(strategy["rollingUpdate"])
+    elif strategy["type"].value != "OnDelete":
+        strategy.unsupported("RollingUpdate", "OnDelete")
+
+
+def _check_bounds(bounds: Field) -> None:
+    unavailable = workload.check_count_or_percent(bounds["maxUnavailable"])
+    surge = workload.check_count_or_percent(bounds["maxSurge"])
+    if unavailable and surge:
+        bounds["maxSurge"].invalid("may not be set when maxUnavailable is non-zero")
+    elif not unavailable and not surge:
+        bounds["maxUnavailable"].missing("cannot be 0 when maxSurge is 0")
+
+
+def _node_selector(daemon_set: Object, _: float) -> str:
+    return workload.labels_text(dig(daemon_set, "spec", "template", "spec", "nodeSelector"))
+
+
+_STATUS = status_view(lambda daemon_set: workload.check_counters(daemon_set["status"]))
+
+DAEMON_SET = Kind(
+    DAEMON_SETS,
+    short_names=("ds",),
+    categories=("all",),
+    defaults=TEMPLATE_DEFAULTS
+    | {
+        "apps.v1.DaemonSetSpec": lambda spec: filled(spec, revisionHistoryLimit=10),
+        "apps.v1.DaemonSetUpdateStrategy": workload.rolling(maxUnavailable=1, maxSurge=0),
+    },
+    prepare=_prepare,
+    validate=_validate,
+    generation=("spec",),
+    subresources=[
+        replace(
+            _STATUS,
+            absorb=lambda body, old: _with_template_generation(_STATUS.absorb(body, old), old),
+        )
+    ],
+    columns=[
+        NAME,
+        Column("Desired", value_at("status.desiredNumberScheduled", 0), "integer"),
+        Column("Current", value_at("status.currentNumberScheduled", 0), "integer"),
+        Column("Ready", value_at("status.numberReady", 0), "integer"),
+        Column("Up-to-date", value_at("status.updatedNumberScheduled", 0), "integer"),
+        Column("Available", value_at("status.numberAvailable", 0), "integer"),
+        Column("Node Selector", _node_selector),
+        AGE,
+        *workload.TEMPLATE_COLUMNS,
+    ],
+)

@@ -1,0 +1,52 @@
+"""HorizontalPodAutoscaler as v1 shows it. Every rule is that of the stored version."""
+
+from dataclasses import replace
+
+from kubeling.model.objects import Object, updated
+from kubeling.model.resources import AUTOSCALERS
+from kubeling.registry.checks import Check
+from kubeling.registry.columns import Column
+from kubeling.registry.kind import Kind, status_view
+from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2
+from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validate_status
+from kubeling.registry.request import Request
+
+
+class _OlderVersion(Kind):
+    def with_defaults(self, obj: Object, old: Object | None) -> Object:
+        return to_v1(AUTOSCALER.with_defaults(to_v2(obj), None))
+
+    async def from_storage(self, objects: list[Object]) -> list[Object]:
+        return list(map(to_v1, objects))
+
+    async def to_storage(self, obj: Object) -> Object:
+        return to_v2(obj)
+
+
+def _prepare(autoscaler: Object, old: Object | None, _: Request) -> Object:
+    """Part of the status travels in annotations, which this keeps from changing it."""
+    wanted = updated(to_v2(autoscaler), status=old and to_v2(old)["status"])
+    return to_v1(DISABLED.drop(AUTOSCALER.decode(wanted, None)[0], None))
+
+
+def _absorb_status(body: Object, old: Object) -> Object:
+    return to_v1(to_v2(body) | {"spec": to_v2(old)["spec"]})
+
+
+def _in_stored_form(check: Check) -> Check:
+    return lambda root: check(root.holding(to_v2(root.value)))
+
+
+def _of_stored_form(column: Column) -> Column:
+    return replace(column, cell=lambda autoscaler, now: column.cell(to_v2(autoscaler), now))
+
+
+AUTOSCALER_V1 = _OlderVersion(
+    AUTOSCALERS._replace(api_version="autoscaling/v1"),
+    short_names=AUTOSCALER.short_names,
+    categories=AUTOSCALER.categories,
+    prepare=_prepare,
+    validate=_in_stored_form(AUTOSCALER.validate),
+    subresources=[replace(status_view(_in_stored_form(validate_status)), absorb=_absorb_status)],
+    columns=list(map(_of_stored_form, AUTOSCALER.columns)),
+)

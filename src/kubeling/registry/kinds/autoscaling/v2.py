@@ -1,0 +1,96 @@
+"""HorizontalPodAutoscaler as it is stored."""
+
+from kubeling.model.objects import EMPTY, Object, filled
+from kubeling.model.resources import AUTOSCALERS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind, status_view
+from kubeling.registry.kinds.autoscaling.conversion import cpu_metric, without_v1_annotations
+from kubeling.registry.kinds.autoscaling.metrics import check_metric, check_reference, targets_text
+from kubeling.registry.kinds.gates import DisabledFields
+
+DISABLED = DisabledFields({"autoscaling.v2.HPAScalingRules": ["tolerance"]})
+_FOUR_PODS = {"type": "Pods", "value": 4, "periodSeconds": 15}
+_ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
+
+
+def _default_behavior(behavior: Object) -> Object:
+    up, down = behavior.get("scaleUp", EMPTY), behavior.get("scaleDown", EMPTY)
+    return {
+        "scaleUp": filled(
+            up, stabilizationWindowSeconds=0, selectPolicy="Max", policies=[_FOUR_PODS, _ALL_PODS]
+        ),
+        "scaleDown": filled(down, selectPolicy="Max", policies=[_ALL_PODS]),
+    }
+
+
+def _validate(autoscaler: Field) -> None:
+    spec = autoscaler["spec"]
+    least, most = spec["minReplicas"].at_least(1), spec["maxReplicas"].positive()
+    if most.value < least.value:
+        most.invalid("must be greater than or equal to `minReplicas`")
+    target = spec["scaleTargetRef"]
+    check_reference(target, needs_group=target["kind"].value != "ReplicationController")
+    types = set()
+    for metric in spec["metrics"]:
+        check_metric(metric)
+        types.add(metric["type"].value)
+    if least.value == 0 and not types & {"Object", "External"}:
+        spec["metrics"].forbidden(
+            "must specify at least one Object or External metric to support scaling to zero "
+            "replicas"
+        )
+    for direction in ("scaleUp", "scaleDown"):
+        if rules := spec["behavior"][direction]:
+            _check_rules(rules)
+
+
+def _check_rules(rules: Field) -> None:
+    window = rules["stabilizationWindowSeconds"]
+    if window and window.value < 0:
+        window.invalid("must be greater than or equal to zero")
+    elif window and window.value > 3600:
+        window.invalid("must be less than or equal to 3600")
+    rules["selectPolicy"].chosen_from("Disabled", "Max", "Min")
+    for policy in rules["policies"].required("must specify at least one Policy"):
+        policy["type"].chosen_from("Percent", "Pods")
+        for amount in (policy["value"], policy["periodSeconds"]):
+            if amount.value <= 0:
+                amount.invalid("must be greater than zero")
+        if policy["periodSeconds"].value > 1800:
+            policy["periodSeconds"].invalid("must be less than or equal to 1800")
+
+
+def validate_status(autoscaler: Field) -> None:
+    autoscaler["status"]["currentReplicas"].at_least(0)
+    autoscaler["status"]["desiredReplicas"].at_least(0)
+
+
+def _reference(autoscaler: Object, _: float) -> str:
+    return "{kind}/{name}".format_map(autoscaler["spec"]["scaleTargetRef"])
+
+
+AUTOSCALER = Kind(
+    AUTOSCALERS,
+    short_names=("hpa",),
+    categories=("all",),
+    defaults={
+        "autoscaling.v2.HorizontalPodAutoscaler": without_v1_annotations,
+        "autoscaling.v2.HorizontalPodAutoscalerSpec": lambda spec: filled(
+            spec, minReplicas=1, metrics=[cpu_metric(80)]
+        ),
+        "autoscaling.v2.HorizontalPodAutoscalerBehavior": _default_behavior,
+    },
+    prepare=DISABLED.drop,
+    validate=_validate,
+    subresources=[status_view(validate_status)],
+    columns=[
+        NAME,
+        Column("Reference", _reference),
+        Column("Targets", lambda autoscaler, _: targets_text(autoscaler)),
+        Column("MinPods", lambda autoscaler, _: str(autoscaler["spec"]["minReplicas"])),
+        Column("MaxPods", value_at("spec.maxReplicas")),
+        Column("Replicas", value_at("status.currentReplicas", 0)),
+        AGE,
+    ],
+)

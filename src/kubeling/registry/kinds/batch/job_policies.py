@@ -1,0 +1,70 @@
+"""The rules by which a Job fails or succeeds early."""
+
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.batch.indexes import check_indexes
+
+_MOST_RULES = 20
+
+
+def _check_choice(field: Field, *choices: str) -> None:
+    listed = " ".join(f'"{choice}"' for choice in choices)
+    field.required(f"valid values: [{listed}]").one_of(*choices)
+
+
+def check_failure_policy(spec: Field) -> None:
+    pod = spec["template"]["spec"]
+    containers = {each["name"].value for each in (*pod["containers"], *pod["initContainers"])}
+    for rule in spec["podFailurePolicy"]["rules"].max_items(_MOST_RULES):
+        _check_choice(rule["action"], "Count", "FailIndex", "FailJob", "Ignore")
+        if rule["action"].value == "FailIndex" and not spec["backoffLimitPerIndex"]:
+            rule["action"].invalid("requires the backoffLimitPerIndex to be set")
+        exits, conditions = rule["onExitCodes"], rule["onPodConditions"]
+        if exits:
+            _check_exit_codes(exits, containers)
+        for condition in conditions.max_items(_MOST_RULES):
+            condition["type"].must_match(names.qualified_name)
+            _check_choice(condition["status"], "False", "True", "Unknown")
+        if exits and conditions:
+            rule.invalid("specifying both OnExitCodes and OnPodConditions is not supported")
+        elif not exits and not conditions:
+            rule.invalid("specifying one of OnExitCodes and OnPodConditions is required")
+
+
+def _check_exit_codes(exits: Field, containers: set[str]) -> None:
+    _check_choice(exits["operator"], "In", "NotIn")
+    container = exits["containerName"]
+    if container.value is not None and container.value not in containers:
+        container.invalid("must be one of the container or initContainer names in the pod template")
+    codes = exits["values"].max_items(255)
+    if not codes:
+        codes.invalid("at least one value is required")
+    elif codes.value != sorted(codes.value):
+        codes.invalid("must be ordered")
+    seen: set[Hashable] = set()
+    for code in codes:
+        if code.unique(seen).value == 0 and exits["operator"].value == "In":
+            code.invalid("must not be 0 for the In operator")
+
+
+def check_success_policy(policy: Field, completions: int) -> None:
+    rules = policy["rules"].max_items(_MOST_RULES)
+    rules.required("at least one rules must be specified when the successPolicy is specified")
+    for rule in rules:
+        indexes, count = rule["succeededIndexes"].max_bytes(64 * 1024), rule["succeededCount"]
+        if not rule.value:
+            rule.missing("at least one of succeededCount or succeededIndexes must be specified")
+        listed = sum(map(len, check_indexes(indexes, "succeededIndexes", completions)))
+        if not count.at_least(0):
+            continue
+        if count.value > completions:
+            count.invalid(
+                f"must be less than or equal to {completions} (the number of specified completions)"
+            )
+        if indexes.value is not None and count.value > listed:
+            count.invalid(
+                f"must be less than or equal to {listed} "
+                "(the number of indexes in the specified succeededIndexes field)"
+            )

@@ -1,0 +1,151 @@
+"""FlowSchema."""
+
+from collections.abc import Sequence
+
+from kubeling.model import names
+from kubeling.model.conditions import conditions_of
+from kubeling.model.objects import Object
+from kubeling.model.resources import Resource
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.flowcontrol import initial
+from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
+
+_FLOW_SCHEMAS = Resource("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", False)
+_SUBJECTS = {"Group": "group", "ServiceAccount": "serviceAccount", "User": "user"}
+_VERBS = (
+    "create",
+    "delete",
+    "deletecollection",
+    "get",
+    "list",
+    "patch",
+    "proxy",
+    "update",
+    "watch",
+)
+
+
+def _default_spec(spec: Object) -> Object:
+    return spec if spec["matchingPrecedence"] else spec | {"matchingPrecedence": 1000}
+
+
+def _validate(schema: Field) -> None:
+    spec, name = schema["spec"], schema["metadata"]["name"].value
+    precedence = spec["matchingPrecedence"]
+    if precedence.value <= 0:
+        precedence.invalid("must be a positive value")
+    elif precedence.value > 10000:
+        precedence.invalid("must not be greater than 10000")
+    elif precedence.value == 1 and name != "exempt":
+        precedence.invalid("only the schema named 'exempt' may have matchingPrecedence 1")
+    spec["distinguisherMethod"]["type"].chosen_from("ByNamespace", "ByUser")
+    level = spec["priorityLevelConfiguration"]["name"]
+    level.required("must reference a priority level").matches(names.dns_subdomain)
+    for rule in spec["rules"]:
+        _check_rule(rule)
+    if name in initial.MANDATORY and spec.value != initial.flow_schemas()[name]:
+        spec.invalid(f"spec of '{name}' must equal the fixed value")
+
+
+def _check_rule(rule: Field) -> None:
+    for subject in rule["subjects"].required("subjects must contain at least one value"):
+        _check_subject(subject)
+    if not rule["resourceRules"] and not rule["nonResourceRules"]:
+        rule.missing("at least one of resourceRules and nonResourceRules has to be non-empty")
+    for resources in rule["resourceRules"]:
+        _check_resource_rule(resources)
+    for paths in rule["nonResourceRules"]:
+        _check_verbs(paths["verbs"])
+        urls = paths["nonResourceURLs"].required("nonResourceURLs must contain at least one value")
+        if not _has_wildcard(urls, "non-resource URLs"):
+            for url in urls:
+                url.must_match(_url_path)
+
+
+def _check_subject(subject: Field) -> None:
+    kind = subject["kind"].value
+    if kind not in _SUBJECTS:
+        subject["kind"].unsupported(*_SUBJECTS)
+        return
+    for other, field in _SUBJECTS.items():
+        if other != kind:
+            subject[field].absent(f"{field} is forbidden when subject kind is not '{other}'")
+    who = subject[_SUBJECTS[kind]]
+    if not who.required(f"{_SUBJECTS[kind]} is required when subject kind is '{kind}'"):
+        return
+    who["name"].required()
+    if kind == "ServiceAccount":
+        if who["name"].value != "*":
+            who["name"].matches(names.dns_subdomain)
+        namespace = who["namespace"].required("must specify namespace for service account")
+        namespace.matches(names.dns_label)
+
+
+def _has_wildcard(values: Field, noun: str) -> bool:
+    if (found := "*" in (values.value or ())) and len(values.value) > 1:
+        values.invalid(f"if '*' is present, must not specify other {noun}")
+    return found
+
+
+def _check_verbs(verbs: Field) -> None:
+    verbs.required("verbs must contain at least one value")
+    if not _has_wildcard(verbs, "verbs") and set(verbs.value or ()) - set(_VERBS):
+        verbs.unsupported(*_VERBS)
+
+
+def _check_resource_rule(rule: Field) -> None:
+    _check_verbs(rule["verbs"])
+    groups, resources, namespaces = rule["apiGroups"], rule["resources"], rule["namespaces"]
+    _has_wildcard(
+        groups.required("resource rules must supply at least one api group"), "api groups"
+    )
+    _has_wildcard(
+        resources.required("resource rules must supply at least one resource"), "resources"
+    )
+    if not rule["clusterScope"]:
+        namespaces.required(
+            "resource rules that are not cluster scoped must supply at least one namespace"
+        )
+    if not _has_wildcard(namespaces, "namespaces"):
+        for namespace in namespaces:
+            for why in names.dns_label(namespace.value):
+                namespace.invalid(
+                    f"each member of this list must be '*' or a DNS-1123 label; {why}"
+                )
+
+
+def _url_path(path: str) -> Sequence[str]:
+    faults = {
+        "must not be empty": not path,
+        "must start with slash": not path.startswith("/"),
+        "must not contain white-space": " " in path,
+        "must not contain double slash": "//" in path,
+        "wildcard can only do suffix matching": "*" in path.removesuffix("/*"),
+    }
+    return [complaint for complaint, found in faults.items() if found][:1]
+
+
+def _level_is_missing(schema: Object, _: float) -> str:
+    return next(
+        (c.get("status", "") for c in conditions_of(schema) if c["type"] == "Dangling"), "?"
+    )
+
+
+FLOW_SCHEMA = Kind(
+    _FLOW_SCHEMAS,
+    defaults={"flowcontrol.v1.FlowSchemaSpec": _default_spec},
+    validate=_validate,
+    generation=("spec",),
+    subresources=[STATUS_VIEW],
+    columns=[
+        NAME,
+        Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
+        Column("MatchingPrecedence", value_at("spec.matchingPrecedence")),
+        Column("DistinguisherMethod", value_at("spec.distinguisherMethod.type", "<none>")),
+        AGE,
+        Column("MissingPL", _level_is_missing),
+    ],
+    system_objects=lambda _: initial.objects_of(_FLOW_SCHEMAS, initial.flow_schemas()),
+)

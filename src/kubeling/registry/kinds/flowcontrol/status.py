@@ -1,0 +1,17 @@
+"""The status that both kinds of the group have."""
+
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import status_view
+
+
+def _validate(root: Field) -> None:
+    seen = set()
+    for condition in root["status"]["conditions"]:
+        if (type_ := condition["type"].required("must not be empty")).value in seen:
+            type_.duplicate()
+        seen.add(type_.value)
+
+
+STATUS_VIEW = status_view(
+    _validate, protects=("labels", "annotations", "finalizers", "ownerReferences")
+)

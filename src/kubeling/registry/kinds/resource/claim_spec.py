@@ -1,0 +1,88 @@
+"""The devices that a ResourceClaim asks for."""
+
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.model.objects import Object, filled
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.resource import devices
+
+_ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
+
+
+def _default_request(request: Object) -> Object:
+    request = filled(request, allocationMode="ExactCount")
+    return filled(request, count=1 if request["allocationMode"] == "ExactCount" else None)
+
+
+SPEC_DEFAULTS = dict.fromkeys(
+    ("resource.v1.ExactDeviceRequest", "resource.v1.DeviceSubRequest"), _default_request
+)
+
+
+def check_spec(spec: Field) -> None:
+    wanted = spec["devices"]
+    devices.check_named(wanted["requests"], devices.MOST)
+    for request in wanted["requests"]:
+        _check_request(request)
+    known = request_names(spec)
+    for constraint in wanted["constraints"].max_items(devices.MOST):
+        check_references(constraint["requests"], known)
+        if (attribute := constraint["matchAttribute"]).value is None:
+            attribute.missing()
+            continue
+        devices.check_attribute_name(attribute)
+        if attribute and "/" not in attribute.value:
+            attribute.invalid("must include a domain")
+    for configuration in wanted["config"].max_items(devices.MOST):
+        check_references(configuration["requests"], known)
+        devices.check_configuration(configuration)
+
+
+def _check_request(request: Field) -> None:
+    exact, alternatives = request["exactly"], request["firstAvailable"]
+    if exact and alternatives:
+        request.holding(None).invalid(f"{_ONE_FORM}, but multiple fields are set")
+    elif not exact and not alternatives:
+        request.missing(_ONE_FORM)
+    else:
+        devices.check_named(alternatives, 8)
+        for each in [exact] if exact else alternatives:
+            _check_exact_request(each)
+
+
+def _check_exact_request(request: Field) -> None:
+    request["deviceClassName"].required().matches(names.dns_subdomain)
+    devices.check_selectors(request["selectors"])
+    mode, count = request["allocationMode"].one_of("All", "ExactCount").value, request["count"]
+    if mode == "All" and count:
+        count.invalid("must not be specified when allocationMode is 'All'")
+    elif mode == "ExactCount" and count.value <= 0:
+        count.invalid("must be greater than zero")
+
+
+def request_names(spec: Field) -> set[str]:
+    """All that may be referred to: `request`, and `request/alternative`."""
+    requests = spec["devices"]["requests"].value or ()
+    return {request["name"] for request in requests} | {
+        f"{request['name']}/{alternative['name']}"
+        for request in requests
+        for alternative in request.get("firstAvailable", ())
+    }
+
+
+def check_references(references: Field, known: set[str]) -> None:
+    seen: set[Hashable] = set()
+    for reference in references.max_items(devices.MOST):
+        check_reference(reference.unique(seen), known)
+
+
+def check_reference(reference: Field, known: set[str]) -> None:
+    if len(parts := reference.value.split("/")) <= 2:
+        for part in parts:
+            reference.holding(part).must_match(names.dns_label)
+    if len(parts) > 2 or reference.value not in known:
+        reference.invalid(
+            "must be the name of a request in the claim or the name of a request and a subrequest "
+            "separated by '/'"
+        )

@@ -1,0 +1,109 @@
+"""The devices that a ResourceClaim was given, and who uses them."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from kubeling.model import names
+from kubeling.model.objects import Object, dig, with_status
+from kubeling.registry.checks import Field
+from kubeling.registry.condition_checks import check_conditions
+from kubeling.registry.kind import status_view
+from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+from kubeling.registry.kinds.pod.node_selection import check_node_selector
+from kubeling.registry.kinds.resource import claim_spec, devices
+
+
+def _identity(device: Object) -> tuple[str, str, str]:
+    return device["driver"], device["pool"], device["device"]
+
+
+def _allocated(claim: Object) -> set[tuple[str, str, str]]:
+    return set(map(_identity, dig(claim, "status", "allocation", "devices", "results", default=())))
+
+
+def _absorb(body: Object, old: Object) -> Object:
+    """Whoever takes devices away need not know to remove what their drivers reported."""
+    claim = devices.DISABLED.drop(_PLAIN_VIEW.absorb(body, old), old)
+    released = _allocated(old) - _allocated(claim)
+    reports = dig(claim, "status", "devices", default=())
+    return with_status(claim, devices=[r for r in reports if _identity(r) not in released] or None)
+
+
+def _validate(claim: Field) -> None:
+    status = claim["status"]
+    _check_consumers(claim)
+    allocation = status["allocation"]
+    if allocation and allocation.old is not None:
+        allocation.immutable()
+    elif allocation:
+        _check_allocation(allocation, claim_spec.request_names(claim["spec"]))
+    allocated, seen = _allocated(claim.value), set[Hashable]()
+    for report in status["devices"]:
+        identity = report.holding(_identity(report.value)).unique(seen)
+        if identity.value not in allocated:
+            identity.invalid("must be an allocated device in the claim")
+        _check_report(report)
+
+
+def _check_consumers(claim: Field) -> None:
+    consumers, seen = claim["status"]["reservedFor"], set[Hashable]()
+    for consumer in consumers.max_items(256):
+        for name in ("resource", "name", "uid"):
+            consumer[name].required()
+        consumer["uid"].unique(seen)
+    if not claim["status"]["allocation"]:
+        consumers.absent("may not be specified when `allocated` is not set")
+    elif claim["metadata"]["deletionTimestamp"] and any(
+        consumer.value not in (consumers.old or ()) for consumer in consumers
+    ):
+        consumers.forbidden(
+            "new entries may not be added while `deallocationRequested` or `deletionTimestamp` "
+            "are set"
+        )
+
+
+def _check_identity(device: Field) -> None:
+    check_csi_driver_name(device["driver"])
+    devices.check_pool_name(device["pool"])
+    device["device"].must_match(names.dns_label)
+
+
+def _check_allocation(allocation: Field, requests: set[str]) -> None:
+    for result in allocation["devices"]["results"].max_items(devices.MOST):
+        claim_spec.check_reference(result["request"], requests)
+        _check_identity(result)
+    for configuration in allocation["devices"]["config"].max_items(2 * devices.MOST):
+        configuration["source"].required().one_of("FromClaim", "FromClass")
+        claim_spec.check_references(configuration["requests"], requests)
+        devices.check_configuration(configuration)
+    check_node_selector(allocation["nodeSelector"])
+
+
+def _check_report(report: Field) -> None:
+    _check_identity(report)
+    check_conditions(report["conditions"].max_items(8))
+    if report["data"].value is not None:
+        devices.check_free_form(report["data"])
+    network, seen = report["networkData"], set[Hashable]()
+    network["interfaceName"].max_bytes(256)
+    network["hardwareAddress"].max_bytes(128)
+    for address in network["ips"].max_items(16):
+        address.unique(seen).must_match(_interface_address)
+
+
+def _interface_address(text: str) -> list[str]:
+    import ipaddress
+
+    try:
+        canonical = str(ipaddress.ip_interface(text))
+    except ValueError:
+        canonical = ""
+    if not canonical or not text.partition("/")[2].isdigit() or "%" in text:
+        return ["must be a valid address in CIDR form, (e.g. 10.9.8.7/24 or 2001:db8::1/64)"]
+    return [] if text == canonical else [f'must be in canonical form ("{canonical}")']
+
+
+_PLAIN_VIEW = status_view(
+    _validate, protects=("labels", "annotations", "finalizers", "ownerReferences")
+)
+STATUS_VIEW = replace(_PLAIN_VIEW, absorb=_absorb)

@@ -1,0 +1,21 @@
+"""DeviceClass."""
+
+from kubeling.model.resources import DEVICE_CLASSES
+from kubeling.registry.checks import Field
+from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.resource import devices
+
+
+def _validate(device_class: Field) -> None:
+    devices.check_selectors(device_class["spec"]["selectors"])
+    for configuration in device_class["spec"]["config"].max_items(devices.MOST):
+        devices.check_configuration(configuration)
+
+
+DEVICE_CLASS = Kind(
+    DEVICE_CLASSES,
+    prepare=devices.DISABLED.drop,
+    validate=_validate,
+    generation=("spec",),
+    deletion=Deletion(returns_object=True),
+)

@@ -1,0 +1,113 @@
+"""How the kinds of the group name, select and configure devices."""
+
+import re
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.model.objects import canonical
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+
+MOST = 32
+"""The length of nearly every list in the group."""
+_LONGEST_TEXT = 10 * 1024
+_COST_LIMIT = 1_000_000
+_BINDING = ["bindingConditions", "bindingFailureConditions"]
+
+DISABLED = DisabledFields(
+    {
+        "resource.v1.DeviceClassSpec": ["extendedResourceName"],
+        "resource.v1.ResourceSliceSpec": ["perDeviceNodeSelection", "sharedCounters"],
+        "resource.v1.Device": [
+            *_BINDING,
+            *("bindsToNode", "consumesCounters", "nodeName", "nodeSelector", "allNodes"),
+            *("taints", "allowMultipleAllocations"),
+        ],
+        "resource.v1.DeviceCapacity": ["requestPolicy"],
+        "resource.v1.ExactDeviceRequest": ["capacity"],
+        "resource.v1.DeviceSubRequest": ["capacity"],
+        "resource.v1.DeviceConstraint": ["distinctAttribute"],
+        "resource.v1.AllocationResult": ["allocationTimestamp"],
+        "resource.v1.DeviceRequestAllocationResult": [*_BINDING, "shareID", "consumedCapacity"],
+        "resource.v1.AllocatedDeviceStatus": ["shareID"],
+    }
+)
+
+
+def check_pool_name(name: Field) -> None:
+    for part in name.value.split("/") if name.required().max_bytes(253) else ():
+        name.holding(part).must_match(names.dns_subdomain)
+
+
+def check_named(items: Field, limit: int) -> None:
+    seen: set[Hashable] = set()
+    for item in items.max_items(limit):
+        item["name"].must_match(names.dns_label).unique(seen)
+
+
+def check_attribute_name(name: Field) -> None:
+    *domains, identifier = name.value.split("/")
+    if len(domains) > 1:
+        return  # Kubernetes lets these pass
+    for domain in domains:
+        if name.holding(domain).required("the domain must not be empty"):
+            check_csi_driver_name(name.holding(domain))
+    part = name.holding(identifier).max_bytes(MOST)
+    part.required("the name must not be empty" if domains else "name required")
+    if part and not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", identifier):
+        part.invalid(
+            "a valid C identifier must start with alphabetic character or '_', followed by a "
+            "string of alphanumeric characters or '_' (e.g. 'my_name',  or 'MY_NAME',  or "
+            "'MyName', regex used for validation is '[A-Za-z_][A-Za-z0-9_]*')"
+        )
+
+
+def check_configuration(configuration: Field) -> None:
+    if opaque := configuration["opaque"].required():
+        check_csi_driver_name(opaque["driver"])
+        check_free_form(opaque["parameters"])
+
+
+def check_free_form(data: Field) -> None:
+    if data.value is None:
+        data.missing()
+    elif len(canonical(data.value)) > _LONGEST_TEXT:
+        data.too_long(_LONGEST_TEXT)
+    elif not isinstance(data.value, dict):
+        data.holding("<value omitted>").invalid("parameters must be a valid JSON object")
+
+
+def check_selectors(selectors: Field) -> None:
+    for selector in selectors.max_items(MOST):
+        expression = selector["cel"].required()["expression"]
+        if expression.value is None or not expression.is_new:
+            continue
+        if len(expression.value.encode()) > _LONGEST_TEXT:
+            expression.too_long(_LONGEST_TEXT)
+        else:
+            _check_expression(expression)
+
+
+def _check_expression(expression: Field) -> None:
+    from kubeling.model import cel
+
+    def by_domain(value: cel.Type) -> cel.Type:
+        by_name = cel.map_of(value, size=MOST, key=cel.STRING.bounded(MOST))
+        return cel.map_of(by_name, size=MOST, key=cel.STRING.bounded(63))
+
+    fields = {
+        "driver": cel.STRING.bounded(63),
+        "attributes": by_domain(cel.DYN.bounded(64)),
+        "capacity": by_domain(cel.QUANTITY),
+    }
+    device = cel.object_of("kubernetes.DRADevice", fields)
+    try:
+        program = cel.compile(expression.value, {"device": device})
+    except cel.CompileError as error:
+        expression.invalid(f"compilation failed: {error}")
+        return
+    if program.type not in (cel.BOOL, cel.DYN):
+        expression.invalid(f"must evaluate to bool or the unknown type, not {program.type}")
+    elif program.cost > _COST_LIMIT:
+        expression.forbidden("too complex, exceeds cost limit")

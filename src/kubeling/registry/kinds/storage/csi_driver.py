@@ -1,0 +1,75 @@
+"""CSIDriver."""
+
+from kubeling.model.objects import Object, filled, with_metadata
+from kubeling.model.resources import CSI_DRIVERS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.request import Request
+
+_DISABLED = DisabledFields({"storage.v1.CSIDriverSpec": ["nodeAllocatableUpdatePeriodSeconds"]})
+
+
+def _default_spec(spec: Object) -> Object:
+    return filled(
+        spec,
+        attachRequired=True,
+        podInfoOnMount=False,
+        storageCapacity=False,
+        fsGroupPolicy="ReadWriteOnceWithFSType",
+        volumeLifecycleModes=["Persistent"],
+        requiresRepublish=False,
+        seLinuxMount=False,
+    )
+
+
+def _prepare(driver: Object, old: Object | None, _: Request) -> Object:
+    """It has no generation until its spec first changes."""
+    return _DISABLED.drop(driver if old else with_metadata(driver, generation=None), old)
+
+
+def _validate(driver: Field) -> None:
+    spec = driver["spec"]
+    spec["fsGroupPolicy"].chosen_from("File", "None", "ReadWriteOnceWithFSType")
+    modes = spec["volumeLifecycleModes"].immutable()
+    for mode in modes.value:
+        modes.holding(mode).chosen_from("Persistent", "Ephemeral")
+    if spec["attachRequired"].changed:  # Kubernetes misspells the path
+        spec["attachedRequired"].holding(spec["attachRequired"].value).invalid("field is immutable")
+    audiences = set()
+    for token in spec["tokenRequests"]:
+        audience, seconds = token["audience"], token["expirationSeconds"]
+        if audience.value in audiences:
+            audience.duplicate()
+        elif seconds and seconds.value < 600:
+            seconds.invalid("may not specify a duration less than 10 minutes")
+        elif seconds and seconds.value > 2**32:
+            seconds.invalid("may not specify a duration larger than 2^32 seconds")
+        audiences.add(audience.value)
+
+
+def _audiences(driver: Object, _: float) -> str:
+    tokens = driver["spec"].get("tokenRequests")
+    return ",".join(token["audience"] for token in tokens) if tokens else "<unset>"
+
+
+CSI_DRIVER = Kind(
+    CSI_DRIVERS,
+    defaults={"storage.v1.CSIDriverSpec": _default_spec},
+    prepare=_prepare,
+    validate=_validate,
+    generation=("spec",),
+    columns=[
+        NAME,
+        Column("AttachRequired", value_at("spec.attachRequired", False), "boolean"),
+        Column("PodInfoOnMount", value_at("spec.podInfoOnMount", False), "boolean"),
+        Column("StorageCapacity", value_at("spec.storageCapacity", False), "boolean"),
+        Column("TokenRequests", _audiences),
+        Column("RequiresRepublish", value_at("spec.requiresRepublish", False), "boolean"),
+        Column("Modes", lambda driver, _: ",".join(driver["spec"]["volumeLifecycleModes"])),
+        AGE,
+    ],
+    deletion=Deletion(returns_object=True),
+    updates_need_version=True,
+)

@@ -1,0 +1,40 @@
+"""CSINode."""
+
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.model.resources import CSI_NODES
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column
+from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+
+_LONGEST_NODE_ID = 256
+
+
+def _validate(node: Field) -> None:
+    drivers, seen = node["spec"]["drivers"], set[Hashable]()
+    before = {driver["name"]: driver for driver in drivers.old or ()}
+    for driver in drivers:
+        check_csi_driver_name(driver["name"].unique(seen))
+        if len(driver["nodeID"].required().value.encode()) > _LONGEST_NODE_ID:
+            driver["nodeID"].invalid(f"must be {_LONGEST_NODE_ID} characters or less")
+        driver["allocatable"]["count"].at_least(0)
+        keys: set[Hashable] = set()
+        for key in driver["topologyKeys"].value or ():
+            driver.holding(key).required().unique(keys).must_match(names.qualified_name)
+        if before.get(driver["name"].value, driver.value) != driver.value:
+            node["CSINodeDriver"].holding(driver.value).invalid("field is immutable")
+
+
+CSI_NODE = Kind(
+    CSI_NODES,
+    validate=_validate,
+    columns=[
+        NAME,
+        Column("Drivers", lambda node, _: len(node["spec"]["drivers"] or ()), "integer"),
+        AGE,
+    ],
+    deletion=Deletion(returns_object=True),
+    updates_need_version=True,
+)

@@ -1,0 +1,23 @@
+"""CSIStorageCapacity."""
+
+from kubeling.model import names
+from kubeling.model.resources import Resource
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import NAME, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.pod.amounts import check_amount
+from kubeling.registry.metadata_checks import check_label_selector
+
+
+def _validate(capacity: Field) -> None:
+    check_label_selector(capacity["nodeTopology"].immutable())
+    capacity["storageClassName"].must_match(names.dns_subdomain).immutable()
+    check_amount("storage", capacity["capacity"])
+
+
+CSI_STORAGE_CAPACITY = Kind(
+    Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities"),
+    validate=_validate,
+    columns=[NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date")],
+    updates_need_version=True,
+)

@@ -1,0 +1,63 @@
+"""VolumeAttachment."""
+
+from kubeling.model import names
+from kubeling.model.resources import VOLUME_ATTACHMENTS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.registry.kinds.core.persistent_volume import VOLUME_DEFAULTS, check_volume_spec
+from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+
+_METADATA_BYTES = 256 * 1024
+_DISABLED = DisabledFields({"storage.v1.VolumeError": ["errorCode"]})
+
+
+def _validate(attachment: Field) -> None:
+    spec = attachment["spec"].immutable()
+    source = spec["source"]
+    name, inline = source["persistentVolumeName"], source["inlineVolumeSpec"]
+    spec["attacher"].required()
+    spec["nodeName"].must_match(names.dns_subdomain)
+    if len(source.value) != 1:
+        complain = source.forbidden if source.value else source.missing
+        complain("must specify exactly one of inlineVolumeSpec and persistentVolumeName")
+    elif inline:
+        check_volume_spec(inline, inline=True)
+    else:
+        name.required("must specify non empty persistentVolumeName")
+    if not attachment.updating:
+        check_csi_driver_name(spec["attacher"])
+        if name.value is not None:
+            name.must_match(names.dns_subdomain)
+
+
+def _validate_status(attachment: Field) -> None:
+    status = attachment["status"]
+    given = status["attachmentMetadata"].value or {}
+    if sum(len((key + value).encode()) for key, value in given.items()) > _METADATA_BYTES:
+        status["attachmentMetadata"].too_long(_METADATA_BYTES)
+    for error in ("attachError", "detachError"):
+        status[error]["message"].max_bytes(1024)
+
+
+_STATUS = status_view(
+    _validate_status, protects=("labels", "annotations", "finalizers", "ownerReferences")
+)
+
+VOLUME_ATTACHMENT = Kind(
+    VOLUME_ATTACHMENTS,
+    defaults=VOLUME_DEFAULTS,
+    validate=_validate,
+    subresources=[_DISABLED.dropped_from(_STATUS)],
+    columns=[
+        NAME,
+        Column("Attacher", value_at("spec.attacher"), format="name"),
+        Column("PV", value_at("spec.source.persistentVolumeName")),
+        Column("Node", value_at("spec.nodeName")),
+        Column("Attached", value_at("status.attached", False), "boolean"),
+        AGE,
+    ],
+    deletion=Deletion(returns_object=True),
+    updates_need_version=True,
+)
