@@ -35,7 +35,7 @@ def why(reply):
 
 def test_a_pod_is_charged_refused_beyond_the_limit_and_refunded(api, core):
     hard = {"cpu": "1", "limits.memory": "1Gi", "pods": "5", "count/pods": "5"}
-    impose(api, core, hard | {"requests.example.com/gpu": "2"})
+    impose(api, core, hard | {"requests.example.com/gpu": "2", "limits.example.com/gpu": "0"})
     resources = {"limits": {"cpu": "600m", "memory": "600Mi", "example.com/gpu": "1"}}
     api.post(f"{core}/pods", sized("trial", resources), dryRun="All").ok()
     api.post(f"{core}/pods", sized("first", resources)).ok()

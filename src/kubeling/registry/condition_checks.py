@@ -21,7 +21,8 @@ def check_conditions(conditions: Field) -> None:
         condition["type"].unique(seen).must_match(names.qualified_name)
         if condition["status"].value not in ("True", "False", "Unknown"):
             condition["status"].unsupported("False", "True", "Unknown")
-        condition["observedGeneration"].at_least(0)
+        if (generation := condition["observedGeneration"]) and generation.value < 0:
+            generation.invalid("must be greater than or equal to zero")
         condition["lastTransitionTime"].required()
         reason = condition["reason"].required().max_bytes(1024)
         if reason and not re.fullmatch(_REASON, reason.value):

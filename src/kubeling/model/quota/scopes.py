@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeling.model.objects import EMPTY, Object, dig
 from kubeling.model.pods import Amounts, qos_class
-from kubeling.model.quota.usage import usage_of
+from kubeling.model.quota.usage import limited_names, usage_of
 from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, PODS, Resource
 from kubeling.model.selectors import Requirement
 from kubeling.model.volumes import attributes_classes_of
@@ -13,8 +13,8 @@ from kubeling.model.volumes import attributes_classes_of
 def charge(quota: Object, resource: Resource, obj: Object | None, now: float) -> Amounts:
     if obj is None or not covers(quota, resource, obj):
         return {}
-    hard = quota["status"].get("hard", EMPTY)
-    return {name: used for name, used in usage_of(resource, obj, now).items() if name in hard}
+    limited = limited_names(quota["status"].get("hard", ()), resource)
+    return {name: used for name, used in usage_of(resource, obj, now).items() if name in limited}
 
 
 def covers(quota: Object, resource: Resource, obj: Object) -> bool:
