@@ -71,7 +71,7 @@ class Comparison:
             api.post(collection, sample).ok()
         if sample["kind"] == "CustomResourceDefinition":
             for api in self._servers:
-                eventually(lambda api=api: '"type":"Established"' in api.get(path).text)
+                eventually(lambda api=api: "InitialNamesAccepted" in api.get(path).text)
         stored = [api.get(path).ok() for api in self._servers]
         yield from self._try("update", "PUT", path, stored, lambda m: m.path[:1] != ("status",))
         if "status" in sample:

@@ -24,7 +24,7 @@ async def _ping(_: Registry) -> str:
 async def _store(registry: Registry) -> str:
     try:
         async with asyncio.timeout(_STORE_SECONDS):
-            await registry.store.catch_up()
+            await registry.store.check()
     except (StoreError, TimeoutError) as error:
         return str(error) or "the store does not answer"
     return ""

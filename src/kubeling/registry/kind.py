@@ -118,6 +118,8 @@ class Kind:
     updates_need_version: bool = False
     status_on_create: bool = False
     """Whether the creator may set a status that is otherwise a subresource."""
+    tracks_status: bool = False
+    """Whether a write to the object itself makes its writer an owner of the status that it sent."""
     answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
     """For a kind that is never stored, such as a review: the reply to a valid body."""
 

@@ -77,7 +77,7 @@ def ownable(request: Request, fields: FieldSet | None) -> FieldSet | None:
     if request.subresource:
         untracked = getattr(kind.subresource[request.subresource], "untracked", ())
     else:
-        untracked = ("status",) if "status" in kind.subresource else ()
+        untracked = ("status",) if "status" in kind.subresource and not kind.tracks_status else ()
     fields = without_subtrees(difference(fields, _NEVER_OWNED), untracked)
     return updated(fields or {}, {".": None}) or None
 

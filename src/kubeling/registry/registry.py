@@ -15,6 +15,8 @@ from kubeling.registry.request import Attempt, Request
 from kubeling.store import Store, StoreError, Table, Write
 from kubeling.transport.client import HttpClient
 
+_SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
+
 
 class Registry:
     def __init__(
@@ -29,6 +31,8 @@ class Registry:
         """For webhooks and extension servers."""
         self.address = ("", 0)
         """Where the API listens, once it does."""
+        self.advertised = _SIMULATED_ADDRESS
+        """Where pods find the API."""
         self.extension_resources: dict[str, list[Object]] = {}
         """What each extension server last listed in its discovery, by API version."""
         self._mutators: Sequence[Plugin] = ()

@@ -37,6 +37,10 @@ class Store(ABC):
         """Returns when the mirror shows every write acknowledged so far, by any process."""
         return
 
+    async def check(self) -> None:
+        """Raises StoreError if the last write could not be made durable."""
+        return
+
     async def close(self) -> None:
         return
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kubeling.model.objects import Object
-from kubeling.store.contract import Store, Write, WriteConflict
+from kubeling.store.contract import Store, StoreError, Write, WriteConflict
 from kubeling.store.sqlite_file import MAX_BATCH, StateFile, row_for
 
 _Pending = tuple[Write, asyncio.Future[Object]]
@@ -19,6 +19,7 @@ class SqliteStore(Store):
         self._last_revision = self.mirror.revision
         self._waiting: deque[_Pending] = deque()
         self._flusher: asyncio.Task[None] | None = None
+        self._failure = ""
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-sqlite")
 
     async def commit(self, write: Write) -> Object:
@@ -27,6 +28,10 @@ class SqliteStore(Store):
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush_all())
         return await outcome
+
+    async def check(self) -> None:
+        if self._failure:
+            raise StoreError(self._failure)
 
     async def close(self) -> None:
         if self._flusher:
@@ -66,10 +71,12 @@ class SqliteStore(Store):
             rows = [row_for(write, revision) for revision, (write, _) in enumerate(batch, first)]
             await asyncio.get_running_loop().run_in_executor(self._thread, self._file.write, rows)
         except Exception as error:
+            self._failure = str(error)
             for _, outcome in batch:
                 if not outcome.cancelled():
                     outcome.set_exception(error)
             return
+        self._failure = ""
         for revision, (write, outcome) in enumerate(batch, first):
             stored = self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)
             if not outcome.cancelled():

@@ -17,7 +17,9 @@ class Defaulter:
     def __init__(self, rules: Mapping[str, Default]) -> None:
         self._rules = rules
         self._routes: dict[str, tuple[Object, list[Field]]] = {}
-        self._shared = once_per_value(lambda v: self._struct(type_named(OFTEN_SHARED), v, EMPTY))
+        self._shared: Default = once_per_value(
+            lambda v: self._struct(type_named(OFTEN_SHARED), v, EMPTY)
+        )
 
     def apply(self, type_: Type, value: Any, old: Any = None) -> Any:
         """What is shared with `old`, the stored counterpart, has its defaults already."""

@@ -1,0 +1,68 @@
+"""Marks a ServiceCIDR ready, and keeps it for as long as some address lies in no other."""
+
+from kubeling.client.controller import Controller
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.client.runner import Runner
+from kubeling.model.addresses import parse_address, parse_network
+from kubeling.model.conditions import condition_holds, conditions_of, set_condition
+from kubeling.model.objects import (
+    Object,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    with_metadata,
+    with_status,
+)
+from kubeling.model.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling.model.times import timestamp
+
+_FINALIZER = "networking.k8s.io/service-cidr-finalizer"
+_READY = {"status": "True", "reason": "", "message": "Kubernetes Service CIDR is ready"}
+_IN_USE = {"status": "False", "reason": "Terminating"}
+_IN_USE["message"] = (
+    "There are still IPAddresses referencing the ServiceCIDR, please remove them or create a new "
+    "ServiceCIDR"
+)
+
+
+class ServiceCidrController(Controller[str]):
+    name = "service-cidr-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._ranges = runner.informer(SERVICE_CIDRS)
+        self.watch(SERVICE_CIDRS, lambda obj: [name_of(obj), *self._terminating()])
+        self._addresses = self.watch(IP_ADDRESSES, lambda _: self._terminating())
+
+    def plan(self, key: str, now: float) -> Plan:
+        stored = self._ranges.get(("", key))
+        if stored is None:
+            return NOTHING_TO_DO
+        others = [name for name in finalizers_of(stored) if name != _FINALIZER]
+        held = not is_terminating(stored) or self._is_needed(stored)
+        if held != (_FINALIZER in finalizers_of(stored)) and held != is_terminating(stored):
+            finalizers = [*others, _FINALIZER] if held else others or None
+            return Plan([Update(SERVICE_CIDRS, with_metadata(stored, finalizers=finalizers))])
+        if not held or condition_holds(stored, "Ready") != is_terminating(stored):
+            return NOTHING_TO_DO
+        condition = {"type": "Ready"} | (_IN_USE if is_terminating(stored) else _READY)
+        conditions = set_condition(conditions_of(stored), condition, timestamp(now))
+        return Plan([Update(SERVICE_CIDRS, with_status(stored, conditions=conditions), "status")])
+
+    def _terminating(self) -> list[str]:
+        return sorted(name_of(each) for each in self._ranges.all() if is_terminating(each))
+
+    def _is_needed(self, going: Object) -> bool:
+        staying = [each for each in self._ranges.all() if not is_terminating(each)]
+        return any(
+            _contains(going, name_of(address))
+            and not any(_contains(s, name_of(address)) for s in staying)
+            for address in self._addresses.all()
+            if labels_of(address).get("ipaddress.kubernetes.io/managed-by") == "ipallocator.k8s.io"
+        )
+
+
+def _contains(service_cidr: Object, ip: str) -> bool:
+    address, networks = parse_address(ip), map(parse_network, service_cidr["spec"]["cidrs"])
+    return any(address and network and address in network for network in networks)

@@ -1,0 +1,140 @@
+"""Gives a Service its cluster IP and node ports, and takes back those that it no longer has."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+
+from kubeling.model import errors
+from kubeling.model.addresses import parse_address
+from kubeling.model.objects import Object
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.service import needs
+from kubeling.registry.kinds.service.families import with_families
+from kubeling.registry.kinds.service.ledger import (
+    ADDRESSES,
+    NODE_PORTS,
+    PORTS,
+    Claim,
+    Ledger,
+    claims_of,
+)
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+_TAKEN = "provided port is already allocated"
+
+
+@contextlib.asynccontextmanager
+async def allocating(
+    registry: Registry, request: Request, new: Object | None, old: Object | None
+) -> AsyncIterator[Object | None]:
+    allocation, kept = _Allocation(registry, request, claims_of(old)), claims_of(old)
+    try:
+        if new and not request.subresource:
+            new = new | {"spec": await allocation.complete(Field(new, old or {})["spec"])}
+        yield new
+        kept = claims_of(new)
+    finally:
+        for claim in () if request.dry_run else allocation.held:
+            if claim not in kept:
+                await allocation.ledger.release(claim, request.key)
+
+
+class _Allocation:
+    def __init__(self, registry: Registry, request: Request, held: list[Claim]) -> None:
+        self.ledger = Ledger(registry)
+        self.held = held
+        self._request = request
+        self._updating = bool(held)
+
+    async def complete(self, given: Field) -> Object:
+        spec: Object = given.value
+        if needs.cluster_ip(spec):
+            spec = with_families(given)
+            self._refuse_if_wrong(given)
+            # An address that is being changed is left for validation to refuse.
+            if not given.old or not needs.cluster_ip(given.old):
+                spec = await self._with_address(given.holding(spec))
+        if needs.may_have_node_ports(spec) and "ports" in spec:
+            spec = spec | {"ports": await self._with_node_ports(given.holding(spec))}
+        if needs.health_check(spec) and not needs.health_check(given.old or {}):
+            spec = spec | {"healthCheckNodePort": await self._health_check_port(spec)}
+        return spec
+
+    async def _with_address(self, field: Field) -> Object:
+        spec: Object = field.value
+        if needs.is_headless(spec):
+            return spec
+        if address := parse_address(spec.get("clusterIP", "")):
+            why = ""
+            if not any(address in n and address not in (n[0], n[-1]) for n in self.ledger.ranges()):
+                why = "the provided network does not match the current range"
+            elif not self._request.dry_run and not await self._take(Claim(ADDRESSES, str(address))):
+                why = "provided IP is already allocated"
+            if why:
+                field["clusterIPs"].invalid(f"failed to allocate IP {spec['clusterIP']}: {why}")
+                self._refuse_if_wrong(field)
+            return spec
+        ip = await self._take_any(self.ledger.free_addresses(), "serviceIP")
+        return spec | {"clusterIP": ip, "clusterIPs": [ip]}
+
+    async def _with_node_ports(self, spec: Field) -> list[Object]:
+        """Ports of one number and different protocols share a node port."""
+        shared: dict[int, int] = {}
+        for port in spec["ports"]:
+            if number := port["nodePort"].value:
+                others = [n for key, n in shared.items() if key != port["port"].value]
+                shared.setdefault(port["port"].value, number)
+                taken = number in others and not self._updating
+                if why := _TAKEN if taken else await self._obstacle(number):
+                    port["nodePort"].invalid(why)
+                    self._refuse_if_wrong(port)
+        ports = []
+        for given in spec["ports"].value:
+            if "nodePort" not in given and needs.node_ports(spec.value):
+                if given["port"] not in shared:
+                    shared[given["port"]] = int(
+                        await self._take_any(self.ledger.free_ports(), "nodePort")
+                    )
+                given = given | {"nodePort": shared[given["port"]]}
+            ports.append(given)
+        return ports
+
+    async def _health_check_port(self, spec: Object) -> int:
+        number: int | None = spec.get("healthCheckNodePort")
+        if number is None:
+            return int(await self._take_any(self.ledger.free_ports(), "HealthCheck NodePort"))
+        in_use = any(port.get("nodePort") == number for port in spec.get("ports", ()))
+        if why := _TAKEN if in_use else await self._obstacle(number):
+            raise errors.internal_error(
+                f"failed to allocate requested HealthCheck NodePort {number}: {why}"
+            )
+        return number
+
+    async def _obstacle(self, port: int) -> str:
+        if port not in NODE_PORTS and not self._request.dry_run:
+            valid = f"The range of valid ports is {NODE_PORTS[0]}-{NODE_PORTS[-1]}"
+            return f"provided port is not in the valid range. {valid}"
+        return "" if await self._take(Claim(PORTS, str(port))) else _TAKEN
+
+    async def _take(self, claim: Claim) -> bool:
+        if claim in self.held:
+            return True
+        request = self._request
+        won = (
+            not self.ledger.record(claim)
+            if request.dry_run
+            else await self.ledger.take(claim, request.key)
+        )
+        if won:
+            self.held.append(claim)
+        return won
+
+    async def _take_any(self, free: Iterator[Claim], what: str) -> str:
+        for claim in free:
+            if claim not in self.held and await self._take(claim):
+                return claim.name
+        raise errors.internal_error(f"failed to allocate a {what}: range is full")
+
+    def _refuse_if_wrong(self, field: Field) -> None:
+        if field.found:
+            raise errors.invalid(self._request.resource, self._request.name, field.found)

@@ -1,0 +1,130 @@
+"""Endpoints and EndpointSlice."""
+
+from collections.abc import Hashable, Sequence
+
+from kubeling.model import names
+from kubeling.model.addresses import family_of
+from kubeling.model.objects import Object, filled, updated
+from kubeling.model.resources import ENDPOINT_SLICES, ENDPOINTS
+from kubeling.registry.address_checks import check_routable
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.service.own_service import own_endpoints, own_slice
+from kubeling.registry.request import Request
+
+_PROTOCOLS = ("SCTP", "TCP", "UDP")
+
+
+def check_port(port: Field, *, named: bool) -> None:
+    (port["name"].required() if named else port["name"]).matches(names.dns_label)
+    port["port"].between(1, 65535)
+    port["protocol"].one_of(*_PROTOCOLS)
+    _if_given(port["appProtocol"], names.qualified_name)
+
+
+def _if_given(field: Field, rule: names.Rule) -> None:
+    if field.value is not None:
+        field.must_match(rule)
+
+
+def _validate_endpoints(endpoints: Field) -> None:
+    for subset in endpoints["subsets"]:
+        if not subset["addresses"] and not subset["notReadyAddresses"]:
+            subset.missing("must specify `addresses` or `notReadyAddresses`")
+        for address in (*subset["addresses"], *subset["notReadyAddresses"]):
+            check_routable(address["ip"])
+            address["hostname"].matches(names.dns_label)
+            _if_given(address["nodeName"], names.dns_subdomain)
+        for port in subset["ports"]:
+            check_port(port, named=len(subset["ports"].value) > 1)
+
+
+def _prepare_slice(slice_: Object, old: Object | None, _: Request) -> Object:
+    if old and slice_["endpoints"] == old["endpoints"]:
+        return slice_
+    endpoints = [updated(each, deprecatedTopology=None) for each in slice_["endpoints"] or ()]
+    return slice_ | {"endpoints": endpoints or None}
+
+
+def _validate_slice(slice_: Field) -> None:
+    type_ = slice_["addressType"].required().one_of("FQDN", "IPv4", "IPv6").immutable().value
+    for endpoint in slice_["endpoints"].max_items(1000):
+        for address in (
+            endpoint["addresses"].required("must contain at least 1 address").max_items(100)
+        ):
+            _check_address(address, type_)
+        _if_given(endpoint["nodeName"], names.dns_subdomain)
+        _if_given(endpoint["hostname"], names.dns_label)
+        for field, rule in (("forZones", names.label_value), ("forNodes", names.dns_subdomain)):
+            hinted: set[Hashable] = set()
+            for hint in endpoint["hints"][field].max_items(8):
+                hint["name"].must_match(rule).unique(hinted)
+    seen = set()
+    for port in slice_["ports"].max_items(20000):
+        if port["name"].matches(names.dns_label).value in seen:
+            port["name"].duplicate()
+        seen.add(port["name"].value)
+        port["protocol"].chosen_from(*_PROTOCOLS)
+        _if_given(port["appProtocol"], names.qualified_name)
+
+
+def _check_address(address: Field, type_: str) -> None:
+    if type_ == "FQDN":
+        name = address.holding(address.value.removesuffix(".")).required()
+        if name.matches(names.dns_subdomain) and "." not in name.value:
+            name.invalid("should be a domain with at least two segments separated by dots")
+    elif type_ in ("IPv4", "IPv6") and (ip := check_routable(address)) and family_of(ip) != type_:
+        address.invalid(f"must be an {type_} address")
+
+
+def _first_few(texts: Sequence[str], nothing: str) -> str:
+    more = f" + {len(texts) - 3} more..." if len(texts) > 3 else ""
+    return ",".join(texts[:3]) + more or nothing
+
+
+def _targets(endpoints: Object, _: float) -> str:
+    targets = [
+        (f"[{ip}]:{port['port']}" if ":" in ip else f"{ip}:{port['port']}") if port else ip
+        for subset in endpoints.get("subsets", ())
+        for port in subset.get("ports", [None])
+        for ip in (address["ip"] for address in subset.get("addresses", ()))
+    ]
+    return _first_few(targets, "" if "subsets" in endpoints else "<none>")
+
+
+def _slice_ports(slice_: Object, _: float) -> str:
+    return _first_few([str(p.get("port", p["name"])) for p in slice_["ports"] or ()], "<unset>")
+
+
+def _slice_addresses(slice_: Object, _: float) -> str:
+    return _first_few(
+        [a for each in slice_["endpoints"] or () for a in each["addresses"]], "<unset>"
+    )
+
+
+ENDPOINTS_KIND = Kind(
+    ENDPOINTS,
+    short_names=("ep",),
+    validate=_validate_endpoints,
+    columns=[NAME, Column("Endpoints", _targets), AGE],
+    creates_on_update=True,
+    system_objects=lambda registry: [own_endpoints(registry)],
+    warning="v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+    defaults={"core.v1.EndpointPort": lambda port: filled(port, protocol="TCP")},
+)
+ENDPOINT_SLICE = Kind(
+    ENDPOINT_SLICES,
+    defaults={"discovery.v1.EndpointPort": lambda port: filled(port, name="", protocol="TCP")},
+    prepare=_prepare_slice,
+    validate=_validate_slice,
+    generation=("addressType", "endpoints", "ports", "metadata.labels"),
+    columns=[
+        NAME,
+        Column("AddressType", value_at("addressType")),
+        Column("Ports", _slice_ports),
+        Column("Endpoints", _slice_addresses),
+        AGE,
+    ],
+    system_objects=lambda registry: [own_slice(registry)],
+)

@@ -1,0 +1,99 @@
+"""Who holds which cluster IP and node port. Each is claimed by creating its record in the store.
+
+The record of an address is an IPAddress. Node ports have records of the same shape, in a table that
+the API does not serve.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubeling.model.addresses import Network, parse_address, parse_network
+from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.names import generate_uid
+from kubeling.model.objects import Key, Object, dig, is_terminating, revision_of, with_metadata
+from kubeling.model.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling.registry.registry import Registry
+from kubeling.store import Write, WriteConflict
+
+ADDRESSES, PORTS = IP_ADDRESSES.qualified, "nodeports.kubeling.io"
+NODE_PORTS = range(30000, 32768)
+MANAGED = {"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"}
+
+
+class Claim(NamedTuple):
+    table: str
+    name: str
+
+
+def claims_of(service: Object | None) -> list[Claim]:
+    spec = service["spec"] if service else {}
+    ports = [*(p.get("nodePort") for p in spec.get("ports", ())), spec.get("healthCheckNodePort")]
+    addresses = filter(None, map(parse_address, spec.get("clusterIPs", ())))
+    claims = [Claim(ADDRESSES, str(address)) for address in addresses]
+    return claims + [Claim(PORTS, str(port)) for port in dict.fromkeys(ports) if port]
+
+
+def record_for(claim: Claim, service: Key) -> Object:
+    labels = MANAGED | {"ipaddress.kubernetes.io/ip-family": "IPv4"}
+    parent = {"resource": "services", "namespace": service[0], "name": service[1]}
+    meta = {"name": claim.name, "labels": labels}
+    return IP_ADDRESSES.type_meta | {"metadata": meta, "spec": {"parentRef": parent}}
+
+
+def holder_of(record: Object) -> Key:
+    parent = record["spec"]["parentRef"]
+    return parent.get("namespace", ""), parent["name"]
+
+
+class Ledger:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def record(self, claim: Claim) -> Object | None:
+        return self._registry.store.mirror.table(claim.table).get(("", claim.name))
+
+    async def take(self, claim: Claim, service: Key) -> bool:
+        registry = self._registry
+        born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
+        record = with_metadata(record_for(claim, service), **born)
+        try:
+            await registry.store.commit(Write(claim.table, ("", claim.name), record, 0))
+        except WriteConflict:
+            return False
+        return True
+
+    async def release(self, claim: Claim, service: Key) -> None:
+        if (record := self.record(claim)) and holder_of(record) == service:
+            write = Write(claim.table, ("", claim.name), record, revision_of(record), deletes=True)
+            with contextlib.suppress(WriteConflict):
+                await self._registry.store.commit(write)
+
+    def ranges(self) -> list[Network]:
+        """The IPv4 ranges from which addresses are given."""
+        usable = (
+            each
+            for each in self._registry.table(SERVICE_CIDRS).scan()
+            if not is_terminating(each)
+            and dig(find_condition(conditions_of(each), "Ready"), "status") != "False"
+        )
+        networks = (parse_network(text) for each in usable for text in each["spec"]["cidrs"])
+        return [network for network in networks if network and network.version == 4]
+
+    def free_addresses(self) -> Iterator[Claim]:
+        for network in self.ranges():
+            hosts = range(1, network.num_addresses - 1)
+            for host in self._shuffled(hosts, reserved=min(max(16, len(hosts) // 16 + 1), 256)):
+                if not self.record(claim := Claim(ADDRESSES, str(network[host]))):
+                    yield claim
+
+    def free_ports(self) -> Iterator[Claim]:
+        claims = (Claim(PORTS, str(port)) for port in self._shuffled(NODE_PORTS, reserved=86))
+        return (claim for claim in claims if not self.record(claim))
+
+    def _shuffled(self, numbers: range, reserved: int) -> Iterator[int]:
+        """The lowest come last, since those are the ones that people choose for themselves."""
+        for band in (numbers[reserved:], numbers[:reserved]):
+            start = self._registry.random.randrange(len(band) or 1)
+            yield from band[start:]
+            yield from band[:start]

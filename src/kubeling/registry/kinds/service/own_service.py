@@ -1,0 +1,87 @@
+"""The Service `kubernetes`, by which pods find the API, and the range that it lies in."""
+
+from kubeling.client.runner import Runner
+from kubeling.model.objects import Object
+from kubeling.model.resources import (
+    ENDPOINT_SLICES,
+    ENDPOINTS,
+    SERVICE_CIDRS,
+    SERVICES,
+    Resource,
+)
+from kubeling.registry.registry import Registry
+
+RANGE, ADDRESS = "10.96.0.0/16", "10.96.0.1"
+KEY = ("default", "kubernetes")
+
+
+def _object(resource: Resource, labels: dict[str, str], **fields: object) -> Object:
+    meta = {"namespace": KEY[0], "name": KEY[1], "labels": labels}
+    return resource.type_meta | {"metadata": meta, **fields}
+
+
+def _port(registry: Registry) -> Object:
+    return {"name": "https", "port": registry.advertised[1], "protocol": "TCP"}
+
+
+def own_service(registry: Registry) -> Object:
+    spec = {
+        "type": "ClusterIP",
+        "clusterIP": ADDRESS,
+        "clusterIPs": [ADDRESS],
+        "ipFamilies": ["IPv4"],
+        "ipFamilyPolicy": "SingleStack",
+        "internalTrafficPolicy": "Cluster",
+        "sessionAffinity": "None",
+        "ports": [_port(registry) | {"port": 443, "targetPort": registry.advertised[1]}],
+    }
+    labels = {"component": "apiserver", "provider": "kubernetes"}
+    return _object(SERVICES, labels, spec=spec, status={"loadBalancer": {}})
+
+
+def own_endpoints(registry: Registry) -> Object:
+    subset = {"addresses": [{"ip": registry.advertised[0]}], "ports": [_port(registry)]}
+    return _object(ENDPOINTS, {"endpointslice.kubernetes.io/skip-mirror": "true"}, subsets=[subset])
+
+
+def own_slice(registry: Registry) -> Object:
+    endpoint = {"addresses": [registry.advertised[0]], "conditions": {"ready": True}}
+    fields = {"addressType": "IPv4", "endpoints": [endpoint], "ports": [_port(registry)]}
+    return _object(ENDPOINT_SLICES, {"kubernetes.io/service-name": KEY[1]}, **fields)
+
+
+def own_range(registry: Registry) -> Object:
+    ready = {"type": "Ready", "status": "True", "reason": ""}
+    ready |= {
+        "message": "Kubernetes default Service CIDR is ready",
+        "lastTransitionTime": registry.timestamp(),
+    }
+    return SERVICE_CIDRS.type_meta | {
+        "metadata": {"name": KEY[1], "finalizers": ["networking.k8s.io/service-cidr-finalizer"]},
+        "spec": {"cidrs": [RANGE]},
+        "status": {"conditions": [ready]},
+    }
+
+
+def keep_own_service(registry: Registry, runner: Runner) -> None:
+    """Brings them back if they are deleted, and follows a change of address between two starts."""
+    makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
+    client = runner.client.named("kube-apiserver")
+
+    async def keep(resource: Resource) -> None:
+        wanted, stored = makers[resource](registry), registry.table(resource).get(KEY)
+        if stored is None:
+            await client.create(resource, wanted)
+        elif resource == SERVICES:
+            if stored["spec"].get("ports") != (ports := wanted["spec"]["ports"]):
+                await client.patch(resource, KEY, {"spec": {"ports": ports}})
+        elif (current := wanted | {"metadata": stored["metadata"]}) != stored:
+            await client.update(resource, current)
+
+    queue = runner.queue("kubernetes-service", keep)
+    for resource in makers:
+        queue.add(resource)
+        registry.table(resource).listen(
+            lambda _, resource=resource: queue.add(resource),  # type: ignore[misc]
+            ("metadata.name", KEY[1]),
+        )

@@ -1,0 +1,113 @@
+"""Service."""
+
+from kubeling.model import names
+from kubeling.model.objects import EMPTY, Object, dig, filled, updated, with_status
+from kubeling.model.resources import SERVICES
+from kubeling.model.selectors import Selector
+from kubeling.registry.columns import AGE, NAME, Column, value_at
+from kubeling.registry.kind import Connection, Deletion, Kind, status_view, text_fields
+from kubeling.registry.kinds.service import needs, updating
+from kubeling.registry.kinds.service.allocation import allocating
+from kubeling.registry.kinds.service.own_service import own_service
+from kubeling.registry.kinds.service.validation import validate_service, validate_status
+from kubeling.registry.request import Request
+
+
+def _default_spec(given: Object) -> Object:
+    spec = filled(given, type="ClusterIP", sessionAffinity="None")
+    if spec["sessionAffinity"] == "None":
+        spec = updated(spec, sessionAffinityConfig=None)
+    elif spec["sessionAffinity"] == "ClientIP":
+        seconds = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds", default=10800)
+        spec = spec | {"sessionAffinityConfig": {"clientIP": {"timeoutSeconds": seconds}}}
+    spec = filled(
+        spec,
+        externalTrafficPolicy="Cluster" if needs.external_policy(spec) else None,
+        internalTrafficPolicy="Cluster" if needs.cluster_ip(spec) else None,
+        allocateLoadBalancerNodePorts=True if needs.is_balancer(spec) else None,
+    )
+    return given if spec == given else spec
+
+
+def _default_port(port: Object) -> Object:
+    return port if port["targetPort"] else port | {"targetPort": port["port"]}
+
+
+def _prepare(service: Object, old: Object | None, request: Request) -> Object:
+    spec = updating.with_allocations_of(old["spec"], service["spec"]) if old else service["spec"]
+    spec = updating.with_address_list(spec, old and old["spec"])
+    if old:
+        spec = updating.without_what_its_type_lacks(spec, old["spec"])
+        if not needs.is_balancer(spec):
+            service = with_status(service, loadBalancer=EMPTY)
+    if not needs.cluster_ip(spec):
+        spec = updated(spec, internalTrafficPolicy=None)
+    request.warnings += _warnings(spec)
+    return service | {"spec": spec}
+
+
+def _warnings(spec: Object) -> list[str]:
+    ignored = ["externalIPs", "loadBalancerIP"] if needs.is_headless(spec) else []
+    found = [f"spec.{name} is ignored for headless services" for name in ignored if name in spec]
+    if needs.is_headless(spec) and spec["sessionAffinity"] != "None":
+        found.append("spec.SessionAffinity is ignored for headless services")
+    if not needs.cluster_ip(spec) and "externalIPs" in spec:
+        found.append('spec.externalIPs is ignored when spec.type is "ExternalName"')
+    if needs.cluster_ip(spec) and "externalName" in spec:
+        found.append('spec.externalName is ignored when spec.type is not "ExternalName"')
+    return found
+
+
+def _external(service: Object, _: float) -> str:
+    spec = service["spec"]
+    if not needs.cluster_ip(spec):
+        return str(spec["externalName"])
+    ingresses = service["status"]["loadBalancer"].get("ingress", ())
+    given = sorted({each.get("ip") or each.get("hostname", "") for each in ingresses} - {""})
+    nothing = "<pending>" if needs.is_balancer(spec) else "<none>"
+    return ",".join([*given, *spec.get("externalIPs", ())]) or nothing
+
+
+def _ports(service: Object, _: float) -> str:
+    def shown(port: Object) -> str:
+        numbers = ":".join(str(port[name]) for name in ("port", "nodePort") if name in port)
+        return f"{numbers}/{port['protocol']}"
+
+    return ",".join(map(shown, service["spec"].get("ports", ()))) or "<none>"
+
+
+def _selector(service: Object, _: float) -> str:
+    return str(Selector(tuple(service["spec"].get("selector", EMPTY).items()))) or "<none>"
+
+
+SERVICE = Kind(
+    SERVICES,
+    short_names=("svc",),
+    categories=("all",),
+    name_rule=names.dns_1035_label,
+    defaults={
+        "core.v1.ServiceSpec": _default_spec,
+        "core.v1.ServicePort": _default_port,
+        "core.v1.LoadBalancerIngress": lambda i: filled(i, ipMode="VIP" if "ip" in i else None),
+    },
+    prepare=_prepare,
+    validate=validate_service,
+    claims=allocating,
+    subresources=[
+        Connection("proxy", "ServiceProxyOptions", ("create", "delete", "get", "patch", "update")),
+        status_view(validate_status),
+    ],
+    selectable=text_fields("spec.clusterIP", "spec.type"),
+    columns=[
+        NAME,
+        Column("Type", value_at("spec.type")),
+        Column("Cluster-IP", value_at("spec.clusterIP", "<none>")),
+        Column("External-IP", _external),
+        Column("Port(s)", _ports),
+        AGE,
+        Column("Selector", _selector, wide=True),
+    ],
+    deletion=Deletion(returns_object=True),
+    creates_on_update=True,
+    system_objects=lambda registry: [own_service(registry)],
+)

@@ -1,0 +1,123 @@
+"""The rules for a Service."""
+
+from collections.abc import Hashable
+
+from kubeling.model import names
+from kubeling.model.addresses import parse_address
+from kubeling.registry.address_checks import check_address, check_network, check_routable
+from kubeling.registry.checks import Field
+from kubeling.registry.kinds.service import needs
+from kubeling.registry.kinds.service.endpoints import check_port
+from kubeling.registry.kinds.service.families import check_cluster_ips, check_kept
+from kubeling.registry.metadata_checks import check_labels
+
+_RANGES_NOTE = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_TOPOLOGY_NOTE, _OLD_TOPOLOGY_NOTE = (
+    f"service.kubernetes.io/topology-{name}" for name in ("mode", "aware-hints")
+)
+_ONLY_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
+
+
+def validate_service(service: Field) -> None:
+    spec, notes = service["spec"], service["metadata"]["annotations"]
+    spec["type"].one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")
+    _check_addresses(spec)
+    _check_ports(spec)
+    check_labels(spec["selector"])
+    if spec["sessionAffinity"].one_of("ClientIP", "None").value == "ClientIP":
+        seconds = spec["sessionAffinityConfig"]["clientIP"]["timeoutSeconds"]
+        if not 0 < seconds.value <= 86400:
+            seconds.invalid("must be greater than 0 and less than 86400")
+    _check_balancing(spec, notes.key(_RANGES_NOTE))
+    _check_traffic(spec)
+    mode, hints = notes.key(_TOPOLOGY_NOTE), notes.key(_OLD_TOPOLOGY_NOTE)
+    if None not in (mode.value, hints.value) and mode.value != hints.value:
+        mode.invalid(f"must match annotations[{_OLD_TOPOLOGY_NOTE}] when both are specified")
+
+
+def validate_status(service: Field) -> None:
+    ingresses = service["status"]["loadBalancer"]["ingress"]
+    if not needs.is_balancer(service["spec"].value):
+        ingresses.absent("may only be used when `spec.type` is 'LoadBalancer'")
+        return
+    for ingress in ingresses:
+        ip, mode, host = ingress["ip"], ingress["ipMode"], ingress["hostname"]
+        if ip:
+            check_address(ip)
+            mode.chosen_from("Proxy", "VIP")
+        elif mode.value is not None:
+            mode.forbidden("may not be specified when `ip` is not set")
+        if parse_address(host.matches(names.dns_subdomain).value or ""):
+            host.invalid("must be a DNS name, not an IP address")
+
+
+def _check_addresses(spec: Field) -> None:
+    type_ = spec["type"].value
+    if needs.cluster_ip(spec.value):
+        check_cluster_ips(spec)
+        check_kept(spec)
+    else:
+        for name in ("clusterIPs", "ipFamilies", "ipFamilyPolicy"):
+            spec[name].absent("may not be set for ExternalName services")
+        host = spec["externalName"]
+        host.holding((host.value or "").removesuffix(".")).required().matches(names.dns_subdomain)
+    if needs.is_headless(spec.value) and needs.may_have_node_ports(spec.value):
+        spec["clusterIPs"][0].invalid(f"may not be set to 'None' for {type_} services")
+    for address in spec["externalIPs"]:
+        check_routable(address)
+
+
+def _check_ports(spec: Field) -> None:
+    ports, seen = spec["ports"], set[Hashable]()
+    if needs.cluster_ip(spec.value) and not needs.is_headless(spec.value):
+        ports.required()
+    for port in ports:
+        check_port(port, named=len(ports.value) > 1)
+        port["name"].unique(seen)
+        if isinstance((target := port["targetPort"]).value, str):
+            target.must_match(names.port_name)
+        else:
+            target.between(1, 65535)
+        if spec["type"].value == "ClusterIP":
+            port["nodePort"].absent("may not be used when `type` is 'ClusterIP'")
+        for name, blamed in (("nodePort", port["nodePort"]), ("port", port)):
+            identity = (name, port["protocol"].value, port[name].value)
+            if identity in seen and port[name]:
+                blamed.duplicate()
+            seen.add(identity)
+
+
+def _check_balancing(spec: Field, ranges_note: Field) -> None:
+    ranges = spec["LoadBalancerSourceRanges"].holding(spec["loadBalancerSourceRanges"].value)
+    blamed, class_ = ranges if ranges else ranges_note, spec["loadBalancerClass"]
+    for cidr in ranges or [
+        ranges_note.holding(t) for t in (ranges_note.value or "").split(",") if ranges_note
+    ]:
+        check_network(cidr.holding(cidr.value.strip()))
+    if not needs.is_balancer(spec.value):
+        for field in (blamed, class_, spec["allocateLoadBalancerNodePorts"]):
+            if field.value is not None:
+                field.forbidden(_ONLY_BALANCERS)
+        return
+    if class_.value is not None:
+        class_.must_match(names.qualified_name)
+    if class_.changed and needs.is_balancer(spec.old):
+        class_.invalid("may not change once set")
+
+
+def _check_traffic(spec: Field) -> None:
+    policy, port = spec["externalTrafficPolicy"], spec["healthCheckNodePort"]
+    if needs.external_policy(spec.value):
+        policy.one_of("Cluster", "Local")
+    elif policy:
+        policy.invalid("may only be set for externally-accessible services")
+    if not needs.health_check(spec.value):
+        if port:
+            port.invalid(
+                "may only be set when `type` is 'LoadBalancer' "
+                "and `externalTrafficPolicy` is 'Local'"
+            )
+    elif port.required().changed and needs.health_check(spec.old):
+        port.forbidden("field is immutable")
+    spec["internalTrafficPolicy"].chosen_from("Cluster", "Local")
+    spec["trafficDistribution"].chosen_from("PreferClose", "PreferSameZone", "PreferSameNode")
