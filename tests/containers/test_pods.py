@@ -6,24 +6,10 @@ import pytest
 from tests.support.images import docker_archive, oci_archive
 from tests.support.objects import config_map, container, pod
 from tests.support.programs import program, run
+from tests.support.shells import output_of, shell, status_of
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
-
-
-def shell(script, name="main", **fields):
-    return container(name, command=["sh", "-c", script], **fields)
-
-
-def status_of(node, name):
-    return node.get("pod", name)["status"].get("containerStatuses", [{"state": {}}])[0]
-
-
-def output_of(node, name, script, container_fields=None, **spec):
-    main = shell(script, **container_fields or {})
-    node.apply(pod(name, containers=[main], restartPolicy="Never", **spec))
-    eventually(lambda: "terminated" in status_of(node, name)["state"])
-    return node.kubectl("logs", name).stdout
 
 
 def test_a_deployment_serves_on_its_pods_addresses(node):

@@ -130,3 +130,15 @@ def test_a_deleted_pod_goes(cluster):
     cluster.delete("pod", "p")
     cluster.settle()
     assert cluster.list("pods") == []
+
+
+def test_a_pod_waits_for_the_secret_that_it_mounts(cluster):
+    cluster.apply(pod("p", volumes=[{"name": "v", "secret": {"secretName": "s"}}]))
+    cluster.advance(minutes=5)
+    assert status(cluster)["state"] == {"waiting": {"reason": "ContainerCreating"}}
+    assert cluster.list("events", fields="reason=FailedMount")[0]["message"].endswith(
+        '"s" not found'
+    )
+    cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})
+    cluster.settle()
+    assert is_ready(cluster.get("pod", "p"))

@@ -53,10 +53,12 @@ class Assembly:
     async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
         authority = self.foundation.keys.authority
         self.registry.address = endpoint.host, endpoint.port
+        self.registry.advertised = endpoint.for_pods or self.registry.advertised
         await ensure_system_objects(self.registry)
         await self.runner.start(settled=settled)
         tls = server_context(endpoint.identity(authority).pem, authority.credential.certificate)
-        await self._server.listen(endpoint.socket, tls)
+        for listener in endpoint.sockets:
+            await self._server.listen(listener, tls)
 
     async def stop(self) -> None:
         await self._server.close()

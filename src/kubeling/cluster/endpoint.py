@@ -8,6 +8,7 @@ from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
 from kubeling.pki.authority import Authority, Credential
 
+_USUAL_PORT = 6443
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
 _ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "10.96.0.1", "localhost")
 
@@ -29,9 +30,22 @@ class Endpoint:
         self.port: int = self.socket.getsockname()[1]
         self.url = f"https://{f'[{self.host}]' if ip.version == 6 else self.host}:{self.port}"
         self._everywhere = ip.is_unspecified
+        self.sockets = [self.socket]
+        self.for_pods: tuple[str, int] | None = None
+
+    def open_to_pods(self, gateway: str) -> None:
+        """On the usual port if possible, so that pods find it again after a restart."""
+        port = self.port
+        if not (self._everywhere and self.socket.family == socket.AF_INET) and gateway != self.host:
+            try:
+                self.sockets.append(socket.create_server((gateway, _USUAL_PORT), backlog=1024))
+            except OSError:
+                self.sockets.append(socket.create_server((gateway, 0), backlog=1024))
+            port = self.sockets[-1].getsockname()[1]
+        self.for_pods = gateway, port
 
     def identity(self, authority: Authority) -> Credential:
-        hosts = [*_ALWAYS, "127.0.0.1", self.host]
+        hosts = [*_ALWAYS, "127.0.0.1", self.host, *(self.for_pods or ())[:1]]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())
         return authority.issue_server("kube-apiserver", dict.fromkeys(hosts))

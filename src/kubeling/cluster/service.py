@@ -61,6 +61,8 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
                 assembly = await _assemble(stack, state, facts, parts)
                 kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
                 write_kubeconfig(kubeconfig, endpoint.url, assembly.foundation.keys.authority)
+                if facts.runtime == "containerd":
+                    endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
                 await assembly.start(endpoint)
                 either: list[asyncio.Future[Any]] = [_readiness(assembly, parts), stop]
                 await asyncio.wait(either, return_when="FIRST_COMPLETED")

@@ -2,7 +2,7 @@
 
 from kubeling.client.events import Event, Source
 from kubeling.client.runner import Runner
-from kubeling.kubelet.environment import environment_of, expand
+from kubeling.kubelet.environment import api_variables, environment_of, expand
 from kubeling.kubelet.planning import (
     FIRST_BACK_OFF,
     SANDBOX,
@@ -17,7 +17,7 @@ from kubeling.kubelet.planning import (
 )
 from kubeling.model.objects import Object, name_of
 from kubeling.runtime.protocol import Launch, Runtime, RuntimeFailure
-from kubeling.runtime.state import PodRef, PodState
+from kubeling.runtime.state import PodRef, PodState, Sandbox
 
 
 async def tear_down(runtime: Runtime, ref: PodRef, action: Action) -> None:
@@ -76,23 +76,7 @@ class Actor:
         assert state.sandbox is not None
         try:
             await self._ensure_image(spec)
-            variables = await environment_of(self._runner.client, self._pod, self._node, spec)
-            command, arguments = (
-                [expand(word, variables) for word in spec.get(field, ())]
-                for field in ("command", "args")
-            )
-            await self._runtime.start_container(
-                Launch(
-                    self._pod,
-                    spec,
-                    state.sandbox,
-                    start.attempt,
-                    start.back_off,
-                    variables,
-                    command,
-                    arguments,
-                )
-            )
+            await self._runtime.start_container(await self._launch(start, state.sandbox))
         except RuntimeFailure as failure:
             self.tell(name, "Failed", f"Error: {failure}", warning=True)
             self._note(name, failure, spec["image"])
@@ -100,6 +84,28 @@ class Actor:
             self._setbacks.pop(name, None)
             self.tell(name, "Created", f"Created container: {name}")
             self.tell(name, "Started", f"Started container {name}")
+
+    async def _launch(self, start: Start, sandbox: Sandbox) -> Launch:
+        spec = start.spec
+        variables = await environment_of(self._runner.client, self._pod, self._node, spec)
+        if self._runtime.has_files:
+            variables = await api_variables(self._runner.client) | variables
+        return Launch(
+            self._pod,
+            spec,
+            sandbox,
+            start.attempt,
+            start.back_off,
+            variables,
+            command=[expand(word, variables) for word in spec.get("command", ())],
+            arguments=[expand(word, variables) for word in spec.get("args", ())],
+            mounts=[
+                each | {"subPath": expand(each["subPathExpr"], variables)}
+                if "subPathExpr" in each
+                else each
+                for each in spec.get("volumeMounts", ())
+            ],
+        )
 
     async def _ensure_image(self, spec: Object) -> None:
         name, image, policy = spec["name"], spec["image"], spec["imagePullPolicy"]

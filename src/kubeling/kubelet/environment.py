@@ -8,7 +8,7 @@ from kubeling.client.protocol import Client
 from kubeling.kubelet.downward import field_value, resource_value
 from kubeling.model.errors import NotFound
 from kubeling.model.objects import EMPTY, Object, namespace_of
-from kubeling.model.resources import CONFIG_MAPS, SECRETS, Resource
+from kubeling.model.resources import CONFIG_MAPS, ENDPOINTS, SECRETS, Resource
 from kubeling.runtime.protocol import RuntimeFailure
 
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
@@ -34,6 +34,14 @@ async def environment_of(client: Client, pod: Object, node: Object, spec: Object
         if value is not None:
             environment[variable["name"]] = value
     return environment
+
+
+async def api_variables(client: Client) -> dict[str, str]:
+    """They name the API's own address, since its Service's is reachable only through a proxy."""
+    subset = (await client.get(ENDPOINTS, ("default", "kubernetes")))["subsets"][0]
+    host, port = subset["addresses"][0]["ip"], str(subset["ports"][0]["port"])
+    ports = dict.fromkeys(("KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS"), port)
+    return {"KUBERNETES_SERVICE_HOST": host} | ports
 
 
 async def _value_from(

@@ -1,13 +1,23 @@
 """Keeps each pod in step with its spec: inspect, plan, act, and report."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 
 from kubeling.client.runner import Runner
 from kubeling.kubelet.actions import Actor, tear_down
 from kubeling.kubelet.node import Machine, NodeReporter
-from kubeling.kubelet.planning import PodPlan, Setback, Stop, plan_orphan, plan_pod, with_lost_runs
+from kubeling.kubelet.planning import (
+    SANDBOX,
+    PodPlan,
+    Setback,
+    Stop,
+    plan_orphan,
+    plan_pod,
+    with_lost_runs,
+)
 from kubeling.kubelet.pod_status import Observation, pod_ip, pod_status
+from kubeling.kubelet.volumes import Volumes
 from kubeling.model.errors import NotFound
 from kubeling.model.objects import (
     Object,
@@ -35,6 +45,7 @@ class Kubelet:
         self._setbacks: dict[str, dict[str, Setback]] = runner.remember("kubelet/setbacks", dict)
         self._stopping: dict[str, set[str]] = runner.remember("kubelet/stopping", dict)
         self._queue = runner.queue("kubelet", self._sync, workers=256)
+        self._volumes = Volumes(runner, runtime, self._queue.add)
         self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
         self._pods.on_change(self._on_pod_change)
         runner.before_start(self._start_runtime)
@@ -58,6 +69,7 @@ class Kubelet:
         if (node := self._nodes.get(("", node_of(pod)))) is None:
             return None
         setbacks = self._setbacks.get(ref.uid, {})
+        volumes_at = await self._mount(pod, node, setbacks)
         seen = await self._converge(pod, node, setbacks)
         if setbacks:
             self._setbacks[ref.uid] = setbacks
@@ -66,7 +78,23 @@ class Kubelet:
         pod = await self._report(seen)
         if is_terminating(pod) and is_finished(pod) and not seen.plan.actions:
             await self._confirm_end(pod)
-        return min(filter(None, (*seen.plan.deadlines, seen.state.changes_at)), default=None)
+        deadlines = (*seen.plan.deadlines, seen.state.changes_at, volumes_at)
+        return min((each for each in deadlines if each and each < math.inf), default=None)
+
+    async def _mount(self, pod: Object, node: Object, setbacks: dict[str, Setback]) -> float | None:
+        """A volume that is not there holds the sandbox back. A running pod keeps its files."""
+        if is_finished(pod) or is_terminating(pod):
+            self._volumes.forget(PodRef.of(pod))
+            return None
+        trouble, recheck_at = await self._volumes.sync(pod, node)
+        before = setbacks.get(SANDBOX)
+        if trouble and not (before and before.message == trouble):
+            setbacks[SANDBOX] = Setback("FailedMount", trouble, math.inf, 0)
+            actor = Actor(self._runner, self.runtime, pod, node, setbacks)
+            actor.tell(SANDBOX, "FailedMount", trouble, warning=True)
+        elif not trouble and before and before.reason == "FailedMount":
+            del setbacks[SANDBOX]
+        return recheck_at
 
     async def _converge(
         self, pod: Object, node: Object, setbacks: dict[str, Setback]
@@ -130,6 +158,7 @@ class Kubelet:
                 await self.runtime.remove_pod(ref)
                 self._setbacks.pop(ref.uid, None)
                 self._stopping.pop(ref.uid, None)
+                self._volumes.forget(ref)
                 return
             done = state
             for action in actions:

@@ -22,6 +22,15 @@ class Mount(NamedTuple):
     read_only: bool = False
 
 
+class File(NamedTuple):
+    content: bytes
+    mode: int
+
+
+Files = dict[str, File]
+"""By their paths within a volume."""
+
+
 @dataclass(frozen=True)
 class Launch:
     """One start of one container, with all that the kubelet had to look up for it."""
@@ -34,6 +43,8 @@ class Launch:
     environment: dict[str, str]
     command: list[str]
     arguments: list[str]
+    mounts: list[Object]
+    """The container's `volumeMounts`, with each `subPathExpr` made a `subPath`."""
 
 
 class LogLine(NamedTuple):
@@ -51,11 +62,16 @@ class Runtime(Protocol):
     """The scheme of its containers' IDs."""
     takes_time: bool
     """Whether a pod is worth reporting as being created, before it is reported as running."""
+    has_files: bool
+    """Whether its volumes have any content."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         """Takes the pods that should be here. From now on, reports those that change unasked."""
 
     async def inspect(self, pod: PodRef) -> PodState: ...
+
+    async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
+        """Called again whenever the files may have changed."""
 
     async def run_sandbox(self, pod: Object, node: Object, attempt: int) -> None: ...
 

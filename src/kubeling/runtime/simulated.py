@@ -10,7 +10,7 @@ from kubeling.clock import Clock
 from kubeling.model.objects import Object, annotations_of, controller_of, name_of, text_at
 from kubeling.model.pods import is_finished, is_sidecar
 from kubeling.model.times import parse_duration
-from kubeling.runtime.protocol import Launch, LogLine, LogReader, RuntimeFailure
+from kubeling.runtime.protocol import Files, Launch, LogLine, LogReader, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
 
 RUN_FOR, EXIT_CODE, LOG = "kubeling.io/run-for", "kubeling.io/exit-code", "kubeling.io/log"
@@ -27,7 +27,7 @@ class Simulation:
 
 class SimulatedRuntime:
     name = "simulated"
-    takes_time = False
+    takes_time = has_files = False
 
     def __init__(self, clock: Clock, simulation: Simulation) -> None:
         self._clock = clock
@@ -57,6 +57,9 @@ class SimulatedRuntime:
         )
         self._pods[pod.uid] = PodState(state.sandbox, runs)
         return PodState(state.sandbox, runs, min((end for end in ends if end > now), default=None))
+
+    async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
+        """Every volume mounts."""
 
     async def run_sandbox(self, pod: Object, node: Object, attempt: int) -> None:
         uid = PodRef.of(pod).uid

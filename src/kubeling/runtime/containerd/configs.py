@@ -35,12 +35,14 @@ def unsupported_features(spec: Object) -> Iterator[str]:
     """What a pod may ask for and would not get. It is refused, not run without."""
     if spec.get("hostUsers") is False:
         yield "hostUsers: false"
-    yield from (field for field in ("runtimeClassName", "dnsConfig", "volumes") if field in spec)
+    yield from (field for field in ("runtimeClassName", "dnsConfig") if field in spec)
     for holder in (spec, *all_containers(spec)):
         hooks = ("livenessProbe", "readinessProbe", "startupProbe", "lifecycle", "volumeDevices")
         yield from (field for field in hooks if field in holder)
         if not spec.get("hostNetwork") and any("hostPort" in p for p in holder.get("ports", ())):
             yield "hostPort"
+        if any(m.get("mountPropagation", "None") != "None" for m in holder.get("volumeMounts", ())):
+            yield "mountPropagation"
         security = holder.get("securityContext", EMPTY)
         yield from (f for f in ("sysctls", "seLinuxOptions", "appArmorProfile") if security.get(f))
         if dig(security, "seccompProfile", "type") == "Localhost":

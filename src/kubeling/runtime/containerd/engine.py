@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import shutil
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
@@ -13,6 +12,7 @@ from kubeling.runtime.containerd.layout import Layout, remove_cgroup
 from kubeling.runtime.containerd.network import create_network, remove_network
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
+from kubeling.runtime.containerd.volumes import remove_mounted
 
 _GRACE_SECONDS = 5
 
@@ -55,7 +55,7 @@ async def remove_engine(layout: Layout) -> None:
     await stop_daemon(layout)
     await remove_network(layout)
     remove_cgroup(layout.cgroup)
-    shutil.rmtree(layout.run)
+    await remove_mounted(layout.run)
     with contextlib.suppress(OSError):  # other clusters may still use it
         layout.run.parent.rmdir()
 

@@ -25,6 +25,10 @@ class Layout:
     def pod(self, uid: str) -> Path:
         return self.pods / uid
 
+    def pod_run(self, uid: str) -> Path:
+        """For mounts, and for secrets, which should not reach a disk."""
+        return self.run / "pods" / uid
+
     def pod_cgroup(self, uid: str) -> str:
         return f"{self.cgroup}/pod{uid}"
 

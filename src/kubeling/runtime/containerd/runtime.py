@@ -11,12 +11,13 @@ from typing import Any
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object, uid_of
-from kubeling.runtime.containerd import configs
+from kubeling.model.setup_error import SetupError
+from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.configs import BACK_OFF_NOTE, IMAGE_NOTE, POD_LABELS
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.layout import Layout, remove_cgroup
 from kubeling.runtime.containerd.logs import LogFile
-from kubeling.runtime.protocol import Launch, LogReader, Mount, RuntimeFailure
+from kubeling.runtime.protocol import Files, Launch, LogReader, Mount, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 from kubeling.transport.rpc import RpcError
 
@@ -30,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 class ContainerdRuntime:
     name = "containerd"
-    takes_time = True
+    takes_time = has_files = True
 
     def __init__(self, layout: Layout, cri: Cri, clock: Clock) -> None:
         self._layout = layout
@@ -65,6 +66,10 @@ class ContainerdRuntime:
         ready, stopped = latest.state == _SANDBOX_READY, self._stop_mark(pod, latest.id).exists()
         return PodState(Sandbox(latest.id, latest.metadata.attempt, ready, ip, stopped), containers)
 
+    async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
+        with _failing_as("FailedMount"):
+            await volumes.prepare_volume(self._layout, pod, volume, files)
+
     async def run_sandbox(self, pod: Object, node: Object, attempt: int) -> None:
         if feature := next(configs.unsupported_features(pod["spec"]), None):
             message = f"Kubeling does not support {feature} with real containers"
@@ -82,6 +87,7 @@ class ContainerdRuntime:
     async def remove_pod(self, pod: PodRef) -> None:
         for sandbox in (await self._cri.call("ListPodSandbox", filter=_only(pod))).items:
             await remove_sandbox(self._cri, sandbox.id)
+        await volumes.remove_mounted(self._layout.pod_run(pod.uid))
         remove_cgroup(self._layout.pod_cgroup(pod.uid))
         if self._layout.pod(pod.uid).exists():
             await asyncio.to_thread(shutil.rmtree, self._layout.pod(pod.uid))
@@ -98,10 +104,13 @@ class ContainerdRuntime:
         with _failing_as("CreateContainerError"):
             if (image := await self._cri.image(launch.spec["image"])) is None:
                 raise RuntimeFailure("ErrImagePull", f"{launch.spec['image']} has been removed")
+            mounts = await volumes.mounts_for(self._layout, launch)
+            if all(mount.target != "/etc/hosts" for mount in mounts):
+                mounts.append(self._hosts_file(launch))
             created = await self._cri.call(
                 "CreateContainer",
                 pod_sandbox_id=launch.sandbox.id,
-                config=configs.container_config(launch, image, self._hosts_file(launch)),
+                config=configs.container_config(launch, image, mounts),
                 sandbox_config=configs.sandbox_config(
                     self._layout, launch.pod, launch.sandbox.attempt
                 ),
@@ -128,7 +137,7 @@ class ContainerdRuntime:
         """CRI does not tell a sandbox that was stopped from one that died."""
         return self._layout.pod(pod.uid) / f"stopped-{sandbox_id}"
 
-    def _hosts_file(self, launch: Launch) -> list[Mount]:
+    def _hosts_file(self, launch: Launch) -> Mount:
         pod, path = launch.pod, self._layout.pod(PodRef.of(launch.pod).uid) / "hosts"
         own = f"{_HOSTS}{launch.sandbox.ip}\t{configs.host_name(pod)}\n"
         lines = [Path("/etc/hosts").read_text() if pod["spec"].get("hostNetwork") else own]
@@ -136,7 +145,7 @@ class ContainerdRuntime:
             lines.append("\t".join([alias["ip"], *alias.get("hostnames", ())]) + "\n")
         path.write_text("".join(lines))
         path.chmod(0o644)
-        return [Mount(str(path), "/etc/hosts")]
+        return Mount(str(path), "/etc/hosts")
 
     def _keep(self, task: asyncio.Task[None]) -> None:
         self._tasks.add(task)
@@ -209,5 +218,5 @@ def _owner(entry: Any) -> PodRef:
 def _failing_as(reason: str) -> Iterator[None]:
     try:
         yield
-    except RpcError as error:
+    except (RpcError, OSError, SetupError) as error:
         raise RuntimeFailure(reason, str(error)) from None
