@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kubeling.model.errors import Forbidden
+from tests.controllers.widgets import widget, widgets
 from tests.support.api import Api
 from tests.support.objects import container, deployment, named, pod
 from tests.support.waiting import eventually
@@ -79,7 +81,7 @@ def test_objects_that_are_there_already_are_counted(api, core, apps):
     api.post(f"{apps}/deployments", deployment("web", replicas=0)).ok()
     hard = {"count/deployments.apps": "1", "resourcequotas": "1", "secrets": "1"}
     impose(api, core, hard | {"count/events": "1", "count/absent.example.com": "1"})
-    eventually(lambda: used(api, core) == hard | {"secrets": "0"}, 10)
+    eventually(lambda: used(api, core) == hard | {"secrets": "0"})
     assert "count/deployments.apps=1" in why(api.post(f"{apps}/deployments", deployment("more")))
 
 
@@ -193,3 +195,15 @@ def test_a_pod_that_is_stuck_terminating_counts_only_for_its_grace_period(cluste
     assert cluster.get("quota", "limits")["status"]["used"] == {"pods": "1"}
     cluster.advance(seconds=3)
     assert cluster.get("quota", "limits")["status"]["used"] == {"pods": "0"}
+
+
+def test_custom_resources_are_counted_once_they_are_served(cluster):
+    for obj in (quota({"count/widgets.example.com": "1"}), widgets(), widget("first")):
+        cluster.apply(obj)
+        cluster.settle()
+    with pytest.raises(Forbidden, match="exceeded quota"):
+        cluster.apply(widget("second"))
+    cluster.delete("widgets", "first")
+    cluster.settle()
+    cluster.apply(widget("second"))
+    assert cluster.get("quota", "limits")["status"]["used"] == {"count/widgets.example.com": "1"}

@@ -127,6 +127,17 @@ def test_a_pod_that_passes_enforcement_may_still_draw_a_warning(api, namespace, 
     assert warning.startswith('would violate PodSecurity "restricted:v1.0": runAsNonRoot != true')
 
 
+def test_an_ephemeral_container_is_held_to_the_standard(api, namespace, core):
+    api.post(f"{core}/pods", pod("web")).ok()
+    label(api, namespace, enforce="baseline").ok()
+    debugger = container("debugger", securityContext={"privileged": True})
+    path, patch = (
+        f"{core}/pods/web/ephemeralcontainers",
+        {"spec": {"ephemeralContainers": [debugger]}},
+    )
+    eventually(lambda: "violates PodSecurity" in api.patch(path, patch, dryRun="All").text)
+
+
 def test_labels_that_name_no_standard_are_refused(api, namespace):
     assert label(api, namespace, enforce="strict", audit_version="1.30").body["message"] == (
         f'Namespace "{namespace}" is invalid: [metadata.labels[{LABEL}/enforce]: Invalid value: '
@@ -150,7 +161,7 @@ def test_tightening_a_namespace_warns_of_its_pods_and_leaves_them_editable(api, 
         "a (and 2 other pods): host namespaces",
         "annotated: forbidden AppArmor profiles",
     ]
-    eventually(lambda: warnings() == expected, 10)
+    eventually(lambda: warnings() == expected)
     new_image = {"spec": {"containers": [container(image="app:2")]}}
     eventually(
         lambda: api.patch(f"{core}/pods/a", new_image, "strategic", dryRun="All").code == 403

@@ -1,5 +1,5 @@
 """The kinds of the policy group."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.policy.disruption_budget import DISRUPTION_BUDGET
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (DISRUPTION_BUDGET,)

@@ -1,0 +1,153 @@
+"""Works out how many of its pods each PodDisruptionBudget can spare."""
+
+from collections.abc import Iterator
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.informer import by_namespace
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Update
+from kubeling.client.runner import Runner
+from kubeling.controllers.scales import NoScale, Scales
+from kubeling.model.conditions import condition_holds, conditions_of, find_condition, set_condition
+from kubeling.model.disruption import TARGET, allowing, budgets_over
+from kubeling.model.objects import (
+    EMPTY,
+    Key,
+    Object,
+    controller_of,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    with_status,
+)
+from kubeling.model.percentages import scaled
+from kubeling.model.pods import is_active
+from kubeling.model.resources import DISRUPTION_BUDGETS, PODS
+from kubeling.model.selectors import selector_from
+from kubeling.model.times import parse_timestamp, timestamp
+
+_DELETION_SECONDS = 120
+"""A pod that is still there this long after its eviction is taken to have been spared."""
+_UNMANAGED = (
+    "Pods selected by this PodDisruptionBudget (selector: {}) were found to be unmanaged. As a "
+    "result, the status of the PDB cannot be calculated correctly, which may result in undefined "
+    'behavior. To account for these pods please set ".spec.minAvailable" field of the PDB to an '
+    "integer value."
+)
+
+_Item = tuple[str, Key]
+"""The kind and the key of a budget, or of a pod that is marked for disruption."""
+
+
+class DisruptionController(Controller[_Item]):
+    name = "disruption-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._budgets = self.watch(DISRUPTION_BUDGETS, lambda budget: [_item(budget)])
+        self._pods = self.watch(PODS, self._concerned)
+        self._scales = Scales(runner, self._on_rescale)
+
+    def plan(self, key: _Item, now: float) -> Plan:
+        if key[0] == PODS.kind:
+            pod = self._pods.get(key[1])
+            return _unmarking(pod, now) if pod else NOTHING_TO_DO
+        budget = self._budgets.get(key[1])
+        return self._plan_budget(budget, now) if budget else NOTHING_TO_DO
+
+    def _plan_budget(self, budget: Object, now: float) -> Plan:
+        selector = selector_from(budget["spec"].get("selector"))
+        around = self._pods.find(by_namespace, namespace_of(budget))
+        pods = [pod for pod in around if selector.matches(labels_of(pod))]
+        try:
+            expected = self._scales.total(pods) if _is_relative(budget) else len(pods)
+        except NoScale as error:
+            why = f"Failed to calculate the number of expected pods: {error}"
+            failure = Event(budget, "CalculateExpectedPodCountFailed", why, warning=True)
+            return Plan(
+                _record(budget, allowing(budget["status"], 0, timestamp(now), str(error)), failure)
+            )
+        disrupted = budget["status"].get("disruptedPods", EMPTY)
+        awaited = [pod for pod in pods if name_of(pod) in disrupted and not is_terminating(pod)]
+        due = {
+            name_of(p): parse_timestamp(disrupted[name_of(p)]) + _DELETION_SECONDS for p in awaited
+        }
+        going = {name: disrupted[name] for name, moment in due.items() if moment > now}
+        spared = [pod for pod in awaited if name_of(pod) not in going]
+        status = _status(budget, pods, going, expected, now)
+        steps = _record(budget, status, *_remarks(budget, pods, spared))
+        return Plan(steps, min((due[name] for name in going), default=None))
+
+    def _concerned(self, pod: Object) -> Iterator[_Item]:
+        if self._budgets.all():
+            yield from map(
+                _item, budgets_over(pod, self._budgets.find(by_namespace, namespace_of(pod)))
+            )
+        if condition_holds(pod, TARGET):
+            yield _item(pod)
+
+    def _on_rescale(self, namespace: str) -> None:
+        for budget in self._budgets.find(by_namespace, namespace):
+            self.queue.add(_item(budget))
+
+
+def _item(obj: Object) -> _Item:
+    return obj["kind"], key_of(obj)
+
+
+def _is_relative(budget: Object) -> bool:
+    """Whether it depends on how many pods there should be, not on how many there are."""
+    return "maxUnavailable" in budget["spec"] or isinstance(budget["spec"].get("minAvailable"), str)
+
+
+def _status(budget: Object, pods: list[Object], going: Object, expected: int, now: float) -> Object:
+    spec = budget["spec"]
+    if "maxUnavailable" in spec:
+        desired = max(0, expected - scaled(spec["maxUnavailable"], expected, round_up=True))
+    elif "minAvailable" in spec:
+        desired = scaled(spec["minAvailable"], expected, round_up=True)
+    else:
+        desired = expected = 0
+    staying = (pod for pod in pods if not is_terminating(pod) and name_of(pod) not in going)
+    healthy = sum(condition_holds(pod, "Ready") for pod in staying)
+    status = {
+        "observedGeneration": budget["metadata"]["generation"],
+        "currentHealthy": healthy,
+        "desiredHealthy": desired,
+        "expectedPods": expected,
+        "conditions": conditions_of(budget),
+    } | ({"disruptedPods": going} if going else EMPTY)
+    return allowing(status, max(0, healthy - desired) if expected else 0, timestamp(now))
+
+
+def _remarks(budget: Object, pods: list[Object], spared: list[Object]) -> Iterator[Event]:
+    if not pods:
+        yield Event(budget, "NoPods", "No matching pods found")
+    if _is_relative(budget) and not all(map(controller_of, pods)):
+        message = _UNMANAGED.format(selector_from(budget["spec"]["selector"]))
+        yield Event(budget, "UnmanagedPods", message, warning=True)
+    for pod in spared:
+        message = f"Pod was expected by PDB {'/'.join(key_of(budget))} to be deleted but it wasn't"
+        yield Event(pod, "NotDeleted", message, warning=True)
+
+
+def _record(budget: Object, status: Object, *events: Event) -> list[Step]:
+    if status == budget["status"]:
+        return []
+    return [Update(DISRUPTION_BUDGETS, budget | {"status": status}, "status"), *events]
+
+
+def _unmarking(pod: Object, now: float) -> Plan:
+    """Withdraws the condition of a pod whose deletion never followed."""
+    mark = find_condition(conditions_of(pod), TARGET) or EMPTY
+    by_kubelet = mark.get("reason") == "TerminationByKubelet"
+    if mark.get("status") != "True" or by_kubelet or not is_active(pod):
+        return NOTHING_TO_DO
+    since = mark.get("lastTransitionTime")
+    if since and now < (due := parse_timestamp(since) + _DELETION_SECONDS):
+        return Plan(recheck_at=due)
+    withdrawn = {"type": TARGET, "status": "False", "lastProbeTime": None}
+    conditions = set_condition(conditions_of(pod), withdrawn, timestamp(now))
+    return Plan([Update(PODS, with_status(pod, conditions=conditions), "status")])
