@@ -13,6 +13,7 @@ from kubeling.registry.authorization.authorizer import decide
 from kubeling.registry.authorization.rbac import grants_of, in_one_line
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
@@ -98,17 +99,18 @@ def _field_selector_text(selector: Object) -> str:
     return selector.get("rawSelector") or ",".join(terms)
 
 
-def _answered(registry: Registry, review: Object, user: User) -> Object:
+def _answered(registry: Registry, request: Request, review: Object, user: User) -> Object:
+    review = with_managers(registry, request, review)
     allowed, reason = decide(registry, _access_in(review["spec"], user))
     return review | {"status": filled({"allowed": allowed}, reason=reason or None)}
 
 
-async def _review_subject(registry: Registry, _: Request, review: Object) -> Object:
-    return _answered(registry, review, user_from(review["spec"], "user"))
+async def _review_subject(registry: Registry, request: Request, review: Object) -> Object:
+    return _answered(registry, request, review, user_from(review["spec"], "user"))
 
 
 async def _review_self(registry: Registry, request: Request, review: Object) -> Object:
-    return _answered(registry, review, request.user)
+    return _answered(registry, request, review, request.user)
 
 
 async def _review_rules(registry: Registry, request: Request, review: Object) -> Object:

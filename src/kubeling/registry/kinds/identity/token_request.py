@@ -11,6 +11,7 @@ from kubeling.pki.tokens import sign_token
 from kubeling.registry.authentication import ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import Action, Kind
+from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
@@ -55,6 +56,7 @@ async def _issue(registry: Registry, request: Request, body: Object) -> Object:
         PRIVATE_CLAIMS: private,
     }
     token = sign_token(registry.keys.token_key, claims)
+    body = with_managers(registry, request, body, TOKEN_ACTION.body)
     body = with_metadata(body, **_reference(account), creationTimestamp=timestamp(now))
     return body | {
         "spec": spec,

@@ -8,6 +8,7 @@ from kubeling.registry.authentication import ISSUER
 from kubeling.registry.authentication.bearer import InvalidToken, bearer_of
 from kubeling.registry.authentication.published import authentication_config_maps
 from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
@@ -16,8 +17,8 @@ _SELF_REVIEWS = Resource(_VERSION, "SelfSubjectReview", "selfsubjectreviews", na
 _TOKEN_REVIEWS = Resource(_VERSION, "TokenReview", "tokenreviews", namespaced=False)
 
 
-async def _review_token(registry: Registry, _: Request, review: Object) -> Object:
-    spec = review["spec"]
+async def _review_token(registry: Registry, request: Request, review: Object) -> Object:
+    review, spec = with_managers(registry, request, review), review["spec"]
     if "token" not in spec:
         raise errors.BadRequest("token is required for TokenReview in authentication")
     try:

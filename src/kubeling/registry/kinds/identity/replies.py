@@ -1,0 +1,19 @@
+"""Kubernetes records who set the fields even of a body that it only answers and never stores."""
+
+from dataclasses import replace
+
+from kubeling.model.objects import Object, filled, with_metadata
+from kubeling.registry import managers
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+
+def with_managers(
+    registry: Registry, request: Request, body: Object, kind: Kind | None = None
+) -> Object:
+    """`kind` declares the body, if that is posted to a subresource."""
+    direct = replace(request, kind=kind or request.kind, subresource="")
+    entries = managers.after_update(direct, None, body, registry.timestamp())
+    entries = [filled(entry, subresource=request.subresource or None) for entry in entries]
+    return with_metadata(body, managedFields=entries or None)
