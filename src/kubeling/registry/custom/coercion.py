@@ -19,11 +19,11 @@ _INT64 = 2**63
 def prune(schema: Schema, value: Any, old: Any = None) -> tuple[Any, list[str]]:
     """Also returns the paths of the unknown fields. Raises DecodeError for unreadable metadata."""
     unknown: list[str] = []
-    return _prune(schema, value, old, "", unknown), sorted(unknown, key=_metadata_first)
+    return _prune(schema, value, old, "", unknown), sorted(unknown, key=_reporting_order)
 
 
-def _metadata_first(path: str) -> tuple[bool, str]:
-    return not path.startswith("metadata."), path
+def _reporting_order(path: str) -> tuple[bool, bool, str]:
+    return not path.startswith("metadata."), ".metadata." in path, path
 
 
 def _prune(

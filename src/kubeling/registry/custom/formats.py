@@ -7,13 +7,11 @@ from collections.abc import Callable
 from datetime import date
 from email.utils import parseaddr
 
-from kubeling.model import names
 from kubeling.model.times import parse_duration
 from kubeling.model.urls import parse_request_url
 
 _Test = Callable[[str], object]
 
-_NUMBER_FORMATS = {"integer": ("int32", "int64"), "number": ("float", "double")}
 _HEX, _BYTE = "[0-9a-fA-F]", r"\s*(0|[1-9]\d?|1\d\d|2[0-4]\d|25[0-5])\s*"
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)"
 _UNITS = "ns|us|\u00b5s|ms|s|m|h|hr|d|w|wk|(nano|micro|milli|sec|min|hour|day|week)[a-z]*"
@@ -23,14 +21,8 @@ _CARDS = (
 )
 
 
-def format_key(name: str) -> str:
-    return name.replace("-", "")
-
-
-def is_recognized(type_: str, name: str) -> bool:
-    if type_ in ("string", ""):
-        return format_key(name) in STRING_FORMATS
-    return name in _NUMBER_FORMATS.get(type_, (name,))
+def format_test(name: str) -> _Test | None:
+    return _FORMATS.get(name.replace("-", ""))
 
 
 def _like(pattern: str) -> _Test:
@@ -73,7 +65,7 @@ def _duration(text: str) -> object:
 @_readable
 def _address(text: str) -> object:
     """Octets may have leading zeros here, unlike anywhere else in the API."""
-    unpadded = re.sub(r"(?<![0-9a-fA-F])0+(?=\d)", "", text)
+    unpadded = re.sub(r"(?<!\d)0+(?=\d)", "", text) if "." in text else text
     return "%" not in text and ipaddress.ip_address(unpadded)
 
 
@@ -126,7 +118,7 @@ def _credit_card(text: str) -> object:
     return _like(_CARDS)(digits) and sum(luhn) % 10 == 0
 
 
-STRING_FORMATS: dict[str, _Test] = {
+_FORMATS: dict[str, _Test] = {
     "bsonobjectid": _like(f"{_HEX}{{24}}"),
     "byte": _readable(lambda text: bool(text) and binascii.a2b_base64(text, strict_mode=True)),
     "cidr": _cidr,
@@ -142,8 +134,6 @@ STRING_FORMATS: dict[str, _Test] = {
     "isbn": lambda text: _isbn10(text) or _isbn13(text),
     "isbn10": _isbn10,
     "isbn13": _isbn13,
-    "k8slongname": lambda text: not names.dns_subdomain(text),
-    "k8sshortname": lambda text: not names.dns_label(text),
     "mac": _mac,
     "password": lambda _: True,
     "rgbcolor": _like(rf"rgb\({_BYTE},{_BYTE},{_BYTE}\)"),

@@ -139,8 +139,8 @@ def _absorb_status(body: Object, stored: Object) -> Object:
 def _warn_of_finalizers(obj: Object, old: Object | None, request: Request) -> Object:
     known = (*_STANDARD_FINALIZERS, *(finalizers_of(old) if old else ()))
     request.warnings += (
-        f'metadata.finalizers: "{name}": prefer a domain-qualified finalizer name including a '
-        "path (/) to avoid accidental conflicts with other finalizer writers"
+        f'metadata.finalizers: "{name}": prefer a domain-qualified finalizer name '
+        "to avoid accidental conflicts with other finalizer writers"
         for name in finalizers_of(obj)
         if "/" not in name and name not in known
     )

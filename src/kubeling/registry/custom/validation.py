@@ -107,13 +107,14 @@ def embedded_problems(place: Place) -> list[Problem]:
 def _check_embedded(resource: Field) -> None:
     for name in ("apiVersion", "kind"):
         if resource[name].value is None:
-            resource[name].missing("must not be empty")
+            resource[name].missing()
         elif not resource[name]:
             resource[name].invalid("must not be empty")
     if (version := resource["apiVersion"]) and version.value.count("/") > 1:
         version.invalid(f"unexpected GroupVersion string: {version.value}")
     resource["kind"].matches(kind_name)
     if meta := resource["metadata"]:
+        meta["generation"].at_least(0)
         # It may be a template, which has no name yet.
         check_metadata(meta.holding({"name": "x"} | meta.value), names.path_segment, built_in=False)
 

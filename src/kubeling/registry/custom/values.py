@@ -7,7 +7,7 @@ from typing import Any
 from kubeling.model import problems
 from kubeling.model.objects import Object, same
 from kubeling.model.problems import Problem, shown
-from kubeling.registry.custom.formats import STRING_FORMATS, format_key
+from kubeling.registry.custom.formats import format_test
 from kubeling.registry.custom.place import Place
 from kubeling.registry.custom.schema import Schema
 
@@ -20,6 +20,7 @@ _JSON_TYPES = {
     float: "number",
     type(None): "null",
 }
+_LIMITS = ("multipleOf", "minimum", "maximum")
 _Problems = Iterator[Problem]
 
 
@@ -83,37 +84,39 @@ def _string_problems(place: Place, keywords: Object) -> _Problems:
     elif "pattern" in keywords and not compiled_pattern(keywords["pattern"]).search(text):
         yield _invalid(place, f"should match '{keywords['pattern']}'")
     if "format" in keywords and place.schema.type in ("string", ""):
-        conforms = STRING_FORMATS.get(format_key(keywords["format"]))
+        conforms = format_test(keywords["format"])
         if conforms and not conforms(text):
             yield _mistyped(place, keywords["format"], text)
 
 
 def _number_problems(place: Place, keywords: Object) -> _Problems:
+    """Kubernetes compares an integer with the whole part of each limit."""
     number = place.value
-    if (factor := keywords.get("multipleOf")) is not None:
+    limits = {name: type(number)(keywords[name]) for name in _LIMITS if name in keywords}
+    if (factor := limits.get("multipleOf")) is not None:
         if factor <= 0:
             detail = f"factor MultipleOf declared for {place.path} must be positive: {factor}"
             yield problems.invalid(place.path, factor, detail)
         elif not _is_multiple(number, factor):
-            yield _invalid(place, f"should be a multiple of {_go_number(factor, number)}")
+            yield _invalid(place, f"should be a multiple of {_go_number(factor)}")
     for name, sign, side in (("minimum", -1, "greater"), ("maximum", 1, "less")):
-        if (bound := keywords.get(name)) is None:
+        if (bound := limits.get(name)) is None:
             continue
         exclusive = f"exclusive{name.capitalize()}" in keywords
         if sign * number > sign * bound or (exclusive and number == bound):
             relation = f"{side} than" if exclusive else f"{side} than or equal to"
-            yield _invalid(place, f"should be {relation} {_go_number(bound, number)}")
+            yield _invalid(place, f"should be {relation} {_go_number(bound)}")
 
 
 def _is_multiple(number: float, factor: float) -> bool:
-    if type(number) is int and type(factor) is int:
+    if type(number) is int:
         return number % factor == 0
     quotient = number / factor
     return abs(quotient) < 2**53 and abs(quotient - round(quotient)) <= 1e-9 * abs(quotient)
 
 
-def _go_number(bound: float, beside: float) -> str:
-    return str(bound) if type(beside) is int else f"{bound:.15g}"
+def _go_number(number: float) -> str:
+    return str(number).removesuffix(".0")
 
 
 def _list_problems(place: Place, keywords: Object) -> _Problems:

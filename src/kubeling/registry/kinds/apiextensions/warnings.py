@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeling.model.objects import Object, dig
-from kubeling.registry.custom.formats import is_recognized
+from kubeling.registry.custom.formats import format_test
 
 
 def format_warnings(definition: Object, old: Object | None) -> list[str]:
@@ -20,7 +20,7 @@ def _unrecognized(definition: Object) -> Iterator[str]:
     for schema in pending:
         if not isinstance(schema, dict):
             continue
-        if "format" in schema and not is_recognized(schema.get("type", ""), schema["format"]):
+        if schema.get("type") == "string" and "format" in schema and not format_test(schema["format"]):
             yield schema["format"]
         pending += schema.get("properties", {}).values()
         pending += (schema.get(name) for name in ("items", "additionalProperties", "not"))
