@@ -11,6 +11,7 @@ from kubeling.controllers.namespace import NamespaceController
 from kubeling.controllers.node_lifecycle import NodeLifecycleController
 from kubeling.controllers.replica_set import ReplicaSetController
 from kubeling.controllers.resource_quota import ResourceQuotaController
+from kubeling.controllers.service_cidr import ServiceCidrController
 from kubeling.controllers.storage_protection import (
     AttributesClassProtectionController,
     ClaimProtectionController,
@@ -27,6 +28,7 @@ CONTROLLERS: tuple[type[Controller[Any]], ...] = (
     NodeLifecycleController,
     ReplicaSetController,
     ResourceQuotaController,
+    ServiceCidrController,
     VolumeProtectionController,
     *identity.CONTROLLERS,
 )

@@ -3,7 +3,7 @@
 Admission adds to `status.used` just before it stores an object. A count taken in between would
 miss that object and let one too many in. So a claim is left standing until its object is seen,
 or until it is clear that none will come. Claimed objects need no count, so a namespace that
-fills up costs no more than one that has no quota.
+fills up is not counted over and over.
 """
 
 from functools import reduce

@@ -20,7 +20,11 @@ def _unrecognized(definition: Object) -> Iterator[str]:
     for schema in pending:
         if not isinstance(schema, dict):
             continue
-        if schema.get("type") == "string" and "format" in schema and not format_test(schema["format"]):
+        if (
+            schema.get("type") == "string"
+            and "format" in schema
+            and not format_test(schema["format"])
+        ):
             yield schema["format"]
         pending += schema.get("properties", {}).values()
         pending += (schema.get(name) for name in ("items", "additionalProperties", "not"))
