@@ -1,5 +1,6 @@
 """The kinds of the core group."""
 
+from kubeling.registry.kinds.core.component_status import COMPONENT_STATUS
 from kubeling.registry.kinds.core.config_map import CONFIG_MAP
 from kubeling.registry.kinds.core.event import EVENT
 from kubeling.registry.kinds.core.limit_range import LIMIT_RANGE
@@ -17,6 +18,7 @@ from kubeling.registry.kinds.pod.kind import POD
 
 KINDS = (
     BINDING_KIND,
+    COMPONENT_STATUS,
     CONFIG_MAP,
     EVENT,
     LIMIT_RANGE,

@@ -8,17 +8,22 @@ from kubeling.registry.columns import Column, age, value_at
 from kubeling.registry.kind import Kind, text_fields
 
 _SUBJECT_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
+_LIMITS = {"reportingInstance": 128, "action": 128, "reason": 128, "message": 1024}
 
 
-def _validate(event: Field) -> None:
+def check_event(event: Field, controller: Field) -> None:
+    """Only an event with an `eventTime`, which older reporters do not know, must be complete."""
     namespace, subject = event["metadata"]["namespace"].value, event["involvedObject"]["namespace"]
     if not event["eventTime"]:
         matches = namespace == (subject.value or "default")
     else:
         matches = bool(subject) or namespace in ("default", "kube-system")
-        event["reportingComponent"].required().matches(names.qualified_name)
+        controller.required().must_match(names.qualified_name)
         for name in ("reportingInstance", "action", "reason"):
             event[name].required()
+        for name, limit in _LIMITS.items():
+            if len((event[name].value or "").encode()) > limit:
+                event[name].holding("").invalid(f"can have at most {limit} characters")
     if not matches:
         subject.invalid("does not match event.namespace")
 
@@ -54,7 +59,7 @@ EVENT = Kind(
     EVENTS,
     short_names=("ev",),
     name_rule=names.path_segment,
-    validate=_validate,
+    validate=lambda event: check_event(event, event["reportingComponent"]),
     selectable=text_fields("reason", "reportingComponent", "type")
     | text_fields(*(f"involvedObject.{name}" for name in _SUBJECT_FIELDS))
     | {"source": _component},

@@ -1,17 +1,23 @@
 """Node."""
 
-import ipaddress
+from dataclasses import replace
 
 from kubeling.model import names
 from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, filled, labels_of
+from kubeling.model.objects import Object, filled, labels_of, with_spec, with_status
 from kubeling.model.resources import NODES
+from kubeling.registry.address_checks import check_network
+from kubeling.registry.address_warnings import network_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.kind import Kind, flag_field, status_view
-from kubeling.registry.kinds.pod.amounts import check_amount
+from kubeling.registry.kind import Connection, Kind, flag_field, status_view
+from kubeling.registry.kinds.pod.amounts import check_amount, rounding
+from kubeling.registry.kinds.pod.kind import PROXY_VERBS
+from kubeling.registry.kinds.pod.node_selection import TAINT_EFFECTS
+from kubeling.registry.request import Request
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
+_round_status = rounding("capacity", "allocatable")
 
 
 def _default_spec(spec: Object) -> Object:
@@ -20,33 +26,60 @@ def _default_spec(spec: Object) -> Object:
     return filled(spec, podCIDR=spec.get("podCIDRs", [None])[0])
 
 
+def _default_status(status: Object) -> Object:
+    status = _round_status(status)
+    return filled(status, allocatable=status.get("capacity"))
+
+
+def _prepare(node: Object, old: Object | None, request: Request) -> Object:
+    """Kubelets no longer take their configuration from the API, so those fields are dropped."""
+    spec = Field(node)["spec"]
+    if spec["externalID"]:
+        request.warnings.append(
+            "spec.externalID: this field is deprecated, and is unused by Kubernetes"
+        )
+    for cidr in spec["podCIDRs"]:
+        request.warnings += network_warnings(cidr)
+    return with_status(with_spec(node, configSource=None), config=None)
+
+
 def _validate(node: Field) -> None:
-    spec = node["spec"]
+    spec, status = node["spec"], node["status"]
     if spec.is_new:
-        _check_taints(spec["taints"], node["metadata"]["taints"])
-        for cidr in spec["podCIDRs"]:
-            _check_cidr(cidr)
-        for name, what in (("podCIDRs", "podCIDR"), ("providerID", "providerID")):
-            if spec[name].old and spec[name].changed:
-                spec[name].forbidden(f'node updates may not change {what} except from "" to valid')
-    for side in ("capacity", "allocatable"):
-        for name in node["status"][side].value or ():
-            check_amount(name, node["status"][side][name])
+        _check_taints(node["metadata"]["taints"].holding(spec["taints"].value))
+        _check_ranges(spec["podCIDRs"])
+        _check_identity_kept(spec)
+    for amounts in (status["capacity"], status["allocatable"]):
+        for name in amounts.value or () if amounts.is_new else ():
+            check_amount(name, amounts[name])
+    if (swap := status["nodeInfo"]["swap"]["capacity"]) and swap.value <= 0:
+        node["nodeInfo"]["swap"]["capacity"].holding(swap.value).invalid("must be greater than 0")
+    if (addresses := status["addresses"]).changed:
+        for index, address in enumerate(addresses):
+            if address.value in addresses.value[:index]:
+                address.duplicate()
 
 
-def _check_cidr(cidr: Field) -> None:
-    try:
-        ipaddress.ip_network(cidr.value if "/" in cidr.value else "")
-    except ValueError:
-        cidr.invalid("must be a valid CIDR value, (e.g. 10.9.8.0/24 or 2001:db8::/64)")
+def _check_ranges(cidrs: Field) -> None:
+    networks = [check_network(cidr) for cidr in cidrs]
+    if len(networks) > 1 and sorted(each.version if each else 0 for each in networks) != [4, 6]:
+        cidrs.invalid("may specify no more than one CIDR for each IP family")
 
 
-def _check_taints(taints: Field, reported_at: Field) -> None:
+def _check_identity_kept(spec: Field) -> None:
+    for name, what in (("podCIDRs", "podCIDR"), ("providerID", "providerID")):
+        if spec[name].old and spec[name].changed:
+            spec[name].forbidden(f'node updates may not change {what} except from "" to valid')
+    if spec["externalID"].changed:
+        spec["externalID"].forbidden("may not be updated")
+
+
+def _check_taints(taints: Field) -> None:
     seen = set()
-    for taint in reported_at.holding(taints.value):
+    for taint in taints:
         taint["key"].must_match(names.qualified_name)
         taint["value"].matches(names.label_value)
-        taint["effect"].required().one_of("NoSchedule", "PreferNoSchedule", "NoExecute")
+        taint["effect"].required().one_of(*TAINT_EFFECTS)
         if (identity := (taint["key"].value, taint["effect"].value)) in seen:
             taint.duplicate()
         seen.add(identity)
@@ -75,15 +108,23 @@ def _info(title: str, field: str) -> Column:
     return Column(title, value_at(f"status.nodeInfo.{field}", "<unknown>"), wide=True)
 
 
+_STATUS = status_view(_validate)
+
 NODE = Kind(
     NODES,
     short_names=("no",),
     defaults={
         "core.v1.NodeSpec": _default_spec,
-        "core.v1.NodeStatus": lambda status: filled(status, allocatable=status.get("capacity")),
+        "core.v1.NodeStatus": _default_status,
     },
+    prepare=_prepare,
     validate=_validate,
-    subresources=[status_view(_validate)],
+    subresources=[
+        Connection("proxy", "NodeProxyOptions", PROXY_VERBS),
+        replace(
+            _STATUS, absorb=lambda body, old: with_status(_STATUS.absorb(body, old), config=None)
+        ),
+    ],
     status_on_create=True,
     selectable=flag_field("spec.unschedulable"),
     columns=[

@@ -1,13 +1,33 @@
 """PersistentVolume."""
 
-from kubeling.model.objects import Object, filled
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from kubeling.model.objects import Object, annotations_of, dig, filled, updated, with_status
 from kubeling.model.resources import PERSISTENT_VOLUMES
-from kubeling.model.schema.defaulting import Default
 from kubeling.registry.checks import Field
+from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
-from kubeling.registry.kinds.pod.amounts import rounding
-from kubeling.registry.kinds.pod.claim_spec import check_access_modes
+from kubeling.registry.kinds.core.persistent_volume_claim import (
+    ATTRIBUTES_CLASS,
+    VOLUME_MODE,
+    access_modes_cell,
+    class_annotation_warnings,
+    class_cell,
+    phase_cell,
+)
+from kubeling.registry.kinds.core.volume_spec import SOURCES, VOLUME_DEFAULTS, check_volume_spec
+from kubeling.registry.kinds.pod.claim_spec import size_warnings
+from kubeling.registry.kinds.pod.disks import check_iscsi_session_name, retired_source_warnings
+from kubeling.registry.kinds.pod.node_selection import RENAMED_NODE_LABELS, term_warnings
+from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
+
+_MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options"
+_RECYCLE_WARNING = (
+    "spec.persistentVolumeReclaimPolicy: The Recycle reclaim policy is deprecated. Instead, the "
+    "recommended approach is to use dynamic provisioning."
+)
 
 
 def _default(volume: Object) -> Object:
@@ -15,30 +35,102 @@ def _default(volume: Object) -> Object:
     return volume | {"spec": spec, "status": filled(volume["status"], phase="Pending")}
 
 
-def _prepare(volume: Object, old: Object | None, _: Request) -> Object:
-    since = volume["metadata"].get("creationTimestamp")
-    return (
-        volume
-        if old
-        else volume | {"status": {"phase": "Pending", "lastPhaseTransitionTime": since}}
-    )
+def _prepare(volume: Object, old: Object | None, request: Request) -> Object:
+    spec = Field(volume)["spec"]
+    request.warnings += class_annotation_warnings(volume)
+    if _MOUNT_OPTIONS in annotations_of(volume):
+        advice = 'deprecated since v1.31; use "mountOptions" attribute instead'
+        request.warnings.append(f"metadata.annotations[{_MOUNT_OPTIONS}]: {advice}")
+    if spec["persistentVolumeReclaimPolicy"].value == "Recycle":
+        request.warnings.append(_RECYCLE_WARNING)
+    request.warnings += size_warnings(spec["capacity"].key("storage"))
+    for term in spec["nodeAffinity"]["required"]["nodeSelectorTerms"]:
+        request.warnings += term_warnings(term)
+    request.warnings += retired_source_warnings(spec)
+    return volume if old else volume | {"status": {"phase": "Pending"}}
 
 
-def check_volume_spec(spec: Field, *, inline: bool = False) -> None:
-    check_access_modes(spec["accessModes"].required())
+@asynccontextmanager
+async def _stamped(
+    registry: Registry, _: Request, new: Object | None, old: Object | None
+) -> AsyncIterator[Object | None]:
+    """Dates a change of phase, unless the writer did."""
+    if new is not None:
+        given, before = (dig(obj, "status", "lastPhaseTransitionTime") for obj in (new, old))
+        moved = new["status"]["phase"] != dig(old, "status", "phase")
+        since = registry.timestamp() if moved and given in (None, before) else given or before
+        new = with_status(new, lastPhaseTransitionTime=since)
+    yield new
 
 
-VOLUME_DEFAULTS: dict[str, Default] = {
-    "core.v1.PersistentVolumeSpec": rounding("capacity"),
-    "core.v1.HostPathVolumeSource": lambda source: filled(source, type=""),
-}
+def _validate(volume: Field) -> None:
+    spec = volume["spec"]
+    check_volume_spec(spec)
+    if iscsi := spec["iscsi"]:
+        name = volume["metadata"]["name"].value
+        check_iscsi_session_name(iscsi, name, iscsi["name"].holding(name))
+    if not spec.changed:
+        return
+    if _source(spec.value, spec.old) != _source(spec.old, spec.old):
+        spec["persistentvolumesource"].forbidden(
+            "spec.persistentvolumesource is immutable after creation"
+        )
+    if spec["volumeMode"].changed:
+        volume["volumeMode"].holding(spec["volumeMode"].value).invalid("field is immutable")
+    affinity = spec["nodeAffinity"]
+    if affinity.old and _with_present_labels(affinity.value) != _with_present_labels(affinity.old):
+        volume["nodeAffinity"].holding(affinity.value).invalid("field is immutable")
+    if (attributes := spec["volumeAttributesClassName"]).old and attributes.value is None:
+        attributes.forbidden("update from non-nil value to nil is forbidden")
+
+
+def _source(spec: Object, old: Object) -> Object:
+    """Without the one secret that a CSI volume may gain later."""
+    source = {name: spec[name] for name in SOURCES if name in spec}
+    if "csi" in source and not dig(old, "csi", "controllerExpandSecretRef"):
+        source["csi"] = updated(source["csi"], controllerExpandSecretRef=None)
+    return source
+
+
+def _with_present_labels(affinity: Object | None) -> list[Object]:
+    """Its terms, since moving from a beta label to its successor is no change."""
+    return [
+        term
+        | {
+            "matchExpressions": [
+                each | {"key": RENAMED_NODE_LABELS.get(each["key"], ("", each["key"]))[1]}
+                for each in term.get("matchExpressions", ())
+            ]
+        }
+        for term in dig(affinity, "required", "nodeSelectorTerms", default=())
+    ]
+
+
+def _claim(volume: Object, _: float) -> str:
+    claim = volume["spec"].get("claimRef")
+    return "" if claim is None else f"{claim.get('namespace', '')}/{claim.get('name', '')}"
+
 
 PERSISTENT_VOLUME = Kind(
     PERSISTENT_VOLUMES,
     short_names=("pv",),
     defaults=VOLUME_DEFAULTS | {"core.v1.PersistentVolume": _default},
     prepare=_prepare,
-    validate=lambda volume: check_volume_spec(volume["spec"]),
+    validate=_validate,
+    claims=_stamped,
     subresources=[status_view()],
+    columns=[
+        NAME,
+        Column("Capacity", value_at("spec.capacity.storage", "0")),
+        Column("Access Modes", access_modes_cell("spec")),
+        Column("Reclaim Policy", value_at("spec.persistentVolumeReclaimPolicy")),
+        Column("Status", phase_cell),
+        Column("Claim", _claim),
+        Column("StorageClass", class_cell),
+        ATTRIBUTES_CLASS,
+        Column("Reason", value_at("status.reason")),
+        AGE,
+        VOLUME_MODE,
+    ],
     deletion=Deletion(returns_object=True),
 )

@@ -1,19 +1,15 @@
 """PodTemplate."""
 
+from dataclasses import replace
+
 from kubeling.model.objects import Object, dig
 from kubeling.model.resources import POD_TEMPLATES
-from kubeling.registry.columns import NAME, Cell, Column
+from kubeling.registry.columns import NAME, Column
 from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.apps.workload import labels_text, template_columns
 from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
-
-
-def labels_text(labels: dict[str, str] | None) -> str:
-    return ",".join(sorted(f"{key}={value}" for key, value in (labels or {}).items())) or "<none>"
-
-
-def _of_containers(field: str) -> Cell:
-    return lambda obj, _: ",".join(c.get(field, "") for c in obj["template"]["spec"]["containers"])
+from kubeling.registry.kinds.pod.templates import prepare_template
 
 
 def _pod_labels(obj: Object, _: float) -> str:
@@ -23,12 +19,12 @@ def _pod_labels(obj: Object, _: float) -> str:
 POD_TEMPLATE = Kind(
     POD_TEMPLATES,
     defaults=TEMPLATE_DEFAULTS,
+    prepare=lambda obj, old, request: prepare_template(obj, old, request, "template"),
     validate=lambda root: check_template(root["template"]),
     generation=("template",),
     columns=[
         NAME,
-        Column("Containers", _of_containers("name")),
-        Column("Images", _of_containers("image")),
+        *(replace(column, wide=False) for column in template_columns()[:2]),
         Column("Pod Labels", _pod_labels),
     ],
     deletion=Deletion(returns_object=True),

@@ -1,14 +1,18 @@
 """ReplicationController."""
 
-from dataclasses import replace
-
-from kubeling.model.objects import Object, dig, filled, with_spec
+from kubeling.model.objects import Object, dig, filled
 from kubeling.model.resources import REPLICATION_CONTROLLERS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
-from kubeling.registry.kinds.apps.workload import SCALE_VIEW, TEMPLATE_COLUMNS, check_counts
-from kubeling.registry.kinds.core.pod_template import labels_text
+from kubeling.registry.kinds.apps.scale import scale_view
+from kubeling.registry.kinds.apps.workload import (
+    TEMPLATE_COLUMNS,
+    check_counts,
+    check_runs_forever,
+    labels_text,
+    prepare_workload,
+)
 from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 
@@ -32,15 +36,11 @@ def _validate(controller: Field) -> None:
     if not selector.items() <= (labels.value or {}).items():
         labels.invalid("`selector` does not match template `labels`")
     check_template(template)
-    template["spec"]["restartPolicy"].one_of("Always")
-    template["spec"]["activeDeadlineSeconds"].absent(
-        "activeDeadlineSeconds in ReplicationController is not Supported"
-    )
+    check_runs_forever(template, "ReplicationController")
 
 
-def _show_scale(controller: Object) -> Object:
-    selector = {"matchLabels": controller["spec"]["selector"]}
-    return SCALE_VIEW.show(with_spec(controller, selector=selector))
+def _selector_text(controller: Object) -> str:
+    return labels_text(controller["spec"]["selector"])
 
 
 REPLICATION_CONTROLLER = Kind(
@@ -48,10 +48,11 @@ REPLICATION_CONTROLLER = Kind(
     short_names=("rc",),
     categories=("all",),
     defaults=TEMPLATE_DEFAULTS | {"core.v1.ReplicationController": _default},
+    prepare=prepare_workload,
     validate=_validate,
     generation=("spec",),
     subresources=[
-        replace(SCALE_VIEW, show=_show_scale),
+        scale_view(_selector_text),
         status_view(lambda root: check_counts(root["status"], "fullyLabeledReplicas")),
     ],
     selectable={"status.replicas": lambda controller: str(controller["status"]["replicas"])},
@@ -62,7 +63,7 @@ REPLICATION_CONTROLLER = Kind(
         Column("Ready", value_at("status.readyReplicas", 0), type="integer"),
         AGE,
         *TEMPLATE_COLUMNS[:2],
-        Column("Selector", lambda obj, _: labels_text(obj["spec"]["selector"]), wide=True),
+        Column("Selector", lambda obj, _: _selector_text(obj), wide=True),
     ],
     deletion=Deletion(default_propagation="Orphan"),
 )

@@ -1,5 +1,5 @@
-"""The kinds of the events.k8s.io group."""
+"""The kinds of events.k8s.io."""
 
-from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.events.event import EVENT
 
-KINDS: tuple[Kind, ...] = ()
+KINDS = (EVENT,)

@@ -7,6 +7,7 @@ from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.amounts import check_positive, quantity_of, rounding
 from kubeling.registry.metadata_checks import check_label_selector
 
+VOLUME_MODES = ("Block", "Filesystem")
 _ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
 _round_status = rounding("capacity", "allocatedResources")
 
@@ -26,11 +27,6 @@ def check_access_modes(modes: Field) -> None:
         modes.forbidden("may not use ReadWriteOncePod with other access modes")
 
 
-def check_volume_mode(mode: Field) -> None:
-    if mode.value not in (None, "Block", "Filesystem"):
-        mode.unsupported("Block", "Filesystem")
-
-
 def check_claim_spec(spec: Field) -> None:
     check_access_modes(spec["accessModes"].required("at least 1 access mode is required"))
     check_label_selector(spec["selector"])
@@ -38,7 +34,7 @@ def check_claim_spec(spec: Field) -> None:
     if size := resources.key("storage").holding(resources["requests"]["storage"].value).required():
         check_positive(size)
     spec["storageClassName"].matches(names.dns_subdomain)
-    check_volume_mode(spec["volumeMode"])
+    spec["volumeMode"].chosen_from(*VOLUME_MODES)
     _check_sources(spec)
     spec["volumeAttributesClassName"].matches(names.dns_subdomain)
 

@@ -10,6 +10,7 @@ from kubeling.registry.kinds.pod.binding import BINDING_ACTION
 from kubeling.registry.kinds.pod.columns import POD_COLUMNS
 from kubeling.registry.kinds.pod.defaults import POD_DEFAULTS
 from kubeling.registry.kinds.pod.ephemeral import EPHEMERAL_CONTAINERS_VIEW
+from kubeling.registry.kinds.pod.eviction import EVICTION_ACTION
 from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.resize import RESIZE_VIEW
 from kubeling.registry.kinds.pod.status import STATUS_VIEW
@@ -62,6 +63,7 @@ POD = Kind(
         Connection("attach", "PodAttachOptions", _STREAM_VERBS),
         BINDING_ACTION,
         EPHEMERAL_CONTAINERS_VIEW,
+        EVICTION_ACTION,
         Connection("exec", "PodExecOptions", _STREAM_VERBS),
         Connection("log", "Pod"),
         Connection("portforward", "PodPortForwardOptions", _STREAM_VERBS),

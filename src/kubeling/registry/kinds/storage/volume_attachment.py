@@ -5,7 +5,7 @@ from kubeling.model.resources import VOLUME_ATTACHMENTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
-from kubeling.registry.kinds.core.persistent_volume import VOLUME_DEFAULTS, check_volume_spec
+from kubeling.registry.kinds.core.volume_spec import VOLUME_DEFAULTS, check_volume_spec
 from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 

@@ -1,0 +1,48 @@
+"""ComponentStatus: the deprecated way to ask whether the control plane is up."""
+
+from collections.abc import Iterator
+
+from kubeling.model.objects import Object, name_of
+from kubeling.model.resources import Resource
+from kubeling.registry.columns import NAME, Cell, Column
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+
+_RESOURCE = Resource("v1", "ComponentStatus", "componentstatuses", namespaced=False)
+
+
+class _Report(Kind):
+    """Its objects are shown as Kubernetes shows them, which is as if they were never stored."""
+
+    async def from_storage(self, objects: list[Object]) -> list[Object]:
+        return [obj | {"metadata": {"name": name_of(obj)}} for obj in objects]
+
+
+def _components(_: Registry) -> Iterator[Object]:
+    """They share the API server's process, so they are up whenever it can answer."""
+    healthy = {"type": "Healthy", "status": "True", "message": "ok"}
+    for name in ("controller-manager", "etcd-0", "scheduler"):
+        yield _RESOURCE.type_meta | {"metadata": {"name": name}, "conditions": [healthy]}
+
+
+def _health(component: Object, _: float) -> str:
+    return "Healthy" if component["conditions"][0]["status"] == "True" else "Unhealthy"
+
+
+def _said(field: str) -> Cell:
+    return lambda component, _: component["conditions"][0].get(field, "")
+
+
+COMPONENT_STATUS = _Report(
+    _RESOURCE,
+    short_names=("cs",),
+    verbs=("get", "list"),
+    columns=[
+        NAME,
+        Column("Status", _health),
+        Column("Message", _said("message")),
+        Column("Error", _said("error")),
+    ],
+    system_objects=_components,
+    warning="v1 ComponentStatus is deprecated in v1.19+",
+)

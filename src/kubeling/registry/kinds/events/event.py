@@ -1,0 +1,100 @@
+"""Event in events.k8s.io: the core group's objects, under other field names and stricter rules."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from kubeling.model import names
+from kubeling.model.objects import Object
+from kubeling.model.resources import EVENTS
+from kubeling.registry.checks import Field
+from kubeling.registry.columns import Column
+from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.core import event as core
+
+_RESOURCE = EVENTS._replace(api_version="events.k8s.io/v1")
+_CORE_NAMES = {
+    "regarding": "involvedObject",
+    "note": "message",
+    "reportingController": "reportingComponent",
+    "deprecatedSource": "source",
+    "deprecatedFirstTimestamp": "firstTimestamp",
+    "deprecatedLastTimestamp": "lastTimestamp",
+    "deprecatedCount": "count",
+}
+_OWN_NAMES = {theirs: ours for ours, theirs in _CORE_NAMES.items()}
+_DEPRECATED = ("firstTimestamp", "lastTimestamp", "count", "source")
+_FIXED = (
+    *_DEPRECATED,
+    "involvedObject",
+    "reason",
+    "message",
+    "type",
+    "eventTime",
+    "action",
+    "related",
+    "reportingInstance",
+)
+
+
+def _converted(event: Object, renamed: dict[str, str], kind: Kind) -> Object:
+    """Decoding adds and drops the empty fields on which the two types differ."""
+    fields = {renamed.get(name, name): value for name, value in event.items()}
+    return kind.decode(fields | kind.resource.type_meta, {"metadata": event["metadata"]})[0]
+
+
+def _as_core(event: Object) -> Object:
+    return _converted(event, _CORE_NAMES, core.EVENT)
+
+
+class _Version(Kind):
+    @cached_property
+    def table(self) -> str:
+        return core.EVENT.table
+
+    async def from_storage(self, objects: list[Object]) -> list[Object]:
+        return [_converted(event, _OWN_NAMES, self) for event in objects]
+
+    async def to_storage(self, obj: Object) -> Object:
+        return _as_core(obj)
+
+
+def _validate(sent: Field) -> None:
+    """Refusals use the core group's names for the fields, but for the reporting controller."""
+    stored, controller = _as_core(sent.value), sent["reportingController"]
+    event = Field(stored, _as_core(sent.old), sent.found) if sent.updating else sent.holding(stored)
+    core.check_event(event, controller)
+    if (series := event["series"]) and series.is_new:
+        if (series["count"].value or 0) < 2:
+            series["count"].holding("").invalid("should be at least 2")
+        series["lastObservedTime"].required()
+    if sent.updating:
+        for field in (controller, *(event[name] for name in _FIXED)):
+            field.immutable()
+        return
+    sent["metadata"]["name"].matches(names.dns_subdomain)
+    sent["metadata"]["generateName"].matches(names.as_prefix(names.dns_subdomain))
+    event["eventTime"].required()
+    if (type_ := event["type"].value) not in ("Normal", "Warning"):
+        event["type"].holding("").invalid(f"has invalid value: {type_ or ''}")
+    for name in _DEPRECATED:
+        if event[name].value:
+            event[name].holding("").invalid("needs to be unset")
+
+
+def _of_core(column: Column) -> Column:
+    return replace(column, cell=lambda event, now: column.cell(_as_core(event), now))
+
+
+EVENT = _Version(
+    _RESOURCE,
+    short_names=("ev",),
+    name_rule=names.path_segment,
+    validate=_validate,
+    selectable={
+        path.replace("involvedObject", "regarding").replace("Component", "Controller"): getter
+        for path, getter in core.EVENT.selectable.items()
+        if path != "source"
+    },
+    columns=list(map(_of_core, core.EVENT.columns)),
+    creates_on_update=True,
+)
