@@ -66,25 +66,20 @@ class DisruptionController(Controller[_Item]):
         except NoScale as error:
             why = f"Failed to calculate the number of expected pods: {error}"
             failure = Event(budget, "CalculateExpectedPodCountFailed", why, warning=True)
-            return Plan(
-                _record(budget, allowing(budget["status"], 0, timestamp(now), str(error)), failure)
-            )
-        disrupted = budget["status"].get("disruptedPods", EMPTY)
-        awaited = [pod for pod in pods if name_of(pod) in disrupted and not is_terminating(pod)]
-        due = {
-            name_of(p): parse_timestamp(disrupted[name_of(p)]) + _DELETION_SECONDS for p in awaited
-        }
-        going = {name: disrupted[name] for name, moment in due.items() if moment > now}
+            closed = allowing(budget["status"], 0, timestamp(now), str(error))
+            return Plan(_record(budget, closed, failure))
+        evicted_at = budget["status"].get("disruptedPods", EMPTY)
+        awaited = [pod for pod in pods if evicted_at.get(name_of(pod)) and not is_terminating(pod)]
+        going = {n: evicted_at[n] for n in map(name_of, awaited) if _deadline(evicted_at[n]) > now}
         spared = [pod for pod in awaited if name_of(pod) not in going]
         status = _status(budget, pods, going, expected, now)
         steps = _record(budget, status, *_remarks(budget, pods, spared))
-        return Plan(steps, min((due[name] for name in going), default=None))
+        return Plan(steps, min(map(_deadline, going.values()), default=None))
 
     def _concerned(self, pod: Object) -> Iterator[_Item]:
         if self._budgets.all():
-            yield from map(
-                _item, budgets_over(pod, self._budgets.find(by_namespace, namespace_of(pod)))
-            )
+            budgets = self._budgets.find(by_namespace, namespace_of(pod))
+            yield from map(_item, budgets_over(pod, budgets))
         if condition_holds(pod, TARGET):
             yield _item(pod)
 
@@ -95,6 +90,10 @@ class DisruptionController(Controller[_Item]):
 
 def _item(obj: Object) -> _Item:
     return obj["kind"], key_of(obj)
+
+
+def _deadline(evicted_at: str) -> float:
+    return parse_timestamp(evicted_at) + _DELETION_SECONDS
 
 
 def _is_relative(budget: Object) -> bool:
@@ -146,7 +145,7 @@ def _unmarking(pod: Object, now: float) -> Plan:
     if mark.get("status") != "True" or by_kubelet or not is_active(pod):
         return NOTHING_TO_DO
     since = mark.get("lastTransitionTime")
-    if since and now < (due := parse_timestamp(since) + _DELETION_SECONDS):
+    if since and now < (due := _deadline(since)):
         return Plan(recheck_at=due)
     withdrawn = {"type": TARGET, "status": "False", "lastProbeTime": None}
     conditions = set_condition(conditions_of(pod), withdrawn, timestamp(now))
