@@ -46,7 +46,7 @@ def _with_type(kind: Kind, body: Any) -> Object:
     if not kind.built_in and not (api_version and given):
         missing = "Kind" if not given else "apiVersion"
         raise BadRequest(f"Object '{missing}' is missing in '{canonical(body).decode()[:1024]}'")
-    if api_version and api_version != resource.api_version:
+    if api_version and api_version not in (resource.api_version, *kind.older_versions):
         raise BadRequest(
             f"the API version in the data ({api_version}) does not match the expected API "
             f"version ({resource.api_version})"

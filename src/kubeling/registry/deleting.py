@@ -27,6 +27,7 @@ from kubeling.registry.request import Attempt, Request
 from kubeling.store import WriteConflict
 
 _FINALIZER_FOR = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
+_PRECONDITIONS = (("uid", "UID"), ("resourceVersion", "ResourceVersion"))
 _LONGEST_GRACE = 10**10  # centuries, yet still a date that can be written
 
 
@@ -89,7 +90,7 @@ async def _delete(
         attempt = Attempt("DELETE", request, None, old, options)
         if old is None:
             raise errors.not_found(request.resource, request.name)
-        check_preconditions(request, options.get("preconditions", EMPTY), old)
+        _check_is_meant(request, options.get("preconditions", EMPTY), old)
         if admitted:
             await registry.mutate(attempt)
             await registry.admit(attempt)
@@ -106,8 +107,20 @@ async def _delete(
             continue
 
 
+def _check_is_meant(request: Request, wanted: Object, obj: Object) -> None:
+    guesses = {"uid": "deleted and then recreated", "resourceVersion": "modified"}
+    for field, label in _PRECONDITIONS:
+        if wanted.get(field, actual := obj["metadata"][field]) != actual:
+            why = (
+                f"the {label} in the precondition ({wanted[field]}) does not match the {label} in "
+                f"record ({actual}). The object might have been {guesses[field]}"
+            )
+            by_kind = request.resource._replace(plural=request.resource.kind)
+            raise errors.conflict(by_kind, request.name, why)
+
+
 def check_preconditions(request: Request, wanted: Object, obj: Object) -> None:
-    for field, label in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
+    for field, label in _PRECONDITIONS:
         actual = obj["metadata"][field]
         if wanted.get(field, actual) != actual:
             why = f"{label} in precondition: {wanted[field]}, {label} in object meta: {actual}"

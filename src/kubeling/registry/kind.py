@@ -118,8 +118,10 @@ class Kind:
     updates_need_version: bool = False
     status_on_create: bool = False
     """Whether the creator may set a status that is otherwise a subresource."""
-    tracks_status: bool = False
-    """Whether a write to the object itself makes its writer an owner of the status that it sent."""
+    untracked: tuple[str, ...] | None = None
+    """As a View's, for writes to the object itself. By default, a status that is a subresource."""
+    older_versions: tuple[str, ...] = ()
+    """API versions of the same shape, which a body may claim to be in."""
     answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
     """For a kind that is never stored, such as a review: the reply to a valid body."""
 

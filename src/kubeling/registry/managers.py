@@ -52,7 +52,7 @@ def after_update(request: Request, old: Object | None, new: Object, now: str | N
     try:
         changed, removed = changes(request, old or blank(request.kind), new)
     except Unkeyed:
-        return entries_of(old) if old else []
+        return []
     if changed is None and removed is None:
         return entries
     writer = new_entry(request, "Update")
@@ -76,8 +76,8 @@ def ownable(request: Request, fields: FieldSet | None) -> FieldSet | None:
     kind = request.kind
     if request.subresource:
         untracked = getattr(kind.subresource[request.subresource], "untracked", ())
-    else:
-        untracked = ("status",) if "status" in kind.subresource and not kind.tracks_status else ()
+    elif (untracked := kind.untracked) is None:
+        untracked = ("status",) if "status" in kind.subresource else ()
     fields = without_subtrees(difference(fields, _NEVER_OWNED), untracked)
     return updated(fields or {}, {".": None}) or None
 

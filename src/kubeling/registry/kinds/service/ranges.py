@@ -41,7 +41,7 @@ def _canonical_address(text: str) -> Sequence[str]:
 
 def _validate_address(root: Field) -> None:
     parent = root["spec"]["parentRef"].immutable()
-    if not parent.updating and parent.required():
+    if parent.required():
         parent["group"].matches(names.dns_subdomain)
         for field in (
             parent["resource"].required(),
@@ -62,7 +62,7 @@ SERVICE_CIDR = Kind(
     validate=_validate_range,
     subresources=[status_view()],
     status_on_create=True,
-    tracks_status=True,
+    untracked=(),
     columns=[NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"]["cidrs"])), AGE],
     system_objects=lambda registry: [own_range(registry)],
 )

@@ -6,6 +6,7 @@ from kubeling.model.resources import SERVICES
 from kubeling.model.selectors import Selector
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Connection, Deletion, Kind, status_view, text_fields
+from kubeling.registry.kinds.pod.kind import PROXY_VERBS
 from kubeling.registry.kinds.service import needs, updating
 from kubeling.registry.kinds.service.allocation import allocating
 from kubeling.registry.kinds.service.own_service import own_service
@@ -94,7 +95,7 @@ SERVICE = Kind(
     validate=validate_service,
     claims=allocating,
     subresources=[
-        Connection("proxy", "ServiceProxyOptions", ("create", "delete", "get", "patch", "update")),
+        Connection("proxy", "ServiceProxyOptions", PROXY_VERBS),
         status_view(validate_status),
     ],
     selectable=text_fields("spec.clusterIP", "spec.type"),

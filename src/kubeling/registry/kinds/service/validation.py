@@ -6,6 +6,7 @@ from kubeling.model import names
 from kubeling.model.addresses import parse_address
 from kubeling.registry.address_checks import check_address, check_network, check_routable
 from kubeling.registry.checks import Field
+from kubeling.registry.kinds.pod.probes import check_port_or_name
 from kubeling.registry.kinds.service import needs
 from kubeling.registry.kinds.service.endpoints import check_port
 from kubeling.registry.kinds.service.families import check_cluster_ips, check_kept
@@ -74,10 +75,7 @@ def _check_ports(spec: Field) -> None:
     for port in ports:
         check_port(port, named=len(ports.value) > 1)
         port["name"].unique(seen)
-        if isinstance((target := port["targetPort"]).value, str):
-            target.must_match(names.port_name)
-        else:
-            target.between(1, 65535)
+        check_port_or_name(port["targetPort"])
         if spec["type"].value == "ClusterIP":
             port["nodePort"].absent("may not be used when `type` is 'ClusterIP'")
         for name, blamed in (("nodePort", port["nodePort"]), ("port", port)):

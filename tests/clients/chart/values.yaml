@@ -1,0 +1,3 @@
+image: app:1
+greeting: hello
+ingress: true
