@@ -19,13 +19,13 @@ def impersonated(registry: Registry, sender: User, headers: Sequence[tuple[str, 
     asked: dict[str, tuple[str, ...]] = {}
     for header, value in headers:
         if header.startswith(_PREFIX):
-            part = unquote(header.removeprefix(_PREFIX))
+            part = header.removeprefix(_PREFIX)
             asked[part] = (*asked.get(part, ()), value)
     if not asked:
         return sender
     name, uid = (asked.get(part, ("",))[0] for part in ("user", "uid"))
     groups = asked.get("group", ())
-    extra = {part[len(_EXTRA) :]: asked[part] for part in asked if part.startswith(_EXTRA)}
+    extra = {unquote(part[len(_EXTRA) :]): asked[part] for part in asked if part.startswith(_EXTRA)}
     if not name:
         if groups or extra or uid:
             raise errors.internal_error("requested impersonation without impersonating a user")

@@ -1,7 +1,8 @@
 """What a policy rule allows, and how roles are made of other roles."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import chain, product
+from math import prod
 from typing import NamedTuple
 
 from kubeling.model.objects import Object, labels_of, name_of
@@ -22,8 +23,27 @@ class Permission(NamedTuple):
 
 
 def allows(rule: Object, wanted: Permission) -> bool:
-    if not _lists(rule["verbs"], wanted.verb):
+    if not _lists(rule["verbs"], wanted.verb) or not _reaches(rule, wanted):
         return False
+    return "resourceNames" not in rule or wanted.name in rule["resourceNames"]
+
+
+def lacking(held: Sequence[Object], rules: Iterable[Object]) -> Iterator[Permission]:
+    """What the rules grant beyond those that are held."""
+    by_target: dict[Permission, list[Object]] = {}
+    for wanted in chain.from_iterable(map(_permissions_in, rules)):
+        target = wanted._replace(verb="", name=None)
+        if target not in by_target:
+            by_target[target] = [own for own in held if _reaches(own, target)]
+        if not any(allows(own, wanted) for own in by_target[target]):
+            yield wanted
+
+
+def count_permissions(rule: Object) -> int:
+    return prod(len(values) for values in rule.values())
+
+
+def _reaches(rule: Object, wanted: Permission) -> bool:
     if (path := wanted.path) is not None:
         return any(
             path == url or (url.endswith("*") and path.startswith(url.rstrip("*")))
@@ -31,15 +51,12 @@ def allows(rule: Object, wanted: Permission) -> bool:
         )
     if not _lists(rule.get("apiGroups", ()), wanted.group):
         return False
-    if "resourceNames" in rule and wanted.name not in rule["resourceNames"]:
-        return False
     resources, subresource = rule.get("resources", ()), wanted.resource.partition("/")[2]
-    return _lists(resources, wanted.resource) or bool(
-        subresource and f"*/{subresource}" in resources
-    )
+    on_any_resource = bool(subresource) and f"*/{subresource}" in resources
+    return on_any_resource or _lists(resources, wanted.resource)
 
 
-def permissions_in(rule: Object) -> Iterator[Permission]:
+def _permissions_in(rule: Object) -> Iterator[Permission]:
     targets = rule.get("apiGroups", ()), rule.get("resources", ())
     for group, resource, verb, name in product(
         *targets, rule["verbs"], rule.get("resourceNames", [None])

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ def sign_token(key: ec.EllipticCurvePrivateKey, claims: Claims) -> str:
     return f"{signed}.{_text(b''.join(n.to_bytes(_NUMBER_BYTES) for n in numbers))}"
 
 
+@lru_cache(maxsize=1024)
 def verified_claims(key: ec.EllipticCurvePrivateKey, token: str) -> Claims | None:
     """None unless this key signed the token. Nothing in it is parsed before that is known."""
     signed, _, signature = token.rpartition(".")

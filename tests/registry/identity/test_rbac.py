@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from tests.support import identities
 from tests.support.api import Api
 from tests.support.identities import RBAC, acting_as, binding, rule, verdict
 from tests.support.objects import config_map, named
@@ -40,7 +41,8 @@ def test_a_binding_grants_in_its_namespace_until_it_is_deleted(api, user, namesp
     api.post(bindings, binding("look", "view", namespace)).ok()
     eventually(lambda: user.get(f"{core}/pods").code == 200)
     assert verdict(api, namespace, verb="get", resource="pods", namespace=namespace)["reason"] == (
-        f'RBAC: allowed by RoleBinding "look/{namespace}" of ClusterRole "view" to User "{namespace}"'
+        f'RBAC: allowed by RoleBinding "look/{namespace}" of ClusterRole "view" '
+        f'to User "{namespace}"'
     )
     for path in (f"{core}/secrets", "/api/v1/pods", "/api/v1/namespaces/default/pods"):
         assert user.get(path).code == 403
@@ -125,7 +127,7 @@ def test_binding_takes_the_rights_of_the_role_or_the_right_to_bind_it(user, gran
     missing = user.post(bindings, binding("a", "absent", "friend"))
     assert (missing.code, missing.body["message"]) == (
         404,
-        f'clusterrole.{GROUP} "absent" not found',
+        f'rolebindings.{GROUP} "absent" not found',
     )
     grant(rule("bind", "clusterroles", GROUP, resourceNames=["view"]), namespace=namespace)
     assert user.post(bindings, binding("a", "view", "friend")).code == 201
@@ -142,11 +144,13 @@ def test_only_an_administrator_may_aggregate(user, grant, unique):
 def test_kubectl_tells_a_user_who_they_are_and_what_they_can_do(kubectl, grant, namespace):
     grant(rule("list", "pods"), namespace=namespace)
     as_user = f"--as={namespace}"
-    assert kubectl("auth", "can-i", "list", "pods", as_user).strip() == "yes"
-    rows = [line.split() for line in kubectl("auth", "can-i", "--list", as_user).splitlines()]
+    assert kubectl("auth", "can-i", "list", "pods", as_user).stdout.strip() == "yes"
+    rows = [
+        line.split() for line in kubectl("auth", "can-i", "--list", as_user).stdout.splitlines()
+    ]
     assert ["pods", "[]", "[]", "[list]"] in rows
     assert ["[/healthz]", "[]", "[get]"] in rows
-    assert namespace in kubectl("auth", "whoami", as_user)
+    assert namespace in kubectl("auth", "whoami", as_user).stdout
 
 
 def test_a_local_review_answers_for_its_namespace_alone(api, grant, namespace):
@@ -166,7 +170,7 @@ def test_bindings_are_listed_with_their_role_and_subjects(api, kubectl, namespac
     subjects[2]["namespace"] = "ci"
     look = binding("look", "view", "") | {"subjects": subjects}
     api.post(f"{RBAC}/namespaces/{namespace}/rolebindings", look).ok()
-    head, row = map(str.split, kubectl("get", "rolebindings", "-owide").splitlines())
+    head, row = map(str.split, kubectl("get", "rolebindings", "-owide").stdout.splitlines())
     assert head == ["NAME", "ROLE", "AGE", "USERS", "GROUPS", "SERVICEACCOUNTS"]
     assert row[:2] + row[3:] == ["look", "ClusterRole/view", "a", "a", "ci/a"]
 
@@ -181,3 +185,11 @@ def test_a_fork_has_its_own_bindings(cluster):
         kind = {"apiVersion": f"{GROUP}/v1", "kind": "ClusterRoleBinding"}
         copy.apply(kind | binding("look", "view", "jane"))
         assert (allowed(copy), allowed(cluster)) == (True, False)
+
+
+def test_a_role_too_vast_to_compare_is_refused(kubeling_api, cleanup, unique):
+    identities.grant(kubeling_api, cleanup, unique, rule("create", "clusterroles", GROUP))
+    words = [f"w{number}" for number in range(1000)]
+    vast = named(unique) | {"rules": [dict.fromkeys(("verbs", "apiGroups", "resources"), words)]}
+    refusal = acting_as(kubeling_api, unique).post(f"{RBAC}/clusterroles", vast)
+    assert (refusal.code, "too many to compare" in refusal.text) == (403, True)

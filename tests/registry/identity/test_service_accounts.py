@@ -52,8 +52,9 @@ def test_an_account_may_confine_its_pods_to_the_secrets_that_it_lists(api, core)
 
     assert using("listed").code == 201
     assert using("other").body["message"] == (
-        'pods "web" is forbidden: container main with envFrom referencing secret.secretName="other" '
-        "is not allowed because service account ci does not reference that secret"
+        'pods "web" is forbidden: container main with envFrom referencing '
+        'secret.secretName="other" is not allowed because service account ci does not reference '
+        "that secret"
     )
 
 

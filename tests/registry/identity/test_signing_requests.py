@@ -51,7 +51,7 @@ def test_an_approved_request_gives_a_certificate_that_the_server_accepts(
     assert x509.load_pem_x509_certificate(pem).not_valid_after_utc <= datetime.now(UTC) + timedelta(
         hours=1
     )
-    row = kubectl("get", "csr", unique, "--no-headers").split()
+    row = kubectl("get", "csr", unique, "--no-headers").stdout.split()
     assert row[2:] == [CLIENT, "kubernetes-admin", "60m", "Approved,Issued"]
     assert unique in names(api.items(SIGNING_REQUESTS, fieldSelector=f"spec.signerName={CLIENT}"))
 

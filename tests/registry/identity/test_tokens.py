@@ -177,3 +177,9 @@ def test_each_part_of_an_impersonated_user_takes_its_own_right(api, core, cleanu
 
 def test_groups_are_not_impersonated_without_a_user(api):
     assert api.get("/version", headers={"Impersonate-Group": "blue"}).code == 500
+
+
+def test_kubectl_creates_a_token(kubectl, namespace):
+    claims = claims_of(kubectl("create", "token", "default", "--duration=20m").stdout)
+    assert claims["sub"] == f"system:serviceaccount:{namespace}:default"
+    assert claims["exp"] - claims["iat"] == 1200

@@ -13,7 +13,7 @@ from kubeling.model.identities import (
     account_user_name,
     go_list,
 )
-from kubeling.model.objects import Object, dig, key_of, labels_of, uid_of, with_metadata
+from kubeling.model.objects import Object, dig, is_terminating, key_of, labels_of, uid_of, with_metadata
 from kubeling.model.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Resource
 from kubeling.model.times import parse_timestamp
 from kubeling.model.users import AUTHENTICATED, User
@@ -64,11 +64,11 @@ def _bound_user(registry: Registry, claims: Claims) -> User:
     if now + _LEEWAY_SECONDS < claims["nbf"]:
         raise InvalidToken("service account token is not valid yet")
     namespace, account = private["namespace"], private["serviceaccount"]
-    _living(registry, SERVICE_ACCOUNTS, namespace, account)
+    _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
     # A pod's token names its node only for the record, and outlives it.
     for resource in (SECRETS, PODS, NODES):
         if reference := private.get(resource.kind.lower()):
-            _living(registry, resource, namespace if resource.namespaced else "", reference)
+            _check_alive(registry, resource, namespace if resource.namespaced else "", reference)
             break
     extra = {
         f"{EXTRA_PREFIX}{holder}-{field}": (value,)
@@ -82,11 +82,11 @@ async def _legacy_user(registry: Registry, token: str, claims: Claims) -> User:
     namespace, name = (claims[LEGACY_CLAIM + each] for each in ("namespace", "secret.name"))
     account = {each: claims[f"{LEGACY_CLAIM}service-account.{each}"] for each in ("name", "uid")}
     secret = registry.table(SECRETS).get((namespace, name))
-    if not secret or "deletionTimestamp" in secret["metadata"]:
+    if not secret or is_terminating(secret):
         raise InvalidToken("Token has been invalidated")
     if base64.b64decode(dig(secret, "data", "token", default="")) != token.encode():
         raise InvalidToken("Token does not match server's copy")
-    _living(registry, SERVICE_ACCOUNTS, namespace, account, leeway=-1)
+    _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
     await _note_use(registry, secret)
     if labels_of(secret).get(_INVALID_SINCE):
         raise InvalidToken(f"the token in secret {namespace}/{name} has been marked invalid")
@@ -102,13 +102,7 @@ async def _note_use(registry: Registry, secret: Object) -> None:
             await amend(registry, request, lambda s: with_metadata(s, labels=labels_of(s) | mark))
 
 
-def _living(
-    registry: Registry,
-    resource: Resource,
-    namespace: str,
-    reference: Object,
-    leeway: float = _LEEWAY_SECONDS,
-) -> None:
+def _check_alive(registry: Registry, resource: Resource, namespace: str, reference: Object) -> None:
     obj = registry.table(resource).get((namespace, reference["name"]))
     is_account = resource == SERVICE_ACCOUNTS
     if obj is None:
@@ -121,7 +115,7 @@ def _living(
             f"{noun} UID ({uid_of(obj)}) does not match {claimed} ({reference['uid']})"
         )
     deleted = obj["metadata"].get("deletionTimestamp")
-    if deleted and parse_timestamp(deleted) < registry.clock.now() - leeway:
+    if deleted and parse_timestamp(deleted) < registry.clock.now() - _LEEWAY_SECONDS:
         raise InvalidToken(_INVALIDATED)
 
 

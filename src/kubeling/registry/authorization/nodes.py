@@ -77,7 +77,7 @@ def _claims(question: _Question, access: Access) -> str | None:
 
 def _accounts(question: _Question, access: Access) -> str | None:
     if access.verb == "get" and not access.subresource:
-        return question.if_related()
+        return _read_related(question, access)
     if access.verb != "create" or not access.name:
         return "can only create tokens for individual service accounts"
     if access.subresource != "token":

@@ -125,7 +125,7 @@ def token_objections(registry: Registry, node: str, attempt: Attempt) -> Iterato
         )
     if node_of(pod) != node:
         yield "node requested token bound to a pod scheduled on a different node"
-    audience, *others = spec.get("audiences", [""])
+    audience, *others = spec["audiences"] or [""]
     if others:
         yield "node may only request 0 or 1 audiences"
     verb, namespace, account = "request-serviceaccounts-token-audience", *request.key

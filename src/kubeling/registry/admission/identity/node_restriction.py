@@ -8,7 +8,7 @@ from kubeling.registry.request import Attempt
 
 class NodeRestriction(Plugin):
     def handles(self, attempt: Attempt) -> bool:
-        return node_name_of(attempt.request.user) is not None
+        return node_name_of(attempt.request.user) is not None and attempt.operation != "CONNECT"
 
     async def mutate(self, attempt: Attempt) -> None:
         """It judges what the node sent, before other plugins add to that."""

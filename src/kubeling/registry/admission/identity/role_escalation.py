@@ -1,21 +1,23 @@
 """Nobody grants what they do not hold, unless they may `escalate` roles or `bind` this one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kubeling.model import errors
 from kubeling.model.identities import go_list
 from kubeling.model.objects import Object, same, with_metadata
 from kubeling.model.problems import shown
-from kubeling.model.rbac import RBAC_GROUP, Permission, allows, permissions_in
+from kubeling.model.rbac import RBAC_GROUP, Permission, count_permissions, lacking
 from kubeling.model.resources import CLUSTER_ROLES, ROLES
 from kubeling.model.users import MASTERS
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.authorization.access import Access
 from kubeling.registry.authorization.authorizer import decide
 from kubeling.registry.authorization.default_roles import default_rules
-from kubeling.registry.authorization.rbac import grants_of, missing_role, role_of
+from kubeling.registry.authorization.rbac import grants_of, role_of
 from kubeling.registry.request import Attempt, Request
 
+_MOST_PERMISSIONS = 50_000
+"""A rule multiplies its lists, so a small body could otherwise hold up the server for hours."""
 _BOOKKEEPING = dict.fromkeys(("ownerReferences", "finalizers", "managedFields"))
 
 
@@ -51,8 +53,7 @@ class RoleEscalation(Plugin):
             return
         role = role_of(self.registry, binding)
         if role is None:
-            details = errors.details_of(roles._replace(plural=kind.lower()), name)
-            raise errors.NotFound(missing_role(binding), details)
+            raise errors.not_found(request.resource, name)  # Kubernetes' own mix of the two
         if why := self._shortfall(request, role["rules"] or ()):
             raise errors.forbidden(request.resource, request.name, why)
 
@@ -67,20 +68,19 @@ class RoleEscalation(Plugin):
         )
         return decide(self.registry, access).allowed
 
-    def _shortfall(self, request: Request, rules: Iterable[Object]) -> str:
+    def _shortfall(self, request: Request, rules: Sequence[Object]) -> str:
+        if sum(map(count_permissions, rules)) > _MOST_PERMISSIONS:
+            return (
+                f"the role grants more than {_MOST_PERMISSIONS} permissions, which are too many to "
+                "compare with the user's own; it takes the right to `escalate` or `bind`"
+            )
         user = request.user
         held, unresolved = grants_of(self.registry, user, request.namespace)
-        lacking = [
-            wanted
-            for rule in rules
-            for wanted in permissions_in(rule)
-            if not any(allows(own, wanted) for own in held)
-        ]
-        if not lacking:
+        if not (beyond := list(lacking(held, rules))):
             return ""
         return (
             f"user {shown(user.name)} (groups={go_list(user.groups)}) is attempting to grant RBAC "
-            f"permissions not currently held:\n{_described(lacking)}"
+            f"permissions not currently held:\n{_described(beyond)}"
         ) + (f"; resolution errors: [{' '.join(unresolved)}]" if unresolved else "")
 
 

@@ -91,10 +91,9 @@ def _field_selector_text(selector: Object) -> str:
     """Of its requirements, only those that narrow a request to one value can earn a right."""
     escapes = str.maketrans({char: f"\\{char}" for char in "\\,="})
     terms = (
-        f"{term['key']}={term['values'][0].translate(escapes)}"
+        "=".join(text.translate(escapes) for text in (term["key"], *term["values"]))
         for term in selector.get("requirements", ())
         if term["operator"] == "In" and len(term["values"]) == 1
-        if not names.config_key(term["key"])
     )
     return selector.get("rawSelector") or ",".join(terms)
 

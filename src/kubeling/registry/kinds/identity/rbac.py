@@ -57,7 +57,9 @@ def _check_binding(binding: Field, *, namespaced: bool) -> None:
         else:
             subject["kind"].unsupported("ServiceAccount", *_PEOPLE)
     if reference.changed:
-        reference.invalid("cannot change roleRef")
+        in_go = {"APIGroup": "apiGroup", "Kind": "kind", "Name": "name"}
+        shown = {name: reference.value[field] for name, field in in_go.items()}
+        reference.holding(shown).invalid("cannot change roleRef")
 
 
 def _check_among(field: Field, *supported: str) -> None:
