@@ -1,14 +1,22 @@
 """RuntimeClass."""
 
 from kubeling.model import names
-from kubeling.model.objects import canonical, updated
+from kubeling.model.objects import Object, canonical, dig, updated
 from kubeling.model.resources import RUNTIME_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
-from kubeling.registry.kinds.pod.node_selection import check_tolerations
+from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, check_tolerations
 from kubeling.registry.kinds.pod.resources import check_overhead
 from kubeling.registry.metadata_checks import check_labels
+from kubeling.registry.request import Request
+
+
+def _prepare(runtime: Object, _old: Object | None, request: Request) -> Object:
+    for key in dig(runtime, "scheduling", "nodeSelector", default=()):
+        if advice := DEPRECATED_NODE_LABELS.get(key):
+            request.warnings.append(f"scheduling.nodeSelector: {advice}")
+    return runtime
 
 
 def _validate(runtime: Field) -> None:
@@ -16,9 +24,11 @@ def _validate(runtime: Field) -> None:
     overhead, scheduling = runtime["overhead"], runtime["scheduling"]
     check_overhead(overhead.holding(overhead["podFixed"].value))
     check_labels(scheduling["nodeSelector"])
-    check_tolerations(scheduling["tolerations"])
+    tolerations = scheduling["tolerations"]
+    # Kubernetes has the last step of this path twice.
+    check_tolerations(tolerations.holding({"tolerations": tolerations.value})["tolerations"])
     seen = set()
-    for toleration in scheduling["tolerations"]:
+    for toleration in tolerations:
         if (key := canonical(updated(toleration.value, tolerationSeconds=None))) in seen:
             toleration.duplicate()
         seen.add(key)
@@ -26,6 +36,7 @@ def _validate(runtime: Field) -> None:
 
 RUNTIME_CLASS = Kind(
     RUNTIME_CLASSES,
+    prepare=_prepare,
     validate=_validate,
     columns=[NAME, Column("Handler", value_at("handler")), AGE],
     creates_on_update=True,

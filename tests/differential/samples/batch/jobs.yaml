@@ -1,3 +1,4 @@
+# No success policy: Kubernetes drops the connection when a Job has one but no `completions`.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: migrate}
@@ -39,8 +40,6 @@ spec:
     rules:
       - {action: FailIndex, onExitCodes: {containerName: main, operator: In, values: [1, 42]}}
       - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
-  successPolicy:
-    rules: [{succeededIndexes: "0,2-3", succeededCount: 3}]
   template:
     metadata: {labels: {app: shards}}
     spec:

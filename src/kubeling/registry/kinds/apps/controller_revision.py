@@ -15,7 +15,7 @@ def _validate(revision: Field) -> None:
     if data.value is None:
         data.missing("data is mandatory")
     elif not isinstance(data.value, dict):
-        data.holding("<value omitted>").invalid("error parsing data: it must be a JSON object")
+        data.missing("data must be a valid JSON object")
 
 
 def _controller(revision: Object, _: float) -> str:

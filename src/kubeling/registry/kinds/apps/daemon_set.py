@@ -18,6 +18,11 @@ from kubeling.registry.request import Request
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
+def _default(daemon_set: Object) -> Object:
+    """The annotation stands for a field that v1 lacks, so every writer is taken to send it."""
+    return _with_template_generation(daemon_set, _template_generation(daemon_set))
+
+
 def _template_generation(daemon_set: Object) -> int:
     text = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "0")
     if not re.fullmatch("[-+]?[0-9]{1,18}", text):
@@ -25,18 +30,21 @@ def _template_generation(daemon_set: Object) -> int:
     return int(text)
 
 
-def _with_template_generation(daemon_set: Object, old: Object | None) -> Object:
-    count = max(1, _template_generation(daemon_set))
-    if old:
-        changed = not same(daemon_set["spec"]["template"], old["spec"]["template"])
-        count = _template_generation(old) + changed
+def _counted(daemon_set: Object, old: Object | None) -> Object:
+    if old is None:
+        return _with_template_generation(daemon_set, max(1, _template_generation(daemon_set)))
+    changed = not same(daemon_set["spec"]["template"], old["spec"]["template"])
+    return _with_template_generation(daemon_set, _template_generation(old) + changed)
+
+
+def _with_template_generation(daemon_set: Object, count: int) -> Object:
     annotations = annotations_of(daemon_set) | {_TEMPLATE_GENERATION: str(count)}
     return with_metadata(daemon_set, annotations=annotations)
 
 
 def _prepare(daemon_set: Object, old: Object | None, request: Request) -> Object:
     daemon_set = prepare_template(daemon_set, old, request, "spec.template")
-    return _with_template_generation(daemon_set, old)
+    return _counted(daemon_set, old)
 
 
 def _validate(daemon_set: Field) -> None:
@@ -75,6 +83,7 @@ DAEMON_SET = Kind(
     categories=("all",),
     defaults=TEMPLATE_DEFAULTS
     | {
+        "apps.v1.DaemonSet": _default,
         "apps.v1.DaemonSetSpec": lambda spec: filled(spec, revisionHistoryLimit=10),
         "apps.v1.DaemonSetUpdateStrategy": workload.rolling(maxUnavailable=1, maxSurge=0),
     },
@@ -84,7 +93,7 @@ DAEMON_SET = Kind(
     subresources=[
         replace(
             _STATUS,
-            absorb=lambda body, old: _with_template_generation(_STATUS.absorb(body, old), old),
+            absorb=lambda body, old: _counted(_STATUS.absorb(body, old), old),
         )
     ],
     columns=[

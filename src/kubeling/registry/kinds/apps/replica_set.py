@@ -39,7 +39,6 @@ REPLICA_SET = Kind(
         workload.SCALE_VIEW,
         workload.DISABLED.dropped_from(status_view(_validate_status)),
     ],
-    selectable={"status.replicas": lambda replica_set: str(replica_set["status"]["replicas"])},
     columns=[
         NAME,
         Column("Desired", value_at("spec.replicas", 0), "integer"),

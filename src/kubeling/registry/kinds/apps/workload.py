@@ -71,20 +71,20 @@ def check_runs_forever(template: Field, kind: str) -> None:
     )
 
 
-def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> int:
-    """Returns its number, or 0 if it has none."""
+def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> bool:
+    """Returns whether it holds a number other than 0."""
     if not isinstance(field.value, str):
-        return field.at_least(0).value or 0
+        return bool(field.at_least(0).value)
     if not re.fullmatch("[0-9]+%", field.value):
         field.invalid(
             "a valid percent string must be a numeric string followed by an ending '%' "
             "(e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')"
         )
-        return 0
+        return bool(re.fullmatch("[-+]?0*[1-9][0-9]*", field.value))
     percent = int(field.value.lstrip("0")[:-1][:19] or 0)
     if percent > 100 and not beyond_all:
         field.invalid("must not be greater than 100%")
-    return percent
+    return percent > 0
 
 
 def check_counters(status: Field) -> None:

@@ -1,6 +1,8 @@
 """HorizontalPodAutoscaler as it is stored."""
 
-from kubeling.model.objects import EMPTY, Object, filled
+from typing import Any
+
+from kubeling.model.objects import EMPTY, Object, dig, filled, with_spec
 from kubeling.model.resources import AUTOSCALERS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
@@ -52,7 +54,9 @@ def _check_rules(rules: Field) -> None:
     elif window and window.value > 3600:
         window.invalid("must be less than or equal to 3600")
     rules["selectPolicy"].chosen_from("Disabled", "Max", "Min")
-    for policy in rules["policies"].required("must specify at least one Policy"):
+    if not rules["policies"].value:
+        rules["policies"].missing("must specify at least one Policy")
+    for policy in rules["policies"]:
         policy["type"].chosen_from("Percent", "Pods")
         for amount in (policy["value"], policy["periodSeconds"]):
             if amount.value <= 0:
@@ -70,7 +74,20 @@ def _reference(autoscaler: Object, _: float) -> str:
     return "{kind}/{name}".format_map(autoscaler["spec"]["scaleTargetRef"])
 
 
-AUTOSCALER = Kind(
+class _Autoscaler(Kind):
+    def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
+        """Keeps an empty list of policies, which is refused where an absent one has a default."""
+        obj, unknown = super().decode(value, old)
+        behavior = dig(obj, "spec", "behavior", default=EMPTY)
+        emptied = {
+            direction: rules | {"policies": []}
+            for direction, rules in behavior.items()
+            if dig(value, "spec", "behavior", direction, "policies") == []
+        }
+        return with_spec(obj, behavior=behavior | emptied) if emptied else obj, unknown
+
+
+AUTOSCALER = _Autoscaler(
     AUTOSCALERS,
     short_names=("hpa",),
     categories=("all",),

@@ -82,7 +82,8 @@ def _with_selector(job: Object) -> Object:
     meta, spec, given = job["metadata"], job["spec"], _template_labels(job)
     labels = _identifying_labels(meta) | (given or EMPTY)
     # A Job with no labels of its own has the very ones of its template, whatever is added to them.
-    if meta.get("labels") is given:
+    # A name that is too long for a label is blamed on the template alone, if that had none.
+    if meta.get("labels") is given and (given or not names.label_value(meta.get("name", ""))):
         job = with_metadata(job, labels=labels)
     selector = spec.get("selector", EMPTY)
     matched = {_UID_LABEL: meta["uid"]} | selector.get("matchLabels", EMPTY)
@@ -118,6 +119,8 @@ def _validate(job: Field) -> None:
 
 def _check_generated(spec: Field, expected: dict[str, str], well_formed: bool) -> None:
     labels = spec["template"]["metadata"]["labels"]
+    if spec.updating and _UID_LABEL not in (labels.old or EMPTY):
+        expected = {key: value for key, value in expected.items() if "/" not in key}
     for key, value in expected.items():
         if (label := labels.key(key)).value is None:
             label.missing(f"must be '{value}'")

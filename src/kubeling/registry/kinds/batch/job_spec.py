@@ -44,9 +44,10 @@ def check_job_spec(spec: Field) -> None:
     if is_indexed(spec):
         _check_indexed(spec)
     else:
-        for name in ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"):
-            if spec[name]:
-                spec[name].invalid("requires indexed completion mode")
+        unindexed = spec["completionMode"].value in (None, "NonIndexed")
+        per_index = ["backoffLimitPerIndex", "maxFailedIndexes"] if unindexed else []
+        for field in filter(None, (spec[name] for name in (*per_index, "successPolicy"))):
+            field.invalid("requires indexed completion mode")
     check_failure_policy(spec)
     replacements = ["Failed"] if spec["podFailurePolicy"] else ["Failed", "TerminatingOrFailed"]
     spec["podReplacementPolicy"].chosen_from(*replacements)

@@ -7,7 +7,7 @@ from kubeling.registry.kind import status_view
 def _validate(root: Field) -> None:
     seen = set()
     for condition in root["status"]["conditions"]:
-        if (type_ := condition["type"].required("must not be empty")).value in seen:
+        if (type_ := condition["type"].required()).value in seen:
             type_.duplicate()
         seen.add(type_.value)
 

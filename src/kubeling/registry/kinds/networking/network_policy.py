@@ -4,17 +4,28 @@ from kubeling.model import names
 from kubeling.model.objects import Object, filled
 from kubeling.model.resources import NETWORK_POLICIES
 from kubeling.registry.address_checks import check_network
+from kubeling.registry.address_warnings import network_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.apps.workload import selector_text
 from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.request import Request
 
 _PEERS = {"ingress": "from", "egress": "to"}
 
 
 def _default_spec(spec: Object) -> Object:
     return filled(spec, policyTypes=["Ingress", "Egress"] if "egress" in spec else ["Ingress"])
+
+
+def _prepare(policy: Object, _old: Object | None, request: Request) -> Object:
+    for direction, peers in _PEERS.items():
+        for rule in Field(policy)["spec"][direction]:
+            for block in (peer["ipBlock"] for peer in rule[peers]):
+                for network in (block["cidr"], *block["except"]):
+                    request.warnings += network_warnings(network)
+    return policy
 
 
 def _validate(policy: Field) -> None:
@@ -75,6 +86,7 @@ NETWORK_POLICY = Kind(
         "networking.v1.NetworkPolicySpec": _default_spec,
         "networking.v1.NetworkPolicyPort": lambda port: filled(port, protocol="TCP"),
     },
+    prepare=_prepare,
     validate=_validate,
     generation=("spec",),
     columns=[

@@ -106,4 +106,4 @@ def _interface_address(text: str) -> list[str]:
 _PLAIN_VIEW = status_view(
     _validate, protects=("labels", "annotations", "finalizers", "ownerReferences")
 )
-STATUS_VIEW = replace(_PLAIN_VIEW, absorb=_absorb)
+STATUS_VIEW = replace(_PLAIN_VIEW, absorb=_absorb, untracked=("spec",))

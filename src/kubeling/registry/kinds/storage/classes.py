@@ -6,6 +6,8 @@ from kubeling.model.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind
+from kubeling.registry.kinds.pod.node_selection import label_key_warnings
+from kubeling.registry.request import Request
 
 _MOST_PARAMETERS = 512
 _PARAMETER_BYTES = 256 * 1024
@@ -40,6 +42,13 @@ def _validate_attributes(attributes: Field) -> None:
     _check_driver(attributes["driverName"])
     _check_parameters(attributes["parameters"].required("must contain at least one key/value pair"))
     _check_fixed(attributes, "driverName", "parameters")
+
+
+def _prepare_storage(storage: Object, _old: Object | None, request: Request) -> Object:
+    for term in Field(storage)["allowedTopologies"]:
+        for requirement in term["matchLabelExpressions"]:
+            request.warnings += label_key_warnings(requirement["key"])
+    return storage
 
 
 def _validate_storage(storage: Field) -> None:
@@ -88,6 +97,7 @@ STORAGE_CLASS = Kind(
             storage, reclaimPolicy="Delete", volumeBindingMode="Immediate"
         )
     },
+    prepare=_prepare_storage,
     validate=_validate_storage,
     columns=[
         Column("Name", _name, format="name"),
