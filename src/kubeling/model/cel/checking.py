@@ -49,6 +49,8 @@ class _Checker:
         """Reported only if the types are sound."""
 
     def visit(self, node: Node, scope: Scope) -> Type:
+        if node.form == "select" and (name := _dotted(node)) in self._variables:
+            node.form, node.name, node.parts = "name", name, []
         match node.form:
             case "literal":
                 node.type = type_of(node.value)
@@ -141,21 +143,31 @@ class _Checker:
                 results.append(result)
         if not results:
             return self._no_overload(node, node.name, arguments)
-        self._vet_literal(node)
+        self._vet_literals(node)
         return results[0] if len(set(results)) == 1 else DYN
 
     def _expect_bool(self, node: Node) -> None:
         if not common(node.type, BOOL):
             self._complain(node, f"expected type 'bool' but found '{settled(node.type)}'")
 
-    def _vet_literal(self, call: Node) -> None:
-        """A constant duration, timestamp or pattern must be a valid one."""
-        vet, last = call.overloads[0].vet, call.parts[-1:]
-        if vet and last[0].form == "literal":
+    def _vet_literals(self, call: Node) -> None:
+        """A constant duration, timestamp, pattern or format string must be a valid one."""
+        if call.name == "format":
+            template, values = call.parts
+            if template.form == "literal" and values.form == "list":
+                types = [value.type for value in values.parts]
+                for index, complaint in library.interpolation.flaws(template.value, types):
+                    blamed = call if index is None else values.parts[index]
+                    self.flawed_literals.append((blamed.offset, complaint))
+        elif vet := call.overloads[0].vet:
+            argument = call.parts[call.method]
             try:
-                vet(last[0].value)
-            except (EvaluationError, ValueError):
-                self.flawed_literals.append((last[0].offset, f"invalid {call.name} argument"))
+                if argument.form == "literal":
+                    vet(argument.value)
+            except EvaluationError as error:
+                complaint = f"invalid {call.name} argument"
+                why = str(error) if call.name.startswith("find") else complaint
+                self.flawed_literals.append((argument.offset, why))
 
     def _items(self, nodes: list[Node], optional: frozenset[int], scope: Scope) -> Type:
         shared = OPEN

@@ -54,7 +54,7 @@ class _Estimator:
         if node.form == "let":
             cost, bound = self.visit(node.parts[0], scope)
             rest, result = self.visit(node.parts[1], {**scope, node.variables[0]: bound})
-            return LIST_COST + cost + rest, replace(result, place=None)
+            return cost + rest, replace(result, place=None)
         if node.form in LOOP_COSTS:
             return self._loop(node, scope)
         visited = [self.visit(part, scope) for part in node.parts]

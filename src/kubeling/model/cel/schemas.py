@@ -116,6 +116,14 @@ def _with_identity(properties: Object) -> Object:
     return properties | {"kind": text, "apiVersion": text, "metadata": metadata}
 
 
+def resource_type(schema: Object) -> Type:
+    """Of a custom resource as it is published, with all of its metadata."""
+    metadata = table_type(catalog.type_named("meta.v1.ObjectMeta"))
+    root = _root_type(schema)
+    fields = root.fields if root else None
+    return object_of("selfType", {**fields, "metadata": metadata}) if fields else DYN
+
+
 def table_type(row: catalog.Type) -> Type:
     """Of a built-in type."""
     if row.form == "struct":

@@ -58,7 +58,7 @@ class Overload:
     estimate: Callable[..., tuple[int, int | None]] | None = None
     """The worst cost and size, from each argument's `Bound`, where sizes alone do not tell."""
     vet: Callable[[Any], object] | None = None
-    """Tried at compile time on a last argument that is a literal."""
+    """Tried at compile time on the first argument after the receiver, if that is a literal."""
 
     def result_for(self, arguments: Sequence[Type]) -> Type | None:
         """None unless it takes arguments of these types."""

@@ -20,11 +20,6 @@ class Format:
     rule: names.Rule
 
 
-def _prefix(rule: names.Rule) -> names.Rule:
-    """The start of a name may end in a dash."""
-    return lambda text: rule(f"{text[:-2]}a" if len(text) > 1 and text.endswith("-") else text)
-
-
 def _test(passes: Callable[[str], object], complaint: str) -> names.Rule:
     return lambda text: [] if passes(text) else [complaint]
 
@@ -46,9 +41,9 @@ _is_timestamp = succeeds(parse_timestamp)
 _RULES: dict[str, names.Rule] = {
     "dns1123Label": names.dns_label,
     "dns1123Subdomain": names.dns_subdomain,
-    "dns1035Label": lambda text: names.dns_1035_label(text),
+    "dns1035Label": names.dns_1035_label,
 }
-_RULES |= {f"{name}Prefix": _prefix(rule) for name, rule in _RULES.items()}
+_RULES |= {f"{name}Prefix": names.as_prefix(rule) for name, rule in _RULES.items()}
 _RULES |= {
     "qualifiedName": names.qualified_name,
     "labelValue": names.label_value,

@@ -3,11 +3,11 @@
 import itertools
 import math
 import string
-from functools import lru_cache
 from typing import Any
 
 from kubeling.model.cel.errors import EvaluationError
 from kubeling.model.cel.library.declaring import Bound, afford, declare, first, scan, scan_twice
+from kubeling.model.patterns import compiled_pattern
 
 _TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _TO_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
@@ -16,17 +16,11 @@ _QUOTED = str.maketrans(
 )
 
 
-@lru_cache(maxsize=512)
 def _pattern(text: str) -> Any:
-    import re2  # type: ignore[import-untyped,unused-ignore]
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.compile(text, options)
-    except re2.error as error:
-        why = error.args[0].decode(errors="replace")
-        raise EvaluationError(f"error parsing regexp: {why}") from None
+        return compiled_pattern(text)
+    except ValueError as error:
+        raise EvaluationError(f"error parsing regexp: {error}") from None
 
 
 def _matches(text: str, pattern: str) -> bool:
@@ -115,6 +109,7 @@ declare(
     lambda text, pattern: "".join(_find_all(text, pattern, 1)),
     cost=search_cost,
     size=first,
+    vet=_pattern,
 )
 declare("string.charAt(int) string", lambda text, index: text[_position(text, index) : index + 1])
 declare("string.lastIndexOf(string) int", str.rfind, cost=scan)
@@ -129,7 +124,8 @@ declare(
     size=lambda size: 2 * size + 2,
 )
 for _more in ("", ", int"):
-    declare(f"string.findAll(string{_more}) list<string>", _find_all, cost=search_cost, size=first)
+    _signature = f"string.findAll(string{_more}) list<string>"
+    declare(_signature, _find_all, cost=search_cost, size=first, vet=_pattern)
     declare(f"string.indexOf(string{_more}) int", _index_of, cost=scan)
     declare(f"string.substring(int{_more}) string", _substring, cost=scan, size=first)
     _signature = f"string.replace(string, string{_more}) string"

@@ -1,5 +1,71 @@
-"""The plugins that users configure: webhooks and policies."""
+"""The plugins that users configure: webhooks and policies.
 
+Most clusters have neither, so what does the work is imported once there is a configuration.
+"""
+
+from kubeling.model.resources import (
+    ADMISSION_POLICIES,
+    MUTATING_WEBHOOKS,
+    POLICY_BINDINGS,
+    VALIDATING_WEBHOOKS,
+    Resource,
+)
 from kubeling.registry.admission.plugin import Plugin
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Attempt
 
-PLUGINS: tuple[type[Plugin], ...] = ()
+
+class _Configured(Plugin):
+    configuration: Resource
+
+    def __init__(self, registry: Registry) -> None:
+        super().__init__(registry)
+        self._table = registry.table(self.configuration)
+
+    def handles(self, attempt: Attempt) -> bool:
+        # The configurations themselves are exempt, so that a broken one can always be removed.
+        return (
+            bool(self._table.named()) and attempt.request.resource.group != self.configuration.group
+        )
+
+
+class MutatingAdmissionWebhook(_Configured):
+    configuration = MUTATING_WEBHOOKS
+
+    async def mutate(self, attempt: Attempt) -> None:
+        from kubeling.registry.admission.dynamic import webhooks
+
+        await webhooks.mutate(self.registry, attempt)
+
+
+class ValidatingAdmissionWebhook(_Configured):
+    configuration = VALIDATING_WEBHOOKS
+
+    async def validate(self, attempt: Attempt) -> None:
+        from kubeling.registry.admission.dynamic import webhooks
+
+        await webhooks.validate(self.registry, attempt)
+
+
+class ValidatingAdmissionPolicy(_Configured):
+    configuration = POLICY_BINDINGS
+
+    def handles(self, attempt: Attempt) -> bool:
+        return attempt.request.resource in _HAVE_PARAMETERS or super().handles(attempt)
+
+    async def validate(self, attempt: Attempt) -> None:
+        from kubeling.registry.admission.dynamic import parameters, policies
+
+        if attempt.request.resource in _HAVE_PARAMETERS:
+            parameters.check_writer_may_read(self.registry, attempt)
+        else:
+            await policies.enforce(self.registry, attempt)
+
+
+_HAVE_PARAMETERS = (ADMISSION_POLICIES, POLICY_BINDINGS)
+
+PLUGINS: tuple[type[Plugin], ...] = (
+    MutatingAdmissionWebhook,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionWebhook,
+)

@@ -1,5 +1,7 @@
-"""The kinds of the admissionregistration.k8s.io group."""
+"""The group admissionregistration.k8s.io."""
 
 from kubeling.registry.kind import Kind
+from kubeling.registry.kinds.admissionregistration.policies import BINDING, POLICY
+from kubeling.registry.kinds.admissionregistration.webhooks import MUTATING, VALIDATING
 
-KINDS: tuple[Kind, ...] = ()
+KINDS: tuple[Kind, ...] = (MUTATING, POLICY, BINDING, VALIDATING)

@@ -1,0 +1,94 @@
+"""One call to an admission webhook: the review that goes out, and the response that comes back."""
+
+import base64
+import binascii
+
+from kubeling.model.encoding.json_text import parse_json
+from kubeling.model.names import generate_uid
+from kubeling.model.objects import Object, canonical
+from kubeling.model.schema.catalog import type_named
+from kubeling.model.schema.decoding import decode
+from kubeling.registry.kinds.admissionregistration.webhooks import REVIEW_VERSIONS
+from kubeling.registry.outbound import webhook_target
+from kubeling.registry.registry import Registry
+from kubeling.transport.client import Unreachable
+
+_HEADERS = (("Content-Type", "application/json"), ("Accept", "application/json, */*"))
+_LONGEST_QUOTE = 2048
+
+
+class CallFailed(Exception):
+    """The webhook gave no verdict, so its failure policy decides."""
+
+
+async def call(registry: Registry, webhook: Object, request: Object, *, mutating: bool) -> Object:
+    """Returns the AdmissionResponse, with its `patch` parsed."""
+    version = next(v for v in webhook["admissionReviewVersions"] if v in REVIEW_VERSIONS)
+    review = {
+        "kind": "AdmissionReview",
+        "apiVersion": f"admission.k8s.io/{version}",
+        "request": {"uid": generate_uid(registry.random)} | request,
+    }
+    try:
+        reply = await _post(registry, webhook, review)
+    except (Unreachable, ValueError) as error:
+        raise CallFailed(f"failed to call webhook: {error}") from None
+    if "response" not in reply:
+        raise CallFailed("received invalid webhook response: webhook response was absent")
+    if version == "v1" and (flaw := _flaw(review, reply, mutating)):
+        raise CallFailed(f"received invalid webhook response: {flaw}")
+    response: Object = reply["response"]
+    try:
+        text = base64.b64decode(response.get("patch", "")) if mutating else b""
+        patch = (parse_json(text)[0] or []) if text and response["allowed"] else []
+        if not isinstance(patch, list) or not all(isinstance(step, dict) for step in patch):
+            raise ValueError("a JSON patch must be a list of operations")
+    except (ValueError, binascii.Error) as error:
+        raise CallFailed(f"received undecodable patch in webhook response: {error}") from None
+    return response | {"patch": patch}
+
+
+async def _post(registry: Registry, webhook: Object, review: Object) -> Object:
+    seconds = webhook["timeoutSeconds"]
+    target = webhook_target(registry, webhook["clientConfig"])
+    target = target._replace(url=f"{target.url.rstrip('?#')}?timeout={seconds}s")
+    try:
+        code, body = await registry.http.fetch(
+            "POST", target, _HEADERS, canonical(review), seconds=seconds
+        )
+    except Unreachable as error:
+        raise Unreachable(f'Post "{target.url}": {error}') from None
+    if code == 404:
+        raise Unreachable("the server could not find the requested resource")
+    if not 200 <= code <= 206:
+        quote = body[:_LONGEST_QUOTE].decode(errors="replace").strip()
+        raise Unreachable(
+            f'an error on the server ("{quote}") has prevented the request from succeeding'
+        )
+    reply = parse_json(body)[0]
+    if not isinstance(reply, dict):
+        raise ValueError("the reply is not a JSON object")
+    known: Object = decode(
+        type_named("admission.v1.AdmissionReview"), reply | {"request": None}, None
+    )[0]
+    return known
+
+
+def _flaw(review: Object, reply: Object, mutating: bool) -> str | None:
+    """Only v1 holds a webhook to these."""
+    response, uid = reply["response"], review["request"]["uid"]
+    if response["uid"] != uid:
+        return f'expected response.uid="{uid}", got "{response["uid"]}"'
+    version, kind = reply.get("apiVersion", "/"), reply.get("kind", "")
+    if (version, kind) != (review["apiVersion"], review["kind"]):
+        expected = f"{review['apiVersion']}, Kind={review['kind']}"
+        return f"expected webhook response of {expected}, got {version}, Kind={kind}"
+    present = [name for name in ("patch", "patchType") if response.get(name)]
+    if present and not mutating:
+        return f"validating webhook may not return response.{present[0]}"
+    if len(present) == 1:
+        absent = "patchType" if present == ["patch"] else "patch"
+        return f"webhook returned response.{present[0]} but not response.{absent}"
+    if present and response["patchType"] != "JSONPatch":
+        return f'unsupported patch type "{response["patchType"]}"'
+    return None

@@ -1,0 +1,93 @@
+"""Evaluates the expressions of one webhook or policy on one request."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from kubeling.model import cel
+from kubeling.model.cel.admission import environment_of
+from kubeling.model.objects import Object
+from kubeling.model.resources import NAMESPACES
+from kubeling.model.users import User
+from kubeling.registry.authorization.access import Access
+from kubeling.registry.authorization.authorizer import decide
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Request
+
+_BUDGET, _BUDGET_OF_CONDITIONS = 10_000_000, 2_500_000
+
+
+class Evaluation:
+    """`spec` is a policy's, or empty for a webhook. A failure is an EvaluationError."""
+
+    def __init__(
+        self, registry: Registry, request: Request, review: Object, spec: Object, params: Any = None
+    ) -> None:
+        self.environment = environment_of(spec)
+        self._budget = cel.Budget(_BUDGET)
+        self._places = {v["name"]: index for index, v in enumerate(spec.get("variables", ()))}
+        ask = partial(_allowed, registry)
+        about = review["resource"] | {"subresource": request.subresource}
+        about |= {"namespace": review.get("namespace", ""), "name": request.name}
+        self._values = {
+            "object": review["object"],
+            "oldObject": review["oldObject"],
+            "request": review,
+            "params": params,
+            "namespaceObject": registry.table(NAMESPACES).get(("", request.namespace)),
+            "authorizer": cel.Check(cel.AUTHORIZER, ask, request.user, {}),
+            "authorizer.requestResource": cel.Check(cel.RESOURCE_CHECK, ask, request.user, about),
+            "variables": cel.Computed(self._places, self._variable),
+        }
+
+    def value_of(self, source: str, compile_: Callable[[str], cel.Program]) -> Any:
+        return self._value(source, compile_, self._values, self._budget)
+
+    def meets(self, conditions: Sequence[Object]) -> bool:
+        """One condition that is false settles it, even if others fail."""
+        values, budget = self._values | {"namespaceObject": None}, cel.Budget(_BUDGET_OF_CONDITIONS)
+        failures = []
+        for condition in conditions:
+            try:
+                if not self._value(
+                    condition["expression"], self.environment.condition, values, budget
+                ):
+                    return False
+            except cel.EvaluationError as error:
+                failures.append(str(error))
+        if failures:
+            raise cel.EvaluationError(f"[{', '.join(failures)}]" if failures[1:] else failures[0])
+        return True
+
+    def _value(
+        self,
+        source: str,
+        compile_: Callable[[str], cel.Program],
+        values: Object,
+        budget: cel.Budget,
+    ) -> Any:
+        try:
+            return compile_(source).evaluate(values, budget)
+        except cel.BudgetExhausted:
+            raise
+        except cel.CompileError as error:
+            raise cel.EvaluationError(f"compilation error: {error}") from None
+        except cel.EvaluationError as error:
+            raise cel.EvaluationError(f"expression '{source}' resulted in error: {error}") from None
+
+    def _variable(self, name: str) -> Any:
+        program = self.environment.variables[self._places[name]]
+        if not isinstance(program, cel.Program):
+            raise cel.EvaluationError(f'composited variable "{name}" fails to compile: {program}')
+        try:
+            return program.evaluate(self._values, self._budget)
+        except cel.BudgetExhausted:
+            raise
+        except cel.EvaluationError as error:
+            why = f'composited variable "{name}" fails to evaluate: {error}'
+            raise cel.EvaluationError(why) from None
+
+
+def _allowed(registry: Registry, user: User, attributes: Mapping[str, str]) -> tuple[bool, str]:
+    decision = decide(registry, Access(user, **attributes))
+    return decision.allowed, decision.reason

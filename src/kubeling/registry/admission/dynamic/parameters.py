@@ -1,0 +1,80 @@
+"""The objects that a binding hands to its policy as `params`."""
+
+from kubeling.model import errors, problems
+from kubeling.model.objects import Object, dig, labels_of
+from kubeling.model.resources import ADMISSION_POLICIES
+from kubeling.model.selectors import selector_from
+from kubeling.registry.authorization.access import Access
+from kubeling.registry.authorization.authorizer import decide
+from kubeling.registry.kind import Kind
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Attempt
+
+
+class Misconfigured(Exception):
+    pass
+
+
+def kind_of(registry: Registry, param_kind: Object) -> Kind | None:
+    return next((kind for kind in registry.kinds if kind.resource.type_meta == param_kind), None)
+
+
+async def collect(
+    registry: Registry, kind: Kind | None, reference: Object | None, namespace: str
+) -> list[Object | None]:
+    """The policy is evaluated once for each. Raises Misconfigured."""
+    if not kind or not reference:
+        return [None]
+    if not kind.resource.namespaced:
+        if "namespace" in reference:
+            why = "paramRef.namespace must not be provided for a cluster-scoped `paramKind`"
+            raise Misconfigured(why)
+        namespace = ""
+    elif not (namespace := reference.get("namespace", namespace)):
+        raise Misconfigured(
+            "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
+        )
+    table = registry.store.mirror.table(kind.table)
+    if "name" in reference:
+        found = list(filter(None, [table.get((namespace, reference["name"]))]))
+    else:
+        selector = selector_from(reference["selector"])
+        found = [obj for obj in table.scan(namespace) if selector.matches(labels_of(obj))]
+    if not found and reference["parameterNotFoundAction"] == "Deny":
+        raise Misconfigured(
+            "no params found for policy binding with `Deny` parameterNotFoundAction"
+        )
+    return [*await kind.from_storage(found)]
+
+
+def check_writer_may_read(registry: Registry, attempt: Attempt) -> None:
+    """A policy's messages can give its parameters away, so its writer must be able to read them."""
+    request = attempt.request
+    spec, old = (dig(obj, "spec", default={}) for obj in (attempt.obj, attempt.old))
+    is_policy = request.resource == ADMISSION_POLICIES
+    field = "paramKind" if is_policy else "paramRef"
+    if field not in spec or all(spec.get(n) == old.get(n) for n in (field, "policyName")):
+        return
+    if is_policy:
+        param_kind, reference = spec[field], {}
+        what = "all objects of the referenced paramKind "
+        what += f"(kind={param_kind['kind']}, apiVersion={param_kind['apiVersion']})"
+    else:
+        policy = registry.table(ADMISSION_POLICIES).get(("", spec["policyName"]))
+        param_kind, reference = dig(policy, "spec", "paramKind"), spec[field]
+        what = "the object referenced by paramRef"
+    kind = param_kind and kind_of(registry, param_kind)
+    access = Access(
+        request.user,
+        "get",
+        group=kind.resource.group if kind else "*",
+        version=kind.resource.version if kind else "*",
+        resource=kind.resource.plural if kind else "*",
+        namespace=reference.get("namespace", "*" if is_policy else ""),
+        name=reference.get("name", "*"),
+    )
+    if not decide(registry, access).allowed:
+        why = f'user {request.user.name} must have "get" permission on {what}'
+        raise errors.invalid(
+            request.resource, request.name, [problems.forbidden(f"spec.{field}", why)]
+        )

@@ -1,0 +1,140 @@
+"""Enforces each ValidatingAdmissionPolicy through its bindings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from kubeling.model import cel, errors
+from kubeling.model.objects import Object, dig, name_of
+from kubeling.model.resources import ADMISSION_POLICIES, POLICY_BINDINGS
+from kubeling.registry.admission.dynamic import parameters
+from kubeling.registry.admission.dynamic.expressions import Evaluation
+from kubeling.registry.admission.dynamic.matching import EVERYTHING, matched_kind
+from kubeling.registry.admission.dynamic.reviews import admission_request
+from kubeling.registry.registry import Registry
+from kubeling.registry.request import Attempt
+
+_EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
+_CODES = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}
+_LONGEST_MESSAGE = 5 * 1024
+
+
+class _Failure(NamedTuple):
+    message: str
+    reason: str = "Invalid"
+    binding: Object | None = None
+    always_denies: bool = False
+    """Whatever the binding's actions are."""
+
+
+async def enforce(registry: Registry, attempt: Attempt) -> None:
+    request = attempt.request
+    if request.resource.group in _EXEMPT_GROUPS:
+        return
+    bindings: dict[str, list[Object]] = {}
+    for binding in registry.table(POLICY_BINDINGS).scan():
+        bindings.setdefault(binding["spec"]["policyName"], []).append(binding)
+    denials = []
+    for policy in list(registry.table(ADMISSION_POLICIES).scan()):
+        for failure in await _failures(
+            registry, attempt, policy, bindings.get(name_of(policy), [])
+        ):
+            who = f"ValidatingAdmissionPolicy '{name_of(policy)}'"
+            who += f" with binding '{name_of(failure.binding)}'" if failure.binding else ""
+            actions = dig(failure.binding, "spec", "validationActions")
+            if failure.always_denies or "Deny" in actions:
+                denials.append((f"{who} denied request: {failure.message}", failure.reason))
+            elif "Warn" in actions:
+                request.warnings.append(f"Validation failed for {who}: {failure.message}")
+    if denials:
+        message, reason = denials[0]
+        name = request.name or dig(attempt.obj, "metadata", "generateName", default="Unknown")
+        refusal = errors.forbidden(request.resource, name, message, {"message": message})
+        raise errors.ApiError.from_status(
+            refusal.status | {"reason": reason, "code": _CODES[reason]}
+        )
+
+
+async def _failures(
+    registry: Registry, attempt: Attempt, policy: Object, bindings: list[Object]
+) -> list[_Failure]:
+    spec, request = policy["spec"], attempt.request
+    criteria = spec["matchConstraints"]
+    kind = (
+        matched_kind(registry, attempt, criteria, criteria["resourceRules"]) if bindings else None
+    )
+    if not kind:
+        return []
+    param_kind = None
+    if (wanted := spec.get("paramKind")) and not (
+        param_kind := parameters.kind_of(registry, wanted)
+    ):
+        why = "failed to configure policy: failed to find resource referenced by paramKind"
+        return _faults(spec, f"{why}: '{_described(wanted)}'", always_denies=True)
+    review, failures = await admission_request(attempt, kind), []
+    for binding in bindings:
+        criteria = binding["spec"].get("matchResources")
+        rules = dig(criteria, "resourceRules", default=EVERYTHING)
+        if criteria and not matched_kind(registry, attempt, criteria, rules):
+            continue
+        found: list[_Failure] = []
+        try:
+            reference = binding["spec"].get("paramRef")
+            for params in await parameters.collect(
+                registry, param_kind, reference, request.namespace
+            ):
+                found += _evaluate(Evaluation(registry, request, review, spec, params), spec)
+        except parameters.Misconfigured as error:
+            found = _faults(spec, f"failed to configure binding: {error}", always_denies=True)
+        failures += [failure._replace(binding=binding) for failure in found]
+    return failures
+
+
+def _described(param_kind: Object) -> str:
+    group, _, version = param_kind["apiVersion"].rpartition("/")
+    return f"{group}/{version}, Kind={param_kind['kind']}"
+
+
+def _faults(spec: Object, why: object, *, always_denies: bool = False) -> list[_Failure]:
+    """What a fault of the policy itself comes to."""
+    return [_Failure(str(why), always_denies=always_denies)] * (spec["failurePolicy"] == "Fail")
+
+
+def _evaluate(evaluation: Evaluation, spec: Object) -> list[_Failure]:
+    try:
+        applies = evaluation.meets(spec.get("matchConditions", ()))
+        return list(_violations(evaluation, spec)) if applies else []
+    except cel.EvaluationError as error:
+        return _faults(spec, error)
+
+
+def _violations(evaluation: Evaluation, spec: Object) -> Iterator[_Failure]:
+    environment = evaluation.environment
+    for validation in spec.get("validations", ()):
+        try:
+            if evaluation.value_of(validation["expression"], environment.validation) is not True:
+                yield _Failure(
+                    _message(evaluation, validation), validation.get("reason", "Invalid")
+                )
+        except cel.BudgetExhausted:
+            raise
+        except cel.EvaluationError as error:
+            yield from _faults(spec, error)
+    # There is no audit log to take their values, but one that fails still refuses the request.
+    for annotation in spec.get("auditAnnotations", ()):
+        try:
+            evaluation.value_of(annotation["valueExpression"], environment.annotation)
+        except cel.EvaluationError as error:
+            yield from _faults(spec, error, always_denies=True)
+
+
+def _message(evaluation: Evaluation, validation: Object) -> str:
+    if source := validation.get("messageExpression"):
+        try:
+            text = evaluation.value_of(source, evaluation.environment.message)
+        except cel.EvaluationError:
+            text = None
+        text = text.strip() if isinstance(text, str) else ""
+        if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:
+            return str(text)
+    fixed: str = validation.get("message", "").strip()
+    return fixed or f"failed expression: {validation['expression'].strip()}"

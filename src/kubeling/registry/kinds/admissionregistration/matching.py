@@ -1,0 +1,91 @@
+"""The fields with which webhooks and policies choose requests."""
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
+
+from kubeling.model import names
+from kubeling.model.objects import Object, filled
+from kubeling.registry.checks import Field
+from kubeling.registry.metadata_checks import check_label_selector
+
+if TYPE_CHECKING:
+    from kubeling.model.cel.admission import Environment
+
+_MOST_CONDITIONS = 64
+_OPERATIONS = ("*", "CONNECT", "CREATE", "DELETE", "UPDATE")
+
+
+def default_matching(owner: Object) -> Object:
+    return filled(owner, matchPolicy="Equivalent", namespaceSelector={}, objectSelector={})
+
+
+def default_rule(rule: Object) -> Object:
+    return filled(rule, scope="*")
+
+
+def check_matching(owner: Field) -> None:
+    owner["matchPolicy"].chosen_from("Equivalent", "Exact")
+    check_label_selector(owner["namespaceSelector"])
+    check_label_selector(owner["objectSelector"])
+
+
+def check_rule(rule: Field) -> None:
+    for name, what in (
+        ("operations", "operations"),
+        ("apiGroups", "API groups"),
+        ("apiVersions", "API versions"),
+    ):
+        if (listed := rule[name].required()) and len(listed.value) > 1 and "*" in listed.value:
+            listed.invalid(f"if '*' is present, must not specify other {what}")
+    for operation in rule["operations"]:
+        operation.chosen_from(*_OPERATIONS)
+    for version in rule["apiVersions"]:
+        version.required()
+    _check_resources(rule["resources"].required())
+    rule["scope"].chosen_from("*", "Cluster", "Namespaced")
+
+
+def _check_resources(resources: Field) -> None:
+    earlier: set[str] = set()
+    for entry in filter(Field.required, resources):
+        resource, slash, subresource = entry.value.partition("/")
+        for wildcard in (f"{resource}/*", f"*/{subresource}"):
+            if slash and wildcard in earlier:
+                entry.invalid(f"if '{wildcard}' is present, must not specify {entry.value}")
+        earlier.add(entry.value)
+    listed = resources.value or ()
+    if len(listed) > 1 and "*/*" in listed:
+        resources.invalid("if '*/*' is present, must not specify other resources")
+    # Kubernetes looks only at the last of those that have no subresource.
+    if "*" in listed and [name for name in listed if name and "/" not in name][-1] != "*":
+        resources.invalid(
+            "if '*' is present, must not specify other resources without subresources"
+        )
+
+
+def environment(spec: Object) -> "Environment":
+    from kubeling.model.cel.admission import environment_of
+
+    return environment_of(spec)
+
+
+def check_expression(field: Field, compile_: Callable[[str], object]) -> None:
+    from kubeling.model.cel import CompileError
+
+    try:
+        compile_(field.value)
+    except CompileError as error:
+        field.invalid(str(error))
+
+
+def stripped(field: Field) -> Field:
+    return field.holding((field.value or "").strip())
+
+
+def check_match_conditions(conditions: Field, policy_spec: Object) -> None:
+    conditions.max_items(_MOST_CONDITIONS)
+    seen: set[Hashable] = set()
+    for condition in conditions:
+        if expression := stripped(condition["expression"]).required():
+            check_expression(expression, environment(policy_spec).condition)
+        condition["name"].required().matches(names.qualified_name).unique(seen)
