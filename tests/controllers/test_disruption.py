@@ -91,6 +91,13 @@ def test_a_dry_run_changes_nothing(api, place):
     assert (api.items(place.pods), api.items(place.budgets)) == before
 
 
+def test_older_clients_may_evict_in_the_beta_version(api, place):
+    place.add_pods("a")
+    body = {"apiVersion": "policy/v1beta1", "kind": "Eviction"} | named("a")
+    api.post(f"{place.pods}/a/eviction", body).ok()
+    assert "deletionTimestamp" in api.get(f"{place.pods}/a").ok()["metadata"]
+
+
 def test_an_eviction_must_be_of_the_pod_that_it_means(api, place):
     place.add_pods("a")
     assert place.evict("absent").code == 404

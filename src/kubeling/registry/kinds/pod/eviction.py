@@ -110,9 +110,9 @@ def _not_now(budget: Object, why: str, **details: int) -> errors.TooManyRequests
     )
 
 
-EVICTION_ACTION = Action(
-    "eviction",
-    Kind(Resource("policy/v1", "Eviction", "evictions"), verbs=("create",)),
-    _evict,
-    body_is_named=False,
+_EVICTION = Kind(
+    Resource("policy/v1", "Eviction", "evictions"),
+    verbs=("create",),
+    older_versions=("policy/v1beta1",),
 )
+EVICTION_ACTION = Action("eviction", _EVICTION, _evict, body_is_named=False)
