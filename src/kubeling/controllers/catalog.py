@@ -4,6 +4,7 @@ from typing import Any
 
 from kubeling.client.controller import Controller
 from kubeling.controllers import identity
+from kubeling.controllers.admission_policy_status import AdmissionPolicyStatusController
 from kubeling.controllers.deployment.controller import DeploymentController
 from kubeling.controllers.disruption import DisruptionController
 from kubeling.controllers.garbage_collector import GarbageCollector
@@ -19,6 +20,7 @@ from kubeling.controllers.storage_protection import (
 )
 
 CONTROLLERS: tuple[type[Controller[Any]], ...] = (
+    AdmissionPolicyStatusController,
     AttributesClassProtectionController,
     ClaimProtectionController,
     DeploymentController,
