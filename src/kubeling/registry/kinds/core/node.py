@@ -52,8 +52,9 @@ def _validate(node: Field) -> None:
     for amounts in (status["capacity"], status["allocatable"]):
         for name in amounts.value or () if amounts.is_new else ():
             check_amount(name, amounts[name])
-    if (swap := status["nodeInfo"]["swap"]["capacity"]) and swap.value <= 0:
-        node["nodeInfo"]["swap"]["capacity"].holding(swap.value).invalid("must be greater than 0")
+    if (swap := status["nodeInfo"]["swap"]["capacity"]) and swap.value <= 0 and not node.updating:
+        blamed = node["metadata"]["nodeSwapStatus"]["capacity"]
+        blamed.holding(swap.value).invalid("must be greater than zero")
     if (addresses := status["addresses"]).changed:
         for index, address in enumerate(addresses):
             if address.value in addresses.value[:index]:

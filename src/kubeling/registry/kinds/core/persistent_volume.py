@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from kubeling.model.differences import with_diff
 from kubeling.model.objects import Object, annotations_of, dig, filled, updated, with_status
 from kubeling.model.resources import PERSISTENT_VOLUMES
 from kubeling.registry.checks import Field
@@ -68,13 +69,13 @@ def _validate(volume: Field) -> None:
     check_volume_spec(spec)
     if iscsi := spec["iscsi"]:
         name = volume["metadata"]["name"].value
-        check_iscsi_session_name(iscsi, name, iscsi["name"].holding(name))
+        check_iscsi_session_name(iscsi, name, iscsi["targetportal"].holding(name))
     if not spec.changed:
         return
-    if _source(spec.value, spec.old) != _source(spec.old, spec.old):
-        spec["persistentvolumesource"].forbidden(
-            "spec.persistentvolumesource is immutable after creation"
-        )
+    before, after = (_source(side, spec.old) for side in (spec.old, spec.value))
+    if before != after:
+        message = "spec.persistentvolumesource is immutable after creation"
+        spec["persistentvolumesource"].forbidden(with_diff(message, before, after))
     if spec["volumeMode"].changed:
         volume["volumeMode"].holding(spec["volumeMode"].value).invalid("field is immutable")
     affinity = spec["nodeAffinity"]

@@ -1,6 +1,7 @@
 """PersistentVolumeClaim."""
 
 from kubeling.model import names
+from kubeling.model.differences import with_diff
 from kubeling.model.objects import Object, annotations_of, dig, is_terminating, updated
 from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.registry.checks import Field
@@ -16,6 +17,10 @@ from kubeling.registry.request import Request
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _ORIGINAL_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
+_ONLY_THESE_MAY_CHANGE = (
+    "spec is immutable after creation except resources.requests and volumeAttributesClassName "
+    "for bound claims"
+)
 _RESIZE_STATES = (
     "ControllerResizeInProgress",
     "ControllerResizeInfeasible",
@@ -64,12 +69,10 @@ def _validate(claim: Field) -> None:
     check_claim_spec(spec)
     if not claim.updating:
         return
-    if _fixed_part(claim, spec.value) != _fixed_part(claim, spec.old):
-        spec.forbidden(
-            "spec is immutable after creation except resources.requests and "
-            "volumeAttributesClassName for bound claims"
-        )
-    claim["metadata"]["annotations"].key(CLASS_ANNOTATION).immutable()
+    before, after = (_fixed_part(claim, side) for side in (spec.old, spec.value))
+    if before != after:
+        spec.forbidden(with_diff(_ONLY_THESE_MAY_CHANGE, before, after))
+    claim["metadata"]["annotations"][CLASS_ANNOTATION].immutable()
     size = spec["resources"]["requests"]["storage"]
     shrinks = quantity_of(size) < quantity_of(size.holding(size.old))
     if shrinks and quantity_of(size) <= quantity_of(claim["status"]["capacity"]["storage"]):

@@ -45,18 +45,6 @@ def _quota_resource_name(name: str) -> list[str]:
     return resource_name(name) + ([] if known else ["must be a standard resource for quota"])
 
 
-def _prepare(quota: Object, old: Object | None, request: Request) -> Object:
-    hard = EMPTY if old else amounts(quota["spec"].get("hard", EMPTY))
-    for name in ("cpu", "memory", "storage", "ephemeral-storage"):
-        asked = f"requests.{name}" if f"requests.{name}" in hard or "storage" in name else name
-        limit = f"limits.{name}"
-        if asked in hard and limit in hard and hard[asked] > hard[limit]:
-            request.warnings.append(
-                f"ResourceQuota {asked} ({hard[asked]}) should be less than {limit} ({hard[limit]})"
-            )
-    return quota
-
-
 def _validate(quota: Field) -> None:
     spec = quota["spec"]
     check_amounts(spec["hard"], _quota_resource_name)
@@ -118,7 +106,6 @@ RESOURCE_QUOTA = Kind(
         "core.v1.ResourceQuotaSpec": rounding("hard"),
         "core.v1.ResourceQuotaStatus": rounding("hard", "used"),
     },
-    prepare=_prepare,
     validate=_validate,
     subresources=[status_view(_validate_status)],
     columns=[

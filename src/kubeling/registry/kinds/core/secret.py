@@ -3,7 +3,7 @@
 import base64
 import json
 
-from kubeling.model.objects import EMPTY, Object, filled, updated
+from kubeling.model.objects import EMPTY, Object, dig, filled, updated
 from kubeling.model.resources import SECRETS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, count_of, value_at
@@ -14,6 +14,7 @@ from kubeling.registry.kinds.core.config_map import (
     check_keys,
     decoded_size,
 )
+from kubeling.registry.request import Request
 
 _REQUIRED_KEYS = {
     "kubernetes.io/dockercfg": (".dockercfg",),
@@ -30,6 +31,16 @@ def _default(secret: Object) -> Object:
     return filled(secret, type="Opaque")
 
 
+def _prepare(secret: Object, _: Object | None, request: Request) -> Object:
+    if secret["type"] == "kubernetes.io/tls":
+        from kubeling.registry.kinds.core.key_pairs import key_pair_fault
+
+        parts = (dig(secret, "data", key, default="") for key in ("tls.crt", "tls.key"))
+        if fault := key_pair_fault(*map(base64.b64decode, parts)):
+            request.warnings.append(fault)
+    return secret
+
+
 def _validate(secret: Field) -> None:
     data = secret["data"]
     check_keys(data)
@@ -42,7 +53,7 @@ def _validate(secret: Field) -> None:
 def _check_contents(secret: Field, type_: str) -> None:
     data, keys = secret["data"], secret["data"].value or EMPTY
     for key in _REQUIRED_KEYS.get(type_, ()):
-        if key not in keys:
+        if key not in keys or (key == "ssh-privatekey" and not keys[key]):
             data.key(key).missing()
         elif key.startswith(".docker") and not _is_json_object(keys[key]):
             data.key(key).holding("<secret contents redacted>").invalid("must be a JSON object")
@@ -63,6 +74,7 @@ def _is_json_object(encoded: str | None) -> bool:
 SECRET = Kind(
     SECRETS,
     defaults={"core.v1.Secret": _default},
+    prepare=_prepare,
     validate=_validate,
     selectable=text_fields("type"),
     columns=[NAME, Column("Type", value_at("type")), Column("Data", count_of("data")), AGE],

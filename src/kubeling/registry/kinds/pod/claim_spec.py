@@ -44,10 +44,12 @@ def _check_sources(spec: Field) -> None:
     for given in filter(None, (source, reference)):
         given["name"].required()
         kind = given["kind"].required().value
-        if not given["apiGroup"].matches(names.dns_subdomain) and kind != "PersistentVolumeClaim":
+        if given.old is None:
+            given["apiGroup"].matches(names.dns_subdomain)
+        if not given["apiGroup"] and kind != "PersistentVolumeClaim":
             demand = "must be 'PersistentVolumeClaim' when referencing the default apiGroup"
             given.holding(kind).invalid(demand)
-    both = spec.holding(source.path)
+    both = spec.holding({})
     if reference["namespace"].matches(names.dns_label):
         if source:
             both.invalid("may not be specified when dataSourceRef.namespace is specified")

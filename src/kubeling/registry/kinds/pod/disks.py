@@ -30,7 +30,7 @@ _REGISTRY_FORM = "must be a host:port pair or multiple pairs separated by commas
 
 
 def check_csi_driver_name(name: Field) -> None:
-    name.required().max_bytes(63).matches(lambda text: names.dns_subdomain(text.lower()))
+    name.required().max_bytes(63).must_match(lambda text: names.dns_subdomain(text.lower()))
 
 
 def check_iscsi_session_name(source: Field, volume: str, blamed: Field) -> None:

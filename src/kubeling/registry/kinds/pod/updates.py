@@ -1,5 +1,6 @@
 """The little that may change in a pod's spec through the pod itself."""
 
+from kubeling.model.differences import with_diff
 from kubeling.model.objects import EMPTY, Object, dig, updated
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.affinity import REQUIRED
@@ -31,8 +32,9 @@ def check_spec_update(spec: Field) -> None:
     _check_no_new_gates(spec["schedulingGates"])
     if "schedulingGates" in spec.old:
         _check_only_narrowed(spec)
-    if _fixed_part(spec.value, spec.old) != _fixed_part(spec.old, spec.old):
-        spec.forbidden(_ONLY_THESE_MAY_CHANGE)
+    before, after = (_fixed_part(side, spec.old) for side in (spec.old, spec.value))
+    if before != after:
+        spec.forbidden(with_diff(_ONLY_THESE_MAY_CHANGE, before, after))
 
 
 def _check_tolerations_kept(tolerations: Field) -> None:
