@@ -12,6 +12,8 @@ from kubeling.transport.messages import HttpRequest
 
 JSON, YAML = "application/json", "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
+MAX_YAML_NODES = 200_000
+"""YAML is slow to read, and all other requests wait meanwhile."""
 
 
 def media_type(http: HttpRequest) -> str:
@@ -53,7 +55,7 @@ def parse_body(body: bytes, media: str, protobuf_type: Type | None = None) -> tu
         if media == YAML:
             from kubeling.model.encoding.yaml_text import parse_yaml
 
-            return next(parse_yaml(body), (None, []))
+            return next(parse_yaml(body, MAX_YAML_NODES), (None, []))
         return parse_json(body)
     except ValueError as error:
         raise BadRequest(f"the body of the request cannot be parsed: {error}") from None

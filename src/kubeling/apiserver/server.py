@@ -22,7 +22,7 @@ from kubeling.registry.registry import Registry
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
-_MOST_WARNINGS = 100
+_MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
 _REASONS = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
     HTTPStatus.REQUEST_TIMEOUT.value: "Timeout",

@@ -18,6 +18,7 @@ from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply
 from kubeling.apiserver.routes import api_version_of, is_set
 from kubeling.apiserver.watches import serve_watch
+from kubeling.apiserver.workload_proxy import serve_proxy
 from kubeling.model import errors, names
 from kubeling.model.objects import Object, dig, finalizers_of
 from kubeling.model.patch import PatchType
@@ -29,7 +30,7 @@ from kubeling.transport.messages import HttpResponse
 
 _Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
 
-_CONNECTIONS = {("pods", "log"): serve_log}
+_CONNECTIONS = {"log": serve_log, "proxy": serve_proxy}
 _ACROSS_NAMESPACES = ("list", "watch")
 _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
@@ -50,7 +51,7 @@ async def serve_resource(call: Call) -> HttpResponse:
 
 
 async def _connect(call: Call, request: Request) -> HttpResponse:
-    serve = _CONNECTIONS.get((call.access.resource, request.subresource))
+    serve = _CONNECTIONS.get(request.subresource)
     if serve is None:
         what = f"{call.access.resource}/{request.subresource}"
         raise errors.ApiError.from_status(
@@ -74,7 +75,7 @@ def _request(call: Call) -> Request:
         or (call.tail and not isinstance(subresource, Connection))
     ):
         raise errors.no_such_path()
-    if (
+    if access.subresource != "proxy" and (  # a proxy passes any method on
         access.verb not in (subresource or kind).verbs
         or (kind.resource.namespaced and not namespace and access.verb not in _ACROSS_NAMESPACES)
         or (not name and access.verb not in _ON_COLLECTIONS)

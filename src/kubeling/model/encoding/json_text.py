@@ -4,11 +4,17 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 MAX_DEPTH = 128
 """Every walk over an object recurses, so depth is bounded where input comes in."""
+MOST_DUPLICATES = 100
 
+Steps = tuple[()] | tuple["Steps", str | int]
+"""A path as its parent and one step. As text, one long key would be copied for every child."""
+
+_LONGEST_STEP = 512
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -32,11 +38,21 @@ def parse_json(body: bytes) -> tuple[Any, list[str]]:
         raise ValueError("exceeded max depth") from None
     if text.count("{") + text.count("[") > MAX_DEPTH:
         check_depth(value)
-    duplicates = list(_paths(value, "", repeats)) if repeats else []
+    duplicates = (
+        [*map(path_text, islice(_paths(value, (), repeats), MOST_DUPLICATES))] if repeats else []
+    )
     if _SURROGATE_ESCAPE.search(text):
         # Half a surrogate pair cannot be written as UTF-8. Go replaces it, and so do we.
         value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     return value, duplicates
+
+
+def path_text(steps: Steps) -> str:
+    words = []
+    while steps:
+        steps, step = steps
+        words.append(f"[{step}]" if isinstance(step, int) else f".{step[:_LONGEST_STEP]}")
+    return "".join(reversed(words)).removeprefix(".")
 
 
 def repeated_keys(keys: list[str]) -> list[str]:
@@ -69,13 +85,11 @@ def _finite(text: str) -> float:
     return number
 
 
-def _paths(value: Any, path: str, repeats: dict[int, tuple[object, list[str]]]) -> Iterator[str]:
-    if isinstance(value, dict):
-        prefix = f"{path}." if path else ""
-        if id(value) in repeats:
-            yield from (prefix + key for key in repeats[id(value)][1])
-        for key, child in value.items():
-            yield from _paths(child, prefix + key, repeats)
-    elif isinstance(value, list):
-        for index, child in enumerate(value):
-            yield from _paths(child, f"{path}[{index}]", repeats)
+def _paths(
+    value: Any, path: Steps, repeats: dict[int, tuple[object, list[str]]]
+) -> Iterator[Steps]:
+    if id(value) in repeats:
+        yield from ((path, key) for key in repeats[id(value)][1])
+    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if child and isinstance(child, dict | list):
+            yield from _paths(child, (path, step), repeats)

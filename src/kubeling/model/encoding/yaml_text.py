@@ -5,13 +5,20 @@ from PyYAML's (`y`, `0o644`, `1e3`, `12:30`, dates), and since aliases and depth
 """
 
 import base64
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from kubeling.model.encoding.json_text import MAX_DEPTH, check_depth
+from kubeling.model.encoding.json_text import (
+    MAX_DEPTH,
+    MOST_DUPLICATES,
+    Steps,
+    check_depth,
+    path_text,
+)
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -29,14 +36,14 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
-def parse_yaml(text: bytes | str) -> Iterator[tuple[Any, list[str]]]:
+def parse_yaml(text: bytes | str, most_nodes: float = math.inf) -> Iterator[tuple[Any, list[str]]]:
     """Yields each document, with the paths of keys that it gives twice (the last one counts)."""
     try:
         events = yaml.parse(text, Loader=_Loader)
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                document = _Document(events)
-                value = document.node(next(events), "", 0)
+                document = _Document(events, most_nodes)
+                value = document.node(next(events), (), 0)
                 check_depth(value)
                 yield value, document.duplicates
     except yaml.YAMLError as error:
@@ -86,16 +93,20 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 
 class _Document:
-    def __init__(self, events: Iterator[yaml.Event]) -> None:
+    def __init__(self, events: Iterator[yaml.Event], most_nodes: float) -> None:
         self.duplicates: list[str] = []
         self._events = events
         self._anchors: dict[str, tuple[Any, int]] = {}
+        self._nodes_left = most_nodes
         self._size = 0
         self._aliased = 0
 
-    def node(self, event: Any, path: str, depth: int) -> Any:
+    def node(self, event: Any, path: Steps, depth: int) -> Any:
         if depth > MAX_DEPTH:
             raise ValueError("yaml: exceeded max depth")
+        self._nodes_left -= 1
+        if self._nodes_left < 0:
+            raise ValueError("yaml: the document has too many values; send it as JSON")
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event.anchor or "")
         size_before = self._size
@@ -105,9 +116,9 @@ class _Document:
             value = _scalar(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             items = enumerate(self._children())
-            value = [self.node(item, f"{path}[{index}]", depth + 1) for index, item in items]
+            value = [self.node(item, (path, index), depth + 1) for index, item in items]
         else:
-            value = self._mapping(f"{path}." if path else "", depth + 1)
+            value = self._mapping(path, depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - size_before
         return value
@@ -126,23 +137,23 @@ class _Document:
             raise ValueError("yaml: document contains excessive aliasing")
         return value
 
-    def _mapping(self, prefix: str, depth: int) -> dict[str, Any]:
+    def _mapping(self, path: Steps, depth: int) -> dict[str, Any]:
         result: dict[str, Any] = {}
         written = set()
         for event in self._children():
-            key = self.node(event, prefix, depth)
+            key = self.node(event, path, depth)
             if key is None or isinstance(key, dict | list):
-                raise ValueError(f"yaml: invalid map key under '{prefix.rstrip('.')}'")
+                raise ValueError(f"yaml: invalid map key under '{path_text(path)}'")
             name = str(key).lower() if isinstance(key, bool) else str(key)
-            value = self.node(next(self._events), prefix + name, depth)
+            value = self.node(next(self._events), (path, name), depth)
             if name == "<<" and not getattr(event, "style", None):
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
                         raise ValueError("yaml: map merge requires map or sequence of maps")
                     result |= source
                 continue
-            if name in written:
-                self.duplicates.append(prefix + name)
+            if name in written and len(self.duplicates) < MOST_DUPLICATES:
+                self.duplicates.append(path_text((path, name)))
             written.add(name)
             result[name] = value
         return result

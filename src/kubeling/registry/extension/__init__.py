@@ -1,8 +1,6 @@
 """Extension servers: the groups that APIServices delegate."""
 
-from collections.abc import Callable
+from kubeling.registry.extension.availability import Availability
+from kubeling.registry.extension.registration import Registration
 
-from kubeling.client.runner import Runner
-from kubeling.registry.registry import Registry
-
-KEEPERS: tuple[Callable[[Registry, Runner], object], ...] = ()
+KEEPERS = (Registration, Availability)

@@ -1,0 +1,145 @@
+import base64
+
+import pytest
+
+from kubeling.pki.authority import Authority
+from tests.support import wire
+from tests.support.api import Api
+from tests.support.extension import Echo
+from tests.support.objects import condition, named
+from tests.support.waiting import eventually
+
+API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+SERVICES = "/api/v1/namespaces/default/services"
+AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
+GROUP = "things.example.com"
+THINGS = f"/apis/{GROUP}/v1/things"
+
+
+def api_service(group=GROUP, **spec):
+    defaults = {"group": group, "version": "v1", "groupPriorityMinimum": 9, "versionPriority": 9}
+    return named(f"v1.{group}") | {"spec": defaults | spec}
+
+
+def availability(api, group=GROUP):
+    return condition(api.get(f"{API_SERVICES}/v1.{group}").body, "Available").get("reason")
+
+
+def discovered(api):
+    groups = api.get("/apis", headers=AGGREGATED).ok()["items"]
+    return next(group["versions"][0] for group in groups if group["metadata"]["name"] == GROUP)
+
+
+@pytest.fixture
+def own(cluster):
+    """A broken APIService would trouble every other test of a shared server."""
+    return Api(cluster.kubeconfig)
+
+
+@pytest.fixture
+def extension(cluster, own):
+    authority = Authority.create()
+    published = own.get(
+        "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
+    )
+    client_ca = published.ok()["data"]["requestheader-client-ca-file"]
+    with Echo(authority.issue_server("things", ["things.default.svc"]).pem, client_ca) as server:
+        spec = {"type": "ExternalName", "externalName": "localhost"}
+        own.post(SERVICES, named("things") | {"spec": spec}).ok()
+        service = {"namespace": "default", "name": "things", "port": server.port}
+        bundle = base64.b64encode(authority.credential.certificate).decode()
+        own.post(API_SERVICES, api_service(service=service, caBundle=bundle)).ok()
+        cluster.settle()
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("spec", "fields"),
+    [
+        ({"version": "v2"}, {"metadata.name"}),
+        ({"groupPriorityMinimum": 20001}, {"spec.groupPriorityMinimum"}),
+        ({"caBundle": "YQ=="}, {"spec.caBundle"}),
+        ({"service": {"name": "a", "port": 0}}, {"spec.service.namespace", "spec.service.port"}),
+    ],
+)
+def test_an_invalid_api_service_is_refused(api, spec, fields):
+    assert api.post(API_SERVICES, api_service(**spec), dryRun="All").fields == fields
+
+
+def test_each_served_group_has_a_local_api_service(api, unique):
+    group, schema = f"{unique}.example.com", {"openAPIV3Schema": {"type": "object"}}
+    spec = {"group": group, "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}}
+    spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
+    api.post(CRDS, named(f"things.{group}") | {"spec": spec}).ok()
+    eventually(lambda: availability(api, group) == availability(api, "apps") == "Local")
+    api.delete(f"{CRDS}/things.{group}").ok()
+    eventually(lambda: api.get(f"{API_SERVICES}/v1.{group}").code == 404)
+
+
+def test_a_request_is_passed_on_in_the_name_of_its_user(own, extension):
+    acting = {"Impersonate-User": "ann", "Impersonate-Group": "system:masters"}
+    acting |= {
+        "Impersonate-Extra-a%2Fb": "c",
+        "X-Remote-User": "eve",
+        "Authorization": "Basic eA==",
+    }
+    seen = own.post(f"{THINGS}?a=b%20c", b"sent", headers=acting).ok()
+    assert (seen["request"], seen["body"]) == (f"POST {THINGS}?a=b%20c", "sent")
+    assert seen["client"] == "front-proxy-client"
+    prefixes = ("x-remote", "impersonate", "authorization")
+    assert {
+        name: value for name, value in seen["headers"].items() if name.startswith(prefixes)
+    } == {
+        "x-remote-user": ["ann"],
+        "x-remote-group": ["system:masters", "system:authenticated"],
+        "x-remote-extra-a%2fb": ["c"],
+    }
+
+
+def test_what_is_not_authorized_is_not_passed_on(own, extension):
+    assert own.get(THINGS, headers={"Impersonate-User": "ann"}).code == 403
+    assert own.get(f"{THINGS}/a/b/%2E%2E%2Fc").code == 400
+
+
+def test_a_reply_is_streamed(own, extension):
+    with own.watch(THINGS) as events:
+        assert next(events) == {"type": "ADDED"}
+
+
+def test_an_upgrade_is_passed_on_with_the_bytes_that_came_early(own, extension):
+    with wire.connect(own) as connection:
+        request = wire.head("GET", f"{THINGS}/a/exec", Connection="Upgrade", Upgrade="shout")
+        connection.sendall(request + b"early\n")
+        assert wire.read_until(connection, b"EARLY\n").startswith(b"HTTP/1.1 101")
+
+
+def test_discovery_has_the_extension_while_it_answers(cluster, own, extension):
+    assert own.get(f"/apis/{GROUP}/v1").ok()["resources"][0]["name"] == "things"
+    version = discovered(own)
+    assert (version["freshness"], version["resources"][0]["resource"]) == ("Current", "things")
+    extension.__exit__()
+    assert own.get(THINGS).code == 503
+    cluster.advance(seconds=31)
+    assert (availability(own), discovered(own)["freshness"]) == ("FailedDiscoveryCheck", "Stale")
+
+
+def test_a_server_with_another_certificate_is_not_trusted(cluster, own, extension):
+    bundle = base64.b64encode(Authority.create().credential.certificate).decode()
+    own.patch(f"{API_SERVICES}/v1.{GROUP}", {"spec": {"caBundle": bundle}}).ok()
+    cluster.settle()
+    assert (availability(own), own.get(THINGS).code) == ("FailedDiscoveryCheck", 503)
+
+
+def test_the_condition_says_what_is_missing(cluster, own):
+    def after(reply):
+        reply.ok()
+        cluster.settle()
+        return availability(own)
+
+    remote = api_service(service={"namespace": "default", "name": "things"})
+    on_port = [{"spec": {"ports": [{"port": port}]}} for port in (80, 443)]
+    assert after(own.post(API_SERVICES, remote)) == "ServiceNotFound"
+    assert after(own.post(SERVICES, named("things") | on_port[0])) == "ServicePortError"
+    assert after(own.patch(f"{SERVICES}/things", on_port[1])) == "MissingEndpoints"
+    assert own.get(THINGS).code == 503

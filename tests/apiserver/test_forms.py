@@ -1,0 +1,112 @@
+import pytest
+import yaml
+
+from tests.support.objects import config_map
+
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+YAML = {"Content-Type": "application/yaml"}
+SAVED = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  day: 2024-01-02\n  k: é\n"
+
+
+def as_form(kind):
+    return {"Accept": f"application/json;as={kind};v=v1;g=meta.k8s.io"}
+
+
+@pytest.fixture
+def maps(api, core):
+    api.post(f"{core}/configmaps", config_map("a", {"k": "v"})).ok()
+    return f"{core}/configmaps"
+
+
+def test_metadata_alone(api, maps):
+    expected = {"kind": "PartialObjectMetadata", "apiVersion": "meta.k8s.io/v1"}
+    expected["metadata"] = api.get(f"{maps}/a").ok()["metadata"]
+    one, only_a = as_form("PartialObjectMetadata"), {"fieldSelector": "metadata.name=a"}
+    assert api.get(f"{maps}/a", headers=one).ok() == expected
+    assert api.items(maps, headers=as_form("PartialObjectMetadataList"), **only_a) == [expected]
+    with api.watch(maps, headers=one, **only_a) as events:
+        assert next(events)["object"] == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "accept"),
+    [
+        ("", as_form("PartialObjectMetadata")),
+        ("/a", as_form("PartialObjectMetadataList")),
+        ("/a", as_form("Absent")),
+        ("/a", {"Accept": "text/html"}),
+        ("?watch=1", {"Accept": "application/yaml"}),
+    ],
+)
+def test_a_form_that_does_not_fit_is_not_acceptable(api, maps, path, accept):
+    assert api.get(maps + path, headers=accept).code == 406
+
+
+def test_a_review_has_no_table(api):
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    review = {"spec": {"nonResourceAttributes": {"path": "/", "verb": "get"}}}
+    assert api.post(path, review, headers=as_form("Table")).code == 406
+
+
+def test_a_watched_table_gives_its_columns_once(api, maps):
+    with api.watch(maps, headers=as_form("Table"), fieldSelector="metadata.name=a") as events:
+        first = next(events)["object"]
+        api.patch(f"{maps}/a", {"data": {"l": "w"}}).ok()
+        second = next(events)["object"]
+    assert [column["name"] for column in first["columnDefinitions"]] == ["Name", "Data", "Age"]
+    assert (second["columnDefinitions"], second["rows"][0]["cells"][:2]) == (None, ["a", 2])
+
+
+def test_people_get_indented_json(api, maps):
+    assert api.get(f"{maps}/a", pretty="true").text.startswith('{\n  "')
+    assert api.get(f"{maps}/a", headers={"User-Agent": "curl/8"}).text.startswith('{\n  "')
+
+
+def test_a_refusal_comes_in_yaml_too(api, maps):
+    reply = api.get(f"{maps}/absent", headers={"Accept": "application/yaml"})
+    assert (reply.text[0], yaml.safe_load(reply.text)["reason"]) == ("a", "NotFound")
+
+
+def test_a_client_that_prefers_protobuf_gets_json(kubeling_api):
+    accept = {"Accept": f"{PROTOBUF}, application/json"}
+    assert kubeling_api.get("/api/v1/namespaces", headers=accept).ok()["kind"] == "NamespaceList"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        SAVED.replace("\n", "\r\n").encode(),
+        SAVED.encode("utf-8-sig"),
+        SAVED.encode("utf-16"),
+        f"# saved by hand\n---\n{SAVED}---\n".encode(),
+    ],
+    ids=["crlf", "byte-order mark", "utf-16", "comment and separators"],
+)
+def test_yaml_as_people_save_it(api, core, body):
+    made = api.post(f"{core}/configmaps", body, headers=YAML).ok()
+    assert made["data"] == {"day": "2024-01-02", "k": "é"}
+
+
+@pytest.mark.parametrize(("written", "mode"), [("0644", 420), ("0o400", 256), ("1e2", 100)])
+def test_numbers_in_yaml(api, core, written, mode):
+    body = f"""
+        metadata: {{name: a}}
+        template:
+          spec:
+            containers: [{{name: c, image: i}}]
+            volumes: [{{name: v, secret: {{secretName: s, defaultMode: {written}}}}}]
+    """
+    made = api.post(f"{core}/podtemplates", body.encode(), headers=YAML).ok()
+    assert made["template"]["spec"]["volumes"][0]["secret"]["defaultMode"] == mode
+
+
+def test_apply_needs_a_manager_and_force_needs_apply(api, maps):
+    assert api.patch(f"{maps}/a", config_map("a"), "apply").fields == {"fieldManager"}
+    assert api.patch(f"{maps}/a", {}, force="false").fields == {"force"}
+
+
+def test_apply_takes_yaml_and_says_when_it_creates(api, core):
+    def apply():
+        return api.patch(f"{core}/configmaps/a", SAVED.encode(), "apply", fieldManager="me").code
+
+    assert (apply(), apply()) == (201, 200)
