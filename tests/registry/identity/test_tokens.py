@@ -183,3 +183,14 @@ def test_kubectl_creates_a_token(kubectl, namespace):
     claims = claims_of(kubectl("create", "token", "default", "--duration=20m").stdout)
     assert claims["sub"] == f"system:serviceaccount:{namespace}:default"
     assert claims["exp"] - claims["iat"] == 1200
+
+
+def test_a_websocket_may_offer_its_token_as_a_protocol(api, core, namespace):
+    encoded = base64.urlsafe_b64encode(token_for(api, core).encode()).decode().rstrip("=")
+    headers = {
+        "Connection": "Upgrade",
+        "Upgrade": "websocket",
+        "Sec-WebSocket-Protocol": f"base64url.bearer.authorization.k8s.io.{encoded}, other",
+    }
+    refusal = Api(api.kubeconfig, identity=b"").get(f"{core}/pods", headers=headers, watch="true")
+    assert f'"system:serviceaccount:{namespace}:default" cannot watch' in refusal.body["message"]

@@ -13,7 +13,15 @@ from kubeling.model.identities import (
     account_user_name,
     go_list,
 )
-from kubeling.model.objects import Object, dig, is_terminating, key_of, labels_of, uid_of, with_metadata
+from kubeling.model.objects import (
+    Object,
+    dig,
+    is_terminating,
+    key_of,
+    labels_of,
+    uid_of,
+    with_metadata,
+)
 from kubeling.model.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Resource
 from kubeling.model.times import parse_timestamp
 from kubeling.model.users import AUTHENTICATED, User

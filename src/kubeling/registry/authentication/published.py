@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from kubeling.model.objects import Object
+from kubeling.model.problems import shown
 from kubeling.model.resources import CONFIG_MAPS
+from kubeling.registry.authentication import FRONT_PROXY
 from kubeling.registry.registry import Registry
 
 
@@ -12,7 +14,7 @@ def authentication_config_maps(registry: Registry) -> Iterator[Object]:
     for_extension_servers = {
         "client-ca-file": authority,
         "requestheader-client-ca-file": authority,
-        "requestheader-allowed-names": '["front-proxy-client"]',
+        "requestheader-allowed-names": shown([FRONT_PROXY]),
         "requestheader-username-headers": '["X-Remote-User"]',
         "requestheader-group-headers": '["X-Remote-Group"]',
         "requestheader-extra-headers-prefix": '["X-Remote-Extra-"]',

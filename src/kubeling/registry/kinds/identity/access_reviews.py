@@ -1,9 +1,8 @@
 """The four kinds that ask what a user may do."""
 
-from collections.abc import Callable
 from functools import partial
 
-from kubeling.model import errors, names
+from kubeling.model import errors
 from kubeling.model.identities import ACCESS_REVIEWS, node_name_of, user_from
 from kubeling.model.objects import EMPTY, Object, filled
 from kubeling.model.resources import Resource
@@ -14,6 +13,11 @@ from kubeling.registry.authorization.rbac import grants_of, in_one_line
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.identity.replies import with_managers
+from kubeling.registry.kinds.identity.review_selectors import (
+    check_selectors,
+    field_selector_text,
+    ignored_selectors,
+)
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
@@ -29,38 +33,11 @@ def _check_question(review: Field, *allowed_metadata: str) -> None:
         on_resource.invalid(
             "exactly one of nonResourceAttributes or resourceAttributes must be specified"
         )
-    _check_selector(on_resource["fieldSelector"], _check_field_term)
-    _check_selector(on_resource["labelSelector"], _check_label_term)
+    check_selectors(on_resource)
     if review["metadata"].value.keys() - {"managedFields", *allowed_metadata}:
         review["metadata"].invalid(
             "must be empty except for namespace" if allowed_metadata else "must be empty"
         )
-
-
-def _check_selector(selector: Field, check_term: Callable[[Field], None]) -> None:
-    raw, terms = selector["rawSelector"], selector["requirements"]
-    if raw and terms:
-        raw.invalid("may not specified at the same time as requirements")
-    if selector and not raw and not terms:
-        terms.missing(f"when {selector.path} is specified, requirements or rawSelector is required")
-    for term in terms:
-        check_term(term)
-        # An operator that is not known may come from a newer client. It only widens the question.
-        operator, values = term["operator"].value, term["values"]
-        if operator in ("In", "NotIn"):
-            values.required("must be specified when `operator` is 'In' or 'NotIn'")
-        elif operator in ("Exists", "DoesNotExist"):
-            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
-
-
-def _check_field_term(term: Field) -> None:
-    term["key"].required("must be specified")
-
-
-def _check_label_term(term: Field) -> None:
-    term["key"].must_match(names.qualified_name)
-    for value in term["values"]:
-        value.matches(names.label_value)
 
 
 def _validate(review: Field, *allowed_metadata: str) -> None:
@@ -83,25 +60,15 @@ def _access_in(spec: Object, user: User) -> Access:
         asked = spec["nonResourceAttributes"]
         return Access(user, asked.get("verb", ""), asked.get("path", ""))
     target = {field: asked.get(field, "") for field in _TARGET}
-    fields = _field_selector_text(asked.get("fieldSelector", EMPTY))
-    return Access(user, asked.get("verb", ""), field_selector=fields, **target)
-
-
-def _field_selector_text(selector: Object) -> str:
-    """Of its requirements, only those that narrow a request to one value can earn a right."""
-    escapes = str.maketrans({char: f"\\{char}" for char in "\\,="})
-    terms = (
-        "=".join(text.translate(escapes) for text in (term["key"], *term["values"]))
-        for term in selector.get("requirements", ())
-        if term["operator"] == "In" and len(term["values"]) == 1
-    )
-    return selector.get("rawSelector") or ",".join(terms)
+    return Access(user, asked.get("verb", ""), field_selector=field_selector_text(asked), **target)
 
 
 def _answered(registry: Registry, request: Request, review: Object, user: User) -> Object:
     review = with_managers(registry, request, review)
     allowed, reason = decide(registry, _access_in(review["spec"], user))
-    return review | {"status": filled({"allowed": allowed}, reason=reason or None)}
+    ignored = "; ".join(ignored_selectors(review["spec"].get("resourceAttributes", EMPTY)))
+    status = filled({"allowed": allowed}, reason=reason or None, evaluationError=ignored or None)
+    return review | {"status": status}
 
 
 async def _review_subject(registry: Registry, request: Request, review: Object) -> Object:

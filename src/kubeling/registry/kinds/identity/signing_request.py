@@ -157,6 +157,7 @@ SIGNING_REQUEST = Kind(
     prepare=_prepare,
     validate=_validate,
     claims=_dated,
+    untracked=("spec", "status"),
     subresources=[
         View(
             "approval",
