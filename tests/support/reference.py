@@ -15,7 +15,8 @@ from pathlib import Path
 import urllib3
 
 from kubeling.cluster.kubeconfig import write_kubeconfig
-from kubeling.pki.authority import Authority, key_pem, new_key
+from kubeling.pki.authority import key_pem
+from kubeling.pki.keys import Keys
 from tests.support.api import Api
 from tests.support.programs import program
 from tests.support.waiting import eventually
@@ -69,7 +70,8 @@ class Reference(Programs):
         self._controllers = controllers
         self._ports = free_ports(3)
         self.kubeconfig = self.folder / "kubeconfig"
-        authority = Authority.create()
+        self.keys = Keys.create()
+        authority = self.keys.authority
         write_kubeconfig(self.kubeconfig, f"https://127.0.0.1:{self._ports[0]}", authority)
         credentials = {
             "ca": authority.credential,
@@ -79,7 +81,7 @@ class Reference(Programs):
         for name, credential in credentials.items():
             (self.folder / f"{name}.crt").write_bytes(credential.certificate)
             (self.folder / f"{name}.key").write_bytes(credential.key)
-        (self.folder / "tokens.key").write_bytes(key_pem(new_key()))
+        (self.folder / "tokens.key").write_bytes(key_pem(self.keys.token_key))
 
     def __enter__(self):
         try:

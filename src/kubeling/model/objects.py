@@ -25,6 +25,11 @@ def key_of(obj: Object) -> Key:
     return meta.get("namespace", ""), meta["name"]
 
 
+def key_in(body: Object) -> Key:
+    """Of an object that is yet to be created, and may lack a name."""
+    return text_at(body, "metadata", "namespace"), text_at(body, "metadata", "name")
+
+
 def name_of(obj: Object) -> str:
     name: str = obj["metadata"]["name"]
     return name

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kubeling.client.protocol import Sink
-from kubeling.model.objects import EMPTY, Key, Object, dig
+from kubeling.model.objects import EMPTY, Key, Object, key_in
 from kubeling.model.patch import PatchType
 from kubeling.model.resources import Resource
 from kubeling.registry import deleting, patching, reading, writing
@@ -38,12 +38,12 @@ class LocalClient:
         return (await reading.list_objects(self._registry, request, options)).items
 
     async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
-        namespace, name = _key_in(obj)
+        namespace, name = key_in(obj)
         request = self._request(resource, (namespace, name if subresource else ""), subresource)
         return await writing.create(self._registry, request, obj)
 
     async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
-        request = self._request(resource, _key_in(obj), subresource)
+        request = self._request(resource, key_in(obj), subresource)
         return (await writing.update(self._registry, request, obj))[0]
 
     async def patch(
@@ -70,7 +70,3 @@ class LocalClient:
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)
         return Request(kind, *key, subresource, manager=self._manager, field_validation="Strict")
-
-
-def _key_in(obj: Object) -> Key:
-    return dig(obj, "metadata", "namespace", default=""), dig(obj, "metadata", "name", default="")

@@ -1,0 +1,188 @@
+"""The client of a part that runs apart from the API server, be that Kubeling's or Kubernetes'."""
+
+import asyncio
+import builtins
+import contextlib
+import logging
+import ssl
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from kubeling.client.protocol import Sink
+from kubeling.model.errors import ApiError, Expired, NotFound, ServiceUnavailable
+from kubeling.model.objects import EMPTY, Key, Object, key_in, revision_of
+from kubeling.model.patch import PatchType
+from kubeling.model.resources import Resource, group_version_path
+from kubeling.model.sharing import share_parts
+from kubeling.transport.client import HttpClient, Target, Unreachable
+
+_JSON = "application/json"
+_WAIT_SECONDS, _WATCH_SECONDS, _RECONNECT_SECONDS = 60, 300, 0.5
+_PAGE = 500
+_log = logging.getLogger(__name__)
+
+
+class HttpsClient:
+    def __init__(
+        self, http: HttpClient, url: str, tls: ssl.SSLContext, manager: str = "kubeling"
+    ) -> None:
+        self._http = http
+        self._url = url
+        self._tls = tls
+        self._manager = manager
+
+    def named(self, manager: str) -> "HttpsClient":
+        return HttpsClient(self._http, self._url, self._tls, manager)
+
+    async def resources(self) -> builtins.list[Resource]:
+        groups = (await self._call("GET", "/apis"))["groups"]
+        # Its Events are those of the core group under another name.
+        groups = [group for group in groups if group["name"] != "events.k8s.io"]
+        versions = ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]
+        found: dict[str, Resource] = {}
+        for served in await asyncio.gather(*map(self._resources_in, versions)):
+            for resource in served:
+                found.setdefault(resource.qualified, resource)
+        return builtins.list(found.values())
+
+    async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
+        return await self._call("GET", _path(resource, key, subresource))
+
+    async def list(
+        self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> builtins.list[Object]:
+        return (await self._list(resource, namespace, labelSelector=labels, fieldSelector=fields))[
+            0
+        ]
+
+    async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        namespace, name = key_in(obj)
+        path = _path(resource, (namespace, name if subresource else ""), subresource)
+        return await self._write("POST", path, obj if subresource else resource.type_meta | obj)
+
+    async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        return await self._write("PUT", _path(resource, key_in(obj), subresource), obj)
+
+    async def patch(
+        self,
+        resource: Resource,
+        key: Key,
+        patch: Any,
+        patch_type: PatchType = PatchType.MERGE,
+        subresource: str = "",
+    ) -> Object:
+        return await self._write("PATCH", _path(resource, key, subresource), patch, patch_type)
+
+    async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
+        return await self._call("DELETE", _path(resource, key), options)
+
+    async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
+        task = asyncio.create_task(
+            self._keep_filled(resource, sink, await self._fill(resource, sink))
+        )
+
+        def stop() -> None:
+            task.cancel()
+
+        return stop
+
+    async def _resources_in(self, api_version: str) -> builtins.list[Resource]:
+        try:
+            listed = (await self._call("GET", group_version_path(api_version)))["resources"]
+        except (NotFound, ServiceUnavailable):
+            if "." not in api_version:
+                raise
+            return []  # a group that has just gone, or whose extension server is down
+        return [
+            Resource(api_version, each["kind"], each["name"], each["namespaced"])
+            for each in listed
+            if {"list", "watch", "delete"} <= set(each["verbs"]) and "/" not in each["name"]
+        ]
+
+    async def _fill(self, resource: Resource, sink: Sink) -> int:
+        objects, revision = await self._list(resource, "")
+        sink.replace(objects, revision)
+        return revision
+
+    async def _keep_filled(self, resource: Resource, sink: Sink, revision: int | None) -> None:
+        """Watches from the revision, and lists anew once the server no longer has it."""
+        while True:
+            try:
+                revision = revision or await self._fill(resource, sink)
+                async for type_, obj in self._events(resource, revision):
+                    if type_ != "BOOKMARK":
+                        sink.apply(share_parts(obj), type_ == "DELETED")
+                    revision = revision_of(obj)
+            except Expired:
+                revision = None
+            except (ApiError, Unreachable, TimeoutError) as error:
+                _log.info("will watch %s again: %s", resource.qualified, error)
+                await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _events(self, resource: Resource, revision: int) -> AsyncIterator[tuple[str, Object]]:
+        query = {"resourceVersion": revision, "timeoutSeconds": _WATCH_SECONDS}
+        target = self._target(_path(resource, ("", "")), watch=1, allowWatchBookmarks=1, **query)
+        async with self._http.stream("GET", target, [("Accept", _JSON)]) as reply:
+            if reply.status != 200:
+                raise _refusal(reply.status, b"".join([chunk async for chunk in reply.chunks]))
+            rest = b""
+            while chunk := await asyncio.wait_for(anext(reply.chunks, b""), 2 * _WATCH_SECONDS):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(msgspec.json.decode, lines):
+                    if event["type"] == "ERROR":
+                        raise ApiError.from_status(event["object"])
+                    yield event["type"], event["object"]
+
+    async def _list(
+        self, resource: Resource, namespace: str, **query: object
+    ) -> tuple[builtins.list[Object], int]:
+        objects = []
+        while True:
+            page = await self._call("GET", _path(resource, (namespace, "")), limit=_PAGE, **query)
+            objects += [share_parts(resource.type_meta | item) for item in page["items"] or ()]
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return objects, revision_of(page)
+
+    async def _write(self, method: str, path: str, body: Any, media: str = _JSON) -> Object:
+        return await self._call(method, path, body, media, fieldManager=self._manager)
+
+    async def _call(
+        self, method: str, path: str, body: Any = None, media: str = _JSON, /, **query: object
+    ) -> Object:
+        headers = [("Accept", _JSON), ("Content-Type", str(media))]
+        content = b"" if body is None else msgspec.json.encode(body)
+        try:
+            code, answer = await self._http.fetch(
+                method, self._target(path, **query), headers, content, seconds=_WAIT_SECONDS
+            )
+        except Unreachable as error:
+            raise ServiceUnavailable(f"cannot reach {self._url}: {error}") from None
+        if code >= 300:
+            raise _refusal(code, answer)
+        return share_parts(msgspec.json.decode(answer))
+
+    def _target(self, path: str, **query: object) -> Target:
+        given = urlencode({name: value for name, value in query.items() if value})
+        return Target(f"{self._url}{path}?{given}", self._tls)
+
+
+def _path(resource: Resource, key: Key, subresource: str = "") -> str:
+    namespace, name = key
+    scope = ("namespaces", namespace) if namespace else ()
+    segments = filter(None, (*scope, resource.plural, name, subresource))
+    return "/".join(
+        [group_version_path(resource.api_version), *(quote(s, safe="") for s in segments)]
+    )
+
+
+def _refusal(code: int, body: bytes) -> ApiError:
+    with contextlib.suppress(ValueError):
+        return ApiError.from_status(msgspec.json.decode(body, type=dict))
+    reason = {404: "NotFound", 503: "ServiceUnavailable"}.get(code, "")
+    return ApiError.from_status(
+        {"code": code, "reason": reason, "message": body.decode(errors="replace")}
+    )
