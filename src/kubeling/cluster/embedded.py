@@ -4,7 +4,7 @@ import builtins
 import copy
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -20,8 +20,9 @@ from kubeling.cluster.machines import check_node_count, simulated_kubelet
 from kubeling.cluster.manifests import Manifest, read_manifest
 from kubeling.cluster.objects import apply_all, resource_named
 from kubeling.cluster.parts import Parts
+from kubeling.model.errors import not_found
 from kubeling.model.objects import Key, Object, deep_copy
-from kubeling.model.resources import Resource
+from kubeling.model.resources import NODES, Resource
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.keys import Keys
 from kubeling.store import MemoryStore
@@ -87,6 +88,13 @@ class Cluster:
     def delete(self, resource: str, name: str, *, namespace: str = "default") -> None:
         self._thread.call(self._assembly.client.delete(*self._locate(resource, name, namespace)))
 
+    def fail_node(self, name: str) -> None:
+        """Cuts a simulated node off, as if its cable were pulled."""
+        self._thread.call(self._on_node(self._assembly.kubelet.fail_node, name))
+
+    def recover_node(self, name: str) -> None:
+        self._thread.call(self._on_node(self._assembly.kubelet.recover_node, name))
+
     def settle(self) -> None:
         """Returns when nothing is left to do at this instant."""
         self._thread.call(self._assembly.foundation.clock.settle())
@@ -141,6 +149,11 @@ class Cluster:
             self.close()
             endpoint.socket.close()
             raise
+
+    async def _on_node(self, act: Callable[[str], None], name: str) -> None:
+        if name not in self._assembly.kubelet.machines:
+            raise not_found(NODES, name)
+        act(name)
 
     async def _copy(self) -> Foundation:
         ours = self._assembly.foundation

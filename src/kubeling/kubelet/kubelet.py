@@ -53,6 +53,15 @@ class Kubelet:
     async def observe(self, pod: Object) -> PodState:
         return with_lost_runs(pod, await self.runtime.inspect(PodRef.of(pod)))
 
+    def fail_node(self, name: str) -> None:
+        """Its heartbeats end, and its pods stay as they were last reported."""
+        self._reporter.failed.add(name)
+
+    def recover_node(self, name: str) -> None:
+        self._reporter.resume(name)
+        for pod in sorted(PodRef.of(pod) for pod in self._pods.all() if node_of(pod) == name):
+            self._queue.add(pod)
+
     async def _start_runtime(self) -> None:
         ours = [pod for pod in self._pods.all() if node_of(pod) in self.machines]
         await self.runtime.start(ours, self._queue.add)
@@ -66,7 +75,8 @@ class Kubelet:
         if pod is None or uid_of(pod) != ref.uid:
             await self._remove(ref)
             return None
-        if (node := self._nodes.get(("", node_of(pod)))) is None:
+        node = self._nodes.get(("", node_of(pod)))
+        if node is None or node_of(pod) in self._reporter.failed:
             return None
         setbacks = self._setbacks.get(ref.uid, {})
         volumes_at = await self._mount(pod, node, setbacks)

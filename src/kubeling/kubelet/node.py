@@ -42,11 +42,19 @@ class NodeReporter:
         self._nodes = runner.informer(NODES)
         self._queue = runner.queue("node-heartbeats", self._beat, workers=64)
         self._registered: set[str] = runner.remember("kubelet/registered", set)
+        self.failed: set[str] = runner.remember("kubelet/failed", set)
+        """The nodes that are cut off from the cluster, on purpose."""
         for name in machines:
             self._queue.add(name)
 
+    def resume(self, name: str) -> None:
+        self.failed.discard(name)
+        self._queue.add(name)
+
     async def _beat(self, name: str) -> float | None:
         machine, now = self._machines[name], self._runner.clock.now()
+        if name in self.failed:
+            return None
         node = self._nodes.get(("", name))
         if node is None and name not in self._registered:
             with contextlib.suppress(AlreadyExists):
