@@ -150,6 +150,7 @@ class Source:
             "omitzero": "omitzero" in options,
             "required": bool(name) and ("required" in markers or not optional),
             "atomic": ["atomic"] in (markers.get("mapType"), markers.get("structType")),
+            "granular": markers.get("structType") == ["granular"],
             "listType": markers.get("listType", [""])[0],
             "listKeys": markers.get("listMapKey"),
             "patchStrategy": tags.get("patchStrategy"),

@@ -23,6 +23,8 @@ from tests.support.reference import Reference
 from tests.support.waiting import eventually
 
 SAMPLES = sorted(Path(__file__).with_name("samples").rglob("*.yaml"))
+# The server writes the status of these itself, and until it has, an update would conflict.
+_SETTLED = {"CustomResourceDefinition": "InitialNamesAccepted", "FlowSchema": "Dangling"}
 
 
 class Outcome(NamedTuple):
@@ -69,9 +71,9 @@ class Comparison:
             _remove(api, path)
             cleanup.callback(_remove, api, path)
             api.post(collection, sample).ok()
-        if sample["kind"] == "CustomResourceDefinition":
+        if sign := _SETTLED.get(sample["kind"]):
             for api in self._servers:
-                eventually(lambda api=api: "InitialNamesAccepted" in api.get(path).text)
+                eventually(lambda api=api: sign in api.get(path).text)
         stored = [api.get(path).ok() for api in self._servers]
         yield from self._try("update", "PUT", path, stored, lambda m: m.path[:1] != ("status",))
         if "status" in sample:

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from kubeling.model.objects import Object
 
+FORGIVEN = "Forgiven"
+"""The reason of a problem that an update did not bring about. It is only a warning."""
+
 
 class Problem(NamedTuple):
     reason: str
@@ -44,12 +47,12 @@ def forbidden(path: str, detail: str) -> Problem:
     return Problem("FieldValueForbidden", path, _sentence("Forbidden", detail))
 
 
-def duplicate(path: str, value: Any) -> Problem:
-    return Problem("FieldValueDuplicate", path, _sentence("Duplicate value", shown(value)))
+def duplicate(path: str, value: Any, detail: str = "") -> Problem:
+    return Problem("FieldValueDuplicate", path, _sentence("Duplicate value", shown(value), detail))
 
 
-def not_found(path: str, value: Any) -> Problem:
-    return Problem("FieldValueNotFound", path, _sentence("Not found", shown(value)))
+def not_found(path: str, value: Any, detail: str = "") -> Problem:
+    return Problem("FieldValueNotFound", path, _sentence("Not found", shown(value), detail))
 
 
 def unsupported(path: str, value: Any, supported: Iterable[str]) -> Problem:
@@ -60,7 +63,8 @@ def unsupported(path: str, value: Any, supported: Iterable[str]) -> Problem:
 
 
 def too_long(path: str, limit: int) -> Problem:
-    return Problem("FieldValueTooLong", path, f"Too long: may not be more than {limit} bytes")
+    unit = "byte" if limit == 1 else "bytes"
+    return Problem("FieldValueTooLong", path, f"Too long: may not be more than {limit} {unit}")
 
 
 def too_many(path: str, count: int, limit: int) -> Problem:

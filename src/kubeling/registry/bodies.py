@@ -3,8 +3,9 @@
 from collections import Counter
 from typing import Any
 
+from kubeling.model import errors, problems
 from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object, canonical, owners_of, with_metadata
+from kubeling.model.objects import Object, canonical, dig, owners_of, with_metadata
 from kubeling.model.schema.decoding import DecodeError
 from kubeling.registry.kind import Kind
 from kubeling.registry.request import Request
@@ -43,15 +44,20 @@ def _with_type(kind: Kind, body: Any) -> Object:
     api_version, given = body.get("apiVersion"), body.get("kind")
     if (api_version, given) == (resource.api_version, resource.kind):
         return body
-    if not kind.built_in and not (api_version and given):
-        missing = "Kind" if not given else "apiVersion"
-        raise BadRequest(f"Object '{missing}' is missing in '{canonical(body).decode()[:1024]}'")
-    if api_version and api_version not in (resource.api_version, *kind.older_versions):
+    if not kind.built_in and not given:
+        raise BadRequest(f"Object 'Kind' is missing in '{canonical(body).decode()[:1024]}'")
+    api_version = api_version or (resource.api_version if kind.built_in else "")
+    if api_version not in (resource.api_version, *kind.older_versions):
         raise BadRequest(
             f"the API version in the data ({api_version}) does not match the expected API "
             f"version ({resource.api_version})"
         )
     if given and given != resource.kind:
+        if not kind.built_in:
+            problem = problems.invalid("kind", given, f"must be {resource.kind}")
+            raise errors.invalid(
+                resource, str(dig(body, "metadata", "name", default="")), [problem]
+            )
         raise UndecodableBody(kind, "it is of another kind", str(given))
     return body | resource.type_meta
 

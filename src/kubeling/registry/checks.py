@@ -95,11 +95,11 @@ class Field:
     def forbidden(self, detail: str) -> None:
         self.found.append(problems.forbidden(self.path, detail))
 
-    def duplicate(self) -> None:
-        self.found.append(problems.duplicate(self.path, self.value))
+    def duplicate(self, detail: str = "") -> None:
+        self.found.append(problems.duplicate(self.path, self.value, detail))
 
-    def not_found(self) -> None:
-        self.found.append(problems.not_found(self.path, self.value))
+    def not_found(self, detail: str = "") -> None:
+        self.found.append(problems.not_found(self.path, self.value, detail))
 
     def unsupported(self, *supported: str) -> None:
         shown = "" if self.value is None else self.value
@@ -172,7 +172,8 @@ class Field:
 
     def immutable(self) -> Self:
         if self.changed:
-            self.invalid("field is immutable")
+            shown = "" if self.value is None and isinstance(self._old, str) else self.value
+            self.found.append(problems.invalid(self.path, shown, "field is immutable"))
         return self
 
 

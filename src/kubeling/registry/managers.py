@@ -65,6 +65,13 @@ def after_update(request: Request, old: Object | None, new: Object, now: str | N
     return in_order(_capped(others))
 
 
+def after_scaling(request: Request, old: Object, new: Object, scale: Object) -> Entries:
+    """As in Kubernetes, it is recorded without its time, and a size of zero belongs to nobody."""
+    if "replicas" in scale["spec"]:
+        return after_update(request, old, new, None)
+    return released(entries_of(old), changes(request, old, new)[0])
+
+
 def changes(request: Request, old: Object, new: Object) -> Changes:
     old, new = (_without_bookkeeping(obj) for obj in (old, new))
     changed, removed = compare(request.kind.schema, old, new)

@@ -77,8 +77,8 @@ async def rewrite(
     while True:
         old = await _existing(registry, request)
         body = edit(view.body or request.kind, view.show(old))
-        if view.body:  # as in Kubernetes, a change through `scale` is recorded without its time
-            entries = managers.after_update(request, old, view.absorb(body, old), None)
+        if view.body:
+            entries = managers.after_scaling(request, old, view.absorb(body, old), body)
         else:
             entries = managers.after_update(request, old, body, registry.timestamp())
         try:
@@ -251,7 +251,9 @@ def _check_replaces(request: Request, kind: Kind, obj: Object, old: Object) -> N
         raise errors.conflict(request.resource, request.name, f"Precondition failed: {why}")
     if kind.updates_need_version and "resourceVersion" not in meta:
         problem = problems.invalid("metadata.resourceVersion", 0, "must be specified for an update")
-        raise errors.invalid(request.resource, request.name, [problem])
+        raise errors.invalid(
+            request.resource._replace(kind=request.resource.plural), request.name, [problem]
+        )
 
 
 def _carried_over(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
@@ -282,5 +284,6 @@ def _validate_stored(request: Request, root: Field, check: Check) -> None:
 
 def _validate(request: Request, kind: Kind, root: Field, check: Check) -> None:
     check(root)
-    if root.found:
-        raise errors.invalid(kind.resource, request.name, root.found)
+    request.warnings += [str(each) for each in root.found if each.reason == problems.FORGIVEN]
+    if found := [each for each in root.found if each.reason != problems.FORGIVEN]:
+        raise errors.invalid(kind.resource, request.name, found)

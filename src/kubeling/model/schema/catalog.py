@@ -110,10 +110,10 @@ def _parse_type(text: str, enum: tuple[str, ...]) -> Type:
 
 def _field(row: Object) -> Field:
     type_ = _parse_type(row["type"], tuple(row.get("enum", ())))
-    if row.keys() & {"atomic", "listType", "patchStrategy"}:
+    if row.keys() & {"atomic", "granular", "listType", "patchStrategy"}:
         type_ = replace(
             type_,
-            atomic=type_.atomic or "atomic" in row,
+            atomic="atomic" in row or (type_.atomic and "granular" not in row),
             list_type=row.get("listType", ""),
             list_keys=tuple(row.get("listKeys", ())),
             patch_strategies=tuple(filter(None, row.get("patchStrategy", "").split(","))),

@@ -1,7 +1,6 @@
 """ResourceQuota."""
 
 from kubeling.model.objects import EMPTY, Object
-from kubeling.model.pods import amounts
 from kubeling.model.resources import RESOURCE_QUOTAS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column
@@ -12,7 +11,6 @@ from kubeling.registry.kinds.pod.amounts import (
     resource_name,
     rounding,
 )
-from kubeling.registry.request import Request
 
 _OF_PODS = (
     "pods",
