@@ -30,8 +30,7 @@ def _column(declared: Object) -> Column:
     path, show = JsonPath(declared["jsonPath"]), _CELLS[declared["type"]]
 
     def cell(obj: Object, now: float) -> Any:
-        value = next(iter(path.find(obj)), None)
-        return None if value is None else show(value, now)
+        return next((show(value, now) for value in path.find(obj)), None)
 
     fallback = f"Custom resource definition column (in JSONPath format): {declared['jsonPath']}"
     return Column(
@@ -56,7 +55,7 @@ def _date(value: Any, now: float) -> str | None:
 
 
 _CELLS: dict[str, Callable[[Any, float], Any]] = {
-    "string": lambda value, _: _text(value),
+    "string": lambda value, _: "<no value>" if value is None else _text(value),
     "integer": lambda value, _: int(value) if type(value) in (int, float) else None,
     "number": lambda value, _: value if type(value) in (int, float) else None,
     "boolean": lambda value, _: value if type(value) is bool else None,

@@ -5,9 +5,7 @@ import ipaddress
 import re
 from collections.abc import Callable
 from datetime import date
-from email.utils import parseaddr
 
-from kubeling.model.times import parse_duration
 from kubeling.model.urls import parse_request_url
 
 _Test = Callable[[str], object]
@@ -15,6 +13,8 @@ _Test = Callable[[str], object]
 _HEX, _BYTE = "[0-9a-fA-F]", r"\s*(0|[1-9]\d?|1\d\d|2[0-4]\d|25[0-5])\s*"
 _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(.\d+)?(z|[+-]\d\d:\d\d)"
 _UNITS = "ns|us|\u00b5s|ms|s|m|h|hr|d|w|wk|(nano|micro|milli|sec|min|hour|day|week)[a-z]*"
+_ATOMS = r'[^\s()<>\[\]:;@\\,."]+(\.[^\s()<>\[\]:;@\\,."]+)*'
+_MAILBOX = f'({_ATOMS}|"[^"]+")@{_ATOMS}'
 _CARDS = (
     r"4\d{12}(\d{3})?|5[1-5]\d{14}|6(011|5\d\d)\d{12}|3[47]\d{13}|3(0[0-5]|[68]\d)\d{11}"
     r"|(2131|1800|35\d{3})\d{11}"
@@ -58,8 +58,9 @@ def _date_time(text: str) -> object:
 
 
 def _duration(text: str) -> object:
-    spelled_out = re.search(rf"\d\s*({_UNITS})(?![a-z])", text.lower())
-    return spelled_out or _readable(parse_duration)(text)
+    """Any text will do that has a number and a unit in it, such as `1h30m` or `3 days`."""
+    spelled_out = re.search(rf"\d\.?\s*({_UNITS})(?![a-z])", text.lower())
+    return spelled_out or text in ("0", "+0", "-0")
 
 
 @_readable
@@ -83,13 +84,6 @@ def _hostname(text: str) -> object:
         return re.fullmatch(r"[^\W_]-?[^\W_]*", last)
     fits = all(re.fullmatch(r"[^\W_]((?:[^\W_]|-)*[^\W_])?", label) for label in labels)
     return fits and len(last) > 1 and last.isalpha()
-
-
-def _email(text: str) -> object:
-    address = parseaddr(text)[1]
-    atoms = r"[^\s()<>\[\]:;@\\,.\"]+(\.[^\s()<>\[\]:;@\\,.\"]+)*"
-    whole = text.strip() == address or text.rstrip().endswith(f"<{address}>")
-    return whole and re.fullmatch(f'({atoms}|"[^"]+")@{atoms}', address)
 
 
 def _mac(text: str) -> object:
@@ -126,7 +120,7 @@ _FORMATS: dict[str, _Test] = {
     "date": _date,
     "datetime": _date_time,
     "duration": _duration,
-    "email": _email,
+    "email": _like(rf"\s*{_MAILBOX}\s*|[^<>@]*<{_MAILBOX}>\s*"),
     "hexcolor": _like(f"#?({_HEX}{{3}}|{_HEX}{{6}})"),
     "hostname": _hostname,
     "ipv4": lambda text: "." in text and _address(text),

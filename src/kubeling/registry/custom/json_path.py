@@ -12,7 +12,7 @@ _Step = Callable[[Any], Iterable[Any]]
 
 _TOKEN = re.compile(
     r"""\s+ | [$@] | (?P<descent>\.(?=\.)) | \.(?P<field>(?:\\.|[^\s.,\[\]$@{}\\])*)
-    | \[\?\((?P<filter>(?:"[^"]*"|'[^']*'|[^)])*)\)\] | \[(?P<subscript>[^\]]*)\]""",
+    | \[\?\((?P<filter>(?:"[^"]*"|'[^']*'|[^)"'])*)\)\] | \[(?P<subscript>[^\]]*)\]""",
     re.VERBOSE,
 )
 _COMPARISONS = {

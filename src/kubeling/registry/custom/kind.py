@@ -94,7 +94,7 @@ def _kind(definition: Object, version: Object, versions: Versions) -> Kind:
     validate, views = partial(_validate, structure, scaling), []
     if "status" in subresources:
         check = partial(_validate_status, structure, scaling)
-        views.append(View("status", _absorb_status, check, untracked=("spec", "metadata")))
+        views.append(View("status", _absorb_status, check, untracked=("spec",)))
     if scaling:
         views.append(scaling.view(validate))
     return CustomKind(

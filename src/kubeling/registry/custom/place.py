@@ -44,4 +44,15 @@ class Place(NamedTuple):
     def unchanged(self) -> bool:
         """Whether an update leaves it as it was, but for the order of map lists. What is wrong
         with such a value is forgiven, so that a schema can be tightened under existing objects."""
-        return self.old is not NO_COUNTERPART and same(self.value, self.old)
+        schema, value, old, _ = self
+        if old is NO_COUNTERPART:
+            return False
+        if same(value, old):
+            return True
+        alike = (
+            isinstance(value, dict | list) and type(old) is type(value) and len(old) == len(value)
+        )
+        if not (alike and schema.has_unique_lists):
+            return False
+        children = list(self.children())
+        return len(children) == len(value) and all(child.unchanged for child in children)

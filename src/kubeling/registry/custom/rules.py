@@ -79,25 +79,27 @@ class _OutOfBudget(Exception):
     pass
 
 
-def rule_problems(root: Place, *, forgiving: bool = True) -> list[Problem]:
-    """`forgiving` lets an unchanged value break the rules that do not speak of its past."""
-    budget, found = cel.Budget(_REQUEST_BUDGET), []
-    for place, forgiven in _places(root, False):
+def rule_problems(root: Place) -> tuple[list[Problem], list[Problem]]:
+    """Those that stand, and those that are forgiven since the update does not touch the value."""
+    budget, found, forgiven = cel.Budget(_REQUEST_BUDGET), list[Problem](), list[Problem]()
+    for place, unchanged in _places(root, False):
         for rule in compiled_rules(place.schema):
-            if forgiving and forgiven and not rule.is_transition:
-                continue
             try:
-                found += _apply(rule, place, budget)
+                broken = _apply(rule, place, budget)
             except _OutOfBudget as error:
-                return [*found, problems.invalid(place.path, place.schema.type, str(error))]
-    return found
+                found.append(problems.invalid(place.path, place.schema.type, str(error)))
+                return found, forgiven
+            (forgiven if unchanged and not rule.is_transition else found).extend(broken)
+    return found, forgiven
 
 
 def _places(place: Place, unchanged: bool) -> Iterator[tuple[Place, bool]]:
-    if place.value is None or not place.schema.has_rules:
+    """Those with rules, and whether each is unchanged. No rule is run below an untyped field."""
+    schema = place.schema
+    if place.value is None or not schema.has_rules or not (schema.type or schema.int_or_string):
         return
     unchanged = unchanged or place.unchanged
-    if RULES in place.schema.keywords:
+    if RULES in schema.keywords:
         yield place, unchanged
     for child in place.children():
         yield from _places(child, unchanged)

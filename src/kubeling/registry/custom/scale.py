@@ -6,10 +6,10 @@ from kubeling.model import errors
 from kubeling.model.objects import Object, dig, filled, text_at
 from kubeling.model.resources import SCALE
 from kubeling.registry.checks import Check, Field
-from kubeling.registry.kind import View
-from kubeling.registry.kinds.apps.scale import SCALE_KIND
+from kubeling.registry.kind import Kind, View
 
 _SHOWN = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+_SCALE_KIND = Kind(SCALE)
 _MOST_REPLICAS = 2**31 - 1
 
 
@@ -21,7 +21,7 @@ class Scaling:
         )
 
     def view(self, validate: Check) -> View:
-        return View("scale", self._absorb, validate, body=SCALE_KIND, show=self._show)
+        return View("scale", self._absorb, validate, body=_SCALE_KIND, show=self._show)
 
     def check_spec(self, root: Field) -> None:
         _check_count(_at(root, self._wanted))
@@ -49,7 +49,10 @@ class Scaling:
 
 
 def _at(root: Field, path: list[str]) -> Field:
-    return Field(dig(root.value, *path), found=root.found, step="." + ".".join(path))
+    field = Field(dig(root.value, *path), found=root.found, step="." + ".".join(path))
+    if any(not isinstance(dig(root.value, *path[:end]), dict | None) for end in range(len(path))):
+        field.invalid("lies under a field that is not an object")
+    return field
 
 
 def _check_count(count: Field) -> None:

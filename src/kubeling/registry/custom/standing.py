@@ -13,7 +13,10 @@ from kubeling.model.objects import (
     with_status,
 )
 from kubeling.registry.kinds.apiextensions.approval import approval_condition
-from kubeling.registry.kinds.apiextensions.definition import CLEANUP_FINALIZER
+from kubeling.registry.kinds.apiextensions.definition import CLEANUP_FINALIZER, has_broken_bundle
+
+_Verdict = tuple[bool, str, str]
+"""Whether a condition holds, with its reason and its message."""
 
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
@@ -23,46 +26,42 @@ def with_standing(definition: Object, group: Sequence[Object], now: str) -> Obje
         each["status"]["acceptedNames"] for each in group if name_of(each) != name_of(definition)
     ]
     accepted, conflict = _granted(definition, rivals)
-    conditions = [
-        ("NamesAccepted", not conflict, *(conflict or ("NoConflicts", "no conflicts found")))
-    ]
+    verdicts = {"NamesAccepted": conflict or (True, "NoConflicts", "no conflicts found")}
     if not condition_holds(definition, "Established"):
-        conditions.append(
-            ("Established", False, "NotAccepted", "not all names are accepted")
-            if conflict
-            else (
-                "Established",
-                True,
-                "InitialNamesAccepted",
-                "the initial names have been accepted",
-            )
-        )
+        verdicts["Established"] = _establishment(definition, names_accepted=not conflict)
     if approval := approval_condition(definition["spec"]["group"], annotations_of(definition)):
-        conditions.insert(0, ("KubernetesAPIApprovalPolicyConformant", *approval))
-    for condition in conditions:
-        definition = _with_condition(definition, *condition, now)
+        verdicts["KubernetesAPIApprovalPolicyConformant"] = approval
+    for type_, verdict in verdicts.items():
+        definition = _with_condition(definition, type_, verdict, now)
     return with_status(definition, acceptedNames=accepted)
+
+
+def _establishment(definition: Object, *, names_accepted: bool) -> _Verdict:
+    if not names_accepted:
+        return False, "NotAccepted", "not all names are accepted"
+    if has_broken_bundle(definition):
+        return False, "InvalidCABundle", "The conversion webhook CABundle is invalid"
+    return True, "InitialNamesAccepted", "the initial names have been accepted"
 
 
 def cleaning_up(definition: Object, emptied: bool, now: str) -> Object:
     if not emptied:
-        progress = "InstanceDeletionInProgress", "CustomResource deletion is in progress"
-        return _with_condition(definition, "Terminating", True, *progress, now)
-    done = "InstanceDeletionCompleted", "removed all instances"
+        verdict = True, "InstanceDeletionInProgress", "CustomResource deletion is in progress"
+        return _with_condition(definition, "Terminating", verdict, now)
+    verdict = False, "InstanceDeletionCompleted", "removed all instances"
     others = [name for name in finalizers_of(definition) if name != CLEANUP_FINALIZER]
-    definition = _with_condition(definition, "Terminating", False, *done, now)
+    definition = _with_condition(definition, "Terminating", verdict, now)
     return with_metadata(definition, finalizers=others or None)
 
 
-def _with_condition(
-    definition: Object, type_: str, holds: bool, reason: str, message: str, now: str
-) -> Object:
+def _with_condition(definition: Object, type_: str, verdict: _Verdict, now: str) -> Object:
+    holds, reason, message = verdict
     condition = {"type": type_, "status": str(holds), "reason": reason, "message": message}
     conditions = set_condition(conditions_of(definition), condition, now)
     return with_status(definition, conditions=conditions)
 
 
-def _granted(definition: Object, rivals: list[Object]) -> tuple[Object, tuple[str, str] | None]:
+def _granted(definition: Object, rivals: list[Object]) -> tuple[Object, _Verdict | None]:
     """Each name that is free replaces the one that it had. Also returns the last conflict."""
     wanted, accepted = definition["spec"]["names"], definition["status"]["acceptedNames"]
     conflict = None
@@ -72,7 +71,7 @@ def _granted(definition: Object, rivals: list[Object]) -> tuple[Object, tuple[st
             new = [name for name in _listed(wanted, field) if name not in _listed(accepted, field)]
             if clashes := [f'"{name}" is already in use' for name in new if name in taken]:
                 message = clashes[0] if len(clashes) == 1 else f"[{', '.join(clashes)}]"
-                conflict = f"{field[0].upper()}{field[1:]}Conflict", message
+                conflict = False, f"{field[0].upper()}{field[1:]}Conflict", message
             else:
                 accepted = updated(accepted, {field: wanted.get(field)})
     return updated(accepted, categories=wanted.get("categories")), conflict

@@ -23,14 +23,6 @@ _RULES_SKIPPED = (
     "some validation rules were not checked because the object was invalid; "
     "correct the existing errors to complete validation"
 )
-dns_1035_label = names.pattern_rule(
-    "[a-z]([-a-z0-9]*[a-z0-9])?",
-    63,
-    "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an "
-    "alphabetic character, and end with an alphanumeric character",
-    "my-name",
-    "abc-123",
-)
 
 
 def check_object(schema: Schema, root: Field) -> None:
@@ -70,7 +62,7 @@ def _check_lists_and_rules(place: Place, found: list[Problem]) -> None:
     else:
         from kubeling.registry.custom.rules import rule_problems
 
-        found += located("", rule_problems(place))
+        found += located("", rule_problems(place)[0])
 
 
 def _repeats(place: Place) -> Iterator[Problem]:
@@ -120,5 +112,5 @@ def _check_embedded(resource: Field) -> None:
 
 
 def kind_name(text: str) -> list[str]:
-    complaints = ",".join(dns_1035_label(text.lower()))
+    complaints = ",".join(names.dns_1035_label(text.lower()))
     return [f"may have mixed case, but should otherwise match: {complaints}"] if complaints else []

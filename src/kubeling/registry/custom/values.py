@@ -1,11 +1,11 @@
 """OpenAPI's checks of a value: its type, bounds, pattern, format and the rest."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from typing import Any
 
 from kubeling.model import problems
 from kubeling.model.objects import Object, same
+from kubeling.model.patterns import compiled_pattern
 from kubeling.model.problems import Problem, shown
 from kubeling.registry.custom.formats import format_test
 from kubeling.registry.custom.place import Place
@@ -22,19 +22,6 @@ _JSON_TYPES = {
 }
 _LIMITS = ("multipleOf", "minimum", "maximum")
 _Problems = Iterator[Problem]
-
-
-@lru_cache(maxsize=1024)
-def compiled_pattern(pattern: str) -> Any:
-    """Raises ValueError if Go would not take it."""
-    import re2  # type: ignore[import-untyped,unused-ignore]
-
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        raise ValueError(error.args[0].decode(errors="replace")) from None
 
 
 def value_problems(place: Place) -> list[Problem]:

@@ -3,6 +3,7 @@
 from kubeling.model.conditions import conditions_of, set_condition
 from kubeling.model.objects import (
     Object,
+    dig,
     filled,
     finalizers_of,
     with_metadata,
@@ -13,6 +14,7 @@ from kubeling.registry.checks import Field
 from kubeling.registry.columns import NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
 from kubeling.registry.request import Request
+from kubeling.transport.client import Unreachable
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 
@@ -20,6 +22,18 @@ CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 def storage_version(definition: Object) -> str | None:
     versions = definition["spec"]["versions"] or ()
     return next((version["name"] for version in versions if version["storage"]), None)
+
+
+def has_broken_bundle(definition: Object) -> bool:
+    """Charts often hold a placeholder there, until something injects the real certificates."""
+    from kubeling.registry.outbound import trusting
+
+    try:
+        if bundle := dig(definition, "spec", "conversion", "webhook", "clientConfig", "caBundle"):
+            trusting(bundle)
+    except Unreachable:
+        return True
+    return False
 
 
 def _default_spec(spec: Object) -> Object:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kubeling.model import problems
+from kubeling.model.objects import Object
 from kubeling.registry.checks import Field
 from kubeling.registry.custom.json_path import resolve_field_path
 from kubeling.registry.custom.rules import compiled_rules, type_of_self
@@ -25,7 +26,7 @@ class _Site(NamedTuple):
     uncorrelated: str = ""
     """The list above it whose items cannot be matched with those that it had."""
     typed: bool = True
-    """Whether it and all above it have a type in CEL."""
+    """Whether all above it have a type that can hold it."""
 
 
 def check_declarations(node: Field) -> None:
@@ -37,7 +38,7 @@ def check_declarations(node: Field) -> None:
             rule["message"].invalid("must be non-empty if specified")
         elif _has_breaks(message):
             rule["message"].invalid("must not contain line breaks")
-        elif _has_breaks(source) and not message and not rule["messageExpression"]:
+        elif _has_breaks(source) and not message:
             rule["message"].missing("message must be specified if rule contains line breaks")
         if (expression := rule["messageExpression"]) and not expression.value.strip():
             expression.missing("messageExpression must be non-empty if specified")
@@ -66,7 +67,7 @@ def check_expressions(root: Field, schema: Schema, faulty: list[str]) -> None:
             expression.forbidden(_over_budget(what, cost, _EXPRESSION_BUDGET))
     if (total := sum(cost for cost, _ in costs)) <= _SCHEMA_BUDGET:
         return
-    what = "estimated rule & messageExpression cost total"
+    what = "estimated rule cost total"
     for cost, expression in sorted(costs, key=lambda each: -each[0])[:_BLAMED]:
         if cost >= _SCHEMA_BUDGET // 100:
             expression.forbidden(
@@ -81,15 +82,17 @@ def _sites(site: _Site) -> Iterator[_Site]:
     node, schema, occurrences, uncorrelated, typed = site
     if not schema.has_rules:
         return
-    if typed and (schema.type != "object" or schema.additional):
-        site = site._replace(typed=(typed := type_of_self(schema) is not None))
+    if schema.type not in ("", "array", "object"):
+        typed = False
 
     def times(bound: str) -> int | None:
         most = schema.keywords.get(bound)
         return None if most is None or occurrences is None else occurrences * max(most, 0)
 
     for name, child in schema.properties.items():
-        yield from _sites(site._replace(node=node["properties"].key(name), schema=child))
+        yield from _sites(
+            _Site(node["properties"].key(name), child, occurrences, uncorrelated, typed)
+        )
     if schema.additional:
         entries = node["additionalProperties"]
         yield from _sites(
@@ -116,7 +119,7 @@ def _check_site(site: _Site) -> _Costs:
         occurrences = _LARGEST_REQUEST // (own_type.min_bytes + 1)
     for field, rule in zip(declared, compiled_rules(site.schema), strict=True):
         for name, why in rule.faults.items():
-            field[name].holding(field.value).invalid(why)
+            field[name].holding(_as_go_prints(field.value)).invalid(why)
         if rule.test:
             costs.append((rule.test.cost * occurrences, field["rule"]))
         if rule.message:
@@ -129,6 +132,12 @@ def _check_site(site: _Site) -> _Costs:
         elif field["optionalOldSelf"] and not rule.is_transition:
             field["optionalOldSelf"].invalid("may not be set if oldSelf is not used in rule")
     return costs
+
+
+def _as_go_prints(rule: Object) -> Object:
+    blank = {"rule": "", "message": "", "messageExpression": "", "reason": None, "fieldPath": ""}
+    whole = blank | {"optionalOldSelf": None} | rule
+    return {name[0].upper() + name[1:]: value for name, value in whole.items()}
 
 
 def _over_budget(what: str, cost: int, budget: int) -> str:

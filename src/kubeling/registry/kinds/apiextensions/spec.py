@@ -10,8 +10,9 @@ from kubeling.registry.client_config_checks import check_client_config
 from kubeling.registry.custom.conversion import REVIEW_VERSIONS
 from kubeling.registry.custom.json_path import resolve_field_path
 from kubeling.registry.custom.schema import Schema
-from kubeling.registry.custom.validation import dns_1035_label, kind_name
+from kubeling.registry.custom.validation import kind_name
 from kubeling.registry.kinds.apiextensions.approval import check_approval
+from kubeling.registry.kinds.apiextensions.definition import has_broken_bundle
 from kubeling.registry.kinds.apiextensions.keywords import check_schema
 
 _COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
@@ -24,14 +25,13 @@ def _joined(rule: names.Rule) -> Callable[[str], list[str]]:
     return lambda text: [",".join(complaints)] if (complaints := rule(text)) else []
 
 
-_label = _joined(dns_1035_label)
+_label = _joined(names.dns_1035_label)
 
 
 def check_definition(definition: Field) -> None:
     spec, meta = definition["spec"], definition["metadata"]
-    _check_identity(
-        spec, established=definition.updating and condition_holds(definition.old, "Established")
-    )
+    established = definition.updating and condition_holds(definition.old, "Established")
+    _check_identity(spec, established=established)
     if not definition.updating:
         expected = f"{spec['names']['plural'].value}.{spec['group'].value}"
         for name in (meta["generateName"], meta["name"]):
@@ -39,6 +39,14 @@ def check_definition(definition: Field) -> None:
                 name.invalid('must be spec.names.plural+"."+spec.group')
     _check_versions(spec)
     _check_conversion(spec["conversion"])
+    if (
+        established
+        and has_broken_bundle(definition.value)
+        and not has_broken_bundle(definition.old)
+    ):
+        spec["conversion"]["webhookClientConfig"]["caBundle"].invalid(
+            "unable to load root certificates: unable to parse bytes as PEM block"
+        )
     _check_stored_versions(definition["status"]["storedVersions"], spec["versions"])
     check_approval(definition)
     if preserves := spec["preserveUnknownFields"]:
@@ -214,7 +222,7 @@ def _check_conversion(conversion: Field) -> None:
         if version.value in seen:
             version.invalid("duplicate version")
         else:
-            version.must_match(dns_1035_label)
+            version.must_match(names.dns_1035_label)
         seen.add(version.value)
     if versions and seen.isdisjoint(REVIEW_VERSIONS):
         versions.invalid(f"must include at least one of {', '.join(REVIEW_VERSIONS)}")

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 
+from kubeling.model import problems
 from kubeling.model.objects import Object
+from kubeling.model.patterns import compiled_pattern
+from kubeling.model.problems import Problem
 from kubeling.model.schema.decoding import DecodeError
 from kubeling.registry.checks import Field
 from kubeling.registry.custom.coercion import prune
 from kubeling.registry.custom.place import Place
 from kubeling.registry.custom.schema import RESOURCE_FIELDS, RULES, Schema
 from kubeling.registry.custom.validation import embedded_problems, located
-from kubeling.registry.custom.values import compiled_pattern, value_problems
+from kubeling.registry.custom.values import value_problems
 
 EMBEDDED = "x-kubernetes-embedded-resource"
 INT_OR_STRING = "x-kubernetes-int-or-string"
@@ -19,6 +22,7 @@ MAP_TYPE = "x-kubernetes-map-type"
 PRESERVES = "x-kubernetes-preserve-unknown-fields"
 
 _ROOT, _ITEM, _FIELD = "at the root", "for specified array items", "for specified object fields"
+_AN_ITEM = "[]"
 _INT_OR_STRING_PATTERN = [{"type": "integer"}, {"type": "string"}]
 _NOT_IN_ALTERNATIVES = {
     **dict.fromkeys(("type", "title", "description", LIST_KEYS, RULES), "empty"),
@@ -109,9 +113,7 @@ def _check_restrictions(node: Field, exempt: list[Object]) -> None:
         try:
             compiled_pattern(node.value["pattern"])
         except ValueError as error:
-            node["pattern"].invalid(
-                f"must be a valid regular expression, but isn't: error parsing regexp: {error}"
-            )
+            node["pattern"].invalid(f"must be a valid regular expression, but isn't: {error}")
     for branch in junctions(node):
         if not any(branch.value is each for each in exempt):
             _check_alternative(branch, exempt)
@@ -141,32 +143,51 @@ def _check_declared(restriction: Field, declared: Field) -> None:
         _check_declared(child, declared["properties"].key(name))
 
 
-def check_defaults(node: Field, schema: Schema, *, in_metadata: bool = False) -> None:
+def check_defaults(node: Field, schema: Schema, within: tuple[str, ...] = ()) -> None:
+    """`within` is the way down from an embedded resource, while inside its metadata."""
     if schema.default is not None:
-        _check_default(node["default"], schema, in_metadata)
+        default = node["default"]
+        if within:
+            _check_metadata_default(default, within)
+        default.found += located(default.path, _default_problems(schema, bool(within)))
     if not schema.has_defaults:
         return
     if schema.items:
-        check_defaults(node["items"], schema.items, in_metadata=in_metadata)
+        check_defaults(node["items"], schema.items, within and (*within, _AN_ITEM))
     for name, child in schema.properties.items():
-        inside = name in RESOURCE_FIELDS if schema.is_resource else in_metadata
-        check_defaults(node["properties"].key(name), child, in_metadata=inside)
+        inside = within or (schema.is_resource and name in RESOURCE_FIELDS)
+        check_defaults(node["properties"].key(name), child, (*within, name) if inside else ())
 
 
-def _check_default(default: Field, schema: Schema, in_metadata: bool) -> None:
+def _check_metadata_default(default: Field, within: tuple[str, ...]) -> None:
+    value = default.value
+    for step in reversed(within):
+        value = [value] if step == _AN_ITEM else {step: value}
+    schema = Schema({EMBEDDED: True})
     try:
-        unknown = prune(schema, default.value)[1]
+        resource = prune(schema, {"apiVersion": "v1", "kind": "Sample"} | value)[0]
+        complaints = list(map(str, embedded_problems(Place(schema, resource))))
     except DecodeError as error:
-        default.invalid(str(error))
-        return
-    if not in_metadata and any("metadata." not in path for path in unknown):
-        default.invalid("must not have unknown fields")
-    place = Place(schema, default.value)
+        complaints = [str(error)]
+    if complaints:
+        default.invalid(f"must result in valid metadata: {', '.join(complaints)}")
+
+
+def _default_problems(schema: Schema, in_metadata: bool) -> list[Problem]:
+    if schema.is_resource and not schema.embedded:
+        schema = Schema(schema.keywords | {EMBEDDED: True})
+    place = Place(schema, schema.default)
+    try:
+        unknown = prune(schema, place.value)[1]
+    except DecodeError as error:
+        return [problems.invalid("", place.value, str(error))]
     found = embedded_problems(place) or value_problems(place)
     if schema.has_rules and not found:
         from kubeling.registry.custom.rules import rule_problems
 
-        found = rule_problems(place._replace(old=default.value), forgiving=False) or rule_problems(
-            place
-        )
-    default.found += located(default.path, found)
+        # A default is held to its rules both as an update of itself, and as a new value.
+        found, forgiven = rule_problems(place._replace(old=place.value))
+        found = found + forgiven or rule_problems(place)[0]
+    if not in_metadata and any("metadata." not in path for path in unknown):
+        found.append(problems.invalid("", place.value, "must not have unknown fields"))
+    return found
