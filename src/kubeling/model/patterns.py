@@ -19,13 +19,11 @@ def compiled_pattern(pattern: str) -> Any:
     import re2  # type: ignore[import-untyped,unused-ignore]
 
     if "\\C" in pattern.replace("\\\\", ""):  # RE2's "any byte", which Go lacks
-        raise ValueError("error parsing regexp: invalid escape sequence: `\\C`")
+        raise ValueError("invalid escape sequence: `\\C`")
     options = re2.Options()
     options.log_errors = False
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
         fault, _, part = error.args[0].decode(errors="replace").partition(": ")
-        raise ValueError(
-            f"error parsing regexp: {_IN_GO_WORDS.get(fault, fault)}: `{part}`"
-        ) from None
+        raise ValueError(f"{_IN_GO_WORDS.get(fault, fault)}: `{part}`") from None

@@ -113,7 +113,9 @@ def _check_restrictions(node: Field, exempt: list[Object]) -> None:
         try:
             compiled_pattern(node.value["pattern"])
         except ValueError as error:
-            node["pattern"].invalid(f"must be a valid regular expression, but isn't: {error}")
+            node["pattern"].invalid(
+                f"must be a valid regular expression, but isn't: error parsing regexp: {error}"
+            )
     for branch in junctions(node):
         if not any(branch.value is each for each in exempt):
             _check_alternative(branch, exempt)
