@@ -13,7 +13,7 @@ spec:
           selectors:
             - cel:
                 expression: device.capacity["gpu.example.com"].memory.compareTo(quantity("40Gi")) >= 0
-          tolerations: [{key: broken, operator: Exists}]
+          tolerations: [{key: broken, operator: Equal, value: fan, effect: NoExecute, tolerationSeconds: 5}]
       - name: nic
         firstAvailable:
           - {name: fast, deviceClassName: fast-nic, allocationMode: All}
@@ -25,7 +25,7 @@ status:
     devices:
       results:
         - {request: gpu, driver: gpu.example.com, pool: racks/one, device: gpu-0, adminAccess: false}
-        - {request: nic/any, driver: nic.example.com, pool: fabric, device: nic-0}
+        - {request: nic/any, driver: nic.example.com, pool: fabric, device: nic-0, tolerations: [{key: slow}]}
       config: [{source: FromClaim, requests: [gpu], opaque: {driver: gpu.example.com, parameters: {}}}]
     nodeSelector:
       nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [sample-node]}]}]

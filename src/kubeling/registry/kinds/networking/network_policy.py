@@ -50,7 +50,7 @@ def _check_port(entry: Field) -> None:
     if isinstance(first.value, int):
         first.between(1, 65535)
         if last.between(1, 65535) and last.value < first.value:
-            last.invalid("must be greater than or equal to `port`")
+            last.holding(first.value).invalid("must be greater than or equal to `port`")
         return
     if first.value is not None:
         first.must_match(names.port_name)

@@ -59,6 +59,22 @@ def _check_exact_request(request: Field) -> None:
         count.invalid("must not be specified when allocationMode is 'All'")
     elif mode == "ExactCount" and count.value <= 0:
         count.invalid("must be greater than zero")
+    check_tolerations(request["tolerations"])
+
+
+def check_tolerations(tolerations: Field) -> None:
+    """They are kept, although the taints that they would answer are behind a feature gate."""
+    for toleration in tolerations.max_items(16):
+        toleration["key"].matches(names.qualified_name)
+        operator, value = (
+            toleration["operator"].one_of("Equal", "Exists").value,
+            toleration["value"],
+        )
+        if operator == "Equal":
+            value.matches(names.label_value)
+        elif operator == "Exists" and value:
+            value.invalid("value must be empty when `operator` is `Exists`")
+        toleration["effect"].one_of("NoExecute", "NoSchedule")
 
 
 def request_names(spec: Field) -> set[str]:

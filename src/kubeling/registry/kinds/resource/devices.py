@@ -75,7 +75,7 @@ def check_free_form(data: Field) -> None:
     elif len(canonical(data.value)) > _LONGEST_TEXT:
         data.too_long(_LONGEST_TEXT)
     elif not isinstance(data.value, dict):
-        data.holding("<value omitted>").invalid("parameters must be a valid JSON object")
+        data.holding("<value omitted>").invalid("must be a valid JSON object")
 
 
 def check_selectors(selectors: Field) -> None:

@@ -6,7 +6,7 @@ from kubeling.model.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind
-from kubeling.registry.kinds.pod.node_selection import label_key_warnings
+from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS
 from kubeling.registry.request import Request
 
 _MOST_PARAMETERS = 512
@@ -47,7 +47,8 @@ def _validate_attributes(attributes: Field) -> None:
 def _prepare_storage(storage: Object, _old: Object | None, request: Request) -> Object:
     for term in Field(storage)["allowedTopologies"]:
         for requirement in term["matchLabelExpressions"]:
-            request.warnings += label_key_warnings(requirement["key"])
+            if advice := DEPRECATED_NODE_LABELS.get((key := requirement["key"]).value):
+                request.warnings.append(f"{key.path}: {advice}")
     return storage
 
 
@@ -61,7 +62,7 @@ def _validate_storage(storage: Field) -> None:
 
 
 def _check_topologies(terms: Field) -> None:
-    seen = []
+    seen: list[dict[str, set[str]]] = [{}]  # Kubernetes calls an empty term a duplicate
     for term in terms:
         requirements = _check_topology(term["matchLabelExpressions"])
         if requirements in seen:

@@ -24,7 +24,7 @@ def _validate(node: Field) -> None:
         for key in driver["topologyKeys"].value or ():
             driver.holding(key).required().unique(keys).must_match(names.qualified_name)
         if before.get(driver["name"].value, driver.value) != driver.value:
-            node["CSINodeDriver"].holding(driver.value).invalid("field is immutable")
+            drivers.holding(driver.value).invalid("field is immutable")
 
 
 CSI_NODE = Kind(
