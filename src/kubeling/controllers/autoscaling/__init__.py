@@ -1,0 +1,7 @@
+"""The HorizontalPodAutoscaler controller."""
+
+from typing import Any
+
+from kubeling.client.controller import Controller
+
+CONTROLLERS: tuple[type[Controller[Any]], ...] = ()
