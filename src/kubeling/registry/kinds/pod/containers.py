@@ -66,8 +66,6 @@ def check_containers(spec: Field, volumes: Volumes) -> list[Field]:
         _check_common(container, spec, volumes)
     for container in main:
         _check_lasting(container, spec)
-        if "restartPolicy" in container.value:
-            container["restartPolicy"].forbidden("may not be set for non-init containers")
     _check_host_ports(main)
     for container in init:
         _check_init(container, spec)
@@ -104,7 +102,6 @@ def _check_init(container: Field, spec: Field) -> None:
     # Init containers run one at a time, so each is checked as if it were the only one.
     if "ports" in container.value:
         _check_host_ports(spec["initContainers"].holding([container.value]))
-    container["restartPolicy"].chosen_from("Always")
     if is_sidecar(container.value):
         _check_lasting(container, spec)
     else:

@@ -11,9 +11,12 @@ from kubeling.registry.kinds.pod.claim_spec import CLAIM_DEFAULTS
 from kubeling.registry.kinds.pod.resources import is_pod_level
 
 _FILE_MODE = 0o644
+_HOST_LABEL = "[A-Za-z0-9]+(-+[A-Za-z0-9]+)*"
+_PATH_STEP = r"[a-z0-9]+((__|[._]|-+)[a-z0-9]+)*"
 _IMAGE = (
-    r"(?P<name>([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][-a-z0-9._/]*)"
-    r"(:(?P<tag>\w[\w.-]{0,127}))?(?P<digest>@[A-Za-z][-\w+.]*:[0-9a-f]{32,})?"
+    rf"(({_HOST_LABEL}(\.{_HOST_LABEL})*|\[[0-9a-fA-F:]+\])(:[0-9]+)?/)?"
+    rf"(?P<path>{_PATH_STEP}(/{_PATH_STEP})*)(:(?P<tag>\w[\w.-]{{0,127}}))?"
+    r"(?P<digest>@sha(256:[0-9a-f]{64}|384:[0-9a-f]{96}|512:[0-9a-f]{128}))?"
 )
 _round_overhead = rounding("overhead")
 
@@ -25,7 +28,7 @@ def _constants(**values: object) -> Default:
 def pull_policy(image: str) -> str:
     """Always for an image whose tag floats. What is no reference at all has no such tag."""
     found = re.fullmatch(_IMAGE, image, re.ASCII)
-    if not found or len(found["name"]) > 255:
+    if not found or len(found["path"]) > 255 or re.fullmatch("[0-9a-f]{64}", image):
         return "IfNotPresent"
     floating = found["tag"] == "latest" or not (found["tag"] or found["digest"])
     return "Always" if floating else "IfNotPresent"

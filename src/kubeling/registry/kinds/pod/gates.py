@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, updated
+from kubeling.model.pods import is_sidecar
 from kubeling.model.sharing import once_per_value
+from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 
 _Tree = dict[str, "_Tree | None"]
 """Leads through structs and their lists to the fields to drop, which are marked by None."""
@@ -16,7 +18,6 @@ _CONTAINER: _Tree = {
 _SPEC: _Tree = {
     "hostnameOverride": None,
     "volumes": {
-        "image": None,
         "projected": {"sources": {"clusterTrustBundle": None, "podCertificate": None}},
     },
     "containers": _CONTAINER,
@@ -50,7 +51,25 @@ def _pruned(value: Any, tree: _Tree) -> Any:
 @once_per_value
 def ungated_spec(spec: Object) -> Object:
     pruned: Object = _pruned(spec, _SPEC)
-    return pruned
+    images = [volume["name"] for volume in spec.get("volumes", ()) if "image" in volume]
+    for field in CONTAINER_LISTS:
+        before = pruned.get(field) or []
+        if (after := [_ungated_container(each, field, images) for each in before]) != before:
+            pruned = pruned | {field: after}
+    return updated(pruned, volumes=_without(images, pruned["volumes"])) if images else pruned
+
+
+def _ungated_container(container: Object, field: str, images: list[str]) -> Object:
+    """Only a sidecar has a restart policy of its own. Image volumes take their mounts with them."""
+    if field == "containers" or (field == "initContainers" and not is_sidecar(container)):
+        container = _pruned(container, {"restartPolicy": None})
+    if images:
+        return updated(container, volumeMounts=_without(images, container.get("volumeMounts", [])))
+    return container
+
+
+def _without(names: list[str], items: list[Object]) -> list[Object] | None:
+    return [item for item in items if item["name"] not in names] or None
 
 
 def ungated_status(status: Object) -> Object:

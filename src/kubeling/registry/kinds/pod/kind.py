@@ -75,7 +75,9 @@ POD = Kind(
         "spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "status.podIP"
     )
     | text_fields("spec.serviceAccountName", "status.phase", "status.nominatedNodeName")
-    | flag_field("spec.hostNetwork"),
+    | flag_field("spec.hostNetwork")
+    # Kubernetes accepts an old name for the node, and a list by which nothing can be selected.
+    | {"spec.host": node_of, "status.podIPs": lambda _: ""},
     columns=POD_COLUMNS,
     deletion=Deletion(grace=_grace, returns_object=True),
 )
