@@ -54,6 +54,8 @@ class _Estimator:
         if node.form == "let":
             cost, bound = self.visit(node.parts[0], scope)
             rest, result = self.visit(node.parts[1], {**scope, node.variables[0]: bound})
+            # Where the parser names the receiver of `optMap`, Kubernetes writes it out twice.
+            cost += cost - 2 if node.variables[0].startswith("@") else LIST_COST
             return cost + rest, replace(result, place=None)
         if node.form in LOOP_COSTS:
             return self._loop(node, scope)

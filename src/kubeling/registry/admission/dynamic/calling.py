@@ -1,7 +1,6 @@
 """One call to an admission webhook: the review that goes out, and the response that comes back."""
 
 import base64
-import binascii
 
 from kubeling.model.encoding.json_text import parse_json
 from kubeling.model.names import generate_uid
@@ -40,10 +39,10 @@ async def call(registry: Registry, webhook: Object, request: Object, *, mutating
     response: Object = reply["response"]
     try:
         text = base64.b64decode(response.get("patch", "")) if mutating else b""
-        patch = (parse_json(text)[0] or []) if text and response["allowed"] else []
+        patch = parse_json(text)[0] if response["allowed"] and text not in (b"", b"null") else []
         if not isinstance(patch, list) or not all(isinstance(step, dict) for step in patch):
             raise ValueError("a JSON patch must be a list of operations")
-    except (ValueError, binascii.Error) as error:
+    except ValueError as error:
         raise CallFailed(f"received undecodable patch in webhook response: {error}") from None
     return response | {"patch": patch}
 

@@ -182,7 +182,18 @@ def _param_ref(binding: Object, _: float) -> str:
         return "<unset>"
     if "name" in reference:
         return f"{reference.get('namespace', '*')}/{reference['name']}"
-    return str(selector_from(reference["selector"])) or "<none>"
+    # Kubernetes prints the selector as Go does a struct.
+    selector = reference["selector"]
+    labels = "".join(f"{k}: {v}," for k, v in sorted(selector.get("matchLabels", {}).items()))
+    terms = "".join(
+        f"LabelSelectorRequirement{{Key:{term['key']},Operator:{term['operator']},"
+        f"Values:[{' '.join(term.get('values', ()))}],}},"
+        for term in selector.get("matchExpressions", ())
+    )
+    return (
+        f"&LabelSelector{{MatchLabels:map[string]string{{{labels}}},"
+        f"MatchExpressions:[]LabelSelectorRequirement{{{terms}}},}}"
+    )
 
 
 POLICY = Kind(
