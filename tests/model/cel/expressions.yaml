@@ -82,7 +82,7 @@ holding: |
   int('-12') == -12 && uint(2.9) == 2u && double('1e3') == 1000.0 && bool('True') && int(-2.9) == -2
   string(1.5) == '1.5' && string(2.0) == '2' && string(1e6) == '1e+06' && string(0.00001) == '1e-05'
   self.template.kind == 'Pod' && self.template.metadata.name == 'p' && has(self.free)
-  self.numbers[0] == 3 && 2 in self.numbers && 'app' in self.labels && !('x' in self.labels)
+  self.numbers[0] == 3 && self.numbers[dyn(1.0)] == 1 && 2 in self.numbers && 'app' in self.labels && !('x' in self.labels)
   self.labels['example.com/tier'].startsWith('fr') && self.labels.app.size() == 3
   self.labels.all(k, k.matches('^[a-z./]+$') && self.labels[k].matches('^[a-z]+$'))
   self.tags == ['q', 'p'] && self.numbers != [1, 2, 3] && (self.tags + ['p', 'r']).size() == 3
@@ -192,6 +192,9 @@ refused:
   self.numbers.all(1, true): "argument must be a simple name"
   duration('1 day') > self.wait: "1:10: invalid duration argument"
   timestamp('today') > self.since: "1:11: invalid timestamp argument"
+  uint(-1) > 0u: unsigned integer overflow
+  int('many') > 0: type conversion error from 'string' to 'int'
+  self.labels.`app` == '': "unsupported syntax: '`'"
   self.name.matches('('): "1:19: invalid matches argument"
   self.name.find('(') == '': "error parsing regexp"
   "'%d'.format(['a']) == ''": "error during formatting"

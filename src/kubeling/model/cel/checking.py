@@ -151,7 +151,7 @@ class _Checker:
             self._complain(node, f"expected type 'bool' but found '{settled(node.type)}'")
 
     def _vet_literals(self, call: Node) -> None:
-        """A constant duration, timestamp, pattern or format string must be a valid one."""
+        """A constant that is converted, or is a pattern or a format string, must be valid."""
         if call.name == "format":
             template, values = call.parts
             if template.form == "literal" and values.form == "list":
@@ -165,8 +165,8 @@ class _Checker:
                 if argument.form == "literal":
                     vet(argument.value)
             except EvaluationError as error:
-                complaint = f"invalid {call.name} argument"
-                why = str(error) if call.name.startswith("find") else complaint
+                terse = call.name in ("duration", "timestamp", "matches")
+                why = f"invalid {call.name} argument" if terse else str(error)
                 self.flawed_literals.append((argument.offset, why))
 
     def _items(self, nodes: list[Node], optional: frozenset[int], scope: Scope) -> Type:

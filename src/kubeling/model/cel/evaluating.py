@@ -154,7 +154,8 @@ def _call(node: Node, parts: list[Step]) -> Step:
 
     def choose(arguments: list[Any]) -> Overload:
         for overload in node.overloads:
-            if overload.accepts(arguments):
+            # Indexing judges its own operands: any whole number serves for a list.
+            if node.name.startswith("_[") or overload.accepts(arguments):
                 return overload
         if not node.name[0].isalpha():
             raise no_such_overload()

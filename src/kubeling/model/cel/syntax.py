@@ -38,6 +38,7 @@ _MACROS = {
     ("transformMapEntry", 4): ("gather", 2),
 }
 LOOPS = frozenset(form for form, _ in _MACROS.values())
+_LONGEST_REPARSED = 2000
 _STATUS = re.compile(r"\A[A-Z_]+: | \[[A-Z_]+\]\Z")
 
 
@@ -61,17 +62,28 @@ class Node:
 
 
 @cache
-def _parser() -> cel.Env:
+def _parser(fast: bool) -> cel.Env:
     """Leaves macros as calls: a loop that is still whole is simpler to check and faster to run."""
-    config = cel.NewEnvConfigFromYaml("stdlib: {disable_macros: true}")
-    return cel.NewEnv(config=config, extensions=[ext_optional.ExtOptional()])
+    return cel.NewEnv(
+        config=cel.NewEnvConfigFromYaml("stdlib: {disable_macros: true}"),
+        extensions=[ext_optional.ExtOptional()],
+        options=cel.Options(enable_pratt_parser=fast),
+    )
+
+
+def _packed_tree(source: str) -> bytes:
+    """The slow parser has Kubernetes' grammar, so it words a syntax error as Kubernetes does."""
+    complaint = ""
+    for fast in (True, False) if len(source) <= _LONGEST_REPARSED else (True,):
+        try:
+            return bytes(_parser(fast).compile(source, disable_check=True).serialize())
+        except RuntimeError as error:
+            complaint = _STATUS.sub("", str(error))
+    raise CompileError(complaint)
 
 
 def parse(source: str) -> Node:
-    try:
-        packed = _parser().compile(source, disable_check=True).serialize()
-    except RuntimeError as error:
-        raise CompileError(_STATUS.sub("", str(error))) from None
+    packed = _packed_tree(source)
     parsed = dict(records(dict(records(packed))[2]))
     offsets = [dict(records(entry)) for entry in _message(parsed[3])[4]]
     return _Reader(source, {entry[1]: entry.get(2, 0) for entry in offsets}).node(parsed[2])
@@ -104,6 +116,8 @@ class _Reader:
                 return Node("literal", offset, value=_constant(*dict(records(content)).popitem()))
             case 4:
                 return Node("name", offset, _text(body[1]).removeprefix("."))
+            case 5 if self._source[offset + 1 : offset + 2] == "`":
+                raise self._refusal(offset + 1, "unsupported syntax: '`'")
             case 5:
                 return Node("select", offset, _text(body[2]), self._nodes(body[1]))
             case 6:

@@ -29,23 +29,25 @@ def double_text(number: float) -> str:
     return f"{digits.scaleb(-digits.adjusted()):f}e{digits.adjusted():+03}"
 
 
-def _declare_parser(
-    type_: str, parse: Callable[[str], Any], syntax: str = "(?s).*", *, vetted: bool = False
-) -> None:
+def _declare_checked(signature: str, convert: Callable[[Any], Any]) -> None:
+    declare(signature, convert, vet=convert)
+
+
+def _declare_parser(type_: str, parse: Callable[[str], Any], syntax: str = "(?s).*") -> None:
     def convert(text: str) -> Any:
         try:
             if re.fullmatch(syntax, text):
                 return parse(text)
         except (ValueError, KeyError, EvaluationError):
             pass
-        name = f"google.protobuf.{type_.title()}" if vetted else type_
+        name = f"google.protobuf.{type_.title()}" if type_ in ("duration", "timestamp") else type_
         raise EvaluationError(f"type conversion error from 'string' to '{name}'")
 
-    declare(f"{type_}(string) {type_}", convert, vet=convert if vetted else None)
+    _declare_checked(f"{type_}(string) {type_}", convert)
 
 
 def _truncated(number: float) -> int:
-    return int(number) if math.isfinite(number) else 2**64
+    return int(number) if math.isfinite(number) and number > -(2**63) else 2**64
 
 
 def _decoded(data: bytes) -> str:
@@ -60,26 +62,28 @@ for _type in ("int", "uint", "double", "bool", "string", "bytes", "duration", "t
 declare("dyn(A) dyn", lambda value: value)
 declare("type(A) type<A>", lambda value: Type(type_of(value).name))
 
-declare("int(uint) int", lambda number: int64(int(number)))
-declare("int(double) int", lambda number: int64(_truncated(number)))
+_declare_checked("int(uint) int", lambda number: int64(int(number)))
+_declare_checked("int(double) int", lambda number: int64(_truncated(number)))
 declare("int(timestamp) int", lambda moment: moment.nanos // SECOND)
 declare("int(duration) int", lambda span: span.nanos)
-declare("uint(int) uint", uint64)
-declare("uint(double) uint", lambda number: uint64(-1 if number < 0 else _truncated(number)))
+_declare_checked("uint(int) uint", uint64)
+_declare_checked(
+    "uint(double) uint", lambda number: uint64(-1 if number < 0 else _truncated(number))
+)
 declare("double(int) double", float)
 declare("double(uint) double", float)
-declare("timestamp(int) timestamp", lambda seconds: Timestamp(seconds * SECOND))
+_declare_checked("timestamp(int) timestamp", lambda seconds: Timestamp(seconds * SECOND))
 declare("bytes(string) bytes", str.encode, cost=scan, size=lambda size: 4 * size)
 
 _declare_parser("int", lambda text: int64(int(text)), "[-+]?[0-9]+")
 _declare_parser("uint", lambda text: uint64(int(text)), "[0-9]+")
 _declare_parser("double", float, _DOUBLE)
 _declare_parser("bool", _TRUTHS.__getitem__)
-_declare_parser("duration", moments.parse_duration, vetted=True)
-_declare_parser("timestamp", moments.parse_timestamp, vetted=True)
+_declare_parser("duration", moments.parse_duration)
+_declare_parser("timestamp", moments.parse_timestamp)
 
 for _type in ("int", "uint", "duration", "timestamp"):
     declare(f"string({_type}) string", str)
 declare("string(bool) string", lambda truth: str(truth).lower())
 declare("string(double) string", double_text)
-declare("string(bytes) string", _decoded, cost=scan, size=first)
+declare("string(bytes) string", _decoded, cost=scan, size=first, vet=_decoded)

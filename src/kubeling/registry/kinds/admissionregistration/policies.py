@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from kubeling.model import names
 from kubeling.model.objects import Object, filled
 from kubeling.model.resources import ADMISSION_POLICIES, POLICY_BINDINGS
-from kubeling.model.selectors import selector_from
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.condition_checks import check_conditions
