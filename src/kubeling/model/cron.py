@@ -1,5 +1,6 @@
 """The schedules of CronJobs: five fields, a shorthand such as `@daily`, or `@every 90m`."""
 
+import contextlib
 import re
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from kubeling.model.times import parse_duration
 
 _MINUTE, _HOUR = 60, 3600
 _HORIZON_YEARS = 5
+_LONGEST_INTERVAL = 2**63 / 1e9  # what Go can count in nanoseconds
 _SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -96,10 +98,7 @@ def time_zone(name: str) -> tzinfo:
 def parse_schedule(text: str, zone: tzinfo = UTC) -> Calendar | Interval:
     """Raises ValueError, in the words that Kubernetes uses."""
     if text.startswith("@every "):
-        try:
-            return Interval(max(1, int(parse_duration(text.removeprefix("@every ")))))
-        except (ValueError, OverflowError) as error:
-            raise ValueError(f"failed to parse duration {text}: {error}") from None
+        return _interval(text.removeprefix("@every "))
     if text.startswith("@") and text not in _SHORTHANDS:
         raise ValueError(f"unrecognized descriptor: {text}")
     fields = re.findall(_WORD, _SHORTHANDS.get(text, text))
@@ -109,6 +108,15 @@ def parse_schedule(text: str, zone: tzinfo = UTC) -> Calendar | Interval:
         _field, fields, _UNITS
     )
     return Calendar(minutes, hours, days, months, weekdays, not (any_day or any_weekday), zone)
+
+
+def _interval(duration: str) -> Interval:
+    with contextlib.suppress(ValueError):
+        if abs(seconds := parse_duration(duration)) < _LONGEST_INTERVAL:
+            return Interval(max(1, int(seconds)))
+    raise ValueError(
+        f'failed to parse duration @every {duration}: time: invalid duration "{duration}"'
+    )
 
 
 def _field(text: str, unit: _Unit) -> tuple[frozenset[int], bool]:

@@ -65,6 +65,11 @@ def test_a_nodes_range_is_set_once(api, unique, row):
 def test_component_statuses_can_only_be_read(api, row):
     path = "/api/v1/componentstatuses"
     assert sorted(names(api.items(path))) == ["controller-manager", "etcd-0", "scheduler"]
-    assert row(f"{path}/etcd-0") == {"Name": "etcd-0", "Status": "Healthy", "Message": "ok", "Error": ""}
+    assert row(f"{path}/etcd-0") == {
+        "Name": "etcd-0",
+        "Status": "Healthy",
+        "Message": "ok",
+        "Error": "",
+    }
     assert api.get(path).warnings == ["v1 ComponentStatus is deprecated in v1.19+"]
     assert api.delete(f"{path}/etcd-0").code == 405

@@ -46,7 +46,9 @@ def test_ephemeral_containers_are_added_but_never_changed(api, unscheduled):
         body = {"metadata": {"labels": {"a": "b"}}, "spec": {"ephemeralContainers": containers}}
         return api.patch(path, body)
 
-    assert set_to(container("debug", ports=[{"containerPort": 1}], targetContainerName="x")).fields == {
+    assert set_to(
+        container("debug", ports=[{"containerPort": 1}], targetContainerName="x")
+    ).fields == {
         "spec.ephemeralContainers[0].ports",
         "spec.ephemeralContainers[0].targetContainerName",
     }
@@ -77,7 +79,9 @@ def test_a_container_that_will_not_restart_stays_terminated(api, unscheduled):
     path = f"{unscheduled(restartPolicy='OnFailure')}/status"
 
     def report(**state):
-        return api.patch(path, {"status": {"containerStatuses": [{"name": "main", "state": state}]}})
+        return api.patch(
+            path, {"status": {"containerStatuses": [{"name": "main", "state": state}]}}
+        )
 
     report(terminated={"exitCode": 1}).ok()
     report(running={}).ok()

@@ -14,30 +14,90 @@ REFUSED = [
     ("ephemeralContainers: [{name: a, image: b}]", "", "ephemeralContainers"),
     ("dnsConfig: {nameservers: [1.1.1.1, 1.1.1.2, 1.1.1.3, 1.1.1.4]}", "", "dnsConfig.nameservers"),
     ("volumes: [{name: a, emptyDir: {}, hostPath: {path: /a}}]", "", "volumes[0].hostPath"),
-    ("os: {name: windows}, hostPID: true", "securityContext: {runAsUser: 0}", "hostPID ~.securityContext.runAsUser"),
-    ("os: {name: linux}", "securityContext: {windowsOptions: {}}", "~.securityContext.windowsOptions"),
-    ("securityContext: {seLinuxChangePolicy: MountOption}", "", "securityContext.seLinuxChangePolicy"),
+    (
+        "os: {name: windows}, hostPID: true",
+        "securityContext: {runAsUser: 0}",
+        "hostPID ~.securityContext.runAsUser",
+    ),
+    (
+        "os: {name: linux}",
+        "securityContext: {windowsOptions: {}}",
+        "~.securityContext.windowsOptions",
+    ),
+    (
+        "securityContext: {seLinuxChangePolicy: MountOption}",
+        "",
+        "securityContext.seLinuxChangePolicy",
+    ),
     ("tolerations: [{operator: Exists, tolerationSeconds: 1}]", "", "tolerations[0].effect"),
-    ("resources: {limits: {cpu: 1}}", "resources: {requests: {cpu: 1}, limits: {cpu: 2}}", "resources.containers[0][cpu].limits"),
-    ("resources: {requests: {cpu: 1}}", "resources: {requests: {cpu: 2}}", "resources.requests[cpu]"),
+    (
+        "resources: {limits: {cpu: 1}}",
+        "resources: {requests: {cpu: 1}, limits: {cpu: 2}}",
+        "resources.containers[0][cpu].limits",
+    ),
+    (
+        "resources: {requests: {cpu: 1}}",
+        "resources: {requests: {cpu: 2}}",
+        "resources.requests[cpu]",
+    ),
     ("resources: {limits: {ephemeral-storage: 1}}", "", "resources.limits[ephemeral-storage]"),
-    ("restartPolicy: Never", "resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]", "~.resizePolicy"),
+    (
+        "restartPolicy: Never",
+        "resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]",
+        "~.resizePolicy",
+    ),
     ("initContainers: [{name: main, image: a}]", "", "initContainers[0].name"),
-    ("initContainers: [{name: a, image: a, readinessProbe: {exec: {command: [a]}}}]", "", "initContainers[0].readinessProbe"),
+    (
+        "initContainers: [{name: a, image: a, readinessProbe: {exec: {command: [a]}}}]",
+        "",
+        "initContainers[0].readinessProbe",
+    ),
     ("", "image: ' a'", "~.image"),
     ("", "resources: {limits: {hugepages-2Mi: 2Mi}}", "~.resources"),
     ("", "resources: {requests: {example.com/gpu: 1}}", "~.resources.limits"),
-    ("", "env: [{name: A, value: a, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]", "~.env[0].valueFrom"),
-    ("", "env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]", "~.env[0].valueFrom.fieldRef.fieldPath"),
-    ("", "env: [{name: A, valueFrom: {fileKeyRef: {volumeName: a, path: a, key: a}}}]", "~.env[0].valueFrom"),
+    (
+        "",
+        "env: [{name: A, value: a, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]",
+        "~.env[0].valueFrom",
+    ),
+    (
+        "",
+        "env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.labels}}}]",
+        "~.env[0].valueFrom.fieldRef.fieldPath",
+    ),
+    (
+        "",
+        "env: [{name: A, valueFrom: {fileKeyRef: {volumeName: a, path: a, key: a}}}]",
+        "~.env[0].valueFrom",
+    ),
     ("", "env: [{name: A=B}]", "~.env[0].name"),
     ("", "envFrom: [{configMapRef: {name: a}, secretRef: {name: a}}]", "~.envFrom"),
-    ("", "livenessProbe: {exec: {command: [a]}, tcpSocket: {port: 1}}", "~.livenessProbe.tcpSocket"),
+    (
+        "",
+        "livenessProbe: {exec: {command: [a]}, tcpSocket: {port: 1}}",
+        "~.livenessProbe.tcpSocket",
+    ),
     ("", "lifecycle: {preStop: {sleep: {seconds: 31}}}", "~.lifecycle.preStop.sleep"),
-    ("", "securityContext: {allowPrivilegeEscalation: false, capabilities: {add: [CAP_SYS_ADMIN]}}", "~.securityContext"),
-    ("volumes: [{name: a}]", "volumeMounts: [{name: a, mountPath: /a, mountPropagation: Bidirectional}]", "~.volumeMounts.mountPropagation"),
-    ("volumes: [{name: a}]", "volumeMounts: [{name: a, mountPath: /a, subPath: a, subPathExpr: b}]", "~.volumeMounts[0].subPathExpr"),
-    ("volumes: [{name: a}]", "volumeDevices: [{name: a, devicePath: /a}]", "~.volumeDevices[0].name"),
+    (
+        "",
+        "securityContext: {allowPrivilegeEscalation: false, capabilities: {add: [CAP_SYS_ADMIN]}}",
+        "~.securityContext",
+    ),
+    (
+        "volumes: [{name: a}]",
+        "volumeMounts: [{name: a, mountPath: /a, mountPropagation: Bidirectional}]",
+        "~.volumeMounts.mountPropagation",
+    ),
+    (
+        "volumes: [{name: a}]",
+        "volumeMounts: [{name: a, mountPath: /a, subPath: a, subPathExpr: b}]",
+        "~.volumeMounts[0].subPathExpr",
+    ),
+    (
+        "volumes: [{name: a}]",
+        "volumeDevices: [{name: a, devicePath: /a}]",
+        "~.volumeDevices[0].name",
+    ),
 ]
 
 
@@ -57,7 +117,9 @@ def test_contradictions_are_refused(api, core):
 
 def test_fields_behind_disabled_gates_are_dropped(api, core):
     rules = "restartPolicyRules: [{action: Restart}], restartPolicy: Never"
-    reply = submitted(api, core, "hostnameOverride: a", f"lifecycle: {{stopSignal: SIGINT}}, {rules}")
+    reply = submitted(
+        api, core, "hostnameOverride: a", f"lifecycle: {{stopSignal: SIGINT}}, {rules}"
+    )
     spec = reply.ok()["spec"]
     assert "hostnameOverride" not in spec
     assert not spec["containers"][0].keys() & {"lifecycle", "restartPolicy", "restartPolicyRules"}

@@ -26,7 +26,9 @@ def volume(api, unique):
 
 
 def test_a_pending_claim_may_only_gain_a_class_and_a_volume(api, claim, row):
-    assert api.patch(claim, {"spec": {"resources": {"requests": {"storage": "3Gi"}}}}).fields == {"spec"}
+    assert api.patch(claim, {"spec": {"resources": {"requests": {"storage": "3Gi"}}}}).fields == {
+        "spec"
+    }
     api.patch(claim, {"spec": {"storageClassName": "fast", "volumeName": "absent"}}).ok()
     assert api.patch(claim, {"spec": {"storageClassName": "slow"}}).fields == {"spec"}
     assert api.patch(claim, {"spec": {"volumeName": "other"}}).fields == {"spec"}

@@ -43,6 +43,11 @@ def test_labels_of_its_own_are_left_alone(api, jobs):
     assert api.post(jobs, labelled).ok()["metadata"]["labels"] == {"app": "work"}
 
 
+def test_a_job_with_a_generated_name_borrows_only_the_labels_that_were_sent(api, jobs):
+    nameless = job(labels={"app": "work"}) | {"metadata": {"generateName": "work-"}}
+    assert api.post(jobs, nameless).ok()["metadata"]["labels"] == {"app": "work"}
+
+
 def test_a_selector_must_be_declared_manual(api, jobs):
     own = {"labels": {"app": "work"}, "selector": {"matchLabels": {"app": "work"}}}
     assert api.post(jobs, job(**own)).fields == {"spec.selector"}

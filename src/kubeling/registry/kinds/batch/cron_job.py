@@ -47,11 +47,7 @@ def _check_schedule(schedule: Field, zone: Field) -> None:
     from kubeling.model import cron
 
     if "TZ" in (schedule.value or ""):
-        schedule.invalid(
-            "cannot use TZ or CRON_TZ in schedule, use timeZone field instead"
-            if zone.value is None
-            else "cannot use both timeZone field and TZ or CRON_TZ in schedule"
-        )
+        schedule.invalid("cannot use TZ or CRON_TZ in schedule, use timeZone field instead")
     elif schedule:
         try:
             cron.parse_schedule(schedule.value)

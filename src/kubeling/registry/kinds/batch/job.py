@@ -81,9 +81,7 @@ def _prepare(job: Object, old: Object | None, request: Request) -> Object:
 def _with_selector(job: Object) -> Object:
     meta, spec, given = job["metadata"], job["spec"], _template_labels(job)
     labels = _identifying_labels(meta) | (given or EMPTY)
-    # A Job with no labels of its own has the very ones of its template, whatever is added to them.
-    # A name that is too long for a label is blamed on the template alone, if that had none.
-    if meta.get("labels") is given and (given or not names.label_value(meta.get("name", ""))):
+    if _takes_generated_labels(meta, given):
         job = with_metadata(job, labels=labels)
     selector = spec.get("selector", EMPTY)
     matched = {_UID_LABEL: meta["uid"]} | selector.get("matchLabels", EMPTY)
@@ -91,6 +89,18 @@ def _with_selector(job: Object) -> Object:
         job,
         selector=selector | {"matchLabels": matched},
         template=with_metadata(spec["template"], labels=labels),
+    )
+
+
+def _takes_generated_labels(meta: Object, of_template: Object | None) -> bool:
+    """A Job without labels borrows its template's, and Kubernetes adds to both while they are one.
+
+    They part when it generates a name. If there were none to borrow it does so after validation.
+    """
+    if meta.get("labels") is not of_template:
+        return False
+    return (
+        "generateName" not in meta if of_template else not names.label_value(meta.get("name", ""))
     )
 
 

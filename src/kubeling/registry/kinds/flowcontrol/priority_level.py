@@ -25,7 +25,7 @@ def _validate(level: Field) -> None:
     spec, name = level["spec"], level["metadata"]["name"].value
     type_, limited, exempt = spec["type"], spec["limited"], spec["exempt"]
     if (name == "exempt") != (type_.value == "Exempt"):
-        type_.invalid("type must be 'Exempt' if and only if name is 'exempt'")
+        type_.invalid("must be 'Exempt' if and only if `name` is 'exempt'")
     if type_.value == "Exempt":
         limited.absent("must be nil if the type is not Limited")
         _check_shares(exempt)

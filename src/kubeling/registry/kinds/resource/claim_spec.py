@@ -28,15 +28,21 @@ def check_spec(spec: Field) -> None:
     known = request_names(spec)
     for constraint in wanted["constraints"].max_items(devices.MOST):
         check_references(constraint["requests"], known)
-        if (attribute := constraint["matchAttribute"]).value is None:
-            attribute.missing()
-            continue
-        devices.check_attribute_name(attribute)
-        if attribute and "/" not in attribute.value:
-            attribute.invalid("must include a domain")
+        _check_constrained_attribute(constraint)
     for configuration in wanted["config"].max_items(devices.MOST):
         check_references(configuration["requests"], known)
         devices.check_configuration(configuration)
+
+
+def _check_constrained_attribute(constraint: Field) -> None:
+    attributes = constraint["matchAttribute"], constraint["distinctAttribute"]
+    attribute = next((each for each in attributes if each.value is not None), None)
+    if attribute is None:
+        constraint["matchAttribute"].missing()
+        return
+    devices.check_attribute_name(attribute)
+    if attribute and "/" not in attribute.value:
+        attribute.invalid("must include a domain")
 
 
 def _check_request(request: Field) -> None:
@@ -45,10 +51,9 @@ def _check_request(request: Field) -> None:
         request.holding(None).invalid(f"{_ONE_FORM}, but multiple fields are set")
     elif not exact and not alternatives:
         request.missing(_ONE_FORM)
-    else:
-        devices.check_named(alternatives, 8)
-        for each in [exact] if exact else alternatives:
-            _check_exact_request(each)
+    devices.check_named(alternatives, 8)
+    for each in filter(None, (exact, *alternatives)):
+        _check_exact_request(each)
 
 
 def _check_exact_request(request: Field) -> None:
@@ -59,10 +64,10 @@ def _check_exact_request(request: Field) -> None:
         count.invalid("must not be specified when allocationMode is 'All'")
     elif mode == "ExactCount" and count.value <= 0:
         count.invalid("must be greater than zero")
-    check_tolerations(request["tolerations"])
+    _check_tolerations(request["tolerations"])
 
 
-def check_tolerations(tolerations: Field) -> None:
+def _check_tolerations(tolerations: Field) -> None:
     """They are kept, although the taints that they would answer are behind a feature gate."""
     for toleration in tolerations.max_items(16):
         toleration["key"].matches(names.qualified_name)
@@ -73,7 +78,7 @@ def check_tolerations(tolerations: Field) -> None:
         if operator == "Equal":
             value.matches(names.label_value)
         elif operator == "Exists" and value:
-            value.invalid("value must be empty when `operator` is `Exists`")
+            value.invalid("must be empty for operator `Exists`")
         toleration["effect"].one_of("NoExecute", "NoSchedule")
 
 

@@ -27,7 +27,6 @@ DISABLED = DisabledFields(
         "resource.v1.DeviceCapacity": ["requestPolicy"],
         "resource.v1.ExactDeviceRequest": ["capacity"],
         "resource.v1.DeviceSubRequest": ["capacity"],
-        "resource.v1.DeviceConstraint": ["distinctAttribute"],
         "resource.v1.AllocationResult": ["allocationTimestamp"],
         "resource.v1.DeviceRequestAllocationResult": [*_BINDING, "shareID", "consumedCapacity"],
         "resource.v1.AllocatedDeviceStatus": ["shareID"],

@@ -1,12 +1,25 @@
 """CSIStorageCapacity."""
 
 from kubeling.model import names
+from kubeling.model.objects import Object
 from kubeling.model.resources import Resource
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import NAME, Column, value_at
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.pod.amounts import check_amount
+from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, label_key_warnings
 from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.request import Request
+
+
+def _prepare(capacity: Object, _old: Object | None, request: Request) -> Object:
+    topology = Field(capacity)["nodeTopology"]
+    for requirement in topology["matchExpressions"]:
+        request.warnings += label_key_warnings(requirement["key"])
+    for key in topology["matchLabels"].value or ():
+        if advice := DEPRECATED_NODE_LABELS.get(key):
+            request.warnings.append(f"nodeTopology.matchLabels.{key}: {advice}")
+    return capacity
 
 
 def _validate(capacity: Field) -> None:
@@ -17,6 +30,7 @@ def _validate(capacity: Field) -> None:
 
 CSI_STORAGE_CAPACITY = Kind(
     Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities"),
+    prepare=_prepare,
     validate=_validate,
     columns=[NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date")],
     updates_need_version=True,
