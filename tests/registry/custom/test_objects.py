@@ -99,6 +99,7 @@ def test_a_tighter_schema_forgives_what_an_update_leaves_alone(widgets):
     eventually(lambda: widgets.attempt({"size": 9}).code == 422)
     reply = widgets.patch({"spec": {"note": "new"}})
     assert reply.ok()["spec"]["size"] == 9
+    assert reply.warnings == ['spec.even: Invalid value: "integer": failed rule: self % 2 == 0']
     changes = {"size": 8, "even": 3, "sizes": [9, 1]}
     assert widgets.patch({"spec": changes}).fields == {"spec.size", "spec.even", "spec.sizes[0]"}
 

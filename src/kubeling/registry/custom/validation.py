@@ -62,7 +62,8 @@ def _check_lists_and_rules(place: Place, found: list[Problem]) -> None:
     else:
         from kubeling.registry.custom.rules import rule_problems
 
-        found += located("", rule_problems(place)[0])
+        broken, forgiven = rule_problems(place)
+        found += located("", broken + [p._replace(reason=problems.FORGIVEN) for p in forgiven])
 
 
 def _repeats(place: Place) -> Iterator[Problem]:

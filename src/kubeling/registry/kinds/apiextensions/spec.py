@@ -50,6 +50,8 @@ def check_definition(definition: Field) -> None:
     _check_stored_versions(definition["status"]["storedVersions"], spec["versions"])
     check_approval(definition)
     if preserves := spec["preserveUnknownFields"]:
+        if (strategy := spec["conversion"]["strategy"]).value != "None":
+            strategy.invalid("must be None if spec.preserveUnknownFields is true")
         preserves.invalid(
             "cannot set to true, set x-kubernetes-preserve-unknown-fields to true in "
             "spec.versions[*].schema instead"
