@@ -99,6 +99,7 @@ holding: |
   self.unset == 'x' || true
   !(self.unset == 'x' && false)
   self.?unset.orValue('d') == 'd' && self.?name.hasValue() && self.?name == optional.of('web-1')
+  dyn(self.name).orValue('d') == 'web-1'
   self.labels[?'no'].or(self.labels[?'app']).value() == 'web' && !self.numbers[?9].hasValue()
   self.?template.metadata.name.orValue('') == 'p' && !optional.ofNonZeroValue('').hasValue()
   self.?name.optMap(n, size(n)).value() == 5 && !self.?unset.optFlatMap(n, self.?name).hasValue()
@@ -171,6 +172,7 @@ refused:
   other == 1: "1:1: undeclared reference to 'other' (in container '')"
   self.name.shout(): "1:16: undeclared reference to 'shout' (in container '')"
   self.numbers.sort() == []: "undeclared reference to 'sort'"
+  cel.bind(x, 1, x == 1): "undeclared reference to 'cel'"
   self.name.reverse() == '': "undeclared reference to 'reverse'"
   authorizer.path('/').check('get').allowed(): "undeclared reference to 'authorizer'"
   self.count == 'a': "1:12: found no matching overload for '_==_' applied to '(int, string)'"

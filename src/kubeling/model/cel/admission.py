@@ -21,6 +21,9 @@ from kubeling.model.cel.types import (
 from kubeling.model.objects import Object
 from kubeling.model.sharing import once_per_value
 
+_MOST_PROGRAMS = 1024
+_SCALARS = ("bool", "int", "uint", "double", "string", "bytes", "null_type")
+
 
 def _object(name: str, texts: str = "", /, **others: Type) -> Type:
     return object_of(f"kubernetes.{name}", dict.fromkeys(texts.split(), STRING) | others)
@@ -131,6 +134,8 @@ class Environment:
                 names = " ".join(result.name for result in results)
                 wanted = f"one of [{names}]" if results[1:] else names
                 raise CompileError(f"must evaluate to {wanted} but got {program.type}")
+            if len(self._programs) >= _MOST_PROGRAMS:  # all webhooks share one environment
+                self._programs.clear()
             self._programs[sort, source] = program
         return self._programs[sort, source]
 
@@ -153,6 +158,3 @@ def _plain(type_: Type) -> Type:
         return Type(type_.name, tuple(map(_plain, type_.parameters)))
     scalar = type_.name.startswith("google.") or type_.name in _SCALARS
     return type_ if scalar else DYN
-
-
-_SCALARS = ("bool", "int", "uint", "double", "string", "bytes", "null_type")

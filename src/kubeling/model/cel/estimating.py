@@ -26,16 +26,17 @@ _LOST = Type("", size=UNBOUNDED)
 Scope = Mapping[str, Bound]
 
 
-def estimate(root: Node, variables: Mapping[str, Type]) -> int:
+def estimate(root: Node, variables: Mapping[str, Type], *, entries_as_fields: bool) -> int:
+    """`entries_as_fields` gives `map.key` the size that `map['key']` has."""
     places = {n: t.item if t.name == "optional_type" else t for n, t in variables.items()}
-    estimator = _Estimator(next(iter(places.values()), _LOST))
+    estimator = _Estimator(next(iter(places.values()), _LOST), entries_as_fields)
     scope = {name: Bound(place.size, place=place) for name, place in places.items()}
     return min(UNBOUNDED, estimator.visit(root, scope)[0])
 
 
 class _Estimator:
-    def __init__(self, first: Type) -> None:
-        self._first = first
+    def __init__(self, first: Type, entries_as_fields: bool) -> None:
+        self._first, self._entries_as_fields = first, entries_as_fields
 
     def visit(self, node: Node, scope: Scope) -> tuple[int, Bound]:
         """The cost of the node, and what is known of its value."""
@@ -86,6 +87,8 @@ class _Estimator:
             place = place.item
         elif step == "@keys" and place.name == "map":
             place = place.parameters[0]
+        elif self._entries_as_fields and place.name == "map":
+            place = place.item
         else:
             place = (place.fields or {}).get(step, _LOST)
         if place is _LOST and owner.entries and step.startswith("@"):

@@ -108,7 +108,9 @@ def _optional(value: Any) -> Optional:
 
 
 def _fall_back(name: str, first: Any, second: Step, frame: Frame) -> Any:
-    if not _optional(first).present:
+    if not isinstance(first, Optional):
+        return first
+    if not first.present:
         return second(frame)
     return first if name == "or" else first.value
 

@@ -24,8 +24,12 @@ class Budget:
 
 
 class Program:
-    def __init__(self, source: str, variables: Mapping[str, Type]) -> None:
-        self._root, self._variables = parse(source), variables
+    def __init__(
+        self, source: str, variables: Mapping[str, Type], *, for_devices: bool = False
+    ) -> None:
+        """Raises CompileError. Device selectors have a slightly richer dialect."""
+        self._root = parse(source, bindings=for_devices)
+        self._variables, self._for_devices = variables, for_devices
         self._mentioned = check(source, self._root, variables)
         self.type = self._root.type
 
@@ -35,7 +39,7 @@ class Program:
     @cached_property
     def cost(self) -> int:
         """Of one evaluation, at worst."""
-        return estimate(self._root, self._variables)
+        return estimate(self._root, self._variables, entries_as_fields=self._for_devices)
 
     @cached_property
     def _run(self) -> Step:
@@ -59,6 +63,4 @@ class Program:
         return result
 
 
-def compile(source: str, variables: Mapping[str, Type]) -> Program:  # noqa: A001
-    """Raises CompileError."""
-    return Program(source, variables)
+compile = Program  # noqa: A001

@@ -82,11 +82,13 @@ def _packed_tree(source: str) -> bytes:
     raise CompileError(complaint)
 
 
-def parse(source: str) -> Node:
+def parse(source: str, *, bindings: bool) -> Node:
+    """`bindings` allows the macro `cel.bind`."""
     packed = _packed_tree(source)
     parsed = dict(records(dict(records(packed))[2]))
     offsets = [dict(records(entry)) for entry in _message(parsed[3])[4]]
-    return _Reader(source, {entry[1]: entry.get(2, 0) for entry in offsets}).node(parsed[2])
+    reader = _Reader(source, {entry[1]: entry.get(2, 0) for entry in offsets}, bindings)
+    return reader.node(parsed[2])
 
 
 def _message(data: bytes) -> defaultdict[int, list[Any]]:
@@ -103,8 +105,8 @@ def _text(values: list[bytes]) -> str:
 class _Reader:
     """The numbers are those of the fields in CEL's `syntax.proto`."""
 
-    def __init__(self, source: str, offsets: dict[int, int]) -> None:
-        self._source, self._offsets = source, offsets
+    def __init__(self, source: str, offsets: dict[int, int], bindings: bool) -> None:
+        self._source, self._offsets, self._bindings = source, offsets, bindings
 
     def node(self, data: bytes) -> Node:
         expression = dict(records(data))
@@ -154,6 +156,10 @@ class _Reader:
             if parts[0].form != "select":
                 raise self._refusal(parts[0].offset, "invalid argument to has() macro")
             return Node("has", call.offset, parts[0].name, parts[0].parts)
+        if self._bindings and call.method and call.name == "bind" and len(parts) == 4:
+            receiver, variable, *rest = parts
+            if (receiver.form, receiver.name, variable.form) == ("name", "cel", "name"):
+                return Node("let", call.offset, parts=rest, variables=(variable.name,))
         if not call.method or (call.name, len(parts) - 1) not in _MACROS:
             return call
         form, count = _MACROS[call.name, len(parts) - 1]

@@ -102,7 +102,7 @@ def _check_expression(expression: Field) -> None:
     }
     device = cel.object_of("kubernetes.DRADevice", fields)
     try:
-        program = cel.compile(expression.value, {"device": device})
+        program = cel.compile(expression.value, {"device": device}, for_devices=True)
     except cel.CompileError as error:
         expression.invalid(f"compilation failed: {error}")
         return
