@@ -8,6 +8,7 @@ from tests.support.custom import (
     struct,
     version,
 )
+from tests.support.objects import named
 from tests.support.waiting import eventually
 
 SPEC = "spec.validation.openAPIV3Schema.properties[spec]"
@@ -78,3 +79,13 @@ def test_a_definition_outlasts_its_instances(api, widgets):
     assert gone == ["free", "one"]
     eventually(lambda: api.get(widgets.definition_path).code == 404)
     eventually(lambda: api.get(widgets.path).code == 404)
+
+
+def test_custom_objects_are_served_again_after_a_crash(service):
+    service.up("--runtime=simulated")
+    service.apply(definition("example.com"))
+    service.kubectl("wait", "--for=condition=Established", "crd/widgets.example.com")
+    service.apply({"apiVersion": "example.com/v1", "kind": "Widget", "size": 3} | named("one"))
+    service.end()
+    service.up()
+    assert service.get("widgets", "one")["size"] == 3

@@ -37,10 +37,9 @@ def has_broken_bundle(definition: Object) -> bool:
 
 
 def _default_spec(spec: Object) -> Object:
-    kind = spec["names"]["kind"]
-    names = filled(spec["names"], singular=kind.lower(), listKind=f"{kind}List") if kind else None
-    if names and names is not spec["names"]:
-        spec = spec | {"names": names}
+    if kind := spec["names"]["kind"]:
+        names = filled(spec["names"], singular=kind.lower(), listKind=f"{kind}List")
+        spec = spec if names is spec["names"] else spec | {"names": names}
     return filled(spec, conversion={"strategy": "None"})
 
 

@@ -39,14 +39,8 @@ def check_definition(definition: Field) -> None:
                 name.invalid('must be spec.names.plural+"."+spec.group')
     _check_versions(spec)
     _check_conversion(spec["conversion"])
-    if (
-        established
-        and has_broken_bundle(definition.value)
-        and not has_broken_bundle(definition.old)
-    ):
-        spec["conversion"]["webhookClientConfig"]["caBundle"].invalid(
-            "unable to load root certificates: unable to parse bytes as PEM block"
-        )
+    if established:
+        _check_bundle_stays_sound(definition)
     _check_stored_versions(definition["status"]["storedVersions"], spec["versions"])
     check_approval(definition)
     if preserves := spec["preserveUnknownFields"]:
@@ -58,6 +52,12 @@ def check_definition(definition: Field) -> None:
         )
 
 
+def _check_bundle_stays_sound(definition: Field) -> None:
+    if has_broken_bundle(definition.value) and not has_broken_bundle(definition.old):
+        bundle = definition["spec"]["conversion"]["webhookClientConfig"]["caBundle"]
+        bundle.invalid("unable to load root certificates: unable to parse bytes as PEM block")
+
+
 def _check_identity(spec: Field, *, established: bool) -> None:
     group, wanted = spec["group"].required().matches(_joined(names.dns_subdomain)), spec["names"]
     if not names.dns_subdomain(group.value) and "." not in group.value:
@@ -66,8 +66,11 @@ def _check_identity(spec: Field, *, established: bool) -> None:
     for name in ("plural", "singular", "kind", "listKind"):
         wanted[name].required()
     check_names(wanted)
-    for field in (group, wanted["plural"], *(spec["scope"], wanted["kind"]) * established):
-        field.immutable()
+    group.immutable()
+    wanted["plural"].immutable()
+    if established:
+        spec["scope"].immutable()
+        wanted["kind"].immutable()
 
 
 def check_names(given: Field) -> None:
