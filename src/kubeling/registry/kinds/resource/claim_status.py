@@ -39,9 +39,10 @@ def _validate(claim: Field) -> None:
         _check_allocation(allocation, claim_spec.request_names(claim["spec"]))
     allocated, seen = _allocated(claim.value), set[Hashable]()
     for report in status["devices"]:
-        identity = report.holding(_identity(report.value)).unique(seen)
-        if identity.value not in allocated:
-            identity.invalid("must be an allocated device in the claim")
+        identity = _identity(report.value)
+        report["deviceID"].holding(identity).unique(seen)
+        if identity not in allocated:
+            report.holding(identity).invalid("must be an allocated device in the claim")
         _check_report(report)
 
 
