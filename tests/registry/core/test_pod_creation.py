@@ -125,6 +125,13 @@ def test_fields_behind_disabled_gates_are_dropped(api, core):
     assert not spec["containers"][0].keys() & {"lifecycle", "restartPolicy", "restartPolicyRules"}
 
 
+def test_an_image_volume_is_dropped_with_its_mounts(api, core):
+    volumes = "automountServiceAccountToken: false, volumes: [{name: a, image: {reference: b}}]"
+    spec = submitted(api, core, volumes, "volumeMounts: [{name: a, mountPath: /a}]").ok()["spec"]
+    assert "volumes" not in spec
+    assert "volumeMounts" not in spec["containers"][0]
+
+
 def test_the_pull_policy_follows_the_tag(api, core):
     digest = "@sha256:" + "a" * 64
     always = ["a", "a:latest", "host:5000/a", f"a:latest{digest}"]
@@ -179,7 +186,7 @@ def test_an_app_armor_annotation_becomes_a_field(api, core):
             "which may be dropped when using apply",
         ),
         (
-            "volumes: [{name: a, secret: {secretName: s, items: [{key: k, path: x}, {key: k, path: x/y}]}}]",
+            "volumes: [{name: a, secret: {secretName: s, items: " "[{key: k, path: x}, {key: k, path: x/y}]}}]",
             "",
             'volume "a" (Secret "s"): overlapping paths: "x/y" with "x"',
         ),

@@ -73,8 +73,9 @@ def _validate(limit_range: Field) -> None:
         type_ = item["type"].must_match(_type_name).unique(types).value
         rule = container_resource_name if type_ in ("Pod", "Container") else resource_name
         resources: dict[str, None] = {}
+        bounds = [b for b in _BOUNDS if type_ != "Pod" or not b.startswith("default")]
         for bound in _BOUNDS:
-            if type_ == "Pod" and bound.startswith("default"):
+            if bound not in bounds:
                 item[bound].absent("may not be specified when `type` is 'Pod'")
                 continue
             for name, amount in item[bound].entries():
@@ -87,7 +88,7 @@ def _validate(limit_range: Field) -> None:
                 "either minimum or maximum storage value is required, but neither was provided"
             )
         for name in resources:
-            _check_bounds(name, {bound: item[bound].key(name) for bound in _BOUNDS})
+            _check_bounds(name, {bound: item[bound].key(name) for bound in bounds})
 
 
 def _check_bounds(name: str, bounds: dict[str, Field]) -> None:

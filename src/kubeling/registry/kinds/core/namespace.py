@@ -49,6 +49,12 @@ def _validate_status(namespace: Field) -> None:
         wrong.invalid(f"may only be '{expected}' if `deletionTimestamp` is {state}")
 
 
+def _terminating(namespace: Object) -> Object:
+    return with_status(
+        with_metadata(namespace, deletionGracePeriodSeconds=None), phase="Terminating"
+    )
+
+
 NAMESPACE = Kind(
     NAMESPACES,
     short_names=("ns",),
@@ -72,7 +78,7 @@ NAMESPACE = Kind(
     selectable=text_fields("status.phase"),
     columns=[NAME, Column("Status", value_at("status.phase")), AGE],
     deletion=Deletion(
-        mark=lambda namespace: with_status(namespace, phase="Terminating"),
+        mark=_terminating,
         held=lambda namespace: "finalizers" in namespace["spec"],
         returns_object=True,
     ),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kubeling.model import names
 from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, filled, labels_of, with_spec, with_status
+from kubeling.model.objects import Object, canonical, filled, labels_of, with_spec, with_status
 from kubeling.model.resources import NODES
 from kubeling.registry.address_checks import check_network
 from kubeling.registry.address_warnings import network_warnings
@@ -56,9 +56,11 @@ def _validate(node: Field) -> None:
         blamed = node["metadata"]["nodeSwapStatus"]["capacity"]
         blamed.holding(swap.value).invalid("must be greater than zero")
     if (addresses := status["addresses"]).changed:
-        for index, address in enumerate(addresses):
-            if address.value in addresses.value[:index]:
+        seen = set()
+        for address in addresses:
+            if (identity := canonical(address.value)) in seen:
                 address.duplicate()
+            seen.add(identity)
 
 
 def _check_ranges(cidrs: Field) -> None:
@@ -82,7 +84,7 @@ def _check_taints(taints: Field) -> None:
         taint["value"].matches(names.label_value)
         taint["effect"].required().one_of(*TAINT_EFFECTS)
         if (identity := (taint["key"].value, taint["effect"].value)) in seen:
-            taint.duplicate()
+            taint.duplicate("taints must be unique by key and effect pair")
         seen.add(identity)
 
 

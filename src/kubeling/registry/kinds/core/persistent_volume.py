@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from kubeling.model.differences import with_diff
 from kubeling.model.objects import Object, annotations_of, dig, filled, updated, with_status
@@ -18,7 +19,6 @@ from kubeling.registry.kinds.core.persistent_volume_claim import (
     phase_cell,
 )
 from kubeling.registry.kinds.core.volume_spec import SOURCES, VOLUME_DEFAULTS, check_volume_spec
-from kubeling.registry.kinds.pod.claim_spec import size_warnings
 from kubeling.registry.kinds.pod.disks import check_iscsi_session_name, retired_source_warnings
 from kubeling.registry.kinds.pod.node_selection import RENAMED_NODE_LABELS, term_warnings
 from kubeling.registry.registry import Registry
@@ -44,7 +44,6 @@ def _prepare(volume: Object, old: Object | None, request: Request) -> Object:
         request.warnings.append(f"metadata.annotations[{_MOUNT_OPTIONS}]: {advice}")
     if spec["persistentVolumeReclaimPolicy"].value == "Recycle":
         request.warnings.append(_RECYCLE_WARNING)
-    request.warnings += size_warnings(spec["capacity"].key("storage"))
     for term in spec["nodeAffinity"]["required"]["nodeSelectorTerms"]:
         request.warnings += term_warnings(term)
     request.warnings += retired_source_warnings(spec)
@@ -79,8 +78,9 @@ def _validate(volume: Field) -> None:
     if spec["volumeMode"].changed:
         volume["volumeMode"].holding(spec["volumeMode"].value).invalid("field is immutable")
     affinity = spec["nodeAffinity"]
-    if affinity.old and _with_present_labels(affinity.value) != _with_present_labels(affinity.old):
-        volume["nodeAffinity"].holding(affinity.value).invalid("field is immutable")
+    if affinity.old and not _is_same_or_renamed(affinity.old, affinity.value):
+        blamed = volume["nodeAffinity"].holding(affinity.value)
+        blamed.invalid("field is immutable, except for updating from beta label to GA")
     if (attributes := spec["volumeAttributesClassName"]).old and attributes.value is None:
         attributes.forbidden("update from non-nil value to nil is forbidden")
 
@@ -93,18 +93,15 @@ def _source(spec: Object, old: Object) -> Object:
     return source
 
 
-def _with_present_labels(affinity: Object | None) -> list[Object]:
-    """Its terms, since moving from a beta label to its successor is no change."""
-    return [
-        term
-        | {
-            "matchExpressions": [
-                each | {"key": RENAMED_NODE_LABELS.get(each["key"], ("", each["key"]))[1]}
-                for each in term.get("matchExpressions", ())
-            ]
-        }
-        for term in dig(affinity, "required", "nodeSelectorTerms", default=())
-    ]
+def _is_same_or_renamed(old: Any, new: Any) -> bool:
+    """A beta label may give way to its successor."""
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_is_same_or_renamed, old, new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        if RENAMED_NODE_LABELS.get(old.get("key", ""), ("", ""))[1] == new.get("key"):
+            old = old | {"key": new["key"]}
+        return old.keys() == new.keys() and all(_is_same_or_renamed(old[k], new[k]) for k in old)
+    return bool(old == new)
 
 
 def _claim(volume: Object, _: float) -> str:

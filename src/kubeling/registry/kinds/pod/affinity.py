@@ -1,5 +1,6 @@
 """A pod's affinities and spread constraints, and the labels that they take from the pod."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from kubeling.model import names
@@ -47,12 +48,11 @@ def _check_selection(term: Field) -> None:
         for key in keys:
             key.must_match(names.qualified_name)
     # A pod's selector has gained one expression for each key by now. A second was there before.
-    expressions = [each["key"] for each in selector["matchExpressions"].value or ()]
-    for index, key in enumerate(term["matchLabelKeys"]):
-        labelled = key.value in (selector["matchLabels"].value or ())
-        if expressions.count(key.value) + labelled > 1:
-            blamed = term.holding(term["matchLabelKeys"].value)[index]
-            blamed.invalid("exists in both matchLabelKeys and labelSelector")
+    expressions = Counter(each["key"] for each in selector["matchExpressions"].value or ())
+    for key in {key.value: key for key in term.holding(term["matchLabelKeys"].value)}.values():
+        if expressions[key.value] + (key.value in (selector["matchLabels"].value or ())) > 1:
+            key.invalid("exists in both matchLabelKeys and labelSelector")
+    for key in term["matchLabelKeys"]:
         if key.value in (term["mismatchLabelKeys"].value or ()):
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys")
 
@@ -60,6 +60,7 @@ def _check_selection(term: Field) -> None:
 @passes_once
 def check_spread(constraints: Field) -> None:
     pairs = [(each["topologyKey"], each["whenUnsatisfiable"]) for each in constraints.value]
+    last_use = {pair: index for index, pair in enumerate(pairs)}
     for index, constraint in enumerate(constraints):
         key, action = pairs[index]
         for count in (constraint["maxSkew"], constraint["minDomains"]):
@@ -67,7 +68,7 @@ def check_spread(constraints: Field) -> None:
                 count.invalid("must be greater than zero")
         constraint["topologyKey"].required("can not be empty")
         constraint["whenUnsatisfiable"].chosen_from("DoNotSchedule", "ScheduleAnyway")
-        if (key, action) in pairs[index + 1 :]:
+        if last_use[key, action] != index:
             constraint["{topologyKey, whenUnsatisfiable}"].holding(
                 f"{{{key}, {action}}}"
             ).duplicate()

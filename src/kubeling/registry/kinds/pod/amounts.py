@@ -107,7 +107,7 @@ def check_amounts(amounts: Field, name_rule: names.Rule) -> None:
 def check_sizes(sizes: Field) -> None:
     for _, size in sizes.entries():
         if quantity_of(size).nanos < 0:
-            size.invalid("must be a valid resource quantity")
+            size.holding(quantity_of(size).value).invalid("must be a valid resource quantity")
 
 
 def check_positive(amount: Field) -> None:

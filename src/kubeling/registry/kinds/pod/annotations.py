@@ -12,7 +12,7 @@ from kubeling.model.schema.decoding import decode
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.node_selection import check_tolerations
-from kubeling.registry.kinds.pod.security import check_app_armor
+from kubeling.registry.kinds.pod.security import PROFILE_TYPES, check_app_armor
 
 MIRROR = "kubernetes.io/config.mirror"
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -79,10 +79,10 @@ def check_annotation_changes(annotations: Field) -> None:
             )
 
 
-def check_profiles_agree(pod: Field, *systems: str) -> None:
+def check_profiles_agree(pod: Field) -> None:
     """A profile that is given both by annotation and by field must be the same in both."""
     for system, profile, annotation in _given_twice(pod):
-        if system not in systems:
+        if profile["type"].value not in PROFILE_TYPES:
             continue
         annotated = profile_of(annotation)
         for part, word in (("type", "type"), ("localhostProfile", "profile")):

@@ -25,12 +25,18 @@ _SUBRESOURCE = PODS._replace(plural="pods/binding")
 _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
 
 
-def _validate(binding: Field) -> None:
-    binding["target"]["kind"].one_of("Node")
-    binding["target"]["name"].required()
+def _check_target(binding: Object) -> None:
+    """Kubernetes gives these refusals no reason, and so the code 500."""
+    target = Field(binding)["target"]
+    if target["kind"] and target["kind"].value != "Node":
+        target["kind"].unsupported("Node", "<empty>")
+    target["name"].required()
+    if problems := [str(problem) for problem in target.found]:
+        raise errors.ApiError(f"[{', '.join(problems)}]" if problems[1:] else problems[0])
 
 
 async def _bind(registry: Registry, request: Request, binding: Object) -> Object:
+    _check_target(binding)
     name = binding["metadata"].get("name", "")
     request = replace(request, kind=registry.request(PODS).kind, name=name)
 
@@ -56,5 +62,5 @@ def _obstacle(pod: Object) -> str:
     return "has non-empty .spec.schedulingGates" if "schedulingGates" in pod["spec"] else ""
 
 
-BINDING_KIND = Kind(BINDING, verbs=("create",), validate=_validate, answer=_bind)
+BINDING_KIND = Kind(BINDING, verbs=("create",), answer=_bind)
 BINDING_ACTION = Action("binding", BINDING_KIND, _bind)

@@ -52,7 +52,7 @@ _PROBES: dict[str, Check] = {
     "startupProbe": check_restarting_probe,
 }
 _OF_LASTING_CONTAINERS = ("lifecycle", *_PROBES)
-_NOT_EPHEMERAL = (*_OF_LASTING_CONTAINERS, "ports", "resources", "resizePolicy", "restartPolicy")
+_NOT_EPHEMERAL = (*_OF_LASTING_CONTAINERS, "ports", "resources", "resizePolicy")
 
 
 def check_containers(spec: Field, volumes: Volumes) -> list[Field]:

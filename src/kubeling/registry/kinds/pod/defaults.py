@@ -79,6 +79,8 @@ def _spec_in_pod(spec: Object) -> Object:
             spec = spec | {field: after}
     if spec.get("resources") and (resources := _pod_level_resources(spec)) != spec["resources"]:
         spec = spec | {"resources": resources}
+    if spec.get("terminationGracePeriodSeconds", 0) < 0:
+        spec = spec | {"terminationGracePeriodSeconds": 1}
     return filled(spec, enableServiceLinks=True)
 
 

@@ -48,13 +48,16 @@ def _check_host_path(source: Field) -> None:
         source["type"].one_of(*_HOST_PATH_TYPES)
 
 
-def _partitioned(identifier: str) -> Check:
-    def check(source: Field) -> None:
-        source[identifier].required()
-        if not 0 <= (source["partition"].value or 0) <= 255:
-            source["partition"].between(1, 255)
+def _check_partitioned(source: Field, identifier: str) -> None:
+    source[identifier].required()
+    if not 0 <= (source["partition"].value or 0) <= 255:
+        source["partition"].between(1, 255)
 
-    return check
+
+def _check_google_disk(source: Field) -> None:
+    """Kubernetes reports it under a name that it once had."""
+    path = source.path.replace("gcePersistentDisk", "persistentDisk")
+    _check_partitioned(Field(source.value, found=source.found, step=path), "pdName")
 
 
 def _check_nfs(source: Field) -> None:
@@ -143,8 +146,8 @@ def _check_storage_os(source: Field) -> None:
 
 DISK_SOURCES: dict[str, Check] = {
     "hostPath": _check_host_path,
-    "gcePersistentDisk": _partitioned("pdName"),
-    "awsElasticBlockStore": _partitioned("volumeID"),
+    "gcePersistentDisk": _check_google_disk,
+    "awsElasticBlockStore": lambda source: _check_partitioned(source, "volumeID"),
     "nfs": _check_nfs,
     "iscsi": _check_iscsi,
     "glusterfs": requiring("endpoints", "path"),
@@ -165,7 +168,7 @@ DISK_SOURCES: dict[str, Check] = {
 }
 _RETIRED_SOURCES = {
     "photonPersistentDisk": "deprecated in v1.11, non-functional in v1.16+",
-    "gitRepo": "deprecated in v1.11",
+    "gitRepo": "deprecated in v1.11, and disabled by default in v1.33+",
     "scaleIO": "deprecated in v1.16, non-functional in v1.22+",
     "flocker": "deprecated in v1.22, non-functional in v1.25+",
     "storageos": "deprecated in v1.22, non-functional in v1.25+",

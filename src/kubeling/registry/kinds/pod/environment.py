@@ -36,8 +36,8 @@ def check_env(variables: Field) -> None:
         check_present(source, _VALUE_SOURCES)
         if not source.value:
             source.holding("").invalid(
-                "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef`, "
-                "`secretKeyRef` or `fileKeyRef`"
+                "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or "
+                "`secretKeyRef`"
             )
         elif variable["value"]:
             source.holding("").invalid("may not be specified when `value` is not empty")

@@ -29,4 +29,4 @@ def _validate(pod: Field) -> None:
             )
 
 
-EPHEMERAL_CONTAINERS_VIEW = View("ephemeralcontainers", _absorb, _validate, untracked=("status",))
+EPHEMERAL_CONTAINERS_VIEW = View("ephemeralcontainers", _absorb, _validate)

@@ -61,7 +61,7 @@ def ungated_spec(spec: Object) -> Object:
 
 def _ungated_container(container: Object, field: str, images: list[str]) -> Object:
     """Only a sidecar has a restart policy of its own. Image volumes take their mounts with them."""
-    if field == "containers" or (field == "initContainers" and not is_sidecar(container)):
+    if field != "initContainers" or not is_sidecar(container):
         container = _pruned(container, {"restartPolicy": None})
     if images:
         return updated(container, volumeMounts=_without(images, container.get("volumeMounts", [])))

@@ -32,16 +32,18 @@ def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
     if old:
         return pod if pod["spec"] is old["spec"] else pod | {"spec": ungated_spec(pod["spec"])}
     spec = with_label_keys_resolved(ungated_spec(pod["spec"]), labels_of(pod))
+    request.warnings += hostname_warnings(request.name, "the Pod's hostname")
+    request.warnings += template_warnings(pod | {"spec": spec}, "")
     spec = with_app_armor_fields(spec, annotations_of(pod))
-    status: Object = {"phase": "Pending", "qosClass": qos_class(spec)}
+    status: Object = {
+        "phase": "Pending",
+        "qosClass": pod["status"].get("qosClass") or qos_class(spec),
+    }
     if "schedulingGates" in spec:
         status["conditions"] = [
             _GATED | {"lastTransitionTime": pod["metadata"]["creationTimestamp"]}
         ]
-    pod = pod | {"spec": spec, "status": status}
-    request.warnings += hostname_warnings(request.name, "the Pod's hostname")
-    request.warnings += template_warnings(pod, "")
-    return pod
+    return pod | {"spec": spec, "status": status}
 
 
 def _grace(pod: Object, asked: int | None) -> int:
@@ -59,6 +61,7 @@ POD = Kind(
     prepare=_prepare,
     validate=validate_pod,
     generation=("spec",),
+    status_on_create=True,  # only for its QoS class
     subresources=[
         Connection("attach", "PodAttachOptions", _STREAM_VERBS),
         BINDING_ACTION,

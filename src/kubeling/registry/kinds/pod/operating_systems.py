@@ -35,7 +35,7 @@ def check_operating_system(spec: Field, containers: list[Field]) -> None:
         _check_host_processes(spec, containers)
     if not (system := spec["os"]):
         return
-    name = system["name"].required("cannot be empty").value
+    name = system["name"].required().value
     system.holding(name).one_of("linux", "windows")
     if name == "linux":
         for context in contexts:

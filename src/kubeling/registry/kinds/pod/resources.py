@@ -68,7 +68,8 @@ def check_pod_resources(spec: Field) -> None:
     if spec["os"]["name"].value == "windows":
         resources.forbidden("may not be set for a windows pod")
         return
-    resources["claims"].absent("claims cannot be set for Resources at pod-level")
+    resources["claims"].absent("claims may not be set for Resources at pod-level")
+    check_container_claims(resources["claims"], spec["resourceClaims"])
     _check_requirements(resources, resource_name)
     for side in ("limits", "requests"):
         needed = container_totals(spec.value, side)
@@ -104,7 +105,7 @@ def check_pod_claims(claims: Field) -> None:
 
 
 def check_container_claims(claims: Field, of_pod: Field) -> None:
-    declared = sorted({claim["name"] for claim in of_pod.value or ()})
+    declared = sorted({claim["name"] for claim in of_pod.value or ()} - {""})
     used: list[tuple[str, str]] = []
     for claim in claims:
         name, request = claim["name"].value, claim["request"].value or ""
@@ -120,11 +121,9 @@ def check_container_claims(claims: Field, of_pod: Field) -> None:
         claim["request"].matches(names.dns_label)
         used.append((name, request))
         if name not in declared:
-            choices = f": {', '.join(declared)}" if declared else " (which is empty)"
-            claim.holding(name).not_found()
-            problem = claim.found.pop()
-            hint = f": must be one of the names in pod.spec.resourceClaims{choices}"
-            claim.found.append(problem._replace(message=problem.message + hint))
+            choices = f": {', '.join(declared)}" if declared else " which is empty"
+            hint = f"must be one of the names in pod.spec.resourceClaims{choices}"
+            claim.holding(name).not_found(hint)
 
 
 def check_resize_policies(policies: Field, restart_policy: str) -> None:

@@ -8,11 +8,11 @@ from kubeling.registry.checks import Check, Field, passes_once
 from kubeling.registry.kinds.pod.operating_systems import check_windows_options
 from kubeling.registry.kinds.pod.structs import among, check_present
 
-_PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
+PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
 _SYSCTLS_OF_NAMESPACE = {
     "hostNetwork": r"net[./]",
-    "hostIPC": r"kernel[./](sem$|shm|msg)|fs[./]mqueue[./]",
+    "hostIPC": r"kernel[./](sem|shm(all|max|mni|_rmid_forced)?|msg(max|mnb|mni)?)$|fs.mqueue[./]",
 }
 _NO_ESCALATION = "cannot set `allowPrivilegeEscalation` to false and"
 
@@ -29,7 +29,7 @@ def _check_groups(groups: Field) -> None:
 def _check_seccomp(profile: Field) -> None:
     type_ = profile["type"].required("type is required when seccompProfile is set")
     file = profile["localhostProfile"]
-    if type_.one_of(*_PROFILE_TYPES).value != "Localhost":
+    if type_.one_of(*PROFILE_TYPES).value != "Localhost":
         if file.value is not None:
             file.holding(profile.value).invalid("can only be set when seccomp type is Localhost")
     elif file.matches(names.descending_path).value is None:
@@ -39,12 +39,17 @@ def _check_seccomp(profile: Field) -> None:
 def check_app_armor(profile: Field) -> None:
     type_ = profile["type"].required("type is required when appArmorProfile is set")
     name = profile["localhostProfile"]
-    if type_.one_of(*_PROFILE_TYPES).value == "Localhost":
+    if type_.one_of(*PROFILE_TYPES).value == "Localhost":
         name.required("must be set when AppArmor type is Localhost").max_bytes(4095)
         if name and name.value != name.value.strip():
             name.invalid("must not be padded with whitespace")
-    elif type_.value in _PROFILE_TYPES and name.value is not None:
+    elif type_.value in PROFILE_TYPES and name.value is not None:
         name.invalid("can only be set when AppArmor type is Localhost")
+
+
+def _check_relabelling(policy: Field) -> None:
+    """The other policy is behind a feature gate, which spares objects that have the field."""
+    policy.chosen_from(*(["MountOption"] if policy.old else []), "Recursive")
 
 
 _SHARED: dict[str, Check] = {
@@ -60,7 +65,7 @@ _OF_POD = _SHARED | {
     "supplementalGroups": _check_groups,
     "fsGroupChangePolicy": among("Always", "OnRootMismatch"),
     "supplementalGroupsPolicy": among("Merge", "Strict"),
-    "seLinuxChangePolicy": among("Recursive"),
+    "seLinuxChangePolicy": _check_relabelling,
 }
 
 

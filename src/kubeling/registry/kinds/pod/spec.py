@@ -83,5 +83,5 @@ def check_template(template: Field) -> None:
     check_pod_annotations(annotations, spec.value)
     check_pod_spec(spec)
     if annotations:
-        check_profiles_agree(template, "seccomp")
+        check_profiles_agree(template)
     spec["ephemeralContainers"].absent("ephemeral containers not allowed in pod template")

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from kubeling.model.names import Rule
 from kubeling.registry.checks import Check, Field
 
+_MISSPELT = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
+"""How Kubernetes names these members when they are one too many."""
+
 
 def check_present(struct: Field, checks: Mapping[str, Check]) -> None:
     """Runs the check of each field that is set. Those that are not cost nothing."""
@@ -21,7 +24,7 @@ def check_one_of(union: Field, members: Mapping[str, Check], what: str) -> None:
         return
     members[given[0]](union[given[0]])
     for name in given[1:]:
-        union[name].forbidden(f"may not specify more than 1 {what} type")
+        union[_MISSPELT.get(name, name)].forbidden(f"may not specify more than 1 {what} type")
 
 
 def requiring(*names: str) -> Check:

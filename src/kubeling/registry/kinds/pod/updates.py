@@ -1,7 +1,7 @@
 """The little that may change in a pod's spec through the pod itself."""
 
 from kubeling.model.differences import with_diff
-from kubeling.model.objects import EMPTY, Object, dig, updated
+from kubeling.model.objects import EMPTY, Object, canonical, dig, updated
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.affinity import REQUIRED
 
@@ -39,19 +39,19 @@ def check_spec_update(spec: Field) -> None:
 
 def _check_tolerations_kept(tolerations: Field) -> None:
     before, after = (
-        [updated(toleration, tolerationSeconds=None) for toleration in side or ()]
+        {canonical(updated(toleration, tolerationSeconds=None)) for toleration in side or ()}
         for side in (tolerations.old, tolerations.value)
     )
-    if any(toleration not in after for toleration in before):
+    if before - after:
         tolerations.forbidden(
             "existing toleration can not be modified except its tolerationSeconds"
         )
 
 
 def _check_no_new_gates(gates: Field) -> None:
-    for gate in gates:
-        if gate.value not in (gates.old or ()):
-            name = gate["name"]
+    known = {gate["name"] for gate in gates.old or ()}
+    for name in (gate["name"] for gate in gates):
+        if name.value not in known:
             name.forbidden(
                 f"only deletion is allowed, but found new scheduling gate '{name.value}'"
             )
@@ -77,8 +77,6 @@ def _fixed_part(spec: Object, old: Object) -> Object:
     free: Object = dict.fromkeys(("activeDeadlineSeconds", "tolerations", "schedulingGates"))
     for field in ("containers", "initContainers"):
         free[field] = [updated(container, image=None) for container in spec.get(field) or ()]
-    if old["terminationGracePeriodSeconds"] < 0 and spec["terminationGracePeriodSeconds"] == 1:
-        free["terminationGracePeriodSeconds"] = old["terminationGracePeriodSeconds"]
     if "schedulingGates" in old:
         affinity = updated(dig(spec, "affinity", default=EMPTY), nodeAffinity=None)
         free |= {"nodeSelector": None, "affinity": affinity}

@@ -26,7 +26,7 @@ def validate_pod(pod: Field) -> None:
     if "schedulingGates" in spec.value:
         spec["nodeName"].absent("cannot be set until all schedulingGates have been cleared")
     if "annotations" in pod.value["metadata"]:
-        check_profiles_agree(pod, "seccomp", "apparmor")
+        check_profiles_agree(pod)
 
 
 def check_pod(pod: Field) -> None:

@@ -1,10 +1,11 @@
 """What is allowed in a pod or its template, but deprecated or probably a mistake."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 
 from kubeling.model import names
 from kubeling.model.objects import EMPTY, Object, dig
+from kubeling.model.sharing import once_per_value
 from kubeling.registry.address_warnings import address_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.affinity import PREFERRED, REQUIRED, pod_terms
@@ -23,6 +24,10 @@ from kubeling.registry.kinds.pod.node_selection import (
     term_warnings,
 )
 
+_File = tuple[str, str]
+"""Its path, and where it comes from."""
+
+_MOST_WARNINGS = 100
 _SYSCTLS = 'non-functional in v1.11+; use the "sysctls" field instead'
 _DEAD_ANNOTATIONS = {
     "scheduler.alpha.kubernetes.io/critical-pod": (
@@ -49,16 +54,29 @@ def hostname_warnings(name: str, used_in: str = "Pod names and hostnames") -> li
 def template_warnings(template: Object, path: str) -> list[str]:
     """`path` is that of the template, or empty for a pod."""
     root = Field(template, step=path)
-    spec = root["spec"]
-    containers = [container for name in CONTAINER_LISTS for container in spec[name]]
-    return [
-        *_of_placement(spec),
-        *_of_annotations(root["metadata"]["annotations"], spec, containers),
-        *(warning for volume in spec["volumes"] for warning in _of_volume(volume)),
-        *(warning for container in containers for warning in _of_container(container)),
-        *_of_ports([port for container in containers for port in container["ports"]]),
-        *_of_the_rest(spec),
-    ]
+    of_spec = _of_spec(root["spec"]) if path else _of_pod_spec(template["spec"])
+    return [*_of_annotations(root["metadata"]["annotations"], root["spec"]), *of_spec]
+
+
+@once_per_value
+def _of_pod_spec(spec: Object) -> list[str]:
+    return _of_spec(Field(spec, step="spec"))
+
+
+def _of_spec(spec: Field) -> list[str]:
+    containers = _containers(spec)
+    found = chain(
+        _of_placement(spec),
+        *map(_of_volume, spec["volumes"]),
+        *map(_of_container, containers),
+        _of_ports(port for container in containers for port in container["ports"]),
+        _of_the_rest(spec),
+    )
+    return list(islice(found, _MOST_WARNINGS))
+
+
+def _containers(spec: Field) -> list[Field]:
+    return [container for name in CONTAINER_LISTS for container in spec[name]]
 
 
 def _of_placement(spec: Field) -> Iterator[str]:
@@ -79,13 +97,13 @@ def _of_placement(spec: Field) -> Iterator[str]:
             yield f"{selector.path}: {_NULL_SELECTOR}"
 
 
-def _of_annotations(annotations: Field, spec: Field, containers: list[Field]) -> Iterator[str]:
+def _of_annotations(annotations: Field, spec: Field) -> Iterator[str]:
     if not annotations:
         return
     advice, shared = dict(_DEAD_ANNOTATIONS), spec["securityContext"]
     if not shared["seccompProfile"]:
         advice[POD_SECCOMP] = _SECCOMP
-    for container in containers:
+    for container in _containers(spec):
         name, own = container["name"].value, container["securityContext"]
         if not own["seccompProfile"]:
             advice[CONTAINER_SECCOMP + name] = _SECCOMP
@@ -107,18 +125,28 @@ def _of_volume(volume: Field) -> Iterator[str]:
         yield from claim_spec_warnings(claim.value, claim.path)
     name, sources = volume.value["name"], dig(volume.value, "projected", "sources")
     files = [file for source in sources or [volume.value] for file in _files_of(source)]
-    for (first, first_origin), (second, origin) in combinations(files, 2):
-        if f"{first}/".startswith(f"{second}/") or f"{second}/".startswith(f"{first}/"):
-            if sources:
-                clash = f'"{second}" ({origin}) with "{first}" ({first_origin})'
-                yield f'volume "{name}" (Projected): overlapping paths: {clash}'
-            else:
-                yield f'volume "{name}" ({origin}): overlapping paths: "{second}" with "{first}"'
+    for (first, first_origin), (second, origin) in _overlaps(files):
+        if sources:
+            clash = f'"{second}" ({origin}) with "{first}" ({first_origin})'
+            yield f'volume "{name}" (Projected): overlapping paths: {clash}'
+        else:
+            yield f'volume "{name}" ({origin}): overlapping paths: "{second}" with "{first}"'
     if EMPTY in (sources or ()):
         yield f'volume "{name}" (Projected) has no sources provided'
 
 
-def _files_of(source: Object) -> Iterator[tuple[str, str]]:
+def _overlaps(files: list[_File]) -> Iterator[tuple[_File, _File]]:
+    """Once they are sorted, the files at or under a path come straight after it."""
+    ordered = sorted((f"{path}/", index) for index, (path, _) in enumerate(files))
+    for position, (folder, index) in enumerate(ordered):
+        for later in range(position + 1, len(ordered)):
+            path, other = ordered[later]
+            if not path.startswith(folder):
+                break
+            yield files[min(index, other)], files[max(index, other)]
+
+
+def _files_of(source: Object) -> Iterator[_File]:
     for field, part in source.items():
         if field == "serviceAccountToken":
             yield part["path"].rstrip("/"), "ServiceAccountToken"
@@ -138,7 +166,9 @@ def _of_container(container: Field) -> Iterator[str]:
         yield from _of_sizes(container["resources"][side])
     defined = set()
     for index, variable in enumerate(container.value.get("env", ())):
-        if (name := variable["name"]) in defined:
+        name, value = variable["name"], variable.get("value", "")
+        extends_itself = f"$({name})" in value and value != f"$({name})"
+        if name in defined and not extends_itself:
             yield (
                 f'{container["env"][index].path}: hides previous definition of "{name}", '
                 "which may be dropped when using apply"
@@ -146,7 +176,9 @@ def _of_container(container: Field) -> Iterator[str]:
         defined.add(name)
 
 
-def _of_ports(ports: list[Field]) -> Iterator[str]:
+def _of_ports(ports: Iterable[Field]) -> Iterator[str]:
+    by_number: dict[tuple[int, str], list[Field]] = {}
+    by_name: dict[str, Field] = {}
     for port in ports:
         if "hostIP" in port.value and "hostPort" not in port.value:
             yield (
@@ -154,19 +186,19 @@ def _of_ports(ports: list[Field]) -> Iterator[str]:
                 f"HostPort:0 ContainerPort:{port['containerPort'].value} "
                 f"Protocol:{port['protocol'].value} HostIP:{port['hostIP'].value}}}"
             )
-    for earlier, port in combinations(ports, 2):
-        if clash := _clash(earlier.value, port.value):
-            yield f"{port.path}: {clash} port definition with {earlier.path}"
-        if (name := port.value.get("name")) and name == earlier.value.get("name"):
+        alike = by_number.setdefault((port.value["containerPort"], port.value["protocol"]), [])
+        for earlier in alike[:_MOST_WARNINGS]:
+            if clash := _clash(earlier.value, port.value):
+                yield f"{port.path}: {clash} port definition with {earlier.path}"
+        alike.append(port)
+        if (name := port["name"].value) and (first := by_name.setdefault(name, port)) is not port:
             yield (
-                f'{port.path}: duplicate port name "{name}" with {earlier.path}, services and '
-                f"probes that select ports by name will use {earlier.path}"
+                f'{port.path}: duplicate port name "{name}" with {first.path}, services and '
+                f"probes that select ports by name will use {first.path}"
             )
 
 
 def _clash(left: Object, right: Object) -> str:
-    if (left["containerPort"], left["protocol"]) != (right["containerPort"], right["protocol"]):
-        return ""
     same_port = left.get("hostPort") == right.get("hostPort")
     if same_port and left.get("hostIP") == right.get("hostIP"):
         return "duplicate"
