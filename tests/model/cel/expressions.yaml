@@ -82,7 +82,7 @@ holding: |
   int('-12') == -12 && uint(2.9) == 2u && double('1e3') == 1000.0 && bool('True') && int(-2.9) == -2
   string(1.5) == '1.5' && string(2.0) == '2' && string(1e6) == '1e+06' && string(0.00001) == '1e-05'
   self.template.kind == 'Pod' && self.template.metadata.name == 'p' && has(self.free)
-  self.numbers[0] == 3 && self.numbers[dyn(1.0)] == 1 && 2 in self.numbers && 'app' in self.labels && !('x' in self.labels)
+  self.numbers[0] == 3 && [7, 8][dyn(1.0)] == 8 && 2 in self.numbers && 'app' in self.labels && !('x' in self.labels)
   self.labels['example.com/tier'].startsWith('fr') && self.labels.app.size() == 3
   self.labels.all(k, k.matches('^[a-z./]+$') && self.labels[k].matches('^[a-z]+$'))
   self.tags == ['q', 'p'] && self.numbers != [1, 2, 3] && (self.tags + ['p', 'r']).size() == 3

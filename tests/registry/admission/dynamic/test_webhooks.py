@@ -95,6 +95,9 @@ def test_a_patch_that_does_not_fit_is_never_ignored(api, core, configure, webhoo
     for step, code in (
         ({"op": "remove", "path": "/no/such"}, 500),
         ({"op": "add", "path": "/data", "value": 1}, 500),
+        ({"op": "add", "path": "/kind", "value": "Secret"}, 500),
+        ({"op": "add", "path": "/metadata/namespace", "value": "default"}, 400),
+        ({"op": "remove", "path": "/metadata"}, 422),
         ({"op": "add", "path": "/data/not a key", "value": ""}, 422),
     ):
         answer = json.dumps(patching(step))

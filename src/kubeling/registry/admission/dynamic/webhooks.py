@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 
 from kubeling.model import errors
-from kubeling.model.objects import EMPTY, Object, same
+from kubeling.model.objects import EMPTY, Object, dig, same, with_metadata
 from kubeling.model.patch.operations import json_patch
 from kubeling.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
@@ -134,7 +134,14 @@ def _patched(
         result = json_patch(obj, patch)
         if not isinstance(result, dict):
             raise ValueError("the patched document is not an object")
+        if any(result.get(key, value) != value for key, value in body.resource.type_meta.items()):
+            raise ValueError(f'admission webhook "{name}" changed the kind or apiVersion')
         decoded = body.decode(result | body.resource.type_meta, obj)[0]
     except ValueError as error:
         raise errors.internal_error(str(error)) from None
-    return body.with_defaults(decoded, obj)
+    namespace = attempt.request.namespace or None
+    if namespace and dig(decoded, "metadata", "namespace", default=namespace) != namespace:
+        raise errors.BadRequest(
+            "the namespace of the provided object does not match the namespace sent on the request"
+        )
+    return body.with_defaults(with_metadata(decoded, namespace=namespace), obj)
