@@ -5,12 +5,12 @@ import pytest
 from kubeling.pki.authority import Authority
 from tests.support import wire
 from tests.support.api import Api
+from tests.support.custom import DEFINITIONS, definition
 from tests.support.extension import Echo
 from tests.support.objects import condition, named
 from tests.support.waiting import eventually
 
 API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SERVICES = "/api/v1/namespaces/default/services"
 AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
 GROUP = "things.example.com"
@@ -68,12 +68,10 @@ def test_an_invalid_api_service_is_refused(api, spec, fields):
 
 
 def test_each_served_group_has_a_local_api_service(api, unique):
-    group, schema = f"{unique}.example.com", {"openAPIV3Schema": {"type": "object"}}
-    spec = {"group": group, "scope": "Cluster", "names": {"kind": "Thing", "plural": "things"}}
-    spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
-    api.post(CRDS, named(f"things.{group}") | {"spec": spec}).ok()
+    group = f"{unique}.example.com"
+    api.post(DEFINITIONS, definition(group, plural="things")).ok()
     eventually(lambda: availability(api, group) == availability(api, "apps") == "Local")
-    api.delete(f"{CRDS}/things.{group}").ok()
+    api.delete(f"{DEFINITIONS}/things.{group}").ok()
     eventually(lambda: api.get(f"{API_SERVICES}/v1.{group}").code == 404)
 
 

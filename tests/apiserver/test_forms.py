@@ -1,7 +1,8 @@
 import pytest
 import yaml
 
-from tests.support.objects import config_map
+from tests.support.objects import config_map, named
+from tests.support.waiting import eventually
 
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 YAML = {"Content-Type": "application/yaml"}
@@ -110,3 +111,20 @@ def test_apply_takes_yaml_and_says_when_it_creates(api, core):
         return api.patch(f"{core}/configmaps/a", SAVED.encode(), "apply", fieldManager="me").code
 
     assert (apply(), apply()) == (201, 200)
+
+
+def test_a_change_that_creates_takes_the_permission_to_create(api, namespace, maps):
+    rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}"
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["patch", "update"]}
+    api.post(f"{rbac}/roles", named("r") | {"rules": [rule]}).ok()
+    grant = {"roleRef": {"kind": "Role", "name": "r"}, "subjects": [{"kind": "User", "name": "ann"}]}
+    api.post(f"{rbac}/rolebindings", named("r") | grant).ok()
+    as_ann = {"Impersonate-User": "ann"}
+
+    def apply(name):
+        headers = as_ann | {"Content-Type": "application/apply-patch+yaml"}
+        return api.request("PATCH", f"{maps}/{name}?fieldManager=ann", config_map(name), headers)
+
+    eventually(lambda: apply("a").code == 200)
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/new"
+    assert (apply("new").code, api.put(lease, named("new"), headers=as_ann).code) == (403, 403)

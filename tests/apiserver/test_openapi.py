@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from tests.support.custom import DEFINITIONS, definition, struct, version
 from tests.support.objects import config_map, names
 from tests.support.programs import program, run
 from tests.support.waiting import eventually
 
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 SPEC = {
     "type": "object",
     "description": "What the widget should be.",
@@ -24,17 +24,10 @@ SPEC = {
 @pytest.fixture
 def group(api, unique):
     group = f"{unique}.example.com"
-    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": SPEC}}}
-    spec = {
-        "group": group,
-        "scope": "Namespaced",
-        "names": {"kind": "Widget", "plural": "widgets"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
-    api.post(CRDS, {"metadata": {"name": f"widgets.{group}"}, "spec": spec}).ok()
+    api.post(DEFINITIONS, definition(group, version(schema=struct(spec=SPEC)))).ok()
     eventually(lambda: f"apis/{group}/v1" in api.get("/openapi/v3").ok()["paths"])
     yield group
-    api.delete(f"{CRDS}/widgets.{group}")
+    api.delete(f"{DEFINITIONS}/widgets.{group}")
 
 
 def test_a_document_is_fetched_only_when_its_hash_changes(api):

@@ -1,6 +1,7 @@
 """What `resourceVersion` means to a list and to a watch."""
 
 import json
+import os
 from itertools import islice
 
 import pytest
@@ -8,6 +9,7 @@ from websockets.sync.client import connect
 
 from kubeling.registry.reading import TOKEN_SECONDS
 from tests.support.api import Api
+from tests.support.custom import DEFINITIONS, definition
 from tests.support.objects import config_map, names
 from tests.support.programs import kubectl_for
 from tests.support.waiting import eventually
@@ -105,9 +107,12 @@ def test_a_bookmark_says_how_far_a_quiet_watch_has_come(api, maps):
     start = version_of(api.get(maps).ok())
     latest = version_of(api.patch(f"{maps}/a", {"data": {"k": "v"}}).ok())
     quiet = {"labelSelector": "none", "allowWatchBookmarks": "true", "timeoutSeconds": 3}
-    with api.watch(maps, resourceVersion=start, **quiet) as events:
-        event = next(events)
-    assert (event["type"], int(version_of(event["object"])) >= int(latest)) == ("BOOKMARK", True)
+
+    def bookmarked():
+        with api.watch(maps, resourceVersion=start, **quiet) as events:
+            return [int(version_of(e["object"])) for e in events if e["type"] == "BOOKMARK"]
+
+    eventually(lambda: max(bookmarked(), default=0) >= int(latest))  # Kubernetes promises none
 
 
 def test_initial_events_end_with_a_bookmark(own):
@@ -118,6 +123,13 @@ def test_initial_events_end_with_a_bookmark(own):
         events = list(islice(seen, 5))
     assert [event["type"] for event in events] == ["ADDED"] * 3 + ["BOOKMARK", "DELETED"]
     assert events[3]["object"]["metadata"]["annotations"] == {"k8s.io/initial-events-end": "true"}
+
+
+def test_an_informer_of_client_go_fills_itself_from_initial_events(cluster, own, tmp_path):
+    kubectl = kubectl_for(cluster.kubeconfig, cache=tmp_path)
+    streaming = os.environ | {"KUBE_FEATURE_WatchListClient": "true"}
+    log = kubectl("wait", "cm/a", "--for=jsonpath={.metadata.name}=a", "-v=6", env=streaming).stderr
+    assert ("sendInitialEvents=true" in log, "limit=500" in log) == (True, False)
 
 
 def test_a_watch_without_initial_events_starts_now(own):
@@ -154,3 +166,12 @@ def test_a_watch_over_a_websocket(api, maps):
         api.delete(f"{maps}/a").ok()
         assert json.loads(socket.recv(60))["type"] == "DELETED"
         assert socket.ping().wait(60)
+
+
+def test_a_watch_ends_when_its_kind_is_no_longer_served(api, unique):
+    group = f"{unique}.example.com"
+    api.post(DEFINITIONS, definition(group)).ok()
+    eventually(lambda: api.get(f"/apis/{group}/v1/widgets").code == 200)
+    with api.watch(f"/apis/{group}/v1/widgets") as events:
+        api.delete(f"{DEFINITIONS}/widgets.{group}").ok()
+        assert [event for event in events if event["type"] != "ERROR"] == []

@@ -33,7 +33,7 @@ def parse_route(http: HttpRequest, user: User) -> tuple[Access, list[str]]:
     parts = path.removeprefix("/").rstrip("/").split("/")
     if parts[0] == "api":
         parts.insert(1, "")
-    if parts[0] not in ("api", "apis") or len(parts) < 4:
+    if parts[0] not in ("api", "apis") or len(parts) < 4 or path.startswith("/apis//"):
         return Access(user, http.method.lower(), path), []
     group, version, *parts = parts[1:]
     verb, namespace = _VERBS.get(http.method, ""), ""

@@ -89,7 +89,10 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     if event.tag == f"{_TAG}binary":
         return base64.b64decode(event.value).decode(errors="replace")
     typed = event.tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool", f"{_TAG}null")
-    return _plain(event.value) if typed or not (event.tag or event.style) else event.value
+    value = _plain(event.value) if typed or not (event.tag or event.style) else event.value
+    if typed and isinstance(value, str):
+        raise ValueError(f"yaml: cannot decode `{value}` as a {event.tag}")
+    return value
 
 
 class _Document:

@@ -9,14 +9,12 @@ from kubeling.model.objects import Object
 from kubeling.model.resources import API_SERVICES
 from kubeling.model.users import User
 from kubeling.pki.authority import Authority
+from kubeling.registry.authentication import FRONT_PROXY
 from kubeling.registry.kinds.apiregistration.local import service_name
 from kubeling.registry.outbound import service_origin, trusting
 from kubeling.registry.registry import Registry
 from kubeling.transport.client import Target
 from kubeling.transport.tls import load_identity, unverified_context
-
-FRONT_PROXY = "front-proxy-client"
-"""The name in the certificate of the one client whose word an extension server takes for a user."""
 
 
 def api_version_of(spec: Object) -> str:

@@ -19,7 +19,7 @@ def _validate(service: Field) -> None:
     group, version = spec["group"], spec["version"]
     expected = f"{version.value or ''}.{group.value or ''}"
     name = service["metadata"]["name"]
-    if name and name.value != expected:
+    if name and name.value != expected and not names.path_segment(name.value):
         name.invalid(f'must be `spec.version+"."+spec.group`: "{expected}"')
     if version.value != "v1":
         group.required("only v1 may have an empty group and it better be legacy kube")
