@@ -117,7 +117,10 @@ def test_a_change_that_creates_takes_the_permission_to_create(api, namespace, ma
     rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}"
     rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["patch", "update"]}
     api.post(f"{rbac}/roles", named("r") | {"rules": [rule]}).ok()
-    grant = {"roleRef": {"kind": "Role", "name": "r"}, "subjects": [{"kind": "User", "name": "ann"}]}
+    grant = {
+        "roleRef": {"kind": "Role", "name": "r"},
+        "subjects": [{"kind": "User", "name": "ann"}],
+    }
     api.post(f"{rbac}/rolebindings", named("r") | grant).ok()
     as_ann = {"Impersonate-User": "ann"}
 

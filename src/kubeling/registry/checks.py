@@ -65,7 +65,7 @@ class Field:
         above = self._parent.path if self._parent is not None else ""
         if isinstance(self._step, int):
             return f"{above}[{self._step}]"
-        return f"{above}.{self._step}" if above and self._step[0] != "[" else above + self._step
+        return f"{above}.{self._step}" if above and self._step[:1] != "[" else above + self._step
 
     @property
     def updating(self) -> bool:

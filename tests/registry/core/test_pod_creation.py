@@ -186,7 +186,8 @@ def test_an_app_armor_annotation_becomes_a_field(api, core):
             "which may be dropped when using apply",
         ),
         (
-            "volumes: [{name: a, secret: {secretName: s, items: " "[{key: k, path: x}, {key: k, path: x/y}]}}]",
+            "volumes: [{name: a, secret: {secretName: s, items: "
+            "[{key: k, path: x}, {key: k, path: x/y}]}}]",
             "",
             'volume "a" (Secret "s"): overlapping paths: "x/y" with "x"',
         ),

@@ -28,7 +28,9 @@ def sparse(type_, random, depth=0):
         return {field.name: sparse(field.type, random, depth + 1) for field in chosen}
     if type_.form in ("list", "map"):
         items = [sparse(type_.item, random, depth) for _ in range(random.randrange(3))]
-        return items if type_.form == "list" else {random.choice(SCALARS["string"]): i for i in items}
+        return (
+            items if type_.form == "list" else {random.choice(SCALARS["string"]): i for i in items}
+        )
     return random.choice([*type_.enum, *SCALARS.get(type_.form, [None])])
 
 
