@@ -51,7 +51,7 @@ from kubeling.model.setup_error import SetupError
 )
 @click.option("--etcd", hidden=True)
 @click.option("--join", hidden=True)
-def up(state: StateDir, detached: bool, config: Path | None, **flags: Any) -> None:
+def up(state: StateDir, detached: bool, **flags: Any) -> None:
     """Start a cluster. It runs until Ctrl-C or `kubeling down`."""
     for name in ("etcd", "join"):
         if flags.pop(name) is not None:
@@ -62,13 +62,10 @@ def up(state: StateDir, detached: bool, config: Path | None, **flags: Any) -> No
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         # Imported here, so that other commands, and the parent of a detached one, stay quick.
         from kubeling.cluster import loops
-        from kubeling.cluster.configuration import check_configuration
         from kubeling.cluster.service import Options, serve
 
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         with plain_errors():
-            if config:
-                check_configuration(config)
             loops.run(serve(Options(state, **flags), announce))
 
     if detached:

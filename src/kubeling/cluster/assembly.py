@@ -8,6 +8,7 @@ from kubeling.apiserver.server import ApiServer
 from kubeling.client.node_agent import NodeAgent
 from kubeling.client.runner import Memories, Runner
 from kubeling.clock import Clock
+from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.agent import LocalAgent
@@ -31,6 +32,7 @@ class Foundation:
     store: Store
     clock: Clock
     keys: Keys
+    configuration: Configuration
     random: Random = field(default_factory=Random)
     memories: Memories = field(default_factory=dict)
 
@@ -46,7 +48,7 @@ class Assembly:
         self.client = LocalClient(self.registry)
         self.runner = Runner(self.client, clock, random, foundation.keys, foundation.memories)
         attach_keepers(self.registry, self.runner)
-        parts.attach(self.runner)
+        parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
         self._server = ApiServer(self.registry, self._find_agent)
 

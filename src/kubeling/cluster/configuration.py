@@ -1,19 +1,53 @@
-"""The file of `--config`: YAML documents, each read by its `kind`."""
+"""What `--config` and `Cluster(config=...)` say: YAML documents, each read by its `kind`."""
 
-from pathlib import Path
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, NamedTuple
 
-from kubeling.cluster.manifests import read_manifest
+from kubeling.cluster.manifests import Document, Manifest, read_manifest
 from kubeling.model.errors import BadRequest
+from kubeling.model.objects import updated
+from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
 
 
-def check_configuration(path: Path) -> None:
-    """No kind has a meaning so far, and a setting must never be ignored in silence."""
+@dataclass(frozen=True)
+class Configuration:
+    """One field for each kind of document, and None where there is no such document."""
+
+
+class _Reader(NamedTuple):
+    api_version: str
+    field: str
+    module: str
+    """Has a Settings class that is named as the kind. It is imported only if that is used."""
+
+
+_READERS: dict[str, _Reader] = {}
+
+
+def read_configuration(source: Manifest | None) -> Configuration:
     try:
-        documents = read_manifest(path)
-    except BadRequest as error:
-        raise SetupError(f"{error}; correct it, or leave out --config") from None
-    for obj, origin in documents:
-        raise SetupError(
-            f"{origin} is a {obj['kind']}, which this Kubeling does not read; remove it"
-        )
+        documents = [] if source is None else read_manifest(source)
+    except (BadRequest, OSError) as error:
+        raise SetupError(f"{error}; correct the configuration") from None
+    fields: dict[str, Any] = {}
+    for document in documents:
+        field, settings = _read(document)
+        if fields.setdefault(field, settings) is not settings:
+            raise SetupError(f"{document.origin} is a second {document.obj['kind']}; keep one")
+    return Configuration(**fields)
+
+
+def _read(document: Document) -> tuple[str, Any]:
+    obj, origin = document
+    kind = obj["kind"]
+    if (reader := _READERS.get(kind)) is None:
+        raise SetupError(f"{origin} is a {kind}, which this Kubeling does not read; remove it")
+    try:
+        if obj["apiVersion"] != reader.api_version:
+            raise BadSetting("apiVersion", f"must be {reader.api_version}")
+        shape = getattr(import_module(reader.module), kind)
+        return reader.field, decode_settings(updated(obj, apiVersion=None, kind=None), shape)
+    except BadSetting as error:
+        raise SetupError(f"{origin}: {error}; correct this {kind}") from None

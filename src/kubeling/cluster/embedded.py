@@ -13,6 +13,7 @@ from typing import Literal, Self
 
 from kubeling.clock import Clock, RealClock, VirtualClock
 from kubeling.cluster.assembly import Assembly, Foundation
+from kubeling.cluster.configuration import read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
 from kubeling.cluster.loops import LoopThread
@@ -35,7 +36,8 @@ class Cluster:
 
     With `clock="virtual"` time stands still until `advance` moves it. A `seed` fixes generated
     names, the scheduler's draws and the virtual clock's first instant. `disable` takes the names
-    of parts, as `kubeling up --disable` does.
+    of parts, as `kubeling up --disable` does. `config` takes the documents of `--config`, in any
+    form that `apply` takes.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class Cluster:
         clock: Literal["real", "virtual"] = "real",
         seed: int | None = None,
         disable: Iterable[str] = (),
+        config: Manifest | None = None,
     ) -> None:
         check_node_count(nodes)
         if clock not in ("real", "virtual"):
@@ -52,7 +55,9 @@ class Cluster:
         start = RealClock().now() // 1 if seed is None else _SEEDED_START
         time: Clock = VirtualClock(start) if clock == "virtual" else RealClock()
         parts = Parts.without(disable.split(",") if isinstance(disable, str) else disable)
-        self._open(Foundation(MemoryStore(), time, Keys.create(), Random(seed)), parts, nodes)
+        configuration = read_configuration(config)
+        foundation = Foundation(MemoryStore(), time, Keys.create(), configuration, Random(seed))
+        self._open(foundation, parts, nodes)
 
     @property
     def kubeconfig(self) -> Path:
@@ -162,6 +167,7 @@ class Cluster:
             MemoryStore(ours.store.mirror.copy()),
             ours.clock.copy() if isinstance(ours.clock, VirtualClock) else RealClock(),
             ours.keys,
+            ours.configuration,
             copy.copy(ours.random),
             copy.deepcopy(ours.memories),
         )

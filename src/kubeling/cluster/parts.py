@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Self
 
 from kubeling.client.runner import Runner
+from kubeling.cluster.configuration import Configuration
 from kubeling.controllers.catalog import CONTROLLERS
 from kubeling.model.setup_error import SetupError
 from kubeling.scheduler.scheduler import Scheduler
@@ -32,7 +33,7 @@ class Parts(frozenset[str]):
     def runs_controller(self, name: str) -> bool:
         return self.isdisjoint(("controllers", _plain(name)))
 
-    def attach(self, runner: Runner) -> None:
+    def attach(self, runner: Runner, configuration: Configuration) -> None:
         for controller in CONTROLLERS:
             if self.runs_controller(controller.name):
                 controller(runner)

@@ -17,6 +17,7 @@ import msgspec
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
+from kubeling.cluster.configuration import Configuration, read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig, write_private
 from kubeling.cluster.machines import check_node_count, host_node_name, simulated_kubelet
@@ -46,11 +47,13 @@ class Options:
     runtime: str
     nodes: int | None
     disable: tuple[str, ...]
+    config: Path | None
 
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
     state, parts = options.state, Parts.without(options.disable)
+    configuration = read_configuration(options.config)
     stop = _next_signal()
     with state.locked():
         facts, remark = _decide(options, state.facts())
@@ -58,7 +61,7 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
         adopting = state.facts() is not None
         try:
             async with contextlib.AsyncExitStack() as stack:
-                assembly = await _assemble(stack, state, facts, parts)
+                assembly = await _assemble(stack, state, facts, parts, configuration)
                 kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
                 write_kubeconfig(kubeconfig, endpoint.url, assembly.foundation.keys.authority)
                 if facts.runtime == "containerd":
@@ -116,14 +119,18 @@ def _decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
 
 
 async def _assemble(
-    stack: contextlib.AsyncExitStack, state: StateDir, facts: Facts, parts: Parts
+    stack: contextlib.AsyncExitStack,
+    state: StateDir,
+    facts: Facts,
+    parts: Parts,
+    configuration: Configuration,
 ) -> Assembly:
     try:
         store = SqliteStore(state.database)
     except StoreError as error:
         raise SetupError(str(error)) from None
     stack.push_async_callback(store.close)
-    foundation = Foundation(store, RealClock(), _keys(state))
+    foundation = Foundation(store, RealClock(), _keys(state), configuration)
     make_kubelet: Callable[[Runner], Kubelet] = partial(simulated_kubelet, count=facts.nodes)
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
