@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kubeling.model.objects import Object
+from kubeling.model.usage import Statistics
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,6 @@ class LogOptions:
 class NodeAgent(Protocol):
     async def logs(self, pod: Object, options: LogOptions) -> AsyncGenerator[bytes, None]:
         """Raises `ApiError` before the first byte if there is no such log."""
+
+    async def statistics(self) -> Statistics:
+        """Raises `ApiError` if the node cannot be asked."""

@@ -69,4 +69,6 @@ class Assembly:
         self.foundation.clock.close()
 
     def _find_agent(self, node: str) -> NodeAgent | None:
-        return LocalAgent(self.kubelet) if node in self.kubelet.machines else None
+        return (
+            LocalAgent(self.runner, self.kubelet, node) if node in self.kubelet.machines else None
+        )

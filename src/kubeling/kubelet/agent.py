@@ -1,23 +1,35 @@
-"""Answers what the API server asks of a node: its containers' logs."""
+"""Answers what the API server asks of a node: its containers' logs, and what they use."""
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Iterable
 
 from kubeling.client.node_agent import LogOptions
+from kubeling.client.runner import Runner
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.model.errors import BadRequest
+from kubeling.model.errors import BadRequest, ServiceUnavailable
 from kubeling.model.objects import Object, dig, name_of
+from kubeling.model.pods import by_node
+from kubeling.model.resources import PODS
 from kubeling.model.times import micro_timestamp
-from kubeling.runtime.protocol import LogLine, LogReader
+from kubeling.model.usage import Statistics
+from kubeling.runtime.protocol import LogLine, LogReader, RuntimeFailure
 from kubeling.runtime.state import Container
 
 _FOLLOW_SECONDS = 0.1  # a log file tells nobody that it has grown
 
 
 class LocalAgent:
-    def __init__(self, kubelet: Kubelet) -> None:
+    def __init__(self, runner: Runner, kubelet: Kubelet, node: str) -> None:
         self._kubelet = kubelet
+        self._node = node
+        self._pods = runner.informer(PODS)
+
+    async def statistics(self) -> Statistics:
+        try:
+            return await self._kubelet.runtime.measure(self._pods.find(by_node, self._node))
+        except RuntimeFailure as failure:
+            raise ServiceUnavailable(f'cannot measure node "{self._node}": {failure}') from None
 
     async def logs(self, pod: Object, options: LogOptions) -> AsyncGenerator[bytes, None]:
         status = _status_of(pod, options.container)

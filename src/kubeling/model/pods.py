@@ -17,6 +17,11 @@ def node_of(pod: Object) -> str:
     return node
 
 
+def by_node(pod: Object) -> tuple[str]:
+    """For an informer's index."""
+    return (node_of(pod),)
+
+
 def phase_of(pod: Object) -> str:
     phase: str = pod["status"].get("phase", "")
     return phase

@@ -1,10 +1,11 @@
 """What a kubelet asks of a runtime. Times are seconds on the cluster's clock."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from kubeling.model.objects import Object
+from kubeling.model.usage import Statistics
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
 
@@ -92,3 +93,9 @@ class Runtime(Protocol):
     async def remove_container(self, pod: PodRef, container: Container) -> None: ...
 
     def open_log(self, pod: Object, container: Container) -> LogReader: ...
+
+    async def measure(self, pods: Sequence[Object]) -> Statistics:
+        """Takes all the pods of one node."""
+
+    async def stream_url(self, method: str, **fields: object) -> str:
+        """Where to connect, once, for CRI's `Exec`, `Attach` or `PortForward` with these fields."""

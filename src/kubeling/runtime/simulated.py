@@ -1,19 +1,22 @@
 """Containers that are only records. They start at once, and end when their pod's script says so."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from ipaddress import ip_network
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, annotations_of, controller_of, name_of, text_at
+from kubeling.model.objects import Object, annotations_of, controller_of, key_of, name_of, text_at
 from kubeling.model.pods import is_finished, is_sidecar
+from kubeling.model.quantity import parse_quantity
 from kubeling.model.times import parse_duration
+from kubeling.model.usage import Statistics, Usage, total_usage
 from kubeling.runtime.protocol import Files, Launch, LogLine, LogReader, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
 
 RUN_FOR, EXIT_CODE, LOG = "kubeling.io/run-for", "kubeling.io/exit-code", "kubeling.io/log"
+CPU, MEMORY = "kubeling.io/cpu", "kubeling.io/memory"
 
 
 @dataclass
@@ -116,6 +119,19 @@ class SimulatedRuntime:
         batches = iter([lines])
         return lambda: next(batches, [])
 
+    async def measure(self, pods: Sequence[Object]) -> Statistics:
+        now, found = self._clock.now(), {}
+        for pod in pods:
+            runs = (await self.inspect(PodRef.of(pod))).containers
+            if usages := {r.name: _usage(pod, r, now) for r in runs if r.state == "running"}:
+                found[key_of(pod)] = usages
+        node = total_usage(usage for usages in found.values() for usage in usages.values())
+        return Statistics(now, node, found)
+
+    async def stream_url(self, method: str, **fields: object) -> str:
+        message = "a simulated pod has no processes or ports; for real ones, start a cluster with"
+        raise RuntimeFailure("Simulated", f"{message} `kubeling up --runtime containerd`")
+
     def _swap(self, pod: PodRef, old: Container, *new: Container) -> None:
         state = self._pods[pod.uid]
         others = (run for run in state.containers if run.id != old.id)
@@ -151,6 +167,18 @@ def _script_value(pod: Object, key: str, container: str) -> str | None:
     notes = annotations_of(pod)
     is_main = any(each["name"] == container for each in pod["spec"]["containers"])
     return notes.get(f"{key}.{container}", notes.get(key) if is_main else None)
+
+
+def _usage(pod: Object, run: Container, now: float) -> Usage:
+    """The annotations are read each time, so that editing them changes the load."""
+    try:
+        cpu, memory = (
+            parse_quantity(_script_value(pod, k, run.name) or "0") for k in (CPU, MEMORY)
+        )
+    except ValueError:
+        return Usage()
+    nano_cores = max(0, cpu.nanos)
+    return Usage(nano_cores, max(0, memory.value), nano_cores * int(now - run.started_at))
 
 
 def _scripted(pod: Object, run: Container) -> Container:

@@ -70,6 +70,23 @@ _MESSAGES = Messages(
         "message=11 string",
         "ContainerStatusRequest": "container_id=1 string",
         "ContainerStatusResponse": "status=1 ContainerStatus",
+        "ExecRequest": "container_id=1 string, cmd=2 []string, tty=3 bool, stdin=4 bool,"
+        "stdout=5 bool, stderr=6 bool",
+        "ExecResponse": "url=1 string",
+        "AttachRequest": "container_id=1 string, stdin=2 bool, tty=3 bool, stdout=4 bool,"
+        "stderr=5 bool",
+        "AttachResponse": "url=1 string",
+        "PortForwardRequest": "pod_sandbox_id=1 string, port=2 []int32",
+        "PortForwardResponse": "url=1 string",
+        "UInt64": "value=1 uint64",
+        "ContainerAttributes": "id=1 string, metadata=2 ContainerName, labels=3 {}string",
+        "CpuUsage": "timestamp=1 int64, usage_core_nano_seconds=2 UInt64",
+        "MemoryUsage": "working_set_bytes=2 UInt64",
+        "FilesystemUsage": "used_bytes=3 UInt64",
+        "ContainerStats": "attributes=1 ContainerAttributes, cpu=2 CpuUsage, memory=3 MemoryUsage,"
+        "writable_layer=4 FilesystemUsage",
+        "ListContainerStatsRequest": "",
+        "ListContainerStatsResponse": "stats=1 []ContainerStats",
         "Image": "id=1 string, repo_tags=2 []string, size=4 uint64, uid=5 Int64, username=6 string",
         "ListImagesRequest": "",
         "ListImagesResponse": "images=1 []Image",

@@ -5,18 +5,20 @@ import contextlib
 import logging
 import math
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object, uid_of
 from kubeling.model.setup_error import SetupError
+from kubeling.model.usage import Statistics
 from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.configs import BACK_OFF_NOTE, IMAGE_NOTE, POD_LABELS
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.layout import Layout, remove_cgroup
 from kubeling.runtime.containerd.logs import LogFile
+from kubeling.runtime.containerd.meter import Meter
 from kubeling.runtime.protocol import Files, Launch, LogReader, Mount, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 from kubeling.transport.rpc import RpcError
@@ -37,6 +39,7 @@ class ContainerdRuntime:
         self._layout = layout
         self._cri = cri
         self._clock = clock
+        self._meter = Meter(cri)
         self._tasks: set[asyncio.Task[None]] = set()
         self._kill_times: dict[str, float] = {}
 
@@ -129,6 +132,14 @@ class ContainerdRuntime:
 
     def open_log(self, pod: Object, container: Container) -> LogReader:
         return LogFile(self._log_path(PodRef.of(pod), container)).read
+
+    async def measure(self, pods: Sequence[Object]) -> Statistics:
+        with _failing_as("StatisticsError"):
+            return await self._meter.measure(pods, self._clock.now())
+
+    async def stream_url(self, method: str, **fields: object) -> str:
+        with _failing_as("StreamError"):
+            return str((await self._cri.call(method, **fields)).url)
 
     def _log_path(self, pod: PodRef, run: Container) -> Path:
         return self._layout.pod(pod.uid) / "logs" / configs.log_name(run.name, run.attempt)
