@@ -52,3 +52,17 @@ def test_work_is_repeated_at_the_time_that_it_asks_for():
 
     run_queue(work, seconds=60)
     assert times == [0, 25, 50]
+
+
+def test_a_burst_of_changes_is_worked_on_once_when_it_is_over():
+    log = []
+
+    async def work(queue, _):
+        log.append("work")
+        for _ in range(3 if len(log) == 1 else 0):
+            queue.add_after_burst("other", longest_wait=1)
+            await asyncio.sleep(0)
+            log.append("change")
+
+    run_queue(work)
+    assert log == ["work", "change", "change", "change", "work"]

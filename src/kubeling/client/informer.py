@@ -1,8 +1,8 @@
 """An indexed copy of one resource, kept current by a watch, that all parts share."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
-from kubeling.model.objects import Key, Object, key_of, namespace_of, revision_of, uid_of
+from kubeling.model.objects import Key, Object, key_of, labels_of, namespace_of, revision_of, uid_of
 from kubeling.model.resources import Resource
 
 Handler = Callable[[Object | None, Object | None], None]
@@ -12,6 +12,11 @@ Indexer = Callable[[Object], Iterable[Hashable]]
 
 def by_namespace(obj: Object) -> Iterable[Hashable]:
     return (namespace_of(obj),)
+
+
+def by_label(obj: Object) -> Iterable[Hashable]:
+    namespace = namespace_of(obj)
+    return [(namespace, *label) for label in labels_of(obj).items()]
 
 
 class Informer:
@@ -35,12 +40,20 @@ class Informer:
         The index is built on first use. The order does not depend on history, so that a fork,
         whose informers start afresh, decides as its parent does.
         """
-        if indexer not in self._indexes:
-            index = self._indexes[indexer] = {}
-            for key, obj in self._objects.items():
-                for entry in indexer(obj):
-                    index.setdefault(entry, {})[key] = None
-        return [self._objects[key] for key in sorted(self._indexes[indexer].get(value, {}))]
+        return [self._objects[key] for key in sorted(self._index(indexer).get(value, ()))]
+
+    def count(self, indexer: Indexer, value: Hashable) -> int:
+        return len(self._index(indexer).get(value, ()))
+
+    def labelled(self, namespace: str, labels: Mapping[str, str]) -> list[Object]:
+        """Those that have all of these labels. Only the bearers of the rarest are looked at."""
+        if not labels:
+            return self.find(by_namespace, namespace)
+        entries = ((namespace, *label) for label in labels.items())
+        found = self.find(by_label, min(entries, key=lambda entry: self.count(by_label, entry)))
+        if len(labels) == 1:
+            return found
+        return [obj for obj in found if labels.items() <= labels_of(obj).items()]
 
     def on_change(self, handler: Handler) -> None:
         """The handler also hears of the objects that are already here."""
@@ -69,6 +82,14 @@ class Informer:
             return
         self._set(key, None if deleted else obj)
         self._reach(revision_of(obj))
+
+    def _index(self, indexer: Indexer) -> dict[Hashable, dict[Key, None]]:
+        if indexer not in self._indexes:
+            index = self._indexes[indexer] = {}
+            for key, obj in self._objects.items():
+                for entry in indexer(obj):
+                    index.setdefault(entry, {})[key] = None
+        return self._indexes[indexer]
 
     def _set(self, key: Key, new: Object | None) -> None:
         old = self._objects.get(key)

@@ -42,7 +42,9 @@ class WorkQueue(Generic[K]):
         self._running: set[K] = set()
         self._workers: set[asyncio.Task[None]] = set()
         self._open = False
+        self._gathered: dict[K, None] = {}
         clock.listen(name, self.add)
+        clock.listen(f"{name}/gathered", lambda _: self._add_gathered())
 
     def add(self, key: K) -> None:
         if key not in self._wanted:
@@ -50,6 +52,19 @@ class WorkQueue(Generic[K]):
             if key not in self._running:
                 self._order.append(key)
                 self._hire()
+
+    def add_after_burst(self, key: K, longest_wait: float) -> None:
+        """For work that costs the same for many changes as for one: waits for a lull."""
+        if not self._gathered:
+            self._clock.set_timer(f"{self.name}/gathered", None, self._clock.now() + longest_wait)
+        self._gathered[key] = None
+        self._clock.activity.at_next_lull(self._add_gathered)
+
+    def _add_gathered(self) -> None:
+        self._clock.cancel_timer(f"{self.name}/gathered", None)
+        gathered, self._gathered = self._gathered, {}
+        for key in gathered:
+            self.add(key)
 
     def start(self) -> None:
         self._open = True
