@@ -1,8 +1,10 @@
 """gRPC calls whose messages are declared in a line each, with no generated code."""
 
+import asyncio
+import contextlib
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, NamedTuple
 
 # Read once, as gRPC loads. Its fork handlers stall the start of every subprocess.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -60,16 +62,29 @@ class Messages:
             field.type, field.type_name = _Field.TYPE_MESSAGE, f".{self.package}.{type_}"
 
 
+class Tls(NamedTuple):
+    """As PEM. With no authority, those of the machine are trusted."""
+
+    authority: bytes | None = None
+    key: bytes | None = None
+    certificate: bytes | None = None
+
+
 class Channel:
-    def __init__(self, target: str, messages: Messages) -> None:
-        options = [
+    def __init__(self, target: str, messages: Messages, tls: Tls | None = None) -> None:
+        options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 1000),
-            ("grpc.default_authority", "localhost"),
             ("grpc.enable_http_proxy", 0),
+            ("grpc.use_local_subchannel_pool", 1),  # so that a new channel is a new connection
         ]
-        self._channel = grpc.aio.insecure_channel(target, options)
+        if tls:
+            credentials = grpc.ssl_channel_credentials(*tls)
+            self._channel = grpc.aio.secure_channel(target, credentials, options)
+        else:
+            options.append(("grpc.default_authority", "localhost"))
+            self._channel = grpc.aio.insecure_channel(target, options)
         self._messages = messages
 
     async def call(self, service: str, method: str, fields: Mapping[str, Any], wait: float) -> Any:
@@ -83,6 +98,24 @@ class Channel:
         except grpc.aio.AioRpcError as error:
             raise RpcError(error.code().name, error.details() or "") from None
         return self._messages[f"{method}Response"].FromString(reply)
+
+    async def follow(
+        self, service: str, method: str, fields: Mapping[str, Any], headers: Mapping[str, str]
+    ) -> AsyncGenerator[Any, None]:
+        """Opens a two-way stream, sends one request on it, and gives each response."""
+        request = self._messages[f"{method}Request"](**fields)
+        response = self._messages[f"{method}Response"]
+        path = f"/{self._messages.package}.{service}/{method}"
+        stream: Any = self._channel.stream_stream(path)(metadata=tuple(headers.items()))
+        try:
+            with contextlib.suppress(asyncio.InvalidStateError):  # reading says why it has ended
+                await stream.write(request.SerializeToString())
+            async for reply in stream:
+                yield response.FromString(reply)
+        except grpc.aio.AioRpcError as error:
+            raise RpcError(error.code().name, error.details() or "") from None
+        finally:
+            stream.cancel()
 
     async def close(self) -> None:
         await self._channel.close(None)
