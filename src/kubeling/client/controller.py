@@ -154,6 +154,9 @@ class _Execution:
             if step.report:
                 subject = result if isinstance(step, Create) else step.obj
                 self._recorder.record(self._source, step.report.done(subject))
+            if isinstance(step, Create) and step.then:
+                for following in step.then(result):
+                    await self._step(following)
 
     async def _delete(self, step: Delete) -> Object | None:
         options = {"preconditions": {"uid": uid_of(step.obj)}} | (step.options or EMPTY)

@@ -22,6 +22,8 @@ class Create:
     resource: Resource
     obj: Object
     report: Report | None = None
+    then: Callable[[Object], Sequence["Step"]] | None = None
+    """Steps that need the object as it was created, such as to record its name or uid."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,12 @@ class Delete:
     obj: Object
     options: Object | None = None
     report: Report | None = None
+
+
+def delete_unchanged(resource: Resource, obj: Object, **options: object) -> Delete:
+    """For a deletion that a change which the cache has yet to show could make wrong."""
+    exactly = {field: obj["metadata"][field] for field in ("uid", "resourceVersion")}
+    return Delete(resource, obj, options | {"preconditions": exactly})
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from kubeling.client.informer import Informer, by_namespace
+from kubeling.client.informer import Indexer, Informer, by_namespace
 from kubeling.client.plan import Confirm, Step, Update
 from kubeling.model.objects import (
     Key,
@@ -44,8 +44,11 @@ class Claim(NamedTuple):
     """If there are any, `children` is about to change, and nothing else should be decided."""
 
 
-def claim(owner: Object, resource: Resource, candidates: Informer) -> Claim:
-    owned = candidates.find(by_controller, uid_of(owner))
+def claim(
+    owner: Object, resource: Resource, candidates: Informer, index: Indexer = by_controller
+) -> Claim:
+    """`index` may be a `by_controller` that leaves out the children that no longer matter."""
+    owned = candidates.find(index, uid_of(owner))
     owned = [child for child in owned if namespace_of(child) == namespace_of(owner)]
     children = [child for child in owned if _selects(owner, child)]
     if is_terminating(owner):

@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 from itertools import pairwise
 
-from kubeling.model.objects import Object
+from kubeling.model.conditions import find_condition
+from kubeling.model.objects import EMPTY, Object
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.batch.indexes import check_indexes
 from kubeling.registry.kinds.batch.job_spec import is_indexed
@@ -80,8 +81,14 @@ def _check_times(spec: Field, status: Field, *, complete: bool) -> None:
         end.invalid("must be equal to or after `startTime`")
     if end.old:
         end.immutable()
-    if start.old and start.changed and not spec["suspend"].value:
+    if start.old and start.changed and not spec["suspend"].value and not _is_resuming(status):
         start.missing("startTime cannot be removed for unsuspended job")
+
+
+def _is_resuming(status: Field) -> bool:
+    conditions = status["conditions"]
+    new = find_condition(conditions.value or (), "Suspended") or EMPTY
+    return "Suspended" in true_conditions(conditions.old) and new.get("status") == "False"
 
 
 def _check_index_sets(spec: Field, status: Field) -> None:

@@ -1,0 +1,32 @@
+"""What a Job's conditions say of it, and what marks the pods that it has yet to count."""
+
+from kubeling.client.plan import Patch
+from kubeling.model.conditions import conditions_of
+from kubeling.model.objects import Object, finalizers_of
+from kubeling.model.resources import PODS
+
+TRACKING = "batch.kubernetes.io/job-tracking"
+_OWN_NAME = "kubernetes.io/job-controller"
+
+
+def holding(job: Object, *types: str) -> Object | None:
+    """The first condition of one of these types that is true."""
+    found = (c for c in conditions_of(job) if c["type"] in types and c["status"] == "True")
+    return next(found, None)
+
+
+def ending_of(job: Object) -> Object | None:
+    return holding(job, "Complete", "Failed")
+
+
+def is_managed_elsewhere(job: Object) -> bool:
+    return bool(job["spec"].get("managedBy", _OWN_NAME) != _OWN_NAME)
+
+
+def is_tracked(pod: Object) -> bool:
+    return TRACKING in finalizers_of(pod)
+
+
+def untrack(pod: Object) -> Patch:
+    others = [finalizer for finalizer in finalizers_of(pod) if finalizer != TRACKING]
+    return Patch(PODS, pod, {"finalizers": others or None})
