@@ -66,6 +66,7 @@ class Watch:
             self._replay()
         self._subscriptions.callback(table.listen(self._offer, self._interest()))
         self._subscriptions.callback(self._registry.kinds.listen(self._end_if_redefined))
+        self._subscriptions.callback(self._registry.store.mirror.on_gap(self.end))
         self._end_if_redefined()
         return self
 

@@ -1,17 +1,28 @@
 """Revisioned objects. A store alone assigns revisions, and publishes only what is durable."""
 
-from kubeling.store.contract import Store, StoreError, Write, WriteConflict
+from kubeling.store.contract import (
+    Fence,
+    Fenced,
+    Store,
+    StoreError,
+    Unavailable,
+    Write,
+    WriteConflict,
+)
 from kubeling.store.memory import MemoryStore
 from kubeling.store.mirror import Change, Compacted, Mirror, Table
 
 __all__ = [
     "Change",
     "Compacted",
+    "Fence",
+    "Fenced",
     "MemoryStore",
     "Mirror",
     "Store",
     "StoreError",
     "Table",
+    "Unavailable",
     "Write",
     "WriteConflict",
 ]

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from kubeling.model.objects import Key, Object, revision_of
+import msgspec
+
+from kubeling.model.objects import Key, Object, revision_of, with_metadata
+from kubeling.model.sharing import share_parts
 from kubeling.store.mirror import Mirror
 
 
@@ -11,8 +14,24 @@ class StoreError(Exception):
     """The store could not be opened, or could not make a write durable."""
 
 
+class Unavailable(StoreError):
+    """It may answer again soon. A write that ends so may or may not have taken effect."""
+
+
+class Fenced(StoreError):
+    """The writer has been succeeded by another."""
+
+
 class WriteConflict(Exception):
     """The object is not at the expected revision. The mirror already shows its actual one."""
+
+
+class Fence(NamedTuple):
+    """An object that must still be at this revision when a write takes effect."""
+
+    table: str
+    key: Key
+    revision: int
 
 
 class Write(NamedTuple):
@@ -23,6 +42,7 @@ class Write(NamedTuple):
     expected: int
     """The revision that this replaces, or 0 if the key must be free."""
     deletes: bool = False
+    fence: Fence | None = None
 
 
 class Store(ABC):
@@ -44,6 +64,20 @@ class Store(ABC):
     async def close(self) -> None:
         return
 
-    def _is_current(self, write: Write) -> bool:
-        current = self.mirror.table(write.table).get(write.key)
-        return write.expected == (revision_of(current) if current else 0)
+    def _obstacle(self, write: Write) -> Exception | None:
+        """Why the write cannot be made, as far as the mirror shows."""
+        if write.fence and not self._holds(*write.fence):
+            return Fenced("this process is no longer the leader")
+        return None if self._holds(write.table, write.key, write.expected) else WriteConflict()
+
+    def _holds(self, table: str, key: Key, revision: int) -> bool:
+        current = self.mirror.table(table).get(key)
+        return revision == (revision_of(current) if current else 0)
+
+
+def stored_bytes(obj: Object) -> bytes:
+    return msgspec.json.encode(with_metadata(obj, resourceVersion=None))
+
+
+def stored_object(body: bytes) -> Object:
+    return share_parts(msgspec.json.decode(body))

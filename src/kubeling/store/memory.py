@@ -1,7 +1,7 @@
 """A store that lasts as long as its process."""
 
 from kubeling.model.objects import Object
-from kubeling.store.contract import Store, Write, WriteConflict
+from kubeling.store.contract import Store, Write
 from kubeling.store.mirror import Mirror
 
 
@@ -10,7 +10,7 @@ class MemoryStore(Store):
         super().__init__(mirror or Mirror())
 
     async def commit(self, write: Write) -> Object:
-        if not self._is_current(write):
-            raise WriteConflict
+        if obstacle := self._obstacle(write):
+            raise obstacle
         revision = self.mirror.revision + 1
         return self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)

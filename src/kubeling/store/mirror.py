@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
-from kubeling.model.objects import EMPTY, Key, Object, dig, key_of
+from kubeling.model.objects import EMPTY, Key, Object, dig, key_of, revision_of, uid_of
 
 HISTORY = 10_000
 """How many changes each table remembers, for watches that resume and for later pages of a list."""
@@ -112,6 +112,19 @@ class Table:
             except Exception:
                 _log.exception("a watcher failed on a change to %s", "/".join(key))
 
+    def become(self, other: "Table") -> None:
+        """Skips ahead to the other's objects. Listeners hear of each difference."""
+        for old in list(self.scan()):
+            new = other.get(key := key_of(old))
+            if not new or uid_of(new) != uid_of(old):
+                self.apply(key, Change(other.horizon, old, with_revision(old, other.horizon), True))
+        for new in sorted(other.scan(), key=revision_of):
+            known = self.get(key := key_of(new))
+            if not known or revision_of(known) != revision_of(new):
+                self.apply(key, Change(revision_of(new), known, new, False))
+        self._history.clear()
+        self.horizon = other.horizon
+
     def copy(self) -> "Table":
         twin = Table(self.horizon)
         twin._namespaces = {space: dict(objects) for space, objects in self._namespaces.items()}
@@ -143,6 +156,7 @@ class Mirror:
         self.revision = revision
         self._opened_at = revision
         self._tables: dict[str, Table] = {}
+        self._gap_listeners: dict[Callable[[], None], None] = {}
 
     def table(self, name: str) -> Table:
         if name not in self._tables:
@@ -154,6 +168,19 @@ class Mirror:
         self.revision = revision
         table.apply(key, Change(revision, table.get(key), stamped, deleted))
         return stamped
+
+    def on_gap(self, listener: Callable[[], None]) -> Callable[[], None]:
+        """For those who must hear every change or none. Returns the function that ends this."""
+        self._gap_listeners[listener] = None
+        return lambda: self._gap_listeners.pop(listener, None)
+
+    def become(self, other: "Mirror") -> None:
+        """Skips ahead, when the changes that lie between are lost."""
+        for listener in list(self._gap_listeners):
+            listener()
+        self.revision = self._opened_at = other.revision
+        for name in sorted({*self._tables, *other._tables}):
+            self.table(name).become(other.table(name))
 
     def copy(self) -> "Mirror":
         """Shares the objects, which never change, and nothing else."""

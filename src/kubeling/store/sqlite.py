@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kubeling.model.objects import Object
-from kubeling.store.contract import Store, StoreError, Write, WriteConflict
+from kubeling.store.contract import Store, StoreError, Write
 from kubeling.store.sqlite_file import MAX_BATCH, StateFile, row_for
 
 _Pending = tuple[Write, asyncio.Future[Object]]
@@ -56,10 +56,10 @@ class SqliteStore(Store):
                 continue
             if (write.table, write.key) in batch:
                 later.append(pending)  # it can be judged only once its rival is published
-            elif self._is_current(write):
-                batch[write.table, write.key] = pending
+            elif obstacle := self._obstacle(write):
+                outcome.set_exception(obstacle)
             else:
-                outcome.set_exception(WriteConflict())
+                batch[write.table, write.key] = pending
         self._waiting.extendleft(reversed(later))
         return list(batch.values())
 

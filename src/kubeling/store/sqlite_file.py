@@ -8,12 +8,8 @@ from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
-import msgspec
-
-from kubeling.model.objects import with_metadata
-from kubeling.model.sharing import share_parts
-from kubeling.store.contract import StoreError, Write
-from kubeling.store.mirror import Mirror, with_revision
+from kubeling.store.contract import StoreError, Write, stored_bytes
+from kubeling.store.snapshots import Entry, Snapshot
 
 FORMAT_VERSION = 1
 MAX_BATCH = 1000
@@ -32,7 +28,6 @@ CREATE TABLE objects (
     UNIQUE (resource, namespace, name)
 );
 CREATE TABLE head (revision INTEGER NOT NULL);
-INSERT INTO head VALUES (1);
 PRAGMA journal_mode = WAL;
 """
 # Through this view a whole batch, deletions included, is one statement. Each statement has to win
@@ -57,7 +52,7 @@ Row = tuple[int, str, str, str, bytes | None, int]
 def row_for(write: Write, revision: int) -> Row:
     if write.deletes:
         return revision, write.table, *write.key, None, 0
-    body = msgspec.json.encode(with_metadata(write.obj, resourceVersion=None))
+    body = stored_bytes(write.obj)
     return revision, write.table, *write.key, body, zlib.crc32(body)
 
 
@@ -66,8 +61,8 @@ class StateFile:
         self._path = path
         try:
             if not path.exists():
-                _create(path)
-            self.contents = _read(path)
+                install_snapshot(path, Snapshot(1, []))
+            self.contents = read_snapshot(path).as_mirror()
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             self._connection.executescript(_SESSION)
         except (sqlite3.Error, OSError) as error:
@@ -85,15 +80,25 @@ class StateFile:
         self._connection.close()
 
 
-def _create(path: Path) -> None:
+def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     """Under another name until complete, so that an empty state file always means damage."""
     draft = path.with_name(f"{path.name}.new")
-    for stale in (draft, _log_of(draft), _log_of(path)):
+    for stale in (draft, _log_of(draft)):
         stale.unlink(missing_ok=True)
     draft.touch(mode=0o600)
-    with closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+    rows = ((e.revision, e.table, *e.key, e.body, zlib.crc32(e.body)) for e in snapshot.entries)
+    try:
+        with closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+            with connection:
+                connection.executemany("INSERT INTO objects VALUES (?,?,?,?,?,?)", rows)
+                connection.execute("INSERT INTO head VALUES (?)", [snapshot.revision])
+    except sqlite3.Error as error:
+        draft.unlink()
+        raise StoreError(f"cannot write to {draft}: {error}") from None
     _flush(draft)
+    for stale in (_log_of(path), path.with_name(f"{path.name}-shm")):
+        stale.unlink(missing_ok=True)
     draft.rename(path)
     _flush(path.parent)
 
@@ -110,22 +115,30 @@ def _log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def _read(path: Path) -> Mirror:
+def read_snapshot(path: Path) -> Snapshot:
+    """Of one instant, even while another process writes."""
+    try:
+        return _read(path)
+    except (sqlite3.Error, OSError) as error:
+        raise _damaged(path, str(error)) from None
+
+
+def _read(path: Path) -> Snapshot:
     # An ordinary connection would fold the log into the file on closing, even one that we refuse.
     mode = "mode=ro" if _log_of(path).exists() else "immutable=1"
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as connection:
+        connection.execute("BEGIN")
         _check_format(path, connection)
         head = connection.execute("SELECT revision FROM head").fetchone()
         if head is None:
             raise _damaged(path, "it has no revision")
-        mirror = Mirror(head[0])
+        entries = []
         rows = connection.execute("SELECT * FROM objects ORDER BY revision")
         for revision, table, namespace, name, body, checksum in rows:
             if not isinstance(body, bytes) or zlib.crc32(body) != checksum or revision > head[0]:
                 raise _damaged(path, f"{table} {name} fails its checksum")
-            obj = with_revision(share_parts(msgspec.json.decode(body)), revision)
-            mirror.table(table).place((namespace, name), obj)
-        return mirror
+            entries.append(Entry(table, (namespace, name), body, revision))
+        return Snapshot(head[0], entries)
 
 
 def _check_format(path: Path, connection: sqlite3.Connection) -> None:

@@ -71,7 +71,10 @@ class Tls(NamedTuple):
 
 
 class Channel:
-    def __init__(self, target: str, messages: Messages, tls: Tls | None = None) -> None:
+    def __init__(
+        self, target: str, messages: Messages, tls: Tls | None = None, *, pings: bool = False
+    ) -> None:
+        """`pings` notices a dead connection, but most servers hang up on a client that does so."""
         options: list[tuple[str, Any]] = [
             ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
             ("grpc.initial_reconnect_backoff_ms", 100),
@@ -79,6 +82,8 @@ class Channel:
             ("grpc.enable_http_proxy", 0),
             ("grpc.use_local_subchannel_pool", 1),  # so that a new channel is a new connection
         ]
+        if pings:
+            options += [("grpc.keepalive_time_ms", 10_000), ("grpc.http2.ping_timeout_ms", 5000)]
         if tls:
             credentials = grpc.ssl_channel_credentials(*tls)
             self._channel = grpc.aio.secure_channel(target, credentials, options)

@@ -1,0 +1,161 @@
+"""The part of etcd's API that Kubeling uses, on whichever endpoint answers."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from kubeling.store.contract import StoreError, Unavailable
+from kubeling.transport.rpc import Channel, Messages, RpcError, Tls
+
+CALL_SECONDS = 5.0
+READ_SECONDS = 8.0
+"""How long a read goes on trying, which outlasts an election."""
+
+_ATTEMPT_SECONDS = 2.5
+_PAUSE_SECONDS = 0.1
+_FAULTS_OF_THE_ENDPOINT = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "UNKNOWN", "INTERNAL")
+_URL = re.compile(r"(https?)://([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?/?", re.ASCII)
+_MESSAGES = Messages(
+    "etcdserverpb",
+    {
+        "Header": "revision=3 int64",
+        "Entry": "key=1 bytes, mod_revision=3 int64, value=5 bytes",
+        "RangeRequest": "key=1 bytes, range_end=2 bytes, limit=3 int64, revision=4 int64,"
+        "keys_only=8 bool",
+        "RangeResponse": "header=1 Header, kvs=2 []Entry, more=3 bool",
+        "Put": "key=1 bytes, value=2 bytes",
+        "DeleteRangeRequest": "key=1 bytes, range_end=2 bytes",
+        "DeleteRangeResponse": "",
+        "Compare": "result=1 int32, target=2 int32, key=3 bytes, mod_revision=6 int64",
+        "Operation": "put=2 Put, delete=3 DeleteRangeRequest",
+        "TxnRequest": "compare=1 []Compare, success=2 []Operation",
+        "TxnResponse": "header=1 Header, succeeded=2 bool",
+        "CompactRequest": "revision=1 int64",
+        "CompactResponse": "",
+        "NewWatch": "key=1 bytes, range_end=2 bytes, start_revision=3 int64, fragment=8 bool",
+        "WatchRequest": "create_request=1 NewWatch",
+        "Event": "type=1 int32, kv=2 Entry",
+        "WatchResponse": "canceled=4 bool, compact_revision=5 int64, cancel_reason=6 string,"
+        "events=11 []Event",
+    },
+)
+_MOD_REVISION, _EQUAL, _GREATER = 2, 0, 1
+
+
+class TooOld(StoreError):
+    """etcd has compacted the revision away."""
+
+
+class TooLarge(StoreError):
+    pass
+
+
+def is_at(key: bytes, revision: int) -> dict[str, Any]:
+    """A condition of a transaction. A key that does not exist is at revision 0."""
+    return {"key": key, "target": _MOD_REVISION, "result": _EQUAL, "mod_revision": revision}
+
+
+def exists(key: bytes) -> dict[str, Any]:
+    return is_at(key, 0) | {"result": _GREATER}
+
+
+def put(key: bytes, value: bytes) -> dict[str, Any]:
+    return {"put": {"key": key, "value": value}}
+
+
+def under(prefix: bytes) -> dict[str, bytes]:
+    return {"key": prefix, "range_end": prefix[:-1] + bytes([prefix[-1] + 1])}
+
+
+class Etcd:
+    """Uses one endpoint until it fails, and then the next."""
+
+    def __init__(self, urls: Sequence[str], tls: Tls) -> None:
+        self.name = f"etcd at {','.join(urls)}"
+        endpoints = [_endpoint(url, tls) for url in urls]
+        self._channels = [Channel(to, _MESSAGES, tls, pings=True) for to, tls in endpoints]
+        self._turn = 0
+        self.moved = asyncio.Event()
+        """Set on leaving an endpoint, where a stream would otherwise wait in silence."""
+
+    async def get(self, key: bytes, patience: float = READ_SECONDS, **fields: Any) -> Any:
+        """A linearizable Range of one key."""
+        return await self._read(fields | {"key": key}, patience, _ATTEMPT_SECONDS)
+
+    async def page(self, span: dict[str, bytes], limit: int, revision: int = 0) -> Any:
+        fields = span | {"limit": limit, "revision": revision}
+        return await self._read(fields, READ_SECONDS, 4 * CALL_SECONDS)
+
+    async def _read(self, fields: dict[str, Any], patience: float, wait: float) -> Any:
+        deadline = asyncio.get_running_loop().time() + patience
+        while True:
+            try:
+                return await self.call("Range", fields, wait)
+            except Unavailable:
+                if asyncio.get_running_loop().time() >= deadline:
+                    raise
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def transact(self, conditions: list[Any], operations: list[Any]) -> Any:
+        """Never sent twice, since one whose reply is lost may have taken effect."""
+        return await self.call("Txn", {"compare": conditions, "success": operations})
+
+    async def call(self, method: str, fields: dict[str, Any], wait: float = CALL_SECONDS) -> Any:
+        turn = self._turn
+        try:
+            return await self._channel.call("KV", method, fields, wait)
+        except RpcError as error:
+            raise self._failure(error, turn) from None
+
+    async def watch(self, prefix: bytes, start: int) -> AsyncGenerator[Any, None]:
+        """Gives each event from a revision on, and ends only by raising."""
+        turn = self._turn
+        request = {"create_request": under(prefix) | {"start_revision": start, "fragment": True}}
+        # With this header, a member that is cut off from the others says so.
+        replies = self._channel.follow("Watch", "Watch", request, {"hasleader": "true"})
+        try:
+            async for reply in replies:
+                if reply.compact_revision:
+                    raise TooOld(f"{self.name} no longer has revision {start}")
+                if reply.canceled:
+                    raise RpcError("CANCELLED", reply.cancel_reason)
+                for event in reply.events:
+                    yield event
+            raise RpcError("UNAVAILABLE", "the watch has ended")
+        except RpcError as error:
+            raise self._failure(error, turn) from None
+        finally:
+            await replies.aclose()
+
+    def move_on(self) -> None:
+        self._turn += 1
+        self.moved.set()
+
+    async def close(self) -> None:
+        for channel in self._channels:
+            await channel.close()
+
+    @property
+    def _channel(self) -> Channel:
+        return self._channels[self._turn % len(self._channels)]
+
+    def _failure(self, error: RpcError, turn: int) -> StoreError:
+        if error.code == "OUT_OF_RANGE" and "compacted" in str(error):
+            return TooOld(f"{self.name}: {error}")
+        if "larger than max" in str(error) or "too large" in str(error):
+            return TooLarge(f"{self.name}: {error}")
+        if error.code not in _FAULTS_OF_THE_ENDPOINT:
+            return StoreError(f"{self.name} refuses: {error}")
+        if turn == self._turn:  # many calls fail together, and must move on only once
+            self.move_on()
+        return Unavailable(f"{self.name} cannot be reached or has no quorum ({error})")
+
+
+def _endpoint(url: str, tls: Tls) -> tuple[str, Tls | None]:
+    if not (match := _URL.fullmatch(url)):
+        raise StoreError(f"{url!r} is no URL of etcd; write one such as https://10.0.0.1:2379")
+    scheme, host, port = match.groups()
+    if scheme == "http" and any(tls):
+        raise StoreError(f"{url} would not use the certificates for etcd; write https://")
+    return f"dns:///{host}:{port or 2379}", tls if scheme == "https" else None

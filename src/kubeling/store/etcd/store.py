@@ -1,0 +1,184 @@
+"""Writes go to etcd, and reach the mirror as everybody else's do: through one watch.
+
+Each transaction also touches the head key. Its revision is thus the one that a consistent read must
+wait for, which etcd 3.4's progress notifications could not safely tell.
+"""
+
+import asyncio
+import contextlib
+import heapq
+import logging
+from itertools import count
+from typing import Any, Self
+
+from kubeling.model.objects import Object, revision_of
+from kubeling.store.contract import (
+    Store,
+    StoreError,
+    Unavailable,
+    Write,
+    WriteConflict,
+    stored_bytes,
+    stored_object,
+)
+from kubeling.store.etcd import keyspace
+from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
+from kubeling.store.mirror import Mirror, with_revision
+
+KEPT_REVISIONS = 5000
+"""A control plane that falls further behind than this loads everything again."""
+
+_DELETE = 1
+_PAUSE_SECONDS = 0.1
+_log = logging.getLogger(__name__)
+
+
+class EtcdStore(Store):
+    def __init__(self, etcd: Etcd, record: keyspace.Record, mirror: Mirror, seen: int) -> None:
+        super().__init__(mirror)
+        self._etcd, self._record, self._seen = etcd, record, seen
+        self._compacted = 0
+        self._sent: dict[bytes, Object] = {}
+        """Our own writes in flight, which need no decoding and keep the parts that they share."""
+        self._waiters: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._tickets = count()
+        self._next_read: asyncio.Task[None] | None = None
+        self._reading = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._spawn(self._follow())
+
+    @classmethod
+    async def open(cls, etcd: Etcd, record: keyspace.Record) -> Self:
+        snapshot, seen = await keyspace.read_snapshot(etcd, record)
+        return cls(etcd, record, snapshot.as_mirror(), seen)
+
+    async def commit(self, write: Write) -> Object:
+        record, body = self._record, stored_bytes(write.obj)
+        key = record.key_for(write.table, write.key)
+        expected = [(write.table, write.key, write.expected), *filter(None, [write.fence])]
+        conditions = [
+            is_at(record.key_for(table, name), revision and max(revision - record.offset, 1))
+            for table, name, revision in expected
+        ]
+        # For a deletion the head carries the last state, which the watchers are to see.
+        change = {"delete": {"key": key}} if write.deletes else put(key, body)
+        operations = [change, put(record.head, body if write.deletes else b"")]
+        self._sent[body] = write.obj
+        try:
+            reply = await self._etcd.transact([*conditions, exists(record.head)], operations)
+            if not reply.succeeded:
+                await self.catch_up()
+                raise self._obstacle(write) or WriteConflict()
+            revision = reply.header.revision + record.offset
+            await self._reach(revision)
+        finally:
+            self._sent.pop(body, None)
+        self._compact_behind(reply.header.revision)
+        stored = self.mirror.table(write.table).get(write.key)
+        is_ours = stored is not None and revision_of(stored) == revision
+        return stored if stored and is_ours else with_revision(write.obj, revision)
+
+    async def catch_up(self) -> None:
+        """Callers share a read, but only one that is sent after each of them has asked."""
+        if self._next_read is None:
+            self._next_read = self._spawn(self._read_head())
+        await asyncio.shield(self._next_read)
+
+    async def check(self) -> None:
+        await self.catch_up()
+
+    async def close(self) -> None:
+        for task in (tasks := list(self._tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._etcd.close()
+
+    async def _read_head(self) -> None:
+        began = asyncio.get_running_loop().time()
+        async with self._reading:
+            self._next_read = None
+            patience = CALL_SECONDS - (asyncio.get_running_loop().time() - began)
+            record = self._record
+            found = (await self._etcd.get(record.head, patience, keys_only=True)).kvs
+        if not found:
+            raise Unavailable(f"the cluster in {self._etcd.name} has been restored or removed")
+        await self._reach(found[0].mod_revision + record.offset)
+
+    async def _reach(self, revision: int) -> None:
+        if self.mirror.revision >= revision:
+            return
+        reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        heapq.heappush(self._waiters, (revision, next(self._tickets), reached))
+        before = self.mirror.revision
+        try:
+            await asyncio.wait_for(reached, CALL_SECONDS)
+        except TimeoutError:
+            if self.mirror.revision == before and not self._etcd.moved.is_set():
+                self._etcd.move_on()
+            raise Unavailable(f"{self._etcd.name} is not sending its changes") from None
+
+    def _wake(self) -> None:
+        while self._waiters and self._waiters[0][0] <= self.mirror.revision:
+            if not (reached := heapq.heappop(self._waiters)[2]).done():
+                reached.set_result(None)
+
+    async def _follow(self) -> None:
+        complained_at = 0
+        while True:
+            self._etcd.moved.clear()
+            watching = self._spawn(self._watch_or_reload())
+            moving = self._spawn(self._etcd.moved.wait())
+            await asyncio.wait([watching, moving], return_when="FIRST_COMPLETED")
+            if watching.done() and (error := watching.exception()) and self._seen > complained_at:
+                complained_at = self._seen
+                _log.warning("%s; trying again until it answers", error)
+            watching.cancel()
+            moving.cancel()
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _watch_or_reload(self) -> None:
+        with contextlib.suppress(TooOld):
+            await self._watch()
+        record = await keyspace.read_record(self._etcd)
+        if record is None or record.authority != self._record.authority:
+            raise StoreError(f"{self._etcd.name} no longer holds this cluster; run `kubeling down`")
+        snapshot, self._seen = await keyspace.read_snapshot(self._etcd, record)
+        self._record = record
+        self.mirror.become(snapshot.as_mirror())
+        self._wake()
+
+    async def _watch(self) -> None:
+        """Returns when the generation has been replaced."""
+        record, change = self._record, None
+        async with contextlib.aclosing(self._etcd.watch(record.prefix, self._seen + 1)) as events:
+            async for event in events:
+                if event.kv.key != record.head:
+                    change = event
+                elif event.type == _DELETE:
+                    return
+                elif change is not None:
+                    self._publish(change, event.kv.value or change.kv.value)
+                    change = None
+
+    def _publish(self, change: Any, body: bytes) -> None:
+        self._seen = change.kv.mod_revision
+        table, key = self._record.place_of(change.kv.key)
+        obj, revision = (
+            self._sent.get(body) or stored_object(body),
+            self._seen + self._record.offset,
+        )
+        self.mirror.publish(table, key, obj, revision, change.type == _DELETE)
+        self._wake()
+
+    def _compact_behind(self, revision: int) -> None:
+        if (oldest := revision - KEPT_REVISIONS) >= self._compacted + KEPT_REVISIONS // 5:
+            self._compacted = oldest
+            self._spawn(self._etcd.call("Compact", {"revision": oldest}))
+
+    def _spawn(self, work: Any) -> asyncio.Task[None]:
+        """Only those who wait for it hear of a failure. The next compaction makes up for one."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return task

@@ -1,0 +1,41 @@
+"""All that a store holds at one revision, in the form in which it is stored."""
+
+import time
+from typing import NamedTuple
+
+from kubeling.model.objects import Key
+from kubeling.store.contract import stored_object
+from kubeling.store.mirror import Mirror, with_revision
+
+_MARGIN = 10**9
+
+
+class Entry(NamedTuple):
+    table: str
+    key: Key
+    body: bytes
+    revision: int
+
+
+class Snapshot(NamedTuple):
+    revision: int
+    entries: list[Entry]
+
+    def as_mirror(self) -> Mirror:
+        """Uses the entries up, so that objects and their bytes are never all in memory together."""
+        mirror = Mirror(self.revision)
+        self.entries.sort(key=lambda entry: entry.revision, reverse=True)
+        while self.entries:
+            table, key, body, revision = self.entries.pop()
+            mirror.table(table).place(key, with_revision(stored_object(body), revision))
+        return mirror
+
+    def renumbered(self) -> "Snapshot":
+        """Past every revision that a client may have seen since, so that its watch gets 410.
+
+        No cluster writes once a microsecond, so the clock also outruns any earlier restore of this
+        same snapshot. It stays below 2**53, which JavaScript and jq can still count.
+        """
+        first = max(self.revision + _MARGIN, time.time_ns() // 1000)
+        entries = [each._replace(revision=n) for n, each in enumerate(self.entries, first)]
+        return Snapshot(first + len(entries), entries)
