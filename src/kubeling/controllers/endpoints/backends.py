@@ -1,0 +1,88 @@
+"""What a pod is to a Service that selects it: addresses, ports and a name."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from kubeling.model.addresses import family_of, parse_address
+from kubeling.model.objects import Object, labels_of, name_of, namespace_of, uid_of, updated
+from kubeling.model.pods import is_finished, is_sidecar
+
+HEADLESS_LABEL = "service.kubernetes.io/headless"
+
+
+class Port(NamedTuple):
+    name: str
+    number: int | None
+    protocol: str
+    app_protocol: str | None
+
+    @classmethod
+    def of(cls, port: Object) -> "Port":
+        name, protocol = port.get("name", ""), port["protocol"]
+        return cls(name, port.get("port"), protocol, port.get("appProtocol"))
+
+    def wire_form(self) -> Object:
+        fields = {"name": self.name, "protocol": self.protocol}
+        return updated(fields, port=self.number, appProtocol=self.app_protocol)
+
+
+def selector_of(service: Object | None) -> dict[str, str] | None:
+    """None if its endpoints are somebody else's to write."""
+    if service is None or service["spec"].get("type") == "ExternalName":
+        return None
+    return service["spec"].get("selector") or None
+
+
+def is_headless(service: Object) -> bool:
+    return service["spec"].get("clusterIP") in (None, "None")
+
+
+def inherited_labels(service: Object) -> dict[str, str]:
+    return updated(labels_of(service), {HEADLESS_LABEL: "" if is_headless(service) else None})
+
+
+def addresses_of(pod: Object) -> dict[str, str]:
+    """By IP family. A pod that has finished keeps its addresses on show, but they are free."""
+    if is_finished(pod):
+        return {}
+    return dict(filter(None, (classify(each["ip"]) for each in pod["status"].get("podIPs", ()))))
+
+
+@lru_cache(maxsize=4096)
+def classify(text: str) -> tuple[str, str] | None:
+    """The family of an address, and its usual spelling."""
+    address = parse_address(text)
+    return (family_of(address), str(address)) if address else None
+
+
+def ports_of(service: Object, pod: Object) -> tuple[Port, ...]:
+    """A named port that the pod lacks is left out."""
+    ports = (
+        Port.of(port)._replace(number=_target(port, pod["spec"]))
+        for port in service["spec"].get("ports", ())
+    )
+    return tuple(port for port in ports if port.number)
+
+
+def _target(port: Object, pod_spec: Object) -> int | None:
+    target = port["targetPort"]
+    if isinstance(target, int):
+        return target
+    sidecars = filter(is_sidecar, pod_spec.get("initContainers", ()))
+    for container in (*pod_spec["containers"], *sidecars):
+        for offered in container.get("ports", ()):
+            if (offered.get("name"), offered["protocol"]) == (target, port["protocol"]):
+                return int(offered["containerPort"])
+    return None
+
+
+def identity_of(service: Object, pod: Object) -> Object:
+    """The fields that an endpoint and an address of Endpoints have in common."""
+    spec = pod["spec"]
+    target = {"kind": "Pod", "namespace": namespace_of(pod), "name": name_of(pod)}
+    identity: Object = {"targetRef": target | {"uid": uid_of(pod)}}
+    if "nodeName" in spec:
+        identity["nodeName"] = spec["nodeName"]
+    if "hostname" in spec and spec.get("subdomain") == name_of(service):
+        identity["hostname"] = spec["hostname"]
+    return identity

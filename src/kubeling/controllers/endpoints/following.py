@@ -1,0 +1,130 @@
+"""Notes, for each Service, what has changed about it and its pods since it was last planned."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from kubeling.client.controller import Controller
+from kubeling.client.plan import Plan
+from kubeling.client.runner import Runner
+from kubeling.controllers.endpoints.backends import selector_of
+from kubeling.model.conditions import condition_holds, conditions_of, find_condition
+from kubeling.model.objects import (
+    Key,
+    Object,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    text_at,
+)
+from kubeling.model.pods import is_finished
+from kubeling.model.resources import PODS, SERVICES
+
+
+@dataclass
+class Changes:
+    pods: set[str] = field(default_factory=set)
+    everything: bool = False
+    service_deleted: bool = False
+    since: str | None = None
+    """When the earliest of them happened, if an object says so."""
+
+    def happened_at(self, time: str) -> None:
+        if time:
+            self.since = min(self.since or time, time)
+
+
+class ServiceFollower(Controller[Key]):
+    longest_wait: ClassVar[float]
+    """While the cluster is busy, changes to pods gather for this many seconds."""
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._changes: dict[Key, Changes] = {}
+        self._in_hand: dict[Key, Changes] = {}
+        self._selector_keys: dict[str, Counter[tuple[str, ...]]] = {}
+        self.services, self.pods = runner.informer(SERVICES), runner.informer(PODS)
+        self.services.on_change(self._on_service)
+        self.pods.on_change(self._on_pod)
+
+    @abstractmethod
+    def plan_changes(self, key: Key, changes: Changes) -> Plan: ...
+
+    def plan(self, key: Key, now: float) -> Plan:
+        changes = self._changes.pop(key, None) or Changes()
+        if failed := self._in_hand.get(key):
+            changes.everything = True
+            changes.service_deleted |= failed.service_deleted
+            changes.happened_at(failed.since or "")
+        self._in_hand[key] = changes
+        return self.plan_changes(key, changes)
+
+    async def _reconcile(self, key: Key) -> float | None:
+        """Changes stay in hand until their plan is carried out, so that a failure loses none."""
+        before = self._in_hand.get(key)
+        deadline = await super()._reconcile(key)
+        if self._in_hand.get(key) is not before:
+            del self._in_hand[key]
+        return deadline
+
+    def follows_any(self) -> bool:
+        return bool(self._selector_keys)
+
+    def note(self, key: Key) -> Changes:
+        self.queue.add_after_burst(key, self.longest_wait)
+        return self._changes.setdefault(key, Changes())
+
+    def note_pod(self, pod: Object, at: str = "") -> None:
+        """It costs one look-up for each set of keys that the namespace's selectors use."""
+        namespace, labels = namespace_of(pod), labels_of(pod)
+        for keys in sorted(self._selector_keys.get(namespace, ())):
+            entry = namespace, tuple((key, labels.get(key)) for key in keys)
+            for service in self.services.find(_by_selector, entry):
+                changes = self.note(key_of(service))
+                changes.pods.add(name_of(pod))
+                changes.happened_at(at)
+
+    def _on_service(self, old: Object | None, new: Object | None) -> None:
+        for service, step in ((new, 1), (old, -1)):
+            if service and (selector := selector_of(service)):
+                self._count_selector(namespace_of(service), tuple(sorted(selector)), step)
+        service = new or old
+        assert service
+        self.queue.add(key_of(service))
+        changes = self._changes.setdefault(key_of(service), Changes())
+        changes.everything, changes.service_deleted = True, new is None
+        if old is None:
+            changes.happened_at(service["metadata"]["creationTimestamp"])
+
+    def _count_selector(self, namespace: str, keys: tuple[str, ...], step: int) -> None:
+        counts = self._selector_keys.pop(namespace, Counter()) + Counter({keys: step})
+        if counts:
+            self._selector_keys[namespace] = counts
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if not self.follows_any() or _as_backend(old) == _as_backend(new):
+            return
+        at = _readiness_time(new) if _readiness_time(new) != _readiness_time(old) else ""
+        for pod in filter(None, (old, new)):
+            self.note_pod(pod, at)
+
+
+def _by_selector(service: Object) -> Iterable[Hashable]:
+    selector = selector_of(service)
+    return [(namespace_of(service), tuple(sorted(selector.items())))] if selector else ()
+
+
+def _as_backend(pod: Object | None) -> tuple[object, ...] | None:
+    """All that a Service sees of a pod and that may change."""
+    if pod is None or "podIPs" not in pod["status"] or is_finished(pod):
+        return None
+    state = condition_holds(pod, "Ready"), is_terminating(pod)
+    return state, pod["status"]["podIPs"], labels_of(pod), pod["spec"].get("nodeName")
+
+
+def _readiness_time(pod: Object | None) -> str:
+    return text_at(pod and find_condition(conditions_of(pod), "Ready"), "lastTransitionTime")

@@ -1,0 +1,159 @@
+"""Spreads endpoints over EndpointSlices, with as few writes as it can.
+
+Every write goes to every node, so a slice that is not full is cheaper than a second write.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kubeling.client.plan import Create, Delete, Step, Update
+from kubeling.controllers.endpoints.backends import Port
+from kubeling.controllers.endpoints.stamps import Stamp
+from kubeling.model.objects import (
+    Key,
+    Object,
+    controller_reference,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    text_at,
+    uid_of,
+)
+from kubeling.model.resources import ENDPOINT_SLICES
+
+SERVICE_LABEL = "kubernetes.io/service-name"
+MANAGER_LABEL = "endpointslice.kubernetes.io/managed-by"
+
+
+class Shape(NamedTuple):
+    """What all the endpoints of one slice have in common."""
+
+    family: str
+    ports: tuple[Port, ...] = ()
+
+    @classmethod
+    def of(cls, slice_: Object) -> "Shape":
+        return cls(slice_["addressType"], tuple(map(Port.of, slice_["ports"] or ())))
+
+
+@dataclass
+class Draft:
+    """A slice as it is to be."""
+
+    shape: Shape
+    endpoints: list[Object]
+    stored: Object | None = None
+    is_placeholder: bool = False
+
+    def differs(self) -> bool:
+        if self.stored is None or Shape.of(self.stored) != self.shape:
+            return True
+        return endpoints_of(self.stored) != self.endpoints
+
+    def content(self) -> Object:
+        return {
+            "addressType": self.shape.family,
+            "endpoints": self.endpoints or None,
+            "ports": [port.wire_form() for port in self.shape.ports] or None,
+        }
+
+
+def endpoints_of(slice_: Object) -> list[Object]:
+    return slice_["endpoints"] or []
+
+
+def target_of(endpoint: Object) -> str:
+    return text_at(endpoint, "targetRef", "name")
+
+
+def service_of(slice_: Object, manager: str) -> list[Key]:
+    """Nothing, if the slice is another manager's."""
+    labels = labels_of(slice_)
+    ours = labels.get(MANAGER_LABEL) == manager and labels.get(SERVICE_LABEL)
+    return [(namespace_of(slice_), labels[SERVICE_LABEL])] if ours else []
+
+
+def is_owned(slice_: Object, owner: Object) -> bool:
+    return any(reference["uid"] == uid_of(owner) for reference in owners_of(slice_))
+
+
+def pack(
+    wanted: Iterable[tuple[Shape, Object]],
+    slices: Sequence[Object],
+    limit: int,
+    others: Sequence[Object] = (),
+) -> list[Draft]:
+    """`slices` come to hold what is wanted and no more. `others` may be added to."""
+    unplaced: dict[Shape, dict[Hashable, Object]] = {}
+    for shape, endpoint in wanted:
+        unplaced.setdefault(shape, {})[_identity(endpoint)] = endpoint
+    drafts = [_kept(each, unplaced.get(Shape.of(each), {})) for each in slices]
+    for shape, rest in unplaced.items():
+        if rest:
+            _place(shape, list(rest.values()), drafts, others, limit)
+    return drafts
+
+
+def _identity(endpoint: Object) -> Hashable:
+    return target_of(endpoint), *endpoint["addresses"]
+
+
+def _kept(slice_: Object, unplaced: dict[Hashable, Object]) -> Draft:
+    pairs = ((old, unplaced.pop(_identity(old), None)) for old in endpoints_of(slice_))
+    kept = [old if old == new else new for old, new in pairs if new]
+    return Draft(Shape.of(slice_), kept, slice_)
+
+
+def _place(
+    shape: Shape, rest: list[Object], drafts: list[Draft], others: Sequence[Object], limit: int
+) -> None:
+    alike = [draft for draft in drafts if draft.shape == shape and draft.endpoints]
+    for draft in sorted(filter(Draft.differs, alike), key=lambda d: -len(d.endpoints)):
+        room = max(0, limit - len(draft.endpoints))
+        draft.endpoints, rest = draft.endpoints + rest[:room], rest[room:]
+    for start in range(0, len(rest), limit):
+        batch = rest[start : start + limit]
+        most = limit - len(batch)
+        roomy = [draft for draft in alike if len(draft.endpoints) <= most] + [
+            Draft(shape, endpoints_of(each), each)
+            for each in others
+            if len(endpoints_of(each)) <= most and Shape.of(each) == shape
+        ]
+        draft = max(roomy, key=lambda d: len(d.endpoints)) if roomy else vacant(drafts, shape)
+        draft.endpoints = draft.endpoints + batch
+        if not any(draft is each for each in drafts):
+            drafts.append(draft)
+
+
+def vacant(drafts: list[Draft], shape: Shape) -> Draft:
+    """An empty one of this shape. A slice that would be deleted is used again if it can be."""
+    for draft in drafts:
+        if not draft.endpoints and draft.shape.family == shape.family:
+            draft.shape = shape
+            return draft
+    drafts.append(Draft(shape, []))
+    return drafts[-1]
+
+
+def writes(drafts: Sequence[Draft], owner: Object, stamp: Stamp) -> list[Step]:
+    """Deletions come last, so that an endpoint that moves is never missing."""
+    steps: list[Step] = []
+    deletions: list[Step] = []
+    for draft in drafts:
+        stored = draft.stored
+        if not draft.endpoints and not draft.is_placeholder:
+            deletions += [Delete(ENDPOINT_SLICES, stored)] if stored else []
+        elif stored and (draft.differs() or not stamp.is_on(stored)):
+            steps.append(Update(ENDPOINT_SLICES, stamp.put_on(stored) | draft.content()))
+        elif not stored and not is_terminating(owner):
+            steps.append(Create(ENDPOINT_SLICES, stamp.put_on(_new(owner)) | draft.content()))
+    return steps + deletions
+
+
+def _new(owner: Object) -> Object:
+    meta = {"generateName": f"{name_of(owner)}-", "namespace": namespace_of(owner)}
+    owners = [controller_reference(owner)]
+    return ENDPOINT_SLICES.type_meta | {"metadata": meta | {"ownerReferences": owners}}
