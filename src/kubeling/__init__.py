@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kubeling.cluster.embedded import Cluster
+    from kubeling.cluster.embedded import AsyncCluster, Cluster
+    from kubeling.cluster.faults import Fault
+    from kubeling.cluster.node_groups import NodeGroup
     from kubeling.model.errors import (
         AlreadyExists,
         ApiError,
@@ -19,16 +21,25 @@ if TYPE_CHECKING:
 __all__ = [
     "AlreadyExists",
     "ApiError",
+    "AsyncCluster",
     "BadRequest",
     "Cluster",
     "Conflict",
+    "Fault",
     "Forbidden",
     "Invalid",
+    "NodeGroup",
     "NotFound",
     "SetupError",
 ]
 
-_HOMES = {"Cluster": "cluster.embedded", "SetupError": "model.setup_error"}
+_HOMES = {
+    "AsyncCluster": "cluster.embedded",
+    "Cluster": "cluster.embedded",
+    "Fault": "cluster.faults",
+    "NodeGroup": "cluster.node_groups",
+    "SetupError": "model.setup_error",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -36,3 +47,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'kubeling' has no attribute {name!r}")
     return getattr(import_module(f"kubeling.{_HOMES.get(name, 'model.errors')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

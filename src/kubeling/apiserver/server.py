@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
 import msgspec
@@ -17,6 +18,7 @@ from kubeling.apiserver.routes import api_version_of, parse_route
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.apiserver.verbs import serve_resource
 from kubeling.model.errors import ApiError, internal_error
+from kubeling.registry.authorization.access import Access
 from kubeling.registry.authorization.authorizer import authorize
 from kubeling.registry.registry import Registry
 from kubeling.transport.messages import HttpRequest, HttpResponse
@@ -36,6 +38,8 @@ class ApiServer(HttpServer):
         self._registry = registry
         self._find_agent = find_agent
         self._traffic = Traffic()
+        self.interceptor: Callable[[Access], Awaitable[None]] | None = None
+        """Sees each authorized request first, and may hold it up or raise `ApiError`."""
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:
         began, call = time.perf_counter(), None
@@ -44,6 +48,8 @@ class ApiServer(HttpServer):
                 access, tail = parse_route(http, await authenticate(self._registry, http))
                 call = Call(self._registry, self._find_agent, self._traffic, http, access, tail)
                 authorize(self._registry, access)
+                if self.interceptor:
+                    await self.interceptor(access)
                 response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
         except ApiError as error:
             response = refusal(http, error)

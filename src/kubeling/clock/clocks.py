@@ -9,11 +9,12 @@ import heapq
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 from kubeling.clock.activity import Activity
 
 _Timer = tuple[float, int, str, Hashable]  # the number keeps equal deadlines in the order set
+C = TypeVar("C", bound="Clock")
 
 
 class Clock(ABC):
@@ -27,6 +28,10 @@ class Clock(ABC):
     @abstractmethod
     def now(self) -> float:
         """Seconds since the Unix epoch."""
+
+    @abstractmethod
+    def copy(self) -> "Clock":
+        """The same instant and timers, with nobody listening yet."""
 
     def listen(self, part: str, wake: Callable[[Any], None]) -> None:
         self._listeners[part] = wake
@@ -47,6 +52,10 @@ class Clock(ABC):
 
     def close(self) -> None:
         self._current.clear()
+
+    def _with_our_timers(self, twin: C) -> C:
+        twin._heap, twin._current, twin._count = list(self._heap), dict(self._current), self._count
+        return twin
 
     def _next_deadline(self) -> float | None:
         heap = self._heap
@@ -84,6 +93,15 @@ class RealClock(Clock):
         if deadline < self._alarm_at:
             self._arm(deadline)
 
+    def copy(self) -> "RealClock":
+        """Its timers begin to ring once it has settled."""
+        return self._with_our_timers(RealClock())
+
+    async def settle(self) -> None:
+        await super().settle()
+        if (deadline := self._next_deadline()) is not None and deadline < self._alarm_at:
+            self._arm(deadline)
+
     def close(self) -> None:
         super().close()
         if self._alarm:
@@ -112,17 +130,20 @@ class VirtualClock(Clock):
     def now(self) -> float:
         return self._now
 
-    async def advance(self, seconds: float) -> None:
-        """Moves time on, stopping at each deadline until its work is done."""
+    async def advance(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
+        """Moves time on, stopping at each deadline until its work is done.
+
+        It stays at the first such instant at which `until` holds.
+        """
         end = self._now + seconds
         await self.settle()
-        while (deadline := self._next_deadline()) is not None and deadline <= end:
+        while not until():
+            deadline = self._next_deadline()
+            if deadline is None or deadline > end:
+                self._now = max(self._now, end)
+                return
             self._now = deadline
             await self.settle()
-        self._now = max(self._now, end)
 
     def copy(self) -> "VirtualClock":
-        """The same instant and timers, with nobody listening yet."""
-        twin = VirtualClock(self._now)
-        twin._heap, twin._current, twin._count = list(self._heap), dict(self._current), self._count
-        return twin
+        return self._with_our_timers(VirtualClock(self._now))

@@ -22,7 +22,6 @@ from kubeling.registry.keepers import attach_keepers
 from kubeling.registry.kinds import BUILT_IN
 from kubeling.registry.registry import Registry
 from kubeling.store import Store
-from kubeling.transport.tls import server_context
 
 
 @dataclass
@@ -50,25 +49,25 @@ class Assembly:
         attach_keepers(self.registry, self.runner)
         parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
-        self._server = ApiServer(self.registry, self._find_agent)
+        self.server = ApiServer(self.registry, self.find_agent)
 
     async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
-        authority = self.foundation.keys.authority
         self.registry.address = endpoint.host, endpoint.port
         self.registry.advertised = endpoint.for_pods or self.registry.advertised
-        await ensure_system_objects(self.registry)
+        if not settled:
+            await ensure_system_objects(self.registry)
         await self.runner.start(settled=settled)
-        tls = server_context(endpoint.identity(authority).pem, authority.credential.certificate)
+        tls = endpoint.tls(self.foundation.keys.authority)
         for listener in endpoint.sockets:
-            await self._server.listen(listener, tls)
+            await self.server.listen(listener, tls)
 
     async def stop(self) -> None:
-        await self._server.close()
+        await self.server.close()
         await self.runner.stop()
         await self.registry.http.close()
         self.foundation.clock.close()
 
-    def _find_agent(self, node: str) -> NodeAgent | None:
+    def find_agent(self, node: str) -> NodeAgent | None:
         return (
             LocalAgent(self.runner, self.kubelet, node) if node in self.kubelet.machines else None
         )

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from kubeling.cluster.manifests import Document, Manifest, read_manifest
+from kubeling.cluster.node_groups import SimulatedNodes
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import updated
 from kubeling.model.settings import BadSetting, decode_settings
@@ -15,6 +16,8 @@ from kubeling.model.setup_error import SetupError
 class Configuration:
     """One field for each kind of document, and None where there is no such document."""
 
+    nodes: SimulatedNodes | None = None
+
 
 class _Reader(NamedTuple):
     api_version: str
@@ -23,7 +26,9 @@ class _Reader(NamedTuple):
     """Has a Settings class that is named as the kind. It is imported only if that is used."""
 
 
-_READERS: dict[str, _Reader] = {}
+_READERS: dict[str, _Reader] = {
+    "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.cluster.node_groups"),
+}
 
 
 def read_configuration(source: Manifest | None) -> Configuration:

@@ -1,63 +1,113 @@
-"""A whole cluster inside a Python program."""
+"""A whole cluster inside a Python program. Each operation has a blocking and an awaitable form."""
 
-import builtins
-import copy
+import asyncio
+import atexit
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime, timedelta
-from functools import partial
+from collections.abc import Callable, Coroutine, Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import wraps
 from pathlib import Path
-from random import Random
-from typing import Literal, Self
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
-from kubeling.clock import Clock, RealClock, VirtualClock
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.configuration import read_configuration
 from kubeling.cluster.endpoint import Endpoint
-from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.cluster.kubeconfig import administrators_kubeconfig
 from kubeling.cluster.loops import LoopThread
-from kubeling.cluster.machines import check_node_count, simulated_kubelet
-from kubeling.cluster.manifests import Manifest, read_manifest
-from kubeling.cluster.objects import apply_all, resource_named
+from kubeling.cluster.manifests import Manifest
+from kubeling.cluster.node_groups import NodeGroup, simulated_nodes
+from kubeling.cluster.operations import Operations
 from kubeling.cluster.parts import Parts
-from kubeling.model.errors import not_found
-from kubeling.model.objects import Key, Object, deep_copy
-from kubeling.model.resources import NODES, Resource
+from kubeling.cluster.snapshots import Recipe, copy_of, fresh_foundation
+from kubeling.model.errors import ApiError
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.keys import Keys
-from kubeling.store import MemoryStore
 
-_SEEDED_START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+P = ParamSpec("P")
+T = TypeVar("T")
+_Operation = Callable[Concatenate[Operations, P], Coroutine[Any, Any, T]]
+
+_CALLERS_ERRORS = (ApiError, SetupError, TimeoutError)
+"""They say all that there is to say, so the frames inside Kubeling are left out of them."""
+
+
+def _blocking(operation: _Operation[P, T]) -> Callable[Concatenate["Cluster", P], T]:
+    @wraps(operation)
+    def method(self: "Cluster", /, *arguments: P.args, **options: P.kwargs) -> T:
+        __tracebackhide__ = True
+        try:
+            return self._thread.call(operation(self._operations, *arguments, **options))
+        except _CALLERS_ERRORS as error:
+            raise error.with_traceback(None) from None
+
+    return method
+
+
+def _awaitable(
+    operation: _Operation[P, T],
+) -> Callable[Concatenate["AsyncCluster", P], Coroutine[Any, Any, T]]:
+    @wraps(operation)
+    async def method(self: "AsyncCluster", /, *arguments: P.args, **options: P.kwargs) -> T:
+        __tracebackhide__ = True
+        work = operation(self._cluster._operations, *arguments, **options)
+        try:
+            return await asyncio.wrap_future(self._cluster._thread.submit(work))
+        except _CALLERS_ERRORS as error:
+            raise error.with_traceback(None) from None
+
+    return method
 
 
 class Cluster:
     """Kubernetes in memory, with simulated nodes, on a thread of its own. It serves HTTPS too.
 
-    With `clock="virtual"` time stands still until `advance` moves it. A `seed` fixes generated
-    names, the scheduler's draws and the virtual clock's first instant. `disable` takes the names
-    of parts, as `kubeling up --disable` does. `config` takes the documents of `--config`, in any
-    form that `apply` takes.
+    `nodes` is a number, one by default, or some `NodeGroup`s. With `clock="virtual"` time stands
+    still until `advance` or `wait_for` moves it. A `seed` fixes generated names, the scheduler's
+    draws and the virtual clock's first instant. `disable` takes the names of parts, as `kubeling
+    up --disable` does. `config` takes the documents of `--config`, in any form that `apply` takes.
     """
+
+    _assembly: Assembly
+    _operations: Operations
 
     def __init__(
         self,
         *,
-        nodes: int = 1,
+        nodes: int | Iterable[NodeGroup] | None = None,
         clock: Literal["real", "virtual"] = "real",
         seed: int | None = None,
         disable: Iterable[str] = (),
         config: Manifest | None = None,
     ) -> None:
-        check_node_count(nodes)
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
-        start = RealClock().now() // 1 if seed is None else _SEEDED_START
-        time: Clock = VirtualClock(start) if clock == "virtual" else RealClock()
         parts = Parts.without(disable.split(",") if isinstance(disable, str) else disable)
         configuration = read_configuration(config)
-        foundation = Foundation(MemoryStore(), time, Keys.create(), configuration, Random(seed))
-        self._open(foundation, parts, nodes)
+        configuration = replace(configuration, nodes=simulated_nodes(nodes, configuration.nodes))
+        self._open(Recipe(clock == "virtual", seed, parts, configuration))
+
+    apply = _blocking(Operations.apply)
+    get = _blocking(Operations.get)
+    list = _blocking(Operations.list)
+    patch = _blocking(Operations.patch)
+    delete = _blocking(Operations.delete)
+    logs = _blocking(Operations.logs)
+    settle = _blocking(Operations.settle)
+    advance = _blocking(Operations.advance)
+    wait_for = _blocking(Operations.wait_for)
+    wait_for_list = _blocking(Operations.wait_for_list)
+    fail_node = _blocking(Operations.fail_node)
+    recover_node = _blocking(Operations.recover_node)
+    fail_requests = _blocking(Operations.fail_requests)
+    stall_requests = _blocking(Operations.stall_requests)
+    expire_watches = _blocking(Operations.expire_watches)
+    diagnose = _blocking(Operations.diagnose)
+
+    @property
+    def aio(self) -> "AsyncCluster":
+        """The same methods as coroutines, which leave the caller's event loop free."""
+        return AsyncCluster(self)
 
     @property
     def kubeconfig(self) -> Path:
@@ -68,70 +118,17 @@ class Cluster:
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._assembly.foundation.clock.now(), UTC)
 
-    def apply(self, manifest: Manifest, *, namespace: str = "default") -> builtins.list[Object]:
-        """Creates or updates the objects of a dict, a list, YAML text, a file or a folder."""
-        work = apply_all(self._assembly.registry, read_manifest(manifest), namespace)
-        return deep_copy(self._thread.call(work))
-
-    def get(self, resource: str, name: str, *, namespace: str = "default") -> Object:
-        found, key = self._locate(resource, name, namespace)
-        return deep_copy(self._thread.call(self._assembly.client.get(found, key)))
-
-    def list(
-        self,
-        resource: str,
-        *,
-        namespace: str | None = "default",
-        labels: str = "",
-        fields: str = "",
-    ) -> builtins.list[Object]:
-        """`namespace=None` lists all namespaces. Selectors are written as for kubectl."""
-        found, (space, _) = self._locate(resource, "", namespace or "")
-        work = self._assembly.client.list(found, space, labels=labels, fields=fields)
-        return deep_copy(self._thread.call(work))
-
-    def delete(self, resource: str, name: str, *, namespace: str = "default") -> None:
-        self._thread.call(self._assembly.client.delete(*self._locate(resource, name, namespace)))
-
-    def fail_node(self, name: str) -> None:
-        """Cuts a simulated node off, as if its cable were pulled."""
-        self._thread.call(self._on_node(self._assembly.kubelet.fail_node, name))
-
-    def recover_node(self, name: str) -> None:
-        self._thread.call(self._on_node(self._assembly.kubelet.recover_node, name))
-
-    def settle(self) -> None:
-        """Returns when nothing is left to do at this instant."""
-        self._thread.call(self._assembly.foundation.clock.settle())
-
-    def advance(
-        self, seconds: float = 0, *, minutes: float = 0, hours: float = 0, days: float = 0
-    ) -> None:
-        """Moves a virtual clock on, and runs every timer on the way, in order."""
-        clock = self._assembly.foundation.clock
-        if not isinstance(clock, VirtualClock):
-            raise SetupError(
-                'real time cannot be advanced; create the Cluster with clock="virtual"'
-            )
-        span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds).total_seconds()
-        if span < 0:
-            raise ValueError("time cannot be advanced by a negative amount")
-        self._thread.call(clock.advance(span))
-
     def fork(self) -> "Cluster":
         """Settles, and returns an independent cluster in the same state, timers included."""
-        twin = object.__new__(Cluster)
-        foundation = self._thread.call(self._copy())
-        # Real timers are not copied. Each part sets them anew as it looks at every object.
-        virtual = isinstance(foundation.clock, VirtualClock)
-        twin._open(foundation, self._parts, self._nodes, settled=virtual)
-        return twin
+        return self._twin(self._thread.call(self._snapshot()))
 
     def close(self) -> None:
-        if not self._thread.closed:
-            self._thread.call(self._assembly.stop())
-            self._thread.close()
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self in _open_clusters:
+            _open_clusters.remove(self)
+            try:
+                self._thread.call(self._assembly.stop())
+            finally:
+                self._release()
 
     def __enter__(self) -> Self:
         return self
@@ -139,39 +136,80 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(
-        self, foundation: Foundation, parts: Parts, nodes: int, settled: bool = False
-    ) -> None:
-        self._parts, self._nodes = parts, nodes
-        self._assembly = Assembly(foundation, parts, partial(simulated_kubelet, count=nodes))
-        endpoint = Endpoint()
-        self._thread, self._folder = LoopThread(), Path(tempfile.mkdtemp(prefix="kubeling-"))
+    def _open(self, recipe: Recipe, snapshot: Foundation | None = None) -> None:
+        self._recipe = recipe
+        self._folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
+        self._thread = LoopThread()
         try:
-            self._thread.call(self._assembly.start(endpoint, settled=settled))
-            write_kubeconfig(self.kubeconfig, endpoint.url, foundation.keys.authority)
-            self.settle()
+            self._thread.call(self._start(snapshot))
         except BaseException:
-            self.close()
+            self._release()
+            raise
+        _open_clusters.add(self)
+
+    async def _start(self, snapshot: Foundation | None) -> None:
+        foundation, settled = (snapshot, True) if snapshot else await fresh_foundation(self._recipe)
+        self._assembly = self._recipe.assemble(foundation)
+        self._operations = Operations(self._assembly)
+        endpoint = Endpoint()
+        try:
+            await self._assembly.start(endpoint, settled=settled)
+            self.kubeconfig.touch(0o600)
+            authority = foundation.keys.authority
+            self.kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
+            await foundation.clock.settle()
+        except BaseException:
+            await self._assembly.stop()
             endpoint.socket.close()
             raise
 
-    async def _on_node(self, act: Callable[[str], None], name: str) -> None:
-        if name not in self._assembly.kubelet.machines:
-            raise not_found(NODES, name)
-        act(name)
+    def _release(self) -> None:
+        self._thread.close()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _copy(self) -> Foundation:
-        ours = self._assembly.foundation
-        await ours.clock.settle()
-        return Foundation(
-            MemoryStore(ours.store.mirror.copy()),
-            ours.clock.copy() if isinstance(ours.clock, VirtualClock) else RealClock(),
-            ours.keys,
-            ours.configuration,
-            copy.copy(ours.random),
-            copy.deepcopy(ours.memories),
-        )
+    async def _snapshot(self) -> Foundation:
+        await self._assembly.foundation.clock.settle()
+        return copy_of(self._assembly.foundation)
 
-    def _locate(self, resource: str, name: str, namespace: str) -> tuple[Resource, Key]:
-        found = resource_named(self._assembly.registry.kinds, resource)
-        return found, (namespace if found.namespaced else "", name)
+    def _twin(self, snapshot: Foundation) -> "Cluster":
+        twin = object.__new__(Cluster)
+        twin._open(self._recipe, snapshot)
+        return twin
+
+
+class AsyncCluster:
+    """What `Cluster.aio` gives. A webhook or an operator on the caller's loop runs meanwhile."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    apply = _awaitable(Operations.apply)
+    get = _awaitable(Operations.get)
+    list = _awaitable(Operations.list)
+    patch = _awaitable(Operations.patch)
+    delete = _awaitable(Operations.delete)
+    logs = _awaitable(Operations.logs)
+    settle = _awaitable(Operations.settle)
+    advance = _awaitable(Operations.advance)
+    wait_for = _awaitable(Operations.wait_for)
+    wait_for_list = _awaitable(Operations.wait_for_list)
+    fail_node = _awaitable(Operations.fail_node)
+    recover_node = _awaitable(Operations.recover_node)
+    fail_requests = _awaitable(Operations.fail_requests)
+    stall_requests = _awaitable(Operations.stall_requests)
+    expire_watches = _awaitable(Operations.expire_watches)
+    diagnose = _awaitable(Operations.diagnose)
+
+    async def fork(self) -> Cluster:
+        """Settles, and returns an independent cluster in the same state, timers included."""
+        cluster = self._cluster
+        return cluster._twin(await asyncio.wrap_future(cluster._thread.submit(cluster._snapshot())))
+
+
+_open_clusters: set[Cluster] = set()
+
+
+@atexit.register
+def _close_forgotten() -> None:
+    for cluster in list(_open_clusters):
+        cluster.close()

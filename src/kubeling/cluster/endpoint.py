@@ -3,11 +3,15 @@
 import errno
 import ipaddress
 import socket
+import ssl
+from functools import lru_cache
 
 from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
 from kubeling.pki.authority import Authority, Credential
+from kubeling.transport.tls import server_context
 
+_AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
 _USUAL_PORT = 6443
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
 _ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "10.96.0.1", "localhost")
@@ -44,13 +48,20 @@ class Endpoint:
             port = self.sockets[-1].getsockname()[1]
         self.for_pods = gateway, port
 
-    def identity(self, authority: Authority) -> Credential:
+    def tls(self, authority: Authority) -> ssl.SSLContext:
         hosts = [*_ALWAYS, "127.0.0.1", self.host, *(self.for_pods or ())[:1]]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())
-        return authority.issue_server("kube-apiserver", dict.fromkeys(hosts))
+        return _serving(authority, tuple(dict.fromkeys(hosts)))
 
 
+@lru_cache(maxsize=_AUTHORITIES_REMEMBERED)
+def _serving(authority: Authority, hosts: tuple[str, ...]) -> ssl.SSLContext:
+    identity = authority.issue_server("kube-apiserver", hosts)
+    return server_context(identity.pem, authority.credential.certificate)
+
+
+@lru_cache(maxsize=_AUTHORITIES_REMEMBERED)
 def administrator(authority: Authority) -> Credential:
     return authority.issue_client("kubernetes-admin", [MASTERS])
 

@@ -32,11 +32,15 @@ contexts:
 """
 
 
-def write_kubeconfig(path: Path, url: str, authority: Authority) -> None:
+def administrators_kubeconfig(url: str, authority: Authority) -> str:
     admin = administrator(authority)
     pems = {"authority": authority.credential.certificate, **vars(admin)}
     encoded = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
-    text = _TEMPLATE.format(name=_NAME, url=url, **encoded)
+    return _TEMPLATE.format(name=_NAME, url=url, **encoded)
+
+
+def write_kubeconfig(path: Path, url: str, authority: Authority) -> None:
+    text = administrators_kubeconfig(url, authority)
     try:
         if path.exists() and (before := path.read_bytes()).strip():
             text = _merged(path, before, text)

@@ -1,7 +1,8 @@
 """Reads manifests in the forms in which people keep them."""
 
+import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ import msgspec
 
 from kubeling.model.encoding.json_text import parse_json
 from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, filled
 
-Manifest = Object | Sequence[Any] | str | os.PathLike[str]
+Manifest = Mapping[str, Any] | Iterable[Any] | str | bytes | os.PathLike[str]
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
 class Document(NamedTuple):
@@ -24,44 +26,83 @@ class Document(NamedTuple):
 
 def read_manifest(manifest: Manifest) -> list[Document]:
     """The objects are copies, so the caller may go on changing its own."""
-    return list(_documents(manifest))
+    return list(_documents(manifest, "the manifest"))
 
 
-def _documents(manifest: Manifest) -> Iterator[Document]:
-    if isinstance(manifest, str) and ("\n" in manifest or manifest.lstrip().startswith("{")):
-        yield from _parsed(manifest, "the manifest")
+def _documents(manifest: Any, source: str) -> Iterator[Document]:
+    if isinstance(manifest, bytes) or (isinstance(manifest, str) and _is_text(manifest)):
+        yield from _parsed(manifest, source)
     elif isinstance(manifest, str | os.PathLike):
-        path = Path(manifest)
-        files = (
-            sorted(f for f in path.iterdir() if f.suffix in _SUFFIXES) if path.is_dir() else [path]
-        )
-        for file in files:
+        for file in _files(Path(manifest)):
             yield from _parsed(file.read_bytes(), str(file))
-    elif isinstance(manifest, Sequence) and not isinstance(manifest, bytes):
-        for item in manifest:
-            yield from _documents(item)
+    elif isinstance(manifest, Iterable) and not isinstance(manifest, Mapping):
+        for number, item in enumerate(manifest, 1):
+            if item is not None:  # an empty document, as PyYAML loads it
+                yield from _documents(item, f"{source}, item {number}")
     else:
-        yield from _objects(parse_json(msgspec.json.encode(manifest))[0], "the manifest")
+        try:
+            value = parse_json(msgspec.json.encode(manifest, enc_hook=_as_dict))[0]
+        except (TypeError, ValueError) as error:
+            raise BadRequest(f"{source} is not plain data: {error}") from None
+        yield from _objects(value, source)
+
+
+def _as_dict(value: object) -> Object:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"it has a {type(value).__name__} where a dict, list or scalar belongs")
+    return dict(value)
+
+
+def _is_text(given: str) -> bool:
+    """Or else it is a path."""
+    return not given or "\n" in given or given.removeprefix(_MARK).lstrip().startswith("{")
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    files = sorted(f for f in path.iterdir() if f.suffix.lower() in _SUFFIXES and f.is_file())
+    if not files:
+        raise BadRequest(f"{path} holds no {', '.join(_SUFFIXES)} files")
+    return [file for file in files if not file.name.startswith("._")]  # macOS keeps notes in those
 
 
 def _parsed(text: str | bytes, source: str) -> Iterator[Document]:
+    number = 0
+    try:
+        for number, value in enumerate(_values(text), 1):
+            if value is not None:
+                yield from _objects(value, f"{source}, document {number}")
+    except ValueError as error:
+        raise BadRequest(f"{source}, document {number + 1} cannot be parsed: {error}") from None
+
+
+def _values(text: str | bytes) -> Iterable[Any]:
     from kubeling.model.encoding.yaml_text import parse_yaml
 
-    try:
-        values = [value for value, _ in parse_yaml(text)]
-    except ValueError as error:
-        raise BadRequest(f"{source} cannot be parsed: {error}") from None
-    for number, value in enumerate(values, 1):
-        if value is not None:
-            yield from _objects(value, f"{source}, document {number}")
+    data = text.encode() if isinstance(text, str) else text
+    with contextlib.suppress(ValueError):  # YAML parsers refuse some of JSON's escapes
+        return [parse_json(data.decode("utf-8-sig").encode())[0]]
+    return (value for value, _ in parse_yaml(data))
 
 
 def _objects(value: Any, origin: str) -> Iterator[Document]:
+    if isinstance(value, list):
+        yield from _items(value, origin, {})
+        return
     names = (isinstance(value, dict) and value.get(field) for field in ("apiVersion", "kind"))
     if not all(name and isinstance(name, str) for name in names):
         raise BadRequest(f"{origin} is not an object with an apiVersion and a kind")
-    if value["kind"].endswith("List") and "items" in value:
-        for item in value["items"] or ():
-            yield from _objects(item, origin)
+    if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
+        # The API leaves the type out of the items of a list such as PodList.
+        kind = value["kind"].removesuffix("List")
+        implied = {"apiVersion": value["apiVersion"], "kind": kind} if kind else {}
+        yield from _items(value["items"] or [], origin, implied)
     else:
         yield Document(value, origin)
+
+
+def _items(items: list[Any], origin: str, implied: Object) -> Iterator[Document]:
+    for number, item in enumerate(items, 1):
+        typed = filled(item, **implied) if isinstance(item, dict) else item
+        yield from _objects(typed, f"{origin}, item {number}")

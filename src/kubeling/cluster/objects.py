@@ -1,39 +1,53 @@
 """Finds and applies objects by the names that people use for them, as kubectl does."""
 
+from itertools import groupby
+
 from kubeling.cluster.manifests import Document
-from kubeling.model.errors import ApiError, NotFound
-from kubeling.model.objects import Object, dig, with_metadata
-from kubeling.model.resources import Resource
+from kubeling.model.errors import ApiError, BadRequest, NotFound
+from kubeling.model.objects import Object, with_metadata
 from kubeling.registry import applying, writing
 from kubeling.registry.bodies import read_body
 from kubeling.registry.catalog import Catalog
+from kubeling.registry.kind import Kind
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
-_APPLIED_FIRST = ("Namespace", "CustomResourceDefinition")
+_STAGES = (
+    ("Namespace", "CustomResourceDefinition"),
+    ("ServiceAccount", "PriorityClass", "RuntimeClass"),
+)
+"""The kinds without which others are refused. All the rest keep their order."""
+_SERVERS_OWN = dict.fromkeys(("uid", "resourceVersion", "creationTimestamp", "generation"))
 
 
-def resource_named(kinds: Catalog, name: str) -> Resource:
-    """Takes `deployments`, `deployment`, `Deployment`, `deploy` or `deployments.apps`."""
-    short, _, group = name.lower().partition(".")
+def kind_named(kinds: Catalog, name: str) -> Kind:
+    """Takes `deployments`, `Deployment`, `deploy`, `deployments.apps` or `deployments.v1.apps`."""
+    short, _, qualifier = name.lower().partition(".")
     for kind in kinds:
-        names = (kind.resource.plural, kind.singular, kind.resource.kind.lower(), *kind.short_names)
-        if short in names and group in ("", kind.resource.group):
-            return kind.resource
+        resource = kind.resource
+        names = (resource.plural, kind.singular, resource.kind.lower(), *kind.short_names)
+        qualifiers = ("", resource.group, f"{resource.version}.{resource.group}")
+        if short in names and qualifier in qualifiers:
+            return kind
     raise NotFound(f'the server doesn\'t have a resource type "{name}"')
 
 
 async def apply_all(registry: Registry, documents: list[Document], namespace: str) -> list[Object]:
+    def stage_of(index: int) -> int:
+        kind = documents[index].obj["kind"]
+        return next((n for n, kinds in enumerate(_STAGES) if kind in kinds), len(_STAGES))
+
     applied: dict[int, Object] = {}
-    order = sorted(enumerate(documents), key=lambda each: each[1].obj["kind"] not in _APPLIED_FIRST)
-    for index, (obj, origin) in order:
-        try:
-            applied[index] = await _apply(registry, obj, namespace)
-        except ApiError as error:
-            error.add_note(f"in {origin}")
-            raise
-        if obj["kind"] == "CustomResourceDefinition":
-            await registry.clock.settle()  # its kind is served a moment later
+    for stage, indexes in groupby(sorted(range(len(documents)), key=stage_of), stage_of):
+        for index in indexes:
+            obj, origin = documents[index]
+            try:
+                applied[index] = await _apply(registry, obj, namespace)
+            except ApiError as error:
+                error.args = (f"{origin}: {error.message}",)
+                raise
+        if stage == 0:  # a kind is served, and a namespace has its ServiceAccount, a moment later
+            await registry.clock.settle()
     return [applied[index] for index in range(len(documents))]
 
 
@@ -42,14 +56,17 @@ async def _apply(registry: Registry, obj: Object, default_namespace: str) -> Obj
     kind = next((each for each in registry.kinds if each.resource[:2] == wanted), None)
     if kind is None:
         raise NotFound(f'no matches for kind "{obj["kind"]}" in version "{obj["apiVersion"]}"')
-    namespace = dig(obj, "metadata", "namespace") or default_namespace
-    request = Request(kind, namespace if kind.resource.namespaced else "", manager="kubeling")
+    meta = obj.get("metadata") or {}
+    if not isinstance(meta, dict):
+        raise BadRequest("metadata must be an object")
+    name, namespace = meta.get("name"), meta.get("namespace") or default_namespace
+    request = Request(kind, str(namespace) if kind.resource.namespaced else "", manager="kubeling")
     request.field_validation = "Strict"
-    name = dig(obj, "metadata", "name")
+    obj = with_metadata(obj | {"metadata": meta}, managedFields=None)
     if not name or not isinstance(name, str) or "patch" not in kind.verbs:
         return await writing.create(registry, request, obj)
     request.name = name
+    if await registry.load(request) is None:  # it may have been saved from another cluster
+        obj = with_metadata(obj, **_SERVERS_OWN)
     read_body(request, kind, obj, None)  # words a wrong field better than applying it would
-    return (
-        await applying.apply(registry, request, with_metadata(obj, managedFields=None), force=True)
-    )[0]
+    return (await applying.apply(registry, request, obj, force=True))[0]

@@ -50,7 +50,7 @@ class Watch:
         self._backlog: list[_Seen | WatchEvent] = []
         """An event in it is a bookmark."""
         self._arrived = asyncio.Event()
-        self._ended = False
+        self._ended = self._expired = False
         self._subscriptions = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,6 +67,7 @@ class Watch:
         self._subscriptions.callback(table.listen(self._offer, self._interest()))
         self._subscriptions.callback(self._registry.kinds.listen(self._end_if_redefined))
         self._subscriptions.callback(self._registry.store.mirror.on_gap(self.end))
+        self._subscriptions.callback(table.on_compaction(self._expire))
         self._end_if_redefined()
         return self
 
@@ -102,6 +103,8 @@ class Watch:
                 batch = [kept for each in batch if (kept := await self._by_served_fields(each))]
             if batch:
                 return await self._served([e.event if isinstance(e, _Seen) else e for e in batch])
+        if self._expired:
+            raise self._too_old()
         return []
 
     async def _by_served_fields(self, seen: _Seen | WatchEvent) -> _Seen | WatchEvent | None:
@@ -131,8 +134,14 @@ class Watch:
             for change in self._table.changes_since(self._since):
                 self._offer(change)
         except Compacted:
-            message = f"too old resource version: {self._since} ({self._table.horizon})"
-            raise errors.Expired(message) from None
+            raise self._too_old() from None
+
+    def _expire(self) -> None:
+        self._expired = True
+        self.end()
+
+    def _too_old(self) -> errors.Expired:
+        return errors.Expired(f"too old resource version: {self._since} ({self._table.horizon})")
 
     def _interest(self) -> tuple[str, str]:
         known = {} if self._wanted.after_conversion else dict(self._wanted.fields.equal)

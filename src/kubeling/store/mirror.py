@@ -44,6 +44,7 @@ class Table:
         self._sorted_names: dict[str, list[str]] = {}
         self._history: deque[Change] = deque()
         self._listeners: dict[Interest, dict[Listener, None]] = {}
+        self._compaction_listeners: dict[Callable[[], None], None] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._namespaces.values()))
@@ -124,6 +125,17 @@ class Table:
                 self.apply(key, Change(revision_of(new), known, new, False))
         self._history.clear()
         self.horizon = other.horizon
+
+    def compact(self, revision: int) -> None:
+        """Forgets all history. The revision is the store's latest."""
+        self._history.clear()
+        self.horizon = revision
+        for listener in list(self._compaction_listeners):
+            listener()
+
+    def on_compaction(self, listener: Callable[[], None]) -> Callable[[], None]:
+        self._compaction_listeners[listener] = None
+        return lambda: self._compaction_listeners.pop(listener, None)
 
     def copy(self) -> "Table":
         twin = Table(self.horizon)

@@ -1,0 +1,111 @@
+"""What a person would look up first when something is wrong: unhealthy objects, recent events."""
+
+from collections.abc import Iterator
+
+from kubeling.model.conditions import conditions_of
+from kubeling.model.objects import (
+    Object,
+    count_at,
+    dig,
+    finalizers_of,
+    is_terminating,
+    key_of,
+    revision_of,
+    text_at,
+)
+from kubeling.model.resources import EVENTS
+from kubeling.registry.registry import Registry
+
+_MOST_OBJECTS, _MOST_EVENTS = 30, 25
+_WELL_IF_TRUE = ("Ready", "Available", "Progressing", "Established", "NamesAccepted", "Synced")
+_WELL_IF_FALSE = ("Failed", "ReplicaFailure", "Degraded", "Stalled", "MemoryPressure")
+_REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+
+
+def diagnose(registry: Registry) -> str:
+    tables = {kind.table: registry.store.mirror.table(kind.table) for kind in registry.kinds}
+    unhealthy = [
+        f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
+        for table in tables.values()
+        for obj in table.scan()
+        if (troubles := list(_troubles(obj)))
+    ]
+    if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
+        unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
+    events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
+    return "\n".join(
+        [
+            *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
+            *_section("Recent events", list(map(_event_line, events))),
+        ]
+    )
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [f"{title}:{'' if lines else ' none'}", *(f"  {line}" for line in lines)]
+
+
+def _troubles(obj: Object) -> Iterator[str]:
+    if is_terminating(obj):
+        held = ", ".join(finalizers_of(obj))
+        yield f"terminating, held by {held}" if held else "terminating"
+    status = obj.get("status")
+    if not isinstance(status, dict) or status.get("phase") == "Succeeded":
+        return
+    built_in = obj["apiVersion"] in ("v1", "apps/v1")
+    if built_in and obj["kind"] == "Pod":
+        yield from _pod_troubles(obj)
+        return
+    if status.get("phase") in ("Pending", "Failed", "Lost"):
+        yield status["phase"]
+    if built_in:
+        yield from _missing_replicas(obj)
+    yield from _bad_conditions(obj, _WELL_IF_TRUE)
+
+
+def _missing_replicas(obj: Object) -> Iterator[str]:
+    if obj["kind"] == "DaemonSet":
+        ready, wanted = (
+            count_at(obj, "status", f) for f in ("numberReady", "desiredNumberScheduled")
+        )
+    else:
+        ready, wanted = count_at(obj, "status", "readyReplicas"), count_at(obj, "spec", "replicas")
+    if obj["kind"] in (*_REPLICATED, "DaemonSet") and ready < wanted:
+        yield f"{ready} of {wanted} ready"
+
+
+def _pod_troubles(pod: Object) -> Iterator[str]:
+    status = pod["status"]
+    found = list(_bad_conditions(pod, ("PodScheduled",)))
+    if status.get("reason"):
+        found.append(_explained(status["phase"], status))
+    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        name = f"container {each['name']}"
+        ended = each["state"].get("terminated") or dig(each, "lastState", "terminated")
+        if waiting := each["state"].get("waiting"):
+            found.append(_explained(f"{name} is waiting", waiting))
+        if ended and ended["exitCode"]:
+            found.append(_explained(f"{name} exited with {ended['exitCode']}", ended))
+    pending = ["Pending"] if status.get("phase") == "Pending" else []
+    yield from found or list(_bad_conditions(pod, ("Ready",))) or pending
+
+
+def _bad_conditions(obj: Object, well_if_true: tuple[str, ...]) -> Iterator[str]:
+    conditions = conditions_of(obj)  # a custom resource may keep anything there
+    for condition in conditions if isinstance(conditions, list) else ():
+        type_, status = text_at(condition, "type"), str(dig(condition, "status"))
+        if type_ in (_WELL_IF_FALSE if status == "True" else well_if_true):
+            yield _explained(f"{type_}={status}", condition)
+
+
+def _explained(what: str, facts: Object) -> str:
+    why = ": ".join(str(facts[field]) for field in ("reason", "message") if facts.get(field))
+    return f"{what} ({why})" if why else what
+
+
+def _event_line(event: Object) -> str:
+    when = event.get("lastTimestamp") or event.get("eventTime") or ""
+    about = "/".join(text_at(event, "involvedObject", field) for field in ("kind", "name"))
+    count = event.get("count") or count_at(event, "series", "count")
+    words = (when[11:19], event.get("type"), event.get("reason"), f"{about}:", event.get("message"))
+    return " ".join(filter(None, words)) + (f" (x{count})" if count > 1 else "")
