@@ -27,7 +27,8 @@ def workload(kind, name, replicas=1, image="app:1", annotations=None, pod_spec=N
         "metadata": {"labels": {"app": name}, "annotations": annotations or {}},
         "spec": {"containers": [container(image=image)]} | (pod_spec or {}),
     }
-    spec |= {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    spec |= {"selector": {"matchLabels": {"app": name}}, "template": template}
+    spec |= {} if kind == "DaemonSet" else {"replicas": replicas}
     return {"apiVersion": "apps/v1", "kind": kind, "spec": spec} | named(name)
 
 

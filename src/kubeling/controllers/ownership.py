@@ -1,6 +1,6 @@
 """How a workload finds its children: it adopts the orphans that it selects, and frees strays."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 from kubeling.client.informer import Indexer, Informer, by_namespace
@@ -19,8 +19,8 @@ from kubeling.model.objects import (
     uid_of,
     with_metadata,
 )
-from kubeling.model.resources import Resource
-from kubeling.model.selectors import selector_from
+from kubeling.model.resources import REPLICATION_CONTROLLERS, Resource
+from kubeling.model.selectors import Selector, selector_from
 
 
 def by_controller(obj: Object) -> Iterable[Hashable]:
@@ -35,7 +35,7 @@ def concerned(owners: Informer, child: Object) -> list[Key]:
     if owner := controller_of(child):
         return [(namespace, owner["name"])] if owner["kind"] == owners.resource.kind else []
     neighbours = owners.find(by_namespace, namespace)
-    return [key_of(owner) for owner in neighbours if _selects(owner, child)]
+    return [key_of(each) for each in neighbours if _selector_of(each).matches(labels_of(child))]
 
 
 class Claim(NamedTuple):
@@ -45,21 +45,35 @@ class Claim(NamedTuple):
 
 
 def claim(
-    owner: Object, resource: Resource, candidates: Informer, index: Indexer = by_controller
+    owner: Object,
+    resource: Resource,
+    candidates: Informer,
+    index: Indexer = by_controller,
+    belongs: Callable[[Object], bool] = lambda _: True,
 ) -> Claim:
-    """`index` may be a `by_controller` that leaves out the children that no longer matter."""
-    owned = candidates.find(index, uid_of(owner))
-    owned = [child for child in owned if namespace_of(child) == namespace_of(owner)]
-    children = [child for child in owned if _selects(owner, child)]
+    """`resource` is the owner's, and `belongs` a test that a child must pass besides its selector.
+
+    `index` may be a `by_controller` that leaves out the children that no longer matter.
+    """
+    selector, namespace = _selector_of(owner), namespace_of(owner)
+
+    def wanted(child: Object) -> bool:
+        return selector.matches(labels_of(child)) and belongs(child)
+
+    owned = [c for c in candidates.find(index, uid_of(owner)) if namespace_of(c) == namespace]
+    children = list(filter(wanted, owned))
     if is_terminating(owner):
         return Claim(children, [])
     steps: list[Step] = [
         Update(candidates.resource, without_owners(child, {uid_of(owner)}))
         for child in (owned if len(children) < len(owned) else ())
-        if not _selects(owner, child)
+        if not wanted(child)
     ]
-    orphans = candidates.find(by_controller, namespace_of(owner))
-    if adopted := [o for o in orphans if _selects(owner, o) and not is_terminating(o)]:
+    if selector.equal:
+        orphans = candidates.find(_orphans_by_label, (namespace, selector.equal[0]))
+    else:
+        orphans = candidates.find(by_controller, namespace)
+    if adopted := [o for o in orphans if wanted(o) and not is_terminating(o)]:
         # An owner that was just deleted, orphaning these very children, must not take them back.
         steps.append(confirm_alive(resource, owner))
         steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]
@@ -83,5 +97,13 @@ def _adopted(child: Object, owner: Object) -> Object:
     return with_metadata(child, ownerReferences=[*others, controller_reference(owner)])
 
 
-def _selects(owner: Object, child: Object) -> bool:
-    return selector_from(owner["spec"]["selector"]).matches(labels_of(child))
+def _orphans_by_label(obj: Object) -> Iterable[Hashable]:
+    return (
+        () if controller_of(obj) else [(namespace_of(obj), pair) for pair in labels_of(obj).items()]
+    )
+
+
+def _selector_of(owner: Object) -> Selector:
+    if owner["kind"] == REPLICATION_CONTROLLERS.kind:
+        return Selector(tuple(owner["spec"]["selector"].items()))
+    return selector_from(owner["spec"]["selector"])

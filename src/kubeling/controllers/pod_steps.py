@@ -1,7 +1,7 @@
 """The steps by which workloads make and remove pods, and the order in which pods are given up."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kubeling.client.events import Event
 from kubeling.client.plan import Create, Delete, Report
@@ -14,9 +14,12 @@ from kubeling.model.objects import (
     namespace_of,
     uid_of,
 )
-from kubeling.model.pods import node_of, phase_of, ready_since
+from kubeling.model.pods import is_sidecar, node_of, phase_of, ready_since
 from kubeling.model.resources import PODS
 from kubeling.model.times import parse_timestamp
+
+MOST_PER_PLAN = 500
+"""Creations or deletions of pods. The rest wait for the next plan, which these will wake."""
 
 _PHASE_RANK = {"Pending": 0, "Unknown": 1, "Running": 2}
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -60,7 +63,8 @@ def least_valuable_first(
 
     def value(pod: Object) -> tuple[object, ...]:
         since = ready_since(pod)
-        restarts = (s["restartCount"] for s in pod["status"].get("containerStatuses", ()))
+        sidecars = {c["name"] for c in pod["spec"].get("initContainers", ()) if is_sidecar(c)}
+        inits = pod["status"].get("initContainerStatuses", ())
         return (
             bool(node_of(pod)),
             _PHASE_RANK.get(phase_of(pod), 0),
@@ -68,12 +72,17 @@ def least_valuable_first(
             _deletion_cost(pod),
             -crowding[node_of(pod)],
             magnitude(since),
-            -max(restarts, default=0),
+            -_most_restarts(pod["status"].get("containerStatuses", ())),
+            -_most_restarts(each for each in inits if each["name"] in sidecars),
             magnitude(parse_timestamp(pod["metadata"]["creationTimestamp"])),
             uid_of(pod),
         )
 
     return sorted(pods, key=value)
+
+
+def _most_restarts(statuses: Iterable[Object]) -> int:
+    return max((each["restartCount"] for each in statuses), default=0)
 
 
 def _deletion_cost(pod: Object) -> int:

@@ -10,9 +10,7 @@ TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 
 
 def daemon_set(name, **options):
-    result = workload("DaemonSet", name, **options)
-    del result["spec"]["replicas"]
-    return result
+    return workload("DaemonSet", name, **options)
 
 
 def test_a_stateful_set_changes_only_in_its_mutable_fields(api, apps):

@@ -1,6 +1,7 @@
 """Moves a Deployment's pods from its old ReplicaSets to the one with its current template."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event
@@ -8,9 +9,17 @@ from kubeling.client.plan import NOTHING_TO_DO, Create, Delete, Plan, Step, Upda
 from kubeling.client.runner import Runner
 from kubeling.controllers.deployment import revisions, sizing
 from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, REVISION
+from kubeling.controllers.deployment.rollback import roll_back
 from kubeling.controllers.deployment.sizing import Sizes, size_of
-from kubeling.controllers.deployment.status import deadline_of, is_complete, status_of
+from kubeling.controllers.deployment.status import (
+    CREATE_ERROR,
+    deadline_of,
+    failed_to_create,
+    is_complete,
+    status_of,
+)
 from kubeling.controllers.ownership import by_controller, claim, concerned
+from kubeling.model.errors import AlreadyExists, ApiError
 from kubeling.model.objects import (
     Key,
     Object,
@@ -45,9 +54,9 @@ class DeploymentController(Controller[Key]):
         deployment = self._deployments.get(key)
         if deployment is None:
             return NOTHING_TO_DO
-        sets, adoptions = claim(deployment, REPLICA_SETS, self._sets)
-        if adoptions:
-            return Plan(adoptions)
+        sets, adoptions = claim(deployment, DEPLOYMENTS, self._sets)
+        if first := adoptions or roll_back(deployment, sets):
+            return Plan(first)
         sets.sort(key=revisions.by_age)
         stored = next((each for each in sets if revisions.has_template(each, deployment)), None)
         old = [each for each in sets if each is not stored]
@@ -66,10 +75,12 @@ class DeploymentController(Controller[Key]):
                 steps += _write(deployment, before, after, sizes.get(name_of(after)))
             new = new and _resized(new, deployment, sizes.get(name_of(new)))
         status = status_of(deployment, new, old, now, created=stored is None)
-        if is_complete(deployment, status) or deployment["spec"].get("paused"):
+        at_rest = is_complete(deployment, status) or deployment["spec"].get("paused")
+        if at_rest and not is_terminating(deployment):
             steps += _prune(deployment, old)
         steps += _record(deployment, status, new)
-        return Plan(steps, deadline_of(deployment, status["conditions"]))
+        on_error = partial(_refused, deployment, new, now) if new and not stored else None
+        return Plan(steps, deadline_of(deployment, status["conditions"]), on_error)
 
     def _may_begin(self, deployment: Object, old: Sequence[Object]) -> bool:
         if deployment["spec"].get("paused") or is_terminating(deployment):
@@ -100,7 +111,8 @@ class DeploymentController(Controller[Key]):
         if old and (new is None or is_finished(new)) and (owner := controller_of(old)):
             replica_set = self._sets.get((namespace_of(old), owner["name"]))
             for key in concerned(self._deployments, replica_set) if replica_set else ():
-                self.queue.add(key)
+                if (deployment := self._deployments.get(key)) and _recreates(deployment):
+                    self.queue.add(key)
 
 
 def _recreates(deployment: Object) -> bool:
@@ -131,6 +143,17 @@ def _write(
     if (has := size_of(after)) != had:
         message = f"Scaled {'up' if has > had else 'down'} replica set {name_of(after)}"
         yield Event(deployment, "ScalingReplicaSet", f"{message} from {had} to {has}")
+
+
+def _refused(deployment: Object, new: Object, now: float, error: ApiError) -> list[Step]:
+    if isinstance(error, AlreadyExists) or error.has_cause("NamespaceTerminating"):
+        return []
+    message = f'Failed to create new replica set "{name_of(new)}": {error}'
+    status = failed_to_create(deployment, message, now)
+    return [
+        Event(deployment, CREATE_ERROR, message, warning=True),
+        *_record(deployment, status, None),
+    ]
 
 
 def _prune(deployment: Object, old: Sequence[Object]) -> Iterator[Step]:

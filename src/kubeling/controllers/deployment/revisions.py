@@ -1,8 +1,6 @@
 """A Deployment's ReplicaSets as its history: which is current, and how the next one is made."""
 
-import zlib
-
-from kubeling.model.names import SAFE_ALPHABET
+from kubeling.controllers.template_hash import template_hash
 from kubeling.model.objects import (
     EMPTY,
     Object,
@@ -21,6 +19,7 @@ from kubeling.model.resources import REPLICA_SETS
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
 MAXIMUM = "deployment.kubernetes.io/max-replicas"
+ROLLBACK_TO = "deprecated.deployment.rollback.to"
 
 _HISTORY = "deployment.kubernetes.io/revision-history"
 _LONGEST_HISTORY = 2000
@@ -29,6 +28,7 @@ _NOT_COPIED = (
     REVISION,
     DESIRED,
     MAXIMUM,
+    ROLLBACK_TO,
     _HISTORY,
     "kubectl.kubernetes.io/last-applied-configuration",
 )
@@ -50,13 +50,24 @@ def by_age(replica_set: Object) -> tuple[str, int, str]:
 
 
 def has_template(replica_set: Object, deployment: Object) -> bool:
-    ours, theirs = (_unhashed(each["spec"]["template"]) for each in (deployment, replica_set))
-    return ours == theirs
+    return template_of(replica_set) == template_of(deployment)
+
+
+def template_of(workload: Object) -> Object:
+    """Without the label that tells a Deployment's ReplicaSets apart."""
+    template = workload["spec"]["template"]
+    return with_metadata(template, labels=updated(labels_of(template), {_HASH_LABEL: None}))
+
+
+def copied_notes(workload: Object) -> dict[str, str]:
+    """The annotations that a Deployment and its newest ReplicaSet share."""
+    return {key: value for key, value in annotations_of(workload).items() if key not in _NOT_COPIED}
 
 
 def new_replica_set(deployment: Object) -> Object:
     """With no replicas and no revision yet."""
-    spec, digest = deployment["spec"], _template_hash(deployment)
+    spec, collisions = deployment["spec"], deployment["status"].get("collisionCount", 0)
+    digest = template_hash(canonical(spec["template"]), collisions)
     labels = labels_of(spec["template"]) | {_HASH_LABEL: digest}
     selected = spec["selector"].get("matchLabels", EMPTY) | {_HASH_LABEL: digest}
     return REPLICA_SETS.type_meta | {
@@ -77,13 +88,9 @@ def new_replica_set(deployment: Object) -> Object:
 
 def as_latest(replica_set: Object, deployment: Object, older: list[Object]) -> Object:
     """With the Deployment's annotations, and a revision above all others, as after a rollback."""
-    notes = annotations_of(replica_set) | {
-        key: value for key, value in annotations_of(deployment).items() if key not in _NOT_COPIED
-    }
-    had, next_revision = (
-        revision_number(replica_set),
-        max(map(revision_number, older), default=0) + 1,
-    )
+    notes = annotations_of(replica_set) | copied_notes(deployment)
+    had = revision_number(replica_set)
+    next_revision = max(map(revision_number, older), default=0) + 1
     if had < next_revision:
         notes[REVISION] = str(next_revision)
         if had:
@@ -93,13 +100,3 @@ def as_latest(replica_set: Object, deployment: Object, older: list[Object]) -> O
             notes[_HISTORY] = ",".join(history)
     wait = deployment["spec"].get("minReadySeconds")
     return with_spec(with_metadata(replica_set, annotations=notes), minReadySeconds=wait)
-
-
-def _unhashed(template: Object) -> Object:
-    return with_metadata(template, labels=updated(labels_of(template), {_HASH_LABEL: None}))
-
-
-def _template_hash(deployment: Object) -> str:
-    collisions = deployment["status"].get("collisionCount", 0)
-    digits = str(zlib.crc32(canonical([deployment["spec"]["template"], collisions])))
-    return "".join(SAFE_ALPHABET[ord(digit) % len(SAFE_ALPHABET)] for digit in digits)

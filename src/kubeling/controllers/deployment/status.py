@@ -12,6 +12,8 @@ from kubeling.model.conditions import (
 from kubeling.model.objects import EMPTY, Object, count_at, dig, name_of, updated
 from kubeling.model.times import parse_timestamp, timestamp
 
+CREATE_ERROR = "ReplicaSetCreateError"
+
 _NO_DEADLINE = 2**31 - 1
 _COMPLETE, _TIMED_OUT, _PAUSED = (
     "NewReplicaSetAvailable",
@@ -43,6 +45,15 @@ def status_of(
         conditions = _set(conditions, "ReplicaFailure", "True", reason, message, now)
     else:
         conditions = without_condition(conditions, "ReplicaFailure")
+    return status | {"conditions": conditions}
+
+
+def failed_to_create(deployment: Object, message: str, now: float) -> Object:
+    """Its status, once the new ReplicaSet has been refused."""
+    status: Object = deployment["status"]
+    if deployment["spec"]["progressDeadlineSeconds"] == _NO_DEADLINE:
+        return status
+    conditions = _set(conditions_of(deployment), "Progressing", "False", CREATE_ERROR, message, now)
     return status | {"conditions": conditions}
 
 
@@ -94,7 +105,7 @@ def _progress(
         return say("True", _COMPLETE, f"{subject} has successfully progressed.")
     if _has_advanced(deployment["status"], status):
         return say("True", "ReplicaSetUpdated", f"{subject} is progressing.", again=True)
-    if last is None and new:
+    if last in (None, CREATE_ERROR) and new:
         return say("True", "FoundNewReplicaSet", f'Found new replica set "{name_of(new)}"')
     if (deadline := deadline_of(deployment, conditions)) and now >= deadline:
         return say("False", _TIMED_OUT, f"{subject} has timed out progressing.")

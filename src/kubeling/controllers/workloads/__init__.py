@@ -3,6 +3,13 @@
 from typing import Any
 
 from kubeling.client.controller import Controller
-from kubeling.controllers.workloads.replica_set import ReplicaSetController
+from kubeling.controllers.workloads.daemon_set.controller import DaemonSetController
+from kubeling.controllers.workloads.replica_set import ReplicaSetController, ReplicationController
+from kubeling.controllers.workloads.stateful_set.controller import StatefulSetController
 
-CONTROLLERS: tuple[type[Controller[Any]], ...] = (ReplicaSetController,)
+CONTROLLERS: tuple[type[Controller[Any]], ...] = (
+    DaemonSetController,
+    ReplicaSetController,
+    ReplicationController,
+    StatefulSetController,
+)

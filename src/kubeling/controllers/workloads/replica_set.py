@@ -1,12 +1,19 @@
-"""Keeps as many pods as each ReplicaSet asks for."""
+"""Keeps as many pods as each ReplicaSet or ReplicationController asks for."""
 
 from collections.abc import Sequence
 
 from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Together, Update
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Together
 from kubeling.client.runner import Runner
 from kubeling.controllers.ownership import by_controller, claim, concerned
-from kubeling.controllers.pod_steps import create_pod, delete_pod, least_valuable_first, pod_from
+from kubeling.controllers.pod_steps import (
+    MOST_PER_PLAN,
+    create_pod,
+    delete_pod,
+    least_valuable_first,
+    pod_from,
+)
+from kubeling.controllers.workloads.status import Availability, nonzero, record_status
 from kubeling.model.conditions import conditions_of, set_condition, without_condition
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import (
@@ -19,10 +26,8 @@ from kubeling.model.objects import (
     uid_of,
 )
 from kubeling.model.pods import is_active, ready_since
-from kubeling.model.resources import PODS, REPLICA_SETS
+from kubeling.model.resources import PODS, REPLICA_SETS, REPLICATION_CONTROLLERS
 from kubeling.model.times import timestamp
-
-_MOST_PER_PLAN = 500
 
 
 class ReplicaSetController(Controller[Key]):
@@ -43,12 +48,11 @@ class ReplicaSetController(Controller[Key]):
             return Plan(adoptions)
         pods = [pod for pod in children if is_active(pod)]
         missing = 0 if is_terminating(replica_set) else replica_set["spec"]["replicas"] - len(pods)
-        status, recheck_at = _status(replica_set, pods, now)
+        availability = Availability(replica_set, now)
+        status = _counts(replica_set, pods, availability)
 
         def record(conditions: Sequence[Object]) -> list[Step]:
-            new = status | {"conditions": conditions} if conditions else status
-            changed = new != replica_set["status"]
-            return [Update(self.resource, replica_set | {"status": new}, "status")] * changed
+            return record_status(self.resource, replica_set, status, conditions)
 
         def record_failure(error: ApiError) -> list[Step]:
             reason = "FailedCreate" if missing > 0 else "FailedDelete"
@@ -61,14 +65,18 @@ class ReplicaSetController(Controller[Key]):
 
         healthy = without_condition(conditions_of(replica_set), "ReplicaFailure")
         scaling = [Together(self._scaling(replica_set, pods, missing, now))] if missing else []
-        return Plan([*scaling, *record(healthy)], recheck_at, record_failure)
+        return Plan(
+            [*scaling, *record(healthy)],
+            availability.next_change(pods),
+            record_failure if missing else None,
+        )
 
     def _scaling(self, owner: Object, pods: list[Object], missing: int, now: float) -> list[Step]:
         if missing > 0:
             step = create_pod(pod_from(owner["spec"]["template"], owner), owner)
-            return [step] * min(missing, _MOST_PER_PLAN)
+            return [step] * min(missing, MOST_PER_PLAN)
         surplus = least_valuable_first(pods, self._relatives(owner), now)[:-missing]
-        return [delete_pod(pod, owner) for pod in surplus[:_MOST_PER_PLAN]]
+        return [delete_pod(pod, owner) for pod in surplus[:MOST_PER_PLAN]]
 
     def _relatives(self, replica_set: Object) -> list[Object]:
         parent = controller_of(replica_set)
@@ -77,18 +85,15 @@ class ReplicaSetController(Controller[Key]):
         return list(filter(is_active, pods))
 
 
-def _status(replica_set: Object, pods: list[Object], now: float) -> tuple[Object, float | None]:
-    """Without its conditions. Also returns when the next pod will have been ready long enough."""
-    spec = replica_set["spec"]
-    ready = [since for since in map(ready_since, pods) if since is not None]
-    wait = spec.get("minReadySeconds", 0)
-    pending = [since + wait for since in ready if wait and since + wait > now]
-    wanted_labels = labels_of(spec["template"]).items()
-    counts = {
-        "fullyLabeledReplicas": sum(wanted_labels <= labels_of(pod).items() for pod in pods),
-        "readyReplicas": len(ready),
-        "availableReplicas": len(ready) - len(pending),
-        "observedGeneration": replica_set["metadata"]["generation"],
-    }
-    status = {"replicas": len(pods)} | {name: count for name, count in counts.items() if count}
-    return status, min(pending, default=None)
+class ReplicationController(ReplicaSetController):
+    name = "replication-controller"
+    resource = REPLICATION_CONTROLLERS
+
+
+def _counts(replica_set: Object, pods: list[Object], availability: Availability) -> Object:
+    wanted_labels = labels_of(replica_set["spec"]["template"]).items()
+    return {"replicas": len(pods)} | nonzero(
+        fullyLabeledReplicas=sum(wanted_labels <= labels_of(pod).items() for pod in pods),
+        readyReplicas=sum(ready_since(pod) is not None for pod in pods),
+        availableReplicas=sum(map(availability.holds, pods)),
+    )

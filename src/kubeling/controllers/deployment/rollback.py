@@ -1,0 +1,42 @@
+"""A rollback that is asked for by annotation, as the API before apps/v1 had it."""
+
+from collections.abc import Sequence
+
+from kubeling.client.events import Event
+from kubeling.client.plan import Step, Update
+from kubeling.controllers.deployment import revisions
+from kubeling.controllers.deployment.revisions import ROLLBACK_TO, revision_number
+from kubeling.model.objects import (
+    Object,
+    annotations_of,
+    name_of,
+    updated,
+    with_metadata,
+    with_spec,
+)
+from kubeling.model.resources import DEPLOYMENTS
+
+
+def roll_back(deployment: Object, sets: Sequence[Object]) -> list[Step]:
+    """Revision 0 stands for the last but one. The annotation goes, whatever the outcome."""
+    asked = revisions.noted_number(deployment, ROLLBACK_TO)
+    if asked is None or deployment["spec"].get("paused"):
+        return []
+    numbered = {revision_number(each): each for each in sets}
+    number = asked or max(sorted(numbered)[:-1], default=0)
+    target, notes = numbered.get(number) if number else None, annotations_of(deployment)
+    name = name_of(deployment)
+    if target is None:
+        message = f"Unable to find {'the revision to rollback to' if asked else 'last revision'}."
+        outcome = Event(deployment, "DeploymentRollbackRevisionNotFound", message, warning=True)
+    elif revisions.has_template(target, deployment):
+        message = f'The rollback revision contains the same template as current deployment "{name}"'
+        outcome = Event(deployment, "DeploymentRollbackTemplateUnchanged", message, warning=True)
+    else:
+        message = f'Rolled back deployment "{name}" to revision {number}'
+        outcome = Event(deployment, "DeploymentRollback", message)
+        own = updated(notes, dict.fromkeys(revisions.copied_notes(deployment)))
+        notes = own | revisions.copied_notes(target)
+        deployment = with_spec(deployment, template=revisions.template_of(target))
+    done = with_metadata(deployment, annotations=updated(notes, {ROLLBACK_TO: None}))
+    return [Update(DEPLOYMENTS, done), outcome]

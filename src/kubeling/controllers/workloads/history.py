@@ -1,0 +1,108 @@
+"""The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
+
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from kubeling.client.informer import Informer
+from kubeling.client.plan import Create, Delete, Step, Update
+from kubeling.controllers.ownership import claim
+from kubeling.controllers.template_hash import template_hash
+from kubeling.model.objects import (
+    Object,
+    annotations_of,
+    canonical,
+    controller_of,
+    controller_reference,
+    count_at,
+    dig,
+    filled,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    text_at,
+    updated,
+    with_status,
+)
+from kubeling.model.resources import CONTROLLER_REVISIONS, Resource
+
+POD_REVISION = "controller-revision-hash"
+"""The label by which a pod names the revision that it was made from."""
+
+_LONGEST_PREFIX = 223
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    latest: Object
+    """The revision that holds the template as it now is."""
+    older: list[Object]
+    """Oldest first."""
+    steps: list[Step] = field(default_factory=list)
+    """If there are any, the history is about to change, and nothing else should be decided."""
+
+    def named(self, name: str) -> Object:
+        """The revision of this name. The latest stands in for one that is lost or spoilt."""
+        found = (each for each in self.older if name_of(each) == name and template_in(each))
+        return next(found, self.latest)
+
+
+def history_of(workload: Object, resource: Resource, revisions: Informer, label: str) -> History:
+    """`label` is the one in which this kind's revisions carry their hash."""
+    owned, adoptions = claim(workload, resource, revisions)
+    owned.sort(key=lambda each: (each["revision"], each["metadata"]["creationTimestamp"]))
+    template = workload["spec"]["template"]
+    stored = next((each for each in reversed(owned) if template_in(each) == template), None)
+    older = [each for each in owned if each is not stored]
+    number = older[-1]["revision"] + 1 if older else 1
+    latest = stored or _snapshot(workload, number, label)
+    if adoptions or is_terminating(workload):
+        return History(latest, older, adoptions)
+    if stored is None:
+        return History(latest, older, _add(latest, revisions, workload, resource))
+    if stored["revision"] < number:  # after a rollback
+        return History(latest, older, [Update(CONTROLLER_REVISIONS, stored | {"revision": number})])
+    return History(latest, older)
+
+
+def template_in(revision: Object) -> Object | None:
+    patch = dig(revision, "data", "spec", "template")
+    return updated(patch, {"$patch": None}) if isinstance(dig(patch, "spec"), dict) else None
+
+
+def prune(revisions: list[Object], excess: int, in_use: Container[str]) -> Iterator[Step]:
+    """Deletes up to `excess` revisions, from the front. Those `in_use` are given by name."""
+    unused = [each for each in revisions if name_of(each) not in in_use]
+    for each in unused[: max(0, excess)]:
+        if not is_terminating(each):
+            yield Delete(CONTROLLER_REVISIONS, each)
+
+
+def _add(revision: Object, revisions: Informer, workload: Object, resource: Resource) -> list[Step]:
+    taken = revisions.get(key_of(revision))
+    if taken is None:
+        return [Create(CONTROLLER_REVISIONS, revision)]
+    if taken["data"] == revision["data"] and text_at(controller_of(taken), "kind") == resource.kind:
+        # A deleted namesake left it. It will go or be freed, and a new hash would restart pods.
+        return []
+    collisions = count_at(workload, "status", "collisionCount") + 1
+    return [Update(resource, with_status(workload, collisionCount=collisions), "status")]
+
+
+def _snapshot(workload: Object, number: int, label: str) -> Object:
+    template = workload["spec"]["template"]
+    # `kubectl rollout` compares these bytes with its own, whose keys are in order.
+    data = canonical({"spec": {"template": template | {"$patch": "replace"}}})
+    digest = template_hash(data, count_at(workload, "status", "collisionCount"))
+    metadata = filled(
+        {"name": f"{name_of(workload)[:_LONGEST_PREFIX]}-{digest}"},
+        namespace=namespace_of(workload),
+        labels=labels_of(template) | {label: digest},
+        annotations=annotations_of(workload) or None,
+        ownerReferences=[controller_reference(workload)],
+    )
+    body = {"metadata": metadata, "data": msgspec.json.decode(data), "revision": number}
+    return CONTROLLER_REVISIONS.type_meta | body

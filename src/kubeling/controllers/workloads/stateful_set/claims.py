@@ -1,0 +1,112 @@
+"""A StatefulSet's PersistentVolumeClaims.
+
+The controller never deletes one. It gives each the owner that the retention policy calls for,
+and the garbage collector does the rest.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from kubeling.client.events import Event
+from kubeling.client.informer import Informer
+from kubeling.client.plan import Create, Step, Update
+from kubeling.controllers.ownership import without_owners
+from kubeling.controllers.workloads.stateful_set.identity import (
+    claim_templates,
+    ordinal_of,
+    ordinals_of,
+    pod_name,
+)
+from kubeling.controllers.workloads.stateful_set.reports import claim_report, failure
+from kubeling.model.objects import (
+    EMPTY,
+    Object,
+    controller_of,
+    controller_reference,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    text_at,
+    uid_of,
+    with_metadata,
+)
+from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, PODS
+
+_CONFLICT = (
+    "PersistentVolumeClaim {} has a conflicting OwnerReference that acts as a managing controller, "
+    "the retention policy is ignored for this claim"
+)
+
+
+def by_claim_stem(stateful_set: Object) -> Iterable[Hashable]:
+    """The names of its claims, without their ordinals."""
+    namespace, name = namespace_of(stateful_set), name_of(stateful_set)
+    return [(namespace, f"{volume}-{name}") for volume in claim_templates(stateful_set)]
+
+
+class Claims:
+    def __init__(self, stateful_set: Object, informer: Informer) -> None:
+        self._set = stateful_set
+        self._informer = informer
+        self._templates = claim_templates(stateful_set)
+
+    def create_missing(self, ordinal: int) -> Iterator[Step]:
+        for name, template, stored in self._of(ordinal):
+            if stored is None:
+                report = claim_report(self._set, name, pod_name(self._set, ordinal))
+                yield Create(PERSISTENT_VOLUME_CLAIMS, self._new(name, template), report)
+
+    def obstacles(self, ordinal: int) -> Iterator[Event]:
+        """A new pod must not take up a claim that is on its way out with the last one."""
+        pod = pod_name(self._set, ordinal)
+        for name, _, stored in self._of(ordinal):
+            if stored and (is_terminating(stored) or self._is_doomed(stored, pod)):
+                yield failure("create", self._set, f"Pod {pod}", f"pvc {name} is being deleted")
+
+    def apply_retention(self, pod: Object) -> Iterator[Update | Event]:
+        for name, _, stored in self._of(ordinal_of(pod)):
+            if stored is None or is_terminating(stored):
+                continue
+            owner, freed = (
+                self._owner_for(pod),
+                without_owners(stored, {uid_of(self._set), uid_of(pod)}),
+            )
+            if owner and controller_of(freed):
+                yield Event(
+                    self._set, "ConflictingController", _CONFLICT.format(name), warning=True
+                )
+                owner = None
+            owners = [*owners_of(freed), controller_reference(owner)] if owner else owners_of(freed)
+            if len(owners) != len(had := owners_of(stored)) or any(r not in had for r in owners):
+                yield Update(
+                    PERSISTENT_VOLUME_CLAIMS, with_metadata(stored, ownerReferences=owners or None)
+                )
+
+    def _of(self, ordinal: int) -> Iterator[tuple[str, Object, Object | None]]:
+        for volume, template in self._templates.items():
+            name = f"{volume}-{pod_name(self._set, ordinal)}"
+            yield name, template, self._informer.get((namespace_of(self._set), name))
+
+    def _deletes(self, when: str) -> bool:
+        return text_at(self._set, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete"
+
+    def _owner_for(self, pod: Object) -> Object | None:
+        if self._deletes("whenScaled") and ordinal_of(pod) not in ordinals_of(self._set):
+            return pod
+        return self._set if self._deletes("whenDeleted") else None
+
+    def _is_doomed(self, claim: Object, pod: str) -> bool:
+        owners = ((each["kind"], each["name"]) for each in owners_of(claim))
+        return self._deletes("whenScaled") and (PODS.kind, pod) in owners
+
+    def _new(self, name: str, template: Object) -> Object:
+        owners = [controller_reference(self._set)] if self._deletes("whenDeleted") else []
+        labels = labels_of(template) | self._set["spec"]["selector"].get("matchLabels", EMPTY)
+        return with_metadata(
+            template,
+            name=name,
+            namespace=namespace_of(self._set),
+            labels=labels or None,
+            ownerReferences=[*owners_of(template), *owners] or None,
+        )
