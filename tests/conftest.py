@@ -18,6 +18,7 @@ from kubeling import Cluster
 from kubeling.model.objects import canonical
 from kubeling.store import Mirror
 from tests.support.api import Api
+from tests.support.etcd import Member, running
 from tests.support.objects import named
 from tests.support.programs import kubectl_for
 from tests.support.reference import Reference
@@ -91,6 +92,13 @@ def service(tmp_path):
     service = Service(tmp_path / "state")
     yield service
     service.kubeling("down")
+
+
+@pytest.fixture
+def etcd(tmp_path):
+    with running(Member(tmp_path)) as (member,):
+        member.wait()
+        yield member
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,6 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.objects import condition, named, names
-from tests.support.waiting import eventually
 
 ADDRESSES = "/apis/networking.k8s.io/v1/ipaddresses"
 RANGES = "/apis/networking.k8s.io/v1/servicecidrs"
@@ -93,10 +92,14 @@ def test_rivals_for_one_port_have_one_winner(api, services):
         assert sorted(reply.code for reply in replies) == [201] + [422] * 7
 
 
-def test_a_deleted_record_comes_back(api, services):
-    ip = api.post(services, service("a")).ok()["spec"]["clusterIP"]
-    api.delete(f"{ADDRESSES}/{ip}").ok()
-    eventually(lambda: api.get(f"{ADDRESSES}/{ip}").code == 200)
+def test_a_deleted_record_comes_back(cluster):
+    """Kubernetes may leave this to a sweep minutes later, so the test runs on Kubeling alone."""
+    ip = cluster.apply(service("a") | {"apiVersion": "v1", "kind": "Service"})[0]["spec"][
+        "clusterIP"
+    ]
+    cluster.delete("ipaddress", ip)
+    cluster.settle()
+    assert cluster.get("ipaddress", ip)["spec"]["parentRef"]["name"] == "a"
 
 
 def test_a_leaked_record_is_freed(cluster):

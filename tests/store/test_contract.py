@@ -2,46 +2,65 @@ import asyncio
 
 import pytest
 
-from kubeling.store import Compacted, MemoryStore, Write, WriteConflict, mirror
+from kubeling.model.objects import revision_of
+from kubeling.store import Compacted, Fence, Fenced, MemoryStore, WriteConflict, mirror
 from kubeling.store.sqlite import SqliteStore
+from tests.store.things import deletion, things, write
 
 
-@pytest.fixture(params=["memory", "sqlite"])
-def store(request, tmp_path):
+@pytest.fixture(params=["memory", "sqlite", pytest.param("etcd", marks=pytest.mark.reference)])
+def store(request, tmp_path, call, open_etcd):
+    if request.param == "etcd":
+        yield open_etcd(request.getfixturevalue("etcd"))
+        return
     store = MemoryStore() if request.param == "memory" else SqliteStore(tmp_path / "state.db")
     yield store
-    asyncio.run(store.close())
+    call(store.close())
 
 
-def write(name, expected=0, **fields):
-    return Write("things", ("", name), {"metadata": {"name": name}, **fields}, expected)
+async def together(store, *writes):
+    return await asyncio.gather(*map(store.commit, writes), return_exceptions=True)
 
 
-def commit_together(store, *writes):
-    async def commit():
-        return await asyncio.gather(*map(store.commit, writes), return_exceptions=True)
-
-    return asyncio.run(commit())
-
-
-def test_of_rival_writes_exactly_one_wins(store):
-    first, *others = commit_together(store, *(write("a", n=n) for n in range(5)))
-    assert store.mirror.table("things").get(("", "a")) == first
-    assert [type(outcome) for outcome in others] == [WriteConflict] * 4
+def test_of_rival_writes_exactly_one_wins(store, call):
+    outcomes = call(together(store, *(write("a", n=n) for n in range(5))))
+    winners = [each for each in outcomes if not isinstance(each, WriteConflict)]
+    assert winners == [things(store).get(("", "a"))]
 
 
-def test_each_write_has_a_revision_of_its_own_and_is_heard_in_order(store):
+def test_each_write_has_a_revision_of_its_own_and_is_heard_in_order(store, call):
+    heard, first = [], store.mirror.revision + 1
+    things(store).listen(lambda change: heard.append(change.revision))
+    stored = call(together(store, *(write(f"n{n}") for n in range(50))))
+    assert sorted(map(revision_of, stored)) == heard == [*range(first, first + 50)]
+
+
+def test_watchers_see_the_last_state_of_what_is_deleted(store, call):
     heard = []
-    store.mirror.table("things").listen(lambda change: heard.append(change.revision))
-    stored = commit_together(store, *(write(f"n{n}") for n in range(50)))
-    assert [int(obj["metadata"]["resourceVersion"]) for obj in stored] == heard == [*range(2, 52)]
+    created = call(store.commit(write("a")))
+    things(store).listen(heard.append)
+    last = call(store.commit(deletion(created | {"last": "words"})))
+    assert [(c.old, c.obj, c.deleted) for c in heard] == [(created, last, True)]
+    assert (last["last"], revision_of(last)) == ("words", revision_of(created) + 1)
+    with pytest.raises(WriteConflict):
+        call(store.commit(write("a", revision_of(created))))
 
 
-def test_the_past_can_be_read_as_far_as_history_reaches(store, monkeypatch):
+def test_a_write_is_refused_once_its_fence_has_moved(store, call):
+    term = revision_of(call(store.commit(write("term"))))
+    fence = Fence("things", ("", "term"), term)
+    call(store.commit(write("a")._replace(fence=fence)))
+    call(store.commit(write("term", term)))
+    with pytest.raises(Fenced):
+        call(store.commit(write("b")._replace(fence=fence)))
+    assert sorted(things(store).named()) == ["a", "term"]
+
+
+def test_the_past_can_be_read_as_far_as_history_reaches(store, call, monkeypatch):
     monkeypatch.setattr(mirror, "HISTORY", 2)
-    for revision in (0, 2, 3, 4):
-        commit_together(store, write("a", revision, was=revision))
-    table = store.mirror.table("things")
-    assert [obj["was"] for obj in table.scan(at=3)] == [2]
+    revisions = [0]
+    for count in range(4):
+        revisions.append(revision_of(call(store.commit(write("a", revisions[-1], n=count)))))
+    assert [obj["n"] for obj in things(store).scan(at=revisions[2])] == [1]
     with pytest.raises(Compacted):
-        list(table.scan(at=2))
+        list(things(store).scan(at=revisions[1]))

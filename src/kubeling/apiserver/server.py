@@ -47,6 +47,8 @@ class ApiServer(HttpServer):
             with self._registry.clock.activity:
                 access, tail = parse_route(http, await authenticate(self._registry, http))
                 call = Call(self._registry, self._find_agent, self._traffic, http, access, tail)
+                if access.resource:  # roles, namespaces and policies may have changed elsewhere
+                    await self._registry.catch_up()
                 authorize(self._registry, access)
                 if self.interceptor:
                     await self.interceptor(access)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from kubeling.cli.backups import backup, restore
 from kubeling.cli.images import images
 from kubeling.cli.shared import plain_errors, state_dir_option
 from kubeling.cli.up import up
@@ -18,7 +19,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[up, images], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[up, images, backup, restore],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="kubeling")
 def main() -> None:
@@ -32,10 +35,7 @@ def down(state: StateDir, delete: bool) -> None:
     """Stop the cluster and its pods, and clean up after them."""
     from kubeling.cluster.management import take_down
 
-    if not take_down(state, delete=delete):
-        click.echo(f"there is no cluster in {state.path}")
-    else:
-        click.echo("stopped and deleted" if delete else f"stopped; the data stays in {state.path}")
+    click.echo(take_down(state, delete=delete))
 
 
 @main.command()
@@ -50,7 +50,7 @@ def status(state: StateDir) -> None:
         "server": holder.url,
         "runtime": facts.runtime if facts else "unknown",
         "kubeconfig": holder.kubeconfig,
-        "data": str(state.path),
+        "data": ",".join(facts.etcd.urls) if facts and facts.etcd else str(state.path),
     }
     for plural in ("nodes", "pods"):
         items = fetch_items(state, holder.url, f"/api/v1/{plural}")

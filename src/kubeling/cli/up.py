@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from kubeling.cli.detaching import Announce, detach
+from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.shared import plain_errors, state_dir_option
 from kubeling.cluster.state_dir import StateDir
-from kubeling.model.setup_error import SetupError
 
 
 @click.command()
@@ -49,20 +49,19 @@ from kubeling.model.setup_error import SetupError
     multiple=True,
     help="scheduler, controllers, proxy, dns, or one controller's name.",
 )
-@click.option("--etcd", hidden=True)
-@click.option("--join", hidden=True)
+@etcd_options
+@click.option("--join", metavar="TOKEN", help="From `kubeling token --control-plane`.")
 def up(state: StateDir, detached: bool, **flags: Any) -> None:
     """Start a cluster. It runs until Ctrl-C or `kubeling down`."""
-    for name in ("etcd", "join"):
-        if flags.pop(name) is not None:
-            raise SetupError(f"this Kubeling runs on one machine only; leave out --{name}")
+    flags["etcd"] = etcd_facts(flags)
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
     def work(announce: Announce) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         # Imported here, so that other commands, and the parent of a detached one, stay quick.
         from kubeling.cluster import loops
-        from kubeling.cluster.service import Options, serve
+        from kubeling.cluster.options import Options
+        from kubeling.cluster.service import serve
 
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         with plain_errors():

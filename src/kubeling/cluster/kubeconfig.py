@@ -1,11 +1,10 @@
 """Writes the administrator's kubeconfig. Other clusters' entries in the same file are kept."""
 
 import base64
-import os
-import tempfile
 from pathlib import Path
 
 from kubeling.cluster.endpoint import administrator
+from kubeling.cluster.private_files import write_private
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.authority import Authority
 
@@ -49,19 +48,6 @@ def write_kubeconfig(path: Path, url: str, authority: Authority) -> None:
         raise SetupError(
             f"cannot write {path} ({error.strerror}); choose another --kubeconfig"
         ) from None
-
-
-def write_private(path: Path, content: bytes) -> None:
-    """All of it or none, and never readable by others, even for a moment."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(
-        dir=path.parent, prefix=f".{path.name}.", delete=False
-    ) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(file.name, path)
 
 
 def _merged(path: Path, before: bytes, text: str) -> str:

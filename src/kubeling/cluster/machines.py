@@ -15,6 +15,7 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 
 MOST_NODES = 20_000
+_NODES_APART = 5_000
 
 _SIMULATED_CAPACITY = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"}
 _SIMULATED_INFO = {"containerRuntimeVersion": "simulated://1", "osImage": "Kubeling simulation"}
@@ -27,16 +28,19 @@ def check_node_count(count: int) -> None:
         raise SetupError(f"cannot simulate {count!r} nodes; choose from 0 to {MOST_NODES}")
 
 
-def simulated_kubelet(runner: Runner, count: int) -> Kubelet:
+def simulated_kubelet(runner: Runner, count: int, member: int = 0) -> Kubelet:
+    """`member` keeps the nodes of one control plane apart from those of the others."""
     runtime = SimulatedRuntime(runner.clock, runner.remember("simulation", Simulation))
-    return Kubelet(runner, runtime, [_simulated(index) for index in range(count)])
+    return Kubelet(runner, runtime, [_simulated(index, member) for index in range(count)])
 
 
-def _simulated(index: int) -> Machine:
+def _simulated(index: int, member: int) -> Machine:
+    name = f"node-{index + 1}-of-{member}" if member else f"node-{index + 1}"
+    index += member * _NODES_APART
     offset = int(_FIRST_POD_RANGE) - int(_POD_SPACE[0]) + 256 * index
     pod_cidr = f"{_POD_SPACE[offset % _POD_SPACE.num_addresses]}/24"
     address = str(_FIRST_ADDRESS + index)
-    return Machine(f"node-{index + 1}", address, pod_cidr, _SIMULATED_CAPACITY, _SIMULATED_INFO)
+    return Machine(name, address, pod_cidr, _SIMULATED_CAPACITY, _SIMULATED_INFO)
 
 
 def host_node_name() -> str:

@@ -29,17 +29,28 @@ class Image(NamedTuple):
     size: int
 
 
-def take_down(state: StateDir, *, delete: bool) -> bool:
-    """Returns whether there was a cluster, running or not."""
+def take_down(state: StateDir, *, delete: bool) -> str:
+    """Returns what came of it, for a person to read."""
     if holder := state.holder():
         _interrupt(state, holder)
-    if not state.facts_file.exists() and not state.database.exists():
-        return holder is not None
+    if not holder and not state.facts_file.exists() and not state.database.exists():
+        return f"there is no cluster in {state.path}"
     with state.locked():
         loops.run(remove_containers(state))
-        if delete:
-            state.delete()
-    return True
+        if not delete:
+            return f"stopped; the data stays in {state.path}"
+        remark = loops.run(_leave_etcd(state))
+        state.delete()
+    return f"stopped and deleted; {remark}" if remark else "stopped and deleted"
+
+
+async def _leave_etcd(state: StateDir) -> str:
+    with contextlib.suppress(SetupError, OSError):  # a damaged directory must still be removable
+        if (facts := state.facts()) and facts.etcd:
+            from kubeling.cluster.shared_store import leave
+
+            return await leave(facts.etcd, state.read_keys())
+    return ""
 
 
 async def remove_containers(state: StateDir) -> None:
@@ -64,10 +75,9 @@ def fetch_items(state: StateDir, url: str, path: str) -> list[Object]:
     import ssl
 
     from kubeling.cluster.endpoint import administrator
-    from kubeling.pki.keys import Keys
     from kubeling.transport.tls import load_identity
 
-    authority = Keys.from_pem(state.keys.read_bytes()).authority
+    authority = state.read_keys().authority
     context = ssl.create_default_context(cadata=authority.credential.certificate.decode())
     load_identity(context, administrator(authority).pem)
     connection = http.client.HTTPSConnection(

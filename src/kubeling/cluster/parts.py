@@ -30,6 +30,11 @@ class Parts(frozenset[str]):
                 )
         return cls(map(_plain, names))
 
+    @property
+    def as_follower(self) -> "Parts":
+        """Without those that only one control plane may run at a time."""
+        return Parts({*self, "scheduler", "controllers"})
+
     def runs_controller(self, name: str) -> bool:
         return self.isdisjoint(("controllers", _plain(name)))
 

@@ -7,21 +7,21 @@ import os
 import shlex
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
-from kubeling.cluster.configuration import Configuration, read_configuration
+from kubeling.cluster.configuration import read_configuration
 from kubeling.cluster.endpoint import Endpoint
-from kubeling.cluster.kubeconfig import write_kubeconfig, write_private
-from kubeling.cluster.machines import check_node_count, host_node_name, simulated_kubelet
+from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.management import remove_containers
+from kubeling.cluster.options import Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
@@ -30,24 +30,10 @@ from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.keys import Keys
-from kubeling.runtime.containerd.host import obstacle
-from kubeling.store import StoreError
+from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
 
 _NOT_READY = "node.kubernetes.io/not-ready"
-_ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
-
-
-@dataclass(frozen=True)
-class Options:
-    state: StateDir
-    kubeconfig: Path | None
-    address: str
-    port: int
-    runtime: str
-    nodes: int | None
-    disable: tuple[str, ...]
-    config: Path | None
 
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
@@ -56,20 +42,23 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
     configuration = read_configuration(options.config)
     stop = _next_signal()
     with state.locked():
-        facts, remark = _decide(options, state.facts())
+        facts, remark = decide(options, state.facts())
         endpoint = Endpoint(options.address, options.port)
         adopting = state.facts() is not None
         try:
             async with contextlib.AsyncExitStack() as stack:
-                assembly = await _assemble(stack, state, facts, parts, configuration)
+                opening = asyncio.ensure_future(_open_store(stack, options, facts))
+                if not await _unless_stopped(opening, stop):
+                    return
+                store, keys, facts = opening.result()
+                foundation = Foundation(store, RealClock(), keys, configuration)
+                assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
                 kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
-                write_kubeconfig(kubeconfig, endpoint.url, assembly.foundation.keys.authority)
+                write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
                 if facts.runtime == "containerd":
                     endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
                 await assembly.start(endpoint)
-                either: list[asyncio.Future[Any]] = [_readiness(assembly, parts), stop]
-                await asyncio.wait(either, return_when="FIRST_COMPLETED")
-                if not stop.done():
+                if await _unless_stopped(_readiness(assembly, parts), stop):
                     _calm_the_collector()
                     state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
                     ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
@@ -93,29 +82,37 @@ def _next_signal() -> asyncio.Future[int]:
     return received
 
 
-def _decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
-    """Also returns why `auto` gave no real containers, if it did not."""
-    runtime, remark = options.runtime, ""
-    if known and runtime not in ("auto", known.runtime):
-        raise SetupError(
-            f"{options.state.path} holds a cluster with the {known.runtime} runtime; use another "
-            "--state-dir, or remove it with `kubeling down --delete`"
-        )
-    if known:
-        runtime = known.runtime
-    elif runtime == "auto":
-        remark = _ASKED_FOR_NODES if options.nodes is not None else obstacle() or ""
-        runtime = "simulated" if remark else "containerd"
-    name = known.node_name if known else host_node_name()
-    if runtime == "simulated":
-        nodes = options.nodes if options.nodes is not None else known.nodes if known else 1
-        check_node_count(nodes)
-        return Facts("simulated", nodes, name), remark
-    if why := obstacle():
-        raise SetupError(why)
-    if options.nodes:
-        raise SetupError("--nodes counts simulated nodes; leave it out, or use --runtime simulated")
-    return Facts("containerd", 0, name), ""
+async def _unless_stopped(work: asyncio.Future[Any], stop: asyncio.Future[int]) -> bool:
+    await asyncio.wait([work, stop], return_when="FIRST_COMPLETED")
+    return not work.cancel()
+
+
+async def _open_store(
+    stack: contextlib.AsyncExitStack, options: Options, facts: Facts
+) -> tuple[Store, Keys, Facts]:
+    state, is_new = options.state, options.state.facts() is None
+    store: Store
+    if facts.etcd:
+        from kubeling.cluster.shared_store import open_store
+
+        if is_new and options.join:
+            raise SetupError(
+                "this Kubeling cannot fetch keys; copy keys.pem in, and leave out --join"
+            )
+        keys, may_found = _keys(state), is_new and not options.join
+        store, etcd = await open_store(facts.etcd, keys, may_found=may_found)
+        stack.push_async_callback(store.close)
+        state.write_facts(facts := replace(facts, etcd=etcd))
+        return store, keys, facts
+    store = SqliteStore(state.database)
+    stack.push_async_callback(store.close)
+    return store, _keys(state), facts
+
+
+def _keys(state: StateDir) -> Keys:
+    if not state.keys.exists():
+        state.write_keys(Keys.create())
+    return state.read_keys()
 
 
 async def _assemble(
@@ -123,37 +120,26 @@ async def _assemble(
     state: StateDir,
     facts: Facts,
     parts: Parts,
-    configuration: Configuration,
+    foundation: Foundation,
+    endpoint: Endpoint,
 ) -> Assembly:
-    try:
-        store = SqliteStore(state.database)
-    except StoreError as error:
-        raise SetupError(str(error)) from None
-    stack.push_async_callback(store.close)
-    foundation = Foundation(store, RealClock(), _keys(state), configuration)
-    make_kubelet: Callable[[Runner], Kubelet] = partial(simulated_kubelet, count=facts.nodes)
+    member = facts.etcd.member or 0 if facts.etcd else 0
+    make_kubelet: Callable[[Runner], Kubelet]
+    make_kubelet = partial(simulated_kubelet, count=facts.nodes, member=member)
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
 
         node = real_node(state, facts.node_name, foundation.clock)
         make_kubelet = await stack.enter_async_context(node)
-    if facts != state.facts():
-        write_private(state.facts_file, msgspec.json.encode(facts))
-    assembly = Assembly(foundation, parts, make_kubelet)
+    state.write_facts(facts)
+    assembly = Assembly(foundation, parts.as_follower if facts.etcd else parts, make_kubelet)
     stack.push_async_callback(assembly.stop)
+    if facts.etcd:
+        from kubeling.cluster.membership import membership
+
+        shared = membership(assembly, parts, member, facts.node_name, endpoint.url)
+        await stack.enter_async_context(shared)
     return assembly
-
-
-def _keys(state: StateDir) -> Keys:
-    if not state.keys.exists():
-        write_private(state.keys, Keys.create().pem)
-    try:
-        return Keys.from_pem(state.keys.read_bytes())
-    except ValueError:
-        fix = (
-            "restore a copy of it, or remove it to get a new one that old kubeconfigs do not match"
-        )
-        raise SetupError(f"{state.keys} is damaged; {fix}") from None
 
 
 def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:

@@ -6,12 +6,17 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
+from kubeling.cluster.private_files import write_private
 from kubeling.model.setup_error import SetupError
+
+if TYPE_CHECKING:
+    from kubeling.pki.keys import Keys
 
 FORMAT_VERSION = 1
 
@@ -24,8 +29,22 @@ _CONTENTS = (
     "kubeconfig",
     "kubeling.log",
     "cluster.json",
+    "replaced",
     "lock",
 )
+
+
+class EtcdFacts(msgspec.Struct):
+    urls: list[str]
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    member: int | None = None
+    """The number of this control plane among those that share the etcd, once it has one."""
+
+    def following(self, before: "EtcdFacts | None") -> "EtcdFacts":
+        """The same control plane, told anew where etcd is."""
+        return msgspec.structs.replace(self, member=before.member if before else None)
 
 
 class Facts(msgspec.Struct):
@@ -35,6 +54,7 @@ class Facts(msgspec.Struct):
     nodes: int
     node_name: str
     format_version: int = FORMAT_VERSION
+    etcd: EtcdFacts | None = None
 
 
 class Holder(msgspec.Struct):
@@ -58,6 +78,7 @@ class StateDir:
         self.kubeconfig = self.path / "kubeconfig"
         self.log = self.path / "kubeling.log"
         self.facts_file = self.path / "cluster.json"
+        self._replaced = self.path / "replaced"
         self._lock = self.path / "lock"
 
     def facts(self) -> Facts | None:
@@ -74,6 +95,30 @@ class StateDir:
         except (ValueError, TypeError) as error:
             why = f"is damaged ({error}); restore a copy of it, or use another --state-dir"
             raise SetupError(f"{self.facts_file} {why}") from None
+
+    def write_facts(self, facts: Facts) -> None:
+        if facts != self.facts():
+            write_private(self.facts_file, msgspec.json.encode(facts))
+
+    def read_keys(self) -> "Keys":
+        from kubeling.pki.keys import Keys
+
+        try:
+            return Keys.from_pem(self.keys.read_bytes())
+        except ValueError:
+            fix = "restore a copy, or remove it to get new keys that old kubeconfigs do not match"
+            raise SetupError(f"{self.keys} is damaged; {fix}") from None
+
+    def write_keys(self, keys: "Keys") -> None:
+        write_private(self.keys, keys.pem)
+
+    def owns(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(self.path.resolve() / n) for n in _CONTENTS)
+
+    def free_backup_name(self) -> Path:
+        """For the state that a restore replaces."""
+        names = (self._replaced / f"{number}.backup" for number in count(1))
+        return next(n for n in names if not n.exists() and not n.with_suffix("").exists())
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 Certificates are checked by other programs against the wall clock, so they never use virtual time.
 """
 
+import hashlib
 import ipaddress
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -58,6 +59,12 @@ class Authority:
     @property
     def credential(self) -> Credential:
         return _credential(self.certificate, self.key)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of its public key, which outlasts its certificate."""
+        form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+        return hashlib.sha256(self.key.public_key().public_bytes(*form)).hexdigest()
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
         return self._issue(_subject(name), "server auth", [_general_name(host) for host in hosts])

@@ -1,13 +1,14 @@
 """The objects that every cluster has from its first moment."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator
 
 from kubeling.model.names import generate_uid
 from kubeling.model.objects import Object, key_of, with_metadata
 from kubeling.model.resources import NAMESPACES
 from kubeling.registry.registry import Registry
-from kubeling.store import Write
+from kubeling.store import Write, WriteConflict
 
 _NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 
@@ -21,7 +22,12 @@ async def ensure_system_objects(registry: Registry) -> None:
         if not registry.store.mirror.table(table).get(key_of(obj)):
             born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
             writes.append(Write(table, key_of(obj), with_metadata(obj, **born), 0))
-    await asyncio.gather(*map(registry.store.commit, writes))
+    await asyncio.gather(*(_unless_taken(registry, write) for write in writes))
+
+
+async def _unless_taken(registry: Registry, write: Write) -> None:
+    with contextlib.suppress(WriteConflict):  # another control plane is starting too
+        await registry.store.commit(write)
 
 
 def system_objects(registry: Registry) -> Iterator[Object]:

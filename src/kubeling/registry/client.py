@@ -10,15 +10,19 @@ from kubeling.model.resources import Resource
 from kubeling.registry import deleting, patching, reading, writing
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
+from kubeling.store import Fence
 
 
 class LocalClient:
-    def __init__(self, registry: Registry, manager: str = "kubeling") -> None:
+    def __init__(
+        self, registry: Registry, manager: str = "kubeling", fence: Fence | None = None
+    ) -> None:
         self._registry = registry
         self._manager = manager
+        self._fence = fence
 
     def named(self, manager: str) -> "LocalClient":
-        return LocalClient(self._registry, manager)
+        return LocalClient(self._registry, manager, self._fence)
 
     async def resources(self) -> list[Resource]:
         by_table: dict[str, Resource] = {}
@@ -69,4 +73,11 @@ class LocalClient:
 
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)
-        return Request(kind, *key, subresource, manager=self._manager, field_validation="Strict")
+        return Request(
+            kind,
+            *key,
+            subresource,
+            manager=self._manager,
+            field_validation="Strict",
+            fence=self._fence,
+        )

@@ -67,7 +67,7 @@ async def get(registry: Registry, request: Request) -> Object:
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:
     options.check(watching=False)
     kind, wanted = request.kind, Filter(request.kind, options)
-    await registry.store.catch_up()
+    await registry.catch_up()
     start = _position(registry, options)
     # Kubernetes answers for version 0 from a cache that knows no pages.
     paged = options.limit > 0 and (options.resource_version != "0" or start.after)

@@ -12,7 +12,7 @@ from kubeling.pki.keys import Keys
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.request import Attempt, Request
-from kubeling.store import Store, StoreError, Table, Write
+from kubeling.store import Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
 _SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
@@ -56,7 +56,7 @@ class Registry:
 
     async def load(self, request: Request) -> Object | None:
         """The latest state of the object that the request names, in the request's version."""
-        await self.store.catch_up()
+        await self.catch_up()
         stored = self.store.mirror.table(request.kind.table).get(request.key)
         return stored and (await request.kind.from_storage([stored]))[0]
 
@@ -65,12 +65,24 @@ class Registry:
     ) -> Object:
         """Raises WriteConflict unless the object is at the expected revision."""
         kind = request.kind
-        write = Write(kind.table, request.key, await kind.to_storage(obj), expected, deletes)
+        obj = await kind.to_storage(obj)
+        if not request.dry_run:
+            obj = await self.commit(
+                Write(kind.table, request.key, obj, expected, deletes, request.fence)
+            )
+        return (await kind.from_storage([obj]))[0]
+
+    async def commit(self, write: Write) -> Object:
         try:
-            stored = write.obj if request.dry_run else await self.store.commit(write)
+            return await self.store.commit(write)
         except StoreError as error:
-            raise errors.internal_error(str(error)) from None
-        return (await kind.from_storage([stored]))[0]
+            raise _as_refusal(error) from None
+
+    async def catch_up(self) -> None:
+        try:
+            await self.store.catch_up()
+        except StoreError as error:
+            raise _as_refusal(error) from None
 
     async def mutate(self, attempt: Attempt) -> None:
         for plugin in self._mutators:
@@ -81,3 +93,8 @@ class Registry:
         for plugin in self._validators:
             if plugin.handles(attempt):
                 await plugin.validate(attempt)
+
+
+def _as_refusal(error: StoreError) -> errors.ApiError:
+    refusal = errors.ServiceUnavailable if isinstance(error, Unavailable) else errors.internal_error
+    return refusal(str(error))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from kubeling.model.objects import Key, Object
 from kubeling.model.resources import Resource
 from kubeling.model.users import LOOPBACK, User
+from kubeling.store import Fence
 
 if TYPE_CHECKING:
     from kubeling.registry.kind import Kind
@@ -24,6 +25,7 @@ class Request:
     duplicates: list[str] = field(default_factory=list)
     """Paths that the body gave twice, which only its parser can know."""
     warnings: list[str] = field(default_factory=list)
+    fence: Fence | None = None
 
     @property
     def key(self) -> Key:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import msgspec
 
 from kubeling.model.objects import Key, Object, revision_of, with_metadata
+from kubeling.model.setup_error import SetupError
 from kubeling.model.sharing import share_parts
 from kubeling.store.mirror import Mirror
 
 
-class StoreError(Exception):
+class StoreError(SetupError):
     """The store could not be opened, or could not make a write durable."""
 
 

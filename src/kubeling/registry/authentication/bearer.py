@@ -59,7 +59,7 @@ async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISS
             f"token audiences {go_list(offered)} is invalid for the target audiences "
             f"{go_list(wanted)}"
         )
-    await registry.store.catch_up()
+    await registry.catch_up()
     if claims["iss"] == LEGACY_ISSUER:
         return Bearer(await _legacy_user(registry, token, claims), audiences)
     return Bearer(_bound_user(registry, claims), audiences)

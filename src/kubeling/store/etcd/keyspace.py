@@ -110,11 +110,11 @@ async def install_snapshot(etcd: Etcd, snapshot: Snapshot, authority: str) -> No
         await etcd.call("DeleteRange", {"key": start, "range_end": end}, 60)
 
 
-async def add_member(etcd: Etcd) -> int:
-    """Gives a control plane a number that no other has."""
-    for number in count():
+async def add_member(etcd: Etcd, known: int | None) -> int:
+    """Gives a new control plane a number that no other has."""
+    for number in count(known or 0):
         key = _MEMBERS + b"%d" % number
-        if (await etcd.transact([is_at(key, 0)], [put(key, b"")])).succeeded:
+        if (await etcd.transact([is_at(key, 0)], [put(key, b"")])).succeeded or number == known:
             break
     return number
 

@@ -23,7 +23,7 @@ def _resized(asked: list[Object], stored: list[Object]) -> list[Object] | None:
 
 def _absorb(body: Object, stored: Object) -> Object:
     asked, spec = body["spec"], stored["spec"]
-    lists = {name: _resized(asked.get(name) or [], spec.get(name, [])) for name in _LISTS}
+    lists = {name: _resized(asked.get(name) or [], spec.get(name) or []) for name in _LISTS}
     pod = with_spec(stored, **lists)
     return with_metadata(pod, managedFields=body["metadata"].get("managedFields"))
 

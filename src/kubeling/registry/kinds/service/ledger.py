@@ -58,7 +58,7 @@ class Ledger:
         born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
         record = with_metadata(record_for(claim, service), **born)
         try:
-            await registry.store.commit(Write(claim.table, ("", claim.name), record, 0))
+            await registry.commit(Write(claim.table, ("", claim.name), record, 0))
         except WriteConflict:
             return False
         return True
@@ -67,7 +67,7 @@ class Ledger:
         if (record := self.record(claim)) and holder_of(record) == service:
             write = Write(claim.table, ("", claim.name), record, revision_of(record), deletes=True)
             with contextlib.suppress(WriteConflict):
-                await self._registry.store.commit(write)
+                await self._registry.commit(write)
 
     def ranges(self) -> list[Network]:
         """The IPv4 ranges from which addresses are given."""

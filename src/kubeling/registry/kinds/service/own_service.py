@@ -9,6 +9,7 @@ from kubeling.model.resources import (
     SERVICES,
     Resource,
 )
+from kubeling.registry.peers import addresses_for_pods, on_peers_change
 from kubeling.registry.registry import Registry
 
 RANGE, ADDRESS = "10.96.0.0/16", "10.96.0.1"
@@ -21,7 +22,7 @@ def _object(resource: Resource, labels: dict[str, str], **fields: object) -> Obj
 
 
 def _port(registry: Registry) -> Object:
-    return {"name": "https", "port": registry.advertised[1], "protocol": "TCP"}
+    return {"name": "https", "port": addresses_for_pods(registry)[1], "protocol": "TCP"}
 
 
 def own_service(registry: Registry) -> Object:
@@ -33,20 +34,22 @@ def own_service(registry: Registry) -> Object:
         "ipFamilyPolicy": "SingleStack",
         "internalTrafficPolicy": "Cluster",
         "sessionAffinity": "None",
-        "ports": [_port(registry) | {"port": 443, "targetPort": registry.advertised[1]}],
+        "ports": [_port(registry) | {"port": 443, "targetPort": _port(registry)["port"]}],
     }
     labels = {"component": "apiserver", "provider": "kubernetes"}
     return _object(SERVICES, labels, spec=spec, status={"loadBalancer": {}})
 
 
 def own_endpoints(registry: Registry) -> Object:
-    subset = {"addresses": [{"ip": registry.advertised[0]}], "ports": [_port(registry)]}
+    addresses = [{"ip": each} for each in addresses_for_pods(registry)[0]]
+    subset = {"addresses": addresses, "ports": [_port(registry)]}
     return _object(ENDPOINTS, {"endpointslice.kubernetes.io/skip-mirror": "true"}, subsets=[subset])
 
 
 def own_slice(registry: Registry) -> Object:
-    endpoint = {"addresses": [registry.advertised[0]], "conditions": {"ready": True}}
-    fields = {"addressType": "IPv4", "endpoints": [endpoint], "ports": [_port(registry)]}
+    addresses = addresses_for_pods(registry)[0]
+    endpoints = [{"addresses": [each], "conditions": {"ready": True}} for each in addresses]
+    fields = {"addressType": "IPv4", "endpoints": endpoints, "ports": [_port(registry)]}
     return _object(ENDPOINT_SLICES, {"kubernetes.io/service-name": KEY[1]}, **fields)
 
 
@@ -64,7 +67,7 @@ def own_range(registry: Registry) -> Object:
 
 
 def keep_own_service(registry: Registry, runner: Runner) -> None:
-    """Brings them back if they are deleted, and follows a change of address between two starts."""
+    """Brings them back if they are deleted, and follows the API servers as they come and go."""
     makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
     client = runner.client.named("kube-apiserver")
 
@@ -79,9 +82,12 @@ def keep_own_service(registry: Registry, runner: Runner) -> None:
             await client.update(resource, current)
 
     queue = runner.queue("kubernetes-service", keep)
+
+    def wake(_: object = None) -> None:
+        for resource in makers:
+            queue.add(resource)
+
+    wake()
     for resource in makers:
-        queue.add(resource)
-        registry.table(resource).listen(
-            lambda _, resource=resource: queue.add(resource),  # type: ignore[misc]
-            ("metadata.name", KEY[1]),
-        )
+        registry.table(resource).listen(wake, ("metadata.name", KEY[1]))
+    on_peers_change(registry, wake)

@@ -1,0 +1,65 @@
+"""What `kubeling up` is asked for, and how that fits with what its state directory remembers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubeling.cluster.machines import check_node_count, host_node_name
+from kubeling.cluster.state_dir import EtcdFacts, Facts, StateDir
+from kubeling.model.setup_error import SetupError
+from kubeling.runtime.containerd.host import obstacle
+
+_ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
+
+
+@dataclass(frozen=True)
+class Options:
+    state: StateDir
+    kubeconfig: Path | None
+    address: str
+    port: int
+    runtime: str
+    nodes: int | None
+    disable: tuple[str, ...]
+    config: Path | None
+    etcd: EtcdFacts | None
+    join: str | None
+
+
+def decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
+    """Also returns why `auto` gave no real containers, if it did not."""
+    runtime, remark = _runtime(options, known)
+    name, etcd = known.node_name if known else host_node_name(), _etcd(options, known)
+    if runtime == "simulated":
+        usual = known.nodes if known else 0 if options.join else 1
+        nodes = usual if options.nodes is None else options.nodes
+        check_node_count(nodes)
+        return Facts("simulated", nodes, name, etcd=etcd), remark
+    if why := obstacle():
+        raise SetupError(why)
+    if options.nodes:
+        raise SetupError("--nodes counts simulated nodes; leave it out, or use --runtime simulated")
+    return Facts("containerd", 0, name, etcd=etcd), ""
+
+
+def _runtime(options: Options, known: Facts | None) -> tuple[str, str]:
+    if known and options.runtime not in ("auto", known.runtime):
+        raise SetupError(
+            f"{options.state.path} holds a cluster with the {known.runtime} runtime; use another "
+            "--state-dir, or remove it with `kubeling down --delete`"
+        )
+    if known or options.runtime != "auto":
+        return known.runtime if known else options.runtime, ""
+    remark = _ASKED_FOR_NODES if options.nodes is not None else obstacle() or ""
+    return "simulated" if remark else "containerd", remark
+
+
+def _etcd(options: Options, known: Facts | None) -> EtcdFacts | None:
+    remembered = known.etcd if known else None
+    if options.etcd and known and not remembered:
+        raise SetupError(
+            f"{options.state.path} keeps its cluster in SQLite; to move it, run `kubeling backup "
+            "FILE` and then `kubeling restore FILE --etcd URL`"
+        )
+    if options.join and not (options.etcd or remembered):
+        raise SetupError("control planes share a cluster through etcd; give --etcd with --join")
+    return options.etcd.following(remembered) if options.etcd else remembered

@@ -1,0 +1,32 @@
+import asyncio
+
+import pytest
+
+from kubeling.store.etcd import keyspace
+from kubeling.store.etcd.connection import Etcd
+from kubeling.store.etcd.store import EtcdStore
+from kubeling.transport.rpc import Tls
+
+
+@pytest.fixture
+def call():
+    """Runs a coroutine on a loop that lasts for the test."""
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+@pytest.fixture
+def open_etcd(call):
+    """Opens a store on these members. Each is as another process's would be."""
+    stores = []
+
+    async def opened(*members):
+        etcd = Etcd([each.url for each in members], Tls())
+        await keyspace.read_record(etcd, 30)
+        await keyspace.found_cluster(etcd, "ours")
+        stores.append(await EtcdStore.open(etcd, await keyspace.read_record(etcd)))
+        return stores[-1]
+
+    yield lambda *members: call(opened(*members))
+    for store in stores:
+        call(store.close())
