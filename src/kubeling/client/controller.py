@@ -22,7 +22,9 @@ class Controller(ABC, Generic[K]):
     """A subclass says in `__init__` which changes wake which keys, and in `plan` what one needs."""
 
     name: ClassVar[str]
-    """As `--disable` and the source of its events have it, such as `deployment-controller`."""
+    """As `--disable` has it, such as `deployment-controller`."""
+    event_source: ClassVar[str] = ""
+    """The component that its events name, where that is not its name."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -50,7 +52,7 @@ class Controller(ABC, Generic[K]):
             return None
         plan = self.plan(key, self.runner.clock.now())
         if plan.steps:
-            execution = _Execution(self.runner, self.name)
+            execution = _Execution(self.runner, self.event_source or self.name)
             try:
                 await execution.run(plan)
             finally:

@@ -61,6 +61,10 @@ class Runner:
         self.queues.append(queue)
         return queue
 
+    def runs(self, part: str) -> bool:
+        """Whether a queue of this name has been made so far."""
+        return any(queue.name == part for queue in self.queues)
+
     def before_start(self, prepare: Callable[[], Awaitable[None]]) -> None:
         """Runs once the informers are filled, and before any queue is worked on."""
         self._preparations.append(prepare)

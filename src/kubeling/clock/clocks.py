@@ -126,6 +126,8 @@ class VirtualClock(Clock):
     def __init__(self, start: float) -> None:
         super().__init__()
         self._now = start
+        self.destination = start
+        """Where the latest `advance` ends. Nobody outside sees the instants on the way."""
 
     def now(self) -> float:
         return self._now
@@ -137,6 +139,7 @@ class VirtualClock(Clock):
         """
         end = self._now + seconds
         await self.settle()
+        self.destination = end
         while not until():
             deadline = self._next_deadline()
             if deadline is None or deadline > end:
@@ -144,6 +147,7 @@ class VirtualClock(Clock):
                 return
             self._now = deadline
             await self.settle()
+        self.destination = self._now
 
     def copy(self) -> "VirtualClock":
         return self._with_our_timers(VirtualClock(self._now))

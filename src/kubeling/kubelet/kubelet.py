@@ -55,7 +55,7 @@ class Kubelet:
 
     def fail_node(self, name: str) -> None:
         """Its heartbeats end, and its pods stay as they were last reported."""
-        self._reporter.failed.add(name)
+        self._reporter.fail(name)
 
     def recover_node(self, name: str) -> None:
         self._reporter.resume(name)

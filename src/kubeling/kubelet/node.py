@@ -1,37 +1,28 @@
-"""Registers nodes, and keeps showing that they are alive."""
+"""Registers nodes, and keeps showing that they are alive.
+
+Heartbeats of simulated nodes are thinned out where they would be most of the work: in a crowd, and
+in virtual time. The Lease then says how long it holds, and a node that fails takes that back.
+"""
 
 import contextlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
+from kubeling.client.events import Source
 from kubeling.client.runner import Runner
-from kubeling.model.conditions import conditions_of, find_condition, set_condition
+from kubeling.clock import VirtualClock
+from kubeling.kubelet import node_status
+from kubeling.kubelet.node_status import Findings
+from kubeling.kubelet.node_status import Machine as Machine
 from kubeling.model.errors import AlreadyExists, NotFound
-from kubeling.model.machine import architecture
-from kubeling.model.objects import Object, dig, name_of, uid_of, with_status
+from kubeling.model.node_health import LEASE_NAMESPACE, SPARSE_HEARTBEATS, ready_condition
+from kubeling.model.objects import Object, name_of, uid_of
 from kubeling.model.resources import LEASES, NODES
-from kubeling.model.times import micro_timestamp, parse_timestamp, timestamp
-from kubeling.model.version import GIT_VERSION
+from kubeling.model.times import micro_timestamp, parse_timestamp
 
-HEARTBEAT_SECONDS = 10
-_LEASE_SECONDS, _REPORT_SECONDS = 40, 300
-_LEASE_NAMESPACE = "kube-node-lease"
-_WHEN_WELL = (
-    ("MemoryPressure", "False", "KubeletHasSufficientMemory", "has sufficient memory available"),
-    ("DiskPressure", "False", "KubeletHasNoDiskPressure", "has no disk pressure"),
-    ("PIDPressure", "False", "KubeletHasSufficientPID", "has sufficient PID available"),
-    ("Ready", "True", "KubeletReady", "is posting ready status"),
-)
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str
-    address: str
-    pod_cidr: str
-    capacity: Mapping[str, str]
-    info: Mapping[str, str]
-    """The fields of `status.nodeInfo` that depend on the runtime."""
+_HEARTBEAT_SECONDS, _LEASE_SECONDS, _LONGEST_LEASE = 10, 40, 2**31 - 1
+_BEATS_A_REPORT = 30
+_MOST_BEATS_A_SECOND = 20
+_NOTHING_FOUND = Findings()
 
 
 class NodeReporter:
@@ -39,87 +30,116 @@ class NodeReporter:
         self._runner = runner
         self._client = runner.client.named("kubelet")
         self._machines = machines
-        self._nodes = runner.informer(NODES)
+        self._turns = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
+        # Kubernetes' own controller would take a node that beats rarely for dead.
+        self._may_thin_out = runner.runs("node-lifecycle-controller")
+        crowd = max(self._turns.values(), default=0) + 1 if self._may_thin_out else 0
+        self._period = max(_HEARTBEAT_SECONDS, crowd)
         self._queue = runner.queue("node-heartbeats", self._beat, workers=64)
         self._registered: set[str] = runner.remember("kubelet/registered", set)
+        self._findings: dict[str, Findings] = runner.remember("kubelet/findings", dict)
+        self._failing: set[str] = runner.remember("kubelet/failing", set)
         self.failed: set[str] = runner.remember("kubelet/failed", set)
         """The nodes that are cut off from the cluster, on purpose."""
+        self._nodes = runner.informer(NODES)
+        self._nodes.on_change(self._on_node)
         for name in machines:
+            self._queue.add(name)
+
+    def publish(self, name: str, pressures: frozenset[str], images: Sequence[Object]) -> None:
+        if self._findings.get(name) != (findings := Findings(pressures, images)):
+            self._findings[name] = findings
+            self._queue.add(name)
+
+    def fail(self, name: str) -> None:
+        if name not in self.failed:
+            self.failed.add(name)
+            self._failing.add(name)
             self._queue.add(name)
 
     def resume(self, name: str) -> None:
         self.failed.discard(name)
+        self._failing.discard(name)
         self._queue.add(name)
 
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        """What somebody else writes over our status lasts for one usual heartbeat at most."""
+        if (
+            not new
+            or name_of(new) not in self._machines
+            or (old and old["status"] is new["status"])
+        ):
+            return
+        if name_of(new) not in self.failed and self._is_outdated(new):
+            clock = self._runner.clock
+            clock.set_timer(self._queue.name, name_of(new), self._next_beat(0, _HEARTBEAT_SECONDS))
+
     async def _beat(self, name: str) -> float | None:
-        machine, now = self._machines[name], self._runner.clock.now()
+        clock, node = self._runner.clock, self._nodes.get(("", name))
         if name in self.failed:
+            if node and name in self._failing:
+                await self._renew(node, _LEASE_SECONDS)
+            self._failing.discard(name)
             return None
-        node = self._nodes.get(("", name))
+        if node and clock.now() < self._horizon() and not self._is_outdated(node):
+            return self._horizon()
         if node is None and name not in self._registered:
+            fresh = node_status.new_node(self._machines[name], self._found(name), clock.now())
             with contextlib.suppress(AlreadyExists):
-                node = await self._client.create(NODES, _new_node(machine, now))
+                node = await self._client.create(NODES, fresh)
         self._registered.add(name)  # as in Kubernetes, a deleted node stays away until a restart
         if node is not None:
-            if _is_stale(node, machine, now):
-                node = await self._client.update(NODES, _reported(node, machine, now), "status")
-            await self._renew(node, now)
-        return now + HEARTBEAT_SECONDS
+            try:
+                if self._is_outdated(node) or self._owes_report(node):
+                    await self._report(node)
+            finally:
+                await self._renew(node, self._lease_seconds())
+        return max(self._next_beat(self._turns[name], self._period), self._horizon())
 
-    async def _renew(self, node: Object, now: float) -> None:
-        name, spec = name_of(node), {"renewTime": micro_timestamp(now)}
+    def _next_beat(self, turn: int, period: int) -> float:
+        now = self._runner.clock.now()
+        return now - (now - turn) % period + period
+
+    def _horizon(self) -> float:
+        """No heartbeat before this time could be seen by anybody."""
+        clock = self._runner.clock
+        return clock.destination if isinstance(clock, VirtualClock) and self._may_thin_out else 0
+
+    def _lease_seconds(self) -> int:
+        if self._may_thin_out and isinstance(self._runner.clock, VirtualClock):
+            return _LONGEST_LEASE
+        return _LEASE_SECONDS * self._period // _HEARTBEAT_SECONDS
+
+    def _found(self, name: str) -> Findings:
+        return self._findings.get(name, _NOTHING_FOUND)
+
+    def _is_outdated(self, node: Object) -> bool:
+        name = name_of(node)
+        return node_status.is_outdated(node, self._machines[name], self._found(name))
+
+    def _owes_report(self, node: Object) -> bool:
+        last = ready_condition(node).get("lastHeartbeatTime")
+        longest_silence = _BEATS_A_REPORT * self._period
+        return not last or self._runner.clock.now() - parse_timestamp(last) >= longest_silence
+
+    async def _report(self, node: Object) -> None:
+        name, now = name_of(node), self._runner.clock.now()
+        findings = self._found(name)
+        report = node_status.reported(node, self._machines[name], findings, now)
+        await self._client.update(NODES, report, "status")
+        for event in node_status.announcements(node, findings):
+            self._runner.recorder.record(Source("kubelet", name), event)
+
+    async def _renew(self, node: Object, seconds: int) -> None:
+        name, now = name_of(node), self._runner.clock.now()
+        spec = {"renewTime": micro_timestamp(now), "leaseDurationSeconds": seconds}
+        sparse = {SPARSE_HEARTBEATS: "true" if seconds > _LEASE_SECONDS else None}
         try:
-            await self._client.patch(LEASES, (_LEASE_NAMESPACE, name), {"spec": spec})
+            patch = {"metadata": {"annotations": sparse}, "spec": spec}
+            await self._client.patch(LEASES, (LEASE_NAMESPACE, name), patch)
         except NotFound:
             owner = NODES.type_meta | {"name": name, "uid": uid_of(node)}
-            meta = {"name": name, "namespace": _LEASE_NAMESPACE, "ownerReferences": [owner]}
-            spec |= {"holderIdentity": name}
-            lease = {"metadata": meta, "spec": spec | {"leaseDurationSeconds": _LEASE_SECONDS}}
+            meta: Object = {"name": name, "namespace": LEASE_NAMESPACE, "ownerReferences": [owner]}
+            meta |= {"annotations": sparse} if seconds > _LEASE_SECONDS else {}
+            lease = {"metadata": meta, "spec": spec | {"holderIdentity": name}}
             await self._client.create(LEASES, lease)
-
-
-def _new_node(machine: Machine, now: float) -> Object:
-    labels = {"kubernetes.io/hostname": machine.name}
-    for prefix in ("kubernetes.io", "beta.kubernetes.io"):
-        labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": architecture()}
-    node = {
-        "metadata": {"name": machine.name, "labels": labels},
-        "spec": {"podCIDR": machine.pod_cidr},
-        "status": {"capacity": dict(machine.capacity), "allocatable": dict(machine.capacity)},
-    }
-    return _reported(node, machine, now)
-
-
-def _addresses(machine: Machine) -> list[Object]:
-    return [
-        {"type": "InternalIP", "address": machine.address},
-        {"type": "Hostname", "address": machine.name},
-    ]
-
-
-def _is_stale(node: Object, machine: Machine, now: float) -> bool:
-    ready = find_condition(conditions_of(node), "Ready")
-    if dig(ready, "status") != "True" or node["status"].get("addresses") != _addresses(machine):
-        return True
-    beat = dig(ready, "lastHeartbeatTime")
-    return not beat or now - parse_timestamp(beat) >= _REPORT_SECONDS
-
-
-def _reported(node: Object, machine: Machine, now: float) -> Object:
-    """Leaves the capacity alone once it is set, so that a user may give a node another size."""
-    conditions = list(conditions_of(node))
-    for type_, status, reason, message in _WHEN_WELL:
-        condition = {"type": type_, "status": status, "reason": reason}
-        condition |= {"message": f"kubelet {message}", "lastHeartbeatTime": timestamp(now)}
-        conditions = set_condition(conditions, condition, timestamp(now))
-    info = {
-        "kubeletVersion": GIT_VERSION,
-        "operatingSystem": "linux",
-        "architecture": architecture(),
-    }
-    return with_status(
-        node,
-        conditions=conditions,
-        addresses=_addresses(machine),
-        nodeInfo=info | dict(machine.info),
-    )

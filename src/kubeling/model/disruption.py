@@ -2,13 +2,24 @@
 
 from collections.abc import Iterable
 
-from kubeling.model.conditions import set_condition
-from kubeling.model.objects import Object, filled, labels_of
+from kubeling.model.conditions import conditions_of, set_condition
+from kubeling.model.objects import Object, filled, labels_of, with_status
 from kubeling.model.selectors import selector_from
 
 ALLOWED = "DisruptionAllowed"
 TARGET = "DisruptionTarget"
 """The condition of a pod that is about to be removed for no fault of its own."""
+
+
+def disrupted(pod: Object, reason: str, message: str, now: str) -> Object:
+    """The pod with the condition that says why it is about to be removed."""
+    condition = filled(
+        {"type": TARGET, "status": "True", "lastProbeTime": None},
+        reason=reason,
+        message=message,
+        observedGeneration=pod["metadata"].get("generation"),
+    )
+    return with_status(pod, conditions=set_condition(conditions_of(pod), condition, now))
 
 
 def budgets_over(pod: Object, budgets: Iterable[Object]) -> list[Object]:

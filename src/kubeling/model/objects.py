@@ -129,6 +129,10 @@ def with_metadata(obj: Object, **fields: Any) -> Object:
     return obj | {"metadata": updated(obj.get("metadata", EMPTY), fields)}
 
 
+def with_annotations(obj: Object, changes: Mapping[str, str | None]) -> Object:
+    return with_metadata(obj, annotations=updated(annotations_of(obj), changes) or None)
+
+
 def with_spec(obj: Object, **fields: Any) -> Object:
     return obj | {"spec": updated(obj.get("spec", EMPTY), fields)}
 

@@ -9,6 +9,7 @@ from kubeling.model.resources import (
 )
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+CONTROLLER_ATTACHES = "volumes.kubernetes.io/controller-managed-attach-detach"
 PROTECTION_FINALIZERS = {
     PERSISTENT_VOLUME_CLAIMS: "kubernetes.io/pvc-protection",
     PERSISTENT_VOLUMES: "kubernetes.io/pv-protection",

@@ -13,12 +13,11 @@ from kubeling.model.conditions import condition_holds
 from kubeling.model.objects import (
     Key,
     Object,
-    annotations_of,
     is_terminating,
     key_of,
     labels_of,
     updated,
-    with_metadata,
+    with_annotations,
 )
 from kubeling.model.resources import ENDPOINTS, SERVICES
 
@@ -28,6 +27,7 @@ _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 
 class EndpointsController(ServiceFollower):
     name = "endpoints-controller"
+    event_source = "endpoint-controller"
     longest_wait = 0.5
 
     def __init__(self, runner: Runner) -> None:
@@ -94,6 +94,4 @@ def _backends(service: Object, pods: Iterable[Object]) -> list[Subset]:
 def _listing(endpoints: Object, found: list[Subset]) -> Object:
     subsets = [subset.wire_form() for subset in regrouped(found[:MOST_ADDRESSES])]
     mark = "truncated" if len(found) > MOST_ADDRESSES else None
-    annotations = updated(annotations_of(endpoints), {_OVER_CAPACITY: mark})
-    endpoints = with_metadata(endpoints, annotations=annotations or None)
-    return updated(endpoints, subsets=subsets or None)
+    return updated(with_annotations(endpoints, {_OVER_CAPACITY: mark}), subsets=subsets or None)

@@ -37,6 +37,7 @@ _NOT_COPIED = dict.fromkeys((TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-c
 
 class MirroringController(Controller[Key]):
     name = "endpointslice-mirroring-controller"
+    event_source = "endpoint-slice-mirroring-controller"
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)

@@ -44,6 +44,7 @@ _Placed = tuple[Shape, Object]
 
 class EndpointSliceController(ServiceFollower):
     name = "endpointslice-controller"
+    event_source = "endpoint-slice-controller"
     longest_wait = 0.1
 
     def __init__(self, runner: Runner) -> None:

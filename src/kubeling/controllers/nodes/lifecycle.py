@@ -1,59 +1,158 @@
-"""Keeps the taints that bar new pods from a node in step with the node's conditions."""
+"""Notices nodes that fall silent, and keeps each node's taints in step with its conditions."""
+
+import math
+from dataclasses import dataclass, field
 
 from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.client.events import Event, Source
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.client.runner import Runner
-from kubeling.model.conditions import conditions_of
-from kubeling.model.objects import Object, labels_of, name_of, with_metadata, with_spec
-from kubeling.model.resources import NODES
+from kubeling.controllers.nodes import taints, zones
+from kubeling.controllers.nodes.heartbeats import Heard, gone_silent
+from kubeling.model.conditions import condition_holds, conditions_of, find_condition, set_condition
+from kubeling.model.node_health import LEASE_NAMESPACE, ready_condition
+from kubeling.model.objects import (
+    Object,
+    labels_of,
+    name_of,
+    namespace_of,
+    with_metadata,
+    with_status,
+)
+from kubeling.model.pods import by_node, node_of
+from kubeling.model.resources import LEASES, NODES, PODS
 from kubeling.model.times import timestamp
 
-_UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
-_TAINT_FOR = {
-    ("Ready", "False"): "node.kubernetes.io/not-ready",
-    ("Ready", "Unknown"): "node.kubernetes.io/unreachable",
-    ("MemoryPressure", "True"): "node.kubernetes.io/memory-pressure",
-    ("DiskPressure", "True"): "node.kubernetes.io/disk-pressure",
-    ("PIDPressure", "True"): "node.kubernetes.io/pid-pressure",
-    ("NetworkUnavailable", "True"): "node.kubernetes.io/network-unavailable",
-}
-_MANAGED = (_UNSCHEDULABLE, *_TAINT_FOR.values())
 _LABELS_WITH_BETA_TWINS = ("kubernetes.io/os", "kubernetes.io/arch")
+_NODE, _ZONE = "node", "zone"
+_GATHERING_SECONDS = 1
+
+_Item = tuple[str, str]
+"""A node, or a zone, whose turn it may be to taint a node."""
 
 
-class NodeLifecycleController(Controller[str]):
+@dataclass
+class _Memory:
+    heard: dict[str, Heard] = field(default_factory=dict)
+    last_tainted: dict[str, float] = field(default_factory=dict)
+    all_failed: bool = False
+
+
+class NodeLifecycleController(Controller[_Item]):
     name = "node-lifecycle-controller"
+    event_source = "node-controller"
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
-        self._nodes = self.watch(NODES, lambda node: [name_of(node)])
+        self._memory = runner.remember(self.name, _Memory)
+        self._nodes, self._leases = runner.informer(NODES), runner.informer(LEASES)
+        self._pods = runner.informer(PODS)
+        runner.before_start(self._start)
 
-    def plan(self, key: str, now: float) -> Plan:
-        node = self._nodes.get(("", key))
-        if node is None:
+    async def _start(self) -> None:
+        """Judging a zone by the half of its nodes that are listed so far would be wrong."""
+        self._nodes.on_change(self._on_node)
+        self._leases.on_change(self._on_lease)
+        self._pods.on_change(self._on_pod)
+
+    def plan(self, key: _Item, now: float) -> Plan:
+        if key[0] == _ZONE:
+            return self._plan_zone(key[1], now)
+        node = self._nodes.get(("", key[1]))
+        return self._plan_node(node, now) if node else NOTHING_TO_DO
+
+    def _plan_node(self, node: Object, now: float) -> Plan:
+        name, readiness = name_of(node), ready_condition(node).get("status")
+        deadline = self._memory.heard[name].deadline(node)
+        if now >= deadline and (silent := gone_silent(node, now)) is not node:
+            news = [Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")]
+            return Plan([Update(NODES, silent, "status"), *(news if readiness == "True" else ())])
+        wanted = _with_beta_labels(taints.with_barring_taints(node, now))
+        if self._memory.all_failed:
+            wanted = taints.without_evicting_taint(wanted, now)
+        elif readiness and taints.has_evicting_taint(node):  # only the first waits for its turn
+            wanted = taints.with_evicting_taint(wanted, now)
+        steps: list[Step] = [] if wanted is node else [Update(NODES, wanted)]
+        if readiness == "Unknown":
+            steps += (s for pod in self._pods.find(by_node, name) for s in _not_ready(pod, now))
+        return Plan(steps, deadline if now < deadline else None)
+
+    def _plan_zone(self, zone: str, now: float) -> Plan:
+        pause = zones.pause_between_evictions(self._nodes, zone)
+        if pause is None or not self._nodes.count(zones.by_zone_if_awaiting_taint, zone):
             return NOTHING_TO_DO
-        wanted = _with_beta_labels(_with_condition_taints(node, now))
-        return NOTHING_TO_DO if wanted is node else Plan([Update(NODES, wanted)])
+        if now < (turn := self._memory.last_tainted.get(zone, -math.inf) + pause):
+            return Plan(recheck_at=turn)
+        waiting = self._nodes.find(zones.by_zone_if_awaiting_taint, zone)
+        first = min(waiting, key=lambda node: ready_condition(node).get("lastTransitionTime") or "")
+        return Plan([Update(NODES, taints.with_evicting_taint(first, now))])
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        memory, now = self._memory, self.runner.clock.now()
+        if new:
+            heard = memory.heard.get(name_of(new)) or self._welcome(new, now)
+            memory.heard[name_of(new)] = heard.after_status(new, now)
+            if old and taints.awaits_evicting_taint(old) and taints.has_evicting_taint(new):
+                memory.last_tainted[zones.zone_of(new)] = now
+        elif old:
+            del memory.heard[name_of(old)]
+            self._tell(old, "RemovingNode", f"Removing Node {name_of(old)} from Controller")
+        for node in filter(None, (old, new)):
+            self.queue.add((_NODE, name_of(node)))
+            self._wake_zone_of(node)
+        if memory.all_failed != zones.all_have_failed(self._nodes):
+            self._on_all_failing_or_not(now)
+
+    def _welcome(self, node: Object, now: float) -> Heard:
+        self._tell(node, "RegisteredNode", f"Registered Node {name_of(node)} in Controller")
+        lease = self._leases.get((LEASE_NAMESPACE, name_of(node)))
+        return Heard(now).after_lease(lease, now) if lease else Heard(now)
+
+    def _on_all_failing_or_not(self, now: float) -> None:
+        """Once one node gets through again, the others have a whole grace period to follow."""
+        memory = self._memory
+        memory.all_failed = not memory.all_failed
+        for name in sorted(memory.heard):
+            if not memory.all_failed:
+                memory.heard[name] = memory.heard[name]._replace(at=now)
+            if (node := self._nodes.get(("", name))) and not condition_holds(node, "Ready"):
+                self.queue.add((_NODE, name))
+                self._wake_zone_of(node)
+
+    def _wake_zone_of(self, node: Object) -> None:
+        """Nodes that fail together are judged together."""
+        if self._nodes.count(zones.by_zone_if_awaiting_taint, zone := zones.zone_of(node)):
+            self.queue.add_after_burst((_ZONE, zone), _GATHERING_SECONDS)
+
+    def _on_lease(self, _: Object | None, lease: Object | None) -> None:
+        """A renewal wakes nothing: the timer finds the later deadline when it rings."""
+        if lease is None or namespace_of(lease) != LEASE_NAMESPACE:
+            return
+        name, now = name_of(lease), self.runner.clock.now()
+        if before := self._memory.heard.get(name):
+            after = self._memory.heard[name] = before.after_lease(lease, now)
+            if after.promised_seconds != before.promised_seconds:
+                self.queue.add((_NODE, name))
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        arrived = node_of(new) if new and not (old and node_of(old)) else ""
+        if arrived and ready_condition(self._nodes.get(("", arrived))).get("status") == "Unknown":
+            self.queue.add((_NODE, arrived))
+
+    def _tell(self, node: Object, reason: str, what: str) -> None:
+        event = Event(node, reason, f"Node {name_of(node)} event: {what}")
+        self.runner.recorder.record(Source(self.event_source), event)
 
 
-def _with_condition_taints(node: Object, now: float) -> Object:
-    states = ((condition["type"], condition["status"]) for condition in conditions_of(node))
-    due = [_TAINT_FOR[state] for state in states if state in _TAINT_FOR]
-    if node["spec"].get("unschedulable"):
-        due.append(_UNSCHEDULABLE)
-    taints = node["spec"].get("taints", [])
-    kept = [taint for taint in taints if not _is_managed(taint) or taint["key"] in due]
-    present = {taint["key"] for taint in kept if _is_managed(taint)}
-    added = [
-        {"key": key, "effect": "NoSchedule", "timeAdded": timestamp(now)}
-        for key in dict.fromkeys(due)
-        if key not in present
+def _not_ready(pod: Object, now: float) -> list[Step]:
+    ready = find_condition(conditions_of(pod), "Ready")
+    if ready is None or ready["status"] == "False":
+        return []
+    conditions = set_condition(conditions_of(pod), ready | {"status": "False"}, timestamp(now))
+    return [
+        Update(PODS, with_status(pod, conditions=conditions), "status"),
+        Event(pod, "NodeNotReady", "Node is not ready", warning=True),
     ]
-    return node if kept + added == taints else with_spec(node, taints=kept + added or None)
-
-
-def _is_managed(taint: Object) -> bool:
-    return taint["effect"] == "NoSchedule" and taint["key"] in _MANAGED
 
 
 def _with_beta_labels(node: Object) -> Object:

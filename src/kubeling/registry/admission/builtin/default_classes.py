@@ -2,7 +2,8 @@
 
 from typing import ClassVar
 
-from kubeling.model.objects import annotations_of, name_of
+from kubeling.model.default_classes import DEFAULT_STORAGE_MARKS, default_class
+from kubeling.model.objects import annotations_of
 from kubeling.model.resources import (
     INGRESS_CLASSES,
     INGRESSES,
@@ -10,7 +11,6 @@ from kubeling.model.resources import (
     STORAGE_CLASSES,
     Resource,
 )
-from kubeling.model.times import parse_timestamp
 from kubeling.model.volumes import CLASS_ANNOTATION
 from kubeling.registry.admission.builtin.attempts import creates, object_of, set_spec, spec_of
 from kubeling.registry.admission.plugin import Plugin
@@ -31,22 +31,14 @@ class _DefaultClass(Plugin):
     async def mutate(self, attempt: Attempt) -> None:
         if self.field in spec_of(attempt) or self.annotation in annotations_of(object_of(attempt)):
             return
-        newest_first = sorted(
-            (-parse_timestamp(class_["metadata"]["creationTimestamp"]), name_of(class_))
-            for class_ in self.registry.table(self.classes).named().values()
-            if any(annotations_of(class_).get(mark) == "true" for mark in self.marks)
-        )
-        if newest_first:
-            set_spec(attempt, spec_of(attempt) | {self.field: newest_first[0][1]})
+        if name := default_class(self.registry.table(self.classes).named().values(), self.marks):
+            set_spec(attempt, spec_of(attempt) | {self.field: name})
 
 
 class DefaultStorageClass(_DefaultClass):
     resource, field, annotation = PERSISTENT_VOLUME_CLAIMS, "storageClassName", CLASS_ANNOTATION
     classes = STORAGE_CLASSES
-    marks = (
-        "storageclass.kubernetes.io/is-default-class",
-        "storageclass.beta.kubernetes.io/is-default-class",
-    )
+    marks = DEFAULT_STORAGE_MARKS
 
 
 class DefaultIngressClass(_DefaultClass):

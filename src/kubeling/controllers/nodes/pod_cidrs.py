@@ -1,0 +1,51 @@
+"""Gives a range of pod addresses to each node that registers without one."""
+
+from collections.abc import Hashable, Iterable
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.client.runner import Runner
+from kubeling.model.objects import Object, is_terminating, name_of, with_spec
+from kubeling.model.pod_ranges import POD_RANGE_COUNT, pod_range, pod_ranges_within
+from kubeling.model.resources import NODES
+
+_RETRY_SECONDS = 60
+
+
+class NodeIpamController(Controller[str]):
+    name = "node-ipam-controller"
+    event_source = "cidrAllocator"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._promised: dict[str, int] = runner.remember(self.name, dict)
+        """A write whose reply is lost may have been made, so a range stays with its node."""
+        self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
+
+    def plan(self, key: str, now: float) -> Plan:
+        node = self._nodes.get(("", key))
+        if node is None or not _lacks_one(node):
+            self._promised.pop(key, None)
+            return NOTHING_TO_DO
+        number = self._promised.get(key)
+        if number is None or self._nodes.count(_by_range, number):
+            number = self._first_free()
+        if number is None:
+            event = Event(node, "CIDRNotAvailable", f"Node {key} status is now: CIDRNotAvailable")
+            return Plan([event], now + _RETRY_SECONDS)
+        self._promised[key], cidr = number, pod_range(number)
+        return Plan([Update(NODES, with_spec(node, podCIDR=cidr, podCIDRs=[cidr]))])
+
+    def _first_free(self) -> int | None:
+        promised = set(self._promised.values())
+        unused = (n for n in range(POD_RANGE_COUNT) if not self._nodes.count(_by_range, n))
+        return next((number for number in unused if number not in promised), None)
+
+
+def _lacks_one(node: Object) -> bool:
+    return "podCIDR" not in node["spec"] and not is_terminating(node)
+
+
+def _by_range(node: Object) -> Iterable[Hashable]:
+    return [n for cidr in node["spec"].get("podCIDRs", ()) for n in pod_ranges_within(cidr)]

@@ -1,0 +1,21 @@
+"""Which of several classes is the default."""
+
+from collections.abc import Iterable
+
+from kubeling.model.objects import Object, annotations_of, name_of
+from kubeling.model.times import parse_timestamp
+
+DEFAULT_STORAGE_MARKS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
+
+
+def default_class(classes: Iterable[Object], marks: tuple[str, ...]) -> str | None:
+    """The name of the newest that has one of these annotations."""
+    newest_first = sorted(
+        (-parse_timestamp(class_["metadata"]["creationTimestamp"]), name_of(class_))
+        for class_ in classes
+        if any(annotations_of(class_).get(mark) == "true" for mark in marks)
+    )
+    return newest_first[0][1] if newest_first else None
