@@ -140,8 +140,11 @@ def test_a_large_zone_that_is_mostly_down_loses_a_node_every_hundred_seconds():
 
 def test_each_node_gets_a_pod_range_of_its_own(cluster):
     wide = {"spec": {"podCIDR": "10.244.4.0/23"}}
-    cluster.apply([NODE | named("wide") | wide, NODE | named("x"), NODE | named("y")])
+    by_kubelet = {"status": {"nodeInfo": {"kubeletVersion": "v1.34.3"}}}
+    cluster.apply([NODE | named("wide") | wide, NODE | named("y"), NODE | named("x") | by_kubelet])
     cluster.settle()
+    assert ["podCIDR" in cluster.get("nodes", name)["spec"] for name in "xy"] == [True, False]
+    cluster.advance(10)
     ranges = [cluster.get("nodes", name)["spec"]["podCIDRs"] for name in "xy"]
     assert ranges == [["10.244.3.0/24"], ["10.244.6.0/24"]]
 

@@ -6,11 +6,14 @@ from kubeling.client.controller import Controller
 from kubeling.client.events import Event
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.client.runner import Runner
-from kubeling.model.objects import Object, is_terminating, name_of, with_spec
+from kubeling.model.objects import Object, is_terminating, name_of, text_at, with_spec
 from kubeling.model.pod_ranges import POD_RANGE_COUNT, pod_range, pod_ranges_within
 from kubeling.model.resources import NODES
+from kubeling.model.times import parse_timestamp
 
 _RETRY_SECONDS = 60
+_AUTHORS_SECONDS = 10
+"""A range can be set only once, so whoever writes a Node without a kubelet has the first say."""
 
 
 class NodeIpamController(Controller[str]):
@@ -28,6 +31,9 @@ class NodeIpamController(Controller[str]):
         if node is None or not _lacks_one(node):
             self._promised.pop(key, None)
             return NOTHING_TO_DO
+        due = parse_timestamp(node["metadata"]["creationTimestamp"]) + _AUTHORS_SECONDS
+        if now < due and not text_at(node, "status", "nodeInfo", "kubeletVersion"):
+            return Plan(recheck_at=due)
         number = self._promised.get(key)
         if number is None or self._nodes.count(_by_range, number):
             number = self._first_free()
