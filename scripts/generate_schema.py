@@ -3,8 +3,8 @@
 
     scripts/generate_schema.py FOLDER
 
-FOLDER holds checkouts named api, apimachinery, apiextensions-apiserver and kube-aggregator, all
-at tag v0.34.3. Only facts are read: names, types, numbers and markers, never the prose.
+FOLDER holds checkouts named api, apimachinery, apiextensions-apiserver, kube-aggregator and
+metrics, all at tag v0.34.3. Only facts are read: names, types, numbers and markers, never prose.
 """
 
 import json
@@ -17,6 +17,7 @@ TABLE = Path(__file__).parent.parent / "src/kubeling/model/schema/table.json"
 META = "k8s.io/apimachinery/pkg/apis/meta/v1"
 EXTENSIONS = "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 AGGREGATOR = "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+METRICS = "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 SCALARS = {
     "string": "string",
     "bool": "bool",
@@ -94,7 +95,7 @@ class Source:
     def __init__(self, folder):
         versions = sorted(path for path in folder.glob("api/*/v[12]") if path.is_dir())
         self.packages = [f"k8s.io/{path.relative_to(folder)}" for path in versions]
-        self.packages += [META, EXTENSIONS, AGGREGATOR]
+        self.packages += [META, EXTENSIONS, AGGREGATOR, METRICS]
         self.declarations, self.constants, self.enums, self.groups = {}, {}, {}, {}
         for package in self.packages:
             for path in sorted((folder / package.removeprefix("k8s.io/")).glob("*.go")):

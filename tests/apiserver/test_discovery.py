@@ -4,7 +4,9 @@ AGGREGATED = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroup
 
 
 def is_built_in(group):
-    return "." not in group or (group.endswith(".k8s.io") and "gateway" not in group)
+    """In Kubernetes these two are add-ons."""
+    added = "gateway" in group or group == "metrics.k8s.io"
+    return "." not in group or (group.endswith(".k8s.io") and not added)
 
 
 def resources(api, path):

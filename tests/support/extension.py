@@ -4,6 +4,7 @@ import json
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from kubeling.transport.tls import load_identity
 
@@ -24,6 +25,8 @@ class Echo(ThreadingHTTPServer):
     def __init__(self, identity=None, client_ca=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
+        self.canned = {}
+        """Replies, by decoded path and query, to give in place of an account of the request."""
         self.released = threading.Event()
         if identity:
             tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -49,7 +52,9 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = self.path.partition("?")[0]
-        if self.headers.get("Upgrade"):
+        if unquote(self.path) in self.server.canned:
+            self._json(self.server.canned[unquote(self.path)])
+        elif self.headers.get("Upgrade"):
             self._begin(101, Connection="Upgrade", Upgrade=self.headers["Upgrade"])
             self.wfile.write(self.rfile.readline().upper())
         elif path.endswith("/page"):

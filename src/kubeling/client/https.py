@@ -2,16 +2,16 @@
 
 import asyncio
 import builtins
-import contextlib
 import logging
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import msgspec
 
 from kubeling.client.protocol import Sink
+from kubeling.client.wire import path_of, refusal_in
 from kubeling.model.errors import ApiError, Expired, NotFound, ServiceUnavailable
 from kubeling.model.objects import EMPTY, Key, Object, key_in, revision_of
 from kubeling.model.patch import PatchType
@@ -49,7 +49,7 @@ class HttpsClient:
         return builtins.list(found.values())
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
-        return await self._call("GET", _path(resource, key, subresource))
+        return await self._call("GET", path_of(resource, key, subresource))
 
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
@@ -58,13 +58,18 @@ class HttpsClient:
             0
         ]
 
+    async def query(
+        self, resource: Resource, key: Key, subresource: str, parameters: Mapping[str, str]
+    ) -> Object:
+        return await self._call("GET", path_of(resource, key, subresource), **parameters)
+
     async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
         namespace, name = key_in(obj)
-        path = _path(resource, (namespace, name if subresource else ""), subresource)
+        path = path_of(resource, (namespace, name if subresource else ""), subresource)
         return await self._write("POST", path, obj if subresource else resource.type_meta | obj)
 
     async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
-        return await self._write("PUT", _path(resource, key_in(obj), subresource), obj)
+        return await self._write("PUT", path_of(resource, key_in(obj), subresource), obj)
 
     async def patch(
         self,
@@ -74,10 +79,10 @@ class HttpsClient:
         patch_type: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> Object:
-        return await self._write("PATCH", _path(resource, key, subresource), patch, patch_type)
+        return await self._write("PATCH", path_of(resource, key, subresource), patch, patch_type)
 
     async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
-        return await self._call("DELETE", _path(resource, key), options)
+        return await self._call("DELETE", path_of(resource, key), options)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
         task = asyncio.create_task(
@@ -124,10 +129,10 @@ class HttpsClient:
 
     async def _events(self, resource: Resource, revision: int) -> AsyncIterator[tuple[str, Object]]:
         query = {"resourceVersion": revision, "timeoutSeconds": _WATCH_SECONDS}
-        target = self._target(_path(resource, ("", "")), watch=1, allowWatchBookmarks=1, **query)
+        target = self._target(path_of(resource, ("", "")), watch=1, allowWatchBookmarks=1, **query)
         async with self._http.stream("GET", target, [("Accept", _JSON)]) as reply:
             if reply.status != 200:
-                raise _refusal(reply.status, b"".join([chunk async for chunk in reply.chunks]))
+                raise refusal_in(reply.status, b"".join([chunk async for chunk in reply.chunks]))
             rest = b""
             while chunk := await asyncio.wait_for(anext(reply.chunks, b""), 2 * _WATCH_SECONDS):
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -141,7 +146,7 @@ class HttpsClient:
     ) -> tuple[builtins.list[Object], int]:
         objects = []
         while True:
-            page = await self._call("GET", _path(resource, (namespace, "")), limit=_PAGE, **query)
+            page = await self._call("GET", path_of(resource, (namespace, "")), limit=_PAGE, **query)
             objects += [share_parts(resource.type_meta | item) for item in page["items"] or ()]
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
@@ -162,27 +167,9 @@ class HttpsClient:
         except Unreachable as error:
             raise ServiceUnavailable(f"cannot reach {self._url}: {error}") from None
         if code >= 300:
-            raise _refusal(code, answer)
+            raise refusal_in(code, answer)
         return share_parts(msgspec.json.decode(answer))
 
     def _target(self, path: str, **query: object) -> Target:
         given = urlencode({name: value for name, value in query.items() if value})
         return Target(f"{self._url}{path}?{given}", self._tls)
-
-
-def _path(resource: Resource, key: Key, subresource: str = "") -> str:
-    namespace, name = key
-    scope = ("namespaces", namespace) if namespace else ()
-    segments = filter(None, (*scope, resource.plural, name, subresource))
-    return "/".join(
-        [group_version_path(resource.api_version), *(quote(s, safe="") for s in segments)]
-    )
-
-
-def _refusal(code: int, body: bytes) -> ApiError:
-    with contextlib.suppress(ValueError):
-        return ApiError.from_status(msgspec.json.decode(body, type=dict))
-    reason = {404: "NotFound", 503: "ServiceUnavailable"}.get(code, "")
-    return ApiError.from_status(
-        {"code": code, "reason": reason, "message": body.decode(errors="replace")}
-    )

@@ -1,6 +1,6 @@
 """The API as a part sees it, whether the server is in this process or not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from kubeling.model.objects import EMPTY, Key, Object
@@ -30,6 +30,11 @@ class Client(Protocol):
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> list[Object]: ...
+
+    async def query(
+        self, resource: Resource, key: Key, subresource: str, parameters: Mapping[str, str]
+    ) -> Object:
+        """Reads an API that stores nothing, such as one of metrics, whoever serves it."""
 
     async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object: ...
 

@@ -1,13 +1,15 @@
 """The client of the parts that share the registry's process. Nothing is encoded or copied."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kubeling.client.protocol import Sink
+from kubeling.client.wire import path_of
 from kubeling.model.objects import EMPTY, Key, Object, key_in
 from kubeling.model.patch import PatchType
 from kubeling.model.resources import Resource
 from kubeling.registry import deleting, patching, reading, writing
+from kubeling.registry.extension.delegation import delegate_of, read_delegated
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Fence
@@ -40,6 +42,17 @@ class LocalClient:
         request = self._request(resource, (namespace, ""))
         options = reading.ListOptions(labels, fields)
         return (await reading.list_objects(self._registry, request, options)).items
+
+    async def query(
+        self, resource: Resource, key: Key, subresource: str, parameters: Mapping[str, str]
+    ) -> Object:
+        if service := delegate_of(self._registry, resource.api_version):
+            path = path_of(resource, key, subresource)
+            return await read_delegated(self._registry, service, path, parameters)
+        if key[1]:
+            return await self.get(resource, key, subresource)
+        labels, fields = (parameters.get(f"{each}Selector", "") for each in ("label", "field"))
+        return {"items": await self.list(resource, key[0], labels=labels, fields=fields)}
 
     async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
         namespace, name = key_in(obj)

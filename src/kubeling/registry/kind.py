@@ -95,6 +95,15 @@ class Deletion:
     default_propagation: str = "Background"
 
 
+@dataclass(frozen=True)
+class Derivation:
+    """For a kind that is worked out on each read from the objects of another, with their names."""
+
+    source: Resource
+    derive: Callable[["Registry", list[Object]], Awaitable[list[Object]]]
+    """It may leave some out."""
+
+
 @dataclass(frozen=True, eq=False)
 class Kind:
     resource: Resource
@@ -124,6 +133,7 @@ class Kind:
     """API versions of the same shape, which a body may claim to be in."""
     answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
     """For a kind that is never stored, such as a review: the reply to a valid body."""
+    derived: Derivation | None = None
 
     system_objects: Callable[["Registry"], Iterable[Object]] = lambda _: ()
     """Those that every cluster starts with, in wire form and with their defaults."""

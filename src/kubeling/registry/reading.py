@@ -57,7 +57,11 @@ class _ExpiredToken(errors.Expired):
 
 
 async def get(registry: Registry, request: Request) -> Object:
-    obj = await registry.load(request)
+    if derived := request.kind.derived:
+        source = await registry.load(registry.request(derived.source, *request.key))
+        obj = source and next(iter(await derived.derive(registry, [source])), None)
+    else:
+        obj = await registry.load(request)
     if obj is None:
         raise errors.not_found(request.resource, request.name)
     view = request.kind.subresource.get(request.subresource)
@@ -65,6 +69,10 @@ async def get(registry: Registry, request: Request) -> Object:
 
 
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:
+    if derived := request.kind.derived:
+        of_sources = registry.request(derived.source, request.namespace)
+        page = await list_objects(registry, of_sources, options)
+        return page._replace(items=await derived.derive(registry, page.items), remaining=None)
     options.check(watching=False)
     kind, wanted = request.kind, Filter(request.kind, options)
     await registry.catch_up()

@@ -1,8 +1,9 @@
 """All that the verbs of one cluster work on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 
+from kubeling.client.node_agent import NodeAgent
 from kubeling.clock import Clock
 from kubeling.model import errors
 from kubeling.model.objects import Object
@@ -35,6 +36,8 @@ class Registry:
         """Where pods find the API."""
         self.extension_resources: dict[str, list[Object]] = {}
         """What each extension server last listed in its discovery, by API version."""
+        self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
+        """Takes the name of a node."""
         self._mutators: Sequence[Plugin] = ()
         self._validators: Sequence[Plugin] = ()
 

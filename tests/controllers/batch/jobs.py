@@ -92,8 +92,8 @@ class Bench:
 
         return eventually(reached)
 
-    def announces(self, *event):
-        eventually(lambda: event in events_of(self.api.items(f"{self.core}/events"), "work"))
+    def announces(self, *events, about="work"):
+        eventually(lambda: set(events) <= events_of(self.api.items(f"{self.core}/events"), about))
 
     def lets_go(self):
         eventually(lambda: not any(pod["metadata"].get("finalizers") for pod in self.pods()))

@@ -29,8 +29,8 @@ def test_a_job_replaces_failures_until_it_has_its_completions(bench):
         succeeded=2, failed=1, active=None, ready=0, terminating=0, uncountedTerminatedPods={}
     )
     assert status["startTime"] <= status["completionTime"]
-    bench.announces("Normal", "SuccessfulCreate", f"Created pod: {first['metadata']['name']}")
-    bench.announces("Normal", "Completed", "Job completed")
+    bench.announces(("Normal", "SuccessfulCreate", f"Created pod: {first['metadata']['name']}"))
+    bench.announces(("Normal", "Completed", "Job completed"))
     bench.lets_go()
 
 
@@ -43,7 +43,7 @@ def test_a_failing_job_counts_the_pods_it_cuts_short_and_waits_for_them(bench):
     assert not condition({"status": bench.shows(failed=2, terminating=1)}, "Failed")
     bench.end(other, code=137)
     assert bench.reaches("Failed") == exceeded
-    bench.announces("Warning", *exceeded)
+    bench.announces(("Warning", *exceeded))
 
 
 def test_a_suspended_job_gives_up_its_pods_without_counting_them(bench):
@@ -54,7 +54,7 @@ def test_a_suspended_job_gives_up_its_pods_without_counting_them(bench):
     bench.change(suspend=False, parallelism=1)
     assert bench.reaches("Suspended", "False") == ("JobResumed", "Job resumed")
     bench.shows(active=1, failed=None)
-    bench.announces("Normal", "Resumed", "Job resumed")
+    bench.announces(("Normal", "Resumed", "Job resumed"))
 
 
 def test_an_indexed_job_tells_each_pod_its_index_and_can_shrink(bench):

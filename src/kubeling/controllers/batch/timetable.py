@@ -1,6 +1,7 @@
 """Which run of a CronJob is due, if any, and when the next one will be."""
 
 from datetime import UTC, datetime
+from math import inf
 from typing import NamedTuple
 
 from kubeling.client.events import Event
@@ -52,7 +53,7 @@ def timetable_of(cron_job: Object, now: float) -> Timetable:
 def _open_since(cron_job: Object, now: float) -> float:
     """A run that was due by this time has been started, or is too late."""
     last = cron_job["status"].get("lastScheduleTime") or cron_job["metadata"]["creationTimestamp"]
-    patience: float = cron_job["spec"].get("startingDeadlineSeconds", now)
+    patience: float = cron_job["spec"].get("startingDeadlineSeconds", inf)
     return max(parse_timestamp(last), now - patience)
 
 

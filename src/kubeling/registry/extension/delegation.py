@@ -1,20 +1,27 @@
 """Which extension server has a group, and how the API server proves itself to it."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+import msgspec
+
+from kubeling.client.wire import refusal_in
+from kubeling.model.conditions import condition_holds
+from kubeling.model.errors import ServiceUnavailable
 from kubeling.model.objects import Object
 from kubeling.model.resources import API_SERVICES
-from kubeling.model.users import User
+from kubeling.model.users import LOOPBACK, User
 from kubeling.pki.authority import Authority
 from kubeling.registry.authentication import FRONT_PROXY
 from kubeling.registry.kinds.apiregistration.local import service_name
 from kubeling.registry.outbound import service_origin, trusting
 from kubeling.registry.registry import Registry
-from kubeling.transport.client import Target
+from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.tls import load_identity, unverified_context
+
+_READ_SECONDS = 30
 
 
 def api_version_of(spec: Object) -> str:
@@ -42,6 +49,24 @@ def extension_target(registry: Registry, service: Object, path: str) -> Target:
         _context(registry.keys.authority, spec.get("caBundle"), verify),
         f"{reference['name']}.{reference['namespace']}.svc",
     )
+
+
+async def read_delegated(
+    registry: Registry, service: Object, path: str, parameters: Mapping[str, str]
+) -> Object:
+    """A GET in the API server's own name."""
+    if not condition_holds(service, "Available"):
+        raise ServiceUnavailable("the server is currently unable to handle the request")
+    query = urlencode({name: value for name, value in parameters.items() if value})
+    headers = [*identity_headers(LOOPBACK), ("Accept", "application/json")]
+    try:
+        target = extension_target(registry, service, f"{path}?{query}")
+        code, body = await registry.http.fetch("GET", target, headers, seconds=_READ_SECONDS)
+        if code >= 300:
+            raise refusal_in(code, body)
+        return msgspec.json.decode(body, type=dict)
+    except (Unreachable, ValueError, RecursionError) as error:
+        raise ServiceUnavailable(f"error trying to reach service: {error}") from None
 
 
 def identity_headers(user: User) -> Iterator[tuple[str, str]]:

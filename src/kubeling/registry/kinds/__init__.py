@@ -12,6 +12,7 @@ from kubeling.registry.kinds import (
     events,
     flowcontrol,
     identity,
+    metrics,
     networking,
     node,
     policy,
@@ -33,6 +34,7 @@ _HOMES = (
     events,
     flowcontrol,
     identity,
+    metrics,
     networking,
     node,
     policy,
@@ -63,6 +65,7 @@ _GROUPS = (
     "discovery",
     "resource",
     "flowcontrol",
+    "metrics",
 )
 
 BUILT_IN = sorted(

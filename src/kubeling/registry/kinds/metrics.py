@@ -1,0 +1,91 @@
+"""metrics.k8s.io: what pods and nodes use, asked of the nodes at the time of each request.
+
+No APIService stands for it, so a metrics server can be installed, and then takes its place.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from functools import reduce
+
+from kubeling.model.errors import ApiError
+from kubeling.model.objects import Object, filled, key_of, name_of
+from kubeling.model.pods import add_amounts, amounts, node_of
+from kubeling.model.quantity import Quantity
+from kubeling.model.resources import NODE_METRICS, NODES, POD_METRICS, PODS
+from kubeling.model.times import timestamp
+from kubeling.model.usage import Statistics, Usage
+from kubeling.registry.columns import NAME, Column, value_at
+from kubeling.registry.kind import Derivation, Kind
+from kubeling.registry.registry import Registry
+
+_WINDOW = "15s"
+
+
+async def _statistics(registry: Registry, nodes: Iterable[str]) -> dict[str, Statistics]:
+    """A node that does not answer is left out, and does not cost the others their turn."""
+
+    async def ask(node: str) -> Statistics | None:
+        agent = registry.find_agent(node)
+        try:
+            return await agent.statistics() if agent else None
+        except ApiError:
+            return None
+
+    names = list(dict.fromkeys(nodes))
+    answers = zip(names, await asyncio.gather(*map(ask, names)), strict=True)
+    return {node: statistics for node, statistics in answers if statistics}
+
+
+async def _of_nodes(registry: Registry, nodes: list[Object]) -> list[Object]:
+    measured = await _statistics(registry, map(name_of, nodes))
+    return [
+        NODE_METRICS.type_meta | _heading(node, statistics) | {"usage": _usage(statistics.node)}
+        for node in nodes
+        if (statistics := measured.get(name_of(node)))
+    ]
+
+
+async def _of_pods(registry: Registry, pods: list[Object]) -> list[Object]:
+    measured, found = await _statistics(registry, map(node_of, pods)), []
+    for pod in pods:
+        statistics = measured.get(node_of(pod))
+        if statistics and (usages := statistics.pods.get(key_of(pod))):
+            containers = [{"name": name, "usage": _usage(usages[name])} for name in sorted(usages)]
+            found.append(
+                POD_METRICS.type_meta | _heading(pod, statistics) | {"containers": containers}
+            )
+    return found
+
+
+def _heading(subject: Object, statistics: Statistics) -> Object:
+    when, kept = timestamp(statistics.time), ("name", "namespace", "labels")
+    meta = filled({}, **{field: subject["metadata"].get(field) for field in kept})
+    return {"metadata": meta | {"creationTimestamp": when}, "timestamp": when, "window": _WINDOW}
+
+
+def _usage(usage: Usage) -> dict[str, str]:
+    memory = Quantity(usage.memory_bytes * 10**9, "binary")
+    return {"cpu": str(Quantity(usage.nano_cores)), "memory": str(memory)}
+
+
+def _total(resource: str) -> Column:
+    def cell(metrics: Object, _: float) -> str:
+        parts = (amounts(each["usage"]) for each in metrics.get("containers", [metrics]))
+        return str(reduce(add_amounts, parts)[resource])
+
+    return Column(resource, cell, format="quantity")
+
+
+_COLUMNS = [
+    NAME,
+    _total("cpu"),
+    _total("memory"),
+    Column("Window", value_at("window"), format="duration"),
+]
+
+KINDS = (
+    Kind(
+        NODE_METRICS, verbs=("get", "list"), columns=_COLUMNS, derived=Derivation(NODES, _of_nodes)
+    ),
+    Kind(POD_METRICS, verbs=("get", "list"), columns=_COLUMNS, derived=Derivation(PODS, _of_pods)),
+)
