@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from kubeling.cluster.manifests import Document, Manifest, read_manifest
 from kubeling.cluster.node_groups import SimulatedNodes
+from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import updated
 from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
+from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Configuration:
     """One field for each kind of document, and None where there is no such document."""
 
     nodes: SimulatedNodes | None = None
+    kubelet: KubeletConfiguration | None = None
+    containerd: ContainerdConfiguration | None = None
 
 
 class _Reader(NamedTuple):
@@ -28,6 +32,12 @@ class _Reader(NamedTuple):
 
 _READERS: dict[str, _Reader] = {
     "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.cluster.node_groups"),
+    "KubeletConfiguration": _Reader(
+        "kubelet.config.k8s.io/v1beta1", "kubelet", "kubeling.kubelet.settings"
+    ),
+    "ContainerdConfiguration": _Reader(
+        "kubeling.io/v1", "containerd", "kubeling.runtime.containerd.settings"
+    ),
 }
 
 

@@ -1,23 +1,30 @@
 """Carries out the actions of a pod's plan, and notes those that fail as setbacks."""
 
-from kubeling.client.events import Event, Source
-from kubeling.client.runner import Runner
-from kubeling.kubelet.environment import api_variables, environment_of, expand
+from collections.abc import Sequence
+
+from kubeling.kubelet.hooks import PRE_STOP, Hook
+from kubeling.kubelet.kit import Kit
+from kubeling.kubelet.launching import launch_of, site_of
+from kubeling.kubelet.notes import RESIZE, SANDBOX, Notes, Setback, Stopping
 from kubeling.kubelet.planning import (
     FIRST_BACK_OFF,
-    SANDBOX,
+    SHORTEST_GRACE,
     Action,
     Remove,
+    Resize,
     RunSandbox,
-    Setback,
     Start,
     Stop,
     StopSandbox,
     longer,
 )
-from kubeling.model.objects import Object, name_of
-from kubeling.runtime.protocol import Launch, Runtime, RuntimeFailure
-from kubeling.runtime.state import PodRef, PodState, Sandbox
+from kubeling.kubelet.pulling import image_is_here
+from kubeling.model.objects import EMPTY, Object
+from kubeling.model.pods import all_containers
+from kubeling.runtime.protocol import Runtime, RuntimeFailure
+from kubeling.runtime.state import PodRef, PodState
+
+_ABOUT_IMAGES = ("ErrImagePull", "ErrImageNeverPull", "InvalidImageName")
 
 
 async def tear_down(runtime: Runtime, ref: PodRef, action: Action) -> None:
@@ -32,100 +39,96 @@ async def tear_down(runtime: Runtime, ref: PodRef, action: Action) -> None:
 
 
 class Actor:
-    def __init__(
-        self,
-        runner: Runner,
-        runtime: Runtime,
-        pod: Object,
-        node: Object,
-        setbacks: dict[str, Setback],
-    ) -> None:
-        self._runner = runner
-        self._runtime = runtime
+    def __init__(self, kit: Kit, pod: Object, node: Object, notes: Notes) -> None:
+        self._kit = kit
         self._pod = pod
         self._node = node
-        self._setbacks = setbacks
+        self._notes = notes
+        self._deadlines: list[float] = []
 
-    async def act(self, action: Action, state: PodState) -> None:
-        match action:
-            case RunSandbox(attempt):
-                await self._run_sandbox(attempt)
-            case Start():
-                await self._start(action, state)
-            case _:
-                await tear_down(self._runtime, PodRef.of(self._pod), action)
-
-    def tell(self, container: str, reason: str, message: str, *, warning: bool = False) -> None:
-        is_main = any(each["name"] == container for each in self._pod["spec"]["containers"])
-        path = container and f"spec.{'containers' if is_main else 'initContainers'}{{{container}}}"
-        event = Event(self._pod, reason, message, warning, path)
-        self._runner.recorder.record(Source("kubelet", name_of(self._node)), event)
+    async def act(self, actions: Sequence[Action], state: PodState) -> list[float]:
+        """Returns the times at which those that are under way need looking at again."""
+        pulling = False
+        for action in actions:
+            match action:
+                case RunSandbox(attempt):
+                    await self._run_sandbox(attempt)
+                case Start():
+                    # Containers start in their order, so a pull holds up those that follow.
+                    pulling = pulling or not await self._start(action, state)
+                case Stop():
+                    await self._stop(action)
+                case Resize():
+                    await self._resize(action)
+                case _:
+                    await tear_down(self._kit.runtime, PodRef.of(self._pod), action)
+        return self._deadlines
 
     async def _run_sandbox(self, attempt: int) -> None:
+        kit, pod = self._kit, self._pod
+        if attempt and SANDBOX not in self._notes.setbacks:
+            message = "Pod sandbox changed, it will be killed and re-created."
+            kit.tell(pod, SANDBOX, "SandboxChanged", message)
         try:
-            await self._runtime.run_sandbox(self._pod, self._node, attempt)
+            await kit.runtime.run_sandbox(await site_of(kit, pod, self._node, attempt))
         except RuntimeFailure as failure:
             message = f"Failed to create pod sandbox: {failure}"
-            self.tell(SANDBOX, "FailedCreatePodSandBox", message, warning=True)
+            kit.warn(pod, SANDBOX, "FailedCreatePodSandBox", message)
             self._note(SANDBOX, failure)
         else:
-            self._setbacks.pop(SANDBOX, None)
+            self._notes.setbacks.pop(SANDBOX, None)
 
-    async def _start(self, start: Start, state: PodState) -> None:
-        spec, name = start.spec, start.spec["name"]
-        assert state.sandbox is not None
+    async def _start(self, start: Start, state: PodState) -> bool:
+        """False while the outcome is still to come."""
+        kit, pod, name = self._kit, self._pod, start.spec["name"]
         try:
-            await self._ensure_image(spec)
-            await self._runtime.start_container(await self._launch(start, state.sandbox))
+            if not await image_is_here(kit, pod, start.spec):
+                return False
+            await kit.runtime.start_container(await launch_of(kit, pod, self._node, start, state))
         except RuntimeFailure as failure:
-            self.tell(name, "Failed", f"Error: {failure}", warning=True)
-            self._note(name, failure, spec["image"])
+            why = failure.reason if failure.reason in _ABOUT_IMAGES else failure
+            kit.warn(pod, name, "Failed", f"Error: {why}")
+            self._note(name, failure, start.spec["image"])
         else:
-            self._setbacks.pop(name, None)
-            self.tell(name, "Created", f"Created container: {name}")
-            self.tell(name, "Started", f"Started container {name}")
+            self._notes.setbacks.pop(name, None)
+            kit.tell(pod, name, "Created", f"Created container: {name}")
+            kit.tell(pod, name, "Started", f"Started container {name}")
+        return True
 
-    async def _launch(self, start: Start, sandbox: Sandbox) -> Launch:
-        spec = start.spec
-        variables = await environment_of(self._runner.client, self._pod, self._node, spec)
-        if self._runtime.has_files:
-            variables = await api_variables(self._runner.client) | variables
-        return Launch(
-            self._pod,
-            spec,
-            sandbox,
-            start.attempt,
-            start.back_off,
-            variables,
-            command=[expand(word, variables) for word in spec.get("command", ())],
-            arguments=[expand(word, variables) for word in spec.get("args", ())],
-            mounts=[
-                each | {"subPath": expand(each["subPathExpr"], variables)}
-                if "subPathExpr" in each
-                else each
-                for each in spec.get("volumeMounts", ())
-            ],
-        )
+    async def _stop(self, stop: Stop) -> None:
+        """The preStop hook, then the signal, and at the end of the grace period the kill."""
+        kit, pod, run, stops = self._kit, self._pod, stop.container, self._notes.stops
+        if (stopping := stops.get(run.id)) is None:
+            kit.tell(pod, run.name, "Killing", stop.why or f"Stopping container {run.name}")
+            stopping = Stopping(kit.now(), stop.kill_at, stop.again)
+        stopping = stops[run.id] = stopping._replace(kill_at=min(stopping.kill_at, stop.kill_at))
+        if not stopping.signalled and run.state == "running":
+            spec = next((c for c in all_containers(pod["spec"]) if c["name"] == run.name), EMPTY)
+            hook = Hook(pod, spec, run, PRE_STOP)
+            passed, recheck_at = await hook.progress(kit, stopping.begun_at, stopping.kill_at)
+            if passed is None:
+                self._deadlines.append(recheck_at)
+                return
+        stops[run.id] = stopping._replace(signalled=True)
+        kill_at = max(stopping.kill_at, kit.now() + SHORTEST_GRACE)
+        await kit.runtime.stop_container(PodRef.of(pod), run, kill_at)
 
-    async def _ensure_image(self, spec: Object) -> None:
-        name, image, policy = spec["name"], spec["image"], spec["imagePullPolicy"]
-        if policy != "Always" and await self._runtime.has_image(image):
-            self.tell(name, "Pulled", f'Container image "{image}" already present on machine')
-        elif policy == "Never":
-            message = f'Container image "{image}" is not present with pull policy of Never'
-            raise RuntimeFailure("ErrImageNeverPull", message)
+    async def _resize(self, resize: Resize) -> None:
+        try:
+            await self._kit.runtime.resize(self._pod, resize.sizes)
+        except RuntimeFailure as failure:
+            self._kit.warn(self._pod, "", "ResizeError", f"Pod resize error: {failure}")
+            self._note(RESIZE, failure)
         else:
-            self.tell(name, "Pulling", f'Pulling image "{image}"')
-            await self._runtime.pull_image(image)
-            self.tell(name, "Pulled", f'Successfully pulled image "{image}"')
+            self._notes.setbacks.pop(RESIZE, None)
 
     def _note(self, name: str, failure: RuntimeFailure, image: str = "") -> None:
         """Only pulls back off further and further. Anything else may be put right at any moment."""
         reason, message, delay = failure.reason, str(failure), FIRST_BACK_OFF
-        before = self._setbacks.get(name)
+        before = self._notes.setbacks.get(name)
         if reason == "ErrImagePull" and before and before.image == image:
             reason, delay = "ImagePullBackOff", longer(before.delay)
             message = f'Back-off pulling image "{image}": ErrImagePull: {message}'
-        self._setbacks[name] = Setback(
-            reason, message, self._runner.clock.now() + delay, delay, image
-        )
+            self._kit.tell(self._pod, name, "BackOff", f'Back-off pulling image "{image}"')
+            self._kit.warn(self._pod, name, "Failed", f"Error: {reason}")
+        self._notes.setbacks[name] = Setback(reason, message, self._kit.now() + delay, delay, image)

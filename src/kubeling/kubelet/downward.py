@@ -22,12 +22,13 @@ def field_value(pod: Object, path: str) -> str:
 
 
 def resource_value(pod: Object, node: Object, selector: Object, container_name: str) -> str:
-    """A container with no limit is limited by its node."""
+    """A container with no limit is limited by its pod, or else by its node."""
     name = selector.get("containerName", container_name)
     container = next((each for each in all_containers(pod["spec"]) if each["name"] == name), EMPTY)
     side, _, resource = selector["resource"].partition(".")
     amount = dig(container, "resources", side, resource)
     if amount is None and side == "limits":
-        amount = dig(node, "status", "allocatable", resource)
+        amount = dig(pod, "spec", "resources", side, resource)
+        amount = amount or dig(node, "status", "allocatable", resource)
     divisor = parse_quantity(selector["divisor"]) or parse_quantity("1")
     return str(-(-parse_quantity(amount or "0").nanos // divisor.nanos))

@@ -1,80 +1,100 @@
 """A container's environment, and the `$(NAME)` references to it."""
 
-import base64
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from kubeling.client.protocol import Client
 from kubeling.kubelet.downward import field_value, resource_value
-from kubeling.model.errors import NotFound
-from kubeling.model.objects import EMPTY, Object, namespace_of
-from kubeling.model.resources import CONFIG_MAPS, ENDPOINTS, SECRETS, Resource
-from kubeling.runtime.protocol import RuntimeFailure
+from kubeling.kubelet.kit import Kit
+from kubeling.kubelet.sources import SOURCE_KINDS, contents
+from kubeling.model.objects import Object, name_of, namespace_of, updated
+from kubeling.model.resources import ENDPOINTS, SERVICES, Resource
+from kubeling.runtime.protocol import misconfigured
 
-_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
-_SOURCES = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+
+_API = ("default", "kubernetes")
 
 
 def expand(text: str, environment: Mapping[str, str]) -> str:
     """A reference to an unknown name stays as it is, and `$$` is a dollar sign."""
-    return _REFERENCE.sub(lambda m: "$" if m[1] is None else environment.get(m[1], m[0]), text)
+    return REFERENCE.sub(lambda m: "$" if m[1] is None else environment.get(m[1], m[0]), text)
 
 
-async def environment_of(client: Client, pod: Object, node: Object, spec: Object) -> dict[str, str]:
-    environment: dict[str, str] = {}
+async def environment_of(kit: Kit, pod: Object, node: Object, spec: Object) -> dict[str, str]:
+    environment = await _service_links(kit, pod) if kit.runtime.has_files(pod) else {}
     for source in spec.get("envFrom", ()):
-        for field, resource in _SOURCES.items():
-            if reference := source.get(f"{field}Ref"):
-                data = await _data(client, resource, pod, reference)
+        for field, resource in SOURCE_KINDS.items():
+            if (reference := source.get(f"{field}Ref")) is not None:
+                data = await _data(kit, resource, pod, reference)
                 environment |= {source.get("prefix", "") + key: data[key] for key in data}
     for variable in spec.get("env", ()):
         value: str | None = expand(variable.get("value", ""), environment)
         if source := variable.get("valueFrom"):
-            value = await _value_from(client, pod, node, spec, source)
+            value = await _value_from(kit, pod, node, spec, source)
         if value is not None:
             environment[variable["name"]] = value
     return environment
 
 
-async def api_variables(client: Client) -> dict[str, str]:
-    """They name the API's own address, since its Service's is reachable only through a proxy."""
-    subset = (await client.get(ENDPOINTS, ("default", "kubernetes")))["subsets"][0]
-    host, port = subset["addresses"][0]["ip"], str(subset["ports"][0]["port"])
-    ports = dict.fromkeys(("KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS"), port)
-    return {"KUBERNETES_SERVICE_HOST": host} | ports
+async def _service_links(kit: Kit, pod: Object) -> dict[str, str]:
+    client, services = kit.runner.client, [await _api_service(kit)]
+    if pod["spec"].get("enableServiceLinks"):
+        listed = await client.list(SERVICES, namespace_of(pod))
+        services += (each for each in listed if (namespace_of(each), name_of(each)) != _API)
+    linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
+    return dict(link for service in linked for link in _links(service))
+
+
+async def _api_service(kit: Kit) -> Object:
+    """With no proxy, its cluster IP leads nowhere, so the API's own address stands in."""
+    if kit.proxied:
+        return await kit.runner.client.get(SERVICES, _API)
+    endpoints = await kit.runner.client.get(ENDPOINTS, _API)
+    subset = endpoints["subsets"][0]
+    return endpoints | {"spec": {"clusterIP": subset["addresses"][0]["ip"], **subset}}
+
+
+def _links(service: Object) -> Iterator[tuple[str, str]]:
+    """Kubernetes' own variables, and then those that Docker's links used to give."""
+    name, ip = _shouted(name_of(service)), service["spec"]["clusterIP"]
+    yield f"{name}_SERVICE_HOST", ip
+    for index, entry in enumerate(service["spec"].get("ports", ())):
+        port, protocol = str(entry["port"]), entry["protocol"].lower()
+        url = f"{protocol}://{f'[{ip}]' if ':' in ip else ip}:{port}"
+        if index == 0:
+            yield from ((f"{name}_SERVICE_PORT", port), (f"{name}_PORT", url))
+        if "name" in entry:
+            yield f"{name}_SERVICE_PORT_{_shouted(entry['name'])}", port
+        for suffix, value in (("", url), ("_PROTO", protocol), ("_PORT", port), ("_ADDR", ip)):
+            yield f"{name}_PORT_{port}_{protocol.upper()}{suffix}", value
+
+
+def _shouted(name: str) -> str:
+    return name.upper().replace("-", "_")
 
 
 async def _value_from(
-    client: Client, pod: Object, node: Object, spec: Object, source: Object
+    kit: Kit, pod: Object, node: Object, spec: Object, source: Object
 ) -> str | None:
     if "fieldRef" in source:
         return field_value(pod, source["fieldRef"]["fieldPath"])
     if "resourceFieldRef" in source:
         return resource_value(pod, node, source["resourceFieldRef"], spec["name"])
-    for field, resource in _SOURCES.items():
+    for field, resource in SOURCE_KINDS.items():
         if reference := source.get(f"{field}KeyRef"):
-            value = (await _data(client, resource, pod, reference)).get(reference["key"])
+            value = (await _data(kit, resource, pod, reference)).get(reference["key"])
             if value is None and not reference.get("optional"):
                 holder = f"{resource.kind} {namespace_of(pod)}/{reference['name']}"
-                raise _misconfigured(f"couldn't find key {reference['key']} in {holder}")
+                raise misconfigured(f"couldn't find key {reference['key']} in {holder}")
             return value
-    raise _misconfigured(f"Kubeling does not support valueFrom.{next(iter(source))}")
+    raise misconfigured(f"Kubeling does not support valueFrom.{next(iter(source))}")
 
 
-async def _data(
-    client: Client, resource: Resource, pod: Object, reference: Object
-) -> dict[str, str]:
+async def _data(kit: Kit, resource: Resource, pod: Object, reference: Object) -> dict[str, str]:
     name = reference.get("name", "")
-    try:
-        data = (await client.get(resource, (namespace_of(pod), name))).get("data", EMPTY)
-    except NotFound:
+    if (holder := await kit.sources.get(resource, (namespace_of(pod), name))) is None:
         if reference.get("optional"):
             return {}
-        raise _misconfigured(f'{resource.kind.lower()} "{name}" not found') from None
-    if resource == SECRETS:
-        return {k: base64.b64decode(v or "").decode(errors="replace") for k, v in data.items()}
-    return dict(data)
-
-
-def _misconfigured(message: str) -> RuntimeFailure:
-    return RuntimeFailure("CreateContainerConfigError", message)
+        raise misconfigured(f'{resource.kind.lower()} "{name}" not found')
+    data = contents(resource, updated(holder, binaryData=None))
+    return {key: value.decode(errors="replace") for key, value in data.items()}

@@ -1,57 +1,69 @@
-"""Keeps each pod in step with its spec: inspect, plan, act, and report."""
+"""Keeps the pods of its nodes in step with their specs."""
 
 import contextlib
+import logging
 import math
 from collections.abc import Sequence
 
 from kubeling.client.runner import Runner
-from kubeling.kubelet.actions import Actor, tear_down
+from kubeling.kubelet.actions import tear_down
+from kubeling.kubelet.admission import refusal
+from kubeling.kubelet.errands import Errands
+from kubeling.kubelet.kit import Kit
+from kubeling.kubelet.ledger import Ledger
 from kubeling.kubelet.node import Machine, NodeReporter
-from kubeling.kubelet.planning import (
-    SANDBOX,
-    PodPlan,
-    Setback,
-    Stop,
-    plan_orphan,
-    plan_pod,
-    with_lost_runs,
-)
-from kubeling.kubelet.pod_status import Observation, pod_ip, pod_status
+from kubeling.kubelet.notes import Notes
+from kubeling.kubelet.planning import plan_orphan, with_lost_runs
+from kubeling.kubelet.pod_status import refused_status
+from kubeling.kubelet.probes import Prober
+from kubeling.kubelet.settings import KubeletConfiguration
+from kubeling.kubelet.sources import Sources
 from kubeling.kubelet.volumes import Volumes
+from kubeling.kubelet.worker import Worker
+from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import NotFound
-from kubeling.model.objects import (
-    Object,
-    is_terminating,
-    name_of,
-    namespace_of,
-    uid_of,
-    with_status,
-)
-from kubeling.model.pods import is_finished, node_of
+from kubeling.model.objects import Object, dig, is_terminating, key_of, name_of, uid_of
+from kubeling.model.pods import by_node, is_active, is_finished, node_of
 from kubeling.model.resources import NODES, PODS
-from kubeling.runtime.protocol import Runtime
+from kubeling.runtime.protocol import Runtime, RuntimeFailure
 from kubeling.runtime.state import PodRef, PodState
+
+_RETRY_SECONDS = 1
+_log = logging.getLogger(__name__)
 
 
 class Kubelet:
     """Serves any number of nodes with one queue, so that an idle pod or node costs no task."""
 
-    def __init__(self, runner: Runner, runtime: Runtime, machines: Sequence[Machine]) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        runtime: Runtime,
+        machines: Sequence[Machine],
+        settings: KubeletConfiguration | None = None,
+        *,
+        proxied: bool = False,
+    ) -> None:
         self.runtime = runtime
         self.machines = {machine.name: machine for machine in machines}
-        self._runner = runner
         self._client = runner.client.named("kubelet")
         self._reporter = NodeReporter(runner, self.machines)
-        self._setbacks: dict[str, dict[str, Setback]] = runner.remember("kubelet/setbacks", dict)
-        self._stopping: dict[str, set[str]] = runner.remember("kubelet/stopping", dict)
+        self._notes: dict[PodRef, Notes] = runner.remember("kubelet/notes", dict)
         self._queue = runner.queue("kubelet", self._sync, workers=256)
-        self._volumes = Volumes(runner, runtime, self._queue.add)
+        wake, settings = self._queue.add, settings or KubeletConfiguration()
+        errands = Errands(wake, at_once=not runtime.takes_time)
+        self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
+        self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
         self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
         self._pods.on_change(self._on_pod_change)
+        self._nodes.on_change(self._on_node_change)
         runner.before_start(self._start_runtime)
 
     async def observe(self, pod: Object) -> PodState:
         return with_lost_runs(pod, await self.runtime.inspect(PodRef.of(pod)))
+
+    async def close(self) -> None:
+        await self._kit.errands.close()
 
     def fail_node(self, name: str) -> None:
         """Its heartbeats end, and its pods stay as they were last reported."""
@@ -59,8 +71,7 @@ class Kubelet:
 
     def recover_node(self, name: str) -> None:
         self._reporter.resume(name)
-        for pod in sorted(PodRef.of(pod) for pod in self._pods.all() if node_of(pod) == name):
-            self._queue.add(pod)
+        self._wake_pods_on(name)
 
     async def _start_runtime(self) -> None:
         ours = [pod for pod in self._pods.all() if node_of(pod) in self.machines]
@@ -68,114 +79,86 @@ class Kubelet:
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         if (pod := new or old) and node_of(pod) in self.machines:
+            self._ledger.note(pod, gone=new is None)
+            self._queue.add(PodRef.of(pod))
+
+    def _on_node_change(self, old: Object | None, new: Object | None) -> None:
+        resized = dig(old, "status", "allocatable") != dig(new, "status", "allocatable")
+        if new and resized and name_of(new) in self.machines:
+            self._wake_pods_on(name_of(new))
+
+    def _wake_pods_on(self, node: str) -> None:
+        for pod in self._pods.find(by_node, node):
             self._queue.add(PodRef.of(pod))
 
     async def _sync(self, ref: PodRef) -> float | None:
         pod = self._pods.get((ref.namespace, ref.name))
-        if pod is None or uid_of(pod) != ref.uid:
-            await self._remove(ref)
+        try:
+            if pod is None or PodRef.of(pod) != ref or node_of(pod) not in self.machines:
+                await self._remove(ref)
+                return None
+            node = self._nodes.get(("", node_of(pod)))
+            if node is None or node_of(pod) in self._reporter.failed:
+                return None
+            return await self._run(pod, node) if await self._admits(pod, node) else None
+        except RuntimeFailure as failure:
+            _log.info("will look at %s/%s again: %s", ref.namespace, ref.name, failure)
+            return self._kit.now() + _RETRY_SECONDS
+
+    async def _admits(self, pod: Object, node: Object) -> bool:
+        if not is_active(pod) or self._ledger.holds(pod):
+            return True
+        kit = self._kit
+        if (why := refusal(pod, node, self._ledger, kit.settings, ())) is None:
+            self._ledger.admit(pod)
+            return True
+        status = refused_status(pod, why, kit.now())
+        await self._client.update(PODS, pod | {"status": status}, "status")
+        kit.warn(pod, "", why.reason, why.message)
+        return False
+
+    async def _run(self, pod: Object, node: Object) -> float | None:
+        ref = PodRef.of(pod)
+        was_refused = is_finished(pod) and "containerStatuses" not in pod["status"]
+        if was_refused and await self.runtime.inspect(ref) == PodState():
+            await self._retire(pod)
             return None
-        node = self._nodes.get(("", node_of(pod)))
-        if node is None or node_of(pod) in self._reporter.failed:
+        allotment, notes = self._ledger.allot(pod, node), self._notes.setdefault(ref, Notes())
+        worker = Worker(self._kit, self._prober, pod, node, notes)
+        has_files = self.runtime.has_files(pod)
+        if is_active(pod) and (has_files or not condition_holds(pod, "PodReadyToStartContainers")):
+            await worker.mount(self._volumes, allotment)
+        if await worker.converge(allotment, None, self.machines[name_of(node)].address):
+            await self._retire(worker.pod)
             return None
-        setbacks = self._setbacks.get(ref.uid, {})
-        volumes_at = await self._mount(pod, node, setbacks)
-        seen = await self._converge(pod, node, setbacks)
-        if setbacks:
-            self._setbacks[ref.uid] = setbacks
-        else:
-            self._setbacks.pop(ref.uid, None)
-        pod = await self._report(seen)
-        if is_terminating(pod) and is_finished(pod) and not seen.plan.actions:
-            await self._confirm_end(pod)
-        deadlines = (*seen.plan.deadlines, seen.state.changes_at, volumes_at)
-        return min((each for each in deadlines if each and each < math.inf), default=None)
+        if not notes:
+            del self._notes[ref]
+            if not has_files:
+                self._volumes.forget(ref)
+        return min((each for each in worker.deadlines if each and each < math.inf), default=None)
 
-    async def _mount(self, pod: Object, node: Object, setbacks: dict[str, Setback]) -> float | None:
-        """A volume that is not there holds the sandbox back. A running pod keeps its files."""
-        if is_finished(pod) or is_terminating(pod):
-            self._volumes.forget(PodRef.of(pod))
-            return None
-        trouble, recheck_at = await self._volumes.sync(pod, node)
-        before = setbacks.get(SANDBOX)
-        if trouble and not (before and before.message == trouble):
-            setbacks[SANDBOX] = Setback("FailedMount", trouble, math.inf, 0)
-            actor = Actor(self._runner, self.runtime, pod, node, setbacks)
-            actor.tell(SANDBOX, "FailedMount", trouble, warning=True)
-        elif not trouble and before and before.reason == "FailedMount":
-            del setbacks[SANDBOX]
-        return recheck_at
-
-    async def _converge(
-        self, pod: Object, node: Object, setbacks: dict[str, Setback]
-    ) -> Observation:
-        """Acts until only waiting is left."""
-        host_ip, done = self.machines[name_of(node)].address, None
-        while True:
-            state = await self.observe(pod)
-            plan = plan_pod(pod, state, setbacks, self._runner.clock.now())
-            seen = Observation(pod, state, plan, setbacks, self.runtime.name, host_ip)
-            addressed = with_status(pod, podIP=pod_ip(pod, state, host_ip), hostIP=host_ip)
-            actor = Actor(self._runner, self.runtime, _with_ip_lists(addressed), node, setbacks)
-            if not plan.actions or (state, setbacks) == done:
-                self._tell_of_rests(actor, pod, plan)
-                return seen
-            if self.runtime.takes_time:
-                pod = await self._report(seen)
-            done = state, dict(setbacks)
-            for action in plan.actions:
-                if isinstance(action, Stop):
-                    self._tell_of_stop(actor, pod, action)
-                await actor.act(action, state)
-
-    def _tell_of_rests(self, actor: Actor, pod: Object, plan: PodPlan) -> None:
-        status = pod["status"]
-        statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
-        told = {
-            s["name"]
-            for s in statuses
-            if "back-off" in s["state"].get("waiting", {}).get("message", "")
-        }
-        for name in plan.resting:
-            if name not in told:
-                where = f"{name_of(pod)}_{namespace_of(pod)}({uid_of(pod)})"
-                message = f"Back-off restarting failed container {name} in pod {where}"
-                actor.tell(name, "BackOff", message, warning=True)
-
-    def _tell_of_stop(self, actor: Actor, pod: Object, stop: Stop) -> None:
-        told = self._stopping.setdefault(uid_of(pod), set())
-        if stop.container.id not in told:
-            told.add(stop.container.id)
-            actor.tell(stop.container.name, "Killing", f"Stopping container {stop.container.name}")
-
-    async def _report(self, seen: Observation) -> Object:
-        status = pod_status(seen, self._runner.clock.now())
-        if status == seen.pod["status"]:
-            return seen.pod
-        return await self._client.update(PODS, seen.pod | {"status": status}, "status")
-
-    async def _confirm_end(self, pod: Object) -> None:
-        if pod["metadata"].get("deletionGracePeriodSeconds"):
+    async def _retire(self, pod: Object) -> None:
+        """Frees what a pod that is over still holds, and lets it go if it was deleted."""
+        self._forget(ref := PodRef.of(pod))
+        await self.runtime.retire_pod(ref)
+        if is_terminating(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(pod)}}
             with contextlib.suppress(NotFound):
-                await self._client.delete(PODS, (namespace_of(pod), name_of(pod)), options)
+                await self._client.delete(PODS, key_of(pod), options)
 
     async def _remove(self, ref: PodRef) -> None:
+        self._forget(ref)
         done = None
         while (state := await self.runtime.inspect(ref)) != done:
-            actions = plan_orphan(state, self._runner.clock.now()).actions
-            if not actions:
+            if not (actions := plan_orphan(state, self._kit.now())):
                 await self.runtime.remove_pod(ref)
-                self._setbacks.pop(ref.uid, None)
-                self._stopping.pop(ref.uid, None)
-                self._volumes.forget(ref)
                 return
             done = state
             for action in actions:
                 await tear_down(self.runtime, ref, action)
 
-
-def _with_ip_lists(pod: Object) -> Object:
-    """As the downward API reads them."""
-    status = pod["status"]
-    return with_status(pod, podIPs=[{"ip": status["podIP"]}], hostIPs=[{"ip": status["hostIP"]}])
+    def _forget(self, ref: PodRef) -> None:
+        self._notes.pop(ref, None)
+        self._volumes.forget(ref)
+        self._prober.forget(ref)
+        self._kit.errands.cancel(ref)

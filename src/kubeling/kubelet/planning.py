@@ -4,27 +4,22 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from kubeling.model.objects import Object, is_terminating
-from kubeling.model.pods import is_finished, is_sidecar
+from kubeling.kubelet.hooks import POST_START, hook_of
+from kubeling.kubelet.notes import RESIZE, SANDBOX, WELL, Health, Notes, Sentence
+from kubeling.kubelet.resizing import needs_restart
+from kubeling.model.objects import EMPTY, Object, dig, is_terminating
+from kubeling.model.pods import all_containers, is_finished, is_sidecar
 from kubeling.model.times import parse_timestamp
 from kubeling.runtime.state import Container, PodState, Sandbox, reported_runs
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 10.0, 300.0
-SANDBOX = ""
-"""Stands for the sandbox where setbacks are listed by container name."""
+SHORTEST_GRACE = 2
+LOST = "The container could not be located when the pod was terminated"
 
-_SHORTEST_GRACE = 2
 _RUNS_KEPT = 2
-
-
-class Setback(NamedTuple):
-    """Why a container could not be started, and when to try again."""
-
-    reason: str
-    message: str
-    retry_at: float
-    delay: float
-    image: str = ""
+_EXPIRED = Sentence(
+    "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
+)
 
 
 class RunSandbox(NamedTuple):
@@ -42,26 +37,63 @@ class Start(NamedTuple):
 
 
 class Stop(NamedTuple):
+    """Planned again and again until the container has ended."""
+
     container: Container
     kill_at: float
+    why: str = ""
+    again: bool = False
+
+
+class Resize(NamedTuple):
+    sizes: Mapping[Container, Object]
 
 
 class Remove(NamedTuple):
     container: Container
 
 
-Action = RunSandbox | StopSandbox | Start | Stop | Remove
+Action = RunSandbox | StopSandbox | Start | Stop | Resize | Remove
 
 
-@dataclass
+@dataclass(frozen=True, slots=True)
+class Situation:
+    pod: Object
+    """With the resources that the node has allotted, which during a resize are not those asked."""
+    state: PodState
+    health: Mapping[str, Health]
+    """By the ID of the run."""
+    notes: Notes
+    sentence: Sentence | None
+    now: float
+
+    def health_of(self, run: Container) -> Health:
+        return self.health.get(run.id, WELL)
+
+    def has_started(self, run: Container | None) -> bool:
+        return run is not None and run.state == "running" and self.health_of(run).started
+
+    def restarts(self, container: Object, run: Container) -> bool:
+        """Whether the container is to run again after this run, which has ended."""
+        policy = container.get("restartPolicy", self.pod["spec"]["restartPolicy"])
+        if (stop := self.notes.stops.get(run.id)) and stop.again:
+            return True
+        return policy == "Always" or (policy == "OnFailure" and run.exit_code != 0)
+
+
+@dataclass(slots=True)
 class PodPlan:
     actions: list[Action] = field(default_factory=list)
     resting: dict[str, float] = field(default_factory=dict)
     """The containers in a crash loop, and the back-off of each."""
     deadlines: list[float] = field(default_factory=list)
-    ending: bool = False
-    """Nothing will be started again."""
-    expired: bool = False
+    kill_at: float | None = None
+    """Set if the pod is ending: nothing will be started again."""
+    sentence: Sentence | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.kill_at is not None and not self.actions
 
 
 def with_lost_runs(pod: Object, state: PodState) -> PodState:
@@ -78,134 +110,184 @@ def with_lost_runs(pod: Object, state: PodState) -> PodState:
 def _as_lost(run: Container) -> Container:
     if run.state == "exited":
         return run
-    message = "The container could not be located when the pod was terminated"
-    return replace(
-        run, state="exited", exit_code=137, reason="ContainerStatusUnknown", message=message
-    )
+    reason = "ContainerStatusUnknown"
+    return replace(run, state="exited", exit_code=137, reason=reason, message=LOST)
 
 
-def plan_orphan(state: PodState, now: float) -> PodPlan:
-    """For a pod that the API no longer has."""
-    return PodPlan(list(_stopping(state, [], now + _SHORTEST_GRACE)), ending=True)
-
-
-def plan_pod(pod: Object, state: PodState, setbacks: Mapping[str, Setback], now: float) -> PodPlan:
-    spec, deadline = pod["spec"], _active_deadline(pod, now)
-    expired = deadline is not None and now >= deadline and not is_finished(pod)
-    sidecars = [each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)]
-    grace_ends = now + max(_SHORTEST_GRACE, spec["terminationGracePeriodSeconds"])
-    if is_terminating(pod):
-        grace_ends = max(
-            now + _SHORTEST_GRACE, parse_timestamp(pod["metadata"]["deletionTimestamp"])
-        )
-    if expired or is_terminating(pod) or is_finished(pod) or _has_run_its_course(spec, state):
-        return PodPlan(list(_stopping(state, sidecars, grace_ends)), ending=True, expired=expired)
-    plan, sandbox = PodPlan(deadlines=[deadline] if deadline else []), state.sandbox
-    if sandbox is None or not sandbox.ready:
-        plan.actions += _stopping(state, sidecars, grace_ends)
-        if not plan.actions and not _is_held_back(plan, setbacks.get(SANDBOX), now):
-            plan.actions.append(RunSandbox(sandbox.attempt + 1 if sandbox else 0))
-        return plan
-    for container in due_containers(spec, state):
-        runs = state.runs_of(container["name"])
-        plan.actions += [Remove(run) for run in runs[_RUNS_KEPT:] if run.sandbox_id]
-        if runs and runs[0].state == "running":
-            if runs[0].image != container["image"]:
-                plan.actions.append(Stop(runs[0], grace_ends))
-        elif _should_start(spec, container, runs[0] if runs else None, sandbox):
-            _plan_start(plan, container, runs[0] if runs else None, setbacks, now)
-    return plan
-
-
-def due_containers(spec: Object, state: PodState) -> Iterator[Object]:
-    """The init containers up to the first that is not through, and after them the others."""
-    sandbox_id = state.sandbox.id if state.sandbox else None
-    in_sandbox = {run.name for run in state.containers if run.sandbox_id == sandbox_id}
-    initialized = any(container["name"] in in_sandbox for container in spec["containers"])
-    for container in spec.get("initContainers", ()):
-        run = state.latest(container["name"]) if container["name"] in in_sandbox else None
-        if is_sidecar(container):
-            yield container
-            if not initialized and not (run and run.state == "running"):
-                return
-        elif not initialized and not (run and has_succeeded(run)):
-            yield container
-            return
-    yield from spec["containers"]
-
-
-def has_succeeded(run: Container) -> bool:
-    return run.state == "exited" and run.exit_code == 0
-
-
-def restarts(spec: Object, container: Object, run: Container) -> bool:
-    """Whether the container is to run again after this run, which has ended."""
-    policy = container.get("restartPolicy", spec["restartPolicy"])
-    return policy == "Always" or (policy == "OnFailure" and run.exit_code != 0)
-
-
-def _should_start(
-    spec: Object, container: Object, last: Container | None, sandbox: Sandbox
-) -> bool:
-    if last is None or last.state == "created" or restarts(spec, container, last):
-        return True
-    # A new sandbox has to be initialized again.
-    return last.sandbox_id != sandbox.id and container in spec.get("initContainers", ())
-
-
-def _has_run_its_course(spec: Object, state: PodState) -> bool:
-    def final_run(container: Object) -> Container | None:
-        run = state.latest(container["name"])
-        return run if run and run.state == "exited" and not restarts(spec, container, run) else None
-
-    if any(run and run.exit_code for run in map(final_run, spec.get("initContainers", ()))):
-        return True
-    return all(map(final_run, spec["containers"]))
-
-
-def _plan_start(
-    plan: PodPlan,
-    container: Object,
-    last: Container | None,
-    setbacks: Mapping[str, Setback],
-    now: float,
-) -> None:
-    setback = setbacks.get(container["name"])
-    if setback and setback.image == container["image"] and _is_held_back(plan, setback, now):
-        return
-    if last is None:
-        plan.actions.append(Start(container, 0, 0))
-        return
-    # A long run, or another image, earns a fresh start.
-    healthy = last.started_at and last.finished_at - last.started_at > 2 * LONGEST_BACK_OFF
-    waited = 0 if healthy or last.image != container["image"] else last.back_off
-    if now < last.finished_at + waited:
-        plan.resting[last.name] = waited
-        plan.deadlines.append(last.finished_at + waited)
-    else:
-        plan.actions.append(Start(container, last.attempt + 1, longer(waited)))
+def has_succeeded(run: Container | None) -> bool:
+    return run is not None and run.state == "exited" and run.exit_code == 0
 
 
 def longer(delay: float) -> float:
     return min(LONGEST_BACK_OFF, max(FIRST_BACK_OFF, 2 * delay))
 
 
-def _is_held_back(plan: PodPlan, setback: Setback | None, now: float) -> bool:
-    if setback and now < setback.retry_at:
-        plan.deadlines.append(setback.retry_at)
-        return True
-    return False
+def plan_orphan(state: PodState, now: float) -> list[Action]:
+    """For a pod that the API no longer has."""
+    return list(_stopping(EMPTY, state, now + SHORTEST_GRACE))
 
 
-def _stopping(state: PodState, sidecars: list[str], kill_at: float) -> Iterator[Action]:
+def plan_pod(at: Situation) -> PodPlan:
+    pod, spec, state, now = at.pod, at.pod["spec"], at.state, at.now
+    deadline = _active_deadline(pod, now)
+    sentence = at.sentence or (_EXPIRED if deadline is not None and now >= deadline else None)
+    if sentence or is_terminating(pod) or is_finished(pod) or _has_run_its_course(at):
+        return _plan_end(at, None if is_finished(pod) else sentence)
+    plan, sandbox = PodPlan(deadlines=[deadline] if deadline else []), state.sandbox
+    if sandbox is None or not sandbox.ready:
+        plan.actions += _stopping(spec, state, now + spec["terminationGracePeriodSeconds"])
+        if not plan.actions and not _is_held_back(plan, at, SANDBOX):
+            plan.actions.append(RunSandbox(sandbox.attempt + 1 if sandbox else 0))
+        return plan
+    _plan_running(plan, at)
+    for container in _due_containers(at, sandbox):
+        runs = state.runs_of(container["name"])
+        plan.actions += [Remove(run) for run in runs[_RUNS_KEPT:] if run.sandbox_id]
+        last = runs[0] if runs else None
+        if _should_start(at, container, last, sandbox):
+            _plan_start(plan, at, container, last)
+    for container in spec.get("ephemeralContainers", ()):
+        if state.latest(container["name"]) is None:
+            _plan_start(plan, at, container, None)
+    return plan
+
+
+def _plan_end(at: Situation, sentence: Sentence | None) -> PodPlan:
+    pod, grace = at.pod, at.pod["spec"]["terminationGracePeriodSeconds"]
+    kill_at = at.now + (grace if sentence is None or sentence.grace is None else sentence.grace)
+    if is_terminating(pod):
+        # The timestamp is cut to the second, which must not cut the grace short.
+        by = parse_timestamp(pod["metadata"]["deletionTimestamp"]) + 1
+        asked = min(by, at.now + pod["metadata"].get("deletionGracePeriodSeconds", grace))
+        kill_at = min(kill_at, asked) if sentence else asked
+    kill_at = min(kill_at, at.notes.kill_at or kill_at)
+    actions = list(_stopping(pod["spec"], at.state, kill_at))
+    if not actions and is_finished(pod) and pod["status"].get("reason") == "Evicted":
+        actions += [Remove(run) for run in at.state.containers if run.sandbox_id]
+    return PodPlan(actions, kill_at=kill_at, sentence=sentence)
+
+
+def _stopping(spec: Object, state: PodState, kill_at: float) -> Iterator[Action]:
     """The main containers together, then the sidecars from the last to the first, then the rest."""
-    running = [run for run in state.containers if run.state == "running"]
-    mains = [run for run in running if run.name not in sidecars]
-    if running:
-        for run in mains or [max(running, key=lambda run: sidecars.index(run.name))]:
+    sidecars = [each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)]
+    alive = [run for run in state.containers if run.is_alive]
+    mains = [run for run in alive if run.name not in sidecars]
+    if alive:
+        for run in mains or [max(alive, key=lambda run: sidecars.index(run.name))]:
             yield Stop(run, kill_at)
     elif state.sandbox and not state.sandbox.stopped:
         yield StopSandbox(state.sandbox)
+
+
+def _plan_running(plan: PodPlan, at: Situation) -> None:
+    """Stops the containers that are unwell or outdated, and resizes the others."""
+    sizes = {}
+    for container in all_containers(at.pod["spec"]):
+        if (run := at.state.latest(container["name"])) and run.is_alive:
+            if stop := _reason_to_stop(at, container, run):
+                plan.actions.append(stop)
+            elif run.resources != container["resources"]:
+                sizes[run] = container["resources"]
+    # The pod's own limits cannot come down while a container that is to restart holds the old.
+    if sizes and not plan.actions and not _is_held_back(plan, at, RESIZE):
+        plan.actions.append(Resize(sizes))
+
+
+def _reason_to_stop(at: Situation, container: Object, run: Container) -> Stop | None:
+    spec, name, failed = at.pod["spec"], run.name, at.health_of(run).failed
+    grace = spec["terminationGracePeriodSeconds"]
+    may_restart = container.get("restartPolicy", spec["restartPolicy"]) != "Never"
+    if begun := at.notes.stops.get(run.id):
+        return Stop(run, begun.kill_at)
+    if failed == POST_START:
+        return Stop(run, at.now + grace, "FailedPostStartHook")
+    if failed:
+        grace = dig(container, failed, "terminationGracePeriodSeconds", default=grace)
+        why = f"Container {name} failed {failed.removesuffix('Probe')} probe"
+        why += ", will be restarted" if may_restart else ""
+        return Stop(run, at.now + grace, why, may_restart)
+    if run.image != container["image"]:
+        why = f"Container {name} definition changed, will be restarted"
+        return Stop(run, at.now + grace, why, again=True)
+    if needs_restart(container, run):
+        return Stop(run, at.now + grace, f"Container {name} resize requires restart", again=True)
+    return None
+
+
+def _due_containers(at: Situation, sandbox: Sandbox) -> Iterator[Object]:
+    """In order, up to the first that those after it have to wait for.
+
+    Once a later one has begun, nothing that becomes of an earlier one holds it back again.
+    """
+    inits = at.pod["spec"].get("initContainers", ())
+    ordered = [*inits, *at.pod["spec"]["containers"]]
+    here = {run.name for run in at.state.containers if run.sandbox_id == sandbox.id}
+    reached = max((i for i, each in enumerate(ordered) if each["name"] in here), default=0)
+    for index, container in enumerate(ordered):
+        run = at.state.latest(container["name"]) if container["name"] in here else None
+        if index >= len(inits):
+            through = not hook_of(container, POST_START) or _is_past_its_hook(at, container, run)
+        elif is_sidecar(container):
+            through = at.has_started(run)
+        elif through := index < reached or has_succeeded(run):
+            continue
+        yield container
+        if not through and index >= reached:
+            return
+
+
+def _is_past_its_hook(at: Situation, container: Object, run: Container | None) -> bool:
+    if run is None:
+        return container["name"] in at.notes.setbacks
+    health = at.health_of(run)
+    return health.hooked or bool(health.failed)
+
+
+def _should_start(
+    at: Situation, container: Object, last: Container | None, sandbox: Sandbox
+) -> bool:
+    if last is None or last.state != "exited":
+        return last is None or last.state == "created"
+    # A new sandbox has to be initialized again.
+    is_init = container in at.pod["spec"].get("initContainers", ())
+    return at.restarts(container, last) or (is_init and last.sandbox_id != sandbox.id)
+
+
+def _has_run_its_course(at: Situation) -> bool:
+    def final_run(container: Object) -> Container | None:
+        run = at.state.latest(container["name"])
+        return run if run and run.state == "exited" and not at.restarts(container, run) else None
+
+    spec = at.pod["spec"]
+    if any(run and run.exit_code for run in map(final_run, spec.get("initContainers", ()))):
+        return True
+    return all(map(final_run, spec["containers"]))
+
+
+def _plan_start(plan: PodPlan, at: Situation, container: Object, last: Container | None) -> None:
+    setback = at.notes.setbacks.get(container["name"])
+    same_image = setback and setback.image == container["image"]  # another is tried at once
+    if same_image and _is_held_back(plan, at, container["name"]):
+        return
+    if last is None:
+        plan.actions.append(Start(container, 0, 0))
+        return
+    # A long run, or another image or size, earns a fresh start.
+    healthy = last.started_at and last.finished_at - last.started_at > 2 * LONGEST_BACK_OFF
+    changed = last.image != container["image"] or last.resources != container["resources"]
+    waited = 0 if healthy or changed else last.back_off
+    if at.now < last.finished_at + waited:
+        plan.resting[last.name] = waited
+        plan.deadlines.append(last.finished_at + waited)
+    else:
+        plan.actions.append(Start(container, last.attempt + 1, longer(waited)))
+
+
+def _is_held_back(plan: PodPlan, at: Situation, name: str) -> bool:
+    if (setback := at.notes.setbacks.get(name)) and at.now < setback.retry_at:
+        plan.deadlines.append(setback.retry_at)
+        return True
+    return False
 
 
 def _active_deadline(pod: Object, now: float) -> float | None:

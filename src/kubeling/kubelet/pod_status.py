@@ -1,132 +1,112 @@
 """A pod's status, from what the runtime has and what the kubelet is waiting for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kubeling.kubelet.planning import PodPlan, Setback, has_succeeded
-from kubeling.model.conditions import condition_holds, conditions_of, set_condition
-from kubeling.model.objects import Object, filled, name_of, namespace_of, uid_of, updated
+from kubeling.kubelet.container_status import container_status
+from kubeling.kubelet.ledger import Shortage
+from kubeling.kubelet.notes import RESIZE, Sentence
+from kubeling.kubelet.planning import PodPlan, Situation, has_succeeded
+from kubeling.model.conditions import conditions_of, find_condition, set_condition
+from kubeling.model.objects import Object, filled, updated
 from kubeling.model.pods import is_finished, is_sidecar, phase_of
-from kubeling.model.times import go_duration, timestamp
-from kubeling.runtime.state import Container, PodState
+from kubeling.model.times import timestamp
+from kubeling.runtime.state import PodState
 
-_EXPIRED = {
-    "reason": "DeadlineExceeded",
-    "message": "Pod was active on the node longer than the specified deadline",
-}
+RESIZE_PENDING, RESIZING = "PodResizePending", "PodResizeInProgress"
+
+_TRUE: Object = {"status": "True"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Observation:
-    pod: Object
-    state: PodState
+    at: Situation
     plan: PodPlan
-    setbacks: Mapping[str, Setback]
+    shortage: Shortage | None
+    """Why a resize has not been granted."""
     runtime: str
     host_ip: str
 
 
-def pod_ip(pod: Object, state: PodState, host_ip: str) -> str:
-    if pod["spec"].get("hostNetwork"):
-        return host_ip
-    return (state.sandbox and state.sandbox.ip) or pod["status"].get("podIP", "")
+def addresses(pod: Object, state: PodState, host_ip: str) -> Object:
+    """The fields of the status that hold them."""
+    ip = (state.sandbox and state.sandbox.ip) or pod["status"].get("podIP")
+    ip = host_ip if pod["spec"].get("hostNetwork") else ip
+    own = {"podIP": ip, "podIPs": [{"ip": ip}]} if ip else {}
+    return own | {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}]}
 
 
-def pod_status(seen: Observation, now: float) -> Object:
-    pod, spec = seen.pod, seen.pod["spec"]
-    inits = [_container_status(seen, each, init=True) for each in spec.get("initContainers", ())]
-    mains = [_container_status(seen, each, init=False) for each in spec["containers"]]
-    phase, ip = _phase(seen), pod_ip(pod, seen.state, seen.host_ip)
-    conditions = list(conditions_of(pod))
-    for condition in _conditions(seen, phase, inits, mains):
-        stamp = {"lastProbeTime": None, "observedGeneration": pod["metadata"]["generation"]}
-        conditions = set_condition(conditions, condition | stamp, timestamp(now))
+def refused_status(pod: Object, refusal: Sentence, now: float) -> Object:
+    return {
+        "phase": "Failed",
+        "reason": refusal.reason,
+        "message": f"Pod was rejected: {refusal.message}",
+        "startTime": timestamp(now),
+        "observedGeneration": pod["metadata"]["generation"],
+    }
+
+
+def pod_status(seen: Observation) -> Object:
+    at, pod, now = seen.at, seen.at.pod, timestamp(seen.at.now)
+    inits, mains, ephemerals = (
+        [
+            container_status(at, seen.plan, c, field, seen.runtime)
+            for c in pod["spec"].get(field, ())
+        ]
+        for field in ("initContainers", "containers", "ephemeralContainers")
+    )
+    phase, generation = _phase(seen, mains), pod["metadata"]["generation"]
+    sentence = seen.plan.sentence if phase == "Failed" else None
+    ours = [
+        *_conditions(at, phase, inits, mains),
+        *_resize_conditions(seen, [*inits, *mains]),
+        *_disruption(sentence),
+    ]
+    stale = {RESIZE_PENDING, RESIZING}.difference(condition["type"] for condition in ours)
+    conditions = [each for each in conditions_of(pod) if each["type"] not in stale]
+    for condition in ours:
+        stamp = {"lastProbeTime": None, "observedGeneration": generation}
+        conditions = set_condition(conditions, condition | stamp, now)
     return updated(
-        pod["status"] | (_EXPIRED if seen.plan.expired and phase == "Failed" else {}),
+        pod["status"] | addresses(pod, at.state, seen.host_ip),
+        {"reason": sentence.reason, "message": sentence.message} if sentence else {},
         phase=phase,
         conditions=conditions,
-        observedGeneration=pod["metadata"]["generation"],
-        startTime=pod["status"].get("startTime") or timestamp(now),
-        hostIP=seen.host_ip,
-        hostIPs=[{"ip": seen.host_ip}],
-        podIP=ip or None,
-        podIPs=[{"ip": ip}] if ip else None,
+        observedGeneration=generation,
+        startTime=pod["status"].get("startTime") or now,
         initContainerStatuses=inits or None,
         containerStatuses=sorted(mains, key=lambda status: status["name"]),
+        ephemeralContainerStatuses=ephemerals or None,
     )
 
 
-def _phase(seen: Observation) -> str:
-    if is_finished(seen.pod):
-        return phase_of(seen.pod)
-    runs = [seen.state.latest(container["name"]) for container in seen.pod["spec"]["containers"]]
-    if seen.plan.ending and not seen.plan.actions:
-        succeeded = all(run and has_succeeded(run) for run in runs)
-        return "Succeeded" if succeeded and not seen.plan.expired else "Failed"
-    return "Running" if all(run and run.state != "created" for run in runs) else "Pending"
-
-
-def _container_status(seen: Observation, container: Object, *, init: bool) -> Object:
-    runs = seen.state.runs_of(container["name"])
-    run = runs[0] if runs else None
-    states = [_state(each, seen.runtime) for each in runs if each.state != "created"]
-    if waiting := _waiting(seen, container, run):
-        states.insert(0, {"waiting": waiting})
-    running = "running" in states[0]
-    through = init and not is_sidecar(container) and run is not None and has_succeeded(run)
-    status = {
-        "name": container["name"],
-        "state": states[0],
-        "lastState": states[1] if len(states) > 1 else {},
-        "ready": through if init and not is_sidecar(container) else running,
-        "restartCount": run.attempt if run else 0,
-        "image": run.image if run else container["image"],
-        "imageID": run.image_id if run else "",
-        "started": running,
-    }
-    return filled(status, containerID=f"{seen.runtime}://{run.id}" if run else None)
-
-
-def _waiting(seen: Observation, container: Object, run: Container | None) -> Object | None:
-    name, pod = container["name"], seen.pod
-    if run and run.state == "running":
-        return None
-    if name in seen.plan.resting:
-        message = (
-            f"back-off {go_duration(seen.plan.resting[name])} restarting failed container={name} "
-            f"pod={name_of(pod)}_{namespace_of(pod)}({uid_of(pod)})"
-        )
-        return {"reason": "CrashLoopBackOff", "message": message}
-    if (setback := seen.setbacks.get(name)) and not (run and seen.plan.ending):
-        return {"reason": setback.reason, "message": setback.message}
-    if run and run.state == "exited":
-        return None
-    return {"reason": "PodInitializing" if "initContainers" in pod["spec"] else "ContainerCreating"}
-
-
-def _state(run: Container, runtime: str) -> Object:
-    started, finished = (timestamp(t) if t else None for t in (run.started_at, run.finished_at))
-    if run.state == "running":
-        return {"running": {"startedAt": started}}
-    facts = {"exitCode": run.exit_code, "startedAt": started, "finishedAt": finished}
-    words = {"reason": run.reason or None, "message": run.message or None}
-    return {"terminated": filled(facts, **words, containerID=f"{runtime}://{run.id}")}
+def _phase(seen: Observation, mains: list[Object]) -> str:
+    pod, state = seen.at.pod, seen.at.state
+    if is_finished(pod):
+        return phase_of(pod)
+    if seen.plan.is_over:
+        succeeded = all(has_succeeded(state.latest(status["name"])) for status in mains)
+        return "Succeeded" if succeeded and not seen.plan.sentence else "Failed"
+    is_waiting = any("waiting" in each["state"] and not each["lastState"] for each in mains)
+    return "Pending" if is_waiting else "Running"
 
 
 def _conditions(
-    seen: Observation, phase: str, inits: list[Object], mains: list[Object]
+    at: Situation, phase: str, inits: list[Object], mains: list[Object]
 ) -> list[Object]:
-    pod, sandbox = seen.pod, seen.state.sandbox
+    pod, sandbox = at.pod, at.state.sandbox
     sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each)]
     lasting = [*(status for status in inits if status["name"] in sidecars), *mains]
     unready = " ".join(status["name"] for status in lasting if not status["ready"])
-    begun = any("containerID" in status for status in mains)
-    incomplete = " ".join(status["name"] for status in inits if not status["ready"] and not begun)
-    initialized: Object = {"status": "True"}
-    if incomplete:
+    incomplete = " ".join(
+        each["name"]
+        for each in inits
+        if not each["started" if each["name"] in sidecars else "ready"]
+    )
+    initialized = containers = _TRUE
+    if incomplete and not any("containerID" in status for status in mains):
         message = f"containers with incomplete status: [{incomplete}]"
         initialized = _no("ContainersNotInitialized", message)
-    containers: Object = {"status": "True"}
     if phase == "Succeeded":
         initialized, containers = initialized | {"reason": "PodCompleted"}, _no("PodCompleted")
     elif phase == "Failed":
@@ -136,20 +116,44 @@ def _conditions(
     return [
         {"type": "PodReadyToStartContainers", "status": str(bool(sandbox and sandbox.ready))},
         {"type": "Initialized"} | initialized,
-        {"type": "Ready"} | (_gates(pod) if containers["status"] == "True" else containers),
+        {"type": "Ready"} | (_gates(pod) if containers is _TRUE else containers),
         {"type": "ContainersReady"} | containers,
-        {"type": "PodScheduled", "status": "True"},
+        {"type": "PodScheduled"} | _TRUE,
     ]
 
 
 def _gates(pod: Object) -> Object:
-    gates = (gate["conditionType"] for gate in pod["spec"].get("readinessGates", ()))
-    closed = [
-        f'the status of pod readiness gate "{gate}" is not "True"'
-        for gate in gates
-        if not condition_holds(pod, gate)
-    ]
-    return _no("ReadinessGatesNotReady", ", ".join(closed)) if closed else {"status": "True"}
+    closed = []
+    for gate in (each["conditionType"] for each in pod["spec"].get("readinessGates", ())):
+        subject = f'pod readiness gate "{gate}"'
+        if (condition := find_condition(conditions_of(pod), gate)) is None:
+            closed.append(f"corresponding condition of {subject} does not exist.")
+        elif condition["status"] != "True":
+            closed.append(f'the status of {subject} is not "True", but {condition["status"]}')
+    return _no("ReadinessGatesNotReady", ", ".join(closed)) if closed else _TRUE
+
+
+def _resize_conditions(seen: Observation, statuses: list[Object]) -> Iterator[Object]:
+    if seen.plan.kill_at is not None:
+        return
+    if short := seen.shortage:
+        reason, message = "Deferred", str(short)
+        if short.requested > short.capacity:
+            figures = f"{short.resource}, requested: {short.requested}, capacity: {short.capacity}"
+            reason, message = "Infeasible", f"Node didn't have enough capacity: {figures}"
+        yield {"type": RESIZE_PENDING, "status": "True", "reason": reason, "message": message}
+    spec = seen.at.pod["spec"]
+    containers = (*spec.get("initContainers", ()), *spec["containers"])
+    if any(c["resources"] != s["resources"] for c, s in zip(containers, statuses, strict=True)):
+        setback = seen.at.notes.setbacks.get(RESIZE)
+        trouble = {"reason": "Error", "message": setback.message} if setback else {}
+        yield {"type": RESIZING, "status": "True"} | trouble
+
+
+def _disruption(sentence: Sentence | None) -> Iterator[Object]:
+    if sentence and sentence.disruption:
+        why = {"reason": "TerminationByKubelet", "message": sentence.message}
+        yield {"type": "DisruptionTarget", "status": "True"} | why
 
 
 def _no(reason: str, message: str | None = None) -> Object:

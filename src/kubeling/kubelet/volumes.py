@@ -1,24 +1,27 @@
 """Works out the files of the volumes that come from the API, and keeps them current."""
 
-import base64
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubeling.client.runner import Runner
 from kubeling.kubelet.downward import field_value, resource_value
+from kubeling.kubelet.kit import Kit
+from kubeling.kubelet.sources import SOURCE_KINDS, contents
 from kubeling.model.errors import ApiError
-from kubeling.model.objects import EMPTY, Object, canonical, filled, namespace_of
-from kubeling.model.resources import CONFIG_MAPS, SECRETS, SERVICE_ACCOUNTS
-from kubeling.runtime.protocol import File, Files, Runtime, RuntimeFailure
+from kubeling.model.objects import EMPTY, Object, canonical, filled, name_of, namespace_of, uid_of
+from kubeling.model.pods import all_containers
+from kubeling.model.resources import SERVICE_ACCOUNTS
+from kubeling.runtime.protocol import File, Files, RuntimeFailure
 from kubeling.runtime.state import PodRef
 
 _RETRY_SECONDS = 10
-_TOKEN_LIFE_USED = 0.8
+_TOKEN_LIFE_USED, _LONGEST_TOKEN_USE = 0.8, 86400
+_FROM_THE_API = (*SOURCE_KINDS, "downwardAPI", "projected")
 
 
 class Outcome(NamedTuple):
     trouble: str = ""
-    recheck_at: float | None = None
+    recheck_at: float = math.inf
 
 
 class _Token(NamedTuple):
@@ -27,102 +30,74 @@ class _Token(NamedTuple):
 
 
 class Volumes:
-    def __init__(self, runner: Runner, runtime: Runtime, wake: Callable[[PodRef], None]) -> None:
-        self._runner = runner
-        self._runtime = runtime
-        self._wake = wake
-        self._objects = {
-            "configMap": runner.informer(CONFIG_MAPS),
-            "secret": runner.informer(SECRETS),
-        }
+    def __init__(self, kit: Kit) -> None:
+        self._kit = kit
         self._tokens: dict[PodRef, dict[bytes, _Token]] = {}
-        self._readers: dict[PodRef, None] = runner.remember("kubelet/volume-readers", dict)
-        for informer in self._objects.values():
-            informer.on_change(self._on_change)
 
     async def sync(self, pod: Object, node: Object) -> Outcome:
         """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
-        ref, real = PodRef.of(pod), self._runtime.has_files
-        self._readers[ref] = None
+        troubles, deadlines = [], [math.inf]
         for volume in pod["spec"].get("volumes", ()):
-            failed = f'MountVolume.SetUp failed for volume "{volume["name"]}" : '
             try:
                 files = await self._files(pod, node, volume)
-                await self._runtime.prepare_volume(pod, volume, files)
-            except _Absent as error:
-                return Outcome(failed + str(error))
-            except (RuntimeFailure, ApiError) as error:
-                return Outcome(failed + str(error), self._runner.clock.now() + _RETRY_SECONDS)
-        if not real:
-            del self._readers[ref]
-        renewals = (token.renew_at for token in self._tokens.get(ref, EMPTY).values())
-        return Outcome(recheck_at=min(renewals, default=None))
+                await self._kit.runtime.prepare_volume(pod, volume, files)
+            except (_Absent, RuntimeFailure, ApiError) as error:
+                troubles.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
+                if not isinstance(error, _Absent):
+                    deadlines.append(self._kit.now() + _RETRY_SECONDS)
+        renewals = (token.renew_at for token in self._tokens.get(PodRef.of(pod), EMPTY).values())
+        deadlines += (each for each in renewals if each > self._kit.now())
+        return Outcome(troubles[0] if troubles else "", min(deadlines))
 
     def forget(self, pod: PodRef) -> None:
         self._tokens.pop(pod, None)
-        self._readers.pop(pod, None)
-
-    def _on_change(self, old: Object | None, new: Object | None) -> None:
-        for pod in self._readers:
-            if pod.namespace == namespace_of(new or old or {}):
-                self._wake(pod)
+        self._kit.sources.forget(pod)
 
     async def _files(self, pod: Object, node: Object, volume: Object) -> Files | None:
         """None for a volume whose content does not come from the API."""
-        field = next((f for f in (*self._objects, "downwardAPI", "projected") if f in volume), None)
-        if field is None:
+        if (field := next((each for each in _FROM_THE_API if each in volume), None)) is None:
             return None
-        files: Files = {}
-        for source in (
-            volume[field]["sources"] or () if field == "projected" else [{field: volume[field]}]
-        ):
+        whole, files = volume[field], {}
+        for source in whole["sources"] or () if field == "projected" else [{field: whole}]:
             for kind, settings in source.items():
-                holder = self._holder(pod, kind, settings) if kind in self._objects else EMPTY
-                if not self._runtime.has_files:
+                holder = await self._holder(pod, kind, settings) if kind in SOURCE_KINDS else EMPTY
+                if not self._kit.runtime.has_files(pod):
                     continue
                 if kind == "serviceAccountToken":
-                    contents = [(settings, (await self._token(pod, settings)).encode())]
+                    items = [(_token_item(pod, settings), await self._token(pod, settings))]
                 elif kind == "downwardAPI":
-                    contents = [
-                        (item, _fact(pod, node, item)) for item in settings.get("items", ())
-                    ]
+                    items = [(item, _fact(pod, node, item)) for item in settings.get("items", ())]
                 else:
-                    contents = list(_entries(kind, holder, settings))
-                default_mode = volume[field]["defaultMode"]
-                files |= {
-                    i["path"]: File(data, i.get("mode", default_mode)) for i, data in contents
-                }
+                    items = list(_entries(kind, holder, settings))
+                for item, data in items:
+                    mode = item.get("mode", whole["defaultMode"])
+                    files[item["path"]] = File(data, mode, item.get("owner"))
         return files
 
-    def _holder(self, pod: Object, kind: str, settings: Object) -> Object:
+    async def _holder(self, pod: Object, kind: str, settings: Object) -> Object:
+        ref, sources, resource = PodRef.of(pod), self._kit.sources, SOURCE_KINDS[kind]
         name = settings.get("name") or settings.get("secretName", "")
-        holder = self._objects[kind].get((namespace_of(pod), name))
+        sources.follow(ref, resource, name)
+        holder = await sources.get(resource, (ref.namespace, name))
         if settings.get("optional"):
             return holder or EMPTY
         if holder is None:
             raise _Absent(f'{kind.lower()} "{name}" not found')
         for item in settings.get("items", ()):
             if not any(item["key"] in holder.get(field, ()) for field in ("data", "binaryData")):
-                raise _Absent(f"{kind.lower()} references non-existent key: {item['key']}")
+                word = "secret" if kind == "secret" else "config"
+                raise _Absent(f"references non-existent {word} key: {item['key']}")
         return holder
 
-    async def _token(self, pod: Object, settings: Object) -> str:
-        ref, now = PodRef.of(pod), self._runner.clock.now()
-        tokens, key = self._tokens.setdefault(ref, {}), canonical(settings)
+    async def _token(self, pod: Object, settings: Object) -> bytes:
+        now, key = self._kit.now(), canonical([uid_of(pod), settings])
+        tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
-            seconds, audience = settings["expirationSeconds"], settings.get("audience")
-            bound = {"apiVersion": "v1", "kind": "Pod", "name": ref.name, "uid": ref.uid}
-            spec = {"expirationSeconds": seconds, "boundObjectRef": bound}
-            account = {
-                "namespace": ref.namespace,
-                "name": pod["spec"].get("serviceAccountName", "default"),
-            }
-            request = {"metadata": account, "spec": filled(spec, audiences=audience and [audience])}
-            answer = await self._runner.client.create(SERVICE_ACCOUNTS, request, "token")
-            tokens[key] = _Token(
-                answer["status"]["token"], now + min(seconds * _TOKEN_LIFE_USED, 86400)
-            )
-        return tokens[key].text
+            request = _token_request(pod, settings)
+            answer = await self._kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
+            life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
+            tokens[key] = _Token(answer["status"]["token"], now + life)
+        return tokens[key].text.encode()
 
 
 class _Absent(Exception):
@@ -136,10 +111,30 @@ def _fact(pod: Object, node: Object, item: Object) -> bytes:
 
 
 def _entries(kind: str, holder: Object, settings: Object) -> Iterator[tuple[Object, bytes]]:
-    encoded = holder.get("data" if kind == "secret" else "binaryData", EMPTY)
-    data = {key: base64.b64decode(value or "") for key, value in encoded.items()}
-    if kind == "configMap":
-        data |= {key: text.encode() for key, text in holder.get("data", EMPTY).items()}
+    data = contents(SOURCE_KINDS[kind], holder)
     for item in settings.get("items") or ({"key": key, "path": key} for key in data):
         if item["key"] in data:
             yield item, data[item["key"]]
+
+
+def _token_request(pod: Object, settings: Object) -> Object:
+    bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
+    spec = {"expirationSeconds": settings["expirationSeconds"], "boundObjectRef": bound}
+    account = pod["spec"].get("serviceAccountName", "default")
+    audience = settings.get("audience")
+    return {
+        "metadata": {"namespace": namespace_of(pod), "name": account},
+        "spec": filled(spec, audiences=[audience] if audience else None),
+    }
+
+
+def _token_item(pod: Object, settings: Object) -> Object:
+    """Where it is known who is to read a token, nobody else may."""
+    shared = pod["spec"]["securityContext"]
+    users = {
+        (shared | each.get("securityContext", EMPTY)).get("runAsUser")
+        for each in all_containers(pod["spec"])
+    }
+    owner = users.pop() if len(users) == 1 else None
+    is_private = owner is not None or "fsGroup" in shared
+    return settings | {"owner": owner, "mode": 0o600} if is_private else settings

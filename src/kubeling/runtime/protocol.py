@@ -1,11 +1,12 @@
 """What a kubelet asks of a runtime. Times are seconds on the cluster's clock."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from kubeling.model.objects import Object
 from kubeling.model.usage import Statistics
+from kubeling.runtime.premises import Premises
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
 
@@ -17,19 +18,56 @@ class RuntimeFailure(Exception):
         self.reason = reason
 
 
+def misconfigured(message: str) -> RuntimeFailure:
+    return RuntimeFailure("CreateContainerConfigError", message)
+
+
 class Mount(NamedTuple):
     source: str
     target: str
     read_only: bool = False
+    propagation: str = "None"
+    recursive: bool = False
+    """Whether the mounts below it are read-only too."""
 
 
 class File(NamedTuple):
     content: bytes
     mode: int
+    owner: int | None = None
 
 
 Files = dict[str, File]
 """By their paths within a volume."""
+
+
+class Resolver(NamedTuple):
+    """What goes into `/etc/resolv.conf`."""
+
+    servers: Sequence[str] = ()
+    searches: Sequence[str] = ()
+    options: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Site:
+    """One start of a pod's sandbox, with all that the kubelet had to look up for it."""
+
+    pod: Object
+    node: Object
+    attempt: int
+    host_name: str = ""
+    resolver: Resolver | None = None
+    sysctls: Mapping[str, str] | None = None
+    handler: str = ""
+    """That of the pod's RuntimeClass."""
+
+
+class Credential(NamedTuple):
+    username: str = ""
+    password: str = ""
+    identity_token: str = ""
+    registry_token: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,6 +84,33 @@ class Launch:
     arguments: list[str]
     mounts: list[Object]
     """The container's `volumeMounts`, with each `subPathExpr` made a `subPath`."""
+    host_name: str = ""
+    hosts: str = ""
+    """The text of `/etc/hosts`."""
+    confined: bool = False
+    """Whether it gets the runtime's seccomp profile if it names none."""
+    target: Container | None = None
+    """The container whose processes an ephemeral container is to see."""
+
+
+class Check(NamedTuple):
+    """One run of a probe or a hook."""
+
+    pod: Object
+    spec: Object
+    container: Container
+    purpose: str
+    """The field that it comes from, such as `livenessProbe` or `preStop`."""
+    handler: Object
+    timeout: float
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    output: str = ""
+    holds_until: float = 0
+    """If the runtime can foresee that: the same answer comes until then, or until the pod's
+    annotations change."""
 
 
 class LogLine(NamedTuple):
@@ -63,27 +128,34 @@ class Runtime(Protocol):
     """The scheme of its containers' IDs."""
     takes_time: bool
     """Whether a pod is worth reporting as being created, before it is reported as running."""
-    has_files: bool
-    """Whether its volumes have any content."""
+    premises: Premises | None
+    """The machine whose memory and disks its containers use up, if there is one."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         """Takes the pods that should be here. From now on, reports those that change unasked."""
+
+    def has_files(self, pod: Object) -> bool:
+        """Whether the pod runs programs, which need files in their volumes and an environment."""
 
     async def inspect(self, pod: PodRef) -> PodState: ...
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Called again whenever the files may have changed."""
 
-    async def run_sandbox(self, pod: Object, node: Object, attempt: int) -> None: ...
+    async def run_sandbox(self, site: Site) -> None: ...
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
         """Gives up its address, but keeps its containers' logs."""
 
+    async def retire_pod(self, pod: PodRef) -> None:
+        """Frees all that a finished pod holds, such as its volumes, but for its logs."""
+
     async def remove_pod(self, pod: PodRef) -> None: ...
 
-    async def has_image(self, image: str) -> bool: ...
+    async def has_image(self, pod: Object, spec: Object) -> bool: ...
 
-    async def pull_image(self, image: str) -> None: ...
+    async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+        """Returns the image's size in bytes."""
 
     async def start_container(self, launch: Launch) -> None: ...
 
@@ -91,6 +163,15 @@ class Runtime(Protocol):
         """Does not wait for the end. Asking again can only bring the kill forward."""
 
     async def remove_container(self, pod: PodRef, container: Container) -> None: ...
+
+    async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
+        """Gives running containers these `resources`. The pod's spec already has them."""
+
+    async def check(self, check: Check) -> Verdict:
+        """Raises RuntimeFailure if the check could not be made at all."""
+
+    def implied_probe(self, pod: Object, container: str) -> Object | None:
+        """A readiness probe for a container whose spec has none."""
 
     def open_log(self, pod: Object, container: Container) -> LogReader: ...
 

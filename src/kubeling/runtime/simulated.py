@@ -1,22 +1,29 @@
-"""Containers that are only records. They start at once, and end when their pod's script says so."""
+"""Containers that are only records. They do at once whatever their pod's script does not delay."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from ipaddress import ip_network
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, annotations_of, controller_of, key_of, name_of, text_at
-from kubeling.model.pods import is_finished, is_sidecar
-from kubeling.model.quantity import parse_quantity
-from kubeling.model.times import parse_duration
-from kubeling.model.usage import Statistics, Usage, total_usage
-from kubeling.runtime.protocol import Files, Launch, LogLine, LogReader, RuntimeFailure
+from kubeling.model.objects import Object, key_of, name_of
+from kubeling.model.pods import is_finished
+from kubeling.model.usage import Statistics, total_usage
+from kubeling.runtime.premises import Premises
+from kubeling.runtime.protocol import (
+    Check,
+    Credential,
+    Files,
+    Launch,
+    LogLine,
+    LogReader,
+    RuntimeFailure,
+    Site,
+    Verdict,
+)
+from kubeling.runtime.script import Script
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
-
-RUN_FOR, EXIT_CODE, LOG = "kubeling.io/run-for", "kubeling.io/exit-code", "kubeling.io/log"
-CPU, MEMORY = "kubeling.io/cpu", "kubeling.io/memory"
 
 
 @dataclass
@@ -26,11 +33,14 @@ class Simulation:
     pods: dict[str, PodState] = field(default_factory=dict)
     addresses: set[str] = field(default_factory=set)
     last_host: dict[str, int] = field(default_factory=dict)
+    scripts: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By image, with or without its tag: the annotations that hold where a pod has none."""
 
 
 class SimulatedRuntime:
     name = "simulated"
-    takes_time = has_files = False
+    takes_time = False
+    premises: Premises | None = None
 
     def __init__(self, clock: Clock, simulation: Simulation) -> None:
         self._clock = clock
@@ -45,29 +55,29 @@ class SimulatedRuntime:
                 done = is_finished(pod)
                 sandbox = Sandbox(_digest(uid, 0), 0, not done, ip, stopped=done)
                 runs = (replace(run, sandbox_id=sandbox.id) for run in reported_runs(pod))
-                resumed = (_scripted(pod, run) if run.state == "running" else run for run in runs)
+                resumed = (self._script(pod, r.name).resumed(r) if r.is_alive else r for r in runs)
                 self._pods[uid] = PodState(sandbox, tuple(resumed))
                 self._simulation.addresses.update(() if done else (ip,))
 
+    def has_files(self, pod: Object) -> bool:
+        return False
+
     async def inspect(self, pod: PodRef) -> PodState:
         state, now = self._pods.get(pod.uid, PodState()), self._clock.now()
-        ends = [run.finished_at for run in state.containers if run.state == "running"]
-        if not any(ends):
+        if not any(map(_next_change, state.containers)):
             return state
-        runs = tuple(
-            replace(run, state="exited") if 0 < run.finished_at <= now else run
-            for run in state.containers
-        )
+        runs = tuple(_as_of(now, run) for run in state.containers)
         self._pods[pod.uid] = PodState(state.sandbox, runs)
-        return PodState(state.sandbox, runs, min((end for end in ends if end > now), default=None))
+        changes_at = min(filter(None, map(_next_change, runs)), default=None)
+        return PodState(state.sandbox, runs, changes_at)
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Every volume mounts."""
 
-    async def run_sandbox(self, pod: Object, node: Object, attempt: int) -> None:
-        uid = PodRef.of(pod).uid
-        ip = "" if pod["spec"].get("hostNetwork") else self._allocate(node)
-        sandbox = Sandbox(_digest(uid, attempt), attempt, ready=True, ip=ip)
+    async def run_sandbox(self, site: Site) -> None:
+        uid = PodRef.of(site.pod).uid
+        ip = "" if site.pod["spec"].get("hostNetwork") else self._allocate(site.node)
+        sandbox = Sandbox(_digest(uid, site.attempt), site.attempt, ready=True, ip=ip)
         self._pods[uid] = replace(self._pods.get(uid, PodState()), sandbox=sandbox)
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
@@ -75,14 +85,19 @@ class SimulatedRuntime:
         stopped = replace(sandbox, ready=False, stopped=True)
         self._pods[pod.uid] = replace(self._pods[pod.uid], sandbox=stopped)
 
+    async def retire_pod(self, pod: PodRef) -> None:
+        """It holds nothing."""
+
     async def remove_pod(self, pod: PodRef) -> None:
         self._pods.pop(pod.uid, None)
 
-    async def has_image(self, image: str) -> bool:
-        return True
+    async def has_image(self, pod: Object, spec: Object) -> bool:
+        return self._script(pod, spec["name"]).pull_error() is None
 
-    async def pull_image(self, image: str) -> None:
-        """Every image exists."""
+    async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+        if (error := self._script(pod, spec["name"]).pull_error()) is not None:
+            raise RuntimeFailure("ErrImagePull", error)
+        return 0
 
     async def start_container(self, launch: Launch) -> None:
         uid, name, image = PodRef.of(launch.pod).uid, launch.spec["name"], launch.spec["image"]
@@ -96,14 +111,17 @@ class SimulatedRuntime:
             state="running",
             started_at=self._clock.now(),
             back_off=launch.back_off,
+            resources=launch.spec["resources"],
         )
+        run = self._script(launch.pod, name).begun(run)
         state = self._pods[uid]
-        self._pods[uid] = PodState(state.sandbox, (*state.containers, _scripted(launch.pod, run)))
+        self._pods[uid] = PodState(state.sandbox, (*state.containers, run))
 
     async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
         ended = replace(
             container,
             state="exited",
+            started_at=min(container.started_at, self._clock.now()),
             finished_at=self._clock.now(),
             exit_code=0,
             reason="Completed",
@@ -113,8 +131,19 @@ class SimulatedRuntime:
     async def remove_container(self, pod: PodRef, container: Container) -> None:
         self._swap(pod, container)
 
+    async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
+        for run, resources in sizes.items():
+            self._swap(PodRef.of(pod), run, replace(run, resources=resources))
+
+    async def check(self, check: Check) -> Verdict:
+        run = check.container
+        return self._script(check.pod, run.name).verdict(check.purpose, run, self._clock.now())
+
+    def implied_probe(self, pod: Object, container: str) -> Object | None:
+        return self._script(pod, container).implied_probe()
+
     def open_log(self, pod: Object, container: Container) -> LogReader:
-        text = _script_value(pod, LOG, container.name) or ""
+        text = self._script(pod, container.name).log()
         lines = [LogLine(container.started_at, f"{line}\n".encode()) for line in text.splitlines()]
         batches = iter([lines])
         return lambda: next(batches, [])
@@ -123,7 +152,8 @@ class SimulatedRuntime:
         now, found = self._clock.now(), {}
         for pod in pods:
             runs = (await self.inspect(PodRef.of(pod))).containers
-            if usages := {r.name: _usage(pod, r, now) for r in runs if r.state == "running"}:
+            running = (run for run in runs if run.state == "running")
+            if usages := {run.name: self._script(pod, run.name).usage(run, now) for run in running}:
                 found[key_of(pod)] = usages
         node = total_usage(usage for usages in found.values() for usage in usages.values())
         return Statistics(now, node, found)
@@ -131,6 +161,9 @@ class SimulatedRuntime:
     async def stream_url(self, method: str, **fields: object) -> str:
         message = "a simulated pod has no processes or ports; for real ones, start a cluster with"
         raise RuntimeFailure("Simulated", f"{message} `kubeling up --runtime containerd`")
+
+    def _script(self, pod: Object, container: str) -> Script:
+        return Script(pod, container, self._simulation.scripts)
 
     def _swap(self, pod: PodRef, old: Container, *new: Container) -> None:
         state = self._pods[pod.uid]
@@ -153,6 +186,16 @@ class SimulatedRuntime:
 _network = lru_cache(maxsize=8192)(ip_network)
 
 
+def _next_change(run: Container) -> float:
+    return run.started_at if run.state == "starting" else run.finished_at if run.is_alive else 0
+
+
+def _as_of(now: float, run: Container) -> Container:
+    while 0 < _next_change(run) <= now:
+        run = replace(run, state="running" if run.state == "starting" else "exited")
+    return run
+
+
 def _digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
@@ -160,44 +203,3 @@ def _digest(*parts: object) -> str:
 @lru_cache(maxsize=256)
 def _image_id(image: str) -> str:
     return f"sha256:{_digest(image)}"
-
-
-def _script_value(pod: Object, key: str, container: str) -> str | None:
-    """`KEY.CONTAINER` speaks of one container, and `KEY` of all but the init containers."""
-    notes = annotations_of(pod)
-    is_main = any(each["name"] == container for each in pod["spec"]["containers"])
-    return notes.get(f"{key}.{container}", notes.get(key) if is_main else None)
-
-
-def _usage(pod: Object, run: Container, now: float) -> Usage:
-    """The annotations are read each time, so that editing them changes the load."""
-    try:
-        cpu, memory = (
-            parse_quantity(_script_value(pod, k, run.name) or "0") for k in (CPU, MEMORY)
-        )
-    except ValueError:
-        return Usage()
-    nano_cores = max(0, cpu.nanos)
-    return Usage(nano_cores, max(0, memory.value), nano_cores * int(now - run.started_at))
-
-
-def _scripted(pod: Object, run: Container) -> Container:
-    run_for, code = (_script_value(pod, key, run.name) for key in (RUN_FOR, EXIT_CODE))
-    if run_for is None and code is None and not _ends_by_nature(pod, run.name):
-        return run
-    try:
-        seconds, exit_code = parse_duration(run_for or "0"), int(code or 0)
-        if not (0 <= seconds < 1e10 and 0 <= exit_code <= 255):
-            raise ValueError
-    except ValueError:
-        message = f"{RUN_FOR} must be a duration such as 90s, and {EXIT_CODE} from 0 to 255"
-        raise RuntimeFailure("CreateContainerConfigError", message) from None
-    reason = "Error" if exit_code else "Completed"
-    return replace(run, finished_at=run.started_at + seconds, exit_code=exit_code, reason=reason)
-
-
-def _ends_by_nature(pod: Object, container: str) -> bool:
-    for init in pod["spec"].get("initContainers", ()):
-        if init["name"] == container:
-            return not is_sidecar(init)
-    return text_at(controller_of(pod), "kind") == "Job"

@@ -1,11 +1,15 @@
 """What a runtime knows of one pod. These values never change, so a fork may share them."""
 
+import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from kubeling.model.objects import Object, key_of, uid_of
+from kubeling.model.objects import EMPTY, Object, annotations_of, key_of, uid_of
+from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.model.times import parse_timestamp
+
+STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
 class PodRef(NamedTuple):
@@ -15,7 +19,11 @@ class PodRef(NamedTuple):
 
     @classmethod
     def of(cls, pod: Object) -> Self:
-        return cls(*key_of(pod), uid_of(pod))
+        """A static pod stays the same pod when its mirror is deleted and made again."""
+        key, source = key_of(pod), annotations_of(pod).get(MIRROR_ANNOTATION)
+        if source is None:
+            return cls(*key, uid_of(pod))
+        return cls(*key, hashlib.sha256(repr((key, source)).encode()).hexdigest()[:32])
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +47,8 @@ class Container:
     image: str
     """As the pod's spec named it at the time."""
     image_id: str
-    state: Literal["created", "running", "exited"]
+    state: Literal["created", "starting", "running", "exited"]
+    """One that is `created` was left half made, and one that is `starting` will run unasked."""
     started_at: float = 0
     finished_at: float = 0
     exit_code: int = 0
@@ -47,6 +56,12 @@ class Container:
     message: str = ""
     back_off: float = 0
     """How long after this run ends the next may begin."""
+    resources: Object = field(default_factory=dict, hash=False)
+    """Those that are in force, in the form of the spec."""
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state in ("starting", "running")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,20 +84,28 @@ class PodState:
         return self
 
 
+def container_statuses(pod: Object) -> Iterator[Object]:
+    for name in STATUS_LISTS:
+        yield from pod["status"].get(name, ())
+
+
+def reported_status(pod: Object, container: str) -> Object:
+    return next((each for each in container_statuses(pod) if each["name"] == container), EMPTY)
+
+
 def reported_runs(pod: Object) -> Iterator[Container]:
     """The runs that the pod's status tells of, for when the runtime has forgotten them."""
-    for field in ("initContainerStatuses", "containerStatuses"):
-        for status in pod["status"].get(field, ()):
-            states = [s for s in (status["state"], status["lastState"]) if s and "waiting" not in s]
-            for age, state in enumerate(states):
-                yield _reported_run(status, state, status["restartCount"] - age)
+    for status in container_statuses(pod):
+        states = [s for s in (status["state"], status["lastState"]) if s and "waiting" not in s]
+        for age, state in enumerate(states if "containerID" in status else ()):
+            yield _reported_run(status, state, status["restartCount"] - age)
 
 
 def _reported_run(status: Object, state: Object, attempt: int) -> Container:
     facts = state.get("running") or state.get("terminated") or {}
     started_at, finished_at = (
-        parse_timestamp(facts[field]) if facts.get(field) else 0.0
-        for field in ("startedAt", "finishedAt")
+        parse_timestamp(facts[name]) if facts.get(name) else 0.0
+        for name in ("startedAt", "finishedAt")
     )
     return Container(
         id=(facts.get("containerID") or status.get("containerID", "")).rpartition("/")[2],
@@ -97,4 +120,5 @@ def _reported_run(status: Object, state: Object, attempt: int) -> Container:
         exit_code=facts.get("exitCode", 0),
         reason=facts.get("reason", ""),
         message=facts.get("message", ""),
+        resources=status.get("resources", EMPTY),
     )

@@ -105,9 +105,15 @@ class Channel:
         return self._messages[f"{method}Response"].FromString(reply)
 
     async def follow(
-        self, service: str, method: str, fields: Mapping[str, Any], headers: Mapping[str, str]
+        self,
+        service: str,
+        method: str,
+        fields: Mapping[str, Any],
+        headers: Mapping[str, str],
+        *,
+        two_way: bool = True,
     ) -> AsyncGenerator[Any, None]:
-        """Opens a two-way stream, sends one request on it, and gives each response."""
+        """Opens a stream, sends one request on it, and gives each response."""
         request = self._messages[f"{method}Request"](**fields)
         response = self._messages[f"{method}Response"]
         path = f"/{self._messages.package}.{service}/{method}"
@@ -115,6 +121,8 @@ class Channel:
         try:
             with contextlib.suppress(asyncio.InvalidStateError):  # reading says why it has ended
                 await stream.write(request.SerializeToString())
+                if not two_way:
+                    await stream.done_writing()
             async for reply in stream:
                 yield response.FromString(reply)
         except grpc.aio.AioRpcError as error:

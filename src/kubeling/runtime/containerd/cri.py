@@ -1,27 +1,40 @@
 """The part of the Container Runtime Interface that Kubeling uses."""
 
+import contextlib
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any
 
-from kubeling.transport.rpc import Channel, Messages
+from kubeling.model.setup_error import SetupError
+from kubeling.runtime.protocol import RuntimeFailure
+from kubeling.transport.rpc import Channel, Messages, RpcError
 
 _WAIT_SECONDS = 120
-_IMAGE_METHODS = ("ImageStatus", "ListImages", "PullImage")
+_IMAGE_METHODS = ("ImageStatus", "ListImages", "PullImage", "RemoveImage")
 _TAGS = "labels={} {{}}string, annotations={} {{}}string".format
 _MESSAGES = Messages(
     "runtime.v1",
     {
         "VersionRequest": "",
         "VersionResponse": "runtime_name=2 string, runtime_version=3 string",
+        "HandlerFeatures": "recursive_read_only_mounts=1 bool",
+        "Handler": "features=2 HandlerFeatures",
+        "Features": "supplemental_groups_policy=1 bool",
+        "StatusRequest": "",
+        "StatusResponse": "runtime_handlers=3 []Handler, features=4 Features",
         "Int64": "value=1 int64",
-        "Namespaces": "network=1 int32, pid=2 int32, ipc=3 int32",
-        "Profile": "profile_type=1 int32",
-        "SandboxSecurity": "namespace_options=1 Namespaces, privileged=6 bool, seccomp=9 Profile",
-        "LinuxSandbox": "cgroup_parent=1 string, security_context=2 SandboxSecurity",
+        "Namespaces": "network=1 int32, pid=2 int32, ipc=3 int32, target_id=4 string",
+        "Profile": "profile_type=1 int32, localhost_ref=2 string",
+        "SELinux": "user=1 string, role=2 string, type=3 string, level=4 string",
+        "SandboxSecurity": "namespace_options=1 Namespaces, selinux_options=2 SELinux,"
+        "privileged=6 bool, seccomp=9 Profile",
+        "LinuxSandbox": "cgroup_parent=1 string, security_context=2 SandboxSecurity,"
+        "sysctls=3 {}string",
+        "Dns": "servers=1 []string, searches=2 []string, options=3 []string",
         "SandboxName": "name=1 string, uid=2 string, namespace=3 string, attempt=4 uint32",
         "SandboxConfig": "metadata=1 SandboxName, hostname=2 string, log_directory=3 string,"
-        f"{_TAGS(6, 7)}, linux=8 LinuxSandbox",
-        "RunPodSandboxRequest": "config=1 SandboxConfig",
+        f"dns_config=4 Dns, {_TAGS(6, 7)}, linux=8 LinuxSandbox",
+        "RunPodSandboxRequest": "config=1 SandboxConfig, runtime_handler=2 string",
         "RunPodSandboxResponse": "pod_sandbox_id=1 string",
         "StopPodSandboxRequest": "pod_sandbox_id=1 string",
         "StopPodSandboxResponse": "",
@@ -37,15 +50,17 @@ _MESSAGES = Messages(
         "ListPodSandboxResponse": "items=1 []Sandbox",
         "ImageName": "image=1 string",
         "Variable": "key=1 string, value=2 string",
-        "Mount": "container_path=1 string, host_path=2 string, readonly=3 bool",
+        "Mount": "container_path=1 string, host_path=2 string, readonly=3 bool,"
+        "propagation=5 int32, recursive_read_only=8 bool",
         "Resources": "cpu_period=1 int64, cpu_quota=2 int64, cpu_shares=3 int64,"
-        "memory_limit_in_bytes=4 int64, oom_score_adj=5 int64",
+        "memory_limit_in_bytes=4 int64, oom_score_adj=5 int64, unified=9 {}string",
         "Capabilities": "add_capabilities=1 []string, drop_capabilities=2 []string",
         "Security": "capabilities=1 Capabilities, privileged=2 bool,"
-        "namespace_options=3 Namespaces,"
+        "namespace_options=3 Namespaces, selinux_options=4 SELinux,"
         "run_as_user=5 Int64, run_as_username=6 string, readonly_rootfs=7 bool,"
         "supplemental_groups=8 []int64, no_new_privs=11 bool, run_as_group=12 Int64,"
-        "masked_paths=13 []string, readonly_paths=14 []string, seccomp=15 Profile",
+        "masked_paths=13 []string, readonly_paths=14 []string, seccomp=15 Profile,"
+        "apparmor=16 Profile, supplemental_groups_policy=17 int32",
         "LinuxContainer": "resources=1 Resources, security_context=2 Security",
         "ContainerName": "name=1 string, attempt=2 uint32",
         "ContainerConfig": "metadata=1 ContainerName, image=2 ImageName, command=3 []string,"
@@ -61,8 +76,15 @@ _MESSAGES = Messages(
         "StopContainerResponse": "",
         "RemoveContainerRequest": "container_id=1 string",
         "RemoveContainerResponse": "",
+        "UpdateContainerResourcesRequest": "container_id=1 string, linux=2 Resources",
+        "UpdateContainerResourcesResponse": "",
+        "ReopenContainerLogRequest": "container_id=1 string",
+        "ReopenContainerLogResponse": "",
+        "ExecSyncRequest": "container_id=1 string, cmd=2 []string, timeout=3 int64",
+        "ExecSyncResponse": "stdout=1 bytes, stderr=2 bytes, exit_code=3 int32",
         "ContainerFilter": "label_selector=4 {}string",
-        "Container": f"id=1 string, pod_sandbox_id=2 string, state=6 int32, {_TAGS(8, 9)}",
+        "Container": "id=1 string, pod_sandbox_id=2 string, metadata=3 ContainerName,"
+        f"image_ref=5 string, state=6 int32, {_TAGS(8, 9)}",
         "ListContainersRequest": "filter=1 ContainerFilter",
         "ListContainersResponse": "containers=1 []Container",
         "ContainerStatus": "metadata=2 ContainerName, state=3 int32, started_at=5 int64,"
@@ -87,20 +109,38 @@ _MESSAGES = Messages(
         "writable_layer=4 FilesystemUsage",
         "ListContainerStatsRequest": "",
         "ListContainerStatsResponse": "stats=1 []ContainerStats",
-        "Image": "id=1 string, repo_tags=2 []string, size=4 uint64, uid=5 Int64, username=6 string",
+        "Image": "id=1 string, repo_tags=2 []string, repo_digests=3 []string,"
+        "size=4 uint64, uid=5 Int64, username=6 string",
         "ListImagesRequest": "",
         "ListImagesResponse": "images=1 []Image",
         "ImageStatusRequest": "image=1 ImageName",
         "ImageStatusResponse": "image=1 Image",
-        "PullImageRequest": "image=1 ImageName",
+        "Auth": "username=1 string, password=2 string, identity_token=5 string,"
+        "registry_token=6 string",
+        "RemoveImageRequest": "image=1 ImageName",
+        "RemoveImageResponse": "",
+        "PullImageRequest": "image=1 ImageName, auth=2 Auth",
         "PullImageResponse": "image_ref=1 string",
     },
 )
+_EVENTS = Messages(
+    "containerd.services.events.v1",
+    {"SubscribeRequest": "filters=1 []string", "SubscribeResponse": ""},
+)
+
+
+@contextlib.contextmanager
+def failing_as(reason: str) -> Iterator[None]:
+    try:
+        yield
+    except (RpcError, OSError, SetupError) as error:
+        raise RuntimeFailure(reason, str(error)) from None
 
 
 class Cri:
     def __init__(self, socket: Path) -> None:
-        self._channel = Channel(f"unix://{socket}", _MESSAGES)
+        self._target = f"unix://{socket}"
+        self._channel = Channel(self._target, _MESSAGES)
 
     async def call(self, method: str, wait: float = _WAIT_SECONDS, /, **fields: Any) -> Any:
         service = "ImageService" if method in _IMAGE_METHODS else "RuntimeService"
@@ -109,6 +149,15 @@ class Cri:
     async def image(self, name: str) -> Any | None:
         found = (await self.call("ImageStatus", image={"image": name})).image
         return found if found.id else None
+
+    async def exits(self) -> AsyncIterator[object]:
+        """From containerd's own API, since CRI has a stream of events only from version 1.7."""
+        channel, wanted = Channel(self._target, _EVENTS), {"filters": ['topic=="/tasks/delete"']}
+        try:
+            async for event in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
+                yield event
+        finally:
+            await channel.close()
 
     async def aclose(self) -> None:
         await self._channel.close()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import signal
 import subprocess
@@ -10,22 +9,23 @@ from pathlib import Path
 
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
-from kubeling.runtime.containerd.host import cni_folder
+from kubeling.runtime.containerd.daemon_files import write_daemon_files
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.containerd.pause import PAUSE_IMAGE
+from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.transport.rpc import RpcError
 
 _PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.01
-_CRI = 'plugins."io.containerd.grpc.v1.cri"'
 
 
-async def start_daemon(layout: Layout) -> Cri:
+async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None = None) -> Cri:
+    """With no settings, it has those of the last time."""
     await stop_daemon(layout)  # one that a crash left behind may have other settings
     for folder in (layout.home, layout.run):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    layout.config.write_text(_config(layout))
+    if settings or not layout.config.exists():
+        write_daemon_files(layout, settings or ContainerdConfiguration())
     layout.socket.unlink(missing_ok=True)
-    process = _spawn(layout)
+    process = _spawn(layout, settings.proxy.variables() if settings else {})
     layout.pid_file.write_text(str(process.pid))
     cri = Cri(layout.socket)
     for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
@@ -61,7 +61,7 @@ def running_pid(layout: Layout) -> int | None:
     return pid if os.fsencode(layout.config) in arguments else None
 
 
-def _spawn(layout: Layout) -> subprocess.Popen[bytes]:
+def _spawn(layout: Layout, variables: dict[str, str]) -> subprocess.Popen[bytes]:
     with layout.log.open("ab") as log:
         return subprocess.Popen(
             ["containerd", "--config", layout.config, "--log-level", "warn"],
@@ -69,33 +69,6 @@ def _spawn(layout: Layout) -> subprocess.Popen[bytes]:
             stdout=log,
             stderr=log,
             cwd="/",
+            env=os.environ | variables,
             start_new_session=True,  # Ctrl-C is for Kubeling, which still needs it to clean up
         )
-
-
-def _config(layout: Layout) -> str:
-    """In version 2, which every containerd from 1.6 on reads."""
-    tables: dict[str, dict[str, object]] = {
-        "": {
-            "version": 2,
-            "root": layout.home / "root",
-            "state": layout.run / "state",
-            "disabled_plugins": ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"],
-        },
-        "grpc": {"address": layout.socket},
-        _CRI: {
-            "sandbox_image": PAUSE_IMAGE,
-            "restrict_oom_score_adj": True,
-            "netns_mounts_under_state_dir": True,
-        },
-        f"{_CRI}.cni": {"bin_dir": cni_folder(), "conf_dir": layout.cni},
-        f"{_CRI}.containerd.runtimes.runc": {"runtime_type": "io.containerd.runc.v2"},
-        f"{_CRI}.containerd.runtimes.runc.options": {"Root": layout.run / "runc"},
-    }
-    lines = []
-    for table, settings in tables.items():
-        lines += [f"[{table}]"] if table else []
-        lines += [
-            f"{k} = {json.dumps(v, default=str, ensure_ascii=False)}" for k, v in settings.items()
-        ]
-    return "\n".join([*lines, ""])

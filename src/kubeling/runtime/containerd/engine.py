@@ -5,13 +5,15 @@ import contextlib
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
+from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
 from kubeling.runtime.containerd.images import load_archive
-from kubeling.runtime.containerd.layout import Layout, remove_cgroup
+from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.network import create_network, remove_network
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
+from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.volumes import remove_mounted
 
 _GRACE_SECONDS = 5
@@ -25,10 +27,10 @@ class Engine:
     version: str
 
 
-async def start_engine(layout: Layout) -> Engine:
+async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> Engine:
     layout.run.mkdir(mode=0o700, parents=True, exist_ok=True)
     subnet = await create_network(layout)
-    cri = await start_daemon(layout)
+    cri = await start_daemon(layout, settings)
     if not await cri.image(PAUSE_IMAGE):
         archive = layout.run / "pause.tar"
         archive.write_bytes(pause_archive())

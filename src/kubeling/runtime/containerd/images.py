@@ -13,19 +13,10 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.image_names import full_name
 
 _NAME = re.compile(r"[A-Za-z0-9][-\w.:/@]*", re.ASCII)
 _NAME_ANNOTATIONS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
-
-
-def full_name(name: str) -> str:
-    """`web` is `docker.io/library/web:latest`."""
-    first, slash, _ = name.partition("/")
-    if not slash:
-        name = f"docker.io/library/{name}"
-    elif first != "localhost" and not re.search("[.:]", first):
-        name = f"docker.io/{name}"
-    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 
 async def load_archive(layout: Layout, cri: Cri, path: Path) -> list[str]:

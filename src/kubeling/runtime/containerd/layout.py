@@ -4,8 +4,6 @@ import hashlib
 import os
 from pathlib import Path
 
-_CGROUPS = Path("/sys/fs/cgroup")
-
 
 class Layout:
     def __init__(self, state_dir: Path) -> None:
@@ -14,11 +12,15 @@ class Layout:
         self.config = self.home / "config.toml"
         self.log = self.home / "containerd.log"
         self.cni = self.home / "cni"
+        self.registries = self.home / "registries"
+        self.pulled = self.home / "pulled"
+        self.seccomp = state_dir.resolve() / "seccomp"
         self.pods = self.home / "pods"
         # A socket's path may be only 107 bytes long, and what is here must not outlive a reboot.
         self.run = Path("/run/kubeling", tag)
         self.socket = self.run / "containerd.sock"
         self.pid_file = self.run / "containerd.pid"
+        self.pod_runs = self.run / "pods"
         self.bridge = f"kbl{tag}"
         self.cgroup = f"kubeling-{tag}"
 
@@ -27,14 +29,7 @@ class Layout:
 
     def pod_run(self, uid: str) -> Path:
         """For mounts, and for secrets, which should not reach a disk."""
-        return self.run / "pods" / uid
+        return self.pod_runs / uid
 
-    def pod_cgroup(self, uid: str) -> str:
-        return f"{self.cgroup}/pod{uid}"
-
-
-def remove_cgroup(name: str) -> None:
-    """From the unified hierarchy, or from each of version 1's."""
-    for hierarchy in (_CGROUPS, *_CGROUPS.iterdir()):
-        for folder, _, _ in os.walk(hierarchy / name, topdown=False):
-            os.rmdir(folder)
+    def logs(self, uid: str) -> Path:
+        return self.pod(uid) / "logs"

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kubeling.model.objects import Key, Object, key_of, uid_of
+from kubeling.model.objects import Key, Object, key_of
 from kubeling.model.usage import Statistics, Usage
 from kubeling.runtime.containerd.configs import POD_LABELS
 from kubeling.runtime.containerd.cri import Cri
+from kubeling.runtime.premises import Supply
+from kubeling.runtime.state import PodRef
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.25, 60
 _FRESH_SECONDS = 1
@@ -36,14 +38,15 @@ class Meter:
                 if age > _LONGEST_WINDOW or self._rates.keys() != self._counts.keys():
                     await asyncio.sleep(_SHORTEST_WINDOW)
                     await self._read()
-        keys = {uid_of(pod): key_of(pod) for pod in pods}
+        keys = {PodRef.of(pod).uid: key_of(pod) for pod in pods}
         found: dict[Key, dict[str, Usage]] = {}
         for container in self._containers:
             facts = container.attributes
             if key := keys.get(facts.labels[POD_LABELS[2]]):
                 usage = self._usage(facts.id, container.memory.working_set_bytes.value)
                 found.setdefault(key, {})[facts.metadata.name] = usage
-        return Statistics(now, self._usage(_NODE, _machine_memory_bytes()), found)
+        memory = machine_memory()
+        return Statistics(now, self._usage(_NODE, memory.capacity - memory.available), found)
 
     def _usage(self, name: str, memory_bytes: int) -> Usage:
         return Usage(self._rates.get(name, 0), memory_bytes, self._counts[name])
@@ -68,7 +71,7 @@ def _machine_cpu_nanoseconds() -> int:
     return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
-def _machine_memory_bytes() -> int:
+def machine_memory() -> Supply:
     lines = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
     kibibytes = {words[0]: int(words[1]) for words in lines}
-    return (kibibytes["MemTotal:"] - kibibytes["MemAvailable:"]) * 1024
+    return Supply(kibibytes["MemAvailable:"] * 1024, kibibytes["MemTotal:"] * 1024)

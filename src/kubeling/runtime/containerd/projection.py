@@ -43,11 +43,12 @@ def _parts(path: str) -> tuple[str, ...]:
 
 def _write(root: Path, files: Files, group: int | None) -> None:
     root.mkdir()
-    for path, (content, mode) in files.items():
+    for path, (content, mode, owner) in files.items():
         file = root.joinpath(*_parts(path))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
         file.chmod(mode if group is None else mode | 0o440)
-        os.chown(file, -1, -1 if group is None else group)
+        os.chown(file, -1 if owner is None else owner, -1 if group is None else group)
     for folder, _, _ in os.walk(root):
-        os.chmod(folder, 0o755)
+        os.chown(folder, -1, -1 if group is None else group)
+        os.chmod(folder, 0o755 if group is None else 0o2755)

@@ -1,5 +1,6 @@
 """A pod's volumes on this machine, and the mounts by which its containers get them."""
 
+import asyncio
 import contextlib
 import os
 import re
@@ -7,12 +8,13 @@ import shutil
 import stat
 from pathlib import Path
 
-from kubeling.model.objects import Object, dig, uid_of
+from kubeling.model.objects import Object, dig
 from kubeling.model.quantity import parse_quantity
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.projection import project
 from kubeling.runtime.protocol import Files, Launch, Mount, RuntimeFailure
+from kubeling.runtime.state import Container, PodRef
 
 _HOST_PATH_TESTS = {
     "Directory": stat.S_ISDIR,
@@ -29,7 +31,8 @@ async def prepare_volume(layout: Layout, pod: Object, volume: Object, files: Fil
         _check_host_path(folder, volume["hostPath"]["type"])
     elif files is not None:
         folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o755)
+        os.chown(folder, -1, -1 if group is None else group)
+        folder.chmod(0o755 if group is None else 0o755 | stat.S_ISGID)
         project(folder, files, group)
     elif "emptyDir" in volume and volume["emptyDir"].get("medium", "Memory") == "Memory":
         await _prepare_scratch(folder, volume["emptyDir"], group)
@@ -46,21 +49,33 @@ async def mounts_for(layout: Layout, launch: Launch) -> list[Mount]:
         volume = volumes[wanted["name"]]
         source = _folder(layout, launch.pod, volume)
         if "subPath" in wanted:
-            name = f"{launch.spec['name']}.{launch.attempt}.{index}"
-            pinned = layout.pod_run(uid_of(launch.pod)) / "subpaths" / name
-            source = await _pin(source, wanted["subPath"], pinned)
+            pins = _pins(layout, PodRef.of(launch.pod), launch.spec["name"], launch.attempt)
+            source = await _pin(source, wanted["subPath"], pins / str(index))
         read_only = wanted.get("readOnly") or not volume.keys() & {"emptyDir", "hostPath"}
-        mounts.append(Mount(str(source), os.path.join("/", wanted["mountPath"]), bool(read_only)))
+        target, recursive = os.path.join("/", wanted["mountPath"]), wanted.get("recursiveReadOnly")
+        propagation = wanted.get("mountPropagation", "None")
+        mounts.append(
+            Mount(str(source), target, bool(read_only), propagation, recursive == "Enabled")
+        )
     return mounts
+
+
+async def release_sub_paths(layout: Layout, pod: PodRef, run: Container) -> None:
+    await remove_mounted(_pins(layout, pod, run.name, run.attempt))
 
 
 async def remove_mounted(folder: Path) -> None:
     """Unmounts first, or the removal would reach into whatever is mounted."""
+    if not folder.exists():
+        return
     for point in sorted(_mount_points(), reverse=True):
         if point.is_relative_to(folder):
             await run("umount", "--lazy", "--no-canonicalize", point)
-    if folder.exists():
-        shutil.rmtree(folder)
+    await asyncio.to_thread(shutil.rmtree, folder)
+
+
+def _pins(layout: Layout, pod: PodRef, container: str, attempt: int) -> Path:
+    return layout.pod_run(pod.uid) / "subpaths" / f"{container}.{attempt}"
 
 
 def _folder(layout: Layout, pod: Object, volume: Object) -> Path:
@@ -68,7 +83,7 @@ def _folder(layout: Layout, pod: Object, volume: Object) -> Path:
         return Path("/", volume["hostPath"]["path"])
     on_disk = "emptyDir" in volume and "medium" not in volume["emptyDir"]
     name: str = volume["name"]
-    return (layout.pod if on_disk else layout.pod_run)(uid_of(pod)) / "volumes" / name
+    return (layout.pod if on_disk else layout.pod_run)(PodRef.of(pod).uid) / "volumes" / name
 
 
 def _check_host_path(path: Path, type_: str) -> None:

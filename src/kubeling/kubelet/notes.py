@@ -1,0 +1,68 @@
+"""What the kubelet knows of one pod that neither the API nor the runtime does."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+SANDBOX, RESIZE = "", "/resize"
+"""These stand beside the names of containers where setbacks are listed."""
+
+
+class Setback(NamedTuple):
+    """Why something could not be done, and when to try again."""
+
+    reason: str
+    message: str
+    retry_at: float
+    delay: float = 0
+    image: str = ""
+
+
+class Stopping(NamedTuple):
+    """A run that has been told to end. There is no way back."""
+
+    begun_at: float
+    kill_at: float
+    again: bool
+    """Whether the container is then to start again, whatever its exit code."""
+    signalled: bool = False
+    """Until then, its preStop hook is running."""
+
+
+class Sentence(NamedTuple):
+    """Why a pod is to end as failed."""
+
+    reason: str
+    message: str
+    grace: float | None = None
+    """In place of the pod's own."""
+    disruption: bool = False
+
+
+class Health(NamedTuple):
+    """What the hook and the probes of a running container have shown."""
+
+    hooked: bool = True
+    """Its postStart hook is through."""
+    started: bool = True
+    ready: bool = True
+    failed: str = ""
+    """The probe or hook for which it is to be killed, such as `livenessProbe`."""
+
+
+WELL = Health()
+
+
+@dataclass(slots=True)
+class Notes:
+    """Only the pod's own worker reads or writes them. Most pods have none most of the time."""
+
+    setbacks: dict[str, Setback] = field(default_factory=dict)
+    stops: dict[str, Stopping] = field(default_factory=dict)
+    """By the ID of the run."""
+    post_starts: dict[str, bool] = field(default_factory=dict)
+    """Whether the hook passed, by the ID of the run."""
+    kill_at: float | None = None
+    """Set once the whole pod is ending, so that its containers share one grace period."""
+
+    def __bool__(self) -> bool:
+        return bool(self.setbacks or self.stops or self.post_starts or self.kill_at)

@@ -1,0 +1,59 @@
+"""The one way by which the kubelet reads the ConfigMaps and Secrets of its pods."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+
+from kubeling.client.runner import Runner
+from kubeling.model.errors import NotFound
+from kubeling.model.objects import EMPTY, Key, Object, key_of
+from kubeling.model.resources import CONFIG_MAPS, SECRETS, Resource
+from kubeling.runtime.state import PodRef
+
+SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+"""By the word for each in a pod's spec."""
+
+_Source = tuple[str, Key]
+
+
+class Sources:
+    def __init__(self, runner: Runner, wake: Callable[[PodRef], None]) -> None:
+        self._runner = runner
+        self._wake = wake
+        self._readers: dict[_Source, dict[PodRef, None]] = runner.remember("kubelet/readers", dict)
+        self._followed: dict[PodRef, list[_Source]] = runner.remember("kubelet/followed", dict)
+        for resource in SOURCE_KINDS.values():
+            runner.informer(resource).on_change(partial(self._on_change, resource))
+
+    async def get(self, resource: Resource, key: Key) -> Object | None:
+        """One that the cache lacks may have been made just before the pod, so the API is asked."""
+        try:
+            cached = self._runner.informer(resource).get(key)
+            return cached or (await self._runner.client.get(resource, key) if key[1] else None)
+        except NotFound:
+            return None
+
+    def follow(self, pod: PodRef, resource: Resource, name: str) -> None:
+        """From now on, its arrival and each change to it wake the pod."""
+        source = resource.kind, (pod.namespace, name)
+        readers = self._readers.setdefault(source, {})
+        if pod not in readers:
+            readers[pod] = None
+            self._followed.setdefault(pod, []).append(source)
+
+    def forget(self, pod: PodRef) -> None:
+        for source in self._followed.pop(pod, ()):
+            del self._readers[source][pod]
+            if not self._readers[source]:
+                del self._readers[source]
+
+    def _on_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        for pod in self._readers.get((resource.kind, key_of(new or old or EMPTY)), ()):
+            self._wake(pod)
+
+
+def contents(resource: Resource, holder: Object) -> dict[str, bytes]:
+    encoded = holder.get("data" if resource == SECRETS else "binaryData", EMPTY)
+    plain = EMPTY if resource == SECRETS else holder.get("data", EMPTY)
+    decoded = {key: base64.b64decode(value or "") for key, value in encoded.items()}
+    return decoded | {key: text.encode() for key, text in plain.items()}

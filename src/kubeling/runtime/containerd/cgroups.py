@@ -1,0 +1,164 @@
+"""The cgroups of pods and of their QoS classes, in version 1 or 2. runc makes the containers'."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from kubeling.model.objects import EMPTY, Object, dig
+from kubeling.model.pods import Amounts, amounts, container_totals, pod_requests, qos_class
+from kubeling.model.quantity import Quantity
+from kubeling.runtime.state import PodRef
+
+CGROUPS = Path("/sys/fs/cgroup")
+CPU_PERIOD = 100_000
+
+_CONTROLLERS = ("cpu", "memory", "pids")
+_CLASSES = {"Guaranteed": "", "Burstable": "burstable", "BestEffort": "besteffort"}
+_LEAST_SHARES, _MOST_SHARES, _MOST_WEIGHT = 2, 262_144, 10_000
+_LEAST_QUOTA, _LARGEST = 1000, 2**62
+_NONE = Quantity()
+
+
+class Limits(NamedTuple):
+    """In the kernel's units. Zero is no limit."""
+
+    shares: int = _LEAST_SHARES
+    quota: int = 0
+    memory: int = 0
+
+    @classmethod
+    def of(cls, requests: Amounts, limits: Amounts) -> Self:
+        shares = requests.get("cpu", _NONE).milli * 1024 // 1000
+        quota = limits.get("cpu", _NONE).milli * CPU_PERIOD // 1000
+        return cls(
+            min(_MOST_SHARES, max(_LEAST_SHARES, shares)),
+            quota and min(_LARGEST, max(_LEAST_QUOTA, quota)),
+            min(_LARGEST, limits.get("memory", _NONE).value),
+        )
+
+    @classmethod
+    def of_container(cls, resources: Object) -> Self:
+        return cls.of(*(amounts(resources.get(side, EMPTY)) for side in ("requests", "limits")))
+
+    @classmethod
+    def of_pod(cls, spec: Object) -> Self:
+        """A pod has a limit only if it names one itself, or each of its containers does."""
+        containers = (*spec.get("initContainers", ()), *spec["containers"])
+        limits = {
+            name: total
+            for name, total in container_totals(spec, "limits").items()
+            if all(dig(each, "resources", "limits", name) for each in containers)
+        }
+        limits |= amounts(dig(spec, "resources", "limits", default=EMPTY))
+        overhead = amounts(spec.get("overhead", EMPTY))
+        return cls.of(
+            pod_requests(spec), {n: a + overhead.get(n, _NONE) for n, a in limits.items()}
+        )
+
+
+class Cgroups:
+    def __init__(self, name: str, most_pids: int = -1, mount: Path = CGROUPS) -> None:
+        self.is_unified = (mount / "cgroup.controllers").exists()
+        self._name = name
+        self._most_pids = most_pids
+        self._mount = mount
+
+    def of_pod(self, pod: Object) -> Path:
+        """Relative to the top of a hierarchy."""
+        return Path(self._name, _CLASSES[qos_class(pod["spec"])], f"pod{PodRef.of(pod).uid}")
+
+    def limit_pod(self, pod: Object) -> None:
+        group, limits = self.of_pod(pod), Limits.of_pod(pod["spec"])
+        self._create(group)
+        self.check_room(group, limits, "pod")
+        self._apply(group, limits)
+        if self._most_pids > 0:
+            self._write("pids", group, "pids.max", self._most_pids)
+        self._weigh_classes()
+
+    def lift_pod(self, pod: Object) -> None:
+        """Version 1 refuses a container more than its pod has, even for a moment."""
+        self._apply(self.of_pod(pod), Limits(Limits.of_pod(pod["spec"]).shares))
+
+    def check_room(self, group: Path, limits: Limits, subject: str) -> None:
+        """A limit below what is in use would be met by killing."""
+        if limits.memory and limits.memory < (used := self._working_set(group)):
+            why = f"{subject} memory limit ({limits.memory}) below current usage ({used})"
+            raise OSError(f"cannot decrease memory limits: attempting to set {why}")
+
+    def remove_pod(self, uid: str) -> None:
+        for class_ in _CLASSES.values():
+            remove_cgroup(Path(self._name, class_, f"pod{uid}"), self._mount)
+        if self._folder("cpu", Path(self._name)).exists():
+            self._weigh_classes()
+
+    def pod_uids(self) -> Iterator[str]:
+        for class_ in _CLASSES.values():
+            for folder in self._folder("memory", Path(self._name, class_)).glob("pod*"):
+                yield folder.name.removeprefix("pod")
+
+    def _folder(self, controller: str, group: Path) -> Path:
+        return self._mount / ("" if self.is_unified else controller) / group
+
+    def _write(self, controller: str, group: Path, file: str, value: object) -> None:
+        (self._folder(controller, group) / file).write_text(str(value))
+
+    def _create(self, group: Path) -> None:
+        if self._folder("memory", group).exists():
+            return
+        for controller in _CONTROLLERS:
+            self._folder(controller, group).mkdir(parents=True, exist_ok=True)
+        for parent in reversed(group.parents) if self.is_unified else ():
+            offered = (self._folder("", parent) / "cgroup.controllers").read_text().split()
+            wanted = " ".join(f"+{each}" for each in _CONTROLLERS if each in offered)
+            self._write("", parent, "cgroup.subtree_control", wanted)
+
+    def _apply(self, group: Path, limits: Limits) -> None:
+        self._write("cpu", group, *self._share(limits.shares))
+        if self.is_unified:
+            self._write("cpu", group, "cpu.max", f"{limits.quota or 'max'} {CPU_PERIOD}")
+            self._write("memory", group, "memory.max", limits.memory or "max")
+        else:
+            self._write("cpu", group, "cpu.cfs_quota_us", limits.quota or -1)
+            self._write("memory", group, "memory.limit_in_bytes", limits.memory or -1)
+
+    def _share(self, shares: int) -> tuple[str, int]:
+        """The file, and what to write in it."""
+        if not self.is_unified:
+            return "cpu.shares", min(_MOST_SHARES, shares)
+        above_least = (shares - _LEAST_SHARES) * (_MOST_WEIGHT - 1) // (_MOST_SHARES - 2)
+        return "cpu.weight", min(_MOST_WEIGHT, 1 + above_least)
+
+    def _weigh_classes(self) -> None:
+        """Best-effort pods get only what is idle, and burstable ones as much as they request."""
+        top = Path(self._name)
+        file, least = self._share(_LEAST_SHARES)
+        self._write("cpu", top, *self._share(1024 * (os.cpu_count() or 1)))
+        requested = self._folder("cpu", top / "burstable").glob(f"pod*/{file}")
+        total = min(self._share(_MOST_SHARES)[1], sum(int(each.read_text()) for each in requested))
+        for class_, share in (("burstable", max(least, total)), ("besteffort", least)):
+            with contextlib.suppress(FileNotFoundError):  # no pod of the class has run
+                self._write("cpu", top / class_, file, share)
+
+    def _working_set(self, group: Path) -> int:
+        folder = self._folder("memory", group)
+        usage, idle = (
+            ("memory.current", "inactive_file")
+            if self.is_unified
+            else ("memory.usage_in_bytes", "total_inactive_file")
+        )
+        try:
+            counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            return int((folder / usage).read_text()) - int(counts.get(idle, 0))
+        except FileNotFoundError:
+            return 0
+
+
+def remove_cgroup(group: Path | str, mount: Path = CGROUPS) -> None:
+    """From the unified hierarchy, or from each of version 1's."""
+    hierarchies = [mount] if (mount / "cgroup.controllers").exists() else mount.iterdir()
+    for hierarchy in hierarchies:
+        for folder, _, _ in os.walk(hierarchy / group, topdown=False):
+            os.rmdir(folder)

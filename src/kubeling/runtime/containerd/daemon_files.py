@@ -1,0 +1,71 @@
+"""Writes the files that containerd reads its settings from."""
+
+import json
+import shutil
+from collections.abc import Mapping
+
+from kubeling.runtime.containerd.host import cni_folder
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.pause import PAUSE_IMAGE
+from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, Registry
+
+_CRI = 'plugins."io.containerd.grpc.v1.cri"'
+_Tables = Mapping[str, Mapping[str, object]]
+
+
+def write_daemon_files(layout: Layout, settings: ContainerdConfiguration) -> None:
+    layout.config.write_text(_toml(_config(layout, settings)))
+    shutil.rmtree(layout.registries, ignore_errors=True)
+    layout.registries.mkdir()
+    for host, registry in settings.registries.items():
+        (layout.registries / host).mkdir()
+        (layout.registries / host / "hosts.toml").write_text(_toml(_hosts(host, registry)))
+
+
+def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
+    """In version 2, which every containerd from 1.6 on reads."""
+    tables: dict[str, dict[str, object]] = {
+        "": {
+            "version": 2,
+            "root": layout.home / "root",
+            "state": layout.run / "state",
+            "disabled_plugins": ["io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"],
+        },
+        "grpc": {"address": layout.socket},
+        _CRI: {
+            "sandbox_image": PAUSE_IMAGE,
+            "restrict_oom_score_adj": True,
+            "netns_mounts_under_state_dir": True,
+        },
+        f"{_CRI}.cni": {"bin_dir": cni_folder(), "conf_dir": layout.cni},
+        f"{_CRI}.registry": {"config_path": layout.registries},
+    }
+    for name, handler in ({"runc": Handler()} | settings.runtimes).items():
+        table = f"{_CRI}.containerd.runtimes.{name}"
+        tables[table] = {"runtime_type": handler.type}
+        if handler.type == Handler().type:
+            tables[f"{table}.options"] = {"Root": layout.run / name, "BinaryName": handler.binary}
+    return tables
+
+
+def _hosts(host: str, registry: Registry) -> _Tables:
+    trust: dict[str, object] = {"skip_verify": registry.skip_verify}
+    trust |= {"ca": registry.ca_file} if registry.ca_file else {}
+    server = {"server": f"http://{host}"} if registry.plain_http else {}
+    mirror = trust | {"capabilities": ["pull", "resolve"]}
+    # Some versions refuse a file that has no `host` table.
+    return {"": trust | server, "host": {}} | {
+        f"host.{_value(url)}": mirror for url in registry.mirrors
+    }
+
+
+def _toml(tables: _Tables) -> str:
+    lines = []
+    for table, settings in tables.items():
+        lines += [f"[{table}]"] if table else []
+        lines += [f"{key} = {_value(value)}" for key, value in settings.items()]
+    return "\n".join([*lines, ""])
+
+
+def _value(value: object) -> str:
+    return json.dumps(value, default=str, ensure_ascii=False)

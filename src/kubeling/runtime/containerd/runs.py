@@ -1,0 +1,129 @@
+"""What CRI has of a pod, with what Kubeling keeps in files beside it."""
+
+import json
+import os
+from collections import deque
+from pathlib import Path
+from typing import Any, Literal
+
+from kubeling.model.objects import Object
+from kubeling.runtime.containerd import configs
+from kubeling.runtime.containerd.cri import Cri
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.logs import LogFile
+from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
+
+SANDBOX_READY, RUNNING = 0, 1
+
+_STATES: tuple[Literal["created", "running", "exited"], ...] = ("created", "running", "exited")
+_KILLED = 137
+_MESSAGE_BYTES, _FALLBACK_BYTES, _FALLBACK_LINES = 4096, 2048, 80
+
+
+def only(pod: PodRef) -> Object:
+    """A filter for CRI's lists."""
+    return {"label_selector": {configs.POD_LABELS[2]: pod.uid}}
+
+
+def owner(entry: Any) -> PodRef:
+    return PodRef(*(entry.labels[label] for label in configs.POD_LABELS))
+
+
+class Runs:
+    """A run does not change while it stays in one state, so each state is read only once."""
+
+    def __init__(self, layout: Layout, cri: Cri) -> None:
+        self._layout = layout
+        self._cri = cri
+        self._known: dict[PodRef, dict[str, Container]] = {}
+
+    async def inspect(self, pod: PodRef) -> PodState:
+        listed = (await self._cri.call("ListContainers", filter=only(pod))).containers
+        known = self._known.get(pod, {})
+        runs = tuple([await self._run(pod, entry, known.get(entry.id)) for entry in listed])
+        if runs:
+            self._known[pod] = {run.id: run for run in runs}
+        sandboxes = (await self._cri.call("ListPodSandbox", filter=only(pod))).items
+        if not sandboxes:
+            return PodState(None, runs)
+        latest = max(sandboxes, key=lambda entry: entry.metadata.attempt)
+        ip = (await self._cri.call("PodSandboxStatus", pod_sandbox_id=latest.id)).status.network.ip
+        ready, stopped = latest.state == SANDBOX_READY, self.stop_mark(pod, latest.id).exists()
+        return PodState(Sandbox(latest.id, latest.metadata.attempt, ready, ip, stopped), runs)
+
+    def forget(self, pod: PodRef) -> None:
+        self._known.pop(pod, None)
+
+    def log(self, pod: PodRef, container: str, attempt: int) -> Path:
+        return self._layout.logs(pod.uid) / configs.log_name(container, attempt)
+
+    def last_words(self, pod: PodRef, container: str, attempt: int) -> Path:
+        """The file that is mounted at the container's `terminationMessagePath`."""
+        return self.log(pod, container, attempt).with_suffix(".message")
+
+    def stop_mark(self, pod: PodRef, sandbox_id: str) -> Path:
+        """CRI does not tell a sandbox that was stopped from one that died."""
+        return self._layout.pod(pod.uid) / f"stopped-{sandbox_id}"
+
+    def note_size(self, pod: PodRef, run: Container, resources: Object) -> None:
+        """An annotation cannot be changed, so this file overrides it."""
+        path = self._size_file(pod, run.name, run.attempt)
+        path.with_suffix(".draft").write_text(json.dumps(resources))
+        path.with_suffix(".draft").replace(path)
+        self.forget(pod)
+
+    def remove_files(self, pod: PodRef, run: Container) -> None:
+        for path in self._layout.logs(pod.uid).glob(f"{run.name}.{run.attempt}.*"):
+            path.unlink(missing_ok=True)
+
+    def _size_file(self, pod: PodRef, container: str, attempt: int) -> Path:
+        return self.log(pod, container, attempt).with_suffix(".size")
+
+    async def _run(self, pod: PodRef, entry: Any, known: Container | None) -> Container:
+        # The news that a kill was for want of memory may come after that of the exit.
+        if known and _STATES.index(known.state) == entry.state and known.exit_code != _KILLED:
+            return known
+        if entry.state >= len(_STATES):  # containerd has lost track of it, and a stop settles that
+            await self._cri.call("StopContainer", container_id=entry.id)
+        status = (await self._cri.call("ContainerStatus", container_id=entry.id)).status
+        name, attempt, notes = entry.metadata.name, entry.metadata.attempt, entry.annotations
+        state, size = _STATES[min(status.state, 2)], self._size_file(pod, name, attempt)
+        words = self._message(pod, entry, status.exit_code) if state == "exited" else ""
+        return Container(
+            id=entry.id,
+            sandbox_id=entry.pod_sandbox_id,
+            name=name,
+            attempt=attempt,
+            image=notes[configs.IMAGE_NOTE],
+            image_id=status.image_ref,
+            state=state,
+            started_at=status.started_at / 1e9,
+            finished_at=status.finished_at / 1e9,
+            exit_code=status.exit_code,
+            reason=status.reason,
+            message=": ".join(filter(None, (status.message, words))),
+            back_off=float(notes[configs.BACK_OFF_NOTE]),
+            resources=json.loads(
+                size.read_text() if size.exists() else notes.get(configs.RESOURCES_NOTE, "{}")
+            ),
+        )
+
+    def _message(self, pod: PodRef, entry: Any, exit_code: int) -> str:
+        run = pod, entry.metadata.name, entry.metadata.attempt
+        words = _tail(self.last_words(*run), _MESSAGE_BYTES)
+        falls_back = entry.annotations.get(configs.MESSAGE_NOTE) == "FallbackToLogsOnError"
+        if not words and exit_code and falls_back:
+            log, lines = LogFile(self.log(*run)), deque[bytes](maxlen=_FALLBACK_LINES)
+            while batch := log.read():
+                lines.extend(line.text for line in batch)
+            words = b"".join(lines)[-_FALLBACK_BYTES:]
+        return words.decode(errors="replace")
+
+
+def _tail(path: Path, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read(size)
+    except FileNotFoundError:
+        return b""

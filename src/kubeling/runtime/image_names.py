@@ -1,0 +1,28 @@
+"""The names of images, such as `registry.example:5000/team/web:1`."""
+
+import re
+
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_HOST = r"(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
+_REFERENCE = rf"{_HOST}(?:/{_PART})+(?::\w[\w.-]{{0,127}})?(?:@[a-z0-9]+:[0-9a-f]{{32,}})?"
+_LONGEST = 512
+
+
+def full_name(name: str) -> str:
+    """`web` is `docker.io/library/web:latest`."""
+    first, slash, _ = name.partition("/")
+    if not slash:
+        name = f"docker.io/library/{name}"
+    elif first != "localhost" and not re.search("[.:]", first):
+        name = f"docker.io/{name}"
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+
+
+def without_tag(name: str) -> str:
+    """And without a digest."""
+    folder, slash, last = name.partition("@")[0].rpartition("/")
+    return folder + slash + last.partition(":")[0]
+
+
+def is_image_name(name: str) -> bool:
+    return len(name) <= _LONGEST and bool(re.fullmatch(_REFERENCE, full_name(name), re.ASCII))

@@ -1,0 +1,142 @@
+"""The probes and hooks that reach a container over the network: HTTP, TCP and gRPC."""
+
+import asyncio
+import contextlib
+import os
+import ssl
+from functools import cache
+from urllib.parse import quote, urljoin, urlsplit
+
+from kubeling.model.objects import Object, text_at
+from kubeling.model.version import GIT_VERSION
+from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
+from kubeling.transport.client import HttpClient, Target, Unreachable
+from kubeling.transport.rpc import Channel, Messages, RpcError
+
+LONGEST_OUTPUT = 10 * 1024
+
+_MOST_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_RELEASE = GIT_VERSION.removeprefix("v").rsplit(".", 1)[0]
+_SERVING_STATES = {0: "UNKNOWN", 1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
+_HEALTH = Messages(
+    "grpc.health.v1", {"CheckRequest": "service=1 string", "CheckResponse": "status=1 int32"}
+)
+
+
+async def check_over_network(http: HttpClient, check: Check) -> Verdict:
+    kind = next(kind for kind in ("httpGet", "tcpSocket", "grpc") if kind in check.handler)
+    action = check.handler[kind]
+    host = action.get("host") or text_at(check.pod, "status", "podIP")
+    port = _port_number(action["port"], check.spec)
+    if not host:
+        raise RuntimeFailure("ProbeError", "the pod has no address")
+    if kind == "httpGet":
+        return await _get(http, check, _address(host, port))
+    if kind == "tcpSocket":
+        return await _connect(host, port, check.timeout)
+    return await _ask_health(_address(host, port), action.get("service") or "", check.timeout)
+
+
+def _address(host: str, port: int) -> str:
+    host = quote(host, safe=":")
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _port_number(port: int | str, spec: Object) -> int:
+    numbers = {each.get("name"): each["containerPort"] for each in spec.get("ports", ())}
+    if isinstance(port, str) and port not in numbers:
+        raise RuntimeFailure("ProbeError", f'the container has no port named "{port}"')
+    return int(numbers.get(port, port))
+
+
+async def _connect(host: str, port: int, seconds: float) -> Verdict:
+    try:
+        async with asyncio.timeout(seconds):
+            _, writer = await asyncio.open_connection(host, port)
+    except (OSError, ValueError) as error:
+        return Verdict(False, _dial_error(_address(host, port), error))
+    writer.transport.abort()
+    return Verdict(True)
+
+
+def _dial_error(address: str, error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"dial tcp {address}: i/o timeout"
+    number = getattr(error, "errno", None) or 0
+    why = f"connect: {os.strerror(number).lower()}" if number > 0 else str(error)
+    return f"dial tcp {address}: {why}"
+
+
+async def _get(http: HttpClient, check: Check, address: str) -> Verdict:
+    action, is_probe = check.handler["httpGet"], check.purpose.endswith("Probe")
+    path = quote(action.get("path", "").removeprefix("/"), safe="/?&=%:@!$'()*+,;")
+    url = f"{action['scheme'].lower()}://{address}/{path}"
+    headers = _headers(action, "kube-probe" if is_probe else "kube-lifecycle")
+    try:
+        async with asyncio.timeout(check.timeout):
+            status, body = await _follow(http, url, headers)
+    except TimeoutError:
+        return Verdict(False, f'Get "{url}": context deadline exceeded')
+    except (Unreachable, ValueError) as error:
+        cause = error.__context__
+        why = _dial_error(address, cause) if isinstance(cause, OSError) else error
+        return Verdict(False, f'Get "{url}": {why}')
+    if not is_probe or 200 <= status < 300:  # a hook only has to be delivered
+        return Verdict(True)
+    if 300 <= status < 400:
+        return Verdict(True, f"Probe terminated redirects, Response body: {body}")
+    return Verdict(False, f"HTTP probe failed with statuscode: {status}")
+
+
+def _headers(action: Object, agent: str) -> list[tuple[str, str]]:
+    given = [(each["name"], each["value"]) for each in action.get("httpHeaders", ())]
+    names = {name.lower() for name, _ in given}
+    usual = {"User-Agent": f"{agent}/{_RELEASE}", "Accept": "*/*", "Connection": "close"}
+    return given + [(name, value) for name, value in usual.items() if name.lower() not in names]
+
+
+async def _follow(http: HttpClient, url: str, headers: list[tuple[str, str]]) -> tuple[int, str]:
+    """A redirect to another host is not followed."""
+    for _ in range(_MOST_REDIRECTS):
+        tls = _trusting_tls() if url.startswith("https:") else None
+        async with http.stream("GET", Target(url, tls), headers) as reply:
+            body = b""
+            async for chunk in reply.chunks:
+                if len(body := body + chunk) >= LONGEST_OUTPUT:
+                    break
+        location = next((v for name, v in reply.headers if name.lower() == "location"), None)
+        following = urljoin(url, location) if location and reply.status in _REDIRECTS else ""
+        if urlsplit(following).hostname != urlsplit(url).hostname:
+            return reply.status, body[:LONGEST_OUTPUT].decode(errors="replace")
+        url = following
+    raise Unreachable(f"stopped after {_MOST_REDIRECTS} redirects")
+
+
+@cache
+def _trusting_tls() -> ssl.SSLContext:
+    """As in Kubernetes: a pod's certificate does not name its address, so none is verified."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
+
+
+async def _ask_health(address: str, service: str, seconds: float) -> Verdict:
+    async with contextlib.AsyncExitStack() as stack:
+        channel = Channel(address, _HEALTH)
+        stack.push_async_callback(channel.close)
+        try:
+            reply = await channel.call("Health", "Check", {"service": service}, seconds)
+        except RpcError as error:
+            return Verdict(False, _grpc_failure(error, address, seconds))
+    state = _SERVING_STATES.get(reply.status, "UNKNOWN")
+    passed = state == "SERVING"
+    return Verdict(passed, "" if passed else f'service unhealthy (responded with "{state}")')
+
+
+def _grpc_failure(error: RpcError, address: str, seconds: float) -> str:
+    return {
+        "UNAVAILABLE": f'failed to connect service "{address}": {error}',
+        "DEADLINE_EXCEEDED": f"timeout: health rpc did not complete within {seconds:g}s",
+        "UNIMPLEMENTED": "error: this server does not implement the grpc health protocol",
+    }.get(error.code, f"error: health rpc probe failed: {error}")

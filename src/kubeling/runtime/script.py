@@ -1,0 +1,134 @@
+"""What the annotations of a simulated pod say that one of its containers does."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kubeling.model.objects import Object, annotations_of, controller_of, text_at
+from kubeling.model.pods import all_containers, is_sidecar
+from kubeling.model.quantity import parse_quantity
+from kubeling.model.times import parse_duration
+from kubeling.model.usage import Usage
+from kubeling.runtime.image_names import without_tag
+from kubeling.runtime.protocol import RuntimeFailure, Verdict, misconfigured
+from kubeling.runtime.state import Container
+
+_PREFIX = "kubeling.io/"
+_KILLED = 137
+_IMPLIED_PROBE = {
+    "periodSeconds": 1,
+    "timeoutSeconds": 1,
+    "successThreshold": 1,
+    "failureThreshold": 1,
+}
+
+
+class Script:
+    """`KEY.CONTAINER` speaks of one container, and `KEY` of all of `spec.containers`."""
+
+    def __init__(
+        self, pod: Object, container: str, by_image: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        self._pod = pod
+        self._container = container
+        self._by_image = by_image
+
+    def begun(self, run: Container) -> Container:
+        """The run with the start and the end that it is to have."""
+        for purpose in ("readinessProbe", "livenessProbe"):
+            self.verdict(purpose, run, run.started_at)  # a mistake shows now, in the status
+        if delay := self._seconds("start-delay"):
+            run = replace(run, state="starting", started_at=run.started_at + delay)
+        return self._ended(run)
+
+    def resumed(self, run: Container) -> Container:
+        """A mistake that was made since the start does not end a container."""
+        try:
+            return self._ended(run)
+        except RuntimeFailure:
+            return run
+
+    def verdict(self, purpose: str, run: Container, now: float) -> Verdict:
+        if purpose == "livenessProbe" and (life := self._seconds("live-for")) is not None:
+            if now < run.started_at + life:
+                return Verdict(True, holds_until=run.started_at + life)
+            return Verdict(False, f"{_PREFIX}live-for has passed", math.inf)
+        if purpose == "readinessProbe" and not self._holds("ready"):
+            return Verdict(False, f"{_PREFIX}ready is false", math.inf)
+        if purpose in ("startupProbe", "readinessProbe"):
+            ready_at = run.started_at + (self._seconds("ready-after") or 0)
+            if now < ready_at:
+                return Verdict(False, f"{_PREFIX}ready-after has not passed", ready_at)
+        return Verdict(True, holds_until=math.inf)
+
+    def implied_probe(self) -> Object | None:
+        speaks = self._value("ready") is not None or self._value("ready-after") is not None
+        return _IMPLIED_PROBE if speaks else None
+
+    def pull_error(self) -> str | None:
+        return self._value("pull-error")
+
+    def log(self) -> str:
+        return self._value("log") or ""
+
+    def usage(self, run: Container, now: float) -> Usage:
+        """The annotations are read each time, so that editing them changes the load."""
+        try:
+            cpu, memory = (parse_quantity(self._value(key) or "0") for key in ("cpu", "memory"))
+        except ValueError:
+            return Usage()
+        nano_cores = max(0, cpu.nanos)
+        return Usage(nano_cores, max(0, memory.value), nano_cores * int(now - run.started_at))
+
+    def _ended(self, run: Container) -> Container:
+        run_for, oom_after = self._seconds("run-for"), self._seconds("oom-after")
+        code = self._value("exit-code")
+        if oom_after is not None and (run_for is None or oom_after <= run_for):
+            seconds, exit_code, reason = oom_after, _KILLED, "OOMKilled"
+        elif run_for is not None or code is not None or self._ends_by_nature():
+            if code and not (code.isdecimal() and len(code) <= 3 and int(code) <= 255):
+                raise _mistake("exit-code", "from 0 to 255")
+            seconds, exit_code = run_for or 0, int(code or 0)
+            reason = "Error" if exit_code else "Completed"
+        else:
+            return run
+        end = run.started_at + seconds
+        return replace(run, finished_at=end, exit_code=exit_code, reason=reason)
+
+    def _ends_by_nature(self) -> bool:
+        for init in self._pod["spec"].get("initContainers", ()):
+            if init["name"] == self._container:
+                return not is_sidecar(init)
+        return text_at(controller_of(self._pod), "kind") == "Job"
+
+    def _value(self, key: str) -> str | None:
+        notes, key, spec = annotations_of(self._pod), _PREFIX + key, self._pod["spec"]
+        if notes and (own := notes.get(f"{key}.{self._container}")) is not None:
+            return own
+        if key in notes and any(each["name"] == self._container for each in spec["containers"]):
+            return notes[key]
+        if not self._by_image:
+            return None
+        image = next((c["image"] for c in all_containers(spec) if c["name"] == self._container), "")
+        script = self._by_image.get(image) or self._by_image.get(without_tag(image))
+        return script.get(key) if script else None
+
+    def _holds(self, key: str) -> bool:
+        if (text := self._value(key)) not in (None, "true", "false"):
+            raise _mistake(key, '"true" or "false"')
+        return text != "false"
+
+    def _seconds(self, key: str) -> float | None:
+        if (text := self._value(key)) is None:
+            return None
+        try:
+            seconds = parse_duration(text)
+        except ValueError:
+            seconds = -1
+        if not 0 <= seconds < 1e10:
+            raise _mistake(key, "a duration such as 90s")
+        return seconds
+
+
+def _mistake(key: str, wanted: str) -> RuntimeFailure:
+    return misconfigured(f"{_PREFIX}{key} must be {wanted}")
