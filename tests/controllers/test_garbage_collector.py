@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.objects import config_map, names, owned_by
+from kubeling.model.objects import uid_of
+from tests.support.objects import config_map, named, names, owned_by
 from tests.support.waiting import eventually
 
 HOLD = ["example.com/hold"]
@@ -72,3 +73,23 @@ def test_a_cycle_of_owners_does_not_block_itself(api, maps, make, left):
     api.patch(f"{maps}/a", closing).ok()
     api.delete(f"{maps}/a", propagationPolicy="Foreground").ok()
     eventually(lambda: left() == [])
+
+
+def test_an_owner_in_another_namespace_is_no_owner(api, make, left, unique):
+    def warnings(namespace, name):
+        about = f"reason=OwnerRefInvalidNamespace,involvedObject.name={name}"
+        found = api.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector=about)
+        return [event["message"] for event in found]
+
+    foreign = api.get("/api/v1/namespaces/default/serviceaccounts/default").ok()
+    make("b", foreign)
+    owner = f"[v1/ServiceAccount, namespace: {unique}, name: default, uid: {uid_of(foreign)}]"
+    assert eventually(lambda: warnings(unique, "b")) == [
+        f'ownerRef {owner} does not exist in namespace "{unique}"'
+    ]
+    eventually(lambda: left() == [])
+    # No namespace can be searched for the owner of a cluster-scoped object, so that one stays.
+    roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
+    api.post(roles, named(unique, ownerReferences=[owned_by(make("a"))])).ok()
+    eventually(lambda: warnings("default", unique))
+    api.delete(f"{roles}/{unique}").ok()

@@ -1,5 +1,6 @@
-from tests.support.objects import condition, config_map, deployment
+from tests.support.objects import condition, config_map, deployment, named, names, pod
 from tests.support.waiting import eventually
+from tests.support.webhook import Webhook
 
 
 def test_the_default_service_account_comes_back(api, core):
@@ -21,3 +22,38 @@ def test_a_namespace_goes_only_after_all_that_is_in_it(api, core, apps):
     assert api.post(f"{core}/configmaps", config_map("late")).code == 403
     api.patch(f"{core}/configmaps/held", {"metadata": {"finalizers": None}}).ok()
     eventually(lambda: api.get(core).code == 404)
+
+
+def test_pods_go_before_all_else(api, core):
+    held = pod("held")
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    api.post(f"{core}/pods", held).ok()
+    api.post(f"{core}/configmaps", config_map("needed")).ok()
+    api.delete(core).ok()
+    found = eventually(lambda: condition(api.get(core).ok(), "NamespaceDeletionContentFailure"))
+    assert found["status"] == "False"
+    assert "deletionTimestamp" in api.get(f"{core}/pods/held").ok()["metadata"]
+    assert "deletionTimestamp" not in api.get(f"{core}/configmaps/needed").ok()["metadata"]
+    api.patch(f"{core}/pods/held", {"metadata": {"finalizers": None}}).ok()
+
+
+def test_a_refused_deletion_is_reported_and_holds_up_no_other_kind(cluster):
+    refusal = {"allowed": False, "status": {"message": "not now"}}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+    hook = {"name": "keep.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    kind = {"apiVersion": "admissionregistration.k8s.io/v1"}
+    kind |= {"kind": "ValidatingWebhookConfiguration"} | named("keep")
+    with Webhook() as server:
+        hook |= {"clientConfig": server.serve(lambda _: refusal)}
+        cluster.apply(kind | {"webhooks": [hook | {"rules": [rule | {"operations": ["DELETE"]}]}]})
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace"} | named("team"))
+        cluster.settle()
+        cluster.delete("namespaces", "team")
+        cluster.advance(1)
+        failure = condition(cluster.get("namespaces", "team"), "NamespaceDeletionContentFailure")
+        assert (failure["reason"], failure["message"][-7:]) == ("ContentDeletionFailed", "not now")
+        assert cluster.list("serviceaccounts", namespace="team") == []
+        assert len(server.reviews) < 20
+    cluster.delete("validatingwebhookconfigurations", "keep")
+    cluster.advance(minutes=1)
+    assert "team" not in names(cluster.list("namespaces"))

@@ -33,6 +33,7 @@ class _Figures(Collector):
         yield from _finished(self._call.traffic)
         yield from _in_flight(self._call.traffic)
         yield from _stored(self._call.registry)
+        yield from _of_queues(self._call.registry)
         labels = ("major", "minor", "git_version")
         build = GaugeMetricFamily("kubernetes_build_info", "The version served.", labels=labels)
         build.add_metric((MAJOR, MINOR, GIT_VERSION), 1)
@@ -66,6 +67,17 @@ def _in_flight(traffic: Traffic) -> Iterator[Metric]:
     for labels, count in traffic.streams.items():
         streams.add_metric(labels, count)
     yield from (seats, streams)
+
+
+def _of_queues(registry: Registry) -> Iterator[Metric]:
+    depth = GaugeMetricFamily("workqueue_depth", "Keys that wait for a worker.", labels=["name"])
+    retries = CounterMetricFamily(
+        "workqueue_retries_total", "Failures that are retried after a pause.", labels=["name"]
+    )
+    for queue in registry.queues:
+        depth.add_metric([queue.name], queue.depth)
+        retries.add_metric([queue.name], queue.errors)
+    yield from (depth, retries)
 
 
 def _stored(registry: Registry) -> Iterator[Metric]:

@@ -8,7 +8,19 @@ from typing import ClassVar, Generic
 
 from kubeling.client.events import Event, Source
 from kubeling.client.informer import Informer
-from kubeling.client.plan import Ask, Confirm, Create, Delete, Patch, Plan, Step, Together, Update
+from kubeling.client.plan import (
+    Ask,
+    Confirm,
+    Create,
+    Delete,
+    Patch,
+    Plan,
+    Regardless,
+    Remember,
+    Step,
+    Together,
+    Update,
+)
 from kubeling.client.queue import K
 from kubeling.client.runner import Runner
 from kubeling.model.errors import ApiError, Conflict, NotFound
@@ -35,6 +47,9 @@ class Controller(ABC, Generic[K]):
     def plan(self, key: K, now: float) -> Plan:
         """Reads informers and nothing else."""
 
+    async def observe(self, key: K) -> None:
+        """Runs just ahead of `plan`, for a controller that needs what no informer can hold."""
+
     def watch(self, resource: Resource, keys: Callable[[Object], Iterable[K]]) -> Informer:
         """Wakes the keys that an object gives before and after each change to it."""
 
@@ -50,6 +65,7 @@ class Controller(ABC, Generic[K]):
     async def _reconcile(self, key: K) -> float | None:
         if self._awaits_own_writes(key):
             return None
+        await self.observe(key)
         plan = self.plan(key, self.runner.clock.now())
         if plan.steps:
             execution = _Execution(self.runner, self.event_source or self.name)
@@ -97,8 +113,12 @@ class _Execution:
         match step:
             case Event():
                 self._recorder.record(self._source, step)
+            case Remember():
+                step.memory[step.key] = step.value
             case Together():
                 await self._in_waves(step.steps)
+            case Regardless():
+                await self._regardless(step.steps)
             case Confirm():
                 await self._confirm(step)
             case Ask():
@@ -116,6 +136,16 @@ class _Execution:
                 if outcome is not None:
                     raise outcome
             start, size = start + size, min(2 * size, _LARGEST_WAVE)
+
+    async def _regardless(self, steps: Sequence[Step]) -> None:
+        errors = []
+        for step in steps:
+            try:
+                await self._step(step)
+            except ApiError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     async def _confirm(self, step: Confirm) -> None:
         try:

@@ -81,13 +81,29 @@ class Ask:
 
 
 @dataclass(frozen=True, slots=True)
+class Remember:
+    """Sets an entry in one of the runner's memories, if the steps before it have succeeded."""
+
+    memory: dict[Any, Any]
+    key: Any
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
 class Together:
     """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
 
     steps: Sequence["Step"]
 
 
-Step = Create | Update | Patch | Delete | Confirm | Ask | Together | Event
+@dataclass(frozen=True, slots=True)
+class Regardless:
+    """Tries each step though others fail, and then fails as the first of those did."""
+
+    steps: Sequence["Step"]
+
+
+Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | Together | Regardless | Event
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,6 +46,10 @@ class WorkQueue(Generic[K]):
         clock.listen(name, self.add)
         clock.listen(f"{name}/gathered", lambda _: self._add_gathered())
 
+    @property
+    def depth(self) -> int:
+        return len(self._order)
+
     def add(self, key: K) -> None:
         if key not in self._wanted:
             self._wanted.add(key)

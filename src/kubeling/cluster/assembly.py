@@ -49,6 +49,7 @@ class Assembly:
         attach_keepers(self.registry, self.runner)
         parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
+        self.registry.queues = self.runner.queues
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
 

@@ -27,6 +27,7 @@ async def membership(
         client = LocalClient(registry, fence=fence)
         runner = Runner(client, RealClock(), foundation.random, foundation.keys, {})
         parts.attach(runner, foundation.configuration)
+        registry.queues = [*assembly.runner.queues, *runner.queues]
         return runner
 
     roles: list[Presence | Election] = [Presence(registry, assembly.runner, member, url)]

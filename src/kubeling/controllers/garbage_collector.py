@@ -2,7 +2,16 @@
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event
-from kubeling.client.plan import NOTHING_TO_DO, Confirm, Delete, Patch, Plan, Step, Together
+from kubeling.client.informer import Informer
+from kubeling.client.plan import (
+    NOTHING_TO_DO,
+    Confirm,
+    Patch,
+    Plan,
+    Step,
+    Together,
+    delete_unchanged,
+)
 from kubeling.client.runner import Runner
 from kubeling.controllers.inventory import Inventory
 from kubeling.controllers.ownership import without_owners
@@ -56,24 +65,23 @@ class GarbageCollector(Controller[_Item]):
                 absent |= self._seen_to_go & {reference["uid"]}
                 continue
             if owners.resource.namespaced and not resource.namespaced:
-                message = f"ownerRef {reference['kind']}/{reference['name']} is namespaced"
-                return [Event(obj, "OwnerRefInvalidNamespace", message, warning=True)]
+                return _misplaced(obj, reference, owners)  # it can never be told to be gone
             namespace = namespace_of(obj) if owners.resource.namespaced else ""
             owner = owners.get((namespace, reference["name"]))
             if owner is None or uid_of(owner) != reference["uid"]:
                 absent.add(reference["uid"])
                 checks.append(_confirm_absent(owners.resource, namespace, reference))
+                if reference["uid"] not in self._seen_to_go:
+                    checks += _misplaced(obj, reference, owners)
             elif _waits_for(owner, _FOREGROUND):
                 waiting.add(reference["uid"])
         if not absent and not waiting:
             return []
         if owners_of(without_owners(obj, absent | waiting)):
             return [*checks, _disowned(resource, obj, absent | waiting)]
-        # The version is a precondition, since an object that was just adopted must be spared.
-        exactly = {"uid": uid_of(obj), "resourceVersion": obj["metadata"]["resourceVersion"]}
         policy = "Foreground" if waiting and uid_of(obj) in self._dependents else _own_policy(obj)
-        options = {"propagationPolicy": policy, "preconditions": exactly}
-        return [*checks, Delete(resource, obj, options)]
+        # An object that was just adopted must be spared.
+        return [*checks, delete_unchanged(resource, obj, propagationPolicy=policy)]
 
     def _is_blocked(self, root: Object) -> bool:
         """Dependents that wait for the root in turn do not block it, or a cycle would never go."""
@@ -169,6 +177,21 @@ def _finalized(resource: Resource, obj: Object, finalizer: str) -> Patch:
 
 def _disowned(resource: Resource, obj: Object, uids: set[str]) -> Patch:
     return Patch(resource, obj, {"ownerReferences": owners_of(without_owners(obj, uids)) or None})
+
+
+def _misplaced(obj: Object, reference: Object, owners: Informer) -> list[Step]:
+    """Warns if the owner exists, but in a namespace where the reference does not reach."""
+    here, uid = namespace_of(obj), reference["uid"]
+    if all(namespace_of(owner) in ("", here) for owner in owners.find(_by_uid, uid)):
+        return []
+    kind, name = f"{reference['apiVersion']}/{reference['kind']}", reference["name"]
+    owner = f"[{kind}, namespace: {here}, name: {name}, uid: {uid}]"
+    message = f'ownerRef {owner} does not exist in namespace "{here}"'
+    return [Event(obj, "OwnerRefInvalidNamespace", message, warning=True)]
+
+
+def _by_uid(obj: Object) -> tuple[str]:
+    return (uid_of(obj),)
 
 
 def _confirm_absent(resource: Resource, namespace: str, reference: Object) -> Confirm:

@@ -1,13 +1,24 @@
 """Empties a terminating namespace, and then lets it go."""
 
 from collections import Counter
+from functools import partial
 
 from kubeling.client.controller import Controller
 from kubeling.client.informer import by_namespace
-from kubeling.client.plan import NOTHING_TO_DO, Confirm, Delete, Plan, Step, Together, Update
+from kubeling.client.plan import (
+    NOTHING_TO_DO,
+    Confirm,
+    Delete,
+    Plan,
+    Regardless,
+    Step,
+    Together,
+    Update,
+)
 from kubeling.client.runner import Runner
 from kubeling.controllers.inventory import Inventory
-from kubeling.model.conditions import conditions_of, set_condition
+from kubeling.model.conditions import conditions_of, find_condition, set_condition
+from kubeling.model.errors import ApiError
 from kubeling.model.objects import (
     Object,
     finalizers_of,
@@ -22,6 +33,7 @@ from kubeling.model.times import timestamp
 
 _FINALIZER = "kubernetes"
 _BACKGROUND = {"propagationPolicy": "Background"}
+_FAILURE = "NamespaceDeletionContentFailure"
 _WHEN_ALL_IS_WELL = {
     "NamespaceDeletionDiscoveryFailure": (
         "ResourcesDiscovered",
@@ -31,7 +43,7 @@ _WHEN_ALL_IS_WELL = {
         "ParsedGroupVersions",
         "All legacy kube types successfully parsed",
     ),
-    "NamespaceDeletionContentFailure": (
+    _FAILURE: (
         "ContentDeleted",
         "All content successfully deleted, may be waiting on finalization",
     ),
@@ -43,6 +55,8 @@ _WHEN_ALL_IS_WELL = {
 }
 
 _Contents = dict[Resource, list[Object]]
+_Troubles = dict[str, tuple[str, str]]
+"""The reason and message of each condition that is true."""
 
 
 class NamespaceController(Controller[str]):
@@ -65,14 +79,13 @@ class NamespaceController(Controller[str]):
         # Pods go first, so that none runs on without the policies and secrets that surround it.
         due = {PODS: contents[PODS]} if PODS in contents else contents
         deletions = [
-            Delete(resource, obj, _BACKGROUND)
+            Together([Delete(resource, obj, _BACKGROUND) for obj in standing])
             for resource, objects in due.items()
-            for obj in objects
-            if not is_terminating(obj)
+            if (standing := [obj for obj in objects if not is_terminating(obj)])
         ]
         if deletions:
-            return Plan([Together(deletions)])
-        reported = with_status(namespace, conditions=_conditions(namespace, due, now))
+            return Plan([Regardless(deletions)], on_error=partial(_failure, namespace, due, now))
+        reported = with_status(namespace, conditions=_conditions(namespace, _remains(due), now))
         steps: list[Step] = [Update(NAMESPACES, reported, "status")] * (reported != namespace)
         if not contents:
             steps += [Confirm(resource, key, lambda found: not found) for resource in informers]
@@ -88,7 +101,17 @@ class NamespaceController(Controller[str]):
             self.queue.add(name)
 
 
-def _conditions(namespace: Object, left: _Contents, now: float) -> list[Object]:
+def _failure(namespace: Object, due: _Contents, now: float, error: ApiError) -> list[Step]:
+    """A refusal is recorded once. Were its words to vary, each record would wake a retry."""
+    message = f"Failed to delete all resource types, 1 remaining: {error}"
+    if known := find_condition(conditions_of(namespace), _FAILURE):
+        message = known.get("message", "") if known["status"] == "True" else message
+    troubles = _remains(due) | {_FAILURE: ("ContentDeletionFailed", message)}
+    reported = with_status(namespace, conditions=_conditions(namespace, troubles, now))
+    return [Update(NAMESPACES, reported, "status")] * (reported != namespace)
+
+
+def _remains(left: _Contents) -> _Troubles:
     holding = Counter(
         name for objects in left.values() for o in objects for name in finalizers_of(o)
     )
@@ -103,6 +126,10 @@ def _conditions(namespace: Object, left: _Contents, now: float) -> list[Object]:
         counts = sorted(f"{name} in {count} resource instances" for name, count in holding.items())
         message = f"Some content in the namespace has finalizers remaining: {', '.join(counts)}"
         troubles["NamespaceFinalizersRemaining"] = ("SomeFinalizersRemain", message)
+    return troubles
+
+
+def _conditions(namespace: Object, troubles: _Troubles, now: float) -> list[Object]:
     conditions = list(conditions_of(namespace))
     for type_, (reason, message) in (_WHEN_ALL_IS_WELL | troubles).items():
         new = {

@@ -3,10 +3,12 @@
 from kubeling.client.runner import Runner
 from kubeling.registry import custom, extension
 from kubeling.registry.kinds import service
+from kubeling.registry.kinds.events.expiry import EventExpiry
 from kubeling.registry.kinds.flowcontrol.keeper import FlowSchemaKeeper
 from kubeling.registry.registry import Registry
 
 
 def attach_keepers(registry: Registry, runner: Runner) -> None:
-    for attach in (*custom.KEEPERS, *extension.KEEPERS, *service.KEEPERS, FlowSchemaKeeper):
+    others = (EventExpiry, FlowSchemaKeeper)
+    for attach in (*custom.KEEPERS, *extension.KEEPERS, *service.KEEPERS, *others):
         attach(registry, runner)

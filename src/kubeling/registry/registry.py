@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from random import Random
+from typing import Any
 
 from kubeling.client.node_agent import NodeAgent
+from kubeling.client.queue import WorkQueue
 from kubeling.clock import Clock
 from kubeling.model import errors
 from kubeling.model.objects import Object
@@ -38,6 +40,8 @@ class Registry:
         """What each extension server last listed in its discovery, by API version."""
         self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
         """Takes the name of a node."""
+        self.queues: Sequence[WorkQueue[Any]] = ()
+        """Those of the parts in this process, for /metrics."""
         self._mutators: Sequence[Plugin] = ()
         self._validators: Sequence[Plugin] = ()
 

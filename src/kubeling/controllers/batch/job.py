@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Together, Update
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Remember, Step, Together, Update
 from kubeling.client.runner import Runner
 from kubeling.controllers.batch.accounting import accounting
 from kubeling.controllers.batch.back_off import Streak
@@ -61,15 +61,12 @@ class JobController(Controller[Key]):
             # Each is first counted, if at all, so that its deletion is not taken for a failure.
             doomed = [delete_pod(pod, job) for pod in tally.active if not is_tracked(pod)]
             return Plan([*record, Together(doomed)] if doomed else record)
-        work = NOTHING_TO_DO if is_terminating(job) else staffing(tally, self._streak(tally), now)
+        known = self._streaks.get(uid_of(job), Streak())
+        if (streak := known.after(tally.new_successes, tally.new_failures)) != known:
+            record.insert(0, Remember(self._streaks, uid_of(job), streak))
+        work = NOTHING_TO_DO if is_terminating(job) else staffing(tally, streak, now)
         deadlines = filter(None, (work.recheck_at, deadline_of(job, now)))
         return Plan([*record, *work.steps], min(deadlines, default=None))
-
-    def _streak(self, tally: Tally) -> Streak:
-        before = self._streaks.get(uid_of(tally.job), Streak())
-        after = before.after(tally.new_successes, tally.new_failures)
-        self._streaks[uid_of(tally.job)] = after
-        return after
 
     def _forget_streak(self, old: Object | None, new: Object | None) -> None:
         if old and (new is None or ending_of(new)):

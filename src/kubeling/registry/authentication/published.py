@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from kubeling.model.objects import Object
 from kubeling.model.problems import shown
 from kubeling.model.resources import CONFIG_MAPS
+from kubeling.model.token_tracking import TOKEN_TRACKING
 from kubeling.registry.authentication import FRONT_PROXY
 from kubeling.registry.registry import Registry
 
@@ -22,7 +23,7 @@ def authentication_config_maps(registry: Registry) -> Iterator[Object]:
     tracking = {"since": registry.timestamp().partition("T")[0]}
     for name, data in (
         ("extension-apiserver-authentication", for_extension_servers),
-        ("kube-apiserver-legacy-service-account-token-tracking", tracking),
+        (TOKEN_TRACKING[1], tracking),
     ):
         meta = {"name": name, "namespace": "kube-system"}
         yield {**CONFIG_MAPS.type_meta, "metadata": meta, "data": data}
