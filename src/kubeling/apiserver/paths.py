@@ -49,6 +49,10 @@ def _document(call: Call, parts: list[str]) -> HttpResponse:
             from kubeling.apiserver.metrics import serve_metrics
 
             return serve_metrics(call)
+        case ["kubeling", "history"]:
+            from kubeling.apiserver.history import serve_history
+
+            return serve_history(call)
         case ["openapi", *rest]:
             from kubeling.apiserver.openapi.serving import serve_openapi
 

@@ -5,7 +5,10 @@ from typing import Any
 import click
 
 from kubeling.cli.backups import backup, restore
+from kubeling.cli.envtest import envtest
+from kubeling.cli.history import history
 from kubeling.cli.images import images
+from kubeling.cli.run import run
 from kubeling.cli.shared import plain_errors, state_dir_option
 from kubeling.cli.up import up
 from kubeling.cluster.state_dir import StateDir
@@ -20,7 +23,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[up, images, backup, restore],
+    commands=[up, run, images, history, envtest, backup, restore],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="kubeling")

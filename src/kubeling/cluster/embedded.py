@@ -5,7 +5,6 @@ import atexit
 import shutil
 import tempfile
 from collections.abc import Callable, Coroutine, Iterable
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
@@ -82,10 +81,11 @@ class Cluster:
     ) -> None:
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
-        parts = Parts.without(disable.split(",") if isinstance(disable, str) else disable)
+        names = filter(None, disable.split(",")) if isinstance(disable, str) else disable
+        parts = Parts.without(names)
         configuration = read_configuration(config)
-        configuration = replace(configuration, nodes=simulated_nodes(nodes, configuration.nodes))
-        self._open(Recipe(clock == "virtual", seed, parts, configuration))
+        groups = simulated_nodes(nodes, configuration.nodes)
+        self._open(Recipe(clock == "virtual", seed, groups, parts, configuration))
 
     apply = _blocking(Operations.apply)
     get = _blocking(Operations.get)
@@ -118,12 +118,16 @@ class Cluster:
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._assembly.foundation.clock.now(), UTC)
 
+    @property
+    def closed(self) -> bool:
+        return self not in _open_clusters
+
     def fork(self) -> "Cluster":
         """Settles, and returns an independent cluster in the same state, timers included."""
         return self._twin(self._thread.call(self._snapshot()))
 
     def close(self) -> None:
-        if self in _open_clusters:
+        if not self.closed:
             _open_clusters.remove(self)
             try:
                 self._thread.call(self._assembly.stop())

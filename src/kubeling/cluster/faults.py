@@ -7,7 +7,6 @@ from http import HTTPStatus
 from typing import Self, TypedDict
 
 from kubeling.clock import Activity
-from kubeling.cluster.objects import kind_named
 from kubeling.model import errors
 from kubeling.model.errors import ApiError
 from kubeling.model.resources import Resource
@@ -116,7 +115,7 @@ def _target(kinds: Catalog, requests: Requests) -> dict[str, str]:
     target = {"name": requests.get("name"), "namespace": requests.get("namespace")}
     if "resource" in requests:
         name, _, subresource = requests["resource"].partition("/")
-        kind = kind_named(kinds, name)
+        kind = kinds.named(name)
         if subresource and subresource not in kind.subresource:
             raise SetupError(f"{kind.resource.qualified} have no subresource {subresource!r}")
         target |= {"group": kind.resource.group, "resource": kind.resource.plural}

@@ -53,14 +53,14 @@ class SimulatedNodes(Settings, frozen=True):
 
 
 def simulated_nodes(
-    asked: int | Iterable[NodeGroup] | None, configured: SimulatedNodes | None, usual: int = 1
+    asked: int | Iterable[NodeGroup] | None, configured: SimulatedNodes | None = None
 ) -> SimulatedNodes:
     if configured and asked is not None:
         raise SetupError("the configuration has SimulatedNodes, so leave out the other nodes")
     if configured:
         return configured
     if isinstance(asked, str) or not isinstance(asked, Iterable):
-        count = usual if asked is None else asked
+        count = 1 if asked is None else asked
         if type(count) is not int or not 0 <= count <= MOST_NODES:
             raise SetupError(f"cannot simulate {count!r} nodes; choose from 0 to {MOST_NODES}")
         asked = [NodeGroup(count)]

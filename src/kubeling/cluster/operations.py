@@ -10,10 +10,10 @@ from typing import Unpack
 from kubeling.apiserver.logs import container_named
 from kubeling.client.node_agent import LogOptions
 from kubeling.clock import VirtualClock
+from kubeling.cluster.applying import apply_all
 from kubeling.cluster.assembly import Assembly
 from kubeling.cluster.faults import Fault, Faults, Requests
 from kubeling.cluster.manifests import Manifest, read_manifest
-from kubeling.cluster.objects import apply_all, kind_named
 from kubeling.cluster.waiting import Wait, check_for
 from kubeling.model.errors import BadRequest, NotFound, not_found
 from kubeling.model.objects import Key, Object, deep_copy, name_of
@@ -58,7 +58,7 @@ class Operations:
         """Merges fields into an object; None removes one. Takes `widgets/status` too."""
         resource, _, part = resource.partition("/")
         found, key = self._locate(resource, name, namespace)
-        if part and part not in kind_named(self._registry.kinds, resource).subresource:
+        if part and part not in self._registry.kinds.named(resource).subresource:
             raise NotFound(f'{found.qualified} have no subresource "{part}"')
         return deep_copy(await self._client.patch(found, key, deep_copy(patch), subresource=part))
 
@@ -162,7 +162,7 @@ class Operations:
     async def expire_watches(self, resource: str | None = None) -> None:
         """Ends watches with 410 Gone and forgets the history, so that clients must list again."""
         kinds, mirror = self._registry.kinds, self._registry.store.mirror
-        for kind in [kind_named(kinds, resource)] if resource else kinds:
+        for kind in [kinds.named(resource)] if resource else kinds:
             mirror.table(kind.table).compact(mirror.revision)
 
     async def diagnose(self) -> str:
@@ -172,7 +172,7 @@ class Operations:
         return diagnose(self._registry)
 
     def _locate(self, resource: str, name: str, namespace: str) -> tuple[Resource, Key]:
-        found = kind_named(self._registry.kinds, resource).resource
+        found = self._registry.kinds.named(resource).resource
         return found, (namespace if found.namespaced else "", name)
 
     def _table(self, resource: Resource) -> Table:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kubeling.cluster.machines import check_node_count, host_node_name
+from kubeling.cluster.machines import host_node_name
+from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.state_dir import EtcdFacts, Facts, StateDir
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.host import obstacle
@@ -31,9 +32,8 @@ def decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
     name, etcd = known.node_name if known else host_node_name(), _etcd(options, known)
     if runtime == "simulated":
         usual = known.nodes if known else 0 if options.join else 1
-        nodes = usual if options.nodes is None else options.nodes
-        check_node_count(nodes)
-        return Facts("simulated", nodes, name, etcd=etcd), remark
+        nodes = simulated_nodes(usual if options.nodes is None else options.nodes)
+        return Facts("simulated", nodes.count, name, etcd=etcd), remark
     if why := obstacle():
         raise SetupError(why)
     if options.nodes:

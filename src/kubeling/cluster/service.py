@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import gc
 import os
 import shlex
@@ -21,6 +22,7 @@ from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.management import remove_containers
+from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.options import Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
@@ -40,6 +42,9 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
     state, parts = options.state, Parts.without(options.disable)
     configuration = read_configuration(options.config)
+    if configuration.nodes:
+        nodes = simulated_nodes(options.nodes, configuration.nodes)
+        options = dataclasses.replace(options, nodes=nodes.count)
     stop = _next_signal()
     with state.locked():
         facts, remark = decide(options, state.facts())
@@ -124,12 +129,16 @@ async def _assemble(
     endpoint: Endpoint,
 ) -> Assembly:
     member = facts.etcd.member or 0 if facts.etcd else 0
+    configuration = foundation.configuration
+    nodes = configuration.nodes or simulated_nodes(facts.nodes)
     make_kubelet: Callable[[Runner], Kubelet]
-    make_kubelet = partial(simulated_kubelet, count=facts.nodes, member=member)
+    make_kubelet = partial(
+        simulated_kubelet, nodes=nodes, configuration=configuration, member=member
+    )
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
 
-        node = real_node(state, facts.node_name, foundation.clock)
+        node = real_node(state, facts.node_name, foundation.clock, configuration)
         make_kubelet = await stack.enter_async_context(node)
     state.write_facts(facts)
     assembly = Assembly(foundation, parts.as_follower if facts.etcd else parts, make_kubelet)

@@ -3,7 +3,6 @@
 import copy
 import time
 from collections import OrderedDict
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -14,6 +13,7 @@ from kubeling.clock import Clock, RealClock, VirtualClock
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.machines import simulated_kubelet
+from kubeling.cluster.node_groups import SimulatedNodes
 from kubeling.cluster.parts import Parts
 from kubeling.pki.keys import Keys
 from kubeling.registry.bootstrap import ensure_system_objects
@@ -31,16 +31,24 @@ class Recipe:
 
     virtual: bool
     seed: int | None
+    nodes: SimulatedNodes
     parts: Parts
     configuration: Configuration
 
+    def empty_foundation(self) -> Foundation:
+        clock: Clock = RealClock()
+        if self.virtual:
+            clock = VirtualClock(clock.now() // 1 if self.seed is None else _SEEDED_START)
+        return Foundation(
+            MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
+        )
+
     def assemble(self, foundation: Foundation) -> Assembly:
-        nodes = self.configuration.nodes
-        make_kubelet = partial(simulated_kubelet, count=nodes.count if nodes else 0)
-        return Assembly(foundation, self.parts, make_kubelet)
+        kubelet = partial(simulated_kubelet, nodes=self.nodes, configuration=self.configuration)
+        return Assembly(foundation, self.parts, kubelet)
 
 
-_bootstraps: OrderedDict[Hashable, tuple[Foundation, float]] = OrderedDict()
+_bootstraps: OrderedDict[str, tuple[Foundation, float]] = OrderedDict()
 _bootstraps_lock = Lock()
 
 
@@ -56,10 +64,9 @@ def copy_of(settled: Foundation) -> Foundation:
 
 async def fresh_foundation(recipe: Recipe) -> tuple[Foundation, bool]:
     """Also says whether it is settled, which it is if it is a copy of a bootstrap."""
-    nodes = recipe.configuration.nodes
-    if nodes and nodes.count > _MOST_NODES_KEPT:
-        return _empty(recipe), False
-    key = recipe.virtual, recipe.seed, recipe.parts, repr(recipe.configuration)
+    if recipe.nodes.count > _MOST_NODES_KEPT:
+        return recipe.empty_foundation(), False
+    key = repr(recipe)  # settings hold lists and dicts, which have no hash
     with _bootstraps_lock:
         kept, made_at = _bootstraps.get(key, (None, 0))
     timeless = recipe.virtual and recipe.seed is not None
@@ -76,17 +83,9 @@ async def fresh_foundation(recipe: Recipe) -> tuple[Foundation, bool]:
     return foundation, True
 
 
-def _empty(recipe: Recipe) -> Foundation:
-    clock: Clock = RealClock()
-    if recipe.virtual:
-        clock = VirtualClock(clock.now() // 1 if recipe.seed is None else _SEEDED_START)
-    random = Random(recipe.seed)
-    return Foundation(MemoryStore(), clock, Keys.create(), recipe.configuration, random)
-
-
 async def _bootstrap(recipe: Recipe) -> Foundation:
     """The first cluster is a copy too, so that no run depends on which tests came before it."""
-    assembly = recipe.assemble(_empty(recipe))
+    assembly = recipe.assemble(recipe.empty_foundation())
     try:
         await ensure_system_objects(assembly.registry)
         await assembly.runner.start()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kubeling.model.errors import no_such_path
+from kubeling.model.errors import NotFound, no_such_path
 from kubeling.registry.kind import Kind
 
 
@@ -38,6 +38,17 @@ class Catalog:
         if kind := self._kinds.get((api_version, plural)):
             return kind
         raise no_such_path()
+
+    def named(self, name: str) -> Kind:
+        """Takes `deployments`, `Deployment`, `deploy`, `deploy.apps` or `deploy.v1.apps`."""
+        short, _, qualifier = name.lower().partition(".")
+        for kind in self:
+            resource = kind.resource
+            names = (resource.plural, kind.singular, resource.kind.lower(), *kind.short_names)
+            qualifiers = ("", resource.group, f"{resource.version}.{resource.group}")
+            if short in names and qualifier in qualifiers:
+                return kind
+        raise NotFound(f'the server doesn\'t have a resource type "{name}"')
 
     def is_built_in(self, name: str) -> bool:
         """Takes a name such as `ingresses.networking.k8s.io`."""

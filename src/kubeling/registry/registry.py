@@ -1,6 +1,7 @@
 """All that the verbs of one cluster work on."""
 
 from collections.abc import Callable, Sequence
+from ipaddress import IPv4Network
 from random import Random
 from typing import Any
 
@@ -8,14 +9,14 @@ from kubeling.client.node_agent import NodeAgent
 from kubeling.client.queue import WorkQueue
 from kubeling.clock import Clock
 from kubeling.model import errors
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, revision_of
 from kubeling.model.resources import Resource
 from kubeling.model.times import timestamp
 from kubeling.pki.keys import Keys
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.request import Attempt, Request
-from kubeling.store import Store, StoreError, Table, Unavailable, Write
+from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
 _SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
@@ -36,6 +37,9 @@ class Registry:
         """Where the API listens, once it does."""
         self.advertised = _SIMULATED_ADDRESS
         """Where pods find the API."""
+        self.service_range = IPv4Network("10.96.0.0/16")
+        self.reach: Callable[[str, int], tuple[str, int]] = lambda host, port: (host, port)
+        """Where to connect for a port of an endpoint. May raise Unreachable."""
         self.extension_resources: dict[str, list[Object]] = {}
         """What each extension server last listed in its discovery, by API version."""
         self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
@@ -77,6 +81,8 @@ class Registry:
             obj = await self.commit(
                 Write(kind.table, request.key, obj, expected, deletes, request.fence)
             )
+            author = Author(request.user.name, request.manager, self.clock.now())
+            self.store.mirror.table(kind.table).authors[revision_of(obj)] = author
         return (await kind.from_storage([obj]))[0]
 
     async def commit(self, write: Write) -> Object:

@@ -10,9 +10,10 @@ from kubeling.store.contract import (
     WriteConflict,
 )
 from kubeling.store.memory import MemoryStore
-from kubeling.store.mirror import Change, Compacted, Mirror, Table
+from kubeling.store.mirror import Author, Change, Compacted, Mirror, Table
 
 __all__ = [
+    "Author",
     "Change",
     "Compacted",
     "Fence",

@@ -31,6 +31,12 @@ class Change(NamedTuple):
     deleted: bool
 
 
+class Author(NamedTuple):
+    user: str
+    manager: str
+    time: float
+
+
 Listener = Callable[[Change], None]
 
 
@@ -40,6 +46,8 @@ class Table:
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
         """The oldest revision that can still be read or watched from."""
+        self.authors: dict[int, Author] = {}
+        """Of the revisions in the history that were written through this process."""
         self._namespaces: dict[str, dict[str, Object]] = {}
         self._sorted_names: dict[str, list[str]] = {}
         self._history: deque[Change] = deque()
@@ -107,6 +115,7 @@ class Table:
         self._history.append(change)
         if len(self._history) > HISTORY:
             self.horizon = self._history.popleft().revision
+            self.authors.pop(self.horizon, None)
         for listener in self._interested(key, change):
             try:
                 listener(change)
@@ -123,12 +132,12 @@ class Table:
             known = self.get(key := key_of(new))
             if not known or revision_of(known) != revision_of(new):
                 self.apply(key, Change(revision_of(new), known, new, False))
-        self._history.clear()
-        self.horizon = other.horizon
+        self.compact(other.horizon)
 
     def compact(self, revision: int) -> None:
         """Forgets all history. The revision is the store's latest."""
         self._history.clear()
+        self.authors.clear()
         self.horizon = revision
         for listener in list(self._compaction_listeners):
             listener()
@@ -140,7 +149,7 @@ class Table:
     def copy(self) -> "Table":
         twin = Table(self.horizon)
         twin._namespaces = {space: dict(objects) for space, objects in self._namespaces.items()}
-        twin._history = self._history.copy()
+        twin._history, twin.authors = self._history.copy(), self.authors.copy()
         return twin
 
     def _names(self, namespace: str) -> list[str]:

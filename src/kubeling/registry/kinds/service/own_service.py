@@ -12,13 +12,16 @@ from kubeling.model.resources import (
 from kubeling.registry.peers import addresses_for_pods, on_peers_change
 from kubeling.registry.registry import Registry
 
-RANGE, ADDRESS = "10.96.0.0/16", "10.96.0.1"
 KEY = ("default", "kubernetes")
 
 
 def _object(resource: Resource, labels: dict[str, str], **fields: object) -> Object:
     meta = {"namespace": KEY[0], "name": KEY[1], "labels": labels}
     return resource.type_meta | {"metadata": meta, **fields}
+
+
+def own_address(registry: Registry) -> str:
+    return str(registry.service_range[1])
 
 
 def _port(registry: Registry) -> Object:
@@ -28,8 +31,8 @@ def _port(registry: Registry) -> Object:
 def own_service(registry: Registry) -> Object:
     spec = {
         "type": "ClusterIP",
-        "clusterIP": ADDRESS,
-        "clusterIPs": [ADDRESS],
+        "clusterIP": own_address(registry),
+        "clusterIPs": [own_address(registry)],
         "ipFamilies": ["IPv4"],
         "ipFamilyPolicy": "SingleStack",
         "internalTrafficPolicy": "Cluster",
@@ -61,7 +64,7 @@ def own_range(registry: Registry) -> Object:
     }
     return SERVICE_CIDRS.type_meta | {
         "metadata": {"name": KEY[1], "finalizers": ["networking.k8s.io/service-cidr-finalizer"]},
-        "spec": {"cidrs": [RANGE]},
+        "spec": {"cidrs": [str(registry.service_range)]},
         "status": {"conditions": [ready]},
     }
 

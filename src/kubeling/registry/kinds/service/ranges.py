@@ -11,7 +11,7 @@ from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column
 from kubeling.registry.kind import Kind, status_view
 from kubeling.registry.kinds.service.ledger import ADDRESSES, Claim, record_for
-from kubeling.registry.kinds.service.own_service import ADDRESS, KEY, own_range
+from kubeling.registry.kinds.service.own_service import KEY, own_address, own_range
 
 
 def _validate_range(root: Field) -> None:
@@ -72,5 +72,5 @@ IP_ADDRESS = Kind(
     name_rule=_canonical_address,
     validate=_validate_address,
     columns=[NAME, Column("ParentRef", _parent)],
-    system_objects=lambda _: [record_for(Claim(ADDRESSES, ADDRESS), KEY)],
+    system_objects=lambda registry: [record_for(Claim(ADDRESSES, own_address(registry)), KEY)],
 )

@@ -1,4 +1,4 @@
-"""Finds and applies objects by the names that people use for them, as kubectl does."""
+"""Applies the objects of a manifest, in an order in which they can be."""
 
 from itertools import groupby
 
@@ -7,8 +7,6 @@ from kubeling.model.errors import ApiError, BadRequest, NotFound
 from kubeling.model.objects import Object, with_metadata
 from kubeling.registry import applying, writing
 from kubeling.registry.bodies import read_body
-from kubeling.registry.catalog import Catalog
-from kubeling.registry.kind import Kind
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
@@ -18,18 +16,6 @@ _STAGES = (
 )
 """The kinds without which others are refused. All the rest keep their order."""
 _SERVERS_OWN = dict.fromkeys(("uid", "resourceVersion", "creationTimestamp", "generation"))
-
-
-def kind_named(kinds: Catalog, name: str) -> Kind:
-    """Takes `deployments`, `Deployment`, `deploy`, `deployments.apps` or `deployments.v1.apps`."""
-    short, _, qualifier = name.lower().partition(".")
-    for kind in kinds:
-        resource = kind.resource
-        names = (resource.plural, kind.singular, resource.kind.lower(), *kind.short_names)
-        qualifiers = ("", resource.group, f"{resource.version}.{resource.group}")
-        if short in names and qualifier in qualifiers:
-            return kind
-    raise NotFound(f'the server doesn\'t have a resource type "{name}"')
 
 
 async def apply_all(registry: Registry, documents: list[Document], namespace: str) -> list[Object]:

@@ -1,0 +1,54 @@
+"""`kubeling run`."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import click
+
+_NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # as a shell has them
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
+@click.option("--config", type=click.Path(exists=True, path_type=Path), help="Settings, as YAML.")
+@click.option("--disable", metavar="PART,...", default="", help="As for `kubeling up`.")
+@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+def run(command: tuple[str, ...], **options: Any) -> None:
+    """Run a command with KUBECONFIG on a throw-away cluster, and exit with its code."""
+    from kubeling.cluster.embedded import Cluster
+
+    with Cluster(**options) as cluster:
+        code = _exit_code_of(command, cluster.kubeconfig)
+    raise SystemExit(code)
+
+
+def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
+    # kubectl would leave a cache for this port in the user's home for ever.
+    ours = {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(kubeconfig.with_name("cache"))}
+    try:
+        process = subprocess.Popen(command, env=os.environ | ours)
+    except OSError as error:
+        click.echo(f"Error: cannot run {command[0]} ({error.strerror}).", err=True)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+
+    def pass_on(number: int, _: object) -> None:
+        """The cluster outlives the command, which may need it in order to clean up."""
+        if number != signal.SIGINT or not _is_in_foreground():
+            process.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, pass_on)
+    code = process.wait()
+    return code if code >= 0 else _SIGNALLED - code
+
+
+def _is_in_foreground() -> bool:
+    """If so, the terminal sends Ctrl-C to the command itself."""
+    try:
+        with open("/dev/tty", "rb") as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

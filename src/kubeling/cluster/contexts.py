@@ -1,0 +1,83 @@
+"""Reaches a running cluster by a context of a kubeconfig, with a certificate or a token."""
+
+import base64
+import contextlib
+import http.client
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from kubeling.model.encoding.yaml_text import parse_yaml
+from kubeling.model.objects import Object
+from kubeling.model.setup_error import SetupError
+from kubeling.transport.tls import load_identity, unverified_context
+
+_PATIENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Context:
+    url: str
+    tls: ssl.SSLContext
+    token: str = ""
+    namespace: str = "default"
+
+    def fetch(self, path: str) -> Object:
+        """Every failure, the API's refusals too, is a SetupError."""
+        headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+        try:
+            host = urlsplit(self.url).netloc
+            link = http.client.HTTPSConnection(host, context=self.tls, timeout=_PATIENCE_SECONDS)
+            with contextlib.closing(link):
+                link.request("GET", path, headers=headers)
+                response = link.getresponse()
+                body = response.read()
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise SetupError(f"the cluster at {self.url} does not answer ({error})") from None
+        try:
+            found = msgspec.json.decode(body, type=Object)
+        except ValueError:
+            raise SetupError(f"{self.url} is not a Kubeling; choose another cluster") from None
+        if response.status != 200:
+            raise SetupError(found.get("message") or response.reason)
+        return found
+
+
+def read_context(path: Path, name: str = "") -> Context:
+    """By default, the current one."""
+    try:
+        (config,) = (document for document, _ in parse_yaml(path.read_bytes()))
+        context = _entry(config, "context", name or config["current-context"])
+        cluster, user = (_entry(config, part, context[part]) for part in ("cluster", "user"))
+        if "exec" in user or "auth-provider" in user:
+            raise SetupError(f"{path} gets its credentials from a program; use a token instead")
+        tls = _tls(cluster, user, path.parent)
+        namespace = context.get("namespace") or "default"
+        return Context(cluster["server"], tls, user.get("token", ""), namespace)
+    except (ValueError, TypeError, LookupError, AttributeError, ssl.SSLError):
+        raise SetupError(f"{path} is not a kubeconfig with a usable context") from None
+    except OSError as error:
+        raise SetupError(f"cannot read {error.filename} ({error.strerror})") from None
+
+
+def _entry(config: Object, part: str, name: str) -> Object:
+    entry: Object = {each["name"]: each[part] for each in config[f"{part}s"]}[name]
+    return entry
+
+
+def _tls(cluster: Object, user: Object, folder: Path) -> ssl.SSLContext:
+    def pem(entry: Object, field: str) -> bytes:
+        if data := entry.get(f"{field}-data"):
+            return base64.b64decode(data)
+        return Path(folder, entry[field]).read_bytes() if entry.get(field) else b""
+
+    if cluster.get("insecure-skip-tls-verify"):
+        tls = unverified_context()
+    else:
+        tls = ssl.create_default_context(cadata=pem(cluster, "certificate-authority").decode())
+    if certificate := pem(user, "client-certificate"):
+        load_identity(tls, certificate + b"\n" + pem(user, "client-key"))
+    return tls

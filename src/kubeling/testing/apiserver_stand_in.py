@@ -1,0 +1,115 @@
+"""Kubeling in memory, behind the flags with which envtest starts kube-apiserver."""
+
+import argparse
+import asyncio
+import logging
+import signal
+import ssl
+import sys
+from collections.abc import Sequence
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from kubeling.cluster import loops
+from kubeling.cluster.assembly import Assembly
+from kubeling.cluster.configuration import Configuration
+from kubeling.cluster.endpoint import Endpoint
+from kubeling.cluster.node_groups import simulated_nodes
+from kubeling.cluster.parts import Parts
+from kubeling.cluster.snapshots import Recipe
+from kubeling.model.setup_error import SetupError
+from kubeling.pki.authority import Authority
+from kubeling.registry.admission.chain import default_plugins
+from kubeling.transport.tls import server_context
+
+_WITHOUT_EFFECT = (
+    "--advertise-address",
+    "--allow-privileged",
+    "--etcd-servers",
+    "--service-account-issuer",
+    "--service-account-key-file",
+    "--service-account-signing-key-file",
+)
+"""envtest always passes them, so they are not worth a warning."""
+_log = logging.getLogger("kube-apiserver")
+
+
+def _names(text: str) -> list[str]:
+    return [name for name in text.split(",") if name]
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("kube-apiserver", allow_abbrev=False)
+    parser.add_argument("--bind-address", default="127.0.0.1")
+    parser.add_argument("--secure-port", type=int, default=6443)
+    parser.add_argument("--service-cluster-ip-range", type=_names, default=["10.0.0.0/24"])
+    for flag in ("--cert-dir", "--client-ca-file", "--tls-cert-file", "--tls-private-key-file"):
+        parser.add_argument(flag, type=Path)
+    for flag in ("authorization-mode", "disable-admission-plugins", "enable-admission-plugins"):
+        parser.add_argument(f"--{flag}", type=_names, action="extend", default=[])
+    for flag in _WITHOUT_EFFECT:
+        parser.add_argument(flag, nargs="?")
+    parser.add_argument("--kubeling-controllers", action="store_true")
+    parser.add_argument("--kubeling-nodes", type=int, default=0)
+    flags, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        _log.warning("Kubeling does not have these flags, and goes on: %s", " ".join(unknown))
+    if other := set(flags.authorization_mode) - {"Node", "RBAC"}:
+        raise SetupError(f"Kubeling authorizes by Node and RBAC, not by {min(other)}")
+    if not flags.cert_dir and not (flags.tls_cert_file and flags.tls_private_key_file):
+        raise SetupError("give --cert-dir, or --tls-cert-file and --tls-private-key-file")
+    return flags
+
+
+class _GivenEndpoint(Endpoint):
+    """envtest makes the certificates itself."""
+
+    def __init__(self, flags: argparse.Namespace) -> None:
+        certificate = flags.tls_cert_file or flags.cert_dir / "apiserver.crt"
+        key = flags.tls_private_key_file or flags.cert_dir / "apiserver.key"
+        self._identity = b"\n".join(path.read_bytes() for path in (certificate, key))
+        self._clients = flags.client_ca_file.read_bytes() if flags.client_ca_file else b""
+        super().__init__(flags.bind_address, flags.secure_port)
+
+    def tls(self, authority: Authority) -> ssl.SSLContext:
+        return server_context(self._identity, authority.credential.certificate + self._clients)
+
+
+def _assemble(flags: argparse.Namespace) -> Assembly:
+    parts = Parts.without(() if flags.kubeling_controllers else ("controllers", "scheduler"))
+    nodes = simulated_nodes(flags.kubeling_nodes)
+    recipe = Recipe(
+        virtual=False, seed=None, nodes=nodes, parts=parts, configuration=Configuration()
+    )
+    assembly = recipe.assemble(recipe.empty_foundation())
+    registry = assembly.registry
+    try:
+        registry.service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
+    except (ValueError, IndexError):
+        raise SetupError("--service-cluster-ip-range must begin with an IPv4 range") from None
+    plugins = {type(plugin).__name__: plugin for plugin in default_plugins(registry)}
+    if missing := set(flags.enable_admission_plugins) - plugins.keys():
+        raise SetupError(f"Kubeling has no admission plugin {min(missing)}")
+    off = set(flags.disable_admission_plugins)
+    registry.use_admission([plugin for name, plugin in plugins.items() if name not in off])
+    return assembly
+
+
+async def _serve(flags: argparse.Namespace) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    assembly = _assemble(flags)
+    try:
+        await assembly.start(_GivenEndpoint(flags))
+        await stop.wait()
+    finally:
+        await assembly.stop()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO)
+    try:
+        loops.run(_serve(_parse(sys.argv[1:])))
+    except (SetupError, OSError) as error:
+        sys.exit(f"kube-apiserver: {error}")

@@ -1,0 +1,47 @@
+"""Writes the programs that envtest looks for in KUBEBUILDER_ASSETS, as scripts that run us."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from kubeling.cluster.node_groups import simulated_nodes
+from kubeling.model.setup_error import SetupError
+
+_HEAD = b"#!/bin/sh\n# A stand-in, written by `kubeling envtest`.\n"
+# envtest asks for help first, to see which flags there are. It is not worth starting Python for.
+_HELP = """[ "$1" = --help ] && { echo "Kubeling's stand-in for ${0##*/}"; exit; }\n"""
+
+
+def write_stand_ins(folder: Path, *, controllers: bool, nodes: int) -> None:
+    simulated_nodes(nodes)
+    wishes = [f"--kubeling-nodes={nodes}", *(["--kubeling-controllers"] if controllers else [])]
+    programs = {
+        folder / "etcd": ["kubeling.testing.etcd_stand_in"],
+        folder / "kube-apiserver": ["kubeling.testing.apiserver_stand_in", *wishes],
+    }
+    try:
+        for path in programs:
+            _check_replaceable(path)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, arguments in programs.items():
+            command = shlex.join([sys.executable, "-P", "-m", *arguments])
+            path.write_bytes(_HEAD + f'{_HELP}exec {command} "$@"\n'.encode())
+            path.chmod(0o755)
+        _link_kubectl(folder / "kubectl")
+    except OSError as error:
+        raise SetupError(f"cannot write to {folder} ({error.strerror}); choose another") from None
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(_HEAD)) != _HEAD:
+                raise SetupError(f"{path} is not Kubeling's, so it stays; choose another folder")
+
+
+def _link_kubectl(link: Path) -> None:
+    """Few suites use it, so it is no error if this machine has none."""
+    if (kubectl := shutil.which("kubectl")) and not link.exists():
+        link.unlink(missing_ok=True)  # it may lead to one that has gone
+        link.symlink_to(Path(kubectl).absolute())

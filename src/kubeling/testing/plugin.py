@@ -1,0 +1,44 @@
+"""The `kube_cluster` fixture. Every pytest run imports this, so it imports little itself."""
+
+import sys
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from kubeling.cluster.embedded import Cluster
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "kube_cluster(nodes=1, clock='real', ...): the arguments of the kube_cluster fixture's "
+        "kubeling.Cluster",
+    )
+
+
+@pytest.fixture
+def kube_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
+    """A Kubernetes cluster of this test's own. The marker of the same name gives its arguments."""
+    from kubeling.cluster.embedded import Cluster
+
+    options = {}
+    for marker in reversed(list(request.node.iter_markers("kube_cluster"))):  # the nearest wins
+        if marker.args:
+            pytest.fail("the kube_cluster marker takes keywords, such as nodes=3", pytrace=False)
+        options.update(marker.kwargs)
+    with Cluster(**options) as cluster:
+        yield cluster
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and (embedded := sys.modules.get("kubeling.cluster.embedded")):
+        for name, value in getattr(item, "funcargs", {}).items():
+            if isinstance(value, embedded.Cluster) and not value.closed:
+                report.sections.append((f"Kubernetes cluster {name}", value.diagnose()))
+    return report

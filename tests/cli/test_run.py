@@ -1,0 +1,37 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import KUBELING, program, run
+
+
+def test_the_command_gets_a_cluster_and_gives_the_exit_code():
+    script = '"$0" get nodes -o name; echo "$KUBECONFIG"; exit 7'
+    result = run(
+        KUBELING, "run", "--nodes=2", "--", "sh", "-c", script, program("kubectl"), check=False
+    )
+    *nodes, kubeconfig = result.stdout.split()
+    assert (result.returncode, nodes) == (7, ["node/node-1", "node/node-2"])
+    assert not Path(kubeconfig).parent.exists()
+
+
+def test_a_command_that_is_not_there_is_named():
+    result = run(KUBELING, "run", "no-such-program", "--flag", check=False)
+    assert result.returncode == 127
+    assert result.stderr.startswith("Error: cannot run no-such-program")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_reaches_the_command_and_leaves_nothing(number):
+    waits = "import os, time; print(os.environ['KUBECONFIG'], flush=True); time.sleep(99)"
+    command = [KUBELING, "run", "--", sys.executable, "-c", waits]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        kubeconfig = Path(process.stdout.readline().strip())
+        process.send_signal(number)
+    assert process.returncode == 128 + number
+    assert not kubeconfig.exists()

@@ -1,0 +1,96 @@
+"""Starts the stand-ins with the flags and the files that controller-runtime's envtest gives."""
+
+import base64
+import contextlib
+import json
+import socket
+import subprocess
+
+import urllib3
+
+from kubeling.pki.authority import Authority
+from tests.support.api import Api
+from tests.support.objects import deployment, is_ready, pod
+from tests.support.programs import KUBELING, run
+from tests.support.waiting import eventually
+
+CORE, APPS = "/api/v1/namespaces/default", "/apis/apps/v1/namespaces/default"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextlib.contextmanager
+def started(port, *command):
+    with subprocess.Popen(list(map(str, command))) as process:
+        try:
+            eventually(lambda: process.poll() is not None or is_listening(port))
+            yield
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def api_server(folder, *wishes):
+    """Gives a function from a user's groups to a client."""
+    run(KUBELING, "envtest", folder, *wishes)
+    serving, clients, port = Authority.create(), Authority.create(), free_port()
+    identity = serving.issue_server("localhost", ["127.0.0.1"])
+    (folder / "apiserver.crt").write_bytes(identity.certificate)
+    (folder / "apiserver.key").write_bytes(identity.key)
+    (folder / "clients.crt").write_bytes(clients.credential.certificate)
+    cluster = {"server": f"https://127.0.0.1:{port}"}
+    cluster["certificate-authority-data"] = base64.b64encode(
+        serving.credential.certificate
+    ).decode()
+    config = {"clusters": [{"cluster": cluster}], "users": [{"user": {}}]}
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    flags = (
+        *(f"--cert-dir={folder}", f"--client-ca-file={folder / 'clients.crt'}"),
+        *(f"--secure-port={port}", "--bind-address=127.0.0.1", "--authorization-mode=RBAC"),
+        *("--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=10.0.0.0/24"),
+    )
+    with started(port, folder / "kube-apiserver", *flags):
+        yield lambda *groups: Api(folder / "kubeconfig", clients.issue_client("u", groups).pem)
+
+
+def test_the_api_server_honours_the_flags_and_runs_no_controller(tmp_path):
+    with api_server(tmp_path) as client_in:
+        admin = client_in("system:masters")
+        assert client_in().get(f"{CORE}/pods").code == 403
+        admin.post(f"{APPS}/deployments", deployment("web")).ok()
+        assert "volumes" not in admin.post(f"{CORE}/pods", pod("p")).ok()["spec"]
+        assert admin.get(f"{CORE}/services/kubernetes").ok()["spec"]["clusterIP"] == "10.0.0.1"
+        assert admin.items(f"{APPS}/replicasets") == admin.items(f"{CORE}/serviceaccounts") == []
+
+
+def test_controllers_and_nodes_come_on_request(tmp_path):
+    with api_server(tmp_path, "--controllers", "--nodes=1") as client_in:
+        admin = client_in("system:masters")
+        admin.post(f"{APPS}/deployments", deployment("web")).ok()
+        eventually(lambda: any(map(is_ready, admin.items(f"{CORE}/pods"))))
+
+
+def test_etcd_is_healthy_and_neither_program_claims_a_flag(tmp_path):
+    assert run(KUBELING, "envtest", tmp_path).stdout == f"export KUBEBUILDER_ASSETS={tmp_path}\n"
+    url = f"http://127.0.0.1:{(port := free_port())}"
+    with started(port, tmp_path / "etcd", f"--listen-client-urls={url}", "--data-dir=unused"):
+        assert urllib3.request("GET", f"{url}/health").json() == {"health": "true"}
+    assert "--" not in run(tmp_path / "kube-apiserver", "--help").stdout
+    refused = run(tmp_path / "kube-apiserver", "--authorization-mode=Webhook", check=False)
+    assert (refused.returncode, "not by Webhook" in refused.stderr) == (1, True)
+
+
+def test_a_real_program_is_not_overwritten(tmp_path):
+    (tmp_path / "kube-apiserver").write_bytes(b"\x7fELF")
+    assert "is not Kubeling's" in run(KUBELING, "envtest", tmp_path, check=False).stderr
+    assert [(f.name, f.read_bytes()) for f in tmp_path.iterdir()] == [
+        ("kube-apiserver", b"\x7fELF")
+    ]
