@@ -25,6 +25,7 @@ class Echo(ThreadingHTTPServer):
     def __init__(self, identity=None, client_ca=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
+        self.paths = []
         self.canned = {}
         """Replies, by decoded path and query, to give in place of an account of the request."""
         self.released = threading.Event()
@@ -52,6 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = self.path.partition("?")[0]
+        self.server.paths.append(self.path)
         if unquote(self.path) in self.server.canned:
             self._json(self.server.canned[unquote(self.path)])
         elif self.headers.get("Upgrade"):

@@ -1,13 +1,12 @@
 """A pod's log, which comes from its node."""
 
-from collections.abc import AsyncGenerator
-
 from kubeling.apiserver.call import Call
+from kubeling.apiserver.connections import agent_of, container_named
 from kubeling.apiserver.routes import is_set
 from kubeling.client.node_agent import LogOptions
 from kubeling.model import errors
 from kubeling.model.objects import Object, name_of
-from kubeling.model.pods import all_containers, node_of
+from kubeling.model.pods import node_of
 from kubeling.model.resources import Resource
 from kubeling.model.times import parse_timestamp
 from kubeling.registry import reading
@@ -23,26 +22,8 @@ async def serve_log(call: Call, request: Request) -> HttpResponse:
     options = _options(call, pod)
     if not node_of(pod):
         return HttpResponse(204, content_type="text/plain")
-    agent = call.find_agent(node_of(pod))
-    if agent is None:
-        raise errors.ServiceUnavailable(f'node "{node_of(pod)}" has no kubelet to ask for logs')
-    chunks = await agent.logs(pod, options)
-    if options.limit_bytes:
-        chunks = _limited(chunks, options.limit_bytes)
+    chunks = await agent_of(call, node_of(pod)).logs(pod, options)
     return HttpResponse(body=chunks, content_type="text/plain")
-
-
-def container_named(pod: Object, name: str) -> str:
-    """The container that a request means, which may leave it out if there is only one."""
-    names = [container["name"] for container in pod["spec"]["containers"]]
-    if not name and len(names) > 1:
-        choices = " ".join(container["name"] for container in all_containers(pod["spec"]))
-        raise errors.BadRequest(
-            f"a container name must be specified for pod {name_of(pod)}, choose one of: [{choices}]"
-        )
-    if name and all(container["name"] != name for container in all_containers(pod["spec"])):
-        raise errors.BadRequest(f"container {name} is not valid for pod {name_of(pod)}")
-    return name or names[0]
 
 
 def _options(call: Call, pod: Object) -> LogOptions:
@@ -69,13 +50,5 @@ def _options(call: Call, pod: Object) -> LogOptions:
         since=since,
         tail_lines=numbers["tailLines"],
         limit_bytes=numbers["limitBytes"],
+        any_certificate=is_set(http, "insecureSkipTLSVerifyBackend"),
     )
-
-
-async def _limited(chunks: AsyncGenerator[bytes, None], left: int) -> AsyncGenerator[bytes, None]:
-    try:
-        while left > 0 and (chunk := await anext(chunks, None)) is not None:
-            yield chunk[:left]
-            left -= len(chunk)
-    finally:
-        await chunks.aclose()

@@ -44,18 +44,22 @@ def onward_path(call: Call, path: str) -> str:
 
 
 async def pass_on(call: Call, target: Target, extra: list[tuple[str, str]]) -> HttpResponse:
-    """The client's own credentials stay here."""
     from kubeling.transport.proxy import forward
 
-    headers = [
-        (name, _without_token(value) if name == "sec-websocket-protocol" else value)
-        for name, value in call.http.headers
-        if not name.startswith(_CREDENTIALS)
-    ]
+    headers = onward_headers(call)
     try:
         return await forward(call.registry.http, call.http, target, [*headers, *extra])
     except Unreachable as error:
         raise _unreachable(error) from None
+
+
+def onward_headers(call: Call) -> list[tuple[str, str]]:
+    """The client's own credentials stay here."""
+    return [
+        (name, _without_token(value) if name == "sec-websocket-protocol" else value)
+        for name, value in call.http.headers
+        if not name.startswith(_CREDENTIALS)
+    ]
 
 
 def _without_token(protocols: str) -> str:

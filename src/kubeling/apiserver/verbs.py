@@ -17,6 +17,7 @@ from kubeling.apiserver.logs import serve_log
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply
 from kubeling.apiserver.routes import api_version_of, is_set
+from kubeling.apiserver.streams.serving import serve_attach, serve_exec, serve_port_forward
 from kubeling.apiserver.watches import serve_watch
 from kubeling.apiserver.workload_proxy import serve_proxy
 from kubeling.model import errors, names
@@ -30,7 +31,13 @@ from kubeling.transport.messages import HttpResponse
 
 _Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
 
-_CONNECTIONS = {"log": serve_log, "proxy": serve_proxy}
+_CONNECTIONS = {
+    "attach": serve_attach,
+    "exec": serve_exec,
+    "log": serve_log,
+    "portforward": serve_port_forward,
+    "proxy": serve_proxy,
+}
 _ACROSS_NAMESPACES = ("list", "watch")
 _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
@@ -40,7 +47,7 @@ async def serve_resource(call: Call) -> HttpResponse:
     call.warnings += filter(None, [request.kind.warning])
     subresource = request.kind.subresource.get(access.subresource)
     if isinstance(subresource, Connection):
-        return await _connect(call, request)
+        return await _CONNECTIONS[request.subresource](call, request)
     presenter = Presenter(call, _body_kind(request))
     if access.verb == "watch":
         return serve_watch(call, request, presenter)
@@ -48,16 +55,6 @@ async def serve_resource(call: Call) -> HttpResponse:
         options.read_write_options(call, request)
     result, status = await _VERBS[access.verb](call, request, presenter)
     return reply(call.http, result, status)
-
-
-async def _connect(call: Call, request: Request) -> HttpResponse:
-    serve = _CONNECTIONS.get(request.subresource)
-    if serve is None:
-        what = f"{call.access.resource}/{request.subresource}"
-        raise errors.ApiError.from_status(
-            {"code": 501, "reason": "NotImplemented", "message": f"Kubeling does not serve {what}"}
-        )
-    return await serve(call, request)
 
 
 def _request(call: Call) -> Request:

@@ -8,10 +8,11 @@ from functools import cache
 from urllib.parse import quote
 
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.proxying import onward_path, pass_on
+from kubeling.apiserver.connections import admit_connection, agent_of
+from kubeling.apiserver.proxying import onward_headers, onward_path, pass_on
 from kubeling.registry import reading
-from kubeling.registry.locating import Destination, origin_of
-from kubeling.registry.request import Attempt, Request
+from kubeling.registry.locating import Destination, is_kubelet, origin_of
+from kubeling.registry.request import Request
 from kubeling.transport.client import Target
 from kubeling.transport.messages import HttpResponse
 from kubeling.transport.tls import unverified_context
@@ -25,16 +26,19 @@ async def serve_proxy(call: Call, request: Request) -> HttpResponse:
     registry, http, whole = call.registry, call.http, call.access.path
     destination = Destination.parse(request.name)
     path = "/".join(["", *call.tail]) + ("/" if whole.endswith("/") else "")
-    kind = f"{request.resource.kind}ProxyOptions"
-    attempt = Attempt("CONNECT", request, {"apiVersion": "v1", "kind": kind, "path": path})
-    await registry.mutate(attempt)
-    await registry.admit(attempt)
+    await admit_connection(call, request, f"{request.resource.kind}ProxyOptions", {"path": path})
     obj = await reading.get(registry, replace(request, name=destination.name))
-    origin = origin_of(registry, obj, destination)
+    origin = None if is_kubelet(obj, destination) else origin_of(registry, obj, destination)
     if not path and http.method in ("GET", "HEAD") and not http.upgrade:
         return HttpResponse(301, headers=[("Location", onward_path(call, f"{whole}/"))])
-    target = Target(origin + onward_path(call, path or "/"), _any_certificate())
-    response = await pass_on(call, target, [("X-Forwarded-Uri", quote(whole))])
+    onward = onward_path(call, path or "/")
+    if origin:
+        target = Target(origin + onward, _any_certificate())
+        response = await pass_on(call, target, [("X-Forwarded-Uri", quote(whole))])
+    else:
+        inner_path, _, query = onward.partition("?")
+        inner = replace(http, path=inner_path, raw_query=query, headers=onward_headers(call))
+        response = await agent_of(call, destination.name).serve(inner)
     return _rebased(response, quote(whole.removesuffix(path), safe="/:"))
 
 

@@ -1,11 +1,16 @@
 """What the API server asks of a node directly, because no object holds it."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
+from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object
 from kubeling.model.usage import Statistics
+from kubeling.transport.client import Target
+from kubeling.transport.messages import HttpRequest, HttpResponse
+
+KUBELET_PORT = 10250
 
 
 @dataclass(frozen=True)
@@ -17,11 +22,55 @@ class LogOptions:
     since: float | None = None
     tail_lines: int | None = None
     limit_bytes: int | None = None
+    any_certificate: bool = False
+    """For reading the logs of a node whose certificate has lapsed."""
+
+
+class Pipes(NamedTuple):
+    """Which of a process's standard streams a client is joined to."""
+
+    stdin: bool
+    stdout: bool
+    stderr: bool
+    tty: bool
+
+    @classmethod
+    def asked(cls, stdin: bool, stdout: bool, stderr: bool, tty: bool) -> Self:
+        """A terminal has one output only."""
+        pipes = cls(stdin, stdout, stderr and not tty, tty)
+        if not (pipes.stdin or pipes.stdout or pipes.stderr):
+            raise BadRequest("you must specify at least 1 of stdin, stdout, stderr")
+        return pipes
+
+
+def parse_ports(lists: Iterable[str]) -> list[int]:
+    """From the values of a query parameter, each of which may hold several."""
+    texts = [text for each in lists if each for text in each.split(",")]
+    for text in texts:
+        if not (text.isascii() and text.isdigit() and len(text) <= 5 and 0 < int(text) < 65536):
+            raise BadRequest(f'unable to parse "{text}" as a port')
+    return list(map(int, texts))
 
 
 class NodeAgent(Protocol):
-    async def logs(self, pod: Object, options: LogOptions) -> AsyncGenerator[bytes, None]:
-        """Raises `ApiError` before the first byte if there is no such log."""
+    """Refusals, and a node that cannot be asked, raise `ApiError`.
 
-    async def statistics(self) -> Statistics:
-        """Raises `ApiError` if the node cannot be asked."""
+    A stream's `Target` takes one request to upgrade, to SPDY or to a WebSocket of up to version 4.
+    """
+
+    async def logs(self, pod: Object, options: LogOptions) -> AsyncGenerator[bytes, None]:
+        """Raises before the first byte if there is no such log."""
+
+    async def statistics(self) -> Statistics: ...
+
+    async def execute(
+        self, pod: Object, container: str, command: Sequence[str], pipes: Pipes
+    ) -> Target: ...
+
+    async def attach(self, pod: Object, container: str, pipes: Pipes) -> Target: ...
+
+    async def forward(self, pod: Object, ports: Sequence[int]) -> Target:
+        """Only a plain WebSocket needs the ports beforehand."""
+
+    async def serve(self, http: HttpRequest) -> HttpResponse:
+        """Answers any request to the kubelet's API. It is already authorized."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from kubeling.apiserver.server import ApiServer
+from kubeling.client.https_agent import Kubelets
 from kubeling.client.node_agent import NodeAgent
 from kubeling.client.runner import Memories, Runner
 from kubeling.clock import Clock
@@ -13,6 +14,7 @@ from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.kubelet import Kubelet
+from kubeling.model.resources import NODES
 from kubeling.pki.keys import Keys
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.bootstrap import ensure_system_objects
@@ -50,6 +52,7 @@ class Assembly:
         parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
         self.registry.queues = self.runner.queues
+        self._kubelets = Kubelets(self.registry.http, foundation.keys.authority)
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
 
@@ -70,6 +73,7 @@ class Assembly:
         self.foundation.clock.close()
 
     def find_agent(self, node: str) -> NodeAgent | None:
-        return (
-            LocalAgent(self.runner, self.kubelet, node) if node in self.kubelet.machines else None
-        )
+        if node in self.kubelet.machines:
+            return LocalAgent(self.runner, self.kubelet, node)
+        found = self.registry.table(NODES).get(("", node))
+        return self._kubelets.agent_for(found) if found else None

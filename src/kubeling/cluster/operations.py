@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Unpack
 
-from kubeling.apiserver.logs import container_named
+from kubeling.apiserver.connections import container_named
 from kubeling.client.node_agent import LogOptions
 from kubeling.clock import VirtualClock
 from kubeling.cluster.applying import apply_all

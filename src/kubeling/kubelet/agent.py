@@ -1,99 +1,89 @@
-"""Answers what the API server asks of a node: its containers' logs, and what they use."""
+"""Answers what the API server asks of a node that is in this process."""
 
-import asyncio
-from collections import deque
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Sequence
 
-from kubeling.client.node_agent import LogOptions
+from kubeling.client.node_agent import LogOptions, Pipes
 from kubeling.client.runner import Runner
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.model.errors import BadRequest, ServiceUnavailable
-from kubeling.model.objects import Object, dig, name_of
-from kubeling.model.pods import by_node
-from kubeling.model.resources import PODS
-from kubeling.model.times import micro_timestamp
+from kubeling.kubelet.logs import open_log
+from kubeling.model.errors import BadRequest, InternalError, NotFound, ServiceUnavailable
+from kubeling.model.objects import Key, Object, name_of
+from kubeling.model.pods import by_node, node_of
+from kubeling.model.resources import NODES, PODS
 from kubeling.model.usage import Statistics
-from kubeling.runtime.protocol import LogLine, LogReader, RuntimeFailure
-from kubeling.runtime.state import Container
-
-_FOLLOW_SECONDS = 0.1  # a log file tells nobody that it has grown
+from kubeling.runtime.protocol import RuntimeFailure
+from kubeling.transport.client import Target
+from kubeling.transport.messages import HttpRequest, HttpResponse
 
 
 class LocalAgent:
-    def __init__(self, runner: Runner, kubelet: Kubelet, node: str) -> None:
-        self._kubelet = kubelet
-        self._node = node
-        self._pods = runner.informer(PODS)
+    def __init__(self, runner: Runner, kubelet: Kubelet, name: str) -> None:
+        self.name = name
+        self.kubelet = kubelet
+        self.clock = runner.clock
+        self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
 
-    async def statistics(self) -> Statistics:
-        try:
-            return await self._kubelet.runtime.measure(self._pods.find(by_node, self._node))
-        except RuntimeFailure as failure:
-            raise ServiceUnavailable(f'cannot measure node "{self._node}": {failure}') from None
+    def node(self) -> Object:
+        if (node := self._nodes.get(("", self.name))) is None:
+            raise ServiceUnavailable(f'node "{self.name}" is not registered')
+        return node
+
+    def pods(self) -> list[Object]:
+        return self._pods.find(by_node, self.name)
+
+    def pod(self, key: Key) -> Object:
+        if (pod := self._pods.get(key)) is None or node_of(pod) != self.name:
+            raise NotFound(f'pod "{key[1]}" does not exist')
+        return pod
 
     async def logs(self, pod: Object, options: LogOptions) -> AsyncGenerator[bytes, None]:
-        status = _status_of(pod, options.container)
-        runs = (await self._kubelet.observe(pod)).runs_of(options.container)
-        subject = f'container "{options.container}" in pod "{name_of(pod)}"'
-        # Between two runs, the one that has ended is both the latest and the previous.
-        index = int(options.previous and "waiting" not in status.get("state", {}))
-        if options.previous and len(runs) <= index:
-            raise BadRequest(f"previous terminated {subject} not found")
-        if not runs:
-            reason = dig(status, "state", "waiting", "reason", default="ContainerCreating")
-            raise BadRequest(f"{subject} is waiting to start: {reason}")
-        return self._chunks(pod, runs[index], options)
+        self._check_reachable()
+        return await open_log(self.kubelet, pod, options)
 
-    async def _chunks(
-        self, pod: Object, run: Container, options: LogOptions
-    ) -> AsyncGenerator[bytes, None]:
-        read, printer = self._kubelet.runtime.open_log(pod, run), _Printer(options)
-        if options.tail_lines is not None:
-            yield printer.text(await _last_lines(read, options.tail_lines))
-        while True:
-            more_may_come = options.follow and await self._is_running(pod, run)
-            while lines := read():
-                yield printer.text(lines)
-                await asyncio.sleep(0)
-            if not more_may_come:
-                return
-            await asyncio.sleep(_FOLLOW_SECONDS)
+    async def statistics(self) -> Statistics:
+        self._check_reachable()
+        try:
+            return await self.kubelet.runtime.measure(self.pods())
+        except RuntimeFailure as failure:
+            raise ServiceUnavailable(f'cannot measure node "{self.name}": {failure}') from None
 
-    async def _is_running(self, pod: Object, run: Container) -> bool:
-        runs = (await self._kubelet.observe(pod)).containers
-        return any(each.id == run.id and each.state == "running" for each in runs)
+    async def execute(
+        self, pod: Object, container: str, command: Sequence[str], pipes: Pipes
+    ) -> Target:
+        if not command:
+            raise BadRequest("you must specify at least one command for the container")
+        running = await self._running(pod, container)
+        return await self._stream("Exec", container_id=running, cmd=command, **pipes._asdict())
 
+    async def attach(self, pod: Object, container: str, pipes: Pipes) -> Target:
+        running = await self._running(pod, container)
+        return await self._stream("Attach", container_id=running, **pipes._asdict())
 
-async def _last_lines(read: LogReader, count: int) -> list[LogLine]:
-    """A long line comes in several parts, and counts once."""
-    tail: deque[list[LogLine]] = deque(maxlen=count)
-    while parts := read():
-        for part in parts:
-            if tail and not tail[-1][-1].text.endswith(b"\n"):
-                tail[-1].append(part)
-            else:
-                tail.append([part])
-        await asyncio.sleep(0)
-    return [part for line in tail for part in line]
+    async def forward(self, pod: Object, ports: Sequence[int]) -> Target:
+        sandbox = (await self.kubelet.observe(pod)).sandbox
+        if sandbox is None or not sandbox.ready:
+            raise InternalError(f'pod not found ("{name_of(pod)}")')
+        return await self._stream("PortForward", pod_sandbox_id=sandbox.id, port=ports)
 
+    async def serve(self, http: HttpRequest) -> HttpResponse:
+        from kubeling.kubelet.api.routes import answer
 
-class _Printer:
-    def __init__(self, options: LogOptions) -> None:
-        self._options = options
-        self._mid_line = False
+        self._check_reachable()
+        return await answer(self, http)
 
-    def text(self, lines: Iterable[LogLine]) -> bytes:
-        parts = []
-        for time, text in lines:
-            if time >= (self._options.since or 0):
-                if self._options.timestamps and not self._mid_line:
-                    parts.append(f"{micro_timestamp(time)[:-1]}000Z ".encode())
-                parts.append(text)
-                self._mid_line = not text.endswith(b"\n")
-        return b"".join(parts)
+    def _check_reachable(self) -> None:
+        if self.kubelet.is_cut_off(self.name):
+            raise ServiceUnavailable(f'node "{self.name}" is cut off from the cluster')
 
+    async def _running(self, pod: Object, container: str) -> str:
+        run = (await self.kubelet.observe(pod)).latest(container)
+        if run is None or run.state != "running":
+            raise InternalError(f'container not found ("{container}")')
+        return run.id
 
-def _status_of(pod: Object, container: str) -> Object:
-    fields = ("initContainerStatuses", "containerStatuses")
-    statuses = (status for field in fields for status in pod["status"].get(field, ()))
-    return next((status for status in statuses if status["name"] == container), {})
+    async def _stream(self, method: str, **fields: object) -> Target:
+        try:
+            return Target(await self.kubelet.runtime.stream_url(method, **fields), None)
+        except RuntimeFailure as failure:
+            error = BadRequest if failure.reason == "Simulated" else InternalError
+            raise error(str(failure)) from None

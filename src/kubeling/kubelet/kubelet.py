@@ -69,6 +69,9 @@ class Kubelet:
         """Its heartbeats end, and its pods stay as they were last reported."""
         self._reporter.fail(name)
 
+    def is_cut_off(self, name: str) -> bool:
+        return name in self._reporter.failed
+
     def recover_node(self, name: str) -> None:
         self._reporter.resume(name)
         self._wake_pods_on(name)

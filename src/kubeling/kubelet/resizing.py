@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from kubeling.model.objects import Object, dig
-from kubeling.runtime.state import Container, container_statuses
+from kubeling.model.pods import container_statuses
+from kubeling.runtime.state import Container
 
 _LISTS = ("initContainers", "containers")
 

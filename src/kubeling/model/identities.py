@@ -1,5 +1,6 @@
 """The names that Kubernetes reserves for accounts and nodes, and a user in wire form."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 
 from kubeling.model import names
@@ -11,7 +12,15 @@ from kubeling.model.users import ANONYMOUS, AUTHENTICATED, User
 ACCESS_REVIEWS = Resource(
     "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
 )
+TOKEN_REVIEWS = Resource(
+    "authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False
+)
 
+CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
+_UID_ATTRIBUTE = "1.3.6.1.4.1.57683.2"
+
+CERTIFIED_NODE = "kubeling.io/serving-certificate"
+"""On a Node: its kubelet shows a certificate of the cluster's for `kubelet_server_name`."""
 NODE_GROUP = "system:nodes"
 NODE_PREFIX = "system:node:"
 NODE_LEASE_NAMESPACE = "kube-node-lease"
@@ -49,6 +58,24 @@ def node_name_of(user: User) -> str | None:
     if user.name.startswith(NODE_PREFIX) and NODE_GROUP in user.groups:
         return user.name.removeprefix(NODE_PREFIX)
     return None
+
+
+def kubelet_server_name(node: str) -> str:
+    """No address is certified: a node reports its own, and might name the API server's."""
+    return f"{node}.node.kubeling.internal"
+
+
+def certified_user(certificate: Object | None, der: bytes | None) -> User | None:
+    """Takes a client's verified certificate, as `ssl` parses it and as it came."""
+    if not certificate or not der:
+        return None
+    subject = [pair for part in certificate["subject"] for pair in part]
+    attributes = dict(subject)
+    if not (name := attributes.get("commonName")):
+        return None
+    groups = [value for attribute, value in subject if attribute == "organizationName"]
+    extra = {CREDENTIAL_ID: (f"X509SHA256={hashlib.sha256(der).hexdigest()}",)}
+    return User(name, with_standing(name, groups), attributes.get(_UID_ATTRIBUTE, ""), extra)
 
 
 def user_fields(user: User, name_field: str = "username") -> Object:

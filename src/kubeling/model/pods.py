@@ -53,6 +53,11 @@ def all_containers(spec: Object) -> Iterator[Object]:
         yield from spec.get(field) or ()
 
 
+def container_statuses(pod: Object) -> Iterator[Object]:
+    for field in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"):
+        yield from pod["status"].get(field) or ()
+
+
 def amounts(resource_list: Mapping[str, str]) -> Amounts:
     return {name: parse_quantity(text) for name, text in resource_list.items()}
 

@@ -3,6 +3,7 @@
 import ipaddress
 from typing import NamedTuple
 
+from kubeling.client.node_agent import KUBELET_PORT
 from kubeling.model import errors
 from kubeling.model.objects import Object, dig, name_of, namespace_of, text_at
 from kubeling.model.resources import PODS
@@ -39,6 +40,11 @@ def origin_of(registry: Registry, obj: Object, destination: Destination) -> str:
     return f"{destination.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
+def is_kubelet(obj: Object, destination: Destination) -> bool:
+    port = dig(obj, "status", "daemonEndpoints", "kubeletEndpoint", "Port") or KUBELET_PORT
+    return obj["kind"] == "Node" and destination.port in ("", str(port))
+
+
 def is_proxyable(host: str) -> bool:
     """A status is a user's word, and must not lead to what only this machine can reach."""
     try:
@@ -73,8 +79,5 @@ def _service(registry: Registry, service: Object, port: str) -> tuple[str, str]:
 
 
 def _node(_: Registry, node: Object, port: str) -> tuple[str, str]:
-    kubelet = dig(node, "status", "daemonEndpoints", "kubeletEndpoint", "Port") or 10250
-    if port in ("", str(kubelet)):
-        raise errors.ServiceUnavailable("Kubeling's kubelet has no HTTP API to pass a request to")
     addresses = dig(node, "status", "addresses", default=())
     return next((a["address"] for a in addresses if a["type"].endswith("IP")), ""), port

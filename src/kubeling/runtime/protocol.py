@@ -173,7 +173,8 @@ class Runtime(Protocol):
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         """A readiness probe for a container whose spec has none."""
 
-    def open_log(self, pod: Object, container: Container) -> LogReader: ...
+    def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
+        """If only the `last` lines are wanted, it may leave out some of those before them."""
 
     async def measure(self, pods: Sequence[Object]) -> Statistics:
         """Takes all the pods of one node."""

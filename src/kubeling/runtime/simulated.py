@@ -142,7 +142,7 @@ class SimulatedRuntime:
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         return self._script(pod, container).implied_probe()
 
-    def open_log(self, pod: Object, container: Container) -> LogReader:
+    def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
         text = self._script(pod, container.name).log()
         lines = [LogLine(container.started_at, f"{line}\n".encode()) for line in text.splitlines()]
         batches = iter([lines])

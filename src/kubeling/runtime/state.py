@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple, Self
 
 from kubeling.model.objects import EMPTY, Object, annotations_of, key_of, uid_of
 from kubeling.model.pod_references import MIRROR_ANNOTATION
+from kubeling.model.pods import container_statuses
 from kubeling.model.times import parse_timestamp
-
-STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 
 
 class PodRef(NamedTuple):
@@ -82,11 +81,6 @@ class PodState:
 
     def __deepcopy__(self, _: object) -> Self:
         return self
-
-
-def container_statuses(pod: Object) -> Iterator[Object]:
-    for name in STATUS_LISTS:
-        yield from pod["status"].get(name, ())
 
 
 def reported_status(pod: Object, container: str) -> Object:

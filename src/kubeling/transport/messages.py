@@ -24,6 +24,10 @@ class Peer:
 class Duplex(Protocol):
     """A connection that has left HTTP behind."""
 
+    @property
+    def closed(self) -> bool:
+        """Whether writing has become useless. There may still be something to read."""
+
     async def read(self) -> bytes:
         """Waits for some bytes. Returns none once the peer has gone."""
 

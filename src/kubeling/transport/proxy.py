@@ -1,22 +1,18 @@
 """Passes a request on to another server, and its reply back as it comes."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncGenerator, Iterable
-from urllib.parse import urlsplit
 
 from kubeling.transport.client import HttpClient, Target, Unreachable
-from kubeling.transport.messages import Duplex, HttpRequest, HttpResponse
-
-HEAD_SECONDS = 60
-"""How long the other server may take to begin its reply."""
+from kubeling.transport.messages import HttpRequest, HttpResponse
+from kubeling.transport.upgrade import HEAD_SECONDS, request_upgrade, splice
 
 _OF_ONE_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer"),
     *("transfer-encoding", "upgrade", "host", "expect", "content-length"),
     *("accept-encoding", "content-encoding"),  # the client unpacks whatever comes packed
 }
-_CHUNK_BYTES = 256 * 1024
+_SPDY_LINGER_SECONDS = 10  # its clients ping all along, and leave once their streams have ended
 _Headers = list[tuple[str, str]]
 
 
@@ -24,16 +20,31 @@ async def forward(
     client: HttpClient, http: HttpRequest, target: Target, headers: _Headers
 ) -> HttpResponse:
     """Sends these headers in place of the request's own. Raises Unreachable."""
+    if http.upgrade:
+        return await forward_upgrade(http, target, headers)
+    try:
+        async with asyncio.timeout(HEAD_SECONDS):
+            return await _exchange(client, http, target, _onward(http, headers))
+    except TimeoutError:
+        raise Unreachable("context deadline exceeded") from None
+
+
+async def forward_upgrade(http: HttpRequest, target: Target, headers: _Headers) -> HttpResponse:
+    protocol = http.header("upgrade")
+    response, server = await request_upgrade(http.method, target, protocol, _onward(http, headers))
+    if server is None:
+        response.headers = _end_to_end(response.headers)
+    else:
+        linger = _SPDY_LINGER_SECONDS if http.upgrade.startswith("spdy/") else 0
+        response.takeover = lambda client: splice(client, server, linger)
+    return response
+
+
+def _onward(http: HttpRequest, headers: _Headers) -> _Headers:
     headers = [*_end_to_end(headers), ("X-Forwarded-For", http.peer.address)]
     if any(not value.replace("\t", " ").isprintable() for _, value in headers):
         raise Unreachable("a header holds a character that cannot be passed on")
-    try:
-        async with asyncio.timeout(HEAD_SECONDS):
-            if http.upgrade:
-                return await _upgrade(http, target, headers)
-            return await _exchange(client, http, target, headers)
-    except TimeoutError:
-        raise Unreachable("context deadline exceeded") from None
+    return headers
 
 
 def _end_to_end(headers: Iterable[tuple[str, str]]) -> _Headers:
@@ -59,54 +70,3 @@ async def _exchange(
     else:
         response.body = chunks
     return response
-
-
-async def _upgrade(http: HttpRequest, target: Target, headers: _Headers) -> HttpResponse:
-    url = urlsplit(target.url)
-    lines = [f"{http.method} {url.path}{'?' if url.query else ''}{url.query} HTTP/1.1"]
-    lines += [f"Host: {url.netloc}", "Connection: Upgrade", f"Upgrade: {http.header('upgrade')}"]
-    lines += [f"{name}: {value}" for name, value in headers]
-    tls = target.tls if url.scheme == "https" else None
-    with contextlib.ExitStack() as cleanup:
-        try:
-            reader, writer = await asyncio.open_connection(
-                url.hostname, url.port, ssl=tls, server_hostname=target.server_name if tls else None
-            )
-            cleanup.callback(writer.close)
-            writer.write("\r\n".join([*lines, "", ""]).encode())
-            response = await _read_reply(reader)
-        except (OSError, EOFError, ValueError, IndexError, asyncio.LimitOverrunError) as error:
-            raise Unreachable(str(error) or type(error).__name__) from None
-        if response.status == 101:
-            response.takeover = lambda peer: _splice(peer, reader, writer)
-            cleanup.pop_all()
-    return response
-
-
-async def _read_reply(reader: asyncio.StreamReader) -> HttpResponse:
-    first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
-    headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
-    status = int(first.split()[1])
-    if status == 101:
-        return HttpResponse(status, headers=headers)
-    size = next((int(value) for name, value in headers if name.lower() == "content-length"), 0)
-    body = await reader.readexactly(min(size, _CHUNK_BYTES))
-    return HttpResponse(status, body, "", _end_to_end(headers))
-
-
-async def _splice(peer: Duplex, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Carries bytes both ways until either side leaves."""
-
-    async def send() -> None:
-        with contextlib.suppress(OSError), contextlib.closing(writer):
-            while data := await peer.read():
-                writer.write(data)
-                await writer.drain()
-
-    with contextlib.closing(writer):
-        async with asyncio.TaskGroup() as tasks:
-            sender = tasks.create_task(send())
-            with contextlib.suppress(OSError):
-                while data := await reader.read(_CHUNK_BYTES):
-                    await peer.write(data)
-            sender.cancel()

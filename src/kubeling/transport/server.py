@@ -111,6 +111,10 @@ class _Connection(asyncio.Protocol):
     def eof_received(self) -> None:
         self._refuse_unfinished(400, "the request was cut short")
 
+    @property
+    def closed(self) -> bool:
+        return self.transport.is_closing()
+
     async def read(self) -> bytes:
         return await self._raw.read(_READ_BYTES) if self._raw else b""
 

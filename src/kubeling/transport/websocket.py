@@ -1,5 +1,7 @@
 """The server's side of a WebSocket, on an upgraded connection."""
 
+import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable
 
@@ -16,10 +18,24 @@ from kubeling.transport.parsing import MAX_BODY_BYTES
 
 
 class WebSocket:
+    """Also a `Duplex`, whose bytes travel in binary messages."""
+
     def __init__(self, connection: Duplex) -> None:
         self._connection = connection
         self._protocol = ServerProtocol(state=State.OPEN, max_size=MAX_BODY_BYTES)
         self._frames: deque[Frame] = deque()
+
+    @property
+    def closed(self) -> bool:
+        return self._protocol.state is not State.OPEN or self._connection.closed
+
+    async def read(self) -> bytes:
+        while (message := await self.receive()) == b"":
+            pass
+        return message or b""
+
+    async def write(self, data: bytes) -> None:
+        await self.send(data)
 
     async def send(self, message: bytes, *, text: bool = False) -> None:
         """Does nothing once either side has closed."""
@@ -40,10 +56,16 @@ class WebSocket:
                 return message
         return None
 
-    async def close(self) -> None:
-        if self._protocol.state is State.OPEN:
+    async def close(self, linger: float = 0) -> None:
+        """The peer answers once it has read all that was sent. It has `linger` seconds to."""
+        if not self.closed:
             self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
             await self._flush()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(linger):
+                    while self._protocol.state is State.CLOSING and not self._protocol.eof_sent:
+                        await self._read()
+                        self._frames.clear()
 
     async def _read(self) -> None:
         if data := await self._connection.read():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubeling.model import errors
 from kubeling.model.identities import (
+    CREDENTIAL_ID,
     LEGACY_CLAIM,
     LEGACY_ISSUER,
     account_groups,
@@ -26,7 +27,7 @@ from kubeling.model.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Res
 from kubeling.model.times import parse_timestamp
 from kubeling.model.users import AUTHENTICATED, User
 from kubeling.pki.tokens import Claims, verified_claims
-from kubeling.registry.authentication import CREDENTIAL_ID, EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
+from kubeling.registry.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.registry import Registry
 from kubeling.registry.writing import amend
 

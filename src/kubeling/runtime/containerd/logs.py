@@ -1,27 +1,79 @@
-"""Reads CRI's log files, whose lines are `TIME STREAM F|P TEXT`. P marks a line that goes on."""
+"""Reads CRI's log files, whose lines are `TIME STREAM F|P TEXT`. P marks a line that goes on.
 
+A log is the file at its path, after those that were rotated to `PATH.SUFFIX`, in order of suffix.
+"""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from kubeling.runtime.protocol import LogLine
 
 _BATCH_BYTES = 256 * 1024
+_NAME_BYTES = 64
+_WHOLE_LINE = re.compile(rb"\n\S+ \S+ F")
 
 
 class LogFile:
-    def __init__(self, path: Path) -> None:
+    """Holds nothing open. A file's name changes, so it is known by its first record instead."""
+
+    def __init__(self, path: Path, last: int | None = None) -> None:
         self._path = path
-        self._offset = 0
+        self._first_record, self._offset = b"", 0
+        if last is not None:
+            self._skip_all_but(last)
 
     def read(self) -> list[LogLine]:
-        try:
-            with self._path.open("rb") as file:
-                file.seek(self._offset)
-                records = [line for line in file.readlines(_BATCH_BYTES) if line.endswith(b"\n")]
-        except FileNotFoundError:
-            return []
-        self._offset += sum(map(len, records))
-        return list(map(_parse, records))
+        with self._files() as files:
+            # A reader that is slower than the rotation goes on with the oldest file that is left.
+            known = self._first_record in files
+            for first_record, file in files.items():
+                if known and first_record != self._first_record:
+                    continue
+                offset, known = self._offset if known else 0, False
+                file.seek(offset)
+                if records := [r for r in file.readlines(_BATCH_BYTES) if r.endswith(b"\n")]:
+                    self._first_record, self._offset = first_record, offset + sum(map(len, records))
+                    return list(map(_parse, records))
+        return []
+
+    def _skip_all_but(self, lines: int) -> None:
+        """Goes back from the end in blocks, so it leaves somewhat more to read than was asked."""
+        with self._files() as files:
+            for first_record, file in reversed(files.items()):
+                for start in reversed(range(0, file.seek(0, os.SEEK_END), _BATCH_BYTES)):
+                    file.seek(start)
+                    block = file.read(_BATCH_BYTES)
+                    lines -= len(_WHOLE_LINE.findall(block))
+                    if lines < 0:
+                        self._first_record = first_record
+                        self._offset = start + block.index(b"\n") + 1
+                        return
+
+    @contextlib.contextmanager
+    def _files(self) -> Iterator[dict[bytes, BinaryIO]]:
+        """Those that hold a record, the oldest first."""
+        with contextlib.ExitStack() as stack:
+            # The newest is opened before the listing, so that a rotation cannot hide it from both.
+            newest = _opened(stack, [self._path])
+            rotated = self._path.parent.glob(f"{glob.escape(self._path.name)}.*")
+            yield _opened(stack, sorted(rotated)) | newest
+
+
+def _opened(stack: contextlib.ExitStack, paths: list[Path]) -> dict[bytes, BinaryIO]:
+    files: dict[bytes, BinaryIO] = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            file = stack.enter_context(path.open("rb"))
+            start = file.readline(_NAME_BYTES)
+            if len(start) == _NAME_BYTES or start.endswith(b"\n"):
+                files[start] = file
+    return files
 
 
 def _parse(record: bytes) -> LogLine:

@@ -204,8 +204,8 @@ class ContainerdRuntime:
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         return None
 
-    def open_log(self, pod: Object, container: Container) -> LogReader:
-        return LogFile(self._runs.log(PodRef.of(pod), container.name, container.attempt)).read
+    def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
+        return LogFile(self._runs.log(PodRef.of(pod), container.name, container.attempt), last).read
 
     async def measure(self, pods: Sequence[Object]) -> Statistics:
         with failing_as("StatisticsError"):

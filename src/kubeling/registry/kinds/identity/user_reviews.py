@@ -1,7 +1,7 @@
 """TokenReview and SelfSubjectReview: whose is this token, and who am I?"""
 
 from kubeling.model import errors
-from kubeling.model.identities import user_fields
+from kubeling.model.identities import TOKEN_REVIEWS, user_fields
 from kubeling.model.objects import Object
 from kubeling.model.resources import Resource
 from kubeling.registry.authentication import ISSUER
@@ -14,7 +14,6 @@ from kubeling.registry.request import Request
 
 _VERSION = "authentication.k8s.io/v1"
 _SELF_REVIEWS = Resource(_VERSION, "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
-_TOKEN_REVIEWS = Resource(_VERSION, "TokenReview", "tokenreviews", namespaced=False)
 
 
 async def _review_token(registry: Registry, request: Request, review: Object) -> Object:
@@ -40,7 +39,7 @@ async def _review_self(registry: Registry, request: Request, _: Object) -> Objec
 KINDS = (
     Kind(_SELF_REVIEWS, verbs=("create",), answer=_review_self),
     Kind(
-        _TOKEN_REVIEWS,
+        TOKEN_REVIEWS,
         verbs=("create",),
         answer=_review_token,
         system_objects=authentication_config_maps,

@@ -1,0 +1,38 @@
+"""What the subresources that lead on to a node or a pod have in common."""
+
+from kubeling.apiserver.call import Call
+from kubeling.client.node_agent import NodeAgent
+from kubeling.model import errors
+from kubeling.model.objects import Object, name_of
+from kubeling.model.pods import all_containers
+from kubeling.model.resources import NODES
+from kubeling.registry.request import Attempt, Request
+
+
+async def admit_connection(call: Call, request: Request, kind: str, options: Object) -> Object:
+    """Webhooks and policies see the options as the object. Returns them as they were left."""
+    attempt = Attempt("CONNECT", request, {"apiVersion": "v1", "kind": kind, **options})
+    await call.registry.mutate(attempt)
+    await call.registry.admit(attempt)
+    return attempt.obj or options
+
+
+def agent_of(call: Call, node: str) -> NodeAgent:
+    if agent := call.find_agent(node):
+        return agent
+    if call.registry.table(NODES).get(("", node)) is None:
+        raise errors.not_found(NODES, node)
+    raise errors.ServiceUnavailable(f'node "{node}" reports no address and port of a kubelet')
+
+
+def container_named(pod: Object, name: str) -> str:
+    """The container that a request means, which may leave it out if there is only one."""
+    names = [container["name"] for container in pod["spec"]["containers"]]
+    if not name and len(names) > 1:
+        choices = " ".join(container["name"] for container in all_containers(pod["spec"]))
+        raise errors.BadRequest(
+            f"a container name must be specified for pod {name_of(pod)}, choose one of: [{choices}]"
+        )
+    if name and all(container["name"] != name for container in all_containers(pod["spec"])):
+        raise errors.BadRequest(f"container {name} is not valid for pod {name_of(pod)}")
+    return name or names[0]

@@ -1,0 +1,1 @@
+"""The HTTPS API of a kubelet, for API servers in other processes and for monitoring."""

@@ -1,0 +1,63 @@
+import contextlib
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from kubeling.client.summary import statistics_from
+from kubeling.model.usage import Usage
+from tests.support.api import Api
+from tests.support.objects import container, names, pod
+from tests.support.programs import kubectl_for
+
+KUBELET = "/api/v1/nodes/node-2/proxy"
+
+
+@pytest.fixture
+def api(cluster):
+    script = {"kubeling.io/cpu": "250m", "kubeling.io/memory": "1Mi", "kubeling.io/log": "a\nb"}
+    script["kubeling.io/cpu.side"] = "1"
+    cluster.apply(pod("p", script, nodeName="node-2", containers=[container(), container("side")]))
+    cluster.apply(pod("elsewhere", script, nodeName="node-1"))
+    cluster.advance(10)
+    with contextlib.closing(Api(cluster.kubeconfig)) as api:
+        yield api
+
+
+def test_a_node_tells_of_its_own_pods(api):
+    assert api.get(f"{KUBELET}/healthz").text == "ok"
+    assert names(api.items("/api/v1/nodes/node-2:10250/proxy/pods")) == ["p"]
+    assert api.get(f"{KUBELET}/configz").ok()["kubeletconfig"]["maxPods"] == 110
+    assert api.get(f"{KUBELET}/containerLogs/default/p/main", tailLines=1).text == "b\n"
+    for path, code in [
+        ("containerLogs/default/elsewhere/main", 404),
+        ("containerLogs/default/p/other", 404),
+        ("containerLogs/default/p/main?tailLines=-1", 400),
+        ("exec/default/p/main", 400),
+        ("nothing", 404),
+    ]:
+        assert api.get(f"{KUBELET}/{path}").code == code
+
+
+def test_the_summary_and_the_metrics_agree_with_the_script(api):
+    statistics = statistics_from(api.get(f"{KUBELET}/stats/summary").ok())
+    main, side = Usage(250_000_000, 2**20, 2_500_000_000), Usage(10**9, 2**20, 10**10)
+    assert statistics.pods == {("default", "p"): {"main": main, "side": side}}
+    assert statistics.node == Usage(1_250_000_000, 2**21, 12_500_000_000)
+    text = api.get(f"{KUBELET}/metrics/resource").text + api.get(f"{KUBELET}/metrics").text
+    samples = [sample for each in text_string_to_metric_families(text) for sample in each.samples]
+    values = {(s.name, s.labels.get("container")): s.value for s in samples}
+    assert values["container_cpu_usage_seconds_total", "main"] == 2.5
+    assert values["pod_memory_working_set_bytes", None] == 2**21
+    assert values["kubelet_running_containers", None] == 2
+
+
+def test_a_simulated_pod_refuses_exec_and_says_why(api):
+    result = kubectl_for(api.kubeconfig)("exec", "elsewhere", "--", "ls", check=False)
+    assert result.returncode == 1
+    assert "a simulated pod has no processes or ports" in result.stderr
+
+
+def test_a_node_that_is_cut_off_does_not_answer(api, cluster):
+    cluster.fail_node("node-2")
+    assert api.get(f"{KUBELET}/healthz").code == 503
+    assert api.get("/api/v1/namespaces/default/pods/p/log", container="main").code == 503
