@@ -6,6 +6,7 @@ That runs it until Ctrl-C, with DIR/kubeconfig. `--bare` leaves out controllers 
 """
 
 import contextlib
+import json
 import signal
 import socket
 import subprocess
@@ -53,6 +54,13 @@ class Programs(contextlib.ExitStack):
         """With its rate limits lifted, so that it is met at its best."""
         common = {"kubeconfig": kubeconfig, "leader-elect": "false", "secure-port": 0}
         self.start(name, common | {"kube-api-qps": 5000, "kube-api-burst": 10000} | (flags or {}))
+
+    def start_scheduler(self, kubeconfig, configuration, flags=None):
+        """Given a configuration, it ignores the flags that say how to connect."""
+        connection = {"kubeconfig": str(kubeconfig), "qps": 5000, "burst": 10000}
+        own = {"clientConnection": connection, "leaderElection": {"leaderElect": False}}
+        (self.folder / "scheduler.json").write_text(json.dumps(configuration | own))
+        self.start("kube-scheduler", {"config": "scheduler.json", "secure-port": 0} | (flags or {}))
 
     def wait_for(self, check):
         def answered():

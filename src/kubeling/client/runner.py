@@ -33,6 +33,7 @@ class Runner:
         self._followed: dict[Resource, Callable[[], None]] = {}
         self._following = asyncio.Lock()
         self._preparations: list[Callable[[], Awaitable[None]]] = []
+        self._clean_ups: list[Callable[[], Awaitable[None]]] = []
         self.recorder = Recorder(self)
 
     def informer(self, resource: Resource) -> Informer:
@@ -69,6 +70,10 @@ class Runner:
         """Runs once the informers are filled, and before any queue is worked on."""
         self._preparations.append(prepare)
 
+    def after_stop(self, clean_up: Callable[[], Awaitable[None]]) -> None:
+        """Runs once no queue is worked on any more."""
+        self._clean_ups.append(clean_up)
+
     async def fill_informers(self) -> None:
         async with self._following:
             for resource, informer in list(self.informers.items()):
@@ -89,3 +94,5 @@ class Runner:
         await asyncio.gather(*(queue.stop() for queue in self.queues))
         while self._followed:
             self._followed.popitem()[1]()
+        for clean_up in self._clean_ups:
+            await clean_up()

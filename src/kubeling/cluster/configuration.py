@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kubeling.cluster.manifests import Document, Manifest, read_manifest
 from kubeling.cluster.node_groups import SimulatedNodes
@@ -13,6 +13,9 @@ from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
+if TYPE_CHECKING:
+    from kubeling.scheduler.configuration import KubeSchedulerConfiguration
+
 
 @dataclass(frozen=True)
 class Configuration:
@@ -21,6 +24,7 @@ class Configuration:
     nodes: SimulatedNodes | None = None
     kubelet: KubeletConfiguration | None = None
     containerd: ContainerdConfiguration | None = None
+    scheduler: "KubeSchedulerConfiguration | None" = None
 
 
 class _Reader(NamedTuple):
@@ -31,6 +35,9 @@ class _Reader(NamedTuple):
 
 
 _READERS: dict[str, _Reader] = {
+    "KubeSchedulerConfiguration": _Reader(
+        "kubescheduler.config.k8s.io/v1", "scheduler", "kubeling.scheduler.configuration"
+    ),
     "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.cluster.node_groups"),
     "KubeletConfiguration": _Reader(
         "kubelet.config.k8s.io/v1beta1", "kubelet", "kubeling.kubelet.settings"

@@ -43,4 +43,4 @@ class Parts(frozenset[str]):
             if self.runs_controller(controller.name):
                 controller(runner)
         if "scheduler" not in self:
-            Scheduler(runner)
+            Scheduler(runner, configuration.scheduler)

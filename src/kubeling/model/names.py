@@ -118,6 +118,17 @@ def qualified_name(text: str) -> Sequence[str]:
     return complaints + [f"name part {complaint}" for complaint in _name_part(name)]
 
 
+def is_native_resource(name: str) -> bool:
+    return "/" not in name or "kubernetes.io/" in name
+
+
+def is_extended_resource(name: str) -> bool:
+    """A quota must be able to name it, by putting `requests.` before it."""
+    if is_native_resource(name) or name.startswith("requests."):
+        return False
+    return not qualified_name(f"requests.{name}")
+
+
 def config_key(text: str) -> Sequence[str]:
     """A key of a ConfigMap or Secret, which becomes a file name."""
     if text in (".", ".."):

@@ -9,6 +9,7 @@ from kubeling.model.objects import Object, dig, labels_of
 from kubeling.model.resources import ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from kubeling.registry.registry import Registry
 from kubeling.transport.client import Target, Unreachable
+from kubeling.transport.tls import verifying_context
 
 
 def webhook_target(registry: Registry, client_config: Object) -> Target:
@@ -27,12 +28,9 @@ def trusting(ca_bundle: str | None) -> ssl.SSLContext:
     """The bundle is in base64. With none, the machine's own authorities are trusted."""
     try:
         pem = base64.b64decode(ca_bundle).decode("ascii", "ignore") if ca_bundle else None
-        context = ssl.create_default_context(cadata=pem)
+        return verifying_context(pem)
     except (ssl.SSLError, ValueError):
         raise Unreachable("unable to load root certificates from caBundle") from None
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts what that would refuse
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    return context
 
 
 def service_origin(registry: Registry, reference: Object) -> str:

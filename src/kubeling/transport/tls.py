@@ -23,6 +23,14 @@ def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
         context.load_cert_chain(path)
 
 
+def verifying_context(authorities_pem: str | None) -> ssl.SSLContext:
+    """With none given, the machine's own authorities are trusted."""
+    context = ssl.create_default_context(cadata=authorities_pem)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts what that would refuse
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
 def unverified_context() -> ssl.SSLContext:
     """For a server whose owner has asked that its certificate not be checked."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

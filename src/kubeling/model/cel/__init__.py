@@ -11,7 +11,7 @@ from kubeling.model.cel.errors import (
     EvaluationError,
 )
 from kubeling.model.cel.library.authorizer import AUTHORIZER, RESOURCE_CHECK, Check
-from kubeling.model.cel.library.quantities import QUANTITY, SEMVER
+from kubeling.model.cel.library.quantities import QUANTITY, SEMVER, parse_semver
 from kubeling.model.cel.program import Budget, Program, compile
 from kubeling.model.cel.schemas import resource_type, schema_type, table_type
 from kubeling.model.cel.types import (
@@ -52,6 +52,7 @@ __all__ = [
     "map_of",
     "object_of",
     "optional_of",
+    "parse_semver",
     "resource_type",
     "schema_type",
     "table_type",

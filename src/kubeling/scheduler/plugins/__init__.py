@@ -1,19 +1,35 @@
-"""The plugins, in the order in which they filter."""
+"""The built-in plugins, by the names that a profile has for them.
+
+Three have no class. The backlog is PrioritySort, and the binder is DefaultBinder. NodeName has
+nothing to do, since a pod that names its node is never pending.
+"""
 
 from kubeling.scheduler.plugin import Plugin
+from kubeling.scheduler.plugins.devices import DynamicResources
+from kubeling.scheduler.plugins.gates import SchedulingGates
+from kubeling.scheduler.plugins.images import ImageLocality
 from kubeling.scheduler.plugins.node_affinity import NodeAffinity
-from kubeling.scheduler.plugins.resources import NodeResourcesFit
-from kubeling.scheduler.plugins.spreading import Spreading
+from kubeling.scheduler.plugins.pod_affinity import InterPodAffinity
+from kubeling.scheduler.plugins.ports import NodePorts
+from kubeling.scheduler.plugins.preemption import DefaultPreemption
+from kubeling.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
+from kubeling.scheduler.plugins.spreading import PodTopologySpread
 from kubeling.scheduler.plugins.taints import NodeUnschedulable, TaintToleration
-from kubeling.scheduler.plugins.unsupported import Unsupported
 
-
-def default_plugins() -> list[Plugin]:
-    return [
-        Unsupported(),
-        NodeUnschedulable(),
-        TaintToleration(),
-        NodeAffinity(),
-        NodeResourcesFit(),
-        Spreading(),
-    ]
+CLASSES: dict[str, type[Plugin]] = {
+    each.__name__: each
+    for each in (
+        DefaultPreemption,
+        DynamicResources,
+        ImageLocality,
+        InterPodAffinity,
+        NodeAffinity,
+        NodePorts,
+        NodeResourcesBalancedAllocation,
+        NodeResourcesFit,
+        NodeUnschedulable,
+        PodTopologySpread,
+        SchedulingGates,
+        TaintToleration,
+    )
+}

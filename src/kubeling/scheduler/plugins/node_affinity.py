@@ -1,17 +1,91 @@
-"""Holds a pod to its `nodeSelector` and its required node affinity."""
+"""Holds a pod to its `nodeSelector` and its node affinity, and to that of its profile."""
 
 from collections.abc import Iterable
 
-from kubeling.model.node_affinity import fits_node
-from kubeling.model.objects import Object, canonical, dig
-from kubeling.scheduler.nodes import Nodes
-from kubeling.scheduler.plugin import Objection, Plugin
+import numpy as np
+
+from kubeling.model.objects import EMPTY, Object, canonical, dig
+from kubeling.model.selectors import Requirement
+from kubeling.scheduler.changes import Cause
+from kubeling.scheduler.plugin import Applicant, Objection, Plugin, Rejected, scaled
+from kubeling.scheduler.table.columns import Column, Mask, Rows
+from kubeling.scheduler.table.nodes import Nodes
+from kubeling.scheduler.table.terms import PREFERRED, REQUIRED
+from kubeling.scheduler.table.view import View
 
 
 class NodeAffinity(Plugin):
-    def filter(self, pod: Object, nodes: Nodes) -> Iterable[Objection]:
-        spec = pod["spec"]
-        demands = spec.get("nodeSelector"), dig(spec, "affinity", "nodeAffinity")
-        if any(demands):
-            fitting = nodes.where(("affinity", canonical(demands)), lambda n: fits_node(spec, n))
-            yield "node(s) didn't match Pod's node affinity/selector", ~fitting
+    wakes_on = (Cause.NODE_LABELS,)
+
+    def pre_filter(self, pod: Applicant) -> Mask | None:
+        """A pod that names its nodes, as that of a DaemonSet does, is tried on those alone."""
+        terms = _own(pod.spec).get(REQUIRED, EMPTY).get("nodeSelectorTerms")
+        if not terms:
+            return None
+        names: set[str] = set()
+        for term in terms:
+            fields = term.get("matchFields", ())
+            lists = [set(each["values"]) for each in fields if each["operator"] == "In"]
+            if not lists:
+                return None
+            names |= set.intersection(*lists)
+        if not names:
+            raise Rejected("pod affinity terms conflict")
+        return self.nodes.named(names)
+
+    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+        if enforced := self.args.added.get(REQUIRED):
+            reason = "node(s) didn't match scheduler-enforced node affinity"
+            yield Objection(reason, ~selected_by(self.nodes, enforced))
+        if (wanted := wanted_by(self.nodes, pod.spec)) is not None:
+            yield Objection("node(s) didn't match Pod's node affinity/selector", ~wanted)
+
+    def score(self, pod: Applicant, rows: Rows) -> Column | None:
+        terms = [*self.args.added.get(PREFERRED, ()), *_own(pod.spec).get(PREFERRED, ())]
+        if not terms:
+            return None
+
+        def points() -> Column:
+            each = [t["weight"] * _matching(self.nodes, t["preference"]) for t in terms]
+            return np.add.reduce(each, dtype=np.int64)  # type: ignore[no-any-return]
+
+        return scaled(self.nodes.derive(("preferred", canonical(terms)), points)[rows])
+
+
+def wanted_by(nodes: Nodes, pod_spec: Object) -> Mask | None:
+    """None for a pod that takes any node."""
+    labels, required = pod_spec.get("nodeSelector", EMPTY), _own(pod_spec).get(REQUIRED)
+    if not labels and required is None:
+        return None
+
+    def wanted() -> Mask:
+        mask = nodes.present if required is None else selected_by(nodes, required)
+        for key, value in labels.items():
+            mask = mask & nodes.label(key).among((value,))
+        return mask
+
+    return nodes.derive(("wanted", canonical((labels, required))), wanted)
+
+
+def selected_by(nodes: Nodes, node_selector: Object) -> Mask:
+    mask = np.zeros_like(nodes.present)
+    for term in node_selector["nodeSelectorTerms"] or ():
+        mask |= _matching(nodes, term)
+    return mask
+
+
+def _matching(nodes: Nodes, term: Object) -> Mask:
+    """An empty term matches no node."""
+    mask = nodes.present & any(term.values())
+    for each in term.get("matchExpressions", ()):
+        values = tuple(each.get("values", ()))
+        mask &= nodes.meeting(Requirement(each["key"], each["operator"], values))
+    for each in term.get("matchFields", ()):
+        named = nodes.named(each["values"])
+        mask &= named if each["operator"] == "In" else ~named
+    return mask
+
+
+def _own(pod_spec: Object) -> Object:
+    affinity: Object = dig(pod_spec, "affinity", "nodeAffinity", default=EMPTY)
+    return affinity

@@ -7,7 +7,7 @@ from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
-from kubeling.registry.kinds.pod.amounts import check_sizes, is_native, quantity_of
+from kubeling.registry.kinds.pod.amounts import check_sizes, quantity_of
 from kubeling.registry.kinds.pod.claim_spec import (
     CLAIM_DEFAULTS,
     check_claim_spec,
@@ -115,7 +115,7 @@ def _validate_status(claim: Field) -> None:
         for name in resources.value or ():
             if names.qualified_name(name):
                 resources.holding(name).must_match(names.qualified_name)
-            elif is_native(name):
+            elif names.is_native_resource(name):
                 resources.holding(name).one_of("storage")
     for name, state in states.entries():
         if state.value not in _RESIZE_STATES:

@@ -48,23 +48,12 @@ def quantity_of(amount: Field) -> Quantity:
     return parse_quantity(amount.value or "0")
 
 
-def is_native(name: str) -> bool:
-    return "/" not in name or "kubernetes.io/" in name
-
-
 def is_huge_pages(name: str) -> bool:
     return name.startswith("hugepages-")
 
 
-def is_extended(name: str) -> bool:
-    """A quota must be able to name it, by putting `requests.` before it."""
-    if is_native(name) or name.startswith("requests."):
-        return False
-    return not names.qualified_name(f"requests.{name}")
-
-
 def may_overcommit(name: str) -> bool:
-    return is_native(name) and not is_huge_pages(name)
+    return names.is_native_resource(name) and not is_huge_pages(name)
 
 
 def is_quota_resource(name: str) -> bool:
@@ -85,7 +74,7 @@ def resource_name(name: str) -> list[str]:
 def container_resource_name(name: str) -> list[str]:
     if "/" not in name and name not in _COMPUTE and not is_huge_pages(name):
         return [*resource_name(name), "must be a standard resource for containers"]
-    if not is_native(name) and not is_extended(name):
+    if not names.is_native_resource(name) and not names.is_extended_resource(name):
         return [*resource_name(name), "doesn't follow extended resource name standard"]
     return resource_name(name)
 
@@ -94,7 +83,7 @@ def check_amount(name: str, amount: Field) -> None:
     quantity = quantity_of(amount)
     if quantity.nanos < 0:
         amount.invalid("must be greater than or equal to 0")
-    if quantity.milli % 1000 and (name in _COUNTED or is_extended(name)):
+    if quantity.milli % 1000 and (name in _COUNTED or names.is_extended_resource(name)):
         amount.invalid("must be an integer")
 
 

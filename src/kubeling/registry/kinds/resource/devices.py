@@ -90,19 +90,10 @@ def check_selectors(selectors: Field) -> None:
 
 def _check_expression(expression: Field) -> None:
     from kubeling.model import cel
+    from kubeling.model.devices import compile_selector
 
-    def by_domain(value: cel.Type) -> cel.Type:
-        by_name = cel.map_of(value, size=MOST, key=cel.STRING.bounded(MOST))
-        return cel.map_of(by_name, size=MOST, key=cel.STRING.bounded(63))
-
-    fields = {
-        "driver": cel.STRING.bounded(63),
-        "attributes": by_domain(cel.DYN.bounded(64)),
-        "capacity": by_domain(cel.QUANTITY),
-    }
-    device = cel.object_of("kubernetes.DRADevice", fields)
     try:
-        program = cel.compile(expression.value, {"device": device}, for_devices=True)
+        program = compile_selector(expression.value)
     except cel.CompileError as error:
         expression.invalid(f"compilation failed: {error}")
         return

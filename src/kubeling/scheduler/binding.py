@@ -1,0 +1,79 @@
+"""Turns an assumption into a fact: first the pod's claims, and then the pod itself."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+
+from kubeling.client.events import Event, Source
+from kubeling.client.runner import Runner
+from kubeling.model.errors import ApiError, Conflict
+from kubeling.model.objects import Key, Object, key_of, uid_of
+from kubeling.model.resources import BINDING, PODS
+from kubeling.scheduler.extenders import Extender
+from kubeling.scheduler.memory import Assumption
+from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.profile import Profile
+
+
+class Binder:
+    def __init__(
+        self,
+        runner: Runner,
+        assumptions: Mapping[Key, Assumption],
+        profiles: Mapping[str, Profile],
+        extenders: Sequence[Extender],
+        give_up: Callable[[Object, str], None],
+    ) -> None:
+        self._runner, self._assumptions, self._profiles = runner, assumptions, profiles
+        self._client = runner.client.named("kube-scheduler")
+        self._binders = [each for each in extenders if each.settings.bind_verb]
+        self._give_up = give_up
+
+    async def work(self, key: Key) -> float | None:
+        """A pod that waits for its claims holds no task. This returns when to give it up."""
+        assumption, pod = self._assumptions.get(key), self._runner.informers[PODS].get(key)
+        if assumption is None or assumption.sent or pod is None:
+            return None
+        try:
+            if (deadline := await self._prepare(pod, assumption)) is not None:
+                return deadline
+            await self._bind(pod, assumption.node)
+        except Fault as fault:
+            if self._assumptions.get(key) is assumption:
+                self._give_up(pod, str(fault))
+            return None
+        assumption.sent = True
+        message = f"Successfully assigned {'/'.join(key)} to {assumption.node}"
+        source = Source(pod["spec"]["schedulerName"])
+        self._runner.recorder.record(source, Event(pod, "Scheduled", message))
+        return None
+
+    async def _prepare(self, pod: Object, assumption: Assumption) -> float | None:
+        for name, reservation in assumption.reservations.items():
+            plugin = self._profiles[pod["spec"]["schedulerName"]].plugins[name]
+            deadline = assumption.since + plugin.patience
+            try:
+                if (updates := plugin.pre_bind(pod, assumption.node, reservation)) is None:
+                    continue
+                for update in updates:
+                    # After a conflict, the informer brings the newer object, which wakes us.
+                    with contextlib.suppress(Conflict):
+                        await self._client.update(update.resource, update.obj, update.subresource)
+                if self._runner.clock.now() >= deadline:
+                    raise Fault(plugin.impatience)
+            except (Fault, ApiError) as error:
+                raise Fault(f'running PreBind plugin "{name}": {error}') from None
+            return deadline
+        return None
+
+    async def _bind(self, pod: Object, node: str) -> None:
+        for extender in self._binders:
+            if extender.cares_for(pod):
+                return await extender.bind(pod, node)
+        namespace, name = key_of(pod)
+        meta = {"namespace": namespace, "name": name, "uid": uid_of(pod)}
+        binding = BINDING.type_meta | {"metadata": meta, "target": {"kind": "Node", "name": node}}
+        try:
+            await self._client.create(PODS, binding, "binding")
+        except ApiError as error:
+            raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
+        return None

@@ -1,0 +1,241 @@
+"""Takes the pending pods one at a time, and sees each outcome through."""
+
+import logging
+from collections.abc import Iterable
+
+from kubeling.client.runner import Runner
+from kubeling.model.objects import (
+    Key,
+    Object,
+    canonical,
+    controller_of,
+    key_of,
+    text_at,
+    uid_of,
+)
+from kubeling.model.resources import NODES, PODS, Resource
+from kubeling.scheduler.backlog import Backlog
+from kubeling.scheduler.binding import Binder
+from kubeling.scheduler.changes import Change
+from kubeling.scheduler.configuration import KubeSchedulerConfiguration
+from kubeling.scheduler.extenders import Extender
+from kubeling.scheduler.memory import Assumption, Memory, Nomination, Refusal, Remedy, Report
+from kubeling.scheduler.pending import Queues, is_pending, may_fare_otherwise
+from kubeling.scheduler.placement import Attempt, Refused
+from kubeling.scheduler.plugin import Applicant, Fault, Plugin, World
+from kubeling.scheduler.plugins.preemption import cheapest
+from kubeling.scheduler.profile import EXTENDERS, Profile
+from kubeling.scheduler.reporting import Reporter
+from kubeling.scheduler.tracking import Tracker
+from kubeling.transport.client import HttpClient
+
+_PODS_A_TURN = 16
+_LONGEST_WAIT_FOR_EXTENDERS = 300
+_PLACING_FIELDS = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints")
+_log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(
+        self, runner: Runner, settings: KubeSchedulerConfiguration, memory: Memory, queues: Queues
+    ) -> None:
+        self._runner, self._settings, self._memory, self._queues = runner, settings, memory, queues
+        self._pods = runner.informers[PODS]
+        self._tracker = Tracker(memory, runner.informers[NODES], self._pods)
+        world = World(self._tracker.table, runner.informers, memory.assumptions)
+        self._profiles = {
+            p.scheduler_name: Profile(p, settings, world) for p in settings.all_profiles
+        }
+        self._observers: dict[object, list[Plugin]] = {}
+        for profile in self._profiles.values():
+            for plugin in profile.plugins.values():
+                for cause in plugin.wakes_on:
+                    self._observers.setdefault(cause, []).append(plugin)
+        self.http = HttpClient()
+        self._extenders = [Extender(each, self.http) for each in settings.extenders]
+        self._backlog = Backlog(memory.groups, self._pods, self._plugins_behind, self._take_turn)
+        self.binder = Binder(
+            runner, memory.assumptions, self._profiles, self._extenders, self._fail
+        )
+        self.reporter = Reporter(runner, memory, self._fail)
+        self._changes = 0
+        self._tracker.on_change = self._on_change
+
+    def observe(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        if resource is PODS:
+            self._see_pod(old, new)
+        elif resource is NODES:
+            self._tracker.see_node(old, new)
+        else:
+            self._see_other(Change(resource, (), old, new))
+
+    def retry(self, key: Key | None) -> None:
+        """None stands for all pods, when the scheduler starts."""
+        for pod in self._pods.all() if key is None else filter(None, [self._pods.get(key)]):
+            if not self._is_ours(pod):
+                continue
+            own = key_of(pod)
+            if own in self._memory.assumptions:
+                self._queues.bindings.add(own)
+                continue
+            if key is None and (node := text_at(pod, "status", "nominatedNodeName")):
+                self._tracker.nominate(
+                    own, (pod, self._memory.nominations.get(own, Nomination(node)))
+                )
+            self._backlog.push(own)
+
+    async def decide(self) -> None:
+        for _ in range(_PODS_A_TURN):
+            if (key := self._backlog.pop()) is None:
+                return
+            pod = self._pods.get(key)
+            if pod and self._is_ours(pod) and key not in self._memory.assumptions:
+                await self._try(pod)
+            else:
+                self._backlog.discard(key)
+        self._take_turn()
+
+    async def _try(self, pod: Object) -> None:
+        key, profile, changes = (
+            key_of(pod),
+            self._profiles[pod["spec"]["schedulerName"]],
+            self._changes,
+        )
+        self._runner.clock.cancel_timer(self._queues.retries.name, key)
+        try:
+            attempt = Attempt(pod, profile, self._tracker, self._extenders, self._runner.random)
+            for plugin in profile.at["preEnqueue"]:
+                if not plugin.admits(attempt.pod):
+                    return self._backlog.park(
+                        key, _refusal(attempt.pod, profile, [plugin.name], "")
+                    )
+            outcome = await attempt.run()
+            if (now := self._pods.get(key)) is not pod and not self._is_as_tried(pod, now):
+                return None
+            if isinstance(outcome, Refused):
+                return self._refuse(
+                    attempt.pod, profile, outcome, overtaken=changes != self._changes
+                )
+            return self._assume(attempt.pod, profile, outcome)
+        except Fault as fault:
+            return self._fail(pod, str(fault))
+        except Exception as error:
+            _log.exception("the scheduler failed on %s and will retry", key)
+            return self._fail(pod, repr(error))
+
+    def _assume(self, pod: Applicant, profile: Profile, row: int) -> None:
+        key, node = key_of(pod.pod), self._tracker.table.nodes.names[row]
+        taken = ((plugin.name, plugin.reserve(pod, row)) for plugin in profile.at["reserve"])
+        reservations = {name: reservation for name, reservation in taken if reservation}
+        self._backlog.discard(key)
+        self._memory.reports.pop(key, None)
+        self._tracker.assume(pod, Assumption(node, self._runner.clock.now(), reservations))
+        self._queues.bindings.add(key)
+
+    def _refuse(self, pod: Applicant, profile: Profile, refused: Refused, overtaken: bool) -> None:
+        """`overtaken` says that the cluster changed while an extender was being asked."""
+        key, remedy = key_of(pod.pod), Remedy(tuple(refused.updates))
+        if refused.candidates:
+            candidate = cheapest(refused.candidates)
+            victims = tuple((key_of(each.pod), uid_of(each.pod)) for each in candidate.victims)
+            remedy = remedy._replace(node=candidate.node, victims=victims)
+            nomination = Nomination(candidate.node, frozenset(uid for _, uid in victims))
+            self._tracker.nominate(key, (pod.pod, nomination))
+            for outranked in self._tracker.outranked_on(candidate.node, pod.shape.priority):
+                self._tracker.nominate(outranked, None)
+                self._queues.reports.add(outranked)
+                self._backlog.push(outranked)
+        elif not refused.keeps_nomination:
+            self._tracker.nominate(key, None)
+        if remedy.updates or remedy.victims:
+            self._memory.remedies[key] = remedy
+            self._queues.remedies.add(key)
+        alone = key in self._memory.nominations
+        self._backlog.park(key, _refusal(pod, profile, refused.plugins, refused.message, alone))
+        self._report(pod.pod, Report("Unschedulable", refused.message))
+        if overtaken:
+            self._back_off(key, self._settings.pod_initial_backoff_seconds)
+        elif EXTENDERS in refused.plugins:  # no event tells that one has changed its mind
+            self._back_off(key, _LONGEST_WAIT_FOR_EXTENDERS)
+
+    def _fail(self, pod: Object, message: str) -> None:
+        key, now = key_of(pod), self._pods.get(key_of(pod))
+        if (
+            now
+            and uid_of(now) == uid_of(pod)
+            and (self._is_ours(now) or key in self._memory.assumptions)
+        ):
+            self._tracker.forget(key)
+            self._tracker.nominate(key, None)
+            self._backlog.discard(key)
+            self._report(pod, Report("SchedulerError", message))
+            self._back_off(key, self._settings.pod_max_backoff_seconds)
+
+    def _report(self, pod: Object, report: Report) -> None:
+        self.reporter.complain(pod, report.message)
+        self._memory.reports[key_of(pod)] = report
+        self._queues.reports.add(key_of(pod))
+
+    def _back_off(self, key: Key, longest: float) -> None:
+        count = self._memory.faults[key] = self._memory.faults.get(key, 0) + 1
+        delay = min(self._settings.pod_initial_backoff_seconds * 2 ** min(count - 1, 30), longest)
+        clock = self._runner.clock
+        clock.set_timer(self._queues.retries.name, key, clock.now() + delay)
+
+    def _see_pod(self, old: Object | None, new: Object | None) -> None:
+        self._tracker.see_pod(old, new)
+        if new and self._is_ours(new):
+            if old is None or may_fare_otherwise(old, new):
+                self._backlog.push(key_of(new))
+        elif old and self._is_ours(old):
+            key = key_of(old)
+            self._backlog.discard(key)
+            self._tracker.nominate(key, None)
+            self._memory.reports.pop(key, None)
+            if self._memory.faults.pop(key, 0):
+                self._runner.clock.cancel_timer(self._queues.retries.name, key)
+
+    def _see_other(self, change: Change) -> None:
+        for plugin in self._observers.get(change.cause, ()):
+            plugin.observe(change)
+            if reserving := plugin.reserving():
+                claims = set(plugin.claims_behind(change))
+                for key, reservation in reserving:
+                    if not claims.isdisjoint(reservation):
+                        self._queues.bindings.add(key)
+        self._on_change(change)
+
+    def _on_change(self, change: Change) -> None:
+        self._changes += 1
+        self._backlog.wake(change)
+
+    def _is_ours(self, pod: Object) -> bool:
+        return is_pending(pod) and pod["spec"]["schedulerName"] in self._profiles
+
+    def _is_as_tried(self, pod: Object, now: Object | None) -> bool:
+        """If it is not, its change has queued it again, or it needs no node any more."""
+        same = now is not None and uid_of(now) == uid_of(pod)
+        return same and now is not None and self._is_ours(now) and not may_fare_otherwise(pod, now)
+
+    def _plugins_behind(self, refusal: Refusal) -> Iterable[Plugin]:
+        return [self._profiles[refusal.profile].plugins[name] for name in refusal.plugins]
+
+    def _take_turn(self) -> None:
+        self._queues.decisions.add(None)
+
+
+def _refusal(
+    pod: Applicant, profile: Profile, plugins: Iterable[str], message: str, alone: bool = False
+) -> Refusal:
+    spec = pod.spec
+    own_volumes = any(
+        "csi" in volume or "ephemeral" in volume for volume in spec.get("volumes", ())
+    )
+    if alone or own_volumes or not profile.is_predictable or "resourceClaims" in spec:
+        template = uid_of(pod.pod).encode()
+    else:
+        rest = [
+            spec.get(name) for name in (*_PLACING_FIELDS, "preemptionPolicy", "schedulingGates")
+        ]
+        template = pod.shape.key + canonical([controller_of(pod.pod), rest])
+    return Refusal(template, profile.name, tuple(dict.fromkeys(plugins)), message)

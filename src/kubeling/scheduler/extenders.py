@@ -1,0 +1,169 @@
+"""Asks HTTP extenders. Their replies are read as Go reads JSON, whatever the case of the names."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from urllib.parse import quote
+
+import msgspec
+
+from kubeling.model.objects import Object, dig, key_of, name_of, uid_of
+from kubeling.scheduler.configuration.extenders import ExtenderSettings
+from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugins.preemption import Candidate
+from kubeling.transport.client import HttpClient, Target, Unreachable
+
+_Score = Annotated[int, msgspec.Meta(ge=-(2**24), lt=2**24)]
+_USUAL_TIMEOUT = 5
+_SCORE_SCALE = 10  # an extender scores from 0 to 10
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Sifting:
+    """What the extenders have left of some nodes."""
+
+    kept: list[Object]
+    refused: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    """By node: why, and whether evictions would be of no use."""
+
+
+class Extender:
+    def __init__(self, settings: ExtenderSettings, http: HttpClient) -> None:
+        self.settings = settings
+        self._http = http
+
+    def cares_for(self, pod: Object) -> bool:
+        managed = {each.name for each in self.settings.managed_resources}
+        containers = (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))
+        return not managed or any(
+            not managed.isdisjoint(dig(container, "resources", side, default=()))
+            for container in containers
+            for side in ("requests", "limits")
+        )
+
+    async def filter(self, pod: Object, sifting: Sifting) -> None:
+        if not (self.settings.filter_verb and sifting.kept):
+            return
+        with self._failing(quietly=self.settings.ignorable):
+            body = self._about(pod, sifting.kept)
+            reply = _fields(await self._post(self.settings.filter_verb, body))
+            if reply.get("error"):
+                raise Fault(str(reply["error"]))
+            refused = {
+                node: (reason, lasting)
+                for name, lasting in (("failednodes", False), ("failedandunresolvablenodes", True))
+                for node, reason in _typed(reply.get(name, {}), dict[str, str]).items()
+            }
+            sifting.kept = self._kept(reply, sifting.kept)
+            sifting.refused |= refused
+
+    async def prioritize(self, pod: Object, nodes: Sequence[Object]) -> dict[str, int]:
+        """As in Kubernetes, a failure only costs this extender its vote."""
+        if self.settings.prioritize_verb:
+            with self._failing(quietly=True):
+                reply = await self._post(self.settings.prioritize_verb, self._about(pod, nodes))
+                factor = self.settings.weight * _SCORE_SCALE
+                return {
+                    _typed(each.get("host"), str): factor * _typed(each.get("score", 0), _Score)
+                    for each in map(_fields, _typed(reply or [], list[Any]))
+                }
+        return {}
+
+    async def preempt(self, pod: Object, candidates: list[Candidate]) -> list[Candidate]:
+        """The extender may drop nodes, and choose other victims among the pods of a node."""
+        if not (self.settings.preempt_verb and candidates):
+            return candidates
+        by_uid = self.settings.node_cache_capable
+        victims = {
+            each.node: {
+                "Pods": [{"UID": uid_of(v.pod)} if by_uid else v.pod for v in each.victims],
+                "NumPDBViolations": each.violations,
+            }
+            for each in candidates
+        }
+        body = {
+            "Pod": pod,
+            "NodeNameToVictims": None if by_uid else victims,
+            "NodeNameToMetaVictims": victims if by_uid else None,
+        }
+        with self._failing(quietly=self.settings.ignorable):
+            reply = _fields(await self._post(self.settings.preempt_verb, body))
+            chosen = _typed(reply.get("nodenametometavictims", {}), dict[str, Any])
+            revised = [_revised(c, _fields(chosen[c.node])) for c in candidates if c.node in chosen]
+            return [each for each in revised if each.victims]
+        return candidates
+
+    async def bind(self, pod: Object, node: str) -> None:
+        namespace, name = key_of(pod)
+        body = {"PodName": name, "PodNamespace": namespace, "PodUID": uid_of(pod), "Node": node}
+        if error := _fields(await self._post(self.settings.bind_verb, body)).get("error"):
+            raise Fault(str(error))
+
+    def _about(self, pod: Object, nodes: Sequence[Object]) -> Object:
+        if self.settings.node_cache_capable:
+            return {"Pod": pod, "Nodes": None, "NodeNames": list(map(name_of, nodes))}
+        return {"Pod": pod, "Nodes": {"metadata": {}, "items": nodes}, "NodeNames": None}
+
+    def _kept(self, reply: Object, offered: list[Object]) -> list[Object]:
+        if self.settings.node_cache_capable and "nodenames" in reply:
+            names = _typed(reply["nodenames"], set[str])
+        else:
+            items = _typed(_fields(reply.get("nodes")).get("items", []), list[Any])
+            names = {_typed(dig(item, "metadata", "name"), str) for item in items}
+        for name in sorted(names.difference(map(name_of, offered))):
+            problem = f'returned a filtered node "{name}" which is not in the input node list'
+            raise Fault(f'extender "{self.settings.url_prefix}" {problem}')
+        return [node for node in offered if name_of(node) in names]
+
+    async def _post(self, verb: str, body: Object) -> Any:
+        settings = self.settings
+        url = quote(f"{settings.url_prefix.rstrip('/')}/{verb}", safe="/:@[]%?&=")
+        try:
+            status, content = await self._http.fetch(
+                "POST",
+                Target(url, settings.tls, settings.tls_config.server_name or None),
+                [("Content-Type", "application/json")],
+                msgspec.json.encode(body),
+                seconds=settings.http_timeout or _USUAL_TIMEOUT,
+            )
+            if status != 200:
+                raise Fault(f"failed {verb} with extender at URL {url}, code {status}")
+            return msgspec.json.decode(content)
+        except (Unreachable, msgspec.DecodeError, RecursionError) as error:
+            raise Fault(f'Post "{url}": {error}') from None
+
+    @contextmanager
+    def _failing(self, *, quietly: bool) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            if not quietly:
+                raise
+            _log.warning("went on without the extender at %s: %s", self.settings.url_prefix, fault)
+
+
+def _revised(candidate: Candidate, wish: Object) -> Candidate:
+    residents = {uid_of(each.pod): each for each in candidate.residents}
+    uids = [
+        _typed(_fields(each).get("uid"), str) for each in _typed(wish.get("pods", []), list[Any])
+    ]
+    for uid in uids:
+        if uid not in residents:
+            raise Fault(f"an extender would preempt pod {uid}, which is not on {candidate.node}")
+    violations = _typed(wish.get("numpdbviolations", 0), int)
+    return candidate._replace(victims=[residents[uid] for uid in uids], violations=violations)
+
+
+def _fields(value: Any) -> Object:
+    fields = _typed(value or {}, dict[str, Any])
+    return {name.lower(): each for name, each in fields.items() if each is not None}
+
+
+def _typed(value: Any, shape: Any) -> Any:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise Fault(f"an extender's reply cannot be read: {error}") from None

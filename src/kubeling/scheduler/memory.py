@@ -1,0 +1,75 @@
+"""What the scheduler knows that no object says. It is plain data, which a fork copies."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from kubeling.client.plan import Update
+from kubeling.model.objects import Key
+
+Reservation = dict[Key, Any]
+"""What each of a pod's claims is to get, such as a volume or devices."""
+
+
+@dataclass
+class Assumption:
+    """A pod counts against its node from the decision on, so the next need not wait for a write."""
+
+    node: str
+    since: float
+    reservations: dict[str, Reservation]
+    """By plugin."""
+    sent: bool = False
+    """The binding has been accepted, but the informer has yet to show it."""
+
+
+class Nomination(NamedTuple):
+    """Pods of no higher priority leave room for the pod on this node."""
+
+    node: str
+    victims: frozenset[str] = frozenset()
+    """Their UIDs. A stale cache may not yet show them as terminating."""
+
+
+class Report(NamedTuple):
+    """The PodScheduled condition that a pod is to get."""
+
+    reason: str
+    message: str
+
+
+class Remedy(NamedTuple):
+    """The writes that are to make room for a pod."""
+
+    updates: tuple[Update, ...]
+    node: str = ""
+    victims: tuple[tuple[Key, str], ...] = ()
+    """With their UIDs."""
+
+
+class Refusal(NamedTuple):
+    template: bytes
+    """Equal for pods that are bound to get the same answer."""
+    profile: str
+    plugins: tuple[str, ...]
+    message: str
+
+
+@dataclass
+class Group:
+    """Pods that wait for the same refusal to end."""
+
+    members: OrderedDict[Key, None] = field(default_factory=OrderedDict)
+    scout: Key | None = None
+    """The member that is being tried on behalf of all."""
+
+
+@dataclass
+class Memory:
+    assumptions: dict[Key, Assumption] = field(default_factory=dict)
+    nominations: dict[Key, Nomination] = field(default_factory=dict)
+    groups: dict[Refusal, Group] = field(default_factory=dict)
+    faults: dict[Key, int] = field(default_factory=dict)
+    reports: dict[Key, Report] = field(default_factory=dict)
+    """Those yet to be written."""
+    remedies: dict[Key, Remedy] = field(default_factory=dict)

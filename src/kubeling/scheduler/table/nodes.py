@@ -1,0 +1,164 @@
+"""What the Node objects say, as columns."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kubeling.model.objects import Object, dig, labels_of
+from kubeling.model.quantity import parse_quantity
+from kubeling.model.selectors import Requirement
+from kubeling.scheduler.table.columns import Column, Mask, Recent, Rows
+from kubeling.scheduler.table.shapes import as_integer
+
+T = TypeVar("T")
+
+
+class Facet:
+    """One fact about every node, such as a label. Nodes that agree on it share a code.
+
+    A test then runs once for each distinct value. Code 0 stands for None, and for an empty row.
+    """
+
+    def __init__(self, read: Callable[[Object], Hashable], nodes: list[Object | None]) -> None:
+        self._read = read
+        self._known: dict[Any, int] = {None: 0}
+        self.codes: Rows = np.fromiter(map(self._code, nodes), np.intp, len(nodes))
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def update(self, row: int, node: Object | None) -> None:
+        self.codes[row] = self._code(node)
+
+    def map(self, number: Callable[[Any], int]) -> Column:
+        numbers = [0 if value is None else number(value) for value in self._known]
+        return np.array(numbers, np.int64)[self.codes]
+
+    def where(self, holds: Callable[[Any], bool]) -> Mask:
+        return self.map(holds) > 0
+
+    def among(self, values: Iterable[Hashable]) -> Mask:
+        wanted = np.zeros(len(self), np.bool_)
+        wanted[[self._known[value] for value in values if value in self._known]] = True
+        return wanted[self.codes]
+
+    def sums(self, counts: Column) -> Column:
+        """For each code, the sum over its nodes. A node without a value is in no domain."""
+        sums = np.zeros(len(self), np.int64)
+        np.add.at(sums, self.codes, counts)
+        sums[0] = 0
+        return sums
+
+    def _code(self, node: Object | None) -> int:
+        return self._known.setdefault(self._read(node), len(self._known)) if node else 0
+
+
+class Nodes:
+    """A row is empty while its node is unknown, though pods may be bound to it."""
+
+    def __init__(self) -> None:
+        self.objects: list[Object | None] = []
+        self.rows: dict[str, int] = {}
+        self.names: list[str] = []
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.count = 0
+        self.images: dict[str, dict[int, int]] = {}
+        """The size of each image on the rows that have it."""
+        self._free: list[int] = []
+        self._order: Rows | None = None
+        self._facets: Recent[Facet] = Recent()
+        self._derived: Recent[Any] = Recent()
+
+    def __len__(self) -> int:
+        return len(self.objects)
+
+    def at(self, row: int) -> Object:
+        node = self.objects[row]
+        assert node is not None
+        return node
+
+    def in_order(self, mask: Mask) -> Rows:
+        """By name, which does not depend on history as the rows do."""
+        if self._order is None:
+            self._order = np.array([self.rows[name] for name in sorted(self.rows)], np.intp)
+        return self._order[mask[self._order]]
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask = np.zeros(len(self), np.bool_)
+        mask[[self.rows[name] for name in names if name in self.rows]] = True
+        return mask & self.present
+
+    def facet(self, key: Hashable, read: Callable[[Object], Hashable]) -> Facet:
+        return self._facets.fetch(key, lambda: Facet(read, self.objects))
+
+    def label(self, key: str) -> Facet:
+        return self.facet(("label", key), lambda node: labels_of(node).get(key))
+
+    def has_label(self, key: str) -> Mask:
+        return self.derive(("has", key), lambda: self.label(key).codes > 0)
+
+    def allocatable(self, resource: str) -> Column:
+        def offered() -> Column:
+            path = ("status", "allocatable", resource)
+            offers = self.facet(path, lambda node: dig(node, *path))
+            return offers.map(lambda text: as_integer(resource, parse_quantity(text)))
+
+        return self.derive(("allocatable", resource), offered)
+
+    def meeting(self, requirement: Requirement) -> Mask:
+        key, operator, values = requirement
+        if operator in ("In", "NotIn"):
+            listed = self.label(key).among(values)
+            return listed if operator == "In" else ~listed
+        if operator in ("Exists", "DoesNotExist"):
+            return self.has_label(key) if operator == "Exists" else ~self.has_label(key)
+        return self.label(key).where(lambda value: requirement.matches({key: value}))
+
+    def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Works something out once, until a node changes."""
+        derived: T = self._derived.fetch(key, compute)
+        return derived
+
+    def claim_row(self, name: str) -> int:
+        if name not in self.rows:
+            if not self._free:
+                self._grow()
+            row = self.rows[name] = self._free.pop()
+            self.names[row], self._order = name, None
+        return self.rows[name]
+
+    def free_row(self, row: int) -> None:
+        del self.rows[self.names[row]]
+        self._free.append(row)
+        self._order = None
+
+    def put(self, row: int, node: Object | None) -> None:
+        old, self.objects[row] = self.objects[row], node
+        self.count += (node is not None) - (old is not None)
+        self.present[row] = node is not None
+        self._derived.clear()
+        for key, facet in list(self._facets.values.items()):
+            facet.update(row, node)
+            if len(facet) > 2 * len(self):  # most of its values belong to nodes that are gone
+                del self._facets.values[key]
+        for image in _images(old):
+            del self.images[image][row]
+            if not self.images[image]:
+                del self.images[image]
+        for image, size in _images(node).items():
+            self.images.setdefault(image, {})[row] = size
+
+    def _grow(self) -> None:
+        extra = max(8, len(self) // 8)
+        self._free += reversed(range(len(self), len(self) + extra))
+        self.objects += [None] * extra
+        self.names += [""] * extra
+        self.present = np.append(self.present, np.zeros(extra, np.bool_))
+        self._facets.clear()
+        self._derived.clear()
+
+
+def _images(node: Object | None) -> dict[str, int]:
+    images = dig(node, "status", "images", default=())
+    return {name: each.get("sizeBytes", 0) for each in images for name in each.get("names") or ()}

@@ -1,0 +1,88 @@
+"""The nodes together with the pods that count against them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kubeling.model.objects import Key, Object, key_of
+from kubeling.scheduler.table.columns import Column, Recent, Rows
+from kubeling.scheduler.table.nodes import Nodes
+from kubeling.scheduler.table.shapes import Shape
+from kubeling.scheduler.table.tallies import Tallies
+
+_LONGEST_LOG = 16_384
+
+
+@dataclass(slots=True, eq=False)
+class Resident:
+    pod: Object
+    shape: Shape
+    row: int
+
+
+@dataclass(slots=True)
+class _Tracked:
+    column: Column
+    seen: int
+    """How much of the log it reflects."""
+
+
+class Table:
+    def __init__(self) -> None:
+        self.nodes = Nodes()
+        self.tallies = Tallies()
+        self.residents: dict[Key, Resident] = {}
+        self.on_row: list[dict[Key, Resident]] = []
+        self._log: list[int] = []
+        self._tracked: Recent[_Tracked] = Recent()
+
+    def put_node(self, name: str, node: Object | None) -> None:
+        row = self._claim_row(name)
+        self.nodes.put(row, node)
+        self._touch(row)
+
+    def place(self, pod: Object, shape: Shape, node: str) -> None:
+        key = key_of(pod)
+        self.remove(key)
+        row = self._claim_row(node)
+        self.residents[key] = self.on_row[row][key] = Resident(pod, shape, row)
+        self.tallies.add(shape, row, 1)
+        self._touch(row)
+
+    def remove(self, key: Key) -> None:
+        if resident := self.residents.pop(key, None):
+            del self.on_row[resident.row][key]
+            self.tallies.add(resident.shape, resident.row, -1)
+            self._touch(resident.row)
+
+    def touch(self, node: str) -> None:
+        """For a change that matters to a tracked value, and that the table does not see."""
+        if (row := self.nodes.rows.get(node)) is not None:
+            self._touch(row)
+
+    def track(self, key: Hashable, compute: Callable[[Rows], Column]) -> Column:
+        """For a value that depends on its own row alone. Only changed rows are worked out again."""
+        tracked = self._tracked.fetch(
+            key, lambda: _Tracked(compute(np.arange(len(self.nodes))), len(self._log))
+        )
+        if tracked.seen < len(self._log):
+            rows = np.array(self._log[tracked.seen :], np.intp)
+            tracked.column[rows], tracked.seen = compute(rows), len(self._log)
+        return tracked.column
+
+    def _claim_row(self, name: str) -> int:
+        row = self.nodes.claim_row(name)
+        if extra := len(self.nodes) - len(self.on_row):
+            self.on_row += ({} for _ in range(extra))
+            self.tallies.resize(len(self.nodes))
+            self._tracked.clear()
+        return row
+
+    def _touch(self, row: int) -> None:
+        if len(self._log) >= _LONGEST_LOG:
+            self._log.clear()
+            self._tracked.clear()
+        self._log.append(row)
+        if self.nodes.objects[row] is None and not self.on_row[row]:
+            self.nodes.free_row(row)

@@ -1,0 +1,152 @@
+"""Keeps the table in step with the informers and with our own decisions, and tells what changed."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kubeling.client.informer import Informer
+from kubeling.model.conditions import conditions_of
+from kubeling.model.objects import Key, Object, dig, key_of, name_of
+from kubeling.model.pods import is_finished, node_of
+from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.memory import Assumption, Memory, Nomination
+from kubeling.scheduler.plugin import Applicant
+from kubeling.scheduler.table.shapes import Shape, shape_of
+from kubeling.scheduler.table.table import Resident, Table
+from kubeling.scheduler.table.view import Supposition
+
+_NODE_FACTS = (
+    (Cause.NODE_LABELS, ("metadata", "labels")),
+    (Cause.NODE_SPEC, ("spec",)),
+    (Cause.NODE_ALLOCATABLE, ("status", "allocatable")),
+    (Cause.NODE_OTHER, ("status", "images")),
+)
+
+
+class Tracker:
+    def __init__(self, memory: Memory, nodes: Informer, pods: Informer) -> None:
+        self.table = Table()
+        self.assumptions, self.nominations = memory.assumptions, memory.nominations
+        self.on_change: Callable[[Change], None] = lambda change: None
+        self._nominees: dict[Key, tuple[Object, Shape]] = {}
+        for node in nodes.all():
+            self.table.put_node(name_of(node), node)
+        for pod in pods.all():
+            self.see_pod(None, pod)
+
+    def see_node(self, old: Object | None, new: Object | None) -> None:
+        name = name_of(new or old or {})
+        if old and new:
+            causes = [cause for cause, path in _NODE_FACTS if dig(old, *path) != dig(new, *path)]
+        else:
+            causes = [Cause.NODE_ADDED if new else Cause.NODE_REMOVED]
+        if causes:
+            self.table.put_node(name, new)
+        elif old and new:
+            self.table.nodes.objects[self.table.nodes.rows[name]] = new
+            causes = [Cause.NODE_OTHER] if _lesser_facts(old) != _lesser_facts(new) else []
+        for cause in causes:
+            self.on_change(Change(cause))
+
+    def see_pod(self, old: Object | None, new: Object | None) -> None:
+        key = key_of(new or old or {})
+        if new is None or is_finished(new):
+            self.forget(key)
+            self.nominate(key, None)
+            self._vacate(key)
+        elif node := node_of(new):
+            assumption = self.assumptions.pop(key, None)
+            self._occupy(key, new, node)
+            if assumption and assumption.node != node:
+                self.on_change(Change(Cause.RESERVATION_ENDED))
+        elif key in self.assumptions:
+            self._occupy(key, new, self.assumptions[key].node)
+        elif key in self.nominations:
+            self.nominate(key, (new, self.nominations[key]))
+
+    def assume(self, pod: Applicant, assumption: Assumption) -> None:
+        key = key_of(pod.pod)
+        self.assumptions[key] = assumption
+        self._occupy(key, pod.pod, assumption.node, pod.shape)
+
+    def forget(self, key: Key) -> None:
+        if assumption := self.assumptions.pop(key, None):
+            self._vacate(key)
+            if assumption.reservations:
+                self.on_change(Change(Cause.RESERVATION_ENDED))
+
+    def nominate(self, key: Key, wish: tuple[Object, Nomination] | None) -> None:
+        before, known = self.nominations.pop(key, None), self._nominees.pop(key, None)
+        if wish:
+            pod, self.nominations[key] = wish
+            self._nominees[key] = pod, shape_of(pod)
+        if before and known:
+            same_place = wish and wish[1].node == before.node
+            if not (same_place and self._nominees[key][1].key == known[1].key):
+                self.on_change(Change(Cause.POD_LEFT, (known[1],)))
+
+    def nominees_ahead_of(self, pod: Applicant) -> Supposition | None:
+        if not self._nominees:
+            return None
+        own, rows = key_of(pod.pod), self.table.nodes.rows
+        nominees = [
+            Resident(other, shape, rows[node])
+            for key, (other, shape) in self._nominees.items()
+            if shape.priority >= pod.shape.priority
+            and key != own
+            and (node := self.nominations[key].node) in rows
+        ]
+        return Supposition(nominees, 1) if nominees else None
+
+    def outranked_on(self, node: str, priority: int) -> list[Key]:
+        """The pods of lower priority that are nominated to a node."""
+        return sorted(
+            key
+            for key, (_, shape) in self._nominees.items()
+            if shape.priority < priority and self.nominations[key].node == node
+        )
+
+    def _occupy(self, key: Key, pod: Object, node: str, shape: Shape | None = None) -> None:
+        known = self.table.residents.get(key)
+        if known and self.table.nodes.names[known.row] != node:
+            self._vacate(key)
+            known = None
+        if key in self.nominations:
+            if self.nominations[key].node == node:  # it takes the room that was kept for it
+                self._nominees.pop(key, None)
+            self.nominate(key, None)
+        if known and _same_shape(known.pod, pod):
+            known.pod = pod
+            return
+        shape = shape or shape_of(pod)
+        if known and known.shape.key == shape.key:
+            known.pod = pod
+            return
+        self.table.place(pod, shape, node)
+        if known:
+            self.on_change(Change(Cause.POD_CHANGED, (known.shape, shape)))
+        else:
+            self.on_change(Change(Cause.POD_PLACED, (shape,)))
+
+    def _vacate(self, key: Key) -> None:
+        if known := self.table.residents.get(key):
+            self.table.remove(key)
+            self.on_change(Change(Cause.POD_LEFT, (known.shape,)))
+
+
+def _same_shape(old: Object, new: Object) -> bool:
+    """A quick test that most updates pass. It may miss, but it is never wrong."""
+    return all(a is b or a == b for a, b in zip(_mutable(old), _mutable(new), strict=True))
+
+
+def _mutable(pod: Object) -> Iterator[Any]:
+    """All of a shape that can change while its pod lives."""
+    meta, spec, status = pod["metadata"], pod["spec"], pod["status"]
+    yield from (meta.get("labels"), "deletionTimestamp" in meta)
+    yield from (spec["containers"], spec.get("initContainers"))
+    yield from (status.get("containerStatuses"), status.get("initContainerStatuses"))
+    yield [each for each in conditions_of(pod) if each["type"] == "PodResizePending"]
+
+
+def _lesser_facts(node: Object) -> tuple[Any, ...]:
+    states = [(each["type"], each["status"]) for each in conditions_of(node)]
+    return node["metadata"].get("annotations"), node["status"].get("capacity"), states
