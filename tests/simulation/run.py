@@ -1,0 +1,144 @@
+"""Runs the simulation for a range of seeds.
+
+python -m tests.simulation.run 10000           # seeds 0 to 9999, on all cores
+python -m tests.simulation.run --replay 1234   # one seed, with every write that it makes
+"""
+
+import argparse
+import asyncio
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+from kubeling.cluster.loops import run
+from tests.simulation import bounds, invariants
+from tests.simulation.convergence import FOLLOWED, complaints
+from tests.simulation.link import Faults
+from tests.simulation.user import User
+from tests.simulation.world import World
+from tests.simulation.writes import Write
+
+ACTIONS = 20
+PAUSES = (0, 0, 0.005, 0.1, 1, 3, 10, 20)
+SECONDS_TO_CONVERGE, SECONDS_AT_REST = 1800, 30
+CHANCES = {
+    "refusal": (0, 0.03, 0.2),
+    "lost_reply": (0, 0.03, 0.2),
+    "crash": (0, 0, 0.005),
+    "overtaking": (0, 0.5),
+    "lag": (0, 0.05, 0.2, 0.6),
+    "expiry": (0, 0.3),
+}
+INVARIANTS = (
+    bounds.RolloutBounds,
+    bounds.BudgetBounds,
+    invariants.OnePodPerOrdinal,
+    invariants.NoNodeOverfilled,
+    invariants.OwnersProtect,
+    invariants.JobsCountExactly,
+    invariants.CronJobsKeepTheirPolicy,
+)
+
+
+class _Run:
+    def __init__(self, world):
+        self._world, self._random, self._user = world, world.random, User(world)
+        self._invariants = [invariant(world) for invariant in INVARIANTS]
+        self._last_write = None
+        for resource in FOLLOWED:
+            world.table(resource).listen(partial(self._on_change, resource))
+
+    async def disturb(self):
+        await self._user.begin()
+        if self._random.random() < 0.7:  # most bounds come into force only once all is well
+            await self._pause(30)
+        faults = Faults(**{name: self._random.choice(each) for name, each in CHANCES.items()})
+        self._world.note(faults)
+        self._world.set_faults(faults)
+        for _ in range(ACTIONS):
+            await self._user.act()
+            if self._random.random() < 0.8:
+                await self._pause(self._random.choice(PAUSES))
+            for _ in range(self._random.randrange(8)):  # the next edit lands in mid-plan
+                await asyncio.sleep(0)
+
+    async def converge(self):
+        world = self._world
+        world.set_faults(Faults())
+        await world.revive()
+        await self._user.mend()
+        deadline = world.clock.now() + SECONDS_TO_CONVERGE
+        while not world.violations and (any(complaints(world)) or not world.caught_up):
+            world.require(world.clock.now() < deadline, f"no convergence: {[*complaints(world)]}")
+            await self._user.nudge()
+            await self._pause(10)
+        await self._pause(SECONDS_AT_REST)
+        self._last_write = None
+        await self._pause(SECONDS_AT_REST)
+        world.require(not self._last_write, f"no rest after convergence: {self._last_write}")
+
+    async def _pause(self, seconds):
+        await self._world.clock.advance(seconds)
+        if self._world.caught_up:
+            for invariant in self._invariants:
+                invariant.renew()
+        await self._world.revive()
+
+    def _on_change(self, resource, change):
+        old, new = change.old, None if change.deleted else change.obj
+        self._world.note(text := Write(old, new))
+        if resource.namespaced:
+            self._last_write = text
+        for invariant in self._invariants:
+            try:
+                invariant.on_change(resource, old, new)
+            except Exception as error:  # the store would only log it
+                self._world.require(False, f"{type(invariant).__name__} raised {error!r}")
+
+
+async def _simulate(seed):
+    world = await World.create(seed)
+    try:
+        simulation = _Run(world)
+        await simulation.disturb()
+        await simulation.converge()
+    finally:
+        await world.stop()
+    return world
+
+
+def failure_of(seed):
+    """Empty if the seed passes."""
+    violations = run(_simulate(seed)).violations
+    replay = f"python -m tests.simulation.run --replay {seed}"
+    return f"seed {seed}: {violations[0]} (to see how: {replay})" if violations else ""
+
+
+def transcript_of(seed):
+    return [f"{at:8.3f} {who}: {what}" for at, who, what in run(_simulate(seed)).transcript]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("count", type=int, nargs="?", default=1000, help="how many seeds")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--replay", type=int, metavar="SEED")
+    options = parser.parse_args()
+    if options.replay is not None:
+        print(*transcript_of(options.replay), sep="\n")
+        return 0
+    seeds, failed = range(options.first, options.first + options.count), 0
+    with ProcessPoolExecutor(options.processes) as pool:
+        for failure in filter(None, pool.map(failure_of, seeds, chunksize=10)):
+            print(failure, flush=True)
+            failed += 1
+    print(f"{len(seeds) - failed} of {len(seeds)} seeds passed")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

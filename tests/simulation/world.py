@@ -1,0 +1,147 @@
+"""One cluster, whose control plane and kubelets reach the registry over links of their own."""
+
+import contextvars
+from dataclasses import replace
+from functools import cache, partial
+from random import Random
+
+from kubeling.client.runner import Runner
+from kubeling.clock import VirtualClock
+from kubeling.cluster.configuration import Configuration
+from kubeling.cluster.machines import simulated_kubelet
+from kubeling.cluster.parts import Parts
+from kubeling.model.errors import ApiError
+from kubeling.model.resources import NODES
+from kubeling.pki.keys import Keys
+from kubeling.registry.admission.chain import default_plugins
+from kubeling.registry.bootstrap import ensure_system_objects
+from kubeling.registry.catalog import Catalog
+from kubeling.registry.client import LocalClient
+from kubeling.registry.kinds import BUILT_IN
+from kubeling.registry.registry import Registry
+from kubeling.runtime.simulated import Simulation
+from kubeling.store import MemoryStore
+from tests.simulation.link import Faults, Link
+
+NODE_NAMES = ("node-1", "node-2", "node-3", "node-4")
+START = 1_900_000_000.0
+MOST_WORK_AT_ONE_INSTANT = 20_000
+
+actor = contextvars.ContextVar("actor", default="user")
+"""The name of the queue on whose behalf the running code acts."""
+
+_keys = cache(Keys.create)
+_bootstrapped = []
+
+
+class _Clock(VirtualClock):
+    def drop_timers(self, parts):
+        for part, key in [timer for timer in self._current if timer[0] in parts]:
+            self.cancel_timer(part, key)
+
+
+class _Process(Runner):
+    def __init__(self, world, name):
+        self._world = world
+        link = Link(world.client, world.clock, world.random, name)
+        super().__init__(link, world.clock, world.random, _keys(), {})
+
+    def queue(self, name, work, *options, **named):
+        return super().queue(name, partial(self._world.supervise, name, work), *options, **named)
+
+
+class World:
+    def __init__(self, seed, mirror=None):
+        self.random, self.clock, self.store = Random(seed), _Clock(START), MemoryStore(mirror)
+        self.registry = Registry(self.store, self.clock, self.random, _keys(), Catalog(BUILT_IN))
+        self.registry.use_admission(default_plugins(self.registry))
+        self.client = LocalClient(self.registry)
+        self.violations, self.transcript = [], []
+        self.faults = Faults()
+        self._work_at = (START, 0)
+        self._control_plane, self._nodes = None, _Process(self, "nodes")
+        self.kubelet = simulated_kubelet(self._nodes, len(NODE_NAMES))
+
+    @classmethod
+    async def create(cls, seed):
+        if not _bootstrapped:
+            first = cls(0)
+            await ensure_system_objects(first.registry)
+            await first._start()
+            await first.stop()
+            _bootstrapped.append(first.store.mirror)
+        world = cls(seed, _bootstrapped[0].copy())
+        await world._start()
+        return world
+
+    @property
+    def caught_up(self):
+        """Whether the control plane is running, and every cache shows the truth."""
+        return self._control_plane.client.caught_up and self._nodes.client.caught_up
+
+    def table(self, resource):
+        kind = self.registry.kinds.find(resource.api_version, resource.plural)
+        return self.store.mirror.table(kind.table)
+
+    def objects(self, resource):
+        """By name. All that the user makes is in one namespace."""
+        return self.table(resource).named("default" if resource.namespaced else "")
+
+    def is_running(self, pod):
+        """On its node, whatever the API says. A node is deleted only once it is switched off."""
+        state = self._nodes.remember("simulation", Simulation).pods.get(pod["metadata"]["uid"])
+        runs = state and any(run.state == "running" for run in state.containers)
+        return runs and pod["spec"]["nodeName"] in self.objects(NODES)
+
+    def note(self, what):
+        self.transcript.append((self.clock.now() - START, actor.get(), what))
+
+    def require(self, holds, complaint):
+        if not holds:
+            self.note(f"VIOLATION {complaint}")
+            self.violations.append(complaint)
+
+    def set_faults(self, faults):
+        self.faults = self._control_plane.client.faults = faults
+        self._nodes.client.faults = replace(faults, crash=0)
+
+    def crash(self):
+        self._control_plane.client.dead = True
+
+    async def revive(self):
+        """Starts the control plane anew if it has crashed. It remembers nothing."""
+        if old := self._control_plane:
+            if not old.client.dead:
+                return
+            self.note("restarts the control plane")
+            await old.stop()
+            self.clock.drop_timers({queue.name for queue in old.queues})
+        self._control_plane = _Process(self, "control-plane")
+        Parts.without(()).attach(self._control_plane, Configuration())
+        await self._control_plane.start()
+        self._control_plane.client.faults = self.faults
+
+    async def supervise(self, name, work, key):
+        """The queue would hide a crash behind a retry, and a hot loop would never end."""
+        actor.set(name)
+        now, (then, count) = self.clock.now(), self._work_at
+        self._work_at = now, count + 1 if now == then else 1
+        self.require(count != MOST_WORK_AT_ONE_INSTANT, f"{name} is in a hot loop on {key}")
+        try:
+            return None if self.violations else await work(key)
+        except ApiError as error:
+            self.note(f"fails on {key}: {error}")
+            raise
+        except Exception as error:
+            self.require(False, f"{name} raised {error!r} on {key}")
+            raise
+
+    async def stop(self):
+        await self._control_plane.stop()
+        await self._nodes.stop()
+        await self.registry.http.close()
+
+    async def _start(self):
+        await self._nodes.start()
+        await self.revive()
+        await self.clock.settle()
