@@ -47,7 +47,7 @@ class RolloutBounds:
             return
         if actor.get() in _KEEPERS:
             self._check(workload, "makes" if old is None else "removes")
-        elif old and is_live(old) and (not (new and is_live(new)) or _is_lost(old, new)):
+        elif old and is_live(old) and (not _stays(old, new) or _is_lost(old, new)):
             del self._in_force[name_of(workload)]
 
     def _check(self, workload, verb):
@@ -96,8 +96,12 @@ class BudgetBounds:
         return sum(map(is_healthy, pods_of(self._world, budget)))
 
 
+def _stays(old, new):
+    return new and is_live(new) and app_of(new) == app_of(old)
+
+
 def _is_lost(old, new):
-    return not new or app_of(new) != app_of(old) or is_healthy(old) > is_healthy(new)
+    return is_healthy(old) and not (_stays(old, new) and is_healthy(new))
 
 
 def _is_evicted(pod):

@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from http import HTTPStatus
 from typing import ClassVar, Generic
 
 from kubeling.client.events import Event, Source
 from kubeling.client.informer import Informer
+from kubeling.client.own_writes import OwnWrites, behind
 from kubeling.client.plan import (
     Ask,
     Confirm,
@@ -24,7 +26,7 @@ from kubeling.client.plan import (
 from kubeling.client.queue import K
 from kubeling.client.runner import Runner
 from kubeling.model.errors import ApiError, Conflict, NotFound
-from kubeling.model.objects import EMPTY, Object, key_of, revision_of, uid_of, with_metadata
+from kubeling.model.objects import EMPTY, Object, key_of, uid_of, with_metadata
 from kubeling.model.resources import Resource
 
 _LARGEST_WAVE = 64
@@ -41,7 +43,7 @@ class Controller(ABC, Generic[K]):
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.queue = runner.queue(self.name, self._reconcile)
-        self._unseen_writes: dict[K, dict[Resource, int]] = {}
+        self._unseen_writes: dict[K, OwnWrites] = {}
 
     @abstractmethod
     def plan(self, key: K, now: float) -> Plan:
@@ -63,36 +65,25 @@ class Controller(ABC, Generic[K]):
         return informer
 
     async def _reconcile(self, key: K) -> float | None:
-        if self._awaits_own_writes(key):
-            return None
+        if unseen := self._unseen_writes.get(key):
+            if not await unseen.catch_up(lambda: self.queue.add(key)):
+                return None
+            del self._unseen_writes[key]
         await self.observe(key)
         plan = self.plan(key, self.runner.clock.now())
         if plan.steps:
-            execution = _Execution(self.runner, self.event_source or self.name)
+            written = OwnWrites(self.runner)
             try:
-                await execution.run(plan)
+                await _Execution(self.runner, self.event_source or self.name, written).run(plan)
             finally:
-                if unseen := self._unseen(execution.written):
-                    self._unseen_writes[key] = unseen
+                if not written.are_shown():
+                    self._unseen_writes[key] = written
         return plan.recheck_at
-
-    def _awaits_own_writes(self, key: K) -> bool:
-        """Planning from a cache that lacks our last writes would make them a second time."""
-        unseen = self._unseen(self._unseen_writes.pop(key, {}))
-        if unseen:
-            self._unseen_writes[key] = unseen
-            resource, revision = next(iter(unseen.items()))
-            self.runner.informers[resource].on_reaching(revision, lambda: self.queue.add(key))
-        return bool(unseen)
-
-    def _unseen(self, written: dict[Resource, int]) -> dict[Resource, int]:
-        informers = self.runner.informers
-        return {r: n for r, n in written.items() if r in informers and informers[r].revision < n}
 
 
 class _Execution:
-    def __init__(self, runner: Runner, controller: str) -> None:
-        self.written: dict[Resource, int] = {}
+    def __init__(self, runner: Runner, controller: str, written: OwnWrites) -> None:
+        self._written = written
         self._client = runner.client.named("kube-controller-manager")
         self._recorder = runner.recorder
         self._source = Source(controller)
@@ -124,10 +115,16 @@ class _Execution:
             case Ask():
                 for following in step.then(await self._client.create(step.resource, step.review)):
                     await self._step(following)
-            case Update() | Patch():
-                await self._update(step)
-            case Create() | Delete():
-                await self._reported(step)
+            case Update() | Patch() | Create() | Delete():
+                await self._write(step)
+
+    async def _write(self, step: Update | Patch | Create | Delete) -> None:
+        try:
+            await (self._update(step) if isinstance(step, Update | Patch) else self._reported(step))
+        except ApiError as error:
+            if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR:
+                self._written.doubt(step.resource, step.obj)
+            raise
 
     async def _in_waves(self, steps: Sequence[Step]) -> None:
         start, size = 0, 1
@@ -156,7 +153,7 @@ class _Execution:
         except NotFound:
             found = []
         if not step.holds(found):
-            raise Conflict(f"the cache of {step.resource.qualified} is behind the server")
+            raise behind(step.resource)
 
     async def _update(self, step: Update | Patch) -> None:
         obj, uid = step.obj, uid_of(step.obj)
@@ -169,7 +166,7 @@ class _Execution:
             patch = {"metadata": step.metadata | exactly}
             result = await self._client.patch(step.resource, key_of(obj), patch)
         self._versions[uid] = result["metadata"]["resourceVersion"]
-        self._note(step.resource, result)
+        self._written.note(step.resource, result)
 
     async def _reported(self, step: Create | Delete) -> None:
         try:
@@ -182,7 +179,7 @@ class _Execution:
                 self._recorder.record(self._source, step.report.failed(error))
             raise
         if result is not None:
-            self._note(step.resource, result)
+            self._written.note(step.resource, result)
             if step.report:
                 subject = result if isinstance(step, Create) else step.obj
                 self._recorder.record(self._source, step.report.done(subject))
@@ -196,7 +193,3 @@ class _Execution:
             return await self._client.delete(step.resource, key_of(step.obj), options)
         except NotFound:
             return None
-
-    def _note(self, resource: Resource, result: Object) -> None:
-        if "resourceVersion" in result["metadata"]:
-            self.written[resource] = max(self.written.get(resource, 0), revision_of(result))
