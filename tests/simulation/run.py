@@ -42,8 +42,8 @@ INVARIANTS = (
 
 
 class _Run:
-    def __init__(self, world):
-        self._world, self._random, self._user = world, world.random, User(world)
+    def __init__(self, world, kinds):
+        self._world, self._random, self._user = world, world.random, User(world, kinds)
         self._invariants = [invariant(world) for invariant in INVARIANTS]
         self._last_write = None
         for resource in FOLLOWED:
@@ -97,10 +97,10 @@ class _Run:
                 self._world.require(False, f"{type(invariant).__name__} raised {error!r}")
 
 
-async def _simulate(seed):
+async def _simulate(seed, kinds=()):
     world = await World.create(seed)
     try:
-        simulation = _Run(world)
+        simulation = _Run(world, kinds)
         await simulation.disturb()
         await simulation.converge()
     finally:
@@ -108,9 +108,9 @@ async def _simulate(seed):
     return world
 
 
-def failure_of(seed):
-    """Empty if the seed passes."""
-    violations = run(_simulate(seed)).violations
+def failure_of(seed, kinds=()):
+    """Empty if the seed passes. Without `kinds`, the seed also picks what the user works with."""
+    violations = run(_simulate(seed, kinds)).violations
     replay = f"python -m tests.simulation.run --replay {seed}"
     return f"seed {seed}: {violations[0]} (to see how: {replay})" if violations else ""
 

@@ -19,9 +19,11 @@ BUDGETED = (r.DEPLOYMENTS, r.STATEFUL_SETS, r.REPLICATION_CONTROLLERS)
 class User:
     """Each has only some kinds and habits, since a run that has everything goes deep in nothing."""
 
-    def __init__(self, world):
+    def __init__(self, world, kinds=()):
         self._world, self._client, self._random = world, world.client, world.random
-        self._kinds = self._random.sample([*NAMES, *ROLLING, r.JOBS], self._random.randint(1, 3))
+        self._kinds = kinds or self._random.sample(
+            [*NAMES, *ROLLING, r.JOBS], self._random.randint(1, 3)
+        )
         habits = [
             *(self._scale, self._tune, self._delete, self._delete_pod, self._relabel_pod),
             *(self._drain, self._fail_node, self._mark_node, self._crash),
