@@ -10,7 +10,7 @@ from kubeling.client.runner import Runner
 from kubeling.controllers.deployment import revisions, sizing
 from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, REVISION
 from kubeling.controllers.deployment.rollback import roll_back
-from kubeling.controllers.deployment.sizing import Sizes, size_of
+from kubeling.controllers.deployment.sizing import Sizes, is_seen, size_of
 from kubeling.controllers.deployment.status import (
     CREATE_ERROR,
     deadline_of,
@@ -25,7 +25,6 @@ from kubeling.model.objects import (
     Object,
     annotations_of,
     controller_of,
-    count_at,
     is_terminating,
     key_of,
     name_of,
@@ -103,7 +102,7 @@ class DeploymentController(Controller[Key]):
 
     def _have_stopped(self, sets: Sequence[Object]) -> bool:
         pods = (pod for each in sets for pod in self._pods.find(by_controller, uid_of(each)))
-        idle = all(not size_of(each) and _is_seen(each) for each in sets)
+        idle = all(not size_of(each) and is_seen(each) for each in sets)
         return idle and all(map(is_finished, pods))
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
@@ -117,11 +116,6 @@ class DeploymentController(Controller[Key]):
 
 def _recreates(deployment: Object) -> bool:
     return text_at(deployment, "spec", "strategy", "type") == "Recreate"
-
-
-def _is_seen(replica_set: Object) -> bool:
-    observed = count_at(replica_set, "status", "observedGeneration")
-    return observed >= count_at(replica_set, "metadata", "generation")
 
 
 def _resized(replica_set: Object, deployment: Object, size: int | None) -> Object:
@@ -159,7 +153,7 @@ def _refused(deployment: Object, new: Object, now: float, error: ApiError) -> li
 def _prune(deployment: Object, old: Sequence[Object]) -> Iterator[Step]:
     history = sorted((s for s in old if not is_terminating(s)), key=revisions.revision_number)
     for each in history[: max(0, len(history) - deployment["spec"]["revisionHistoryLimit"])]:
-        if not size_of(each) and not each["status"]["replicas"] and _is_seen(each):
+        if not size_of(each) and not each["status"]["replicas"] and is_seen(each):
             yield Delete(REPLICA_SETS, each)
 
 

@@ -17,6 +17,11 @@ def available_in(replica_set: Object) -> int:
     return count_at(replica_set, "status", "availableReplicas")
 
 
+def is_seen(replica_set: Object) -> bool:
+    observed = count_at(replica_set, "status", "observedGeneration")
+    return observed >= count_at(replica_set, "metadata", "generation")
+
+
 def bounds(deployment: Object) -> tuple[int, int]:
     """How many pods there may be above the wanted number, and how many below may be available."""
     rolling, wanted = deployment["spec"]["strategy"].get("rollingUpdate"), size_of(deployment)
@@ -36,13 +41,15 @@ def is_being_resized(deployment: Object, sets: Sequence[Object]) -> bool:
 def rolling_step(deployment: Object, new: Object, old: Sequence[Object]) -> Sizes:
     """Grows the new set as far as the surge allows, or else shrinks the old ones."""
     wanted, (surge, unavailable) = size_of(deployment), bounds(deployment)
-    total = size_of(new) + sum(map(size_of, old))
-    target = min(wanted, size_of(new) + max(0, wanted + surge - total))
+    # An old set makes room when its pods are deleted, not when it is told to delete them.
+    held = sum(max(size_of(each), each["status"]["replicas"]) for each in old)
+    ceiling = wanted + surge - held if all(map(is_seen, old)) else 0
+    target = min(wanted, max(size_of(new), ceiling))
     if target != size_of(new):
         return {name_of(new): target}
     needed = wanted - unavailable
     # Pods of the new set that are not yet available may never be, so they buy no room.
-    room = total - needed - (size_of(new) - available_in(new))
+    room = sum(map(size_of, old)) + available_in(new) - needed
     sizes = {name_of(each): size_of(each) for each in old}
     for each in old:  # pods that do not serve go first, since that costs nothing
         cut = max(0, min(room, size_of(each) - available_in(each)))

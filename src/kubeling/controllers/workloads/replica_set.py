@@ -86,7 +86,8 @@ class ReplicaSetController(Controller[Key]):
 
 
 class ReplicationController(ReplicaSetController):
-    name = "replication-controller"
+    name = "replicationcontroller-controller"
+    event_source = "replication-controller"
     resource = REPLICATION_CONTROLLERS
 
 
