@@ -1,17 +1,20 @@
 """Whether a node takes a pod that is bound to it. One that it refuses fails at once."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from kubeling.kubelet.ledger import Ledger
+from kubeling.kubelet.ledger import Ledger, Shortage
 from kubeling.kubelet.notes import Sentence
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.kubelet.sysctls import forbidden_sysctls
 from kubeling.model.node_affinity import fits_node
-from kubeling.model.objects import Object, annotations_of, dig
+from kubeling.model.objects import Object, annotations_of, dig, is_terminating
 from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.model.pods import qos_class
 from kubeling.model.taints import is_tolerated
 
+PREEMPTED = Sentence("Preempting", "Preempted in order to admit critical pod", disruption=True)
+
+_QOS_ORDER = ("BestEffort", "Burstable", "Guaranteed")
 _CRITICAL_PRIORITY = 2_000_000_000
 _MEMORY_TAINT = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}
 
@@ -40,8 +43,6 @@ def refusal(
         return Sentence(
             "PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS"
         )
-    if shortage := ledger.shortage(pod, node):
-        return Sentence(f"OutOf{shortage.resource}", str(shortage))
     if not fits_node(spec, node):
         return _unfit("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
     if ledger.has_port_clash(pod):
@@ -49,7 +50,27 @@ def refusal(
     evicting = (taint for taint in node["spec"].get("taints", ()) if taint["effect"] == "NoExecute")
     if not all(is_static(pod) or is_tolerated(t, spec.get("tolerations", ())) for t in evicting):
         return _unfit("TaintToleration", "node(s) had taints that the pod didn't tolerate")
+    # This comes last, so that no room is made for a pod that would be refused all the same.
+    if shortage := ledger.shortage(pod, node):
+        return Sentence(f"OutOf{shortage.resource}", str(shortage))
     return None
+
+
+def preempted(pod: Object, shortage: Shortage, neighbours: Iterable[Object]) -> list[Object]:
+    """The pods that make room for a critical one, or none if even all that may would not do."""
+
+    def share(other: Object) -> int:
+        return shortage.share_of(other["spec"])
+
+    def rank(other: Object) -> tuple[bool, int, int]:
+        return not is_terminating(other), _QOS_ORDER.index(qos_class(other["spec"])), -share(other)
+
+    missing, chosen = shortage.requested + shortage.used - shortage.capacity, []
+    for other in sorted(neighbours, key=rank) if is_critical(pod) else ():
+        if missing > 0 and share(other) and not is_critical(other):
+            missing -= share(other)
+            chosen.append(other)
+    return chosen if missing <= 0 else []
 
 
 def _unfit(predicate: str, why: str) -> Sentence:

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 
 from kubeling.client.runner import Runner
 from kubeling.kubelet.actions import tear_down
-from kubeling.kubelet.admission import refusal
+from kubeling.kubelet.admission import PREEMPTED, preempted, refusal
 from kubeling.kubelet.errands import Errands
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.ledger import Ledger
 from kubeling.kubelet.node import Machine, NodeReporter
-from kubeling.kubelet.notes import Notes
+from kubeling.kubelet.notes import Notes, Sentence
 from kubeling.kubelet.planning import plan_orphan, with_lost_runs
 from kubeling.kubelet.pod_status import refused_status
 from kubeling.kubelet.probes import Prober
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.kubelet.sources import Sources
+from kubeling.kubelet.static_pods import StaticPods
+from kubeling.kubelet.upkeep import Upkeep
 from kubeling.kubelet.volumes import Volumes
 from kubeling.kubelet.worker import Worker
 from kubeling.model.conditions import condition_holds
@@ -49,11 +51,17 @@ class Kubelet:
         self._client = runner.client.named("kubelet")
         self._reporter = NodeReporter(runner, self.machines)
         self._notes: dict[PodRef, Notes] = runner.remember("kubelet/notes", dict)
+        self._sentences: dict[PodRef, Sentence] = runner.remember("kubelet/sentences", dict)
         self._queue = runner.queue("kubelet", self._sync, workers=256)
         wake, settings = self._queue.add, settings or KubeletConfiguration()
         errands = Errands(wake, at_once=not runtime.takes_time)
         self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
         self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
+        self._static = self._upkeep = None
+        if runtime.premises or settings.static_pod_path:
+            self._static = StaticPods(kit, self.machines, wake)
+        if runtime.premises:
+            self._upkeep = Upkeep(kit, runtime.premises, machines[0].name, self._reporter, self)
         self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
         self._pods.on_change(self._on_pod_change)
         self._nodes.on_change(self._on_node_change)
@@ -76,9 +84,28 @@ class Kubelet:
         self._reporter.resume(name)
         self._wake_pods_on(name)
 
+    def wake(self, pod: PodRef) -> None:
+        self._queue.add(pod)
+
+    def condemn(self, pod: Object, sentence: Sentence) -> None:
+        """Has the pod stopped, and then reported as failed."""
+        if self._ledger.holds(pod) and not self.is_condemned(pod):
+            self._sentences[PodRef.of(pod)] = sentence
+            self._kit.warn(pod, "", sentence.reason, sentence.message)
+            self.wake(PodRef.of(pod))
+
+    def is_condemned(self, pod: Object) -> bool:
+        return PodRef.of(pod) in self._sentences
+
+    def wanted_uids(self) -> set[str]:
+        refs = [*map(PodRef.of, self._our_pods()), *(self._static.refs() if self._static else ())]
+        return {ref.uid for ref in refs}
+
+    def _our_pods(self) -> list[Object]:
+        return [pod for node in self.machines for pod in self._pods.find(by_node, node)]
+
     async def _start_runtime(self) -> None:
-        ours = [pod for pod in self._pods.all() if node_of(pod) in self.machines]
-        await self.runtime.start(ours, self._queue.add)
+        await self.runtime.start(self._our_pods(), self.wake)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         if (pod := new or old) and node_of(pod) in self.machines:
@@ -96,6 +123,8 @@ class Kubelet:
 
     async def _sync(self, ref: PodRef) -> float | None:
         pod = self._pods.get((ref.namespace, ref.name))
+        if self._static and self._static.awaits_mirror(ref, pod):
+            return None
         try:
             if pod is None or PodRef.of(pod) != ref or node_of(pod) not in self.machines:
                 await self._remove(ref)
@@ -111,14 +140,25 @@ class Kubelet:
     async def _admits(self, pod: Object, node: Object) -> bool:
         if not is_active(pod) or self._ledger.holds(pod):
             return True
-        kit = self._kit
-        if (why := refusal(pod, node, self._ledger, kit.settings, ())) is None:
+        kit, pressures = self._kit, self._upkeep.pressures() if self._upkeep else ()
+        if (why := refusal(pod, node, self._ledger, kit.settings, pressures)) is None:
             self._ledger.admit(pod)
             return True
+        if why.reason.startswith("OutOf") and self._makes_room(pod, node):
+            return False
         status = refused_status(pod, why, kit.now())
         await self._client.update(PODS, pod | {"status": status}, "status")
         kit.warn(pod, "", why.reason, why.message)
         return False
+
+    def _makes_room(self, pod: Object, node: Object) -> bool:
+        neighbours = filter(self._ledger.holds, self._pods.find(by_node, name_of(node)))
+        shortage = self._ledger.shortage(pod, node)
+        victims = preempted(pod, shortage, neighbours) if shortage else []
+        for victim in victims:
+            self.condemn(victim, PREEMPTED)
+            self._ledger.await_room(pod)
+        return bool(victims)
 
     async def _run(self, pod: Object, node: Object) -> float | None:
         ref = PodRef.of(pod)
@@ -131,7 +171,8 @@ class Kubelet:
         has_files = self.runtime.has_files(pod)
         if is_active(pod) and (has_files or not condition_holds(pod, "PodReadyToStartContainers")):
             await worker.mount(self._volumes, allotment)
-        if await worker.converge(allotment, None, self.machines[name_of(node)].address):
+        host_ip = self.machines[name_of(node)].address
+        if await worker.converge(allotment, self._sentences.get(ref), host_ip):
             await self._retire(worker.pod)
             return None
         if not notes:
@@ -162,6 +203,7 @@ class Kubelet:
 
     def _forget(self, ref: PodRef) -> None:
         self._notes.pop(ref, None)
+        self._sentences.pop(ref, None)
         self._volumes.forget(ref)
         self._prober.forget(ref)
         self._kit.errands.cancel(ref)

@@ -27,6 +27,9 @@ class Shortage(NamedTuple):
     used: int
     capacity: int
 
+    def share_of(self, spec: Object) -> int:
+        return _in_units(self.resource, _demand(spec).get(self.resource, 0))
+
     def __str__(self) -> str:
         figures = f"requested: {self.requested}, used: {self.used}, capacity: {self.capacity}"
         return f"Node didn't have enough resource: {self.resource}, {figures}"
@@ -46,7 +49,7 @@ class _Account:
     """In billionths."""
     ports: dict[PodRef, list[tuple[str, int, str]]] = field(default_factory=dict)
     waiting: dict[PodRef, None] = field(default_factory=dict)
-    """The pods whose resize has not fitted."""
+    """The pods that need more room than there is."""
 
 
 class Ledger:
@@ -56,9 +59,6 @@ class Ledger:
 
     def holds(self, pod: Object) -> bool:
         return PodRef.of(pod) in self._account(pod).specs
-
-    def specs_on(self, node: str) -> dict[PodRef, Object]:
-        return self._accounts[node].specs if node in self._accounts else {}
 
     def note(self, pod: Object, *, gone: bool) -> None:
         """Takes each change to a pod."""
@@ -73,15 +73,19 @@ class Ledger:
     def admit(self, pod: Object) -> None:
         self._enter(self._account(pod), PodRef.of(pod), pod["spec"])
 
+    def await_room(self, pod: Object) -> None:
+        """Room that is freed on its node wakes it."""
+        self._account(pod).waiting[PodRef.of(pod)] = None
+
     def allot(self, pod: Object, node: Object) -> Allotment:
-        """Grants a resize if there is room for it. If not, room that is freed wakes the pod."""
+        """Grants a resize if there is room for it, and otherwise awaits room."""
         account, ref = self._account(pod), PodRef.of(pod)
         held = account.specs.get(ref)
         if held is None or held is pod["spec"]:
             return Allotment(pod)
         spec = with_sizes(pod["spec"], sizes_of(held))
         if spec is not pod["spec"] and (shortage := self.shortage(pod, node)):
-            account.waiting[ref] = None
+            self.await_room(pod)
             return Allotment(pod | {"spec": spec}, shortage)
         self._enter(account, ref, pod["spec"])
         return Allotment(pod)
@@ -96,8 +100,7 @@ class Ledger:
                 continue  # an extended resource that the node does not list is the cluster's
             used = account.used[name] - own.get(name, 0)
             if wanted + used > (capacity := parse_quantity(allocatable.get(name, "0")).nanos):
-                amounts = (Quantity(nanos) for nanos in (wanted, used, capacity))
-                return Shortage(name, *(a.milli if name == "cpu" else a.value for a in amounts))
+                return Shortage(name, *(_in_units(name, n) for n in (wanted, used, capacity)))
         return None
 
     def has_port_clash(self, pod: Object) -> bool:
@@ -127,6 +130,10 @@ class Ledger:
             account.used.update(_demand(spec))
             if ports := list(_host_ports(spec)):
                 account.ports[ref] = ports
+
+
+def _in_units(resource: str, nanos: int) -> int:
+    return Quantity(nanos).milli if resource == "cpu" else Quantity(nanos).value
 
 
 @once_per_value

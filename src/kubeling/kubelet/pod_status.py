@@ -7,6 +7,7 @@ from kubeling.kubelet.container_status import container_status
 from kubeling.kubelet.ledger import Shortage
 from kubeling.kubelet.notes import RESIZE, Sentence
 from kubeling.kubelet.planning import PodPlan, Situation, has_succeeded
+from kubeling.model import disruption
 from kubeling.model.conditions import conditions_of, find_condition, set_condition
 from kubeling.model.objects import Object, filled, updated
 from kubeling.model.pods import is_finished, is_sidecar, phase_of
@@ -153,7 +154,7 @@ def _resize_conditions(seen: Observation, statuses: list[Object]) -> Iterator[Ob
 def _disruption(sentence: Sentence | None) -> Iterator[Object]:
     if sentence and sentence.disruption:
         why = {"reason": "TerminationByKubelet", "message": sentence.message}
-        yield {"type": "DisruptionTarget", "status": "True"} | why
+        yield {"type": disruption.TARGET, "status": "True"} | why
 
 
 def _no(reason: str, message: str | None = None) -> Object:

@@ -1,6 +1,6 @@
 """What a kubelet asks of a real machine, whose memory and disks can run out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from kubeling.model.objects import Object
@@ -45,5 +45,5 @@ class Premises(Protocol):
 
     async def rotate_logs(self, largest: int, most_files: int) -> None: ...
 
-    async def sweep(self, is_wanted: Callable[[str], bool]) -> list[PodRef]:
-        """Finds what is left of the pods whose uid is not wanted, for the kubelet to remove."""
+    async def pods(self) -> list[PodRef]:
+        """All of which anything is here. Of some, only the uid is still known."""

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -92,14 +92,14 @@ class ContainerdPremises:
                 if entry.state == RUNNING and (not log.exists() or log.stat().st_size >= largest):
                     await self._rotate(entry.id, log, most_files)
 
-    async def sweep(self, is_wanted: Callable[[str], bool]) -> list[PodRef]:
+    async def pods(self) -> list[PodRef]:
         layout = self._layout
         folders = (*layout.pods.glob("*"), *layout.pod_runs.glob("*"))
         uids = [*(folder.name for folder in folders), *self._cgroups.pod_uids()]
         with failing_as("SweepError"):
             owners = map(owner, (await self._cri.call("ListPodSandbox")).items)
         found = {uid: PodRef("", "", uid) for uid in uids} | {each.uid: each for each in owners}
-        return sorted(pod for uid, pod in found.items() if not is_wanted(uid))
+        return sorted(found.values())
 
     async def _rotate(self, container_id: str, log: Path, most_files: int) -> None:
         aside = log.with_name(f"{log.name}.{datetime.now(UTC):%Y%m%d-%H%M%S.%f}")
