@@ -56,3 +56,7 @@ def condition(obj, type_):
 
 def is_ready(obj):
     return condition(obj, "Ready").get("status") == "True"
+
+
+def kubelet_configuration(**fields):
+    return {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"} | fields
