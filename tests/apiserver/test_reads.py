@@ -1,7 +1,11 @@
+import contextlib
 from itertools import islice
 
 import pytest
+import yaml
 
+from kubeling import Cluster
+from tests.support.api import Api
 from tests.support.objects import config_map, names, pod
 
 TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
@@ -73,3 +77,24 @@ def test_a_table_has_the_columns_of_kubectl(api, core):
 )
 def test_an_unknown_path_is_not_found(api, path):
     assert api.get(path).code == 404
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    with Cluster(nodes=0) as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+        cluster.apply([config_map(f"n{n:04}", labels={"odd": str(n % 2)}) for n in range(2300)])
+        yield api
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{}, {"User-Agent": "curl"}, {"Accept": "application/yaml"}, TABLE],
+    ids=["json", "indented", "yaml", "table"],
+)
+def test_a_long_list_is_whole_and_in_order(crowded, headers):
+    path, query = "/api/v1/namespaces/default/configmaps", {"labelSelector": "odd=1"}
+    text = crowded.get(path, headers=headers, **query).text
+    body = yaml.load(text, yaml.CSafeLoader)
+    items = body.get("items") or [row["object"] for row in body["rows"]]
+    assert names(items) == [f"n{n:04}" for n in range(1, 2300, 2)]
+    assert body["metadata"]["resourceVersion"]

@@ -54,14 +54,23 @@ def _quality(parameters: dict[str, str]) -> float:
 
 def reply(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
     """In JSON, unless the client would rather have YAML."""
-    if YAML in (accept := http.header("accept")) and _media(accept) == YAML:
+    if wants_yaml(http):
         from kubeling.model.encoding.yaml_text import write_yaml
 
         return HttpResponse(status, write_yaml(value).encode(), YAML)
-    body, pretty = msgspec.json.encode(value), http.parameter("pretty")
-    if pretty in _TRUE or (not pretty and http.header("user-agent").startswith(_READ_BY_PEOPLE)):
+    body = msgspec.json.encode(value)
+    if wants_indents(http):
         return HttpResponse(status, msgspec.json.format(body, indent=2))
     return HttpResponse(status, body + b"\n")
+
+
+def wants_yaml(http: HttpRequest) -> bool:
+    return YAML in (accept := http.header("accept")) and _media(accept) == YAML
+
+
+def wants_indents(http: HttpRequest) -> bool:
+    pretty = http.parameter("pretty")
+    return pretty in _TRUE or (not pretty and http.header("user-agent").startswith(_READ_BY_PEOPLE))
 
 
 def _media(accept: str) -> str:

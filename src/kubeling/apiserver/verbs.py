@@ -13,6 +13,7 @@ from kubeling.apiserver.bodies import (
     parse_object,
 )
 from kubeling.apiserver.call import Call
+from kubeling.apiserver.lists import reply_with_list
 from kubeling.apiserver.logs import serve_log
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply
@@ -51,6 +52,9 @@ async def serve_resource(call: Call) -> HttpResponse:
     presenter = Presenter(call, _body_kind(request))
     if access.verb == "watch":
         return serve_watch(call, request, presenter)
+    if access.verb == "list":
+        page = await reading.list_objects(call.registry, request, options.list_options(call))
+        return reply_with_list(call.http, presenter, page)
     if access.verb in ("create", "update", "patch"):
         options.read_write_options(call, request)
     result, status = await _VERBS[access.verb](call, request, presenter)
@@ -101,11 +105,6 @@ async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Obje
     return presenter.one(obj), 200
 
 
-async def _list(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    page = await reading.list_objects(call.registry, request, options.list_options(call))
-    return presenter.many(page), 200
-
-
 async def _create(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     return presenter.one(await writing.create(call.registry, request, _body(call, request))), 201
 
@@ -154,7 +153,6 @@ async def _delete_all(call: Call, request: Request, presenter: Presenter) -> tup
 
 _VERBS: dict[str, _Verb] = {
     "get": _get,
-    "list": _list,
     "create": _create,
     "update": _update,
     "patch": _patch,

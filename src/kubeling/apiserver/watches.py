@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,8 @@ from kubeling.apiserver.options import list_options
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
 from kubeling.model.errors import ApiError, BadRequest, NotAcceptable
+from kubeling.model.objects import Object
+from kubeling.model.sharing import once_per_value
 from kubeling.registry.list_options import Filter, ListOptions
 from kubeling.registry.request import Request
 from kubeling.registry.watching import Watch
@@ -21,6 +24,8 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 DEFAULT_SECONDS = 1800
 BOOKMARK_SECONDS = 60
 _LONGEST_SECONDS = 10**7
+_encoded = once_per_value(lambda obj: msgspec.Raw(msgspec.json.encode(obj)))
+"""Once for all who watch."""
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
@@ -69,13 +74,17 @@ class _Pacer:
             self._watch.end()
 
 
+def _as_it_is(obj: Object, *, headings: bool) -> Any:
+    return _encoded(obj)
+
+
 async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
-    first = True
+    first, present = True, presenter.one if presenter.form.as_kind else _as_it_is
     try:
         with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
                 yield _encode_lines(
-                    {"type": type_, "object": presenter.one(obj, headings=first and not index)}
+                    {"type": type_, "object": present(obj, headings=first and not index)}
                     for index, (type_, obj) in enumerate(batch)
                 )
                 first = False

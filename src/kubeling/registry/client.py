@@ -81,7 +81,7 @@ class LocalClient:
         """Gives objects as they are stored, which is in the version that `resources` names."""
         mirror = self._registry.store.mirror
         table = mirror.table(self._request(resource, ("", "")).kind.table)
-        sink.replace(list(table.scan()), mirror.revision)
+        sink.replace(table.scan(), mirror.revision)
         return table.listen(lambda change: sink.apply(change.obj, change.deleted))
 
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:

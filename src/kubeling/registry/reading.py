@@ -1,8 +1,8 @@
 """Get and list, with selectors and with pages that all show one revision."""
 
+import asyncio
 import base64
-from collections.abc import Iterator
-from itertools import islice
+import sys
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +18,7 @@ from kubeling.store import Compacted
 
 TOKEN_SECONDS = 300
 """How long after its first page a list can be continued."""
+_JUDGED_AT_ONCE = 2000
 
 
 class Page(NamedTuple):
@@ -79,15 +80,19 @@ async def list_objects(registry: Registry, request: Request, options: ListOption
     start = _position(registry, options)
     # Kubernetes answers for version 0 from a cache that knows no pages.
     paged = options.limit > 0 and (options.resource_version != "0" or start.after)
-    objects = _candidates(registry, request, wanted, start)
+    limit = options.limit if paged else sys.maxsize - 1
+    # Without a selector only the first page, which counts what remains, needs to see them all.
+    enough = limit + 1 if not wanted and (start.remaining or 0) > limit else sys.maxsize
+    objects = _candidates(registry, request, wanted, start, enough)
     if wanted.after_conversion:
-        objects = filter(wanted.has_fields, await kind.from_storage(list(objects)))
-    items = list(islice(objects, options.limit if paged else None))
-    token, remaining = "", None
-    if next(objects, None):
+        converted = await kind.from_storage(await _selected(objects, wanted, sys.maxsize))
+        objects = list(filter(wanted.has_fields, converted))
+    elif wanted:
+        objects = await _selected(objects, wanted, limit + 1)
+    items, token, remaining = objects[:limit], "", None
+    if len(objects) > limit:
         if not wanted:
-            known = start.remaining or 0
-            remaining = known - len(items) if known > len(items) else 1 + sum(1 for _ in objects)
+            remaining = (len(objects) if enough == sys.maxsize else start.remaining or 0) - limit
         token = start._replace(after=key_of(items[-1]), remaining=remaining).token
     served = items if wanted.after_conversion else await kind.from_storage(items)
     return Page(served, start.revision, token, remaining)
@@ -111,18 +116,27 @@ def reached(registry: Registry, revision: int) -> int:
     return revision
 
 
+async def _selected(objects: list[Object], wanted: Filter, enough: int) -> list[Object]:
+    found: list[Object] = []
+    for start in range(0, len(objects), _JUDGED_AT_ONCE):
+        if len(found) >= enough:
+            break
+        if start:
+            await asyncio.sleep(0)
+        found += filter(wanted, objects[start : start + _JUDGED_AT_ONCE])
+    return found
+
+
 def _candidates(
-    registry: Registry, request: Request, wanted: Filter, start: _Position
-) -> Iterator[Object]:
+    registry: Registry, request: Request, wanted: Filter, start: _Position, limit: int
+) -> list[Object]:
     mirror = registry.store.mirror
     table, name = mirror.table(request.kind.table), dict(wanted.fields.equal).get("metadata.name")
     one_place = request.namespace or not request.resource.namespaced
     if name is not None and one_place and start.revision == mirror.revision and not start.after:
-        objects: Iterator[Object] = filter(None, [table.get((request.namespace, name))])
-    else:
-        objects = table.scan(request.namespace, start.after, start.revision)
+        return list(filter(None, [table.get((request.namespace, name))]))
     try:
-        yield from filter(wanted, objects) if wanted else objects
+        return table.scan(request.namespace, start.after, start.revision, limit)
     except Compacted:
         if start.after:
             raise _ExpiredToken(start.after) from None

@@ -47,6 +47,8 @@ class Watch:
         self._wanted = Filter(request.kind, options)
         self._since = parse_revision(options.resource_version)
         self._table = registry.store.mirror.table(request.kind.table)
+        self._initial: list[Object] = []
+        """Last first, and not yet judged by the selectors."""
         self._backlog: list[_Seen | WatchEvent] = []
         """An event in it is a bookmark."""
         self._arrived = asyncio.Event()
@@ -58,8 +60,7 @@ class Watch:
         self._room = HISTORY + len(table)
         if initial or (initial is None and not self._since):
             reached(self._registry, self._since)
-            current = filter(self._wanted, table.scan(self._request.namespace))
-            self._backlog = [_Seen(Change(0, None, obj, False), False, True) for obj in current]
+            self._initial = self._candidates()[::-1]
             if initial:
                 self.bookmark({"k8s.io/initial-events-end": "true"})
         elif self._since:
@@ -92,20 +93,35 @@ class Watch:
 
     async def next_batch(self) -> list[WatchEvent]:
         """Waits for events. Returns none only at the end."""
-        while self._backlog or not self._ended:
-            if not self._backlog:
+        while self._initial or self._backlog or not self._ended:
+            if not self._initial and not self._backlog:
                 self._arrived.clear()
                 await self._arrived.wait()
                 continue
-            batch = self._backlog[:_BATCH]
-            del self._backlog[:_BATCH]
+            batch = self._take()
             if self._wanted.after_conversion:
                 batch = [kept for each in batch if (kept := await self._by_served_fields(each))]
             if batch:
                 return await self._served([e.event if isinstance(e, _Seen) else e for e in batch])
+            await asyncio.sleep(0)
         if self._expired:
             raise self._too_old()
         return []
+
+    def _candidates(self) -> list[Object]:
+        field, name = self._interest()
+        if field == "metadata.name" and self._request.namespace:
+            return list(filter(None, [self._table.get((self._request.namespace, name))]))
+        return self._table.scan(self._request.namespace)
+
+    def _take(self) -> list[_Seen | WatchEvent]:
+        if self._initial:
+            current = filter(self._wanted, self._initial[: -_BATCH - 1 : -1])
+            del self._initial[-_BATCH:]
+            return [_Seen(Change(0, None, obj, False), False, True) for obj in current]
+        batch = self._backlog[:_BATCH]
+        del self._backlog[:_BATCH]
+        return batch
 
     async def _by_served_fields(self, seen: _Seen | WatchEvent) -> _Seen | WatchEvent | None:
         if isinstance(seen, WatchEvent):

@@ -1,9 +1,10 @@
 """The published state of a store, in memory: objects, their recent history, and who watches."""
 
 import logging
-from bisect import bisect_right
+import sys
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -64,23 +65,31 @@ class Table:
         """A live view of one namespace, or of a cluster-scoped resource. Do not await over it."""
         return self._namespaces.get(namespace, EMPTY)
 
-    def scan(self, namespace: str = "", after: Key | None = None, at: int = 0) -> Iterator[Object]:
-        """In etcd's key order, as things stand or stood at a revision. Do not await over it."""
+    def scan(
+        self, namespace: str = "", after: Key | None = None, at: int = 0, limit: int = sys.maxsize
+    ) -> list[Object]:
+        """In etcd's key order, as things stand or stood at a revision."""
         undone: dict[str, dict[str, Object | None]] = {}
         for change in reversed(self.changes_since(at)) if at else ():
             space, name = key_of(change.obj)
             undone.setdefault(space, {})[name] = change.old
+        found: list[Object] = []
         spaces = [namespace] if namespace else sorted({*self._namespaces, *undone}, key=_prefix)
         for space in spaces:
-            if after and _prefix(space) < _prefix(after[0]):
+            if len(found) >= limit or (after and _prefix(space) < _prefix(after[0])):
                 continue
+            last = after[1] if after and after[0] == space else ""
             objects, past = self.named(space), undone.get(space, EMPTY)
-            names = sorted({*objects, *past}) if past else self._names(space)
-            start = bisect_right(names, after[1]) if after and after[0] == space else 0
-            for index in range(start, len(names)):
-                name = names[index]
-                if obj := past[name] if name in past else objects[name]:
-                    yield obj
+            names = self._sorted_names.get(space, [])
+            start = bisect_right(names, last)
+            names = names[start : start + limit + len(past)]
+            if past:
+                names = sorted(dict.fromkeys([*names, *(name for name in past if name > last)]))
+                found += filter(None, map(past.get, names, map(objects.get, names)))
+            else:
+                found += map(objects.__getitem__, names)
+        del found[limit:]
+        return found
 
     def changes_since(self, revision: int) -> list[Change]:
         if revision < self.horizon:
@@ -103,12 +112,15 @@ class Table:
         """Sets an object with no history and no word to anybody, as when loading."""
         namespace, name = key
         objects = self._namespaces.setdefault(namespace, {})
-        if obj is None or name not in objects:
-            self._sorted_names.pop(namespace, None)
+        names = self._sorted_names.setdefault(namespace, [])
         if obj is not None:
+            if name not in objects:
+                insort(names, name)
             objects[name] = obj
-        elif objects.pop(name) and not objects:
-            del self._namespaces[namespace]
+            return
+        del objects[name], names[bisect_left(names, name)]
+        if not objects:
+            del self._namespaces[namespace], self._sorted_names[namespace]
 
     def apply(self, key: Key, change: Change) -> None:
         self.place(key, None if change.deleted else change.obj)
@@ -124,7 +136,7 @@ class Table:
 
     def become(self, other: "Table") -> None:
         """Skips ahead to the other's objects. Listeners hear of each difference."""
-        for old in list(self.scan()):
+        for old in self.scan():
             new = other.get(key := key_of(old))
             if not new or uid_of(new) != uid_of(old):
                 self.apply(key, Change(other.horizon, old, with_revision(old, other.horizon), True))
@@ -150,14 +162,8 @@ class Table:
         twin = Table(self.horizon)
         twin._namespaces = {space: dict(objects) for space, objects in self._namespaces.items()}
         twin._history, twin.authors = self._history.copy(), self.authors.copy()
+        twin._sorted_names = {space: list(names) for space, names in self._sorted_names.items()}
         return twin
-
-    def _names(self, namespace: str) -> list[str]:
-        if namespace not in self._namespaces:
-            return []
-        if namespace not in self._sorted_names:
-            self._sorted_names[namespace] = sorted(self._namespaces[namespace])
-        return self._sorted_names[namespace]
 
     def _interested(self, key: Key, change: Change) -> list[Listener]:
         interests = [EVERY_OBJECT]

@@ -208,4 +208,5 @@ class _Connection(asyncio.Protocol):
                     break
                 if chunk:
                     await self.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+                    await asyncio.sleep(0)  # a peer that keeps up would never make us give way
         self._streaming = False
