@@ -1,12 +1,14 @@
 """IP addresses and ranges, as leniently as Kubernetes' older fields read them."""
 
 import re
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 
+@lru_cache(maxsize=1024)
 def parse_address(text: str) -> Address | None:
     """Leading zeros are decimal, and an IPv4 address that is mapped into IPv6 is IPv4."""
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from random import Random
 
 Rule = Callable[[str], Sequence[str]]
@@ -22,6 +22,7 @@ def pattern_rule(pattern: str, limit: int | None, demand: str, *examples: str) -
         f"{demand} ({'e.g. ' if hint else ''}{hint}regex used for validation is '{pattern}')"
     )
 
+    @lru_cache(maxsize=256)  # namespaces, prefixes and label keys come again and again
     def rule(text: str) -> Sequence[str]:
         too_long = limit is not None and len(text.encode()) > limit
         complaints = [f"must be no more than {limit} characters"] if too_long else []
@@ -187,6 +188,8 @@ def path_segment(text: str) -> Sequence[str]:
     """The least that any name must satisfy, since it becomes part of a URL."""
     if text in (".", ".."):
         return [f"may not be '{text}'"]
+    if "/" not in text and "%" not in text:
+        return ()
     return [f"may not contain '{char}'" for char in "/%" if char in text]
 
 

@@ -112,9 +112,11 @@ def count_at(value: Any, *path: str) -> int:
 
 def updated(obj: Object, changes: Mapping[str, Any] = EMPTY, /, **fields: Any) -> Object:
     """A copy with these fields set. None removes a field."""
-    result = {**obj, **changes, **fields}
-    for name in (*changes, *fields):
-        if name in result and result[name] is None:
+    if fields:
+        changes = {**changes, **fields} if changes else fields
+    result = {**obj, **changes}
+    for name, value in changes.items():
+        if value is None:
             del result[name]
     return result
 
@@ -143,7 +145,9 @@ def with_status(obj: Object, **fields: Any) -> Object:
 
 def same(left: Any, right: Any) -> bool:
     """Equality as JSON sees it. Python alone takes 1, 1.0 and True for the same value."""
-    return left is right or (left == right and canonical(left) == canonical(right))
+    if left is right:
+        return True
+    return bool(left == right) and (type(left) is str or canonical(left) == canonical(right))
 
 
 def deep_copy(value: T) -> T:

@@ -37,8 +37,9 @@ class Field:
 
     def __getitem__(self, step: str | int) -> "Field":
         """A field of a struct, or an item of a list. It may be absent, as may this one."""
-        old = self._old if self._old is _CREATING else _under(self._old, step)
-        return Field(_under(self.value, step), old, self.found, self, step)
+        value, old = self.value, self._old
+        value = value.get(step) if type(value) is dict else _under(value, step)
+        return Field(value, old if old is _CREATING else _under(old, step), self.found, self, step)
 
     def key(self, name: str) -> "Field":
         """An entry of a map, whose path is written in brackets."""
@@ -119,7 +120,7 @@ class Field:
         return self
 
     def matches(self, rule: Rule) -> Self:
-        return self.must_match(rule) if self else self
+        return self.must_match(rule) if self.value else self
 
     def must_match(self, rule: Rule) -> Self:
         """Unlike `matches`, holds an unset value to the rule too."""

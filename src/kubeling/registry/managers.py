@@ -80,6 +80,8 @@ def changes(request: Request, old: Object, new: Object) -> Changes:
 
 def ownable(request: Request, fields: FieldSet | None) -> FieldSet | None:
     """Leaves out identity, and what a write to this subresource cannot change."""
+    if fields is None:
+        return None
     kind = request.kind
     if request.subresource:
         untracked = getattr(kind.subresource[request.subresource], "untracked", ())
@@ -91,8 +93,8 @@ def ownable(request: Request, fields: FieldSet | None) -> FieldSet | None:
 
 def new_entry(request: Request, operation: str) -> Object:
     entry = {"operation": operation, "apiVersion": request.resource.api_version}
-    names = {"manager": request.manager or "unknown", "subresource": request.subresource or None}
-    return filled(entry, **names, fieldsType="FieldsV1")
+    entry |= {"manager": request.manager or "unknown", "fieldsType": "FieldsV1"}
+    return entry | {"subresource": request.subresource} if request.subresource else entry
 
 
 def split(entries: Entries, writer: Object) -> tuple[Object | None, Entries]:
@@ -110,7 +112,11 @@ def released(entries: Entries, fields: FieldSet | None) -> Entries:
 
 def in_order(entries: Entries) -> Entries:
     order = ("operation", "time", "manager", "apiVersion", "subresource")
-    return sorted(entries, key=lambda entry: [entry.get(field, "") for field in order])
+    return (
+        entries
+        if len(entries) < 2
+        else sorted(entries, key=lambda entry: [entry.get(field, "") for field in order])
+    )
 
 
 def differ_only_in_time(before: Entries, after: Entries) -> bool:
@@ -141,7 +147,7 @@ def _starting_point(request: Request, old: Object | None, new: Object) -> Entrie
 
 def _without_bookkeeping(obj: Object) -> Object:
     meta = {name: value for name, value in obj["metadata"].items() if name not in _NOBODYS}
-    return obj | {"metadata": meta}
+    return obj | {"apiVersion": None, "kind": None, "metadata": meta}
 
 
 def _identity(entry: Object) -> tuple[object, ...]:

@@ -12,24 +12,28 @@ def check_metadata(meta: Field, name_rule: names.Rule, *, built_in: bool) -> Non
         _check_update(meta)
     else:
         _check_identity(meta, name_rule)
-    check_labels(meta["labels"])
-    check_annotations(meta["annotations"])
-    _check_owners(meta["ownerReferences"])
-    if (finalizers := meta["finalizers"]) and finalizers.is_new:
+    for name, check in _PARTS.items():
+        if name in meta.value:
+            check(meta[name])
+    if "finalizers" in meta.value and (finalizers := meta["finalizers"]).is_new:
         _check_finalizers(finalizers, built_in)
 
 
 def _check_identity(meta: Field, name_rule: names.Rule) -> None:
-    meta["generateName"].matches(names.as_prefix(name_rule))
-    meta["name"].required("name or generateName is required").matches(name_rule)
-    if not meta.found:
-        meta["name"].matches(names.path_segment)
+    if "generateName" in meta.value:
+        meta["generateName"].matches(names.as_prefix(name_rule))
+    name = meta["name"].required("name or generateName is required").matches(name_rule)
+    if not meta.found and name_rule is not names.path_segment:
+        name.matches(names.path_segment)
     meta["namespace"].matches(names.dns_label)
 
 
 def _check_update(meta: Field) -> None:
     for name in ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"):
-        meta[name].immutable()
+        if meta.value.get(name) != meta.old.get(name):
+            meta[name].immutable()
+    if "finalizers" not in meta.value:
+        return
     finalizers = meta["finalizers"]
     added = [name for name in finalizers.value or () if name not in (finalizers.old or ())]
     if added and meta["deletionTimestamp"].old:
@@ -90,6 +94,13 @@ def check_annotations(annotations: Field) -> None:
         size += len(key.encode()) + len(value.encode())
     if size > _ANNOTATION_BYTES:
         annotations.too_long(_ANNOTATION_BYTES)
+
+
+_PARTS = {
+    "labels": check_labels,
+    "annotations": check_annotations,
+    "ownerReferences": _check_owners,
+}
 
 
 def check_label_selector(selector: Field) -> None:

@@ -46,19 +46,21 @@ class Registry:
         """Takes the name of a node."""
         self.queues: Sequence[WorkQueue[Any]] = ()
         """Those of the parts in this process, for /metrics."""
-        self._mutators: Sequence[Plugin] = ()
-        self._validators: Sequence[Plugin] = ()
+        self._plugins: Sequence[Plugin] = ()
+        self._chains: dict[tuple[str, Resource], list[Plugin]] = {}
+        self._tables: dict[Resource, Table] = {}
 
     def use_admission(self, plugins: Sequence[Plugin]) -> None:
-        self._mutators = [p for p in plugins if type(p).mutate is not Plugin.mutate]
-        self._validators = [p for p in plugins if type(p).validate is not Plugin.validate]
+        self._plugins, self._chains = plugins, {}
 
     def timestamp(self) -> str:
         return timestamp(self.clock.now())
 
     def table(self, resource: Resource) -> Table:
         """For reading stored objects directly, as admission and authorization do."""
-        return self.store.mirror.table(resource.qualified)
+        if (table := self._tables.get(resource)) is None:
+            table = self._tables[resource] = self.store.mirror.table(resource.qualified)
+        return table
 
     def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
         """A request by the server itself."""
@@ -98,14 +100,24 @@ class Registry:
             raise _as_refusal(error) from None
 
     async def mutate(self, attempt: Attempt) -> None:
-        for plugin in self._mutators:
+        for plugin in self._chain("mutate", attempt.request.kind.resource):
             if plugin.handles(attempt):
                 await plugin.mutate(attempt)
 
     async def admit(self, attempt: Attempt) -> None:
-        for plugin in self._validators:
+        for plugin in self._chain("validate", attempt.request.kind.resource):
             if plugin.handles(attempt):
                 await plugin.validate(attempt)
+
+    def _chain(self, phase: str, resource: Resource) -> list[Plugin]:
+        if (chain := self._chains.get((phase, resource))) is None:
+            chain = self._chains[phase, resource] = [
+                plugin
+                for plugin in self._plugins
+                if getattr(type(plugin), phase) is not getattr(Plugin, phase)
+                and (plugin.resources is None or resource in plugin.resources)
+            ]
+        return chain
 
 
 def _as_refusal(error: StoreError) -> errors.ApiError:

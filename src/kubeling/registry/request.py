@@ -1,6 +1,7 @@
 """A call to the registry, and the change that it attempts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from kubeling.model.objects import Key, Object
@@ -27,6 +28,12 @@ class Request:
     warnings: list[str] = field(default_factory=list)
     fence: Fence | None = None
 
+    def naming(self, name: str) -> "Request":
+        """The same call about another object. It shares its warnings with this one."""
+        twin = Request(*_values(self))
+        twin.name = name
+        return twin
+
     @property
     def key(self) -> Key:
         return self.namespace, self.name
@@ -34,6 +41,9 @@ class Request:
     @property
     def resource(self) -> Resource:
         return self.kind.resource
+
+
+_values = attrgetter(*(each.name for each in fields(Request)))
 
 
 @dataclass(slots=True)

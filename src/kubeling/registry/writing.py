@@ -1,7 +1,6 @@
 """The one write path: decode, default, own fields, mutate, prepare, validate, admit, store."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from kubeling.model import errors, problems
@@ -117,7 +116,7 @@ async def _existing(registry: Registry, request: Request) -> Object:
 async def _posted(
     registry: Registry, request: Request, kind: Kind, body: Any, *, named: bool = True
 ) -> Object:
-    about_body = request if named else replace(request, name="")
+    about_body = request if named else request.naming("")
     attempt = Attempt("CREATE", request, read_body(about_body, kind, body, None))
     obj = await _mutated(registry, attempt, kind)
     _validate(about_body, kind, Field(obj), kind.validate)
@@ -150,7 +149,7 @@ async def add_object(
 ) -> Object:
     """The rest of a creation, once the body is read and its fields have their owners."""
     sent = with_metadata(sent, **_SET_BY_SERVER, managedFields=entries or None)
-    request = replace(request, name=sent["metadata"].get("name", ""))
+    request = request.naming(sent["metadata"].get("name", ""))
     obj = await _mutated(registry, Attempt("CREATE", request, sent), request.kind)
     meta = obj["metadata"]
     generated = "name" not in meta and "generateName" in meta

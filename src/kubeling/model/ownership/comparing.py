@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from kubeling.model.objects import same
-from kubeling.model.ownership.sets import LEAF, FieldSet, node_of
+from kubeling.model.ownership.sets import LEAF, SELF, FieldSet, node_of
 from kubeling.model.ownership.structure import is_divisible, part_type, parts_of
 from kubeling.model.schema.catalog import OFTEN_SHARED, Type, type_named
 from kubeling.model.schema.decoding import zero_of
@@ -15,6 +15,7 @@ Changes = tuple[FieldSet | None, FieldSet | None]
 """The fields that were added or modified, and those that were removed."""
 
 _ABSENT: Any = object()
+_SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
 def compare(type_: Type, old: Any, new: Any) -> Changes:
@@ -30,32 +31,47 @@ def _from_nothing() -> Callable[[Any], Changes]:
 
 
 def _compare(type_: Type, old: Any, new: Any) -> Changes:
-    before, after = parts_of(type_, old), parts_of(type_, new)
     changed: FieldSet = {}
     removed: FieldSet = {}
-    for step, part in after.items():
-        counterpart = before.get(step, _ABSENT)
-        if counterpart is _ABSENT:
+    if type(old) is dict and type(new) is dict and type_.has_named_parts:
+        # By far the commonest case, in which only what differs needs its step spelled out.
+        before, after, prefix, replaced = old, new, "f:", False
+    else:
+        before, after, prefix = parts_of(type_, old), parts_of(type_, new), ""
+        # Null counts as a container with nothing in it, so filling it does not modify it.
+        replaced = any(value is not None and not is_divisible(type_, value) for value in (old, new))
+    for name, part in after.items():
+        if (counterpart := before.get(name, _ABSENT)) is part:
+            continue
+        step = prefix + name
+        if type(part) in _SCALARS and (counterpart is _ABSENT or type(counterpart) in _SCALARS):
+            if type(part) is not type(counterpart) or part != counterpart:
+                changed[step] = LEAF
+        elif counterpart is _ABSENT:
             changed[step] = _whole(part_type(type_, step), part)
         elif not same(part, counterpart):
-            for found, among in zip(
-                compare(part_type(type_, step), counterpart, part), (changed, removed), strict=True
-            ):
-                if found is not None:
-                    among[step] = found
-    for step, part in before.items():
-        if step not in after:
-            removed[step] = _whole(part_type(type_, step), part)
-    # Null counts as a container with nothing in it, so filling it does not modify the container.
-    replaced = any(value is not None and not is_divisible(type_, value) for value in (old, new))
-    return node_of(changed, replaced or not (before or after)), node_of(removed, False)
+            more_changed, more_removed = compare(part_type(type_, step), counterpart, part)
+            if more_changed is not None:
+                changed[step] = more_changed
+            if more_removed is not None:
+                removed[step] = more_removed
+    for name, part in before.items():
+        if name not in after:
+            removed[prefix + name] = _whole(part_type(type_, prefix + name), part)
+    return node_of(changed, replaced or not (before or after)), removed or None
 
 
-def _whole(type_: Type, value: Any) -> FieldSet | None:
-    if not isinstance(value, dict | list):
-        return LEAF
-    parts = parts_of(type_, value).items()
-    return node_of({step: _whole(part_type(type_, step), part) for step, part in parts}, True)
+def _whole(type_: Type, value: Any) -> FieldSet:
+    fields = {SELF: LEAF}
+    if type(value) is dict and type_.has_named_parts:
+        for name, part in value.items():
+            fields["f:" + name] = (
+                LEAF if type(part) in _SCALARS else _whole(type_.child(name), part)
+            )
+    else:
+        for step, part in parts_of(type_, value).items():
+            fields[step] = _whole(part_type(type_, step), part)
+    return fields if len(fields) > 1 else LEAF
 
 
 def fields_in(type_: Type, value: Any, *, item: bool = False) -> FieldSet | None:

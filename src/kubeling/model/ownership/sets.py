@@ -7,6 +7,7 @@ Below the root, None stands for a tree with nothing in it.
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 FieldSet = dict[str, Any]
@@ -41,8 +42,15 @@ def difference(left: FieldSet | None, right: FieldSet | None) -> FieldSet | None
     member = is_member(left) and not is_member(right)
     if member == is_member(left) and left.keys().isdisjoint(right):
         return left
-    rests = ((s, difference(child, right.get(s))) for s, child in left.items() if s != SELF)
-    return _or_same(node_of({s: rest for s, rest in rests if rest is not None}, member), left)
+    children = dict(left)
+    children.pop(SELF, None)
+    for step, other in right.items():
+        if step in children:
+            if (rest := difference(children[step], other)) is None:
+                del children[step]
+            else:
+                children[step] = rest
+    return _or_same(node_of(children, member), left)
 
 
 def intersection(left: FieldSet | None, right: FieldSet | None) -> FieldSet | None:
@@ -52,8 +60,13 @@ def intersection(left: FieldSet | None, right: FieldSet | None) -> FieldSet | No
 def without_subtrees(fields: FieldSet | None, paths: Iterable[str]) -> FieldSet | None:
     """Takes dotted paths, such as `metadata.labels`."""
     for path in paths:
-        fields = _without(fields, [f"f:{name}" for name in path.split(".")])
+        fields = _without(fields, _steps(path))
     return fields
+
+
+@cache
+def _steps(path: str) -> list[str]:
+    return [f"f:{name}" for name in path.split(".")]
 
 
 def paths_in(fields: FieldSet, above: str = "") -> Iterator[str]:

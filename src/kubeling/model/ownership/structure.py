@@ -19,7 +19,7 @@ class Repeated(NamedTuple):
 
 def is_divisible(type_: Type, value: Any) -> bool:
     if isinstance(value, dict):
-        return not type_.atomic and type_.form in ("struct", "map", "any")
+        return type_.has_named_parts
     return isinstance(value, list) and type_.list_type in ("map", "set")
 
 

@@ -41,6 +41,15 @@ class Type:
             flat |= field.type.fields if field.inline else {field.name: field}
         return flat
 
+    @cached_property
+    def text_fields(self) -> frozenset[str]:
+        return frozenset(name for name, field in self.fields.items() if field.type.form == "string")
+
+    @cached_property
+    def has_named_parts(self) -> bool:
+        """Whether each entry of a JSON object of this type can have an owner of its own."""
+        return not self.atomic and self.form in ("struct", "map", "any")
+
     def child(self, name: str) -> "Type":
         """The type under a key of a struct or map, or of a list's items; `any` if unknown."""
         field = self.fields.get(name)

@@ -6,6 +6,7 @@ counterpart in the stored object is not walked at all. That is what keeps struct
 
 from collections.abc import Callable
 from functools import cache
+from operator import is_
 from typing import Any
 
 from kubeling.model.objects import EMPTY, Object, same
@@ -18,6 +19,7 @@ _Path = tuple[Any, str | int] | None
 
 _JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
 _OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
+_DROPPED = object()
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
 
@@ -103,30 +105,32 @@ def _shortcut(name: str) -> Callable[[Any], Object | None]:
 def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Object:
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
-    fields, before = type_.fields, old if isinstance(old, dict) else EMPTY
-    result, changed = {}, False
+    texts, before = type_.text_fields, old if isinstance(old, dict) else EMPTY
+    edits: Object = {}
     for name, given in value.items():
-        field = fields.get(name)
+        if given and name in texts and type(given) is str:
+            continue
+        field = type_.fields.get(name)
         if field is None:
             unknown.append(_text((path, name)))
-            changed = True
+            edits[name] = _DROPPED
             continue
         if given is None:
             item = _unset(field)
         elif given is (counterpart := before.get(name)):
-            result[name] = given
             continue
         else:
             item = _decode(field.type, given, counterpart, (path, name), unknown)
         if not item and _is_omitted(field, item):
-            changed = True
-        else:
-            result[name] = item
-            changed = changed or item is not given
+            edits[name] = _DROPPED
+        elif item is not given:
+            edits[name] = item
     for name, zero in _unset_fields(type_).items():
-        if name not in result:
-            result[name], changed = zero, True
-    return result if changed else value
+        if name not in value:
+            edits[name] = zero
+    if not edits:
+        return value
+    return {name: item for name, item in (value | edits).items() if item is not _DROPPED}
 
 
 def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
@@ -138,7 +142,7 @@ def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) ->
         for i, item in enumerate(value)
     ]
     # Storage does not tell an empty list from an absent one, so neither do replies.
-    return (value if all(a is b for a, b in zip(result, value, strict=True)) else result) or None
+    return (value if all(map(is_, result, value)) else result) or None
 
 
 def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
@@ -149,7 +153,7 @@ def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> 
         key: _decode(item_type, item, before.get(key), (path, key), unknown)
         for key, item in value.items()
     }
-    return (value if all(result[key] is item for key, item in value.items()) else result) or None
+    return (value if all(map(is_, result.values(), value.values())) else result) or None
 
 
 def _schema_union(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:

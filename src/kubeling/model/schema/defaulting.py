@@ -38,12 +38,15 @@ class Defaulter:
 
     def _struct(self, type_: Type, value: Object, old: Object) -> Object:
         constants, nested = self._route(type_)
-        if missing := {k: v for k, v in constants.items() if value.get(k) in (None, "")}:
+        if constants and (
+            missing := {k: v for k, v in constants.items() if value.get(k) in (None, "")}
+        ):
             value = value | missing
         if rule := self._rules.get(type_.name):
             value = rule(value)
         for field in nested:
-            child = value.get(field.name)
+            if (child := value.get(field.name)) is None:
+                continue
             if (result := self.apply(field.type, child, old.get(field.name))) is not child:
                 value = value | {field.name: result}
         return value

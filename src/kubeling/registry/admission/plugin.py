@@ -1,7 +1,9 @@
 """What an admission plugin is."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+from typing import TYPE_CHECKING, ClassVar
 
+from kubeling.model.resources import Resource
 from kubeling.registry.request import Attempt
 
 if TYPE_CHECKING:
@@ -10,6 +12,9 @@ if TYPE_CHECKING:
 
 class Plugin:
     """All plugins mutate, in order; later, when the object is valid, all validate."""
+
+    resources: ClassVar[Collection[Resource] | None] = None
+    """If given, it is not even asked about requests for any other."""
 
     def __init__(self, registry: "Registry") -> None:
         self.registry = registry

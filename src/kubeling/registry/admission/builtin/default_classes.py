@@ -12,13 +12,12 @@ from kubeling.model.resources import (
     Resource,
 )
 from kubeling.model.volumes import CLASS_ANNOTATION
-from kubeling.registry.admission.builtin.attempts import creates, object_of, set_spec, spec_of
+from kubeling.registry.admission.builtin.attempts import object_of, set_spec, spec_of
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.request import Attempt
 
 
 class _DefaultClass(Plugin):
-    resource: ClassVar[Resource]
     field: ClassVar[str]
     annotation: ClassVar[str]
     """The older way to name a class."""
@@ -26,7 +25,7 @@ class _DefaultClass(Plugin):
     marks: ClassVar[tuple[str, ...]]
 
     def handles(self, attempt: Attempt) -> bool:
-        return creates(attempt, self.resource)
+        return attempt.operation == "CREATE" and not attempt.request.subresource
 
     async def mutate(self, attempt: Attempt) -> None:
         if self.field in spec_of(attempt) or self.annotation in annotations_of(object_of(attempt)):
@@ -36,12 +35,14 @@ class _DefaultClass(Plugin):
 
 
 class DefaultStorageClass(_DefaultClass):
-    resource, field, annotation = PERSISTENT_VOLUME_CLAIMS, "storageClassName", CLASS_ANNOTATION
+    resources = (PERSISTENT_VOLUME_CLAIMS,)
+    field, annotation = "storageClassName", CLASS_ANNOTATION
     classes = STORAGE_CLASSES
     marks = DEFAULT_STORAGE_MARKS
 
 
 class DefaultIngressClass(_DefaultClass):
-    resource, field, annotation = INGRESSES, "ingressClassName", "kubernetes.io/ingress.class"
+    resources = (INGRESSES,)
+    field, annotation = "ingressClassName", "kubernetes.io/ingress.class"
     classes = INGRESS_CLASSES
     marks = ("ingressclass.kubernetes.io/is-default-class",)

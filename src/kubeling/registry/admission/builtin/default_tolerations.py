@@ -14,6 +14,8 @@ _DEFAULTS: list[Object] = [
 
 
 class DefaultTolerationSeconds(Plugin):
+    resources = (PODS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PODS)
 

@@ -24,6 +24,8 @@ _COMPUTED = (
 
 
 class Priority(Plugin):
+    resources = (PODS, PRIORITY_CLASSES)
+
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PODS) or writes(attempt, PRIORITY_CLASSES)
 

@@ -14,6 +14,8 @@ _OWN_OVERHEAD = "pod rejected: Pod Overhead set without corresponding RuntimeCla
 
 
 class RuntimeClass(Plugin):
+    resources = (PODS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return creates(attempt, PODS)
 

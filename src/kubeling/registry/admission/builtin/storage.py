@@ -9,8 +9,10 @@ from kubeling.registry.request import Attempt
 
 
 class StorageObjectInUseProtection(Plugin):
+    resources = PROTECTION_FINALIZERS
+
     def handles(self, attempt: Attempt) -> bool:
-        return attempt.operation == "CREATE" and attempt.request.resource in PROTECTION_FINALIZERS
+        return attempt.operation == "CREATE"
 
     async def mutate(self, attempt: Attempt) -> None:
         obj, finalizer = object_of(attempt), PROTECTION_FINALIZERS[attempt.request.resource]
@@ -19,6 +21,8 @@ class StorageObjectInUseProtection(Plugin):
 
 
 class PersistentVolumeClaimResize(Plugin):
+    resources = (PERSISTENT_VOLUME_CLAIMS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PERSISTENT_VOLUME_CLAIMS)
 

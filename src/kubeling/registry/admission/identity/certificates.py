@@ -12,6 +12,8 @@ from kubeling.registry.request import Attempt
 
 
 class CertificateApproval(Plugin):
+    resources = (SIGNING_REQUESTS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return _is_to(attempt, "approval")
 
@@ -20,6 +22,8 @@ class CertificateApproval(Plugin):
 
 
 class CertificateSigning(Plugin):
+    resources = (SIGNING_REQUESTS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return _is_to(attempt, "status")
 
@@ -31,6 +35,8 @@ class CertificateSigning(Plugin):
 
 
 class CertificateSubjectRestriction(Plugin):
+    resources = (SIGNING_REQUESTS,)
+
     def handles(self, attempt: Attempt) -> bool:
         return attempt.operation == "CREATE" and _is_to(attempt, "")
 
@@ -44,8 +50,7 @@ class CertificateSubjectRestriction(Plugin):
 
 
 def _is_to(attempt: Attempt, subresource: str) -> bool:
-    request = attempt.request
-    return request.subresource == subresource and request.resource == SIGNING_REQUESTS
+    return attempt.request.subresource == subresource
 
 
 def _require_right(registry: Registry, attempt: Attempt, verb: str) -> None:

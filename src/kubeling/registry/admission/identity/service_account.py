@@ -33,10 +33,11 @@ _PROJECTION = {
 
 
 class ServiceAccount(Plugin):
+    resources = (PODS,)
+
     def handles(self, attempt: Attempt) -> bool:
-        request = attempt.request
         wanted = "" if attempt.operation == "CREATE" else "ephemeralcontainers"
-        return request.subresource == wanted and request.resource == PODS
+        return attempt.request.subresource == wanted
 
     async def mutate(self, attempt: Attempt) -> None:
         pod = attempt.obj
