@@ -16,8 +16,8 @@ import time
 from pathlib import Path
 
 import psutil
-
 from benchmarks.start_up import kubernetes
+
 from kubeling import Cluster
 from tests.support.api import Api
 from tests.support.objects import deployment

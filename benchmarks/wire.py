@@ -38,6 +38,9 @@ class Connection(asyncio.Protocol):
         if not reached():
             await self._goal[1].wait()
 
+    def stop_reading(self):
+        self._transport.pause_reading()
+
     def close(self):
         self._done = None
         self._transport.abort()

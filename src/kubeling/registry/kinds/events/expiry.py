@@ -1,4 +1,8 @@
-"""Removes each Event an hour after it was last written."""
+"""Removes each Event an hour after it was last written, or sooner if there are too many."""
+
+import asyncio
+import contextlib
+from itertools import islice
 
 from kubeling.client.runner import Runner
 from kubeling.model.objects import Key, Object, key_of, revision_of, text_at
@@ -7,7 +11,8 @@ from kubeling.model.times import parse_timestamp
 from kubeling.registry.registry import Registry
 from kubeling.store import WriteConflict
 
-_LIFETIME = 3600
+MOST_EVENTS = 20_000
+_LIFETIME, _TRIMMED_AT_ONCE = 3600, 200
 
 
 class EventExpiry:
@@ -16,6 +21,7 @@ class EventExpiry:
     def __init__(self, registry: Registry, runner: Runner) -> None:
         self._registry = registry
         self._queue = runner.queue("event-expiry", self._expire)
+        self._trimming = runner.queue("event-limit", self._trim)
         self._events = runner.informer(EVENTS)
         self._events.on_change(self._changed)
 
@@ -23,6 +29,8 @@ class EventExpiry:
         """Events are many, so one costs a timer and no turn in the queue."""
         if new and not old:
             self._registry.clock.set_timer(self._queue.name, key_of(new), _expiry(new))
+            if len(self._events.all()) > MOST_EVENTS:
+                self._trimming.add(())
         elif old and not new:
             self._registry.clock.cancel_timer(self._queue.name, key_of(old))
 
@@ -32,12 +40,17 @@ class EventExpiry:
         now = self._registry.clock.now()
         if now < (expiry := _expiry(event)):
             return expiry
-        try:
-            request = self._registry.request(EVENTS, *key)
+        await self._remove(event)
+        return now + 1 if self._events.get(key) else None
+
+    async def _trim(self, _: tuple[()]) -> None:
+        while len(events := self._events.all()) > MOST_EVENTS:
+            await asyncio.gather(*map(self._remove, list(islice(events, _TRIMMED_AT_ONCE))))
+
+    async def _remove(self, event: Object) -> None:
+        request = self._registry.request(EVENTS, *key_of(event))
+        with contextlib.suppress(WriteConflict):
             await self._registry.save(request, event, revision_of(event), deletes=True)
-        except WriteConflict:
-            return now + 1
-        return None
 
 
 def _expiry(event: Object) -> float:
