@@ -1,7 +1,7 @@
 # Set-up that the scripts share. Each step does nothing if it has been done.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-CONTAINER_PACKAGES=(containerd runc containernetworking-plugins iproute2)
+CONTAINER_PACKAGES=(containerd runc containernetworking-plugins iproute2 nftables)
 
 debian_packages() {
   local missing=() sudo=() package

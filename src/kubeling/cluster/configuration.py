@@ -9,12 +9,14 @@ from kubeling.cluster.node_groups import SimulatedNodes
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import updated
+from kubeling.model.ranges import Ranges
 from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 if TYPE_CHECKING:
     from kubeling.scheduler.configuration import KubeSchedulerConfiguration
+    from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Configuration:
     kubelet: KubeletConfiguration | None = None
     containerd: ContainerdConfiguration | None = None
     scheduler: "KubeSchedulerConfiguration | None" = None
+    cluster: "ClusterConfiguration | None" = None
+    proxy: "KubeProxyConfiguration | None" = None
+
+    @property
+    def ranges(self) -> Ranges:
+        return self.cluster.networking.ranges if self.cluster else Ranges()
 
 
 class _Reader(NamedTuple):
@@ -37,6 +45,12 @@ class _Reader(NamedTuple):
 _READERS: dict[str, _Reader] = {
     "KubeSchedulerConfiguration": _Reader(
         "kubescheduler.config.k8s.io/v1", "scheduler", "kubeling.scheduler.configuration"
+    ),
+    "ClusterConfiguration": _Reader(
+        "kubeadm.k8s.io/v1beta4", "cluster", "kubeling.network.settings"
+    ),
+    "KubeProxyConfiguration": _Reader(
+        "kubeproxy.config.k8s.io/v1alpha1", "proxy", "kubeling.network.settings"
     ),
     "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.cluster.node_groups"),
     "KubeletConfiguration": _Reader(

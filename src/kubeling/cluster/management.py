@@ -55,12 +55,14 @@ async def _leave_etcd(state: StateDir) -> str:
 
 async def remove_containers(state: StateDir) -> None:
     layout = Layout(state.path)
-    if layout.home.exists() and layout.run.exists():
+    if (layout.home.exists() and layout.run.exists()) or layout.network.exists():
+        from kubeling.network.removal import remove_network
         from kubeling.runtime.containerd.engine import remove_engine
 
         if why := obstacle():
             raise SetupError(why)
         await remove_engine(layout)
+        await remove_network(layout)
 
 
 def running(state: StateDir) -> Holder:

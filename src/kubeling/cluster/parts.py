@@ -1,14 +1,17 @@
 """Which of the parts that work through a client are to run."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, Self
 
+from kubeling.client.controller import Controller
 from kubeling.client.runner import Runner
 from kubeling.cluster.configuration import Configuration
 from kubeling.controllers.catalog import CONTROLLERS
 from kubeling.model.setup_error import SetupError
+from kubeling.network.load_balancers import LoadBalancerController
 from kubeling.scheduler.scheduler import Scheduler
 
+_CONTROLLERS: tuple[type[Controller[Any]], ...] = (*CONTROLLERS, LoadBalancerController)
 _GROUPS = ("scheduler", "controllers", "proxy", "dns")
 
 
@@ -22,7 +25,7 @@ class Parts(frozenset[str]):
 
     @classmethod
     def without(cls, names: Iterable[str]) -> Self:
-        known = [*_GROUPS, *(controller.name for controller in CONTROLLERS)]
+        known = [*_GROUPS, *(controller.name for controller in _CONTROLLERS)]
         for name in (names := list(names)):
             if _plain(name) not in map(_plain, known):
                 raise SetupError(
@@ -39,7 +42,7 @@ class Parts(frozenset[str]):
         return self.isdisjoint(("controllers", _plain(name)))
 
     def attach(self, runner: Runner, configuration: Configuration) -> None:
-        for controller in CONTROLLERS:
+        for controller in _CONTROLLERS:
             if self.runs_controller(controller.name):
                 controller(runner)
         if "scheduler" not in self:

@@ -137,8 +137,10 @@ async def _assemble(
     )
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
+        from kubeling.cluster.networking import Place
 
-        node = real_node(state, facts.node_name, foundation.clock, configuration)
+        place = Place(endpoint.socket.getsockname()[0], parts)
+        node = real_node(state, facts.node_name, foundation.clock, configuration, place)
         make_kubelet = await stack.enter_async_context(node)
     state.write_facts(facts)
     assembly = Assembly(foundation, parts.as_follower if facts.etcd else parts, make_kubelet)

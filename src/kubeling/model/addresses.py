@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
@@ -35,3 +36,12 @@ def parse_network(text: str) -> Network | None:
 
 def family_of(address: Address | Network) -> str:
     return f"IPv{address.version}"
+
+
+def ipv4_addresses(texts: Iterable[str]) -> list[str]:
+    """Those that are such, in their usual form."""
+    return [str(each) for each in map(parse_address, texts) if isinstance(each, IPv4Address)]
+
+
+def ipv4_networks(texts: Iterable[str]) -> list[IPv4Network]:
+    return [each for each in map(parse_network, texts) if isinstance(each, IPv4Network)]

@@ -1,16 +1,14 @@
-"""Brings up and takes down all that real containers need: network, daemon and sandbox image."""
+"""Brings up and takes down all that real containers need: the daemon and the sandbox image."""
 
 import asyncio
 import contextlib
 from dataclasses import dataclass
-from ipaddress import IPv4Network
 
 from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
 from kubeling.runtime.containerd.images import load_archive
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.containerd.network import create_network, remove_network
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
@@ -23,19 +21,17 @@ _GRACE_SECONDS = 5
 class Engine:
     layout: Layout
     cri: Cri
-    subnet: IPv4Network
     version: str
 
 
 async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> Engine:
     layout.run.mkdir(mode=0o700, parents=True, exist_ok=True)
-    subnet = await create_network(layout)
     cri = await start_daemon(layout, settings)
     if not await cri.image(PAUSE_IMAGE):
         archive = layout.run / "pause.tar"
         archive.write_bytes(pause_archive())
         await load_archive(layout, cri, archive)
-    return Engine(layout, cri, subnet, (await cri.call("Version")).runtime_version)
+    return Engine(layout, cri, (await cri.call("Version")).runtime_version)
 
 
 async def leave_engine(engine: Engine) -> None:
@@ -55,7 +51,6 @@ async def remove_engine(layout: Layout) -> None:
         finally:
             await cri.aclose()
     await stop_daemon(layout)
-    await remove_network(layout)
     remove_cgroup(layout.cgroup)
     await remove_mounted(layout.run)
     with contextlib.suppress(OSError):  # other clusters may still use it

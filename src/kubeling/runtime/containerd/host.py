@@ -9,11 +9,11 @@ from typing import IO
 
 from kubeling.model.setup_error import SetupError
 
-INSTALL = "apt-get install containerd runc containernetworking-plugins iproute2"
+INSTALL = "apt-get install containerd runc containernetworking-plugins iproute2 nftables"
 
 _PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip")
 _CNI_FOLDERS = ("/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni")
-_CNI_PLUGINS = ("bridge", "host-local", "loopback")
+_CNI_PLUGINS = ("bridge", "host-local", "loopback", "tuning")
 _NEEDED_CAPABILITIES = 1 << 12 | 1 << 21  # NET_ADMIN and SYS_ADMIN
 
 
@@ -25,6 +25,7 @@ def obstacle() -> str | None:
         return "real containers need root, so run `sudo kubeling up --runtime containerd`"
     missing = [name for name in _PROGRAMS if not shutil.which(name)]
     missing += [] if cni_folder() else ["the CNI plugins"]
+    missing += [] if shutil.which("nft") or shutil.which("iptables") else ["nft"]
     if missing:
         return f"real containers need {', '.join(missing)}, so run `{INSTALL}`"
     if _capabilities() & _NEEDED_CAPABILITIES != _NEEDED_CAPABILITIES:

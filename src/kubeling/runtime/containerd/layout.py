@@ -21,6 +21,8 @@ class Layout:
         self.socket = self.run / "containerd.sock"
         self.pid_file = self.run / "containerd.pid"
         self.pod_runs = self.run / "pods"
+        self.network = self.run.with_suffix(".network")
+        """Notes on how to put the machine's network back, which is done last."""
         self.bridge = f"kbl{tag}"
         self.cgroup = f"kubeling-{tag}"
 

@@ -1,0 +1,60 @@
+"""What the configuration and the command line mean for a real node's network."""
+
+from ipaddress import IPv4Address, IPv4Network
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kubeling.cluster.configuration import Configuration
+from kubeling.cluster.parts import Parts
+from kubeling.kubelet.settings import KubeletConfiguration
+from kubeling.model.addresses import parse_address
+from kubeling.network.host.survey import outward_address
+from kubeling.network.node import NetworkOptions
+from kubeling.network.site import Site
+
+
+class Place(NamedTuple):
+    """Where a node stands in its cluster."""
+
+    address: str
+    """That of `--bind`, or the one from which a node that has joined reaches the API."""
+    parts: Parts
+    subnet: IPv4Network | None = None
+    """The Node's `spec.podCIDR`, unless it is to choose one."""
+    is_control_plane: bool = True
+
+
+def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
+    """Unless pods are given other name servers, theirs moves with the range of Services."""
+    settings = configuration.kubelet or KubeletConfiguration()
+    if settings.cluster_dns != KubeletConfiguration().cluster_dns:
+        return settings
+    return replace(settings, cluster_dns=(configuration.ranges.dns_address,))
+
+
+def network_options(configuration: Configuration, place: Place) -> NetworkOptions:
+    kubelet = kubelet_settings(configuration)
+    return NetworkOptions(
+        configuration.ranges,
+        place.subnet,
+        mode=configuration.proxy.mode if configuration.proxy else "",
+        proxy="proxy" not in place.parts,
+        dns="dns" not in place.parts,
+        domain=kubelet.cluster_domain,
+        resolv_conf=Path(kubelet.resolv_conf or "/etc/resolv.conf"),
+        keeps_dns_service=place.is_control_plane,
+    )
+
+
+async def node_address(place: Place, site: Site) -> str:
+    """One that other machines reach, if they reach the API.
+
+    A cluster on loopback has the bridge's, which stays the same when a laptop changes networks.
+    """
+    address = parse_address(place.address)
+    if address and address.is_unspecified:
+        return await outward_address(site.bridge) or site.gateway
+    is_outward = isinstance(address, IPv4Address) and not address.is_loopback
+    return place.address if is_outward else site.gateway

@@ -1,0 +1,22 @@
+"""The addresses of a cluster's network, on which all its parts must agree."""
+
+from ipaddress import IPv4Network
+from typing import NamedTuple
+
+
+class Ranges(NamedTuple):
+    pods: IPv4Network = IPv4Network("10.244.0.0/16")
+    services: IPv4Network = IPv4Network("10.96.0.0/16")
+
+    @property
+    def api_address(self) -> str:
+        return str(self.services[1])
+
+    @property
+    def dns_address(self) -> str:
+        return str(self.services[10])
+
+    @property
+    def load_balancers(self) -> IPv4Network:
+        """As large as the range of Services, and right after it."""
+        return IPv4Network((self.services[-1] + 1, self.services.prefixlen))

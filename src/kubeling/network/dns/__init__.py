@@ -1,0 +1,1 @@
+"""Cluster DNS, as the Kubernetes DNS specification 1.1.0 has it."""

@@ -1,0 +1,67 @@
+"""Passes a query on to the servers that the machine itself would ask."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from kubeling.model.addresses import parse_address
+from kubeling.network.dns.framing import framed, read_framed
+
+Server = tuple[str, int]
+
+_PATIENCE_SECONDS = 2
+_MOST_AT_ONCE = 512
+
+
+def name_servers(resolv_conf: Path) -> list[Server]:
+    """Read anew each time, since a laptop changes them with each network that it joins."""
+    try:
+        lines = [line.split() for line in resolv_conf.read_text(errors="replace").splitlines()]
+    except OSError:
+        return []
+    named = (words[1] for words in lines if len(words) > 1 and words[0] == "nameserver")
+    return [(str(address), 53) for address in map(parse_address, named) if address]
+
+
+class Upstream:
+    def __init__(self, servers: Callable[[], Sequence[Server]]) -> None:
+        self._servers = servers
+        self._at_work = 0
+        self._last_good: Server | None = None
+
+    async def ask(self, query: bytes, tcp: bool) -> bytes | None:
+        """The limit keeps descriptors for the rest of the process, also if queries go in a loop."""
+        if self._at_work >= _MOST_AT_ONCE:
+            return None
+        self._at_work += 1
+        try:
+            for server in sorted(self._servers(), key=lambda each: each != self._last_good):
+                with contextlib.suppress(OSError, EOFError):
+                    async with asyncio.timeout(_PATIENCE_SECONDS):
+                        reply = await (_over_tcp if tcp else _over_udp)(server, query)
+                    self._last_good = server
+                    return reply
+            return None
+        finally:
+            self._at_work -= 1
+
+
+async def _over_udp(server: Server, query: bytes) -> bytes:
+    family = socket.AF_INET6 if ":" in server[0] else socket.AF_INET
+    with socket.socket(family, socket.SOCK_DGRAM) as link:
+        link.setblocking(False)
+        link.connect(server)
+        link.send(query)
+        while True:
+            reply = await asyncio.get_running_loop().sock_recv(link, 65535)
+            if reply[:2] == query[:2]:
+                return reply
+
+
+async def _over_tcp(server: Server, query: bytes) -> bytes:
+    reader, writer = await asyncio.open_connection(*server)
+    with contextlib.closing(writer):
+        writer.write(framed(query))
+        return await read_framed(reader)

@@ -1,0 +1,1 @@
+"""Carries the plan out, through nftables or iptables."""

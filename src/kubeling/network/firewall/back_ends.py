@@ -1,0 +1,124 @@
+"""Chooses a back end, gets past other firewalls, and takes it all away again."""
+
+import contextlib
+import json
+import shutil
+from functools import partial
+from pathlib import Path
+
+from kubeling.model.setup_error import SetupError
+from kubeling.network.firewall import iptables_rules, nftables_rules
+from kubeling.network.firewall.entries import Entry, Kernel
+from kubeling.network.firewall.iptables import TABLES, Iptables, flavours, hook
+from kubeling.network.firewall.ledger import Ledger
+from kubeling.network.firewall.nftables import Nftables, list_objects
+from kubeling.network.plan.rules import (
+    Direction,
+    Endpoint,
+    Forward,
+    Frontend,
+    NoTransit,
+    Quarantine,
+)
+from kubeling.network.site import Site
+from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.layout import Layout
+
+_SAMPLE = (
+    NoTransit(()),
+    *(Quarantine(each, None) for each in Direction),
+    Forward(Frontend("192.0.2.1", "tcp", 1), (Endpoint("192.0.2.2", 1),)),
+)
+
+
+async def open_back_end(mode: str, site: Site, layout: Layout) -> tuple[Kernel, Ledger]:
+    """Rules that an earlier start left in the other back end are removed."""
+    await _note_shared_chains(layout)
+    nftables = _nftables(site.bridge)
+    skeleton, render = [*nftables_rules.skeleton(site)], partial(nftables_rules.render, site=site)
+    sample = [*skeleton, *(entry for rule in _SAMPLE for entry in render(rule))]
+    if mode != "iptables" and await nftables.accepts(sample):
+        for program in flavours():
+            await _iptables(program, site.bridge).remove()
+        return nftables, Ledger(skeleton, render)
+    if mode == "nftables":
+        raise SetupError(
+            "the proxy mode nftables needs nft 1.0.1 and Linux 5.13; "
+            "run `apt-get install nftables`, or choose the mode iptables"
+        )
+    if not shutil.which("iptables-restore"):
+        raise SetupError("the pods' network needs a firewall, so run `apt-get install iptables`")
+    await nftables.remove()
+    render = partial(iptables_rules.render, site=site)
+    return _iptables("iptables", site.bridge), Ledger(iptables_rules.skeleton(site), render)
+
+
+async def open_passage(site: Site) -> None:
+    """Docker and ufw have iptables drop what no rule accepts, and only a rule there can undo that.
+
+    Ours come last, so that they overrule the policy but no rule of the administrator's.
+    """
+    forwarded = (f"-s {site.subnet} -j ACCEPT", f"-d {site.subnet} -j ACCEPT")
+    translated = "-m conntrack --ctstate DNAT"
+    relayed = (f"{end} {site.ranges.pods} {translated} -j ACCEPT" for end in ("-s", "-d"))
+    wanted: list[Entry] = [
+        *hook("filter", "FORWARD", (*forwarded, *relayed)),
+        *hook("filter", "INPUT", (f"-i {site.bridge} {translated} -j ACCEPT",)),
+    ]
+    for passage in (_passage(program, site.bridge) for program in flavours()):
+        with contextlib.suppress(SetupError):  # the kernel may lack this flavour
+            if await passage.drops_by_default() and not await passage.holds(wanted):
+                await passage.replace(wanted)
+
+
+async def remove_rules(layout: Layout) -> None:
+    await _nftables(layout.bridge).remove()
+    for program in flavours():
+        await _iptables(program, layout.bridge).remove()
+        await _passage(program, layout.bridge).remove()
+    await _remove_shared_chains(layout)
+
+
+def _nftables(bridge: str) -> Nftables:
+    return Nftables(f"kubeling-{bridge}")
+
+
+def _iptables(program: str, bridge: str) -> Iptables:
+    return Iptables(program, f"{bridge.upper()}-")
+
+
+def _passage(program: str, bridge: str) -> Iptables:
+    return Iptables(program, f"{bridge.upper()}_PASS_", last=True)
+
+
+def _record(layout: Layout) -> Path:
+    return layout.network / "shared-chains.json"
+
+
+async def _note_shared_chains(layout: Layout) -> None:
+    """iptables makes its tables and built-in chains on first use, and never takes them away."""
+    if shutil.which("nft") and not _record(layout).exists():
+        with contextlib.suppress(SetupError):
+            _record(layout).write_text(json.dumps(await _shared_chains()))
+
+
+async def _remove_shared_chains(layout: Layout) -> None:
+    """Those that have come since the start, if they do nothing."""
+    if not _record(layout).exists():
+        return
+    before = json.loads(_record(layout).read_text())
+    for table, chains in (await _shared_chains()).items():
+        used = {rule["chain"] for rule in await list_objects("rule", "table", "ip", table)}
+        found = await list_objects("chain", "table", "ip", table)
+        idle = [c["name"] for c in found if c.get("policy") == "accept" and c["name"] not in used]
+        if table not in before and len(idle) == len(chains):
+            await run("nft", "delete", "table", "ip", table)
+            continue
+        for chain in sorted(set(idle) - set(before.get(table, ()))):
+            await run("nft", "delete", "chain", "ip", table, chain)
+
+
+async def _shared_chains() -> dict[str, list[str]]:
+    tables = [t["name"] for t in await list_objects("table", "tables", "ip") if t["name"] in TABLES]
+    chains = await list_objects("chain", "chains", "ip") if tables else []
+    return {table: [c["name"] for c in chains if c["table"] == table] for table in tables}

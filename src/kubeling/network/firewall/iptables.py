@@ -1,0 +1,104 @@
+"""Keeps the chains of iptables whose names have one prefix, and the jumps that lead to them."""
+
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from kubeling.model.setup_error import SetupError
+from kubeling.network.firewall.entries import Chain, Entry, Member, Roster, census_of
+from kubeling.network.host.programs import feed
+from kubeling.runtime.containerd.host import run
+
+TABLES = ("filter", "nat")
+
+_PREFIX = "@"
+_LEGACY_TABLES = Path("/proc/self/net/ip_tables_names")
+
+
+def hook(table: str, built_in: str, rules: tuple[str, ...], name: str = "") -> Iterator[Entry]:
+    """Our own chain, and the one rule that is needed in a chain that is not ours."""
+    name = name or f"{_PREFIX}{built_in}"
+    yield Chain(name, rules, table)
+    yield Member(Roster(built_in, table), f"-j {name}")
+
+
+def legacy_in_use() -> bool:
+    return _LEGACY_TABLES.exists() and bool(_LEGACY_TABLES.read_bytes())
+
+
+def flavours() -> list[str]:
+    """The kernel has two separate sets of rules, each with a program of its own."""
+    programs = ["iptables-nft", *(["iptables-legacy"] if legacy_in_use() else [])]
+    return list(filter(shutil.which, programs)) or list(filter(shutil.which, ["iptables"]))
+
+
+class Iptables:
+    def __init__(self, program: str, prefix: str, *, last: bool = False) -> None:
+        """`last` puts our jumps after the rules that are there, rather than before them."""
+        self._program, self._prefix = program, prefix
+        self._join = "-A" if last else "-I"
+
+    async def change(self, removed: Collection[Entry], added: Collection[Entry]) -> int:
+        lines: list[str] = []
+        for table in TABLES:
+            sides = ([e for e in side if _table_of(e) == table] for side in (removed, added))
+            if changes := list(self._changes(*sides)):
+                lines += [f"*{table}", *changes, "COMMIT"]
+        if lines:
+            named = (line.replace(_PREFIX, self._prefix) for line in lines)
+            await feed(named, f"{self._program}-restore", "--wait", "--noflush")
+        return lines.count("COMMIT")
+
+    async def replace(self, entries: Collection[Entry]) -> int:
+        return await self.change(await self._found(), entries)
+
+    async def holds(self, entries: Collection[Entry]) -> bool:
+        return census_of(await self._found()) == census_of(entries)
+
+    async def remove(self) -> None:
+        try:
+            found = await self._found()
+        except SetupError:
+            return  # nor can this flavour have written anything
+        await self.change(found, ())
+
+    async def drops_by_default(self) -> bool:
+        saved = await run(f"{self._program}-save")
+        return any(f"\n:{chain} DROP " in saved for chain in ("FORWARD", "INPUT"))
+
+    async def _found(self) -> list[Entry]:
+        table, jumps = "", []
+        chains: dict[tuple[str, str], list[str]] = {}
+        saved = await run(f"{self._program}-save")
+        for line in saved.replace(self._prefix, _PREFIX).splitlines():
+            match line.split(" ", 2):
+                case [heading] if heading.startswith("*"):
+                    table = heading[1:]
+                case [declared, *_] if declared.startswith(f":{_PREFIX}"):
+                    chains[table, declared[1:]] = []
+                case ["-A", name, rule] if (table, name) in chains:
+                    chains[table, name].append(rule)
+                case ["-A", name, rule] if rule.startswith(f"-j {_PREFIX}"):
+                    jumps.append(Member(Roster(name, table), rule))
+        return [*jumps, *(Chain(name, tuple(r), table) for (table, name), r in chains.items())]
+
+    def _changes(self, removed: list[Entry], added: list[Entry]) -> Iterator[str]:
+        old, new = (
+            [e.name for e in side if not isinstance(e, Member)] for side in (removed, added)
+        )
+        emptied = dict.fromkeys(old + new)
+        yield from (f":{name} - [0:0]" for name in emptied)  # makes it, or else empties it
+        for entry in removed:
+            if isinstance(entry, Member) and entry.roster.name not in emptied:
+                yield f"-D {entry.roster.name} {entry.text}"
+        for entry in added:
+            if isinstance(entry, Chain):
+                yield from (f"-A {entry.name} {rule}" for rule in entry.rules)
+            elif isinstance(entry, Member):
+                verb = "-A" if entry.roster.name.startswith(_PREFIX) else self._join
+                yield f"{verb} {entry.roster.name} {entry.text}"
+        yield from (f"-X {name}" for name in sorted(set(old) - set(new)))
+
+
+def _table_of(entry: Entry) -> str:
+    return (entry.roster if isinstance(entry, Member) else entry).kind

@@ -1,0 +1,157 @@
+"""The plan in the language of iptables, where `@` stands for the prefix of our chains' names.
+
+The `nat` table cannot stop a packet. One that it leaves as it was is stopped in `filter`.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from kubeling.network.firewall.entries import (
+    LOOPBACK,
+    MASQUERADE_MARK,
+    MULTICAST,
+    Chain,
+    Entry,
+    Member,
+    Roster,
+    digest,
+)
+from kubeling.network.firewall.iptables import hook
+from kubeling.network.plan.rules import (
+    Allowance,
+    Direction,
+    Endpoint,
+    Forward,
+    Frontend,
+    Group,
+    Guard,
+    Hairpin,
+    Membership,
+    NoTransit,
+    Quarantine,
+    Rule,
+)
+from kubeling.network.site import Site
+
+_ADDRESSES, _PORTS, _HAIRPINS = (Roster(n, "nat") for n in ("@ADDRESSES", "@PORTS", "@HAIRPINS"))
+_DEAD_ENDS = Roster("@DEAD-ENDS", "filter")
+_GUARDS = {each: Roster(f"@{each.name}", "filter") for each in Direction}
+_OWN_END = {Direction.INGRESS: "-d", Direction.EGRESS: "-s"}
+_FAR_END = {Direction.INGRESS: "-s", Direction.EGRESS: "-d"}
+_LOCAL, _TRANSLATED = "-m addrtype --dst-type LOCAL", "-m conntrack --ctstate DNAT"
+_KNOWN = "-m conntrack --ctstate ESTABLISHED,RELATED -j RETURN"
+_MASQUERADE = "-j MASQUERADE --random-fully"
+_MARKED = f"{MASQUERADE_MARK:#x}/{MASQUERADE_MARK:#x}"
+_ALLOWED = "0x800"  # a mark that is set and cleared within a guard
+_ALLOW, _FORGET = (f"-j MARK --set-xmark {value}/{_ALLOWED}" for value in (_ALLOWED, 0))
+
+
+def skeleton(site: Site) -> Iterator[Entry]:
+    yield from (_ADDRESSES, _PORTS, _HAIRPINS, _DEAD_ENDS, *_GUARDS.values())
+    yield from _translation(site)
+    yield Chain("@REFUSE", ("-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"), "filter")
+    unclaimed = (f"-d {each} -j @REFUSE" for each in site.virtual_ranges if site.proxy)
+    stopping = (f"{_TRANSLATED} -j RETURN", f"-j {_DEAD_ENDS.name}", *unclaimed)
+    yield Chain("@STOP", stopping, "filter")
+    checks = {
+        each: (
+            f"{_OWN_END[each]} {site.subnet} -j @NEW-{each.name}",
+            f"{_OWN_END[each]} {site.subnet} -j {_GUARDS[each].name}",
+        )
+        for each in Direction
+    }
+    first = (_KNOWN, "-j @STOP")
+    yield from hook("filter", "OUTPUT", first)
+    forward = (*first, "-j @TRANSIT", *checks[Direction.EGRESS], *checks[Direction.INGRESS])
+    yield from hook("filter", "FORWARD", forward)
+    # The bridge routes loopback addresses for the sake of host ports, but not for pods to use.
+    martians = (f"{end} {LOOPBACK} -j DROP" for end in ("-s", "-d"))
+    inward = (*first, f"! -i {site.bridge} -j RETURN", *martians, *checks[Direction.EGRESS])
+    yield from hook("filter", "INPUT", inward)
+
+
+def _translation(site: Site) -> Iterator[Entry]:
+    lookups = (f"-j {_ADDRESSES.name}", f"{_LOCAL} -j {_PORTS.name}")
+    yield from hook("nat", "PREROUTING", (f"-d {LOOPBACK} -j RETURN", *lookups))
+    yield from hook("nat", "OUTPUT", lookups, name="@FROM-HOST")
+    masquerading = (
+        f"{_TRANSLATED} -j {_HAIRPINS.name}",
+        f"{_TRANSLATED} -m mark --mark {_MARKED} ! -s {site.subnet} {_MASQUERADE}",
+        f"-d {MULTICAST} -j RETURN",
+        f"-s {site.subnet} ! -d {site.ranges.pods} {_MASQUERADE}",
+    )
+    yield from hook("nat", "POSTROUTING", masquerading)
+
+
+def render(rule: Rule, site: Site) -> Iterator[Entry]:
+    match rule:
+        case Forward():
+            yield from _forward(rule, site)
+        case Hairpin(address):
+            yield Member(_HAIRPINS, f"-s {address} -d {address} {_MASQUERADE}")
+        case Membership(group, address, port):
+            at = f" -p {group.port_name[0].lower()} --dport {port}" if group.port_name else ""
+            yield _roster(group)
+            yield Member(_roster(group), f"{_FAR_END[group.direction]} {address}{at} {_ALLOW}")
+        case Guard(address, direction, allowances):
+            name = f"@G{digest(rule.subject)}"
+            tests = (_allow(each, direction) for each in allowances)
+            verdict = f"-m mark ! --mark {_ALLOWED}/{_ALLOWED} -j DROP"
+            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, Group))
+            yield Chain(name, (_FORGET, *tests, verdict, _FORGET), "filter")
+            yield Member(_GUARDS[direction], f"{_OWN_END[direction]} {address} -j {name}")
+        case Quarantine(direction, known):
+            passes = (f"{_OWN_END[direction]} {each} -j RETURN" for each in known or ())
+            yield Chain(f"@NEW-{direction.name}", (*passes, "-j DROP") if known else (), "filter")
+        case NoTransit(links):
+            ours = (f"{_TRANSLATED} -j RETURN", f"-d {site.ranges.pods} -j RETURN")
+            yield Chain("@TRANSIT", (*ours, *(f"-i {n} ! -o {n} -j DROP" for n in links)), "filter")
+
+
+def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
+    at, name = _matching(rule.frontend), f"@F{digest(rule.frontend)}"
+    if not rule.endpoints or rule.outside == () or rule.sources is not None:
+        local = "" if rule.frontend.address else f" {_LOCAL}"
+        yield Member(_DEAD_ENDS, f"{at}{local} -j {'@REFUSE' if rule.refuse else 'DROP'}")
+    door = _ADDRESSES if rule.frontend.address else _PORTS
+    for source in [""] if rule.sources is None else [f"-s {each} " for each in rule.sources]:
+        yield Member(door, f"{source}{at} -j {name}")
+    rules: Sequence[str] = [f"-j MARK --set-xmark {_MARKED}", *_choice(rule, rule.endpoints)]
+    if rule.outside is not None:
+        outside = f"@O{digest(rule.frontend)}"
+        rules = [f"! -s {site.subnet} -m addrtype ! --src-type LOCAL -g {outside}", *rules]
+        yield Chain(outside, tuple(_choice(rule, rule.outside)), "nat")
+    yield Chain(name, tuple(rules), "nat")
+
+
+def _matching(frontend: Frontend) -> str:
+    address, protocol, port = frontend
+    return f"{address and f'-d {address} '}-p {protocol} --dport {port}"
+
+
+def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
+    def send(endpoint: Endpoint, chance: str, memory: str) -> str:
+        clients = f"-m recent --name @C{digest((rule.affinity, endpoint))} {memory} "
+        test = f"-p {rule.frontend.protocol} {chance}{clients if rule.affinity else ''}"
+        return f"{test}-j DNAT --to-destination {endpoint}"
+
+    if rule.affinity:
+        recently = f"--update --seconds {rule.affinity.seconds} --reap"
+        yield from (send(endpoint, "", recently) for endpoint in endpoints)
+    for passed, endpoint in enumerate(endpoints):
+        left = len(endpoints) - passed
+        chance = f"-m statistic --mode random --probability {1 / left:.10f} " if left > 1 else ""
+        yield send(endpoint, chance, "--set")
+
+
+def _roster(group: Group) -> Roster:
+    return Roster(f"@P{digest(group)}", "filter")
+
+
+def _allow(allowance: Allowance, direction: Direction) -> str:
+    peer, protocol, ports = allowance
+    tests = [f"-p {protocol}"] if protocol else []
+    if ports:
+        tests.append(f"--dport {ports[0]}:{ports[1]}")
+    if isinstance(peer, Group):
+        return " ".join([*tests, f"-j {_roster(peer).name}"])
+    return " ".join([*tests, _FAR_END[direction], peer, _ALLOW])

@@ -1,0 +1,93 @@
+"""Keeps one table of nftables. Each change to it is one transaction."""
+
+import json
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from kubeling.model.objects import Object
+from kubeling.model.setup_error import SetupError
+from kubeling.network.firewall.entries import Census, Chain, Entry, Member, Roster, census_of
+from kubeling.network.host.programs import feed
+from kubeling.runtime.containerd.host import run
+
+
+async def list_objects(kind: str, *what: str) -> list[Object]:
+    """Those of a kind, such as `chain`, among what `nft list` shows."""
+    return [each[kind] for each in await _listing(*what) if kind in each]
+
+
+async def _listing(*what: str) -> list[Object]:
+    listing: list[Object] = json.loads(await run("nft", "--json", "list", *what))["nftables"]
+    return listing
+
+
+class Nftables:
+    def __init__(self, name: str) -> None:
+        self._name, self._table = name, f"ip {name}"
+
+    async def accepts(self, entries: Collection[Entry]) -> bool:
+        """Asks the program and the kernel, and changes nothing."""
+        try:
+            await feed(self._whole(entries), "nft", "--check", "--file=/dev/stdin")
+        except (SetupError, OSError):
+            return False
+        return True
+
+    async def change(self, removed: Collection[Entry], added: Collection[Entry]) -> int:
+        await feed(self._changes(removed, added), "nft", "--file=/dev/stdin")
+        return 1
+
+    async def replace(self, entries: Collection[Entry]) -> int:
+        await feed(self._whole(entries), "nft", "--file=/dev/stdin")
+        return 1
+
+    async def holds(self, entries: Collection[Entry]) -> bool:
+        try:
+            listing = await _listing("table", "ip", self._name)
+        except SetupError:
+            return False
+        found = Census(each["rule"]["chain"] for each in listing if "rule" in each)
+        for each in listing:
+            roster = each.get("set") or each.get("map")
+            if roster and "timeout" not in roster:  # packets fill those that have one
+                found[roster["name"]] = len(roster.get("elem", ()))
+        return found == census_of(entries)
+
+    async def remove(self) -> None:
+        if shutil.which("nft") and await self.accepts(()):
+            await feed(self._deletion(), "nft", "--file=/dev/stdin")
+
+    def _deletion(self) -> list[str]:
+        return [f"add table {self._table}", f"delete table {self._table}"]
+
+    def _whole(self, entries: Collection[Entry]) -> list[str]:
+        return [*self._deletion(), f"add table {self._table}", *self._changes((), entries)]
+
+    def _changes(self, removed: Collection[Entry], added: Collection[Entry]) -> Iterator[str]:
+        """In an order in which nothing is used before it is made, or deleted while in use."""
+        table = self._table
+        old, new = ({e.name: e for e in side if isinstance(e, Chain)} for side in (removed, added))
+        yield from self._members("delete", removed)
+        yield from (f"flush chain {table} {name}" for name in old)
+        for roster in (each for each in added if isinstance(each, Roster)):
+            yield f"add {_noun(roster)} {table} {roster.name} {{ {roster.kind}; }}"
+        for name, chain in new.items():
+            yield f"add chain {table} {name} {chain.kind and f'{{ {chain.kind}; }}'}"
+        yield from (f"add rule {table} {name} {rule}" for name in new for rule in new[name].rules)
+        yield from self._members("add", added)
+        yield from (f"delete chain {table} {name}" for name in old if name not in new)
+        for roster in (each for each in removed if isinstance(each, Roster)):
+            yield f"delete {_noun(roster)} {table} {roster.name}"
+
+    def _members(self, verb: str, entries: Collection[Entry]) -> Iterator[str]:
+        texts = defaultdict(list)
+        for entry in entries:
+            if isinstance(entry, Member):
+                texts[entry.roster.name].append(entry.text)
+        for name, members in texts.items():
+            yield f"{verb} element {self._table} {name} {{ {', '.join(members)} }}"
+
+
+def _noun(roster: Roster) -> str:
+    return "map" if " : " in roster.kind else "set"

@@ -1,0 +1,62 @@
+"""Tells outside load balancers whether this node has endpoints of a Service."""
+
+import socket
+from functools import partial
+
+from kubeling.client.runner import Runner
+from kubeling.model.objects import Key, Object, canonical, key_of
+from kubeling.model.resources import ENDPOINT_SLICES, SERVICES
+from kubeling.network.slices import by_service, is_ready
+from kubeling.transport.messages import HttpRequest, HttpResponse
+from kubeling.transport.server import HttpServer
+
+
+def _by_port(service: Object) -> list[int]:
+    port = service["spec"].get("healthCheckNodePort")
+    return [port] if port else []
+
+
+class HealthChecks:
+    def __init__(self, runner: Runner, node: str) -> None:
+        self._node = node
+        self._servers: dict[int, HttpServer] = {}
+        self._queue = runner.queue("service-health-checks", self._keep)
+        self._services, self._slices = runner.informer(SERVICES), runner.informer(ENDPOINT_SLICES)
+        self._services.on_change(self._service_changed)
+
+    async def close(self) -> None:
+        while self._servers:
+            await self._servers.popitem()[1].close()
+
+    def _service_changed(self, *both: Object | None) -> None:
+        for port in (port for each in both if each for port in _by_port(each)):
+            self._queue.add(port)
+
+    async def _keep(self, port: int) -> None:
+        wanted = bool(self._services.find(_by_port, port))
+        if wanted and port not in self._servers:
+            listener = socket.create_server(("", port))
+            self._servers[port] = HttpServer(partial(self._answer, port), _refuse)
+            await self._servers[port].listen(listener, None)
+        elif not wanted and port in self._servers:
+            await self._servers.pop(port).close()
+
+    async def _answer(self, port: int, _: HttpRequest) -> HttpResponse:
+        key: Key = next(map(key_of, self._services.find(_by_port, port)), ("", ""))
+        endpoints = (
+            e for s in self._slices.find(by_service, key) for e in s.get("endpoints") or ()
+        )
+        local = {
+            e["addresses"][0] for e in endpoints if e.get("nodeName") == self._node and is_ready(e)
+        }
+        body = {
+            "service": {"namespace": key[0], "name": key[1]},
+            "localEndpoints": len(local),
+            "serviceProxyHealthy": True,
+        }
+        weight = ("X-Load-Balancing-Endpoint-Weight", str(len(local)))
+        return HttpResponse(200 if local else 503, canonical(body), headers=[weight])
+
+
+def _refuse(status: int, reason: str) -> HttpResponse:
+    return HttpResponse(status, reason.encode(), "text/plain")

@@ -1,0 +1,1 @@
+"""The machine beneath the pods: its links, routes, forwarding and connection tracking."""

@@ -1,0 +1,115 @@
+"""One bridge with a range of its own, to which the CNI plugins attach the node's pods."""
+
+import contextlib
+import json
+from collections.abc import Iterable
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from kubeling.model.objects import Object
+from kubeling.model.ranges import Ranges
+from kubeling.model.setup_error import SetupError
+from kubeling.network.host.forwarding import set_link_option
+from kubeling.network.host.programs import feed
+from kubeling.network.host.survey import HostRoute, clash_with, host_routes
+from kubeling.network.site import Site
+from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.layout import Layout
+
+_BRIDGE_FILTER = Path("/proc/sys/net/bridge")
+_NODE_PREFIX = 24
+
+
+async def choose_subnet(layout: Layout, ranges: Ranges, given: IPv4Network | None) -> IPv4Network:
+    """The node's pod range, which stays the same for good. A range that is in use is refused."""
+    known = given or _earlier_subnet(layout)
+    ours = str(known[1]) if known else None
+    routes = [r for r in await host_routes() if not r.link.startswith(layout.bridge)]
+    routes = [route for route in routes if route.source != ours or not route.is_added]
+    _first_free("Services", [ranges.services], routes, "serviceSubnet")
+    _first_free("load balancers", [ranges.load_balancers], routes, "serviceSubnet")
+    if known and not known.subnet_of(ranges.pods):
+        raise SetupError(
+            f"this node's pods have {known}, which lies outside the pod range {ranges.pods}; "
+            "give the networking.podSubnet with which the cluster was made"
+        )
+    candidates = [known] if known else ranges.pods.subnets(new_prefix=_NODE_PREFIX)
+    return _first_free("pods", candidates, routes, "podSubnet")
+
+
+async def create_bridge(layout: Layout, site: Site) -> None:
+    name = site.bridge
+    await _filter_bridges()
+    layout.cni.mkdir(parents=True, exist_ok=True)
+    _config_file(layout).write_text(json.dumps(_cni_config(layout, site), indent=2))
+    # Without an address of its own, a bridge borrows one from a pod, and loses it with the pod.
+    hardware = ":".join(["02", *(name[i : i + 2] for i in range(3, 13, 2))])
+    commands = [
+        *([] if await _exists(name) else [f"link add {name} address {hardware} type bridge"]),
+        f"link set {name} up type bridge nf_call_iptables 1",
+        f"address replace {site.gateway}/{site.subnet.prefixlen} dev {name}",
+    ]
+    await feed(commands, "ip", "-batch", "-")
+    for option in ("forwarding", "route_localnet"):
+        set_link_option(name, option, 1)
+
+
+async def remove_link(name: str) -> None:
+    if await _exists(name):
+        await run("ip", "link", "delete", name)
+
+
+def _first_free(
+    users: str, candidates: Iterable[IPv4Network], routes: list[HostRoute], setting: str
+) -> IPv4Network:
+    clashes = []
+    for network in candidates:
+        if (route := clash_with(network, routes)) is None:
+            return network
+        clashes.append(f"the range of {users}, {network}, clashes with {route}")
+    raise SetupError(
+        f"{clashes[0]}; remove that route, or give a new cluster another "
+        f"networking.{setting} in a ClusterConfiguration with --config"
+    )
+
+
+async def _filter_bridges() -> None:
+    """Packets between two pods on the bridge must pass the rules too."""
+    if _BRIDGE_FILTER.exists():
+        return
+    with contextlib.suppress(SetupError, OSError):
+        await run("modprobe", "br_netfilter")
+    if not _BRIDGE_FILTER.exists():
+        raise SetupError("the pods' network needs br_netfilter, so run `modprobe br_netfilter`")
+    # The module starts by filtering every bridge, and the machine's others did without it.
+    for switch in _BRIDGE_FILTER.glob("bridge-nf-call-*"):
+        switch.write_text("0")
+
+
+def _cni_config(layout: Layout, site: Site) -> Object:
+    addresses = {
+        "type": "host-local",
+        "ranges": [[{"subnet": str(site.subnet), "gateway": site.gateway}]],
+        "routes": [{"dst": "0.0.0.0/0"}],
+        "dataDir": str(layout.run / "addresses"),
+    }
+    # `isGateway` stays off, since it would turn on forwarding for the whole machine.
+    plugins = [{"type": "bridge", "bridge": site.bridge, "hairpinMode": True, "ipam": addresses}]
+    if Path("/proc/sys/net/ipv6").exists():  # link-local addresses would get round any policy
+        plugins.append({"type": "tuning", "sysctl": {"net.ipv6.conf.eth0.disable_ipv6": "1"}})
+    return {"cniVersion": "1.0.0", "name": site.bridge, "plugins": plugins}
+
+
+def _config_file(layout: Layout) -> Path:
+    return layout.cni / "10-kubeling.conflist"
+
+
+def _earlier_subnet(layout: Layout) -> IPv4Network | None:
+    if not _config_file(layout).exists():
+        return None
+    config = json.loads(_config_file(layout).read_text())
+    return IPv4Network(config["plugins"][0]["ipam"]["ranges"][0][0]["subnet"])
+
+
+async def _exists(name: str) -> bool:
+    return any(link["ifname"] == name for link in json.loads(await run("ip", "-json", "link")))

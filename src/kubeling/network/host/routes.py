@@ -1,0 +1,48 @@
+"""Which routes a node needs: to the ranges of Services, and to the pods of every other node."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from ipaddress import IPv4Address, IPv4Network
+from typing import NamedTuple
+
+from kubeling.model.addresses import ipv4_addresses, ipv4_networks
+from kubeling.model.objects import Object, dig
+from kubeling.network.host.survey import Link
+from kubeling.network.site import Site
+
+
+class Route(NamedTuple):
+    destination: IPv4Network
+    link: str
+    via: str = ""
+
+
+class Peer(NamedTuple):
+    pods: IPv4Network
+    address: IPv4Address
+
+
+def peer_of(node: Object | None) -> Peer | None:
+    ranges = ipv4_networks(dig(node, "spec", "podCIDRs", default=()))
+    listed = dig(node, "status", "addresses", default=())
+    addresses = ipv4_addresses(each["address"] for each in listed if each["type"] == "InternalIP")
+    return Peer(ranges[0], IPv4Address(addresses[0])) if ranges and addresses else None
+
+
+def is_routable(peer: Peer, site: Site, links: Iterable[Link]) -> bool:
+    """A Node is anybody's word, so it cannot draw traffic from outside the pods' range."""
+    pods, address = peer
+    is_ours = any(address == each.ip for link in links for each in link.addresses)
+    is_special = address.is_loopback or address.is_multicast or address.is_unspecified
+    return (
+        pods.subnet_of(site.ranges.pods)
+        and not pods.overlaps(site.subnet)
+        and not (is_ours or is_special or address in site.ranges.pods)
+    )
+
+
+def plan_peers(peers: Iterable[Peer], links: Sequence[Link], tunnel: str) -> Iterator[Route]:
+    """Directly where there is a shared link. The far end of a tunnel is a range's zero address."""
+    for pods, address in peers:
+        shared = (x.name for x in links if any(address in each.network for each in x.addresses))
+        link = next(shared, None)
+        yield Route(pods, link, str(address)) if link else Route(pods, tunnel, str(pods[0]))

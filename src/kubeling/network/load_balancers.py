@@ -1,0 +1,85 @@
+"""Gives each Service of type LoadBalancer an address. Every node's proxy then answers for it."""
+
+from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv4Network
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.client.runner import Runner
+from kubeling.model.addresses import ipv4_addresses, ipv4_networks
+from kubeling.model.objects import Key, Object, dig, is_terminating, key_of, with_status
+from kubeling.model.ranges import Ranges
+from kubeling.model.resources import SERVICE_CIDRS, SERVICES
+
+_RETRY_SECONDS = 5
+
+
+def _ingress(service: Object) -> list[Object]:
+    ingress: list[Object] = dig(service, "status", "loadBalancer", "ingress", default=[])
+    return ingress
+
+
+def _by_address(service: Object) -> list[str]:
+    return [entry["ip"] for entry in _ingress(service) if "ip" in entry]
+
+
+def _is_ours(service: Object) -> bool:
+    return service["spec"]["type"] == "LoadBalancer" and "loadBalancerClass" not in service["spec"]
+
+
+class LoadBalancerController(Controller[Key]):
+    name = "service-lb-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._ranges = runner.informer(SERVICE_CIDRS)
+        self._services = runner.informer(SERVICES)
+        self.watch(SERVICES, self._concerned)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        service, pool = self._services.get(key), self._pool()
+        if service is None or not _is_ours(service) or is_terminating(service):
+            return NOTHING_TO_DO
+        held = [a for a in ipv4_addresses(_by_address(service)) if IPv4Address(a) in pool]
+        if _ingress(service) and not held:
+            return NOTHING_TO_DO  # another balancer has taken it on
+        asked = ipv4_addresses([service["spec"].get("loadBalancerIP", "")])
+        candidates = _candidates(pool, service, [*asked, *held])
+        address = next((each for each in candidates if self._may_have(service, each)), None)
+        if address is None:
+            full = Event(service, "SyncLoadBalancerFailed", f"{pool} is full", warning=True)
+            return Plan([full], now + _RETRY_SECONDS)
+        if [address] == held:
+            return NOTHING_TO_DO
+        balanced = with_status(
+            service, loadBalancer={"ingress": [{"ip": address, "ipMode": "VIP"}]}
+        )
+        event = Event(service, "EnsuredLoadBalancer", "Ensured load balancer")
+        if asked and asked != [address]:
+            why = f"{asked[0]} is not a free address of {pool}, so the Service has {address}"
+            event = Event(service, "LoadBalancerIPUnavailable", why, warning=True)
+        return Plan([Update(SERVICES, balanced, "status"), event])
+
+    def _concerned(self, service: Object) -> list[Key]:
+        """Two that were given one address at the same moment find out here."""
+        rivals = (s for a in _by_address(service) for s in self._services.find(_by_address, a))
+        return [key_of(each) for each in (service, *rivals) if _is_ours(each)]
+
+    def _may_have(self, service: Object, address: str) -> bool:
+        holders = self._services.find(_by_address, address)
+        return not holders or holders[0] is service
+
+    def _pool(self) -> IPv4Network:
+        default = dig(self._ranges.get(("", "kubernetes")), "spec", "cidrs", default=())
+        found = ipv4_networks(default)
+        return (Ranges(services=found[0]) if found else Ranges()).load_balancers
+
+
+def _candidates(pool: IPv4Network, service: Object, preferred: list[str]) -> Iterator[str]:
+    """The search starts at the twin of the cluster IP, which is as good as always free."""
+    yield from (each for each in preferred if pool[0] < IPv4Address(each) < pool[-1])
+    start = sum(int(IPv4Address(a)) for a in ipv4_addresses(service["spec"].get("clusterIPs", ())))
+    size = pool.num_addresses
+    offsets = ((start + step) % size for step in range(size))
+    yield from (str(pool[offset]) for offset in offsets if 0 < offset < size - 1)

@@ -1,0 +1,97 @@
+"""The network of one node with real containers, from its set-up to its removal."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import IPv4Network, ip_address
+from pathlib import Path
+
+from kubeling.client.runner import Runner
+from kubeling.model.ranges import Ranges
+from kubeling.model.setup_error import SetupError
+from kubeling.network.dns.answering import Answerer
+from kubeling.network.dns.server import DnsServer
+from kubeling.network.dns.service import DnsServiceKeeper
+from kubeling.network.dns.upstream import Upstream, name_servers
+from kubeling.network.dns.zone import Zone
+from kubeling.network.firewall.back_ends import open_back_end
+from kubeling.network.firewall.enforcer import Enforcer
+from kubeling.network.firewall.entries import Kernel
+from kubeling.network.firewall.ledger import Ledger
+from kubeling.network.health_checks import HealthChecks
+from kubeling.network.host.bridge import choose_subnet, create_bridge
+from kubeling.network.host.forwarding import Forwarding
+from kubeling.network.host.router import Router
+from kubeling.network.plan.dns import Listeners
+from kubeling.network.site import Site
+from kubeling.runtime.containerd.layout import Layout
+
+
+@dataclass(frozen=True)
+class NetworkOptions:
+    ranges: Ranges
+    subnet: IPv4Network | None
+    """The Node's `spec.podCIDR`. The node that founds a cluster chooses one for itself."""
+    mode: str
+    proxy: bool
+    dns: bool
+    domain: str
+    resolv_conf: Path
+    keeps_dns_service: bool
+    """Only a control plane may write it."""
+
+
+@dataclass(frozen=True)
+class NodeNetwork:
+    site: Site
+    _options: NetworkOptions
+    _back_end: tuple[Kernel, Ledger]
+    _forwarding: Forwarding
+    _stack: contextlib.AsyncExitStack
+
+    def attach(self, runner: Runner) -> None:
+        """The rules and routes are in place once the runner has started."""
+        site, forwarding = self.site, self._forwarding
+        listeners = self._attach_dns(runner) if self._options.dns else {}
+        enforcer = Enforcer(runner, site, self._back_end, listeners, forwarding.opened)
+        self._stack.push_async_callback(enforcer.close)
+        self._stack.callback(Router(runner, site, forwarding, enforcer.wake).close)
+        if site.proxy:
+            self._stack.push_async_callback(HealthChecks(runner, site.node).close)
+
+    def _attach_dns(self, runner: Runner) -> Listeners:
+        options = self._options
+        upstream = Upstream(partial(name_servers, options.resolv_conf))
+        zone = Zone(runner, options.ranges, options.domain)
+        server = DnsServer(self.site.gateway, Answerer(zone, upstream.ask, runner.random))
+        self._stack.push_async_callback(server.close)
+        runner.before_start(server.start)
+        if options.keeps_dns_service:
+            DnsServiceKeeper(runner, self.site, server.listeners)
+        return server.listeners
+
+
+@contextlib.asynccontextmanager
+async def node_network(
+    layout: Layout, node: str, options: NetworkOptions
+) -> AsyncIterator[NodeNetwork]:
+    """Leaves the bridge, the rules and the routes, so that pods go on reaching each other."""
+    subnet = await choose_subnet(layout, options.ranges, options.subnet)
+    site = Site(node, layout.bridge, subnet, options.ranges, options.proxy)
+    _spare_name_servers(site, options.resolv_conf)
+    layout.network.mkdir(mode=0o700, parents=True, exist_ok=True)
+    back_end = await open_back_end(options.mode, site, layout)
+    await create_bridge(layout, site)
+    async with contextlib.AsyncExitStack() as stack:
+        yield NodeNetwork(site, options, back_end, Forwarding(layout), stack)
+
+
+def _spare_name_servers(site: Site, resolv_conf: Path) -> None:
+    """As in a pod of another cluster, whose DNS has the same address as ours would."""
+    for server, _ in name_servers(resolv_conf):
+        for network in (each for each in site.virtual_ranges if ip_address(server) in each):
+            raise SetupError(
+                f"the range {network} holds the name server {server} of {resolv_conf}; give a new "
+                "cluster another networking.serviceSubnet in a ClusterConfiguration with --config"
+            )

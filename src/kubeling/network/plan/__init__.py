@@ -1,0 +1,1 @@
+"""Turns objects into rules, which say where packets go in terms that suit any back end."""

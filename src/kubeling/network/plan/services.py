@@ -1,0 +1,114 @@
+"""Where the connections to a Service or to a host port go, as seen from one node."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from ipaddress import IPv4Address
+from typing import NamedTuple
+
+from kubeling.model.addresses import ipv4_addresses, ipv4_networks
+from kubeling.model.objects import EMPTY, Object, dig, key_of, labels_of
+from kubeling.model.pods import all_containers
+from kubeling.network.plan.rules import (
+    ANY_LOCAL,
+    Affinity,
+    Endpoint,
+    Forward,
+    Frontend,
+    Hairpin,
+    Rank,
+    Rule,
+)
+from kubeling.network.site import Site
+from kubeling.network.slices import Backend, backends_of
+
+_OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
+_SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+
+
+class _Choices(NamedTuple):
+    cluster: tuple[Endpoint, ...]
+    local: tuple[Endpoint, ...]
+
+
+def plan_service(service: Object, slices: Sequence[Object], site: Site, zone: str) -> list[Rule]:
+    spec = service["spec"]
+    if _OTHER_PROXY in labels_of(service) or not ipv4_addresses(spec.get("clusterIPs", ())):
+        return []
+    forwards: list[Forward] = []
+    for port in spec.get("ports", ()):
+        backends = backends_of(slices, port)
+        local = [each for each in backends if each.node == site.node]
+        choices = _Choices(_usable(_nearest(backends, site.node, zone)), _usable(local))
+        forwards += _forwards(service, port, choices)
+    addresses = {endpoint.address: None for each in forwards for endpoint in each.reachable}
+    return [*forwards, *(Hairpin(a) for a in addresses if IPv4Address(a) in site.subnet)]
+
+
+def plan_host_ports(pod: Object, address: str) -> Iterator[Rule]:
+    for container in all_containers(pod["spec"]):
+        for port in container.get("ports", ()):
+            if port.get("hostPort"):
+                target = (Endpoint(address, port["containerPort"]),)
+                for host in ipv4_addresses([port.get("hostIP") or "0.0.0.0"]):
+                    host = ANY_LOCAL if host == "0.0.0.0" else host
+                    frontend = Frontend(host, port["protocol"].lower(), port["hostPort"])
+                    yield Forward(frontend, target, outside=target, rank=Rank.CHOSEN)
+                    yield Hairpin(address)
+
+
+def _forwards(service: Object, port: Object, choices: _Choices) -> Iterator[Forward]:
+    spec = service["spec"]
+    seconds = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds")
+    sticky = spec.get("sessionAffinity") == "ClientIP" and seconds
+    frontend = Frontend(
+        ipv4_addresses(spec["clusterIPs"])[0], port["protocol"].lower(), port["port"]
+    )
+    internal = Forward(
+        frontend,
+        choices.local if spec.get("internalTrafficPolicy") == "Local" else choices.cluster,
+        refuse=not choices.cluster,
+        affinity=Affinity((*key_of(service), port.get("name", "")), seconds) if sticky else None,
+    )
+    yield internal
+    keeps_source = spec.get("externalTrafficPolicy") == "Local" and choices.cluster
+    external = replace(
+        internal, endpoints=choices.cluster, outside=choices.local if keeps_source else None
+    )
+    if "nodePort" in port:
+        yield replace(external, frontend=Frontend(ANY_LOCAL, frontend.protocol, port["nodePort"]))
+    chosen = dict.fromkeys(ipv4_addresses(spec.get("externalIPs", ())), None) | dict.fromkeys(
+        _balancer_addresses(service), _source_ranges(service)
+    )
+    for address, sources in chosen.items():
+        at = frontend._replace(address=address)
+        yield replace(external, frontend=at, sources=sources, rank=Rank.CHOSEN)
+
+
+def _balancer_addresses(service: Object) -> list[str]:
+    """A balancer that is a proxy must see the packets, so they are left to reach it."""
+    entries = dig(service, "status", "loadBalancer", "ingress", default=())
+    return ipv4_addresses(e.get("ip", "") for e in entries if e.get("ipMode") != "Proxy")
+
+
+def _source_ranges(service: Object) -> tuple[str, ...] | None:
+    noted = service["metadata"].get("annotations", EMPTY).get(_SOURCE_RANGES, "").strip()
+    ranges = service["spec"].get("loadBalancerSourceRanges") or (noted and noted.split(","))
+    return tuple(map(str, ipv4_networks(text.strip() for text in ranges))) if ranges else None
+
+
+def _nearest(backends: Sequence[Backend], node: str, zone: str) -> Sequence[Backend]:
+    """Hints count only if every ready endpoint has them, and some are for this node."""
+    ready = [each for each in backends if each.ready]
+    for kind, here in (("forNodes", node), ("forZones", zone)):
+        if all(each.hints.get(kind) for each in ready):
+            near = [each for each in ready if {"name": here} in each.hints[kind]]
+            if near:
+                return near
+    return backends
+
+
+def _usable(backends: Iterable[Backend]) -> tuple[Endpoint, ...]:
+    """One that is terminating but still serves is better than none."""
+    backends = list(backends)
+    usable = [b for b in backends if b.ready] or [b for b in backends if b.draining]
+    return tuple(sorted({Endpoint(each.address, each.port) for each in usable}))

@@ -1,0 +1,40 @@
+"""The parts of kube-proxy's and kubeadm's configurations that have a meaning here."""
+
+from ipaddress import IPv4Network
+from typing import Literal
+
+from kubeling.model.addresses import ipv4_networks
+from kubeling.model.ranges import Ranges
+from kubeling.model.settings import BadSetting, Settings
+
+_FIRST_SPECIAL_OCTET = 223  # multicast is next, and load balancers take the range after Services
+
+
+class KubeProxyConfiguration(Settings, frozen=True):
+    mode: Literal["", "nftables", "iptables"] = ""
+    """If empty, nftables where the machine can run it."""
+
+
+class Networking(Settings, frozen=True):
+    pod_subnet: str = str(Ranges().pods)
+    service_subnet: str = str(Ranges().services)
+
+    def __post_init__(self) -> None:
+        for path, text in (("podSubnet", self.pod_subnet), ("serviceSubnet", self.service_subnet)):
+            found = ipv4_networks([text])
+            if not found or str(found[0]) != text or not 8 <= found[0].prefixlen <= 24:
+                raise BadSetting(path, "must be an IPv4 range with a prefix from /8 to /24")
+            if found[0].is_loopback or not 1 <= found[0][0].packed[0] < _FIRST_SPECIAL_OCTET:
+                raise BadSetting(path, "must be a range of ordinary addresses")
+        pods, services = ranges = self.ranges
+        if pods.overlaps(services) or pods.overlaps(ranges.load_balancers):
+            taken = f"{services}, or {ranges.load_balancers}, which load balancers have"
+            raise BadSetting("podSubnet", f"must not overlap {taken}")
+
+    @property
+    def ranges(self) -> Ranges:
+        return Ranges(IPv4Network(self.pod_subnet), IPv4Network(self.service_subnet))
+
+
+class ClusterConfiguration(Settings, frozen=True):
+    networking: Networking = Networking()

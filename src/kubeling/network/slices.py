@@ -1,0 +1,48 @@
+"""Reads EndpointSlices, for the proxy and for DNS."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kubeling.model.addresses import ipv4_addresses
+from kubeling.model.objects import EMPTY, Key, Object, labels_of, namespace_of
+
+
+class Backend(NamedTuple):
+    address: str
+    port: int
+    ready: bool
+    draining: bool
+    """Terminating, and still serving."""
+    node: str
+    hints: Object
+
+
+def by_service(endpoint_slice: Object) -> list[Key]:
+    name = labels_of(endpoint_slice).get("kubernetes.io/service-name")
+    return [(namespace_of(endpoint_slice), name)] if name else []
+
+
+def is_ready(endpoint: Object) -> bool:
+    return endpoint.get("conditions", EMPTY).get("ready") is not False
+
+
+def backends_of(slices: Sequence[Object], service_port: Object) -> list[Backend]:
+    wanted = service_port.get("name", ""), service_port["protocol"]
+    return [
+        backend
+        for each in slices
+        if each["addressType"] == "IPv4"
+        for port in each.get("ports") or ()
+        if (port.get("name", ""), port.get("protocol")) == wanted
+        and 0 < port.get("port", 0) < 2**16
+        for backend in _backends(each, port["port"])
+    ]
+
+
+def _backends(endpoint_slice: Object, port: int) -> Iterator[Backend]:
+    for endpoint in endpoint_slice.get("endpoints") or ():
+        state, ready = endpoint.get("conditions", EMPTY), is_ready(endpoint)
+        draining = state.get("serving", True) and state.get("terminating", False)
+        node, hints = endpoint.get("nodeName", ""), endpoint.get("hints", EMPTY)
+        for address in ipv4_addresses(endpoint["addresses"][:1]):
+            yield Backend(address, port, ready, draining, node, hints)

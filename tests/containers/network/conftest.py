@@ -1,0 +1,22 @@
+import pytest
+
+from tests.containers.network.lab import MODES, Lab
+
+
+@pytest.fixture(scope="module", params=MODES)
+def lab(request, tmp_path_factory):
+    """Has the pods `a`, `b` and `client`."""
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.mode = request.param
+        lab.up(mode=lab.mode)
+        lab.load_image()
+        lab.start_pods("a", "b", "client")
+        yield lab
+        assert "could not write" not in lab.log()  # the retry would hide a faulty change
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """Its cluster is yet to be started."""
+    with Lab(tmp_path) as lab:
+        yield lab

@@ -1,0 +1,105 @@
+"""What Kubeling does to the machine's network, and what it leaves of that."""
+
+import signal
+
+import pytest
+
+from tests.containers.network.lab import MODES, NEIGHBOUR_ADDRESS, NODE_ADDRESS, PORT, lands
+from tests.support.namespaces import DROPPED, new_namespace
+from tests.support.objects import names
+from tests.support.programs import program
+from tests.support.services import SERVICES, endpoint
+
+pytestmark = pytest.mark.containers
+
+
+def networking(**fields):
+    return {
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "networking": fields,
+    }
+
+
+def picture(host):
+    settings = (
+        "grep -r . /proc/sys/net/ipv4/conf /proc/sys/net/ipv4/ip_forward /proc/sys/net/bridge"
+    )
+    return {
+        "links": host.run("ip", "-4", "-brief", "address"),
+        "routes": host.run("ip", "-4", "route", "show", "table", "all"),
+        "rules": host.run(program("nft"), "--stateless", "list", "ruleset"),
+        "legacy": host.run(program("iptables-legacy"), "--list-rules"),
+        "settings": sorted(host.run(*settings.split()).splitlines()),
+    }
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_it_works_beside_docker_outlives_a_crash_and_leaves_all_as_found(bare, mode):
+    for flavour in ("iptables-nft", "iptables-legacy"):
+        bare.host.run(program(flavour), "--policy", "FORWARD", "DROP")
+    bare.host.run(program("iptables-nft"), "--append", "FORWARD", "-i", "docker0", "-j", "ACCEPT")
+    before = picture(bare.host)
+    bare.up(mode=mode)
+    bare.load_image()
+    a, client = bare.start_pods("a", "client")
+    spec = bare.expose("web", a.endpoint, type="NodePort")
+
+    def works():
+        lands(client.net, spec["clusterIP"], 80, "a")
+        lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour")
+        lands(bare.neighbour, NODE_ADDRESS, spec["ports"][0]["nodePort"], "a")
+
+    works()
+    bare.node.end(signal.SIGKILL)
+    works()
+    bare.up(mode=next(other for other in MODES if other != mode))
+    bare.point("web", client.endpoint)
+    lands(a.net, spec["clusterIP"], 80, "client")
+    bare.node.end(signal.SIGKILL)
+    bare.node.kubeling("down")
+    assert picture(bare.host) == before
+    bare.host.run(program("nft"), "flush", "ruleset")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_machine_becomes_no_router_between_its_other_links(bare, mode):
+    bare.up(mode=mode)
+    with new_namespace() as stranger:
+        bare.host.connect(stranger, "second", "198.51.100.1/24", "198.51.100.2/24")
+        stranger.ip("route add default via 198.51.100.1")
+        bare.neighbour.ip(f"route add 198.51.100.0/24 via {NODE_ADDRESS}")
+        spec = bare.expose("relay", endpoint(NEIGHBOUR_ADDRESS), type="NodePort")
+        lands(stranger, NODE_ADDRESS, spec["ports"][0]["nodePort"], "neighbour")
+        lands(stranger, NEIGHBOUR_ADDRESS, PORT, DROPPED)
+        bare.host.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+        lands(stranger, NEIGHBOUR_ADDRESS, PORT, "neighbour")
+        bare.node.kubeling("down")
+        lands(stranger, NEIGHBOUR_ADDRESS, PORT, "neighbour")
+
+
+def test_a_range_that_clashes_is_refused_by_name_and_another_may_be_given(bare):
+    for taken, users in (("10.244.0.0/16", "pods"), ("10.96.4.0/24", "Services")):
+        bare.host.ip(f"route add {taken} via {NEIGHBOUR_ADDRESS}")
+        complaint = bare.up(check=False).stderr
+        assert f"the range of {users}" in complaint
+        assert f"route to {taken} on uplink" in complaint
+    bare.up(documents=[networking(podSubnet="172.29.0.0/16", serviceSubnet="172.30.0.0/20")])
+    bare.load_image()
+    [a] = bare.start_pods("a")
+    spec = bare.expose("web", a.endpoint, type="LoadBalancer")
+    assert (a.ip, bare.balancer_of("web")[:7]) == ("172.29.0.2", "172.30.")
+    for address in (spec["clusterIP"], bare.balancer_of("web")):
+        lands(bare.host, address, 80, "a")
+    assert bare.node.kubectl("--server=https://172.30.0.1", "get", "--raw=/readyz").stdout == "ok"
+
+
+def test_without_proxy_and_dns_pods_still_reach_each_other_and_the_outside(bare):
+    bare.up("--disable=proxy,dns")
+    bare.load_image()
+    a, client = bare.start_pods("a", "client")
+    ip = bare.expose("web", a.endpoint)["clusterIP"]
+    lands(client.net, a.ip, PORT, "a")
+    lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour")
+    assert client.net.ask(ip, 80) == DROPPED
+    assert names(bare.api.items(SERVICES.replace("default", "kube-system"))) == []
