@@ -13,10 +13,10 @@ from kubeling.transport.client import HttpClient
 
 
 @contextlib.contextmanager
-def our_parts_on(api, keys, config=None):
+def runner_on(api, keys):
+    """Gives a runner that is yet to be started, and a function that awaits on its loop."""
     http, clock = HttpClient(), RealClock()
     runner = Runner(HttpsClient(http, api.url, api.tls), clock, Random(), keys, {})
-    Parts.without(()).attach(runner, read_configuration(config))
 
     async def stop():
         await runner.stop()
@@ -25,7 +25,14 @@ def our_parts_on(api, keys, config=None):
 
     with contextlib.closing(LoopThread()) as thread:
         try:
-            thread.call(runner.start())
-            yield
+            yield runner, thread.call
         finally:
             thread.call(stop())
+
+
+@contextlib.contextmanager
+def our_parts_on(api, keys, config=None):
+    with runner_on(api, keys) as (runner, call):
+        Parts.without(()).attach(runner, read_configuration(config))
+        call(runner.start())
+        yield

@@ -1,0 +1,177 @@
+"""The Kubernetes DNS specification, over real sockets on loopback."""
+
+import contextlib
+import socket
+
+import pytest
+from dnslib import EDNS0, QTYPE, RCODE, RR, A, DNSRecord
+from dnslib.server import DNSLogger, DNSServer
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kubeling import Cluster
+from kubeling.model.ranges import Ranges
+from kubeling.network.dns.answering import Answerer
+from kubeling.network.dns.server import DnsServer
+from kubeling.network.dns.upstream import Upstream, name_servers
+from kubeling.network.dns.zone import Zone
+from tests.support.api import Api
+from tests.support.remote import runner_on
+from tests.support.services import endpoint, endpoint_slice, service
+
+SVC = "default.svc.cluster.local."
+MEMBERS = [
+    endpoint("10.244.0.5", hostname="db-0"),
+    endpoint("10.244.0.6"),
+    endpoint("10.244.0.7", hostname="db-2", ready=False),
+]
+OBJECTS = [
+    service("web", clusterIP="10.96.0.20"),
+    service("db", clusterIP="None"),
+    endpoint_slice("db", MEMBERS),
+    service("empty", clusterIP="None"),
+    service("many", clusterIP="None"),
+    endpoint_slice("many", [endpoint(f"10.244.1.{number}") for number in range(1, 101)]),
+    service("alias", type="ExternalName", externalName=f"web.{SVC}"),
+    service("away", type="ExternalName", externalName="www.example.test"),
+    service("loop", type="ExternalName", externalName=f"loop.{SVC}"),
+]
+
+
+class Outside:
+    def resolve(self, request, handler):
+        reply = request.reply()
+        reply.add_answer(RR(request.q.qname, rdata=A("192.0.2.80")))
+        return reply
+
+
+@pytest.fixture(scope="module")
+def outside():
+    """Its address, for both protocols."""
+    with contextlib.ExitStack() as stack:
+        port = 0
+        for tcp in (True, False):
+            server = DNSServer(Outside(), "127.0.0.1", port, tcp, DNSLogger(logf=lambda _: None))
+            port = server.server.server_address[1]
+            server.start_thread()
+            stack.callback(server.server.server_close)
+            stack.callback(server.stop)
+        yield "127.0.0.1", port
+
+
+@pytest.fixture(scope="module")
+def upstreams(outside):
+    return [outside]
+
+
+@pytest.fixture(scope="module")
+def listeners(upstreams):
+    with Cluster(nodes=0) as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+        cluster.apply(OBJECTS)
+        with runner_on(api, keys=None) as (runner, call):
+            zone = Zone(runner, Ranges(), "cluster.local")
+            answerer = Answerer(zone, Upstream(lambda: upstreams).ask, runner.random)
+            server = DnsServer("127.0.0.1", answerer)
+            call(runner.start())
+            call(server.start())
+            yield server.listeners
+            call(server.close())
+
+
+def ask(listeners, name, kind="A", protocol="udp", *extras):
+    query = DNSRecord.question(name, kind)
+    query.add_ar(*extras)
+    return DNSRecord.parse(query.send(*listeners[protocol], tcp=protocol == "tcp", timeout=20))
+
+
+def answers(reply):
+    return sorted(str(record.rdata) for record in reply.rr)
+
+
+@pytest.mark.parametrize("protocol", ["udp", "tcp"])
+@pytest.mark.parametrize(
+    ("name", "kind", "expected"),
+    [
+        ("dns-version.cluster.local", "TXT", ['"1.1.0"']),
+        (f"kubernetes.{SVC}", "A", ["10.96.0.1"]),
+        (f"WeB.{SVC.upper()}", "A", ["10.96.0.20"]),
+        (f"_tcp._tcp.web.{SVC}", "SRV", [f"0 100 80 web.{SVC}"]),
+        ("20.0.96.10.in-addr.arpa", "PTR", [f"web.{SVC}"]),
+        (f"db.{SVC}", "A", ["10.244.0.5", "10.244.0.6"]),
+        (f"db-0.db.{SVC}", "A", ["10.244.0.5"]),
+        (f"10-244-0-6.db.{SVC}", "A", ["10.244.0.6"]),
+        (f"_udp._udp.db.{SVC}", "SRV", [f"0 50 8080 {h}.db.{SVC}" for h in ("10-244-0-6", "db-0")]),
+        ("5.0.244.10.in-addr.arpa", "PTR", [f"db-0.db.{SVC}"]),
+        ("10-244-3-4.default.pod.cluster.local", "A", ["10.244.3.4"]),
+        (f"away.{SVC}", "CNAME", ["www.example.test."]),
+        (f"away.{SVC}", "A", ["192.0.2.80", "www.example.test."]),
+        (f"alias.{SVC}", "A", ["10.96.0.20", f"web.{SVC}"]),
+        ("www.example.test", "A", ["192.0.2.80"]),
+    ],
+)
+def test_records(listeners, protocol, name, kind, expected):
+    reply = ask(listeners, name, kind, protocol)
+    assert (reply.header.rcode, answers(reply)) == (RCODE.NOERROR, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "code"),
+    [
+        (f"web.{SVC}", "AAAA", "NOERROR"),
+        (SVC, "A", "NOERROR"),
+        (f"_tcp.web.{SVC}", "SRV", "NOERROR"),
+        (f"absent.{SVC}", "A", "NXDOMAIN"),
+        (f"empty.{SVC}", "A", "NXDOMAIN"),
+        (f"db-2.db.{SVC}", "A", "NXDOMAIN"),
+        (f"_tcp._udp.web.{SVC}", "SRV", "NXDOMAIN"),
+        (f"www.example.test.{SVC}", "A", "NXDOMAIN"),
+        ("10-244-3-4.absent.pod.cluster.local", "A", "NXDOMAIN"),
+        ("99.0.96.10.in-addr.arpa", "PTR", "NXDOMAIN"),
+    ],
+)
+def test_a_name_without_the_record_differs_from_no_name(listeners, name, kind, code):
+    reply = ask(listeners, name, kind)
+    assert (RCODE[reply.header.rcode], reply.rr, reply.header.aa) == (code, [], 1)
+    assert [QTYPE[record.rtype] for record in reply.auth] == ["SOA"]
+
+
+def test_what_does_not_fit_a_datagram_is_marked_and_comes_whole_otherwise(listeners):
+    cut = ask(listeners, f"many.{SVC}")
+    assert cut.header.tc
+    assert len(cut.pack()) <= 512
+    assert len(ask(listeners, f"many.{SVC}", "A", "tcp").rr) == 100
+    assert len(ask(listeners, f"many.{SVC}", "A", "udp", EDNS0(udp_len=4096)).rr) == 100
+
+
+def test_an_alias_of_itself_fails(listeners):
+    assert ask(listeners, f"loop.{SVC}").header.rcode == RCODE.SERVFAIL
+
+
+def test_the_next_server_is_asked_and_with_none_the_query_fails(listeners, upstreams, outside):
+    with socket.socket(type=socket.SOCK_DGRAM) as dead:
+        dead.bind(("127.0.0.1", 0))
+        dead.connect(outside)  # so that it refuses all others
+        upstreams[:] = [dead.getsockname()]
+        failed = ask(listeners, "www.example.test")
+        upstreams.append(outside)
+        assert failed.header.rcode == RCODE.SERVFAIL
+        assert answers(ask(listeners, "www.example.test")) == ["192.0.2.80"]
+    upstreams[:] = [outside]
+
+
+@given(st.integers(0, 60), st.binary(max_size=8), st.integers(0, 8))
+def test_a_damaged_query_harms_nothing(listeners, start, noise, lost):
+    query = DNSRecord.question(f"web.{SVC}")
+    query.header.id = 1
+    query.add_ar(EDNS0(udp_len=1232))
+    data = query.pack()
+    with socket.socket(type=socket.SOCK_DGRAM) as link:
+        link.sendto(data[:start] + noise + data[start + lost :], listeners["udp"])
+    assert answers(ask(listeners, f"web.{SVC}")) == ["10.96.0.20"]
+
+
+def test_name_servers_are_read_from_resolv_conf(tmp_path):
+    file = tmp_path / "resolv.conf"
+    assert name_servers(file) == []
+    file.write_text("# nameserver 192.0.2.1\nnameserver 192.0.2.2 # x\nnameserver\nnameserver x\n")
+    assert name_servers(file) == [("192.0.2.2", 53)]

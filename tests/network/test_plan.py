@@ -1,0 +1,92 @@
+"""Choices that take several nodes to see, and the size of what a change writes."""
+
+from functools import partial
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+
+import pytest
+
+from kubeling import Cluster
+from kubeling.model.ranges import Ranges
+from kubeling.model.setup_error import SetupError
+from kubeling.network.firewall import iptables_rules, nftables_rules
+from kubeling.network.firewall.entries import Member
+from kubeling.network.firewall.ledger import Ledger
+from kubeling.network.host.routes import Peer, is_routable
+from kubeling.network.host.survey import Link
+from kubeling.network.plan.rules import Forward
+from kubeling.network.plan.services import plan_service
+from kubeling.network.site import Site
+from tests.support.services import endpoint, endpoint_slice, service
+
+SITE = Site("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
+
+
+def plan(endpoints, number=1):
+    stored = service("s", clusterIPs=[str(SITE.ranges.services[number])])
+    return plan_service(stored, [endpoint_slice("s", endpoints)], SITE, "east")
+
+
+def hinted(number, zone=None, node=None):
+    hints = {"forZones": zone and [{"name": zone}], "forNodes": node and [{"name": node}]}
+    return endpoint(f"10.244.1.{number}", hints={k: v for k, v in hints.items() if v})
+
+
+@pytest.mark.parametrize(
+    ("endpoints", "expected"),
+    [
+        ([hinted(1, "east"), hinted(2, "west")], [1]),
+        ([hinted(1, "east", "there"), hinted(2, "east", "here")], [2]),
+        ([hinted(1, "east", "there"), hinted(2, "west", "far")], [1]),
+        ([hinted(1, "north"), hinted(2, "west")], [1, 2]),
+        ([hinted(1, "east"), hinted(2)], [1, 2]),
+    ],
+)
+def test_hints_keep_traffic_near_only_where_that_is_safe(endpoints, expected):
+    forward = next(rule for rule in plan(endpoints) if isinstance(rule, Forward))
+    assert [each.address for each in forward.endpoints] == [f"10.244.1.{n}" for n in expected]
+
+
+@pytest.mark.parametrize("language", [nftables_rules, iptables_rules])
+def test_a_change_writes_as_little_among_many_services_as_among_few(language):
+    def written(count):
+        ledger = Ledger(language.skeleton(SITE), partial(language.render, site=SITE))
+        for number in range(1, count):
+            ledger.put(("service", ("", str(number))), plan([hinted(1), hinted(2)], number))
+        ledger.take_differences()
+        ledger.put(("service", ("", "1")), plan([hinted(1), hinted(3)]))
+        return ledger.take_differences()
+
+    removed, added = written(500)
+    assert (removed, added) == written(3)
+    assert len(removed) == len(added) == 2  # one for each protocol
+    assert language is iptables_rules or all(isinstance(each, Member) for each in added)
+
+
+@pytest.mark.parametrize(
+    ("pods", "address", "expected"),
+    [
+        ("10.244.1.0/24", "192.0.2.2", True),
+        ("0.0.0.0/1", "192.0.2.2", False),
+        ("10.244.0.0/25", "192.0.2.2", False),
+        ("10.244.1.0/24", "192.0.2.1", False),
+        ("10.244.1.0/24", "127.0.0.1", False),
+    ],
+)
+def test_a_node_cannot_draw_traffic_that_is_not_its_pods(pods, address, expected):
+    links = [Link("eth0", 1500, (IPv4Interface("192.0.2.1/24"),))]
+    assert is_routable(Peer(IPv4Network(pods), IPv4Address(address)), SITE, links) == expected
+
+
+@pytest.mark.parametrize(
+    "networking",
+    [
+        {"podSubnet": "10.97.0.0/20"},
+        {"podSubnet": "10.1.2.3/16"},
+        {"serviceSubnet": "fd00::/108"},
+        {"serviceSubnet": "255.255.255.0/24"},
+    ],
+)
+def test_a_range_that_cannot_work_is_refused_with_its_path(networking):
+    document = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration"}
+    with pytest.raises(SetupError, match=f"networking.{next(iter(networking))}: must"):
+        Cluster(config=document | {"networking": networking})
