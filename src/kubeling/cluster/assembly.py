@@ -22,6 +22,7 @@ from kubeling.registry.catalog import Catalog
 from kubeling.registry.client import LocalClient
 from kubeling.registry.keepers import attach_keepers
 from kubeling.registry.kinds import BUILT_IN
+from kubeling.registry.kinds.service.own_service import own_address
 from kubeling.registry.registry import Registry
 from kubeling.store import Store
 
@@ -45,6 +46,7 @@ class Assembly:
         self.foundation = foundation
         store, clock, random = foundation.store, foundation.clock, foundation.random
         self.registry = Registry(store, clock, random, foundation.keys, Catalog(BUILT_IN))
+        self.registry.service_range = foundation.configuration.ranges.services
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
         self.runner = Runner(self.client, clock, random, foundation.keys, foundation.memories)
@@ -62,6 +64,7 @@ class Assembly:
         if not settled:
             await ensure_system_objects(self.registry)
         await self.runner.start(settled=settled)
+        endpoint.cluster_ip = own_address(self.registry)
         tls = endpoint.tls(self.foundation.keys.authority)
         for listener in endpoint.sockets:
             await self.server.listen(listener, tls)

@@ -15,8 +15,8 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 if TYPE_CHECKING:
-    from kubeling.scheduler.configuration import KubeSchedulerConfiguration
     from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
+    from kubeling.scheduler.configuration import KubeSchedulerConfiguration
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import socket
 import ssl
 from functools import lru_cache
 
+from kubeling.model.ranges import Ranges
 from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
 from kubeling.pki.authority import Authority, Credential
@@ -14,7 +15,7 @@ from kubeling.transport.tls import server_context
 _AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
 _USUAL_PORT = 6443
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
-_ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "10.96.0.1", "localhost")
+_ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "localhost")
 
 
 class Endpoint:
@@ -35,6 +36,7 @@ class Endpoint:
         self.url = f"https://{f'[{self.host}]' if ip.version == 6 else self.host}:{self.port}"
         self._everywhere = ip.is_unspecified
         self.sockets = [self.socket]
+        self.cluster_ip = Ranges().api_address
         self.for_pods: tuple[str, int] | None = None
 
     def open_to_pods(self, gateway: str) -> None:
@@ -49,7 +51,7 @@ class Endpoint:
         self.for_pods = gateway, port
 
     def tls(self, authority: Authority) -> ssl.SSLContext:
-        hosts = [*_ALWAYS, "127.0.0.1", self.host, *(self.for_pods or ())[:1]]
+        hosts = [*_ALWAYS, self.cluster_ip, "127.0.0.1", self.host, *(self.for_pods or ())[:1]]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())
         return _serving(authority, tuple(dict.fromkeys(hosts)))

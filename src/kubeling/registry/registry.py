@@ -1,7 +1,6 @@
 """All that the verbs of one cluster work on."""
 
 from collections.abc import Callable, Sequence
-from ipaddress import IPv4Network
 from random import Random
 from typing import Any
 
@@ -10,6 +9,7 @@ from kubeling.client.queue import WorkQueue
 from kubeling.clock import Clock
 from kubeling.model import errors
 from kubeling.model.objects import Object, revision_of
+from kubeling.model.ranges import Ranges
 from kubeling.model.resources import Resource
 from kubeling.model.times import timestamp
 from kubeling.pki.keys import Keys
@@ -37,7 +37,7 @@ class Registry:
         """Where the API listens, once it does."""
         self.advertised = _SIMULATED_ADDRESS
         """Where pods find the API."""
-        self.service_range = IPv4Network("10.96.0.0/16")
+        self.service_range = Ranges().services
         self.reach: Callable[[str, int], tuple[str, int]] = lambda host, port: (host, port)
         """Where to connect for a port of an endpoint. May raise Unreachable."""
         self.extension_resources: dict[str, list[Object]] = {}

@@ -9,6 +9,7 @@ from kubeling.model.resources import (
     SERVICES,
     Resource,
 )
+from kubeling.model.setup_error import SetupError
 from kubeling.registry.peers import addresses_for_pods, on_peers_change
 from kubeling.registry.registry import Registry
 
@@ -69,8 +70,18 @@ def own_range(registry: Registry) -> Object:
     }
 
 
+def _refuse_other_range(registry: Registry) -> None:
+    stored = registry.table(SERVICE_CIDRS).get(("", KEY[1]))
+    if stored and (first := stored["spec"]["cidrs"][0]) != str(registry.service_range):
+        raise SetupError(
+            f"this cluster's Services are in {first}, not {registry.service_range}; give that "
+            "as networking.serviceSubnet in a ClusterConfiguration, or make a new cluster"
+        )
+
+
 def keep_own_service(registry: Registry, runner: Runner) -> None:
     """Brings them back if they are deleted, and follows the API servers as they come and go."""
+    _refuse_other_range(registry)
     makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
     client = runner.client.named("kube-apiserver")
 
