@@ -8,6 +8,7 @@ import subprocess
 import threading
 from functools import partial
 
+from kubeling.runtime.containerd.layout import Layout
 from tests.support.api import Api
 from tests.support.programs import program, run
 
@@ -79,6 +80,15 @@ def new_namespace():
     with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"\n"
         yield Namespace(f"/proc/{process.pid}/ns/net")
+
+
+def namespace_with(state_dir, address):
+    """That of the pod with this address."""
+    for path in Layout(state_dir).run.glob("state/*/netns/cni-*"):
+        with contextlib.suppress(OSError), Namespace(path).socket() as probe:
+            probe.bind((address, 0))
+            return Namespace(path)
+    raise AssertionError(f"no pod has {address}")
 
 
 class ApiInside(Api):

@@ -4,10 +4,9 @@ import contextlib
 import json
 from dataclasses import dataclass
 
-from kubeling.runtime.containerd.layout import Layout
 from tests.containers.conftest import isolated_service
 from tests.support.images import docker_archive
-from tests.support.namespaces import ApiInside, Echoes, Namespace, new_namespace
+from tests.support.namespaces import ApiInside, Echoes, Namespace, namespace_with, new_namespace
 from tests.support.objects import container, is_ready, pod
 from tests.support.services import SERVICES, SLICES, endpoint, endpoint_slice, service
 from tests.support.waiting import eventually
@@ -68,7 +67,9 @@ class Lab(contextlib.ExitStack):
             eventually(lambda name=name: is_ready(self.api.get(f"{path}/{name}").ok()))
             stored = self.api.get(f"{path}/{name}").ok()
             ip, node = stored["status"]["podIP"], stored["spec"]["nodeName"]
-            self.pods[name] = Pod(namespace_with(on or self.node, ip), ip, endpoint(ip, node))
+            self.pods[name] = Pod(
+                namespace_with((on or self.node).state_dir, ip), ip, endpoint(ip, node)
+            )
             for port in (PORT, OTHER_PORT):
                 self.echoes.serve(self.pods[name].net, name, port)
         return [self.pods[name] for name in names]
@@ -86,15 +87,6 @@ class Lab(contextlib.ExitStack):
             return self.api.get(f"{SERVICES}/{name}").ok()["status"]["loadBalancer"].get("ingress")
 
         return eventually(ingress)[0]["ip"]
-
-
-def namespace_with(node, address):
-    """That of the pod with this address."""
-    for path in Layout(node.state_dir).run.glob("state/*/netns/cni-*"):
-        with contextlib.suppress(OSError), Namespace(path).socket() as probe:
-            probe.bind((address, 0))
-            return Namespace(path)
-    raise AssertionError(f"no pod has {address}")
 
 
 def lands(client, address, port, *expected, protocol="tcp", tries=None):
