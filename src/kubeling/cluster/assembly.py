@@ -24,6 +24,7 @@ from kubeling.registry.keepers import attach_keepers
 from kubeling.registry.kinds import BUILT_IN
 from kubeling.registry.kinds.service.own_service import own_address
 from kubeling.registry.registry import Registry
+from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Store
 
 
@@ -53,6 +54,8 @@ class Assembly:
         attach_keepers(self.registry, self.runner)
         parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
+        if isinstance(self.kubelet.runtime, SimulatedRuntime):
+            self.registry.reach = self.kubelet.runtime.reach
         self.registry.queues = self.runner.queues
         self._kubelets = Kubelets(self.registry.http, foundation.keys.authority)
         self.registry.find_agent = self.find_agent
@@ -72,6 +75,9 @@ class Assembly:
     async def stop(self) -> None:
         await self.server.close()
         await self.runner.stop()
+        await self.kubelet.close()
+        if isinstance(self.kubelet.runtime, SimulatedRuntime):
+            await self.kubelet.runtime.close()
         await self.registry.http.close()
         self.foundation.clock.close()
 

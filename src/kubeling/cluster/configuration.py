@@ -13,6 +13,7 @@ from kubeling.model.ranges import Ranges
 from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
+from kubeling.runtime.process.settings import LocalCommands
 
 if TYPE_CHECKING:
     from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
@@ -24,6 +25,7 @@ class Configuration:
     """One field for each kind of document, and None where there is no such document."""
 
     nodes: SimulatedNodes | None = None
+    commands: LocalCommands | None = None
     kubelet: KubeletConfiguration | None = None
     containerd: ContainerdConfiguration | None = None
     scheduler: "KubeSchedulerConfiguration | None" = None
@@ -53,6 +55,7 @@ _READERS: dict[str, _Reader] = {
         "kubeproxy.config.k8s.io/v1alpha1", "proxy", "kubeling.network.settings"
     ),
     "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.cluster.node_groups"),
+    "LocalCommands": _Reader("kubeling.io/v1", "commands", "kubeling.runtime.process.settings"),
     "KubeletConfiguration": _Reader(
         "kubelet.config.k8s.io/v1beta1", "kubelet", "kubeling.kubelet.settings"
     ),

@@ -1,7 +1,8 @@
-"""What a person would look up first when something is wrong: unhealthy objects, recent events."""
+"""What a person would look up first when something is wrong: objects, events and logs."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
+from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import conditions_of
 from kubeling.model.objects import (
     Object,
@@ -13,16 +14,17 @@ from kubeling.model.objects import (
     revision_of,
     text_at,
 )
-from kubeling.model.resources import EVENTS
+from kubeling.model.pods import all_containers
+from kubeling.model.resources import EVENTS, PODS
 from kubeling.registry.registry import Registry
 
-_MOST_OBJECTS, _MOST_EVENTS = 30, 25
+_MOST_OBJECTS, _MOST_EVENTS, _MOST_LOGS, _MOST_LINES = 30, 25, 5, 40
 _WELL_IF_TRUE = ("Ready", "Available", "Progressing", "Established", "NamesAccepted", "Synced")
 _WELL_IF_FALSE = ("Failed", "ReplicaFailure", "Degraded", "Stalled", "MemoryPressure")
 _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
-def diagnose(registry: Registry) -> str:
+async def diagnose(registry: Registry, kubelet: Kubelet) -> str:
     tables = {kind.table: registry.store.mirror.table(kind.table) for kind in registry.kinds}
     unhealthy = [
         f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
@@ -37,8 +39,19 @@ def diagnose(registry: Registry) -> str:
         [
             *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
             *_section("Recent events", list(map(_event_line, events))),
+            *[line async for section in _logs(registry, kubelet) for line in section],
         ]
     )
+
+
+async def _logs(registry: Registry, kubelet: Kubelet) -> AsyncIterator[list[str]]:
+    """Of the pods that run programs. An operator that looks well often says there what it lacks."""
+    for pod in list(filter(kubelet.runtime.has_files, registry.table(PODS).scan()))[:_MOST_LOGS]:
+        state = await kubelet.observe(pod)
+        for run in filter(None, (state.latest(c["name"]) for c in all_containers(pod["spec"]))):
+            log = b"".join(line.text for line in kubelet.runtime.open_log(pod, run)())
+            lines = log.decode(errors="replace").splitlines()[-_MOST_LINES:]
+            yield _section(f"Log of {'/'.join(key_of(pod))}, container {run.name}", lines)
 
 
 def _section(title: str, lines: list[str]) -> list[str]:

@@ -2,9 +2,12 @@
 
 import asyncio
 import atexit
+import contextlib
+import os
 import shutil
 import tempfile
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
@@ -22,6 +25,7 @@ from kubeling.cluster.parts import Parts
 from kubeling.cluster.snapshots import Recipe, copy_of, fresh_foundation
 from kubeling.model.errors import ApiError
 from kubeling.model.setup_error import SetupError
+from kubeling.runtime.process.settings import local_commands
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,6 +69,7 @@ class Cluster:
     still until `advance` or `wait_for` moves it. A `seed` fixes generated names, the scheduler's
     draws and the virtual clock's first instant. `disable` takes the names of parts, as `kubeling
     up --disable` does. `config` takes the documents of `--config`, in any form that `apply` takes.
+    `commands` maps images to commands, which run as processes of this machine, with no isolation.
     """
 
     _assembly: Assembly
@@ -78,12 +83,16 @@ class Cluster:
         seed: int | None = None,
         disable: Iterable[str] = (),
         config: Manifest | None = None,
+        commands: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
     ) -> None:
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
         names = filter(None, disable.split(",")) if isinstance(disable, str) else disable
         parts = Parts.without(names)
         configuration = read_configuration(config)
+        if commands:
+            local = local_commands(commands, configuration.commands)
+            configuration = replace(configuration, commands=local)
         groups = simulated_nodes(nodes, configuration.nodes)
         self._open(Recipe(clock == "virtual", seed, groups, parts, configuration))
 
@@ -93,6 +102,8 @@ class Cluster:
     patch = _blocking(Operations.patch)
     delete = _blocking(Operations.delete)
     logs = _blocking(Operations.logs)
+    address = _blocking(Operations.address)
+    script = _blocking(Operations.script)
     settle = _blocking(Operations.settle)
     advance = _blocking(Operations.advance)
     wait_for = _blocking(Operations.wait_for)
@@ -153,19 +164,18 @@ class Cluster:
 
     async def _start(self, snapshot: Foundation | None) -> None:
         foundation, settled = (snapshot, True) if snapshot else await fresh_foundation(self._recipe)
-        self._assembly = self._recipe.assemble(foundation)
-        self._operations = Operations(self._assembly)
         endpoint = Endpoint()
-        try:
+        async with contextlib.AsyncExitStack() as on_failure:
+            on_failure.callback(endpoint.socket.close)
+            self._assembly = self._recipe.assemble(foundation, endpoint.url)
+            self._operations = Operations(self._assembly)
+            on_failure.push_async_callback(self._assembly.stop)
             await self._assembly.start(endpoint, settled=settled)
             self.kubeconfig.touch(0o600)
             authority = foundation.keys.authority
             self.kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
             await foundation.clock.settle()
-        except BaseException:
-            await self._assembly.stop()
-            endpoint.socket.close()
-            raise
+            on_failure.pop_all()
 
     def _release(self) -> None:
         self._thread.close()
@@ -193,6 +203,8 @@ class AsyncCluster:
     patch = _awaitable(Operations.patch)
     delete = _awaitable(Operations.delete)
     logs = _awaitable(Operations.logs)
+    address = _awaitable(Operations.address)
+    script = _awaitable(Operations.script)
     settle = _awaitable(Operations.settle)
     advance = _awaitable(Operations.advance)
     wait_for = _awaitable(Operations.wait_for)

@@ -25,11 +25,30 @@ _FIRST_ADDRESS = IPv4Address("198.18.0.1")  # set aside for tests, so it is nobo
 
 
 def simulated_kubelet(
-    runner: Runner, nodes: SimulatedNodes, configuration: Configuration, member: int = 0
+    runner: Runner,
+    nodes: SimulatedNodes,
+    configuration: Configuration,
+    member: int = 0,
+    api_url: str = "",
 ) -> Kubelet:
-    """`member` keeps the nodes of one control plane apart from those of the others."""
-    runtime = SimulatedRuntime(runner.clock, runner.remember("simulation", Simulation))
+    """`member` keeps the nodes of one control plane apart from those of the others.
+
+    Pods that run local commands find the API at `api_url`.
+    """
+    clock, simulation = runner.clock, simulation_of(runner)
+    runtime = SimulatedRuntime(clock, simulation)
+    if configuration.commands:
+        from kubeling.runtime.process.folders import ApiAddress
+        from kubeling.runtime.process.runtime import LocalPod, ProcessRuntime
+
+        api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
+        local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
+        runtime = ProcessRuntime(clock, simulation, local_pods, configuration.commands, api)
     return Kubelet(runner, runtime, list(_simulated(nodes, member)), configuration.kubelet)
+
+
+def simulation_of(runner: Runner) -> Simulation:
+    return runner.remember("simulation", Simulation)
 
 
 def _simulated(nodes: SimulatedNodes, member: int) -> Iterator[Machine]:

@@ -12,15 +12,19 @@ from kubeling.client.node_agent import LogOptions
 from kubeling.clock import VirtualClock
 from kubeling.cluster.applying import apply_all
 from kubeling.cluster.assembly import Assembly
+from kubeling.cluster.behaviour import Behaviour, as_annotations
 from kubeling.cluster.faults import Fault, Faults, Requests
+from kubeling.cluster.machines import simulation_of
 from kubeling.cluster.manifests import Manifest, read_manifest
 from kubeling.cluster.waiting import Wait, check_for
-from kubeling.model.errors import BadRequest, NotFound, not_found
+from kubeling.model.errors import BadRequest, NotFound, ServiceUnavailable, not_found
 from kubeling.model.objects import Key, Object, deep_copy, name_of
 from kubeling.model.pods import node_of
 from kubeling.model.resources import NODES, PODS, Resource
 from kubeling.model.setup_error import SetupError
+from kubeling.registry.outbound import service_origin
 from kubeling.store import Table
+from kubeling.transport.client import Unreachable
 
 
 class Operations:
@@ -76,6 +80,18 @@ class Operations:
             raise BadRequest(f'pod "{name_of(found)}" is on no node that runs pods')
         chunks = [chunk async for chunk in await agent.logs(found, options)]
         return b"".join(chunks).decode(errors="replace")
+
+    async def address(self, service: str, port: int, *, namespace: str = "default") -> str:
+        """The `host:port` at which a Service leads to a ready pod that runs a local command."""
+        reference = {"namespace": namespace, "name": service, "port": port}
+        try:
+            return service_origin(self._registry, reference)
+        except Unreachable as error:
+            raise ServiceUnavailable(str(error)) from None
+
+    async def script(self, image: str, **behaviour: Unpack[Behaviour]) -> None:
+        """Says what simulated containers of an image do, in place of what was said before."""
+        simulation_of(self._assembly.runner).scripts[image] = as_annotations(behaviour)
 
     async def settle(self) -> None:
         """Returns when nothing is left to do at this instant."""
@@ -166,10 +182,10 @@ class Operations:
             mirror.table(kind.table).compact(mirror.revision)
 
     async def diagnose(self) -> str:
-        """The unhealthy objects and the recent events, for a person to read."""
+        """The unhealthy objects, the recent events and local commands' logs, to be read."""
         from kubeling.cluster.diagnosis import diagnose
 
-        return diagnose(self._registry)
+        return await diagnose(self._registry, self._assembly.kubelet)
 
     def _locate(self, resource: str, name: str, namespace: str) -> tuple[Resource, Key]:
         found = self._registry.kinds.named(resource).resource

@@ -133,7 +133,11 @@ async def _assemble(
     nodes = configuration.nodes or simulated_nodes(facts.nodes)
     make_kubelet: Callable[[Runner], Kubelet]
     make_kubelet = partial(
-        simulated_kubelet, nodes=nodes, configuration=configuration, member=member
+        simulated_kubelet,
+        nodes=nodes,
+        configuration=configuration,
+        member=member,
+        api_url=endpoint.url,
     )
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node

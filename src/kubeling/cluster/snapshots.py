@@ -43,8 +43,10 @@ class Recipe:
             MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
         )
 
-    def assemble(self, foundation: Foundation) -> Assembly:
-        kubelet = partial(simulated_kubelet, nodes=self.nodes, configuration=self.configuration)
+    def assemble(self, foundation: Foundation, api_url: str = "") -> Assembly:
+        kubelet = partial(
+            simulated_kubelet, nodes=self.nodes, configuration=self.configuration, api_url=api_url
+        )
         return Assembly(foundation, self.parts, kubelet)
 
 

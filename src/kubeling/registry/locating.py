@@ -9,6 +9,7 @@ from kubeling.model.objects import Object, dig, name_of, namespace_of, text_at
 from kubeling.model.resources import PODS
 from kubeling.registry.outbound import ready_endpoints
 from kubeling.registry.registry import Registry
+from kubeling.transport.client import Unreachable
 
 
 class Destination(NamedTuple):
@@ -37,7 +38,11 @@ def origin_of(registry: Registry, obj: Object, destination: Destination) -> str:
         raise errors.BadRequest("address not allowed")
     if not (port.isascii() and port.isdigit() and len(port) <= 5 and 0 < int(port) < 65536):
         raise errors.BadRequest(f'invalid port "{port}"')
-    return f"{destination.scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+    try:
+        host, number = registry.reach(host, int(port))
+    except Unreachable as error:
+        raise errors.ServiceUnavailable(f"error trying to reach service: {error}") from None
+    return f"{destination.scheme}://{f'[{host}]' if ':' in host else host}:{number}"
 
 
 def is_kubelet(obj: Object, destination: Destination) -> bool:

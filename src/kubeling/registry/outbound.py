@@ -1,9 +1,10 @@
 """Finds the servers that objects point at: webhooks, and the Services of extension servers."""
 
 import base64
+import posixpath
 import ssl
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from kubeling.model.objects import Object, dig, labels_of
 from kubeling.model.resources import ENDPOINT_SLICES, ENDPOINTS, SERVICES
@@ -16,11 +17,16 @@ def webhook_target(registry: Registry, client_config: Object) -> Target:
     """Takes a WebhookClientConfig. Raises Unreachable."""
     tls = trusting(client_config.get("caBundle"))
     if "url" in client_config:
-        return Target(client_config["url"], tls)
+        url = urlsplit(client_config["url"])
+        return Target(url._replace(path=_cleaned(url.path)).geturl(), tls)
     service = client_config["service"]
     origin = service_origin(registry, service)
     name = f"{service['name']}.{service['namespace']}.svc"
     return Target(f"https://{origin}{quote(service.get('path', '/'))}", tls, name)
+
+
+def _cleaned(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 @lru_cache(maxsize=64)
@@ -44,7 +50,8 @@ def service_origin(registry: Registry, reference: Object) -> str:
     port = next((p for p in service["spec"].get("ports", ()) if p["port"] == number), None)
     if port is None:
         raise Unreachable(f'no service port {number} found for service "{name}"')
-    for host, target in ready_endpoints(registry, namespace, name, port.get("name", "")):
+    for endpoint in ready_endpoints(registry, namespace, name, port.get("name", "")):
+        host, target = registry.reach(*endpoint)
         return f"[{host}]:{target}" if ":" in host else f"{host}:{target}"
     raise Unreachable(f'no endpoints available for service "{name}"')
 

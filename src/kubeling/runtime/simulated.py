@@ -24,6 +24,7 @@ from kubeling.runtime.protocol import (
 )
 from kubeling.runtime.script import Script
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
+from kubeling.transport.client import Unreachable
 
 
 @dataclass
@@ -113,7 +114,7 @@ class SimulatedRuntime:
             back_off=launch.back_off,
             resources=launch.spec["resources"],
         )
-        run = self._script(launch.pod, name).begun(run)
+        run = self._begun(launch, run)
         state = self._pods[uid]
         self._pods[uid] = PodState(state.sandbox, (*state.containers, run))
 
@@ -161,6 +162,19 @@ class SimulatedRuntime:
     async def stream_url(self, method: str, **fields: object) -> str:
         message = "a simulated pod has no processes or ports; for real ones, start a cluster with"
         raise RuntimeFailure("Simulated", f"{message} `kubeling up --runtime containerd`")
+
+    def reach(self, host: str, port: int) -> tuple[str, int]:
+        """Where to connect for a port at an address. A simulated pod's is not on any network."""
+        if host in self._simulation.addresses:
+            why = "the pod is simulated; to run a program in it, map its image to a command"
+            raise Unreachable(f"nothing listens on {host}:{port}: {why}")
+        return host, port
+
+    async def close(self) -> None:
+        """It holds nothing."""
+
+    def _begun(self, launch: Launch, run: Container) -> Container:
+        return self._script(launch.pod, run.name).begun(run)
 
     def _script(self, pod: Object, container: str) -> Script:
         return Script(pod, container, self._simulation.scripts)

@@ -12,7 +12,7 @@ from kubeling.model.objects import Object, dig
 from kubeling.model.quantity import parse_quantity
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.containerd.projection import project
+from kubeling.runtime.projection import project
 from kubeling.runtime.protocol import Files, Launch, Mount, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef
 

@@ -23,6 +23,14 @@ def adding(key):
     return lambda _: patching({"op": "add", "path": f"/data/{key}", "value": "set"})
 
 
+def test_the_path_of_a_url_is_cleaned(api, core, configure, webhook):
+    """controller-runtime's envtest writes every webhook's URL with two slashes."""
+    config = webhook.serve(adding("a"))
+    config["url"] = config["url"].replace("/hook", "//old/..//hook") + "/"
+    configure.webhooks("mutating", {"clientConfig": config})
+    assert api.post(f"{core}/configmaps", marked(b="1")).ok()["data"] == {"a": "set", "b": "1"}
+
+
 def test_a_review_describes_each_operation(api, core, namespace, configure, webhook):
     configure.webhooks("validating", {"clientConfig": webhook.serve(lambda _: ALLOW)})
     created = api.post(f"{core}/configmaps", marked(a="1")).ok()

@@ -1,0 +1,230 @@
+"""Runs the containers of some images as local processes, and leaves the rest to the simulation."""
+
+import asyncio
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from kubeling.clock import Clock
+from kubeling.model.objects import Object, namespace_of
+from kubeling.model.pods import all_containers
+from kubeling.runtime.image_names import without_tag
+from kubeling.runtime.network_checks import check_over_network
+from kubeling.runtime.process.child import Child
+from kubeling.runtime.process.folders import ApiAddress, Folders, write_pods_kubeconfig
+from kubeling.runtime.process.ports import LOOPBACK, NETWORK_CHECKS, Ports, is_listening
+from kubeling.runtime.process.settings import LocalCommands
+from kubeling.runtime.protocol import Check, Files, Launch, LogReader, RuntimeFailure, Verdict
+from kubeling.runtime.simulated import SimulatedRuntime, Simulation
+from kubeling.runtime.state import Container, PodRef, PodState
+from kubeling.transport.client import HttpClient
+
+_REFERENCE = re.compile(r"\$\((KUBECONFIG|KUBELING_\w+)\)")
+_START_SECONDS, _KNOCK_SECONDS = 15, 0.02
+_KILLED = 137
+
+
+@dataclass
+class LocalPod:
+    """What it takes to start a pod's processes anew, as a fork must."""
+
+    volumes: dict[str, tuple[Object, Files | None]] = field(default_factory=dict)
+    launches: dict[str, Launch] = field(default_factory=dict)
+    """By the container's name."""
+    heard_on: set[tuple[str, int | str]] = field(default_factory=set)
+    """The IDs of runs, each with a port on which it has come to listen."""
+
+
+@dataclass(frozen=True)
+class _Process:
+    child: Child
+    ports: Ports
+    patience_ends: float
+    """On the loop's clock, since a process starts in real time whatever the cluster's is."""
+
+
+class ProcessRuntime(SimulatedRuntime):
+    def __init__(
+        self,
+        clock: Clock,
+        simulation: Simulation,
+        local_pods: dict[str, LocalPod],
+        commands: LocalCommands,
+        api: ApiAddress,
+    ) -> None:
+        super().__init__(clock, simulation)
+        self._local_pods, self._commands, self._api = local_pods, commands.images, api
+        self._processes: dict[str, _Process] = {}
+        self._folders, self._http = Folders(), HttpClient()
+        self._working_folder = Path.cwd()
+        self._resuming: asyncio.Task[None] | None = None
+
+    async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
+        self._changed, pods = changed, list(pods)
+        await super().start(pods, changed)
+        for pod in filter(self.has_files, pods):
+            self._resume(pod)
+        # They may need the API first, so it is `settle` that waits for them, and not the start.
+        self._clock.activity.begin()
+        self._resuming = asyncio.create_task(self._listen_as_before())
+        self._resuming.add_done_callback(lambda _: self._clock.activity.end())
+
+    async def close(self) -> None:
+        await asyncio.gather(*(process.child.kill() for process in self._processes.values()))
+        if self._resuming:
+            await self._resuming
+        await self._http.close()
+        self._folders.remove()
+
+    def has_files(self, pod: Object) -> bool:
+        return any(self._command(each["image"]) for each in all_containers(pod["spec"]))
+
+    async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
+        if self.has_files(pod):
+            self._local(pod).volumes[volume["name"]] = volume, files
+            self._folders.fill_volume(pod, volume, files)
+
+    async def inspect(self, pod: PodRef) -> PodState:
+        deadlines = []
+        for run, process in self._running(pod.uid):
+            if process.child.kill_at <= self._clock.now():
+                await process.child.kill()
+            if process.child.exit_code.done():
+                self._swap(pod, run, self._ended(run, process.child.exit_code.result()))
+            elif process.child.kill_at < math.inf:
+                deadlines.append(process.child.kill_at)
+        state = await super().inspect(pod)
+        changes_at = min(filter(None, (state.changes_at, *deadlines)), default=None)
+        return replace(state, changes_at=changes_at) if deadlines else state
+
+    async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
+        if process := self._processes.get(container.id):
+            process.child.terminate(kill_at)
+        else:
+            await super().stop_container(pod, container, kill_at)
+
+    async def remove_container(self, pod: PodRef, container: Container) -> None:
+        await self._discard(container)
+        await super().remove_container(pod, container)
+
+    async def retire_pod(self, pod: PodRef) -> None:
+        if self._local_pods.pop(pod.uid, None):
+            self._folders.remove_pod(pod)
+
+    async def remove_pod(self, pod: PodRef) -> None:
+        for run in self._pods.get(pod.uid, PodState()).containers:
+            await self._discard(run)
+        await self.retire_pod(pod)
+        await super().remove_pod(pod)
+
+    async def check(self, check: Check) -> Verdict:
+        """An `exec` was written for the image, not for this machine, so it is only simulated."""
+        kind = next((kind for kind in NETWORK_CHECKS if kind in check.handler), None)
+        if kind is None or (process := self._processes.get(check.container.id)) is None:
+            return await super().check(check)
+        action = check.handler[kind]
+        if (port := process.ports.local(action["port"])) is None:
+            raise RuntimeFailure("ProbeError", f"the container declares no port {action['port']}")
+        heard_on = self._local(check.pod).heard_on
+        if (heard := (check.container.id, action["port"])) not in heard_on:
+            heard_on.update([heard] if await self._comes_to_listen(process, heard[1]) else ())
+        handler = {kind: action | {"host": LOOPBACK, "port": port}}
+        return await check_over_network(self._http, check._replace(handler=handler))
+
+    def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
+        process = self._processes.get(container.id)
+        return process.child.open_log() if process else super().open_log(pod, container, last)
+
+    def reach(self, host: str, port: int) -> tuple[str, int]:
+        for uid in self._local_pods:
+            sandbox = self._pods.get(uid, PodState()).sandbox
+            for _, process in self._running(uid) if sandbox and sandbox.ip == host else ():
+                if local := process.ports.local(port):
+                    return LOOPBACK, local
+        return super().reach(host, port)
+
+    def _begun(self, launch: Launch, run: Container) -> Container:
+        if not self._command(run.image):
+            return super()._begun(launch, run)
+        self._spawn(launch, run)
+        self._local(launch.pod).launches[run.name] = launch
+        return run
+
+    def _resume(self, pod: Object) -> None:
+        """A fork starts each process again. After a restart, the kubelet learns of its end."""
+        ref, local = PodRef.of(pod), self._local(pod)
+        for volume, files in local.volumes.values():
+            self._folders.fill_volume(pod, volume, files)
+        for run in self._pods.get(ref.uid, PodState()).containers:
+            if run.is_alive and run.name in local.launches:
+                self._spawn(local.launches[run.name], run)
+            elif run.is_alive and self._command(run.image):
+                self._swap(ref, run, self._ended(run, _KILLED))
+
+    async def _listen_as_before(self) -> None:
+        for run_id, port in [each for pod in self._local_pods.values() for each in pod.heard_on]:
+            if process := self._processes.get(run_id):
+                await self._comes_to_listen(process, port)
+
+    def _spawn(self, launch: Launch, run: Container) -> None:
+        try:
+            ports, root = Ports(launch.spec), self._folders.make_root(launch)
+            kubeconfig = write_pods_kubeconfig(root, namespace_of(launch.pod), self._api)
+            ours = ports.variables() | {"KUBELING_ROOT": str(root), "KUBECONFIG": str(kubeconfig)}
+            words = [_filled(word, ours) for word in (*self._command(run.image), *launch.arguments)]
+            environment = self._environment(launch, ours)
+            child = Child(words, environment, self._working_folder, self._clock.now)
+        except (OSError, ValueError) as error:
+            raise RuntimeFailure("RunContainerError", f"cannot run {run.image}: {error}") from None
+        child.exit_code.add_done_callback(lambda _: self._changed(PodRef.of(launch.pod)))
+        patience_ends = asyncio.get_running_loop().time() + _START_SECONDS
+        self._processes[run.id] = _Process(child, ports, patience_ends)
+
+    def _environment(self, launch: Launch, ours: dict[str, str]) -> dict[str, str]:
+        """This process's own stands in for the image's."""
+        api = urlsplit(self._api.url)
+        return {
+            **os.environ,
+            "PYTHONUNBUFFERED": "1",
+            **{name: _filled(value, ours) for name, value in launch.environment.items()},
+            "KUBERNETES_SERVICE_HOST": str(api.hostname),
+            "KUBERNETES_SERVICE_PORT": str(api.port),
+            **ours,
+        }
+
+    async def _comes_to_listen(self, process: _Process, port: int | str) -> bool:
+        """Starting takes none of the cluster's time, so a probe waits until it can connect."""
+        loop, local = asyncio.get_running_loop(), process.ports.local(port)
+        while local and not process.child.exit_code.done() and loop.time() < process.patience_ends:
+            if await is_listening(local):
+                return True
+            await asyncio.sleep(_KNOCK_SECONDS)
+        return False
+
+    async def _discard(self, run: Container) -> None:
+        if process := self._processes.get(run.id):
+            await process.child.kill()
+            del self._processes[run.id]
+
+    def _running(self, uid: str) -> list[tuple[Container, _Process]]:
+        runs = (run for run in self._pods.get(uid, PodState()).containers if run.is_alive)
+        return [(run, self._processes[run.id]) for run in runs if run.id in self._processes]
+
+    def _ended(self, run: Container, code: int) -> Container:
+        reason = "Error" if code else "Completed"
+        now = self._clock.now()
+        return replace(run, state="exited", finished_at=now, exit_code=code, reason=reason)
+
+    def _command(self, image: str) -> tuple[str, ...]:
+        return self._commands.get(image) or self._commands.get(without_tag(image), ())
+
+    def _local(self, pod: Object) -> LocalPod:
+        return self._local_pods.setdefault(PodRef.of(pod).uid, LocalPod())
+
+
+def _filled(text: str, variables: dict[str, str]) -> str:
+    return _REFERENCE.sub(lambda found: variables.get(found[1], found[0]), text)
