@@ -6,7 +6,7 @@ may use them, and forgetting an entry costs time but never correctness.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -17,8 +17,9 @@ R = TypeVar("R")
 
 _MEMO_ENTRIES = 1024
 _INTERNED_ENTRIES = 4096
-_LARGEST_INTERNED = 8192
-_SHARED_METADATA = ("labels", "annotations", "ownerReferences", "managedFields")
+_LARGEST_INTERNED, _LARGEST_SEARCHED = 8192, 65536
+_SHARED_METADATA = {"labels": 0, "annotations": 0, "ownerReferences": 0, "managedFields": 4}
+_SHARED_PARTS = {"spec": 1, "status": 3}
 _interned: dict[bytes, Any] = {}
 
 
@@ -39,24 +40,36 @@ def once_per_value(function: Callable[[T], R]) -> Callable[[T], R]:
     return cached
 
 
-def interned(value: T) -> T:
+def interned(value: T, depth: int = 0) -> T:
+    """If the whole is new, its parts may still be known, down to this depth."""
     if not isinstance(value, dict | list):
         return value
     encoded = msgspec.json.encode(value)
-    if len(encoded) > _LARGEST_INTERNED:
-        return value
-    if len(_interned) >= _INTERNED_ENTRIES:
-        _interned.clear()
-    known: T = _interned.setdefault(encoded, value)
-    return known
+    known: Any = _interned.get(encoded)
+    if known is None:
+        deeper = depth and len(encoded) <= _LARGEST_SEARCHED
+        known = _of_interned_parts(value, depth - 1) if deeper else value
+        if len(encoded) <= _LARGEST_INTERNED:
+            if len(_interned) >= _INTERNED_ENTRIES:
+                _interned.clear()
+            _interned[encoded] = known
+    return cast(T, known)
+
+
+def _of_interned_parts(value: Object | list[Any], depth: int) -> Any:
+    if isinstance(value, list):
+        return [interned(item, depth) for item in value]
+    # Most parts are scalars or empty, and not worth a call.
+    return value | {k: interned(v, depth) for k, v in value.items() if v and type(v) is not str}
 
 
 def share_parts(obj: Object) -> Object:
     """Swaps the parts of a freshly parsed object for equal ones already in memory, in place."""
     if isinstance(meta := obj.get("metadata"), dict):
-        for name in _SHARED_METADATA:
+        for name, depth in _SHARED_METADATA.items():
             if name in meta:
-                meta[name] = interned(meta[name])
-    if isinstance(spec := obj.get("spec"), dict):
-        obj["spec"] = interned({name: interned(part) for name, part in spec.items()})
+                meta[name] = interned(meta[name], depth)
+    for name, depth in _SHARED_PARTS.items():
+        if name in obj:
+            obj[name] = interned(obj[name], depth)
     return obj

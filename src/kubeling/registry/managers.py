@@ -61,7 +61,10 @@ def after_update(request: Request, old: Object | None, new: Object, now: str | N
         others.append(had)
     elif changed is not None:
         fields = union(had and had["fieldsV1"], changed)
-        others = [*released(others, changed), filled(writer, time=now, fieldsV1=interned(fields))]
+        others = [
+            *released(others, changed),
+            filled(writer, time=now, fieldsV1=interned(fields, 2)),
+        ]
     return in_order(_capped(others))
 
 
