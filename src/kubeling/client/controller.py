@@ -85,7 +85,7 @@ class _Execution:
     def __init__(self, runner: Runner, controller: str, written: OwnWrites) -> None:
         self._written = written
         self._client = runner.client.named("kube-controller-manager")
-        self._recorder = runner.recorder
+        self._recorder, self._turns = runner.recorder, runner.clock.turns
         self._source = Source(controller)
         self._versions: dict[str, str] = {}
 
@@ -129,10 +129,14 @@ class _Execution:
     async def _in_waves(self, steps: Sequence[Step]) -> None:
         start, size = 0, 1
         while wave := steps[start : start + size]:
-            for outcome in await asyncio.gather(*map(self._step, wave), return_exceptions=True):
+            for outcome in await asyncio.gather(*map(self._in_turn, wave), return_exceptions=True):
                 if outcome is not None:
                     raise outcome
             start, size = start + size, min(2 * size, _LARGEST_WAVE)
+
+    async def _in_turn(self, step: Step) -> None:
+        await self._turns.next()
+        await self._step(step)
 
     async def _regardless(self, steps: Sequence[Step]) -> None:
         errors = []

@@ -96,6 +96,9 @@ class WorkQueue(Generic[K]):
     async def _drain(self) -> None:
         try:
             while self._order:
+                await self._clock.turns.next()
+                if not self._order:
+                    break
                 key = self._order.popleft()
                 self._wanted.remove(key)
                 self._running.add(key)
@@ -103,9 +106,6 @@ class WorkQueue(Generic[K]):
                 self._running.remove(key)
                 if key in self._wanted:
                     self._order.append(key)
-                # Work in memory never suspends, so give way here. Doing it by the item, not by
-                # the stopwatch, keeps the order of work the same from run to run.
-                await asyncio.sleep(0)
         finally:
             self._workers.discard(asyncio.current_task())
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from kubeling.clock.activity import Activity
+from kubeling.clock.turns import Turns
 
 _Timer = tuple[float, int, str, Hashable]  # the number keeps equal deadlines in the order set
 C = TypeVar("C", bound="Clock")
@@ -20,6 +21,7 @@ C = TypeVar("C", bound="Clock")
 class Clock(ABC):
     def __init__(self) -> None:
         self.activity = Activity()
+        self.turns = Turns()
         self._heap: list[_Timer] = []
         self._current: dict[tuple[str, Hashable], _Timer] = {}
         self._count = 0

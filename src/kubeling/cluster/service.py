@@ -35,6 +35,7 @@ from kubeling.pki.keys import Keys
 from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
 
+_MOST_SURVIVORS = 50_000
 _NOT_READY = "node.kubernetes.io/not-ready"
 
 
@@ -182,10 +183,19 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
 
 
 def _calm_the_collector() -> None:
-    """Objects form no cycles, and with many of them a full collection takes seconds."""
+    """Objects form no cycles, and with many of them a full collection takes seconds.
+
+    So what survives a full collection is set aside, and no later one looks at it again.
+    """
+
+    def set_survivors_aside(phase: str, info: dict[str, int]) -> None:
+        if phase == "stop" and info["generation"] == 2 and len(gc.get_objects(2)) > _MOST_SURVIVORS:
+            gc.freeze()
+
     gc.freeze()
+    gc.callbacks.append(set_survivors_aside)
+    gc.set_threshold(10_000, 3, 3)
     gc.enable()
-    gc.set_threshold(50_000, 20, 100)
 
 
 def _ready_message(url: str, kubeconfig: Path, facts: Facts, remark: str) -> str:

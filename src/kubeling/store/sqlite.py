@@ -5,6 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kubeling.clock.turns import PER_PASS
 from kubeling.model.objects import Object
 from kubeling.store.contract import Store, StoreError, Write
 from kubeling.store.sqlite_file import MAX_BATCH, StateFile, row_for
@@ -81,3 +82,5 @@ class SqliteStore(Store):
             stored = self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)
             if not outcome.cancelled():
                 outcome.set_result(stored)
+            if (revision - first + 1) % PER_PASS == 0:
+                await asyncio.sleep(0)  # each result wakes a writer, which goes on to more work

@@ -1,0 +1,30 @@
+"""Bounds how much background work one pass of the event loop does, so that requests get through.
+
+Work in memory never suspends by itself. Counting it by the item, not by the stopwatch, keeps its
+order the same from run to run.
+"""
+
+import asyncio
+from collections import deque
+
+PER_PASS = 16
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    def next(self) -> asyncio.Future[None]:
+        """Done in a later pass, in the order of asking."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._grant)
+        self._waiting.append(turn := loop.create_future())
+        return turn
+
+    def _grant(self) -> None:
+        for _ in range(min(PER_PASS, len(self._waiting))):
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._grant)
