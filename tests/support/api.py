@@ -99,6 +99,10 @@ class Api:
         finally:
             response.close()
 
+    def expect_name(self, name):
+        """For a server whose certificate does not have its address."""
+        self._pool.connection_pool_kw["server_hostname"] = name
+
     def close(self):
         self._pool.clear()
 

@@ -23,6 +23,12 @@ class Service:
     def up(self, *flags, **options):
         return self.kubeling("up", "--detach", "--port=0", *flags, **options)
 
+    def token(self, *flags):
+        return self.kubeling("token", *flags).stdout.strip()
+
+    def join(self, *arguments, **options):
+        return self.kubeling("join", "--detach", *arguments, **options)
+
     def kubectl(self, *arguments, **options):
         cache = self.state_dir.with_name("kubectl-cache")
         return kubectl_for(self.kubeconfig, *self.prefix, cache=cache)(*arguments, **options)

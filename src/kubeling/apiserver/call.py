@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from kubeling.apiserver.traffic import Traffic
 from kubeling.client.node_agent import NodeAgent
 from kubeling.model.errors import BadRequest
+from kubeling.model.objects import Object
 from kubeling.registry.authorization.access import Access
 from kubeling.registry.registry import Registry
 from kubeling.transport.messages import HttpRequest
@@ -25,6 +26,8 @@ class Call:
     """The segments of the path after the subresource."""
     warnings: list[str] = field(default_factory=list)
     """They reach the client whether the call succeeds or not."""
+    cut: Callable[[Object], Object] | None = None
+    """Gives the part of each listed or watched object that this caller may see."""
 
     def number(self, parameter: str) -> int | None:
         text = self.http.parameter(parameter)

@@ -13,6 +13,7 @@ from kubeling.apiserver.discovery import discovery_document, served_versions
 from kubeling.apiserver.health import PROBES, checks_of, serve_health
 from kubeling.apiserver.replies import negotiate, page_not_found, reply
 from kubeling.model import errors
+from kubeling.model.joining import NODE_VIEW
 from kubeling.model.machine import architecture, operating_system
 from kubeling.model.objects import Object
 from kubeling.model.resources import group_version_path
@@ -29,6 +30,10 @@ async def serve_path(call: Call) -> HttpResponse:
     parts = path.split("/")[1:]
     if parts and parts[0] in PROBES:
         return await serve_health(call, parts[0], "/".join(parts[1:]))
+    if f"{path}/".startswith(f"{NODE_VIEW}/"):
+        from kubeling.apiserver.node_view import serve_node_view
+
+        return await serve_node_view(call)
     response = _openid(call, path) if path in OPENID_PATHS else _document(call, parts)
     if response.status != 404 and call.access.verb not in ("get", "head"):
         raise errors.method_not_allowed()

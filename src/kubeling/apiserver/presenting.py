@@ -16,6 +16,7 @@ class Presenter:
         # What is never stored, such as a review, has no metadata to make a table of.
         self.form = negotiate(call.http.header("accept"), transforms=not kind.answer)
         self._kind = kind
+        self._cut = call.cut
         self._clock = call.registry.clock
         self._include = call.http.parameter("includeObject") or "Metadata"
         if self.form.as_kind == "Table" and self._include not in ("None", "Metadata", "Object"):
@@ -31,6 +32,7 @@ class Presenter:
             )
 
     def one(self, obj: Object, *, headings: bool = True) -> Object:
+        obj = self._cut(obj) if self._cut else obj
         if not self.form.as_kind or obj["kind"] == "Status":
             return obj
         if self.form.as_kind != "Table":
@@ -39,6 +41,8 @@ class Presenter:
         return self._table([obj] if "name" in obj["metadata"] else [], meta, headings)
 
     def many(self, page: Page) -> Object:
+        if self._cut:
+            page = page._replace(items=list(map(self._cut, page.items)))
         meta = filled(
             {"resourceVersion": str(page.revision)},
             **{"continue": page.continue_token or None, "remainingItemCount": page.remaining},

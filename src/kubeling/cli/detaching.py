@@ -1,18 +1,40 @@
-"""Moves `up` into the background, and reports in the foreground how its start went."""
+"""Runs `up` or `join`: here, or in the background with a report here of how its start went."""
 
 import contextlib
+import gc
+import logging
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 import click
+
+from kubeling.cli.shared import plain_errors
 
 Announce = Callable[[str], None]
 
 
-def detach(work: Callable[[Announce], None], log: Path) -> None:
+def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Path | None) -> None:
+    """In the background, if there is a log."""
+
+    def work(announce: Announce) -> None:
+        gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
+        from kubeling.cluster import loops
+
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        with plain_errors():
+            loops.run(serve(announce))
+
+    if log:
+        _detach(work, log)
+    else:
+        work(click.echo)
+
+
+def _detach(work: Callable[[Announce], None], log: Path) -> None:
     log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     reading, writing = os.pipe()

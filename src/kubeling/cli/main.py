@@ -8,6 +8,7 @@ from kubeling.cli.backups import backup, restore
 from kubeling.cli.envtest import envtest
 from kubeling.cli.history import history
 from kubeling.cli.images import images
+from kubeling.cli.joining import join, token
 from kubeling.cli.run import run
 from kubeling.cli.shared import plain_errors, state_dir_option
 from kubeling.cli.up import up
@@ -23,7 +24,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[up, run, images, history, envtest, backup, restore],
+    commands=[up, run, images, history, envtest, token, join, backup, restore],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="kubeling")
@@ -55,9 +56,16 @@ def status(state: StateDir) -> None:
         "kubeconfig": holder.kubeconfig,
         "data": ",".join(facts.etcd.urls) if facts and facts.etcd else str(state.path),
     }
-    for plural in ("nodes", "pods"):
-        items = fetch_items(state, holder.url, f"/api/v1/{plural}")
-        ready = sum(condition_holds(item, "Ready") for item in items)
-        lines[plural] = f"{ready} of {len(items)} ready"
+    if facts and facts.joined:
+        from kubeling.cluster import loops
+        from kubeling.cluster.joining.enquiry import node_lines
+
+        del lines["kubeconfig"]
+        lines |= loops.run(node_lines(state, facts.node_name, facts.joined))
+    else:
+        for plural in ("nodes", "pods"):
+            items = fetch_items(state, holder.url, f"/api/v1/{plural}")
+            ready = sum(condition_holds(item, "Ready") for item in items)
+            lines[plural] = f"{ready} of {len(items)} ready"
     for label, text in lines.items():
         click.echo(f"{label + ':':12}{text}")

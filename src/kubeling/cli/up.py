@@ -1,15 +1,13 @@
 """`kubeling up`."""
 
-import gc
-import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kubeling.cli.detaching import Announce, detach
+from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
-from kubeling.cli.shared import plain_errors, state_dir_option
+from kubeling.cli.shared import config_option, state_dir_option
 from kubeling.cluster.state_dir import StateDir
 
 
@@ -30,11 +28,7 @@ from kubeling.cluster.state_dir import StateDir
 )
 @click.option("--bind", "address", default="127.0.0.1", show_default=True, help="Where to listen.")
 @click.option("--detach", "detached", is_flag=True, help="Return once the cluster is ready.")
-@click.option(
-    "--config",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Settings, as YAML.",
-)
+@config_option
 @click.option(
     "--runtime",
     type=click.Choice(["auto", "containerd", "simulated"]),
@@ -56,18 +50,11 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     flags["etcd"] = etcd_facts(flags)
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
-    def work(announce: Announce) -> None:
-        gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
+    async def serve(announce: Announce) -> None:
         # Imported here, so that other commands, and the parent of a detached one, stay quick.
-        from kubeling.cluster import loops
+        from kubeling.cluster import service
         from kubeling.cluster.options import Options
-        from kubeling.cluster.service import serve
 
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-        with plain_errors():
-            loops.run(serve(Options(state, **flags), announce))
+        await service.serve(Options(state, **flags), announce)
 
-    if detached:
-        detach(work, state.log)
-    else:
-        work(click.echo)
+    run_service(serve, state.log if detached else None)

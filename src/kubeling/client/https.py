@@ -5,7 +5,7 @@ import builtins
 import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import msgspec
@@ -25,9 +25,15 @@ _PAGE = 500
 _log = logging.getLogger(__name__)
 
 
+class Selection(NamedTuple):
+    resource: Resource
+    namespace: str = ""
+    fields: str = ""
+
+
 class HttpsClient:
     def __init__(
-        self, http: HttpClient, url: str, tls: ssl.SSLContext, manager: str = "kubeling"
+        self, http: HttpClient, url: str, tls: ssl.SSLContext | None, manager: str = "kubeling"
     ) -> None:
         self._http = http
         self._url = url
@@ -85,9 +91,10 @@ class HttpsClient:
         return await self._call("DELETE", path_of(resource, key), options)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
-        task = asyncio.create_task(
-            self._keep_filled(resource, sink, await self._fill(resource, sink))
-        )
+        return await self.follow_some(Selection(resource), sink)
+
+    async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
+        task = asyncio.create_task(self.keep_filled(which, sink, await self._fill(which, sink)))
 
         def stop() -> None:
             task.cancel()
@@ -107,29 +114,37 @@ class HttpsClient:
             if {"list", "watch", "delete"} <= set(each["verbs"]) and "/" not in each["name"]
         ]
 
-    async def _fill(self, resource: Resource, sink: Sink) -> int:
-        objects, revision = await self._list(resource, "")
+    async def _fill(self, which: Selection, sink: Sink) -> int:
+        objects, revision = await self._list(
+            which.resource, which.namespace, fieldSelector=which.fields
+        )
         sink.replace(objects, revision)
         return revision
 
-    async def _keep_filled(self, resource: Resource, sink: Sink, revision: int | None) -> None:
+    async def keep_filled(self, which: Selection, sink: Sink, revision: int | None = None) -> None:
         """Watches from the revision, and lists anew once the server no longer has it."""
+        trouble = ""
         while True:
             try:
-                revision = revision or await self._fill(resource, sink)
-                async for type_, obj in self._events(resource, revision):
+                revision = revision or await self._fill(which, sink)
+                async for type_, obj in self._events(which, revision):
                     if type_ != "BOOKMARK":
                         sink.apply(share_parts(obj), type_ == "DELETED")
-                    revision = revision_of(obj)
+                    revision, trouble = revision_of(obj), ""
             except Expired:
                 revision = None
             except (ApiError, Unreachable, TimeoutError) as error:
-                _log.info("will watch %s again: %s", resource.qualified, error)
+                if str(error) != trouble:
+                    _log.info("will watch %s again: %s", which.resource.qualified, error)
+                trouble = str(error)
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
-    async def _events(self, resource: Resource, revision: int) -> AsyncIterator[tuple[str, Object]]:
+    async def _events(self, which: Selection, revision: int) -> AsyncIterator[tuple[str, Object]]:
         query = {"resourceVersion": revision, "timeoutSeconds": _WATCH_SECONDS}
-        target = self._target(path_of(resource, ("", "")), watch=1, allowWatchBookmarks=1, **query)
+        path = path_of(which.resource, (which.namespace, ""))
+        target = self._target(
+            path, watch=1, fieldSelector=which.fields, allowWatchBookmarks=1, **query
+        )
         async with self._http.stream("GET", target, [("Accept", _JSON)]) as reply:
             if reply.status != 200:
                 raise refusal_in(reply.status, b"".join([chunk async for chunk in reply.chunks]))

@@ -20,7 +20,7 @@ from kubeling.pki.authority import Authority
 from kubeling.transport.client import HttpClient, Target, Unreachable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.proxy import forward
-from kubeling.transport.tls import load_identity, unverified_context
+from kubeling.transport.tls import client_context
 
 _ADDRESS_TYPES = ("InternalIP", "ExternalIP", "InternalDNS", "ExternalDNS", "Hostname")
 _WAIT_SECONDS, _STATISTICS_SECONDS = 30, 10
@@ -46,14 +46,11 @@ class Kubelets:
 
     @cached_property
     def verifying(self) -> ssl.SSLContext:
-        tls = ssl.create_default_context(cadata=self._authority.credential.certificate.decode())
-        load_identity(tls, self._identity)
-        return tls
+        return client_context(self._authority.credential.certificate, self._identity)
 
     @cached_property
     def trusting(self) -> ssl.SSLContext:
-        load_identity(tls := unverified_context(), self._identity)
-        return tls
+        return client_context(None, self._identity)
 
     @cached_property
     def _identity(self) -> bytes:

@@ -70,6 +70,11 @@ class WorkQueue(Generic[K]):
         for key in gathered:
             self.add(key)
 
+    def retry_now(self) -> None:
+        """For when the cause of failures has passed, and their back-off would only be a delay."""
+        for key in list(self._failures):
+            self.add(key)
+
     def start(self) -> None:
         self._open = True
         self._hire()

@@ -21,12 +21,12 @@ Memories = dict[str, Any]
 
 class Runner:
     def __init__(
-        self, client: Client, clock: Clock, random: Random, keys: Keys, memories: Memories
+        self, client: Client, clock: Clock, random: Random, keys: Keys | None, memories: Memories
     ) -> None:
         self.client = client
         self.clock = clock
         self.random = random
-        self.keys = keys
+        self._keys = keys
         self.queues: list[WorkQueue[Any]] = []
         self.informers: dict[Resource, Informer] = {}
         self._memories = memories
@@ -35,6 +35,11 @@ class Runner:
         self._preparations: list[Callable[[], Awaitable[None]]] = []
         self._clean_ups: list[Callable[[], Awaitable[None]]] = []
         self.recorder = Recorder(self)
+
+    @property
+    def keys(self) -> Keys:
+        assert self._keys, "only a control plane has the cluster's keys"
+        return self._keys
 
     def informer(self, resource: Resource) -> Informer:
         """One asked for after the start stays empty until `fill_informers` is awaited."""

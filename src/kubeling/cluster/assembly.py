@@ -14,6 +14,8 @@ from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.kubelet import Kubelet
+from kubeling.kubelet.settings import KubeletConfiguration
+from kubeling.model.objects import Object
 from kubeling.model.resources import NODES
 from kubeling.pki.keys import Keys
 from kubeling.registry.admission.chain import default_plugins
@@ -51,6 +53,7 @@ class Assembly:
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
         self.runner = Runner(self.client, clock, random, foundation.keys, foundation.memories)
+        self._parts = parts
         attach_keepers(self.registry, self.runner)
         parts.attach(self.runner, foundation.configuration)
         self.kubelet = make_kubelet(self.runner)
@@ -64,6 +67,7 @@ class Assembly:
     async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
         self.registry.address = endpoint.host, endpoint.port
         self.registry.advertised = endpoint.for_pods or self.registry.advertised
+        self.registry.node_settings = self._node_settings(endpoint)
         if not settled:
             await ensure_system_objects(self.registry)
         await self.runner.start(settled=settled)
@@ -80,6 +84,16 @@ class Assembly:
             await self.kubelet.runtime.close()
         await self.registry.http.close()
         self.foundation.clock.close()
+
+    def _node_settings(self, endpoint: Endpoint) -> Object:
+        configuration = self.foundation.configuration
+        return {
+            "servers": [endpoint.public_url],
+            "podSubnet": str(configuration.ranges.pods),
+            "serviceSubnet": str(configuration.ranges.services),
+            "clusterDomain": (configuration.kubelet or KubeletConfiguration()).cluster_domain,
+            "disabled": sorted(self._parts & {"proxy", "dns"}),
+        }
 
     def find_agent(self, node: str) -> NodeAgent | None:
         if node in self.kubelet.machines:

@@ -1,12 +1,13 @@
 """This machine as a node with real containers, for as long as a cluster runs."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from typing import Protocol
 
 from kubeling.client.runner import Runner
 from kubeling.clock import Clock
 from kubeling.cluster.configuration import Configuration
+from kubeling.cluster.kubelet_api import Certifier, KubeletApi
 from kubeling.cluster.machines import this_machine
 from kubeling.cluster.networking import Place, kubelet_settings, network_options, node_address
 from kubeling.cluster.state_dir import StateDir
@@ -18,26 +19,33 @@ from kubeling.runtime.containerd.runtime import ContainerdRuntime
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 
+class Attach(Protocol):
+    def __call__(self, runner: Runner, for_network: Runner | None = None, /) -> Kubelet:
+        """On a node that has joined, the network sees the cluster otherwise than the kubelet."""
+
+
 @contextlib.asynccontextmanager
 async def real_node(
-    state: StateDir, name: str, clock: Clock, configuration: Configuration, place: Place
-) -> AsyncIterator[Callable[[Runner], Kubelet]]:
+    state: StateDir, certifier: Certifier, clock: Clock, configuration: Configuration, place: Place
+) -> AsyncIterator[Attach]:
     """Leaves the containers running."""
-    layout, kubelet = Layout(state.path), kubelet_settings(configuration)
+    layout, name, settings = Layout(state.path), certifier.name, kubelet_settings(configuration)
     containerd = configuration.containerd or ContainerdConfiguration()
     async with node_network(layout, name, network_options(configuration, place)) as network:
         address = await node_address(place, network.site)
         engine = await start_engine(layout, containerd)
-        runtime = ContainerdRuntime(layout, engine.cri, clock, containerd, kubelet.pod_pids_limit)
-        machine = this_machine(name, network.site.subnet, engine.version, state.path)
-        machine = replace(machine, address=address)
+        runtime = ContainerdRuntime(layout, engine.cri, clock, containerd, settings.pod_pids_limit)
+        machine = this_machine(name, address, str(network.site.subnet), engine.version, state.path)
 
-        def attach(runner: Runner) -> Kubelet:
-            network.attach(runner)
-            return Kubelet(runner, runtime, [machine], kubelet, proxied=network.site.proxy)
+        def attach(runner: Runner, for_network: Runner | None = None) -> Kubelet:
+            network.attach(for_network or runner)
+            kubelet = Kubelet(runner, runtime, [api.machine], settings, proxied=network.site.proxy)
+            api.attach(runner, kubelet, certifier)
+            return kubelet
 
         try:
-            yield attach
+            async with contextlib.aclosing(KubeletApi(machine)) as api:
+                yield attach
         finally:
             await runtime.close()
             await leave_engine(engine)

@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import shutil
 import socket
 import ssl
 from functools import lru_cache
@@ -10,6 +11,7 @@ from kubeling.model.ranges import Ranges
 from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
 from kubeling.pki.authority import Authority, Credential
+from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 from kubeling.transport.tls import server_context
 
 _AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
@@ -33,11 +35,22 @@ class Endpoint:
             raise SetupError(_cannot_listen(address, port, error)) from None
         self.host = ("::1" if ip.version == 6 else "127.0.0.1") if ip.is_unspecified else str(ip)
         self.port: int = self.socket.getsockname()[1]
-        self.url = f"https://{f'[{self.host}]' if ip.version == 6 else self.host}:{self.port}"
+        self.url, self._public_host = self._url_at(self.host), self.host
         self._everywhere = ip.is_unspecified
         self.sockets = [self.socket]
         self.cluster_ip = Ranges().api_address
         self.for_pods: tuple[str, int] | None = None
+
+    @property
+    def public_url(self) -> str:
+        """For other machines."""
+        return self._url_at(self._public_host)
+
+    async def find_public_host(self) -> None:
+        if self._everywhere and self.socket.family == socket.AF_INET and shutil.which("ip"):
+            from kubeling.network.host.survey import outward_address
+
+            self._public_host = await outward_address(BRIDGE_PREFIX) or self.host
 
     def open_to_pods(self, gateway: str) -> None:
         """On the usual port if possible, so that pods find it again after a restart."""
@@ -51,10 +64,14 @@ class Endpoint:
         self.for_pods = gateway, port
 
     def tls(self, authority: Authority) -> ssl.SSLContext:
-        hosts = [*_ALWAYS, self.cluster_ip, "127.0.0.1", self.host, *(self.for_pods or ())[:1]]
+        hosts = [*_ALWAYS, self.cluster_ip, "127.0.0.1", self.host, self._public_host]
+        hosts += (self.for_pods or ())[:1]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())
         return _serving(authority, tuple(dict.fromkeys(hosts)))
+
+    def _url_at(self, host: str) -> str:
+        return f"https://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
 @lru_cache(maxsize=_AUTHORITIES_REMEMBERED)

@@ -7,7 +7,7 @@ import re
 import shutil
 import socket
 from collections.abc import Iterator
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Address
 from pathlib import Path
 
 from kubeling.client.runner import Runner
@@ -44,14 +44,14 @@ def simulated_kubelet(
         api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
         local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
         runtime = ProcessRuntime(clock, simulation, local_pods, configuration.commands, api)
-    return Kubelet(runner, runtime, list(_simulated(nodes, member)), configuration.kubelet)
+    return Kubelet(runner, runtime, list(simulated_machines(nodes, member)), configuration.kubelet)
 
 
 def simulation_of(runner: Runner) -> Simulation:
     return runner.remember("simulation", Simulation)
 
 
-def _simulated(nodes: SimulatedNodes, member: int) -> Iterator[Machine]:
+def simulated_machines(nodes: SimulatedNodes, member: int) -> Iterator[Machine]:
     numbers = itertools.count(1)
     for group in nodes.groups:
         capacity, labels, taints = capacity_of(group), labels_for(group), taints_of(group)
@@ -66,7 +66,9 @@ def host_node_name() -> str:
     return re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-") or "node-1"
 
 
-def this_machine(name: str, subnet: IPv4Network, runtime_version: str, disk: Path) -> Machine:
+def this_machine(
+    name: str, address: str, pod_cidr: str, runtime_version: str, disk: Path
+) -> Machine:
     capacity = {
         "cpu": str(os.cpu_count() or 1),
         "memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') // 1024}Ki",
@@ -78,7 +80,7 @@ def this_machine(name: str, subnet: IPv4Network, runtime_version: str, disk: Pat
         "kernelVersion": platform.release(),
         "osImage": _distribution(),
     }
-    return Machine(name, str(subnet[1]), str(subnet), capacity, info)
+    return Machine(name, address, pod_cidr, capacity, info)
 
 
 def _distribution() -> str:

@@ -39,14 +39,16 @@ def take_down(state: StateDir, *, delete: bool) -> str:
         loops.run(remove_containers(state))
         if not delete:
             return f"stopped; the data stays in {state.path}"
-        remark = loops.run(_leave_etcd(state))
+        remark = loops.run(_leave_cluster(state))
         state.delete()
     return f"stopped and deleted; {remark}" if remark else "stopped and deleted"
 
 
-async def _leave_etcd(state: StateDir) -> str:
+async def _leave_cluster(state: StateDir) -> str:
     with contextlib.suppress(SetupError, OSError):  # a damaged directory must still be removable
-        if (facts := state.facts()) and facts.etcd:
+        if (facts := state.facts()) and facts.joined:
+            return f"remove its Node with `kubectl delete node {facts.node_name}`"
+        if facts and facts.etcd:
             from kubeling.cluster.shared_store import leave
 
             return await leave(facts.etcd, state.read_keys())

@@ -1,5 +1,6 @@
 """What the configuration and the command line mean for a real node's network."""
 
+import dataclasses
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,10 @@ from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.addresses import parse_address
+from kubeling.model.objects import Object
 from kubeling.network.host.survey import outward_address
 from kubeling.network.node import NetworkOptions
+from kubeling.network.settings import ClusterConfiguration, Networking
 from kubeling.network.site import Site
 
 
@@ -32,6 +35,16 @@ def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
     if settings.cluster_dns != KubeletConfiguration().cluster_dns:
         return settings
     return replace(settings, cluster_dns=(configuration.ranges.dns_address,))
+
+
+def as_in_cluster(configuration: Configuration, cluster: Object) -> Configuration:
+    """A joined node's own settings, but for those on which the whole cluster must agree."""
+    kubelet = configuration.kubelet or KubeletConfiguration()
+    return dataclasses.replace(
+        configuration,
+        cluster=ClusterConfiguration(Networking(cluster["podSubnet"], cluster["serviceSubnet"])),
+        kubelet=replace(kubelet, cluster_domain=cluster["clusterDomain"]),
+    )
 
 
 def network_options(configuration: Configuration, place: Place) -> NetworkOptions:

@@ -28,6 +28,9 @@ class Options:
 
 def decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
     """Also returns why `auto` gave no real containers, if it did not."""
+    if known and known.joined:
+        again = "start it with `kubeling join`, or use another --state-dir"
+        raise SetupError(f"{options.state.path} holds a node of a cluster elsewhere; {again}")
     runtime, remark = _runtime(options, known)
     name, etcd = known.node_name if known else host_node_name(), _etcd(options, known)
     if runtime == "simulated":

@@ -3,14 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
-import gc
 import os
 import shlex
-import signal
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,23 +17,21 @@ from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.configuration import read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.cluster.lifetime import Lifetime, calm_the_collector
 from kubeling.cluster.machines import simulated_kubelet
-from kubeling.cluster.management import remove_containers
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.options import Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
+from kubeling.model.node_health import takes_pods
 from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.keys import Keys
 from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
-
-_MOST_SURVIVORS = 50_000
-_NOT_READY = "node.kubernetes.io/not-ready"
 
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
@@ -46,51 +41,28 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
     if configuration.nodes:
         nodes = simulated_nodes(options.nodes, configuration.nodes)
         options = dataclasses.replace(options, nodes=nodes.count)
-    stop = _next_signal()
+    lifetime = Lifetime()
     with state.locked():
         facts, remark = decide(options, state.facts())
         endpoint = Endpoint(options.address, options.port)
-        adopting = state.facts() is not None
-        try:
-            async with contextlib.AsyncExitStack() as stack:
-                opening = asyncio.ensure_future(_open_store(stack, options, facts))
-                if not await _unless_stopped(opening, stop):
-                    return
-                store, keys, facts = opening.result()
-                foundation = Foundation(store, RealClock(), keys, configuration)
-                assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
-                kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
-                write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
-                if facts.runtime == "containerd":
-                    endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
-                await assembly.start(endpoint)
-                if await _unless_stopped(_readiness(assembly, parts), stop):
-                    _calm_the_collector()
-                    state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
-                    ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
-                await stop
-        finally:
-            # A start that fails must not take down the pods that it was to adopt.
-            if stop.result() == signal.SIGINT if stop.done() else not adopting:
-                await remove_containers(state)
-
-
-def _next_signal() -> asyncio.Future[int]:
-    loop = asyncio.get_running_loop()
-    received: asyncio.Future[int] = loop.create_future()
-
-    def note(number: int) -> None:
-        if not received.done():
-            received.set_result(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, note, number)
-    return received
-
-
-async def _unless_stopped(work: asyncio.Future[Any], stop: asyncio.Future[int]) -> bool:
-    await asyncio.wait([work, stop], return_when="FIRST_COMPLETED")
-    return not work.cancel()
+        await endpoint.find_public_host()
+        async with lifetime.of(state) as stack:
+            opening = asyncio.ensure_future(_open_store(stack, options, facts))
+            if not await lifetime.allows(opening):
+                return
+            store, keys, facts = opening.result()
+            foundation = Foundation(store, RealClock(), keys, configuration)
+            assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
+            kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
+            write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
+            if facts.runtime == "containerd":
+                endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
+            await assembly.start(endpoint)
+            if await lifetime.allows(_readiness(assembly, parts)):
+                calm_the_collector()
+                state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
+                ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
+            await lifetime.signal
 
 
 async def _open_store(
@@ -142,10 +114,12 @@ async def _assemble(
     )
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
+        from kubeling.cluster.kubelet_api import OwnAuthority
         from kubeling.cluster.networking import Place
 
         place = Place(endpoint.socket.getsockname()[0], parts)
-        node = real_node(state, facts.node_name, foundation.clock, configuration, place)
+        certifier = OwnAuthority(facts.node_name, foundation.keys.authority)
+        node = real_node(state, certifier, foundation.clock, configuration, place)
         make_kubelet = await stack.enter_async_context(node)
     state.write_facts(facts)
     assembly = Assembly(foundation, parts.as_follower if facts.etcd else parts, make_kubelet)
@@ -153,7 +127,7 @@ async def _assemble(
     if facts.etcd:
         from kubeling.cluster.membership import membership
 
-        shared = membership(assembly, parts, member, facts.node_name, endpoint.url)
+        shared = membership(assembly, parts, member, facts.node_name, endpoint.public_url)
         await stack.enter_async_context(shared)
     return assembly
 
@@ -164,12 +138,12 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
     needs_account = parts.runs_controller("serviceaccount")
     ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    def takes_pods(node: Object) -> bool:
-        taints = node["spec"].get("taints", ()) if parts.runs_controller("node-lifecycle") else ()
-        return condition_holds(node, "Ready") and all(t["key"] != _NOT_READY for t in taints)
+    def is_ready(node: Object) -> bool:
+        loses_its_taint = parts.runs_controller("node-lifecycle")
+        return takes_pods(node) if loses_its_taint else condition_holds(node, "Ready")
 
     def check(*_: object) -> None:
-        while waiting and (node := nodes.get(("", waiting[-1]))) and takes_pods(node):
+        while waiting and (node := nodes.get(("", waiting[-1]))) and is_ready(node):
             waiting.pop()
         has_account = not needs_account or accounts.get(("default", "default"))
         if has_account and not waiting and not ready.done():
@@ -180,22 +154,6 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
         ready.add_done_callback(lambda _, stop=stop_listening: stop())  # type: ignore[misc]
     check()
     return ready
-
-
-def _calm_the_collector() -> None:
-    """Objects form no cycles, and with many of them a full collection takes seconds.
-
-    So what survives a full collection is set aside, and no later one looks at it again.
-    """
-
-    def set_survivors_aside(phase: str, info: dict[str, int]) -> None:
-        if phase == "stop" and info["generation"] == 2 and len(gc.get_objects(2)) > _MOST_SURVIVORS:
-            gc.freeze()
-
-    gc.freeze()
-    gc.callbacks.append(set_survivors_aside)
-    gc.set_threshold(10_000, 3, 3)
-    gc.enable()
 
 
 def _ready_message(url: str, kubeconfig: Path, facts: Facts, remark: str) -> str:

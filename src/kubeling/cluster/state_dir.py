@@ -26,6 +26,7 @@ _CONTENTS = (
     "state.db-shm",
     "containerd",
     "keys.pem",
+    "node.pem",
     "kubeconfig",
     "kubeling.log",
     "cluster.json",
@@ -47,6 +48,14 @@ class EtcdFacts(msgspec.Struct):
         return msgspec.structs.replace(self, member=before.member if before else None)
 
 
+class JoinedFacts(msgspec.Struct):
+    """Of the cluster elsewhere that this machine is a node of."""
+
+    servers: list[str]
+    """The one that last worked comes first."""
+    authority: str
+
+
 class Facts(msgspec.Struct):
     """What is settled at the first start, and remembered."""
 
@@ -55,6 +64,7 @@ class Facts(msgspec.Struct):
     node_name: str
     format_version: int = FORMAT_VERSION
     etcd: EtcdFacts | None = None
+    joined: JoinedFacts | None = None
 
 
 class Holder(msgspec.Struct):
@@ -75,6 +85,7 @@ class StateDir:
         self.path = path.expanduser().absolute()
         self.database = self.path / "state.db"
         self.keys = self.path / "keys.pem"
+        self.node_identity = self.path / "node.pem"
         self.kubeconfig = self.path / "kubeconfig"
         self.log = self.path / "kubeling.log"
         self.facts_file = self.path / "cluster.json"

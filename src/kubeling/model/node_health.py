@@ -13,6 +13,12 @@ def ready_condition(node: Object | None) -> Object:
     return find_condition(conditions_of(node or EMPTY), "Ready") or EMPTY
 
 
+def takes_pods(node: Object) -> bool:
+    """A new node is tainted until a controller has seen that it is ready."""
+    taints = (taint["key"] for taint in node["spec"].get("taints", ()))
+    return condition_holds(node, "Ready") and "node.kubernetes.io/not-ready" not in taints
+
+
 def is_out_of_service(node: Object | None) -> bool:
     """Whether an administrator vouches that it is off, so that nothing need wait for it."""
     if node is None or condition_holds(node, "Ready"):

@@ -43,7 +43,7 @@ class Authority:
 
     @classmethod
     def create(cls) -> Self:
-        key, name = new_key(), _subject("kubeling-ca")
+        key, name = new_key(), subject_of("kubeling-ca")
         usages, public = ("digital signature", "cert sign"), key.public_key()
         builder = (
             _builder(name, public, _AUTHORITY_LIFETIME, usages, signs_certificates=True)
@@ -63,14 +63,13 @@ class Authority:
     @property
     def fingerprint(self) -> str:
         """Of its public key, which outlasts its certificate."""
-        form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-        return hashlib.sha256(self.key.public_key().public_bytes(*form)).hexdigest()
+        return fingerprint_of(self.credential.certificate)
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
-        return self._issue(_subject(name), "server auth", [_general_name(host) for host in hosts])
+        return self._issue(subject_of(name), "server auth", [_general_name(host) for host in hosts])
 
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
-        return self._issue(_subject(user, groups), "client auth", [])
+        return self._issue(subject_of(user, groups), "client auth", [])
 
     def sign(self, request: SigningRequest, usages: Collection[str], seconds: int | None) -> bytes:
         """The certificate as PEM. Of what the request asks for, only its names are honoured."""
@@ -92,6 +91,22 @@ class Authority:
         if names:
             builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
         return builder.sign(self.key, hashes.SHA256())
+
+
+def fingerprint_of(certificate_pem: bytes) -> str:
+    form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    key = x509.load_pem_x509_certificate(certificate_pem).public_key()
+    return hashlib.sha256(key.public_bytes(*form)).hexdigest()
+
+
+def expiry_of(certificate_pem: bytes) -> float:
+    return x509.load_pem_x509_certificate(certificate_pem).not_valid_after_utc.timestamp()
+
+
+def renewal_time(certificate_pem: bytes) -> float:
+    """When four fifths of its life have passed."""
+    start = x509.load_pem_x509_certificate(certificate_pem).not_valid_before_utc.timestamp()
+    return start + 0.8 * (expiry_of(certificate_pem) - start)
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:
@@ -117,7 +132,7 @@ def _credential(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) 
     return Credential(certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
 
 
-def _subject(name: str, groups: Iterable[str] = ()) -> x509.Name:
+def subject_of(name: str, groups: Iterable[str] = ()) -> x509.Name:
     organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
 

@@ -40,6 +40,8 @@ class Registry:
         self.service_range = Ranges().services
         self.reach: Callable[[str, int], tuple[str, int]] = lambda host, port: (host, port)
         """Where to connect for a port of an endpoint. May raise Unreachable."""
+        self.node_settings: Object = {}
+        """What a joined node must know of the cluster."""
         self.extension_resources: dict[str, list[Object]] = {}
         """What each extension server last listed in its discovery, by API version."""
         self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None

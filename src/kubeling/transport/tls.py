@@ -23,6 +23,17 @@ def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
         context.load_cert_chain(path)
 
 
+def client_context(authority_pem: bytes | None, identity_pem: bytes = b"") -> ssl.SSLContext:
+    """With no authority, any server is believed."""
+    if authority_pem is None:
+        context = unverified_context()
+    else:
+        context = verifying_context(authority_pem.decode())
+    if identity_pem:
+        load_identity(context, identity_pem)
+    return context
+
+
 def verifying_context(authorities_pem: str | None) -> ssl.SSLContext:
     """With none given, the machine's own authorities are trusted."""
     context = ssl.create_default_context(cadata=authorities_pem)

@@ -1,4 +1,4 @@
-"""Approves nodes' client certificates, signs what is approved, and clears old requests away."""
+"""Approves nodes' certificates, signs what is approved, and clears old requests away."""
 
 import base64
 
@@ -6,17 +6,25 @@ from kubeling.client.controller import Controller
 from kubeling.client.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
 from kubeling.client.runner import Runner
 from kubeling.model.conditions import conditions_of
-from kubeling.model.identities import ACCESS_REVIEWS, user_fields, user_from
+from kubeling.model.identities import (
+    ACCESS_REVIEWS,
+    NODE_PREFIX,
+    kubelet_server_name,
+    user_fields,
+    user_from,
+)
 from kubeling.model.objects import Object, is_terminating, name_of, with_status
 from kubeling.model.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SIGNING_REQUESTS
 from kubeling.model.times import parse_timestamp
 from kubeling.pki.signing_requests import (
     KUBELET_CLIENT_SIGNER,
+    KUBELET_SERVING_SIGNER,
     SIGNERS,
     objection,
     read_request,
 )
 
+_OF_KUBELETS = (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _AUTO_APPROVALS = {
@@ -53,13 +61,18 @@ class ApprovingController(_OfRequests):
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
-        if not csr or _outcomes(csr) or csr["spec"]["signerName"] != KUBELET_CLIENT_SIGNER:
+        if not csr or _outcomes(csr) or (signer := csr["spec"]["signerName"]) not in _OF_KUBELETS:
             return NOTHING_TO_DO
         request = read_request(csr["spec"]["request"])
-        if objection(KUBELET_CLIENT_SIGNER, request, csr["spec"]["usages"]):
+        if objection(signer, request, csr["spec"]["usages"]):
             return NOTHING_TO_DO
-        renews = csr["spec"].get("username") == request.common_name
-        return Plan(_approval(csr, list(_AUTO_APPROVALS) if renews else ["nodeclient"]))
+        is_own = csr["spec"].get("username") == request.common_name
+        if signer == KUBELET_CLIENT_SIGNER:
+            return Plan(_approval(csr, list(_AUTO_APPROVALS) if is_own else ["nodeclient"]))
+        # Any other name might be somebody else's, and is for an administrator to judge.
+        own_name = kubelet_server_name(request.common_name.removeprefix(NODE_PREFIX))
+        is_harmless = is_own and [name.value for name in request.other_names] == [own_name]
+        return Plan(_approval(csr, ["selfnodeclient"])) if is_harmless else NOTHING_TO_DO
 
 
 def _approval(csr: Object, rights: list[str]) -> list[Step]:

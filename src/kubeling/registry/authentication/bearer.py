@@ -28,6 +28,7 @@ from kubeling.model.times import parse_timestamp
 from kubeling.model.users import AUTHENTICATED, User
 from kubeling.pki.tokens import Claims, verified_claims
 from kubeling.registry.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
+from kubeling.registry.authentication.bootstrap import bootstrapper_of
 from kubeling.registry.registry import Registry
 from kubeling.registry.writing import amend
 
@@ -51,6 +52,8 @@ class Bearer(NamedTuple):
 
 
 async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
+    if ISSUER in wanted and (bootstrapper := await bootstrapper_of(registry, token)):
+        return Bearer(bootstrapper, [ISSUER])
     claims = verified_claims(registry.keys.token_key, token)
     if claims is None:
         raise InvalidToken

@@ -4,6 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
+BRIDGE_PREFIX = "kbl"
+
 
 class Layout:
     def __init__(self, state_dir: Path) -> None:
@@ -23,7 +25,7 @@ class Layout:
         self.pod_runs = self.run / "pods"
         self.network = self.run.with_suffix(".network")
         """Notes on how to put the machine's network back, which is done last."""
-        self.bridge = f"kbl{tag}"
+        self.bridge = f"{BRIDGE_PREFIX}{tag}"
         self.cgroup = f"kubeling-{tag}"
 
     def pod(self, uid: str) -> Path:

@@ -1,0 +1,84 @@
+"""`kubeling token` and `kubeling join`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kubeling.cli.detaching import Announce, run_service
+from kubeling.cli.shared import config_option, state_dir_option
+from kubeling.cluster.state_dir import StateDir
+from kubeling.model.addresses import parse_address
+from kubeling.model.setup_error import SetupError
+from kubeling.model.times import parse_duration
+
+_LONGEST_LIFE = 366 * 86400
+_ONLY_HERE = (
+    "This token works on this machine only, since the API listens on loopback. "
+    "For other machines, start the cluster with `kubeling up --bind ADDRESS`."
+)
+
+
+def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
+    try:
+        if 1 <= (seconds := parse_duration(text)) <= _LONGEST_LIFE:
+            return seconds
+    except ValueError:
+        pass
+    raise click.BadParameter("give a duration from 1s to a year, such as 30m or 48h")
+
+
+@click.command()
+@state_dir_option
+@click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An administrator's, for a cluster that runs elsewhere.",
+)
+@click.option(
+    "--ttl", default="24h", show_default=True, callback=_seconds, help="How long it works."
+)
+@click.option(
+    "--server",
+    "servers",
+    metavar="HOST:PORT",
+    multiple=True,
+    help="Where other machines reach the API. [default: where it listens]",
+)
+def token(state: StateDir, kubeconfig: Path | None, ttl: float, servers: tuple[str, ...]) -> None:
+    """Print a token with which other machines may join."""
+    from kubeling.cluster import loops
+    from kubeling.cluster.joining.inviting import invite
+    from kubeling.cluster.joining.tokens import is_loopback
+
+    made = loops.run(invite(state, kubeconfig, ttl, servers))
+    if all(map(is_loopback, made.servers)):
+        click.echo(_ONLY_HERE, err=True)
+    click.echo(str(made))
+
+
+@click.command()
+@click.argument("token", required=False)
+@state_dir_option
+@click.option("--name", help="The node's name. [default: the host's]")
+@click.option("--address", help="The node's IP address. [default: the one that reaches the API]")
+@click.option("--detach", "detached", is_flag=True, help="Return once the node is ready.")
+@config_option
+@click.option(
+    "--runtime", type=click.Choice(["containerd", "simulated"]), help="[default: containerd]"
+)
+def join(state: StateDir, detached: bool, **flags: Any) -> None:
+    """Make this machine a node of the cluster that made TOKEN.
+
+    It runs until Ctrl-C or `kubeling down`. To start it again, leave TOKEN out.
+    """
+    if flags["address"] is not None and not parse_address(flags["address"]):
+        raise SetupError(f"--address takes an IP address, which {flags['address']!r} is not")
+
+    async def serve(announce: Announce) -> None:
+        from kubeling.cluster.joining.enrolment import JoinOptions
+        from kubeling.cluster.joining.service import serve_node
+
+        await serve_node(JoinOptions(state, **flags), announce)
+
+    run_service(serve, state.log if detached else None)

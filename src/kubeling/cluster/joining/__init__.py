@@ -1,0 +1,1 @@
+"""Making this machine a node of a cluster that runs elsewhere."""

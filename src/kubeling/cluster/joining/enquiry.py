@@ -1,0 +1,27 @@
+"""What `kubeling status` shows of a joined node."""
+
+import asyncio
+
+from kubeling.cluster.joining.enrolment import client_of
+from kubeling.cluster.state_dir import JoinedFacts, StateDir
+from kubeling.model.conditions import condition_holds
+from kubeling.model.errors import ApiError
+from kubeling.model.resources import NODES, PODS
+
+_PATIENCE_SECONDS = 10
+
+
+async def node_lines(state: StateDir, name: str, joined: JoinedFacts) -> dict[str, str]:
+    lines = {"server": joined.servers[0]}
+    try:
+        async with (
+            asyncio.timeout(_PATIENCE_SECONDS),
+            client_of(joined, state.node_identity.read_bytes()) as client,
+        ):
+            node = await client.get(NODES, ("", name))
+            pods = await client.list(PODS, fields=f"spec.nodeName={name}")
+    except (ApiError, TimeoutError) as error:
+        return lines | {"node": f"{name}, state unknown ({str(error) or 'no answer'})"}
+    ready = sum(condition_holds(pod, "Ready") for pod in pods)
+    lines["node"] = f"{name}, {'ready' if condition_holds(node, 'Ready') else 'not ready'}"
+    return lines | {"pods": f"{ready} of {len(pods)} ready"}

@@ -1,0 +1,44 @@
+"""`kubeling token`, as an administrator's client."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from kubeling.client.https import HttpsClient
+from kubeling.cluster.contexts import Context, read_context
+from kubeling.cluster.joining.link import CONTROL_PLANE, Link
+from kubeling.cluster.joining.tokens import NEW_NODES, JoinToken, create_bearer, is_address
+from kubeling.cluster.management import running
+from kubeling.cluster.state_dir import StateDir
+from kubeling.model.errors import ApiError
+from kubeling.model.joining import NODE_VIEW
+from kubeling.model.setup_error import SetupError
+from kubeling.pki.authority import fingerprint_of
+
+
+async def invite(
+    state: StateDir,
+    kubeconfig: Path | None,
+    seconds: float,
+    addresses: Sequence[str],
+    groups: Sequence[str] = (NEW_NODES,),
+) -> JoinToken:
+    if odd := [address for address in addresses if not is_address(address)]:
+        raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
+    context = read_context(kubeconfig) if kubeconfig else _own_context(state)
+    cluster, link = context.fetch(NODE_VIEW), Link([context.url], context.tls, context.token)
+    try:
+        client = HttpsClient(link, CONTROL_PLANE, None)
+        bearer = await create_bearer(client, time.time(), seconds, groups)
+    except ApiError as error:
+        raise SetupError(f"cannot make a token: {error}") from None
+    finally:
+        await link.close()
+    servers = [f"https://{address}" for address in addresses] or cluster["servers"]
+    return JoinToken(bearer, servers, fingerprint_of(cluster["authority"].encode()))
+
+
+def _own_context(state: StateDir) -> Context:
+    if (facts := state.facts()) and facts.joined:
+        raise SetupError(f"{state.path} holds only a node; give an administrator's --kubeconfig")
+    return read_context(Path(running(state).kubeconfig), "kubeling")

@@ -1,0 +1,124 @@
+"""A joined node as a process of its own."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from ipaddress import IPv4Network
+from random import Random
+
+from kubeling.client.https import HttpsClient
+from kubeling.client.runner import Runner
+from kubeling.clock import RealClock
+from kubeling.cluster.configuration import Configuration, read_configuration
+from kubeling.cluster.joining.certificates import once
+from kubeling.cluster.joining.enrolment import JoinOptions, enrol
+from kubeling.cluster.joining.link import CONTROL_PLANE
+from kubeling.cluster.joining.standing import Standing
+from kubeling.cluster.kubelet_api import KubeletApi
+from kubeling.cluster.lifetime import Lifetime, calm_the_collector
+from kubeling.cluster.machines import simulated_machines, simulation_of, this_machine
+from kubeling.cluster.node_groups import simulated_nodes
+from kubeling.cluster.parts import Parts
+from kubeling.cluster.state_dir import Holder
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.kubelet.node_status import Findings, Machine, new_node
+from kubeling.model.errors import AlreadyExists, ApiError
+from kubeling.model.identities import CERTIFIED_NODE
+from kubeling.model.joining import NODE_VIEW
+from kubeling.model.node_health import takes_pods
+from kubeling.model.objects import Object, with_status
+from kubeling.model.resources import NODES
+from kubeling.model.setup_error import SetupError
+from kubeling.runtime.simulated import SimulatedRuntime
+
+_PATIENCE_SECONDS = 60
+
+
+async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None:
+    state, lifetime = options.state, Lifetime()
+    configuration = read_configuration(options.config)
+    with state.locked():
+        async with lifetime.of(state) as stack:
+            starting = asyncio.ensure_future(_start(stack, options, configuration))
+            if not await lifetime.allows(starting):
+                return
+            try:
+                standing, keeping_up = starting.result()
+            except ApiError as error:
+                raise SetupError(f"cannot join the cluster: {error}") from None
+            calm_the_collector()
+            state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
+            ready(f"ready as node {standing.name} of the cluster at {server}")
+            if await lifetime.allows(keeping_up):
+                keeping_up.result()
+
+
+async def _start(
+    stack: contextlib.AsyncExitStack, options: JoinOptions, configuration: Configuration
+) -> tuple[Standing, asyncio.Task[None]]:
+    state, clock, facts = options.state, RealClock(), await enrol(options)
+    state.write_facts(facts)
+    standing = Standing(state, facts)
+    stack.callback(clock.close)
+    stack.push_async_callback(standing.link.close)
+    standing.learn(cluster := await standing.link.find_server())
+    view = HttpsClient(standing.link, CONTROL_PLANE + NODE_VIEW, None)
+    runner, for_network = (Runner(c, clock, Random(), None, {}) for c in (standing.client, view))
+    keeping_up = asyncio.create_task(standing.keep_up(runner))
+    stack.callback(keeping_up.cancel)
+    address = options.address or standing.own_address()
+    if facts.runtime == "simulated":
+        kubelet = await _simulated(stack, standing, address, configuration, runner)
+    else:
+        from kubeling.cluster.containers import real_node
+        from kubeling.cluster.networking import Place, as_in_cluster
+
+        machine = this_machine(standing.name, address, "", "", state.path)
+        subnet = IPv4Network(await _register(standing, machine, clock.now()))
+        place = Place(address, Parts(cluster["disabled"]), subnet, is_control_plane=False)
+        node = real_node(state, standing, clock, as_in_cluster(configuration, cluster), place)
+        kubelet = (await stack.enter_async_context(node))(runner, for_network)
+    stack.push_async_callback(kubelet.close)
+    for each in (for_network, runner):
+        stack.push_async_callback(each.stop)
+        await each.start()
+    await _until(standing, "become ready", takes_pods)
+    return standing, keeping_up
+
+
+async def _simulated(
+    stack: contextlib.AsyncExitStack,
+    standing: Standing,
+    address: str,
+    configuration: Configuration,
+    runner: Runner,
+) -> Kubelet:
+    machine = next(simulated_machines(configuration.nodes or simulated_nodes(1), 0))
+    machine = replace(machine, name=standing.name, address=address)
+    machine = replace(machine, pod_cidr=await _register(standing, machine, runner.clock.now()))
+    api = await stack.enter_async_context(contextlib.aclosing(KubeletApi(machine)))
+    runtime = SimulatedRuntime(runner.clock, simulation_of(runner))
+    kubelet = Kubelet(runner, runtime, [api.machine], configuration.kubelet)
+    api.attach(runner, kubelet, standing)
+    return kubelet
+
+
+async def _register(standing: Standing, machine: Machine, now: float) -> str:
+    """Not yet as ready. Returns the range that the control plane gives the node's pods."""
+    machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
+    with contextlib.suppress(AlreadyExists):
+        node = with_status(new_node(machine, Findings(), now), conditions=None)
+        await standing.client.named("kubelet").create(NODES, node)
+    node = await _until(standing, "get a pod range", lambda node: "podCIDR" in node["spec"])
+    return str(node["spec"]["podCIDR"])
+
+
+async def _until(standing: Standing, what: str, holds: Callable[[Object], bool]) -> Object:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            return await once(standing.client, NODES, standing.name, holds)
+    except TimeoutError:
+        look = f"see `kubectl describe node {standing.name}`"
+        raise SetupError(f"the node did not {what} in time; {look}") from None
