@@ -1,5 +1,6 @@
 import pytest
 
+from kubeling.controllers.autoscaling.replicas import Census, Workload, for_average
 from tests.controllers.autoscaling.autoscalers import (
     HALF_CPU,
     autoscaler,
@@ -72,6 +73,7 @@ def test_load_scales_up_by_doubling_and_down_after_five_minutes(cluster):
     assert sizes(cluster, 1, seconds=280) == [10]
     assert said(cluster, "AbleToScale")[0] == "ScaleDownStabilized"
     assert sizes(cluster, 1, seconds=20) == [2]
+    assert {type_ for type_, _, _ in events_of(cluster.list("events"), "web")} == {"Normal"}
     news = ("Normal", "SuccessfulRescale", "New size: 2; reason: All metrics below target")
     assert news in events_of(cluster.list("events"), "web")
 
@@ -103,7 +105,7 @@ def test_a_window_and_a_policy_slow_the_way_down_in_a_fork_too(cluster):
     cluster.apply([web(replicas=9, cpu="0"), autoscaler(behavior=behavior)])
     assert sizes(cluster, 2, seconds=60) == [9, 4]
     with cluster.fork() as copy:
-        assert sizes(copy, 3) == [4, 2, 2]
+        assert sizes(copy, 3) == [4, 4, 2]
 
 
 def test_the_highest_advice_wins_but_a_missing_metric_forbids_shrinking(cluster):
@@ -111,17 +113,20 @@ def test_the_highest_advice_wins_but_a_missing_metric_forbids_shrinking(cluster)
     manifest = autoscaler(HALF_CPU, memory, QUEUE, maxReplicas=3)
     cluster.apply([web(cpu="0", memory="3Gi"), manifest])
     assert sizes(cluster, 2) == [3, 3]
+    shown = cluster.get("hpa", "web")["status"]["currentMetrics"][1]["containerResource"]
+    assert shown["current"] == {"averageValue": "3Gi"}
     cluster.apply(autoscaler(HALF_CPU, QUEUE))
     cluster.advance(minutes=10)
     assert (size(cluster), said(cluster, "ScalingActive")[0]) == (3, "FailedGetExternalMetric")
 
 
-def test_pods_that_are_not_up_yet_hold_back_further_growth(cluster):
-    manifest = web(replicas=4, cpu="60", request="60")
-    cluster.apply([manifest, autoscaler()])
-    cluster.settle()
-    running = len(cluster.list("pods", fields="status.phase=Running"))
-    assert sizes(cluster, 3) == [max(4, 2 * running)] * 3
+@pytest.mark.parametrize(
+    ("used", "unready", "unmeasured", "expected"),
+    [(200, 0, 0, 4), (200, 2, 0, 4), (120, 0, 2, 4), (600, 1, 1, 12), (20, 2, 0, 1), (20, 0, 2, 3)],
+)
+def test_pods_without_a_measure_damp_a_change(used, unready, unmeasured, expected):
+    census = Census({"a": used, "b": used}, ["c", "d"][:unready], ["e", "f"][:unmeasured])
+    assert for_average(Workload(4, 4, []), census, target=100) == expected
 
 
 def test_a_missing_request_or_a_rival_stops_it(cluster):

@@ -13,7 +13,7 @@ from kubeling.model.conditions import conditions_of, set_condition
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Key, Object, count_at, key_of, with_spec, with_status
 from kubeling.model.resources import AUTOSCALERS
-from kubeling.model.times import timestamp
+from kubeling.model.times import parse_timestamp, timestamp
 
 _PERIOD = 15
 
@@ -43,6 +43,9 @@ class HorizontalPodAutoscalerController(Controller[Key]):
             )
             warning = Event(autoscaler, "FailedGetScale", str(findings), warning=True)
             return Plan([warning, *_record(autoscaler, now, failed)], now + _PERIOD)
+        first_turn = parse_timestamp(autoscaler["metadata"]["creationTimestamp"]) + _PERIOD
+        if now < first_turn and findings.lack_usage:
+            return Plan(recheck_at=first_turn)  # its pods may be as new as it is: no cause to warn
         return self._sized(autoscaler, findings, now)
 
     def _sized(self, autoscaler: Object, findings: Findings, now: float) -> Plan:

@@ -26,6 +26,11 @@ class Findings(NamedTuple):
     scale: Object
     metrics: Sequence[Advice | Failure] | Obstacle = ()
 
+    @property
+    def lack_usage(self) -> bool:
+        failures = (each for each in self.metrics if isinstance(each, Failure))
+        return any(each.reason.endswith("ResourceMetric") for each in failures)
+
 
 @dataclass
 class Decision:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from kubeling.client.protocol import Client
-from kubeling.model.errors import ApiError, NotFound
-from kubeling.model.objects import Object, name_of, text_at
+from kubeling.model.errors import ApiError, NotFound, no_such_path
+from kubeling.model.objects import Object, name_of
 from kubeling.model.quantity import parse_quantity
 from kubeling.model.resources import POD_METRICS, Resource
 from kubeling.model.selectors import selector_from
@@ -85,8 +85,8 @@ class MetricsApis(NamedTuple):
             return read(reply["items"])
         except ApiError as error:
             unserved = isinstance(error, NotFound) and not error.details
-            asked = f" (get {resource.qualified})" if unserved else ""
-            raise _unfetched(api, f"{error}{asked}") from None
+            why = f"{no_such_path()} (get {resource.qualified})" if unserved else str(error)
+            raise _unfetched(api, why) from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise _unfetched(api, f"its reply is malformed: {error!r}") from None
 
@@ -108,10 +108,6 @@ def _total(items: list[Object]) -> int:
 
 def _pod_sample(item: Object, resource: str, container: str) -> Sample | None:
     parts = [each for each in item["containers"] or () if container in ("", each["name"])]
-    if container and not parts:
-        pod = f"{text_at(item, 'metadata', 'namespace')}/{name_of(item)}"
-        why = f"container {container} not present in metrics for pod {pod}"
-        raise NoMetric(f"failed to get container metrics: {why}")
     if not parts or any(resource not in each["usage"] for each in parts):
         return None
     used = sum(parse_quantity(str(each["usage"][resource])).milli for each in parts)

@@ -9,7 +9,7 @@ from kubeling.controllers.autoscaling.readings import MetricsApis, NoMetric
 from kubeling.controllers.autoscaling.replicas import Workload, take_census
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object, name_of, text_at, updated
-from kubeling.model.quantity import Quantity, parse_quantity
+from kubeling.model.quantity import Quantity, Style, parse_quantity
 from kubeling.model.resources import Resource
 
 
@@ -60,7 +60,8 @@ class Adviser(NamedTuple):
             with _explained(f"unable to get metrics for resource {name}: "):
                 samples = await self.apis.of_resource(name, container, self.selector)
             census = take_census(workload.pods, samples, self.now if name == "cpu" else None)
-            current: Object = {"averageValue": _amount(census.average)}
+            style: Style = "binary" if name == "memory" else "decimal"
+            current: Object = {"averageValue": _amount(census.average, style)}
             if by_value:
                 count = replicas.for_average(workload, census, _milli(target, "averageValue"))
                 return count, f"{name} resource", current
@@ -123,8 +124,8 @@ def _milli(target: Object, field: str) -> int:
     return parse_quantity(target[field]).milli
 
 
-def _amount(milli: int) -> str:
-    return str(Quantity(milli * 10**6))
+def _amount(milli: int, style: Style = "decimal") -> str:
+    return str(Quantity(milli * 10**6, style))
 
 
 def _external_origin(metric: Object) -> str:
