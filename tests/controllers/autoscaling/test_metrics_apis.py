@@ -63,6 +63,8 @@ def test_only_what_runs_is_measured_and_only_for_those_allowed(cluster, own):
     assert own.get(pods, headers={"Impersonate-User": "ann"}).code == 403
     hpa = "system:serviceaccount:kube-system:horizontal-pod-autoscaler"
     assert own.get(pods, headers={"Impersonate-User": hpa}).code == 200
+    cluster.fail_node("node-1")
+    assert names(own.items(f"{METRICS}/nodes")) == ["node-2", "node-3"]
 
 
 def test_a_metrics_server_takes_over_until_it_is_removed(cluster, adapter):
