@@ -17,6 +17,7 @@ class Presenter:
         self.form = negotiate(call.http.header("accept"), transforms=not kind.answer)
         self._kind = kind
         self._cut = call.cut
+        self.reshapes = bool(self.form.as_kind or call.cut)
         self._clock = call.registry.clock
         self._include = call.http.parameter("includeObject") or "Metadata"
         if self.form.as_kind == "Table" and self._include not in ("None", "Metadata", "Object"):

@@ -79,7 +79,7 @@ def _as_it_is(obj: Object, *, headings: bool) -> Any:
 
 
 async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
-    first, present = True, presenter.one if presenter.form.as_kind else _as_it_is
+    first, present = True, presenter.one if presenter.reshapes else _as_it_is
     try:
         with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
