@@ -9,6 +9,7 @@ from kubeling.client.runner import Runner
 from kubeling.clock import VirtualClock
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.machines import simulated_kubelet
+from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts
 from kubeling.model.errors import ApiError
 from kubeling.model.resources import NODES
@@ -60,7 +61,8 @@ class World:
         self.faults = Faults()
         self._work_at = (START, 0)
         self._control_plane, self._nodes = None, _Process(self, "nodes")
-        self.kubelet = simulated_kubelet(self._nodes, len(NODE_NAMES))
+        machines = simulated_nodes(len(NODE_NAMES))
+        self.kubelet = simulated_kubelet(self._nodes, machines, Configuration())
 
     @classmethod
     async def create(cls, seed):
