@@ -4,6 +4,8 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubeling.client.plan import Plan
+from kubeling.controllers.batch.job import JobController
 from kubeling.model.indexes import Indexes
 from tests.controllers.batch.jobs import indexed_job, job
 from tests.support.objects import condition
@@ -70,6 +72,23 @@ def test_a_wide_job_counts_each_pod_once(cluster):
     cluster.apply(job(completions=120, parallelism=50))
     cluster.settle()
     assert cluster.get("jobs", "work")["status"]["succeeded"] == len(cluster.list("pods")) == 120
+
+
+def test_the_deletion_of_an_orphan_wakes_no_job(cluster, monkeypatch):
+    cluster.apply(job(script={"run-for": "1h"}))
+    cluster.settle()
+    (running,) = cluster.list("pods")
+    meta = running["metadata"]
+    # It matches, and stays an orphan only because a Job that is being deleted adopts nothing.
+    cluster.patch("jobs", "work", {"metadata": {"finalizers": ["example.com/hold"]}})
+    cluster.delete("jobs", "work")
+    cluster.settle()
+    assert "ownerReferences" not in cluster.get("pods", meta["name"])["metadata"]
+    woken = []
+    monkeypatch.setattr(JobController, "plan", lambda _, key, now: woken.append(key) or Plan())
+    cluster.delete("pods", meta["name"])
+    cluster.settle()
+    assert (cluster.list("pods"), woken) == ([], [])
 
 
 @given(st.sets(st.integers(0, 20)), st.sets(st.integers(0, 20)), st.integers(0, 22))

@@ -25,6 +25,7 @@ from kubeling.model.objects import (
 )
 from kubeling.model.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Resource
 from kubeling.model.times import parse_timestamp
+from kubeling.model.token_tracking import TOKEN_INVALID_SINCE, TOKEN_LAST_USED
 from kubeling.model.users import AUTHENTICATED, User
 from kubeling.pki.tokens import Claims, verified_claims
 from kubeling.registry.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
@@ -34,8 +35,6 @@ from kubeling.registry.writing import amend
 
 _LEEWAY_SECONDS = 60
 _INVALIDATED = "service account token has been invalidated"
-_LAST_USED = "kubernetes.io/legacy-token-last-used"
-_INVALID_SINCE = "kubernetes.io/legacy-token-invalid-since"
 
 
 class InvalidToken(Exception):
@@ -100,15 +99,15 @@ async def _legacy_user(registry: Registry, token: str, claims: Claims) -> User:
         raise InvalidToken("Token does not match server's copy")
     _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
     await _note_use(registry, secret)
-    if labels_of(secret).get(_INVALID_SINCE):
+    if labels_of(secret).get(TOKEN_INVALID_SINCE):
         raise InvalidToken(f"the token in secret {namespace}/{name} has been marked invalid")
     return _user(namespace, account, {})
 
 
 async def _note_use(registry: Registry, secret: Object) -> None:
     """Once a day, so that an administrator can tell which tokens are safe to delete."""
-    mark = {_LAST_USED: registry.timestamp().partition("T")[0]}
-    if labels_of(secret).get(_LAST_USED) != mark[_LAST_USED]:
+    mark = {TOKEN_LAST_USED: registry.timestamp().partition("T")[0]}
+    if labels_of(secret).get(TOKEN_LAST_USED) != mark[TOKEN_LAST_USED]:
         request = registry.request(SECRETS, *key_of(secret))
         with contextlib.suppress(errors.ApiError):
             await amend(registry, request, lambda s: with_metadata(s, labels=labels_of(s) | mark))
