@@ -10,6 +10,7 @@ from kubeling.controllers import (
     housekeeping,
     identity,
     nodes,
+    volumes,
     workloads,
 )
 from kubeling.controllers.admission_policy_status import AdmissionPolicyStatusController
@@ -38,7 +39,16 @@ CONTROLLERS: tuple[type[Controller[Any]], ...] = (
     VolumeProtectionController,
     *(
         each
-        for home in (autoscaling, batch, endpoints, housekeeping, identity, nodes, workloads)
+        for home in (
+            autoscaling,
+            batch,
+            endpoints,
+            housekeeping,
+            identity,
+            nodes,
+            volumes,
+            workloads,
+        )
         for each in home.CONTROLLERS
     ),
 )

@@ -1,0 +1,33 @@
+"""Says whom a claim that asks for more room is waiting for. A volume's driver does the growing."""
+
+from kubeling.client.controller import Controller
+from kubeling.client.events import Event
+from kubeling.client.plan import NOTHING_TO_DO, Plan
+from kubeling.client.runner import Runner
+from kubeling.model.objects import Key, Object, dig, key_of
+from kubeling.model.quantity import parse_quantity
+from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.model.volumes import requested_storage
+
+_WAITING = "waiting for an external controller to expand this PVC"
+
+
+class ExpansionController(Controller[Key]):
+    name = "persistentvolume-expander-controller"
+    event_source = "volume_expand"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
+        self._claims.on_change(self._on_claim)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        claim = self._claims.get(key)
+        size = dig(claim, "status", "capacity", "storage")
+        if claim and size and parse_quantity(size) < requested_storage(claim):
+            return Plan([Event(claim, "ExternalExpanding", _WAITING)])
+        return NOTHING_TO_DO
+
+    def _on_claim(self, old: Object | None, new: Object | None) -> None:
+        if old and new and requested_storage(old) < requested_storage(new):
+            self.queue.add(key_of(new))
