@@ -156,6 +156,7 @@ _CONTROLLER_FLAGS = {
     "cluster-signing-cert-file": "ca.crt",
     "cluster-signing-key-file": "ca.key",
     "node-monitor-grace-period": "1h",  # tests write Nodes that no kubelet keeps alive
+    "pvclaimbinder-sync-period": "1s",  # a volume whose claim went can wait for the next round
 }
 
 if __name__ == "__main__":
