@@ -83,6 +83,9 @@ def test_a_failure_names_the_file_the_document_and_the_field(
 def test_nothing_to_read_is_an_error(cluster, tmp_path):
     with pytest.raises(BadRequest, match="holds no"):
         cluster.apply(tmp_path)
+    (tmp_path / "failed-export.yaml").touch()
+    with pytest.raises(BadRequest, match=r"no objects to apply in .*failed-export\.yaml"):
+        cluster.apply(tmp_path / "failed-export.yaml")
     with pytest.raises(FileNotFoundError):
         cluster.apply(tmp_path / "missing.yaml")
     with pytest.raises(BadRequest, match="not plain data"):

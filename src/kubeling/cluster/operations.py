@@ -2,6 +2,7 @@
 
 import builtins
 import math
+import os
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
@@ -38,7 +39,11 @@ class Operations:
         self, manifest: Manifest, *, namespace: str = "default"
     ) -> builtins.list[Object]:
         """Creates or updates the objects of a dict, a list, YAML text, a file or a folder."""
-        return deep_copy(await apply_all(self._registry, read_manifest(manifest), namespace))
+        documents = read_manifest(manifest)
+        if not documents and isinstance(manifest, str | bytes | os.PathLike):
+            source = manifest if isinstance(manifest, os.PathLike) else repr(manifest[:200])
+            raise BadRequest(f"there are no objects to apply in {source}")
+        return deep_copy(await apply_all(self._registry, documents, namespace))
 
     async def get(self, resource: str, name: str, *, namespace: str = "default") -> Object:
         """`resource` is any name that kubectl takes."""

@@ -10,6 +10,16 @@ if TYPE_CHECKING:
     from kubeling.cluster.embedded import Cluster
 
 
+def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
+    """pytest would rewrite every module of a package that has a plugin, which takes seconds.
+
+    It has no public way to opt out, so this does nothing if its private one changes.
+    """
+    hook = getattr(pluginmanager, "rewrite_hook", None)
+    if isinstance(packages := getattr(hook, "_must_rewrite", None), set):
+        packages.discard("kubeling")
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
