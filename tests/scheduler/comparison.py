@@ -20,7 +20,7 @@ from kubeling.scheduler.plugin import Fault
 from kubeling.scheduler.plugins.preemption import cheapest
 from tests.support.api import Api
 from tests.support.objects import condition, named, pod
-from tests.support.random_claims import CLAIM_RESOURCES, Claims
+from tests.support.random_claims import CLAIM_RESOURCES, random_claims
 from tests.support.random_clusters import PROFILES, Dice, fixtures, scheduler_configuration
 from tests.support.reference import Programs
 from tests.support.scheduling import Snapshot, put_node
@@ -48,15 +48,16 @@ class Comparison:
     def check(self, seed):
         dice = Dice(seed)
         nodes = [f"n{seed}-{index}" for index in range(dice.randint(2, 9))]
-        claims = Claims(dice, nodes)
+        claims = random_claims(dice, nodes)
         try:
             self._build(dice, nodes, claims)
             for index in range(PODS_A_CLUSTER):
-                body = claims.equip(dice.pod(f"new-{seed}-{index}", nodes), self._cluster)
+                body = dice.pod(f"new-{seed}-{index}", nodes)
+                claims.equip(body, self._cluster)
                 body["spec"]["schedulerName"] = dice.choices(PROFILES, (3, 1, 1))[0][
                     "schedulerName"
                 ]
-                outcome = self._compare(body, self._catch_up(f"{seed}-{index}"))
+                outcome = self._compare(body, claims, self._catch_up(f"{seed}-{index}"))
                 self.outcomes[outcome] += 1
                 if outcome in ("preempted", "changed claims"):  # the real one goes on by itself
                     break
@@ -92,11 +93,12 @@ class Comparison:
         self._api.delete(path_of(body), gracePeriodSeconds=0).ok()
         return Snapshot(self._cluster, CONFIGURATION)
 
-    def _compare(self, body, snapshot):
+    def _compare(self, body, claims, snapshot):
         created = self._create(body)
         ours = snapshot.outcome(created)
 
         def decided():
+            claims.serve(self._cluster)
             found = self._api.get(path_of(body)).ok()
             return condition(found, "PodScheduled") and found
 
@@ -109,6 +111,7 @@ class Comparison:
         assert (ours.message if isinstance(ours, Refused) else None) == message, (ours, message)
         if not isinstance(ours, Refused):
             self._compare_scores(theirs, snapshot.scores(created))
+            claims.check(self._cluster, snapshot.reservations(created, theirs["spec"]["nodeName"]))
             return "placed"
         if ours.candidates:
             self._compare_victims(theirs, ours.candidates)

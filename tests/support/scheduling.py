@@ -5,14 +5,15 @@ from random import Random
 
 from kubeling.client.informer import Informer
 from kubeling.cluster.configuration import read_configuration
-from kubeling.model.objects import key_of
+from kubeling.model.objects import key_of, name_of
 from kubeling.model.resources import NODES, PODS
 from kubeling.scheduler.memory import Memory, Nomination
 from kubeling.scheduler.placement import Attempt
-from kubeling.scheduler.plugin import Fault, World
+from kubeling.scheduler.plugin import Applicant, Fault, World
 from kubeling.scheduler.profile import Profile
 from kubeling.scheduler.scheduler import WATCHED
 from kubeling.scheduler.tracking import Tracker
+from tests.support.objects import condition, container, named, pod
 
 
 class Snapshot:
@@ -33,10 +34,11 @@ class Snapshot:
         self.nodes = self._tracker.table.nodes
 
     def attempt(self, pod):
-        name = pod["spec"]["schedulerName"]
-        (settings,) = (each for each in self._settings.all_profiles if each.scheduler_name == name)
-        profile = Profile(settings, self._settings, self._world)
-        return Attempt(pod, profile, self._tracker, [], Random(0))
+        return Attempt(pod, self._profile(pod), self._tracker, [], Random(0))
+
+    def reservations(self, pod, node):
+        plugins, row = self._profile(pod).at["reserve"], self.nodes.rows[node]
+        return {plugin.name: plugin.reserve(Applicant(pod), row) for plugin in plugins}
 
     def outcome(self, pod):
         try:
@@ -54,11 +56,38 @@ class Snapshot:
             for index, row in enumerate(rows)
         }
 
+    def _profile(self, pod):
+        name = pod["spec"]["schedulerName"]
+        (settings,) = (each for each in self._settings.all_profiles if each.scheduler_name == name)
+        return Profile(settings, self._settings, self._world)
 
-def put_node(api, node):
+
+def put_node(api, node, between=lambda: None):
     """A new node gets the not-ready taint, which only a running kubelet would have taken off."""
     name = node["metadata"]["name"]
     api.post("/api/v1/nodes", node).ok()
+    between()
     api.patch(
         f"/api/v1/nodes/{name}", {"spec": {"taints": node["spec"].get("taints") or None}}
     ).ok()
+
+
+def wanting(name, cpu, labels=None, **spec):
+    main = container(resources={"requests": {"cpu": cpu}})
+    return pod(name, labels=labels, containers=[main], **spec)
+
+
+def priority_class(name, value, **fields):
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return kind | named(name) | {"value": value} | fields
+
+
+def placements(cluster, **selectors):
+    """The node of each pod, or None, once nothing is left to do."""
+    cluster.settle()
+    return {name_of(p): p["spec"].get("nodeName") for p in cluster.list("pods", **selectors)}
+
+
+def complaint(cluster, name):
+    cluster.settle()
+    return condition(cluster.get("pods", name), "PodScheduled").get("message")

@@ -5,6 +5,7 @@ import json
 import ssl
 import tempfile
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -39,8 +40,20 @@ class Webhook:
         """Returns a clientConfig. `answer` takes a review's `request`, and returns its `response`
         (the uid is filled in), or else an HTTP status and the bytes of a whole reply."""
         path = f"/hook-{len(self.answers)}"
-        self.answers[path] = answer
+        self.serve_bodies(path, partial(self._review, answer))
         return {"url": f"https://127.0.0.1:{self.port}{path}", "caBundle": self.ca_bundle}
+
+    def serve_bodies(self, path, answer):
+        """`answer` takes any JSON body, and returns an HTTP status and the bytes of a reply."""
+        self.answers[path] = answer
+
+    def _review(self, answer, review):
+        self.reviews.append(review)
+        request = review["request"]
+        if not isinstance(response := answer(request), dict):
+            return response
+        reply = {"apiVersion": review["apiVersion"], "kind": review["kind"]}
+        return 200, json.dumps(reply | {"response": {"uid": request["uid"]} | response}).encode()
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -59,15 +72,8 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        webhook = self.server.webhook
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        webhook.reviews.append(review)
-        request = review["request"]
-        answer = webhook.answers[urlsplit(self.path).path](request)
-        if isinstance(answer, dict):
-            reply = {"apiVersion": review["apiVersion"], "kind": review["kind"]}
-            reply["response"] = {"uid": request["uid"]} | answer
-            answer = 200, json.dumps(reply).encode()
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        answer = self.server.webhook.answers[urlsplit(self.path).path](body)
         self.send_response(answer[0])
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(answer[1])))

@@ -22,7 +22,7 @@ from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.memory import Assumption, Memory, Nomination, Refusal, Remedy, Report
 from kubeling.scheduler.pending import Queues, is_pending, may_fare_otherwise
 from kubeling.scheduler.placement import Attempt, Refused
-from kubeling.scheduler.plugin import Applicant, Fault, Plugin, World
+from kubeling.scheduler.plugin import Applicant, Fault, Plugin, Rejected, World
 from kubeling.scheduler.plugins.preemption import cheapest
 from kubeling.scheduler.profile import EXTENDERS, Profile
 from kubeling.scheduler.reporting import Reporter
@@ -117,7 +117,7 @@ class Engine:
                     attempt.pod, profile, outcome, overtaken=changes != self._changes
                 )
             return self._assume(attempt.pod, profile, outcome)
-        except Fault as fault:
+        except (Fault, Rejected) as fault:
             return self._fail(pod, str(fault))
         except Exception as error:
             _log.exception("the scheduler failed on %s and will retry", key)
@@ -154,6 +154,8 @@ class Engine:
         self._backlog.park(key, _refusal(pod, profile, refused.plugins, refused.message, alone))
         self._report(pod.pod, Report("Unschedulable", refused.message))
         if overtaken:
+            if key not in self._memory.faults:  # only once, or it could keep the others waiting
+                self._backlog.push(key)
             self._back_off(key, self._settings.pod_initial_backoff_seconds)
         elif EXTENDERS in refused.plugins:  # no event tells that one has changed its mind
             self._back_off(key, _LONGEST_WAIT_FOR_EXTENDERS)
@@ -228,10 +230,7 @@ def _refusal(
     pod: Applicant, profile: Profile, plugins: Iterable[str], message: str, alone: bool = False
 ) -> Refusal:
     spec = pod.spec
-    own_volumes = any(
-        "csi" in volume or "ephemeral" in volume for volume in spec.get("volumes", ())
-    )
-    if alone or own_volumes or not profile.is_predictable or "resourceClaims" in spec:
+    if alone or not profile.is_predictable or "resourceClaims" in spec:
         template = uid_of(pod.pod).encode()
     else:
         rest = [

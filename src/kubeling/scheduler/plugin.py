@@ -65,14 +65,17 @@ class Plugin:
     """All that can turn one of its refusals into consent."""
     gives_every_reason: ClassVar[bool] = False
     """Otherwise a node is told only the first objection that applies to it."""
-    patience: float = 600
-    """For how many seconds `pre_bind` may keep a pod waiting."""
     impatience: ClassVar[str] = "context deadline exceeded"
-    """What the pod is told after that."""
+    """What a pod is told that has waited too long in `pre_bind`."""
 
     def __init__(self, name: str, args: Any, world: World) -> None:
         self.name, self.args, self.world = name, args, world
         self.table, self.nodes = world.table, world.table.nodes
+
+    @property
+    def patience(self) -> float:
+        """For how many seconds `pre_bind` may keep a pod waiting."""
+        return 600
 
     def may_help(self, pod: Object, change: Change) -> bool:
         """Narrows `wakes_on` for one pod. When in doubt, it says yes."""

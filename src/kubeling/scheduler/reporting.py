@@ -6,13 +6,13 @@ from collections.abc import Callable
 from kubeling.client.events import Event, Source
 from kubeling.client.runner import Runner
 from kubeling.model.conditions import conditions_of, set_condition
-from kubeling.model.disruption import TARGET
+from kubeling.model.disruption import disrupted
 from kubeling.model.errors import ApiError, Conflict, NotFound
 from kubeling.model.objects import Key, Object, is_terminating, key_of, uid_of, with_status
 from kubeling.model.pods import node_of
 from kubeling.model.resources import PODS
 from kubeling.model.times import timestamp
-from kubeling.scheduler.memory import Memory
+from kubeling.scheduler.memory import Memory, Report
 from kubeling.scheduler.plugins.preemption import REASON
 
 _LONGEST_MESSAGE = 1024
@@ -41,7 +41,7 @@ class Reporter:
             nomination = self._memory.nominations.get(key)
             wanted = with_status(pod, nominatedNodeName=nomination.node if nomination else None)
             if report:
-                wanted = self._marked(wanted, "PodScheduled", "False", *report)
+                wanted = _unscheduled(wanted, report, timestamp(self._runner.clock.now()))
             if wanted["status"] != pod["status"]:
                 await self._client.update(PODS, wanted, "status")
         if reports.get(key) is report:
@@ -68,7 +68,7 @@ class Reporter:
             if not victim or uid_of(victim) != uid or is_terminating(victim):
                 return
             try:
-                marked = self._marked(victim, TARGET, "True", REASON, message)
+                marked = disrupted(victim, REASON, message, timestamp(self._runner.clock.now()))
                 await self._client.update(PODS, marked, "status")
                 await self._client.delete(PODS, key_of(victim), {"preconditions": {"uid": uid}})
             except Conflict:
@@ -80,8 +80,8 @@ class Reporter:
                 self._runner.recorder.record(Source(scheduler), Event(victim, "Preempted", why))
                 return
 
-    def _marked(self, pod: Object, type_: str, status: str, reason: str, message: str) -> Object:
-        condition: Object = {"type": type_, "status": status, "reason": reason, "message": message}
-        condition |= {"observedGeneration": pod["metadata"]["generation"], "lastProbeTime": None}
-        now = timestamp(self._runner.clock.now())
-        return with_status(pod, conditions=set_condition(conditions_of(pod), condition, now))
+
+def _unscheduled(pod: Object, report: Report, now: str) -> Object:
+    condition: Object = {"type": "PodScheduled", "status": "False", "lastProbeTime": None}
+    condition |= report._asdict() | {"observedGeneration": pod["metadata"]["generation"]}
+    return with_status(pod, conditions=set_condition(conditions_of(pod), condition, now))

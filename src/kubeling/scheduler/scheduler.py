@@ -22,6 +22,9 @@ WATCHED = (
     *(resources.SERVICES, resources.REPLICA_SETS, resources.STATEFUL_SETS),
     resources.REPLICATION_CONTROLLERS,
     *(resources.DEVICE_CLASSES, resources.RESOURCE_CLAIMS, resources.RESOURCE_SLICES),
+    *(resources.PERSISTENT_VOLUMES, resources.PERSISTENT_VOLUME_CLAIMS, resources.STORAGE_CLASSES),
+    *(resources.CSI_DRIVERS, resources.CSI_NODES, resources.CSI_STORAGE_CAPACITIES),
+    resources.VOLUME_ATTACHMENTS,
 )
 
 

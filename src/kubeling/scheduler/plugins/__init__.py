@@ -15,6 +15,10 @@ from kubeling.scheduler.plugins.preemption import DefaultPreemption
 from kubeling.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
 from kubeling.scheduler.plugins.spreading import PodTopologySpread
 from kubeling.scheduler.plugins.taints import NodeUnschedulable, TaintToleration
+from kubeling.scheduler.plugins.volume_binding import VolumeBinding
+from kubeling.scheduler.plugins.volume_limits import NodeVolumeLimits
+from kubeling.scheduler.plugins.volume_restrictions import VolumeRestrictions
+from kubeling.scheduler.plugins.volume_zones import VolumeZone
 
 CLASSES: dict[str, type[Plugin]] = {
     each.__name__: each
@@ -28,8 +32,12 @@ CLASSES: dict[str, type[Plugin]] = {
         NodeResourcesBalancedAllocation,
         NodeResourcesFit,
         NodeUnschedulable,
+        NodeVolumeLimits,
         PodTopologySpread,
         SchedulingGates,
         TaintToleration,
+        VolumeBinding,
+        VolumeRestrictions,
+        VolumeZone,
     )
 }

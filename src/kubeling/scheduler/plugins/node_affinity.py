@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kubeling.model.objects import EMPTY, Object, canonical, dig
-from kubeling.model.selectors import Requirement
+from kubeling.model.selectors import Selector, selector_from
 from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.plugin import Applicant, Objection, Plugin, Rejected, scaled
 from kubeling.scheduler.table.columns import Column, Mask, Rows
@@ -59,10 +59,8 @@ def wanted_by(nodes: Nodes, pod_spec: Object) -> Mask | None:
         return None
 
     def wanted() -> Mask:
-        mask = nodes.present if required is None else selected_by(nodes, required)
-        for key, value in labels.items():
-            mask = mask & nodes.label(key).among((value,))
-        return mask
+        labelled = nodes.matching(Selector(tuple(labels.items())))
+        return labelled if required is None else labelled & selected_by(nodes, required)
 
     return nodes.derive(("wanted", canonical((labels, required))), wanted)
 
@@ -76,10 +74,7 @@ def selected_by(nodes: Nodes, node_selector: Object) -> Mask:
 
 def _matching(nodes: Nodes, term: Object) -> Mask:
     """An empty term matches no node."""
-    mask = nodes.present & any(term.values())
-    for each in term.get("matchExpressions", ()):
-        values = tuple(each.get("values", ()))
-        mask &= nodes.meeting(Requirement(each["key"], each["operator"], values))
+    mask = nodes.matching(selector_from(term)) & any(term.values())
     for each in term.get("matchFields", ()):
         named = nodes.named(each["values"])
         mask &= named if each["operator"] == "In" else ~named

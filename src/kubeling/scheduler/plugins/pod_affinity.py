@@ -80,9 +80,8 @@ class InterPodAffinity(Plugin):
         if company.has(pod.shape.namespace, pod.shape.labels):
             # Pods that want only each other would never start, so the first may go anywhere.
             labelled = [self.nodes.has_label(key) for key in keys]
-            total = self.table.tallies.column(company)[np.any(labelled, axis=0)].sum()
-            change = view.change(company)
-            met |= np.all(labelled, axis=0) & (total + (0 if change is None else change) == 0)
+            is_first = view.count_anywhere(company, np.any(labelled, axis=0)) == 0
+            met |= is_first & np.all(labelled, axis=0)
         return met
 
     def _selection(self, pod: Applicant, term: Term) -> Selection:

@@ -106,11 +106,17 @@ class Nodes:
 
         return self.derive(("allocatable", resource), offered)
 
-    def meeting(self, requirement: Requirement) -> Mask:
+    def matching(self, requirements: Iterable[Requirement]) -> Mask:
+        mask = self.present
+        for requirement in requirements:
+            mask = mask & self._meeting(requirement)
+        return mask
+
+    def _meeting(self, requirement: Requirement) -> Mask:
         key, operator, values = requirement
-        if operator in ("In", "NotIn"):
+        if operator in ("=", "In", "NotIn"):
             listed = self.label(key).among(values)
-            return listed if operator == "In" else ~listed
+            return ~listed if operator == "NotIn" else listed
         if operator in ("Exists", "DoesNotExist"):
             return self.has_label(key) if operator == "Exists" else ~self.has_label(key)
         return self.label(key).where(lambda value: requirement.matches({key: value}))

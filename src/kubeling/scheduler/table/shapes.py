@@ -15,6 +15,8 @@ from kubeling.scheduler.table.selections import clues_of
 from kubeling.scheduler.table.terms import terms_of
 
 EVERY_ADDRESS = "0.0.0.0"
+CLAIMS = ("claims",)
+"""The mark that counts a pod's PersistentVolumeClaims."""
 
 _LARGEST = 2**55  # leaves room to sum a node's pods, and to multiply by a score
 _SUPPOSED = {"cpu": "100m", "memory": "200Mi"}
@@ -57,6 +59,8 @@ class Shape:
         for protocol, port, address in self.ports:
             yield ("port", protocol, port), 1
             yield ("port", protocol, port, address), 1
+        if self.claims:
+            yield CLAIMS, len(self.claims)
         for claim in self.claims:
             yield ("claim", self.namespace, claim), 1
         for disk, shares in self.disks:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kubeling.scheduler.table.columns import Column
+from kubeling.scheduler.table.columns import Column, Mask
 from kubeling.scheduler.table.shapes import Shape
 from kubeling.scheduler.table.table import Resident, Table
 from kubeling.scheduler.table.tallies import Tally, amount_in
@@ -60,6 +60,12 @@ class View:
         domains, change = self.table.nodes.label(topology_key), self.change(tally)
         counts = domains.sums(self.table.tallies.column(tally))[domains.codes]
         return counts if change is None else counts + change * (domains.codes > 0)
+
+    def count_anywhere(self, tally: Tally, nodes: Mask) -> Column:
+        """Over all of these nodes. It differs from row to row only by what is supposed there."""
+        total = np.full(len(nodes), self.table.tallies.column(tally)[nodes].sum())
+        change = self.change(tally)
+        return total if change is None else total + change
 
     def terms_near(self, shape: Shape) -> Iterator[Term]:
         """Those of other pods that may cover a pod of this shape, each once."""

@@ -2,7 +2,7 @@
 
 from kubeling.model import names
 from kubeling.model.objects import Object
-from kubeling.model.resources import Resource
+from kubeling.model.resources import CSI_STORAGE_CAPACITIES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import NAME, Column, value_at
 from kubeling.registry.kind import Kind
@@ -29,7 +29,7 @@ def _validate(capacity: Field) -> None:
 
 
 CSI_STORAGE_CAPACITY = Kind(
-    Resource("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities"),
+    CSI_STORAGE_CAPACITIES,
     prepare=_prepare,
     validate=_validate,
     columns=[NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date")],
