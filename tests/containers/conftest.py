@@ -45,10 +45,10 @@ def leftovers(service):
     ]
 
 
-def start_with_image(service):
+def start_with_image(service, *flags):
     archive = service.state_dir.with_name("app.tar")
     archive.write_bytes(docker_archive("app:1"))
-    service.up("--runtime=containerd")
+    service.up("--runtime=containerd", *flags)
     service.kubeling("images", "load", archive)
 
 

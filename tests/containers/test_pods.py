@@ -71,8 +71,9 @@ def test_a_container_is_confined(node):
 
 def test_a_container_over_its_memory_limit_is_killed(node):
     limited = {"resources": {"limits": {"memory": "24Mi"}}}
-    output_of(node, "greedy", "exec dd if=/dev/zero of=/dev/null bs=200M count=1", limited)
+    output_of(node, "greedy", "sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=1", limited)
     assert status_of(node, "greedy")["state"]["terminated"]["exitCode"] == 137
+    eventually(lambda: status_of(node, "greedy")["state"]["terminated"]["reason"] == "OOMKilled")
 
 
 def test_log_options(node):

@@ -21,7 +21,7 @@ def docker_archive(name, **config):
     return _tar(files)
 
 
-def oci_archive(name=None):
+def oci_archive(name=None, **config):
     files = {"oci-layout": _json({"imageLayoutVersion": "1.0.0"})}
 
     def blob(media, content):
@@ -31,7 +31,7 @@ def oci_archive(name=None):
         return {"mediaType": media, "digest": f"sha256:{digest}", "size": len(content)}
 
     parts = {
-        "config": blob("config.v1+json", _config({})),
+        "config": blob("config.v1+json", _config(config)),
         "layers": [blob("layer.v1.tar", _layer())],
     }
     entry = blob("manifest.v1+json", _json({"schemaVersion": 2} | parts))

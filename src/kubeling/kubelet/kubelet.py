@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubeling.client.runner import Runner
 from kubeling.kubelet.actions import tear_down
@@ -47,13 +48,14 @@ class Kubelet:
         proxied: bool = False,
     ) -> None:
         self.runtime = runtime
-        self.machines = {machine.name: machine for machine in machines}
+        settings = settings or KubeletConfiguration()
+        self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
         self._client = runner.client.named("kubelet")
         self._reporter = NodeReporter(runner, self.machines)
         self._notes: dict[PodRef, Notes] = runner.remember("kubelet/notes", dict)
         self._sentences: dict[PodRef, Sentence] = runner.remember("kubelet/sentences", dict)
         self._queue = runner.queue("kubelet", self._sync, workers=256)
-        wake, settings = self._queue.add, settings or KubeletConfiguration()
+        wake = self._queue.add
         errands = Errands(wake, at_once=not runtime.takes_time)
         self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
         self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
@@ -207,3 +209,7 @@ class Kubelet:
         self._volumes.forget(ref)
         self._prober.forget(ref)
         self._kit.errands.cancel(ref)
+
+
+def _with_room(machine: Machine, pods: int | None) -> Machine:
+    return replace(machine, capacity={**machine.capacity, "pods": str(pods)}) if pods else machine

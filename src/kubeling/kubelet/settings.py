@@ -26,7 +26,7 @@ class KubeletConfiguration(Settings, frozen=True):
     cluster_dns: tuple[str, ...] = msgspec.field(default=("10.96.0.10",), name="clusterDNS")
     cluster_domain: str = "cluster.local"
     resolv_conf: str | None = None
-    max_pods: int = 110
+    max_pods: int | None = None
     pod_pids_limit: int = -1
     allowed_unsafe_sysctls: tuple[str, ...] = ()
     seccomp_default: bool = False
@@ -48,7 +48,7 @@ class KubeletConfiguration(Settings, frozen=True):
     def __post_init__(self) -> None:
         for path, holds, complaint in (
             ("clusterDNS", all(map(_is_address, self.cluster_dns)), "must be IP addresses"),
-            ("maxPods", 0 < self.max_pods <= 250, "must be from 1 to 250"),
+            ("maxPods", self.max_pods is None or 0 < self.max_pods <= 250, "must be from 1 to 250"),
             ("fileCheckFrequency", self.file_check_frequency > 0, "must be positive"),
             ("containerLogMaxSize", self.container_log_max_size.quantity.value > 0, "is too small"),
             ("containerLogMaxFiles", self.container_log_max_files > 1, "must be at least 2"),
