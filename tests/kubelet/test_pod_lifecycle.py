@@ -1,5 +1,7 @@
 import pytest
 
+from kubeling.model.errors import ServiceUnavailable
+from kubeling.registry.client import LocalClient
 from tests.support.objects import condition, container, is_ready, pod
 from tests.support.programs import kubectl_for
 
@@ -142,3 +144,18 @@ def test_a_pod_waits_for_the_secret_that_it_mounts(cluster):
     cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})
     cluster.settle()
     assert is_ready(cluster.get("pod", "p"))
+
+
+def test_containers_restart_on_time_while_the_api_takes_no_reports(cluster, monkeypatch):
+    async def refuse(*_):
+        raise ServiceUnavailable("away")
+
+    cluster.apply(pod("p", script("1m", 1)))
+    cluster.settle()
+    with monkeypatch.context() as outage:
+        outage.setattr(LocalClient, "update", refuse)
+        cluster.advance(140)
+    assert status(cluster)["restartCount"] == 0
+    cluster.advance(2)
+    assert status(cluster)["restartCount"] == 2
+    assert status(cluster)["state"]["running"]["startedAt"] == "2030-01-01T00:02:10Z"

@@ -19,9 +19,10 @@ from kubeling.kubelet.planning import (
     longer,
 )
 from kubeling.kubelet.pulling import image_is_here
+from kubeling.model.errors import ApiError
 from kubeling.model.objects import EMPTY, Object
 from kubeling.model.pods import all_containers
-from kubeling.runtime.protocol import Runtime, RuntimeFailure
+from kubeling.runtime.protocol import Runtime, RuntimeFailure, misconfigured
 from kubeling.runtime.state import PodRef, PodState
 
 _ABOUT_IMAGES = ("ErrImagePull", "ErrImageNeverPull", "InvalidImageName")
@@ -85,7 +86,8 @@ class Actor:
             if not await image_is_here(kit, pod, start.spec):
                 return False
             await kit.runtime.start_container(await launch_of(kit, pod, self._node, start, state))
-        except RuntimeFailure as failure:
+        except (RuntimeFailure, ApiError) as error:
+            failure = error if isinstance(error, RuntimeFailure) else misconfigured(str(error))
             why = failure.reason if failure.reason in _ABOUT_IMAGES else failure
             kit.warn(pod, name, "Failed", f"Error: {why}")
             self._note(name, failure, start.spec["image"])

@@ -37,9 +37,14 @@ async def environment_of(kit: Kit, pod: Object, node: Object, spec: Object) -> d
 
 
 async def _service_links(kit: Kit, pod: Object) -> dict[str, str]:
-    client, services = kit.runner.client, [await _api_service(kit)]
+    namespace, services = (
+        namespace_of(pod),
+        [await kit.sources.recent("", lambda: _api_service(kit))],
+    )
     if pod["spec"].get("enableServiceLinks"):
-        listed = await client.list(SERVICES, namespace_of(pod))
+        listed = await kit.sources.recent(
+            namespace, lambda: kit.runner.client.list(SERVICES, namespace)
+        )
         services += (each for each in listed if (namespace_of(each), name_of(each)) != _API)
     linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
     return dict(link for service in linked for link in _links(service))

@@ -24,7 +24,7 @@ from kubeling.kubelet.upkeep import Upkeep
 from kubeling.kubelet.volumes import Volumes
 from kubeling.kubelet.worker import Worker
 from kubeling.model.conditions import condition_holds
-from kubeling.model.errors import NotFound
+from kubeling.model.errors import NotFound, ServiceUnavailable
 from kubeling.model.objects import Object, dig, is_terminating, key_of, name_of, uid_of
 from kubeling.model.pods import by_node, is_active, is_finished, node_of
 from kubeling.model.resources import NODES, PODS
@@ -55,7 +55,7 @@ class Kubelet:
         self._notes: dict[PodRef, Notes] = runner.remember("kubelet/notes", dict)
         self._sentences: dict[PodRef, Sentence] = runner.remember("kubelet/sentences", dict)
         self._queue = runner.queue("kubelet", self._sync, workers=256)
-        wake = self._queue.add
+        wake = self.wake
         errands = Errands(wake, at_once=not runtime.takes_time)
         self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
         self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
@@ -135,7 +135,7 @@ class Kubelet:
             if node is None or node_of(pod) in self._reporter.failed:
                 return None
             return await self._run(pod, node) if await self._admits(pod, node) else None
-        except RuntimeFailure as failure:
+        except (RuntimeFailure, ServiceUnavailable) as failure:
             _log.info("will look at %s/%s again: %s", ref.namespace, ref.name, failure)
             return self._kit.now() + _RETRY_SECONDS
 

@@ -8,7 +8,7 @@ from kubeling.kubelet.environment import REFERENCE, environment_of, expand
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.planning import Start
 from kubeling.kubelet.sysctls import sysctls_of
-from kubeling.model.errors import NotFound
+from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object
 from kubeling.model.resources import RUNTIME_CLASSES
 from kubeling.runtime.protocol import Launch, RuntimeFailure, Site, misconfigured
@@ -55,7 +55,7 @@ async def _handler(kit: Kit, pod: Object) -> str:
         return ""
     try:
         return str((await kit.runner.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
-    except NotFound as error:
+    except ApiError as error:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 
 

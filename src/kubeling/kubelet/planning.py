@@ -147,8 +147,8 @@ def plan_pod(at: Situation) -> PodPlan:
         if _should_start(at, container, last, sandbox):
             _plan_start(plan, at, container, last)
     for container in spec.get("ephemeralContainers", ()):
-        if state.latest(container["name"]) is None:
-            _plan_start(plan, at, container, None)
+        if (last := state.latest(container["name"])) is None or last.state == "created":
+            _plan_start(plan, at, container, last)
     return plan
 
 

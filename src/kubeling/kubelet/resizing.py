@@ -31,6 +31,15 @@ def with_sizes(spec: Object, sizes: Sizes) -> Object:
     }
 
 
+def has_resized(before: Object, after: Object) -> bool:
+    """Whether it is this change of status that shows the pod at the size that it asks for."""
+    if "containerStatuses" not in before["status"]:
+        return False
+    spec = after["spec"]
+    was_short = with_sizes(spec, reported_sizes(before)) is not spec
+    return was_short and with_sizes(spec, reported_sizes(after)) is spec
+
+
 def needs_restart(container: Object, run: Container) -> bool:
     """Whether its resize policy forbids the change to its size while it runs."""
     return any(

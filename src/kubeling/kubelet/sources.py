@@ -1,11 +1,12 @@
-"""The one way by which the kubelet reads the ConfigMaps and Secrets of its pods."""
+"""The one way by which the kubelet reads what its pods refer to."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any, TypeVar
 
 from kubeling.client.runner import Runner
-from kubeling.model.errors import NotFound
+from kubeling.model.errors import NotFound, ServiceUnavailable
 from kubeling.model.objects import EMPTY, Key, Object, key_of
 from kubeling.model.resources import CONFIG_MAPS, SECRETS, Resource
 from kubeling.runtime.state import PodRef
@@ -13,6 +14,9 @@ from kubeling.runtime.state import PodRef
 SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
 """By the word for each in a pod's spec."""
 
+T = TypeVar("T")
+
+_MOST_COPIES = 256
 _Source = tuple[str, Key]
 
 
@@ -22,6 +26,7 @@ class Sources:
         self._wake = wake
         self._readers: dict[_Source, dict[PodRef, None]] = runner.remember("kubelet/readers", dict)
         self._followed: dict[PodRef, list[_Source]] = runner.remember("kubelet/followed", dict)
+        self._copies: dict[str, Any] = {}
         for resource in SOURCE_KINDS.values():
             runner.informer(resource).on_change(partial(self._on_change, resource))
 
@@ -32,6 +37,20 @@ class Sources:
             return cached or (await self._runner.client.get(resource, key) if key[1] else None)
         except NotFound:
             return None
+
+    async def recent(self, name: str, fetch: Callable[[], Awaitable[T]]) -> T:
+        """Fresh if it can be. The last copy lets a container restart while the API is away."""
+        try:
+            copy = await fetch()
+        except ServiceUnavailable:
+            if name not in self._copies:
+                raise
+            copy = self._copies[name]
+        self._copies.pop(name, None)
+        self._copies[name] = copy
+        if len(self._copies) > _MOST_COPIES:
+            del self._copies[next(iter(self._copies))]
+        return copy
 
     def follow(self, pod: PodRef, resource: Resource, name: str) -> None:
         """From now on, its arrival and each change to it wake the pod."""

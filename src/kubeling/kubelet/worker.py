@@ -1,6 +1,7 @@
 """One turn of one pod: inspect, plan, act, and report, until only waiting is left."""
 
 import json
+import logging
 import math
 
 from kubeling.kubelet.actions import Actor
@@ -12,12 +13,16 @@ from kubeling.kubelet.notes import RESIZE, SANDBOX, Health, Notes, Sentence, Set
 from kubeling.kubelet.planning import Situation, plan_pod, with_lost_runs
 from kubeling.kubelet.pod_status import Observation, addresses, pod_status
 from kubeling.kubelet.probes import Prober
-from kubeling.kubelet.resizing import reported_sizes, sizes_of
+from kubeling.kubelet.resizing import has_resized, sizes_of
 from kubeling.kubelet.volumes import Volumes
+from kubeling.model.errors import ApiError, Conflict, NotFound
 from kubeling.model.objects import Object, text_at, with_status
 from kubeling.model.pods import all_containers, is_finished
 from kubeling.model.resources import PODS
 from kubeling.runtime.state import Container, PodRef, PodState, reported_status
+
+_REPORT_RETRY_SECONDS = 2
+_log = logging.getLogger(__name__)
 
 
 class Worker:
@@ -29,6 +34,7 @@ class Worker:
         self._prober = prober
         self._node = node
         self._notes = notes
+        self._is_unheard = False
 
     async def mount(self, volumes: Volumes, allotment: Allotment) -> None:
         """A volume that is not there holds the sandbox back. A running pod keeps its files."""
@@ -96,10 +102,20 @@ class Worker:
         return self._notes.post_starts[run.id]
 
     async def _report(self, seen: Observation) -> None:
+        """The containers are looked after even while the API takes no reports."""
         before, status = self.pod, pod_status(seen)
-        if status != before["status"]:
+        if status == before["status"] or self._is_unheard:
+            return
+        try:
             client = self._kit.runner.client.named("kubelet")
             self.pod = await client.update(PODS, before | {"status": status}, "status")
+        except (Conflict, NotFound):
+            raise  # the pod has changed, so the plan may be wrong
+        except ApiError as error:
+            _log.info("will report on %s again: %s", full_pod_name(before), error)
+            self._is_unheard = True
+            self.deadlines.append(self._kit.now() + _REPORT_RETRY_SECONDS)
+        else:
             self._tell_of_changes(seen, before)
 
     def _tell_of_changes(self, seen: Observation, before: Object) -> None:
@@ -111,14 +127,12 @@ class Worker:
                 kit.warn(pod, name, "BackOff", message)
         if sentence and sentence.reason == "DeadlineExceeded" and is_finished(pod):
             kit.tell(pod, "", sentence.reason, sentence.message)
-        if before["status"].get("observedGeneration") and not is_finished(pod):
-            old, new, asked = reported_sizes(before), reported_sizes(pod), sizes_of(pod["spec"])
-            if any(old.get(n, size) != size for n, size in asked.items()) and all(
-                new[name] == size for name, size in asked.items()
-            ):
-                sizes = [{"name": name, "resources": size} for name, size in asked.items()]
-                text = json.dumps({"containers": sizes}, separators=(",", ":"))
-                kit.tell(pod, "", "ResizeCompleted", f"Pod resize completed: {text}")
+        if has_resized(before, pod) and not is_finished(pod):
+            sizes = [
+                {"name": name, "resources": size} for name, size in sizes_of(pod["spec"]).items()
+            ]
+            text = json.dumps({"containers": sizes}, separators=(",", ":"))
+            kit.tell(pod, "", "ResizeCompleted", f"Pod resize completed: {text}")
 
     def _tidy_notes(self, pod: Object, state: PodState) -> None:
         notes = self._notes

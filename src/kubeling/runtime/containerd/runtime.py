@@ -222,8 +222,9 @@ class ContainerdRuntime:
         """A volume that is mounted in the place of one of the kubelet's own files wins."""
         ref, spec = PodRef.of(launch.pod), launch.spec
         hosts = self._layout.pod(ref.uid) / "hosts"
-        hosts.write_text(launch.hosts)
-        hosts.chmod(0o644)
+        if not hosts.exists() or hosts.read_text() != launch.hosts:  # others may be reading it
+            hosts.write_text(launch.hosts)
+            hosts.chmod(0o644)
         last_words = self._runs.last_words(ref, spec["name"], launch.attempt)
         last_words.touch()
         last_words.chmod(0o666)
