@@ -16,8 +16,10 @@ from kubeling.network.host.survey import Link
 from kubeling.network.plan.rules import Forward
 from kubeling.network.plan.services import plan_service
 from kubeling.network.site import Site
+from tests.support.objects import named
 from tests.support.services import endpoint, endpoint_slice, service
 
+CONFIGURATION = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration"}
 SITE = Site("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
 
 
@@ -87,6 +89,21 @@ def test_a_node_cannot_draw_traffic_that_is_not_its_pods(pods, address, expected
     ],
 )
 def test_a_range_that_cannot_work_is_refused_with_its_path(networking):
-    document = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration"}
     with pytest.raises(SetupError, match=f"networking.{next(iter(networking))}: must"):
-        Cluster(config=document | {"networking": networking})
+        Cluster(config=CONFIGURATION | {"networking": networking})
+
+
+def test_a_simulated_cluster_takes_the_ranges_that_it_is_given():
+    networking = {"podSubnet": "172.20.0.0/16", "serviceSubnet": "172.22.0.0/24"}
+    with Cluster(
+        nodes=1, clock="virtual", config=CONFIGURATION | {"networking": networking}
+    ) as cluster:
+        cluster.apply(
+            [{"apiVersion": "v1", "kind": "Node"} | named("own"), service("s", type="LoadBalancer")]
+        )
+        cluster.advance(seconds=15)
+        ranges = [node["spec"]["podCIDR"] for node in cluster.list("nodes")]
+        assert ranges == ["172.20.0.0/24", "172.20.1.0/24"]
+        assert cluster.get("services", "kubernetes")["spec"]["clusterIP"] == "172.22.0.1"
+        ingress = cluster.get("services", "s")["status"]["loadBalancer"]["ingress"]
+        assert ingress[0]["ip"].startswith("172.22.1.")

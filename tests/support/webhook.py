@@ -16,7 +16,7 @@ from kubeling.pki.authority import Authority
 class Webhook:
     """Use it in a `with`. It answers reviews of any kind, for admission or for conversion."""
 
-    def __init__(self, *more_hosts):
+    def __init__(self, *more_hosts, address="127.0.0.1"):
         authority = Authority.create()
         self.ca_bundle = base64.b64encode(authority.credential.certificate).decode()
         self.reviews = []
@@ -29,7 +29,7 @@ class Webhook:
             identity = authority.issue_server("webhook", ["127.0.0.1", *more_hosts])
             Path(file.name).write_bytes(identity.pem)
             tls.load_cert_chain(file.name)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server = _Server((address, 0), _Handler)
         self._server.socket = tls.wrap_socket(
             self._server.socket, server_side=True, do_handshake_on_connect=False
         )

@@ -9,6 +9,7 @@ from kubeling.cluster.node_groups import SimulatedNodes
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import updated
+from kubeling.model.pod_ranges import PodRanges
 from kubeling.model.ranges import Ranges
 from kubeling.model.settings import BadSetting, decode_settings
 from kubeling.model.setup_error import SetupError
@@ -35,6 +36,11 @@ class Configuration:
     @property
     def ranges(self) -> Ranges:
         return self.cluster.networking.ranges if self.cluster else Ranges()
+
+    @property
+    def pod_ranges(self) -> PodRanges:
+        pods = self.ranges.pods
+        return PodRanges() if pods == Ranges().pods else PodRanges(pods, pods[0])
 
 
 class _Reader(NamedTuple):

@@ -15,7 +15,7 @@ from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.node_groups import SimulatedNodes, capacity_of, labels_for, taints_of
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node import Machine
-from kubeling.model.pod_ranges import pod_range
+from kubeling.model.pod_ranges import PodRanges
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 
 _NODES_APART = 5_000
@@ -44,21 +44,24 @@ def simulated_kubelet(
         api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
         local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
         runtime = ProcessRuntime(clock, simulation, local_pods, configuration.commands, api)
-    return Kubelet(runner, runtime, list(simulated_machines(nodes, member)), configuration.kubelet)
+    machines = list(simulated_machines(nodes, member, configuration.pod_ranges))
+    return Kubelet(runner, runtime, machines, configuration.kubelet)
 
 
 def simulation_of(runner: Runner) -> Simulation:
     return runner.remember("simulation", Simulation)
 
 
-def simulated_machines(nodes: SimulatedNodes, member: int) -> Iterator[Machine]:
+def simulated_machines(
+    nodes: SimulatedNodes, member: int, pod_ranges: PodRanges
+) -> Iterator[Machine]:
     numbers = itertools.count(1)
     for group in nodes.groups:
         capacity, labels, taints = capacity_of(group), labels_for(group), taints_of(group)
         for number in itertools.islice(numbers, group.count):
             name = f"node-{number}-of-{member}" if member else f"node-{number}"
             index = number - 1 + member * _NODES_APART
-            address, pod_cidr = str(_FIRST_ADDRESS + index), pod_range(index)
+            address, pod_cidr = str(_FIRST_ADDRESS + index), pod_ranges.numbered(index)
             yield Machine(name, address, pod_cidr, capacity, _SIMULATED_INFO, labels, taints=taints)
 
 

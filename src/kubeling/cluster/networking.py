@@ -1,6 +1,7 @@
 """What the configuration and the command line mean for a real node's network."""
 
 import dataclasses
+from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,14 @@ from msgspec.structs import replace
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.parts import Parts
 from kubeling.kubelet.settings import KubeletConfiguration
-from kubeling.model.addresses import parse_address
-from kubeling.model.objects import Object
+from kubeling.model.addresses import ipv4_networks, parse_address
+from kubeling.model.objects import Object, name_of
+from kubeling.model.resources import NODES
 from kubeling.network.host.survey import outward_address
 from kubeling.network.node import NetworkOptions
 from kubeling.network.settings import ClusterConfiguration, Networking
 from kubeling.network.site import Site
+from kubeling.store import Store
 
 
 class Place(NamedTuple):
@@ -27,6 +30,16 @@ class Place(NamedTuple):
     subnet: IPv4Network | None = None
     """The Node's `spec.podCIDR`, unless it is to choose one."""
     is_control_plane: bool = True
+    taken: Sequence[IPv4Network] = ()
+    """The pod ranges of the other Nodes."""
+
+
+def control_plane_place(store: Store, node: str, address: str, parts: Parts) -> Place:
+    """Its bridge is needed before any controller runs that could give it a range."""
+    nodes = store.mirror.table(NODES.qualified).named("").values()
+    ranges = {name_of(each): ipv4_networks(each["spec"].get("podCIDRs", ())) for each in nodes}
+    own = next(iter(ranges.pop(node, ())), None)
+    return Place(address, parts, own, taken=[each for some in ranges.values() for each in some])
 
 
 def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
@@ -52,6 +65,7 @@ def network_options(configuration: Configuration, place: Place) -> NetworkOption
     return NetworkOptions(
         configuration.ranges,
         place.subnet,
+        place.taken,
         mode=configuration.proxy.mode if configuration.proxy else "",
         proxy="proxy" not in place.parts,
         dns="dns" not in place.parts,

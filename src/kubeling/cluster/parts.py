@@ -7,6 +7,7 @@ from kubeling.client.controller import Controller
 from kubeling.client.runner import Runner
 from kubeling.cluster.configuration import Configuration
 from kubeling.controllers.catalog import CONTROLLERS
+from kubeling.controllers.nodes.pod_cidrs import NodeIpamController
 from kubeling.model.setup_error import SetupError
 from kubeling.network.load_balancers import LoadBalancerController
 from kubeling.scheduler.scheduler import Scheduler
@@ -42,8 +43,10 @@ class Parts(frozenset[str]):
         return self.isdisjoint(("controllers", _plain(name)))
 
     def attach(self, runner: Runner, configuration: Configuration) -> None:
-        for controller in _CONTROLLERS:
-            if self.runs_controller(controller.name):
+        for controller in (each for each in _CONTROLLERS if self.runs_controller(each.name)):
+            if controller is NodeIpamController:
+                NodeIpamController(runner, configuration.pod_ranges)
+            else:
                 controller(runner)
         if "scheduler" not in self:
             Scheduler(runner, configuration.scheduler)

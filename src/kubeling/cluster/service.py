@@ -22,6 +22,7 @@ from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.options import Options, decide
 from kubeling.cluster.parts import Parts
+from kubeling.cluster.ranges import with_ranges
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
@@ -51,11 +52,13 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
             if not await lifetime.allows(opening):
                 return
             store, keys, facts = opening.result()
+            real = facts.runtime == "containerd"
+            configuration = await with_ranges(configuration, store, real=real)
             foundation = Foundation(store, RealClock(), keys, configuration)
             assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
             kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
             write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
-            if facts.runtime == "containerd":
+            if real:
                 endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
             await assembly.start(endpoint)
             if await lifetime.allows(_readiness(assembly, parts)):

@@ -1,24 +1,34 @@
-"""The numbered ranges from which nodes give their pods addresses. The first is 10.244.0.0/24."""
+"""The numbered ranges from which nodes give their pods addresses."""
 
 from ipaddress import IPv4Address, IPv4Network
+from typing import NamedTuple
 
 from kubeling.model.addresses import parse_network
 
-_SPACE, _FIRST, _SIZE = IPv4Network("10.128.0.0/9"), IPv4Address("10.244.0.0"), 256
-_OFFSET = (int(_FIRST) - int(_SPACE[0])) // _SIZE
-
-POD_RANGE_COUNT = _SPACE.num_addresses // _SIZE
+_SIZE = 256
 
 
-def pod_range(number: int) -> str:
-    return f"{_SPACE[(_OFFSET + number) % POD_RANGE_COUNT * _SIZE]}/24"
+class PodRanges(NamedTuple):
+    """By default they go on beyond 10.244.0.0/16, which holds too few for a simulation."""
 
+    space: IPv4Network = IPv4Network("10.128.0.0/9")
+    first: IPv4Address = IPv4Address("10.244.0.0")
 
-def pod_ranges_within(cidr: str) -> list[int]:
-    """The numbers of those that it overlaps."""
-    network = parse_network(cidr)
-    if not isinstance(network, IPv4Network):
-        return []
-    low, high = max(network[0], _SPACE[0]), min(network[-1], _SPACE[-1])
-    first, last = ((int(end) - int(_SPACE[0])) // _SIZE for end in (low, high))
-    return [(block - _OFFSET) % POD_RANGE_COUNT for block in range(first, last + 1)]
+    @property
+    def total(self) -> int:
+        return self.space.num_addresses // _SIZE
+
+    def numbered(self, number: int) -> str:
+        return f"{self.space[(self._block(self.first) + number) % self.total * _SIZE]}/24"
+
+    def within(self, cidr: str) -> list[int]:
+        """The numbers of those that it overlaps."""
+        network = parse_network(cidr)
+        if not isinstance(network, IPv4Network):
+            return []
+        low, high = max(network[0], self.space[0]), min(network[-1], self.space[-1])
+        blocks = range(self._block(low), self._block(high) + 1)
+        return [(block - self._block(self.first)) % self.total for block in blocks]
+
+    def _block(self, address: IPv4Address) -> int:
+        return (int(address) - int(self.space[0])) // _SIZE

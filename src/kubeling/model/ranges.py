@@ -18,5 +18,9 @@ class Ranges(NamedTuple):
 
     @property
     def load_balancers(self) -> IPv4Network:
-        """As large as the range of Services, and right after it."""
-        return IPv4Network((self.services[-1] + 1, self.services.prefixlen))
+        return range_after(self.services)
+
+
+def range_after(network: IPv4Network) -> IPv4Network:
+    """Of the same size."""
+    return IPv4Network((network[-1] + 1, network.prefixlen))

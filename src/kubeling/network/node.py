@@ -1,7 +1,7 @@
 """The network of one node with real containers, from its set-up to its removal."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import IPv4Network, ip_address
@@ -33,6 +33,8 @@ class NetworkOptions:
     ranges: Ranges
     subnet: IPv4Network | None
     """The Node's `spec.podCIDR`. The node that founds a cluster chooses one for itself."""
+    taken: Sequence[IPv4Network]
+    """Those of other Nodes."""
     mode: str
     proxy: bool
     dns: bool
@@ -54,6 +56,8 @@ class NodeNetwork:
         """The rules and routes are in place once the runner has started."""
         site, forwarding = self.site, self._forwarding
         listeners = self._attach_dns(runner) if self._options.dns else {}
+        if self._options.keeps_dns_service:
+            DnsServiceKeeper(runner, site, listeners)
         enforcer = Enforcer(runner, site, self._back_end, listeners, forwarding.opened)
         self._stack.push_async_callback(enforcer.close)
         self._stack.callback(Router(runner, site, forwarding, enforcer.wake).close)
@@ -67,8 +71,6 @@ class NodeNetwork:
         server = DnsServer(self.site.gateway, Answerer(zone, upstream.ask, runner.random))
         self._stack.push_async_callback(server.close)
         runner.before_start(server.start)
-        if options.keeps_dns_service:
-            DnsServiceKeeper(runner, self.site, server.listeners)
         return server.listeners
 
 
@@ -77,7 +79,7 @@ async def node_network(
     layout: Layout, node: str, options: NetworkOptions
 ) -> AsyncIterator[NodeNetwork]:
     """Leaves the bridge, the rules and the routes, so that pods go on reaching each other."""
-    subnet = await choose_subnet(layout, options.ranges, options.subnet)
+    subnet = await choose_subnet(layout, options.ranges, options.subnet, options.taken)
     site = Site(node, layout.bridge, subnet, options.ranges, options.proxy)
     _spare_name_servers(site, options.resolv_conf)
     layout.network.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,6 +4,8 @@ import contextlib
 import json
 from dataclasses import dataclass
 
+from dnslib import DNSRecord
+
 from tests.containers.conftest import isolated_service
 from tests.support.images import docker_archive
 from tests.support.namespaces import ApiInside, Echoes, Namespace, namespace_with, new_namespace
@@ -39,8 +41,11 @@ class Lab(contextlib.ExitStack):
 
     def up(self, *flags, mode="", documents=(), **options):
         proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
+        (resolv_conf := self.folder / "resolv.conf").write_text(f"nameserver {NEIGHBOUR_ADDRESS}")
+        kubelet = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+        documents = [proxy | {"mode": mode}, kubelet | {"resolvConf": str(resolv_conf)}, *documents]
         config = self.folder / "config.yaml"
-        config.write_text("\n---\n".join(map(json.dumps, [proxy | {"mode": mode}, *documents])))
+        config.write_text("\n---\n".join(map(json.dumps, documents)))
         result = self.node.up("--runtime=containerd", f"--config={config}", *flags, **options)
         if not result.returncode:
             self.api = self.enter_context(
@@ -102,3 +107,12 @@ def lands(client, address, port, *expected, protocol="tcp", tries=None):
         return True
 
     eventually(check, seconds=20)
+
+
+def look_up(client, name, server="10.96.0.10"):
+    """The addresses that cluster DNS gives, or None if it is silent."""
+    with client.socket("udp") as link, contextlib.suppress(TimeoutError):
+        link.settimeout(0.4)
+        link.sendto(DNSRecord.question(name).pack(), (server, 53))
+        return [str(record.rdata) for record in DNSRecord.parse(link.recv(512)).rr]
+    return None

@@ -8,6 +8,7 @@ from tests.containers.network.lab import MODES, NEIGHBOUR_ADDRESS, NODE_ADDRESS,
 from tests.support.namespaces import DROPPED, new_namespace
 from tests.support.objects import names
 from tests.support.programs import program
+from tests.support.service import Service
 from tests.support.services import SERVICES, endpoint
 
 pytestmark = pytest.mark.containers
@@ -103,3 +104,19 @@ def test_without_proxy_and_dns_pods_still_reach_each_other_and_the_outside(bare)
     lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour")
     assert client.net.ask(ip, 80) == DROPPED
     assert names(bare.api.items(SERVICES.replace("default", "kube-system"))) == []
+
+
+def test_a_second_cluster_takes_other_ranges_and_keeps_them(bare):
+    bare.up()
+    second = Service(bare.folder / "second", *bare.host.prefix)
+    try:
+        second.up("--runtime=containerd")
+        second.end(signal.SIGTERM)
+        second.up()
+        for node, address in ((bare.node, "10.96.0.1"), (second, "10.98.0.1")):
+            assert (
+                node.kubectl(f"--server=https://{address}", "get", "--raw=/readyz").stdout == "ok"
+            )
+        assert second.get("nodes")["items"][0]["spec"]["podCIDR"] == "10.244.1.0/24"
+    finally:
+        second.kubeling("down")

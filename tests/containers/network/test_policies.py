@@ -1,9 +1,8 @@
 """NetworkPolicy, on each back end."""
 
 import pytest
-from dnslib import DNSRecord
 
-from tests.containers.network.lab import NEIGHBOUR_ADDRESS, OTHER_PORT, PORT, lands
+from tests.containers.network.lab import NEIGHBOUR_ADDRESS, OTHER_PORT, PORT, lands, look_up
 from tests.support.namespaces import DROPPED
 from tests.support.objects import named, pod
 from tests.support.shells import shell
@@ -33,15 +32,7 @@ def restrict(lab):
 
 
 def resolves(client):
-    with client.socket("udp") as link:
-        link.settimeout(0.4)
-        link.sendto(
-            DNSRecord.question("kubernetes.default.svc.cluster.local").pack(), ("10.96.0.10", 53)
-        )
-        try:
-            return bool(DNSRecord.parse(link.recv(512)).rr)
-        except TimeoutError:
-            return False
+    return look_up(client, "kubernetes.default.svc.cluster.local") == ["10.96.0.1"]
 
 
 def test_ingress_is_closed_and_opened_by_peer_and_port(lab, restrict, unique):
@@ -82,7 +73,7 @@ def test_peers_by_namespace_and_by_range(lab, restrict):
 def test_egress_is_closed_and_opened_to_pods_ranges_and_dns(lab, restrict, unique):
     a, b, client = (lab.pods[name] for name in ("a", "b", "client"))
     ip = lab.expose(unique, a.endpoint)["clusterIP"]
-    assert resolves(client.net)
+    eventually(lambda: resolves(client.net))
     restrict("out", app("client"), egress=[])
     lands(client.net, NEIGHBOUR_ADDRESS, PORT, DROPPED)
     assert not resolves(client.net)
@@ -97,7 +88,7 @@ def test_egress_is_closed_and_opened_to_pods_ranges_and_dns(lab, restrict, uniqu
     restrict("out", app("client"), egress=rules)
     lands(client.net, ip, 80, "a")
     lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour")
-    assert resolves(client.net)
+    eventually(lambda: resolves(client.net))
     lands(client.net, a.ip, OTHER_PORT, DROPPED)
     lands(client.net, b.ip, PORT, DROPPED)
 
@@ -114,3 +105,13 @@ def test_a_pod_is_isolated_from_its_first_packet(lab, restrict):
 
 def test_pods_have_no_ipv6_address_to_get_round_a_policy_with(lab):
     assert lab.pods["a"].net.run("ip", "-6", "address", "show", "dev", "eth0") == ""
+
+
+def test_rules_without_peers_or_without_ports(lab, restrict):
+    a, b, client = (lab.pods[name] for name in ("a", "b", "client"))
+    by_name = {"ports": [{"port": "echo"}, {"port": 7, "protocol": "SCTP"}]}
+    unusual = {"to": [{"ipBlock": {"cidr": "fd00::/8"}}], "ports": [{"port": "echo"}]}
+    restrict("wide", {}, ingress=[{}], egress=[by_name, unusual, {"ports": [{"protocol": "UDP"}]}])
+    lands(client.net, a.ip, OTHER_PORT, DROPPED)
+    lands(client.net, b.ip, PORT, "b")
+    lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour", protocol="udp")

@@ -1,8 +1,10 @@
 """Where packets land, on each back end."""
 
 import json
+from urllib.parse import urlsplit
 
 import pytest
+from dnslib import RR, A, DNSRecord
 
 from tests.containers.network.lab import (
     GATEWAY,
@@ -10,12 +12,15 @@ from tests.containers.network.lab import (
     NODE_ADDRESS,
     PORT,
     lands,
+    look_up,
 )
 from tests.support.namespaces import DROPPED, REFUSED
+from tests.support.objects import config_map, named
 from tests.support.programs import program
-from tests.support.services import SERVICES, endpoint, ports
+from tests.support.services import SERVICES, SLICES, endpoint, endpoint_slice, ports
 from tests.support.shells import output_of
 from tests.support.waiting import eventually
+from tests.support.webhook import Webhook
 
 pytestmark = pytest.mark.containers
 
@@ -40,8 +45,61 @@ def test_a_container_finds_a_service_by_its_name(lab):
     lab.api.post(
         SERVICES, {"metadata": {"name": "web"}, "spec": {"selector": {"app": "a"}, "ports": web}}
     ).ok()
-    script = "wget -qO- http://web:81"
+    script = "until wget -qO- http://web:81 2>/dev/null; do sleep 0.1; done"
     assert output_of(lab.node, "finder", script) == "hello\n"
+
+
+def test_dns_serves_the_host_too_and_passes_other_names_on(lab, client):
+    dns = lab.api.get("/api/v1/namespaces/kube-system/services/kube-dns").ok()["spec"]["clusterIP"]
+    name = "kube-dns.kube-system.svc.cluster.local"
+    assert eventually(lambda: look_up(lab.host, name, dns)) == ["10.96.0.10"]
+    with client.net.entered():
+        reply = DNSRecord.question(name).send(dns, tcp=True, timeout=20)
+    assert str(DNSRecord.parse(reply).a.rdata) == dns
+    with lab.neighbour.socket("udp") as outside, client.net.socket("udp") as asking:
+        outside.bind(("", 53))
+        for link in (outside, asking):
+            link.settimeout(20)
+        asking.sendto(DNSRecord.question("example.test").pack(), (dns, 53))
+        query, forwarder = outside.recvfrom(512)
+        answer = DNSRecord.parse(query).reply()
+        answer.add_answer(RR("example.test", rdata=A("192.0.2.80")))
+        outside.sendto(answer.pack(), forwarder)
+        assert asking.recv(512) == answer.pack()
+
+
+def test_the_api_server_calls_a_webhook_in_a_pod(lab, a, unique):
+    with a.net.entered():
+        webhook = Webhook(f"{unique}.default.svc", address=a.ip)
+    with webhook:
+        url = webhook.serve(lambda _: {"allowed": False, "status": {"message": "from a pod"}})[
+            "url"
+        ]
+        lab.expose(unique)
+        lab.point(unique, a.endpoint, port=webhook.port)
+        place = {"namespace": "default", "name": unique, "port": 80, "path": urlsplit(url).path}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+        hook = {
+            "name": "in.a.pod",
+            "clientConfig": {"service": place, "caBundle": webhook.ca_bundle},
+            "rules": [rule | {"operations": ["CREATE"]}],
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        hooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+        lab.api.post(hooks, named(unique) | {"webhooks": [hook]}).ok()
+        refusal = lab.api.post("/api/v1/namespaces/default/configmaps", config_map(unique))
+        lab.api.delete(f"{hooks}/{unique}").ok()
+    assert "from a pod" in refusal.text
+
+
+def test_a_port_of_sctp_does_not_hold_up_the_others(lab, a, client, unique):
+    sctp = {"name": "sctp", "protocol": "SCTP", "port": 80}
+    ip = lab.expose(unique, a.endpoint, type="NodePort", ports=[*ports(80), sctp])["clusterIP"]
+    lands(client.net, ip, 80, "a")
+    body = endpoint_slice(unique, [a.endpoint]) | {"ports": [sctp]}
+    lab.api.put(f"{SLICES}/{unique}", body).ok()
+    lands(client.net, ip, 80, REFUSED)
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
@@ -137,7 +195,8 @@ def test_a_load_balancer_works_from_the_host_and_minds_its_source_ranges(lab, a,
     lab.neighbour.ip(f"route replace {address} via {NODE_ADDRESS}")
     for sender in (lab.host, client.net, lab.neighbour):
         lands(sender, address, 80, "a")
-    ranges = {"loadBalancerSourceRanges": [" 192.0.2.0/24", "203.0.113.0/24"]}
+    many = [f"203.0.113.{2 * number}/32" for number in range(100)]
+    ranges = {"loadBalancerSourceRanges": [" 192.0.2.0/24", "192.0.2.2/32", *many]}
     lab.api.patch(f"{SERVICES}/{unique}", {"spec": ranges}).ok()
     lands(client.net, address, 80, DROPPED)
     lands(lab.neighbour, address, 80, "a")

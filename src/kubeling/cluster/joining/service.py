@@ -95,7 +95,8 @@ async def _simulated(
     configuration: Configuration,
     runner: Runner,
 ) -> Kubelet:
-    machine = next(simulated_machines(configuration.nodes or simulated_nodes(1), 0))
+    nodes = configuration.nodes or simulated_nodes(1)
+    machine = next(simulated_machines(nodes, 0, configuration.pod_ranges))
     machine = replace(machine, name=standing.name, address=address)
     machine = replace(machine, pod_cidr=await _register(standing, machine, runner.clock.now()))
     api = await stack.enter_async_context(contextlib.aclosing(KubeletApi(machine)))

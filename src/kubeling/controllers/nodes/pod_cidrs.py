@@ -7,7 +7,7 @@ from kubeling.client.events import Event
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.client.runner import Runner
 from kubeling.model.objects import Object, is_terminating, name_of, text_at, with_spec
-from kubeling.model.pod_ranges import POD_RANGE_COUNT, pod_range, pod_ranges_within
+from kubeling.model.pod_ranges import PodRanges
 from kubeling.model.resources import NODES
 from kubeling.model.times import parse_timestamp
 
@@ -20,8 +20,9 @@ class NodeIpamController(Controller[str]):
     name = "node-ipam-controller"
     event_source = "cidrAllocator"
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, ranges: PodRanges | None = None) -> None:
         super().__init__(runner)
+        self._ranges = ranges or PodRanges()
         self._promised: dict[str, int] = runner.remember(self.name, dict)
         """A write whose reply is lost may have been made, so a range stays with its node."""
         self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
@@ -35,23 +36,22 @@ class NodeIpamController(Controller[str]):
         if now < due and not text_at(node, "status", "nodeInfo", "kubeletVersion"):
             return Plan(recheck_at=due)
         number = self._promised.get(key)
-        if number is None or self._nodes.count(_by_range, number):
+        if number is None or self._nodes.count(self._by_range, number):
             number = self._first_free()
         if number is None:
             event = Event(node, "CIDRNotAvailable", f"Node {key} status is now: CIDRNotAvailable")
             return Plan([event], now + _RETRY_SECONDS)
-        self._promised[key], cidr = number, pod_range(number)
+        self._promised[key], cidr = number, self._ranges.numbered(number)
         return Plan([Update(NODES, with_spec(node, podCIDR=cidr, podCIDRs=[cidr]))])
 
     def _first_free(self) -> int | None:
         promised = set(self._promised.values())
-        unused = (n for n in range(POD_RANGE_COUNT) if not self._nodes.count(_by_range, n))
+        unused = (n for n in range(self._ranges.total) if not self._nodes.count(self._by_range, n))
         return next((number for number in unused if number not in promised), None)
+
+    def _by_range(self, node: Object) -> Iterable[Hashable]:
+        return [n for cidr in node["spec"].get("podCIDRs", ()) for n in self._ranges.within(cidr)]
 
 
 def _lacks_one(node: Object) -> bool:
     return "podCIDR" not in node["spec"] and not is_terminating(node)
-
-
-def _by_range(node: Object) -> Iterable[Hashable]:
-    return [n for cidr in node["spec"].get("podCIDRs", ()) for n in pod_ranges_within(cidr)]

@@ -1,7 +1,7 @@
 """The Service `kube-dns`. Its endpoint serves the nodes that have no DNS server of their own."""
 
 from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Create, Plan, Update
+from kubeling.client.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
 from kubeling.client.runner import Runner
 from kubeling.model.objects import Object, key_of
 from kubeling.model.resources import ENDPOINT_SLICES, SERVICES, Resource
@@ -16,6 +16,7 @@ class DnsServiceKeeper(Controller[Resource]):
 
     def __init__(self, runner: Runner, site: Site, listeners: Listeners) -> None:
         super().__init__(runner)
+        self._serves = bool(listeners)
         self._wanted = {SERVICES: _service(site), ENDPOINT_SLICES: _slice(site, listeners)}
         for resource in self._wanted:
             self._keep(resource)
@@ -23,6 +24,8 @@ class DnsServiceKeeper(Controller[Resource]):
     def plan(self, key: Resource, now: float) -> Plan:
         wanted = self._wanted[key]
         stored = self.runner.informer(key).get(key_of(wanted))
+        if not self._serves:  # the Service may be another DNS server's by now
+            return Plan([Delete(key, stored)] if stored and key == ENDPOINT_SLICES else [])
         if stored is None:
             return Plan([Create(key, wanted)])
         current = wanted | {"metadata": stored["metadata"]}

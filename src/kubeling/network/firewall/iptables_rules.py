@@ -75,7 +75,7 @@ def _translation(site: Site) -> Iterator[Entry]:
     yield from hook("nat", "OUTPUT", lookups, name="@FROM-HOST")
     masquerading = (
         f"{_TRANSLATED} -j {_HAIRPINS.name}",
-        f"{_TRANSLATED} -m mark --mark {_MARKED} ! -s {site.subnet} {_MASQUERADE}",
+        f"{_TRANSLATED} -m mark --mark {_MARKED} {_MASQUERADE}",
         f"-d {MULTICAST} -j RETURN",
         f"-s {site.subnet} ! -d {site.ranges.pods} {_MASQUERADE}",
     )
@@ -115,7 +115,7 @@ def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
     door = _ADDRESSES if rule.frontend.address else _PORTS
     for source in [""] if rule.sources is None else [f"-s {each} " for each in rule.sources]:
         yield Member(door, f"{source}{at} -j {name}")
-    rules: Sequence[str] = [f"-j MARK --set-xmark {_MARKED}", *_choice(rule, rule.endpoints)]
+    rules = [f"! -s {site.subnet} -j MARK --set-xmark {_MARKED}", *_choice(rule, rule.endpoints)]
     if rule.outside is not None:
         outside = f"@O{digest(rule.frontend)}"
         rules = [f"! -s {site.subnet} -m addrtype ! --src-type LOCAL -g {outside}", *rules]

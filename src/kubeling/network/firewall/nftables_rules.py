@@ -39,7 +39,6 @@ _HAIRPINS = Roster("hairpins", "type ipv4_addr . ipv4_addr")
 _GUARDS = {each: Roster(f"{each.value}-guards", "type ipv4_addr : verdict") for each in Direction}
 _OWN_END = {Direction.INGRESS: "ip daddr", Direction.EGRESS: "ip saddr"}
 _FAR_END = {Direction.INGRESS: "ip saddr", Direction.EGRESS: "ip daddr"}
-_MARK = f"meta mark set meta mark | {MASQUERADE_MARK:#x}"
 _KNOWN = "ct state established,related accept"
 
 
@@ -73,7 +72,7 @@ def _translation(site: Site) -> Iterator[Chain]:
     yield Chain("output", lookups, "type nat hook output priority -101")
     masquerading = (
         f"ct status dnat ip saddr . ip daddr @{_HAIRPINS.name}",
-        f"ct status dnat meta mark & {MASQUERADE_MARK:#x} != 0 ip saddr != {site.subnet}",
+        f"ct status dnat meta mark & {MASQUERADE_MARK:#x} != 0",
         f"ip saddr {site.subnet} ip daddr != {site.ranges.pods} ip daddr != {MULTICAST}",
     )
     rules = tuple(f"{each} masquerade fully-random" for each in masquerading)
@@ -110,14 +109,16 @@ def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
     if rule.refuse or not rule.reachable:
         yield Member(door, f"{key} : {'goto refuse' if rule.refuse else 'drop'}")
     elif rule.outside is None and rule.sources is None and rule.affinity is None:
-        yield from _shared_choice(door, key, rule.endpoints)
+        yield from _shared_choice(door, key, rule.endpoints, site)
     else:
         name = f"forward-{digest(rule.frontend)}"
         yield from _own_chains(name, rule, site)
         yield Member(door, f"{key} : goto {name}")
 
 
-def _shared_choice(door: Roster, key: str, endpoints: Sequence[Endpoint]) -> Iterator[Entry]:
+def _shared_choice(
+    door: Roster, key: str, endpoints: Sequence[Endpoint], site: Site
+) -> Iterator[Entry]:
     """Frontends with equally many endpoints share a chain, and a map from a number to each.
 
     The two come and go together, since nft 1.0 misreads the type of a map that is already there.
@@ -126,7 +127,7 @@ def _shared_choice(door: Roster, key: str, endpoints: Sequence[Endpoint]) -> Ite
     drawn = f"{_KEYS[door]} . numgen random mod {len(endpoints)}"
     targets = Roster(f"{name}-targets", f"typeof {drawn} : ip daddr . th dport")
     choose = f"meta l4proto {{ tcp, udp, sctp }} dnat ip to {drawn} map @{targets.name}"
-    yield from (targets, Chain(name, (_MARK, choose)), Member(door, f"{key} : goto {name}"))
+    yield from (targets, Chain(name, (_mark(site), choose)), Member(door, f"{key} : goto {name}"))
     for number, (address, port) in enumerate(endpoints):
         yield Member(targets, f"{key} . {number} : {address} . {port}")
 
@@ -134,14 +135,18 @@ def _shared_choice(door: Roster, key: str, endpoints: Sequence[Endpoint]) -> Ite
 def _own_chains(name: str, rule: Forward, site: Site) -> Iterator[Entry]:
     rules = []
     if rule.sources is not None:
-        rules.append(" ".join([*(f"ip saddr != {each}" for each in rule.sources), "drop"]))
+        rules.append(f"ip saddr != {_any_of(rule.sources)} drop" if rule.sources else "drop")
     if rule.outside is not None:
         rules.append(f"ip saddr != {site.subnet} fib saddr type != local goto {name}-outside")
         yield Chain(f"{name}-outside", (*_choice(rule, rule.outside), "drop"))
-    yield Chain(name, (*rules, _MARK, *_choice(rule, rule.endpoints), "drop"))
+    yield Chain(name, (*rules, _mark(site), *_choice(rule, rule.endpoints), "drop"))
     if rule.affinity:
         kind = f"type ipv4_addr; flags dynamic,timeout; timeout {rule.affinity.seconds}s"
         yield from (Roster(_clients(rule, endpoint), kind) for endpoint in rule.reachable)
+
+
+def _mark(site: Site) -> str:
+    return f"ip saddr != {site.subnet} meta mark set meta mark | {MASQUERADE_MARK:#x}"
 
 
 def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:

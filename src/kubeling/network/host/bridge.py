@@ -2,12 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 
 from kubeling.model.objects import Object
-from kubeling.model.ranges import Ranges
+from kubeling.model.ranges import Ranges, range_after
 from kubeling.model.setup_error import SetupError
 from kubeling.network.host.forwarding import set_link_option
 from kubeling.network.host.programs import feed
@@ -17,10 +18,22 @@ from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 
 _BRIDGE_FILTER = Path("/proc/sys/net/bridge")
+_BRIDGE_NAME = re.compile("kbl[0-9a-f]{10}")
 _NODE_PREFIX = 24
 
 
-async def choose_subnet(layout: Layout, ranges: Ranges, given: IPv4Network | None) -> IPv4Network:
+async def services_beside_other_clusters() -> IPv4Network:
+    """The usual range, or the first after those that other clusters have on this machine."""
+    theirs = [route for route in await host_routes() if _BRIDGE_NAME.fullmatch(route.link)]
+    ranges = Ranges()
+    while clash_with(ranges.services, theirs):
+        ranges = Ranges(services=range_after(ranges.load_balancers))
+    return ranges.services
+
+
+async def choose_subnet(
+    layout: Layout, ranges: Ranges, given: IPv4Network | None, taken: Sequence[IPv4Network]
+) -> IPv4Network:
     """The node's pod range, which stays the same for good. A range that is in use is refused."""
     known = given or _earlier_subnet(layout)
     ours = str(known[1]) if known else None
@@ -33,7 +46,13 @@ async def choose_subnet(layout: Layout, ranges: Ranges, given: IPv4Network | Non
             f"this node's pods have {known}, which lies outside the pod range {ranges.pods}; "
             "give the networking.podSubnet with which the cluster was made"
         )
-    candidates = [known] if known else ranges.pods.subnets(new_prefix=_NODE_PREFIX)
+    unclaimed = (
+        each
+        for each in ranges.pods.subnets(new_prefix=_NODE_PREFIX)
+        if not any(map(each.overlaps, taken))
+    )
+    if not (candidates := [known] if known else list(unclaimed)):
+        raise SetupError(f"other nodes have all of the pod range {ranges.pods}; delete one")
     return _first_free("pods", candidates, routes, "podSubnet")
 
 

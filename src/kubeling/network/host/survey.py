@@ -77,6 +77,7 @@ def address_toward(host: str) -> str:
 async def outward_address(bridge: str) -> str | None:
     """The one that other machines most likely know: on the link of the default route, if any."""
     outward = [route.link for route in await host_routes() if not route.destination.prefixlen]
-    links = [link for link in await host_links() if not link.name.startswith(("lo", bridge))]
+    links = [link for link in await host_links() if link.name != "lo"]
+    links = [link for link in links if not link.name.startswith(bridge)]
     links.sort(key=lambda link: link.name not in outward)
     return str(links[0].addresses[0].ip) if links else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, collapse_addresses
 from typing import NamedTuple
 
 from kubeling.model.addresses import ipv4_addresses, ipv4_networks
@@ -93,7 +93,8 @@ def _balancer_addresses(service: Object) -> list[str]:
 def _source_ranges(service: Object) -> tuple[str, ...] | None:
     noted = service["metadata"].get("annotations", EMPTY).get(_SOURCE_RANGES, "").strip()
     ranges = service["spec"].get("loadBalancerSourceRanges") or (noted and noted.split(","))
-    return tuple(map(str, ipv4_networks(text.strip() for text in ranges))) if ranges else None
+    networks = ipv4_networks(text.strip() for text in ranges)
+    return tuple(map(str, collapse_addresses(networks))) if ranges else None
 
 
 def _nearest(backends: Sequence[Backend], node: str, zone: str) -> Sequence[Backend]:
