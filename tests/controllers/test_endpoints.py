@@ -1,6 +1,13 @@
+import contextlib
+
 import pytest
 
+from kubeling import Cluster
+from kubeling.controllers.endpoints import legacy
+from kubeling.pki.keys import Keys
+from tests.support.api import Api
 from tests.support.objects import container, deployment, named, names, pod
+from tests.support.remote import our_parts_on
 from tests.support.waiting import eventually
 
 WEB = {"app": "web"}
@@ -89,12 +96,12 @@ def test_a_service_without_pods_has_an_empty_slice_and_endpoints_until_it_goes(p
         "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
     }
     assert empty["metadata"]["ownerReferences"][0]["uid"] == made["metadata"]["uid"]
-    legacy = eventually(place.legacy)["metadata"]
+    listed = eventually(place.legacy)["metadata"]
     managed = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
-    assert legacy["labels"] == inherited | managed
+    assert listed["labels"] == inherited | managed
     created = made["metadata"]["creationTimestamp"]
     trigger = {"endpoints.kubernetes.io/last-change-trigger-time": created}
-    assert legacy["annotations"] == empty["metadata"]["annotations"] == trigger
+    assert listed["annotations"] == empty["metadata"]["annotations"] == trigger
     place.api.delete(f"{place.core}/services/web").ok()
     eventually(lambda: not place.slices() and not place.api.items(f"{place.core}/endpoints"))
 
@@ -224,3 +231,30 @@ def test_zones_get_endpoints_in_proportion_to_their_cpu(cluster):
     assert place_nodes("a", "a", "a") == []
     reasons = {event["reason"] for event in cluster.list("events")}
     assert reasons >= {"TopologyAwareHintsEnabled", "TopologyAwareHintsDisabled"}
+
+
+def test_endpoints_over_their_capacity_are_truncated_and_say_so(cluster, monkeypatch):
+    def listed(replicas):
+        cluster.apply(deployment("web", replicas=replicas))
+        cluster.settle()
+        found = cluster.get("endpoints", "web")
+        marks = found["metadata"].get("annotations", {})
+        mark = marks.get("endpoints.kubernetes.io/over-capacity")
+        return len(found["subsets"][0]["addresses"]), mark
+
+    monkeypatch.setattr(legacy, "MOST_ADDRESSES", 3)
+    cluster.apply(service())
+    assert [listed(5), listed(3)] == [(3, "truncated"), (3, None)]
+
+
+def test_a_change_is_not_forgotten_when_its_write_fails():
+    with (
+        Cluster(nodes=1, disable=["controllers", "scheduler"]) as cluster,
+        contextlib.closing(Api(cluster.kubeconfig)) as api,
+        our_parts_on(api, Keys.create()),
+    ):
+        cluster.apply(service())
+        eventually(lambda: slices_of(cluster))
+        fault = cluster.fail_requests(500, verbs=["update"], resource="endpointslices", times=3)
+        cluster.apply(deployment("web"))
+        eventually(lambda: fault.hits == 3 and slices_of(cluster)[0]["endpoints"])

@@ -214,3 +214,18 @@ def test_the_oldest_finished_pods_go_when_there_are_too_many(cluster, monkeypatc
         cluster.advance(2)
     cluster.advance(20)
     assert names(cluster.list("pods")) == ["a", "b"]
+
+
+def test_a_crowd_beats_rarely_but_a_node_that_fails_takes_its_promise_back(monkeypatch):
+    def promised():
+        lease = cluster.get("leases", "node-1", namespace="kube-node-lease")
+        return lease["spec"]["leaseDurationSeconds"]
+
+    monkeypatch.setattr("kubeling.kubelet.node._MOST_BEATS_A_SECOND", 1)
+    with Cluster(nodes=20) as cluster:
+        assert promised() == 80
+        cluster.fail_node("node-1")
+        cluster.settle()
+        assert promised() == 40
+    with Cluster(nodes=20, disable=["controllers"]) as cluster:
+        assert promised() == 40

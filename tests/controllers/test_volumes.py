@@ -1,8 +1,10 @@
 import contextlib
 import hashlib
+import subprocess
 
 import pytest
 
+from kubeling.controllers.volumes.scrubbing import scrubber_for
 from tests.support.api import Api
 from tests.support.objects import names, pod
 from tests.support.waiting import eventually
@@ -314,3 +316,19 @@ def test_simulated_nodes_delete_and_recycle_host_paths(cluster, simulated):
     cluster.advance(1)
     assert (names(cluster.list("pv")), cluster.list("pods")) == (["default-recycle"], [])
     assert simulated.phase("recycle") == "Available"
+
+
+@pytest.mark.parametrize(("policy", "left"), [("Delete", ["b"]), ("Recycle", ["a b; c", "b"])])
+def test_a_scrubber_removes_the_volumes_files_and_no_others(tmp_path, policy, left):
+    spec = {"hostPath": {"path": f"{tmp_path}/a b; c"}, "persistentVolumeReclaimPolicy": policy}
+    volume = {"apiVersion": "v1", "kind": "PersistentVolume", "spec": spec}
+    scrubber = scrubber_for(volume | {"metadata": {"name": "data", "uid": "1"}})["spec"]
+    (tmp_path / "a b; c/deep").mkdir(parents=True)
+    (tmp_path / "a b; c/.hidden").touch()
+    (tmp_path / "a b; c/deep/link").symlink_to(tmp_path)
+    (tmp_path / "b").touch()
+    mounted = scrubber["volumes"][0]["hostPath"]["path"]
+    assert mounted.startswith(str(tmp_path))
+    command = [word.replace("/scrub", mounted) for word in scrubber["containers"][0]["command"]]
+    subprocess.run(command, check=True)
+    assert sorted(each.name for each in tmp_path.rglob("*")) == left

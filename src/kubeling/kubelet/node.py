@@ -14,7 +14,8 @@ from kubeling.kubelet import node_status
 from kubeling.kubelet.node_status import Findings
 from kubeling.kubelet.node_status import Machine as Machine
 from kubeling.model.errors import AlreadyExists, NotFound
-from kubeling.model.node_health import LEASE_NAMESPACE, SPARSE_HEARTBEATS, ready_condition
+from kubeling.model.identities import NODE_LEASE_NAMESPACE
+from kubeling.model.node_health import SPARSE_HEARTBEATS, ready_condition
 from kubeling.model.objects import Object, name_of, uid_of
 from kubeling.model.resources import LEASES, NODES
 from kubeling.model.times import micro_timestamp, parse_timestamp
@@ -136,10 +137,14 @@ class NodeReporter:
         sparse = {SPARSE_HEARTBEATS: "true" if seconds > _LEASE_SECONDS else None}
         try:
             patch = {"metadata": {"annotations": sparse}, "spec": spec}
-            await self._client.patch(LEASES, (LEASE_NAMESPACE, name), patch)
+            await self._client.patch(LEASES, (NODE_LEASE_NAMESPACE, name), patch)
         except NotFound:
             owner = NODES.type_meta | {"name": name, "uid": uid_of(node)}
-            meta: Object = {"name": name, "namespace": LEASE_NAMESPACE, "ownerReferences": [owner]}
+            meta: Object = {
+                "name": name,
+                "namespace": NODE_LEASE_NAMESPACE,
+                "ownerReferences": [owner],
+            }
             meta |= {"annotations": sparse} if seconds > _LEASE_SECONDS else {}
             lease = {"metadata": meta, "spec": spec | {"holderIdentity": name}}
             await self._client.create(LEASES, lease)

@@ -3,7 +3,6 @@
 from kubeling.model.conditions import condition_holds, conditions_of, find_condition
 from kubeling.model.objects import EMPTY, Object
 
-LEASE_NAMESPACE = "kube-node-lease"
 SPARSE_HEARTBEATS = "kubeling.io/sparse-heartbeats"
 """On a node's Lease: the node is alive for the Lease's whole duration, however long that is."""
 

@@ -10,7 +10,8 @@ from kubeling.client.runner import Runner
 from kubeling.controllers.nodes import taints, zones
 from kubeling.controllers.nodes.heartbeats import Heard, gone_silent
 from kubeling.model.conditions import condition_holds, conditions_of, find_condition, set_condition
-from kubeling.model.node_health import LEASE_NAMESPACE, ready_condition
+from kubeling.model.identities import NODE_LEASE_NAMESPACE
+from kubeling.model.node_health import ready_condition
 from kubeling.model.objects import (
     Object,
     labels_of,
@@ -105,7 +106,7 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _welcome(self, node: Object, now: float) -> Heard:
         self._tell(node, "RegisteredNode", f"Registered Node {name_of(node)} in Controller")
-        lease = self._leases.get((LEASE_NAMESPACE, name_of(node)))
+        lease = self._leases.get((NODE_LEASE_NAMESPACE, name_of(node)))
         return Heard(now).after_lease(lease, now) if lease else Heard(now)
 
     def _on_all_failing_or_not(self, now: float) -> None:
@@ -126,7 +127,7 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _on_lease(self, _: Object | None, lease: Object | None) -> None:
         """A renewal wakes nothing: the timer finds the later deadline when it rings."""
-        if lease is None or namespace_of(lease) != LEASE_NAMESPACE:
+        if lease is None or namespace_of(lease) != NODE_LEASE_NAMESPACE:
             return
         name, now = name_of(lease), self.runner.clock.now()
         if before := self._memory.heard.get(name):
