@@ -11,13 +11,11 @@ import contextlib
 import gc
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
-from benchmarks.start_up import kubernetes
 
+from benchmarks.sides import fresh, kubernetes
 from kubeling import Cluster
 from tests.support.api import Api
 from tests.support.objects import deployment
@@ -48,8 +46,8 @@ def measure(create, count):
 
 
 def real_start():
-    with tempfile.TemporaryDirectory() as folder, kubernetes(Path(folder)) as (seconds, _):
-        return seconds
+    with fresh(kubernetes) as side:
+        return side.start_seconds
 
 
 def main(count):

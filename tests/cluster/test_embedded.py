@@ -1,3 +1,9 @@
+import asyncio
+import gc
+import logging
+import os
+import random
+import signal
 import threading
 
 import psutil
@@ -84,6 +90,36 @@ def test_closing_leaves_nothing_behind():
     assert psutil.Process().num_fds() <= before[1]
     with pytest.raises(RuntimeError, match="closed"):
         cluster.list("pods")
+
+
+def test_the_host_process_is_left_as_it_was():
+    def settings():
+        handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+        logs, policy = list(logging.root.handlers), asyncio.get_event_loop_policy()
+        return handlers, logs, policy, dict(os.environ), gc.get_threshold(), random.getstate()
+
+    before = settings()
+    with Cluster(commands={"app": ["true"]}) as cluster:
+        cluster.apply(pod("p", restartPolicy="Never"))
+        cluster.wait_for("pod", "p", lambda p: p["status"]["phase"] == "Succeeded")
+        assert settings() == before
+
+
+def test_fresh_clusters_are_alike_but_apart():
+    with Cluster(clock="virtual") as first, Cluster(clock="virtual") as second:
+        uids = {each.apply(config_map("a"))[0]["metadata"]["uid"] for each in (first, second)}
+        first.delete("node", "node-1")
+        with Cluster(clock="virtual") as third:
+            assert (len(uids), names(third.list("nodes"))) == (2, ["node-1"])
+            assert "a" not in names(third.list("configmaps"))
+
+
+def test_a_fork_on_the_real_clock_keeps_its_timers():
+    with Cluster() as cluster:
+        cluster.apply(pod("p", {"kubeling.io/run-for": "0.3s"}, restartPolicy="Never"))
+        with cluster.fork() as copy:
+            ended = copy.wait_for("pod", "p", lambda p: p["status"]["phase"] != "Running")
+    assert ended["status"]["phase"] == "Succeeded"
 
 
 def test_objects_go_in_and_come_out_as_copies(cluster):

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import click
 
-from kubeling.cli.shared import state_dir_option
+from kubeling.cli.shared import kubeconfig_option, state_dir_option
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.setup_error import SetupError
 
@@ -14,26 +14,18 @@ _COLOURS = {"  +": "green", "  -": "red", "    +": "green", "    -": "red"}
 
 @click.command()
 @state_dir_option
-@click.option(
-    "--kubeconfig",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Ask the cluster of its current context, not that of the state directory.",
-)
+@kubeconfig_option
 @click.option("-n", "--namespace", help="[default: the context's, or default]")
 @click.argument("subject", metavar="KIND/NAME")
 def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, subject: str) -> None:
     """Show who changed which fields of an object, and when."""
-    from kubeling.cluster.contexts import read_context
+    from kubeling.cluster.contexts import context_for
     from kubeling.cluster.history import history_lines
-    from kubeling.cluster.management import running
 
     resource, _, name = subject.partition("/")
     if not resource or not name:
         raise SetupError(f"{subject!r} is not KIND/NAME; write it as in deployment/web")
-    if kubeconfig:
-        context = read_context(kubeconfig)
-    else:
-        context = read_context(Path(running(state).kubeconfig), "kubeling")
+    context = context_for(state, kubeconfig)
     query = {"resource": resource, "namespace": namespace or context.namespace, "name": name}
     found = context.fetch(f"/kubeling/history?{urlencode(query)}")
     for line in history_lines(found["before"], found["changes"]):

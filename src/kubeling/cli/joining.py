@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kubeling.cli.detaching import Announce, run_service
-from kubeling.cli.shared import config_option, state_dir_option
+from kubeling.cli.shared import config_option, kubeconfig_option, state_dir_option
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.addresses import parse_address
 from kubeling.model.setup_error import SetupError
@@ -30,11 +30,7 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
 
 @click.command()
 @state_dir_option
-@click.option(
-    "--kubeconfig",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="An administrator's, for a cluster that runs elsewhere.",
-)
+@kubeconfig_option
 @click.option(
     "--ttl", default="24h", show_default=True, callback=_seconds, help="How long it works."
 )

@@ -46,7 +46,7 @@ def down(state: StateDir, delete: bool) -> None:
 @state_dir_option
 def status(state: StateDir) -> None:
     """Show the cluster's state. Exits with 1 unless it is running."""
-    from kubeling.cluster.management import fetch_items, running
+    from kubeling.cluster.management import running
 
     holder, facts = running(state), state.facts()
     lines = {
@@ -63,8 +63,11 @@ def status(state: StateDir) -> None:
         del lines["kubeconfig"]
         lines |= loops.run(node_lines(state, facts.node_name, facts.joined))
     else:
+        from kubeling.cluster.contexts import context_for
+
+        context = context_for(state)
         for plural in ("nodes", "pods"):
-            items = fetch_items(state, holder.url, f"/api/v1/{plural}")
+            items = context.fetch(f"/api/v1/{plural}")["items"]
             ready = sum(condition_holds(item, "Ready") for item in items)
             lines[plural] = f"{ready} of {len(items)} ready"
     for label, text in lines.items():

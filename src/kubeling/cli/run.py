@@ -8,12 +8,14 @@ from typing import Any
 
 import click
 
+from kubeling.cli.shared import config_option
+
 _NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # as a shell has them
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
-@click.option("--config", type=click.Path(exists=True, path_type=Path), help="Settings, as YAML.")
+@config_option
 @click.option("--disable", metavar="PART,...", default="", help="As for `kubeling up`.")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:

@@ -17,6 +17,11 @@ state_dir_option = click.option(
     help="Where the cluster keeps its data. [default: $KUBELING_STATE_DIR, or "
     "~/.local/state/kubeling]",
 )
+kubeconfig_option = click.option(
+    "--kubeconfig",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An administrator's, for a cluster that runs elsewhere.",
+)
 config_option = click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -1,4 +1,4 @@
-"""Reaches a running cluster by a context of a kubeconfig, with a certificate or a token."""
+"""Reaches a running cluster by its state directory, or by a kubeconfig."""
 
 import base64
 import contextlib
@@ -10,6 +10,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from kubeling.cluster.endpoint import administrator
+from kubeling.cluster.management import running
+from kubeling.cluster.state_dir import StateDir
 from kubeling.model.encoding.yaml_text import parse_yaml
 from kubeling.model.objects import Object
 from kubeling.model.setup_error import SetupError
@@ -46,11 +49,22 @@ class Context:
         return found
 
 
-def read_context(path: Path, name: str = "") -> Context:
-    """By default, the current one."""
+def context_for(state: StateDir, kubeconfig: Path | None = None) -> Context:
+    """The kubeconfig's current one, or else the administrator's for the state directory."""
+    if kubeconfig:
+        return _current_context(kubeconfig)
+    if (facts := state.facts()) and facts.joined:
+        raise SetupError(f"{state.path} holds only a node; give an administrator's --kubeconfig")
+    url, authority = running(state).url, state.read_keys().authority
+    tls = ssl.create_default_context(cadata=authority.credential.certificate.decode())
+    load_identity(tls, administrator(authority).pem)
+    return Context(url, tls)
+
+
+def _current_context(path: Path) -> Context:
     try:
         (config,) = (document for document, _ in parse_yaml(path.read_bytes()))
-        context = _entry(config, "context", name or config["current-context"])
+        context = _entry(config, "context", config["current-context"])
         cluster, user = (_entry(config, part, context[part]) for part in ("cluster", "user"))
         if "exec" in user or "auth-provider" in user:
             raise SetupError(f"{path} gets its credentials from a program; use a token instead")

@@ -8,11 +8,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import msgspec
-
 from kubeling.cluster import loops
 from kubeling.cluster.state_dir import Holder, StateDir
-from kubeling.model.objects import Object
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.runtime.containerd.layout import Layout
@@ -72,27 +69,6 @@ def running(state: StateDir) -> Holder:
     if holder is None or not holder.url:
         raise SetupError(f"no cluster is running in {state.path}; start one with `kubeling up`")
     return holder
-
-
-def fetch_items(state: StateDir, url: str, path: str) -> list[Object]:
-    import http.client
-    import ssl
-
-    from kubeling.cluster.endpoint import administrator
-    from kubeling.transport.tls import load_identity
-
-    authority = state.read_keys().authority
-    context = ssl.create_default_context(cadata=authority.credential.certificate.decode())
-    load_identity(context, administrator(authority).pem)
-    connection = http.client.HTTPSConnection(
-        url.removeprefix("https://"), context=context, timeout=30
-    )
-    try:
-        with contextlib.closing(connection):
-            connection.request("GET", path)
-            return list(msgspec.json.decode(connection.getresponse().read())["items"])
-    except (OSError, http.client.HTTPException) as error:
-        raise SetupError(f"the cluster at {url} does not answer ({error}); read its log") from None
 
 
 async def load_images(state: StateDir, archive: Path) -> list[str]:

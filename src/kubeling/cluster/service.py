@@ -45,6 +45,8 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
     lifetime = Lifetime()
     with state.locked():
         facts, remark = decide(options, state.facts())
+        if configuration.commands and facts.runtime != "simulated":
+            raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
         endpoint = Endpoint(options.address, options.port)
         await endpoint.find_public_host()
         async with lifetime.of(state) as stack:

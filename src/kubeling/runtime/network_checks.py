@@ -1,7 +1,6 @@
 """The probes and hooks that reach a container over the network: HTTP, TCP and gRPC."""
 
 import asyncio
-import contextlib
 import os
 import ssl
 from functools import cache
@@ -11,17 +10,12 @@ from kubeling.model.objects import Object, text_at
 from kubeling.model.version import GIT_VERSION
 from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
 from kubeling.transport.client import HttpClient, Target, Unreachable
-from kubeling.transport.rpc import Channel, Messages, RpcError
 
 LONGEST_OUTPUT = 10 * 1024
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
 _RELEASE = GIT_VERSION.removeprefix("v").rsplit(".", 1)[0]
-_SERVING_STATES = {0: "UNKNOWN", 1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
-_HEALTH = Messages(
-    "grpc.health.v1", {"CheckRequest": "service=1 string", "CheckResponse": "status=1 int32"}
-)
 
 
 async def check_over_network(http: HttpClient, check: Check) -> Verdict:
@@ -35,7 +29,9 @@ async def check_over_network(http: HttpClient, check: Check) -> Verdict:
         return await _get(http, check, _address(host, port))
     if kind == "tcpSocket":
         return await _connect(host, port, check.timeout)
-    return await _ask_health(_address(host, port), action.get("service") or "", check.timeout)
+    from kubeling.runtime.grpc_check import ask_health
+
+    return await ask_health(_address(host, port), action.get("service") or "", check.timeout)
 
 
 def _address(host: str, port: int) -> str:
@@ -119,24 +115,3 @@ def _trusting_tls() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
-
-
-async def _ask_health(address: str, service: str, seconds: float) -> Verdict:
-    async with contextlib.AsyncExitStack() as stack:
-        channel = Channel(address, _HEALTH)
-        stack.push_async_callback(channel.close)
-        try:
-            reply = await channel.call("Health", "Check", {"service": service}, seconds)
-        except RpcError as error:
-            return Verdict(False, _grpc_failure(error, address, seconds))
-    state = _SERVING_STATES.get(reply.status, "UNKNOWN")
-    passed = state == "SERVING"
-    return Verdict(passed, "" if passed else f'service unhealthy (responded with "{state}")')
-
-
-def _grpc_failure(error: RpcError, address: str, seconds: float) -> str:
-    return {
-        "UNAVAILABLE": f'failed to connect service "{address}": {error}',
-        "DEADLINE_EXCEEDED": f"timeout: health rpc did not complete within {seconds:g}s",
-        "UNIMPLEMENTED": "error: this server does not implement the grpc health protocol",
-    }.get(error.code, f"error: health rpc probe failed: {error}")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kubeling.client.https import HttpsClient
-from kubeling.cluster.contexts import Context, read_context
+from kubeling.cluster.contexts import context_for
 from kubeling.cluster.joining.link import CONTROL_PLANE, Link
 from kubeling.cluster.joining.tokens import NEW_NODES, JoinToken, create_bearer, is_address
-from kubeling.cluster.management import running
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.errors import ApiError
 from kubeling.model.joining import NODE_VIEW
@@ -25,7 +24,7 @@ async def invite(
 ) -> JoinToken:
     if odd := [address for address in addresses if not is_address(address)]:
         raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
-    context = read_context(kubeconfig) if kubeconfig else _own_context(state)
+    context = context_for(state, kubeconfig)
     cluster, link = context.fetch(NODE_VIEW), Link([context.url], context.tls, context.token)
     try:
         client = HttpsClient(link, CONTROL_PLANE, None)
@@ -36,9 +35,3 @@ async def invite(
         await link.close()
     servers = [f"https://{address}" for address in addresses] or cluster["servers"]
     return JoinToken(bearer, servers, fingerprint_of(cluster["authority"].encode()))
-
-
-def _own_context(state: StateDir) -> Context:
-    if (facts := state.facts()) and facts.joined:
-        raise SetupError(f"{state.path} holds only a node; give an administrator's --kubeconfig")
-    return read_context(Path(running(state).kubeconfig), "kubeling")

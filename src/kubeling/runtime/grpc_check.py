@@ -1,0 +1,32 @@
+"""The gRPC health probe. It stands apart because importing gRPC is slow and sets a variable."""
+
+import contextlib
+
+from kubeling.runtime.protocol import Verdict
+from kubeling.transport.rpc import Channel, Messages, RpcError
+
+_SERVING_STATES = {0: "UNKNOWN", 1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
+_HEALTH = Messages(
+    "grpc.health.v1", {"CheckRequest": "service=1 string", "CheckResponse": "status=1 int32"}
+)
+
+
+async def ask_health(address: str, service: str, seconds: float) -> Verdict:
+    async with contextlib.AsyncExitStack() as stack:
+        channel = Channel(address, _HEALTH)
+        stack.push_async_callback(channel.close)
+        try:
+            reply = await channel.call("Health", "Check", {"service": service}, seconds)
+        except RpcError as error:
+            return Verdict(False, _grpc_failure(error, address, seconds))
+    state = _SERVING_STATES.get(reply.status, "UNKNOWN")
+    passed = state == "SERVING"
+    return Verdict(passed, "" if passed else f'service unhealthy (responded with "{state}")')
+
+
+def _grpc_failure(error: RpcError, address: str, seconds: float) -> str:
+    return {
+        "UNAVAILABLE": f'failed to connect service "{address}": {error}',
+        "DEADLINE_EXCEEDED": f"timeout: health rpc did not complete within {seconds:g}s",
+        "UNIMPLEMENTED": "error: this server does not implement the grpc health protocol",
+    }.get(error.code, f"error: health rpc probe failed: {error}")
