@@ -3,8 +3,9 @@ import json
 import pytest
 
 from kubeling import Cluster, SetupError
-from tests.support.objects import container, kubelet_configuration, names, pod
+from tests.support.objects import container, kubelet_configuration, names, pod, workload
 from tests.support.pods import status
+from tests.support.programs import kubectl_for
 
 NAME = "web-node-1"
 
@@ -67,3 +68,12 @@ def test_a_pod_that_the_api_refuses_is_reported(cluster, manifest, caplog):
 def test_a_wrong_setting_is_refused_by_name(fields, complaint):
     with pytest.raises(SetupError, match=complaint):
         Cluster(config=kubelet_configuration(**fields))
+
+
+def test_kubectl_sees_the_deletion_of_a_pod_whose_namesake_follows_at_once(cluster):
+    cluster.apply(workload("StatefulSet", "db"))
+    for name in [NAME, "db-0"] * 4:
+        cluster.settle()
+        uid = cluster.get("pod", name)["metadata"]["uid"]
+        kubectl_for(cluster.kubeconfig)("delete", "pod", name, "--timeout=20s")
+        assert cluster.get("pod", name)["metadata"]["uid"] != uid

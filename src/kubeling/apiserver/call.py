@@ -28,6 +28,8 @@ class Call:
     """They reach the client whether the call succeeds or not."""
     cut: Callable[[Object], Object] | None = None
     """Gives the part of each listed or watched object that this caller may see."""
+    lingers: bool = False
+    """Whether the reply waits a moment for what the request has set off."""
 
     def number(self, parameter: str) -> int | None:
         text = self.http.parameter(parameter)

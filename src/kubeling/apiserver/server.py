@@ -1,6 +1,7 @@
 """The way of every request: authenticate, route, authorize, wait for a seat, serve, count."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -25,6 +26,7 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
 _MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
+_LINGER_SECONDS = 0.5
 _REASONS = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
     HTTPStatus.REQUEST_TIMEOUT.value: "Timeout",
@@ -53,6 +55,9 @@ class ApiServer(HttpServer):
                 if self.interceptor:
                     await self.interceptor(access)
                 response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
+            if call.lingers:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._registry.clock.activity.idle(), _LINGER_SECONDS)
         except ApiError as error:
             response = refusal(http, error)
         except Exception as error:

@@ -22,7 +22,7 @@ from kubeling.apiserver.streams.serving import serve_attach, serve_exec, serve_p
 from kubeling.apiserver.watches import serve_watch
 from kubeling.apiserver.workload_proxy import serve_proxy
 from kubeling.model import errors, names
-from kubeling.model.objects import Object, dig, finalizers_of
+from kubeling.model.objects import Object, controller_of, dig, finalizers_of, text_at
 from kubeling.model.patch import PatchType
 from kubeling.registry import applying, deleting, patching, reading, writing
 from kubeling.registry.authorization.authorizer import authorize
@@ -141,6 +141,9 @@ async def _authorize_creation(call: Call, request: Request) -> None:
 async def _delete(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     how = options.delete_options(call)
     result = await deleting.delete(call.registry, request, how)
+    # kubectl waits for ever if a namesake takes the pod's place just as it begins to watch.
+    comes_back = text_at(controller_of(result), "kind") in ("StatefulSet", "Node")
+    call.lingers = comes_back and call.http.header("user-agent").startswith("kubectl")
     # Only the oldest way of asking for a cascade is told apart by its status.
     pending = result["kind"] != "Status" and dig(how, "orphanDependents") is False
     return presenter.one(result), 202 if pending and finalizers_of(result) else 200

@@ -6,18 +6,8 @@ from kubeling.kubelet.hooks import PRE_STOP, Hook
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.launching import launch_of, site_of
 from kubeling.kubelet.notes import RESIZE, SANDBOX, Notes, Setback, Stopping
-from kubeling.kubelet.planning import (
-    FIRST_BACK_OFF,
-    SHORTEST_GRACE,
-    Action,
-    Remove,
-    Resize,
-    RunSandbox,
-    Start,
-    Stop,
-    StopSandbox,
-    longer,
-)
+from kubeling.kubelet.plan import Action, Remove, Resize, RunSandbox, Start, Stop, StopSandbox
+from kubeling.kubelet.planning import FIRST_BACK_OFF, SHORTEST_GRACE, longer
 from kubeling.kubelet.pulling import image_is_here
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import EMPTY, Object

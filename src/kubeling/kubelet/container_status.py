@@ -1,6 +1,7 @@
 """One container's entry in its pod's status."""
 
-from kubeling.kubelet.planning import LOST, PodPlan, Situation, has_succeeded
+from kubeling.kubelet.plan import PodPlan
+from kubeling.kubelet.situation import LOST, Situation, has_succeeded
 from kubeling.model.objects import EMPTY, Object, filled, name_of, namespace_of, uid_of
 from kubeling.model.pods import is_sidecar
 from kubeling.model.sharing import once_per_value

@@ -14,10 +14,11 @@ from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.ledger import Ledger
 from kubeling.kubelet.node import Machine, NodeReporter
 from kubeling.kubelet.notes import Notes, Sentence
-from kubeling.kubelet.planning import plan_orphan, with_lost_runs
+from kubeling.kubelet.planning import plan_orphan
 from kubeling.kubelet.pod_status import refused_status
 from kubeling.kubelet.probes import Prober
 from kubeling.kubelet.settings import KubeletConfiguration
+from kubeling.kubelet.situation import with_lost_runs
 from kubeling.kubelet.sources import Sources
 from kubeling.kubelet.static_pods import StaticPods
 from kubeling.kubelet.upkeep import Upkeep

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from kubeling.kubelet import naming
 from kubeling.kubelet.environment import REFERENCE, environment_of, expand
 from kubeling.kubelet.kit import Kit
-from kubeling.kubelet.planning import Start
+from kubeling.kubelet.plan import Start
 from kubeling.kubelet.sysctls import sysctls_of
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object

@@ -4,18 +4,18 @@ All of it follows from the pods' statuses, so a restart or a fork works it out a
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kubeling.kubelet.resizing import reported_sizes, sizes_of, with_sizes
+from kubeling.model.host_ports import HostPort, clash, host_ports
 from kubeling.model.objects import EMPTY, Object, dig
-from kubeling.model.pods import is_finished, is_sidecar, node_of, pod_requests
+from kubeling.model.pods import is_finished, node_of, pod_requests
 from kubeling.model.quantity import Quantity, parse_quantity
 from kubeling.model.sharing import once_per_value
 from kubeling.runtime.state import PodRef
 
-_ANY_ADDRESS = "0.0.0.0"
 _ONE = parse_quantity("1")
 
 
@@ -47,7 +47,7 @@ class _Account:
     specs: dict[PodRef, Object] = field(default_factory=dict)
     used: Counter[str] = field(default_factory=Counter)
     """In billionths."""
-    ports: dict[PodRef, list[tuple[str, int, str]]] = field(default_factory=dict)
+    ports: dict[PodRef, list[HostPort]] = field(default_factory=dict)
     waiting: dict[PodRef, None] = field(default_factory=dict)
     """The pods that need more room than there is."""
 
@@ -104,13 +104,9 @@ class Ledger:
         return None
 
     def has_port_clash(self, pod: Object) -> bool:
-        return any(
-            (protocol, port) == taken[:2]
-            and (address == taken[2] or _ANY_ADDRESS in (address, taken[2]))
-            for protocol, port, address in _host_ports(pod["spec"])
-            for ports in self._account(pod).ports.values()
-            for taken in ports
-        )
+        taken = self._account(pod).ports.values()
+        wanted = host_ports(pod["spec"])
+        return any(clash(port, other) for port in wanted for ports in taken for other in ports)
 
     def _account(self, pod: Object) -> _Account:
         if (node := node_of(pod)) not in self._accounts:
@@ -128,7 +124,7 @@ class Ledger:
         if spec:
             account.specs[ref] = spec
             account.used.update(_demand(spec))
-            if ports := list(_host_ports(spec)):
+            if ports := list(host_ports(spec)):
                 account.ports[ref] = ports
 
 
@@ -140,10 +136,3 @@ def _in_units(resource: str, nanos: int) -> int:
 def _demand(spec: Object) -> dict[str, int]:
     requests = pod_requests(spec)
     return {"pods": _ONE.nanos} | {name: requests[name].nanos for name in sorted(requests)}
-
-
-def _host_ports(spec: Object) -> Iterator[tuple[str, int, str]]:
-    for container in (*filter(is_sidecar, spec.get("initContainers", ())), *spec["containers"]):
-        for port in container.get("ports", ()):
-            if "hostPort" in port:
-                yield port["protocol"], port["hostPort"], port.get("hostIP", _ANY_ADDRESS)

@@ -1,121 +1,32 @@
 """What a pod needs next, given its spec and what the runtime has. Nothing here does any of it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from kubeling.kubelet.hooks import POST_START, hook_of
-from kubeling.kubelet.notes import RESIZE, SANDBOX, WELL, Health, Notes, Sentence
+from kubeling.kubelet.notes import RESIZE, SANDBOX, Sentence
+from kubeling.kubelet.plan import (
+    Action,
+    PodPlan,
+    Remove,
+    Resize,
+    RunSandbox,
+    Start,
+    Stop,
+    StopSandbox,
+)
 from kubeling.kubelet.resizing import needs_restart
+from kubeling.kubelet.situation import RUNS_KEPT, Situation, has_succeeded
 from kubeling.model.objects import EMPTY, Object, dig, is_terminating
 from kubeling.model.pods import all_containers, is_finished, is_sidecar
 from kubeling.model.times import parse_timestamp
-from kubeling.runtime.state import Container, PodState, Sandbox, reported_runs
+from kubeling.runtime.state import Container, PodState, Sandbox
 
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 10.0, 300.0
 SHORTEST_GRACE = 2
-LOST = "The container could not be located when the pod was terminated"
 
-_RUNS_KEPT = 2
 _EXPIRED = Sentence(
     "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 )
-
-
-class RunSandbox(NamedTuple):
-    attempt: int
-
-
-class StopSandbox(NamedTuple):
-    sandbox: Sandbox
-
-
-class Start(NamedTuple):
-    spec: Object
-    attempt: int
-    back_off: float
-
-
-class Stop(NamedTuple):
-    """Planned again and again until the container has ended."""
-
-    container: Container
-    kill_at: float
-    why: str = ""
-    again: bool = False
-
-
-class Resize(NamedTuple):
-    sizes: Mapping[Container, Object]
-
-
-class Remove(NamedTuple):
-    container: Container
-
-
-Action = RunSandbox | StopSandbox | Start | Stop | Resize | Remove
-
-
-@dataclass(frozen=True, slots=True)
-class Situation:
-    pod: Object
-    """With the resources that the node has allotted, which during a resize are not those asked."""
-    state: PodState
-    health: Mapping[str, Health]
-    """By the ID of the run."""
-    notes: Notes
-    sentence: Sentence | None
-    now: float
-
-    def health_of(self, run: Container) -> Health:
-        return self.health.get(run.id, WELL)
-
-    def has_started(self, run: Container | None) -> bool:
-        return run is not None and run.state == "running" and self.health_of(run).started
-
-    def restarts(self, container: Object, run: Container) -> bool:
-        """Whether the container is to run again after this run, which has ended."""
-        policy = container.get("restartPolicy", self.pod["spec"]["restartPolicy"])
-        if (stop := self.notes.stops.get(run.id)) and stop.again:
-            return True
-        return policy == "Always" or (policy == "OnFailure" and run.exit_code != 0)
-
-
-@dataclass(slots=True)
-class PodPlan:
-    actions: list[Action] = field(default_factory=list)
-    resting: dict[str, float] = field(default_factory=dict)
-    """The containers in a crash loop, and the back-off of each."""
-    deadlines: list[float] = field(default_factory=list)
-    kill_at: float | None = None
-    """Set if the pod is ending: nothing will be started again."""
-    sentence: Sentence | None = None
-
-    @property
-    def is_over(self) -> bool:
-        return self.kill_at is not None and not self.actions
-
-
-def with_lost_runs(pod: Object, state: PodState) -> PodState:
-    """Adds what the status tells of and the runtime has lost, as when the machine was restarted."""
-    known = {(run.name, run.attempt) for run in state.containers}
-    lost = [
-        _as_lost(run)
-        for run in reported_runs(pod)
-        if (run.name, run.attempt) not in known and len(state.runs_of(run.name)) < _RUNS_KEPT
-    ]
-    return replace(state, containers=(*state.containers, *lost)) if lost else state
-
-
-def _as_lost(run: Container) -> Container:
-    if run.state == "exited":
-        return run
-    reason = "ContainerStatusUnknown"
-    return replace(run, state="exited", exit_code=137, reason=reason, message=LOST)
-
-
-def has_succeeded(run: Container | None) -> bool:
-    return run is not None and run.state == "exited" and run.exit_code == 0
 
 
 def longer(delay: float) -> float:
@@ -142,7 +53,7 @@ def plan_pod(at: Situation) -> PodPlan:
     _plan_running(plan, at)
     for container in _due_containers(at, sandbox):
         runs = state.runs_of(container["name"])
-        plan.actions += [Remove(run) for run in runs[_RUNS_KEPT:] if run.sandbox_id]
+        plan.actions += [Remove(run) for run in runs[RUNS_KEPT:] if run.sandbox_id]
         last = runs[0] if runs else None
         if _should_start(at, container, last, sandbox):
             _plan_start(plan, at, container, last)

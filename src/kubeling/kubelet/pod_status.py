@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from kubeling.kubelet.container_status import container_status
 from kubeling.kubelet.ledger import Shortage
 from kubeling.kubelet.notes import RESIZE, Sentence
-from kubeling.kubelet.planning import PodPlan, Situation, has_succeeded
+from kubeling.kubelet.plan import PodPlan
+from kubeling.kubelet.situation import Situation, has_succeeded
 from kubeling.model import disruption
 from kubeling.model.conditions import conditions_of, find_condition, set_condition
 from kubeling.model.objects import Object, filled, updated

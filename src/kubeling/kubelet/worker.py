@@ -10,10 +10,11 @@ from kubeling.kubelet.hooks import POST_START, Hook, hook_of
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.ledger import Allotment
 from kubeling.kubelet.notes import RESIZE, SANDBOX, Health, Notes, Sentence, Setback
-from kubeling.kubelet.planning import Situation, plan_pod, with_lost_runs
+from kubeling.kubelet.planning import plan_pod
 from kubeling.kubelet.pod_status import Observation, addresses, pod_status
 from kubeling.kubelet.probes import Prober
 from kubeling.kubelet.resizing import has_resized, sizes_of
+from kubeling.kubelet.situation import Situation, with_lost_runs
 from kubeling.kubelet.volumes import Volumes
 from kubeling.model.errors import ApiError, Conflict, NotFound
 from kubeling.model.objects import Object, text_at, with_status

@@ -9,7 +9,8 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.transport.rpc import Channel, Messages, RpcError
 
-_WAIT_SECONDS = 120
+WAIT_SECONDS, LONGEST_WAIT = 120, 2**30
+
 _IMAGE_METHODS = ("ImageStatus", "ListImages", "PullImage", "RemoveImage")
 _TAGS = "labels={} {{}}string, annotations={} {{}}string".format
 _MESSAGES = Messages(
@@ -142,7 +143,7 @@ class Cri:
         self._target = f"unix://{socket}"
         self._channel = Channel(self._target, _MESSAGES)
 
-    async def call(self, method: str, wait: float = _WAIT_SECONDS, /, **fields: Any) -> Any:
+    async def call(self, method: str, wait: float = WAIT_SECONDS, /, **fields: Any) -> Any:
         service = "ImageService" if method in _IMAGE_METHODS else "RuntimeService"
         return await self._channel.call(service, method, fields, wait)
 

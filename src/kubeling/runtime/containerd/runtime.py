@@ -10,11 +10,11 @@ from typing import Any
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object
-from kubeling.model.times import go_duration
 from kubeling.model.usage import Statistics
 from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.cgroups import Cgroups, Limits
-from kubeling.runtime.containerd.cri import Cri, failing_as
+from kubeling.runtime.containerd.command_checks import check_by_command
+from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri, failing_as
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
 from kubeling.runtime.containerd.lookout import Lookout
@@ -23,7 +23,7 @@ from kubeling.runtime.containerd.premises import ContainerdPremises
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.image_names import full_name
-from kubeling.runtime.network_checks import LONGEST_OUTPUT, check_over_network
+from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.premises import Premises
 from kubeling.runtime.protocol import (
     Check,
@@ -41,7 +41,6 @@ from kubeling.transport.client import HttpClient
 from kubeling.transport.rpc import RpcError
 
 _PULL_SECONDS = 3600
-_LONGEST_WAIT, _SPARE_SECONDS = 2**30, 120
 _RETRY_SECONDS = 0.5
 _UNAVAILABLE = "RuntimeUnavailable"
 _log = logging.getLogger(__name__)
@@ -186,20 +185,7 @@ class ContainerdRuntime:
     async def check(self, check: Check) -> Verdict:
         if "exec" not in check.handler:
             return await check_over_network(self._http, check)
-        command = check.handler["exec"].get("command", [])
-        seconds = math.ceil(min(check.timeout, _LONGEST_WAIT))
-        fields = {"container_id": check.container.id, "cmd": command, "timeout": seconds}
-        try:
-            done = await self._cri.call("ExecSync", seconds + _SPARE_SECONDS, **fields)
-        except RpcError as error:
-            if error.code == "DEADLINE_EXCEEDED":
-                after = go_duration(seconds)
-                return Verdict(
-                    False, f'command timed out: "{" ".join(command)}" timed out after {after}'
-                )
-            raise RuntimeFailure("ProbeError", str(error)) from None
-        output = (done.stdout + done.stderr)[:LONGEST_OUTPUT].decode(errors="replace")
-        return Verdict(False, output) if done.exit_code else Verdict(True)
+        return await check_by_command(self._cri, check)
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         return None
@@ -240,10 +226,10 @@ class ContainerdRuntime:
         task.add_done_callback(self._tasks.discard)
 
     async def _stop(self, pod: PodRef, container_id: str, kill_at: float) -> None:
-        grace = min(math.ceil(kill_at - self._clock.now()), _LONGEST_WAIT)
+        grace = min(math.ceil(kill_at - self._clock.now()), LONGEST_WAIT)
         try:
             await self._cri.call(
-                "StopContainer", grace + _SPARE_SECONDS, container_id=container_id, timeout=grace
+                "StopContainer", grace + WAIT_SECONDS, container_id=container_id, timeout=grace
             )
         except RpcError as error:
             _log.warning("could not stop a container of %s/%s: %s", pod.namespace, pod.name, error)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from kubeling.model.host_ports import EVERY_ADDRESS
 from kubeling.model.objects import Object
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.plugin import Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Mask
-from kubeling.scheduler.table.shapes import EVERY_ADDRESS
 from kubeling.scheduler.table.view import View
 
 _TAKEN = "node(s) didn't have free ports for the requested pod ports"

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.host_ports import host_ports
 from kubeling.model.objects import EMPTY, Object, dig, is_terminating, labels_of, namespace_of
 from kubeling.model.pod_references import claim_names
 from kubeling.model.pods import is_sidecar, pod_requests
@@ -14,7 +15,6 @@ from kubeling.model.quantity import Quantity, parse_quantity
 from kubeling.scheduler.table.selections import clues_of
 from kubeling.scheduler.table.terms import terms_of
 
-EVERY_ADDRESS = "0.0.0.0"
 CLAIMS = ("claims",)
 """The mark that counts a pod's PersistentVolumeClaims."""
 
@@ -44,7 +44,7 @@ class Shape:
         self.requests = _integer_requests(self.spec)
         self.supposed_requests = supposed_requests(self.spec)
         self.terms = terms_of(self.spec["affinity"], namespace)
-        self.ports = list(_host_ports(self.spec))
+        self.ports = list(host_ports(self.spec))
         self.claims: list[str] = self.spec["claims"]
         self.disks = [disk for volume in self.spec["disks"] for disk in _disks(volume)]
         self.marks = dict(self._marks())
@@ -136,12 +136,6 @@ def _during_resize(pod: Object, wanted: Object, status: Object) -> Object:
         held.append(wanted)
     names = dict.fromkeys(name for each in held for name in each)
     return {n: max((each[n] for each in held if n in each), key=parse_quantity) for n in names}
-
-
-def _host_ports(spec: Object) -> Iterator[tuple[str, int, str]]:
-    for container in (*filter(is_sidecar, spec["initContainers"]), *spec["containers"]):
-        for port in container["ports"]:
-            yield port["protocol"], port["hostPort"], port.get("hostIP", EVERY_ADDRESS)
 
 
 def _disks(volume: Object) -> Iterator[tuple[tuple[Any, ...], bool]]:

@@ -1,0 +1,26 @@
+"""The probes and hooks that run a command in a container."""
+
+import math
+
+from kubeling.model.times import go_duration
+from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri
+from kubeling.runtime.network_checks import LONGEST_OUTPUT
+from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
+from kubeling.transport.rpc import RpcError
+
+
+async def check_by_command(cri: Cri, check: Check) -> Verdict:
+    command = check.handler["exec"].get("command", [])
+    seconds = math.ceil(min(check.timeout, LONGEST_WAIT))
+    fields = {"container_id": check.container.id, "cmd": command, "timeout": seconds}
+    try:
+        done = await cri.call("ExecSync", seconds + WAIT_SECONDS, **fields)
+    except RpcError as error:
+        if error.code == "DEADLINE_EXCEEDED":
+            after = go_duration(seconds)
+            return Verdict(
+                False, f'command timed out: "{" ".join(command)}" timed out after {after}'
+            )
+        raise RuntimeFailure("ProbeError", str(error)) from None
+    output = (done.stdout + done.stderr)[:LONGEST_OUTPUT].decode(errors="replace")
+    return Verdict(False, output) if done.exit_code else Verdict(True)
