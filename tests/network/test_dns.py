@@ -35,6 +35,7 @@ OBJECTS = [
     service("alias", type="ExternalName", externalName=f"web.{SVC}"),
     service("away", type="ExternalName", externalName="www.example.test"),
     service("loop", type="ExternalName", externalName=f"loop.{SVC}"),
+    service("long", type="ExternalName", externalName=f"{'x' * 70}.test"),
 ]
 
 
@@ -143,8 +144,9 @@ def test_what_does_not_fit_a_datagram_is_marked_and_comes_whole_otherwise(listen
     assert len(ask(listeners, f"many.{SVC}", "A", "udp", EDNS0(udp_len=4096)).rr) == 100
 
 
-def test_an_alias_of_itself_fails(listeners):
-    assert ask(listeners, f"loop.{SVC}").header.rcode == RCODE.SERVFAIL
+@pytest.mark.parametrize("name", ["loop", "long"])
+def test_an_alias_that_cannot_be_followed_fails(listeners, name):
+    assert ask(listeners, f"{name}.{SVC}").header.rcode == RCODE.SERVFAIL
 
 
 def test_the_next_server_is_asked_and_with_none_the_query_fails(listeners, upstreams, outside):

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from tests.containers.network.lab import MODES, PORT, lands
+from tests.containers.network.lab import MODES, lands
 from tests.support.namespaces import REFUSED
 from tests.support.programs import program
 from tests.support.services import SERVICES, SLICES
@@ -39,7 +39,7 @@ def test_every_packet_lands_where_it_should_after_churn_under_failures(bare, mod
     bare.up(mode=mode, env=os.environ | {"PATH": f"{shims}:{os.environ['PATH']}"})
     bare.load_image()
     client = bare.start_pods("client", "a", "b", "c")[0].net
-    random, addresses, expected = Random(1), {}, {}
+    random, addresses, sticky, expected = Random(1), {}, {}, {}
 
     def change(name):
         chosen = random.sample("abc", random.randrange(3))
@@ -55,14 +55,13 @@ def test_every_packet_lands_where_it_should_after_churn_under_failures(bare, mod
             return
         else:
             chosen = chosen[:1] if sticky[name] else chosen
-            bare.point(name, *endpoints[: len(chosen)], port=PORT)
+            bare.point(name, *endpoints[: len(chosen)])
         expected[addresses[name]] = chosen or [REFUSED]
 
-    sticky = {}
     (shims / "failing").touch()
     for number in [*range(COUNT), *(random.randrange(COUNT) for _ in range(CHANGES))]:
         change(f"s{number}")
     for address, servers in expected.items():
         lands(client, address, 80, *servers, tries=12)
-    assert bare.log().count("injected") >= 4
+    assert bare.log().count("could not write") == bare.log().count("injected") >= 4
     (shims / "failing").unlink()

@@ -75,6 +75,8 @@ def test_pods_and_services_work_through_a_tunnel_and_then_directly(bare, far_hos
     for host in (bare.host, far_host):
         host.run("sh", "-c", "echo 2 >/proc/sys/net/ipv4/conf/all/rp_filter")
     bare.host.connect(far_host, "shared", "198.51.100.3/29", "192.0.2.3/29")
+    bare.host.ip("route add 192.0.2.3 dev shared")
+    far_host.ip("route add 198.51.100.3 dev shared")
     eventually(lambda: link_to(bare.host, far.ip) == link_to(far_host, near.ip) == "shared")
     works()
 

@@ -32,6 +32,14 @@ class Answerer:
             return _bare_refusal(data, RCODE.FORMERR)
         if query.header.opcode or len(query.questions) != 1:
             return _bare_refusal(data, RCODE.NOTIMP if query.header.opcode else RCODE.FORMERR)
+        try:
+            return await self._answer(query, data, tcp)
+        except _UNREADABLE:  # Kubernetes accepts some names that DNS cannot hold
+            reply = query.reply(ra=1, aa=0)
+            reply.header.rcode = RCODE.SERVFAIL
+            return _packed(reply, query, tcp)
+
+    async def _answer(self, query: DNSRecord, data: bytes, tcp: bool) -> bytes:
         reply = query.reply(ra=1, aa=0)
         if not self._zone.has_authority(query.q.qname):
             if forwarded := await self._forward(data, tcp):

@@ -15,10 +15,10 @@ from kubeling.network.host.programs import feed
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
 from kubeling.network.site import Site
 from kubeling.runtime.containerd.host import run
-from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
 
 _BRIDGE_FILTER = Path("/proc/sys/net/bridge")
-_BRIDGE_NAME = re.compile("kbl[0-9a-f]{10}")
+_BRIDGE_NAME = re.compile(f"{BRIDGE_PREFIX}[0-9a-f]+")
 _NODE_PREFIX = 24
 
 

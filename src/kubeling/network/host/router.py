@@ -15,6 +15,7 @@ from kubeling.client.runner import Runner
 from kubeling.model.addresses import ipv4_networks
 from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_CIDRS
+from kubeling.model.setup_error import SetupError
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.programs import feed
 from kubeling.network.host.routes import Peer, Route, is_routable, peer_of, plan_peers
@@ -41,7 +42,7 @@ class Router:
         self._news = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
         self._news.bind((0, _ADDRESS_AND_ROUTE_CHANGES))
         get_running_loop().add_reader(self._news, self._machine_changed)
-        runner.before_start(self._sync)
+        runner.before_start(self._prepare)
 
     def close(self) -> None:
         get_running_loop().remove_reader(self._news)
@@ -57,6 +58,12 @@ class Router:
                 pass
         self._queue.add("routes")
 
+    async def _prepare(self) -> None:
+        """A Node that cannot be routed to must not keep this one from starting."""
+        with contextlib.suppress(SetupError):
+            await self._sync()
+        self._queue.add("routes")
+
     async def _sync(self, _: str = "") -> None:
         site, found, every_link = self._site, await host_routes(), await host_links()
         links = [each for each in every_link if each.name not in ("lo", site.bridge, self._tunnel)]
@@ -67,11 +74,13 @@ class Router:
         peers = {peer.pods: peer for peer in self._peers(links)}
         planned = [*self._service_routes(), *plan_peers(peers.values(), links, self._tunnel)]
         wanted = [route for route in planned if self._is_free(route.destination, others)]
-        if tunnelled := [peers[r.destination] for r in wanted if r.link == self._tunnel]:
-            await open_tunnel(site, tunnelled, every_link)
         present = [Route(each.destination, each.link, each.via) for each in ours]
-        if commands := list(self._commands(present, wanted)):
-            await feed(commands, "ip", "-force", "-batch", "-")
+        try:
+            if tunnelled := [peers[r.destination] for r in wanted if r.link == self._tunnel]:
+                await open_tunnel(site, tunnelled, every_link)
+        finally:  # the other routes do not need it
+            if commands := list(self._commands(present, wanted)):
+                await feed(commands, "ip", "-force", "-batch", "-")
 
     def _peers(self, links: list[Link]) -> list[Peer]:
         peers = filter(None, map(peer_of, self._nodes.all()))
