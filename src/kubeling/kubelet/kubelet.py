@@ -20,8 +20,6 @@ from kubeling.kubelet.probes import Prober
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.kubelet.situation import with_lost_runs
 from kubeling.kubelet.sources import Sources
-from kubeling.kubelet.static_pods import StaticPods
-from kubeling.kubelet.upkeep import Upkeep
 from kubeling.kubelet.volumes import Volumes
 from kubeling.kubelet.worker import Worker
 from kubeling.model.conditions import condition_holds
@@ -60,10 +58,16 @@ class Kubelet:
         errands = Errands(wake, at_once=not runtime.takes_time)
         self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
         self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
-        self._static = self._upkeep = None
+        self._static = self._upkeep = (
+            None  # most simulated clusters need neither, nor their imports
+        )
         if runtime.premises or settings.static_pod_path:
+            from kubeling.kubelet.static_pods import StaticPods
+
             self._static = StaticPods(kit, self.machines, wake)
         if runtime.premises:
+            from kubeling.kubelet.upkeep import Upkeep
+
             self._upkeep = Upkeep(kit, runtime.premises, machines[0].name, self._reporter, self)
         self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
         self._pods.on_change(self._on_pod_change)
