@@ -8,6 +8,7 @@ from tests.containers.network.lab import MODES, NEIGHBOUR_ADDRESS, NODE_ADDRESS,
 from tests.support.namespaces import DROPPED, new_namespace
 from tests.support.objects import names
 from tests.support.programs import program
+from tests.support.reference import Programs
 from tests.support.service import Service
 from tests.support.services import SERVICES, endpoint
 
@@ -95,7 +96,7 @@ def test_a_range_that_clashes_is_refused_by_name_and_another_may_be_given(bare):
     assert bare.node.kubectl("--server=https://172.30.0.1", "get", "--raw=/readyz").stdout == "ok"
 
 
-def test_without_proxy_and_dns_pods_still_reach_each_other_and_the_outside(bare):
+def test_without_proxy_and_dns_the_real_kube_proxy_can_take_over(bare):
     bare.up("--disable=proxy,dns")
     bare.load_image()
     a, client = bare.start_pods("a", "client")
@@ -104,6 +105,18 @@ def test_without_proxy_and_dns_pods_still_reach_each_other_and_the_outside(bare)
     lands(client.net, NEIGHBOUR_ADDRESS, PORT, "neighbour")
     assert client.net.ask(ip, 80) == DROPPED
     assert names(bare.api.items(SERVICES.replace("default", "kube-system"))) == []
+    flags = {
+        "kubeconfig": bare.node.kubeconfig,
+        "proxy-mode": "nftables",
+        "hostname-override": a.endpoint["nodeName"],
+        "conntrack-max-per-core": 0,  # which is a setting of the whole machine
+        "oom-score-adj": 0,
+    }
+    with Programs(bare.folder) as programs:
+        with bare.host.entered():
+            programs.start("kube-proxy", flags)
+        lands(client.net, ip, 80, "a")
+    bare.host.run(program("nft"), "flush", "ruleset")
 
 
 def test_a_second_cluster_takes_other_ranges_and_keeps_them(bare):
