@@ -100,7 +100,7 @@ def _daemon_set(random):
         r.DAEMON_SETS,
         random,
         {"affinity": affinity},
-        updateStrategy=random.choice((rolling, rolling, rolling, {"type": "OnDelete"})),
+        updateStrategy=random.choice([rolling] * 5 + [{"type": "OnDelete"}]),
         revisionHistoryLimit=random.choice((0, 10)),
     )
 

@@ -14,12 +14,12 @@ from functools import partial
 from kubeling.cluster.loops import run
 from tests.simulation import bounds, invariants
 from tests.simulation.convergence import FOLLOWED, complaints
-from tests.simulation.link import Faults
+from tests.simulation.link import LAGS, Faults
 from tests.simulation.user import User
 from tests.simulation.world import World
 from tests.simulation.writes import Write
 
-ACTIONS = 20
+ACTIONS, ACTIONS_IN_A_SPELL = 20, 5
 PAUSES = (0, 0, 0.005, 0.1, 1, 3, 10, 20)
 SECONDS_TO_CONVERGE, SECONDS_AT_REST = 1800, 30
 CHANCES = {
@@ -49,14 +49,16 @@ class _Run:
         for resource in FOLLOWED:
             world.table(resource).listen(partial(self._on_change, resource))
 
-    async def disturb(self):
+    async def disturb(self, faults):
         await self._user.begin()
-        if self._random.random() < 0.7:  # most bounds come into force only once all is well
-            await self._pause(30)
-        faults = Faults(**{name: self._random.choice(each) for name, each in CHANCES.items()})
+        faults = faults or Faults(
+            **{name: self._random.choice(each) for name, each in CHANCES.items()}
+        )
         self._world.note(faults)
-        self._world.set_faults(faults)
-        for _ in range(ACTIONS):
+        for turn in range(ACTIONS):
+            if turn % ACTIONS_IN_A_SPELL == 0 and self._random.random() < 0.7:
+                await self._calm()
+            self._world.set_faults(faults)
             await self._user.act()
             if self._random.random() < 0.8:
                 await self._pause(self._random.choice(PAUSES))
@@ -78,6 +80,13 @@ class _Run:
         await self._pause(SECONDS_AT_REST)
         world.require(not self._last_write, f"no rest after convergence: {self._last_write}")
 
+    async def _calm(self):
+        """The bounds come into force only once all is well, which a storm seldom allows."""
+        self._world.set_faults(Faults())
+        await self._world.revive()
+        await self._user.repair_templates()
+        await self._pause(max(LAGS) + 10)
+
     async def _pause(self, seconds):
         await self._world.clock.advance(seconds)
         if self._world.caught_up:
@@ -97,20 +106,20 @@ class _Run:
                 self._world.require(False, f"{type(invariant).__name__} raised {error!r}")
 
 
-async def _simulate(seed, kinds=()):
+async def _simulate(seed, kinds=(), faults=None):
     world = await World.create(seed)
     try:
         simulation = _Run(world, kinds)
-        await simulation.disturb()
+        await simulation.disturb(faults)
         await simulation.converge()
     finally:
         await world.stop()
     return world
 
 
-def failure_of(seed, kinds=()):
-    """Empty if the seed passes. Without `kinds`, the seed also picks what the user works with."""
-    violations = run(_simulate(seed, kinds)).violations
+def failure_of(seed, kinds=(), faults=None):
+    """Empty if the seed passes. The seed also picks the kinds and the faults, if not given."""
+    violations = run(_simulate(seed, kinds, faults)).violations
     replay = f"python -m tests.simulation.run --replay {seed}"
     return f"seed {seed}: {violations[0]} (to see how: {replay})" if violations else ""
 

@@ -8,13 +8,16 @@ from kubeling.client.own_writes import OwnWrites
 from kubeling.client.plan import Delete, Together
 from kubeling.controllers import disruption, garbage_collector
 from kubeling.controllers.batch.tally import Tally
+from kubeling.controllers.workloads import replica_set
 from kubeling.controllers.workloads.daemon_set.controller import DaemonSetController
 from kubeling.controllers.workloads.stateful_set import members
 from kubeling.model import resources as r
+from tests.simulation.link import Faults
 from tests.simulation.run import failure_of, transcript_of
 from tests.support.programs import ROOT, run
 
 SEEDS, BATCH = 200, 20
+STORM = Faults(lost_reply=0.2, lag=0.4, overtaking=0.5)
 
 
 def by_force(resource, pod, report):
@@ -24,8 +27,13 @@ def by_force(resource, pod, report):
 PLANTED = {
     "a lost reply is taken for a refusal": (
         (OwnWrites, "doubt", lambda *_: None),
+        r.JOBS,
+        "more pods than|index twice",
+    ),
+    "a ReplicaSet gives up its pods in any order": (
+        (replica_set, "least_valuable_first", lambda pods, *_: pods),
         r.DEPLOYMENTS,
-        "above its surge",
+        "web removes a pod .* below",
     ),
     "a StatefulSet does not wait for the kubelet": (
         (members, "Delete", by_force),
@@ -67,9 +75,9 @@ def test_invariants_hold_and_the_cluster_converges(first):
 def test_a_planted_bug_is_caught(bug, monkeypatch):
     change, kind, symptom = PLANTED[bug]
     monkeypatch.setattr(*change)
-    failures = (failure_of(seed, [kind]) for seed in range(SEEDS))
-    caught = next(filter(None, failures))
-    assert re.match(rf"seed \d+: .*{symptom}", caught)
+    failures = (failure_of(seed, [kind], STORM) for seed in range(60))
+    caught = next(filter(None, failures), "nothing")
+    assert re.match(rf"seed \d+: .*({symptom})", caught)
 
 
 def test_a_seed_replays_exactly_in_another_process():

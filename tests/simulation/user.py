@@ -10,9 +10,10 @@ from tests.simulation import manifests
 from tests.simulation.manifests import MOST_REPLICAS, NAMES
 from tests.simulation.reading import ROLLING, is_broken, pods_of
 from tests.simulation.world import NODE_NAMES
-from tests.support.objects import named
+from tests.support.objects import named, owned_by
 from tests.support.workloads import image_of
 
+IMAGES = ("app:1", "app:2", "app:3", "app:4", "app:broken")
 BUDGETED = (r.DEPLOYMENTS, r.STATEFUL_SETS, r.REPLICATION_CONTROLLERS)
 
 
@@ -28,7 +29,7 @@ class User:
             *(self._scale, self._tune, self._delete, self._delete_pod, self._relabel_pod),
             *(self._drain, self._fail_node, self._mark_node, self._crash),
         ]
-        self._habits = [self._roll] * 2 + self._random.sample(habits, self._random.randint(1, 5))
+        self._habits = [self._roll] * 3 + self._random.sample(habits, self._random.randint(1, 5))
         self._failed = []
 
     async def begin(self):
@@ -57,7 +58,14 @@ class User:
             await self._client.patch(r.NODES, ("", name), {"spec": {"unschedulable": None}})
         for resource in self._kinds:
             if obj := self._world.objects(resource).get(NAMES[resource]):
-                await self._change(resource, obj, _mended(resource, obj))
+                await self._change(resource, obj, _unblocked(resource, obj))
+        await self.repair_templates()
+
+    async def repair_templates(self):
+        for resource in ROLLING:
+            for obj in list(self._world.objects(resource).values()):
+                if is_broken(obj["spec"]["template"]):
+                    await self._change(resource, obj, _version(IMAGES[0]))
 
     async def nudge(self):
         """Deletes the pods that are left to a person: under OnDelete, or stuck in order."""
@@ -72,7 +80,14 @@ class User:
     async def _create(self, resource):
         manifest = manifests.draw(resource, self._random)
         self._world.note(f"creates {resource.kind} {manifest['spec']}")
-        await self._client.create(resource, manifest)
+        made = await self._client.create(resource, manifest)
+        # The control plane may hear of this dependent before it hears of the owner.
+        metadata = {
+            "generateName": "notes-",
+            "namespace": "default",
+            "ownerReferences": [owned_by(made)],
+        }
+        await self._client.create(r.CONFIG_MAPS, {"metadata": metadata})
 
     async def _change(self, resource, obj, spec):
         self._world.note(f"changes {name_of(obj)}: {spec}")
@@ -81,7 +96,8 @@ class User:
     async def _roll(self, resource, obj):
         """There are few versions, so many a change is a rollback. The last one never starts."""
         if resource in ROLLING:
-            await self._change(resource, obj, _version(self._random.randint(1, 4)))
+            others = [each for each in IMAGES if each != image_of(obj)]
+            await self._change(resource, obj, _version(self._random.choice(others)))
 
     async def _scale(self, resource, obj):
         if resource in MOST_REPLICAS:
@@ -121,10 +137,10 @@ class User:
 
     async def _drain(self, _, obj):
         for pod in pods_of(self._world, obj):
-            with contextlib.suppress(TooManyRequests):
-                await self._client.create(
-                    r.PODS, named(name_of(pod), namespace="default"), "eviction"
-                )
+            eviction = named(name_of(pod), namespace="default")
+            with contextlib.suppress(TooManyRequests, NotFound):
+                await self._client.create(r.PODS, eviction, "eviction")
+            await self._world.clock.settle()
 
     async def _fail_node(self, *_):
         """One node at most is lost for good, so that there is always room for the large pods."""
@@ -150,9 +166,9 @@ class User:
         self._world.crash()
 
 
-def _version(number):
-    scheduler = "nobody" if number == 4 else "default-scheduler"
-    containers = [{"name": "main", "image": f"app:{number}"}]
+def _version(image):
+    scheduler = "nobody" if image == IMAGES[-1] else "default-scheduler"
+    containers = [{"name": "main", "image": image}]
     return {"template": {"spec": {"containers": containers, "schedulerName": scheduler}}}
 
 
@@ -161,14 +177,9 @@ def _partitioned(obj, partition):
         yield {"updateStrategy": {"rollingUpdate": {"partition": partition}}}
 
 
-def _mended(resource, obj):
-    spec = _version(1) if resource in ROLLING and is_broken(obj["spec"]["template"]) else {}
-    return (
-        spec
-        | next(_partitioned(obj, 0), {})
-        | {
-            r.DEPLOYMENTS: {"paused": False},
-            r.JOBS: {"suspend": False},
-            r.CRON_JOBS: {"suspend": True},
-        }.get(resource, {})
-    )
+def _unblocked(resource, obj):
+    if resource == r.DEPLOYMENTS:
+        return {"paused": False}
+    if resource in (r.JOBS, r.CRON_JOBS):
+        return {"suspend": resource == r.CRON_JOBS}
+    return next(_partitioned(obj, 0), {})

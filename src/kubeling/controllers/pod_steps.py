@@ -1,7 +1,7 @@
 """The steps by which workloads make and remove pods, and the order in which pods are given up."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from kubeling.client.events import Event
 from kubeling.client.plan import Create, Delete, Report
@@ -52,7 +52,10 @@ def delete_pod(pod: Object, owner: Object) -> Delete:
 
 
 def least_valuable_first(
-    pods: Sequence[Object], relatives: Sequence[Object], now: float
+    pods: Sequence[Object],
+    relatives: Sequence[Object],
+    now: float,
+    is_available: Callable[[Object], bool] = lambda _: True,
 ) -> list[Object]:
     """`relatives` are the pods of the same application: one that shares a node with many goes."""
     crowding = Counter(map(node_of, relatives))
@@ -70,6 +73,7 @@ def least_valuable_first(
             _PHASE_RANK.get(phase_of(pod), 0),
             since is not None,
             _deletion_cost(pod),
+            is_available(pod),  # a Deployment counts on this when it cuts unavailable pods
             -crowding[node_of(pod)],
             magnitude(since),
             -_most_restarts(pod["status"].get("containerStatuses", ())),

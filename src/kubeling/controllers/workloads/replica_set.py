@@ -75,7 +75,8 @@ class ReplicaSetController(Controller[Key]):
         if missing > 0:
             step = create_pod(pod_from(owner["spec"]["template"], owner), owner)
             return [step] * min(missing, MOST_PER_PLAN)
-        surplus = least_valuable_first(pods, self._relatives(owner), now)[:-missing]
+        is_available = Availability(owner, now).holds
+        surplus = least_valuable_first(pods, self._relatives(owner), now, is_available)[:-missing]
         return [delete_pod(pod, owner) for pod in surplus[:MOST_PER_PLAN]]
 
     def _relatives(self, replica_set: Object) -> list[Object]:

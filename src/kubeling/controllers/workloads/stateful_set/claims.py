@@ -68,20 +68,17 @@ class Claims:
         for name, _, stored in self._of(ordinal_of(pod)):
             if stored is None or is_terminating(stored):
                 continue
-            owner, freed = (
-                self._owner_for(pod),
-                without_owners(stored, {uid_of(self._set), uid_of(pod)}),
-            )
-            if owner and controller_of(freed):
+            freed = without_owners(stored, {uid_of(self._set), uid_of(pod)})
+            ours = self._references_for(pod)
+            if ours and controller_of(freed):
                 yield Event(
                     self._set, "ConflictingController", _CONFLICT.format(name), warning=True
                 )
-                owner = None
-            owners = [*owners_of(freed), controller_reference(owner)] if owner else owners_of(freed)
-            if len(owners) != len(had := owners_of(stored)) or any(r not in had for r in owners):
-                yield Update(
-                    PERSISTENT_VOLUME_CLAIMS, with_metadata(stored, ownerReferences=owners or None)
-                )
+                ours = []
+            had, owners = owners_of(stored), [*owners_of(freed), *ours]
+            if len(owners) != len(had) or any(each not in had for each in owners):
+                owned = with_metadata(stored, ownerReferences=owners or None)
+                yield Update(PERSISTENT_VOLUME_CLAIMS, owned)
 
     def _of(self, ordinal: int) -> Iterator[tuple[str, Object, Object | None]]:
         for volume, template in self._templates.items():
@@ -91,22 +88,25 @@ class Claims:
     def _deletes(self, when: str) -> bool:
         return text_at(self._set, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete"
 
-    def _owner_for(self, pod: Object) -> Object | None:
+    def _references_for(self, pod: Object) -> list[Object]:
         if self._deletes("whenScaled") and ordinal_of(pod) not in ordinals_of(self._set):
-            return pod
-        return self._set if self._deletes("whenDeleted") else None
+            # The claim is protected until its pod is gone, so the pod must not wait for the claim.
+            return [controller_reference(pod) | {"blockOwnerDeletion": False}]
+        return self._references_to_set()
+
+    def _references_to_set(self) -> list[Object]:
+        return [controller_reference(self._set)] if self._deletes("whenDeleted") else []
 
     def _is_doomed(self, claim: Object, pod: str) -> bool:
         owners = ((each["kind"], each["name"]) for each in owners_of(claim))
         return self._deletes("whenScaled") and (PODS.kind, pod) in owners
 
     def _new(self, name: str, template: Object) -> Object:
-        owners = [controller_reference(self._set)] if self._deletes("whenDeleted") else []
         labels = labels_of(template) | self._set["spec"]["selector"].get("matchLabels", EMPTY)
         return with_metadata(
             template,
             name=name,
             namespace=namespace_of(self._set),
             labels=labels or None,
-            ownerReferences=[*owners_of(template), *owners] or None,
+            ownerReferences=[*owners_of(template), *self._references_to_set()] or None,
         )
