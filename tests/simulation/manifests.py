@@ -45,6 +45,11 @@ def budget(name, random):
     return named(name, namespace="default") | {"spec": spec}
 
 
+def volume():
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}
+    return {"metadata": {"generateName": "disk-"}, "spec": spec | {"hostPath": {"path": "/data"}}}
+
+
 def service(name):
     spec = {"selector": {"app": name}, "clusterIP": "None", "ports": [{"port": 80}]}
     return named(name, namespace="default") | {"spec": spec}

@@ -88,6 +88,7 @@ class _Run:
         await self._pause(max(LAGS) + 10)
 
     async def _pause(self, seconds):
+        await self._user.provide_volumes()
         await self._world.clock.advance(seconds)
         if self._world.caught_up:
             for invariant in self._invariants:

@@ -8,7 +8,7 @@ from kubeling.client.own_writes import OwnWrites
 from kubeling.client.plan import Delete, Together
 from kubeling.controllers import disruption, garbage_collector
 from kubeling.controllers.batch.tally import Tally
-from kubeling.controllers.workloads import replica_set
+from kubeling.controllers.deployment import sizing
 from kubeling.controllers.workloads.daemon_set.controller import DaemonSetController
 from kubeling.controllers.workloads.stateful_set import members
 from kubeling.model import resources as r
@@ -30,8 +30,8 @@ PLANTED = {
         r.JOBS,
         "more pods than|index twice",
     ),
-    "a ReplicaSet gives up its pods in any order": (
-        (replica_set, "least_valuable_first", lambda pods, *_: pods),
+    "a Deployment trusts pods that are only ready": (
+        (sizing, "available_in", lambda replica_set: replica_set["status"].get("readyReplicas", 0)),
         r.DEPLOYMENTS,
         "web removes a pod .* below",
     ),

@@ -61,6 +61,14 @@ class User:
                 await self._change(resource, obj, _unblocked(resource, obj))
         await self.repair_templates()
 
+    async def provide_volumes(self):
+        sets = self._world.objects(r.STATEFUL_SETS).values()
+        if any("volumeClaimTemplates" in each["spec"] for each in sets):
+            volumes = self._world.objects(r.PERSISTENT_VOLUMES).values()
+            free = sum("claimRef" not in each["spec"] for each in volumes)
+            for _ in range(MOST_REPLICAS[r.STATEFUL_SETS] - free):
+                await self._client.create(r.PERSISTENT_VOLUMES, manifests.volume())
+
     async def repair_templates(self):
         for resource in ROLLING:
             for obj in list(self._world.objects(resource).values()):

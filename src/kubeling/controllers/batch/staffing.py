@@ -13,21 +13,25 @@ from kubeling.controllers.batch.indexed_pods import (
 from kubeling.controllers.batch.outcomes import awaits_termination, finish_time
 from kubeling.controllers.batch.states import TRACKING, is_tracked, untrack
 from kubeling.controllers.batch.tally import Tally
-from kubeling.controllers.pod_steps import create_pod, delete_pod, least_valuable_first, pod_from
+from kubeling.controllers.pod_steps import (
+    MOST_PER_PLAN,
+    create_pod,
+    delete_pod,
+    least_valuable_first,
+    pod_from,
+)
 from kubeling.model.objects import Object, finalizers_of, with_metadata
-
-_MOST_PER_PLAN = 500
 
 
 def staffing(tally: Tally, streak: Streak, now: float) -> Plan:
     job, wanted = tally.job, _wanted(tally)
-    if surplus := _surplus(tally, wanted, now)[:_MOST_PER_PLAN]:
+    if surplus := _surplus(tally, wanted, now)[:MOST_PER_PLAN]:
         # Without its finalizer, a pod that we remove is never taken for one that failed.
         forget = Together([untrack(pod) for pod in surplus if is_tracked(pod)])
         return Plan([forget, Together([delete_pod(pod, job) for pod in surplus])])
     # A terminating pod may delay its replacement, but is never a reason to delete another.
     present = tally.active + tally.terminating if awaits_termination(job) else tally.active
-    missing = min(wanted - len(present), _MOST_PER_PLAN)
+    missing = min(wanted - len(present), MOST_PER_PLAN)
     if missing <= 0:
         return NOTHING_TO_DO
     if "backoffLimitPerIndex" not in tally.spec and now < streak.over_at:

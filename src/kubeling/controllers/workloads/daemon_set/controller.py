@@ -110,14 +110,17 @@ def _hash_of(revision: Object) -> str:
 
 
 def _up_to_date(daemon_set: Object, history: History) -> Callable[[Object], bool]:
+    """The generation speaks only for a pod whose revision is lost: a namesake counts from 1 too."""
     template = daemon_set["spec"]["template"]
-    twins = [each for each in history.older if template_in(each) == template]
-    hashes = set(map(_hash_of, (history.latest, *twins)))
+    verdicts: dict[str, bool] = {
+        _hash_of(each): template_in(each) == template for each in history.older
+    }
+    verdicts[_hash_of(history.latest)] = True
     generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "")
 
     def is_updated(pod: Object) -> bool:
         labels = labels_of(pod)
-        return labels.get(POD_REVISION) in hashes or labels.get(_POD_GENERATION) == generation
+        return verdicts.get(labels.get(POD_REVISION, ""), labels.get(_POD_GENERATION) == generation)
 
     return is_updated
 
