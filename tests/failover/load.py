@@ -27,7 +27,7 @@ class Load(contextlib.AbstractContextManager):
     def __enter__(self):
         for name in NAMES:
             obj = config_map(name) | {"metadata": {"name": name, "labels": {"load": ""}}}
-            self._apis[0].post(MAPS, obj).ok()
+            eventually(lambda obj=obj: self._create(obj))
         self._work = [self._pool.submit(self._use, api, n) for n, api in enumerate(2 * self._apis)]
         self._work += [self._pool.submit(self._watch, n) for n in range(len(self._apis))]
         return self
@@ -74,13 +74,18 @@ class Load(contextlib.AbstractContextManager):
                 (listed, revision), events, refusals = found, [], 0
                 self.history.watches.append((listed, events))
             query = SELECTED | {"resourceVersion": revision, "timeoutSeconds": 1}
-            with contextlib.suppress(HTTPError, AssertionError), api.watch(MAPS, **query) as stream:
+            broken = contextlib.suppress(HTTPError, AssertionError, ValueError)
+            with broken, api.watch(MAPS, **query) as stream:
                 for event in stream:
                     if event["type"] == "ERROR":
                         refusals += event["object"]["code"] == 410
                         break
                     events.append(State.of(event["object"]))
                     revision, refusals = events[-1].revision, 0
+
+    def _create(self, obj):
+        with contextlib.suppress(HTTPError):
+            return self._apis[0].post(MAPS, obj).code in (201, 409)
 
     def _list(self, api):
         with contextlib.suppress(HTTPError, AssertionError):

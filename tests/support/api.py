@@ -50,7 +50,7 @@ class Reply:
 class Api:
     """`identity` is a certificate with its key as PEM, or empty; by default the admin's."""
 
-    def __init__(self, kubeconfig, identity=None, token=None):
+    def __init__(self, kubeconfig, identity=None, token=None, timeout=60):
         config = yaml.safe_load(Path(kubeconfig).read_text())
         cluster, user = config["clusters"][-1]["cluster"], config["users"][-1]["user"]
         self.kubeconfig, self.url = Path(kubeconfig), cluster["server"]
@@ -66,7 +66,9 @@ class Api:
         self._headers = {"User-Agent": "tests"} | (
             {"Authorization": f"Bearer {token}"} if token else {}
         )
-        self._pool = urllib3.PoolManager(ssl_context=self.tls, retries=False, timeout=60, maxsize=8)
+        self._pool = urllib3.PoolManager(
+            ssl_context=self.tls, retries=False, timeout=timeout, maxsize=8
+        )
 
     def request(self, method, path, body=None, headers=None, **query):
         return Reply(self._open(method, path, body, headers, query))

@@ -92,8 +92,8 @@ def namespace_with(state_dir, address):
 
 
 class ApiInside(Api):
-    def __init__(self, namespace, kubeconfig):
-        super().__init__(kubeconfig)
+    def __init__(self, namespace, kubeconfig, **options):
+        super().__init__(kubeconfig, **options)
         self._namespace = namespace
 
     def _open(self, *arguments, **options):

@@ -2,7 +2,8 @@
 
 import json
 import os
-import signal
+import sys
+from signal import SIGKILL
 
 import psutil
 
@@ -15,10 +16,16 @@ class Service:
 
     def __init__(self, state_dir, *prefix):
         self.state_dir, self.prefix = state_dir, prefix
-        self.kubeconfig = state_dir / "kubeconfig"
+        self.kubeconfig, self.command = state_dir / "kubeconfig", (KUBELING,)
 
     def kubeling(self, *arguments, **options):
-        return run(*self.prefix, KUBELING, *arguments, "--state-dir", self.state_dir, **options)
+        return run(
+            *self.prefix, *self.command, *arguments, "--state-dir", self.state_dir, **options
+        )
+
+    def alter(self, code):
+        """From now on, runs this Python before each command."""
+        self.command = sys.executable, "-c", f"{code}\nfrom kubeling.cli.main import main\nmain()"
 
     def up(self, *flags, **options):
         return self.kubeling("up", "--detach", "--port=0", *flags, **options)
@@ -43,7 +50,10 @@ class Service:
     def pid(self):
         return json.loads((self.state_dir / "lock").read_text())["pid"]
 
-    def end(self, number=signal.SIGKILL):
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def end(self, number=SIGKILL):
         pid = self.pid
         os.kill(pid, number)
         eventually(lambda: not is_alive(pid))

@@ -72,10 +72,11 @@ async def serve_node_view(call: Call) -> HttpResponse:
 
 async def _settings(call: Call) -> Object:
     registry = call.registry
-    await registry.store.catch_up()  # nodes take an answer as the sign of a server that works
+    await registry.catch_up()  # nodes take an answer as the sign of a server that works
     authority = registry.keys.authority.credential.certificate.decode()
     settings = registry.node_settings
     return settings | {
         "authority": authority,
+        "shared": registry.store.is_shared,
         "servers": peer_urls(registry) or settings["servers"],
     }

@@ -13,7 +13,7 @@ from kubeling.apiserver.discovery import discovery_document, served_versions
 from kubeling.apiserver.health import PROBES, checks_of, serve_health
 from kubeling.apiserver.replies import negotiate, page_not_found, reply
 from kubeling.model import errors
-from kubeling.model.joining import NODE_VIEW
+from kubeling.model.joining import KEYS_PATH, NODE_VIEW
 from kubeling.model.machine import architecture, operating_system
 from kubeling.model.objects import Object
 from kubeling.model.resources import group_version_path
@@ -34,6 +34,10 @@ async def serve_path(call: Call) -> HttpResponse:
         from kubeling.apiserver.node_view import serve_node_view
 
         return await serve_node_view(call)
+    if path == KEYS_PATH:
+        from kubeling.apiserver.key_sharing import serve_keys
+
+        return serve_keys(call)
     response = _openid(call, path) if path in OPENID_PATHS else _document(call, parts)
     if response.status != 404 and call.access.verb not in ("get", "head"):
         raise errors.method_not_allowed()

@@ -41,13 +41,20 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
     multiple=True,
     help="Where other machines reach the API. [default: where it listens]",
 )
-def token(state: StateDir, kubeconfig: Path | None, ttl: float, servers: tuple[str, ...]) -> None:
+@click.option("--control-plane", is_flag=True, help="For `up --join`. It gives the cluster's keys.")
+def token(
+    state: StateDir,
+    kubeconfig: Path | None,
+    ttl: float,
+    servers: tuple[str, ...],
+    control_plane: bool,
+) -> None:
     """Print a token with which other machines may join."""
     from kubeling.cluster import loops
     from kubeling.cluster.joining.inviting import invite
     from kubeling.cluster.joining.tokens import is_loopback
 
-    made = loops.run(invite(state, kubeconfig, ttl, servers))
+    made = loops.run(invite(state, kubeconfig, ttl, servers, control_plane=control_plane))
     if all(map(is_loopback, made.servers)):
         click.echo(_ONLY_HERE, err=True)
     click.echo(str(made))

@@ -90,6 +90,10 @@ class HttpsClient:
     async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
         return await self._call("DELETE", path_of(resource, key), options)
 
+    async def post(self, path: str) -> Object:
+        """To a path that names no resource."""
+        return await self._call("POST", path)
+
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
         return await self.follow_some(Selection(resource), sink)
 

@@ -54,7 +54,7 @@ class Kubelets:
 
     @cached_property
     def _identity(self) -> bytes:
-        return self._authority.issue_client("kube-apiserver-kubelet-client", [MASTERS]).pem
+        return self._authority.issue_own("kube-apiserver-kubelet-client", [MASTERS]).pem
 
 
 class HttpsAgent:

@@ -12,10 +12,10 @@ from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
 from kubeling.pki.authority import Authority, Credential
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
-from kubeling.transport.tls import server_context
+from kubeling.transport.tls import load_identity, server_context
 
 _AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
-_USUAL_PORT = 6443
+_NAME, _USUAL_PORT = "kube-apiserver", 6443
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
 _ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "localhost")
 
@@ -64,11 +64,17 @@ class Endpoint:
         self.for_pods = gateway, port
 
     def tls(self, authority: Authority) -> ssl.SSLContext:
+        return _serving(authority, self._hosts())
+
+    def renew(self, authority: Authority) -> None:
+        load_identity(self.tls(authority), authority.issue_server(_NAME, self._hosts()).pem)
+
+    def _hosts(self) -> tuple[str, ...]:
         hosts = [*_ALWAYS, self.cluster_ip, "127.0.0.1", self.host, self._public_host]
         hosts += (self.for_pods or ())[:1]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())
-        return _serving(authority, tuple(dict.fromkeys(hosts)))
+        return tuple(dict.fromkeys(hosts))
 
     def _url_at(self, host: str) -> str:
         return f"https://{f'[{host}]' if ':' in host else host}:{self.port}"
@@ -76,7 +82,7 @@ class Endpoint:
 
 @lru_cache(maxsize=_AUTHORITIES_REMEMBERED)
 def _serving(authority: Authority, hosts: tuple[str, ...]) -> ssl.SSLContext:
-    identity = authority.issue_server("kube-apiserver", hosts)
+    identity = authority.issue_server(_NAME, hosts)
     return server_context(identity.pem, authority.credential.certificate)
 
 

@@ -2,22 +2,20 @@
 
 import errno
 import socket
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Protocol
 
 from kubeling.client.node_agent import KUBELET_PORT
 from kubeling.client.runner import Runner
+from kubeling.cluster.renewal import keep_renewed
 from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.api.server import KubeletServer
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node import Machine
 from kubeling.model.identities import CERTIFIED_NODE, NODE_PREFIX, kubelet_server_name
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import Authority, renewal_time
+from kubeling.pki.authority import Authority
 from kubeling.transport.tls import load_identity, server_context
-
-_LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
 
 
 class Certifier(Protocol):
@@ -69,25 +67,6 @@ class KubeletApi:
         if self._server:
             await self._server.close()
         self._listener.close()
-
-
-def keep_renewed(
-    runner: Runner,
-    purpose: str,
-    pem: bytes,
-    obtain: Callable[[], Awaitable[bytes]],
-    install: Callable[[bytes], None],
-) -> None:
-    due = renewal_time(pem)
-
-    async def renew(_: str) -> float:
-        nonlocal due
-        if due <= runner.clock.now():
-            install(fresh := await obtain())
-            due = max(renewal_time(fresh), runner.clock.now() + 1)
-        return min(due, runner.clock.now() + _LONGEST_WAIT)
-
-    runner.queue(f"{purpose}-certificate", renew).add(purpose)
 
 
 def _listen(address: str) -> socket.socket:

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
@@ -20,9 +18,11 @@ from kubeling.cluster.kubeconfig import write_kubeconfig
 from kubeling.cluster.lifetime import Lifetime, calm_the_collector
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
+from kubeling.cluster.opening import open_state
 from kubeling.cluster.options import Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.ranges import with_ranges
+from kubeling.cluster.renewal import keep_api_renewed
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
@@ -30,9 +30,6 @@ from kubeling.model.node_health import takes_pods
 from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.keys import Keys
-from kubeling.store import Store
-from kubeling.store.sqlite import SqliteStore
 
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
@@ -50,7 +47,7 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
         endpoint = Endpoint(options.address, options.port)
         await endpoint.find_public_host()
         async with lifetime.of(state) as stack:
-            opening = asyncio.ensure_future(_open_store(stack, options, facts))
+            opening = asyncio.ensure_future(open_state(stack, options, facts))
             if not await lifetime.allows(opening):
                 return
             store, keys, facts = opening.result()
@@ -62,40 +59,13 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
             write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
             if real:
                 endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
+            keep_api_renewed(assembly.runner, endpoint, kubeconfig)
             await assembly.start(endpoint)
             if await lifetime.allows(_readiness(assembly, parts)):
                 calm_the_collector()
                 state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
                 ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
             await lifetime.signal
-
-
-async def _open_store(
-    stack: contextlib.AsyncExitStack, options: Options, facts: Facts
-) -> tuple[Store, Keys, Facts]:
-    state, is_new = options.state, options.state.facts() is None
-    store: Store
-    if facts.etcd:
-        from kubeling.cluster.shared_store import open_store
-
-        if is_new and options.join:
-            raise SetupError(
-                "this Kubeling cannot fetch keys; copy keys.pem in, and leave out --join"
-            )
-        keys, may_found = _keys(state), is_new and not options.join
-        store, etcd = await open_store(facts.etcd, keys, may_found=may_found)
-        stack.push_async_callback(store.close)
-        state.write_facts(facts := replace(facts, etcd=etcd))
-        return store, keys, facts
-    store = SqliteStore(state.database)
-    stack.push_async_callback(store.close)
-    return store, _keys(state), facts
-
-
-def _keys(state: StateDir) -> Keys:
-    if not state.keys.exists():
-        state.write_keys(Keys.create())
-    return state.read_keys()
 
 
 async def _assemble(

@@ -13,6 +13,9 @@ TOKEN_NAMESPACE, TOKEN_TYPE = "kube-system", "bootstrap.kubernetes.io/token"
 TOKEN_FORM = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
 BOOTSTRAPPERS = "system:bootstrappers"
 
+KEYS_PATH, NEW_CONTROL_PLANES = "/kubeling/keys", f"{BOOTSTRAPPERS}:kubeling:control-plane"
+"""Where a control plane that joins gets the cluster's keys, and the one group that may ask."""
+
 
 def token_secret_name(token_id: str) -> str:
     return f"bootstrap-token-{token_id}"

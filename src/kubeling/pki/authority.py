@@ -42,8 +42,9 @@ class Authority:
         self.key = key
 
     @classmethod
-    def create(cls) -> Self:
-        key, name = new_key(), subject_of("kubeling-ca")
+    def create(cls, key: ec.EllipticCurvePrivateKey | None = None) -> Self:
+        """With the key of another, it vouches for all that the other has signed."""
+        key, name = key or new_key(), subject_of("kubeling-ca")
         usages, public = ("digital signature", "cert sign"), key.public_key()
         builder = (
             _builder(name, public, _AUTHORITY_LIFETIME, usages, signs_certificates=True)
@@ -71,6 +72,10 @@ class Authority:
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
         return self._issue(subject_of(user, groups), "client auth", [])
 
+    def issue_own(self, user: str, groups: Iterable[str] = ()) -> Credential:
+        """For a client whose key never leaves this process, and so needs no renewal."""
+        return self._issue(subject_of(user, groups), "client auth", [], _AUTHORITY_LIFETIME)
+
     def sign(self, request: SigningRequest, usages: Collection[str], seconds: int | None) -> bytes:
         """The certificate as PEM. Of what the request asks for, only its names are honoured."""
         left = self.certificate.not_valid_after_utc - datetime.now(UTC)
@@ -78,9 +83,17 @@ class Authority:
         builder = _builder(request.parsed.subject, request.parsed.public_key(), lifetime, usages)
         return self._signed(builder, request.other_names).public_bytes(serialization.Encoding.PEM)
 
-    def _issue(self, subject: x509.Name, purpose: str, names: list[x509.GeneralName]) -> Credential:
+    def _issue(
+        self,
+        subject: x509.Name,
+        purpose: str,
+        names: list[x509.GeneralName],
+        lifetime: timedelta | None = None,
+    ) -> Credential:
         key = new_key()
-        builder = _builder(subject, key.public_key(), _LIFETIME, ("digital signature", purpose))
+        builder = _builder(
+            subject, key.public_key(), lifetime or _LIFETIME, ("digital signature", purpose)
+        )
         return _credential(self._signed(builder, names), key)
 
     def _signed(

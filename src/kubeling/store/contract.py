@@ -47,6 +47,9 @@ class Write(NamedTuple):
 
 
 class Store(ABC):
+    is_shared = False
+    """Whether other processes may write to it too."""
+
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
 

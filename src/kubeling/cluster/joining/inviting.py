@@ -10,7 +10,7 @@ from kubeling.cluster.joining.link import CONTROL_PLANE, Link
 from kubeling.cluster.joining.tokens import NEW_NODES, JoinToken, create_bearer, is_address
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.errors import ApiError
-from kubeling.model.joining import NODE_VIEW
+from kubeling.model.joining import NEW_CONTROL_PLANES, NODE_VIEW
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.authority import fingerprint_of
 
@@ -20,13 +20,20 @@ async def invite(
     kubeconfig: Path | None,
     seconds: float,
     addresses: Sequence[str],
-    groups: Sequence[str] = (NEW_NODES,),
+    *,
+    control_plane: bool,
 ) -> JoinToken:
     if odd := [address for address in addresses if not is_address(address)]:
         raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
     context = context_for(state, kubeconfig)
     cluster, link = context.fetch(NODE_VIEW), Link([context.url], context.tls, context.token)
+    groups = [NEW_CONTROL_PLANES if control_plane else NEW_NODES]
     try:
+        if control_plane and not cluster["shared"]:
+            raise SetupError(
+                "control planes share a cluster through etcd, and this one is in SQLite; move it "
+                "with `kubeling backup FILE` and `kubeling restore FILE --etcd URL`"
+            )
         client = HttpsClient(link, CONTROL_PLANE, None)
         bearer = await create_bearer(client, time.time(), seconds, groups)
     except ApiError as error:

@@ -11,8 +11,8 @@ from kubeling.client.runner import Runner
 from kubeling.cluster.joining.certificates import request_certificate
 from kubeling.cluster.joining.link import CONTROL_PLANE, Link, pinned
 from kubeling.cluster.joining.tokens import is_address, is_loopback
-from kubeling.cluster.kubelet_api import keep_renewed
 from kubeling.cluster.private_files import write_private
+from kubeling.cluster.renewal import keep_renewed
 from kubeling.cluster.state_dir import Facts, JoinedFacts, StateDir
 from kubeling.model.objects import Object
 from kubeling.network.host.survey import address_toward

@@ -107,7 +107,10 @@ async def _remove_expired(client: Client, now: float) -> None:
 def _grants() -> Iterator[tuple[Resource, Object]]:
     view = {"verbs": ["get"], "nonResourceURLs": [joining.NODE_VIEW, f"{joining.NODE_VIEW}/*"]}
     yield CLUSTER_ROLES, {"metadata": {"name": "kubeling:node-view"}, "rules": [view]}
+    keys = {"verbs": ["post"], "nonResourceURLs": [joining.KEYS_PATH]}
+    yield CLUSTER_ROLES, {"metadata": {"name": "kubeling:key-fetcher"}, "rules": [keys]}
     for name, role, group in (
+        ("control-plane-bootstrap", "kubeling:key-fetcher", joining.NEW_CONTROL_PLANES),
         ("node-bootstrap", "system:node-bootstrapper", NEW_NODES),
         ("node-approval", f"{_APPROVAL}:nodeclient", NEW_NODES),
         ("node-renewal", f"{_APPROVAL}:selfnodeclient", NODE_GROUP),

@@ -82,5 +82,5 @@ def identity_headers(user: User) -> Iterator[tuple[str, str]]:
 def _context(authority: Authority, ca_bundle: str | None, verify: bool) -> ssl.SSLContext:
     # A context of its own: the cached one is for webhooks, which must not be shown this identity.
     context = trusting.__wrapped__(ca_bundle) if verify else unverified_context()
-    load_identity(context, authority.issue_client(FRONT_PROXY).pem)
+    load_identity(context, authority.issue_own(FRONT_PROXY).pem)
     return context

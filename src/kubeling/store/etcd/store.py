@@ -34,6 +34,8 @@ _log = logging.getLogger(__name__)
 
 
 class EtcdStore(Store):
+    is_shared = True
+
     def __init__(self, etcd: Etcd, record: keyspace.Record, mirror: Mirror, seen: int) -> None:
         super().__init__(mirror)
         self._etcd, self._record, self._seen = etcd, record, seen

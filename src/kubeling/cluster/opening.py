@@ -1,0 +1,48 @@
+"""Opens what a control plane starts from: its store and its keys."""
+
+import contextlib
+import time
+
+from msgspec.structs import replace
+
+from kubeling.cluster.options import Options
+from kubeling.cluster.state_dir import Facts, StateDir
+from kubeling.model.resources import NODES
+from kubeling.pki.authority import Authority, renewal_time
+from kubeling.pki.keys import Keys
+from kubeling.store import Store
+from kubeling.store.sqlite import SqliteStore
+
+
+async def open_state(
+    stack: contextlib.AsyncExitStack, options: Options, facts: Facts
+) -> tuple[Store, Keys, Facts]:
+    """Also returns the facts, with what this control plane has learnt of its place."""
+    state, is_new = options.state, options.state.facts() is None
+    store: Store
+    if not facts.etcd:
+        store = SqliteStore(state.database)
+        stack.push_async_callback(store.close)
+        return store, _own_keys(state), facts
+    from kubeling.cluster.joining.control_plane import fetch_keys
+    from kubeling.cluster.shared_store import open_store
+
+    token = options.join if is_new else None
+    keys = await fetch_keys(token) if token else _own_keys(state)
+    store, etcd = await open_store(facts.etcd, keys, may_found=is_new and not token)
+    stack.push_async_callback(store.close)
+    if token:
+        state.write_keys(keys)
+        if store.mirror.table(NODES.qualified).get(("", facts.node_name)):
+            facts = replace(facts, node_name=f"{facts.node_name[:58]}-{etcd.member}")
+    state.write_facts(facts := replace(facts, etcd=etcd))
+    return store, keys, facts
+
+
+def _own_keys(state: StateDir) -> Keys:
+    if not state.keys.exists():
+        state.write_keys(Keys.create())
+    keys = state.read_keys()
+    if renewal_time(keys.authority.credential.certificate) <= time.time():
+        state.write_keys(keys := keys._replace(authority=Authority.create(keys.authority.key)))
+    return keys

@@ -1,0 +1,45 @@
+"""Replaces certificates well before they expire."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from kubeling.client.runner import Runner
+from kubeling.cluster.endpoint import Endpoint, administrator
+from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.pki.authority import renewal_time
+
+_LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
+
+
+def keep_renewed(
+    runner: Runner,
+    purpose: str,
+    pem: bytes,
+    obtain: Callable[[], Awaitable[bytes]],
+    install: Callable[[bytes], None],
+) -> None:
+    due = renewal_time(pem)
+
+    async def renew(_: str) -> float:
+        nonlocal due
+        if due <= runner.clock.now():
+            install(fresh := await obtain())
+            due = max(renewal_time(fresh), runner.clock.now() + 1)
+        return min(due, runner.clock.now() + _LONGEST_WAIT)
+
+    runner.queue(f"{purpose}-certificate", renew).add(purpose)
+
+
+def keep_api_renewed(runner: Runner, endpoint: Endpoint, kubeconfig: Path) -> None:
+    """The server's certificate and the administrator's, which are issued together at each start."""
+    authority = runner.keys.authority
+
+    async def obtain() -> bytes:
+        administrator.cache_clear()
+        return administrator(authority).pem
+
+    def install(_: bytes) -> None:
+        endpoint.renew(authority)
+        write_kubeconfig(kubeconfig, endpoint.url, authority)
+
+    keep_renewed(runner, "api", administrator(authority).pem, obtain, install)
