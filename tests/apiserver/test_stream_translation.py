@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from kubeling.apiserver.streams.translation import Translation
 from kubeling.client.node_agent import Pipes
 
-SYN_STREAM, SYN_REPLY, SETTINGS, PING = (0x80030000 + number for number in (1, 2, 4, 6))
+SYN_STREAM, SYN_REPLY, RST_STREAM, SETTINGS, PING = (
+    0x80030000 + number for number in (1, 2, 3, 4, 6)
+)
 contents = st.binary(min_size=1, max_size=40)
 
 
@@ -78,6 +80,14 @@ def test_only_the_pings_of_the_node_are_echoed():
     translation, _ = opened(Pipes(False, True, False, False))
     translation.from_node(frame(PING, (1).to_bytes(4)) + frame(PING, (2).to_bytes(4)))
     assert translation.node.outgoing() == frame(PING, (2).to_bytes(4))
+
+
+def test_a_session_is_over_once_each_output_is_finished_or_reset():
+    translation, streams = opened(Pipes(True, True, False, False))
+    translation.from_node(struct.pack("!II", streams["stdout"], 1 << 24))
+    assert not translation.is_over
+    translation.from_node(frame(RST_STREAM, streams["error"].to_bytes(4) + bytes(4)))
+    assert translation.is_over
 
 
 def test_a_session_that_breaks_off_is_no_success():

@@ -1,8 +1,11 @@
+import contextlib
+
 import pytest
 
 from tests.containers.conftest import leftovers
 from tests.support.machines import real_cluster
-from tests.support.objects import config_map, container, named, pod
+from tests.support.namespaces import ApiInside
+from tests.support.objects import config_map, container, named, names, pod
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
@@ -53,6 +56,14 @@ def test_streams_pass_through_the_kubelet(machines, monkeypatch, websockets):
     assert said(first, "far", "cat", stdin=text) == text
     assert first.kubectl("exec", "far", "--", "sh", "-c", "exit 4", check=False).returncode == 4
     assert first.kubectl("logs", "far").stdout == "serving on far\n"
+
+
+def test_the_control_planes_own_kubelet_serves_too(machines):
+    first, second = machines
+    with contextlib.closing(ApiInside(second.namespace, first.kubeconfig)) as client:
+        client.url = f"https://{first.address}:10250"
+        client.expect_name(f"{first.get('pod', 'near')['spec']['nodeName']}.node.kubeling.internal")
+        assert names(client.items("/pods")) == ["near"]
 
 
 def test_pods_reach_each_other_by_name_until_a_policy_forbids_it(machines):

@@ -129,6 +129,13 @@ def test_run_attaches_to_a_terminal(box, protocol):
     os.close(theirs)
 
 
+def test_debug_attaches_to_an_ephemeral_container(box):
+    flags = ("-i", "--image=app:1", "--container=probe", "--target=main", "--profile=general")
+    result = box.kubectl("debug", "box", *flags, "--", "sh", stdin="ps; exit\n")
+    assert "httpd -p 80" in result.stdout
+    assert "httpd -p 80" in box.kubectl("logs", "box", "--container=probe").stdout
+
+
 def test_port_forward_serves_several_connections(box, protocol):
     box.kubectl("exec", "box", "--", "sh", "-c", "seq 1000000 >/www/numbers")
     with started(
@@ -158,6 +165,8 @@ def test_the_proxies_reach_a_pod_and_the_kubelet(box):
         return box.kubectl("get", "--raw", f"/api/v1/{path}").stdout
 
     assert raw("namespaces/default/pods/box/proxy/") == "hello\n"
+    box.kubectl("expose", "pod", "box", "--port=8000", "--target-port=80")
+    assert eventually(lambda: raw("namespaces/default/services/box:8000/proxy/")) == "hello\n"
     name = box.get("pod", "box")["spec"]["nodeName"]
     summary = json.loads(raw(f"nodes/{name}/proxy/stats/summary"))
     (ours,) = (each for each in summary["pods"] if each["podRef"]["name"] == "box")

@@ -28,6 +28,8 @@ class SpdyClient:
     def __init__(self) -> None:
         self.unanswered: set[int] = set()
         """A server drops what comes on a stream that it has not yet answered."""
+        self.ended: set[int] = set()
+        """The streams on which no more will come."""
         self._next_stream = 1
         # All header blocks are one zlib stream. SPDY's preset dictionary is only an option of it.
         self._compressor = zlib.compressobj()
@@ -65,8 +67,10 @@ class SpdyClient:
             body, start = bytes(buffer[start + _HEAD.size : end]), end
             if kind > _ID_MASK:
                 self._obey(kind & 0xFFFF, int.from_bytes(body[:4]))
-            elif body:
-                found.append(Data(kind, body))
+                continue
+            found += [Data(kind, body)] if body else []
+            if flags_and_size >> 24 & _FIN:
+                self._end(kind)
         del buffer[:start]
         return found
 
@@ -75,10 +79,17 @@ class SpdyClient:
         return b"".join(parts)
 
     def _obey(self, frame_type: int, subject: int) -> None:
-        if frame_type in (_SYN_REPLY, _RST_STREAM):
+        if frame_type == _SYN_REPLY:
             self.unanswered.discard(subject & _ID_MASK)
+        elif frame_type == _RST_STREAM:
+            self._end(subject & _ID_MASK)
         elif frame_type == _PING and subject % 2 == 0:  # an odd one is the echo of our own
             self._put(_CONTROL | _PING, subject.to_bytes(4))
+
+    def _end(self, stream: int) -> None:
+        self.unanswered.discard(stream)
+        if stream < self._next_stream:
+            self.ended.add(stream)
 
     def _put(self, kind: int, body: bytes, flags: int = 0) -> None:
         self._outgoing += _HEAD.pack(kind, flags << 24 | len(body)), body

@@ -95,7 +95,7 @@ class _Session:
         await self._socket.write(self._translation.farewell())
 
     async def _carry_output(self) -> None:
-        while not self._socket.closed:
+        while not (self._socket.closed or self._translation.is_over):
             self._node.write_now(self._translation.node.outgoing())
             if self._translation.takes_input:
                 self._takes_input.set()

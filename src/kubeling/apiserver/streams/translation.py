@@ -44,6 +44,10 @@ class Translation:
     def takes_input(self) -> bool:
         return self.node.unanswered.isdisjoint(self._inputs.values())
 
+    @property
+    def is_over(self) -> bool:
+        return self.node.ended.issuperset(self._outputs)
+
     def greeting(self) -> bytes:
         """An empty message, by which a client can tell that the session stands."""
         return bytes([min(self._outputs.values())])
