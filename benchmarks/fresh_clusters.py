@@ -2,8 +2,10 @@
 
     .venv/bin/python -m benchmarks.fresh_clusters [CLUSTERS]
 
-Each time runs until the `default` ServiceAccount has been read over HTTPS, so it includes a new
-client and its TLS handshake. The fork is of a cluster with 3 nodes and a Deployment of 10 pods.
+Each time runs until the `default` ServiceAccount has been read over HTTPS, so it includes a TLS
+handshake, but not the client's reading of the kubeconfig. The fork is of a cluster with 3 nodes and
+a Deployment of 10 pods.
+
 Memory is this process's resident set, after the first tenth of the clusters and after the last.
 """
 
@@ -38,8 +40,9 @@ def measure(create, count):
         with create() as cluster:
             created.append(time.perf_counter() - began)
             with contextlib.closing(Api(cluster.kubeconfig)) as api:
+                asked = time.perf_counter()
                 api.get(DEFAULT_ACCOUNT).ok()
-            answered.append(time.perf_counter() - began)
+                answered.append(created[-1] + time.perf_counter() - asked)
         if done in (count // 10, count):
             sizes.append(resident_megabytes())
     return statistics.median(created), statistics.median(answered), *sizes
