@@ -145,20 +145,22 @@ def cases(nodes, count):
     yield "preemption", pods("default", 2 * nodes, victim), pods("preemption", few, preemptor), few
 
 
-def rate(api, namespace, requests, count):
-    def all_bound(events):
-        bound = set()
-        for event in events:
-            bound.add(event["object"]["metadata"]["name"])
-            if len(bound) == count:
-                return time.perf_counter()
-        raise RuntimeError(f"the watch ended with {len(bound)} of {count} pods bound")
+def when_bound(api, path, count, version):
+    bound = set()
+    while True:  # a server ends a watch that falls behind
+        with api.watch(path, fieldSelector="spec.nodeName!=", resourceVersion=version) as events:
+            for meta in (event["object"]["metadata"] for event in events):
+                bound.add(meta["name"])
+                version = meta["resourceVersion"]
+                if len(bound) == count:
+                    return time.perf_counter()
 
+
+def rate(api, namespace, requests, count):
     path, requests = f"/api/v1/namespaces/{namespace}/pods", list(requests)
-    # Without progress reports from etcd, only a watch from "any version" is sure to start at once.
-    watch = api.watch(path, fieldSelector="spec.nodeName!=", resourceVersion=0)
-    with ThreadPoolExecutor() as threads, watch as events:
-        began, ended = time.perf_counter(), threads.submit(all_bound, events)
+    version = api.get(path, resourceVersion=0).ok()["metadata"]["resourceVersion"]
+    with ThreadPoolExecutor() as threads:
+        began, ended = time.perf_counter(), threads.submit(when_bound, api, path, count, version)
         send(api, requests)
         return count / (ended.result() - began)
 

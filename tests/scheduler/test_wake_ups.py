@@ -49,8 +49,8 @@ class History:
         if dice.random() < 0.15:
             body["spec"]["nodeName"] = dice.choice(NODES)
         meta = body["metadata"]
-        for index in range(dice.choice((1, 1, 3))):
-            self.cluster.apply(body | {"metadata": meta | {"name": f"{meta['name']}-{index}"}})
+        names = [f"{meta['name']}-{index}" for index in range(dice.choice((1, 1, 3)))]
+        self.cluster.apply([body | {"metadata": meta | {"name": name}} for name in names])
 
     def remove_pod(self):
         pods = self.cluster.list("pods", namespace=None)

@@ -34,7 +34,7 @@ from kubeling.scheduler.plugins.device_allocation import (
 )
 from kubeling.scheduler.plugins.device_pools import DeviceId, by_node, pools_for
 from kubeling.scheduler.plugins.node_affinity import selected_by
-from kubeling.scheduler.table.columns import Column, Mask, Rows
+from kubeling.scheduler.table.columns import Column, Mask
 from kubeling.scheduler.table.view import View
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
@@ -185,15 +185,12 @@ class DynamicResources(Plugin):
                 return _FAULTY
             return _FITS if fits else _LACKS
 
-        def outcomes(rows: Rows) -> Column:
-            return np.fromiter(map(outcome, rows.tolist()), np.int64, len(rows))
-
         informers = self.world.informers
         if informers[RESOURCE_SLICES].count(by_node, ""):  # any node may take what another wants
-            return outcomes(np.arange(len(self.nodes)))
+            return np.fromiter(map(outcome, range(len(self.nodes))), np.int64)
         demands = canonical([claim["spec"] for claim in claims])
         classes = canonical(sorted(informers[DEVICE_CLASSES].all(), key=name_of))
-        return self.table.track((self, demands, classes), outcomes)
+        return self.table.track_each((self, demands, classes), outcome)
 
     def _allocate(
         self, claims: list[Object], row: int, reserved: Reservation

@@ -1,8 +1,9 @@
 """A pod needs room for what it requests. Among such nodes, how full they are decides."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,36 +13,47 @@ from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.shapes import Shape, supposed_requests
+from kubeling.scheduler.table.tallies import Tally
 from kubeling.scheduler.table.view import View
 
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 _SHAPE_SCALE = 10
 
+_Numbers = Any
+"""A column, or one entry of it as an int. Formulas use only operators, which serve both."""
+_Usage = list[tuple[int, _Numbers, _Numbers]]
+"""For each resource: its weight, how much is used once the pod is there, and the capacity."""
+
 
 class _Scorer(Plugin):
     """Its score depends only on the pod's requests and on the node's own row."""
 
-    def _score(self, wanted: Mapping[str, int], rows: Rows) -> Column:
+    _marks: ClassVar[Mapping[str, Tally]] = {}
+    """What to count as the use of a resource, if not its requests."""
+
+    def _formula(self, usage: _Usage) -> _Numbers:
         raise NotImplementedError
 
     def _tracked(self, wanted: Mapping[str, int], rows: Rows) -> Column:
         return self.table.track((self, *wanted.items()), partial(self._score, wanted))[rows]
 
-    def _usage(
-        self, wanted: Mapping[str, int], rows: Rows, *, supposed: bool
-    ) -> Iterator[tuple[int, Column, Column]]:
-        """The weight, the use with this pod, and the capacity. A GPU counts only if wanted."""
+    def _score(self, wanted: Mapping[str, int], rows: Rows | int) -> _Numbers:
+        usage: _Usage = []
+        read: Any = np.ndarray.item if isinstance(rows, int) else np.ndarray.take
         for resource in self.args.scored:
             name = resource.name
-            if name in _ALWAYS_SCORED or wanted.get(name):
-                mark = ("supposed", name) if supposed and name in ("cpu", "memory") else name
-                used = self.table.tallies.column(mark)[rows] + wanted.get(name, 0)
-                yield resource.weight or 1, used, self.nodes.allocatable(name)[rows]
+            if name in _ALWAYS_SCORED or wanted.get(name):  # a GPU counts only if it is wanted
+                held = read(self.table.tallies.column(self._marks.get(name, name)), rows)
+                capacity = read(self.nodes.allocatable(name), rows)
+                excess = held + wanted.get(name, 0) - capacity
+                usage.append((resource.weight or 1, capacity + excess * (excess < 0), capacity))
+        return np.int64(self._formula(usage) if usage else rows * 0)
 
 
 class NodeResourcesFit(_Scorer):
     wakes_on = (Cause.POD_LEFT, Cause.POD_CHANGED, Cause.NODE_ALLOCATABLE)
     gives_every_reason = True
+    _marks: ClassVar = {name: ("supposed", name) for name in ("cpu", "memory")}
 
     def may_help(self, pod: Object, change: Change) -> bool:
         shapes = change.shapes
@@ -72,19 +84,17 @@ class NodeResourcesFit(_Scorer):
         )
         return listed and is_extended_resource(resource)
 
-    def _score(self, wanted: Mapping[str, int], rows: Rows) -> Column:
+    def _formula(self, usage: _Usage) -> _Numbers:
         strategy = self.args.scoring_strategy.type
-        total, weights = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
-        for weight, used, capacity in self._usage(wanted, rows, supposed=True):
-            used, counts = np.minimum(used, capacity), capacity > 0
+        total = weights = 0
+        for weight, used, capacity in usage:
             share = capacity - used if strategy == "LeastAllocated" else used
-            scores = share * MAX_SCORE // np.maximum(capacity, 1)
+            score, counts = share * MAX_SCORE // _at_least_one(capacity), capacity > 0
             if strategy == "RequestedToCapacityRatio":
-                scores = self._curve[scores] * counts
-                counts = scores > 0
-            total += weight * scores
-            weights += weight * counts
-        weights = np.maximum(weights, 1)
+                score = self._curve[score] * counts
+                counts = score > 0
+            total, weights = total + weight * score, weights + weight * counts
+        weights = _at_least_one(weights)
         if strategy == "RequestedToCapacityRatio":
             return (2 * total + weights) // (2 * weights)  # rounded to the nearest
         return total // weights
@@ -111,20 +121,22 @@ class NodeResourcesBalancedAllocation(_Scorer):
             return None
         return self._tracked(wanted, rows)
 
-    def _score(self, wanted: Mapping[str, int], rows: Rows) -> Column:
-        _, used, capacities = zip(*self._usage(wanted, rows, supposed=False), strict=True)
-        capacity = np.array(capacities)
-        offered = capacity > 0
-        shares = np.minimum(used, capacity) / np.maximum(capacity, 1)
-        if len(shares) == 2:
-            deviation = abs(shares[0] - shares[1]) / 2 * (offered[0] & offered[1])
-        else:
-            count = np.maximum(offered.sum(0), 1)
-            distances = (shares - shares.sum(0) / count) * offered
-            spread = shares.max(0) - np.where(offered, shares, 1).min(0)
-            deviation = np.where(count == 2, spread / 2, np.sqrt((distances**2).sum(0) / count))
-        scores: Column = ((1 - deviation) * MAX_SCORE).astype(np.int64)
-        return scores
+    def _formula(self, usage: _Usage) -> _Numbers:
+        shares = [(used / _at_least_one(capacity), capacity > 0) for _, used, capacity in usage]
+        count = total = gap = squares = 0
+        for share, offered in shares:
+            count, total = count + offered, total + share
+            gap = share + gap * (1 - 2 * offered)
+        for share, offered in shares:
+            distance = share - total / _at_least_one(count)
+            squares = squares + distance * distance * offered
+        # Of two shares, the standard deviation is half their gap. Kubernetes rounds it that way.
+        general = (squares / _at_least_one(count)) ** 0.5
+        return (1 - (abs(gap) / 2 * (count == 2) + general * (count != 2))) * MAX_SCORE
+
+
+def _at_least_one(count: _Numbers) -> _Numbers:
+    return count + (count == 0)
 
 
 @lru_cache(maxsize=256)

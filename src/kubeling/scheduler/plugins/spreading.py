@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -79,18 +80,20 @@ class PodTopologySpread(Plugin):
 
     def _crowding(
         self, pod: Applicant, constraint: Constraint, keys: tuple[str, ...], rows: Rows
-    ) -> "np.typing.NDArray[np.float64] | float":
+    ) -> Any:
         facet, peers = self.nodes.label(constraint.key), self._peers(constraint)
         if len(facet) == 1:
             return 0.0
-        codes = facet.codes[rows]
-        if constraint.key == _HOSTNAME:
-            counts, domains = peers[rows], len(rows)
-        else:
-            counts = facet.sums(peers * self._eligible(pod, constraint, keys)[0])[codes]
-            domains = int(np.count_nonzero(np.bincount(codes)))
         # Among many domains, each holds few pods, so that one pod must weigh more.
-        return (counts * math.log(domains + 2) + (constraint.max_skew - 1)) * (codes > 0)
+        if constraint.key == _HOSTNAME:
+            crowding = peers[rows] * math.log(len(rows) + 2) + (constraint.max_skew - 1)
+            return crowding * self.nodes.has_label(_HOSTNAME)[rows]
+        codes = facet.codes[rows]
+        sums = facet.sums(peers * self._eligible(pod, constraint, keys)[0])
+        weight = math.log(np.count_nonzero(np.bincount(codes)) + 2)
+        by_domain = sums * weight + (constraint.max_skew - 1)
+        by_domain[0] = 0
+        return by_domain[codes]
 
     def _peers(self, constraint: Constraint) -> Column:
         if not constraint.peers.selector:  # here, an empty selector counts nobody

@@ -16,7 +16,7 @@ from kubeling.model.resources import (
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.plugin import Applicant, Objection, node_by_node
 from kubeling.scheduler.plugins.volume_claims import VolumePlugin
-from kubeling.scheduler.table.columns import Column, Mask, Rows
+from kubeling.scheduler.table.columns import Mask
 from kubeling.scheduler.table.shapes import CLAIMS
 from kubeling.scheduler.table.view import View
 
@@ -45,7 +45,7 @@ class NodeVolumeLimits(VolumePlugin):
         # Volumes are counted one by one only where there could be too many, were all distinct.
         suspects = np.zeros_like(among)
         for driver, count in Counter(driver for driver, _ in wanted).items():
-            room = self.table.track((self, driver), partial(self._least_room, driver))
+            room = self.table.track_each((self, driver), partial(self._least_room, driver))
             suspects |= view.count(CLAIMS) + count > room
         return node_by_node(suspects & among, partial(self._excess, wanted, view), lasting=False)
 
@@ -75,11 +75,9 @@ class NodeVolumeLimits(VolumePlugin):
         storage_class = self.class_of(claim)
         return (storage_class["provisioner"], key_of(claim)) if storage_class else None
 
-    def _least_room(self, driver: str, rows: Rows) -> Column:
-        attachments = self.world.informers[VOLUME_ATTACHMENTS]
-        nodes = (self.nodes.names[row] for row in rows.tolist())
-        room = (self._limit(driver, node) - attachments.count(_by_node, node) for node in nodes)
-        return np.fromiter(room, np.int64, len(rows))
+    def _least_room(self, driver: str, row: int) -> int:
+        node, attachments = self.nodes.names[row], self.world.informers[VOLUME_ATTACHMENTS]
+        return self._limit(driver, node) - attachments.count(_by_node, node)
 
     def _limit(self, driver: str, node: str) -> int:
         drivers = dig(

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from kubeling.model.objects import Key, Object, key_of
-from kubeling.scheduler.table.columns import Column, Recent, Rows
+from kubeling.scheduler.table.columns import Column, Recent
 from kubeling.scheduler.table.nodes import Nodes
 from kubeling.scheduler.table.shapes import Shape
 from kubeling.scheduler.table.tallies import Tallies
 
 _LONGEST_LOG = 16_384
+_FEW_ROWS = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -61,15 +63,22 @@ class Table:
         if (row := self.nodes.rows.get(node)) is not None:
             self._touch(row)
 
-    def track(self, key: Hashable, compute: Callable[[Rows], Column]) -> Column:
-        """For a value that depends on its own row alone. Only changed rows are worked out again."""
+    def track(self, key: Hashable, compute: Callable[[Any], Any]) -> Column:
+        """For a value that depends on its own row alone. Only changed rows are worked out again.
+
+        `compute` takes an array of rows or, since NumPy is slow on a few, one row as an int.
+        """
         tracked = self._tracked.fetch(
             key, lambda: _Tracked(compute(np.arange(len(self.nodes))), len(self._log))
         )
-        if tracked.seen < len(self._log):
-            rows = np.array(self._log[tracked.seen :], np.intp)
-            tracked.column[rows], tracked.seen = compute(rows), len(self._log)
+        changed = self._log[tracked.seen :]
+        for rows in changed if len(changed) <= _FEW_ROWS else [np.unique(changed)]:
+            tracked.column[rows] = compute(rows)
+        tracked.seen = len(self._log)
         return tracked.column
+
+    def track_each(self, key: Hashable, value_at: Callable[[int], int]) -> Column:
+        return self.track(key, np.vectorize(value_at, otypes=[np.int64]))
 
     def _claim_row(self, name: str) -> int:
         row = self.nodes.claim_row(name)
