@@ -30,3 +30,4 @@ async def main(wanted: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1:] or list(VERSIONS)))
+    os._exit(0)  # rattler's threads can crash an interpreter that shuts down in the usual way
