@@ -114,6 +114,12 @@ async def churn(side, folder, minutes):
     running.close()
 
 
+async def watched_churn(side, folder, minutes):
+    async with timing(side.api, pings()) as stalls:
+        await churn(side, folder, minutes)
+    print(f"pings meanwhile: {summary(stalls)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", choices=("fill", "idle", "churn"))
@@ -127,7 +133,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.work == "churn":
             with sides.kubeling(folder, 10) as side:
-                uvloop.run(churn(side, Path(folder), options.minutes))
+                uvloop.run(watched_churn(side, Path(folder), options.minutes))
             return
         with sides.kubeling(folder, options.nodes) as side:
             uvloop.run(fill(side, options.nodes))

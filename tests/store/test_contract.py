@@ -64,3 +64,12 @@ def test_the_past_can_be_read_as_far_as_history_reaches(store, call, monkeypatch
     assert [obj["n"] for obj in things(store).scan(at=revisions[2])] == [1]
     with pytest.raises(Compacted):
         list(things(store).scan(at=revisions[1]))
+
+
+def test_fewer_changes_of_large_objects_are_remembered(store, call, monkeypatch):
+    monkeypatch.setattr(mirror, "HISTORY_BYTES", 3500)
+    revision = 0
+    for count in range(6):
+        revision = revision_of(call(store.commit(write("a", revision, n=count, data="x" * 1000))))
+    remembered = [change.obj["n"] for change in things(store).changes_since(things(store).horizon)]
+    assert remembered == ([0, 1, 2, 3, 4, 5] if isinstance(store, MemoryStore) else [3, 4, 5])

@@ -24,7 +24,9 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 DEFAULT_SECONDS = 1800
 BOOKMARK_SECONDS = 60
 _LONGEST_SECONDS = 10**7
-_encoded = once_per_value(lambda obj: msgspec.Raw(msgspec.json.encode(obj)))
+_encoded = once_per_value(
+    lambda obj: msgspec.Raw(msgspec.json.encode(obj)), lambda raw: 1 + len(raw) // 16384
+)
 """Once for all who watch."""
 _encode_lines = msgspec.json.Encoder().encode_lines
 

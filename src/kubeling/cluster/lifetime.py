@@ -1,16 +1,13 @@
-"""How a process that holds a state directory lives: the signals that end it, and its memory."""
+"""How a process that holds a state directory is ended by signals."""
 
 import asyncio
 import contextlib
-import gc
 import signal
 from collections.abc import AsyncIterator
 from typing import Any
 
 from kubeling.cluster.management import remove_containers
 from kubeling.cluster.state_dir import StateDir
-
-_MOST_SURVIVORS = 50_000
 
 
 class Lifetime:
@@ -43,19 +40,3 @@ class Lifetime:
     def _note(self, number: int) -> None:
         if not self.signal.done():
             self.signal.set_result(number)
-
-
-def calm_the_collector() -> None:
-    """Objects form no cycles, and with many of them a full collection takes seconds.
-
-    So what survives a full collection is set aside, and no later one looks at it again.
-    """
-
-    def set_survivors_aside(phase: str, info: dict[str, int]) -> None:
-        if phase == "stop" and info["generation"] == 2 and len(gc.get_objects(2)) > _MOST_SURVIVORS:
-            gc.freeze()
-
-    gc.freeze()
-    gc.callbacks.append(set_survivors_aside)
-    gc.set_threshold(10_000, 3, 3)
-    gc.enable()

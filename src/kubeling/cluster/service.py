@@ -12,10 +12,11 @@ from pathlib import Path
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
+from kubeling.cluster.collector import calm_the_collector
 from kubeling.cluster.configuration import read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
-from kubeling.cluster.lifetime import Lifetime, calm_the_collector
+from kubeling.cluster.lifetime import Lifetime
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.opening import open_state
@@ -62,7 +63,7 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
             keep_api_renewed(assembly.runner, endpoint, kubeconfig)
             await assembly.start(endpoint)
             if await lifetime.allows(_readiness(assembly, parts)):
-                calm_the_collector()
+                calm_the_collector(lambda: store.mirror.revision)
                 state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
                 ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
             await lifetime.signal

@@ -23,17 +23,26 @@ _SHARED_PARTS = {"spec": 1, "status": 3}
 _interned: dict[bytes, Any] = {}
 
 
-def once_per_value(function: Callable[[T], R]) -> Callable[[T], R]:
-    """Caches a pure function by the identity of its argument, such as a pod template."""
+def once_per_value(
+    function: Callable[[T], R], weigh: Callable[[R], int] = lambda _: 1
+) -> Callable[[T], R]:
+    """Caches a pure function by the identity of its argument, such as a pod template.
+
+    `weigh` says for how many entries a result counts.
+    """
     results: dict[int, tuple[T, R]] = {}
+    room = _MEMO_ENTRIES
 
     @wraps(function)
     def cached(value: T) -> R:
+        nonlocal room
         if known := results.get(id(value)):
             return known[1]
         result = function(value)
-        if len(results) >= _MEMO_ENTRIES:
+        if room <= 0:
             results.clear()
+            room = _MEMO_ENTRIES
+        room -= weigh(result)
         results[id(value)] = value, result  # holding the value keeps its id from being reused
         return result
 

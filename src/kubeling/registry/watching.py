@@ -11,7 +11,7 @@ from kubeling.registry.reading import parse_revision, reached
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Change, Compacted
-from kubeling.store.mirror import EVERY_OBJECT, HISTORY, INDEXED_FIELDS, with_revision
+from kubeling.store.mirror import EVERY_OBJECT, INDEXED_FIELDS, with_revision
 
 _BATCH = 256
 
@@ -57,7 +57,7 @@ class Watch:
 
     def __enter__(self) -> Self:
         table, initial = self._table, self._options.initial_events
-        self._room = HISTORY + len(table)
+        self._slack = _BATCH + len(table)
         if initial or (initial is None and not self._since):
             reached(self._registry, self._since)
             self._initial = self._candidates()[::-1]
@@ -175,5 +175,5 @@ class Watch:
         if was or now:
             self._backlog.append(_Seen(change, was, now))
             self._arrived.set()
-            if len(self._backlog) > self._room:
+            if len(self._backlog) > self._table.remembered + self._slack:
                 self.end()  # the client resumes from its last event, or lists again

@@ -12,6 +12,8 @@ from kubeling.model.objects import EMPTY, Key, Object, dig, key_of, revision_of,
 
 HISTORY = 10_000
 """How many changes each table remembers, for watches that resume and for later pages of a list."""
+HISTORY_BYTES = 64 * 2**20
+"""Of large objects it remembers fewer."""
 
 Interest = tuple[str, str]
 """A field and the value that it has in all objects that a watcher wants."""
@@ -30,6 +32,8 @@ class Change(NamedTuple):
     old: Object | None
     obj: Object
     deleted: bool
+    size: int = 0
+    """Of the object as stored, if the store encodes it."""
 
 
 class Author(NamedTuple):
@@ -52,11 +56,16 @@ class Table:
         self._namespaces: dict[str, dict[str, Object]] = {}
         self._sorted_names: dict[str, list[str]] = {}
         self._history: deque[Change] = deque()
+        self._history_bytes = 0
         self._listeners: dict[Interest, dict[Listener, None]] = {}
         self._compaction_listeners: dict[Callable[[], None], None] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._namespaces.values()))
+
+    @property
+    def remembered(self) -> int:
+        return len(self._history)
 
     def get(self, key: Key) -> Object | None:
         return self._namespaces.get(key[0], EMPTY).get(key[1])
@@ -125,8 +134,10 @@ class Table:
     def apply(self, key: Key, change: Change) -> None:
         self.place(key, None if change.deleted else change.obj)
         self._history.append(change)
-        if len(self._history) > HISTORY:
-            self.horizon = self._history.popleft().revision
+        self._history_bytes += change.size
+        while len(self._history) > HISTORY or self._history_bytes > HISTORY_BYTES:
+            oldest = self._history.popleft()
+            self.horizon, self._history_bytes = oldest.revision, self._history_bytes - oldest.size
             self.authors.pop(self.horizon, None)
         for listener in self._interested(key, change):
             try:
@@ -150,7 +161,7 @@ class Table:
         """Forgets all history. The revision is the store's latest."""
         self._history.clear()
         self.authors.clear()
-        self.horizon = revision
+        self.horizon, self._history_bytes = revision, 0
         for listener in list(self._compaction_listeners):
             listener()
 
@@ -162,6 +173,7 @@ class Table:
         twin = Table(self.horizon)
         twin._namespaces = {space: dict(objects) for space, objects in self._namespaces.items()}
         twin._history, twin.authors = self._history.copy(), self.authors.copy()
+        twin._history_bytes = self._history_bytes
         twin._sorted_names = {space: list(names) for space, names in self._sorted_names.items()}
         return twin
 
@@ -190,10 +202,12 @@ class Mirror:
             self._tables[name] = Table(self._opened_at)
         return self._tables[name]
 
-    def publish(self, name: str, key: Key, obj: Object, revision: int, deleted: bool) -> Object:
+    def publish(
+        self, name: str, key: Key, obj: Object, revision: int, deleted: bool, size: int = 0
+    ) -> Object:
         table, stamped = self.table(name), with_revision(obj, revision)
         self.revision = revision
-        table.apply(key, Change(revision, table.get(key), stamped, deleted))
+        table.apply(key, Change(revision, table.get(key), stamped, deleted, size))
         return stamped
 
     def on_gap(self, listener: Callable[[], None]) -> Callable[[], None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kubeling.clock.turns import PER_PASS
 from kubeling.model.objects import Object
-from kubeling.store.contract import Store, StoreError, Write
+from kubeling.store.contract import Store, StoreError, Write, stored_bytes
 from kubeling.store.sqlite_file import MAX_BATCH, StateFile, row_for
 
 _Pending = tuple[Write, asyncio.Future[Object]]
@@ -78,8 +78,9 @@ class SqliteStore(Store):
                     outcome.set_exception(error)
             return
         self._failure = ""
-        for revision, (write, outcome) in enumerate(batch, first):
-            stored = self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)
+        for (revision, *_, body, _), (write, outcome) in zip(rows, batch, strict=True):
+            table, key, size = write.table, write.key, len(body or stored_bytes(write.obj))
+            stored = self.mirror.publish(table, key, write.obj, revision, write.deletes, size)
             if not outcome.cancelled():
                 outcome.set_result(stored)
             if (revision - first + 1) % PER_PASS == 0:

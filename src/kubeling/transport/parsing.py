@@ -45,6 +45,10 @@ class RequestParser:
                 raise Refusal(431, f"request headers too large: limit is {MAX_HEADER_BYTES}")
         return None
 
+    def close(self) -> None:
+        """Breaks the cycles through the callbacks, so that no collector is needed."""
+        del self._parser, self._peer, self._accept, self._invite
+
     def on_message_begin(self) -> None:
         self._target = b""
         self._headers: list[tuple[str, str]] = []

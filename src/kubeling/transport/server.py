@@ -70,14 +70,17 @@ class _Connection(asyncio.Protocol):
         address = transport.get_extra_info("peername") or ("",)
         tls = transport.get_extra_info("ssl_object")
         parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
-        self._peer = Peer(address[0], parsed, der, self._answer_early)
-        self._parser = RequestParser(self._peer, self._accept, self._invite_body)
+        self._address = address[0]
+        peer = Peer(self._address, parsed, der, self._answer_early)
+        self._parser = RequestParser(peer, self._accept, self._invite_body)
         self._server.connections.add(self)
         self._watchdog = self._loop.call_later(REQUEST_SECONDS, self._drop_if_silent)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._server.connections.discard(self)
         self._watchdog.cancel()
+        self._parser.close()
+        self._deaf = True
         self._inbox.clear()
         self._writable.set()
         if self._raw:
@@ -170,7 +173,7 @@ class _Connection(asyncio.Protocol):
         except Unreachable:
             self.transport.abort()  # the source of a stream is gone, and the peer must notice
         except Exception:
-            _log.exception("a response to %s broke off", self._peer.address)
+            _log.exception("a response to %s broke off", self._address)
             self.transport.abort()
         finally:
             self._task, self._waiting_since = None, self._loop.time()

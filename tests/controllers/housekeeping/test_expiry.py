@@ -1,4 +1,5 @@
 from kubeling import Cluster
+from kubeling.registry.kinds.events import expiry
 from tests.support.objects import named, names, pod
 
 INVALID = "kubernetes.io/legacy-token-invalid-since"
@@ -29,6 +30,16 @@ def test_an_event_lasts_an_hour_from_its_last_write_with_no_controller():
             assert names(copy.list("events")) == ["twice"]
             copy.advance(minutes=1)
             assert copy.list("events") == []
+
+
+def test_the_oldest_events_make_room_for_new_ones(monkeypatch):
+    monkeypatch.setattr(expiry, "MOST_EVENTS", 4)
+    monkeypatch.setattr(expiry, "_TRIMMED_AT_ONCE", 2)
+    with Cluster(nodes=0, clock="virtual") as cluster:
+        for name in "edcba":
+            cluster.apply(event(name))
+        cluster.settle()
+        assert names(cluster.list("events")) == ["a", "b", "c"]
 
 
 def test_an_unused_generated_token_is_invalidated_and_then_deleted():

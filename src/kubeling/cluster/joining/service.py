@@ -11,13 +11,14 @@ from random import Random
 from kubeling.client.https import HttpsClient
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
+from kubeling.cluster.collector import calm_the_collector
 from kubeling.cluster.configuration import Configuration, read_configuration
 from kubeling.cluster.joining.certificates import once
 from kubeling.cluster.joining.enrolment import JoinOptions, enrol
 from kubeling.cluster.joining.link import CONTROL_PLANE
 from kubeling.cluster.joining.standing import Standing
 from kubeling.cluster.kubelet_api import KubeletApi
-from kubeling.cluster.lifetime import Lifetime, calm_the_collector
+from kubeling.cluster.lifetime import Lifetime
 from kubeling.cluster.machines import simulated_machines, simulation_of, this_machine
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts

@@ -169,7 +169,7 @@ class EtcdStore(Store):
             self._sent.get(body) or stored_object(body),
             self._seen + self._record.offset,
         )
-        self.mirror.publish(table, key, obj, revision, change.type == _DELETE)
+        self.mirror.publish(table, key, obj, revision, change.type == _DELETE, len(body))
         self._wake()
 
     def _compact_behind(self, revision: int) -> None:
