@@ -1,6 +1,6 @@
 """Kubeling and the real control plane on the same work, in one run.
 
-    .venv/bin/python -m benchmarks.control_plane [--rounds N] [--only start|rollout|writes]
+    .venv/bin/python -m benchmarks.control_plane [--rounds N] [--only WORK] [--chart FILE]
 
 It exits with 1 if a ratio is short of its goal. docs/performance.md describes the work.
 """
@@ -10,10 +10,12 @@ import json
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import uvloop
 
 from benchmarks import sides
+from benchmarks.chart import bar_chart
 from benchmarks.samples import DEPLOYMENTS, NODES, PODS, bare_node, web_deployment, web_pod
 from benchmarks.wire import Connection, post_all, watcher
 from tests.support.waiting import eventually
@@ -93,18 +95,19 @@ def measure(start_side, works):
 
 
 def report(ours, theirs):
+    """Prints the table, and returns the ratios."""
+
     def cell(values):
         return f"{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
 
     print(f"{f'median (range) of {len(ours)}':30}{'Kubeling':>32}{'Kubernetes':>32}   ratio  goal")
-    short = False
+    ratios = {}
     for label in ours[0]:
         columns = [[each[label] for each in side] for side in (ours, theirs)]
         mine, peer = map(statistics.median, columns)
-        ratio = mine / peer if label.endswith("(1/s)") else peer / mine
-        short |= ratio < GOALS[label]
+        ratios[label] = ratio = mine / peer if label.endswith("(1/s)") else peer / mine
         print(f"{label:30}{cell(columns[0]):>32}{cell(columns[1]):>32}{ratio:8.1f}{GOALS[label]:6}")
-    return short
+    return ratios
 
 
 def main():
@@ -112,13 +115,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=works, action="append")
+    parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
     options = parser.parse_args()
     chosen = [works[name] for name in options.only or works]
     rounds = [
         (measure(sides.kubeling, chosen), measure(sides.kubernetes, chosen))
         for _ in range(options.rounds)
     ]
-    return report(*zip(*rounds, strict=True))
+    ratios = report(*zip(*rounds, strict=True))
+    if options.chart:
+        bars = {label.partition(" (")[0]: ratio for label, ratio in ratios.items()}
+        options.chart.write_text(bar_chart("Times better than Kubernetes 1.34.3", bars))
+    return any(ratio < GOALS[label] for label, ratio in ratios.items())
 
 
 if __name__ == "__main__":
