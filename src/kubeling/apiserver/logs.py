@@ -23,6 +23,10 @@ async def serve_log(call: Call, request: Request) -> HttpResponse:
     if not node_of(pod):
         return HttpResponse(204, content_type="text/plain")
     chunks = await agent_of(call, node_of(pod)).logs(pod, options)
+    if call.http.upgrade == "websocket":
+        from kubeling.apiserver.streams.one_way import send_bytes
+
+        return send_bytes(call.http, chunks)
     return HttpResponse(body=chunks, content_type="text/plain")
 
 

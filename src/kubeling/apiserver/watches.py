@@ -12,14 +12,13 @@ from kubeling.apiserver.bodies import JSON
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.options import list_options
 from kubeling.apiserver.presenting import Presenter
-from kubeling.apiserver.routes import TOKEN_PROTOCOL
 from kubeling.model.errors import ApiError, BadRequest, NotAcceptable
 from kubeling.model.objects import Object
 from kubeling.model.sharing import once_per_value
 from kubeling.registry.list_options import Filter, ListOptions
 from kubeling.registry.request import Request
 from kubeling.registry.watching import Watch
-from kubeling.transport.messages import HttpRequest, HttpResponse
+from kubeling.transport.messages import HttpResponse
 
 DEFAULT_SECONDS = 1800
 BOOKMARK_SECONDS = 60
@@ -38,7 +37,9 @@ def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpRespo
     seconds = min(call.number("timeoutSeconds") or DEFAULT_SECONDS, _LONGEST_SECONDS)
     lines = _lines(watch, presenter, seconds)
     if call.http.upgrade == "websocket":
-        return _over_websocket(call.http, watch, lines)
+        from kubeling.apiserver.streams.one_way import send_lines
+
+        return send_lines(call.http, lines)
     return HttpResponse(body=lines)
 
 
@@ -92,29 +93,3 @@ async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGener
                 first = False
     except ApiError as error:
         yield _encode_lines([{"type": "ERROR", "object": error.status}])
-
-
-def _over_websocket(
-    http: HttpRequest, watch: Watch, lines: AsyncGenerator[bytes, None]
-) -> HttpResponse:
-    from kubeling.transport import websocket
-
-    async def listen(socket: websocket.WebSocket) -> None:
-        while await socket.receive() is not None:
-            pass
-        watch.end()
-
-    async def serve(socket: websocket.WebSocket) -> None:
-        async with asyncio.TaskGroup() as tasks, contextlib.aclosing(lines):
-            listener = tasks.create_task(listen(socket))
-            async for chunk in lines:
-                for line in chunk.splitlines(keepends=True):
-                    await socket.send(line, text=True)
-            listener.cancel()
-
-    # A browser gives up unless one of its protocols comes back, and a token must never do so.
-    offered = (p for p in websocket.offered_protocols(http) if not p.startswith(TOKEN_PROTOCOL))
-    try:
-        return websocket.accept(http, serve, next(offered, ""))
-    except ValueError as error:
-        raise BadRequest(str(error)) from None
