@@ -23,7 +23,7 @@ def api_service(group=GROUP, **spec):
 
 
 def availability(api, group=GROUP):
-    return condition(api.get(f"{API_SERVICES}/v1.{group}").body, "Available").get("reason")
+    return condition(api.get(f"{API_SERVICES}/v1.{group}").ok(), "Available").get("reason")
 
 
 def discovered(api):

@@ -6,6 +6,7 @@ python -m tests.simulation.run --replay 1234   # one seed, with every write that
 
 import argparse
 import asyncio
+import gc
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +23,7 @@ from tests.simulation.writes import Write
 ACTIONS, ACTIONS_IN_A_SPELL = 20, 5
 PAUSES = (0, 0, 0.005, 0.1, 1, 3, 10, 20)
 SECONDS_TO_CONVERGE, SECONDS_AT_REST = 1800, 30
+SEEDS_TO_A_REPORT = 100
 CHANCES = {
     "refusal": (0, 0.03, 0.2),
     "lost_reply": (0, 0.03, 0.2),
@@ -129,6 +131,10 @@ def transcript_of(seed):
     return [f"{at:8.3f} {who}: {what}" for at, who, what in run(_simulate(seed)).transcript]
 
 
+def _collect_seldom():
+    gc.set_threshold(200_000)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -142,10 +148,13 @@ def main():
         print(*transcript_of(options.replay), sep="\n")
         return 0
     seeds, failed = range(options.first, options.first + options.count), 0
-    with ProcessPoolExecutor(options.processes) as pool:
-        for failure in filter(None, pool.map(failure_of, seeds, chunksize=10)):
-            print(failure, flush=True)
-            failed += 1
+    with ProcessPoolExecutor(options.processes, initializer=_collect_seldom) as pool:
+        for done, failure in enumerate(pool.map(failure_of, seeds, chunksize=10), 1):
+            if failure:
+                print(failure, flush=True)
+                failed += 1
+            if done % SEEDS_TO_A_REPORT == 0:
+                print(f"{failed} failed before seed {options.first + done}", flush=True)
     print(f"{len(seeds) - failed} of {len(seeds)} seeds passed")
     return int(failed > 0)
 

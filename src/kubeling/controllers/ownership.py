@@ -35,7 +35,11 @@ def concerned(owners: Informer, child: Object) -> list[Key]:
     if owner := controller_of(child):
         return [(namespace, owner["name"])] if owner["kind"] == owners.resource.kind else []
     neighbours = owners.find(by_namespace, namespace)
-    return [key_of(each) for each in neighbours if _selector_of(each).matches(labels_of(child))]
+    return [key_of(each) for each in neighbours if selects(each, child)]
+
+
+def selects(owner: Object, child: Object) -> bool:
+    return _selector_of(owner).matches(labels_of(child))
 
 
 class Claim(NamedTuple):

@@ -1,5 +1,6 @@
 """Whether tolerations cover a taint."""
 
+import math
 from collections.abc import Iterable
 
 from kubeling.model.objects import Object
@@ -15,3 +16,16 @@ def tolerates(toleration: Object, taint: Object) -> bool:
 
 def is_tolerated(taint: Object, tolerations: Iterable[Object]) -> bool:
     return any(tolerates(toleration, taint) for toleration in tolerations)
+
+
+def evicting_taints(node: Object | None) -> list[Object]:
+    taints = node["spec"].get("taints", ()) if node else ()
+    return [taint for taint in taints if taint["effect"] == "NoExecute"]
+
+
+def patience(pod: Object, taints: list[Object]) -> float:
+    """How many seconds it may stay. For each taint, the first toleration that fits counts."""
+    tolerations = pod["spec"].get("tolerations", ())
+    used = (next((t for t in tolerations if tolerates(t, taint)), None) for taint in taints)
+    seconds = (each.get("tolerationSeconds", math.inf) if each else 0 for each in used)
+    return float(min(seconds, default=math.inf))

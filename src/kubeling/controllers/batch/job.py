@@ -20,6 +20,7 @@ from kubeling.controllers.batch.tally import Tally
 from kubeling.controllers.batch.verdict import deadline_of, verdict_on
 from kubeling.controllers.ownership import by_controller, claim, concerned
 from kubeling.controllers.pod_steps import delete_pod
+from kubeling.controllers.setbacks import Setbacks
 from kubeling.model.objects import (
     Key,
     Object,
@@ -45,6 +46,8 @@ class JobController(Controller[Key]):
         self._jobs.on_change(self._forget_streak)
         self._pods = runner.informer(PODS)
         self._pods.on_change(self._pod_changed)
+        self._setbacks = Setbacks(runner, self._jobs)
+        self._setbacks.follow(self._pods)
         StrayPodController(runner)
 
     def plan(self, key: Key, now: float) -> Plan:
@@ -66,7 +69,8 @@ class JobController(Controller[Key]):
             record.insert(0, Remember(self._streaks, uid_of(job), streak))
         work = NOTHING_TO_DO if is_terminating(job) else staffing(tally, streak, now)
         deadlines = filter(None, (work.recheck_at, deadline_of(job, now)))
-        return Plan([*record, *work.steps], min(deadlines, default=None))
+        plan = Plan([*record, *work.steps], min(deadlines, default=None))
+        return self._setbacks.paced(job, plan, now, record)
 
     def _forget_streak(self, old: Object | None, new: Object | None) -> None:
         if old and (new is None or ending_of(new)):

@@ -18,7 +18,8 @@ from kubeling.controllers.deployment.status import (
     is_complete,
     status_of,
 )
-from kubeling.controllers.ownership import by_controller, claim, concerned
+from kubeling.controllers.ownership import by_controller, claim, concerned, selects
+from kubeling.controllers.setbacks import Setbacks
 from kubeling.model.errors import AlreadyExists, ApiError
 from kubeling.model.objects import (
     Key,
@@ -48,6 +49,8 @@ class DeploymentController(Controller[Key]):
         self._sets = self.watch(REPLICA_SETS, lambda child: concerned(self._deployments, child))
         self._pods = runner.informer(PODS)
         self._pods.on_change(self._on_pod_change)
+        self._setbacks = Setbacks(runner, self._deployments)
+        self._setbacks.follow(self._sets, _is_current)
 
     def plan(self, key: Key, now: float) -> Plan:
         deployment = self._deployments.get(key)
@@ -79,7 +82,8 @@ class DeploymentController(Controller[Key]):
             steps += _prune(deployment, old)
         steps += _record(deployment, status, new)
         on_error = partial(_refused, deployment, new, now) if new and not stored else None
-        return Plan(steps, deadline_of(deployment, status["conditions"]), on_error)
+        plan = Plan(steps, deadline_of(deployment, status["conditions"]), on_error)
+        return self._setbacks.paced(deployment, plan, now)
 
     def _may_begin(self, deployment: Object, old: Sequence[Object]) -> bool:
         if deployment["spec"].get("paused") or is_terminating(deployment):
@@ -112,6 +116,10 @@ class DeploymentController(Controller[Key]):
             for key in concerned(self._deployments, replica_set) if replica_set else ():
                 if (deployment := self._deployments.get(key)) and _recreates(deployment):
                     self.queue.add(key)
+
+
+def _is_current(deployment: Object, replica_set: Object) -> bool:
+    return selects(deployment, replica_set) and revisions.has_template(replica_set, deployment)
 
 
 def _recreates(deployment: Object) -> bool:

@@ -10,7 +10,7 @@ from kubeling.model.disruption import disrupted
 from kubeling.model.objects import Key, Object, is_terminating, key_of, name_of
 from kubeling.model.pods import by_node, node_of
 from kubeling.model.resources import NODES, PODS
-from kubeling.model.taints import tolerates
+from kubeling.model.taints import evicting_taints, patience
 from kubeling.model.times import timestamp
 
 _REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint"
@@ -31,40 +31,27 @@ class TaintEvictionController(Controller[Key]):
         if pod is None or is_terminating(pod):
             self._counting_since.pop(key, None)
             return NOTHING_TO_DO
-        patience = _patience(pod, _evicting_taints(self._nodes.get(("", node_of(pod)))))
-        if patience == math.inf:
+        seconds = patience(pod, evicting_taints(self._nodes.get(("", node_of(pod)))))
+        if seconds == math.inf:
             if self._counting_since.pop(key, None) is None:
                 return NOTHING_TO_DO
             return Plan([_news(pod, "Cancelling deletion of")])
-        if now < (deadline := self._counting_since.setdefault(key, now) + patience):
+        if now < (deadline := self._counting_since.setdefault(key, now) + seconds):
             return Plan(recheck_at=deadline)
         # The write fails if the pod has been given more patience since we saw it.
         marking = Update(PODS, disrupted(pod, _REASON, _MESSAGE, timestamp(now)), "status")
         return Plan([marking, _news(pod, "Marking for deletion"), Delete(PODS, pod)])
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        if (node := new or old) and _evicting_taints(old) != _evicting_taints(new):
+        if (node := new or old) and evicting_taints(old) != evicting_taints(new):
             for pod in self._pods.find(by_node, name_of(node)):
                 self.queue.add(key_of(pod))
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        if new and _evicting_taints(self._nodes.get(("", node_of(new)))):
+        if new and evicting_taints(self._nodes.get(("", node_of(new)))):
             self.queue.add(key_of(new))
         elif old and new is None and self._counting_since.pop(key_of(old), None) is not None:
             self.queue.add(key_of(old))
-
-
-def _evicting_taints(node: Object | None) -> list[Object]:
-    taints = node["spec"].get("taints", ()) if node else ()
-    return [taint for taint in taints if taint["effect"] == "NoExecute"]
-
-
-def _patience(pod: Object, taints: list[Object]) -> float:
-    """How many seconds it may stay. For each taint, the first toleration that fits counts."""
-    tolerations = pod["spec"].get("tolerations", ())
-    used = (next((t for t in tolerations if tolerates(t, taint)), None) for taint in taints)
-    seconds = (each.get("tolerationSeconds", math.inf) if each else 0 for each in used)
-    return float(min(seconds, default=math.inf))
 
 
 def _news(pod: Object, what: str) -> Event:

@@ -13,6 +13,7 @@ from kubeling.controllers.pod_steps import (
     least_valuable_first,
     pod_from,
 )
+from kubeling.controllers.setbacks import Setbacks
 from kubeling.controllers.workloads.status import Availability, nonzero, record_status
 from kubeling.model.conditions import conditions_of, set_condition, without_condition
 from kubeling.model.errors import ApiError
@@ -38,6 +39,8 @@ class ReplicaSetController(Controller[Key]):
         super().__init__(runner)
         self._sets = self.watch(self.resource, lambda replica_set: [key_of(replica_set)])
         self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
+        self._setbacks = Setbacks(runner, self._sets)
+        self._setbacks.follow_pods()
 
     def plan(self, key: Key, now: float) -> Plan:
         replica_set = self._sets.get(key)
@@ -63,13 +66,11 @@ class ReplicaSetController(Controller[Key]):
                 return record(known)
             return record(set_condition(known, failure | {"message": str(error)}, timestamp(now)))
 
-        healthy = without_condition(conditions_of(replica_set), "ReplicaFailure")
+        healthy = record(without_condition(conditions_of(replica_set), "ReplicaFailure"))
         scaling = [Together(self._scaling(replica_set, pods, missing, now))] if missing else []
-        return Plan(
-            [*scaling, *record(healthy)],
-            availability.next_change(pods),
-            record_failure if missing else None,
-        )
+        on_error = record_failure if missing else None
+        plan = Plan([*scaling, *healthy], availability.next_change(pods), on_error)
+        return self._setbacks.paced(replica_set, plan, now, healthy)
 
     def _scaling(self, owner: Object, pods: list[Object], missing: int, now: float) -> list[Step]:
         if missing > 0:

@@ -8,6 +8,7 @@ from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Together
 from kubeling.client.runner import Runner
 from kubeling.controllers.ownership import claim, concerned
 from kubeling.controllers.pod_steps import MOST_PER_PLAN, create_pod, delete_pod, pod_from
+from kubeling.controllers.setbacks import Setbacks
 from kubeling.controllers.workloads.daemon_set.failures import Failures
 from kubeling.controllers.workloads.daemon_set.placement import (
     Site,
@@ -52,6 +53,9 @@ class DaemonSetController(Controller[Key]):
         self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
         self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
         self._failures = Failures(runner)
+        self._setbacks = Setbacks(runner, self._sets)
+        self._setbacks.follow_pods(refusals=False)  # those hold up only the node that refuses
+        self._setbacks.follow(self._revisions)
         self._nodes = runner.informer(NODES)
         self._nodes.on_change(self._on_node_change)
 
@@ -62,7 +66,7 @@ class DaemonSetController(Controller[Key]):
         pods, adoptions = claim(daemon_set, DAEMON_SETS, self._pods)
         history = history_of(daemon_set, DAEMON_SETS, self._revisions, POD_REVISION)
         if adoptions or history.steps:
-            return Plan(adoptions or history.steps)
+            return self._setbacks.paced(daemon_set, Plan(adoptions or history.steps), now)
         sites = sites_of(daemon_set, self._nodes.all(), pods)
         availability = Availability(daemon_set, now)
         rollout = Rollout(daemon_set, sites, _up_to_date(daemon_set, history), availability)
@@ -78,7 +82,8 @@ class DaemonSetController(Controller[Key]):
             *_prune(daemon_set, pods, history),
         ]
         deadlines = filter(None, [availability.next_change(pods), *held_until])
-        return Plan(steps, min(deadlines, default=None), lambda _: record)
+        plan = Plan(steps, min(deadlines, default=None), lambda _: record)
+        return self._setbacks.paced(daemon_set, plan, now, record)
 
     def _remove_finished(
         self, daemon_set: Object, sites: list[Site], now: float

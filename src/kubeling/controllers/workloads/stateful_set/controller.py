@@ -6,9 +6,11 @@ from kubeling.client.controller import Controller
 from kubeling.client.plan import NOTHING_TO_DO, Confirm, Plan, Step, Together, Update
 from kubeling.client.runner import Runner
 from kubeling.controllers.ownership import claim, concerned
+from kubeling.controllers.setbacks import Setbacks
 from kubeling.controllers.workloads.history import POD_REVISION, History, history_of, prune
 from kubeling.controllers.workloads.stateful_set.claims import Claims, by_claim_stem
 from kubeling.controllers.workloads.stateful_set.identity import (
+    claim_templates,
     identity_labels,
     ordinal_of,
     stem_of,
@@ -24,6 +26,7 @@ from kubeling.model.objects import (
     labels_of,
     name_of,
     namespace_of,
+    owners_of,
     text_at,
     uid_of,
     with_metadata,
@@ -47,6 +50,10 @@ class StatefulSetController(Controller[Key]):
         self._pods = self.watch(PODS, self._concerned_by_pod)
         self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
         self._claims = self.watch(PERSISTENT_VOLUME_CLAIMS, self._concerned_by_claim)
+        self._claims.on_change(self._note_lost_claim)
+        self._setbacks = Setbacks(runner, self._sets)
+        self._setbacks.follow_pods()
+        self._setbacks.follow(self._revisions)
 
     def plan(self, key: Key, now: float) -> Plan:
         stateful_set = self._sets.get(key)
@@ -57,7 +64,7 @@ class StatefulSetController(Controller[Key]):
         )
         history = history_of(stateful_set, STATEFUL_SETS, self._revisions, _HASH_LABEL)
         if adoptions or history.steps:
-            return Plan(adoptions or history.steps)
+            return self._setbacks.paced(stateful_set, Plan(adoptions or history.steps), now)
         claims, availability = Claims(stateful_set, self._claims), Availability(stateful_set, now)
         members = Members(stateful_set, pods, history, claims, availability)
         conditions = conditions_of(stateful_set)
@@ -71,7 +78,8 @@ class StatefulSetController(Controller[Key]):
             *_restore_labels(stateful_set, pods),
             *_prune(stateful_set, pods, history),
         ]
-        return Plan(steps, availability.next_change(pods), lambda _: record)
+        plan = Plan(steps, availability.next_change(pods), lambda _: record)
+        return self._setbacks.paced(stateful_set, plan, now, record)
 
     def _concerned_by_pod(self, pod: Object) -> list[Key]:
         """A set also waits for a pod that is not its own, if that holds one of its names."""
@@ -83,6 +91,13 @@ class StatefulSetController(Controller[Key]):
     def _concerned_by_claim(self, volume_claim: Object) -> Iterator[Key]:
         stem = namespace_of(volume_claim), stem_of(volume_claim)
         return map(key_of, self._sets.find(by_claim_stem, stem))
+
+    def _note_lost_claim(self, old: Object | None, new: Object | None) -> None:
+        """One that its template gives an owner is collected at once, if that owner is gone."""
+        for key in self._concerned_by_claim(old) if old and not new else ():
+            stateful_set = self._sets.get(key)
+            if stateful_set and any(map(owners_of, claim_templates(stateful_set).values())):
+                self._setbacks.note(stateful_set, "its claims are deleted as they are made")
 
 
 def _retention(stateful_set: Object, pods: list[Object], claims: Claims) -> list[Step]:
