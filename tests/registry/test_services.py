@@ -131,3 +131,30 @@ def test_the_apis_own_service_comes_back(cluster):
     cluster.delete("service", "kubernetes")
     cluster.settle()
     assert cluster.get("service", "kubernetes")["spec"] == before["spec"]
+
+
+def test_addresses_that_programs_read_differently_are_warned_of(api, services):
+    ranges = ["10.0.0.0/8", "01.2.3.4/8", "::ffff:1.2.3.0/120"]
+    spec = {"type": "LoadBalancer", "externalIPs": ["1.2.3.4", "2001:DB8::1"]}
+    warnings = api.post(services, service("a", **spec, loadBalancerSourceRanges=ranges)).warnings
+    assert [warning.partition(' "')[0] for warning in warnings] == [
+        "spec.externalIPs[1]: IPv6 address",
+        "spec.loadBalancerSourceRanges[1]: CIDR value",
+        "spec.loadBalancerSourceRanges[1]: non-standard CIDR value",
+        "spec.loadBalancerSourceRanges[2]: non-standard CIDR value",
+    ]
+    assert warnings[-1].endswith('use "1.2.3.0/24"')
+    status = {"status": {"loadBalancer": {"ingress": [{"ip": "01.2.3.4"}]}}}
+    (warning,) = api.patch(f"{services}/a/status", status).warnings
+    assert warning.startswith('status.loadBalancer.ingress[0]: non-standard IP address "01.2.3.4"')
+
+
+def test_an_endpoint_is_warned_of_in_ipv4_and_must_be_canonical_in_ipv6(api, namespace):
+    def post(family, address):
+        body = named("a") | {"addressType": family, "endpoints": [{"addresses": [address]}]}
+        path = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
+        return api.post(path, body, dryRun="All")
+
+    assert post("IPv4", "01.2.3.4").warnings[0].startswith("endpoints[0].addresses[0]: non-stand")
+    assert post("IPv6", "2001:DB8::1").fields == {"endpoints[0].addresses[0]"}
+    assert post("FQDN", "a.b").warnings == ["spec.addressType: FQDN endpoints are deprecated"]

@@ -1,4 +1,5 @@
-"""Writes Events in the background, counting repeats and muting an object that says too much."""
+"""Writes Events in the background. It counts repeats, combines events that differ only in their
+words, and mutes an object that says too much."""
 
 import logging
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ V = TypeVar("V")
 _REMEMBERED = 4096
 _MOST_UNSENT = 10_000
 _BURST, _REFILL_SECONDS = 25, 300
+_MOST_WORDINGS, _WORDING_SECONDS = 9, 600
+_COMBINED = "(combined from similar events): "
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +30,7 @@ class Event(NamedTuple):
     message: str
     warning: bool = False
     field_path: str = ""
+    may_combine: bool = True
 
 
 class Source(NamedTuple):
@@ -35,12 +39,14 @@ class Source(NamedTuple):
 
 
 _Series = tuple[Source, str, str, str, str]  # with the subject's uid, field path, reason, message
+_Speaker = tuple[Source, str, bool]  # routine news about a subject never mutes a warning
 
 
 @dataclass
 class _Memory:
     sent: dict[_Series, tuple[Key, int]] = field(default_factory=dict)
-    allowance: dict[tuple[Source, str], tuple[float, float]] = field(default_factory=dict)
+    allowance: dict[_Speaker, tuple[float, float]] = field(default_factory=dict)
+    wordings: dict[_Series, tuple[float, tuple[str, ...]]] = field(default_factory=dict)
     last_stamp: int = 0
 
 
@@ -53,17 +59,29 @@ class Recorder:
 
     def record(self, source: Source, event: Event) -> None:
         uid = uid_of(event.subject)
-        if len(self._unsent) < _MOST_UNSENT and self._may_speak(source, uid):
-            series = (source, uid, event.field_path, event.reason, event.message)
-            self._unsent[series] = event, self._unsent.get(series, (event, 0))[1] + 1
-            self._queue.add(series)
+        if len(self._unsent) >= _MOST_UNSENT or not self._may_speak((source, uid, event.warning)):
+            return
+        series = (source, uid, event.field_path, event.reason, event.message)
+        topic = (source, uid, "", event.reason, _COMBINED)
+        if event.may_combine and self._is_one_too_many(topic, event.message):
+            series, event = topic, event._replace(message=_COMBINED + event.message)
+        self._unsent[series] = event, self._unsent.get(series, (event, 0))[1] + 1
+        self._queue.add(series)
 
-    def _may_speak(self, source: Source, uid: str) -> bool:
+    def _is_one_too_many(self, topic: _Series, message: str) -> bool:
         now = self._runner.clock.now()
-        left, then = self._memory.allowance.get((source, uid), (_BURST, now))
+        then, said = self._memory.wordings.get(topic, (now, ()))
+        said = said if now - then <= _WORDING_SECONDS else ()
+        said = said if message in said else (*said, message)
+        _keep(self._memory.wordings, topic, (now, said[:_MOST_WORDINGS]))
+        return len(said) > _MOST_WORDINGS
+
+    def _may_speak(self, speaker: _Speaker) -> bool:
+        now = self._runner.clock.now()
+        left, then = self._memory.allowance.get(speaker, (_BURST, now))
         left = min(_BURST, left + (now - then) / _REFILL_SECONDS)
         if left >= 1:
-            _keep(self._memory.allowance, (source, uid), (left - 1, now))
+            _keep(self._memory.allowance, speaker, (left - 1, now))
         return left >= 1
 
     async def _send(self, series: _Series) -> None:
@@ -80,7 +98,7 @@ class Recorder:
             key, count = self._memory.sent[series]
             try:
                 repeat = {"count": count + repeats, "lastTimestamp": timestamp(now)}
-                await client.patch(EVENTS, key, repeat)
+                await client.patch(EVENTS, key, repeat | {"message": event.message})
                 return key, count + repeats
             except NotFound:
                 pass

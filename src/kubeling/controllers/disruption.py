@@ -43,6 +43,7 @@ _Item = tuple[str, Key]
 
 class DisruptionController(Controller[_Item]):
     name = "disruption-controller"
+    event_source = "controllermanager"
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)

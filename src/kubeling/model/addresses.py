@@ -27,11 +27,10 @@ def parse_network(text: str) -> Network | None:
     address = parse_address(host)
     if address is None or not re.fullmatch("[0-9]{1,3}", length):
         return None
-    return (
-        ip_network((address, int(length)), strict=False)
-        if int(length) <= address.max_prefixlen
-        else None
-    )
+    bits = int(length)
+    if address.version == 4 and ":" in host:  # the length counts the mapping's 96 bits
+        address, bits = (address, bits - 96) if bits >= 96 else (IPv6Address(0xFFFF << 32), bits)
+    return ip_network((address, bits), strict=False) if bits <= address.max_prefixlen else None
 
 
 def family_of(address: Address | Network) -> str:

@@ -22,9 +22,17 @@ def network_warnings(field: Field) -> list[str]:
     network, host = parse_network(text), parse_address(text.partition("/")[0])
     if network is None or str(network) == text:
         return []
+    found = []
     if host != network.network_address:
         doubt = f'should be "{network}" or "{host}/{network.max_prefixlen}"?'
-        return [f'{field.path}: CIDR value "{text}" is ambiguous in this context ({doubt})']
-    if network.version == 4:
-        return [f'{field.path}: non-standard CIDR value "{text}" {_FUTURE}: use "{network}"']
-    return [f'{field.path}: IPv6 CIDR value "{text}" {_CANONICAL} ("{network}")']
+        found.append(f'CIDR value "{text}" is ambiguous in this context ({doubt})')
+    if network.version == 4 and text != f"{host}/{network.prefixlen}":
+        found.append(f'non-standard CIDR value "{text}" {_FUTURE}: use "{network}"')
+    found = found or [f'IPv6 CIDR value "{text}" {_CANONICAL} ("{network}")']
+    return [f"{field.path}: {each}" for each in found]
+
+
+def balancer_warnings(root: Field) -> list[str]:
+    """For the status of a Service or an Ingress."""
+    points = root["status"]["loadBalancer"]["ingress"]
+    return [w for each in points for w in address_warnings(each.holding(each["ip"].value))]

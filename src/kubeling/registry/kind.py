@@ -12,7 +12,7 @@ from kubeling.model.resources import Resource
 from kubeling.model.schema.catalog import Type, type_of
 from kubeling.model.schema.decoding import decode
 from kubeling.model.schema.defaulting import Default, Defaulter
-from kubeling.registry.checks import Check, no_check
+from kubeling.registry.checks import Check, Field, no_check
 from kubeling.registry.columns import AGE, NAME, Column
 from kubeling.registry.request import Request
 
@@ -30,6 +30,12 @@ Claims = Callable[
 ]
 """Surrounds the validation and storing of (new, old), and yields the new object with what it
 claimed, such as an address. On the way out it releases what the outcome left unused."""
+Advise = Callable[[Field], list[str]]
+"""Gives the warnings for an object that has proved valid."""
+
+
+def _no_advice(_: Field) -> list[str]:
+    return []
 
 
 def _as_it_is(obj: Object, *_: object) -> Object:
@@ -58,6 +64,7 @@ class View:
     verbs: tuple[str, ...] = ("get", "patch", "update")
     untracked: tuple[str, ...] = ()
     """Paths, such as `spec`, under which a writer comes to own nothing."""
+    advise: Advise = _no_advice
 
 
 @dataclass(frozen=True)
@@ -215,13 +222,14 @@ def flag_field(path: str) -> dict[str, Getter]:
     return {path: lambda obj: "true" if dig(obj, *steps) else "false"}
 
 
-def status_view(validate: Check = no_check, *, protects: tuple[str, ...] = ()) -> View:
+def status_view(
+    validate: Check = no_check, *, protects: tuple[str, ...] = (), advise: Advise = _no_advice
+) -> View:
     """Takes the status and the metadata, except for the metadata fields that it protects."""
 
     def absorb(body: Object, stored: Object) -> Object:
         result = updated(stored, metadata=body["metadata"], status=body.get("status"))
         return with_metadata(result, **{name: stored["metadata"].get(name) for name in protects})
 
-    return View(
-        "status", absorb, validate, untracked=("spec", *(f"metadata.{p}" for p in protects))
-    )
+    untracked = ("spec", *(f"metadata.{p}" for p in protects))
+    return View("status", absorb, validate, untracked=untracked, advise=advise)

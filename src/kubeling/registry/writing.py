@@ -208,8 +208,8 @@ async def replace_object(
     advice = _held_back(request, warned)
     wanted = _carried_over(request, kind.decode(absorbed, old)[0], old, entries)
     async with kind.claims(registry, request, wanted, old) as obj:
-        _validate_stored(request, Field(obj, old), view.validate)
-        request.warnings += advice
+        _validate_stored(request, root := Field(obj, old), view.validate)
+        request.warnings += advice + view.advise(root)
         attempt.obj = view.show(obj)
         await registry.admit(attempt)
         if is_terminating(old) and may_go(kind, obj):

@@ -30,7 +30,7 @@ class Reporter:
     def complain(self, pod: Object, message: str) -> None:
         if len(message) > _LONGEST_MESSAGE:
             message = f"{message[: _LONGEST_MESSAGE - 4]} ..."
-        event = Event(pod, "FailedScheduling", message, warning=True)
+        event = Event(pod, "FailedScheduling", message, warning=True, may_combine=False)
         self._runner.recorder.record(Source(pod["spec"]["schedulerName"]), event)
 
     async def write_status(self, key: Key) -> None:

@@ -58,3 +58,18 @@ def test_a_pod_is_available_after_min_ready_seconds(cluster):
     assert (status["readyReplicas"], status.get("availableReplicas")) == (1, None)
     cluster.advance(1)
     assert cluster.get("replicasets", "web")["status"]["availableReplicas"] == 1
+
+
+def test_similar_events_are_combined_and_do_not_mute_a_warning(api, namespace, core):
+    api.post(f"{core}/resourcequotas", named("most") | {"spec": {"hard": {"pods": "26"}}}).ok()
+    eventually(lambda: api.get(f"{core}/resourcequotas/most").ok()["status"].get("used"))
+    web = Workload(api, namespace, "ReplicaSet")
+    web.post(replicas=27)
+    eventually(lambda: web.events("FailedCreate"))
+    combined = "(combined from similar events): Created pod: web-"
+    eventually(
+        lambda: (
+            sorted(each.startswith(combined) for each in web.events("SuccessfulCreate"))
+            == [False] * 9 + [True]
+        )
+    )

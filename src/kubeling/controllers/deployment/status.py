@@ -131,9 +131,15 @@ def _set(
     *,
     again: bool = False,
 ) -> list[Object]:
-    """Saying what a condition already says changes nothing, unless it is said `again`."""
+    """Saying what a condition already says changes nothing, unless it is said `again`.
+
+    The one that changed last stands last.
+    """
     old = find_condition(conditions, type_) or EMPTY
     if not again and (old.get("status"), old.get("reason")) == (status, reason):
         return list(conditions)
     new = {"type": type_, "status": status, "reason": reason, "message": message}
-    return set_condition(conditions, new | {"lastUpdateTime": timestamp(now)}, timestamp(now))
+    new["lastUpdateTime"] = timestamp(now)
+    return without_condition(conditions, type_) + set_condition(
+        [old] if old else [], new, timestamp(now)
+    )

@@ -33,6 +33,7 @@ _LONGEST_PREFIX = 57
 
 class ResourceClaimController(Controller[Key]):
     name = "resourceclaim-controller"
+    event_source = "resource_claim"
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)

@@ -7,6 +7,7 @@ from kubeling.model.addresses import parse_address
 from kubeling.model.objects import Object, annotations_of, dig
 from kubeling.model.resources import INGRESSES
 from kubeling.registry.address_checks import check_address
+from kubeling.registry.address_warnings import balancer_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind, status_view
@@ -145,7 +146,7 @@ INGRESS = Kind(
     prepare=_prepare,
     validate=_validate,
     generation=("spec",),
-    subresources=[status_view(_validate_status)],
+    subresources=[status_view(_validate_status, advise=balancer_warnings)],
     columns=[
         NAME,
         Column("Class", value_at("spec.ingressClassName", "<none>")),

@@ -8,6 +8,7 @@ from kubeling.model.conditions import conditions_of, find_condition
 from kubeling.model.objects import Object, dig, filled
 from kubeling.model.pods import is_sidecar
 from kubeling.registry.address_checks import check_address
+from kubeling.registry.address_warnings import address_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import status_view
 from kubeling.registry.kinds.pod.annotations import check_annotation_changes, check_pod_annotations
@@ -98,7 +99,12 @@ def _check_claims(statuses: Field, spec: Object) -> None:
         matching(names.dns_subdomain)(name.holding(status["resourceClaimName"].value))
 
 
-_PLAIN = status_view(_validate, protects=("ownerReferences", "deletionTimestamp"))
+def _advise(pod: Field) -> list[str]:
+    lists = (pod["status"][name] for name in ("podIPs", "hostIPs"))
+    return [w for ips in lists if ips.changed for each in ips for w in address_warnings(each["ip"])]
+
+
+_PLAIN = status_view(_validate, protects=("ownerReferences", "deletionTimestamp"), advise=_advise)
 
 
 def _absorb(body: Object, stored: Object) -> Object:

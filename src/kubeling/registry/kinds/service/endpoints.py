@@ -4,9 +4,10 @@ from collections.abc import Hashable, Sequence
 
 from kubeling.model import names
 from kubeling.model.addresses import family_of
-from kubeling.model.objects import Object, filled, updated
+from kubeling.model.objects import Object, filled, labels_of, updated
 from kubeling.model.resources import ENDPOINT_SLICES, ENDPOINTS
 from kubeling.registry.address_checks import check_routable
+from kubeling.registry.address_warnings import address_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
@@ -14,6 +15,12 @@ from kubeling.registry.kinds.service.own_service import own_endpoints, own_slice
 from kubeling.registry.request import Request
 
 _PROTOCOLS = ("SCTP", "TCP", "UDP")
+_CONTROLLERS = {
+    ("endpoints.kubernetes.io/managed-by", "endpoint-controller"),
+    ("endpointslice.kubernetes.io/managed-by", "endpointslice-controller.k8s.io"),
+    ("endpointslice.kubernetes.io/managed-by", "endpointslicemirroring-controller.k8s.io"),
+}
+"""They write addresses in their usual form, by the thousand."""
 
 
 def check_port(port: Field, *, named: bool) -> None:
@@ -28,6 +35,14 @@ def _if_given(field: Field, rule: names.Rule) -> None:
         field.must_match(rule)
 
 
+def _prepare_endpoints(endpoints: Object, _: Object | None, request: Request) -> Object:
+    if _CONTROLLERS.isdisjoint(labels_of(endpoints).items()):
+        for subset in Field(endpoints)["subsets"]:
+            for address in (*subset["addresses"], *subset["notReadyAddresses"]):
+                request.warnings += address_warnings(address["ip"])
+    return endpoints
+
+
 def _validate_endpoints(endpoints: Field) -> None:
     for subset in endpoints["subsets"]:
         if not subset["addresses"] and not subset["notReadyAddresses"]:
@@ -40,7 +55,13 @@ def _validate_endpoints(endpoints: Field) -> None:
             check_port(port, named=len(subset["ports"].value) > 1)
 
 
-def _prepare_slice(slice_: Object, old: Object | None, _: Request) -> Object:
+def _prepare_slice(slice_: Object, old: Object | None, request: Request) -> Object:
+    if slice_["addressType"] == "FQDN":
+        request.warnings.append("spec.addressType: FQDN endpoints are deprecated")
+    elif _CONTROLLERS.isdisjoint(labels_of(slice_).items()):
+        for endpoint in Field(slice_)["endpoints"]:
+            for address in endpoint["addresses"]:
+                request.warnings += address_warnings(address)
     if old and slice_["endpoints"] == old["endpoints"]:
         return slice_
     endpoints = [updated(each, deprecatedTopology=None) for each in slice_["endpoints"] or ()]
@@ -74,8 +95,11 @@ def _check_address(address: Field, type_: str) -> None:
         name = address.holding(address.value.removesuffix(".")).required()
         if name.matches(names.dns_subdomain) and "." not in name.value:
             name.invalid("should be a domain with at least two segments separated by dots")
-    elif type_ in ("IPv4", "IPv6") and (ip := check_routable(address)) and family_of(ip) != type_:
-        address.invalid(f"must be an {type_} address")
+    elif type_ in ("IPv4", "IPv6") and (ip := check_routable(address)):
+        if family_of(ip) != type_:
+            address.invalid(f"must be an {type_} address")
+        elif type_ == "IPv6" and str(ip) != address.value:
+            address.invalid(f'must be in canonical form ("{ip}")')
 
 
 def _first_few(texts: Sequence[str], nothing: str) -> str:
@@ -106,6 +130,7 @@ def _slice_addresses(slice_: Object, _: float) -> str:
 ENDPOINTS_KIND = Kind(
     ENDPOINTS,
     short_names=("ep",),
+    prepare=_prepare_endpoints,
     validate=_validate_endpoints,
     columns=[NAME, Column("Endpoints", _targets), AGE],
     creates_on_update=True,

@@ -1,9 +1,11 @@
 """Service."""
 
 from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, dig, filled, updated, with_status
+from kubeling.model.objects import EMPTY, Object, annotations_of, dig, filled, updated, with_status
 from kubeling.model.resources import SERVICES
 from kubeling.model.selectors import Selector
+from kubeling.registry.address_warnings import address_warnings, balancer_warnings, network_warnings
+from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Connection, Deletion, Kind, status_view, text_fields
 from kubeling.registry.kinds.pod.kind import PROXY_VERBS
@@ -12,6 +14,8 @@ from kubeling.registry.kinds.service.allocation import allocating
 from kubeling.registry.kinds.service.own_service import own_service
 from kubeling.registry.kinds.service.validation import validate_service, validate_status
 from kubeling.registry.request import Request
+
+_HINTS, _MODE = (f"service.kubernetes.io/topology-{each}" for each in ("aware-hints", "mode"))
 
 
 def _default_spec(given: Object) -> Object:
@@ -43,12 +47,21 @@ def _prepare(service: Object, old: Object | None, request: Request) -> Object:
             service = with_status(service, loadBalancer=EMPTY)
     if not needs.cluster_ip(spec):
         spec = updated(spec, internalTrafficPolicy=None)
-    request.warnings += _warnings(spec)
-    return service | {"spec": spec}
+    service = service | {"spec": spec}
+    if _HINTS in annotations_of(service):
+        request.warnings.append(f"annotation {_HINTS} is deprecated, please use {_MODE} instead")
+    request.warnings += _warnings(spec) + _address_warnings(Field(service)["spec"])
+    return service
+
+
+def _address_warnings(spec: Field) -> list[str]:
+    addresses = (*spec["clusterIPs"], *spec["externalIPs"], spec["loadBalancerIP"])
+    found = [warning for each in addresses for warning in address_warnings(each)]
+    return found + [w for each in spec["loadBalancerSourceRanges"] for w in network_warnings(each)]
 
 
 def _warnings(spec: Object) -> list[str]:
-    ignored = ["externalIPs", "loadBalancerIP"] if needs.is_headless(spec) else []
+    ignored = ["loadBalancerIP", "externalIPs"] if needs.is_headless(spec) else []
     found = [f"spec.{name} is ignored for headless services" for name in ignored if name in spec]
     if needs.is_headless(spec) and spec["sessionAffinity"] != "None":
         found.append("spec.SessionAffinity is ignored for headless services")
@@ -96,7 +109,7 @@ SERVICE = Kind(
     claims=allocating,
     subresources=[
         Connection("proxy", "ServiceProxyOptions", PROXY_VERBS),
-        status_view(validate_status),
+        status_view(validate_status, advise=balancer_warnings),
     ],
     selectable=text_fields("spec.clusterIP", "spec.type"),
     columns=[
