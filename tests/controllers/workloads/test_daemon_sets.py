@@ -147,7 +147,9 @@ def test_each_node_runs_its_own_pod_even_when_it_is_lost(cluster):
     cluster.fail_node("node-1")
     cluster.advance(minutes=10)
     assert names(cluster.list("pods")) == sorted(before.values())
-    assert cluster.get("daemonsets", "web")["status"]["currentNumberScheduled"] == 3
+    # No daemon tolerates the lost node's NoSchedule taint, so the pod that stays is misscheduled.
+    status = cluster.get("daemonsets", "web")["status"]
+    assert (status["currentNumberScheduled"], status["numberMisscheduled"]) == (2, 1)
 
 
 def test_a_pod_comes_and_goes_with_the_label_of_its_node(cluster):
