@@ -16,6 +16,8 @@ from kubeling.cli.shared import plain_errors
 
 Announce = Callable[[str], None]
 
+_MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
+
 
 def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Path | None) -> None:
     """In the background, if there is a log."""
@@ -24,6 +26,7 @@ def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Pat
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         from kubeling.cluster import loops
 
+        _allow_many_files()
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         with plain_errors():
             loops.run(serve(announce))
@@ -32,6 +35,16 @@ def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Pat
         _detach(work, log)
     else:
         work(click.echo)
+
+
+def _allow_many_files() -> None:
+    """A shell's limit, of 1024 or on macOS 256, is too low for a server and for its containers."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def _detach(work: Callable[[Announce], None], log: Path) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 from kubeling.model.objects import EMPTY, Object, dig
 from kubeling.model.pods import Amounts, amounts, container_totals, pod_requests, qos_class
 from kubeling.model.quantity import Quantity
+from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.state import PodRef
 
-CGROUPS = Path("/sys/fs/cgroup")
 CPU_PERIOD = 100_000
 
 _CONTROLLERS = ("cpu", "memory", "pids")

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.01
 
 async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None = None) -> Cri:
     """With no settings, it has those of the last time."""
-    await stop_daemon(layout)  # one that a crash left behind may have other settings
+    await stop_daemon(layout)  # one that the last run left behind may have other settings
     for folder in (layout.home, layout.run):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if settings or not layout.config.exists():
@@ -71,4 +71,5 @@ def _spawn(layout: Layout, variables: dict[str, str]) -> subprocess.Popen[bytes]
             cwd="/",
             env=os.environ | variables,
             start_new_session=True,  # Ctrl-C is for Kubeling, which still needs it to clean up
+            umask=0o022,  # it makes files, such as resolv.conf, that any user in a pod must read
         )

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping
 
-from kubeling.runtime.containerd.host import cni_folder
+from kubeling.runtime.containerd.host import cni_folder, snapshotter
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE
 from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, Registry
@@ -37,6 +37,7 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
             "restrict_oom_score_adj": True,
             "netns_mounts_under_state_dir": True,
         },
+        f"{_CRI}.containerd": {"snapshotter": snapshotter(layout.home)},
         f"{_CRI}.cni": {"bin_dir": cni_folder(), "conf_dir": layout.cni},
         f"{_CRI}.registry": {"config_path": layout.registries},
     }

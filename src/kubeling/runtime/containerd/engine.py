@@ -13,6 +13,7 @@ from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.volumes import remove_mounted
+from kubeling.transport.rpc import RpcError
 
 _GRACE_SECONDS = 5
 
@@ -35,8 +36,14 @@ async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> Eng
 
 
 async def leave_engine(engine: Engine) -> None:
-    """The containers run on, for the next start to adopt."""
-    await engine.cri.aclose()
+    """The containers run on, for the next start to adopt.
+
+    So does containerd if there are any: without it, one that writes to its log soon blocks.
+    """
+    async with contextlib.aclosing(engine.cri):
+        with contextlib.suppress(RpcError):
+            if (await engine.cri.call("ListPodSandbox", _GRACE_SECONDS)).items:
+                return
     await stop_daemon(engine.layout)
 
 

@@ -9,11 +9,13 @@ from typing import IO
 
 from kubeling.model.setup_error import SetupError
 
+CGROUPS = Path("/sys/fs/cgroup")
 INSTALL = "apt-get install containerd runc containernetworking-plugins iproute2 nftables"
 
 _PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip")
 _CNI_FOLDERS = ("/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni")
 _CNI_PLUGINS = ("bridge", "host-local", "loopback", "tuning")
+_WITHOUT_OVERLAYS = ("overlay", "ecryptfs", "fuse", "virtiofs", "9p", "nfs")
 _NEEDED_CAPABILITIES = 1 << 12 | 1 << 21  # NET_ADMIN and SYS_ADMIN
 
 
@@ -30,7 +32,35 @@ def obstacle() -> str | None:
         return f"real containers need {', '.join(missing)}, so run `{INSTALL}`"
     if _capabilities() & _NEEDED_CAPABILITIES != _NEEDED_CAPABILITIES:
         return "real containers need CAP_SYS_ADMIN and CAP_NET_ADMIN, so run Kubeling privileged"
+    return _cgroup_obstacle()
+
+
+def _cgroup_obstacle() -> str | None:
+    offered = CGROUPS / "cgroup.controllers"
+    if not offered.exists():
+        usable = (CGROUPS / "memory").exists()
+    elif (CGROUPS / "cgroup.type").exists() and (CGROUPS / "cgroup.procs").read_text():
+        # Only the machine's true root may both hold processes and hand controllers down.
+        return (
+            f"real containers need a cgroup without processes at {CGROUPS}, so run `mkdir "
+            f"{CGROUPS}/init; xargs -rn1 <{CGROUPS}/cgroup.procs >{CGROUPS}/init/cgroup.procs`"
+        )
+    else:
+        usable = "memory" in offered.read_text().split()
+    if not usable:
+        return "real containers need the memory cgroup, so boot Linux with cgroup_enable=memory"
     return None
+
+
+def snapshotter(folder: Path) -> str:
+    """Where layers cannot be stacked, each container gets a copy of its image instead."""
+    device = folder.stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+    kinds = [line.rpartition(" - ")[2] for line in mounts if line.split()[2] == number]
+    breaks_options = any(mark in str(folder) for mark in ",:\\")
+    cannot_stack = breaks_options or any(kind.startswith(_WITHOUT_OVERLAYS) for kind in kinds)
+    return "native" if cannot_stack else "overlayfs"
 
 
 def cni_folder() -> Path | None:

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
-from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.host import run, snapshotter
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.image_names import full_name
 
@@ -27,6 +27,7 @@ async def load_archive(layout: Layout, cri: Cri, path: Path) -> list[str]:
     base = re.sub("[^a-z0-9]+", "-", path.name.partition(".")[0].lower()).strip("-") or "image"
     base = full_name(base).removesuffix(":latest")
     ctr = ("ctr", "--address", str(layout.socket), "--namespace", "k8s.io", "images")
+    unpacking = () if snapshotter(layout.home) == "overlayfs" else ("--no-unpack",)
     with tempfile.TemporaryFile(dir=layout.home) as plain:
         given = _unpack(path, plain)
         names = [name if re.search("[/:@]", name) else f"{base}:{name}" for name in given]
@@ -34,7 +35,7 @@ async def load_archive(layout: Layout, cri: Cri, path: Path) -> list[str]:
         namings = [("--base-name", base) if name not in given else () for name in names]
         for naming in dict.fromkeys(namings) or [("--index-name", f"{base}:latest")]:
             os.lseek(plain.fileno(), 0, os.SEEK_SET)
-            await run(*ctr, "import", *naming, "-", stdin=plain)
+            await run(*ctr, "import", *unpacking, *naming, "-", stdin=plain)
     for name in names:
         if full_name(name) != name:
             await run(*ctr, "tag", "--force", name, full_name(name))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kubeling.model import names
 from kubeling.model.objects import Object, annotations_of, dig
+from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.model.pods import all_containers
 from kubeling.model.schema.catalog import Type, type_named
 from kubeling.model.schema.decoding import decode
@@ -14,7 +15,6 @@ from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.node_selection import check_tolerations
 from kubeling.registry.kinds.pod.security import PROFILE_TYPES, check_app_armor
 
-MIRROR = "kubernetes.io/config.mirror"
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
 POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
 CONTAINER_SECCOMP = "container.seccomp.security.alpha.kubernetes.io/"
@@ -33,7 +33,7 @@ def profile_of(annotation: str | None) -> Object | None:
 
 def check_pod_annotations(annotations: Field, spec: Object) -> None:
     for key, value in (annotations.value or {}).items():
-        if key == MIRROR and "nodeName" not in spec:
+        if key == MIRROR_ANNOTATION and "nodeName" not in spec:
             annotations.key(key).invalid("must set spec.nodeName if mirror pod annotation is set")
         elif key == _DELETION_COST and not _is_cost(value):
             annotations.key(key).invalid("must be a 32bit integer")
@@ -72,8 +72,8 @@ def _check_tolerations(annotations: Field, text: str) -> None:
 def check_annotation_changes(annotations: Field) -> None:
     old = annotations.old or {}
     for key in old | (annotations.value or {}) if annotations.changed else ():
-        if (key == MIRROR or key.startswith(APP_ARMOR)) and annotations.key(key).changed:
-            what = "mirror pod annotation" if key == MIRROR else "AppArmor annotations"
+        if (key == MIRROR_ANNOTATION or key.startswith(APP_ARMOR)) and annotations.key(key).changed:
+            what = "mirror pod annotation" if key == MIRROR_ANNOTATION else "AppArmor annotations"
             annotations.key(key).forbidden(
                 f"may not {'remove or update' if key in old else 'add'} {what}"
             )

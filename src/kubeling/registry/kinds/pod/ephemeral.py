@@ -1,9 +1,9 @@
 """The `ephemeralcontainers` subresource, through which containers are added for debugging."""
 
 from kubeling.model.objects import Object, with_metadata, with_spec
+from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import View
-from kubeling.registry.kinds.pod.annotations import MIRROR
 from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.validation import check_pod
 
@@ -15,7 +15,7 @@ def _absorb(body: Object, stored: Object) -> Object:
 
 
 def _validate(pod: Field) -> None:
-    if pod["metadata"]["annotations"].key(MIRROR).value is not None:
+    if pod["metadata"]["annotations"].key(MIRROR_ANNOTATION).value is not None:
         pod.key("").forbidden("static pods do not support ephemeral containers")
         return
     check_pod(pod)

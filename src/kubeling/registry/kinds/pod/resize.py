@@ -1,10 +1,10 @@
 """The `resize` subresource, through which a running pod's CPU and memory change."""
 
 from kubeling.model.objects import EMPTY, Object, dig, updated, with_metadata, with_spec
+from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.model.pods import is_sidecar, qos_class
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import View
-from kubeling.registry.kinds.pod.annotations import MIRROR
 from kubeling.registry.kinds.pod.validation import check_pod
 
 _LISTS = ("containers", "initContainers")
@@ -29,7 +29,7 @@ def _absorb(body: Object, stored: Object) -> Object:
 
 
 def _obstacle(pod: Field) -> str:
-    if pod["metadata"]["annotations"].key(MIRROR).value is not None:
+    if pod["metadata"]["annotations"].key(MIRROR_ANNOTATION).value is not None:
         return "static pods cannot be resized"
     if pod["spec"]["os"]["name"].value == "windows":
         return "windows pods cannot be resized"
