@@ -4,21 +4,30 @@ Stored objects form no cycles, and a collection that walks all of them takes sec
 """
 
 import asyncio
+import contextlib
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _MOST_SURVIVORS = 20_000
 _THRESHOLDS = (3000, 2, 2)
 _LOOK_SECONDS, _WRITES_A_COLLECTION = 0.2, 500
 
 
-def calm_the_collector(revision: Callable[[], int] = lambda: 0) -> None:
+@contextlib.contextmanager
+def calm_collector(revision: Callable[[], int] = lambda: 0) -> Iterator[None]:
     """What survives a full collection is set aside, and no later one looks at it again."""
-    gc.freeze()
-    gc.callbacks.append(_set_survivors_aside)
+    if _set_survivors_aside in gc.callbacks:
+        gc.unfreeze()  # what an earlier start has left is garbage now
+    else:
+        gc.freeze()
+        gc.callbacks.append(_set_survivors_aside)
     gc.set_threshold(*_THRESHOLDS)
     gc.enable()
-    _keep_pace(revision, revision())
+    pacing = asyncio.create_task(_keep_pace(revision))
+    try:
+        yield
+    finally:
+        pacing.cancel()
 
 
 def _set_survivors_aside(phase: str, info: dict[str, int]) -> None:
@@ -26,9 +35,11 @@ def _set_survivors_aside(phase: str, info: dict[str, int]) -> None:
         gc.freeze()
 
 
-def _keep_pace(revision: Callable[[], int], last: int) -> None:
+async def _keep_pace(revision: Callable[[], int]) -> None:
     """Python counts growth alone, so under steady churn new objects would pile up unvisited."""
-    if revision() - last >= _WRITES_A_COLLECTION:
-        last = revision()
-        gc.collect(2 if gc.get_count()[2] >= _THRESHOLDS[2] else 1)
-    asyncio.get_running_loop().call_later(_LOOK_SECONDS, _keep_pace, revision, last)
+    last = revision()
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        if revision() - last >= _WRITES_A_COLLECTION:
+            last = revision()
+            gc.collect(2 if gc.get_count()[2] >= _THRESHOLDS[2] else 1)

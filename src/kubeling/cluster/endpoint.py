@@ -1,12 +1,14 @@
 """Where the API listens, and the certificates by which it and its administrator know each other."""
 
+import asyncio
 import errno
 import ipaddress
 import shutil
 import socket
 import ssl
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from kubeling.cluster.relocation import until_moved
 from kubeling.model.ranges import Ranges
 from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
@@ -47,10 +49,30 @@ class Endpoint:
         return self._url_at(self._public_host)
 
     async def find_public_host(self) -> None:
-        if self._everywhere and self.socket.family == socket.AF_INET and shutil.which("ip"):
+        if self._follows_the_machine:
             from kubeling.network.host.survey import outward_address
 
             self._public_host = await outward_address(BRIDGE_PREFIX) or self.host
+        address = ipaddress.ip_address(self._public_host)
+        if address.version == 4 and not address.is_loopback:  # real nodes may join
+            self.for_pods = self._public_host, self.port
+
+    async def until_moved(self) -> None:
+        """Never returns if the address was chosen with --bind."""
+        if not self._follows_the_machine:
+            await asyncio.Event().wait()
+        from kubeling.network.host.survey import host_links, outward_address
+
+        known = None if self._public_host == self.host else self._public_host
+        # A link such as Docker's is no new home while the real one is down.
+        spare = [x.name for x in await host_links() if all(str(a.ip) != known for a in x.addresses)]
+        await until_moved(known, partial(outward_address, BRIDGE_PREFIX, spare))
+
+    @property
+    def _follows_the_machine(self) -> bool:
+        return (
+            self._everywhere and self.socket.family == socket.AF_INET and bool(shutil.which("ip"))
+        )
 
     def open_to_pods(self, gateway: str) -> None:
         """On the usual port if possible, so that pods find it again after a restart."""

@@ -21,13 +21,14 @@ class Lifetime:
 
     @contextlib.asynccontextmanager
     async def of(self, state: StateDir) -> AsyncIterator[contextlib.AsyncExitStack]:
-        adopting = state.facts() is not None
+        keeps_pods = state.facts() is not None
         try:
             async with contextlib.AsyncExitStack() as stack:
                 yield stack
+                keeps_pods = True
         finally:
             # A start that fails must not take down the pods that it was to adopt.
-            if self.signal.result() == signal.SIGINT if self.signal.done() else not adopting:
+            if self.signal.result() == signal.SIGINT if self.signal.done() else not keeps_pods:
                 await remove_containers(state)
 
     async def allows(self, work: asyncio.Future[Any]) -> bool:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.parts import Parts
+from kubeling.cluster.state_dir import Facts
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.addresses import ipv4_networks, parse_address
 from kubeling.model.objects import Object, name_of
@@ -34,12 +35,22 @@ class Place(NamedTuple):
     """The pod ranges of the other Nodes."""
 
 
-def control_plane_place(store: Store, node: str, address: str, parts: Parts) -> Place:
-    """Its bridge is needed before any controller runs that could give it a range."""
+def control_plane_place(
+    store: Store, facts: Facts, address: str, parts: Parts, configuration: Configuration
+) -> Place:
+    """Its bridge is needed before any controller runs that could give it a range.
+
+    Nodes get theirs from the bottom. Further control planes count down from the top by their own
+    numbers, so that none that starts at the same moment can choose the same.
+    """
     nodes = store.mirror.table(NODES.qualified).named("").values()
     ranges = {name_of(each): ipv4_networks(each["spec"].get("podCIDRs", ())) for each in nodes}
-    own = next(iter(ranges.pop(node, ())), None)
-    return Place(address, parts, own, taken=[each for some in ranges.values() for each in some])
+    own = next(iter(ranges.pop(facts.node_name, ())), None)
+    taken = [each for some in ranges.values() for each in some]
+    if own is None and facts.etcd and (member := facts.etcd.member):
+        downwards = [*configuration.ranges.pods.subnets(new_prefix=24)][-member::-1]
+        own = next((each for each in downwards if not any(map(each.overlaps, taken))), None)
+    return Place(address, parts, own, taken=taken)
 
 
 def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:

@@ -12,8 +12,8 @@ from pathlib import Path
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
-from kubeling.cluster.collector import calm_the_collector
-from kubeling.cluster.configuration import read_configuration
+from kubeling.cluster.collector import calm_collector
+from kubeling.cluster.configuration import Configuration, read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
 from kubeling.cluster.lifetime import Lifetime
@@ -35,38 +35,52 @@ from kubeling.model.setup_error import SetupError
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
-    state, parts = options.state, Parts.without(options.disable)
-    configuration = read_configuration(options.config)
+    parts, configuration = Parts.without(options.disable), read_configuration(options.config)
     if configuration.nodes:
         nodes = simulated_nodes(options.nodes, configuration.nodes)
         options = dataclasses.replace(options, nodes=nodes.count)
     lifetime = Lifetime()
-    with state.locked():
-        facts, remark = decide(options, state.facts())
-        if configuration.commands and facts.runtime != "simulated":
-            raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
-        endpoint = Endpoint(options.address, options.port)
-        await endpoint.find_public_host()
-        async with lifetime.of(state) as stack:
-            opening = asyncio.ensure_future(open_state(stack, options, facts))
-            if not await lifetime.allows(opening):
-                return
-            store, keys, facts = opening.result()
-            real = facts.runtime == "containerd"
-            configuration = await with_ranges(configuration, store, real=real)
-            foundation = Foundation(store, RealClock(), keys, configuration)
-            assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
-            kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
-            write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
-            if real:
-                endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
-            keep_api_renewed(assembly.runner, endpoint, kubeconfig)
-            await assembly.start(endpoint)
-            if await lifetime.allows(_readiness(assembly, parts)):
-                calm_the_collector(lambda: store.mirror.revision)
-                state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
-                ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
-            await lifetime.signal
+    with options.state.locked():
+        while not lifetime.signal.done():
+            port = await _serve_at_one_address(options, parts, configuration, lifetime, ready)
+            options = dataclasses.replace(options, port=port)
+
+
+async def _serve_at_one_address(
+    options: Options,
+    parts: Parts,
+    configuration: Configuration,
+    lifetime: Lifetime,
+    ready: Callable[[str], None],
+) -> int:
+    """Returns the port, after a signal or when the machine has moved."""
+    state = options.state
+    facts, remark = decide(options, state.facts())
+    if configuration.commands and facts.runtime != "simulated":
+        raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
+    endpoint = Endpoint(options.address, options.port)
+    await endpoint.find_public_host()
+    async with lifetime.of(state) as stack:
+        opening = asyncio.ensure_future(open_state(stack, options, facts))
+        if not await lifetime.allows(opening):
+            return endpoint.port
+        store, keys, facts = opening.result()
+        real = facts.runtime == "containerd"
+        configuration = await with_ranges(configuration, store, real=real)
+        foundation = Foundation(store, RealClock(), keys, configuration)
+        assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
+        kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
+        write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
+        if real:
+            endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
+        keep_api_renewed(assembly.runner, endpoint, kubeconfig)
+        await assembly.start(endpoint)
+        if await lifetime.allows(_readiness(assembly, parts)):
+            stack.enter_context(calm_collector(lambda: store.mirror.revision))
+            state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
+            ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
+            await lifetime.allows(asyncio.ensure_future(endpoint.until_moved()))
+    return endpoint.port
 
 
 async def _assemble(
@@ -91,9 +105,11 @@ async def _assemble(
     if facts.runtime == "containerd":
         from kubeling.cluster.containers import real_node
         from kubeling.cluster.kubelet_api import OwnAuthority
-        from kubeling.cluster.networking import Place
+        from kubeling.cluster.networking import control_plane_place
 
-        place = Place(endpoint.socket.getsockname()[0], parts)
+        place = control_plane_place(
+            foundation.store, facts, endpoint.socket.getsockname()[0], parts, configuration
+        )
         certifier = OwnAuthority(facts.node_name, foundation.keys.authority)
         node = real_node(state, certifier, foundation.clock, configuration, place)
         make_kubelet = await stack.enter_async_context(node)

@@ -35,6 +35,10 @@ _CONTENTS = (
 )
 
 
+class DamagedFacts(SetupError):
+    pass
+
+
 class EtcdFacts(msgspec.Struct):
     urls: list[str]
     ca_file: str = ""
@@ -104,8 +108,8 @@ class StateDir:
                 raise SetupError(f"{self.facts_file} {newer}; upgrade Kubeling to open it")
             return msgspec.convert(facts, Facts)
         except (ValueError, TypeError) as error:
-            why = f"is damaged ({error}); restore a copy of it, or use another --state-dir"
-            raise SetupError(f"{self.facts_file} {why}") from None
+            why = f"is damaged ({error}); restore a backup, or use another --state-dir"
+            raise DamagedFacts(f"{self.facts_file} {why}") from None
 
     def write_facts(self, facts: Facts) -> None:
         if facts != self.facts():

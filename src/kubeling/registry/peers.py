@@ -18,13 +18,15 @@ _LABELS = {"apiserver.kubernetes.io/identity": "kube-apiserver"}
 _URL, _FOR_PODS = "kubeling.io/url", "kubeling.io/address-for-pods"
 
 
-def _is_peer(lease: Object) -> bool:
+def is_peer(lease: Object) -> bool:
     return _LABELS.items() <= labels_of(lease).items() and _FOR_PODS in annotations_of(lease)
 
 
 def _peers(registry: Registry) -> list[Object]:
+    if not registry.store.is_shared:  # any such Lease has come in a backup
+        return []
     return [
-        annotations_of(each) for each in registry.table(LEASES).scan(NAMESPACE) if _is_peer(each)
+        annotations_of(each) for each in registry.table(LEASES).scan(NAMESPACE) if is_peer(each)
     ]
 
 
@@ -43,7 +45,7 @@ def addresses_for_pods(registry: Registry) -> tuple[list[str], int]:
 def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
     def listener(change: Change) -> None:
         renewed = change.old and annotations_of(change.old) == annotations_of(change.obj)
-        if _is_peer(change.obj) and (change.deleted or not renewed):
+        if is_peer(change.obj) and (change.deleted or not renewed):
             wake()
 
     registry.table(LEASES).listen(listener, ("metadata.namespace", NAMESPACE))
@@ -68,7 +70,7 @@ class Presence:
     def _on_change(self, change: Change) -> None:
         name = name_of(change.obj)
         self._heard_at.pop(name, None)
-        if _is_peer(change.obj) and (name != self._name or change.deleted):
+        if is_peer(change.obj) and (name != self._name or change.deleted):
             self._queue.add(name)
 
     async def _look_after(self, name: str) -> float | None:
@@ -77,7 +79,7 @@ class Presence:
             with contextlib.suppress(ApiError):  # a growing back-off would let the Lease lapse
                 await self._renew(lease, now)
             return now + RENEW_SECONDS
-        if lease is None or not _is_peer(lease):
+        if lease is None or not is_peer(lease):
             return None
         if now < (lapses_at := self._heard_at.setdefault(name, now) + LEASE_SECONDS):
             return lapses_at

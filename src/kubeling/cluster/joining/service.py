@@ -11,7 +11,7 @@ from random import Random
 from kubeling.client.https import HttpsClient
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
-from kubeling.cluster.collector import calm_the_collector
+from kubeling.cluster.collector import calm_collector
 from kubeling.cluster.configuration import Configuration, read_configuration
 from kubeling.cluster.joining.certificates import once
 from kubeling.cluster.joining.enrolment import JoinOptions, enrol
@@ -22,6 +22,7 @@ from kubeling.cluster.lifetime import Lifetime
 from kubeling.cluster.machines import simulated_machines, simulation_of, this_machine
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts
+from kubeling.cluster.relocation import until_moved
 from kubeling.cluster.state_dir import Holder
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node_status import Findings, Machine, new_node
@@ -41,24 +42,26 @@ async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None
     state, lifetime = options.state, Lifetime()
     configuration = read_configuration(options.config)
     with state.locked():
-        async with lifetime.of(state) as stack:
-            starting = asyncio.ensure_future(_start(stack, options, configuration))
-            if not await lifetime.allows(starting):
-                return
-            try:
-                standing, keeping_up = starting.result()
-            except ApiError as error:
-                raise SetupError(f"cannot join the cluster: {error}") from None
-            calm_the_collector()
-            state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
-            ready(f"ready as node {standing.name} of the cluster at {server}")
-            if await lifetime.allows(keeping_up):
-                keeping_up.result()
+        while not lifetime.signal.done():
+            async with lifetime.of(state) as stack:
+                starting = asyncio.ensure_future(_start(stack, options, configuration))
+                if not await lifetime.allows(starting):
+                    return
+                try:
+                    standing, keeping_up = starting.result()
+                except ApiError as error:
+                    raise SetupError(f"cannot join the cluster: {error}") from None
+                stack.enter_context(calm_collector())
+                state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
+                ready(f"ready as node {standing.name} of the cluster at {server}")
+                if await lifetime.allows(keeping_up) and not keeping_up.cancelled():
+                    keeping_up.result()
 
 
 async def _start(
     stack: contextlib.AsyncExitStack, options: JoinOptions, configuration: Configuration
 ) -> tuple[Standing, asyncio.Task[None]]:
+    """The task is cancelled when the machine has moved to another address."""
     state, clock, facts = options.state, RealClock(), await enrol(options)
     state.write_facts(facts)
     standing = Standing(state, facts)
@@ -67,9 +70,9 @@ async def _start(
     standing.learn(cluster := await standing.link.find_server())
     view = HttpsClient(standing.link, CONTROL_PLANE + NODE_VIEW, None)
     runner, for_network = (Runner(c, clock, Random(), None, {}) for c in (standing.client, view))
+    address = options.address or standing.own_address()
     keeping_up = asyncio.create_task(standing.keep_up(runner))
     stack.callback(keeping_up.cancel)
-    address = options.address or standing.own_address()
     if facts.runtime == "simulated":
         kubelet = await _simulated(stack, standing, address, configuration, runner)
     else:
@@ -86,6 +89,10 @@ async def _start(
         stack.push_async_callback(each.stop)
         await each.start()
     await _until(standing, "become ready", takes_pods)
+    if options.address is None:
+        moving = asyncio.create_task(until_moved(address, standing.find_address))
+        moving.add_done_callback(lambda _: keeping_up.cancel())
+        stack.callback(moving.cancel)
     return standing, keeping_up
 
 

@@ -15,6 +15,7 @@ from kubeling.cluster.private_files import write_private
 from kubeling.cluster.renewal import keep_renewed
 from kubeling.cluster.state_dir import Facts, JoinedFacts, StateDir
 from kubeling.model.objects import Object
+from kubeling.model.setup_error import SetupError
 from kubeling.network.host.survey import address_toward
 from kubeling.pki.authority import fingerprint_of
 from kubeling.transport.tls import client_context
@@ -68,6 +69,12 @@ class Standing:
 
     def own_address(self) -> str:
         return address_toward(urlsplit(self.link.servers[0]).hostname or "")
+
+    async def find_address(self) -> str | None:
+        try:
+            return self.own_address()
+        except SetupError:
+            return None
 
     def _take_identity(self, pem: bytes) -> None:
         write_private(self._state.node_identity, pem)

@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from ipaddress import IPv4Interface, IPv4Network
 from typing import NamedTuple
 
@@ -74,10 +74,14 @@ def address_toward(host: str) -> str:
         return str(probe.getsockname()[0])
 
 
-async def outward_address(bridge: str) -> str | None:
-    """The one that other machines most likely know: on the link of the default route, if any."""
+async def outward_address(bridge: str, spare: Collection[str] = ()) -> str | None:
+    """The one that other machines most likely know: on the link of the default route, if any.
+
+    The `spare` links count only with that route.
+    """
     outward = [route.link for route in await host_routes() if not route.destination.prefixlen]
     links = [link for link in await host_links() if link.name != "lo"]
     links = [link for link in links if not link.name.startswith(bridge)]
+    links = [link for link in links if link.name in outward or link.name not in spare]
     links.sort(key=lambda link: link.name not in outward)
     return str(links[0].addresses[0].ip) if links else None
