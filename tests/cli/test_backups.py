@@ -7,11 +7,13 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.objects import config_map
+from tests.support.programs import ROOT
 from tests.support.service import Service
 from tests.support.waiting import eventually
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 SIMULATED = "--runtime=simulated"
+KEPT = ROOT / "tests/formats/1/cluster.backup"
 
 
 @pytest.fixture
@@ -98,6 +100,7 @@ def test_a_cluster_moves_to_etcd_and_back(service, other, etcd, tmp_path):
     other.kubeling("restore", tmp_path / "b")
     other.up()
     assert "in-etcd" in names(other)
+    assert other.get("leases", "--namespace=kube-system")["items"] == []
     assert [pod["metadata"]["uid"] for pod in other.get("pods")["items"]] == pods
 
 
@@ -136,3 +139,21 @@ def test_a_backup_never_overwrites_the_cluster(service):
     result = service.kubeling("backup", service.state_dir / "state.db", check=False)
     assert "part of the cluster itself" in result.stderr
     assert add(service, "a")
+
+
+def test_a_backup_replaces_damaged_settings_too(service, tmp_path):
+    service.kubeling("restore", KEPT)
+    (service.state_dir / "cluster.json").write_text("ruin")
+    service.kubeling("restore", KEPT)
+    assert (service.state_dir / "replaced/1/cluster.json").read_text() == "ruin"
+    assert "objects" in service.kubeling("backup", tmp_path / "b").stdout
+
+
+@pytest.mark.reference
+def test_a_restore_leaves_a_strangers_etcd_alone(service, other, etcd):
+    other.up(SIMULATED, f"--etcd={etcd.url}")
+    service.kubeling("restore", KEPT)
+    facts = json.loads((file := service.state_dir / "cluster.json").read_text())
+    file.write_text(json.dumps(facts | {"etcd": {"urls": [etcd.url]}}))
+    assert "holds another cluster" in service.kubeling("restore", KEPT, check=False).stderr
+    assert add(other, "a")
