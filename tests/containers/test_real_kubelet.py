@@ -41,7 +41,8 @@ def test_pods_of_both_reach_each_others_services_and_the_api(tmp_path):
         plane.up("--runtime=simulated", "--nodes=0", "--bind=0.0.0.0", "--port=6443")
         ours.join(plane.token(), "--name=ours")
         write_credentials(plane, folder := real.state_dir.parent)
-        real.namespace.ip(f"route add 10.244.0.0/24 via {ours.address}")
+        real.namespace.ip(f"route add 10.244.0.0/24 via {ours.address}")  # a CNI add-on's job
+        plane.namespace.ip(f"route add 10.244.1.0/24 via {real.address}")
         node = "-m", "tests.support.real_node", folder, image, real.address, "10.244.1.0/24"
         command = [*real.prefix, sys.executable, *node]
         lan.enter_context(subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE))
