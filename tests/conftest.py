@@ -31,7 +31,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def kubeling_api():
-    with Cluster(nodes=0) as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+    """With no default storage class, like the real one."""
+    with (
+        Cluster(nodes=0, disable=["local-storage"]) as cluster,
+        contextlib.closing(Api(cluster.kubeconfig)) as api,
+    ):
         yield api
 
 

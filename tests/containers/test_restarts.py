@@ -11,7 +11,7 @@ import pytest
 from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.daemon import running_pid
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.containerd.volumes import remove_mounted
+from kubeling.runtime.mounts import remove_mounted
 from tests.support.objects import is_ready, kubelet_configuration, pod
 from tests.support.programs import run
 from tests.support.service import is_alive

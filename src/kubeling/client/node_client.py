@@ -11,7 +11,15 @@ from kubeling.model import names
 from kubeling.model.objects import Key, Object, namespace_of
 from kubeling.model.pod_references import config_map_names, secret_names
 from kubeling.model.pods import is_finished
-from kubeling.model.resources import CONFIG_MAPS, NODES, PODS, SECRETS, Resource
+from kubeling.model.resources import (
+    CONFIG_MAPS,
+    NODES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    PODS,
+    SECRETS,
+    Resource,
+)
 from kubeling.transport.client import HttpClient
 
 _NAMED_BY_PODS = {CONFIG_MAPS: config_map_names, SECRETS: secret_names}
@@ -26,6 +34,8 @@ class NodeClient(HttpsClient):
         self._pods = Informer(PODS)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
+        if resource in (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES):
+            return lambda: None  # a node may not watch them, so it asks for each that it needs
         if resource in _NAMED_BY_PODS:
             return _References(self, resource, sink, self._pods).stop
         sink = _Both(self._pods, sink) if resource == PODS else sink

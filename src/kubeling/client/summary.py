@@ -1,19 +1,28 @@
 """`/stats/summary`, the form in which a kubelet's statistics travel."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from kubeling.model.objects import Object, dig, key_of, name_of, uid_of
+from kubeling.model.objects import Object, dig, filled, key_of, name_of, uid_of
 from kubeling.model.pods import container_statuses
 from kubeling.model.times import parse_timestamp, timestamp
 from kubeling.model.usage import Statistics, Usage, total_usage
 
 
-def summary_of(statistics: Statistics, node: Object, pods: Iterable[Object]) -> Object:
+def summary_of(
+    statistics: Statistics,
+    node: Object,
+    pods: Iterable[Object],
+    volumes: Mapping[str, list[Object]],
+) -> Object:
+    """`volumes` is by the pods' uids."""
     time = timestamp(statistics.time)
     identity = {"nodeName": name_of(node), "startTime": node["metadata"]["creationTimestamp"]}
     return {
         "node": identity | _figures(statistics.node, time),
-        "pods": list(_pods(statistics, pods, time)),
+        "pods": [
+            filled(each, volume=volumes.get(each["podRef"]["uid"]))
+            for each in _pods(statistics, pods, time)
+        ],
     }
 
 

@@ -15,7 +15,9 @@ from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.node_groups import SimulatedNodes, capacity_of, labels_for, taints_of
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node import Machine
+from kubeling.model.local_storage import VOLUME_FOLDER
 from kubeling.model.pod_ranges import PodRanges
+from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 
 _NODES_APART = 5_000
@@ -83,7 +85,8 @@ def this_machine(
         "kernelVersion": platform.release(),
         "osImage": _distribution(),
     }
-    return Machine(name, address, pod_cidr, capacity, info)
+    annotations = {VOLUME_FOLDER: str(Layout(disk).local_volumes)}
+    return Machine(name, address, pod_cidr, capacity, info, annotations=annotations)
 
 
 def _distribution() -> str:

@@ -1,6 +1,7 @@
 """Carries out the actions of a pod's plan, and notes those that fail as setbacks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from kubeling.kubelet.hooks import PRE_STOP, Hook
 from kubeling.kubelet.kit import Kit
@@ -42,6 +43,8 @@ class Actor:
         pulling = False
         for action in actions:
             match action:
+                case RunSandbox() | Start() if self._notes.placed is None:
+                    pass
                 case RunSandbox(attempt):
                     await self._run_sandbox(attempt)
                 case Start():
@@ -75,7 +78,8 @@ class Actor:
         try:
             if not await image_is_here(kit, pod, start.spec):
                 return False
-            await kit.runtime.start_container(await launch_of(kit, pod, self._node, start, state))
+            launch = await launch_of(kit, pod, self._node, start, state)
+            await kit.runtime.start_container(replace(launch, placed=self._notes.placed or EMPTY))
         except (RuntimeFailure, ApiError) as error:
             failure = error if isinstance(error, RuntimeFailure) else misconfigured(str(error))
             why = failure.reason if failure.reason in _ABOUT_IMAGES else failure

@@ -27,6 +27,7 @@ from kubeling.model.errors import NotFound, ServiceUnavailable
 from kubeling.model.objects import Object, dig, is_terminating, key_of, name_of, uid_of
 from kubeling.model.pods import by_node, is_active, is_finished, node_of
 from kubeling.model.resources import NODES, PODS
+from kubeling.model.scrubs import Scrub
 from kubeling.runtime.protocol import Runtime, RuntimeFailure
 from kubeling.runtime.state import PodRef, PodState
 
@@ -58,7 +59,7 @@ class Kubelet:
         errands = Errands(wake, at_once=not runtime.takes_time)
         self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
         self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
-        self._static = self._upkeep = (
+        self._static = self._upkeep = self._mounter = (
             None  # most simulated clusters need neither, nor their imports
         )
         if runtime.premises or settings.static_pod_path:
@@ -66,8 +67,10 @@ class Kubelet:
 
             self._static = StaticPods(kit, self.machines, wake)
         if runtime.premises:
+            from kubeling.kubelet.storage.mounter import Mounter
             from kubeling.kubelet.upkeep import Upkeep
 
+            self._mounter = Mounter(kit, runtime.premises.folders, machines[0].name, wake)
             self._upkeep = Upkeep(kit, runtime.premises, machines[0].name, self._reporter, self)
         self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
         self._pods.on_change(self._on_pod_change)
@@ -76,6 +79,9 @@ class Kubelet:
 
     async def observe(self, pod: Object) -> PodState:
         return with_lost_runs(pod, await self.runtime.inspect(PodRef.of(pod)))
+
+    async def volume_statistics(self) -> dict[str, list[Object]]:
+        return await self._mounter.statistics() if self._mounter else {}
 
     async def close(self) -> None:
         await self._kit.errands.close()
@@ -139,6 +145,9 @@ class Kubelet:
             node = self._nodes.get(("", node_of(pod)))
             if node is None or node_of(pod) in self._reporter.failed:
                 return None
+            if self._mounter and is_active(pod) and (scrub := Scrub.of(pod)):
+                await self._mounter.scrub(pod, scrub)
+                return None
             return await self._run(pod, node) if await self._admits(pod, node) else None
         except (RuntimeFailure, ServiceUnavailable) as failure:
             _log.info("will look at %s/%s again: %s", ref.namespace, ref.name, failure)
@@ -178,6 +187,8 @@ class Kubelet:
         has_files = self.runtime.has_files(pod)
         if is_active(pod) and (has_files or not condition_holds(pod, "PodReadyToStartContainers")):
             await worker.mount(self._volumes, allotment)
+        if self._mounter and is_active(pod):
+            notes.placed = self._mounter.placed(pod)
         host_ip = self.machines[name_of(node)].address
         if await worker.converge(allotment, self._sentences.get(ref), host_ip):
             await self._retire(worker.pod)
@@ -192,6 +203,8 @@ class Kubelet:
         """Frees what a pod that is over still holds, and lets it go if it was deleted."""
         self._forget(ref := PodRef.of(pod))
         await self.runtime.retire_pod(ref)
+        if self._mounter and not self._mounter.release(ref):
+            return
         if is_terminating(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(pod)}}
             with contextlib.suppress(NotFound):
@@ -203,6 +216,8 @@ class Kubelet:
         while (state := await self.runtime.inspect(ref)) != done:
             if not (actions := plan_orphan(state, self._kit.now())):
                 await self.runtime.remove_pod(ref)
+                if self._mounter:
+                    self._mounter.release(ref)
                 return
             done = state
             for action in actions:

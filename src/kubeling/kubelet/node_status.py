@@ -6,8 +6,17 @@ from typing import NamedTuple
 
 from kubeling.client.events import Event
 from kubeling.model.conditions import conditions_of, find_condition, set_condition
+from kubeling.model.local_storage import VOLUME_FOLDER
 from kubeling.model.machine import architecture
-from kubeling.model.objects import EMPTY, Object, name_of, updated, with_status
+from kubeling.model.objects import (
+    EMPTY,
+    Object,
+    annotations_of,
+    name_of,
+    updated,
+    with_annotations,
+    with_status,
+)
 from kubeling.model.times import timestamp
 from kubeling.model.version import GIT_VERSION
 from kubeling.model.volumes import CONTROLLER_ATTACHES
@@ -74,7 +83,7 @@ def reported(node: Object, machine: Machine, findings: Findings, now: float) -> 
         conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
     info = {"kubeletVersion": GIT_VERSION, "operatingSystem": "linux", **machine.info}
     return with_status(
-        node,
+        with_annotations(node, machine.annotations) if _has_moved(node, machine) else node,
         **_facts(machine, findings),
         conditions=conditions,
         nodeInfo={"architecture": architecture()} | info,
@@ -85,7 +94,13 @@ def is_outdated(node: Object, machine: Machine, findings: Findings) -> bool:
     facts = _facts(machine, findings)
     if any(node["status"].get(name) != value for name, value in facts.items()):
         return True
-    return any(_turns(node, findings))
+    return _has_moved(node, machine) or any(_turns(node, findings))
+
+
+def _has_moved(node: Object, machine: Machine) -> bool:
+    """Whether the state directory is elsewhere than the Node says."""
+    folder = machine.annotations.get(VOLUME_FOLDER)
+    return folder is not None and folder != annotations_of(node).get(VOLUME_FOLDER)
 
 
 def announcements(node: Object, findings: Findings) -> list[Event]:

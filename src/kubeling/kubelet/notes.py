@@ -1,7 +1,10 @@
 """What the kubelet knows of one pod that neither the API nor the runtime does."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from kubeling.runtime.protocol import Placed
 
 SANDBOX, RESIZE = "", "/resize"
 """These stand beside the names of containers where setbacks are listed."""
@@ -63,6 +66,8 @@ class Notes:
     """Whether the hook passed, by the ID of the run."""
     kill_at: float | None = None
     """Set once the whole pod is ending, so that its containers share one grace period."""
+    placed: Mapping[str, Placed] | None = field(default_factory=dict)
+    """Set afresh for each turn. Nothing starts while it is None: volumes are being mounted."""
 
     def __bool__(self) -> bool:
         return bool(self.setbacks or self.stops or self.post_starts or self.kill_at)

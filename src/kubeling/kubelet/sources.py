@@ -8,7 +8,13 @@ from typing import Any, TypeVar
 from kubeling.client.runner import Runner
 from kubeling.model.errors import NotFound, ServiceUnavailable
 from kubeling.model.objects import EMPTY, Key, Object, key_of
-from kubeling.model.resources import CONFIG_MAPS, SECRETS, Resource
+from kubeling.model.resources import (
+    CONFIG_MAPS,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    SECRETS,
+    Resource,
+)
 from kubeling.runtime.state import PodRef
 
 SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
@@ -27,7 +33,8 @@ class Sources:
         self._readers: dict[_Source, dict[PodRef, None]] = runner.remember("kubelet/readers", dict)
         self._followed: dict[PodRef, list[_Source]] = runner.remember("kubelet/followed", dict)
         self._copies: dict[str, Any] = {}
-        for resource in SOURCE_KINDS.values():
+        runner.informer(PERSISTENT_VOLUMES)
+        for resource in (*SOURCE_KINDS.values(), PERSISTENT_VOLUME_CLAIMS):
             runner.informer(resource).on_change(partial(self._on_change, resource))
 
     async def get(self, resource: Resource, key: Key) -> Object | None:

@@ -7,10 +7,16 @@ from typing import NamedTuple
 from kubeling.kubelet.downward import field_value, resource_value
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.sources import SOURCE_KINDS, contents
+from kubeling.kubelet.storage.claims import (
+    MOUNTED_KINDS,
+    backing_of,
+    claim_name_of,
+    mounted_volumes,
+)
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import EMPTY, Object, canonical, filled, name_of, namespace_of, uid_of
 from kubeling.model.pods import all_containers
-from kubeling.model.resources import SERVICE_ACCOUNTS
+from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS
 from kubeling.runtime.protocol import File, Files, RuntimeFailure
 from kubeling.runtime.state import PodRef
 
@@ -39,6 +45,10 @@ class Volumes:
         troubles, deadlines = [], [math.inf]
         for volume in pod["spec"].get("volumes", ()):
             try:
+                if not MOUNTED_KINDS.isdisjoint(volume):
+                    if self._kit.runtime.premises:
+                        continue  # it takes time, and is the mounter's work
+                    await self._check_claim(pod, node, volume)
                 files = await self._files(pod, node, volume)
                 await self._kit.runtime.prepare_volume(pod, volume, files)
             except (_Absent, RuntimeFailure, ApiError) as error:
@@ -52,6 +62,11 @@ class Volumes:
     def forget(self, pod: PodRef) -> None:
         self._tokens.pop(pod, None)
         self._kit.sources.forget(pod)
+
+    async def _check_claim(self, pod: Object, node: Object, volume: Object) -> None:
+        if (name := claim_name_of(pod, volume)) and volume in mounted_volumes(pod):
+            self._kit.sources.follow(PodRef.of(pod), PERSISTENT_VOLUME_CLAIMS, name)
+            await backing_of(self._kit.sources, pod, node, volume)
 
     async def _files(self, pod: Object, node: Object, volume: Object) -> Files | None:
         """None for a volume whose content does not come from the API."""
@@ -93,7 +108,7 @@ class Volumes:
         now, key = self._kit.now(), canonical([uid_of(pod), settings])
         tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
-            request = _token_request(pod, settings)
+            request = token_request(pod, settings)
             answer = await self._kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
             life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
             tokens[key] = _Token(answer["status"]["token"], now + life)
@@ -117,7 +132,7 @@ def _entries(kind: str, holder: Object, settings: Object) -> Iterator[tuple[Obje
             yield item, data[item["key"]]
 
 
-def _token_request(pod: Object, settings: Object) -> Object:
+def token_request(pod: Object, settings: Object) -> Object:
     bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
     spec = {"expirationSeconds": settings["expirationSeconds"], "boundObjectRef": bound}
     account = pod["spec"].get("serviceAccountName", "default")

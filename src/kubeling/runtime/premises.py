@@ -1,10 +1,13 @@
 """What a kubelet asks of a real machine, whose memory and disks can run out."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from kubeling.model.objects import Object
 from kubeling.runtime.state import PodRef
+
+if TYPE_CHECKING:
+    from kubeling.runtime.volume_folders import VolumeFolders
 
 
 class Supply(NamedTuple):
@@ -34,6 +37,8 @@ class Image(NamedTuple):
 
 
 class Premises(Protocol):
+    folders: "VolumeFolders"
+
     def supplies(self) -> Mapping[str, Supply]:
         """By eviction signal, such as `memory.available`."""
 

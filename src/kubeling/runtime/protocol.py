@@ -1,7 +1,7 @@
 """What a kubelet asks of a runtime. Times are seconds on the cluster's clock."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from kubeling.model.objects import Object
@@ -29,6 +29,13 @@ class Mount(NamedTuple):
     propagation: str = "None"
     recursive: bool = False
     """Whether the mounts below it are read-only too."""
+
+
+class Placed(NamedTuple):
+    """Where the kubelet has put a volume: a directory, or a block device."""
+
+    path: str
+    read_only: bool = False
 
 
 class File(NamedTuple):
@@ -91,6 +98,8 @@ class Launch:
     """Whether it gets the runtime's seccomp profile if it names none."""
     target: Container | None = None
     """The container whose processes an ephemeral container is to see."""
+    placed: Mapping[str, Placed] = field(default_factory=dict)
+    """The volumes that the kubelet has mounted, by name."""
 
 
 class Check(NamedTuple):

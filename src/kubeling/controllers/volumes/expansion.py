@@ -4,9 +4,11 @@ from kubeling.client.controller import Controller
 from kubeling.client.events import Event
 from kubeling.client.plan import NOTHING_TO_DO, Plan
 from kubeling.client.runner import Runner
-from kubeling.model.objects import Key, Object, dig, key_of
+from kubeling.model.local_storage import LOCAL_PROVISIONER
+from kubeling.model.objects import Key, Object, annotations_of, dig, key_of
 from kubeling.model.quantity import parse_quantity
 from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.model.volume_matching import PROVISIONER
 from kubeling.model.volumes import requested_storage
 
 _WAITING = "waiting for an external controller to expand this PVC"
@@ -29,5 +31,6 @@ class ExpansionController(Controller[Key]):
         return NOTHING_TO_DO
 
     def _on_claim(self, old: Object | None, new: Object | None) -> None:
-        if old and new and requested_storage(old) < requested_storage(new):
+        is_built_in = new and annotations_of(new).get(PROVISIONER) == LOCAL_PROVISIONER
+        if old and new and not is_built_in and requested_storage(old) < requested_storage(new):
             self.queue.add(key_of(new))

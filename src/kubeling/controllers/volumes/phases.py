@@ -13,9 +13,11 @@ from kubeling.client.plan import (
 )
 from kubeling.controllers.volumes import scrubbing
 from kubeling.controllers.volumes.storage import Storage, claim_uid_of
+from kubeling.model.local_storage import LOCAL_PROVISIONER, directory_of
 from kubeling.model.objects import (
     Object,
     annotations_of,
+    finalizers_of,
     is_terminating,
     key_of,
     name_of,
@@ -23,6 +25,7 @@ from kubeling.model.objects import (
     uid_of,
     updated,
     with_annotations,
+    with_metadata,
     with_spec,
     with_status,
 )
@@ -44,6 +47,8 @@ def plan_volume(volume: Object, storage: Storage, now: float) -> Plan:
             return Plan([Delete(PODS, scrubber)])
     elif scrubber:
         scrubber = None  # somebody's own pod: creating ours will fail, and say so
+    if is_terminating(volume) and not _is_to_be_emptied(volume) and (steps := _letting_go(volume)):
+        return Plan(steps)
     if not claim_uid_of(volume):
         return Plan(in_phase(volume, "Available"))
     if claim and not is_released:
@@ -59,6 +64,20 @@ def in_phase(volume: Object, phase: str, message: str | None = None) -> list[Ste
     if volume["status"]["phase"] == phase:
         return []
     return [Update(PERSISTENT_VOLUMES, with_status(volume, phase=phase, message=message), "status")]
+
+
+def _is_to_be_emptied(volume: Object) -> bool:
+    return bool(claim_uid_of(volume) and directory_of(volume)) and scrubbing.is_ours_to_reclaim(
+        volume
+    )
+
+
+def _letting_go(volume: Object) -> list[Step]:
+    """One of the built-in class that is deleted before its claim stays until it is reclaimed."""
+    if LOCAL_PROVISIONER not in finalizers_of(volume):
+        return []
+    others = [each for each in finalizers_of(volume) if each != LOCAL_PROVISIONER]
+    return [Update(PERSISTENT_VOLUMES, with_metadata(volume, finalizers=others or None))]
 
 
 def _was_made_in_vain(volume: Object, claim: Object) -> bool:
@@ -106,17 +125,23 @@ def _reclaiming(volume: Object, scrubber: Object | None, storage: Storage, now: 
         return NOTHING_TO_DO
     if obstacle := scrubbing.obstacle(volume):
         return Plan(_failing(volume, obstacle))
+    if directory_of(volume) and not scrubbing.home_of(volume, storage):
+        return _once_scrubbed(volume)
     if scrubber is None:
         return _starting_to_scrub(volume, storage)
     if phase_of(scrubber) == "Failed":
         due = parse_timestamp(scrubber["metadata"]["creationTimestamp"]) + _RETRY_SECONDS
         steps = _failing(volume, _failure(volume, text_at(scrubber, "status", "message")))
         return Plan(steps, due) if now < due else Plan([*steps, Delete(PODS, scrubber)])
-    if phase_of(scrubber) != "Succeeded":
-        return NOTHING_TO_DO
+    return _once_scrubbed(volume) if phase_of(scrubber) == "Succeeded" else NOTHING_TO_DO
+
+
+def _once_scrubbed(volume: Object) -> Plan:
     if scrubbing.is_recycled(volume):
         return Plan([*_freeing(volume), Event(volume, "VolumeRecycled", "Volume recycled")])
-    return Plan([] if is_terminating(volume) else [delete_unchanged(PERSISTENT_VOLUMES, volume)])
+    if is_terminating(volume):
+        return Plan(_letting_go(volume))
+    return Plan([delete_unchanged(PERSISTENT_VOLUMES, volume)])
 
 
 def _starting_to_scrub(volume: Object, storage: Storage) -> Plan:
@@ -126,7 +151,10 @@ def _starting_to_scrub(volume: Object, storage: Storage) -> Plan:
         return Plan([Event(volume, _failure_reason(volume), message)])
     unchanged = Confirm(PERSISTENT_VOLUMES, "", lambda found: found == [volume], name_of(volume))
     return Plan(
-        [unchanged, Create(PODS, scrubbing.scrubber_for(volume))],
+        [
+            unchanged,
+            Create(PODS, scrubbing.scrubber_for(volume, scrubbing.home_of(volume, storage))),
+        ],
         on_error=lambda error: _failing(volume, _failure(volume, str(error))),
     )
 

@@ -5,6 +5,7 @@ from kubeling.model.objects import Key, Object, is_terminating, namespace_of, te
 from kubeling.model.pod_references import claim_names
 from kubeling.model.pods import is_finished
 from kubeling.model.resources import (
+    NODES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     PODS,
@@ -20,6 +21,7 @@ class Storage:
         self.claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
         self.volumes = runner.informer(PERSISTENT_VOLUMES)
         self.classes = runner.informer(STORAGE_CLASSES)
+        self.nodes = runner.informer(NODES)
         self.pods = runner.informer(PODS)
 
     def volume_of(self, claim: Object | None) -> Object | None:

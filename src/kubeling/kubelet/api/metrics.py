@@ -1,6 +1,7 @@
 """`/metrics` and `/metrics/resource`, under the names that metrics-server and dashboards read."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -16,6 +17,14 @@ from kubeling.model.usage import Statistics, Usage, total_usage
 from kubeling.transport.messages import HttpResponse
 
 _OF_CONTAINER = ("namespace", "pod", "container")
+_OF_VOLUME = {
+    "availableBytes": "available_bytes",
+    "capacityBytes": "capacity_bytes",
+    "usedBytes": "used_bytes",
+    "inodes": "inodes",
+    "inodesFree": "inodes_free",
+    "inodesUsed": "inodes_used",
+}
 
 
 class _Listed(Collector):
@@ -30,7 +39,8 @@ async def serve_metrics(agent: LocalAgent, *, of_resources: bool) -> HttpRespons
     if of_resources:
         metrics = _resources(await agent.statistics(), agent.pods())
     else:
-        metrics = _counts(agent.name, agent.pods())
+        volumes = (await agent.kubelet.volume_statistics()).values()
+        metrics = chain(_counts(agent.name, agent.pods()), _volumes(chain(*volumes)))
     collectors = CollectorRegistry()
     collectors.register(_Listed(metrics))
     return HttpResponse(
@@ -48,6 +58,17 @@ def _counts(node: str, pods: list[Object]) -> Iterator[Metric]:
     containers.add_metric(["running"], sum(running))
     yield from (name, containers)
     yield GaugeMetricFamily("kubelet_running_pods", "Pods that run.", sum(map(bool, running)))
+
+
+def _volumes(volumes: Iterable[Object]) -> Iterator[Metric]:
+    claims = {(v["pvcRef"]["namespace"], v["pvcRef"]["name"]): v for v in volumes if "pvcRef" in v}
+    labels = ("namespace", "persistentvolumeclaim")
+    for field, name in _OF_VOLUME.items() if claims else ():
+        gauge = GaugeMetricFamily(f"kubelet_volume_stats_{name}", "Of a claim.", labels=labels)
+        for claim, volume in claims.items():
+            if field in volume:
+                gauge.add_metric(claim, volume[field])
+        yield gauge
 
 
 def _resources(statistics: Statistics, pods: list[Object]) -> Iterator[Metric]:

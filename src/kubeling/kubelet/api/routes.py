@@ -49,7 +49,9 @@ async def _document(agent: LocalAgent, http: HttpRequest, segments: list[str]) -
         case ["configz"]:
             return _json({"kubeletconfig": _configuration(agent)})
         case ["stats", "summary"]:
-            return _json(summary_of(await agent.statistics(), agent.node(), agent.pods()))
+            wants_volumes = http.query.get("only_cpu_and_memory") != ["true"]
+            volumes = await agent.kubelet.volume_statistics() if wants_volumes else {}
+            return _json(summary_of(await agent.statistics(), agent.node(), agent.pods(), volumes))
         case ["metrics"] | ["metrics", "resource"]:
             from kubeling.kubelet.api.metrics import serve_metrics
 

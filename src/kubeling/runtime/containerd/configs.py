@@ -38,8 +38,6 @@ def unsupported_features(spec: Object, offered: Any) -> Iterator[str]:
         yield "supplementalGroupsPolicy: Strict before containerd 2"
     recurses = any(each.features.recursive_read_only_mounts for each in offered.runtime_handlers)
     for container in all_containers(spec):
-        if "volumeDevices" in container:
-            yield "volumeDevices"
         mounts = container.get("volumeMounts", ())
         if not recurses and any(each.get("recursiveReadOnly") == "Enabled" for each in mounts):
             yield "recursiveReadOnly: Enabled before containerd 2"
@@ -79,6 +77,7 @@ def container_config(
         "working_dir": spec.get("workingDir", ""),
         "envs": [{"key": key, "value": value} for key, value in launch.environment.items()],
         "mounts": list(map(_mount, mounts)),
+        "devices": list(_devices(launch)),
         "labels": labels | {"io.kubernetes.container.name": spec["name"]},
         "annotations": {
             IMAGE_NOTE: spec["image"],
@@ -114,6 +113,13 @@ def _mount(mount: Mount) -> Object:
         "propagation": _PROPAGATIONS.index(mount.propagation),
         "recursive_read_only": mount.recursive,
     }
+
+
+def _devices(launch: Launch) -> Iterator[Object]:
+    for wanted in launch.spec.get("volumeDevices", ()):
+        path, read_only = launch.placed[wanted["name"]]
+        target, permissions = os.path.join("/", wanted["devicePath"]), "r" if read_only else "mrw"
+        yield {"container_path": target, "host_path": path, "permissions": permissions}
 
 
 def _oom_score(launch: Launch) -> int:

@@ -53,6 +53,7 @@ _MESSAGES = Messages(
         "Variable": "key=1 string, value=2 string",
         "Mount": "container_path=1 string, host_path=2 string, readonly=3 bool,"
         "propagation=5 int32, recursive_read_only=8 bool",
+        "Device": "container_path=1 string, host_path=2 string, permissions=3 string",
         "Resources": "cpu_period=1 int64, cpu_quota=2 int64, cpu_shares=3 int64,"
         "memory_limit_in_bytes=4 int64, oom_score_adj=5 int64, unified=9 {}string",
         "Capabilities": "add_capabilities=1 []string, drop_capabilities=2 []string",
@@ -66,6 +67,7 @@ _MESSAGES = Messages(
         "ContainerName": "name=1 string, attempt=2 uint32",
         "ContainerConfig": "metadata=1 ContainerName, image=2 ImageName, command=3 []string,"
         "args=4 []string, working_dir=5 string, envs=6 []Variable, mounts=7 []Mount,"
+        "devices=8 []Device,"
         f"{_TAGS(9, 10)}, log_path=11 string, stdin=12 bool, stdin_once=13 bool, tty=14 bool,"
         "linux=15 LinuxContainer",
         "CreateContainerRequest": "pod_sandbox_id=1 string, config=2 ContainerConfig,"

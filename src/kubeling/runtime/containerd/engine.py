@@ -12,8 +12,8 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
-from kubeling.runtime.containerd.volumes import remove_mounted
 from kubeling.transport.rpc import RpcError
+from kubeling.runtime.mounts import remove_mounted, unmount_below
 
 _GRACE_SECONDS = 5
 
@@ -59,6 +59,7 @@ async def remove_engine(layout: Layout) -> None:
             await cri.aclose()
     await stop_daemon(layout)
     remove_cgroup(layout.cgroup)
+    await unmount_below(layout.kubelet)
     await remove_mounted(layout.run)
     with contextlib.suppress(OSError):  # other clusters may still use it
         layout.run.parent.rmdir()

@@ -1,6 +1,7 @@
 """What the machine must have for real containers, and the running of its programs."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import sys
@@ -75,7 +76,12 @@ async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
     )
-    output, complaint = await process.communicate()
+    try:
+        output, complaint = await process.communicate()
+    except asyncio.CancelledError:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        raise
     if process.returncode:
         why = " ".join(complaint.decode(errors="replace").split())
         raise SetupError(f"`{' '.join(map(str, command))}` failed: {why}")

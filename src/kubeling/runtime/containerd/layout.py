@@ -18,6 +18,8 @@ class Layout:
         self.pulled = self.home / "pulled"
         self.seccomp = state_dir.resolve() / "seccomp"
         self.pods = self.home / "pods"
+        self.kubelet = state_dir.resolve() / "kubelet"
+        self.local_volumes = state_dir.resolve() / "local-volumes"
         # A socket's path may be only 107 bytes long, and what is here must not outlive a reboot.
         self.run = Path("/run/kubeling", tag)
         self.socket = self.run / "containerd.sock"

@@ -17,6 +17,7 @@ from kubeling.runtime.containerd.meter import machine_memory
 from kubeling.runtime.containerd.runs import RUNNING, owner
 from kubeling.runtime.premises import DiskUse, Image, Supply
 from kubeling.runtime.state import PodRef
+from kubeling.runtime.volume_folders import VolumeFolders
 from kubeling.transport.rpc import RpcError
 
 _BLOCK_BYTES = 512
@@ -27,6 +28,8 @@ class ContainerdPremises:
         self._layout = layout
         self._cri = cri
         self._cgroups = cgroups
+        self.folders = VolumeFolders(layout.kubelet, layout.run / "kubelet", layout.local_volumes)
+        self.folders.create()
 
     def supplies(self) -> Mapping[str, Supply]:
         disk = os.statvfs(self._layout.home)
@@ -94,7 +97,11 @@ class ContainerdPremises:
 
     async def pods(self) -> list[PodRef]:
         layout = self._layout
-        folders = (*layout.pods.glob("*"), *layout.pod_runs.glob("*"))
+        folders = (
+            *layout.pods.glob("*"),
+            *layout.pod_runs.glob("*"),
+            *layout.kubelet.glob("pods/*"),
+        )
         uids = [*(folder.name for folder in folders), *self._cgroups.pod_uids()]
         with failing_as("SweepError"):
             owners = map(owner, (await self._cri.call("ListPodSandbox")).items)

@@ -23,6 +23,7 @@ from kubeling.runtime.containerd.premises import ContainerdPremises
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.image_names import full_name
+from kubeling.runtime.mounts import remove_mounted
 from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.premises import Premises
 from kubeling.runtime.protocol import (
@@ -89,7 +90,7 @@ class ContainerdRuntime:
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         with failing_as("FailedMount"):
-            await volumes.prepare_volume(self._layout, pod, volume, files)
+            await volumes.prepare_volume(self._layout, self._premises.folders, pod, volume, files)
 
     async def run_sandbox(self, site: Site) -> None:
         pod, ref = site.pod, PodRef.of(site.pod)
@@ -112,8 +113,8 @@ class ContainerdRuntime:
 
     async def retire_pod(self, pod: PodRef) -> None:
         with failing_as("CleanUpError"):
-            await volumes.remove_mounted(self._layout.pod_run(pod.uid))
-            await volumes.remove_mounted(self._layout.pod(pod.uid) / "volumes")
+            await remove_mounted(self._layout.pod_run(pod.uid))
+            await remove_mounted(self._layout.pod(pod.uid) / "volumes")
             self._cgroups.remove_pod(pod.uid)
 
     async def remove_pod(self, pod: PodRef) -> None:
@@ -121,7 +122,7 @@ class ContainerdRuntime:
             for sandbox in (await self._cri.call("ListPodSandbox", filter=only(pod))).items:
                 await remove_sandbox(self._cri, sandbox.id)
             await self.retire_pod(pod)
-            await volumes.remove_mounted(self._layout.pod(pod.uid))
+            await remove_mounted(self._layout.pod(pod.uid))
         self._runs.forget(pod)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
@@ -218,7 +219,7 @@ class ContainerdRuntime:
             Mount(str(hosts), "/etc/hosts"),
             Mount(str(last_words), str(Path("/", spec["terminationMessagePath"]))),
         ]
-        mounts = await volumes.mounts_for(self._layout, launch)
+        mounts = await volumes.mounts_for(self._layout, self._premises.folders, launch)
         return mounts + [each for each in own if all(m.target != each.target for m in mounts)]
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> None:

@@ -1,34 +1,34 @@
 """A pod's volumes on this machine, and the mounts by which its containers get them."""
 
-import asyncio
 import contextlib
 import os
-import re
-import shutil
 import stat
+from functools import partial
 from pathlib import Path
 
 from kubeling.model.objects import Object, dig
 from kubeling.model.quantity import parse_quantity
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.host_paths import check_host_path
+from kubeling.runtime.mounts import mount_points, off_loop, remove_mounted
 from kubeling.runtime.projection import project
 from kubeling.runtime.protocol import Files, Launch, Mount, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef
-
-_HOST_PATH_TESTS = {
-    "Directory": stat.S_ISDIR,
-    "File": stat.S_ISREG,
-    "Socket": stat.S_ISSOCK,
-    "CharDevice": stat.S_ISCHR,
-    "BlockDevice": stat.S_ISBLK,
-}
+from kubeling.runtime.volume_folders import VolumeFolders
 
 
-async def prepare_volume(layout: Layout, pod: Object, volume: Object, files: Files | None) -> None:
-    folder, group = _folder(layout, pod, volume), dig(pod, "spec", "securityContext", "fsGroup")
+async def prepare_volume(
+    layout: Layout, folders: VolumeFolders, pod: Object, volume: Object, files: Files | None
+) -> None:
+    folder, group = (
+        _folder(layout, folders, pod, volume),
+        dig(pod, "spec", "securityContext", "fsGroup"),
+    )
     if "hostPath" in volume:
-        _check_host_path(folder, volume["hostPath"]["type"])
+        if folder.is_relative_to(folders.root):
+            await folders.share()
+        await check_host_path(folder, volume["hostPath"]["type"])
     elif files is not None:
         folder.mkdir(parents=True, exist_ok=True)
         os.chown(folder, -1, -1 if group is None else group)
@@ -42,16 +42,20 @@ async def prepare_volume(layout: Layout, pod: Object, volume: Object, files: Fil
         raise RuntimeFailure("FailedMount", message)
 
 
-async def mounts_for(layout: Layout, launch: Launch) -> list[Mount]:
+async def mounts_for(layout: Layout, folders: VolumeFolders, launch: Launch) -> list[Mount]:
     volumes = {volume["name"]: volume for volume in launch.pod["spec"].get("volumes", ())}
     mounts = []
     for index, wanted in enumerate(launch.mounts):
         volume = volumes[wanted["name"]]
-        source = _folder(layout, launch.pod, volume)
+        if placed := launch.placed.get(wanted["name"]):
+            source, is_fixed = Path(placed.path), placed.read_only
+        else:
+            source = _folder(layout, folders, launch.pod, volume)
+            is_fixed = not volume.keys() & {"emptyDir", "hostPath"}
         if "subPath" in wanted:
             pins = _pins(layout, PodRef.of(launch.pod), launch.spec["name"], launch.attempt)
             source = await _pin(source, wanted["subPath"], pins / str(index))
-        read_only = wanted.get("readOnly") or not volume.keys() & {"emptyDir", "hostPath"}
+        read_only = wanted.get("readOnly") or is_fixed
         target, recursive = os.path.join("/", wanted["mountPath"]), wanted.get("recursiveReadOnly")
         propagation = wanted.get("mountPropagation", "None")
         mounts.append(
@@ -64,43 +68,22 @@ async def release_sub_paths(layout: Layout, pod: PodRef, run: Container) -> None
     await remove_mounted(_pins(layout, pod, run.name, run.attempt))
 
 
-async def remove_mounted(folder: Path) -> None:
-    """Unmounts first, or the removal would reach into whatever is mounted."""
-    if not folder.exists():
-        return
-    for point in sorted(_mount_points(), reverse=True):
-        if point.is_relative_to(folder):
-            await run("umount", "--lazy", "--no-canonicalize", point)
-    await asyncio.to_thread(shutil.rmtree, folder)
-
-
 def _pins(layout: Layout, pod: PodRef, container: str, attempt: int) -> Path:
     return layout.pod_run(pod.uid) / "subpaths" / f"{container}.{attempt}"
 
 
-def _folder(layout: Layout, pod: Object, volume: Object) -> Path:
+def _folder(layout: Layout, folders: VolumeFolders, pod: Object, volume: Object) -> Path:
     if "hostPath" in volume:
-        return Path("/", volume["hostPath"]["path"])
+        return folders.on_machine(volume["hostPath"]["path"])
     on_disk = "emptyDir" in volume and "medium" not in volume["emptyDir"]
     name: str = volume["name"]
     return (layout.pod if on_disk else layout.pod_run)(PodRef.of(pod).uid) / "volumes" / name
 
 
-def _check_host_path(path: Path, type_: str) -> None:
-    if type_ == "DirectoryOrCreate":
-        path.mkdir(mode=0o755, parents=True, exist_ok=True)
-    elif type_ == "FileOrCreate" and not path.exists():
-        path.touch(mode=0o644)
-    wanted = type_.removesuffix("OrCreate")
-    if wanted and not (path.exists() and _HOST_PATH_TESTS[wanted](path.stat().st_mode)):
-        message = f"hostPath type check failed: {path} is not a {wanted.lower()}"
-        raise RuntimeFailure("FailedMount", message)
-
-
 async def _prepare_scratch(folder: Path, settings: Object, group: int | None) -> None:
     fresh = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    if "medium" in settings and folder not in _mount_points():
+    if "medium" in settings and folder not in mount_points():
         size = parse_quantity(settings.get("sizeLimit", "0")).value
         await run("mount", "-t", "tmpfs", "-o", f"size={size or '50%'}", "tmpfs", folder)
         fresh = True
@@ -111,6 +94,20 @@ async def _prepare_scratch(folder: Path, settings: Object, group: int | None) ->
 
 async def _pin(volume: Path, sub_path: str, pinned: Path) -> Path:
     """Binds the sub-path by descriptor, since a running container may swap a link in on the way."""
+    opened, is_folder = await off_loop(partial(_open_below, volume, sub_path), volume)
+    try:
+        pinned.parent.mkdir(parents=True, exist_ok=True)
+        if pinned not in mount_points():
+            (pinned.mkdir if is_folder else pinned.touch)(exist_ok=True)
+        source = f"/proc/{os.getpid()}/fd/{opened}"
+        await run("mount", "--no-canonicalize", "--bind", source, pinned)
+    finally:
+        os.close(opened)
+    return pinned
+
+
+def _open_below(volume: Path, sub_path: str) -> tuple[int, bool]:
+    """Makes the directories that are missing. Also says whether what it opens is one."""
     root = volume.resolve()
     target = (root / sub_path).resolve()
     if not target.is_relative_to(root):
@@ -134,19 +131,4 @@ async def _pin(volume: Path, sub_path: str, pinned: Path) -> Path:
                 raise RuntimeFailure(
                     "CreateContainerConfigError", f"subPath {sub_path!r} is changing"
                 )
-        pinned.parent.mkdir(parents=True, exist_ok=True)
-        if stat.S_ISDIR(os.fstat(opened).st_mode):
-            pinned.mkdir(exist_ok=True)
-        elif not pinned.exists():
-            pinned.touch()
-        await run(
-            "mount", "--no-canonicalize", "--bind", f"/proc/{os.getpid()}/fd/{opened}", pinned
-        )
-    return pinned
-
-
-def _mount_points() -> list[Path]:
-    lines = Path("/proc/self/mounts").read_text(errors="surrogateescape").splitlines()
-    return [
-        Path(re.sub(r"\\(\d{3})", lambda m: chr(int(m[1], 8)), line.split()[1])) for line in lines
-    ]
+        return os.dup(opened), stat.S_ISDIR(os.fstat(opened).st_mode)

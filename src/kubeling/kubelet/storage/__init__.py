@@ -1,0 +1,1 @@
+"""Claims, shares and CSI volumes on a node."""

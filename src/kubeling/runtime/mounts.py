@@ -1,0 +1,196 @@
+"""Work on files that may lie on a share which has vanished, or no longer answers."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import ctypes
+import errno
+import os
+import re
+import stat
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
+
+ANSWER_SECONDS = 5
+"""A file system that takes longer over one simple question is taken to hang."""
+
+_STALE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.EIO, errno.ECONNABORTED)
+_FORCE, _DETACH, _NO_FOLLOW = 1, 2, 8
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_measuring: dict[Path, concurrent.futures.Future[os.statvfs_result]] = {}
+
+
+async def off_loop(work: Callable[[], T], path: Path, seconds: float | None = ANSWER_SECONDS) -> T:
+    """Raises TimeoutError, which is an OSError, if the work on this path takes too long."""
+    return await _outcome(_begin(work), path, seconds)
+
+
+async def measure(path: Path) -> os.statvfs_result:
+    """No cache answers this question. Asking again does not strand a second thread."""
+    if (asked := _measuring.get(path)) is None or asked.done():
+        asked = _measuring[path] = _begin(partial(_measure, path))
+        asked.add_done_callback(lambda _: _measuring.pop(path, None))
+    return await _outcome(asked, path, ANSWER_SECONDS)
+
+
+async def condition_of(path: Path) -> Literal["absent", "sound", "stale", "hung"]:
+    """Of what is mounted at the path."""
+    if path not in mount_points():
+        return "absent"
+    try:
+        await measure(path)
+    except TimeoutError:
+        return "hung"
+    except OSError as error:
+        return "stale" if error.errno in _STALE else "sound"
+    return "sound"
+
+
+def mount_points() -> list[Path]:
+    """One that has several mounts on top of each other is listed as often."""
+    return [point for point, _ in _mount_table()]
+
+
+def is_shared(path: Path) -> bool:
+    """Whether mounts that are made below it propagate."""
+    above = [entry for entry in reversed(_mount_table()) if path.is_relative_to(entry[0])]
+    return max(above, key=lambda entry: len(entry[0].parts), default=(path, False))[1]
+
+
+async def unmount(point: Path, *, force: bool = False) -> None:
+    """Asks the file system nothing. `force` also fails all that wait for it, through any mount."""
+    flags = _DETACH | _NO_FOLLOW | (_FORCE if force else 0)
+    for _ in range(mount_points().count(point)):
+        try:
+            await off_loop(partial(_unmount, point, flags), point)
+        except OSError:
+            if point in mount_points():  # the last writes may hang once it is out of sight
+                raise
+
+
+async def unmount_below(folder: Path) -> None:
+    """From the top, since the way to a deeper mount may lead through a broken one."""
+    for point in sorted({each for each in mount_points() if each.is_relative_to(folder)}):
+        await unmount(point)
+
+
+async def remove_mounted(folder: Path) -> None:
+    if os.path.lexists(folder):
+        await unmount_below(folder)
+        await off_loop(partial(remove_tree, folder), folder, None)
+
+
+def remove_tree(path: Path, *, keep_top: bool = False) -> None:
+    """Follows no link, and raises OSError at a mount point instead of entering it."""
+    if keep_top:
+        for name in os.listdir(path):
+            remove_tree(path / name)
+        return
+    try:
+        levels = [(path.parent, os.open(path.parent, os.O_RDONLY), [path.name])]
+    except FileNotFoundError:
+        return
+    try:
+        while levels:
+            where, folder, names = levels[-1]
+            if not names:
+                os.close(levels.pop()[1])
+            elif _remove_entry(where, folder, names[-1]):
+                names.pop()
+            else:
+                inner = os.open(names[-1], _FOLDER, dir_fd=folder)
+                levels.append((where / names[-1], inner, []))
+                levels[-1][2].extend(os.listdir(inner))
+    finally:
+        for level in levels:
+            os.close(level[1])
+
+
+def give_to_group(top: Path, group: int, *, unless_top_has_it: bool) -> None:
+    """What `fsGroup` asks for. The top comes last, so that it shows whether all has been done."""
+    wanted, found = 0o770 | stat.S_ISGID, os.stat(top)
+    if unless_top_has_it and found.st_gid == group and found.st_mode & wanted == wanted:
+        return
+    for _, folders, files, parent in os.fwalk(top.resolve(), topdown=False):
+        for name in (*files, *folders):
+            with contextlib.suppress(FileNotFoundError):
+                _give(name, parent, group)
+    _give(str(top.resolve()), None, group)
+
+
+def _give(name: str, parent: int | None, group: int) -> None:
+    """By descriptor, since another pod may swap a link in."""
+    entry = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        if not stat.S_ISLNK(mode := os.fstat(entry).st_mode):
+            added = 0o770 | stat.S_ISGID if stat.S_ISDIR(mode) else 0o660
+            os.chown(itself := f"/proc/self/fd/{entry}", -1, group)
+            os.chmod(itself, stat.S_IMODE(mode) | added)
+    finally:
+        os.close(entry)
+
+
+def _remove_entry(where: Path, folder: int, name: str) -> bool:
+    """False for a directory that has to be emptied first. The kernel refuses a mount point."""
+    try:
+        try:
+            os.rmdir(name, dir_fd=folder)
+        except NotADirectoryError:
+            os.unlink(name, dir_fd=folder)
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        if error.errno == errno.ENOTEMPTY:
+            return False
+        why = "Something is mounted here" if error.errno == errno.EBUSY else error.strerror
+        raise OSError(error.errno, why, str(where / name)) from None
+    return True
+
+
+def _measure(path: Path) -> os.statvfs_result:
+    os.stat(path)
+    return os.statvfs(path)
+
+
+def _unmount(point: Path, flags: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).umount2(os.fsencode(point), flags):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(point))
+
+
+def _mount_table() -> list[tuple[Path, bool]]:
+    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    return [
+        (_unescaped(line.split(b" ")[4]), b" shared:" in line.partition(b" - ")[0])
+        for line in lines
+    ]
+
+
+def _unescaped(text: bytes) -> Path:
+    return Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), text)))
+
+
+def _begin(work: Callable[[], T]) -> concurrent.futures.Future[T]:
+    """On a thread of its own: one that never returns would starve a pool, and hold up the exit."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+async def _outcome(future: concurrent.futures.Future[T], path: Path, seconds: float | None) -> T:
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+    except TimeoutError:
+        raise TimeoutError(f"{path} does not answer") from None
