@@ -91,7 +91,7 @@ class Publisher:
             )
 
     async def figures(self, usage: Usage) -> Object | None:
-        record, figures = self._records.get(uid_of(usage.pod), usage.name), {}
+        record, figures = self._records.get(uid_of(usage.pod), usage.name), Object()
         with contextlib.suppress(RuntimeFailure):
             driver = self._drivers.get(usage.disk.driver)
             if record and driver.can(Ability.MEASURES):
