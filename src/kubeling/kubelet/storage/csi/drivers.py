@@ -13,13 +13,13 @@ from typing import Any
 from kubeling.client.runner import Runner
 from kubeling.kubelet.storage.claims import mount_failure
 from kubeling.kubelet.storage.csi.node_objects import Identity, NodeObjects
-from kubeling.kubelet.storage.csi.protocol import CALL_SECONDS, Ability, call
+from kubeling.kubelet.storage.csi.protocol import CALL_SECONDS, HANDSHAKE_SECONDS, Ability, call
 from kubeling.model import names
 from kubeling.model.errors import ApiError
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.runtime.volume_folders import USUAL_ROOT, VolumeFolders
 
-_SCAN_SECONDS, _HANDSHAKE_SECONDS, _LONGEST_DELAY = 1, 5, 122
+_SCAN_SECONDS, _LONGEST_DELAY = 1, 122
 _log = logging.getLogger(__name__)
 
 
@@ -90,18 +90,18 @@ class Drivers:
             return None
         address, method = self._folders.socket_address(path), "NotifyRegistrationStatus"
         try:
-            driver = await self._meet(await call(address, "GetInfo", _HANDSHAKE_SECONDS), path)
+            driver = await self._meet(await call(address, "GetInfo", HANDSHAKE_SECONDS), path)
             await self._folders.share()
             socket.driver = driver
             await self._objects.add(driver.identity)
-            await call(address, method, _HANDSHAKE_SECONDS, plugin_registered=True)
+            await call(address, method, HANDSHAKE_SECONDS, plugin_registered=True)
         except (RuntimeFailure, ApiError) as error:
             if not socket.failures:
                 _log.warning("cannot register the plugin at %s: %s", path, error)
             socket.driver, socket.failures = None, socket.failures + 1
             self._listing.add("")
             with contextlib.suppress(RuntimeFailure):
-                await call(address, method, _HANDSHAKE_SECONDS, error=str(error))
+                await call(address, method, HANDSHAKE_SECONDS, error=str(error))
             return self._clock.now() + min(_LONGEST_DELAY, 2 ** min(socket.failures, 9) / 4)
         self._came()
         return None

@@ -6,7 +6,7 @@ from typing import Any
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.transport.rpc import Channel, Messages, RpcError
 
-CALL_SECONDS = 120
+CALL_SECONDS, HANDSHAKE_SECONDS = 120, 5
 
 REGISTRATION = Messages(
     "pluginregistration",
