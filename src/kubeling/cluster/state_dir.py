@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from itertools import count
@@ -21,6 +20,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _CONTENTS = (
+    "local-volumes",
+    "kubelet",
     "state.db",
     "state.db-wal",
     "state.db-shm",
@@ -167,11 +168,13 @@ class StateDir:
 
     def delete(self) -> None:
         """Only what Kubeling made, since the folder may be one that holds other things too."""
-        for path in (self.path / name for name in _CONTENTS):
-            if path.is_dir():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        from kubeling.runtime.mounts import remove_tree
+
+        try:
+            for name in _CONTENTS:
+                remove_tree(self.path / name)
+        except OSError as error:
+            raise SetupError(f"cannot delete {error.filename}: {error.strerror}") from None
         with contextlib.suppress(OSError):
             self.path.rmdir()
 

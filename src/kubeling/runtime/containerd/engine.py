@@ -12,8 +12,8 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
-from kubeling.transport.rpc import RpcError
 from kubeling.runtime.mounts import remove_mounted, unmount_below
+from kubeling.transport.rpc import RpcError
 
 _GRACE_SECONDS = 5
 
