@@ -1,9 +1,10 @@
 import json
+import shutil
 
 import pytest
 
 from kubeling.model.objects import name_of, revision_of
-from kubeling.store import Compacted, Unavailable
+from kubeling.store import Compacted, StoreError, Unavailable
 from kubeling.store.etcd import keyspace
 from kubeling.store.etcd import store as etcd_store
 from tests.store.things import deletion, things, write
@@ -29,13 +30,38 @@ def test_more_than_fits_in_one_reply_is_loaded_in_pages(etcd, open_etcd, call):
     assert list(things(open_etcd(etcd)).scan()) == list(things(first).scan())
 
 
-def test_old_revisions_are_compacted(etcd, open_etcd, call, monkeypatch):
-    monkeypatch.setattr(etcd_store, "KEPT_REVISIONS", 10)
+@pytest.mark.parametrize("limit", [("KEPT_REVISIONS", 10), ("KEPT_BYTES", 10_000)])
+def test_old_revisions_are_compacted(etcd, open_etcd, call, monkeypatch, limit):
+    monkeypatch.setattr(etcd_store, *limit)
     store, revision = open_etcd(etcd), 0
     for _ in range(40):
-        revision = revision_of(call(store.commit(write("a", revision))))
-    assert "compacted" in etcd.etcdctl("get", "x", f"--rev={revision - 20}", check=False).stderr
-    etcd.etcdctl("get", "x", f"--rev={revision - 10}")
+        revision = revision_of(call(store.commit(write("a", revision, text="x" * 1000))))
+    assert "compacted" in etcd.etcdctl("get", "x", f"--rev={revision - 22}", check=False).stderr
+    etcd.etcdctl("get", "x", f"--rev={revision - 8}")
+
+
+def test_a_full_etcd_refuses_writes_until_it_has_room(tmp_path, open_etcd, call):
+    with running(Member(tmp_path, quota_backend_bytes=500_000)) as (etcd,):
+        store = open_etcd(etcd)
+        with pytest.raises(StoreError, match="alarm disarm"):
+            call(store.commit(write("big", text="x" * 600_000)))
+        call(store.catch_up())
+        etcd.etcdctl("alarm", "disarm")
+        call(store.commit(write("small")))
+        assert list(things(store).named()) == ["small"]
+
+
+def test_an_etcd_that_has_gone_back_is_not_trusted(etcd, open_etcd, call):
+    store, data, copy = open_etcd(etcd), etcd.folder / etcd.name, etcd.folder / "copy"
+    shutil.copytree(data, copy)
+    call(store.commit(write("lost")))
+    etcd.kill()
+    etcd.flags["data-dir"] = copy
+    etcd.start()
+    etcd.wait()
+    for work in (store.catch_up, lambda: store.commit(write("new"))):
+        with pytest.raises(Unavailable, match="older state"):
+            call(work())
 
 
 def test_a_process_that_missed_compacted_changes_skips_ahead(etcd, open_etcd, call):

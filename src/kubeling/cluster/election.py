@@ -63,8 +63,9 @@ class Election:
         now = self._clock.now()
         if self._holder not in ("", self._identity):
             await self._step_down()
-            if now < self._changed_at + LEASE_SECONDS:
-                return self._changed_at + LEASE_SECONDS
+            seconds: int = dig(self._lease, "spec", "leaseDurationSeconds", default=LEASE_SECONDS)
+            if now < self._changed_at + seconds:
+                return self._changed_at + seconds
         try:
             await self._lead_under(await self._hold(now))
         except (ApiError, WriteConflict):

@@ -145,6 +145,9 @@ class Etcd:
             return TooOld(f"{self.name}: {error}")
         if "larger than max" in str(error) or "too large" in str(error):
             return TooLarge(f"{self.name}: {error}")
+        if "database space exceeded" in str(error):
+            fix = "make room, as with `etcdctl defrag`, and then run `etcdctl alarm disarm`"
+            return StoreError(f"{self.name} is full; {fix}")
         if error.code not in _FAULTS_OF_THE_ENDPOINT:
             return StoreError(f"{self.name} refuses: {error}")
         if turn == self._turn:  # many calls fail together, and must move on only once

@@ -25,8 +25,8 @@ from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
 from kubeling.store.mirror import Mirror, with_revision
 
-KEPT_REVISIONS = 5000
-"""A control plane that falls further behind than this loads everything again."""
+KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
+"""A control plane that falls further behind than either loads everything again."""
 
 _DELETE = 1
 _PAUSE_SECONDS = 0.1
@@ -40,6 +40,8 @@ class EtcdStore(Store):
         super().__init__(mirror)
         self._etcd, self._record, self._seen = etcd, record, seen
         self._compacted = 0
+        self._mark, self._bytes_since_mark = seen, 0
+        self._has_gone_back = False
         self._sent: dict[bytes, Object] = {}
         """Our own writes in flight, which need no decoding and keep the parts that they share."""
         self._waiters: list[tuple[int, int, asyncio.Future[None]]] = []
@@ -55,6 +57,7 @@ class EtcdStore(Store):
         return cls(etcd, record, snapshot.as_mirror(), seen)
 
     async def commit(self, write: Write) -> Object:
+        self._refuse_after_going_back()
         record, body = self._record, stored_bytes(write.obj)
         key = record.key_for(write.table, write.key)
         expected = [(write.table, write.key, write.expected), *filter(None, [write.fence])]
@@ -75,7 +78,6 @@ class EtcdStore(Store):
             await self._reach(revision)
         finally:
             self._sent.pop(body, None)
-        self._compact_behind(reply.header.revision)
         stored = self.mirror.table(write.table).get(write.key)
         is_ours = stored is not None and revision_of(stored) == revision
         return stored if stored and is_ours else with_revision(write.obj, revision)
@@ -100,11 +102,21 @@ class EtcdStore(Store):
         async with self._reading:
             self._next_read = None
             patience = CALL_SECONDS - (asyncio.get_running_loop().time() - began)
-            record = self._record
+            record, shown = self._record, self.mirror.revision
             found = (await self._etcd.get(record.head, patience, keys_only=True)).kvs
         if not found:
             raise Unavailable(f"the cluster in {self._etcd.name} has been restored or removed")
-        await self._reach(found[0].mod_revision + record.offset)
+        revision = found[0].mod_revision + record.offset
+        self._has_gone_back |= revision < shown
+        self._refuse_after_going_back()
+        await self._reach(revision)
+
+    def _refuse_after_going_back(self) -> None:
+        """The mirror shows changes that etcd has lost, and their revisions will be given anew."""
+        if self._has_gone_back:
+            raise Unavailable(
+                f"{self._etcd.name} has gone back to an older state; restart Kubeling"
+            )
 
     async def _reach(self, revision: int) -> None:
         if self.mirror.revision >= revision:
@@ -171,11 +183,18 @@ class EtcdStore(Store):
         )
         self.mirror.publish(table, key, obj, revision, change.type == _DELETE, len(body))
         self._wake()
+        self._compact_behind(len(body))
 
-    def _compact_behind(self, revision: int) -> None:
-        if (oldest := revision - KEPT_REVISIONS) >= self._compacted + KEPT_REVISIONS // 5:
-            self._compacted = oldest
-            self._spawn(self._etcd.call("Compact", {"revision": oldest}))
+    def _compact_behind(self, written: int) -> None:
+        self._bytes_since_mark += written
+        oldest = self._seen - KEPT_REVISIONS
+        if self._bytes_since_mark >= KEPT_BYTES:  # large objects would soon fill etcd's quota
+            oldest = max(oldest, self._mark)
+            self._mark, self._bytes_since_mark = self._seen, 0
+        elif oldest < self._compacted + KEPT_REVISIONS // 5:
+            return
+        self._compacted = oldest
+        self._spawn(self._etcd.call("Compact", {"revision": oldest}))
 
     def _spawn(self, work: Any) -> asyncio.Task[None]:
         """Only those who wait for it hear of a failure. The next compaction makes up for one."""
