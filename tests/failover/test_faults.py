@@ -1,14 +1,17 @@
 """Three etcd members, two control planes and two nodes, killed, paused and cut off under load.
 
 KUBELING_FAULT_ROUNDS=N repeats every fault N times, in an order drawn from KUBELING_FAULT_SEED.
+Each then lasts until some leader has rescaled a Deployment, whose pods must be ready after it.
 """
 
 import contextlib
 import os
 import signal
+from itertools import cycle
 from random import Random
 
 import pytest
+from urllib3.exceptions import HTTPError
 
 from tests.failover.history import faults_in
 from tests.failover.load import Load
@@ -54,6 +57,16 @@ class Site(Lan):
     def _up(self, plane, *flags):
         plane.up(f"--bind={plane.address}", "--port=6443", *flags)
 
+    def scale(self, replicas, counted):
+        """Through whichever server answers, until that field of the status agrees."""
+
+        def is_done(api):
+            with contextlib.suppress(HTTPError):
+                reply = api.patch(f"{WEB}/web", {"spec": {"replicas": replicas}})
+                return reply.code == 200 and reply.body["status"].get(counted) == replicas
+
+        eventually(lambda: any(map(is_done, self.apis)))
+
     @contextlib.contextmanager
     def fault(self, what, how, index):
         machine = {"etcd": self.hosts, "plane": self.planes, "node": self.nodes}[what][index]
@@ -88,6 +101,9 @@ def faults():
             ("etcd", "cut", 1),
             ("plane", "pause", 1),
             ("plane", "kill", 0),
+            ("node", "kill", 0),
+            ("node", "pause", 1),
+            ("node", "cut", 0),
         ]
     random, sizes = Random(SEED), {"etcd": 3, "plane": 2, "node": 2}
     every = [(what, how) for what in sizes for how in ("kill", "pause", "cut")] * ROUNDS
@@ -103,10 +119,14 @@ def test_clients_see_one_orderly_store_through_every_fault(tmp_path):
         patient = ApiInside(site.planes[1].namespace, site.planes[1].kubeconfig)
         patient.post(WEB, deployment("web", replicas=2)).ok()
         with Load(site.apis, SEED) as load:
-            for fault in faults():
+            for fault, replicas in zip(faults(), cycle((5, 2))):
                 with site.fault(*fault):
                     load.wait_for_writes(40)
+                    if ROUNDS:
+                        site.scale(replicas, "replicas")
                 load.wait_for_writes()
+                if ROUNDS:
+                    site.scale(replicas, "readyReplicas")
             with site.fault("etcd", "pause", 0), site.fault("etcd", "kill", 2):
                 refusal = patient.get(WEB)
             assert (refusal.code, "quorum" in refusal.body["message"]) == (503, True)
@@ -114,8 +134,7 @@ def test_clients_see_one_orderly_store_through_every_fault(tmp_path):
         assert faults_in(load.history) == []
         assert sum(len(events) for _, events in load.history.watches) > 200
         with site.fault("plane", "cut", 0):
-            eventually(lambda: patient.patch(f"{WEB}/web", {"spec": {"replicas": 6}}).ok())
-            eventually(lambda: patient.get(f"{WEB}/web").ok()["status"].get("readyReplicas") == 6)
+            site.scale(6, "readyReplicas")
         nodes = patient.items("/api/v1/nodes")
         assert [condition(node, "Ready")["status"] for node in nodes] == ["True", "True"]
 

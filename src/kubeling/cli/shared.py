@@ -1,5 +1,6 @@
 """What every command has: `--state-dir`, and errors of one sentence."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,8 @@ def plain_errors() -> Iterator[None]:
     except OSError as error:
         if error.filename is None:
             raise
-        fix = "run this as its owner, or use another --state-dir"
+        remedy = "make room" if error.errno == errno.ENOSPC else "run this as its owner"
+        fix = f"{remedy}, or use another --state-dir"
         raise click.ClickException(
             f"cannot use {error.filename} ({error.strerror}); {fix}."
         ) from None

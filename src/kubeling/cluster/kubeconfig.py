@@ -1,6 +1,7 @@
 """Writes the administrator's kubeconfig. Other clusters' entries in the same file are kept."""
 
 import base64
+import errno
 from pathlib import Path
 
 from kubeling.cluster.endpoint import administrator
@@ -45,9 +46,8 @@ def write_kubeconfig(path: Path, url: str, authority: Authority) -> None:
             text = _merged(path, before, text)
         write_private(path, text.encode())
     except OSError as error:
-        raise SetupError(
-            f"cannot write {path} ({error.strerror}); choose another --kubeconfig"
-        ) from None
+        fix = "make room" if error.errno == errno.ENOSPC else "choose another --kubeconfig"
+        raise SetupError(f"cannot write {path} ({error.strerror}); {fix}") from None
 
 
 def _merged(path: Path, before: bytes, text: str) -> str:

@@ -114,6 +114,6 @@ async def _keep_previous(state: StateDir) -> Path | None:
     damaged = kept.with_suffix("")
     patterns = f"{state.database.name}*", state.keys.name, state.facts_file.name
     for path in (each for pattern in patterns for each in state.path.glob(pattern)):
-        damaged.mkdir(parents=True, exist_ok=True)
+        damaged.mkdir(mode=0o700, parents=True, exist_ok=True)
         shutil.copy2(path, damaged)
     return damaged if damaged.exists() else None
