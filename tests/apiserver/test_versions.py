@@ -5,7 +5,6 @@ import os
 from itertools import islice
 
 import pytest
-from websockets.sync.client import connect
 
 from kubeling.registry.reading import TOKEN_SECONDS
 from tests.support.api import Api
@@ -13,6 +12,7 @@ from tests.support.custom import DEFINITIONS, definition
 from tests.support.objects import config_map, names
 from tests.support.programs import kubectl_for
 from tests.support.waiting import eventually
+from tests.support.websocket import connect
 
 OURS = {"labelSelector": "ours"}
 STREAMED = {"resourceVersionMatch": "NotOlderThan", "allowWatchBookmarks": "true"}
@@ -161,11 +161,11 @@ def test_a_watch_of_one_name_cannot_be_widened(api, maps):
 
 def test_a_watch_over_a_websocket(api, maps):
     url = f"{api.url.replace('https', 'wss')}{maps}?watch=1&fieldSelector=metadata.name%3Da"
-    with connect(url, ssl=api.tls, origin=api.url, proxy=None) as socket:
+    with connect(url, ssl=api.tls, origin=api.url) as socket:
         assert json.loads(socket.recv(60))["type"] == "ADDED"
         api.delete(f"{maps}/a").ok()
         assert json.loads(socket.recv(60))["type"] == "DELETED"
-        assert socket.ping().wait(60)
+        assert socket.answers_ping(60)
 
 
 def test_a_watch_ends_when_its_kind_is_no_longer_served(api, unique):

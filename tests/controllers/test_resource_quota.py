@@ -188,8 +188,9 @@ def test_a_workload_grows_as_far_as_the_quota_and_further_once_it_is_raised(clus
 
 
 def test_a_pod_that_is_stuck_terminating_counts_only_for_its_grace_period(cluster):
-    cluster.apply([quota({"pods": "1"}), pod("stuck", nodeName="lost")])
+    cluster.apply([quota({"pods": "1"}), pod("stuck", nodeName="node-1")])
     cluster.settle()
+    cluster.fail_node("node-1")
     cluster.delete("pods", "stuck")
     cluster.advance(seconds=59)
     assert cluster.get("quota", "limits")["status"]["used"] == {"pods": "1"}

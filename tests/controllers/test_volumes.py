@@ -156,6 +156,7 @@ def test_a_retained_volume_is_not_bound_again_until_it_is_freed(place):
     place.add_claim("data", volumeName=name)
     place.hears("FailedBinding", f'volume "{name}" already bound to a different claim.')
     place.api.delete(f"{place.claims}/data").ok()
+    eventually(lambda: place.api.get(f"{place.claims}/data").code == 404)
     place.api.patch(f"{VOLUMES}/{name}", {"spec": {"claimRef": None}}).ok()
     eventually(lambda: place.phase("data") == "Available")
     place.add_claim("next")

@@ -4,13 +4,13 @@ from base64 import b64decode
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
-from websockets.sync.client import connect
 
 from kubeling.client.summary import statistics_from
 from kubeling.model.usage import Usage
 from tests.support.api import Api
 from tests.support.objects import container, names, pod
 from tests.support.programs import kubectl_for
+from tests.support.websocket import connect
 
 KUBELET = "/api/v1/nodes/node-2/proxy"
 
@@ -44,14 +44,14 @@ def test_a_node_tells_of_its_own_pods(api):
 def test_a_log_comes_over_a_websocket_in_either_protocol(api):
     def opened(protocol, query=""):
         url = f"{api.url.replace('https', 'wss')}/api/v1/namespaces/default/pods/elsewhere/log"
-        return connect(url + query, ssl=api.tls, subprotocols=[protocol], proxy=None)
+        return connect(url + query, ssl=api.tls, subprotocols=[protocol])
 
     with opened("binary.k8s.io") as socket:
         assert b"".join(socket) == b"a\nb\n"
     with opened("base64.binary.k8s.io", "?follow=true&tailLines=1") as socket:
         assert (socket.recv(60), b64decode(socket.recv(60))) == ("", b"b\n")
-    with pytest.raises(InvalidStatus, match="400"):
-        opened("chat")
+    with pytest.raises(InvalidStatus, match="400"), opened("chat"):
+        pass
 
 
 def test_the_summary_and_the_metrics_agree_with_the_script(api):

@@ -8,9 +8,9 @@ from kubeling.store.etcd.store import EtcdStore
 from kubeling.transport.rpc import Tls
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def call():
-    """Runs a coroutine on a loop that lasts for the test."""
+    """Runs a coroutine. The loop stays, since gRPC may report to it after a channel is closed."""
     with asyncio.Runner() as runner:
         yield runner.run
 

@@ -53,17 +53,21 @@ def test_a_claim_stays_until_its_pod_has_gone(api, core):
     eventually(lambda: api.get(f"{path}/used").code == 404)
 
 
-def test_a_volume_stays_while_it_is_bound(kubeling_api):
-    api, path = kubeling_api, "/api/v1/persistentvolumes"
-    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"]}
-    for name in ("bound", "spare"):
-        api.post(path, named(name) | {"spec": spec | {"hostPath": {"path": "/data"}}}).ok()
-    api.patch(f"{path}/bound/status", {"status": {"phase": "Bound"}}).ok()
-    for name in ("bound", "spare"):
+def test_a_volume_stays_while_it_is_bound(api, core, unique):
+    path, modes = "/api/v1/persistentvolumes", {"accessModes": ["ReadWriteOnce"]}
+    common, bound, spare = modes | {"storageClassName": unique}, f"{unique}-a", f"{unique}-b"
+    spec = common | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/data"}}
+    for name in (bound, spare):
+        api.post(path, named(name) | {"spec": spec}).ok()
+    claim = named("data") | {"spec": common | size("1Gi") | {"volumeName": bound}}
+    api.post(f"{core}/persistentvolumeclaims", claim).ok()
+    eventually(lambda: api.get(f"{path}/{bound}").ok()["status"]["phase"] == "Bound")
+    for name in (bound, spare):
         api.delete(f"{path}/{name}").ok()
-    eventually(lambda: api.get(f"{path}/spare").code == 404)
-    api.patch(f"{path}/bound/status", {"status": {"phase": "Released"}}).ok()
-    eventually(lambda: api.get(f"{path}/bound").code == 404)
+    eventually(lambda: api.get(f"{path}/{spare}").code == 404)
+    assert api.get(f"{path}/{bound}").ok()["status"]["phase"] == "Bound"
+    api.delete(f"{core}/persistentvolumeclaims/data").ok()
+    eventually(lambda: api.get(f"{path}/{bound}").code == 404)
 
 
 def test_an_attributes_class_stays_until_no_claim_names_it(api, core, unique):

@@ -71,6 +71,7 @@ def test_a_daemon_set_and_its_revision_in_a_table(api, apps):
     row = table_row(api, f"{apps}/daemonsets/agent")
     assert (row["Node Selector"], row["Selector"]) == ("a=1,b=2", "app=agent")
     foreign = owner | {"apiVersion": "example.com/v1", "kind": "Fleet", "controller": True}
+    foreign["uid"] = "not-the-daemon-sets"
     revision = named("first", ownerReferences=[foreign]) | {"revision": 3, "data": {"a": 1}}
     api.post(f"{apps}/controllerrevisions", revision).ok()
     row = table_row(api, f"{apps}/controllerrevisions/first")
