@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import threading
+from datetime import timedelta
 
 import psutil
 import pytest
@@ -42,12 +43,37 @@ def test_a_crash_loop_restarts_at_the_same_instants_in_a_fork(cluster):
 
 def test_a_fork_and_its_parent_go_on_alike(cluster):
     cluster.apply(deployment("web", replicas=5, annotations=CRASHING))
+    spec = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
+    cluster.apply({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": spec})
     cluster.advance(20)
     with cluster.fork() as copy:
         for each in (cluster, copy):
             each.apply(deployment("web", replicas=7, image="app:2"))
-            each.advance(minutes=2)
+            each.settle()
+        assert copy.list("endpointslices") == cluster.list("endpointslices")
+        for each in (cluster, copy):
+            each.advance(timedelta(minutes=1), minutes=1)
         assert everything(copy) == everything(cluster)
+
+
+def test_a_test_that_fails_inside_a_block_is_told_the_clusters_state(cluster):
+    async def scenario():
+        async with await cluster.aio.fork() as copy:
+            await copy.aio.apply(pod("p", nodeSelector={"disk": "none"}))
+            await copy.aio.wait_for("pod", "p", "Ready")
+
+    with pytest.raises(TimeoutError) as caught:
+        asyncio.run(scenario())
+    assert "Pod default/p: PodScheduled=False" in caught.value.__notes__[0]
+
+
+def test_selectors_and_patches_take_python_values(cluster):
+    cluster.apply([config_map("a"), config_map("b")])
+    cluster.patch("cm", "a", {"metadata": {"labels": {"x": "1"}, "finalizers": ("a.b/c",)}})
+    assert names(cluster.list("cm", labels={"x": "1"})) == ["a"]
+    assert names(cluster.list("cm", fields={"metadata.name": "b"})) == ["b"]
+    with pytest.raises(BadRequest, match="one key and one value"):
+        cluster.list("cm", labels={"x": "1,y"})
 
 
 def test_a_fork_is_independent(cluster):

@@ -26,6 +26,8 @@ def test_a_file_is_read_as_it_was_saved(cluster, tmp_path, form):
     (tmp_path / "objects.yaml").write_bytes(SAVED[form])
     applied = cluster.apply(str(tmp_path / "objects.yaml"))
     assert (names(applied), applied[0]["data"]) == (["a", "b"], TWO[0]["data"])
+    with (tmp_path / "objects.yaml").open("rb") as file:
+        assert cluster.apply(file) == applied
 
 
 def test_documents_are_taken_as_pyyaml_loads_them(cluster):

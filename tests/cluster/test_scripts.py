@@ -42,3 +42,20 @@ def test_a_fork_takes_the_scripts_and_keeps_its_own(cluster):
 def test_a_wrong_value_is_refused_at_once(cluster, behaviour):
     with pytest.raises(SetupError, match=next(iter(behaviour))):
         cluster.script("app", **behaviour)
+
+
+@pytest.mark.parametrize("probes", [{}, {"readinessProbe": {"tcpSocket": {"port": 80}}}])
+def test_a_script_makes_a_running_pod_unready_and_ready_again(cluster, probes):
+    cluster.apply(pod("p", containers=[container(**probes)]))
+    cluster.wait_for("pod", "p", "Ready")
+    cluster.script("app", ready=False)
+    cluster.wait_for("pod", "p", "Ready=False", timeout=60)
+    cluster.script("app")
+    assert cluster.wait_for("pod", "p", "Ready")["status"]["phase"] == "Running"
+
+
+@pytest.mark.parametrize("key", ["exitcode", "exit-code.mian", "cpu"])
+def test_a_mistaken_annotation_shows_in_the_status(cluster, key):
+    cluster.apply(pod("p", {f"kubeling.io/{key}": "lots"}))
+    cluster.settle()
+    assert f"kubeling.io/{key}" in status(cluster, "p")["state"]["waiting"]["message"]

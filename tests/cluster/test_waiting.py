@@ -20,6 +20,7 @@ def test_virtual_time_moves_just_as_far_as_the_wait_needs(cluster):
 def test_conditions_existence_and_deletion_are_waited_for(cluster):
     cluster.apply(deployment("web", replicas=2))
     assert cluster.wait_for("deploy", "web", "Available")["status"]["readyReplicas"] == 2
+    assert cluster.wait_for("deploy", "web", "condition=Available")
     assert cluster.wait_for("deploy", "web")["metadata"]["name"] == "web"
     cluster.apply(pod("p", {"kubeling.io/run-for": "20s"}, restartPolicy="Never"))
     assert cluster.wait_for("pod", "p", "Ready=False")["status"]["phase"] == "Succeeded"
@@ -67,6 +68,8 @@ def test_mistakes_are_raised_at_once(cluster):
         cluster.wait_for("node", "node-1", lambda _: 1 / 0)
     with pytest.raises(ValueError, match="inf"):
         cluster.wait_for("pod", "p", timeout=float("inf"))
+    with pytest.raises(TypeError, match="async"):
+        cluster.wait_for("node", "node-1", asyncio.sleep)
 
 
 def test_a_check_may_ask_the_cluster(cluster):

@@ -33,6 +33,7 @@ class Runner:
         self._followed: dict[Resource, Callable[[], None]] = {}
         self._following = asyncio.Lock()
         self._preparations: list[Callable[[], Awaitable[None]]] = []
+        self._forgettings: list[Callable[[], None]] = []
         self._clean_ups: list[Callable[[], Awaitable[None]]] = []
         self.recorder = Recorder(self)
 
@@ -75,6 +76,10 @@ class Runner:
         """Runs once the informers are filled, and before any queue is worked on."""
         self._preparations.append(prepare)
 
+    def if_settled(self, forget: Callable[[], None]) -> None:
+        """Runs at a settled start, where what the informers first tell of is no news."""
+        self._forgettings.append(forget)
+
     def after_stop(self, clean_up: Callable[[], Awaitable[None]]) -> None:
         """Runs once no queue is worked on any more."""
         self._clean_ups.append(clean_up)
@@ -90,6 +95,8 @@ class Runner:
         await self.fill_informers()
         for prepare in self._preparations:
             await prepare()
+        for forget in self._forgettings if settled else ():
+            forget()
         for queue in self.queues:
             if settled:
                 queue.clear()

@@ -78,7 +78,7 @@ class Cluster:
     def __init__(
         self,
         *,
-        nodes: int | Iterable[NodeGroup] | None = None,
+        nodes: int | NodeGroup | Iterable[NodeGroup] | None = None,
         clock: Literal["real", "virtual"] = "real",
         seed: int | None = None,
         disable: Iterable[str] = (),
@@ -135,7 +135,9 @@ class Cluster:
 
     def fork(self) -> "Cluster":
         """Settles, and returns an independent cluster in the same state, timers included."""
-        return self._twin(self._thread.call(self._snapshot()))
+        twin = object.__new__(Cluster)
+        twin._open(self._recipe, self._thread.call(self._snapshot()))
+        return twin
 
     def close(self) -> None:
         if not self.closed:
@@ -148,8 +150,19 @@ class Cluster:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """A test that fails inside the block leaves no cluster for its report to ask."""
+        try:
+            if isinstance(error, AssertionError | TimeoutError) and not self.closed:
+                error.add_note(self.diagnose())
+        finally:
+            self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *failure: Any) -> None:
+        await asyncio.to_thread(self.__exit__, *failure)
 
     def _open(self, recipe: Recipe, snapshot: Foundation | None = None) -> None:
         self._recipe = recipe
@@ -185,11 +198,6 @@ class Cluster:
         await self._assembly.foundation.clock.settle()
         return copy_of(self._assembly.foundation)
 
-    def _twin(self, snapshot: Foundation) -> "Cluster":
-        twin = object.__new__(Cluster)
-        twin._open(self._recipe, snapshot)
-        return twin
-
 
 class AsyncCluster:
     """What `Cluster.aio` gives. A webhook or an operator on the caller's loop runs meanwhile."""
@@ -218,8 +226,7 @@ class AsyncCluster:
 
     async def fork(self) -> Cluster:
         """Settles, and returns an independent cluster in the same state, timers included."""
-        cluster = self._cluster
-        return cluster._twin(await asyncio.wrap_future(cluster._thread.submit(cluster._snapshot())))
+        return await asyncio.to_thread(self._cluster.fork)
 
 
 _open_clusters: set[Cluster] = set()

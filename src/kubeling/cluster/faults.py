@@ -43,11 +43,13 @@ class Fault:
             raise TypeError(f"requests cannot be chosen by {unknown[0]!r}")
         if code is not None and not any(code == known >= 400 for known in HTTPStatus):
             raise SetupError(f"{code!r} is no HTTP error; choose one such as 409, 429 or 500")
+        if (times := requests.get("times")) is not None and (type(times) is not int or times < 0):
+            raise SetupError(f"times={times!r} will not do; give a number of requests")
         self.hits = 0
         self._code = code
         self._verbs = _verbs(requests.get("verbs", ()))
         self._wanted = _target(kinds, requests)
-        self._user, self._times = requests.get("user"), requests.get("times")
+        self._user, self._times = requests.get("user"), times
         self._loop, self._release = asyncio.get_running_loop(), asyncio.Event()
         self._lifted = False
 

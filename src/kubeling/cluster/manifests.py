@@ -1,8 +1,9 @@
 """Reads manifests in the forms in which people keep them."""
 
 import contextlib
+import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,16 +36,22 @@ def _documents(manifest: Any, source: str) -> Iterator[Document]:
     elif isinstance(manifest, str | os.PathLike):
         for file in _files(Path(manifest)):
             yield from _parsed(file.read_bytes(), str(file))
-    elif isinstance(manifest, Iterable) and not isinstance(manifest, Mapping):
+    elif isinstance(manifest, io.IOBase):
+        yield from _parsed(manifest.read(), str(getattr(manifest, "name", source)))
+    elif isinstance(manifest, Collection | Iterator) and not isinstance(manifest, Mapping):
         for number, item in enumerate(manifest, 1):
             if item is not None:  # an empty document, as PyYAML loads it
                 yield from _documents(item, f"{source}, item {number}")
     else:
-        try:
-            value = parse_json(msgspec.json.encode(manifest, enc_hook=_as_dict))[0]
-        except (TypeError, ValueError) as error:
-            raise BadRequest(f"{source} is not plain data: {error}") from None
-        yield from _objects(value, source)
+        yield from _objects(in_wire_form(manifest, source), source)
+
+
+def in_wire_form(value: object, source: str) -> Any:
+    """A copy of what a caller made, as if it had come as JSON."""
+    try:
+        return parse_json(msgspec.json.encode(value, enc_hook=_as_dict))[0]
+    except (TypeError, ValueError) as error:
+        raise BadRequest(f"{source} is not plain data: {error}") from None
 
 
 def _as_dict(value: object) -> Object:

@@ -53,12 +53,14 @@ class SimulatedNodes(Settings, frozen=True):
 
 
 def simulated_nodes(
-    asked: int | Iterable[NodeGroup] | None, configured: SimulatedNodes | None = None
+    asked: int | NodeGroup | Iterable[NodeGroup] | None, configured: SimulatedNodes | None = None
 ) -> SimulatedNodes:
     if configured and asked is not None:
         raise SetupError("the configuration has SimulatedNodes, so leave out the other nodes")
     if configured:
         return configured
+    if isinstance(asked, NodeGroup):
+        asked = [asked]
     if isinstance(asked, str) or not isinstance(asked, Iterable):
         count = 1 if asked is None else asked
         if type(count) is not int or not 0 <= count <= MOST_NODES:

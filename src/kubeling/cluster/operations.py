@@ -3,7 +3,7 @@
 import builtins
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
 from typing import Unpack
@@ -16,7 +16,7 @@ from kubeling.cluster.assembly import Assembly
 from kubeling.cluster.behaviour import Behaviour, as_annotations
 from kubeling.cluster.faults import Fault, Faults, Requests
 from kubeling.cluster.machines import simulation_of
-from kubeling.cluster.manifests import Manifest, read_manifest
+from kubeling.cluster.manifests import Manifest, in_wire_form, read_manifest
 from kubeling.cluster.waiting import Wait, check_for
 from kubeling.model.errors import BadRequest, NotFound, ServiceUnavailable, not_found
 from kubeling.model.objects import Key, Object, deep_copy, name_of
@@ -26,6 +26,8 @@ from kubeling.model.setup_error import SetupError
 from kubeling.registry.outbound import service_origin
 from kubeling.store import Table
 from kubeling.transport.client import Unreachable
+
+Selector = str | Mapping[str, str]
 
 
 class Operations:
@@ -54,12 +56,13 @@ class Operations:
         resource: str,
         *,
         namespace: str | None = "default",
-        labels: str = "",
-        fields: str = "",
+        labels: Selector = "",
+        fields: Selector = "",
     ) -> builtins.list[Object]:
-        """`namespace=None` lists all namespaces. Selectors are written as for kubectl."""
+        """`namespace=None` lists all namespaces. A selector is a dict, or text as for kubectl."""
         found, (space, _) = self._locate(resource, "", namespace or "")
-        return deep_copy(await self._client.list(found, space, labels=labels, fields=fields))
+        selectors = {"labels": _as_text(labels), "fields": _as_text(fields)}
+        return deep_copy(await self._client.list(found, space, **selectors))
 
     async def patch(
         self, resource: str, name: str, patch: Object, *, namespace: str = "default"
@@ -69,7 +72,8 @@ class Operations:
         found, key = self._locate(resource, name, namespace)
         if part and part not in self._registry.kinds.named(resource).subresource:
             raise NotFound(f'{found.qualified} have no subresource "{part}"')
-        return deep_copy(await self._client.patch(found, key, deep_copy(patch), subresource=part))
+        sent = in_wire_form(patch, "the patch")
+        return deep_copy(await self._client.patch(found, key, sent, subresource=part))
 
     async def delete(self, resource: str, name: str, *, namespace: str = "default") -> None:
         """Deletes as kubectl does, but does not wait."""
@@ -97,20 +101,27 @@ class Operations:
     async def script(self, image: str, **behaviour: Unpack[Behaviour]) -> None:
         """Says what simulated containers of an image do, in place of what was said before."""
         simulation_of(self._assembly.runner).scripts[image] = as_annotations(behaviour)
+        self._assembly.kubelet.probe_again()
 
     async def settle(self) -> None:
         """Returns when nothing is left to do at this instant."""
         await self._clock.settle()
 
     async def advance(
-        self, seconds: float = 0, *, minutes: float = 0, hours: float = 0, days: float = 0
+        self,
+        seconds: float | timedelta = 0,
+        *,
+        minutes: float = 0,
+        hours: float = 0,
+        days: float = 0,
     ) -> None:
         """Moves a virtual clock on, and runs every timer on the way, in order."""
         if not isinstance(self._clock, VirtualClock):
             raise SetupError(
                 'real time cannot be advanced; create the Cluster with clock="virtual"'
             )
-        span = timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds).total_seconds()
+        given = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
+        span = (given + timedelta(days=days, hours=hours, minutes=minutes)).total_seconds()
         if span < 0:
             raise ValueError("time cannot be advanced by a negative amount")
         await self._clock.advance(span)
@@ -151,14 +162,15 @@ class Operations:
         until: Callable[[builtins.list[Object]], object],
         *,
         namespace: str | None = "default",
-        labels: str = "",
-        fields: str = "",
+        labels: Selector = "",
+        fields: Selector = "",
         timeout: float = 30,
         advance: bool = True,
     ) -> builtins.list[Object]:
         """As `wait_for`, with a function of what `list` gives."""
         found, (space, _) = self._locate(resource, "", namespace or "")
-        look = partial(self._client.list, found, space, labels=labels, fields=fields)
+        selectors = {"labels": _as_text(labels), "fields": _as_text(fields)}
+        look = partial(self._client.list, found, space, **selectors)
         wait = Wait(f"{found.qualified} to pass the check", self._table(found), look, until)
         return await wait.run(self._clock, _finite(timeout), advance)
 
@@ -204,6 +216,15 @@ class Operations:
         if name not in self._assembly.kubelet.machines:
             raise not_found(NODES, name)
         return name
+
+
+def _as_text(selector: Selector) -> str:
+    if not isinstance(selector, Mapping):
+        return selector
+    terms = [f"{key}={value}" for key, value in selector.items()]
+    if wrong := [term for term in terms if "," in term or term.count("=") > 1 or "!=" in term]:
+        raise BadRequest(f"{wrong[0]!r} is not one key and one value; write the selector as text")
+    return ",".join(terms)
 
 
 def _finite(timeout: float) -> float:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -22,11 +23,13 @@ def check_for(until: str | Callable[[Object], object] | None) -> Callable[[Objec
     """An object that does not exist is seen as an empty dict."""
     if until is None:
         return bool
-    if until == "deleted":
+    if until in ("deleted", "delete"):
         return lambda obj: not obj
     if callable(until):
         return lambda obj: obj and until(obj)
-    type_, _, status = until.partition("=")
+    if not isinstance(until, str):
+        raise TypeError(f"cannot wait until {until!r}; give a condition's type or a function")
+    type_, _, status = until.removeprefix("condition=").partition("=")  # as `kubectl wait --for`
     return lambda obj: _has_condition(obj, type_, status or "True")
 
 
@@ -85,10 +88,14 @@ class Wait(Generic[T]):
         """The check runs off the loop, so that it may call the cluster itself."""
         self._objection = ""
         try:
-            return bool(await asyncio.to_thread(self.check, deep_copy(seen)))
+            answer = await asyncio.to_thread(self.check, deep_copy(seen))
         except (LookupError, AssertionError) as error:
             self._objection = f"The check raised {type(error).__name__}: {error}"
             return False
+        if inspect.iscoroutine(answer):  # it would count as true
+            answer.close()
+            raise TypeError("the check must not be async; it runs on a thread, and may block")
+        return bool(answer)
 
     def _timed_out(self, span: str, seen: T, hint: str = "") -> TimeoutError:
         lines = (f"waited {span} for {self.goal}.", _sight(seen), self._objection, hint)

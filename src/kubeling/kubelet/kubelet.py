@@ -100,6 +100,12 @@ class Kubelet:
     def wake(self, pod: PodRef) -> None:
         self._queue.add(pod)
 
+    def probe_again(self) -> None:
+        """For when the runtime's answers may have changed, though it said that they would hold."""
+        self._prober.repeat()
+        for node in self.machines:
+            self._wake_pods_on(node)
+
     def condemn(self, pod: Object, sentence: Sentence) -> None:
         """Has the pod stopped, and then reported as failed."""
         if self._ledger.holds(pod) and not self.is_condemned(pod):

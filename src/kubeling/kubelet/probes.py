@@ -84,6 +84,12 @@ class Prober:
                 self._queue.add((ref, name, kind))
         return subject.health
 
+    def repeat(self) -> None:
+        for pod, subjects in self._subjects.items():
+            for name, subject in subjects.items():
+                for kind in subject.scores:
+                    self._queue.add((pod, name, kind))
+
     def drop(self, pod: PodRef, container: str) -> None:
         subjects = self._subjects.get(pod)
         if subjects and (subject := subjects.pop(container, None)):

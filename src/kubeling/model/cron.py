@@ -3,6 +3,7 @@
 import contextlib
 import re
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 from typing import NamedTuple
 
 from kubeling.model.times import parse_duration
@@ -95,6 +96,7 @@ def time_zone(name: str) -> tzinfo:
     raise ValueError(f"unknown time zone {name}")
 
 
+@lru_cache(maxsize=1024)
 def parse_schedule(text: str, zone: tzinfo = UTC) -> Calendar | Interval:
     """Raises ValueError, in the words that Kubernetes uses."""
     if text.startswith("@every "):

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from kubeling.model.objects import Object, annotations_of, controller_of, text_at
 from kubeling.model.pods import all_containers, is_sidecar
-from kubeling.model.quantity import parse_quantity
+from kubeling.model.quantity import Quantity, parse_quantity
+from kubeling.model.scrubs import RECLAIMS
 from kubeling.model.times import parse_duration
 from kubeling.model.usage import Usage
 from kubeling.runtime.image_names import without_tag
@@ -14,6 +15,10 @@ from kubeling.runtime.protocol import RuntimeFailure, Verdict, misconfigured
 from kubeling.runtime.state import Container
 
 _PREFIX = "kubeling.io/"
+_KEYS = (
+    *("pull-error", "start-delay", "ready-after", "ready", "live-for", "run-for"),
+    *("exit-code", "oom-after", "log", "cpu", "memory"),
+)
 _KILLED = 137
 _IMPLIED_PROBE = {
     "periodSeconds": 1,
@@ -35,8 +40,7 @@ class Script:
 
     def begun(self, run: Container) -> Container:
         """The run with the start and the end that it is to have."""
-        for purpose in ("readinessProbe", "livenessProbe"):
-            self.verdict(purpose, run, run.started_at)  # a mistake shows now, in the status
+        self._check(run)
         if delay := self._seconds("start-delay"):
             run = replace(run, state="starting", started_at=run.started_at + delay)
         return self._ended(run)
@@ -74,11 +78,26 @@ class Script:
     def usage(self, run: Container, now: float) -> Usage:
         """The annotations are read each time, so that editing them changes the load."""
         try:
-            cpu, memory = (parse_quantity(self._value(key) or "0") for key in ("cpu", "memory"))
-        except ValueError:
+            cpu, memory = self._amount("cpu"), self._amount("memory")
+        except RuntimeFailure:
             return Usage()
         nano_cores = max(0, cpu.nanos)
         return Usage(nano_cores, max(0, memory.value), nano_cores * int(now - run.started_at))
+
+    def _check(self, run: Container) -> None:
+        """A mistake shows at the start, in the status, so that no test passes for a typo."""
+        names = [each["name"] for each in all_containers(self._pod["spec"])]
+        for note in annotations_of(self._pod):
+            if note.startswith(_PREFIX) and note != RECLAIMS:
+                key, dot, container = note.removeprefix(_PREFIX).partition(".")
+                if key not in _KEYS:
+                    raise misconfigured(f"there is no {note}; choose from {', '.join(_KEYS)}")
+                if dot and container not in names:
+                    raise misconfigured(f"{note} names no container of this pod")
+        for purpose in ("readinessProbe", "livenessProbe"):
+            self.verdict(purpose, run, run.started_at)
+        for key in ("cpu", "memory"):
+            self._amount(key)
 
     def _ended(self, run: Container) -> Container:
         run_for, oom_after = self._seconds("run-for"), self._seconds("oom-after")
@@ -117,6 +136,12 @@ class Script:
         if (text := self._value(key)) not in (None, "true", "false"):
             raise _mistake(key, '"true" or "false"')
         return text != "false"
+
+    def _amount(self, key: str) -> Quantity:
+        try:
+            return parse_quantity(self._value(key) or "0")
+        except ValueError:
+            raise _mistake(key, "an amount such as 250m or 64Mi") from None
 
     def _seconds(self, key: str) -> float | None:
         if (text := self._value(key)) is None:

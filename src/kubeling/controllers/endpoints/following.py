@@ -45,7 +45,8 @@ class ServiceFollower(Controller[Key]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._changes: dict[Key, Changes] = {}
-        self._in_hand: dict[Key, Changes] = {}
+        self._in_hand: dict[Key, Changes] = runner.remember(f"{self.name}/in-hand", dict)
+        runner.if_settled(self._changes.clear)
         self._selector_keys: dict[str, Counter[tuple[str, ...]]] = {}
         self.services, self.pods = runner.informer(SERVICES), runner.informer(PODS)
         self.services.on_change(self._on_service)
