@@ -1,8 +1,13 @@
 """Probes, hooks, sidecars, termination messages and ephemeral containers."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
 import pytest
 
-from tests.support.objects import container, is_ready, pod
+from tests.support.namespaces import namespace_with
+from tests.support.objects import condition, container, is_ready, pod
 from tests.support.pods import status_in
 from tests.support.shells import STAYS, Batch, await_event, final_log, script_pod, shell, status_of
 from tests.support.waiting import eventually
@@ -58,6 +63,38 @@ def test_a_probe_that_hangs_or_finds_no_server_fails(node):
     await_event(node, "unready", 'command timed out: "sh -c sleep 9" timed out after 1s')
     await_event(node, "unready", "Readiness probe failed: failed to connect service")
     node.kubectl("delete", "pod", "unready", "--wait=false")
+
+
+@batch.needs(script_pod("grpc", STAYS, {"readinessProbe": probe(grpc={"port": 9000})}))
+def test_a_grpc_probe_passes_once_the_pod_serves(node):
+    serving = {"Check": grpc.unary_unary_rpc_method_handler(lambda *_: b"\x08\x01")}
+    health = grpc.method_handlers_generic_handler("grpc.health.v1.Health", serving)
+    address = eventually(lambda: node.get("pod", "grpc")["status"].get("podIP"))
+    with ThreadPoolExecutor(1) as threads:
+        server = grpc.server(threads, [health])
+        with namespace_with(node.state_dir, address).entered():
+            server.add_insecure_port(f"{address}:9000")
+            server.start()
+        try:
+            node.kubectl("wait", "pod/grpc", "--for=condition=Ready")
+        finally:
+            server.stop(None).wait()
+
+
+@batch.needs(pod("gated", readinessGates=[{"conditionType": "example.test/open"}]))
+def test_a_readiness_gate_holds_a_running_pod_back(node):
+    node.kubectl("wait", "pod/gated", "--for=condition=ContainersReady")
+    assert condition(node.get("pod", "gated"), "Ready")["reason"] == "ReadinessGatesNotReady"
+    opened = {"status": {"conditions": [{"type": "example.test/open", "status": "True"}]}}
+    node.kubectl("patch", "pod", "gated", "--subresource=status", "--patch", json.dumps(opened))
+    node.kubectl("wait", "pod/gated", "--for=condition=Ready")
+
+
+def test_the_node_refuses_a_pod_that_does_not_fit(node):
+    greedy = container(resources={"requests": {"cpu": "100000"}})
+    name = node.get("nodes")["items"][0]["metadata"]["name"]
+    node.apply(pod("greedy", containers=[greedy], nodeName=name))
+    node.kubectl("wait", "pod/greedy", "--for=jsonpath={.status.reason}=OutOfcpu")
 
 
 def noting(name, **fields):

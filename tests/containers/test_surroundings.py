@@ -135,6 +135,20 @@ def test_host_name_hosts_file_and_cluster_resolver(node):
     assert lines[-1] != os.readlink("/proc/self/ns/pid")
 
 
+RESOLVES = "cat /etc/resolv.conf"
+
+
+@batch.needs(
+    script_pod("own-dns", RESOLVES, dnsPolicy="None", dnsConfig=EXTRA_DNS),
+    script_pod("machines-dns", RESOLVES, dnsPolicy="Default"),
+    script_pod("clusters-dns", RESOLVES, dnsPolicy="ClusterFirstWithHostNet", hostNetwork=True),
+)
+def test_the_other_dns_policies(node):
+    assert final_log(node, "own-dns") == "nameserver 192.0.2.9\noptions ndots:2\n"
+    assert final_log(node, "machines-dns").startswith("search corp.test\n")
+    assert "nameserver 10.96.0.10\n" in final_log(node, "clusters-dns")
+
+
 @batch.needs(script_pod("on-host", LOOKS, hostNetwork=True, hostPID=True))
 def test_a_pod_in_the_hosts_namespaces_has_the_hosts_names(node):
     lines = final_log(node, "on-host").splitlines()

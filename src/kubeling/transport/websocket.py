@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 
@@ -15,6 +16,8 @@ from websockets.utils import accept_key
 
 from kubeling.transport.messages import Duplex, HttpRequest, HttpResponse
 from kubeling.transport.parsing import MAX_BODY_BYTES
+
+logging.getLogger("websockets").setLevel(logging.WARNING)  # it tells of each connection's end
 
 
 class WebSocket:
