@@ -1,9 +1,11 @@
 """Users' machines differ from a build machine in ways that containers must not notice."""
 
+import os
 import resource
 
 import pytest
 
+from kubeling.cluster.private_files import write_private
 from kubeling.runtime.containerd.host import snapshotter
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.programs import run
@@ -45,3 +47,12 @@ def test_pods_run_from_a_strict_shell_in_a_container(overlay):
 def test_layers_are_not_stacked_under_a_name_that_mount_options_cannot_hold(tmp_path):
     (folder := tmp_path / "12:30,a").mkdir()
     assert snapshotter(folder) == "native"
+
+
+def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(tmp_path, monkeypatch):
+    monkeypatch.setenv("SUDO_UID", "1234")
+    (home := tmp_path / "home").mkdir()
+    os.chown(home, 1234, 1234)
+    for file in (theirs := home / ".kube/config", roots := tmp_path / "config"):
+        write_private(file, b"secret")
+    assert [each.stat().st_uid for each in (theirs.parent, theirs, roots)] == [1234, 1234, 0]

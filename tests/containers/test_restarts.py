@@ -38,8 +38,23 @@ def test_the_next_start_adopts_the_containers(own_node, running, ending):
     assert own_node.get("pod", "later")["status"]["podIP"] != running["podIP"]
 
 
-def test_down_cleans_up_after_a_crash(own_node, running):
+def test_a_container_can_write_to_its_log_between_two_starts(own_node, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    script = f"until [ -e /v/go ]; do sleep 0.1; done; seq 100000; touch /v/done; {STAYS}"
+    mounts = {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
+    volumes = [{"name": "v", "hostPath": {"path": str(shared)}}]
+    own_node.apply(script_pod("chatty", script, mounts, volumes=volumes))
+    own_node.kubectl("wait", "pod/chatty", "--for=condition=Ready")
+    own_node.end(signal.SIGTERM)
+    (shared / "go").touch()
+    eventually((shared / "done").exists)
+
+
+@pytest.mark.parametrize("containerd_starts", [True, False])
+def test_down_cleans_up_after_a_crash(own_node, running, containerd_starts):
     own_node.end()
+    if not containerd_starts:
+        Layout(own_node.state_dir).config.write_text("damaged")
     own_node.kubeling("down", "--delete")
     assert not own_node.state_dir.exists()
 

@@ -64,6 +64,13 @@ def test_containers_share_an_empty_dir(node, unique, medium):
     node.kubectl("delete", "pod", unique)
 
 
+def test_a_volume_in_memory_is_no_larger_than_its_pod_may_be(node):
+    limited = mounting(v="/v") | {"resources": {"limits": {"memory": "64Mi"}}}
+    volumes = [{"name": "v", "emptyDir": {"medium": "Memory", "sizeLimit": "1Gi"}}]
+    blocks, size = output_of(node, "tight", "stat -fc '%b %S' /v", limited, volumes=volumes).split()
+    assert int(blocks) * int(size) == 64 << 20
+
+
 def test_a_sub_path_cannot_leave_its_volume(node):
     planter = shell("ln -s .. /v/out", "planter", **mounting(v="/v"))
     main = shell("true", volumeMounts=[{"name": "v", "mountPath": "/v", "subPath": "out"}])

@@ -1,5 +1,6 @@
 """The nodes that a cluster brings with it: this machine, or simulated ones."""
 
+import contextlib
 import itertools
 import os
 import platform
@@ -23,6 +24,11 @@ from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 _NODES_APART = 5_000
 
 _SIMULATED_INFO = {"containerRuntimeVersion": "simulated://1", "osImage": "Kubeling simulation"}
+_IDENTITIES = {
+    "machineID": "/etc/machine-id",
+    "systemUUID": "/sys/class/dmi/id/product_uuid",
+    "bootID": "/proc/sys/kernel/random/boot_id",
+}
 _FIRST_ADDRESS = IPv4Address("198.18.0.1")  # set aside for tests, so it is nobody's
 
 
@@ -85,6 +91,9 @@ def this_machine(
         "kernelVersion": platform.release(),
         "osImage": _distribution(),
     }
+    for field, file in _IDENTITIES.items():
+        with contextlib.suppress(OSError):
+            info[field] = Path(file).read_text(errors="replace").strip()
     annotations = {VOLUME_FOLDER: str(Layout(disk).local_volumes)}
     return Machine(name, address, pod_cidr, capacity, info, annotations=annotations)
 

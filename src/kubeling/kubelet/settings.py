@@ -4,9 +4,12 @@ from ipaddress import ip_address
 
 import msgspec
 
+from kubeling.kubelet.sysctls import namespace_of_sysctl
+from kubeling.model.names import dns_subdomain
 from kubeling.model.quantity import parse_quantity
 from kubeling.model.settings import Amount, BadSetting, Duration, Settings
 
+_MOST_PIDS = 2**22
 SIGNALS = (
     "memory.available",
     "nodefs.available",
@@ -48,6 +51,17 @@ class KubeletConfiguration(Settings, frozen=True):
     def __post_init__(self) -> None:
         for path, holds, complaint in (
             ("clusterDNS", all(map(_is_address, self.cluster_dns)), "must be IP addresses"),
+            (
+                "clusterDomain",
+                not dns_subdomain(self.cluster_domain),
+                "must be a name in lower case, such as cluster.local",
+            ),
+            ("podPidsLimit", self.pod_pids_limit <= _MOST_PIDS, f"must be at most {_MOST_PIDS}"),
+            (
+                "allowedUnsafeSysctls",
+                all(map(namespace_of_sysctl, self.allowed_unsafe_sysctls)),
+                "must be ones that each pod has for itself, such as net.* or kernel.msg*",
+            ),
             ("maxPods", self.max_pods is None or 0 < self.max_pods <= 250, "must be from 1 to 250"),
             ("fileCheckFrequency", self.file_check_frequency > 0, "must be positive"),
             ("containerLogMaxSize", self.container_log_max_size.quantity.value > 0, "is too small"),

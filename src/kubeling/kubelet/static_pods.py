@@ -71,7 +71,9 @@ class StaticPods:
 
     def _scan(self) -> None:
         """A file that has become unreadable keeps the pod that it last gave."""
-        top = Path(self._kit.settings.static_pod_path)
+        top = Path(self._kit.settings.static_pod_path).expanduser()
+        if not top.exists():
+            self._complain(top, f"there are no static pods, since {top} does not exist")
         files = [top] if top.is_file() else sorted(filter(Path.is_file, top.glob("[!.]*")))
         known, self._manifests = self._manifests, {}
         for file in files:

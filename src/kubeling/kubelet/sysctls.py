@@ -32,11 +32,18 @@ def forbidden_sysctls(spec: Object, allowed: Collection[str]) -> Iterator[str]:
     """One that no namespace of the pod's own keeps apart would change the whole machine."""
     shared = {"net": spec.get("hostNetwork"), "ipc": spec.get("hostIPC")}
     for name in sysctls_of(spec):
-        space = next((each for each, starts in _PREFIXES.items() if name.startswith(starts)), "")
+        space = namespace_of_sysctl(name)
         if not space or not any(fnmatchcase(name, _dotted(each)) for each in (*_SAFE, *allowed)):
             yield f'"{name}" not allowlisted'
         elif shared[space]:
             yield f'"{name}" not allowed with host {space} enabled'
+
+
+def namespace_of_sysctl(name: str) -> str:
+    """Empty for one of the whole machine."""
+    return next(
+        (each for each, starts in _PREFIXES.items() if _dotted(name).startswith(starts)), ""
+    )
 
 
 def _dotted(name: str) -> str:

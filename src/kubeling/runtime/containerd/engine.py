@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import logging
 from dataclasses import dataclass
 
+from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
@@ -12,10 +14,12 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
+from kubeling.runtime.containerd.strays import end_strays
 from kubeling.runtime.mounts import remove_mounted, unmount_below
 from kubeling.transport.rpc import RpcError
 
 _GRACE_SECONDS = 5
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,12 +56,13 @@ async def remove_engine(layout: Layout) -> None:
     if not layout.run.exists():
         return
     if (layout.run / "state").exists():
-        cri = await start_daemon(layout)
         try:
-            await _remove_pods(cri)
-        finally:
-            await cri.aclose()
+            async with contextlib.aclosing(await start_daemon(layout)) as cri:
+                await _remove_pods(cri)
+        except (RpcError, SetupError) as error:
+            _log.warning("killing the containers, since containerd could not stop them: %s", error)
     await stop_daemon(layout)
+    await end_strays(layout)
     remove_cgroup(layout.cgroup)
     await unmount_below(layout.kubelet)
     await remove_mounted(layout.run)
@@ -67,8 +72,12 @@ async def remove_engine(layout: Layout) -> None:
 
 async def _remove_pods(cri: Cri) -> None:
     containers = (await cri.call("ListContainers")).containers
-    await asyncio.gather(
-        *(cri.call("StopContainer", container_id=c.id, timeout=_GRACE_SECONDS) for c in containers)
+    stops = (
+        cri.call("StopContainer", container_id=c.id, timeout=_GRACE_SECONDS) for c in containers
     )
+    await asyncio.gather(*stops, return_exceptions=True)  # the removal kills those that are left
     sandboxes = (await cri.call("ListPodSandbox")).items
-    await asyncio.gather(*(remove_sandbox(cri, sandbox.id) for sandbox in sandboxes))
+    removals = (remove_sandbox(cri, sandbox.id) for sandbox in sandboxes)
+    for outcome in await asyncio.gather(*removals, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

@@ -1,8 +1,9 @@
-"""Ends the processes that containerd has lost track of, as it does if it dies while it starts one."""
+"""Ends the processes that containerd has lost track of, as it does if it dies in mid-start."""
 
 import asyncio
 import contextlib
 import hashlib
+import itertools
 import os
 import signal
 from collections.abc import Iterator
@@ -45,7 +46,7 @@ def _shims(layout: Layout) -> Iterator[tuple[int, Path]]:
             program, *words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
         except OSError:
             continue
-        flags = dict(zip(words, words[1:], strict=False))
+        flags = dict(itertools.pairwise(words))
         is_shim = Path(program).name.startswith("containerd-shim")
         if is_shim and flags.get("-address") == str(layout.socket):
             name = f"{layout.socket}/{flags.get('-namespace')}/{flags.get('-id')}"

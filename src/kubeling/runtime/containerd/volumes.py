@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kubeling.model.objects import Object, dig
 from kubeling.model.quantity import parse_quantity
+from kubeling.runtime.containerd.cgroups import Limits
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.host_paths import check_host_path
@@ -35,7 +36,7 @@ async def prepare_volume(
         folder.chmod(0o755 if group is None else 0o755 | stat.S_ISGID)
         project(folder, files, group)
     elif "emptyDir" in volume and volume["emptyDir"].get("medium", "Memory") == "Memory":
-        await _prepare_scratch(folder, volume["emptyDir"], group)
+        await _prepare_scratch(folder, pod, volume["emptyDir"], group)
     else:
         source = next(field for field in volume if field != "name")
         message = f"Kubeling does not support this {source} volume with real containers"
@@ -80,12 +81,13 @@ def _folder(layout: Layout, folders: VolumeFolders, pod: Object, volume: Object)
     return (layout.pod if on_disk else layout.pod_run)(PodRef.of(pod).uid) / "volumes" / name
 
 
-async def _prepare_scratch(folder: Path, settings: Object, group: int | None) -> None:
+async def _prepare_scratch(folder: Path, pod: Object, settings: Object, group: int | None) -> None:
     fresh = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     if "medium" in settings and folder not in mount_points():
-        size = parse_quantity(settings.get("sizeLimit", "0")).value
-        await run("mount", "-t", "tmpfs", "-o", f"size={size or '50%'}", "tmpfs", folder)
+        asked = parse_quantity(settings.get("sizeLimit", "0")).value
+        size = min(filter(None, (asked, Limits.of_pod(pod["spec"]).memory)), default="100%")
+        await run("mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder)
         fresh = True
     if fresh:
         os.chown(folder, -1, -1 if group is None else group)
