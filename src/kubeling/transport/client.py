@@ -42,13 +42,8 @@ class HttpClient:
         import aiohttp
         import yarl
 
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(),
-        )
         try:
-            async with self._session.request(
+            async with self._open().request(
                 method,
                 yarl.URL(target.url, encoded=True),
                 headers=headers,
@@ -71,6 +66,7 @@ class HttpClient:
         seconds: float,
     ) -> tuple[int, bytes]:
         content = bytearray()
+        self._open()  # the import is not to count against the server's time
         try:
             async with (
                 asyncio.timeout(seconds),
@@ -87,3 +83,13 @@ class HttpClient:
     async def close(self) -> None:
         if self._session:
             await self._session.close()
+
+    def _open(self) -> "aiohttp.ClientSession":
+        import aiohttp
+
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+        )
+        return self._session
