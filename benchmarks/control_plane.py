@@ -47,7 +47,7 @@ async def rollout(side):
     await bound.until(lambda: bound.marks >= 5000)
     found = {"5,000 pods bound (s)": time.perf_counter() - began}
     bound.close()
-    _wait_until_quiet(side)
+    side.wait_until_quiet()
     found["memory with them (MB)"] = side.megabytes()
     reader, times = await Connection.open(api), []
     for _ in range(5):
@@ -76,14 +76,6 @@ async def writes(side):
         await each.until(lambda each=each: each.lines >= len(bodies))
         each.close()
     return found | {"events to 100 watchers (1/s)": 100_000 / (time.perf_counter() - began)}
-
-
-def _wait_until_quiet(side):
-    for _ in range(30):
-        before = side.cpu_seconds()
-        time.sleep(1)
-        if side.cpu_seconds() - before < 0.2:
-            return
 
 
 def measure(start_side, works):

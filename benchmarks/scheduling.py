@@ -1,200 +1,163 @@
 """Pods bound each second, beside the real control plane with its rate limits lifted, in one run.
 
-    .venv/bin/python -m benchmarks.scheduling [--nodes 500 5000] [--pods 3000]
+    .venv/bin/python -m benchmarks.scheduling [--nodes 500 5000] [--pods 2000]
 
 Both store on disk, have nodes without kubelets, and are driven over HTTPS by the same client.
 Time runs from the first request until a watch has shown every pod bound. Kubeling scores every
 node; kube-scheduler keeps its default, and scores a sample. The cases run one after another in
-one cluster, so each finds the pods of those before it.
+one cluster, so each finds the pods of those before it. It exits with 1 if a ratio is short of its
+goal; preemption has none.
 """
 
 import argparse
 import asyncio
-import contextlib
 import json
-import subprocess
+import math
 import sys
-import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
-import psutil
+import uvloop
 
-from tests.support.api import Api
+from benchmarks import sides
+from benchmarks.samples import NODES, PODS, bare_node
+from benchmarks.wire import Connection, post_all
 from tests.support.objects import container, deployment, named, pod
-from tests.support.programs import KUBELING
 from tests.support.random_clusters import HOST, REQUIRED, ZONE
-from tests.support.reference import DEFAULT_ACCOUNT, Reference
 from tests.support.waiting import eventually
 
 GOAL = 3
 CONNECTIONS = 32
+REPLICAS = 100
+LONGEST_CASE_SECONDS = 600
 SMALL = [container(resources={"requests": {"cpu": "10m", "memory": "16Mi"}})]
-HALF_A_NODE = [container(resources={"requests": {"cpu": "14"}})]
+LARGE = [container(resources={"requests": {"cpu": "3"}})]  # two fill a node
 
 
-@contextlib.contextmanager
-def kubeling(folder):
-    flags = ["--runtime=simulated", "--nodes=0", "--port=0", "--disable=node-lifecycle"]
-    command = [KUBELING, "up", *flags, f"--state-dir={folder}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            process.stdout.readline()
-            yield [process]
-        finally:
-            process.kill()
+class Case(NamedTuple):
+    name: str
+    """Of its namespace too."""
+    bodies: list
+    pods: int
+    collection: str = "/api/v1/namespaces/{}/pods"
+    victims: tuple = ()
 
 
-@contextlib.contextmanager
-def kubernetes(folder):
-    with Reference(folder, controllers=False) as real:
-        flags = {"controllers": "*,-nodelifecycle", "root-ca-file": "ca.crt"}
-        real.start_client("kube-controller-manager", real.kubeconfig, flags)
-        real.start_client("kube-scheduler", real.kubeconfig)
-        yield real.processes
-
-
-def send(api, requests):
-    """A bare client, so that the two cores go to the servers."""
-    url, pending = urlsplit(api.url), iter(requests)
-
-    async def connection():
-        reader, writer = await asyncio.open_connection(url.hostname, url.port, ssl=api.tls)
-        for method, path, body in pending:
-            content = json.dumps(body)
-            media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-            headers = f"Host: api\r\nContent-Type: {media}\r\nContent-Length: {len(content)}"
-            writer.write(f"{method} {path} HTTP/1.1\r\n{headers}\r\n\r\n{content}".encode())
-            head = (await reader.readuntil(b"\r\n\r\n")).lower()
-            if b"chunked" in head:
-                reply = await reader.readuntil(b"\r\n0\r\n\r\n")
-            else:
-                reply = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
-            assert head.startswith(b"http/1.1 20"), reply
-        writer.close()
-
-    async def together():
-        await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))
-
-    asyncio.run(together())
-
-
-def wait_until_idle(processes):
-    def used():
-        return sum(sum(psutil.Process(each.pid).cpu_times()[:2]) for each in processes)
-
-    while True:
-        before = used()
-        time.sleep(1)
-        if used() - before < 0.2:
-            return
-
-
-def add_nodes(api, count):
-    status = {"capacity": {"cpu": "32", "memory": "128Gi", "pods": "110"}}
-    labels = {f"n{index}": {HOST: f"n{index}", ZONE: f"z{index % 3}"} for index in range(count)}
-    nodes = (named(name, labels=labels[name]) | {"status": status} for name in labels)
-    send(api, (("POST", "/api/v1/nodes", node) for node in nodes))
-    send(api, (("PATCH", f"/api/v1/nodes/{name}", {"spec": {"taints": None}}) for name in labels))
-
-
-def pods(namespace, count, spec_for, groups=1):
-    for index in range(count):
-        labels = {"app": f"g{index % groups}"}
-        spec = {"containers": SMALL} | spec_for({"matchLabels": labels}, index)
-        yield (
-            "POST",
-            f"/api/v1/namespaces/{namespace}/pods",
-            pod(f"p{index}", labels=labels, **spec),
-        )
+class Figures(NamedTuple):
+    pods_a_second: float
+    cpu_ms_a_pod: float
 
 
 def cases(nodes, count):
-    """The name, the requests that prepare it, those that are timed, and how many pods they make."""
+    def pods(spec_for, count=count, groups=1):
+        apps = [{"app": f"g{index % groups}"} for index in range(count)]
+        specs = ({"containers": SMALL} | spec_for({"matchLabels": app}) for app in apps)
+        return [pod(f"p{n}", labels=apps[n], **spec) for n, spec in enumerate(specs)]
 
-    def spread(selector, _):
+    def spread(selector):
         rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
         return {"topologySpreadConstraints": [rule | {"labelSelector": selector}]}
 
-    def apart(selector, _):
+    def apart(selector):
         term = {"topologyKey": HOST, "labelSelector": selector}
         return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
 
-    def victim(_, index):
-        return {
-            "containers": HALF_A_NODE,
-            "nodeName": f"n{index // 2}",
-            "terminationGracePeriodSeconds": 0,
-        }
-
-    def preemptor(*_):
-        return {"containers": HALF_A_NODE, "priorityClassName": "system-cluster-critical"}
-
-    yield "plain", (), pods("plain", count, lambda *_: {}), count
-    yield "spread", (), pods("spread", count, spread), count
-    yield "anti-affinity", (), pods("anti-affinity", count, apart, 2 * count // nodes + 1), count
-    path, size = "/apis/apps/v1/namespaces/deployments/deployments", 100
-    options = {"replicas": size, "pod_spec": {"containers": SMALL}}
-    requests = [
-        ("POST", path, deployment(f"d{index}", **options)) for index in range(count // size)
-    ]
-    yield "deployments", (), requests, len(requests) * size
-    few = min(nodes, count // 6)
-    yield "preemption", pods("default", 2 * nodes, victim), pods("preemption", few, preemptor), few
+    yield Case("warm-up", pods(lambda _: {}, 50), 50)
+    yield Case("plain", pods(lambda _: {}), count)
+    yield Case("spread", pods(spread), count)
+    yield Case("anti-affinity", pods(apart, groups=math.ceil(2 * count / nodes)), count)
+    options = {"replicas": REPLICAS, "pod_spec": {"containers": SMALL}}
+    bodies = [deployment(f"d{n}", **options) for n in range(math.ceil(count / REPLICAS))]
+    yield Case(
+        "deployments", bodies, len(bodies) * REPLICAS, "/apis/apps/v1/namespaces/{}/deployments"
+    )
+    lesser = {"containers": LARGE, "terminationGracePeriodSeconds": 0}
+    victims = tuple(pod(f"v{n}", nodeName=f"n{n // 2}", **lesser) for n in range(2 * nodes))
+    urgent = {"containers": LARGE, "priorityClassName": "system-cluster-critical"}
+    few = min(nodes, math.ceil(count / 10))
+    yield Case("preemption", pods(lambda _: urgent, few), few, victims=victims)
 
 
-def when_bound(api, path, count, version):
-    bound = set()
-    while True:  # a server ends a watch that falls behind
-        with api.watch(path, fieldSelector="spec.nodeName!=", resourceVersion=version) as events:
-            for meta in (event["object"]["metadata"] for event in events):
-                bound.add(meta["name"])
-                version = meta["resourceVersion"]
-                if len(bound) == count:
-                    return time.perf_counter()
+async def add_nodes(api, count):
+    """Each is patched to take off the taint that admission gives a new node."""
+    indexes = iter(range(count))
+
+    async def add():
+        connection = await Connection.open(api)
+        for index in indexes:
+            node = bare_node(name := f"n{index}")
+            node["metadata"]["labels"][ZONE] = f"z{index % 3}"
+            assert await connection.send("POST", NODES, node) == 201
+            patch = {"spec": {"taints": None}}, "application/merge-patch+json"
+            assert await connection.send("PATCH", f"{NODES}/{name}", *patch) == 200
+        connection.close()
+
+    await asyncio.gather(*(add() for _ in range(CONNECTIONS)))
 
 
-def rate(api, namespace, requests, count):
-    path, requests = f"/api/v1/namespaces/{namespace}/pods", list(requests)
-    version = api.get(path, resourceVersion=0).ok()["metadata"]["resourceVersion"]
-    with ThreadPoolExecutor() as threads:
-        began, ended = time.perf_counter(), threads.submit(when_bound, api, path, count, version)
-        send(api, requests)
-        return count / (ended.result() - began)
+async def until_bound(api, case):
+    """A server may end a watch that falls behind. The next one starts with all that are bound."""
+    query = "watch=1&resourceVersion=0&fieldSelector=spec.nodeName%21%3D"
+    while True:
+        watch = await Connection.open(api, b'{"type":"ADDED"')
+        ended = watch.send("GET", f"/api/v1/namespaces/{case.name}/pods?{query}")
+        seen = asyncio.create_task(watch.until(lambda watch=watch: watch.marks >= case.pods))
+        await asyncio.wait([ended, seen], return_when=asyncio.FIRST_COMPLETED)
+        seen.cancel()
+        watch.close()
+        if watch.marks >= case.pods:
+            return
+        assert ended.result() == 200
+
+
+async def run(side, case):
+    api, bodies = side.api, [json.dumps(each).encode() for each in case.bodies]
+    api.post("/api/v1/namespaces", named(case.name)).ok()
+    await post_all(api, PODS, case.victims, CONNECTIONS)
+    account = f"/api/v1/namespaces/{case.name}/serviceaccounts/default"
+    eventually(lambda: api.get(account).code == 200)
+    side.wait_until_quiet()
+    began, cpu = time.perf_counter(), side.cpu_seconds()
+    async with asyncio.timeout(LONGEST_CASE_SECONDS):
+        posting = post_all(api, case.collection.format(case.name), bodies, CONNECTIONS)
+        await asyncio.gather(until_bound(api, case), posting)
+    seconds, cpu = time.perf_counter() - began, side.cpu_seconds() - cpu
+    return Figures(case.pods / seconds, 1000 * cpu / case.pods)
 
 
 def measure(start, nodes, count):
-    with tempfile.TemporaryDirectory() as folder, start(Path(folder)) as processes:
-        api = Api(Path(folder, "kubeconfig"))
-        eventually(lambda: api.get(DEFAULT_ACCOUNT).code == 200)
-        add_nodes(api, nodes)
-        rates = {}
-        for name, preparation, requests, expected in cases(nodes, count):
-            api.post("/api/v1/namespaces", named(name)).ok()
-            send(api, preparation)
-            account = f"/api/v1/namespaces/{name}/serviceaccounts/default"
-            eventually(lambda account=account: api.get(account).code == 200)
-            wait_until_idle(processes)
-            rates[name] = rate(api, name, requests, expected)
-        return rates
+    with sides.fresh(start, node_lifecycle=False) as side:
+        uvloop.run(add_nodes(side.api, nodes))
+        found = {case.name: uvloop.run(run(side, case)) for case in cases(nodes, count)}
+    del found["warm-up"]
+    return found
+
+
+def report(nodes, ours, theirs):
+    print(f"{'':16}{'pods bound a second':>32}{'CPU a pod (ms)':>32}")
+    print(f"{f'{nodes} nodes':16}{'Kubeling':>12}{'Kubernetes':>12}{'ratio':>8}", end="")
+    print(f"{'Kubeling':>20}{'Kubernetes':>12}")
+    short = False
+    for name, (rate, cpu) in ours.items():
+        their_rate, their_cpu = theirs[name]
+        short |= name != "preemption" and rate < GOAL * their_rate
+        rates = f"{rate:12.0f}{their_rate:12.0f}{rate / their_rate:8.1f}"
+        print(f"{name:16}{rates}{cpu:20.2f}{their_cpu:12.2f}", flush=True)
+    return short
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--nodes", type=int, nargs="+", default=[500, 5000])
-    parser.add_argument("--pods", type=int, default=3000, help="in each case; at least 100")
-    options, ratios = parser.parse_args(), []
+    parser.add_argument("--pods", type=int, default=2000, help="in each case; a tenth preempt")
+    options, short = parser.parse_args(), False
+    if not all(nodes >= 10 and 0 < options.pods <= 20 * nodes for nodes in options.nodes):
+        parser.error("it takes at least 10 nodes, and from 1 pod to 20 for each node")
     for nodes in options.nodes:
-        ours, theirs = (measure(side, nodes, options.pods) for side in (kubeling, kubernetes))
-        print(f"{f'pods/s, {nodes} nodes':22}{'Kubeling':>10}{'Kubernetes':>12}{'ratio':>8}")
-        for name in ours:
-            ratio = ours[name] / theirs[name]
-            ratios += [ratio] if name != "preemption" else []
-            print(f"{name:22}{ours[name]:10.0f}{theirs[name]:12.0f}{ratio:8.1f}", flush=True)
-    return min(ratios) >= GOAL
+        both = (measure(side, nodes, options.pods) for side in (sides.kubeling, sides.kubernetes))
+        short |= report(nodes, *both)
+    return short
 
 
 if __name__ == "__main__":
-    sys.exit(not main())
+    sys.exit(main())

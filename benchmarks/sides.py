@@ -25,10 +25,18 @@ class Side(NamedTuple):
     def cpu_seconds(self):
         return sum(sum(psutil.Process(p.pid).cpu_times()[:2]) for p in self.processes)
 
+    def wait_until_quiet(self):
+        for _ in range(120):
+            before = self.cpu_seconds()
+            time.sleep(0.5)
+            if self.cpu_seconds() - before < 0.1:
+                return
+
 
 @contextlib.contextmanager
-def kubeling(folder, nodes=0):
+def kubeling(folder, nodes=0, node_lifecycle=True):
     command = [KUBELING, "up", "--runtime=simulated", "--port=0", f"--state-dir={folder}"]
+    command += [] if node_lifecycle else ["--disable=node-lifecycle"]
     began = time.perf_counter()
     with subprocess.Popen([*command, f"--nodes={nodes}"], stdout=subprocess.PIPE) as process:
         try:
@@ -41,8 +49,9 @@ def kubeling(folder, nodes=0):
 
 
 @contextlib.contextmanager
-def kubernetes(folder):
-    reference = Reference(folder)  # making its certificates is not counted
+def kubernetes(folder, node_lifecycle=True):
+    # Making its certificates is not counted.
+    reference = Reference(folder, disabled=() if node_lifecycle else ("nodelifecycle", "ttl"))
     began = time.perf_counter()
     with reference:
         yield Side(Api(reference.kubeconfig), reference.processes, time.perf_counter() - began)

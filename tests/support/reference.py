@@ -73,9 +73,10 @@ class Programs(contextlib.ExitStack):
 
 
 class Reference(Programs):
-    def __init__(self, folder, controllers=True):
+    def __init__(self, folder, controllers=True, disabled=()):
         super().__init__(folder)
         self._controllers = controllers
+        self._chosen = {"controllers": ",-".join(("*", *disabled))}
         self._ports = free_ports(3)
         self.kubeconfig = self.folder / "kubeconfig"
         self.keys = Keys.create()
@@ -108,7 +109,8 @@ class Reference(Programs):
         with contextlib.closing(Api(self.kubeconfig)) as api:
             self.wait_for(lambda: api.get("/readyz").code == 200)
             if self._controllers:
-                self.start_client("kube-controller-manager", self.kubeconfig, _CONTROLLER_FLAGS)
+                flags = _CONTROLLER_FLAGS | self._chosen
+                self.start_client("kube-controller-manager", self.kubeconfig, flags)
                 self.start_client("kube-scheduler", self.kubeconfig)
                 self.wait_for(lambda: api.get(DEFAULT_ACCOUNT).code == 200)
 
