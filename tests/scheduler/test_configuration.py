@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import subprocess
@@ -7,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from kubeling import Cluster, SetupError
-from tests.support.objects import deployment, pod
+from tests.support.api import Api
+from tests.support.objects import deployment, named, pod
 from tests.support.programs import program
 from tests.support.random_clusters import scheduler_configuration
-from tests.support.scheduling import complaint, placements, wanting
+from tests.support.scheduling import complaint, placements, put_node, wanting
 from tests.support.waiting import eventually
 
 
@@ -52,6 +54,8 @@ EXTENDER = {"urlPrefix": "https://127.0.0.1:1"}
             {"profiles": [{"plugins": {"bind": {"disabled": [{"name": "*"}]}}}]},
             "profiles[0].plugins.bind",
         ),
+        ({"extenders": [{"filterVerb": "f"}]}, "extenders[0].urlPrefix"),
+        ({"extenders": [EXTENDER | {"httpTimeout": "-1s"}]}, "extenders[0].httpTimeout"),
         ({"extenders": [EXTENDER | {"prioritizeVerb": "p"}]}, "extenders[0].weight"),
         ({"extenders": [EXTENDER | {"tlsConfig": {"caFile": "absent"}}]}, "extenders[0].tlsConfig"),
     ],
@@ -100,6 +104,13 @@ class Limit:
         return "node(s) were at their limit" if len(list(pods)) >= self.most else None
 
 
+class Polite:
+    def filter(self, pod, node, pods):
+        if any("busy" in each["metadata"].get("annotations", {}) for each in pods):
+            return "node(s) had a busy pod"
+        return "node(s) had no address" if "addresses" not in node["status"] else None
+
+
 class Indifferent:
     def score(self, pod, node, pods):
         return None
@@ -124,6 +135,21 @@ def test_a_user_s_filter_is_retried_and_takes_part_in_preemption(configured):
     cluster.apply(pod("c", priorityClassName="system-node-critical"))
     cluster.advance(minutes=1)
     assert placements(cluster) == {"c": "node-1"}
+
+
+def test_a_user_s_filter_is_retried_whatever_part_of_a_pod_or_node_changes(configured):
+    cluster = configured(nodes=0, **enabling("filter", f"{__name__}:Polite"))
+    with contextlib.closing(Api(cluster.kubeconfig)) as api:
+        put_node(api, named("n") | {"spec": {}, "status": {"capacity": {"pods": "9"}}})
+    cluster.apply(pod("first", annotations={"busy": "yes"}))
+    assert "had no address" in complaint(cluster, "first")
+    addresses = [{"type": "Hostname", "address": "n"}]
+    cluster.patch("nodes/status", "n", {"status": {"addresses": addresses}})
+    assert placements(cluster) == {"first": "n"}
+    cluster.apply(pod("second"))
+    assert "had a busy pod" in complaint(cluster, "second")
+    cluster.patch("pods", "first", {"metadata": {"annotations": None}})
+    assert placements(cluster) == {"first": "n", "second": "n"}
 
 
 def test_a_plugin_that_skips_scoring_leaves_the_other_scores_intact(configured):

@@ -105,6 +105,29 @@ def test_a_binding_that_fails_gives_its_room_back(configured, extender):
     assert [each["count"] for each in events if each["message"] == "no"] == [6]
 
 
+def test_a_pod_is_bound_without_an_ignorable_one_that_fails_to_bind(configured, extender):
+    settings = extender(bind=lambda _: {"Error": "no"}) | {"ignorable": True}
+    cluster = configured(nodes=1, extenders=[settings])
+    cluster.apply(pod("p"))
+    assert placements(cluster) == {"p": "node-1"}
+
+
+def test_an_ignorable_one_is_asked_last(configured, extender):
+    def fussy(body):
+        offered.append(body["NodeNames"])
+        return only("node-2", "node-3")(body)
+
+    offered, both = [], extender(first=fussy, second=only("node-3"))
+    shared = {name: value for name, value in both.items() if not name.endswith("Verb")}
+    extenders = [
+        shared | {"filterVerb": "first", "ignorable": True},
+        shared | {"filterVerb": "second"},
+    ]
+    cluster = configured(extenders=extenders)
+    cluster.apply(pod("p"))
+    assert (placements(cluster), offered) == ({"p": "node-3"}, [["node-3"]])
+
+
 @pytest.mark.parametrize(
     ("reply", "words"),
     [

@@ -53,7 +53,9 @@ def decode_settings(value: Any, shape: type[T], path: str = "") -> T:
         elif field := _ABOUT_FIELD.fullmatch(complaint):
             path += f".{field['name']}"
             complaint = "unknown field" if "unknown" in field["what"] else "required"
-        raise BadSetting(path.strip("."), complaint[:1].lower() + complaint[1:]) from None
+        else:
+            complaint = complaint[:1].lower() + complaint[1:]
+        raise BadSetting(path.strip("."), complaint) from None
 
 
 def _without_nulls(value: Any) -> Any:

@@ -67,8 +67,8 @@ class Binder:
 
     async def _bind(self, pod: Object, node: str) -> None:
         for extender in self._binders:
-            if extender.cares_for(pod):
-                return await extender.bind(pod, node)
+            if extender.cares_for(pod) and await extender.bind(pod, node):
+                return
         namespace, name = key_of(pod)
         meta = {"namespace": namespace, "name": name, "uid": uid_of(pod)}
         binding = BINDING.type_meta | {"metadata": meta, "target": {"kind": "Node", "name": node}}
@@ -76,4 +76,3 @@ class Binder:
             await self._client.create(PODS, binding, "binding")
         except ApiError as error:
             raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
-        return None

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 class Cause(Enum):
     POD_PLACED = auto()
     POD_CHANGED = auto()
+    """In what built-in plugins read of a placed pod."""
+    POD_OTHER = auto()
+    """In anything else, such as an annotation or its readiness."""
     POD_LEFT = auto()
     """Or it lost its nomination."""
     NODE_ADDED = auto()

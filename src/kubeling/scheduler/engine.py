@@ -42,7 +42,7 @@ class Engine:
         self._runner, self._settings, self._memory, self._queues = runner, settings, memory, queues
         self._pods = runner.informers[PODS]
         self._tracker = Tracker(memory, runner.informers[NODES], self._pods)
-        world = World(self._tracker.table, runner.informers, memory.assumptions)
+        world = World(self._tracker.table, runner.informers, self._tracker.reserving)
         self._profiles = {
             p.scheduler_name: Profile(p, settings, world) for p in settings.all_profiles
         }
@@ -52,7 +52,8 @@ class Engine:
                 for cause in plugin.wakes_on:
                     self._observers.setdefault(cause, []).append(plugin)
         self.http = HttpClient()
-        self._extenders = [Extender(each, self.http) for each in settings.extenders]
+        ignorable_last = sorted(settings.extenders, key=lambda each: each.ignorable)
+        self._extenders = [Extender(each, self.http) for each in ignorable_last]
         self._backlog = Backlog(memory.groups, self._pods, self._plugins_behind, self._take_turn)
         self.binder = Binder(
             runner, memory.assumptions, self._profiles, self._extenders, self._fail

@@ -96,11 +96,15 @@ class Extender:
             return [each for each in revised if each.victims]
         return candidates
 
-    async def bind(self, pod: Object, node: str) -> None:
+    async def bind(self, pod: Object, node: str) -> bool:
+        """False if it has failed and is ignorable, which leaves the binding to us."""
         namespace, name = key_of(pod)
         body = {"PodName": name, "PodNamespace": namespace, "PodUID": uid_of(pod), "Node": node}
-        if error := _fields(await self._post(self.settings.bind_verb, body)).get("error"):
-            raise Fault(str(error))
+        with self._failing(quietly=self.settings.ignorable):
+            if error := _fields(await self._post(self.settings.bind_verb, body)).get("error"):
+                raise Fault(str(error))
+            return True
+        return False
 
     def _about(self, pod: Object, nodes: Sequence[Object]) -> Object:
         if self.settings.node_cache_capable:

@@ -57,7 +57,8 @@ class Applicant:
 class World(NamedTuple):
     table: Table
     informers: Mapping[Resource, Informer]
-    assumptions: Mapping[Key, Assumption]
+    reserving: Mapping[Key, Assumption]
+    """The pods on their way to being bound for which any plugin holds something."""
 
 
 class Plugin:
@@ -121,7 +122,7 @@ class Plugin:
 
     def reserving(self) -> list[tuple[Key, Reservation]]:
         """The pods on their way to being bound for which this plugin holds something."""
-        assumed = self.world.assumptions.items()
+        assumed = self.world.reserving.items()
         return [
             (pod, a.reservations[self.name]) for pod, a in assumed if self.name in a.reservations
         ]

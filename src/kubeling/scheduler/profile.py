@@ -15,7 +15,7 @@ EXTENDERS = "Extender"
 class _Extenders(Plugin):
     """Stands for them among the plugins that have refused a pod. What they look at is unknown."""
 
-    wakes_on = tuple(cause for cause in Cause if cause is not Cause.POD_PLACED)
+    wakes_on = tuple(cause for cause in Cause if cause not in (Cause.POD_PLACED, Cause.POD_OTHER))
 
 
 class Profile:

@@ -20,12 +20,14 @@ _NODE_FACTS = (
     (Cause.NODE_ALLOCATABLE, ("status", "allocatable")),
     (Cause.NODE_OTHER, ("status", "images")),
 )
+_POD_OTHER = Change(Cause.POD_OTHER)
 
 
 class Tracker:
     def __init__(self, memory: Memory, nodes: Informer, pods: Informer) -> None:
         self.table = Table()
         self.assumptions, self.nominations = memory.assumptions, memory.nominations
+        self.reserving = {key: each for key, each in self.assumptions.items() if each.reservations}
         self.on_change: Callable[[Change], None] = lambda change: None
         self._nominees: dict[Key, tuple[Object, Shape]] = {}
         for node in nodes.all():
@@ -54,7 +56,7 @@ class Tracker:
             self.nominate(key, None)
             self._vacate(key)
         elif node := node_of(new):
-            assumption = self.assumptions.pop(key, None)
+            assumption = self._unassume(key)
             self._occupy(key, new, node)
             if assumption and assumption.node != node:
                 self.on_change(Change(Cause.RESERVATION_ENDED))
@@ -66,10 +68,12 @@ class Tracker:
     def assume(self, pod: Applicant, assumption: Assumption) -> None:
         key = key_of(pod.pod)
         self.assumptions[key] = assumption
+        if assumption.reservations:
+            self.reserving[key] = assumption
         self._occupy(key, pod.pod, assumption.node, pod.shape)
 
     def forget(self, key: Key) -> None:
-        if assumption := self.assumptions.pop(key, None):
+        if assumption := self._unassume(key):
             self._vacate(key)
             if assumption.reservations:
                 self.on_change(Change(Cause.RESERVATION_ENDED))
@@ -105,6 +109,10 @@ class Tracker:
             if shape.priority < priority and self.nominations[key].node == node
         )
 
+    def _unassume(self, key: Key) -> Assumption | None:
+        self.reserving.pop(key, None)
+        return self.assumptions.pop(key, None)
+
     def _occupy(self, key: Key, pod: Object, node: str, shape: Shape | None = None) -> None:
         known = self.table.residents.get(key)
         if known and self.table.nodes.names[known.row] != node:
@@ -114,12 +122,10 @@ class Tracker:
             if self.nominations[key].node == node:  # it takes the room that was kept for it
                 self._nominees.pop(key, None)
             self.nominate(key, None)
-        if known and _same_shape(known.pod, pod):
-            known.pod = pod
-            return
-        shape = shape or shape_of(pod)
+        shape = known.shape if known and _same_shape(known.pod, pod) else shape or shape_of(pod)
         if known and known.shape.key == shape.key:
             known.pod = pod
+            self.on_change(_POD_OTHER)
             return
         self.table.place(pod, shape, node)
         if known:
@@ -148,5 +154,6 @@ def _mutable(pod: Object) -> Iterator[Any]:
 
 
 def _lesser_facts(node: Object) -> tuple[Any, ...]:
-    states = [(each["type"], each["status"]) for each in conditions_of(node)]
-    return node["metadata"].get("annotations"), node["status"].get("capacity"), states
+    states = [each | {"lastHeartbeatTime": None} for each in conditions_of(node)]
+    bookkeeping = {"resourceVersion": None, "managedFields": None}
+    return node["metadata"] | bookkeeping, node["status"] | {"conditions": states}

@@ -12,7 +12,6 @@ from kubeling.model.objects import Object
 from kubeling.model.settings import BadSetting, Duration, Settings
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
-_Weight = Annotated[int, Meta(ge=1, le=100)]
 _Count = Annotated[int, Meta(ge=0)]
 _Positive = Annotated[int, Meta(ge=1)]
 _Policy = Literal["Honor", "Ignore"]
@@ -70,10 +69,13 @@ class _Requirement(_Sparse, frozen=True):
     def __post_init__(self) -> None:
         _check_name("key", self.key)
         if self.operator in ("Gt", "Lt"):
-            if len(self.values) != 1 or not self.values[0].removeprefix("-").isdecimal():
+            if len(self.values) != 1 or not self.values[0].isdecimal():
                 raise BadSetting("values", f"must be one integer for {self.operator}")
         elif bool(self.values) != (self.operator in ("In", "NotIn")):
             raise BadSetting("values", f"must {'' if self.values else 'not '}be empty")
+        for index, value in enumerate(self.values):
+            for complaint in names.label_value(value):
+                raise BadSetting(f"values[{index}]", complaint)
 
 
 class _FieldRequirement(_Sparse, frozen=True):
@@ -92,7 +94,7 @@ class _NodeSelector(_Sparse, frozen=True):
 
 
 class _Preference(_Sparse, frozen=True):
-    weight: _Weight
+    weight: Percentage
     preference: _Term
 
 

@@ -60,7 +60,8 @@ def find_plugin(name: str, path: str) -> Entry:
     try:
         found = pkgutil.resolve_name(name)
     except Exception as error:
-        raise BadSetting(path, f"cannot import {name}: {error!r}") from None
+        hint = "; is its folder in PYTHONPATH?" if isinstance(error, ModuleNotFoundError) else ""
+        raise BadSetting(path, f"cannot import {name}: {error!r}{hint}") from None
     points = tuple(point for point in ("filter", "score") if hasattr(found, point))
     if not isinstance(found, type) or not points:
         raise BadSetting(path, f"{name} is not a class with a filter or a score method")

@@ -27,7 +27,7 @@ class _ClientConnection(Settings, frozen=True):
     accept_content_types: str = ""
     content_type: str = ""
     qps: float = 0
-    burst: int = 0
+    burst: Annotated[int, Meta(ge=0)] = 0
 
 
 class KubeSchedulerConfiguration(Settings, frozen=True):

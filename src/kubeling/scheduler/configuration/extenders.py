@@ -34,7 +34,7 @@ class _Tls(Settings, frozen=True):
 
 
 class ExtenderSettings(Settings, frozen=True, dict=True):
-    url_prefix: str
+    url_prefix: str = ""
     filter_verb: str = ""
     prioritize_verb: str = ""
     preempt_verb: str = ""
@@ -49,8 +49,12 @@ class ExtenderSettings(Settings, frozen=True, dict=True):
 
     def __post_init__(self) -> None:
         url = urlsplit(self.url_prefix)
-        if url.scheme not in ("http", "https") or not url.hostname:
+        # One without verbs is never asked. It only names resources for the scheduler to ignore.
+        asked = self.filter_verb or self.prioritize_verb or self.preempt_verb or self.bind_verb
+        if asked and (url.scheme not in ("http", "https") or not url.hostname):
             raise BadSetting("urlPrefix", "must be an http or https URL")
+        if self.http_timeout < 0:
+            raise BadSetting("httpTimeout", "must be zero or positive")
         if self.prioritize_verb and self.weight <= 0:
             raise BadSetting("weight", "must be positive for an extender that prioritizes")
         try:

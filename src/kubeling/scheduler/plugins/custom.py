@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ class Custom(Plugin):
         if all(score is None for score in scores):
             return None
         for score in scores:
-            if not isinstance(score, int | float | None) or not 0 <= (score or 0) <= MAX_SCORE:
+            if not isinstance(score, Real | None) or not 0 <= (score or 0) <= MAX_SCORE:
                 limits = f"it should in the range of [0, {MAX_SCORE}]"
                 raise Fault(f'plugin "{self.name}" returns an invalid score {score!r}, {limits}')
         return np.array([int(score or 0) for score in scores], np.int64)
