@@ -80,7 +80,11 @@ class Attempt:
         """Weighted, by plugin. One that has no preference is left out."""
         scores = ((each.name, each.score(self.pod, rows)) for each in self._profile.at["score"])
         weights = self._profile.weights
-        return {name: weights[name] * points for name, points in scores if points is not None}
+        return {
+            name: points if weights[name] == 1 else weights[name] * points
+            for name, points in scores
+            if points is not None
+        }
 
     def _judge(self, view: View, among: Mask) -> Verdict:
         nominees = self.pod.once("nominees", partial(self._tracker.nominees_ahead_of, self.pod))

@@ -53,19 +53,33 @@ class PodTopologySpread(Plugin):
         # Under the built-in defaults, nodes without a zone are still spread over by name.
         lenient = "topologySpreadConstraints" not in pod.spec and self.args.is_built_in
         keys = () if lenient else tuple(each.key for each in constraints)
-        scored = self._labelled(keys)[rows] if keys else slice(None)
-        scores, rows = np.zeros(len(rows), np.int64), rows[scored]
-        if len(rows):
-            total = sum(self._crowding(pod, each, keys, rows) for each in constraints)
-            crowding = np.floor(total + 0.5)
-            most, least = crowding.max(), crowding.min()
-            scores[scored] = MAX_SCORE * (most + least - crowding) / most if most else MAX_SCORE
+        if all(map(self.nodes.on_every_node, keys)):
+            return self._scores(pod, constraints, keys, rows)
+        scores, scored = np.zeros(len(rows), np.int64), self._labelled(keys)[rows]
+        if scored.any():
+            scores[scored] = self._scores(pod, constraints, keys, rows[scored])
         return scores
+
+    def _scores(
+        self, pod: Applicant, constraints: list[Constraint], keys: tuple[str, ...], rows: Rows
+    ) -> Column:
+        total = np.zeros(len(rows))
+        for constraint in constraints:
+            total += self._crowding(pod, constraint, keys, rows)
+        total += 0.5
+        crowding = total.astype(np.int64)
+        most, least = int(crowding.max()), int(crowding.min())
+        if most == least:
+            return np.full(len(rows), MAX_SCORE)
+        np.subtract(most + least, crowding, out=crowding)
+        crowding *= MAX_SCORE
+        crowding //= most
+        return crowding
 
     def _skew(self, constraint: Constraint, eligible: tuple[Mask, Rows], view: View) -> Column:
         """How far each node's domain is ahead of the emptiest one."""
         (nodes, domains), facet = eligible, self.nodes.label(constraint.key)
-        sums = facet.sums(self._peers(constraint) * nodes)
+        sums = facet.sums(self._peers(constraint), nodes)
         counts, change = sums[facet.codes], view.change(constraint.peers)
         after = counts if change is None else counts + change * nodes
         if len(domains) < constraint.min_domains:
@@ -86,10 +100,13 @@ class PodTopologySpread(Plugin):
             return 0.0
         # Among many domains, each holds few pods, so that one pod must weigh more.
         if constraint.key == _HOSTNAME:
-            crowding = peers[rows] * math.log(len(rows) + 2) + (constraint.max_skew - 1)
-            return crowding * self.nodes.has_label(_HOSTNAME)[rows]
+            crowding = peers[rows] * math.log(len(rows) + 2)
+            crowding += constraint.max_skew - 1
+            if not self.nodes.on_every_node(_HOSTNAME):
+                crowding *= self.nodes.has_label(_HOSTNAME)[rows]
+            return crowding
         codes = facet.codes[rows]
-        sums = facet.sums(peers * self._eligible(pod, constraint, keys)[0])
+        sums = facet.sums(peers, self._eligible(pod, constraint, keys)[0])
         weight = math.log(np.count_nonzero(np.bincount(codes)) + 2)
         by_domain = sums * weight + (constraint.max_skew - 1)
         by_domain[0] = 0

@@ -28,6 +28,10 @@ class Facet:
     def __len__(self) -> int:
         return len(self._known)
 
+    @property
+    def is_unique(self) -> bool:
+        return bool(np.bincount(self.codes)[1:].max(initial=0) < 2)
+
     def update(self, row: int, node: Object | None) -> None:
         self.codes[row] = self._code(node)
 
@@ -43,10 +47,11 @@ class Facet:
         wanted[[self._known[value] for value in values if value in self._known]] = True
         return wanted[self.codes]
 
-    def sums(self, counts: Column) -> Column:
+    def sums(self, counts: Column, among: Mask) -> Column:
         """For each code, the sum over its nodes. A node without a value is in no domain."""
         sums = np.zeros(len(self), np.int64)
-        np.add.at(sums, self.codes, counts)
+        rows = ((counts != 0) & among).nonzero()[0]  # most nodes of a large cluster have none
+        np.add.at(sums, self.codes[rows], counts[rows])
         sums[0] = 0
         return sums
 
@@ -97,6 +102,13 @@ class Nodes:
 
     def has_label(self, key: str) -> Mask:
         return self.derive(("has", key), lambda: self.label(key).codes > 0)
+
+    def on_every_node(self, key: str) -> bool:
+        return self.derive(("all", key), lambda: self.count == self.has_label(key).sum())
+
+    def tells_apart(self, key: str) -> bool:
+        """Whether no two nodes agree on a label, so that each is a domain of its own."""
+        return self.derive(("apart", key), lambda: self.label(key).is_unique)
 
     def allocatable(self, resource: str) -> Column:
         def offered() -> Column:

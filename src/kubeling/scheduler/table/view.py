@@ -57,8 +57,11 @@ class View:
 
     def count_in_domain(self, tally: Tally, topology_key: str) -> Column:
         """For each node, over all nodes that agree with it on a label; 0 if it lacks the label."""
-        domains, change = self.table.nodes.label(topology_key), self.change(tally)
-        counts = domains.sums(self.table.tallies.column(tally))[domains.codes]
+        nodes = self.table.nodes
+        if nodes.tells_apart(topology_key):
+            return self.count(tally) * nodes.has_label(topology_key)
+        domains, change = nodes.label(topology_key), self.change(tally)
+        counts = domains.sums(self.table.tallies.column(tally), nodes.present)[domains.codes]
         return counts if change is None else counts + change * (domains.codes > 0)
 
     def count_anywhere(self, tally: Tally, nodes: Mask) -> Column:
