@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.support.objects import container, named, pod
+from tests.support.objects import container, named, pod, workload
 
 HOST, ZONE, RACK = "kubernetes.io/hostname", "topology.kubernetes.io/zone", "rack"
 GPU = "example.com/gpu"
@@ -12,6 +12,7 @@ NAMESPACES = {"red": {"team": "a"}, "blue": {"team": "b"}}
 PRIORITIES = {"low": -5, "middle": 10, "high": 1000}
 
 _APPS = ("web", "db", "cache")
+_OWNERS = {"web": "ReplicaSet", "db": "StatefulSet"}
 _NODE_LABELS = {ZONE: "abc", RACK: "12", "disk": ("ssd", "hdd"), "speed": ("1", "5", "20")}
 _IMAGES = {"big:1": 900 * 2**20, "small:latest": 90 * 2**20, "app:1": 300 * 2**20}
 _EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule", "PreferNoSchedule")
@@ -86,6 +87,10 @@ def fixtures():
         yield kind | named(name) | {"value": value}
     spec = {"selector": {"app": "web"}, "clusterIP": "None"}
     yield {"apiVersion": "v1", "kind": "Service", "spec": spec} | named("web", namespace="red")
+    overhead = {"handler": "heavy", "overhead": {"podFixed": {"cpu": "400m", "memory": "600Mi"}}}
+    yield {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"} | named("heavy") | overhead
+    for name, kind in _OWNERS.items():
+        yield workload(kind, name) | named(name, namespace="red")
 
 
 class Dice(Random):
@@ -135,6 +140,7 @@ class Dice(Random):
             tolerations=(0.5, self.several(self._toleration)),
             topologySpreadConstraints=(0.45, self._spread),
             priorityClassName=(0.7, lambda: self.choice(list(PRIORITIES))),
+            runtimeClassName=(0.15, lambda: "heavy"),
         )
         spec["affinity"] = self.some(
             nodeAffinity=(0.4, lambda: self._node_affinity(nodes)),
@@ -144,6 +150,9 @@ class Dice(Random):
         spec["containers"] = [self._container(f"main-{i}") for i in range(self.randint(1, 2))]
         body = pod(name, labels=self.labels(), **spec)
         body["metadata"]["namespace"] = self.choice(("red", "red", "red", "blue"))
+        if (app := body["metadata"]["labels"]["app"]) in _OWNERS and self.odds(0.5):
+            owner = {"apiVersion": "apps/v1", "kind": _OWNERS[app], "name": app, "uid": app}
+            body["metadata"]["ownerReferences"] = [owner | {"controller": True}]
         return body
 
     def labels(self):
