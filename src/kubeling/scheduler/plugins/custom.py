@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from kubeling.scheduler.plugin import (
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.view import View
 
+_Score = int | float | np.integer | np.floating | None
 _log = logging.getLogger(__name__)
 
 
@@ -48,7 +48,7 @@ class Custom(Plugin):
         if all(score is None for score in scores):
             return None
         for score in scores:
-            if not isinstance(score, Real | None) or not 0 <= (score or 0) <= MAX_SCORE:
+            if not isinstance(score, _Score) or not 0 <= (score or 0) <= MAX_SCORE:
                 limits = f"it should in the range of [0, {MAX_SCORE}]"
                 raise Fault(f'plugin "{self.name}" returns an invalid score {score!r}, {limits}')
         return np.array([int(score or 0) for score in scores], np.int64)

@@ -104,7 +104,7 @@ class Nodes:
         return self.derive(("has", key), lambda: self.label(key).codes > 0)
 
     def on_every_node(self, key: str) -> bool:
-        return self.derive(("all", key), lambda: self.count == self.has_label(key).sum())
+        return self.derive(("all", key), lambda: self.count == int(self.has_label(key).sum()))
 
     def tells_apart(self, key: str) -> bool:
         """Whether no two nodes agree on a label, so that each is a domain of its own."""
