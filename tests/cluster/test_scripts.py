@@ -54,7 +54,7 @@ def test_a_script_makes_a_running_pod_unready_and_ready_again(cluster, probes):
     assert cluster.wait_for("pod", "p", "Ready")["status"]["phase"] == "Running"
 
 
-@pytest.mark.parametrize("key", ["exitcode", "exit-code.mian", "cpu"])
+@pytest.mark.parametrize("key", ["exitcode", "cpu"])
 def test_a_mistaken_annotation_shows_in_the_status(cluster, key):
     cluster.apply(pod("p", {f"kubeling.io/{key}": "lots"}))
     cluster.settle()

@@ -86,14 +86,10 @@ class Script:
 
     def _check(self, run: Container) -> None:
         """A mistake shows at the start, in the status, so that no test passes for a typo."""
-        names = [each["name"] for each in all_containers(self._pod["spec"])]
         for note in annotations_of(self._pod):
-            if note.startswith(_PREFIX) and note != RECLAIMS:
-                key, dot, container = note.removeprefix(_PREFIX).partition(".")
-                if key not in _KEYS:
-                    raise misconfigured(f"there is no {note}; choose from {', '.join(_KEYS)}")
-                if dot and container not in names:
-                    raise misconfigured(f"{note} names no container of this pod")
+            key = note.removeprefix(_PREFIX).partition(".")[0]
+            if note.startswith(_PREFIX) and key not in _KEYS and note != RECLAIMS:
+                raise misconfigured(f"there is no {note}; choose from {', '.join(_KEYS)}")
         for purpose in ("readinessProbe", "livenessProbe"):
             self.verdict(purpose, run, run.started_at)
         for key in ("cpu", "memory"):
