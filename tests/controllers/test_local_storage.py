@@ -75,6 +75,13 @@ def test_a_pod_that_skips_the_scheduler_waits_for_its_claim(cluster):
     assert is_ready(cluster.get("pods", "data"))
 
 
+def test_a_default_class_of_the_users_wins_though_it_is_no_newer(cluster):
+    built_in = cluster.get("storageclasses", "standard")
+    own = named("zfs", annotations=built_in["metadata"]["annotations"])
+    cluster.apply([built_in | own | {"provisioner": "example.com/zfs"}, claim("data")])
+    assert cluster.get("pvc", "data")["spec"]["storageClassName"] == "zfs"
+
+
 def test_the_class_can_be_turned_off():
     with Cluster(disable=["local-storage"]) as cluster:
         assert cluster.list("storageclasses") == []

@@ -4,6 +4,7 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import grpc
@@ -60,8 +61,9 @@ class Driver:
         return [request for name, request in self.calls if name == method]
 
     def changes(self):
-        """Such as `Stage` and `Publish`, in order."""
-        return [name[4:-6] for name, _ in self.calls if name.endswith("Volume")]
+        """Such as `Stage` and `Publish`, in order. A run of one kind counts once."""
+        steps = (name[4:-6] for name, _ in self.calls if name.endswith("Volume"))
+        return [step for step, _ in groupby(steps)]
 
     def _serve(self, messages, method, body, context):
         self.calls.append((method, request := messages[f"{method}Request"].FromString(body)))

@@ -80,7 +80,8 @@ async def unmount_below(folder: Path) -> None:
 
 
 async def remove_mounted(folder: Path) -> None:
-    if os.path.lexists(folder):
+    """Looks for it in its parent, since it may itself be a broken mount."""
+    if folder.parent.is_dir() and folder.name in os.listdir(folder.parent):
         await unmount_below(folder)
         await off_loop(partial(remove_tree, folder), folder, None)
 

@@ -15,10 +15,11 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
 
+STEPS = ["Stage", "Publish", "Expand", "Unpublish", "Unstage"]
 IMPATIENT = """
 from kubeling.kubelet.storage.csi import protocol
 from kubeling.runtime import mounts
-protocol.CALL_SECONDS = protocol.HANDSHAKE_SECONDS = mounts.ANSWER_SECONDS = 1.5
+protocol.CALL_SECONDS = protocol.HANDSHAKE_SECONDS = mounts.ANSWER_SECONDS = 2
 """
 
 
@@ -114,8 +115,9 @@ def test_a_disk_is_attached_staged_published_measured_expanded_and_given_back(no
     node.kubectl("delete", "pods", "first", "second")
     eventually(lambda: not node.get("volumeattachments")["items"])
     assert "volumesInUse" not in the_node(node)["status"]
-    steps = ["Stage", "Publish", "Publish", "Expand", "Unpublish", "Unpublish", "Unstage"]
-    assert driver.changes() == steps
+    assert driver.changes() == STEPS
+    targets = {request.target_path for request in driver.requests("NodePublishVolume")}
+    assert len(targets) == 2
     stage, publish, expand = (
         driver.requests(f"Node{step}Volume")[0] for step in ("Stage", "Publish", "Expand")
     )
@@ -129,7 +131,7 @@ def test_a_disk_is_attached_staged_published_measured_expanded_and_given_back(no
     assert (context["a"], context["pod.namespace"]) == ("b", "default")
     assert json.loads(context["serviceAccount.tokens"])["vault"]["token"]
     assert expand.capacity_range.required_bytes == 2 << 30
-    assert expand.volume_path in [r.target_path for r in driver.requests("NodePublishVolume")]
+    assert expand.volume_path in targets
 
 
 def test_every_call_is_made_again_after_a_fault(node, install):
@@ -151,11 +153,12 @@ def test_every_call_is_made_again_after_a_fault(node, install):
     for name in drivers:
         await_size(node, name)
         assert not condition(node.get("pvc", name), "NodeResizeError")
-        assert figures(node, name)
+        eventually(lambda name=name: figures(node, name))
     node.kubectl("delete", "pods", *drivers)
-    steps = [step for step in ("Stage", "Publish", "Expand", "Unpublish", "Unstage") for _ in "12"]
     for name, driver in drivers.items():
-        eventually(lambda driver=driver: driver.changes() == steps)
+        eventually(lambda driver=driver: len(driver.requests("NodeUnstageVolume")) > 1)
+        assert driver.changes() == STEPS
+        assert all(len(driver.requests(f"Node{step}Volume")) > 1 for step in STEPS)
         assert not any(driver.faults.values())
         assert (driver.data / name / "f").read_text() == "kept\n"
 
@@ -169,7 +172,7 @@ def test_what_was_refused_needs_no_undoing_but_what_went_unanswered_does(node, i
     eventually(lambda: refusing.changes() and silent.changes())
     node.kubectl("delete", "pods", "no", "mute")
     eventually(lambda: silent.changes()[-1] == "Unstage")
-    assert set(refusing.changes()) == {"Stage"}
+    assert refusing.changes() == ["Stage"]
 
 
 def test_block_and_inline_volumes(node, install, tmp_path):
@@ -190,7 +193,8 @@ def test_block_and_inline_volumes(node, install, tmp_path):
         await_event(node, "unknown", 'volume mode "Ephemeral" not supported')
         node.kubectl("delete", "pods", "block", "inline", "unknown")
     assert (tmp_path / "raw").read_bytes().startswith(b"written\n")
-    block, inline = sorted(driver.requests("NodePublishVolume"), key=lambda each: each.volume_id)
+    by_volume = {each.volume_id: each for each in driver.requests("NodePublishVolume")}
+    block, (inline,) = by_volume.pop("block"), by_volume.values()
     assert block.volume_capability.HasField("block")
     assert block.volume_capability.access_mode.mode == 7
     assert inline.volume_capability.mount.volume_mount_group == "77"

@@ -21,7 +21,18 @@ from kubeling.kubelet.storage.csi.publisher import Publisher
 from kubeling.kubelet.storage.csi.usage import Usage
 from kubeling.kubelet.storage.plain import PlainVolumes
 from kubeling.model.errors import ApiError
-from kubeling.model.objects import EMPTY, Key, Object, dig, key_of, name_of, uid_of, with_status
+from kubeling.model.objects import (
+    EMPTY,
+    Key,
+    Object,
+    dig,
+    is_terminating,
+    key_of,
+    name_of,
+    uid_of,
+    with_status,
+)
+from kubeling.model.pods import by_node
 from kubeling.model.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
 from kubeling.model.scrubs import Scrub
 from kubeling.model.setup_error import SetupError
@@ -70,6 +81,8 @@ class Mounter:
         self._queue = kit.runner.queue("volumes", self._tend, workers=256)
         self._overdue = kit.runner.queue("overdue-volumes", self._abort_if_hung, workers=256)
         self._pods, self._nodes = kit.runner.informer(PODS), kit.runner.informer(NODES)
+        for folder in sorted(folders.root.glob("pods/*")):
+            self._overdue.add(folder.name)
         self._pods.on_change(self._on_pod)
         self._nodes.on_change(self._on_node)
         kit.runner.informer(PERSISTENT_VOLUME_CLAIMS).on_change(partial(self._on_claim, key_of))
@@ -199,38 +212,46 @@ class Mounter:
     async def _tear_down(self, tenant: _Tenant) -> bool:
         ref, folder = tenant.ref, self._folders.pod(tenant.ref.uid)
         try:
-            await self._csi.unpublish(ref.uid)
+            await self._plain.unmount(ref.uid)
+            await self._csi.unpublish(ref.uid, partial(self._free_if_lost, tenant))
             await mounts.remove_mounted(folder)
         except _FAILURES as error:
             _log.info("will unmount the volumes of pod %s again: %s", ref.name or ref.uid, error)
             if (pod := self._pods.get((ref.namespace, ref.name))) and uid_of(pod) == ref.uid:
                 self._kit.warn(pod, "", "FailedUnmount", f"UnmountVolume.TearDown failed: {error}")
-            if not tenant.is_free and self._csi.has_only_lost_mounts(ref.uid):
-                tenant.is_free = True
-                self._wake(ref)
+            self._free_if_lost(tenant)
             return False
         del self._tenants[ref.uid]
         self._wake(ref)
         return True
 
+    def _free_if_lost(self, tenant: _Tenant) -> None:
+        if not tenant.is_free and self._csi.has_only_lost_mounts(tenant.ref.uid):
+            tenant.is_free = True
+            self._wake(tenant.ref)
+
     async def _abort_if_hung(self, uid: str) -> float | None:
         """A process that waits for a hung share may be beyond SIGKILL until the wait is failed."""
-        if (tenant := self._tenants.get(uid)) is None or tenant.pod is None:
+        if not self._may_have_containers(uid):
             return None
-        pod = self._pods.get((tenant.ref.namespace, tenant.ref.name))
-        if pod and uid_of(pod) == uid:
+        if pod := next((p for p in self._pods.find(by_node, self._node) if uid_of(p) == uid), None):
+            if not is_terminating(pod):
+                return None
             due = parse_timestamp(pod["metadata"]["deletionTimestamp"]) + _OVERDUE_SECONDS
             if self._kit.now() < due:
                 return due
-        for path in (Path(placed.path) for placed in list(tenant.placed.values())):
-            is_ours = path.is_relative_to(self._folders.root)
-            if is_ours and await mounts.condition_of(path) == "hung" and self._is_stuck(uid):
+        for path in mounts.mount_points():
+            is_its = path.is_relative_to(self._folders.pod(uid))
+            is_hung = is_its and await mounts.condition_of(path) == "hung"
+            if is_hung and self._may_have_containers(uid):
                 await mounts.unmount(path, force=True)
                 self._csi.note_lost(uid, path)
         return self._kit.now() + _OVERDUE_SECONDS
 
-    def _is_stuck(self, uid: str) -> bool:
-        return uid in self._tenants and self._tenants[uid].pod is not None
+    def _may_have_containers(self, uid: str) -> bool:
+        """Whether it has volumes that it has not released. They may be from before a restart."""
+        tenant = self._tenants.get(uid)
+        return tenant.pod is not None if tenant else self._folders.pod(uid).exists()
 
     def _retry_all(self) -> None:
         for uid, tenant in self._tenants.items():
@@ -238,9 +259,8 @@ class Mounter:
             self._queue.add(uid)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        is_ending = new is None or "deletionTimestamp" in new["metadata"]
-        if is_ending and (uid := uid_of(new or old or EMPTY)) in self._tenants:
-            self._overdue.add(uid)
+        if (pod := new or old) and (new is None or is_terminating(new)) and mounted_volumes(pod):
+            self._overdue.add(uid_of(pod))
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         before, after = (dig(each, "status", "volumesAttached") for each in (old, new))

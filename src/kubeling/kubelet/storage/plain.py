@@ -17,6 +17,7 @@ from kubeling.runtime.host_paths import check_host_path
 from kubeling.runtime.protocol import Placed
 from kubeling.runtime.volume_folders import VolumeFolders
 
+_NFS, _LOCAL = "volumes/kubernetes.io~nfs", "volumes/kubernetes.io~local-volume"
 _MOUNT_SECONDS = 120
 _BLANK_BYTES = 1 << 20
 _FORMATS = ("ext2", "ext3", "ext4", "xfs", "btrfs")
@@ -43,12 +44,16 @@ class PlainVolumes:
             path = self._folders.on_machine(source["hostPath"]["path"])
             await check_host_path(path, source["hostPath"].get("type", ""))
             return Placed(str(path))
-        share, target = source["nfs"], self._target(pod, "nfs", name)
+        share, target = source["nfs"], self._target(pod, _NFS, name)
         server, read_only = share["server"], share.get("readOnly", False)
         server = f"[{server}]" if ":" in server and not server.startswith("[") else server
         options = [*options, "ro"] if read_only else options
         await self._mount(f"{server}:{share['path']}", target, "nfs", options)
         return Placed(str(target), read_only)
+
+    async def unmount(self, pod_uid: str) -> None:
+        for kind in (_NFS, _LOCAL):
+            await mounts.unmount_below(self._folders.pod(pod_uid) / kind)
 
     async def _local(self, pod: Object, backing: Backing, read_only: bool) -> Path:
         spec = backing.volume["spec"]
@@ -64,7 +69,7 @@ class PlainVolumes:
             raise mount_failure(f'path "{path}" is not {kinds}')
         if backing.is_block:
             return path
-        target = self._target(pod, "local-volume", name_of(backing.volume))
+        target = self._target(pod, _LOCAL, name_of(backing.volume))
         if stat.S_ISBLK(mode):
             type_ = spec["local"].get("fsType") or "ext4"
             await self._format_if_blank(path, type_, read_only)
@@ -98,7 +103,7 @@ class PlainVolumes:
             raise mount_failure(f"mounting {what} timed out") from None
 
     def _target(self, pod: Object, kind: str, name: str) -> Path:
-        return self._folders.pod(uid_of(pod)) / "volumes" / f"kubernetes.io~{kind}" / name
+        return self._folders.pod(uid_of(pod)) / kind / name
 
 
 async def apply_fs_group(pod: Object, path: Path) -> None:

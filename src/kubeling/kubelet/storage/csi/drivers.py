@@ -103,6 +103,7 @@ class Drivers:
             with contextlib.suppress(RuntimeFailure):
                 await call(address, method, HANDSHAKE_SECONDS, error=str(error))
             return self._clock.now() + min(_LONGEST_DELAY, 2 ** min(socket.failures, 9) / 4)
+        self._listing.add("")  # its socket may have gone meanwhile
         self._came()
         return None
 
@@ -115,10 +116,10 @@ class Drivers:
             raise mount_failure(f"{info.name!r} is not the name of a CSI driver")
         endpoint = info.endpoint.removeprefix("unix://") or str(path)
         address = self._folders.socket_address(self._folders.on_machine(endpoint))
-        about = await call(address, "NodeGetInfo")
+        about = await call(address, "NodeGetInfo", CALL_SECONDS)
         if not about.node_id:
             raise mount_failure(f"{info.name} gives no ID for this node")
-        abilities = (await call(address, "NodeGetCapabilities")).capabilities
+        abilities = (await call(address, "NodeGetCapabilities", CALL_SECONDS)).capabilities
         topology = dict(about.accessible_topology.segments)
         return Driver(
             Identity(info.name, about.node_id, topology, about.max_volumes_per_node),

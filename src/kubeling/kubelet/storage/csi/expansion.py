@@ -41,8 +41,9 @@ async def expand(
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
     async def show(stage: str | None, error: str = "") -> None:
-        if is_ours:
-            fresh = await client.get(PERSISTENT_VOLUME_CLAIMS, key_of(claim))
+        fresh = await client.get(PERSISTENT_VOLUME_CLAIMS, key_of(claim))
+        # The resizer may have begun on a further request.
+        if is_ours and not (_stage(fresh) or "").startswith("Controller"):
             shown = _at_stage(fresh, backing.volume, stage, error, kit.now())
             await client.update(PERSISTENT_VOLUME_CLAIMS, shown, "status")
 

@@ -80,7 +80,7 @@ class DriverFailure(RuntimeFailure):
         return self.code not in _UNDECIDED
 
 
-async def call(address: str, method: str, wait: float = CALL_SECONDS, /, **fields: Any) -> Any:
+async def call(address: str, method: str, wait: float, /, **fields: Any) -> Any:
     """On a connection of its own, so that a driver which has restarted is reached at once."""
     of_node = method.startswith("Node")
     channel = Channel(address, NODE_SERVICE if of_node else REGISTRATION)

@@ -101,9 +101,11 @@ class Publisher:
                     figures |= _UNITS[each.unit](each.available, each.total, each.used)
         return figures or None
 
-    async def unpublish(self, pod_uid: str) -> None:
+    async def unpublish(self, pod_uid: str, progressed: Callable[[], None]) -> None:
         """Tries all of the pod's volumes, and then raises the first failure."""
-        work = (self._withdraw(each) for each in self._records if each.pod_uid == pod_uid)
+        work = (
+            self._withdraw(each, progressed) for each in self._records if each.pod_uid == pod_uid
+        )
         for outcome in await asyncio.gather(*work, return_exceptions=True):
             if outcome is not None:
                 raise outcome
@@ -200,7 +202,7 @@ class Publisher:
         for record in (each for each in records if each.disk == usage.disk):
             records.save(record, size=usage.size)
 
-    async def _withdraw(self, record: Record) -> None:
+    async def _withdraw(self, record: Record, progressed: Callable[[], None]) -> None:
         target, staging = self._root / record.target, self._root / record.staging
         async with self._turn(record.disk):
             others = (each for each in self._records if each.target != record.target)
@@ -212,6 +214,8 @@ class Publisher:
             if is_last and await _remove_if_broken(staging):
                 self._staged.discard(record.staging)
                 record = self._records.save(record, lost=True)
+            if record.lost:
+                progressed()
             if record.published:
                 await self._undo(record, "NodeUnpublishVolume", "target_path", record.target)
                 await mounts.remove_mounted(target)

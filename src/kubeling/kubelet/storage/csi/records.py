@@ -1,7 +1,6 @@
 """What may be mounted on this node. It is written down before a driver is asked to mount it."""
 
 import logging
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -64,10 +63,8 @@ class Records:
         if record != self.get(record.pod_uid, record.name):
             file = self._file(record)
             file.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
-            with (draft := file.with_suffix(".new")).open("wb") as opened:
-                opened.write(msgspec.json.encode(record))
-                opened.flush()
-                os.fsync(opened.fileno())
+            # It need not outlive a loss of power, which no mount does.
+            (draft := file.with_suffix(".new")).write_bytes(msgspec.json.encode(record))
             draft.replace(file)
             self._known[record.pod_uid, record.name] = record
         return record
