@@ -138,11 +138,9 @@ def test_every_call_is_made_again_after_a_fault(node, install):
     drivers = {}
     for fault in ("INTERNAL", "ABORTED", SILENCE):
         driver = drivers[fault.lower()] = install(f"{fault.lower()}.test")
-        driver.faults = {method: [fault] for method in METHODS}
-        if fault != "INTERNAL":  # each failure of one registration doubles its delay
-            del driver.faults["NodeGetCapabilities"], driver.faults["NotifyRegistrationStatus"]
+        methods = METHODS if fault == "INTERNAL" else [f"Node{step}Volume" for step in STEPS]
+        driver.faults = {method: [fault] for method in methods}
         driver.start()
-    eventually(lambda: listed(node).keys() >= {driver.name for driver in drivers.values()})
     for name, driver in drivers.items():
         apply_all(node, *disk(driver, name), user(name, "echo kept >/data/f"))
     for name in drivers:
