@@ -38,6 +38,9 @@ class TestWithLoopbackAllowed:
         assert seen.ok()["request"] == f"{method} /a/b/?c=d"
         assert "authorization" not in seen.body["headers"]
 
+    def test_a_request_without_a_content_type_is_given_none(self, api, site):
+        assert "content-type" not in api.post(f"{site}/proxy/a", None).ok()["headers"]
+
     def test_links_lead_through_the_proxy(self, api, site):
         assert api.get(f"{site}/proxy/page").text == f'<a href="{site}/proxy/next">on</a>'
 

@@ -143,6 +143,25 @@ def test_an_unknown_field_is_dropped_with_a_warning_or_refused(api, core):
     assert (reply.warnings, "dat" in reply.ok()) == (['unknown field "dat"'], False)
 
 
+def test_complaints_about_fields_come_in_the_order_of_the_text(api, core):
+    body = b'{"metadata": {"x": 1, "name": "b", "name": "a", "y": 1}}'
+    reply = api.post(f"{core}/configmaps", body, headers={"Content-Type": "application/json"})
+    assert reply.warnings == [
+        'unknown field "metadata.x"',
+        'duplicate field "metadata.name"',
+        'unknown field "metadata.y"',
+    ]
+
+
+def test_a_key_that_yaml_gives_twice_is_named_with_its_line(api, core):
+    body = b"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: b\n  name: a\n"
+    headers = {"Content-Type": "application/apply-patch+yaml"}
+    path = f"{core}/configmaps/a?fieldManager=me&fieldValidation=Strict"
+    reply = api.request("PATCH", path, body, headers)
+    assert reply.code == 400
+    assert 'line 5: key "name" already set in map' in reply.body["message"]
+
+
 def test_yaml_goes_in_and_comes_out(api, core):
     headers = {"Content-Type": "application/yaml", "Accept": "application/yaml"}
     reply = api.post(

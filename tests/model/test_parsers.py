@@ -86,7 +86,8 @@ def test_broken_yaml(text):
 
 def test_a_key_given_twice_is_reported_by_its_path():
     text = '{"a": [{"b": 1, "b": 2}]}'
-    assert parse_json(text.encode()) == next(parse_yaml(text)) == ({"a": [{"b": 2}]}, ["a[0].b"])
+    for value, (duplicate,) in (parse_json(text.encode()), next(parse_yaml(text))):
+        assert (value, duplicate.path) == ({"a": [{"b": 2}]}, "a[0].b")
 
 
 @given(RECORDS)

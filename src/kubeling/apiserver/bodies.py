@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kubeling.model.encoding.json_text import parse_json
+from kubeling.model.encoding.json_text import Duplicate, parse_json
 from kubeling.model.encoding.protobuf import parse_protobuf
 from kubeling.model.errors import BadRequest, UnsupportedMediaType
 from kubeling.model.schema.catalog import Type
@@ -30,13 +30,13 @@ def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") 
     return given
 
 
-def parse_object(http: HttpRequest, protobuf_type: Type | None) -> tuple[Any, list[str]]:
-    """Returns the value, and the paths that the body gave twice."""
+def parse_object(http: HttpRequest, protobuf_type: Type | None) -> tuple[Any, list[Duplicate]]:
+    """Returns the value, and the keys that the body gave twice."""
     media = content_type(http, (JSON, YAML, PROTOBUF) if protobuf_type else (JSON, YAML), JSON)
     return _shared(*parse_body(http.body, media, protobuf_type))
 
 
-def parse_configuration(body: bytes) -> tuple[Any, list[str]]:
+def parse_configuration(body: bytes) -> tuple[Any, list[Duplicate]]:
     """What is applied is YAML by name, but nearly always JSON, which is far quicker to read."""
     try:
         return _shared(*parse_json(body))
@@ -44,11 +44,13 @@ def parse_configuration(body: bytes) -> tuple[Any, list[str]]:
         return _shared(*parse_body(body, YAML))
 
 
-def _shared(value: Any, duplicates: list[str]) -> tuple[Any, list[str]]:
+def _shared(value: Any, duplicates: list[Duplicate]) -> tuple[Any, list[Duplicate]]:
     return share_parts(value) if isinstance(value, dict) else value, duplicates
 
 
-def parse_body(body: bytes, media: str, protobuf_type: Type | None = None) -> tuple[Any, list[str]]:
+def parse_body(
+    body: bytes, media: str, protobuf_type: Type | None = None
+) -> tuple[Any, list[Duplicate]]:
     try:
         if media == PROTOBUF and protobuf_type:
             return parse_protobuf(body, protobuf_type), []

@@ -27,14 +27,36 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
         obj, unknown = kind.decode(_with_type(kind, body), old)
     except DecodeError as error:
         raise UndecodableBody(kind, str(error)) from None
-    complaints = [f'duplicate field "{path}"' for path in request.duplicates]
-    complaints += [f'unknown field "{path}"' for path in unknown]
-    del complaints[_MOST_COMPLAINTS:]
+    complaints = _complaints(request, kind, body, unknown) if unknown or request.duplicates else []
     if complaints and request.field_validation == "Strict":
         raise UndecodableBody(kind, f"strict decoding error: {', '.join(complaints)}")
     if request.field_validation == "Warn":
         request.warnings += complaints
     return _in_place(request, _owned_once(request, kind.with_defaults(obj, old)))
+
+
+def _complaints(request: Request, kind: Kind, body: Object, unknown: list[str]) -> list[str]:
+    """For a built-in kind they come in the order of the text, and else duplicates come first."""
+    found = [*request.duplicates, *((path, f'unknown field "{path}"') for path in unknown)]
+    del found[_MOST_COMPLAINTS:]
+    if kind.built_in and request.duplicates:
+        found.sort(key=lambda each: _position(body, each[0]))
+    return [complaint for _, complaint in found]
+
+
+def _position(value: Any, path: str) -> list[int]:
+    """As far down as the path can be followed: a key may hold dots."""
+    position = []
+    for step in path.replace("]", "").replace("[", ".").split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step[:18]) < len(value):
+            position.append(int(step[:18]))
+            value = value[position[-1]]
+        elif isinstance(value, dict) and step in value:
+            position.append(list(value).index(step))
+            value = value[step]
+        else:
+            break
+    return position
 
 
 def _with_type(kind: Kind, body: Any) -> Object:

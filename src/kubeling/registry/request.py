@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from kubeling.model.objects import Key, Object
 from kubeling.model.resources import Resource
+from kubeling.model.encoding.json_text import Duplicate
 from kubeling.model.users import LOOPBACK, User
 from kubeling.store import Fence
 
@@ -23,8 +24,8 @@ class Request:
     manager: str = ""
     dry_run: bool = False
     field_validation: str = "Warn"
-    duplicates: list[str] = field(default_factory=list)
-    """Paths that the body gave twice, which only its parser can know."""
+    duplicates: list[Duplicate] = field(default_factory=list)
+    """Keys that the body gave twice, which only its parser can know."""
     warnings: list[str] = field(default_factory=list)
     fence: Fence | None = None
 

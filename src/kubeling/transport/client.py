@@ -90,6 +90,7 @@ class HttpClient:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Content-Type"],  # to an API server, none means JSON
             timeout=aiohttp.ClientTimeout(),
         )
         return self._session

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 MAX_DEPTH = 128
 """Every walk over an object recurses, so depth is bounded where input comes in."""
@@ -19,8 +19,13 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def parse_json(body: bytes) -> tuple[Any, list[str]]:
-    """Returns the value, and the paths of keys that were given twice (the last one counts)."""
+class Duplicate(NamedTuple):
+    path: str
+    complaint: str
+
+
+def parse_json(body: bytes) -> tuple[Any, list[Duplicate]]:
+    """Returns the value, and the keys that were given twice (the last one counts)."""
     repeats: dict[int, tuple[object, list[str]]] = {}
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -38,9 +43,8 @@ def parse_json(body: bytes) -> tuple[Any, list[str]]:
         raise ValueError("exceeded max depth") from None
     if text.count("{") + text.count("[") > MAX_DEPTH:
         check_depth(value)
-    duplicates = (
-        [*map(path_text, islice(_paths(value, (), repeats), MOST_DUPLICATES))] if repeats else []
-    )
+    paths = map(path_text, islice(_paths(value, (), repeats), MOST_DUPLICATES)) if repeats else ()
+    duplicates = [Duplicate(path, f'duplicate field "{path}"') for path in paths]
     if _SURROGATE_ESCAPE.search(text):
         # Half a surrogate pair cannot be written as UTF-8. Go replaces it, and so do we.
         value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))

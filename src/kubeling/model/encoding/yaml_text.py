@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from kubeling.model.encoding.json_text import (
+    Duplicate,
     MAX_DEPTH,
     MOST_DUPLICATES,
     Steps,
@@ -36,8 +37,8 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
-def parse_yaml(text: bytes | str, most_nodes: float = math.inf) -> Iterator[tuple[Any, list[str]]]:
-    """Yields each document, with the paths of keys that it gives twice (the last one counts)."""
+def parse_yaml(text: bytes | str, most_nodes: float = math.inf) -> Iterator[tuple[Any, list[Duplicate]]]:
+    """Yields each document, with the keys that it gives twice (the last one counts)."""
     try:
         events = yaml.parse(text, Loader=_Loader)
         for event in events:
@@ -97,7 +98,7 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
 
 class _Document:
     def __init__(self, events: Iterator[yaml.Event], most_nodes: float) -> None:
-        self.duplicates: list[str] = []
+        self.duplicates: list[Duplicate] = []
         self._events = events
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._nodes_left = most_nodes
@@ -148,7 +149,7 @@ class _Document:
             if key is None or isinstance(key, dict | list):
                 raise ValueError(f"yaml: invalid map key under '{path_text(path)}'")
             name = str(key).lower() if isinstance(key, bool) else str(key)
-            value = self.node(next(self._events), (path, name), depth)
+            value = self.node(start := next(self._events), (path, name), depth)
             if name == "<<" and not getattr(event, "style", None):
                 for source in reversed(value) if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
@@ -156,7 +157,9 @@ class _Document:
                     result |= source
                 continue
             if name in written and len(self.duplicates) < MOST_DUPLICATES:
-                self.duplicates.append(path_text((path, name)))
+                line = start.start_mark.line + 1 if start.start_mark else 0
+                complaint = f'line {line}: key "{path_text(((), name))}" already set in map'
+                self.duplicates.append(Duplicate(path_text((path, name)), complaint))
             written.add(name)
             result[name] = value
         return result
