@@ -145,6 +145,19 @@ def test_a_loaded_image_runs_under_its_name(node, tmp_path, unique, file, conten
     )
 
 
+def test_a_pod_without_probes_stays_ready_through_a_change_of_image(node):
+    def status():
+        return node.get("pod", "renewed")["status"]
+
+    node.kubectl("run", "renewed", "--image=app:1")
+    node.kubectl("wait", "pod/renewed", "--for=condition=Ready")
+    node.kubectl("set", "image", "pod/renewed", "renewed=docker.io/library/app:1")
+    eventually(lambda: status()["containerStatuses"][0]["restartCount"])
+    history = node.kubeling("history", "pod/renewed").stdout
+    assert "ready: false -> true" in history
+    assert "ready: true -> false" not in history
+
+
 @pytest.mark.parametrize("size", [0, 100, 100_000])
 def test_a_broken_archive_gets_one_sentence(node, tmp_path, size):
     (tmp_path / "cut.tar").write_bytes(docker_archive("cut:1")[:size])

@@ -10,6 +10,7 @@ from kubeling.kubelet.hooks import POST_START, Hook, hook_of
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.ledger import Allotment
 from kubeling.kubelet.notes import RESIZE, SANDBOX, Health, Notes, Sentence, Setback
+from kubeling.kubelet.plan import PodPlan, Start
 from kubeling.kubelet.planning import plan_pod
 from kubeling.kubelet.pod_status import Observation, addresses, pod_status
 from kubeling.kubelet.probes import Prober
@@ -63,7 +64,7 @@ class Worker:
             attempt = state, dict(notes.setbacks), [type(action) for action in plan.actions]
             if not plan.actions or attempt == done:
                 break
-            if kit.runtime.takes_time:
+            if kit.runtime.takes_time and not self._is_mid_restart(plan, state):
                 await self._report(seen)
             self.deadlines += await Actor(kit, addressed, self._node, notes).act(
                 plan.actions, state
@@ -73,6 +74,12 @@ class Worker:
         self._tidy_notes(pod, state)
         self.deadlines += (*plan.deadlines, state.changes_at)
         return plan.is_over and is_finished(self.pod)
+
+    def _is_mid_restart(self, plan: PodPlan, state: PodState) -> bool:
+        """To Kubernetes, to stop a container and to start it again is one step, with no report of
+        the gap. So a pod without probes stays ready through a change of its image."""
+        ended = (state.latest(each.spec["name"]) for each in plan.actions if type(each) is Start)
+        return any(run and run.id in self._notes.stops for run in ended)
 
     async def _examine(self, pod: Object, state: PodState) -> dict[str, Health]:
         found = {}

@@ -118,6 +118,18 @@ def test_an_orphaned_replica_set_is_adopted_with_its_pods(api, web):
     assert names(web.pods()) == before
 
 
+def test_revisions_count_in_64_bits(api, web):
+    def numbered(number):
+        return {"deployment.kubernetes.io/revision": str(number)}.items()
+
+    web.create()
+    path = f"{web.apps}/replicasets/{web.sets()[0]['metadata']['name']}"
+    api.patch(path, {"metadata": {"annotations": dict(numbered(2**62))}}).ok()
+    eventually(lambda: numbered(2**62) <= web.get()["metadata"]["annotations"].items())
+    api.patch(web.path, {"spec": {"template": {"metadata": {"labels": {"new": "yes"}}}}}).ok()
+    eventually(lambda: numbered(2**62 + 1) <= web.get()["metadata"]["annotations"].items())
+
+
 def test_a_refused_replica_set_and_a_refused_pod_show_in_the_conditions(api, core, web):
     quota = f"{core}/resourcequotas/q"
 

@@ -36,7 +36,8 @@ _NOT_COPIED = (
 
 def noted_number(obj: Object, annotation: str) -> int | None:
     text = annotations_of(obj).get(annotation, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else None
+    is_number = text.isascii() and text.isdigit() and len(text) <= 19
+    return int(text) if is_number and int(text) < 2**63 - 1 else None  # the next must fit too
 
 
 def revision_number(obj: Object) -> int:
