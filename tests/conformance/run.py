@@ -28,7 +28,8 @@ NEEDED_IMAGE = re.compile(
 def main():
     options = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if not (titles := suite.titles(options.binary, options.focus)):
+    found = suite.titles(options.binary, options.focus)
+    if not (titles := [each for each in found if not (options.skip and options.skip.search(each))]):
         sys.exit(f"no test matches {options.focus}")
     options.results.mkdir(parents=True, exist_ok=True)
     outcomes = {title: suite.Outcome(title, 0, "not run") for title in titles}
@@ -48,6 +49,7 @@ def parse_arguments():
     add = parser.add_argument
     add("binary", metavar="E2E_TEST", type=lambda text: Path(text).resolve())
     add("focus", metavar="FOCUS", nargs="?", default=r"\[Conformance\]", help="a pattern of titles")
+    add("--skip", type=pattern, help="a pattern of titles to leave out")
     add("--workers", type=int, default=16, help="tests that run at once (16)")
     add("--minutes", type=int, default=20, help="after which a test fails (20)")
     add("--results", type=Path, default="conformance-results", help="a folder for JUnit and logs")
@@ -62,6 +64,13 @@ def parse_arguments():
     if os.geteuid():
         parser.error("real containers need root")
     return options
+
+
+def pattern(text):
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text} is no pattern: {error}") from None
 
 
 def run_on_new_cluster(options, outcomes):

@@ -48,3 +48,5 @@ def test_a_run_counts_only_what_passed_and_leaves_nothing(conformance, tmp_path)
 def test_what_cannot_be_run_is_named(conformance):
     assert "missing is not a program" in conformance("missing").stderr
     assert "nowhere, which is not a folder" in conformance("e2e.test", E2E_IMAGES="nowhere").stderr
+    assert "no test matches" in conformance("e2e.test", "label", "--skip=lacks").stderr
+    assert "( is no pattern" in conformance("e2e.test", "--skip=(").stderr
