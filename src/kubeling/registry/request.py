@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
+from kubeling.model.encoding.json_text import Duplicate
 from kubeling.model.objects import Key, Object
 from kubeling.model.resources import Resource
-from kubeling.model.encoding.json_text import Duplicate
 from kubeling.model.users import LOOPBACK, User
 from kubeling.store import Fence
 

@@ -13,9 +13,9 @@ from typing import Any
 import yaml
 
 from kubeling.model.encoding.json_text import (
-    Duplicate,
     MAX_DEPTH,
     MOST_DUPLICATES,
+    Duplicate,
     Steps,
     check_depth,
     path_text,
@@ -37,7 +37,9 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
-def parse_yaml(text: bytes | str, most_nodes: float = math.inf) -> Iterator[tuple[Any, list[Duplicate]]]:
+def parse_yaml(
+    text: bytes | str, most_nodes: float = math.inf
+) -> Iterator[tuple[Any, list[Duplicate]]]:
     """Yields each document, with the keys that it gives twice (the last one counts)."""
     try:
         events = yaml.parse(text, Loader=_Loader)
