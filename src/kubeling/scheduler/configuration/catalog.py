@@ -60,7 +60,7 @@ def find_plugin(name: str, path: str) -> Entry:
     try:
         found = pkgutil.resolve_name(name)
     except Exception as error:
-        hint = "; is its folder in PYTHONPATH?" if isinstance(error, ModuleNotFoundError) else ""
+        hint = " (is its folder in PYTHONPATH?)" if isinstance(error, ModuleNotFoundError) else ""
         raise BadSetting(path, f"cannot import {name}: {error!r}{hint}") from None
     points = tuple(point for point in ("filter", "score") if hasattr(found, point))
     if not isinstance(found, type) or not points:
