@@ -119,7 +119,8 @@ class World:
             await old.stop()
             self.clock.drop_timers({queue.name for queue in old.queues})
         self._control_plane = _Process(self, "control-plane")
-        Parts.without(()).attach(self._control_plane, Configuration())
+        # The user provides volumes that any node can reach, since nodes are lost for good.
+        Parts.without(["local-storage"]).attach(self._control_plane, Configuration())
         await self._control_plane.start()
         self._control_plane.client.faults = self.faults
 
