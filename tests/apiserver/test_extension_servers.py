@@ -7,7 +7,7 @@ from tests.support import wire
 from tests.support.api import Api
 from tests.support.custom import DEFINITIONS, definition
 from tests.support.extension import Echo
-from tests.support.objects import condition, named
+from tests.support.objects import condition, config_map, named, names, owned_by
 from tests.support.waiting import eventually
 
 API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
@@ -120,6 +120,52 @@ def test_discovery_has_the_extension_while_it_answers(cluster, own, extension):
     assert own.get(THINGS).code == 503
     cluster.advance(seconds=31)
     assert (availability(own), discovered(own)["freshness"]) == ("FailedDiscoveryCheck", "Stale")
+
+
+def gadget(name, namespace="default", **metadata):
+    identity = {"uid": name, "namespace": namespace, "resourceVersion": "1"}
+    return {"apiVersion": f"{GROUP}/v1", "kind": "Gadget"} | named(name, **identity, **metadata)
+
+
+def store(cluster, extension, *gadgets):
+    """The server's watches give nothing but nonsense."""
+    kind = {"name": "gadgets", "kind": "Gadget", "namespaced": True}
+    root, verbs = f"/apis/{GROUP}/v1", ["delete", "get", "list", "watch"]
+    extension.canned[root] = {"resources": [kind | {"verbs": verbs}]}
+    listed = {"metadata": {"resourceVersion": "1"}, "items": gadgets}
+    extension.canned[f"{root}/gadgets?limit=500"] = listed
+    for each in gadgets:
+        path = "{root}/namespaces/{namespace}/gadgets/{name}".format(root=root, **each["metadata"])
+        extension.canned[path] = each
+    cluster.advance(minutes=1)
+
+
+def test_an_extension_s_objects_are_collected_like_any_others(cluster, extension):
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace"} | named("old"))
+    (owner,) = cluster.apply(config_map("owner"))
+    living = gadget("living")
+    former = owned_by(living) | {"uid": "former"}
+    cluster.apply(config_map("kept", ownerReferences=[owned_by(living)]))
+    cluster.apply(config_map("lost", ownerReferences=[former]))
+    owned = gadget("owned", ownerReferences=[owned_by(owner)])
+    store(cluster, extension, living, owned, gadget("inside", "old"))
+    assert names(cluster.list("configmaps")) == ["kept", "kube-root-ca.crt", "owner"]
+    assert extension.deleted == []
+    cluster.delete("configmaps", "owner")
+    cluster.delete("namespaces", "old")
+    cluster.settle()
+    assert {path.rpartition("/")[2] for path in extension.deleted} == {"owned", "inside"}
+    extension.__exit__()
+    cluster.advance(minutes=2)
+    assert "kept" in names(cluster.list("configmaps"))
+    assert "old" not in names(cluster.list("namespaces"))
+
+
+def test_an_extension_that_lists_nonsense_holds_up_nobody(cluster, extension):
+    store(cluster, extension, gadget("broken", ownerReferences="nobody"))
+    cluster.apply(config_map("lost", ownerReferences=[owned_by(config_map("gone", uid="1"))]))
+    cluster.settle()
+    assert "lost" not in names(cluster.list("configmaps"))
 
 
 def test_a_server_with_another_certificate_is_not_trusted(cluster, own, extension):

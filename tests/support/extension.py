@@ -25,7 +25,7 @@ class Echo(ThreadingHTTPServer):
     def __init__(self, identity=None, client_ca=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.port = self.server_address[1]
-        self.paths = []
+        self.paths, self.deleted = [], []
         self.canned = {}
         """Replies, by decoded path and query, to give in place of an account of the request."""
         self.released = threading.Event()
@@ -54,6 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = self.path.partition("?")[0]
         self.server.paths.append(self.path)
+        self.server.deleted += [path] * (self.command == "DELETE")
         if unquote(self.path) in self.server.canned:
             self._json(self.server.canned[unquote(self.path)])
         elif self.headers.get("Upgrade"):
@@ -72,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._json(self._account(body))
         self.close_connection = True
 
-    do_GET = do_POST = do_PUT = do_OPTIONS = answer
+    do_GET = do_DELETE = do_POST = do_PUT = do_OPTIONS = answer
 
     def _account(self, body):
         secure = isinstance(self.connection, ssl.SSLSocket)

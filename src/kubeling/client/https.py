@@ -98,7 +98,12 @@ class HttpsClient:
         return await self.follow_some(Selection(resource), sink)
 
     async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
-        task = asyncio.create_task(self.keep_filled(which, sink, await self._fill(which, sink)))
+        return self._keep_filling(which, sink, await self._fill(which, sink))
+
+    def _keep_filling(
+        self, which: Selection, sink: Sink, revision: int | None
+    ) -> Callable[[], None]:
+        task = asyncio.create_task(self.keep_filled(which, sink, revision))
 
         def stop() -> None:
             task.cancel()
@@ -184,7 +189,7 @@ class HttpsClient:
                 method, self._target(path, **query), headers, content, seconds=_WAIT_SECONDS
             )
         except Unreachable as error:
-            raise ServiceUnavailable(f"cannot reach {self._url}: {error}") from None
+            raise ServiceUnavailable(f"cannot reach {self._url or path}: {error}") from None
         if code >= 300:
             raise refusal_in(code, answer)
         return share_parts(msgspec.json.decode(answer))

@@ -115,7 +115,9 @@ class GarbageCollector(Controller[_Item]):
         if before != after:
             self._relink(item, before, after)
         if resource not in self._inventory.informers:
-            return  # it is no longer served in this version, which does not mean that it is gone
+            # It is not served for now, or in this version, which does not mean that it is gone.
+            self._strays |= dict.fromkeys(sorted(self._dependents.get(uid_of(obj), ())))
+            return
         if not new and uid_of(obj) in self._dependents:
             self._seen_to_go.add(uid_of(obj))
         if before != after or is_terminating(obj):

@@ -8,11 +8,13 @@ from kubeling.client.runner import Runner
 from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import NotFound
 from kubeling.model.objects import Object, name_of
-from kubeling.model.resources import CRDS, Resource
+from kubeling.model.resources import API_SERVICES, CRDS, Resource
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
 
 _DISCOVERY_LAG = 1.0
+_REDISCOVERY_SECONDS = 30
+"""An extension server may change what it serves without a word."""
 
 
 class Inventory:
@@ -30,6 +32,10 @@ class Inventory:
         queue = runner.queue(f"inventory-{len(runner.queues)}", self._follow_definitions)
         self._definitions = runner.informer(CRDS)
         self._definitions.on_change(lambda *_: queue.add(""))
+        self._api_services = runner.informer(API_SERVICES)
+        self._api_services.on_change(
+            lambda *both: queue.add("") if any(map(_is_extension, both)) else None
+        )
         runner.before_start(self.refresh)
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
@@ -62,7 +68,14 @@ class Inventory:
         await self.refresh()
         followed = {resource.qualified for resource in self.informers}
         lagging = any(_is_served(d) and name_of(d) not in followed for d in self._definitions.all())
-        return self._runner.clock.now() + _DISCOVERY_LAG if lagging else None
+        if lagging:
+            return self._runner.clock.now() + _DISCOVERY_LAG
+        extended = any(map(_is_extension, self._api_services.all()))
+        return self._runner.clock.now() + _REDISCOVERY_SECONDS if extended else None
+
+
+def _is_extension(api_service: Object | None) -> bool:
+    return api_service is not None and "service" in api_service["spec"]
 
 
 def _is_served(definition: Object) -> bool:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kubeling.client.protocol import Sink
+from kubeling.client.protocol import Client, Sink
 from kubeling.client.wire import path_of
 from kubeling.model.objects import EMPTY, Key, Object, key_in
 from kubeling.model.patch import PatchType
 from kubeling.model.resources import Resource
 from kubeling.registry import deleting, patching, reading, writing
+from kubeling.registry.extension.client import ExtensionClient, extension_resources
 from kubeling.registry.extension.delegation import delegate_of, read_delegated
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
@@ -31,14 +32,21 @@ class LocalClient:
         for kind in self._registry.kinds:
             if {"list", "watch", "delete"} <= set(kind.verbs):
                 by_table.setdefault(kind.table, kind.resource)
+        for resource in extension_resources(self._registry):
+            if self._remote(resource):
+                by_table.setdefault(resource.qualified, resource)
         return list(by_table.values())
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
+        if remote := self._remote(resource):
+            return await remote.get(resource, key, subresource)
         return await reading.get(self._registry, self._request(resource, key, subresource))
 
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> list[Object]:
+        if remote := self._remote(resource):
+            return await remote.list(resource, namespace, labels=labels, fields=fields)
         request = self._request(resource, (namespace, ""))
         options = reading.ListOptions(labels, fields)
         return (await reading.list_objects(self._registry, request, options)).items
@@ -60,6 +68,8 @@ class LocalClient:
         return await writing.create(self._registry, request, obj)
 
     async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        if remote := self._remote(resource):
+            return await remote.update(resource, obj, subresource)
         request = self._request(resource, key_in(obj), subresource)
         return (await writing.update(self._registry, request, obj))[0]
 
@@ -71,18 +81,33 @@ class LocalClient:
         patch_type: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> Object:
+        if remote := self._remote(resource):
+            return await remote.patch(resource, key, patch, patch_type, subresource)
         request = self._request(resource, key, subresource)
         return await patching.patch(self._registry, request, patch_type, patch)
 
     async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
+        if remote := self._remote(resource):
+            return await remote.delete(resource, key, options)
         return await deleting.delete(self._registry, self._request(resource, key), options)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
         """Gives objects as they are stored, which is in the version that `resources` names."""
+        if remote := self._remote(resource):
+            return await remote.follow(resource, sink)
         mirror = self._registry.store.mirror
         table = mirror.table(self._request(resource, ("", "")).kind.table)
         sink.replace(table.scan(), mirror.revision)
         return table.listen(lambda change: sink.apply(change.obj, change.deleted))
+
+    def _remote(self, resource: Resource) -> Client | None:
+        """For a resource that only an extension server has."""
+        registry, api_version = self._registry, resource.api_version
+        if registry.kinds.get(api_version, resource.plural) or not delegate_of(
+            registry, api_version
+        ):
+            return None
+        return ExtensionClient(registry, api_version, self._manager)
 
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)

@@ -1,0 +1,112 @@
+"""How the parts in this process reach the objects that an extension server stores.
+
+That server is a stranger. Whatever it does, it must not hold up a part or hand it a broken object.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+
+from kubeling.client.https import HttpsClient, Selection
+from kubeling.client.protocol import Sink
+from kubeling.model.conditions import condition_holds
+from kubeling.model.errors import ApiError, Expired, ServiceUnavailable
+from kubeling.model.objects import Key, Object
+from kubeling.model.resources import Resource
+from kubeling.model.schema.catalog import type_named
+from kubeling.model.schema.decoding import DecodeError, decode
+from kubeling.model.users import LOOPBACK
+from kubeling.registry.extension.delegation import delegate_of, extension_target, identity_headers
+from kubeling.registry.registry import Registry
+from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
+
+_FIRST_LIST_SECONDS = 5
+_SHORTEST_WATCH_SECONDS = 1
+_MALFORMED = (DecodeError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
+
+
+def extension_resources(registry: Registry) -> list[Resource]:
+    """Those that can be listed, watched and deleted, of the servers that are available."""
+    return [
+        Resource(api_version, each["kind"], each["name"], each["namespaced"])
+        for api_version, listed in sorted(registry.extension_resources.items())
+        if _available(registry, api_version)
+        for each in listed
+        if {"list", "watch", "delete"} <= set(each["verbs"] or ()) and "/" not in each["name"]
+    ]
+
+
+def _available(registry: Registry, api_version: str) -> Object | None:
+    service = delegate_of(registry, api_version)
+    return service if service and condition_holds(service, "Available") else None
+
+
+class _Link(HttpClient):
+    """Takes a bare path, and asks in the API server's own name."""
+
+    def __init__(self, registry: Registry, api_version: str) -> None:
+        super().__init__()
+        self._registry, self._api_version = registry, api_version
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        if not (service := _available(self._registry, self._api_version)):
+            raise Unreachable("its APIService is not available")
+        target = extension_target(self._registry, service, target.url)
+        headers = [*identity_headers(LOOPBACK), *headers]
+        async with self._registry.http.stream(method, target, headers, body) as reply:
+            yield reply
+
+
+class ExtensionClient(HttpsClient):
+    def __init__(self, registry: Registry, api_version: str, manager: str) -> None:
+        super().__init__(_Link(registry, api_version), "", None, manager)
+
+    async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
+        try:
+            found = await super().get(resource, key, subresource)
+            return found if subresource else _checked(resource, found)
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+
+    async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
+        """If the first list fails, the sink is filled later."""
+        revision = None
+        with contextlib.suppress(ApiError, TimeoutError):
+            revision = await asyncio.wait_for(self._fill(which, sink), _FIRST_LIST_SECONDS)
+        return self._keep_filling(which, sink, revision)
+
+    async def _list(
+        self, resource: Resource, namespace: str, **query: object
+    ) -> tuple[list[Object], int]:
+        try:
+            objects, revision = await super()._list(resource, namespace, **query)
+            return [_checked(resource, obj) for obj in objects], revision
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+
+    async def _events(self, which: Selection, revision: int) -> AsyncIterator[tuple[str, Object]]:
+        try:
+            async for type_, obj in super()._events(which, revision):
+                if type_ != "BOOKMARK":
+                    yield type_, _checked(which.resource, obj)
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+        except Expired:
+            await asyncio.sleep(_SHORTEST_WATCH_SECONDS)
+            raise
+        await asyncio.sleep(_SHORTEST_WATCH_SECONDS)
+
+
+def _checked(resource: Resource, obj: Object) -> Object:
+    """Its metadata is all that the parts read."""
+    metadata = decode(type_named("meta.v1.ObjectMeta"), obj["metadata"])[0]
+    if not (metadata["name"] and metadata["uid"] and int(metadata["resourceVersion"])):
+        raise ValueError("an object has no identity")
+    return resource.type_meta | {"metadata": metadata}
+
+
+def _malformed(error: Exception) -> ApiError:
+    return ServiceUnavailable(f"the extension server's reply is malformed: {error!r}")
