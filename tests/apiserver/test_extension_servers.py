@@ -161,6 +161,19 @@ def test_an_extension_s_objects_are_collected_like_any_others(cluster, extension
     assert "old" not in names(cluster.list("namespaces"))
 
 
+def test_an_autoscaler_scales_an_extension_s_object(cluster, extension):
+    store(cluster, extension, target := gadget("a"))
+    scale = {"metadata": target["metadata"], "spec": {"replicas": 1}}
+    extension.canned[path := f"/apis/{GROUP}/v1/namespaces/default/gadgets/a/scale"] = scale
+    extension.canned[f"{path}?fieldManager=kube-controller-manager"] = scale
+    reference = {"apiVersion": f"{GROUP}/v1", "kind": "Gadget", "name": "a"}
+    spec = {"scaleTargetRef": reference, "minReplicas": 2, "maxReplicas": 3}
+    type_meta = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    cluster.apply(type_meta | named("a") | {"spec": spec})
+    cluster.settle()
+    assert condition(cluster.get("hpa", "a"), "AbleToScale")["reason"] == "SucceededRescale"
+
+
 def test_an_extension_that_lists_nonsense_holds_up_nobody(cluster, extension):
     store(cluster, extension, gadget("broken", ownerReferences="nobody"))
     cluster.apply(config_map("lost", ownerReferences=[owned_by(config_map("gone", uid="1"))]))

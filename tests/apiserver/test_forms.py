@@ -131,3 +131,15 @@ def test_a_change_that_creates_takes_the_permission_to_create(api, namespace, ma
     eventually(lambda: apply("a").code == 200)
     lease = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/new"
     assert (apply("new").code, api.put(lease, named("new"), headers=as_ann).code) == (403, 403)
+
+
+def test_only_a_dry_run_takes_a_new_object_that_has_a_version(api, core):
+    saved = config_map("saved", resourceVersion="3")
+    assert api.post(f"{core}/configmaps", saved, dryRun="All").code == 201
+    assert api.post(f"{core}/configmaps", saved).code == 500
+
+
+def test_a_deletion_with_another_kind_for_its_options_deletes_nothing(api, core):
+    api.post(f"{core}/configmaps", config_map("a")).ok()
+    assert api.delete(f"{core}/configmaps/a", {"apiVersion": "v1", "kind": "Pod"}).code >= 400
+    assert api.get(f"{core}/configmaps/a").code == 200

@@ -57,3 +57,11 @@ def test_a_refused_deletion_is_reported_and_holds_up_no_other_kind(cluster):
     cluster.delete("validatingwebhookconfigurations", "keep")
     cluster.advance(minutes=1)
     assert "team" not in names(cluster.list("namespaces"))
+
+
+def test_the_namespace_of_leases_comes_back(cluster):
+    cluster.delete("namespaces", "kube-node-lease")
+    cluster.advance(minutes=1)
+    assert names(cluster.list("leases", namespace="kube-node-lease")) == names(
+        cluster.list("nodes")
+    )

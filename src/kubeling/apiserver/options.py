@@ -58,7 +58,10 @@ def delete_options(call: Call) -> Any:
     """A body wins over the query as a whole."""
     http = call.http
     if http.body:
-        return parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
+        body = parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
+        if isinstance(body, dict) and body.get("kind") not in (None, "", "DeleteOptions"):
+            raise errors.BadRequest(f"a deletion takes DeleteOptions, not a {body['kind']}")
+        return body
     return filled(
         {},
         gracePeriodSeconds=call.number("gracePeriodSeconds"),

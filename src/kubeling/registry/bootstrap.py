@@ -4,13 +4,31 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 
+from kubeling.client.controller import Controller
+from kubeling.client.plan import NOTHING_TO_DO, Create, Plan
+from kubeling.client.runner import Runner
 from kubeling.model.names import generate_uid
-from kubeling.model.objects import Object, key_of, with_metadata
+from kubeling.model.objects import Object, key_of, name_of, with_metadata
 from kubeling.model.resources import NAMESPACES
 from kubeling.registry.registry import Registry
 from kubeling.store import Write, WriteConflict
 
 _NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+
+
+class NamespaceKeeper(Controller[str]):
+    """Brings back a system namespace that was deleted. No node is heard without that of Leases."""
+
+    name = "system-namespaces"
+
+    def __init__(self, _registry: Registry, runner: Runner) -> None:
+        super().__init__(runner)
+        self._namespaces = self.watch(NAMESPACES, lambda each: {name_of(each)} & {*_NAMESPACES})
+
+    def plan(self, key: str, now: float) -> Plan:
+        if self._namespaces.get(("", key)):
+            return NOTHING_TO_DO
+        return Plan([Create(NAMESPACES, {"metadata": {"name": key}})])
 
 
 async def ensure_system_objects(registry: Registry) -> None:

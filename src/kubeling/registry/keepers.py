@@ -2,6 +2,7 @@
 
 from kubeling.client.runner import Runner
 from kubeling.registry import custom, extension
+from kubeling.registry.bootstrap import NamespaceKeeper
 from kubeling.registry.kinds import service
 from kubeling.registry.kinds.events.expiry import EventExpiry
 from kubeling.registry.kinds.flowcontrol.keeper import FlowSchemaKeeper
@@ -9,6 +10,6 @@ from kubeling.registry.registry import Registry
 
 
 def attach_keepers(registry: Registry, runner: Runner) -> None:
-    others = (EventExpiry, FlowSchemaKeeper)
+    others = (EventExpiry, FlowSchemaKeeper, NamespaceKeeper)
     for attach in (*custom.KEEPERS, *extension.KEEPERS, *service.KEEPERS, *others):
         attach(registry, runner)

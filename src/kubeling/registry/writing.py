@@ -45,7 +45,7 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
     if kind.answer:
         return await kind.answer(registry, request, await _posted(registry, request, kind, body))
     obj = read_body(request, kind, body, None)
-    if "resourceVersion" in obj["metadata"]:
+    if "resourceVersion" in obj["metadata"] and not request.dry_run:
         raise errors.ApiError("resourceVersion should not be set on objects to be created")
     return await _create(registry, request, obj)
 
