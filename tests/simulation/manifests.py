@@ -80,6 +80,7 @@ def _deployment(random):
 
 def _stateful_set(random):
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim["storageClassName"] = ""  # a volume of the default class is lost with its node
     return _workload(
         r.STATEFUL_SETS,
         random,
