@@ -184,3 +184,9 @@ def test_yaml_goes_in_and_comes_out(api, core):
 def test_a_bad_body_gets_a_status(api, core, body, content_type, code):
     reply = api.post(f"{core}/configmaps", body, headers={"Content-Type": content_type})
     assert (reply.code, reply.body["kind"]) == (code, "Status")
+
+
+def test_the_fields_of_an_applier_are_sorted(api, core):
+    body = {"apiVersion": "v1", "kind": "ConfigMap"} | config_map("a", {"z": "1", "b": "2"})
+    applied = api.patch(f"{core}/configmaps/a", body, "apply", fieldManager="me").ok()
+    assert list(applied["metadata"]["managedFields"][0]["fieldsV1"]["f:data"]) == ["f:b", "f:z"]

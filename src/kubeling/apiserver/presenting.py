@@ -14,7 +14,9 @@ from kubeling.registry.reading import Page
 class Presenter:
     def __init__(self, call: Call, kind: Kind) -> None:
         # What is never stored, such as a review, has no metadata to make a table of.
-        self.form = negotiate(call.http.header("accept"), transforms=not kind.answer)
+        self.form = negotiate(
+            call.http.header("accept"), transforms=not kind.answer, protobuf=kind.built_in
+        )
         self._kind = kind
         self._cut = call.cut
         self.reshapes = bool(self.form.as_kind or call.cut)

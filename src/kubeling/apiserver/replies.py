@@ -1,11 +1,12 @@
 """Chooses the form of a reply from the Accept header, and writes it."""
 
+import asyncio
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from kubeling.apiserver.bodies import JSON, YAML
+from kubeling.apiserver.bodies import JSON, PROTOBUF, YAML
 from kubeling.model.errors import ApiError, NotAcceptable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
@@ -23,16 +24,18 @@ class Form(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def negotiate(accept: str, *, transforms: bool = True) -> Form:
-    for media, parameters in media_ranges(accept):
-        if media not in (JSON, YAML):
+def negotiate(accept: str, *, transforms: bool = True, protobuf: bool = False) -> Form:
+    """Protobuf is the last resort, since JSON is far quicker for us to write."""
+    offered = (JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML)
+    for media, parameters in sorted(media_ranges(accept), key=lambda each: each[0] == PROTOBUF):
+        if media not in offered or (media, parameters.get("as")) == (PROTOBUF, "Table"):
             continue
         if "as" not in parameters:
             return Form(media)
         known = parameters.get("g") == "meta.k8s.io" and parameters.get("v") in _META_VERSIONS
         if transforms and known and parameters["as"] in _TRANSFORMATIONS:
             return Form(media, parameters["as"], f"meta.k8s.io/{parameters['v']}")
-    raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}")
+    raise NotAcceptable(f"only the following media types are accepted: {', '.join(offered)}")
 
 
 def media_ranges(accept: str) -> list[tuple[str, dict[str, str]]]:
@@ -62,6 +65,13 @@ def reply(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
     if wants_indents(http):
         return HttpResponse(status, msgspec.json.format(body, indent=2))
     return HttpResponse(status, body + b"\n")
+
+
+async def reply_in_protobuf(value: Any, status: int = 200) -> HttpResponse:
+    from kubeling.model.encoding.protobuf_writing import write_protobuf
+
+    # A long list takes seconds. Stored objects never change, so a thread may read them.
+    return HttpResponse(status, await asyncio.to_thread(write_protobuf, value), PROTOBUF)
 
 
 def wants_yaml(http: HttpRequest) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 from kubeling.apiserver import options
 from kubeling.apiserver.bodies import (
     JSON,
+    PROTOBUF,
     content_type,
     parse_body,
     parse_configuration,
@@ -16,7 +17,7 @@ from kubeling.apiserver.call import Call
 from kubeling.apiserver.lists import reply_with_list
 from kubeling.apiserver.logs import serve_log
 from kubeling.apiserver.presenting import Presenter
-from kubeling.apiserver.replies import reply
+from kubeling.apiserver.replies import reply, reply_in_protobuf
 from kubeling.apiserver.routes import api_version_of, is_set
 from kubeling.apiserver.streams.serving import serve_attach, serve_exec, serve_port_forward
 from kubeling.apiserver.watches import serve_watch
@@ -54,10 +55,14 @@ async def serve_resource(call: Call) -> HttpResponse:
         return serve_watch(call, request, presenter)
     if access.verb == "list":
         page = await reading.list_objects(call.registry, request, options.list_options(call))
+        if presenter.form.media == PROTOBUF:
+            return await reply_in_protobuf(presenter.many(page))
         return reply_with_list(call.http, presenter, page)
     if access.verb in ("create", "update", "patch"):
         options.read_write_options(call, request)
     result, status = await _VERBS[access.verb](call, request, presenter)
+    if presenter.form.media == PROTOBUF:
+        return await reply_in_protobuf(result, status)
     return reply(call.http, result, status)
 
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from kubeling.apiserver.bodies import JSON
+from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.options import list_options
 from kubeling.apiserver.presenting import Presenter
@@ -31,16 +31,17 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpResponse:
-    if presenter.form.media != JSON:
+    media, over_websocket = presenter.form.media, call.http.upgrade == "websocket"
+    if media != JSON and (media != PROTOBUF or over_websocket):
         raise NotAcceptable(f"only the following media types are accepted: {JSON};stream=watch")
     watch = Watch(call.registry, request, _options(call, request))
     seconds = min(call.number("timeoutSeconds") or DEFAULT_SECONDS, _LONGEST_SECONDS)
     lines = _lines(watch, presenter, seconds)
-    if call.http.upgrade == "websocket":
+    if over_websocket:
         from kubeling.apiserver.streams.one_way import send_lines
 
         return send_lines(call.http, lines)
-    return HttpResponse(body=lines)
+    return HttpResponse(200, lines, JSON if media == JSON else f"{media};stream=watch")
 
 
 def _options(call: Call, request: Request) -> ListOptions:
@@ -81,15 +82,23 @@ def _as_it_is(obj: Object, *, headings: bool) -> Any:
     return _encoded(obj)
 
 
+def _encode_frames(events: Iterable[Object]) -> bytes:
+    from kubeling.model.encoding.protobuf_writing import write_event
+
+    return b"".join(write_event(event["type"], event["object"]) for event in events)
+
+
 async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
-    first, present = True, presenter.one if presenter.reshapes else _as_it_is
+    as_json = presenter.form.media == JSON
+    first, present = True, _as_it_is if as_json and not presenter.reshapes else presenter.one
+    encode = _encode_lines if as_json else _encode_frames
     try:
         with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
-                yield _encode_lines(
+                yield encode(
                     {"type": type_, "object": present(obj, headings=first and not index)}
                     for index, (type_, obj) in enumerate(batch)
                 )
                 first = False
     except ApiError as error:
-        yield _encode_lines([{"type": "ERROR", "object": error.status}])
+        yield encode([{"type": "ERROR", "object": error.status}])

@@ -11,17 +11,17 @@ from kubeling.model.encoding.json_text import MAX_DEPTH, parse_json
 from kubeling.model.objects import Object
 from kubeling.model.schema.catalog import Field, Type, type_named
 
-_MAGIC = b"k8s\0"
+MAGIC = b"k8s\0"
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
-_SCHEMA = "apiextensions.v1.JSONSchemaProps"
+SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
 
 def parse_protobuf(body: bytes, type_: Type) -> Object:
     """Reads the envelope, and the object inside it as the given type."""
-    if not body.startswith(_MAGIC):
+    if not body.startswith(MAGIC):
         raise ValueError("provided data does not appear to be a protobuf message")
     try:
-        envelope = dict(records(body[len(_MAGIC) :]))
+        envelope = dict(records(body[len(MAGIC) :]))
         type_meta = dict(records(envelope.get(1, b"")))
         names = {"apiVersion": _text(type_meta.get(1, b"")), "kind": _text(type_meta.get(2, b""))}
         return _message(type_, envelope.get(2, b""), 0) | names
@@ -110,7 +110,7 @@ def _value(type_: Type, raw: Any, depth: int) -> Any:
 
 
 def _schema_union(form: str, fields: list[tuple[int, Any]], depth: int) -> Any:
-    schema = type_named(_SCHEMA)
+    schema = type_named(SCHEMA)
     first, second = ([raw for number, raw in fields if number == n] for n in (1, 2))
     if form == "schema-or-bool":
         return _value(schema, second[0], depth) if second else any(first)

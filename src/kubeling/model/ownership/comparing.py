@@ -81,4 +81,6 @@ def fields_in(type_: Type, value: Any, *, item: bool = False) -> FieldSet | None
         is_item = step[0] != "f" or step[2:] not in type_.fields
         if (found := fields_in(part_type(type_, step), part, item=is_item)) is not None:
             children[step] = found
-    return node_of(children, item or value == {} or not is_divisible(type_, value))
+    return node_of(
+        dict(sorted(children.items())), item or value == {} or not is_divisible(type_, value)
+    )
