@@ -1,6 +1,7 @@
 """Drives an `e2e.test` binary. Each test has a process of its own, so no ginkgo is needed."""
 
 import contextlib
+import os
 import re
 import subprocess
 import tempfile
@@ -73,8 +74,10 @@ class Suite:
         log, began = self._folder / f"{name}.log", time.monotonic()
         with tempfile.TemporaryDirectory() as reports, log.open("w") as output:
             command = (*self._command, f"--report-dir={reports}", f"--ginkgo.focus={_only(title)}")
+            # What kubectl has cached of another cluster, or for another test, would mislead it.
+            environment = os.environ | {"KUBECACHEDIR": reports}
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
             )
             self._processes.add(process)
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -88,7 +91,7 @@ class Suite:
 
 def _only(title):
     """Go takes a backslash before punctuation only, so `re.escape` will not do."""
-    return " " + re.sub(r"[][\\.+*?(){}|^$]", r"\\\g<0>", title) + "$"
+    return " " + re.sub(r"[][\\.+*?(){}|^$]", r"\\\g<0>", title) + " *$"
 
 
 def _cases_in(folder):
