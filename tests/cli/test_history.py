@@ -94,3 +94,11 @@ def test_it_shows_nobody_an_object_that_they_may_not_watch(cluster):
 def test_it_finds_the_cluster_of_a_state_directory(service):
     service.up("--runtime=simulated")
     assert "created by kubelet" in service.kubeling("history", "node/node-1").stdout
+
+
+def test_it_follows_kubeconfig_unless_a_state_directory_is_named(cluster, tmp_path):
+    cluster.apply(config_map("c"))
+    runner = CliRunner(env={"KUBECONFIG": str(cluster.kubeconfig), "KUBELING_STATE_DIR": None})
+    assert "created by kubeling" in runner.invoke(main, ["history", "cm/c"]).output
+    elsewhere = runner.invoke(main, ["history", f"--state-dir={tmp_path}", "cm/c"])
+    assert "no cluster is running" in elsewhere.output

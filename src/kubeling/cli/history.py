@@ -1,9 +1,11 @@
 """`kubeling history`."""
 
+import os
 from pathlib import Path
 from urllib.parse import urlencode
 
 import click
+from click.core import ParameterSource
 
 from kubeling.cli.shared import kubeconfig_option, state_dir_option
 from kubeling.cluster.state_dir import StateDir
@@ -25,7 +27,7 @@ def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, sub
     resource, _, name = subject.partition("/")
     if not resource or not name:
         raise SetupError(f"{subject!r} is not KIND/NAME; write it as in deployment/web")
-    context = context_for(state, kubeconfig)
+    context = context_for(state, kubeconfig or _kubectls_choice())
     query = {"resource": resource, "namespace": namespace or context.namespace, "name": name}
     found = context.fetch(f"/kubeling/history?{urlencode(query)}")
     for line in history_lines(found["before"], found["changes"]):
@@ -33,3 +35,12 @@ def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, sub
         # An object's text must not be able to steer the terminal.
         printable = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
         click.secho(printable, fg=colour, bold=not line.startswith(" "))
+
+
+def _kubectls_choice() -> Path | None:
+    """As under `kubeling run`. A state directory that was asked for comes first."""
+    source = click.get_current_context().get_parameter_source("state")
+    if source is not ParameterSource.DEFAULT or os.environ.get("KUBELING_STATE_DIR"):
+        return None
+    path = os.environ.get("KUBECONFIG", "")
+    return Path(path) if os.path.isfile(path) else None

@@ -99,7 +99,8 @@ def _objects(value: Any, origin: str) -> Iterator[Document]:
         return
     names = (isinstance(value, dict) and value.get(field) for field in ("apiVersion", "kind"))
     if not all(name and isinstance(name, str) for name in names):
-        raise BadRequest(f"{origin} is not an object with an apiVersion and a kind")
+        keys = f"; it has {ascii(list(value)[:6])}" if isinstance(value, dict) and value else ""
+        raise BadRequest(f"{origin} is not an object with an apiVersion and a kind{keys}")
     if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
         # The API leaves the type out of the items of a list such as PodList.
         kind = value["kind"].removesuffix("List")
