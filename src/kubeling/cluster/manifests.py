@@ -99,7 +99,7 @@ def _objects(value: Any, origin: str) -> Iterator[Document]:
         return
     names = (isinstance(value, dict) and value.get(field) for field in ("apiVersion", "kind"))
     if not all(name and isinstance(name, str) for name in names):
-        keys = f"; it has {ascii(list(value)[:6])}" if isinstance(value, dict) and value else ""
+        keys = f"; it has {list(value)[:6]!a}" if isinstance(value, dict) and value else ""
         raise BadRequest(f"{origin} is not an object with an apiVersion and a kind{keys}")
     if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
         # The API leaves the type out of the items of a list such as PodList.
