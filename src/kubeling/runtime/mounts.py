@@ -79,6 +79,15 @@ async def unmount_below(folder: Path) -> None:
         await unmount(point)
 
 
+async def abort_hung(folder: Path) -> None:
+    """A process that waits for one of these mounts may be beyond SIGKILL until then."""
+    points = [each for each in mount_points() if each.is_relative_to(folder)]
+    conditions = await asyncio.gather(*map(condition_of, points))
+    for point, condition in zip(points, conditions, strict=True):
+        if condition == "hung":
+            await unmount(point, force=True)
+
+
 async def remove_mounted(folder: Path) -> None:
     """Looks for it in its parent, since it may itself be a broken mount."""
     if folder.parent.is_dir() and folder.name in os.listdir(folder.parent):

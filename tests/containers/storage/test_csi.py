@@ -251,3 +251,17 @@ def test_the_usual_kubelet_directory_is_this_clusters_own_and_shares_its_mounts(
     node.apply(user("plugin", "mkdir /data/m; mount -t tmpfs none /data/m", source, use))
     said(node, "plugin")
     assert mounts_below(root := node.state_dir / "kubelet") == [root / "plugins/x/m"]
+
+
+def test_down_is_not_held_up_by_a_mount_that_hangs(node, tmp_path):
+    """Comes last, since it ends the cluster."""
+    kind = {"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver"}
+    node.apply(kind | named("down.test") | {"spec": {"attachRequired": False}})
+    with contextlib.closing(driver := Driver(node, "down.test", tmp_path)):
+        driver.start()
+        apply_all(node, *disk(driver, "down", {"fuse": ""}), user("down", "exec 3>/data/f"))
+        said(node, "down")
+        driver.shares["down"].server.send_signal(SIGSTOP)
+        node.kubeling("down", "--delete", timeout=60)
+        assert not node.state_dir.exists()
+    assert (tmp_path / "down" / "f").exists()

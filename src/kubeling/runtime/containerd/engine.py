@@ -15,7 +15,7 @@ from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.strays import end_strays
-from kubeling.runtime.mounts import remove_mounted, unmount_below
+from kubeling.runtime.mounts import abort_hung, remove_mounted, unmount_below
 from kubeling.transport.rpc import RpcError
 
 _GRACE_SECONDS = 5
@@ -55,6 +55,7 @@ async def remove_engine(layout: Layout) -> None:
     """Stops every pod, and removes all but data: images, logs and volumes stay."""
     if not layout.run.exists():
         return
+    await abort_hung(layout.kubelet / "pods")
     if (layout.run / "state").exists():
         try:
             async with contextlib.aclosing(await start_daemon(layout)) as cri:
