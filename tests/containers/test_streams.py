@@ -54,7 +54,8 @@ def started(node, *arguments, **options):
 def read_until(descriptor, ending):
     text = b""
     while ending not in text:
-        text += os.read(descriptor, 4096)
+        text += (more := os.read(descriptor, 4096))
+        assert more, f"it ended after {text!r}"
 
 
 def test_exec_carries_input_both_outputs_and_the_exit_code(box, protocol):
@@ -131,9 +132,11 @@ def test_run_attaches_to_a_terminal(box, protocol):
 
 def test_debug_attaches_to_an_ephemeral_container(box):
     flags = ("-i", "--image=app:1", "--container=probe", "--target=main", "--profile=general")
-    result = box.kubectl("debug", "box", *flags, "--", "sh", stdin="ps; exit\n")
-    assert "httpd -p 80" in result.stdout
-    assert "httpd -p 80" in box.kubectl("logs", "box", "--container=probe").stdout
+    with started(box, "debug", "box", *flags, "--", "sh", stdin=subprocess.PIPE) as process:
+        # The input stays open, since containerd takes its end for a wish to detach.
+        os.write(process.stdin.fileno(), b"ps\n")
+        read_until(process.stdout.fileno(), b"httpd -p 80")
+    eventually(lambda: "httpd -p 80" in box.kubectl("logs", "box", "--container=probe").stdout)
 
 
 def test_port_forward_serves_several_connections(box, protocol):

@@ -6,7 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from kubeling.client.informer import by_namespace
 from kubeling.client.runner import Runner
 from kubeling.model.addresses import ipv4_addresses
-from kubeling.model.objects import EMPTY, Key, Object, key_of, labels_of, name_of, namespace_of
+from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.objects import (
+    EMPTY,
+    Key,
+    Object,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    namespace_of,
+)
 from kubeling.model.pods import is_finished, node_of
 from kubeling.model.resources import (
     ENDPOINT_SLICES,
@@ -78,11 +88,12 @@ class Planner:
     def _plan_node(self, _: Key) -> Iterator[Rule]:
         yield from dns.plan_dns(self._site, self._listeners)
         pods = list(filter(_is_attached, self._local_pods()))
-        coming = [pod for pod in pods if not pod["status"].get("podIP")]
+        coming = list(filter(_awaits_address, pods))
+        settled = {_address_of(pod) for pod in pods if not _awaits_address(pod)}
         for direction in Direction:
             known = None
             if any(policies.isolating(self._policies_over(p), p, direction) for p in coming):
-                known = tuple(sorted({self._site.gateway, *filter(None, map(_address_of, pods))}))
+                known = tuple(sorted({self._site.gateway, *filter(None, settled)}))
             yield Quarantine(direction, known)
 
     def _mark(self, kind: str, keys: Iterable[Key]) -> None:
@@ -152,6 +163,13 @@ def _keys(objects: Iterable[Object | None]) -> Iterator[Key]:
 def _is_attached(pod: Object) -> bool:
     """One that has finished still shows an address, which may be another's by now."""
     return not pod["spec"].get("hostNetwork") and not is_finished(pod)
+
+
+def _awaits_address(pod: Object) -> bool:
+    """One whose sandbox is being replaced, as after a reboot, still shows its old address."""
+    sandbox = find_condition(conditions_of(pod), "PodReadyToStartContainers") or EMPTY
+    is_replaced = sandbox.get("status") == "False" and not is_terminating(pod)
+    return is_replaced or not pod["status"].get("podIP")
 
 
 def _address_of(pod: Object) -> str:

@@ -40,6 +40,8 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
         f"{_CRI}.containerd": {"snapshotter": snapshotter(layout.home)},
         f"{_CRI}.cni": {"bin_dir": cni_folder(), "conf_dir": layout.cni},
         f"{_CRI}.registry": {"config_path": layout.registries},
+        # Version 2.1 would pull through a service that cannot unpack for the native snapshotter.
+        'plugins."io.containerd.cri.v1.images"': {"use_local_image_pull": True},
     }
     for name, handler in ({"runc": Handler()} | settings.runtimes).items():
         table = f"{_CRI}.containerd.runtimes.{name}"
@@ -50,14 +52,16 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
 
 
 def _hosts(host: str, registry: Registry) -> _Tables:
-    trust: dict[str, object] = {"skip_verify": registry.skip_verify}
+    # From version 1.7 on, any word of TLS makes containerd try it first, even on an `http` URL.
+    trust: dict[str, object] = {"skip_verify": True} if registry.skip_verify else {}
     trust |= {"ca": registry.ca_file} if registry.ca_file else {}
-    server = {"server": f"http://{host}"} if registry.plain_http else {}
-    mirror = trust | {"capabilities": ["pull", "resolve"]}
-    # Some versions refuse a file that has no `host` table.
-    return {"": trust | server, "host": {}} | {
-        f"host.{_value(url)}": mirror for url in registry.mirrors
+    own = {"server": f"http://{host}"} if registry.plain_http else trust
+    pulls = {"capabilities": ["pull", "resolve"]}
+    mirrors = {
+        f"host.{_value(url)}": (trust if url.lower().startswith("https:") else {}) | pulls
+        for url in registry.mirrors
     }
+    return {"": own, "host": {}} | mirrors  # some versions refuse a file without a `host` table
 
 
 def _toml(tables: _Tables) -> str:
