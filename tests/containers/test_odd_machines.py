@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from kubeling.cluster.private_files import write_private
-from kubeling.runtime.containerd.host import snapshotter
+from kubeling.runtime.containerd import host
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.programs import run
 from tests.support.shells import output_of
@@ -46,7 +46,7 @@ def test_pods_run_from_a_strict_shell_in_a_container(overlay):
 
 def test_layers_are_not_stacked_under_a_name_that_mount_options_cannot_hold(tmp_path):
     (folder := tmp_path / "12:30,a").mkdir()
-    assert snapshotter(folder) == "native"
+    assert host.snapshotter(folder) == "native"
 
 
 def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(tmp_path, monkeypatch):
@@ -56,3 +56,19 @@ def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(tmp_path, mo
     for file in (theirs := home / ".kube/config", roots := tmp_path / "config"):
         write_private(file, b"secret")
     assert [each.stat().st_uid for each in (theirs.parent, theirs, roots)] == [1234, 1234, 0]
+
+
+@pytest.mark.parametrize(
+    ("files", "advice"),
+    [
+        ({"cgroup.controllers": "cpu pids", "cgroup.procs": "1"}, "cgroup_enable=memory"),
+        ({"cgroup.controllers": "memory", "cgroup.procs": "1", "cgroup.type": "domain"}, "mkdir"),
+        ({"cgroup.controllers": "memory", "cgroup.procs": "", "cgroup.type": "domain"}, None),
+        ({"cgroup.controllers": "memory", "cgroup.procs": "1"}, None),
+    ],
+)
+def test_cgroups_that_cannot_hold_pods_get_advice(tmp_path, monkeypatch, files, advice):
+    monkeypatch.setattr(host, "CGROUPS", tmp_path)
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert advice in host.obstacle() if advice else host.obstacle() is None
