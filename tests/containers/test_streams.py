@@ -174,4 +174,6 @@ def test_the_proxies_reach_a_pod_and_the_kubelet(box):
     summary = json.loads(raw(f"nodes/{name}/proxy/stats/summary"))
     (ours,) = (each for each in summary["pods"] if each["podRef"]["name"] == "box")
     assert 0 < ours["memory"]["workingSetBytes"] < summary["node"]["memory"]["workingSetBytes"]
+    for memory in (ours["memory"], summary["node"]["memory"]):
+        assert 0 < memory["rssBytes"] <= memory["usageBytes"] >= memory["workingSetBytes"]
     assert ours["containers"][0]["cpu"]["usageCoreNanoSeconds"] > 0

@@ -49,7 +49,12 @@ def _figures(usage: Usage, time: str) -> Object:
     cpu = {"usageNanoCores": usage.nano_cores, "usageCoreNanoSeconds": usage.cpu_nanoseconds}
     return {
         "cpu": {"time": time, **cpu},
-        "memory": {"time": time, "workingSetBytes": usage.memory_bytes},
+        "memory": {
+            "time": time,
+            "workingSetBytes": usage.memory_bytes,
+            "usageBytes": usage.memory_bytes + usage.idle_cache_bytes,
+            "rssBytes": usage.resident_bytes,
+        },
     }
 
 

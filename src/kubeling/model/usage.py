@@ -1,7 +1,8 @@
 """What containers, pods and nodes use, as measured."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from kubeling.model.objects import Key
 
@@ -14,10 +15,13 @@ class Usage:
     """The working set: what could not be reclaimed under pressure."""
     cpu_nanoseconds: int = 0
     """All the CPU time since the start."""
+    idle_cache_bytes: int = 0
+    """Memory that is in use beside the working set."""
+    resident_bytes: int = 0
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
-    rows = [(usage.nano_cores, usage.memory_bytes, usage.cpu_nanoseconds) for usage in usages]
+    rows = map(attrgetter(*(each.name for each in fields(Usage))), usages)
     return Usage(*map(sum, zip(*rows, strict=True)))
 
 

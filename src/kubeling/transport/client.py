@@ -43,7 +43,7 @@ class HttpClient:
         import yarl
 
         try:
-            async with self._open().request(
+            async with self.open().request(
                 method,
                 yarl.URL(target.url, encoded=True),
                 headers=headers,
@@ -66,7 +66,7 @@ class HttpClient:
         seconds: float,
     ) -> tuple[int, bytes]:
         content = bytearray()
-        self._open()  # the import is not to count against the server's time
+        self.open()
         try:
             async with (
                 asyncio.timeout(seconds),
@@ -84,7 +84,8 @@ class HttpClient:
         if self._session:
             await self._session.close()
 
-    def _open(self) -> "aiohttp.ClientSession":
+    def open(self) -> "aiohttp.ClientSession":
+        """Call it before a time-out begins, so that the import does not count against a server."""
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession(

@@ -114,6 +114,7 @@ async def _pinned_authority(token: JoinToken) -> tuple[str, bytes]:
     troubles = []
     for server in token.servers:
         client = HttpsClient(http := HttpClient(), server, unverified_context())
+        http.open()
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 found = await client.get(CONFIG_MAPS, (PUBLIC_NAMESPACE, ROOT_CA_CONFIG_MAP))

@@ -106,7 +106,7 @@ _MESSAGES = Messages(
         "UInt64": "value=1 uint64",
         "ContainerAttributes": "id=1 string, metadata=2 ContainerName, labels=3 {}string",
         "CpuUsage": "timestamp=1 int64, usage_core_nano_seconds=2 UInt64",
-        "MemoryUsage": "working_set_bytes=2 UInt64",
+        "MemoryUsage": "working_set_bytes=2 UInt64, usage_bytes=4 UInt64, rss_bytes=5 UInt64",
         "FilesystemUsage": "used_bytes=3 UInt64",
         "ContainerStats": "attributes=1 ContainerAttributes, cpu=2 CpuUsage, memory=3 MemoryUsage,"
         "writable_layer=4 FilesystemUsage",

@@ -43,13 +43,17 @@ class Meter:
         for container in self._containers:
             facts = container.attributes
             if key := keys.get(facts.labels[POD_LABELS[2]]):
-                usage = self._usage(facts.id, container.memory.working_set_bytes.value)
+                memory = container.memory
+                sizes = (memory.working_set_bytes, memory.usage_bytes, memory.rss_bytes)
+                usage = self._usage(facts.id, *(each.value for each in sizes))
                 found.setdefault(key, {})[facts.metadata.name] = usage
-        memory = machine_memory()
-        return Statistics(now, self._usage(_NODE, memory.capacity - memory.available), found)
+        known = _memory_figures()
+        working, used = (known["MemTotal:"] - known[n] for n in ("MemAvailable:", "MemFree:"))
+        return Statistics(now, self._usage(_NODE, working, used, known["AnonPages:"]), found)
 
-    def _usage(self, name: str, memory_bytes: int) -> Usage:
-        return Usage(self._rates.get(name, 0), memory_bytes, self._counts[name])
+    def _usage(self, name: str, working: int, used: int, resident: int) -> Usage:
+        rate = self._rates.get(name, 0)
+        return Usage(rate, working, self._counts[name], max(0, used - working), resident)
 
     async def _read(self) -> None:
         listed = (await self._cri.call("ListContainerStats")).stats
@@ -72,6 +76,10 @@ def _machine_cpu_nanoseconds() -> int:
 
 
 def machine_memory() -> Supply:
+    known = _memory_figures()
+    return Supply(known["MemAvailable:"], known["MemTotal:"])
+
+
+def _memory_figures() -> dict[str, int]:
     lines = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
-    kibibytes = {words[0]: int(words[1]) for words in lines}
-    return Supply(kibibytes["MemAvailable:"] * 1024, kibibytes["MemTotal:"] * 1024)
+    return {words[0]: int(words[1]) * 1024 for words in lines}
