@@ -1,8 +1,12 @@
 import gzip
 import re
+import signal
+import subprocess
 
 import pytest
 
+from kubeling.runtime.containerd.host import CGROUPS
+from kubeling.runtime.containerd.layout import Layout
 from tests.support.images import docker_archive, oci_archive
 from tests.support.objects import config_map, container, pod
 from tests.support.programs import program, run
@@ -164,3 +168,16 @@ def test_a_broken_archive_gets_one_sentence(node, tmp_path, size):
     result = node.kubeling("images", "load", tmp_path / "cut.tar", check=False)
     assert result.returncode == 1
     assert re.fullmatch(r"Error: .*cut\.tar is not a whole image archive; .*\.\n", result.stderr)
+
+
+def test_a_process_that_containerd_has_lost_does_not_hold_up_its_pods_removal(node):
+    node.apply(pod("haunted"))
+    node.kubectl("wait", "pod/haunted", "--for=condition=Ready")
+    uid = node.get("pod", "haunted")["metadata"]["uid"]
+    group = f"{Layout(node.state_dir).cgroup}/besteffort/pod{uid}"
+    folder = next(f for f in (CGROUPS / group, CGROUPS / "memory" / group) if f.exists()) / "lost"
+    folder.mkdir()
+    with subprocess.Popen(["sleep", "60"]) as lost:
+        (folder / "cgroup.procs").write_text(str(lost.pid))
+        node.kubectl("delete", "pod", "haunted", "--timeout=50s")
+        assert lost.wait() == -signal.SIGKILL

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -157,8 +158,27 @@ class Cgroups:
 
 
 def remove_cgroup(group: Path | str, mount: Path = CGROUPS) -> None:
-    """From the unified hierarchy, or from each of version 1's."""
+    """Kills what containerd has lost in it. Until that has ended, the removal fails."""
+    kill_members(group, mount)
+    for folder in _folders(group, mount):
+        os.rmdir(folder)
+
+
+def kill_members(group: Path | str, mount: Path = CGROUPS) -> bool:
+    """Returns whether there were any."""
+    pids: set[int] = set()
+    for folder in _folders(group, mount):
+        with contextlib.suppress(OSError):
+            pids.update(map(int, Path(folder, "cgroup.procs").read_text().split()))
+    pids.discard(0)  # stands for those of other PID namespaces
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(pids)
+
+
+def _folders(group: Path | str, mount: Path) -> Iterator[str]:
+    """The deepest first, in the unified hierarchy or in each of version 1's."""
     hierarchies = [mount] if (mount / "cgroup.controllers").exists() else mount.iterdir()
     for hierarchy in hierarchies:
-        for folder, _, _ in os.walk(hierarchy / group, topdown=False):
-            os.rmdir(folder)
+        yield from (folder for folder, _, _ in os.walk(hierarchy / group, topdown=False))

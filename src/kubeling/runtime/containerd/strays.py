@@ -9,7 +9,7 @@ import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from kubeling.runtime.containerd.host import CGROUPS
+from kubeling.runtime.containerd.cgroups import kill_members
 from kubeling.runtime.containerd.layout import Layout
 
 _PATIENCE_SECONDS, _POLL_SECONDS = 10, 0.02
@@ -19,24 +19,19 @@ _SHIM_SOCKETS = Path("/run/containerd/s")
 async def end_strays(layout: Layout) -> None:
     """For when no pod is to run any more."""
     for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
-        shims = dict(_shims(layout))
         # The containers first, while their shims are there to reap them.
-        if not (pids := set(_in_cgroups(layout)) or set(shims)):
+        if not kill_members(layout.cgroup) and not _kill_shims(layout):
             return
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-            if pid in shims:
-                shims[pid].unlink(missing_ok=True)
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _in_cgroups(layout: Layout) -> Iterator[int]:
-    for top in (CGROUPS / layout.cgroup, CGROUPS / "memory" / layout.cgroup):
-        for folder, _, _ in os.walk(top):
-            with contextlib.suppress(OSError):
-                listed = Path(folder, "cgroup.procs").read_text().split()
-                yield from filter(None, map(int, listed))  # 0 is one of another PID namespace
+def _kill_shims(layout: Layout) -> bool:
+    shims = dict(_shims(layout))
+    for pid, socket in shims.items():
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        socket.unlink(missing_ok=True)
+    return bool(shims)
 
 
 def _shims(layout: Layout) -> Iterator[tuple[int, Path]]:
