@@ -73,3 +73,15 @@ def test_fewer_changes_of_large_objects_are_remembered(store, call, monkeypatch)
         revision = revision_of(call(store.commit(write("a", revision, n=count, data="x" * 1000))))
     remembered = [change.obj["n"] for change in things(store).changes_since(things(store).horizon)]
     assert remembered == ([0, 1, 2, 3, 4, 5] if isinstance(store, MemoryStore) else [3, 4, 5])
+
+
+def test_a_slow_table_forgets_what_the_store_has_left_behind(store, call, monkeypatch):
+    monkeypatch.setattr(mirror, "LASTING_HISTORY", 2)
+    monkeypatch.setattr(mirror, "STALE_REVISIONS", 5)
+    for name in "abcd":
+        call(store.commit(write(name)))
+    assert things(store).remembered == 4
+    for name in "uvwxyz":
+        call(store.commit(write(name)._replace(table="others")))
+    call(store.commit(write("e")))
+    assert things(store).remembered == 2

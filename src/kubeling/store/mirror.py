@@ -14,6 +14,9 @@ HISTORY = 10_000
 """How many changes each table remembers, for watches that resume and for later pages of a list."""
 HISTORY_BYTES = 64 * 2**20
 """Of large objects it remembers fewer."""
+LASTING_HISTORY, STALE_REVISIONS = 1000, 100_000
+"""Beyond the latest changes, it forgets those that the whole store has left far behind. Otherwise
+a table that changes slowly would keep memory growing for hours."""
 
 Interest = tuple[str, str]
 """A field and the value that it has in all objects that a watcher wants."""
@@ -135,7 +138,7 @@ class Table:
         self.place(key, None if change.deleted else change.obj)
         self._history.append(change)
         self._history_bytes += change.size
-        while len(self._history) > HISTORY or self._history_bytes > HISTORY_BYTES:
+        while self._remembers_too_much():
             oldest = self._history.popleft()
             self.horizon, self._history_bytes = oldest.revision, self._history_bytes - oldest.size
             self.authors.pop(self.horizon, None)
@@ -176,6 +179,15 @@ class Table:
         twin._history_bytes = self._history_bytes
         twin._sorted_names = {space: list(names) for space, names in self._sorted_names.items()}
         return twin
+
+    def _remembers_too_much(self) -> bool:
+        history = self._history
+        if len(history) > HISTORY or self._history_bytes > HISTORY_BYTES:
+            return True
+        return (
+            len(history) > LASTING_HISTORY
+            and history[-1].revision - history[0].revision > STALE_REVISIONS
+        )
 
     def _interested(self, key: Key, change: Change) -> list[Listener]:
         interests = [EVERY_OBJECT]
