@@ -45,6 +45,7 @@ class Publisher:
         self._objects = NodeObjects(kit.runner, node)
         self._drivers = Drivers(kit.runner, folders, self._objects, driver_came)
         self._records = Records(folders.root)
+        self._inherited = {each.target for each in self._records if each.published}
         self._staged: set[str] = set()
         self._locks: WeakValueDictionary[Disk, asyncio.Lock] = WeakValueDictionary()
         self._use = kit.runner.queue("volumes-in-use", self._report_use)
@@ -59,6 +60,8 @@ class Publisher:
             if (context := await self._attachment(record)) is None:
                 return None
             driver = self._drivers.get(usage.disk.driver)
+            if usage.backing and record.target in self._inherited:
+                await self._tell_of_reboot(record)
             if usage.backing and driver.can(Ability.STAGES):
                 record = await self._stage(driver, usage, record, context)
             is_new = not await _is_mounted(target)
@@ -147,6 +150,14 @@ class Publisher:
         key = "", record.disk.attachment_name(self._node)
         status = (await self._kit.runner.client.get(VOLUME_ATTACHMENTS, key))["status"]
         return status.get("attachmentMetadata", EMPTY) if status["attached"] else None
+
+    async def _tell_of_reboot(self, record: Record) -> None:
+        """A driver that counts its publications must hear that one has ended without it."""
+        self._inherited.remove(record.target)
+        if (target := self._root / record.target) not in mounts.mount_points():
+            with contextlib.suppress(OSError, DriverFailure):
+                target.rmdir()  # fails if the driver serves its files without a mount
+                await self._undo(record, "NodeUnpublishVolume", "target_path", record.target)
 
     async def _stage(self, driver: Driver, usage: Usage, record: Record, context: Object) -> Record:
         path, before = self._root / usage.staging, record
