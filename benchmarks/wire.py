@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from collections import deque
 from urllib.parse import urlsplit
 
 import httptools
@@ -85,10 +87,34 @@ async def post_all(api, path, bodies, connections=8):
     await asyncio.gather(*(post() for _ in range(connections)))
 
 
+class Watcher(Connection):
+    """Resumes like any client, since Kubernetes ends a watch that it cannot feed fast enough."""
+
+    def __init__(self, marker):
+        super().__init__(marker)
+        self._latest = deque(maxlen=16)
+
+    def watch(self, target, revision):
+        self._target = target
+        self.send("GET", f"{target}&resourceVersion={revision}")
+        self._revision = revision
+
+    def on_body(self, body):
+        self._latest.append(body)
+        super().on_body(body)
+
+    def on_message_complete(self):
+        text = b"".join(self._latest)
+        if b'{"type":"ERROR"' in text:
+            raise SystemExit(f"a watch failed: {text[-300:]}")
+        seen = re.findall(rb'"resourceVersion":"(\d+)"', text)
+        self.watch(self._target, int(seen[-1]) if seen else self._revision)
+
+
 async def watcher(api, path, query="", marker=None):
     """Hears of what happens from now on."""
     revision = api.get(path, limit=1).ok()["metadata"]["resourceVersion"]
-    connection = await Connection.open(api, marker)
-    connection.send("GET", f"{path}?watch=1&timeoutSeconds=9999&resourceVersion={revision}&{query}")
+    connection = await Watcher.open(api, marker)
+    connection.watch(f"{path}?watch=1&timeoutSeconds=9999&{query}", revision)
     await connection.headed.wait()
     return connection
