@@ -1,8 +1,9 @@
 """What the API server asks of a node directly, because no object holds it."""
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
+
+from msgspec import Struct
 
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object
@@ -13,8 +14,7 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 KUBELET_PORT = 10250
 
 
-@dataclass(frozen=True)
-class LogOptions:
+class LogOptions(Struct, frozen=True):
     container: str
     follow: bool = False
     previous: bool = False

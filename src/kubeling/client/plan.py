@@ -1,8 +1,9 @@
 """What a controller decides, as data. Steps run in order, and the first to fail ends the plan."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from kubeling.client.events import Event
 from kubeling.model.errors import ApiError
@@ -17,8 +18,7 @@ class Report(NamedTuple):
     failed: Callable[[ApiError], Event]
 
 
-@dataclass(frozen=True, slots=True)
-class Create:
+class Create(Struct, frozen=True):
     resource: Resource
     obj: Object
     report: Report | None = None
@@ -26,8 +26,7 @@ class Create:
     """Steps that need the object as it was created, such as to record its name or uid."""
 
 
-@dataclass(frozen=True, slots=True)
-class Update:
+class Update(Struct, frozen=True):
     """Fails if anybody else has written since the object was read."""
 
     resource: Resource
@@ -35,8 +34,7 @@ class Update:
     subresource: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Patch:
+class Patch(Struct, frozen=True):
     """An Update of metadata alone, for an object that may be cached in another version."""
 
     resource: Resource
@@ -44,8 +42,7 @@ class Patch:
     metadata: Object
 
 
-@dataclass(frozen=True, slots=True)
-class Delete:
+class Delete(Struct, frozen=True):
     """Deletes this very object, never a later one of the same name."""
 
     resource: Resource
@@ -60,8 +57,7 @@ def delete_unchanged(resource: Resource, obj: Object, **options: object) -> Dele
     return Delete(resource, obj, options | {"preconditions": exactly})
 
 
-@dataclass(frozen=True, slots=True)
-class Confirm:
+class Confirm(Struct, frozen=True):
     """Asks the server itself, ahead of a step that a stale cache would make harmful."""
 
     resource: Resource
@@ -71,8 +67,7 @@ class Confirm:
     """If given, `holds` sees only the object of this name, or nothing."""
 
 
-@dataclass(frozen=True, slots=True)
-class Ask:
+class Ask(Struct, frozen=True):
     """Posts a review, and takes the steps that its answer calls for."""
 
     resource: Resource
@@ -80,8 +75,7 @@ class Ask:
     then: Callable[[Object], Sequence["Step"]]
 
 
-@dataclass(frozen=True, slots=True)
-class Remember:
+class Remember(Struct, frozen=True):
     """Sets an entry in one of the runner's memories, if the steps before it have succeeded."""
 
     memory: dict[Any, Any]
@@ -89,15 +83,13 @@ class Remember:
     value: Any
 
 
-@dataclass(frozen=True, slots=True)
-class Together:
+class Together(Struct, frozen=True):
     """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
 
     steps: Sequence["Step"]
 
 
-@dataclass(frozen=True, slots=True)
-class Regardless:
+class Regardless(Struct, frozen=True):
     """Tries each step though others fail, and then fails as the first of those did."""
 
     steps: Sequence["Step"]
@@ -106,8 +98,7 @@ class Regardless:
 Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | Together | Regardless | Event
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     steps: Sequence[Step] = ()
     recheck_at: float | None = None
     on_error: Callable[[ApiError], Sequence[Step]] | None = None

@@ -6,8 +6,9 @@ A child that a person deletes is no setback, however often that happens.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from kubeling.client.events import Event
 from kubeling.client.informer import Informer

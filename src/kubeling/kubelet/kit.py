@@ -1,6 +1,6 @@
 """What all of the kubelet's pieces work with."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from kubeling.client.events import Event, Source
 from kubeling.client.runner import Runner
@@ -14,8 +14,7 @@ from kubeling.runtime.protocol import Runtime
 _LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 
-@dataclass(frozen=True)
-class Kit:
+class Kit(Struct, frozen=True):
     runner: Runner
     runtime: Runtime
     settings: KubeletConfiguration

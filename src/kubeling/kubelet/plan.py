@@ -1,8 +1,9 @@
 """What the kubelet decides for a pod, as data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling.kubelet.notes import Sentence
 from kubeling.model.objects import Object
@@ -43,8 +44,7 @@ class Remove(NamedTuple):
 Action = RunSandbox | StopSandbox | Start | Stop | Resize | Remove
 
 
-@dataclass(slots=True)
-class PodPlan:
+class PodPlan(Struct):
     actions: list[Action] = field(default_factory=list)
     resting: dict[str, float] = field(default_factory=dict)
     """The containers in a crash loop, and the back-off of each."""

@@ -1,7 +1,8 @@
 """A pod's status, from what the runtime has and what the kubelet is waiting for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kubeling.kubelet.container_status import container_status
 from kubeling.kubelet.ledger import Shortage
@@ -20,8 +21,7 @@ RESIZE_PENDING, RESIZING = "PodResizePending", "PodResizeInProgress"
 _TRUE: Object = {"status": "True"}
 
 
-@dataclass(frozen=True, slots=True)
-class Observation:
+class Observation(Struct, frozen=True):
     at: Situation
     plan: PodPlan
     shortage: Shortage | None

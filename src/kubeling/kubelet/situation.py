@@ -1,7 +1,9 @@
 """All that is known of one pod at one moment. Its plan and its status follow from this alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kubeling.kubelet.notes import WELL, Health, Notes, Sentence
 from kubeling.model.objects import Object
@@ -11,8 +13,7 @@ RUNS_KEPT = 2
 LOST = "The container could not be located when the pod was terminated"
 
 
-@dataclass(frozen=True, slots=True)
-class Situation:
+class Situation(Struct, frozen=True):
     pod: Object
     """With the resources that the node has allotted, which during a resize are not those asked."""
     state: PodState

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling.model import names
 from kubeling.model.objects import Object
@@ -59,8 +60,7 @@ class Requirement(NamedTuple):
         }[self.operator]
 
 
-@dataclass(frozen=True, slots=True)
-class Selector:
+class Selector(Struct, frozen=True):
     equal: tuple[tuple[str, str], ...] = ()
     """Plain `key=value` terms stand apart: they are common, and an index can serve them."""
     requirements: tuple[Requirement, ...] = ()

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object, annotations_of, controller_of, text_at
 from kubeling.model.pods import all_containers, is_sidecar

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import ip_network
+
+from msgspec.structs import replace
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object, key_of, name_of

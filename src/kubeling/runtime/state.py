@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
+
+from msgspec import Struct, field
 
 from kubeling.model.objects import EMPTY, Object, annotations_of, key_of, uid_of
 from kubeling.model.pod_references import MIRROR_ANNOTATION
@@ -25,8 +26,7 @@ class PodRef(NamedTuple):
         return cls(*key, hashlib.sha256(repr((key, source)).encode()).hexdigest()[:32])
 
 
-@dataclass(frozen=True, slots=True)
-class Sandbox:
+class Sandbox(Struct, frozen=True):
     id: str
     attempt: int
     ready: bool
@@ -35,8 +35,7 @@ class Sandbox:
     """A sandbox that died still holds its address until it is stopped."""
 
 
-@dataclass(frozen=True, slots=True)
-class Container:
+class Container(Struct, frozen=True):
     """One run of one of the pod's containers."""
 
     id: str
@@ -55,7 +54,7 @@ class Container:
     message: str = ""
     back_off: float = 0
     """How long after this run ends the next may begin."""
-    resources: Object = field(default_factory=dict, hash=False)
+    resources: Object = field(default_factory=dict)
     """Those that are in force, in the form of the spec."""
 
     @property
@@ -63,8 +62,7 @@ class Container:
         return self.state in ("starting", "running")
 
 
-@dataclass(frozen=True, slots=True)
-class PodState:
+class PodState(Struct, frozen=True):
     sandbox: Sandbox | None = None
     """The latest."""
     containers: tuple[Container, ...] = ()

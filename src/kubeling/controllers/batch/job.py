@@ -1,7 +1,8 @@
 """Runs the pods of each Job until it succeeds or fails."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.client.controller import Controller
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Remember, Step, Together, Update

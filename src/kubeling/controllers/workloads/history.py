@@ -1,9 +1,9 @@
 """The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct, field
 
 from kubeling.client.informer import Informer
 from kubeling.client.plan import Create, Delete, Step, Update
@@ -35,8 +35,7 @@ POD_REVISION = "controller-revision-hash"
 _LONGEST_PREFIX = 223
 
 
-@dataclass(frozen=True, slots=True)
-class History:
+class History(Struct, frozen=True):
     latest: Object
     """The revision that holds the template as it now is."""
     older: list[Object]

@@ -1,7 +1,8 @@
 """Which nodes a DaemonSet's pods belong on, and how a pod is tied to one."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kubeling.model.node_affinity import fits_node
 from kubeling.model.objects import EMPTY, Object, dig, is_terminating, name_of, updated, with_spec
@@ -21,8 +22,7 @@ _TOLERATED = {
 _TOLERATED_ON_HOST_NETWORK = _TOLERATED | {"network-unavailable": "NoSchedule"}
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
+class Site(Struct, frozen=True):
     """A node, as one DaemonSet sees it."""
 
     node: str
