@@ -86,11 +86,16 @@ def measure(start_side, works):
     return found
 
 
+def _figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def report(ours, theirs):
     """Prints the table, and returns the ratios."""
 
     def cell(values):
-        return f"{statistics.median(values):.4g} ({min(values):.4g} to {max(values):.4g})"
+        median, least, most = (_figure(each(values)) for each in (statistics.median, min, max))
+        return f"{median} ({least} to {most})"
 
     print(f"{f'median (range) of {len(ours)}':30}{'Kubeling':>32}{'Kubernetes':>32}   ratio  goal")
     ratios = {}

@@ -21,7 +21,7 @@ import uvloop
 
 from benchmarks import sides
 from benchmarks.samples import NODES, PODS, bare_node
-from benchmarks.wire import Connection, post_all
+from benchmarks.wire import Connection, post_all, watcher
 from tests.support.objects import container, deployment, named, pod
 from tests.support.random_clusters import HOST, REQUIRED, ZONE
 from tests.support.waiting import eventually
@@ -95,21 +95,6 @@ async def add_nodes(api, count):
     await asyncio.gather(*(add() for _ in range(CONNECTIONS)))
 
 
-async def until_bound(api, case):
-    """A server may end a watch that falls behind. The next one starts with all that are bound."""
-    query = "watch=1&resourceVersion=0&fieldSelector=spec.nodeName%21%3D"
-    while True:
-        watch = await Connection.open(api, b'{"type":"ADDED"')
-        ended = watch.send("GET", f"/api/v1/namespaces/{case.name}/pods?{query}")
-        seen = asyncio.create_task(watch.until(lambda watch=watch: watch.marks >= case.pods))
-        await asyncio.wait([ended, seen], return_when=asyncio.FIRST_COMPLETED)
-        seen.cancel()
-        watch.close()
-        if watch.marks >= case.pods:
-            return
-        assert ended.result() == 200
-
-
 async def run(side, case):
     api, bodies = side.api, [json.dumps(each).encode() for each in case.bodies]
     api.post("/api/v1/namespaces", named(case.name)).ok()
@@ -117,10 +102,13 @@ async def run(side, case):
     account = f"/api/v1/namespaces/{case.name}/serviceaccounts/default"
     eventually(lambda: api.get(account).code == 200)
     side.wait_until_quiet()
+    pods, query = f"/api/v1/namespaces/{case.name}/pods", "fieldSelector=spec.nodeName%21%3D"
+    bound = await watcher(api, pods, query, b'{"type":"ADDED"')
     began, cpu = time.perf_counter(), side.cpu_seconds()
     async with asyncio.timeout(LONGEST_CASE_SECONDS):
-        posting = post_all(api, case.collection.format(case.name), bodies, CONNECTIONS)
-        await asyncio.gather(until_bound(api, case), posting)
+        await post_all(api, case.collection.format(case.name), bodies, CONNECTIONS)
+        await bound.until(lambda: bound.marks >= case.pods)
+    bound.close()
     seconds, cpu = time.perf_counter() - began, side.cpu_seconds() - cpu
     return Figures(case.pods / seconds, 1000 * cpu / case.pods)
 

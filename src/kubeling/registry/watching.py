@@ -14,6 +14,7 @@ from kubeling.store import Change, Compacted
 from kubeling.store.mirror import EVERY_OBJECT, INDEXED_FIELDS, with_revision
 
 _BATCH = 256
+_CROWD, _PAUSE_EACH, _LONGEST_PAUSE = 16, 0.0005, 0.05
 
 
 class WatchEvent(NamedTuple):
@@ -52,7 +53,8 @@ class Watch:
         self._backlog: list[_Seen | WatchEvent] = []
         """An event in it is a bookmark."""
         self._arrived = asyncio.Event()
-        self._ended = self._expired = False
+        self._ended = self._expired = self._has_served = False
+        self._interest = self._narrowest_interest()
         self._subscriptions = ExitStack()
 
     def __enter__(self) -> Self:
@@ -65,7 +67,7 @@ class Watch:
                 self.bookmark({"k8s.io/initial-events-end": "true"})
         elif self._since:
             self._replay()
-        self._subscriptions.callback(table.listen(self._offer, self._interest()))
+        self._subscriptions.callback(table.listen(self._offer, self._interest))
         self._subscriptions.callback(self._registry.kinds.listen(self._end_if_redefined))
         self._subscriptions.callback(self._registry.store.mirror.on_gap(self.end))
         self._subscriptions.callback(table.on_compaction(self._expire))
@@ -93,6 +95,7 @@ class Watch:
 
     async def next_batch(self) -> list[WatchEvent]:
         """Waits for events. Returns none only at the end."""
+        await self._pause_in_a_crowd()
         while self._initial or self._backlog or not self._ended:
             if not self._initial and not self._backlog:
                 self._arrived.clear()
@@ -108,8 +111,19 @@ class Watch:
             raise self._too_old()
         return []
 
+    async def _pause_in_a_crowd(self) -> None:
+        """Each batch costs a write to a socket, so many watchers get fewer and larger ones.
+
+        The pause follows a batch, and so delays no event that comes after a quiet spell.
+        """
+        audience = self._table.audience(self._interest)
+        is_behind = self._initial or len(self._backlog) >= _BATCH
+        if self._has_served and audience >= _CROWD and not is_behind:
+            await asyncio.sleep(min(audience * _PAUSE_EACH, _LONGEST_PAUSE))
+        self._has_served = True
+
     def _candidates(self) -> list[Object]:
-        field, name = self._interest()
+        field, name = self._interest
         if field == "metadata.name" and self._request.namespace:
             return list(filter(None, [self._table.get((self._request.namespace, name))]))
         return self._table.scan(self._request.namespace)
@@ -159,7 +173,7 @@ class Watch:
     def _too_old(self) -> errors.Expired:
         return errors.Expired(f"too old resource version: {self._since} ({self._table.horizon})")
 
-    def _interest(self) -> tuple[str, str]:
+    def _narrowest_interest(self) -> tuple[str, str]:
         known = {} if self._wanted.after_conversion else dict(self._wanted.fields.equal)
         if self._request.namespace:
             known["metadata.namespace"] = self._request.namespace

@@ -120,6 +120,9 @@ class Table:
 
         return stop
 
+    def audience(self, interest: Interest) -> int:
+        return len(self._listeners.get(interest, ()))
+
     def place(self, key: Key, obj: Object | None) -> None:
         """Sets an object with no history and no word to anybody, as when loading."""
         namespace, name = key
