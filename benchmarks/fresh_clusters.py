@@ -10,6 +10,7 @@ Memory is this process's resident set, after the first tenth of the clusters and
 """
 
 import contextlib
+import ctypes
 import gc
 import statistics
 import sys
@@ -29,6 +30,8 @@ REAL_STARTS = 3
 
 def resident_megabytes():
     gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)  # what is free but still held by the allocator swings by megabytes
     return psutil.Process().memory_info().rss / 1e6
 
 
