@@ -190,3 +190,9 @@ def test_the_fields_of_an_applier_are_sorted(api, core):
     body = {"apiVersion": "v1", "kind": "ConfigMap"} | config_map("a", {"z": "1", "b": "2"})
     applied = api.patch(f"{core}/configmaps/a", body, "apply", fieldManager="me").ok()
     assert list(applied["metadata"]["managedFields"][0]["fieldsV1"]["f:data"]) == ["f:b", "f:z"]
+
+
+def test_resource_version_zero_is_no_version(api, core):
+    api.post(f"{core}/configmaps", config_map("a", resourceVersion="0")).ok()
+    replaced = api.put(f"{core}/configmaps/a", config_map("a", {"k": "v"}, resourceVersion="0"))
+    assert replaced.ok()["data"] == {"k": "v"}

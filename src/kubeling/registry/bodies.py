@@ -32,6 +32,8 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
         raise UndecodableBody(kind, f"strict decoding error: {', '.join(complaints)}")
     if request.field_validation == "Warn":
         request.warnings += complaints
+    if obj["metadata"].get("resourceVersion") == "0":  # Kubernetes' way to say "any"
+        obj = with_metadata(obj, resourceVersion=None)
     return _in_place(request, _owned_once(request, kind.with_defaults(obj, old)))
 
 
