@@ -28,6 +28,8 @@ class Connection(asyncio.Protocol):
 
     def send(self, method, path, body=None, media="application/json"):
         """Returns a future of the status code."""
+        if self._transport.is_closing():
+            raise SystemExit("the server closed an idle connection")
         body = body if isinstance(body, bytes) else json.dumps(body).encode() if body else b""
         head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nUser-Agent: benchmark\r\n"
         head += f"Content-Type: {media}\r\nContent-Length: {len(body)}\r\n\r\n"
