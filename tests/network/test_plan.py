@@ -107,3 +107,11 @@ def test_a_simulated_cluster_takes_the_ranges_that_it_is_given():
         assert cluster.get("services", "kubernetes")["spec"]["clusterIP"] == "172.22.0.1"
         ingress = cluster.get("services", "s")["status"]["loadBalancer"]["ingress"]
         assert ingress[0]["ip"].startswith("172.22.1.")
+
+
+@pytest.mark.parametrize("label", ["service-proxy-name", "headless"])
+def test_a_label_keeps_the_proxy_off_a_service(label):
+    stored, slices = service("s", clusterIPs=["10.96.0.9"]), [endpoint_slice("s", [hinted(1)])]
+    assert plan_service(stored, slices, SITE, "east")
+    labelled = stored | named("s", labels={f"service.kubernetes.io/{label}": ""})
+    assert plan_service(labelled, slices, SITE, "east") == []

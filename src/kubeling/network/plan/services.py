@@ -21,7 +21,7 @@ from kubeling.network.plan.rules import (
 from kubeling.network.site import Site
 from kubeling.network.slices import Backend, backends_of
 
-_OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
+_NOT_OURS = {"service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"}
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 
 
@@ -32,7 +32,7 @@ class _Choices(NamedTuple):
 
 def plan_service(service: Object, slices: Sequence[Object], site: Site, zone: str) -> list[Rule]:
     spec = service["spec"]
-    if _OTHER_PROXY in labels_of(service) or not ipv4_addresses(spec.get("clusterIPs", ())):
+    if labels_of(service).keys() & _NOT_OURS or not ipv4_addresses(spec.get("clusterIPs", ())):
         return []
     forwards: list[Forward] = []
     for port in spec.get("ports", ()):
