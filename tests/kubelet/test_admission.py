@@ -66,3 +66,15 @@ def test_a_critical_pod_takes_the_room_of_as_few_others_as_it_needs(cluster):
 def test_nobody_makes_room_for_a_critical_pod_that_could_never_fit(cluster):
     cluster.apply([bound("other", "1"), bound("p", "9", priorityClassName="system-node-critical")])
     assert (outcome(cluster), outcome(cluster, "other")[0]) == (("Failed", "OutOfcpu"), "Running")
+
+
+def test_an_extended_resource_is_advertised_through_the_capacity(cluster):
+    dongle = "example.com/dongle"
+    cluster.apply(pod("user", containers=[container(resources={"limits": {dongle: "1"}})]))
+    cluster.patch("nodes/status", "node-2", {"status": {"capacity": {dongle: "4"}}})
+    cluster.advance(seconds=11)
+    user = cluster.get("pods", "user")
+    assert (user["spec"]["nodeName"], user["status"]["phase"]) == ("node-2", "Running")
+    cluster.patch("nodes/status", "node-2", {"status": {"capacity": {dongle: None}}})
+    cluster.advance(seconds=11)
+    assert dongle not in cluster.get("nodes", "node-2")["status"]["allocatable"]

@@ -85,6 +85,7 @@ def reported(node: Object, machine: Machine, findings: Findings, now: float) -> 
     return with_status(
         with_annotations(node, machine.annotations) if _has_moved(node, machine) else node,
         **_facts(machine, findings),
+        allocatable=_allocatable(node) or None,
         conditions=conditions,
         nodeInfo={"architecture": architecture()} | info,
     )
@@ -94,7 +95,16 @@ def is_outdated(node: Object, machine: Machine, findings: Findings) -> bool:
     facts = _facts(machine, findings)
     if any(node["status"].get(name) != value for name, value in facts.items()):
         return True
+    if _allocatable(node) != node["status"].get("allocatable", EMPTY):
+        return True
     return _has_moved(node, machine) or any(_turns(node, findings))
+
+
+def _allocatable(node: Object) -> Object:
+    """An extended resource is advertised by a patch of the capacity alone."""
+    capacity, allocatable = (node["status"].get(f, EMPTY) for f in ("capacity", "allocatable"))
+    native = {name: amount for name, amount in allocatable.items() if "/" not in name}
+    return native | {name: amount for name, amount in capacity.items() if "/" in name}
 
 
 def _has_moved(node: Object, machine: Machine) -> bool:
