@@ -57,6 +57,9 @@ class Container(Struct, frozen=True):
     resources: Object = field(default_factory=dict)
     """Those that are in force, in the form of the spec."""
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     @property
     def is_alive(self) -> bool:
         return self.state in ("starting", "running")
