@@ -6,6 +6,7 @@ That server is a stranger. Whatever it does, it must not hold up a part or hand 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
+from typing import TYPE_CHECKING
 
 from kubeling.client.https import HttpsClient, Selection
 from kubeling.client.protocol import Sink
@@ -19,6 +20,9 @@ from kubeling.model.users import LOOPBACK
 from kubeling.registry.extension.delegation import delegate_of, extension_target, identity_headers
 from kubeling.registry.registry import Registry
 from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
+
+if TYPE_CHECKING:
+    import aiohttp
 
 _FIRST_LIST_SECONDS = 5
 _SHORTEST_WATCH_SECONDS = 1
@@ -47,6 +51,9 @@ class _Link(HttpClient):
     def __init__(self, registry: Registry, api_version: str) -> None:
         super().__init__()
         self._registry, self._api_version = registry, api_version
+
+    def open(self) -> "aiohttp.ClientSession":
+        return self._registry.http.open()
 
     @contextlib.asynccontextmanager
     async def stream(
