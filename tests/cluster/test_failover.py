@@ -17,12 +17,13 @@ class Relay:
         self._port, self.frozen, self.writers = urlsplit(url).port, False, []
 
     async def serve(self, reader, writer):
-        their_reader, their_writer = await asyncio.open_connection("127.0.0.1", self._port)
-        self.writers += writer, their_writer
-        await asyncio.gather(self._carry(reader, their_writer), self._carry(their_reader, writer))
+        with contextlib.suppress(asyncio.CancelledError):  # Python 3.11 logs that as an error
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+            self.writers += writer, far_writer
+            await asyncio.gather(self._carry(reader, far_writer), self._carry(far_reader, writer))
 
     async def _carry(self, reader, writer):
-        with contextlib.suppress(OSError, asyncio.CancelledError):
+        with contextlib.suppress(OSError):
             while data := await reader.read(65536):
                 writer.write(b"" if self.frozen else data)
 

@@ -30,19 +30,27 @@ def run(command: tuple[str, ...], **options: Any) -> None:
 def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
     # kubectl would leave a cache for this port in the user's home for ever.
     ours = {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(kubeconfig.with_name("cache"))}
+    process, early = None, list[int]()
+
+    def pass_on(number: int, _: object) -> None:
+        """The cluster outlives the command, which may need it in order to clean up."""
+        if process is None:
+            early.append(number)
+        elif number != signal.SIGINT or not _is_in_foreground():
+            process.send_signal(number)
+
+    # Before the command starts, or it would inherit what a shell ignores for a background job.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, pass_on)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, pass_on)
     try:
         process = subprocess.Popen(command, env=os.environ | ours)
     except OSError as error:
         click.echo(f"Error: cannot run {command[0]} ({error.strerror}).", err=True)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
-
-    def pass_on(number: int, _: object) -> None:
-        """The cluster outlives the command, which may need it in order to clean up."""
-        if number != signal.SIGINT or not _is_in_foreground():
-            process.send_signal(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, pass_on)
+    for missed in early:
+        process.send_signal(missed)
     code = process.wait()
     return code if code >= 0 else _SIGNALLED - code
 
