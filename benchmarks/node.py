@@ -31,7 +31,6 @@ from tests.support.real_node import (
     shield_the_machine,
     start_containerd,
     start_node,
-    unmount_below,
     unshare,
 )
 from tests.support.reference import Programs, Reference
@@ -120,7 +119,6 @@ def main(rounds=15, services=1000):
             run("ip", "link", "set", "lo", "up")
             with side(folder / side.__name__, image) as api:
                 results.append(measure(api, folder / side.__name__, rounds, services))
-        unmount_below(folder)
     print(f"{f'median of {rounds}, ms':34}{'Kubeling':>10}{'Kubernetes':>12}{'ratio':>8}")
     labels = ("pod creation to Ready", "endpoint change to first packet")
     for label, ours, theirs in zip(labels, *results, strict=True):

@@ -10,7 +10,6 @@ import asyncio
 import contextlib
 import ctypes
 import json
-import os
 import sys
 from ipaddress import IPv4Network
 from pathlib import Path
@@ -28,6 +27,8 @@ from tests.support.programs import run
 from tests.support.reference import Programs
 
 NEW_MOUNTS, NEW_NETWORK = 0x20000, 0x40000000
+# In the shield's own /var/lib, whose mounts end with it. A test's folder is too deep for a socket.
+KUBELET_ROOT = "/var/lib/kubelet"
 # The real kubelet would set these for the whole machine.
 KERNEL_SETTINGS = {
     "kernel/panic": 10,
@@ -89,24 +90,13 @@ def start_node(programs, layout, site, kubeconfig, kubelet_flags=None):
         "clientConnection": {"kubeconfig": str(kubeconfig)},
         "oomScoreAdj": 0,
     }
-    own = {
-        "kubeconfig": kubeconfig,
-        "root-dir": programs.folder / "kubelet",
-        "node-ip": site.gateway,
-    }
+    own = {"kubeconfig": kubeconfig, "root-dir": KUBELET_ROOT, "node-ip": site.gateway}
     for name, config, flags in (
         ("kubelet", kubelet, own | (kubelet_flags or {})),
         ("kube-proxy", proxy, {}),
     ):
         (programs.folder / f"{name}.json").write_text(json.dumps(config))
         programs.start(name, {"config": f"{name}.json", "hostname-override": site.node} | flags)
-
-
-def unmount_below(folder):
-    """The real kubelet leaves its pods' volumes mounted."""
-    points = (line.split()[1] for line in Path("/proc/mounts").read_text().splitlines())
-    for point in sorted((p for p in points if p.startswith(f"{folder}{os.sep}")), reverse=True):
-        run("umount", point)
 
 
 def join(folder, image, address, pod_range):
@@ -128,7 +118,6 @@ def join(folder, image, address, pod_range):
             sys.stdin.read()
     finally:
         asyncio.run(remove_engine(layout))
-        unmount_below(folder)
 
 
 if __name__ == "__main__":
