@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -21,7 +22,7 @@ async def answer(request):
     return web.Response(status=200 if request.path == "/ok" and is_ours else 503)
 
 
-async def health(request, _):
+def health(request, _):
     return b"\x08\x02" if b"sick" in request else b"\x08\x01"
 
 
@@ -31,15 +32,14 @@ async def ports():
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     methods = {"Check": grpc.unary_unary_rpc_method_handler(health)}
-    server = grpc.aio.server()
     handler = grpc.method_handlers_generic_handler("grpc.health.v1.Health", methods)
-    server.add_generic_rpc_handlers([handler])
+    server = grpc.server(ThreadPoolExecutor(1), [handler])
     found = {"web": runner.addresses[0][1], "grpc": server.add_insecure_port("127.0.0.1:0")}
-    await server.start()
+    server.start()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         yield found | {"closed": closed.getsockname()[1]}
-    await server.stop(None)
+    server.stop(None).wait()
     await runner.cleanup()
 
 

@@ -132,3 +132,14 @@ class Channel:
 
     async def close(self) -> None:
         await self._channel.close(None)
+        await _hear_last_reports()
+
+
+async def _hear_last_reports() -> None:
+    """gRPC reports the end of a cancelled call to its event loop a moment later.
+
+    If that loop has closed by then, the report raises in another loop of the process. So this asks
+    a question that needs no connection, whose answer queues up behind those reports.
+    """
+    async with grpc.aio.insecure_channel("unix:/dev/null") as idle:
+        await idle.wait_for_state_change(grpc.ChannelConnectivity.SHUTDOWN)
