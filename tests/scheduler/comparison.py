@@ -76,8 +76,7 @@ class Comparison:
             body = dice.pod(f"old-{index}", nodes)
             body["spec"]["nodeName"] = dice.choice(nodes)
             self._create(body)
-            started = f"2020-01-01T{dice.randrange(24):02}:{index:02}:00Z"
-            self._api.patch(f"{path_of(body)}/status", {"status": {"startTime": started}}).ok()
+            self._start(body, f"2020-01-01T{dice.randrange(24):02}:{index:02}:00Z")
             if dice.odds(0.05):
                 self._api.delete(path_of(body)).ok()
 
@@ -112,6 +111,8 @@ class Comparison:
         if not isinstance(ours, Refused):
             self._compare_scores(theirs, snapshot.scores(created))
             claims.check(self._cluster, snapshot.reservations(created, theirs["spec"]["nodeName"]))
+            # Victims that have not started are ranked by the order of the real one's cache.
+            self._start(body, f"2021-01-01T00:{self.outcomes['placed'] % 60:02}:00Z")
             return "placed"
         if ours.candidates:
             self._compare_victims(theirs, ours.candidates)
@@ -136,15 +137,19 @@ class Comparison:
         (chosen,) = (each for each in candidates if each.node == node)
         assert cheapest([chosen, *candidates]) is chosen, (node, cheapest(candidates).node)
 
-        def marked():
+        def marks_our_victims():
             pods = self._cluster.list("pods", namespace=None)
-            return {name_of(each) for each in pods if condition(each, "DisruptionTarget")}
+            marked = {name_of(each) for each in pods if condition(each, "DisruptionTarget")}
+            assert marked == {name_of(each.pod) for each in chosen.victims}, (marked, chosen)
+            return True
 
-        victims = {name_of(each.pod) for each in chosen.victims}
-        eventually(lambda: marked() == victims, seconds=10)
+        eventually(marks_our_victims, seconds=10)
 
     def _create(self, body):
         return self._api.post(path_of(body).rpartition("/")[0], body).ok()
+
+    def _start(self, body, when):
+        self._api.patch(f"{path_of(body)}/status", {"status": {"startTime": when}}).ok()
 
     def _clear(self):
         for namespace in ("red", "blue"):

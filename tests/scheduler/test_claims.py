@@ -16,7 +16,7 @@ from tests.support.random_claims import (
     volume_claim,
 )
 from tests.support.random_clusters import HOST
-from tests.support.scheduling import complaint, placements
+from tests.support.scheduling import complaint, placements, priority_class, wanting
 
 ONE = {"name": "gpu", "exactly": {"deviceClassName": "gpu"}}
 
@@ -70,6 +70,18 @@ def test_a_selector_that_fails_is_reported(gpus):
     gpus.apply(resource_claim("c", ONE | {"exactly": ONE["exactly"] | {"selectors": selectors}}))
     gpus.apply(using("p", "c"))
     assert complaint(gpus, "p").endswith("selector #0: CEL runtime error: no such key: absent")
+
+
+def test_a_selector_that_fails_on_one_node_leaves_the_others_open_to_preemption(gpus):
+    tagged = {"name": "gpu", "attributes": {"a.example.com/tag": {"int": 1}}}
+    gpus.apply([resource_slice("node-3", [tagged], nodeName="node-3"), priority_class("high", 9)])
+    gpus.apply([wanting(node, "8", nodeName=node) for node in ("node-1", "node-2", "node-3")])
+    selectors = [{"cel": {"expression": 'device.attributes["a.example.com"].tag == 1'}}]
+    gpus.apply(resource_claim("c", ONE | {"exactly": ONE["exactly"] | {"selectors": selectors}}))
+    claims = [{"name": "gpu", "resourceClaimName": "c"}]
+    gpus.apply(wanting("p", "1", resourceClaims=claims, priorityClassName="high"))
+    gpus.advance(minutes=1)
+    assert placements(gpus) == {"node-1": "node-1", "node-2": "node-2", "p": "node-3"}
 
 
 def test_a_burst_of_pods_takes_each_local_volume_once(cluster):

@@ -17,7 +17,7 @@ from kubeling.model.selectors import selector_from
 from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.filtering import Verdict
 from kubeling.scheduler.memory import Nomination
-from kubeling.scheduler.plugin import Applicant, Plugin
+from kubeling.scheduler.plugin import Applicant, Fault, Plugin
 from kubeling.scheduler.table.columns import Mask, Rows
 from kubeling.scheduler.table.table import Resident
 from kubeling.scheduler.table.view import Supposition, View
@@ -45,6 +45,7 @@ class Search:
     reasons: Counter[str] = field(default_factory=Counter)
     """Why the other nodes are no candidates."""
     plugins: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
 
 
 class DefaultPreemption(Plugin):
@@ -76,11 +77,22 @@ class DefaultPreemption(Plugin):
         if len(rows) > enough:
             rows = np.roll(rows, random.randrange(len(rows)))
         for start in range(0, len(rows), enough):
-            self._try(pod, rows[start : start + enough], judge, search)
+            self._try_sound(pod, rows[start : start + enough], judge, search)
             found = search.candidates
             if len(found) >= enough and not all(each.violations for each in found):
                 break
+        if search.faults and not search.candidates:
+            raise search.faults[0]
         return search
+
+    def _try_sound(self, pod: Applicant, rows: Rows, judge: Judge, search: Search) -> None:
+        """A filter that fails on one node rules out only that node."""
+        try:
+            self._try(pod, rows, judge, search)
+        except Fault as fault:
+            search.faults.append(fault)
+            for half in np.array_split(rows, 2) if len(rows) > 1 else ():
+                self._try_sound(pod, half, judge, search)
 
     def _try(self, pod: Applicant, rows: Rows, judge: Judge, search: Search) -> None:
         """Takes all lesser pods off each node, then gives back, in turn, each that leaves room."""
