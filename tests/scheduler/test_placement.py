@@ -6,7 +6,10 @@ from collections import Counter
 import pytest
 
 from kubeling import Cluster
+from kubeling.client.informer import Informer
+from kubeling.model.errors import Timeout
 from kubeling.pki.keys import Keys
+from kubeling.registry.client import LocalClient
 from tests.support.api import Api
 from tests.support.objects import condition, container, deployment, named, pod
 from tests.support.random_clusters import PROFILES, scheduler_configuration
@@ -120,3 +123,22 @@ def test_numpy_waits_for_the_first_pod():
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "kubeling.scheduler.scheduler" in modules
     assert "numpy" not in modules
+
+
+def test_a_binding_whose_reply_is_lost_still_takes_its_room(monkeypatch):
+    async def losing_replies(self, resource, body, subresource=""):
+        reply = await create(self, resource, body, subresource)
+        if subresource == "binding":
+            raise Timeout("the reply was lost")
+        return reply
+
+    def missing_bindings(self, obj, deleted):
+        if "nodeName" not in obj.get("spec", ()):
+            apply(self, obj, deleted)
+
+    create, apply = LocalClient.create, Informer.apply
+    monkeypatch.setattr(LocalClient, "create", losing_replies)
+    monkeypatch.setattr(Informer, "apply", missing_bindings)
+    with Cluster(nodes=1, clock="virtual") as cluster:
+        cluster.apply([wanting("a", "5"), wanting("b", "5")])
+        assert placements(cluster) == {"a": "node-1", "b": None}

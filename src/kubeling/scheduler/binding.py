@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from kubeling.client.events import Event, Source
 from kubeling.client.runner import Runner
-from kubeling.model.errors import ApiError, Conflict
+from kubeling.model.errors import ApiError, Conflict, NotFound
 from kubeling.model.objects import Key, Object, key_of, uid_of
+from kubeling.model.pods import node_of
 from kubeling.model.resources import BINDING, PODS
 from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.memory import Assumption
@@ -75,4 +76,14 @@ class Binder:
         try:
             await self._client.create(PODS, binding, "binding")
         except ApiError as error:
-            raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
+            # The reply to this try or an earlier one may have been lost. The room is taken then.
+            if not await self._is_bound(pod, node):
+                raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
+
+    async def _is_bound(self, pod: Object, node: str) -> bool:
+        """Asks the server. If that fails too, the queue tries again, and the assumption stays."""
+        try:
+            found = await self._client.get(PODS, key_of(pod))
+        except NotFound:
+            return False
+        return uid_of(found) == uid_of(pod) and node_of(found) == node
