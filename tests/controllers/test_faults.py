@@ -3,10 +3,12 @@ from itertools import pairwise
 
 import pytest
 
+from kubeling import Cluster
 from kubeling.controllers.batch.job import JobController
 from tests.controllers.batch.jobs import job
 from tests.support.api import Api
 from tests.support.objects import condition, deployment, is_ready
+from tests.support.workloads import image_of
 
 
 def test_a_controller_that_raises_is_logged_counted_and_retried(cluster, monkeypatch, caplog):
@@ -35,3 +37,44 @@ def test_a_controller_that_raises_is_logged_counted_and_retried(cluster, monkeyp
         assert 'workqueue_retries_total{name="job-controller"} 14.0' in api.get("/metrics").text
     cluster.advance(minutes=1)
     assert is_complete("cursed")
+
+
+def sizes(cluster):
+    cluster.settle()
+    return {image_of(each): each["spec"]["replicas"] for each in cluster.list("replicasets")}
+
+
+def test_recreate_goes_on_when_the_last_old_pod_is_released(cluster):
+    strategy = {"type": "Recreate"}
+    cluster.apply(deployment("web", strategy=strategy))
+    cluster.settle()
+    (pod,) = cluster.list("pods")
+    cluster.fail_node(pod["spec"]["nodeName"])
+    cluster.apply(deployment("web", image="app:2", strategy=strategy))
+    assert sizes(cluster) == {"app:1": 0}
+    cluster.patch("pods", pod["metadata"]["name"], {"metadata": {"labels": None}})
+    assert sizes(cluster) == {"app:1": 0, "app:2": 1}
+
+
+def test_a_rollback_does_not_trust_the_count_of_a_set_that_had_shrunk():
+    def use(image):
+        bounds = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+        cluster.apply(deployment("web", replicas=2, image=image, strategy=bounds))
+
+    def report(image, pods):
+        cluster.settle()
+        (found,) = (each for each in cluster.list("replicasets") if image_of(each) == image)
+        status = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), pods)
+        status["observedGeneration"] = found["metadata"]["generation"]
+        cluster.patch("replicasets/status", found["metadata"]["name"], {"status": status})
+
+    with Cluster(clock="virtual", disable=["replicaset"]) as cluster:
+        use("app:1")
+        report("app:1", 2)
+        use("app:2")
+        report("app:2", 1)
+        assert sizes(cluster) == {"app:1": 1, "app:2": 1}
+        use("app:1")
+        assert sizes(cluster) == {"app:1": 2, "app:2": 1}
+        report("app:1", 2)
+        assert sizes(cluster) == {"app:1": 2, "app:2": 0}

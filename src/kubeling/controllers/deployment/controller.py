@@ -111,7 +111,9 @@ class DeploymentController(Controller[Key]):
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         """Recreating waits for terminating pods, which no ReplicaSet counts."""
-        if old and (new is None or is_finished(new)) and (owner := controller_of(old)):
+        if not old or not (owner := controller_of(old)):
+            return
+        if new is None or is_finished(new) or controller_of(new) != owner:
             replica_set = self._sets.get((namespace_of(old), owner["name"]))
             for key in concerned(self._deployments, replica_set) if replica_set else ():
                 if (deployment := self._deployments.get(key)) and _recreates(deployment):

@@ -47,6 +47,8 @@ def rolling_step(deployment: Object, new: Object, old: Sequence[Object]) -> Size
     target = min(wanted, max(size_of(new), ceiling))
     if target != size_of(new):
         return {name_of(new): target}
+    if not all(map(is_seen, (new, *old))):  # one that shrank and grew again may count lost pods
+        return {}
     needed = wanted - unavailable
     # Pods of the new set that are not yet available may never be, so they buy no room.
     room = sum(map(size_of, old)) + available_in(new) - needed
