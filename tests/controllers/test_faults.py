@@ -56,6 +56,21 @@ def test_recreate_goes_on_when_the_last_old_pod_is_released(cluster):
     assert sizes(cluster) == {"app:1": 0, "app:2": 1}
 
 
+def test_a_pause_in_mid_recreate_starts_no_pod_beside_an_old_one(cluster):
+    def use(image, **spec):
+        cluster.apply(deployment("web", image=image, strategy={"type": "Recreate"}, **spec))
+        return sizes(cluster)
+
+    use("app:1")
+    use("app:2")
+    (pod,) = cluster.list("pods")
+    cluster.fail_node(pod["spec"]["nodeName"])
+    use("app:1")
+    assert use("app:1", paused=True) == {"app:1": 0, "app:2": 0}
+    cluster.recover_node(pod["spec"]["nodeName"])
+    assert sizes(cluster) == {"app:1": 1, "app:2": 0}
+
+
 def test_a_rollback_does_not_trust_the_count_of_a_set_that_had_shrunk():
     def use(image):
         bounds = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}

@@ -79,7 +79,10 @@ def _deployment(world, deployment, _pods):
     sets, spec = children_of(world, r.REPLICA_SETS, deployment), deployment["spec"]
     if sum(each["spec"]["replicas"] for each in sets) != spec["replicas"]:
         yield "has ReplicaSets of the wrong size"
-    if len(sets) > spec["revisionHistoryLimit"] + 1 or len(set(map(image_of, sets))) < len(sets):
+    # As in Kubernetes, a set that an earlier Deployment left may take a name, and be adopted later.
+    born = deployment["metadata"]["creationTimestamp"]
+    made = [each for each in sets if each["metadata"]["creationTimestamp"] >= born]
+    if len(sets) > spec["revisionHistoryLimit"] + 1 or len(set(map(image_of, made))) < len(made):
         yield f"has too many ReplicaSets: {names(sets)}"
     if condition(deployment, "Progressing").get("reason") != "NewReplicaSetAvailable":
         yield f"has the condition {condition(deployment, 'Progressing')}"

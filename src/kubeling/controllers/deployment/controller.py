@@ -97,7 +97,10 @@ class DeploymentController(Controller[Key]):
         if deployment["spec"].get("paused") or sizing.is_being_resized(deployment, sets):
             # Naming every active set renews its note of the Deployment's size.
             unchanged = {name_of(each): size_of(each) for each in sets if size_of(each)}
-            return unchanged | sizing.resize(deployment, new, old)
+            sizes = unchanged | sizing.resize(deployment, new, old)
+            others = [each for each in sets if name_of(each) not in sizes]
+            is_early = _recreates(deployment) and not unchanged and not self._have_stopped(others)
+            return {} if is_early else sizes
         if not _recreates(deployment):
             return sizing.rolling_step(deployment, new, old) if new else {}
         if new and self._have_stopped(old):
