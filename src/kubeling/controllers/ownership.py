@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from kubeling.client.informer import Indexer, Informer, by_namespace
+from kubeling.client.informer import Indexer, Informer
 from kubeling.client.plan import Confirm, Step, Update
 from kubeling.model.objects import (
     Key,
@@ -34,8 +34,11 @@ def concerned(owners: Informer, child: Object) -> list[Key]:
     namespace = namespace_of(child)
     if owner := controller_of(child):
         return [(namespace, owner["name"])] if owner["kind"] == owners.resource.kind else []
-    neighbours = owners.find(by_namespace, namespace)
-    return [key_of(each) for each in neighbours if selects(each, child)]
+    if not owners.all():
+        return []
+    labels = (None, *labels_of(child).items())
+    likely = (each for label in labels for each in owners.find(_by_selector, (namespace, label)))
+    return sorted(key_of(each) for each in likely if selects(each, child))
 
 
 def selects(owner: Object, child: Object) -> bool:
@@ -105,6 +108,11 @@ def _orphans_by_label(obj: Object) -> Iterable[Hashable]:
     return (
         () if controller_of(obj) else [(namespace_of(obj), pair) for pair in labels_of(obj).items()]
     )
+
+
+def _by_selector(owner: Object) -> Iterable[Hashable]:
+    """One label that all its children bear, or None if there is no such label."""
+    return [(namespace_of(owner), next(iter(_selector_of(owner).equal), None))]
 
 
 def _selector_of(owner: Object) -> Selector:
