@@ -1,6 +1,7 @@
 """The scheduler as a part of a cluster.
 
 NumPy takes longer to import than a cluster takes to start, so the engine waits for a first pod.
+Only while the cluster is small, though: reading all of a large one would hold the event loop.
 """
 
 from functools import partial
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 from kubeling.client.runner import Runner
 from kubeling.model import resources
 from kubeling.model.objects import Key, Object
-from kubeling.model.resources import PODS, Resource
+from kubeling.model.resources import NODES, PODS, Resource
 from kubeling.scheduler.memory import Memory
 from kubeling.scheduler.pending import Queues, is_pending
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from kubeling.scheduler.engine import Engine
 
 WATCHED = (
-    *(resources.NODES, PODS, resources.NAMESPACES, resources.DISRUPTION_BUDGETS),
+    *(NODES, PODS, resources.NAMESPACES, resources.DISRUPTION_BUDGETS),
     *(resources.SERVICES, resources.REPLICA_SETS, resources.STATEFUL_SETS),
     resources.REPLICATION_CONTROLLERS,
     *(resources.DEVICE_CLASSES, resources.RESOURCE_CLAIMS, resources.RESOURCE_SLICES),
@@ -26,6 +27,7 @@ WATCHED = (
     *(resources.CSI_DRIVERS, resources.CSI_NODES, resources.CSI_STORAGE_CAPACITIES),
     resources.VOLUME_ATTACHMENTS,
 )
+_MOST_UNTRACKED = 400
 
 
 class Scheduler:
@@ -63,6 +65,12 @@ class Scheduler:
             self._queues.retries.add(None)
             if self._memory != Memory():
                 _ = self._engine
+        if self._is_large():
+            _ = self._engine
+
+    def _is_large(self) -> bool:
+        informers = self._runner.informers
+        return len(informers[NODES].all()) + len(informers[PODS].all()) > _MOST_UNTRACKED
 
     async def _stop(self) -> None:
         if self._running:
@@ -74,3 +82,5 @@ class Scheduler:
     def _observe(self, resource: Resource, old: Object | None, new: Object | None) -> None:
         if self._running or (self._started and resource is PODS and new and is_pending(new)):
             self._engine.observe(resource, old, new)
+        elif self._started and self._is_large():
+            _ = self._engine
