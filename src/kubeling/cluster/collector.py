@@ -8,9 +8,9 @@ import contextlib
 import gc
 from collections.abc import Callable, Iterator
 
-_MOST_SURVIVORS = 20_000
-_THRESHOLDS = (3000, 2, 2)
-_LOOK_SECONDS, _WRITES_A_COLLECTION = 0.2, 500
+_MOST_SURVIVORS = 10_000
+_THRESHOLDS = (2000, 2, 2)
+_LOOK_SECONDS, _WRITES_A_COLLECTION = 0.1, 200
 
 
 @contextlib.contextmanager

@@ -28,7 +28,10 @@ class SqliteStore(Store):
         self._waiting.append((write, outcome))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush_all())
-        return await outcome
+        try:
+            return await outcome
+        finally:
+            del outcome  # it may hold an error, whose traceback holds this frame
 
     async def check(self) -> None:
         if self._failure:

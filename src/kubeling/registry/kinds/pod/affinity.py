@@ -83,29 +83,31 @@ def check_spread(constraints: Field) -> None:
 
 def with_label_keys_resolved(spec: Object, labels: Mapping[str, str]) -> Object:
     """Each selector gains an expression for the pod's own value of each key that it names."""
-
-    def resolved(value: Object | list[Object]) -> Object | list[Object]:
-        if isinstance(value, list):
-            return [resolved_term(item) for item in value]
-        return {
-            name: resolved(part) if name != "nodeAffinity" else part for name, part in value.items()
-        }
-
-    def resolved_term(term: Object) -> Object:
-        if "podAffinityTerm" in term:
-            return term | {"podAffinityTerm": resolved_term(term["podAffinityTerm"])}
-        added = [
-            {"key": key, "operator": operator, "values": [labels[key]]}
-            for field, operator in _OPERATOR_OF_KEYS.items()
-            for key in term.get(field, ())
-            if key in labels
-        ]
-        if not added or "labelSelector" not in term:
-            return term
-        expressions = [*dig(term, "labelSelector", "matchExpressions", default=()), *added]
-        return term | {"labelSelector": term["labelSelector"] | {"matchExpressions": expressions}}
-
     for field in ("affinity", "topologySpreadConstraints"):
-        if field in spec and (result := resolved(spec[field])) != spec[field]:
+        if field in spec and (result := _resolved(spec[field], labels)) != spec[field]:
             spec = spec | {field: result}
     return spec
+
+
+def _resolved(value: Object | list[Object], labels: Mapping[str, str]) -> Object | list[Object]:
+    if isinstance(value, list):
+        return [_resolved_term(item, labels) for item in value]
+    return {
+        name: _resolved(part, labels) if name != "nodeAffinity" else part
+        for name, part in value.items()
+    }
+
+
+def _resolved_term(term: Object, labels: Mapping[str, str]) -> Object:
+    if "podAffinityTerm" in term:
+        return term | {"podAffinityTerm": _resolved_term(term["podAffinityTerm"], labels)}
+    added = [
+        {"key": key, "operator": operator, "values": [labels[key]]}
+        for field, operator in _OPERATOR_OF_KEYS.items()
+        for key in term.get(field, ())
+        if key in labels
+    ]
+    if not added or "labelSelector" not in term:
+        return term
+    expressions = [*dig(term, "labelSelector", "matchExpressions", default=()), *added]
+    return term | {"labelSelector": term["labelSelector"] | {"matchExpressions": expressions}}
