@@ -9,6 +9,8 @@ Handler = Callable[[Object | None, Object | None], None]
 """Takes the old and the new object. The first is None on creation, the second on deletion."""
 Indexer = Callable[[Object], Iterable[Hashable]]
 
+_MOST_UNINDEXED, _OBJECTS_BETWEEN_INDEXES = 10_000, 200
+
 
 def by_namespace(obj: Object) -> Iterable[Hashable]:
     return (namespace_of(obj),)
@@ -25,6 +27,7 @@ class Informer:
         self.revision = 0
         self._objects: dict[Key, Object] = {}
         self._indexes: dict[Indexer, dict[Hashable, dict[Key, None]]] = {}
+        self._expected: list[Indexer] = []
         self._handlers: list[Handler] = []
         self._waiters: list[tuple[int, Callable[[], None]]] = []
 
@@ -41,6 +44,14 @@ class Informer:
         whose informers start afresh, decides as its parent does.
         """
         return [self._objects[key] for key in sorted(self._index(indexer).get(value, ()))]
+
+    def unordered(self, indexer: Indexer, value: Hashable) -> list[Object]:
+        """As `find`, but quicker, for a caller whose result no order can change."""
+        return list(map(self._objects.__getitem__, self._index(indexer).get(value, ())))
+
+    def expect(self, *indexers: Indexer) -> None:
+        """Has these built before there are so many objects that it would hold the event loop."""
+        self._expected += indexers
 
     def count(self, indexer: Indexer, value: Hashable) -> int:
         return len(self._index(indexer).get(value, ()))
@@ -91,6 +102,11 @@ class Informer:
                     index.setdefault(entry, {})[key] = None
         return self._indexes[indexer]
 
+    def _build_expected(self) -> None:
+        surplus = len(self._objects) - _MOST_UNINDEXED
+        if self._expected and surplus > _OBJECTS_BETWEEN_INDEXES * len(self._indexes):
+            self._index(self._expected.pop())
+
     def _set(self, key: Key, new: Object | None) -> None:
         old = self._objects.get(key)
         if new is None:
@@ -101,6 +117,8 @@ class Informer:
             before, after = (tuple(indexer(obj)) if obj else () for obj in (old, new))
             if before != after:
                 _reindex(index, key, before, after)
+        if len(self._objects) > _MOST_UNINDEXED:
+            self._build_expected()
         for handler in self._handlers:
             handler(old, new)
 

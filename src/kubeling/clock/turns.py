@@ -6,8 +6,20 @@ order the same from run to run.
 
 import asyncio
 from collections import deque
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+T = TypeVar("T")
 
 PER_PASS = 16
+
+
+async def in_slices(items: list[T], size: int) -> AsyncIterator[list[T]]:
+    """Gives way to other work between one slice and the next."""
+    for start in range(0, len(items), size):
+        if start:
+            await asyncio.sleep(0)
+        yield items[start : start + size]
 
 
 class Turns:

@@ -2,10 +2,10 @@
 
 Admission adds to `status.used` just before it stores an object. A count taken in between would
 miss that object and let one too many in. So a claim is left standing until its object is seen,
-or until it is clear that none will come. Claimed objects need no count, so a namespace that
-fills up is not counted over and over.
+or until it is clear that none will come.
 """
 
+from collections.abc import Hashable, Iterable
 from functools import reduce
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from kubeling.client.informer import by_namespace
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.client.runner import Runner
 from kubeling.controllers.inventory import Inventory
+from kubeling.controllers.quota_totals import Totals
 from kubeling.model.objects import EMPTY, Key, Object, is_terminating, key_of, namespace_of, updated
 from kubeling.model.pods import Amounts, add_amounts, amounts
 from kubeling.model.quantity import Quantity
@@ -40,17 +41,30 @@ class ResourceQuotaController(Controller[Key]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._claims: dict[Key, _Claims] = runner.remember(f"{self.name}/claims", dict)
+        self._totals: dict[Key, Totals] = {}
+        self._pods = runner.informer(PODS)
+        self._pods.expect(by_namespace, _terminating_in)
         self._quotas = runner.informer(RESOURCE_QUOTAS)
         self._quotas.on_change(self._on_quota_change)
         self._inventory = Inventory(runner, self._on_object_change, self._recount_all)
 
+    async def observe(self, key: Key) -> None:
+        if key in self._totals or not (quota := self._quotas.get(key)):
+            return
+        informers = self._inventory.informers
+        found = {r: informers[r].unordered(by_namespace, key[0]) for r in self._limited(quota)}
+        totals = self._totals[key] = Totals()  # it takes in each change from this instant on
+        for resource, objects in found.items():
+            await totals.count(_as_asked(quota), resource, objects)
+
     def plan(self, key: Key, now: float) -> Plan:
         quota = self._quotas.get(key)
-        if quota is None:
+        if quota is None or key not in self._totals:  # whatever dropped them has woken the key
             return NOTHING_TO_DO
         hard, claims = quota["spec"].get("hard"), self._open_claims(key, now)
         recorded = {n: amount for n, amount in _used(quota).items() if n in (hard or ())}
-        counted = self._count(quota | {"status": {"hard": hard or EMPTY}}, now)
+        going = self._pods.find(_terminating_in, key[0])
+        counted = self._count(quota, going, now)
         used = recorded | counted
         for name, most in add_amounts(counted, claims.amounts).items():
             if name in counted and name in recorded:
@@ -58,32 +72,31 @@ class ResourceQuotaController(Controller[Key]):
         status = updated({}, hard=hard, used={n: str(amount) for n, amount in used.items()} or None)
         steps = [Update(RESOURCE_QUOTAS, quota | {"status": status}, "status")]
         is_right = used == _used(quota) and hard == quota["status"].get("hard")
-        moments = (claims.lapse_at, *self._ends_of_grace(key[0]))
+        moments = (claims.lapse_at, *(counts_until(pod) + 1 for pod in going))
         return Plan(() if is_right else steps, min((m for m in moments if m > now), default=None))
 
-    def _count(self, quota: Object, now: float) -> Amounts:
-        total: Amounts = {}
-        for resource, informer in self._inventory.informers.items():
-            if resource.namespaced and (names := limited_names(quota["status"]["hard"], resource)):
-                objects = informer.find(by_namespace, namespace_of(quota))
-                charges = (charge(quota, resource, obj, now) for obj in objects)
-                total = reduce(add_amounts, charges, total | dict.fromkeys(names, Quantity()))
-        return total
+    def _count(self, quota: Object, going: list[Object], now: float) -> Amounts:
+        names = (name for resource in self._limited(quota) for name in _names(quota, resource))
+        charges = (charge(_as_asked(quota), PODS, pod, now) for pod in going)
+        total = dict.fromkeys(names, Quantity()) | self._totals[key_of(quota)].amounts()
+        return reduce(add_amounts, charges, total)
 
-    def _ends_of_grace(self, namespace: str) -> list[float]:
-        pods = self.runner.informer(PODS).find(by_namespace, namespace)
-        return [counts_until(pod) + 1 for pod in pods if is_terminating(pod)]
+    def _limited(self, quota: Object) -> list[Resource]:
+        return [r for r in self._inventory.informers if r.namespaced and _names(quota, r)]
 
     def _open_claims(self, key: Key, now: float) -> _Claims:
         claims = self._claims.get(key, _NO_CLAIMS)
         return claims if now < claims.lapse_at else _NO_CLAIMS
 
     def _recount_all(self) -> None:
+        self._totals.clear()
         for key in sorted(map(key_of, self._quotas.all())):
             self.queue.add(key)
 
     def _on_quota_change(self, old: Object | None, new: Object | None) -> None:
         key, now = key_of(new or old or EMPTY), self.runner.clock.now()
+        if not (old and new and old["spec"] == new["spec"]):
+            self._totals.pop(key, None)
         if new is None:
             self._claims.pop(key, None)
         elif old is None or not _only_adds_usage(old, new):
@@ -98,15 +111,31 @@ class ResourceQuotaController(Controller[Key]):
             return
         now = self.runner.clock.now()
         for quota in self._quotas.find(by_namespace, namespace_of(new or old or EMPTY)):
-            if not limited_names(quota["spec"].get("hard", ()), resource):
+            if not _names(quota, resource):
                 continue
             key = key_of(quota)
-            before, after = (charge(quota, resource, obj, now) for obj in (old, new))
+            before, after = (charge(_as_asked(quota), resource, obj, now) for obj in (old, new))
+            if totals := self._totals.get(key):
+                totals.add(resource, old, before, -1)
+                totals.add(resource, new, after, 1)
             claims, growth = self._open_claims(key, now), excess(after, before)
             self._claims[key] = claims._replace(amounts=excess(claims.amounts, growth))
             is_going = new is None or is_terminating(new)
             if is_going or excess(before, after) or excess(growth, claims.amounts):
                 self.queue.add(key)
+
+
+def _terminating_in(pod: Object) -> Iterable[Hashable]:
+    return (namespace_of(pod),) if is_terminating(pod) else ()
+
+
+def _as_asked(quota: Object) -> Object:
+    """With the limits of its spec, which its status may not show yet."""
+    return quota | {"status": {"hard": quota["spec"].get("hard", EMPTY)}}
+
+
+def _names(quota: Object, resource: Resource) -> list[str]:
+    return limited_names(quota["spec"].get("hard", ()), resource)
 
 
 def _used(quota: Object) -> Amounts:
