@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event
-from kubeling.client.informer import by_namespace
+from kubeling.client.informer import by_label, by_namespace
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.client.runner import Runner
 from kubeling.controllers.scales import NoScale, Scales
@@ -49,6 +49,7 @@ class DisruptionController(Controller[_Item]):
         super().__init__(runner)
         self._budgets = self.watch(DISRUPTION_BUDGETS, lambda budget: [_item(budget)])
         self._pods = self.watch(PODS, self._concerned)
+        self._pods.expect(by_label)
         self._scales = Scales(runner, self._on_rescale)
 
     def plan(self, key: _Item, now: float) -> Plan:
@@ -60,7 +61,7 @@ class DisruptionController(Controller[_Item]):
 
     def _plan_budget(self, budget: Object, now: float) -> Plan:
         selector = selector_from(budget["spec"].get("selector"))
-        around = self._pods.find(by_namespace, namespace_of(budget))
+        around = self._pods.labelled(namespace_of(budget), dict(selector.equal))
         pods = [pod for pod in around if selector.matches(labels_of(pod))]
         try:
             expected = self._scales.total(pods) if _is_relative(budget) else len(pods)

@@ -110,6 +110,9 @@ def _orphans_by_label(obj: Object) -> Iterable[Hashable]:
     )
 
 
+CLAIM_INDEXES = (by_controller, _orphans_by_label)
+
+
 def _by_selector(owner: Object) -> Iterable[Hashable]:
     """One label that all its children bear, or None if there is no such label."""
     return [(namespace_of(owner), next(iter(_selector_of(owner).equal), None))]

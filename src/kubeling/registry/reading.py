@@ -15,10 +15,11 @@ from kubeling.registry.list_options import ListOptions as ListOptions
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Compacted
+from kubeling.store.mirror import Table
 
 TOKEN_SECONDS = 300
 """How long after its first page a list can be continued."""
-_JUDGED_AT_ONCE = 2000
+_JUDGED_AT_ONCE, _SCANNED_AT_ONCE = 2000, 20_000
 
 
 class Page(NamedTuple):
@@ -83,7 +84,7 @@ async def list_objects(registry: Registry, request: Request, options: ListOption
     limit = options.limit if paged else sys.maxsize - 1
     # Without a selector only the first page, which counts what remains, needs to see them all.
     enough = limit + 1 if not wanted and (start.remaining or 0) > limit else sys.maxsize
-    objects = _candidates(registry, request, wanted, start, enough)
+    objects = await _candidates(registry, request, wanted, start, enough)
     if wanted.after_conversion:
         converted = await kind.from_storage(await _selected(objects, wanted, sys.maxsize))
         objects = list(filter(wanted.has_fields, converted))
@@ -127,7 +128,21 @@ async def _selected(objects: list[Object], wanted: Filter, enough: int) -> list[
     return found
 
 
-def _candidates(
+async def scan_in_turns(
+    table: Table, namespace: str, after: Key | None, at: int, limit: int = sys.maxsize
+) -> list[Object]:
+    """As `Table.scan`, but gives way to other work. Raises Compacted."""
+    found: list[Object] = []
+    while True:
+        some = table.scan(namespace, after, at, min(_SCANNED_AT_ONCE, limit - len(found)))
+        found += some
+        if len(some) < _SCANNED_AT_ONCE:
+            return found
+        after = key_of(some[-1])
+        await asyncio.sleep(0)
+
+
+async def _candidates(
     registry: Registry, request: Request, wanted: Filter, start: _Position, limit: int
 ) -> list[Object]:
     mirror = registry.store.mirror
@@ -136,7 +151,7 @@ def _candidates(
     if name is not None and one_place and start.revision == mirror.revision and not start.after:
         return list(filter(None, [table.get((request.namespace, name))]))
     try:
-        return table.scan(request.namespace, start.after, start.revision, limit)
+        return await scan_in_turns(table, request.namespace, start.after, start.revision, limit)
     except Compacted:
         if start.after:
             raise _ExpiredToken(start.after) from None

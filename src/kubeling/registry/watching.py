@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from kubeling.model import errors
 from kubeling.model.objects import Object, filled, namespace_of
 from kubeling.registry.list_options import Filter, ListOptions
-from kubeling.registry.reading import parse_revision, reached
+from kubeling.registry.reading import parse_revision, reached, scan_in_turns
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Change, Compacted
@@ -48,6 +48,8 @@ class Watch:
         self._wanted = Filter(request.kind, options)
         self._since = parse_revision(options.resource_version)
         self._table = registry.store.mirror.table(request.kind.table)
+        self._initial_at = 0
+        """The revision whose objects come first, until they have been fetched."""
         self._initial: list[Object] = []
         """Last first, and not yet judged by the selectors."""
         self._backlog: list[_Seen | WatchEvent] = []
@@ -62,7 +64,7 @@ class Watch:
         self._slack = _BATCH + len(table)
         if initial or (initial is None and not self._since):
             reached(self._registry, self._since)
-            self._initial = self._candidates()[::-1]
+            self._initial_at = self._registry.store.mirror.revision
             if initial:
                 self.bookmark({"k8s.io/initial-events-end": "true"})
         elif self._since:
@@ -95,6 +97,8 @@ class Watch:
 
     async def next_batch(self) -> list[WatchEvent]:
         """Waits for events. Returns none only at the end."""
+        if self._initial_at:
+            self._initial, self._initial_at = (await self._candidates())[::-1], 0
         await self._pause_in_a_crowd()
         while self._initial or self._backlog or not self._ended:
             if not self._initial and not self._backlog:
@@ -122,11 +126,15 @@ class Watch:
             await asyncio.sleep(min(audience * _PAUSE_EACH, _LONGEST_PAUSE))
         self._has_served = True
 
-    def _candidates(self) -> list[Object]:
+    async def _candidates(self) -> list[Object]:
         field, name = self._interest
-        if field == "metadata.name" and self._request.namespace:
+        is_current = self._initial_at == self._registry.store.mirror.revision
+        if field == "metadata.name" and self._request.namespace and is_current:
             return list(filter(None, [self._table.get((self._request.namespace, name))]))
-        return self._table.scan(self._request.namespace)
+        try:
+            return await scan_in_turns(self._table, self._request.namespace, None, self._initial_at)
+        except Compacted:
+            raise self._too_old() from None
 
     def _take(self) -> list[_Seen | WatchEvent]:
         if self._initial:

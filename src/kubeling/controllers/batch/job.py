@@ -46,6 +46,7 @@ class JobController(Controller[Key]):
         self._jobs = self.watch(JOBS, lambda job: [key_of(job)])
         self._jobs.on_change(self._forget_streak)
         self._pods = runner.informer(PODS)
+        self._pods.expect(_unless_accounted_for)
         self._pods.on_change(self._pod_changed)
         self._setbacks = Setbacks(runner, self._jobs)
         self._setbacks.follow(self._pods)

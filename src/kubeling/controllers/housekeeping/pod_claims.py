@@ -38,6 +38,7 @@ class ResourceClaimController(Controller[Key]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._pods = self.watch(PODS, lambda pod: [key_of(pod)] * ("resourceClaims" in pod["spec"]))
+        self._pods.expect(_by_reference)
         self._claims = self.watch(RESOURCE_CLAIMS, self._users)
         self._templates = self.watch(RESOURCE_CLAIM_TEMPLATES, self._users)
         ClaimReleaseController(runner)

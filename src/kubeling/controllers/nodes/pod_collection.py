@@ -26,6 +26,7 @@ class PodGarbageCollector(Controller[str]):
         super().__init__(runner)
         self._due: dict[str, float] = runner.remember(self.name, dict)
         self._nodes, self._pods = runner.informer(NODES), runner.informer(PODS)
+        self._pods.expect(by_node, _by_sweep)
         self._nodes.on_change(self._on_node)
         self._pods.on_change(self._on_pod)
 

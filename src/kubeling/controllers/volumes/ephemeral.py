@@ -27,6 +27,7 @@ class EphemeralVolumeController(Controller[Key]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if _claim_keys(pod) else [])
+        self._pods.expect(_claim_keys)
         self._claims = self.watch(PERSISTENT_VOLUME_CLAIMS, self._pods_that_want)
 
     def plan(self, key: Key, now: float) -> Plan:

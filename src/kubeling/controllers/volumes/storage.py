@@ -23,6 +23,7 @@ class Storage:
         self.classes = runner.informer(STORAGE_CLASSES)
         self.nodes = runner.informer(NODES)
         self.pods = runner.informer(PODS)
+        self.pods.expect(claims_of)
 
     def volume_of(self, claim: Object | None) -> Object | None:
         """The one that it names, which may not agree."""

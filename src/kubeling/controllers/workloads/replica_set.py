@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from kubeling.client.controller import Controller
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Together
 from kubeling.client.runner import Runner
-from kubeling.controllers.ownership import by_controller, claim, concerned
+from kubeling.controllers.ownership import CLAIM_INDEXES, by_controller, claim, concerned
 from kubeling.controllers.pod_steps import (
     MOST_PER_PLAN,
     create_pod,
@@ -39,6 +39,7 @@ class ReplicaSetController(Controller[Key]):
         super().__init__(runner)
         self._sets = self.watch(self.resource, lambda replica_set: [key_of(replica_set)])
         self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
+        self._pods.expect(*CLAIM_INDEXES)
         self._setbacks = Setbacks(runner, self._sets)
         self._setbacks.follow_pods()
 

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Iterable
 from functools import reduce
 
+from kubeling.clock.turns import in_slices
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object, filled, key_of, name_of
 from kubeling.model.pods import add_amounts, amounts, node_of
@@ -19,12 +20,14 @@ from kubeling.registry.kind import Derivation, Kind
 from kubeling.registry.registry import Registry
 
 _WINDOW = "15s"
+_AT_ONCE = 1000
 
 
 async def _statistics(registry: Registry, nodes: Iterable[str]) -> dict[str, Statistics]:
     """A node that does not answer is left out, and does not cost the others their turn."""
 
     async def ask(node: str) -> Statistics | None:
+        await registry.clock.turns.next()  # a simulated node answers without giving way
         agent = registry.find_agent(node)
         try:
             return await agent.statistics() if agent else None
@@ -40,21 +43,25 @@ async def _of_nodes(registry: Registry, nodes: list[Object]) -> list[Object]:
     measured = await _statistics(registry, map(name_of, nodes))
     return [
         NODE_METRICS.type_meta | _heading(node, statistics) | {"usage": _usage(statistics.node)}
-        for node in nodes
+        async for some in in_slices(nodes, _AT_ONCE)
+        for node in some
         if (statistics := measured.get(name_of(node)))
     ]
 
 
 async def _of_pods(registry: Registry, pods: list[Object]) -> list[Object]:
-    measured, found = await _statistics(registry, map(node_of, pods)), []
-    for pod in pods:
-        statistics = measured.get(node_of(pod))
-        if statistics and (usages := statistics.pods.get(key_of(pod))):
-            containers = [{"name": name, "usage": _usage(usages[name])} for name in sorted(usages)]
-            found.append(
-                POD_METRICS.type_meta | _heading(pod, statistics) | {"containers": containers}
-            )
-    return found
+    nodes = [node_of(pod) async for some in in_slices(pods, _AT_ONCE) for pod in some]
+    measured = await _statistics(registry, nodes)
+    found = [_of_pod(pod, measured) async for some in in_slices(pods, _AT_ONCE) for pod in some]
+    return list(filter(None, found))
+
+
+def _of_pod(pod: Object, measured: dict[str, Statistics]) -> Object | None:
+    statistics = measured.get(node_of(pod))
+    if not statistics or not (usages := statistics.pods.get(key_of(pod))):
+        return None
+    containers = [{"name": name, "usage": _usage(usages[name])} for name in sorted(usages)]
+    return POD_METRICS.type_meta | _heading(pod, statistics) | {"containers": containers}
 
 
 def _heading(subject: Object, statistics: Statistics) -> Object:

@@ -96,11 +96,17 @@ class Tallies:
         column = np.zeros(self._width, np.int64)
         if isinstance(tally, Selection):
             self._selections.add(tally, tally.anchors(self._by_clue.count))
+        rows: list[int] = []
+        counts: list[int] = []
+        amounts: list[int] = []
         for cohort in self._suspects(tally):
             if amount := amount_in(tally, cohort.shape):
                 cohort.feeds[tally] = column, amount
-                for row, count in cohort.rows.items():
-                    column[row] += count * amount
+                rows += cohort.rows
+                counts += cohort.rows.values()
+                amounts += [amount] * len(cohort.rows)
+        if rows:
+            np.add.at(column, rows, np.multiply(counts, amounts))
         return column
 
     def _stop_feeding(self, tally: Tally) -> None:
