@@ -134,7 +134,9 @@ class WorkQueue(Generic[K]):
             return None
         self.errors += 1
         if isinstance(error, ApiError):
-            _log.info("%s will retry %s: %s", self.name, key, error)
+            is_routine = error.has_cause("NamespaceTerminating")
+            log = _log.debug if is_routine else _log.info
+            log("%s will retry %s: %s", self.name, key, error)
         else:
             _log.error("%s failed on %s and will retry", self.name, key, exc_info=error)
         return self._clock.now() + min(_FIRST_DELAY * 2 ** min(count - 1, 30), _LONGEST_DELAY)
