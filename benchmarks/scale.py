@@ -22,9 +22,11 @@ import uvloop
 from benchmarks import sides
 from benchmarks.samples import DEPLOYMENTS, PODS, web_deployment
 from benchmarks.wire import Connection, post_all, watcher
-from tests.support.objects import config_map
+from tests.support.objects import config_map, named
 
-MAPS = "/api/v1/namespaces/default/configmaps"
+MAPS, SERVICES, QUOTAS = (
+    f"/api/v1/namespaces/default/{each}" for each in ("configmaps", "services", "resourcequotas")
+)
 RUNNING = "fieldSelector=status.phase%3DRunning"
 PODS_EACH, REPLICAS = 30, 100
 
@@ -78,16 +80,36 @@ async def fill(side, nodes):
     print(f"{pods} pods running after {seconds:.1f} s, in {full:.0f} MB")
     print(f"each pod: {1000 * seconds / pods:.2f} ms, {1000 * (full - empty) / pods:.1f} KB")
     print(f"single objects meanwhile: {summary(requests)}\npings meanwhile: {summary(stalls)}")
-    async with timing(api, pings()) as stalls:
-        reader, sleeper = await Connection.open(api), await Connection.open(api)
-        sleeper.stop_reading()
-        sleeper.send("GET", f"{PODS}?watch=1")
-        await asyncio.sleep(0.1)
-        for query in ("", "?labelSelector=app%3Dnone", "?limit=500"):
-            assert await reader.send("GET", PODS + query) == 200
-        reader.close()
-        sleeper.close()
-    print(f"pings during lists of all pods and a stuck watch: {summary(stalls)}")
+    sleeper = await Connection.open(api)
+    sleeper.stop_reading()
+    sleeper.send("GET", f"{PODS}?watch=1")
+    for name, requests in chores().items():
+        print(f"pings during {name}: {summary(await pings_during(side, requests))}")
+    sleeper.close()
+
+
+def chores():
+    queries = ("", "?labelSelector=app%3Dnone", "?limit=500", "?watch=1&timeoutSeconds=5")
+    service = named("web") | {"spec": {"selector": {"app": "web-0"}, "ports": [{"port": 80}]}}
+    quota = named("all") | {"spec": {"hard": {"pods": "1M"}}}
+    return {
+        "lists and watches of all pods": [("GET", PODS + query) for query in queries],
+        "the metrics of all pods": [("GET", "/apis/metrics.k8s.io/v1beta1/pods")],
+        "a first Service and quota": [("POST", SERVICES, service), ("POST", QUOTAS, quota)],
+        "the collection of 20 Deployments": [
+            ("DELETE", f"{DEPLOYMENTS}/web-{number}") for number in range(20)
+        ],
+    }
+
+
+async def pings_during(side, requests):
+    async with timing(side.api, pings()) as stalls:
+        client = await Connection.open(side.api)
+        for request in requests:
+            assert await client.send(*request) < 300
+        client.close()
+        await asyncio.to_thread(side.wait_until_quiet)
+    return stalls
 
 
 async def idle(side):
@@ -114,18 +136,14 @@ async def churn(side, folder, minutes):
     running.close()
 
 
-async def watched_churn(side, folder, minutes):
-    async with timing(side.api, pings()) as stalls:
-        await churn(side, folder, minutes)
-    print(f"pings meanwhile: {summary(stalls)}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("work", choices=("fill", "idle", "churn"))
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--minutes", type=float, default=60)
     options = parser.parse_args()
+    if options.nodes < 70 or options.minutes <= 0:
+        parser.error("it takes at least 70 nodes, and some minutes")
     if options.work == "idle":
         with sides.fresh(sides.kubeling, nodes=3) as side:
             uvloop.run(idle(side))
@@ -133,7 +151,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.work == "churn":
             with sides.kubeling(folder, 10) as side:
-                uvloop.run(watched_churn(side, Path(folder), options.minutes))
+                uvloop.run(churn(side, Path(folder), options.minutes))
             return
         with sides.kubeling(folder, options.nodes) as side:
             uvloop.run(fill(side, options.nodes))

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kubeling.controllers import quota_totals
 from kubeling.model.errors import Forbidden
 from tests.controllers.widgets import widget, widgets
 from tests.support.api import Api
@@ -185,6 +186,19 @@ def test_a_workload_grows_as_far_as_the_quota_and_further_once_it_is_raised(clus
     cluster.apply(deployment("web", replicas=4))
     cluster.advance(seconds=31)
     assert cluster.get("quota", "limits")["status"]["used"] == {"pods": "4"}
+
+
+def test_a_count_takes_in_what_changes_while_it_runs(cluster, monkeypatch):
+    def workloads(**replicas):
+        spec = {"containers": [container(resources={"requests": {"memory": "1Mi"}})]}
+        return [deployment(name, replicas=n, pod_spec=spec) for name, n in replicas.items()]
+
+    monkeypatch.setattr(quota_totals, "_CHARGED_AT_ONCE", 1)
+    cluster.apply(workloads(shrinks=40, grows=1))
+    cluster.settle()
+    cluster.apply([quota({"pods": "99", "memory": "1Gi"}), *workloads(shrinks=3, grows=8)])
+    cluster.advance(minutes=1)
+    assert cluster.get("quota", "limits")["status"]["used"] == {"pods": "11", "memory": "11Mi"}
 
 
 def test_a_pod_that_is_stuck_terminating_counts_only_for_its_grace_period(cluster):
