@@ -66,13 +66,15 @@ class Setbacks:
         nodes, pods = self._runner.informer(NODES), self._runner.informer(PODS)
 
         def check(old: Object | None, new: Object | None) -> None:
-            if not new or is_terminating(new) or not (node := node_of(new)):
+            if not new or not (workload := self._owner_of(new)):
+                return
+            if is_terminating(new) or not (node := node_of(new)):
                 return
             if old and node_of(old):
                 lost = refusals and is_finished(new) and phase_of(old) == "Pending"
             else:
                 lost = patience(new, evicting_taints(nodes.get(("", node)))) <= 0
-            if lost and (workload := self._owner_of(new)):
+            if lost:
                 self.note(workload, f"node {node} turns new pods away")
 
         self.follow(pods)
@@ -95,8 +97,10 @@ class Setbacks:
 
     def _owner_of(self, child: Object) -> Object | None:
         reference = controller_of(child)
-        found = reference and self._workloads.get((namespace_of(child), reference["name"]))
-        return found if reference and found and uid_of(found) == reference["uid"] else None
+        if reference is None or reference["kind"] != self._workloads.resource.kind:
+            return None
+        found = self._workloads.get((namespace_of(child), reference["name"]))
+        return found if found and uid_of(found) == reference["uid"] else None
 
     def _forget_outdated(self, old: Object | None, new: Object | None) -> None:
         if old and uid_of(old) in self._records and (new is None or new["spec"] != old["spec"]):
