@@ -88,6 +88,8 @@ def test_log_options(node):
     assert re.fullmatch(
         r"\S+Z end\n", node.kubectl("logs", "talks", "--tail=1", "--timestamps").stdout
     )
+    assert node.kubectl("logs", "talks", "--since=1h").stdout.startswith("1\n2\n")
+    assert node.kubectl("logs", "talks", "--since-time=2999-01-01T00:00:00Z").stdout == ""
 
 
 def test_following_a_log_ends_with_the_container(node):

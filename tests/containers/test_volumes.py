@@ -83,6 +83,25 @@ def test_a_sub_path_cannot_leave_its_volume(node):
     )
 
 
+def test_a_container_learns_its_size_and_names_its_sub_path(node):
+    def size(resource, divisor):
+        fields = {"containerName": "main", "resource": resource, "divisor": divisor}
+        return {"resourceFieldRef": fields}
+
+    main = {
+        "resources": {"limits": {"cpu": "250m", "memory": "64Mi"}},
+        "env": [{"name": "MEGS", "valueFrom": size("limits.memory", "1Mi")}],
+        "volumeMounts": [
+            {"name": "v", "mountPath": "/part", "subPathExpr": "m$(MEGS)"},
+            *mounting(v="/v", facts="/facts")["volumeMounts"],
+        ],
+    }
+    facts = {"items": [{"path": "cpu"} | size("requests.cpu", "1m")]}
+    volumes = [{"name": "v"}, {"name": "facts", "downwardAPI": facts}]
+    script = "cp /facts/cpu /part/; cat /v/m64/cpu"
+    assert output_of(node, "sized", script, main, volumes=volumes).strip() == "250"
+
+
 def test_a_host_path_is_the_machines_own(node, tmp_path):
     volume = {
         "name": "v",
