@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import AsyncGenerator, Iterable
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
@@ -17,17 +16,19 @@ from kubeling.model.objects import Object
 from kubeling.model.sharing import once_per_value
 from kubeling.registry.list_options import Filter, ListOptions
 from kubeling.registry.request import Request
-from kubeling.registry.watching import Watch
+from kubeling.registry.watching import Watch, WatchEvent
 from kubeling.transport.messages import HttpResponse
 
 DEFAULT_SECONDS = 1800
 BOOKMARK_SECONDS = 60
 _LONGEST_SECONDS = 10**7
-_encoded = once_per_value(
-    lambda obj: msgspec.Raw(msgspec.json.encode(obj)), lambda raw: 1 + len(raw) // 16384
-)
+_encoded = once_per_value(msgspec.json.encode, lambda text: 1 + len(text) // 16384)
 """Once for all who watch."""
 _encode_lines = msgspec.json.Encoder().encode_lines
+_OPENINGS = {
+    type_: b'{"type":"%b","object":' % type_.encode()
+    for type_ in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
+}
 
 
 def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpResponse:
@@ -78,8 +79,11 @@ class _Pacer:
             self._watch.end()
 
 
-def _as_it_is(obj: Object, *, headings: bool) -> Any:
-    return _encoded(obj)
+def _as_they_are(batch: list[WatchEvent]) -> bytes:
+    parts: list[bytes] = []
+    for event in batch:
+        parts += _OPENINGS[event.type], _encoded(event.obj), b"}\n"
+    return b"".join(parts)
 
 
 def _encode_frames(events: Iterable[Object]) -> bytes:
@@ -90,15 +94,16 @@ def _encode_frames(events: Iterable[Object]) -> bytes:
 
 async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
     as_json = presenter.form.media == JSON
-    first, present = True, _as_it_is if as_json and not presenter.reshapes else presenter.one
+    first, is_plain = True, as_json and not presenter.reshapes
     encode = _encode_lines if as_json else _encode_frames
     try:
         with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
-                yield encode(
-                    {"type": type_, "object": present(obj, headings=first and not index)}
-                    for index, (type_, obj) in enumerate(batch)
+                presented = (
+                    {"type": each.type, "object": presenter.one(each.obj, headings=first and not n)}
+                    for n, each in enumerate(batch)
                 )
+                yield _as_they_are(batch) if is_plain else encode(presented)
                 first = False
     except ApiError as error:
         yield encode([{"type": "ERROR", "object": error.status}])

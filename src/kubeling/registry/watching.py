@@ -2,7 +2,9 @@
 
 import asyncio
 from contextlib import ExitStack
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct
 
 from kubeling.model import errors
 from kubeling.model.objects import Object, filled, namespace_of
@@ -17,12 +19,12 @@ _BATCH = 256
 _CROWD, _PAUSE_EACH, _LONGEST_PAUSE = 16, 0.0005, 0.05
 
 
-class WatchEvent(NamedTuple):
+class WatchEvent(Struct, frozen=True):
     type: str
     obj: Object
 
 
-class _Seen(NamedTuple):
+class _Seen(Struct, frozen=True):
     """A change, with whether the object was selected before it and is so after it."""
 
     change: Change
@@ -57,6 +59,8 @@ class Watch:
         self._arrived = asyncio.Event()
         self._ended = self._expired = self._has_served = False
         self._interest = self._narrowest_interest()
+        self._takes_all = not self._wanted
+        """Of what its interest brings it, which is then its namespace or everything."""
         self._subscriptions = ExitStack()
 
     def __enter__(self) -> Self:
@@ -170,7 +174,8 @@ class Watch:
     def _replay(self) -> None:
         try:
             for change in self._table.changes_since(self._since):
-                self._offer(change)
+                if self._is_in_namespace(change):
+                    self._offer(change)
         except Compacted:
             raise self._too_old() from None
 
@@ -187,15 +192,22 @@ class Watch:
             known["metadata.namespace"] = self._request.namespace
         return next(((f, known[f]) for f in INDEXED_FIELDS if f in known), EVERY_OBJECT)
 
+    def _is_in_namespace(self, change: Change) -> bool:
+        return self._request.namespace in ("", namespace_of(change.obj))
+
     def _offer(self, change: Change) -> None:
         if self._ended or change.revision <= self._since:
             return
-        if self._request.namespace not in ("", namespace_of(change.obj)):
-            return
-        was = change.old is not None and self._wanted(change.old)
-        now = not change.deleted and self._wanted(change.obj)
-        if was or now:
-            self._backlog.append(_Seen(change, was, now))
+        if self._takes_all:
+            seen = _Seen(change, change.old is not None, not change.deleted)
+        else:
+            was = change.old is not None and self._wanted(change.old)
+            now = not change.deleted and self._wanted(change.obj)
+            if not ((was or now) and self._is_in_namespace(change)):
+                return
+            seen = _Seen(change, was, now)
+        self._backlog.append(seen)
+        if (waiting := len(self._backlog)) == 1:
             self._arrived.set()
-            if len(self._backlog) > self._table.remembered + self._slack:
-                self.end()  # the client resumes from its last event, or lists again
+        elif waiting > self._slack and waiting > self._slack + self._table.remembered:
+            self.end()  # the client resumes from its last event, or lists again
