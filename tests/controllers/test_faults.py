@@ -44,6 +44,15 @@ def sizes(cluster):
     return {image_of(each): each["spec"]["replicas"] for each in cluster.list("replicasets")}
 
 
+def report(cluster, image, pods):
+    """In place of the ReplicaSet controller."""
+    cluster.settle()
+    (found,) = (each for each in cluster.list("replicasets") if image_of(each) == image)
+    status = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), pods)
+    status["observedGeneration"] = found["metadata"]["generation"]
+    cluster.patch("replicasets/status", found["metadata"]["name"], {"status": status})
+
+
 def test_recreate_goes_on_when_the_last_old_pod_is_released(cluster):
     strategy = {"type": "Recreate"}
     cluster.apply(deployment("web", strategy=strategy))
@@ -71,25 +80,34 @@ def test_a_pause_in_mid_recreate_starts_no_pod_beside_an_old_one(cluster):
     assert sizes(cluster) == {"app:1": 1, "app:2": 0}
 
 
+def test_a_pause_in_mid_rollout_keeps_the_surge():
+    def use(image, **spec):
+        bounds = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+        cluster.apply(deployment("web", image=image, strategy=bounds, **spec))
+
+    with Cluster(clock="virtual", disable=["replicaset"]) as cluster:
+        use("app:1")
+        report(cluster, "app:1", 1)
+        use("app:2")
+        report(cluster, "app:2", 0)
+        use("app:2", paused=True)
+        assert sizes(cluster) == {"app:1": 0, "app:2": 0}
+        report(cluster, "app:1", 0)
+        assert sizes(cluster) == {"app:1": 0, "app:2": 1}
+
+
 def test_a_rollback_does_not_trust_the_count_of_a_set_that_had_shrunk():
     def use(image):
         bounds = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
         cluster.apply(deployment("web", replicas=2, image=image, strategy=bounds))
 
-    def report(image, pods):
-        cluster.settle()
-        (found,) = (each for each in cluster.list("replicasets") if image_of(each) == image)
-        status = dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), pods)
-        status["observedGeneration"] = found["metadata"]["generation"]
-        cluster.patch("replicasets/status", found["metadata"]["name"], {"status": status})
-
     with Cluster(clock="virtual", disable=["replicaset"]) as cluster:
         use("app:1")
-        report("app:1", 2)
+        report(cluster, "app:1", 2)
         use("app:2")
-        report("app:2", 1)
+        report(cluster, "app:2", 1)
         assert sizes(cluster) == {"app:1": 1, "app:2": 1}
         use("app:1")
         assert sizes(cluster) == {"app:1": 2, "app:2": 1}
-        report("app:1", 2)
+        report(cluster, "app:1", 2)
         assert sizes(cluster) == {"app:1": 2, "app:2": 0}

@@ -3,6 +3,7 @@ import itertools
 
 import pytest
 
+from kubeling import Cluster
 from tests.support.api import Api
 from tests.support.objects import is_ready, named, names, workload
 from tests.support.waiting import eventually
@@ -159,3 +160,13 @@ def test_a_pod_comes_and_goes_with_the_label_of_its_node(cluster):
         cluster.apply({"apiVersion": "v1", "kind": "Node"} | named("node-2", labels={"disk": disk}))
         cluster.settle()
         assert [pod["spec"]["nodeName"] for pod in cluster.list("pods")] == nodes
+
+
+def test_of_two_outdated_pods_on_a_node_the_available_one_stays():
+    strategy = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+    with Cluster(nodes=8, clock="virtual", seed=1) as cluster:
+        for image, ready in (("a", "true"), ("b", "false"), ("c", "false")):
+            options = {"annotations": {"kubeling.io/ready": ready}, "updateStrategy": strategy}
+            cluster.apply(workload("DaemonSet", "web", image=image, **options))
+            cluster.settle()
+        assert sorted(map(image_of, cluster.list("pods"))) == ["a"] * 8 + ["c"] * 8

@@ -98,14 +98,20 @@ class DeploymentController(Controller[Key]):
             # Naming every active set renews its note of the Deployment's size.
             unchanged = {name_of(each): size_of(each) for each in sets if size_of(each)}
             sizes = unchanged | sizing.resize(deployment, new, old)
-            others = [each for each in sets if name_of(each) not in sizes]
-            is_early = _recreates(deployment) and not unchanged and not self._have_stopped(others)
-            return {} if is_early else sizes
+            return {} if self._would_overlap(deployment, sets, sizes) else sizes
         if not _recreates(deployment):
             return sizing.rolling_step(deployment, new, old) if new else {}
         if new and self._have_stopped(old):
             return {name_of(new): size_of(deployment)}
         return {name_of(each): 0 for each in old}
+
+    def _would_overlap(self, deployment: Object, sets: Sequence[Object], sizes: Sizes) -> bool:
+        """A pause in mid-rollout brings one set to full size, but not before the others empty."""
+        emptied = [each for each in sets if name_of(each) not in sizes]
+        if _recreates(deployment):
+            return not any(map(size_of, sets)) and not self._have_stopped(emptied)
+        is_draining = any(each["status"]["replicas"] or not is_seen(each) for each in emptied)
+        return is_draining and not sizing.is_being_resized(deployment, sets)
 
     def _have_stopped(self, sets: Sequence[Object]) -> bool:
         pods = (pod for each in sets for pod in self._pods.find(by_controller, uid_of(each)))

@@ -65,6 +65,7 @@ class Rollout:
         active = site.active
         if not self._surge or len(active) < 2:
             return active[1:]
+        active = sorted(active, key=self._is_available, reverse=True)  # the first of each stays
         new = [pod for pod in active if self._is_updated(pod)]
         old = [pod for pod in active if not self._is_updated(pod)]
         relieved = new and old and (ready_since(old[0]) is None or self._is_available(new[0]))
