@@ -63,6 +63,19 @@ def test_people_get_indented_json(api, maps):
     assert api.get(f"{maps}/a", headers={"User-Agent": "curl/8"}).text.startswith('{\n  "')
 
 
+def test_large_objects_arrive_whole_in_every_form(api, core):
+    path, data = f"{core}/configmaps", {name: {"k": name * 600_000} for name in "abc"}
+    query = {"labelSelector": "large"}
+    for name, each in data.items():
+        api.post(path, config_map(name, each, labels={"large": ""})).ok()
+    with api.watch(path, **query) as events:
+        watched = [next(events)["object"] for _ in data]
+    as_yaml = api.get(path, headers={"Accept": "application/yaml"}, **query).text
+    listed = (api.items(path, **query), api.items(path, pretty="true", **query))
+    for items in (*listed, yaml.load(as_yaml, yaml.CSafeLoader)["items"], watched):
+        assert {each["metadata"]["name"]: each["data"] for each in items} == data
+
+
 def test_a_refusal_comes_in_yaml_too(api, maps):
     reply = api.get(f"{maps}/absent", headers={"Accept": "application/yaml"})
     assert (reply.text[0], yaml.safe_load(reply.text)["reason"]) == ("a", "NotFound")

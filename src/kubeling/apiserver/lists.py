@@ -1,10 +1,12 @@
 """A long list is written a few items at a time, so that it holds up no other request."""
 
 from collections.abc import AsyncGenerator, Callable
+from itertools import accumulate
 
 import msgspec
 
 from kubeling.apiserver.bodies import JSON, YAML
+from kubeling.apiserver.chunks import CHUNK_BYTES, in_chunks
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply, wants_indents, wants_yaml
 from kubeling.model.objects import Object
@@ -12,35 +14,42 @@ from kubeling.registry.reading import Page
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _JSON_ITEMS, _YAML_ITEMS = 100, 5
-_Write = Callable[[list[Object]], bytes]
+_Write = Callable[[Object], bytes]
 _Chunks = AsyncGenerator[bytes, None]
 
 
 def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> HttpResponse:
     as_yaml = wants_yaml(http)
     step = _YAML_ITEMS if as_yaml else _JSON_ITEMS
-    if len(page.items) <= step:
+    if len(page.items) <= step and not _is_heavy(page.items):
         return reply(http, presenter.many(page))
     field = "rows" if presenter.form.as_kind == "Table" else "items"
     head = presenter.many(page._replace(items=[]))
     del head[field]
 
-    async def chunks(opening: bytes, write: _Write, gap: bytes, end: bytes) -> _Chunks:
+    async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> _Chunks:
         for start in range(0, len(page.items), step):
             some = presenter.many(page._replace(items=page.items[start : start + step]))[field]
-            yield (gap if start else opening) + write(some)
+            for chunk in in_chunks(map(write, some), gap):
+                yield lead + chunk
+                lead = gap
         yield end
 
     if as_yaml:
         from kubeling.model.encoding.yaml_text import write_yaml
 
         opening = f"{write_yaml(head)}{field}:\n".encode()
-        return HttpResponse(200, chunks(opening, lambda v: write_yaml(v).encode(), b"", b""), YAML)
-    indent = 2 if wants_indents(http) else 0
+        entries = chunks(opening, lambda item: write_yaml([item]).encode(), b"", b"")
+        return HttpResponse(200, entries, YAML)
 
-    def inside(value: Object | list[Object]) -> bytes:
-        text = msgspec.json.encode(value)
-        return (msgspec.json.format(text, indent=indent) if indent else text)[1:-1]
+    def indented(value: Object) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(value), indent=2)
 
-    opening = b'{%b,"%b":[' % (inside(head), field.encode())
-    return HttpResponse(200, chunks(opening, inside, b",", b"]}\n"), JSON)
+    encode: _Write = indented if wants_indents(http) else msgspec.json.encode
+    opening = b'{%b,"%b":[' % (encode(head)[1:-1], field.encode())
+    return HttpResponse(200, chunks(opening, encode, b",", b"]}\n"), JSON)
+
+
+def _is_heavy(items: list[Object]) -> bool:
+    sizes = (len(msgspec.json.encode(item)) for item in items)
+    return any(total > CHUNK_BYTES for total in accumulate(sizes))

@@ -38,7 +38,7 @@ async def serve_path(call: Call) -> HttpResponse:
         from kubeling.apiserver.key_sharing import serve_keys
 
         return serve_keys(call)
-    response = _openid(call, path) if path in OPENID_PATHS else _document(call, parts)
+    response = _openid(call, path) if path in OPENID_PATHS else await _document(call, parts)
     if response.status != 404 and call.access.verb not in ("get", "head"):
         raise errors.method_not_allowed()
     return response
@@ -48,7 +48,7 @@ def is_unknown_group(registry: Registry, group: str) -> bool:
     return all(version.group != group for version in served_versions(registry))
 
 
-def _document(call: Call, parts: list[str]) -> HttpResponse:
+async def _document(call: Call, parts: list[str]) -> HttpResponse:
     match parts:
         case []:
             return reply(call.http, {"paths": _index(call.registry)})
@@ -65,7 +65,7 @@ def _document(call: Call, parts: list[str]) -> HttpResponse:
         case ["openapi", *rest]:
             from kubeling.apiserver.openapi.serving import serve_openapi
 
-            return serve_openapi(call, rest)
+            return await serve_openapi(call, rest)
         case ["api" | "apis" as root] if wants_aggregated(call.http):
             return serve_aggregated(call, core=root == "api")
         case ["api" | "apis", *_]:

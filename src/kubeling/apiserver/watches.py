@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 
 import msgspec
 
 from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call
+from kubeling.apiserver.chunks import in_chunks
 from kubeling.apiserver.options import list_options
 from kubeling.apiserver.presenting import Presenter
 from kubeling.model.errors import ApiError, BadRequest, NotAcceptable
@@ -24,7 +25,6 @@ BOOKMARK_SECONDS = 60
 _LONGEST_SECONDS = 10**7
 _encoded = once_per_value(msgspec.json.encode, lambda text: 1 + len(text) // 16384)
 """Once for all who watch."""
-_encode_lines = msgspec.json.Encoder().encode_lines
 _OPENINGS = {
     type_: b'{"type":"%b","object":' % type_.encode()
     for type_ in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
@@ -79,31 +79,29 @@ class _Pacer:
             self._watch.end()
 
 
-def _as_they_are(batch: list[WatchEvent]) -> bytes:
-    parts: list[bytes] = []
-    for event in batch:
-        parts += _OPENINGS[event.type], _encoded(event.obj), b"}\n"
-    return b"".join(parts)
+def _plain_line(event: WatchEvent) -> bytes:
+    return b"%b%b}\n" % (_OPENINGS[event.type], _encoded(event.obj))
 
 
-def _encode_frames(events: Iterable[Object]) -> bytes:
+def _written(presenter: Presenter, type_: str, obj: Object) -> bytes:
+    if presenter.form.media == JSON:
+        return msgspec.json.encode({"type": type_, "object": obj}) + b"\n"
     from kubeling.model.encoding.protobuf_writing import write_event
 
-    return b"".join(write_event(event["type"], event["object"]) for event in events)
+    return write_event(type_, obj)
 
 
 async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
-    as_json = presenter.form.media == JSON
-    first, is_plain = True, as_json and not presenter.reshapes
-    encode = _encode_lines if as_json else _encode_frames
+    first, is_plain = True, presenter.form.media == JSON and not presenter.reshapes
     try:
         with watch, contextlib.closing(_Pacer(watch, seconds)):
             while batch := await watch.next_batch():
                 presented = (
-                    {"type": each.type, "object": presenter.one(each.obj, headings=first and not n)}
-                    for n, each in enumerate(batch)
+                    _written(presenter, e.type, presenter.one(e.obj, headings=first and not n))
+                    for n, e in enumerate(batch)
                 )
-                yield _as_they_are(batch) if is_plain else encode(presented)
+                for chunk in in_chunks(map(_plain_line, batch) if is_plain else presented):
+                    yield chunk
                 first = False
     except ApiError as error:
-        yield encode([{"type": "ERROR", "object": error.status}])
+        yield _written(presenter, "ERROR", error.status)

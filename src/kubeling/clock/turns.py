@@ -6,20 +6,23 @@ order the same from run to run.
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 PER_PASS = 16
 
 
-async def in_slices(items: list[T], size: int) -> AsyncIterator[list[T]]:
-    """Gives way to other work between one slice and the next."""
-    for start in range(0, len(items), size):
+async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list[R]:
+    """Maps the items, and gives way to other work after so many."""
+    results: list[R] = []
+    for start in range(0, len(items), at_once):
         if start:
             await asyncio.sleep(0)
-        yield items[start : start + size]
+        results += map(work, items[start : start + at_once])
+    return results
 
 
 class Turns:

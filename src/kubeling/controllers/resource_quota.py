@@ -5,8 +5,6 @@ miss that object and let one too many in. So a claim is left standing until its 
 or until it is clear that none will come.
 """
 
-from collections.abc import Hashable, Iterable
-from functools import reduce
 from typing import NamedTuple
 
 from kubeling.client.controller import Controller
@@ -14,12 +12,11 @@ from kubeling.client.informer import by_namespace
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.client.runner import Runner
 from kubeling.controllers.inventory import Inventory
-from kubeling.controllers.quota_totals import Totals
+from kubeling.controllers.quota_totals import Totals, full_charge
 from kubeling.model.objects import EMPTY, Key, Object, is_terminating, key_of, namespace_of, updated
 from kubeling.model.pods import Amounts, add_amounts, amounts
 from kubeling.model.quantity import Quantity
-from kubeling.model.quota.scopes import charge
-from kubeling.model.quota.usage import counts_until, excess, limited_names
+from kubeling.model.quota.usage import excess, limited_names
 from kubeling.model.resources import PODS, RESOURCE_QUOTAS, Resource
 
 _CLAIM_SECONDS = 2
@@ -42,8 +39,7 @@ class ResourceQuotaController(Controller[Key]):
         super().__init__(runner)
         self._claims: dict[Key, _Claims] = runner.remember(f"{self.name}/claims", dict)
         self._totals: dict[Key, Totals] = {}
-        self._pods = runner.informer(PODS)
-        self._pods.expect(by_namespace, _terminating_in)
+        runner.informer(PODS).expect(by_namespace)
         self._quotas = runner.informer(RESOURCE_QUOTAS)
         self._quotas.on_change(self._on_quota_change)
         self._inventory = Inventory(runner, self._on_object_change, self._recount_all)
@@ -54,8 +50,12 @@ class ResourceQuotaController(Controller[Key]):
         informers = self._inventory.informers
         found = {r: informers[r].unordered(by_namespace, key[0]) for r in self._limited(quota)}
         totals = self._totals[key] = Totals()  # it takes in each change from this instant on
-        for resource, objects in found.items():
-            await totals.count(_as_asked(quota), resource, objects)
+        try:
+            for resource, objects in found.items():
+                await totals.count(quota, resource, objects)
+        except BaseException:
+            self._totals.pop(key, None)
+            raise
 
     def plan(self, key: Key, now: float) -> Plan:
         quota = self._quotas.get(key)
@@ -63,8 +63,8 @@ class ResourceQuotaController(Controller[Key]):
             return NOTHING_TO_DO
         hard, claims = quota["spec"].get("hard"), self._open_claims(key, now)
         recorded = {n: amount for n, amount in _used(quota).items() if n in (hard or ())}
-        going = self._pods.find(_terminating_in, key[0])
-        counted = self._count(quota, going, now)
+        names = (name for resource in self._limited(quota) for name in _names(quota, resource))
+        counted = dict.fromkeys(names, Quantity()) | self._totals[key].amounts(now)
         used = recorded | counted
         for name, most in add_amounts(counted, claims.amounts).items():
             if name in counted and name in recorded:
@@ -72,14 +72,8 @@ class ResourceQuotaController(Controller[Key]):
         status = updated({}, hard=hard, used={n: str(amount) for n, amount in used.items()} or None)
         steps = [Update(RESOURCE_QUOTAS, quota | {"status": status}, "status")]
         is_right = used == _used(quota) and hard == quota["status"].get("hard")
-        moments = (claims.lapse_at, *(counts_until(pod) + 1 for pod in going))
+        moments = (claims.lapse_at, *self._totals[key].lapses())
         return Plan(() if is_right else steps, min((m for m in moments if m > now), default=None))
-
-    def _count(self, quota: Object, going: list[Object], now: float) -> Amounts:
-        names = (name for resource in self._limited(quota) for name in _names(quota, resource))
-        charges = (charge(_as_asked(quota), PODS, pod, now) for pod in going)
-        total = dict.fromkeys(names, Quantity()) | self._totals[key_of(quota)].amounts()
-        return reduce(add_amounts, charges, total)
 
     def _limited(self, quota: Object) -> list[Resource]:
         return [r for r in self._inventory.informers if r.namespaced and _names(quota, r)]
@@ -114,7 +108,7 @@ class ResourceQuotaController(Controller[Key]):
             if not _names(quota, resource):
                 continue
             key = key_of(quota)
-            before, after = (charge(_as_asked(quota), resource, obj, now) for obj in (old, new))
+            before, after = (full_charge(quota, resource, obj) for obj in (old, new))
             if totals := self._totals.get(key):
                 totals.add(resource, old, before, -1)
                 totals.add(resource, new, after, 1)
@@ -123,15 +117,6 @@ class ResourceQuotaController(Controller[Key]):
             is_going = new is None or is_terminating(new)
             if is_going or excess(before, after) or excess(growth, claims.amounts):
                 self.queue.add(key)
-
-
-def _terminating_in(pod: Object) -> Iterable[Hashable]:
-    return (namespace_of(pod),) if is_terminating(pod) else ()
-
-
-def _as_asked(quota: Object) -> Object:
-    """With the limits of its spec, which its status may not show yet."""
-    return quota | {"status": {"hard": quota["spec"].get("hard", EMPTY)}}
 
 
 def _names(quota: Object, resource: Resource) -> list[str]:

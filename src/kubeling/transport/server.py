@@ -19,7 +19,7 @@ STALL_SECONDS = 1800
 """How long a peer may leave what we send it unread."""
 
 _MAX_PIPELINED = 16
-_READ_BYTES = 256 * 1024
+_READ_BYTES, _WRITE_BYTES = 256 * 1024, 2**20
 _log = logging.getLogger(__name__)
 
 
@@ -190,7 +190,7 @@ class _Connection(asyncio.Protocol):
         elif isinstance(request, HttpRequest) and request.method == "HEAD":
             await self.write(head)
         elif isinstance(response.body, bytes):
-            await self.write(head + response.body)
+            await self._write_whole(head, response.body)
         else:
             await self._stream(head, response.body)
         if isinstance(request, Refusal):
@@ -200,6 +200,12 @@ class _Connection(asyncio.Protocol):
         elif not keep_alive:
             self._inbox.clear()
             self.transport.close()
+
+    async def _write_whole(self, head: bytes, body: bytes) -> None:
+        await self.write(head + body[:_WRITE_BYTES])
+        for start in range(_WRITE_BYTES, len(body), _WRITE_BYTES):
+            await asyncio.sleep(0)  # to encrypt all at once would hold up the other peers
+            await self.write(body[start : start + _WRITE_BYTES])
 
     async def _stream(self, head: bytes, chunks: AsyncGenerator[bytes, None]) -> None:
         self._streaming = True

@@ -1,5 +1,7 @@
 """The paths under /openapi."""
 
+import asyncio
+
 from kubeling.apiserver.bodies import JSON
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.discovery import served_versions
@@ -13,12 +15,12 @@ _PROTOBUF = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 _OLDER_PROTOBUF = "application/com.github.proto-openapi.spec.v2@v1.0+protobuf"
 
 
-def serve_openapi(call: Call, parts: list[str]) -> HttpResponse:
+async def serve_openapi(call: Call, parts: list[str]) -> HttpResponse:
     match parts:
         case ["v2"]:
-            return _v2(call)
+            return await _v2(call)
         case ["v3"]:
-            return _v3_index(call)
+            return await _v3_index(call)
         case ["v3", "api", version]:
             return _v3(call, version)
         case ["v3", "apis", group, version]:
@@ -26,15 +28,16 @@ def serve_openapi(call: Call, parts: list[str]) -> HttpResponse:
     return page_not_found()
 
 
-def _v2(call: Call) -> HttpResponse:
+async def _v2(call: Call) -> HttpResponse:
     as_protobuf = _choose(call, _PROTOBUF, _OLDER_PROTOBUF) != JSON
-    document = v2.document_of(tuple(call.registry.kinds), as_protobuf)
+    document = await v2.document_of(tuple(call.registry.kinds), as_protobuf)
     return document.reply(call.http, _PROTOBUF if as_protobuf else JSON)
 
 
-def _v3_index(call: Call) -> HttpResponse:
+async def _v3_index(call: Call) -> HttpResponse:
     paths = {}
-    for version in served_versions(call.registry):
+    for version in list(served_versions(call.registry)):
+        await asyncio.sleep(0)  # a digest takes a whole document
         if version.kinds or version.available:
             path = group_version_path(version.api_version)
             query = f"?hash={v3.digest_of(version.kinds)}" if version.kinds else ""

@@ -21,16 +21,25 @@ from kubeling.apiserver.openapi.schemas import (
     with_children,
 )
 from kubeling.apiserver.openapi.v3 import INFO, SECURITY
+from kubeling.clock.turns import in_turns
 from kubeling.model.objects import Object, filled, updated
 from kubeling.registry.kind import Kind
 
 _ONLY_IN_V3 = {"allOf", "anyOf", "oneOf", "not", "nullable", "default"}
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"
+_KEPT_PARTS, _PARTS_AT_ONCE = 1024, 4
 _Parts = dict[str, bytes]
 
 
+async def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
+    """Gives way to other work while it makes the parts, which are then found in their cache."""
+    custom = [(kind,) for kind in kinds if not kind.built_in]
+    await in_turns(lambda some: _parts(some, as_protobuf), custom[:_KEPT_PARTS], _PARTS_AT_ONCE)
+    return _assembled(kinds, as_protobuf)
+
+
 @lru_cache(maxsize=2)
-def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
+def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
     paths: _Parts = {}
     definitions: _Parts = {}
     custom = [(kind,) for kind in kinds if not kind.built_in]
@@ -53,7 +62,7 @@ def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
     return Document.of(msgspec.json.encode(document))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_KEPT_PARTS + 1)
 def _parts(kinds: tuple[Kind, ...], as_protobuf: bool) -> tuple[_Parts, _Parts]:
     schemas = Schemas()
     paths = paths_of(kinds, schemas, _written, _parameter)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from kubeling.clock.turns import in_turns
 from kubeling.model import errors
 from kubeling.model.objects import (
     EMPTY,
@@ -25,7 +26,7 @@ from kubeling.registry.custom.columns import printer_columns, selectable_fields
 from kubeling.registry.custom.scale import Scaling
 from kubeling.registry.custom.schema import Schema
 from kubeling.registry.custom.validation import check_object, check_status
-from kubeling.registry.custom.versions import Versions
+from kubeling.registry.custom.versions import AT_ONCE, Versions
 from kubeling.registry.kind import Kind, View
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
@@ -72,7 +73,7 @@ class CustomKind(Kind):
         return in_version and self.versions.refreshed(stored) is stored
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
-        refreshed = list(map(self.versions.refreshed, objects))
+        refreshed = await in_turns(self.versions.refreshed, objects, AT_ONCE)
         return await self.versions.convert(refreshed, self.resource.api_version)
 
     async def to_storage(self, obj: Object) -> Object:

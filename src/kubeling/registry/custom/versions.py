@@ -1,5 +1,6 @@
 """All versions of one custom resource, and the way from the stored one to each and back."""
 
+from kubeling.clock.turns import in_turns
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object, revision_of
 from kubeling.model.schema.decoding import DecodeError
@@ -8,6 +9,9 @@ from kubeling.registry.custom.conversion import convert_by_webhook
 from kubeling.registry.custom.schema import Schema
 from kubeling.registry.kinds.apiextensions.definition import storage_version
 from kubeling.registry.registry import Registry
+
+AT_ONCE = 200
+"""How many objects of a list are worked on before other work gets a turn."""
 
 
 class Versions:
@@ -41,7 +45,8 @@ class Versions:
         if self._webhook:
             others = await convert_by_webhook(self._registry, self._webhook, others, api_version)
         schema = self.schemas[api_version]
-        converted = (_pruned(schema, obj | {"apiVersion": api_version}) for obj in others)
+        version = {"apiVersion": api_version}
+        converted = iter(await in_turns(lambda o: _pruned(schema, o | version), others, AT_ONCE))
         return [obj if obj["apiVersion"] == api_version else next(converted) for obj in objects]
 
 

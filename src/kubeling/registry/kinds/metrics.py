@@ -5,9 +5,9 @@ No APIService stands for it, so a metrics server can be installed, and then take
 
 import asyncio
 from collections.abc import Iterable
-from functools import reduce
+from functools import partial, reduce
 
-from kubeling.clock.turns import in_slices
+from kubeling.clock.turns import in_turns
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object, filled, key_of, name_of
 from kubeling.model.pods import add_amounts, amounts, node_of
@@ -41,22 +41,21 @@ async def _statistics(registry: Registry, nodes: Iterable[str]) -> dict[str, Sta
 
 async def _of_nodes(registry: Registry, nodes: list[Object]) -> list[Object]:
     measured = await _statistics(registry, map(name_of, nodes))
-    return [
-        NODE_METRICS.type_meta | _heading(node, statistics) | {"usage": _usage(statistics.node)}
-        async for some in in_slices(nodes, _AT_ONCE)
-        for node in some
-        if (statistics := measured.get(name_of(node)))
-    ]
+    return list(filter(None, await in_turns(partial(_of_node, measured), nodes, _AT_ONCE)))
 
 
 async def _of_pods(registry: Registry, pods: list[Object]) -> list[Object]:
-    nodes = [node_of(pod) async for some in in_slices(pods, _AT_ONCE) for pod in some]
-    measured = await _statistics(registry, nodes)
-    found = [_of_pod(pod, measured) async for some in in_slices(pods, _AT_ONCE) for pod in some]
-    return list(filter(None, found))
+    measured = await _statistics(registry, await in_turns(node_of, pods, _AT_ONCE))
+    return list(filter(None, await in_turns(partial(_of_pod, measured), pods, _AT_ONCE)))
 
 
-def _of_pod(pod: Object, measured: dict[str, Statistics]) -> Object | None:
+def _of_node(measured: dict[str, Statistics], node: Object) -> Object | None:
+    if not (statistics := measured.get(name_of(node))):
+        return None
+    return NODE_METRICS.type_meta | _heading(node, statistics) | {"usage": _usage(statistics.node)}
+
+
+def _of_pod(measured: dict[str, Statistics], pod: Object) -> Object | None:
     statistics = measured.get(node_of(pod))
     if not statistics or not (usages := statistics.pods.get(key_of(pod))):
         return None
