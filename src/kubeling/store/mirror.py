@@ -163,11 +163,15 @@ class Table:
                 self.apply(key, Change(revision_of(new), known, new, False))
         self.compact(other.horizon)
 
-    def compact(self, revision: int) -> None:
-        """Forgets all history. The revision is the store's latest."""
+    def forget_history(self, revision: int) -> None:
+        """The revision is the store's latest."""
         self._history.clear()
         self.authors.clear()
         self.horizon, self._history_bytes = revision, 0
+
+    def compact(self, revision: int) -> None:
+        """Forgets all history, and ends the watches that are under way too."""
+        self.forget_history(revision)
         for listener in list(self._compaction_listeners):
             listener()
 

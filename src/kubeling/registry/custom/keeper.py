@@ -59,6 +59,9 @@ class DefinitionKeeper:
                 self._emptying[name] = table.listen(lambda _: self._queue.add(name))
         elif stop := self._emptying.pop(name, None):
             stop()
+        if new is None and not self._registry.kinds.is_built_in(name):
+            mirror = self._registry.store.mirror
+            mirror.table(name).forget_history(mirror.revision)
         self._queue.add(name)
         for rival in self._definitions.find(_by_group, definition["spec"]["group"]) if old else ():
             if not condition_holds(rival, "NamesAccepted"):

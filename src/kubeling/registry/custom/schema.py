@@ -1,7 +1,7 @@
 """A structural schema as a tree, each node of which is worked out when it is first visited."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from kubeling.model.objects import Object, canonical
@@ -98,19 +98,19 @@ class Schema:
         if not (self.type or self.properties or self.is_resource):
             return ANY
         is_open = self.preserves or "additionalProperties" in self.keywords
-        return Type(
-            "struct", item=ANY if is_open else None, atomic=atomic, load_fields=self._fields
-        )
+        fields = partial(_fields, self.properties, self.is_resource)  # a method would make a cycle
+        return Type("struct", item=ANY if is_open else None, atomic=atomic, load_fields=fields)
 
-    def _fields(self) -> list[Field]:
-        fields = {
-            name: Field(name, each.as_type, pointer=True, omitempty=True, default=each.default)
-            for name, each in self.properties.items()
-        }
-        if self.is_resource:
-            fields |= {name: Field(name, Type("string")) for name in ("apiVersion", "kind")}
-            fields["metadata"] = Field("metadata", type_named("meta.v1.ObjectMeta"))
-        return list(fields.values())
+
+def _fields(properties: dict[str, Schema], is_resource: bool) -> list[Field]:
+    fields = {
+        name: Field(name, each.as_type, pointer=True, omitempty=True, default=each.default)
+        for name, each in properties.items()
+    }
+    if is_resource:
+        fields |= {name: Field(name, Type("string")) for name in ("apiVersion", "kind")}
+        fields["metadata"] = Field("metadata", type_named("meta.v1.ObjectMeta"))
+    return list(fields.values())
 
 
 def _nested(keywords: Any) -> Schema | None:
