@@ -7,9 +7,10 @@ from kubeling.client.events import Event
 from kubeling.client.informer import by_label, by_namespace
 from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.client.runner import Runner
+from kubeling.controllers.ownership import selecting
 from kubeling.controllers.scales import NoScale, Scales
 from kubeling.model.conditions import condition_holds, conditions_of, find_condition, set_condition
-from kubeling.model.disruption import TARGET, allowing, budgets_over
+from kubeling.model.disruption import TARGET, allowing
 from kubeling.model.objects import (
     EMPTY,
     Key,
@@ -79,9 +80,7 @@ class DisruptionController(Controller[_Item]):
         return Plan(steps, min(map(_deadline, going.values()), default=None))
 
     def _concerned(self, pod: Object) -> Iterator[_Item]:
-        if self._budgets.all():
-            budgets = self._budgets.find(by_namespace, namespace_of(pod))
-            yield from map(_item, budgets_over(pod, budgets))
+        yield from ((DISRUPTION_BUDGETS.kind, key) for key in selecting(self._budgets, pod))
         if condition_holds(pod, TARGET):
             yield _item(pod)
 

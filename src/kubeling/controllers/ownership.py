@@ -31,12 +31,17 @@ def by_controller(obj: Object) -> Iterable[Hashable]:
 
 def concerned(owners: Informer, child: Object) -> list[Key]:
     """The owner that controls the child, or else those that would adopt it."""
-    namespace = namespace_of(child)
     if owner := controller_of(child):
-        return [(namespace, owner["name"])] if owner["kind"] == owners.resource.kind else []
+        is_ours = owner["kind"] == owners.resource.kind
+        return [(namespace_of(child), owner["name"])] if is_ours else []
+    return selecting(owners, child)
+
+
+def selecting(owners: Informer, child: Object) -> list[Key]:
+    """Those whose selector matches it."""
     if not owners.all():
         return []
-    labels = (None, *labels_of(child).items())
+    namespace, labels = namespace_of(child), (None, *labels_of(child).items())
     likely = (each for label in labels for each in owners.find(_by_selector, (namespace, label)))
     return sorted(key_of(each) for each in likely if selects(each, child))
 
@@ -121,4 +126,4 @@ def _by_selector(owner: Object) -> Iterable[Hashable]:
 def _selector_of(owner: Object) -> Selector:
     if owner["kind"] == REPLICATION_CONTROLLERS.kind:
         return Selector(tuple(owner["spec"]["selector"].items()))
-    return selector_from(owner["spec"]["selector"])
+    return selector_from(owner["spec"].get("selector"))
