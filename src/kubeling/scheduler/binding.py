@@ -37,7 +37,7 @@ class Binder:
         try:
             if (deadline := await self._prepare(pod, assumption)) is not None:
                 return deadline
-            await self._bind(pod, assumption.node)
+            await self._ensure_bound(pod, assumption.node)
         except Fault as fault:
             if self._assumptions.get(key) is assumption:
                 self._give_up(pod, str(fault))
@@ -66,6 +66,14 @@ class Binder:
             return deadline
         return None
 
+    async def _ensure_bound(self, pod: Object, node: str) -> None:
+        try:
+            await self._bind(pod, node)
+        except Fault:
+            # The reply to this try or an earlier one may have been lost. The room is taken then.
+            if not await self._is_bound(pod, node):
+                raise
+
     async def _bind(self, pod: Object, node: str) -> None:
         for extender in self._binders:
             if extender.cares_for(pod) and await extender.bind(pod, node):
@@ -76,9 +84,7 @@ class Binder:
         try:
             await self._client.create(PODS, binding, "binding")
         except ApiError as error:
-            # The reply to this try or an earlier one may have been lost. The room is taken then.
-            if not await self._is_bound(pod, node):
-                raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
+            raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
 
     async def _is_bound(self, pod: Object, node: str) -> bool:
         """Asks the server. If that fails too, the queue tries again, and the assumption stays."""
