@@ -114,6 +114,10 @@ def main():
     parser.add_argument("--only", choices=works, action="append")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("it takes at least one round")
+    if options.chart and not options.chart.parent.is_dir():
+        parser.error(f"there is no folder {options.chart.parent} for the chart")
     chosen = [works[name] for name in options.only or works]
     rounds = [
         (measure(sides.kubeling, chosen), measure(sides.kubernetes, chosen))

@@ -9,6 +9,7 @@ a Deployment of 10 pods.
 Memory is this process's resident set, after the first tenth of the clusters and after the last.
 """
 
+import argparse
 import contextlib
 import ctypes
 import gc
@@ -74,4 +75,6 @@ def main(count):
 
 
 if __name__ == "__main__":
-    sys.exit(not main(max(10, int(sys.argv[1])) if len(sys.argv) > 1 else 1000))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("count", type=int, nargs="?", default=1000, help="of each; at least 10")
+    sys.exit(not main(max(10, parser.parse_args().count)))

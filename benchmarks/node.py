@@ -8,6 +8,7 @@ endpoint, among SERVICES other Services. Both sides use nftables and the same CN
 kube-proxy's pause between two syncs is lifted. Each has a network namespace with no way out.
 """
 
+import argparse
 import asyncio
 import contextlib
 import statistics
@@ -108,7 +109,7 @@ def measure(api, folder, rounds, services):
     return statistics.median(starts), statistics.median(changes)
 
 
-def main(rounds=15, services=1000):
+def main(rounds, services):
     results = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -127,4 +128,7 @@ def main(rounds=15, services=1000):
 
 
 if __name__ == "__main__":
-    sys.exit(not main(*map(int, sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("rounds", type=int, nargs="?", default=15)
+    parser.add_argument("services", type=int, nargs="?", default=1000)
+    sys.exit(not main(**vars(parser.parse_args())))

@@ -5,7 +5,8 @@
     .venv/bin/python -m benchmarks.scale churn [--minutes 60]
 
 `fill` runs 30 pods on each simulated node. Its `/livez/ping` does no work, so the longest that one
-takes bounds the longest stall of the event loop.
+takes bounds the longest stall of the event loop. `idle` gives the CPU that three nodes use. `churn`
+creates and deletes Deployments, and gives memory and disk ten times on the way.
 """
 
 import argparse
@@ -137,13 +138,15 @@ async def churn(side, folder, minutes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", choices=("fill", "idle", "churn"))
-    parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--nodes", type=int, default=5000, help="to fill")
+    parser.add_argument("--minutes", type=float, default=60, help="of churn")
     options = parser.parse_args()
-    if options.nodes < 70 or options.minutes <= 0:
-        parser.error("it takes at least 70 nodes, and some minutes")
+    if options.work == "fill" and options.nodes < 70:
+        parser.error("fill takes at least 70 nodes")
     if options.work == "idle":
         with sides.fresh(sides.kubeling, nodes=3) as side:
             uvloop.run(idle(side))
