@@ -1,7 +1,8 @@
 """One authorized request, with all that its handler works on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kubeling.apiserver.traffic import Traffic
 from kubeling.client.node_agent import NodeAgent
@@ -15,8 +16,7 @@ AgentFinder = Callable[[str], NodeAgent | None]
 """Takes the name of a node."""
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     registry: Registry
     find_agent: AgentFinder
     traffic: Traffic
@@ -24,7 +24,7 @@ class Call:
     access: Access
     tail: list[str]
     """The segments of the path after the subresource."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     """They reach the client whether the call succeeds or not."""
     cut: Callable[[Object], Object] | None = None
     """Gives the part of each listed or watched object that this caller may see."""

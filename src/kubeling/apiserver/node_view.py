@@ -5,7 +5,8 @@ addresses and ports, so that one node never learns what runs on another or with 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.replies import reply

@@ -1,8 +1,10 @@
 """Turns a call on a resource into a call on the registry, and the result into a reply."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubeling.apiserver import options
 from kubeling.apiserver.bodies import (
@@ -15,13 +17,10 @@ from kubeling.apiserver.bodies import (
 )
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.lists import reply_with_list
-from kubeling.apiserver.logs import serve_log
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply, reply_in_protobuf
 from kubeling.apiserver.routes import api_version_of, is_set
-from kubeling.apiserver.streams.serving import serve_attach, serve_exec, serve_port_forward
 from kubeling.apiserver.watches import serve_watch
-from kubeling.apiserver.workload_proxy import serve_proxy
 from kubeling.model import errors, names
 from kubeling.model.objects import Object, controller_of, dig, finalizers_of, text_at
 from kubeling.model.patch import PatchType
@@ -32,14 +31,16 @@ from kubeling.registry.request import Request
 from kubeling.transport.messages import HttpResponse
 
 _Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
+_Connect = Callable[[Call, Request], Awaitable[HttpResponse]]
 
 _CONNECTIONS = {
-    "attach": serve_attach,
-    "exec": serve_exec,
-    "log": serve_log,
-    "portforward": serve_port_forward,
-    "proxy": serve_proxy,
+    "attach": "streams.serving:serve_attach",
+    "exec": "streams.serving:serve_exec",
+    "log": "logs:serve_log",
+    "portforward": "streams.serving:serve_port_forward",
+    "proxy": "workload_proxy:serve_proxy",
 }
+"""Imported on first use."""
 _ACROSS_NAMESPACES = ("list", "watch")
 _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
@@ -49,7 +50,8 @@ async def serve_resource(call: Call) -> HttpResponse:
     call.warnings += filter(None, [request.kind.warning])
     subresource = request.kind.subresource.get(access.subresource)
     if isinstance(subresource, Connection):
-        return await _CONNECTIONS[request.subresource](call, request)
+        serve: _Connect = resolve_name(f"{__package__}.{_CONNECTIONS[request.subresource]}")
+        return await serve(call, request)
     presenter = Presenter(call, _body_kind(request))
     if access.verb == "watch":
         return serve_watch(call, request, presenter)

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call

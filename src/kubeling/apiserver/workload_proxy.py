@@ -3,9 +3,10 @@
 import contextlib
 import re
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from functools import cache
 from urllib.parse import quote
+
+from msgspec.structs import replace
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of

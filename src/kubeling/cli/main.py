@@ -1,22 +1,35 @@
 """The command's entry point, and the commands that ask after a cluster or end it."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from kubeling.cli.backups import backup, restore
-from kubeling.cli.envtest import envtest
-from kubeling.cli.history import history
-from kubeling.cli.images import images
-from kubeling.cli.joining import join, token
-from kubeling.cli.run import run
 from kubeling.cli.shared import plain_errors, state_dir_option
-from kubeling.cli.up import up
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.conditions import condition_holds
 
+_HOMES = {
+    **{name: name for name in ("envtest", "history", "images", "run", "up")},
+    "backup": "backups",
+    "restore": "backups",
+    "join": "joining",
+    "token": "joining",
+}
+
 
 class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return sorted({*self.commands, *_HOMES})
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.commands:
+            for each in [name] if name in _HOMES else _HOMES:  # a typo is compared with them all
+                self.add_command(resolve_name(f"kubeling.cli.{_HOMES[each]}:{each}"))
+        return self.commands.get(name)
+
     def invoke(self, context: click.Context) -> Any:
         with plain_errors():
             return super().invoke(context)
@@ -24,7 +37,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[up, run, images, history, envtest, token, join, backup, restore],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="kubeling")

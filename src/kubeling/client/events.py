@@ -2,8 +2,9 @@
 words, and mutes an object that says too much."""
 
 import logging
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from kubeling.model.errors import ApiError, NotFound
 from kubeling.model.objects import Key, Object, filled, key_of, name_of, uid_of
@@ -42,11 +43,10 @@ _Series = tuple[Source, str, str, str, str]  # with the subject's uid, field pat
 _Speaker = tuple[Source, str, bool]  # routine news about a subject never mutes a warning
 
 
-@dataclass
-class _Memory:
-    sent: dict[_Series, tuple[Key, int]] = field(default_factory=dict)
-    allowance: dict[_Speaker, tuple[float, float]] = field(default_factory=dict)
-    wordings: dict[_Series, tuple[float, tuple[str, ...]]] = field(default_factory=dict)
+class _Memory(Struct):
+    sent: dict[_Series, tuple[Key, int]] = {}
+    allowance: dict[_Speaker, tuple[float, float]] = {}
+    wordings: dict[_Series, tuple[float, tuple[str, ...]]] = {}
     last_stamp: int = 0
 
 

@@ -22,8 +22,9 @@ def by_label(obj: Object) -> Iterable[Hashable]:
 
 
 class Informer:
-    def __init__(self, resource: Resource) -> None:
+    def __init__(self, resource: Resource, on_large: Callable[[], None] = lambda: None) -> None:
         self.resource = resource
+        self._on_large = on_large
         self.revision = 0
         self._objects: dict[Key, Object] = {}
         self._indexes: dict[Indexer, dict[Hashable, dict[Key, None]]] = {}
@@ -51,7 +52,11 @@ class Informer:
 
     def expect(self, *indexers: Indexer) -> None:
         """Has these built before there are so many objects that it would hold the event loop."""
-        self._expected += indexers
+        if len(self._objects) <= _MOST_UNINDEXED:
+            self._expected += indexers
+        else:
+            for indexer in indexers:
+                self._index(indexer)
 
     def count(self, indexer: Indexer, value: Hashable) -> int:
         return len(self._index(indexer).get(value, ()))
@@ -119,6 +124,7 @@ class Informer:
                 _reindex(index, key, before, after)
         if len(self._objects) > _MOST_UNINDEXED:
             self._build_expected()
+            self._on_large()
         for handler in self._handlers:
             handler(old, new)
 

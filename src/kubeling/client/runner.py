@@ -35,6 +35,8 @@ class Runner:
         self._preparations: list[Callable[[], Awaitable[None]]] = []
         self._forgettings: list[Callable[[], None]] = []
         self._clean_ups: list[Callable[[], Awaitable[None]]] = []
+        self._if_large: list[Callable[[], None]] = []
+        self._stopped = False
         self.recorder = Recorder(self)
 
     @property
@@ -45,7 +47,7 @@ class Runner:
     def informer(self, resource: Resource) -> Informer:
         """One asked for after the start stays empty until `fill_informers` is awaited."""
         if resource not in self.informers:
-            self.informers[resource] = Informer(resource)
+            self.informers[resource] = Informer(resource, self._grown_large)
         return self.informers[resource]
 
     def drop_informer(self, resource: Resource) -> None:
@@ -84,6 +86,14 @@ class Runner:
         """Runs once no queue is worked on any more."""
         self._clean_ups.append(clean_up)
 
+    def when_large(self, prepare: Callable[[], None]) -> None:
+        """Runs once, before an informer holds more objects than can be gone through at once."""
+        self._if_large.append(prepare)
+
+    def _grown_large(self) -> None:
+        while self._if_large:
+            self._if_large.pop()()
+
     async def fill_informers(self) -> None:
         async with self._following:
             for resource, informer in list(self.informers.items()):
@@ -91,18 +101,24 @@ class Runner:
                     self._followed[resource] = await self.client.follow(resource, informer)
 
     async def start(self, *, settled: bool = False) -> None:
-        """`settled` says that the objects as they stand need no work, as in a fork."""
+        """`settled` says that the objects as they stand need no work, as in a fork.
+
+        Called again, it starts the parts that were attached since.
+        """
         await self.fill_informers()
-        for prepare in self._preparations:
-            await prepare()
+        while self._preparations:
+            await self._preparations[0]()
+            del self._preparations[0]
+            await self.fill_informers()
         for forget in self._forgettings if settled else ():
             forget()
-        for queue in self.queues:
+        for queue in () if self._stopped else self.queues:
             if settled:
                 queue.clear()
             queue.start()
 
     async def stop(self) -> None:
+        self._stopped = True
         await asyncio.gather(*(queue.stop() for queue in self.queues))
         while self._followed:
             self._followed.popitem()[1]()

@@ -1,18 +1,19 @@
 """Puts one cluster together: a store, the API in front of it, and the parts behind a client."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
+from typing import TYPE_CHECKING
+
+from msgspec import Struct, field
 
 from kubeling.apiserver.server import ApiServer
-from kubeling.client.https_agent import Kubelets
 from kubeling.client.node_agent import NodeAgent
 from kubeling.client.runner import Memories, Runner
 from kubeling.clock import Clock
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.parts import Parts
-from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.model.objects import Object
@@ -29,9 +30,11 @@ from kubeling.registry.registry import Registry
 from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Store
 
+if TYPE_CHECKING:
+    from kubeling.client.https_agent import Kubelets
 
-@dataclass
-class Foundation:
+
+class Foundation(Struct):
     """All that makes a cluster the one that it is. A fork is a second assembly on a copy of it."""
 
     store: Store
@@ -39,7 +42,7 @@ class Foundation:
     keys: Keys
     configuration: Configuration
     random: Random = field(default_factory=Random)
-    memories: Memories = field(default_factory=dict)
+    memories: Memories = {}
 
 
 class Assembly:
@@ -60,7 +63,6 @@ class Assembly:
         if isinstance(self.kubelet.runtime, SimulatedRuntime):
             self.registry.reach = self.kubelet.runtime.reach
         self.registry.queues = self.runner.queues
-        self._kubelets = Kubelets(self.registry.http, foundation.keys.authority)
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
 
@@ -95,7 +97,15 @@ class Assembly:
             "disabled": sorted(self._parts & {"proxy", "dns"}),
         }
 
+    @cached_property
+    def _kubelets(self) -> "Kubelets":
+        from kubeling.client.https_agent import Kubelets
+
+        return Kubelets(self.registry.http, self.foundation.keys.authority)
+
     def find_agent(self, node: str) -> NodeAgent | None:
+        from kubeling.kubelet.agent import LocalAgent
+
         if node in self.kubelet.machines:
             return LocalAgent(self.runner, self.kubelet, node)
         found = self.registry.table(NODES).get(("", node))

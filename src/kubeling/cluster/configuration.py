@@ -1,8 +1,9 @@
 """What `--config` and `Cluster(config=...)` say: YAML documents, each read by its `kind`."""
 
-from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
 
 from kubeling.cluster.manifests import Document, Manifest, read_manifest
 from kubeling.cluster.node_groups import SimulatedNodes
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from kubeling.scheduler.configuration import KubeSchedulerConfiguration
 
 
-@dataclass(frozen=True)
-class Configuration:
+class Configuration(Struct, frozen=True):
     """One field for each kind of document, and None where there is no such document."""
 
     nodes: SimulatedNodes | None = None

@@ -7,11 +7,12 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
+
+from msgspec.structs import replace
 
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.configuration import read_configuration

@@ -34,7 +34,11 @@ contexts:
 
 def administrators_kubeconfig(url: str, authority: Authority) -> str:
     admin = administrator(authority)
-    pems = {"authority": authority.credential.certificate, **vars(admin)}
+    pems = {
+        "authority": authority.credential.certificate,
+        "certificate": admin.certificate,
+        "key": admin.key,
+    }
     encoded = {name: base64.b64encode(pem).decode() for name, pem in pems.items()}
     return _TEMPLATE.format(name=_NAME, url=url, **encoded)
 

@@ -2,8 +2,9 @@
 
 import errno
 import socket
-from dataclasses import replace
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from kubeling.client.node_agent import KUBELET_PORT
 from kubeling.client.runner import Runner

@@ -1,6 +1,5 @@
 """What the configuration and the command line mean for a real node's network."""
 
-import dataclasses
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -64,7 +63,7 @@ def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
 def as_in_cluster(configuration: Configuration, cluster: Object) -> Configuration:
     """A joined node's own settings, but for those on which the whole cluster must agree."""
     kubelet = configuration.kubelet or KubeletConfiguration()
-    return dataclasses.replace(
+    return replace(
         configuration,
         cluster=ClusterConfiguration(Networking(cluster["podSubnet"], cluster["serviceSubnet"])),
         kubelet=replace(kubelet, cluster_domain=cluster["clusterDomain"]),

@@ -1,7 +1,8 @@
 """What `kubeling up` is asked for, and how that fits with what its state directory remembers."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from kubeling.cluster.machines import host_node_name
 from kubeling.cluster.node_groups import simulated_nodes
@@ -12,8 +13,7 @@ from kubeling.runtime.containerd.host import obstacle
 _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     state: StateDir
     kubeconfig: Path | None
     address: str

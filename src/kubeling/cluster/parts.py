@@ -1,18 +1,25 @@
 """Which of the parts that work through a client are to run."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from functools import partial
+from pkgutil import resolve_name
+from typing import Self
 
-from kubeling.client.controller import Controller
 from kubeling.client.runner import Runner
+from kubeling.client.standby import Standby
 from kubeling.cluster.configuration import Configuration
-from kubeling.controllers.catalog import CONTROLLERS
+from kubeling.controllers.catalog import CONTROLLERS, Entry, is_users_service
 from kubeling.controllers.nodes.pod_cidrs import NodeIpamController
+from kubeling.model.resources import SERVICES
 from kubeling.model.setup_error import SetupError
-from kubeling.network.load_balancers import LoadBalancerController
 from kubeling.scheduler.scheduler import Scheduler
 
-_CONTROLLERS: tuple[type[Controller[Any]], ...] = (*CONTROLLERS, LoadBalancerController)
+_LOAD_BALANCERS = Entry(
+    "service-lb-controller",
+    "kubeling.network.load_balancers:LoadBalancerController",
+    {SERVICES: is_users_service},
+)
+ALL_CONTROLLERS = (*CONTROLLERS, _LOAD_BALANCERS)
 _GROUPS = ("scheduler", "controllers", "proxy", "dns")
 
 
@@ -26,7 +33,7 @@ class Parts(frozenset[str]):
 
     @classmethod
     def without(cls, names: Iterable[str]) -> Self:
-        known = [*_GROUPS, *(controller.name for controller in _CONTROLLERS)]
+        known = [*_GROUPS, *(controller.name for controller in ALL_CONTROLLERS)]
         for name in (names := list(names)):
             if _plain(name) not in map(_plain, known):
                 raise SetupError(
@@ -43,10 +50,18 @@ class Parts(frozenset[str]):
         return self.isdisjoint(("controllers", _plain(name)))
 
     def attach(self, runner: Runner, configuration: Configuration) -> None:
-        for controller in (each for each in _CONTROLLERS if self.runs_controller(each.name)):
-            if controller is NodeIpamController:
-                NodeIpamController(runner, configuration.pod_ranges)
+        standby = Standby("controllers", runner)
+        for entry in (each for each in ALL_CONTROLLERS if self.runs_controller(each.name)):
+            if entry.needs:
+                standby.add(entry.name, partial(_attach, entry, runner, configuration), entry.needs)
             else:
-                controller(runner)
+                _attach(entry, runner, configuration)
         if "scheduler" not in self:
             Scheduler(runner, configuration.scheduler)
+
+
+def _attach(entry: Entry, runner: Runner, configuration: Configuration) -> None:
+    if (controller := resolve_name(entry.home)) is NodeIpamController:
+        NodeIpamController(runner, configuration.pod_ranges)
+    else:
+        controller(runner)

@@ -1,6 +1,6 @@
 """Finds the range of Services for a cluster whose configuration names none."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.cluster.configuration import Configuration
 from kubeling.model.objects import dig

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import os
 import shlex
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
@@ -38,12 +39,12 @@ async def serve(options: Options, ready: Callable[[str], None]) -> None:
     parts, configuration = Parts.without(options.disable), read_configuration(options.config)
     if configuration.nodes:
         nodes = simulated_nodes(options.nodes, configuration.nodes)
-        options = dataclasses.replace(options, nodes=nodes.count)
+        options = replace(options, nodes=nodes.count)
     lifetime = Lifetime()
     with options.state.locked():
         while not lifetime.signal.done():
             port = await _serve_at_one_address(options, parts, configuration, lifetime, ready)
-            options = dataclasses.replace(options, port=port)
+            options = replace(options, port=port)
 
 
 async def _serve_at_one_address(

@@ -3,11 +3,13 @@
 import copy
 import time
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
 from threading import Lock
+
+from msgspec.structs import replace
 
 from kubeling.clock import Clock, RealClock, VirtualClock
 from kubeling.cluster.assembly import Assembly, Foundation

@@ -42,7 +42,7 @@ class GarbageCollector(Controller[_Item]):
         """Those with an owner of a kind that is not served."""
         self._seen_to_go: set[str] = runner.remember(f"{self.name}/deleted-owners", set)
         """Owners that still have dependents. Their kind may have gone with them."""
-        self._inventory = Inventory(runner, self._on_change, self._wake_strays)
+        self._inventory = Inventory(self.name, runner, self._on_change, self._wake_strays)
 
     def plan(self, key: _Item, now: float) -> Plan:
         resource, obj = key[0], self._find(key)

@@ -22,14 +22,18 @@ class Inventory:
     each of its objects as if that were deleted. `on_refresh` follows each change to `informers`."""
 
     def __init__(
-        self, runner: Runner, listener: Listener, on_refresh: Callable[[], None] = lambda: None
+        self,
+        name: str,
+        runner: Runner,
+        listener: Listener,
+        on_refresh: Callable[[], None] = lambda: None,
     ) -> None:
         self.informers: dict[Resource, Informer] = {}
         self._runner = runner
         self._listener = listener
         self._on_refresh = on_refresh
         self._by_kind: dict[tuple[str, str], Informer] = {}
-        queue = runner.queue(f"inventory-{len(runner.queues)}", self._follow_definitions)
+        queue = runner.queue(f"{name}/inventory", self._follow_definitions)
         self._definitions = runner.informer(CRDS)
         self._definitions.on_change(lambda *_: queue.add(""))
         self._api_services = runner.informer(API_SERVICES)

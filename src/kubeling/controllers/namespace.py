@@ -65,7 +65,7 @@ class NamespaceController(Controller[str]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
-        self._inventory = Inventory(runner, self._on_content_change)
+        self._inventory = Inventory(self.name, runner, self._on_content_change)
 
     def plan(self, key: str, now: float) -> Plan:
         namespace = self._namespaces.get(("", key))

@@ -42,7 +42,7 @@ class ResourceQuotaController(Controller[Key]):
         runner.informer(PODS).expect(by_namespace)
         self._quotas = runner.informer(RESOURCE_QUOTAS)
         self._quotas.on_change(self._on_quota_change)
-        self._inventory = Inventory(runner, self._on_object_change, self._recount_all)
+        self._inventory = Inventory(self.name, runner, self._on_object_change, self._recount_all)
 
     async def observe(self, key: Key) -> None:
         if key in self._totals or not (quota := self._quotas.get(key)):

@@ -22,10 +22,10 @@ class NoScale(Exception):
 
 
 class Scales:
-    def __init__(self, runner: Runner, on_change: Callable[[str], None]) -> None:
+    def __init__(self, name: str, runner: Runner, on_change: Callable[[str], None]) -> None:
         """`on_change` hears of each namespace in which a number of replicas changes."""
         self._on_change = on_change
-        self._inventory = Inventory(runner, self._on_object_change)
+        self._inventory = Inventory(name, runner, self._on_object_change)
 
     def total(self, pods: Iterable[Object]) -> int:
         """A pod without a controller adds nothing. Raises NoScale if one's is gone or has none."""

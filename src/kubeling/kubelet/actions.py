@@ -1,7 +1,8 @@
 """Carries out the actions of a pod's plan, and notes those that fail as setbacks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.kubelet.hooks import PRE_STOP, Hook
 from kubeling.kubelet.kit import Kit

@@ -5,8 +5,9 @@ All of it follows from the pods' statuses, so a restart or a fork works it out a
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling.kubelet.resizing import reported_sizes, sizes_of, with_sizes
 from kubeling.model.host_ports import HostPort, clash, host_ports
@@ -42,13 +43,12 @@ class Allotment(NamedTuple):
     """Why those are not the ones that it asks for."""
 
 
-@dataclass(slots=True)
-class _Account:
-    specs: dict[PodRef, Object] = field(default_factory=dict)
+class _Account(Struct):
+    specs: dict[PodRef, Object] = {}
     used: Counter[str] = field(default_factory=Counter)
     """In billionths."""
-    ports: dict[PodRef, list[HostPort]] = field(default_factory=dict)
-    waiting: dict[PodRef, None] = field(default_factory=dict)
+    ports: dict[PodRef, list[HostPort]] = {}
+    waiting: dict[PodRef, None] = {}
     """The pods that need more room than there is."""
 
 

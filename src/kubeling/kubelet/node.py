@@ -30,7 +30,7 @@ class NodeReporter:
     def __init__(self, runner: Runner, machines: Mapping[str, Machine]) -> None:
         self._runner = runner
         self._client = runner.client.named("kubelet")
-        self._machines = machines
+        self.machines = machines
         self._turns = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
         # Kubernetes' own controller would take a node that beats rarely for dead.
         self._may_thin_out = runner.runs("node-lifecycle-controller")
@@ -65,11 +65,7 @@ class NodeReporter:
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         """What somebody else writes over our status lasts for one usual heartbeat at most."""
-        if (
-            not new
-            or name_of(new) not in self._machines
-            or (old and old["status"] is new["status"])
-        ):
+        if not new or name_of(new) not in self.machines or (old and old["status"] is new["status"]):
             return
         if name_of(new) not in self.failed and self._is_outdated(new):
             clock = self._runner.clock
@@ -85,7 +81,7 @@ class NodeReporter:
         if node and clock.now() < self._horizon() and not self._is_outdated(node):
             return self._horizon()
         if node is None and name not in self._registered:
-            fresh = node_status.new_node(self._machines[name], self._found(name), clock.now())
+            fresh = node_status.new_node(self.machines[name], self._found(name), clock.now())
             with contextlib.suppress(AlreadyExists):
                 node = await self._client.create(NODES, fresh)
         self._registered.add(name)  # as in Kubernetes, a deleted node stays away until a restart
@@ -116,7 +112,7 @@ class NodeReporter:
 
     def _is_outdated(self, node: Object) -> bool:
         name = name_of(node)
-        return node_status.is_outdated(node, self._machines[name], self._found(name))
+        return node_status.is_outdated(node, self.machines[name], self._found(name))
 
     def _owes_report(self, node: Object) -> bool:
         last = ready_condition(node).get("lastHeartbeatTime")
@@ -126,7 +122,7 @@ class NodeReporter:
     async def _report(self, node: Object) -> None:
         name, now = name_of(node), self._runner.clock.now()
         findings = self._found(name)
-        report = node_status.reported(node, self._machines[name], findings, now)
+        report = node_status.reported(node, self.machines[name], findings, now)
         await self._client.update(NODES, report, "status")
         for event in node_status.announcements(node, findings):
             self._runner.recorder.record(Source("kubelet", name), event)

@@ -1,8 +1,9 @@
 """The Node object that a kubelet registers, and the status that it reports."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling.client.events import Event
 from kubeling.model.conditions import conditions_of, find_condition, set_condition
@@ -38,8 +39,7 @@ _PRESSURES = {
 }
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(Struct, frozen=True):
     name: str
     address: str
     pod_cidr: str
@@ -47,8 +47,8 @@ class Machine:
     capacity: Mapping[str, str]
     info: Mapping[str, str]
     """The fields of `status.nodeInfo` that depend on the runtime."""
-    labels: Mapping[str, str] = field(default_factory=dict)
-    annotations: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
     taints: Sequence[Object] = ()
     kubelet_port: int = 0
 

@@ -1,8 +1,9 @@
 """What the kubelet knows of one pod that neither the API nor the runtime does."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling.runtime.protocol import Placed
 
@@ -55,18 +56,17 @@ class Health(NamedTuple):
 WELL = Health()
 
 
-@dataclass(slots=True)
-class Notes:
+class Notes(Struct):
     """Only the pod's own worker reads or writes them. Most pods have none most of the time."""
 
-    setbacks: dict[str, Setback] = field(default_factory=dict)
-    stops: dict[str, Stopping] = field(default_factory=dict)
+    setbacks: dict[str, Setback] = {}
+    stops: dict[str, Stopping] = {}
     """By the ID of the run."""
-    post_starts: dict[str, bool] = field(default_factory=dict)
+    post_starts: dict[str, bool] = {}
     """Whether the hook passed, by the ID of the run."""
     kill_at: float | None = None
     """Set once the whole pod is ending, so that its containers share one grace period."""
-    placed: Mapping[str, Placed] | None = field(default_factory=dict)
+    placed: Mapping[str, Placed] | None = {}
     """Set afresh for each turn. Nothing starts while it is None: volumes are being mounted."""
 
     def __bool__(self) -> bool:

@@ -6,15 +6,7 @@ from collections.abc import Iterable, Sequence
 from kubeling.model import names
 from kubeling.model.objects import Key, Object
 from kubeling.model.problems import shown
-from kubeling.model.resources import Resource
 from kubeling.model.users import ANONYMOUS, AUTHENTICATED, User
-
-ACCESS_REVIEWS = Resource(
-    "authorization.k8s.io/v1", "SubjectAccessReview", "subjectaccessreviews", namespaced=False
-)
-TOKEN_REVIEWS = Resource(
-    "authentication.k8s.io/v1", "TokenReview", "tokenreviews", namespaced=False
-)
 
 CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
 _UID_ATTRIBUTE = "1.3.6.1.4.1.57683.2"

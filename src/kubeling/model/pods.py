@@ -9,6 +9,8 @@ from kubeling.model.sharing import once_per_value
 from kubeling.model.times import parse_timestamp
 
 Amounts = dict[str, Quantity]
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+"""The finalizer that holds a pod until its Job has counted it."""
 _ZERO = Quantity()
 
 

@@ -1,14 +1,14 @@
 """What containers, pods and nodes use, as measured."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
-from operator import attrgetter
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from kubeling.model.objects import Key
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True):
     nano_cores: int = 0
     """The recent rate of CPU use."""
     memory_bytes: int = 0
@@ -21,12 +21,11 @@ class Usage:
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
-    rows = map(attrgetter(*(each.name for each in fields(Usage))), usages)
+    rows = map(astuple, usages)
     return Usage(*map(sum, zip(*rows, strict=True)))
 
 
-@dataclass(frozen=True)
-class Statistics:
+class Statistics(Struct, frozen=True):
     """One node at one time."""
 
     time: float

@@ -6,7 +6,6 @@ Certificates are checked by other programs against the wall clock, so they never
 import hashlib
 import ipaddress
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
@@ -15,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
+from msgspec import Struct
 
 from kubeling.pki.signing_requests import SigningRequest
 from kubeling.pki.usages import usage_extensions
@@ -24,8 +24,7 @@ _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
-@dataclass(frozen=True)
-class Credential:
+class Credential(Struct, frozen=True):
     """A certificate and its private key, both as PEM."""
 
     certificate: bytes

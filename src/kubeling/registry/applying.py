@@ -1,8 +1,9 @@
 """Server-side apply: a manager says what it wants of an object, and the server does the rest."""
 
-from dataclasses import replace
 from functools import reduce
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubeling.model import errors
 from kubeling.model.encoding.json_text import parse_json

@@ -10,6 +10,21 @@ from kubeling.client.runner import Runner
 from kubeling.model.names import generate_uid
 from kubeling.model.objects import Object, key_of, name_of, with_metadata
 from kubeling.model.resources import NAMESPACES
+from kubeling.registry.authentication.published import authentication_config_maps
+from kubeling.registry.authorization.default_roles import default_policy
+from kubeling.registry.kinds.apiregistration.local import built_in_services
+from kubeling.registry.kinds.core.component_status import components
+from kubeling.registry.kinds.flowcontrol.keeper import initial_objects
+from kubeling.registry.kinds.scheduling import system_classes
+from kubeling.registry.kinds.service.ledger import ADDRESSES, Claim, record_for
+from kubeling.registry.kinds.service.own_service import (
+    KEY,
+    own_address,
+    own_endpoints,
+    own_range,
+    own_service,
+    own_slice,
+)
 from kubeling.registry.registry import Registry
 from kubeling.store import Write, WriteConflict
 
@@ -33,7 +48,7 @@ class NamespaceKeeper(Controller[str]):
 
 async def ensure_system_objects(registry: Registry) -> None:
     """Creates the missing ones in one flush. They are complete, so they skip the write path."""
-    tables = {kind.resource[:2]: kind.table for kind in registry.kinds}
+    tables = {each[:2]: each.qualified for each in registry.kinds.built_in_resources}
     writes = []
     for obj in system_objects(registry):
         table = tables[obj["apiVersion"], obj["kind"]]
@@ -49,11 +64,18 @@ async def _unless_taken(registry: Registry, write: Write) -> None:
 
 
 def system_objects(registry: Registry) -> Iterator[Object]:
+    """In wire form, and with their defaults."""
     for name in _NAMESPACES:
         yield NAMESPACES.type_meta | {
             "metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}},
             "spec": {"finalizers": ["kubernetes"]},
             "status": {"phase": "Active"},
         }
-    for kind in registry.kinds:
-        yield from kind.system_objects(registry)
+    yield from components()
+    yield from (own_service(registry), own_endpoints(registry), own_slice(registry))
+    yield from (own_range(registry), record_for(Claim(ADDRESSES, own_address(registry)), KEY))
+    yield from built_in_services(registry)
+    yield from authentication_config_maps(registry)
+    yield from default_policy()
+    yield from system_classes()
+    yield from initial_objects(registry.timestamp())

@@ -2,9 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pkgutil import resolve_name
+from typing import NamedTuple
 
 from kubeling.model.errors import NotFound, no_such_path
+from kubeling.model.resources import Resource
 from kubeling.registry.kind import Kind
+
+
+class Listing(NamedTuple):
+    """A built-in kind, whose declaration is imported when a request first needs it."""
+
+    resource: Resource
+    home: str
+    """As `package.module:NAME`."""
+    owns_table: bool = True
+    """Not if it cannot be watched and deleted, or only shows the objects of another kind."""
 
 
 def version_rank(version: str) -> tuple[int, int, int, str]:
@@ -15,29 +28,48 @@ def version_rank(version: str) -> tuple[int, int, int, str]:
 
 
 class Catalog:
-    def __init__(self, built_in: Iterable[Kind]) -> None:
+    def __init__(self, built_in: Iterable[Listing]) -> None:
         self.edition = 0
         """Rises with each change, so that what is built from the catalog knows when it is stale."""
-        self._built_in = list(built_in)
+        self._listings = {_address(each.resource): each for each in built_in}
+        self.built_in_resources = [each.resource for each in self._listings.values()]
         self._custom: dict[str, Sequence[Kind]] = {}
-        self._kinds = {_address(kind): kind for kind in self._built_in}
-        self._in_order: list[Kind] | None = self._built_in
+        self._kinds: dict[tuple[str, str], Kind] = {}
+        self._in_order: list[Kind] | None = None
         self._listeners: dict[Callable[[], None], None] = {}
 
     def __iter__(self) -> Iterator[Kind]:
         """In order of precedence: groups as discovery lists them, preferred versions first."""
         if self._in_order is None:
-            custom = (kind for kinds in self._custom.values() for kind in kinds)
-            self._in_order = self._built_in + sorted(custom, key=_precedence)
+            self._in_order = [self.find(*address) for address in self._listings]
+            self._in_order += self._custom_kinds()
         return iter(self._in_order)
 
     def get(self, api_version: str, plural: str) -> Kind | None:
-        return self._kinds.get((api_version, plural))
+        address = api_version, plural
+        if (kind := self._kinds.get(address)) is None and address in self._listings:
+            kind = self._kinds[address] = resolve_name(self._listings[address].home)
+        return kind
 
     def find(self, api_version: str, plural: str) -> Kind:
-        if kind := self._kinds.get((api_version, plural)):
+        if kind := self.get(api_version, plural):
             return kind
         raise no_such_path()
+
+    def serves(self, resource: Resource) -> bool:
+        return (address := _address(resource)) in self._kinds or address in self._listings
+
+    def table_of(self, resource: Resource) -> str:
+        listing = self._listings.get(address := _address(resource))
+        return resource.qualified if listing and listing.owns_table else self.find(*address).table
+
+    def stored(self) -> list[Resource]:
+        """One version of each resource that can be watched and deleted."""
+        by_table = {r.qualified: r for r, _, owns_table in self._listings.values() if owns_table}
+        for kind in self._custom_kinds():
+            if {"list", "watch", "delete"} <= set(kind.verbs):
+                by_table.setdefault(kind.table, kind.resource)
+        return list(by_table.values())
 
     def named(self, name: str) -> Kind:
         """Takes `deployments`, `Deployment`, `deploy`, `deploy.apps` or `deploy.v1.apps`."""
@@ -52,15 +84,15 @@ class Catalog:
 
     def is_built_in(self, name: str) -> bool:
         """Takes a name such as `ingresses.networking.k8s.io`."""
-        return any(kind.resource.qualified == name for kind in self._built_in)
+        return any(each.qualified == name for each in self.built_in_resources)
 
     def define(self, name: str, versions: Sequence[Kind]) -> None:
         """Serves these versions of a custom resource, and no longer those that it had."""
         for kind in self._custom.pop(name, ()):
-            del self._kinds[_address(kind)]
+            del self._kinds[_address(kind.resource)]
         if versions:
             self._custom[name] = versions
-            self._kinds |= {_address(kind): kind for kind in versions}
+            self._kinds |= {_address(kind.resource): kind for kind in versions}
         self._in_order = None
         self.edition += 1
         for listener in list(self._listeners):
@@ -71,9 +103,12 @@ class Catalog:
         self._listeners[listener] = None
         return lambda: self._listeners.pop(listener, None)
 
+    def _custom_kinds(self) -> list[Kind]:
+        return sorted((kind for kinds in self._custom.values() for kind in kinds), key=_precedence)
 
-def _address(kind: Kind) -> tuple[str, str]:
-    return kind.resource.api_version, kind.resource.plural
+
+def _address(resource: Resource) -> tuple[str, str]:
+    return resource.api_version, resource.plural
 
 
 def _precedence(kind: Kind) -> tuple[object, ...]:

@@ -9,8 +9,7 @@ from kubeling.model.objects import EMPTY, Key, Object, key_in
 from kubeling.model.patch import PatchType
 from kubeling.model.resources import Resource
 from kubeling.registry import deleting, patching, reading, writing
-from kubeling.registry.extension.client import ExtensionClient, extension_resources
-from kubeling.registry.extension.delegation import delegate_of, read_delegated
+from kubeling.registry.extension.delegation import delegate_of, extension_resources, read_delegated
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import Fence
@@ -28,10 +27,7 @@ class LocalClient:
         return LocalClient(self._registry, manager, self._fence)
 
     async def resources(self) -> list[Resource]:
-        by_table: dict[str, Resource] = {}
-        for kind in self._registry.kinds:
-            if {"list", "watch", "delete"} <= set(kind.verbs):
-                by_table.setdefault(kind.table, kind.resource)
+        by_table = {each.qualified: each for each in self._registry.kinds.stored()}
         for resource in extension_resources(self._registry):
             if self._remote(resource):
                 by_table.setdefault(resource.qualified, resource)
@@ -96,17 +92,17 @@ class LocalClient:
         if remote := self._remote(resource):
             return await remote.follow(resource, sink)
         mirror = self._registry.store.mirror
-        table = mirror.table(self._request(resource, ("", "")).kind.table)
+        table = mirror.table(self._registry.kinds.table_of(resource))
         sink.replace(table.scan(), mirror.revision)
         return table.listen(lambda change: sink.apply(change.obj, change.deleted))
 
     def _remote(self, resource: Resource) -> Client | None:
         """For a resource that only an extension server has."""
         registry, api_version = self._registry, resource.api_version
-        if registry.kinds.get(api_version, resource.plural) or not delegate_of(
-            registry, api_version
-        ):
+        if registry.kinds.serves(resource) or not delegate_of(registry, api_version):
             return None
+        from kubeling.registry.extension.client import ExtensionClient
+
         return ExtensionClient(registry, api_version, self._manager)
 
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:

@@ -1,8 +1,9 @@
 """The columns of `kubectl get`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from kubeling.model.objects import Object, dig
 from kubeling.model.times import human_duration, parse_timestamp
@@ -11,8 +12,7 @@ Cell = Callable[[Object, float], Any]
 """Takes the object and the time."""
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     name: str
     cell: Cell
     type: str = "string"

@@ -1,8 +1,9 @@
 """Deletion: at once, or by marking the object for its finalizers or its grace period."""
 
 import contextlib
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from kubeling.model import errors
 from kubeling.model.objects import (

@@ -1,10 +1,11 @@
 """How a kind is declared. The write path does the rest."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from kubeling.model import names
 from kubeling.model.objects import Object, dig, name_of, namespace_of, same, updated, with_metadata
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from kubeling.registry.registry import Registry
 
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+PROXY_VERBS = ("create", "delete", "get", "patch", "update")
 
 Getter = Callable[[Object], str]
 Prepare = Callable[[Object, Object | None, Request], Object]
@@ -49,8 +51,7 @@ async def _no_claims(
     yield new
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True):
     """A subresource through which a part of the object is read and written."""
 
     name: str
@@ -67,8 +68,7 @@ class View:
     advise: Advise = _no_advice
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     """A subresource that is posted to. `run` gets a body that is admitted and valid."""
 
     name: str
@@ -79,8 +79,7 @@ class Action:
     """Whether the body must have the name of the object."""
 
 
-@dataclass(frozen=True)
-class Connection:
+class Connection(Struct, frozen=True):
     """A subresource that streams. The API server serves it; it stands here for discovery."""
 
     name: str
@@ -88,8 +87,7 @@ class Connection:
     verbs: tuple[str, ...] = ("get",)
 
 
-@dataclass(frozen=True)
-class Deletion:
+class Deletion(Struct, frozen=True):
     grace: Callable[[Object, int | None], int] | None = None
     """Takes the object and the seconds asked for, and returns the seconds granted."""
     mark: Callable[[Object], Object] = _as_it_is
@@ -102,8 +100,7 @@ class Deletion:
     default_propagation: str = "Background"
 
 
-@dataclass(frozen=True)
-class Derivation:
+class Derivation(Struct, frozen=True):
     """For a kind that is worked out on each read from the objects of another, with their names."""
 
     source: Resource
@@ -111,15 +108,13 @@ class Derivation:
     """It may leave some out."""
 
 
-@dataclass(frozen=True, eq=False)
-class Kind:
+class Kind(Struct, frozen=True, eq=False, dict=True):
     resource: Resource
-    _: KW_ONLY
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
     name_rule: names.Rule = names.dns_subdomain
-    defaults: Mapping[str, Default] = field(default_factory=dict)
+    defaults: Mapping[str, Default] = {}
     """By the name of the type that each applies to."""
     prepare: Prepare = _as_it_is
     validate: Check = no_check
@@ -127,7 +122,7 @@ class Kind:
     generation: tuple[str, ...] = ()
     """Paths, such as `spec`, at which a change raises `metadata.generation`."""
     subresources: Sequence[View | Action | Connection] = ()
-    selectable: Mapping[str, Getter] = field(default_factory=dict)
+    selectable: Mapping[str, Getter] = {}
     columns: Sequence[Column] = (NAME, AGE)
     deletion: Deletion = Deletion()
     creates_on_update: bool = False
@@ -142,8 +137,6 @@ class Kind:
     """For a kind that is never stored, such as a review: the reply to a valid body."""
     derived: Derivation | None = None
 
-    system_objects: Callable[["Registry"], Iterable[Object]] = lambda _: ()
-    """Those that every cluster starts with, in wire form and with their defaults."""
     warning: str = ""
     """For every request to a deprecated kind."""
     openapi: Object | None = None

@@ -1,7 +1,8 @@
 """What a list or a watch asks for, and which combinations make sense."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from kubeling.model import errors, problems
 from kubeling.model.objects import Object, labels_of
@@ -11,8 +12,7 @@ from kubeling.registry.kind import Getter, Kind
 _MATCH = "resourceVersionMatch"
 
 
-@dataclass(frozen=True)
-class ListOptions:
+class ListOptions(Struct, frozen=True):
     labels: str = ""
     fields: str = ""
     resource_version: str = ""

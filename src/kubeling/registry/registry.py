@@ -13,7 +13,7 @@ from kubeling.model.ranges import Ranges
 from kubeling.model.resources import Resource
 from kubeling.model.times import timestamp
 from kubeling.pki.keys import Keys
-from kubeling.registry.admission.plugin import Plugin
+from kubeling.registry.admission.plugin import Link, Plugin
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.request import Attempt, Request
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
@@ -48,12 +48,12 @@ class Registry:
         """Takes the name of a node."""
         self.queues: Sequence[WorkQueue[Any]] = ()
         """Those of the parts in this process, for /metrics."""
-        self._plugins: Sequence[Plugin] = ()
+        self._links: Sequence[Link] = ()
         self._chains: dict[tuple[str, Resource], list[Plugin]] = {}
         self._tables: dict[Resource, Table] = {}
 
-    def use_admission(self, plugins: Sequence[Plugin]) -> None:
-        self._plugins, self._chains = plugins, {}
+    def use_admission(self, links: Sequence[Link]) -> None:
+        self._links, self._chains = links, {}
 
     def timestamp(self) -> str:
         return timestamp(self.clock.now())
@@ -113,11 +113,11 @@ class Registry:
 
     def _chain(self, phase: str, resource: Resource) -> list[Plugin]:
         if (chain := self._chains.get((phase, resource))) is None:
+            links = (each for each in self._links if resource in (each.resources or [resource]))
             chain = self._chains[phase, resource] = [
                 plugin
-                for plugin in self._plugins
+                for plugin in (link.load() for link in links)
                 if getattr(type(plugin), phase) is not getattr(Plugin, phase)
-                and (plugin.resources is None or resource in plugin.resources)
             ]
         return chain
 

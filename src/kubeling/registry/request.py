@@ -1,8 +1,9 @@
 """A call to the registry, and the change that it attempts."""
 
-from dataclasses import dataclass, field, fields
-from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kubeling.model.encoding.json_text import Duplicate
 from kubeling.model.objects import Key, Object
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from kubeling.registry.kind import Kind
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     kind: "Kind"
     namespace: str = ""
     name: str = ""
@@ -24,16 +24,14 @@ class Request:
     manager: str = ""
     dry_run: bool = False
     field_validation: str = "Warn"
-    duplicates: list[Duplicate] = field(default_factory=list)
+    duplicates: list[Duplicate] = []
     """Keys that the body gave twice, which only its parser can know."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     fence: Fence | None = None
 
     def naming(self, name: str) -> "Request":
         """The same call about another object. It shares its warnings with this one."""
-        twin = Request(*_values(self))
-        twin.name = name
-        return twin
+        return replace(self, name=name)
 
     @property
     def key(self) -> Key:
@@ -44,11 +42,7 @@ class Request:
         return self.kind.resource
 
 
-_values = attrgetter(*(each.name for each in fields(Request)))
-
-
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """What admission sees. The objects have the type of the request's body, such as Scale."""
 
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]

@@ -1,8 +1,9 @@
 """What a kubelet asks of a runtime. Times are seconds on the cluster's clock."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from kubeling.model.objects import Object
 from kubeling.model.usage import Statistics
@@ -56,8 +57,7 @@ class Resolver(NamedTuple):
     options: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     """One start of a pod's sandbox, with all that the kubelet had to look up for it."""
 
     pod: Object
@@ -77,8 +77,7 @@ class Credential(NamedTuple):
     registry_token: str = ""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """One start of one container, with all that the kubelet had to look up for it."""
 
     pod: Object
@@ -98,7 +97,7 @@ class Launch:
     """Whether it gets the runtime's seccomp profile if it names none."""
     target: Container | None = None
     """The container whose processes an ephemeral container is to see."""
-    placed: Mapping[str, Placed] = field(default_factory=dict)
+    placed: Mapping[str, Placed] = {}
     """The volumes that the kubelet has mounted, by name."""
 
 

@@ -2,10 +2,10 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import ip_network
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
@@ -29,14 +29,13 @@ from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reporte
 from kubeling.transport.client import Unreachable
 
 
-@dataclass
-class Simulation:
+class Simulation(Struct):
     """All of the runtime's state. A running container already carries the end that it will have."""
 
-    pods: dict[str, PodState] = field(default_factory=dict)
-    addresses: set[str] = field(default_factory=set)
-    last_host: dict[str, int] = field(default_factory=dict)
-    scripts: dict[str, dict[str, str]] = field(default_factory=dict)
+    pods: dict[str, PodState] = {}
+    addresses: set[str] = set()
+    last_host: dict[str, int] = {}
+    scripts: dict[str, dict[str, str]] = {}
     """By image, with or without its tag: the annotations that hold where a pod has none."""
 
 

@@ -1,8 +1,9 @@
 """What the scheduler knows that no object says. It is plain data, which a fork copies."""
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from kubeling.client.plan import Update
 from kubeling.model.objects import Key
@@ -11,8 +12,7 @@ Reservation = dict[Key, Any]
 """What each of a pod's claims is to get, such as a volume or devices."""
 
 
-@dataclass
-class Assumption:
+class Assumption(Struct):
     """A pod counts against its node from the decision on, so the next need not wait for a write."""
 
     node: str
@@ -55,8 +55,7 @@ class Refusal(NamedTuple):
     message: str
 
 
-@dataclass
-class Group:
+class Group(Struct):
     """Pods that wait for the same refusal to end."""
 
     members: OrderedDict[Key, None] = field(default_factory=OrderedDict)
@@ -64,12 +63,11 @@ class Group:
     """The member that is being tried on behalf of all."""
 
 
-@dataclass
-class Memory:
-    assumptions: dict[Key, Assumption] = field(default_factory=dict)
-    nominations: dict[Key, Nomination] = field(default_factory=dict)
-    groups: dict[Refusal, Group] = field(default_factory=dict)
-    faults: dict[Key, int] = field(default_factory=dict)
-    reports: dict[Key, Report] = field(default_factory=dict)
+class Memory(Struct):
+    assumptions: dict[Key, Assumption] = {}
+    nominations: dict[Key, Nomination] = {}
+    groups: dict[Refusal, Group] = {}
+    faults: dict[Key, int] = {}
+    reports: dict[Key, Report] = {}
     """Those yet to be written."""
-    remedies: dict[Key, Remedy] = field(default_factory=dict)
+    remedies: dict[Key, Remedy] = {}

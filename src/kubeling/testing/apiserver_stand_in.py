@@ -87,7 +87,7 @@ def _assemble(flags: argparse.Namespace) -> Assembly:
         registry.service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
     except (ValueError, IndexError):
         raise SetupError("--service-cluster-ip-range must begin with an IPv4 range") from None
-    plugins = {type(plugin).__name__: plugin for plugin in default_plugins(registry)}
+    plugins = {link.name: link for link in default_plugins(registry)}
     if missing := set(flags.enable_admission_plugins) - plugins.keys():
         raise SetupError(f"Kubeling has no admission plugin {min(missing)}")
     off = set(flags.disable_admission_plugins)

@@ -1,16 +1,16 @@
 """An HTTP request and its response, as handlers see them."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any, Protocol
 from urllib.parse import parse_qs
 
+from msgspec import Struct
+
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 
 
-@dataclass(slots=True)
-class Peer:
+class Peer(Struct):
     """The other end of a connection."""
 
     address: str
@@ -35,8 +35,7 @@ class Duplex(Protocol):
         """Waits while the peer is behind."""
 
 
-@dataclass(slots=True)
-class HttpRequest:
+class HttpRequest(Struct):
     method: str
     path: str
     """Still percent-encoded."""
@@ -63,13 +62,12 @@ class HttpRequest:
         return self.query[name][0] if name in self.query else ""
 
 
-@dataclass(slots=True)
-class HttpResponse:
+class HttpResponse(Struct):
     status: int = 200
     body: bytes | AsyncGenerator[bytes, None] = b""
     """A generator is sent in chunks, no faster than the peer reads, and closed if it leaves."""
     content_type: str = "application/json"
-    headers: list[tuple[str, str]] = field(default_factory=list)
+    headers: list[tuple[str, str]] = []
     takeover: Callable[[Duplex], Awaitable[None]] | None = None
     """With status 101: speaks the new protocol. The connection closes when it returns."""
 

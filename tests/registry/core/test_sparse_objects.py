@@ -1,15 +1,21 @@
 """Defaults, warnings and validation all run on objects from which anything may be missing."""
 
+import re
 from random import Random
 
 import pytest
 
+from kubeling.registry.catalog import Catalog
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import View
-from kubeling.registry.kinds import core, events
+from kubeling.registry.kinds import BUILT_IN
 from kubeling.registry.request import Request
 
-KINDS = [kind for kind in (*core.KINDS, *events.KINDS) if "update" in kind.verbs]
+KINDS = [
+    kind
+    for kind, listing in zip(Catalog(BUILT_IN), BUILT_IN, strict=True)
+    if re.search(r"kinds\.(core|events|pod)\.", listing.home) and "update" in kind.verbs
+]
 ROUNDS = 150
 SCALARS = {
     "string": ["", "a", "a", "/", "Always", "windows", "cpu", "storage", "hugepages-0", "1.1.1.1"],

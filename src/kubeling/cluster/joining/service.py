@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from ipaddress import IPv4Network
 from random import Random
+
+from msgspec.structs import replace
 
 from kubeling.client.https import HttpsClient
 from kubeling.client.runner import Runner

@@ -11,7 +11,6 @@ from kubeling.controllers.batch.accounting import accounting
 from kubeling.controllers.batch.back_off import Streak
 from kubeling.controllers.batch.staffing import staffing
 from kubeling.controllers.batch.states import (
-    TRACKING,
     ending_of,
     is_managed_elsewhere,
     is_tracked,
@@ -33,7 +32,7 @@ from kubeling.model.objects import (
     uid_of,
     with_metadata,
 )
-from kubeling.model.pods import is_finished
+from kubeling.model.pods import JOB_TRACKING, is_finished
 from kubeling.model.resources import JOBS, PODS
 
 
@@ -96,6 +95,6 @@ def _unless_accounted_for(pod: Object) -> Iterable[Hashable]:
 
 def _tracked_if_adopted(step: Step) -> Step:
     if isinstance(step, Update) and controller_of(step.obj) and not is_tracked(step.obj):
-        finalizers = [*finalizers_of(step.obj), TRACKING]
+        finalizers = [*finalizers_of(step.obj), JOB_TRACKING]
         return replace(step, obj=with_metadata(step.obj, finalizers=finalizers))
     return step

@@ -11,7 +11,7 @@ from kubeling.controllers.batch.indexed_pods import (
     with_index_variable,
 )
 from kubeling.controllers.batch.outcomes import awaits_termination, finish_time
-from kubeling.controllers.batch.states import TRACKING, is_tracked, untrack
+from kubeling.controllers.batch.states import is_tracked, untrack
 from kubeling.controllers.batch.tally import Tally
 from kubeling.controllers.pod_steps import (
     MOST_PER_PLAN,
@@ -21,6 +21,7 @@ from kubeling.controllers.pod_steps import (
     pod_from,
 )
 from kubeling.model.objects import Object, finalizers_of, with_metadata
+from kubeling.model.pods import JOB_TRACKING
 
 
 def staffing(tally: Tally, streak: Streak, now: float) -> Plan:
@@ -38,7 +39,7 @@ def staffing(tally: Tally, streak: Streak, now: float) -> Plan:
         return Plan(recheck_at=streak.over_at)
     pod = pod_from(tally.spec["template"], job)
     if not is_tracked(pod):
-        pod = with_metadata(pod, finalizers=[*finalizers_of(pod), TRACKING])
+        pod = with_metadata(pod, finalizers=[*finalizers_of(pod), JOB_TRACKING])
     if tally.indexed:
         return _start_indexes(tally, with_index_variable(pod), present, missing, now)
     return Plan([Together([create_pod(pod, job)] * missing)])

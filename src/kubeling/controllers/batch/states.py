@@ -3,9 +3,9 @@
 from kubeling.client.plan import Patch
 from kubeling.model.conditions import conditions_of
 from kubeling.model.objects import Object, finalizers_of
+from kubeling.model.pods import JOB_TRACKING
 from kubeling.model.resources import PODS
 
-TRACKING = "batch.kubernetes.io/job-tracking"
 _OWN_NAME = "kubernetes.io/job-controller"
 
 
@@ -24,9 +24,9 @@ def is_managed_elsewhere(job: Object) -> bool:
 
 
 def is_tracked(pod: Object) -> bool:
-    return TRACKING in finalizers_of(pod)
+    return JOB_TRACKING in finalizers_of(pod)
 
 
 def untrack(pod: Object) -> Patch:
-    others = [finalizer for finalizer in finalizers_of(pod) if finalizer != TRACKING]
+    others = [finalizer for finalizer in finalizers_of(pod) if finalizer != JOB_TRACKING]
     return Patch(PODS, pod, {"finalizers": others or None})

@@ -7,14 +7,18 @@ from kubeling.client.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
 from kubeling.client.runner import Runner
 from kubeling.model.conditions import conditions_of
 from kubeling.model.identities import (
-    ACCESS_REVIEWS,
     NODE_PREFIX,
     kubelet_server_name,
     user_fields,
     user_from,
 )
 from kubeling.model.objects import Object, is_terminating, name_of, with_status
-from kubeling.model.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SIGNING_REQUESTS
+from kubeling.model.resources import (
+    ACCESS_REVIEWS,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    SIGNING_REQUESTS,
+)
 from kubeling.model.times import parse_timestamp
 from kubeling.pki.signing_requests import (
     KUBELET_CLIENT_SIGNER,

@@ -1,7 +1,8 @@
 """Notices nodes that fall silent, and keeps each node's taints in step with its conditions."""
 
 import math
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event, Source
@@ -32,10 +33,9 @@ _Item = tuple[str, str]
 """A node, or a zone, whose turn it may be to taint a node."""
 
 
-@dataclass
-class _Memory:
-    heard: dict[str, Heard] = field(default_factory=dict)
-    last_tainted: dict[str, float] = field(default_factory=dict)
+class _Memory(Struct):
+    heard: dict[str, Heard] = {}
+    last_tainted: dict[str, float] = {}
     all_failed: bool = False
 
 

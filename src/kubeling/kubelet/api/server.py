@@ -1,23 +1,21 @@
 """Who may use the kubelet's API. Tokens and rights are for the API server to judge."""
 
 import logging
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from kubeling.client.protocol import Client
 from kubeling.kubelet.agent import LocalAgent
 from kubeling.kubelet.api.routes import answer, plain, segments_of
 from kubeling.model.errors import ApiError
 from kubeling.model.identities import (
-    ACCESS_REVIEWS,
-    TOKEN_REVIEWS,
     certified_user,
     user_fields,
     user_from,
 )
 from kubeling.model.objects import Object, dig
-from kubeling.model.resources import Resource
+from kubeling.model.resources import ACCESS_REVIEWS, TOKEN_REVIEWS, Resource
 from kubeling.model.users import MASTERS, User
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer

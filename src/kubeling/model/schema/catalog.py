@@ -1,18 +1,18 @@
 """The types of the Kubernetes API, built on demand from the generated table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object
 
 
-@dataclass(eq=False)
-class Type:
+class Type(Struct, eq=False, dict=True):
     form: str
     """`struct`, `list`, `map`, `any`, or the name of a scalar such as `int32` or `quantity`."""
     name: str = ""
@@ -56,8 +56,7 @@ class Type:
         return field.type if field else self.item or ANY
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Field:
+class Field(Struct, frozen=True, eq=False):
     name: str
     type: Type
     number: int = 0

@@ -1,7 +1,7 @@
 """What an admission plugin is."""
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling.model.resources import Resource
 from kubeling.registry.request import Attempt
@@ -12,9 +12,6 @@ if TYPE_CHECKING:
 
 class Plugin:
     """All plugins mutate, in order; later, when the object is valid, all validate."""
-
-    resources: ClassVar[Collection[Resource] | None] = None
-    """If given, it is not even asked about requests for any other."""
 
     def __init__(self, registry: "Registry") -> None:
         self.registry = registry
@@ -27,3 +24,12 @@ class Plugin:
 
     async def validate(self, attempt: Attempt) -> None:
         """May raise `ApiError`."""
+
+
+class Link(NamedTuple):
+    """A plugin's place in the chain."""
+
+    name: str
+    resources: Collection[Resource]
+    """If any are given, it is not even loaded for requests about others."""
+    load: Callable[[], Plugin]

@@ -1,7 +1,8 @@
 """The question that is put to authorizers, and the words for a refusal."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from kubeling.model import errors
 from kubeling.model.rbac import Permission
@@ -9,8 +10,7 @@ from kubeling.model.resources import Resource
 from kubeling.model.users import User
 
 
-@dataclass(frozen=True, slots=True)
-class Access:
+class Access(Struct, frozen=True):
     """To a resource if `resource` is set, or else to `path`."""
 
     user: User

@@ -1,5 +1,1 @@
 """Custom resources: the kinds that CustomResourceDefinitions declare."""
-
-from kubeling.registry.custom.keeper import DefinitionKeeper
-
-KEEPERS = (DefinitionKeeper,)

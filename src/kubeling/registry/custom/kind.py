@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -35,8 +34,7 @@ _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "updat
 _STANDARD_FINALIZERS = ("orphan", "foregroundDeletion")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class CustomKind(Kind):
+class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
     names: Object
     versions: Versions
     structure: Schema

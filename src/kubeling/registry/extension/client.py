@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING
 
 from kubeling.client.https import HttpsClient, Selection
 from kubeling.client.protocol import Sink
-from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import ApiError, Expired, ServiceUnavailable
 from kubeling.model.objects import Key, Object
 from kubeling.model.resources import Resource
 from kubeling.model.schema.catalog import type_named
 from kubeling.model.schema.decoding import DecodeError, decode
 from kubeling.model.users import LOOPBACK
-from kubeling.registry.extension.delegation import delegate_of, extension_target, identity_headers
+from kubeling.registry.extension.delegation import (
+    available_delegate,
+    extension_target,
+    identity_headers,
+)
 from kubeling.registry.registry import Registry
 from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
 
@@ -27,22 +30,6 @@ if TYPE_CHECKING:
 _FIRST_LIST_SECONDS = 5
 _SHORTEST_WATCH_SECONDS = 1
 _MALFORMED = (DecodeError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
-
-
-def extension_resources(registry: Registry) -> list[Resource]:
-    """Those that can be listed, watched and deleted, of the servers that are available."""
-    return [
-        Resource(api_version, each["kind"], each["name"], each["namespaced"])
-        for api_version, listed in sorted(registry.extension_resources.items())
-        if _available(registry, api_version)
-        for each in listed
-        if {"list", "watch", "delete"} <= set(each["verbs"] or ()) and "/" not in each["name"]
-    ]
-
-
-def _available(registry: Registry, api_version: str) -> Object | None:
-    service = delegate_of(registry, api_version)
-    return service if service and condition_holds(service, "Available") else None
 
 
 class _Link(HttpClient):
@@ -59,7 +46,7 @@ class _Link(HttpClient):
     async def stream(
         self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
     ) -> AsyncIterator[Reply]:
-        if not (service := _available(self._registry, self._api_version)):
+        if not (service := available_delegate(self._registry, self._api_version)):
             raise Unreachable("its APIService is not available")
         target = extension_target(self._registry, service, target.url)
         headers = [*identity_headers(LOOPBACK), *headers]

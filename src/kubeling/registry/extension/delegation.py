@@ -11,7 +11,7 @@ from kubeling.client.wire import refusal_in
 from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import ServiceUnavailable
 from kubeling.model.objects import Object
-from kubeling.model.resources import API_SERVICES
+from kubeling.model.resources import API_SERVICES, Resource
 from kubeling.model.users import LOOPBACK, User
 from kubeling.pki.authority import Authority
 from kubeling.registry.authentication import FRONT_PROXY
@@ -84,3 +84,19 @@ def _context(authority: Authority, ca_bundle: str | None, verify: bool) -> ssl.S
     context = trusting.__wrapped__(ca_bundle) if verify else unverified_context()
     load_identity(context, authority.issue_own(FRONT_PROXY).pem)
     return context
+
+
+def extension_resources(registry: Registry) -> list[Resource]:
+    """Those that can be listed, watched and deleted, of the servers that are available."""
+    return [
+        Resource(api_version, each["kind"], each["name"], each["namespaced"])
+        for api_version, listed in sorted(registry.extension_resources.items())
+        if available_delegate(registry, api_version)
+        for each in listed
+        if {"list", "watch", "delete"} <= set(each["verbs"] or ()) and "/" not in each["name"]
+    ]
+
+
+def available_delegate(registry: Registry, api_version: str) -> Object | None:
+    service = delegate_of(registry, api_version)
+    return service if service and condition_holds(service, "Available") else None

@@ -20,4 +20,3 @@ LEASE = Kind(
     creates_on_update=True,
     updates_need_version=True,
 )
-KINDS = (LEASE,)

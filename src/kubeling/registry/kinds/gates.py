@@ -1,7 +1,8 @@
 """Fields behind feature gates that are off by default. They are accepted, and then dropped."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object, updated
 from kubeling.model.schema.catalog import type_of

@@ -89,9 +89,6 @@ _COLUMNS = [
     Column("Window", value_at("window"), format="duration"),
 ]
 
-KINDS = (
-    Kind(
-        NODE_METRICS, verbs=("get", "list"), columns=_COLUMNS, derived=Derivation(NODES, _of_nodes)
-    ),
-    Kind(POD_METRICS, verbs=("get", "list"), columns=_COLUMNS, derived=Derivation(PODS, _of_pods)),
-)
+_kind = partial(Kind, verbs=("get", "list"), columns=_COLUMNS)
+OF_NODE = _kind(NODE_METRICS, derived=Derivation(NODES, _of_nodes))
+OF_POD = _kind(POD_METRICS, derived=Derivation(PODS, _of_pods))

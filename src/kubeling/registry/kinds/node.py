@@ -42,4 +42,3 @@ RUNTIME_CLASS = Kind(
     creates_on_update=True,
     updates_need_version=True,
 )
-KINDS = (RUNTIME_CLASS,)

@@ -8,7 +8,6 @@ from kubeling.model.resources import PRIORITY_CLASSES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind
-from kubeling.registry.kinds.pod.spec import check_preemption_policy
 from kubeling.registry.request import Request
 
 _HIGHEST_FOR_USERS = 1_000_000_000
@@ -18,7 +17,7 @@ _SYSTEM_CLASSES = {
 }
 
 
-def _system_classes(_: object) -> Iterator[Object]:
+def system_classes() -> Iterator[Object]:
     for name, (value, description) in _SYSTEM_CLASSES.items():
         yield PRIORITY_CLASSES.type_meta | {
             "metadata": {"name": name, "generation": 1},
@@ -60,6 +59,11 @@ def _unlike_system_class(name: str, priority: Object) -> str:
     return ""
 
 
+def check_preemption_policy(policy: Field) -> None:
+    if policy.value is not None:
+        policy.required().one_of("PreemptLowerPriority", "Never")
+
+
 def _keep_system_classes(request: Request, _: Object) -> None:
     if request.name in _SYSTEM_CLASSES:
         why = "this is a system priority class and cannot be deleted"
@@ -82,6 +86,4 @@ PRIORITY_CLASS = Kind(
         Column("PreemptionPolicy", value_at("preemptionPolicy")),
     ],
     deletion=Deletion(review=_keep_system_classes),
-    system_objects=_system_classes,
 )
-KINDS = (PRIORITY_CLASS,)

@@ -6,8 +6,6 @@ from kubeling.model.default_classes import DEFAULT_STORAGE_MARKS, default_class
 from kubeling.model.objects import annotations_of
 from kubeling.model.resources import (
     INGRESS_CLASSES,
-    INGRESSES,
-    PERSISTENT_VOLUME_CLAIMS,
     STORAGE_CLASSES,
     Resource,
 )
@@ -35,14 +33,12 @@ class _DefaultClass(Plugin):
 
 
 class DefaultStorageClass(_DefaultClass):
-    resources = (PERSISTENT_VOLUME_CLAIMS,)
     field, annotation = "storageClassName", CLASS_ANNOTATION
     classes = STORAGE_CLASSES
     marks = DEFAULT_STORAGE_MARKS
 
 
 class DefaultIngressClass(_DefaultClass):
-    resources = (INGRESSES,)
     field, annotation = "ingressClassName", "kubernetes.io/ingress.class"
     classes = INGRESS_CLASSES
     marks = ("ingressclass.kubernetes.io/is-default-class",)

@@ -14,8 +14,6 @@ _DEFAULTS: list[Object] = [
 
 
 class DefaultTolerationSeconds(Plugin):
-    resources = (PODS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PODS)
 

@@ -25,8 +25,6 @@ _CLAIM = "PersistentVolumeClaim"
 
 
 class LimitRanger(Plugin):
-    resources = (PODS, PERSISTENT_VOLUME_CLAIMS)
-
     def handles(self, attempt: Attempt) -> bool:
         if attempt.old and is_terminating(attempt.old):
             return False

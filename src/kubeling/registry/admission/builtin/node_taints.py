@@ -9,8 +9,6 @@ _NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
 class TaintNodesByCondition(Plugin):
-    resources = (NODES,)
-
     def handles(self, attempt: Attempt) -> bool:
         return creates(attempt, NODES)
 

@@ -24,8 +24,6 @@ _COMPUTED = (
 
 
 class Priority(Plugin):
-    resources = (PODS, PRIORITY_CLASSES)
-
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PODS) or writes(attempt, PRIORITY_CLASSES)
 

@@ -5,8 +5,9 @@ If the write then fails, the quota controller gives the claim back.
 """
 
 import contextlib
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from kubeling.model.errors import NotFound
 from kubeling.model.objects import EMPTY, Object, dig, name_of, with_status

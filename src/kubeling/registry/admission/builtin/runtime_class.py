@@ -14,8 +14,6 @@ _OWN_OVERHEAD = "pod rejected: Pod Overhead set without corresponding RuntimeCla
 
 
 class RuntimeClass(Plugin):
-    resources = (PODS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return creates(attempt, PODS)
 

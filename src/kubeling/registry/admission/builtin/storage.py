@@ -9,8 +9,6 @@ from kubeling.registry.request import Attempt
 
 
 class StorageObjectInUseProtection(Plugin):
-    resources = PROTECTION_FINALIZERS
-
     def handles(self, attempt: Attempt) -> bool:
         return attempt.operation == "CREATE"
 
@@ -21,8 +19,6 @@ class StorageObjectInUseProtection(Plugin):
 
 
 class PersistentVolumeClaimResize(Plugin):
-    resources = (PERSISTENT_VOLUME_CLAIMS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return writes(attempt, PERSISTENT_VOLUME_CLAIMS)
 

@@ -63,9 +63,3 @@ class ValidatingAdmissionPolicy(_Configured):
 
 
 _HAVE_PARAMETERS = (ADMISSION_POLICIES, POLICY_BINDINGS)
-
-PLUGINS: tuple[type[Plugin], ...] = (
-    MutatingAdmissionWebhook,
-    ValidatingAdmissionPolicy,
-    ValidatingAdmissionWebhook,
-)

@@ -12,8 +12,6 @@ from kubeling.registry.request import Attempt
 
 
 class CertificateApproval(Plugin):
-    resources = (SIGNING_REQUESTS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return _is_to(attempt, "approval")
 
@@ -22,8 +20,6 @@ class CertificateApproval(Plugin):
 
 
 class CertificateSigning(Plugin):
-    resources = (SIGNING_REQUESTS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return _is_to(attempt, "status")
 
@@ -35,8 +31,6 @@ class CertificateSigning(Plugin):
 
 
 class CertificateSubjectRestriction(Plugin):
-    resources = (SIGNING_REQUESTS,)
-
     def handles(self, attempt: Attempt) -> bool:
         return attempt.operation == "CREATE" and _is_to(attempt, "")
 

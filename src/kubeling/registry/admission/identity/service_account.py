@@ -33,8 +33,6 @@ _PROJECTION = {
 
 
 class ServiceAccount(Plugin):
-    resources = (PODS,)
-
     def handles(self, attempt: Attempt) -> bool:
         wanted = "" if attempt.operation == "CREATE" else "ephemeralcontainers"
         return attempt.request.subresource == wanted

@@ -1,5 +1,1 @@
 """The kinds of the apiextensions.k8s.io group."""
-
-from kubeling.registry.kinds.apiextensions.definition import DEFINITION
-
-KINDS = (DEFINITION,)

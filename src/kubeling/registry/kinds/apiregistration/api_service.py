@@ -9,7 +9,6 @@ from kubeling.model.resources import API_SERVICES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column
 from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.kinds.apiregistration.local import built_in_services
 
 _STATUSES = ("True", "False", "Unknown")
 
@@ -85,5 +84,4 @@ API_SERVICE = Kind(
     ],
     columns=[NAME, Column("Service", _service), Column("Available", _available), AGE],
     updates_need_version=True,
-    system_objects=built_in_services,
 )

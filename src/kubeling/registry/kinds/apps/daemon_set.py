@@ -1,7 +1,8 @@
 """DaemonSet."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, annotations_of, dig, filled, same, with_metadata

@@ -1,9 +1,9 @@
 """HorizontalPodAutoscaler as v1 shows it. Every rule is that of the stored version."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object, updated
-from kubeling.model.resources import AUTOSCALERS
+from kubeling.model.resources import AUTOSCALERS_V1
 from kubeling.registry.checks import Check
 from kubeling.registry.columns import Column
 from kubeling.registry.kind import Kind, status_view
@@ -12,7 +12,7 @@ from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validat
 from kubeling.registry.request import Request
 
 
-class _OlderVersion(Kind):
+class _OlderVersion(Kind, frozen=True):
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
         return to_v1(AUTOSCALER.with_defaults(to_v2(obj), None))
 
@@ -42,7 +42,7 @@ def _of_stored_form(column: Column) -> Column:
 
 
 AUTOSCALER_V1 = _OlderVersion(
-    AUTOSCALERS._replace(api_version="autoscaling/v1"),
+    AUTOSCALERS_V1,
     short_names=AUTOSCALER.short_names,
     categories=AUTOSCALER.categories,
     prepare=_prepare,

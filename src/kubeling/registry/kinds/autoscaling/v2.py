@@ -74,7 +74,7 @@ def _reference(autoscaler: Object, _: float) -> str:
     return "{kind}/{name}".format_map(autoscaler["spec"]["scaleTargetRef"])
 
 
-class _Autoscaler(Kind):
+class _Autoscaler(Kind, frozen=True):
     def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
         """Keeps an empty list of policies, which is refused where an absent one has a default."""
         obj, unknown = super().decode(value, old)

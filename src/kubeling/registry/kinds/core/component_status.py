@@ -3,26 +3,23 @@
 from collections.abc import Iterator
 
 from kubeling.model.objects import Object, name_of
-from kubeling.model.resources import Resource
+from kubeling.model.resources import COMPONENT_STATUSES
 from kubeling.registry.columns import NAME, Cell, Column
 from kubeling.registry.kind import Kind
-from kubeling.registry.registry import Registry
-
-_RESOURCE = Resource("v1", "ComponentStatus", "componentstatuses", namespaced=False)
 
 
-class _Report(Kind):
+class _Report(Kind, frozen=True):
     """Its objects are shown as Kubernetes shows them, which is as if they were never stored."""
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
         return [obj | {"metadata": {"name": name_of(obj)}} for obj in objects]
 
 
-def _components(_: Registry) -> Iterator[Object]:
+def components() -> Iterator[Object]:
     """They share the API server's process, so they are up whenever it can answer."""
     healthy = {"type": "Healthy", "status": "True", "message": "ok"}
     for name in ("controller-manager", "etcd-0", "scheduler"):
-        yield _RESOURCE.type_meta | {"metadata": {"name": name}, "conditions": [healthy]}
+        yield COMPONENT_STATUSES.type_meta | {"metadata": {"name": name}, "conditions": [healthy]}
 
 
 def _health(component: Object, _: float) -> str:
@@ -34,7 +31,7 @@ def _said(field: str) -> Cell:
 
 
 COMPONENT_STATUS = _Report(
-    _RESOURCE,
+    COMPONENT_STATUSES,
     short_names=("cs",),
     verbs=("get", "list"),
     columns=[
@@ -43,6 +40,5 @@ COMPONENT_STATUS = _Report(
         Column("Message", _said("message")),
         Column("Error", _said("error")),
     ],
-    system_objects=_components,
     warning="v1 ComponentStatus is deprecated in v1.19+",
 )

@@ -1,6 +1,6 @@
 """Node."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model import names
 from kubeling.model.conditions import conditions_of, find_condition
@@ -10,9 +10,8 @@ from kubeling.registry.address_checks import check_network
 from kubeling.registry.address_warnings import network_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.kind import Connection, Kind, flag_field, status_view
+from kubeling.registry.kind import PROXY_VERBS, Connection, Kind, flag_field, status_view
 from kubeling.registry.kinds.pod.amounts import check_amount, rounding
-from kubeling.registry.kinds.pod.kind import PROXY_VERBS
 from kubeling.registry.kinds.pod.node_selection import TAINT_EFFECTS
 from kubeling.registry.request import Request
 

@@ -1,6 +1,6 @@
 """PodTemplate."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object, dig
 from kubeling.model.resources import POD_TEMPLATES

@@ -1,5 +1,1 @@
 """The kinds of events.k8s.io."""
-
-from kubeling.registry.kinds.events.event import EVENT
-
-KINDS = (EVENT,)

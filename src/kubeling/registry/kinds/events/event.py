@@ -1,17 +1,17 @@
 """Event in events.k8s.io: the core group's objects, under other field names and stricter rules."""
 
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from kubeling.model import names
 from kubeling.model.objects import Object
-from kubeling.model.resources import EVENTS
+from kubeling.model.resources import EVENTS_V1
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import Column
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.core import event as core
 
-_RESOURCE = EVENTS._replace(api_version="events.k8s.io/v1")
 _CORE_NAMES = {
     "regarding": "involvedObject",
     "note": "message",
@@ -46,7 +46,7 @@ def _as_core(event: Object) -> Object:
     return _converted(event, _CORE_NAMES, core.EVENT)
 
 
-class _Version(Kind):
+class _Version(Kind, frozen=True):
     @cached_property
     def table(self) -> str:
         return core.EVENT.table
@@ -86,7 +86,7 @@ def _of_core(column: Column) -> Column:
 
 
 EVENT = _Version(
-    _RESOURCE,
+    EVENTS_V1,
     short_names=("ev",),
     name_rule=names.path_segment,
     validate=_validate,

@@ -1,22 +1,17 @@
 """FlowSchema."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition, set_condition
-from kubeling.model.objects import Object, text_at, with_status
-from kubeling.model.resources import Resource
+from kubeling.model.conditions import conditions_of, find_condition
+from kubeling.model.objects import Object, text_at
+from kubeling.model.resources import FLOW_SCHEMAS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
 
-if TYPE_CHECKING:
-    from kubeling.registry.registry import Registry
-
-_FLOW_SCHEMAS = Resource("flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", False)
 _SUBJECTS = {"Group": "group", "ServiceAccount": "serviceAccount", "User": "user"}
 _VERBS = (
     "create",
@@ -131,35 +126,13 @@ def _url_path(path: str) -> Sequence[str]:
     return [complaint for complaint, found in faults.items() if found][:1]
 
 
-def level_of(schema: Object) -> str:
-    return text_at(schema, "spec", "priorityLevelConfiguration", "name")
-
-
-def dangling(level: str, *, exists: bool) -> Object:
-    outcome = "and it exists" if exists else "but there is no such object"
-    return {
-        "type": "Dangling",
-        "status": str(not exists),
-        "reason": "Found" if exists else "NotFound",
-        "message": "This FlowSchema references the PriorityLevelConfiguration object named "
-        f'"{level}" {outcome}',
-    }
-
-
-def _initial_schemas(registry: "Registry") -> Iterator[Object]:
-    now = registry.timestamp()
-    for schema in initial.objects_of(_FLOW_SCHEMAS, initial.flow_schemas()):
-        found = dangling(level_of(schema), exists=True)
-        yield with_status(schema, conditions=set_condition([], found, now))
-
-
 def _level_is_missing(schema: Object, _: float) -> str:
     condition = find_condition(conditions_of(schema), "Dangling")
     return text_at(condition, "status") if condition else "?"
 
 
 FLOW_SCHEMA = Kind(
-    _FLOW_SCHEMAS,
+    FLOW_SCHEMAS,
     defaults={"flowcontrol.v1.FlowSchemaSpec": _default_spec},
     validate=_validate,
     generation=("spec",),
@@ -172,5 +145,4 @@ FLOW_SCHEMA = Kind(
         AGE,
         Column("MissingPL", _level_is_missing),
     ],
-    system_objects=_initial_schemas,
 )

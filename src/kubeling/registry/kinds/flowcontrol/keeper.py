@@ -1,15 +1,39 @@
 """Keeps each FlowSchema's `Dangling` condition: whether its priority level is missing."""
 
+from collections.abc import Iterator
+
 from kubeling.client.runner import Runner
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, name_of
+from kubeling.model.conditions import conditions_of, find_condition, set_condition
+from kubeling.model.objects import Object, name_of, text_at, with_status
+from kubeling.model.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling.registry.applying import apply
-from kubeling.registry.kinds.flowcontrol.flow_schema import FLOW_SCHEMA, dangling, level_of
-from kubeling.registry.kinds.flowcontrol.priority_level import PRIORITY_LEVEL
+from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 
 _MANAGER = "api-priority-and-fairness-config-consumer-v1"
+
+
+def level_of(schema: Object) -> str:
+    return text_at(schema, "spec", "priorityLevelConfiguration", "name")
+
+
+def dangling(level: str, *, exists: bool) -> Object:
+    outcome = "and it exists" if exists else "but there is no such object"
+    return {
+        "type": "Dangling",
+        "status": str(not exists),
+        "reason": "Found" if exists else "NotFound",
+        "message": "This FlowSchema references the PriorityLevelConfiguration object named "
+        f'"{level}" {outcome}',
+    }
+
+
+def initial_objects(now: str) -> Iterator[Object]:
+    for schema in initial.objects_of(FLOW_SCHEMAS, initial.flow_schemas()):
+        found = dangling(level_of(schema), exists=True)
+        yield with_status(schema, conditions=set_condition([], found, now))
+    yield from initial.objects_of(PRIORITY_LEVELS, initial.priority_levels())
 
 
 def _by_level(schema: Object) -> list[str]:
@@ -20,8 +44,8 @@ class FlowSchemaKeeper:
     def __init__(self, registry: Registry, runner: Runner) -> None:
         self._registry = registry
         self._queue = runner.queue("flow-schemas", self._reconcile, workers=1)
-        self._levels = runner.informer(PRIORITY_LEVEL.resource)
-        self._schemas = runner.informer(FLOW_SCHEMA.resource)
+        self._levels = runner.informer(PRIORITY_LEVELS)
+        self._schemas = runner.informer(FLOW_SCHEMAS)
         self._levels.on_change(self._on_level)
         self._schemas.on_change(lambda _, new: self._wake(new))
 
@@ -46,7 +70,6 @@ class FlowSchemaKeeper:
     async def _reconcile(self, name: str) -> None:
         if (schema := self._schemas.get(("", name))) and (condition := self._correction(schema)):
             config = {"metadata": {"name": name}, "status": {"conditions": [condition]}}
-            request = Request(FLOW_SCHEMA, "", name, "status", manager=_MANAGER)
-            await apply(
-                self._registry, request, FLOW_SCHEMA.resource.type_meta | config, force=True
-            )
+            kind = self._registry.kinds.find(FLOW_SCHEMAS.api_version, FLOW_SCHEMAS.plural)
+            request = Request(kind, "", name, "status", manager=_MANAGER)
+            await apply(self._registry, request, FLOW_SCHEMAS.type_meta | config, force=True)

@@ -3,19 +3,13 @@
 import math
 
 from kubeling.model.objects import Object, dig, filled, updated
-from kubeling.model.resources import Resource
+from kubeling.model.resources import PRIORITY_LEVELS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
 
-_PRIORITY_LEVELS = Resource(
-    "flowcontrol.apiserver.k8s.io/v1",
-    "PriorityLevelConfiguration",
-    "prioritylevelconfigurations",
-    namespaced=False,
-)
 _QUEUING = {"queues": 64, "handSize": 8, "queueLengthLimit": 50}
 _MOST_QUEUES = 10_000_000
 _HASH_BITS = 60  # from which a flow's hand of queues is dealt
@@ -89,7 +83,7 @@ def _of_limited(*path: str) -> Cell:
 
 
 PRIORITY_LEVEL = Kind(
-    _PRIORITY_LEVELS,
+    PRIORITY_LEVELS,
     defaults={
         "flowcontrol.v1.ExemptPriorityLevelConfiguration": lambda exempt: filled(
             exempt, nominalConcurrencyShares=0, lendablePercent=0
@@ -111,5 +105,4 @@ PRIORITY_LEVEL = Kind(
         Column("QueueLengthLimit", _of_limited("limitResponse", "queuing", "queueLengthLimit")),
         AGE,
     ],
-    system_objects=lambda _: initial.objects_of(_PRIORITY_LEVELS, initial.priority_levels()),
 )

@@ -3,9 +3,14 @@
 from functools import partial
 
 from kubeling.model import errors
-from kubeling.model.identities import ACCESS_REVIEWS, node_name_of, user_from
+from kubeling.model.identities import node_name_of, user_from
 from kubeling.model.objects import EMPTY, Object, filled
-from kubeling.model.resources import Resource
+from kubeling.model.resources import (
+    ACCESS_REVIEWS,
+    LOCAL_ACCESS_REVIEWS,
+    SELF_ACCESS_REVIEWS,
+    SELF_RULES_REVIEWS,
+)
 from kubeling.model.users import User
 from kubeling.registry.authorization.access import Access
 from kubeling.registry.authorization.authorizer import decide
@@ -95,18 +100,8 @@ async def _review_rules(registry: Registry, request: Request, review: Object) ->
     return {**request.resource.type_meta, "metadata": {}, "spec": {}, "status": status}
 
 
-def _reviews(kind: str, *, namespaced: bool = False) -> Resource:
-    return Resource(ACCESS_REVIEWS.api_version, kind, f"{kind.lower()}s", namespaced)
-
-
 _kind = partial(Kind, verbs=("create",))
-KINDS = (
-    _kind(
-        _reviews("LocalSubjectAccessReview", namespaced=True),
-        validate=_validate_local,
-        answer=_review_subject,
-    ),
-    _kind(_reviews("SelfSubjectAccessReview"), validate=_check_question, answer=_review_self),
-    _kind(_reviews("SelfSubjectRulesReview"), answer=_review_rules),
-    _kind(ACCESS_REVIEWS, validate=_validate, answer=_review_subject),
-)
+ACCESS_REVIEW = _kind(ACCESS_REVIEWS, validate=_validate, answer=_review_subject)
+LOCAL_ACCESS_REVIEW = _kind(LOCAL_ACCESS_REVIEWS, validate=_validate_local, answer=_review_subject)
+SELF_ACCESS_REVIEW = _kind(SELF_ACCESS_REVIEWS, validate=_check_question, answer=_review_self)
+SELF_RULES_REVIEW = _kind(SELF_RULES_REVIEWS, answer=_review_rules)

@@ -6,7 +6,6 @@ from kubeling.model import names
 from kubeling.model.objects import Object, filled
 from kubeling.model.rbac import RBAC_GROUP
 from kubeling.model.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
-from kubeling.registry.authorization.default_roles import default_policy
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
@@ -100,14 +99,9 @@ _binding_kind = partial(
     columns=_BINDING_COLUMNS,
 )
 
-KINDS = (
-    _binding_kind(CLUSTER_ROLE_BINDINGS, validate=partial(_check_binding, namespaced=False)),
-    _kind(
-        CLUSTER_ROLES,
-        validate=_validate_cluster_role,
-        columns=_ROLE_COLUMNS,
-        system_objects=lambda _: default_policy(),
-    ),
-    _binding_kind(ROLE_BINDINGS, validate=partial(_check_binding, namespaced=True)),
-    _kind(ROLES, validate=partial(_check_rules, namespaced=True), columns=_ROLE_COLUMNS),
+CLUSTER_ROLE = _kind(CLUSTER_ROLES, validate=_validate_cluster_role, columns=_ROLE_COLUMNS)
+ROLE = _kind(ROLES, validate=partial(_check_rules, namespaced=True), columns=_ROLE_COLUMNS)
+CLUSTER_ROLE_BINDING = _binding_kind(
+    CLUSTER_ROLE_BINDINGS, validate=partial(_check_binding, namespaced=False)
 )
+ROLE_BINDING = _binding_kind(ROLE_BINDINGS, validate=partial(_check_binding, namespaced=True))

@@ -1,6 +1,6 @@
 """Kubernetes records who set the fields even of a body that it only answers and never stores."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model.objects import Object, filled, with_metadata
 from kubeling.registry import managers

@@ -1,19 +1,15 @@
 """TokenReview and SelfSubjectReview: whose is this token, and who am I?"""
 
 from kubeling.model import errors
-from kubeling.model.identities import TOKEN_REVIEWS, user_fields
+from kubeling.model.identities import user_fields
 from kubeling.model.objects import Object
-from kubeling.model.resources import Resource
+from kubeling.model.resources import SELF_REVIEWS, TOKEN_REVIEWS
 from kubeling.registry.authentication import ISSUER
 from kubeling.registry.authentication.bearer import InvalidToken, bearer_of
-from kubeling.registry.authentication.published import authentication_config_maps
 from kubeling.registry.kind import Kind
 from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
-
-_VERSION = "authentication.k8s.io/v1"
-_SELF_REVIEWS = Resource(_VERSION, "SelfSubjectReview", "selfsubjectreviews", namespaced=False)
 
 
 async def _review_token(registry: Registry, request: Request, review: Object) -> Object:
@@ -30,18 +26,11 @@ async def _review_token(registry: Registry, request: Request, review: Object) ->
 
 async def _review_self(registry: Registry, request: Request, _: Object) -> Object:
     return {
-        **_SELF_REVIEWS.type_meta,
+        **SELF_REVIEWS.type_meta,
         "metadata": {"creationTimestamp": registry.timestamp()},
         "status": {"userInfo": user_fields(request.user)},
     }
 
 
-KINDS = (
-    Kind(_SELF_REVIEWS, verbs=("create",), answer=_review_self),
-    Kind(
-        TOKEN_REVIEWS,
-        verbs=("create",),
-        answer=_review_token,
-        system_objects=authentication_config_maps,
-    ),
-)
+SELF_REVIEW = Kind(SELF_REVIEWS, verbs=("create",), answer=_review_self)
+TOKEN_REVIEW = Kind(TOKEN_REVIEWS, verbs=("create",), answer=_review_token)

@@ -1,6 +1,6 @@
 """Binding: how a scheduler gives a pod its node."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model import errors
 from kubeling.model.conditions import conditions_of, set_condition

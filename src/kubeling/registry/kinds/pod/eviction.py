@@ -1,6 +1,6 @@
 """Eviction: a deletion that respects the pod's disruption budget."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from kubeling.model import errors
 from kubeling.model.conditions import condition_holds, conditions_of, set_condition

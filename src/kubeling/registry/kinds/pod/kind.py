@@ -3,7 +3,7 @@
 from kubeling.model.objects import Object, annotations_of, labels_of
 from kubeling.model.pods import is_finished, node_of, qos_class
 from kubeling.model.resources import PODS
-from kubeling.registry.kind import Connection, Deletion, Kind, flag_field, text_fields
+from kubeling.registry.kind import PROXY_VERBS, Connection, Deletion, Kind, flag_field, text_fields
 from kubeling.registry.kinds.pod.affinity import with_label_keys_resolved
 from kubeling.registry.kinds.pod.annotations import with_app_armor_fields
 from kubeling.registry.kinds.pod.binding import BINDING_ACTION
@@ -18,7 +18,6 @@ from kubeling.registry.kinds.pod.validation import validate_pod
 from kubeling.registry.kinds.pod.warnings import hostname_warnings, template_warnings
 from kubeling.registry.request import Request
 
-PROXY_VERBS = ("create", "delete", "get", "patch", "update")
 _STREAM_VERBS = ("create", "get")
 _GATED = {
     "type": "PodScheduled",

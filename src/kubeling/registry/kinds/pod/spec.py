@@ -18,6 +18,7 @@ from kubeling.registry.kinds.pod.resources import (
 from kubeling.registry.kinds.pod.security import check_pod_security
 from kubeling.registry.kinds.pod.structs import among, check_present, matching
 from kubeling.registry.kinds.pod.volumes import check_volumes
+from kubeling.registry.kinds.scheduling import check_preemption_policy
 from kubeling.registry.metadata_checks import check_annotations, check_labels
 
 
@@ -34,11 +35,6 @@ def _check_scheduling_gates(gates: Field) -> None:
     seen: set[Hashable] = set()
     for gate in gates:
         gate.holding(gate["name"].value).must_match(names.qualified_name).unique(seen)
-
-
-def check_preemption_policy(policy: Field) -> None:
-    if policy.value is not None:
-        policy.required().one_of("PreemptLowerPriority", "Never")
 
 
 _FIELDS: dict[str, Check] = {

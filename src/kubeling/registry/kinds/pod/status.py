@@ -1,7 +1,8 @@
 """A pod's `status` subresource."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.model import names
 from kubeling.model.conditions import conditions_of, find_condition

@@ -1,7 +1,8 @@
 """The devices that a ResourceClaim was given, and who uses them."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kubeling.model import names
 from kubeling.model.objects import Object, dig, with_status

@@ -11,7 +11,6 @@ from kubeling.registry.address_warnings import address_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind
-from kubeling.registry.kinds.service.own_service import own_endpoints, own_slice
 from kubeling.registry.request import Request
 
 _PROTOCOLS = ("SCTP", "TCP", "UDP")
@@ -134,7 +133,6 @@ ENDPOINTS_KIND = Kind(
     validate=_validate_endpoints,
     columns=[NAME, Column("Endpoints", _targets), AGE],
     creates_on_update=True,
-    system_objects=lambda registry: [own_endpoints(registry)],
     warning="v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
     defaults={"core.v1.EndpointPort": lambda port: filled(port, protocol="TCP")},
 )
@@ -151,5 +149,4 @@ ENDPOINT_SLICE = Kind(
         Column("Endpoints", _slice_addresses),
         AGE,
     ],
-    system_objects=lambda registry: [own_slice(registry)],
 )

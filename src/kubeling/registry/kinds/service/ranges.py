@@ -10,8 +10,6 @@ from kubeling.registry.address_checks import check_network
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column
 from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.kinds.service.ledger import ADDRESSES, Claim, record_for
-from kubeling.registry.kinds.service.own_service import KEY, own_address, own_range
 
 
 def _validate_range(root: Field) -> None:
@@ -64,7 +62,6 @@ SERVICE_CIDR = Kind(
     status_on_create=True,
     untracked=(),
     columns=[NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"]["cidrs"])), AGE],
-    system_objects=lambda registry: [own_range(registry)],
 )
 IP_ADDRESS = Kind(
     IP_ADDRESSES,
@@ -72,5 +69,4 @@ IP_ADDRESS = Kind(
     name_rule=_canonical_address,
     validate=_validate_address,
     columns=[NAME, Column("ParentRef", _parent)],
-    system_objects=lambda registry: [record_for(Claim(ADDRESSES, own_address(registry)), KEY)],
 )

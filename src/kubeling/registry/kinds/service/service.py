@@ -7,11 +7,9 @@ from kubeling.model.selectors import Selector
 from kubeling.registry.address_warnings import address_warnings, balancer_warnings, network_warnings
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Connection, Deletion, Kind, status_view, text_fields
-from kubeling.registry.kinds.pod.kind import PROXY_VERBS
+from kubeling.registry.kind import PROXY_VERBS, Connection, Deletion, Kind, status_view, text_fields
 from kubeling.registry.kinds.service import needs, updating
 from kubeling.registry.kinds.service.allocation import allocating
-from kubeling.registry.kinds.service.own_service import own_service
 from kubeling.registry.kinds.service.validation import validate_service, validate_status
 from kubeling.registry.request import Request
 
@@ -123,5 +121,4 @@ SERVICE = Kind(
     ],
     deletion=Deletion(returns_object=True),
     creates_on_update=True,
-    system_objects=lambda registry: [own_service(registry)],
 )

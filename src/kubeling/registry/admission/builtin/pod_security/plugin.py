@@ -29,8 +29,6 @@ _TEMPLATE_AT = {
 
 
 class PodSecurity(Plugin):
-    resources = (PODS, NAMESPACES, *_TEMPLATE_AT)
-
     def handles(self, attempt: Attempt) -> bool:
         return attempt.request.subresource in ("", "ephemeralcontainers") and bool(attempt.obj)
 

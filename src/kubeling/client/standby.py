@@ -1,0 +1,63 @@
+"""Parts that are not loaded, and hear of no change, until the cluster has an object for them.
+
+Most clusters never have a CronJob or a quota. To a part, being called up late is like a restart.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from kubeling.client.runner import Runner
+from kubeling.model.objects import Object
+from kubeling.model.resources import Resource
+
+Needs = Mapping[Resource, Callable[[Object], object]]
+"""For each resource, which of its objects may give a part work."""
+
+
+class Standby:
+    def __init__(self, name: str, runner: Runner) -> None:
+        self._runner = runner
+        self._waiting: dict[str, Callable[[], object]] = {}
+        self._needs: dict[Resource, dict[str, Callable[[Object], object]]] = {}
+        self._called: dict[str, None] = runner.remember(f"{name}/standby", dict)
+        """In the order of calling, which a fork repeats."""
+        self._queue = runner.queue(f"{name}/standby", self._call_up, workers=1)
+        runner.before_start(self._start)
+        runner.when_large(self._call_all)
+
+    def add(self, name: str, attach: Callable[[], object], needs: Needs) -> None:
+        self._waiting[name] = attach
+        for resource, is_needed in needs.items():
+            if resource not in self._needs:
+                self._needs[resource] = {}
+                self._runner.informer(resource).on_change(partial(self._observe, resource))
+            self._needs[resource][name] = is_needed
+
+    def _observe(self, resource: Resource, _: Object | None, new: Object | None) -> None:
+        if new:
+            for name, is_needed in self._needs[resource].items():
+                if is_needed(new):
+                    self._call(name)
+
+    def _call_all(self) -> None:
+        """A newcomer hears of every object at once, which would later hold the event loop."""
+        for name in self._waiting:
+            self._call(name)
+
+    def _call(self, name: str) -> None:
+        self._called[name] = None
+        self._queue.add(name)
+
+    async def _start(self) -> None:
+        for name in self._called:
+            self._attach(name)
+
+    async def _call_up(self, name: str) -> None:
+        self._attach(name)
+        await self._runner.start()
+
+    def _attach(self, name: str) -> None:
+        if attach := self._waiting.pop(name, None):
+            for needs in self._needs.values():
+                needs.pop(name, None)
+            attach()

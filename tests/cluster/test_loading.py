@@ -1,0 +1,79 @@
+"""Kinds, plugins and controllers are named in tables, and loaded when a cluster needs them."""
+
+import subprocess
+import sys
+from pkgutil import resolve_name
+
+import pytest
+
+from kubeling import Cluster
+from kubeling.client import informer
+from kubeling.cluster.parts import ALL_CONTROLLERS
+from kubeling.registry.admission.chain import default_plugins
+from kubeling.registry.catalog import Catalog
+from kubeling.registry.kinds import BUILT_IN
+from tests.support.objects import deployment, named, pod
+
+
+def running(cluster):
+    queues = {queue.name for queue in cluster._assembly.runner.queues}
+    return {entry.name for entry in ALL_CONTROLLERS} & queues
+
+
+def test_each_listing_tells_the_truth_about_its_kind():
+    tables = set()
+    for listing, kind in zip(BUILT_IN, Catalog(BUILT_IN), strict=True):
+        assert kind.resource == listing.resource
+        is_kept = {"list", "watch", "delete"} <= set(kind.verbs)
+        assert listing.owns_table == (is_kept and kind.table not in tables), listing
+        assert not listing.owns_table or kind.table == listing.resource.qualified
+        tables.add(kind.table)
+
+
+def test_controllers_and_plugins_have_the_names_under_which_they_are_disabled():
+    for entry in ALL_CONTROLLERS:
+        assert resolve_name(entry.home).name == entry.name
+    with Cluster(nodes=0) as cluster:
+        for link in default_plugins(cluster._assembly.registry):
+            assert type(link.load()).__name__ == link.name
+
+
+def test_a_cluster_without_workloads_imports_nothing_of_them():
+    program = "import sys, kubeling\nwith kubeling.Cluster(): print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "kubeling.kubelet.node" in modules
+    for unwanted in ("controllers.workloads", "registry.kinds.pod.kind", "kubelet.worker"):
+        assert f"kubeling.{unwanted}" not in modules
+
+
+def test_a_fork_keeps_the_timers_of_a_controller_that_was_called_up():
+    with Cluster(nodes=2, clock="virtual") as cluster:
+        assert "taint-eviction-controller" not in running(cluster)
+        cluster.apply(pod("stranded", nodeName="node-1") | {"apiVersion": "v1", "kind": "Pod"})
+        cluster.fail_node("node-1")
+        cluster.advance(minutes=3)
+        with cluster.fork() as copy:
+            assert running(copy) == running(cluster)
+            assert "deletionTimestamp" not in copy.get("pods", "stranded")["metadata"]
+            copy.advance(minutes=3)
+            assert "deletionTimestamp" in copy.get("pods", "stranded")["metadata"]
+
+
+def test_a_controller_that_is_called_up_takes_in_what_came_before_it():
+    with Cluster(clock="virtual") as cluster:
+        cluster.apply(deployment("web", replicas=2))
+        cluster.settle()
+        assert "resourcequota-controller" not in running(cluster)
+        quota = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {"pods": "5"}}}
+        cluster.apply(named("few") | quota)
+        cluster.settle()
+        assert cluster.get("resourcequotas", "few")["status"]["used"] == {"pods": "2"}
+
+
+@pytest.mark.parametrize(("most", "all_run"), [(10_000, False), (5, True)])
+def test_all_controllers_are_called_up_before_a_cluster_is_large(monkeypatch, most, all_run):
+    with Cluster(clock="virtual") as cluster:
+        monkeypatch.setattr(informer, "_MOST_UNINDEXED", most)
+        cluster.apply(deployment("web", replicas=10))
+        cluster.settle()
+        assert (len(running(cluster)) == len(ALL_CONTROLLERS)) == all_run
