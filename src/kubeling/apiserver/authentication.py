@@ -9,18 +9,25 @@ from kubeling.model.identities import certified_user
 from kubeling.model.users import ANONYMOUS, User
 from kubeling.registry.authentication.bearer import InvalidToken, bearer_of
 from kubeling.registry.registry import Registry
-from kubeling.transport.messages import HttpRequest
+from kubeling.transport.messages import HttpRequest, Peer
 
 
 async def authenticate(registry: Registry, http: HttpRequest) -> User:
     """The user as whom the request acts, which may be one that the sender impersonates."""
-    user = certified_user(http.peer.certificate, http.peer.certificate_der)
+    user = _certified(http.peer)
     if user is None and (token := _token_in(http)):
         try:
             user = (await bearer_of(registry, token)).user
         except InvalidToken:
             raise Unauthorized("Unauthorized") from None
     return impersonated(registry, user or ANONYMOUS, http.headers)
+
+
+def _certified(peer: Peer) -> User | None:
+    if peer.identity is None:
+        peer.identity = certified_user(peer.certificate, peer.certificate_der)
+    user: User | None = peer.identity
+    return user
 
 
 def _token_in(http: HttpRequest) -> str:

@@ -34,6 +34,17 @@ def list_options(call: Call) -> ListOptions:
 def read_write_options(call: Call, request: Request) -> None:
     http = call.http
     given = {name: http.parameter(name) for name in ("fieldManager", "fieldValidation")}
+    if http.query or call.access.verb == "patch":
+        _check_write_options(call, given)
+    agent = http.header("user-agent").partition("/")[0]
+    agent = agent if agent.isprintable() else "".join(filter(str.isprintable, agent))
+    request.manager = given["fieldManager"] or agent[:_LONGEST_MANAGER]
+    request.field_validation = given["fieldValidation"] or "Warn"
+    request.dry_run = "dryRun" in http.query
+
+
+def _check_write_options(call: Call, given: dict[str, str]) -> None:
+    http = call.http
     options = Field(given | {"dryRun": http.query.get("dryRun")})
     if call.access.verb == "patch":
         if media_type(http) == PatchType.APPLY:
@@ -48,10 +59,6 @@ def read_write_options(call: Call, request: Request) -> None:
         options["dryRun"].unsupported("All")
     if options.found:
         raise errors.invalid_options(f"{call.access.verb.title()}Options", *options.found)
-    agent = "".join(filter(str.isprintable, http.header("user-agent").partition("/")[0]))
-    request.manager = given["fieldManager"] or agent[:_LONGEST_MANAGER]
-    request.field_validation = given["fieldValidation"] or "Warn"
-    request.dry_run = bool(options["dryRun"])
 
 
 def delete_options(call: Call) -> Any:

@@ -21,6 +21,7 @@ _REMEMBERED = 4096
 _MOST_UNSENT = 10_000
 _BURST, _REFILL_SECONDS = 25, 300
 _MOST_WORDINGS, _WORDING_SECONDS = 9, 600
+_IDENTITY = ("namespace", "name", "uid", "resourceVersion")
 _COMBINED = "(combined from similar events): "
 _log = logging.getLogger(__name__)
 
@@ -117,11 +118,11 @@ def _keep(recent: dict[K, V], key: K, value: V) -> None:
 
 def _body(source: Source, event: Event, count: int, stamp: int, now: float) -> Object:
     subject, meta = event.subject, event.subject["metadata"]
-    reference = filled(
-        {"kind": subject["kind"], "apiVersion": subject["apiVersion"]},
-        **{name: meta.get(name) for name in ("namespace", "name", "uid", "resourceVersion")},
-        fieldPath=event.field_path or None,
-    )
+    reference = {"kind": subject["kind"], "apiVersion": subject["apiVersion"]}
+    reference |= {name: meta[name] for name in _IDENTITY if name in meta}
+    if event.field_path:
+        reference["fieldPath"] = event.field_path
+    time = timestamp(now)
     return EVENTS.type_meta | {
         "metadata": {
             "name": f"{name_of(subject)[:235].rstrip('.-')}.{stamp:x}",
@@ -132,8 +133,8 @@ def _body(source: Source, event: Event, count: int, stamp: int, now: float) -> O
         "message": event.message,
         "type": "Warning" if event.warning else "Normal",
         "source": filled({"component": source.component}, host=source.host or None),
-        "firstTimestamp": timestamp(now),
-        "lastTimestamp": timestamp(now),
+        "firstTimestamp": time,
+        "lastTimestamp": time,
         "count": count,
         "reportingComponent": source.component,
         "reportingInstance": source.host,

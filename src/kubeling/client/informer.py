@@ -119,7 +119,7 @@ class Informer:
         else:
             self._objects[key] = new
         for indexer, index in self._indexes.items():
-            before, after = (tuple(indexer(obj)) if obj else () for obj in (old, new))
+            before, after = tuple(indexer(old) if old else ()), tuple(indexer(new) if new else ())
             if before != after:
                 _reindex(index, key, before, after)
         if len(self._objects) > _MOST_UNINDEXED:
@@ -130,6 +130,8 @@ class Informer:
 
     def _reach(self, revision: int) -> None:
         self.revision = revision
+        if not self._waiters:
+            return
         waiters, self._waiters = self._waiters, []
         for wanted, wake in waiters:
             if wanted <= revision:

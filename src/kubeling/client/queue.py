@@ -91,6 +91,8 @@ class WorkQueue(Generic[K]):
         await asyncio.gather(*workers, return_exceptions=True)
 
     def _hire(self) -> None:
+        if len(self._workers) == self._capacity:
+            return
         needed = min(self._capacity, len(self._order) + len(self._running))
         while self._open and len(self._workers) < needed:
             self._clock.activity.begin()

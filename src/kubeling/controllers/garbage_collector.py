@@ -122,7 +122,7 @@ class GarbageCollector(Controller[_Item]):
             self._seen_to_go.add(uid_of(obj))
         if before != after or is_terminating(obj):
             self._wake_waiting_owners(obj, before)
-        if new and ((after and before != after) or is_terminating(new)):
+        if new and (is_terminating(new) or (before != after and self._collect(resource, new))):
             self.queue.add(item)
         if not new or _waits_for(new, _FOREGROUND):
             for dependent in sorted(self._dependents.get(uid_of(obj), ())):

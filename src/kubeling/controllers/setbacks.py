@@ -66,15 +66,14 @@ class Setbacks:
         nodes, pods = self._runner.informer(NODES), self._runner.informer(PODS)
 
         def check(old: Object | None, new: Object | None) -> None:
-            if not new or not (workload := self._owner_of(new)):
-                return
-            if is_terminating(new) or not (node := node_of(new)):
+            if not new or not (node := node_of(new)) or is_terminating(new):
                 return
             if old and node_of(old):
                 lost = refusals and is_finished(new) and phase_of(old) == "Pending"
             else:
-                lost = patience(new, evicting_taints(nodes.get(("", node)))) <= 0
-            if lost:
+                taints = evicting_taints(nodes.get(("", node)))
+                lost = bool(taints) and patience(new, taints) <= 0
+            if lost and (workload := self._owner_of(new)):
                 self.note(workload, f"node {node} turns new pods away")
 
         self.follow(pods)

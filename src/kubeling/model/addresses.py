@@ -21,6 +21,7 @@ def parse_address(text: str) -> Address | None:
     return address
 
 
+@lru_cache(maxsize=256)
 def parse_network(text: str) -> Network | None:
     """Bits beyond the prefix are ignored."""
     host, _, length = text.partition("/")

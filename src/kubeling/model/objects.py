@@ -27,7 +27,10 @@ def key_of(obj: Object) -> Key:
 
 def key_in(body: Object) -> Key:
     """Of an object that is yet to be created, and may lack a name."""
-    return text_at(body, "metadata", "namespace"), text_at(body, "metadata", "name")
+    meta = body.get("metadata")
+    if not isinstance(meta, dict):
+        return "", ""
+    return meta.get("namespace") or "", meta.get("name") or ""
 
 
 def name_of(obj: Object) -> str:

@@ -1,6 +1,9 @@
 """`metadata.managedFields`: who set which fields, recorded on every write."""
 
+from collections.abc import Hashable
 from typing import Any
+
+import msgspec
 
 from kubeling.model.objects import Object, filled, updated
 from kubeling.model.ownership.comparing import Changes, compare
@@ -32,6 +35,9 @@ _NOBODYS = (
 _NEVER_OWNED: FieldSet = {"f:apiVersion": {}, "f:kind": {}}
 _NEVER_OWNED["f:metadata"] = {".": {}} | {f"f:{name}": {} for name in _NOBODYS}
 _MOST_UPDATERS = 10
+_MOST_RECENT = 16
+_recent_first_entries: dict[Hashable, Entries] = {}
+"""Objects that one writer creates within a second mostly have the same fields."""
 
 
 def entries_of(obj: Object) -> Entries:
@@ -50,6 +56,8 @@ def after_update(request: Request, old: Object | None, new: Object, now: str | N
     if old and not entries:
         return []  # they were cleared, and stay so until somebody applies
     try:
+        if not entries:
+            return _first_entries(request, new, now)
         changed, removed = changes(request, old or blank(request.kind), new)
     except Unkeyed:
         return []
@@ -66,6 +74,24 @@ def after_update(request: Request, old: Object | None, new: Object, now: str | N
             filled(writer, time=now, fieldsV1=interned(fields, 2)),
         ]
     return in_order(_capped(others))
+
+
+def _first_entries(request: Request, new: Object, now: str | None) -> Entries:
+    kind = request.kind
+    given = compare(kind.schema, _stripped_blank(kind), _without_bookkeeping(new))[0]
+    key = (kind, request.subresource, request.manager, now, msgspec.json.encode(given))
+    if (entries := _recent_first_entries.get(key)) is None:
+        fields = ownable(request, given)
+        writer = filled(new_entry(request, "Update"), time=now, fieldsV1=interned(fields, 2))
+        entries = [writer] if fields else []
+        if len(_recent_first_entries) >= _MOST_RECENT:
+            _recent_first_entries.clear()
+        _recent_first_entries[key] = entries
+    return entries
+
+
+def _stripped_blank(kind: Kind) -> Object:
+    return blank(kind) | {"apiVersion": None, "kind": None, "metadata": {}}
 
 
 def after_scaling(request: Request, old: Object, new: Object, scale: Object) -> Entries:

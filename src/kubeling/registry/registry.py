@@ -13,9 +13,9 @@ from kubeling.model.ranges import Ranges
 from kubeling.model.resources import Resource
 from kubeling.model.times import timestamp
 from kubeling.pki.keys import Keys
-from kubeling.registry.admission.plugin import Link, Plugin
+from kubeling.registry.admission.plugin import Chain, Link, chain_for
 from kubeling.registry.catalog import Catalog
-from kubeling.registry.request import Attempt, Request
+from kubeling.registry.request import Attempt, Draft, Request
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
@@ -48,8 +48,9 @@ class Registry:
         """Takes the name of a node."""
         self.queues: Sequence[WorkQueue[Any]] = ()
         """Those of the parts in this process, for /metrics."""
+        self.last_draft: Draft | None = None
         self._links: Sequence[Link] = ()
-        self._chains: dict[tuple[str, Resource], list[Plugin]] = {}
+        self._chains: dict[tuple[Resource, str, str], Chain] = {}
         self._tables: dict[Resource, Table] = {}
 
     def use_admission(self, links: Sequence[Link]) -> None:
@@ -80,13 +81,13 @@ class Registry:
     ) -> Object:
         """Raises WriteConflict unless the object is at the expected revision."""
         kind = request.kind
-        obj = await kind.to_storage(obj)
+        obj, table = await kind.to_storage(obj), kind.table
         if not request.dry_run:
             obj = await self.commit(
-                Write(kind.table, request.key, obj, expected, deletes, request.fence)
+                Write(table, request.key, obj, expected, deletes, request.fence)
             )
             author = Author(request.user.name, request.manager, self.clock.now())
-            self.store.mirror.table(kind.table).authors[revision_of(obj)] = author
+            self.store.mirror.table(table).authors[revision_of(obj)] = author
         return (await kind.from_storage([obj]))[0]
 
     async def commit(self, write: Write) -> Object:
@@ -102,23 +103,19 @@ class Registry:
             raise _as_refusal(error) from None
 
     async def mutate(self, attempt: Attempt) -> None:
-        for plugin in self._chain("mutate", attempt.request.kind.resource):
-            if plugin.handles(attempt):
+        for plugin in self._chain(attempt).mutating:
+            if plugin.applies(attempt.request):
                 await plugin.mutate(attempt)
 
     async def admit(self, attempt: Attempt) -> None:
-        for plugin in self._chain("validate", attempt.request.kind.resource):
-            if plugin.handles(attempt):
+        for plugin in self._chain(attempt).validating:
+            if plugin.applies(attempt.request):
                 await plugin.validate(attempt)
 
-    def _chain(self, phase: str, resource: Resource) -> list[Plugin]:
-        if (chain := self._chains.get((phase, resource))) is None:
-            links = (each for each in self._links if resource in (each.resources or [resource]))
-            chain = self._chains[phase, resource] = [
-                plugin
-                for plugin in (link.load() for link in links)
-                if getattr(type(plugin), phase) is not getattr(Plugin, phase)
-            ]
+    def _chain(self, attempt: Attempt) -> Chain:
+        key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation
+        if (chain := self._chains.get(key)) is None:
+            chain = self._chains[key] = chain_for(attempt, self._links)
         return chain
 
 

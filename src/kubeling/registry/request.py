@@ -51,3 +51,13 @@ class Attempt(Struct):
     old: Object | None = None
     options: Object | None = None
     """DeleteOptions. The options of the other operations are all in the request."""
+
+
+class Draft(Struct, frozen=True):
+    """What the body of a creation came to, before admission."""
+
+    body: object
+    request: Request
+    time: str
+    obj: Object
+    entries: list[Object]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from kubeling.model import errors, problems
 from kubeling.model.names import generate_name, generate_uid
 from kubeling.model.objects import (
@@ -22,7 +24,7 @@ from kubeling.registry.kind import Action, Kind, View
 from kubeling.registry.managers import Entries
 from kubeling.registry.metadata_checks import check_metadata
 from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt, Request
+from kubeling.registry.request import Attempt, Draft, Request
 from kubeling.store import WriteConflict
 
 _NAME_ATTEMPTS = 8
@@ -44,10 +46,22 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
         raise errors.method_not_allowed()
     if kind.answer:
         return await kind.answer(registry, request, await _posted(registry, request, kind, body))
-    obj = read_body(request, kind, body, None)
+    obj, entries = _drafted(registry, request, body)
     if "resourceVersion" in obj["metadata"] and not request.dry_run:
         raise errors.ApiError("resourceVersion should not be set on objects to be created")
-    return await _create(registry, request, obj)
+    return await add_object(registry, request, obj, entries)
+
+
+def _drafted(registry: Registry, request: Request, body: Any) -> tuple[Object, Entries]:
+    """A controller sends the very same body for each pod of a workload, and it is read once."""
+    now, last = registry.timestamp(), registry.last_draft
+    if last and last.body is body and last.time == now and last.request == request:
+        return last.obj, last.entries
+    asked = replace(request, warnings=[])
+    obj = read_body(request, request.kind, body, None)
+    entries = managers.after_update(request, None, obj, now)
+    registry.last_draft = None if request.warnings else Draft(body, asked, now, obj, entries)
+    return obj, entries
 
 
 async def update(registry: Registry, request: Request, body: Any) -> tuple[Object, bool]:
@@ -55,7 +69,8 @@ async def update(registry: Registry, request: Request, body: Any) -> tuple[Objec
     kind = request.kind
     if kind.creates_on_update and not request.subresource and not await registry.load(request):
         obj = with_metadata(read_body(request, kind, body, None), resourceVersion=None)
-        return await _create(registry, request, obj), True
+        entries = managers.after_update(request, None, obj, registry.timestamp())
+        return await add_object(registry, request, obj, entries), True
 
     def replacement(body_kind: Kind, shown: Object) -> Object:
         obj = read_body(request, body_kind, body, shown)
@@ -130,25 +145,23 @@ async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
     assert attempt.obj is not None
     if attempt.obj is not sent:
         assert sent is not None
-        known = sent if attempt.old else None  # a new pod's spec is better known by its identity
+        # A new pod's spec is better known by its identity than by comparison.
+        known = sent if attempt.old else sent | {"spec": None}
         obj = kind.with_defaults(kind.decode(attempt.obj, known)[0], known)
         before, after = managers.entries_of(sent), managers.entries_of(obj)
-        if after != before and not managers.are_valid(after):
+        if after is not before and after != before and not managers.are_valid(after):
             obj = with_metadata(obj, managedFields=before or None)
         attempt.obj = obj
     return attempt.obj
-
-
-async def _create(registry: Registry, request: Request, sent: Object) -> Object:
-    entries = managers.after_update(request, None, sent, registry.timestamp())
-    return await add_object(registry, request, sent, entries)
 
 
 async def add_object(
     registry: Registry, request: Request, sent: Object, entries: Entries
 ) -> Object:
     """The rest of a creation, once the body is read and its fields have their owners."""
-    sent = with_metadata(sent, **_SET_BY_SERVER, managedFields=entries or None)
+    if not _SET_BY_SERVER.keys().isdisjoint(sent["metadata"]):
+        sent = with_metadata(sent, **_SET_BY_SERVER)
+    sent = with_metadata(sent, managedFields=entries or None)
     request = request.naming(sent["metadata"].get("name", ""))
     obj = await _mutated(registry, Attempt("CREATE", request, sent), request.kind)
     meta = obj["metadata"]
@@ -174,7 +187,7 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
         "creationTimestamp": registry.timestamp(),
         "generation": 1 if kind.generation else sent["metadata"].get("generation"),
     }
-    obj = with_metadata(sent, **_SET_BY_SERVER | identity)
+    obj = sent | {"metadata": updated(sent["metadata"], _SET_BY_SERVER | identity)}
     warned = len(request.warnings)
     obj = kind.decode(_prepared(request, obj, None), obj)[0]
     advice = _held_back(request, warned)
@@ -283,6 +296,8 @@ def _validate_stored(request: Request, root: Field, check: Check) -> None:
 
 def _validate(request: Request, kind: Kind, root: Field, check: Check) -> None:
     check(root)
+    if not root.found:
+        return
     request.warnings += [str(each) for each in root.found if each.reason == problems.FORGIVEN]
     if found := [each for each in root.found if each.reason != problems.FORGIVEN]:
         raise errors.invalid(kind.resource, request.name, found)

@@ -86,52 +86,51 @@ class Engine:
             self._backlog.push(own)
 
     async def decide(self) -> None:
+        placed: Attempt | None = None
         for _ in range(_PODS_A_TURN):
             if (key := self._backlog.pop()) is None:
                 return
             pod = self._pods.get(key)
             if pod and self._is_ours(pod) and key not in self._memory.assumptions:
-                await self._try(pod)
+                placed = await self._try(pod, placed)
             else:
                 self._backlog.discard(key)
         self._take_turn()
 
-    async def _try(self, pod: Object) -> None:
-        key, profile, changes = (
-            key_of(pod),
-            self._profiles[pod["spec"]["schedulerName"]],
-            self._changes,
-        )
+    async def _try(self, pod: Object, previous: Attempt | None) -> Attempt | None:
+        """Returns the attempt if it has placed the pod, for a twin to go on with."""
+        key, changes = key_of(pod), self._changes
+        profile = self._profiles[pod["spec"]["schedulerName"]]
         self._runner.clock.cancel_timer(self._queues.retries.name, key)
         try:
+            if previous and (row := previous.place_twin(pod)) is not None:
+                return self._assume(previous, row)
             attempt = Attempt(pod, profile, self._tracker, self._extenders, self._runner.random)
             for plugin in profile.at["preEnqueue"]:
                 if not plugin.admits(attempt.pod):
-                    return self._backlog.park(
-                        key, _refusal(attempt.pod, profile, [plugin.name], "")
-                    )
+                    self._backlog.park(key, _refusal(attempt.pod, profile, [plugin.name], ""))
+                    return None
             outcome = await attempt.run()
             if (now := self._pods.get(key)) is not pod and not self._is_as_tried(pod, now):
                 return None
-            if isinstance(outcome, Refused):
-                return self._refuse(
-                    attempt.pod, profile, outcome, overtaken=changes != self._changes
-                )
-            return self._assume(attempt.pod, profile, outcome)
+            if not isinstance(outcome, Refused):
+                return self._assume(attempt, outcome)
+            self._refuse(attempt.pod, profile, outcome, overtaken=changes != self._changes)
         except (Fault, Rejected) as fault:
-            return self._fail(pod, str(fault))
+            self._fail(pod, str(fault))
         except Exception as error:
             _log.exception("the scheduler failed on %s and will retry", key)
-            return self._fail(pod, repr(error))
+            self._fail(pod, repr(error))
+        return None
 
-    def _assume(self, pod: Applicant, profile: Profile, row: int) -> None:
+    def _assume(self, attempt: Attempt, row: int) -> Attempt:
+        pod, reservations = attempt.pod, attempt.reserve(row)
         key, node = key_of(pod.pod), self._tracker.table.nodes.names[row]
-        taken = ((plugin.name, plugin.reserve(pod, row)) for plugin in profile.at["reserve"])
-        reservations = {name: reservation for name, reservation in taken if reservation}
         self._backlog.discard(key)
         self._memory.reports.pop(key, None)
         self._tracker.assume(pod, Assumption(node, self._runner.clock.now(), reservations))
         self._queues.bindings.add(key)
+        return attempt
 
     def _refuse(self, pod: Applicant, profile: Profile, refused: Refused, overtaken: bool) -> None:
         """`overtaken` says that the cluster changed while an extender was being asked."""

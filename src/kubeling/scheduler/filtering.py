@@ -61,6 +61,7 @@ def _judge(pod: Applicant, plugins: Iterable[Plugin], view: View, verdict: Verdi
     for plugin in plugins:
         among = verdict.feasible
         for objection in plugin.filter(pod, view, among):
+            pod.minded_by.add(plugin)
             verdict.sustain(plugin.name, objection, among if plugin.gives_every_reason else None)
         if verdict.feasible is not among and not np.count_nonzero(verdict.feasible):
             return

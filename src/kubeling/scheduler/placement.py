@@ -1,4 +1,4 @@
-"""One attempt at one pod: filter, score and draw among the best, or else look for victims."""
+"""One attempt at a pod: filter, score and draw among the best, or else look for victims."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,12 +12,15 @@ from kubeling.client.plan import Update
 from kubeling.model.objects import Object, key_of, name_of
 from kubeling.scheduler.extenders import Extender, Sifting
 from kubeling.scheduler.filtering import Verdict, run_filters, unavailable
+from kubeling.scheduler.memory import Reservation
 from kubeling.scheduler.plugin import Applicant, Fault, Objection, Rejected
 from kubeling.scheduler.plugins.preemption import Candidate, DefaultPreemption
 from kubeling.scheduler.profile import EXTENDERS, Profile
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.view import View
 from kubeling.scheduler.tracking import Tracker
+
+_NO_VOTES = Counter[str]()
 
 
 @dataclass
@@ -48,6 +51,24 @@ class Attempt:
         self._nodes = tracker.table.nodes
         self._nomination = tracker.nominations.get(key_of(pod))
         self._rejection = ""
+        self._at, self._was_scored = profile.at, False
+
+    def place_twin(self, pod: Object) -> int | None:
+        """The row for the next pod, if it is a twin that fits and nothing else has happened."""
+        if not (self._was_scored and self._profile.knows_twins and self.pod.is_twin_of(pod)):
+            return None
+        if self._nomination or key_of(pod) in self._tracker.nominations:
+            return None
+        if self._at is self._profile.at:
+            minded = self.pod.minded_by.__contains__
+            self._at = {point: list(filter(minded, each)) for point, each in self._at.items()}
+        self.pod.pod, verdict = pod, self.filter()
+        rows = self._nodes.in_order(verdict.feasible)
+        return self._choose(rows, verdict, _NO_VOTES) if len(rows) else None
+
+    def reserve(self, row: int) -> dict[str, Reservation]:
+        taken = ((plugin.name, plugin.reserve(self.pod, row)) for plugin in self._at["reserve"])
+        return {name: reservation for name, reservation in taken if reservation}
 
     async def run(self) -> int | Refused:
         """Returns the row of the chosen node. Raises Fault."""
@@ -63,7 +84,7 @@ class Attempt:
 
     def filter(self) -> Verdict:
         verdict, self._rejection = Verdict(self._nodes.present), ""
-        for plugin in self._profile.at["preFilter"]:
+        for plugin in self._at["preFilter"]:
             try:
                 only = plugin.pre_filter(self.pod)
             except Rejected as rejection:
@@ -71,24 +92,25 @@ class Attempt:
                 verdict.sustain(plugin.name, Objection(self._rejection, self._nodes.present))
                 return verdict
             if only is not None:
+                self.pod.minded_by.add(plugin)
                 reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
                 verdict.sustain(plugin.name, Objection(reason, ~only))
         filtered = self._judge(View(self._tracker.table), verdict.feasible)
         return Verdict(filtered.feasible, verdict.objections + filtered.objections)
 
     def scores(self, rows: Rows) -> dict[str, Column]:
-        """Weighted, by plugin. One that has no preference is left out."""
-        scores = ((each.name, each.score(self.pod, rows)) for each in self._profile.at["score"])
-        weights = self._profile.weights
-        return {
-            name: points if weights[name] == 1 else weights[name] * points
-            for name, points in scores
-            if points is not None
-        }
+        """Weighted, by plugin. One that does not mind the pod is left out."""
+        scores, self._was_scored = {}, True
+        for plugin in self._at["score"]:
+            if (points := plugin.score(self.pod, rows)) is not None:
+                self.pod.minded_by.add(plugin)
+                weight = self._profile.weights[plugin.name]
+                scores[plugin.name] = points if weight == 1 else weight * points
+        return scores
 
     def _judge(self, view: View, among: Mask) -> Verdict:
         nominees = self.pod.once("nominees", partial(self._tracker.nominees_ahead_of, self.pod))
-        return run_filters(self.pod, self._profile.at["filter"], view, nominees, among)
+        return run_filters(self.pod, self._at["filter"], view, nominees, among)
 
     def _choose(self, rows: Rows, verdict: Verdict, votes: Counter[str]) -> int:
         nominated = self._nodes.rows.get(self._nomination.node) if self._nomination else None
@@ -100,7 +122,7 @@ class Attempt:
                 parts.append(np.array([votes[self._nodes.names[row]] for row in rows.tolist()]))
             if parts:
                 total = sum(parts[1:], parts[0])
-                rows = rows[total == total.max()]
+                rows = rows[total == total[total.argmax()]]
         return int(rows[self._random.randrange(len(rows))])
 
     async def _consult(self, rows: Rows) -> tuple[Sifting, Counter[str]]:

@@ -1,4 +1,8 @@
-"""What a scheduling plugin is. Plugins only decide; they make no request and read no clock."""
+"""What a scheduling plugin is. Plugins only decide; they make no request and read no clock.
+
+One that gives a pod no mask, objection or score at all is not asked about the twins that follow it
+at once. So one that minds a pod answers, even if for now it would treat all nodes alike.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -19,6 +23,7 @@ from kubeling.scheduler.table.view import View
 T = TypeVar("T")
 
 MAX_SCORE = 100
+_TELLING_METADATA = ("namespace", "labels", "ownerReferences")
 
 
 class Rejected(Exception):
@@ -38,16 +43,27 @@ class Objection(NamedTuple):
 
 
 class Applicant:
-    """A pod during one attempt to place it."""
+    """A pod during one attempt to place it, and then each of its twins in turn."""
 
     def __init__(self, pod: Object) -> None:
         self.pod = pod
         self.spec: Object = pod["spec"]
         self.shape = shape_of(pod)
+        self.minded_by: set[Plugin] = set()
         self._notes: dict[Hashable, Any] = {}
 
+    def is_twin_of(self, other: Object) -> bool:
+        """Whether no built-in plugin could tell the two apart. Claims are each pod's own."""
+        meta, others = self.pod["metadata"], other["metadata"]
+        return (
+            not (self.shape.claims or "resourceClaims" in self.spec)
+            and (self.spec is other["spec"] or self.spec == other["spec"])
+            and self.pod["status"] == other["status"]
+            and all(meta.get(name) == others.get(name) for name in _TELLING_METADATA)
+        )
+
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Preemption runs a filter many times. This keeps what evictions cannot change."""
+        """Keeps what neither a supposed eviction nor the placing of a twin can change."""
         if key not in self._notes:
             self._notes[key] = compute()
         note: T = self._notes[key]
@@ -102,7 +118,7 @@ class Plugin:
         return "", ()
 
     def score(self, pod: Applicant, rows: Rows) -> Column | None:
-        """From 0 to MAX_SCORE for each of the rows, or None for no preference."""
+        """From 0 to MAX_SCORE for each of the rows, or None if it does not mind the pod."""
         return None
 
     def reserve(self, pod: Applicant, row: int) -> Reservation:
@@ -145,7 +161,6 @@ def node_by_node(
     return objections
 
 
-def scaled(points: Column) -> Column | None:
+def scaled(points: Column) -> Column:
     """So that the most points give MAX_SCORE."""
-    most = points.max()
-    return MAX_SCORE * points // most if most else None
+    return MAX_SCORE * points // (int(points.max()) or 1)

@@ -39,3 +39,6 @@ class Profile:
             isinstance(plugin, Custom) for plugin in self.at["filter"]
         )
         """Whether the pods of one template are bound to be refused alike."""
+        self.knows_twins = not whole.extenders and not any(
+            isinstance(plugin, Custom) for plugin in self.plugins.values()
+        )

@@ -1,10 +1,10 @@
 """Keeps the table in step with the informers and with our own decisions, and tells what changed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from kubeling.client.informer import Informer
-from kubeling.model.conditions import conditions_of
+from kubeling.model.conditions import conditions_of, find_condition
 from kubeling.model.objects import Key, Object, dig, key_of, name_of
 from kubeling.model.pods import is_finished, node_of
 from kubeling.scheduler.changes import Cause, Change
@@ -141,16 +141,18 @@ class Tracker:
 
 def _same_shape(old: Object, new: Object) -> bool:
     """A quick test that most updates pass. It may miss, but it is never wrong."""
-    return all(a is b or a == b for a, b in zip(_mutable(old), _mutable(new), strict=True))
+    return _mutable(old) == _mutable(new)
 
 
-def _mutable(pod: Object) -> Iterator[Any]:
+def _mutable(pod: Object) -> tuple[Any, ...]:
     """All of a shape that can change while its pod lives."""
     meta, spec, status = pod["metadata"], pod["spec"], pod["status"]
-    yield from (meta.get("labels"), "deletionTimestamp" in meta)
-    yield from (spec["containers"], spec.get("initContainers"))
-    yield from (status.get("containerStatuses"), status.get("initContainerStatuses"))
-    yield [each for each in conditions_of(pod) if each["type"] == "PodResizePending"]
+    return (
+        (meta.get("labels"), "deletionTimestamp" in meta),
+        (spec["containers"], spec.get("initContainers")),
+        (status.get("containerStatuses"), status.get("initContainerStatuses")),
+        find_condition(conditions_of(pod), "PodResizePending"),
+    )
 
 
 def _lesser_facts(node: Object) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
-from kubeling.model.objects import EMPTY, Key, Object, dig, key_of, revision_of, uid_of
+from kubeling.model.objects import EMPTY, Key, Object, key_of, revision_of, uid_of
 
 HISTORY = 10_000
 """How many changes each table remembers, for watches that resume and for later pages of a list."""
@@ -65,6 +65,10 @@ class Table:
 
     def __len__(self) -> int:
         return sum(map(len, self._namespaces.values()))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._namespaces
 
     @property
     def remembered(self) -> int:
@@ -197,12 +201,21 @@ class Table:
         )
 
     def _interested(self, key: Key, change: Change) -> list[Listener]:
-        interests = [EVERY_OBJECT]
-        if len(self._listeners) > (EVERY_OBJECT in self._listeners):
-            interests += [("metadata.namespace", key[0]), ("metadata.name", key[1])]
-            nodes = (str(dig(obj, "spec", "nodeName", default="")) for obj in change[1:3] if obj)
-            interests += [("spec.nodeName", node) for node in dict.fromkeys(nodes)]
-        return [listener for i in interests for listener in self._listeners.get(i, ())]
+        listeners = self._listeners
+        found = [*listeners.get(EVERY_OBJECT, ())]
+        if len(listeners) > bool(found):
+            found += listeners.get(("metadata.namespace", key[0]), ())
+            found += listeners.get(("metadata.name", key[1]), ())
+            node = _node_of(change.obj)
+            if change.old and (former := _node_of(change.old)) != node:
+                found += listeners.get(("spec.nodeName", former), ())
+            found += listeners.get(("spec.nodeName", node), ())
+        return found
+
+
+def _node_of(obj: Object) -> str:
+    spec = obj.get("spec")
+    return str(spec.get("nodeName") or "") if type(spec) is dict else ""
 
 
 def _prefix(namespace: str) -> str:

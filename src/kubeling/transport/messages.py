@@ -19,6 +19,8 @@ class Peer(Struct):
     certificate_der: bytes | None
     answer_early: Callable[["HttpResponse"], None]
     """Replies in place of the handler that is at work, and hangs up. The handler is not stopped."""
+    identity: Any = None
+    """For a handler to keep what it has made of the certificate."""
 
 
 class Duplex(Protocol):

@@ -26,6 +26,12 @@ class NodeIpamController(Controller[str]):
         self._promised: dict[str, int] = runner.remember(self.name, dict)
         """A write whose reply is lost may have been made, so a range stays with its node."""
         self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
+        self._lowest_unused = 0
+        self._nodes.on_change(self._on_node)
+
+    def _on_node(self, _: Object | None, new: Object | None) -> None:
+        if new is None:  # only a deletion frees a range
+            self._lowest_unused = 0
 
     def plan(self, key: str, now: float) -> Plan:
         node = self._nodes.get(("", key))
@@ -45,8 +51,13 @@ class NodeIpamController(Controller[str]):
         return Plan([Update(NODES, with_spec(node, podCIDR=cidr, podCIDRs=[cidr]))])
 
     def _first_free(self) -> int | None:
-        promised = set(self._promised.values())
-        unused = (n for n in range(self._ranges.total) if not self._nodes.count(self._by_range, n))
+        while self._nodes.count(self._by_range, self._lowest_unused):
+            self._lowest_unused += 1
+        promised, numbers = (
+            set(self._promised.values()),
+            range(self._lowest_unused, self._ranges.total),
+        )
+        unused = (n for n in numbers if not self._nodes.count(self._by_range, n))
         return next((number for number in unused if number not in promised), None)
 
     def _by_range(self, node: Object) -> Iterable[Hashable]:

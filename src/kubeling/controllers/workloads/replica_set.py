@@ -24,9 +24,10 @@ from kubeling.model.objects import (
     is_terminating,
     key_of,
     labels_of,
+    owners_of,
     uid_of,
 )
-from kubeling.model.pods import is_active, ready_since
+from kubeling.model.pods import is_active, is_finished, ready_since
 from kubeling.model.resources import PODS, REPLICA_SETS, REPLICATION_CONTROLLERS
 from kubeling.model.times import timestamp
 
@@ -38,10 +39,17 @@ class ReplicaSetController(Controller[Key]):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._sets = self.watch(self.resource, lambda replica_set: [key_of(replica_set)])
-        self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
+        self._pods = runner.informer(PODS)
+        self._pods.on_change(self._on_pod)
         self._pods.expect(*CLAIM_INDEXES)
         self._setbacks = Setbacks(runner, self._sets)
         self._setbacks.follow_pods()
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if not (old and new and _counted_as(old) == _counted_as(new)):
+            for pod in filter(None, (old, new)):
+                for key in concerned(self._sets, pod):
+                    self.queue.add(key)
 
     def plan(self, key: Key, now: float) -> Plan:
         replica_set = self._sets.get(key)
@@ -92,6 +100,11 @@ class ReplicationController(ReplicaSetController):
     name = "replicationcontroller-controller"
     event_source = "replication-controller"
     resource = REPLICATION_CONTROLLERS
+
+
+def _counted_as(pod: Object) -> tuple[object, ...]:
+    """All of a pod that decides whose it is, and what it adds to the counts."""
+    return labels_of(pod), owners_of(pod), is_terminating(pod), is_finished(pod), ready_since(pod)
 
 
 def _counts(replica_set: Object, pods: list[Object], availability: Availability) -> Object:

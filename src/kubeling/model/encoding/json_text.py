@@ -1,11 +1,14 @@
 """Parses JSON from outside, noticing the duplicate keys that a fast parser would hide."""
 
+import contextlib
 import json
 import math
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
+
+import msgspec
 
 MAX_DEPTH = 128
 """Every walk over an object recurses, so depth is bounded where input comes in."""
@@ -26,6 +29,16 @@ class Duplicate(NamedTuple):
 
 def parse_json(body: bytes) -> tuple[Any, list[Duplicate]]:
     """Returns the value, and the keys that were given twice (the last one counts)."""
+    if b"\\u" not in body and body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
+        with contextlib.suppress(ValueError):
+            value = msgspec.json.decode(body)
+            # With no such escape to hide one, quotes go missing only along with a duplicate key.
+            if msgspec.json.encode(value).count(b'"') == body.count(b'"'):
+                return value, []
+    return _parse_closely(body)
+
+
+def _parse_closely(body: bytes) -> tuple[Any, list[Duplicate]]:
     repeats: dict[int, tuple[object, list[str]]] = {}
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

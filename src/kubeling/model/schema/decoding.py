@@ -19,6 +19,7 @@ _Path = tuple[Any, str | int] | None
 
 _JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
 _OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
+_ONLY_TEXT = frozenset([str])
 _DROPPED = object()
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
@@ -130,7 +131,11 @@ def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) 
             edits[name] = zero
     if not edits:
         return value
-    return {name: item for name, item in (value | edits).items() if item is not _DROPPED}
+    result = value | edits
+    for name, item in edits.items():
+        if item is _DROPPED:
+            del result[name]
+    return result
 
 
 def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
@@ -149,6 +154,8 @@ def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> 
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
     item_type, before = type_.child(""), old if isinstance(old, dict) else EMPTY
+    if item_type.form == "string" and _ONLY_TEXT.issuperset(map(type, value.values())):
+        return value or None
     result = {
         key: _decode(item_type, item, before.get(key), (path, key), unknown)
         for key, item in value.items()

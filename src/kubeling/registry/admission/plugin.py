@@ -1,10 +1,10 @@
 """What an admission plugin is."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling.model.resources import Resource
-from kubeling.registry.request import Attempt
+from kubeling.registry.request import Attempt, Request
 
 if TYPE_CHECKING:
     from kubeling.registry.registry import Registry
@@ -17,6 +17,11 @@ class Plugin:
         self.registry = registry
 
     def handles(self, attempt: Attempt) -> bool:
+        """Asked only once for each resource, subresource and operation."""
+        return True
+
+    def applies(self, request: Request) -> bool:
+        """Asked each time, about what it handles."""
         return True
 
     async def mutate(self, attempt: Attempt) -> None:
@@ -33,3 +38,18 @@ class Link(NamedTuple):
     resources: Collection[Resource]
     """If any are given, it is not even loaded for requests about others."""
     load: Callable[[], Plugin]
+
+
+class Chain(NamedTuple):
+    mutating: list[Plugin]
+    validating: list[Plugin]
+
+
+def chain_for(attempt: Attempt, links: Iterable[Link]) -> Chain:
+    resource = attempt.request.resource
+    loaded = (link.load() for link in links if resource in (link.resources or [resource]))
+    plugins = [plugin for plugin in loaded if plugin.handles(attempt)]
+    return Chain(
+        [each for each in plugins if type(each).mutate is not Plugin.mutate],
+        [each for each in plugins if type(each).validate is not Plugin.validate],
+    )

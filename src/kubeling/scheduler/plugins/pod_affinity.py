@@ -54,11 +54,11 @@ class InterPodAffinity(Plugin):
 
     def score(self, pod: Applicant, rows: Rows) -> Column | None:
         if not (parts := list(self._attractions(pod))):
-            return None
+            return np.zeros(len(rows), np.int64) if pod.shape.terms else None
         points = np.add.reduce(parts)[rows]
         points -= points.min()
-        most = points.max()
-        return (MAX_SCORE * (points / most)).astype(np.int64) if most else None
+        scores: Column = (MAX_SCORE * (points / (points.max() or 1))).astype(np.int64)
+        return scores
 
     def _attractions(self, pod: Applicant) -> Iterator[Column]:
         view, shape = View(self.table), pod.shape

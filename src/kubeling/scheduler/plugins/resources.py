@@ -1,6 +1,6 @@
 """A pod needs room for what it requests. Among such nodes, how full they are decides."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -39,7 +39,7 @@ class _Scorer(Plugin):
 
     def _score(self, wanted: Mapping[str, int], rows: Rows | int) -> _Numbers:
         usage: _Usage = []
-        read: Any = np.ndarray.item if isinstance(rows, int) else np.ndarray.take
+        read: Any = np.ndarray.item if (is_one := isinstance(rows, int)) else np.ndarray.take
         for resource in self.args.scored:
             name = resource.name
             if name in _ALWAYS_SCORED or wanted.get(name):  # a GPU counts only if it is wanted
@@ -47,7 +47,14 @@ class _Scorer(Plugin):
                 capacity = read(self.nodes.allocatable(name), rows)
                 excess = held + wanted.get(name, 0) - capacity
                 usage.append((resource.weight or 1, capacity + excess * (excess < 0), capacity))
+        if is_one and usage:
+            return self._of_one_row(tuple(usage))
         return np.int64(self._formula(usage) if usage else rows * 0)
+
+    @cached_property
+    def _of_one_row(self) -> Callable[[Any], int]:
+        """Nodes of one size go through the same few states."""
+        return lru_cache(maxsize=1024)(lambda usage: int(self._formula(usage)))
 
 
 class NodeResourcesFit(_Scorer):

@@ -48,7 +48,8 @@ class PodTopologySpread(Plugin):
             yield Objection(_SKEWED, skew > constraint.max_skew - adds_itself, lasting=False)
 
     def score(self, pod: Applicant, rows: Rows) -> Column | None:
-        if not (constraints := self._constraints(pod.pod, "ScheduleAnyway")):
+        wishes = partial(self._constraints, pod.pod, "ScheduleAnyway")
+        if not (constraints := pod.once((self, "wishes"), wishes)):
             return None
         # Under the built-in defaults, nodes without a zone are still spread over by name.
         lenient = "topologySpreadConstraints" not in pod.spec and self.args.is_built_in
@@ -63,11 +64,10 @@ class PodTopologySpread(Plugin):
     def _scores(
         self, pod: Applicant, constraints: list[Constraint], keys: tuple[str, ...], rows: Rows
     ) -> Column:
-        total = np.zeros(len(rows))
-        for constraint in constraints:
-            total += self._crowding(pod, constraint, keys, rows)
-        total += 0.5
-        crowding = total.astype(np.int64)
+        parts = [self._crowding(pod, each, keys, rows) for each in constraints]
+        if not (parts := [part for part in parts if part is not None]):
+            return np.full(len(rows), MAX_SCORE)
+        crowding: Column = (sum(parts[1:], parts[0]) + 0.5).astype(np.int64)
         most, least = int(crowding.max()), int(crowding.min())
         if most == least:
             return np.full(len(rows), MAX_SCORE)
@@ -95,9 +95,10 @@ class PodTopologySpread(Plugin):
     def _crowding(
         self, pod: Applicant, constraint: Constraint, keys: tuple[str, ...], rows: Rows
     ) -> Any:
-        facet, peers = self.nodes.label(constraint.key), self._peers(constraint)
+        facet = self.nodes.label(constraint.key)
         if len(facet) == 1:
-            return 0.0
+            return None
+        peers = self._peers(constraint)
         # Among many domains, each holds few pods, so that one pod must weigh more.
         if constraint.key == _HOSTNAME:
             crowding = peers[rows] * math.log(len(rows) + 2)

@@ -37,8 +37,7 @@ class TaintToleration(Plugin):
 
     def score(self, pod: Applicant, rows: Rows) -> Column | None:
         counts = _untolerated(self.nodes, pod.spec, ("PreferNoSchedule",))
-        dislike = None if counts is None else scaled(counts[rows])
-        return None if dislike is None else MAX_SCORE - dislike
+        return None if counts is None else MAX_SCORE - scaled(counts[rows])
 
 
 def repelling(nodes: Nodes, pod_spec: Object) -> Mask | None:

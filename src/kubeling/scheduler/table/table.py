@@ -72,7 +72,7 @@ class Table:
             key, lambda: _Tracked(compute(np.arange(len(self.nodes))), len(self._log))
         )
         changed = self._log[tracked.seen :]
-        for rows in changed if len(changed) <= _FEW_ROWS else [np.unique(changed)]:
+        for rows in changed if len(changed) <= _FEW_ROWS else [np.array(list(set(changed)))]:
             tracked.column[rows] = compute(rows)
         tracked.seen = len(self._log)
         return tracked.column

@@ -26,7 +26,8 @@ def object_of(attempt: Attempt) -> Object:
 
 
 def spec_of(attempt: Attempt) -> Object:
-    spec: Object = object_of(attempt)["spec"]
+    assert attempt.obj is not None
+    spec: Object = attempt.obj["spec"]
     return spec
 
 

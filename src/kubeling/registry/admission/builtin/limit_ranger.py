@@ -16,7 +16,7 @@ from kubeling.registry.admission.builtin.attempts import (
     writes,
 )
 from kubeling.registry.admission.plugin import Plugin
-from kubeling.registry.request import Attempt
+from kubeling.registry.request import Attempt, Request
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
 _CONTAINERS = {"containers": "container", "initContainers": "init container"}
@@ -26,11 +26,12 @@ _CLAIM = "PersistentVolumeClaim"
 
 class LimitRanger(Plugin):
     def handles(self, attempt: Attempt) -> bool:
-        if attempt.old and is_terminating(attempt.old):
-            return False
         return (
             creates(attempt, PODS) or resizes(attempt) or writes(attempt, PERSISTENT_VOLUME_CLAIMS)
         )
+
+    def applies(self, request: Request) -> bool:
+        return bool(self.registry.table(LIMIT_RANGES).named(request.namespace))
 
     async def mutate(self, attempt: Attempt) -> None:
         for limit_range in self._ranges(attempt) if attempt.request.resource == PODS else ():
@@ -52,6 +53,8 @@ class LimitRanger(Plugin):
                 raise refusal(attempt, *breaches)
 
     def _ranges(self, attempt: Attempt) -> list[Object]:
+        if attempt.old and is_terminating(attempt.old):
+            return []
         ranges = self.registry.table(LIMIT_RANGES).named(attempt.request.namespace)
         return [ranges[name] for name in sorted(ranges)]
 

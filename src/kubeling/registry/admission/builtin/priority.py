@@ -6,7 +6,6 @@ from kubeling.model.objects import Object, filled, name_of
 from kubeling.model.resources import PODS, PRIORITY_CLASSES
 from kubeling.model.sharing import once_per_value
 from kubeling.registry.admission.builtin.attempts import (
-    creates,
     object_of,
     refusal,
     set_spec,
@@ -25,12 +24,14 @@ _COMPUTED = (
 
 class Priority(Plugin):
     def handles(self, attempt: Attempt) -> bool:
-        return writes(attempt, PODS) or writes(attempt, PRIORITY_CLASSES)
+        return writes(attempt, attempt.request.resource)
 
     async def mutate(self, attempt: Attempt) -> None:
-        if creates(attempt, PODS):
+        if attempt.request.kind.resource != PODS:
+            return
+        if not attempt.old:
             self._resolve(attempt)
-        elif attempt.old and writes(attempt, PODS):
+        else:
             kept = {field: attempt.old["spec"].get(field) for field, _ in _COMPUTED}
             set_spec(attempt, filled(spec_of(attempt), **kept))
 

@@ -17,7 +17,7 @@ from kubeling.model.quota.usage import excess, limited_names
 from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, PODS, RESOURCE_QUOTAS, SERVICES
 from kubeling.registry.admission.builtin.attempts import object_of, refusal, resizes, writes
 from kubeling.registry.admission.plugin import Plugin
-from kubeling.registry.request import Attempt
+from kubeling.registry.request import Attempt, Request
 from kubeling.registry.writing import amend
 
 _EVERY_CONTAINER_MUST_STATE = {
@@ -31,11 +31,12 @@ _EVERY_CONTAINER_MUST_STATE = {
 
 
 class ResourceQuota(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
-        quotas = self.registry.table(RESOURCE_QUOTAS).named(attempt.request.namespace)
-        return bool(quotas) and _may_use_more(attempt)
+    def applies(self, request: Request) -> bool:
+        return bool(self.registry.table(RESOURCE_QUOTAS).named(request.namespace))
 
     async def validate(self, attempt: Attempt) -> None:
+        if not _may_use_more(attempt):
+            return
         namespace = attempt.request.namespace
         claim = partial(_claimed, attempt, self.registry.clock.now())
         quotas = self.registry.table(RESOURCE_QUOTAS).scan(namespace)

@@ -12,7 +12,7 @@ from kubeling.model.resources import (
 )
 from kubeling.registry.admission.plugin import Plugin
 from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt
+from kubeling.registry.request import Attempt, Request
 
 
 class _Configured(Plugin):
@@ -24,9 +24,10 @@ class _Configured(Plugin):
 
     def handles(self, attempt: Attempt) -> bool:
         # The configurations themselves are exempt, so that a broken one can always be removed.
-        return (
-            bool(self._table.named()) and attempt.request.resource.group != self.configuration.group
-        )
+        return attempt.request.resource.group != self.configuration.group
+
+    def applies(self, request: Request) -> bool:
+        return not self._table.is_empty
 
 
 class MutatingAdmissionWebhook(_Configured):
@@ -52,6 +53,9 @@ class ValidatingAdmissionPolicy(_Configured):
 
     def handles(self, attempt: Attempt) -> bool:
         return attempt.request.resource in _HAVE_PARAMETERS or super().handles(attempt)
+
+    def applies(self, request: Request) -> bool:
+        return not self._table.is_empty or request.kind.resource in _HAVE_PARAMETERS
 
     async def validate(self, attempt: Attempt) -> None:
         from kubeling.registry.admission.dynamic import parameters, policies

@@ -3,12 +3,15 @@
 from kubeling.model import errors
 from kubeling.model.identities import node_name_of
 from kubeling.registry.admission.plugin import Plugin
-from kubeling.registry.request import Attempt
+from kubeling.registry.request import Attempt, Request
 
 
 class NodeRestriction(Plugin):
     def handles(self, attempt: Attempt) -> bool:
-        return node_name_of(attempt.request.user) is not None and attempt.operation != "CONNECT"
+        return attempt.operation != "CONNECT"
+
+    def applies(self, request: Request) -> bool:
+        return node_name_of(request.user) is not None
 
     async def mutate(self, attempt: Attempt) -> None:
         """It judges what the node sent, before other plugins add to that."""

@@ -22,9 +22,8 @@ _BOOKKEEPING = dict.fromkeys(("ownerReferences", "finalizers", "managedFields"))
 
 
 class RoleEscalation(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
-        request = attempt.request
-        return MASTERS not in request.user.groups and request.resource.group == RBAC_GROUP
+    def applies(self, request: Request) -> bool:
+        return MASTERS not in request.user.groups
 
     async def validate(self, attempt: Attempt) -> None:
         obj, old = attempt.obj, attempt.old

@@ -5,7 +5,7 @@ import contextlib
 from itertools import islice
 
 from kubeling.client.runner import Runner
-from kubeling.model.objects import Key, Object, key_of, revision_of, text_at
+from kubeling.model.objects import Key, Object, key_of, revision_of
 from kubeling.model.resources import EVENTS
 from kubeling.model.times import parse_timestamp
 from kubeling.registry.registry import Registry
@@ -56,5 +56,5 @@ class EventExpiry:
 def _expiry(event: Object) -> float:
     """The server's own stamps are used, since an Event may claim any time."""
     meta = event["metadata"]
-    writes = (text_at(entry, "time") for entry in meta.get("managedFields", ()))
+    writes = [entry.get("time") or "" for entry in meta.get("managedFields", ())]
     return parse_timestamp(max([meta["creationTimestamp"], *writes])) + _LIFETIME

@@ -27,8 +27,8 @@ _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}
 
 def _check_target(binding: Object) -> None:
     """Kubernetes gives these refusals no reason, and so the code 500."""
-    target = Field(binding)["target"]
-    if target["kind"] and target["kind"].value != "Node":
+    target = Field(binding["target"], step="target")
+    if target.value.get("kind", "Node") != "Node":
         target["kind"].unsupported("Node", "<empty>")
     target["name"].required()
     if problems := [str(problem) for problem in target.found]:
@@ -38,7 +38,7 @@ def _check_target(binding: Object) -> None:
 async def _bind(registry: Registry, request: Request, binding: Object) -> Object:
     _check_target(binding)
     name = binding["metadata"].get("name", "")
-    request = replace(request, kind=registry.request(PODS).kind, name=name)
+    request = replace(request, kind=registry.kinds.find(PODS.api_version, PODS.plural), name=name)
 
     def bound(pod: Object) -> Object:
         check_preconditions(request, binding["metadata"], pod)

@@ -1,6 +1,5 @@
 """The rules that hold for a pod but not for a template, whichever way its spec is written."""
 
-from kubeling.model.objects import dig
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.annotations import (
     check_annotation_changes,
@@ -30,13 +29,15 @@ def validate_pod(pod: Field) -> None:
 
 
 def check_pod(pod: Field) -> None:
-    spec, annotations = pod["spec"], pod["metadata"]["annotations"]
-    check_annotation_changes(annotations)
-    check_pod_annotations(annotations, spec.value)
+    spec = pod["spec"]
+    if pod.updating or "annotations" in pod.value["metadata"]:
+        annotations = pod["metadata"]["annotations"]
+        check_annotation_changes(annotations)
+        check_pod_annotations(annotations, spec.value)
     if not spec.is_new:
         return
     check_pod_spec(spec)
-    check_claim_names(spec["volumes"], dig(pod.value, "metadata", "name"))
+    check_claim_names(spec["volumes"], pod.value["metadata"].get("name"))
     for field in CONTAINER_LISTS:
         for index, container in enumerate(spec.value.get(field) or ()):
             if (image := container.get("image", "")) != image.strip():

@@ -53,6 +53,8 @@ def hostname_warnings(name: str, used_in: str = "Pod names and hostnames") -> li
 
 def template_warnings(template: Object, path: str) -> list[str]:
     """`path` is that of the template, or empty for a pod."""
+    if not path and "annotations" not in template["metadata"]:
+        return _of_pod_spec(template["spec"])
     root = Field(template, step=path)
     of_spec = _of_spec(root["spec"]) if path else _of_pod_spec(template["spec"])
     return [*_of_annotations(root["metadata"]["annotations"], root["spec"]), *of_spec]
