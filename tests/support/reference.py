@@ -16,7 +16,6 @@ from pathlib import Path
 import urllib3
 
 from kubeling.cluster.kubeconfig import write_kubeconfig
-from kubeling.pki.authority import key_pem
 from kubeling.pki.keys import Keys
 from tests.support.api import Api
 from tests.support.programs import program
@@ -90,7 +89,7 @@ class Reference(Programs):
         for name, credential in credentials.items():
             (self.folder / f"{name}.crt").write_bytes(credential.certificate)
             (self.folder / f"{name}.key").write_bytes(credential.key)
-        (self.folder / "tokens.key").write_bytes(key_pem(self.keys.token_key))
+        (self.folder / "tokens.key").write_bytes(self.keys.token_key)
 
     def __enter__(self):
         try:

@@ -20,16 +20,17 @@ _MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
 
 
 def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Path | None) -> None:
-    """In the background, if there is a log."""
+    """In the background, if there is a log. `serve` is called before any thread exists."""
 
     def work(announce: Announce) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
+        service = serve(announce)
         from kubeling.cluster import loops
 
         _allow_many_files()
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
         with plain_errors():
-            loops.run(serve(announce))
+            loops.run(service)
 
     if log:
         _detach(work, log)

@@ -1,5 +1,7 @@
 """`kubeling up`."""
 
+import contextlib
+from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import click
 from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.shared import config_option, state_dir_option
+from kubeling.cluster.side_mint import SideMint
 from kubeling.cluster.state_dir import StateDir
 
 
@@ -50,11 +53,22 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     flags["etcd"] = etcd_facts(flags)
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
-    async def serve(announce: Announce) -> None:
-        # Imported here, so that other commands, and the parent of a detached one, stay quick.
-        from kubeling.cluster import service
-        from kubeling.cluster.options import Options
-
-        await service.serve(Options(state, **flags), announce)
+    def serve(announce: Announce) -> Coroutine[Any, Any, None]:
+        return _serve(state, SideMint(), flags, announce)
 
     run_service(serve, state.log if detached else None)
+
+
+async def _serve(
+    state: StateDir, mint: SideMint, flags: dict[str, Any], announce: Announce
+) -> None:
+    # Imported here, so that the parent of a detached cluster stays quick.
+    from kubeling.cluster import service
+    from kubeling.cluster.options import Options
+
+    def ready(message: str) -> None:
+        mint.close()
+        announce(message)
+
+    with contextlib.closing(mint):
+        await service.serve(Options(state, mint, **flags), ready)

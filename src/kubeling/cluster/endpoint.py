@@ -12,7 +12,8 @@ from kubeling.cluster.relocation import until_moved
 from kubeling.model.ranges import Ranges
 from kubeling.model.setup_error import SetupError
 from kubeling.model.users import MASTERS
-from kubeling.pki.authority import Authority, Credential
+from kubeling.pki.authority import Authority
+from kubeling.pki.mint import Credential
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 from kubeling.transport.tls import load_identity, server_context
 

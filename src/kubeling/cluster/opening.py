@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from kubeling.cluster.options import Options
 from kubeling.cluster.state_dir import Facts, StateDir
 from kubeling.model.resources import NODES
-from kubeling.pki.authority import Authority, renewal_time
+from kubeling.pki.authority import Authority
 from kubeling.pki.keys import Keys
+from kubeling.pki.mint import Mint
 from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
 
@@ -23,12 +24,12 @@ async def open_state(
     if not facts.etcd:
         store = SqliteStore(state.database)
         stack.push_async_callback(store.close)
-        return store, _own_keys(state), facts
+        return store, _own_keys(state, options.mint), facts
     from kubeling.cluster.joining.control_plane import fetch_keys
     from kubeling.cluster.shared_store import open_store
 
     token = options.join if is_new else None
-    keys = await fetch_keys(token) if token else _own_keys(state)
+    keys = await fetch_keys(token) if token else _own_keys(state, options.mint)
     store, etcd = await open_store(facts.etcd, keys, may_found=is_new and not token)
     stack.push_async_callback(store.close)
     if token:
@@ -39,10 +40,11 @@ async def open_state(
     return store, keys, facts
 
 
-def _own_keys(state: StateDir) -> Keys:
+def _own_keys(state: StateDir, mint: Mint) -> Keys:
     if not state.keys.exists():
-        state.write_keys(Keys.create())
-    keys = state.read_keys()
-    if renewal_time(keys.authority.credential.certificate) <= time.time():
-        state.write_keys(keys := keys._replace(authority=Authority.create(keys.authority.key)))
+        state.write_keys(Keys.create(mint))
+    keys = state.read_keys(mint)
+    certificate, key = keys.authority.credential
+    if mint.renewal_time(certificate) <= time.time():
+        state.write_keys(keys := keys._replace(authority=Authority.create(key, mint)))
     return keys

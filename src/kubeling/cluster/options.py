@@ -8,6 +8,7 @@ from kubeling.cluster.machines import host_node_name
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.state_dir import EtcdFacts, Facts, StateDir
 from kubeling.model.setup_error import SetupError
+from kubeling.pki.mint import Mint
 from kubeling.runtime.containerd.host import obstacle
 
 _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
@@ -15,6 +16,7 @@ _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd
 
 class Options(Struct, frozen=True):
     state: StateDir
+    mint: Mint
     kubeconfig: Path | None
     address: str
     port: int

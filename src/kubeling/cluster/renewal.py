@@ -6,7 +6,7 @@ from pathlib import Path
 from kubeling.client.runner import Runner
 from kubeling.cluster.endpoint import Endpoint, administrator
 from kubeling.cluster.kubeconfig import write_kubeconfig
-from kubeling.pki.authority import renewal_time
+from kubeling.pki.mint import Mint, local_mint
 
 _LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
 
@@ -17,7 +17,9 @@ def keep_renewed(
     pem: bytes,
     obtain: Callable[[], Awaitable[bytes]],
     install: Callable[[bytes], None],
+    mint: Mint | None = None,
 ) -> None:
+    renewal_time = (mint or local_mint()).renewal_time
     due = renewal_time(pem)
 
     async def renew(_: str) -> float:
@@ -42,4 +44,4 @@ def keep_api_renewed(runner: Runner, endpoint: Endpoint, kubeconfig: Path) -> No
         endpoint.renew(authority)
         write_kubeconfig(kubeconfig, endpoint.url, authority)
 
-    keep_renewed(runner, "api", administrator(authority).pem, obtain, install)
+    keep_renewed(runner, "api", administrator(authority).pem, obtain, install, authority.mint)

@@ -16,6 +16,7 @@ from kubeling.model.setup_error import SetupError
 
 if TYPE_CHECKING:
     from kubeling.pki.keys import Keys
+    from kubeling.pki.mint import Mint
 
 FORMAT_VERSION = 1
 
@@ -116,11 +117,11 @@ class StateDir:
         if facts != self.facts():
             write_private(self.facts_file, msgspec.json.encode(facts))
 
-    def read_keys(self) -> "Keys":
+    def read_keys(self, mint: "Mint | None" = None) -> "Keys":
         from kubeling.pki.keys import Keys
 
         try:
-            return Keys.from_pem(self.keys.read_bytes())
+            return Keys.from_pem(self.keys.read_bytes(), mint)
         except ValueError:
             fix = "restore a copy, or remove it to get new keys that old kubeconfigs do not match"
             raise SetupError(f"{self.keys} is damaged; {fix}") from None

@@ -3,177 +3,69 @@
 Certificates are checked by other programs against the wall clock, so they never use virtual time.
 """
 
-import hashlib
-import ipaddress
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
-from cryptography.x509.oid import NameOID
-from msgspec import Struct
+from kubeling.pki.mint import Credential, Mint, Order, local_mint
 
-from kubeling.pki.signing_requests import SigningRequest
-from kubeling.pki.usages import usage_extensions
+if TYPE_CHECKING:
+    from kubeling.pki.signing_requests import SigningRequest
 
 _AUTHORITY_LIFETIME = timedelta(days=3650)
 _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
-class Credential(Struct, frozen=True):
-    """A certificate and its private key, both as PEM."""
-
-    certificate: bytes
-    key: bytes
-
-    @property
-    def pem(self) -> bytes:
-        return self.certificate + self.key
-
-
 class Authority:
-    def __init__(self, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> None:
-        self.certificate = certificate
-        self.key = key
+    def __init__(self, credential: Credential, mint: Mint) -> None:
+        self.credential = credential
+        self.mint = mint
 
     @classmethod
-    def create(cls, key: ec.EllipticCurvePrivateKey | None = None) -> Self:
+    def create(cls, key: bytes = b"", mint: Mint | None = None) -> Self:
         """With the key of another, it vouches for all that the other has signed."""
-        key, name = key or new_key(), subject_of("kubeling-ca")
-        usages, public = ("digital signature", "cert sign"), key.public_key()
-        builder = (
-            _builder(name, public, _AUTHORITY_LIFETIME, usages, signs_certificates=True)
-            .issuer_name(name)
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
-        )
-        return cls(builder.sign(key, hashes.SHA256()), key)
+        mint = mint or local_mint()
+        key, order = key or mint.new_key(), _order("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME)
+        return cls(Credential(mint.self_signed(key, order), key), mint)
 
     @classmethod
-    def from_pem(cls, pem: bytes) -> Self:
-        return cls(x509.load_pem_x509_certificate(pem), load_key(pem))
-
-    @property
-    def credential(self) -> Credential:
-        return _credential(self.certificate, self.key)
+    def from_pem(cls, pem: bytes, mint: Mint | None = None) -> Self:
+        mint = mint or local_mint()
+        return cls(Credential(mint.read_certificate(pem), mint.read_key(pem)), mint)
 
     @property
     def fingerprint(self) -> str:
         """Of its public key, which outlasts its certificate."""
+        from kubeling.pki.certificates import fingerprint_of
+
         return fingerprint_of(self.credential.certificate)
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
-        return self._issue(subject_of(name), "server auth", [_general_name(host) for host in hosts])
+        order = _order(name, "server auth", _LIFETIME)._replace(hosts=tuple(hosts))
+        return self.mint.issue(self.credential, order)
 
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
-        return self._issue(subject_of(user, groups), "client auth", [])
+        return self.mint.issue(self.credential, _order(user, "client auth", _LIFETIME, groups))
 
     def issue_own(self, user: str, groups: Iterable[str] = ()) -> Credential:
         """For a client whose key never leaves this process, and so needs no renewal."""
-        return self._issue(subject_of(user, groups), "client auth", [], _AUTHORITY_LIFETIME)
+        order = _order(user, "client auth", _AUTHORITY_LIFETIME, groups)
+        return self.mint.issue(self.credential, order)
 
-    def sign(self, request: SigningRequest, usages: Collection[str], seconds: int | None) -> bytes:
+    def sign(
+        self, request: "SigningRequest", usages: Collection[str], seconds: int | None
+    ) -> bytes:
         """The certificate as PEM. Of what the request asks for, only its names are honoured."""
-        left = self.certificate.not_valid_after_utc - datetime.now(UTC)
+        from kubeling.pki.certificates import answer, expiry_of
+
+        now = datetime.now(UTC)
+        left = datetime.fromtimestamp(expiry_of(self.credential.certificate), UTC) - now
         lifetime = min(_LIFETIME, left, timedelta(seconds=seconds) if seconds else _LIFETIME)
-        builder = _builder(request.parsed.subject, request.parsed.public_key(), lifetime, usages)
-        return self._signed(builder, request.other_names).public_bytes(serialization.Encoding.PEM)
-
-    def _issue(
-        self,
-        subject: x509.Name,
-        purpose: str,
-        names: list[x509.GeneralName],
-        lifetime: timedelta | None = None,
-    ) -> Credential:
-        key = new_key()
-        builder = _builder(
-            subject, key.public_key(), lifetime or _LIFETIME, ("digital signature", purpose)
-        )
-        return _credential(self._signed(builder, names), key)
-
-    def _signed(
-        self, builder: x509.CertificateBuilder, names: list[x509.GeneralName]
-    ) -> x509.Certificate:
-        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
-        builder = builder.issuer_name(self.certificate.subject).add_extension(issuer, False)
-        if names:
-            builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
-        return builder.sign(self.key, hashes.SHA256())
+        order = Order("", (), (), tuple(usages), now - _CLOCK_SKEW, now + lifetime)
+        return answer(self.credential, request, order)
 
 
-def fingerprint_of(certificate_pem: bytes) -> str:
-    form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-    key = x509.load_pem_x509_certificate(certificate_pem).public_key()
-    return hashlib.sha256(key.public_bytes(*form)).hexdigest()
-
-
-def expiry_of(certificate_pem: bytes) -> float:
-    return x509.load_pem_x509_certificate(certificate_pem).not_valid_after_utc.timestamp()
-
-
-def renewal_time(certificate_pem: bytes) -> float:
-    """When four fifths of its life have passed."""
-    start = x509.load_pem_x509_certificate(certificate_pem).not_valid_before_utc.timestamp()
-    return start + 0.8 * (expiry_of(certificate_pem) - start)
-
-
-def new_key() -> ec.EllipticCurvePrivateKey:
-    return ec.generate_private_key(ec.SECP256R1())
-
-
-def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
-    key = serialization.load_pem_private_key(pem, password=None)
-    if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ValueError("the key is not an elliptic-curve key")
-    return key
-
-
-def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
-    )
-
-
-def _credential(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> Credential:
-    return Credential(certificate.public_bytes(serialization.Encoding.PEM), key_pem(key))
-
-
-def subject_of(name: str, groups: Iterable[str] = ()) -> x509.Name:
-    organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
-
-
-def _general_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
-
-
-def _builder(
-    subject: x509.Name,
-    key: CertificatePublicKeyTypes,
-    lifetime: timedelta,
-    usages: Collection[str],
-    *,
-    signs_certificates: bool = False,
-) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    builder = (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .public_key(key)
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - _CLOCK_SKEW)
-        .not_valid_after(now + lifetime)
-        .add_extension(x509.BasicConstraints(ca=signs_certificates, path_length=None), True)
-    )
-    for extension, critical in usage_extensions(usages):
-        builder = builder.add_extension(extension, critical)
-    return builder
+def _order(name: str, purpose: str, lifetime: timedelta, groups: Iterable[str] = ()) -> Order:
+    now, usages = datetime.now(UTC), ("digital signature", purpose)
+    return Order(name, tuple(groups), (), usages, now - _CLOCK_SKEW, now + lifetime)

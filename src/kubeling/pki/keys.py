@@ -2,27 +2,28 @@
 
 from typing import NamedTuple, Self
 
-from cryptography.hazmat.primitives.asymmetric import ec
-
-from kubeling.pki.authority import Authority, key_pem, load_key, new_key
+from kubeling.pki.authority import Authority
+from kubeling.pki.mint import Mint
 
 _KEY_BEGINS = b"-----BEGIN EC PRIVATE KEY-----"
 
 
 class Keys(NamedTuple):
     authority: Authority
-    token_key: ec.EllipticCurvePrivateKey
+    token_key: bytes
     """Signs ServiceAccount tokens."""
 
     @classmethod
-    def create(cls) -> Self:
-        return cls(Authority.create(), new_key())
+    def create(cls, mint: Mint | None = None) -> Self:
+        authority = Authority.create(mint=mint)
+        return cls(authority, authority.mint.new_key())
 
     @classmethod
-    def from_pem(cls, pem: bytes) -> Self:
-        authority, begins, token_key = pem.rpartition(_KEY_BEGINS)
-        return cls(Authority.from_pem(authority), load_key(begins + token_key))
+    def from_pem(cls, pem: bytes, mint: Mint | None = None) -> Self:
+        before, begins, token_key = pem.rpartition(_KEY_BEGINS)
+        authority = Authority.from_pem(before, mint)
+        return cls(authority, authority.mint.read_key(begins + token_key))
 
     @property
     def pem(self) -> bytes:
-        return self.authority.credential.pem + key_pem(self.token_key)
+        return self.authority.credential.pem + self.token_key

@@ -10,13 +10,16 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
+from kubeling.pki.certificates import load_key
+
 ALGORITHM = "ES256"
 _NUMBER_BYTES = 32
 
 Claims = dict[str, Any]
 
 
-def sign_token(key: ec.EllipticCurvePrivateKey, claims: Claims) -> str:
+def sign_token(pem: bytes, claims: Claims) -> str:
+    key = load_key(pem)
     header = {"alg": ALGORITHM, "kid": _key_id(key)}
     signed = ".".join(_text(msgspec.json.encode(part, order="sorted")) for part in (header, claims))
     numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(hashes.SHA256())))
@@ -24,7 +27,7 @@ def sign_token(key: ec.EllipticCurvePrivateKey, claims: Claims) -> str:
 
 
 @lru_cache(maxsize=1024)
-def verified_claims(key: ec.EllipticCurvePrivateKey, token: str) -> Claims | None:
+def verified_claims(pem: bytes, token: str) -> Claims | None:
     """None unless this key signed the token. Nothing in it is parsed before that is known."""
     signed, _, signature = token.rpartition(".")
     try:
@@ -33,13 +36,14 @@ def verified_claims(key: ec.EllipticCurvePrivateKey, token: str) -> Claims | Non
             return None
         r, s = int.from_bytes(raw[:_NUMBER_BYTES]), int.from_bytes(raw[_NUMBER_BYTES:])
         der = utils.encode_dss_signature(r, s)
-        key.public_key().verify(der, signed.encode(), ec.ECDSA(hashes.SHA256()))
+        load_key(pem).public_key().verify(der, signed.encode(), ec.ECDSA(hashes.SHA256()))
     except (ValueError, InvalidSignature):
         return None
     return msgspec.json.decode(_bytes(signed.partition(".")[2]), type=Claims)
 
 
-def public_jwk(key: ec.EllipticCurvePrivateKey) -> dict[str, str]:
+def public_jwk(pem: bytes) -> dict[str, str]:
+    key = load_key(pem)
     point = key.public_key().public_numbers()
     x, y = (_text(number.to_bytes(_NUMBER_BYTES)) for number in (point.x, point.y))
     kind = {"use": "sig", "kty": "EC", "kid": _key_id(key), "crv": "P-256", "alg": ALGORITHM}

@@ -15,7 +15,7 @@ from kubeling.model.errors import Forbidden, Timeout
 from kubeling.model.identities import NODE_GROUP, NODE_PREFIX, kubelet_server_name
 from kubeling.model.objects import Object, dig, name_of
 from kubeling.model.resources import SIGNING_REQUESTS, Resource
-from kubeling.pki.authority import key_pem, new_key, subject_of
+from kubeling.pki.certificates import load_key, new_key, subject_of
 from kubeling.pki.signing_requests import KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER
 
 _PATIENCE_SECONDS = 30
@@ -28,7 +28,7 @@ async def request_certificate(client: HttpsClient, node: str, *, serving: bool) 
     if serving:
         names = x509.SubjectAlternativeName([x509.DNSName(kubelet_server_name(node))])
         builder = builder.add_extension(names, critical=False)
-    pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    pem = builder.sign(load_key(key), hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
     spec = {
         "signerName": KUBELET_SERVING_SIGNER if serving else KUBELET_CLIENT_SIGNER,
         "usages": ["digital signature", "server auth" if serving else "client auth"],
@@ -37,7 +37,7 @@ async def request_certificate(client: HttpsClient, node: str, *, serving: bool) 
     asked = await client.create(
         SIGNING_REQUESTS, {"metadata": {"generateName": "csr-"}, "spec": spec}
     )
-    return await _issued(client, name_of(asked)) + key_pem(key)
+    return await _issued(client, name_of(asked)) + key
 
 
 async def _issued(client: HttpsClient, name: str) -> bytes:

@@ -22,7 +22,7 @@ from kubeling.model import names
 from kubeling.model.errors import NotFound, Unauthorized
 from kubeling.model.resources import NODES
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import expiry_of, fingerprint_of
+from kubeling.pki.certificates import expiry_of, fingerprint_of
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.transport.tls import client_context
 

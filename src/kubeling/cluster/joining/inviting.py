@@ -12,7 +12,7 @@ from kubeling.cluster.state_dir import StateDir
 from kubeling.model.errors import ApiError
 from kubeling.model.joining import NEW_CONTROL_PLANES, NODE_VIEW
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import fingerprint_of
+from kubeling.pki.certificates import fingerprint_of
 
 
 async def invite(

@@ -16,7 +16,7 @@ from kubeling.model.joining import NODE_VIEW
 from kubeling.model.objects import Object
 from kubeling.model.resources import CONFIG_MAPS
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.authority import fingerprint_of
+from kubeling.pki.certificates import fingerprint_of
 from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
 from kubeling.transport.tls import client_context, unverified_context
 

@@ -17,7 +17,7 @@ from kubeling.cluster.state_dir import Facts, JoinedFacts, StateDir
 from kubeling.model.objects import Object
 from kubeling.model.setup_error import SetupError
 from kubeling.network.host.survey import address_toward
-from kubeling.pki.authority import fingerprint_of
+from kubeling.pki.certificates import fingerprint_of
 from kubeling.transport.tls import client_context
 
 _MOST_SERVERS = 16

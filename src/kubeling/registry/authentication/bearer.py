@@ -27,7 +27,6 @@ from kubeling.model.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Res
 from kubeling.model.times import parse_timestamp
 from kubeling.model.token_tracking import TOKEN_INVALID_SINCE, TOKEN_LAST_USED
 from kubeling.model.users import AUTHENTICATED, User
-from kubeling.pki.tokens import Claims, verified_claims
 from kubeling.registry.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.authentication.bootstrap import bootstrapper_of
 from kubeling.registry.registry import Registry
@@ -51,6 +50,8 @@ class Bearer(NamedTuple):
 
 
 async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
+    from kubeling.pki.tokens import verified_claims
+
     if ISSUER in wanted and (bootstrapper := await bootstrapper_of(registry, token)):
         return Bearer(bootstrapper, [ISSUER])
     claims = verified_claims(registry.keys.token_key, token)
@@ -68,7 +69,7 @@ async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISS
     return Bearer(_bound_user(registry, claims), audiences)
 
 
-def _bound_user(registry: Registry, claims: Claims) -> User:
+def _bound_user(registry: Registry, claims: Object) -> User:
     now, private = registry.clock.now(), claims[PRIVATE_CLAIMS]
     if now - _LEEWAY_SECONDS > claims["exp"]:
         raise InvalidToken("service account token has expired")
@@ -89,7 +90,7 @@ def _bound_user(registry: Registry, claims: Claims) -> User:
     return _user(namespace, account, extra | {CREDENTIAL_ID: (f"JTI={claims['jti']}",)})
 
 
-async def _legacy_user(registry: Registry, token: str, claims: Claims) -> User:
+async def _legacy_user(registry: Registry, token: str, claims: Object) -> User:
     namespace, name = (claims[LEGACY_CLAIM + each] for each in ("namespace", "secret.name"))
     account = {each: claims[f"{LEGACY_CLAIM}service-account.{each}"] for each in ("name", "uid")}
     secret = registry.table(SECRETS).get((namespace, name))

@@ -1,7 +1,6 @@
 """OpenID discovery: the documents by which others verify the cluster's tokens."""
 
 from kubeling.model.objects import Object
-from kubeling.pki.tokens import ALGORITHM, public_jwk
 from kubeling.registry.authentication import ISSUER
 from kubeling.registry.registry import Registry
 
@@ -12,6 +11,8 @@ OPENID_PATHS = (_CONFIGURATION_PATH, _KEYS_PATH)
 
 def openid_document(registry: Registry, path: str) -> tuple[Object, str]:
     """The document at one of `OPENID_PATHS`, and its content type."""
+    from kubeling.pki.tokens import ALGORITHM, public_jwk
+
     if path == _KEYS_PATH:
         return {"keys": [public_jwk(registry.keys.token_key)]}, "application/jwk-set+json"
     host, port = registry.address

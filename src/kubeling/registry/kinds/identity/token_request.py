@@ -7,7 +7,6 @@ from kubeling.model.objects import Object, filled, name_of, uid_of, with_metadat
 from kubeling.model.pods import node_of
 from kubeling.model.resources import NODES, PODS, SECRETS, Resource
 from kubeling.model.times import timestamp
-from kubeling.pki.tokens import sign_token
 from kubeling.registry.authentication import ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.checks import Field
 from kubeling.registry.kind import Action, Kind
@@ -31,6 +30,8 @@ def _validate(token_request: Field) -> None:
 
 
 async def _issue(registry: Registry, request: Request, body: Object) -> Object:
+    from kubeling.pki.tokens import sign_token
+
     account = await registry.load(request)
     if account is None:
         raise errors.not_found(request.resource, request.name)

@@ -1,0 +1,125 @@
+"""Makes and reads keys and certificates. The module itself is a `Mint`."""
+
+import hashlib
+import ipaddress
+from collections.abc import Iterable
+from functools import lru_cache
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import NameOID
+
+from kubeling.pki.mint import Credential, Order
+from kubeling.pki.signing_requests import SigningRequest
+from kubeling.pki.usages import usage_extensions
+
+_PEM = serialization.Encoding.PEM
+
+
+def new_key() -> bytes:
+    return _key_pem(ec.generate_private_key(ec.SECP256R1()))
+
+
+def read_key(pem: bytes) -> bytes:
+    return _key_pem(load_key(pem))
+
+
+def read_certificate(pem: bytes) -> bytes:
+    return x509.load_pem_x509_certificate(pem).public_bytes(_PEM)
+
+
+def self_signed(key: bytes, order: Order) -> bytes:
+    name, public = subject_of(order.name), load_key(key).public_key()
+    builder = (
+        _builder(name, public, order, signs_certificates=True)
+        .issuer_name(name)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
+    )
+    return builder.sign(load_key(key), hashes.SHA256()).public_bytes(_PEM)
+
+
+def issue(authority: Credential, order: Order) -> Credential:
+    key = ec.generate_private_key(ec.SECP256R1())
+    builder = _builder(subject_of(order.name, order.groups), key.public_key(), order)
+    names = [_general_name(host) for host in order.hosts]
+    return Credential(_signed(authority, builder, names), _key_pem(key))
+
+
+def answer(authority: Credential, request: SigningRequest, order: Order) -> bytes:
+    """The key and the names are the request's, and all else is the order's."""
+    builder = _builder(request.parsed.subject, request.parsed.public_key(), order)
+    return _signed(authority, builder, request.other_names)
+
+
+def fingerprint_of(certificate: bytes) -> str:
+    form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    key = x509.load_pem_x509_certificate(certificate).public_key()
+    return hashlib.sha256(key.public_bytes(*form)).hexdigest()
+
+
+def expiry_of(certificate: bytes) -> float:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc.timestamp()
+
+
+def renewal_time(certificate: bytes) -> float:
+    start = x509.load_pem_x509_certificate(certificate).not_valid_before_utc.timestamp()
+    return start + 0.8 * (expiry_of(certificate) - start)
+
+
+@lru_cache(maxsize=16)
+def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pem, password=None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise ValueError("the key is not an elliptic-curve key")
+    return key
+
+
+def subject_of(name: str, groups: Iterable[str] = ()) -> x509.Name:
+    organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
+
+
+def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+    form = serialization.PrivateFormat.TraditionalOpenSSL
+    return key.private_bytes(_PEM, form, serialization.NoEncryption())
+
+
+def _general_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _builder(
+    subject: x509.Name,
+    key: CertificatePublicKeyTypes,
+    order: Order,
+    *,
+    signs_certificates: bool = False,
+) -> x509.CertificateBuilder:
+    builder = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key)
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(order.start)
+        .not_valid_after(order.end)
+        .add_extension(x509.BasicConstraints(ca=signs_certificates, path_length=None), True)
+    )
+    for extension, critical in usage_extensions(order.usages):
+        builder = builder.add_extension(extension, critical)
+    return builder
+
+
+def _signed(
+    authority: Credential, builder: x509.CertificateBuilder, names: list[x509.GeneralName]
+) -> bytes:
+    key, issuer = load_key(authority.key), x509.load_pem_x509_certificate(authority.certificate)
+    identifier = x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key())
+    builder = builder.issuer_name(issuer.subject).add_extension(identifier, False)
+    if names:
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
+    return builder.sign(key, hashes.SHA256()).public_bytes(_PEM)
