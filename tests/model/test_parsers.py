@@ -6,7 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeling.model.encoding.json_text import parse_json
+from kubeling.model.encoding.json_text import _parse_closely, parse_json
 from kubeling.model.encoding.protobuf import parse_protobuf
 from kubeling.model.encoding.yaml_text import parse_yaml, write_yaml
 from kubeling.model.objects import canonical
@@ -82,6 +82,24 @@ def test_broken_json(text):
 )
 def test_broken_yaml(text):
     gives_json_or_refuses(lambda: list(parse_yaml(text.encode())))
+
+
+@given(
+    strings_of(*"{}[]:,", '"a":', '"\\""', '"\\u0022"', '"é"', "-0", "1.0", "1e2", "9" * 25, "null")
+)
+def test_the_quick_way_to_read_json_agrees_with_the_close_one(text):
+    def outcome(parse, body):
+        try:
+            return repr(parse(body))
+        except ValueError as error:
+            return str(error)
+
+    for body in (text, f'{{"a":{text}}}', f'{{"a":1,"a":"{text}"}}', f'{{"a":1,"a":{text}}}'):
+        assert outcome(parse_json, body.encode()) == outcome(_parse_closely, body.encode())
+
+
+def test_escaped_quotes_do_not_hide_a_key_given_twice():
+    assert parse_json(rb'{"a":1,"a":"\u0022\u0022"}')[1][0].path == "a"
 
 
 def test_a_key_given_twice_is_reported_by_its_path():
