@@ -97,6 +97,17 @@ def test_the_same_seed_gives_the_same_run():
     assert run() == run()
 
 
+def test_a_seed_also_fixes_calls_that_do_not_wait_for_each_other():
+    def run():
+        with Cluster(nodes=2, clock="virtual", seed=7) as cluster:
+            for number in range(5):
+                cluster.apply(deployment(f"web-{number}", replicas=8))
+            return everything(cluster)
+
+    first = run()
+    assert [run() for _ in range(3)] == 3 * [first]
+
+
 def test_a_real_clock_settles_and_forks_but_does_not_advance():
     with Cluster() as cluster:
         cluster.apply(deployment("web", replicas=2))

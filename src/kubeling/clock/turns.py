@@ -13,6 +13,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PER_PASS = 16
+_MOST_PASSES_BETWEEN_TURNS = 16
 
 
 async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list[R]:
@@ -28,6 +29,7 @@ async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list
 class Turns:
     def __init__(self) -> None:
         self._waiting: deque[asyncio.Future[None]] = deque()
+        self._passes = 0
 
     def next(self) -> asyncio.Future[None]:
         """Done in a later pass, in the order of asking."""
@@ -37,7 +39,16 @@ class Turns:
         self._waiting.append(turn := loop.create_future())
         return turn
 
+    async def run_dry(self) -> None:
+        """Returns when all background work has ended, or waits for something outside."""
+        passes = None
+        while passes != self._passes:
+            passes = self._passes
+            for _ in range(_MOST_PASSES_BETWEEN_TURNS):
+                await asyncio.sleep(0)
+
     def _grant(self) -> None:
+        self._passes += 1
         for _ in range(min(PER_PASS, len(self._waiting))):
             if not (turn := self._waiting.popleft()).done():
                 turn.set_result(None)

@@ -41,7 +41,7 @@ def _blocking(operation: _Operation[P, T]) -> Callable[Concatenate["Cluster", P]
     def method(self: "Cluster", /, *arguments: P.args, **options: P.kwargs) -> T:
         __tracebackhide__ = True
         try:
-            return self._thread.call(operation(self._operations, *arguments, **options))
+            return self._thread.call(self._perform(operation, *arguments, **options))
         except _CALLERS_ERRORS as error:
             raise error.with_traceback(None) from None
 
@@ -54,7 +54,7 @@ def _awaitable(
     @wraps(operation)
     async def method(self: "AsyncCluster", /, *arguments: P.args, **options: P.kwargs) -> T:
         __tracebackhide__ = True
-        work = operation(self._cluster._operations, *arguments, **options)
+        work = self._cluster._perform(operation, *arguments, **options)
         try:
             return await asyncio.wrap_future(self._cluster._thread.submit(work))
         except _CALLERS_ERRORS as error:
@@ -164,6 +164,14 @@ class Cluster:
 
     async def __aexit__(self, *failure: Any) -> None:
         await asyncio.to_thread(self.__exit__, *failure)
+
+    async def _perform(
+        self, operation: _Operation[P, T], /, *arguments: P.args, **options: P.kwargs
+    ) -> T:
+        """With a seed, no call may overtake the work of the one before, as threads would let it."""
+        if self._recipe.virtual and self._recipe.seed is not None:
+            await self._assembly.foundation.clock.turns.run_dry()
+        return await operation(self._operations, *arguments, **options)
 
     def _open(self, recipe: Recipe, snapshot: Foundation | None = None) -> None:
         self._recipe = recipe
