@@ -1,13 +1,15 @@
 import base64
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from kubeling.pki.authority import Authority
+from kubeling.registry.extension import client as extension_client
 from tests.support import wire
 from tests.support.api import Api
 from tests.support.custom import DEFINITIONS, definition
 from tests.support.extension import Echo
-from tests.support.objects import condition, config_map, named, names, owned_by
+from tests.support.objects import condition, config_map, deployment, named, names, owned_by
 from tests.support.waiting import eventually
 
 API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
@@ -179,6 +181,23 @@ def test_an_extension_that_lists_nonsense_holds_up_nobody(cluster, extension):
     cluster.apply(config_map("lost", ownerReferences=[owned_by(config_map("gone", uid="1"))]))
     cluster.settle()
     assert "lost" not in names(cluster.list("configmaps"))
+
+
+def test_a_list_that_never_ends_holds_up_no_first_deployment(cluster, own, extension, monkeypatch):
+    monkeypatch.setattr(extension_client, "_FIRST_LIST_SECONDS", 600)
+    endless = {"name": "stream", "kind": "Stream", "namespaced": True}
+    verbs = ["delete", "get", "list", "watch"]
+    extension.canned[f"/apis/{GROUP}/v1"] = {"resources": [endless | {"verbs": verbs}]}
+    quota = named("waits-for-all-lists") | {"spec": {"hard": {"secrets": "1"}}}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(cluster.advance, minutes=1)
+        try:
+            eventually(lambda: any("/stream" in path for path in extension.paths))
+            own.post("/api/v1/namespaces/kube-public/resourcequotas", quota).ok()
+            own.post("/apis/apps/v1/namespaces/default/deployments", deployment("web")).ok()
+            eventually(lambda: own.items("/api/v1/namespaces/default/pods"), 20)
+        finally:
+            extension.released.set()
 
 
 def test_a_server_with_another_certificate_is_not_trusted(cluster, own, extension):

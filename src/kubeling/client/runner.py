@@ -1,7 +1,8 @@
 """All that the parts share: the client, informers, queues, time, randomness and their memories."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from random import Random
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 Memories = dict[str, Any]
 """What the parts know that no object says. It is plain data, which a fork copies deeply."""
+Preparation = Callable[[], Awaitable[None]]
 
 
 class Runner:
@@ -31,8 +33,10 @@ class Runner:
         self.informers: dict[Resource, Informer] = {}
         self._memories = memories
         self._followed: dict[Resource, Callable[[], None]] = {}
-        self._following = asyncio.Lock()
-        self._preparations: list[Callable[[], Awaitable[None]]] = []
+        self._filling: dict[Resource, asyncio.Lock] = {}
+        self._asked_for: list[Resource] | None = None
+        """By the part that is being attached late."""
+        self._preparations: list[Preparation] = []
         self._forgettings: list[Callable[[], None]] = []
         self._clean_ups: list[Callable[[], Awaitable[None]]] = []
         self._if_large: list[Callable[[], None]] = []
@@ -48,11 +52,14 @@ class Runner:
         """One asked for after the start stays empty until `fill_informers` is awaited."""
         if resource not in self.informers:
             self.informers[resource] = Informer(resource, self._grown_large)
+        if self._asked_for is not None:
+            self._asked_for.append(resource)
         return self.informers[resource]
 
     def drop_informer(self, resource: Resource) -> None:
         """For a resource that is no longer served. The informer keeps what it last saw."""
         self.informers.pop(resource, None)
+        self._filling.pop(resource, None)
         if stop := self._followed.pop(resource, None):
             stop()
 
@@ -74,7 +81,7 @@ class Runner:
         """Whether a queue of this name has been made so far."""
         return any(queue.name == part for queue in self.queues)
 
-    def before_start(self, prepare: Callable[[], Awaitable[None]]) -> None:
+    def before_start(self, prepare: Preparation) -> None:
         """Runs once the informers are filled, and before any queue is worked on."""
         self._preparations.append(prepare)
 
@@ -95,27 +102,64 @@ class Runner:
             self._if_large.pop()()
 
     async def fill_informers(self) -> None:
-        async with self._following:
-            for resource, informer in list(self.informers.items()):
-                if resource not in self._followed and resource in self.informers:
-                    self._followed[resource] = await self.client.follow(resource, informer)
+        await self._fill(list(self.informers))
+
+    async def _fill(self, resources: Iterable[Resource]) -> None:
+        """Each has a lock of its own, since an extension server may be slow to list."""
+        for resource in resources:
+            if resource not in self._followed and (informer := self.informers.get(resource)):
+                async with self._filling.setdefault(resource, asyncio.Lock()):
+                    if resource not in self._followed:
+                        await self._follow(informer)
+
+    async def _follow(self, informer: Informer) -> None:
+        stop = await self.client.follow(informer.resource, informer)
+        if self.informers.get(informer.resource) is informer:
+            self._followed[informer.resource] = stop
+        else:  # it was dropped meanwhile
+            stop()
 
     async def start(self, *, settled: bool = False) -> None:
-        """`settled` says that the objects as they stand need no work, as in a fork.
-
-        Called again, it starts the parts that were attached since.
-        """
+        """`settled` says that the objects as they stand need no work, as in a fork."""
         await self.fill_informers()
         while self._preparations:
             await self._preparations[0]()
             del self._preparations[0]
             await self.fill_informers()
-        for forget in self._forgettings if settled else ():
-            forget()
-        for queue in () if self._stopped else self.queues:
-            if settled:
+        if settled:
+            for forget in self._forgettings:
+                forget()
+            for queue in self.queues:
                 queue.clear()
-            queue.start()
+        self._open(self.queues)
+
+    def attach_late(self, attach: Callable[[], object]) -> Preparation:
+        """Returns what starts that part alone. It waits for no other, and may be tried again."""
+        resources: list[Resource] = []
+        earlier, self._asked_for = len(self.queues), resources
+        try:
+            attach()
+        finally:
+            self._asked_for = None
+        preparations, self._preparations = self._preparations, []
+        return partial(self._start_late, resources, preparations, self.queues[earlier:])
+
+    async def _start_late(
+        self,
+        resources: list[Resource],
+        preparations: list[Preparation],
+        queues: list[WorkQueue[Any]],
+    ) -> None:
+        await self._fill(resources)
+        while preparations:
+            await preparations[0]()
+            del preparations[0]
+        self._open(queues)
+
+    def _open(self, queues: list[WorkQueue[Any]]) -> None:
+        if not self._stopped:
+            for queue in queues:
+                queue.start()
 
     async def stop(self) -> None:
         self._stopped = True

@@ -6,7 +6,7 @@ Most clusters never have a CronJob or a quota. To a part, being called up late i
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from kubeling.client.runner import Runner
+from kubeling.client.runner import Preparation, Runner
 from kubeling.model.objects import Object
 from kubeling.model.resources import Resource
 
@@ -21,7 +21,10 @@ class Standby:
         self._needs: dict[Resource, dict[str, Callable[[Object], object]]] = {}
         self._called: dict[str, None] = runner.remember(f"{name}/standby", dict)
         """In the order of calling, which a fork repeats."""
-        self._queue = runner.queue(f"{name}/standby", self._call_up, workers=1)
+        self._attached: dict[str, Preparation] = {}
+        # One at a time, since a newcomer hears of every object at once.
+        self._to_attach = runner.queue(f"{name}/standby", self._attach_late, workers=1)
+        self._to_start = runner.queue(f"{name}/newcomers", self._start_late)
         runner.before_start(self._start)
         runner.when_large(self._call_all)
 
@@ -46,18 +49,23 @@ class Standby:
 
     def _call(self, name: str) -> None:
         self._called[name] = None
-        self._queue.add(name)
+        self._to_attach.add(name)
 
     async def _start(self) -> None:
         for name in self._called:
-            self._attach(name)
+            if name in self._waiting:
+                self._release(name)()
 
-    async def _call_up(self, name: str) -> None:
-        self._attach(name)
-        await self._runner.start()
+    async def _attach_late(self, name: str) -> None:
+        if name in self._waiting:
+            self._attached[name] = self._runner.attach_late(self._release(name))
+            self._to_start.add(name)
 
-    def _attach(self, name: str) -> None:
-        if attach := self._waiting.pop(name, None):
-            for needs in self._needs.values():
-                needs.pop(name, None)
-            attach()
+    async def _start_late(self, name: str) -> None:
+        if start := self._attached.get(name):  # a fork has its parent's timers, but has started all
+            await start()
+
+    def _release(self, name: str) -> Callable[[], object]:
+        for needs in self._needs.values():
+            needs.pop(name, None)
+        return self._waiting.pop(name)
