@@ -12,7 +12,7 @@ from kubeling.cluster.parts import ALL_CONTROLLERS
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.catalog import Catalog
 from kubeling.registry.kinds import BUILT_IN
-from tests.support.objects import deployment, named, pod
+from tests.support.objects import condition, deployment, named, pod
 
 
 def running(cluster):
@@ -68,6 +68,21 @@ def test_a_controller_that_is_called_up_takes_in_what_came_before_it():
         cluster.apply(named("few") | quota)
         cluster.settle()
         assert cluster.get("resourcequotas", "few")["status"]["used"] == {"pods": "2"}
+
+
+def test_a_stale_mark_of_disruption_is_lifted_where_no_budget_exists(cluster):
+    cluster.apply(pod("spared") | {"apiVersion": "v1", "kind": "Pod"})
+    conditions = cluster.wait_for("pod", "spared", "Ready")["status"]["conditions"]
+    mark = {"type": "DisruptionTarget", "status": "True", "lastTransitionTime": cluster.now}
+    cluster.patch("pods/status", "spared", {"status": {"conditions": [*conditions, mark]}})
+    cluster.advance(minutes=3)
+    assert condition(cluster.get("pod", "spared"), "DisruptionTarget")["status"] == "False"
+
+
+def test_the_only_service_can_be_given_a_load_balancer(cluster):
+    cluster.patch("service", "kubernetes", {"spec": {"type": "LoadBalancer"}})
+    cluster.settle()
+    assert cluster.get("service", "kubernetes")["status"]["loadBalancer"]["ingress"]
 
 
 @pytest.mark.parametrize(("most", "all_run"), [(10_000, False), (5, True)])

@@ -8,7 +8,7 @@ from typing import Self
 from kubeling.client.runner import Runner
 from kubeling.client.standby import Standby
 from kubeling.cluster.configuration import Configuration
-from kubeling.controllers.catalog import CONTROLLERS, Entry, is_users_service
+from kubeling.controllers.catalog import CONTROLLERS, Entry
 from kubeling.controllers.nodes.pod_cidrs import NodeIpamController
 from kubeling.model.resources import SERVICES
 from kubeling.model.setup_error import SetupError
@@ -17,7 +17,7 @@ from kubeling.scheduler.scheduler import Scheduler
 _LOAD_BALANCERS = Entry(
     "service-lb-controller",
     "kubeling.network.load_balancers:LoadBalancerController",
-    {SERVICES: is_users_service},
+    {SERVICES: lambda service: service["spec"]["type"] == "LoadBalancer"},
 )
 ALL_CONTROLLERS = (*CONTROLLERS, _LOAD_BALANCERS)
 _GROUPS = ("scheduler", "controllers", "proxy", "dns")

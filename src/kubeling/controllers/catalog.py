@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from kubeling.client.standby import Needs
 from kubeling.model import resources as r
+from kubeling.model.conditions import condition_holds
+from kubeling.model.disruption import TARGET
 from kubeling.model.identities import TOKEN_SECRET_TYPE
 from kubeling.model.objects import Object, finalizers_of, is_terminating, key_of
 from kubeling.model.pods import JOB_TRACKING
@@ -26,7 +28,7 @@ def _in(home: str, name: str, *needs: Resource | Needs) -> Entry:
     return Entry(name, f"kubeling.controllers.{home}", joined)
 
 
-def is_users_service(obj: Object) -> bool:
+def _is_users_service(obj: Object) -> bool:
     """Of a Service or its endpoints. The API server looks after those that lead to itself."""
     return key_of(obj) != ("default", "kubernetes") or "selector" in obj.get("spec", ())
 
@@ -39,7 +41,7 @@ def _lists_disks(node: Object) -> bool:
     return "volumesAttached" in node.get("status", ())
 
 
-_SERVICES = dict.fromkeys((r.SERVICES, r.ENDPOINTS, r.ENDPOINT_SLICES), is_users_service)
+_SERVICES = dict.fromkeys((r.SERVICES, r.ENDPOINTS, r.ENDPOINT_SLICES), _is_users_service)
 _TOKENS: Needs = {r.SECRETS: lambda secret: secret["type"] == TOKEN_SECRET_TYPE}
 _VOLUMES, _CLAIMS = r.PERSISTENT_VOLUMES, r.PERSISTENT_VOLUME_CLAIMS
 
@@ -47,7 +49,12 @@ CONTROLLERS = (
     _in("garbage_collector:GarbageCollector", "garbage-collector-controller"),
     _in("namespace:NamespaceController", "namespace-controller", {r.NAMESPACES: is_terminating}),
     _in("resource_quota:ResourceQuotaController", "resourcequota-controller", r.RESOURCE_QUOTAS),
-    _in("disruption:DisruptionController", "disruption-controller", r.DISRUPTION_BUDGETS),
+    _in(
+        "disruption:DisruptionController",
+        "disruption-controller",
+        r.DISRUPTION_BUDGETS,
+        {r.PODS: lambda pod: condition_holds(pod, TARGET)},
+    ),
     _in("service_cidr:ServiceCidrController", "service-cidr-controller"),
     _in(
         "admission_policy_status:AdmissionPolicyStatusController",
