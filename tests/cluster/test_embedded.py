@@ -108,6 +108,14 @@ def test_a_seed_also_fixes_calls_that_do_not_wait_for_each_other():
     assert [run() for _ in range(3)] == 3 * [first]
 
 
+def test_a_seeded_cluster_can_be_asked_about_work_that_never_ends():
+    with Cluster(nodes=0, clock="virtual", seed=7) as cluster:
+        cluster.apply(deployment("endless", replicas=10_000_000))
+        with pytest.raises(TimeoutError):
+            cluster.wait_for("deployment", "endless", "Available", timeout=0, advance=False)
+        assert "endless" in cluster.diagnose()
+
+
 def test_a_real_clock_settles_and_forks_but_does_not_advance():
     with Cluster() as cluster:
         cluster.apply(deployment("web", replicas=2))

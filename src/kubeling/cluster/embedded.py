@@ -168,8 +168,12 @@ class Cluster:
     async def _perform(
         self, operation: _Operation[P, T], /, *arguments: P.args, **options: P.kwargs
     ) -> T:
-        """With a seed, no call may overtake the work of the one before, as threads would let it."""
-        if self._recipe.virtual and self._recipe.seed is not None:
+        """With a seed, no call may overtake the work of the one before, as threads would let it.
+
+        A diagnosis and a wait in real time do, so that they end even if that work does not.
+        """
+        is_urgent = operation is Operations.diagnose or options.get("advance") is False
+        if self._recipe.virtual and self._recipe.seed is not None and not is_urgent:
             await self._assembly.foundation.clock.turns.run_dry()
         return await operation(self._operations, *arguments, **options)
 
