@@ -74,7 +74,7 @@ def _of_queues(registry: Registry) -> Iterator[Metric]:
     retries = CounterMetricFamily(
         "workqueue_retries_total", "Failures that are retried after a pause.", labels=["name"]
     )
-    for queue in registry.queues:
+    for queue in (queue for runner in registry.runners for queue in runner.queues):
         depth.add_metric([queue.name], queue.depth)
         retries.add_metric([queue.name], queue.errors)
     yield from (depth, retries)

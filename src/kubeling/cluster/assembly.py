@@ -62,7 +62,7 @@ class Assembly:
         self.kubelet = make_kubelet(self.runner)
         if isinstance(self.kubelet.runtime, SimulatedRuntime):
             self.registry.reach = self.kubelet.runtime.reach
-        self.registry.queues = self.runner.queues
+        self.registry.runners = [self.runner]
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
 

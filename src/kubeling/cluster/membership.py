@@ -27,7 +27,7 @@ async def membership(
         client = LocalClient(registry, fence=fence)
         runner = Runner(client, RealClock(), foundation.random, foundation.keys, {})
         parts.attach(runner, foundation.configuration)
-        registry.queues = [*assembly.runner.queues, *runner.queues]
+        registry.runners = [assembly.runner, runner]
         return runner
 
     roles: list[Presence | Election] = [Presence(registry, assembly.runner, member, url)]

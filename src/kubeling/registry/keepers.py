@@ -12,8 +12,14 @@ from kubeling.registry.kinds.service.repair import ClaimRepair
 from kubeling.registry.registry import Registry
 
 _KEEPERS = (
-    *(DefinitionKeeper, Registration, Availability, keep_own_service, ClaimRepair),
-    *(EventExpiry, FlowSchemaKeeper, NamespaceKeeper),
+    DefinitionKeeper,
+    Registration,
+    Availability,
+    keep_own_service,
+    ClaimRepair,
+    EventExpiry,
+    FlowSchemaKeeper,
+    NamespaceKeeper,
 )
 
 

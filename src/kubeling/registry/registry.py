@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from random import Random
-from typing import Any
 
 from kubeling.client.node_agent import NodeAgent
-from kubeling.client.queue import WorkQueue
+from kubeling.client.runner import Runner
 from kubeling.clock import Clock
 from kubeling.model import errors
 from kubeling.model.objects import Object, revision_of
@@ -20,6 +19,7 @@ from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
 _SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
+_MOST_CHAINS = 2000  # custom resources come and go
 
 
 class Registry:
@@ -46,7 +46,7 @@ class Registry:
         """What each extension server last listed in its discovery, by API version."""
         self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
         """Takes the name of a node."""
-        self.queues: Sequence[WorkQueue[Any]] = ()
+        self.runners: Sequence[Runner] = ()
         """Those of the parts in this process, for /metrics."""
         self.last_draft: Draft | None = None
         self._links: Sequence[Link] = ()
@@ -115,6 +115,8 @@ class Registry:
     def _chain(self, attempt: Attempt) -> Chain:
         key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation
         if (chain := self._chains.get(key)) is None:
+            if len(self._chains) >= _MOST_CHAINS:
+                self._chains.clear()
             chain = self._chains[key] = chain_for(attempt, self._links)
         return chain
 

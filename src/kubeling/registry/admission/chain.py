@@ -1,6 +1,6 @@
 """The plugins that are on, in the order in which they run, and the resources that they judge."""
 
-from functools import partial
+from functools import cache, partial
 from pkgutil import resolve_name
 
 from kubeling.model import resources as r
@@ -12,8 +12,14 @@ _ALL = ()
 _CLAIMS = r.PERSISTENT_VOLUME_CLAIMS
 _ROLES = (r.ROLES, r.ROLE_BINDINGS, r.CLUSTER_ROLES, r.CLUSTER_ROLE_BINDINGS)
 _HAVE_TEMPLATES = (
-    *(r.POD_TEMPLATES, r.REPLICATION_CONTROLLERS, r.REPLICA_SETS, r.DEPLOYMENTS),
-    *(r.STATEFUL_SETS, r.DAEMON_SETS, r.JOBS, r.CRON_JOBS),
+    r.POD_TEMPLATES,
+    r.REPLICATION_CONTROLLERS,
+    r.REPLICA_SETS,
+    r.DEPLOYMENTS,
+    r.STATEFUL_SETS,
+    r.DAEMON_SETS,
+    r.JOBS,
+    r.CRON_JOBS,
 )
 _PROTECTED = (_CLAIMS, r.PERSISTENT_VOLUMES, r.VOLUME_ATTRIBUTES_CLASSES)
 
@@ -43,6 +49,7 @@ _PLUGINS: dict[str, tuple[Resource, ...]] = {
 
 
 def default_plugins(registry: Registry) -> list[Link]:
+    @cache
     def load(home: str) -> Plugin:
         plugin: Plugin = resolve_name(f"{__package__}.{home}")(registry)
         return plugin

@@ -30,7 +30,8 @@ _TEMPLATE_AT = {
 
 class PodSecurity(Plugin):
     def handles(self, attempt: Attempt) -> bool:
-        return attempt.request.subresource in ("", "ephemeralcontainers") and bool(attempt.obj)
+        is_write = attempt.operation in ("CREATE", "UPDATE")
+        return is_write and attempt.request.subresource in ("", "ephemeralcontainers")
 
     async def validate(self, attempt: Attempt) -> None:
         resource = attempt.request.resource
