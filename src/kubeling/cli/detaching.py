@@ -24,12 +24,11 @@ def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Pat
 
     def work(announce: Announce) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
-        service = serve(announce)
-        from kubeling.cluster import loops
+        with contextlib.closing(serve(announce)) as service, plain_errors():
+            from kubeling.cluster import loops
 
-        _allow_many_files()
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-        with plain_errors():
+            _allow_many_files()
+            logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
             loops.run(service)
 
     if log:

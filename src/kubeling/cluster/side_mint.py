@@ -30,6 +30,7 @@ class SideMint:
                     os._exit(0)
 
     def __getattr__(self, work: str) -> Callable[..., Any]:
+        """Each method of `Mint`."""
         return partial(self._do, work)
 
     def close(self) -> None:

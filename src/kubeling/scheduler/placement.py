@@ -51,18 +51,24 @@ class Attempt:
         self._nodes = tracker.table.nodes
         self._nomination = tracker.nominations.get(key_of(pod))
         self._rejection = ""
-        self._at, self._was_scored = profile.at, False
+        self._at = profile.at
+        self._was_scored = self._has_twins = False
 
     def place_twin(self, pod: Object) -> int | None:
-        """The row for the next pod, if it is a twin that fits and nothing else has happened."""
+        """The row for the next pod, if it is a twin that fits and nothing else has happened.
+
+        The attempt then goes on as that pod's, with only the plugins that minded the first.
+        """
         if not (self._was_scored and self._profile.knows_twins and self.pod.is_twin_of(pod)):
             return None
         if self._nomination or key_of(pod) in self._tracker.nominations:
             return None
-        if self._at is self._profile.at:
+        if not self._has_twins:
+            self._has_twins = True
             minded = self.pod.minded_by.__contains__
             self._at = {point: list(filter(minded, each)) for point, each in self._at.items()}
-        self.pod.pod, verdict = pod, self.filter()
+        self.pod.pod = pod
+        verdict = self.filter()
         rows = self._nodes.in_order(verdict.feasible)
         return self._choose(rows, verdict, _NO_VOTES) if len(rows) else None
 

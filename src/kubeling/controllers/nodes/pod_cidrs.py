@@ -53,10 +53,8 @@ class NodeIpamController(Controller[str]):
     def _first_free(self) -> int | None:
         while self._nodes.count(self._by_range, self._lowest_unused):
             self._lowest_unused += 1
-        promised, numbers = (
-            set(self._promised.values()),
-            range(self._lowest_unused, self._ranges.total),
-        )
+        promised = set(self._promised.values())
+        numbers = range(self._lowest_unused, self._ranges.total)
         unused = (n for n in numbers if not self._nodes.count(self._by_range, n))
         return next((number for number in unused if number not in promised), None)
 
