@@ -65,7 +65,7 @@ def claims_of(token):
 
 def signing_request(name, signer, subject, usages=("client auth",), hosts=()):
     """The object, and the private key as PEM."""
-    key = load_key(pem := new_key())
+    key = load_key(key_pem := new_key())
     builder = x509.CertificateSigningRequestBuilder(x509.Name.from_rfc4514_string(subject))
     if hosts:
         builder = builder.add_extension(
@@ -74,4 +74,4 @@ def signing_request(name, signer, subject, usages=("client auth",), hosts=()):
     pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
     spec = {"signerName": signer, "usages": list(usages), "request": base64.b64encode(pem).decode()}
     kind = {"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest"}
-    return kind | named(name) | {"spec": spec}, pem
+    return kind | named(name) | {"spec": spec}, key_pem
