@@ -9,6 +9,7 @@ from kubeling.apiserver.bodies import JSON, YAML
 from kubeling.apiserver.chunks import CHUNK_BYTES, in_chunks
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply, wants_indents, wants_yaml
+from kubeling.clock.turns import used_up
 from kubeling.model.objects import Object
 from kubeling.registry.reading import Page
 from kubeling.transport.messages import HttpRequest, HttpResponse
@@ -19,6 +20,7 @@ _Chunks = AsyncGenerator[bytes, None]
 
 
 def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> HttpResponse:
+    """A long page is emptied as it is sent."""
     as_yaml = wants_yaml(http)
     step = _YAML_ITEMS if as_yaml else _JSON_ITEMS
     if len(page.items) <= step and not _is_heavy(page.items):
@@ -28,8 +30,8 @@ def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> Http
     del head[field]
 
     async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> _Chunks:
-        for start in range(0, len(page.items), step):
-            some = presenter.many(page._replace(items=page.items[start : start + step]))[field]
+        for items in used_up(page.items, step):
+            some = presenter.many(page._replace(items=items))[field]
             for chunk in in_chunks(map(write, some), gap):
                 yield lead + chunk
                 lead = gap

@@ -6,7 +6,7 @@ order the same from run to run.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,6 +24,13 @@ async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list
             await asyncio.sleep(0)
         results += map(work, items[start : start + at_once])
     return results
+
+
+def used_up(items: list[T], at_once: int) -> Iterator[list[T]]:
+    """Takes the items out of the list, in order. Freeing very many together holds the loop too."""
+    items.reverse()
+    while items:
+        yield [items.pop() for _ in range(min(at_once, len(items)))]
 
 
 class Turns:

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 
+from kubeling import Cluster
 from kubeling.pki.authority import Authority
 from tests.controllers.autoscaling.autoscalers import autoscaler, metric, said, size, web
 from tests.support.api import Api
@@ -43,6 +44,15 @@ def adapter(cluster):
         cluster.apply(web(replicas=2))
         cluster.settle()
         yield server
+
+
+def test_a_long_list_of_metrics_is_whole_and_in_order():
+    pods = [pod(f"p{n:03}", nodeName=f"node-{1 + n % 60}") for n in range(260)]
+    with Cluster(nodes=60) as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+        cluster.apply(pods)
+        cluster.settle()
+        assert names(api.get(f"{METRICS}/pods").ok()["items"]) == names(pods)
+        assert len(api.get(f"{METRICS}/nodes").ok()["items"]) == 60
 
 
 def test_kubectl_top_needs_no_add_on(cluster, own):

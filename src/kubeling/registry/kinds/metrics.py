@@ -4,7 +4,8 @@ No APIService stands for it, so a metrics server can be installed, and then take
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial, reduce
 
 from kubeling.clock.turns import in_turns
@@ -20,33 +21,44 @@ from kubeling.registry.kind import Derivation, Kind
 from kubeling.registry.registry import Registry
 
 _WINDOW = "15s"
-_AT_ONCE = 1000
+_AT_ONCE, _NODES_AT_ONCE = 250, 50
 
 
 async def _statistics(registry: Registry, nodes: Iterable[str]) -> dict[str, Statistics]:
     """A node that does not answer is left out, and does not cost the others their turn."""
 
-    async def ask(node: str) -> Statistics | None:
+    async def ask(node: str) -> None:
         await registry.clock.turns.next()  # a simulated node answers without giving way
-        agent = registry.find_agent(node)
-        try:
-            return await agent.statistics() if agent else None
-        except ApiError:
-            return None
+        if agent := registry.find_agent(node):
+            with suppress(ApiError):
+                measured[node] = await agent.statistics()
 
-    names = list(dict.fromkeys(nodes))
-    answers = zip(names, await asyncio.gather(*map(ask, names)), strict=True)
-    return {node: statistics for node, statistics in answers if statistics}
+    measured: dict[str, Statistics] = {}
+    async with asyncio.TaskGroup() as asking:
+        names = list(dict.fromkeys(nodes))
+        await in_turns(lambda node: asking.create_task(ask(node)), names, _NODES_AT_ONCE)
+    return measured
 
 
 async def _of_nodes(registry: Registry, nodes: list[Object]) -> list[Object]:
     measured = await _statistics(registry, map(name_of, nodes))
-    return list(filter(None, await in_turns(partial(_of_node, measured), nodes, _AT_ONCE)))
+    return await _described(nodes, _of_node, measured)
 
 
 async def _of_pods(registry: Registry, pods: list[Object]) -> list[Object]:
     measured = await _statistics(registry, await in_turns(node_of, pods, _AT_ONCE))
-    return list(filter(None, await in_turns(partial(_of_pod, measured), pods, _AT_ONCE)))
+    return await _described(pods, _of_pod, measured)
+
+
+async def _described(
+    subjects: list[Object],
+    describe: Callable[[dict[str, Statistics], Object], Object | None],
+    measured: dict[str, Statistics],
+) -> list[Object]:
+    """Frees the measurements in turns too."""
+    described = await in_turns(partial(describe, measured), subjects, _AT_ONCE)
+    await in_turns(measured.__delitem__, list(measured), _NODES_AT_ONCE)
+    return list(filter(None, described))
 
 
 def _of_node(measured: dict[str, Statistics], node: Object) -> Object | None:
