@@ -66,7 +66,9 @@ class Setbacks:
         nodes, pods = self._runner.informer(NODES), self._runner.informer(PODS)
 
         def check(old: Object | None, new: Object | None) -> None:
-            if not new or not (node := node_of(new)) or is_terminating(new):
+            if not (new and self._workloads.all()):
+                return
+            if not (node := node_of(new)) or is_terminating(new):
                 return
             if old and node_of(old):
                 lost = refusals and is_finished(new) and phase_of(old) == "Pending"

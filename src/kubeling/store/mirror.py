@@ -127,8 +127,13 @@ class Table:
     def audience(self, interest: Interest) -> int:
         return len(self._listeners.get(interest, ()))
 
+    def load(self, namespaces: dict[str, dict[str, Object]]) -> None:
+        """Starts with these objects, and with no history of them."""
+        self._namespaces = namespaces
+        self._sorted_names = {space: sorted(objects) for space, objects in namespaces.items()}
+
     def place(self, key: Key, obj: Object | None) -> None:
-        """Sets an object with no history and no word to anybody, as when loading."""
+        """Sets an object with no history and no word to anybody."""
         namespace, name = key
         objects = self._namespaces.setdefault(namespace, {})
         names = self._sorted_names.setdefault(namespace, [])

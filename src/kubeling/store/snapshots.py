@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from kubeling.model.objects import Key
+from kubeling.model.objects import Key, Object
 from kubeling.store.contract import stored_object
 from kubeling.store.mirror import Mirror, with_revision
 
@@ -23,11 +23,15 @@ class Snapshot(NamedTuple):
 
     def as_mirror(self) -> Mirror:
         """Uses the entries up, so that objects and their bytes are never all in memory together."""
-        mirror = Mirror(self.revision)
+        tables: dict[str, dict[str, dict[str, Object]]] = {}
         self.entries.sort(key=lambda entry: entry.revision, reverse=True)
         while self.entries:
-            table, key, body, revision = self.entries.pop()
-            mirror.table(table).place(key, with_revision(stored_object(body), revision))
+            table, (namespace, name), body, revision = self.entries.pop()
+            objects = tables.setdefault(table, {}).setdefault(namespace, {})
+            objects[name] = with_revision(stored_object(body), revision)
+        mirror = Mirror(self.revision)
+        for table, namespaces in tables.items():
+            mirror.table(table).load(namespaces)
         return mirror
 
     def renumbered(self) -> "Snapshot":
