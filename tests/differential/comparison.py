@@ -24,7 +24,11 @@ from tests.support.waiting import eventually
 
 SAMPLES = sorted(Path(__file__).with_name("samples").rglob("*.yaml"))
 # The server writes the status of these itself, and until it has, an update would conflict.
-_SETTLED = {"CustomResourceDefinition": "InitialNamesAccepted", "FlowSchema": "Dangling"}
+_SETTLED = {
+    "APIService": "ServiceNotFound",
+    "CustomResourceDefinition": "InitialNamesAccepted",
+    "FlowSchema": "Dangling",
+}
 
 
 class Outcome(NamedTuple):
