@@ -57,7 +57,8 @@ class ApiServer(HttpServer):
                 response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
             if call.lingers:
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._registry.clock.activity.idle(), _LINGER_SECONDS)
+                    async with asyncio.timeout(_LINGER_SECONDS):
+                        await self._registry.clock.activity.idle()
         except ApiError as error:
             response = refusal(http, error)
         except Exception as error:

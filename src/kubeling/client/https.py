@@ -158,7 +158,7 @@ class HttpsClient:
             if reply.status != 200:
                 raise refusal_in(reply.status, b"".join([chunk async for chunk in reply.chunks]))
             rest = b""
-            while chunk := await asyncio.wait_for(anext(reply.chunks, b""), 2 * _WATCH_SECONDS):
+            while chunk := await _next_chunk(reply.chunks):
                 *lines, rest = (rest + chunk).split(b"\n")
                 for event in map(msgspec.json.decode, lines):
                     if event["type"] == "ERROR":
@@ -197,3 +197,9 @@ class HttpsClient:
     def _target(self, path: str, **query: object) -> Target:
         given = urlencode({name: value for name, value in query.items() if value})
         return Target(f"{self._url}{path}?{given}", self._tls)
+
+
+async def _next_chunk(chunks: AsyncIterator[bytes]) -> bytes:
+    """Empty at the end. A server that is silent long past the watch's end counts as lost."""
+    async with asyncio.timeout(2 * _WATCH_SECONDS):
+        return await anext(chunks, b"")

@@ -82,7 +82,8 @@ class Wait(Generic[T]):
             if is_last_look:
                 raise self._timed_out(f"{span:g} s", seen)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), end - loop.time())
+                async with asyncio.timeout(end - loop.time()):
+                    await changed.wait()
 
     async def _accepts(self, seen: T) -> bool:
         """The check runs off the loop, so that it may call the cluster itself."""

@@ -201,6 +201,7 @@ def _begin(work: Callable[[], T]) -> concurrent.futures.Future[T]:
 
 async def _outcome(future: concurrent.futures.Future[T], path: Path, seconds: float | None) -> T:
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+        async with asyncio.timeout(seconds):
+            return await asyncio.wrap_future(future)
     except TimeoutError:
         raise TimeoutError(f"{path} does not answer") from None

@@ -83,7 +83,8 @@ class Link(HttpClient):
         """`learn` takes the cluster's settings each time. `back` is called after a loss."""
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._doubt.wait(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._doubt.wait()
             learn(await self.find_server())
             if self._doubt.is_set():
                 self._doubt.clear()

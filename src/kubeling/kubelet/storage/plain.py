@@ -98,7 +98,8 @@ class PlainVolumes:
         target.mkdir(mode=0o750, parents=True, exist_ok=True)
         command = ("mount", "-t", type_, "-o", ",".join(options) or "defaults")
         try:
-            await asyncio.wait_for(run(*command, "--", what, target), _MOUNT_SECONDS)
+            async with asyncio.timeout(_MOUNT_SECONDS):
+                await run(*command, "--", what, target)
         except TimeoutError:
             raise mount_failure(f"mounting {what} timed out") from None
 

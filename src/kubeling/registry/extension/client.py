@@ -69,7 +69,8 @@ class ExtensionClient(HttpsClient):
         """If the first list fails, the sink is filled later."""
         revision = None
         with contextlib.suppress(ApiError, TimeoutError):
-            revision = await asyncio.wait_for(self._fill(which, sink), _FIRST_LIST_SECONDS)
+            async with asyncio.timeout(_FIRST_LIST_SECONDS):
+                revision = await self._fill(which, sink)
         return self._keep_filling(which, sink, revision)
 
     async def _list(

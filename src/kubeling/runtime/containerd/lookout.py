@@ -69,7 +69,8 @@ class Lookout:
                     changed(pod)
                 before = now
             try:
-                await asyncio.wait_for(self._stirred.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._stirred.wait()
             except TimeoutError:
                 pause = min(_LONGEST_PAUSE, 2 * pause)
             else:

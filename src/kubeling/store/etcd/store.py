@@ -125,7 +125,8 @@ class EtcdStore(Store):
         heapq.heappush(self._waiters, (revision, next(self._tickets), reached))
         before = self.mirror.revision
         try:
-            await asyncio.wait_for(reached, CALL_SECONDS)
+            async with asyncio.timeout(CALL_SECONDS):
+                await reached
         except TimeoutError:
             if self.mirror.revision == before and not self._etcd.moved.is_set():
                 self._etcd.move_on()

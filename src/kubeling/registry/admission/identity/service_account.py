@@ -78,7 +78,8 @@ class ServiceAccount(Plugin):
         )
         try:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(arrived.wait(), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await arrived.wait()
         finally:
             stop()
 
