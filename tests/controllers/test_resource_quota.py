@@ -9,26 +9,12 @@ from kubeling.model.errors import Forbidden
 from tests.controllers.widgets import widget, widgets
 from tests.support.api import Api
 from tests.support.objects import container, deployment, named, pod
+from tests.support.quotas import impose, quota, used
 from tests.support.waiting import eventually
-
-
-def quota(hard, name="limits", **spec):
-    return {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard} | spec} | named(
-        name
-    )
 
 
 def sized(name, resources, **spec):
     return pod(name, containers=[container(resources=resources)], **spec)
-
-
-def used(api, core):
-    return api.get(f"{core}/resourcequotas/limits").ok()["status"].get("used")
-
-
-def impose(api, core, hard, **spec):
-    api.post(f"{core}/resourcequotas", quota(hard, **spec)).ok()
-    return eventually(lambda: used(api, core))
 
 
 def why(reply):
@@ -144,8 +130,11 @@ BURSTABLE = {"containers": [container(resources={"requests": {"cpu": "1"}})]}
 def test_a_scoped_quota_covers_only_its_own_pods(api, core, scope, operator, inside, outside):
     values = list(CRITICAL.values()) if "In" in operator else []
     term = {"scopeName": scope, "operator": operator, "values": values}
-    impose(api, core, {"pods": "0"}, scopeSelector={"matchExpressions": [term]})
-    eventually(lambda: api.post(f"{core}/pods", pod("in", **inside), dryRun="All").code == 403)
+    scoped = quota({"pods": "0"}, scopeSelector={"matchExpressions": [term]})
+    api.post(f"{core}/resourcequotas", scoped).ok()
+    eventually(
+        lambda: "exceeded" in api.post(f"{core}/pods", pod("in", **inside), dryRun="All").text
+    )
     api.post(f"{core}/pods", pod("out", **outside)).ok()
 
 

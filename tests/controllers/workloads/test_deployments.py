@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.objects import condition, named, names, replica_set
+from tests.support.quotas import impose
 from tests.support.waiting import eventually
 from tests.support.workloads import Workload, image_of, owners
 
@@ -131,20 +132,12 @@ def test_revisions_count_in_64_bits(api, web):
 
 
 def test_a_refused_replica_set_and_a_refused_pod_show_in_the_conditions(api, core, web):
-    quota = f"{core}/resourcequotas/q"
-
-    def allow(sets):
-        hard = {"count/replicasets.apps": sets, "pods": "0"}
-        body = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": hard}} | named("q")
-        api.patch(quota, body, "apply", fieldManager="test").ok()
-        eventually(lambda: api.get(quota).ok()["status"].get("hard") == hard)
-
-    allow("0")
+    impose(api, core, {"count/replicasets.apps": "0", "pods": "0"})
     web.post()
     eventually(lambda: web.progress() == "ReplicaSetCreateError")
-    allow("1")
+    impose(api, core, {"count/replicasets.apps": "1", "pods": "0"})
     eventually(lambda: condition(web.get(), "ReplicaFailure").get("reason") == "FailedCreate")
-    api.delete(quota).ok()
+    api.delete(f"{core}/resourcequotas/limits").ok()
     web.finish()
     eventually(lambda: not condition(web.get(), "ReplicaFailure"))
 

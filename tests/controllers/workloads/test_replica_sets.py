@@ -1,4 +1,5 @@
 from tests.support.objects import named, names, pod, replica_set
+from tests.support.quotas import impose
 from tests.support.waiting import eventually
 from tests.support.workloads import Workload, owners
 
@@ -61,8 +62,7 @@ def test_a_pod_is_available_after_min_ready_seconds(cluster):
 
 
 def test_similar_events_are_combined_and_do_not_mute_a_warning(api, namespace, core):
-    api.post(f"{core}/resourcequotas", named("most") | {"spec": {"hard": {"pods": "26"}}}).ok()
-    eventually(lambda: api.get(f"{core}/resourcequotas/most").ok()["status"].get("used"))
+    impose(api, core, {"pods": "26"})
     web = Workload(api, namespace, "ReplicaSet")
     web.post(replicas=27)
     eventually(lambda: web.events("FailedCreate"))
