@@ -1,4 +1,4 @@
-"""A plain HTTPS client that hides nothing of what a server answers."""
+"""A plain HTTPS client that gives a server's answers as they are."""
 
 import base64
 import contextlib
@@ -10,6 +10,8 @@ from urllib.parse import urlencode
 
 import urllib3
 import yaml
+
+from tests.support.waiting import eventually
 
 PATCH_TYPES = {
     "json": "application/json-patch+json",
@@ -114,6 +116,11 @@ class Api:
         typed = {"Content-Type": "application/json"} if body is not None else {}
         url = self.url + path + (f"?{urlencode(query, doseq=True)}" if query else "")
         headers = self._headers | typed | (headers or {})
-        return self._pool.request(
-            method, url, body=body, headers=headers, preload_content=not stream
-        )
+        options = {"body": body, "headers": headers, "preload_content": not stream}
+        return eventually(lambda: _unless_starting(self._pool.request(method, url, **options)))
+
+
+def _unless_starting(response):
+    """Kubernetes turns reads of a new kind away until its cache is filled. Clients ask again."""
+    starting = response.status == 429 and b"storage is (re)initializing" in response.data
+    return None if starting else response
