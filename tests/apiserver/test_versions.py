@@ -104,15 +104,16 @@ def test_an_expired_token_comes_with_a_fresh_one(cluster, own):
 
 
 def test_a_bookmark_says_how_far_a_quiet_watch_has_come(api, maps):
-    start = version_of(api.get(maps).ok())
-    latest = version_of(api.patch(f"{maps}/a", {"data": {"k": "v"}}).ok())
     quiet = {"labelSelector": "none", "allowWatchBookmarks": "true", "timeoutSeconds": 3}
 
     def bookmarked():
-        with api.watch(maps, resourceVersion=start, **quiet) as events:
-            return [int(version_of(e["object"])) for e in events if e["type"] == "BOOKMARK"]
+        """Kubernetes marks only what is written after the watch began, and promises no mark."""
+        with api.watch(maps, **quiet) as events:
+            latest = version_of(api.post(maps, {"metadata": {"generateName": "m"}}).ok())
+            marks = [int(version_of(e["object"])) for e in events if e["type"] == "BOOKMARK"]
+        return max(marks, default=0) >= int(latest)
 
-    eventually(lambda: max(bookmarked(), default=0) >= int(latest))  # Kubernetes promises none
+    eventually(bookmarked)
 
 
 def test_initial_events_end_with_a_bookmark(own):
