@@ -116,6 +116,16 @@ def test_a_bookmark_says_how_far_a_quiet_watch_has_come(api, maps):
     eventually(bookmarked)
 
 
+def test_a_bookmark_also_covers_changes_from_before_the_watch(own):
+    api, maps = own
+    start = version_of(api.get(maps).ok())
+    latest = version_of(api.patch(f"{maps}/a", {"data": {"k": "v"}}).ok())
+    quiet = {"labelSelector": "none", "allowWatchBookmarks": "true", "timeoutSeconds": 3}
+    with api.watch(maps, resourceVersion=start, **quiet) as events:
+        marks = [int(version_of(e["object"])) for e in events if e["type"] == "BOOKMARK"]
+    assert max(marks) >= int(latest)
+
+
 def test_initial_events_end_with_a_bookmark(own):
     api, maps = own
     start = version_of(api.get(f"{maps}/b").ok())

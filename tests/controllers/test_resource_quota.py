@@ -132,9 +132,8 @@ def test_a_scoped_quota_covers_only_its_own_pods(api, core, scope, operator, ins
     term = {"scopeName": scope, "operator": operator, "values": values}
     scoped = quota({"pods": "0"}, scopeSelector={"matchExpressions": [term]})
     api.post(f"{core}/resourcequotas", scoped).ok()
-    eventually(
-        lambda: "exceeded" in api.post(f"{core}/pods", pod("in", **inside), dryRun="All").text
-    )
+    covered = pod("in", **inside)
+    eventually(lambda: "exceeded" in why(api.post(f"{core}/pods", covered, dryRun="All")))
     api.post(f"{core}/pods", pod("out", **outside)).ok()
 
 
