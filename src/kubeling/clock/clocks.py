@@ -17,6 +17,9 @@ from kubeling.clock.turns import Turns
 _Timer = tuple[float, int, str, Hashable]  # the number keeps equal deadlines in the order set
 C = TypeVar("C", bound="Clock")
 
+_OVERSLEPT_SECONDS = 2
+"""An alarm that is later than this shows that the process has not been running."""
+
 
 class Clock(ABC):
     def __init__(self) -> None:
@@ -30,6 +33,13 @@ class Clock(ABC):
     @abstractmethod
     def now(self) -> float:
         """Seconds since the Unix epoch."""
+
+    def time_awake(self) -> float:
+        """As `now`, less the time for which the process stood still, as on a sleeping laptop.
+
+        Silence is measured by this: nobody can be heard by a process that does not run.
+        """
+        return self.now()
 
     @abstractmethod
     def copy(self) -> "Clock":
@@ -86,9 +96,15 @@ class RealClock(Clock):
         super().__init__()
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = float("inf")
+        self._alarm_due = float("inf")
+        """When the alarm should ring: at its deadline, or at once if that had already passed."""
+        self._time_asleep = 0.0
 
     def now(self) -> float:
         return time.time()
+
+    def time_awake(self) -> float:
+        return self._note_sleep() - self._time_asleep
 
     def set_timer(self, part: str, key: Hashable, deadline: float) -> None:
         super().set_timer(part, key, deadline)
@@ -97,11 +113,13 @@ class RealClock(Clock):
 
     def copy(self) -> "RealClock":
         """Its timers begin to ring once it has settled."""
-        return self._with_our_timers(RealClock())
+        twin = RealClock()
+        twin._time_asleep = self._time_asleep
+        return self._with_our_timers(twin)
 
     async def settle(self) -> None:
         await super().settle()
-        if (deadline := self._next_deadline()) is not None and deadline < self._alarm_at:
+        if (deadline := self._next_deadline()) is not None and deadline != self._alarm_at:
             self._arm(deadline)
 
     def close(self) -> None:
@@ -112,13 +130,24 @@ class RealClock(Clock):
     def _arm(self, deadline: float) -> None:
         if self._alarm:
             self._alarm.cancel()
-        self._alarm_at = deadline
+        now = self._note_sleep()
+        self._alarm_at, self._alarm_due = deadline, max(deadline, now)
         # The loop rounds to milliseconds; ringing early would only spin.
-        delay = max(0.0, deadline - self.now()) + 0.001
+        delay = self._alarm_due - now + 0.001
         self._alarm = asyncio.get_running_loop().call_later(delay, self._ring)
 
+    def _note_sleep(self) -> float:
+        """Returns the time. An overdue alarm tells of a suspend, a stop or a clock set forward."""
+        now = self.now()
+        if now - self._alarm_due > _OVERSLEPT_SECONDS:
+            self._time_asleep += now - self._alarm_due
+            self._alarm_due = now
+        return now
+
     def _ring(self) -> None:
-        self._alarm, self._alarm_at = None, float("inf")
+        self._note_sleep()
+        self._alarm = None
+        self._alarm_at = self._alarm_due = float("inf")
         self._fire_due()
         if (deadline := self._next_deadline()) is not None:
             self._arm(deadline)

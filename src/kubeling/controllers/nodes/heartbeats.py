@@ -1,4 +1,8 @@
-"""When each node was last heard from, by our own clock: a node's may be wrong."""
+"""When each node was last heard from.
+
+The times are our own, since a node's clock may be wrong. They leave out the time for which we were
+not running (`Clock.time_awake`), or a laptop would wake up to find all of its nodes silent.
+"""
 
 from typing import NamedTuple
 

@@ -64,8 +64,8 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _plan_node(self, node: Object, now: float) -> Plan:
         name, readiness = name_of(node), ready_condition(node).get("status")
-        deadline = self._memory.heard[name].deadline(node)
-        if now >= deadline and (silent := gone_silent(node, now)) is not node:
+        patience = self._memory.heard[name].deadline(node) - self.runner.clock.time_awake()
+        if patience <= 0 and (silent := gone_silent(node, now)) is not node:
             news = [Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")]
             return Plan([Update(NODES, silent, "status"), *(news if readiness == "True" else ())])
         wanted = _with_beta_labels(taints.with_barring_taints(node, now))
@@ -76,7 +76,7 @@ class NodeLifecycleController(Controller[_Item]):
         steps: list[Step] = [] if wanted is node else [Update(NODES, wanted)]
         if readiness == "Unknown":
             steps += (s for pod in self._pods.find(by_node, name) for s in _not_ready(pod, now))
-        return Plan(steps, deadline if now < deadline else None)
+        return Plan(steps, now + patience if patience > 0 else None)
 
     def _plan_zone(self, zone: str, now: float) -> Plan:
         pause = zones.pause_between_evictions(self._nodes, zone)
@@ -89,12 +89,12 @@ class NodeLifecycleController(Controller[_Item]):
         return Plan([Update(NODES, taints.with_evicting_taint(first, now))])
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        memory, now = self._memory, self.runner.clock.now()
+        memory, awake = self._memory, self.runner.clock.time_awake()
         if new:
-            heard = memory.heard.get(name_of(new)) or self._welcome(new, now)
-            memory.heard[name_of(new)] = heard.after_status(new, now)
+            heard = memory.heard.get(name_of(new)) or self._welcome(new, awake)
+            memory.heard[name_of(new)] = heard.after_status(new, awake)
             if old and taints.awaits_evicting_taint(old) and taints.has_evicting_taint(new):
-                memory.last_tainted[zones.zone_of(new)] = now
+                memory.last_tainted[zones.zone_of(new)] = self.runner.clock.now()
         elif old:
             del memory.heard[name_of(old)]
             self._tell(old, "RemovingNode", f"Removing Node {name_of(old)} from Controller")
@@ -102,20 +102,20 @@ class NodeLifecycleController(Controller[_Item]):
             self.queue.add((_NODE, name_of(node)))
             self._wake_zone_of(node)
         if memory.all_failed != zones.all_have_failed(self._nodes):
-            self._on_all_failing_or_not(now)
+            self._on_all_failing_or_not(awake)
 
-    def _welcome(self, node: Object, now: float) -> Heard:
+    def _welcome(self, node: Object, awake: float) -> Heard:
         self._tell(node, "RegisteredNode", f"Registered Node {name_of(node)} in Controller")
         lease = self._leases.get((NODE_LEASE_NAMESPACE, name_of(node)))
-        return Heard(now).after_lease(lease, now) if lease else Heard(now)
+        return Heard(awake).after_lease(lease, awake) if lease else Heard(awake)
 
-    def _on_all_failing_or_not(self, now: float) -> None:
+    def _on_all_failing_or_not(self, awake: float) -> None:
         """Once one node gets through again, the others have a whole grace period to follow."""
         memory = self._memory
         memory.all_failed = not memory.all_failed
         for name in sorted(memory.heard):
             if not memory.all_failed:
-                memory.heard[name] = memory.heard[name]._replace(at=now)
+                memory.heard[name] = memory.heard[name]._replace(at=awake)
             if (node := self._nodes.get(("", name))) and not condition_holds(node, "Ready"):
                 self.queue.add((_NODE, name))
                 self._wake_zone_of(node)
@@ -129,9 +129,9 @@ class NodeLifecycleController(Controller[_Item]):
         """A renewal wakes nothing: the timer finds the later deadline when it rings."""
         if lease is None or namespace_of(lease) != NODE_LEASE_NAMESPACE:
             return
-        name, now = name_of(lease), self.runner.clock.now()
+        name, awake = name_of(lease), self.runner.clock.time_awake()
         if before := self._memory.heard.get(name):
-            after = self._memory.heard[name] = before.after_lease(lease, now)
+            after = self._memory.heard[name] = before.after_lease(lease, awake)
             if after.promised_seconds != before.promised_seconds:
                 self.queue.add((_NODE, name))
 
