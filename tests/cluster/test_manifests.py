@@ -18,6 +18,14 @@ SAVED = {
     "JSON with tabs": json.dumps(AS_LIST, indent="\t").encode("utf-8-sig"),
     "a JSON array": json.dumps(TWO).encode(),
     "the API's list": json.dumps(AS_LIST | {"kind": "ConfigMapList", "items": UNTYPED}).encode(),
+    "JSON lines": "".join(f"{json.dumps(each)}\n" for each in TWO).encode(),
+    "jq's output": "\r\n".join(json.dumps(each, indent=2) for each in TWO).encode("utf-16"),
+    "joined JSON files": b"".join(json.dumps(each).encode("utf-8-sig") for each in TWO),
+    "JSON, then YAML": f"{json.dumps(TWO[0])}\n---\n{yaml.safe_dump(TWO[1])}".encode(),
+    "joined YAML files": b"---\n".join(yaml.safe_dump(each).encode("utf-8-sig") for each in TWO),
+    "joined YAML files that start with ---": b"".join(
+        yaml.safe_dump(each, explicit_start=True).encode("utf-8-sig") for each in TWO
+    ),
 }
 
 
@@ -28,6 +36,24 @@ def test_a_file_is_read_as_it_was_saved(cluster, tmp_path, form):
     assert (names(applied), applied[0]["data"]) == (["a", "b"], TWO[0]["data"])
     with (tmp_path / "objects.yaml").open("rb") as file:
         assert cluster.apply(file) == applied
+
+
+def test_a_mark_within_a_value_is_the_users_text(cluster):
+    text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  k: |\n    \ufeffa,b\n"
+    assert cluster.apply(text)[0]["data"] == {"k": "\ufeffa,b\n"}
+
+
+def test_files_that_were_joined_without_a_separator_lose_no_object(cluster):
+    with pytest.raises(BadRequest, match=r'line \d+: key "kind" already set.*line of ---'):
+        cluster.apply("".join(map(yaml.safe_dump, TWO)))
+
+
+def test_a_configuration_may_be_joined_files_too():
+    nodes = {"apiVersion": "kubeling.io/v1", "kind": "SimulatedNodes", "groups": [{"count": 2}]}
+    kubelet = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
+    joined = json.dumps(nodes) + json.dumps(kubelet | {"maxPods": 7})
+    with Cluster(config=joined) as cluster:
+        assert [node["status"]["capacity"]["pods"] for node in cluster.list("nodes")] == ["7", "7"]
 
 
 def test_documents_are_taken_as_pyyaml_loads_them(cluster):

@@ -1,6 +1,5 @@
 """Reads manifests in the forms in which people keep them."""
 
-import contextlib
 import io
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from kubeling.model.encoding.documents import BYTE_ORDER_MARK, parse_documents
 from kubeling.model.encoding.json_text import parse_json
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, filled
@@ -16,7 +16,6 @@ from kubeling.model.objects import Object, filled
 Manifest = Mapping[str, Any] | Iterable[Any] | str | bytes | os.PathLike[str]
 
 _SUFFIXES = (".yaml", ".yml", ".json")
-_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
 class Document(NamedTuple):
@@ -62,7 +61,7 @@ def _as_dict(value: object) -> Object:
 
 def _is_text(given: str) -> bool:
     """Or else it is a path."""
-    return not given or "\n" in given or given.removeprefix(_MARK).lstrip().startswith("{")
+    return not given or "\n" in given or given.lstrip(BYTE_ORDER_MARK).lstrip().startswith("{")
 
 
 def _files(path: Path) -> list[Path]:
@@ -77,20 +76,11 @@ def _files(path: Path) -> list[Path]:
 def _parsed(text: str | bytes, source: str) -> Iterator[Document]:
     number = 0
     try:
-        for number, value in enumerate(_values(text), 1):
+        for number, value in enumerate(parse_documents(text), 1):
             if value is not None:
                 yield from _objects(value, f"{source}, document {number}")
     except ValueError as error:
         raise BadRequest(f"{source}, document {number + 1} cannot be parsed: {error}") from None
-
-
-def _values(text: str | bytes) -> Iterable[Any]:
-    from kubeling.model.encoding.yaml_text import parse_yaml
-
-    data = text.encode() if isinstance(text, str) else text
-    with contextlib.suppress(ValueError):  # YAML parsers refuse some of JSON's escapes
-        return [parse_json(data.decode("utf-8-sig").encode())[0]]
-    return (value for value, _ in parse_yaml(data))
 
 
 def _objects(value: Any, origin: str) -> Iterator[Document]:
