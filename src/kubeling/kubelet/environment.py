@@ -1,38 +1,36 @@
-"""A container's environment, and the `$(NAME)` references to it."""
+"""A container's environment: links to Services, then `envFrom`, then `env`."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from kubeling.kubelet.downward import field_value, resource_value
+from kubeling.kubelet.expansion import Budget, expand
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.sources import SOURCE_KINDS, contents
 from kubeling.model.objects import Object, name_of, namespace_of, updated
 from kubeling.model.resources import ENDPOINTS, SERVICES, Resource
 from kubeling.runtime.protocol import misconfigured
 
-REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
-
 _API = ("default", "kubernetes")
 
 
-def expand(text: str, environment: Mapping[str, str]) -> str:
-    """A reference to an unknown name stays as it is, and `$$` is a dollar sign."""
-    return REFERENCE.sub(lambda m: "$" if m[1] is None else environment.get(m[1], m[0]), text)
-
-
-async def environment_of(kit: Kit, pod: Object, node: Object, spec: Object) -> dict[str, str]:
+async def environment_of(
+    kit: Kit, pod: Object, node: Object, spec: Object, budget: Budget
+) -> dict[str, str]:
     environment = await _service_links(kit, pod) if kit.runtime.has_files(pod) else {}
     for source in spec.get("envFrom", ()):
         for field, resource in SOURCE_KINDS.items():
-            if (reference := source.get(f"{field}Ref")) is not None:
-                data = await _data(kit, resource, pod, reference)
-                environment |= {source.get("prefix", "") + key: data[key] for key in data}
+            if (reference := source.get(f"{field}Ref")) is None:
+                continue
+            for key, value in (await _data(kit, resource, pod, reference)).items():
+                name = source.get("prefix", "") + key
+                budget.spend(len(name) + len(value))
+                environment[name] = value
     for variable in spec.get("env", ()):
-        value: str | None = expand(variable.get("value", ""), environment)
-        if source := variable.get("valueFrom"):
-            value = await _value_from(kit, pod, node, spec, source)
-        if value is not None:
-            environment[variable["name"]] = value
+        if not (source := variable.get("valueFrom")):
+            environment[variable["name"]] = expand(variable.get("value", ""), environment, budget)
+        elif (found := await _value_from(kit, pod, node, spec, source)) is not None:
+            budget.spend(len(found))
+            environment[variable["name"]] = found
     return environment
 
 
@@ -101,5 +99,6 @@ async def _data(kit: Kit, resource: Resource, pod: Object, reference: Object) ->
         if reference.get("optional"):
             return {}
         raise misconfigured(f'{resource.kind.lower()} "{name}" not found')
-    data = contents(resource, updated(holder, binaryData=None))
+    keys = [reference["key"]] if "key" in reference else None
+    data = contents(resource, updated(holder, binaryData=None), keys)
     return {key: value.decode(errors="replace") for key, value in data.items()}

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from kubeling.kubelet import naming
-from kubeling.kubelet.environment import REFERENCE, environment_of, expand
+from kubeling.kubelet.environment import environment_of
+from kubeling.kubelet.expansion import Budget, expand, names_in, program_budget
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.plan import Start
 from kubeling.kubelet.sysctls import sysctls_of
@@ -32,7 +33,8 @@ async def site_of(kit: Kit, pod: Object, node: Object, attempt: int) -> Site:
 async def launch_of(kit: Kit, pod: Object, node: Object, start: Start, state: PodState) -> Launch:
     assert state.sandbox is not None
     spec, has_files = start.spec, kit.runtime.has_files(pod)
-    variables = await environment_of(kit, pod, node, spec)
+    budget = program_budget()
+    variables = await environment_of(kit, pod, node, spec, budget)
     return Launch(
         pod,
         spec,
@@ -40,9 +42,9 @@ async def launch_of(kit: Kit, pod: Object, node: Object, start: Start, state: Po
         start.attempt,
         start.back_off,
         variables,
-        command=[expand(word, variables) for word in spec.get("command", ())],
-        arguments=[expand(word, variables) for word in spec.get("args", ())],
-        mounts=[_mount(each, variables) for each in spec.get("volumeMounts", ())],
+        command=[expand(word, variables, budget) for word in spec.get("command", ())],
+        arguments=[expand(word, variables, budget) for word in spec.get("args", ())],
+        mounts=[_mount(each, variables, budget) for each in spec.get("volumeMounts", ())],
         host_name=naming.host_name(pod, kit.settings) if has_files else "",
         hosts=naming.hosts_file(pod, kit.settings) if has_files else "",
         confined=kit.settings.seccomp_default,
@@ -59,13 +61,12 @@ async def _handler(kit: Kit, pod: Object) -> str:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 
 
-def _mount(mount: Object, variables: Mapping[str, str]) -> Object:
+def _mount(mount: Object, variables: Mapping[str, str], budget: Budget) -> Object:
     if not (template := mount.get("subPathExpr")):
         return mount
-    names = {found[1] for found in REFERENCE.finditer(template) if found[1] is not None}
-    if missing := sorted(name for name in names if not variables.get(name)):
+    if missing := sorted(name for name in names_in(template) if not variables.get(name)):
         raise misconfigured(f"missing value for {', '.join(missing)}")
-    path = expand(template, variables)
+    path = expand(template, variables, budget)
     if path.startswith("/"):
         raise misconfigured(f"error SubPath `{path}` must not be an absolute path")
     if ".." in PurePosixPath(path).parts or "\0" in path:

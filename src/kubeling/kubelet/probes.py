@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kubeling.kubelet.environment import expand
+from kubeling.kubelet.expansion import expand, program_budget
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.notes import WELL, Health
 from kubeling.model.objects import Object, annotations_of, is_terminating
@@ -139,8 +139,8 @@ class Prober:
         """None if the probe could not be run, which says nothing about the container."""
         pod, spec, run, probe = subject.pod, subject.spec, subject.run, subject.probes[kind]
         title = f"{kind.removesuffix('Probe').title()} probe"
-        check = Check(pod, spec, run, kind, _expanded(probe, spec), probe["timeoutSeconds"])
         try:
+            check = Check(pod, spec, run, kind, _expanded(probe, spec), probe["timeoutSeconds"])
             verdict = await self._kit.runtime.check(check)
         except RuntimeFailure as failure:
             message = f"{title} errored and resulted in unknown state: {failure}"
@@ -180,5 +180,6 @@ def _expanded(probe: Object, spec: Object) -> Object:
     if "exec" not in probe:
         return probe
     variables = {each["name"]: each.get("value", "") for each in spec.get("env", ())}
-    command = [expand(word, variables) for word in probe["exec"].get("command", ())]
+    budget = program_budget()
+    command = [expand(word, variables, budget) for word in probe["exec"].get("command", ())]
     return probe | {"exec": {"command": command}}

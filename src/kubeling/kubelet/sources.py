@@ -1,7 +1,7 @@
 """The one way by which the kubelet reads what its pods refer to."""
 
 import base64
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -78,8 +78,16 @@ class Sources:
             self._wake(pod)
 
 
-def contents(resource: Resource, holder: Object) -> dict[str, bytes]:
+def contents(
+    resource: Resource, holder: Object, keys: Iterable[str] | None = None
+) -> dict[str, bytes]:
+    """What a ConfigMap or Secret holds: all of it, or only those of the `keys` that it has."""
     encoded = holder.get("data" if resource == SECRETS else "binaryData", EMPTY)
     plain = EMPTY if resource == SECRETS else holder.get("data", EMPTY)
-    decoded = {key: base64.b64decode(value or "") for key, value in encoded.items()}
-    return decoded | {key: text.encode() for key, text in plain.items()}
+    found = {}
+    for key in (*encoded, *plain) if keys is None else dict.fromkeys(keys):
+        if key in plain:
+            found[key] = plain[key].encode()
+        elif key in encoded:
+            found[key] = base64.b64decode(encoded[key] or "")
+    return found

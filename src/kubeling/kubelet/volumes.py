@@ -1,10 +1,11 @@
 """Works out the files of the volumes that come from the API, and keeps them current."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubeling.kubelet.downward import field_value, resource_value
+from kubeling.kubelet.expansion import MIB, Budget
 from kubeling.kubelet.kit import Kit
 from kubeling.kubelet.sources import SOURCE_KINDS, contents
 from kubeling.kubelet.storage.claims import (
@@ -23,6 +24,8 @@ from kubeling.runtime.state import PodRef
 _RETRY_SECONDS = 10
 _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE = 0.8, 86400
 _FROM_THE_API = (*SOURCE_KINDS, "downwardAPI", "projected")
+_MOST_IN_FILES = 100 * MIB
+_COST_OF_A_FILE = 512  # so that empty ones are bounded too
 
 
 class Outcome(NamedTuple):
@@ -43,13 +46,14 @@ class Volumes:
     async def sync(self, pod: Object, node: Object) -> Outcome:
         """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
         troubles, deadlines = [], [math.inf]
+        budget = Budget("the pod's files from the API", _MOST_IN_FILES)
         for volume in pod["spec"].get("volumes", ()):
             try:
                 if not MOUNTED_KINDS.isdisjoint(volume):
                     if self._kit.runtime.premises:
                         continue  # it takes time, and is the mounter's work
                     await self._check_claim(pod, node, volume)
-                files = await self._files(pod, node, volume)
+                files = await self._files(pod, node, volume, budget)
                 await self._kit.runtime.prepare_volume(pod, volume, files)
             except (_Absent, RuntimeFailure, ApiError) as error:
                 troubles.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
@@ -68,7 +72,9 @@ class Volumes:
             self._kit.sources.follow(PodRef.of(pod), PERSISTENT_VOLUME_CLAIMS, name)
             await backing_of(self._kit.sources, pod, node, volume)
 
-    async def _files(self, pod: Object, node: Object, volume: Object) -> Files | None:
+    async def _files(
+        self, pod: Object, node: Object, volume: Object, budget: Budget
+    ) -> Files | None:
         """None for a volume whose content does not come from the API."""
         if (field := next((each for each in _FROM_THE_API if each in volume), None)) is None:
             return None
@@ -78,13 +84,15 @@ class Volumes:
                 holder = await self._holder(pod, kind, settings) if kind in SOURCE_KINDS else EMPTY
                 if not self._kit.runtime.has_files(pod):
                     continue
+                items: Iterable[tuple[Object, bytes]]
                 if kind == "serviceAccountToken":
                     items = [(_token_item(pod, settings), await self._token(pod, settings))]
                 elif kind == "downwardAPI":
-                    items = [(item, _fact(pod, node, item)) for item in settings.get("items", ())]
+                    items = ((item, _fact(pod, node, item)) for item in settings.get("items", ()))
                 else:
-                    items = list(_entries(kind, holder, settings))
+                    items = _entries(kind, holder, settings)
                 for item, data in items:
+                    budget.spend(_COST_OF_A_FILE + len(data))
                     mode = item.get("mode", whole["defaultMode"])
                     files[item["path"]] = File(data, mode, item.get("owner"))
         return files
@@ -126,8 +134,11 @@ def _fact(pod: Object, node: Object, item: Object) -> bytes:
 
 
 def _entries(kind: str, holder: Object, settings: Object) -> Iterator[tuple[Object, bytes]]:
-    data = contents(SOURCE_KINDS[kind], holder)
-    for item in settings.get("items") or ({"key": key, "path": key} for key in data):
+    chosen = settings.get("items")
+    data = contents(
+        SOURCE_KINDS[kind], holder, [item["key"] for item in chosen] if chosen else None
+    )
+    for item in chosen or ({"key": key, "path": key} for key in data):
         if item["key"] in data:
             yield item, data[item["key"]]
 

@@ -15,7 +15,7 @@ _DATA = "..data"
 
 
 def project(folder: Path, files: Files, group: int | None) -> None:
-    version = ".." + hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
+    version = f"..{_digest(files)}"
     link, draft = folder / _DATA, folder / "..data_tmp"
     tops = {_parts(path)[0] for path in files}
     if not link.is_symlink() or os.readlink(link) != version:
@@ -32,6 +32,14 @@ def project(folder: Path, files: Files, group: int | None) -> None:
             entry.unlink()
         elif entry.name.startswith("..") and entry.name not in (version, _DATA):
             shutil.rmtree(entry)
+
+
+def _digest(files: Files) -> str:
+    digest = hashlib.sha256()
+    for path, (content, mode, owner) in sorted(files.items()):
+        digest.update(repr((path, len(content), mode, owner)).encode())
+        digest.update(content)
+    return digest.hexdigest()[:16]
 
 
 def _parts(path: str) -> tuple[str, ...]:
