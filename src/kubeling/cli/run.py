@@ -28,8 +28,11 @@ def run(command: tuple[str, ...], **options: Any) -> None:
 
 
 def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
+    from kubeling.runtime.process.outer_pod import apart_from_outer_pod, without_api_links
+
     # kubectl would leave a cache for this port in the user's home for ever.
     ours = {"KUBECONFIG": str(kubeconfig), "KUBECACHEDIR": str(kubeconfig.with_name("cache"))}
+    words, environment = apart_from_outer_pod(command, without_api_links(os.environ) | ours)
     process, early = None, list[int]()
 
     def pass_on(number: int, _: object) -> None:
@@ -45,7 +48,7 @@ def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, pass_on)
     try:
-        process = subprocess.Popen(command, env=os.environ | ours)
+        process = subprocess.Popen(words, env=environment)
     except OSError as error:
         click.echo(f"Error: cannot run {command[0]} ({error.strerror}).", err=True)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE

@@ -17,6 +17,7 @@ from kubeling.model.objects import (
 from kubeling.model.pods import all_containers
 from kubeling.model.resources import EVENTS, PODS
 from kubeling.registry.registry import Registry
+from kubeling.runtime.simulated import SimulatedRuntime
 
 _MOST_OBJECTS, _MOST_EVENTS, _MOST_LOGS, _MOST_LINES = 30, 25, 5, 40
 _WELL_IF_TRUE = ("Ready", "Available", "Progressing", "Established", "NamesAccepted", "Synced")
@@ -24,7 +25,7 @@ _WELL_IF_FALSE = ("Failed", "ReplicaFailure", "Degraded", "Stalled", "MemoryPres
 _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
-async def diagnose(registry: Registry, kubelet: Kubelet) -> str:
+async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRuntime) -> str:
     tables = {kind.table: registry.store.mirror.table(kind.table) for kind in registry.kinds}
     unhealthy = [
         f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
@@ -35,9 +36,11 @@ async def diagnose(registry: Registry, kubelet: Kubelet) -> str:
     if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
         unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
     events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
+    unmatched = runtime.keys_without_match(registry.table(PODS).scan())
     return "\n".join(
         [
             *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
+            *(_section("Keys that matched no container's image", unmatched) if unmatched else ()),
             *_section("Recent events", list(map(_event_line, events))),
             *[line async for section in _logs(registry, kubelet) for line in section],
         ]

@@ -15,7 +15,7 @@ from kubeling.client.runner import Runner
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.node_groups import SimulatedNodes, capacity_of, labels_for, taints_of
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.kubelet.node import Machine
+from kubeling.kubelet.node import Machine, failed_nodes
 from kubeling.model.local_storage import VOLUME_FOLDER
 from kubeling.model.pod_ranges import PodRanges
 from kubeling.runtime.containerd.layout import Layout
@@ -51,7 +51,9 @@ def simulated_kubelet(
 
         api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
         local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
-        runtime = ProcessRuntime(clock, simulation, local_pods, configuration.commands, api)
+        runtime = ProcessRuntime(
+            clock, simulation, local_pods, configuration.commands, api, failed_nodes(runner)
+        )
     machines = list(simulated_machines(nodes, member, configuration.pod_ranges))
     return Kubelet(runner, runtime, machines, configuration.kubelet)
 

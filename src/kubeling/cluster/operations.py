@@ -24,6 +24,7 @@ from kubeling.model.pods import node_of
 from kubeling.model.resources import NODES, PODS, Resource
 from kubeling.model.setup_error import SetupError
 from kubeling.registry.outbound import service_origin
+from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Table
 from kubeling.transport.client import Unreachable
 
@@ -35,6 +36,8 @@ class Operations:
         self._assembly = assembly
         self._registry, self._client = assembly.registry, assembly.client
         self._clock = assembly.foundation.clock
+        assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
+        self._runtime = assembly.kubelet.runtime
         self._faults = Faults(self._registry.kinds, self._clock.activity)
 
     async def apply(
@@ -100,7 +103,9 @@ class Operations:
 
     async def script(self, image: str, **behaviour: Unpack[Behaviour]) -> None:
         """Says what simulated containers of an image do, in place of what was said before."""
-        simulation_of(self._assembly.runner).scripts[image] = as_annotations(behaviour)
+        if not (isinstance(image, str) and image):
+            raise SetupError(f"{image!r} names no image; give a name, or a pattern with *")
+        simulation_of(self._assembly.runner).scripts.set(image, as_annotations(behaviour))
         self._assembly.kubelet.probe_again()
 
     async def settle(self) -> None:
@@ -177,6 +182,7 @@ class Operations:
     async def fail_node(self, name: str) -> None:
         """Cuts a node off, as if its cable were pulled."""
         self._assembly.kubelet.fail_node(self._own_node(name))
+        self._runtime.drop_connections(name)
 
     async def recover_node(self, name: str) -> None:
         """Connects a node again."""
@@ -202,7 +208,7 @@ class Operations:
         """The unhealthy objects, the recent events and local commands' logs, to be read."""
         from kubeling.cluster.diagnosis import diagnose
 
-        return await diagnose(self._registry, self._assembly.kubelet)
+        return await diagnose(self._registry, self._assembly.kubelet, self._runtime)
 
     def _locate(self, resource: str, name: str, namespace: str) -> tuple[Resource, Key]:
         found = self._registry.kinds.named(resource).resource

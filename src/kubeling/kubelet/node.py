@@ -26,6 +26,11 @@ _MOST_BEATS_A_SECOND = 20
 _NOTHING_FOUND = Findings()
 
 
+def failed_nodes(runner: Runner) -> set[str]:
+    """The nodes that are cut off from the cluster, on purpose."""
+    return runner.remember("kubelet/failed", set)
+
+
 class NodeReporter:
     def __init__(self, runner: Runner, machines: Mapping[str, Machine]) -> None:
         self._runner = runner
@@ -40,8 +45,7 @@ class NodeReporter:
         self._registered: set[str] = runner.remember("kubelet/registered", set)
         self._findings: dict[str, Findings] = runner.remember("kubelet/findings", dict)
         self._failing: set[str] = runner.remember("kubelet/failing", set)
-        self.failed: set[str] = runner.remember("kubelet/failed", set)
-        """The nodes that are cut off from the cluster, on purpose."""
+        self.failed = failed_nodes(runner)
         self._nodes = runner.informer(NODES)
         self._nodes.on_change(self._on_node)
         for name in machines:

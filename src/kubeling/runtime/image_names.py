@@ -7,14 +7,23 @@ _HOST = r"(?:[A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(?::[0-9]+)?"
 _REFERENCE = rf"{_HOST}(?:/{_PART})+(?::\w[\w.-]{{0,127}})?(?:@[a-z0-9]+:[0-9a-f]{{32,}})?"
 _LONGEST = 512
 
+DOCKER_HUB = "docker.io"
+_OLD_DOCKER_HUB = "index.docker.io"
+
+
+def with_registry(name: str) -> str:
+    """`web` and `docker.io/web` are `docker.io/library/web`, as containerd reads them."""
+    registry, slash, path = name.partition("/")
+    if not slash or (registry != "localhost" and not re.search("[.:]", registry)):
+        registry, path = DOCKER_HUB, name
+    if registry not in (DOCKER_HUB, _OLD_DOCKER_HUB):
+        return name
+    return f"{DOCKER_HUB}/{path}" if "/" in path else f"{DOCKER_HUB}/library/{path}"
+
 
 def full_name(name: str) -> str:
     """`web` is `docker.io/library/web:latest`."""
-    first, slash, _ = name.partition("/")
-    if not slash:
-        name = f"docker.io/library/{name}"
-    elif first != "localhost" and not re.search("[.:]", first):
-        name = f"docker.io/{name}"
+    name = with_registry(name)
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from kubeling.model.quantity import Quantity, parse_quantity
 from kubeling.model.scrubs import RECLAIMS
 from kubeling.model.times import parse_duration
 from kubeling.model.usage import Usage
-from kubeling.runtime.image_names import without_tag
+from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.protocol import RuntimeFailure, Verdict, misconfigured
 from kubeling.runtime.state import Container
 
@@ -32,9 +33,7 @@ _IMPLIED_PROBE = {
 class Script:
     """`KEY.CONTAINER` speaks of one container, and `KEY` of all of `spec.containers`."""
 
-    def __init__(
-        self, pod: Object, container: str, by_image: Mapping[str, Mapping[str, str]]
-    ) -> None:
+    def __init__(self, pod: Object, container: str, by_image: ByImage[dict[str, str]]) -> None:
         self._pod = pod
         self._container = container
         self._by_image = by_image
@@ -123,11 +122,13 @@ class Script:
             return own
         if key in notes and any(each["name"] == self._container for each in spec["containers"]):
             return notes[key]
-        if not self._by_image:
-            return None
-        image = next((c["image"] for c in all_containers(spec) if c["name"] == self._container), "")
-        script = self._by_image.get(image) or self._by_image.get(without_tag(image))
-        return script.get(key) if script else None
+        return self._of_image.get(key) if self._by_image else None
+
+    @cached_property
+    def _of_image(self) -> Mapping[str, str]:
+        containers = all_containers(self._pod["spec"])
+        image = next((c["image"] for c in containers if c["name"] == self._container), "")
+        return self._by_image.get(image) or {}
 
     def _holds(self, key: str) -> bool:
         if (text := self._value(key)) not in (None, "true", "false"):

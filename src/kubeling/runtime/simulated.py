@@ -4,14 +4,16 @@ import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_network
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object, key_of, name_of
-from kubeling.model.pods import is_finished
+from kubeling.model.pods import all_containers, is_finished
 from kubeling.model.usage import Statistics, total_usage
+from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.premises import Premises
 from kubeling.runtime.protocol import (
     Check,
@@ -35,8 +37,10 @@ class Simulation(Struct):
     pods: dict[str, PodState] = {}
     addresses: set[str] = set()
     last_host: dict[str, int] = {}
-    scripts: dict[str, dict[str, str]] = {}
-    """By image, with or without its tag: the annotations that hold where a pod has none."""
+    scripts: ByImage[dict[str, str]] = field(default_factory=ByImage)
+    """The annotations that hold where a pod has none."""
+    images: set[str] = set()
+    """Those that containers have asked for so far."""
 
 
 class SimulatedRuntime:
@@ -97,6 +101,7 @@ class SimulatedRuntime:
         return self._script(pod, spec["name"]).pull_error() is None
 
     async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+        self._simulation.images.add(spec["image"])
         if (error := self._script(pod, spec["name"]).pull_error()) is not None:
             raise RuntimeFailure("ErrImagePull", error)
         return 0
@@ -115,6 +120,7 @@ class SimulatedRuntime:
             back_off=launch.back_off,
             resources=launch.spec["resources"],
         )
+        self._simulation.images.add(image)
         run = self._begun(launch, run)
         state = self._pods[uid]
         self._pods[uid] = PodState(state.sandbox, (*state.containers, run))
@@ -171,8 +177,24 @@ class SimulatedRuntime:
             raise Unreachable(f"nothing listens on {host}:{port}: {why}")
         return host, port
 
+    def drop_connections(self, node: str) -> None:
+        """For when the node has failed. A simulated pod has none."""
+
+    def keys_without_match(self, pods: Iterable[Object]) -> list[str]:
+        """What was said of images that no container has had, neither here nor in these pods."""
+        waiting = (each["image"] for pod in pods for each in all_containers(pod["spec"]))
+        images = self._simulation.images.union(waiting)
+        return [
+            f"{what} {key!r}"
+            for what, by_image in self._said_of_images().items()
+            for key in by_image.keys_without_match(images)
+        ]
+
     async def close(self) -> None:
         """It holds nothing."""
+
+    def _said_of_images(self) -> dict[str, ByImage[Any]]:
+        return {"script": self._simulation.scripts}
 
     def _begun(self, launch: Launch, run: Container) -> Container:
         return self._script(launch.pod, run.name).begun(run)

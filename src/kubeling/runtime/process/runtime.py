@@ -4,26 +4,28 @@ import asyncio
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
 
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
 from kubeling.model.objects import Object, namespace_of
-from kubeling.model.pods import all_containers
-from kubeling.runtime.image_names import without_tag
+from kubeling.model.pods import all_containers, node_of
+from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.network_checks import check_over_network
+from kubeling.runtime.process.api_relay import ApiRelay
 from kubeling.runtime.process.child import Child
 from kubeling.runtime.process.folders import ApiAddress, Folders, write_pods_kubeconfig
+from kubeling.runtime.process.outer_pod import apart_from_outer_pod, without_api_links
 from kubeling.runtime.process.ports import LOOPBACK, NETWORK_CHECKS, Ports, is_listening
 from kubeling.runtime.process.settings import LocalCommands
 from kubeling.runtime.protocol import Check, Files, Launch, LogReader, RuntimeFailure, Verdict
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 from kubeling.runtime.state import Container, PodRef, PodState
-from kubeling.transport.client import HttpClient
+from kubeling.transport.client import HttpClient, Unreachable
 
 _REFERENCE = re.compile(r"\$\((KUBECONFIG|KUBELING_\w+)\)")
 _START_SECONDS, _KNOCK_SECONDS = 15, 0.02
@@ -45,6 +47,7 @@ class LocalPod:
 class _Process:
     child: Child
     ports: Ports
+    node: str
     patience_ends: float
     """On the loop's clock, since a process starts in real time whatever the cluster's is."""
 
@@ -57,12 +60,17 @@ class ProcessRuntime(SimulatedRuntime):
         local_pods: dict[str, LocalPod],
         commands: LocalCommands,
         api: ApiAddress,
+        failed_nodes: Collection[str],
     ) -> None:
         super().__init__(clock, simulation)
-        self._local_pods, self._commands, self._api = local_pods, commands.images, api
+        self._local_pods = local_pods
+        self._commands = ByImage(commands.images)
+        self._api = api
+        self._failed_nodes = failed_nodes
+        self._relays: dict[str, ApiRelay] = {}
         self._processes: dict[str, _Process] = {}
         self._folders, self._http = Folders(), HttpClient()
-        self._working_folder = Path.cwd()
+        self._working_folder = Path(commands.working_dir).absolute()
         self._resuming: asyncio.Task[None] | None = None
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
@@ -79,6 +87,8 @@ class ProcessRuntime(SimulatedRuntime):
         await asyncio.gather(*(process.child.kill() for process in self._processes.values()))
         if self._resuming:
             await self._resuming
+        for relay in self._relays.values():
+            await relay.close()
         await self._http.close()
         self._folders.remove()
 
@@ -145,9 +155,18 @@ class ProcessRuntime(SimulatedRuntime):
         for uid in self._local_pods:
             sandbox = self._pods.get(uid, PodState()).sandbox
             for _, process in self._running(uid) if sandbox and sandbox.ip == host else ():
+                if process.node in self._failed_nodes:
+                    raise Unreachable(f'no route to {host}: node "{process.node}" is cut off')
                 if local := process.ports.local(port):
                     return LOOPBACK, local
         return super().reach(host, port)
+
+    def drop_connections(self, node: str) -> None:
+        if relay := self._relays.get(node):
+            relay.drop_connections()
+
+    def _said_of_images(self) -> dict[str, ByImage[Any]]:
+        return super()._said_of_images() | {"commands": self._commands}
 
     def _begun(self, launch: Launch, run: Container) -> Container:
         if not self._command(run.image):
@@ -173,30 +192,26 @@ class ProcessRuntime(SimulatedRuntime):
                 await self._comes_to_listen(process, port)
 
     def _spawn(self, launch: Launch, run: Container) -> None:
+        node = node_of(launch.pod)
         try:
+            api_port = self._relay(node).port
+            api = self._api._replace(url=f"https://{LOOPBACK}:{api_port}")
             ports, root = Ports(launch.spec), self._folders.make_root(launch)
-            kubeconfig = write_pods_kubeconfig(root, namespace_of(launch.pod), self._api)
+            kubeconfig = write_pods_kubeconfig(root, namespace_of(launch.pod), api)
             ours = ports.variables() | {"KUBELING_ROOT": str(root), "KUBECONFIG": str(kubeconfig)}
             words = [_filled(word, ours) for word in (*self._command(run.image), *launch.arguments)]
-            environment = self._environment(launch, ours)
-            child = Child(words, environment, self._working_folder, self._clock.now)
+            command, environment = apart_from_outer_pod(words, _environment(launch, ours, api_port))
+            child = Child(command, environment, self._working_folder, self._clock.now)
         except (OSError, ValueError) as error:
             raise RuntimeFailure("RunContainerError", f"cannot run {run.image}: {error}") from None
         child.exit_code.add_done_callback(lambda _: self._changed(PodRef.of(launch.pod)))
         patience_ends = asyncio.get_running_loop().time() + _START_SECONDS
-        self._processes[run.id] = _Process(child, ports, patience_ends)
+        self._processes[run.id] = _Process(child, ports, node, patience_ends)
 
-    def _environment(self, launch: Launch, ours: dict[str, str]) -> dict[str, str]:
-        """This process's own stands in for the image's."""
-        api = urlsplit(self._api.url)
-        return {
-            **os.environ,
-            "PYTHONUNBUFFERED": "1",
-            **{name: _filled(value, ours) for name, value in launch.environment.items()},
-            "KUBERNETES_SERVICE_HOST": str(api.hostname),
-            "KUBERNETES_SERVICE_PORT": str(api.port),
-            **ours,
-        }
+    def _relay(self, node: str) -> ApiRelay:
+        if node not in self._relays:
+            self._relays[node] = ApiRelay(self._api.url, lambda: node in self._failed_nodes)
+        return self._relays[node]
 
     async def _comes_to_listen(self, process: _Process, port: int | str) -> bool:
         """Starting takes none of the cluster's time, so a probe waits until it can connect."""
@@ -222,10 +237,22 @@ class ProcessRuntime(SimulatedRuntime):
         return replace(run, state="exited", finished_at=now, exit_code=code, reason=reason)
 
     def _command(self, image: str) -> tuple[str, ...]:
-        return self._commands.get(image) or self._commands.get(without_tag(image), ())
+        return self._commands.get(image) or ()
 
     def _local(self, pod: Object) -> LocalPod:
         return self._local_pods.setdefault(PodRef.of(pod).uid, LocalPod())
+
+
+def _environment(launch: Launch, ours: dict[str, str], api_port: int) -> dict[str, str]:
+    """This process's own stands in for the image's. No link to the API bypasses the relay."""
+    of_container = {name: _filled(value, ours) for name, value in launch.environment.items()}
+    return {
+        **without_api_links({**os.environ, "PYTHONUNBUFFERED": "1", **of_container}),
+        "KUBERNETES_SERVICE_HOST": LOOPBACK,
+        "KUBERNETES_SERVICE_PORT": str(api_port),
+        "KUBERNETES_SERVICE_PORT_HTTPS": str(api_port),
+        **ours,
+    }
 
 
 def _filled(text: str, variables: dict[str, str]) -> str:

@@ -10,13 +10,20 @@ from kubeling.model.setup_error import SetupError
 
 class LocalCommands(Settings, frozen=True):
     images: dict[str, tuple[str, ...]]
-    """By an image's name, with or without its tag."""
+    """By an image's name in any spelling, or by a pattern with `*`."""
+    working_dir: str = ""
+    """Where the commands run. By default that is where Kubeling was started."""
 
     def __post_init__(self) -> None:
         for image, command in self.images.items():
-            if not command or not shutil.which(command[0]):
+            if not command or not self._exists(command[0]):
                 wrong = f"{command[0]!r} is no program" if command else "the command is empty"
                 raise BadSetting(f"images[{image}]", wrong)
+
+    def _exists(self, program: str) -> bool:
+        """As in a shell, only a bare name is looked up in PATH."""
+        is_path = bool(os.path.dirname(program))
+        return bool(shutil.which(os.path.join(self.working_dir, program) if is_path else program))
 
 
 def local_commands(
@@ -27,7 +34,8 @@ def local_commands(
         if isinstance(command, str | os.PathLike):
             raise SetupError(f"the command for {image} must be a list of words")
         images[image] = tuple(map(str, command))
+    folder = configured.working_dir if configured else ""
     try:
-        return decode_settings({"images": images}, LocalCommands)
+        return decode_settings({"images": images, "workingDir": folder}, LocalCommands)
     except BadSetting as error:
         raise SetupError(f"cannot run these commands: {error}") from None
