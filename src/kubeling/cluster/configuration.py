@@ -72,10 +72,17 @@ _READERS: dict[str, _Reader] = {
 
 
 def read_configuration(source: Manifest | None) -> Configuration:
+    return configuration_of([] if source is None else read_documents(source))
+
+
+def read_documents(source: Manifest) -> list[Document]:
     try:
-        documents = [] if source is None else read_manifest(source)
+        return read_manifest(source)
     except (BadRequest, OSError) as error:
         raise SetupError(f"{error}; correct the configuration") from None
+
+
+def configuration_of(documents: list[Document]) -> Configuration:
     fields: dict[str, Any] = {}
     for document in documents:
         field, settings = _read(document)

@@ -1,12 +1,16 @@
 """What `kubeling up` is asked for, and how that fits with what its state directory remembers."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.machines import host_node_name
 from kubeling.cluster.node_groups import simulated_nodes
-from kubeling.cluster.state_dir import EtcdFacts, Facts, StateDir
+from kubeling.cluster.remembered import config_in_force, reminders, settings_of, without_kind
+from kubeling.cluster.state_dir import EtcdFacts, Facts, RememberedConfig, StateDir
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.mint import Mint
 from kubeling.runtime.containerd.host import obstacle
@@ -28,11 +32,36 @@ class Options(Struct, frozen=True):
     join: str | None
 
 
-def decide(options: Options, known: Facts | None) -> tuple[Facts, str]:
-    """Also returns why `auto` gave no real containers, if it did not."""
+class Decision(NamedTuple):
+    facts: Facts
+    configuration: Configuration
+    remarks: list[str]
+    """What the user may not expect, for the message that tells that the cluster is ready."""
+
+
+def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> Decision:
+    """`given` is what the file of `--config` holds."""
     if known and known.joined:
         again = "start it with `kubeling join`, or use another --state-dir"
         raise SetupError(f"{options.state.path} holds a node of a cluster elsewhere; {again}")
+    config = config_in_force(given, known)
+    if config and not given and options.nodes is not None:
+        config = without_kind(config, "SimulatedNodes")  # the flag is the newer wish
+    configuration = settings_of(config)
+    if configuration.nodes:
+        options = replace(options, nodes=simulated_nodes(options.nodes, configuration.nodes).count)
+    facts, why_simulated = _facts(options, known)
+    if configuration.commands and facts.runtime != "simulated":
+        raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
+    facts = replace(facts, config=config)
+    remarks = reminders(given, facts)
+    if why_simulated:
+        remarks.append(f"Pods are simulated, and no container will run: {why_simulated}.")
+    return Decision(facts, configuration, remarks)
+
+
+def _facts(options: Options, known: Facts | None) -> tuple[Facts, str]:
+    """Also returns why `auto` gave no real containers, if it did not."""
     runtime, remark = _runtime(options, known)
     name, etcd = known.node_name if known else host_node_name(), _etcd(options, known)
     if runtime == "simulated":

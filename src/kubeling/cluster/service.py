@@ -14,16 +14,16 @@ from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.collector import calm_collector
-from kubeling.cluster.configuration import Configuration, read_configuration
 from kubeling.cluster.endpoint import Endpoint
 from kubeling.cluster.kubeconfig import write_kubeconfig
 from kubeling.cluster.lifetime import Lifetime
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.opening import open_state
-from kubeling.cluster.options import Options, decide
+from kubeling.cluster.options import Decision, Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.ranges import with_ranges
+from kubeling.cluster.remembered import read_config
 from kubeling.cluster.renewal import keep_api_renewed
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.kubelet.kubelet import Kubelet
@@ -31,34 +31,29 @@ from kubeling.model.conditions import condition_holds
 from kubeling.model.node_health import takes_pods
 from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
-from kubeling.model.setup_error import SetupError
 
 
 async def serve(options: Options, ready: Callable[[str], None]) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
-    parts, configuration = Parts.without(options.disable), read_configuration(options.config)
-    if configuration.nodes:
-        nodes = simulated_nodes(options.nodes, configuration.nodes)
-        options = replace(options, nodes=nodes.count)
+    parts, given = Parts.without(options.disable), read_config(options.config)
     lifetime = Lifetime()
     with options.state.locked():
         while not lifetime.signal.done():
-            port = await _serve_at_one_address(options, parts, configuration, lifetime, ready)
+            decision = decide(options, given, options.state.facts())
+            port = await _serve_at_one_address(options, parts, decision, lifetime, ready)
             options = replace(options, port=port)
 
 
 async def _serve_at_one_address(
     options: Options,
     parts: Parts,
-    configuration: Configuration,
+    decision: Decision,
     lifetime: Lifetime,
     ready: Callable[[str], None],
 ) -> int:
     """Returns the port, after a signal or when the machine has moved."""
     state = options.state
-    facts, remark = decide(options, state.facts())
-    if configuration.commands and facts.runtime != "simulated":
-        raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
+    facts, configuration, remarks = decision
     endpoint = Endpoint(options.address, options.port)
     await endpoint.find_public_host()
     async with lifetime.of(state) as stack:
@@ -79,7 +74,7 @@ async def _serve_at_one_address(
         if await lifetime.allows(_readiness(assembly, parts)):
             stack.enter_context(calm_collector(lambda: store.mirror.revision))
             state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
-            ready(_ready_message(endpoint.url, kubeconfig, facts, remark))
+            ready(_ready_message(endpoint.url, kubeconfig, facts, remarks))
             await lifetime.allows(asyncio.ensure_future(endpoint.until_moved()))
     return endpoint.port
 
@@ -149,9 +144,7 @@ def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
     return ready
 
 
-def _ready_message(url: str, kubeconfig: Path, facts: Facts, remark: str) -> str:
+def _ready_message(url: str, kubeconfig: Path, facts: Facts, remarks: list[str]) -> str:
     nodes = f"{facts.nodes} simulated node{'' if facts.nodes == 1 else 's'}"
-    lines = [f"ready at {url} with {'real containers' if facts.runtime == 'containerd' else nodes}"]
-    if remark:
-        lines.append(f"Pods are simulated, and no container will run: {remark}.")
-    return "\n".join([*lines, f"export KUBECONFIG={shlex.quote(str(kubeconfig))}"])
+    first = f"ready at {url} with {'real containers' if facts.runtime == 'containerd' else nodes}"
+    return "\n".join([first, *remarks, f"export KUBECONFIG={shlex.quote(str(kubeconfig))}"])

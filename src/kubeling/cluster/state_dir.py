@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -62,6 +62,14 @@ class JoinedFacts(msgspec.Struct):
     authority: str
 
 
+class RememberedConfig(msgspec.Struct):
+    """What the last `--config` said."""
+
+    file: str
+    """Only for messages: the file is not read again."""
+    documents: list[dict[str, Any]]
+
+
 class Facts(msgspec.Struct):
     """What is settled at the first start, and remembered."""
 
@@ -71,6 +79,7 @@ class Facts(msgspec.Struct):
     format_version: int = FORMAT_VERSION
     etcd: EtcdFacts | None = None
     joined: JoinedFacts | None = None
+    config: RememberedConfig | None = None
 
 
 class Holder(msgspec.Struct):

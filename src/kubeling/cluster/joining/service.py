@@ -13,7 +13,7 @@ from kubeling.client.https import HttpsClient
 from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
 from kubeling.cluster.collector import calm_collector
-from kubeling.cluster.configuration import Configuration, read_configuration
+from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.joining.certificates import once
 from kubeling.cluster.joining.enrolment import JoinOptions, enrol
 from kubeling.cluster.joining.link import CONTROL_PLANE
@@ -24,7 +24,8 @@ from kubeling.cluster.machines import simulated_machines, simulation_of, this_ma
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.relocation import until_moved
-from kubeling.cluster.state_dir import Holder
+from kubeling.cluster.remembered import config_in_force, read_config, reminders, settings_of
+from kubeling.cluster.state_dir import Holder, RememberedConfig
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node_status import Findings, Machine, new_node
 from kubeling.model.errors import AlreadyExists, ApiError
@@ -41,11 +42,11 @@ _PATIENCE_SECONDS = 60
 
 async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None:
     state, lifetime = options.state, Lifetime()
-    configuration = read_configuration(options.config)
+    given = read_config(options.config)
     with state.locked():
         while not lifetime.signal.done():
             async with lifetime.of(state) as stack:
-                starting = asyncio.ensure_future(_start(stack, options, configuration))
+                starting = asyncio.ensure_future(_start(stack, options, given))
                 if not await lifetime.allows(starting):
                     return
                 try:
@@ -54,16 +55,19 @@ async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None
                     raise SetupError(f"cannot join the cluster: {error}") from None
                 stack.enter_context(calm_collector())
                 state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
-                ready(f"ready as node {standing.name} of the cluster at {server}")
+                first = f"ready as node {standing.name} of the cluster at {server}"
+                ready("\n".join([first, *reminders(given, standing.facts)]))
                 if await lifetime.allows(keeping_up) and not keeping_up.cancelled():
                     keeping_up.result()
 
 
 async def _start(
-    stack: contextlib.AsyncExitStack, options: JoinOptions, configuration: Configuration
+    stack: contextlib.AsyncExitStack, options: JoinOptions, given: RememberedConfig | None
 ) -> tuple[Standing, asyncio.Task[None]]:
     """The task is cancelled when the machine has moved to another address."""
-    state, clock, facts = options.state, RealClock(), await enrol(options)
+    state, config = options.state, config_in_force(given, options.state.facts())
+    configuration, clock = settings_of(config), RealClock()
+    facts = replace(await enrol(options), config=config)
     state.write_facts(facts)
     standing = Standing(state, facts)
     stack.callback(clock.close)

@@ -28,7 +28,7 @@ class Standing:
     def __init__(self, state: StateDir, facts: Facts) -> None:
         joined = facts.joined
         assert joined is not None
-        self._state, self._facts = state, facts
+        self._state, self.facts = state, facts
         self._identity = state.node_identity.read_bytes()
         self.name = facts.node_name
         self.authority = joined.authority.encode()
@@ -63,7 +63,7 @@ class Standing:
             link.tls = client_context(authority, self._identity)
         joined = JoinedFacts(link.servers, self.authority.decode())
         try:
-            self._state.write_facts(replace(self._facts, joined=joined))
+            self._state.write_facts(replace(self.facts, joined=joined))
         except OSError as error:
             _log.warning("cannot note where the API servers are: %s", error)
 
