@@ -42,9 +42,10 @@ async def open_back_end(mode: str, site: Site, layout: Layout) -> tuple[Kernel, 
             await _iptables(program, site.bridge).remove()
         return nftables, Ledger(skeleton, render)
     if mode == "nftables":
+        remedy = "upgrade them" if shutil.which("nft") else "run `apt-get install nftables`"
         raise SetupError(
             "the proxy mode nftables needs nft 1.0.1 and Linux 5.13; "
-            "run `apt-get install nftables`, or choose the mode iptables"
+            f"{remedy}, or choose the mode iptables"
         )
     if not shutil.which("iptables-restore"):
         raise SetupError("the pods' network needs a firewall, so run `apt-get install iptables`")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from kubeling.model.setup_error import SetupError
 from kubeling.network.firewall.entries import Chain, Entry, Member, Roster, census_of
-from kubeling.network.host.programs import feed
-from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.host import feed, run
 
 TABLES = ("filter", "nat")
 

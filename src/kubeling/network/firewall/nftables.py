@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator
 from kubeling.model.objects import Object
 from kubeling.model.setup_error import SetupError
 from kubeling.network.firewall.entries import Census, Chain, Entry, Member, Roster, census_of
-from kubeling.network.host.programs import feed
-from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.host import feed, run
 
 
 async def list_objects(kind: str, *what: str) -> list[Object]:

@@ -11,10 +11,9 @@ from kubeling.model.objects import Object
 from kubeling.model.ranges import Ranges, range_after
 from kubeling.model.setup_error import SetupError
 from kubeling.network.host.forwarding import set_link_option
-from kubeling.network.host.programs import feed
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
 from kubeling.network.site import Site
-from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.host import feed, run
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
 
 _BRIDGE_FILTER = Path("/proc/sys/net/bridge")

@@ -17,11 +17,11 @@ from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_CIDRS
 from kubeling.model.setup_error import SetupError
 from kubeling.network.host.forwarding import Forwarding
-from kubeling.network.host.programs import feed
 from kubeling.network.host.routes import Peer, Route, is_routable, peer_of, plan_peers
 from kubeling.network.host.survey import HostRoute, Link, clash_with, host_links, host_routes
 from kubeling.network.host.tunnel import open_tunnel, tunnel_name
 from kubeling.network.site import Site
+from kubeling.runtime.containerd.host import feed
 
 _ADDRESS_AND_ROUTE_CHANGES = 0x10 | 0x40
 _log = logging.getLogger(__name__)

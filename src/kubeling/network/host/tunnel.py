@@ -8,13 +8,14 @@ from ipaddress import IPv4Network
 
 from kubeling.network.host.bridge import remove_link
 from kubeling.network.host.forwarding import set_link_option
-from kubeling.network.host.programs import feed
 from kubeling.network.host.routes import Peer
 from kubeling.network.host.survey import Link
 from kubeling.network.site import Site
-from kubeling.runtime.containerd.host import run
+from kubeling.runtime.containerd.host import feed, run
 
-_PORT, _OVERHEAD, _USUAL_MTU = 8472, 50, 1500
+TUNNEL_PORT = 8472
+
+_OVERHEAD, _USUAL_MTU = 50, 1500
 _LOOSE = 2
 
 
@@ -36,7 +37,8 @@ async def _create(name: str, site: Site, mtu: int) -> None:
     await remove_link(name)  # one that is half made
     link = f"{name} address {_mac(site.subnet)} mtu {mtu}"
     network = int(site.ranges.pods[0]) >> 8  # differs between clusters that share a machine
-    await run(*f"ip link add {link} type vxlan id {network} dstport {_PORT} nolearning".split())
+    kind = f"vxlan id {network} dstport {TUNNEL_PORT} nolearning"
+    await run(*f"ip link add {link} type {kind}".split())
     set_link_option(name, "forwarding", 1)
     set_link_option(name, "rp_filter", _LOOSE)  # a node's own address may come through it
     await feed(

@@ -5,15 +5,23 @@ import contextlib
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from kubeling.model.setup_error import SetupError
 
 CGROUPS = Path("/sys/fs/cgroup")
-INSTALL = "apt-get install containerd runc containernetworking-plugins iproute2 nftables"
 
-_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr", "runc", "ip")
+_PACKAGES = {
+    "containerd": "containerd",
+    "containerd-shim-runc-v2": "containerd",
+    "ctr": "containerd",
+    "runc": "runc",
+    "ip": "iproute2",
+    "tc": "iproute2",
+}
+"""Debian's package of each program."""
 _CNI_FOLDERS = ("/usr/lib/cni", "/opt/cni/bin", "/usr/libexec/cni")
 _CNI_PLUGINS = ("bridge", "host-local", "loopback", "tuning")
 _WITHOUT_OVERLAYS = ("overlay", "ecryptfs", "fuse", "virtiofs", "9p", "nfs")
@@ -26,14 +34,26 @@ def obstacle() -> str | None:
         return "real containers need Linux, so run Kubeling in a Linux machine"
     if os.geteuid() != 0:
         return "real containers need root, so run `sudo kubeling up --runtime containerd`"
-    missing = [name for name in _PROGRAMS if not shutil.which(name)]
-    missing += [] if cni_folder() else ["the CNI plugins"]
-    missing += [] if shutil.which("nft") or shutil.which("iptables") else ["nft"]
-    if missing:
-        return f"real containers need {', '.join(missing)}, so run `{INSTALL}`"
+    if missing := _missing_packages():
+        packages = " ".join(dict.fromkeys(missing.values()))
+        return f"real containers need {', '.join(missing)}, so run `apt-get install {packages}`"
     if _capabilities() & _NEEDED_CAPABILITIES != _NEEDED_CAPABILITIES:
         return "real containers need CAP_SYS_ADMIN and CAP_NET_ADMIN, so run Kubeling privileged"
     return _cgroup_obstacle()
+
+
+def _missing_packages() -> dict[str, str]:
+    """By what each is needed for.
+
+    Advice must name no more than these. Docker's own packages supply containerd and runc, and apt
+    removes Docker to make room for the distribution's.
+    """
+    missing = {name: package for name, package in _PACKAGES.items() if not shutil.which(name)}
+    if not cni_folder():
+        missing["the CNI plugins"] = "containernetworking-plugins"
+    if not shutil.which("nft") and not shutil.which("iptables"):
+        missing["nft"] = "nftables"
+    return missing
 
 
 def _cgroup_obstacle() -> str | None:
@@ -86,6 +106,14 @@ async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
         why = " ".join(complaint.decode(errors="replace").split())
         raise SetupError(f"`{' '.join(map(str, command))}` failed: {why}")
     return output.decode(errors="replace")
+
+
+async def feed(lines: Iterable[str], *command: str) -> None:
+    """From a file rather than a pipe, so that the program never acts on half a script."""
+    with open(os.memfd_create("script"), "w+b") as script:  # noqa: ASYNC230 - it is in memory
+        script.write("".join(f"{line}\n" for line in lines).encode())
+        script.seek(0)
+        await run(*command, stdin=script)
 
 
 def _capabilities() -> int:
