@@ -22,6 +22,7 @@ from kubeling.runtime.containerd.meter import Meter
 from kubeling.runtime.containerd.premises import ContainerdPremises
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
+from kubeling.runtime.containerd.source_filters import SourceFilters
 from kubeling.runtime.image_names import full_name
 from kubeling.runtime.mounts import remove_mounted
 from kubeling.runtime.network_checks import check_over_network
@@ -67,12 +68,14 @@ class ContainerdRuntime:
         self.premises: Premises | None = self._premises
         self._lookout = Lookout(layout, cri, settings)
         self._runs, self._meter, self._http = Runs(layout, cri), Meter(cri), HttpClient()
+        self._source_filters = SourceFilters(layout, cri)
         self._tasks: set[asyncio.Task[None]] = set()
         self._kill_times: dict[str, float] = {}
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         self._changed = changed
         self._offered = await self._cri.call("Status")
+        await self._source_filters.adopt()
         self._keep(self._lookout.watch(changed))
 
     async def close(self) -> None:
@@ -124,6 +127,7 @@ class ContainerdRuntime:
             await self.retire_pod(pod)
             await remove_mounted(self._layout.pod(pod.uid))
         self._runs.forget(pod)
+        self._source_filters.forget(pod)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
         with failing_as("ImageInspectError"):
@@ -147,6 +151,7 @@ class ContainerdRuntime:
             self._premises.note_use(image.id)
             with contextlib.suppress(OSError):  # a resize that cannot be made reports itself
                 self._cgroups.limit_pod(pod)
+            await self._source_filters.ensure(PodRef.of(pod), launch.sandbox.id)
             mounts = await self._mounts(launch)
             created = await self._cri.call(
                 "CreateContainer",
