@@ -93,6 +93,13 @@ def test_a_range_that_cannot_work_is_refused_with_its_path(networking):
         Cluster(config=CONFIGURATION | {"networking": networking})
 
 
+@pytest.mark.parametrize("ranges", [["192.0.2.1"], ["primary", "192.0.2.0/24"], ["::/0", "lan"]])
+def test_node_port_addresses_are_ranges_or_else_primary_alone(ranges):
+    proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
+    with pytest.raises(SetupError, match=r"nodePortAddresses\[\d\]: must be a range"):
+        Cluster(config=proxy | {"nodePortAddresses": ranges})
+
+
 def test_a_simulated_cluster_takes_the_ranges_that_it_is_given():
     networking = {"podSubnet": "172.20.0.0/16", "serviceSubnet": "172.22.0.0/24"}
     with Cluster(

@@ -9,7 +9,7 @@ from kubeling.clock import Clock
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.kubelet_api import Certifier, KubeletApi
 from kubeling.cluster.machines import this_machine
-from kubeling.cluster.networking import Place, kubelet_settings, network_options, node_address
+from kubeling.cluster.networking import Place, kubelet_settings, network_options
 from kubeling.cluster.state_dir import StateDir
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.network.node import node_network
@@ -32,10 +32,10 @@ async def real_node(
     layout, name, settings = Layout(state.path), certifier.name, kubelet_settings(configuration)
     containerd = configuration.containerd or ContainerdConfiguration()
     async with node_network(layout, name, network_options(configuration, place)) as network:
-        address = await node_address(place, network.site)
         engine = await start_engine(layout, containerd)
         runtime = ContainerdRuntime(layout, engine.cri, clock, containerd, settings.pod_pids_limit)
-        machine = this_machine(name, address, str(network.site.subnet), engine.version, state.path)
+        subnet = str(network.site.subnet)
+        machine = this_machine(name, network.address, subnet, engine.version, state.path)
 
         def attach(runner: Runner, for_network: Runner | None = None) -> Kubelet:
             network.attach(for_network or runner)

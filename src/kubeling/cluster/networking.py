@@ -1,7 +1,7 @@
 """What the configuration and the command line mean for a real node's network."""
 
 from collections.abc import Sequence
-from ipaddress import IPv4Address, IPv4Network
+from ipaddress import IPv4Network
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,13 +11,11 @@ from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.state_dir import Facts
 from kubeling.kubelet.settings import KubeletConfiguration
-from kubeling.model.addresses import ipv4_networks, parse_address
+from kubeling.model.addresses import ipv4_networks
 from kubeling.model.objects import Object, name_of
 from kubeling.model.resources import NODES
-from kubeling.network.host.survey import outward_address
 from kubeling.network.node import NetworkOptions
-from kubeling.network.settings import ClusterConfiguration, Networking
-from kubeling.network.site import Site
+from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration, Networking
 from kubeling.store import Store
 
 
@@ -72,26 +70,17 @@ def as_in_cluster(configuration: Configuration, cluster: Object) -> Configuratio
 
 def network_options(configuration: Configuration, place: Place) -> NetworkOptions:
     kubelet = kubelet_settings(configuration)
+    proxy = configuration.proxy or KubeProxyConfiguration()
     return NetworkOptions(
         configuration.ranges,
         place.subnet,
         place.taken,
-        mode=configuration.proxy.mode if configuration.proxy else "",
+        address=place.address,
+        mode=proxy.mode,
+        node_port_addresses=proxy.node_port_addresses,
         proxy="proxy" not in place.parts,
         dns="dns" not in place.parts,
         domain=kubelet.cluster_domain,
         resolv_conf=Path(kubelet.resolv_conf or "/etc/resolv.conf"),
         keeps_dns_service=place.is_control_plane,
     )
-
-
-async def node_address(place: Place, site: Site) -> str:
-    """One that other machines reach, if they reach the API.
-
-    A cluster on loopback has the bridge's, which stays the same when a laptop changes networks.
-    """
-    address = parse_address(place.address)
-    if address and address.is_unspecified:
-        return await outward_address(site.bridge) or site.gateway
-    is_outward = isinstance(address, IPv4Address) and not address.is_loopback
-    return place.address if is_outward else site.gateway

@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from ipaddress import IPv4Network, ip_address
+from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
 from kubeling.client.runner import Runner
+from kubeling.model.addresses import ipv4_networks, parse_address
 from kubeling.model.ranges import Ranges
 from kubeling.model.setup_error import SetupError
 from kubeling.network.dns.answering import Answerer
@@ -23,8 +24,10 @@ from kubeling.network.health_checks import HealthChecks
 from kubeling.network.host.bridge import choose_subnet, create_bridge
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.router import Router
+from kubeling.network.host.survey import outward_address
 from kubeling.network.plan.dns import Listeners
-from kubeling.network.site import Site
+from kubeling.network.settings import PRIMARY
+from kubeling.network.site import EVERYWHERE, Site
 from kubeling.runtime.containerd.layout import Layout
 
 
@@ -35,7 +38,10 @@ class NetworkOptions:
     """The Node's `spec.podCIDR`. The node that founds a cluster chooses one for itself."""
     taken: Sequence[IPv4Network]
     """Those of other Nodes."""
+    address: str
+    """That of `--bind`, or the one from which a node that has joined reaches the API."""
     mode: str
+    node_port_addresses: Sequence[str]
     proxy: bool
     dns: bool
     domain: str
@@ -47,6 +53,8 @@ class NetworkOptions:
 @dataclass(frozen=True)
 class NodeNetwork:
     site: Site
+    address: str
+    """The Node's InternalIP."""
     _options: NetworkOptions
     _back_end: tuple[Kernel, Ledger]
     _forwarding: Forwarding
@@ -81,12 +89,37 @@ async def node_network(
     """Leaves the bridge, the rules and the routes, so that pods go on reaching each other."""
     subnet = await choose_subnet(layout, options.ranges, options.subnet, options.taken)
     site = Site(node, layout.bridge, subnet, options.ranges, options.proxy)
+    address = await _node_address(options.address, site)
+    site = _with_access(site, options, address)
     _spare_name_servers(site, options.resolv_conf)
     layout.network.mkdir(mode=0o700, parents=True, exist_ok=True)
     back_end = await open_back_end(options.mode, site, layout)
     await create_bridge(layout, site)
     async with contextlib.AsyncExitStack() as stack:
-        yield NodeNetwork(site, options, back_end, Forwarding(layout), stack)
+        yield NodeNetwork(site, address, options, back_end, Forwarding(layout), stack)
+
+
+async def _node_address(given: str, site: Site) -> str:
+    """One that other machines reach, if they reach the API.
+
+    A cluster on loopback has the bridge's, which stays the same when a laptop changes networks.
+    """
+    address = parse_address(given)
+    if address and address.is_unspecified:
+        return await outward_address(site.bridge) or site.gateway
+    is_outward = isinstance(address, IPv4Address) and not address.is_loopback
+    return given if is_outward else site.gateway
+
+
+def _with_access(site: Site, options: NetworkOptions, internal_ip: str) -> Site:
+    """Whoever keeps the API on loopback does not mean to serve the machine's neighbours either."""
+    given = parse_address(options.address)
+    closed = given is not None and given.is_loopback
+    chosen = ipv4_networks(
+        f"{internal_ip}/32" if each == PRIMARY else each for each in options.node_port_addresses
+    )
+    by_default = () if closed else EVERYWHERE
+    return replace(site, closed=closed, node_port_ranges=tuple(chosen) or by_default)
 
 
 def _spare_name_servers(site: Site, resolv_conf: Path) -> None:

@@ -3,16 +3,29 @@
 from ipaddress import IPv4Network
 from typing import Literal
 
-from kubeling.model.addresses import ipv4_networks
+from kubeling.model.addresses import ipv4_networks, parse_network
 from kubeling.model.ranges import Ranges
 from kubeling.model.settings import BadSetting, Settings
 
 _FIRST_SPECIAL_OCTET = 223  # multicast is next, and load balancers take the range after Services
 
+PRIMARY = "primary"
+"""In `nodePortAddresses`, the Node's InternalIP."""
+
 
 class KubeProxyConfiguration(Settings, frozen=True):
     mode: Literal["", "nftables", "iptables"] = ""
     """If empty, nftables where the machine can run it."""
+    node_port_addresses: tuple[str, ...] = ()
+    """Ranges, or `primary`. They choose the addresses at which other machines reach node ports."""
+
+    def __post_init__(self) -> None:
+        if self.node_port_addresses == (PRIMARY,):
+            return
+        for index, text in enumerate(self.node_port_addresses):
+            if parse_network(text) is None:
+                complaint = f"must be a range such as 192.168.1.0/24, or else {PRIMARY} alone"
+                raise BadSetting(f"nodePortAddresses[{index}]", complaint)
 
 
 class Networking(Settings, frozen=True):

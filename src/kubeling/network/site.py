@@ -5,6 +5,8 @@ from ipaddress import IPv4Network
 
 from kubeling.model.ranges import Ranges
 
+EVERYWHERE = (IPv4Network("0.0.0.0/0"),)
+
 
 @dataclass(frozen=True)
 class Site:
@@ -15,6 +17,13 @@ class Site:
     ranges: Ranges
     proxy: bool = True
     """Whether Services are ours to forward."""
+    closed: bool = False
+    """Whether other machines are kept from the pods, the Services and the bridge's address."""
+    node_port_ranges: tuple[IPv4Network, ...] = EVERYWHERE
+    """Other machines reach node ports at those addresses of this one that lie in these ranges.
+
+    On a closed node the same goes for host ports, and these addresses are the only way in.
+    """
 
     @property
     def gateway(self) -> str:
@@ -24,3 +33,8 @@ class Site:
     def virtual_ranges(self) -> tuple[IPv4Network, ...]:
         """Addresses that no link has, and that only rules give a meaning."""
         return self.ranges.services, self.ranges.load_balancers
+
+    @property
+    def closed_ranges(self) -> tuple[IPv4Network, ...]:
+        """Addresses to which no other machine may connect."""
+        return (self.subnet, *self.virtual_ranges) if self.closed else ()

@@ -39,11 +39,12 @@ class Lab(contextlib.ExitStack):
         self.echoes.serve(self.neighbour, "neighbour", PORT)
         self.pods = {}
 
-    def up(self, *flags, mode="", documents=(), **options):
+    def up(self, *flags, mode="", node_ports=(), documents=(), **options):
         proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
         (resolv_conf := self.folder / "resolv.conf").write_text(f"nameserver {NEIGHBOUR_ADDRESS}")
         kubelet = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
-        documents = [proxy | {"mode": mode}, kubelet | {"resolvConf": str(resolv_conf)}, *documents]
+        proxy |= {"mode": mode} | ({"nodePortAddresses": node_ports} if node_ports else {})
+        documents = [proxy, kubelet | {"resolvConf": str(resolv_conf)}, *documents]
         config = self.folder / "config.yaml"
         config.write_text("\n---\n".join(map(json.dumps, documents)))
         result = self.node.up("--runtime=containerd", f"--config={config}", *flags, **options)

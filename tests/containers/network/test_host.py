@@ -42,7 +42,7 @@ def test_it_works_beside_docker_outlives_a_crash_and_leaves_all_as_found(bare, m
         bare.host.run(program(flavour), "--policy", "FORWARD", "DROP")
     bare.host.run(program("iptables-nft"), "--append", "FORWARD", "-i", "docker0", "-j", "ACCEPT")
     before = picture(bare.host)
-    bare.up(mode=mode)
+    bare.up(f"--bind={NODE_ADDRESS}", mode=mode)
     bare.load_image()
     a, client = bare.start_pods("a", "client")
     spec = bare.expose("web", a.endpoint, type="NodePort")
@@ -55,7 +55,7 @@ def test_it_works_beside_docker_outlives_a_crash_and_leaves_all_as_found(bare, m
     works()
     bare.node.end(signal.SIGKILL)
     works()
-    bare.up(mode=next(other for other in MODES if other != mode))
+    bare.up(f"--bind={NODE_ADDRESS}", mode=next(other for other in MODES if other != mode))
     bare.point("web", client.endpoint)
     lands(a.net, spec["clusterIP"], 80, "client")
     bare.node.end(signal.SIGKILL)
@@ -66,7 +66,7 @@ def test_it_works_beside_docker_outlives_a_crash_and_leaves_all_as_found(bare, m
 
 @pytest.mark.parametrize("mode", MODES)
 def test_the_machine_becomes_no_router_between_its_other_links(bare, mode):
-    bare.up(mode=mode)
+    bare.up(f"--bind={NODE_ADDRESS}", mode=mode)
     with new_namespace() as stranger:
         bare.host.connect(stranger, "second", "198.51.100.1/24", "198.51.100.2/24")
         stranger.ip("route add default via 198.51.100.1")

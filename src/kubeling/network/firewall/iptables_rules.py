@@ -3,7 +3,7 @@
 The `nat` table cannot stop a packet. One that it leaves as it was is stopped in `filter`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kubeling.network.firewall.entries import (
     LOOPBACK,
@@ -16,6 +16,7 @@ from kubeling.network.firewall.entries import (
     digest,
 )
 from kubeling.network.firewall.iptables import hook
+from kubeling.network.host.tunnel import TUNNEL_PORT
 from kubeling.network.plan.rules import (
     Allowance,
     Direction,
@@ -27,13 +28,16 @@ from kubeling.network.plan.rules import (
     Hairpin,
     Membership,
     NoTransit,
+    PrivatePort,
     Quarantine,
     Rule,
 )
 from kubeling.network.site import Site
+from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
-_ADDRESSES, _PORTS, _HAIRPINS = (Roster(n, "nat") for n in ("@ADDRESSES", "@PORTS", "@HAIRPINS"))
-_DEAD_ENDS = Roster("@DEAD-ENDS", "filter")
+_ADDRESSES, _HAIRPINS = Roster("@ADDRESSES", "nat"), Roster("@HAIRPINS", "nat")
+_HOST_PORTS, _NODE_PORTS = Roster("@HOST-PORTS", "nat"), Roster("@NODE-PORTS", "nat")
+_DEAD_ENDS, _PRIVATE_PORTS = Roster("@DEAD-ENDS", "filter"), Roster("@PRIVATE-PORTS", "filter")
 _GUARDS = {each: Roster(f"@{each.name}", "filter") for each in Direction}
 _OWN_END = {Direction.INGRESS: "-d", Direction.EGRESS: "-s"}
 _FAR_END = {Direction.INGRESS: "-s", Direction.EGRESS: "-d"}
@@ -46,8 +50,10 @@ _ALLOW, _FORGET = (f"-j MARK --set-xmark {value}/{_ALLOWED}" for value in (_ALLO
 
 
 def skeleton(site: Site) -> Iterator[Entry]:
-    yield from (_ADDRESSES, _PORTS, _HAIRPINS, _DEAD_ENDS, *_GUARDS.values())
+    yield from (_ADDRESSES, _HOST_PORTS, _NODE_PORTS, _HAIRPINS)
+    yield from (_DEAD_ENDS, _PRIVATE_PORTS, *_GUARDS.values())
     yield from _translation(site)
+    yield Chain("@OUTSIDERS", tuple(_outsiders(site)), "filter")
     yield Chain("@REFUSE", ("-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"), "filter")
     unclaimed = (f"-d {each} -j @REFUSE" for each in site.virtual_ranges if site.proxy)
     stopping = (f"{_TRANSLATED} -j RETURN", f"-j {_DEAD_ENDS.name}", *unclaimed)
@@ -59,20 +65,63 @@ def skeleton(site: Site) -> Iterator[Entry]:
         )
         for each in Direction
     }
-    first = (_KNOWN, "-j @STOP")
-    yield from hook("filter", "OUTPUT", first)
-    forward = (*first, "-j @TRANSIT", *checks[Direction.EGRESS], *checks[Direction.INGRESS])
+    yield from hook("filter", "OUTPUT", (_KNOWN, "-j @STOP"))
+    first = ("-j @OUTSIDERS", _KNOWN, "-j @STOP")
+    # A pod that could reach a node's tunnel could wrap a packet with any source that it likes.
+    wrapped = f"-p udp --dport {TUNNEL_PORT} -j DROP"
+    forward = (
+        *first,
+        f"-s {site.subnet} ! -d {site.ranges.pods} {wrapped}",
+        "-j @TRANSIT",
+        *checks[Direction.EGRESS],
+        *checks[Direction.INGRESS],
+    )
     yield from hook("filter", "FORWARD", forward)
     # The bridge routes loopback addresses for the sake of host ports, but not for pods to use.
     martians = (f"{end} {LOOPBACK} -j DROP" for end in ("-s", "-d"))
-    inward = (*first, f"! -i {site.bridge} -j RETURN", *martians, *checks[Direction.EGRESS])
+    inward = (
+        *first,
+        f"-s {site.ranges.pods} {wrapped}",
+        f"! -i {site.bridge} -j RETURN",
+        *martians,
+        *checks[Direction.EGRESS],
+    )
     yield from hook("filter", "INPUT", inward)
 
 
+def _insiders(site: Site) -> tuple[str, ...]:
+    """Tests for a packet of this machine or of its pods, also those of another cluster on it.
+
+    They go by the link, since a sender chooses its source address.
+    """
+    any_bridge = f"-i {BRIDGE_PREFIX}+ -m physdev --physdev-is-in"
+    return f"-i {site.bridge}", "-i lo", any_bridge
+
+
+def _outsiders(site: Site) -> Iterator[str]:
+    """Stops what other machines must not send. It sees destinations after their translation."""
+    yield from (f"{each} -j RETURN" for each in _insiders(site))
+    yield f"-s {site.subnet} -j DROP"
+    yield "-m conntrack --ctdir REPLY -j RETURN"
+    if site.node_port_ranges:
+        yield f"{_TRANSLATED} -j RETURN"
+    yield from (f"-d {each} -j DROP" for each in site.closed_ranges)
+    yield from (f"-d {each} -j RETURN" for each in site.node_port_ranges)
+    yield f"-m conntrack --ctstate NEW {_LOCAL} -j {_PRIVATE_PORTS.name}"
+
+
 def _translation(site: Site) -> Iterator[Entry]:
-    lookups = (f"-j {_ADDRESSES.name}", f"{_LOCAL} -j {_PORTS.name}")
-    yield from hook("nat", "PREROUTING", (f"-d {LOOPBACK} -j RETURN", *lookups))
-    yield from hook("nat", "OUTPUT", lookups, name="@FROM-HOST")
+    """What is closed to a sender is left untranslated, and so is the machine's own affair."""
+    without_node_ports = (f"-j {_ADDRESSES.name}", f"{_LOCAL} -j {_HOST_PORTS.name}")
+    lookups = (*without_node_ports, f"{_LOCAL} -j {_NODE_PORTS.name}")
+    yield from hook("nat", "OUTPUT", lookups, name="@SERVICES")
+    arriving = (
+        f"-d {LOOPBACK} -j RETURN",
+        *(f"{each} -g @SERVICES" for each in _insiders(site)),
+        *(f"-d {each} {_LOCAL} -g @SERVICES" for each in site.node_port_ranges),
+        *(() if site.closed else without_node_ports),
+    )
+    yield from hook("nat", "PREROUTING", arriving)
     masquerading = (
         f"{_TRANSLATED} -j {_HAIRPINS.name}",
         f"{_TRANSLATED} -m mark --mark {_MARKED} {_MASQUERADE}",
@@ -88,6 +137,8 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             yield from _forward(rule, site)
         case Hairpin(address):
             yield Member(_HAIRPINS, f"-s {address} -d {address} {_MASQUERADE}")
+        case PrivatePort(protocol, port):
+            yield Member(_PRIVATE_PORTS, f"-p {protocol} --dport {port} -j @REFUSE")
         case Membership(group, address, port):
             at = f" -p {group.port_name[0].lower()} --dport {port}" if group.port_name else ""
             yield _roster(group)
@@ -103,8 +154,16 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             passes = (f"{_OWN_END[direction]} {each} -j RETURN" for each in known or ())
             yield Chain(f"@NEW-{direction.name}", (*passes, "-j DROP") if known else (), "filter")
         case NoTransit(links):
-            ours = (f"{_TRANSLATED} -j RETURN", f"-d {site.ranges.pods} -j RETURN")
-            yield Chain("@TRANSIT", (*ours, *(f"-i {n} ! -o {n} -j DROP" for n in links)), "filter")
+            yield Chain("@TRANSIT", tuple(_transit(links, site)), "filter")
+
+
+def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
+    yield from (f"{_TRANSLATED} -j RETURN", f"-o {BRIDGE_PREFIX}+ -j RETURN")
+    if not site.closed:
+        yield f"-d {site.ranges.pods} -j RETURN"
+    # If a link is a bridge, what crosses between its ports may be shown to these rules too.
+    yield "-m physdev --physdev-is-bridged -j RETURN"
+    yield from (f"-i {link} -j DROP" for link in links)
 
 
 def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
@@ -112,7 +171,8 @@ def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
     if not rule.endpoints or rule.outside == () or rule.sources is not None:
         local = "" if rule.frontend.address else f" {_LOCAL}"
         yield Member(_DEAD_ENDS, f"{at}{local} -j {'@REFUSE' if rule.refuse else 'DROP'}")
-    door = _ADDRESSES if rule.frontend.address else _PORTS
+    ports = _NODE_PORTS if rule.is_node_port else _HOST_PORTS
+    door = _ADDRESSES if rule.frontend.address else ports
     for source in [""] if rule.sources is None else [f"-s {each} " for each in rule.sources]:
         yield Member(door, f"{source}{at} -j {name}")
     rules = [f"! -s {site.subnet} -j MARK --set-xmark {_MARKED}", *_choice(rule, rule.endpoints)]

@@ -16,6 +16,7 @@ from kubeling.network.firewall.entries import (
     Roster,
     digest,
 )
+from kubeling.network.host.tunnel import TUNNEL_PORT
 from kubeling.network.plan.rules import (
     Allowance,
     Direction,
@@ -26,25 +27,31 @@ from kubeling.network.plan.rules import (
     Hairpin,
     Membership,
     NoTransit,
+    PrivatePort,
     Quarantine,
     Rule,
 )
 from kubeling.network.site import Site
+from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
 _PORT = "meta l4proto . th dport"
 _ADDRESSES = Roster("addresses", "type ipv4_addr . inet_proto . inet_service : verdict")
-_PORTS = Roster("ports", "type inet_proto . inet_service : verdict")
-_KEYS = {_ADDRESSES: f"ip daddr . {_PORT}", _PORTS: _PORT}
+_HOST_PORTS = Roster("host-ports", "type inet_proto . inet_service : verdict")
+_NODE_PORTS = Roster("node-ports", "type inet_proto . inet_service : verdict")
+_KEYS = {_ADDRESSES: f"ip daddr . {_PORT}", _HOST_PORTS: _PORT, _NODE_PORTS: _PORT}
+_PRIVATE_PORTS = Roster("private-ports", "type inet_proto . inet_service")
 _HAIRPINS = Roster("hairpins", "type ipv4_addr . ipv4_addr")
 _GUARDS = {each: Roster(f"{each.value}-guards", "type ipv4_addr : verdict") for each in Direction}
 _OWN_END = {Direction.INGRESS: "ip daddr", Direction.EGRESS: "ip saddr"}
 _FAR_END = {Direction.INGRESS: "ip saddr", Direction.EGRESS: "ip daddr"}
 _KNOWN = "ct state established,related accept"
+_LOCAL = "fib daddr type local"
 
 
 def skeleton(site: Site) -> Iterator[Entry]:
-    yield from (_ADDRESSES, _PORTS, _HAIRPINS, *_GUARDS.values())
+    yield from (*_KEYS, _PRIVATE_PORTS, _HAIRPINS, *_GUARDS.values())
     yield from _translation(site)
+    yield Chain("outsiders", tuple(_outsiders(site)))
     yield Chain("refuse", ("reject with tcp reset", "reject"))
     checks = {
         each: (
@@ -53,23 +60,66 @@ def skeleton(site: Site) -> Iterator[Entry]:
         )
         for each in Direction
     }
-    forward = (_KNOWN, "jump transit", *checks[Direction.EGRESS], *checks[Direction.INGRESS])
+    first = ("jump outsiders", _KNOWN)
+    # A pod that could reach a node's tunnel could wrap a packet with any source that it likes.
+    wrapped = f"udp dport {TUNNEL_PORT} drop"
+    forward = (
+        *first,
+        f"ip saddr {site.subnet} ip daddr != {site.ranges.pods} {wrapped}",
+        "jump transit",
+        *checks[Direction.EGRESS],
+        *checks[Direction.INGRESS],
+    )
     yield Chain("forward", forward, "type filter hook forward priority -1")
     # The bridge routes loopback addresses for the sake of host ports, but not for pods to use.
     martians = (f"ip {end} {LOOPBACK} drop" for end in ("saddr", "daddr"))
-    inward = (f'iifname != "{site.bridge}" accept', _KNOWN, *martians, *checks[Direction.EGRESS])
+    inward = (
+        *first,
+        f"ip saddr {site.ranges.pods} {wrapped}",
+        f'iifname != "{site.bridge}" accept',
+        *martians,
+        *checks[Direction.EGRESS],
+    )
     yield Chain("input", inward, "type filter hook input priority -1")
 
 
+def _insiders(site: Site) -> tuple[str, ...]:
+    """Tests for a packet of this machine or of its pods, also those of another cluster on it.
+
+    They go by the link, since a sender chooses its source address.
+    """
+    any_bridge = f'iifname "{BRIDGE_PREFIX}*" meta iifkind "bridge"'
+    return f'iifname "{site.bridge}"', 'iifname "lo"', any_bridge
+
+
+def _outsiders(site: Site) -> Iterator[str]:
+    """Stops what other machines must not send. It sees destinations after their translation."""
+    yield from (f"{each} return" for each in _insiders(site))
+    yield f"ip saddr {site.subnet} drop"
+    yield "ct direction reply return"
+    if site.node_port_ranges:
+        yield "ct status dnat return"
+    yield from (f"ip daddr {each} drop" for each in site.closed_ranges)
+    yield from (f"ip daddr {each} return" for each in site.node_port_ranges)
+    yield f"ct state new {_PORT} @{_PRIVATE_PORTS.name} {_LOCAL} goto refuse"
+
+
 def _translation(site: Site) -> Iterator[Chain]:
-    lookups = (
+    """What is closed to a sender is left untranslated, and so is the machine's own affair."""
+    without_node_ports = (
         f"{_KEYS[_ADDRESSES]} vmap @{_ADDRESSES.name}",
-        f"fib daddr type local {_PORT} vmap @{_PORTS.name}",
+        f"{_LOCAL} {_PORT} vmap @{_HOST_PORTS.name}",
         *(f"ip daddr {each} goto refuse" for each in site.virtual_ranges if site.proxy),
     )
-    arriving = (f"ip daddr {LOOPBACK} accept", *lookups)
+    yield Chain("services", (*without_node_ports, f"{_LOCAL} {_PORT} vmap @{_NODE_PORTS.name}"))
+    arriving = (
+        f"ip daddr {LOOPBACK} accept",
+        *(f"{each} goto services" for each in _insiders(site)),
+        *(f"ip daddr {each} {_LOCAL} goto services" for each in site.node_port_ranges),
+        *(() if site.closed else without_node_ports),
+    )
     yield Chain("prerouting", arriving, "type nat hook prerouting priority -101")
-    yield Chain("output", lookups, "type nat hook output priority -101")
+    yield Chain("output", ("goto services",), "type nat hook output priority -101")
     masquerading = (
         f"ct status dnat ip saddr . ip daddr @{_HAIRPINS.name}",
         f"ct status dnat meta mark & {MASQUERADE_MARK:#x} != 0",
@@ -85,6 +135,8 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             yield from _forward(rule, site)
         case Hairpin(address):
             yield Member(_HAIRPINS, f"{address} . {address}")
+        case PrivatePort(protocol, port):
+            yield Member(_PRIVATE_PORTS, f"{protocol} . {port}")
         case Membership(group, address, port):
             yield _roster(group)
             yield Member(_roster(group), f"{address} . {port}" if port else address)
@@ -97,14 +149,22 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             rules = (f"{_OWN_END[direction]} != {_any_of(known)} drop",) if known else ()
             yield Chain(f"{direction.value}-quarantine", rules)
         case NoTransit(links):
-            ours = ("ct status dnat return", f"ip daddr {site.ranges.pods} return")
-            yield Chain(
-                "transit", (*ours, *(f'iifname "{n}" oifname != "{n}" drop' for n in links))
-            )
+            yield Chain("transit", tuple(_transit(links, site)))
+
+
+def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
+    yield from ("ct status dnat return", f'oifname "{BRIDGE_PREFIX}*" return')
+    if not site.closed:
+        yield f"ip daddr {site.ranges.pods} return"
+    for link in links:
+        # If the link is a bridge, what crosses between its ports may be shown to these rules too.
+        yield f'iifname "{link}" oifname "{link}" meta iifkind "bridge" return'
+        yield f'iifname "{link}" drop'
 
 
 def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
-    door = _ADDRESSES if rule.frontend.address else _PORTS
+    ports = _NODE_PORTS if rule.is_node_port else _HOST_PORTS
+    door = _ADDRESSES if rule.frontend.address else ports
     key = " . ".join(str(part) for part in rule.frontend if part)
     if rule.refuse or not rule.reachable:
         yield Member(door, f"{key} : {'goto refuse' if rule.refuse else 'drop'}")

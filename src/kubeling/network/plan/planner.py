@@ -28,7 +28,7 @@ from kubeling.model.resources import (
 )
 from kubeling.network.plan import dns, policies
 from kubeling.network.plan.rules import Direction, Group, Quarantine, Rule
-from kubeling.network.plan.services import plan_host_ports, plan_service
+from kubeling.network.plan.services import plan_host_ports, plan_private_ports, plan_service
 from kubeling.network.site import Site
 from kubeling.network.slices import by_service
 
@@ -76,11 +76,16 @@ class Planner:
         return plan_service(service, self._slices.find(by_service, key), self._site, self._zone)
 
     def _plan_pod(self, key: Key) -> Iterator[Rule]:
-        if (pod := self._pods.get(key)) is None or not (address := _address_of(pod)):
+        if (pod := self._pods.get(key)) is None or is_finished(pod):
+            return
+        is_local = node_of(pod) == self._site.node
+        if is_local and self._site.closed and pod["spec"].get("hostNetwork"):
+            yield from plan_private_ports(pod)
+        if not (address := _address_of(pod)):
             return
         groups = [*self._groups.get(key[0], ()), *self._groups[_ANY_NAMESPACE]]
         yield from policies.plan_memberships(pod, address, self._labels(key[0]), groups)
-        if node_of(pod) == self._site.node:
+        if is_local:
             yield from plan_host_ports(pod, address)
             for guard in policies.plan_guards(pod, address, self._policies_over(pod)):
                 yield dns.with_dns(guard, self._site, self._listeners, self._labels(dns.NAMESPACE))

@@ -66,6 +66,8 @@ class Forward(Rule):
     sources: tuple[str, ...] | None = None
     """If given, clients from other ranges are dropped."""
     affinity: Affinity | None = None
+    is_node_port: bool = False
+    """If so, other machines reach it only within the node's `node_port_ranges`."""
     rank: Rank = Rank.ALLOCATED
 
     @property
@@ -82,6 +84,17 @@ class Hairpin(Rule):
     """A pod that may be forwarded to itself, and would not answer its own address."""
 
     address: str
+
+
+@dataclass(frozen=True, slots=True)
+class PrivatePort(Rule):
+    """A port on which the cluster listens on the machine itself, with no forwarding to withhold.
+
+    Other machines are refused there, except within the node's `node_port_ranges`.
+    """
+
+    protocol: str
+    port: int
 
 
 class Direction(Enum):

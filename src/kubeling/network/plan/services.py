@@ -15,6 +15,7 @@ from kubeling.network.plan.rules import (
     Forward,
     Frontend,
     Hairpin,
+    PrivatePort,
     Rank,
     Rule,
 )
@@ -32,8 +33,10 @@ class _Choices(NamedTuple):
 
 def plan_service(service: Object, slices: Sequence[Object], site: Site, zone: str) -> list[Rule]:
     spec = service["spec"]
+    health_port = spec.get("healthCheckNodePort")
+    rules: list[Rule] = [PrivatePort("tcp", health_port)] if health_port else []
     if labels_of(service).keys() & _NOT_OURS or not ipv4_addresses(spec.get("clusterIPs", ())):
-        return []
+        return rules
     forwards: list[Forward] = []
     for port in spec.get("ports", ()):
         backends = backends_of(slices, port)
@@ -41,19 +44,28 @@ def plan_service(service: Object, slices: Sequence[Object], site: Site, zone: st
         choices = _Choices(_usable(_nearest(backends, site.node, zone)), _usable(local))
         forwards += _forwards(service, port, choices)
     addresses = {endpoint.address: None for each in forwards for endpoint in each.reachable}
-    return [*forwards, *(Hairpin(a) for a in addresses if IPv4Address(a) in site.subnet)]
+    hairpins = (Hairpin(each) for each in addresses if IPv4Address(each) in site.subnet)
+    return [*rules, *forwards, *hairpins]
 
 
 def plan_host_ports(pod: Object, address: str) -> Iterator[Rule]:
-    for container in all_containers(pod["spec"]):
-        for port in container.get("ports", ()):
-            if port.get("hostPort"):
-                target = (Endpoint(address, port["containerPort"]),)
-                for host in ipv4_addresses([port.get("hostIP") or "0.0.0.0"]):
-                    host = ANY_LOCAL if host == "0.0.0.0" else host
-                    frontend = Frontend(host, port["protocol"].lower(), port["hostPort"])
-                    yield Forward(frontend, target, outside=target, rank=Rank.CHOSEN)
-                    yield Hairpin(address)
+    for port in _host_ports(pod):
+        target = (Endpoint(address, port["containerPort"]),)
+        for host in ipv4_addresses([port.get("hostIP") or "0.0.0.0"]):
+            host = ANY_LOCAL if host == "0.0.0.0" else host
+            frontend = Frontend(host, port["protocol"].lower(), port["hostPort"])
+            yield Forward(frontend, target, outside=target, rank=Rank.CHOSEN)
+            yield Hairpin(address)
+
+
+def plan_private_ports(pod: Object) -> Iterator[Rule]:
+    """For a pod on the host's network, which listens on its host ports itself."""
+    return (PrivatePort(port["protocol"].lower(), port["hostPort"]) for port in _host_ports(pod))
+
+
+def _host_ports(pod: Object) -> list[Object]:
+    ports = (port for each in all_containers(pod["spec"]) for port in each.get("ports", ()))
+    return [port for port in ports if port.get("hostPort")]
 
 
 def _forwards(service: Object, port: Object, choices: _Choices) -> Iterator[Forward]:
@@ -75,7 +87,8 @@ def _forwards(service: Object, port: Object, choices: _Choices) -> Iterator[Forw
         internal, endpoints=choices.cluster, outside=choices.local if keeps_source else None
     )
     if "nodePort" in port:
-        yield replace(external, frontend=Frontend(ANY_LOCAL, frontend.protocol, port["nodePort"]))
+        node_port = Frontend(ANY_LOCAL, frontend.protocol, port["nodePort"])
+        yield replace(external, frontend=node_port, is_node_port=True)
     chosen = dict.fromkeys(ipv4_addresses(spec.get("externalIPs", ())), None) | dict.fromkeys(
         _balancer_addresses(service), _source_ranges(service)
     )
