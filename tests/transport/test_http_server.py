@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubeling import Cluster
-from kubeling.transport.messages import Peer
-from kubeling.transport.parsing import Refusal, RequestParser
+from kubeling.transport.messages import Peer, Refusal
+from kubeling.transport.parsing import RequestParser
 from tests.support import wire
 from tests.support.api import Api
 
@@ -23,7 +23,7 @@ STREAM = (
 
 def parsed(pieces):
     requests, pieces = [], iter(pieces)
-    parser = RequestParser(Peer("", None, None, print), lambda r, _: requests.append(r), list)
+    parser = RequestParser(Peer("", None, None, None), lambda each: requests.append(each.request))
     for piece in pieces:
         if (early := parser.feed(piece)) is not None:
             return requests, early + b"".join(pieces)
@@ -55,8 +55,10 @@ def test_damage_is_refused_and_nothing_else_goes_wrong(start, inserted, removed)
         (wire.head("POST", "/", Content_Length=1, Transfer_Encoding="chunked"), b"400"),
         (wire.head("POST", "/", Content_Length=1 << 30), b"413"),
         (b"GET / HTTP/1.1\r\nLong: " + b"a" * (2 << 20), b"431"),
+        (b"GET / HTTP/1.1\r\n" + b"a:\r\n" * 20_000, b"431"),
+        (wire.head("GET", "/livez?" + "a&" * 20_000), b"400"),
     ],
-    ids=["no HTTP", "two lengths", "a large body", "large headers"],
+    ids=["no HTTP", "two lengths", "a large body", "large headers", "many headers", "a long query"],
 )
 def test_what_is_no_request_gets_a_status(kubeling_api, sent, status):
     with wire.connect(kubeling_api) as connection:
@@ -81,7 +83,7 @@ def test_a_body_that_is_cut_short_is_refused(kubeling_api):
 
 
 def test_a_request_that_never_ends_is_dropped(monkeypatch):
-    monkeypatch.setattr("kubeling.transport.server.REQUEST_SECONDS", 1)
+    monkeypatch.setattr("kubeling.transport.connection.REQUEST_SECONDS", 1)
     with (
         Cluster(nodes=0, clock="virtual") as cluster,
         wire.connect(Api(cluster.kubeconfig)) as slow,

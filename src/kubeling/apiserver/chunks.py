@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 256 * 1024
 
 
 def in_chunks(parts: Iterable[bytes], gap: bytes = b"") -> Iterator[bytes]:
@@ -12,7 +12,7 @@ def in_chunks(parts: Iterable[bytes], gap: bytes = b"") -> Iterator[bytes]:
     for part in parts:
         held.append(part)
         if (size := size + len(part)) >= CHUNK_BYTES:
-            yield gap.join(held)
-            held, size = [], 0
+            held, size = [gap.join(held)], 0
+            yield held.pop()  # a reader may stall here, so only one copy is kept
     if held:
         yield gap.join(held)

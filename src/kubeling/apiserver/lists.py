@@ -6,7 +6,7 @@ from itertools import accumulate
 import msgspec
 
 from kubeling.apiserver.bodies import JSON, YAML
-from kubeling.apiserver.chunks import CHUNK_BYTES, in_chunks
+from kubeling.apiserver.chunks import in_chunks
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply, wants_indents, wants_yaml
 from kubeling.clock.turns import used_up
@@ -15,6 +15,7 @@ from kubeling.registry.reading import Page
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _JSON_ITEMS, _YAML_ITEMS = 100, 5
+_WHOLE_BYTES = 2**20
 _Write = Callable[[Object], bytes]
 _Chunks = AsyncGenerator[bytes, None]
 
@@ -33,8 +34,8 @@ def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> Http
         for items in used_up(page.items, step):
             some = presenter.many(page._replace(items=items))[field]
             for chunk in in_chunks(map(write, some), gap):
-                yield lead + chunk
-                lead = gap
+                chunk, lead = lead + chunk, gap
+                yield chunk
         yield end
 
     if as_yaml:
@@ -54,4 +55,4 @@ def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> Http
 
 def _is_heavy(items: list[Object]) -> bool:
     sizes = (len(msgspec.json.encode(item)) for item in items)
-    return any(total > CHUNK_BYTES for total in accumulate(sizes))
+    return any(total > _WHOLE_BYTES for total in accumulate(sizes))

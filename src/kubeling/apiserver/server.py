@@ -1,4 +1,4 @@
-"""The way of every request: authenticate, route, authorize, wait for a seat, serve, count."""
+"""The way of every request: authenticate, route, authorize, read the body, take a seat, serve."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from kubeling.model.errors import ApiError, internal_error
 from kubeling.registry.authorization.access import Access
 from kubeling.registry.authorization.authorizer import authorize
 from kubeling.registry.registry import Registry
-from kubeling.transport.messages import HttpRequest, HttpResponse
+from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
 _MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
@@ -30,6 +30,7 @@ _LINGER_SECONDS = 0.5
 _REASONS = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
     HTTPStatus.REQUEST_TIMEOUT.value: "Timeout",
+    HTTPStatus.TOO_MANY_REQUESTS.value: "TooManyRequests",
 }
 _log = logging.getLogger(__name__)
 
@@ -47,11 +48,15 @@ class ApiServer(HttpServer):
         began, call = time.perf_counter(), None
         try:
             with self._registry.clock.activity:
-                access, tail = parse_route(http, await authenticate(self._registry, http))
+                http.peer.user = await authenticate(self._registry, http)
+                access, tail = parse_route(http, http.peer.user)
                 call = Call(self._registry, self._find_agent, self._traffic, http, access, tail)
                 if access.resource:  # roles, namespaces and policies may have changed elsewhere
                     await self._registry.catch_up()
                 authorize(self._registry, access)
+            if not http.is_whole:  # the cluster may settle while a client takes its time
+                await http.peer.exchange.receive_body()
+            with self._registry.clock.activity:
                 if self.interceptor:
                     await self.interceptor(access)
                 response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
@@ -59,6 +64,8 @@ class ApiServer(HttpServer):
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_LINGER_SECONDS):
                         await self._registry.clock.activity.idle()
+        except BodyLost:
+            raise
         except ApiError as error:
             response = refusal(http, error)
         except Exception as error:
@@ -84,7 +91,7 @@ async def _limited(call: Call) -> HttpResponse:
 
 
 def _time_out(http: HttpRequest) -> None:
-    http.peer.answer_early(refusal(http, limits.timed_out()))
+    http.peer.exchange.answer_early(refusal(http, limits.timed_out()))
 
 
 async def _serve(call: Call) -> HttpResponse:
@@ -108,4 +115,6 @@ def _finished(response: HttpResponse, warnings: list[str]) -> HttpResponse:
 
 def _refuse_unparsed(code: int, why: str) -> HttpResponse:
     status = {"code": code, "reason": _REASONS.get(code, "BadRequest"), "message": why}
-    return HttpResponse(code, msgspec.json.encode(ApiError.from_status(status).status))
+    headers = [("Retry-After", "1")] if code == HTTPStatus.TOO_MANY_REQUESTS else []
+    body = msgspec.json.encode(ApiError.from_status(status).status)
+    return HttpResponse(code, body, headers=headers)

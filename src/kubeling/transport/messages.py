@@ -7,7 +7,30 @@ from urllib.parse import parse_qs
 
 from msgspec import Struct
 
+from kubeling.model.users import ANONYMOUS, User
+
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
+
+
+class Refusal(Exception):
+    """The bytes are no request that can be served, and none can follow them."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        self.status, self.reason = status, reason
+
+
+class BodyLost(Exception):
+    """The connection ended before the body did. Handlers let it pass, as nobody listens."""
+
+
+class Exchange(Protocol):
+    """What a handler can do with the connection while it works on a request."""
+
+    async def receive_body(self) -> None:
+        """Returns once the request is whole. Raises BodyLost."""
+
+    def answer_early(self, response: "HttpResponse") -> None:
+        """Replies in place of the handler, and hangs up. The handler is not stopped."""
 
 
 class Peer(Struct):
@@ -17,8 +40,9 @@ class Peer(Struct):
     certificate: dict[str, Any] | None
     """Verified by the handshake, in the form that `ssl` gives."""
     certificate_der: bytes | None
-    answer_early: Callable[["HttpResponse"], None]
-    """Replies in place of the handler that is at work, and hangs up. The handler is not stopped."""
+    exchange: Exchange
+    user: User = ANONYMOUS
+    """Whom a handler last authenticated here. What the connection holds is charged to that user."""
     identity: Any = None
     """For a handler to keep what it has made of the certificate."""
 
@@ -37,6 +61,13 @@ class Duplex(Protocol):
         """Waits while the peer is behind."""
 
 
+class Upgraded(Duplex, Protocol):
+    """A client's connection, after its request to switch protocols."""
+
+    def hold(self, size: int) -> None:
+        """Says how much of an unfinished message is being kept for the peer."""
+
+
 class HttpRequest(Struct):
     method: str
     path: str
@@ -45,8 +76,10 @@ class HttpRequest(Struct):
     headers: list[tuple[str, str]]
     """Names are in lower case."""
     body: bytes
+    """Empty until the request is whole, which `peer.exchange.receive_body` waits for."""
     peer: Peer
     raw_query: str = ""
+    is_whole: bool = False
 
     @property
     def upgrade(self) -> str:
@@ -70,7 +103,7 @@ class HttpResponse(Struct):
     """A generator is sent in chunks, no faster than the peer reads, and closed if it leaves."""
     content_type: str = "application/json"
     headers: list[tuple[str, str]] = []
-    takeover: Callable[[Duplex], Awaitable[None]] | None = None
+    takeover: Callable[[Upgraded], Awaitable[None]] | None = None
     """With status 101: speaks the new protocol. The connection closes when it returns."""
 
     def head(self, keep_alive: bool) -> bytes:

@@ -1,33 +1,64 @@
-"""Turns the bytes of one connection into requests, with limits on what a peer can make us hold."""
+"""Turns the bytes of one connection into requests, with limits on what a peer can make us hold.
+
+A request is passed on as soon as its head is whole, so it can be refused before its body comes.
+"""
 
 from collections.abc import Callable
 
 import httptools
+from msgspec import Struct
 
-from kubeling.transport.messages import HttpRequest, Peer, parse_query
+from kubeling.transport.messages import HttpRequest, Peer, Refusal, parse_query
 
 MAX_HEADER_BYTES = 1024 * 1024
 MAX_BODY_BYTES = 3 * 1024 * 1024
+MAX_FIELDS = 10_000
+"""Of headers, and of parameters in a query."""
+
+_REQUEST_BYTES, _FIELD_BYTES = 1000, 200
+"""What a parsed request, and each header or parameter, takes in memory besides its text."""
 
 
-class Refusal(Exception):
-    """The bytes are no request that can be served, and none can follow them."""
+class Incoming(Struct, eq=False):
+    """A request from the moment when its head is whole."""
 
-    def __init__(self, status: int, reason: str) -> None:
-        self.status, self.reason = status, reason
+    request: HttpRequest
+    keep_alive: bool
+    head_bytes: int
+    length: int | None
+    """Of its body, unless that comes in chunks."""
+    expects_continue: bool
+    body: bytearray | None = None
+    """What has come of it, until it is whole."""
+    is_answered: bool = False
+    """Once a reply has begun, the rest of the body is thrown away."""
+
+    @property
+    def size(self) -> int:
+        return self.head_bytes + len(self.body or self.request.body)
+
+    @property
+    def announced_size(self) -> int:
+        return self.head_bytes + (MAX_BODY_BYTES if self.length is None else self.length)
 
 
 class RequestParser:
-    """`accept` takes each request and whether more may follow; `invite` asks for a body."""
-
-    def __init__(
-        self, peer: Peer, accept: Callable[[HttpRequest, bool], None], invite: Callable[[], None]
-    ) -> None:
+    def __init__(self, peer: Peer, accept: Callable[[Incoming], None]) -> None:
         self.unfinished = False
         """Whether a request has begun and is not yet whole."""
-        self._peer, self._accept, self._invite = peer, accept, invite
+        self.incoming: Incoming | None = None
+        """The request whose body is still to end."""
+        self._peer, self._accept = peer, accept
         self._parser = httptools.HttpRequestParser(self)
+        self._target = b""
+        self._headers: list[tuple[str, str]] = []
         self._head_bytes: int | None = None
+        self._body_bytes = 0
+
+    @property
+    def held(self) -> int:
+        """The size of a head that is not yet whole, or of trailers."""
+        return (self._head_bytes or 0) + _FIELD_BYTES * len(self._headers)
 
     def feed(self, data: bytes) -> bytes | None:
         """Returns what follows a request to switch protocols, if one ends here. Raises Refusal."""
@@ -36,8 +67,9 @@ class RequestParser:
         except httptools.HttpParserUpgrade as upgrade:
             return data[upgrade.args[0] :]
         except httptools.HttpParserError as error:
-            if isinstance(error.__context__, Refusal):
-                raise error.__context__ from None
+            cause = error.__context__
+            if isinstance(cause, Refusal):
+                raise Refusal(cause.status, cause.reason) from None
             raise Refusal(400, f"malformed HTTP request: {error}") from None
         if self._head_bytes is not None:
             self._head_bytes += len(data)
@@ -46,46 +78,64 @@ class RequestParser:
         return None
 
     def close(self) -> None:
-        """Breaks the cycles through the callbacks, so that no collector is needed."""
-        del self._parser, self._peer, self._accept, self._invite
+        """Frees what it holds, and breaks the cycles through the callbacks."""
+        if self.incoming:
+            self.incoming.body = None
+        del self._parser, self._peer, self._accept, self._target, self._headers, self.incoming
 
     def on_message_begin(self) -> None:
-        self._target = b""
-        self._headers: list[tuple[str, str]] = []
-        self._body = bytearray()
         self.unfinished, self._head_bytes = True, 0
 
     def on_url(self, part: bytes) -> None:
         self._target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
+        if self.incoming:
+            return  # a trailer, which comes too late to have a say
+        if len(self._headers) == MAX_FIELDS:
+            raise Refusal(431, f"too many request headers: limit is {MAX_FIELDS}")
         self._headers.append((name.decode("latin-1").lower(), value.decode(errors="replace")))
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self._head_size = len(self._headers)
-        headers = dict(self._headers)
-        _check_size(int(headers.get("content-length", 0)))
-        if headers.get("expect", "").lower() == "100-continue":
-            self._invite()
+        parser, target, headers = self._parser, self._target, self._headers
+        self._target, self._headers, self._head_bytes, self._body_bytes = b"", [], None, 0
+        named = dict(headers)
+        length = None if "transfer-encoding" in named else int(named.get("content-length", 0))
+        _check_size(length or 0)
+        path, _, query = target.decode(errors="replace").partition("?")
+        if (parameters := query.count("&")) >= MAX_FIELDS:
+            raise Refusal(400, f"too many query parameters: limit is {MAX_FIELDS}")
+        method = parser.get_method().decode()
+        request = HttpRequest(method, path, parse_query(query), headers, b"", self._peer, query)
+        size = _REQUEST_BYTES + 2 * len(target) + _FIELD_BYTES * (len(headers) + parameters)
+        for name, value in headers:
+            size += len(name) + len(value)
+        keep_alive = parser.should_keep_alive() and not parser.should_upgrade()
+        expects_continue = named.get("expect", "").lower() == "100-continue"
+        self.incoming = Incoming(request, keep_alive, size, length, expects_continue)
+        self._accept(self.incoming)
 
     def on_body(self, part: bytes) -> None:
         self._head_bytes = None
-        self._body += part
-        _check_size(len(self._body))
+        self._body_bytes += len(part)
+        _check_size(self._body_bytes)
+        incoming = self.incoming
+        assert incoming is not None
+        if incoming.body is not None:
+            incoming.body += part
+        elif not incoming.is_answered:
+            incoming.body = bytearray(part)
 
     def on_chunk_header(self) -> None:
         self._head_bytes = 0  # after the last chunk come trailers, which are headers too
 
     def on_message_complete(self) -> None:
+        incoming, self.incoming = self.incoming, None
+        assert incoming is not None
         self.unfinished, self._head_bytes = False, None
-        parser = self._parser
-        path, _, query = self._target.decode(errors="replace").partition("?")
-        method, headers = parser.get_method().decode(), self._headers[: self._head_size]
-        request = HttpRequest(
-            method, path, parse_query(query), headers, bytes(self._body), self._peer, query
-        )
-        self._accept(request, parser.should_keep_alive() and not parser.should_upgrade())
+        if incoming.body:
+            incoming.request.body, incoming.body = bytes(incoming.body), None
+        incoming.request.is_whole = True
 
 
 def _check_size(size: int) -> None:

@@ -14,7 +14,7 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 from websockets.utils import accept_key
 
-from kubeling.transport.messages import Duplex, HttpRequest, HttpResponse
+from kubeling.transport.messages import HttpRequest, HttpResponse, Upgraded
 from kubeling.transport.parsing import MAX_BODY_BYTES
 
 logging.getLogger("websockets").setLevel(logging.WARNING)  # it tells of each connection's end
@@ -23,7 +23,7 @@ logging.getLogger("websockets").setLevel(logging.WARNING)  # it tells of each co
 class WebSocket:
     """Also a `Duplex`, whose bytes travel in binary messages."""
 
-    def __init__(self, connection: Duplex) -> None:
+    def __init__(self, connection: Upgraded) -> None:
         self._connection = connection
         self._protocol = ServerProtocol(state=State.OPEN, max_size=MAX_BODY_BYTES)
         self._frames: deque[Frame] = deque()
@@ -48,15 +48,16 @@ class WebSocket:
 
     async def receive(self) -> bytes | None:
         """The next message, or None at the end. Pings are answered only while this waits."""
-        message = b""
+        message = bytearray()
         while self._frames or self._protocol.state is State.OPEN:
             if not self._frames:
+                self._connection.hold(len(message) + len(self._protocol.reader.buffer))
                 await self._read()
                 continue
             frame = self._frames.popleft()
             message += frame.data
             if frame.fin:
-                return message
+                return bytes(message)
         return None
 
     async def close(self, linger: float = 0) -> None:
@@ -100,7 +101,7 @@ def accept(
     except InvalidHandshake as error:
         raise ValueError(f"bad WebSocket handshake: {error}") from None
 
-    async def takeover(connection: Duplex) -> None:
+    async def takeover(connection: Upgraded) -> None:
         socket = WebSocket(connection)
         await serve(socket)
         await socket.close()

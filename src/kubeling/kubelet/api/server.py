@@ -48,6 +48,7 @@ class KubeletServer(HttpServer):
         try:
             if (user := await self._authenticate(http)) is None:
                 return plain(401, "Unauthorized")
+            http.peer.user = user
             if not await self._allows(user, verb, subresources):
                 asked = f"verb={verb}, resource=nodes, subresource(s)=[{' '.join(subresources)}]"
                 return plain(403, f"Forbidden (user={user.name}, {asked})")

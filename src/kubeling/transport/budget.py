@@ -1,0 +1,92 @@
+"""Bounds the memory that slow peers can make a process hold, over all of its listeners.
+
+A request that is half sent, or a reply that is half read, costs memory for as long as the peer
+likes. Limits on each connection do not help, since a peer can open hundreds. So connections say
+what they hold, and when the sum is too large, the user who holds most loses the connection that
+has been still for longest. Nobody waits for room, so nobody can be kept waiting.
+
+Administrators and nodes have a budget apart, like the priority levels that Kubernetes gives them.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from typing import Protocol
+from weakref import WeakKeyDictionary
+
+from kubeling.model.identities import NODE_GROUP
+from kubeling.model.users import ANONYMOUS, MASTERS, User
+
+STALLED_BYTES = 32 * 2**20
+"""Above this sum, connections are dropped that are anonymous, or still for `STALLED_SECONDS`."""
+STALLED_SECONDS = 5.0
+BUSY_BYTES = 128 * 2**20
+"""Above this sum, even those are dropped that make progress."""
+NEWCOMERS = ""
+"""Counts as the user of anonymous connections that hold little. Any may yet show a token, so they
+do not pay for what the other anonymous ones hold."""
+
+
+class Holder(Protocol):
+    def evict(self) -> None:
+        """Lets go of all that it holds, and hangs up."""
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.total = 0
+        self._by_user: Counter[str] = Counter()
+        self._charges: dict[Holder, tuple[str, int]] = {}
+        self._last_progress: dict[str, dict[Holder, float]] = {}
+        """Of each user's holders, the earliest first."""
+
+    def charge(self, holder: Holder, user: str, size: int) -> None:
+        """Replaces the holder's last charge, and counts as progress. It may evict any holder."""
+        self.release(holder)
+        size = min(size, STALLED_BYTES)  # one reply may always be sent, however long
+        self._charges[holder] = user, size
+        self._last_progress.setdefault(user, {})[holder] = time.monotonic()
+        self._by_user[user] += size
+        self.total += size
+        while victim := self._victim():
+            self.release(victim)
+            victim.evict()
+
+    def release(self, holder: Holder) -> None:
+        if holder not in self._charges:
+            return
+        user, size = self._charges.pop(holder)
+        self.total -= size
+        self._by_user[user] -= size
+        del self._last_progress[user][holder]
+        if not self._last_progress[user]:
+            del self._last_progress[user], self._by_user[user]
+
+    def _victim(self) -> Holder | None:
+        if self.total <= STALLED_BYTES:
+            return None
+        user, share = self._by_user.most_common(1)[0]
+        holder, since = next(iter(self._last_progress[user].items()))
+        is_unknown = user in (ANONYMOUS.name, NEWCOMERS)
+        has_stalled = is_unknown or time.monotonic() - since > STALLED_SECONDS
+        # The last clause spares a lone `kubectl get | less`.
+        if self.total > BUSY_BYTES or (has_stalled and share > self._charges[holder][1]):
+            return holder
+        return None
+
+
+class Budgets:
+    def __init__(self) -> None:
+        self._essential, self._general = Budget(), Budget()
+
+    def of(self, user: User) -> Budget:
+        is_essential = MASTERS in user.groups or NODE_GROUP in user.groups
+        return self._essential if is_essential else self._general
+
+
+_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Budgets] = WeakKeyDictionary()
+
+
+def shared_budgets() -> Budgets:
+    """Those of all servers on the running loop."""
+    return _by_loop.setdefault(asyncio.get_running_loop(), Budgets())

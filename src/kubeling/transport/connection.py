@@ -1,0 +1,374 @@
+"""One client's connection to an HTTP server: its requests in, their replies out, at its pace."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections import deque
+from collections.abc import AsyncGenerator
+from typing import cast
+
+from kubeling.model.users import ANONYMOUS
+from kubeling.transport.budget import NEWCOMERS, Budget, shared_budgets
+from kubeling.transport.client import Unreachable
+from kubeling.transport.lingering import LingeringSockets
+from kubeling.transport.messages import BodyLost, Handler, HttpResponse, Peer, Refusal, Refuser
+from kubeling.transport.parsing import Incoming, RequestParser
+
+REQUEST_SECONDS = 90
+"""How long a connection may take to bring the head of its next request, and then the body."""
+STALL_SECONDS = 1800
+"""How long a peer may leave what we send it unread."""
+
+_UNASKED_BYTES = 64 * 1024
+"""Reading pauses once so much has come that no handler has asked for."""
+_CONNECTION_BYTES = 32 * 1024
+"""What any connection takes. Only those of unknown peers are charged for it."""
+_TLS_BYTES = 512 * 1024
+"""The buffers of TLS grow with what passes through them, up to about this."""
+_PIECE_BYTES, _TURN_BYTES = 128 * 1024, 2**20
+_FLUSH_SECONDS = 0.02
+_log = logging.getLogger(__name__)
+
+
+class Connections:
+    """What the connections of one server share."""
+
+    def __init__(self, handler: Handler, refuse: Refuser) -> None:
+        self.handler, self.refuse = handler, refuse
+        self.open: set[Connection] = set()
+        self.tasks: set[asyncio.Task[None]] = set()
+        self.lingering = LingeringSockets()
+
+    async def close(self) -> None:
+        for connection in list(self.open):
+            connection.abort()
+        for task in self.tasks:
+            task.cancel()
+        self.lingering.close()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+
+
+class Connection(asyncio.Protocol):
+    """Answers requests one at a time, in order. After an upgrade it is the handler's `Upgraded`."""
+
+    def __init__(self, server: Connections) -> None:
+        self._server = server
+        self._loop = asyncio.get_running_loop()
+        self._parser: RequestParser | None = None
+        """None once no further request will be read."""
+        self._inbox: deque[Incoming] = deque()
+        self._inbox_bytes = 0
+        self._refusal: HttpResponse | None = None
+        """The last reply, after those to the inbox."""
+        self._current: Incoming | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._streaming = self._paused = self._wants_body = False
+        self._raw: bytearray | None = None
+        """What has come after a request to switch protocols, and is not yet read."""
+        self._arrived, self._writable = asyncio.Event(), asyncio.Event()
+        self._writable.set()
+        self._waiting_since = self._loop.time()
+        self._unsent_bytes = self._message_bytes = 0
+        self._charged_to: Budget | None = None
+        self._lingering: socket.socket | None = None
+        self._is_closed = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_PIECE_BYTES)
+        address = transport.get_extra_info("peername") or ("",)
+        tls = transport.get_extra_info("ssl_object")
+        parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
+        self._address = address[0]
+        self._peer = Peer(self._address, parsed, der, self)
+        self._parser = RequestParser(self._peer, self._accept)
+        self._budgets = shared_budgets()
+        self._server.open.add(self)
+        self._watchdog = self._loop.call_later(REQUEST_SECONDS, self._drop_if_silent)
+        self._account()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.open.discard(self)
+        self._watchdog.cancel()
+        self._let_go()
+        del self._peer  # it refers to us, and no collector may come by
+        if self._lingering:
+            self._server.lingering.add(self._lingering)
+        # A handler is left to finish, so that no write stops halfway. A stream might never end.
+        if self._task and self._streaming:
+            self._task.cancel()
+
+    def pause_writing(self) -> None:
+        if not self._is_closed:
+            self._writable.clear()
+            self._waiting_since = self._loop.time()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    def data_received(self, data: bytes) -> None:
+        if self._raw is not None:
+            self._raw += data
+        elif self._parser:
+            try:
+                if (early := self._parser.feed(data)) is not None:
+                    self._raw = bytearray(early)
+            except Refusal as refusal:
+                self._refuse(refusal.status, refusal.reason)
+        self._arrived.set()
+        self._account()
+
+    def eof_received(self) -> None:
+        if self._parser and self._parser.unfinished:
+            self._refuse(400, "the request was cut short")
+
+    # What handlers call
+
+    @property
+    def closed(self) -> bool:
+        return self._is_closed or self._transport.is_closing()
+
+    async def receive_body(self) -> None:
+        incoming = self._current
+        assert incoming is not None
+        if incoming.expects_continue and not self.closed:
+            incoming.expects_continue = False
+            self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._wants_body, self._waiting_since = True, self._loop.time()
+        self._account()
+        while not (incoming.request.is_whole or self._is_closed):
+            self._arrived.clear()
+            await self._arrived.wait()
+        self._wants_body = False
+        self._account()
+        if not incoming.request.is_whole:
+            raise BodyLost
+
+    def answer_early(self, response: HttpResponse) -> None:
+        self._hang_up(response)
+
+    async def read(self) -> bytes:
+        while not (self._raw or self._is_closed):
+            self._arrived.clear()
+            await self._arrived.wait()
+        data, self._raw = bytes(self._raw or b""), bytearray()
+        self._account()
+        return data
+
+    async def write(self, data: bytes) -> None:
+        # In one piece, since several tasks may write. The framing and TLS each keep a copy.
+        await self._send(data, 3 * len(data))
+
+    def hold(self, size: int) -> None:
+        self._message_bytes = size
+        self._account()
+
+    # What the peer makes us hold
+
+    def _account(self) -> None:
+        """Pauses or resumes reading, and tells the budget what waits on the peer."""
+        if self._is_closed:
+            return
+        unasked = self._inbox_bytes + len(self._raw or b"")
+        held = self._unsent_bytes + self._message_bytes + (self._parser.held if self._parser else 0)
+        if current := self._current:
+            if self._wants_body or current.is_answered:
+                held += current.size
+            elif not current.request.is_whole:
+                unasked += current.size
+        if self._paused != (unasked > _UNASKED_BYTES):
+            self._paused = not self._paused
+            if not self._transport.is_closing():
+                (
+                    self._transport.pause_reading
+                    if self._paused
+                    else self._transport.resume_reading
+                )()
+        # A request that is about to be served does not wait on the peer.
+        is_prompt = current is None and len(self._inbox) == 1
+        self._charge(held if is_prompt else held + unasked)
+
+    def _charge(self, size: int) -> None:
+        peer = self._peer
+        self._release()
+        if size > _CONNECTION_BYTES:
+            self._charged_to = self._budgets.of(peer.user)
+            self._charged_to.charge(self, peer.user.name, size + min(size, _TLS_BYTES))
+        elif peer.user is ANONYMOUS and not peer.certificate:
+            self._charged_to = self._budgets.of(peer.user)
+            self._charged_to.charge(self, NEWCOMERS, _CONNECTION_BYTES)
+
+    def _release(self) -> None:
+        if self._charged_to:
+            self._charged_to.release(self)
+            self._charged_to = None
+
+    def evict(self) -> None:
+        if self._is_receiving():
+            self._refuse(429, "Too many requests, please try again later.")
+        if not self._is_closed:
+            self.abort()
+
+    def _is_receiving(self) -> bool:
+        """Whether all that keeps us from replying is an unfinished request."""
+        parser = self._parser
+        if parser is None or not parser.unfinished:
+            return False
+        return self._current is None or self._current is parser.incoming
+
+    def _drop_if_silent(self) -> None:
+        stalled = not self._writable.is_set()
+        is_peers_turn = stalled or self._wants_body or not self._task
+        waited = self._loop.time() - self._waiting_since if is_peers_turn else 0
+        left = (STALL_SECONDS if stalled else REQUEST_SECONDS) - waited
+        if left > 0:
+            self._watchdog = self._loop.call_later(min(left, REQUEST_SECONDS), self._drop_if_silent)
+            return
+        if self._is_receiving():
+            self._refuse(408, "the request did not arrive in time")
+        if not self._lingering:
+            self.abort()
+
+    # Ending
+
+    def _refuse(self, status: int, why: str) -> None:
+        """Gives up on the request that is arriving. Those before it are still answered."""
+        assert self._parser is not None
+        incoming = self._parser.incoming
+        if self._inbox and self._inbox[-1] is incoming:
+            self._inbox_bytes -= self._inbox.pop().announced_size
+        if self._inbox or self._current not in (None, incoming):
+            self._stop_parsing()
+            self._refusal = self._server.refuse(status, why)
+        elif incoming and incoming.is_answered:
+            self.abort()  # a second reply would be taken for that to another request
+        else:
+            self._hang_up(self._server.refuse(status, why))
+
+    def _hang_up(self, last_words: HttpResponse | None = None) -> None:
+        if self.closed:
+            self._let_go()
+            return
+        if last_words and isinstance(last_words.body, bytes):
+            self._transport.write(last_words.head(keep_alive=False) + last_words.body)
+        if last_words or self._parser is None or self._parser.unfinished:
+            with contextlib.suppress(OSError):  # without a descriptor to spare, we just close
+                self._lingering = self._transport.get_extra_info("socket").dup()
+            # TLS would wait for the peer's own goodbye, and keep its buffers meanwhile.
+            self._loop.call_later(_FLUSH_SECONDS, self._transport.abort)
+        self._let_go()
+        self._transport.close()
+
+    def abort(self) -> None:
+        if self._lingering:
+            self._lingering.close()
+            self._lingering = None
+        self._let_go()
+        self._transport.abort()
+
+    def _let_go(self) -> None:
+        self._is_closed = True
+        self._stop_parsing()
+        self._inbox.clear()
+        self._release()
+        self._arrived.set()
+        self._writable.set()
+
+    def _stop_parsing(self) -> None:
+        if self._parser:
+            self._parser.close()
+            self._parser = None
+
+    # Answering
+
+    def _accept(self, incoming: Incoming) -> None:
+        self._inbox.append(incoming)
+        self._inbox_bytes += incoming.announced_size
+        if not self._task:
+            self._task = self._loop.create_task(self._answer_all())
+            self._server.tasks.add(self._task)
+            self._task.add_done_callback(self._server.tasks.discard)
+
+    async def _answer_all(self) -> None:
+        try:
+            while self._inbox:
+                self._current = self._inbox.popleft()
+                self._inbox_bytes -= self._current.announced_size
+                await self._answer(self._current)
+                self._current = None
+                if self._paused or self._charged_to:
+                    self._account()
+                if self._inbox:
+                    await asyncio.sleep(0)  # handlers seldom suspend, and others wait for a turn
+            if self._refusal:
+                self._hang_up(self._refusal)
+        except BodyLost:
+            pass  # the peer has gone, or has been told why
+        except Unreachable:
+            self.abort()  # the source of a stream is gone, and the peer must notice
+        except Exception:
+            _log.exception("a response to %s broke off", self._address)
+            self.abort()
+        finally:
+            self._task, self._current, self._waiting_since = None, None, self._loop.time()
+
+    async def _answer(self, incoming: Incoming) -> None:
+        response = await self._server.handler(incoming.request)
+        incoming.is_answered, incoming.body = True, None
+        keep_alive = incoming.keep_alive and (incoming.request.is_whole or _ends_soon(incoming))
+        head = response.head(keep_alive)
+        if response.takeover:
+            self._account()
+            await self.write(head)
+            await response.takeover(self)
+        elif incoming.request.method == "HEAD":
+            await self.write(head)
+        elif isinstance(response.body, bytes):
+            await self._send_in_pieces(head, response.body, b"")
+        else:
+            self._account()
+            await self._stream(head, response.body)
+        if not keep_alive:
+            self._hang_up()
+
+    async def _stream(self, head: bytes, chunks: AsyncGenerator[bytes, None]) -> None:
+        self._streaming = True
+        async with contextlib.aclosing(chunks):
+            await self.write(head)
+            while not self.closed:
+                if (chunk := await anext(chunks, None)) is None:
+                    await self.write(b"0\r\n\r\n")
+                    break
+                if chunk:
+                    await self._send_in_pieces(b"%x\r\n" % len(chunk), chunk, b"\r\n")
+                    await asyncio.sleep(0)  # a peer that keeps up would never make us give way
+        self._streaming = False
+
+    async def _send_in_pieces(self, before: bytes, body: bytes, after: bytes) -> None:
+        """What a transport is handed, it copies and keeps out of our sight until the peer reads."""
+        start = 0
+        while len(body) - start > _PIECE_BYTES and not self.closed:
+            await self._send(before + body[start : start + _PIECE_BYTES], len(body))
+            before, start = b"", start + _PIECE_BYTES
+            if start % _TURN_BYTES == 0:
+                await asyncio.sleep(0)  # to encrypt all at once would hold up the other peers
+        await self._send(before + body[start : start + _PIECE_BYTES] + after, len(body))
+
+    async def _send(self, data: bytes, holding: int) -> None:
+        """Waits while the peer is behind, and is meanwhile charged for `holding` bytes."""
+        if self.closed:
+            return
+        self._transport.write(data)
+        if not self._writable.is_set():
+            self._unsent_bytes = holding + _PIECE_BYTES
+            self._account()
+            await self._writable.wait()
+            self._unsent_bytes = 0
+            self._account()
+
+
+def _ends_soon(incoming: Incoming) -> bool:
+    """Whether skipping the rest of an unwanted body costs less than a new connection."""
+    is_short = incoming.length is not None and incoming.length <= _UNASKED_BYTES
+    return is_short and not incoming.expects_continue
