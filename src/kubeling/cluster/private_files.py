@@ -8,9 +8,7 @@ from pathlib import Path
 def write_private(path: Path, content: bytes) -> None:
     """All of it or none, and never readable by others, even for a moment."""
     path = path.resolve()
-    for folder in reversed([each for each in path.parents if not each.exists()]):
-        folder.mkdir(exist_ok=True)
-        _hand_over(folder)
+    make_folders_for(path)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:
@@ -22,6 +20,12 @@ def write_private(path: Path, content: bytes) -> None:
     except OSError as error:
         os.unlink(draft)
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def make_folders_for(path: Path) -> None:
+    for folder in reversed([each for each in path.parents if not each.exists()]):
+        folder.mkdir(exist_ok=True)
+        _hand_over(folder)
 
 
 def _hand_over(made: Path) -> None:
