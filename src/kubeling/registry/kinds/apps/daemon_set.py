@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, annotations_of, dig, filled, same, with_metadata
 from kubeling.model.resources import DAEMON_SETS
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind, status_view
 from kubeling.registry.kinds.apps import workload
-from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
 from kubeling.registry.request import Request

@@ -2,11 +2,11 @@
 
 from kubeling.model.objects import filled
 from kubeling.model.resources import REPLICA_SETS
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind, status_view
 from kubeling.registry.kinds.apps import workload
-from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 
 

@@ -2,9 +2,9 @@
 
 from kubeling.model import names
 from kubeling.model.objects import Object
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.checks import Field
 from kubeling.registry.kinds.batch.job_policies import check_failure_policy, check_success_policy
-from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 
 _MANY = 100_000

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from kubeling.model import names
 from kubeling.model.objects import EMPTY, Object, uid_of, updated, with_metadata
 from kubeling.model.resources import LIMIT_RANGES
+from kubeling.model.template_defaults import rounding
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import NAME, Column, value_at
 from kubeling.registry.kind import Kind
@@ -13,7 +14,6 @@ from kubeling.registry.kinds.pod.amounts import (
     may_overcommit,
     quantity_of,
     resource_name,
-    rounding,
 )
 from kubeling.registry.request import Request
 

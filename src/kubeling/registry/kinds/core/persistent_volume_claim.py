@@ -4,12 +4,12 @@ from kubeling.model import names
 from kubeling.model.differences import with_diff
 from kubeling.model.objects import Object, annotations_of, dig, is_terminating, updated
 from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.model.template_defaults import CLAIM_DEFAULTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
 from kubeling.registry.kinds.pod.amounts import check_sizes, quantity_of
 from kubeling.registry.kinds.pod.claim_spec import (
-    CLAIM_DEFAULTS,
     check_claim_spec,
     claim_spec_warnings,
 )

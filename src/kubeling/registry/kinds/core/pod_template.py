@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from kubeling.model.objects import Object, dig
 from kubeling.model.resources import POD_TEMPLATES
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.columns import NAME, Column
 from kubeling.registry.kind import Deletion, Kind
 from kubeling.registry.kinds.apps.workload import labels_text, template_columns
-from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
 

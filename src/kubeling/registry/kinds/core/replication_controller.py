@@ -2,6 +2,7 @@
 
 from kubeling.model.objects import Object, dig, filled
 from kubeling.model.resources import REPLICATION_CONTROLLERS
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Deletion, Kind, status_view
@@ -13,7 +14,6 @@ from kubeling.registry.kinds.apps.workload import (
     labels_text,
     prepare_workload,
 )
-from kubeling.registry.kinds.pod.defaults import TEMPLATE_DEFAULTS
 from kubeling.registry.kinds.pod.spec import check_template
 
 

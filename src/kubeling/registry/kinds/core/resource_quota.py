@@ -2,6 +2,7 @@
 
 from kubeling.model.objects import EMPTY, Object
 from kubeling.model.resources import RESOURCE_QUOTAS
+from kubeling.model.template_defaults import rounding
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Cell, Column
 from kubeling.registry.kind import Deletion, Kind, status_view
@@ -9,7 +10,6 @@ from kubeling.registry.kinds.pod.amounts import (
     check_amounts,
     is_quota_resource,
     resource_name,
-    rounding,
 )
 
 _OF_PODS = (

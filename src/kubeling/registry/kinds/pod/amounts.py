@@ -1,9 +1,7 @@
 """Lists of resource amounts: which names they may have, and which quantities."""
 
 from kubeling.model import names
-from kubeling.model.objects import Object
 from kubeling.model.quantity import Quantity, parse_quantity
-from kubeling.model.schema.defaulting import Default
 from kubeling.registry.checks import Field
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -18,30 +16,6 @@ _COUNTED = (
     "configmaps",
     "persistentvolumeclaims",
 )
-
-
-def rounded(amounts: dict[str, str]) -> dict[str, str]:
-    """Nothing is counted more finely than in thousandths."""
-    coarse = {name: _in_thousandths(text) for name, text in amounts.items()}
-    return amounts if coarse == amounts else coarse
-
-
-def _in_thousandths(text: str) -> str:
-    quantity = parse_quantity(text)
-    if quantity.nanos % 10**6 == 0:
-        return text
-    away_from_zero = quantity.milli - (quantity.nanos < 0)
-    return str(Quantity(away_from_zero * 10**6, quantity.style))
-
-
-def rounding(*fields: str) -> Default:
-    """The default of a struct whose fields of these names are lists of amounts."""
-
-    def default(struct: Object) -> Object:
-        result = struct | {name: rounded(struct[name]) for name in fields if struct.get(name)}
-        return struct if result == struct else result
-
-    return default
 
 
 def quantity_of(amount: Field) -> Quantity:

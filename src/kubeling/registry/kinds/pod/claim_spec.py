@@ -1,21 +1,13 @@
 """The spec of a PersistentVolumeClaim, which pods and StatefulSets also carry as a template."""
 
 from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.model.schema.defaulting import Default
+from kubeling.model.objects import Object
 from kubeling.registry.checks import Field
-from kubeling.registry.kinds.pod.amounts import check_positive, quantity_of, rounding
+from kubeling.registry.kinds.pod.amounts import check_positive, quantity_of
 from kubeling.registry.metadata_checks import check_label_selector
 
 VOLUME_MODES = ("Block", "Filesystem")
 _ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
-_round_status = rounding("capacity", "allocatedResources")
-
-CLAIM_DEFAULTS: dict[str, Default] = {
-    "core.v1.PersistentVolumeClaimSpec": lambda spec: filled(spec, volumeMode="Filesystem"),
-    "core.v1.PersistentVolumeClaimStatus": lambda s: filled(_round_status(s), phase="Pending"),
-    "core.v1.VolumeResourceRequirements": rounding("limits", "requests"),
-}
 
 
 def check_access_modes(modes: Field) -> None:
