@@ -22,9 +22,17 @@ async def _ping(_: Registry) -> str:
 
 
 async def _store(registry: Registry) -> str:
+    return await _failure_of(registry.store.check())
+
+
+async def _space(registry: Registry) -> str:
+    return await _failure_of(registry.store.check_space())
+
+
+async def _failure_of(check: Awaitable[None]) -> str:
     try:
         async with asyncio.timeout(_STORE_SECONDS):
-            await registry.store.check()
+            await check
     except (StoreError, TimeoutError) as error:
         return str(error) or "the store does not answer"
     return ""
@@ -38,7 +46,9 @@ def _bootstrapped(resource: Resource) -> _Check:
 
 
 _LIVENESS: dict[str, _Check] = {"ping": _ping, "etcd": _store}
-_READINESS = _LIVENESS | {
+"""What a restart might cure."""
+_HEALTH = _LIVENESS | {"storage-space": _space}
+_READINESS = _HEALTH | {
     "etcd-readiness": _store,
     "poststarthook/start-system-namespaces-controller": _bootstrapped(NAMESPACES),
     "poststarthook/rbac/bootstrap-roles": _bootstrapped(CLUSTER_ROLES),
@@ -47,7 +57,7 @@ _READINESS = _LIVENESS | {
 
 
 def checks_of(probe: str) -> dict[str, _Check]:
-    return _READINESS if probe == "readyz" else _LIVENESS
+    return {"livez": _LIVENESS, "healthz": _HEALTH, "readyz": _READINESS}[probe]
 
 
 async def serve_health(call: Call, probe: str, name: str) -> HttpResponse:

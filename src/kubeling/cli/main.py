@@ -13,6 +13,7 @@ _HOMES = {
     **{name: name for name in ("envtest", "history", "images", "run", "up")},
     "backup": "backups",
     "restore": "backups",
+    "recover": "recovery",
     "join": "joining",
     "token": "joining",
 }

@@ -65,6 +65,7 @@ class Assembly:
         self.registry.runners = [self.runner]
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
+        store.when_room_returns(self._retry_failed_work)
 
     async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
         self.registry.address = endpoint.host, endpoint.port
@@ -86,6 +87,12 @@ class Assembly:
             await self.kubelet.runtime.close()
         await self.registry.http.close()
         self.foundation.clock.close()
+
+    def _retry_failed_work(self) -> None:
+        """After a long shortage, its back-off would keep it waiting for many minutes more."""
+        for runner in self.registry.runners:
+            for queue in runner.queues:
+                queue.retry_now()
 
     def _node_settings(self, endpoint: Endpoint) -> Object:
         configuration = self.foundation.configuration

@@ -1,6 +1,7 @@
 """What every store promises."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
@@ -52,6 +53,7 @@ class Store(ABC):
 
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
+        self._room_listeners: list[Callable[[], None]] = []
 
     @abstractmethod
     async def commit(self, write: Write) -> Object:
@@ -65,8 +67,20 @@ class Store(ABC):
         """Raises StoreError if the last write could not be made durable."""
         return
 
+    async def check_space(self) -> None:
+        """Raises StoreError while there is too little room for new data."""
+        return
+
+    def when_room_returns(self, listener: Callable[[], None]) -> None:
+        """Calls the listener whenever writes that were refused for lack of room would now fit."""
+        self._room_listeners.append(listener)
+
     async def close(self) -> None:
         return
+
+    def _announce_room(self) -> None:
+        for listener in self._room_listeners:
+            listener()
 
     def _obstacle(self, write: Write) -> Exception | None:
         """Why the write cannot be made, as far as the mirror shows."""

@@ -1,31 +1,60 @@
 """A store on one machine's disk. Writes that arrive during one flush share the next."""
 
 import asyncio
+import sqlite3
+import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from kubeling.clock.turns import PER_PASS
 from kubeling.model.objects import Object
+from kubeling.store.acknowledged import Acknowledgements
 from kubeling.store.contract import Store, StoreError, Write, stored_bytes
-from kubeling.store.sqlite_file import MAX_BATCH, StateFile, row_for
+from kubeling.store.snapshots import Snapshot
+from kubeling.store.space import Shortage, may_use_reserve
+from kubeling.store.sqlite_file import install_snapshot, read_snapshot
+from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, SqliteWriter, row_for
 
-_Pending = tuple[Write, asyncio.Future[Object]]
+_MEASUREMENT_SECONDS = 1.0
+"""How long a measurement of the disk is trusted."""
+
+
+class _Pending(NamedTuple):
+    write: Write
+    body: bytes
+    outcome: asyncio.Future[Object]
+
+    @property
+    def room_needed(self) -> int:
+        return len(self.body) + PAGE_BYTES
 
 
 class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
-        self._file = StateFile(path)
-        super().__init__(self._file.contents)
+        try:
+            if not path.exists():
+                install_snapshot(path, Snapshot(1, []))
+            super().__init__(read_snapshot(path).as_mirror())
+            self._file = SqliteWriter(path)
+            self._acknowledgements = Acknowledgements(path)
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot write to {path}: {error}") from None
+        self._acknowledgements.note(self.mirror.revision)
         self._last_revision = self.mirror.revision
         self._waiting: deque[_Pending] = deque()
         self._flusher: asyncio.Task[None] | None = None
         self._failure = ""
+        self._shortage = Shortage(self.check_space, self._announce_room)
+        self._margin = self._file.reserve.size // 8
+        """With less room than this the disk counts as full. No more is used between two looks."""
+        self._room, self._measured_at = 0, 0.0
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-sqlite")
 
     async def commit(self, write: Write) -> Object:
         outcome: asyncio.Future[Object] = asyncio.get_running_loop().create_future()
-        self._waiting.append((write, outcome))
+        self._waiting.append(_Pending(write, stored_bytes(write.obj), outcome))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush_all())
         try:
@@ -37,11 +66,17 @@ class SqliteStore(Store):
         if self._failure:
             raise StoreError(self._failure)
 
+    async def check_space(self) -> None:
+        if await self._measure_room() < max(self._margin, self._shortage.wanted):
+            raise self._file.refusal()
+
     async def close(self) -> None:
         if self._flusher:
             await self._flusher
+        await self._shortage.close()
         self._thread.shutdown()
         self._file.close()
+        self._acknowledgements.close()
 
     async def _flush_all(self) -> None:
         try:
@@ -55,7 +90,7 @@ class SqliteStore(Store):
         batch: dict[object, _Pending] = {}
         later: list[_Pending] = []
         while self._waiting and len(batch) < MAX_BATCH:
-            write, outcome = pending = self._waiting.popleft()
+            write, _, outcome = pending = self._waiting.popleft()
             if outcome.cancelled():
                 continue
             if (write.table, write.key) in batch:
@@ -68,23 +103,51 @@ class SqliteStore(Store):
         return list(batch.values())
 
     async def _flush(self, batch: list[_Pending]) -> None:
-        # A failed flush may still have reached the disk, so its revisions are never used again.
-        first = self._last_revision + 1
-        self._last_revision += len(batch)
         try:
-            rows = [row_for(write, revision) for revision, (write, _) in enumerate(batch, first)]
+            if not (batch := await self._those_that_fit(batch)):
+                return
+            # A failed flush may still have reached the disk, so its revisions are never used again.
+            first = self._last_revision + 1
+            self._last_revision += len(batch)
+            rows = [row_for(each.write, each.body, n) for n, each in enumerate(batch, first)]
             await asyncio.get_running_loop().run_in_executor(self._thread, self._file.write, rows)
         except Exception as error:
             self._failure = str(error)
-            for _, outcome in batch:
-                if not outcome.cancelled():
-                    outcome.set_exception(error)
+            for each in batch:
+                if not each.outcome.done():
+                    each.outcome.set_exception(error)
             return
         self._failure = ""
-        for (revision, *_, body, _), (write, outcome) in zip(rows, batch, strict=True):
-            table, key, size = write.table, write.key, len(body or stored_bytes(write.obj))
+        self._acknowledgements.note(self._last_revision)
+        for revision, (write, body, outcome) in enumerate(batch, first):
+            table, key, size = write.table, write.key, len(body)
             stored = self.mirror.publish(table, key, write.obj, revision, write.deletes, size)
             if not outcome.cancelled():
                 outcome.set_result(stored)
             if (revision - first + 1) % PER_PASS == 0:
                 await asyncio.sleep(0)  # each result wakes a writer, which goes on to more work
+
+    async def _those_that_fit(self, batch: list[_Pending]) -> list[_Pending]:
+        """Refuses the others."""
+        room, needed = self._room, sum(each.room_needed for each in batch)
+        if needed > room or time.monotonic() > self._measured_at + _MEASUREMENT_SECONDS:
+            room, self._measured_at = await self._measure_room(), time.monotonic()
+        fitting = []
+        for each in batch:
+            write = each.write
+            if each.room_needed <= room:
+                if not write.expected:
+                    self._shortage.wanted = 0
+            elif not may_use_reserve(write, self.mirror.table(write.table).get(write.key)):
+                self._shortage.note_refusal(each.room_needed)
+                if not each.outcome.cancelled():
+                    each.outcome.set_exception(self._file.refusal())
+                continue
+            room -= each.room_needed
+            fitting.append(each)
+        self._room = min(room, self._margin)
+        return fitting
+
+    async def _measure_room(self) -> int:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._thread, self._file.measure_room)

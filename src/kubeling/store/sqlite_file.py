@@ -1,18 +1,19 @@
 """The format of the state file, and the checks that it passes before anything writes to it."""
 
-import os
+import contextlib
+import shlex
 import sqlite3
 import zlib
-from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 
-from kubeling.store.contract import StoreError, Write, stored_bytes
+from kubeling.store.acknowledged import last_acknowledged, note_of
+from kubeling.store.contract import StoreError
+from kubeling.store.disk_reserve import reserve_of
+from kubeling.store.flushing import flush
 from kubeling.store.snapshots import Entry, Snapshot
 
 FORMAT_VERSION = 1
-MAX_BATCH = 1000
 
 _APPLICATION_ID = int.from_bytes(b"KBLG")
 _SCHEMA = f"""
@@ -30,59 +31,22 @@ CREATE TABLE objects (
 CREATE TABLE head (revision INTEGER NOT NULL);
 PRAGMA journal_mode = WAL;
 """
-# Through this view a whole batch, deletions included, is one statement. Each statement has to win
-# the GIL back from the event loop, which can cost more than the flush to disk.
-_SESSION = """
-PRAGMA synchronous = FULL;
-PRAGMA temp_store = MEMORY;
-CREATE TEMP VIEW writes AS SELECT * FROM objects;
-CREATE TEMP TRIGGER write INSTEAD OF INSERT ON writes BEGIN
-    DELETE FROM objects
-        WHERE resource = NEW.resource AND namespace = NEW.namespace AND name = NEW.name;
-    INSERT INTO objects
-        SELECT NEW.revision, NEW.resource, NEW.namespace, NEW.name, NEW.body, NEW.checksum
-        WHERE NEW.body IS NOT NULL;
-    UPDATE head SET revision = NEW.revision;
-END;
-"""
-
-Row = tuple[int, str, str, str, bytes | None, int]
 
 
-def row_for(write: Write, revision: int) -> Row:
-    if write.deletes:
-        return revision, write.table, *write.key, None, 0
-    body = stored_bytes(write.obj)
-    return revision, write.table, *write.key, body, zlib.crc32(body)
+class Damaged(StoreError):
+    pass
 
 
-class StateFile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        try:
-            if not path.exists():
-                install_snapshot(path, Snapshot(1, []))
-            self.contents = read_snapshot(path).as_mirror()
-            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._connection.executescript(_SESSION)
-        except (sqlite3.Error, OSError) as error:
-            raise _damaged(path, str(error)) from None
-
-    def write(self, rows: Sequence[Row]) -> None:
-        """All rows or none. Blocks until they are on disk."""
-        places = ",".join(["(?,?,?,?,?,?)"] * len(rows))
-        try:
-            self._connection.execute(f"INSERT INTO writes VALUES {places}", [*chain(*rows)])
-        except sqlite3.Error as error:
-            raise StoreError(f"cannot write to {self._path}: {error}") from None
-
-    def close(self) -> None:
-        self._connection.close()
+def files_of(path: Path) -> list[Path]:
+    """The state file, and all that the store may keep beside it."""
+    suffixes = ("", "-wal", "-shm", "-journal")
+    of_sqlite = [Path(f"{each}{suffix}") for each in (path, _draft_of(path)) for suffix in suffixes]
+    return [*of_sqlite, note_of(path), reserve_of(path)]
 
 
 def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     """Under another name until complete, so that an empty state file always means damage."""
-    draft = path.with_name(f"{path.name}.new")
+    draft = _draft_of(path)
     for stale in (draft, _log_of(draft)):
         stale.unlink(missing_ok=True)
     draft.touch(mode=0o600)
@@ -96,55 +60,69 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     except sqlite3.Error as error:
         draft.unlink()
         raise StoreError(f"cannot write to {draft}: {error}") from None
-    _flush(draft)
-    for stale in (_log_of(path), path.with_name(f"{path.name}-shm")):
+    flush(draft)
+    for stale in (_log_of(path), _index_of(path)):
         stale.unlink(missing_ok=True)
     draft.rename(path)
-    _flush(path.parent)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _log_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}-wal")
+    note_of(path).unlink(missing_ok=True)
+    flush(path.parent)
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """Of one instant, even while another process writes."""
+    """Of one instant, even while another process writes. A refusal leaves every file as it is."""
+    acknowledged = last_acknowledged(path)  # first, since a running cluster moves on
+    has_log = _log_of(path).exists()
+    makes_index = has_log and not _index_of(path).exists()
     try:
-        return _read(path)
+        return _read(path, with_log=has_log, at_least=acknowledged)
+    except StoreError:
+        if makes_index:
+            _index_of(path).unlink(missing_ok=True)
+        raise
+
+
+def read_what_is_left(path: Path) -> Snapshot:
+    """The latest state that is whole, even if later writes were acknowledged.
+
+    What is left of a log may be older than the file, into which all of it had been folded.
+    """
+    found = []
+    if _log_of(path).exists():
+        with contextlib.suppress(Damaged):
+            found.append(_read(path, with_log=True))
+    try:
+        found.append(_read(path, with_log=False))
+    except Damaged:
+        if not found:
+            raise
+    return max(found, key=lambda snapshot: snapshot.revision)
+
+
+def _read(path: Path, *, with_log: bool, at_least: int = 0) -> Snapshot:
+    # An ordinary connection would fold the log into the file on closing, even one that we refuse.
+    mode = "mode=ro" if with_log else "immutable=1"
+    if with_log and _index_of(path).exists():
+        mode += "&readonly_shm=1"
+    try:
+        if not path.stat().st_size:  # SQLite would remove the log of an empty file
+            raise _damaged(path, "it is empty")
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as connection:
+            connection.execute("BEGIN")
+            _check_format(path, connection)
+            head = connection.execute("SELECT revision FROM head").fetchone()
+            if head is None:
+                raise _damaged(path, "it has no revision")
+            if head[0] < at_least:
+                raise _lost_writes(path, head[0], at_least)
+            return Snapshot(head[0], _checked_entries(path, connection, head[0]))
     except (sqlite3.Error, OSError) as error:
         raise _damaged(path, str(error)) from None
 
 
-def _read(path: Path) -> Snapshot:
-    # An ordinary connection would fold the log into the file on closing, even one that we refuse.
-    mode = "mode=ro" if _log_of(path).exists() else "immutable=1"
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as connection:
-        connection.execute("BEGIN")
-        _check_format(path, connection)
-        head = connection.execute("SELECT revision FROM head").fetchone()
-        if head is None:
-            raise _damaged(path, "it has no revision")
-        entries = []
-        rows = connection.execute("SELECT * FROM objects ORDER BY revision")
-        for revision, table, namespace, name, body, checksum in rows:
-            if not isinstance(body, bytes) or zlib.crc32(body) != checksum or revision > head[0]:
-                raise _damaged(path, f"{table} {name} fails its checksum")
-            entries.append(Entry(table, (namespace, name), body, revision))
-        return Snapshot(head[0], entries)
-
-
 def _check_format(path: Path, connection: sqlite3.Connection) -> None:
-    application, version, verdict = (
+    application, version = (
         connection.execute(f"PRAGMA {name}").fetchone()[0]
-        for name in ("application_id", "user_version", "integrity_check(1)")
+        for name in ("application_id", "user_version")
     )
     if application != _APPLICATION_ID or version < 1:
         raise _damaged(path, "it is not a Kubeling state file")
@@ -153,12 +131,50 @@ def _check_format(path: Path, connection: sqlite3.Connection) -> None:
             f"{path} has format version {version}, but this Kubeling reads up to "
             f"{FORMAT_VERSION}; upgrade Kubeling to open it."
         )
+
+
+def _checked_entries(path: Path, connection: sqlite3.Connection, head: int) -> list[Entry]:
+    (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
         raise _damaged(path, " ".join(verdict.split()))
+    entries = []
+    rows = connection.execute("SELECT * FROM objects ORDER BY revision")
+    for revision, table, namespace, name, body, checksum in rows:
+        if not isinstance(body, bytes) or zlib.crc32(body) != checksum or revision > head:
+            raise _damaged(path, f"{table} {name} fails its checksum")
+        entries.append(Entry(table, (namespace, name), body, revision))
+    return entries
 
 
-def _damaged(path: Path, why: str) -> StoreError:
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.new")
+
+
+def _log_of(path: Path) -> Path:
+    """SQLite's write-ahead log, which alone holds the latest writes until a clean stop."""
+    return path.with_name(f"{path.name}-wal")
+
+
+def _index_of(path: Path) -> Path:
+    """SQLite's index of the log, which it can always make anew."""
+    return path.with_name(f"{path.name}-shm")
+
+
+def _damaged(path: Path, why: str) -> Damaged:
+    log = _log_of(path)
+    what = f"{path}, or its log {log.name}," if log.exists() else path
+    return Damaged(
+        f"{what} is damaged or unreadable ({why}) and was left as it is; "
+        "restore a copy of it or a backup, or use another --state-dir."
+    )
+
+
+def _lost_writes(path: Path, found: int, acknowledged: int) -> StoreError:
+    log = _log_of(path)
+    cause = "is cut short or damaged" if log.exists() else f"is missing, or {path.name} is too old"
     return StoreError(
-        f"{path} is damaged or unreadable ({why}) and was left as it is; "
-        "restore a copy of it, or use another --state-dir."
+        f"{log} {cause}: writes up to resourceVersion {acknowledged} were acknowledged, but the "
+        f"data ends at {found}. Nothing was changed. Put the intact file back, bring a backup back "
+        "with `kubeling restore`, or go on without those writes with "
+        f"`kubeling recover --state-dir {shlex.quote(str(path.parent))}`."
     )

@@ -1,0 +1,69 @@
+"""A file that holds disk space, so that there is some to give back when the disk is full."""
+
+import contextlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from kubeling.store.space import reserve_for
+
+
+def reserve_of(database: Path) -> Path:
+    return database.with_suffix(".reserve")
+
+
+class DiskReserve:
+    def __init__(self, database: Path) -> None:
+        self._folder = database.parent
+        self.size = reserve_for(shutil.disk_usage(self._folder).total)
+        """What it holds while the disk has room."""
+        self._step = self.size // 16
+        self._descriptor = os.open(reserve_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
+
+    def balance(self) -> int:
+        """Returns the room beyond a whole reserve, which is negative while part of that is spent.
+
+        One step's worth of the disk is left free, at the cost of up to half the reserve, since
+        containerd too must write before it can report a container's end or remove it.
+        """
+        if not self.size:  # the file system does not tell how large it is
+            return sys.maxsize
+        held = self._held
+        room = held + shutil.disk_usage(self._folder).free - self._step - self.size
+        wanted = self.size + min(room, 0)
+        if wanted < held:
+            os.ftruncate(self._descriptor, max(wanted, min(held, self.size // 2)))
+        elif wanted > held:
+            try:
+                self._grow(held, wanted)
+            except OSError:  # a quota, which the count of free space does not show
+                return self._held - self.size
+        return room
+
+    def release_some(self) -> bool:
+        """A step at a time, since whatever has filled the disk may take what we leave over."""
+        if not (held := self._held) or not self._step:
+            return False
+        os.ftruncate(self._descriptor, max(held - self._step, 0))
+        return True
+
+    def release_if_full(self) -> None:
+        if shutil.disk_usage(self._folder).free < self._step:
+            self.release_some()
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    @property
+    def _held(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    def _grow(self, start: int, end: int) -> None:
+        if sys.platform == "linux":
+            with contextlib.suppress(OSError):  # ZFS cannot allocate without writing
+                os.posix_fallocate(self._descriptor, start, end - start)
+                return
+        filling = os.urandom(2**17)  # a file system that compresses would not store zeros
+        while start < end:
+            start += os.pwrite(self._descriptor, filling[: end - start], start)
