@@ -96,6 +96,7 @@ def test_what_one_cluster_gives_another_takes(cluster):
         ("apiVersion: v9\nkind: Pod\n", NotFound, 'kind "Pod" in version "v9"'),
         ("apiVersion: v1\nkind: Pod\nmetadata: web\n", BadRequest, "metadata"),
         ("kind: Pod\n", BadRequest, "apiVersion"),
+        ("kind:\xa0Pod\n", BadRequest, r"it is the text 'kind:\\xa0Pod'"),
         ("a: b\n\tc: d\n", BadRequest, r"line \d+"),
     ],
 )

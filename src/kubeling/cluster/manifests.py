@@ -89,8 +89,7 @@ def _objects(value: Any, origin: str) -> Iterator[Document]:
         return
     names = (isinstance(value, dict) and value.get(field) for field in ("apiVersion", "kind"))
     if not all(name and isinstance(name, str) for name in names):
-        keys = f"; it has {list(value)[:6]!a}" if isinstance(value, dict) and value else ""
-        raise BadRequest(f"{origin} is not an object with an apiVersion and a kind{keys}")
+        raise BadRequest(f"{origin} is not an object with an apiVersion and a kind{_found(value)}")
     if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
         # The API leaves the type out of the items of a list such as PodList.
         kind = value["kind"].removesuffix("List")
@@ -98,6 +97,13 @@ def _objects(value: Any, origin: str) -> Iterator[Document]:
         yield from _items(value["items"] or [], origin, implied)
     else:
         yield Document(value, origin)
+
+
+def _found(value: Any) -> str:
+    """In ASCII, so that a character that looks like another shows."""
+    if isinstance(value, str):
+        return f"; it is the text {value[:60]!a}"
+    return f"; it has {list(value)[:6]!a}" if isinstance(value, dict) and value else ""
 
 
 def _items(items: list[Any], origin: str, implied: Object) -> Iterator[Document]:
