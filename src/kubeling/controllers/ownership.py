@@ -62,10 +62,12 @@ def claim(
     candidates: Informer,
     index: Indexer = by_controller,
     belongs: Callable[[Object], bool] = lambda _: True,
+    adoptable: Callable[[Object], bool] = lambda _: True,
 ) -> Claim:
     """`resource` is the owner's, and `belongs` a test that a child must pass besides its selector.
 
     `index` may be a `by_controller` that leaves out the children that no longer matter.
+    `adoptable` is one more test, for orphans alone.
     """
     selector, namespace = _selector_of(owner), namespace_of(owner)
 
@@ -85,7 +87,7 @@ def claim(
         orphans = candidates.find(_orphans_by_label, (namespace, selector.equal[0]))
     else:
         orphans = candidates.find(by_controller, namespace)
-    if adopted := [o for o in orphans if wanted(o) and not is_terminating(o)]:
+    if adopted := [o for o in orphans if wanted(o) and adoptable(o) and not is_terminating(o)]:
         # An owner that was just deleted, orphaning these very children, must not take them back.
         steps.append(confirm_alive(resource, owner))
         steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.objects import container, named, names, pod, workload
+from tests.support.objects import config_map, container, named, names, owned_by, pod, workload
 from tests.support.waiting import eventually
 from tests.support.workloads import Workload, image_of, owners
 
@@ -113,6 +113,28 @@ def test_claims_follow_the_retention_policy(api, web):
     eventually(lambda: web.claims() == {"data-web-0": [("StatefulSet", "web")], "data-web-2": []})
     api.delete(web.path).ok()
     eventually(lambda: web.claims() == {"data-web-2": []})
+
+
+def test_a_pod_that_is_lost_while_its_scale_down_is_blocked_keeps_its_claim(api, core, web):
+    policy = {"whenScaled": "Delete"}
+    web.create(2, volumeClaimTemplates=[DATA], persistentVolumeClaimRetentionPolicy=policy)
+    api.patch(f"{core}/pods/web-0/status", {"status": {"conditions": []}}).ok()
+    eventually(lambda: web.status().get("readyReplicas") == 1)
+    web.change(replicas=1)
+    web.status()
+    assert web.claims() == {"data-web-0": [], "data-web-1": []}
+    api.delete(f"{core}/pods/web-1").ok()
+    web.run_until(lambda: web.status()["replicas"] == web.status().get("readyReplicas") == 1)
+    assert web.claims() == {"data-web-0": [], "data-web-1": []}
+
+
+def test_a_claim_template_with_a_controller_of_its_own_keeps_it(api, core, web):
+    keeper = api.post(f"{core}/configmaps", config_map("keeper")).ok()
+    template = DATA | named("data", ownerReferences=[owned_by(keeper, controller=True)])
+    policy = {"whenDeleted": "Delete"}
+    web.create(volumeClaimTemplates=[template], persistentVolumeClaimRetentionPolicy=policy)
+    assert web.claims() == {"data-web-0": [("ConfigMap", "keeper")]}
+    eventually(lambda: web.events("ConflictingController"))
 
 
 def test_a_successor_adopts_pods_and_history_without_a_restart(api, core, web):

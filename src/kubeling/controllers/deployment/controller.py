@@ -60,7 +60,7 @@ class DeploymentController(Controller[Key]):
         if first := adoptions or roll_back(deployment, sets):
             return Plan(first)
         sets.sort(key=revisions.by_age)
-        stored = next((each for each in sets if revisions.has_template(each, deployment)), None)
+        stored = revisions.current_among(sets, deployment)
         old = [each for each in sets if each is not stored]
         new = stored
         if stored is None and self._may_begin(deployment, old):

@@ -1,5 +1,7 @@
 """A Deployment's ReplicaSets as its history: which is current, and how the next one is made."""
 
+from collections.abc import Sequence
+
 from kubeling.controllers.template_hash import template_hash
 from kubeling.model.objects import (
     EMPTY,
@@ -15,6 +17,8 @@ from kubeling.model.objects import (
     with_spec,
 )
 from kubeling.model.resources import REPLICA_SETS
+from kubeling.model.schema.catalog import type_named
+from kubeling.model.schema.equality import mean_the_same
 
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
@@ -50,8 +54,22 @@ def by_age(replica_set: Object) -> tuple[str, int, str]:
     return created, revision_number(replica_set), name_of(replica_set)
 
 
+def current_among(sets: Sequence[Object], deployment: Object) -> Object | None:
+    """The oldest that has the Deployment's template. After a restore there may be several.
+
+    The revision must not break a tie, as it does in `by_age`: the chosen set is given the highest
+    revision, which would make the other one the older, and so on for ever.
+    """
+    return min(
+        (each for each in sets if has_template(each, deployment)),
+        key=lambda each: (each["metadata"]["creationTimestamp"], name_of(each)),
+        default=None,
+    )
+
+
 def has_template(replica_set: Object, deployment: Object) -> bool:
-    return template_of(replica_set) == template_of(deployment)
+    template_type = type_named("core.v1.PodTemplateSpec")
+    return mean_the_same(template_type, template_of(replica_set), template_of(deployment))
 
 
 def template_of(workload: Object) -> Object:

@@ -1,6 +1,7 @@
 """The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
 
 from collections.abc import Container, Iterator
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
@@ -24,15 +25,21 @@ from kubeling.model.objects import (
     name_of,
     namespace_of,
     text_at,
-    updated,
     with_status,
 )
 from kubeling.model.resources import CONTROLLER_REVISIONS, Resource
+from kubeling.model.schema.catalog import type_named
+from kubeling.model.schema.decoding import DecodeError, decode
+from kubeling.model.schema.defaulting import Defaulter
+from kubeling.model.sharing import once_per_value
+from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 
 POD_REVISION = "controller-revision-hash"
 """The label by which a pod names the revision that it was made from."""
 
 _LONGEST_PREFIX = 223
+_REPLACE = {"$patch": "replace"}
+_DEFAULTER = Defaulter(TEMPLATE_DEFAULTS)
 
 
 class History(Struct, frozen=True):
@@ -48,13 +55,17 @@ class History(Struct, frozen=True):
         found = (each for each in self.older if name_of(each) == name and template_in(each))
         return next(found, self.latest)
 
+    def up_to_date(self) -> list[Object]:
+        """The latest, and its twins from a restore. A pod of any of them needs no replacement."""
+        template = template_in(self.latest)
+        return [self.latest, *(each for each in self.older if template_in(each) == template)]
+
 
 def history_of(workload: Object, resource: Resource, revisions: Informer, label: str) -> History:
     """`label` is the one in which this kind's revisions carry their hash."""
     owned, adoptions = claim(workload, resource, revisions)
     owned.sort(key=lambda each: (each["revision"], each["metadata"]["creationTimestamp"]))
-    template = workload["spec"]["template"]
-    stored = next((each for each in reversed(owned) if template_in(each) == template), None)
+    stored = _holding(workload["spec"]["template"], owned)
     older = [each for each in owned if each is not stored]
     number = older[-1]["revision"] + 1 if older else 1
     latest = stored or _snapshot(workload, number, label)
@@ -68,8 +79,36 @@ def history_of(workload: Object, resource: Resource, revisions: Informer, label:
 
 
 def template_in(revision: Object) -> Object | None:
-    patch = dig(revision, "data", "spec", "template")
-    return updated(patch, {"$patch": None}) if isinstance(dig(patch, "spec"), dict) else None
+    """Its template as the API server would store it today, or None if it holds none."""
+    template = _as_written(revision)
+    return _respelled(template) if isinstance(dig(template, "spec"), dict) else None
+
+
+def _as_written(revision: Object) -> Any:
+    return dig(revision, "data", "spec", "template")
+
+
+@once_per_value
+def _respelled(template: Object) -> Object | None:
+    """A revision's data is opaque to the API server, so it stays as its writer spelled it.
+
+    Until 1.33 that was with `creationTimestamp: null`, and any release may add a default. Decoding
+    also drops the `$patch` directive.
+    """
+    type_ = type_named("core.v1.PodTemplateSpec")
+    try:
+        respelled: Object = _DEFAULTER.apply(type_, decode(type_, template)[0])
+    except DecodeError:
+        return None
+    return respelled
+
+
+def _holding(template: Object, revisions: list[Object]) -> Object | None:
+    """The newest that has this template. One that also spells it as we do comes first."""
+    wanted = _respelled(template)
+    matching = [each for each in revisions if template_in(each) == wanted]
+    exact = [each for each in matching if _as_written(each) == template | _REPLACE]
+    return (exact or matching)[-1] if matching else None
 
 
 def prune(revisions: list[Object], excess: int, in_use: Container[str]) -> Iterator[Step]:
@@ -94,7 +133,7 @@ def _add(revision: Object, revisions: Informer, workload: Object, resource: Reso
 def _snapshot(workload: Object, number: int, label: str) -> Object:
     template = workload["spec"]["template"]
     # `kubectl rollout` compares these bytes with its own, whose keys are in order.
-    data = canonical({"spec": {"template": template | {"$patch": "replace"}}})
+    data = canonical({"spec": {"template": template | _REPLACE}})
     digest = template_hash(data, count_at(workload, "status", "collisionCount"))
     metadata = filled(
         {"name": f"{name_of(workload)[:_LONGEST_PREFIX]}-{digest}"},

@@ -55,7 +55,8 @@ class ReplicaSetController(Controller[Key]):
         replica_set = self._sets.get(key)
         if replica_set is None:
             return NOTHING_TO_DO
-        children, adoptions = claim(replica_set, self.resource, self._pods)
+        # A finished pod fills no place, and once adopted it would be deleted with the set.
+        children, adoptions = claim(replica_set, self.resource, self._pods, adoptable=is_active)
         if adoptions:
             return Plan(adoptions)
         pods = [pod for pod in children if is_active(pod)]

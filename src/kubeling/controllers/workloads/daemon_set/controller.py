@@ -22,7 +22,6 @@ from kubeling.controllers.workloads.history import (
     History,
     history_of,
     prune,
-    template_in,
 )
 from kubeling.controllers.workloads.status import Availability, record_status
 from kubeling.model.conditions import conditions_of
@@ -116,11 +115,8 @@ def _hash_of(revision: Object) -> str:
 
 def _up_to_date(daemon_set: Object, history: History) -> Callable[[Object], bool]:
     """The generation speaks only for a pod whose revision is lost: a namesake counts from 1 too."""
-    template = daemon_set["spec"]["template"]
-    verdicts: dict[str, bool] = {
-        _hash_of(each): template_in(each) == template for each in history.older
-    }
-    verdicts[_hash_of(history.latest)] = True
+    verdicts = {_hash_of(each): False for each in history.older}
+    verdicts |= {_hash_of(each): True for each in history.up_to_date()}
     generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "")
 
     def is_updated(pod: Object) -> bool:

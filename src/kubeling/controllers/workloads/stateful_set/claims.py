@@ -64,12 +64,17 @@ class Claims:
             if stored and (is_terminating(stored) or self._is_doomed(stored, pod)):
                 yield failure("create", self._set, f"Pod {pod}", f"pvc {name} is being deleted")
 
-    def apply_retention(self, pod: Object) -> Iterator[Update | Event]:
+    def apply_retention(self, pod: Object, *, may_scale_down: bool) -> Iterator[Update | Event]:
+        """A surplus pod takes its claims with it only once the scale-down is under way.
+
+        Until then it may be evicted like any other, and the scale-down may yet be called off.
+        """
         for name, _, stored in self._of(ordinal_of(pod)):
             if stored is None or is_terminating(stored):
                 continue
             freed = without_owners(stored, {uid_of(self._set), uid_of(pod)})
-            ours = self._references_for(pod)
+            is_leaving = may_scale_down or uid_of(pod) in (o["uid"] for o in owners_of(stored))
+            ours = self._references_for(pod) if is_leaving else self._references_to_set()
             if ours and controller_of(freed):
                 yield Event(
                     self._set, "ConflictingController", _CONFLICT.format(name), warning=True
@@ -103,10 +108,12 @@ class Claims:
 
     def _new(self, name: str, template: Object) -> Object:
         labels = labels_of(template) | self._set["spec"]["selector"].get("matchLabels", EMPTY)
+        # An object can have only one controller. If the template names one, the policy is ignored.
+        ours = [] if controller_of(template) else self._references_to_set()
         return with_metadata(
             template,
             name=name,
             namespace=namespace_of(self._set),
             labels=labels or None,
-            ownerReferences=[*owners_of(template), *self._references_to_set()] or None,
+            ownerReferences=[*owners_of(template), *ours] or None,
         )

@@ -72,7 +72,7 @@ class StatefulSetController(Controller[Key]):
         if is_terminating(stateful_set):
             return Plan(record)
         steps = [
-            *_retention(stateful_set, pods, claims),
+            *_retention(stateful_set, pods, claims, members.may_scale_down()),
             *([Together(changes)] if (changes := members.next_steps()) else ()),
             *record,
             *_restore_labels(stateful_set, pods),
@@ -100,11 +100,15 @@ class StatefulSetController(Controller[Key]):
                 self._setbacks.note(stateful_set, "its claims are deleted as they are made")
 
 
-def _retention(stateful_set: Object, pods: list[Object], claims: Claims) -> list[Step]:
+def _retention(
+    stateful_set: Object, pods: list[Object], claims: Claims, may_scale_down: bool
+) -> list[Step]:
     def unchanged(found: list[Object]) -> bool:
         return [_version(each) for each in found] == [_version(stateful_set)]
 
-    steps: list[Step] = [step for pod in pods for step in claims.apply_retention(pod)]
+    steps: list[Step] = [
+        step for pod in pods for step in claims.apply_retention(pod, may_scale_down=may_scale_down)
+    ]
     if any(isinstance(step, Update) for step in steps):
         # An owner given by an outdated policy, or to a set that is gone, would cost the data.
         namespace, name = key_of(stateful_set)

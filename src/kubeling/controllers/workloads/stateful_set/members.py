@@ -43,6 +43,7 @@ class Members:
         self._surplus = [pod for ordinal, pod in self._pods.items() if ordinal not in self._wanted]
         self._current = history.named(text_at(stateful_set, "status", "currentRevision"))
         self._latest = history.latest
+        self._up_to_date = set(map(name_of, history.up_to_date()))
         self._claims = claims
         self._availability = availability
 
@@ -50,6 +51,12 @@ class Members:
         if self._set["spec"]["podManagementPolicy"] == "Parallel":
             return list(islice(self._all_at_once(), MOST_PER_PLAN))
         return list(self._one_at_a_time())
+
+    def may_scale_down(self) -> bool:
+        """In order, no surplus pod goes while one that is to stay is down."""
+        if self._set["spec"]["podManagementPolicy"] == "Parallel":
+            return True
+        return all(self._is_up(self._pods.get(ordinal)) for ordinal in self._wanted)
 
     def status(self) -> Object:
         running = [pod for pod in self._pods.values() if phase_of(pod) == "Running"]
@@ -102,7 +109,7 @@ class Members:
         partition = count_at(self._strategy, "rollingUpdate", "partition")
         for ordinal in reversed(self._wanted[partition:] if self._rolls() else ()):
             pod = self._pods.get(ordinal)
-            if pod and not is_finished(pod) and not _is_at(pod, self._latest):
+            if pod and not is_finished(pod) and not self._is_at(pod, self._latest):
                 yield from self._remove(pod)
                 return
             if not self._is_up(pod):
@@ -128,8 +135,11 @@ class Members:
         return self._availability.holds(pod)
 
     def _count_at(self, revision: Object) -> int:
-        return sum(_is_at(pod, revision) and not is_terminating(pod) for pod in self._pods.values())
+        staying = (pod for pod in self._pods.values() if not is_terminating(pod))
+        return sum(self._is_at(pod, revision) for pod in staying)
 
-
-def _is_at(pod: Object, revision: Object) -> bool:
-    return labels_of(pod).get(POD_REVISION) == name_of(revision)
+    def _is_at(self, pod: Object, revision: Object) -> bool:
+        made_from = labels_of(pod).get(POD_REVISION)
+        if name_of(revision) in self._up_to_date:
+            return made_from in self._up_to_date
+        return made_from == name_of(revision)
