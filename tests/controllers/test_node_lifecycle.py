@@ -177,6 +177,40 @@ def test_a_no_execute_taint_evicts_each_pod_when_its_toleration_ends(api, core, 
     eventually(lambda: told in [event["message"] for event in api.items(f"{core}/events")])
 
 
+FIRST, SECOND = ({"key": key, "effect": "NoExecute"} for key in ("first", "second"))
+
+
+def tolerating(first, second):
+    return [FIRST | {"tolerationSeconds": first}, SECOND | {"tolerationSeconds": second}]
+
+
+def test_a_second_taint_does_not_bring_an_eviction_forward(api, core, node, unique):
+    def is_doomed(name):
+        return "deletionTimestamp" in api.get(f"{core}/pods/{name}").ok()["metadata"]
+
+    patience = {"a": tolerating(600, 1), "timer": tolerating(2, 2), "witness": [FIRST]}
+    patience["later-timer"] = [FIRST, SECOND | {"tolerationSeconds": 2}]
+    for name, tolerations in patience.items():
+        api.post(f"{core}/pods", pod(name, nodeName=unique, tolerations=tolerations)).ok()
+    api.patch(node, {"spec": {"taints": [FIRST]}}).ok()
+    eventually(lambda: is_doomed("timer"))
+    api.patch(node, {"spec": {"taints": [FIRST, SECOND]}}).ok()
+    eventually(lambda: is_doomed("witness") and is_doomed("later-timer"))
+    assert not is_doomed("a")
+
+
+@pytest.mark.parametrize(("second", "taints"), [(10, [FIRST, SECOND]), (900, [SECOND])])
+def test_the_time_of_an_eviction_stands_once_it_is_set(cluster, second, taints):
+    cluster.apply(pod("db", nodeName="node-1", tolerations=tolerating(300, second)))
+    cluster.patch("nodes", "node-1", {"spec": {"taints": [FIRST]}})
+    cluster.advance(100)
+    cluster.patch("nodes", "node-1", {"spec": {"taints": taints}})
+    cluster.advance(199)
+    assert names(cluster.list("pods")) == ["db"]
+    cluster.advance(1)
+    assert cluster.list("pods") == []
+
+
 def test_pods_on_a_node_that_is_out_of_service_go_without_their_kubelet(cluster):
     cluster.apply(pod("db", nodeName="node-1"))
     cluster.fail_node("node-1")

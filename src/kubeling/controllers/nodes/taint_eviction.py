@@ -10,7 +10,7 @@ from kubeling.model.disruption import disrupted
 from kubeling.model.objects import Key, Object, is_terminating, key_of, name_of
 from kubeling.model.pods import by_node, node_of
 from kubeling.model.resources import NODES, PODS
-from kubeling.model.taints import evicting_taints, patience
+from kubeling.model.taints import evicting_taints, is_tolerated, patience
 from kubeling.model.times import timestamp
 
 _REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint"
@@ -21,7 +21,7 @@ class TaintEvictionController(Controller[Key]):
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
-        self._counting_since: dict[Key, float] = runner.remember(self.name, dict)
+        self._deadlines: dict[Key, float] = runner.remember(self.name, dict)
         self._nodes, self._pods = runner.informer(NODES), runner.informer(PODS)
         self._nodes.on_change(self._on_node)
         self._pods.on_change(self._on_pod)
@@ -29,16 +29,19 @@ class TaintEvictionController(Controller[Key]):
     def plan(self, key: Key, now: float) -> Plan:
         pod = self._pods.get(key)
         if pod is None or is_terminating(pod):
-            self._counting_since.pop(key, None)
+            self._deadlines.pop(key, None)
             return NOTHING_TO_DO
-        seconds = patience(pod, evicting_taints(self._nodes.get(("", node_of(pod)))))
+        taints = evicting_taints(self._nodes.get(("", node_of(pod))))
+        seconds, tolerations = patience(pod, taints), pod["spec"].get("tolerations", ())
         if seconds == math.inf:
-            if self._counting_since.pop(key, None) is None:
+            if self._deadlines.pop(key, None) is None:
                 return NOTHING_TO_DO
             return Plan([_news(pod, "Cancelling deletion of")])
-        if now < (deadline := self._counting_since.setdefault(key, now) + seconds):
+        # As in Kubernetes, the first deadline stands while every taint is tolerated for a time.
+        deadline = self._deadlines.setdefault(key, now + seconds)
+        if now < deadline and all(is_tolerated(taint, tolerations) for taint in taints):
             return Plan(recheck_at=deadline)
-        # The write fails if the pod has been given more patience since we saw it.
+        # The write fails if the pod has come to tolerate the taints since we saw it.
         marking = Update(PODS, disrupted(pod, _REASON, _MESSAGE, timestamp(now)), "status")
         return Plan([marking, _news(pod, "Marking for deletion"), Delete(PODS, pod)])
 
@@ -50,7 +53,7 @@ class TaintEvictionController(Controller[Key]):
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if new and evicting_taints(self._nodes.get(("", node_of(new)))):
             self.queue.add(key_of(new))
-        elif old and new is None and self._counting_since.pop(key_of(old), None) is not None:
+        elif old and new is None and self._deadlines.pop(key_of(old), None) is not None:
             self.queue.add(key_of(old))
 
 
