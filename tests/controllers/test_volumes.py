@@ -333,3 +333,13 @@ def test_a_scrubber_removes_the_volumes_files_and_no_others(tmp_path, policy, le
     command = [word.replace("/scrub", mounted) for word in scrubber["containers"][0]["command"]]
     subprocess.run(command, check=True)
     assert sorted(each.name for each in tmp_path.rglob("*")) == left
+
+
+def test_a_claim_is_lost_when_its_volume_no_longer_names_its_uid(place):
+    place.add_volume("disk")
+    place.add_claim("data")
+    place.bound("data")
+    place.api.patch(f"{VOLUMES}/{place.name}-disk", {"spec": {"claimRef": {"uid": None}}}).ok()
+    eventually(lambda: place.claim("data")["status"]["phase"] == "Lost")
+    eventually(lambda: place.phase("disk") == "Available")
+    assert "uid" not in place.volume("disk")["spec"]["claimRef"]

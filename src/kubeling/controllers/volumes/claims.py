@@ -3,7 +3,7 @@
 from kubeling.client.events import Event
 from kubeling.client.plan import Confirm, Step, Update
 from kubeling.controllers.volumes.phases import in_phase
-from kubeling.controllers.volumes.storage import Storage
+from kubeling.controllers.volumes.storage import Storage, claim_uid_of
 from kubeling.model import volume_matching as matching
 from kubeling.model.default_classes import DEFAULT_STORAGE_MARKS, default_class
 from kubeling.model.objects import (
@@ -11,6 +11,7 @@ from kubeling.model.objects import (
     annotations_of,
     key_of,
     name_of,
+    uid_of,
     with_annotations,
     with_spec,
     with_status,
@@ -40,7 +41,8 @@ def plan_claim(claim: Object, storage: Storage) -> list[Step]:
 
 
 def _once_bound(claim: Object, volume: Object | None) -> list[Step]:
-    if volume and ("claimRef" not in volume["spec"] or matching.is_reserved_for(volume, claim)):
+    """The name alone reserves a volume for a new claim. One that was bound needs the uid too."""
+    if volume and ("claimRef" not in volume["spec"] or claim_uid_of(volume) == uid_of(claim)):
         return _binding(claim, volume)
     if claim["status"]["phase"] == "Lost":
         return []
