@@ -200,6 +200,40 @@ def slices_of(cluster):
     return cluster.list("endpointslices", labels="kubernetes.io/service-name=web")
 
 
+RESTORED = {
+    "apiVersion": "v1",
+    "kind": "Endpoints",
+    "subsets": [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": 80}]}],
+} | named("web", labels={"endpoints.kubernetes.io/managed-by": "endpoint-controller"})
+
+
+def test_endpoints_that_arrive_before_their_service_wait_for_it(place):
+    made = place.api.post(f"{place.core}/endpoints", RESTORED).ok()
+    place.add_service(name="other")
+    eventually(lambda: place.api.get(f"{place.core}/endpoints/other").code == 200)
+    place.add_service(selector=None)
+    eventually(lambda: list(place.endpoints("conditions")) == ["192.0.2.1"])
+    assert place.legacy()["metadata"]["uid"] == made["metadata"]["uid"]
+
+
+def test_the_first_endpoints_of_a_cluster_wait_for_their_service_too(cluster):
+    cluster.apply(RESTORED)
+    cluster.settle()
+    with cluster.fork() as fork:
+        fork.advance(minutes=5)
+        assert "web" in names(fork.list("endpoints"))
+
+
+def test_a_restart_clears_away_the_endpoints_of_a_service_that_went_meanwhile():
+    with (
+        Cluster(nodes=0, disable=["controllers", "scheduler"]) as cluster,
+        contextlib.closing(Api(cluster.kubeconfig)) as api,
+    ):
+        cluster.apply([RESTORED, RESTORED | named("by-hand")])
+        with our_parts_on(api, Keys.create()):
+            eventually(lambda: names(cluster.list("endpoints")) == ["by-hand", "kubernetes"])
+
+
 def test_slices_hold_a_hundred_and_one_change_rewrites_one_of_them(cluster):
     def versions():
         return {each["metadata"]["resourceVersion"] for each in slices_of(cluster)}

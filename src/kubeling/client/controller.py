@@ -171,6 +171,9 @@ class _Execution:
             result = await self._client.patch(step.resource, key_of(obj), patch)
         self._versions[uid] = result["metadata"]["resourceVersion"]
         self._written.note(step.resource, result)
+        if isinstance(step, Update) and step.then:
+            for following in step.then(result):
+                await self._step(following)
 
     async def _reported(self, step: Create | Delete) -> None:
         try:

@@ -32,6 +32,8 @@ class Update(Struct, frozen=True):
     resource: Resource
     obj: Object
     subresource: str = ""
+    then: Callable[[Object], Sequence["Step"]] | None = None
+    """Steps that need the object as it was stored, which admission may have changed."""
 
 
 class Patch(Struct, frozen=True):

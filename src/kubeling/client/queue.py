@@ -50,6 +50,10 @@ class WorkQueue(Generic[K]):
     def depth(self) -> int:
         return len(self._order)
 
+    @property
+    def is_open(self) -> bool:
+        return self._open
+
     def add(self, key: K) -> None:
         if key not in self._wanted:
             self._wanted.add(key)

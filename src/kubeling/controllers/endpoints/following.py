@@ -79,6 +79,10 @@ class ServiceFollower(Controller[Key]):
         self.queue.add_after_burst(key, self.longest_wait)
         return self._changes.setdefault(key, Changes())
 
+    def note_deletion(self, key: Key) -> None:
+        self.queue.add(key)
+        self._changes.setdefault(key, Changes()).service_deleted = True
+
     def note_pod(self, pod: Object, at: str = "") -> None:
         """It costs one look-up for each set of keys that the namespace's selectors use."""
         namespace, labels = namespace_of(pod), labels_of(pod)

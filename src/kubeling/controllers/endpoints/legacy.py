@@ -34,10 +34,12 @@ class EndpointsController(ServiceFollower):
         super().__init__(runner)
         self._endpoints = runner.informer(ENDPOINTS)
         self._endpoints.on_change(self._on_endpoints)
+        if not any(queue.is_open for queue in runner.queues):
+            self._note_leftovers()
 
     def plan_changes(self, key: Key, changes: Changes) -> Plan:
         service, stored = self.services.get(key), self._endpoints.get(key)
-        if service is None and stored and (changes.service_deleted or _is_managed(stored)):
+        if service is None and stored and changes.service_deleted:
             gone = Confirm(SERVICES, key[0], lambda found: not found, key[1])
             return Plan([gone, Delete(ENDPOINTS, stored)])
         selector = backends.selector_of(service)
@@ -59,6 +61,16 @@ class EndpointsController(ServiceFollower):
             [Update(ENDPOINTS, stamp.put_on(new))],
             on_error=lambda e: [Event(stored, "FailedToUpdateEndpoint", f"{why}: {e}", True)],
         )
+
+    def _note_leftovers(self) -> None:
+        """A Service may have gone while the control plane was down.
+
+        This is only for its start. Later, Endpoints without a Service are ahead of it, as in a
+        restore, even if they are what made this controller load.
+        """
+        for key in sorted(key_of(each) for each in self._endpoints.all() if _is_managed(each)):
+            if self.services.get(key) is None:
+                self.note_deletion(key)
 
     def _on_endpoints(self, old: Object | None, new: Object | None) -> None:
         """As in Kubernetes, somebody's edit stands until the Service or a pod changes."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kubeling.client.controller import Controller
 from kubeling.client.events import Event
-from kubeling.client.plan import Delete, Plan, Step
+from kubeling.client.plan import NOTHING_TO_DO, Delete, Plan, Step
 from kubeling.client.runner import Runner
 from kubeling.controllers.endpoints.backends import classify
 from kubeling.controllers.endpoints.packing import (
@@ -18,6 +18,7 @@ from kubeling.controllers.endpoints.packing import (
 )
 from kubeling.controllers.endpoints.stamps import TRIGGER_TIME, Stamp
 from kubeling.controllers.endpoints.subsets import MOST_ADDRESSES, Subset, regrouped
+from kubeling.controllers.endpoints.tracker import SliceTracker
 from kubeling.model.objects import (
     Key,
     Object,
@@ -44,11 +45,16 @@ class MirroringController(Controller[Key]):
         self._services = self.watch(SERVICES, lambda service: [key_of(service)])
         self._endpoints = self.watch(ENDPOINTS, lambda endpoints: [key_of(endpoints)])
         self._slices = self.watch(ENDPOINT_SLICES, _by_source)
+        self._tracker = SliceTracker(runner, _MANAGER)
 
     def plan(self, key: Key, now: float) -> Plan:
         source, slices = self._endpoints.get(key), self._slices.find(_by_source, key)
         if source is None or not _is_mirrored(source, self._services.get(key)):
+            self._tracker.forget(key)
             return Plan([Delete(ENDPOINT_SLICES, each) for each in slices])
+        version = source["metadata"]["resourceVersion"]
+        if self._tracker.are_as_left(key, slices, version):
+            return NOTHING_TO_DO
         subsets = regrouped(map(Subset.of, source.get("subsets", ())))
         wanted = [each for subset in subsets for each in _endpoints_in(subset)]
         skipped = sum(len(subset.ready) + len(subset.unready) for subset in subsets) - len(wanted)
@@ -63,7 +69,7 @@ class MirroringController(Controller[Key]):
             )
             steps.append(Event(source, "TooManyAddressesToMirror", message, warning=True))
         steps += [Delete(ENDPOINT_SLICES, each) for each in slices if not is_owned(each, source)]
-        return Plan(steps)
+        return Plan(self._tracker.tracking(key, slices, steps, version))
 
 
 def _by_source(slice_: Object) -> list[Key]:

@@ -23,6 +23,7 @@ from kubeling.controllers.endpoints.packing import (
     writes,
 )
 from kubeling.controllers.endpoints.stamps import Stamp
+from kubeling.controllers.endpoints.tracker import SliceTracker
 from kubeling.model.conditions import condition_holds
 from kubeling.model.objects import (
     Key,
@@ -31,7 +32,6 @@ from kubeling.model.objects import (
     key_of,
     labels_of,
     name_of,
-    owners_of,
 )
 from kubeling.model.pods import by_node, node_of
 from kubeling.model.resources import ENDPOINT_SLICES, NODES
@@ -50,6 +50,7 @@ class EndpointSliceController(ServiceFollower):
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
         self._slices, self._nodes = runner.informer(ENDPOINT_SLICES), runner.informer(NODES)
+        self._tracker = SliceTracker(runner, _MANAGER)
         self._slices.on_change(self._on_slice)
         self._nodes.on_change(self._on_node)
         self._shares: dict[str, float] | None = None
@@ -58,16 +59,20 @@ class EndpointSliceController(ServiceFollower):
         service = self.services.get(key)
         selector = backends.selector_of(service)
         if service is None or selector is None:
+            self._tracker.forget(key)
             return NOTHING_TO_DO
-        slices = [each for each in self._slices.find(_by_service, key) if not is_terminating(each)]
-        foreign = [each for each in slices if not _may_serve(each, service)]
-        slices = [each for each in slices if _may_serve(each, service)]
-        if changes.everything or foreign or hints.wants_balance(service):
+        found = [each for each in self._slices.find(_by_service, key) if not is_terminating(each)]
+        everything = changes.everything or not self._tracker.are_as_left(key, found)
+        if not everything and not changes.pods:
+            return NOTHING_TO_DO
+        foreign = [each for each in found if not _may_serve(each, service)]
+        slices = [each for each in found if _may_serve(each, service)]
+        if everything or foreign or hints.wants_balance(service):
             pods, concerned = self.pods.labelled(key[0], selector), slices
             staying: list[_Placed] = []
         else:
-            found = filter(None, (self.pods.get((key[0], name)) for name in sorted(changes.pods)))
-            pods = [pod for pod in found if selector.items() <= labels_of(pod).items()]
+            changed = filter(None, (self.pods.get((key[0], name)) for name in sorted(changes.pods)))
+            pods = [pod for pod in changed if selector.items() <= labels_of(pod).items()]
             concerned = self._holding(key, changes.pods, slices)
             staying = [
                 each for each in _contents(concerned) if target_of(each[1]) not in changes.pods
@@ -77,6 +82,7 @@ class EndpointSliceController(ServiceFollower):
             wanted = self._balanced(service, wanted, slices, events)
         steps = _rearranged(service, staying + wanted, concerned, slices, changes.since)
         steps += [Delete(ENDPOINT_SLICES, each) for each in foreign]
+        steps = self._tracker.tracking(key, found, steps)
         return Plan([*steps, *events], on_error=lambda error: [_failure(service, str(error))])
 
     def _holding(self, key: Key, pods: set[str], slices: list[Object]) -> list[Object]:
@@ -119,19 +125,15 @@ class EndpointSliceController(ServiceFollower):
         return result
 
     def _on_slice(self, old: Object | None, new: Object | None) -> None:
-        """Our own writes are checked like anybody's, at the cost of the endpoints that differ."""
-        before, after = (endpoints_of(each) if each else [] for each in (old, new))
-        if old and new and _frame(old) == _frame(new):
-            before, after = _differing(before, after), _differing(after, before)
-        for slice_, endpoints in ((old, before), (new, after)):
-            for key in service_of(slice_, _MANAGER) if slice_ else ():
-                self.note(key).pods.update(map(target_of, endpoints))
+        for slice_ in filter(None, (old, new)):
+            for key in service_of(slice_, _MANAGER):
+                self.note(key)
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         if hints.weight_of(old) != hints.weight_of(new):
             self._shares = None
             for service in self.services.find(_by_wish_for_balance, True):
-                self.note(key_of(service))
+                self.note(key_of(service)).everything = True
         node = new or old
         if node and self.follows_any() and _zone_of(old) != _zone_of(new):
             for pod in self.pods.find(by_node, name_of(node)):
@@ -186,15 +188,6 @@ def _contents(slices: Sequence[Object]) -> Iterator[_Placed]:
     for slice_ in slices:
         shape = Shape.of(slice_)
         yield from ((shape, endpoint) for endpoint in endpoints_of(slice_))
-
-
-def _frame(slice_: Object) -> tuple[object, ...]:
-    return slice_["ports"], labels_of(slice_), owners_of(slice_), is_terminating(slice_)
-
-
-def _differing(endpoints: list[Object], others: list[Object]) -> list[Object]:
-    unmatched = {target_of(each): each for each in others}
-    return [each for each in endpoints if unmatched.pop(target_of(each), None) != each]
 
 
 def _zone_of(node: Object | None) -> str | None:
