@@ -42,6 +42,16 @@ def test_dependents_stay_while_their_owner_is_merely_not_served(cluster, widget)
     assert not has_dependent(cluster)
 
 
+def test_dependents_are_collected_only_once_their_owners_version_is_served(cluster, widget):
+    cluster.apply(config_map("dependent", widget | {"apiVersion": f"{GROUP}/v2"}))
+    cluster.apply(definition(GROUP, version("v1"), version("v2", served=False), scope="Namespaced"))
+    assert has_dependent(cluster)
+    cluster.delete("widgets", "one")
+    assert has_dependent(cluster)
+    cluster.apply(definition(GROUP, version("v1"), version("v2"), scope="Namespaced"))
+    assert not has_dependent(cluster)
+
+
 def test_an_owner_is_found_missing_once_its_kind_is_served(cluster):
     cluster.apply(config_map("dependent", WIDGET | {"metadata": {"name": "one", "uid": "1"}}))
     assert has_dependent(cluster)

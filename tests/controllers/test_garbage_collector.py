@@ -93,3 +93,25 @@ def test_an_owner_in_another_namespace_is_no_owner(api, make, left, unique):
     api.post(roles, named(unique, ownerReferences=[owned_by(make("a"))])).ok()
     eventually(lambda: warnings("default", unique))
     api.delete(f"{roles}/{unique}").ok()
+
+
+def test_an_owner_in_a_version_that_is_not_served_is_never_taken_for_gone(api, maps, make, left):
+    def gone(api_version, kind):
+        return {"apiVersion": api_version, "kind": kind} | named("gone", uid=api_version)
+
+    old, current = gone("apps/v1beta2", "Deployment"), gone("apps/v1", "Deployment")
+    make("old", old)
+    make("old-and-current", old, current)
+    make("current", current)
+    make("served-but-not-preferred", gone("autoscaling/v1", "HorizontalPodAutoscaler"))
+    eventually(lambda: left() == ["old", "old-and-current"])
+    assert len(api.get(f"{maps}/old-and-current").ok()["metadata"]["ownerReferences"]) == 2
+
+
+def test_a_dependent_outlives_an_owner_that_it_names_in_such_a_version(api, maps, make, left):
+    owner = make("a")
+    make("old", owner | {"apiVersion": "v1beta3"})
+    make("current", owner)
+    api.delete(f"{maps}/a").ok()
+    eventually(lambda: "current" not in left())
+    assert left() == ["old"]

@@ -48,11 +48,8 @@ class HttpsClient:
         # Its Events are those of the core group under another name.
         groups = [group for group in groups if group["name"] != "events.k8s.io"]
         versions = ["v1", *(each["groupVersion"] for group in groups for each in group["versions"])]
-        found: dict[str, Resource] = {}
-        for served in await asyncio.gather(*map(self._resources_in, versions)):
-            for resource in served:
-                found.setdefault(resource.qualified, resource)
-        return builtins.list(found.values())
+        served = await asyncio.gather(*map(self._resources_in, versions))
+        return [resource for in_version in served for resource in in_version]
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
         return await self._call("GET", path_of(resource, key, subresource))

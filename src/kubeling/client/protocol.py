@@ -23,7 +23,10 @@ class Client(Protocol):
         """A client whose writes are attributed to this field manager."""
 
     async def resources(self) -> list[Resource]:
-        """Each resource that can be listed, watched and deleted, once, in one of its versions."""
+        """Each version of each resource that can be listed, watched and deleted.
+
+        Of a resource's versions, the one to follow comes first.
+        """
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object: ...
 

@@ -39,9 +39,12 @@ class GarbageCollector(Controller[_Item]):
         super().__init__(runner)
         self._dependents: dict[str, set[_Item]] = {}
         self._strays: dict[_Item, None] = {}
-        """Those with an owner of a kind that is not served."""
-        self._seen_to_go: set[str] = runner.remember(f"{self.name}/deleted-owners", set)
-        """Owners that still have dependents. Their kind may have gone with them."""
+        """Those that name an owner in a kind or version that is not served."""
+        self._seen_to_go: dict[str, set[str]] = runner.remember(f"{self.name}/deleted-owners", dict)
+        """Owners that still have dependents, by uid, with the versions that were served then.
+
+        Their kind may have gone with them.
+        """
         self._inventory = Inventory(self.name, runner, self._on_change, self._wake_strays)
 
     def plan(self, key: _Item, now: float) -> Plan:
@@ -53,6 +56,7 @@ class GarbageCollector(Controller[_Item]):
             return Plan([Together(freed), _finalized(resource, obj, _ORPHAN)])
         if _waits_for(obj, _FOREGROUND):
             return Plan([] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)])
+        self._note_if_stray(key, owners_of(obj))
         return NOTHING_TO_DO if is_terminating(obj) else Plan(self._collect(resource, obj))
 
     def _collect(self, resource: Resource, obj: Object) -> list[Step]:
@@ -60,9 +64,11 @@ class GarbageCollector(Controller[_Item]):
         absent: set[str] = set()
         waiting: set[str] = set()
         for reference in owners_of(obj):
-            owners = self._inventory.of_kind(reference["apiVersion"], reference["kind"])
+            owners = self._informer_for(reference)
             if owners is None:
-                absent |= self._seen_to_go & {reference["uid"]}
+                if reference["apiVersion"] not in self._seen_to_go.get(reference["uid"], ()):
+                    return []  # nobody can be asked about this owner, so it may well be alive
+                absent.add(reference["uid"])
                 continue
             if owners.resource.namespaced and not resource.namespaced:
                 return _misplaced(obj, reference, owners)  # it can never be told to be gone
@@ -100,6 +106,13 @@ class GarbageCollector(Controller[_Item]):
         in_cycle = any(r["uid"] in seen and r.get("blockOwnerDeletion") for r in owners_of(root))
         return blocked and not in_cycle
 
+    def _informer_for(self, reference: Object) -> Informer | None:
+        """None unless the very version that it names is served, since Kubernetes asks in that."""
+        api_version, kind = reference["apiVersion"], reference["kind"]
+        if api_version not in self._inventory.served_versions(api_version, kind):
+            return None
+        return self._inventory.of_kind(api_version, kind)
+
     def _find(self, item: _Item) -> Object | None:
         informer = self._inventory.informers.get(item[0])
         return informer.get(item[1]) if informer else None
@@ -119,7 +132,8 @@ class GarbageCollector(Controller[_Item]):
             self._strays |= dict.fromkeys(sorted(self._dependents.get(uid_of(obj), ())))
             return
         if not new and uid_of(obj) in self._dependents:
-            self._seen_to_go.add(uid_of(obj))
+            versions = self._inventory.served_versions(resource.api_version, resource.kind)
+            self._seen_to_go[uid_of(obj)] = versions
         if before != after or is_terminating(obj):
             self._wake_waiting_owners(obj, before)
         if new and (is_terminating(new) or (before != after and self._collect(resource, new))):
@@ -134,12 +148,16 @@ class GarbageCollector(Controller[_Item]):
             dependents.discard(item)
             if not dependents:
                 self._dependents.pop(reference["uid"], None)
-                self._seen_to_go.discard(reference["uid"])
-        self._strays.pop(item, None)
+                self._seen_to_go.pop(reference["uid"], None)
         for reference in after:
             self._dependents.setdefault(reference["uid"], set()).add(item)
-            if not self._inventory.of_kind(reference["apiVersion"], reference["kind"]):
-                self._strays[item] = None
+        self._note_if_stray(item, after)
+
+    def _note_if_stray(self, item: _Item, references: list[Object]) -> None:
+        if all(map(self._informer_for, references)):
+            self._strays.pop(item, None)
+        else:
+            self._strays[item] = None
 
     def _wake_strays(self) -> None:
         for item in sorted(self._strays):

@@ -7,10 +7,11 @@ from kubeling.client.informer import Informer
 from kubeling.client.runner import Runner
 from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import NotFound
-from kubeling.model.objects import Object, name_of
+from kubeling.model.objects import Object
 from kubeling.model.resources import API_SERVICES, CRDS, Resource
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
+_GroupKind = tuple[str, str]
 
 _DISCOVERY_LAG = 1.0
 _REDISCOVERY_SECONDS = 30
@@ -19,7 +20,7 @@ _REDISCOVERY_SECONDS = 30
 
 class Inventory:
     """When a resource stops being served, it leaves `informers`, and then the listener hears of
-    each of its objects as if that were deleted. `on_refresh` follows each change to `informers`."""
+    each of its objects as if that were deleted. `on_refresh` follows each change in discovery."""
 
     def __init__(
         self,
@@ -32,7 +33,8 @@ class Inventory:
         self._runner = runner
         self._listener = listener
         self._on_refresh = on_refresh
-        self._by_kind: dict[tuple[str, str], Informer] = {}
+        self._by_kind: dict[_GroupKind, Informer] = {}
+        self._versions: dict[_GroupKind, set[str]] = {}
         queue = runner.queue(f"{name}/inventory", self._follow_definitions)
         self._definitions = runner.informer(CRDS)
         self._definitions.on_change(lambda *_: queue.add(""))
@@ -44,11 +46,20 @@ class Inventory:
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
         """Whichever version of the kind is followed."""
-        return self._by_kind.get((api_version.rpartition("/")[0], kind))
+        return self._by_kind.get(_group_kind(api_version, kind))
+
+    def served_versions(self, api_version: str, kind: str) -> set[str]:
+        """Each `apiVersion` in which the kind is served. The given one need not be among them."""
+        return self._versions.get(_group_kind(api_version, kind), set())
 
     async def refresh(self) -> None:
         runner = self._runner
-        served = {r: runner.informer(r) for r in await runner.client.resources()}
+        served: dict[Resource, Informer] = {}
+        versions: dict[_GroupKind, set[str]] = {}
+        for resource in await runner.client.resources():
+            if (resource.group, resource.kind) not in versions:
+                served[resource] = runner.informer(resource)
+            versions.setdefault((resource.group, resource.kind), set()).add(resource.api_version)
         for resource in self.informers.keys() - served.keys():
             runner.drop_informer(resource)
         try:
@@ -58,6 +69,7 @@ class Inventory:
                 runner.drop_informer(resource)
             raise
         before, self.informers = self.informers, served
+        versions_before, self._versions = self._versions, versions
         self._by_kind = {(r.group, r.kind): informer for r, informer in served.items()}
         for resource, informer in before.items():
             for obj in informer.all() if served.get(resource) is not informer else ():
@@ -65,23 +77,27 @@ class Inventory:
         added = [r for r, informer in served.items() if before.get(r) is not informer]
         for resource in added:
             served[resource].on_change(partial(self._listener, resource))
-        if served != before:
+        if served != before or versions != versions_before:
             self._on_refresh()
 
     async def _follow_definitions(self, _: str) -> float | None:
         await self.refresh()
-        followed = {resource.qualified for resource in self.informers}
-        lagging = any(_is_served(d) and name_of(d) not in followed for d in self._definitions.all())
-        if lagging:
+        if not all(map(self._is_discovered, self._definitions.all())):
             return self._runner.clock.now() + _DISCOVERY_LAG
         extended = any(map(_is_extension, self._api_services.all()))
         return self._runner.clock.now() + _REDISCOVERY_SECONDS if extended else None
+
+    def _is_discovered(self, definition: Object) -> bool:
+        if not condition_holds(definition, "Established"):
+            return True
+        group, kind = definition["spec"]["group"], definition["status"]["acceptedNames"]["kind"]
+        declared = {f"{group}/{v['name']}" for v in definition["spec"]["versions"] if v["served"]}
+        return declared == self._versions.get((group, kind), set())
 
 
 def _is_extension(api_service: Object | None) -> bool:
     return api_service is not None and "service" in api_service["spec"]
 
 
-def _is_served(definition: Object) -> bool:
-    versions = definition["spec"]["versions"]
-    return condition_holds(definition, "Established") and any(each["served"] for each in versions)
+def _group_kind(api_version: str, kind: str) -> _GroupKind:
+    return api_version.rpartition("/")[0], kind

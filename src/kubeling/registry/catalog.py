@@ -64,12 +64,12 @@ class Catalog:
         return resource.qualified if listing and listing.owns_table else self.find(*address).table
 
     def stored(self) -> list[Resource]:
-        """One version of each resource that can be watched and deleted."""
-        by_table = {r.qualified: r for r, _, owns_table in self._listings.values() if owns_table}
-        for kind in self._custom_kinds():
-            if {"list", "watch", "delete"} <= set(kind.verbs):
-                by_table.setdefault(kind.table, kind.resource)
-        return list(by_table.values())
+        """Each version of each resource that can be watched and deleted, the preferred first."""
+        owners = [resource for resource, _, owns_table in self._listings.values() if owns_table]
+        tables = {resource.qualified for resource in owners}
+        others = [r for r, _, owns in self._listings.values() if not owns and r.qualified in tables]
+        custom = (k for k in self._custom_kinds() if {"list", "watch", "delete"} <= set(k.verbs))
+        return [*owners, *others, *(kind.resource for kind in custom)]
 
     def named(self, name: str) -> Kind:
         """Takes `deployments`, `Deployment`, `deploy`, `deploy.apps` or `deploy.v1.apps`."""

@@ -27,11 +27,8 @@ class LocalClient:
         return LocalClient(self._registry, manager, self._fence)
 
     async def resources(self) -> list[Resource]:
-        by_table = {each.qualified: each for each in self._registry.kinds.stored()}
-        for resource in extension_resources(self._registry):
-            if self._remote(resource):
-                by_table.setdefault(resource.qualified, resource)
-        return list(by_table.values())
+        stored = self._registry.kinds.stored()
+        return [*stored, *filter(self._remote, extension_resources(self._registry))]
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
         if remote := self._remote(resource):
@@ -88,7 +85,7 @@ class LocalClient:
         return await deleting.delete(self._registry, self._request(resource, key), options)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
-        """Gives objects as they are stored, which is in the version that `resources` names."""
+        """Gives objects as they are stored, in the version that `resources` names first."""
         if remote := self._remote(resource):
             return await remote.follow(resource, sink)
         mirror = self._registry.store.mirror

@@ -49,7 +49,8 @@ class Surveyor:
     async def _resolve(self, reference: Object) -> Resource:
         group, kind = text_at(reference, "apiVersion").rpartition("/")[0], reference["kind"]
         if (group, kind) not in self._kinds:
-            self._kinds = {(r.group, r.kind): r for r in await self._runner.client.resources()}
+            served = await self._runner.client.resources()
+            self._kinds = {(r.group, r.kind): r for r in reversed(served)}  # the first prevails
         if resource := self._kinds.get((group, kind)):
             return resource
         raise NotFound(f'no matches for kind "{kind}" in group "{group}"')
