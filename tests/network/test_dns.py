@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from threading import Thread
 
 import pytest
 from dnslib import EDNS0, QTYPE, RCODE, RR, A, DNSRecord
@@ -25,6 +26,7 @@ MEMBERS = [
     endpoint("10.244.0.6"),
     endpoint("10.244.0.7", hostname="db-2", ready=False),
 ]
+AWKWARD = ("emptied", "shortened", "torn", "old")
 OBJECTS = [
     service("web", clusterIP="10.96.0.20"),
     service("db", clusterIP="None"),
@@ -34,6 +36,7 @@ OBJECTS = [
     endpoint_slice("many", [endpoint(f"10.244.1.{number}") for number in range(1, 101)]),
     service("alias", type="ExternalName", externalName=f"web.{SVC}"),
     service("away", type="ExternalName", externalName="www.example.test"),
+    *(service(n, type="ExternalName", externalName=f"{n}.example.test") for n in AWKWARD),
     service("loop", type="ExternalName", externalName=f"loop.{SVC}"),
     service("long", type="ExternalName", externalName=f"{'x' * 70}.test"),
 ]
@@ -43,20 +46,48 @@ class Outside:
     def resolve(self, request, handler):
         reply = request.reply()
         reply.add_answer(RR(request.q.qname, rdata=A("192.0.2.80")))
+        manner = request.q.qname.label[0].decode()
+        if manner in AWKWARD:
+            reply.add_answer(*(RR(request.q.qname, rdata=A(f"192.0.3.{n}")) for n in range(99)))
+        if manner == "old" and request.ar:
+            reply.rr, reply.header.rcode = [], RCODE.FORMERR
+        elif manner in AWKWARD and handler.protocol == "udp":
+            reply.header.tc = 1
+            if manner == "torn":
+                data = reply.pack()[:500]
+                reply.pack = lambda: data
+            else:
+                reply.rr = reply.rr[: 0 if manner == "emptied" else 3]
+        return reply
+
+
+class Failing:
+    def __init__(self, code):
+        self.code = code
+
+    def resolve(self, request, handler):
+        reply = request.reply()
+        reply.header.rcode = self.code
         return reply
 
 
 @pytest.fixture(scope="module")
 def outside():
-    """Its address, for both protocols."""
+    with serving(Outside()) as address:
+        yield address
+
+
+@contextlib.contextmanager
+def serving(resolver, protocols=("tcp", "udp")):
+    """Gives its address, which is the same for both protocols."""
     with contextlib.ExitStack() as stack:
-        port = 0
-        for tcp in (True, False):
-            server = DNSServer(Outside(), "127.0.0.1", port, tcp, DNSLogger(logf=lambda _: None))
+        port, quiet = 0, DNSLogger(logf=lambda _: None)
+        for protocol in protocols:
+            server = DNSServer(resolver, "127.0.0.1", port, protocol == "tcp", quiet)
             port = server.server.server_address[1]
-            server.start_thread()
+            Thread(target=server.server.serve_forever, args=[0.01]).start()
             stack.callback(server.server.server_close)
-            stack.callback(server.stop)
+            stack.callback(server.server.shutdown)
         yield "127.0.0.1", port
 
 
@@ -159,6 +190,52 @@ def test_the_next_server_is_asked_and_with_none_the_query_fails(listeners, upstr
         assert failed.header.rcode == RCODE.SERVFAIL
         assert answers(ask(listeners, "www.example.test")) == ["192.0.2.80"]
     upstreams[:] = [outside]
+
+
+@pytest.fixture
+def use_servers(upstreams, outside):
+    def use(*servers):
+        upstreams[:] = servers
+
+    yield use
+    use(outside)
+
+
+@pytest.mark.parametrize("manner", AWKWARD)
+def test_an_external_name_resolves_whole_though_its_answer_is_truncated(listeners, manner):
+    name = f"{manner}.{SVC}"
+    for reply in (
+        ask(listeners, name, "A", "tcp"),
+        ask(listeners, name, "A", "udp", EDNS0(udp_len=4096)),
+    ):
+        assert (len(reply.rr), reply.header.tc) == (101, 0)
+    cut = ask(listeners, name)
+    assert (cut.header.tc, QTYPE[cut.rr[1].rtype]) == (1, "A")
+
+
+def test_a_part_that_cannot_be_completed_is_marked_as_one(listeners, use_servers):
+    with serving(Outside(), ["udp"]) as without_tcp:
+        use_servers(without_tcp)
+        reply = ask(listeners, f"shortened.{SVC}")
+    assert (len(reply.rr), reply.header.tc) == (4, 1)
+
+
+def test_a_truncated_answer_is_passed_on_for_the_client_to_ask_again(listeners):
+    assert ask(listeners, "emptied.example.test").header.tc
+    assert len(ask(listeners, "emptied.example.test", "A", "tcp").rr) == 100
+
+
+@pytest.mark.parametrize("protocol", ["udp", "tcp"])
+@pytest.mark.parametrize("code", ["SERVFAIL", "REFUSED", "NXDOMAIN"])
+def test_a_servers_fault_but_not_its_answer_leads_to_the_next(
+    listeners, use_servers, protocol, code
+):
+    with serving(Failing(getattr(RCODE, code))) as first, serving(Outside()) as second:
+        use_servers(first)
+        assert RCODE[ask(listeners, "www.example.test", "A", protocol).header.rcode] == code
+        use_servers(first, second)
+        found = answers(ask(listeners, "www.example.test", "A", protocol))
+    assert found == ([] if code == "NXDOMAIN" else ["192.0.2.80"])
 
 
 @given(st.integers(0, 60), st.binary(max_size=8), st.integers(0, 8))

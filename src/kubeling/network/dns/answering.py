@@ -8,12 +8,13 @@ from typing import Any
 
 from dnslib import CLASS, CNAME, EDNS0, QTYPE, RCODE, RR, SRV, A, DNSError, DNSLabel, DNSRecord
 
+from kubeling.network.dns.wire import is_query, is_truncated, reply_code
 from kubeling.network.dns.zone import TTL, Zone
 
 Forwarder = Callable[[bytes, bool], Awaitable[bytes | None]]
 """Takes a query, and whether to use TCP. Returns None if no server answers."""
 
-_HEADER_BYTES, _PLAIN_DATAGRAM, _LARGEST_DATAGRAM, _LARGEST_MESSAGE = 12, 512, 4096, 65535
+_PLAIN_DATAGRAM, _LARGEST_DATAGRAM, _LARGEST_MESSAGE = 512, 4096, 65535
 _LONGEST_CHAIN = 8
 _UNREADABLE = (DNSError, ValueError, RecursionError, struct.error)
 
@@ -23,7 +24,7 @@ class Answerer:
         self._zone, self._forward, self._random = zone, forward, random
 
     async def reply(self, data: bytes, tcp: bool) -> bytes | None:
-        if len(data) < _HEADER_BYTES or data[2] & 0x80:  # replying to a reply could make a loop
+        if not is_query(data):  # replying to a reply could make a loop
             return None
         try:
             query = DNSRecord.parse(data)
@@ -81,12 +82,23 @@ class Answerer:
 
     async def _follow_outside(self, reply: DNSRecord, name: DNSLabel, wanted: int) -> None:
         """If that fails, the alias alone is still a true answer."""
-        query = DNSRecord.question(name)
-        query.q.qtype = wanted
-        query.add_ar(EDNS0(udp_len=_LARGEST_DATAGRAM))
-        if data := await self._forward(bytes(query.pack()), False):
+        if data := await self._ask_outside(name, wanted):
+            reply.header.tc = is_truncated(data)  # so that nobody keeps a part as the whole
             with contextlib.suppress(*_UNREADABLE):
                 reply.add_answer(*DNSRecord.parse(data).rr)
+
+    async def _ask_outside(self, name: DNSLabel, wanted: int) -> bytes | None:
+        """This query is our own, so no client will repeat it in another way for us."""
+        query = DNSRecord.question(name)
+        query.q.qtype = wanted
+        plain = bytes(query.pack())
+        query.add_ar(EDNS0(udp_len=_LARGEST_DATAGRAM))
+        data = await self._forward(bytes(query.pack()), False)
+        if data and reply_code(data) == RCODE.FORMERR:  # the server does not know EDNS
+            data = await self._forward(plain, False)
+        if data and is_truncated(data):
+            return await self._forward(plain, True) or data
+        return data
 
 
 def _record(name: DNSLabel | str, data: Any) -> RR:

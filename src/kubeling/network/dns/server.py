@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from kubeling.network.dns.answering import Answerer
-from kubeling.network.dns.framing import framed, read_framed
+from kubeling.network.dns.wire import framed, read_framed
 from kubeling.network.plan.rules import Endpoint
 
 _IDLE_SECONDS = 10

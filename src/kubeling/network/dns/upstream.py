@@ -6,13 +6,17 @@ import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from dnslib import RCODE
+
 from kubeling.model.addresses import parse_address
-from kubeling.network.dns.framing import framed, read_framed
+from kubeling.network.dns.wire import framed, is_reply_to, read_framed, reply_code
 
 Server = tuple[str, int]
 
 _PATIENCE_SECONDS = 2
 _MOST_AT_ONCE = 512
+_SERVER_FAULTS = (RCODE.SERVFAIL, RCODE.NOTIMP, RCODE.REFUSED)
+"""They say nothing about the name, so the machine's own resolver would ask the next server."""
 
 
 def name_servers(resolv_conf: Path) -> list[Server]:
@@ -37,15 +41,20 @@ class Upstream:
             return None
         self._at_work += 1
         try:
-            for server in sorted(self._servers(), key=lambda each: each != self._last_good):
-                with contextlib.suppress(OSError, EOFError):
-                    async with asyncio.timeout(_PATIENCE_SECONDS):
-                        reply = await (_over_tcp if tcp else _over_udp)(server, query)
-                    self._last_good = server
-                    return reply
-            return None
+            return await self._ask_in_turn(query, tcp)
         finally:
             self._at_work -= 1
+
+    async def _ask_in_turn(self, query: bytes, tcp: bool) -> bytes | None:
+        reply = None
+        for server in sorted(self._servers(), key=lambda each: each != self._last_good):
+            with contextlib.suppress(OSError, EOFError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    reply = await (_over_tcp if tcp else _over_udp)(server, query)
+                if reply_code(reply) not in _SERVER_FAULTS:
+                    self._last_good = server
+                    break
+        return reply
 
 
 async def _over_udp(server: Server, query: bytes) -> bytes:
@@ -56,7 +65,7 @@ async def _over_udp(server: Server, query: bytes) -> bytes:
         link.send(query)
         while True:
             reply = await asyncio.get_running_loop().sock_recv(link, 65535)
-            if reply[:2] == query[:2]:
+            if is_reply_to(query, reply):
                 return reply
 
 
@@ -64,4 +73,7 @@ async def _over_tcp(server: Server, query: bytes) -> bytes:
     reader, writer = await asyncio.open_connection(*server)
     with contextlib.closing(writer):
         writer.write(framed(query))
-        return await read_framed(reader)
+        while True:
+            reply = await read_framed(reader)
+            if is_reply_to(query, reply):
+                return reply
