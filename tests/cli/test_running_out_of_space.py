@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import Api
+from tests.support.etcd import Member, running
 from tests.support.objects import config_map, deployment, named, names, pod
 from tests.support.programs import program, run
 from tests.support.service import Service
@@ -49,7 +50,37 @@ def disk(tmp_path):
             small.service.kubeling("down")
 
 
-@pytest.fixture(params=[pytest.param("disk", marks=pytest.mark.containers)])
+class SmallEtcd:
+    cause = "etcdctl compact"
+
+    def __init__(self, member, service):
+        self.service, self.flags = service, [f"--etcd={member.url}"]
+        self._member, self._numbers = member, count()
+
+    def fill(self):
+        while self._put_filler().returncode == 0:
+            pass
+
+    def free(self):
+        self._member.etcdctl("del", "--prefix", "/filler/")
+
+    def _put_filler(self):
+        key = f"/filler/{next(self._numbers)}"
+        return self._member.etcdctl("put", key, stdin="x" * 100_000, check=False)
+
+
+@pytest.fixture
+def quota(tmp_path, service):
+    with running(Member(tmp_path, quota_backend_bytes=8 * 2**20)) as (member,):
+        yield SmallEtcd(member, service)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("disk", marks=pytest.mark.containers),
+        pytest.param("quota", marks=pytest.mark.reference),
+    ]
+)
 def space(request):
     return request.getfixturevalue(request.param)
 

@@ -39,6 +39,7 @@ async def open_store(
             await keyspace.found_cluster(etcd, keys.authority.fingerprint)
             record = await keyspace.read_record(etcd)
         record = own_record(etcd, record, keys)
+        await keyspace.remove_other_generations(etcd)
         facts = await as_member(etcd, facts)
         store = await EtcdStore.open(etcd, record)
         on_failure.pop_all()

@@ -1,11 +1,15 @@
 """The part of etcd's API that Kubeling uses, on whichever endpoint answers."""
 
 import asyncio
+import contextlib
 import re
+import sys
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
 from kubeling.store.contract import StoreError, Unavailable
+from kubeling.store.etcd.metrics import read_quota
+from kubeling.store.space import Full
 from kubeling.transport.rpc import Channel, Messages, RpcError, Tls
 
 CALL_SECONDS = 5.0
@@ -14,6 +18,10 @@ READ_SECONDS = 8.0
 
 _ATTEMPT_SECONDS = 2.5
 _PAUSE_SECONDS = 0.1
+_MAINTENANCE_SECONDS = 120
+_DEFAULT_QUOTA = 2 * 2**30
+_LEARNER = "rpc not supported for learner"
+"""Its code is UNAVAILABLE before etcd 3.6, and FAILED_PRECONDITION since."""
 _FAULTS_OF_THE_ENDPOINT = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "UNKNOWN", "INTERNAL")
 _URL = re.compile(r"(https?)://([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?/?", re.ASCII)
 _MESSAGES = Messages(
@@ -22,17 +30,25 @@ _MESSAGES = Messages(
         "Header": "revision=3 int64",
         "Entry": "key=1 bytes, mod_revision=3 int64, value=5 bytes",
         "RangeRequest": "key=1 bytes, range_end=2 bytes, limit=3 int64, revision=4 int64,"
-        "keys_only=8 bool",
-        "RangeResponse": "header=1 Header, kvs=2 []Entry, more=3 bool",
+        "keys_only=8 bool, count_only=9 bool",
+        "RangeResponse": "header=1 Header, kvs=2 []Entry, more=3 bool, count=4 int64",
         "Put": "key=1 bytes, value=2 bytes",
         "DeleteRangeRequest": "key=1 bytes, range_end=2 bytes",
-        "DeleteRangeResponse": "",
+        "DeleteRangeResponse": "header=1 Header",
         "Compare": "result=1 int32, target=2 int32, key=3 bytes, mod_revision=6 int64",
         "Operation": "put=2 Put, delete=3 DeleteRangeRequest",
         "TxnRequest": "compare=1 []Compare, success=2 []Operation",
         "TxnResponse": "header=1 Header, succeeded=2 bool",
-        "CompactRequest": "revision=1 int64",
+        "CompactRequest": "revision=1 int64, physical=2 bool",
         "CompactResponse": "",
+        "StatusRequest": "",
+        "StatusResponse": "header=1 Header, size=3 int64, term=6 uint64, errors=8 []string,"
+        "size_in_use=9 int64, quota=12 int64",
+        "DefragmentRequest": "",
+        "DefragmentResponse": "",
+        "Alarm": "member=1 uint64, type=2 int32",
+        "AlarmRequest": "action=1 int32, member=2 uint64, type=3 int32",
+        "AlarmResponse": "alarms=2 []Alarm",
         "NewWatch": "key=1 bytes, range_end=2 bytes, start_revision=3 int64, fragment=8 bool",
         "WatchRequest": "create_request=1 NewWatch",
         "Event": "type=1 int32, kv=2 Entry",
@@ -41,6 +57,7 @@ _MESSAGES = Messages(
     },
 )
 _MOD_REVISION, _EQUAL, _GREATER = 2, 0, 1
+_DEACTIVATE, _NO_SPACE = 2, 1
 
 
 class TooOld(StoreError):
@@ -73,8 +90,12 @@ class Etcd:
 
     def __init__(self, urls: Sequence[str], tls: Tls) -> None:
         self.name = f"etcd at {','.join(urls)}"
-        endpoints = [_endpoint(url, tls) for url in urls]
-        self._channels = [Channel(to, _MESSAGES, tls, pings=True) for to, tls in endpoints]
+        self._endpoints = [_endpoint(url, tls) for url in urls]
+        self._channels = [
+            Channel(f"dns:///{address}", _MESSAGES, tls, pings=True)
+            for address, tls in self._endpoints
+        ]
+        self._quota, self._term_of_quota = _DEFAULT_QUOTA, -1
         self._turn = 0
         self.moved = asyncio.Event()
         """Set on leaving an endpoint, where a stream would otherwise wait in silence."""
@@ -86,6 +107,10 @@ class Etcd:
     async def page(self, span: dict[str, bytes], limit: int, revision: int = 0) -> Any:
         fields = span | {"limit": limit, "revision": revision}
         return await self._read(fields, READ_SECONDS, 4 * CALL_SECONDS)
+
+    async def count(self, start: bytes, end: bytes) -> int:
+        found: int = (await self.get(start, range_end=end, count_only=True)).count
+        return found
 
     async def _read(self, fields: dict[str, Any], patience: float, wait: float) -> Any:
         deadline = asyncio.get_running_loop().time() + patience
@@ -101,12 +126,65 @@ class Etcd:
         """Never sent twice, since one whose reply is lost may have taken effect."""
         return await self.call("Txn", {"compare": conditions, "success": operations})
 
-    async def call(self, method: str, fields: dict[str, Any], wait: float = CALL_SECONDS) -> Any:
-        turn = self._turn
+    async def call(
+        self, method: str, fields: dict[str, Any], wait: float = CALL_SECONDS, service: str = "KV"
+    ) -> Any:
+        """A learner has done nothing with what it refuses, so even a write goes on to the next."""
+        endpoints_left = len(self._channels)
+        while True:
+            turn, endpoints_left = self._turn, endpoints_left - 1
+            try:
+                return await self._channel.call(service, method, fields, wait)
+            except RpcError as error:
+                failure = self._failure(error, turn)
+                if _LEARNER not in str(error) or not endpoints_left:
+                    raise failure from None
+
+    async def status(self) -> Any:
+        """Empty if etcd will not tell us, as with a user who may only read and write keys."""
         try:
-            return await self._channel.call("KV", method, fields, wait)
-        except RpcError as error:
-            raise self._failure(error, turn) from None
+            return await self.call("Status", {}, _ATTEMPT_SECONDS, "Maintenance")
+        except Unavailable:
+            raise
+        except StoreError:
+            return _MESSAGES["StatusResponse"]()
+
+    async def quota(self, status: Any) -> int:
+        """It is a flag of etcd's, so it is read again only after what may have been a restart."""
+        if not status.quota and status.term != self._term_of_quota:
+            endpoint = self._endpoints[self._turn % len(self._endpoints)]
+            self._quota = await asyncio.to_thread(read_quota, *endpoint) or self._quota
+            self._term_of_quota = status.term
+        quota: int = status.quota or self._quota
+        return quota if quota > 0 else sys.maxsize
+
+    async def compact(self) -> None:
+        """Drops all history."""
+        fields = {"revision": (await self.status()).header.revision, "physical": True}
+        with contextlib.suppress(TooOld):
+            await self.call("Compact", fields, _MAINTENANCE_SECONDS)
+
+    async def compact_and_defragment(self) -> None:
+        """One member at a time, since each answers nothing else meanwhile."""
+        await self.compact()
+        for channel in self._channels:
+            with contextlib.suppress(RpcError):  # if it is still too large, it renews the alarm
+                await channel.call("Maintenance", "Status", {}, _ATTEMPT_SECONDS)
+                await channel.call("Maintenance", "Defragment", {}, _MAINTENANCE_SECONDS)
+
+    async def disarm(self) -> None:
+        """Only the alarms that are about space."""
+        for alarm in (await self.call("Alarm", {}, service="Maintenance")).alarms:
+            if alarm.type == _NO_SPACE:
+                fields = {"action": _DEACTIVATE, "member": alarm.member, "type": _NO_SPACE}
+                await self.call("Alarm", fields, service="Maintenance")
+
+    def refusal(self) -> Full:
+        return Full(
+            f"{self.name} is full (database space exceeded); delete objects, or raise its "
+            "--quota-backend-bytes. If it stays full, run `etcdctl compact REVISION` with its "
+            "latest revision, `etcdctl defrag --cluster` and `etcdctl alarm disarm`"
+        )
 
     async def watch(self, prefix: bytes, start: int) -> AsyncGenerator[Any, None]:
         """Gives each event from a revision on, and ends only by raising."""
@@ -146,9 +224,8 @@ class Etcd:
         if "larger than max" in str(error) or "too large" in str(error):
             return TooLarge(f"{self.name}: {error}")
         if "database space exceeded" in str(error):
-            fix = "make room, as with `etcdctl defrag`, and then run `etcdctl alarm disarm`"
-            return StoreError(f"{self.name} is full; {fix}")
-        if error.code not in _FAULTS_OF_THE_ENDPOINT:
+            return self.refusal()
+        if error.code not in _FAULTS_OF_THE_ENDPOINT and _LEARNER not in str(error):
             return StoreError(f"{self.name} refuses: {error}")
         if turn == self._turn:  # many calls fail together, and must move on only once
             self.move_on()
@@ -161,4 +238,4 @@ def _endpoint(url: str, tls: Tls) -> tuple[str, Tls | None]:
     scheme, host, port = match.groups()
     if scheme == "http" and any(tls):
         raise StoreError(f"{url} would not use the certificates for etcd; write https://")
-    return f"dns:///{host}:{port or 2379}", tls if scheme == "https" else None
+    return f"{host}:{port or 2379}", tls if scheme == "https" else None

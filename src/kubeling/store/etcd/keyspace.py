@@ -3,26 +3,43 @@
     /kubeling/cluster                            the Record, which names the current generation
     /kubeling/members/N                          one for each control plane
     /kubeling/data/G/head                        touched by every write
-    /kubeling/data/G/objects/TABLE/SPACE/NAME    an object, as JSON
+    /kubeling/data/G/objects/TABLE/SPACE/NAME    an object, as JSON, compressed if it must be
+    /kubeling/data/G/restoring                   while a restore fills this generation
+    /kubeling/reserve/N, /kubeling/full          near and at etcd's quota: see quota.py
 
 A restore fills a new generation and then switches the record, so that it is all or nothing.
 """
 
+import contextlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from itertools import count
+from typing import Any
 
 import msgspec
 
 from kubeling.model.objects import Key
 from kubeling.store.contract import StoreError
-from kubeling.store.etcd.connection import READ_SECONDS, Etcd, TooLarge, TooOld, is_at, put, under
+from kubeling.store.etcd.connection import (
+    READ_SECONDS,
+    Etcd,
+    TooLarge,
+    TooOld,
+    exists,
+    is_at,
+    put,
+    under,
+)
+from kubeling.store.etcd.values import from_value, is_compressed, to_value
 from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.space import Full
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A cluster stays at version 1, which earlier releases read, until an object is compressed."""
 ROOT = b"/kubeling/"
+RECORD, RESERVE, FULL = ROOT + b"cluster", ROOT + b"reserve/", ROOT + b"full"
 
-_RECORD, _MEMBERS, _DATA = ROOT + b"cluster", ROOT + b"members/", ROOT + b"data/"
+_MEMBERS, _DATA = ROOT + b"members/", ROOT + b"data/"
 _PAGE = 1000
 _MOST_OPERATIONS, _MOST_BYTES = 100, 1024 * 1024  # within what etcd takes in one transaction
 
@@ -33,7 +50,7 @@ class Record(msgspec.Struct, frozen=True):
     generation: str
     offset: int = 0
     """Added to etcd's revision to give a resourceVersion, since a restore must move those on."""
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
     @property
     def prefix(self) -> bytes:
@@ -42,6 +59,16 @@ class Record(msgspec.Struct, frozen=True):
     @property
     def head(self) -> bytes:
         return self.prefix + b"head"
+
+    @property
+    def restoring(self) -> bytes:
+        return self.prefix + b"restoring"
+
+    def for_compressed_objects(self) -> "Record":
+        return msgspec.structs.replace(self, format_version=2)
+
+    def as_put(self) -> dict[str, Any]:
+        return put(RECORD, msgspec.json.encode(self))
 
     def key_for(self, table: str, key: Key) -> bytes:
         return self.prefix + "/".join(("objects", table, *key)).encode()
@@ -52,11 +79,13 @@ class Record(msgspec.Struct, frozen=True):
 
 
 async def read_record(etcd: Etcd, patience: float = READ_SECONDS) -> Record | None:
-    found = (await etcd.get(_RECORD, patience)).kvs
-    if not found:
-        return None
+    found = (await etcd.get(RECORD, patience)).kvs
+    return _decoded_record(etcd, found[0].value) if found else None
+
+
+def _decoded_record(etcd: Etcd, value: bytes) -> Record:
     try:
-        fields = msgspec.json.decode(found[0].value, type=dict)
+        fields = msgspec.json.decode(value, type=dict)
         if (version := fields.get("format_version", 1)) > FORMAT_VERSION:
             raise StoreError(
                 f"{etcd.name} holds format version {version}, but this Kubeling reads up to "
@@ -64,15 +93,14 @@ async def read_record(etcd: Etcd, patience: float = READ_SECONDS) -> Record | No
             )
         return msgspec.convert(fields, Record)
     except (ValueError, TypeError) as error:
-        why = f"holds a damaged {_RECORD.decode()} ({error}), which was left as it is"
+        why = f"holds a damaged {RECORD.decode()} ({error}), which was left as it is"
         raise StoreError(f"{etcd.name} {why}") from None
 
 
 async def found_cluster(etcd: Etcd, authority: str) -> None:
     """Does nothing if there is a cluster already."""
     record = Record(authority, secrets.token_hex(4))
-    writes = [put(_RECORD, msgspec.json.encode(record)), put(record.head, b"")]
-    await etcd.transact([is_at(_RECORD, 0)], writes)
+    await etcd.transact([is_at(RECORD, 0)], [record.as_put(), put(record.head, b"")])
 
 
 async def read_snapshot(etcd: Etcd, record: Record) -> tuple[Snapshot, int]:
@@ -93,25 +121,68 @@ async def read_snapshot(etcd: Etcd, record: Record) -> tuple[Snapshot, int]:
             continue
         for each in page.kvs:
             revision = each.mod_revision + record.offset
-            entries.append(Entry(*record.place_of(each.key), each.value, revision))
+            entries.append(Entry(*record.place_of(each.key), from_value(each.value), revision))
         if not page.more:
             return Snapshot(head.kvs[0].mod_revision + record.offset, entries), at
         span["key"], limit = page.kvs[-1].key + b"\0", min(2 * limit, _PAGE)
 
 
 async def install_snapshot(etcd: Etcd, snapshot: Snapshot, authority: str) -> None:
-    """The objects get revisions from the snapshot's on."""
+    """The objects get revisions from the snapshot's on. A failure leaves no key behind."""
     record = Record(authority, secrets.token_hex(4), snapshot.revision)
-    for batch in _batches(snapshot.entries):
-        await etcd.transact([], [put(record.key_for(e.table, e.key), e.body) for e in batch])
-    await etcd.transact([], [put(_RECORD, msgspec.json.encode(record)), put(record.head, b"")])
-    ours, all_data = under(record.prefix), under(_DATA)
-    for start, end in ((_DATA, ours["key"]), (ours["range_end"], all_data["range_end"])):
-        await etcd.call("DeleteRange", {"key": start, "range_end": end}, 60)
+    await remove_other_generations(etcd)
+    try:
+        await _fill_and_switch(etcd, record, snapshot.entries)
+    except BaseException as error:
+        # Once this key has gone, a switch whose reply was lost has happened or never will.
+        await etcd.call("DeleteRange", {"key": record.restoring})
+        current = await read_record(etcd)
+        if current is None or current.generation != record.generation:
+            await etcd.call("DeleteRange", under(record.prefix), 60)
+            if isinstance(error, Full):
+                await etcd.compact_and_defragment()
+                await etcd.disarm()
+            raise
+    await remove_other_generations(etcd)
+
+
+async def _fill_and_switch(etcd: Etcd, record: Record, entries: list[Entry]) -> None:
+    async def write(operations: list[Any]) -> None:
+        if not (await etcd.transact([exists(record.restoring)], operations)).succeeded:
+            raise StoreError(f"{etcd.name} is in use; stop all control planes, and restore again")
+
+    await etcd.transact([], [put(record.restoring, b"")])
+    async for batch in _batches(entries):
+        try:
+            await write([put(record.key_for(e.table, e.key), e.body) for e in batch])
+        except TooLarge as error:
+            name = "/".join(filter(None, batch[0].key))
+            fix = "delete it or make it smaller, or raise etcd's --max-request-bytes"
+            raise TooLarge(f"{batch[0].table} {name} does not fit in {error}; {fix}") from None
+        if any(is_compressed(each.body) for each in batch):
+            record = record.for_compressed_objects()
+    await write([record.as_put(), put(record.head, b""), {"delete": {"key": record.restoring}}])
+
+
+async def remove_other_generations(etcd: Etcd) -> None:
+    """What a restore has replaced, or has left on being killed. Each start tries this again."""
+    with contextlib.suppress(StoreError):
+        spans, revision = [under(_DATA)], 0
+        if found := (await etcd.get(RECORD)).kvs:
+            ours = under(_decoded_record(etcd, found[0].value).prefix)
+            spans = [spans[0] | {"range_end": ours["key"]}, spans[0] | {"key": ours["range_end"]}]
+            revision = found[0].mod_revision
+        deletions = {
+            "compare": [is_at(RECORD, revision)],
+            "success": [{"delete": s} for s in spans],
+        }
+        await etcd.call("Txn", deletions, 60)
 
 
 async def add_member(etcd: Etcd, known: int | None) -> int:
     """Gives a new control plane a number that no other has."""
+    if known is not None and (await etcd.get(_MEMBERS + b"%d" % known)).kvs:
+        return known  # with no write, which a full etcd would refuse
     for number in count(known or 0):
         key = _MEMBERS + b"%d" % number
         if (await etcd.transact([is_at(key, 0)], [put(key, b"")])).succeeded or number == known:
@@ -128,10 +199,12 @@ async def remove_member(etcd: Etcd, number: int) -> bool:
     return True
 
 
-def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
+async def _batches(entries: list[Entry]) -> AsyncIterator[list[Entry]]:
+    """Of entries whose bodies are etcd's values."""
     batch: list[Entry] = []
     size = 0
-    for entry in entries:
+    for each in entries:
+        entry = each._replace(body=await to_value(each.body))
         if batch and (len(batch) == _MOST_OPERATIONS or size + len(entry.body) > _MOST_BYTES):
             yield batch
             batch, size = [], 0

@@ -23,12 +23,16 @@ from kubeling.store.contract import (
 )
 from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
+from kubeling.store.etcd.quota import NOT_FULL, Quota
+from kubeling.store.etcd.values import from_value, is_compressed, to_value
 from kubeling.store.mirror import Mirror, with_revision
+from kubeling.store.space import Full, Shortage, may_use_reserve
 
 KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
 """A control plane that falls further behind than either loads everything again."""
 
 _DELETE = 1
+_ATTEMPTS = 3
 _PAUSE_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
@@ -49,7 +53,10 @@ class EtcdStore(Store):
         self._next_read: asyncio.Task[None] | None = None
         self._reading = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._shortage = Shortage(self.check_space, self._announce_room)
+        self._quota = Quota(etcd, self._shortage)
         self._spawn(self._follow())
+        self._spawn(self._quota.keep_reviewing())
 
     @classmethod
     async def open(cls, etcd: Etcd, record: keyspace.Record) -> Self:
@@ -58,29 +65,78 @@ class EtcdStore(Store):
 
     async def commit(self, write: Write) -> Object:
         self._refuse_after_going_back()
-        record, body = self._record, stored_bytes(write.obj)
+        value = await to_value(stored_bytes(write.obj))
+        if not is_compressed(value):
+            self._sent[value] = write.obj
+        try:
+            revision = await self._write_within_quota(write, value)
+            await self._reach(revision)
+        except Full:
+            self._shortage.note_refusal(len(value))
+            raise
+        finally:
+            self._sent.pop(value, None)
+        stored = self.mirror.table(write.table).get(write.key)
+        is_ours = stored is not None and revision_of(stored) == revision
+        return stored if stored and is_ours else with_revision(write.obj, revision)
+
+    async def _write_within_quota(self, write: Write, value: bytes) -> int:
+        """Returns the write's revision."""
+        for _ in range(_ATTEMPTS):
+            conditions = await self._conditions_on_space(write, len(value))
+            try:
+                if revision := await self._transact(write, value, conditions):
+                    return revision
+                await self.catch_up()
+                if obstacle := self._obstacle(write):
+                    raise obstacle
+                failure: Exception = WriteConflict()  # unless another process has marked etcd full
+            except Full as error:
+                if revision := await self._revision_if_made(write, value):
+                    return revision
+                failure = error
+            with contextlib.suppress(Full):
+                await self._quota.review()
+        raise failure
+
+    async def _conditions_on_space(self, write: Write, size: int) -> list[Any]:
+        """Raises Full for new data that there is no room for."""
+        old = self.mirror.table(write.table).get(write.key)
+        if self._quota.is_full and may_use_reserve(write, old):
+            return []
+        if await self._quota.has_room_for(size):
+            return [NOT_FULL]
+        if may_use_reserve(write, old):
+            return []
+        raise self._etcd.refusal()
+
+    async def _transact(self, write: Write, value: bytes, conditions: list[Any]) -> int | None:
+        """Returns the write's revision, unless a condition has failed."""
+        record = self._record
         key = record.key_for(write.table, write.key)
         expected = [(write.table, write.key, write.expected), *filter(None, [write.fence])]
-        conditions = [
+        unchanged = [
             is_at(record.key_for(table, name), revision and max(revision - record.offset, 1))
             for table, name, revision in expected
         ]
         # For a deletion the head carries the last state, which the watchers are to see.
-        change = {"delete": {"key": key}} if write.deletes else put(key, body)
-        operations = [change, put(record.head, body if write.deletes else b"")]
-        self._sent[body] = write.obj
-        try:
-            reply = await self._etcd.transact([*conditions, exists(record.head)], operations)
-            if not reply.succeeded:
-                await self.catch_up()
-                raise self._obstacle(write) or WriteConflict()
-            revision = reply.header.revision + record.offset
-            await self._reach(revision)
-        finally:
-            self._sent.pop(body, None)
-        stored = self.mirror.table(write.table).get(write.key)
-        is_ours = stored is not None and revision_of(stored) == revision
-        return stored if stored and is_ours else with_revision(write.obj, revision)
+        change = {"delete": {"key": key}} if write.deletes else put(key, value)
+        operations = [change, put(record.head, value if write.deletes else b"")]
+        if is_compressed(value):
+            operations.append(record.for_compressed_objects().as_put())
+        reply = await self._etcd.transact(
+            [*conditions, *unchanged, exists(record.head)], operations
+        )
+        return reply.header.revision + record.offset if reply.succeeded else None
+
+    async def _revision_if_made(self, write: Write, value: bytes) -> int | None:
+        """etcd may report a lack of space for a write that it has made all the same."""
+        await self.catch_up()
+        found = (await self._etcd.get(self._record.key_for(write.table, write.key))).kvs
+        if write.deletes:
+            return None if found else self.mirror.revision
+        revision = found[0].mod_revision + self._record.offset if found else write.expected
+        return revision if revision != write.expected and found[0].value == value else None
 
     async def catch_up(self) -> None:
         """Callers share a read, but only one that is sent after each of them has asked."""
@@ -91,7 +147,11 @@ class EtcdStore(Store):
     async def check(self) -> None:
         await self.catch_up()
 
+    async def check_space(self) -> None:
+        await self._quota.check()
+
     async def close(self) -> None:
+        await self._shortage.close()
         for task in (tasks := list(self._tasks)):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -163,28 +223,31 @@ class EtcdStore(Store):
         self._wake()
 
     async def _watch(self) -> None:
-        """Returns when the generation has been replaced."""
-        record, change = self._record, None
+        """Returns when the generation has been replaced, or when a change has been missed.
+
+        Before 3.4.36 and 3.5.18, etcd drops a deletion from a watch that starts at the very
+        revision up to which it has compacted. The head's event then comes alone.
+        """
+        record = self._record
+        change: Any = None
         async with contextlib.aclosing(self._etcd.watch(record.prefix, self._seen + 1)) as events:
             async for event in events:
                 if event.kv.key != record.head:
                     change = event
-                elif event.type == _DELETE:
+                    continue
+                is_paired = change and change.kv.mod_revision == event.kv.mod_revision
+                if event.type == _DELETE or not is_paired:
                     return
-                elif change is not None:
-                    self._publish(change, event.kv.value or change.kv.value)
-                    change = None
+                self._publish(change, event.kv.value or change.kv.value)
 
-    def _publish(self, change: Any, body: bytes) -> None:
+    def _publish(self, change: Any, value: bytes) -> None:
         self._seen = change.kv.mod_revision
         table, key = self._record.place_of(change.kv.key)
-        obj, revision = (
-            self._sent.get(body) or stored_object(body),
-            self._seen + self._record.offset,
-        )
+        body, revision = from_value(value), self._seen + self._record.offset
+        obj = self._sent.get(value) or stored_object(body)
         self.mirror.publish(table, key, obj, revision, change.type == _DELETE, len(body))
         self._wake()
-        self._compact_behind(len(body))
+        self._compact_behind(len(value))
 
     def _compact_behind(self, written: int) -> None:
         self._bytes_since_mark += written
