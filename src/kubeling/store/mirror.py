@@ -232,6 +232,7 @@ class Mirror:
         self.revision = revision
         self._opened_at = revision
         self._tables: dict[str, Table] = {}
+        self._listeners: dict[Listener, None] = {}
         self._gap_listeners: dict[Callable[[], None], None] = {}
 
     def table(self, name: str) -> Table:
@@ -244,8 +245,16 @@ class Mirror:
     ) -> Object:
         table, stamped = self.table(name), with_revision(obj, revision)
         self.revision = revision
-        table.apply(key, Change(revision, table.get(key), stamped, deleted, size))
+        change = Change(revision, table.get(key), stamped, deleted, size)
+        table.apply(key, change)
+        for listener in self._listeners:
+            listener(change)
         return stamped
+
+    def listen(self, listener: Listener) -> Callable[[], None]:
+        """The listener hears of changes to all tables, until the returned function is called."""
+        self._listeners[listener] = None
+        return lambda: self._listeners.pop(listener, None)
 
     def on_gap(self, listener: Callable[[], None]) -> Callable[[], None]:
         """For those who must hear every change or none. Returns the function that ends this."""
