@@ -23,6 +23,10 @@ def _steady(value):
     return json.loads(text)
 
 
+def _writer(entry):
+    return [entry.get(name, "") for name in ("manager", "subresource", "operation", "apiVersion")]
+
+
 def essence(reply, sent, wording=False):
     """The whole object if it was accepted; else the code, the reason and the fields at fault."""
     body = reply.body
@@ -36,7 +40,7 @@ def essence(reply, sent, wording=False):
         if "generateName" in meta and not sent.get("metadata", {}).get("name"):
             meta["name"] = "generated"
         # Entries are in order of time, and the two servers' seconds do not begin together.
-        meta.get("managedFields", []).sort(key=lambda e: (e["manager"], e.get("subresource", "")))
+        meta.get("managedFields", []).sort(key=_writer)
         found = {"object": body}
     return _steady(
         {"code": reply.code, **found} | ({"warnings": sorted(reply.warnings)} if wording else {})

@@ -72,8 +72,8 @@ class Comparison:
         if "update" not in resource["verbs"]:
             return
         for api in self._servers:
-            _remove(api, path)
-            cleanup.callback(_remove, api, path)
+            remove(api, path)
+            cleanup.callback(remove, api, path)
             api.post(collection, sample).ok()
         if sign := _SETTLED.get(sample["kind"]):
             for api in self._servers:
@@ -111,7 +111,7 @@ def _discover(api, sample):
     )
 
 
-def _remove(api, path):
+def remove(api, path):
     """No controller is there to take finalizers off."""
     if api.delete(path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}).code != 404:
         api.patch(path, {"metadata": {"finalizers": None}})
