@@ -57,6 +57,26 @@ class Quantity:
         return f"{count}{_SUFFIXES[exponent]}"
 
 
+def respelled(text: str) -> str:
+    """How Kubernetes sends a quantity back: in canonical form, unless it takes the text for that.
+
+    It judges at a glance, so `3.375M` and `+7Gi` stay as they are, while `1.5Gi` becomes `1536Mi`.
+    """
+    quantity = parse_quantity(text)
+    found = _SYNTAX.fullmatch(text)
+    assert found
+    _, whole, fraction, suffix = found.groups("")
+    digits = (whole.lstrip("0") or "0") + fraction
+    if quantity.style == "binary":
+        is_short = len(digits) <= 14 - 3 * _BINARY.index(suffix)
+        stays = is_short and not fraction and int(digits) % 8 != 0
+    else:
+        exponent = (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])) - len(fraction)
+        in_lowest_terms = exponent % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
+        stays = len(digits) <= 18 and exponent >= -9 and in_lowest_terms
+    return text if stays else str(quantity)
+
+
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str) -> Quantity:
     found = _SYNTAX.fullmatch(text)

@@ -1,6 +1,12 @@
-"""Server-side apply: a manager says what it wants of an object, and the server does the rest."""
+"""Server-side apply: a manager says what it wants of an object, and the server does the rest.
 
-from functools import reduce
+The configuration is merged into the object. What the manager applied last time and has now left out
+is removed, unless another manager owns it too. If all this changes a field that another owns, the
+apply is refused, or with `force` takes the field. The result then goes down the write path.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,22 +22,31 @@ from kubeling.model.objects import (
     same,
     updated,
     with_metadata,
-    with_spec,
 )
-from kubeling.model.ownership.comparing import fields_in
-from kubeling.model.ownership.merging import check_keys, merge, prune
-from kubeling.model.ownership.sets import FieldSet, difference, intersection, paths_in, union
-from kubeling.model.ownership.structure import Unkeyed
-from kubeling.registry import managers, writing
-from kubeling.registry.bodies import read_body
-from kubeling.registry.kind import Kind, View
+from kubeling.model.ownership import pruning
+from kubeling.model.ownership.checking import check_fit
+from kubeling.model.ownership.comparing import compare, fields_in
+from kubeling.model.ownership.merging import merge
+from kubeling.model.ownership.sets import (
+    FieldSet,
+    difference,
+    intersection,
+    paths_in,
+    union,
+    union_of,
+)
+from kubeling.model.ownership.structure import Misfit
+from kubeling.model.schema.catalog import Type
+from kubeling.model.schema.decoding import DecodeError
+from kubeling.model.schema.scalars import with_whole_numbers
+from kubeling.registry import managers, scale_managers, writing
+from kubeling.registry.bodies import completed, report_strays
 from kubeling.registry.managers import Entries
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
 from kubeling.store import WriteConflict
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_IDENTITY: FieldSet = {"f:metadata": {"f:name": {}}}
 
 
 async def apply(
@@ -39,17 +54,14 @@ async def apply(
 ) -> tuple[Object, bool]:
     """Also returns whether that created the object."""
     view = writing.view_of(request)
-    kind = view.body or request.kind
-    _check_config(request, kind, config)
+    body_request = replace(request, kind=view.body) if view.body else request
     while True:
         old = await registry.load(request)
         if old is None and request.subresource:
             raise errors.not_found(request.resource, request.name)
-        application = _Application(request, config, force, registry.timestamp())
-        merged, entries = (
-            application.to_view(view, old) if old and view.body else application.to_object(old)
-        )
-        body = read_body(request, kind, merged, old and view.show(old))
+        live = scale_managers.shown(request, view, old) if old and view.body else old
+        application = _Application(registry, body_request, _checked(body_request, config), force)
+        body, entries = await application.to(live)
         try:
             if old:
                 return await writing.replace_object(registry, request, old, body, entries), False
@@ -67,87 +79,107 @@ async def _create(registry: Registry, request: Request, body: Object, entries: E
     )
 
 
-def _check_config(request: Request, kind: Kind, config: Any) -> None:
-    resource = kind.resource
+def _checked(request: Request, config: Any) -> Object:
     if not isinstance(config, dict):
         raise errors.BadRequest("error decoding YAML: the configuration is not an object")
-    if (config.get("apiVersion"), config.get("kind")) != resource[:2]:
+    if (config.get("apiVersion"), config.get("kind")) != request.resource[:2]:
         given = f"{config.get('apiVersion', '')}, Kind={config.get('kind', '')}"
         raise errors.BadRequest(f"invalid object type: {given}")
-    if dig(config, "metadata", "managedFields"):
+    if isinstance(dig(config, "metadata", "managedFields"), list):
         raise errors.BadRequest("metadata.managedFields must be nil")
+    checked: Object = with_whole_numbers(config)
+    with _failing_to(request, "create typed patch object"):
+        check_fit(request.kind.schema, checked)
+    return checked
+
+
+@contextmanager
+def _failing_to(request: Request, what: str) -> Iterator[None]:
+    """Kubernetes answers 500 for a value that does not fit, and clients know the wording."""
     try:
-        complaints = [f".{p}: field not declared in schema" for p in kind.decode(config, None)[1]]
-        check_keys(kind.schema, config)
-    except ValueError as error:
-        complaints = [str(error)]
-    if complaints:
-        # Kubernetes answers 500 here, and clients know the wording.
+        yield
+    except (Misfit, DecodeError) as error:
+        resource = request.resource
         type_ = f"{resource.group}/{resource.version}, Kind={resource.kind}"
         subject = f"{request.namespace}/{request.name}; {type_}"
-        why = complaints[0] if len(complaints) == 1 else "\n  ".join(["errors:", *complaints])
-        raise errors.ApiError(f"failed to create typed patch object ({subject}): {why}")
+        raise errors.ApiError(f"failed to {what} ({subject}): {error}") from None
 
 
 class _Application:
-    """Each way of applying returns the request's body, and the object's entries."""
+    """One attempt to apply a configuration that fits its schema."""
 
-    def __init__(self, request: Request, config: Object, force: bool, now: str) -> None:
+    def __init__(self, registry: Registry, request: Request, config: Object, force: bool) -> None:
+        self._registry = registry
         self._request = request
         self._config = config
         self._force = force
-        self._now = now
         self._applier = managers.new_entry(request, "Apply")
+        self._wanted = managers.tracked(request, fields_in(request.kind.schema, config))
 
-    def to_object(self, old: Object | None) -> tuple[Object, Entries]:
-        request, schema = self._request, self._request.kind.schema
-        live = old or managers.blank(request.kind)
+    async def to(self, old: Object | None) -> tuple[Object, Entries]:
+        """The object as it is to be, with its defaults, and its entries."""
+        request, kind = self._request, self._request.kind
+        live = old or managers.blank(kind)
         had, others = managers.split(self._entries(old), self._applier)
-        wanted = managers.ownable(request, fields_in(schema, self._config))
-        merged = merge(schema, live, self._config)
-        if had:
-            owned = reduce(union, (e["fieldsV1"] for e in others), union(wanted, _IDENTITY))
-            merged = prune(schema, merged, had["fieldsV1"], owned or {})
-        merged = filled(merged, metadata={})
-        entries = self._settle(live, merged, wanted, had, others)
-        return self._with_last_applied(merged), entries
-
-    def to_view(self, view: View, old: Object) -> tuple[Object, Entries]:
-        """A Scale, whose one field stands for a field of the object."""
-        assert view.body is not None
-        had, others = managers.split(self._entries(old), self._applier)
-        scale = merge(view.body.schema, view.show(old), self._config)
-        scale = view.body.decode(scale, None)[0]
-        wanted = None
-        if (replicas := dig(self._config, "spec", "replicas")) is not None:
-            sizes = (view.absorb(with_spec(scale, replicas=replicas + n), old) for n in (1, 2))
-            wanted = managers.changes(self._request, *sizes)[0]
-        return scale, self._settle(old, view.absorb(scale, old), wanted, had, others)
+        with _failing_to(request, "create typed live object"):
+            if not kind.built_in:  # its schema may have changed since it was stored
+                check_fit(kind.schema, live, repeats=True)
+            new = merge(kind.schema, live, self._config)
+        with _failing_to(request, "convert new object"):
+            if had:
+                new = await self._pruned(new, had, others)
+            entries = await self._settle(live, new, had, others)
+            obj = kind.decode(self._with_last_applied(filled(new, metadata={})), old)[0]
+        report_strays(request, kind, self._config, [])
+        return completed(request, kind, obj, old), entries
 
     def _entries(self, old: Object | None) -> Entries:
-        if old is None or managers.entries_of(old):
-            return managers.entries_of(old) if old else []
+        if old is None:
+            return []
+        if entries := managers.entries_of(old):
+            return managers.up_to_date(self._registry, self._request.kind, entries)
         unknown = replace(self._request, manager="before-first-apply")
-        return managers.after_update(unknown, None, old, self._now)
+        return managers.first_entries(unknown, old, self._registry.timestamp())
 
-    def _settle(
-        self,
-        live: Object,
-        new: Object,
-        wanted: FieldSet | None,
-        had: Object | None,
-        others: Entries,
+    async def _pruned(self, merged: Object, had: Object, others: Entries) -> Object:
+        """Each manager takes back its fields in its own version, in which alone they have names."""
+        own, former, fields = self._applier["apiVersion"], had["apiVersion"], had["fieldsV1"]
+        if former == own and difference(fields, self._wanted) is None:
+            return merged
+        owned: dict[str, list[FieldSet | None]] = {former: []}
+        for entry in [self._applier | {"fieldsV1": self._wanted}, *others]:
+            owned.setdefault(entry["apiVersion"], []).append(entry["fieldsV1"])
+        whole = original = await self._in(former, merged)
+        rest = pruning.let_go(self._schema(former), whole, fields)
+        for version, sets in owned.items():
+            if sets:
+                whole, rest = await self._in(version, whole), await self._in(version, rest)
+                rest = pruning.take_back(self._schema(version), whole, rest, union_of(sets))
+        rest = await self._in(former, rest)
+        return await self._in(
+            own, pruning.remove_unclaimed(self._schema(former), original, rest, fields)
+        )
+
+    async def _in(self, api_version: str, obj: Object) -> Object:
+        return await managers.in_version(self._registry, self._request.kind, obj, api_version)
+
+    def _schema(self, api_version: str) -> Type:
+        schema = managers.schema_in(self._registry, self._request.kind, api_version)
+        assert schema, "entries of other versions were forgotten"
+        return schema
+
+    async def _settle(
+        self, live: Object, new: Object, had: Object | None, others: Entries
     ) -> Entries:
-        try:
-            changed, removed = managers.changes(self._request, live, new)
-        except Unkeyed as error:
-            raise errors.ApiError(f"failed to create typed live object: {error}") from None
+        found = await managers.changes_by_version(self._registry, self._request, live, new, others)
         if not self._force:
-            _refuse_conflicts(others, difference(changed, self._inherited(live)))
-        entries = managers.released(others, union(changed, removed))
-        if wanted:
-            time = dig(had, "time") if same(live, new) else self._now
-            entries = [*entries, filled(self._applier, time=time, fieldsV1=wanted)]
+            inherited = self._inherited(live)
+            contested = {version: difference(found[version][0], inherited) for version in found}
+            _refuse_conflicts(others, contested)
+        entries = managers.released(others, found)
+        if fields := managers.ownable(self._request, self._wanted):
+            time = dig(had, "time") if same(live, new) else self._registry.timestamp()
+            entries.append(filled(self._applier, time=time, fieldsV1=fields))
         return managers.in_order(entries)
 
     def _inherited(self, live: Object) -> FieldSet | None:
@@ -157,8 +189,10 @@ class _Application:
             return None
         try:
             last = parse_json(text.encode())[0]
-            drifted = union(*managers.changes(self._request, last, live))
-            return difference(fields_in(self._request.kind.schema, last), drifted)
+            if last["apiVersion"] != live["apiVersion"]:
+                return None
+            check_fit(schema := self._request.kind.schema, last)
+            return difference(fields_in(schema, last), union(*compare(schema, last, live)))
         except (ValueError, TypeError, LookupError, AttributeError):
             return None  # anybody can write that annotation
 
@@ -174,8 +208,9 @@ class _Application:
         return with_metadata(merged, annotations=notes | {_LAST_APPLIED: text})
 
 
-def _refuse_conflicts(others: Entries, changed: FieldSet | None) -> None:
-    taken = ((_described(entry), intersection(entry["fieldsV1"], changed)) for entry in others)
+def _refuse_conflicts(others: Entries, changed: dict[str, FieldSet | None]) -> None:
+    """`changed` is by API version."""
+    taken = ((_described(e), intersection(e["fieldsV1"], changed[e["apiVersion"]])) for e in others)
     conflicts = {owner: list(paths_in(fields)) for owner, fields in taken if fields}
     causes = [
         {"reason": "FieldManagerConflict", "message": f"conflict with {owner}", "field": path}

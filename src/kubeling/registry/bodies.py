@@ -24,17 +24,29 @@ class UndecodableBody(BadRequest):
 
 def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Object:
     try:
-        obj, unknown = kind.decode(_with_type(kind, body), old)
+        obj, unknown = kind.read(_with_type(kind, body), old)
     except DecodeError as error:
         raise UndecodableBody(kind, str(error)) from None
+    report_strays(request, kind, body, unknown)
+    if old and kind.built_in and dig(body, "metadata", "managedFields") == []:
+        obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this is decoded
+    return completed(request, kind, obj, old)
+
+
+def report_strays(request: Request, kind: Kind, body: Object, unknown: list[str]) -> None:
+    """Warns of unknown and duplicate fields, or refuses them, as `fieldValidation` asks."""
     complaints = _complaints(request, kind, body, unknown) if unknown or request.duplicates else []
     if complaints and request.field_validation == "Strict":
         raise UndecodableBody(kind, f"strict decoding error: {', '.join(complaints)}")
     if request.field_validation == "Warn":
         request.warnings += complaints
+
+
+def completed(request: Request, kind: Kind, obj: Object, old: Object | None) -> Object:
+    """A decoded object with its defaults, in the place that the request names."""
     if obj["metadata"].get("resourceVersion") == "0":  # Kubernetes' way to say "any"
         obj = with_metadata(obj, resourceVersion=None)
-    return _in_place(request, _owned_once(request, kind.with_defaults(obj, old)))
+    return _in_place(request, kind.with_defaults(obj, old))
 
 
 def _complaints(request: Request, kind: Kind, body: Object, unknown: list[str]) -> list[str]:
@@ -86,15 +98,20 @@ def _with_type(kind: Kind, body: Any) -> Object:
     return body | resource.type_meta
 
 
-def _owned_once(request: Request, obj: Object) -> Object:
+def owned_once(request: Request, obj: Object, *, mutated: bool = False) -> Object:
+    """Without repeated owner references. `mutated`: admission has had its turn."""
     owners = owners_of(obj)
-    distinct = list({canonical(each): each for each in owners}.values()) if owners[1:] else owners
+    if len(owners) < 2:
+        return obj
+    distinct = list({canonical(each): each for each in owners}.values())
     if len(distinct) == len(owners):
         return obj
+    when = " after mutating admission happens" if mutated else ""
     uids = Counter(each["uid"] for each in owners)
     request.warnings.append(
-        ".metadata.ownerReferences contains duplicate entries; API server dedups owner references "
-        "in 1.20+, and may reject such requests as early as 1.24; please fix your requests; "
+        f".metadata.ownerReferences contains duplicate entries{when}; API server dedups owner "
+        "references in 1.20+, and may reject such requests as early as 1.24; please fix your "
+        "requests; "
         f"duplicate UID(s) observed: {', '.join(uid for uid, count in uids.items() if count > 1)}"
     )
     return with_metadata(obj, ownerReferences=distinct)

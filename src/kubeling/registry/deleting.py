@@ -47,7 +47,7 @@ async def delete(
     An eviction has been through admission as itself, so its deletion is not `admitted` again.
     """
     request, options = _read_options(request, options)
-    obj, gone = await _delete(registry, request, options, admitted)
+    obj, gone = await _delete(registry, request, options, request if admitted else None)
     if not gone or request.kind.deletion.returns_object:
         return obj
     details = errors.details_of(request.resource, request.name) | {"uid": uid_of(obj)}
@@ -57,12 +57,14 @@ async def delete(
 async def delete_collection(
     registry: Registry, request: Request, which: ListOptions, options: Any
 ) -> Page:
+    """Admission is asked about each object, but is told no name, since the request has none."""
     request, options = _read_options(request, options)
     page = await list_objects(registry, request, which)
     for obj in page.items:
         namespace, name = key_of(obj)
         with contextlib.suppress(errors.NotFound):
-            await _delete(registry, replace(request, namespace=namespace, name=name), options)
+            member = replace(request, namespace=namespace, name=name)
+            await _delete(registry, member, options, admitted_as=request)
     return page
 
 
@@ -82,17 +84,17 @@ def _read_options(request: Request, given: Any) -> tuple[Request, Object]:
 
 
 async def _delete(
-    registry: Registry, request: Request, options: Object, admitted: bool = True
+    registry: Registry, request: Request, options: Object, admitted_as: Request | None
 ) -> tuple[Object, bool]:
     kind = request.kind
     kind.deletion.review(request, options)
     while True:
         old = await registry.load(request)
-        attempt = Attempt("DELETE", request, None, old, options)
         if old is None:
             raise errors.not_found(request.resource, request.name)
         _check_is_meant(request, options.get("preconditions", EMPTY), old)
-        if admitted:
+        if admitted_as:
+            attempt = Attempt("DELETE", admitted_as, None, old, options)
             await registry.mutate(attempt)
             await registry.admit(attempt)
         marked = _marked(kind, old, options, registry.clock.now())

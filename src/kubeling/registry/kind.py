@@ -62,6 +62,8 @@ class View(Struct, frozen=True):
     body: "Kind | None" = None
     """Declares the body, if it is not the object itself."""
     show: Callable[[Object], Object] = _as_it_is
+    check_readable: Callable[[Object], None] = lambda _: None
+    """Takes the stored object. It may refuse a read, though a write would do."""
     verbs: tuple[str, ...] = ("get", "patch", "update")
     untracked: tuple[str, ...] = ()
     """Paths, such as `spec`, under which a writer comes to own nothing."""
@@ -169,6 +171,10 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         """The wire form, and the paths of unknown fields. Raises DecodeError."""
         return decode(self.schema, value, old)
 
+    def read(self, body: Any, old: Object | None) -> tuple[Object, list[str]]:
+        """As `decode`, for an object that a client sent whole or made by a patch."""
+        return self.decode(body, old)
+
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
         defaulted: Object = self._defaulter.apply(self.schema, obj, old)
         return defaulted
@@ -186,6 +192,28 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
 
     async def to_storage(self, obj: Object) -> Object:
         return obj
+
+    def over_stored(self, obj: Object, stored: Object, subresource: str) -> Object:
+        """What an update stores. A version that loses detail keeps what the write left alone."""
+        return obj
+
+    def schema_in(self, registry: "Registry", api_version: str) -> Type | None:
+        """That of another version of the kind, or None if there is no such version."""
+        other = registry.kinds.get(api_version, self.resource.plural)
+        return other.schema if other and other.resource.group == self.resource.group else None
+
+    async def convert(self, registry: "Registry", obj: Object, api_version: str) -> Object:
+        """From one version of the kind to another. The object may lack any of its fields."""
+        source, target = (
+            registry.kinds.find(each, self.resource.plural)
+            for each in (obj["apiVersion"], api_version)
+        )
+        stored = await source.to_storage(source.decode(obj, None)[0])
+        return (await target.from_storage([stored]))[0]
+
+    def replicas_paths(self) -> Mapping[str, Sequence[str]]:
+        """By API version, the field for which a Scale stands. It is empty in one without Scale."""
+        return {self.resource.api_version: ("spec", "replicas")}
 
     @cached_property
     def subresource(self) -> Mapping[str, View | Action | Connection]:

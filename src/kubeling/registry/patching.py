@@ -5,11 +5,12 @@ from typing import Any
 from kubeling.model import errors, problems
 from kubeling.model.encoding.json_text import check_depth
 from kubeling.model.objects import Object
-from kubeling.model.patch import MalformedPatch, PatchFailed, PatchType
+from kubeling.model.patch import MalformedPatch, PatchFailed, PatchType, UnmergeablePatch
 from kubeling.model.patch.merge import merge_patch
 from kubeling.model.patch.operations import MAX_OPERATIONS, json_patch
 from kubeling.model.patch.strategic import strategic_patch
 from kubeling.model.resources import Resource
+from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry.applying import apply
 from kubeling.registry.bodies import UndecodableBody, read_body
 from kubeling.registry.kind import Kind
@@ -52,7 +53,9 @@ def _patched(kind: Kind, obj: Object, patch_type: PatchType, body: Any) -> Any:
             raise MalformedPatch("a merge patch must be an object")
         if patch_type is PatchType.MERGE:
             return merge_patch(obj, body)
-        return strategic_patch(kind.schema, obj, body)
+        return with_whole_numbers(strategic_patch(kind.schema, obj, body), obj)
+    except UnmergeablePatch as error:
+        raise errors.ApiError(str(error)) from None
     except PatchFailed as error:
         message = f"the server rejected our request due to an error in our request: {error}"
         raise errors.Invalid(message, {}) from None

@@ -67,7 +67,10 @@ async def get(registry: Registry, request: Request) -> Object:
     if obj is None:
         raise errors.not_found(request.resource, request.name)
     view = request.kind.subresource.get(request.subresource)
-    return view.show(obj) if isinstance(view, View) else obj
+    if not isinstance(view, View):
+        return obj
+    view.check_readable(obj)
+    return view.show(obj)
 
 
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:

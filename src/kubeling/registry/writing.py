@@ -16,8 +16,8 @@ from kubeling.model.objects import (
     updated,
     with_metadata,
 )
-from kubeling.registry import managers
-from kubeling.registry.bodies import read_body
+from kubeling.registry import managers, scale_managers
+from kubeling.registry.bodies import owned_once, read_body
 from kubeling.registry.checks import Check, Field
 from kubeling.registry.deleting import may_go
 from kubeling.registry.kind import Action, Kind, View
@@ -46,20 +46,20 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
         raise errors.method_not_allowed()
     if kind.answer:
         return await kind.answer(registry, request, await _posted(registry, request, kind, body))
-    obj, entries = _drafted(registry, request, body)
+    obj, entries = await _drafted(registry, request, body)
     if "resourceVersion" in obj["metadata"] and not request.dry_run:
         raise errors.ApiError("resourceVersion should not be set on objects to be created")
     return await add_object(registry, request, obj, entries)
 
 
-def _drafted(registry: Registry, request: Request, body: Any) -> tuple[Object, Entries]:
+async def _drafted(registry: Registry, request: Request, body: Any) -> tuple[Object, Entries]:
     """A controller sends the very same body for each pod of a workload, and it is read once."""
     now, last = registry.timestamp(), registry.last_draft
     if last and last.body is body and last.time == now and last.request == request:
         return last.obj, last.entries
     asked = replace(request, warnings=[])
-    obj = read_body(request, request.kind, body, None)
-    entries = managers.after_update(request, None, obj, now)
+    obj = owned_once(request, read_body(request, request.kind, body, None))
+    entries = await managers.after_update(registry, request, None, obj, now)
     registry.last_draft = None if request.warnings else Draft(body, asked, now, obj, entries)
     return obj, entries
 
@@ -68,13 +68,14 @@ async def update(registry: Registry, request: Request, body: Any) -> tuple[Objec
     """Replaces an object, or a view of it. Also returns whether that created it."""
     kind = request.kind
     if kind.creates_on_update and not request.subresource and not await registry.load(request):
-        obj = with_metadata(read_body(request, kind, body, None), resourceVersion=None)
-        entries = managers.after_update(request, None, obj, registry.timestamp())
+        obj = owned_once(request, read_body(request, kind, body, None))
+        obj = with_metadata(obj, resourceVersion=None)
+        entries = await managers.after_update(registry, request, None, obj, registry.timestamp())
         return await add_object(registry, request, obj, entries), True
 
     def replacement(body_kind: Kind, shown: Object) -> Object:
-        obj = read_body(request, body_kind, body, shown)
-        _check_replaces(request, body_kind, obj, shown)
+        obj = owned_once(request, read_body(request, body_kind, body, shown))
+        _check_replaces(request, obj, shown)
         return obj
 
     return await rewrite(registry, request, replacement), False
@@ -88,13 +89,14 @@ async def rewrite(
     `edit` takes the declaration of the request's body and the object in that form.
     """
     view = view_of(request)
+    body_request = replace(request, kind=view.body) if view.body else request
     while True:
         old = await _existing(registry, request)
-        body = edit(view.body or request.kind, view.show(old))
-        if view.body:
-            entries = managers.after_scaling(request, old, view.absorb(body, old), body)
-        else:
-            entries = managers.after_update(request, old, body, registry.timestamp())
+        shown = scale_managers.shown(request, view, old) if view.body else old
+        body = edit(body_request.kind, shown)
+        entries = await managers.after_update(
+            registry, body_request, shown, body, registry.timestamp()
+        )
         try:
             return await replace_object(registry, request, old, body, entries)
         except WriteConflict:
@@ -152,6 +154,7 @@ async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
         if after is not before and after != before and not managers.are_valid(after):
             obj = with_metadata(obj, managedFields=before or None)
         attempt.obj = obj
+    attempt.obj = owned_once(attempt.request, attempt.obj, mutated=True)
     return attempt.obj
 
 
@@ -205,17 +208,14 @@ async def replace_object(
 ) -> Object:
     """The rest of an update, likewise. Raises WriteConflict if `old` is no longer the latest."""
     kind, view = request.kind, view_of(request)
-    if not view.body:
-        body = with_metadata(body, managedFields=entries or None)
+    body = with_metadata(body, managedFields=entries or None)
     attempt = Attempt("UPDATE", request, body, view.show(old))
     body = await _mutated(registry, attempt, view.body or kind)
-    version = old["metadata"]["resourceVersion"]
-    if body["metadata"].get("resourceVersion", version) != version:
-        raise errors.conflict(request.resource, request.name, _MODIFIED)
+    _check_version(request, view.body or kind, body, old)
+    entries = managers.entries_of(body)
     if view.body:
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
-    else:
-        entries = managers.entries_of(body)
+        entries = scale_managers.absorbed(request, old, body)
     warned = len(request.warnings)
     absorbed = with_metadata(view.absorb(body, old), managedFields=None)
     advice = _held_back(request, warned)
@@ -233,6 +233,8 @@ async def replace_object(
         stored = registry.store.mirror.table(kind.table).get(request.key)
         if _changes_nothing(obj, old) and kind.is_current(stored or old):
             return view.show(old)
+        if stored:
+            obj = kind.over_stored(obj, stored, request.subresource)
         return view.show(await registry.save(request, obj, revision_of(old)))
 
 
@@ -256,12 +258,18 @@ def _prepared(request: Request, obj: Object, old: Object | None) -> Object:
     return kind.prepare(obj, old, request)
 
 
-def _check_replaces(request: Request, kind: Kind, obj: Object, old: Object) -> None:
+def _check_replaces(request: Request, obj: Object, old: Object) -> None:
     meta = obj["metadata"]
     if meta.get("uid", uid_of(old)) != uid_of(old):
         why = f"UID in precondition: {meta['uid']}, UID in object meta: {uid_of(old)}"
         raise errors.conflict(request.resource, request.name, f"Precondition failed: {why}")
-    if kind.updates_need_version and "resourceVersion" not in meta:
+
+
+def _check_version(request: Request, kind: Kind, obj: Object, old: Object) -> None:
+    version = obj["metadata"].get("resourceVersion")
+    if version not in (None, old["metadata"]["resourceVersion"]):
+        raise errors.conflict(request.resource, request.name, _MODIFIED)
+    if version is None and kind.updates_need_version:
         problem = problems.invalid("metadata.resourceVersion", 0, "must be specified for an update")
         raise errors.invalid(
             request.resource._replace(kind=request.resource.plural), request.name, [problem]

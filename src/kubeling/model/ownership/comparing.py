@@ -6,7 +6,7 @@ from typing import Any
 
 from kubeling.model.objects import same
 from kubeling.model.ownership.sets import LEAF, SELF, FieldSet, node_of
-from kubeling.model.ownership.structure import is_divisible, part_type, parts_of
+from kubeling.model.ownership.structure import is_divisible, is_named_field, part_type, parts_of
 from kubeling.model.schema.catalog import OFTEN_SHARED, Type, type_named
 from kubeling.model.schema.decoding import zero_of
 from kubeling.model.sharing import once_per_value
@@ -78,7 +78,7 @@ def fields_in(type_: Type, value: Any, *, item: bool = False) -> FieldSet | None
     """A configuration owns its values and its items, but not the structs that merely hold them."""
     children = {}
     for step, part in parts_of(type_, value).items():
-        is_item = step[0] != "f" or step[2:] not in type_.fields
+        is_item = not is_named_field(type_, step)
         if (found := fields_in(part_type(type_, step), part, item=is_item)) is not None:
             children[step] = found
     return node_of(

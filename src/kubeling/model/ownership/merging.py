@@ -1,17 +1,10 @@
-"""Merges an applied configuration into an object, and takes out what its manager has let go of."""
+"""Merges an applied configuration into an object. Nothing is removed here: see `pruning`."""
 
+from collections import deque
 from typing import Any
 
 from kubeling.model.objects import same
-from kubeling.model.ownership.sets import FieldSet, is_member, paths_in
-from kubeling.model.ownership.structure import (
-    Repeated,
-    Unkeyed,
-    is_divisible,
-    keyed_items,
-    part_type,
-    parts_of,
-)
+from kubeling.model.ownership.structure import is_divisible, keyed_items, part_type, parts_of
 from kubeling.model.schema.catalog import Type
 
 
@@ -22,49 +15,28 @@ def merge(type_: Type, live: Any, config: Any) -> Any:
         return config
     if isinstance(config, dict):
         return live | {k: merge(type_.child(k), live.get(k), v) for k, v in config.items()}
-    present, wanted = parts_of(type_, live), parts_of(type_, config)
-    # The configuration orders its own items. Each other one stays behind the item it followed.
-    following: dict[str | None, list[Any]] = {None: []}
-    shared = iter([step for step in wanted if step in present])
-    anchor, awaited = None, next(shared, None)
+    return _merge_items(type_, live, config)
+
+
+def _merge_items(type_: Type, live: list[Any], config: list[Any]) -> list[Any]:
+    """The configuration orders its own items. Each other one stays behind the item it followed."""
+    present = parts_of(type_, live)
+    wanted = {
+        step: merge(part_type(type_, step), present.get(step), item)
+        for step, item in keyed_items(type_, config)
+    }
+    unplaced = deque(wanted)
+    shared = deque(step for step in wanted if step in present)
+    result = []
     for step, item in keyed_items(type_, live):
         if step not in wanted:
-            following.setdefault(anchor, []).append(item)
-        elif step == awaited:
-            anchor, awaited = step, next(shared, None)
-    result = following[None]
-    for step, item in wanted.items():
-        result += [merge(part_type(type_, step), present.get(step), item), *following.get(step, ())]
-    return result
-
-
-def check_keys(type_: Type, config: Any, path: str = "") -> None:
-    """Raises Unkeyed unless every item of a configuration can be told from its neighbours."""
-    try:
-        parts = parts_of(type_, config)
-    except Unkeyed as error:
-        raise Unkeyed(f"{path}: {error}") from None
-    for step, part in parts.items():
-        shown = next(paths_in({step: {}}))
-        if isinstance(part, Repeated):
-            raise Unkeyed(f"{path}: duplicate entries for key {shown}")
-        check_keys(part_type(type_, step), part, path + shown)
-
-
-def prune(type_: Type, value: Any, had: FieldSet, owned: FieldSet) -> Any:
-    """Removes what the manager `had`, unless it is still `owned`, by that manager or another."""
-    if not is_divisible(type_, value):
-        return value
-    named = isinstance(value, dict)
-    kept = []
-    for step, part in parts_of(type_, value).items() if named else keyed_items(type_, value):
-        before, now = had.get(step), owned.get(step)
-        if before is not None:
-            # To own anything in a struct's field is to hold on to the field. Not so with an item.
-            is_field = named and step[2:] in type_.fields
-            if now is None if is_field else is_member(before) and not is_member(now):
-                continue
-            keys: FieldSet = {f"f:{name}": {} for name in type_.list_keys}
-            part = prune(part_type(type_, step), part, before, keys | (now or {}))
-        kept.append((step[2:], part))
-    return dict(kept) if named else [part for _, part in kept]
+            result.append(item)
+        elif shared and step == shared[0]:
+            while unplaced[0] != step:
+                result.append(wanted[unplaced.popleft()])
+            result.append(wanted[unplaced.popleft()])
+            shared.popleft()
+        elif unplaced and not shared:
+            # A repeated key, whose items have become one. A new item takes the place.
+            result.append(wanted[unplaced.popleft()])
+    return result + [wanted[step] for step in unplaced]

@@ -6,8 +6,9 @@ Below the root, None stands for a tree with nothing in it.
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import starmap, zip_longest
 from typing import Any
 
 FieldSet = dict[str, Any]
@@ -44,13 +45,25 @@ def difference(left: FieldSet | None, right: FieldSet | None) -> FieldSet | None
         return left
     children = dict(left)
     children.pop(SELF, None)
-    for step, other in right.items():
-        if step in children:
-            if (rest := difference(children[step], other)) is None:
-                del children[step]
-            else:
-                children[step] = rest
+    for step in children.keys() & right.keys():
+        if (rest := difference(children[step], right[step])) is None:
+            del children[step]
+        else:
+            children[step] = rest
     return _or_same(node_of(children, member), left)
+
+
+def union_of(sets: Iterable[FieldSet | None]) -> FieldSet | None:
+    """Joins them in pairs, so that many small sets do not each cost a copy of all the others."""
+    remaining = list(sets)
+    while len(remaining) > 1:
+        remaining = list(starmap(union, zip_longest(remaining[::2], remaining[1::2])))
+    return remaining[0] if remaining else None
+
+
+def only(path: Sequence[str]) -> FieldSet:
+    """The set of one field, given by the names that lead to it."""
+    return {f"f:{path[0]}": only(path[1:])} if path else LEAF
 
 
 def intersection(left: FieldSet | None, right: FieldSet | None) -> FieldSet | None:
@@ -73,7 +86,7 @@ def paths_in(fields: FieldSet, above: str = "") -> Iterator[str]:
     """As error messages have them: `.spec.containers[name="web"].image`."""
     for step, child in sorted(fields.items(), key=lambda each: (not is_member(each[1]), each[0])):
         if step != SELF:
-            path = above + _shown(step)
+            path = above + shown(step)
             yield from [path] if is_member(child) else []
             yield from paths_in(child, path)
 
@@ -108,7 +121,8 @@ def _without(fields: FieldSet | None, steps: list[str]) -> FieldSet | None:
     return node_of({s: c for s, c in rest.items() if c is not None and s != SELF}, SELF in fields)
 
 
-def _shown(step: str) -> str:
+def shown(step: str) -> str:
+    """One step of a path in an error message."""
     text = step[2:]
     if step.startswith("k:"):
         pairs = json.loads(text).items()

@@ -16,3 +16,7 @@ class MalformedPatch(ValueError):
 
 class PatchFailed(ValueError):
     """The patch is well formed, but does not fit this object."""
+
+
+class UnmergeablePatch(ValueError):
+    """A strategic merge cannot go on. Kubernetes answers 500, in words that users know."""

@@ -20,7 +20,7 @@ def json_patch(document: Any, operations: Any) -> Any:
         value = operation.get("value")
         if verb in ("move", "copy"):
             source = _pointer(operation, "from")
-            value = _get(document, source)
+            value = _get(document, source, absent_is_null=True)
             if verb == "move":
                 document = _edit(document, source, "remove", None)
             elif (copied := copied + len(canonical(value))) > _COPY_BUDGET:

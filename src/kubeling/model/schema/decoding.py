@@ -17,9 +17,13 @@ from kubeling.model.sharing import once_per_value
 # A path is a chain of (parent, step), which costs nothing until somebody needs it as text.
 _Path = tuple[Any, str | int] | None
 
+MOST_UNKNOWN = 100
+"""How many unknown fields are reported."""
+
 _JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
 _OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
 _ONLY_TEXT = frozenset([str])
+_LONGEST_STEP = 512
 _DROPPED = object()
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
@@ -61,7 +65,7 @@ def _text(path: _Path) -> str:
     parent, step = path
     if isinstance(step, int):
         return f"{_text(parent)}[{step}]"
-    return f"{_text(parent)}.{step}" if parent else step
+    return f"{_text(parent)}.{step[:_LONGEST_STEP]}" if parent else step[:_LONGEST_STEP]
 
 
 def _mismatch(type_: Type, value: Any, path: _Path) -> DecodeError:
@@ -113,7 +117,8 @@ def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) 
             continue
         field = type_.fields.get(name)
         if field is None:
-            unknown.append(_text((path, name)))
+            if len(unknown) < MOST_UNKNOWN:
+                unknown.append(_text((path, name)))
             edits[name] = _DROPPED
             continue
         if given is None:
@@ -156,6 +161,8 @@ def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> 
     item_type, before = type_.child(""), old if isinstance(old, dict) else EMPTY
     if item_type.form == "string" and _ONLY_TEXT.issuperset(map(type, value.values())):
         return value or None
+    if item_type.form == "bytes" and None in value.values():
+        value = {key: "" if item is None else item for key, item in value.items()}
     result = {
         key: _decode(item_type, item, before.get(key), (path, key), unknown)
         for key, item in value.items()

@@ -6,10 +6,11 @@ A reader raises TypeError for the wrong JSON type, and ValueError for text that 
 import binascii
 from collections.abc import Callable
 from functools import lru_cache
+from operator import is_
 from typing import Any
 
 from kubeling.model import times
-from kubeling.model.quantity import parse_quantity
+from kubeling.model.quantity import respelled
 
 _ZERO_TIME = "0001-01-01T00:00:00"
 
@@ -63,13 +64,31 @@ def _moment(write: Callable[[float], str]) -> Callable[[Any], str | None]:
     return lambda value: respell(_string(value))
 
 
-@lru_cache(maxsize=1024)
-def _respell_quantity(text: str) -> str:
-    return str(parse_quantity(text))
+_respell_quantity = lru_cache(maxsize=1024)(respelled)
 
 
 def _quantity(value: Any) -> str:
     return _respell_quantity(str(value).strip())
+
+
+def with_whole_numbers(value: Any, known: Any = None) -> Any:
+    """`8080.0` as `8080`, in all that the value does not share with a `known` one.
+
+    Kubernetes refuses the former for an integer when it decodes JSON, but not in an apply or a
+    strategic patch, which reach the object through untyped values.
+    """
+    if value is known:
+        return value
+    if isinstance(value, dict):
+        before = known if isinstance(known, dict) else {}
+        members = {key: with_whole_numbers(each, before.get(key)) for key, each in value.items()}
+        return value if all(map(is_, members.values(), value.values())) else members
+    if isinstance(value, list):
+        items = [with_whole_numbers(item) for item in value]
+        return value if all(map(is_, items, value)) else items
+    return (
+        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
+    )
 
 
 READERS: dict[str, Callable[[Any], Any]] = {

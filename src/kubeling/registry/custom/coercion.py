@@ -6,9 +6,11 @@ for validation to report.
 
 from typing import Any
 
+from kubeling.model.encoding.json_text import Steps, path_text
 from kubeling.model.objects import EMPTY, Object, same
 from kubeling.model.schema.catalog import type_named
-from kubeling.model.schema.decoding import DecodeError, decode
+from kubeling.model.schema.decoding import MOST_UNKNOWN, DecodeError, decode
+from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry.custom.schema import RESOURCE_FIELDS, Schema
 
 _NOTHING_KNOWN = Schema({})
@@ -16,73 +18,96 @@ _ANYTHING = Schema({"x-kubernetes-preserve-unknown-fields": True})
 _INT64 = 2**63
 
 
-def prune(schema: Schema, value: Any, old: Any = None) -> tuple[Any, list[str]]:
-    """Also returns the paths of the unknown fields. Raises DecodeError for unreadable metadata."""
-    unknown: list[str] = []
-    return _prune(schema, value, old, "", unknown), sorted(unknown, key=_reporting_order)
+def prune(
+    schema: Schema, value: Any, old: Any = None, *, keeps_nulls: bool = False
+) -> tuple[Any, list[str]]:
+    """Also returns the paths of the unknown fields. Raises DecodeError for unreadable metadata.
+
+    A field that is null, but may not be and has no default, is dropped. With `keeps_nulls` it
+    stays wherever validation will refuse it.
+    """
+    pruning = _Pruning(keeps_nulls)
+    result = pruning.of_value(schema, value, old, ())
+    return result, sorted(pruning.unknown, key=_reporting_order)
 
 
 def _reporting_order(path: str) -> tuple[bool, bool, str]:
     return not path.startswith("metadata."), ".metadata." in path, path
 
 
-def _prune(
-    schema: Schema, value: Any, old: Any, path: str, unknown: list[str], keeps: bool = False
-) -> Any:
-    if not isinstance(value, dict | list):
-        return _respelled(value)
-    if old is not None and same(value, old):
-        return old
-    keeps = keeps or schema.preserves
-    if isinstance(value, dict):
-        return _prune_object(schema, value, old, f"{path}." if path else "", unknown, keeps)
-    item_schema, before = schema.items or _NOTHING_KNOWN, old if isinstance(old, list) else ()
-    items = [
-        _prune(
-            item_schema,
-            item,
-            before[i] if i < len(before) else None,
-            f"{path}[{i}]",
-            unknown,
-            keeps,
-        )
-        for i, item in enumerate(value)
-    ]
-    return _unless_unchanged(items, value)
+class _Pruning:
+    """In each method, `keeps` says that the schema above preserves unknown fields."""
+
+    def __init__(self, keeps_nulls: bool) -> None:
+        self._keeps_nulls = keeps_nulls
+        self.unknown: list[str] = []
+
+    def of_value(
+        self, schema: Schema, value: Any, old: Any, path: Steps, keeps: bool = False
+    ) -> Any:
+        if not isinstance(value, dict | list):
+            return _respelled(value)
+        if old is not None and same(value, old):
+            return old
+        keeps = keeps or schema.preserves
+        if isinstance(value, dict):
+            return self._of_object(schema, value, old, path, keeps)
+        of_items, before = schema.items or _NOTHING_KNOWN, old if isinstance(old, list) else ()
+        items = [
+            self.of_value(of_items, item, before[i] if i < len(before) else None, (path, i), keeps)
+            for i, item in enumerate(value)
+        ]
+        return _unless_unchanged(items, value)
+
+    def _of_object(
+        self, schema: Schema, value: Object, old: Any, path: Steps, keeps: bool
+    ) -> Object:
+        before = old if isinstance(old, dict) else EMPTY
+        result = {}
+        for name, given in value.items():
+            if schema.is_resource and name in RESOURCE_FIELDS:
+                result[name] = self._of_resource_field(name, given, before.get(name), (path, name))
+            elif child := schema.field(name):
+                if given is not None or self._keeps_null(child):
+                    result[name] = self.of_value(child, given, before.get(name), (path, name))
+            elif "additionalProperties" in schema.keywords:
+                result[name] = self.of_value(_NOTHING_KNOWN, given, None, (path, name))
+            elif keeps:
+                result[name] = self.of_value(_ANYTHING, given, before.get(name), (path, name))
+            else:
+                self._report((path, name))
+        unchanged = len(result) == len(value) and all(result[k] is v for k, v in value.items())
+        return value if unchanged else result
+
+    def _keeps_null(self, schema: Schema) -> bool:
+        if schema.nullable or schema.default is not None:
+            return True
+        return self._keeps_nulls and bool(schema.type or schema.int_or_string)
+
+    def _of_resource_field(self, name: str, given: Any, old: Any, path: Steps) -> Any:
+        if name != "metadata":
+            if not isinstance(given, str) and not (given is None and self._keeps_nulls):
+                raise DecodeError(f"{path_text(path)}: Invalid value: must be a string")
+            return given
+        try:
+            metadata, strays = _decode_metadata(given, old)
+        except DecodeError as error:
+            raise DecodeError(f"{path_text(path)}: {error}") from None
+        for stray in strays:
+            self._report((path, stray))
+        return metadata
+
+    def _report(self, path: Steps) -> None:
+        if len(self.unknown) < MOST_UNKNOWN:
+            self.unknown.append(path_text(path))
 
 
-def _prune_object(
-    schema: Schema, value: Object, old: Any, prefix: str, unknown: list[str], keeps: bool
-) -> Object:
-    before = old if isinstance(old, dict) else EMPTY
-    result = {}
-    for name, given in value.items():
-        if schema.is_resource and name in RESOURCE_FIELDS:
-            result[name] = _resource_field(name, given, before.get(name), prefix, unknown)
-        elif child := schema.field(name):
-            if given is not None or child.nullable or child.default is not None:
-                result[name] = _prune(child, given, before.get(name), prefix + name, unknown)
-        elif "additionalProperties" in schema.keywords:
-            result[name] = _prune(_NOTHING_KNOWN, given, None, prefix + name, unknown)
-        elif keeps:
-            result[name] = _prune(_ANYTHING, given, before.get(name), "", unknown)
-        else:
-            unknown.append(prefix + name)
-    unchanged = len(result) == len(value) and all(result[k] is v for k, v in value.items())
-    return value if unchanged else result
-
-
-def _resource_field(name: str, given: Any, old: Any, prefix: str, unknown: list[str]) -> Any:
-    if name != "metadata":
-        if not isinstance(given, str):
-            raise DecodeError(f"{prefix}{name}: Invalid value: must be a string")
-        return given
+def _decode_metadata(given: Any, old: Any) -> tuple[Any, list[str]]:
+    metadata = type_named("meta.v1.ObjectMeta")
     try:
-        metadata, strays = decode(type_named("meta.v1.ObjectMeta"), given, old)
-    except DecodeError as error:
-        raise DecodeError(f"{prefix}metadata: {error}") from None
-    unknown += (f"{prefix}metadata.{path}" for path in strays)
-    return metadata
+        return decode(metadata, given, old)
+    except DecodeError:
+        return decode(metadata, with_whole_numbers(given), old)  # `1.0` is an integer here too
 
 
 def _respelled(value: Any) -> Any:

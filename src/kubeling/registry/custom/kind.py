@@ -1,6 +1,6 @@
 """A served version of a custom resource, declared to the write path as a built-in kind is."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
 from typing import Any
@@ -56,7 +56,11 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
         return str(self.names.get("listKind", ""))
 
     def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
-        return coercion.prune(self.structure, filled(value, metadata={}), old)
+        """A null that comes from an apply or a webhook stays, for validation to refuse."""
+        return coercion.prune(self.structure, filled(value, metadata={}), old, keeps_nulls=True)
+
+    def read(self, body: Any, old: Object | None) -> tuple[Object, list[str]]:
+        return coercion.prune(self.structure, filled(body, metadata={}), old)
 
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
         defaulted: Object = coercion.with_defaults(self.structure, obj)
@@ -76,6 +80,17 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
 
     async def to_storage(self, obj: Object) -> Object:
         return (await self.versions.convert([obj], self.versions.stored))[0]
+
+    def schema_in(self, registry: Registry, api_version: str) -> Type | None:
+        """A version counts as long as it is defined, even if it is not served."""
+        structure = self.versions.schemas.get(api_version)
+        return structure and structure.as_type
+
+    async def convert(self, registry: Registry, obj: Object, api_version: str) -> Object:
+        return (await self.versions.unpruned([filled(obj, metadata={})], api_version))[0]
+
+    def replicas_paths(self) -> Mapping[str, Sequence[str]]:
+        return self.versions.replicas_paths
 
 
 def served_kinds(registry: Registry, definition: Object) -> list[Kind]:

@@ -21,7 +21,14 @@ class Scaling:
         )
 
     def view(self, validate: Check) -> View:
-        return View("scale", self._absorb, validate, body=_SCALE_KIND, show=self._show)
+        return View(
+            "scale",
+            self._absorb,
+            validate,
+            body=_SCALE_KIND,
+            show=self._show,
+            check_readable=self._check_is_set,
+        )
 
     def check_spec(self, root: Field) -> None:
         _check_count(_at(root, self._wanted))
@@ -32,6 +39,11 @@ class Scaling:
             (selector := _at(root, self._selector)).value, str | None
         ):
             selector.invalid("must be a string")
+
+    def _check_is_set(self, obj: Object) -> None:
+        if dig(obj, *self._wanted) is None:
+            path = ".".join(self._wanted)
+            raise errors.internal_error(f'the spec replicas field ".{path}" does not exist')
 
     def _show(self, obj: Object) -> Object:
         wanted, actual = (dig(obj, *path, default=0) for path in (self._wanted, self._actual))

@@ -82,32 +82,38 @@ class Schema:
 
     @cached_property
     def as_type(self) -> Type:
-        """For patches and field ownership."""
-        if self.int_or_string:
-            return Type("intorstring")
-        if self.type == "array":
-            item = self.items.as_type if self.items else ANY
-            return Type(
-                "list", item=item, list_type=self.list_type, list_keys=tuple(self.list_keys)
-            )
-        if self.type in _SCALAR_FORMS:
-            return Type(_SCALAR_FORMS[self.type])
-        atomic = self.keywords.get("x-kubernetes-map-type") == "atomic"
-        if self.additional:
-            return Type("map", item=self.additional.as_type, atomic=atomic)
-        if not (self.type or self.properties or self.is_resource):
-            return ANY
-        is_open = self.preserves or "additionalProperties" in self.keywords
-        fields = partial(_fields, self.properties, self.is_resource)  # a method would make a cycle
-        return Type("struct", item=ANY if is_open else None, atomic=atomic, load_fields=fields)
+        """For field ownership. It is made from a copy: to refer to this node would be a cycle."""
+        return _as_type(Schema(self.keywords, root=self.is_resource), is_open=False)
 
 
-def _fields(properties: dict[str, Schema], is_resource: bool) -> list[Field]:
+def _as_type(schema: Schema, is_open: bool) -> Type:
+    """An apply may name unknown fields anywhere below a schema that preserves them: it is open."""
+    keywords, is_open = schema.keywords, is_open or schema.preserves
+    if schema.type == "array":
+        item = _as_type(schema.items, is_open) if schema.items else ANY
+        return Type(
+            "list", item=item, list_type=schema.list_type, list_keys=tuple(schema.list_keys)
+        )
+    if schema.type == "string" and keywords.get("format", "byte") != "byte":
+        return Type("intorstring")  # any scalar, until validation
+    if schema.type in _SCALAR_FORMS:
+        return Type(_SCALAR_FORMS[schema.type])
+    atomic = keywords.get("x-kubernetes-map-type") == "atomic"
+    if schema.additional:
+        return Type("map", item=_as_type(schema.additional, is_open), atomic=atomic)
+    if not (schema.type or schema.properties or schema.is_resource):
+        return ANY
+    takes_others = keywords.get("additionalProperties", is_open)
+    fields = partial(_fields, schema, is_open)
+    return Type("struct", item=ANY if takes_others else None, atomic=atomic, load_fields=fields)
+
+
+def _fields(schema: Schema, is_open: bool) -> list[Field]:
     fields = {
-        name: Field(name, each.as_type, pointer=True, omitempty=True, default=each.default)
-        for name, each in properties.items()
+        name: Field(name, _as_type(each, is_open), pointer=True, default=each.default)
+        for name, each in schema.properties.items()
     }
-    if is_resource:
+    if schema.is_resource:
         fields |= {name: Field(name, Type("string")) for name in ("apiVersion", "kind")}
         fields["metadata"] = Field("metadata", type_named("meta.v1.ObjectMeta"))
     return list(fields.values())

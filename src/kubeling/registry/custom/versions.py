@@ -2,7 +2,7 @@
 
 from kubeling.clock.turns import in_turns
 from kubeling.model.errors import ApiError
-from kubeling.model.objects import Object, revision_of
+from kubeling.model.objects import Object, revision_of, text_at
 from kubeling.model.schema.decoding import DecodeError
 from kubeling.registry.custom.coercion import prune, with_defaults
 from kubeling.registry.custom.conversion import convert_by_webhook
@@ -20,6 +20,10 @@ class Versions:
         self.schemas = {
             f"{spec['group']}/{each['name']}": Schema(each["schema"]["openAPIV3Schema"], root=True)
             for each in spec["versions"]
+        }
+        self.replicas_paths = {
+            api_version: text_at(each, "subresources", "scale", "specReplicasPath").split(".")[1:]
+            for api_version, each in zip(self.schemas, spec["versions"], strict=True)
         }
         self.stored = f"{spec['group']}/{storage_version(definition)}"
         self._registry = registry
@@ -42,12 +46,15 @@ class Versions:
         others = [obj for obj in objects if obj["apiVersion"] != api_version]
         if not others:
             return objects
-        if self._webhook:
-            others = await convert_by_webhook(self._registry, self._webhook, others, api_version)
-        schema = self.schemas[api_version]
-        version = {"apiVersion": api_version}
-        converted = iter(await in_turns(lambda o: _pruned(schema, o | version), others, AT_ONCE))
+        schema, others = self.schemas[api_version], await self.unpruned(others, api_version)
+        converted = iter(await in_turns(lambda obj: _pruned(schema, obj), others, AT_ONCE))
         return [obj if obj["apiVersion"] == api_version else next(converted) for obj in objects]
+
+    async def unpruned(self, objects: list[Object], api_version: str) -> list[Object]:
+        """Objects of other versions in this one, with any fields that it does not know."""
+        if self._webhook:
+            return await convert_by_webhook(self._registry, self._webhook, objects, api_version)
+        return [obj | {"apiVersion": api_version} for obj in objects]
 
 
 def _pruned(schema: Schema, obj: Object) -> Object:

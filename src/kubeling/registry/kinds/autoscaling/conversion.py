@@ -9,12 +9,14 @@ from kubeling.model.objects import (
     annotations_of,
     dig,
     updated,
+    with_annotations,
     with_metadata,
 )
 from kubeling.model.schema.catalog import Type, type_named, type_of
 from kubeling.model.schema.decoding import decode
 from kubeling.registry.kinds.autoscaling.metrics import SOURCES
 
+DEFAULT_CPU_PERCENT = 80
 _KIND = "HorizontalPodAutoscaler"
 _PREFIX = "autoscaling.alpha.kubernetes.io/"
 _ANNOTATED = {
@@ -60,6 +62,14 @@ def to_v1(autoscaler: Object) -> Object:
     )
 
 
+def without_implied_metrics(autoscaler: Object) -> Object:
+    """A v1 object, without the annotation of current metrics if it only repeats the status."""
+    plain = with_annotations(autoscaler, {_PREFIX + "current-metrics": None})
+    return (
+        plain if annotations_of(to_v1(to_v2(plain))) == annotations_of(autoscaler) else autoscaler
+    )
+
+
 def to_v2(autoscaler: Object) -> Object:
     extras = {name: _read(autoscaler, name) for name in _ANNOTATED}
     wanted = [_nested(metric, "target") for metric in extras["metrics"] or ()]
@@ -73,7 +83,10 @@ def to_v2(autoscaler: Object) -> Object:
     return _as_version(
         "autoscaling/v2",
         without_v1_annotations(autoscaler),
-        {"metrics": wanted, "behavior": extras["behavior"] or None},
+        {
+            "metrics": wanted or [cpu_metric(DEFAULT_CPU_PERCENT)],
+            "behavior": extras["behavior"] or None,
+        },
         {"currentMetrics": current, "conditions": extras["conditions"]},
     )
 

@@ -2,30 +2,40 @@
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, updated
+from kubeling.model.objects import Object, filled, updated
 from kubeling.model.resources import AUTOSCALERS_V1
 from kubeling.registry.checks import Check
 from kubeling.registry.columns import Column
 from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2
+from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2, without_implied_metrics
 from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validate_status
 from kubeling.registry.request import Request
 
 
 class _OlderVersion(Kind, frozen=True):
     def with_defaults(self, obj: Object, old: Object | None) -> Object:
-        return to_v1(AUTOSCALER.with_defaults(to_v2(obj), None))
+        """The behavior gets its defaults later, so that they are not taken for the writer's."""
+        return to_v1(to_v2(obj | {"spec": filled(obj["spec"], minReplicas=1)}))
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
         return list(map(to_v1, objects))
 
     async def to_storage(self, obj: Object) -> Object:
-        return to_v2(obj)
+        return obj if obj["apiVersion"] == AUTOSCALER.resource.api_version else to_v2(obj)
+
+    def over_stored(self, obj: Object, stored: Object, subresource: str) -> Object:
+        """The way through v1 reorders metrics, and gives a current one an average value of 0."""
+        if not subresource:
+            return to_v2(obj) | {"status": stored["status"]}
+        if not stored["status"]["currentMetrics"]:
+            obj = without_implied_metrics(obj)
+        return to_v2(obj) | {"spec": stored["spec"]}
 
 
 def _prepare(autoscaler: Object, old: Object | None, _: Request) -> Object:
     """Part of the status travels in annotations, which this keeps from changing it."""
-    wanted = updated(to_v2(autoscaler), status=old and to_v2(old)["status"])
+    wanted = AUTOSCALER.with_defaults(to_v2(autoscaler), None)
+    wanted = updated(wanted, status=old and to_v2(old)["status"])
     return to_v1(DISABLED.drop(AUTOSCALER.decode(wanted, None)[0], None))
 
 

@@ -7,7 +7,11 @@ from kubeling.model.resources import AUTOSCALERS
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
 from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.kinds.autoscaling.conversion import cpu_metric, without_v1_annotations
+from kubeling.registry.kinds.autoscaling.conversion import (
+    DEFAULT_CPU_PERCENT,
+    cpu_metric,
+    without_v1_annotations,
+)
 from kubeling.registry.kinds.autoscaling.metrics import check_metric, check_reference, targets_text
 from kubeling.registry.kinds.gates import DisabledFields
 
@@ -94,7 +98,7 @@ AUTOSCALER = _Autoscaler(
     defaults={
         "autoscaling.v2.HorizontalPodAutoscaler": without_v1_annotations,
         "autoscaling.v2.HorizontalPodAutoscalerSpec": lambda spec: filled(
-            spec, minReplicas=1, metrics=[cpu_metric(80)]
+            spec, minReplicas=1, metrics=[cpu_metric(DEFAULT_CPU_PERCENT)]
         ),
         "autoscaling.v2.HorizontalPodAutoscalerBehavior": _default_behavior,
     },

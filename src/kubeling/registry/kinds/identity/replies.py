@@ -14,6 +14,6 @@ def with_managers(
 ) -> Object:
     """`kind` declares the body, if that is posted to a subresource."""
     direct = replace(request, kind=kind or request.kind, subresource="")
-    entries = managers.after_update(direct, None, body, registry.timestamp())
+    entries = managers.first_entries(direct, body, registry.timestamp())
     entries = [filled(entry, subresource=request.subresource or None) for entry in entries]
     return with_metadata(body, managedFields=entries or None)
