@@ -231,11 +231,12 @@ async def replace_object(
                 await registry.save(request, old, revision_of(old), deletes=True)
             return view.show(obj)
         stored = registry.store.mirror.table(kind.table).get(request.key)
-        if _changes_nothing(obj, old) and kind.is_current(stored or old):
+        if stored is None:
+            raise WriteConflict
+        new = kind.over_stored(obj, stored, request.subresource)
+        if _changes_nothing(new, old if new is obj else stored) and kind.is_current(stored):
             return view.show(old)
-        if stored:
-            obj = kind.over_stored(obj, stored, request.subresource)
-        return view.show(await registry.save(request, obj, revision_of(old)))
+        return view.show(await registry.save(request, new, revision_of(old)))
 
 
 def _held_back(request: Request, count: int) -> list[str]:

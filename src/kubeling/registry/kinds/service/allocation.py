@@ -1,6 +1,7 @@
 """Gives a Service its cluster IP and node ports, and takes back those that it no longer has."""
 
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 
 from kubeling.model import errors
@@ -79,6 +80,8 @@ class _Allocation:
 
     async def _with_node_ports(self, spec: Field) -> list[Object]:
         """Ports of one number and different protocols share a node port."""
+        if self._updating:
+            _refuse_repeated_node_ports(spec["ports"].value)
         shared: dict[int, int] = {}
         for port in spec["ports"]:
             if number := port["nodePort"].value:
@@ -138,3 +141,11 @@ class _Allocation:
     def _refuse_if_wrong(self, field: Field) -> None:
         if field.found:
             raise errors.invalid(self._request.resource, self._request.name, field.found)
+
+
+def _refuse_repeated_node_ports(ports: list[Object]) -> None:
+    """In an update Kubernetes notices this before validation would, and answers 500."""
+    uses = Counter((port["protocol"], port["nodePort"]) for port in ports if "nodePort" in port)
+    for (protocol, number), count in uses.items():
+        if count > 1:
+            raise errors.ApiError(f"duplicate nodePort: {{{protocol} {number}}}")
