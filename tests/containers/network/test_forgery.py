@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from kubeling.runtime.containerd.layout import Layout
 from tests.containers.network.lab import GATEWAY, NEIGHBOUR_ADDRESS, NODE_ADDRESS, PORT, lands
 from tests.support.frames import (
     EVERYONE,
@@ -53,8 +54,7 @@ def test_nothing_forged_reaches_another_pod(lab):
 
 def test_nothing_forged_reaches_the_node_or_leaves_it(lab):
     client, friend = lab.pods["client"], lab.pods["b"]
-    [bridge] = lab.host.run("ip", "-brief", "link", "show", "type", "bridge").split()[:1]
-    to_gateway = mac_of(lab.host, bridge) + mac_of(client.net)
+    to_gateway = mac_of(lab.host, Layout(lab.node.state_dir).bridge) + mac_of(client.net)
     for machine, address in ((lab.host, NODE_ADDRESS), (lab.neighbour, NEIGHBOUR_ADDRESS)):
         with machine.socket("udp") as listener, raw_socket(client.net) as sender:
             listener.bind(("", LISTENING))
@@ -85,15 +85,22 @@ def test_a_neighbour_cannot_pose_as_a_pod_of_this_node(lab):
         assert heard_before(listener, b"honest") == []
 
 
+def remove_filters(lab):
+    """Leaves the pods as a release without filters did."""
+    for line in lab.host.run("ip", "-brief", "link", "show", "type", "veth").splitlines():
+        if line.startswith("veth"):
+            lab.host.run(program("tc"), "qdisc", "delete", "dev", line.partition("@")[0], "clsact")
+    for note in Layout(lab.node.state_dir).pods.glob("*/filtered-*"):
+        note.unlink()
+
+
 def test_pods_that_ran_unchecked_are_checked_once_they_are_adopted(bare):
     bare.up()
     bare.load_image()
     pods = bare.start_pods("forger", "friend", "victim")
     bare.node.end(signal.SIGTERM)
     assert forgeries_that_arrive(*pods) == []
-    for line in bare.host.run("ip", "-brief", "link", "show", "type", "veth").splitlines():
-        if line.startswith("veth"):  # as a release without filters left them
-            bare.host.run(program("tc"), "qdisc", "delete", "dev", line.partition("@")[0], "clsact")
+    remove_filters(bare)
     assert len(forgeries_that_arrive(*pods)) == 9
     bare.up()
     assert forgeries_that_arrive(*pods) == []

@@ -127,7 +127,6 @@ class ContainerdRuntime:
             await self.retire_pod(pod)
             await remove_mounted(self._layout.pod(pod.uid))
         self._runs.forget(pod)
-        self._source_filters.forget(pod)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
         with failing_as("ImageInspectError"):

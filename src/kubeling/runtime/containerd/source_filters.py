@@ -9,7 +9,6 @@ it sees ARP and IPv6, which their rules do not, it holds while Kubeling is not r
 rules are flushed, and it goes with the pod.
 """
 
-import asyncio
 import json
 import logging
 from collections.abc import Iterator
@@ -56,36 +55,25 @@ class _Instruction(NamedTuple):
 
 class SourceFilters:
     def __init__(self, layout: Layout, cri: Cri) -> None:
-        self._bridge, self._cri = layout.bridge, cri
-        self._filtered: dict[PodRef, str] = {}
-        """The sandbox of each pod that is known to have its filter."""
+        self._layout, self._cri = layout, cri
 
     async def adopt(self) -> None:
         """For pods that already run. One that is just ending must not keep the node down."""
-        sandboxes = (await self._cri.call("ListPodSandbox")).items
-        await asyncio.gather(
-            *(
-                self._adopt(owner(each), each.id)
-                for each in sandboxes
-                if each.state == SANDBOX_READY
-            )
-        )
+        for sandbox in (await self._cri.call("ListPodSandbox")).items:
+            if sandbox.state == SANDBOX_READY:
+                pod = owner(sandbox)
+                try:
+                    await self.ensure(pod, sandbox.id)
+                except (RpcError, SetupError, OSError) as error:
+                    _log.warning("%s/%s may forge its address: %s", pod.namespace, pod.name, error)
 
     async def ensure(self, pod: PodRef, sandbox_id: str) -> None:
         """To be called before each start of a container, so that none ever runs unchecked."""
-        if self._filtered.get(pod) != sandbox_id:
+        done = self._layout.pod(pod.uid) / f"filtered-{sandbox_id}"
+        if not done.exists():
             if link := await self._link_of(sandbox_id):
                 await _attach_filter(link)
-            self._filtered[pod] = sandbox_id
-
-    def forget(self, pod: PodRef) -> None:
-        self._filtered.pop(pod, None)
-
-    async def _adopt(self, pod: PodRef, sandbox_id: str) -> None:
-        try:
-            await self.ensure(pod, sandbox_id)
-        except (RpcError, SetupError) as error:
-            _log.warning("%s/%s can forge its address: %s", pod.namespace, pod.name, error)
+            done.touch()
 
     async def _link_of(self, sandbox_id: str) -> PodLink | None:
         """As the plugins made it, whatever the pod has done since. None on the host's network."""
@@ -94,7 +82,7 @@ class SourceFilters:
             return None
         try:
             links = json.loads(reply.info["info"])["cniResult"]["Interfaces"]
-            [name] = links.keys() - {self._bridge, "eth0", "lo"}
+            [name] = links.keys() - {self._layout.bridge, "eth0", "lo"}
             mac = bytes.fromhex(links["eth0"]["Mac"].replace(":", ""))
         except (ValueError, LookupError, TypeError):
             raise SetupError("containerd does not tell which link is the pod's") from None
