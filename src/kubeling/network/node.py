@@ -66,9 +66,11 @@ class NodeNetwork:
         listeners = self._attach_dns(runner) if self._options.dns else {}
         if self._options.keeps_dns_service:
             DnsServiceKeeper(runner, site, listeners)
-        enforcer = Enforcer(runner, site, self._back_end, listeners, forwarding.opened)
+        # The router starts first, so that the first rules already cover the links that it finds.
+        router = Router(runner, site, forwarding, lambda: enforcer.wake())
+        enforcer: Enforcer = Enforcer(runner, site, self._back_end, listeners, forwarding)
         self._stack.push_async_callback(enforcer.close)
-        self._stack.callback(Router(runner, site, forwarding, enforcer.wake).close)
+        self._stack.callback(router.close)
         if site.proxy:
             self._stack.push_async_callback(HealthChecks(runner, site.node).close)
 

@@ -1,5 +1,6 @@
 """What Kubeling does to the machine's network, and what it leaves of that."""
 
+import os
 import signal
 
 import pytest
@@ -78,6 +79,23 @@ def test_the_machine_becomes_no_router_between_its_other_links(bare, mode):
         lands(stranger, NEIGHBOUR_ADDRESS, PORT, "neighbour")
         bare.node.kubeling("down")
         lands(stranger, NEIGHBOUR_ADDRESS, PORT, "neighbour")
+
+
+# Notes whether the link forwards, each time that rules about it are about to be written.
+WATCHFUL = """#!/bin/sh
+case "$*" in *stdin) grep -q uplink /dev/stdin &&
+  cat /proc/sys/net/ipv4/conf/uplink/forwarding >>"$0.log" ;;
+esac
+exec {real} "$@"
+"""
+
+
+def test_a_link_forwards_only_once_the_rules_cover_it(bare):
+    (shim := bare.folder / "nft").write_text(WATCHFUL.format(real=program("nft")))
+    shim.chmod(0o755)
+    bare.up(env=os.environ | {"PATH": f"{bare.folder}:{os.environ['PATH']}"})
+    assert shim.with_suffix(".log").read_text().split()[0] == "0"
+    assert bare.host.run("cat", "/proc/sys/net/ipv4/conf/uplink/forwarding") == "1\n"
 
 
 def test_a_range_that_clashes_is_refused_by_name_and_another_may_be_given(bare):

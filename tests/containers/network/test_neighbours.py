@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from kubeling.runtime.containerd.layout import Layout
 from tests.containers.network.lab import (
     GATEWAY,
     MODES,
@@ -133,10 +134,9 @@ def test_the_machines_own_servers_stay_open_even_on_a_pods_host_port(site):
             assert accepted.getpeername()[0] == NEIGHBOUR_ADDRESS
 
 
-@pytest.mark.parametrize("destination", ["203.0.113.9", "10.244.9.9", "127.0.0.1"])
+@pytest.mark.parametrize("destination", ["203.0.113.9", "10.244.9.9"])
 def test_the_machine_relays_nothing_for_the_neighbour_not_even_on_their_link(site, destination):
-    if destination != "127.0.0.1":
-        site.host.ip(f"route replace {destination} via {NEIGHBOUR_ADDRESS}")
+    site.host.ip(f"route replace {destination} via {NEIGHBOUR_ADDRESS}")
     node, neighbour = (mac_of(each, "uplink") for each in (site.host, site.neighbour))
     with raw_socket(site.neighbour, "uplink") as link, site.host.socket("udp") as server:
         server.bind(("", 7777))
@@ -146,6 +146,22 @@ def test_the_machine_relays_nothing_for_the_neighbour_not_even_on_their_link(sit
         server.sendto(b"the end", (NEIGHBOUR_ADDRESS, PORT))
         udp = [frame for frame in heard_before(link, b"the end") if frame[23] == 17]
     assert not [frame for frame in udp if b"astray" in frame]
+
+
+def test_loopback_is_reached_neither_from_the_neighbour_nor_from_a_pod(site):
+    client = site.pods["client"]
+    senders = [
+        (site.neighbour, "uplink", NEIGHBOUR_ADDRESS, "uplink"),
+        (client.net, "eth0", client.ip, Layout(site.node.state_dir).bridge),
+    ]
+    for sender, link, address, nodes_link in senders:
+        to_node = mac_of(site.host, nodes_link) + mac_of(sender, link)
+        with raw_socket(sender, link) as raw, site.host.socket("udp") as server:
+            server.bind(("", 7777))
+            raw.send(to_node + datagram(address, "127.0.0.1", 7777, b"to loopback"))
+            raw.send(to_node + datagram("127.0.0.1", NODE_ADDRESS, 7777, b"from loopback"))
+            raw.send(to_node + datagram(address, NODE_ADDRESS, 7777, b"direct"))
+            assert heard_before(server, b"direct") == []
 
 
 def test_the_pods_of_another_cluster_on_the_machine_are_no_neighbours(site):

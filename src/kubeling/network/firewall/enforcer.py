@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from kubeling.client.runner import Runner
 from kubeling.model.setup_error import SetupError
@@ -10,6 +10,7 @@ from kubeling.network.firewall.back_ends import open_passage
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.iptables import legacy_in_use
 from kubeling.network.firewall.ledger import Ledger
+from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.netfilter import forget_flows, generation
 from kubeling.network.plan.dns import Listeners
 from kubeling.network.plan.planner import Planner
@@ -30,9 +31,9 @@ class Enforcer:
         site: Site,
         back_end: tuple[Kernel, Ledger],
         dns: Listeners,
-        guarded_links: Callable[[], tuple[str, ...]],
+        forwarding: Forwarding,
     ) -> None:
-        self._site, self._clock, self._guarded_links = site, runner.clock, guarded_links
+        self._site, self._clock, self._forwarding = site, runner.clock, forwarding
         self._kernel, self._ledger = back_end
         self._queue = runner.queue("network-rules", self._work)
         self._planner = Planner(runner, site, dns, self.wake)
@@ -66,8 +67,10 @@ class Enforcer:
         return self._clock.now() + (self._retry or _GLANCE_SECONDS)
 
     async def _sync(self) -> None:
+        guarded_now = self._forwarding.waiting
         self._plan()
         await self._write()
+        self._forwarding.turn_on(guarded_now)
         if self._audit_is_due():
             await self._audit()
             await self._write()
@@ -76,7 +79,7 @@ class Enforcer:
             self._moved.clear()
 
     def _plan(self) -> None:
-        self._ledger.put(("links", ("", "")), [NoTransit(self._guarded_links())])
+        self._ledger.put(("links", ("", "")), [NoTransit(self._forwarding.opened())])
         for owner, rules in self._planner.changes():
             self._note_moves(self._ledger.put(owner, rules))
 

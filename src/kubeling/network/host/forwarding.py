@@ -24,18 +24,24 @@ class Forwarding:
     def __init__(self, layout: Layout) -> None:
         self._record = layout.network / "forwarding.json"
         self._opened: list[str] = []
+        self.waiting: frozenset[str] = frozenset()
+        """Links that are to forward as soon as the rules keep others from routing through them."""
         if self._record.exists():
             self._opened = json.loads(self._record.read_text())
 
-    def open(self, links: Iterable[str]) -> None:
+    def request(self, links: Iterable[str]) -> None:
         closed = [name for name in links if _PLAIN_NAME.fullmatch(name) and not _forwards(name)]
         if closed:
             self._opened = sorted({*self._opened, *closed})
             draft = self._record.with_suffix(".new")
             draft.write_text(json.dumps(self._opened))
             draft.replace(self._record)  # first, so that a crash forgets none
-        for name in closed:
+        self.waiting = frozenset(closed)
+
+    def turn_on(self, links: frozenset[str]) -> None:
+        for name in links:
             set_link_option(name, "forwarding", 1)
+        self.waiting -= links
 
     def opened(self) -> tuple[str, ...]:
         """None, once somebody else has made the whole machine a router."""

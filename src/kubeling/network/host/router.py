@@ -29,10 +29,10 @@ _log = logging.getLogger(__name__)
 
 class Router:
     def __init__(
-        self, runner: Runner, site: Site, forwarding: Forwarding, opened: Callable[[], None]
+        self, runner: Runner, site: Site, forwarding: Forwarding, requested: Callable[[], None]
     ) -> None:
-        """`opened` is called whenever more links may have begun to forward."""
-        self._site, self._forwarding, self._opened = site, forwarding, opened
+        """`requested` is called whenever more links may be waiting to forward."""
+        self._site, self._forwarding, self._requested = site, forwarding, requested
         self._tunnel = tunnel_name(site.bridge)
         self._queue = runner.queue("network-routes", self._sync)
         self._nodes, self._ranges = runner.informer(NODES), runner.informer(SERVICE_CIDRS)
@@ -67,8 +67,8 @@ class Router:
     async def _sync(self, _: str = "") -> None:
         site, found, every_link = self._site, await host_routes(), await host_links()
         links = [each for each in every_link if each.name not in ("lo", site.bridge, self._tunnel)]
-        self._forwarding.open(link.name for link in links)
-        self._opened()
+        self._forwarding.request(link.name for link in links)
+        self._requested()
         ours = [each for each in found if each.source == site.gateway and each.is_added]
         others = [each for each in found if each.link != site.bridge and each not in ours]
         peers = {peer.pods: peer for peer in self._peers(links)}
