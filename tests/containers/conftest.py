@@ -26,7 +26,7 @@ def isolated_service(state_dir):
         try:
             yield service
         finally:
-            service.kubeling("down")
+            service.kubeling("down", "--now")
         assert eventually(lambda: not leftovers(service), seconds=10), leftovers(service)
 
 

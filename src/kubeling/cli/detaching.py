@@ -13,14 +13,17 @@ from typing import Any
 import click
 
 from kubeling.cli.shared import plain_errors
+from kubeling.cluster.state_dir import StateDir
 
 Announce = Callable[[str], None]
 
 _MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
 
 
-def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Path | None) -> None:
-    """In the background, if there is a log. `serve` is called before any thread exists."""
+def run_service(
+    serve: Callable[[Announce], Coroutine[Any, Any, None]], state: StateDir, *, detached: bool
+) -> None:
+    """`serve` is called before any thread exists."""
 
     def work(announce: Announce) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
@@ -31,10 +34,18 @@ def run_service(serve: Callable[[Announce], Coroutine[Any, Any, None]], log: Pat
             logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
             loops.run(service)
 
-    if log:
-        _detach(work, log)
+    if detached:
+        state.create()
+        _detach(work, state.log)
     else:
-        work(click.echo)
+        work(_announce_here)
+
+
+def _announce_here(message: str) -> None:
+    try:
+        click.echo(message)
+    except OSError:  # output on a full disk is no reason to end the cluster, now or as it stops
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _allow_many_files() -> None:
@@ -48,7 +59,6 @@ def _allow_many_files() -> None:
 
 
 def _detach(work: Callable[[Announce], None], log: Path) -> None:
-    log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     reading, writing = os.pipe()
     if os.fork() == 0:
@@ -64,7 +74,6 @@ def _detach(work: Callable[[Announce], None], log: Path) -> None:
 
 def _in_background(work: Callable[[Announce], None], output: int, pipe: int) -> int:
     os.setsid()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
     os.dup2(output, 2)
     with open(pipe, "w") as parent:
@@ -72,6 +81,7 @@ def _in_background(work: Callable[[Announce], None], output: int, pipe: int) -> 
         def announce(message: str) -> None:
             print(message, file=sys.stderr, flush=True)
             if not parent.closed:
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # not sooner: --config may be stdin
                 with contextlib.suppress(BrokenPipeError), parent:
                     parent.write(message)
 

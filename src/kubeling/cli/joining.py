@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kubeling.cli.detaching import Announce, run_service
-from kubeling.cli.shared import config_option, kubeconfig_option, state_dir_option
+from kubeling.cli.shared import config_option, kubeconfig_option, state_dir_option, tell
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.addresses import parse_address
 from kubeling.model.setup_error import SetupError
@@ -82,6 +82,6 @@ def join(state: StateDir, detached: bool, **flags: Any) -> None:
         from kubeling.cluster.joining.enrolment import JoinOptions
         from kubeling.cluster.joining.service import serve_node
 
-        await serve_node(JoinOptions(state, **flags), announce)
+        await serve_node(JoinOptions(state, **flags), announce, tell)
 
-    run_service(serve, state.log if detached else None)
+    run_service(serve, state, detached=detached)

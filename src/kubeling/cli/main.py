@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from kubeling.cli.shared import plain_errors, state_dir_option
+from kubeling.cli.output import protect_output
+from kubeling.cli.shared import plain_errors, state_dir_option, tell
 from kubeling.cluster.state_dir import StateDir
-from kubeling.model.conditions import condition_holds
 
 _HOMES = {
     **{name: name for name in ("envtest", "history", "images", "run", "up")},
@@ -21,6 +21,10 @@ _HOMES = {
 
 class _Commands(click.Group):
     """Imports only the command that is run."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        protect_output()
+        return super().main(*arguments, **options)
 
     def list_commands(self, context: click.Context) -> list[str]:
         return sorted({*self.commands, *_HOMES})
@@ -47,41 +51,34 @@ def main() -> None:
 
 @main.command()
 @state_dir_option
+@click.option("--now", is_flag=True, help="Give pods two seconds, not their grace periods.")
 @click.option("--delete", is_flag=True, help="Also remove the cluster's data and images.")
-def down(state: StateDir, delete: bool) -> None:
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="With --delete, remove even Retain volumes and what restores have replaced.",
+)
+def down(state: StateDir, **flags: bool) -> None:
     """Stop the cluster and its pods, and clean up after them."""
-    from kubeling.cluster.management import take_down
+    from kubeling.cluster import loops
+    from kubeling.cluster.down import take_down
 
-    click.echo(take_down(state, delete=delete))
+    if flags["everything"] and not flags["delete"]:
+        raise click.UsageError("--all goes with --delete.")
+    click.echo(loops.run(take_down(state, tell, **flags)))
 
 
 @main.command()
 @state_dir_option
 def status(state: StateDir) -> None:
-    """Show the cluster's state. Exits with 1 unless it is running."""
-    from kubeling.cluster.management import running
+    """Show the cluster's state. Exits with 1 unless it is running and well."""
+    from kubeling.cluster.status import status_of
 
-    holder, facts = running(state), state.facts()
-    lines = {
-        "state": f"running (process {holder.pid})",
-        "server": holder.url,
-        "runtime": facts.runtime if facts else "unknown",
-        "kubeconfig": holder.kubeconfig,
-        "data": ",".join(facts.etcd.urls) if facts and facts.etcd else str(state.path),
-    }
-    if facts and facts.joined:
-        from kubeling.cluster import loops
-        from kubeling.cluster.joining.enquiry import node_lines
-
-        del lines["kubeconfig"]
-        lines |= loops.run(node_lines(state, facts.node_name, facts.joined))
-    else:
-        from kubeling.cluster.contexts import context_for
-
-        context = context_for(state)
-        for plural in ("nodes", "pods"):
-            items = context.fetch(f"/api/v1/{plural}")["items"]
-            ready = sum(condition_holds(item, "Ready") for item in items)
-            lines[plural] = f"{ready} of {len(items)} ready"
+    lines, faults = status_of(state)
     for label, text in lines.items():
         click.echo(f"{label + ':':12}{text}")
+    for fault in faults:
+        tell(f"Error: {fault.rstrip('.')}.")
+    if faults:
+        raise SystemExit(1)

@@ -30,6 +30,11 @@ config_option = click.option(
 )
 
 
+def tell(message: str) -> None:
+    """For what is not a command's result, such as its progress."""
+    click.echo(message, err=True)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:

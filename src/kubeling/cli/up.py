@@ -9,7 +9,8 @@ import click
 
 from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
-from kubeling.cli.shared import config_option, state_dir_option
+from kubeling.cli.shared import config_option, state_dir_option, tell
+from kubeling.cluster.lost_files import check_nothing_is_lost
 from kubeling.cluster.side_mint import SideMint
 from kubeling.cluster.state_dir import StateDir
 
@@ -48,6 +49,7 @@ from kubeling.cluster.state_dir import StateDir
 )
 @etcd_options
 @click.option("--join", metavar="TOKEN", help="From `kubeling token --control-plane`.")
+@click.option("--new-keys", is_flag=True, help="Make new keys if keys.pem is lost.")
 def up(state: StateDir, detached: bool, **flags: Any) -> None:
     """Start a cluster. It runs until Ctrl-C or `kubeling down`."""
     flags["etcd"] = etcd_facts(flags)
@@ -56,7 +58,9 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     def serve(announce: Announce) -> Coroutine[Any, Any, None]:
         return _serve(state, SideMint(), flags, announce)
 
-    run_service(serve, state.log if detached else None)
+    if not state.holder():  # here, a refusal changes not even the lock or the log
+        check_nothing_is_lost(state, new_keys=flags["new_keys"], token=flags["join"])
+    run_service(serve, state, detached=detached)
 
 
 async def _serve(
@@ -71,4 +75,4 @@ async def _serve(
         announce(message)
 
     with contextlib.closing(mint):
-        await service.serve(Options(state, mint, **flags), ready)
+        await service.serve(Options(state, mint, **flags), ready, tell)

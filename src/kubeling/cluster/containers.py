@@ -29,6 +29,9 @@ async def real_node(
     state: StateDir, certifier: Certifier, clock: Clock, configuration: Configuration, place: Place
 ) -> AsyncIterator[Attach]:
     """Leaves the containers running."""
+    with state.changing_inventory() as inventory:
+        for folder in ("containerd", "kubelet"):
+            inventory.claim(state.path, folder)
     layout, name, settings = Layout(state.path), certifier.name, kubelet_settings(configuration)
     containerd = configuration.containerd or ContainerdConfiguration()
     async with node_network(layout, name, network_options(configuration, place)) as network:

@@ -28,8 +28,8 @@ class Context:
     token: str = ""
     namespace: str = "default"
 
-    def fetch(self, path: str) -> Object:
-        """Every failure, the API's refusals too, is a SetupError."""
+    def get(self, path: str) -> tuple[int, bytes]:
+        """The code and the body of the reply. Raises SetupError if there is none."""
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         try:
             host = urlsplit(self.url).netloc
@@ -37,15 +37,19 @@ class Context:
             with contextlib.closing(link):
                 link.request("GET", path, headers=headers)
                 response = link.getresponse()
-                body = response.read()
+                return response.status, response.read()
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise SetupError(f"the cluster at {self.url} does not answer ({error})") from None
+
+    def fetch(self, path: str) -> Object:
+        """Every failure, the API's refusals too, is a SetupError."""
+        code, body = self.get(path)
         try:
             found = msgspec.json.decode(body, type=Object)
         except ValueError:
             raise SetupError(f"{self.url} is not a Kubeling; choose another cluster") from None
-        if response.status != 200:
-            raise SetupError(found.get("message") or response.reason)
+        if code != 200:
+            raise SetupError(found.get("message") or f"{self.url} answers {code}")
         return found
 
 

@@ -8,28 +8,46 @@ from typing import Any
 
 from kubeling.cluster.management import remove_containers
 from kubeling.cluster.state_dir import StateDir
+from kubeling.cluster.stopping import HURRY, Stopping, Tell
+from kubeling.kubelet.kubelet import Kubelet
 
 
 class Lifetime:
-    """SIGINT stops the pods. SIGTERM leaves them running, for the next start to adopt."""
+    """SIGINT stops the pods, and a second one hurries them.
 
-    def __init__(self) -> None:
+    SIGTERM leaves containers running, for the next start to adopt.
+    """
+
+    def __init__(self, state: StateDir, tell: Tell) -> None:
         loop = asyncio.get_running_loop()
         self.signal: asyncio.Future[int] = loop.create_future()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        self._state = state
+        self._stopping = Stopping(state, tell)
+        for number in (signal.SIGINT, signal.SIGTERM, HURRY):
             loop.add_signal_handler(number, self._note, number)
 
     @contextlib.asynccontextmanager
-    async def of(self, state: StateDir) -> AsyncIterator[contextlib.AsyncExitStack]:
-        keeps_pods = state.facts() is not None
+    async def of_one_start(self) -> AsyncIterator[contextlib.AsyncExitStack]:
+        keeps_pods = self._state.facts() is not None
         try:
             async with contextlib.AsyncExitStack() as stack:
                 yield stack
                 keeps_pods = True
         finally:
             # A start that fails must not take down the pods that it was to adopt.
-            if self.signal.result() == signal.SIGINT if self.signal.done() else not keeps_pods:
-                await remove_containers(state)
+            if self._is_interrupted if self.signal.done() else not keeps_pods:
+                self._stopping.announce()
+                await remove_containers(self._state, self._stopping)
+
+    async def stop_pods(self, kubelet: Kubelet) -> None:
+        """Comes first, while the API, the network and the volumes still serve the pods.
+
+        Local processes cannot be adopted, so they are stopped whatever the signal.
+        """
+        if self.signal.done():
+            self._stopping.announce()
+        if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.premises):
+            await kubelet.shut_down(self._stopping.shutdown)
 
     async def allows(self, work: asyncio.Future[Any]) -> bool:
         """Whether the work ends before a signal comes. If not, it is cancelled."""
@@ -38,6 +56,12 @@ class Lifetime:
             await asyncio.wait([work])
         return not interrupted
 
+    @property
+    def _is_interrupted(self) -> bool:
+        return self.signal.done() and self.signal.result() != signal.SIGTERM
+
     def _note(self, number: int) -> None:
+        if number == HURRY or (number == signal.SIGINT and self.signal.done()):
+            self._stopping.hurried.set()
         if not self.signal.done():
             self.signal.set_result(number)

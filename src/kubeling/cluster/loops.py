@@ -6,10 +6,13 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from kubeling.cluster.standard_streams import fill_closed_streams
+
 T = TypeVar("T")
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
+    fill_closed_streams()
     try:
         import uvloop
     except ImportError:

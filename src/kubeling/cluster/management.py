@@ -1,23 +1,19 @@
-"""What is done to a cluster from outside its process: stopping it, and asking after it."""
+"""What is done to a cluster from outside its process: finding it, its images and its containers."""
 
 import contextlib
-import os
-import signal
-import time
 from collections.abc import AsyncIterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubeling.cluster import loops
 from kubeling.cluster.state_dir import Holder, StateDir
+from kubeling.cluster.stopping import Stopping
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.runtime.containerd.layout import Layout
 
 if TYPE_CHECKING:
     from kubeling.runtime.containerd.cri import Cri
-
-_PATIENCE_SECONDS = 120
 
 
 class Image(NamedTuple):
@@ -26,41 +22,18 @@ class Image(NamedTuple):
     size: int
 
 
-def take_down(state: StateDir, *, delete: bool) -> str:
-    """Returns what came of it, for a person to read."""
-    if holder := state.holder():
-        _interrupt(state, holder)
-    if not holder and not state.facts_file.exists() and not state.database.exists():
-        return f"there is no cluster in {state.path}"
-    with state.locked():
-        loops.run(remove_containers(state))
-        if not delete:
-            return f"stopped; the data stays in {state.path}"
-        remark = loops.run(_leave_cluster(state))
-        state.delete()
-    return f"stopped and deleted; {remark}" if remark else "stopped and deleted"
-
-
-async def _leave_cluster(state: StateDir) -> str:
-    with contextlib.suppress(SetupError, OSError):  # a damaged directory must still be removable
-        if (facts := state.facts()) and facts.joined:
-            return f"remove its Node with `kubectl delete node {facts.node_name}`"
-        if facts and facts.etcd:
-            from kubeling.cluster.shared_store import leave
-
-            return await leave(facts.etcd, state.read_keys())
-    return ""
-
-
-async def remove_containers(state: StateDir) -> None:
+async def remove_containers(state: StateDir, stopping: Stopping | None = None) -> None:
+    """Pods that still run get their grace periods first."""
     layout = Layout(state.path)
     if (layout.home.exists() and layout.run.exists()) or layout.network.exists():
+        from kubeling.cluster.abandoned_pods import stop_abandoned_pods
         from kubeling.network.removal import remove_network
         from kubeling.runtime.containerd.engine import remove_engine
 
         if why := obstacle():
             raise SetupError(why)
-        await remove_engine(layout)
+        shutdown = (stopping or Stopping(state)).shutdown
+        await remove_engine(layout, partial(stop_abandoned_pods, state, shutdown))
         await remove_network(layout)
 
 
@@ -96,14 +69,3 @@ async def _containerd(state: StateDir) -> AsyncIterator["Cri"]:
         )
     async with contextlib.aclosing(Cri(Layout(state.path).socket)) as cri:
         yield cri
-
-
-def _interrupt(state: StateDir, holder: Holder) -> None:
-    for number in (signal.SIGINT, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(holder.pid, number)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while time.monotonic() < deadline:
-            if (now := state.holder()) is None or now.pid != holder.pid:
-                return
-            time.sleep(0.01)

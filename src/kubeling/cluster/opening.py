@@ -28,13 +28,13 @@ async def open_state(
     from kubeling.cluster.joining.control_plane import fetch_keys
     from kubeling.cluster.shared_store import open_store
 
-    token = options.join if is_new else None
+    token = options.join if is_new or not state.keys.exists() else None
     keys = await fetch_keys(token) if token else _own_keys(state, options.mint)
     store, etcd = await open_store(facts.etcd, keys, may_found=is_new and not token)
     stack.push_async_callback(store.close)
     if token:
         state.write_keys(keys)
-        if store.mirror.table(NODES.qualified).get(("", facts.node_name)):
+        if is_new and store.mirror.table(NODES.qualified).get(("", facts.node_name)):
             facts = replace(facts, node_name=f"{facts.node_name[:58]}-{etcd.member}")
     state.write_facts(facts := replace(facts, etcd=etcd))
     return store, keys, facts
@@ -45,6 +45,9 @@ def _own_keys(state: StateDir, mint: Mint) -> Keys:
         state.write_keys(Keys.create(mint))
     keys = state.read_keys(mint)
     certificate, key = keys.authority.credential
-    if mint.renewal_time(certificate) <= time.time():
+    validity = mint.validity(certificate)
+    # It may be too old, or have been made by a clock that was fast. With the same key, all that it
+    # has signed stays good, and so do the copies of its old certificate.
+    if not validity.start <= time.time() < validity.renewal_time:
         state.write_keys(keys := keys._replace(authority=Authority.create(key, mint)))
     return keys

@@ -30,6 +30,13 @@ class Options(Struct, frozen=True):
     config: Path | None
     etcd: EtcdFacts | None
     join: str | None
+    new_keys: bool
+
+    @property
+    def unremembered_flags(self) -> dict[str, str]:
+        """Those that change what the cluster does or who reaches it, if they were given."""
+        address = "" if self.address == "127.0.0.1" else self.address
+        return {"--bind": address, "--disable": ",".join(self.disable)}
 
 
 class Decision(NamedTuple):

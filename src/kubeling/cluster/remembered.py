@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from kubeling.cluster.configuration import Configuration, configuration_of, read_documents
 from kubeling.cluster.manifests import Document
-from kubeling.cluster.state_dir import Facts, RememberedConfig
+from kubeling.cluster.state_dir import Facts, RememberedConfig, StateDir
 from kubeling.model.objects import Object
 from kubeling.model.setup_error import SetupError
 
@@ -52,6 +52,21 @@ def reminders(given: RememberedConfig | None, facts: Facts) -> list[str]:
     if given or not (facts.config and facts.config.documents):
         return []
     return [f"The settings are those once read from {facts.config.file}; --config replaces them."]
+
+
+def note_start(state: StateDir, flags: dict[str, str]) -> list[str]:
+    """Returns a remark on each flag that the last start had and this one lacks.
+
+    These hold for one start only: a cluster is not opened to the network, and no part of it is
+    kept from running, because somebody once asked for that.
+    """
+    with state.changing_inventory() as inventory:
+        dropped = [
+            f"{flag} {text}" for flag, text in inventory.flags.items() if not flags.get(flag)
+        ]
+        inventory.flags = {flag: text for flag, text in flags.items() if text}
+        inventory.has_cluster = True
+    return [f"The last start had `{each}`, which this one has not." for each in dropped]
 
 
 def _anchored(document: Object) -> Object:

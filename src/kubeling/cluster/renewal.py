@@ -5,7 +5,8 @@ from pathlib import Path
 
 from kubeling.client.runner import Runner
 from kubeling.cluster.endpoint import Endpoint, administrator
-from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.cluster.kubeconfig import add_to_kubeconfig
+from kubeling.cluster.state_dir import StateDir
 from kubeling.pki.mint import Mint, local_mint
 
 _LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
@@ -19,20 +20,20 @@ def keep_renewed(
     install: Callable[[bytes], None],
     mint: Mint | None = None,
 ) -> None:
-    renewal_time = (mint or local_mint()).renewal_time
-    due = renewal_time(pem)
+    validity = (mint or local_mint()).validity
+    due = validity(pem).renewal_time
 
     async def renew(_: str) -> float:
         nonlocal due
         if due <= runner.clock.now():
             install(fresh := await obtain())
-            due = max(renewal_time(fresh), runner.clock.now() + 1)
+            due = max(validity(fresh).renewal_time, runner.clock.now() + 1)
         return min(due, runner.clock.now() + _LONGEST_WAIT)
 
     runner.queue(f"{purpose}-certificate", renew).add(purpose)
 
 
-def keep_api_renewed(runner: Runner, endpoint: Endpoint, kubeconfig: Path) -> None:
+def keep_api_renewed(runner: Runner, endpoint: Endpoint, state: StateDir, kubeconfig: Path) -> None:
     """The server's certificate and the administrator's, which are issued together at each start."""
     authority = runner.keys.authority
 
@@ -42,6 +43,6 @@ def keep_api_renewed(runner: Runner, endpoint: Endpoint, kubeconfig: Path) -> No
 
     def install(_: bytes) -> None:
         endpoint.renew(authority)
-        write_kubeconfig(kubeconfig, endpoint.url, authority)
+        add_to_kubeconfig(state, kubeconfig, endpoint.url, authority, select=False)
 
     keep_renewed(runner, "api", administrator(authority).pem, obtain, install, authority.mint)

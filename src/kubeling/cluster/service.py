@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import os
 import shlex
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Coroutine
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,17 +17,20 @@ from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.collector import calm_collector
 from kubeling.cluster.endpoint import Endpoint
-from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.cluster.kubeconfig import add_to_kubeconfig
 from kubeling.cluster.lifetime import Lifetime
+from kubeling.cluster.lost_files import check_nothing_is_lost
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.opening import open_state
 from kubeling.cluster.options import Decision, Options, decide
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.ranges import with_ranges
-from kubeling.cluster.remembered import read_config
+from kubeling.cluster.remembered import note_start, read_config
 from kubeling.cluster.renewal import keep_api_renewed
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
+from kubeling.cluster.stopping import Tell
+from kubeling.cluster.wall_clock import until_corrected
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.model.conditions import condition_holds
 from kubeling.model.node_health import takes_pods
@@ -33,30 +38,31 @@ from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, SERVICE_ACCOUNTS
 
 
-async def serve(options: Options, ready: Callable[[str], None]) -> None:
+async def serve(options: Options, ready: Callable[[str], None], tell: Tell) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
     parts, given = Parts.without(options.disable), read_config(options.config)
-    lifetime = Lifetime()
+    lifetime = Lifetime(options.state, tell)
     with options.state.locked():
         while not lifetime.signal.done():
+            check_nothing_is_lost(options.state, new_keys=options.new_keys, token=options.join)
             decision = decide(options, given, options.state.facts())
-            port = await _serve_at_one_address(options, parts, decision, lifetime, ready)
+            port = await _serve_once(options, parts, decision, lifetime, ready)
             options = replace(options, port=port)
 
 
-async def _serve_at_one_address(
+async def _serve_once(
     options: Options,
     parts: Parts,
     decision: Decision,
     lifetime: Lifetime,
     ready: Callable[[str], None],
 ) -> int:
-    """Returns the port, after a signal or when the machine has moved."""
-    state = options.state
+    """Returns the port, after a signal, or when the machine has moved or its clock has been set."""
+    state, began = options.state, time.time()
     facts, configuration, remarks = decision
     endpoint = Endpoint(options.address, options.port)
     await endpoint.find_public_host()
-    async with lifetime.of(state) as stack:
+    async with lifetime.of_one_start() as stack:
         opening = asyncio.ensure_future(open_state(stack, options, facts))
         if not await lifetime.allows(opening):
             return endpoint.port
@@ -65,18 +71,30 @@ async def _serve_at_one_address(
         configuration = await with_ranges(configuration, store, real=real)
         foundation = Foundation(store, RealClock(), keys, configuration)
         assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
+        remarks = [*remarks, *note_start(state, options.unremembered_flags)]
         kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
-        write_kubeconfig(kubeconfig, endpoint.url, keys.authority)
+        add_to_kubeconfig(state, kubeconfig, endpoint.url, keys.authority)
         if real:
             endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
-        keep_api_renewed(assembly.runner, endpoint, kubeconfig)
+        keep_api_renewed(assembly.runner, endpoint, state, kubeconfig)
         await assembly.start(endpoint)
+        stack.push_async_callback(lifetime.stop_pods, assembly.kubelet)
         if await lifetime.allows(_readiness(assembly, parts)):
             stack.enter_context(calm_collector(lambda: store.mirror.revision))
             state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
+            authority_ends = options.mint.validity(keys.authority.credential.certificate).end
             ready(_ready_message(endpoint.url, kubeconfig, facts, remarks))
-            await lifetime.allows(asyncio.ensure_future(endpoint.until_moved()))
+            corrected = until_corrected(began, authority_ends)
+            await lifetime.allows(_first_of(endpoint.until_moved(), corrected))
     return endpoint.port
+
+
+def _first_of(*waits: Coroutine[Any, Any, None]) -> asyncio.Future[Any]:
+    """The others are cancelled when one ends, and all when the future is."""
+    tasks = [asyncio.create_task(each) for each in waits]
+    first = asyncio.create_task(asyncio.wait(tasks, return_when="FIRST_COMPLETED"))
+    first.add_done_callback(lambda _: [task.cancel() for task in tasks])
+    return first
 
 
 async def _assemble(

@@ -1,6 +1,7 @@
 """The folder that holds one cluster's data, and the lock that gives it to one process."""
 
 import contextlib
+import copy
 import fcntl
 import os
 import time
@@ -11,30 +12,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from kubeling.cluster.inventory import DATA_FOLDERS, INVENTORY, Inventory, folder_lock
 from kubeling.cluster.private_files import write_private
 from kubeling.model.setup_error import SetupError
+from kubeling.runtime.containerd.layout import own_entry
 
 if TYPE_CHECKING:
     from kubeling.pki.keys import Keys
     from kubeling.pki.mint import Mint
 
 FORMAT_VERSION = 1
-
-_CONTENTS = (
-    "local-volumes",
-    "kubelet",
-    "state.db",
-    "state.db-wal",
-    "state.db-shm",
-    "containerd",
-    "keys.pem",
-    "node.pem",
-    "kubeconfig",
-    "kubeling.log",
-    "cluster.json",
-    "replaced",
-    "lock",
-)
 
 
 class DamagedFacts(SetupError):
@@ -88,6 +75,9 @@ class Holder(msgspec.Struct):
     pid: int
     url: str = ""
     kubeconfig: str = ""
+    stopping: bool = False
+    progress: str = ""
+    """Which pods it awaits as it stops."""
 
 
 def default_path() -> Path:
@@ -102,10 +92,17 @@ class StateDir:
         self.keys = self.path / "keys.pem"
         self.node_identity = self.path / "node.pem"
         self.kubeconfig = self.path / "kubeconfig"
-        self.log = self.path / "kubeling.log"
         self.facts_file = self.path / "cluster.json"
         self._replaced = self.path / "replaced"
-        self._lock = self.path / "lock"
+        self.inventory_file = self.path / INVENTORY
+
+    @property
+    def log(self) -> Path:
+        return own_entry(self.path, "kubeling.log")
+
+    @property
+    def lock(self) -> Path:
+        return own_entry(self.path, "lock")
 
     def facts(self) -> Facts | None:
         if not self.facts_file.exists():
@@ -132,24 +129,60 @@ class StateDir:
         try:
             return Keys.from_pem(self.keys.read_bytes(), mint)
         except ValueError:
-            fix = "restore a copy, or remove it to get new keys that old kubeconfigs do not match"
+            fix = "restore a copy or a backup, or remove it and start with --new-keys"
             raise SetupError(f"{self.keys} is damaged; {fix}") from None
 
     def write_keys(self, keys: "Keys") -> None:
         write_private(self.keys, keys.pem)
 
     def owns(self, path: Path) -> bool:
-        return any(path.resolve().is_relative_to(self.path.resolve() / n) for n in _CONTENTS)
+        names = {*self.inventory().made, *DATA_FOLDERS, INVENTORY, "kubeling-restore"}
+        return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in names)
 
     def free_backup_name(self) -> Path:
         """For the state that a restore replaces."""
         names = (self._replaced / f"{number}.backup" for number in count(1))
         return next(n for n in names if not n.exists() and not n.with_suffix("").exists())
 
+    def inventory(self) -> Inventory:
+        """What Kubeling has made here."""
+        recorded = None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            recorded = msgspec.json.decode(self.inventory_file.read_bytes(), type=Inventory)
+        if recorded and self.facts_file.name in recorded.made:
+            return recorded
+        if any(map(Path.exists, (self.facts_file, self.database, self.keys))):
+            from kubeling.cluster.inferred_inventory import infer_inventory
+
+            recorded = infer_inventory(self) or recorded
+        return recorded or Inventory()
+
+    def write_inventory(self, inventory: Inventory) -> None:
+        write_private(self.inventory_file, msgspec.json.encode(inventory, order="deterministic"))
+
+    @contextlib.contextmanager
+    def changing_inventory(self) -> Iterator[Inventory]:
+        """Writes only if there is a change, so that it needs no room on a full disk."""
+        with folder_lock(self.path):
+            before = self.inventory()
+            yield (inventory := copy.deepcopy(before))
+            if inventory != before:
+                self.write_inventory(inventory)
+
+    def create(self) -> None:
+        """Comes before any file is made. Raises SetupError if somebody else's is in the way."""
+        is_new = not self.path.exists()
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.changing_inventory() as inventory:
+            if self.facts_file.name not in inventory.made:
+                inventory.claim_for_cluster(self.path)
+            if is_new:
+                inventory.folders.add(".")
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        self.create()
+        with open(os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
             for _ in range(20):  # `holder` takes the lock for an instant, to see if it can
                 if _try_lock(file.fileno(), fcntl.LOCK_EX):
                     break
@@ -159,34 +192,30 @@ class StateDir:
                 raise SetupError(
                     f"another kubeling is using {self.path}; {stop}, or use another --state-dir"
                 )
-            self.announce(Holder(os.getpid()))
+            # Without an inventory, only this tells which kubeconfig has the cluster's entry.
+            last = self.last_holder()
+            self.announce(Holder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
             yield
 
     def announce(self, holder: Holder) -> None:
-        with self._lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
-            file.write(msgspec.json.encode(holder).ljust(self._lock.stat().st_size))
+        with self.lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
+            file.write(msgspec.json.encode(holder).ljust(self.lock.stat().st_size))
 
     def holder(self) -> Holder | None:
-        if not self._lock.exists():
+        if self.lock.name not in self.inventory().made:
             return None
-        with self._lock.open("rb") as file:
+        with contextlib.suppress(FileNotFoundError), self.lock.open("rb") as file:
             while not _try_lock(file.fileno(), fcntl.LOCK_SH):
-                with contextlib.suppress(ValueError):
-                    return msgspec.json.decode(self._lock.read_bytes(), type=Holder)
+                if holder := self.last_holder():
+                    return holder
                 time.sleep(0.01)
         return None
 
-    def delete(self) -> None:
-        """Only what Kubeling made, since the folder may be one that holds other things too."""
-        from kubeling.runtime.mounts import remove_tree
-
-        try:
-            for name in _CONTENTS:
-                remove_tree(self.path / name)
-        except OSError as error:
-            raise SetupError(f"cannot delete {error.filename}: {error.strerror}") from None
-        with contextlib.suppress(OSError):
-            self.path.rmdir()
+    def last_holder(self) -> Holder | None:
+        """Whether or not it still runs."""
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
+            return msgspec.json.decode(self.lock.read_bytes(), type=Holder)
+        return None
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

@@ -18,6 +18,7 @@ from kubeling.runtime.state import PodRef, PodState
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pod_keeper import PodKeeper
+    from kubeling.kubelet.shutdown import Shutdown
 
 
 class Kubelet:
@@ -52,6 +53,15 @@ class Kubelet:
 
     async def volume_statistics(self) -> dict[str, list[Object]]:
         return await self._keeper.volume_statistics() if self._keeper else {}
+
+    @property
+    def has_kept_pods(self) -> bool:
+        return self._keeper is not None
+
+    async def shut_down(self, shutdown: "Shutdown") -> None:
+        """Stops the pods, each within its grace period."""
+        if self._keeper:
+            await self._keeper.shut_down(shutdown)
 
     async def close(self) -> None:
         if self._keeper:

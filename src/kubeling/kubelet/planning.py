@@ -67,8 +67,7 @@ def _plan_end(at: Situation, sentence: Sentence | None) -> PodPlan:
     pod, grace = at.pod, at.pod["spec"]["terminationGracePeriodSeconds"]
     kill_at = at.now + (grace if sentence is None or sentence.grace is None else sentence.grace)
     if is_terminating(pod):
-        # The timestamp is cut to the second, which must not cut the grace short.
-        by = parse_timestamp(pod["metadata"]["deletionTimestamp"]) + 1
+        by = deletion_deadline(pod)
         asked = min(by, at.now + pod["metadata"].get("deletionGracePeriodSeconds", grace))
         kill_at = min(kill_at, asked) if sentence else asked
     kill_at = min(kill_at, at.notes.kill_at or kill_at)
@@ -78,13 +77,22 @@ def _plan_end(at: Situation, sentence: Sentence | None) -> PodPlan:
     return PodPlan(actions, kill_at=kill_at, sentence=sentence)
 
 
-def _stopping(spec: Object, state: PodState, kill_at: float) -> Iterator[Action]:
-    """The main containers together, then the sidecars from the last to the first, then the rest."""
+def deletion_deadline(pod: Object) -> float:
+    """The timestamp is cut to the second, which must not cut the grace short."""
+    return parse_timestamp(pod["metadata"]["deletionTimestamp"]) + 1
+
+
+def next_to_stop(spec: Object, alive: list[Container]) -> list[Container]:
+    """The main containers together, and then the sidecars from the last to the first."""
     sidecars = [each["name"] for each in spec.get("initContainers", ()) if is_sidecar(each)]
-    alive = [run for run in state.containers if run.is_alive]
     mains = [run for run in alive if run.name not in sidecars]
-    if alive:
-        for run in mains or [max(alive, key=lambda run: sidecars.index(run.name))]:
+    return mains or sorted(alive, key=lambda run: sidecars.index(run.name))[-1:]
+
+
+def _stopping(spec: Object, state: PodState, kill_at: float) -> Iterator[Action]:
+    """The containers in their turns, and then the sandbox."""
+    if alive := [run for run in state.containers if run.is_alive]:
+        for run in next_to_stop(spec, alive):
             yield Stop(run, kill_at)
     elif state.sandbox and not state.sandbox.stopped:
         yield StopSandbox(state.sandbox)

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+from typing import TYPE_CHECKING
 
 from kubeling.client.runner import Runner
 from kubeling.kubelet.actions import tear_down
@@ -27,6 +28,9 @@ from kubeling.model.resources import NODES, PODS
 from kubeling.model.scrubs import Scrub
 from kubeling.runtime.protocol import Runtime, RuntimeFailure
 from kubeling.runtime.state import PodRef, PodState
+
+if TYPE_CHECKING:
+    from kubeling.kubelet.shutdown import Shutdown
 
 _RETRY_SECONDS = 1
 _log = logging.getLogger(__name__)
@@ -78,6 +82,13 @@ class PodKeeper:
 
     async def close(self) -> None:
         await self._kit.errands.close()
+
+    async def shut_down(self, shutdown: "Shutdown") -> None:
+        """From now on nothing is started or reported. Simulated pods have nothing to stop."""
+        await self._queue.stop()
+        pods = {PodRef.of(pod): pod for pod in self._our_pods() if self._runtime.has_files(pod)}
+        stops = (each for notes in self._notes.values() for each in notes.stops.items())
+        await shutdown.stop(self._runtime, pods, {run for run, stop in stops if stop.signalled})
 
     def wake(self, pod: PodRef) -> None:
         self._queue.add(pod)

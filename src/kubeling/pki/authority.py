@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 _AUTHORITY_LIFETIME = timedelta(days=3650)
 _LIFETIME = timedelta(days=365)
-_CLOCK_SKEW = timedelta(minutes=5)
+_CLOCK_SKEW = timedelta(days=1)
+"""How far certificates are dated back. A clock in the wrong time zone is hours fast."""
+_SKEW_OF_REQUESTED = timedelta(minutes=5)
+"""Likewise, for the answer to a signing request. This is Kubernetes' figure."""
 
 
 class Authority:
@@ -62,7 +65,7 @@ class Authority:
         now = datetime.now(UTC)
         left = datetime.fromtimestamp(expiry_of(self.credential.certificate), UTC) - now
         lifetime = min(_LIFETIME, left, timedelta(seconds=seconds) if seconds else _LIFETIME)
-        order = Order("", (), (), tuple(usages), now - _CLOCK_SKEW, now + lifetime)
+        order = Order("", (), (), tuple(usages), now - _SKEW_OF_REQUESTED, now + lifetime)
         return answer(self.credential, request, order)
 
 

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
 
-from kubeling.pki.mint import Credential, Order
+from kubeling.pki.mint import Credential, Order, Validity
 from kubeling.pki.signing_requests import SigningRequest
 from kubeling.pki.usages import usage_extensions
 
@@ -63,9 +63,9 @@ def expiry_of(certificate: bytes) -> float:
     return x509.load_pem_x509_certificate(certificate).not_valid_after_utc.timestamp()
 
 
-def renewal_time(certificate: bytes) -> float:
+def validity(certificate: bytes) -> Validity:
     start = x509.load_pem_x509_certificate(certificate).not_valid_before_utc.timestamp()
-    return start + 0.8 * (expiry_of(certificate) - start)
+    return Validity(start, expiry_of(certificate))
 
 
 @lru_cache(maxsize=16)

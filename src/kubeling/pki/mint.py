@@ -30,6 +30,18 @@ class Order(NamedTuple):
     end: datetime
 
 
+class Validity(NamedTuple):
+    """From when and until when a certificate holds."""
+
+    start: float
+    end: float
+
+    @property
+    def renewal_time(self) -> float:
+        """When four fifths of its life have passed."""
+        return self.start + 0.8 * (self.end - self.start)
+
+
 class Mint(Protocol):
     def new_key(self) -> bytes: ...
 
@@ -45,8 +57,7 @@ class Mint(Protocol):
     def issue(self, authority: Credential, order: Order) -> Credential:
         """With a new key."""
 
-    def renewal_time(self, certificate: bytes) -> float:
-        """When four fifths of its life have passed."""
+    def validity(self, certificate: bytes) -> Validity: ...
 
 
 def local_mint() -> Mint:

@@ -1,8 +1,11 @@
 """TLS contexts."""
 
+import os
 import ssl
 import tempfile
 from pathlib import Path
+
+_DESCRIPTORS = Path("/proc/self/fd")
 
 
 def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
@@ -18,7 +21,13 @@ def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
 
 
 def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
-    with tempfile.TemporaryDirectory() as folder:  # `ssl` reads keys only from files
+    """`ssl` reads keys only from files. On Linux it gets one that needs no room on a disk."""
+    if hasattr(os, "memfd_create") and _DESCRIPTORS.is_dir():
+        with open(os.memfd_create("identity"), "wb", buffering=0) as file:
+            file.write(pem)
+            context.load_cert_chain(_DESCRIPTORS / str(file.fileno()))
+        return
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "identity.pem")
         path.write_bytes(pem)
         context.load_cert_chain(path)

@@ -6,12 +6,16 @@ from kubeling.cluster.joining.enrolment import client_of
 from kubeling.cluster.state_dir import JoinedFacts, StateDir
 from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import ApiError
+from kubeling.model.objects import Object
 from kubeling.model.resources import NODES, PODS
 
 _PATIENCE_SECONDS = 10
 
 
-async def node_lines(state: StateDir, name: str, joined: JoinedFacts) -> dict[str, str]:
+async def node_lines(
+    state: StateDir, name: str, joined: JoinedFacts
+) -> tuple[dict[str, str], Object | None]:
+    """Also returns the Node, if the control plane can be reached."""
     lines = {"server": joined.servers[0]}
     try:
         async with (
@@ -21,7 +25,7 @@ async def node_lines(state: StateDir, name: str, joined: JoinedFacts) -> dict[st
             node = await client.get(NODES, ("", name))
             pods = await client.list(PODS, fields=f"spec.nodeName={name}")
     except (ApiError, TimeoutError) as error:
-        return lines | {"node": f"{name}, state unknown ({str(error) or 'no answer'})"}
+        return lines | {"node": f"{name}, state unknown ({str(error) or 'no answer'})"}, None
     ready = sum(condition_holds(pod, "Ready") for pod in pods)
     lines["node"] = f"{name}, {'ready' if condition_holds(node, 'Ready') else 'not ready'}"
-    return lines | {"pods": f"{ready} of {len(pods)} ready"}
+    return lines | {"pods": f"{ready} of {len(pods)} ready"}, node

@@ -22,7 +22,7 @@ from kubeling.model import names
 from kubeling.model.errors import NotFound, Unauthorized
 from kubeling.model.resources import NODES
 from kubeling.model.setup_error import SetupError
-from kubeling.pki.certificates import expiry_of, fingerprint_of
+from kubeling.pki.certificates import fingerprint_of, validity
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.transport.tls import client_context
 
@@ -44,11 +44,13 @@ async def enrol(options: JoinOptions) -> Facts:
     state, known = options.state, options.state.facts()
     token = JoinToken.parse(options.token) if options.token else None
     _check(options, known, token)
-    if known and known.joined and _has_certificate(state):
+    if known and known.joined and _has_certificate(state, or_future=token is None):
         servers = list(dict.fromkeys([*(token.servers if token else ()), *known.joined.servers]))
         return replace(known, joined=replace(known.joined, servers=servers))
     if token is None:
         why = "this node's certificate has lapsed" if known else "a token is missing"
+        if known and not state.node_identity.exists():
+            why = f"{state.node_identity}, which has this node's certificate, is missing"
         raise SetupError(f"{why}; {_NEW_TOKEN}")
     try:
         return await _by_token(options, known, token)
@@ -75,10 +77,12 @@ def _check(options: JoinOptions, known: Facts | None, token: JoinToken | None) -
         raise SetupError(why)
 
 
-def _has_certificate(state: StateDir) -> bool:
+def _has_certificate(state: StateDir, *, or_future: bool) -> bool:
+    """One that does not hold yet was signed by a fast clock, unless it is ours that is slow."""
     try:
         client_context(None, pem := state.node_identity.read_bytes())
-        return expiry_of(pem) > time.time()
+        start, end = validity(pem)
+        return time.time() < end and (or_future or start <= time.time())
     except (FileNotFoundError, ValueError, ssl.SSLError):
         return False
 

@@ -20,12 +20,20 @@ from kubeling.cluster.joining.link import CONTROL_PLANE
 from kubeling.cluster.joining.standing import Standing
 from kubeling.cluster.kubelet_api import KubeletApi
 from kubeling.cluster.lifetime import Lifetime
+from kubeling.cluster.lost_files import check_nothing_is_lost
 from kubeling.cluster.machines import simulated_machines, simulation_of, this_machine
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.relocation import until_moved
-from kubeling.cluster.remembered import config_in_force, read_config, reminders, settings_of
+from kubeling.cluster.remembered import (
+    config_in_force,
+    note_start,
+    read_config,
+    reminders,
+    settings_of,
+)
 from kubeling.cluster.state_dir import Holder, RememberedConfig
+from kubeling.cluster.stopping import Tell
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node_status import Findings, Machine, new_node
 from kubeling.model.errors import AlreadyExists, ApiError
@@ -40,13 +48,14 @@ from kubeling.runtime.simulated import SimulatedRuntime
 _PATIENCE_SECONDS = 60
 
 
-async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None:
-    state, lifetime = options.state, Lifetime()
+async def serve_node(options: JoinOptions, ready: Callable[[str], None], tell: Tell) -> None:
+    state, lifetime = options.state, Lifetime(options.state, tell)
     given = read_config(options.config)
     with state.locked():
+        check_nothing_is_lost(state)
         while not lifetime.signal.done():
-            async with lifetime.of(state) as stack:
-                starting = asyncio.ensure_future(_start(stack, options, given))
+            async with lifetime.of_one_start() as stack:
+                starting = asyncio.ensure_future(_start(stack, options, given, lifetime))
                 if not await lifetime.allows(starting):
                     return
                 try:
@@ -56,13 +65,17 @@ async def serve_node(options: JoinOptions, ready: Callable[[str], None]) -> None
                 stack.enter_context(calm_collector())
                 state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
                 first = f"ready as node {standing.name} of the cluster at {server}"
-                ready("\n".join([first, *reminders(given, standing.facts)]))
+                dropped = note_start(state, {"--address": options.address or ""})
+                ready("\n".join([first, *reminders(given, standing.facts), *dropped]))
                 if await lifetime.allows(keeping_up) and not keeping_up.cancelled():
                     keeping_up.result()
 
 
 async def _start(
-    stack: contextlib.AsyncExitStack, options: JoinOptions, given: RememberedConfig | None
+    stack: contextlib.AsyncExitStack,
+    options: JoinOptions,
+    given: RememberedConfig | None,
+    lifetime: Lifetime,
 ) -> tuple[Standing, asyncio.Task[None]]:
     """The task is cancelled when the machine has moved to another address."""
     state, config = options.state, config_in_force(given, options.state.facts())
@@ -93,6 +106,7 @@ async def _start(
     for each in (for_network, runner):
         stack.push_async_callback(each.stop)
         await each.start()
+    stack.push_async_callback(lifetime.stop_pods, kubelet)
     await _until(standing, "become ready", takes_pods)
     if options.address is None:
         moving = asyncio.create_task(until_moved(address, standing.find_address))

@@ -5,7 +5,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubeling.model.objects import Object, dig, filled
+from kubeling.model.objects import Object, annotations_of, dig, filled
+from kubeling.model.pod_references import MIRROR_ANNOTATION
 from kubeling.model.pods import all_containers, qos_class
 from kubeling.model.quantity import parse_quantity
 from kubeling.runtime.containerd.cgroups import CPU_PERIOD, Cgroups, Limits
@@ -17,6 +18,7 @@ from kubeling.runtime.state import PodRef
 POD_LABELS = ("io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.pod.uid")
 IMAGE_NOTE, BACK_OFF_NOTE = "io.kubeling.image", "io.kubeling.back-off"
 RESOURCES_NOTE, MESSAGE_NOTE = "io.kubeling.resources", "io.kubeling.message-policy"
+STOPPING_NOTE = "io.kubeling.stopping"
 
 _PROPAGATIONS = ("None", "HostToContainer", "Bidirectional")
 _NEVER_KILLED, _KILLED_FIRST = -997, 1000
@@ -52,11 +54,26 @@ def sandbox_config(
         "hostname": host_name,
         "log_directory": str(layout.logs(ref.uid)),
         "labels": dict(zip(POD_LABELS, ref, strict=True)),
+        "annotations": {STOPPING_NOTE: json.dumps(_for_stopping(pod))},
         "linux": {
             "cgroup_parent": f"/{cgroups.of_pod(pod)}",
             "security_context": sandbox_security(pod["spec"]),
         },
     }
+
+
+def _for_stopping(pod: Object) -> Object:
+    """As much of the pod as it takes to stop it properly when there is no API to ask."""
+    spec = _only(pod["spec"], "terminationGracePeriodSeconds", "priority")
+    for field in ("initContainers", "containers"):
+        containers = pod["spec"].get(field, ())
+        spec[field] = [_only(c, "name", "restartPolicy", "lifecycle", "ports") for c in containers]
+    marks = _only(annotations_of(pod), MIRROR_ANNOTATION)
+    return {"metadata": {"annotations": marks}, "spec": spec}
+
+
+def _only(obj: Object, *fields: str) -> Object:
+    return {field: obj[field] for field in fields if field in obj}
 
 
 def container_config(

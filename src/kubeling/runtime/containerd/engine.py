@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from kubeling.model.setup_error import SetupError
@@ -18,7 +19,7 @@ from kubeling.runtime.containerd.strays import end_strays
 from kubeling.runtime.mounts import abort_hung, remove_mounted, unmount_below
 from kubeling.transport.rpc import RpcError
 
-_GRACE_SECONDS = 5
+_ANSWER_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
@@ -46,19 +47,23 @@ async def leave_engine(engine: Engine) -> None:
     """
     async with contextlib.aclosing(engine.cri):
         with contextlib.suppress(RpcError):
-            if (await engine.cri.call("ListPodSandbox", _GRACE_SECONDS)).items:
+            if (await engine.cri.call("ListPodSandbox", _ANSWER_SECONDS)).items:
                 return
     await stop_daemon(engine.layout)
 
 
-async def remove_engine(layout: Layout) -> None:
-    """Stops every pod, and removes all but data: images, logs and volumes stay."""
+async def remove_engine(
+    layout: Layout, stop_pods: Callable[[Cri], Awaitable[None]] | None = None
+) -> None:
+    """Removes all but data: images, logs and volumes stay. What `stop_pods` leaves is killed."""
     if not layout.run.exists():
         return
     await abort_hung(layout.kubelet / "pods")
     if (layout.run / "state").exists():
         try:
             async with contextlib.aclosing(await start_daemon(layout)) as cri:
+                if stop_pods:
+                    await stop_pods(cri)
                 await _remove_pods(cri)
         except (RpcError, SetupError) as error:
             _log.warning("killing the containers, since containerd could not stop them: %s", error)
@@ -72,11 +77,6 @@ async def remove_engine(layout: Layout) -> None:
 
 
 async def _remove_pods(cri: Cri) -> None:
-    containers = (await cri.call("ListContainers")).containers
-    stops = (
-        cri.call("StopContainer", container_id=c.id, timeout=_GRACE_SECONDS) for c in containers
-    )
-    await asyncio.gather(*stops, return_exceptions=True)  # the removal kills those that are left
     sandboxes = (await cri.call("ListPodSandbox")).items
     removals = (remove_sandbox(cri, sandbox.id) for sandbox in sandboxes)
     for outcome in await asyncio.gather(*removals, return_exceptions=True):

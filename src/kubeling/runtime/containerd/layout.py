@@ -5,12 +5,19 @@ import os
 from pathlib import Path
 
 BRIDGE_PREFIX = "kbl"
+ALIAS_PREFIX = "kubeling-"
+
+
+def own_entry(state_dir: Path, name: str) -> Path:
+    """Where somebody else had `kubelet` before it, Kubeling has made `kubeling-kubelet`."""
+    alias = state_dir / f"{ALIAS_PREFIX}{name}"
+    return alias if os.path.lexists(alias) else state_dir / name
 
 
 class Layout:
     def __init__(self, state_dir: Path) -> None:
         tag = hashlib.sha256(os.fsencode(state_dir.resolve())).hexdigest()[:10]
-        self.home = state_dir.resolve() / "containerd"
+        self.home = own_entry(state_dir.resolve(), "containerd")
         self.config = self.home / "config.toml"
         self.log = self.home / "containerd.log"
         self.cni = self.home / "cni"
@@ -18,7 +25,7 @@ class Layout:
         self.pulled = self.home / "pulled"
         self.seccomp = state_dir.resolve() / "seccomp"
         self.pods = self.home / "pods"
-        self.kubelet = state_dir.resolve() / "kubelet"
+        self.kubelet = own_entry(state_dir.resolve(), "kubelet")
         self.local_volumes = state_dir.resolve() / "local-volumes"
         # A socket's path may be only 107 bytes long, and what is here must not outlive a reboot.
         self.run = Path("/run/kubeling", tag)
