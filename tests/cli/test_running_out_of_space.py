@@ -94,11 +94,12 @@ def start(space):
 
 
 def write_until_refused(api, space):
-    for number in count():
-        if (reply := api.post(MAPS, config_map(f"n{number}", DATA))).code != 201:
-            assert (reply.code, space.cause in reply.text) == (500, True), reply.text
-            assert api.get(f"{MAPS}/n{number}").code == 404
-            return number
+    stored = 0
+    while (reply := api.post(MAPS, config_map(f"n{stored}", DATA))).code == 201:
+        stored += 1
+    assert (reply.code, space.cause in reply.text) == (500, True), reply.text
+    assert api.get(f"{MAPS}/n{stored}").code == 404
+    return stored
 
 
 def phases(api):
@@ -111,6 +112,8 @@ def test_deleting_makes_room_in_a_store_that_its_objects_have_filled(space):
     assert "[-]storage-space failed" in api.get("/readyz").text
     assert space.cause in api.get("/readyz/storage-space").text
     assert api.get("/livez").code == 200
+    status = space.service.kubeling("status", check=False)
+    assert (status.returncode, space.cause in status.stdout + status.stderr) == (1, True)
     grown = api.patch(f"{MAPS}/n0", {"data": {"more": "x" * 900_000}})
     assert (grown.code, space.cause in grown.text) == (500, True)
 

@@ -65,8 +65,8 @@ def test_a_deletion_at_the_very_revision_of_a_compaction_is_not_missed(etcd, ope
     assert revision_of(last) == revision_of(gone) + 1
     etcd.start()
     etcd.wait()
-    call(behind.commit(write("next")))
-    assert list(things(behind).named()) == ["next"]
+    call(behind.catch_up())
+    assert things(behind).is_empty
 
 
 def test_text_of_nearly_etcds_limit_fits_however_json_inflates_it(etcd, open_etcd, call):

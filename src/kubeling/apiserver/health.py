@@ -38,6 +38,14 @@ async def _failure_of(check: Awaitable[None]) -> str:
     return ""
 
 
+async def _components(registry: Registry) -> str:
+    return "; ".join(
+        f"{part} could not start ({cause}) and is being tried again"
+        for runner in registry.runners
+        for part, cause in runner.outages.causes.items()
+    )
+
+
 def _bootstrapped(resource: Resource) -> _Check:
     async def check(registry: Registry) -> str:
         return "" if len(registry.table(resource)) else f"there are no {resource.plural}"
@@ -47,7 +55,7 @@ def _bootstrapped(resource: Resource) -> _Check:
 
 _LIVENESS: dict[str, _Check] = {"ping": _ping, "etcd": _store}
 """What a restart might cure."""
-_HEALTH = _LIVENESS | {"storage-space": _space}
+_HEALTH = _LIVENESS | {"storage-space": _space, "components": _components}
 _READINESS = _HEALTH | {
     "etcd-readiness": _store,
     "poststarthook/start-system-namespaces-controller": _bootstrapped(NAMESPACES),
@@ -72,18 +80,21 @@ async def serve_health(call: Call, probe: str, name: str) -> HttpResponse:
 
 async def _all(call: Call, probe: str, checks: dict[str, _Check]) -> HttpResponse:
     excluded = set(call.http.query.get("exclude", ()))
+    asked = [name for name in checks if name not in excluded]
+    # Together, since several may each wait for a store that does not answer.
+    faults = await asyncio.gather(*(checks[name](call.registry) for name in asked))
+    failing = {name for name, fault in zip(asked, faults, strict=True) if fault}
     lines = []
-    for name, check in checks.items():
+    for name in checks:
         if name in excluded:
             lines.append(f"[+]{name} excluded: ok")
-        elif await check(call.registry):
+        elif name in failing:
             lines.append(f"[-]{name} failed: reason withheld")  # anybody may read this page
         else:
             lines.append(f"[+]{name} ok")
-    failed = any(line.startswith("[-]") for line in lines)
-    if not failed and "verbose" not in call.http.query:
+    if not failing and "verbose" not in call.http.query:
         return text_reply("ok")
     if unknown := ",".join(f'"{name}"' for name in sorted(excluded - checks.keys())):
         lines.append(f"warn: some health checks cannot be excluded: no matches for {unknown}")
-    lines.append(f"{probe} check {'failed' if failed else 'passed'}\n")
-    return text_reply("\n".join(lines), 500 if failed else 200)
+    lines.append(f"{probe} check {'failed' if failing else 'passed'}\n")
+    return text_reply("\n".join(lines), 500 if failing else 200)

@@ -29,7 +29,7 @@ class Informer:
         self._objects: dict[Key, Object] = {}
         self._indexes: dict[Indexer, dict[Hashable, dict[Key, None]]] = {}
         self._expected: list[Indexer] = []
-        self._handlers: list[Handler] = []
+        self.handlers: list[Handler] = []
         self._waiters: list[tuple[int, Callable[[], None]]] = []
 
     def get(self, key: Key) -> Object | None:
@@ -73,7 +73,7 @@ class Informer:
 
     def on_change(self, handler: Handler) -> None:
         """The handler also hears of the objects that are already here."""
-        self._handlers.append(handler)
+        self.handlers.append(handler)
         for obj in self._objects.values():
             handler(None, obj)
 
@@ -125,7 +125,7 @@ class Informer:
         if len(self._objects) > _MOST_UNINDEXED:
             self._build_expected()
             self._on_large()
-        for handler in self._handlers:
+        for handler in self.handlers:
             handler(old, new)
 
     def _reach(self, revision: int) -> None:

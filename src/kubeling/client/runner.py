@@ -1,13 +1,15 @@
 """All that the parts share: the client, informers, queues, time, randomness and their memories."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from random import Random
 from typing import Any, TypeVar
 
 from kubeling.client.events import Recorder
 from kubeling.client.informer import Informer
+from kubeling.client.outages import Outages
 from kubeling.client.protocol import Client
 from kubeling.client.queue import K, WorkQueue
 from kubeling.clock import Clock
@@ -41,6 +43,7 @@ class Runner:
         self._clean_ups: list[Callable[[], Awaitable[None]]] = []
         self._if_large: list[Callable[[], None]] = []
         self._stopped = False
+        self.outages = Outages(clock)
         self.recorder = Recorder(self)
 
     @property
@@ -138,11 +141,29 @@ class Runner:
         resources: list[Resource] = []
         earlier, self._asked_for = len(self.queues), resources
         try:
-            attach()
+            with self._all_or_nothing():
+                attach()
         finally:
             self._asked_for = None
         preparations, self._preparations = self._preparations, []
         return partial(self._start_late, resources, preparations, self.queues[earlier:])
+
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Forgets what a part had registered when it failed, so that it can be attached anew."""
+        registered: list[list[Any]] = [
+            *(self.queues, self._preparations, self._forgettings, self._clean_ups, self._if_large),
+            *(informer.handlers for informer in self.informers.values()),
+        ]
+        lengths, known = [len(each) for each in registered], set(self.informers)
+        try:
+            yield
+        except Exception:
+            for each, length in zip(registered, lengths, strict=True):
+                del each[length:]
+            for resource in self.informers.keys() - known:
+                del self.informers[resource]
+            raise
 
     async def _start_late(
         self,
@@ -163,6 +184,7 @@ class Runner:
 
     async def stop(self) -> None:
         self._stopped = True
+        self.outages.causes.clear()
         await asyncio.gather(*(queue.stop() for queue in self.queues))
         while self._followed:
             self._followed.popitem()[1]()

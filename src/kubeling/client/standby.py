@@ -1,6 +1,7 @@
 """Parts that are not loaded, and hear of no change, until the cluster has an object for them.
 
 Most clusters never have a CronJob or a quota. To a part, being called up late is like a restart.
+One that fails to load keeps waiting, and is tried again.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,7 +17,7 @@ Needs = Mapping[Resource, Callable[[Object], object]]
 
 class Standby:
     def __init__(self, name: str, runner: Runner) -> None:
-        self._runner = runner
+        self._runner, self._name = runner, name
         self._waiting: dict[str, Callable[[], object]] = {}
         self._needs: dict[Resource, dict[str, Callable[[Object], object]]] = {}
         self._called: dict[str, None] = runner.remember(f"{name}/standby", dict)
@@ -56,14 +57,24 @@ class Standby:
             if name in self._waiting:
                 self._release(name)()
 
-    async def _attach_late(self, name: str) -> None:
+    async def _attach_late(self, name: str) -> float | None:
         if name in self._waiting:
-            self._attached[name] = self._runner.attach_late(self._release(name))
+            try:
+                self._attached[name] = self._runner.attach_late(self._waiting[name])
+            except Exception as error:
+                return self._runner.outages.report(f"{self._name}/{name}", error)
+            self._release(name)
             self._to_start.add(name)
+        return None
 
-    async def _start_late(self, name: str) -> None:
+    async def _start_late(self, name: str) -> float | None:
         if start := self._attached.get(name):  # a fork has its parent's timers, but has started all
-            await start()
+            try:
+                await start()
+            except Exception as error:
+                return self._runner.outages.report(f"{self._name}/{name}", error)
+            self._runner.outages.end(f"{self._name}/{name}")
+        return None
 
     def _release(self, name: str) -> Callable[[], object]:
         for needs in self._needs.values():

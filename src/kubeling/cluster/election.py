@@ -20,6 +20,7 @@ LEASE = ("kube-system", "kubeling-leader")
 LEASE_SECONDS, RENEW_SECONDS, GIVE_UP_SECONDS = 12, 2, 8
 
 _TERMS, _TERM = "terms.kubeling.io", ("", "leader")
+_LEADERS_WORK = "controller-manager"
 _log = logging.getLogger(__name__)
 
 Lead = Callable[[Fence], Runner]
@@ -30,6 +31,7 @@ class Election:
     def __init__(self, registry: Registry, runner: Runner, identity: str, lead: Lead) -> None:
         self._registry, self._identity, self._lead = registry, identity, lead
         self._client, self._clock = runner.client.named("kubeling"), runner.clock
+        self._outages = runner.outages
         self._leading: tuple[Fence, Runner] | None = None
         self._renewed_at = 0.0
         self._changed_at = self._clock.now()
@@ -63,6 +65,7 @@ class Election:
         now = self._clock.now()
         if self._holder not in ("", self._identity):
             await self._step_down()
+            self._outages.end(_LEADERS_WORK)
             seconds: int = dig(self._lease, "spec", "leaseDurationSeconds", default=LEASE_SECONDS)
             if now < self._changed_at + seconds:
                 return self._changed_at + seconds
@@ -72,6 +75,9 @@ class Election:
             if self._clock.now() > self._renewed_at + GIVE_UP_SECONDS:
                 await self._step_down()  # what it has seen of heartbeats is stale by now
             return self._clock.now() + RENEW_SECONDS / 4
+        except Exception as error:
+            return self._outages.report(_LEADERS_WORK, error)
+        self._outages.end(_LEADERS_WORK)
         self._renewed_at = now
         return now + RENEW_SECONDS
 
@@ -100,8 +106,12 @@ class Election:
         still_ours = Fence(LEASES.qualified, LEASE, revision_of(lease))
         term = await self._registry.commit(Write(_TERMS, _TERM, record, current, fence=still_ours))
         fence = Fence(_TERMS, _TERM, revision_of(term))
-        self._leading = fence, self._lead(fence)
-        await self._leading[1].start()
+        try:
+            self._leading = fence, self._lead(fence)
+            await self._leading[1].start()
+        except Exception:
+            await self._step_down()  # or the next renewal would take the work for started
+            raise
         _log.info("this control plane is now the leader")
 
     async def _step_down(self) -> None:

@@ -51,6 +51,10 @@ class Catalog:
             kind = self._kinds[address] = resolve_name(self._listings[address].home)
         return kind
 
+    def loaded(self, api_version: str, plural: str) -> Kind | None:
+        """As `get`, but it imports nothing, and so cannot fail."""
+        return self._kinds.get((api_version, plural))
+
     def find(self, api_version: str, plural: str) -> Kind:
         if kind := self.get(api_version, plural):
             return kind

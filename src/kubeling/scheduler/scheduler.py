@@ -27,6 +27,7 @@ WATCHED = (
     *(resources.CSI_DRIVERS, resources.CSI_NODES, resources.CSI_STORAGE_CAPACITIES),
     resources.VOLUME_ATTACHMENTS,
 )
+_NAME = "scheduler"
 _MOST_UNTRACKED = 400
 
 
@@ -76,11 +77,30 @@ class Scheduler:
         if self._running:
             await self._running.http.close()
 
-    async def _retry(self, key: Key | None) -> None:
-        self._engine.retry(key)
+    async def _retry(self, key: Key | None) -> float | None:
+        try:
+            engine = self._engine
+        except Exception as error:
+            return self._runner.outages.report(_NAME, error)
+        self._runner.outages.end(_NAME)
+        engine.retry(key)
+        return None
 
     def _observe(self, resource: Resource, old: Object | None, new: Object | None) -> None:
-        if self._running or (self._started and resource is PODS and new and is_pending(new)):
-            self._engine.observe(resource, old, new)
+        if self._running:
+            self._running.observe(resource, old, new)
+        elif self._started and resource is PODS and new and is_pending(new):
+            if self._loads():
+                self._engine.observe(resource, old, new)
         elif self._started and self._is_large():
-            _ = self._engine
+            self._loads()
+
+    def _loads(self) -> bool:
+        """An informer's handler must not fail, so a queue tries again, and then takes all pods."""
+        if _NAME not in self._runner.outages.causes:
+            try:
+                _ = self._engine
+            except Exception as error:
+                self._runner.outages.report(_NAME, error)
+                self._queues.retries.add(None)
+        return self._running is not None

@@ -153,8 +153,8 @@ class Etcd:
         """It is a flag of etcd's, so it is read again only after what may have been a restart."""
         if not status.quota and status.term != self._term_of_quota:
             endpoint = self._endpoints[self._turn % len(self._endpoints)]
-            self._quota = await asyncio.to_thread(read_quota, *endpoint) or self._quota
-            self._term_of_quota = status.term
+            found = await asyncio.to_thread(read_quota, *endpoint)
+            self._quota, self._term_of_quota = found or self._quota, status.term
         quota: int = status.quota or self._quota
         return quota if quota > 0 else sys.maxsize
 
