@@ -141,3 +141,67 @@ def test_both_servers_tell_the_same_story(kubeling_api, reference_api, unique, s
             answers[-1].append(answer)
         api.delete(f"/api/v1/namespaces/{unique}").ok()
     assert list(differences(*answers)) == []
+
+
+def apply_template(api, core, **spec):
+    config = {"apiVersion": "v1", "kind": "PodTemplate"} | named("t")
+    config["template"] = {"spec": {"containers": [container()]} | spec}
+    return api.patch(f"{core}/podtemplates/t", config, "apply", fieldManager="one")
+
+
+@pytest.mark.parametrize("empty", [{}, None])
+def test_a_struct_that_its_applier_empties_goes(api, core, empty):
+    apply_template(api, core, dnsConfig={"nameservers": ["10.0.0.9"]}).ok()
+    assert "dnsConfig" not in apply_template(api, core, dnsConfig=empty).ok()["template"]["spec"]
+
+
+def test_a_whole_number_with_a_point_is_an_integer_and_the_same_key(api, core):
+    applied = apply_template(api, core, containers=[container(ports=[{"containerPort": 8080.0}])])
+    assert '"containerPort":8080,' in applied.text
+    assert r"k:{\"containerPort\":8080," in applied.text
+
+
+def test_an_item_without_its_key_reaches_validation(api, core):
+    config = config_map("a", ownerReferences=[{"apiVersion": "v1", "kind": "Pod", "name": "p"}])
+    refusal = api.patch(f"{core}/configmaps/a", config, "apply", fieldManager="one")
+    assert (refusal.code, refusal.fields) == (422, {"metadata.ownerReferences.uid"})
+
+
+def test_an_empty_list_of_managers_is_refused_in_an_apply(api, core):
+    config = config_map("a", managedFields=[])
+    refusal = api.patch(f"{core}/configmaps/a", config, "apply", fieldManager="one")
+    assert (refusal.code, refusal.body["message"]) == (400, "metadata.managedFields must be nil")
+
+
+def test_an_empty_list_of_managers_clears_them_in_an_update(api, core, apply):
+    apply("one", {"a": "1"}).ok()
+    assert owners(api.put(f"{core}/configmaps/a", config_map("a", managedFields=[])).ok()) == {}
+
+
+def test_the_managers_of_a_version_that_is_gone_are_forgotten(api, apps):
+    former = {"manager": "former", "operation": "Apply", "apiVersion": "apps/v1beta2"}
+    former |= {"fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:minReadySeconds": {}}}}
+    restored = deployment("web", paused=True) | named("web", managedFields=[former])
+    assert set(owners(api.post(f"{apps}/deployments", restored).ok())) == {"tests"}
+
+
+@pytest.fixture
+def apply_autoscaler(api, namespace):
+    def apply(manager, version, force="false", **spec):
+        config = {"apiVersion": f"autoscaling/{version}", "kind": "HorizontalPodAutoscaler"}
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "absent"}
+        config |= named("a") | {"spec": {"scaleTargetRef": target, "maxReplicas": 3} | spec}
+        path = f"/apis/autoscaling/{version}/namespaces/{namespace}/horizontalpodautoscalers/a"
+        return api.patch(path, config, "apply", fieldManager=manager, force=force)
+
+    return apply
+
+
+def test_a_field_is_defended_against_an_apply_in_another_version(apply_autoscaler):
+    apply_autoscaler("one", "v1", targetCPUUtilizationPercentage=50).ok()
+    target = {"type": "Utilization", "averageUtilization": 90}
+    metrics = [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]
+    refusal = apply_autoscaler("two", "v2", metrics=metrics)
+    assert (refusal.code, refusal.fields) == (409, {".spec.targetCPUUtilizationPercentage"})
+    forced = apply_autoscaler("two", "v2", "true", metrics=metrics).ok()
+    assert set(owners(forced)["one"]["f:spec"]) == {"f:scaleTargetRef", "f:maxReplicas"}

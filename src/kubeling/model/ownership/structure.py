@@ -33,10 +33,12 @@ def parts_of(type_: Type, value: Any) -> dict[str, Any]:
         return {f"f:{name}": part for name, part in value.items()}
     parts: dict[str, Any] = {}
     for step, item in keyed_items(type_, value):
-        if step in parts:
-            before = parts[step]
-            item = Repeated([*(before.items if isinstance(before, Repeated) else [before]), item])
-        parts[step] = item
+        if step not in parts:
+            parts[step] = item
+        elif isinstance(before := parts[step], Repeated):
+            before.items.append(item)
+        else:
+            parts[step] = Repeated([before, item])
     return parts
 
 

@@ -43,6 +43,15 @@ def test_a_patched_resource_is_pruned_and_defaulted(api, group, namespace, confi
     assert webhook.reviews[0]["request"]["object"]["apiVersion"] == f"{group}/v1"
 
 
+def test_a_null_from_a_webhook_is_refused(api, group, namespace, configure, webhook):
+    patch = patching(*({"op": "add", "path": path, "value": None} for path in ("/most", "/unit")))
+    rules = [rule("limits", group=group, operations=["CREATE"])]
+    configure.webhooks("mutating", {"clientConfig": webhook.serve(lambda _: patch), "rules": rules})
+    limit = {"apiVersion": f"{group}/v1", "kind": "Limit"} | named("limit", labels=MARK)
+    refusal = api.post(f"/apis/{group}/v1/namespaces/{namespace}/limits", limit)
+    assert (refusal.code, refusal.fields) == (422, {"most"})
+
+
 def test_a_custom_resource_serves_as_parameters(api, core, group, namespace, configure):
     create_limit(api, group, namespace, most=1)
     configure.policy(

@@ -203,3 +203,12 @@ def test_tables_summarize_each_configuration(api, namespace, configure):
     )
     hooks = "mutatingwebhookconfigurations"
     assert cells(hooks, configure.create(hooks, {})) == {"Webhooks": 0}
+
+
+def test_no_name_is_given_while_a_collection_is_deleted(api, core, configure):
+    api.post(f"{core}/configmaps", marked("guarded")).ok()
+    configure.policy({"expression": "has(request.name)", "message": "name it"})
+    refusal = api.delete(f"{core}/configmaps", labelSelector="admit")
+    assert refusal.code == 422
+    assert refusal.body["message"].startswith('configmaps "Unknown" is forbidden')
+    assert api.delete(f"{core}/configmaps/guarded").code == 200

@@ -1,0 +1,118 @@
+"""Applies to custom objects: nulls, several versions, and a schema that changes."""
+
+import pytest
+
+from tests.support.custom import ANYTHING, INTEGER, STRING, Widgets, array, struct, version
+from tests.support.waiting import eventually
+from tests.support.webhook import Webhook
+
+SET_OF_STRINGS = array(STRING) | {"x-kubernetes-list-type": "set"}
+SCALE = {"scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"}}
+
+
+def apply(widgets, manager, spec, version="v1", **query):
+    config = widgets.body(version=version, spec=spec)
+    path = f"{widgets.at(version)}/one"
+    return widgets.api.patch(path, config, "apply", fieldManager=manager, **query)
+
+
+def owners(reply):
+    return {e["manager"]: e["fieldsV1"]["f:spec"] for e in reply.ok()["metadata"]["managedFields"]}
+
+
+def test_an_object_that_its_applier_empties_becomes_null(widgets):
+    widgets.with_spec(ANYTHING)
+    apply(widgets, "one", {"door": "shut", "timer": {"minutes": 5}}).ok()
+    emptied = apply(widgets, "one", {"door": "shut", "timer": {}})
+    assert emptied.ok()["spec"] == {"door": "shut", "timer": None}
+
+
+def test_null_replaces_a_nullable_object(widgets):
+    widgets.with_spec(struct(shelves=INTEGER, freezer=struct(drawers=INTEGER) | {"nullable": True}))
+    apply(widgets, "one", {"shelves": 3, "freezer": {"drawers": 2}}).ok()
+    spec = {"shelves": 3, "freezer": None}
+    assert apply(widgets, "one", spec).ok()["spec"] == spec
+
+
+def test_a_null_that_a_creation_drops_is_refused_in_an_apply(widgets):
+    stock = {"type": "object", "additionalProperties": INTEGER}
+    widgets.with_spec(struct(colour=STRING, stock=stock, size=INTEGER | {"default": 1}))
+    spec = {"colour": None, "stock": {"rice": None}, "size": None}
+    assert widgets.attempt(spec).ok()["spec"] == {"stock": {}, "size": 1}
+    refusal = apply(widgets, "one", spec)
+    assert (refusal.code, refusal.fields) == (422, {"spec.colour", "spec.stock.rice"})
+
+
+def test_the_owner_of_an_item_owns_the_list_once_that_is_atomic(widgets):
+    widgets.with_spec(struct(spices=SET_OF_STRINGS))
+    apply(widgets, "one", {"spices": ["mace"]}).ok()
+    widgets.redefine(version(schema=struct(spec=struct(spices=array(STRING))))).ok()
+    eventually(
+        lambda: apply(widgets, "two", {"spices": ["dill"]}, dryRun="All").fields == {".spec.spices"}
+    )
+    assert owners(apply(widgets, "two", {"spices": ["mace"]})) == {
+        "one": {"f:spices": {}},
+        "two": {"f:spices": {}},
+    }
+
+
+@pytest.fixture
+def renaming(widgets):
+    """`spec.colour` of v1 is `spec.color` in v2."""
+
+    def renamed(obj, api_version):
+        old, new = ("colour", "color") if api_version.endswith("v2") else ("color", "colour")
+        spec = {new if name == old else name: value for name, value in obj.get("spec", {}).items()}
+        return obj | {"apiVersion": api_version} | ({"spec": spec} if spec else {})
+
+    def answer(request):
+        objects = [renamed(obj, request["desiredAPIVersion"]) for obj in request["objects"]]
+        return {"result": {"status": "Success"}, "convertedObjects": objects}
+
+    with Webhook() as webhook:
+        hook = {"conversionReviewVersions": ["v1"], "clientConfig": webhook.serve(answer)}
+        widgets.define(
+            version("v1", struct(spec=struct(colour=STRING, size=INTEGER))),
+            version("v2", struct(spec=struct(color=STRING, size=INTEGER))),
+            conversion={"strategy": "Webhook", "webhook": hook},
+        )
+        yield widgets
+
+
+def test_a_renamed_field_has_one_owner_in_both_versions(renaming):
+    apply(renaming, "one", {"colour": "red", "size": 1}).ok()
+    assert apply(renaming, "two", {"color": "blue"}, "v2").fields == {".spec.colour"}
+    patch = {"spec": {"color": "blue"}}
+    patched = renaming.api.patch(f"{renaming.at('v2')}/one", patch, fieldManager="two")
+    assert owners(patched) == {"one": {"f:size": {}}, "two": {"f:color": {}}}
+
+
+def test_an_applier_that_moves_to_another_version_lets_go_of_its_fields(renaming):
+    apply(renaming, "one", {"colour": "red", "size": 1}).ok()
+    assert apply(renaming, "one", {"size": 1}, "v2").ok()["spec"] == {"size": 1}
+
+
+def test_a_field_stays_while_it_is_owned_in_another_version(renaming):
+    apply(renaming, "one", {"colour": "red", "size": 1}).ok()
+    apply(renaming, "two", {"color": "red"}, "v2").ok()
+    assert apply(renaming, "one", {"size": 1}).ok()["spec"] == {"colour": "red", "size": 1}
+
+
+def test_the_managers_of_a_removed_version_are_forgotten(kubeling_api, unique):
+    """Not on Kubernetes, which from then on answers 500 to every apply."""
+    widgets = Widgets(kubeling_api, f"{unique}.example.com")
+    widgets.define(version("v1"), version("v2"))
+    apply(widgets, "kept", {"size": 1}).ok()
+    apply(widgets, "former", {"colour": "red"}, "v2").ok()
+    widgets.redefine(version("v1")).ok()
+    eventually(lambda: kubeling_api.get(widgets.at("v2")).code == 404)
+    assert set(owners(apply(widgets, "new", {"colour": "blue"}))) == {"kept", "new"}
+    kubeling_api.delete(widgets.definition_path).ok()
+
+
+def test_absent_replicas_are_not_taken_for_zero(widgets):
+    widgets.with_spec(struct(replicas=INTEGER), subresources=SCALE)
+    widgets.create(spec={}).ok()
+    assert widgets.get("one/scale").code == 500
+    assert widgets.patch({}, "/scale").code == 400
+    assert widgets.patch({"spec": {"replicas": 2}}, "/scale").ok()["spec"] == {"replicas": 2}
