@@ -1,11 +1,10 @@
 """A webhook that changes what a controller writes, each time anew, starts no endless fight."""
 
-import itertools
-
 import pytest
 
-from tests.support.admission import ALLOW, patching, rule
-from tests.support.objects import deployment, named
+from tests.support.admission import patching, rule
+from tests.support.meddling import install, stamping
+from tests.support.objects import deployment, named, workload
 from tests.support.webhook import Webhook
 
 SERVICE = {"apiVersion": "v1", "kind": "Service", "spec": {"ports": [{"port": 80}]}} | named("web")
@@ -15,26 +14,6 @@ SELECTING = SERVICE | {"spec": SERVICE["spec"] | {"selector": {"app": "web"}}}
 def endpoints(ip):
     subsets = [{"addresses": [{"ip": ip}], "ports": [{"port": 80}]}]
     return {"apiVersion": "v1", "kind": "Endpoints", "subsets": subsets} | named("web")
-
-
-def stamping(field):
-    numbers = itertools.count()
-
-    def answer(request):
-        if request["object"] is None:
-            return ALLOW
-        stamped = request["object"]["metadata"].get(field, {}) | {"stamp": str(next(numbers))}
-        return patching({"op": "add", "path": f"/metadata/{field}", "value": stamped})
-
-    return answer
-
-
-def install(cluster, config, *rules):
-    hook = {"name": "stamp.example.com", "clientConfig": config, "rules": rules}
-    hook |= {"sideEffects": "None", "admissionReviewVersions": ["v1"]}
-    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
-    cluster.apply(kind | named("stamp") | {"webhooks": [hook]})
-    cluster.settle()
 
 
 @pytest.fixture
@@ -67,3 +46,14 @@ def test_a_services_slice_is_written_once_for_each_change(cluster, webhook, fiel
         cluster.advance(minutes=1)
         assert len(webhook.reviews) == count
     assert addresses(cluster) == [cluster.list("pods")[0]["status"]["podIP"]]
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_a_workload_whose_revisions_are_rewritten_backs_off(cluster, webhook, kind):
+    path = "/data/spec/template/metadata/annotations"
+    rewrite = patching({"op": "add", "path": path, "value": {"seen": "yes"}})
+    revisions = rule("controllerrevisions", group="apps", operations=["CREATE"])
+    install(cluster, webhook.serve(lambda _: rewrite), revisions)
+    cluster.apply(workload(kind, "web"))
+    cluster.settle()
+    assert cluster.list("events", fields="reason=BackOff")

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from kubeling.client.informer import Informer
 from kubeling.client.plan import Create, Delete, Step, Update
-from kubeling.controllers.ownership import claim
+from kubeling.controllers.ownership import claim, selects
 from kubeling.controllers.template_hash import template_hash
 from kubeling.model.objects import (
     Object,
@@ -82,6 +82,11 @@ def template_in(revision: Object) -> Object | None:
     """Its template as the API server would store it today, or None if it holds none."""
     template = _as_written(revision)
     return _respelled(template) if isinstance(dig(template, "spec"), dict) else None
+
+
+def is_current(workload: Object, revision: Object) -> bool:
+    """Whether the workload knows it as its template. A webhook may have changed a new one."""
+    return selects(workload, revision) and bool(_holding(workload["spec"]["template"], [revision]))
 
 
 def _as_written(revision: Object) -> Any:

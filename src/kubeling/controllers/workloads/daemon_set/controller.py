@@ -21,6 +21,7 @@ from kubeling.controllers.workloads.history import (
     POD_REVISION,
     History,
     history_of,
+    is_current,
     prune,
 )
 from kubeling.controllers.workloads.status import Availability, record_status
@@ -54,7 +55,7 @@ class DaemonSetController(Controller[Key]):
         self._failures = Failures(runner)
         self._setbacks = Setbacks(runner, self._sets)
         self._setbacks.follow_pods(refusals=False)  # those hold up only the node that refuses
-        self._setbacks.follow(self._revisions)
+        self._setbacks.follow(self._revisions, is_current)
         self._nodes = runner.informer(NODES)
         self._nodes.on_change(self._on_node_change)
 

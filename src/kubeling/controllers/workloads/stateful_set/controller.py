@@ -7,7 +7,13 @@ from kubeling.client.plan import NOTHING_TO_DO, Confirm, Plan, Step, Together, U
 from kubeling.client.runner import Runner
 from kubeling.controllers.ownership import claim, concerned
 from kubeling.controllers.setbacks import Setbacks
-from kubeling.controllers.workloads.history import POD_REVISION, History, history_of, prune
+from kubeling.controllers.workloads.history import (
+    POD_REVISION,
+    History,
+    history_of,
+    is_current,
+    prune,
+)
 from kubeling.controllers.workloads.stateful_set.claims import Claims, by_claim_stem
 from kubeling.controllers.workloads.stateful_set.identity import (
     claim_templates,
@@ -53,7 +59,7 @@ class StatefulSetController(Controller[Key]):
         self._claims.on_change(self._note_lost_claim)
         self._setbacks = Setbacks(runner, self._sets)
         self._setbacks.follow_pods()
-        self._setbacks.follow(self._revisions)
+        self._setbacks.follow(self._revisions, is_current)
 
     def plan(self, key: Key, now: float) -> Plan:
         stateful_set = self._sets.get(key)
