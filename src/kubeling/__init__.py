@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kubeling.cluster.embedded import AsyncCluster, Cluster
     from kubeling.cluster.faults import Fault
     from kubeling.cluster.node_groups import NodeGroup
+    from kubeling.cluster.spinning import Spinning
     from kubeling.model.errors import (
         AlreadyExists,
         ApiError,
@@ -31,6 +32,7 @@ __all__ = [
     "NodeGroup",
     "NotFound",
     "SetupError",
+    "Spinning",
 ]
 
 _HOMES = {
@@ -39,6 +41,7 @@ _HOMES = {
     "Fault": "cluster.faults",
     "NodeGroup": "cluster.node_groups",
     "SetupError": "model.setup_error",
+    "Spinning": "cluster.spinning",
 }
 
 

@@ -4,7 +4,8 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from contextvars import ContextVar
+from typing import Generic, NamedTuple, TypeVar
 
 from kubeling.clock import Clock
 from kubeling.model.errors import AlreadyExists, ApiError, Conflict, NotFound
@@ -14,6 +15,15 @@ K = TypeVar("K", bound=Hashable)
 _FIRST_DELAY, _LONGEST_DELAY = 0.005, 1000.0
 _RACES_RETRIED_AT_ONCE = 3
 _log = logging.getLogger(__name__)
+
+
+class Work(NamedTuple):
+    queue: str
+    key: Hashable
+
+
+current_work: ContextVar[Work | None] = ContextVar("current_work", default=None)
+"""What the running code is working on. It is None for a request from outside."""
 
 
 class WorkQueue(Generic[K]):
@@ -121,6 +131,7 @@ class WorkQueue(Generic[K]):
             self._workers.discard(asyncio.current_task())
 
     async def _attempt(self, key: K) -> None:
+        current_work.set(Work(self.name, key))
         try:
             deadline = await self._work(key)
         except Exception as error:

@@ -8,6 +8,8 @@ class Activity:
     """Work that hands over to other work must begin the next before it ends itself."""
 
     def __init__(self) -> None:
+        self.times_idle = 0
+        """Rises whenever all work has ended, so it tells one busy stretch from the next."""
         self._count = 0
         self._idle = asyncio.Event()
         self._waiting: dict[Callable[[], None], None] = {}
@@ -20,6 +22,7 @@ class Activity:
         while self._waiting and not self._count:
             self._waiting.popitem()[0]()
         if not self._count:
+            self.times_idle += 1
             self._idle.set()
 
     def at_next_lull(self, begin_work: Callable[[], None]) -> None:

@@ -171,14 +171,16 @@ class VirtualClock(Clock):
         end = self._now + seconds
         await self.settle()
         self.destination = end
-        while not until():
-            deadline = self._next_deadline()
-            if deadline is None or deadline > end:
-                self._now = max(self._now, end)
-                return
-            self._now = deadline
-            await self.settle()
-        self.destination = self._now
+        try:
+            while not until():
+                deadline = self._next_deadline()
+                if deadline is None or deadline > end:
+                    self._now = max(self._now, end)
+                    return
+                self._now = deadline
+                await self.settle()
+        finally:
+            self.destination = self._now
 
     def copy(self) -> "VirtualClock":
         return self._with_our_timers(VirtualClock(self._now))
