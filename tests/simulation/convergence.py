@@ -2,6 +2,7 @@
 
 from kubeling.model import resources as r
 from kubeling.model.objects import (
+    annotations_of,
     controller_of,
     count_at,
     finalizers_of,
@@ -82,6 +83,7 @@ def _deployment(world, deployment, _pods):
     # As in Kubernetes, a set that an earlier Deployment left may take a name, and be adopted later.
     born = deployment["metadata"]["creationTimestamp"]
     made = [each for each in sets if each["metadata"]["creationTimestamp"] >= born]
+    made = [each for each in made if reading.FOREIGN not in annotations_of(each)]
     if len(sets) > spec["revisionHistoryLimit"] + 1 or len(set(map(image_of, made))) < len(made):
         yield f"has too many ReplicaSets: {names(sets)}"
     if condition(deployment, "Progressing").get("reason") != "NewReplicaSetAvailable":
@@ -145,5 +147,5 @@ def _leftovers(world):
         title = f"{obj['kind']} {name_of(obj)}"
         if is_terminating(obj) or TRACKING in finalizers_of(obj):
             yield f"{title} is held by {finalizers_of(obj)} or by its node"
-        if not uids >= {owner["uid"] for owner in owners_of(obj)}:
+        if not uids >= {owner["uid"] for owner in owners_of(obj)} and not reading.must_stay(obj):
             yield f"{title} has outlived its owner"

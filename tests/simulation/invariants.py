@@ -22,6 +22,7 @@ from tests.simulation.reading import (
     has_ended,
     is_live,
     job_has_ended,
+    must_stay,
 )
 from tests.simulation.world import actor
 
@@ -85,6 +86,28 @@ class OwnersProtect(Invariant):
             owners = {owner["uid"] for owner in owners_of(old)}
             complaint = f"{resource.kind} {name_of(old)} is deleted, though no owner let it go"
             self.require(owners and owners.isdisjoint(self._living), complaint)
+
+
+class BystandersStay(Invariant):
+    """What a restore brings, and Kubernetes would leave alone, is neither adopted nor deleted."""
+
+    def __init__(self, world):
+        super().__init__(world)
+        self._restarts_at_arrival = {}
+
+    def on_change(self, resource, old, new):
+        if not must_stay(obj := new or old):
+            return
+        if old is None:
+            self._restarts_at_arrival[uid_of(obj)] = self.world.starts
+        elif new is None or is_terminating(new):
+            # Kubernetes too clears away Endpoints without a Service as its control plane starts.
+            restarted = self._restarts_at_arrival[uid_of(obj)] != self.world.starts
+            excused = resource == r.ENDPOINTS and restarted
+            self.require(excused, f"the restored {resource.kind} {name_of(obj)} is deleted")
+        else:
+            adopted = controller_of(new) and not controller_of(old)
+            self.require(not adopted, f"the restored {resource.kind} {name_of(obj)} is adopted")
 
 
 class JobsCountExactly(Invariant):

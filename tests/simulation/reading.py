@@ -3,13 +3,22 @@
 import math
 
 from kubeling.model import resources as r
-from kubeling.model.objects import controller_of, count_at, is_terminating, labels_of, name_of
+from kubeling.model.objects import (
+    annotations_of,
+    controller_of,
+    count_at,
+    is_terminating,
+    labels_of,
+    name_of,
+)
 from kubeling.model.times import parse_timestamp
 from tests.support.objects import condition, is_ready
 
 ROLLING = (r.DEPLOYMENTS, r.STATEFUL_SETS, r.DAEMON_SETS)
 LONG_RUNNING = (*ROLLING, r.REPLICA_SETS, r.REPLICATION_CONTROLLERS)
 TRACKING = "batch.kubernetes.io/job-tracking"
+FOREIGN, KEEP = "example.com/foreign", "example.com/keep"
+"""Annotations on what was restored, and on what of that no controller may delete."""
 
 
 def app_of(pod):
@@ -18,7 +27,12 @@ def app_of(pod):
 
 def pods_of(world, obj):
     """Those that bear its name as their label, whoever owns them."""
-    return [pod for pod in world.objects(r.PODS).values() if app_of(pod) == name_of(obj)]
+    pods = (pod for pod in world.objects(r.PODS).values() if not must_stay(pod))
+    return [pod for pod in pods if app_of(pod) == name_of(obj)]
+
+
+def must_stay(obj):
+    return KEEP in annotations_of(obj)
 
 
 def children_of(world, resource, owner):

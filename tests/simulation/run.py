@@ -38,6 +38,7 @@ INVARIANTS = (
     invariants.OnePodPerOrdinal,
     invariants.NoNodeOverfilled,
     invariants.OwnersProtect,
+    invariants.BystandersStay,
     invariants.JobsCountExactly,
     invariants.CronJobsKeepTheirPolicy,
 )
@@ -51,12 +52,16 @@ class _Run:
         for resource in FOLLOWED:
             world.table(resource).listen(partial(self._on_change, resource))
 
-    async def disturb(self, faults):
-        await self._user.begin()
+    async def disturb(self, faults, restores):
         faults = faults or Faults(
             **{name: self._random.choice(each) for name, each in CHANCES.items()}
         )
         self._world.note(faults)
+        if restores is None:
+            restores = self._random.random() < 0.5
+        if restores and self._random.random() < 0.5:
+            self._world.set_faults(faults)
+        await self._user.begin(restores)
         for turn in range(ACTIONS):
             if turn % ACTIONS_IN_A_SPELL == 0 and self._random.random() < 0.7:
                 await self._calm()
@@ -109,20 +114,20 @@ class _Run:
                 self._world.require(False, f"{type(invariant).__name__} raised {error!r}")
 
 
-async def _simulate(seed, kinds=(), faults=None):
+async def _simulate(seed, kinds=(), faults=None, restores=None):
     world = await World.create(seed)
     try:
         simulation = _Run(world, kinds)
-        await simulation.disturb(faults)
+        await simulation.disturb(faults, restores)
         await simulation.converge()
     finally:
         await world.stop()
     return world
 
 
-def failure_of(seed, kinds=(), faults=None):
-    """Empty if the seed passes. The seed also picks the kinds and the faults, if not given."""
-    violations = run(_simulate(seed, kinds, faults)).violations
+def failure_of(seed, kinds=(), faults=None, restores=None):
+    """Empty if the seed passes. The seed also picks whichever of the others is not given."""
+    violations = run(_simulate(seed, kinds, faults, restores)).violations
     replay = f"python -m tests.simulation.run --replay {seed}"
     return f"seed {seed}: {violations[0]} (to see how: {replay})" if violations else ""
 

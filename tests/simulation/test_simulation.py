@@ -8,10 +8,13 @@ from kubeling.client.own_writes import OwnWrites
 from kubeling.client.plan import Delete, Together
 from kubeling.controllers import disruption, garbage_collector
 from kubeling.controllers.batch.tally import Tally
-from kubeling.controllers.deployment import sizing
+from kubeling.controllers.deployment import revisions, sizing
+from kubeling.controllers.ownership import claim
+from kubeling.controllers.workloads import history, replica_set
 from kubeling.controllers.workloads.daemon_set.controller import DaemonSetController
 from kubeling.controllers.workloads.stateful_set import members
 from kubeling.model import resources as r
+from kubeling.model.objects import updated
 from tests.simulation.link import Faults
 from tests.simulation.run import failure_of, transcript_of
 from tests.support.programs import ROOT, run
@@ -22,6 +25,11 @@ STORM = Faults(lost_reply=0.2, lag=0.4, overtaking=0.5)
 
 def by_force(resource, pod, report):
     return Delete(resource, pod, {"gracePeriodSeconds": 0}, report)
+
+
+def by_revision(sets, deployment):
+    twins = (each for each in sets if revisions.has_template(each, deployment))
+    return min(twins, key=revisions.by_age, default=None)
 
 
 PLANTED = {
@@ -61,6 +69,23 @@ PLANTED = {
         "no convergence",
     ),
 }
+SHOWN_BY_A_RESTORE = {
+    "a Deployment chooses among twins by the revision that it gives them": (
+        (revisions, "current_among", by_revision),
+        r.DEPLOYMENTS,
+        "default/web.*(without getting anywhere|far more than were asked for)",
+    ),
+    "a revision is compared as it is spelled": (
+        (history, "_respelled", lambda template: updated(template, {"$patch": None})),
+        r.STATEFUL_SETS,
+        "the restored pod .* is replaced",
+    ),
+    "a ReplicaSet adopts finished pods": (
+        (replica_set, "claim", lambda *arguments, adoptable: claim(*arguments)),
+        r.REPLICA_SETS,
+        "large-done is adopted",
+    ),
+}
 
 
 @pytest.mark.parametrize(
@@ -71,11 +96,13 @@ def test_invariants_hold_and_the_cluster_converges(first):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("bug", PLANTED)
+@pytest.mark.parametrize("bug", PLANTED | SHOWN_BY_A_RESTORE)
 def test_a_planted_bug_is_caught(bug, monkeypatch):
-    change, kind, symptom = PLANTED[bug]
+    change, kind, symptom = (PLANTED | SHOWN_BY_A_RESTORE)[bug]
     monkeypatch.setattr(*change)
-    failures = (failure_of(seed, [kind], STORM) for seed in range(60))
+    restores = bug in SHOWN_BY_A_RESTORE
+    faults = Faults() if restores else STORM
+    failures = (failure_of(seed, [kind], faults, restores) for seed in range(SEEDS))
     caught = next(filter(None, failures), "nothing")
     assert re.match(rf"seed \d+: .*({symptom})", caught)
 

@@ -9,6 +9,7 @@ from kubeling.model.patch import PatchType
 from tests.simulation import manifests
 from tests.simulation.manifests import MOST_REPLICAS, NAMES
 from tests.simulation.reading import ROLLING, is_broken, pods_of
+from tests.simulation.restoring import Restore
 from tests.simulation.world import NODE_NAMES
 from tests.support.objects import named, owned_by
 from tests.support.workloads import image_of
@@ -32,13 +33,14 @@ class User:
         self._habits = [self._roll] * 3 + self._random.sample(habits, self._random.randint(1, 5))
         self._failed = []
 
-    async def begin(self):
+    async def begin(self, restores):
         for resource in dict.fromkeys(self._kinds):
-            await self._create(resource)
+            await self._create(resource, restores)
             if resource in BUDGETED:
                 budget = manifests.budget(NAMES[resource], self._random)
                 await self._client.create(r.DISRUPTION_BUDGETS, budget)
-        await self._client.create(r.SERVICES, manifests.service(NAMES[self._kinds[0]]))
+        if not restores:
+            await self._client.create(r.SERVICES, manifests.service(NAMES[self._kinds[0]]))
 
     async def act(self):
         resource = self._random.choice(self._kinds)
@@ -85,10 +87,11 @@ class User:
                     if stuck or (by_hand and image_of(pod) != image_of(obj)):
                         await self._client.delete(r.PODS, key_of(pod))
 
-    async def _create(self, resource):
+    async def _create(self, resource, restores=False):
         manifest = manifests.draw(resource, self._random)
         self._world.note(f"creates {resource.kind} {manifest['spec']}")
-        made = await self._client.create(resource, manifest)
+        create = Restore(self._world).run if restores else self._client.create
+        made = await create(resource, manifest)
         # The control plane may hear of this dependent before it hears of the owner.
         metadata = {
             "generateName": "notes-",

@@ -11,6 +11,7 @@ from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.machines import simulated_kubelet
 from kubeling.cluster.node_groups import simulated_nodes
 from kubeling.cluster.parts import Parts
+from kubeling.cluster.spinning import SpinDetector
 from kubeling.model.errors import ApiError
 from kubeling.model.resources import NODES
 from kubeling.pki.keys import Keys
@@ -58,7 +59,9 @@ class World:
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
         self.violations, self.transcript = [], []
-        self.faults = Faults()
+        self.faults, self.starts = Faults(), 0
+        detector = SpinDetector(self.store.mirror, self.clock, partial(self.require, False))
+        self.store.mirror.listen(detector.on_change)
         self._work_at = (START, 0)
         self._control_plane, self._nodes = None, _Process(self, "nodes")
         machines = simulated_nodes(len(NODE_NAMES))
@@ -118,6 +121,7 @@ class World:
             self.note("restarts the control plane")
             await old.stop()
             self.clock.drop_timers({queue.name for queue in old.queues})
+        self.starts += 1
         self._control_plane = _Process(self, "control-plane")
         # The user provides volumes that any node can reach, since nodes are lost for good.
         Parts.without(["local-storage"]).attach(self._control_plane, Configuration())
