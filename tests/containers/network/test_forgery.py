@@ -1,5 +1,6 @@
 """A pod sends under its own address or not at all, on each back end."""
 
+import os
 import signal
 
 import pytest
@@ -16,7 +17,10 @@ from tests.support.frames import (
     mac_of,
     raw_socket,
 )
+from tests.support.objects import pod
 from tests.support.programs import program
+from tests.support.shells import status_of
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
 
@@ -105,3 +109,13 @@ def test_pods_that_ran_unchecked_are_checked_once_they_are_adopted(bare):
     bare.up()
     assert forgeries_that_arrive(*pods) == []
     lands(pods[0].net, pods[2].ip, PORT, "victim")
+
+
+def test_no_container_starts_without_its_filter(bare):
+    (shim := bare.folder / "tc").write_text("#!/bin/sh\necho no such classifier >&2; exit 1\n")
+    shim.chmod(0o755)
+    bare.up(env=os.environ | {"PATH": f"{bare.folder}:{os.environ['PATH']}"})
+    bare.load_image()
+    bare.node.apply(pod("unchecked"))
+    eventually(lambda: "cls_bpf" in str(status_of(bare.node, "unchecked")["state"].get("waiting")))
+    assert not status_of(bare.node, "unchecked").get("containerID")
