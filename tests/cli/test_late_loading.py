@@ -5,6 +5,7 @@ import resource
 import pytest
 
 from tests.support.api import Api
+from tests.support.custom import DEFINITIONS, definition
 from tests.support.objects import deployment, pod
 from tests.support.waiting import eventually
 
@@ -51,6 +52,7 @@ def test_a_moment_without_file_descriptors_passes(service, path, obj, part):
         api.post(path, obj).ok()
         eventually(lambda: tells_of(api, part))
         assert api.get("/livez").code == 200
+        assert api.get("/apis/batch/v1/cronjobs").code == 500
     finally:
         resource.prlimit(service.pid, resource.RLIMIT_NOFILE, limits)
     eventually(lambda: phases(api) == ["Running"] and api.get("/readyz").code == 200)
@@ -62,6 +64,15 @@ def start_without(service, module, *flags):
     service.alter(UNLOADABLE.format(module=module, flag=str(flag)))
     service.up("--runtime=simulated", *flags)
     return Api(service.kubeconfig), flag
+
+
+def test_a_custom_kind_comes_to_be_served(service):
+    api, flag = start_without(service, "kubeling.registry.custom.kind")
+    api.post(DEFINITIONS, definition("example.com")).ok()
+    eventually(lambda: tells_of(api, "widgets.example.com"))
+    flag.unlink()
+    eventually(lambda: api.get("/apis/example.com/v1/widgets").code == 200)
+    assert api.get("/readyz").code == 200
 
 
 @pytest.mark.reference

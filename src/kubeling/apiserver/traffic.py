@@ -65,7 +65,7 @@ class Traffic:
 def labels_for(kinds: Catalog, http: HttpRequest, access: Access | None) -> Labels:
     """Names only what is served, so that no client can make the counters grow without end."""
     verb = http.method if http.method in _METHODS else "other"
-    kind = access and kinds.get(api_version_of(access), access.resource)
+    kind = access and kinds.loaded(api_version_of(access), access.resource)
     if (
         not access
         or not kind

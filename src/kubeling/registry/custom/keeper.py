@@ -44,6 +44,9 @@ class DefinitionKeeper:
         # One worker, so that two definitions are never granted the same name.
         self._queue = runner.queue("custom-resource-definitions", self._reconcile, workers=1)
         self._emptying: dict[str, Callable[[], None]] = {}
+        self._outages = runner.outages
+        self._unserved: dict[str, float] = {}
+        """When to try again, for those whose kinds could not be loaded."""
         self._definitions = runner.informer(CRDS)
         self._definitions.on_change(self._on_change)
 
@@ -52,7 +55,7 @@ class DefinitionKeeper:
         definition = new or old or {}
         name = name_of(definition)
         if not same(_served_form(old), _served_form(new)):
-            self._serve(name, new if _served_form(new) else None)
+            self._serve(name)
         if new and _awaits_cleanup(new):
             if name not in self._emptying:
                 table = self._registry.store.mirror.table(name)
@@ -67,14 +70,29 @@ class DefinitionKeeper:
             if not condition_holds(rival, "NamesAccepted"):
                 self._queue.add(name_of(rival))
 
-    def _serve(self, name: str, definition: Object | None) -> None:
-        from kubeling.registry.custom.kind import served_kinds
+    def _serve(self, name: str) -> None:
+        if self._registry.kinds.is_built_in(name):
+            return
+        definition = self._definitions.get(("", name))
+        try:
+            from kubeling.registry.custom.kind import served_kinds
 
-        if not self._registry.kinds.is_built_in(name):
-            kinds = served_kinds(self._registry, definition) if definition else ()
-            self._registry.kinds.define(name, kinds)
+            served = definition if _served_form(definition) else None
+            kinds = served_kinds(self._registry, served) if served else ()
+        except Exception as error:
+            self._unserved[name] = self._outages.report(name, error)
+            return
+        self._unserved.pop(name, None)
+        self._outages.end(name)
+        self._registry.kinds.define(name, kinds)
 
-    async def _reconcile(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> float | None:
+        if name in self._unserved:
+            self._serve(name)
+        await self._update_status(name)
+        return self._unserved.get(name)
+
+    async def _update_status(self, name: str) -> None:
         definition = self._definitions.get(("", name))
         if definition is None:
             return
