@@ -19,6 +19,7 @@ from kubeling.apiserver.routes import api_version_of, parse_route
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.apiserver.verbs import serve_resource
 from kubeling.model.errors import ApiError, internal_error
+from kubeling.model.shortening import as_many_as_fit
 from kubeling.registry.authorization.access import Access
 from kubeling.registry.authorization.authorizer import authorize
 from kubeling.registry.registry import Registry
@@ -26,6 +27,7 @@ from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
 _MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
+_WARNINGS_BYTES = 64 * 1024
 _LINGER_SECONDS = 0.5
 _REASONS = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
@@ -109,7 +111,9 @@ async def _serve(call: Call) -> HttpResponse:
 def _finished(response: HttpResponse, warnings: list[str]) -> HttpResponse:
     if all(name != "Cache-Control" for name, _ in response.headers):
         response.headers.append(("Cache-Control", "no-cache, private"))
-    response.headers += map(warning_header, list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
+    if warnings:
+        headers = map(warning_header, list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
+        response.headers += as_many_as_fit(headers, _WARNINGS_BYTES)
     return response
 
 

@@ -1,8 +1,9 @@
 """Turns a call on a resource into a call on the registry, and the result into a reply."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from kubeling.apiserver.bodies import (
     parse_object,
 )
 from kubeling.apiserver.call import Call
+from kubeling.apiserver.large_bodies import LARGE_VALUES, write_large
 from kubeling.apiserver.lists import reply_with_list
 from kubeling.apiserver.presenting import Presenter
 from kubeling.apiserver.replies import reply, reply_in_protobuf
@@ -24,12 +26,14 @@ from kubeling.apiserver.watches import serve_watch
 from kubeling.model import errors, names
 from kubeling.model.objects import Object, controller_of, dig, finalizers_of, text_at
 from kubeling.model.patch import PatchType
+from kubeling.model.sharing import note_input
 from kubeling.registry import applying, deleting, patching, reading, writing
 from kubeling.registry.authorization.authorizer import authorize
 from kubeling.registry.kind import Connection, Kind
 from kubeling.registry.request import Request
 from kubeling.transport.messages import HttpResponse
 
+T = TypeVar("T")
 _Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
 _Connect = Callable[[Call, Request], Awaitable[HttpResponse]]
 
@@ -106,6 +110,16 @@ def _body(call: Call, request: Request) -> Any:
     return body
 
 
+def _write(
+    call: Call, request: Request, body: Any, write: Callable[[Request, Any], Awaitable[T]]
+) -> Awaitable[T]:
+    # A value takes two bytes at least, unless a YAML anchor (`&`) lets it be repeated.
+    if len(call.http.body) <= 2 * LARGE_VALUES and b"&" not in call.http.body:
+        return write(request, body)
+    note_input(len(call.http.body))
+    return write_large(call.registry, request, body, write)
+
+
 async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     obj = await reading.get(call.registry, request)
     reading.reached(call.registry, reading.parse_revision(call.http.parameter("resourceVersion")))
@@ -113,13 +127,15 @@ async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Obje
 
 
 async def _create(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    return presenter.one(await writing.create(call.registry, request, _body(call, request))), 201
+    create = partial(writing.create, call.registry)
+    return presenter.one(await _write(call, request, _body(call, request), create)), 201
 
 
 async def _update(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     if request.kind.creates_on_update:
         await _authorize_creation(call, request)
-    obj, created = await writing.update(call.registry, request, _body(call, request))
+    update = partial(writing.update, call.registry)
+    obj, created = await _write(call, request, _body(call, request), update)
     return presenter.one(obj), 201 if created else 200
 
 
@@ -128,14 +144,18 @@ async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Ob
     if patch_type is PatchType.APPLY:
         return await _apply(call, request, presenter)
     body, request.duplicates = parse_body(call.http.body, JSON)
-    return presenter.one(await patching.patch(call.registry, request, patch_type, body)), 200
+
+    def patch(request: Request, body: Any) -> Awaitable[Object]:
+        return patching.patch(call.registry, request, patch_type, body)
+
+    return presenter.one(await _write(call, request, body, patch)), 200
 
 
 async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     body, request.duplicates = parse_configuration(call.http.body)
     await _authorize_creation(call, request)
-    force = is_set(call.http, "force")
-    obj, created = await applying.apply(call.registry, request, body, force=force)
+    apply = partial(applying.apply, call.registry, force=is_set(call.http, "force"))
+    obj, created = await _write(call, request, body, apply)
     return presenter.one(obj), 201 if created else 200
 
 

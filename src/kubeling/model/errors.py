@@ -6,6 +6,11 @@ from typing import ClassVar
 from kubeling.model.objects import Object, filled
 from kubeling.model.problems import Problem
 from kubeling.model.resources import Resource
+from kubeling.model.shortening import as_many_as_fit, shortened
+
+_MESSAGE_BYTES, _CAUSES_BYTES, _PART_BYTES = 256 * 1024, 320 * 1024, 32 * 1024
+_PROBLEMS_BYTES = 192 * 1024
+"""Less than a message and its causes may hold, so that both list the same problems."""
 
 
 class ApiError(Exception):
@@ -25,9 +30,9 @@ class ApiError(Exception):
     def status(self) -> Object:
         return filled(
             {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure"},
-            message=self.message,
+            message=shortened(self.message, _MESSAGE_BYTES),
             reason=self.reason or None,
-            details=self.details,
+            details=self.details and _shortened_details(self.details),
             code=self.code,
         )
 
@@ -41,6 +46,14 @@ class ApiError(Exception):
         error = error_type(status.get("message", ""), status.get("details"))
         error.code, error.reason = status.get("code", error.code), reason
         return error
+
+
+def _shortened_details(details: Object) -> Object:
+    def with_short_texts(part: Object) -> Object:
+        return {k: shortened(v, _PART_BYTES) if isinstance(v, str) else v for k, v in part.items()}
+
+    causes = as_many_as_fit(map(with_short_texts, details.get("causes") or ()), _CAUSES_BYTES)
+    return with_short_texts(details) | ({"causes": causes} if causes else {})
 
 
 class BadRequest(ApiError):
@@ -89,6 +102,26 @@ class UnsupportedMediaType(ApiError):
 
 class Invalid(ApiError):
     code, reason = 422, "Invalid"
+
+
+class InvalidFields(Invalid):
+    """Lists the problems of an object. `are_all` is False if validation stopped before its end."""
+
+    def __init__(
+        self, resource: Resource, name: str, problems: Sequence[Problem], are_all: bool
+    ) -> None:
+        short = (Problem(*(shortened(text, _PART_BYTES) for text in each)) for each in problems)
+        self.resource, self.name = resource, shortened(name, _PART_BYTES)
+        self.problems = as_many_as_fit(short, _PROBLEMS_BYTES)
+        texts = list(dict.fromkeys(map(str, self.problems)))
+        listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+        if not are_all or len(self.problems) < len(problems):
+            listed += " (too many errors; only the first are listed)"
+        causes = [problem.cause for problem in self.problems]
+        super().__init__(
+            f'{resource.qualified_kind} "{self.name}" is invalid: {listed}',
+            details_of(resource, self.name) | {"kind": resource.kind, "causes": causes},
+        )
 
 
 class TooManyRequests(ApiError):
@@ -140,12 +173,10 @@ def forbidden(resource: Resource, name: str, why: str, *causes: Object) -> Forbi
     return Forbidden(f"{subject} is forbidden: {why}", details)
 
 
-def invalid(resource: Resource, name: str, problems: Sequence[Problem]) -> Invalid:
-    texts = list(dict.fromkeys(map(str, problems)))
-    listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
-    causes = [problem.cause for problem in problems]
-    details = details_of(resource, name) | {"kind": resource.kind, "causes": causes}
-    return Invalid(f'{resource.qualified_kind} "{name}" is invalid: {listed}', details)
+def invalid(
+    resource: Resource, name: str, problems: Sequence[Problem], *, are_all: bool = True
+) -> Invalid:
+    return InvalidFields(resource, name, problems, are_all)
 
 
 def invalid_options(kind: str, *problems: Problem) -> Invalid:

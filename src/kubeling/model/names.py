@@ -10,6 +10,7 @@ Rule = Callable[[str], Sequence[str]]
 SAFE_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 """No vowels and no look-alikes, so that a generated name never spells a word."""
 
+_LONGEST_REMEMBERED = 253
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 _ALPHANUMERIC_ENDS = "must start and end with an alphanumeric character"
@@ -22,13 +23,13 @@ def pattern_rule(pattern: str, limit: int | None, demand: str, *examples: str) -
         f"{demand} ({'e.g. ' if hint else ''}{hint}regex used for validation is '{pattern}')"
     )
 
-    @lru_cache(maxsize=256)  # namespaces, prefixes and label keys come again and again
     def rule(text: str) -> Sequence[str]:
         too_long = limit is not None and len(text.encode()) > limit
         complaints = [f"must be no more than {limit} characters"] if too_long else []
         return complaints if compiled().fullmatch(text) else [*complaints, complaint]
 
-    return rule
+    remembered = lru_cache(maxsize=256)(rule)  # namespaces and label keys come again and again
+    return lambda text: remembered(text) if len(text) <= _LONGEST_REMEMBERED else rule(text)
 
 
 dns_subdomain = pattern_rule(

@@ -8,6 +8,9 @@ from kubeling.model.objects import Object
 
 FORGIVEN = "Forgiven"
 """The reason of a problem that an update did not bring about. It is only a warning."""
+MOST_PROBLEMS, MOST_TEXT = 1000, 2**20
+"""Validation stops at so many problems, or once they quote so many characters. Kubernetes has no
+such limit, and answers a few hundred kilobytes of empty items with a hundred megabytes."""
 
 
 class Problem(NamedTuple):
@@ -19,8 +22,23 @@ class Problem(NamedTuple):
         return f"{self.path}: {self.message}"
 
     @property
+    def size(self) -> int:
+        return len(self.path) + len(self.message)
+
+    @property
     def cause(self) -> Object:
         return {"reason": self.reason, "message": self.message, "field": self.path}
+
+
+def first_of(found: Iterable[Problem]) -> list[Problem]:
+    """As many as it takes to stop validation. No more are asked of a generator."""
+    taken, text = list[Problem](), 0
+    for problem in found:
+        taken.append(problem)
+        text += problem.size
+        if len(taken) >= MOST_PROBLEMS or text >= MOST_TEXT:
+            break
+    return taken
 
 
 def shown(value: Any) -> str:

@@ -10,11 +10,14 @@ from kubeling.model import names
 from kubeling.model.objects import Object
 from kubeling.model.sharing import once_per_value
 
+MAX_TERMS = 10_000
+"""In a selector's text. Anybody may send one, and each term costs far more than its two bytes."""
+
 _WORD = r"[^\s,()!=<>]"
 _REQUIREMENT = re.compile(
     rf"""\s*(?: !\s*(?P<absent>{_WORD}+)
               | (?P<key>{_WORD}+)
-                (?: \s*(?P<symbol>==|!=|=|<|>)\s*(?P<value>{_WORD}*)
+                (?: \s*(?P<symbol>==|!=|=|<|>)\s*+(?P<value>{_WORD}*)
                   | \s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\) )?
          )\s*(?P<end>,|\Z)""",
     re.VERBOSE,
@@ -23,7 +26,7 @@ _OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"
 _OPERATORS |= {">": "Gt", "<": "Lt"}
 _INTEGER = re.compile("[-+]?[0-9]{1,19}")
 _FIELD_TERM = re.compile(r"((?:\\.|[^,\\])*)(?:,|\Z)", re.DOTALL)
-_FIELD_TEST = re.compile(r"(.*?)(!=|==|=)((?:\\[\\,=]|[^=\\])*)", re.DOTALL)
+_FIELD_TEST = re.compile(r"([^=]*?)(!=|==|=)((?:\\[\\,=]|[^=\\])*)", re.DOTALL)
 
 
 class Requirement(NamedTuple):
@@ -100,7 +103,13 @@ def selector_from(spec: Object | None) -> Selector:
     )
 
 
+def _check_length(text: str) -> None:
+    if text.count(",") >= MAX_TERMS:
+        raise ValueError(f"invalid selector: it has more than {MAX_TERMS} terms or values")
+
+
 def parse_label_selector(text: str) -> Selector:
+    _check_length(text)
     equal: list[tuple[str, str]] = []
     requirements: list[Requirement] = []
     position, more = 0, bool(text.strip())
@@ -133,13 +142,14 @@ def _requirement(found: re.Match[str]) -> Requirement:
 
 
 def parse_field_selector(text: str) -> Selector:
+    _check_length(text)
     equal: list[tuple[str, str]] = []
     unequal: list[Requirement] = []
-    if _FIELD_TERM.sub("", text):
+    if (len(text) - len(text.rstrip("\\"))) % 2:
         raise ValueError(f"invalid selector: '{text}'; it ends in the middle of an escape")
     for term in filter(None, _FIELD_TERM.findall(text)):
         found = _FIELD_TEST.fullmatch(term)
-        if not found or "=" in found[1]:
+        if not found:
             raise ValueError(f"invalid selector: '{text}'; can't understand '{term}'")
         value = re.sub(r"\\(.)", r"\1", found[3])
         if found[2] == "!=":

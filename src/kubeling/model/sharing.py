@@ -7,6 +7,7 @@ may use them, and forgetting an entry costs time but never correctness.
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -21,6 +22,34 @@ _LARGEST_INTERNED, _LARGEST_SEARCHED = 8192, 65536
 _SHARED_METADATA = {"labels": 0, "annotations": 0, "ownerReferences": 0, "managedFields": 4}
 _SHARED_PARTS = {"spec": 1, "status": 3}
 _interned: dict[bytes, Any] = {}
+_LARGE_INPUT, _MOST_LARGE_INPUT = 16 * 1024, 4 * 2**20
+
+
+class _Results(dict[int, tuple[Any, Any]]):
+    """A plain dict cannot be referred to weakly."""
+
+
+class _Caches:
+    """They count entries, not bytes, and so would keep a thousand huge bodies alive."""
+
+    def __init__(self) -> None:
+        self.all: WeakValueDictionary[int, _Results] = WeakValueDictionary()
+        self._input = 0
+
+    def note_input(self, size: int) -> None:
+        """Takes the size of a text whose parsed value may come to be cached."""
+        if size < _LARGE_INPUT:
+            return
+        self._input += size
+        if self._input > _MOST_LARGE_INPUT:
+            self._input = 0
+            for reference in self.all.valuerefs():
+                if results := reference():
+                    results.clear()
+
+
+_caches = _Caches()
+note_input = _caches.note_input
 
 
 def once_per_value(
@@ -30,7 +59,8 @@ def once_per_value(
 
     `weigh` says for how many entries a result counts.
     """
-    results: dict[int, tuple[T, R]] = {}
+    results: dict[int, tuple[T, R]] = _Results()
+    _caches.all[id(results)] = cast(_Results, results)
     room = _MEMO_ENTRIES
 
     @wraps(function)

@@ -5,19 +5,53 @@
     spec["selector"].immutable()
 
 A check passes over a value that is unset, so optional fields need no `if`; `required` does not.
+Checks need not mind how much is wrong: `Problems` stops them by an exception when it has enough.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import wraps
 from typing import Any, Self
 
-from kubeling.model import problems
+from kubeling.model import errors, problems
 from kubeling.model.names import Rule
 from kubeling.model.objects import same
 from kubeling.model.problems import Problem
+from kubeling.model.resources import Resource
 from kubeling.model.sharing import once_per_value
 
 _CREATING: Any = object()
+
+
+class TooManyProblems(errors.InvalidFields):
+    """Ends a validation. It is a proper refusal, should nobody catch it to name the object."""
+
+    def __init__(self, found: list[Problem]) -> None:
+        super().__init__(Resource("", "Request", ""), "", found, are_all=False)
+
+
+class Problems(list[Problem]):
+    """What one validation has found. Problems that are forgiven never end it."""
+
+    _count = _text = _forgiven = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._count >= problems.MOST_PROBLEMS or self._text >= problems.MOST_TEXT
+
+    def append(self, problem: Problem) -> None:
+        if problem.reason == problems.FORGIVEN:
+            self._forgiven += 1
+            if self._forgiven <= problems.MOST_PROBLEMS:
+                super().append(problem)
+            return
+        if self.is_full:
+            raise TooManyProblems(self)
+        super().append(problem)
+        self._count, self._text = self._count + 1, self._text + problem.size
+
+    def extend(self, found: Iterable[Problem]) -> None:
+        for problem in found:
+            self.append(problem)
 
 
 class Field:
@@ -27,12 +61,12 @@ class Field:
         self,
         value: Any,
         old: Any = _CREATING,
-        found: list[Problem] | None = None,
+        found: Problems | None = None,
         parent: "Field | None" = None,
         step: str | int = "",
     ) -> None:
         self.value = value
-        self.found = [] if found is None else found
+        self.found = Problems() if found is None else found
         self._old, self._parent, self._step = old, parent, step
 
     def __getitem__(self, step: str | int) -> "Field":
@@ -85,6 +119,14 @@ class Field:
     def is_new(self) -> bool:
         """Whether it still needs checking: it is being created, or changed."""
         return self._old is _CREATING or not same(self.value, self._old)
+
+    def run(self, check: "Check") -> None:
+        """Runs the check to its end, or until it has found too many problems."""
+        if not self.found.is_full:
+            try:
+                check(self)
+            except TooManyProblems:
+                return
 
     def missing(self, detail: str = "") -> None:
         self.found.append(problems.required(self.path, detail))
@@ -191,7 +233,7 @@ def passes_once(check: Check) -> Check:
     @once_per_value
     def passes(value: Any) -> bool:
         trial = Field(value)
-        check(trial)
+        trial.run(check)
         return not trial.found
 
     @wraps(check)

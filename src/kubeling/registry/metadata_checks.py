@@ -8,6 +8,10 @@ _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
 def check_metadata(meta: Field, name_rule: names.Rule, *, built_in: bool) -> None:
+    meta.run(lambda _: _check_metadata(meta, name_rule, built_in))
+
+
+def _check_metadata(meta: Field, name_rule: names.Rule, built_in: bool) -> None:
     if meta.updating:
         _check_update(meta)
     else:
@@ -35,7 +39,8 @@ def _check_update(meta: Field) -> None:
     if "finalizers" not in meta.value:
         return
     finalizers = meta["finalizers"]
-    added = [name for name in finalizers.value or () if name not in (finalizers.old or ())]
+    before = set(finalizers.old or ())
+    added = [name for name in finalizers.value or () if name not in before]
     if added and meta["deletionTimestamp"].old:
         listed = ", ".join(f'"{name}"' for name in sorted(added))
         finalizers.forbidden(

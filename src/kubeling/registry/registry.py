@@ -113,6 +113,8 @@ class Registry:
                 await plugin.validate(attempt)
 
     def _chain(self, attempt: Attempt) -> Chain:
+        if attempt.request.is_trial:
+            return chain_for(attempt, ())
         key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation
         if (chain := self._chains.get(key)) is None:
             if len(self._chains) >= _MOST_CHAINS:

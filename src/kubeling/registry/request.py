@@ -28,6 +28,8 @@ class Request(Struct):
     """Keys that the body gave twice, which only its parser can know."""
     warnings: list[str] = []
     fence: Fence | None = None
+    is_trial: bool = False
+    """A dry run with only a part of the body, which admission must not take for a request."""
 
     def naming(self, name: str) -> "Request":
         """The same call about another object. It shares its warnings with this one."""

@@ -304,9 +304,9 @@ def _validate_stored(request: Request, root: Field, check: Check) -> None:
 
 
 def _validate(request: Request, kind: Kind, root: Field, check: Check) -> None:
-    check(root)
+    root.run(check)
     if not root.found:
         return
     request.warnings += [str(each) for each in root.found if each.reason == problems.FORGIVEN]
     if found := [each for each in root.found if each.reason != problems.FORGIVEN]:
-        raise errors.invalid(kind.resource, request.name, found)
+        raise errors.invalid(kind.resource, request.name, found, are_all=not root.found.is_full)

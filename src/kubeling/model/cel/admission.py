@@ -105,25 +105,22 @@ class Environment:
     def variables(self) -> list[Program | CompileError]:
         """In the order of the spec. Each sees those before it."""
         compiled: list[Program | CompileError] = []
+        types: dict[str, Type] = {}  # it grows, but an expression's types are checked at once
+        scope = self._given | {"variables": object_of("kubernetes.variables", types)} | _AUTHORIZERS
         for variable in self._declared:
-            scope = self._given | self._scope_of(compiled) | _AUTHORIZERS
             try:
                 compiled.append(_compile(variable["expression"], scope))
             except CompileError as error:
                 compiled.append(error)
+            types |= _type_by_name(variable, compiled[-1])
         return compiled
 
     @cached_property
     def _composed(self) -> dict[str, Type]:
-        return self._scope_of(self.variables) if self._declared else {}
-
-    def _scope_of(self, compiled: list[Program | CompileError]) -> dict[str, Type]:
-        types = {
-            variable["name"]: _plain(each.type) if isinstance(each, Program) else DYN
-            for variable, each in zip(self._declared, compiled, strict=False)
-            if variable["expression"].strip()
-        }
-        return {"variables": object_of("kubernetes.variables", types)}
+        types: dict[str, Type] = {}
+        for variable, compiled in zip(self._declared, self.variables, strict=True):
+            types |= _type_by_name(variable, compiled)
+        return {"variables": object_of("kubernetes.variables", types)} if self._declared else {}
 
     def _compiled(
         self, sort: str, source: str, more: Mapping[str, Type], *results: Type
@@ -150,6 +147,11 @@ def _compile(source: str, variables: Mapping[str, Type]) -> Program:
         return Program(source, variables)
     except CompileError as error:
         raise CompileError(f"compilation failed: {error}") from None
+
+
+def _type_by_name(variable: Object, compiled: Program | CompileError) -> dict[str, Type]:
+    type_ = _plain(compiled.type) if isinstance(compiled, Program) else DYN
+    return {variable["name"]: type_} if variable["expression"].strip() else {}
 
 
 def _plain(type_: Type) -> Type:

@@ -12,6 +12,8 @@ import msgspec
 
 MAX_DEPTH = 128
 """Every walk over an object recurses, so depth is bounded where input comes in."""
+MAX_VALUES = 250_000
+"""Work grows with the number of values in a body, and all other requests wait meanwhile."""
 MOST_DUPLICATES = 100
 
 Steps = tuple[()] | tuple["Steps", str | int]
@@ -29,9 +31,11 @@ class Duplicate(NamedTuple):
 
 def parse_json(body: bytes) -> tuple[Any, list[Duplicate]]:
     """Returns the value, and the keys that were given twice (the last one counts)."""
-    if b"\\u" not in body and body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
-        with contextlib.suppress(ValueError):
+    if b"\\u" not in body:
+        with contextlib.suppress(ValueError, RecursionError):
             value = msgspec.json.decode(body)
+            if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+                check_depth(value)
             # With no such escape to hide one, quotes go missing only along with a duplicate key.
             if msgspec.json.encode(value).count(b'"') == body.count(b'"'):
                 return value, []
@@ -83,17 +87,24 @@ def repeated_keys(keys: list[str]) -> list[str]:
 
 
 def check_depth(value: Any) -> None:
+    if next(islice(_levels(value), MAX_DEPTH + 1, None), None):
+        raise ValueError("exceeded max depth")
+
+
+def count_values(value: Any) -> int:
+    return sum(map(len, _levels(value)))
+
+
+def _levels(value: Any) -> Iterator[list[Any]]:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    while level:
+        yield level
         level = [
             child
-            for parent in level
+            for parent in filter(None, level)
             if isinstance(parent, dict | list)
             for child in (parent.values() if isinstance(parent, dict) else parent)
         ]
-        if not level:
-            return
-    raise ValueError("exceeded max depth")
 
 
 def _finite(text: str) -> float:

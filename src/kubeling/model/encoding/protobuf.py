@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from kubeling.model import times
-from kubeling.model.encoding.json_text import MAX_DEPTH, parse_json
+from kubeling.model.encoding.json_text import MAX_DEPTH, MAX_VALUES, parse_json
 from kubeling.model.objects import Object
 from kubeling.model.schema.catalog import Field, Type, type_named
 
@@ -24,7 +24,7 @@ def parse_protobuf(body: bytes, type_: Type) -> Object:
         envelope = dict(records(body[len(MAGIC) :]))
         type_meta = dict(records(envelope.get(1, b"")))
         names = {"apiVersion": _text(type_meta.get(1, b"")), "kind": _text(type_meta.get(2, b""))}
-        return _message(type_, envelope.get(2, b""), 0) | names
+        return _Reader().message(type_, envelope.get(2, b""), 0) | names
     except (IndexError, TypeError, AttributeError, OverflowError, struct.error):
         raise ValueError("proto: the message is cut short or has a wrong wire type") from None
 
@@ -65,59 +65,63 @@ def _by_number(type_: Type) -> dict[int, Field]:
     return {field.number: field for field in type_.declared if field.number}
 
 
-def _message(type_: Type, data: bytes, depth: int) -> Object:
-    if depth > MAX_DEPTH // 2:  # a list or map between two messages is a level too
-        raise ValueError("exceeded max depth")
-    result: Object = {}
-    fields = _by_number(type_)
-    for number, raw in records(data):
-        if (field := fields.get(number)) is None:
-            continue
-        item = field.type.child("")
-        if field.inline:
-            result |= _message(field.type, raw, depth)
-        elif field.type.form == "map":
-            entry = dict(records(raw))
-            value = _value(item, entry[2], depth) if 2 in entry else None
-            result.setdefault(field.name, {})[_text(entry.get(1, b""))] = value
-        elif field.type.form == "list" and not field.wrapped:
-            result.setdefault(field.name, []).extend(_items(item, raw, depth))
+class _Reader:
+    def __init__(self) -> None:
+        self._room = MAX_VALUES
+
+    def message(self, type_: Type, data: bytes, depth: int) -> Object:
+        if depth > MAX_DEPTH // 2:  # a list or map between two messages is a level too
+            raise ValueError("exceeded max depth")
+        result: Object = {}
+        fields = _by_number(type_)
+        for number, raw in records(data):
+            if (field := fields.get(number)) is None:
+                continue
+            item = field.type.child("")
+            if field.inline:
+                result |= self.message(field.type, raw, depth)
+            elif field.type.form == "map":
+                entry = dict(records(raw))
+                value = self._value(item, entry[2], depth) if 2 in entry else None
+                result.setdefault(field.name, {})[_text(entry.get(1, b""))] = value
+            elif field.type.form == "list" and not field.wrapped:
+                result.setdefault(field.name, []).extend(self._items(item, raw, depth))
+            else:
+                result[field.name] = self._value(field.type, raw, depth)
+        return result
+
+    def _items(self, item: Type, raw: Any, depth: int) -> Iterator[Any]:
+        if item.form in ("int32", "int64") and isinstance(raw, bytes):  # packed
+            position = 0
+            while position < len(raw):
+                value, position = _varint(raw, position)
+                yield self._value(item, value, depth)
         else:
-            result[field.name] = _value(field.type, raw, depth)
-    return result
+            yield self._value(item, raw, depth)
 
+    def _value(self, type_: Type, raw: Any, depth: int) -> Any:
+        self._room -= 1
+        if self._room < 0:
+            raise ValueError(f"proto: the message has more than {MAX_VALUES} values")
+        if type_.form == "struct":
+            return self.message(type_, raw, depth + 1)
+        if type_.form == "list":
+            return [self._value(type_.child(""), item, depth) for _, item in records(raw)]
+        if read := _SCALARS.get(type_.form):
+            return read(raw)
+        if read := _SMALL_MESSAGES.get(type_.form):
+            return read(dict(records(raw)))
+        return self._schema_union(type_.form, list(records(raw)), depth)
 
-def _items(item: Type, raw: Any, depth: int) -> Iterator[Any]:
-    if item.form in ("int32", "int64") and isinstance(raw, bytes):  # packed
-        position = 0
-        while position < len(raw):
-            value, position = _varint(raw, position)
-            yield value
-    else:
-        yield _value(item, raw, depth)
-
-
-def _value(type_: Type, raw: Any, depth: int) -> Any:
-    if type_.form == "struct":
-        return _message(type_, raw, depth + 1)
-    if type_.form == "list":
-        return [_value(type_.child(""), item, depth) for _, item in records(raw)]
-    if read := _SCALARS.get(type_.form):
-        return read(raw)
-    if read := _SMALL_MESSAGES.get(type_.form):
-        return read(dict(records(raw)))
-    return _schema_union(type_.form, list(records(raw)), depth)
-
-
-def _schema_union(form: str, fields: list[tuple[int, Any]], depth: int) -> Any:
-    schema = type_named(SCHEMA)
-    first, second = ([raw for number, raw in fields if number == n] for n in (1, 2))
-    if form == "schema-or-bool":
-        return _value(schema, second[0], depth) if second else any(first)
-    if first:
-        return _value(schema, first[0], depth)
-    item = schema if form == "schema-or-array" else Type("string")
-    return [_value(item, raw, depth) for raw in second]
+    def _schema_union(self, form: str, fields: list[tuple[int, Any]], depth: int) -> Any:
+        schema = type_named(SCHEMA)
+        first, second = ([raw for number, raw in fields if number == n] for n in (1, 2))
+        if form == "schema-or-bool":
+            return self._value(schema, second[0], depth) if second else any(first)
+        if first:
+            return self._value(schema, first[0], depth)
+        item = schema if form == "schema-or-array" else Type("string")
+        return [self._value(item, raw, depth) for raw in second]
 
 
 def _text(raw: bytes) -> str:

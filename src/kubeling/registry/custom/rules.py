@@ -89,7 +89,12 @@ def rule_problems(root: Place) -> tuple[list[Problem], list[Problem]]:
             except _OutOfBudget as error:
                 found.append(problems.invalid(place.path, place.schema.type, str(error)))
                 return found, forgiven
-            (forgiven if unchanged and not rule.is_transition else found).extend(broken)
+            if unchanged and not rule.is_transition:
+                forgiven += broken[: problems.MOST_PROBLEMS - len(forgiven)]
+            else:
+                found += broken
+            if len(found) >= problems.MOST_PROBLEMS:
+                return found, forgiven
     return found, forgiven
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from kubeling.model import names, problems
 from kubeling.model.objects import canonical
 from kubeling.model.problems import Problem
-from kubeling.registry.checks import Field
+from kubeling.registry.checks import Field, Problems
 from kubeling.registry.custom.place import NO_COUNTERPART, Place
 from kubeling.registry.custom.schema import Schema
 from kubeling.registry.custom.values import value_problems
@@ -27,8 +27,8 @@ _RULES_SKIPPED = (
 
 def check_object(schema: Schema, root: Field) -> None:
     place = _place_of(schema, root)
-    root.found += located("", value_problems(place))
-    root.found += embedded_problems(place)
+    root.found.extend(located("", value_problems(place)))
+    root.found.extend(embedded_problems(place))
     _check_lists_and_rules(place, root.found)
 
 
@@ -36,7 +36,7 @@ def check_status(schema: Schema, root: Field) -> None:
     place = _place_of(schema, root)
     for child in place.children():
         if child.path == "status":
-            root.found += located("status", value_problems(child._replace(path="")))
+            root.found.extend(located("status", value_problems(child._replace(path=""))))
     _check_lists_and_rules(place, root.found)
 
 
@@ -51,10 +51,10 @@ def _place_of(schema: Schema, root: Field) -> Place:
     return Place(schema, root.value, root.old if root.updating else NO_COUNTERPART)
 
 
-def _check_lists_and_rules(place: Place, found: list[Problem]) -> None:
-    repeats = list(_repeats(place))
+def _check_lists_and_rules(place: Place, found: Problems) -> None:
+    repeats = problems.first_of(_repeats(place))
     if repeats and not any(_repeats(Place(place.schema, place.old))):
-        found += repeats
+        found.extend(repeats)
     if not place.schema.has_rules:
         return
     if any(problem.reason in _UNFIT_FOR_RULES for problem in found):
@@ -63,7 +63,7 @@ def _check_lists_and_rules(place: Place, found: list[Problem]) -> None:
         from kubeling.registry.custom.rules import rule_problems
 
         broken, forgiven = rule_problems(place)
-        found += located("", broken + [p._replace(reason=problems.FORGIVEN) for p in forgiven])
+        found.extend(located("", broken + [p._replace(reason=problems.FORGIVEN) for p in forgiven]))
 
 
 def _repeats(place: Place) -> Iterator[Problem]:
@@ -89,12 +89,18 @@ def _repeats(place: Place) -> Iterator[Problem]:
 
 
 def embedded_problems(place: Place) -> list[Problem]:
+    return problems.first_of(_embedded_problems(place))
+
+
+def _embedded_problems(place: Place) -> Iterator[Problem]:
     if not place.schema.has_embedded:
-        return []
-    found: list[Problem] = []
+        return
     if place.schema.embedded and isinstance(place.value, dict):
-        _check_embedded(Field(place.value, found=found, step=place.path))
-    return found + [problem for child in place.children() for problem in embedded_problems(child)]
+        resource = Field(place.value, step=place.path)
+        resource.run(_check_embedded)
+        yield from resource.found
+    for child in place.children():
+        yield from _embedded_problems(child)
 
 
 def _check_embedded(resource: Field) -> None:

@@ -26,21 +26,24 @@ _Problems = Iterator[Problem]
 
 def value_problems(place: Place) -> list[Problem]:
     """Messages name fields from where the walk starts, and so do the paths."""
+    return problems.first_of(_value_problems(place))
+
+
+def _value_problems(place: Place) -> _Problems:
     if place.unchanged:
-        return []
-    found = list(_type_problems(place))
+        return
+    yield from _type_problems(place)
     if place.value is not None:
         for junctor, branches in place.schema.branches.items():
-            found += _junctor_problems(place, junctor, branches)
+            yield from _junctor_problems(place, junctor, branches)
         if check := _BY_TYPE.get(type(place.value)):
-            found += check(place, place.schema.keywords)
+            yield from check(place, place.schema.keywords)
     choices = place.schema.keywords.get("enum")
     if choices and not any(same(place.value, choice) for choice in choices):
         listed = [each if isinstance(each, str) else shown(each) for each in choices]
-        found.append(problems.unsupported(place.path, place.value, listed))
+        yield problems.unsupported(place.path, place.value, listed)
     for child in place.children(brackets=False):
-        found += value_problems(child)
-    return found
+        yield from _value_problems(child)
 
 
 def _invalid(place: Place, demand: str, value: Any = None) -> Problem:

@@ -66,11 +66,13 @@ def _check_review_versions(versions: Field) -> None:
     if not versions.value:
         versions.missing(f"must specify one of {known}")
         return
-    for index, version in enumerate(versions):
-        if version.value in versions.value[:index]:
+    seen = set()
+    for version in versions:
+        if version.value in seen:
             version.invalid("duplicate version")
         else:
             version.must_match(names.dns_1035_label)
+        seen.add(version.value)
     if not any(version in REVIEW_VERSIONS for version in versions.value):
         versions.invalid(f"must include at least one of {known}")
 

@@ -185,6 +185,7 @@ def _check_list_keys(keys: Field, items: Field) -> None:
         items["type"].invalid(f"must be object if parent array's {LIST_TYPE} is map")
     elif len(set(listed)) < len(listed):
         keys.invalid("must not contain duplicate entries")
+    required = set(items["required"].value or ())
     for name in listed:
         if not (key := items["properties"].key(name)):
             if is_object:
@@ -193,6 +194,6 @@ def _check_list_keys(keys: Field, items: Field) -> None:
         if is_object and key["type"].value in ("array", "object"):
             key["type"].invalid(f"must be a scalar type if parent array's {LIST_TYPE} is map")
         reason = f"this property is in {LIST_KEYS}, so it"
-        if "default" not in key.value and name not in items.value.get("required", ()):
+        if "default" not in key.value and name not in required:
             key["default"].missing(f"{reason} must have a default or be a required property")
         key["nullable"].absent(f"{reason} cannot be nullable")

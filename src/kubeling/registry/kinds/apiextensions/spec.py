@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from kubeling.model import names
 from kubeling.model.conditions import condition_holds
-from kubeling.model.objects import dig, same
+from kubeling.model.objects import canonical, dig, same
 from kubeling.registry.checks import Field
 from kubeling.registry.client_config_checks import check_client_config
 from kubeling.registry.custom.conversion import REVIEW_VERSIONS
@@ -95,11 +95,11 @@ def _check_versions(spec: Field) -> None:
         versions.invalid("must contain unique version names")
     if sum(version["storage"] for version in listed) != 1:
         versions.invalid("must have exactly one version marked as storage version")
-    accepted = [version.get("schema") for version in versions.old or ()]
+    accepted = {canonical(version.get("schema")) for version in versions.old or ()}
     for schema, users in _per_version(spec, "schema", "validation"):
         has_status = any(user["subresources"]["status"] for user in users)
         if root := schema["openAPIV3Schema"]:
-            known = any(same(schema.value, each) for each in accepted)
+            known = bool(accepted) and canonical(schema.value) in accepted
             check_schema(root, has_status=has_status, accepted_before=known)
     for subresources, _ in _per_version(spec, "subresources"):
         _check_scale(subresources["scale"])

@@ -151,7 +151,7 @@ def check_defaults(node: Field, schema: Schema, within: tuple[str, ...] = ()) ->
         default = node["default"]
         if within:
             _check_metadata_default(default, within)
-        default.found += located(default.path, _default_problems(schema, bool(within)))
+        default.found.extend(located(default.path, _default_problems(schema, bool(within))))
     if not schema.has_defaults:
         return
     if schema.items:

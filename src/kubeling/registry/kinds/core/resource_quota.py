@@ -59,9 +59,10 @@ def _validate(quota: Field) -> None:
 
 
 def _check_scopes_fit(blamed: Field, scopes: list[str], limited: list[str]) -> None:
-    if any(name not in _RESOURCES_IN_SCOPE.get(s, limited) for s in scopes for name in limited):
+    known = _RESOURCES_IN_SCOPE.keys() & set(scopes)
+    if any(name not in _RESOURCES_IN_SCOPE[scope] for scope in known for name in limited):
         blamed.invalid("unsupported scope applied to resource")
-    if any(f"Not{scope}" in scopes for scope in scopes if scope in _RESOURCES_IN_SCOPE):
+    if any(f"Not{scope}" in scopes for scope in known):
         blamed.invalid("conflicting scopes")
 
 

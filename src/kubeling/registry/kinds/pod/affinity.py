@@ -52,8 +52,9 @@ def _check_selection(term: Field) -> None:
     for key in {key.value: key for key in term.holding(term["matchLabelKeys"].value)}.values():
         if expressions[key.value] + (key.value in (selector["matchLabels"].value or ())) > 1:
             key.invalid("exists in both matchLabelKeys and labelSelector")
+    mismatched = set(term["mismatchLabelKeys"].value or ())
     for key in term["matchLabelKeys"]:
-        if key.value in (term["mismatchLabelKeys"].value or ()):
+        if key.value in mismatched:
             key.invalid("exists in both matchLabelKeys and mismatchLabelKeys")
 
 

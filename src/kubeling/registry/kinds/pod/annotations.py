@@ -32,6 +32,7 @@ def profile_of(annotation: str | None) -> Object | None:
 
 
 def check_pod_annotations(annotations: Field, spec: Object) -> None:
+    containers = {each["name"] for each in all_containers(spec)} if annotations else set()
     for key, value in (annotations.value or {}).items():
         if key == MIRROR_ANNOTATION and "nodeName" not in spec:
             annotations.key(key).invalid("must set spec.nodeName if mirror pod annotation is set")
@@ -48,7 +49,7 @@ def check_pod_annotations(annotations: Field, spec: Object) -> None:
                 )
         elif key.startswith(APP_ARMOR):
             name = key.removeprefix(APP_ARMOR)
-            if not any(container["name"] == name for container in all_containers(spec)):
+            if name not in containers:
                 annotations.key(key).holding(name).invalid("container not found")
             if value == "docker/default" or (value and not profile_of(value)):
                 annotations.key(key).invalid(f'invalid AppArmor profile name: "{value}"')

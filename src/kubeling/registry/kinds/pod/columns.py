@@ -8,8 +8,8 @@ from kubeling.model.pods import is_finished, is_sidecar
 from kubeling.registry.columns import AGE, NAME, Column, age, value_at
 
 
-def _sidecars(pod: Object) -> list[str]:
-    return [c["name"] for c in pod["spec"].get("initContainers", ()) if is_sidecar(c)]
+def _sidecars(pod: Object) -> set[str]:
+    return {c["name"] for c in pod["spec"].get("initContainers", ()) if is_sidecar(c)}
 
 
 def _init_statuses(pod: Object) -> Sequence[Object]:
@@ -17,7 +17,8 @@ def _init_statuses(pod: Object) -> Sequence[Object]:
 
 
 def _lasting_statuses(pod: Object) -> list[Object]:
-    sidecars = [status for status in _init_statuses(pod) if status["name"] in _sidecars(pod)]
+    names = _sidecars(pod)
+    sidecars = [status for status in _init_statuses(pod) if status["name"] in names]
     return [*sidecars, *pod["status"].get("containerStatuses", ())]
 
 
@@ -30,9 +31,10 @@ def _trouble(state: Object) -> str:
 
 
 def _initializing(pod: Object) -> str:
+    sidecars = _sidecars(pod)
     for index, status in enumerate(_init_statuses(pod)):
         succeeded = dig(status, "state", "terminated", "exitCode") == 0
-        if not succeeded and not (status["name"] in _sidecars(pod) and status.get("started")):
+        if not succeeded and not (status["name"] in sidecars and status.get("started")):
             trouble = _trouble(status["state"])
             progress = f"{index}/{len(pod['spec'].get('initContainers', ()))}"
             return f"Init:{progress if trouble in ('', 'PodInitializing') else trouble}"

@@ -69,8 +69,9 @@ def check_containers(spec: Field, volumes: Volumes) -> list[Field]:
     _check_host_ports(main)
     for container in init:
         _check_init(container, spec)
+    targets = {target["name"].value for target in (*main, *init)} if ephemeral else set()
     for container in ephemeral:
-        _check_ephemeral(container, [target["name"].value for target in (*main, *init)])
+        _check_ephemeral(container, targets)
     return everything
 
 
@@ -111,7 +112,7 @@ def _check_init(container: Field, spec: Field) -> None:
             )
 
 
-def _check_ephemeral(container: Field, targets: list[str]) -> None:
+def _check_ephemeral(container: Field, targets: set[str]) -> None:
     reason = "cannot be set for an Ephemeral Container"
     if (target := container["targetContainerName"]) and target.value not in targets:
         target.not_found()

@@ -51,7 +51,7 @@ def _pruned(value: Any, tree: _Tree) -> Any:
 @once_per_value
 def ungated_spec(spec: Object) -> Object:
     pruned: Object = _pruned(spec, _SPEC)
-    images = [volume["name"] for volume in spec.get("volumes", ()) if "image" in volume]
+    images = {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}
     for field in CONTAINER_LISTS:
         before = pruned.get(field) or []
         if (after := [_ungated_container(each, field, images) for each in before]) != before:
@@ -59,7 +59,7 @@ def ungated_spec(spec: Object) -> Object:
     return updated(pruned, volumes=_without(images, pruned["volumes"])) if images else pruned
 
 
-def _ungated_container(container: Object, field: str, images: list[str]) -> Object:
+def _ungated_container(container: Object, field: str, images: set[str]) -> Object:
     """Only a sidecar has a restart policy of its own. Image volumes take their mounts with them."""
     if field != "initContainers" or not is_sidecar(container):
         container = _pruned(container, {"restartPolicy": None})
@@ -68,7 +68,7 @@ def _ungated_container(container: Object, field: str, images: list[str]) -> Obje
     return container
 
 
-def _without(names: list[str], items: list[Object]) -> list[Object] | None:
+def _without(names: set[str], items: list[Object]) -> list[Object] | None:
     return [item for item in items if item["name"] not in names] or None
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Hashable
 
 from kubeling.model import names
+from kubeling.model.objects import Object
 from kubeling.model.pods import container_totals
 from kubeling.model.quantity import parse_quantity
+from kubeling.model.sharing import once_per_value
 from kubeling.registry.checks import Field, passes_once
 from kubeling.registry.kinds.pod.amounts import (
     check_amounts,
@@ -104,24 +106,28 @@ def check_pod_claims(claims: Field) -> None:
             matching(names.dns_subdomain)(source)
 
 
+@once_per_value
+def _claim_names(claims: list[Object] | None) -> set[str]:
+    return {claim["name"] for claim in claims or ()} - {""}
+
+
 def check_container_claims(claims: Field, of_pod: Field) -> None:
-    declared = sorted({claim["name"] for claim in of_pod.value or ()} - {""})
-    used: list[tuple[str, str]] = []
+    declared = _claim_names(of_pod.value)
+    requests_by_name: dict[str, set[str]] = {}
     for claim in claims:
         name, request = claim["name"].value, claim["request"].value or ""
         if not name:
             claim.missing()
             continue
         # The whole claim overlaps with each of its requests.
-        if any(
-            name == other and (request == part or not (request and part)) for other, part in used
-        ):
-            whole = not request or (name, "") in used
+        used = requests_by_name.setdefault(name, set())
+        whole = not request or "" in used
+        if used and (whole or request in used):
             claim.holding(name if whole else f"{name}/{request}").duplicate()
         claim["request"].matches(names.dns_label)
-        used.append((name, request))
+        used.add(request)
         if name not in declared:
-            choices = f": {', '.join(declared)}" if declared else " which is empty"
+            choices = f": {', '.join(sorted(declared))}" if declared else " which is empty"
             hint = f"must be one of the names in pod.spec.resourceClaims{choices}"
             claim.holding(name).not_found(hint)
 

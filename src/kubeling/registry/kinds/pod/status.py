@@ -1,6 +1,7 @@
 """A pod's `status` subresource."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Container, Hashable
 
 from msgspec.structs import replace
 
@@ -73,29 +74,30 @@ def _validate(pod: Field) -> None:
         first.invalid("must be equal to `hostIP`")
     _check_ends_are_final(status["ephemeralContainerStatuses"], "Never")
     if (policy := spec["restartPolicy"]) != "Always":
-        sidecars = [c["name"] for c in spec.get("initContainers", ()) if is_sidecar(c)]
+        sidecars = {c["name"] for c in spec.get("initContainers", ()) if is_sidecar(c)}
         _check_ends_are_final(status["containerStatuses"], policy)
-        _check_ends_are_final(status["initContainerStatuses"], policy, *sidecars)
+        _check_ends_are_final(status["initContainerStatuses"], policy, sidecars)
     _check_claims(status["resourceClaimStatuses"], spec)
 
 
-def _check_ends_are_final(statuses: Field, policy: str, *restarting: str) -> None:
-    for index, old in enumerate(statuses.old or ()):
+def _check_ends_are_final(statuses: Field, policy: str, restarting: Container[str] = ()) -> None:
+    if not statuses.old:
+        return
+    alive = Counter(new["name"] for new in statuses.value or () if "terminated" not in new["state"])
+    for index, old in enumerate(statuses.old):
         code = dig(old, "state", "terminated", "exitCode")
         if code is None or (code and policy == "OnFailure") or old["name"] in restarting:
             continue
-        for new in statuses.value or ():
-            if new["name"] == old["name"] and "terminated" not in new["state"]:
-                statuses[index]["state"].forbidden(
-                    "may not be transitioned to non-terminated state"
-                )
+        for _ in range(alive[old["name"]]):
+            statuses[index]["state"].forbidden("may not be transitioned to non-terminated state")
 
 
 def _check_claims(statuses: Field, spec: Object) -> None:
     seen: set[Hashable] = set()
+    declared = {claim["name"] for claim in spec.get("resourceClaims", ())}
     for status in statuses:
         name = status["name"].unique(seen)
-        if not any(claim["name"] == name.value for claim in spec.get("resourceClaims", ())):
+        if name.value not in declared:
             name.invalid("must match the name of an entry in `spec.resourceClaims`")
         matching(names.dns_subdomain)(name.holding(status["resourceClaimName"].value))
 

@@ -151,9 +151,10 @@ def _check_devices(devices: Field, volumes: Volumes) -> None:
 def _check_apart(uses: Field, path: str, others: Field, their_path: str) -> None:
     """A volume or a path is used as a file system or as a block device, but not as both."""
     taken = {other["name"]: other[their_path] for other in others.value or ()}
+    taken_paths = set(taken.values())
     where = others.path.rpartition(".")[2]
     for use in uses:
         if use["name"].value in taken:
             use["name"].invalid(f"must not already exist in {where}")
-        if use[path].value in taken.values():
+        if use[path].value in taken_paths:
             use[path].invalid(f"must not already exist as a path in {where}")

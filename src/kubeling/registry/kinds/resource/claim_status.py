@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from kubeling.model import names
-from kubeling.model.objects import Object, dig, with_status
+from kubeling.model.objects import Object, canonical, dig, with_status
 from kubeling.registry.checks import Field
 from kubeling.registry.condition_checks import check_conditions
 from kubeling.registry.kind import status_view
@@ -55,8 +55,8 @@ def _check_consumers(claim: Field) -> None:
         consumer["uid"].unique(seen)
     if not claim["status"]["allocation"]:
         consumers.absent("may not be specified when `allocated` is not set")
-    elif claim["metadata"]["deletionTimestamp"] and any(
-        consumer.value not in (consumers.old or ()) for consumer in consumers
+    elif claim["metadata"]["deletionTimestamp"] and (
+        set(map(canonical, consumers.value or ())) - set(map(canonical, consumers.old or ()))
     ):
         consumers.forbidden(
             "new entries may not be added while `deallocationRequested` or `deletionTimestamp` "

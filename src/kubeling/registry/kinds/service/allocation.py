@@ -35,15 +35,16 @@ async def allocating(
         yield new
         kept = claims_of(new)
     finally:
-        for claim in () if request.dry_run else allocation.held:
-            if claim not in kept:
+        still_used = set(kept)
+        for claim in () if request.dry_run else list(allocation.held):
+            if claim not in still_used:
                 await allocation.ledger.release(claim, request.key)
 
 
 class _Allocation:
     def __init__(self, registry: Registry, request: Request, held: list[Claim]) -> None:
         self.ledger = Ledger(registry)
-        self.held = held
+        self.held = dict.fromkeys(held)
         self._request = request
         self._updating = bool(held)
 
@@ -83,11 +84,14 @@ class _Allocation:
         if self._updating:
             _refuse_repeated_node_ports(spec["ports"].value)
         shared: dict[int, int] = {}
+        users: Counter[int] = Counter()
         for port in spec["ports"]:
             if number := port["nodePort"].value:
-                others = [n for key, n in shared.items() if key != port["port"].value]
-                shared.setdefault(port["port"].value, number)
-                taken = number in others and not self._updating
+                if port["port"].value not in shared:
+                    shared[port["port"].value] = number
+                    users[number] += 1
+                others = users[number] - (shared[port["port"].value] == number)
+                taken = others > 0 and not self._updating
                 if why := _TAKEN if taken else await self._obstacle(number):
                     port["nodePort"].invalid(why)
                     self._refuse_if_wrong(port)
@@ -129,7 +133,7 @@ class _Allocation:
             else await self.ledger.take(claim, request.key)
         )
         if won:
-            self.held.append(claim)
+            self.held[claim] = None
         return won
 
     async def _take_any(self, free: Iterator[Claim], what: str) -> str:

@@ -1,5 +1,7 @@
 """StorageClass and VolumeAttributesClass, which hand parameters to a volume's driver."""
 
+from collections.abc import Hashable
+
 from kubeling.model import names
 from kubeling.model.objects import Object, annotations_of, filled, name_of
 from kubeling.model.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
@@ -62,16 +64,16 @@ def _validate_storage(storage: Field) -> None:
 
 
 def _check_topologies(terms: Field) -> None:
-    seen: list[dict[str, set[str]]] = [{}]  # Kubernetes calls an empty term a duplicate
+    seen: set[Hashable] = {frozenset()}  # Kubernetes calls an empty term a duplicate
     for term in terms:
-        requirements = _check_topology(term["matchLabelExpressions"])
+        requirements = frozenset(_check_topology(term["matchLabelExpressions"]).items())
         if requirements in seen:
             term["matchLabelExpressions"].holding("").duplicate()
-        seen.append(requirements)
+        seen.add(requirements)
 
 
-def _check_topology(requirements: Field) -> dict[str, set[str]]:
-    values_by_key: dict[str, set[str]] = {}
+def _check_topology(requirements: Field) -> dict[str, frozenset[str]]:
+    values_by_key: dict[str, frozenset[str]] = {}
     for requirement in requirements:
         key = requirement["key"]
         values: set[str] = set()
@@ -81,7 +83,7 @@ def _check_topology(requirements: Field) -> dict[str, set[str]]:
             values.add(value.value)
         if key.must_match(names.qualified_name).value in values_by_key:
             key.duplicate()
-        values_by_key[key.value] = values
+        values_by_key[key.value] = frozenset(values)
     return values_by_key
 
 
