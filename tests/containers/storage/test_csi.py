@@ -173,6 +173,59 @@ def test_what_was_refused_needs_no_undoing_but_what_went_unanswered_does(node, i
     assert refusing.changes() == ["Stage"]
 
 
+def test_not_found_undoes_nothing(node, install):
+    driver = install("forgetful.test")
+    driver.start()
+    apply_all(node, *disk(driver, "forgotten"), user("forgotten"))
+    said(node, "forgotten")
+    driver.faults = {f"Node{step}Volume": ["NOT_FOUND"] for step in ("Unpublish", "Unstage")}
+    node.kubectl("delete", "pod", "forgotten")
+    assert len(driver.requests("NodeUnpublishVolume")) == 2
+    eventually(lambda: len(driver.requests("NodeUnstageVolume")) == 2)
+
+
+def test_what_already_exists_in_another_form_is_undone(node, install):
+    driver = install("exists.test")
+    driver.faults["NodePublishVolume"] = ["ALREADY_EXISTS"] * 99
+    driver.start()
+    apply_all(node, *disk(driver, "exists"), user("exists"))
+    await_event(node, "exists", "AlreadyExists")
+    node.kubectl("delete", "pod", "exists")
+    eventually(lambda: driver.changes() == ["Stage", "Publish", "Unpublish", "Unstage"])
+
+
+@pytest.mark.parametrize("code", ["FAILED_PRECONDITION", "UNIMPLEMENTED"])
+def test_an_expansion_that_must_not_be_retried_waits_for_the_volume_to_leave(node, install, code):
+    name = code.lower().replace("_", "-")
+    driver = install(f"{name}.test")
+    driver.faults["NodeExpandVolume"] = [code]
+    driver.start()
+    apply_all(node, *disk(driver, name), user(name))
+    said(node, name)
+    grow(node, name)
+    eventually(lambda: condition(node.get("pvc", name), "NodeResizeError"))
+    node.apply(user("joiner", source=name))
+    said(node, "joiner")
+    node.kubectl("delete", "pods", name, "joiner")
+    assert len(driver.requests("NodeExpandVolume")) == 1
+    assert node.get("pvc", name)["status"]["capacity"] == {"storage": "1Gi"}
+    eventually(lambda: driver.changes()[-1] == "Unstage")
+    node.apply(user(name))
+    await_size(node, name)
+    node.kubectl("delete", "pod", name)
+
+
+def test_figures_that_are_not_implemented_are_asked_for_once(node, install):
+    driver = install("unmeasured.test")
+    driver.faults["NodeGetVolumeStats"] = ["UNIMPLEMENTED"]
+    driver.start()
+    apply_all(node, *disk(driver, "unmeasured"), user("unmeasured"))
+    said(node, "unmeasured")
+    assert figures(node, "unmeasured") == figures(node, "unmeasured") == []
+    assert len(driver.requests("NodeGetVolumeStats")) == 1
+    node.kubectl("delete", "pod", "unmeasured")
+
+
 def test_block_and_inline_volumes(node, install, tmp_path):
     driver = install("kinds.test", volumeLifecycleModes=["Persistent", "Ephemeral"])
     driver.abilities += [Ability.COUNTS_WRITERS, Ability.MOUNTS_FOR_GROUP]

@@ -13,7 +13,13 @@ from typing import Any
 from kubeling.client.runner import Runner
 from kubeling.kubelet.storage.claims import mount_failure
 from kubeling.kubelet.storage.csi.node_objects import Identity, NodeObjects
-from kubeling.kubelet.storage.csi.protocol import CALL_SECONDS, HANDSHAKE_SECONDS, Ability, call
+from kubeling.kubelet.storage.csi.protocol import (
+    CALL_SECONDS,
+    HANDSHAKE_SECONDS,
+    Ability,
+    DriverFailure,
+    call,
+)
 from kubeling.model import names
 from kubeling.model.errors import ApiError
 from kubeling.runtime.protocol import RuntimeFailure
@@ -27,7 +33,7 @@ _log = logging.getLogger(__name__)
 class Driver:
     identity: Identity
     address: str
-    abilities: frozenset[int]
+    abilities: set[int]
     root: Path
     """The kubelet's directory, as the driver sees it."""
 
@@ -38,7 +44,12 @@ class Driver:
         return str(self.root / below_root) if below_root else ""
 
     async def call(self, method: str, wait: float = CALL_SECONDS, /, **fields: Any) -> Any:
-        return await call(self.address, method, wait, **fields)
+        try:
+            return await call(self.address, method, wait, **fields)
+        except DriverFailure as failure:
+            if (method, failure.code) == ("NodeGetVolumeStats", "UNIMPLEMENTED"):
+                self.abilities.discard(Ability.MEASURES)  # CSI forbids asking again
+            raise
 
 
 @dataclass
@@ -124,7 +135,7 @@ class Drivers:
         return Driver(
             Identity(info.name, about.node_id, topology, about.max_volumes_per_node),
             address,
-            frozenset(each.rpc.type for each in abilities),
+            {each.rpc.type for each in abilities},
             # A driver that names the usual directory has ours mounted there, by a `hostPath`.
             USUAL_ROOT if Path(endpoint).is_relative_to(USUAL_ROOT) else self._folders.root,
         )

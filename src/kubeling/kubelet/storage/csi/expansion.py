@@ -14,9 +14,13 @@ from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.model.times import timestamp
 from kubeling.model.volume_matching import capacity_of
 
+INFEASIBLE = ("INVALID_ARGUMENT", "OUT_OF_RANGE", "NOT_FOUND")
+"""With these codes the matter goes back to the resizer."""
+NEVER_RETRIED = ("FAILED_PRECONDITION", "UNIMPLEMENTED")
+"""CSI forbids a second call after these. The first means that a volume in use cannot grow."""
+
 _NOT_REQUIRED = "volume.kubernetes.io/node-expansion-not-required"
 _CONDITIONS = ("Resizing", "FileSystemResizePending", "ControllerResizeError", "NodeResizeError")
-_INFEASIBLE = ("INVALID_ARGUMENT", "OUT_OF_RANGE", "NOT_FOUND")
 
 
 def is_awaited(backing: Backing) -> bool:
@@ -56,12 +60,12 @@ async def expand(
     try:
         await grow()
     except DriverFailure as failure:
-        is_infeasible = failure.code in _INFEASIBLE
+        is_infeasible = failure.code in INFEASIBLE
         tell("VolumeResizeFailed", f"failed {about} : {failure}", warning=True)
         await show(
             "NodeResizeInfeasible" if is_infeasible else "NodeResizeInProgress", str(failure)
         )
-        return is_infeasible
+        return is_infeasible or failure.code in NEVER_RETRIED
     await show(None)
     tell("FileSystemResizeSuccessful", f"succeeded {about} {node_of(pod)}")
     return True

@@ -76,8 +76,8 @@ class DriverFailure(RuntimeFailure):
 
     @property
     def is_final(self) -> bool:
-        """If not, the driver may have done the work, or be at it still."""
-        return self.code not in _UNDECIDED
+        """If not, the driver may have done the work, now or earlier, or be at it still."""
+        return self.code not in (*_UNDECIDED, "ALREADY_EXISTS")
 
 
 async def call(address: str, method: str, wait: float, /, **fields: Any) -> Any:

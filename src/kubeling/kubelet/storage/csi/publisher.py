@@ -47,6 +47,8 @@ class Publisher:
         self._records = Records(folders.root)
         self._inherited = {each.target for each in self._records if each.published}
         self._staged: set[str] = set()
+        self._cannot_grow: set[Disk] = set()
+        """Those that a driver will not expand, for as long as they are on this node."""
         self._locks: WeakValueDictionary[Disk, asyncio.Lock] = WeakValueDictionary()
         self._use = kit.runner.queue("volumes-in-use", self._report_use)
         kit.runner.informer(NODES).on_change(self._on_node)
@@ -199,19 +201,32 @@ class Publisher:
             raise
 
     def _is_due(self, usage: Usage, backing: Backing) -> bool:
+        if usage.disk in self._cannot_grow:
+            return False
         record = self._records.get(uid_of(usage.pod), usage.name)
         known = record.size if record else usage.size
         return expansion.is_awaited(backing) or expansion.was_done_elsewhere(backing, known)
 
     async def _grow(self, usage: Usage) -> None:
-        driver, records = self._drivers.get(usage.disk.driver), self._records
-        if (record := records.get(uid_of(usage.pod), usage.name)) and driver.can(Ability.EXPANDS):
+        driver = self._drivers.get(usage.disk.driver)
+        record = self._records.get(uid_of(usage.pod), usage.name)
+        if record and driver.can(Ability.EXPANDS):
             fields = await common_fields(self._kit, driver, usage, "nodeExpandSecretRef")
             fields |= _paths(driver, record, "volume_path")
             size = {"required_bytes": usage.size}
-            await driver.call("NodeExpandVolume", capacity_range=size, **fields)
-        for record in (each for each in records if each.disk == usage.disk):
-            records.save(record, size=usage.size)
+            try:
+                await driver.call("NodeExpandVolume", capacity_range=size, **fields)
+            except DriverFailure as failure:
+                if failure.code in expansion.NEVER_RETRIED:
+                    self._cannot_grow.add(usage.disk)
+                elif failure.code in expansion.INFEASIBLE:
+                    self._note_size(usage)  # or a shared volume would be asked about for ever
+                raise
+        self._note_size(usage)
+
+    def _note_size(self, usage: Usage) -> None:
+        for record in (each for each in self._records if each.disk == usage.disk):
+            self._records.save(record, size=usage.size)
 
     async def _withdraw(self, record: Record, progressed: Callable[[], None]) -> None:
         target, staging = self._root / record.target, self._root / record.staging
@@ -242,15 +257,13 @@ class Publisher:
             with contextlib.suppress(OSError):  # it holds the record, or the devices of other pods
                 target.parent.rmdir()
             self._records.remove(record)
+            self._cannot_grow &= {each.disk for each in self._records}
             self._use.add("")
 
     async def _undo(self, record: Record, method: str, field: str, path: str) -> None:
+        """Only OK says that it is undone. NOT_FOUND says that the driver cannot find the volume."""
         driver = self._drivers.get(record.driver)
-        try:
-            await driver.call(method, volume_id=record.handle, **{field: driver.path(path)})
-        except DriverFailure as failure:
-            if failure.code != "NOT_FOUND":
-                raise
+        await driver.call(method, volume_id=record.handle, **{field: driver.path(path)})
 
     def _in_use(self) -> list[str]:
         return sorted({record.disk.unique_name for record in self._records if record.attaches})
