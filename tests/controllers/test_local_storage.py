@@ -1,11 +1,16 @@
+import contextlib
+
 import pytest
 
 from kubeling import Cluster
+from tests.support.api import Api
+from tests.support.identities import acting_as
 from tests.support.objects import is_ready, named, names, workload
 from tests.support.pods import told
 from tests.support.storage import claim, claim_spec, user
 
 HOST = "kubernetes.io/hostname"
+FOLDER, CREATE = "kubeling.io/volume-folder", "kubeling.io/create-directory"
 
 
 def test_a_stateful_set_runs_on_a_new_cluster_and_returns_to_its_volumes(cluster):
@@ -80,6 +85,36 @@ def test_a_default_class_of_the_users_wins_though_it_is_no_newer(cluster):
     own = named("zfs", annotations=built_in["metadata"]["annotations"])
     cluster.apply([built_in | own | {"provisioner": "example.com/zfs"}, claim("data")])
     assert cluster.get("pvc", "data")["spec"]["storageClassName"] == "zfs"
+
+
+def test_a_volumes_path_follows_its_nodes_folder_and_nothing_else():
+    with Cluster() as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+        path = f"/api/v1/persistentvolumes/{(name := provision_in(cluster, '/first'))}"
+        cluster.patch("nodes", "node-1", {"metadata": {"annotations": {FOLDER: "/second"}}})
+        cluster.settle()
+        assert api.get(path).ok()["spec"]["local"] == {"path": f"/second/{name}"}
+        for change in ({"path": "/second/pvc-other"}, {"fsType": "xfs"}):
+            assert "immutable" in api.patch(path, {"spec": {"local": change}}).text
+
+
+def test_a_node_may_only_say_that_it_has_made_the_directory_of_its_volume():
+    with Cluster() as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
+        path = f"/api/v1/persistentvolumes/{provision_in(cluster, '/first')}"
+        own, other = (acting_as(api, f"system:node:node-{n}", "system:nodes") for n in (1, 2))
+        made, new = ({"metadata": {"annotations": {CREATE: word}}} for word in (None, "true"))
+        assert other.patch(path, made).code == 403
+        assert own.patch(path, made | {"spec": {"mountOptions": ["suid"]}}).code == 403
+        assert CREATE in api.get(path).ok()["metadata"]["annotations"]
+        assert CREATE not in own.patch(path, made).ok()["metadata"]["annotations"]
+        assert own.patch(path, new).code == 403
+
+
+def provision_in(cluster, folder):
+    """On a simulated node that passes for a real one."""
+    cluster.patch("nodes", "node-1", {"metadata": {"annotations": {FOLDER: folder}}})
+    cluster.apply([claim("data"), user("data")])
+    cluster.settle()
+    return cluster.get("pvc", "data")["spec"]["volumeName"]
 
 
 def test_the_class_can_be_turned_off():

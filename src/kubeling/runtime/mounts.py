@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -23,6 +23,23 @@ _STALE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.EIO, errno.ECONNA
 _FORCE, _DETACH, _NO_FOLLOW = 1, 2, 8
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _measuring: dict[Path, concurrent.futures.Future[os.statvfs_result]] = {}
+
+
+class Source(NamedTuple):
+    """Where files lie, whichever mounts lead to them."""
+
+    device: bytes
+    path: Path
+    """From the root of that file system."""
+
+    def lies_in(self, other: "Source") -> bool:
+        return self.device == other.device and self.path.is_relative_to(other.path)
+
+
+class _Mount(NamedTuple):
+    point: Path
+    source: Source
+    is_shared: bool
 
 
 async def off_loop(work: Callable[[], T], path: Path, seconds: float | None = ANSWER_SECONDS) -> T:
@@ -53,13 +70,22 @@ async def condition_of(path: Path) -> Literal["absent", "sound", "stale", "hung"
 
 def mount_points() -> list[Path]:
     """One that has several mounts on top of each other is listed as often."""
-    return [point for point, _ in _mount_table()]
+    return [mount.point for mount in _mount_table()]
 
 
 def is_shared(path: Path) -> bool:
     """Whether mounts that are made below it propagate."""
-    above = [entry for entry in reversed(_mount_table()) if path.is_relative_to(entry[0])]
-    return max(above, key=lambda entry: len(entry[0].parts), default=(path, False))[1]
+    return _mount_that_holds(path).is_shared
+
+
+def source_of(path: Path) -> Source:
+    mount = _mount_that_holds(path := path.resolve())
+    return mount.source._replace(path=mount.source.path / path.relative_to(mount.point))
+
+
+def sources_in(pid: str) -> list[Source]:
+    """Of all that is mounted where that process runs."""
+    return [mount.source for mount in _mount_table(pid)]
 
 
 async def unmount(point: Path, *, force: bool = False) -> None:
@@ -121,6 +147,15 @@ def remove_tree(path: Path, *, keep_top: bool = False) -> None:
             os.close(level[1])
 
 
+def sync_folder(folder: Path) -> None:
+    """Makes the names that have come to it, or gone from it, outlast a loss of power."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def give_to_group(top: Path, group: int, *, unless_top_has_it: bool) -> None:
     """What `fsGroup` asks for. The top comes last, so that it shows whether all has been done."""
     wanted, found = 0o770 | stat.S_ISGID, os.stat(top)
@@ -172,12 +207,20 @@ def _unmount(point: Path, flags: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(point))
 
 
-def _mount_table() -> list[tuple[Path, bool]]:
-    lines = Path("/proc/self/mountinfo").read_bytes().splitlines()
-    return [
-        (_unescaped(line.split(b" ")[4]), b" shared:" in line.partition(b" - ")[0])
-        for line in lines
-    ]
+def _mount_table(pid: str = "self") -> list[_Mount]:
+    table = []
+    for line in Path("/proc", pid, "mountinfo").read_bytes().splitlines():
+        _, _, device, root, point, options = line.partition(b" - ")[0].split(b" ", 5)
+        source = Source(device, _unescaped(root))
+        table.append(_Mount(_unescaped(point), source, b" shared:" in options))
+    return table
+
+
+def _mount_that_holds(path: Path) -> _Mount:
+    """In a chroot, the table does not show the one that holds the root."""
+    above = [mount for mount in reversed(_mount_table()) if path.is_relative_to(mount.point)]
+    unseen = _Mount(Path("/"), Source(b"", Path("/")), is_shared=False)
+    return max(above, key=lambda mount: len(mount.point.parts), default=unseen)
 
 
 def _unescaped(text: bytes) -> Path:

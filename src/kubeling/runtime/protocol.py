@@ -37,6 +37,8 @@ class Placed(NamedTuple):
 
     path: str
     read_only: bool = False
+    if_missing: str = ""
+    """If set, no container starts once the path has gone, and this tells the user why."""
 
 
 class File(NamedTuple):

@@ -1,4 +1,4 @@
-"""Makes the default storage class, and provisions and expands its volumes.
+"""Makes the default storage class, provisions and expands its volumes, and keeps their paths true.
 
 A volume is only an object until its node first mounts it. The binder reclaims it.
 """
@@ -9,10 +9,17 @@ from kubeling.client.controller import Controller
 from kubeling.client.events import Event
 from kubeling.client.plan import NOTHING_TO_DO, Create, Plan, Remember, Step, Update
 from kubeling.client.runner import Runner
+from kubeling.controllers.volumes.scrubbing import home_of
 from kubeling.controllers.volumes.storage import Storage
 from kubeling.model import volume_matching as matching
 from kubeling.model.default_classes import DEFAULT_STORAGE_MARKS, default_class
-from kubeling.model.local_storage import LOCAL_PROVISIONER, VOLUME_FOLDER, directory_of
+from kubeling.model.local_storage import (
+    CREATE_DIRECTORY,
+    DIRECTORY_PREFIX,
+    LOCAL_PROVISIONER,
+    VOLUME_FOLDER,
+    directory_of,
+)
 from kubeling.model.objects import (
     Key,
     Object,
@@ -36,7 +43,9 @@ from kubeling.model.resources import (
 )
 from kubeling.model.volumes import requested_storage, storage_class_of
 
-_CLASS: Key = ("", "standard")
+_CLASS: Key = ("", "")
+"""The other keys are those of claims, which have a namespace, and of volumes."""
+_CLASS_NAME = "standard"
 _HOST_NAME = "kubernetes.io/hostname"
 _SIMULATED_FOLDER = "/var/lib/kubeling/local-volumes"
 
@@ -50,11 +59,15 @@ class LocalStorageController(Controller[Key]):
         self._storage = Storage(runner)
         self._done: dict[Key, bool] = runner.remember(self.name, dict)
         self.watch(PERSISTENT_VOLUME_CLAIMS, _if_ours)
+        self.watch(PERSISTENT_VOLUMES, lambda each: [key_of(each)] if directory_of(each) else [])
+        self._storage.nodes.on_change(self._on_node)
         self.queue.add(_CLASS)
 
     def plan(self, key: Key, now: float) -> Plan:
         if key == _CLASS:
             return Plan([*self._installing(), Remember(self._done, key, True)])
+        if not key[0]:
+            return Plan(self._following_its_node(key))
         claim = self._storage.claims.get(key)
         if claim is None or is_terminating(claim):
             return NOTHING_TO_DO
@@ -64,13 +77,30 @@ class LocalStorageController(Controller[Key]):
         is_ours = volume and directory_of(volume) and claim["status"]["phase"] == "Bound"
         return Plan(_expanding(claim, volume)) if volume and is_ours else NOTHING_TO_DO
 
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        before, after = (dig(each, "metadata", "annotations", VOLUME_FOLDER) for each in (old, new))
+        if after not in (None, before):
+            for volume in filter(directory_of, self._storage.volumes.all()):
+                self.queue.add(key_of(volume))
+
+    def _following_its_node(self, key: Key) -> list[Step]:
+        """A state directory may be moved, or restored elsewhere. Its Node then says where it is."""
+        volume = self._storage.volumes.get(key)
+        if volume is None or (home := home_of(volume, self._storage)) is None:
+            return []
+        path = f"{annotations_of(home)[VOLUME_FOLDER]}/{directory_of(volume)}"
+        if (local := volume["spec"]["local"])["path"] == path:
+            return []
+        return [Update(PERSISTENT_VOLUMES, with_spec(volume, local=local | {"path": path}))]
+
     def _installing(self) -> list[Step]:
         """Once for each start, and never as a rival to a default class of the user's."""
         classes = self._storage.classes
-        if self._done or classes.get(_CLASS) or default_class(classes.all(), DEFAULT_STORAGE_MARKS):
+        has_default = default_class(classes.all(), DEFAULT_STORAGE_MARKS)
+        if self._done or has_default or classes.get(("", _CLASS_NAME)):
             return []
         class_ = {
-            "metadata": {"name": _CLASS[1], "annotations": {DEFAULT_STORAGE_MARKS[0]: "true"}},
+            "metadata": {"name": _CLASS_NAME, "annotations": {DEFAULT_STORAGE_MARKS[0]: "true"}},
             "provisioner": LOCAL_PROVISIONER,
             "volumeBindingMode": "WaitForFirstConsumer",
             "allowVolumeExpansion": True,
@@ -113,7 +143,7 @@ def _refusals(claim: Object, class_: Object) -> Iterator[str]:
 
 
 def _volume_name(claim: Object) -> str:
-    return f"pvc-{uid_of(claim)}"
+    return DIRECTORY_PREFIX + uid_of(claim)
 
 
 def _volume_for(claim: Object, class_: Object, node: Object) -> Object:
@@ -122,6 +152,8 @@ def _volume_for(claim: Object, class_: Object, node: Object) -> Object:
     term = {"matchExpressions": [{"key": _HOST_NAME, "operator": "In", "values": [host]}]}
     identity = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
     marks = {matching.PROVISIONED_BY: LOCAL_PROVISIONER, matching.SELECTED_NODE: name_of(node)}
+    if VOLUME_FOLDER in annotations_of(node):
+        marks[CREATE_DIRECTORY] = "true"
     spec = {
         "accessModes": claim["spec"]["accessModes"],
         "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kubeling.kubelet.kit import Kit
-from kubeling.kubelet.storage import statistics
+from kubeling.kubelet.storage import local_storage, statistics
 from kubeling.kubelet.storage.claims import (
     Backing,
     backing_of,
@@ -21,6 +21,7 @@ from kubeling.kubelet.storage.csi.publisher import Publisher
 from kubeling.kubelet.storage.csi.usage import Usage
 from kubeling.kubelet.storage.plain import PlainVolumes
 from kubeling.model.errors import ApiError
+from kubeling.model.local_storage import CREATE_DIRECTORY
 from kubeling.model.objects import (
     EMPTY,
     Key,
@@ -76,7 +77,7 @@ class Mounter:
     ) -> None:
         self._kit, self._folders, self._node, self._wake = kit, folders, node, wake
         self._tenants: dict[str, _Tenant] = {}
-        self._plain = PlainVolumes(folders)
+        self._plain = PlainVolumes(folders, kit.runner.client.named("kubelet"))
         self._csi = Publisher(kit, folders, node, self._retry_all)
         self._queue = kit.runner.queue("volumes", self._tend, workers=256)
         self._overdue = kit.runner.queue("overdue-volumes", self._abort_if_hung, workers=256)
@@ -118,7 +119,8 @@ class Mounter:
     async def _scrub(self, pod: Object, scrub: Scrub) -> str:
         """Returns why it failed, if it did."""
         try:
-            placed = await self._plain.place(pod, "vol", scrub.source)
+            source = local_storage.source_to_scrub(pod, scrub, self._folders.claims)
+            placed = await self._plain.place(pod, "vol", source)
             top, seconds = Path(placed.path), pod["spec"].get("activeDeadlineSeconds")
             remove = partial(mounts.remove_tree, top / scrub.entry, keep_top=not scrub.entry)
             await mounts.off_loop(remove, top, seconds)
@@ -279,4 +281,5 @@ class Mounter:
 
 def _wishes(obj: Object | None) -> object:
     resizing = dig(obj, "status", "allocatedResourceStatuses", "storage")
-    return dig(obj, "spec"), dig(obj, "status", "phase"), resizing == "NodeResizePending"
+    is_new = dig(obj, "metadata", "annotations", CREATE_DIRECTORY)
+    return dig(obj, "spec"), dig(obj, "status", "phase"), resizing == "NodeResizePending", is_new

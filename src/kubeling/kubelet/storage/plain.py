@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from kubeling.client.protocol import Client
+from kubeling.kubelet.storage import local_storage
 from kubeling.kubelet.storage.claims import Backing, mount_failure
 from kubeling.model.conditions import condition_holds
 from kubeling.model.local_storage import directory_of
@@ -24,14 +26,15 @@ _FORMATS = ("ext2", "ext3", "ext4", "xfs", "btrfs")
 
 
 class PlainVolumes:
-    def __init__(self, folders: VolumeFolders) -> None:
+    def __init__(self, folders: VolumeFolders, client: Client) -> None:
         self._folders = folders
+        self._client = client
         self._formatting = asyncio.Lock()
 
     async def place_claim(self, pod: Object, backing: Backing, *, read_only: bool) -> Placed:
         spec, name = backing.volume["spec"], name_of(backing.volume)
         if "local" in spec:
-            return Placed(str(await self._local(pod, backing, read_only)), read_only)
+            return await self._local(pod, backing, read_only)
         if backing.is_block or not spec.keys() & {"hostPath", "nfs"}:
             raise mount_failure("Kubeling mounts only local, hostPath, nfs and csi volumes")
         placed = await self.place(pod, name, spec, spec.get("mountOptions", ()))
@@ -55,20 +58,23 @@ class PlainVolumes:
         for kind in (_NFS, _LOCAL):
             await mounts.unmount_below(self._folders.pod(pod_uid) / kind)
 
-    async def _local(self, pod: Object, backing: Backing, read_only: bool) -> Path:
+    async def _local(self, pod: Object, backing: Backing, read_only: bool) -> Placed:
         spec = backing.volume["spec"]
         path, options = Path("/", spec["local"]["path"]), spec.get("mountOptions", ())
+        if_missing = f'path "{path}" does not exist'
         if directory := directory_of(backing.volume):
-            _provide(path := self._folders.claims / directory)
+            path = self._folders.claims / directory
+            if_missing = local_storage.advice_on_missing_data(backing.volume, path)
+            await local_storage.create_if_new(self._client, backing.volume, path)
         try:
             mode = (await mounts.off_loop(path.stat, path)).st_mode
         except FileNotFoundError:
-            raise mount_failure(f'path "{path}" does not exist') from None
+            raise mount_failure(if_missing) from None
         if not (stat.S_ISBLK(mode) or (stat.S_ISDIR(mode) and not backing.is_block)):
             kinds = "a block device" if backing.is_block else "a directory or a block device"
             raise mount_failure(f'path "{path}" is not {kinds}')
         if backing.is_block:
-            return path
+            return Placed(str(path), read_only, if_missing)
         target = self._target(pod, _LOCAL, name_of(backing.volume))
         if stat.S_ISBLK(mode):
             type_ = spec["local"].get("fsType") or "ext4"
@@ -78,7 +84,7 @@ class PlainVolumes:
             await self._mount(str(path), path := target, "none", ["bind", *options])
         if not read_only and not condition_holds(pod, "PodReadyToStartContainers"):
             await apply_fs_group(pod, path)
-        return path
+        return Placed(str(path), read_only, if_missing)
 
     async def _format_if_blank(self, device: Path, type_: str, read_only: bool) -> None:
         """Blank means zeros at both ends, so that no data is lost for being of an unknown kind."""
@@ -114,15 +120,6 @@ async def apply_fs_group(pod: Object, path: Path) -> None:
         await mounts.measure(path)  # the work has no time limit, so it must not begin in vain
         give = partial(mounts.give_to_group, path, context["fsGroup"], unless_top_has_it=lazy)
         await mounts.off_loop(give, path, None)
-
-
-def _provide(directory: Path) -> None:
-    """Any user in a container may write to it, and none on the machine can reach it."""
-    if not directory.exists():
-        directory.parent.mkdir(mode=0o700, exist_ok=True)
-        (draft := directory.with_name(f".{directory.name}")).mkdir(exist_ok=True)
-        draft.chmod(0o777)
-        draft.rename(directory)
 
 
 def _is_blank(device: Path) -> bool:

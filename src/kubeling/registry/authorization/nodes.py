@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kubeling.model.identities import NODE_LEASE_NAMESPACE
+from kubeling.model.local_storage import directory_of
 from kubeling.model.rbac import allows
+from kubeling.model.resources import PERSISTENT_VOLUMES
 from kubeling.model.selectors import parse_field_selector
 from kubeling.registry.authorization.access import Access, Decision
 from kubeling.registry.authorization.default_roles import default_rules
@@ -73,6 +75,15 @@ def _claims(question: _Question, access: Access) -> str | None:
     return (
         question.if_related() if access.verb in _CHANGES else "can only get/update/patch this type"
     )
+
+
+def _volumes(question: _Question, access: Access) -> str | None:
+    """A node is also the provisioner of the built-in class, and says when it has made a volume."""
+    if access.verb == "patch" and not access.subresource:
+        volume = question.registry.table(PERSISTENT_VOLUMES).get(("", access.name))
+        if volume and directory_of(volume):
+            return question.if_related()
+    return _get_related(question, access)
 
 
 def _accounts(question: _Question, access: Access) -> str | None:
@@ -153,7 +164,7 @@ _RULES: dict[tuple[str, str], Callable[[_Question, Access], str | None]] = {
     ("", "configmaps"): _read_related,
     ("", "nodes"): _nodes,
     ("", "persistentvolumeclaims"): _claims,
-    ("", "persistentvolumes"): _get_related,
+    ("", "persistentvolumes"): _volumes,
     ("", "pods"): _pods,
     ("", "secrets"): _read_related,
     ("", "serviceaccounts"): _accounts,

@@ -134,7 +134,7 @@ def _mount(mount: Mount) -> Object:
 
 def _devices(launch: Launch) -> Iterator[Object]:
     for wanted in launch.spec.get("volumeDevices", ()):
-        path, read_only = launch.placed[wanted["name"]]
+        path, read_only, _ = launch.placed[wanted["name"]]
         target, permissions = os.path.join("/", wanted["devicePath"]), "r" if read_only else "mrw"
         yield {"container_path": target, "host_path": path, "permissions": permissions}
 

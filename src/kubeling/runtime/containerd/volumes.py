@@ -50,6 +50,9 @@ async def mounts_for(layout: Layout, folders: VolumeFolders, launch: Launch) -> 
         volume = volumes[wanted["name"]]
         if placed := launch.placed.get(wanted["name"]):
             source, is_fixed = Path(placed.path), placed.read_only
+            # containerd would make an empty directory in its place.
+            if placed.if_missing and not await off_loop(source.exists, source):
+                raise RuntimeFailure("CreateContainerConfigError", placed.if_missing)
         else:
             source = _folder(layout, folders, launch.pod, volume)
             is_fixed = not volume.keys() & {"emptyDir", "hostPath"}

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from kubeling.model.identities import NODE_LEASE_NAMESPACE, NODE_PREFIX
-from kubeling.model.objects import EMPTY, Object, dig, labels_of, owners_of, updated
+from kubeling.model.local_storage import CREATE_DIRECTORY, directory_of
+from kubeling.model.objects import (
+    EMPTY,
+    Object,
+    dig,
+    labels_of,
+    owners_of,
+    updated,
+    with_annotations,
+)
 from kubeling.pki.signing_requests import (
     KUBELET_CLIENT_SIGNER,
     KUBELET_SERVING_SIGNER,
@@ -43,6 +52,8 @@ def objections(registry: Registry, node: str, attempt: Attempt) -> Iterator[str]
             yield from _to_node(node, attempt)
         case "persistentvolumeclaims":
             yield from _to_claim(node, attempt)
+        case "persistentvolumes" if attempt.obj and attempt.old and directory_of(attempt.old):
+            yield from _to_built_in_volume(node, attempt.obj, attempt.old)
         case "leases.coordination.k8s.io" if request.namespace != NODE_LEASE_NAMESPACE:
             yield f'can only access leases in the "{NODE_LEASE_NAMESPACE}" system namespace'
         case "leases.coordination.k8s.io" if request.name != node:
@@ -102,8 +113,17 @@ def _to_claim(node: str, attempt: Attempt) -> Iterator[str]:
 
 
 def _apart_from_resizing(claim: Object) -> Object:
-    meta = updated(claim["metadata"], resourceVersion=None, managedFields=None)
-    return claim | {"metadata": meta, "status": updated(claim["status"], _RESIZING)}
+    return _apart_from_bookkeeping(claim) | {"status": updated(claim["status"], _RESIZING)}
+
+
+def _to_built_in_volume(node: str, new: Object, old: Object) -> Iterator[str]:
+    made = with_annotations(old, {CREATE_DIRECTORY: None})
+    if _apart_from_bookkeeping(new) != _apart_from_bookkeeping(made):
+        yield f'node "{node}" may only remove the annotation {CREATE_DIRECTORY}'
+
+
+def _apart_from_bookkeeping(obj: Object) -> Object:
+    return obj | {"metadata": updated(obj["metadata"], resourceVersion=None, managedFields=None)}
 
 
 def _to_signing_request(node: str, spec: Object) -> Iterator[str]:

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from kubeling.model.differences import with_diff
+from kubeling.model.local_storage import directory_of
 from kubeling.model.objects import Object, annotations_of, dig, filled, updated, with_status
 from kubeling.model.resources import PERSISTENT_VOLUMES
 from kubeling.registry.checks import Field
@@ -72,7 +73,7 @@ def _validate(volume: Field) -> None:
     if not spec.changed:
         return
     before, after = (_source(side, spec.old) for side in (spec.old, spec.value))
-    if before != after:
+    if before != after and not _has_only_moved(volume.old, volume.value):
         message = "spec.persistentvolumesource is immutable after creation"
         spec["persistentvolumesource"].forbidden(with_diff(message, before, after))
     if spec["volumeMode"].changed:
@@ -91,6 +92,13 @@ def _source(spec: Object, old: Object) -> Object:
     if "csi" in source and not dig(old, "csi", "controllerExpandSecretRef"):
         source["csi"] = updated(source["csi"], controllerExpandSecretRef=None)
     return source
+
+
+def _has_only_moved(old: Object, new: Object) -> bool:
+    """A volume of the built-in class follows its state directory. Its node goes by its name."""
+    if not directory_of(old) or directory_of(old) != directory_of(new):
+        return False
+    return updated(old["spec"]["local"], path=None) == updated(new["spec"]["local"], path=None)
 
 
 def _is_same_or_renamed(old: Any, new: Any) -> bool:
