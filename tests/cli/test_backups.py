@@ -114,7 +114,7 @@ def test_a_damaged_backup_changes_nothing(service, tmp_path):
         (b"", "not a Kubeling backup"),
         (good[:-1], "checksum"),
         (good[:500] + bytes([good[500] ^ 1]) + good[501:], "checksum"),
-        (good.replace(b'"format_version":1', b'"format_version":99', 1), "upgrade Kubeling"),
+        (good.replace(b'"format_version":2', b'"format_version":99', 1), "upgrade Kubeling"),
     ):
         file.write_bytes(content)
         result = service.kubeling("restore", file, check=False)

@@ -6,6 +6,7 @@ from tests.containers.conftest import leftovers
 from tests.support.machines import real_cluster
 from tests.support.namespaces import ApiInside
 from tests.support.objects import config_map, container, named, names, pod
+from tests.support.storage import apply_all, claim, user
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
@@ -96,6 +97,15 @@ def test_containers_run_on_through_the_loss_of_either_process(machines):
     second.join()
     assert fetches(first, "far", "near")
     assert first.get("pod", "far")["status"]["containerStatuses"] == before
+
+
+def test_a_volume_is_made_there_and_a_backup_says_that_it_lacks_it(machines, tmp_path):
+    first, second = machines
+    there = {"kubernetes.io/hostname": "worker-1"}
+    apply_all(first, claim("db"), user("db", "echo row >/data/f", nodeSelector=there))
+    eventually(lambda: [*second.state_dir.glob("local-volumes/pvc-*/f")])
+    warning = "of claim default/db, which lies on node worker-1"
+    assert warning in first.kubeling("backup", tmp_path / "b").stderr
 
 
 def test_down_leaves_the_machine_as_it_was(machines):

@@ -58,7 +58,8 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     def serve(announce: Announce) -> Coroutine[Any, Any, None]:
         return _serve(state, SideMint(), flags, announce)
 
-    if not state.holder():  # here, a refusal changes not even the lock or the log
+    if not (state.holder() or state.staging.exists()):
+        # Here, a refusal changes not even the lock or the log.
         check_nothing_is_lost(state, new_keys=flags["new_keys"], token=flags["join"])
     run_service(serve, state, detached=detached)
 

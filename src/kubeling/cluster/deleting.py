@@ -11,6 +11,8 @@ from pathlib import Path
 
 from kubeling.cluster.inventory import DATA_FOLDERS, Inventory
 from kubeling.cluster.kubeconfig import remove_from_kubeconfigs
+from kubeling.cluster.private_files import DRAFT_SUFFIX
+from kubeling.cluster.restore_commit import finish_restore
 from kubeling.cluster.state_dir import StateDir
 from kubeling.cluster.stored import stored_objects
 from kubeling.model.local_storage import directory_of
@@ -23,6 +25,7 @@ from kubeling.store.sqlite_file import files_of
 
 async def delete_cluster(state: StateDir, *, everything: bool) -> str:
     """The caller has the lock, and has stopped the pods. Returns what came of it, for a person."""
+    await finish_restore(state)
     inventory = state.inventory()
     data = [each for name in DATA_FOLDERS for each in inventory.data_in(state.path / name)]
     kept = {} if everything else await _data_to_keep(state, data)
@@ -78,7 +81,7 @@ def _cluster_entries(state: StateDir, inventory: Inventory) -> Iterator[Path]:
     if state.database.name in inventory.made:
         yield from files_of(state.database)
     for name in ("keys.pem", "node.pem", "cluster.json", "kubeconfig", state.inventory_file.name):
-        yield from state.path.glob(f".{name}.{'[a-z0-9_]' * 8}")  # drafts that a crash left
+        yield from state.path.glob(f".{name}.*{DRAFT_SUFFIX}")  # what a crash left
     yield from (state.path / name for name in last if name in inventory.made)
 
 

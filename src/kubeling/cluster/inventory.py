@@ -26,7 +26,7 @@ CLUSTER_FILES = (
 """These are the cluster. Where somebody else has one of the names, there can be none."""
 
 DATA_FOLDERS = {
-    "local-volumes": re.compile(r"pvc-.+|\.replaced-\d+"),
+    "local-volumes": re.compile(r"pvc-.+|\.replaced-\d+-.+"),
     "replaced": re.compile(r"\d+(\.backup)?"),
 }
 """What these hold may outlive the cluster. Each has the pattern of Kubeling's names in it."""

@@ -1,25 +1,41 @@
 """Files that hold secrets."""
 
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
+
+DRAFT_SUFFIX = ".kubeling-draft"
 
 
 def write_private(path: Path, content: bytes) -> None:
+    with private_file(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
     """All of it or none, and never readable by others, even for a moment."""
+    from kubeling.store.flushing import flush, flush_descriptor  # the store is slow to import
+
     path = path.resolve()
     make_folders_for(path)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
     try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
+        with open(descriptor, "w+b") as file:
+            yield file
             file.flush()
-            os.fsync(descriptor)
+            flush_descriptor(descriptor)
         _hand_over(Path(draft))
         os.replace(draft, path)
+        if os.access(path.parent, os.R_OK):  # a drop box cannot be opened
+            flush(path.parent)
     except OSError as error:
-        os.unlink(draft)
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
 def make_folders_for(path: Path) -> None:

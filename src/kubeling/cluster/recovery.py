@@ -4,19 +4,17 @@ Clients may have seen the lost revisions. Giving those to other writes would lea
 wrong for good, so what is left is renumbered as a restored backup is, and old watches get 410.
 """
 
-import shutil
-from pathlib import Path
-
+from kubeling.cluster.restore_commit import finish_abandoned_restore
+from kubeling.cluster.restoring import set_aside
 from kubeling.cluster.state_dir import StateDir
 from kubeling.model.setup_error import SetupError
 from kubeling.store import sqlite_file
 from kubeling.store.acknowledged import last_acknowledged
-from kubeling.store.disk_reserve import reserve_of
-from kubeling.store.flushing import flush
 
 
 def recover_state(state: StateDir) -> str:
     """Returns what came of it, for a person to read."""
+    finish_abandoned_restore(state)
     facts = state.facts()
     if not state.database.exists() or (facts and facts.etcd):
         fix = "name another --state-dir, or bring a backup back with `kubeling restore`"
@@ -29,19 +27,9 @@ def recover_state(state: StateDir) -> str:
         else:
             return "no write is missing, so nothing was changed; `kubeling up` starts the cluster"
         latest = max(last_acknowledged(state.database), left.revision)
-        kept = _set_aside(state)
+        kept = set_aside(state)
         sqlite_file.install_snapshot(state.database, left._replace(revision=latest).renumbered())
     return (
         f"recovered {len(left.entries)} objects as they were at resourceVersion {left.revision}; "
         f"`kubeling up` starts the cluster\nthe files as they were found are kept in {kept}"
     )
-
-
-def _set_aside(state: StateDir) -> Path:
-    folder = state.free_backup_name().with_suffix("")
-    folder.mkdir(mode=0o700, parents=True)
-    for path in sqlite_file.files_of(state.database):
-        if path.exists() and path != reserve_of(state.database):
-            flush(Path(shutil.copy2(path, folder)))
-    flush(folder)
-    return folder

@@ -1,71 +1,120 @@
-"""Takes a backup of a state directory's cluster, and puts one in its place."""
+"""Puts the cluster of a backup in a state directory, and keeps the one that was there.
+
+This stages the new cluster and commits it. `restore_commit` says how that survives a kill.
+"""
 
 import contextlib
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubeling.cluster import shared_store
-from kubeling.cluster.backups import Backup, read_backup, write_backup
+from kubeling.cluster import loops, shared_store
+from kubeling.cluster.backing_up import current_cluster
+from kubeling.cluster.backups import Backup, VolumePlace, open_backup, write_backup
 from kubeling.cluster.election import LEASE
+from kubeling.cluster.local_volumes import volumes_in, volumes_lacking
+from kubeling.cluster.management import remove_containers
+from kubeling.cluster.progress import Progress
+from kubeling.cluster.restore_commit import RestorePlan, Staging, finish_restore
+from kubeling.cluster.restoring_volumes import (
+    folder_beside,
+    make_place,
+    outgoing_volumes,
+    stage_volumes,
+)
 from kubeling.cluster.state_dir import DamagedFacts, EtcdFacts, Facts, StateDir
 from kubeling.model.resources import LEASES
 from kubeling.model.setup_error import SetupError
 from kubeling.registry.peers import is_peer
 from kubeling.store import sqlite_file
 from kubeling.store.contract import stored_object
+from kubeling.store.disk_reserve import reserve_of
 from kubeling.store.etcd import keyspace
-from kubeling.store.etcd.connection import Etcd
+from kubeling.store.flushing import flush
 from kubeling.store.snapshots import Entry, Snapshot
 
 
-async def back_up(state: StateDir, path: Path) -> int:
-    """Returns the number of objects."""
-    if state.owns(path):
-        raise SetupError(f"{path} is part of the cluster itself; choose another file")
-    backup = await _current(state)
-    write_backup(path, backup)
-    return len(backup.snapshot.entries)
+class Restored(NamedTuple):
+    objects: int
+    volumes: int
+    kept: Path | None
+    """The cluster that was replaced."""
+    kept_volumes: Path | None
+    warnings: list[str]
 
 
-async def restore(state: StateDir, path: Path, etcd: EtcdFacts | None) -> tuple[int, Path | None]:
-    """Returns the number of objects, and where the state that they replace has been kept."""
-    keys, facts, snapshot = backup = read_backup(path)
-    with state.locked():
-        known = _readable_facts(state)
-        if known and known.joined:
-            raise SetupError(
-                f"{state.path} holds a node of a cluster elsewhere; use another --state-dir"
-            )
-        remembered = known.etcd if known else None
-        etcd = etcd.following(remembered) if etcd else remembered
-        snapshot = _without_leases_of_processes(snapshot).renumbered()
-        if etcd:
-            async with shared_store.connected(etcd) as connection:
-                record = await keyspace.read_record(connection, shared_store.START_SECONDS)
-                theirs = record and await _found_in(connection, record, state, backup)
-                kept = await _keep_previous(state)
-                if theirs and not (kept and kept.is_file() and etcd == remembered):
-                    write_backup(kept := state.free_backup_name(), theirs)
-                fingerprint = keys.authority.fingerprint
-                await keyspace.install_snapshot(connection, snapshot, fingerprint)
-                etcd = await shared_store.as_member(connection, etcd)
-        else:
-            kept = await _keep_previous(state)
-            sqlite_file.install_snapshot(state.database, snapshot)
-        state.write_keys(keys)
-        if not known:
-            state.facts_file.unlink(missing_ok=True)
-        state.write_facts(replace(known or facts, etcd=etcd))
-    return len(snapshot.entries), kept
+def restore(
+    state: StateDir, path: Path, etcd: EtcdFacts | None, progress: Progress, *, with_volumes: bool
+) -> Restored:
+    staging = Staging(state)
+    with open_backup(path, progress) as source, state.locked():
+        loops.run(finish_restore(state))
+        facts = _facts_after(state, source.backup, etcd)
+        snapshot = _without_leases_of_processes(source.backup.snapshot).renumbered()
+        backup = source.backup._replace(facts=facts, snapshot=snapshot)
+        incoming, outgoing = list[str](), list[str]()
+        try:
+            _stage(staging.cluster, backup)
+            if with_volumes and backup.volumes != "nowhere":
+                incoming = stage_volumes(source, staging.volumes, progress)
+                outgoing = outgoing_volumes(state, incoming, snapshot)
+            kept, kept_volumes = loops.run(_commit(state, staging, backup, outgoing))
+        finally:
+            loops.run(finish_restore(state))
+        present = [each.name for each in volumes_in(staging.volumes.parent)]
+    warnings = [
+        f"no data was restored for {volume}"
+        for volume in volumes_lacking(snapshot, facts.node_name, present)
+    ]
+    return Restored(len(snapshot.entries), len(incoming), kept, kept_volumes, warnings)
 
 
-def _readable_facts(state: StateDir) -> Facts | None:
-    try:
-        return state.facts()
-    except DamagedFacts:
+def set_aside(state: StateDir) -> Path | None:
+    """Copies the cluster's files as they are, for when they cannot be read. None without any."""
+    folder = state.free_backup_name().with_suffix("")
+    for path in (*sqlite_file.files_of(state.database), state.keys, state.facts_file):
+        if path.exists() and path != reserve_of(state.database):
+            folder.parent.mkdir(mode=0o700, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            flush(Path(shutil.copy2(path, folder)))
+    if not folder.exists():
         return None
+    flush(folder)
+    flush(folder.parent)
+    return folder
+
+
+def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Facts:
+    """They are the backup's, since its volumes are bound to its node's name, with two exceptions.
+
+    A control plane that goes on sharing its cluster through etcd stays the node that it is, though
+    another may have taken the backup. And a backup that is too old to hold settings leaves its
+    cluster with those that it has.
+    """
+    try:
+        known = state.facts()
+    except DamagedFacts:
+        known = None
+    if known is None:
+        return replace(backup.facts, etcd=etcd)
+    if known.joined:
+        raise SetupError(
+            f"{state.path} holds a node of a cluster elsewhere; use another --state-dir"
+        )
+    is_same_cluster = _authority_in(state) == backup.keys.authority.fingerprint
+    return replace(
+        known if is_same_cluster and known.etcd else backup.facts,
+        etcd=etcd.following(known.etcd) if etcd else known.etcd,
+        config=backup.facts.config or (known.config if is_same_cluster else None),
+    )
+
+
+def _authority_in(state: StateDir) -> str | None:
+    with contextlib.suppress(SetupError, FileNotFoundError):
+        return state.read_keys().authority.fingerprint
+    return None
 
 
 def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
@@ -78,42 +127,63 @@ def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
     return snapshot._replace(entries=[*filter(is_kept, snapshot.entries)])
 
 
-async def _found_in(etcd: Etcd, record: keyspace.Record, state: StateDir, backup: Backup) -> Backup:
+def _stage(staged: StateDir, backup: Backup) -> None:
+    staged.path.mkdir(mode=0o700)
+    staged.write_keys(backup.keys)
+    staged.write_facts(backup.facts)
+    if not backup.facts.etcd:
+        sqlite_file.install_snapshot(staged.database, backup.snapshot)
+
+
+async def _commit(
+    state: StateDir, staging: Staging, backup: Backup, outgoing: list[str]
+) -> tuple[Path | None, Path | None]:
+    """Returns where the replaced cluster is kept, and where its volumes are."""
+    etcd = backup.facts.etcd
+    in_etcd = await _found_in_etcd(etcd, state, backup) if etcd else None
+    # Pods outlive a SIGTERM, and would go on writing to the volumes that are being replaced.
+    await remove_containers(state)
+    kept_volumes = folder_beside(state.free_backup_name())
+    kept = await _keep_previous(state, "beside" if outgoing else "nowhere")
+    if in_etcd and not (kept and kept.is_file() and _is_kept_in(etcd, state)):
+        write_backup(kept := state.free_backup_name(), in_etcd)
+    if outgoing:
+        make_place(kept_volumes, staging.volumes)
+    kept_in = str(kept_volumes.relative_to(state.path))
+    staging.write_plan(RestorePlan(outgoing, kept_in, backup.snapshot.revision if etcd else None))
+    if etcd:
+        async with shared_store.connected(etcd) as connection:
+            authority = backup.keys.authority.fingerprint
+            await keyspace.install_snapshot(connection, backup.snapshot, authority)
+    return kept, kept_volumes if outgoing else None
+
+
+def _is_kept_in(etcd: EtcdFacts | None, state: StateDir) -> bool:
+    known = state.facts()
+    return known is not None and known.etcd == etcd
+
+
+async def _found_in_etcd(facts: EtcdFacts, state: StateDir, backup: Backup) -> Backup | None:
     """Refuses a cluster that is neither the backup's nor the state directory's."""
-    keys = backup.keys
-    if record.authority != keys.authority.fingerprint and state.keys.exists():
-        keys = state.read_keys()
-    if record.authority != keys.authority.fingerprint:
-        raise SetupError(
-            f"{etcd.name} holds another cluster, which was left as it is; use another etcd"
-        )
-    snapshot, _ = await keyspace.read_snapshot(etcd, record)
-    return Backup(keys, backup.facts, snapshot)
+    async with shared_store.connected(facts) as etcd:
+        if (record := await keyspace.read_record(etcd, shared_store.START_SECONDS)) is None:
+            return None
+        keys = backup.keys
+        if record.authority != keys.authority.fingerprint and state.keys.exists():
+            keys = state.read_keys()
+        if record.authority != keys.authority.fingerprint:
+            raise SetupError(
+                f"{etcd.name} holds another cluster, which was left as it is; use another etcd"
+            )
+        snapshot, _ = await keyspace.read_snapshot(etcd, record)
+    return Backup(keys, replace(backup.facts, etcd=None), snapshot)
 
 
-async def _current(state: StateDir) -> Backup:
-    facts = state.facts()
-    if facts is None or not state.keys.exists():
-        raise SetupError(f"there is no control plane in {state.path}; name one with --state-dir")
-    keys = state.read_keys()
-    if facts.etcd:
-        async with shared_store.connected(facts.etcd) as etcd:
-            record = shared_store.own_record(etcd, await keyspace.read_record(etcd), keys)
-            snapshot, _ = await keyspace.read_snapshot(etcd, record)
-    else:
-        snapshot = sqlite_file.read_snapshot(state.database)
-    return Backup(keys, replace(facts, etcd=None), snapshot)
-
-
-async def _keep_previous(state: StateDir) -> Path | None:
-    """Damage is the usual reason for a restore, so a file that cannot be read is set aside."""
-    kept = state.free_backup_name()
-    with contextlib.suppress(SetupError):
-        write_backup(kept, await _current(state))
-        return kept
-    damaged = kept.with_suffix("")
-    patterns = f"{state.database.name}*", state.keys.name, state.facts_file.name
-    for path in (each for pattern in patterns for each in state.path.glob(pattern)):
-        damaged.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.copy2(path, damaged)
-    return damaged if damaged.exists() else None
+async def _keep_previous(state: StateDir, volumes: VolumePlace) -> Path | None:
+    """Damage is the usual reason for a restore, so files that cannot be read are set aside."""
+    try:
+        previous = await current_cluster(state)
+    except SetupError:
+        return set_aside(state)
+    write_backup(kept := state.free_backup_name(), previous._replace(volumes=volumes))
+    return kept

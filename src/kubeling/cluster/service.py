@@ -28,6 +28,7 @@ from kubeling.cluster.parts import Parts
 from kubeling.cluster.ranges import with_ranges
 from kubeling.cluster.remembered import note_start, read_config
 from kubeling.cluster.renewal import keep_api_renewed
+from kubeling.cluster.restore_commit import finish_restore
 from kubeling.cluster.state_dir import Facts, Holder, StateDir
 from kubeling.cluster.stopping import Tell
 from kubeling.cluster.wall_clock import until_corrected
@@ -43,6 +44,7 @@ async def serve(options: Options, ready: Callable[[str], None], tell: Tell) -> N
     parts, given = Parts.without(options.disable), read_config(options.config)
     lifetime = Lifetime(options.state, tell)
     with options.state.locked():
+        await finish_restore(options.state)
         while not lifetime.signal.done():
             check_nothing_is_lost(options.state, new_keys=options.new_keys, token=options.join)
             decision = decide(options, given, options.state.facts())

@@ -94,6 +94,8 @@ class StateDir:
         self.kubeconfig = self.path / "kubeconfig"
         self.facts_file = self.path / "cluster.json"
         self._replaced = self.path / "replaced"
+        self.staging = self.path / "kubeling-restore"
+        """It exists while a restore is unfinished. See `restore_commit`."""
         self.inventory_file = self.path / INVENTORY
 
     @property
@@ -136,7 +138,7 @@ class StateDir:
         write_private(self.keys, keys.pem)
 
     def owns(self, path: Path) -> bool:
-        names = {*self.inventory().made, *DATA_FOLDERS, INVENTORY, "kubeling-restore"}
+        names = {*self.inventory().made, *DATA_FOLDERS, INVENTORY, self.staging.name}
         return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in names)
 
     def free_backup_name(self) -> Path:

@@ -32,6 +32,7 @@ from kubeling.cluster.remembered import (
     reminders,
     settings_of,
 )
+from kubeling.cluster.restore_commit import finish_restore
 from kubeling.cluster.state_dir import Holder, RememberedConfig
 from kubeling.cluster.stopping import Tell
 from kubeling.kubelet.kubelet import Kubelet
@@ -52,6 +53,7 @@ async def serve_node(options: JoinOptions, ready: Callable[[str], None], tell: T
     state, lifetime = options.state, Lifetime(options.state, tell)
     given = read_config(options.config)
     with state.locked():
+        await finish_restore(state)
         check_nothing_is_lost(state)
         while not lifetime.signal.done():
             async with lifetime.of_one_start() as stack:

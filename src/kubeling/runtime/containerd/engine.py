@@ -10,6 +10,7 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
+from kubeling.runtime.containerd.freezer import thaw_pods
 from kubeling.runtime.containerd.images import load_archive
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
@@ -58,6 +59,7 @@ async def remove_engine(
     """Removes all but data: images, logs and volumes stay. What `stop_pods` leaves is killed."""
     if not layout.run.exists():
         return
+    thaw_pods(layout)
     await abort_hung(layout.kubelet / "pods")
     if (layout.run / "state").exists():
         try:

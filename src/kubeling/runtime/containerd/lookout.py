@@ -8,6 +8,7 @@ from collections.abc import Callable
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import running_pid, start_daemon
+from kubeling.runtime.containerd.freezer import resume_abandoned_pods
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.runs import owner
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
@@ -59,6 +60,7 @@ class Lookout:
         before: set[tuple[PodRef, str, int]] = set()
         pause = _SHORTEST_PAUSE
         while True:
+            resume_abandoned_pods(self._layout)
             with contextlib.suppress(RpcError):
                 entries = [
                     *(await self._cri.call("ListPodSandbox")).items,

@@ -5,16 +5,18 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, uid_of
 from kubeling.model.usage import Statistics
 from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.cgroups import Cgroups, Limits
 from kubeling.runtime.containerd.command_checks import check_by_command
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri, failing_as
+from kubeling.runtime.containerd.freezer import kept_running, was_paused
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
 from kubeling.runtime.containerd.lookout import Lookout
@@ -188,6 +190,18 @@ class ContainerdRuntime:
                 self._runs.note_size(PodRef.of(pod), run, resources)
 
     async def check(self, check: Check) -> Verdict:
+        """A pod that a backup has paused cannot answer, and is not to be restarted for that."""
+        if not check.purpose.endswith("Probe"):
+            async with kept_running(self._layout, uid_of(check.pod)):
+                return await self._check(check)
+        is_excused = partial(was_paused, self._layout, uid_of(check.pod), self._clock.now())
+        if not is_excused():
+            verdict = await self._check(check)
+            if verdict.passed or not is_excused():
+                return verdict
+        raise RuntimeFailure("Paused", "the pod is paused for a backup")
+
+    async def _check(self, check: Check) -> Verdict:
         if "exec" not in check.handler:
             return await check_over_network(self._http, check)
         return await check_by_command(self._cri, check)
@@ -233,9 +247,11 @@ class ContainerdRuntime:
     async def _stop(self, pod: PodRef, container_id: str, kill_at: float) -> None:
         grace = min(math.ceil(kill_at - self._clock.now()), LONGEST_WAIT)
         try:
-            await self._cri.call(
-                "StopContainer", grace + WAIT_SECONDS, container_id=container_id, timeout=grace
-            )
+            async with kept_running(self._layout, pod.uid):
+                wait = grace + WAIT_SECONDS
+                await self._cri.call(
+                    "StopContainer", wait, container_id=container_id, timeout=grace
+                )
         except RpcError as error:
             _log.warning("could not stop a container of %s/%s: %s", pod.namespace, pod.name, error)
             await asyncio.sleep(_RETRY_SECONDS)

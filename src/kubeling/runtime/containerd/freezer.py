@@ -1,0 +1,172 @@
+"""Pauses pods with the cgroup freezer, so that a backup reads their volumes at one instant.
+
+A frozen pod stays so until somebody thaws it, and a backup can be killed at any moment. So there
+are three who do. The backup does when it has finished. A small process of its own does when the
+backup has died. And if that has died too, the kubelet finds a note in `paused/` whose lock nobody
+holds. A note is named for its pod. It names the pod's cgroup while that may be frozen, and is empty
+afterwards.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import time
+from collections.abc import AsyncIterator, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kubeling.model.setup_error import SetupError
+from kubeling.runtime.containerd.host import CGROUPS
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.mounts import Source, sources_in
+
+_PATIENCE_SECONDS, _POLL_SECONDS = 30, 0.005
+_THAW_SECONDS = 0.5
+_THAW_AT_END_OF_INPUT = 'read -r nothing; echo "$1" >"$0"'
+
+
+class _Freezer(NamedTuple):
+    """The files of one version of cgroups, and the words in them."""
+
+    control: str
+    freeze: str
+    thaw: str
+    report: str
+    frozen: str
+
+    @classmethod
+    def of(cls, cgroup: Path) -> "_Freezer":
+        if (cgroup / "cgroup.freeze").exists():
+            return cls("cgroup.freeze", "1", "0", "cgroup.events", "frozen 1")
+        return cls("freezer.state", "FROZEN", "THAWED", "freezer.state", "FROZEN")
+
+
+def mounts_of_pods(layout: Layout) -> dict[Path, set[Source]]:
+    """By each pod's cgroup. The kernel is asked, since a deleted pod may still be writing."""
+    is_unified = (CGROUPS / "cgroup.controllers").exists()
+    top = (CGROUPS if is_unified else CGROUPS / "freezer") / layout.cgroup
+    found = {}
+    for cgroup in (*top.glob("pod*"), *top.glob("*/pod*")):
+        with contextlib.suppress(OSError):  # the pod has ended
+            containers = [each.read_text().split() for each in cgroup.glob("*/cgroup.procs")]
+            if not any(str(os.getpid()) in pids for pids in containers):
+                found[cgroup] = {each for pids in containers for each in _first_mounts(pids)}
+    return found
+
+
+@contextlib.contextmanager
+def paused(layout: Layout, cgroups: Iterable[Path]) -> Iterator[None]:
+    """Waits for any other backup that has paused one of them. The order rules out a deadlock."""
+    with contextlib.ExitStack() as stack:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])  # Ctrl-Z can wait
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        for cgroup in sorted(cgroups):
+            stack.enter_context(_pod_paused(layout, cgroup))
+        yield
+
+
+def was_paused(layout: Layout, pod_uid: str, since: float) -> bool:
+    """At any moment from that time of day on."""
+    try:
+        note = (_notes(layout) / pod_uid).stat()
+    except FileNotFoundError:
+        return False
+    return note.st_size > 0 or note.st_mtime >= since
+
+
+def resume_abandoned_pods(layout: Layout) -> None:
+    for path in _notes(layout).glob("*"):
+        with contextlib.suppress(OSError), path.open("rb") as note:
+            fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _resume(path)
+
+
+def thaw_pods(layout: Layout) -> None:
+    """In version 1, not even SIGKILL ends a frozen process."""
+    for path in _notes(layout).glob("*"):
+        _thaw(path)
+
+
+@contextlib.asynccontextmanager
+async def kept_running(layout: Layout, pod_uid: str) -> AsyncIterator[None]:
+    """A pod's hooks and its grace period come before a backup, which notices and reads again."""
+    note = _notes(layout) / pod_uid
+
+    async def thaw_again() -> None:
+        while True:
+            await asyncio.sleep(_THAW_SECONDS)
+            _thaw(note)
+
+    _thaw(note)
+    thawing = asyncio.create_task(thaw_again())
+    try:
+        yield
+    finally:
+        thawing.cancel()
+
+
+def _notes(layout: Layout) -> Path:
+    return layout.run / "paused"
+
+
+def _first_mounts(pids: list[str]) -> list[Source]:
+    """The processes of a container share their mounts, so any one that still lives will do."""
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            return sources_in(pid)
+    return []
+
+
+@contextlib.contextmanager
+def _pod_paused(layout: Layout, cgroup: Path) -> Iterator[None]:
+    freezer, path = _Freezer.of(cgroup), _notes(layout) / cgroup.name.removeprefix("pod")
+    path.parent.mkdir(exist_ok=True)
+    with path.open("ab") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _THAW_AT_END_OF_INPUT, cgroup / freezer.control, freezer.thaw],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[note.fileno()],
+            start_new_session=True,
+        ):
+            try:
+                path.write_bytes(bytes(cgroup))
+                with contextlib.suppress(FileNotFoundError):  # the pod has ended
+                    _freeze(cgroup, freezer)
+                yield
+            finally:
+                _resume(path)
+
+
+def _freeze(cgroup: Path, freezer: _Freezer) -> None:
+    """Version 1 has to be told again if a process was busy."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        (cgroup / freezer.control).write_text(freezer.freeze)
+        if freezer.frozen in (cgroup / freezer.report).read_text().splitlines():
+            return
+        time.sleep(_POLL_SECONDS)
+    raise SetupError(
+        f"the pod with UID {cgroup.name.removeprefix('pod')} cannot be paused, since one of its "
+        "processes is stuck; delete the pod, or use --no-volumes"
+    )
+
+
+def _resume(note: Path) -> None:
+    """The caller has its lock."""
+    with contextlib.suppress(FileNotFoundError):  # `down` has removed it
+        if note.stat().st_size:
+            _thaw(note)
+            note.write_bytes(b"")
+
+
+def _thaw(note: Path) -> None:
+    with contextlib.suppress(FileNotFoundError):  # it was never paused, or the pod has ended
+        if named := note.read_bytes():
+            freezer = _Freezer.of(cgroup := Path(os.fsdecode(named)))
+            (cgroup / freezer.control).write_text(freezer.thaw)
