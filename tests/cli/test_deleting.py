@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.objects import pod
 from tests.support.programs import ROOT
-from tests.support.service import files_below, plant
+from tests.support.service import Service, files_below, plant
 from tests.support.waiting import eventually
 
 SIMULATED = "--runtime=simulated"
@@ -60,7 +60,7 @@ def test_a_file_of_somebody_else_is_neither_used_nor_deleted(service, name):
     assert files_below(service.state_dir) == before
 
 
-def volume_of(service, claim, policy):
+def volume_of(service, claim, policy, node=None):
     """Gives the directory that a real node would have made for the claim."""
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
     kind = {"apiVersion": "v1", "kind": "PersistentVolumeClaim"}
@@ -71,7 +71,8 @@ def volume_of(service, claim, policy):
     name = eventually(lambda: service.get("pvc", claim)["spec"].get("volumeName"))
     patch = {"spec": {"persistentVolumeReclaimPolicy": policy}}
     service.kubectl("patch", "pv", name, "--patch", json.dumps(patch))
-    plant(folder := service.state_dir / "local-volumes" / name, {"data": claim.encode()})
+    folder = (node or service).state_dir / "local-volumes" / name
+    plant(folder, {"data": claim.encode()})
     return folder
 
 
@@ -99,7 +100,19 @@ def test_volumes_stay_if_their_policies_cannot_be_read(service):
     service.kubeling("down")
     (service.state_dir / "state.db").write_text("damaged")
     assert f"kept {folder}" in service.kubeling("down", "--delete").stdout
-    assert {path.name for path in service.state_dir.iterdir()} == {"local-volumes", "kubeling.json"}
+    left = {path.name for path in service.state_dir.iterdir()}
+    assert left == {"local-volumes", "kubeling-inventory.json"}
+
+
+def test_a_joined_node_asks_the_cluster_for_the_policies(service, tmp_path):
+    service.up(SIMULATED, "--nodes=0")
+    (node := Service(tmp_path / "node")).join(service.token(), SIMULATED)
+    try:
+        folders = [volume_of(service, each.lower(), each, node) for each in ("Retain", "Delete")]
+        service.kubectl("wait", "pods", "--all", "--for=condition=Ready")
+    finally:
+        node.kubeling("down", "--delete")
+    assert [each.exists() for each in folders] == [True, False]
 
 
 def test_all_alone_deletes_nothing(service):
@@ -133,10 +146,12 @@ def test_the_first_format_may_have_moved_in_with_another_containerd(first_format
     assert files_below(folder) == (OTHERS if shared else {})
 
 
-def test_a_copy_of_a_directory_is_deleted_alone(service, tmp_path):
-    service.up(SIMULATED, "--kubeconfig", shared := tmp_path / "config")
+@pytest.mark.parametrize("file", ["config", "state/kubeconfig"])
+def test_a_copy_of_a_directory_leaves_the_original_its_entry(service, tmp_path, file):
+    service.up(SIMULATED, "--kubeconfig", shared := tmp_path / file)
     service.kubeling("down")
-    before, copy = shared.read_text(), type(service)(tmp_path / "copy")
+    before, copy = shared.read_text(), Service(tmp_path / "copy")
     shutil.copytree(service.state_dir, copy.state_dir)
+    copy.up()
     copy.kubeling("down", "--delete")
     assert (shared.read_text(), copy.state_dir.exists()) == (before, False)

@@ -40,7 +40,7 @@ def stopped(service):
 def test_a_lost_file_is_named_and_nothing_is_changed(stopped, lost, has_inventory):
     folder = stopped.state_dir
     if not has_inventory:  # as in the first format
-        (folder / "kubeling.json").unlink()
+        (folder / "kubeling-inventory.json").unlink()
     for name in lost.split():
         (folder / name).unlink()
     before = files_below(folder)

@@ -24,8 +24,6 @@ def room(service):
 
 
 def restart(service, *flags, **options):
-    """A Node keeps its size once it is there, so these make way for new ones."""
-    service.kubectl("delete", "nodes", "--all")
     service.kubeling("down")
     return service.up(*flags, **options)
 
@@ -33,6 +31,7 @@ def restart(service, *flags, **options):
 def test_it_is_remembered_until_another_replaces_it(service, config, tmp_path):
     service.up(SIMULATED, config(kubelet_configuration(maxPods=7)))
     (tmp_path / "config.yaml").unlink()
+    service.kubectl("delete", "nodes", "--all")  # so that the next start must know their size
     assert str(tmp_path / "config.yaml") in restart(service).stdout
     eventually(lambda: room(service) == ["7"])
     assert restart(service, config(kubelet_configuration(maxPods=0)), check=False).returncode == 1
@@ -55,6 +54,7 @@ def test_relative_paths_go_on_meaning_the_same(service, config, tmp_path):
 def test_the_shapes_of_nodes_are_remembered_until_a_number_is_asked_for(service, config):
     groups = [{"count": 2, "pods": 9}]
     service.up(config({"apiVersion": "kubeling.io/v1", "kind": "SimulatedNodes", "groups": groups}))
+    service.kubectl("delete", "nodes", "--all")
     restart(service)
     eventually(lambda: room(service) == ["9", "9"])
     restart(service, "--nodes=3")
@@ -74,3 +74,8 @@ def test_local_commands_run_where_they_were_first_given(service, config, tmp_pat
     refusal = restart(service, check=False).stderr
     assert f"remembered from {tmp_path / 'config.yaml'}" in refusal
     assert "'./program' is no program" in refusal
+
+
+def test_a_flag_that_is_not_remembered_is_not_dropped_in_silence(service):
+    service.up(SIMULATED, "--disable=scheduler")
+    assert "The last start had `--disable scheduler`" in restart(service).stdout

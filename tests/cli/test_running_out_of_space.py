@@ -113,6 +113,8 @@ def test_deleting_makes_room_in_a_store_that_its_objects_have_filled(space):
     assert space.cause in api.get("/readyz/storage-space").text
     assert api.get("/livez").code == 200
     status = space.service.kubeling("status", check=False)
+    assert (status.returncode, space.cause in status.stderr) == (1, True)
+    status = space.service.kubeling("status", check=False)
     assert (status.returncode, space.cause in status.stdout + status.stderr) == (1, True)
     grown = api.patch(f"{MAPS}/n0", {"data": {"more": "x" * 900_000}})
     assert (grown.code, space.cause in grown.text) == (500, True)

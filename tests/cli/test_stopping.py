@@ -17,6 +17,10 @@ trap 'touch $0.asked; until [ -e $0.may-end ]; do sleep 0.05; done; touch $0.end
 touch $0.runs
 sleep 1d & wait
 """
+IMPATIENT = """
+from kubeling.cluster import down, stopping
+down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
+"""
 
 
 @pytest.fixture
@@ -57,12 +61,26 @@ def test_down_waits_and_says_for_what(service, start, tmp_path):
 
 
 def test_a_pod_is_killed_at_the_end_of_its_grace_period(service, start, tmp_path):
-    start(flusher("db", grace=4))
+    start(flusher("db", grace=3))
     service.signal(signal.SIGTERM)
     eventually((tmp_path / "db.asked").exists)
     said = service.kubeling("down").stderr
     assert ("default/db" in said, "killed" in said) == (True, False)
     assert not (tmp_path / "db.ended").exists()
+
+
+def test_down_outlasts_its_patience_while_it_hears_of_progress(service, start, tmp_path):
+    service.alter(IMPATIENT)
+    start(flusher("db", grace=6))
+    said = service.kubeling("down").stderr
+    assert ("default/db" in said, "killed" in said) == (True, False)
+
+
+def test_a_cluster_that_is_stuck_is_killed(service, start):
+    service.alter(IMPATIENT)
+    start()
+    service.signal(signal.SIGSTOP)
+    assert "is killed" in service.kubeling("down").stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -45,9 +45,18 @@ async def _data_to_keep(state: StateDir, data: list[Path]) -> dict[Path, str]:
     """Each with the reason."""
     if not data:
         return {}
-    volumes = {directory_of(each): each for each in await stored_objects(state, PERSISTENT_VOLUMES)}
+    volumes = {directory_of(each): each for each in await _volumes(state, data)}
     reasons = {path: _reason_to_keep(path, volumes.get(path.name)) for path in data}
     return {path: reason for path, reason in reasons.items() if reason}
+
+
+async def _volumes(state: StateDir, data: list[Path]) -> list[Object]:
+    with contextlib.suppress(SetupError, OSError):
+        if (facts := state.facts()) and facts.joined:
+            from kubeling.cluster.joining.enquiry import volumes_named
+
+            return await volumes_named(state, facts.joined, [path.name for path in data])
+    return await stored_objects(state, PERSISTENT_VOLUMES)
 
 
 def _reason_to_keep(path: Path, volume: Object | None) -> str:

@@ -7,8 +7,9 @@ import signal
 
 from kubeling.cluster.inventory import CLUSTER_FILES
 from kubeling.cluster.management import remove_containers
-from kubeling.cluster.state_dir import Holder, StateDir
+from kubeling.cluster.state_dir import Holder, InUse, StateDir
 from kubeling.cluster.stopping import HURRY, Stopping, Tell
+from kubeling.model.setup_error import SetupError
 
 _PATIENCE_SECONDS = 120
 """A process that tells of no progress for this long is stuck. One that awaits pods does tell."""
@@ -25,11 +26,9 @@ async def take_down(
         loop.add_signal_handler(number, stopping.hurried.set)
     if now:
         stopping.hurried.set()
-    if holder := state.holder():
-        await _interrupt(state, holder, stopping.hurried, tell)
-    if not holder and not _has_anything(state, counting_leftovers=delete):
-        return f"there is no cluster in {state.path}"
-    with state.locked():
+    with contextlib.ExitStack() as lock:
+        if not await _take_over(state, lock, stopping.hurried, tell, counting_leftovers=delete):
+            return f"there is no cluster in {state.path}"
         stopping.announce()
         await remove_containers(state, stopping)
         if not delete:
@@ -37,6 +36,30 @@ async def take_down(
         from kubeling.cluster.deleting import delete_cluster
 
         return await delete_cluster(state, everything=everything)
+
+
+async def _take_over(
+    state: StateDir,
+    stack: contextlib.ExitStack,
+    hurried: asyncio.Event,
+    tell: Tell,
+    *,
+    counting_leftovers: bool,
+) -> bool:
+    """Takes the lock from whoever has it, unless there is nothing here to take down."""
+    while True:
+        if holder := state.holder():
+            await _interrupt(state, holder, hurried, tell)
+        if not _has_anything(state, counting_leftovers=counting_leftovers):
+            return False
+        try:
+            stack.enter_context(state.locked())
+        except InUse:
+            # Another `down` is waited for. A cluster that systemd has started again is not fought.
+            if (rival := state.holder()) and not rival.stopping:
+                raise
+        else:
+            return True
 
 
 def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
@@ -48,7 +71,7 @@ def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
 
 
 async def _interrupt(state: StateDir, holder: Holder, hurried: asyncio.Event, tell: Tell) -> None:
-    """Returns once that process has given up the lock, or has outlived even SIGKILL."""
+    """Returns once that process has given up the lock."""
     loop, pid, was_hurried = asyncio.get_running_loop(), holder.pid, False
     if not holder.stopping:
         _send(pid, signal.SIGINT)
@@ -62,7 +85,7 @@ async def _interrupt(state: StateDir, holder: Holder, hurried: asyncio.Event, te
             gives_up_at = loop.time() + _PATIENCE_SECONDS
         if loop.time() > gives_up_at:
             if was_killed:
-                return
+                raise SetupError(f"process {pid} outlives SIGKILL; look for a mount that hangs")
             tell(f"process {pid} does not stop, and is killed")
             _send(pid, signal.SIGKILL)
             was_killed, gives_up_at = True, loop.time() + _PATIENCE_SECONDS

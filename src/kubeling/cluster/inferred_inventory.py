@@ -6,6 +6,7 @@ must tell, and whatever is in doubt is taken for somebody else's.
 
 import contextlib
 import os
+from pathlib import Path
 
 from kubeling.cluster.inventory import CLUSTER_FILES, DATA_FOLDERS, Inventory
 from kubeling.cluster.state_dir import DamagedFacts, Facts, StateDir
@@ -32,8 +33,10 @@ def infer_inventory(state: StateDir) -> Inventory | None:
         # A first start makes the database before all else, and may have got no further.
         has_cluster=state.facts_file.exists() or not state.database.exists(),
     )
-    if (holder := state.last_holder()) and holder.kubeconfig:
-        inventory.kubeconfigs.add(holder.kubeconfig)
+    written = holder.kubeconfig if (holder := state.last_holder()) else ""
+    # One beside a `cluster.json` is that cluster's own, though this directory be a copy of it.
+    if written and not Path(written).with_name(state.facts_file.name).exists():
+        inventory.kubeconfigs.add(written)
     if facts is None or facts.runtime == "containerd":
         _add_container_folders(inventory, Layout(state.path))
     return inventory

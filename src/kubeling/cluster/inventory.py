@@ -17,7 +17,7 @@ import msgspec
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.layout import ALIAS_PREFIX, own_entry
 
-INVENTORY = "kubeling.json"
+INVENTORY = "kubeling-inventory.json"
 
 CLUSTER_FILES = (
     *("state.db", "state.db-wal", "state.db-shm", "state.revision", "state.reserve"),
@@ -44,7 +44,7 @@ class Inventory(msgspec.Struct):
     has_cluster: bool = False
     """Tells files that were lost from those that a first start has not yet come to write."""
     kubeconfigs: set[str] = set()
-    """The files that were given an entry for this cluster."""
+    """The files that were given an entry for this cluster, besides `kubeconfig` here."""
     kubeconfig_found: bytes | None = None
     """The text of a `kubeconfig` that was here before, to put back as it was."""
     flags: dict[str, str] = {}

@@ -61,11 +61,10 @@ def add_to_kubeconfig(
     The entries that earlier starts put in other files are brought up to date as well.
     """
     with state.changing_inventory() as inventory:
-        had_entry = str(path) in inventory.kubeconfigs
-        inventory.kubeconfigs.add(str(path))
-        is_found = _is_default(state, path) and "kubeconfig" not in inventory.made
-        if is_found and inventory.kubeconfig_found is None and path.exists():
-            inventory.kubeconfig_found = path.read_bytes()
+        if not _is_default(state, path):
+            inventory.kubeconfigs.add(str(path))
+        elif path.exists() and "kubeconfig" not in inventory.made:
+            inventory.kubeconfig_found = inventory.kubeconfig_found or path.read_bytes()
     try:
         _write_entry(state, path, url, authority, select=select)
     except ValueError:
@@ -73,22 +72,22 @@ def add_to_kubeconfig(
         raise SetupError(f"{path} {why}") from None
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        if not (is_full and had_entry and path.exists() and url.encode() in path.read_bytes()):
+        if not (is_full and path.exists() and url.encode() in path.read_bytes()):
             fix = "make room" if is_full else "choose another --kubeconfig"
             raise SetupError(f"cannot write {path} ({error.strerror}); {fix}") from None
         # Only a cluster that runs can be told to delete what fills the disk.
         _log.warning("%s keeps its earlier certificate, since the disk is full", path)
-    for other in map(Path, inventory.kubeconfigs - {str(path)}):
+    for other in _files(state) - {path}:
         with contextlib.suppress(OSError, ValueError):  # nobody has asked for that file this time
             _write_entry(state, other, url, authority, select=False)
 
 
 def remove_from_kubeconfigs(state: StateDir) -> list[str]:
     """Returns a remark for each file in which the cluster's entry may have stayed."""
-    inventory, authority, remarks = state.inventory(), None, []
+    authority, remarks = None, []
     with contextlib.suppress(SetupError, OSError):
         authority = state.read_keys().authority
-    for path in sorted({state.kubeconfig, *map(Path, inventory.kubeconfigs)}):
+    for path in sorted(_files(state)):
         try:
             _remove_entry(state, path, authority)
         except (FileNotFoundError, IsADirectoryError, ValueError):
@@ -132,10 +131,15 @@ def _remove_entry(state: StateDir, path: Path, authority: Authority | None) -> N
         rest = shared.without_entry(config, name)
         if owner.made_the_file and not shared.has_entries(rest):
             path.unlink()
-        elif found is not None and shared.is_equivalent(rest, shared.parse_kubeconfig(found)):
+        elif found is not None and shared.says_the_same(found, rest):
             write_private(path, found)
         else:
             write_private(path, write_yaml(rest).encode())
+
+
+def _files(state: StateDir) -> set[Path]:
+    """Those that may have the cluster's entry."""
+    return {state.kubeconfig, *map(Path, state.inventory().kubeconfigs)}
 
 
 def _is_default(state: StateDir, path: Path) -> bool:

@@ -47,7 +47,10 @@ class Lifetime:
         if self.signal.done():
             self._stopping.announce()
         if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.premises):
-            await kubelet.shut_down(self._stopping.shutdown)
+            stopping = self._stopping
+            await kubelet.shut_down(
+                stopping.shutdown if self.signal.done() else stopping.for_restart()
+            )
 
     async def allows(self, work: asyncio.Future[Any]) -> bool:
         """Whether the work ends before a signal comes. If not, it is cancelled."""

@@ -9,7 +9,13 @@ from msgspec.structs import replace
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.machines import host_node_name
 from kubeling.cluster.node_groups import simulated_nodes
-from kubeling.cluster.remembered import config_in_force, reminders, settings_of, without_kind
+from kubeling.cluster.remembered import (
+    config_in_force,
+    reminders,
+    resizes_nodes,
+    settings_of,
+    without_kind,
+)
 from kubeling.cluster.state_dir import EtcdFacts, Facts, RememberedConfig, StateDir
 from kubeling.model.setup_error import SetupError
 from kubeling.pki.mint import Mint
@@ -44,6 +50,7 @@ class Decision(NamedTuple):
     configuration: Configuration
     remarks: list[str]
     """What the user may not expect, for the message that tells that the cluster is ready."""
+    resizes_nodes: bool
 
 
 def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> Decision:
@@ -64,7 +71,7 @@ def decide(options: Options, given: RememberedConfig | None, known: Facts | None
     remarks = reminders(given, facts)
     if why_simulated:
         remarks.append(f"Pods are simulated, and no container will run: {why_simulated}.")
-    return Decision(facts, configuration, remarks)
+    return Decision(facts, configuration, remarks, resizes_nodes(config, known))
 
 
 def _facts(options: Options, known: Facts | None) -> tuple[Facts, str]:

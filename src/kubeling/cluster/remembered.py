@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kubeling.cluster.configuration import Configuration, configuration_of, read_documents
 from kubeling.cluster.manifests import Document
 from kubeling.cluster.state_dir import Facts, RememberedConfig, StateDir
-from kubeling.model.objects import Object
+from kubeling.model.objects import Object, dig
 from kubeling.model.setup_error import SetupError
 
 _KUBELET_PATHS = ("staticPodPath", "resolvConf")
@@ -45,6 +45,16 @@ def settings_of(config: RememberedConfig | None) -> Configuration:
         return configuration_of([Document(each, origin) for each in config.documents])
     except SetupError as error:
         raise SetupError(f"{error}, and give it to --config again") from None
+
+
+def resizes_nodes(config: RememberedConfig | None, known: Facts | None) -> bool:
+    """Whether it gives the nodes other sizes than the configuration that it replaces."""
+    return known is not None and _sizes(config) != _sizes(known.config)
+
+
+def _sizes(config: RememberedConfig | None) -> tuple[object, object]:
+    kinds = {each["kind"]: each for each in config.documents} if config else {}
+    return dig(kinds, "KubeletConfiguration", "maxPods"), dig(kinds, "SimulatedNodes", "groups")
 
 
 def reminders(given: RememberedConfig | None, facts: Facts) -> list[str]:

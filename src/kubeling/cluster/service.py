@@ -61,7 +61,7 @@ async def _serve_once(
 ) -> int:
     """Returns the port, after a signal, or when the machine has moved or its clock has been set."""
     state, began = options.state, time.time()
-    facts, configuration, remarks = decision
+    facts, configuration, remarks, resizes_nodes = decision
     endpoint = Endpoint(options.address, options.port)
     await endpoint.find_public_host()
     async with lifetime.of_one_start() as stack:
@@ -81,6 +81,8 @@ async def _serve_once(
         keep_api_renewed(assembly.runner, endpoint, state, kubeconfig)
         await assembly.start(endpoint)
         stack.push_async_callback(lifetime.stop_pods, assembly.kubelet)
+        if resizes_nodes:
+            await assembly.kubelet.reset_capacities()
         if await lifetime.allows(_readiness(assembly, parts)):
             stack.enter_context(calm_collector(lambda: store.mirror.revision))
             state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))

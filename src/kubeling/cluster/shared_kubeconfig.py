@@ -79,9 +79,13 @@ def without_entry(config: Object, name: str) -> Object:
     return config | {"current-context": previous if previous in _named(config, "context") else ""}
 
 
-def is_equivalent(one: Object, other: Object) -> bool:
-    """A field that is empty says the same as one that is left out."""
-    return all((one.get(key) or None) == (other.get(key) or None) for key in {*one, *other})
+def says_the_same(text: bytes, config: Object) -> bool:
+    """A field that is empty is as good as one that is left out."""
+    try:
+        other = parse_kubeconfig(text)
+    except ValueError:
+        return False
+    return all((config.get(key) or None) == (other.get(key) or None) for key in {*config, *other})
 
 
 def _belongs(name: str, cluster: Object, owner: Owner) -> bool:

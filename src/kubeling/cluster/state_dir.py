@@ -28,6 +28,10 @@ class DamagedFacts(SetupError):
     pass
 
 
+class InUse(SetupError):
+    pass
+
+
 class EtcdFacts(msgspec.Struct):
     urls: list[str]
     ca_file: str = ""
@@ -191,7 +195,7 @@ class StateDir:
                 time.sleep(0.01)
             else:
                 stop = f"stop it with `kubeling down --state-dir {self.path}`"
-                raise SetupError(
+                raise InUse(
                     f"another kubeling is using {self.path}; {stop}, or use another --state-dir"
                 )
             # Without an inventory, only this tells which kubeconfig has the cluster's entry.

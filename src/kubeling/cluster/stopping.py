@@ -42,6 +42,12 @@ class Stopping:
 
         return Shutdown(self.hurried, self._report)
 
+    def for_restart(self) -> "Shutdown":
+        """The process goes on, so the lock must not say that it stops."""
+        from kubeling.kubelet.shutdown import Shutdown
+
+        return Shutdown(self.hurried, lambda _: None)
+
     def announce(self, progress: str = "") -> None:
         """The caller has the lock. A second `down` then waits, and is not taken for a hurry."""
         with contextlib.suppress(OSError):  # a full disk must not keep the pods from stopping

@@ -1,5 +1,6 @@
 """The kubelet: it reports its nodes, and keeps their pods once there are any."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,10 @@ from kubeling.client.standby import Standby
 from kubeling.kubelet.node import Machine, NodeReporter
 from kubeling.kubelet.settings import KubeletConfiguration
 from kubeling.kubelet.situation import with_lost_runs
+from kubeling.model.errors import NotFound
 from kubeling.model.objects import Object
 from kubeling.model.pods import node_of
-from kubeling.model.resources import PODS
+from kubeling.model.resources import NODES, PODS
 from kubeling.runtime.protocol import Runtime
 from kubeling.runtime.state import PodRef, PodState
 
@@ -32,6 +34,7 @@ class Kubelet:
         proxied: bool = False,
     ) -> None:
         self.runtime = runtime
+        self._client = runner.client.named("kubelet")
         settings = settings or KubeletConfiguration()
         self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
         self._reporter = NodeReporter(runner, self.machines)
@@ -53,6 +56,15 @@ class Kubelet:
 
     async def volume_statistics(self) -> dict[str, list[Object]]:
         return await self._keeper.volume_statistics() if self._keeper else {}
+
+    async def reset_capacities(self) -> None:
+        """A Node keeps its size, which a user may have set, until its settings give another."""
+        for name, machine in self.machines.items():
+            status = {"capacity": dict(machine.capacity), "allocatable": dict(machine.capacity)}
+            with contextlib.suppress(NotFound):
+                await self._client.patch(
+                    NODES, ("", name), {"status": status}, subresource="status"
+                )
 
     @property
     def has_kept_pods(self) -> bool:

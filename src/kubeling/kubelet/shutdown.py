@@ -111,7 +111,7 @@ class _PodStop:
 
     async def _end(self, runs: list[Container], kill_at: float) -> None:
         """A container that exits is not waited for, even if its hook goes on."""
-        signalling = asyncio.gather(*(self._signal(run, kill_at) for run in runs))
+        signalling = [asyncio.create_task(self._signal(run, kill_at)) for run in runs]
         patience = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
         pause = _SHORTEST_PAUSE
         try:
@@ -120,9 +120,8 @@ class _PodStop:
                     await asyncio.sleep(pause)
                     pause = min(_LONGEST_PAUSE, 2 * pause)
         finally:
-            signalling.cancel()
-            with contextlib.suppress(asyncio.CancelledError):
-                await signalling
+            for task in signalling:
+                task.cancel()
 
     async def _signal(self, run: Container, kill_at: float) -> None:
         if run.id not in self._signalled and (seconds := kill_at - time.time()) > 0:

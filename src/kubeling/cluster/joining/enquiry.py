@@ -1,13 +1,15 @@
-"""What `kubeling status` shows of a joined node."""
+"""What `kubeling status` and `down --delete` ask the cluster about a joined node."""
 
 import asyncio
+import contextlib
+from collections.abc import Iterable
 
 from kubeling.cluster.joining.enrolment import client_of
 from kubeling.cluster.state_dir import JoinedFacts, StateDir
 from kubeling.model.conditions import condition_holds
 from kubeling.model.errors import ApiError
 from kubeling.model.objects import Object
-from kubeling.model.resources import NODES, PODS
+from kubeling.model.resources import NODES, PERSISTENT_VOLUMES, PODS
 
 _PATIENCE_SECONDS = 10
 
@@ -29,3 +31,17 @@ async def node_lines(
     ready = sum(condition_holds(pod, "Ready") for pod in pods)
     lines["node"] = f"{name}, {'ready' if condition_holds(node, 'Ready') else 'not ready'}"
     return lines | {"pods": f"{ready} of {len(pods)} ready"}, node
+
+
+async def volumes_named(state: StateDir, joined: JoinedFacts, names: Iterable[str]) -> list[Object]:
+    """As many as can be had: a node may read only the PersistentVolumes of its own pods."""
+    volumes = []
+    with contextlib.suppress(TimeoutError):
+        async with (
+            asyncio.timeout(_PATIENCE_SECONDS),
+            client_of(joined, state.node_identity.read_bytes()) as client,
+        ):
+            for name in names:
+                with contextlib.suppress(ApiError):
+                    volumes.append(await client.get(PERSISTENT_VOLUMES, ("", name)))
+    return volumes

@@ -30,6 +30,7 @@ from kubeling.cluster.remembered import (
     note_start,
     read_config,
     reminders,
+    resizes_nodes,
     settings_of,
 )
 from kubeling.cluster.restore_commit import finish_restore
@@ -80,7 +81,8 @@ async def _start(
     lifetime: Lifetime,
 ) -> tuple[Standing, asyncio.Task[None]]:
     """The task is cancelled when the machine has moved to another address."""
-    state, config = options.state, config_in_force(given, options.state.facts())
+    state, known = options.state, options.state.facts()
+    config = config_in_force(given, known)
     configuration, clock = settings_of(config), RealClock()
     facts = replace(await enrol(options), config=config)
     state.write_facts(facts)
@@ -109,6 +111,8 @@ async def _start(
         stack.push_async_callback(each.stop)
         await each.start()
     stack.push_async_callback(lifetime.stop_pods, kubelet)
+    if resizes_nodes(config, known):
+        await kubelet.reset_capacities()
     await _until(standing, "become ready", takes_pods)
     if options.address is None:
         moving = asyncio.create_task(until_moved(address, standing.find_address))
