@@ -1,6 +1,7 @@
 """What a release has stored, every later one must open.
 
-Each folder is named for a format version, and is never changed. Its keys protect nothing.
+Each folder is named for a format version, and is never changed. Its keys protect nothing. What a
+cluster with real containers stored is in its `containers`.
 """
 
 import json
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
+FOLDERS = sorted(file.parent for file in Path(__file__).parent.glob("[0-9]*/cluster.backup"))
 
 
 @pytest.mark.parametrize("form", ["state directory", "backup"])
