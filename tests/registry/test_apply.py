@@ -175,7 +175,10 @@ def test_an_empty_list_of_managers_is_refused_in_an_apply(api, core):
 
 def test_an_empty_list_of_managers_clears_them_in_an_update(api, core, apply):
     apply("one", {"a": "1"}).ok()
-    assert owners(api.put(f"{core}/configmaps/a", config_map("a", managedFields=[])).ok()) == {}
+    assert (
+        owners(api.put(f"{core}/configmaps/a", config_map("a", {"a": "1"}, managedFields=[])).ok())
+        == {}
+    )
 
 
 def test_the_managers_of_a_version_that_is_gone_are_forgotten(api, apps):

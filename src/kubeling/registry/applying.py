@@ -40,7 +40,7 @@ from kubeling.model.schema.catalog import Type
 from kubeling.model.schema.decoding import DecodeError
 from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry import managers, scale_managers, writing
-from kubeling.registry.bodies import completed, report_strays
+from kubeling.registry.bodies import altered_parts, completed, report_strays
 from kubeling.registry.managers import Entries
 from kubeling.registry.registry import Registry
 from kubeling.registry.request import Request
@@ -130,6 +130,8 @@ class _Application:
                 new = await self._pruned(new, had, others)
             entries = await self._settle(live, new, had, others)
             obj = kind.decode(self._with_last_applied(filled(new, metadata={})), old)[0]
+        if old and not kind.built_in:
+            request.raises_generation = bool(altered_parts(request, new, obj))
         report_strays(request, kind, self._config, [])
         return completed(request, kind, obj, old), entries
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from kubeling.model import errors, problems
 from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object, canonical, dig, owners_of, with_metadata
+from kubeling.model.objects import Object, canonical, dig, owners_of, same, with_metadata
 from kubeling.model.schema.decoding import DecodeError
+from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry.kind import Kind
 from kubeling.registry.request import Request
 
@@ -28,9 +29,29 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
     except DecodeError as error:
         raise UndecodableBody(kind, str(error)) from None
     report_strays(request, kind, body, unknown)
+    if old and not kind.built_in:
+        request.raises_generation = any(
+            with_whole_numbers(part) is not part for part in altered_parts(request, body, obj)
+        )
     if old and kind.built_in and dig(body, "metadata", "managedFields") == []:
         obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this is decoded
     return completed(request, kind, obj, old)
+
+
+def altered_parts(request: Request, body: Object, decoded: Object) -> list[Any]:
+    """The parts of a custom object's body that count for its generation, and that decoding changed.
+
+    Kubernetes evens out some things only as it stores the object, after it has counted the
+    generation: `1.0` for `1`, and a null or an unknown field that an apply let through.
+    """
+    if request.subresource:
+        return []
+    ignored = ("metadata", "status") if "status" in request.kind.subresource else ("metadata",)
+    return [
+        part
+        for name, part in body.items()
+        if name not in ignored and not (name in decoded and same(part, decoded[name]))
+    ]
 
 
 def report_strays(request: Request, kind: Kind, body: Object, unknown: list[str]) -> None:

@@ -232,7 +232,10 @@ def differ_only_in_time(before: Entries, after: Entries) -> bool:
     def timeless(entries: Entries) -> dict[Any, Any]:
         return {identity(entry): (entry["apiVersion"], entry["fieldsV1"]) for entry in entries}
 
-    return len(before) == len(after) and timeless(before) == timeless(after)
+    if len(before) != len(after) or (old := timeless(before)) != (new := timeless(after)):
+        return False
+    # An entry without a time comes first. To get one and so to move is a change.
+    return all("time" in entry for entry in before) or list(old) == list(new)
 
 
 def are_valid(entries: Entries) -> bool:

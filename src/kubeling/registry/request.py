@@ -30,6 +30,8 @@ class Request(Struct):
     fence: Fence | None = None
     is_trial: bool = False
     """A dry run with only a part of the body, which admission must not take for a request."""
+    raises_generation: bool = False
+    """Whether the body counts as a change, even if what is stored of it is the same as before."""
 
     def naming(self, name: str) -> "Request":
         """The same call about another object. It shares its warnings with this one."""

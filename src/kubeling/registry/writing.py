@@ -78,7 +78,11 @@ async def update(registry: Registry, request: Request, body: Any) -> tuple[Objec
         _check_replaces(request, obj, shown)
         return obj
 
-    return await rewrite(registry, request, replacement), False
+    try:
+        return await rewrite(registry, request, replacement), False
+    except errors.NotFound:
+        read_body(request, view_of(request).body or kind, body, None)  # a bad body is told first
+        raise
 
 
 async def rewrite(
@@ -280,7 +284,9 @@ def _check_version(request: Request, kind: Kind, obj: Object, old: Object) -> No
 def _carried_over(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
     """Restores the metadata that a client cannot change, and counts the generation."""
     meta, before = obj["metadata"], old["metadata"]
-    changed = request.subresource != "status" and request.kind.is_next_generation(obj, old)
+    changed = request.raises_generation or (
+        request.subresource != "status" and request.kind.is_next_generation(obj, old)
+    )
     return with_metadata(
         obj,
         uid=meta.get("uid", before["uid"]),

@@ -13,6 +13,7 @@ from pathlib import Path
 from random import Random
 
 import yaml
+from urllib3.exceptions import ProtocolError
 
 from kubeling.model.objects import deep_copy
 from kubeling.model.resources import group_version_path
@@ -71,7 +72,7 @@ class Sequences(contextlib.ExitStack):
         self._run = f"s{secrets.token_hex(3)}"
         self._namespaces, self._discovered, self._schemas = set(), {}, {}
         self.codes = Counter()
-        """How often the real server gave each answer."""
+        """How often the real server gave each answer, with 0 for none."""
         self._group = f"{self._run}.{definitions.GROUP}"
         for definition in (definitions.gadgets(self._group), definitions.blobs(self._group)):
             self._define(definition, self)
@@ -117,7 +118,15 @@ class Sequences(contextlib.ExitStack):
     def _send(self, write, revisions, story):
         answers, stored = [], [False, False]
         for side, (api, body) in enumerate(zip(self._servers, write.bodies, strict=True)):
-            reply = write.send(api, body)
+            try:
+                reply = write.send(api, body)
+            except ProtocolError:
+                if side == 0:
+                    raise
+                # Kubernetes has panicked and hung up. Any refusal agrees with that.
+                self.codes[0] += 1
+                story.append(f"{write.verb} {write.path} {json.dumps(body)} -> no answer")
+                return [{"refused": answers[0]["code"] >= 400}, {"refused": True}]
             answer = essence(reply, {"metadata": {"name": "given"}}, self._wording)
             if reply.code < 300:
                 revision = reply.body["metadata"]["resourceVersion"]

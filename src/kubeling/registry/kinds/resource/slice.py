@@ -3,6 +3,7 @@
 import re
 
 from kubeling.model import names
+from kubeling.model.objects import Object, same
 from kubeling.model.resources import RESOURCE_SLICES
 from kubeling.registry.checks import Field
 from kubeling.registry.columns import AGE, NAME, Column, value_at
@@ -10,6 +11,7 @@ from kubeling.registry.kind import Deletion, Kind, text_fields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import devices
+from kubeling.registry.request import Request
 
 _NUMBER = "(0|[1-9][0-9]*)"
 _PRERELEASE = f"({_NUMBER}|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*)"
@@ -71,9 +73,15 @@ def _check_device(device: Field) -> None:
             complain("exactly one value must be specified")
 
 
+def _prepare(slice_: Object, old: Object | None, request: Request) -> Object:
+    """Kubernetes counts the generation before it drops the fields of disabled features."""
+    request.raises_generation = old is not None and not same(slice_["spec"], old["spec"])
+    return devices.DISABLED.drop(slice_, old, request)
+
+
 RESOURCE_SLICE = Kind(
     RESOURCE_SLICES,
-    prepare=devices.DISABLED.drop,
+    prepare=_prepare,
     validate=_validate,
     generation=("spec",),
     selectable=text_fields("spec.nodeName", "spec.driver"),
