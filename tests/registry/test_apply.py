@@ -208,3 +208,9 @@ def test_a_field_is_defended_against_an_apply_in_another_version(apply_autoscale
     assert (refusal.code, refusal.fields) == (409, {".spec.targetCPUUtilizationPercentage"})
     forced = apply_autoscaler("two", "v2", "true", metrics=metrics).ok()
     assert set(owners(forced)["one"]["f:spec"]) == {"f:scaleTargetRef", "f:maxReplicas"}
+
+
+def test_an_empty_list_that_is_stored_as_null_has_an_owner(api, namespace):
+    roles = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/roles"
+    role = api.post(roles, named("a") | {"rules": []}).ok()
+    assert (role["rules"], owners(role)) == (None, {"tests": {"f:rules": {}}})

@@ -60,6 +60,9 @@ async def apply(
         if old is None and request.subresource:
             raise errors.not_found(request.resource, request.name)
         live = scale_managers.shown(request, view, old) if old and view.body else old
+        if live and not body_request.kind.built_in:  # its schema may have changed meanwhile
+            with _failing_to(request, "create typed live object"):
+                check_fit(request.kind.schema, live, repeats=True)
         application = _Application(registry, body_request, _checked(body_request, config), force)
         body, entries = await application.to(live)
         try:
@@ -122,13 +125,11 @@ class _Application:
         live = old or managers.blank(kind)
         had, others = managers.split(self._entries(old), self._applier)
         with _failing_to(request, "create typed live object"):
-            if not kind.built_in:  # its schema may have changed since it was stored
-                check_fit(kind.schema, live, repeats=True)
             new = merge(kind.schema, live, self._config)
         with _failing_to(request, "convert new object"):
             if had:
                 new = await self._pruned(new, had, others)
-            entries = await self._settle(live, new, had, others)
+            entries = await self._settle(live, new, others)
             obj = kind.decode(self._with_last_applied(filled(new, metadata={})), old)[0]
         if old and not kind.built_in:
             request.raises_generation = bool(altered_parts(request, new, obj))
@@ -170,9 +171,7 @@ class _Application:
         assert schema, "entries of other versions were forgotten"
         return schema
 
-    async def _settle(
-        self, live: Object, new: Object, had: Object | None, others: Entries
-    ) -> Entries:
+    async def _settle(self, live: Object, new: Object, others: Entries) -> Entries:
         found = await managers.changes_by_version(self._registry, self._request, live, new, others)
         if not self._force:
             inherited = self._inherited(live)
@@ -180,7 +179,8 @@ class _Application:
             _refuse_conflicts(others, contested)
         entries = managers.released(others, found)
         if fields := managers.ownable(self._request, self._wanted):
-            time = dig(had, "time") if same(live, new) else self._registry.timestamp()
+            last, _ = managers.split(managers.entries_of(live), self._applier)
+            time = dig(last, "time") if same(live, new) else self._registry.timestamp()
             entries.append(filled(self._applier, time=time, fieldsV1=fields))
         return managers.in_order(entries)
 

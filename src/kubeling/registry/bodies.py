@@ -6,7 +6,7 @@ from typing import Any
 from kubeling.model import errors, problems
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, canonical, dig, owners_of, same, with_metadata
-from kubeling.model.schema.decoding import DecodeError
+from kubeling.model.schema.decoding import DecodeError, zero_of
 from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry.kind import Kind
 from kubeling.registry.request import Request
@@ -29,13 +29,26 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
     except DecodeError as error:
         raise UndecodableBody(kind, str(error)) from None
     report_strays(request, kind, body, unknown)
-    if old and not kind.built_in:
-        request.raises_generation = any(
-            with_whole_numbers(part) is not part for part in altered_parts(request, body, obj)
-        )
-    if old and kind.built_in and dig(body, "metadata", "managedFields") == []:
-        obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this is decoded
+    if kind.built_in:
+        request.empty_lists = _empty_lists(zero_of(kind.schema), body)
+        if old and dig(body, "metadata", "managedFields") == []:
+            obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this decodes
+    elif old:
+        altered = altered_parts(request, body, obj)
+        request.raises_generation = any(with_whole_numbers(part) is not part for part in altered)
     return completed(request, kind, obj, old)
+
+
+def _empty_lists(zero: Object, body: Object) -> Object:
+    """Of the fields that Go always writes out, such as a Role's `rules`, those given as `[]`."""
+    found: Object = {}
+    for name, unset in zero.items():
+        given = body.get(name)
+        if given == []:
+            found[name] = given
+        elif unset and given and type(unset) is dict and (below := _empty_lists(unset, given)):
+            found[name] = below
+    return found
 
 
 def altered_parts(request: Request, body: Object, decoded: Object) -> list[Any]:

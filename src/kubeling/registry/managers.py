@@ -23,6 +23,7 @@ from kubeling.model.ownership.sets import (
     without_subtrees,
 )
 from kubeling.model.ownership.structure import Misfit, fitted
+from kubeling.model.patch.merge import merge_patch
 from kubeling.model.schema.catalog import ANY, Type
 from kubeling.model.schema.decoding import DecodeError, zero_of
 from kubeling.model.sharing import interned
@@ -67,6 +68,8 @@ async def after_update(
 ) -> Entries:
     """The writer takes each field that it changes from whoever had it."""
     entries = _starting_point(request, old, new)
+    if request.empty_lists:
+        new = merge_patch(new, request.empty_lists)
     if not entries:
         # Once they are cleared, they stay so until somebody applies.
         return [] if old else first_entries(request, new, now)

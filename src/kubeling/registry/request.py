@@ -30,6 +30,8 @@ class Request(Struct):
     fence: Fence | None = None
     is_trial: bool = False
     """A dry run with only a part of the body, which admission must not take for a request."""
+    empty_lists: Object = {}
+    """Those of the body that are stored as null, as a merge patch. They still get an owner."""
     raises_generation: bool = False
     """Whether the body counts as a change, even if what is stored of it is the same as before."""
 

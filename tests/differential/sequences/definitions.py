@@ -47,6 +47,11 @@ _FIELDS = {
     "free": ANYTHING,
     "mixed": ANYTHING | struct(known=struct(width=INTEGER)),
     "anything": {"x-kubernetes-preserve-unknown-fields": True},
+    "bare": {"type": "object"},
+    "open": {"type": "object", "additionalProperties": True},
+    "since": STRING | {"format": "date-time"},
+    "grid": array(array(INTEGER)),
+    "pairs": _set(struct(a=STRING) | _ATOMIC),
     "resource": ANYTHING | {"x-kubernetes-embedded-resource": True},
 }
 _RESHAPED = _FIELDS | {

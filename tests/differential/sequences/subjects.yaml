@@ -162,6 +162,22 @@
   status: *status
 
 - apiVersion: sequences.example.com/v1
+  kind: Gadget
+  metadata: {name: odd}
+  spec:
+    bare: {}
+    open: {a: one, b: {c: 2}}
+    since: "2024-05-01T10:00:00Z"
+    grid: [[1, 2], []]
+    pairs: [{a: one}]
+    colour: red
+
+- apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata: {name: reader, labels: {a: one}}
+  rules: [{apiGroups: [""], resources: [pods], verbs: [get, list]}]
+
+- apiVersion: sequences.example.com/v1
   kind: Blob
   metadata: {name: schemaless, annotations: {a: one}}
   spec: {a: one, timer: {minutes: 5, bell: {loud: true}}, list: [{name: a, size: 1}, {name: b}]}

@@ -116,3 +116,10 @@ def test_absent_replicas_are_not_taken_for_zero(widgets):
     assert widgets.get("one/scale").code == 500
     assert widgets.patch({}, "/scale").code == 400
     assert widgets.patch({"spec": {"replicas": 2}}, "/scale").ok()["spec"] == {"replicas": 2}
+
+
+def test_a_number_in_another_spelling_raises_the_generation(widgets):
+    widgets.with_spec(ANYTHING)
+    widgets.create(spec={"ratio": 1}).ok()
+    assert apply(widgets, "one", {"ratio": 1.0}).ok()["metadata"]["generation"] == 1
+    assert widgets.patch({"spec": {"ratio": 1.0}}).ok()["metadata"]["generation"] == 2

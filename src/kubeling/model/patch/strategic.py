@@ -126,7 +126,7 @@ def _merged_list(type_: Type, target: list[Any], patch: list[Any]) -> list[Any]:
         distinct = list(dict.fromkeys([*target, *patch]))
         return _arranged(distinct, key, _ranks(patch, key), _ranks(target, key))
     if not key:
-        raise UnmergeablePatch(f"cannot merge lists without merge key for {type_.child('').name}")
+        raise _no_merge_key(type_)
     for item in filter(_has_directive, patch):
         if item[_DIRECTIVE] not in ("replace", "delete"):
             raise _unknown_directive(item)
@@ -172,7 +172,8 @@ def _patch_list_in_order(type_: Type, result: Object, patch: Object, name: str) 
         merged = _without_directives(edits)
     else:
         merged = _patched_list(type_, target, edits) if name in patch else target
-    _item_class(target, edits)
+    if _item_class(target, edits) is dict and not key:
+        raise _no_merge_key(type_)
     # Kubernetes deletes in place, so an item that takes over a freed slot counts as an old one.
     slots = _survivors(target, edits, key) if key else target
     if key and not _replaces(edits):
@@ -235,6 +236,11 @@ def _item_class(target: list[Any], patch: list[Any]) -> type:
     if len(classes) > 1:
         raise UnmergeablePatch(f"list element types are not identical: {_as_go([target, patch])}")
     return classes[0]
+
+
+def _no_merge_key(type_: Type) -> UnmergeablePatch:
+    item = type_.child("").name.rpartition(".")[2]
+    return UnmergeablePatch(f"cannot merge lists without merge key for {item}")
 
 
 def _unknown_directive(holder: Object) -> UnmergeablePatch:
