@@ -110,6 +110,17 @@ def test_a_merge_patch_drops_null_members_inside_a_list(api, core):
     assert limit["min"] == {"memory": "1"}
 
 
+def test_an_amount_in_another_spelling_is_no_change(api, apps):
+    def claims(storage):
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}}
+        return {"volumeClaimTemplates": [named("data") | {"spec": spec}]}
+
+    api.post(f"{apps}/statefulsets", workload("StatefulSet", "db", 0, **claims("1Gi"))).ok()
+    patched = api.patch(f"{apps}/statefulsets/db", {"spec": claims("1073741824")})
+    assert patched.ok()["metadata"]["generation"] == 1
+    assert api.patch(f"{apps}/statefulsets/db", {"spec": claims("2Gi")}).code == 422
+
+
 def test_a_json_patch_copies_null_from_an_absent_key(api, core):
     api.post(f"{core}/configmaps", named("a") | {"data": {"k": "1"}}).ok()
     copy = {"op": "copy", "from": "/data/absent", "path": "/data/k"}

@@ -131,10 +131,10 @@ class _Application:
                 new = await self._pruned(new, had, others)
             entries = await self._settle(live, new, others)
             obj = kind.decode(self._with_last_applied(filled(new, metadata={})), old)[0]
+        report_strays(request, kind, self._config, [])
         if old and not kind.built_in:
             request.raises_generation = bool(altered_parts(request, new, obj))
-        report_strays(request, kind, self._config, [])
-        return completed(request, kind, obj, old), entries
+        return obj if obj is old else completed(request, kind, obj, old), entries
 
     def _entries(self, old: Object | None) -> Entries:
         if old is None:

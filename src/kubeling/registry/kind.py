@@ -193,8 +193,13 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     async def to_storage(self, obj: Object) -> Object:
         return obj
 
-    def over_stored(self, obj: Object, stored: Object, subresource: str) -> Object:
-        """What an update stores. A version that loses detail keeps what the write left alone."""
+    def over_stored(
+        self, obj: Object, stored: Object, subresource: str, *, is_as_read: bool
+    ) -> Object:
+        """What an update stores. A version that loses detail keeps what the write left alone.
+
+        `is_as_read` tells of an apply that had nothing to change but the managers.
+        """
         return obj
 
     def schema_in(self, registry: "Registry", api_version: str) -> Type | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kubeling.model import errors, problems
-from kubeling.model.encoding.json_text import check_depth
+from kubeling.model.encoding.json_text import MAX_VALUES, check_depth, count_values
 from kubeling.model.objects import Object
 from kubeling.model.patch import MalformedPatch, PatchFailed, PatchType, UnmergeablePatch
 from kubeling.model.patch.merge import merge_patch
@@ -48,6 +48,10 @@ def _patched(kind: Kind, obj: Object, patch_type: PatchType, body: Any) -> Any:
         if patch_type is PatchType.JSON:
             result = json_patch(obj, body)
             check_depth(result)  # each operation can nest the document deeper
+            if any(each.get("op") == "copy" for each in body) and count_values(result) > MAX_VALUES:
+                raise errors.RequestEntityTooLarge(
+                    f"Request entity too large: limit is {MAX_VALUES} values"
+                )
             return result
         if not isinstance(body, dict):
             raise MalformedPatch("a merge patch must be an object")

@@ -42,7 +42,7 @@ def absorbed(request: Request, obj: Object, scale: Object) -> Entries:
         if (path := paths.get(entry["apiVersion"])) is None:
             continue  # its version is gone
         rest = difference(entry["fieldsV1"], only(path)) if path else entry["fieldsV1"]
-        if rest is entry["fieldsV1"] or owners.pop(identity(entry), None):
+        if rest is entry["fieldsV1"] or owners.pop(identity(entry), None) is not None:
             entries[identity(entry)] = entry
         elif rest:
             entries[identity(entry)] = entry | {"fieldsV1": rest}

@@ -16,6 +16,7 @@ from kubeling.model.objects import (
     updated,
     with_metadata,
 )
+from kubeling.model.schema.spelling import spelled_like
 from kubeling.registry import managers, scale_managers
 from kubeling.registry.bodies import owned_once, read_body
 from kubeling.registry.checks import Check, Field
@@ -211,7 +212,7 @@ async def replace_object(
     registry: Registry, request: Request, old: Object, body: Object, entries: Entries
 ) -> Object:
     """The rest of an update, likewise. Raises WriteConflict if `old` is no longer the latest."""
-    kind, view = request.kind, view_of(request)
+    kind, view, sent = request.kind, view_of(request), body
     body = with_metadata(body, managedFields=entries or None)
     attempt = Attempt("UPDATE", request, body, view.show(old))
     body = await _mutated(registry, attempt, view.body or kind)
@@ -223,9 +224,12 @@ async def replace_object(
     warned = len(request.warnings)
     absorbed = with_metadata(view.absorb(body, old), managedFields=None)
     advice = _held_back(request, warned)
-    wanted = _carried_over(request, kind.decode(absorbed, old)[0], old, entries)
+    decoded = kind.decode(absorbed, old)[0]
+    may_respell = kind.built_in and request.subresource != "status"
+    before = spelled_like(kind.schema, old, decoded) if may_respell else old
+    wanted = _carried_over(request, decoded, before, entries)
     async with kind.claims(registry, request, wanted, old) as obj:
-        _validate_stored(request, root := Field(obj, old), view.validate)
+        _validate_stored(request, root := Field(obj, before), view.validate)
         request.warnings += advice + view.advise(root)
         attempt.obj = view.show(obj)
         await registry.admit(attempt)
@@ -237,7 +241,7 @@ async def replace_object(
         stored = registry.store.mirror.table(kind.table).get(request.key)
         if stored is None:
             raise WriteConflict
-        new = kind.over_stored(obj, stored, request.subresource)
+        new = kind.over_stored(obj, stored, request.subresource, is_as_read=sent is old)
         if _changes_nothing(new, old if new is obj else stored) and kind.is_current(stored):
             return view.show(old)
         return view.show(await registry.save(request, new, revision_of(old)))

@@ -7,6 +7,7 @@ from tests.differential.mutations import REMOVED, Mutation
 _IDENTITY = [("apiVersion",), ("kind",), ("metadata",), ("metadata", "name")]
 _SET_BY_SERVER = ("uid", "resourceVersion", "managedFields", "namespace", "creationTimestamp")
 _QUANTITIES = ["1", "0.5", "1500m", "3.375M", "+7Gi", "1024Mi", "1.5Gi", "1e3", "012", "0.0001", 2]
+_QUANTITIES += ["1Gi", "1073741824", "100m", "1e-1"]  # pairs that are one amount
 
 
 def places(value, type_, path=()):

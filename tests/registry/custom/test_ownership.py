@@ -123,3 +123,12 @@ def test_a_number_in_another_spelling_raises_the_generation(widgets):
     widgets.create(spec={"ratio": 1}).ok()
     assert apply(widgets, "one", {"ratio": 1.0}).ok()["metadata"]["generation"] == 1
     assert widgets.patch({"spec": {"ratio": 1.0}}).ok()["metadata"]["generation"] == 2
+
+
+def test_a_status_that_its_applier_empties_is_refused(widgets):
+    widgets.with_spec(ANYTHING, subresources={"status": {}})
+    widgets.create().ok()
+    path = f"{widgets.path}/one/status"
+    widgets.api.patch(path, widgets.body(status={"a": 1}), "apply", fieldManager="one").ok()
+    refusal = widgets.api.patch(path, widgets.body(status={}), "apply", fieldManager="one")
+    assert (refusal.code, refusal.fields) == (422, {"status"})

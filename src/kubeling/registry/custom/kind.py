@@ -84,7 +84,7 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
     def schema_in(self, registry: Registry, api_version: str) -> Type | None:
         """A version counts as long as it is defined, even if it is not served."""
         structure = self.versions.schemas.get(api_version)
-        return structure and structure.as_type
+        return structure.as_type if structure else None
 
     async def convert(self, registry: Registry, obj: Object, api_version: str) -> Object:
         return (await self.versions.unpruned([filled(obj, metadata={})], api_version))[0]
@@ -147,7 +147,8 @@ def _validate_status(structure: Schema, scaling: Scaling | None, root: Field) ->
 
 def _absorb_status(body: Object, stored: Object) -> Object:
     metadata = updated(stored["metadata"], managedFields=body["metadata"].get("managedFields"))
-    return updated(stored, metadata=metadata, status=body.get("status"))
+    status = {"status": body["status"]} if "status" in body else {}  # null, too, is validated
+    return updated(stored, metadata=metadata, status=None) | status
 
 
 def _warn_of_finalizers(obj: Object, old: Object | None, request: Request) -> Object:

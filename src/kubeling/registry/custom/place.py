@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from kubeling.model.objects import same
 from kubeling.registry.custom.schema import Schema
 
+_LONGEST_STEP = 1024  # the path of every value below a key holds a copy of it
 NO_COUNTERPART: Any = object()
 """Stands for the old value of what is new, or is in a list whose items have no identity."""
 
@@ -17,6 +18,7 @@ class Place(NamedTuple):
     path: str = ""
 
     def under(self, name: str) -> str:
+        name = name[:_LONGEST_STEP]
         return f"{self.path}.{name}" if self.path else name
 
     def children(self, *, brackets: bool = True) -> "Iterator[Place]":
@@ -27,7 +29,7 @@ class Place(NamedTuple):
             for name, given in value.items():
                 if child := schema.field(name):
                     entry = brackets and child is schema.additional
-                    below = f"{path}[{name}]" if entry else self.under(name)
+                    below = f"{path}[{name[:_LONGEST_STEP]}]" if entry else self.under(name)
                     yield Place(child, given, before.get(name, NO_COUNTERPART), below)
         elif isinstance(value, list) and schema.items:
             correlated = schema.list_type == "map" and isinstance(old, list)

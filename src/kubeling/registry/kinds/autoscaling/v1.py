@@ -23,10 +23,15 @@ class _OlderVersion(Kind, frozen=True):
     async def to_storage(self, obj: Object) -> Object:
         return obj if obj["apiVersion"] == AUTOSCALER.resource.api_version else to_v2(obj)
 
-    def over_stored(self, obj: Object, stored: Object, subresource: str) -> Object:
+    def over_stored(
+        self, obj: Object, stored: Object, subresource: str, *, is_as_read: bool
+    ) -> Object:
         """The way through v1 reorders metrics, and gives a current one an average value of 0."""
+        new, shown = to_v2(obj), to_v2(to_v1(stored))
+        if is_as_read and (new["spec"], new["status"]) == (shown["spec"], shown["status"]):
+            return stored | {"metadata": new["metadata"]}
         if not subresource:
-            return to_v2(obj) | {"status": stored["status"]}
+            return new | {"status": stored["status"]}
         if not stored["status"]["currentMetrics"]:
             obj = without_implied_metrics(obj)
         return to_v2(obj) | {"spec": stored["spec"]}

@@ -1,5 +1,7 @@
 """Job."""
 
+from msgspec.structs import replace
+
 from kubeling.model import names
 from kubeling.model.objects import (
     EMPTY,
@@ -184,6 +186,15 @@ def _duration(job: Object, now: float) -> str:
     return human_duration((parse_timestamp(end) if end else now) - parse_timestamp(start))
 
 
+_STATUS_VIEW = status_view(validate_status)
+
+
+def _absorb_status(body: Object, stored: Object) -> Object:
+    """A Job that is left without labels has those of its template again."""
+    job = _STATUS_VIEW.absorb(body, stored)
+    return job if "labels" in job["metadata"] else _default(job)
+
+
 JOB = Kind(
     JOBS,
     categories=("all",),
@@ -191,7 +202,7 @@ JOB = Kind(
     prepare=_prepare,
     validate=_validate,
     generation=("spec",),
-    subresources=[status_view(validate_status)],
+    subresources=[replace(_STATUS_VIEW, absorb=_absorb_status)],
     selectable={"status.successful": lambda job: str(job["status"].get("succeeded", 0))},
     columns=[
         NAME,

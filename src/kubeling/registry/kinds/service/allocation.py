@@ -80,7 +80,7 @@ class _Allocation:
         return spec | {"clusterIP": ip, "clusterIPs": [ip]}
 
     async def _with_node_ports(self, spec: Field) -> list[Object]:
-        """Ports of one number and different protocols share a node port."""
+        """In a new Service, ports of one number and different protocols share a node port."""
         if self._updating:
             _refuse_repeated_node_ports(spec["ports"].value)
         shared: dict[int, int] = {}
@@ -98,7 +98,7 @@ class _Allocation:
         ports = []
         for given in spec["ports"].value:
             if "nodePort" not in given and needs.node_ports(spec.value):
-                if given["port"] not in shared:
+                if self._updating or given["port"] not in shared:
                     shared[given["port"]] = int(
                         await self._take_any(self.ledger.free_ports(), "nodePort")
                     )
