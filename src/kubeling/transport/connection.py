@@ -1,11 +1,15 @@
-"""One client's connection to an HTTP server: its requests in, their replies out, at its pace."""
+"""One client's connection to an HTTP server: its requests in, their replies out, at its pace.
+
+Three rules keep a client from making the server hold much. Reading pauses while no handler has
+asked for what has come. Writing waits while the client is behind. And whatever waits on the client
+all the same, such as half of an allowed body, is charged to a `Budget`, which may end it.
+"""
 
 import asyncio
 import contextlib
 import logging
 import socket
 from collections import deque
-from collections.abc import AsyncGenerator
 from typing import cast
 
 from kubeling.model.users import ANONYMOUS
@@ -14,6 +18,7 @@ from kubeling.transport.client import Unreachable
 from kubeling.transport.lingering import LingeringSockets
 from kubeling.transport.messages import BodyLost, Handler, HttpResponse, Peer, Refusal, Refuser
 from kubeling.transport.parsing import Incoming, RequestParser
+from kubeling.transport.sending import PIECE_BYTES, send_chunks, send_in_pieces
 
 REQUEST_SECONDS = 90
 """How long a connection may take to bring the head of its next request, and then the body."""
@@ -26,7 +31,6 @@ _CONNECTION_BYTES = 32 * 1024
 """What any connection takes. Only those of unknown peers are charged for it."""
 _TLS_BYTES = 512 * 1024
 """The buffers of TLS grow with what passes through them, up to about this."""
-_PIECE_BYTES, _TURN_BYTES = 128 * 1024, 2**20
 _FLUSH_SECONDS = 0.02
 _log = logging.getLogger(__name__)
 
@@ -76,7 +80,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(_PIECE_BYTES)
+        self._transport.set_write_buffer_limits(PIECE_BYTES)
         address = transport.get_extra_info("peername") or ("",)
         tls = transport.get_extra_info("ssl_object")
         parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
@@ -158,7 +162,7 @@ class Connection(asyncio.Protocol):
 
     async def write(self, data: bytes) -> None:
         # In one piece, since several tasks may write. The framing and TLS each keep a copy.
-        await self._send(data, 3 * len(data))
+        await self.send(data, 3 * len(data))
 
     def hold(self, size: int) -> None:
         self._message_bytes = size
@@ -325,43 +329,22 @@ class Connection(asyncio.Protocol):
         elif incoming.request.method == "HEAD":
             await self.write(head)
         elif isinstance(response.body, bytes):
-            await self._send_in_pieces(head, response.body, b"")
+            await send_in_pieces(self, head, response.body)
         else:
             self._account()
-            await self._stream(head, response.body)
+            self._streaming = True
+            await send_chunks(self, head, response.body)
+            self._streaming = False
         if not keep_alive:
             self._hang_up()
 
-    async def _stream(self, head: bytes, chunks: AsyncGenerator[bytes, None]) -> None:
-        self._streaming = True
-        async with contextlib.aclosing(chunks):
-            await self.write(head)
-            while not self.closed:
-                if (chunk := await anext(chunks, None)) is None:
-                    await self.write(b"0\r\n\r\n")
-                    break
-                if chunk:
-                    await self._send_in_pieces(b"%x\r\n" % len(chunk), chunk, b"\r\n")
-                    await asyncio.sleep(0)  # a peer that keeps up would never make us give way
-        self._streaming = False
-
-    async def _send_in_pieces(self, before: bytes, body: bytes, after: bytes) -> None:
-        """What a transport is handed, it copies and keeps out of our sight until the peer reads."""
-        start = 0
-        while len(body) - start > _PIECE_BYTES and not self.closed:
-            await self._send(before + body[start : start + _PIECE_BYTES], len(body))
-            before, start = b"", start + _PIECE_BYTES
-            if start % _TURN_BYTES == 0:
-                await asyncio.sleep(0)  # to encrypt all at once would hold up the other peers
-        await self._send(before + body[start : start + _PIECE_BYTES] + after, len(body))
-
-    async def _send(self, data: bytes, holding: int) -> None:
+    async def send(self, data: bytes, holding: int) -> None:
         """Waits while the peer is behind, and is meanwhile charged for `holding` bytes."""
         if self.closed:
             return
         self._transport.write(data)
         if not self._writable.is_set():
-            self._unsent_bytes = holding + _PIECE_BYTES
+            self._unsent_bytes = holding + PIECE_BYTES
             self._account()
             await self._writable.wait()
             self._unsent_bytes = 0
