@@ -82,12 +82,16 @@ def test_an_entry_follows_a_start_that_does_not_name_its_file(service, path):
 
 
 def test_an_entry_without_a_mark_is_known_by_its_authority(service, path):
-    """The first release wrote such entries."""
-    service.up("--nodes=1")
+    """The first release wrote such entries, and noted the file only in the lock."""
+    service.up("--nodes=1", "--kubeconfig", path)
     service.kubeling("down")
-    path.write_bytes(service.kubeconfig.read_bytes())
-    service.up("--kubeconfig", path)
-    assert contexts(path) == ["kubeling"]
+    del (config := read(path))["clusters"][1]["cluster"]["extensions"]
+    path.write_text(yaml.safe_dump(config))
+    (service.state_dir / "kubeling-inventory.json").unlink()
+    service.up()
+    assert nodes_in(path, "kubeling") == 1
+    service.kubeling("down", "--delete")
+    assert contexts(path) == ["work"]
 
 
 def test_a_state_directory_that_has_moved_keeps_its_entry(service, second, path):

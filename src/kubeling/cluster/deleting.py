@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kubeling.cluster.inventory import DATA_FOLDERS, Inventory
-from kubeling.cluster.kubeconfig import remove_from_kubeconfigs
+from kubeling.cluster.kubeconfig_files import remove_from_kubeconfigs
 from kubeling.cluster.private_files import DRAFT_SUFFIX
 from kubeling.cluster.restore_commit import finish_restore
 from kubeling.cluster.state_dir import StateDir

@@ -32,6 +32,7 @@ def infer_inventory(state: StateDir) -> Inventory | None:
         folders={".", *DATA_FOLDERS},
         # A first start makes the database before all else, and may have got no further.
         has_cluster=state.facts_file.exists() or not state.database.exists(),
+        is_inferred=True,
     )
     written = holder.kubeconfig if (holder := state.last_holder()) else ""
     # One beside a `cluster.json` is that cluster's own, though this directory be a copy of it.

@@ -43,6 +43,8 @@ class Inventory(msgspec.Struct):
     """What the data folders held already, however much it looks like Kubeling's."""
     has_cluster: bool = False
     """Tells files that were lost from those that a first start has not yet come to write."""
+    is_inferred: bool = False
+    """Until a start succeeds. That writes it down, since the signs that it rests on then change."""
     kubeconfigs: set[str] = set()
     """The files that were given an entry for this cluster, besides `kubeconfig` here."""
     kubeconfig_found: bytes | None = None

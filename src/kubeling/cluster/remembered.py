@@ -75,7 +75,7 @@ def note_start(state: StateDir, flags: dict[str, str]) -> list[str]:
             f"{flag} {text}" for flag, text in inventory.flags.items() if not flags.get(flag)
         ]
         inventory.flags = {flag: text for flag, text in flags.items() if text}
-        inventory.has_cluster = True
+        inventory.has_cluster, inventory.is_inferred = True, False
     return [f"The last start had `{each}`, which this one has not." for each in dropped]
 
 

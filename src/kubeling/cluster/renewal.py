@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kubeling.client.runner import Runner
 from kubeling.cluster.endpoint import Endpoint, administrator
-from kubeling.cluster.kubeconfig import add_to_kubeconfig
+from kubeling.cluster.kubeconfig_files import add_to_kubeconfig
 from kubeling.cluster.state_dir import StateDir
 from kubeling.pki.mint import Mint, local_mint
 

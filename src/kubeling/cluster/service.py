@@ -17,7 +17,7 @@ from kubeling.clock import RealClock
 from kubeling.cluster.assembly import Assembly, Foundation
 from kubeling.cluster.collector import calm_collector
 from kubeling.cluster.endpoint import Endpoint
-from kubeling.cluster.kubeconfig import add_to_kubeconfig
+from kubeling.cluster.kubeconfig_files import add_to_kubeconfig
 from kubeling.cluster.lifetime import Lifetime
 from kubeling.cluster.lost_files import check_nothing_is_lost
 from kubeling.cluster.machines import simulated_kubelet

@@ -11,11 +11,10 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from kubeling.cluster.kubeconfig import USUAL_NAME
 from kubeling.model.encoding.yaml_text import parse_yaml
 from kubeling.model.objects import EMPTY, Object, updated
 from kubeling.pki.authority import Authority
-
-USUAL_NAME = "kubeling"
 
 _PARTS = ("cluster", "user", "context")
 _EXTENSION = "kubeling.io/cluster"
