@@ -200,7 +200,7 @@ class Cluster:
             self.kubeconfig.touch(0o600)
             authority = foundation.keys.authority
             self.kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
-            await foundation.clock.settle()
+            await self._operations.settle()
             on_failure.pop_all()
 
     def _release(self) -> None:
@@ -208,7 +208,7 @@ class Cluster:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     async def _snapshot(self) -> Foundation:
-        await self._assembly.foundation.clock.settle()
+        await self._operations.settle()
         return copy_of(self._assembly.foundation)
 
 

@@ -17,6 +17,7 @@ from kubeling.cluster.behaviour import Behaviour, as_annotations
 from kubeling.cluster.faults import Fault, Faults, Requests
 from kubeling.cluster.machines import simulation_of
 from kubeling.cluster.manifests import Manifest, in_wire_form, read_manifest
+from kubeling.cluster.spinning import unless_spinning
 from kubeling.cluster.waiting import Wait, check_for
 from kubeling.model.errors import BadRequest, NotFound, ServiceUnavailable, not_found
 from kubeling.model.objects import Key, Object, deep_copy, name_of
@@ -38,6 +39,7 @@ class Operations:
         self._clock = assembly.foundation.clock
         assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
         self._runtime = assembly.kubelet.runtime
+        self._unless_spinning = partial(unless_spinning, self._registry.store.mirror, self._clock)
         self._faults = Faults(self._registry.kinds, self._clock.activity)
 
     async def apply(
@@ -48,7 +50,8 @@ class Operations:
         if not documents and isinstance(manifest, str | bytes | os.PathLike):
             source = manifest if isinstance(manifest, os.PathLike) else repr(manifest[:200])
             raise BadRequest(f"there are no objects to apply in {source}")
-        return deep_copy(await apply_all(self._registry, documents, namespace))
+        async with self._unless_spinning():
+            return deep_copy(await apply_all(self._registry, documents, namespace))
 
     async def get(self, resource: str, name: str, *, namespace: str = "default") -> Object:
         """`resource` is any name that kubectl takes."""
@@ -109,8 +112,9 @@ class Operations:
         self._assembly.kubelet.probe_again()
 
     async def settle(self) -> None:
-        """Returns when nothing is left to do at this instant."""
-        await self._clock.settle()
+        """Returns when nothing is left to do at this instant. Raises `Spinning` if it never is."""
+        async with self._unless_spinning():
+            await self._clock.settle()
 
     async def advance(
         self,
@@ -129,7 +133,8 @@ class Operations:
         span = (given + timedelta(days=days, hours=hours, minutes=minutes)).total_seconds()
         if span < 0:
             raise ValueError("time cannot be advanced by a negative amount")
-        await self._clock.advance(span)
+        async with self._unless_spinning():
+            await self._clock.advance(span)
 
     async def wait_for(
         self,
@@ -159,7 +164,8 @@ class Operations:
         wait = Wait(
             f'{found.qualified} "{name}" to {state}', self._table(found), look, check_for(until)
         )
-        return await wait.run(self._clock, _finite(timeout), advance)
+        async with self._unless_spinning():
+            return await wait.run(self._clock, _finite(timeout), advance)
 
     async def wait_for_list(
         self,
@@ -177,7 +183,8 @@ class Operations:
         selectors = {"labels": _as_text(labels), "fields": _as_text(fields)}
         look = partial(self._client.list, found, space, **selectors)
         wait = Wait(f"{found.qualified} to pass the check", self._table(found), look, until)
-        return await wait.run(self._clock, _finite(timeout), advance)
+        async with self._unless_spinning():
+            return await wait.run(self._clock, _finite(timeout), advance)
 
     async def fail_node(self, name: str) -> None:
         """Cuts a node off, as if its cable were pulled."""
