@@ -191,3 +191,24 @@ def test_a_restore_writes_nothing_outside_a_volume(source, tmp_path):
         assert [described(outside), described(volume(source))] == before
         assert os.listdir(volume(source).parent) == ["pvc-a"]
     assert (outside / "file").stat().st_nlink == 1
+
+
+def test_a_full_disk_is_named_and_nothing_stays_on_it(source, tmp_path, request):
+    (volume(source) / "large").write_bytes(bytes(3 << 20))
+    source.kubeling("backup", file := tmp_path / "b")
+    (small := tmp_path / "small").mkdir()
+    run("mount", "--types=tmpfs", "--options=size=2m", "tmpfs", small)
+    request.addfinalizer(lambda: run("umount", small))
+    assert "No space left" in source.kubeling("backup", small / "b", check=False).stderr
+    assert os.listdir(small) == []
+    refused = Service(small).kubeling("restore", file, check=False).stderr
+    assert "pvc-a/large (No space left on device), so nothing was changed; make room" in refused
+    assert sum(each.stat().st_size for each in small.rglob("*")) < 1000
+
+
+def test_owners_are_never_changed_in_silence(source, service, tmp_path):
+    os.chown(volume(source) / "file", 999, 999)
+    source.kubeling("backup", tmp_path / "b")
+    service.prefix = program("setpriv"), "--bounding-set=-chown", "--inh-caps=-chown"
+    assert "run this as root" in service.kubeling("restore", tmp_path / "b", check=False).stderr
+    assert not (service.state_dir / "state.db").exists()
