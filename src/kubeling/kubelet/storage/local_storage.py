@@ -31,6 +31,7 @@ def advice_on_missing_data(volume: Object, directory: Path) -> str:
         f'the data of volume "{name_of(volume)}" is missing: {directory} does not exist. Put that '
         "directory back, or run `kubeling restore` with a backup that holds volumes. To start "
         f"with an empty volume, run `kubectl annotate pv {name_of(volume)} {CREATE_DIRECTORY}=true`"
+        ", and if this pod has run before, delete it"
     )
 
 
