@@ -21,20 +21,16 @@ class DiskReserve:
         self._step = self.size // 16
         self._descriptor = os.open(reserve_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
 
-    def balance(self) -> int:
-        """Returns the room beyond a whole reserve, which is negative while part of that is spent.
+    def refill(self) -> int:
+        """Returns the room beyond a whole reserve, which is negative while part of it is spent.
 
-        One step's worth of the disk is left free, at the cost of up to half the reserve, since
-        containerd too must write before it can report a container's end or remove it.
+        One step's worth of the disk is left alone, for the log and the kubeconfig.
         """
         if not self.size:  # the file system does not tell how large it is
             return sys.maxsize
         held = self._held
         room = held + shutil.disk_usage(self._folder).free - self._step - self.size
-        wanted = self.size + min(room, 0)
-        if wanted < held:
-            os.ftruncate(self._descriptor, max(wanted, min(held, self.size // 2)))
-        elif wanted > held:
+        if (wanted := self.size + min(room, 0)) > held:
             try:
                 self._grow(held, wanted)
             except OSError:  # a quota, which the count of free space does not show
@@ -49,6 +45,7 @@ class DiskReserve:
         return True
 
     def release_if_full(self) -> None:
+        """For a start, which writes a few small files."""
         if shutil.disk_usage(self._folder).free < self._step:
             self.release_some()
 

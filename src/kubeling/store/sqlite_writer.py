@@ -67,11 +67,11 @@ class SqliteWriter:
     def measure_room(self) -> int:
         """How many bytes of new data fit beside the reserve."""
         try:
-            free, (used, unused) = self.reserve.balance(), self._bytes_in_file()
+            free, (used, unused) = self.reserve.refill(), self._bytes_in_file()
             is_worth_shrinking = free < self.reserve.size and unused > used
             if is_worth_shrinking and used < free + self.reserve.size // 2:
                 self._shrink()
-                free, (used, unused) = self.reserve.balance(), self._bytes_in_file()
+                free, (used, unused) = self.reserve.refill(), self._bytes_in_file()
             only_in_log = max(used + unused - self._path.stat().st_size, 0)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot write to {self._path}: {error}") from None

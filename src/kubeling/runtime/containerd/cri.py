@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.protocol import RuntimeFailure
@@ -128,8 +128,20 @@ _MESSAGES = Messages(
 )
 _EVENTS = Messages(
     "containerd.services.events.v1",
-    {"SubscribeRequest": "filters=1 []string", "SubscribeResponse": ""},
+    {
+        "SubscribeRequest": "filters=1 []string",
+        "Time": "seconds=1 int64, nanos=2 int32",
+        "TaskDelete": "container_id=1 string, exit_status=3 uint32, exited_at=4 Time, id=5 string",
+        "Any": "value=2 TaskDelete",
+        "SubscribeResponse": "event=4 Any",
+    },
 )
+
+
+class Exit(NamedTuple):
+    container_id: str
+    code: int
+    time: float
 
 
 @contextlib.contextmanager
@@ -153,12 +165,15 @@ class Cri:
         found = (await self.call("ImageStatus", image={"image": name})).image
         return found if found.id else None
 
-    async def exits(self) -> AsyncIterator[object]:
+    async def exits(self) -> AsyncIterator[Exit]:
         """From containerd's own API, since CRI has a stream of events only from version 1.7."""
         channel, wanted = Channel(self._target, _EVENTS), {"filters": ['topic=="/tasks/delete"']}
         try:
-            async for event in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
-                yield event
+            async for news in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
+                task = news.event.value
+                if task.id in ("", task.container_id):  # and not a process that was exec'd in it
+                    time = task.exited_at.seconds + task.exited_at.nanos / 1e9
+                    yield Exit(task.container_id, task.exit_status, time)
         finally:
             await channel.close()
 

@@ -9,8 +9,9 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import running_pid, start_daemon
 from kubeling.runtime.containerd.freezer import resume_abandoned_pods
+from kubeling.runtime.containerd.full_disk import FullDisk
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.containerd.runs import owner
+from kubeling.runtime.containerd.runs import EXITED, RUNNING, owner
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.state import PodRef
 from kubeling.transport.rpc import RpcError
@@ -30,6 +31,7 @@ class Lookout:
         self._cri = cri
         self._settings = settings
         self._stirred = asyncio.Event()
+        self.full_disk = FullDisk(layout)
 
     async def watch(self, changed: Callable[[PodRef], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -40,7 +42,8 @@ class Lookout:
         pause = _SHORTEST_PAUSE
         while True:
             with contextlib.suppress(RpcError):
-                async for _ in self._cri.exits():
+                async for ended in self._cri.exits():
+                    self.full_disk.note_exit(ended)
                     self._stirred.set()
             await asyncio.sleep(pause)
             pause = min(_LONGEST_PAUSE, 2 * pause) if not await self._revive() else 0.2
@@ -60,13 +63,17 @@ class Lookout:
         before: set[tuple[PodRef, str, int]] = set()
         pause = _SHORTEST_PAUSE
         while True:
-            resume_abandoned_pods(self._layout)
+            with contextlib.suppress(OSError):  # as when file descriptors run short for a moment
+                resume_abandoned_pods(self._layout)
             with contextlib.suppress(RpcError):
-                entries = [
-                    *(await self._cri.call("ListPodSandbox")).items,
-                    *(await self._cri.call("ListContainers")).containers,
-                ]
-                now = {(owner(entry), entry.id, entry.state) for entry in entries}
+                sandboxes = (await self._cri.call("ListPodSandbox")).items
+                containers = (await self._cri.call("ListContainers")).containers
+                self.full_disk.review({each.id for each in containers if each.state == RUNNING})
+                ended = self.full_disk.unrecorded_exits
+                now = {
+                    (owner(entry), entry.id, EXITED if entry.id in ended else entry.state)
+                    for entry in (*sandboxes, *containers)
+                }
                 for pod, _, _ in sorted(now ^ before):
                     changed(pod)
                 before = now

@@ -3,17 +3,18 @@
 import json
 import os
 from collections import deque
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from kubeling.model.objects import Object
 from kubeling.runtime.containerd import configs
-from kubeling.runtime.containerd.cri import Cri
+from kubeling.runtime.containerd.cri import Cri, Exit
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
-SANDBOX_READY, RUNNING = 0, 1
+SANDBOX_READY, RUNNING, EXITED = 0, 1, 2
 
 _STATES: tuple[Literal["created", "running", "exited"], ...] = ("created", "running", "exited")
 _KILLED = 137
@@ -32,9 +33,10 @@ def owner(entry: Any) -> PodRef:
 class Runs:
     """A run does not change while it stays in one state, so each state is read only once."""
 
-    def __init__(self, layout: Layout, cri: Cri) -> None:
+    def __init__(self, layout: Layout, cri: Cri, unrecorded_exits: Mapping[str, Exit]) -> None:
         self._layout = layout
         self._cri = cri
+        self._unrecorded_exits = unrecorded_exits
         self._known: dict[PodRef, dict[str, Container]] = {}
 
     async def inspect(self, pod: PodRef) -> PodState:
@@ -80,14 +82,20 @@ class Runs:
         return self.log(pod, container, attempt).with_suffix(".size")
 
     async def _run(self, pod: PodRef, entry: Any, known: Container | None) -> Container:
+        if ended := entry.state == RUNNING and self._unrecorded_exits.get(entry.id):
+            entry.state = EXITED
         # The news that a kill was for want of memory may come after that of the exit.
         if known and _STATES.index(known.state) == entry.state and known.exit_code != _KILLED:
             return known
         if entry.state >= len(_STATES):  # containerd has lost track of it, and a stop settles that
             await self._cri.call("StopContainer", container_id=entry.id)
         status = (await self._cri.call("ContainerStatus", container_id=entry.id)).status
+        if ended and status.state == RUNNING:
+            status.state, status.exit_code = EXITED, ended.code
+            status.finished_at = int(ended.time * 1e9)
+            status.reason = status.reason or ("Error" if ended.code else "Completed")
         name, attempt, notes = entry.metadata.name, entry.metadata.attempt, entry.annotations
-        state, size = _STATES[min(status.state, 2)], self._size_file(pod, name, attempt)
+        state, size = _STATES[min(status.state, EXITED)], self._size_file(pod, name, attempt)
         words = self._message(pod, entry, status.exit_code) if state == "exited" else ""
         return Container(
             id=entry.id,

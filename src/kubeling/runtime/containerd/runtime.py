@@ -69,7 +69,8 @@ class ContainerdRuntime:
         self._premises = ContainerdPremises(layout, cri, self._cgroups)
         self.premises: Premises | None = self._premises
         self._lookout = Lookout(layout, cri, settings)
-        self._runs, self._meter, self._http = Runs(layout, cri), Meter(cri), HttpClient()
+        self._runs = Runs(layout, cri, self._lookout.full_disk.unrecorded_exits)
+        self._meter, self._http = Meter(cri), HttpClient()
         self._source_filters = SourceFilters(layout, cri)
         self._tasks: set[asyncio.Task[None]] = set()
         self._kill_times: dict[str, float] = {}
