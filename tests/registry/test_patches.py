@@ -143,3 +143,28 @@ def test_a_json_patch_copies_null_from_an_absent_key(api, core):
 def test_a_quantity_keeps_its_spelling_only_if_that_is_in_lowest_terms(template, written, returned):
     patched = template()({"containers": [container(resources={"limits": {"memory": written}})]})
     assert spec_of(patched)["containers"][0]["resources"]["limits"] == {"memory": returned}
+
+
+def test_a_copy_is_not_changed_along_with_its_source(api, core):
+    api.post(f"{core}/configmaps", named("a") | {"data": {"k": "1"}}).ok()
+    operations = [
+        {"op": "add", "path": "/data/both", "value": "1"},
+        {"op": "copy", "from": "/data", "path": "/metadata/labels"},
+        {"op": "remove", "path": "/data/k"},
+    ]
+    patched = api.patch(f"{core}/configmaps/a", operations, "json").ok()
+    assert (patched["data"], patched["metadata"]["labels"]) == (
+        {"both": "1"},
+        {"k": "1", "both": "1"},
+    )
+
+
+def test_thousands_of_edits_to_one_growing_item_are_refused(kubeling_api, unique):
+    """Kubernetes has no such limit, and takes quadratic time or more."""
+    path = "/api/v1/namespaces/default/podtemplates"
+    kubeling_api.post(path, named(unique) | {"template": {"spec": {"containers": [container()]}}})
+    edits = [container(env=[{"name": f"E{n}"}]) for n in range(3000)]
+    patch = {"template": {"spec": {"containers": edits}}}
+    refusal = kubeling_api.patch(f"{path}/{unique}", patch, "strategic")
+    assert refusal.code == 422
+    assert "too many items of one list have the same name" in refusal.body["message"]

@@ -73,9 +73,12 @@ async def after_update(
     if not entries:
         # Once they are cleared, they stay so until somebody applies.
         return [] if old else first_entries(request, new, now)
-    if not request.kind.built_in or old is None or entries is not entries_of(old):
+    are_sent = old is None or entries is not entries_of(old)
+    if are_sent or not request.kind.built_in:
         entries = up_to_date(registry, request.kind, entries)
     try:
+        if are_sent:
+            check_fit(request.kind.schema, new, repeats=True)
         _check_ignored_parts(request, old, new)
         found = await changes_by_version(
             registry, request, old or blank(request.kind), new, entries

@@ -18,6 +18,7 @@ In Kubernetes this is apimachinery's `strategicpatch`.
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from kubeling.model.encoding.json_text import count_values
 from kubeling.model.objects import Object, canonical
 from kubeling.model.patch import MalformedPatch, PatchFailed, UnmergeablePatch
 from kubeling.model.patch.merge import without_nulls
@@ -25,6 +26,8 @@ from kubeling.model.schema.catalog import Type
 
 _DIRECTIVE, _RETAIN = "$patch", "$retainKeys"
 _ORDER, _DELETE = "$setElementOrder/", "$deleteFromPrimitiveList/"
+_MOST_PASSES = 10
+"""Over a list. Each edit goes over its item anew, so many with one key take quadratic time."""
 
 _Ranks = dict[Hashable, int]
 """Where in a list each merge key first occurs."""
@@ -135,13 +138,18 @@ def _merged_list(type_: Type, target: list[Any], patch: list[Any]) -> list[Any]:
         return _arranged(edits, key, {}, _ranks(edits, key))
     before = _ranks(merged, key)
     places = dict(before)  # of two items with one key, an edit finds the first
+    wanted = _ranks(edits, key)
+    has_repeats = len(wanted) < len(edits)
+    budget = _MOST_PASSES * count_values([merged, edits]) if has_repeats else 0
     for edit in edits:
         index = places.setdefault(_identity(edit, key), len(merged))
         if index == len(merged):
             merged.append(edit)
-        else:
-            merged[index] = strategic_patch(type_.child(""), merged[index], edit)
-    return _arranged(merged, key, _ranks(edits, key), before)
+            continue
+        if has_repeats and (budget := budget - count_values(merged[index])) < 0:
+            raise PatchFailed(f"too many items of one list have the same {key}")
+        merged[index] = strategic_patch(type_.child(""), merged[index], edit)
+    return _arranged(merged, key, wanted, before)
 
 
 def _replaces(patch: list[Any]) -> bool:

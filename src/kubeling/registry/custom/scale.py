@@ -64,6 +64,8 @@ def _at(root: Field, path: list[str]) -> Field:
     field = Field(dig(root.value, *path), found=root.found, step="." + ".".join(path))
     if any(not isinstance(dig(root.value, *path[:end]), dict | None) for end in range(len(path))):
         field.invalid("lies under a field that is not an object")
+    elif dig(root.value, *path[:-1], default={}).get(path[-1], 0) is None:
+        field.invalid("must not be null")
     return field
 
 
