@@ -9,6 +9,7 @@ import grpc
 import pytest
 
 from kubeling.model.objects import revision_of
+from kubeling.pki.keys import Keys
 from kubeling.store import StoreError, Unavailable
 from kubeling.store.contract import stored_bytes
 from kubeling.store.etcd import keyspace
@@ -201,3 +202,34 @@ def test_a_full_etcd_is_full_for_every_control_plane(tmp_path, open_etcd, call):
             call(other.commit(deletion(obj)))
         call(one.commit(write("more", text="x" * 100_000)))
         assert sorted(things(one).named()) == ["first", "more"]
+
+
+def test_an_object_larger_than_the_room_that_is_left_can_be_deleted(tmp_path, open_etcd, call):
+    with running(Member(tmp_path, quota_backend_bytes=2 * 2**20)) as (member,):
+        store = open_etcd(member)
+        large = call(store.commit(write("large", text="x" * 1_200_000)))
+        last = revision_of(large)
+        call(store.commit(deletion(large)))
+        assert things(store).changes_since(last)[0].obj["text"] == large["text"]
+        assert things(store).is_empty
+
+
+def test_the_quota_is_read_from_an_etcd_that_asks_for_a_certificate(tmp_path, call):
+    authority = Keys.create().authority
+    server, client = authority.issue_server("etcd", ["127.0.0.1"]), authority.issue_client("a", [])
+    trusted = authority.credential.certificate
+    files = {"trusted_ca_file": trusted, "cert_file": server.certificate, "key_file": server.key}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    flags = {name: tmp_path / name for name in files} | {"client_cert_auth": "true"}
+
+    async def quota_of(member):
+        etcd = Etcd([member.url], Tls(trusted, client.key, client.certificate))
+        try:
+            await keyspace.read_record(etcd, 30)
+            return await etcd.quota(await etcd.status())
+        finally:
+            await etcd.close()
+
+    with running(Member(tmp_path, scheme="https", quota_backend_bytes=10**7, **flags)) as (member,):
+        assert call(quota_of(member)) == 10**7

@@ -95,6 +95,8 @@ class EtcdStore(Store):
                 if revision := await self._revision_if_made(write, value):
                     return revision
                 failure = error
+                if write.deletes and write.obj == self.mirror.table(write.table).get(write.key):
+                    value = b""  # there may be no room for its last state, which every mirror has
             with contextlib.suppress(Full):
                 await self._quota.review()
         raise failure
@@ -244,7 +246,8 @@ class EtcdStore(Store):
         self._seen = change.kv.mod_revision
         table, key = self._record.place_of(change.kv.key)
         body, revision = from_value(value), self._seen + self._record.offset
-        obj = self._sent.get(value) or stored_object(body)
+        known = self._sent.get(value) if value else self.mirror.table(table).get(key)
+        obj = known or stored_object(body)
         self.mirror.publish(table, key, obj, revision, change.type == _DELETE, len(body))
         self._wake()
         self._compact_behind(len(value))
