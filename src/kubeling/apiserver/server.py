@@ -56,9 +56,8 @@ class ApiServer(HttpServer):
                 if access.resource:  # roles, namespaces and policies may have changed elsewhere
                     await self._registry.catch_up()
                 authorize(self._registry, access)
-            if not http.is_whole:  # the cluster may settle while a client takes its time
-                await http.peer.exchange.receive_body()
-            with self._registry.clock.activity:
+                if not http.is_whole:
+                    await self._receive_body(http)
                 if self.interceptor:
                     await self.interceptor(access)
                 response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
@@ -78,6 +77,14 @@ class ApiServer(HttpServer):
         if not isinstance(response.body, bytes):
             response.body = self._traffic.counted(labels, response.body)
         return _finished(response, call.warnings if call else [])
+
+    async def _receive_body(self, http: HttpRequest) -> None:
+        """A client that takes its time is no work in flight: the cluster may settle meanwhile."""
+        self._registry.clock.activity.end()
+        try:
+            await http.peer.exchange.receive_body()
+        finally:
+            self._registry.clock.activity.begin()
 
 
 async def _limited(call: Call) -> HttpResponse:

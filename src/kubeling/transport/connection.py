@@ -29,6 +29,8 @@ _UNASKED_BYTES = 64 * 1024
 """Reading pauses once so much has come that no handler has asked for."""
 _CONNECTION_BYTES = 32 * 1024
 """What any connection takes. Only those of unknown peers are charged for it."""
+_NEGLIGIBLE_BYTES = 4096
+"""So little may arrive without a look at the budget, which spares ordinary requests the work."""
 _TLS_BYTES = 512 * 1024
 """The buffers of TLS grow with what passes through them, up to about this."""
 _FLUSH_SECONDS = 0.02
@@ -73,7 +75,7 @@ class Connection(asyncio.Protocol):
         self._arrived, self._writable = asyncio.Event(), asyncio.Event()
         self._writable.set()
         self._waiting_since = self._loop.time()
-        self._unsent_bytes = self._message_bytes = 0
+        self._unsent_bytes = self._message_bytes = self._unaccounted_bytes = 0
         self._charged_to: Budget | None = None
         self._lingering: socket.socket | None = None
         self._is_closed = False
@@ -121,7 +123,9 @@ class Connection(asyncio.Protocol):
             except Refusal as refusal:
                 self._refuse(refusal.status, refusal.reason)
         self._arrived.set()
-        self._account()
+        self._unaccounted_bytes += len(data)
+        if self._unaccounted_bytes > _NEGLIGIBLE_BYTES:
+            self._account()
 
     def eof_received(self) -> None:
         if self._parser and self._parser.unfinished:
@@ -140,12 +144,14 @@ class Connection(asyncio.Protocol):
             incoming.expects_continue = False
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._wants_body, self._waiting_since = True, self._loop.time()
-        self._account()
+        if self._paused:
+            self._account()
         while not (incoming.request.is_whole or self._is_closed):
             self._arrived.clear()
             await self._arrived.wait()
         self._wants_body = False
-        self._account()
+        if self._charged_to:
+            self._account()
         if not incoming.request.is_whole:
             raise BodyLost
 
@@ -174,6 +180,7 @@ class Connection(asyncio.Protocol):
         """Pauses or resumes reading, and tells the budget what waits on the peer."""
         if self._is_closed:
             return
+        self._unaccounted_bytes = 0
         unasked = self._inbox_bytes + len(self._raw or b"")
         held = self._unsent_bytes + self._message_bytes + (self._parser.held if self._parser else 0)
         if current := self._current:
@@ -292,7 +299,6 @@ class Connection(asyncio.Protocol):
         if not self._task:
             self._task = self._loop.create_task(self._answer_all())
             self._server.tasks.add(self._task)
-            self._task.add_done_callback(self._server.tasks.discard)
 
     async def _answer_all(self) -> None:
         try:
@@ -315,6 +321,8 @@ class Connection(asyncio.Protocol):
             _log.exception("a response to %s broke off", self._address)
             self.abort()
         finally:
+            if self._task:
+                self._server.tasks.discard(self._task)
             self._task, self._current, self._waiting_since = None, None, self._loop.time()
 
     async def _answer(self, incoming: Incoming) -> None:

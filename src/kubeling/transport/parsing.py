@@ -121,7 +121,9 @@ class RequestParser:
         _check_size(self._body_bytes)
         incoming = self.incoming
         assert incoming is not None
-        if incoming.body is not None:
+        if len(part) == incoming.length:
+            incoming.request.body = part
+        elif incoming.body is not None:
             incoming.body += part
         elif not incoming.is_answered:
             incoming.body = bytearray(part)
