@@ -132,3 +132,13 @@ def test_a_replica_set_leaves_a_finished_bare_pod_alone(api, namespace, phase):
     assert list(map(owners, web.pods())) == [[], [("ReplicaSet", "web")]]
     api.delete(web.path).ok()
     eventually(lambda: names(web.pods()) == ["done"])
+
+
+def test_a_daemon_set_keeps_its_pods_when_a_quantity_is_respelled(cluster):
+    found = []
+    for memory in ("1Gi", str(2**30)):
+        containers = [container(resources={"requests": {"memory": memory}})]
+        cluster.apply(workload("DaemonSet", "web", pod_spec={"containers": containers}))
+        cluster.settle()
+        found.append(names(cluster.list("pods")))
+    assert found[0] == found[1] != []

@@ -1,6 +1,7 @@
 """The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
 
 from collections.abc import Container, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -31,6 +32,7 @@ from kubeling.model.resources import CONTROLLER_REVISIONS, Resource
 from kubeling.model.schema.catalog import type_named
 from kubeling.model.schema.decoding import DecodeError, decode
 from kubeling.model.schema.defaulting import Defaulter
+from kubeling.model.schema.equality import mean_the_same
 from kubeling.model.sharing import once_per_value
 from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 
@@ -38,6 +40,7 @@ POD_REVISION = "controller-revision-hash"
 """The label by which a pod names the revision that it was made from."""
 
 _LONGEST_PREFIX = 223
+_TEMPLATE = "core.v1.PodTemplateSpec"
 _REPLACE = {"$patch": "replace"}
 _DEFAULTER = Defaulter(TEMPLATE_DEFAULTS)
 
@@ -56,9 +59,10 @@ class History(Struct, frozen=True):
         return next(found, self.latest)
 
     def up_to_date(self) -> list[Object]:
-        """The latest, and its twins from a restore. A pod of any of them needs no replacement."""
+        """The latest and its twins, as from a restore. Their pods need no replacement."""
         template = template_in(self.latest)
-        return [self.latest, *(each for each in self.older if template_in(each) == template)]
+        is_twin = partial(mean_the_same, type_named(_TEMPLATE), template)
+        return [self.latest, *(each for each in self.older if is_twin(template_in(each)))]
 
 
 def history_of(workload: Object, resource: Resource, revisions: Informer, label: str) -> History:
@@ -100,7 +104,7 @@ def _respelled(template: Object) -> Object | None:
     Until 1.33 that was with `creationTimestamp: null`, and any release may add a default. Decoding
     also drops the `$patch` directive.
     """
-    type_ = type_named("core.v1.PodTemplateSpec")
+    type_ = type_named(_TEMPLATE)
     try:
         respelled: Object = _DEFAULTER.apply(type_, decode(type_, template)[0])
     except DecodeError:
