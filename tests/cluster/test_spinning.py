@@ -107,3 +107,11 @@ def test_a_pod_of_many_init_containers_is_only_busy(cluster):
     cluster.apply(pod("web", initContainers=[container(f"init-{n}") for n in range(150)]))
     cluster.advance(minutes=10)
     assert is_ready(cluster.get("pods", "web"))
+
+
+def test_a_large_workload_that_is_about_to_back_off_is_only_busy(cluster):
+    too_large = [container(resources={"requests": {"cpu": "99"}})]
+    refused = {"containers": too_large, "nodeName": "node-1"}
+    cluster.apply(replica_set("web", replicas=60, pod_spec=refused))
+    cluster.settle()
+    assert cluster.list("events", fields="reason=BackOff")

@@ -10,7 +10,7 @@ Deployment thousands of times at one instant. What tells is whether the writes g
 - An object spins if it is written again and again while next to nothing makes progress. Progress is
   a write from outside, or one of an object's first few, such as those of each pod in that rollout.
 - A loop that makes a new object in each round looks like progress. So a controller also spins if,
-  for one key, it creates several times as many objects as the whole cluster asks for.
+  for one key, it creates many times as many objects as the whole cluster asks for.
 
 Upstream has nothing like it.
 """
@@ -34,7 +34,9 @@ _WRITES_PER_CHECK, _LEAST_PROGRESS = 100, 10
 """Each time that an object has had so many writes, there must have been so much progress."""
 _WRITES_PER_INIT_CONTAINER = 4
 """They run one after another, and the pod's status tells of each."""
-_FREE_CREATIONS, _CREATIONS_PER_WANTED_OBJECT = 300, 3
+_FREE_CREATIONS, _CREATIONS_PER_GIVEN_OBJECT = 300, 3
+_CREATIONS_PER_WANTED_POD = 15
+"""A workload replaces pods that cannot last ten times over, before it backs off by itself."""
 _BACKGROUND_KINDS = (r.EVENTS.kind, r.LEASES.kind)
 """They are written whether the cluster gets anywhere or not."""
 _BOOKKEEPING = ("resourceVersion", "generation", "managedFields")
@@ -143,8 +145,11 @@ class SpinDetector:
         count = stretch.creations[work, made["kind"]]
         if count <= stretch.most_creations:
             return
-        wanted = self._pods_wanted(stretch) + self._given_objects(stretch)
-        allowed = _FREE_CREATIONS + _CREATIONS_PER_WANTED_OBJECT * wanted
+        allowed = (
+            _FREE_CREATIONS
+            + _CREATIONS_PER_WANTED_POD * self._pods_wanted(stretch)
+            + _CREATIONS_PER_GIVEN_OBJECT * self._given_objects(stretch)
+        )
         stretch.most_creations = max(stretch.most_creations, allowed)
         if count > stretch.most_creations:
             self._report(_creating(work, made, count))
