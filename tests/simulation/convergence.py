@@ -7,6 +7,7 @@ from kubeling.model.objects import (
     count_at,
     finalizers_of,
     is_terminating,
+    labels_of,
     name_of,
     owners_of,
     uid_of,
@@ -110,6 +111,12 @@ def _history(world, workload, spare=0):
     )
     if not revisions or image_of(revisions[-1]["data"]) != image_of(workload):
         yield "lacks its template as its latest revision"
+    # A restored twin of the latest revision stays as long as a pod that was made from it.
+    in_use = {labels_of(pod)["controller-revision-hash"] for pod in pods_of(world, workload)}
+    spare += sum(
+        name_of(each) in in_use or labels_of(each).get("controller-revision-hash") in in_use
+        for each in revisions[:-1]
+    )
     if len(revisions) > workload["spec"]["revisionHistoryLimit"] + 1 + spare:
         yield f"keeps too many revisions: {names(revisions)}"
 

@@ -4,11 +4,19 @@ import contextlib
 
 from kubeling.model import resources as r
 from kubeling.model.errors import NotFound, TooManyRequests
-from kubeling.model.objects import dig, is_terminating, key_of, name_of
+from kubeling.model.objects import (
+    annotations_of,
+    dig,
+    is_terminating,
+    key_of,
+    labels_of,
+    name_of,
+    owners_of,
+)
 from kubeling.model.patch import PatchType
 from tests.simulation import manifests
 from tests.simulation.manifests import MOST_REPLICAS, NAMES
-from tests.simulation.reading import ROLLING, is_broken, pods_of
+from tests.simulation.reading import FOREIGN, ROLLING, is_broken, pods_of
 from tests.simulation.restoring import Restore
 from tests.simulation.world import NODE_NAMES
 from tests.support.objects import named, owned_by
@@ -78,7 +86,17 @@ class User:
                     await self._change(resource, obj, _version(IMAGES[0]))
 
     async def nudge(self):
-        """Deletes the pods that are left to a person: under OnDelete, or stuck in order."""
+        """Deletes the pods that are left to a person: under OnDelete, or stuck in order.
+
+        Also those that were restored after their ReplicaSet had been pruned.
+        """
+        for pod in list(self._world.objects(r.PODS).values()):
+            digest = labels_of(pod).get("pod-template-hash")
+            is_stranded = f"{NAMES[r.DEPLOYMENTS]}-{digest}" not in self._world.objects(
+                r.REPLICA_SETS
+            )
+            if digest and is_stranded and FOREIGN in annotations_of(pod) and not owners_of(pod):
+                await self._client.delete(r.PODS, key_of(pod))
         for resource in (r.STATEFUL_SETS, r.DAEMON_SETS):
             for obj in list(self._world.objects(resource).values()):
                 by_hand = obj["spec"]["updateStrategy"]["type"] == "OnDelete"
