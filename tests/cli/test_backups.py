@@ -157,3 +157,28 @@ def test_a_restore_leaves_a_strangers_etcd_alone(service, other, etcd):
     file.write_text(json.dumps(facts | {"etcd": {"urls": [etcd.url]}}))
     assert "holds another cluster" in service.kubeling("restore", KEPT, check=False).stderr
     assert add(other, "a")
+
+
+def test_a_backup_brings_its_settings_unless_it_is_too_old_to_have_any(service, other, tmp_path):
+    settings = "{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, maxPods: 7}"
+    (config := tmp_path / "settings.yaml").write_text(settings)
+    service.kubeling("restore", KEPT)
+    service.up(f"--config={config}")
+    service.kubeling("down")
+    config.unlink()
+    service.kubeling("restore", KEPT)
+    service.kubeling("backup", tmp_path / "b")
+    other.kubeling("restore", tmp_path / "b")
+    (document,) = json.loads((other.state_dir / "cluster.json").read_text())["config"]["documents"]
+    assert document["maxPods"] == 7
+    assert str(config) in other.up().stdout
+
+
+@pytest.mark.reference
+def test_a_control_plane_stays_itself_when_it_restores_anothers_backup(service, etcd):
+    service.kubeling("restore", KEPT, f"--etcd={etcd.url}")
+    facts = json.loads((file := service.state_dir / "cluster.json").read_text())
+    file.write_text(json.dumps(facts := facts | {"node_name": "second"}))
+    (service.state_dir / "keys.pem").unlink()
+    service.kubeling("restore", KEPT)
+    assert json.loads(file.read_text()) == facts

@@ -23,7 +23,7 @@ def volumes_in(folder: Path) -> list[Path]:
 
 
 def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str]) -> Iterator[str]:
-    """Describes each volume that should have data, and whose directory is not among those."""
+    """Describes each volume that should have data, and is not among those of this node."""
     simulated = {
         entry.key[1]
         for entry in snapshot.entries
@@ -32,7 +32,7 @@ def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str])
     for volume in map(stored_object, _stored_volumes(snapshot)):
         directory, node = directory_of(volume), annotations_of(volume).get(SELECTED_NODE, "")
         has_no_data = not directory or awaits_directory(volume) or node in simulated
-        if not has_no_data and directory not in present:
+        if not has_no_data and not (node == own_node and directory in present):
             claim = claimant_of(volume)
             whose = f" of claim {'/'.join(claim)}" if claim else ""
             where = "which is missing" if node == own_node else f"which lies on node {node}"

@@ -103,7 +103,7 @@ def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Fac
         raise SetupError(
             f"{state.path} holds a node of a cluster elsewhere; use another --state-dir"
         )
-    is_same_cluster = _authority_in(state) == backup.keys.authority.fingerprint
+    is_same_cluster = _may_be_cluster_of(state, backup)
     return replace(
         known if is_same_cluster and known.etcd else backup.facts,
         etcd=etcd.following(known.etcd) if etcd else known.etcd,
@@ -111,10 +111,11 @@ def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Fac
     )
 
 
-def _authority_in(state: StateDir) -> str | None:
+def _may_be_cluster_of(state: StateDir, backup: Backup) -> bool:
+    """Keys that are lost or damaged are a reason to restore the same cluster."""
     with contextlib.suppress(SetupError, FileNotFoundError):
-        return state.read_keys().authority.fingerprint
-    return None
+        return state.read_keys().authority.fingerprint == backup.keys.authority.fingerprint
+    return True
 
 
 def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
