@@ -17,6 +17,15 @@ trap 'touch $0.asked; until [ -e $0.may-end ]; do sleep 0.05; done; touch $0.end
 touch $0.runs
 sleep 1d & wait
 """
+MOVES_ONCE = """
+import asyncio, os
+from kubeling.cluster.endpoint import Endpoint
+async def until_moved(_):
+    while not os.path.exists("moved"):
+        await asyncio.sleep(0.05)
+    os.remove("moved")
+Endpoint.until_moved = until_moved
+"""
 IMPATIENT = """
 from kubeling.cluster import down, stopping
 down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
@@ -74,6 +83,17 @@ def test_down_outlasts_its_patience_while_it_hears_of_progress(service, start, t
     start(flusher("db", grace=6))
     said = service.kubeling("down").stderr
     assert ("default/db" in said, "killed" in said) == (True, False)
+
+
+def test_pods_get_their_grace_each_time_that_the_cluster_starts_anew(service, start, tmp_path):
+    service.alter(MOVES_ONCE)
+    start(flusher("db"))
+    (tmp_path / "db.may-end").touch()
+    (tmp_path / "db.runs").rename(tmp_path / "moved")
+    eventually((tmp_path / "db.runs").exists)
+    (tmp_path / "db.ended").unlink()
+    service.kubeling("down")
+    assert (tmp_path / "db.ended").exists()
 
 
 def test_a_cluster_that_is_stuck_is_killed(service, start):

@@ -41,7 +41,7 @@ class Lan(contextlib.ExitStack):
             f"link set {machine.port} master switch up",
         )
         namespace.ip(f"address add {machine.address}/24 dev eth0", "link set eth0 up")
-        self.callback(machine.kubeling, "down")
+        self.callback(machine.kubeling, "down", "--now")
         return machine
 
 

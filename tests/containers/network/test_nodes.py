@@ -51,7 +51,7 @@ def test_pods_and_services_work_through_a_tunnel_and_then_directly(bare, far_hos
     bare.load_image()
     [near] = bare.start_pods("near")
     worker = Service(bare.folder / "worker", *far_host.prefix)
-    bare.callback(worker.kubeling, "down")
+    bare.callback(worker.kubeling, "down", "--now")
     worker.join(bare.node.token(), "--name=worker")
     bare.load_image(worker)
     [far] = bare.start_pods("far", on=worker, nodeName="worker")
