@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kubeling.controllers.template_hash import template_hash
+from kubeling.controllers.templates import same_template
 from kubeling.model.objects import (
     EMPTY,
     Object,
@@ -17,8 +18,6 @@ from kubeling.model.objects import (
     with_spec,
 )
 from kubeling.model.resources import REPLICA_SETS
-from kubeling.model.schema.catalog import type_named
-from kubeling.model.schema.equality import mean_the_same
 
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
@@ -68,8 +67,7 @@ def current_among(sets: Sequence[Object], deployment: Object) -> Object | None:
 
 
 def has_template(replica_set: Object, deployment: Object) -> bool:
-    template_type = type_named("core.v1.PodTemplateSpec")
-    return mean_the_same(template_type, template_of(replica_set), template_of(deployment))
+    return same_template(template_of(replica_set), template_of(deployment))
 
 
 def template_of(workload: Object) -> Object:

@@ -1,7 +1,6 @@
 """The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
 
 from collections.abc import Container, Iterator
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,6 +10,7 @@ from kubeling.client.informer import Informer
 from kubeling.client.plan import Create, Delete, Step, Update
 from kubeling.controllers.ownership import claim, selects
 from kubeling.controllers.template_hash import template_hash
+from kubeling.controllers.templates import TEMPLATE_TYPE, same_template
 from kubeling.model.objects import (
     Object,
     annotations_of,
@@ -32,7 +32,6 @@ from kubeling.model.resources import CONTROLLER_REVISIONS, Resource
 from kubeling.model.schema.catalog import type_named
 from kubeling.model.schema.decoding import DecodeError, decode
 from kubeling.model.schema.defaulting import Defaulter
-from kubeling.model.schema.equality import mean_the_same
 from kubeling.model.sharing import once_per_value
 from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
 
@@ -40,7 +39,6 @@ POD_REVISION = "controller-revision-hash"
 """The label by which a pod names the revision that it was made from."""
 
 _LONGEST_PREFIX = 223
-_TEMPLATE = "core.v1.PodTemplateSpec"
 _REPLACE = {"$patch": "replace"}
 _DEFAULTER = Defaulter(TEMPLATE_DEFAULTS)
 
@@ -61,8 +59,8 @@ class History(Struct, frozen=True):
     def up_to_date(self) -> list[Object]:
         """The latest and its twins, as from a restore. Their pods need no replacement."""
         template = template_in(self.latest)
-        is_twin = partial(mean_the_same, type_named(_TEMPLATE), template)
-        return [self.latest, *(each for each in self.older if is_twin(template_in(each)))]
+        twins = [each for each in self.older if same_template(template_in(each), template)]
+        return [self.latest, *twins]
 
 
 def history_of(workload: Object, resource: Resource, revisions: Informer, label: str) -> History:
@@ -104,7 +102,7 @@ def _respelled(template: Object) -> Object | None:
     Until 1.33 that was with `creationTimestamp: null`, and any release may add a default. Decoding
     also drops the `$patch` directive.
     """
-    type_ = type_named(_TEMPLATE)
+    type_ = type_named(TEMPLATE_TYPE)
     try:
         respelled: Object = _DEFAULTER.apply(type_, decode(type_, template)[0])
     except DecodeError:
