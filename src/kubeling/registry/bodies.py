@@ -7,7 +7,6 @@ from kubeling.model import errors, problems
 from kubeling.model.errors import BadRequest
 from kubeling.model.objects import Object, canonical, dig, owners_of, same, with_metadata
 from kubeling.model.schema.decoding import DecodeError, zero_of
-from kubeling.model.schema.scalars import with_whole_numbers
 from kubeling.registry.kind import Kind
 from kubeling.registry.request import Request
 
@@ -35,7 +34,7 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
             obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this decodes
     elif old:
         altered = altered_parts(request, body, obj)
-        request.raises_generation = any(with_whole_numbers(part) is not part for part in altered)
+        request.raises_generation = any(_lost_a_point(body[n], obj.get(n)) for n in altered)
     return completed(request, kind, obj, old)
 
 
@@ -51,7 +50,7 @@ def _empty_lists(zero: Object, body: Object) -> Object:
     return found
 
 
-def altered_parts(request: Request, body: Object, decoded: Object) -> list[Any]:
+def altered_parts(request: Request, body: Object, decoded: Object) -> list[str]:
     """The parts of a custom object's body that count for its generation, and that decoding changed.
 
     Kubernetes evens out some things only as it stores the object, after it has counted the
@@ -61,10 +60,19 @@ def altered_parts(request: Request, body: Object, decoded: Object) -> list[Any]:
         return []
     ignored = ("metadata", "status") if "status" in request.kind.subresource else ("metadata",)
     return [
-        part
+        name
         for name, part in body.items()
         if name not in ignored and not (name in decoded and same(part, decoded[name]))
     ]
+
+
+def _lost_a_point(sent: Any, decoded: Any) -> bool:
+    """Whether decoding made an integer of a number such as `1.0`."""
+    if isinstance(sent, dict) and isinstance(decoded, dict):
+        return any(_lost_a_point(sent.get(name), part) for name, part in decoded.items())
+    if isinstance(sent, list) and isinstance(decoded, list):
+        return any(map(_lost_a_point, sent, decoded))
+    return type(sent) is float and type(decoded) is int
 
 
 def report_strays(request: Request, kind: Kind, body: Object, unknown: list[str]) -> None:

@@ -147,8 +147,9 @@ def _validate_status(structure: Schema, scaling: Scaling | None, root: Field) ->
 
 def _absorb_status(body: Object, stored: Object) -> Object:
     metadata = updated(stored["metadata"], managedFields=body["metadata"].get("managedFields"))
-    status = {"status": body["status"]} if "status" in body else {}  # null, too, is validated
-    return updated(stored, metadata=metadata, status=None) | status
+    if "status" in body and "status" in stored:
+        return stored | {"metadata": metadata, "status": body["status"]}  # null, too, is validated
+    return updated(stored, metadata=metadata, status=body.get("status"))
 
 
 def _warn_of_finalizers(obj: Object, old: Object | None, request: Request) -> Object:
