@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.custom import ANYTHING, INTEGER, STRING, Widgets, array, struct, version
+from tests.support.custom import ANYTHING, INTEGER, STRING, Widgets, array, keyed, struct, version
 from tests.support.waiting import eventually
 from tests.support.webhook import Webhook
 
@@ -132,3 +132,11 @@ def test_a_status_that_its_applier_empties_is_refused(widgets):
     widgets.api.patch(path, widgets.body(status={"a": 1}), "apply", fieldManager="one").ok()
     refusal = widgets.api.patch(path, widgets.body(status={}), "apply", fieldManager="one")
     assert (refusal.code, refusal.fields) == (422, {"status"})
+
+
+def test_an_item_without_its_key_is_not_forgiven_as_unchanged(widgets):
+    item = struct(name=STRING, size=INTEGER)
+    widgets.with_spec(struct(parts=array(item)))
+    widgets.create(spec={"parts": [{"size": 1}]}).ok()
+    widgets.redefine(version(schema=struct(spec=struct(parts=keyed(item, "name"))))).ok()
+    eventually(lambda: widgets.patch({}).fields == {"spec.parts[0].name"})

@@ -33,7 +33,8 @@ class Place(NamedTuple):
                     yield Place(child, given, before.get(name, NO_COUNTERPART), below)
         elif isinstance(value, list) and schema.items:
             correlated = schema.list_type == "map" and isinstance(old, list)
-            earlier = {schema.identity(item): item for item in old} if correlated else None
+            keyed = filter(schema.has_keys, reversed(old)) if correlated else ()
+            earlier = {schema.identity(item): item for item in keyed}
             for index, item in enumerate(value):
                 was = (
                     earlier.get(schema.identity(item), NO_COUNTERPART)
@@ -50,7 +51,7 @@ class Place(NamedTuple):
         if old is NO_COUNTERPART:
             return False
         if same(value, old):
-            return True
+            return not _has_keyless_item(schema, value)
         alike = (
             isinstance(value, dict | list) and type(old) is type(value) and len(old) == len(value)
         )
@@ -58,3 +59,15 @@ class Place(NamedTuple):
             return False
         children = list(self.children())
         return len(children) == len(value) and all(child.unchanged for child in children)
+
+
+def _has_keyless_item(schema: Schema, value: Any) -> bool:
+    """Such an item has no counterpart, so all that holds it counts as changed."""
+    if not schema.has_unique_lists:
+        return False
+    if isinstance(value, dict):
+        fields = ((schema.field(name), part) for name, part in value.items())
+        return any(child and _has_keyless_item(child, part) for child, part in fields)
+    if isinstance(value, list) and schema.list_type == "map" and (items := schema.items):
+        return any(not schema.has_keys(item) or _has_keyless_item(items, item) for item in value)
+    return False

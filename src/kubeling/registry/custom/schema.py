@@ -75,6 +75,9 @@ class Schema:
     def has_unique_lists(self) -> bool:
         return self.list_type != "atomic" or any(c.has_unique_lists for c in self.children())
 
+    def has_keys(self, item: Any) -> bool:
+        return isinstance(item, dict) and all(key in item for key in self.list_keys)
+
     def identity(self, item: Any) -> bytes:
         """What tells an item of this map list from the others."""
         keys = [item.get(key) for key in self.list_keys] if isinstance(item, dict) else item

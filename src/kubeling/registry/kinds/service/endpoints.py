@@ -63,6 +63,7 @@ def _prepare_slice(slice_: Object, old: Object | None, request: Request) -> Obje
                 request.warnings += address_warnings(address)
     if old and slice_["endpoints"] == old["endpoints"]:
         return slice_
+    request.raises_generation = True  # Kubernetes counts it before it drops the topology
     endpoints = [updated(each, deprecatedTopology=None) for each in slice_["endpoints"] or ()]
     return slice_ | {"endpoints": endpoints or None}
 
