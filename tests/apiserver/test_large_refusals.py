@@ -1,6 +1,7 @@
 """However much is wrong with a request, its refusal takes little work and few bytes."""
 
 import json
+import re
 
 import pytest
 
@@ -18,7 +19,7 @@ MANY, MIB = 30_000, 2**20
 PODS, MAPS = (f"/api/v1/namespaces/default/{plural}" for plural in ("pods", "configmaps"))
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-NOT_ALL = "only the first are listed"
+NOT_ALL = "not all are listed"
 
 
 def pod(containers, **metadata):
@@ -96,9 +97,24 @@ def test_validation_stops_also_where_the_bad_items_come_late(server, monkeypatch
     made, required = [], problems.required
     monkeypatch.setattr(problems, "required", lambda *a: made.append(1) or required(*a))
     good = [{"name": f"c{n}", "image": "i"} for n in range(600)]
-    reply = server.post(PODS, pod(good + [{}] * 9000))
+    reply = server.post(PODS, pod(good + [{}] * 6000))
     assert "spec.containers[600].name" in reply.fields
     assert len(made) < 3000
+
+
+@pytest.mark.parametrize("way", ["JSON", "update", "merge", "json"])
+def test_bad_items_between_good_ones_are_found_early_and_named_by_their_place(server, decoded, way):
+    method, media = WAYS[way]
+    good = [{"name": f"c{n}", "image": "i"} for n in range(6000)]
+    body = pod(containers := good[:3000] + [{}] * MANY + good[3000:])
+    if way == "json":
+        body = [{"op": "add", "path": "/spec/containers", "value": containers}]
+    path = PODS if method == "POST" else f"{PODS}/p"
+    reply = server.request(method, path, body, {"Content-Type": media})
+    named = [int(n) for n in re.findall(r"containers\[(\d+)\]\.image", " ".join(reply.fields))]
+    assert (reply.code, len(named) > 100) == (422, True)
+    assert all(containers[index] == {} for index in named)
+    assert len(decoded) < MANY // 2
 
 
 def test_an_ordinary_refusal_lists_every_problem(api, core):

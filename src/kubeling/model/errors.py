@@ -116,7 +116,7 @@ class InvalidFields(Invalid):
         texts = list(dict.fromkeys(map(str, self.problems)))
         listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
         if not are_all or len(self.problems) < len(problems):
-            listed += " (too many errors; only the first are listed)"
+            listed += " (too many errors; not all are listed)"
         causes = [problem.cause for problem in self.problems]
         super().__init__(
             f'{resource.qualified_kind} "{self.name}" is invalid: {listed}',
