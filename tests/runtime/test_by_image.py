@@ -18,7 +18,9 @@ DIGEST = "@sha256:" + "ab" * 32
         ("bitnami/redis", "docker.io/bitnami/redis:7"),
         ("app:1", f"app:1{DIGEST}"),
         (f"app{DIGEST}", f"app:1{DIGEST}"),
+        (f"app:1{DIGEST}", f"app{DIGEST}"),
         ("app", f"app{DIGEST}"),
+        ("*:latest", "app"),
         ("localhost:5000/app", "localhost:5000/app:1"),
         ("*", "example.com/team/app:1"),
         ("example.com/*", "example.com/team/app:1"),
@@ -47,6 +49,9 @@ def test_a_key_matches_any_spelling_of_its_image(key, image):
         ("localhost", "localhost:5000/app"),
         ("example.com/*", "example.com.test/app"),
         ("ap?*", "app"),
+        ("*test*", "app"),
+        ("lib*", "app:1"),
+        ("*docker*", "app:1"),
     ],
 )
 def test_a_key_matches_no_other_image(key, image):

@@ -44,23 +44,38 @@ class ByImage(Generic[T]):
 @lru_cache(maxsize=1024)
 def _keys_for(image: str, keys: tuple[str, ...]) -> tuple[str, ...]:
     """Those that match, the best first: names by how much they say, then patterns by length."""
-    names = _names_of(image)
-    by_name = {with_registry(key): key for key in keys if "*" not in key}
-    spellings = [image, *(spelling for name in names for spelling in _spellings_of(name))]
-    patterns = [key for key in keys if "*" in key and _matches_any(key, spellings)]
+    exact = {with_registry(key): key for key in keys if "*" not in key}
+    by_name = {_by_digest(name): key for name, key in exact.items()} | exact
+    patterns = [key for key in keys if "*" in key and _matches(key, image)]
     return (
-        *(by_name[name] for name in names if name in by_name),
+        *(by_name[name] for name in _names_of(full_name(image)) if name in by_name),
         *sorted(patterns, key=lambda pattern: -len(pattern.replace("*", ""))),
     )
 
 
-def _names_of(image: str) -> list[str]:
+def _names_of(name: str) -> list[str]:
     """With both its tag and its digest, then with either, then with neither."""
-    name = full_name(image)
-    tagged, at, digest = name.partition("@")
-    repository = without_tag(name)
-    pinned = [name, f"{repository}@{digest}"] if at else []
-    return list(dict.fromkeys([*pinned, tagged, repository]))
+    return list(dict.fromkeys([name, _by_digest(name), name.partition("@")[0], without_tag(name)]))
+
+
+def _by_digest(name: str) -> str:
+    """Beside a digest, a tag says nothing."""
+    _, at, digest = name.partition("@")
+    return f"{without_tag(name)}@{digest}" if at else name
+
+
+def _matches(pattern: str, image: str) -> bool:
+    """What a short name implies counts only if the pattern has a `:` or a `/` to ask for it.
+
+    Otherwise `*test*` would match every image with no tag, and `lib*` every official one.
+    """
+    names = _names_of(full_name(image) if ":" in pattern else with_registry(image))
+    if "/" in pattern:
+        spellings = [spelling for each in names for spelling in _spellings_of(each)]
+    else:
+        spellings = [min(_spellings_of(each), key=len) for each in names]
+    only_stars = "*".join(map(glob.escape, pattern.split("*")))  # an IPv6 registry has brackets
+    return any(fnmatchcase(spelling, only_stars) for spelling in (image, *spellings))
 
 
 def _spellings_of(name: str) -> list[str]:
@@ -70,11 +85,6 @@ def _spellings_of(name: str) -> list[str]:
     path = name.removeprefix(f"{DOCKER_HUB}/")
     short = path.removeprefix("library/")
     return [name, path, short, f"{DOCKER_HUB}/{short}"]
-
-
-def _matches_any(pattern: str, spellings: list[str]) -> bool:
-    only_stars = "*".join(map(glob.escape, pattern.split("*")))  # an IPv6 registry has brackets
-    return any(fnmatchcase(spelling, only_stars) for spelling in spellings)
 
 
 def _normalized(key: str) -> str:
