@@ -10,6 +10,12 @@ from pathlib import Path
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path == "/stream":
+            self.send_response(101 if self.headers["Upgrade"] else 200)
+            self.end_headers()
+            self.wfile.write(b"begun\n")
+            self.rfile.read()  # until the other side leaves
+            return
         self.reply({"environment": dict(os.environ), "arguments": sys.argv[1:], "pid": os.getpid()})
 
     def do_POST(self):

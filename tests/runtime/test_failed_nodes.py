@@ -1,9 +1,11 @@
 """Local code on a failed node runs on, but neither reaches the cluster nor is reached by it."""
 
 import contextlib
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import urllib3
@@ -79,6 +81,30 @@ def test_it_is_reached_only_while_its_node_is_connected(cluster):
             cluster.address("lost", 80)
         cluster.recover_node("node-1")
         assert api.get(proxy).ok()["pid"] == process
+
+
+@pytest.mark.parametrize("upgrade", ["", "Connection: Upgrade\r\nUpgrade: websocket\r\n"])
+def test_a_reply_that_it_was_streaming_breaks_off(cluster, upgrade):
+    api = Api(cluster.kubeconfig)
+    url = urlsplit(api.url)
+
+    def stream(name):
+        path = f"/api/v1/namespaces/default/pods/{name}:80/proxy/stream"
+        link = socket.create_connection((url.hostname, url.port), timeout=10)
+        link = links.enter_context(api.tls.wrap_socket(link, server_hostname=url.hostname))
+        link.sendall(f"GET {path} HTTP/1.1\r\nHost: api\r\n{upgrade}\r\n".encode())
+        while b"begun" not in (data := link.recv(4096)):
+            assert data
+        return link
+
+    with contextlib.ExitStack() as links:
+        lost, spared = stream("lost"), stream("spared")
+        cluster.fail_node("node-1")
+        with contextlib.suppress(ConnectionError):
+            assert lost.recv(4096) == b""
+        spared.settimeout(0.1)
+        with pytest.raises(TimeoutError):
+            spared.recv(4096)
 
 
 def test_a_fork_keeps_the_node_cut_off_and_recovers_it_alone(cluster):

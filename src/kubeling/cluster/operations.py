@@ -190,6 +190,7 @@ class Operations:
         """Cuts a node off, as if its cable were pulled."""
         self._assembly.kubelet.fail_node(self._own_node(name))
         self._runtime.drop_connections(name)
+        self._registry.http.drop_streams(self._runtime.servers_on(name))
 
     async def recover_node(self, name: str) -> None:
         """Connects a node again."""

@@ -180,6 +180,10 @@ class SimulatedRuntime:
     def drop_connections(self, node: str) -> None:
         """For when the node has failed. A simulated pod has none."""
 
+    def servers_on(self, node: str) -> set[str]:
+        """Each `host:port` at which a process of the node may listen."""
+        return set()
+
     def keys_without_match(self, pods: Iterable[Object]) -> list[str]:
         """What was said of images that no container has had, neither here nor in these pods."""
         waiting = (each["image"] for pod in pods for each in all_containers(pod["spec"]))

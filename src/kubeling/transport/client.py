@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     import aiohttp
@@ -33,6 +34,8 @@ class Reply(NamedTuple):
 class HttpClient:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
+        self._streams: dict[Callable[[], None], str] = {}
+        """What ends each, with the URL that it comes from."""
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -52,7 +55,8 @@ class HttpClient:
                 server_hostname=target.server_name,
                 allow_redirects=False,
             ) as reply:
-                yield Reply(reply.status, list(reply.headers.items()), reply.content.iter_any())
+                with self.streaming_from(target, reply.close):
+                    yield Reply(reply.status, list(reply.headers.items()), reply.content.iter_any())
         except aiohttp.ClientError as error:
             raise Unreachable(str(error) or type(error).__name__) from None
 
@@ -79,6 +83,21 @@ class HttpClient:
         except TimeoutError:
             raise Unreachable("context deadline exceeded") from None
         return reply.status, bytes(content)
+
+    @contextlib.contextmanager
+    def streaming_from(self, target: Target, close: Callable[[], None]) -> Iterator[None]:
+        """Within the block, `drop_streams` may call `close`."""
+        self._streams[close] = target.url
+        try:
+            yield
+        finally:
+            del self._streams[close]
+
+    def drop_streams(self, servers: Collection[str]) -> None:
+        """Breaks off the replies that are still coming from these, each a `host:port`."""
+        for close, url in list(self._streams.items()):
+            if urlsplit(url).netloc in servers:
+                close()
 
     async def close(self) -> None:
         if self._session:

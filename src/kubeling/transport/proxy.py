@@ -1,10 +1,12 @@
 """Passes a request on to another server, and its reply back as it comes."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from kubeling.transport.client import HttpClient, Target, Unreachable
-from kubeling.transport.messages import HttpRequest, HttpResponse
+from kubeling.transport.messages import Duplex, HttpRequest, HttpResponse
 from kubeling.transport.upgrade import HEAD_SECONDS, request_upgrade, splice
 
 _OF_ONE_HOP = {
@@ -14,6 +16,8 @@ _OF_ONE_HOP = {
 }
 _SPDY_LINGER_SECONDS = 10  # its clients ping all along, and leave once their streams have ended
 _Headers = list[tuple[str, str]]
+_WhileOpen = Callable[[Callable[[], None]], AbstractContextManager[object]]
+"""Is given what closes a connection, and is entered for as long as that lasts."""
 
 
 async def forward(
@@ -21,7 +25,7 @@ async def forward(
 ) -> HttpResponse:
     """Sends these headers in place of the request's own. Raises Unreachable."""
     if http.upgrade:
-        return await forward_upgrade(http, target, headers)
+        return await forward_upgrade(http, target, headers, partial(client.streaming_from, target))
     try:
         async with asyncio.timeout(HEAD_SECONDS):
             return await _exchange(client, http, target, _onward(http, headers))
@@ -29,14 +33,21 @@ async def forward(
         raise Unreachable("context deadline exceeded") from None
 
 
-async def forward_upgrade(http: HttpRequest, target: Target, headers: _Headers) -> HttpResponse:
+async def forward_upgrade(
+    http: HttpRequest, target: Target, headers: _Headers, while_open: _WhileOpen = nullcontext
+) -> HttpResponse:
     protocol = http.header("upgrade")
     response, server = await request_upgrade(http.method, target, protocol, _onward(http, headers))
     if server is None:
         response.headers = _end_to_end(response.headers)
-    else:
+        return response
+
+    async def carry(peer: Duplex) -> None:
         linger = _SPDY_LINGER_SECONDS if http.upgrade.startswith("spdy/") else 0
-        response.takeover = lambda client: splice(client, server, linger)
+        with while_open(server.close):
+            await splice(peer, server, linger)
+
+    response.takeover = carry
     return response
 
 

@@ -28,6 +28,9 @@ class Ports:
         if _ANY in self._local and len(self._local) > 1:
             self._local[_ANY] = list(self._local.values())[1]
 
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._local.values())
+
     def local(self, port: int | str) -> int | None:
         found: int | None = self._local.get(self._names.get(port, port), self._local.get(_ANY))
         return found

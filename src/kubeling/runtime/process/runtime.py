@@ -165,6 +165,10 @@ class ProcessRuntime(SimulatedRuntime):
         if relay := self._relays.get(node):
             relay.drop_connections()
 
+    def servers_on(self, node: str) -> set[str]:
+        processes = (each for each in self._processes.values() if each.node == node)
+        return {f"{LOOPBACK}:{port}" for process in processes for port in process.ports}
+
     def _said_of_images(self) -> dict[str, ByImage[Any]]:
         return super()._said_of_images() | {"commands": self._commands}
 
