@@ -1,8 +1,11 @@
 """Waiting for a cluster that can never settle fails and says why. A busy one is waited for."""
 
+import itertools
+
 import pytest
 
 from kubeling import Cluster, Spinning
+from kubeling.controllers.workloads import replica_set as replica_sets
 from tests.controllers.batch.jobs import job
 from tests.support.admission import patching, rule
 from tests.support.meddling import install, stamping
@@ -115,3 +118,15 @@ def test_a_large_workload_that_is_about_to_back_off_is_only_busy(cluster):
     cluster.apply(replica_set("web", replicas=60, pod_spec=refused))
     cluster.settle()
     assert cluster.list("events", fields="reason=BackOff")
+
+
+def test_a_loop_that_never_waits_for_anything_leaves_the_cluster_usable(cluster, monkeypatch):
+    """With a seed, each call first lets the work of the one before run out."""
+    numbers = itertools.count()
+    monkeypatch.setattr(replica_sets, "nonzero", lambda **_: {"readyReplicas": next(numbers) % 2})
+    cluster.apply(replica_set("web"))
+    with pytest.raises(Spinning, match=r"ReplicaSet default/web .* replicaset-controller"):
+        cluster.settle()
+    cluster.delete("replicasets", "web")
+    cluster.settle()
+    assert cluster.list("pods") == []

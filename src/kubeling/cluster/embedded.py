@@ -24,6 +24,7 @@ from kubeling.cluster.node_groups import NodeGroup, simulated_nodes
 from kubeling.cluster.operations import Operations
 from kubeling.cluster.parts import Parts
 from kubeling.cluster.snapshots import Recipe, copy_of, fresh_foundation
+from kubeling.cluster.spinning import Spinning, unless_spinning
 from kubeling.model.errors import ApiError
 from kubeling.model.setup_error import SetupError
 from kubeling.runtime.process.settings import local_commands
@@ -174,7 +175,10 @@ class Cluster:
         """
         is_urgent = operation is Operations.diagnose or options.get("advance") is False
         if self._recipe.virtual and self._recipe.seed is not None and not is_urgent:
-            await self._assembly.foundation.clock.turns.run_dry()
+            mirror, clock = self._assembly.registry.store.mirror, self._assembly.foundation.clock
+            with contextlib.suppress(Spinning):  # this call may be the one that ends the loop
+                async with unless_spinning(mirror, clock):
+                    await clock.turns.run_dry()
         return await operation(self._operations, *arguments, **options)
 
     def _open(self, recipe: Recipe, snapshot: Foundation | None = None) -> None:
