@@ -67,13 +67,28 @@ def _permissions_in(rule: Object) -> Iterator[Permission]:
 
 
 def aggregated_rules(role: Object, cluster_roles: Iterable[Object]) -> list[Object]:
-    """The rules of the other roles that this one selects, each once."""
-    others = sorted((r for r in cluster_roles if name_of(r) != name_of(role)), key=name_of)
+    """The rules of the other roles that this one selects, each once.
+
+    A selected role that aggregates in turn is asked what it selects, not what it holds. Otherwise
+    roles that select each other in a ring would pass their rules round for ever.
+    """
+    by_name = sorted(cluster_roles, key=name_of)
+
+    def selected_by(gatherer: Object) -> list[Object]:
+        selectors = map(selector_from, gatherer["aggregationRule"]["clusterRoleSelectors"])
+        return [each for s in selectors for each in by_name if s.matches(labels_of(each))]
+
     rules: list[Object] = []
-    for selector in map(selector_from, role["aggregationRule"]["clusterRoleSelectors"]):
-        for other in others:
-            if selector.matches(labels_of(other)):
-                rules.extend(rule for rule in other["rules"] or () if rule not in rules)
+    seen, pending = {name_of(role)}, selected_by(role)
+    while pending:
+        other = pending.pop(0)
+        if name_of(other) in seen:
+            continue
+        seen.add(name_of(other))
+        if "aggregationRule" in other:
+            pending = selected_by(other) + pending
+        else:
+            rules.extend(rule for rule in other["rules"] or () if rule not in rules)
     return rules
 
 
