@@ -209,9 +209,14 @@ def new_entry(request: Request, operation: str) -> Object:
 
 
 def split(entries: Entries, writer: Object) -> tuple[Object | None, Entries]:
-    """The writer's own entry, and all others. Of two that are one manager's, the later counts."""
-    by_manager = {identity(entry): entry for entry in entries}
-    return by_manager.pop(identity(writer), None), list(by_manager.values())
+    """The writer's own entry, and all others."""
+    others = by_manager(entries)
+    return others.pop(identity(writer), None), list(others.values())
+
+
+def by_manager(entries: Entries) -> dict[tuple[object, ...], Object]:
+    """Of two entries that are one manager's, the later counts."""
+    return {identity(entry): entry for entry in entries}
 
 
 def released(entries: Entries, found: dict[str, Changes]) -> Entries:
@@ -240,8 +245,8 @@ def differ_only_in_time(before: Entries, after: Entries) -> bool:
 
     if len(before) != len(after) or (old := timeless(before)) != (new := timeless(after)):
         return False
-    # An entry without a time comes first. To get one and so to move is a change.
-    return all("time" in entry for entry in before) or list(old) == list(new)
+    # An entry without a time comes first. To move there, or from there, is a change.
+    return all("time" in entry for entry in (*before, *after)) or list(old) == list(new)
 
 
 def are_valid(entries: Entries) -> bool:

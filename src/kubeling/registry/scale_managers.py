@@ -10,7 +10,7 @@ from kubeling.model.objects import Object, dig, updated, with_metadata, with_spe
 from kubeling.model.ownership.sets import difference, intersection, only
 from kubeling.model.resources import SCALE
 from kubeling.registry.kind import View
-from kubeling.registry.managers import Entries, entries_of, identity, in_order
+from kubeling.registry.managers import Entries, by_manager, entries_of, identity, in_order
 from kubeling.registry.request import Request
 
 _REPLICAS = only(("spec", "replicas"))
@@ -23,7 +23,7 @@ def shown(request: Request, view: View, obj: Object) -> Object:
     paths = request.kind.replicas_paths()
     entries = [
         entry | {"apiVersion": SCALE.api_version, "fieldsV1": _REPLICAS}
-        for entry in entries_of(obj)
+        for entry in by_manager(entries_of(obj)).values()
         if (path := paths.get(entry["apiVersion"])) and intersection(only(path), entry["fieldsV1"])
     ]
     scale = with_metadata(view.show(obj), managedFields=entries or None)
@@ -38,7 +38,7 @@ def absorbed(request: Request, obj: Object, scale: Object) -> Entries:
         raise BadRequest(f'the spec replicas field ".{".".join(paths[version])}" cannot be empty')
     owners = {identity(e): e for e in entries_of(scale) if intersection(_REPLICAS, e["fieldsV1"])}
     entries = {}
-    for entry in entries_of(obj):
+    for entry in by_manager(entries_of(obj)).values():
         if (path := paths.get(entry["apiVersion"])) is None:
             continue  # its version is gone
         rest = difference(entry["fieldsV1"], only(path)) if path else entry["fieldsV1"]
