@@ -117,6 +117,18 @@ def test_bad_items_between_good_ones_are_found_early_and_named_by_their_place(se
     assert len(decoded) < MANY // 2
 
 
+def test_one_heavy_item_does_not_hide_the_bad_ones_after_it(server, decoded):
+    heavy = {"name": "c", "image": "i", "args": ["a"] * 4000}
+    reply = server.post(PODS, pod([heavy] + [{}] * MANY))
+    assert f"spec.containers[{MANY}].image" in reply.fields
+    assert len(decoded) < MANY // 2
+
+
+def test_only_the_start_of_an_endless_accept_header_is_read(server):
+    assert server.get(PODS, headers={"Accept": "," * 500_000 + "application/json"}).code == 406
+    assert server.get(PODS, headers={"Accept": "application/json" + "," * 500_000}).code == 200
+
+
 def test_an_ordinary_refusal_lists_every_problem(api, core):
     reply = api.post(f"{core}/pods", pod([{"name": f"c{n}"} for n in range(900)]))
     listed = ", ".join(f"spec.containers[{n}].image: Required value" for n in range(900))

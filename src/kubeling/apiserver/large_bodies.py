@@ -13,7 +13,7 @@ fewer as more is kept, while true ones become more. So a last trial keeps less, 
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -34,6 +34,8 @@ LARGE_VALUES = 8000
 _HEAVY_VALUES = 3000
 """A part with no more than these is never cut. Of a larger one, about as many are kept."""
 _KEPT_ITEMS = 500
+_FEW_ITEMS = 10
+"""A list with no more, such as a definition's versions, is not worth a second trial."""
 _WIDEST_STRUCT = 1000
 """A JSON object with more entries is taken for a map. A struct must keep all of its fields."""
 _ENOUGH_PROBLEMS = 100
@@ -109,12 +111,14 @@ class _Sample:
         ]
 
     def _indexes_to_keep(self, items: list[Any], in_place: int = 0) -> list[int]:
-        count = _number_that_fit(islice(items, self._most))
-        if not self._is_spread or in_place >= count:
-            return list(range(count))
-        step = (len(items) - in_place) // (count - in_place)
-        spread = list(islice(chain(range(in_place), range(in_place, len(items), step)), count))
-        return spread[: _number_that_fit(items[index] for index in spread)]
+        """A spread is counted from the end, so that one heavy item at the start hides nothing."""
+        from_start = _number_that_fit(islice(items, self._most))
+        if not self._is_spread or len(items) <= _FEW_ITEMS or in_place > from_start:
+            return list(range(from_start))
+        step = len(items) // _number_that_fit(islice(reversed(items), self._most))
+        spread = range(len(items) - 1, in_place - 1, -step)
+        count = _number_that_fit(items[index] for index in spread[: self._most])
+        return [*range(in_place), *reversed(spread[:count])]
 
 
 async def _refuse_if_bad(

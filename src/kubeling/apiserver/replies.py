@@ -10,6 +10,8 @@ from kubeling.apiserver.bodies import JSON, PROTOBUF, YAML
 from kubeling.model.errors import ApiError, NotAcceptable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
+_LONGEST_ACCEPT = 8192
+"""The rest is ignored. Even a refusal reads this header, and a megabyte of it takes seconds."""
 _META_VERSIONS = ("v1", "v1beta1")
 _TRANSFORMATIONS = ("Table", "PartialObjectMetadata", "PartialObjectMetadataList")
 _READ_BY_PEOPLE = ("curl", "Wget", "Mozilla")
@@ -41,7 +43,7 @@ def negotiate(accept: str, *, transforms: bool = True, protobuf: bool = False) -
 def media_ranges(accept: str) -> list[tuple[str, dict[str, str]]]:
     """The most wanted first."""
     ranges = []
-    for clause in (accept or "*/*").split(","):
+    for clause in (accept[:_LONGEST_ACCEPT] or "*/*").split(","):
         media, *parameters = (part.strip() for part in clause.split(";"))
         media = JSON if media in ("*/*", "application/*") else media
         ranges.append((media, {k: v for k, _, v in (p.partition("=") for p in parameters)}))

@@ -188,17 +188,19 @@ class Connection(asyncio.Protocol):
                 held += current.size
             elif not current.request.is_whole:
                 unasked += current.size
-        if self._paused != (unasked > _UNASKED_BYTES):
-            self._paused = not self._paused
-            if not self._transport.is_closing():
-                (
-                    self._transport.pause_reading
-                    if self._paused
-                    else self._transport.resume_reading
-                )()
+        self._set_paused(unasked > _UNASKED_BYTES)
         # A request that is about to be served does not wait on the peer.
         is_prompt = current is None and len(self._inbox) == 1
         self._charge(held if is_prompt else held + unasked)
+
+    def _set_paused(self, paused: bool) -> None:
+        was_paused, self._paused = self._paused, paused
+        if paused == was_paused or self._transport.is_closing():
+            return
+        if paused:
+            self._transport.pause_reading()
+        else:
+            self._transport.resume_reading()
 
     def _charge(self, size: int) -> None:
         peer = self._peer
