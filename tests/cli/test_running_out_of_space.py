@@ -71,7 +71,9 @@ class SmallEtcd:
 
 @pytest.fixture
 def quota(tmp_path, service):
-    with running(Member(tmp_path, quota_backend_bytes=8 * 2**20)) as (member,):
+    # Without batches etcd knows its size at once, so the filler cannot shoot far past the quota.
+    member = Member(tmp_path, quota_backend_bytes=8 * 2**20, backend_batch_limit=1)
+    with running(member):
         yield SmallEtcd(member, service)
 
 

@@ -3,8 +3,9 @@
 etcd then raises an alarm and refuses every put, and each of our writes has one, even a deletion.
 Nor does deleting make room at once: the old revisions must be compacted away, the file must be
 defragmented, and the alarm disarmed. So near the quota Kubeling stores some filler as a reserve.
-At an alarm it deletes that, takes those three steps, and marks etcd as full. While the mark stands,
-every control plane keeps new data out, and it goes once the reserve fits again.
+At an alarm it deletes half of that, takes those three steps, and marks etcd as full. While the mark
+stands, every control plane keeps new data out, and it goes once the whole reserve fits again. The
+other half is for the next alarm, since a stranger who writes to this etcd does not heed the mark.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ NOT_FULL = is_at(keyspace.FULL, 0)
 
 _NEAR_BYTES = 256 * 2**20
 """With more room than this no reserve is kept, so most clusters never pay for one."""
+_QUICK_TO_DEFRAGMENT = 64 * 2**20
 _FILLER, _FILLERS_AT_ONCE = bytes(32 * 1024), 8
 _POLL_SECONDS, _POLL_SECONDS_WHILE_FULL = 5.0, 1.0
 _COMMIT_SECONDS = 0.15
@@ -37,7 +39,7 @@ class Quota:
         self._allowance = 0
         """How many bytes may be written before etcd is asked for its size again."""
         self._has_written = False
-        self._keys_at_last_look = self._reclaimed_at = 0
+        self._keys_at_last_look = self._least_in_use = self._reclaimed_at = 0
 
     async def keep_reviewing(self) -> None:
         while True:
@@ -48,6 +50,13 @@ class Quota:
     async def review(self) -> None:
         async with self._lock:
             await self._review(self._shortage.wanted)
+
+    async def make_room(self) -> None:
+        """For a write that has met the alarm. The reserve is not refilled ahead of its next try."""
+        async with self._lock:
+            if _has_alarm(status := await self._etcd.status()):
+                self.is_full = True
+                await self._answer_alarm(status)
 
     async def has_room_for(self, size: int) -> bool:
         if self.is_full or size > self._allowance:
@@ -68,56 +77,77 @@ class Quota:
         """`wanted` is the size of a write that must fit before etcd no longer counts as full."""
         status = await self._etcd.status()
         quota = await self._etcd.quota(status)
-        reserve, was_full = reserve_for(quota), self.is_full
+        reserve = reserve_for(quota)
         self.is_full = _has_alarm(status) or await self._is_marked()
         if _has_alarm(status):
             status = await self._answer_alarm(status)
         if self.is_full:
-            status = await self._reopen_below(quota - reserve - max(reserve // 2, wanted), status)
+            missing = reserve - await self._fillers() * len(_FILLER)
+            status = await self._compact_if_worthwhile(status, reserve)
+            status = await self._reopen_below(quota - missing - max(reserve // 2, wanted), status)
         if not self.is_full and quota - status.size < _NEAR_BYTES:
             await self._fill_reserve(reserve)
         self._allowance = max((quota - status.size - reserve) // 2, reserve // 4)
-        if self.is_full and not was_full:
-            _log.warning("%s", self._etcd.refusal())
 
     async def _answer_alarm(self, status: Any) -> Any:
-        released = await self._etcd.call("DeleteRange", under(keyspace.RESERVE))
-        # Defragmenting holds up a member, so it is not repeated while nothing has changed.
-        if released.header.revision != self._reclaimed_at:
-            await self._etcd.compact_and_defragment()
-            self._reclaimed_at = released.header.revision
-            status = await self._etcd.status()
-        if status.size + len(_FILLER) >= await self._etcd.quota(status):
-            raise self._etcd.refusal()
+        while True:
+            left = await self._fillers() // 2
+            rest = under(keyspace.RESERVE) | {"key": _filler_key(left)}
+            revision = (await self._etcd.call("DeleteRange", rest)).header.revision
+            # Defragmenting holds up a member, so it is not repeated while nothing has changed.
+            if revision != self._reclaimed_at:
+                await self._etcd.compact_and_defragment()
+                self._reclaimed_at, status = revision, await self._etcd.status()
+            if status.size + len(_FILLER) < await self._etcd.quota(status):
+                break
+            if not left:
+                raise self._etcd.refusal()
         await self._etcd.disarm()
-        await self._etcd.transact([exists(keyspace.RECORD)], [put(keyspace.FULL, b"")])
+        self._least_in_use = status.size_in_use
+        _log.warning("%s reached its quota, and was compacted and defragmented", self._etcd.name)
+        # Only if it is missing. Even a small put copies etcd's last page, which may be megabytes.
+        await self._etcd.transact([exists(keyspace.RECORD), NOT_FULL], [put(keyspace.FULL, b"")])
+        return status
+
+    async def _compact_if_worthwhile(self, status: Any, reserve: int) -> Any:
+        """Compacting ends every paged read, such as a backup's, so it waits for a sign of gain."""
+        keys = await self._etcd.count(b"\0", b"\0")
+        has_history = status.size_in_use > self._least_in_use + reserve // 4
+        if keys < self._keys_at_last_look or has_history:
+            # What compacting frees shows only some writes later, unless it is defragmented too.
+            is_quick = status.size < _QUICK_TO_DEFRAGMENT
+            await (self._etcd.compact_and_defragment() if is_quick else self._etcd.compact())
+            status = await self._etcd.status()
+            self._least_in_use = status.size_in_use
+        self._keys_at_last_look = keys
+        self._least_in_use = min(self._least_in_use, status.size_in_use)
         return status
 
     async def _reopen_below(self, limit: int, status: Any) -> Any:
-        # Compacting ends every paged read, such as a backup's, so it waits for a deletion.
-        keys, before = await self._etcd.count(b"\0", b"\0"), self._keys_at_last_look
-        if keys < before or not before:
-            await self._etcd.compact()
-            status = await self._etcd.status()
-        self._keys_at_last_look = keys
         if status.size_in_use < limit <= status.size:
             await self._etcd.compact_and_defragment()
             status = await self._etcd.status()
         if status.size < limit:
             await self._etcd.call("DeleteRange", {"key": keyspace.FULL})
-            self.is_full, self._keys_at_last_look = False, 0
+            self.is_full = False
         return status
 
     async def _fill_reserve(self, size: int) -> None:
-        held = await self._etcd.count(*under(keyspace.RESERVE).values())
         with contextlib.suppress(Full):  # the next review answers the alarm
-            keys = [keyspace.RESERVE + b"%d" % n for n in range(held, size // len(_FILLER))]
+            keys = [*map(_filler_key, range(await self._fillers(), size // len(_FILLER)))]
             for start in range(0, len(keys), _FILLERS_AT_ONCE):
                 fillers = [put(key, _FILLER) for key in keys[start : start + _FILLERS_AT_ONCE]]
                 await self._etcd.transact([exists(keyspace.RECORD), NOT_FULL], fillers)
 
+    async def _fillers(self) -> int:
+        return await self._etcd.count(*under(keyspace.RESERVE).values())
+
     async def _is_marked(self) -> bool:
         return bool((await self._etcd.get(keyspace.FULL)).kvs)
+
+
+def _filler_key(number: int) -> bytes:
+    return keyspace.RESERVE + b"%04d" % number
 
 
 def _has_alarm(status: Any) -> bool:

@@ -32,7 +32,8 @@ KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
 """A control plane that falls further behind than either loads everything again."""
 
 _DELETE = 1
-_ATTEMPTS = 3
+_ATTEMPTS = 5
+"""Each that finds etcd full releases more of the reserve."""
 _PAUSE_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
@@ -90,15 +91,15 @@ class EtcdStore(Store):
                 await self.catch_up()
                 if obstacle := self._obstacle(write):
                     raise obstacle
-                failure: Exception = WriteConflict()  # unless another process has marked etcd full
+                failure: Exception = WriteConflict()
+                await self._quota.review()  # another process may have marked etcd full
             except Full as error:
                 if revision := await self._revision_if_made(write, value):
                     return revision
                 failure = error
                 if write.deletes and write.obj == self.mirror.table(write.table).get(write.key):
                     value = b""  # there may be no room for its last state, which every mirror has
-            with contextlib.suppress(Full):
-                await self._quota.review()
+                await self._quota.make_room()
         raise failure
 
     async def _conditions_on_space(self, write: Write, size: int) -> list[Any]:
