@@ -10,10 +10,12 @@ from typing import Any
 from kubeling.model.quantity import parse_quantity
 from kubeling.model.schema.catalog import Type
 
+_WITHOUT_QUANTITIES = "meta.v1.ObjectMeta"  # and all that most updates change
+
 
 def spelled_like(type_: Type, old: Any, new: Any) -> Any:
     """The old value, with the new one's text for each quantity that is equal. Both are decoded."""
-    if old is new or type(old) is not type(new):
+    if old is new or type(old) is not type(new) or type_.name == _WITHOUT_QUANTITIES:
         return old
     if type_.form == "quantity":
         return new if parse_quantity(old) == parse_quantity(new) else old
