@@ -1,4 +1,6 @@
 import contextlib
+import errno
+import zoneinfo
 from datetime import datetime
 from itertools import count
 
@@ -78,3 +80,12 @@ def test_any_text_is_refused_or_gives_a_later_time(fields):
     with contextlib.suppress(ValueError):
         following = parse_schedule(" ".join(fields)).next_after(1000)
         assert following is None or following > 1000
+
+
+def test_a_lack_of_descriptors_does_not_make_a_zone_unknown(monkeypatch):
+    def exhausted(name):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(zoneinfo, "ZoneInfo", exhausted)
+    with pytest.raises(OSError, match="Too many open files"):
+        time_zone("Europe/Paris")

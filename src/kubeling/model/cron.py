@@ -1,6 +1,7 @@
 """The schedules of CronJobs: five fields, a shorthand such as `@daily`, or `@every 90m`."""
 
 import contextlib
+import errno
 import re
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
@@ -84,15 +85,21 @@ class Calendar(NamedTuple):
 
 
 def time_zone(name: str) -> tzinfo:
-    """Raises ValueError unless it is a name from the IANA database."""
+    """Raises ValueError unless it is a name from the IANA database.
+
+    A lack of file descriptors stays an OSError, so that it is retried, not blamed on the name.
+    """
     import zoneinfo
 
     parts = name.split("/")
     try:
         if all(re.fullmatch(r"(?!-|\.\.?$)[-+.\w]{1,14}", part, re.ASCII) for part in parts):
             return zoneinfo.ZoneInfo(name)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError):
         pass
+    except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise
     raise ValueError(f"unknown time zone {name}")
 
 

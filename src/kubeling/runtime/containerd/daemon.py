@@ -56,8 +56,8 @@ def running_pid(layout: Layout) -> int | None:
     try:
         pid = int(layout.pid_file.read_text())
         arguments = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
-    except (OSError, ValueError):
-        return None
+    except (FileNotFoundError, ProcessLookupError, PermissionError, ValueError):
+        return None  # any other error, such as a lack of file descriptors, proves no death
     return pid if os.fsencode(layout.config) in arguments else None
 
 

@@ -50,13 +50,13 @@ class Lookout:
             self._stirred.set()
 
     async def _revive(self) -> bool:
-        if not running_pid(self._layout):
-            _log.warning("containerd has died, and is being started again")
-            try:
+        try:
+            if not running_pid(self._layout):
+                _log.warning("containerd has died, and is being started again")
                 await (await start_daemon(self._layout, self._settings)).aclose()
-            except (SetupError, OSError) as error:
-                _log.warning("%s", error)
-                return False
+        except (SetupError, OSError) as error:
+            _log.warning("%s", error)
+            return False
         return True
 
     async def _compare(self, changed: Callable[[PodRef], None]) -> None:
