@@ -3,8 +3,11 @@
 import asyncio
 import contextlib
 import json
+import select
+import socket
 import ssl
 from collections import namedtuple
+from urllib.parse import urlsplit
 
 import kubernetes
 import pytest
@@ -161,6 +164,26 @@ def test_unfinished_requests_share_a_budget_and_cost_the_administrator_nothing(s
     eventually(lambda: sum(map(has_ended, flood)) >= 16)
     upload.sendall(body[-1:])
     assert status_of(upload) == 201
+
+
+@pytest.mark.parametrize("has_uvloop", [True, False])
+def test_unfinished_handshakes_share_the_budget(monkeypatch, has_uvloop):
+    def has_been_closed(link):
+        return bool(select.select([link], [], [], 0)[0])
+
+    monkeypatch.setattr(budget, "STALLED_BYTES", MIB)
+    monkeypatch.setattr(budget, "BUSY_BYTES", 2 * MIB)
+    if not has_uvloop:
+        monkeypatch.setattr("kubeling.cluster.loops.new_loop", asyncio.new_event_loop)
+    with contextlib.ExitStack() as links:
+        with Cluster(nodes=0, clock="virtual") as cluster:
+            admin = Api(cluster.kubeconfig)
+            address = "127.0.0.1", urlsplit(admin.url).port
+            flood = [links.enter_context(socket.create_connection(address)) for _ in range(100)]
+            assert admin.get("/version").code == 200
+            eventually(lambda: all(map(has_been_closed, flood[:60])), seconds=10)
+            assert not has_been_closed(flood[-1])
+        assert all(map(has_been_closed, flood))
 
 
 def test_an_upload_that_loses_its_place_is_told_to_come_back(site, connect):

@@ -51,7 +51,7 @@ class Connections:
             connection.abort()
         for task in self.tasks:
             task.cancel()
-        self.lingering.close()
+        await self.lingering.close()
         await asyncio.gather(*self.tasks, return_exceptions=True)
 
 

@@ -17,32 +17,29 @@ _READ_BYTES = 256 * 1024
 
 class LingeringSockets:
     def __init__(self) -> None:
-        self._deadlines: dict[socket.socket, asyncio.TimerHandle] = {}
+        self._readers: list[asyncio.Task[None]] = []
+        """The oldest first."""
 
     def add(self, connection: socket.socket) -> None:
         """Closes it when the peer does, or has had its time."""
-        if len(self._deadlines) >= MOST_LINGERING:
-            self._close(next(iter(self._deadlines)))
-        loop = asyncio.get_running_loop()
+        reader = asyncio.create_task(_discard_all(connection))
+        reader.add_done_callback(lambda _: connection.close())
+        reader.add_done_callback(self._readers.remove)
+        self._readers.append(reader)
+        for oldest in self._readers[:-MOST_LINGERING]:
+            oldest.cancel()
+
+    async def close(self) -> None:
+        for reader in self._readers:
+            reader.cancel()
+        await asyncio.gather(*self._readers, return_exceptions=True)
+
+
+async def _discard_all(connection: socket.socket) -> None:
+    receive = asyncio.get_running_loop().sock_recv  # on Windows, a loop has no `add_reader`
+    with contextlib.suppress(OSError):
         connection.setblocking(False)
-        with contextlib.suppress(OSError):
-            connection.shutdown(socket.SHUT_WR)
-        self._deadlines[connection] = loop.call_later(LINGER_SECONDS, self._close, connection)
-        loop.add_reader(connection.fileno(), self._discard, connection)
-
-    def close(self) -> None:
-        for connection in list(self._deadlines):
-            self._close(connection)
-
-    def _discard(self, connection: socket.socket) -> None:
-        try:
-            has_ended = not connection.recv(_READ_BYTES)
-        except OSError as error:
-            has_ended = not isinstance(error, BlockingIOError)
-        if has_ended:
-            self._close(connection)
-
-    def _close(self, connection: socket.socket) -> None:
-        self._deadlines.pop(connection).cancel()
-        asyncio.get_running_loop().remove_reader(connection.fileno())
-        connection.close()
+        connection.shutdown(socket.SHUT_WR)
+        async with asyncio.timeout(LINGER_SECONDS):
+            while await receive(connection, _READ_BYTES):  # noqa: ASYNC110 - it does not poll
+                await asyncio.sleep(0)  # a fast sender would never make us give way

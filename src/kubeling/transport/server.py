@@ -1,10 +1,10 @@
 """A small HTTP/1.1 server, on which no peer can hold up another."""
 
-import asyncio
 import socket
 import ssl
 
 from kubeling.transport.connection import Connection, Connections
+from kubeling.transport.listener import Listener
 from kubeling.transport.messages import Handler, Refuser
 
 
@@ -13,16 +13,12 @@ class HttpServer:
 
     def __init__(self, handler: Handler, refuse: Refuser) -> None:
         self.connections = Connections(handler, refuse)
-        self._listeners: list[asyncio.Server] = []
+        self._listeners: list[Listener] = []
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        loop = asyncio.get_running_loop()
-        server = await loop.create_server(
-            lambda: Connection(self.connections), sock=listener, ssl=tls, backlog=1024
-        )
-        self._listeners.append(server)
+        self._listeners.append(Listener(listener, tls, lambda: Connection(self.connections)))
 
     async def close(self) -> None:
         for listener in self._listeners:
-            listener.close()
+            await listener.close()
         await self.connections.close()
