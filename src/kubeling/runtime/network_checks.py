@@ -69,6 +69,7 @@ async def _get(http: HttpClient, check: Check, address: str) -> Verdict:
     path = quote(action.get("path", "").removeprefix("/"), safe="/?&=%:@!$'()*+,;")
     url = f"{action['scheme'].lower()}://{address}/{path}"
     headers = _headers(action, "kube-probe" if is_probe else "kube-lifecycle")
+    http.open()
     try:
         async with asyncio.timeout(check.timeout):
             status, body = await _follow(http, url, headers)
