@@ -5,7 +5,6 @@ stay, among them those whose PersistentVolume is gone or cannot be read.
 """
 
 import contextlib
-import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -35,9 +34,8 @@ async def delete_cluster(state: StateDir, *, everything: bool) -> str:
     _forget_cluster(state, inventory, keeps_data=bool(kept))
     lines = ["; ".join(["stopped and deleted", *filter(None, remarks)])]
     if kept:
-        command = f"kubeling down --delete --all --state-dir {shlex.quote(str(state.path))}"
         lines += [f"kept {path} ({why})" for path, why in kept.items()]
-        lines.append(f"`{command}` removes what was kept")
+        lines.append(f"{state.command('down --delete --all')} removes what was kept")
     return "\n".join(lines)
 
 

@@ -4,7 +4,6 @@ A start makes whatever is not there. That is right the first time, but later it 
 empty cluster, or a new certificate authority, as the cluster that was here.
 """
 
-import shlex
 from pathlib import Path
 
 from kubeling.cluster.state_dir import StateDir
@@ -42,9 +41,8 @@ def _has_objects(state: StateDir) -> bool:
 
 
 def _refusal(state: StateDir, lost: Path, other_way: str = "") -> SetupError:
-    delete = f"kubeling down --delete --state-dir {shlex.quote(str(state.path))}"
     return SetupError(
         f"{lost} is missing, though this directory held a cluster, and nothing was changed; put "
-        f"the file back, bring back a backup with `kubeling restore`, {other_way}or give the "
-        f"cluster up with `{delete}`"
+        f"the file back, bring back a backup with {state.command('restore FILE')}, "
+        f"{other_way}or give the cluster up with {state.command('down --delete')}"
     )

@@ -56,7 +56,7 @@ class Decision(NamedTuple):
 def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> Decision:
     """`given` is what the file of `--config` holds."""
     if known and known.joined:
-        again = "start it with `kubeling join`, or use another --state-dir"
+        again = f"start it with {options.state.command('join')}, or use another --state-dir"
         raise SetupError(f"{options.state.path} holds a node of a cluster elsewhere; {again}")
     config = config_in_force(given, known)
     if config and not given and options.nodes is not None:
@@ -93,7 +93,7 @@ def _runtime(options: Options, known: Facts | None) -> tuple[str, str]:
     if known and options.runtime not in ("auto", known.runtime):
         raise SetupError(
             f"{options.state.path} holds a cluster with the {known.runtime} runtime; use another "
-            "--state-dir, or remove it with `kubeling down --delete`"
+            f"--state-dir, or remove it with {options.state.command('down --delete')}"
         )
     if known or options.runtime != "auto":
         return known.runtime if known else options.runtime, ""
@@ -104,9 +104,10 @@ def _runtime(options: Options, known: Facts | None) -> tuple[str, str]:
 def _etcd(options: Options, known: Facts | None) -> EtcdFacts | None:
     remembered = known.etcd if known else None
     if options.etcd and known and not remembered:
+        state = options.state
         raise SetupError(
-            f"{options.state.path} keeps its cluster in SQLite; to move it, run `kubeling backup "
-            "FILE` and then `kubeling restore FILE --etcd URL`"
+            f"{state.path} keeps its cluster in SQLite; to move it, run "
+            f"{state.command('backup FILE')} and then {state.command('restore FILE --etcd URL')}"
         )
     if options.join and not (options.etcd or remembered):
         raise SetupError("control planes share a cluster through etcd; give --etcd with --join")

@@ -17,19 +17,22 @@ def recover_state(state: StateDir) -> str:
     finish_abandoned_restore(state)
     facts = state.facts()
     if not state.database.exists() or (facts and facts.etcd):
-        fix = "name another --state-dir, or bring a backup back with `kubeling restore`"
+        fix = (
+            f"name another --state-dir, or bring a backup back with {state.command('restore FILE')}"
+        )
         raise SetupError(f"no cluster keeps its objects in {state.database}; {fix}")
+    start = f"{state.command('up')} starts the cluster"
     with state.locked():
         try:
             sqlite_file.read_snapshot(state.database)
         except SetupError:
             left = sqlite_file.read_what_is_left(state.database)
         else:
-            return "no write is missing, so nothing was changed; `kubeling up` starts the cluster"
+            return f"no write is missing, so nothing was changed; {start}"
         latest = max(last_acknowledged(state.database), left.revision)
         kept = set_aside(state)
         sqlite_file.install_snapshot(state.database, left._replace(revision=latest).renumbered())
     return (
         f"recovered {len(left.entries)} objects as they were at resourceVersion {left.revision}; "
-        f"`kubeling up` starts the cluster\nthe files as they were found are kept in {kept}"
+        f"{start}\nthe files as they were found are kept in {kept}"
     )

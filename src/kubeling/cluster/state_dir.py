@@ -4,6 +4,7 @@ import contextlib
 import copy
 import fcntl
 import os
+import shlex
 import time
 from collections.abc import Iterator
 from itertools import count
@@ -110,6 +111,10 @@ class StateDir:
     def lock(self) -> Path:
         return own_entry(self.path, "lock")
 
+    def command(self, words: str) -> str:
+        """For advice in a message. Without the directory, it might act on another cluster."""
+        return f"`kubeling {words} --state-dir {shlex.quote(str(self.path))}`"
+
     def facts(self) -> Facts | None:
         if not self.facts_file.exists():
             return None
@@ -194,7 +199,7 @@ class StateDir:
                     break
                 time.sleep(0.01)
             else:
-                stop = f"stop it with `kubeling down --state-dir {self.path}`"
+                stop = f"stop it with {self.command('down')}"
                 raise InUse(
                     f"another kubeling is using {self.path}; {stop}, or use another --state-dir"
                 )

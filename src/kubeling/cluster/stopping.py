@@ -59,11 +59,11 @@ class Stopping:
         silence = _LONGEST_SILENCE if awaited.keys() == self._told_of else _SHORTEST_SILENCE
         if time.monotonic() >= self._told_at + silence:
             self._told_at, self._told_of = time.monotonic(), set(awaited)
-            self.announce(progress := _progress(awaited))
+            self.announce(progress := _progress(awaited, self._state))
             self._tell(progress)
 
 
-def _progress(awaited: "Deadlines") -> str:
+def _progress(awaited: "Deadlines", state: StateDir) -> str:
     longest_first = sorted(awaited, key=lambda pod: -awaited[pod])
     names = [
         f"{pod.namespace}/{pod.name} (up to {max(0, math.ceil(awaited[pod] - time.time()))}s)"
@@ -71,4 +71,5 @@ def _progress(awaited: "Deadlines") -> str:
     ]
     if len(awaited) > _MOST_NAMES:
         names.append(f"and {len(awaited) - _MOST_NAMES} more")
-    return f"waiting for pods to stop: {', '.join(names)}; Ctrl-C or `kubeling down --now` hurries"
+    hurry = f"Ctrl-C or {state.command('down --now')} hurries"
+    return f"waiting for pods to stop: {', '.join(names)}; {hurry}"

@@ -59,7 +59,9 @@ async def enrol(options: JoinOptions) -> Facts:
 
 
 def _check(options: JoinOptions, known: Facts | None, token: JoinToken | None) -> None:
-    elsewhere = "use another --state-dir, or remove it with `kubeling down --delete`"
+    elsewhere = (
+        f"use another --state-dir, or remove it with {options.state.command('down --delete')}"
+    )
     holds = f"{options.state.path} holds"
     if options.name is not None and (complaints := names.dns_label(options.name)):
         raise SetupError(f"--name: {complaints[0]}")

@@ -1,0 +1,40 @@
+"""A command that a message suggests acts on the cluster that the message is about."""
+
+import re
+import shlex
+
+import pytest
+
+from tests.support.programs import KUBELING, run
+from tests.support.service import Service
+
+
+@pytest.fixture
+def usual(tmp_path, monkeypatch):
+    """The cluster that a command without `--state-dir` acts on."""
+    monkeypatch.setenv("KUBELING_STATE_DIR", str(tmp_path / "usual"))
+    service = Service(tmp_path / "usual")
+    service.up("--nodes=0")
+    yield service
+    service.kubeling("down")
+
+
+@pytest.fixture
+def other(tmp_path):
+    service = Service(tmp_path / "the other's")
+    service.up("--nodes=0")
+    yield service
+    service.kubeling("down")
+
+
+def follow(message, verb, *more, file=None):
+    (command,) = re.findall(f"`kubeling ({verb}[^`]*)`", message)
+    words = [file if word == "FILE" else word for word in shlex.split(command)]
+    return run(KUBELING, *words, *more).stdout
+
+
+def test_advice_to_stop_and_delete_spares_the_usual_cluster(usual, other):
+    follow(other.up(check=False).stderr, "down")
+    follow(other.up("--runtime=containerd", check=False).stderr, "down --delete")
+    assert not other.state_dir.exists()
+    assert "running" in usual.kubeling("status").stdout
