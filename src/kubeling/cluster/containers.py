@@ -9,6 +9,7 @@ from kubeling.clock import Clock
 from kubeling.cluster.configuration import Configuration
 from kubeling.cluster.kubelet_api import Certifier, KubeletApi
 from kubeling.cluster.machines import this_machine
+from kubeling.cluster.moved_directory import check_not_moved
 from kubeling.cluster.networking import Place, kubelet_settings, network_options
 from kubeling.cluster.state_dir import StateDir
 from kubeling.kubelet.kubelet import Kubelet
@@ -29,6 +30,7 @@ async def real_node(
     state: StateDir, certifier: Certifier, clock: Clock, configuration: Configuration, place: Place
 ) -> AsyncIterator[Attach]:
     """Leaves the containers running."""
+    check_not_moved(state)
     with state.changing_inventory() as inventory:
         for folder in ("containerd", "kubelet"):
             inventory.claim(state.path, folder)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from kubeling.cluster.moved_directory import check_not_moved
 from kubeling.cluster.state_dir import Holder, StateDir
 from kubeling.cluster.stopping import Stopping
 from kubeling.model.setup_error import SetupError
@@ -24,6 +25,7 @@ class Image(NamedTuple):
 
 async def remove_containers(state: StateDir, stopping: Stopping | None = None) -> None:
     """Pods that still run get their grace periods first."""
+    check_not_moved(state)
     layout = Layout(state.path)
     if (layout.home.exists() and layout.run.exists()) or layout.network.exists():
         from kubeling.cluster.abandoned_pods import stop_abandoned_pods
@@ -40,7 +42,9 @@ async def remove_containers(state: StateDir, stopping: Stopping | None = None) -
 def running(state: StateDir) -> Holder:
     holder = state.holder()
     if holder is None or not holder.url:
-        raise SetupError(f"no cluster is running in {state.path}; start one with `kubeling up`")
+        raise SetupError(
+            f"no cluster is running in {state.path}; start one with {state.command('up')}"
+        )
     return holder
 
 
