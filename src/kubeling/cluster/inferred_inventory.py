@@ -14,7 +14,10 @@ from kubeling.model.setup_error import SetupError
 from kubeling.runtime.containerd.layout import Layout
 
 _SQLITE_APPLICATION_ID = slice(68, 72)
-_IN_CONTAINERD = {"cni", "config.toml", "containerd.log", "pods", "pulled", "registries", "root"}
+_IN_CONTAINERD = {
+    *("cni", "config.toml", "containerd.log", "pods"),
+    *("pulled", "registries", "reserve", "root"),
+}
 _IN_KUBELET = {"plugins", "plugins_registry", "pods"}
 
 
