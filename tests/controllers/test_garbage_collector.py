@@ -115,3 +115,23 @@ def test_a_dependent_outlives_an_owner_that_it_names_in_such_a_version(api, maps
     api.delete(f"{maps}/a").ok()
     eventually(lambda: "current" not in left())
     assert left() == ["old"]
+
+
+def test_a_dependent_outlives_an_owner_that_it_names_by_no_kind(api, maps, make, left):
+    owner = make("a")
+    make("misspelled", owner | {"kind": "ConfigMaps"})
+    make("current", owner)
+    api.delete(f"{maps}/a").ok()
+    eventually(lambda: "current" not in left())
+    assert left() == ["misspelled"]
+
+
+def test_an_owner_is_known_by_its_kind_in_lower_case(api, maps, make, left):
+    owner = make("a") | {"kind": "configmap"}
+    make("b", owner, finalizers=HOLD)
+    make("of-a-lost-owner", owner | named("lost", uid="lost"))
+    eventually(lambda: left() == ["a", "b"])
+    api.delete(f"{maps}/a", propagationPolicy="Foreground").ok()
+    eventually(lambda: "deletionTimestamp" in api.get(f"{maps}/b").ok()["metadata"])
+    api.patch(f"{maps}/b", {"metadata": {"finalizers": None}}).ok()
+    eventually(lambda: left() == [])

@@ -13,7 +13,7 @@ from kubeling.client.plan import (
     delete_unchanged,
 )
 from kubeling.client.runner import Runner
-from kubeling.controllers.inventory import Inventory
+from kubeling.controllers.inventory import Inventory, Spelling
 from kubeling.controllers.ownership import without_owners
 from kubeling.model.objects import (
     Key,
@@ -40,8 +40,10 @@ class GarbageCollector(Controller[_Item]):
         self._dependents: dict[str, set[_Item]] = {}
         self._strays: dict[_Item, None] = {}
         """Those that name an owner in a kind or version that is not served."""
-        self._seen_to_go: dict[str, set[str]] = runner.remember(f"{self.name}/deleted-owners", dict)
-        """Owners that still have dependents, by uid, with the versions that were served then.
+        self._terminating: dict[str, _Item] = {}
+        """By uid. They may be waiting for their dependents."""
+        self._seen_to_go: dict[str, set[Spelling]] = runner.remember(f"{self.name}/deleted", dict)
+        """Owners that still have dependents, by uid, with the spellings that were served then.
 
         Their kind may have gone with them.
         """
@@ -66,7 +68,7 @@ class GarbageCollector(Controller[_Item]):
         for reference in owners_of(obj):
             owners = self._informer_for(reference)
             if owners is None:
-                if reference["apiVersion"] not in self._seen_to_go.get(reference["uid"], ()):
+                if _spelling(reference) not in self._seen_to_go.get(reference["uid"], ()):
                     return []  # nobody can be asked about this owner, so it may well be alive
                 absent.add(reference["uid"])
                 continue
@@ -108,10 +110,7 @@ class GarbageCollector(Controller[_Item]):
 
     def _informer_for(self, reference: Object) -> Informer | None:
         """None unless the very version that it names is served, since Kubernetes asks in that."""
-        api_version, kind = reference["apiVersion"], reference["kind"]
-        if api_version not in self._inventory.served_versions(api_version, kind):
-            return None
-        return self._inventory.of_kind(api_version, kind)
+        return self._inventory.spelled(_spelling(reference))
 
     def _find(self, item: _Item) -> Object | None:
         informer = self._inventory.informers.get(item[0])
@@ -127,15 +126,18 @@ class GarbageCollector(Controller[_Item]):
         before, after = owners_of(old) if old else [], owners_of(new) if new else []
         if before != after:
             self._relink(item, before, after)
+        if old and is_terminating(old):
+            self._terminating.pop(uid_of(old), None)
+        if new and is_terminating(new):
+            self._terminating[uid_of(new)] = item
         if resource not in self._inventory.informers:
             # It is not served for now, or in this version, which does not mean that it is gone.
             self._strays |= dict.fromkeys(sorted(self._dependents.get(uid_of(obj), ())))
             return
         if not new and uid_of(obj) in self._dependents:
-            versions = self._inventory.served_versions(resource.api_version, resource.kind)
-            self._seen_to_go[uid_of(obj)] = versions
+            self._seen_to_go[uid_of(obj)] = self._inventory.spellings_of(resource)
         if before != after or is_terminating(obj):
-            self._wake_waiting_owners(obj, before)
+            self._wake_waiting_owners(before)
         if new and (is_terminating(new) or (before != after and self._collect(resource, new))):
             self.queue.add(item)
         if not new or _waits_for(new, _FOREGROUND):
@@ -163,15 +165,14 @@ class GarbageCollector(Controller[_Item]):
         for item in sorted(self._strays):
             self.queue.add(item)
 
-    def _wake_waiting_owners(self, dependent: Object, references: list[Object]) -> None:
+    def _wake_waiting_owners(self, references: list[Object]) -> None:
         for reference in references:
-            if owners := self._inventory.of_kind(reference["apiVersion"], reference["kind"]):
-                key = (
-                    namespace_of(dependent) if owners.resource.namespaced else "",
-                    reference["name"],
-                )
-                if (owner := owners.get(key)) and is_terminating(owner):
-                    self.queue.add((owners.resource, key))
+            if owner := self._terminating.get(reference["uid"]):
+                self.queue.add(owner)
+
+
+def _spelling(reference: Object) -> Spelling:
+    return reference["apiVersion"], reference["kind"]
 
 
 def _waits_for(obj: Object, finalizer: str) -> bool:

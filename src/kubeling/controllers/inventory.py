@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from kubeling.client.informer import Informer
 from kubeling.client.runner import Runner
@@ -11,6 +12,8 @@ from kubeling.model.objects import Object
 from kubeling.model.resources import API_SERVICES, CRDS, Resource
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
+Spelling = tuple[str, str]
+"""An `apiVersion` and a `kind`, as a reference to an object gives them."""
 _GroupKind = tuple[str, str]
 
 _DISCOVERY_LAG = 1.0
@@ -34,6 +37,7 @@ class Inventory:
         self._listener = listener
         self._on_refresh = on_refresh
         self._by_kind: dict[_GroupKind, Informer] = {}
+        self._by_spelling: dict[Spelling, Informer] = {}
         self._versions: dict[_GroupKind, set[str]] = {}
         queue = runner.queue(f"{name}/inventory", self._follow_definitions)
         self._definitions = runner.informer(CRDS)
@@ -46,11 +50,16 @@ class Inventory:
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
         """Whichever version of the kind is followed."""
-        return self._by_kind.get(_group_kind(api_version, kind))
+        return self._by_kind.get((api_version.rpartition("/")[0], kind))
 
-    def served_versions(self, api_version: str, kind: str) -> set[str]:
-        """Each `apiVersion` in which the kind is served. The given one need not be among them."""
-        return self._versions.get(_group_kind(api_version, kind), set())
+    def spelled(self, spelling: Spelling) -> Informer | None:
+        """As `of_kind`, but None unless that very version is served."""
+        return self._by_spelling.get(spelling)
+
+    def spellings_of(self, resource: Resource) -> set[Spelling]:
+        """In each served version. Kubernetes also knows a kind in lower case."""
+        versions = self._versions[resource.group, resource.kind]
+        return set(product(versions, (resource.kind, resource.kind.lower())))
 
     async def refresh(self) -> None:
         runner = self._runner
@@ -71,6 +80,11 @@ class Inventory:
         before, self.informers = self.informers, served
         versions_before, self._versions = self._versions, versions
         self._by_kind = {(r.group, r.kind): informer for r, informer in served.items()}
+        self._by_spelling = {
+            spelling: informer
+            for resource, informer in served.items()
+            for spelling in self.spellings_of(resource)
+        }
         for resource, informer in before.items():
             for obj in informer.all() if served.get(resource) is not informer else ():
                 self._listener(resource, obj, None)
@@ -97,7 +111,3 @@ class Inventory:
 
 def _is_extension(api_service: Object | None) -> bool:
     return api_service is not None and "service" in api_service["spec"]
-
-
-def _group_kind(api_version: str, kind: str) -> _GroupKind:
-    return api_version.rpartition("/")[0], kind
