@@ -38,3 +38,13 @@ def test_advice_to_stop_and_delete_spares_the_usual_cluster(usual, other):
     follow(other.up("--runtime=containerd", check=False).stderr, "down --delete")
     assert not other.state_dir.exists()
     assert "running" in usual.kubeling("status").stdout
+
+
+def test_advice_to_restore_and_start_brings_that_cluster_back(usual, other, tmp_path):
+    other.kubectl("create", "configmap", "mine")
+    other.kubeling("backup", backup := tmp_path / "backup")
+    other.kubeling("down")
+    (other.state_dir / "state.db").unlink()
+    restored = follow(other.up(check=False).stderr, "restore", file=backup)
+    follow(restored, "up", "--detach", "--port=0")
+    assert other.get("configmap", "mine")

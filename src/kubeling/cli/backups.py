@@ -49,7 +49,7 @@ def restore(state: StateDir, file: Path, no_volumes: bool, **flags: Any) -> None
         done = restoring.restore(state, file, etcd, progress, with_volumes=not no_volumes)
     _warn(done.warnings)
     contents = _contents(done.objects, done.volumes)
-    click.echo(f"restored {contents}; `kubeling up` starts the cluster")
+    click.echo(f"restored {contents}; {state.command('up')} starts the cluster")
     if done.kept_volumes:
         click.echo(f"the volumes that were there before are kept in {done.kept_volumes}")
     if done.kept:
