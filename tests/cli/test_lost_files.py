@@ -74,6 +74,13 @@ def test_a_control_plane_does_not_forget_its_etcd(service, etcd):
     assert "cluster.json is missing" in service.up(SIMULATED, check=False).stderr
 
 
+def test_giving_up_without_the_keys_tells_that_the_objects_stay_in_etcd(service, etcd):
+    service.up(SIMULATED, f"--etcd={etcd.url}")
+    service.kubeling("down")
+    (service.state_dir / "keys.pem").unlink()
+    assert "etcdctl del --prefix /kubeling/" in service.kubeling("down", "--delete").stdout
+
+
 def test_a_first_start_that_was_killed_at_any_step_can_be_made_again(service):
     plain = service.command
     for step in range(100):

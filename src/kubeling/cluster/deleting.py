@@ -12,7 +12,7 @@ from kubeling.cluster.inventory import DATA_FOLDERS, Inventory
 from kubeling.cluster.kubeconfig_files import remove_from_kubeconfigs
 from kubeling.cluster.private_files import DRAFT_SUFFIX
 from kubeling.cluster.restore_commit import finish_restore
-from kubeling.cluster.state_dir import StateDir
+from kubeling.cluster.state_dir import EtcdFacts, StateDir
 from kubeling.cluster.stored import stored_objects
 from kubeling.model.local_storage import directory_of
 from kubeling.model.objects import Object, dig
@@ -74,10 +74,23 @@ async def _leave_cluster(state: StateDir) -> str:
         if (facts := state.facts()) and facts.joined:
             return f"remove its Node with `kubectl delete node {facts.node_name}`"
         if facts and facts.etcd:
-            from kubeling.cluster.shared_store import leave
-
-            return await leave(facts.etcd, state.read_keys())
+            return await _leave_etcd(state, facts.etcd)
     return ""
+
+
+async def _leave_etcd(state: StateDir, etcd: EtcdFacts) -> str:
+    """Only the keys prove that the cluster there is this one."""
+    from kubeling.cluster.shared_store import leave
+    from kubeling.store.etcd.keyspace import ROOT
+
+    try:
+        keys = state.read_keys()
+    except (SetupError, OSError):
+        return (
+            "its keys are lost, so its objects stay in etcd; if no other control plane needs them, "
+            f"`etcdctl del --prefix {ROOT.decode()}` removes them"
+        )
+    return await leave(etcd, keys)
 
 
 def _cluster_entries(state: StateDir, inventory: Inventory) -> Iterator[Path]:
