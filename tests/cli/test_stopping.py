@@ -30,6 +30,12 @@ IMPATIENT = """
 from kubeling.cluster import down, stopping
 down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
 """
+MAY_NOT_SIGNAL = """
+import os
+def kill(*_):
+    raise PermissionError(1, "Operation not permitted")
+os.kill = kill
+"""
 
 
 @pytest.fixture
@@ -135,3 +141,12 @@ def test_it_can_be_hurried(service, start, how):
             service.signal(signal.SIGINT)
         assert waiting.wait(timeout=60) == 0, waiting.stderr.read()
     eventually(lambda: not is_alive(pid))
+
+
+def test_down_says_so_if_the_process_is_another_users(service):
+    service.up("--nodes=0")
+    plain = service.command
+    service.alter(MAY_NOT_SIGNAL)
+    refusal = service.kubeling("down", check=False).stderr
+    service.command = plain
+    assert refusal.startswith(f"Error: process {service.pid} is another user's")

@@ -93,5 +93,8 @@ async def _interrupt(state: StateDir, holder: Holder, hurried: asyncio.Event, te
 
 
 def _send(pid: int, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, number)
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+    except PermissionError:
+        raise SetupError(f"process {pid} is another user's; run this as that user") from None
