@@ -57,6 +57,13 @@ def test_each_cluster_has_its_own_entry_which_goes_with_it(service, second, path
     assert {key: read(path)[key] for key in THEIRS} == THEIRS
 
 
+def test_a_context_that_was_renamed_goes_too(service, path):
+    service.up("--nodes=1", "--kubeconfig", path)
+    kubectl_for(path)("config", "rename-context", "kubeling", "laptop")
+    service.kubeling("down", "--delete")
+    assert {key: read(path)[key] for key in THEIRS} == THEIRS
+
+
 def test_clusters_that_start_together_lose_no_entry(service, second, tmp_path):
     path = tmp_path / "new/config"
     with ThreadPoolExecutor() as pool:

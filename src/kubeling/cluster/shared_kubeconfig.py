@@ -69,11 +69,20 @@ def with_entry(config: Object, alone: Object, owner: Owner, *, select: bool) -> 
 
 
 def without_entry(config: Object, name: str) -> Object:
-    """If it was the current context, the one from before it is so again."""
+    """If it was the current context, the one from before it is so again.
+
+    A context that the user has renamed or copied goes too, or it would come to mean the next
+    cluster that takes the name.
+    """
     previous = _note(_named(config, "cluster")[name]).get("previousContext")
-    for section in (f"{part}s" for part in _PARTS):
-        config = config | {section: [e for e in config.get(section) or () if e["name"] != name]}
-    if config.get("current-context") != name:
+    contexts = {name} | {
+        other
+        for other, context in _named(config, "context").items()
+        if context.get("cluster") == context.get("user") == name
+    }
+    for section, gone in (("clusters", {name}), ("users", {name}), ("contexts", contexts)):
+        config = config | {section: [e for e in config.get(section) or () if e["name"] not in gone]}
+    if config.get("current-context") not in contexts:
         return config
     return config | {"current-context": previous if previous in _named(config, "context") else ""}
 
