@@ -77,3 +77,14 @@ def test_a_backup_of_version_2_brings_its_volumes_and_its_settings(node):
     check_that_all_is_there_and_runs(node, SECOND)
     status = node.kubectl("exec", "db-0", "--", "cat", "/proc/self/status").stdout
     assert "Seccomp:\t2" in status
+
+
+def test_a_directory_without_an_inventory_is_deleted_whole(node):
+    start_with_image(node)
+    node.kubectl("run", "app", "--image=app:1")
+    node.kubectl("wait", "--for=condition=Ready", "pod/app")
+    eventually((node.state_dir / "containerd" / "reserve").exists)
+    node.kubeling("down")
+    (node.state_dir / "kubeling-inventory.json").unlink()  # as in format version 1
+    node.kubeling("down", "--delete")
+    assert list(node.state_dir.rglob("*")) == []
