@@ -120,6 +120,32 @@ def test_a_large_workload_that_is_about_to_back_off_is_only_busy(cluster):
     assert cluster.list("events", fields="reason=BackOff")
 
 
+def test_a_workload_that_shrinks_while_its_pods_are_created_is_only_busy(webhook):
+    def shrink_and_allow(_):
+        cluster.patch("replicasets", "web", {"spec": {"replicas": 1}})
+        cluster.delete("mutatingwebhookconfigurations", "stamp")
+        return {"allowed": True}
+
+    with Cluster(clock="virtual") as cluster:  # with a seed, the patch would wait for the pods
+        install(cluster, webhook.serve(shrink_and_allow), rule("pods", operations=["CREATE"]))
+        cluster.apply(replica_set("web", replicas=400))
+        cluster.settle()
+        assert len(cluster.list("pods")) == 1
+
+
+def test_endpoints_that_need_many_slices_are_only_busy():
+    subsets = [
+        {"addresses": [{"ip": f"10.1.{n // 200}.{n % 200 + 1}"}], "ports": [{"port": 1000 + n}]}
+        for n in range(400)
+    ]
+    web = {"apiVersion": "v1"} | named("web")
+    service = web | {"kind": "Service", "spec": {"ports": [{"port": 80}]}}
+    with Cluster(clock="virtual") as cluster:
+        cluster.apply([service, web | {"kind": "Endpoints", "subsets": subsets}])
+        cluster.settle()
+        assert len(cluster.list("endpointslices", labels="kubernetes.io/service-name=web")) == 400
+
+
 def test_a_loop_that_never_waits_for_anything_leaves_the_cluster_usable(cluster, monkeypatch):
     """With a seed, each call first lets the work of the one before run out."""
     numbers = itertools.count()

@@ -10,14 +10,15 @@ Deployment thousands of times at one instant. What tells is whether the writes g
 - An object spins if it is written again and again while next to nothing makes progress. Progress is
   a write from outside, or one of an object's first few, such as those of each pod in that rollout.
 - A loop that makes a new object in each round looks like progress. So a controller also spins if,
-  for one key, it creates many times as many objects as the whole cluster asks for.
+  for one key and in round after round, it creates many times as many objects as the whole cluster
+  asks for.
 
 Upstream has nothing like it.
 """
 
 import asyncio
 import contextlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -37,6 +38,8 @@ _WRITES_PER_INIT_CONTAINER = 4
 _FREE_CREATIONS, _CREATIONS_PER_GIVEN_OBJECT = 300, 3
 _CREATIONS_PER_WANTED_POD = 15
 """A workload replaces pods that cannot last ten times over, before it backs off by itself."""
+_FREE_ROUNDS = 15
+"""A few rounds are no loop, however large. The spec may have asked for more when they began."""
 _BACKGROUND_KINDS = (r.EVENTS.kind, r.LEASES.kind)
 """They are written whether the cluster gets anywhere or not."""
 _BOOKKEEPING = ("resourceVersion", "generation", "managedFields")
@@ -83,6 +86,21 @@ class _Tally:
 
 
 @dataclass
+class _Creations:
+    """Of one kind, by one controller for one key."""
+
+    count: int = 0
+    rounds: int = 0
+    last_round: Work | None = None
+
+    def add(self, work: Work) -> None:
+        self.count += 1
+        if work is not self.last_round:  # the rounds of one key are equal, but not identical
+            self.rounds += 1
+            self.last_round = work
+
+
+@dataclass
 class _Stretch:
     """What has happened since the cluster was last at rest."""
 
@@ -90,7 +108,10 @@ class _Stretch:
     most_creations: int = _FREE_CREATIONS
     outside_writes: Counter[str] = field(default_factory=Counter)
     tallies: dict[str, _Tally] = field(default_factory=dict)
-    creations: Counter[tuple[Work, str]] = field(default_factory=Counter)
+    creations: dict[tuple[Work, str], _Creations] = field(
+        default_factory=lambda: defaultdict(_Creations)
+    )
+    made_pods: int = 0
     made_replica_sets: set[str] = field(default_factory=set)
 
 
@@ -141,9 +162,11 @@ class SpinDetector:
     def _count_creation(self, stretch: _Stretch, work: Work, made: Object) -> None:
         if made["kind"] == r.REPLICA_SETS.kind:
             stretch.made_replica_sets.add(uid_of(made))
-        stretch.creations[work, made["kind"]] += 1
-        count = stretch.creations[work, made["kind"]]
-        if count <= stretch.most_creations:
+        elif made["kind"] == r.PODS.kind:
+            stretch.made_pods += 1
+        creations = stretch.creations[work, made["kind"]]
+        creations.add(work)
+        if creations.count <= stretch.most_creations or creations.rounds <= _FREE_ROUNDS:
             return
         allowed = (
             _FREE_CREATIONS
@@ -151,14 +174,13 @@ class SpinDetector:
             + _CREATIONS_PER_GIVEN_OBJECT * self._given_objects(stretch)
         )
         stretch.most_creations = max(stretch.most_creations, allowed)
-        if count > stretch.most_creations:
-            self._report(_creating(work, made, count))
+        if creations.count > stretch.most_creations:
+            self._report(_creating(work, made, creations.count))
 
     def _given_objects(self, stretch: _Stretch) -> int:
         """Each may be a reason to create something, as a pod may need an EndpointSlice."""
         pods, nodes = (len(self._mirror.table(each.qualified)) for each in (r.PODS, r.NODES))
-        made = sum(count for (_, kind), count in stretch.creations.items() if kind == r.PODS.kind)
-        return max(0, pods - made) + nodes + len(stretch.outside_writes)
+        return max(0, pods - stretch.made_pods) + nodes + len(stretch.outside_writes)
 
     def _pods_wanted(self, stretch: _Stretch) -> int:
         """Or their claims. A ReplicaSet that a Deployment has just made adds nothing to that."""
