@@ -48,3 +48,12 @@ def test_advice_to_restore_and_start_brings_that_cluster_back(usual, other, tmp_
     restored = follow(other.up(check=False).stderr, "restore", file=backup)
     follow(restored, "up", "--detach", "--port=0")
     assert other.get("configmap", "mine")
+
+
+def test_advice_on_lost_writes_restores_that_cluster(usual, other, tmp_path):
+    other.kubeling("backup", backup := tmp_path / "backup")
+    other.end()
+    (other.state_dir / "state.db-wal").unlink()
+    follow(other.up(check=False).stderr, "restore", file=backup)
+    other.up()
+    assert other.get("namespace", "default")

@@ -172,9 +172,10 @@ def _damaged(path: Path, why: str) -> Damaged:
 def _lost_writes(path: Path, found: int, acknowledged: int) -> StoreError:
     log = _log_of(path)
     cause = "is cut short or damaged" if log.exists() else f"is missing, or {path.name} is too old"
+    where = f"--state-dir {shlex.quote(str(path.parent))}"
     return StoreError(
         f"{log} {cause}: writes up to resourceVersion {acknowledged} were acknowledged, but the "
         f"data ends at {found}. Nothing was changed. Put the intact file back, bring a backup back "
-        "with `kubeling restore`, or go on without those writes with "
-        f"`kubeling recover --state-dir {shlex.quote(str(path.parent))}`."
+        f"with `kubeling restore FILE {where}`, or go on without those writes with "
+        f"`kubeling recover {where}`."
     )
