@@ -55,3 +55,11 @@ def test_churn_takes_no_room_and_a_full_disk_loses_nothing(small):
     eventually(lambda: api.get("/readyz").code == 200)
     small.kubeling("down")
     assert set(names(start(small).items(MAPS))) == kept | {"later"}
+
+
+def test_a_start_without_a_reserve_names_the_full_disk(small):
+    start(small)
+    small.kubeling("down")
+    run(*small.prefix, "rm", small.state_dir / "state.reserve")  # as in the first release
+    run(*small.prefix, "cp", "/dev/zero", small.state_dir.with_name("filler"), check=False)
+    assert "the disk is full" in small.up(check=False).stderr

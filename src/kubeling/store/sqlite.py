@@ -1,6 +1,7 @@
 """A store on one machine's disk. Writes that arrive during one flush share the next."""
 
 import asyncio
+import shutil
 import sqlite3
 import time
 from collections import deque
@@ -19,6 +20,8 @@ from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, SqliteWriter, ro
 
 _MEASUREMENT_SECONDS = 1.0
 """How long a measurement of the disk is trusted."""
+_ROOM_TO_OPEN = 2**17
+"""For SQLite's log and its index. Without it, SQLite tells only of a "disk I/O error"."""
 
 
 class _Pending(NamedTuple):
@@ -40,7 +43,9 @@ class SqliteStore(Store):
             self._file = SqliteWriter(path)
             self._acknowledgements = Acknowledgements(path)
         except sqlite3.Error as error:
-            raise StoreError(f"cannot write to {path}: {error}") from None
+            is_full = shutil.disk_usage(path.parent).free < _ROOM_TO_OPEN
+            cause = "the disk is full; make room" if is_full else error
+            raise StoreError(f"cannot write to {path}: {cause}") from None
         self._acknowledgements.note(self.mirror.revision)
         self._last_revision = self.mirror.revision
         self._waiting: deque[_Pending] = deque()
