@@ -10,7 +10,7 @@ def test_it_is_refused_until_it_is_moved_back(own_node, tmp_path):
     own_node.end()
     moved = Service(own_node.state_dir.rename(tmp_path / "moved"), *own_node.prefix)
     try:
-        for command in (["down"], ["up", "--detach"]):
+        for command in (["down"], ["backup", tmp_path / "backup"], ["up", "--detach"]):
             refusal = moved.kubeling(*command, check=False).stderr
             assert f"`kubeling down --state-dir {own_node.state_dir}`" in refusal
     finally:

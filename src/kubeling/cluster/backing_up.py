@@ -18,6 +18,7 @@ from kubeling.cluster import loops, shared_store
 from kubeling.cluster.backups import Backup, write_backup
 from kubeling.cluster.local_volumes import volumes_in, volumes_lacking
 from kubeling.cluster.lost_files import check_nothing_is_lost
+from kubeling.cluster.moved_directory import check_not_moved
 from kubeling.cluster.progress import Progress, counting
 from kubeling.cluster.restore_commit import finish_abandoned_restore
 from kubeling.cluster.state_dir import StateDir
@@ -50,6 +51,7 @@ def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bo
     if not with_volumes:
         write_backup(path, backup, progress=progress)
         return BackedUp(len(backup.snapshot.entries), 0, [])
+    check_not_moved(state)
     packed: list[str] = []
     add_volumes = partial(_add_volumes, layout, packed, progress)
     write_backup(path, backup._replace(volumes="inside"), add_volumes, progress)
