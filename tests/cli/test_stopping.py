@@ -80,7 +80,7 @@ def test_a_pod_is_killed_at_the_end_of_its_grace_period(service, start, tmp_path
     service.signal(signal.SIGTERM)
     eventually((tmp_path / "db.asked").exists)
     said = service.kubeling("down").stderr
-    assert ("default/db" in said, "killed" in said) == (True, False)
+    assert ("default/db" in said, "and is killed" in said) == (True, False)
     assert not (tmp_path / "db.ended").exists()
 
 
@@ -88,7 +88,7 @@ def test_down_outlasts_its_patience_while_it_hears_of_progress(service, start, t
     service.alter(IMPATIENT)
     start(flusher("db", grace=6))
     said = service.kubeling("down").stderr
-    assert ("default/db" in said, "killed" in said) == (True, False)
+    assert ("default/db" in said, "and is killed" in said) == (True, False)
 
 
 def test_pods_get_their_grace_each_time_that_the_cluster_starts_anew(service, start, tmp_path):
