@@ -69,7 +69,7 @@ def _for_stopping(pod: Object) -> Object:
         containers = pod["spec"].get(field, ())
         spec[field] = [_only(c, "name", "restartPolicy", "lifecycle", "ports") for c in containers]
     marks = _only(annotations_of(pod), MIRROR_ANNOTATION)
-    return {"metadata": {"annotations": marks}, "spec": spec}
+    return {"metadata": _only(pod["metadata"], "uid") | {"annotations": marks}, "spec": spec}
 
 
 def _only(obj: Object, *fields: str) -> Object:
