@@ -30,6 +30,17 @@ IMPATIENT = """
 from kubeling.cluster import down, stopping
 down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
 """
+UNRELIABLE_RUNTIME = """
+from kubeling.runtime.process.runtime import ProcessRuntime, RuntimeFailure
+stop, failures = ProcessRuntime.stop_container, [RuntimeFailure("Unavailable", "it restarts")]
+async def check(*_):
+    raise KeyError("uid")
+async def stop_container(*arguments):
+    if failures:
+        raise failures.pop()
+    await stop(*arguments)
+ProcessRuntime.check, ProcessRuntime.stop_container = check, stop_container
+"""
 MAY_NOT_SIGNAL = """
 import os
 def kill(*_):
@@ -98,6 +109,16 @@ def test_pods_get_their_grace_each_time_that_the_cluster_starts_anew(service, st
     (tmp_path / "db.runs").rename(tmp_path / "moved")
     eventually((tmp_path / "db.runs").exists)
     (tmp_path / "db.ended").unlink()
+    service.kubeling("down")
+    assert (tmp_path / "db.ended").exists()
+
+
+def test_sigterm_is_sent_though_the_hook_and_the_first_try_fail(service, start, tmp_path):
+    service.alter(UNRELIABLE_RUNTIME)
+    database = flusher("db", grace=10)
+    database["spec"]["containers"][0]["lifecycle"] = {"preStop": {"exec": {"command": ["x"]}}}
+    start(database)
+    (tmp_path / "db.may-end").touch()
     service.kubeling("down")
     assert (tmp_path / "db.ended").exists()
 

@@ -124,12 +124,20 @@ class _PodStop:
                 task.cancel()
 
     async def _signal(self, run: Container, kill_at: float) -> None:
+        """SIGTERM goes out whatever becomes of the hook, once the runtime takes it."""
         if run.id not in self._signalled and (seconds := kill_at - time.time()) > 0:
-            with contextlib.suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(seconds):
                     await self._pre_stop(run, seconds)
-        kill_at = max(kill_at, time.time() + SHORTEST_GRACE)
-        await self._runtime.stop_container(self.ref, run, kill_at)
+            except TimeoutError:
+                pass
+            except Exception:
+                _log.exception("the preStop hook of %s in %s broke off", run.name, self.ref.name)
+        while True:
+            with contextlib.suppress(RuntimeFailure):
+                kill_at = max(kill_at, time.time() + SHORTEST_GRACE)
+                return await self._runtime.stop_container(self.ref, run, kill_at)
+            await asyncio.sleep(_LONGEST_PAUSE)
 
     async def _pre_stop(self, run: Container, seconds: float) -> None:
         spec = next((c for c in all_containers(self.pod["spec"]) if c["name"] == run.name), EMPTY)

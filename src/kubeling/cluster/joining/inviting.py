@@ -32,7 +32,8 @@ async def invite(
         if control_plane and not cluster["shared"]:
             raise SetupError(
                 "control planes share a cluster through etcd, and this one is in SQLite; move it "
-                "with `kubeling backup FILE` and `kubeling restore FILE --etcd URL`"
+                f"with {state.command('backup FILE')} "
+                f"and {state.command('restore FILE --etcd URL')}"
             )
         client = HttpsClient(link, CONTROL_PLANE, None)
         bearer = await create_bearer(client, time.time(), seconds, groups)

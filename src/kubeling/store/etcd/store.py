@@ -219,7 +219,9 @@ class EtcdStore(Store):
             await self._watch()
         record = await keyspace.read_record(self._etcd)
         if record is None or record.authority != self._record.authority:
-            raise StoreError(f"{self._etcd.name} no longer holds this cluster; run `kubeling down`")
+            raise StoreError(
+                f"{self._etcd.name} no longer holds this cluster; stop this control plane"
+            )
         snapshot, self._seen = await keyspace.read_snapshot(self._etcd, record)
         self._record = record
         self.mirror.become(snapshot.as_mirror())
