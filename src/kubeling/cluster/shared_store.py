@@ -21,7 +21,10 @@ _ANOTHER_CLUSTER = (
     "holds a cluster with other keys; to join it, run `kubeling token --control-plane` on one of "
     "its control planes and give the token to --join"
 )
-_NO_CLUSTER = "holds no cluster; check --etcd, or restore a backup into this state directory"
+_NO_CLUSTER = (
+    "holds no cluster; check --etcd, or bring a backup back with `kubeling restore` and the same "
+    "--state-dir"
+)
 
 
 async def open_store(
