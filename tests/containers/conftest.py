@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -27,7 +28,12 @@ def isolated_service(state_dir):
             yield service
         finally:
             service.kubeling("down", "--now")
-        assert eventually(lambda: not leftovers(service), seconds=10), leftovers(service)
+        eventually(partial(_check_nothing_is_left, service), seconds=10)
+
+
+def _check_nothing_is_left(service):
+    assert leftovers(service) == []
+    return True
 
 
 def leftovers(service):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import selectors
 import socket
 import subprocess
@@ -79,7 +80,10 @@ def new_namespace():
     holder = [program("unshare"), "--net", "sh", "-c", "ip link set lo up && echo && exec cat"]
     with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"\n"
-        yield Namespace(f"/proc/{process.pid}/ns/net")
+        yield (namespace := Namespace(f"/proc/{process.pid}/ns/net"))
+        # A closed socket that still resends its FIN keeps the namespace, and so its links.
+        for link in json.loads(namespace.run("ip", "-json", "link", "show", "type", "veth")):
+            namespace.run("ip", "link", "delete", link["ifname"], check=False)
 
 
 def namespace_with(state_dir, address):
