@@ -18,8 +18,8 @@ import time
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from kubeling.model.ranges import Ranges
 from kubeling.network.site import Site
+from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.engine import remove_engine
 from kubeling.runtime.containerd.layout import Layout
 from tests.support.api import Api

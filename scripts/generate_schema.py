@@ -13,7 +13,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-TABLE = Path(__file__).parent.parent / "src/kubeling/model/schema/table.json"
+TABLE = Path(__file__).parent.parent / "src/kubeling/machinery/schema/table.json"
 META = "k8s.io/apimachinery/pkg/apis/meta/v1"
 EXTENSIONS = "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 AGGREGATOR = "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"

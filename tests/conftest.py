@@ -15,7 +15,7 @@ import pytest
 from hypothesis import settings
 
 from kubeling import Cluster
-from kubeling.model.objects import canonical
+from kubeling.machinery.objects import canonical
 from kubeling.store import Mirror
 from tests.support.api import Api
 from tests.support.etcd import Member, running

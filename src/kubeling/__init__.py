@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kubeling.cluster.embedded import AsyncCluster, Cluster
-    from kubeling.cluster.faults import Fault
-    from kubeling.cluster.node_groups import NodeGroup
-    from kubeling.cluster.spinning import Spinning
-    from kubeling.model.errors import (
+    from kubeling.assembly.node_groups import NodeGroup
+    from kubeling.control.faults import Fault
+    from kubeling.control.spinning import Spinning
+    from kubeling.embedded.cluster import AsyncCluster, Cluster
+    from kubeling.machinery.errors import (
         AlreadyExists,
         ApiError,
         BadRequest,
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         Invalid,
         NotFound,
     )
-    from kubeling.model.setup_error import SetupError
+    from kubeling.machinery.setup_error import SetupError
 
 __all__ = [
     "AlreadyExists",
@@ -36,12 +36,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AsyncCluster": "cluster.embedded",
-    "Cluster": "cluster.embedded",
-    "Fault": "cluster.faults",
-    "NodeGroup": "cluster.node_groups",
-    "SetupError": "model.setup_error",
-    "Spinning": "cluster.spinning",
+    "AsyncCluster": "embedded.cluster",
+    "Cluster": "embedded.cluster",
+    "Fault": "control.faults",
+    "NodeGroup": "assembly.node_groups",
+    "SetupError": "machinery.setup_error",
+    "Spinning": "control.spinning",
 }
 
 
@@ -49,7 +49,7 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that the command line pays only for what it runs."""
     if name not in __all__:
         raise AttributeError(f"module 'kubeling' has no attribute {name!r}")
-    return getattr(import_module(f"kubeling.{_HOMES.get(name, 'model.errors')}"), name)
+    return getattr(import_module(f"kubeling.{_HOMES.get(name, 'machinery.errors')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubeling.pki.authority import Authority
-from kubeling.registry.extension import client as extension_client
+from kubeling.registry.aggregator import client as extension_client
 from tests.support import wire
 from tests.support.api import Api
 from tests.support.custom import DEFINITIONS, definition

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from kubeling import Cluster
-from kubeling.model import problems
-from kubeling.model.encoding.protobuf_writing import write_protobuf
-from kubeling.model.resources import group_version_path
-from kubeling.model.schema import decoding
-from kubeling.model.selectors import parse_field_selector, parse_label_selector
+from kubeling.machinery import field_errors
+from kubeling.machinery.encoding.protobuf_writing import write_protobuf
+from kubeling.machinery.resources import group_version_path
+from kubeling.machinery.schema import decoding
+from kubeling.machinery.selectors import parse_field_selector, parse_label_selector
 from tests.support import long_lists
 from tests.support.api import PATCH_TYPES, Api
 from tests.support.waiting import eventually
@@ -94,8 +94,8 @@ def test_a_pod_with_very_many_bad_containers(server, decoded, way):
 
 
 def test_validation_stops_also_where_the_bad_items_come_late(server, monkeypatch):
-    made, required = [], problems.required
-    monkeypatch.setattr(problems, "required", lambda *a: made.append(1) or required(*a))
+    made, required = [], field_errors.required
+    monkeypatch.setattr(field_errors, "required", lambda *a: made.append(1) or required(*a))
     good = [{"name": f"c{n}", "image": "i"} for n in range(600)]
     reply = server.post(PODS, pod(good + [{}] * 6000))
     assert "spec.containers[600].name" in reply.fields
@@ -138,7 +138,7 @@ def test_an_ordinary_refusal_lists_every_problem(api, core):
 
 def test_every_list_and_map_of_every_kind(server, monkeypatch):
     """In miniature, with a limit of 20 problems."""
-    monkeypatch.setattr(problems, "MOST_PROBLEMS", 20)
+    monkeypatch.setattr(field_errors, "MOST_PROBLEMS", 20)
     seen, stopped = set(), 0
     for sample, type_ in long_lists.samples():
         base = group_version_path(sample["apiVersion"])

@@ -66,8 +66,8 @@ def stuck(monkeypatch):
         return await commit(store, write)
 
     monkeypatch.setattr(MemoryStore, "commit", held)
-    monkeypatch.setattr("kubeling.apiserver.limits.MAX_MUTATING", 2)
-    monkeypatch.setattr("kubeling.apiserver.limits.QUEUE_SECONDS", 0.01)
+    monkeypatch.setattr("kubeling.apiserver.filters.limits.MAX_MUTATING", 2)
+    monkeypatch.setattr("kubeling.apiserver.filters.limits.QUEUE_SECONDS", 0.01)
     with Cluster(nodes=0, clock="virtual") as cluster:
         yield Api(cluster.kubeconfig), gate
         gate.set()

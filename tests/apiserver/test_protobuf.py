@@ -2,10 +2,10 @@
 
 import pytest
 
-from kubeling.model.encoding.protobuf import parse_protobuf, records
-from kubeling.model.encoding.protobuf_writing import write_protobuf
-from kubeling.model.schema.catalog import type_of
-from kubeling.model.schema.decoding import decode
+from kubeling.machinery.encoding.protobuf import parse_protobuf, records
+from kubeling.machinery.encoding.protobuf_writing import write_protobuf
+from kubeling.machinery.schema.catalog import type_of
+from kubeling.machinery.schema.decoding import decode
 from tests.support.objects import config_map, container, named, pod
 
 PROTOBUF = "application/vnd.kubernetes.protobuf"

@@ -29,7 +29,7 @@ def test_a_service_that_leads_nowhere(api, core, name, code):
 class TestWithLoopbackAllowed:
     @pytest.fixture
     def api(self, kubeling_api, monkeypatch):
-        monkeypatch.setattr("kubeling.registry.locating.is_proxyable", "127.0.0.1".__eq__)
+        monkeypatch.setattr("kubeling.registry.rest.locating.is_proxyable", "127.0.0.1".__eq__)
         return kubeling_api
 
     @pytest.mark.parametrize("method", ["GET", "PUT", "OPTIONS"])

@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 
-from kubeling.registry.reading import TOKEN_SECONDS
+from kubeling.registry.rest.reading import TOKEN_SECONDS
 from tests.support.api import Api
 from tests.support.custom import DEFINITIONS, definition
 from tests.support.objects import config_map, names
@@ -153,7 +153,7 @@ def test_a_watch_without_initial_events_starts_now(own):
 def test_clients_recover_from_a_version_that_is_too_old(cluster, own, monkeypatch, tmp_path):
     api, maps = own
     old = version_of(api.get(f"{maps}/a").ok())
-    monkeypatch.setattr("kubeling.store.mirror.HISTORY", 2)
+    monkeypatch.setattr("kubeling.store.watch_cache.HISTORY", 2)
     for count in range(20):
         api.patch(f"{maps}/c", {"data": {"count": str(count)}}).ok()
     with api.watch(maps, resourceVersion=old) as events:

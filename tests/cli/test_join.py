@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.state.directory import StateDir
 from kubeling.pki.certificates import expiry_of
 from kubeling.pki.signing_requests import KUBELET_SERVING_SIGNER, read_request
 from tests.support.api import Api

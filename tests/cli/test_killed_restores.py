@@ -6,11 +6,11 @@ from itertools import count, groupby
 
 import pytest
 
-from kubeling.cluster.backing_up import back_up
-from kubeling.cluster.backups import open_backup
-from kubeling.cluster.progress import unreported
-from kubeling.cluster.restoring import restore
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.backups.backing_up import back_up
+from kubeling.daemon.backups.file_format import open_backup
+from kubeling.daemon.backups.progress import unreported
+from kubeling.daemon.backups.restoring import restore
+from kubeling.daemon.state.directory import StateDir
 from tests.support.killing import is_killed_at
 from tests.support.objects import config_map, names
 from tests.support.service import Service

@@ -67,7 +67,7 @@ def start_without(service, module, *flags):
 
 
 def test_a_custom_kind_comes_to_be_served(service):
-    api, flag = start_without(service, "kubeling.registry.custom.kind")
+    api, flag = start_without(service, "kubeling.registry.crd.kind")
     api.post(DEFINITIONS, definition("example.com")).ok()
     eventually(lambda: tells_of(api, "widgets.example.com"))
     flag.unlink()

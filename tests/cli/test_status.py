@@ -5,7 +5,7 @@ from tests.support.waiting import eventually
 
 CANNOT_LOAD_PODS = """
 import sys
-sys.modules["kubeling.kubelet.pod_keeper"] = None
+sys.modules["kubeling.kubelet.pods.workers"] = None
 """
 
 

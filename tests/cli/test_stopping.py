@@ -19,7 +19,7 @@ sleep 1d & wait
 """
 MOVES_ONCE = """
 import asyncio, os
-from kubeling.cluster.endpoint import Endpoint
+from kubeling.assembly.endpoint import Endpoint
 async def until_moved(_):
     while not os.path.exists("moved"):
         await asyncio.sleep(0.05)
@@ -27,7 +27,7 @@ async def until_moved(_):
 Endpoint.until_moved = until_moved
 """
 IMPATIENT = """
-from kubeling.cluster import down, stopping
+from kubeling.daemon import down, stopping
 down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
 """
 UNRELIABLE_RUNTIME = """

@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from kubeling.client.https import HttpsClient, Selection
-from kubeling.model.resources import PODS
+from kubeling.machinery.resources import PODS
 from kubeling.transport.client import Reply
 
 BOOKMARK = b'{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "2"}}}\n'

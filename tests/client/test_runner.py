@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
-from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
-from kubeling.model.resources import PODS, SECRETS
+from kubeling.machinery.resources import PODS, SECRETS
+from kubeling.reconcile.manager import Runner
 from tests.support.objects import pod
 
 

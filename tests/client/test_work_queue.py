@@ -1,8 +1,8 @@
 import asyncio
 
-from kubeling.client.queue import WorkQueue
 from kubeling.clock import VirtualClock
-from kubeling.model.errors import Forbidden
+from kubeling.machinery.errors import Forbidden
+from kubeling.reconcile.queue import WorkQueue
 
 
 def run_queue(work, seconds=0):

@@ -4,9 +4,9 @@ from urllib.parse import urlsplit
 
 from kubeling.client.https import HttpsClient
 from kubeling.client.informer import Informer
-from kubeling.cluster.joining import link as link_module
-from kubeling.cluster.joining.link import CONTROL_PLANE, Link
-from kubeling.model.resources import CONFIG_MAPS
+from kubeling.daemon.joining import link as link_module
+from kubeling.daemon.joining.link import CONTROL_PLANE, Link
+from kubeling.machinery.resources import CONFIG_MAPS
 from tests.support.objects import config_map
 
 

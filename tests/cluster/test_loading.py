@@ -7,11 +7,11 @@ from pkgutil import resolve_name
 import pytest
 
 from kubeling import Cluster
+from kubeling.assembly.components import ALL_CONTROLLERS
 from kubeling.client import informer
-from kubeling.cluster.parts import ALL_CONTROLLERS
 from kubeling.registry.admission.chain import default_plugins
-from kubeling.registry.catalog import Catalog
-from kubeling.registry.kinds import BUILT_IN
+from kubeling.registry.kinds.built_in import BUILT_IN
+from kubeling.registry.rest.catalog import Catalog
 from tests.support.objects import condition, deployment, named, pod
 
 
@@ -41,7 +41,7 @@ def test_controllers_and_plugins_have_the_names_under_which_they_are_disabled():
 def test_a_cluster_without_workloads_imports_nothing_of_them():
     program = "import sys, kubeling\nwith kubeling.Cluster(): print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "kubeling.kubelet.node" in modules
+    assert "kubeling.kubelet.node.reporter" in modules
     for unwanted in ("controllers.workloads", "registry.kinds.pod.kind", "kubelet.worker"):
         assert f"kubeling.{unwanted}" not in modules
 

@@ -5,7 +5,7 @@ import sys
 
 PRELUDE = """
 import os, sys
-from kubeling.cluster.side_mint import SideMint
+from kubeling.daemon.side_issuer import SideMint
 from kubeling.pki.keys import Keys
 mint = SideMint()
 keys = Keys.create(mint)

@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from kubeling import Cluster, Spinning
-from kubeling.controllers.workloads import replica_set as replica_sets
+from kubeling.controllers import replica_set as replica_sets
 from tests.controllers.batch.jobs import job
 from tests.support.admission import patching, rule
 from tests.support.meddling import install, stamping

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from kubeling.cluster.private_files import write_private
+from kubeling.assembly.private_files import write_private
 from kubeling.runtime.containerd import host
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.programs import run

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeling.model.objects import controller_reference
+from kubeling.machinery.objects import controller_reference
 from tests.support.custom import definition, version
 
 GROUP = "example.com"

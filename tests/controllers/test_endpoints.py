@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from kubeling import Cluster
-from kubeling.controllers.endpoints import legacy
+from kubeling.controllers.endpoints import endpoints
 from kubeling.pki.keys import Keys
 from tests.support.api import Api
 from tests.support.objects import container, deployment, named, names, pod
@@ -276,7 +276,7 @@ def test_endpoints_over_their_capacity_are_truncated_and_say_so(cluster, monkeyp
         mark = marks.get("endpoints.kubernetes.io/over-capacity")
         return len(found["subsets"][0]["addresses"]), mark
 
-    monkeypatch.setattr(legacy, "MOST_ADDRESSES", 3)
+    monkeypatch.setattr(endpoints, "MOST_ADDRESSES", 3)
     cluster.apply(service())
     assert [listed(5), listed(3)] == [(3, "truncated"), (3, None)]
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from kubeling import Cluster
-from kubeling.controllers.batch.job import JobController
+from kubeling.controllers.job.controller import JobController
 from tests.controllers.batch.jobs import job
 from tests.support.api import Api
 from tests.support.objects import condition, deployment, is_ready

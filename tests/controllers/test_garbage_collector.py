@@ -1,6 +1,6 @@
 import pytest
 
-from kubeling.model.objects import uid_of
+from kubeling.machinery.objects import uid_of
 from tests.support.objects import config_map, named, names, owned_by
 from tests.support.waiting import eventually
 

@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from kubeling import Cluster
-from kubeling.controllers.nodes import pod_collection
+from kubeling.controllers import pod_gc
 from tests.support.api import Api
 from tests.support.objects import condition, deployment, is_ready, named, names, pod
 from tests.support.waiting import eventually
@@ -242,7 +242,7 @@ def test_pods_that_no_kubelet_will_end_are_failed_and_deleted(cluster):
 
 
 def test_the_oldest_finished_pods_go_when_there_are_too_many(cluster, monkeypatch):
-    monkeypatch.setattr(pod_collection, "_MOST_FINISHED", 2)
+    monkeypatch.setattr(pod_gc, "_MOST_FINISHED", 2)
     for name in "cab":
         cluster.apply(pod(name, {"kubeling.io/run-for": "1s"}, restartPolicy="Never"))
         cluster.advance(2)
@@ -255,7 +255,7 @@ def test_a_crowd_beats_rarely_but_a_node_that_fails_takes_its_promise_back(monke
         lease = cluster.get("leases", "node-1", namespace="kube-node-lease")
         return lease["spec"]["leaseDurationSeconds"]
 
-    monkeypatch.setattr("kubeling.kubelet.node._MOST_BEATS_A_SECOND", 1)
+    monkeypatch.setattr("kubeling.kubelet.node.reporter._MOST_BEATS_A_SECOND", 1)
     with Cluster(nodes=20) as cluster:
         assert promised() == 80
         cluster.fail_node("node-1")

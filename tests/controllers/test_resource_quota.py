@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubeling.controllers import quota_totals
-from kubeling.model.errors import Forbidden
+from kubeling.controllers.resource_quota import totals
+from kubeling.machinery.errors import Forbidden
 from tests.controllers.widgets import widget, widgets
 from tests.support.api import Api
 from tests.support.objects import container, deployment, named, pod
@@ -181,7 +181,7 @@ def test_a_count_takes_in_what_changes_while_it_runs(cluster, monkeypatch):
         spec = {"containers": [container(resources={"requests": {"memory": "1Mi"}})]}
         return [deployment(name, replicas=n, pod_spec=spec) for name, n in replicas.items()]
 
-    monkeypatch.setattr(quota_totals, "_CHARGED_AT_ONCE", 1)
+    monkeypatch.setattr(totals, "_CHARGED_AT_ONCE", 1)
     cluster.apply(workloads(shrinks=40, grows=1))
     cluster.settle()
     cluster.apply([quota({"pods": "99", "memory": "1Gi"}), *workloads(shrinks=3, grows=8)])

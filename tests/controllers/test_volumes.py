@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kubeling.controllers.volumes.scrubbing import scrubber_for
+from kubeling.controllers.volume.recycler import scrubber_for
 from tests.support.api import Api
 from tests.support.objects import names, pod
 from tests.support.waiting import eventually

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import yaml
 
 from kubeling import Cluster
-from kubeling.model.resources import group_version_path
+from kubeling.machinery.resources import group_version_path
 from tests.differential.answers import differences, essence
 from tests.differential.mutations import mutations_of
 from tests.support.api import Api

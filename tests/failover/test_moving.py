@@ -2,10 +2,10 @@
 
 import pytest
 
-from kubeling.cluster.configuration import Configuration
-from kubeling.cluster.networking import control_plane_place
-from kubeling.cluster.parts import Parts
-from kubeling.cluster.state_dir import EtcdFacts, Facts
+from kubeling.assembly.components import Parts
+from kubeling.assembly.configuration import Configuration
+from kubeling.daemon.node.networking import control_plane_place
+from kubeling.daemon.state.directory import EtcdFacts, Facts
 from kubeling.store import MemoryStore
 from tests.support.machines import Lan
 from tests.support.waiting import eventually

@@ -1,9 +1,9 @@
 """The decisions behind eviction and image clean-up. tests/containers shows them carried out."""
 
-from kubeling.kubelet.eviction import Gauge, Scarcity, victim
-from kubeling.kubelet.settings import SIGNALS, KubeletConfiguration
-from kubeling.kubelet.upkeep import images_to_remove
-from kubeling.runtime.premises import Image, Supply
+from kubeling.kubelet.node.eviction import Gauge, Scarcity, victim
+from kubeling.kubelet.node.housekeeping import images_to_remove
+from kubeling.kubelet.shared.settings import SIGNALS, KubeletConfiguration
+from kubeling.runtime.host_resources import Image, Supply
 from tests.support.objects import container, pod
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from kubeling import Cluster
-from kubeling.kubelet.expansion import expand, names_in, program_budget
+from kubeling.kubelet.containers.expansion import expand, names_in, program_budget
 from tests.support.objects import config_map, container, pod
 
 MEGABYTE = config_map("large", {"k": "x" * 1_000_000})

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from kubeling.kubelet.keyring import credentials_for, entries_of
+from kubeling.kubelet.containers.keyring import credentials_for, entries_of
 
 HUB_KEYS = [
     "docker.io",

@@ -6,7 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 
 from kubeling.client.summary import statistics_from
-from kubeling.model.usage import Usage
+from kubeling.rules.usage import Usage
 from tests.support.api import Api
 from tests.support.objects import container, names, pod
 from tests.support.programs import kubectl_for

@@ -1,6 +1,6 @@
 import pytest
 
-from kubeling.model.errors import ServiceUnavailable
+from kubeling.machinery.errors import ServiceUnavailable
 from kubeling.registry.client import LocalClient
 from tests.support.objects import condition, container, is_ready, pod
 from tests.support.programs import kubectl_for

@@ -1,7 +1,7 @@
 import pytest
 
-from kubeling.cluster.configuration import read_configuration
-from kubeling.model.setup_error import SetupError
+from kubeling.assembly.configuration import read_configuration
+from kubeling.machinery.setup_error import SetupError
 from tests.support.objects import kubelet_configuration
 
 

@@ -1,6 +1,6 @@
 import weakref
 
-from kubeling.model.sharing import note_input, once_per_value
+from kubeling.machinery.sharing import note_input, once_per_value
 
 
 class Body(dict):

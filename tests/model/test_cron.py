@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeling.model.cron import parse_schedule, time_zone
+from kubeling.rules.cron import parse_schedule, time_zone
 
 ZONES = ["UTC", "America/New_York", "Australia/Lord_Howe", "Pacific/Chatham", "America/Santiago"]
 CLOCK_CHANGES = ["2025-03-08", "2025-04-04", "2025-09-06", "2025-09-26", "2025-10-03", "2025-11-01"]

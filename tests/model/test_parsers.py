@@ -6,16 +6,16 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeling.model.encoding.json_text import _parse_closely, parse_json
-from kubeling.model.encoding.protobuf import parse_protobuf
-from kubeling.model.encoding.yaml_text import parse_yaml, write_yaml
-from kubeling.model.objects import canonical
-from kubeling.model.patch.merge import merge_patch
-from kubeling.model.patch.operations import json_patch
-from kubeling.model.patch.strategic import strategic_patch
-from kubeling.model.quantity import parse_quantity
-from kubeling.model.schema.catalog import type_of
-from kubeling.model.selectors import parse_field_selector, parse_label_selector
+from kubeling.machinery.encoding.json_text import _parse_closely, parse_json
+from kubeling.machinery.encoding.protobuf import parse_protobuf
+from kubeling.machinery.encoding.yaml_text import parse_yaml, write_yaml
+from kubeling.machinery.objects import canonical
+from kubeling.machinery.patch.merge import merge_patch
+from kubeling.machinery.patch.operations import json_patch
+from kubeling.machinery.patch.strategic import strategic_patch
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.schema.catalog import type_of
+from kubeling.machinery.selectors import parse_field_selector, parse_label_selector
 from tests.support.objects import pod
 
 POD = type_of("v1", "Pod")

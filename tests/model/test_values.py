@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeling.model.quantity import Quantity, parse_quantity
-from kubeling.model.times import go_duration, human_duration, parse_duration
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.machinery.times import go_duration, human_duration, parse_duration
 from tests.support.objects import container, pod
 
 

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubeling import Cluster
-from kubeling.model.ranges import Ranges
 from kubeling.network.dns.answering import Answerer
 from kubeling.network.dns.server import DnsServer
 from kubeling.network.dns.upstream import Upstream, name_servers
 from kubeling.network.dns.zone import Zone
+from kubeling.rules.ranges import Ranges
 from tests.support.api import Api
 from tests.support.remote import runner_on
 from tests.support.services import endpoint, endpoint_slice, service

@@ -6,8 +6,7 @@ from ipaddress import IPv4Address, IPv4Interface, IPv4Network
 import pytest
 
 from kubeling import Cluster
-from kubeling.model.ranges import Ranges
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall import iptables_rules, nftables_rules
 from kubeling.network.firewall.entries import Member
 from kubeling.network.firewall.ledger import Ledger
@@ -16,6 +15,7 @@ from kubeling.network.host.survey import Link
 from kubeling.network.plan.rules import Forward
 from kubeling.network.plan.services import plan_service
 from kubeling.network.site import Site
+from kubeling.rules.ranges import Ranges
 from tests.support.objects import named
 from tests.support.services import endpoint, endpoint_slice, service
 

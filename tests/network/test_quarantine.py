@@ -6,10 +6,10 @@ from ipaddress import IPv4Network
 import pytest
 
 from kubeling import Cluster
-from kubeling.model.ranges import Ranges
 from kubeling.network.plan.planner import Planner
 from kubeling.network.plan.rules import Direction, Quarantine
 from kubeling.network.site import Site
+from kubeling.rules.ranges import Ranges
 from tests.support.api import Api
 from tests.support.objects import named, pod
 from tests.support.remote import runner_on

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.kind import POD
+from kubeling.registry.validation.checks import Field
 
 
 class Text(str):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from kubeling.registry import reading
+from kubeling.registry.rest import reading
 from kubeling.store import Mirror
 from tests.support.objects import named
 

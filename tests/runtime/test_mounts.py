@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from kubeling.kubelet.storage.csi.records import Records
+from kubeling.kubelet.volumes.csi.records import Records
 from kubeling.runtime.mounts import give_to_group, off_loop, remove_tree
 
 

@@ -14,10 +14,10 @@ import tempfile
 from collections import Counter, defaultdict
 
 from kubeling import Cluster
-from kubeling.model.objects import key_of, name_of
-from kubeling.scheduler.placement import Refused
+from kubeling.machinery.objects import key_of, name_of
+from kubeling.scheduler.cycle import Refused
 from kubeling.scheduler.plugin import Fault
-from kubeling.scheduler.plugins.preemption import cheapest
+from kubeling.scheduler.plugins.default_preemption import cheapest
 from tests.support.api import Api
 from tests.support.objects import condition, named, pod
 from tests.support.random_claims import CLAIM_RESOURCES, random_claims

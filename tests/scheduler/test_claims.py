@@ -3,7 +3,7 @@
 import pytest
 
 from kubeling import Cluster
-from kubeling.model.volume_matching import NO_PROVISIONER, SELECTED_NODE
+from kubeling.rules.volume_matching import NO_PROVISIONER, SELECTED_NODE
 from tests.support.objects import named, pod
 from tests.support.random_claims import (
     DISKS,

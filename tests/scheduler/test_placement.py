@@ -7,7 +7,7 @@ import pytest
 
 from kubeling import Cluster
 from kubeling.client.informer import Informer
-from kubeling.model.errors import Timeout
+from kubeling.machinery.errors import Timeout
 from kubeling.pki.keys import Keys
 from kubeling.registry.client import LocalClient
 from tests.support.api import Api

@@ -3,8 +3,8 @@
 import pytest
 
 from kubeling import Cluster
-from kubeling.model.objects import key_of
-from kubeling.scheduler.placement import Attempt
+from kubeling.machinery.objects import key_of
+from kubeling.scheduler.cycle import Attempt
 from tests.support.objects import condition
 from tests.support.random_clusters import PROFILES, Dice, fixtures, scheduler_configuration
 

@@ -5,9 +5,9 @@ import contextlib
 import pytest
 
 from kubeling import Cluster, NotFound
-from kubeling.model.objects import key_of, name_of
+from kubeling.machinery.objects import key_of, name_of
+from kubeling.scheduler.cycle import Refused
 from kubeling.scheduler.pending import is_pending
-from kubeling.scheduler.placement import Refused
 from tests.support.api import Api
 from tests.support.objects import condition, named
 from tests.support.random_claims import NoClaims, random_claims

@@ -7,8 +7,8 @@ than the mechanism under test. Faults of the API, restarts and new templates exc
 
 import math
 
-from kubeling.model import resources as r
-from kubeling.model.objects import dig, is_terminating, labels_of, name_of, updated
+from kubeling.machinery import resources as r
+from kubeling.machinery.objects import dig, is_terminating, labels_of, name_of, updated
 from tests.simulation import reading
 from tests.simulation.convergence import workload_complaints
 from tests.simulation.reading import app_of, has_ended, is_healthy, is_live, pods_of, share

@@ -1,7 +1,7 @@
 """How the cluster differs from what was asked of it. Once faults end, it soon must not."""
 
-from kubeling.model import resources as r
-from kubeling.model.objects import (
+from kubeling.machinery import resources as r
+from kubeling.machinery.objects import (
     annotations_of,
     controller_of,
     count_at,
@@ -12,7 +12,7 @@ from kubeling.model.objects import (
     owners_of,
     uid_of,
 )
-from kubeling.model.pods import node_of
+from kubeling.rules.pods import node_of
 from tests.simulation import reading
 from tests.simulation.manifests import NAMES
 from tests.simulation.reading import TRACKING, children_of, is_healthy, pods_of

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from kubeling.model import resources as r
-from kubeling.model.objects import (
+from kubeling.machinery import resources as r
+from kubeling.machinery.objects import (
     annotations_of,
     controller_of,
     count_at,
@@ -14,7 +14,7 @@ from kubeling.model.objects import (
     owners_of,
     uid_of,
 )
-from kubeling.model.pods import node_of
+from kubeling.rules.pods import node_of
 from tests.simulation.reading import (
     TRACKING,
     app_of,

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass
 
-from kubeling.model.errors import ServiceUnavailable, Timeout
-from kubeling.model.resources import EVENTS
+from kubeling.machinery.errors import ServiceUnavailable, Timeout
+from kubeling.machinery.resources import EVENTS
 
 LAGS = (0, 0, 0.01, 0.01, 0.3, 2, 15)
 

@@ -3,7 +3,7 @@
 There is one name for each kind, so a new object often meets what its namesake left behind.
 """
 
-from kubeling.model import resources as r
+from kubeling.machinery import resources as r
 from tests.support.objects import container, named, workload
 
 NAMES = {

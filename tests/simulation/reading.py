@@ -2,8 +2,8 @@
 
 import math
 
-from kubeling.model import resources as r
-from kubeling.model.objects import (
+from kubeling.machinery import resources as r
+from kubeling.machinery.objects import (
     annotations_of,
     controller_of,
     count_at,
@@ -11,7 +11,7 @@ from kubeling.model.objects import (
     labels_of,
     name_of,
 )
-from kubeling.model.times import parse_timestamp
+from kubeling.machinery.times import parse_timestamp
 from tests.support.objects import condition, is_ready
 
 ROLLING = (r.DEPLOYMENTS, r.STATEFUL_SETS, r.DAEMON_SETS)

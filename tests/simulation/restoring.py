@@ -7,9 +7,9 @@ any order, most of them within one second, while the controllers are already at 
 import contextlib
 from typing import NamedTuple
 
-from kubeling.model import resources as r
-from kubeling.model.errors import AlreadyExists, NotFound
-from kubeling.model.objects import deep_copy, key_of, name_of
+from kubeling.machinery import resources as r
+from kubeling.machinery.errors import AlreadyExists, NotFound
+from kubeling.machinery.objects import deep_copy, key_of, name_of
 from tests.simulation import manifests
 from tests.simulation.manifests import NAMES
 from tests.simulation.reading import FOREIGN, KEEP

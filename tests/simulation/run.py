@@ -12,7 +12,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from kubeling.cluster.loops import run
+from kubeling.assembly.loops import run
 from tests.simulation import bounds, invariants
 from tests.simulation.convergence import FOLLOWED, complaints
 from tests.simulation.link import LAGS, Faults

@@ -4,17 +4,17 @@ import sys
 
 import pytest
 
-from kubeling.client.own_writes import OwnWrites
-from kubeling.client.plan import Delete, Together
-from kubeling.controllers import disruption, garbage_collector
-from kubeling.controllers.batch.tally import Tally
+from kubeling.controllers import disruption, garbage_collector, replica_set
+from kubeling.controllers.daemon_set.controller import DaemonSetController
 from kubeling.controllers.deployment import revisions, sizing
-from kubeling.controllers.ownership import claim
-from kubeling.controllers.workloads import history, replica_set
-from kubeling.controllers.workloads.daemon_set.controller import DaemonSetController
-from kubeling.controllers.workloads.stateful_set import members
-from kubeling.model import resources as r
-from kubeling.model.objects import updated
+from kubeling.controllers.job.tally import Tally
+from kubeling.controllers.shared import history
+from kubeling.controllers.shared.controller_ref import claim
+from kubeling.controllers.stateful_set import members
+from kubeling.machinery import resources as r
+from kubeling.machinery.objects import updated
+from kubeling.reconcile.expectations import OwnWrites
+from kubeling.reconcile.plan import Delete, Together
 from tests.simulation.link import Faults
 from tests.simulation.run import failure_of, transcript_of
 from tests.support.programs import ROOT, run

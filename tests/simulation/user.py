@@ -2,9 +2,9 @@
 
 import contextlib
 
-from kubeling.model import resources as r
-from kubeling.model.errors import NotFound, TooManyRequests
-from kubeling.model.objects import (
+from kubeling.machinery import resources as r
+from kubeling.machinery.errors import NotFound, TooManyRequests
+from kubeling.machinery.objects import (
     annotations_of,
     dig,
     is_terminating,
@@ -13,7 +13,7 @@ from kubeling.model.objects import (
     name_of,
     owners_of,
 )
-from kubeling.model.patch import PatchType
+from kubeling.machinery.patch import PatchType
 from tests.simulation import manifests
 from tests.simulation.manifests import MOST_REPLICAS, NAMES
 from tests.simulation.reading import FOREIGN, ROLLING, is_broken, pods_of

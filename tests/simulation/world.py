@@ -5,22 +5,22 @@ from dataclasses import replace
 from functools import cache, partial
 from random import Random
 
-from kubeling.client.runner import Runner
+from kubeling.assembly.components import Parts
+from kubeling.assembly.configuration import Configuration
+from kubeling.assembly.machines import simulated_kubelet
+from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.clock import VirtualClock
-from kubeling.cluster.configuration import Configuration
-from kubeling.cluster.machines import simulated_kubelet
-from kubeling.cluster.node_groups import simulated_nodes
-from kubeling.cluster.parts import Parts
-from kubeling.cluster.spinning import SpinDetector
-from kubeling.model.errors import ApiError
-from kubeling.model.resources import NODES
+from kubeling.control.spinning import SpinDetector
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.resources import NODES
 from kubeling.pki.keys import Keys
+from kubeling.reconcile.manager import Runner
 from kubeling.registry.admission.chain import default_plugins
-from kubeling.registry.bootstrap import ensure_system_objects
-from kubeling.registry.catalog import Catalog
 from kubeling.registry.client import LocalClient
-from kubeling.registry.kinds import BUILT_IN
-from kubeling.registry.registry import Registry
+from kubeling.registry.controllers.bootstrap import ensure_system_objects
+from kubeling.registry.kinds.built_in import BUILT_IN
+from kubeling.registry.rest.catalog import Catalog
+from kubeling.registry.rest.registry import Registry
 from kubeling.runtime.simulated import Simulation
 from kubeling.store import MemoryStore
 from tests.simulation.link import Faults, Link

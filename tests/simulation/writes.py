@@ -1,6 +1,6 @@
 """How a write reads in a transcript."""
 
-from kubeling.model.objects import is_terminating, name_of
+from kubeling.machinery.objects import is_terminating, name_of
 
 
 class Write:

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from kubeling.model.objects import revision_of
-from kubeling.store import Compacted, Fence, Fenced, MemoryStore, WriteConflict, mirror
+from kubeling.machinery.objects import revision_of
+from kubeling.store import Compacted, Fence, Fenced, MemoryStore, WriteConflict, watch_cache
 from kubeling.store.sqlite import SqliteStore
 from tests.store.things import deletion, things, write
 
@@ -57,7 +57,7 @@ def test_a_write_is_refused_once_its_fence_has_moved(store, call):
 
 
 def test_the_past_can_be_read_as_far_as_history_reaches(store, call, monkeypatch):
-    monkeypatch.setattr(mirror, "HISTORY", 2)
+    monkeypatch.setattr(watch_cache, "HISTORY", 2)
     revisions = [0]
     for count in range(4):
         revisions.append(revision_of(call(store.commit(write("a", revisions[-1], n=count)))))
@@ -67,7 +67,7 @@ def test_the_past_can_be_read_as_far_as_history_reaches(store, call, monkeypatch
 
 
 def test_fewer_changes_of_large_objects_are_remembered(store, call, monkeypatch):
-    monkeypatch.setattr(mirror, "HISTORY_BYTES", 3500)
+    monkeypatch.setattr(watch_cache, "HISTORY_BYTES", 3500)
     revision = 0
     for count in range(6):
         revision = revision_of(call(store.commit(write("a", revision, n=count, data="x" * 1000))))
@@ -76,8 +76,8 @@ def test_fewer_changes_of_large_objects_are_remembered(store, call, monkeypatch)
 
 
 def test_a_slow_table_forgets_what_the_store_has_left_behind(store, call, monkeypatch):
-    monkeypatch.setattr(mirror, "LASTING_HISTORY", 2)
-    monkeypatch.setattr(mirror, "STALE_REVISIONS", 5)
+    monkeypatch.setattr(watch_cache, "LASTING_HISTORY", 2)
+    monkeypatch.setattr(watch_cache, "STALE_REVISIONS", 5)
     for name in "abcd":
         call(store.commit(write(name)))
     assert things(store).remembered == 4

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from kubeling.model.objects import name_of, revision_of
+from kubeling.machinery.objects import name_of, revision_of
 from kubeling.store import Compacted, StoreError, Unavailable
 from kubeling.store.etcd import keyspace
 from kubeling.store.etcd import store as etcd_store

@@ -8,7 +8,7 @@ from random import Random
 import grpc
 import pytest
 
-from kubeling.model.objects import revision_of
+from kubeling.machinery.objects import revision_of
 from kubeling.pki.keys import Keys
 from kubeling.store import StoreError, Unavailable
 from kubeling.store.contract import stored_bytes

@@ -1,4 +1,4 @@
-from kubeling.model.objects import key_of, revision_of
+from kubeling.machinery.objects import key_of, revision_of
 from kubeling.store import Write
 
 

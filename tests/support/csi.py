@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 
-from kubeling.kubelet.storage.csi.protocol import NODE_SERVICE, REGISTRATION, Ability
+from kubeling.kubelet.volumes.csi.protocol import NODE_SERVICE, REGISTRATION, Ability
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import mount_points
 from tests.support.programs import run

@@ -7,7 +7,7 @@ import tarfile
 from functools import cache
 from pathlib import Path
 
-from kubeling.model.machine import architecture
+from kubeling.machinery.machine import architecture
 from tests.support.programs import program, run
 
 

@@ -17,7 +17,7 @@ _CHANGES = {
 def is_killed_at(step, *arguments):
     """False if the command has ended, successfully, before that step."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, "kubeling.cluster.restoring", "grpc"])
+    context.set_forkserver_preload([__name__, "kubeling.daemon.backups.restoring", "grpc"])
     process = context.Process(target=_run, args=(step, [*map(str, arguments)]))
     process.start()
     process.join()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import yaml
 
-from kubeling.model.schema.catalog import type_of
+from kubeling.machinery.schema.catalog import type_of
 from tests.differential.comparison import SAMPLES
 
 _EMPTY = {"struct": {}, "string": "", "int32": 0, "int64": 0, "list": [], "quantity": "0"}

@@ -1,6 +1,6 @@
 """Seeded random devices and volumes, and pods' claims to them."""
 
-from kubeling.model.volume_matching import BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
+from kubeling.rules.volume_matching import BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE
 from tests.support.objects import named, names
 from tests.support.random_clusters import HOST, ZONE
 

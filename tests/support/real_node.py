@@ -14,10 +14,10 @@ import sys
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from kubeling.model.ranges import Ranges
 from kubeling.network.host.bridge import create_bridge
 from kubeling.network.host.forwarding import set_link_option
 from kubeling.network.site import Site
+from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.cgroups import CGROUPS
 from kubeling.runtime.containerd.engine import remove_engine, start_engine
 from kubeling.runtime.containerd.images import load_archive

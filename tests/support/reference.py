@@ -15,7 +15,7 @@ from pathlib import Path
 
 import urllib3
 
-from kubeling.cluster.kubeconfig import write_kubeconfig
+from kubeling.assembly.kubeconfig import write_kubeconfig
 from kubeling.pki.keys import Keys
 from tests.support.api import Api
 from tests.support.programs import program

@@ -3,12 +3,12 @@
 import contextlib
 from random import Random
 
+from kubeling.assembly.components import Parts
+from kubeling.assembly.configuration import read_configuration
+from kubeling.assembly.loops import LoopThread
 from kubeling.client.https import HttpsClient
-from kubeling.client.runner import Runner
 from kubeling.clock import RealClock
-from kubeling.cluster.configuration import read_configuration
-from kubeling.cluster.loops import LoopThread
-from kubeling.cluster.parts import Parts
+from kubeling.reconcile.manager import Runner
 from kubeling.transport.client import HttpClient
 
 

@@ -3,12 +3,12 @@
 import asyncio
 from random import Random
 
+from kubeling.assembly.configuration import read_configuration
 from kubeling.client.informer import Informer
-from kubeling.cluster.configuration import read_configuration
-from kubeling.model.objects import key_of, name_of
-from kubeling.model.resources import NODES, PODS
+from kubeling.machinery.objects import key_of, name_of
+from kubeling.machinery.resources import NODES, PODS
+from kubeling.scheduler.cycle import Attempt
 from kubeling.scheduler.memory import Memory, Nomination
-from kubeling.scheduler.placement import Attempt
 from kubeling.scheduler.plugin import Applicant, Fault, World
 from kubeling.scheduler.profile import Profile
 from kubeling.scheduler.scheduler import WATCHED

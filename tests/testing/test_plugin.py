@@ -35,8 +35,8 @@ import sys
 def test_imports():
     ours = {name for name in sys.modules if name.startswith("kubeling")}
     assert ours == {"kubeling", "kubeling.testing", "kubeling.testing.plugin"}
-    import kubeling.model.errors
-    assert "@pytest_ar" not in vars(kubeling.model.errors)  # pytest has not rewritten it
+    import kubeling.machinery.errors
+    assert "@pytest_ar" not in vars(kubeling.machinery.errors)  # pytest has not rewritten it
 """
 
 

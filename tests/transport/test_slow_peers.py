@@ -131,7 +131,7 @@ def test_a_refusal_reaches_kubectl_and_the_python_client_in_mid_upload(site):
 
 
 def test_a_refusal_reaches_a_client_in_mid_upload_without_uvloop(monkeypatch, connect):
-    monkeypatch.setattr("kubeling.cluster.loops.new_loop", asyncio.new_event_loop)
+    monkeypatch.setattr("kubeling.assembly.loops.new_loop", asyncio.new_event_loop)
     with Cluster(nodes=0, clock="virtual") as cluster:
         connection = connect(Api(cluster.kubeconfig, b""))
         connection.sendall(wire.head("POST", MAPS, Content_Length=3 * MIB) + b" " * 3 * MIB)
@@ -174,7 +174,7 @@ def test_unfinished_handshakes_share_the_budget(monkeypatch, has_uvloop):
     monkeypatch.setattr(budget, "STALLED_BYTES", MIB)
     monkeypatch.setattr(budget, "BUSY_BYTES", 2 * MIB)
     if not has_uvloop:
-        monkeypatch.setattr("kubeling.cluster.loops.new_loop", asyncio.new_event_loop)
+        monkeypatch.setattr("kubeling.assembly.loops.new_loop", asyncio.new_event_loop)
     with contextlib.ExitStack() as links:
         with Cluster(nodes=0, clock="virtual") as cluster:
             admin = Api(cluster.kubeconfig)

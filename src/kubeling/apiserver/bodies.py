@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kubeling.model.encoding.json_text import Duplicate, parse_json
-from kubeling.model.encoding.protobuf import parse_protobuf
-from kubeling.model.errors import BadRequest, UnsupportedMediaType
-from kubeling.model.schema.catalog import Type
-from kubeling.model.sharing import share_parts
+from kubeling.machinery.encoding.json_text import Duplicate, parse_json
+from kubeling.machinery.encoding.protobuf import parse_protobuf
+from kubeling.machinery.errors import BadRequest, UnsupportedMediaType
+from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.sharing import share_parts
 from kubeling.transport.messages import HttpRequest
 
 JSON, YAML = "application/json", "application/yaml"
@@ -55,7 +55,7 @@ def parse_body(
         if media == PROTOBUF and protobuf_type:
             return parse_protobuf(body, protobuf_type), []
         if media == YAML:
-            from kubeling.model.encoding.yaml_text import parse_yaml
+            from kubeling.machinery.encoding.yaml_text import parse_yaml
 
             return next(parse_yaml(body, MAX_YAML_NODES), (None, []))
         return parse_json(body)

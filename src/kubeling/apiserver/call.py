@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from kubeling.apiserver.traffic import Traffic
 from kubeling.client.node_agent import NodeAgent
-from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.registry import Registry
+from kubeling.machinery.errors import BadRequest
+from kubeling.machinery.objects import Object
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest
 
 AgentFinder = Callable[[str], NodeAgent | None]

@@ -2,11 +2,11 @@
 
 from kubeling.apiserver.call import Call
 from kubeling.client.node_agent import NodeAgent
-from kubeling.model import errors
-from kubeling.model.objects import Object, name_of
-from kubeling.model.pods import all_containers
-from kubeling.model.resources import NODES
-from kubeling.registry.request import Attempt, Request
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, name_of
+from kubeling.machinery.resources import NODES
+from kubeling.registry.rest.request import Attempt, Request
+from kubeling.rules.pods import all_containers
 
 
 async def admit_connection(call: Call, request: Request, kind: str, options: Object) -> Object:

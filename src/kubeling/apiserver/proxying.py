@@ -4,10 +4,10 @@ from urllib.parse import quote
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.routes import TOKEN_PROTOCOL, api_version_of
-from kubeling.model import errors
-from kubeling.model.conditions import condition_holds
-from kubeling.model.objects import Object
-from kubeling.registry.extension.delegation import delegate_of, extension_target, identity_headers
+from kubeling.machinery import errors
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.objects import Object
+from kubeling.registry.aggregator.delegation import delegate_of, extension_target, identity_headers
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import HttpResponse
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kubeling.apiserver.bodies import JSON, PROTOBUF, YAML
-from kubeling.model.errors import ApiError, NotAcceptable
+from kubeling.machinery.errors import ApiError, NotAcceptable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _LONGEST_ACCEPT = 8192
@@ -60,7 +60,7 @@ def _quality(parameters: dict[str, str]) -> float:
 def reply(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
     """In JSON, unless the client would rather have YAML."""
     if wants_yaml(http):
-        from kubeling.model.encoding.yaml_text import write_yaml
+        from kubeling.machinery.encoding.yaml_text import write_yaml
 
         return HttpResponse(status, write_yaml(value).encode(), YAML)
     body = msgspec.json.encode(value)
@@ -70,7 +70,7 @@ def reply(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
 
 
 async def reply_in_protobuf(value: Any, status: int = 200) -> HttpResponse:
-    from kubeling.model.encoding.protobuf_writing import write_protobuf
+    from kubeling.machinery.encoding.protobuf_writing import write_protobuf
 
     # A long list takes seconds. Stored objects never change, so a thread may read them.
     return HttpResponse(status, await asyncio.to_thread(write_protobuf, value), PROTOBUF)

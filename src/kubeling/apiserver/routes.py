@@ -2,9 +2,9 @@
 
 from urllib.parse import unquote
 
-from kubeling.model.selectors import parse_field_selector
-from kubeling.model.users import User
-from kubeling.registry.authorization.access import Access
+from kubeling.machinery.selectors import parse_field_selector
+from kubeling.machinery.users import User
+from kubeling.registry.auth.attributes import Access
 from kubeling.transport.messages import HttpRequest
 
 TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."

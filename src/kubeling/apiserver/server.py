@@ -9,20 +9,20 @@ from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver import limits
-from kubeling.apiserver.authentication import authenticate
 from kubeling.apiserver.call import AgentFinder, Call
-from kubeling.apiserver.paths import is_unknown_group, serve_path
+from kubeling.apiserver.filters import limits
+from kubeling.apiserver.filters.authentication import authenticate
+from kubeling.apiserver.handlers.paths import is_unknown_group, serve_path
+from kubeling.apiserver.handlers.verbs import serve_resource
 from kubeling.apiserver.proxying import delegate_for, serve_delegated
 from kubeling.apiserver.replies import page_not_found, refusal, warning_header
 from kubeling.apiserver.routes import api_version_of, parse_route
 from kubeling.apiserver.traffic import Traffic, labels_for
-from kubeling.apiserver.verbs import serve_resource
-from kubeling.model.errors import ApiError, internal_error
-from kubeling.model.shortening import as_many_as_fit
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.authorization.authorizer import authorize
-from kubeling.registry.registry import Registry
+from kubeling.machinery.errors import ApiError, internal_error
+from kubeling.machinery.shortening import as_many_as_fit
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.authorizer import authorize
+from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 

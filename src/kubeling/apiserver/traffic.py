@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
-from kubeling.apiserver import limits
 from kubeling.apiserver.bodies import media_type
+from kubeling.apiserver.filters import limits
 from kubeling.apiserver.routes import api_version_of
-from kubeling.model.patch import PatchType
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.catalog import Catalog
+from kubeling.machinery.patch import PatchType
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.rest.catalog import Catalog
 from kubeling.transport.messages import HttpRequest
 
 BUCKETS: tuple[float, ...] = (

@@ -9,7 +9,7 @@ import click
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.progress import ProgressLines
 from kubeling.cli.shared import state_dir_option
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.state.directory import StateDir
 
 _no_volumes_option = click.option(
     "--no-volumes", is_flag=True, help="Leave out the data in the default class's volumes."
@@ -25,7 +25,7 @@ def backup(state: StateDir, file: Path, no_volumes: bool) -> None:
 
     The cluster may be running. A pod is paused while its volumes are read.
     """
-    from kubeling.cluster.backing_up import back_up
+    from kubeling.daemon.backups.backing_up import back_up
 
     _clean_up_when_terminated()
     with ProgressLines() as progress:
@@ -41,7 +41,7 @@ def backup(state: StateDir, file: Path, no_volumes: bool) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def restore(state: StateDir, file: Path, no_volumes: bool, **flags: Any) -> None:
     """Put the cluster of FILE in a state directory that is new, or whose cluster is stopped."""
-    from kubeling.cluster import restoring
+    from kubeling.daemon.backups import restoring
 
     _clean_up_when_terminated()
     with ProgressLines() as progress:

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from kubeling.cli.shared import plain_errors
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.state.directory import StateDir
 
 Announce = Callable[[str], None]
 
@@ -28,7 +28,7 @@ def run_service(
     def work(announce: Announce) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         with contextlib.closing(serve(announce)) as service, plain_errors():
-            from kubeling.cluster import loops
+            from kubeling.assembly import loops
 
             _allow_many_files()
             logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from kubeling.cluster.state_dir import EtcdFacts
-from kubeling.model.setup_error import SetupError
+from kubeling.daemon.state.directory import EtcdFacts
+from kubeling.machinery.setup_error import SetupError
 
 _FILES = {
     "cafile": "The authority of etcd's certificates.",

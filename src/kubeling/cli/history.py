@@ -8,8 +8,8 @@ import click
 from click.core import ParameterSource
 
 from kubeling.cli.shared import kubeconfig_option, state_dir_option
-from kubeling.cluster.state_dir import StateDir
-from kubeling.model.setup_error import SetupError
+from kubeling.daemon.state.directory import StateDir
+from kubeling.machinery.setup_error import SetupError
 
 _COLOURS = {"  +": "green", "  -": "red", "    +": "green", "    -": "red"}
 
@@ -21,8 +21,8 @@ _COLOURS = {"  +": "green", "  -": "red", "    +": "green", "    -": "red"}
 @click.argument("subject", metavar="KIND/NAME")
 def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, subject: str) -> None:
     """Show who changed which fields of an object, and when."""
-    from kubeling.cluster.contexts import context_for
-    from kubeling.cluster.history import history_lines
+    from kubeling.control.history import history_lines
+    from kubeling.daemon.contexts import context_for
 
     resource, _, name = subject.partition("/")
     if not resource or not name:

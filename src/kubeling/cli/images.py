@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kubeling.cli.shared import state_dir_option
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.state.directory import StateDir
 
 
 @click.group()
@@ -18,7 +18,8 @@ def images() -> None:
 @click.argument("archives", metavar="FILE...", nargs=-1, required=True, type=Path)
 def load(state: StateDir, archives: tuple[Path, ...]) -> None:
     """Load `docker save` or OCI archives, compressed or not."""
-    from kubeling.cluster import loops, management
+    from kubeling.assembly import loops
+    from kubeling.daemon import management
 
     for archive in archives:
         for name in loops.run(management.load_images(state, archive)):
@@ -29,7 +30,8 @@ def load(state: StateDir, archives: tuple[Path, ...]) -> None:
 @state_dir_option
 def list_(state: StateDir) -> None:
     """List the images that the node has."""
-    from kubeling.cluster import loops, management
+    from kubeling.assembly import loops
+    from kubeling.daemon import management
 
     found = loops.run(management.list_images(state))
     width = max((len(image.name) for image in found), default=0)

@@ -7,10 +7,10 @@ import click
 
 from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.shared import config_option, kubeconfig_option, state_dir_option, tell
-from kubeling.cluster.state_dir import StateDir
-from kubeling.model.addresses import parse_address
-from kubeling.model.setup_error import SetupError
-from kubeling.model.times import parse_duration
+from kubeling.daemon.state.directory import StateDir
+from kubeling.machinery.addresses import parse_address
+from kubeling.machinery.setup_error import SetupError
+from kubeling.machinery.times import parse_duration
 
 _LONGEST_LIFE = 366 * 86400
 _ONLY_HERE = (
@@ -50,9 +50,9 @@ def token(
     control_plane: bool,
 ) -> None:
     """Print a token with which other machines may join."""
-    from kubeling.cluster import loops
-    from kubeling.cluster.joining.inviting import invite
-    from kubeling.cluster.joining.tokens import is_loopback
+    from kubeling.assembly import loops
+    from kubeling.daemon.joining.inviting import invite
+    from kubeling.daemon.joining.tokens import is_loopback
 
     made = loops.run(invite(state, kubeconfig, ttl, servers, control_plane=control_plane))
     if all(map(is_loopback, made.servers)):
@@ -79,8 +79,8 @@ def join(state: StateDir, detached: bool, **flags: Any) -> None:
         raise SetupError(f"--address takes an IP address, which {flags['address']!r} is not")
 
     async def serve(announce: Announce) -> None:
-        from kubeling.cluster.joining.enrolment import JoinOptions
-        from kubeling.cluster.joining.service import serve_node
+        from kubeling.daemon.joining.enrolment import JoinOptions
+        from kubeling.daemon.joining.main import serve_node
 
         await serve_node(JoinOptions(state, **flags), announce, tell)
 

@@ -7,7 +7,7 @@ import click
 
 from kubeling.cli.output import protect_output
 from kubeling.cli.shared import plain_errors, state_dir_option, tell
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.state.directory import StateDir
 
 _HOMES = {
     **{name: name for name in ("envtest", "history", "images", "run", "up")},
@@ -61,8 +61,8 @@ def main() -> None:
 )
 def down(state: StateDir, **flags: bool) -> None:
     """Stop the cluster and its pods, and clean up after them."""
-    from kubeling.cluster import loops
-    from kubeling.cluster.down import take_down
+    from kubeling.assembly import loops
+    from kubeling.daemon.down import take_down
 
     if flags["everything"] and not flags["delete"]:
         raise click.UsageError("--all goes with --delete.")
@@ -73,7 +73,7 @@ def down(state: StateDir, **flags: bool) -> None:
 @state_dir_option
 def status(state: StateDir) -> None:
     """Show the cluster's state. Exits with 1 unless it is running and well."""
-    from kubeling.cluster.status import status_of
+    from kubeling.daemon.status import status_of
 
     lines, faults = status_of(state)
     for label, text in lines.items():

@@ -9,7 +9,7 @@ import io
 import sys
 from typing import TYPE_CHECKING, TextIO
 
-from kubeling.cluster.standard_streams import fill_closed_streams
+from kubeling.assembly.standard_streams import fill_closed_streams
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

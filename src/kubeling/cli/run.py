@@ -20,7 +20,7 @@ _NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # as a shell has them
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:
     """Run a command with KUBECONFIG on a throw-away cluster, and exit with its code."""
-    from kubeling.cluster.embedded import Cluster
+    from kubeling.embedded.cluster import Cluster
 
     with Cluster(**options) as cluster:
         code = _exit_code_of(command, cluster.kubeconfig)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from kubeling.cluster.state_dir import StateDir, default_path
-from kubeling.model.setup_error import SetupError
+from kubeling.daemon.state.directory import StateDir, default_path
+from kubeling.machinery.setup_error import SetupError
 
 state_dir_option = click.option(
     "--state-dir",

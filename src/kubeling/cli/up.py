@@ -10,9 +10,9 @@ import click
 from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.shared import config_option, state_dir_option, tell
-from kubeling.cluster.lost_files import check_nothing_is_lost
-from kubeling.cluster.side_mint import SideMint
-from kubeling.cluster.state_dir import StateDir
+from kubeling.daemon.side_issuer import SideMint
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.lost_files import check_nothing_is_lost
 
 
 @click.command()
@@ -68,12 +68,12 @@ async def _serve(
     state: StateDir, mint: SideMint, flags: dict[str, Any], announce: Announce
 ) -> None:
     # Imported here, so that the parent of a detached cluster stays quick.
-    from kubeling.cluster import service
-    from kubeling.cluster.options import Options
+    from kubeling.daemon import main
+    from kubeling.daemon.options import Options
 
     def ready(message: str) -> None:
         mint.close()
         announce(message)
 
     with contextlib.closing(mint):
-        await service.serve(Options(state, mint, **flags), ready, tell)
+        await main.serve(Options(state, mint, **flags), ready, tell)

@@ -12,11 +12,11 @@ import msgspec
 
 from kubeling.client.protocol import Sink
 from kubeling.client.wire import path_of, refusal_in
-from kubeling.model.errors import ApiError, Expired, NotFound, ServiceUnavailable
-from kubeling.model.objects import EMPTY, Key, Object, key_in, revision_of
-from kubeling.model.patch import PatchType
-from kubeling.model.resources import Resource, group_version_path
-from kubeling.model.sharing import share_parts
+from kubeling.machinery.errors import ApiError, Expired, NotFound, ServiceUnavailable
+from kubeling.machinery.objects import EMPTY, Key, Object, key_in, revision_of
+from kubeling.machinery.patch import PatchType
+from kubeling.machinery.resources import Resource, group_version_path
+from kubeling.machinery.sharing import share_parts
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
 _JSON = "application/json"

@@ -10,13 +10,13 @@ import msgspec
 
 from kubeling.client.node_agent import LogOptions, Pipes
 from kubeling.client.summary import statistics_from
-from kubeling.model.errors import ApiError, ServiceUnavailable
-from kubeling.model.identities import CERTIFIED_NODE, kubelet_server_name
-from kubeling.model.objects import Object, annotations_of, dig, key_of, name_of
-from kubeling.model.times import micro_timestamp
-from kubeling.model.usage import Statistics
-from kubeling.model.users import MASTERS
+from kubeling.machinery.errors import ApiError, ServiceUnavailable
+from kubeling.machinery.identities import CERTIFIED_NODE, kubelet_server_name
+from kubeling.machinery.objects import Object, annotations_of, dig, key_of, name_of
+from kubeling.machinery.times import micro_timestamp
+from kubeling.machinery.users import MASTERS
 from kubeling.pki.authority import Authority
+from kubeling.rules.usage import Statistics
 from kubeling.transport.client import HttpClient, Target, Unreachable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.proxy import forward

@@ -2,8 +2,16 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 
-from kubeling.model.objects import Key, Object, key_of, labels_of, namespace_of, revision_of, uid_of
-from kubeling.model.resources import Resource
+from kubeling.machinery.objects import (
+    Key,
+    Object,
+    key_of,
+    labels_of,
+    namespace_of,
+    revision_of,
+    uid_of,
+)
+from kubeling.machinery.resources import Resource
 
 Handler = Callable[[Object | None, Object | None], None]
 """Takes the old and the new object. The first is None on creation, the second on deletion."""

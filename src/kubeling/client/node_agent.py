@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol, Self
 
 from msgspec import Struct
 
-from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object
-from kubeling.model.usage import Statistics
+from kubeling.machinery.errors import BadRequest
+from kubeling.machinery.objects import Object
+from kubeling.rules.usage import Statistics
 from kubeling.transport.client import Target
 from kubeling.transport.messages import HttpRequest, HttpResponse
 

@@ -7,11 +7,9 @@ from collections.abc import Callable, Sequence
 from kubeling.client.https import HttpsClient, Selection
 from kubeling.client.informer import Informer
 from kubeling.client.protocol import Sink
-from kubeling.model import names
-from kubeling.model.objects import Key, Object, namespace_of
-from kubeling.model.pod_references import config_map_names, secret_names
-from kubeling.model.pods import is_finished
-from kubeling.model.resources import (
+from kubeling.machinery import names
+from kubeling.machinery.objects import Key, Object, namespace_of
+from kubeling.machinery.resources import (
     CONFIG_MAPS,
     NODES,
     PERSISTENT_VOLUME_CLAIMS,
@@ -20,6 +18,8 @@ from kubeling.model.resources import (
     SECRETS,
     Resource,
 )
+from kubeling.rules.pod_references import config_map_names, secret_names
+from kubeling.rules.pods import is_finished
 from kubeling.transport.client import HttpClient
 
 _NAMED_BY_PODS = {CONFIG_MAPS: config_map_names, SECRETS: secret_names}

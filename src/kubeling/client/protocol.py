@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from kubeling.model.objects import EMPTY, Key, Object
-from kubeling.model.patch import PatchType
-from kubeling.model.resources import Resource
+from kubeling.machinery.objects import EMPTY, Key, Object
+from kubeling.machinery.patch import PatchType
+from kubeling.machinery.resources import Resource
 
 
 class Sink(Protocol):

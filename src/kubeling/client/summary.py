@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from kubeling.model.objects import Object, dig, filled, key_of, name_of, uid_of
-from kubeling.model.pods import container_statuses
-from kubeling.model.times import parse_timestamp, timestamp
-from kubeling.model.usage import Statistics, Usage, total_usage
+from kubeling.machinery.objects import Object, dig, filled, key_of, name_of, uid_of
+from kubeling.machinery.times import parse_timestamp, timestamp
+from kubeling.rules.pods import container_statuses
+from kubeling.rules.usage import Statistics, Usage, total_usage
 
 
 def summary_of(

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from kubeling.model.errors import ApiError
-from kubeling.model.objects import Key
-from kubeling.model.resources import Resource, group_version_path
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.objects import Key
+from kubeling.machinery.resources import Resource, group_version_path
 
 
 def path_of(resource: Resource, key: Key, subresource: str = "") -> str:

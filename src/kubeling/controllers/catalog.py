@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-from kubeling.client.standby import Needs
-from kubeling.model import resources as r
-from kubeling.model.conditions import condition_holds
-from kubeling.model.disruption import TARGET
-from kubeling.model.identities import TOKEN_SECRET_TYPE
-from kubeling.model.objects import Object, finalizers_of, is_terminating, key_of
-from kubeling.model.pods import JOB_TRACKING
-from kubeling.model.resources import Resource
-from kubeling.model.taints import evicting_taints
+from kubeling.machinery import resources as r
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.identities import TOKEN_SECRET_TYPE
+from kubeling.machinery.objects import Object, finalizers_of, is_terminating, key_of
+from kubeling.machinery.resources import Resource
+from kubeling.reconcile.lazy_start import Needs
+from kubeling.rules.disruption import TARGET
+from kubeling.rules.pods import JOB_TRACKING
+from kubeling.rules.taints import evicting_taints
 
 
 class Entry(NamedTuple):
@@ -48,7 +48,11 @@ _VOLUMES, _CLAIMS = r.PERSISTENT_VOLUMES, r.PERSISTENT_VOLUME_CLAIMS
 CONTROLLERS = (
     _in("garbage_collector:GarbageCollector", "garbage-collector-controller"),
     _in("namespace:NamespaceController", "namespace-controller", {r.NAMESPACES: is_terminating}),
-    _in("resource_quota:ResourceQuotaController", "resourcequota-controller", r.RESOURCE_QUOTAS),
+    _in(
+        "resource_quota.controller:ResourceQuotaController",
+        "resourcequota-controller",
+        r.RESOURCE_QUOTAS,
+    ),
     _in(
         "disruption:DisruptionController",
         "disruption-controller",
@@ -57,117 +61,119 @@ CONTROLLERS = (
     ),
     _in("service_cidr:ServiceCidrController", "service-cidr-controller"),
     _in(
-        "admission_policy_status:AdmissionPolicyStatusController",
+        "validating_admission_policy_status:AdmissionPolicyStatusController",
         "validatingadmissionpolicy-status-controller",
         r.ADMISSION_POLICIES,
     ),
     # Workloads
     _in("deployment.controller:DeploymentController", "deployment-controller", r.DEPLOYMENTS),
-    _in("workloads.replica_set:ReplicaSetController", "replicaset-controller", r.REPLICA_SETS),
+    _in("replica_set:ReplicaSetController", "replicaset-controller", r.REPLICA_SETS),
     _in(
-        "workloads.replica_set:ReplicationController",
+        "replica_set:ReplicationController",
         "replicationcontroller-controller",
         r.REPLICATION_CONTROLLERS,
     ),
+    _in("daemon_set.controller:DaemonSetController", "daemonset-controller", r.DAEMON_SETS),
     _in(
-        "workloads.daemon_set.controller:DaemonSetController", "daemonset-controller", r.DAEMON_SETS
-    ),
-    _in(
-        "workloads.stateful_set.controller:StatefulSetController",
+        "stateful_set.controller:StatefulSetController",
         "statefulset-controller",
         r.STATEFUL_SETS,
     ),
     _in(
-        "autoscaling.controller:HorizontalPodAutoscalerController",
+        "pod_autoscaler.controller:HorizontalPodAutoscalerController",
         "horizontal-pod-autoscaler",
         r.AUTOSCALERS,
     ),
-    _in("batch.cron_job:CronJobController", "cronjob-controller", r.CRON_JOBS),
-    _in("batch.expiry:TtlAfterFinishedController", "ttl-after-finished-controller", r.JOBS),
+    _in("cron_job.controller:CronJobController", "cronjob-controller", r.CRON_JOBS),
+    _in("ttl_after_finished:TtlAfterFinishedController", "ttl-after-finished-controller", r.JOBS),
     _in(
-        "batch.job:JobController",
+        "job.controller:JobController",
         "job-controller",
         r.JOBS,
         {r.PODS: lambda pod: JOB_TRACKING in finalizers_of(pod)},
     ),
     _in(
-        "housekeeping.pod_claims:ResourceClaimController",
+        "resource_claim.controller:ResourceClaimController",
         "resourceclaim-controller",
         r.RESOURCE_CLAIMS,
         {r.PODS: lambda pod: "resourceClaims" in pod["spec"]},
     ),
     # Services
-    _in("endpoints.slices:EndpointSliceController", "endpointslice-controller", _SERVICES),
-    _in("endpoints.legacy:EndpointsController", "endpoints-controller", _SERVICES),
-    _in("endpoints.mirroring:MirroringController", "endpointslice-mirroring-controller", _SERVICES),
-    # Accounts, roles and certificates
-    _in("identity.aggregation:AggregationController", "clusterrole-aggregation-controller"),
-    _in("identity.root_ca:RootCaPublisher", "root-ca-certificate-publisher-controller"),
-    _in("identity.service_account:ServiceAccountController", "serviceaccount-controller"),
-    _in("identity.token_secrets:TokenController", "serviceaccount-token-controller", _TOKENS),
+    _in("endpoints.endpoint_slice:EndpointSliceController", "endpointslice-controller", _SERVICES),
+    _in("endpoints.endpoints:EndpointsController", "endpoints-controller", _SERVICES),
     _in(
-        "housekeeping.legacy_tokens:LegacyTokenCleaner",
+        "endpoints.endpoint_slice_mirroring:MirroringController",
+        "endpointslice-mirroring-controller",
+        _SERVICES,
+    ),
+    # Accounts, roles and certificates
+    _in("cluster_role_aggregation:AggregationController", "clusterrole-aggregation-controller"),
+    _in("root_ca_publisher:RootCaPublisher", "root-ca-certificate-publisher-controller"),
+    _in("service_account.controller:ServiceAccountController", "serviceaccount-controller"),
+    _in("service_account.tokens:TokenController", "serviceaccount-token-controller", _TOKENS),
+    _in(
+        "service_account.legacy_token_cleaner:LegacyTokenCleaner",
         "legacy-serviceaccount-token-cleaner-controller",
         _TOKENS,
     ),
     _in(
-        "identity.certificates:ApprovingController",
+        "certificates:ApprovingController",
         "certificatesigningrequest-approving-controller",
         r.SIGNING_REQUESTS,
     ),
     _in(
-        "identity.certificates:CleanerController",
+        "certificates:CleanerController",
         "certificatesigningrequest-cleaner-controller",
         r.SIGNING_REQUESTS,
     ),
     _in(
-        "identity.certificates:SigningController",
+        "certificates:SigningController",
         "certificatesigningrequest-signing-controller",
         r.SIGNING_REQUESTS,
     ),
     # Nodes
-    _in("nodes.pod_cidrs:NodeIpamController", "node-ipam-controller"),
-    _in("nodes.lifecycle:NodeLifecycleController", "node-lifecycle-controller"),
-    _in("nodes.cache_ttl:TtlController", "ttl-controller", r.NODES),
-    _in("nodes.pod_collection:PodGarbageCollector", "pod-garbage-collector-controller", r.PODS),
+    _in("node_ipam:NodeIpamController", "node-ipam-controller"),
+    _in("node_lifecycle.controller:NodeLifecycleController", "node-lifecycle-controller"),
+    _in("ttl:TtlController", "ttl-controller", r.NODES),
+    _in("pod_gc:PodGarbageCollector", "pod-garbage-collector-controller", r.PODS),
     _in(
-        "nodes.taint_eviction:TaintEvictionController",
+        "taint_eviction:TaintEvictionController",
         "taint-eviction-controller",
         {r.NODES: evicting_taints},
     ),
     # Storage
-    _in("volumes.local_storage:LocalStorageController", "local-storage-controller"),
+    _in("volume.local_storage:LocalStorageController", "local-storage-controller"),
     _in(
-        "volumes.binder:PersistentVolumeController",
+        "volume.binder:PersistentVolumeController",
         "persistentvolume-binder-controller",
         _VOLUMES,
         _CLAIMS,
     ),
     _in(
-        "volumes.attachment:AttachDetachController",
+        "volume.attach_detach:AttachDetachController",
         "persistentvolume-attach-detach-controller",
         _VOLUMES,
         r.VOLUME_ATTACHMENTS,
         {r.NODES: _lists_disks},
     ),
     _in(
-        "volumes.ephemeral:EphemeralVolumeController",
+        "volume.ephemeral:EphemeralVolumeController",
         "ephemeral-volume-controller",
         {r.PODS: _has_ephemeral_volume},
     ),
-    _in("volumes.expansion:ExpansionController", "persistentvolume-expander-controller", _CLAIMS),
+    _in("volume.expand:ExpansionController", "persistentvolume-expander-controller", _CLAIMS),
     _in(
-        "storage_protection:ClaimProtectionController",
+        "volume.protection:ClaimProtectionController",
         "persistentvolumeclaim-protection-controller",
         _CLAIMS,
     ),
     _in(
-        "storage_protection:VolumeProtectionController",
+        "volume.protection:VolumeProtectionController",
         "persistentvolume-protection-controller",
         _VOLUMES,
     ),
     _in(
-        "storage_protection:AttributesClassProtectionController",
+        "volume.protection:AttributesClassProtectionController",
         "volumeattributesclass-protection-controller",
         r.VOLUME_ATTRIBUTES_CLASSES,
     ),

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from kubeling.client.controller import Controller
-from kubeling.client.events import Event
 from kubeling.client.informer import by_label, by_namespace
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Step, Update
-from kubeling.client.runner import Runner
-from kubeling.controllers.ownership import selecting
-from kubeling.controllers.scales import NoScale, Scales
-from kubeling.model.conditions import condition_holds, conditions_of, find_condition, set_condition
-from kubeling.model.disruption import TARGET, allowing
-from kubeling.model.objects import (
+from kubeling.controllers.shared.controller_ref import selecting
+from kubeling.controllers.shared.scales import NoScale, Scales
+from kubeling.machinery.conditions import (
+    condition_holds,
+    conditions_of,
+    find_condition,
+    set_condition,
+)
+from kubeling.machinery.objects import (
     EMPTY,
     Key,
     Object,
@@ -23,11 +23,16 @@ from kubeling.model.objects import (
     namespace_of,
     with_status,
 )
-from kubeling.model.percentages import scaled
-from kubeling.model.pods import is_active
-from kubeling.model.resources import DISRUPTION_BUDGETS, PODS
-from kubeling.model.selectors import selector_from
-from kubeling.model.times import parse_timestamp, timestamp
+from kubeling.machinery.percentages import scaled
+from kubeling.machinery.resources import DISRUPTION_BUDGETS, PODS
+from kubeling.machinery.selectors import selector_from
+from kubeling.machinery.times import parse_timestamp, timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Update
+from kubeling.rules.disruption import TARGET, allowing
+from kubeling.rules.pods import is_active
 
 _DELETION_SECONDS = 120
 """A pod that is still there this long after its eviction is taken to have been spared."""

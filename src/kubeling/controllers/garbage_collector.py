@@ -1,21 +1,9 @@
 """Deletes objects whose owners are gone, and carries out foreground and orphaning deletions."""
 
-from kubeling.client.controller import Controller
-from kubeling.client.events import Event
 from kubeling.client.informer import Informer
-from kubeling.client.plan import (
-    NOTHING_TO_DO,
-    Confirm,
-    Patch,
-    Plan,
-    Step,
-    Together,
-    delete_unchanged,
-)
-from kubeling.client.runner import Runner
-from kubeling.controllers.inventory import Inventory, Spelling
-from kubeling.controllers.ownership import without_owners
-from kubeling.model.objects import (
+from kubeling.controllers.shared.controller_ref import without_owners
+from kubeling.controllers.shared.served_resources import Inventory, Spelling
+from kubeling.machinery.objects import (
     Key,
     Object,
     finalizers_of,
@@ -25,7 +13,19 @@ from kubeling.model.objects import (
     owners_of,
     uid_of,
 )
-from kubeling.model.resources import Resource
+from kubeling.machinery.resources import Resource
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import (
+    NOTHING_TO_DO,
+    Confirm,
+    Patch,
+    Plan,
+    Step,
+    Together,
+    delete_unchanged,
+)
 
 _FOREGROUND, _ORPHAN = "foregroundDeletion", "orphan"
 

@@ -3,9 +3,24 @@
 from collections import Counter
 from functools import partial
 
-from kubeling.client.controller import Controller
 from kubeling.client.informer import by_namespace
-from kubeling.client.plan import (
+from kubeling.controllers.shared.served_resources import Inventory
+from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.objects import (
+    Object,
+    finalizers_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    with_spec,
+    with_status,
+)
+from kubeling.machinery.resources import NAMESPACES, PODS, Resource
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import (
     NOTHING_TO_DO,
     Confirm,
     Delete,
@@ -15,21 +30,6 @@ from kubeling.client.plan import (
     Together,
     Update,
 )
-from kubeling.client.runner import Runner
-from kubeling.controllers.inventory import Inventory
-from kubeling.model.conditions import conditions_of, find_condition, set_condition
-from kubeling.model.errors import ApiError
-from kubeling.model.objects import (
-    Object,
-    finalizers_of,
-    is_terminating,
-    name_of,
-    namespace_of,
-    with_spec,
-    with_status,
-)
-from kubeling.model.resources import NAMESPACES, PODS, Resource
-from kubeling.model.times import timestamp
 
 _FINALIZER = "kubernetes"
 _BACKGROUND = {"propagationPolicy": "Background"}

@@ -1,11 +1,8 @@
 """Marks a ServiceCIDR ready, and keeps it for as long as some address lies in no other."""
 
-from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import parse_address, parse_network
-from kubeling.model.conditions import condition_holds, conditions_of, set_condition
-from kubeling.model.objects import (
+from kubeling.machinery.addresses import parse_address, parse_network
+from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.objects import (
     Object,
     finalizers_of,
     is_terminating,
@@ -14,8 +11,11 @@ from kubeling.model.objects import (
     with_metadata,
     with_status,
 )
-from kubeling.model.resources import IP_ADDRESSES, SERVICE_CIDRS
-from kubeling.model.times import timestamp
+from kubeling.machinery.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 
 _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
 _READY = {"status": "True", "reason": "", "message": "Kubernetes Service CIDR is ready"}

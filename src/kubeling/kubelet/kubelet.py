@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from kubeling.client.runner import Runner
-from kubeling.client.standby import Standby
-from kubeling.kubelet.node import Machine, NodeReporter
-from kubeling.kubelet.settings import KubeletConfiguration
-from kubeling.kubelet.situation import with_lost_runs
-from kubeling.model.errors import NotFound
-from kubeling.model.objects import Object
-from kubeling.model.pods import node_of
-from kubeling.model.resources import NODES, PODS
+from kubeling.kubelet.node.reporter import NodeReporter
+from kubeling.kubelet.node.status import Machine
+from kubeling.kubelet.shared.settings import KubeletConfiguration
+from kubeling.kubelet.sync.input import with_lost_runs
+from kubeling.machinery.errors import NotFound
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import NODES, PODS
+from kubeling.reconcile.lazy_start import Standby
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.pods import node_of
 from kubeling.runtime.protocol import Runtime
 from kubeling.runtime.state import PodRef, PodState
 
 if TYPE_CHECKING:
-    from kubeling.kubelet.pod_keeper import PodKeeper
-    from kubeling.kubelet.shutdown import Shutdown
+    from kubeling.kubelet.pods.shutdown import Shutdown
+    from kubeling.kubelet.pods.workers import PodKeeper
 
 
 class Kubelet:
@@ -41,7 +42,7 @@ class Kubelet:
         self._keeper: PodKeeper | None = None
 
         def keep_pods() -> None:
-            from kubeling.kubelet.pod_keeper import PodKeeper
+            from kubeling.kubelet.pods.workers import PodKeeper
 
             self._keeper = PodKeeper(runner, runtime, self._reporter, settings, proxied=proxied)
 

@@ -3,10 +3,10 @@
 import socket
 from functools import partial
 
-from kubeling.client.runner import Runner
-from kubeling.model.objects import Key, Object, canonical, key_of
-from kubeling.model.resources import ENDPOINT_SLICES, SERVICES
+from kubeling.machinery.objects import Key, Object, canonical, key_of
+from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES
 from kubeling.network.slices import by_service, is_ready
+from kubeling.reconcile.manager import Runner
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 

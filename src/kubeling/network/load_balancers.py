@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
 
-from kubeling.client.controller import Controller
-from kubeling.client.events import Event
-from kubeling.client.plan import NOTHING_TO_DO, Plan, Update
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import ipv4_addresses, ipv4_networks
-from kubeling.model.objects import Key, Object, dig, is_terminating, key_of, with_status
-from kubeling.model.ranges import Ranges
-from kubeling.model.resources import SERVICE_CIDRS, SERVICES
+from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
+from kubeling.machinery.objects import Key, Object, dig, is_terminating, key_of, with_status
+from kubeling.machinery.resources import SERVICE_CIDRS, SERVICES
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.rules.ranges import Ranges
 
 _RETRY_SECONDS = 5
 

@@ -7,10 +7,8 @@ from functools import partial
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import ipv4_networks, parse_address
-from kubeling.model.ranges import Ranges
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.addresses import ipv4_networks, parse_address
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.dns.answering import Answerer
 from kubeling.network.dns.server import DnsServer
 from kubeling.network.dns.service import DnsServiceKeeper
@@ -28,6 +26,8 @@ from kubeling.network.host.survey import outward_address
 from kubeling.network.plan.dns import Listeners
 from kubeling.network.settings import PRIMARY
 from kubeling.network.site import EVERYWHERE, Site
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.layout import Layout
 
 

@@ -3,9 +3,9 @@
 from ipaddress import IPv4Network
 from typing import Literal
 
-from kubeling.model.addresses import ipv4_networks, parse_network
-from kubeling.model.ranges import Ranges
-from kubeling.model.settings import BadSetting, Settings
+from kubeling.machinery.addresses import ipv4_networks, parse_network
+from kubeling.machinery.settings import BadSetting, Settings
+from kubeling.rules.ranges import Ranges
 
 _FIRST_SPECIAL_OCTET = 223  # multicast is next, and load balancers take the range after Services
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Network
 
-from kubeling.model.ranges import Ranges
+from kubeling.rules.ranges import Ranges
 
 EVERYWHERE = (IPv4Network("0.0.0.0/0"),)
 

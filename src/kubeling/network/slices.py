@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubeling.model.addresses import ipv4_addresses
-from kubeling.model.objects import EMPTY, Key, Object, labels_of, namespace_of
+from kubeling.machinery.addresses import ipv4_addresses
+from kubeling.machinery.objects import EMPTY, Key, Object, labels_of, namespace_of
 
 
 class Backend(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
-from kubeling.pki.mint import Credential, Mint, Order, local_mint
+from kubeling.pki.issuer import Credential, Mint, Order, local_mint
 
 if TYPE_CHECKING:
     from kubeling.pki.signing_requests import SigningRequest

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
 
-from kubeling.pki.mint import Credential, Order, Validity
+from kubeling.pki.issuer import Credential, Order, Validity
 from kubeling.pki.signing_requests import SigningRequest
 from kubeling.pki.usages import usage_extensions
 

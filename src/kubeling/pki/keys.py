@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from kubeling.pki.authority import Authority
-from kubeling.pki.mint import Mint
+from kubeling.pki.issuer import Mint
 
 _KEY_BEGINS = b"-----BEGIN EC PRIVATE KEY-----"
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from kubeling.client.protocol import Client, Sink
 from kubeling.client.wire import path_of
-from kubeling.model.objects import EMPTY, Key, Object, key_in
-from kubeling.model.patch import PatchType
-from kubeling.model.resources import Resource
-from kubeling.registry import deleting, patching, reading, writing
-from kubeling.registry.extension.delegation import delegate_of, extension_resources, read_delegated
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.machinery.objects import EMPTY, Key, Object, key_in
+from kubeling.machinery.patch import PatchType
+from kubeling.machinery.resources import Resource
+from kubeling.registry.aggregator.delegation import delegate_of, extension_resources, read_delegated
+from kubeling.registry.rest import deleting, patching, reading, writing
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
 from kubeling.store import Fence
 
 
@@ -98,7 +98,7 @@ class LocalClient:
         registry, api_version = self._registry, resource.api_version
         if registry.kinds.serves(resource) or not delegate_of(registry, api_version):
             return None
-        from kubeling.registry.extension.client import ExtensionClient
+        from kubeling.registry.aggregator.client import ExtensionClient
 
         return ExtensionClient(registry, api_version, self._manager)
 

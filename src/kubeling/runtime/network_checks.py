@@ -6,8 +6,8 @@ import ssl
 from functools import cache
 from urllib.parse import quote, urljoin, urlsplit
 
-from kubeling.model.objects import Object, text_at
-from kubeling.model.version import GIT_VERSION
+from kubeling.machinery.objects import Object, text_at
+from kubeling.machinery.version import GIT_VERSION
 from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
 from kubeling.transport.client import HttpClient, Target, Unreachable
 

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
-from kubeling.model.objects import Object
-from kubeling.model.usage import Statistics
-from kubeling.runtime.premises import Premises
+from kubeling.machinery.objects import Object
+from kubeling.rules.usage import Statistics
+from kubeling.runtime.host_resources import Premises
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
 

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, annotations_of, controller_of, text_at
-from kubeling.model.pods import all_containers, is_sidecar
-from kubeling.model.quantity import Quantity, parse_quantity
-from kubeling.model.scrubs import RECLAIMS
-from kubeling.model.times import parse_duration
-from kubeling.model.usage import Usage
+from kubeling.machinery.objects import Object, annotations_of, controller_of, text_at
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.machinery.times import parse_duration
+from kubeling.rules.pods import all_containers, is_sidecar
+from kubeling.rules.recycler import RECLAIMS
+from kubeling.rules.usage import Usage
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.protocol import RuntimeFailure, Verdict, misconfigured
 from kubeling.runtime.state import Container

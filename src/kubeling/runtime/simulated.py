@@ -10,11 +10,11 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, key_of, name_of
-from kubeling.model.pods import all_containers, is_finished
-from kubeling.model.usage import Statistics, total_usage
+from kubeling.machinery.objects import Object, key_of, name_of
+from kubeling.rules.pods import all_containers, is_finished
+from kubeling.rules.usage import Statistics, total_usage
 from kubeling.runtime.by_image import ByImage
-from kubeling.runtime.premises import Premises
+from kubeling.runtime.host_resources import Premises
 from kubeling.runtime.protocol import (
     Check,
     Credential,

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct, field
 
-from kubeling.model.objects import EMPTY, Object, annotations_of, key_of, uid_of
-from kubeling.model.pod_references import MIRROR_ANNOTATION
-from kubeling.model.pods import container_statuses
-from kubeling.model.times import parse_timestamp
+from kubeling.machinery.objects import EMPTY, Object, annotations_of, key_of, uid_of
+from kubeling.machinery.times import parse_timestamp
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
+from kubeling.rules.pods import container_statuses
 
 
 class PodRef(NamedTuple):

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
-from kubeling.client.events import Event, Source
-from kubeling.client.runner import Runner
-from kubeling.model.errors import ApiError, Conflict, NotFound
-from kubeling.model.objects import Key, Object, key_of, uid_of
-from kubeling.model.pods import node_of
-from kubeling.model.resources import BINDING, PODS
+from kubeling.machinery.errors import ApiError, Conflict, NotFound
+from kubeling.machinery.objects import Key, Object, key_of, uid_of
+from kubeling.machinery.resources import BINDING, PODS
+from kubeling.reconcile.events import Event, Source
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.pods import node_of
 from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.memory import Assumption
 from kubeling.scheduler.plugin import Fault

@@ -3,8 +3,8 @@
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubeling.model.objects import Object
-from kubeling.model.resources import Resource
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import Resource
 
 if TYPE_CHECKING:
     from kubeling.scheduler.table.shapes import Shape

@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from kubeling.client.runner import Runner
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     Key,
     Object,
     canonical,
@@ -13,18 +12,19 @@ from kubeling.model.objects import (
     text_at,
     uid_of,
 )
-from kubeling.model.resources import NODES, PODS, Resource
-from kubeling.scheduler.backlog import Backlog
+from kubeling.machinery.resources import NODES, PODS, Resource
+from kubeling.reconcile.manager import Runner
 from kubeling.scheduler.binding import Binder
 from kubeling.scheduler.changes import Change
 from kubeling.scheduler.configuration import KubeSchedulerConfiguration
+from kubeling.scheduler.cycle import Attempt, Refused
 from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.memory import Assumption, Memory, Nomination, Refusal, Remedy, Report
 from kubeling.scheduler.pending import Queues, is_pending, may_fare_otherwise
-from kubeling.scheduler.placement import Attempt, Refused
 from kubeling.scheduler.plugin import Applicant, Fault, Plugin, Rejected, World
-from kubeling.scheduler.plugins.preemption import cheapest
+from kubeling.scheduler.plugins.default_preemption import cheapest
 from kubeling.scheduler.profile import EXTENDERS, Profile
+from kubeling.scheduler.queue import Backlog
 from kubeling.scheduler.reporting import Reporter
 from kubeling.scheduler.tracking import Tracker
 from kubeling.transport.client import HttpClient

@@ -9,10 +9,10 @@ from urllib.parse import quote
 
 import msgspec
 
-from kubeling.model.objects import Object, dig, key_of, name_of, uid_of
+from kubeling.machinery.objects import Object, dig, key_of, name_of, uid_of
 from kubeling.scheduler.configuration.extenders import ExtenderSettings
 from kubeling.scheduler.plugin import Fault
-from kubeling.scheduler.plugins.preemption import Candidate
+from kubeling.scheduler.plugins.default_preemption import Candidate
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
 _Score = Annotated[int, msgspec.Meta(ge=-(2**24), lt=2**24)]

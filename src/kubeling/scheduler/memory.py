@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 
-from kubeling.client.plan import Update
-from kubeling.model.objects import Key
+from kubeling.machinery.objects import Key
+from kubeling.reconcile.plan import Update
 
 Reservation = dict[Key, Any]
 """What each of a pod's claims is to get, such as a volume or devices."""

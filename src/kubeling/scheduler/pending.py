@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from kubeling.client.queue import WorkQueue
-from kubeling.model.objects import Key, Object, dig, is_terminating
-from kubeling.model.pods import is_finished
+from kubeling.machinery.objects import Key, Object, dig, is_terminating
+from kubeling.reconcile.queue import WorkQueue
+from kubeling.rules.pods import is_finished
 
 _INPUTS = (
     ("spec",),

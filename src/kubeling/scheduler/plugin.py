@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from kubeling.client.informer import Informer
-from kubeling.client.plan import Update
-from kubeling.model.objects import Key, Object, key_of
-from kubeling.model.resources import Resource
+from kubeling.machinery.objects import Key, Object, key_of
+from kubeling.machinery.resources import Resource
+from kubeling.reconcile.plan import Update
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.memory import Assumption, Reservation
 from kubeling.scheduler.table.columns import Column, Mask, Rows

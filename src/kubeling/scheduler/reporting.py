@@ -3,17 +3,17 @@
 import contextlib
 from collections.abc import Callable
 
-from kubeling.client.events import Event, Source
-from kubeling.client.runner import Runner
-from kubeling.model.conditions import conditions_of, set_condition
-from kubeling.model.disruption import disrupted
-from kubeling.model.errors import ApiError, Conflict, NotFound
-from kubeling.model.objects import Key, Object, is_terminating, key_of, uid_of, with_status
-from kubeling.model.pods import node_of
-from kubeling.model.resources import PODS
-from kubeling.model.times import timestamp
+from kubeling.machinery.conditions import conditions_of, set_condition
+from kubeling.machinery.errors import ApiError, Conflict, NotFound
+from kubeling.machinery.objects import Key, Object, is_terminating, key_of, uid_of, with_status
+from kubeling.machinery.resources import PODS
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.events import Event, Source
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.disruption import disrupted
+from kubeling.rules.pods import node_of
 from kubeling.scheduler.memory import Memory, Report
-from kubeling.scheduler.plugins.preemption import REASON
+from kubeling.scheduler.plugins.default_preemption import REASON
 
 _LONGEST_MESSAGE = 1024
 _MOST_CONFLICTS = 5

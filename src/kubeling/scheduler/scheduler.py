@@ -7,10 +7,10 @@ Only while the cluster is small, though: reading all of a large one would hold t
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kubeling.client.runner import Runner
-from kubeling.model import resources
-from kubeling.model.objects import Key, Object
-from kubeling.model.resources import NODES, PODS, Resource
+from kubeling.machinery import resources
+from kubeling.machinery.objects import Key, Object
+from kubeling.machinery.resources import NODES, PODS, Resource
+from kubeling.reconcile.manager import Runner
 from kubeling.scheduler.memory import Memory
 from kubeling.scheduler.pending import Queues, is_pending
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from kubeling.client.informer import Informer
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Key, Object, dig, key_of, name_of
-from kubeling.model.pods import is_finished, node_of
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Key, Object, dig, key_of, name_of
+from kubeling.rules.pods import is_finished, node_of
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.memory import Assumption, Memory, Nomination
 from kubeling.scheduler.plugin import Applicant

@@ -10,7 +10,7 @@ from kubeling.store.contract import (
     WriteConflict,
 )
 from kubeling.store.memory import MemoryStore
-from kubeling.store.mirror import Author, Change, Compacted, Mirror, Table
+from kubeling.store.watch_cache import Author, Change, Compacted, Mirror, Table
 
 __all__ = [
     "Author",

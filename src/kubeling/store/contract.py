@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from kubeling.model.objects import Key, Object, revision_of, with_metadata
-from kubeling.model.setup_error import SetupError
-from kubeling.model.sharing import share_parts
-from kubeling.store.mirror import Mirror
+from kubeling.machinery.objects import Key, Object, revision_of, with_metadata
+from kubeling.machinery.setup_error import SetupError
+from kubeling.machinery.sharing import share_parts
+from kubeling.store.watch_cache import Mirror
 
 
 class StoreError(SetupError):

@@ -1,8 +1,8 @@
 """A store that lasts as long as its process."""
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 from kubeling.store.contract import Store, Write
-from kubeling.store.mirror import Mirror
+from kubeling.store.watch_cache import Mirror
 
 
 class MemoryStore(Store):

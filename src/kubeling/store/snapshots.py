@@ -3,9 +3,9 @@
 import time
 from typing import NamedTuple
 
-from kubeling.model.objects import Key, Object
+from kubeling.machinery.objects import Key, Object
 from kubeling.store.contract import stored_object
-from kubeling.store.mirror import Mirror, with_revision
+from kubeling.store.watch_cache import Mirror, with_revision
 
 _MARGIN = 10**9
 

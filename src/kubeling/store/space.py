@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 from kubeling.store.contract import StoreError, Write, stored_bytes
 
 _LARGEST_RESERVE = 16 * 2**20

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubeling.clock.turns import PER_PASS
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 from kubeling.store.acknowledged import Acknowledgements
 from kubeling.store.contract import Store, StoreError, Write, stored_bytes
 from kubeling.store.snapshots import Snapshot

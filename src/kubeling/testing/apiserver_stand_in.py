@@ -10,14 +10,14 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from kubeling.cluster import loops
-from kubeling.cluster.assembly import Assembly
-from kubeling.cluster.configuration import Configuration
-from kubeling.cluster.endpoint import Endpoint
-from kubeling.cluster.node_groups import simulated_nodes
-from kubeling.cluster.parts import Parts
-from kubeling.cluster.snapshots import Recipe
-from kubeling.model.setup_error import SetupError
+from kubeling.assembly import loops
+from kubeling.assembly.assembly import Assembly
+from kubeling.assembly.components import Parts
+from kubeling.assembly.configuration import Configuration
+from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.node_groups import simulated_nodes
+from kubeling.control.snapshots import Recipe
+from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.transport.tls import server_context

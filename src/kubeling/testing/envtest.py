@@ -5,8 +5,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from kubeling.cluster.node_groups import simulated_nodes
-from kubeling.model.setup_error import SetupError
+from kubeling.assembly.node_groups import simulated_nodes
+from kubeling.machinery.setup_error import SetupError
 
 _HEAD = b"#!/bin/sh\n# A stand-in, written by `kubeling envtest`.\n"
 # envtest asks for help first, to see which flags there are. It is not worth starting Python for.

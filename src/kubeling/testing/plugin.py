@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from kubeling.cluster.embedded import Cluster
+    from kubeling.embedded.cluster import Cluster
 
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -31,7 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def kube_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
     """A Kubernetes cluster of this test's own. The marker of the same name gives its arguments."""
-    from kubeling.cluster.embedded import Cluster
+    from kubeling.embedded.cluster import Cluster
 
     options = {}
     for marker in reversed(list(request.node.iter_markers("kube_cluster"))):  # the nearest wins
@@ -47,7 +47,7 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and (embedded := sys.modules.get("kubeling.cluster.embedded")):
+    if report.failed and (embedded := sys.modules.get("kubeling.embedded.cluster")):
         for name, value in getattr(item, "funcargs", {}).items():
             if isinstance(value, embedded.Cluster) and not value.closed:
                 report.sections.append((f"Kubernetes cluster {name}", value.diagnose()))

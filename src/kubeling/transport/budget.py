@@ -14,8 +14,8 @@ from collections import Counter
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
-from kubeling.model.identities import NODE_GROUP
-from kubeling.model.users import ANONYMOUS, MASTERS, User
+from kubeling.machinery.identities import NODE_GROUP
+from kubeling.machinery.users import ANONYMOUS, MASTERS, User
 
 STALLED_BYTES = 32 * 2**20
 """Above this sum, connections are dropped that are anonymous, or still for `STALLED_SECONDS`."""

@@ -12,7 +12,7 @@ import socket
 from collections import deque
 from typing import cast
 
-from kubeling.model.users import ANONYMOUS
+from kubeling.machinery.users import ANONYMOUS
 from kubeling.transport.budget import NEWCOMERS, Budget, shared_budgets
 from kubeling.transport.client import Unreachable
 from kubeling.transport.lingering import LingeringSockets

@@ -12,7 +12,7 @@ import ssl
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kubeling.model.users import ANONYMOUS
+from kubeling.machinery.users import ANONYMOUS
 from kubeling.transport.budget import shared_budgets
 
 _BACKLOG = 1024

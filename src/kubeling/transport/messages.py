@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 
 from msgspec import Struct
 
-from kubeling.model.users import ANONYMOUS, User
+from kubeling.machinery.users import ANONYMOUS, User
 
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 

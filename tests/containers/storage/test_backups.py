@@ -25,7 +25,7 @@ while i=$((i + 1)); do for file in /b/z /a/z /a/a; do echo $i >>$file; done; don
 # Stops in the middle of a volume, until its input ends.
 DAWDLING = """
 import sys
-from kubeling.cluster.volume_archive import packing
+from kubeling.daemon.backups.volume_archive import packing
 copy = packing._copy
 packing._copy = lambda *arguments: (print(flush=True), sys.stdin.read(), copy(*arguments))
 """
@@ -197,7 +197,7 @@ def test_a_recycler_in_a_backup_spares_the_cluster_that_it_came_from(own_node, t
     original = directory(own_node, "db")
     own_node.end(signal.SIGTERM)
     own_node.alter(
-        "import asyncio; from kubeling.kubelet.storage.mounter import Mounter\n"
+        "import asyncio; from kubeling.kubelet.volumes.manager import Mounter\n"
         "Mounter._scrub = lambda *_: asyncio.Event().wait()"
     )
     own_node.up()

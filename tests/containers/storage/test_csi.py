@@ -5,7 +5,7 @@ from signal import SIGSTOP
 
 import pytest
 
-from kubeling.kubelet.storage.csi.protocol import Ability
+from kubeling.kubelet.volumes.csi.protocol import Ability
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.csi import METHODS, SILENCE, Driver
 from tests.support.objects import condition, named, names
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.containers
 
 STEPS = ["Stage", "Publish", "Expand", "Unpublish", "Unstage"]
 IMPATIENT = """
-from kubeling.kubelet.storage.csi import protocol
+from kubeling.kubelet.volumes.csi import protocol
 from kubeling.runtime import mounts
 protocol.CALL_SECONDS = protocol.HANDSHAKE_SECONDS = mounts.ANSWER_SECONDS = 2
 """

@@ -1,6 +1,6 @@
 import pytest
 
-from kubeling.controllers.autoscaling.replicas import Census, Workload, for_average
+from kubeling.controllers.pod_autoscaler.replicas import Census, Workload, for_average
 from tests.controllers.autoscaling.autoscalers import (
     HALF_CPU,
     autoscaler,

@@ -4,9 +4,9 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeling.client.plan import Plan
-from kubeling.controllers.batch.job import JobController
-from kubeling.model.indexes import Indexes
+from kubeling.controllers.job.controller import JobController
+from kubeling.reconcile.plan import Plan
+from kubeling.rules.completion_indexes import Indexes
 from tests.controllers.batch.jobs import indexed_job, job
 from tests.support.objects import condition
 

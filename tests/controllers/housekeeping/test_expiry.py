@@ -1,5 +1,5 @@
 from kubeling import Cluster
-from kubeling.registry.kinds.events import expiry
+from kubeling.registry.controllers import event_ttl
 from tests.support.objects import named, names, pod
 
 INVALID = "kubernetes.io/legacy-token-invalid-since"
@@ -33,8 +33,8 @@ def test_an_event_lasts_an_hour_from_its_last_write_with_no_controller():
 
 
 def test_the_oldest_events_make_room_for_new_ones(monkeypatch):
-    monkeypatch.setattr(expiry, "MOST_EVENTS", 4)
-    monkeypatch.setattr(expiry, "_TRIMMED_AT_ONCE", 2)
+    monkeypatch.setattr(event_ttl, "MOST_EVENTS", 4)
+    monkeypatch.setattr(event_ttl, "_TRIMMED_AT_ONCE", 2)
     with Cluster(nodes=0, clock="virtual") as cluster:
         for name in "edcba":
             cluster.apply(event(name))

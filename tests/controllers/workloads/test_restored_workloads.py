@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeling.model.objects import canonical, deep_copy, uid_of
+from kubeling.machinery.objects import canonical, deep_copy, uid_of
 from tests.support.objects import container, deployment, named, names, pod, replica_set, workload
 from tests.support.waiting import eventually
 from tests.support.workloads import READY, Workload, image_of, owners

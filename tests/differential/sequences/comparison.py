@@ -15,10 +15,10 @@ from random import Random
 import yaml
 from urllib3.exceptions import ProtocolError
 
-from kubeling.model.objects import deep_copy
-from kubeling.model.resources import group_version_path
-from kubeling.model.schema.catalog import type_of
-from kubeling.registry.custom.schema import Schema
+from kubeling.machinery.objects import deep_copy
+from kubeling.machinery.resources import group_version_path
+from kubeling.machinery.schema.catalog import type_of
+from kubeling.registry.crd.schema import Schema
 from tests.differential.answers import differences, essence
 from tests.differential.comparison import SAMPLES, Outcome, remove
 from tests.differential.sequences import definitions

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from kubeling.model.objects import canonical
-from kubeling.model.schema.catalog import Type, type_of
+from kubeling.machinery.objects import canonical
+from kubeling.machinery.schema.catalog import Type, type_of
 from tests.differential.sequences import edits
 
 _MANAGERS = ("first", "second", "third", "kubectl")

@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kubeling.model import cel
+from kubeling import cel
 from tests.support.objects import named
 from tests.support.waiting import eventually
 

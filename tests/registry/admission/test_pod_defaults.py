@@ -1,6 +1,6 @@
 import pytest
 
-from kubeling.model.errors import Forbidden
+from kubeling.machinery.errors import Forbidden
 from tests.support.objects import named, pod
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"

@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from kubeling.registry.catalog import Catalog
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import View
-from kubeling.registry.kinds import BUILT_IN
-from kubeling.registry.request import Request
+from kubeling.registry.kinds.built_in import BUILT_IN
+from kubeling.registry.rest.catalog import Catalog
+from kubeling.registry.rest.kind import View
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 KINDS = [
     kind

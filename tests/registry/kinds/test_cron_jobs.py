@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from kubeling.model.cron import parse_schedule
+from kubeling.rules.cron import parse_schedule
 from tests.support.objects import container, named
 from tests.support.tables import table_row
 

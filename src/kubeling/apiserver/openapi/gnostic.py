@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from kubeling.model.encoding.protobuf_writing import double, integer, sized, text
-from kubeling.model.objects import Object
+from kubeling.machinery.encoding.protobuf_writing import double, integer, sized, text
+from kubeling.machinery.objects import Object
 
 _Write = Callable[[int, Any], bytes]
 """Takes the number of a field and its value."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from kubeling.apiserver.bodies import JSON, YAML
 from kubeling.apiserver.openapi.schemas import Schemas, gvk_of
-from kubeling.model.objects import Object
-from kubeling.model.resources import group_version_path
-from kubeling.model.schema.catalog import type_of
-from kubeling.registry.kind import Connection, Kind
-from kubeling.registry.patching import patch_types
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import group_version_path
+from kubeling.machinery.schema.catalog import type_of
+from kubeling.registry.rest.kind import Connection, Kind
+from kubeling.registry.rest.patching import patch_types
 
 Parameters = dict[str, str]
 """The type of each, by name."""

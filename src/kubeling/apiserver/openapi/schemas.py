@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from kubeling.apiserver.openapi import descriptions
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import Resource
-from kubeling.model.schema.catalog import Field, Type, openapi_name, type_named
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import Resource
+from kubeling.machinery.schema.catalog import Field, Type, openapi_name, type_named
+from kubeling.registry.rest.kind import Kind
 
 GVK = "x-kubernetes-group-version-kind"
 REFERENCE = "#/components/schemas/"

@@ -22,8 +22,8 @@ from kubeling.apiserver.openapi.schemas import (
 )
 from kubeling.apiserver.openapi.v3 import INFO, SECURITY
 from kubeling.clock.turns import in_turns
-from kubeling.model.objects import Object, filled, updated
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, filled, updated
+from kubeling.registry.rest.kind import Kind
 
 _ONLY_IN_V3 = {"allOf", "anyOf", "oneOf", "not", "nullable", "default"}
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"

@@ -8,9 +8,9 @@ import msgspec
 from kubeling.apiserver.documents import Document
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import Schemas
-from kubeling.model.objects import Object, filled
-from kubeling.model.version import MAJOR, MINOR
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.version import MAJOR, MINOR
+from kubeling.registry.rest.kind import Kind
 
 INFO = {"title": "Kubernetes", "version": f"{MAJOR}.{MINOR}"}
 SECURITY = {"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}}

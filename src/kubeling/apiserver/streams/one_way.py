@@ -6,7 +6,7 @@ from base64 import b64encode
 from collections.abc import AsyncGenerator, Callable, Iterable
 
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
-from kubeling.model.errors import BadRequest
+from kubeling.machinery.errors import BadRequest
 from kubeling.transport import websocket
 from kubeling.transport.messages import HttpRequest, HttpResponse
 

@@ -8,7 +8,7 @@ from kubeling.apiserver.call import Call
 from kubeling.apiserver.proxying import pass_on
 from kubeling.apiserver.streams.translation import CLIENT_PROTOCOL, NODE_PROTOCOL, Translation
 from kubeling.client.node_agent import Pipes
-from kubeling.model import errors
+from kubeling.machinery import errors
 from kubeling.transport import websocket
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import HttpResponse

@@ -4,11 +4,11 @@ from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of, container_named
 from kubeling.apiserver.routes import is_set
 from kubeling.client.node_agent import NodeAgent, Pipes, parse_ports
-from kubeling.model import errors
-from kubeling.model.objects import Object, name_of
-from kubeling.model.pods import all_containers, node_of
-from kubeling.registry import reading
-from kubeling.registry.request import Request
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, name_of
+from kubeling.registry.rest import reading
+from kubeling.registry.rest.request import Request
+from kubeling.rules.pods import all_containers, node_of
 from kubeling.transport.messages import HttpResponse
 
 _FLAGS = ("stdin", "stdout", "stderr", "tty")

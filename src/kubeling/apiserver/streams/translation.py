@@ -9,7 +9,7 @@ from enum import IntEnum
 import msgspec
 
 from kubeling.client.node_agent import Pipes
-from kubeling.model.errors import internal_error
+from kubeling.machinery.errors import internal_error
 from kubeling.transport.spdy import SpdyClient
 
 CLIENT_PROTOCOL, NODE_PROTOCOL = "v5.channel.k8s.io", "v4.channel.k8s.io"

@@ -3,10 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kubeling.client.controller import Controller
-from kubeling.client.events import Event
-from kubeling.client.plan import NOTHING_TO_DO, Create, Delete, Plan, Step, Update
-from kubeling.client.runner import Runner
 from kubeling.controllers.deployment import revisions, sizing
 from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, REVISION
 from kubeling.controllers.deployment.rollback import roll_back
@@ -18,10 +14,10 @@ from kubeling.controllers.deployment.status import (
     is_complete,
     status_of,
 )
-from kubeling.controllers.ownership import by_controller, claim, concerned, selects
-from kubeling.controllers.setbacks import Setbacks
-from kubeling.model.errors import AlreadyExists, ApiError
-from kubeling.model.objects import (
+from kubeling.controllers.shared.controller_ref import by_controller, claim, concerned, selects
+from kubeling.controllers.shared.replacement_backoff import Setbacks
+from kubeling.machinery.errors import AlreadyExists, ApiError
+from kubeling.machinery.objects import (
     Key,
     Object,
     annotations_of,
@@ -36,8 +32,12 @@ from kubeling.model.objects import (
     with_spec,
     with_status,
 )
-from kubeling.model.pods import is_finished
-from kubeling.model.resources import DEPLOYMENTS, PODS, REPLICA_SETS
+from kubeling.machinery.resources import DEPLOYMENTS, PODS, REPLICA_SETS
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Step, Update
+from kubeling.rules.pods import is_finished
 
 
 class DeploymentController(Controller[Key]):

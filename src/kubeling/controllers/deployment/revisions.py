@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from kubeling.controllers.template_hash import template_hash
-from kubeling.controllers.templates import same_template
-from kubeling.model.objects import (
+from kubeling.controllers.shared.template_hash import template_hash
+from kubeling.controllers.shared.templates import same_template
+from kubeling.machinery.objects import (
     EMPTY,
     Object,
     annotations_of,
@@ -17,7 +17,7 @@ from kubeling.model.objects import (
     with_metadata,
     with_spec,
 )
-from kubeling.model.resources import REPLICA_SETS
+from kubeling.machinery.resources import REPLICA_SETS
 
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"

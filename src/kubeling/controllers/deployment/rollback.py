@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-from kubeling.client.events import Event
-from kubeling.client.plan import Step, Update
 from kubeling.controllers.deployment import revisions
 from kubeling.controllers.deployment.revisions import ROLLBACK_TO, revision_number
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     Object,
     annotations_of,
     name_of,
@@ -14,7 +12,9 @@ from kubeling.model.objects import (
     with_metadata,
     with_spec,
 )
-from kubeling.model.resources import DEPLOYMENTS
+from kubeling.machinery.resources import DEPLOYMENTS
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.plan import Step, Update
 
 
 def roll_back(deployment: Object, sets: Sequence[Object]) -> list[Step]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from kubeling.controllers.deployment.revisions import DESIRED, MAXIMUM, by_age, noted_number
-from kubeling.model.objects import Object, count_at, name_of
-from kubeling.model.percentages import scaled
+from kubeling.machinery.objects import Object, count_at, name_of
+from kubeling.machinery.percentages import scaled
 
 Sizes = dict[str, int]
 

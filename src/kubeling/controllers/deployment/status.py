@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from kubeling.controllers.deployment.sizing import bounds, size_of
-from kubeling.model.conditions import (
+from kubeling.machinery.conditions import (
     conditions_of,
     find_condition,
     set_condition,
     without_condition,
 )
-from kubeling.model.objects import EMPTY, Object, count_at, dig, name_of, updated
-from kubeling.model.times import parse_timestamp, timestamp
+from kubeling.machinery.objects import EMPTY, Object, count_at, dig, name_of, updated
+from kubeling.machinery.times import parse_timestamp, timestamp
 
 CREATE_ERROR = "ReplicaSetCreateError"
 

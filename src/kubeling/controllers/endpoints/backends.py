@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from kubeling.model.addresses import family_of, parse_address
-from kubeling.model.objects import Object, labels_of, name_of, namespace_of, uid_of, updated
-from kubeling.model.pods import is_finished, is_sidecar
+from kubeling.machinery.addresses import family_of, parse_address
+from kubeling.machinery.objects import Object, labels_of, name_of, namespace_of, uid_of, updated
+from kubeling.rules.pods import is_finished, is_sidecar
 
 HEADLESS_LABEL = "service.kubernetes.io/headless"
 

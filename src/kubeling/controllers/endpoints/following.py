@@ -6,12 +6,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from kubeling.client.controller import Controller
-from kubeling.client.plan import Plan
-from kubeling.client.runner import Runner
 from kubeling.controllers.endpoints.backends import selector_of
-from kubeling.model.conditions import condition_holds, conditions_of, find_condition
-from kubeling.model.objects import (
+from kubeling.machinery.conditions import condition_holds, conditions_of, find_condition
+from kubeling.machinery.objects import (
     Key,
     Object,
     is_terminating,
@@ -21,8 +18,11 @@ from kubeling.model.objects import (
     namespace_of,
     text_at,
 )
-from kubeling.model.pods import is_finished
-from kubeling.model.resources import PODS, SERVICES
+from kubeling.machinery.resources import PODS, SERVICES
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import Plan
+from kubeling.rules.pods import is_finished
 
 
 @dataclass

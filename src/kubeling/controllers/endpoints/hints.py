@@ -4,9 +4,9 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from kubeling.model.conditions import condition_holds
-from kubeling.model.objects import Object, annotations_of, dig, labels_of
-from kubeling.model.quantity import parse_quantity
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.objects import Object, annotations_of, dig, labels_of
+from kubeling.machinery.quantity import parse_quantity
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
 

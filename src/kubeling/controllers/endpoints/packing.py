@@ -7,10 +7,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kubeling.client.plan import Create, Delete, Step, Update
 from kubeling.controllers.endpoints.backends import Port
 from kubeling.controllers.endpoints.stamps import Stamp
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     Key,
     Object,
     controller_reference,
@@ -22,7 +21,8 @@ from kubeling.model.objects import (
     text_at,
     uid_of,
 )
-from kubeling.model.resources import ENDPOINT_SLICES
+from kubeling.machinery.resources import ENDPOINT_SLICES
+from kubeling.reconcile.plan import Create, Delete, Step, Update
 
 SERVICE_LABEL = "kubernetes.io/service-name"
 MANAGER_LABEL = "endpointslice.kubernetes.io/managed-by"

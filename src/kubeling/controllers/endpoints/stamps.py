@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kubeling.model.objects import Object, annotations_of, labels_of, updated, with_metadata
+from kubeling.machinery.objects import Object, annotations_of, labels_of, updated, with_metadata
 
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
 

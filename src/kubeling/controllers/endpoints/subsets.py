@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from kubeling.controllers.endpoints.backends import Port
-from kubeling.model.objects import Object, text_at, updated
+from kubeling.machinery.objects import Object, text_at, updated
 
 MOST_ADDRESSES = 1000
 

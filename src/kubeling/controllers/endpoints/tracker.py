@@ -12,10 +12,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from kubeling.client.plan import Create, Delete, Remember, Step, Update
-from kubeling.client.runner import Runner
 from kubeling.controllers.endpoints.packing import service_of
-from kubeling.model.objects import Key, Object, uid_of
+from kubeling.machinery.objects import Key, Object, uid_of
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import Create, Delete, Remember, Step, Update
 
 _Generations = dict[str, int]
 """By uid. A slice's generation rises with its content and labels, but not with its annotations."""

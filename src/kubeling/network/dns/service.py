@@ -1,12 +1,12 @@
 """The Service `kube-dns`. Its endpoint serves the nodes that have no DNS server of their own."""
 
-from kubeling.client.controller import Controller
-from kubeling.client.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
-from kubeling.client.runner import Runner
-from kubeling.model.objects import Object, key_of
-from kubeling.model.resources import ENDPOINT_SLICES, SERVICES, Resource
+from kubeling.machinery.objects import Object, key_of
+from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES, Resource
 from kubeling.network.plan.dns import LABELS, NAMESPACE, PORT, PORT_NAMES, Listeners
 from kubeling.network.site import Site
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
 
 _NAME = "kube-dns"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dnslib import RCODE
 
-from kubeling.model.addresses import parse_address
+from kubeling.machinery.addresses import parse_address
 from kubeling.network.dns.wire import framed, is_reply_to, read_framed, reply_code
 
 Server = tuple[str, int]

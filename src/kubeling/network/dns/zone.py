@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from dnslib import AAAA, CNAME, NS, PTR, SOA, SRV, TXT, A, DNSLabel
 
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import ipv4_addresses, parse_address
-from kubeling.model.objects import Key, Object, key_of
-from kubeling.model.ranges import Ranges
-from kubeling.model.resources import ENDPOINT_SLICES, NAMESPACES, SERVICES
+from kubeling.machinery.addresses import ipv4_addresses, parse_address
+from kubeling.machinery.objects import Key, Object, key_of
+from kubeling.machinery.resources import ENDPOINT_SLICES, NAMESPACES, SERVICES
 from kubeling.network.slices import by_service, is_ready
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.ranges import Ranges
 
 TTL = 5
 

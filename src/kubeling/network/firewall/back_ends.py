@@ -6,7 +6,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall import iptables_rules, nftables_rules
 from kubeling.network.firewall.entries import Entry, Kernel
 from kubeling.network.firewall.iptables import TABLES, Iptables, flavours, hook

@@ -4,8 +4,7 @@ import asyncio
 import logging
 from collections.abc import Iterable
 
-from kubeling.client.runner import Runner
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall.back_ends import open_passage
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.iptables import legacy_in_use
@@ -16,6 +15,7 @@ from kubeling.network.plan.dns import Listeners
 from kubeling.network.plan.planner import Planner
 from kubeling.network.plan.rules import Endpoint, Forward, Frontend, NoTransit, Rule
 from kubeling.network.site import Site
+from kubeling.reconcile.manager import Runner
 
 _GLANCE_SECONDS, _LEGACY_AUDIT_SECONDS = 1, 5
 _FIRST_RETRY, _LONGEST_RETRY = 0.01, 5

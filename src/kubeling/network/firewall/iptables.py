@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall.entries import Chain, Entry, Member, Roster, census_of
 from kubeling.runtime.containerd.host import feed, run
 

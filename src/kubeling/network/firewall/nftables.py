@@ -5,8 +5,8 @@ import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from kubeling.model.objects import Object
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.objects import Object
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall.entries import Census, Chain, Entry, Member, Roster, census_of
 from kubeling.runtime.containerd.host import feed, run
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from kubeling.model.objects import Object
-from kubeling.model.ranges import Ranges, range_after
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.objects import Object
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.forwarding import set_link_option
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
 from kubeling.network.site import Site
+from kubeling.rules.ranges import Ranges, range_after
 from kubeling.runtime.containerd.host import feed, run
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
 

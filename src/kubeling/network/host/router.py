@@ -11,16 +11,16 @@ from asyncio import get_running_loop
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Network
 
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import ipv4_networks
-from kubeling.model.objects import Object
-from kubeling.model.resources import NODES, SERVICE_CIDRS
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.addresses import ipv4_networks
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import NODES, SERVICE_CIDRS
+from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.routes import Peer, Route, is_routable, peer_of, plan_peers
 from kubeling.network.host.survey import HostRoute, Link, clash_with, host_links, host_routes
 from kubeling.network.host.tunnel import open_tunnel, tunnel_name
 from kubeling.network.site import Site
+from kubeling.reconcile.manager import Runner
 from kubeling.runtime.containerd.host import feed
 
 _ADDRESS_AND_ROUTE_CHANGES = 0x10 | 0x40

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network
 from typing import NamedTuple
 
-from kubeling.model.addresses import ipv4_addresses, ipv4_networks
-from kubeling.model.objects import Object, dig
+from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
+from kubeling.machinery.objects import Object, dig
 from kubeling.network.host.survey import Link
 from kubeling.network.site import Site
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from ipaddress import IPv4Interface, IPv4Network
 from typing import NamedTuple
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.host import run
 
 _CATCH_ALL_PREFIX = 8

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 from kubeling.network.plan.policies import lies_in, plan_memberships
 from kubeling.network.plan.rules import (
     Allowance,

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from kubeling.client.informer import by_namespace
-from kubeling.client.runner import Runner
-from kubeling.model.addresses import ipv4_addresses
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import (
+from kubeling.machinery.addresses import ipv4_addresses
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import (
     EMPTY,
     Key,
     Object,
@@ -17,8 +16,7 @@ from kubeling.model.objects import (
     name_of,
     namespace_of,
 )
-from kubeling.model.pods import is_finished, node_of
-from kubeling.model.resources import (
+from kubeling.machinery.resources import (
     ENDPOINT_SLICES,
     NAMESPACES,
     NETWORK_POLICIES,
@@ -31,6 +29,8 @@ from kubeling.network.plan.rules import Direction, Group, Quarantine, Rule
 from kubeling.network.plan.services import plan_host_ports, plan_private_ports, plan_service
 from kubeling.network.site import Site
 from kubeling.network.slices import by_service
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.pods import is_finished, node_of
 
 Owner = tuple[str, Key]
 """The kind of thing that gives rise to some rules, and which one."""

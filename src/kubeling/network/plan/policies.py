@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Address, IPv4Network
 
-from kubeling.model.addresses import ipv4_networks
-from kubeling.model.objects import Object, labels_of, namespace_of
-from kubeling.model.pods import all_containers
-from kubeling.model.selectors import EVERYTHING, Selector, selector_from
+from kubeling.machinery.addresses import ipv4_networks
+from kubeling.machinery.objects import Object, labels_of, namespace_of
+from kubeling.machinery.selectors import EVERYTHING, Selector, selector_from
 from kubeling.network.plan.rules import Allowance, Direction, Group, Guard, Membership
+from kubeling.rules.pods import all_containers
 
 _ANYWHERE = "0.0.0.0/0"
 _PEERS = {Direction.INGRESS: "from", Direction.EGRESS: "to"}

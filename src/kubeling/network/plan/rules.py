@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from kubeling.model.selectors import Selector
+from kubeling.machinery.selectors import Selector
 
 ANY_LOCAL = ""
 """In place of an address: any that the node has."""

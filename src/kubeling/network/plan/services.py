@@ -5,9 +5,8 @@ from dataclasses import replace
 from ipaddress import IPv4Address, collapse_addresses
 from typing import NamedTuple
 
-from kubeling.model.addresses import ipv4_addresses, ipv4_networks
-from kubeling.model.objects import EMPTY, Object, dig, key_of, labels_of
-from kubeling.model.pods import all_containers
+from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
+from kubeling.machinery.objects import EMPTY, Object, dig, key_of, labels_of
 from kubeling.network.plan.rules import (
     ANY_LOCAL,
     Affinity,
@@ -21,6 +20,7 @@ from kubeling.network.plan.rules import (
 )
 from kubeling.network.site import Site
 from kubeling.network.slices import Backend, backends_of
+from kubeling.rules.pods import all_containers
 
 _NOT_OURS = {"service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"}
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"

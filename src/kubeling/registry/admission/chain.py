@@ -3,10 +3,10 @@
 from functools import cache, partial
 from pkgutil import resolve_name
 
-from kubeling.model import resources as r
-from kubeling.model.resources import Resource
-from kubeling.registry.admission.plugin import Link, Plugin
-from kubeling.registry.registry import Registry
+from kubeling.machinery import resources as r
+from kubeling.machinery.resources import Resource
+from kubeling.registry.rest.admission import Link, Plugin
+from kubeling.registry.rest.registry import Registry
 
 _ALL = ()
 _CLAIMS = r.PERSISTENT_VOLUME_CLAIMS
@@ -24,27 +24,27 @@ _HAVE_TEMPLATES = (
 _PROTECTED = (_CLAIMS, r.PERSISTENT_VOLUMES, r.VOLUME_ATTRIBUTES_CLASSES)
 
 _PLUGINS: dict[str, tuple[Resource, ...]] = {
-    "builtin.namespace_lifecycle:NamespaceLifecycle": _ALL,
-    "builtin.limit_ranger:LimitRanger": (r.PODS, _CLAIMS),
-    "identity.service_account:ServiceAccount": (r.PODS,),
-    "identity.node_restriction:NodeRestriction": _ALL,
-    "builtin.node_taints:TaintNodesByCondition": (r.NODES,),
-    "builtin.pod_security.plugin:PodSecurity": (r.PODS, r.NAMESPACES, *_HAVE_TEMPLATES),
-    "builtin.priority:Priority": (r.PODS, r.PRIORITY_CLASSES),
-    "builtin.default_tolerations:DefaultTolerationSeconds": (r.PODS,),
-    "builtin.default_classes:DefaultStorageClass": (_CLAIMS,),
-    "builtin.storage:StorageObjectInUseProtection": _PROTECTED,
-    "builtin.storage:PersistentVolumeClaimResize": (_CLAIMS,),
-    "builtin.runtime_class:RuntimeClass": (r.PODS,),
-    "identity.certificates:CertificateApproval": (r.SIGNING_REQUESTS,),
-    "identity.certificates:CertificateSigning": (r.SIGNING_REQUESTS,),
-    "identity.certificates:CertificateSubjectRestriction": (r.SIGNING_REQUESTS,),
-    "builtin.default_classes:DefaultIngressClass": (r.INGRESSES,),
-    "identity.role_escalation:RoleEscalation": _ROLES,
+    "namespace_lifecycle:NamespaceLifecycle": _ALL,
+    "limit_ranger:LimitRanger": (r.PODS, _CLAIMS),
+    "service_account:ServiceAccount": (r.PODS,),
+    "node_restriction.plugin:NodeRestriction": _ALL,
+    "taint_nodes_by_condition:TaintNodesByCondition": (r.NODES,),
+    "pod_security.plugin:PodSecurity": (r.PODS, r.NAMESPACES, *_HAVE_TEMPLATES),
+    "priority:Priority": (r.PODS, r.PRIORITY_CLASSES),
+    "default_toleration_seconds:DefaultTolerationSeconds": (r.PODS,),
+    "default_classes:DefaultStorageClass": (_CLAIMS,),
+    "storage:StorageObjectInUseProtection": _PROTECTED,
+    "storage:PersistentVolumeClaimResize": (_CLAIMS,),
+    "runtime_class:RuntimeClass": (r.PODS,),
+    "certificates:CertificateApproval": (r.SIGNING_REQUESTS,),
+    "certificates:CertificateSigning": (r.SIGNING_REQUESTS,),
+    "certificates:CertificateSubjectRestriction": (r.SIGNING_REQUESTS,),
+    "default_classes:DefaultIngressClass": (r.INGRESSES,),
+    "role_escalation:RoleEscalation": _ROLES,
     "dynamic:MutatingAdmissionWebhook": _ALL,
     "dynamic:ValidatingAdmissionPolicy": _ALL,
     "dynamic:ValidatingAdmissionWebhook": _ALL,
-    "builtin.resource_quota:ResourceQuota": _ALL,
+    "resource_quota:ResourceQuota": _ALL,
 }
 
 

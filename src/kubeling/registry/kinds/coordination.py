@@ -1,10 +1,10 @@
 """Lease."""
 
-from kubeling.model.resources import LEASES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery.resources import LEASES
 from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 
 def _validate(lease: Field) -> None:

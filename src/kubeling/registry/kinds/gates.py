@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, updated
-from kubeling.model.schema.catalog import type_of
-from kubeling.model.schema.defaulting import Default, Defaulter
-from kubeling.registry.kind import View
+from kubeling.machinery.objects import Object, updated
+from kubeling.machinery.schema.catalog import type_of
+from kubeling.machinery.schema.defaulting import Default, Defaulter
+from kubeling.registry.rest.kind import View
 
 
 class DisabledFields:

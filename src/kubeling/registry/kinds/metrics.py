@@ -9,16 +9,16 @@ from contextlib import suppress
 from functools import partial, reduce
 
 from kubeling.clock.turns import in_turns
-from kubeling.model.errors import ApiError
-from kubeling.model.objects import Object, filled, key_of, name_of
-from kubeling.model.pods import add_amounts, amounts, node_of
-from kubeling.model.quantity import Quantity
-from kubeling.model.resources import NODE_METRICS, NODES, POD_METRICS, PODS
-from kubeling.model.times import timestamp
-from kubeling.model.usage import Statistics, Usage
-from kubeling.registry.columns import NAME, Column, value_at
-from kubeling.registry.kind import Derivation, Kind
-from kubeling.registry.registry import Registry
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.objects import Object, filled, key_of, name_of
+from kubeling.machinery.quantity import Quantity
+from kubeling.machinery.resources import NODE_METRICS, NODES, POD_METRICS, PODS
+from kubeling.machinery.times import timestamp
+from kubeling.registry.rest.columns import NAME, Column, value_at
+from kubeling.registry.rest.kind import Derivation, Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.rules.pods import add_amounts, amounts, node_of
+from kubeling.rules.usage import Statistics, Usage
 
 _WINDOW = "15s"
 _AT_ONCE, _NODES_AT_ONCE = 250, 50

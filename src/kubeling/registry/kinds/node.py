@@ -1,15 +1,15 @@
 """RuntimeClass."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object, canonical, dig, updated
-from kubeling.model.resources import RUNTIME_CLASSES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, canonical, dig, updated
+from kubeling.machinery.resources import RUNTIME_CLASSES
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, check_tolerations
 from kubeling.registry.kinds.pod.resources import check_overhead
-from kubeling.registry.metadata_checks import check_labels
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_labels
 
 
 def _prepare(runtime: Object, _old: Object | None, request: Request) -> Object:

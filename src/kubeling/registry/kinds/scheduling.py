@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from kubeling.model import errors
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import PRIORITY_CLASSES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind
-from kubeling.registry.request import Request
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import PRIORITY_CLASSES
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _HIGHEST_FOR_USERS = 1_000_000_000
 _SYSTEM_CLASSES = {

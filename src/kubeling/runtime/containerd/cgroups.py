@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from kubeling.model.objects import EMPTY, Object, dig
-from kubeling.model.pods import Amounts, amounts, container_totals, pod_requests, qos_class
-from kubeling.model.quantity import Quantity
+from kubeling.machinery.objects import EMPTY, Object, dig
+from kubeling.machinery.quantity import Quantity
+from kubeling.rules.pods import Amounts, amounts, container_totals, pod_requests, qos_class
 from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.state import PodRef
 

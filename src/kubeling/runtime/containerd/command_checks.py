@@ -2,7 +2,7 @@
 
 import math
 
-from kubeling.model.times import go_duration
+from kubeling.machinery.times import go_duration
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri
 from kubeling.runtime.network_checks import LONGEST_OUTPUT
 from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict

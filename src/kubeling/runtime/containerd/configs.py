@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubeling.model.objects import Object, annotations_of, dig, filled
-from kubeling.model.pod_references import MIRROR_ANNOTATION
-from kubeling.model.pods import all_containers, qos_class
-from kubeling.model.quantity import parse_quantity
+from kubeling.machinery.objects import Object, annotations_of, dig, filled
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
+from kubeling.rules.pods import all_containers, qos_class
 from kubeling.runtime.containerd.cgroups import CPU_PERIOD, Cgroups, Limits
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.security import container_security, sandbox_security

@@ -7,7 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon_files import write_daemon_files
 from kubeling.runtime.containerd.layout import Layout

@@ -18,7 +18,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import Source, sources_in

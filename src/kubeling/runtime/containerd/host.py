@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.setup_error import SetupError
 
 CGROUPS = Path("/sys/fs/cgroup")
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kubeling.model.objects import Key, Object, key_of
-from kubeling.model.usage import Statistics, Usage
+from kubeling.machinery.objects import Key, Object, key_of
+from kubeling.rules.usage import Statistics, Usage
 from kubeling.runtime.containerd.configs import POD_LABELS
 from kubeling.runtime.containerd.cri import Cri
-from kubeling.runtime.premises import Supply
+from kubeling.runtime.host_resources import Supply
 from kubeling.runtime.state import PodRef
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.25, 60

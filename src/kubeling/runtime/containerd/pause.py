@@ -10,8 +10,8 @@ import json
 import struct
 import tarfile
 
-from kubeling.model.machine import architecture
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.machine import architecture
+from kubeling.machinery.setup_error import SetupError
 
 PAUSE_IMAGE = "kubeling.local/pause:1"
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 from kubeling.runtime.containerd import configs
 from kubeling.runtime.containerd.cri import Cri, Exit
 from kubeling.runtime.containerd.layout import Layout

@@ -10,25 +10,25 @@ from pathlib import Path
 from typing import Any
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, uid_of
-from kubeling.model.usage import Statistics
+from kubeling.machinery.objects import Object, uid_of
+from kubeling.rules.usage import Statistics
 from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.cgroups import Cgroups, Limits
 from kubeling.runtime.containerd.command_checks import check_by_command
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri, failing_as
 from kubeling.runtime.containerd.freezer import kept_running, was_paused
+from kubeling.runtime.containerd.host_resources import ContainerdPremises
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
-from kubeling.runtime.containerd.lookout import Lookout
 from kubeling.runtime.containerd.meter import Meter
-from kubeling.runtime.containerd.premises import ContainerdPremises
+from kubeling.runtime.containerd.pleg import Lookout
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.source_filters import SourceFilters
+from kubeling.runtime.host_resources import Premises
 from kubeling.runtime.image_names import full_name
 from kubeling.runtime.mounts import remove_mounted
 from kubeling.runtime.network_checks import check_over_network
-from kubeling.runtime.premises import Premises
 from kubeling.runtime.protocol import (
     Check,
     Credential,

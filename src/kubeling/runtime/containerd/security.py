@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kubeling.model.objects import EMPTY, Object, dig, filled
-from kubeling.model.pods import all_containers
+from kubeling.machinery.objects import EMPTY, Object, dig, filled
+from kubeling.rules.pods import all_containers
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.protocol import Launch, misconfigured
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from kubeling.model.settings import BadSetting, Settings
+from kubeling.machinery.settings import BadSetting, Settings
 
 _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?|_default")
 _HANDLER = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")

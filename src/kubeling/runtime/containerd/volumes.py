@@ -6,8 +6,8 @@ import stat
 from functools import partial
 from pathlib import Path
 
-from kubeling.model.objects import Object, dig
-from kubeling.model.quantity import parse_quantity
+from kubeling.machinery.objects import Object, dig
+from kubeling.machinery.quantity import parse_quantity
 from kubeling.runtime.containerd.cgroups import Limits
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from kubeling.model.objects import Object, namespace_of
+from kubeling.machinery.objects import Object, namespace_of
 from kubeling.runtime.projection import project
 from kubeling.runtime.protocol import Files, Launch
 from kubeling.runtime.state import PodRef

@@ -5,7 +5,7 @@ import contextlib
 import socket
 from collections.abc import Iterator
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 
 LOOPBACK = "127.0.0.1"
 NETWORK_CHECKS = ("httpGet", "tcpSocket", "grpc")

@@ -12,8 +12,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
-from kubeling.model.objects import Object, namespace_of
-from kubeling.model.pods import all_containers, node_of
+from kubeling.machinery.objects import Object, namespace_of
+from kubeling.rules.pods import all_containers, node_of
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.process.api_relay import ApiRelay

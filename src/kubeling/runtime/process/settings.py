@@ -4,8 +4,8 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 
-from kubeling.model.settings import BadSetting, Settings, decode_settings
-from kubeling.model.setup_error import SetupError
+from kubeling.machinery.settings import BadSetting, Settings, decode_settings
+from kubeling.machinery.setup_error import SetupError
 
 
 class LocalCommands(Settings, frozen=True):

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, to_builtins
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.settings import BadSetting, Duration, Settings
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
+from kubeling.machinery.settings import BadSetting, Duration, Settings
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 _Count = Annotated[int, Meta(ge=0)]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 
-from kubeling.model.objects import Object, updated
-from kubeling.model.settings import BadSetting, Settings, decode_settings
+from kubeling.machinery.objects import Object, updated
+from kubeling.machinery.settings import BadSetting, Settings, decode_settings
 from kubeling.scheduler.configuration import arguments
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from kubeling.model.settings import BadSetting, Duration, Settings
+from kubeling.machinery.settings import BadSetting, Duration, Settings
 from kubeling.scheduler.configuration.arguments import Percentage, check_unique
 from kubeling.scheduler.configuration.extenders import ExtenderSettings
 from kubeling.scheduler.configuration.profiles import KubeSchedulerProfile

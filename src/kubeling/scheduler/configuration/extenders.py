@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
-from kubeling.model.names import is_extended_resource
-from kubeling.model.settings import BadSetting, Duration, Settings
+from kubeling.machinery.names import is_extended_resource
+from kubeling.machinery.settings import BadSetting, Duration, Settings
 from kubeling.transport.tls import load_identity, unverified_context, verifying_context
 
 

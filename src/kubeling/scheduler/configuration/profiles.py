@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field, structs
 
-from kubeling.model.objects import Object
-from kubeling.model.settings import BadSetting, Settings
+from kubeling.machinery.objects import Object
+from kubeling.machinery.settings import BadSetting, Settings
 from kubeling.scheduler.configuration.arguments import Percentage, check_unique
 from kubeling.scheduler.configuration.catalog import BUILT_IN, Entry, find_plugin, read_arguments
 

@@ -5,20 +5,23 @@ nothing to do, since a pod that names its node is never pending.
 """
 
 from kubeling.scheduler.plugin import Plugin
-from kubeling.scheduler.plugins.devices import DynamicResources
-from kubeling.scheduler.plugins.gates import SchedulingGates
-from kubeling.scheduler.plugins.images import ImageLocality
+from kubeling.scheduler.plugins.default_preemption import DefaultPreemption
+from kubeling.scheduler.plugins.dynamic_resources import DynamicResources
+from kubeling.scheduler.plugins.image_locality import ImageLocality
+from kubeling.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from kubeling.scheduler.plugins.node_affinity import NodeAffinity
-from kubeling.scheduler.plugins.pod_affinity import InterPodAffinity
-from kubeling.scheduler.plugins.ports import NodePorts
-from kubeling.scheduler.plugins.preemption import DefaultPreemption
-from kubeling.scheduler.plugins.resources import NodeResourcesBalancedAllocation, NodeResourcesFit
-from kubeling.scheduler.plugins.spreading import PodTopologySpread
-from kubeling.scheduler.plugins.taints import NodeUnschedulable, TaintToleration
+from kubeling.scheduler.plugins.node_ports import NodePorts
+from kubeling.scheduler.plugins.node_resources import (
+    NodeResourcesBalancedAllocation,
+    NodeResourcesFit,
+)
+from kubeling.scheduler.plugins.node_volume_limits import NodeVolumeLimits
+from kubeling.scheduler.plugins.pod_topology_spread import PodTopologySpread
+from kubeling.scheduler.plugins.scheduling_gates import SchedulingGates
+from kubeling.scheduler.plugins.taint_toleration import NodeUnschedulable, TaintToleration
 from kubeling.scheduler.plugins.volume_binding import VolumeBinding
-from kubeling.scheduler.plugins.volume_limits import NodeVolumeLimits
 from kubeling.scheduler.plugins.volume_restrictions import VolumeRestrictions
-from kubeling.scheduler.plugins.volume_zones import VolumeZone
+from kubeling.scheduler.plugins.volume_zone import VolumeZone
 
 CLASSES: dict[str, type[Plugin]] = {
     each.__name__: each

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kubeling.model.objects import Object, deep_copy, key_of
+from kubeling.machinery.objects import Object, deep_copy, key_of
 from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.plugin import (
     MAX_SCORE,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import combinations, takewhile
 from typing import NamedTuple
 
-from kubeling.model.objects import EMPTY, Object, dig, filled, key_of, name_of
+from kubeling.machinery.objects import EMPTY, Object, dig, filled, key_of, name_of
 from kubeling.scheduler.plugin import Fault
 from kubeling.scheduler.plugins.device_pools import Device, DeviceId, Pool
 

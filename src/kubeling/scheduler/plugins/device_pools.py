@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kubeling.client.informer import Informer
-from kubeling.model.node_affinity import selects_node
-from kubeling.model.objects import EMPTY, Object, canonical, name_of
-from kubeling.model.quantity import parse_quantity
+from kubeling.machinery.objects import EMPTY, Object, canonical, name_of
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.rules.node_affinity import selects_node
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and name."""
@@ -84,8 +84,8 @@ class _Domains(dict[str, Object]):
 
 @lru_cache(maxsize=8192)
 def _evaluate(expression: str, facts: bytes) -> bool:
-    from kubeling.model import cel
-    from kubeling.model.devices import compile_selector
+    from kubeling import cel
+    from kubeling.rules.devices import compile_selector
 
     def by_domain(values: dict[str, Any]) -> _Domains:
         domains = _Domains()

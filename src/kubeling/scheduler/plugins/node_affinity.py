@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kubeling.model.objects import EMPTY, Object, canonical, dig
-from kubeling.model.selectors import Selector, selector_from
+from kubeling.machinery.objects import EMPTY, Object, canonical, dig
+from kubeling.machinery.selectors import Selector, selector_from
 from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.plugin import Applicant, Objection, Plugin, Rejected, scaled
 from kubeling.scheduler.table.columns import Column, Mask, Rows

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from kubeling.client.informer import Informer
-from kubeling.model.objects import EMPTY, Object, controller_of, labels_of, namespace_of
-from kubeling.model.resources import (
+from kubeling.machinery.objects import EMPTY, Object, controller_of, labels_of, namespace_of
+from kubeling.machinery.resources import (
     REPLICA_SETS,
     REPLICATION_CONTROLLERS,
     SERVICES,
     STATEFUL_SETS,
     Resource,
 )
-from kubeling.model.selectors import Selector, selector_from
+from kubeling.machinery.selectors import Selector, selector_from
 from kubeling.scheduler.table.selections import Selection
 
 OWNERS = (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)

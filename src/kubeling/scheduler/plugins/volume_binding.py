@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kubeling.client.plan import Update
-from kubeling.model import volume_matching as matching
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     Key,
     Object,
     annotations_of,
@@ -18,16 +16,18 @@ from kubeling.model.objects import (
     name_of,
     revision_of,
 )
-from kubeling.model.quantity import parse_quantity
-from kubeling.model.resources import (
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.resources import (
     CSI_DRIVERS,
     CSI_STORAGE_CAPACITIES,
     PERSISTENT_VOLUME_CLAIMS,
     PERSISTENT_VOLUMES,
     STORAGE_CLASSES,
 )
-from kubeling.model.selectors import selector_from
-from kubeling.model.volumes import requested_storage, storage_class_of
+from kubeling.machinery.selectors import selector_from
+from kubeling.reconcile.plan import Update
+from kubeling.rules import volume_matching as matching
+from kubeling.rules.volumes import requested_storage, storage_class_of
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.memory import Reservation
 from kubeling.scheduler.plugin import Applicant, Fault, Objection, Rejected

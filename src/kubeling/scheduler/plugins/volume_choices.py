@@ -4,10 +4,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kubeling.client.informer import Informer
-from kubeling.client.plan import Update
-from kubeling.model import volume_matching as matching
-from kubeling.model.objects import Key, annotations_of, name_of, revision_of, with_annotations
-from kubeling.model.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, Resource
+from kubeling.machinery.objects import Key, annotations_of, name_of, revision_of, with_annotations
+from kubeling.machinery.resources import (
+    NODES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    Resource,
+)
+from kubeling.reconcile.plan import Update
+from kubeling.rules import volume_matching as matching
 from kubeling.scheduler.plugin import Fault
 
 

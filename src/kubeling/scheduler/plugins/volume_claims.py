@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     EMPTY,
     Key,
     Object,
@@ -12,9 +12,13 @@ from kubeling.model.objects import (
     namespace_of,
     uid_of,
 )
-from kubeling.model.pod_references import claim_names
-from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, STORAGE_CLASSES
-from kubeling.model.volumes import storage_class_of
+from kubeling.machinery.resources import (
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    STORAGE_CLASSES,
+)
+from kubeling.rules.pod_references import claim_names
+from kubeling.rules.volumes import storage_class_of
 from kubeling.scheduler.changes import Change
 from kubeling.scheduler.plugin import Applicant, Plugin, Rejected
 

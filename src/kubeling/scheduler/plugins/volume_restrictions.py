@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from kubeling.model.objects import Object, name_of
-from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.machinery.objects import Object, name_of
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.scheduler.changes import Cause, Change
 from kubeling.scheduler.plugin import Applicant, Objection
 from kubeling.scheduler.plugins.volume_claims import VolumePlugin

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kubeling.model.objects import Object, dig, labels_of
-from kubeling.model.quantity import parse_quantity
-from kubeling.model.selectors import Requirement
+from kubeling.machinery.objects import Object, dig, labels_of
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.selectors import Requirement
 from kubeling.scheduler.table.columns import Column, Mask, Recent, Rows
 from kubeling.scheduler.table.shapes import as_integer
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
-from kubeling.model.selectors import Selector
+from kubeling.machinery.selectors import Selector
 
 T = TypeVar("T", bound=Hashable)
 

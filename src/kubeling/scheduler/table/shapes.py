@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.host_ports import host_ports
-from kubeling.model.objects import EMPTY, Object, dig, is_terminating, labels_of, namespace_of
-from kubeling.model.pod_references import claim_names
-from kubeling.model.pods import is_sidecar, pod_requests
-from kubeling.model.quantity import Quantity, parse_quantity
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import EMPTY, Object, dig, is_terminating, labels_of, namespace_of
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.rules.host_ports import host_ports
+from kubeling.rules.pod_references import claim_names
+from kubeling.rules.pods import is_sidecar, pod_requests
 from kubeling.scheduler.table.selections import clues_of
 from kubeling.scheduler.table.terms import terms_of
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kubeling.model.objects import Key, Object, key_of
+from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.scheduler.table.columns import Column, Recent
 from kubeling.scheduler.table.nodes import Nodes
 from kubeling.scheduler.table.shapes import Shape

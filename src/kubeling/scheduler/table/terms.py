@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from kubeling.model.objects import EMPTY, Object
-from kubeling.model.selectors import Selector, selector_from
+from kubeling.machinery.objects import EMPTY, Object
+from kubeling.machinery.selectors import Selector, selector_from
 from kubeling.scheduler.table.selections import Selection
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

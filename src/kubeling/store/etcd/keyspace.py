@@ -18,7 +18,7 @@ from typing import Any
 
 import msgspec
 
-from kubeling.model.objects import Key
+from kubeling.machinery.objects import Key
 from kubeling.store.contract import StoreError
 from kubeling.store.etcd.connection import (
     READ_SECONDS,

@@ -11,7 +11,7 @@ import logging
 from itertools import count
 from typing import Any, Self
 
-from kubeling.model.objects import Object, revision_of
+from kubeling.machinery.objects import Object, revision_of
 from kubeling.store.contract import (
     Store,
     StoreError,
@@ -25,8 +25,8 @@ from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
 from kubeling.store.etcd.quota import NOT_FULL, Quota
 from kubeling.store.etcd.values import from_value, is_compressed, to_value
-from kubeling.store.mirror import Mirror, with_revision
 from kubeling.store.space import Full, Shortage, may_use_reserve
+from kubeling.store.watch_cache import Mirror, with_revision
 
 KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
 """A control plane that falls further behind than either loads everything again."""

@@ -9,7 +9,7 @@ stays a tenth larger than it is in protobuf.
 import asyncio
 import bz2
 
-from kubeling.model.objects import with_metadata
+from kubeling.machinery.objects import with_metadata
 from kubeling.store.contract import stored_bytes, stored_object
 
 _LARGEST = 3 * 2**19 - 4096  # the rest of the request is keys

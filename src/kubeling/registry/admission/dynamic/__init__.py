@@ -3,16 +3,16 @@
 Most clusters have neither, so what does the work is imported once there is a configuration.
 """
 
-from kubeling.model.resources import (
+from kubeling.machinery.resources import (
     ADMISSION_POLICIES,
     MUTATING_WEBHOOKS,
     POLICY_BINDINGS,
     VALIDATING_WEBHOOKS,
     Resource,
 )
-from kubeling.registry.admission.plugin import Plugin
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt, Request
+from kubeling.registry.rest.admission import Plugin
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Attempt, Request
 
 
 class _Configured(Plugin):

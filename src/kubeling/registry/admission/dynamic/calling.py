@@ -2,14 +2,14 @@
 
 import base64
 
-from kubeling.model.encoding.json_text import parse_json
-from kubeling.model.names import generate_uid
-from kubeling.model.objects import Object, canonical
-from kubeling.model.schema.catalog import type_named
-from kubeling.model.schema.decoding import decode
+from kubeling.machinery.encoding.json_text import parse_json
+from kubeling.machinery.names import generate_uid
+from kubeling.machinery.objects import Object, canonical
+from kubeling.machinery.schema.catalog import type_named
+from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.admissionregistration.webhooks import REVIEW_VERSIONS
-from kubeling.registry.outbound import webhook_target
-from kubeling.registry.registry import Registry
+from kubeling.registry.rest.outbound import webhook_target
+from kubeling.registry.rest.registry import Registry
 from kubeling.transport.client import Unreachable
 
 _HEADERS = (("Content-Type", "application/json"), ("Accept", "application/json, */*"))

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from kubeling.model import cel
-from kubeling.model.cel.admission import environment_of
-from kubeling.model.objects import Object
-from kubeling.model.resources import NAMESPACES
-from kubeling.model.users import User
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.authorization.authorizer import decide
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling import cel
+from kubeling.cel.admission import environment_of
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import NAMESPACES
+from kubeling.machinery.users import User
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
 
 _BUDGET, _BUDGET_OF_CONDITIONS = 10_000_000, 2_500_000
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from kubeling.model import errors
-from kubeling.model.objects import EMPTY, Object, dig, labels_of
-from kubeling.model.resources import NAMESPACES
-from kubeling.model.selectors import selector_from
-from kubeling.registry.kind import Kind
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt
+from kubeling.machinery import errors
+from kubeling.machinery.objects import EMPTY, Object, dig, labels_of
+from kubeling.machinery.resources import NAMESPACES
+from kubeling.machinery.selectors import selector_from
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Attempt
 
 EVERYTHING: Sequence[Object] = (
     {name: ["*"] for name in ("operations", "apiGroups", "apiVersions")}

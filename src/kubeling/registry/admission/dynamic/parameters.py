@@ -1,14 +1,14 @@
 """The objects that a binding hands to its policy as `params`."""
 
-from kubeling.model import errors, problems
-from kubeling.model.objects import Object, dig, labels_of
-from kubeling.model.resources import ADMISSION_POLICIES
-from kubeling.model.selectors import selector_from
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.authorization.authorizer import decide
-from kubeling.registry.kind import Kind
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt
+from kubeling.machinery import errors, field_errors
+from kubeling.machinery.objects import Object, dig, labels_of
+from kubeling.machinery.resources import ADMISSION_POLICIES
+from kubeling.machinery.selectors import selector_from
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Attempt
 
 
 class Misconfigured(Exception):
@@ -76,5 +76,5 @@ def check_writer_may_read(registry: Registry, attempt: Attempt) -> None:
     if not decide(registry, access).allowed:
         why = f'user {request.user.name} must have "get" permission on {what}'
         raise errors.invalid(
-            request.resource, request.name, [problems.forbidden(f"spec.{field}", why)]
+            request.resource, request.name, [field_errors.forbidden(f"spec.{field}", why)]
         )

@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubeling.model import cel, errors
-from kubeling.model.objects import Object, dig, name_of
-from kubeling.model.resources import ADMISSION_POLICIES, POLICY_BINDINGS
+from kubeling import cel
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, dig, name_of
+from kubeling.machinery.resources import ADMISSION_POLICIES, POLICY_BINDINGS
 from kubeling.registry.admission.dynamic import parameters
 from kubeling.registry.admission.dynamic.expressions import Evaluation
 from kubeling.registry.admission.dynamic.matching import EVERYTHING, matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Attempt
 
 _EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _CODES = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}

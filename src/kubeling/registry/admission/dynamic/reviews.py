@@ -1,10 +1,10 @@
 """An attempt as webhooks and policies see it: an AdmissionRequest in the version they ask for."""
 
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import NAMESPACES, Resource
-from kubeling.model.users import User
-from kubeling.registry.kind import Kind
-from kubeling.registry.request import Attempt
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import NAMESPACES, Resource
+from kubeling.machinery.users import User
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Attempt
 
 
 async def converted(obj: Object | None, source: Kind, target: Kind) -> Object | None:

@@ -5,16 +5,16 @@ import logging
 from collections.abc import Iterable
 from contextvars import ContextVar
 
-from kubeling.model import errors
-from kubeling.model.objects import EMPTY, Object, dig, same, with_metadata
-from kubeling.model.patch.operations import json_patch
-from kubeling.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
+from kubeling.machinery import errors
+from kubeling.machinery.objects import EMPTY, Object, dig, same, with_metadata
+from kubeling.machinery.patch.operations import json_patch
+from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
 from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
-from kubeling.registry.kind import Action, Kind, View
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Attempt
+from kubeling.registry.rest.kind import Action, Kind, View
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Attempt
 
 _log = logging.getLogger(__name__)
 _repeating: ContextVar[Attempt | None] = ContextVar("repeating", default=None)
@@ -66,7 +66,7 @@ async def _wanted(
         return None
     request, review = attempt.request, await admission_request(attempt, kind)
     if conditions := webhook.get("matchConditions"):
-        from kubeling.model.cel import EvaluationError
+        from kubeling.cel import EvaluationError
         from kubeling.registry.admission.dynamic.expressions import Evaluation
 
         try:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.registry.checks import Field
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
 
 if TYPE_CHECKING:
-    from kubeling.model.cel.admission import Environment
+    from kubeling.cel.admission import Environment
 
 _MOST_CONDITIONS = 64
 _OPERATIONS = ("*", "CONNECT", "CREATE", "DELETE", "UPDATE")
@@ -64,13 +64,13 @@ def _check_resources(resources: Field) -> None:
 
 
 def environment(spec: Object) -> "Environment":
-    from kubeling.model.cel.admission import environment_of
+    from kubeling.cel.admission import environment_of
 
     return environment_of(spec)
 
 
 def check_expression(field: Field, compile_: Callable[[str], object]) -> None:
-    from kubeling.model.cel import CompileError
+    from kubeling.cel import CompileError
 
     try:
         compile_(field.value)

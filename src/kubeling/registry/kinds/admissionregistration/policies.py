@@ -3,13 +3,9 @@
 import re
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import ADMISSION_POLICIES, POLICY_BINDINGS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.condition_checks import check_conditions
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import ADMISSION_POLICIES, POLICY_BINDINGS
 from kubeling.registry.kinds.admissionregistration.matching import (
     check_expression,
     check_match_conditions,
@@ -20,7 +16,11 @@ from kubeling.registry.kinds.admissionregistration.matching import (
     environment,
     stripped,
 )
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.conditions import check_conditions
+from kubeling.registry.validation.metadata import check_label_selector
 
 _MOST_ANNOTATIONS = 20
 _LONGEST_ANNOTATION = 5 * 1024
@@ -86,7 +86,7 @@ def _check_resources(resources: Field) -> None:
 
 
 def _check_variables(spec: Field) -> None:
-    from kubeling.model.cel.types import RESERVED_WORDS
+    from kubeling.cel.types import RESERVED_WORDS
 
     for variable, compiled in zip(
         spec["variables"], environment(spec.value).variables, strict=True

@@ -2,13 +2,9 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, filled
-from kubeling.model.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
-from kubeling.registry.checks import Field
-from kubeling.registry.client_config_checks import check_client_config
-from kubeling.registry.columns import AGE, NAME, Column, count_of
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object, filled
+from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
 from kubeling.registry.kinds.admissionregistration.matching import (
     check_match_conditions,
     check_matching,
@@ -16,6 +12,10 @@ from kubeling.registry.kinds.admissionregistration.matching import (
     default_matching,
     default_rule,
 )
+from kubeling.registry.rest.columns import AGE, NAME, Column, count_of
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.client_config import check_client_config
 
 REVIEW_VERSIONS = ("v1", "v1beta1")
 

@@ -2,13 +2,13 @@
 
 import base64
 
-from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import API_SERVICES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import API_SERVICES
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
 
 _STATUSES = ("True", "False", "Unknown")
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import API_SERVICES
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import API_SERVICES
 
 if TYPE_CHECKING:
-    from kubeling.registry.registry import Registry
+    from kubeling.registry.rest.registry import Registry
 
 AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
 ALWAYS_AVAILABLE = {

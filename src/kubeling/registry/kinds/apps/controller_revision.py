@@ -1,10 +1,10 @@
 """ControllerRevision."""
 
-from kubeling.model.objects import Object, controller_of
-from kubeling.model.resources import CONTROLLER_REVISIONS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, controller_of
+from kubeling.machinery.resources import CONTROLLER_REVISIONS
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 
 def _validate(revision: Field) -> None:

@@ -4,17 +4,17 @@ import re
 
 from msgspec.structs import replace
 
-from kubeling.model.errors import BadRequest
-from kubeling.model.objects import Object, annotations_of, dig, filled, same, with_metadata
-from kubeling.model.resources import DAEMON_SETS
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.errors import BadRequest
+from kubeling.machinery.objects import Object, annotations_of, dig, filled, same, with_metadata
+from kubeling.machinery.resources import DAEMON_SETS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 

@@ -1,13 +1,13 @@
 """Deployment."""
 
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import DEPLOYMENTS
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import DEPLOYMENTS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.apps.replica_set import check_replicated
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def _default_spec(spec: Object) -> Object:

@@ -1,13 +1,13 @@
 """ReplicaSet."""
 
-from kubeling.model.objects import filled
-from kubeling.model.resources import REPLICA_SETS
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.objects import filled
+from kubeling.machinery.resources import REPLICA_SETS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.pod.spec import check_template
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def check_replicated(spec: Field) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from kubeling.model.objects import Object, filled, with_spec
-from kubeling.model.resources import SCALE
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import Kind, View
+from kubeling.machinery.objects import Object, filled, with_spec
+from kubeling.machinery.resources import SCALE
+from kubeling.registry.rest.kind import Kind, View
+from kubeling.registry.validation.checks import Field
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 

@@ -1,17 +1,17 @@
 """StatefulSet."""
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, filled, same, updated
-from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS, STATEFUL_SETS
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object, filled, same, updated
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, STATEFUL_SETS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.pod.claim_spec import check_claim_spec, claim_spec_warnings
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 _RETENTION = "persistentVolumeClaimRetentionPolicy"
 _MUTABLE = (

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Mapping
 
-from kubeling.model.objects import EMPTY, Object, dig, filled
-from kubeling.model.schema.defaulting import Default
-from kubeling.model.selectors import selector_from
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import Cell, Column
+from kubeling.machinery.objects import EMPTY, Object, dig, filled
+from kubeling.machinery.schema.defaulting import Default
+from kubeling.machinery.selectors import selector_from
 from kubeling.registry.kinds.apps.scale import scale_view
 from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.templates import prepare_template
 from kubeling.registry.kinds.pod.warnings import hostname_warnings
-from kubeling.registry.metadata_checks import check_label_selector
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import Cell, Column
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
 
 DISABLED = DisabledFields(
     {

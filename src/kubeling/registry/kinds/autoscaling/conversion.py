@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from kubeling.model.objects import (
+from kubeling.machinery.objects import (
     EMPTY,
     Object,
     annotations_of,
@@ -12,8 +12,8 @@ from kubeling.model.objects import (
     with_annotations,
     with_metadata,
 )
-from kubeling.model.schema.catalog import Type, type_named, type_of
-from kubeling.model.schema.decoding import decode
+from kubeling.machinery.schema.catalog import Type, type_named, type_of
+from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.autoscaling.metrics import SOURCES
 
 DEFAULT_CPU_PERCENT = 80

@@ -2,10 +2,10 @@
 
 from itertools import zip_longest
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, dig
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object, dig
 from kubeling.registry.kinds.pod.amounts import container_resource_name, quantity_of
+from kubeling.registry.validation.checks import Field
 
 SOURCES = {
     "Object": "object",

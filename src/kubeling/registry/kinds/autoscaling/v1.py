@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, filled, updated
-from kubeling.model.resources import AUTOSCALERS_V1
-from kubeling.registry.checks import Check
-from kubeling.registry.columns import Column
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.objects import Object, filled, updated
+from kubeling.machinery.resources import AUTOSCALERS_V1
 from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2, without_implied_metrics
 from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validate_status
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import Column
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Check
 
 
 class _OlderVersion(Kind, frozen=True):

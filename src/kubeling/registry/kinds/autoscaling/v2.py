@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from kubeling.model.objects import EMPTY, Object, dig, filled, with_spec
-from kubeling.model.resources import AUTOSCALERS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.objects import EMPTY, Object, dig, filled, with_spec
+from kubeling.machinery.resources import AUTOSCALERS
 from kubeling.registry.kinds.autoscaling.conversion import (
     DEFAULT_CPU_PERCENT,
     cpu_metric,
@@ -14,6 +11,9 @@ from kubeling.registry.kinds.autoscaling.conversion import (
 )
 from kubeling.registry.kinds.autoscaling.metrics import check_metric, check_reference, targets_text
 from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
 
 DISABLED = DisabledFields({"autoscaling.v2.HPAScalingRules": ["tolerance"]})
 _FOUR_PODS = {"type": "Pods", "value": 4, "periodSeconds": 15}

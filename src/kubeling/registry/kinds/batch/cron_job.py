@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import CRON_JOBS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, age, value_at
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import CRON_JOBS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.batch.job_spec import SPEC_DEFAULTS, check_job_spec
+from kubeling.registry.rest.columns import AGE, NAME, Column, age, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
 
 _LONGEST_NAME = 52  # leaves room in a label value for the time that each Job's name ends in
 
@@ -44,7 +44,7 @@ def _validate(cron_job: Field) -> None:
 
 
 def _check_schedule(schedule: Field, zone: Field) -> None:
-    from kubeling.model import cron
+    from kubeling.rules import cron
 
     if "TZ" in (schedule.value or ""):
         schedule.invalid("cannot use TZ or CRON_TZ in schedule, use timeZone field instead")

@@ -1,7 +1,7 @@
 """The check of a field that holds completion indexes."""
 
-from kubeling.model.indexes import parse_indexes
-from kubeling.registry.checks import Field
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.completion_indexes import parse_indexes
 
 
 def check_indexes(field: Field, name: str, completions: int) -> list[range]:

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from kubeling.model import names
-from kubeling.model.objects import (
+from kubeling.machinery import names
+from kubeling.machinery.objects import (
     EMPTY,
     Object,
     dig,
@@ -14,16 +14,16 @@ from kubeling.model.objects import (
     with_metadata,
     with_spec,
 )
-from kubeling.model.resources import JOBS
-from kubeling.model.selectors import selector_from
-from kubeling.model.times import human_duration, parse_timestamp
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery.resources import JOBS
+from kubeling.machinery.selectors import selector_from
+from kubeling.machinery.times import human_duration, parse_timestamp
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.batch.job_spec import SPEC_DEFAULTS, check_job_spec, is_indexed
 from kubeling.registry.kinds.batch.job_status import true_conditions, validate_status
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
 _IMMUTABLE = (

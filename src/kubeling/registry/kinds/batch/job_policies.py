@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
 from kubeling.registry.kinds.batch.indexes import check_indexes
+from kubeling.registry.validation.checks import Field
 
 _MOST_RULES = 20
 

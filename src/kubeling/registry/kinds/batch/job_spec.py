@@ -1,11 +1,11 @@
 """The spec of a Job, in a Job or in a CronJob's template."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
 from kubeling.registry.kinds.batch.job_policies import check_failure_policy, check_success_policy
 from kubeling.registry.kinds.pod.spec import check_template
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 _MANY = 100_000
 _FEW = 10_000

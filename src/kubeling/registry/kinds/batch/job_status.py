@@ -3,11 +3,11 @@
 from collections.abc import Hashable
 from itertools import pairwise
 
-from kubeling.model.conditions import find_condition
-from kubeling.model.objects import EMPTY, Object
-from kubeling.registry.checks import Field
+from kubeling.machinery.conditions import find_condition
+from kubeling.machinery.objects import EMPTY, Object
 from kubeling.registry.kinds.batch.indexes import check_indexes
 from kubeling.registry.kinds.batch.job_spec import is_indexed
+from kubeling.registry.validation.checks import Field
 
 _EXCLUSIVE = (
     ("Complete", "Failed"),

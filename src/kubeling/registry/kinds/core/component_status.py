@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kubeling.model.objects import Object, name_of
-from kubeling.model.resources import COMPONENT_STATUSES
-from kubeling.registry.columns import NAME, Cell, Column
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, name_of
+from kubeling.machinery.resources import COMPONENT_STATUSES
+from kubeling.registry.rest.columns import NAME, Cell, Column
+from kubeling.registry.rest.kind import Kind
 
 
 class _Report(Kind, frozen=True):

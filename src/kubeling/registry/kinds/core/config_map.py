@@ -1,10 +1,10 @@
 """ConfigMap, and the rules that Secret shares with it."""
 
-from kubeling.model import names
-from kubeling.model.resources import CONFIG_MAPS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, count_of
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.resources import CONFIG_MAPS
+from kubeling.registry.rest.columns import AGE, NAME, Column, count_of
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 MAX_DATA_BYTES = 1024 * 1024
 

@@ -1,11 +1,11 @@
 """Event."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object, count_at, dig, text_at
-from kubeling.model.resources import EVENTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import Column, age, value_at
-from kubeling.registry.kind import Kind, text_fields
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, count_at, dig, text_at
+from kubeling.machinery.resources import EVENTS
+from kubeling.registry.rest.columns import Column, age, value_at
+from kubeling.registry.rest.kind import Kind, text_fields
+from kubeling.registry.validation.checks import Field
 
 _SUBJECT_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
 _LIMITS = {"reportingInstance": 128, "action": 128, "reason": 128, "message": 1024}

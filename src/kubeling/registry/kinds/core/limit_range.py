@@ -2,20 +2,20 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, uid_of, updated, with_metadata
-from kubeling.model.resources import LIMIT_RANGES
-from kubeling.model.template_defaults import rounding
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object, uid_of, updated, with_metadata
+from kubeling.machinery.resources import LIMIT_RANGES
 from kubeling.registry.kinds.pod.amounts import (
     container_resource_name,
     may_overcommit,
     quantity_of,
     resource_name,
 )
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import rounding
 
 _BOUNDS = ("max", "min", "default", "defaultRequest", "maxLimitRequestRatio")
 _ORDER = (

@@ -1,19 +1,13 @@
 """Namespace. Its own finalizers, in `spec`, keep it until its contents are gone."""
 
-from kubeling.model import names
-from kubeling.model.objects import (
-    Object,
-    filled,
-    labels_of,
-    with_metadata,
-    with_status,
-)
-from kubeling.model.resources import NAMESPACES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import ALL_VERBS, Deletion, Kind, View, status_view, text_fields
-from kubeling.registry.metadata_checks import check_finalizer_name
-from kubeling.registry.request import Request
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled, labels_of, with_metadata, with_status
+from kubeling.machinery.resources import NAMESPACES
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import ALL_VERBS, Deletion, Kind, View, status_view, text_fields
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_finalizer_name
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 

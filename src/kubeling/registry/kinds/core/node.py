@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
-from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, canonical, filled, labels_of, with_spec, with_status
-from kubeling.model.resources import NODES
-from kubeling.model.template_defaults import rounding
-from kubeling.registry.address_checks import check_network
-from kubeling.registry.address_warnings import network_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.kind import PROXY_VERBS, Connection, Kind, flag_field, status_view
+from kubeling.machinery import names
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, canonical, filled, labels_of, with_spec, with_status
+from kubeling.machinery.resources import NODES
 from kubeling.registry.kinds.pod.amounts import check_amount
 from kubeling.registry.kinds.pod.node_selection import TAINT_EFFECTS
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
+from kubeling.registry.rest.kind import PROXY_VERBS, Connection, Kind, flag_field, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.address_warnings import network_warnings
+from kubeling.registry.validation.addresses import check_network
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import rounding
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 _round_status = rounding("capacity", "allocatable")

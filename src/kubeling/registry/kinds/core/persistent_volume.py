@@ -4,13 +4,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from kubeling.model.differences import with_diff
-from kubeling.model.local_storage import directory_of
-from kubeling.model.objects import Object, annotations_of, dig, filled, updated, with_status
-from kubeling.model.resources import PERSISTENT_VOLUMES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery.differences import with_diff
+from kubeling.machinery.objects import Object, annotations_of, dig, filled, updated, with_status
+from kubeling.machinery.resources import PERSISTENT_VOLUMES
 from kubeling.registry.kinds.core.persistent_volume_claim import (
     ATTRIBUTES_CLASS,
     VOLUME_MODE,
@@ -22,8 +18,12 @@ from kubeling.registry.kinds.core.persistent_volume_claim import (
 from kubeling.registry.kinds.core.volume_spec import SOURCES, VOLUME_DEFAULTS, check_volume_spec
 from kubeling.registry.kinds.pod.disks import check_iscsi_session_name, retired_source_warnings
 from kubeling.registry.kinds.pod.node_selection import RENAMED_NODE_LABELS, term_warnings
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.local_storage import directory_of
 
 _MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options"
 _RECYCLE_WARNING = (

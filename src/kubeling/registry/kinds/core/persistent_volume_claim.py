@@ -1,19 +1,19 @@
 """PersistentVolumeClaim."""
 
-from kubeling.model import names
-from kubeling.model.differences import with_diff
-from kubeling.model.objects import Object, annotations_of, dig, is_terminating, updated
-from kubeling.model.resources import PERSISTENT_VOLUME_CLAIMS
-from kubeling.model.template_defaults import CLAIM_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.differences import with_diff
+from kubeling.machinery.objects import Object, annotations_of, dig, is_terminating, updated
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.registry.kinds.pod.amounts import check_sizes, quantity_of
 from kubeling.registry.kinds.pod.claim_spec import (
     check_claim_spec,
     claim_spec_warnings,
 )
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import CLAIM_DEFAULTS
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 _ORIGINAL_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))

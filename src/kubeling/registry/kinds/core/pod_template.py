@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, dig
-from kubeling.model.resources import POD_TEMPLATES
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.columns import NAME, Column
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery.objects import Object, dig
+from kubeling.machinery.resources import POD_TEMPLATES
 from kubeling.registry.kinds.apps.workload import labels_text, template_columns
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
+from kubeling.registry.rest.columns import NAME, Column
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def _pod_labels(obj: Object, _: float) -> str:

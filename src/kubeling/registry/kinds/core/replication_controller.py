@@ -1,11 +1,7 @@
 """ReplicationController."""
 
-from kubeling.model.objects import Object, dig, filled
-from kubeling.model.resources import REPLICATION_CONTROLLERS
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery.objects import Object, dig, filled
+from kubeling.machinery.resources import REPLICATION_CONTROLLERS
 from kubeling.registry.kinds.apps.scale import scale_view
 from kubeling.registry.kinds.apps.workload import (
     TEMPLATE_COLUMNS,
@@ -15,6 +11,10 @@ from kubeling.registry.kinds.apps.workload import (
     prepare_workload,
 )
 from kubeling.registry.kinds.pod.spec import check_template
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def _default(controller: Object) -> Object:

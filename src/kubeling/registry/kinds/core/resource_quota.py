@@ -1,16 +1,16 @@
 """ResourceQuota."""
 
-from kubeling.model.objects import EMPTY, Object
-from kubeling.model.resources import RESOURCE_QUOTAS
-from kubeling.model.template_defaults import rounding
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Cell, Column
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery.objects import EMPTY, Object
+from kubeling.machinery.resources import RESOURCE_QUOTAS
 from kubeling.registry.kinds.pod.amounts import (
     check_amounts,
     is_quota_resource,
     resource_name,
 )
+from kubeling.registry.rest.columns import AGE, NAME, Cell, Column
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.template_defaults import rounding
 
 _OF_PODS = (
     "pods",

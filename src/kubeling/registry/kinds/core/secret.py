@@ -3,18 +3,18 @@
 import base64
 import json
 
-from kubeling.model.objects import EMPTY, Object, dig, filled, updated
-from kubeling.model.resources import SECRETS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, count_of, value_at
-from kubeling.registry.kind import Kind, text_fields
+from kubeling.machinery.objects import EMPTY, Object, dig, filled, updated
+from kubeling.machinery.resources import SECRETS
 from kubeling.registry.kinds.core.config_map import (
     MAX_DATA_BYTES,
     check_frozen,
     check_keys,
     decoded_size,
 )
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, count_of, value_at
+from kubeling.registry.rest.kind import Kind, text_fields
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _REQUIRED_KEYS = {
     "kubernetes.io/dockercfg": (".dockercfg",),

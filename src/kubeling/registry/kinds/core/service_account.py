@@ -1,12 +1,12 @@
 """ServiceAccount."""
 
-from kubeling.model.identities import ENFORCE_ANNOTATION
-from kubeling.model.objects import Object, annotations_of, filled
-from kubeling.model.resources import SERVICE_ACCOUNTS
-from kubeling.registry.columns import AGE, NAME, Column, count_of
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery.identities import ENFORCE_ANNOTATION
+from kubeling.machinery.objects import Object, annotations_of, filled
+from kubeling.machinery.resources import SERVICE_ACCOUNTS
 from kubeling.registry.kinds.identity.token_request import TOKEN_ACTION
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, count_of
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.rest.request import Request
 
 
 def _prepare(account: Object, old: Object | None, request: Request) -> Object:

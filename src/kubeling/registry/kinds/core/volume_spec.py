@@ -2,16 +2,16 @@
 
 import posixpath
 
-from kubeling.model import names
-from kubeling.model.objects import filled
-from kubeling.model.schema.defaulting import Default
-from kubeling.model.template_defaults import rounding
-from kubeling.registry.checks import Check, Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import filled
+from kubeling.machinery.schema.defaulting import Default
 from kubeling.registry.kinds.pod.amounts import check_positive, check_sizes
 from kubeling.registry.kinds.pod.claim_spec import VOLUME_MODES, check_access_modes
 from kubeling.registry.kinds.pod.disks import DISK_SOURCES, check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.pod.structs import check_one_of
+from kubeling.registry.validation.checks import Check, Field
+from kubeling.rules.template_defaults import rounding
 
 VOLUME_DEFAULTS: dict[str, Default] = {
     "core.v1.PersistentVolumeSpec": rounding("capacity"),

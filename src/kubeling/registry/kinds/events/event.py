@@ -4,13 +4,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.resources import EVENTS_V1
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import Column
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import EVENTS_V1
 from kubeling.registry.kinds.core import event as core
+from kubeling.registry.rest.columns import Column
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 _CORE_NAMES = {
     "regarding": "involvedObject",

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, text_at
-from kubeling.model.resources import FLOW_SCHEMAS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, text_at
+from kubeling.machinery.resources import FLOW_SCHEMAS
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 _SUBJECTS = {"Group": "group", "ServiceAccount": "serviceAccount", "User": "user"}
 _VERBS = (

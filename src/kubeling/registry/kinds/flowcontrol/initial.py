@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import Resource
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import Resource
 
 MANDATORY = ("exempt", "catch-all")
 """Of each kind there is one with each of these names, and its spec cannot be changed."""

@@ -2,13 +2,13 @@
 
 import math
 
-from kubeling.model.objects import Object, dig, filled, updated
-from kubeling.model.resources import PRIORITY_LEVELS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery.objects import Object, dig, filled, updated
+from kubeling.machinery.resources import PRIORITY_LEVELS
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
+from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 _QUEUING = {"queues": 64, "handSize": 8, "queueLengthLimit": 50}
 _MOST_QUEUES = 10_000_000

@@ -1,7 +1,7 @@
 """The status that both kinds of the group have."""
 
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import status_view
+from kubeling.registry.rest.kind import status_view
+from kubeling.registry.validation.checks import Field
 
 
 def _validate(root: Field) -> None:

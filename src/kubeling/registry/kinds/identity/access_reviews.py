@@ -2,29 +2,29 @@
 
 from functools import partial
 
-from kubeling.model import errors
-from kubeling.model.identities import node_name_of, user_from
-from kubeling.model.objects import EMPTY, Object, filled
-from kubeling.model.resources import (
+from kubeling.machinery import errors
+from kubeling.machinery.identities import node_name_of, user_from
+from kubeling.machinery.objects import EMPTY, Object, filled
+from kubeling.machinery.resources import (
     ACCESS_REVIEWS,
     LOCAL_ACCESS_REVIEWS,
     SELF_ACCESS_REVIEWS,
     SELF_RULES_REVIEWS,
 )
-from kubeling.model.users import User
-from kubeling.registry.authorization.access import Access
-from kubeling.registry.authorization.authorizer import decide
-from kubeling.registry.authorization.rbac import grants_of, in_one_line
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import Kind
+from kubeling.machinery.users import User
+from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.auth.rbac import grants_of, in_one_line
 from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.kinds.identity.review_selectors import (
     check_selectors,
     field_selector_text,
     ignored_selectors,
 )
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _TARGET = ("group", "version", "resource", "subresource", "namespace", "name")
 

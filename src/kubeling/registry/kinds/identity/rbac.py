@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.model.rbac import RBAC_GROUP
-from kubeling.model.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
+from kubeling.rules.rbac import RBAC_GROUP
 
 _PEOPLE = ("User", "Group")
 

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from kubeling.model.objects import Object, filled, with_metadata
-from kubeling.registry import managers
-from kubeling.registry.kind import Kind
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.machinery.objects import Object, filled, with_metadata
+from kubeling.registry.rest import managed_fields
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
 
 
 def with_managers(
@@ -14,6 +14,6 @@ def with_managers(
 ) -> Object:
     """`kind` declares the body, if that is posted to a subresource."""
     direct = replace(request, kind=kind or request.kind, subresource="")
-    entries = managers.first_entries(direct, body, registry.timestamp())
+    entries = managed_fields.first_entries(direct, body, registry.timestamp())
     entries = [filled(entry, subresource=request.subresource or None) for entry in entries]
     return with_metadata(body, managedFields=entries or None)

@@ -6,10 +6,10 @@ question, so it never earns a right.
 
 from collections.abc import Iterator
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object
-from kubeling.model.selectors import parse_field_selector, parse_label_selector
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object
+from kubeling.machinery.selectors import parse_field_selector, parse_label_selector
+from kubeling.registry.validation.checks import Field
 
 _WITH_VALUES = ("In", "NotIn")
 _WITHOUT_VALUES = ("Exists", "DoesNotExist")

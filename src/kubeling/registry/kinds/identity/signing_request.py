@@ -3,19 +3,19 @@
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
-from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.identities import user_fields
-from kubeling.model.objects import EMPTY, Object, filled, updated, with_spec, with_status
-from kubeling.model.resources import SIGNING_REQUESTS
-from kubeling.model.times import human_duration
+from kubeling.machinery import names
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.identities import user_fields
+from kubeling.machinery.objects import EMPTY, Object, filled, updated, with_spec, with_status
+from kubeling.machinery.resources import SIGNING_REQUESTS
+from kubeling.machinery.times import human_duration
 from kubeling.pki.signing_requests import LEGACY_SIGNER, read_certificates, read_request
 from kubeling.pki.usages import USAGES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, View, text_fields
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, View, text_fields
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _DECISIONS = ("Approved", "Denied")
 _FINAL = (*_DECISIONS, "Failed")

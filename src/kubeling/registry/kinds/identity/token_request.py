@@ -1,18 +1,18 @@
 """TokenRequest: how a ServiceAccount gets a token that expires, and that may die with an object."""
 
-from kubeling.model import errors, problems
-from kubeling.model.identities import account_user_name
-from kubeling.model.names import generate_uid
-from kubeling.model.objects import Object, filled, name_of, uid_of, with_metadata
-from kubeling.model.pods import node_of
-from kubeling.model.resources import NODES, PODS, SECRETS, Resource
-from kubeling.model.times import timestamp
-from kubeling.registry.authentication import ISSUER, PRIVATE_CLAIMS
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import Action, Kind
+from kubeling.machinery import errors, field_errors
+from kubeling.machinery.identities import account_user_name
+from kubeling.machinery.names import generate_uid
+from kubeling.machinery.objects import Object, filled, name_of, uid_of, with_metadata
+from kubeling.machinery.resources import NODES, PODS, SECRETS, Resource
+from kubeling.machinery.times import timestamp
+from kubeling.registry.auth.authentication import ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.kinds.identity.replies import with_managers
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.pods import node_of
 
 _TOKEN_REQUESTS = Resource("authentication.k8s.io/v1", "TokenRequest", "tokenrequests")
 _BINDABLE = {resource.kind: resource for resource in (PODS, SECRETS, NODES)}
@@ -69,7 +69,7 @@ def _check_names_account(meta: Object, account: Object) -> None:
     name, uid = name_of(account), uid_of(account)
     if meta.get("name", name) != name:
         detail = "must match the service account name if specified"
-        problem = problems.invalid("metadata.name", meta["name"], detail)
+        problem = field_errors.invalid("metadata.name", meta["name"], detail)
         raise errors.invalid(_TOKEN_REQUESTS, name, [problem])
     if meta.get("uid", uid) != uid:
         raise errors.conflict(

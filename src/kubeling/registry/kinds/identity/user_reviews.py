@@ -1,15 +1,15 @@
 """TokenReview and SelfSubjectReview: whose is this token, and who am I?"""
 
-from kubeling.model import errors
-from kubeling.model.identities import user_fields
-from kubeling.model.objects import Object
-from kubeling.model.resources import SELF_REVIEWS, TOKEN_REVIEWS
-from kubeling.registry.authentication import ISSUER
-from kubeling.registry.authentication.bearer import InvalidToken, bearer_of
-from kubeling.registry.kind import Kind
+from kubeling.machinery import errors
+from kubeling.machinery.identities import user_fields
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import SELF_REVIEWS, TOKEN_REVIEWS
+from kubeling.registry.auth.authentication import ISSUER
+from kubeling.registry.auth.service_account_tokens import InvalidToken, bearer_of
 from kubeling.registry.kinds.identity.replies import with_managers
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
 
 
 async def _review_token(registry: Registry, request: Request, review: Object) -> Object:

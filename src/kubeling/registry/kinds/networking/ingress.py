@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from kubeling.model import names
-from kubeling.model.addresses import parse_address
-from kubeling.model.objects import Object, annotations_of, dig
-from kubeling.model.resources import INGRESSES
-from kubeling.registry.address_checks import check_address
-from kubeling.registry.address_warnings import balancer_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind, status_view
-from kubeling.registry.request import Request
+from kubeling.machinery import names
+from kubeling.machinery.addresses import parse_address
+from kubeling.machinery.objects import Object, annotations_of, dig
+from kubeling.machinery.resources import INGRESSES
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.address_warnings import balancer_warnings
+from kubeling.registry.validation.addresses import check_address
+from kubeling.registry.validation.checks import Field
 
 _CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _MOST_HOSTS_SHOWN = 3

@@ -1,12 +1,12 @@
 """IngressClass."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object, annotations_of, filled, name_of
-from kubeling.model.resources import INGRESS_CLASSES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, annotations_of, filled, name_of
+from kubeling.machinery.resources import INGRESS_CLASSES
 from kubeling.registry.kinds.networking.ingress import check_typed_reference
+from kubeling.registry.rest.columns import AGE, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.validation.checks import Field
 
 
 def _validate(ingress_class: Field) -> None:

@@ -1,16 +1,16 @@
 """NetworkPolicy."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.model.resources import NETWORK_POLICIES
-from kubeling.registry.address_checks import check_network
-from kubeling.registry.address_warnings import network_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import NETWORK_POLICIES
 from kubeling.registry.kinds.apps.workload import selector_text
-from kubeling.registry.metadata_checks import check_label_selector
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.address_warnings import network_warnings
+from kubeling.registry.validation.addresses import check_network
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
 
 _PEERS = {"ingress": "from", "egress": "to"}
 

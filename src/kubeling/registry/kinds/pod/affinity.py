@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from kubeling.model import names
-from kubeling.model.objects import Object, dig
-from kubeling.registry.checks import Field, passes_once
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, dig
 from kubeling.registry.kinds.pod.node_selection import check_node_selector, check_node_selector_term
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.validation.checks import Field, passes_once
+from kubeling.registry.validation.metadata import check_label_selector
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -1,8 +1,8 @@
 """Lists of resource amounts: which names they may have, and which quantities."""
 
-from kubeling.model import names
-from kubeling.model.quantity import Quantity, parse_quantity
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.registry.validation.checks import Field
 
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _COUNTED = (

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from kubeling.model import errors
-from kubeling.model.conditions import conditions_of, set_condition
-from kubeling.model.objects import (
+from kubeling.machinery import errors
+from kubeling.machinery.conditions import conditions_of, set_condition
+from kubeling.machinery.objects import (
     Object,
     annotations_of,
     is_terminating,
@@ -12,14 +12,14 @@ from kubeling.model.objects import (
     with_spec,
     with_status,
 )
-from kubeling.model.pods import node_of
-from kubeling.model.resources import BINDING, PODS
-from kubeling.registry.checks import Field
-from kubeling.registry.deleting import check_preconditions
-from kubeling.registry.kind import Action, Kind
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
-from kubeling.registry.writing import amend
+from kubeling.machinery.resources import BINDING, PODS
+from kubeling.registry.rest.deleting import check_preconditions
+from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.writing import amend
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.pods import node_of
 
 _SUBRESOURCE = PODS._replace(plural="pods/binding")
 _SCHEDULED = {"type": "PodScheduled", "status": "True", "lastProbeTime": None}

@@ -1,10 +1,10 @@
 """The spec of a PersistentVolumeClaim, which pods and StatefulSets also carry as a template."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
 from kubeling.registry.kinds.pod.amounts import check_positive, quantity_of
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
 
 VOLUME_MODES = ("Block", "Filesystem")
 _ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")

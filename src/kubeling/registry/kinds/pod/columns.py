@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from kubeling.model.conditions import condition_holds, conditions_of, find_condition
-from kubeling.model.objects import Object, dig, is_terminating, text_at
-from kubeling.model.pods import is_finished, is_sidecar
-from kubeling.registry.columns import AGE, NAME, Column, age, value_at
+from kubeling.machinery.conditions import condition_holds, conditions_of, find_condition
+from kubeling.machinery.objects import Object, dig, is_terminating, text_at
+from kubeling.registry.rest.columns import AGE, NAME, Column, age, value_at
+from kubeling.rules.pods import is_finished, is_sidecar
 
 
 def _sidecars(pod: Object) -> set[str]:

@@ -2,9 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from kubeling.model import names
-from kubeling.model.pods import is_sidecar
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.environment import check_env, check_env_from
 from kubeling.registry.kinds.pod.probes import (
     check_lifecycle,
@@ -19,6 +17,8 @@ from kubeling.registry.kinds.pod.resources import (
 from kubeling.registry.kinds.pod.security import check_container_security
 from kubeling.registry.kinds.pod.structs import among, check_present
 from kubeling.registry.kinds.pod.volumes import Volumes, check_mounts
+from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.rules.pods import is_sidecar
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 

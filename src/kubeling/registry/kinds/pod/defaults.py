@@ -1,11 +1,11 @@
 """The defaults that a pod gets beyond those of a template."""
 
-from kubeling.model.objects import EMPTY, Object, filled, updated
-from kubeling.model.pods import container_totals
-from kubeling.model.sharing import once_per_value
-from kubeling.model.template_defaults import TEMPLATE_DEFAULTS
+from kubeling.machinery.objects import EMPTY, Object, filled, updated
+from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.pod.amounts import is_huge_pages, may_overcommit
 from kubeling.registry.kinds.pod.resources import is_pod_level
+from kubeling.rules.pods import container_totals
+from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def _container_in_pod(container: Object, host_network: bool) -> Object:

@@ -2,9 +2,9 @@
 
 import re
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.structs import requiring
+from kubeling.registry.validation.checks import Check, Field
 
 _HOST_PATH_TYPES = (
     "",

@@ -1,13 +1,13 @@
 """A container's `env` and `envFrom`."""
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.field_references import (
     FIELDS_FOR_VARIABLES,
     check_field_reference,
     check_resource_reference,
 )
 from kubeling.registry.kinds.pod.structs import check_present
+from kubeling.registry.validation.checks import Check, Field, passes_once
 
 _ONLY_ONE = "may not have more than one field specified at a time"
 

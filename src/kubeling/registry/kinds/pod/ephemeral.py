@@ -1,11 +1,11 @@
 """The `ephemeralcontainers` subresource, through which containers are added for debugging."""
 
-from kubeling.model.objects import Object, with_metadata, with_spec
-from kubeling.model.pod_references import MIRROR_ANNOTATION
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import View
+from kubeling.machinery.objects import Object, with_metadata, with_spec
 from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.validation import check_pod
+from kubeling.registry.rest.kind import View
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
 
 
 def _absorb(body: Object, stored: Object) -> Object:

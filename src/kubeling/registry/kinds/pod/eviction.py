@@ -2,17 +2,17 @@
 
 from msgspec.structs import replace
 
-from kubeling.model import errors
-from kubeling.model.conditions import condition_holds, conditions_of, set_condition
-from kubeling.model.disruption import TARGET, allowing, budgets_over
-from kubeling.model.objects import EMPTY, Object, is_terminating, name_of, uid_of, with_status
-from kubeling.model.pods import phase_of
-from kubeling.model.resources import DISRUPTION_BUDGETS, Resource
-from kubeling.registry.deleting import check_preconditions, delete
-from kubeling.registry.kind import Action, Kind
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
-from kubeling.registry.writing import amend
+from kubeling.machinery import errors
+from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.objects import EMPTY, Object, is_terminating, name_of, uid_of, with_status
+from kubeling.machinery.resources import DISRUPTION_BUDGETS, Resource
+from kubeling.registry.rest.deleting import check_preconditions, delete
+from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.writing import amend
+from kubeling.rules.disruption import TARGET, allowing, budgets_over
+from kubeling.rules.pods import phase_of
 
 _MOST_UNCONFIRMED = 2000
 _EVICTED = {

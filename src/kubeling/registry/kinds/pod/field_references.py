@@ -1,7 +1,7 @@
 """References to a pod's own fields and resources, from variables and from downward API files."""
 
-from kubeling.model import names
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.registry.validation.checks import Field
 
 _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")
 _MAPS = ("metadata.annotations", "metadata.labels")

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.field_references import (
     FIELDS_FOR_FILES,
     check_field_reference,
     check_resource_reference,
 )
+from kubeling.registry.validation.checks import Check, Field, passes_once
 
 
 def _file_path(path: str) -> Sequence[str]:

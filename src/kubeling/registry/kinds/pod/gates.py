@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from kubeling.model.objects import Object, updated
-from kubeling.model.pods import is_sidecar
-from kubeling.model.sharing import once_per_value
+from kubeling.machinery.objects import Object, updated
+from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
+from kubeling.rules.pods import is_sidecar
 
 _Tree = dict[str, "_Tree | None"]
 """Leads through structs and their lists to the fields to drop, which are marked by None."""

@@ -1,9 +1,7 @@
 """Pod: how one is created, what may change afterwards, and how it is deleted."""
 
-from kubeling.model.objects import Object, annotations_of, labels_of
-from kubeling.model.pods import is_finished, node_of, qos_class
-from kubeling.model.resources import PODS
-from kubeling.registry.kind import PROXY_VERBS, Connection, Deletion, Kind, flag_field, text_fields
+from kubeling.machinery.objects import Object, annotations_of, labels_of
+from kubeling.machinery.resources import PODS
 from kubeling.registry.kinds.pod.affinity import with_label_keys_resolved
 from kubeling.registry.kinds.pod.annotations import with_app_armor_fields
 from kubeling.registry.kinds.pod.binding import BINDING_ACTION
@@ -16,7 +14,16 @@ from kubeling.registry.kinds.pod.resize import RESIZE_VIEW
 from kubeling.registry.kinds.pod.status import STATUS_VIEW
 from kubeling.registry.kinds.pod.validation import validate_pod
 from kubeling.registry.kinds.pod.warnings import hostname_warnings, template_warnings
-from kubeling.registry.request import Request
+from kubeling.registry.rest.kind import (
+    PROXY_VERBS,
+    Connection,
+    Deletion,
+    Kind,
+    flag_field,
+    text_fields,
+)
+from kubeling.registry.rest.request import Request
+from kubeling.rules.pods import is_finished, node_of, qos_class
 
 _STREAM_VERBS = ("create", "get")
 _GATED = {

@@ -1,8 +1,8 @@
 """A pod's name resolution and its use of the host's network."""
 
-from kubeling.model import names
-from kubeling.registry.address_checks import check_address
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.registry.validation.addresses import check_address
+from kubeling.registry.validation.checks import Field
 
 
 def check_network(spec: Field) -> None:

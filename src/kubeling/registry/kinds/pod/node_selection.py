@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kubeling.model import names
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.registry.validation.checks import Field
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 RENAMED_NODE_LABELS = {

@@ -2,9 +2,9 @@
 
 import re
 
-from kubeling.model import names
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.structs import matching
+from kubeling.registry.validation.checks import Field
 
 _LINUX_IN_ANY_CONTEXT = (
     "appArmorProfile",

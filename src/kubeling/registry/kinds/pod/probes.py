@@ -1,8 +1,8 @@
 """Probes and lifecycle hooks."""
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.structs import check_one_of, requiring
+from kubeling.registry.validation.checks import Check, Field, passes_once
 
 _COUNTS = (
     "initialDelaySeconds",

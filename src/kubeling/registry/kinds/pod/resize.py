@@ -1,11 +1,11 @@
 """The `resize` subresource, through which a running pod's CPU and memory change."""
 
-from kubeling.model.objects import EMPTY, Object, dig, updated, with_metadata, with_spec
-from kubeling.model.pod_references import MIRROR_ANNOTATION
-from kubeling.model.pods import is_sidecar, qos_class
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import View
+from kubeling.machinery.objects import EMPTY, Object, dig, updated, with_metadata, with_spec
 from kubeling.registry.kinds.pod.validation import check_pod
+from kubeling.registry.rest.kind import View
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
+from kubeling.rules.pods import is_sidecar, qos_class
 
 _LISTS = ("containers", "initContainers")
 _SIDES = ("requests", "limits")

@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.pods import container_totals
-from kubeling.model.quantity import parse_quantity
-from kubeling.model.sharing import once_per_value
-from kubeling.registry.checks import Field, passes_once
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.pod.amounts import (
     check_amounts,
     container_resource_name,
@@ -17,6 +15,8 @@ from kubeling.registry.kinds.pod.amounts import (
     resource_name,
 )
 from kubeling.registry.kinds.pod.structs import matching
+from kubeling.registry.validation.checks import Field, passes_once
+from kubeling.rules.pods import container_totals
 
 _CLAIM_SOURCES = ("resourceClaimName", "resourceClaimTemplateName")
 

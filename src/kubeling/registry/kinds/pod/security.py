@@ -3,10 +3,10 @@
 import re
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.operating_systems import check_windows_options
 from kubeling.registry.kinds.pod.structs import among, check_present
+from kubeling.registry.validation.checks import Check, Field, passes_once
 
 PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"

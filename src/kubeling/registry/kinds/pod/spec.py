@@ -2,8 +2,7 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.registry.checks import Check, Field, passes_once
+from kubeling.machinery import names
 from kubeling.registry.kinds.pod.affinity import check_affinity, check_spread
 from kubeling.registry.kinds.pod.annotations import check_pod_annotations, check_profiles_agree
 from kubeling.registry.kinds.pod.containers import check_containers
@@ -19,7 +18,8 @@ from kubeling.registry.kinds.pod.security import check_pod_security
 from kubeling.registry.kinds.pod.structs import among, check_present, matching
 from kubeling.registry.kinds.pod.volumes import check_volumes
 from kubeling.registry.kinds.scheduling import check_preemption_policy
-from kubeling.registry.metadata_checks import check_annotations, check_labels
+from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.registry.validation.metadata import check_annotations, check_labels
 
 
 def _check_deadline(seconds: Field) -> None:

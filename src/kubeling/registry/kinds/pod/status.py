@@ -5,18 +5,18 @@ from collections.abc import Container, Hashable
 
 from msgspec.structs import replace
 
-from kubeling.model import names
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.objects import Object, dig, filled
-from kubeling.model.pods import is_sidecar
-from kubeling.registry.address_checks import check_address
-from kubeling.registry.address_warnings import address_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import status_view
+from kubeling.machinery import names
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, dig, filled
 from kubeling.registry.kinds.pod.annotations import check_annotation_changes, check_pod_annotations
 from kubeling.registry.kinds.pod.gates import ungated_status
 from kubeling.registry.kinds.pod.security import check_id
 from kubeling.registry.kinds.pod.structs import check_present, matching
+from kubeling.registry.rest.kind import status_view
+from kubeling.registry.validation.address_warnings import address_warnings
+from kubeling.registry.validation.addresses import check_address
+from kubeling.registry.validation.checks import Field
+from kubeling.rules.pods import is_sidecar
 
 _STANDARD_CONDITIONS = ("PodScheduled", "Ready", "Initialized", "ContainersReady")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from kubeling.model.names import Rule
-from kubeling.registry.checks import Check, Field
+from kubeling.machinery.names import Rule
+from kubeling.registry.validation.checks import Check, Field
 
 _MISSPELT = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
 """How Kubernetes names these members when they are one too many."""

@@ -1,9 +1,9 @@
 """What happens to a pod template as the object that carries it is written."""
 
-from kubeling.model.objects import Object, dig, same
+from kubeling.machinery.objects import Object, dig, same
 from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.warnings import template_warnings
-from kubeling.registry.request import Request
+from kubeling.registry.rest.request import Request
 
 
 def prepare_template(obj: Object, old: Object | None, request: Request, path: str) -> Object:

@@ -1,9 +1,9 @@
 """The little that may change in a pod's spec through the pod itself."""
 
-from kubeling.model.differences import with_diff
-from kubeling.model.objects import EMPTY, Object, canonical, dig, updated
-from kubeling.registry.checks import Field
+from kubeling.machinery.differences import with_diff
+from kubeling.machinery.objects import EMPTY, Object, canonical, dig, updated
 from kubeling.registry.kinds.pod.affinity import REQUIRED
+from kubeling.registry.validation.checks import Field
 
 _ONLY_THESE_MAY_CHANGE = (
     "pod updates may not change fields other than `spec.containers[*].image`,"

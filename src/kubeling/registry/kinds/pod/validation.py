@@ -1,6 +1,5 @@
 """The rules that hold for a pod but not for a template, whichever way its spec is written."""
 
-from kubeling.registry.checks import Field
 from kubeling.registry.kinds.pod.annotations import (
     check_annotation_changes,
     check_pod_annotations,
@@ -10,6 +9,7 @@ from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.spec import check_pod_spec
 from kubeling.registry.kinds.pod.updates import check_spec_update
 from kubeling.registry.kinds.pod.volumes import check_claim_names
+from kubeling.registry.validation.checks import Field
 
 
 def validate_pod(pod: Field) -> None:

@@ -1,8 +1,7 @@
 """A pod's volumes, and the places where its containers mount them."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.registry.checks import Check, Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
 from kubeling.registry.kinds.pod.amounts import quantity_of
 from kubeling.registry.kinds.pod.claim_spec import check_claim_spec
 from kubeling.registry.kinds.pod.disks import (
@@ -12,7 +11,8 @@ from kubeling.registry.kinds.pod.disks import (
 )
 from kubeling.registry.kinds.pod.files import FILE_SOURCES
 from kubeling.registry.kinds.pod.structs import check_one_of, requiring
-from kubeling.registry.metadata_checks import check_annotations, check_labels
+from kubeling.registry.validation.checks import Check, Field
+from kubeling.registry.validation.metadata import check_annotations, check_labels
 
 Volumes = dict[str, Object]
 """Those that are valid, by name."""

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, dig
-from kubeling.model.sharing import once_per_value
-from kubeling.registry.address_warnings import address_warnings
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import EMPTY, Object, dig
+from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.pod.affinity import PREFERRED, REQUIRED, pod_terms
 from kubeling.registry.kinds.pod.annotations import (
     APP_ARMOR,
@@ -23,6 +21,8 @@ from kubeling.registry.kinds.pod.node_selection import (
     label_key_warnings,
     term_warnings,
 )
+from kubeling.registry.validation.address_warnings import address_warnings
+from kubeling.registry.validation.checks import Field
 
 _File = tuple[str, str]
 """Its path, and where it comes from."""

@@ -1,14 +1,14 @@
 """PodDisruptionBudget."""
 
-from kubeling.model import names
-from kubeling.model.objects import dig
-from kubeling.model.resources import DISRUPTION_BUDGETS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.condition_checks import check_conditions
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.objects import dig
+from kubeling.machinery.resources import DISRUPTION_BUDGETS
 from kubeling.registry.kinds.apps.workload import check_count_or_percent
-from kubeling.registry.metadata_checks import check_label_selector
+from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.conditions import check_conditions
+from kubeling.registry.validation.metadata import check_label_selector
 
 
 def _validate(budget: Field) -> None:

@@ -4,20 +4,20 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
-from kubeling.model import errors
-from kubeling.model.objects import Object, dig, is_terminating
-from kubeling.model.resources import NAMESPACES, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, dig, is_terminating
+from kubeling.machinery.resources import NAMESPACES, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from kubeling.registry.kinds.resource.claim_spec import SPEC_DEFAULTS, check_spec
 from kubeling.registry.kinds.resource.claim_status import STATUS_VIEW
 from kubeling.registry.kinds.resource.devices import DISABLED
-from kubeling.registry.metadata_checks import check_annotations, check_labels
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_annotations, check_labels
 
 if TYPE_CHECKING:
-    from kubeling.registry.registry import Registry
+    from kubeling.registry.rest.registry import Registry
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import Object, filled
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, filled
 from kubeling.registry.kinds.resource import devices
+from kubeling.registry.validation.checks import Field
 
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 

@@ -4,14 +4,14 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
-from kubeling.model import names
-from kubeling.model.objects import Object, canonical, dig, with_status
-from kubeling.registry.checks import Field
-from kubeling.registry.condition_checks import check_conditions
-from kubeling.registry.kind import status_view
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, canonical, dig, with_status
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import claim_spec, devices
+from kubeling.registry.rest.kind import status_view
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.conditions import check_conditions
 
 
 def _identity(device: Object) -> tuple[str, str, str]:

@@ -1,9 +1,9 @@
 """DeviceClass."""
 
-from kubeling.model.resources import DEVICE_CLASSES
-from kubeling.registry.checks import Field
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery.resources import DEVICE_CLASSES
 from kubeling.registry.kinds.resource import devices
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.validation.checks import Field
 
 
 def _validate(device_class: Field) -> None:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import canonical
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.objects import canonical
 from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+from kubeling.registry.validation.checks import Field
 
 MOST = 32
 """The length of nearly every list in the group."""
@@ -89,8 +89,8 @@ def check_selectors(selectors: Field) -> None:
 
 
 def _check_expression(expression: Field) -> None:
-    from kubeling.model import cel
-    from kubeling.model.devices import compile_selector
+    from kubeling import cel
+    from kubeling.rules.devices import compile_selector
 
     try:
         program = compile_selector(expression.value)

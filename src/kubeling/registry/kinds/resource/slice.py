@@ -2,16 +2,16 @@
 
 import re
 
-from kubeling.model import names
-from kubeling.model.objects import Object, same
-from kubeling.model.resources import RESOURCE_SLICES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind, text_fields
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, same
+from kubeling.machinery.resources import RESOURCE_SLICES
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import devices
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind, text_fields
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _NUMBER = "(0|[1-9][0-9]*)"
 _PRERELEASE = f"({_NUMBER}|[0-9]*[a-zA-Z-][0-9a-zA-Z-]*)"

@@ -4,10 +4,9 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 
-from kubeling.model import errors
-from kubeling.model.addresses import parse_address
-from kubeling.model.objects import Object
-from kubeling.registry.checks import Field
+from kubeling.machinery import errors
+from kubeling.machinery.addresses import parse_address
+from kubeling.machinery.objects import Object
 from kubeling.registry.kinds.service import needs
 from kubeling.registry.kinds.service.families import with_families
 from kubeling.registry.kinds.service.ledger import (
@@ -18,8 +17,9 @@ from kubeling.registry.kinds.service.ledger import (
     Ledger,
     claims_of,
 )
-from kubeling.registry.registry import Registry
-from kubeling.registry.request import Request
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _TAKEN = "provided port is already allocated"
 

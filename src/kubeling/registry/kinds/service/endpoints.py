@@ -2,16 +2,16 @@
 
 from collections.abc import Hashable, Sequence
 
-from kubeling.model import names
-from kubeling.model.addresses import family_of
-from kubeling.model.objects import Object, filled, labels_of, updated
-from kubeling.model.resources import ENDPOINT_SLICES, ENDPOINTS
-from kubeling.registry.address_checks import check_routable
-from kubeling.registry.address_warnings import address_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Kind
-from kubeling.registry.request import Request
+from kubeling.machinery import names
+from kubeling.machinery.addresses import family_of
+from kubeling.machinery.objects import Object, filled, labels_of, updated
+from kubeling.machinery.resources import ENDPOINT_SLICES, ENDPOINTS
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.address_warnings import address_warnings
+from kubeling.registry.validation.addresses import check_routable
+from kubeling.registry.validation.checks import Field
 
 _PROTOCOLS = ("SCTP", "TCP", "UDP")
 _CONTROLLERS = {

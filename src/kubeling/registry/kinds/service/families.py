@@ -1,10 +1,10 @@
 """A Service's cluster IPs and their families, in a cluster whose Services are IPv4 alone."""
 
-from kubeling.model.addresses import family_of, parse_address
-from kubeling.model.objects import Object, filled
-from kubeling.registry.address_checks import check_address
-from kubeling.registry.checks import Field
+from kubeling.machinery.addresses import family_of, parse_address
+from kubeling.machinery.objects import Object, filled
 from kubeling.registry.kinds.service import needs
+from kubeling.registry.validation.addresses import check_address
+from kubeling.registry.validation.checks import Field
 
 _POLICIES = ("PreferDualStack", "RequireDualStack", "SingleStack")
 _NOT_SINGLE = "must be 'RequireDualStack' or 'PreferDualStack' when multiple {} are specified"

@@ -8,12 +8,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kubeling.model.addresses import Network, parse_address, parse_network
-from kubeling.model.conditions import conditions_of, find_condition
-from kubeling.model.names import generate_uid
-from kubeling.model.objects import Key, Object, dig, is_terminating, revision_of, with_metadata
-from kubeling.model.resources import IP_ADDRESSES, SERVICE_CIDRS
-from kubeling.registry.registry import Registry
+from kubeling.machinery.addresses import Network, parse_address, parse_network
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.names import generate_uid
+from kubeling.machinery.objects import Key, Object, dig, is_terminating, revision_of, with_metadata
+from kubeling.machinery.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling.registry.rest.registry import Registry
 from kubeling.store import Write, WriteConflict
 
 ADDRESSES, PORTS = IP_ADDRESSES.qualified, "nodeports.kubeling.io"

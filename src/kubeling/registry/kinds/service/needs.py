@@ -1,6 +1,6 @@
 """What a Service's spec needs, which follows from its type."""
 
-from kubeling.model.objects import Object
+from kubeling.machinery.objects import Object
 
 
 def cluster_ip(spec: Object) -> bool:

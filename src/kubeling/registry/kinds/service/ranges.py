@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from kubeling.model import names
-from kubeling.model.addresses import parse_address
-from kubeling.model.objects import Object
-from kubeling.model.resources import IP_ADDRESSES, SERVICE_CIDRS
-from kubeling.registry.address_checks import check_network
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.addresses import parse_address
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import IP_ADDRESSES, SERVICE_CIDRS
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.validation.addresses import check_network
+from kubeling.registry.validation.checks import Field
 
 
 def _validate_range(root: Field) -> None:

@@ -1,17 +1,36 @@
 """Service."""
 
-from kubeling.model import names
-from kubeling.model.objects import EMPTY, Object, annotations_of, dig, filled, updated, with_status
-from kubeling.model.resources import SERVICES
-from kubeling.model.selectors import Selector
-from kubeling.registry.address_warnings import address_warnings, balancer_warnings, network_warnings
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import PROXY_VERBS, Connection, Deletion, Kind, status_view, text_fields
+from kubeling.machinery import names
+from kubeling.machinery.objects import (
+    EMPTY,
+    Object,
+    annotations_of,
+    dig,
+    filled,
+    updated,
+    with_status,
+)
+from kubeling.machinery.resources import SERVICES
+from kubeling.machinery.selectors import Selector
 from kubeling.registry.kinds.service import needs, updating
 from kubeling.registry.kinds.service.allocation import allocating
 from kubeling.registry.kinds.service.validation import validate_service, validate_status
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import (
+    PROXY_VERBS,
+    Connection,
+    Deletion,
+    Kind,
+    status_view,
+    text_fields,
+)
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.address_warnings import (
+    address_warnings,
+    balancer_warnings,
+    network_warnings,
+)
+from kubeling.registry.validation.checks import Field
 
 _HINTS, _MODE = (f"service.kubernetes.io/topology-{each}" for each in ("aware-hints", "mode"))
 

@@ -1,6 +1,6 @@
 """What a Service keeps through an update that leaves it out, and what a change of type drops."""
 
-from kubeling.model.objects import Object, filled, updated
+from kubeling.machinery.objects import Object, filled, updated
 from kubeling.registry.kinds.service import needs
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.addresses import parse_address
-from kubeling.registry.address_checks import check_address, check_network, check_routable
-from kubeling.registry.checks import Field
+from kubeling.machinery import names
+from kubeling.machinery.addresses import parse_address
 from kubeling.registry.kinds.pod.probes import check_port_or_name
 from kubeling.registry.kinds.service import needs
 from kubeling.registry.kinds.service.endpoints import check_port
 from kubeling.registry.kinds.service.families import check_cluster_ips, check_kept
-from kubeling.registry.metadata_checks import check_labels
+from kubeling.registry.validation.addresses import check_address, check_network, check_routable
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_labels
 
 _RANGES_NOTE = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _TOPOLOGY_NOTE, _OLD_TOPOLOGY_NOTE = (

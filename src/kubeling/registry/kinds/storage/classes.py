@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.objects import Object, annotations_of, filled, name_of
-from kubeling.model.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object, annotations_of, filled, name_of
+from kubeling.machinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _MOST_PARAMETERS = 512
 _PARAMETER_BYTES = 256 * 1024

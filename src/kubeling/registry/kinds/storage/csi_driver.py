@@ -1,12 +1,12 @@
 """CSIDriver."""
 
-from kubeling.model.objects import Object, filled, with_metadata
-from kubeling.model.resources import CSI_DRIVERS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery.objects import Object, filled, with_metadata
+from kubeling.machinery.resources import CSI_DRIVERS
 from kubeling.registry.kinds.gates import DisabledFields
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
 
 _DISABLED = DisabledFields({"storage.v1.CSIDriverSpec": ["nodeAllocatableUpdatePeriodSeconds"]})
 

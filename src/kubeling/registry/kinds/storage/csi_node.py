@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 
-from kubeling.model import names
-from kubeling.model.resources import CSI_NODES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column
-from kubeling.registry.kind import Deletion, Kind
+from kubeling.machinery import names
+from kubeling.machinery.resources import CSI_NODES
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+from kubeling.registry.rest.columns import AGE, NAME, Column
+from kubeling.registry.rest.kind import Deletion, Kind
+from kubeling.registry.validation.checks import Field
 
 _LONGEST_NODE_ID = 256
 

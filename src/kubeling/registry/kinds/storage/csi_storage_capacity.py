@@ -1,15 +1,15 @@
 """CSIStorageCapacity."""
 
-from kubeling.model import names
-from kubeling.model.objects import Object
-from kubeling.model.resources import CSI_STORAGE_CAPACITIES
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import NAME, Column, value_at
-from kubeling.registry.kind import Kind
+from kubeling.machinery import names
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import CSI_STORAGE_CAPACITIES
 from kubeling.registry.kinds.pod.amounts import check_amount
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, label_key_warnings
-from kubeling.registry.metadata_checks import check_label_selector
-from kubeling.registry.request import Request
+from kubeling.registry.rest.columns import NAME, Column, value_at
+from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.request import Request
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_label_selector
 
 
 def _prepare(capacity: Object, _old: Object | None, request: Request) -> Object:

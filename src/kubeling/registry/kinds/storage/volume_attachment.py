@@ -1,13 +1,13 @@
 """VolumeAttachment."""
 
-from kubeling.model import names
-from kubeling.model.resources import VOLUME_ATTACHMENTS
-from kubeling.registry.checks import Field
-from kubeling.registry.columns import AGE, NAME, Column, value_at
-from kubeling.registry.kind import Deletion, Kind, status_view
+from kubeling.machinery import names
+from kubeling.machinery.resources import VOLUME_ATTACHMENTS
 from kubeling.registry.kinds.core.volume_spec import VOLUME_DEFAULTS, check_volume_spec
 from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
+from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
+from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.validation.checks import Field
 
 _METADATA_BYTES = 256 * 1024
 _DISABLED = DisabledFields({"storage.v1.VolumeError": ["errorCode"]})

@@ -1,0 +1,45 @@
+"""Who a request comes from."""
+
+import base64
+
+from kubeling.apiserver.filters.impersonation import impersonated
+from kubeling.apiserver.routes import TOKEN_PROTOCOL
+from kubeling.machinery.errors import Unauthorized
+from kubeling.machinery.identities import certified_user
+from kubeling.machinery.users import ANONYMOUS, User
+from kubeling.registry.auth.service_account_tokens import InvalidToken, bearer_of
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.messages import HttpRequest, Peer
+
+
+async def authenticate(registry: Registry, http: HttpRequest) -> User:
+    """The user as whom the request acts, which may be one that the sender impersonates."""
+    user = _certified(http.peer)
+    if user is None and (token := _token_in(http)):
+        try:
+            user = (await bearer_of(registry, token)).user
+        except InvalidToken:
+            raise Unauthorized("Unauthorized") from None
+    return impersonated(registry, user or ANONYMOUS, http.headers)
+
+
+def _certified(peer: Peer) -> User | None:
+    if peer.identity is None:
+        peer.identity = certified_user(peer.certificate, peer.certificate_der)
+    user: User | None = peer.identity
+    return user
+
+
+def _token_in(http: HttpRequest) -> str:
+    scheme, token, *_ = *http.header("authorization").strip().split(" "), ""
+    if scheme.lower() == "bearer":
+        return token
+    # A browser cannot set headers on a WebSocket, so it offers its token as a protocol.
+    offers = (value for name, value in http.headers if name == "sec-websocket-protocol")
+    for protocol in map(str.strip, ",".join(offers).split(",")):
+        if protocol.startswith(TOKEN_PROTOCOL):
+            try:
+                return base64.urlsafe_b64decode(f"{protocol[len(TOKEN_PROTOCOL) :]}==").decode()
+            except ValueError:
+                raise Unauthorized("Unauthorized") from None
+    return ""

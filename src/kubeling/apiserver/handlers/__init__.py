@@ -1,0 +1,1 @@
+"""Serves the verbs, discovery and health."""

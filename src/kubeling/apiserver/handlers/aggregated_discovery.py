@@ -1,0 +1,73 @@
+"""All of discovery in one document, which saves a client a request for each group."""
+
+import msgspec
+
+from kubeling.apiserver.bodies import JSON
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.documents import Document
+from kubeling.apiserver.handlers.discovery import Version, by_group, resources_of, served_versions
+from kubeling.apiserver.replies import media_ranges
+from kubeling.machinery.objects import Object, filled
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.messages import HttpRequest, HttpResponse
+
+_FORM = {"g": "apidiscovery.k8s.io", "v": "v2", "as": "APIGroupDiscoveryList"}
+_MEDIA = ";".join([JSON, *(f"{name}={value}" for name, value in _FORM.items())])
+
+
+def wants_aggregated(http: HttpRequest) -> bool:
+    for media, parameters in media_ranges(http.header("accept")):
+        if media == JSON and (_FORM.items() <= parameters.items() or "as" not in parameters):
+            return "as" in parameters
+    return False
+
+
+def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
+    groups = [
+        {
+            "metadata": filled({}, name=name or None),
+            "versions": [_version(call.registry, version) for version in versions],
+        }
+        for name, versions in by_group(served_versions(call.registry)).items()
+        if core == (not name)
+    ]
+    type_meta = {"kind": _FORM["as"], "apiVersion": f"{_FORM['g']}/{_FORM['v']}"}
+    body = msgspec.json.encode(type_meta | {"metadata": {}, "items": groups}) + b"\n"
+    return Document.of(body).reply(call.http, _MEDIA, "public")
+
+
+def _version(registry: Registry, version: Version) -> Object:
+    listed: list[Object] | None = resources_of(version.kinds)
+    if not version.kinds:
+        listed = registry.extension_resources.get(version.api_version)
+    # Built-in kinds leave their own group and version unsaid.
+    built_in = version.kinds and version.kinds[0].built_in
+    home = ("", "") if built_in else (version.group, version.spec["version"])
+    return filled(
+        {"version": version.spec["version"]},
+        resources=_nested(listed or [], *home) or None,
+        freshness="Current" if version.available and listed is not None else "Stale",
+    )
+
+
+def _nested(listed: list[Object], group: str, version: str) -> list[Object]:
+    """From the entries of an APIResourceList, where a subresource stands beside its parent."""
+    resources: dict[str, Object] = {}
+    for entry in listed:
+        name, _, subresource = entry["name"].partition("/")
+        scope = "Namespaced" if entry["namespaced"] else "Cluster"
+        resource = resources.setdefault(
+            name, {"resource": name, "scope": scope, "singularResource": "", "verbs": []}
+        )
+        kind = {"group": entry.get("group", group), "version": entry.get("version", version)}
+        served = {"responseKind": kind | {"kind": entry["kind"]}, "verbs": entry["verbs"]}
+        if subresource:
+            resource.setdefault("subresources", []).append({"subresource": subresource} | served)
+        else:
+            resource |= filled(
+                served,
+                singularResource=entry["singularName"],
+                shortNames=entry.get("shortNames"),
+                categories=entry.get("categories"),
+            )
+    return list(resources.values())

@@ -1,0 +1,58 @@
+"""A long list is written a few items at a time, so that it holds up no other request."""
+
+from collections.abc import AsyncGenerator, Callable
+from itertools import accumulate
+
+import msgspec
+
+from kubeling.apiserver.bodies import JSON, YAML
+from kubeling.apiserver.handlers.chunks import in_chunks
+from kubeling.apiserver.handlers.presenting import Presenter
+from kubeling.apiserver.replies import reply, wants_indents, wants_yaml
+from kubeling.clock.turns import used_up
+from kubeling.machinery.objects import Object
+from kubeling.registry.rest.reading import Page
+from kubeling.transport.messages import HttpRequest, HttpResponse
+
+_JSON_ITEMS, _YAML_ITEMS = 100, 5
+_WHOLE_BYTES = 2**20
+_Write = Callable[[Object], bytes]
+_Chunks = AsyncGenerator[bytes, None]
+
+
+def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> HttpResponse:
+    """A long page is emptied as it is sent."""
+    as_yaml = wants_yaml(http)
+    step = _YAML_ITEMS if as_yaml else _JSON_ITEMS
+    if len(page.items) <= step and not _is_heavy(page.items):
+        return reply(http, presenter.many(page))
+    field = "rows" if presenter.form.as_kind == "Table" else "items"
+    head = presenter.many(page._replace(items=[]))
+    del head[field]
+
+    async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> _Chunks:
+        for items in used_up(page.items, step):
+            some = presenter.many(page._replace(items=items))[field]
+            for chunk in in_chunks(map(write, some), gap):
+                chunk, lead = lead + chunk, gap
+                yield chunk
+        yield end
+
+    if as_yaml:
+        from kubeling.machinery.encoding.yaml_text import write_yaml
+
+        opening = f"{write_yaml(head)}{field}:\n".encode()
+        entries = chunks(opening, lambda item: write_yaml([item]).encode(), b"", b"")
+        return HttpResponse(200, entries, YAML)
+
+    def indented(value: Object) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(value), indent=2)
+
+    encode: _Write = indented if wants_indents(http) else msgspec.json.encode
+    opening = b'{%b,"%b":[' % (encode(head)[1:-1], field.encode())
+    return HttpResponse(200, chunks(opening, encode, b",", b"]}\n"), JSON)
+
+
+def _is_heavy(items: list[Object]) -> bool:
+    sizes = (len(msgspec.json.encode(item)) for item in items)
+    return any(total > _WHOLE_BYTES for total in accumulate(sizes))

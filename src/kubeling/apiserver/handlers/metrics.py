@@ -1,0 +1,92 @@
+"""/metrics, under the names that Kubernetes' dashboards and alerts use."""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.traffic import BUCKETS, Labels, Traffic
+from kubeling.machinery.version import GIT_VERSION, MAJOR, MINOR
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.messages import HttpResponse
+
+
+def serve_metrics(call: Call) -> HttpResponse:
+    collectors = CollectorRegistry()
+    collectors.register(_Figures(call))
+    ProcessCollector(registry=collectors)
+    return HttpResponse(
+        200, generate_latest(collectors), "text/plain; version=0.0.4; charset=utf-8"
+    )
+
+
+class _Figures(Collector):
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _finished(self._call.traffic)
+        yield from _in_flight(self._call.traffic)
+        yield from _stored(self._call.registry)
+        yield from _of_queues(self._call.registry)
+        labels = ("major", "minor", "git_version")
+        build = GaugeMetricFamily("kubernetes_build_info", "The version served.", labels=labels)
+        build.add_metric((MAJOR, MINOR, GIT_VERSION), 1)
+        yield build
+
+
+def _finished(traffic: Traffic) -> Iterator[Metric]:
+    total = CounterMetricFamily(
+        "apiserver_request_total", "Requests answered.", labels=(*Labels._fields, "code")
+    )
+    for (labels, status), count in traffic.replies.items():
+        total.add_metric((*labels, str(status)), count)
+    duration = HistogramMetricFamily(
+        "apiserver_request_duration_seconds", "Time until a reply began.", labels=Labels._fields
+    )
+    for labels, counts in traffic.buckets.items():
+        buckets = zip(map(floatToGoString, BUCKETS), accumulate(counts), strict=True)
+        duration.add_metric(labels, list(buckets), traffic.seconds[labels])
+    yield from (total, duration)
+
+
+def _in_flight(traffic: Traffic) -> Iterator[Metric]:
+    seats = GaugeMetricFamily(
+        "apiserver_current_inflight_requests", "Requests being served.", labels=["request_kind"]
+    )
+    seats.add_metric(["readOnly"], traffic.read_only.taken)
+    seats.add_metric(["mutating"], traffic.mutating.taken)
+    streams = GaugeMetricFamily(
+        "apiserver_longrunning_requests", "Open watches and streams.", labels=Labels._fields
+    )
+    for labels, count in traffic.streams.items():
+        streams.add_metric(labels, count)
+    yield from (seats, streams)
+
+
+def _of_queues(registry: Registry) -> Iterator[Metric]:
+    depth = GaugeMetricFamily("workqueue_depth", "Keys that wait for a worker.", labels=["name"])
+    retries = CounterMetricFamily(
+        "workqueue_retries_total", "Failures that are retried after a pause.", labels=["name"]
+    )
+    for queue in (queue for runner in registry.runners for queue in runner.queues):
+        depth.add_metric([queue.name], queue.depth)
+        retries.add_metric([queue.name], queue.errors)
+    yield from (depth, retries)
+
+
+def _stored(registry: Registry) -> Iterator[Metric]:
+    by_name = GaugeMetricFamily("apiserver_storage_objects", "Objects stored.", labels=["resource"])
+    by_group = GaugeMetricFamily(
+        "apiserver_resource_objects", "Objects stored.", labels=["group", "resource"]
+    )
+    for table in dict.fromkeys(kind.table for kind in registry.kinds if "watch" in kind.verbs):
+        count, (plural, _, group) = len(registry.store.mirror.table(table)), table.partition(".")
+        by_name.add_metric([table], count)
+        by_group.add_metric([group, plural], count)
+    yield from (by_name, by_group)

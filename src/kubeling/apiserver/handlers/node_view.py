@@ -1,0 +1,83 @@
+"""What a joined node reads beyond a kubelet's rights: the cluster's settings, and its addresses.
+
+Routes and NetworkPolicies need every Node and every pod. Here those are cut down to their labels,
+addresses and ports, so that one node never learns what runs on another or with which settings.
+"""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.handlers.verbs import serve_resource
+from kubeling.apiserver.replies import reply
+from kubeling.apiserver.routes import parse_route
+from kubeling.machinery import errors
+from kubeling.machinery.objects import EMPTY, Object
+from kubeling.registry.controllers.peers import peer_urls
+from kubeling.rules.joining import NODE_VIEW
+from kubeling.transport.messages import HttpResponse
+
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp")
+
+
+def _only(part: Object, *fields: str) -> Object:
+    return {field: part[field] for field in fields if field in part}
+
+
+def _labelled(obj: Object) -> Object:
+    return _only(obj, "kind", "apiVersion") | {"metadata": _only(obj["metadata"], *_METADATA)}
+
+
+def _node(node: Object) -> Object:
+    spec, status = node.get("spec", EMPTY), node.get("status", EMPTY)
+    parts = {"spec": _only(spec, "podCIDR", "podCIDRs"), "status": _only(status, "addresses")}
+    return _labelled(node) | parts
+
+
+def _pod(pod: Object) -> Object:
+    spec, status = pod.get("spec", EMPTY), pod.get("status", EMPTY)
+    containers = {
+        field: [_only(each, "name", "ports", "restartPolicy") for each in spec[field] or ()]
+        for field in _only(spec, "containers", "initContainers")
+    }
+    return _labelled(pod) | {
+        "spec": _only(spec, "nodeName", "hostNetwork") | containers,
+        "status": _only(status, "phase", "podIP", "podIPs"),
+    }
+
+
+_CUTS: dict[tuple[str, str], Callable[[Object], Object] | None] = {
+    ("", "namespaces"): _labelled,
+    ("", "nodes"): _node,
+    ("", "pods"): _pod,
+    ("", "services"): None,
+    ("discovery.k8s.io", "endpointslices"): None,
+    ("networking.k8s.io", "networkpolicies"): None,
+    ("networking.k8s.io", "servicecidrs"): None,
+}
+
+
+async def serve_node_view(call: Call) -> HttpResponse:
+    path = call.http.path.removeprefix(NODE_VIEW)
+    http = replace(call.http, path=path, headers=[])  # so it is JSON, and never a table
+    if not http.path and http.method == "GET":
+        return reply(http, await _settings(call))
+    access, tail = parse_route(http, call.access.user)
+    is_listing = access.verb in ("list", "watch") and not access.subresource
+    if not is_listing or (access.group, access.resource) not in _CUTS:
+        raise errors.no_such_path()
+    cut = _CUTS[access.group, access.resource]
+    return await serve_resource(replace(call, http=http, access=access, tail=tail, cut=cut))
+
+
+async def _settings(call: Call) -> Object:
+    registry = call.registry
+    await registry.catch_up()  # nodes take an answer as the sign of a server that works
+    authority = registry.keys.authority.credential.certificate.decode()
+    settings = registry.node_settings
+    return settings | {
+        "authority": authority,
+        "shared": registry.store.is_shared,
+        "servers": peer_urls(registry) or settings["servers"],
+    }

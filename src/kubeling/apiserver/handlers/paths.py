@@ -1,0 +1,116 @@
+"""The paths that name no resource: health, version, metrics, discovery and OpenAPI.
+
+Most servers are asked for only some of them, so the larger modules are imported on first use.
+"""
+
+import platform
+
+import msgspec
+
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.handlers.aggregated_discovery import serve_aggregated, wants_aggregated
+from kubeling.apiserver.handlers.discovery import discovery_document, served_versions
+from kubeling.apiserver.handlers.health import PROBES, checks_of, serve_health
+from kubeling.apiserver.replies import negotiate, page_not_found, reply
+from kubeling.machinery import errors
+from kubeling.machinery.machine import architecture, operating_system
+from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import group_version_path
+from kubeling.machinery.version import GIT_VERSION, MAJOR, MINOR
+from kubeling.registry.auth.openid import OPENID_PATHS, openid_document
+from kubeling.registry.rest.registry import Registry
+from kubeling.rules.joining import KEYS_PATH, NODE_VIEW
+from kubeling.transport.messages import HttpResponse
+
+_FIXED_PATHS = ("/api", "/apis", "/metrics", "/openapi/v2", "/openapi/v3", "/version")
+
+
+async def serve_path(call: Call) -> HttpResponse:
+    path = call.access.path.rstrip("/")
+    parts = path.split("/")[1:]
+    if parts and parts[0] in PROBES:
+        return await serve_health(call, parts[0], "/".join(parts[1:]))
+    if f"{path}/".startswith(f"{NODE_VIEW}/"):
+        from kubeling.apiserver.handlers.node_view import serve_node_view
+
+        return await serve_node_view(call)
+    if path == KEYS_PATH:
+        from kubeling.apiserver.handlers.key_sharing import serve_keys
+
+        return serve_keys(call)
+    response = _openid(call, path) if path in OPENID_PATHS else await _document(call, parts)
+    if response.status != 404 and call.access.verb not in ("get", "head"):
+        raise errors.method_not_allowed()
+    return response
+
+
+def is_unknown_group(registry: Registry, group: str) -> bool:
+    return all(version.group != group for version in served_versions(registry))
+
+
+async def _document(call: Call, parts: list[str]) -> HttpResponse:
+    match parts:
+        case []:
+            return reply(call.http, {"paths": _index(call.registry)})
+        case ["version"]:
+            return reply(call.http, _version())
+        case ["metrics"]:
+            from kubeling.apiserver.handlers.metrics import serve_metrics
+
+            return serve_metrics(call)
+        case ["kubeling", "history"]:
+            from kubeling.apiserver.handlers.history import serve_history
+
+            return serve_history(call)
+        case ["openapi", *rest]:
+            from kubeling.apiserver.handlers.openapi import serve_openapi
+
+            return await serve_openapi(call, rest)
+        case ["api" | "apis" as root] if wants_aggregated(call.http):
+            return serve_aggregated(call, core=root == "api")
+        case ["api" | "apis", *_]:
+            return _discovery(call, parts)
+    return page_not_found()
+
+
+def _discovery(call: Call, parts: list[str]) -> HttpResponse:
+    if document := discovery_document(call.registry, parts):
+        negotiate(call.http.header("accept"), transforms=False)
+        return reply(call.http, document)
+    if parts[0] == "apis" and is_unknown_group(call.registry, parts[1]):
+        return page_not_found()
+    raise errors.no_such_path()
+
+
+def _openid(call: Call, path: str) -> HttpResponse:
+    document, media = openid_document(call.registry, path)
+    caching = ("Cache-Control", "public, max-age=3600")
+    return HttpResponse(200, msgspec.json.encode(document), media, [caching])
+
+
+def _index(registry: Registry) -> list[str]:
+    paths = {*_FIXED_PATHS, *OPENID_PATHS}
+    for version in served_versions(registry):
+        path = group_version_path(version.api_version)
+        paths |= {path, path.rpartition("/")[0]}
+    for probe in PROBES:
+        paths |= {f"/{probe}", *(f"/{probe}/{name}" for name in checks_of(probe))}
+    return sorted(paths)
+
+
+def _version() -> Object:
+    return {
+        "major": MAJOR,
+        "minor": MINOR,
+        "emulationMajor": MAJOR,
+        "emulationMinor": MINOR,
+        "minCompatibilityMajor": MAJOR,
+        "minCompatibilityMinor": str(int(MINOR) - 1),
+        "gitVersion": GIT_VERSION,
+        "gitCommit": "",
+        "gitTreeState": "",
+        "buildDate": "",
+        "goVersion": "",
+        "compiler": f"{platform.python_implementation()} {platform.python_version()}",
+        "platform": f"{operating_system()}/{architecture()}",
+    }

@@ -1,0 +1,191 @@
+"""Turns a call on a resource into a call on the registry, and the result into a reply."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from kubeling.apiserver.bodies import (
+    JSON,
+    PROTOBUF,
+    content_type,
+    parse_body,
+    parse_configuration,
+    parse_object,
+)
+from kubeling.apiserver.call import Call
+from kubeling.apiserver.handlers import options
+from kubeling.apiserver.handlers.large_bodies import LARGE_VALUES, write_large
+from kubeling.apiserver.handlers.lists import reply_with_list
+from kubeling.apiserver.handlers.presenting import Presenter
+from kubeling.apiserver.handlers.watches import serve_watch
+from kubeling.apiserver.replies import reply, reply_in_protobuf
+from kubeling.apiserver.routes import api_version_of, is_set
+from kubeling.machinery import errors, names
+from kubeling.machinery.objects import Object, controller_of, dig, finalizers_of, text_at
+from kubeling.machinery.patch import PatchType
+from kubeling.machinery.sharing import note_input
+from kubeling.registry.auth.authorizer import authorize
+from kubeling.registry.rest import applying, deleting, patching, reading, writing
+from kubeling.registry.rest.kind import Connection, Kind
+from kubeling.registry.rest.request import Request
+from kubeling.transport.messages import HttpResponse
+
+T = TypeVar("T")
+_Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
+_Connect = Callable[[Call, Request], Awaitable[HttpResponse]]
+
+_CONNECTIONS = {
+    "attach": "streams.serving:serve_attach",
+    "exec": "streams.serving:serve_exec",
+    "log": "logs:serve_log",
+    "portforward": "streams.serving:serve_port_forward",
+    "proxy": "workload_proxy:serve_proxy",
+}
+"""Imported on first use."""
+_ACROSS_NAMESPACES = ("list", "watch")
+_ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
+
+
+async def serve_resource(call: Call) -> HttpResponse:
+    access, request = call.access, _request(call)
+    call.warnings += filter(None, [request.kind.warning])
+    subresource = request.kind.subresource.get(access.subresource)
+    if isinstance(subresource, Connection):
+        serve: _Connect = resolve_name(f"{__package__}.{_CONNECTIONS[request.subresource]}")
+        return await serve(call, request)
+    presenter = Presenter(call, _body_kind(request))
+    if access.verb == "watch":
+        return serve_watch(call, request, presenter)
+    if access.verb == "list":
+        page = await reading.list_objects(call.registry, request, options.list_options(call))
+        if presenter.form.media == PROTOBUF:
+            return await reply_in_protobuf(presenter.many(page))
+        return reply_with_list(call.http, presenter, page)
+    if access.verb in ("create", "update", "patch"):
+        options.read_write_options(call, request)
+    result, status = await _VERBS[access.verb](call, request, presenter)
+    if presenter.form.media == PROTOBUF:
+        return await reply_in_protobuf(result, status)
+    return reply(call.http, result, status)
+
+
+def _request(call: Call) -> Request:
+    """Refuses a URL, or a method on it, that the kind does not serve."""
+    access = call.access
+    kind = call.registry.kinds.find(api_version_of(access), access.resource)
+    is_namespace = (access.group, access.resource) == ("", "namespaces")
+    namespace = "" if is_namespace else access.namespace
+    subresource = kind.subresource.get(access.subresource)
+    name = "" if access.verb == "list" else access.name
+    if (
+        (namespace and not kind.resource.namespaced)
+        or (name and kind.resource.namespaced and not namespace and access.verb != "watch")
+        or (access.subresource and subresource is None)
+        or (call.tail and not isinstance(subresource, Connection))
+    ):
+        raise errors.no_such_path()
+    if access.subresource != "proxy" and (  # a proxy passes any method on
+        access.verb not in (subresource or kind).verbs
+        or (kind.resource.namespaced and not namespace and access.verb not in _ACROSS_NAMESPACES)
+        or (not name and access.verb not in _ON_COLLECTIONS)
+        or (name and access.verb == "create" and not subresource)
+    ):
+        raise errors.method_not_allowed()
+    if complaints := names.path_segment(name):
+        raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
+    return Request(kind, namespace, name, access.subresource, access.user, warnings=call.warnings)
+
+
+def _body_kind(request: Request) -> Kind:
+    subresource = request.kind.subresource.get(request.subresource)
+    return getattr(subresource, "body", None) or request.kind
+
+
+def _body(call: Call, request: Request) -> Any:
+    kind = _body_kind(request)
+    body, request.duplicates = parse_object(call.http, kind.schema if kind.built_in else None)
+    return body
+
+
+def _write(
+    call: Call, request: Request, body: Any, write: Callable[[Request, Any], Awaitable[T]]
+) -> Awaitable[T]:
+    # A value takes two bytes at least, unless a YAML anchor (`&`) lets it be repeated.
+    if len(call.http.body) <= 2 * LARGE_VALUES and b"&" not in call.http.body:
+        return write(request, body)
+    note_input(len(call.http.body))
+    return write_large(call.registry, request, body, write)
+
+
+async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    obj = await reading.get(call.registry, request)
+    reading.reached(call.registry, reading.parse_revision(call.http.parameter("resourceVersion")))
+    return presenter.one(obj), 200
+
+
+async def _create(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    create = partial(writing.create, call.registry)
+    return presenter.one(await _write(call, request, _body(call, request), create)), 201
+
+
+async def _update(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    if request.kind.creates_on_update:
+        await _authorize_creation(call, request)
+    update = partial(writing.update, call.registry)
+    obj, created = await _write(call, request, _body(call, request), update)
+    return presenter.one(obj), 201 if created else 200
+
+
+async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    patch_type = PatchType(content_type(call.http, patching.patch_types(request.kind)))
+    if patch_type is PatchType.APPLY:
+        return await _apply(call, request, presenter)
+    body, request.duplicates = parse_body(call.http.body, JSON)
+
+    def patch(request: Request, body: Any) -> Awaitable[Object]:
+        return patching.patch(call.registry, request, patch_type, body)
+
+    return presenter.one(await _write(call, request, body, patch)), 200
+
+
+async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    body, request.duplicates = parse_configuration(call.http.body)
+    await _authorize_creation(call, request)
+    apply = partial(applying.apply, call.registry, force=is_set(call.http, "force"))
+    obj, created = await _write(call, request, body, apply)
+    return presenter.one(obj), 201 if created else 200
+
+
+async def _authorize_creation(call: Call, request: Request) -> None:
+    """A change to an object that is not there creates it, which takes that permission too."""
+    if not request.subresource and not await call.registry.load(request):
+        authorize(call.registry, replace(call.access, verb="create"))
+
+
+async def _delete(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    how = options.delete_options(call)
+    result = await deleting.delete(call.registry, request, how)
+    # kubectl waits for ever if a namesake takes the pod's place just as it begins to watch.
+    comes_back = text_at(controller_of(result), "kind") in ("StatefulSet", "Node")
+    call.lingers = comes_back and call.http.header("user-agent").startswith("kubectl")
+    # Only the oldest way of asking for a cascade is told apart by its status.
+    pending = result["kind"] != "Status" and dig(how, "orphanDependents") is False
+    return presenter.one(result), 202 if pending and finalizers_of(result) else 200
+
+
+async def _delete_all(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
+    which, how = options.list_options(call), options.delete_options(call)
+    return presenter.many(await deleting.delete_collection(call.registry, request, which, how)), 200
+
+
+_VERBS: dict[str, _Verb] = {
+    "get": _get,
+    "create": _create,
+    "update": _update,
+    "patch": _patch,
+    "delete": _delete,
+    "deletecollection": _delete_all,
+}

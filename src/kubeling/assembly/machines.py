@@ -1,0 +1,108 @@
+"""The nodes that a cluster brings with it: this machine, or simulated ones."""
+
+import contextlib
+import itertools
+import os
+import platform
+import re
+import shutil
+import socket
+from collections.abc import Iterator
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from kubeling.assembly.configuration import Configuration
+from kubeling.assembly.node_groups import SimulatedNodes, capacity_of, labels_for, taints_of
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.kubelet.node.reporter import failed_nodes
+from kubeling.kubelet.node.status import Machine
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.local_storage import VOLUME_FOLDER
+from kubeling.rules.pod_ranges import PodRanges
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.simulated import SimulatedRuntime, Simulation
+
+_NODES_APART = 5_000
+
+_SIMULATED_INFO = {"containerRuntimeVersion": "simulated://1", "osImage": "Kubeling simulation"}
+_IDENTITIES = {
+    "machineID": "/etc/machine-id",
+    "systemUUID": "/sys/class/dmi/id/product_uuid",
+    "bootID": "/proc/sys/kernel/random/boot_id",
+}
+_FIRST_ADDRESS = IPv4Address("198.18.0.1")  # set aside for tests, so it is nobody's
+
+
+def simulated_kubelet(
+    runner: Runner,
+    nodes: SimulatedNodes,
+    configuration: Configuration,
+    member: int = 0,
+    api_url: str = "",
+) -> Kubelet:
+    """`member` keeps the nodes of one control plane apart from those of the others.
+
+    Pods that run local commands find the API at `api_url`.
+    """
+    clock, simulation = runner.clock, simulation_of(runner)
+    runtime = SimulatedRuntime(clock, simulation)
+    if configuration.commands:
+        from kubeling.runtime.process.folders import ApiAddress
+        from kubeling.runtime.process.runtime import LocalPod, ProcessRuntime
+
+        api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
+        local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
+        runtime = ProcessRuntime(
+            clock, simulation, local_pods, configuration.commands, api, failed_nodes(runner)
+        )
+    machines = list(simulated_machines(nodes, member, configuration.pod_ranges))
+    return Kubelet(runner, runtime, machines, configuration.kubelet)
+
+
+def simulation_of(runner: Runner) -> Simulation:
+    return runner.remember("simulation", Simulation)
+
+
+def simulated_machines(
+    nodes: SimulatedNodes, member: int, pod_ranges: PodRanges
+) -> Iterator[Machine]:
+    numbers = itertools.count(1)
+    for group in nodes.groups:
+        capacity, labels, taints = capacity_of(group), labels_for(group), taints_of(group)
+        for number in itertools.islice(numbers, group.count):
+            name = f"node-{number}-of-{member}" if member else f"node-{number}"
+            index = number - 1 + member * _NODES_APART
+            address, pod_cidr = str(_FIRST_ADDRESS + index), pod_ranges.numbered(index)
+            yield Machine(name, address, pod_cidr, capacity, _SIMULATED_INFO, labels, taints=taints)
+
+
+def host_node_name() -> str:
+    return re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-") or "node-1"
+
+
+def this_machine(
+    name: str, address: str, pod_cidr: str, runtime_version: str, disk: Path
+) -> Machine:
+    capacity = {
+        "cpu": str(os.cpu_count() or 1),
+        "memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') // 1024}Ki",
+        "ephemeral-storage": f"{shutil.disk_usage(disk).total // 1024}Ki",
+        "pods": "110",
+    }
+    info = {
+        "containerRuntimeVersion": f"containerd://{runtime_version.removeprefix('v')}",
+        "kernelVersion": platform.release(),
+        "osImage": _distribution(),
+    }
+    for field, file in _IDENTITIES.items():
+        with contextlib.suppress(OSError):
+            info[field] = Path(file).read_text(errors="replace").strip()
+    annotations = {VOLUME_FOLDER: str(Layout(disk).local_volumes)}
+    return Machine(name, address, pod_cidr, capacity, info, annotations=annotations)
+
+
+def _distribution() -> str:
+    try:
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:
+        return "Linux"

@@ -1,0 +1,66 @@
+"""An expression that is ready to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kubeling.cel.checking import check
+from kubeling.cel.errors import BudgetExhausted, CostLimitExceeded, EvaluationError
+from kubeling.cel.estimating import estimate
+from kubeling.cel.evaluating import Frame, Overspent, Step, build
+from kubeling.cel.syntax import parse
+from kubeling.cel.types import Type
+from kubeling.cel.values import adapt
+
+CALL_LIMIT = 1_000_000
+
+
+@dataclass
+class Budget:
+    """What several evaluations may still spend between them."""
+
+    left: int
+
+
+class Program:
+    def __init__(
+        self, source: str, variables: Mapping[str, Type], *, for_devices: bool = False
+    ) -> None:
+        """Raises CompileError. Device selectors have a slightly richer dialect."""
+        self._root = parse(source, bindings=for_devices)
+        self._variables, self._for_devices = variables, for_devices
+        self._mentioned = check(source, self._root, variables)
+        self.type = self._root.type
+
+    def mentions(self, variable: str) -> bool:
+        return variable in self._mentioned
+
+    @cached_property
+    def cost(self) -> int:
+        """Of one evaluation, at worst."""
+        return estimate(self._root, self._variables, entries_as_fields=self._for_devices)
+
+    @cached_property
+    def _run(self) -> Step:
+        return build(self._root)
+
+    def evaluate(self, values: Mapping[str, Any], budget: Budget | None = None) -> Any:
+        """Takes JSON values. For an optional variable, None means that it holds nothing."""
+        given = {n: adapt(self._variables[n], values[n]) for n in self._mentioned if n in values}
+        budget = budget or Budget(CALL_LIMIT)
+        allowance = min(CALL_LIMIT, budget.left)
+        frame = Frame(given, allowance)
+        try:
+            result = self._run(frame)
+            frame.spend(0)
+        except Overspent:
+            raise CostLimitExceeded if allowance == CALL_LIMIT else BudgetExhausted from None
+        except RecursionError:
+            raise EvaluationError("a value is nested too deeply") from None
+        finally:
+            budget.left -= allowance - frame.left
+        return result
+
+
+compile = Program  # noqa: A001

@@ -1,1 +1,0 @@
-"""Configuration and assembly: the only package that knows every part."""

@@ -1,0 +1,1 @@
+"""What a test does to a cluster: apply, wait, time, faults and forks."""

@@ -1,0 +1,58 @@
+"""What simulated containers do, as Python values. Each stands for the annotation of its name."""
+
+from typing import Any, TypedDict
+
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.setup_error import SetupError
+
+_DURATIONS = ("start_delay", "ready_after", "live_for", "run_for", "oom_after")
+
+
+class Behaviour(TypedDict, total=False):
+    """Times are in seconds."""
+
+    start_delay: float
+    ready_after: float
+    ready: bool
+    live_for: float
+    run_for: float
+    exit_code: int
+    oom_after: float
+    pull_error: str
+    log: str
+    cpu: str | float
+    memory: str | int
+
+
+def as_annotations(behaviour: Behaviour) -> dict[str, str]:
+    annotations = {}
+    for name, value in behaviour.items():
+        if name not in Behaviour.__annotations__:
+            known = ", ".join(Behaviour.__annotations__)
+            raise TypeError(f"a script has no {name!r}; choose from {known}")
+        try:
+            annotations[f"kubeling.io/{name.replace('_', '-')}"] = _text(name, value)
+        except ValueError as error:
+            raise SetupError(f"{name}={value!r} will not do: {error}") from None
+    return annotations
+
+
+def _text(name: str, value: Any) -> str:
+    if name in _DURATIONS:
+        _demand(type(value) in (int, float) and 0 <= value < 1e9, "give a number of seconds")
+        return f"{value:f}s"
+    if name == "ready":
+        _demand(type(value) is bool, "give True or False")
+        return str(value).lower()
+    if name == "exit_code":
+        _demand(type(value) is int and 0 <= value <= 255, "give a number from 0 to 255")
+    elif name in ("cpu", "memory"):
+        _demand(parse_quantity(str(value)).nanos >= 0, "give an amount such as 250m or 64Mi")
+    else:
+        _demand(isinstance(value, str), "give a text")
+    return str(value)
+
+
+def _demand(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)

@@ -1,0 +1,127 @@
+"""What a person would look up first when something is wrong: objects, events and logs."""
+
+from collections.abc import AsyncIterator, Iterator
+
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.machinery.conditions import conditions_of
+from kubeling.machinery.objects import (
+    Object,
+    count_at,
+    dig,
+    finalizers_of,
+    is_terminating,
+    key_of,
+    revision_of,
+    text_at,
+)
+from kubeling.machinery.resources import EVENTS, PODS
+from kubeling.registry.rest.registry import Registry
+from kubeling.rules.pods import all_containers
+from kubeling.runtime.simulated import SimulatedRuntime
+
+_MOST_OBJECTS, _MOST_EVENTS, _MOST_LOGS, _MOST_LINES = 30, 25, 5, 40
+_WELL_IF_TRUE = ("Ready", "Available", "Progressing", "Established", "NamesAccepted", "Synced")
+_WELL_IF_FALSE = ("Failed", "ReplicaFailure", "Degraded", "Stalled", "MemoryPressure")
+_REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
+
+
+async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRuntime) -> str:
+    tables = {kind.table: registry.store.mirror.table(kind.table) for kind in registry.kinds}
+    unhealthy = [
+        f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
+        for table in tables.values()
+        for obj in table.scan()
+        if (troubles := list(_troubles(obj)))
+    ]
+    if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
+        unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
+    events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
+    unmatched = runtime.keys_without_match(registry.table(PODS).scan())
+    return "\n".join(
+        [
+            *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
+            *(_section("Keys that matched no container's image", unmatched) if unmatched else ()),
+            *_section("Recent events", list(map(_event_line, events))),
+            *[line async for section in _logs(registry, kubelet) for line in section],
+        ]
+    )
+
+
+async def _logs(registry: Registry, kubelet: Kubelet) -> AsyncIterator[list[str]]:
+    """Of the pods that run programs. An operator that looks well often says there what it lacks."""
+    for pod in list(filter(kubelet.runtime.has_files, registry.table(PODS).scan()))[:_MOST_LOGS]:
+        state = await kubelet.observe(pod)
+        for run in filter(None, (state.latest(c["name"]) for c in all_containers(pod["spec"]))):
+            log = b"".join(line.text for line in kubelet.runtime.open_log(pod, run)())
+            lines = log.decode(errors="replace").splitlines()[-_MOST_LINES:]
+            yield _section(f"Log of {'/'.join(key_of(pod))}, container {run.name}", lines)
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [f"{title}:{'' if lines else ' none'}", *(f"  {line}" for line in lines)]
+
+
+def _troubles(obj: Object) -> Iterator[str]:
+    if is_terminating(obj):
+        held = ", ".join(finalizers_of(obj))
+        yield f"terminating, held by {held}" if held else "terminating"
+    status = obj.get("status")
+    if not isinstance(status, dict) or status.get("phase") == "Succeeded":
+        return
+    built_in = obj["apiVersion"] in ("v1", "apps/v1")
+    if built_in and obj["kind"] == "Pod":
+        yield from _pod_troubles(obj)
+        return
+    if status.get("phase") in ("Pending", "Failed", "Lost"):
+        yield status["phase"]
+    if built_in:
+        yield from _missing_replicas(obj)
+    yield from _bad_conditions(obj, _WELL_IF_TRUE)
+
+
+def _missing_replicas(obj: Object) -> Iterator[str]:
+    if obj["kind"] == "DaemonSet":
+        ready, wanted = (
+            count_at(obj, "status", f) for f in ("numberReady", "desiredNumberScheduled")
+        )
+    else:
+        ready, wanted = count_at(obj, "status", "readyReplicas"), count_at(obj, "spec", "replicas")
+    if obj["kind"] in (*_REPLICATED, "DaemonSet") and ready < wanted:
+        yield f"{ready} of {wanted} ready"
+
+
+def _pod_troubles(pod: Object) -> Iterator[str]:
+    status = pod["status"]
+    found = list(_bad_conditions(pod, ("PodScheduled",)))
+    if status.get("reason"):
+        found.append(_explained(status["phase"], status))
+    for each in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
+        name = f"container {each['name']}"
+        ended = each["state"].get("terminated") or dig(each, "lastState", "terminated")
+        if waiting := each["state"].get("waiting"):
+            found.append(_explained(f"{name} is waiting", waiting))
+        if ended and ended["exitCode"]:
+            found.append(_explained(f"{name} exited with {ended['exitCode']}", ended))
+    pending = ["Pending"] if status.get("phase") == "Pending" else []
+    yield from found or list(_bad_conditions(pod, ("Ready",))) or pending
+
+
+def _bad_conditions(obj: Object, well_if_true: tuple[str, ...]) -> Iterator[str]:
+    conditions = conditions_of(obj)  # a custom resource may keep anything there
+    for condition in conditions if isinstance(conditions, list) else ():
+        type_, status = text_at(condition, "type"), str(dig(condition, "status"))
+        if type_ in (_WELL_IF_FALSE if status == "True" else well_if_true):
+            yield _explained(f"{type_}={status}", condition)
+
+
+def _explained(what: str, facts: Object) -> str:
+    why = ": ".join(str(facts[field]) for field in ("reason", "message") if facts.get(field))
+    return f"{what} ({why})" if why else what
+
+
+def _event_line(event: Object) -> str:
+    when = event.get("lastTimestamp") or event.get("eventTime") or ""
+    about = "/".join(text_at(event, "involvedObject", field) for field in ("kind", "name"))
+    count = event.get("count") or count_at(event, "series", "count")
+    words = (when[11:19], event.get("type"), event.get("reason"), f"{about}:", event.get("message"))
+    return " ".join(filter(None, words)) + (f" (x{count})" if count > 1 else "")

@@ -1,0 +1,99 @@
+"""Clusters at rest, as data. A fork starts from one, and so does a fresh cluster."""
+
+import copy
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from random import Random
+from threading import Lock
+
+from msgspec.structs import replace
+
+from kubeling.assembly.assembly import Assembly, Foundation
+from kubeling.assembly.components import Parts
+from kubeling.assembly.configuration import Configuration
+from kubeling.assembly.machines import simulated_kubelet
+from kubeling.assembly.node_groups import SimulatedNodes
+from kubeling.clock import Clock, RealClock, VirtualClock
+from kubeling.pki.keys import Keys
+from kubeling.registry.controllers.bootstrap import ensure_system_objects
+from kubeling.store import MemoryStore
+
+_SEEDED_START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+_FRESH_SECONDS = 5
+"""How long a bootstrap that was made at the real time passes for one made just now."""
+_BOOTSTRAPS_KEPT, _MOST_NODES_KEPT = 8, 100
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is asked of a new cluster."""
+
+    virtual: bool
+    seed: int | None
+    nodes: SimulatedNodes
+    parts: Parts
+    configuration: Configuration
+
+    def empty_foundation(self) -> Foundation:
+        clock: Clock = RealClock()
+        if self.virtual:
+            clock = VirtualClock(clock.now() // 1 if self.seed is None else _SEEDED_START)
+        return Foundation(
+            MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
+        )
+
+    def assemble(self, foundation: Foundation, api_url: str = "") -> Assembly:
+        kubelet = partial(
+            simulated_kubelet, nodes=self.nodes, configuration=self.configuration, api_url=api_url
+        )
+        return Assembly(foundation, self.parts, kubelet)
+
+
+_bootstraps: OrderedDict[str, tuple[Foundation, float]] = OrderedDict()
+_bootstraps_lock = Lock()
+
+
+def copy_of(settled: Foundation) -> Foundation:
+    return replace(
+        settled,
+        store=MemoryStore(settled.store.mirror.copy()),
+        clock=settled.clock.copy(),
+        random=copy.copy(settled.random),
+        memories=copy.deepcopy(settled.memories),
+    )
+
+
+async def fresh_foundation(recipe: Recipe) -> tuple[Foundation, bool]:
+    """Also says whether it is settled, which it is if it is a copy of a bootstrap."""
+    if recipe.nodes.count > _MOST_NODES_KEPT:
+        return recipe.empty_foundation(), False
+    key = repr(recipe)  # settings hold lists and dicts, which have no hash
+    with _bootstraps_lock:
+        kept, made_at = _bootstraps.get(key, (None, 0))
+    timeless = recipe.virtual and recipe.seed is not None
+    if kept is None or not (timeless or abs(time.time() - made_at) < _FRESH_SECONDS):
+        kept, made_at = await _bootstrap(recipe), time.time()
+    with _bootstraps_lock:
+        _bootstraps[key] = kept, made_at
+        _bootstraps.move_to_end(key)
+        if len(_bootstraps) > _BOOTSTRAPS_KEPT:
+            _bootstraps.popitem(last=False)
+    foundation = copy_of(kept)
+    if recipe.seed is None:
+        foundation.random.seed()
+    return foundation, True
+
+
+async def _bootstrap(recipe: Recipe) -> Foundation:
+    """The first cluster is a copy too, so that no run depends on which tests came before it."""
+    assembly = recipe.assemble(recipe.empty_foundation())
+    try:
+        await ensure_system_objects(assembly.registry)
+        await assembly.runner.start()
+        await assembly.foundation.clock.settle()
+        return copy_of(assembly.foundation)
+    finally:
+        await assembly.stop()

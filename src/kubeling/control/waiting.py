@@ -1,0 +1,126 @@
+"""Waits for objects to reach a state. It looks again only when one of their kind has changed."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from kubeling.clock import Clock, VirtualClock
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, deep_copy, dig, name_of, updated
+from kubeling.store import Table
+
+T = TypeVar("T", Object, list[Object])
+
+_MOST_SHOWN = 5
+_TELLING = ("name", "generation", "deletionTimestamp", "finalizers")
+_HINT = "To wait for a program that runs on real time, pass advance=False."
+
+
+def check_for(until: str | Callable[[Object], object] | None) -> Callable[[Object], object]:
+    """An object that does not exist is seen as an empty dict."""
+    if until is None:
+        return bool
+    if until in ("deleted", "delete"):
+        return lambda obj: not obj
+    if callable(until):
+        return lambda obj: obj and until(obj)
+    if not isinstance(until, str):
+        raise TypeError(f"cannot wait until {until!r}; give a condition's type or a function")
+    type_, _, status = until.removeprefix("condition=").partition("=")  # as `kubectl wait --for`
+    return lambda obj: _has_condition(obj, type_, status or "True")
+
+
+def _has_condition(obj: Object, type_: str, status: str) -> bool:
+    """As for `kubectl wait`, a condition about an earlier spec does not count."""
+    condition = find_condition(conditions_of(obj), type_)
+    if condition is None or str(condition.get("status")).lower() != status.lower():
+        return False
+    observed = condition.get("observedGeneration", dig(obj, "status", "observedGeneration"))
+    return not isinstance(observed, int) or observed >= obj["metadata"].get("generation", 0)
+
+
+@dataclass
+class Wait(Generic[T]):
+    goal: str
+    table: Table
+    look: Callable[[], Awaitable[T]]
+    check: Callable[[T], object]
+    _objection: str = ""
+
+    async def run(self, clock: Clock, timeout: float, advance: bool) -> T:
+        changed = asyncio.Event()
+        stop = self.table.listen(lambda _: changed.set())
+        try:
+            if advance and isinstance(clock, VirtualClock):
+                return await self._in_virtual_time(clock, changed, timeout)
+            return await self._in_real_time(changed, timeout)
+        finally:
+            stop()
+
+    async def _in_virtual_time(self, clock: VirtualClock, changed: asyncio.Event, span: float) -> T:
+        end = clock.now() + span
+        await clock.settle()
+        while True:
+            changed.clear()
+            if await self._accepts(seen := await self.look()):
+                return deep_copy(seen)
+            await clock.advance(end - clock.now(), until=changed.is_set)
+            if not changed.is_set():
+                raise self._timed_out(f"{span:g} s of virtual time", seen, _HINT)
+
+    async def _in_real_time(self, changed: asyncio.Event, span: float) -> T:
+        loop = asyncio.get_running_loop()
+        end = loop.time() + span
+        while True:
+            changed.clear()
+            is_last_look = loop.time() >= end
+            if await self._accepts(seen := await self.look()):
+                return deep_copy(seen)
+            if is_last_look:
+                raise self._timed_out(f"{span:g} s", seen)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(end - loop.time()):
+                    await changed.wait()
+
+    async def _accepts(self, seen: T) -> bool:
+        """The check runs off the loop, so that it may call the cluster itself."""
+        self._objection = ""
+        try:
+            answer = await asyncio.to_thread(self.check, deep_copy(seen))
+        except (LookupError, AssertionError) as error:
+            self._objection = f"The check raised {type(error).__name__}: {error}"
+            return False
+        if inspect.iscoroutine(answer):  # it would count as true
+            answer.close()
+            raise TypeError("the check must not be async; it runs on a thread, and may block")
+        return bool(answer)
+
+    def _timed_out(self, span: str, seen: T, hint: str = "") -> TimeoutError:
+        lines = (f"waited {span} for {self.goal}.", _sight(seen), self._objection, hint)
+        return TimeoutError("\n".join(filter(None, lines)))
+
+
+def _sight(seen: Object | list[Object]) -> str:
+    from kubeling.machinery.encoding.yaml_text import write_yaml
+
+    if not seen:
+        return "There was no such object."
+    if isinstance(seen, dict):
+        return f"Last seen:\n{write_yaml(_gist(seen)).rstrip()}"
+    shown = write_yaml([_gist(obj) for obj in seen[:_MOST_SHOWN]]).rstrip()
+    others = ", ".join(map(name_of, seen[_MOST_SHOWN : 10 * _MOST_SHOWN]))
+    return f"Last seen, {len(seen)} in all:\n{shown}" + (f"\nand {others}" if others else "")
+
+
+def _gist(obj: Object) -> Object:
+    """The status if there is one, or else the content. A Secret's values stay out of test logs."""
+    meta = {field: value for field, value in obj["metadata"].items() if field in _TELLING}
+    content: Any = updated(obj, apiVersion=None, kind=None, metadata=None)
+    if obj.get("status"):
+        content = {"status": obj["status"]}
+    elif obj["kind"] == "Secret":
+        content["data"] = dict.fromkeys(obj.get("data", ()), "(hidden)")
+    return {"metadata": meta, **content}

@@ -1,0 +1,129 @@
+"""Approves nodes' certificates, signs what is approved, and clears old requests away."""
+
+import base64
+
+from kubeling.machinery.conditions import conditions_of
+from kubeling.machinery.identities import NODE_PREFIX, kubelet_server_name, user_fields, user_from
+from kubeling.machinery.objects import Object, is_terminating, name_of, with_status
+from kubeling.machinery.resources import (
+    ACCESS_REVIEWS,
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    SIGNING_REQUESTS,
+)
+from kubeling.machinery.times import parse_timestamp
+from kubeling.pki.signing_requests import (
+    KUBELET_CLIENT_SIGNER,
+    KUBELET_SERVING_SIGNER,
+    SIGNERS,
+    objection,
+    read_request,
+)
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
+
+_OF_KUBELETS = (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
+_HOUR = 3600
+_DAY = 24 * _HOUR
+_AUTO_APPROVALS = {
+    "selfnodeclient": "Auto approving self kubelet client certificate after SubjectAccessReview.",
+    "nodeclient": "Auto approving kubelet client certificate after SubjectAccessReview.",
+}
+
+
+def _outcomes(csr: Object) -> set[str]:
+    """Its decision, and what became of that. It is empty while the request is pending."""
+    types = {condition["type"] for condition in conditions_of(csr)}
+    issued = {"Issued"} if "certificate" in csr["status"] else set()
+    return types & {"Approved", "Denied", "Failed"} | issued
+
+
+def _marked(csr: Object, type_: str, reason: str, message: str) -> Object:
+    condition = {"type": type_, "status": "True", "reason": reason, "message": message}
+    return with_status(csr, conditions=[*conditions_of(csr), condition])
+
+
+class _OfRequests(Controller[str]):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._requests = self.watch(SIGNING_REQUESTS, lambda csr: [name_of(csr)])
+
+
+class ApprovingController(_OfRequests):
+    name = "certificatesigningrequest-approving-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        for resource in (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS):  # a right may follow the request
+            self.watch(resource, lambda _: map(name_of, self._requests.all()))
+
+    def plan(self, key: str, now: float) -> Plan:
+        csr = self._requests.get(("", key))
+        if not csr or _outcomes(csr) or (signer := csr["spec"]["signerName"]) not in _OF_KUBELETS:
+            return NOTHING_TO_DO
+        request = read_request(csr["spec"]["request"])
+        if objection(signer, request, csr["spec"]["usages"]):
+            return NOTHING_TO_DO
+        is_own = csr["spec"].get("username") == request.common_name
+        if signer == KUBELET_CLIENT_SIGNER:
+            return Plan(_approval(csr, list(_AUTO_APPROVALS) if is_own else ["nodeclient"]))
+        # Any other name might be somebody else's, and is for an administrator to judge.
+        own_name = kubelet_server_name(request.common_name.removeprefix(NODE_PREFIX))
+        is_harmless = is_own and [name.value for name in request.other_names] == [own_name]
+        return Plan(_approval(csr, ["selfnodeclient"])) if is_harmless else NOTHING_TO_DO
+
+
+def _approval(csr: Object, rights: list[str]) -> list[Step]:
+    """Approves on the strength of the first of these rights that the requester has."""
+    if not rights:
+        return []
+    right, *others = rights
+    asked = {"group": SIGNING_REQUESTS.group, "resource": SIGNING_REQUESTS.plural}
+    spec = user_fields(user_from(csr["spec"]), "user")
+    spec["resourceAttributes"] = asked | {"verb": "create", "subresource": right}
+
+    def then(review: Object) -> list[Step]:
+        if not review["status"]["allowed"]:
+            return _approval(csr, others)
+        approved = _marked(csr, "Approved", "AutoApproved", _AUTO_APPROVALS[right])
+        return [Update(SIGNING_REQUESTS, approved, "approval")]
+
+    return [Ask(ACCESS_REVIEWS, {"spec": spec}, then)]
+
+
+class SigningController(_OfRequests):
+    name = "certificatesigningrequest-signing-controller"
+
+    def plan(self, key: str, now: float) -> Plan:
+        csr = self._requests.get(("", key))
+        if not csr or _outcomes(csr) != {"Approved"} or csr["spec"]["signerName"] not in SIGNERS:
+            return NOTHING_TO_DO
+        spec, request = csr["spec"], read_request(csr["spec"]["request"])
+        if why := objection(spec["signerName"], request, spec["usages"]):
+            answered = _marked(csr, "Failed", "SignerValidationFailure", why)
+        else:
+            authority = self.runner.keys.authority
+            pem = authority.sign(request, spec["usages"], spec.get("expirationSeconds"))
+            answered = with_status(csr, certificate=base64.b64encode(pem).decode())
+        return Plan([Update(SIGNING_REQUESTS, answered, "status")])
+
+
+class CleanerController(_OfRequests):
+    name = "certificatesigningrequest-cleaner-controller"
+
+    def plan(self, key: str, now: float) -> Plan:
+        csr = self._requests.get(("", key))
+        if not csr or is_terminating(csr):
+            return NOTHING_TO_DO
+        if now < (deadline := _deadline(csr)):
+            return Plan(recheck_at=deadline)
+        return Plan([Delete(SIGNING_REQUESTS, csr)])
+
+
+def _deadline(csr: Object) -> float:
+    """An hour after it is settled, or a day after it began to wait for an approver or signer."""
+    times = [csr["metadata"]["creationTimestamp"]]
+    outcomes = _outcomes(csr)
+    times += (each["lastUpdateTime"] for each in conditions_of(csr) if each["type"] in outcomes)
+    return parse_timestamp(max(times)) + (_HOUR if outcomes - {"Approved"} else _DAY)

@@ -1,0 +1,41 @@
+"""Fills each aggregated ClusterRole with the rules of the roles that it selects."""
+
+from collections.abc import Iterator
+
+from kubeling.machinery.objects import Object, labels_of, name_of
+from kubeling.machinery.resources import CLUSTER_ROLES
+from kubeling.machinery.selectors import selector_from
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.rules.rbac import aggregated_rules
+
+
+def _by_aggregating(role: Object) -> list[bool]:
+    return ["aggregationRule" in role]
+
+
+class AggregationController(Controller[str]):
+    name = "clusterrole-aggregation-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._roles = runner.informer(CLUSTER_ROLES)
+        self.watch(CLUSTER_ROLES, self._affected)
+
+    def _affected(self, changed: Object) -> Iterator[str]:
+        if "aggregationRule" in changed:
+            yield name_of(changed)
+        for role in self._roles.find(_by_aggregating, True):
+            selectors = map(selector_from, role["aggregationRule"]["clusterRoleSelectors"])
+            if any(selector.matches(labels_of(changed)) for selector in selectors):
+                yield name_of(role)
+
+    def plan(self, key: str, now: float) -> Plan:
+        role = self._roles.get(("", key))
+        if not role or "aggregationRule" not in role:
+            return NOTHING_TO_DO
+        rules = aggregated_rules(role, self._roles.all()) or None
+        if rules == role["rules"]:
+            return NOTHING_TO_DO
+        return Plan([Update(CLUSTER_ROLES, role | {"rules": rules})])

@@ -1,0 +1,49 @@
+"""Slows the replacement of pods that keep failing on a node, such as ones its kubelet refuses."""
+
+from kubeling.controllers.daemon_set.placement import target_of
+from kubeling.controllers.shared.controller_ref import concerned
+from kubeling.machinery.objects import Object, is_terminating, name_of, uid_of
+from kubeling.machinery.resources import DAEMON_SETS, NODES, PODS
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.pods import phase_of
+
+_FIRST_DELAY, _LONGEST_DELAY = 1.0, 900.0
+
+
+class Failures:
+    def __init__(self, runner: Runner) -> None:
+        self._clock = runner.clock
+        self._removals: dict[str, dict[str, tuple[float, float]]] = runner.remember(
+            "daemon-failures", dict
+        )
+        """By DaemonSet and node: when a failed pod was last removed, and the delay since."""
+        self._sets = runner.informer(DAEMON_SETS)
+        self._sets.on_change(self._forget_outdated)
+        runner.informer(NODES).on_change(self._forget_lost_node)
+        runner.informer(PODS).on_change(self._note_removal)
+
+    def held_until(self, daemon_set: Object, node: str) -> float:
+        return sum(self._removals.get(uid_of(daemon_set), {}).get(node, (0.0, 0.0)))
+
+    def _note_removal(self, old: Object | None, new: Object | None) -> None:
+        if old is None or phase_of(old) != "Failed" or is_terminating(old):
+            return
+        if new is None or is_terminating(new):
+            for key in concerned(self._sets, old):
+                if daemon_set := self._sets.get(key):
+                    self._lengthen(daemon_set, target_of(old))
+
+    def _lengthen(self, daemon_set: Object, node: str) -> None:
+        now, by_node = self._clock.now(), self._removals.setdefault(uid_of(daemon_set), {})
+        then, delay = by_node.get(node, (0.0, 0.0))
+        forgiven = now - then > 2 * _LONGEST_DELAY
+        by_node[node] = now, _FIRST_DELAY if forgiven else min(2 * delay, _LONGEST_DELAY)
+
+    def _forget_outdated(self, old: Object | None, new: Object | None) -> None:
+        if old and (new is None or new["spec"] != old["spec"]):
+            self._removals.pop(uid_of(old), None)
+
+    def _forget_lost_node(self, old: Object | None, new: Object | None) -> None:
+        if old and new is None:
+            for by_node in self._removals.values():
+                by_node.pop(name_of(old), None)

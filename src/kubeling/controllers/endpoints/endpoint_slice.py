@@ -1,0 +1,200 @@
+"""Keeps the EndpointSlices of each Service that has a selector.
+
+A change to a pod is planned from that pod and the slices that hold it, whatever the Service's size.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from kubeling.controllers.endpoints import backends, hints
+from kubeling.controllers.endpoints.following import Changes, ServiceFollower
+from kubeling.controllers.endpoints.packing import (
+    MANAGER_LABEL,
+    SERVICE_LABEL,
+    Shape,
+    endpoints_of,
+    is_owned,
+    pack,
+    service_of,
+    target_of,
+    vacant,
+    writes,
+)
+from kubeling.controllers.endpoints.stamps import Stamp
+from kubeling.controllers.endpoints.tracker import SliceTracker
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.objects import Key, Object, is_terminating, key_of, labels_of, name_of
+from kubeling.machinery.resources import ENDPOINT_SLICES, NODES
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Step
+from kubeling.rules.pods import by_node, node_of
+
+_MANAGER = "endpointslice-controller.k8s.io"
+_LARGEST_SLICE = 100
+
+_Placed = tuple[Shape, Object]
+
+
+class EndpointSliceController(ServiceFollower):
+    name = "endpointslice-controller"
+    event_source = "endpoint-slice-controller"
+    longest_wait = 0.1
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._slices, self._nodes = runner.informer(ENDPOINT_SLICES), runner.informer(NODES)
+        self._tracker = SliceTracker(runner, _MANAGER)
+        self._slices.on_change(self._on_slice)
+        self._nodes.on_change(self._on_node)
+        self._shares: dict[str, float] | None = None
+
+    def plan_changes(self, key: Key, changes: Changes) -> Plan:
+        service = self.services.get(key)
+        selector = backends.selector_of(service)
+        if service is None or selector is None:
+            self._tracker.forget(key)
+            return NOTHING_TO_DO
+        found = [each for each in self._slices.find(_by_service, key) if not is_terminating(each)]
+        everything = changes.everything or not self._tracker.are_as_left(key, found)
+        if not everything and not changes.pods:
+            return NOTHING_TO_DO
+        foreign = [each for each in found if not _may_serve(each, service)]
+        slices = [each for each in found if _may_serve(each, service)]
+        if everything or foreign or hints.wants_balance(service):
+            pods, concerned = self.pods.labelled(key[0], selector), slices
+            staying: list[_Placed] = []
+        else:
+            changed = filter(None, (self.pods.get((key[0], name)) for name in sorted(changes.pods)))
+            pods = [pod for pod in changed if selector.items() <= labels_of(pod).items()]
+            concerned = self._holding(key, changes.pods, slices)
+            staying = [
+                each for each in _contents(concerned) if target_of(each[1]) not in changes.pods
+            ]
+        wanted, events = self._endpoints(service, pods)
+        if hints.wants_balance(service):
+            wanted = self._balanced(service, wanted, slices, events)
+        steps = _rearranged(service, staying + wanted, concerned, slices, changes.since)
+        steps += [Delete(ENDPOINT_SLICES, each) for each in foreign]
+        steps = self._tracker.tracking(key, found, steps)
+        return Plan([*steps, *events], on_error=lambda error: [_failure(service, str(error))])
+
+    def _holding(self, key: Key, pods: set[str], slices: list[Object]) -> list[Object]:
+        """With the empty ones, which are filled or deleted whenever anything changes."""
+        held = {name_of(each) for pod in pods for each in self._slices.find(_by_pod, (key, pod))}
+        return [each for each in slices if name_of(each) in held or not endpoints_of(each)]
+
+    def _endpoints(self, service: Object, pods: list[Object]) -> tuple[list[_Placed], list[Event]]:
+        wanted: list[_Placed] = []
+        events: list[Event] = []
+        for pod in filter(backends.addresses_of, pods):
+            node = self._nodes.get(("", node_of(pod)))
+            if node or service["spec"].get("publishNotReadyAddresses"):
+                wanted += _endpoints_of_pod(service, pod, node)
+            elif not events:
+                why = f"skipping Pod {name_of(pod)} for Service {'/'.join(key_of(service))}"
+                events.append(_failure(service, f"{why}: Node {node_of(pod)} Not Found"))
+        return wanted, events
+
+    def _balanced(
+        self, service: Object, wanted: list[_Placed], slices: list[Object], events: list[Event]
+    ) -> list[_Placed]:
+        if self._shares is None:
+            self._shares = hints.zone_shares(self._nodes.all())
+        result: list[_Placed] = []
+        hinted = {shape.family for shape, endpoint in _contents(slices) if "hints" in endpoint}
+        for family in service["spec"]["ipFamilies"]:
+            shapes = [shape for shape, _ in wanted if shape.family == family]
+            endpoints = [endpoint for shape, endpoint in wanted if shape.family == family]
+            try:
+                endpoints = hints.balanced(endpoints, self._shares)
+            except hints.Unbalanced as why:
+                message = f"{why}, addressType: {family}"
+                events.append(Event(service, "TopologyAwareHintsDisabled", message, warning=True))
+            else:
+                if family not in hinted:
+                    message = f"Topology Aware Hints has been enabled, addressType: {family}"
+                    events.append(Event(service, "TopologyAwareHintsEnabled", message))
+            result += zip(shapes, endpoints, strict=True)
+        return result
+
+    def _on_slice(self, old: Object | None, new: Object | None) -> None:
+        for slice_ in filter(None, (old, new)):
+            for key in service_of(slice_, _MANAGER):
+                self.note(key)
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        if hints.weight_of(old) != hints.weight_of(new):
+            self._shares = None
+            for service in self.services.find(_by_wish_for_balance, True):
+                self.note(key_of(service)).everything = True
+        node = new or old
+        if node and self.follows_any() and _zone_of(old) != _zone_of(new):
+            for pod in self.pods.find(by_node, name_of(node)):
+                self.note_pod(pod)
+
+
+def _endpoints_of_pod(service: Object, pod: Object, node: Object | None) -> Iterator[_Placed]:
+    serving, terminating = condition_holds(pod, "Ready"), is_terminating(pod)
+    ready = service["spec"].get("publishNotReadyAddresses") or (serving and not terminating)
+    conditions = {"ready": ready, "serving": serving, "terminating": terminating}
+    endpoint = backends.identity_of(service, pod) | {"conditions": conditions}
+    if zone := _zone_of(node):
+        endpoint["zone"] = zone
+    if preferred := hints.preference_hints(service, endpoint):
+        endpoint["hints"] = preferred
+    for family, address in backends.addresses_of(pod).items():
+        if family in service["spec"]["ipFamilies"]:
+            yield (
+                Shape(family, backends.ports_of(service, pod)),
+                {"addresses": [address]} | endpoint,
+            )
+
+
+def _rearranged(
+    service: Object,
+    wanted: list[_Placed],
+    concerned: list[Object],
+    slices: list[Object],
+    since: str | None,
+) -> list[Step]:
+    names = set(map(name_of, concerned))
+    others = [each for each in slices if name_of(each) not in names]
+    drafts = pack(wanted, concerned, _LARGEST_SLICE, others)
+    served = {shape.family for shape, _ in wanted} | {each["addressType"] for each in others}
+    for family in service["spec"]["ipFamilies"]:
+        if family not in served:  # an empty slice tells "no endpoints" from "not yet known"
+            vacant(drafts, Shape(family)).is_placeholder = True
+    ours = {SERVICE_LABEL: name_of(service), MANAGER_LABEL: _MANAGER}
+    return writes(drafts, service, Stamp(backends.inherited_labels(service) | ours, since))
+
+
+def _failure(service: Object, why: str) -> Event:
+    message = f"Error updating Endpoint Slices for Service {'/'.join(key_of(service))}: {why}"
+    return Event(service, "FailedToUpdateEndpointSlices", message, warning=True)
+
+
+def _may_serve(slice_: Object, service: Object) -> bool:
+    return is_owned(slice_, service) and slice_["addressType"] in service["spec"]["ipFamilies"]
+
+
+def _contents(slices: Sequence[Object]) -> Iterator[_Placed]:
+    for slice_ in slices:
+        shape = Shape.of(slice_)
+        yield from ((shape, endpoint) for endpoint in endpoints_of(slice_))
+
+
+def _zone_of(node: Object | None) -> str | None:
+    return labels_of(node).get(hints.ZONE_LABEL, "") if node else None
+
+
+def _by_service(slice_: Object) -> Iterable[Hashable]:
+    return service_of(slice_, _MANAGER)
+
+
+def _by_pod(slice_: Object) -> Iterable[Hashable]:
+    keys = service_of(slice_, _MANAGER)
+    return [(key, target_of(endpoint)) for key in keys for endpoint in endpoints_of(slice_)]
+
+
+def _by_wish_for_balance(service: Object) -> Iterable[Hashable]:
+    return (True,) if hints.wants_balance(service) else ()

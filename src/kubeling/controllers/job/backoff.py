@@ -1,0 +1,33 @@
+"""How long a Job waits before it replaces a pod that failed."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kubeling.controllers.job.outcomes import finish_time
+from kubeling.machinery.objects import Object, uid_of
+
+_FIRST_DELAY, _LONGEST_DELAY = 10, 600
+_FAILURES_TO_LONGEST = 7
+
+
+def delay_after(failures: int) -> int:
+    return min(_FIRST_DELAY << min(failures - 1, _FAILURES_TO_LONGEST), _LONGEST_DELAY)
+
+
+class Streak(NamedTuple):
+    """The failures since the last success. It is remembered, because their pods may be gone."""
+
+    last_success: float = 0
+    failures: tuple[tuple[float, str], ...] = ()
+    """When, and which pod, in order. To be told of a pod twice changes nothing."""
+
+    def after(self, succeeded: Iterable[Object], failed: Iterable[Object]) -> "Streak":
+        last_success = max([self.last_success, *map(finish_time, succeeded)])
+        times = {uid_of(pod): finish_time(pod) for pod in failed}
+        times |= {uid: when for when, uid in self.failures}
+        failures = sorted((when, uid) for uid, when in times.items() if when > last_success)
+        return Streak(last_success, tuple(failures[-_FAILURES_TO_LONGEST:]))
+
+    @property
+    def over_at(self) -> float:
+        return self.failures[-1][0] + delay_after(len(self.failures)) if self.failures else 0

@@ -1,0 +1,51 @@
+"""Lets go of the pods that no Job will count, so that no tracking finalizer is stranded."""
+
+from kubeling.controllers.job.states import ending_of, is_managed_elsewhere, is_tracked, untrack
+from kubeling.controllers.shared.controller_ref import by_controller
+from kubeling.machinery.objects import Key, Object, controller_of, key_of, namespace_of, uid_of
+from kubeling.machinery.resources import JOBS, PODS
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan
+
+
+class StrayPodController(Controller[Key]):
+    name = "job-orphan-pod-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._jobs = runner.informer(JOBS)
+        self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if self._is_stray(pod) else ())
+        self._jobs.on_change(self._job_changed)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        pod = self._pods.get(key)
+        if pod is None or not self._is_stray(pod):
+            return NOTHING_TO_DO
+        if (owner := controller_of(pod)) is None:
+            return Plan([untrack(pod)])
+
+        def abandoned(jobs: list[Object]) -> bool:
+            return not any(_will_count(job, owner) for job in jobs)
+
+        # The pod may have reached our cache ahead of its Job.
+        return Plan([Confirm(JOBS, namespace_of(pod), abandoned, owner["name"]), untrack(pod)])
+
+    def _is_stray(self, pod: Object) -> bool:
+        if not is_tracked(pod):
+            return False
+        if (owner := controller_of(pod)) is None:
+            return True
+        if (owner["apiVersion"], owner["kind"]) != (JOBS.api_version, JOBS.kind):
+            return False  # another controller has borrowed the finalizer
+        job = self._jobs.get((namespace_of(pod), owner["name"]))
+        return job is None or not _will_count(job, owner)
+
+    def _job_changed(self, old: Object | None, new: Object | None) -> None:
+        if old and (new is None or ending_of(new)):
+            for pod in filter(self._is_stray, self._pods.find(by_controller, uid_of(old))):
+                self.queue.add(key_of(pod))
+
+
+def _will_count(job: Object, owner: Object) -> bool:
+    return uid_of(job) == owner["uid"] and (is_managed_elsewhere(job) or not ending_of(job))

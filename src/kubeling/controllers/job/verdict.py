@@ -1,0 +1,78 @@
+"""Whether a Job is to succeed or fail. It does so only once the last of its pods has stopped."""
+
+from typing import NamedTuple
+
+from kubeling.controllers.job.outcomes import container_statuses, ruling_on
+from kubeling.controllers.job.states import holding
+from kubeling.controllers.job.tally import Tally
+from kubeling.machinery.objects import Object, dig, text_at
+from kubeling.machinery.times import parse_timestamp
+from kubeling.rules.completion_indexes import Indexes
+
+
+class Verdict(NamedTuple):
+    reason: str
+    message: str
+    success: bool = False
+
+
+def verdict_on(tally: Tally, now: float) -> Verdict | None:
+    if given := holding(tally.job, "SuccessCriteriaMet", "FailureTarget"):
+        success = given["type"] == "SuccessCriteriaMet"
+        return Verdict(text_at(given, "reason"), text_at(given, "message"), success)
+    return _failure(tally, now) or _failure_of_indexes(tally) or _success(tally)
+
+
+def deadline_of(job: Object, now: float) -> float | None:
+    """The time allowed starts afresh when a Job is resumed."""
+    seconds: int | None = job["spec"].get("activeDeadlineSeconds")
+    if seconds is None or job["spec"]["suspend"]:
+        return None
+    start = None if holding(job, "Suspended") else job["status"].get("startTime")
+    return (parse_timestamp(start) if start else now // 1) + seconds
+
+
+def _failure(tally: Tally, now: float) -> Verdict | None:
+    for pod in tally.new_failures:
+        if (ruling := ruling_on(pod, tally.job)).action == "FailJob":
+            return Verdict("PodFailurePolicy", ruling.message)
+    limit = tally.spec["backoffLimit"]
+    if tally.failed > limit or _restarts(tally) >= max(1, limit):
+        return Verdict("BackoffLimitExceeded", "Job has reached the specified backoff limit")
+    if (deadline := deadline_of(tally.job, now)) is not None and deadline <= now:
+        return Verdict("DeadlineExceeded", "Job was active longer than specified deadline")
+    return None
+
+
+def _restarts(tally: Tally) -> int:
+    if tally.spec["template"]["spec"]["restartPolicy"] != "OnFailure":
+        return 0
+    pods = (*tally.active, *tally.terminating)
+    return sum(status["restartCount"] for pod in pods for status in container_statuses(pod))
+
+
+def _failure_of_indexes(tally: Tally) -> Verdict | None:
+    failed = len(tally.failed_indexes)
+    if failed > tally.spec.get("maxFailedIndexes", failed):
+        message = "Job has exceeded the specified maximal number of failed indexes"
+        return Verdict("MaxFailedIndexesExceeded", message)
+    if failed and failed + tally.succeeded >= tally.spec["completions"]:
+        return Verdict("FailedIndexes", "Job has failed indexes")
+    return None
+
+
+def _success(tally: Tally) -> Verdict | None:
+    for position, rule in enumerate(dig(tally.spec, "successPolicy", "rules", default=())):
+        if _meets(rule, tally):
+            return Verdict("SuccessPolicy", f"Matched rules at index {position}", success=True)
+    if tally.succeeded >= tally.spec.get("completions", 1) and not tally.active:
+        message = "Reached expected number of succeeded pods"
+        return Verdict("CompletionsReached", message, success=True)
+    return None
+
+
+def _meets(rule: Object, tally: Tally) -> bool:
+    among = Indexes.parse(rule.get("succeededIndexes", f"0-{2**31 - 2}"))
+    among = among.below(tally.spec["completions"])
+    needed: int = rule.get("succeededCount", len(among))
+    return 0 < needed <= tally.completed_indexes.count_among(among)

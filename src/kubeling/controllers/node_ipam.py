@@ -1,0 +1,66 @@
+"""Gives a range of pod addresses to each node that registers without one."""
+
+from collections.abc import Hashable, Iterable
+
+from kubeling.machinery.objects import Object, is_terminating, name_of, text_at, with_spec
+from kubeling.machinery.resources import NODES
+from kubeling.machinery.times import parse_timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.rules.pod_ranges import PodRanges
+
+_RETRY_SECONDS = 60
+_AUTHORS_SECONDS = 10
+"""A range can be set only once, so whoever writes a Node without a kubelet has the first say."""
+
+
+class NodeIpamController(Controller[str]):
+    name = "node-ipam-controller"
+    event_source = "cidrAllocator"
+
+    def __init__(self, runner: Runner, ranges: PodRanges | None = None) -> None:
+        super().__init__(runner)
+        self._ranges = ranges or PodRanges()
+        self._promised: dict[str, int] = runner.remember(self.name, dict)
+        """A write whose reply is lost may have been made, so a range stays with its node."""
+        self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
+        self._lowest_unused = 0
+        self._nodes.on_change(self._on_node)
+
+    def _on_node(self, _: Object | None, new: Object | None) -> None:
+        if new is None:  # only a deletion frees a range
+            self._lowest_unused = 0
+
+    def plan(self, key: str, now: float) -> Plan:
+        node = self._nodes.get(("", key))
+        if node is None or not _lacks_one(node):
+            self._promised.pop(key, None)
+            return NOTHING_TO_DO
+        due = parse_timestamp(node["metadata"]["creationTimestamp"]) + _AUTHORS_SECONDS
+        if now < due and not text_at(node, "status", "nodeInfo", "kubeletVersion"):
+            return Plan(recheck_at=due)
+        number = self._promised.get(key)
+        if number is None or self._nodes.count(self._by_range, number):
+            number = self._first_free()
+        if number is None:
+            event = Event(node, "CIDRNotAvailable", f"Node {key} status is now: CIDRNotAvailable")
+            return Plan([event], now + _RETRY_SECONDS)
+        self._promised[key], cidr = number, self._ranges.numbered(number)
+        return Plan([Update(NODES, with_spec(node, podCIDR=cidr, podCIDRs=[cidr]))])
+
+    def _first_free(self) -> int | None:
+        while self._nodes.count(self._by_range, self._lowest_unused):
+            self._lowest_unused += 1
+        promised = set(self._promised.values())
+        numbers = range(self._lowest_unused, self._ranges.total)
+        unused = (n for n in numbers if not self._nodes.count(self._by_range, n))
+        return next((number for number in unused if number not in promised), None)
+
+    def _by_range(self, node: Object) -> Iterable[Hashable]:
+        return [n for cidr in node["spec"].get("podCIDRs", ()) for n in self._ranges.within(cidr)]
+
+
+def _lacks_one(node: Object) -> bool:
+    return "podCIDR" not in node["spec"] and not is_terminating(node)

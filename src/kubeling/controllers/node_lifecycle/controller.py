@@ -1,0 +1,167 @@
+"""Notices nodes that fall silent, and keeps each node's taints in step with its conditions."""
+
+import math
+
+from msgspec import Struct
+
+from kubeling.controllers.node_lifecycle import taints, zones
+from kubeling.controllers.node_lifecycle.heartbeats import Heard, gone_silent
+from kubeling.machinery.conditions import (
+    condition_holds,
+    conditions_of,
+    find_condition,
+    set_condition,
+)
+from kubeling.machinery.identities import NODE_LEASE_NAMESPACE
+from kubeling.machinery.objects import (
+    Object,
+    labels_of,
+    name_of,
+    namespace_of,
+    with_metadata,
+    with_status,
+)
+from kubeling.machinery.resources import LEASES, NODES, PODS
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event, Source
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Update
+from kubeling.rules.node_health import ready_condition
+from kubeling.rules.pods import by_node, node_of
+
+_LABELS_WITH_BETA_TWINS = ("kubernetes.io/os", "kubernetes.io/arch")
+_NODE, _ZONE = "node", "zone"
+_GATHERING_SECONDS = 1
+
+_Item = tuple[str, str]
+"""A node, or a zone, whose turn it may be to taint a node."""
+
+
+class _Memory(Struct):
+    heard: dict[str, Heard] = {}
+    last_tainted: dict[str, float] = {}
+    all_failed: bool = False
+
+
+class NodeLifecycleController(Controller[_Item]):
+    name = "node-lifecycle-controller"
+    event_source = "node-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._memory = runner.remember(self.name, _Memory)
+        self._nodes, self._leases = runner.informer(NODES), runner.informer(LEASES)
+        self._pods = runner.informer(PODS)
+        runner.before_start(self._start)
+
+    async def _start(self) -> None:
+        """Judging a zone by the half of its nodes that are listed so far would be wrong."""
+        self._nodes.on_change(self._on_node)
+        self._leases.on_change(self._on_lease)
+        self._pods.on_change(self._on_pod)
+
+    def plan(self, key: _Item, now: float) -> Plan:
+        if key[0] == _ZONE:
+            return self._plan_zone(key[1], now)
+        node = self._nodes.get(("", key[1]))
+        return self._plan_node(node, now) if node else NOTHING_TO_DO
+
+    def _plan_node(self, node: Object, now: float) -> Plan:
+        name, readiness = name_of(node), ready_condition(node).get("status")
+        patience = self._memory.heard[name].deadline(node) - self.runner.clock.time_awake()
+        if patience <= 0 and (silent := gone_silent(node, now)) is not node:
+            news = [Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")]
+            return Plan([Update(NODES, silent, "status"), *(news if readiness == "True" else ())])
+        wanted = _with_beta_labels(taints.with_barring_taints(node, now))
+        if self._memory.all_failed:
+            wanted = taints.without_evicting_taint(wanted, now)
+        elif readiness and taints.has_evicting_taint(node):  # only the first waits for its turn
+            wanted = taints.with_evicting_taint(wanted, now)
+        steps: list[Step] = [] if wanted is node else [Update(NODES, wanted)]
+        if readiness == "Unknown":
+            steps += (s for pod in self._pods.find(by_node, name) for s in _not_ready(pod, now))
+        return Plan(steps, now + patience if patience > 0 else None)
+
+    def _plan_zone(self, zone: str, now: float) -> Plan:
+        pause = zones.pause_between_evictions(self._nodes, zone)
+        if pause is None or not self._nodes.count(zones.by_zone_if_awaiting_taint, zone):
+            return NOTHING_TO_DO
+        if now < (turn := self._memory.last_tainted.get(zone, -math.inf) + pause):
+            return Plan(recheck_at=turn)
+        waiting = self._nodes.find(zones.by_zone_if_awaiting_taint, zone)
+        first = min(waiting, key=lambda node: ready_condition(node).get("lastTransitionTime") or "")
+        return Plan([Update(NODES, taints.with_evicting_taint(first, now))])
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        memory, awake = self._memory, self.runner.clock.time_awake()
+        if new:
+            heard = memory.heard.get(name_of(new)) or self._welcome(new, awake)
+            memory.heard[name_of(new)] = heard.after_status(new, awake)
+            if old and taints.awaits_evicting_taint(old) and taints.has_evicting_taint(new):
+                memory.last_tainted[zones.zone_of(new)] = self.runner.clock.now()
+        elif old:
+            del memory.heard[name_of(old)]
+            self._tell(old, "RemovingNode", f"Removing Node {name_of(old)} from Controller")
+        for node in filter(None, (old, new)):
+            self.queue.add((_NODE, name_of(node)))
+            self._wake_zone_of(node)
+        if memory.all_failed != zones.all_have_failed(self._nodes):
+            self._on_all_failing_or_not(awake)
+
+    def _welcome(self, node: Object, awake: float) -> Heard:
+        self._tell(node, "RegisteredNode", f"Registered Node {name_of(node)} in Controller")
+        lease = self._leases.get((NODE_LEASE_NAMESPACE, name_of(node)))
+        return Heard(awake).after_lease(lease, awake) if lease else Heard(awake)
+
+    def _on_all_failing_or_not(self, awake: float) -> None:
+        """Once one node gets through again, the others have a whole grace period to follow."""
+        memory = self._memory
+        memory.all_failed = not memory.all_failed
+        for name in sorted(memory.heard):
+            if not memory.all_failed:
+                memory.heard[name] = memory.heard[name]._replace(at=awake)
+            if (node := self._nodes.get(("", name))) and not condition_holds(node, "Ready"):
+                self.queue.add((_NODE, name))
+                self._wake_zone_of(node)
+
+    def _wake_zone_of(self, node: Object) -> None:
+        """Nodes that fail together are judged together."""
+        if self._nodes.count(zones.by_zone_if_awaiting_taint, zone := zones.zone_of(node)):
+            self.queue.add_after_burst((_ZONE, zone), _GATHERING_SECONDS)
+
+    def _on_lease(self, _: Object | None, lease: Object | None) -> None:
+        """A renewal wakes nothing: the timer finds the later deadline when it rings."""
+        if lease is None or namespace_of(lease) != NODE_LEASE_NAMESPACE:
+            return
+        name, awake = name_of(lease), self.runner.clock.time_awake()
+        if before := self._memory.heard.get(name):
+            after = self._memory.heard[name] = before.after_lease(lease, awake)
+            if after.promised_seconds != before.promised_seconds:
+                self.queue.add((_NODE, name))
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        arrived = node_of(new) if new and not (old and node_of(old)) else ""
+        if arrived and ready_condition(self._nodes.get(("", arrived))).get("status") == "Unknown":
+            self.queue.add((_NODE, arrived))
+
+    def _tell(self, node: Object, reason: str, what: str) -> None:
+        event = Event(node, reason, f"Node {name_of(node)} event: {what}")
+        self.runner.recorder.record(Source(self.event_source), event)
+
+
+def _not_ready(pod: Object, now: float) -> list[Step]:
+    ready = find_condition(conditions_of(pod), "Ready")
+    if ready is None or ready["status"] == "False":
+        return []
+    conditions = set_condition(conditions_of(pod), ready | {"status": "False"}, timestamp(now))
+    return [
+        Update(PODS, with_status(pod, conditions=conditions), "status"),
+        Event(pod, "NodeNotReady", "Node is not ready", warning=True),
+    ]
+
+
+def _with_beta_labels(node: Object) -> Object:
+    labels = labels_of(node)
+    twins = {f"beta.{key}": labels[key] for key in _LABELS_WITH_BETA_TWINS if key in labels}
+    return node if twins.items() <= labels.items() else with_metadata(node, labels=labels | twins)

@@ -1,0 +1,147 @@
+"""How many replicas would bring a measure to its target. Amounts are in thousandths."""
+
+from collections.abc import Callable, Mapping
+from math import ceil
+from typing import NamedTuple
+
+from kubeling.controllers.pod_autoscaler.readings import NoMetric, Sample
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import Object, dig, is_terminating, name_of
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.times import parse_timestamp
+from kubeling.rules.pods import is_sidecar, phase_of, ready_since
+
+_TOLERANCE = 0.1
+_CPU_WARM_UP, _FIRST_READINESS_DELAY = 300, 30
+
+
+class Workload(NamedTuple):
+    wanted: int
+    """As its scale's spec has it."""
+    existing: int
+    """As its scale's status has it."""
+    pods: list[Object]
+
+
+class Census(NamedTuple):
+    """The pods' names, by what is known of them."""
+
+    measured: dict[str, int]
+    unready: list[str]
+    unmeasured: list[str]
+
+    @property
+    def average(self) -> int:
+        return _average(self.measured)
+
+
+def take_census(pods: list[Object], samples: Mapping[str, Sample], cpu_at: float | None) -> Census:
+    """`cpu_at` is the time, if the samples are of CPU, of which a pod uses more as it starts."""
+    if not pods:
+        raise NoMetric("no pods returned by selector while calculating replica count")
+    census = Census({}, [], [])
+    for pod in pods:
+        name, sample = name_of(pod), samples.get(name_of(pod))
+        if is_terminating(pod) or phase_of(pod) == "Failed":
+            continue
+        if phase_of(pod) == "Pending" or (
+            sample and cpu_at and _is_warming_up(pod, sample, cpu_at)
+        ):
+            census.unready.append(name)
+        elif sample:
+            census.measured[name] = sample.milli
+        else:
+            census.unmeasured.append(name)
+    if not census.measured:
+        raise NoMetric("did not receive metrics for targeted pods (pods might be unready)")
+    return census
+
+
+def for_average(workload: Workload, census: Census, target: int) -> int:
+    return _cautiously(workload, census, lambda values: _average(values) / target, lambda _: target)
+
+
+def for_utilization(
+    workload: Workload, census: Census, requests: Mapping[str, int], target: int
+) -> tuple[int, int]:
+    """Also returns the percentage of their requests that the measured pods use."""
+
+    def percentage(values: Mapping[str, int]) -> int:
+        if not (requested := sum(requests[pod] for pod in values)):
+            raise NoMetric("no metrics returned matched known pods")
+        return 100 * sum(values.values()) // requested
+
+    def busy(pod: str) -> int:
+        return requests[pod] * max(100, target) // 100
+
+    replicas = _cautiously(workload, census, lambda values: percentage(values) / target, busy)
+    return replicas, percentage(census.measured)
+
+
+def for_total(workload: Workload, value: int, target: int) -> int:
+    if _is_tolerable(value / target):
+        return workload.wanted
+    if not workload.pods:
+        why = "no pods returned by selector while calculating replica count"
+        raise NoMetric(f"unable to calculate ready pods: {why}")
+    running = (pod for pod in workload.pods if phase_of(pod) == "Running")
+    return ceil(value / target * sum(ready_since(pod) is not None for pod in running))
+
+
+def for_shared_total(workload: Workload, value: int, target: int) -> int:
+    """The target is that of each replica."""
+    if workload.existing and _is_tolerable(value / (target * workload.existing)):
+        return workload.existing
+    return ceil(value / target)
+
+
+def request_of(pod: Object, resource: str, only: str) -> int:
+    """Of all its lasting containers, or only of the one named."""
+    spec, total = pod["spec"], 0
+    if not only and (shared := dig(spec, "resources", "requests", resource)):
+        return parse_quantity(shared).milli
+    for container in (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))):
+        if only in ("", container["name"]):
+            if (request := dig(container, "resources", "requests", resource)) is None:
+                where = f"container {container['name']} of Pod {name_of(pod)}"
+                raise NoMetric(f"missing request for {resource} in {where}")
+            total += parse_quantity(request).milli
+    return total
+
+
+def _cautiously(
+    workload: Workload,
+    census: Census,
+    ratio_of: Callable[[Mapping[str, int]], float],
+    busy: Callable[[str], int],
+) -> int:
+    """A pod of which nothing is known is taken to speak against the change."""
+    ratio, assumed = ratio_of(census.measured), {}
+    if ratio > 1:
+        assumed = dict.fromkeys([*census.unmeasured, *census.unready], 0)
+    elif ratio < 1:
+        assumed = {pod: busy(pod) for pod in census.unmeasured}
+    values = census.measured | assumed
+    damped = ratio_of(values)
+    replicas = ceil(damped * len(values))
+    turned = (damped - 1) * (ratio - 1) < 0 or (damped - 1) * (replicas - workload.wanted) < 0
+    return workload.wanted if _is_tolerable(damped) or (assumed and turned) else replicas
+
+
+def _average(values: Mapping[str, int]) -> int:
+    return sum(values.values()) // len(values)
+
+
+def _is_tolerable(ratio: float) -> bool:
+    return 1 - _TOLERANCE <= ratio <= 1 + _TOLERANCE
+
+
+def _is_warming_up(pod: Object, sample: Sample, now: float) -> bool:
+    ready, start = find_condition(conditions_of(pod), "Ready"), pod["status"].get("startTime")
+    if not ready or not start:
+        return True
+    started, changed = map(parse_timestamp, (start, ready.get("lastTransitionTime") or start))
+    if now < started + _CPU_WARM_UP:
+        return bool(ready["status"] == "False" or sample.since < changed)
+    # Later on, only a pod that has never been ready is left out.
+    return bool(ready["status"] == "False" and changed < started + _FIRST_READINESS_DELAY)

@@ -1,0 +1,22 @@
+"""Gives every namespace its `default` ServiceAccount."""
+
+from kubeling.machinery.objects import is_terminating, name_of, namespace_of
+from kubeling.machinery.resources import NAMESPACES, SERVICE_ACCOUNTS
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
+
+
+class ServiceAccountController(Controller[str]):
+    name = "serviceaccount-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
+        self._accounts = self.watch(SERVICE_ACCOUNTS, lambda account: [namespace_of(account)])
+
+    def plan(self, key: str, now: float) -> Plan:
+        namespace = self._namespaces.get(("", key))
+        if not namespace or is_terminating(namespace) or self._accounts.get((key, "default")):
+            return NOTHING_TO_DO
+        return Plan([Create(SERVICE_ACCOUNTS, {"metadata": {"name": "default", "namespace": key}})])

@@ -1,0 +1,72 @@
+"""How many replicas the controllers of some pods ask for, be they built in or custom."""
+
+from collections.abc import Callable, Iterable
+
+from kubeling.controllers.shared.served_resources import Inventory
+from kubeling.machinery.objects import Object, controller_of, dig, name_of, namespace_of, uid_of
+from kubeling.machinery.resources import (
+    CRDS,
+    DEPLOYMENTS,
+    REPLICA_SETS,
+    REPLICATION_CONTROLLERS,
+    STATEFUL_SETS,
+    Resource,
+)
+from kubeling.reconcile.manager import Runner
+
+_BUILT_IN = (DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
+
+
+class NoScale(Exception):
+    pass
+
+
+class Scales:
+    def __init__(self, name: str, runner: Runner, on_change: Callable[[str], None]) -> None:
+        """`on_change` hears of each namespace in which a number of replicas changes."""
+        self._on_change = on_change
+        self._inventory = Inventory(name, runner, self._on_object_change)
+
+    def total(self, pods: Iterable[Object]) -> int:
+        """A pod without a controller adds nothing. Raises NoScale if one's is gone or has none."""
+        replicas = {}
+        for pod in filter(controller_of, pods):
+            resource, owner = self._controller(pod) or _orphaned(pod)
+            if resource == REPLICA_SETS and dig(controller_of(owner), "kind") == DEPLOYMENTS.kind:
+                resource, owner = self._controller(owner) or _orphaned(pod)
+            count = self._replicas(resource, owner)
+            if count is None:
+                raise NoScale(f"{resource.qualified} does not implement the scale subresource")
+            replicas[uid_of(owner)] = count
+        return sum(replicas.values())
+
+    def _controller(self, obj: Object) -> tuple[Resource, Object] | None:
+        reference = controller_of(obj)
+        assert reference
+        informer = self._inventory.of_kind(reference["apiVersion"], reference["kind"])
+        owner = informer and informer.get((namespace_of(obj), reference["name"]))
+        if informer and owner and uid_of(owner) == reference["uid"]:
+            return informer.resource, owner
+        return None
+
+    def _replicas(self, resource: Resource, obj: Object) -> int | None:
+        path = ".spec.replicas" if resource in _BUILT_IN else self._declared_path(resource)
+        count = dig(obj, *path.split(".")[1:], default=0) if path else None
+        return count if isinstance(count, int) else None
+
+    def _declared_path(self, resource: Resource) -> str | None:
+        definitions = self._inventory.informers.get(CRDS)
+        definition = definitions and definitions.get(("", resource.qualified))
+        versions = dig(definition, "spec", "versions", default=())
+        paths = (dig(version, "subresources", "scale", "specReplicasPath") for version in versions)
+        return next(filter(None, paths), None)
+
+    def _on_object_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        if resource in _BUILT_IN or ("." in resource.group and self._declared_path(resource)):
+            before, after = (obj and self._replicas(resource, obj) for obj in (old, new))
+            if before != after:
+                self._on_change(namespace_of(new or old or {}))
+
+
+def _orphaned(pod: Object) -> tuple[Resource, Object]:
+    raise NoScale(f'found no controllers for pod "{name_of(pod)}"')

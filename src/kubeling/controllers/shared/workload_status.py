@@ -1,0 +1,48 @@
+"""What the statuses of all workloads have in common."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from kubeling.machinery.objects import Object, count_at, updated
+from kubeling.machinery.resources import Resource
+from kubeling.reconcile.plan import Step, Update
+from kubeling.rules.pods import ready_since
+
+
+class Availability:
+    """A pod is available once it has been ready for its workload's `minReadySeconds`."""
+
+    def __init__(self, workload: Object, now: float) -> None:
+        self._wait = count_at(workload, "spec", "minReadySeconds")
+        self._now = now
+
+    def holds(self, pod: Object) -> bool:
+        return self._begins(pod) <= self._now
+
+    def next_change(self, pods: Iterable[Object]) -> float | None:
+        """When one more of these will be available, with no event to say so."""
+        moments = map(self._begins, pods if self._wait else ())
+        return min((moment for moment in moments if self._now < moment < math.inf), default=None)
+
+    def _begins(self, pod: Object) -> float:
+        since = ready_since(pod)
+        if since is None:
+            return math.inf
+        if not self._wait:
+            return -math.inf  # even if the node's clock is ahead of ours
+        return since + self._wait if since else math.inf
+
+
+def nonzero(**counts: int) -> dict[str, int]:
+    """As the API gives them back, so that an unchanged status compares equal."""
+    return {name: count for name, count in counts.items() if count}
+
+
+def record_status(
+    resource: Resource, workload: Object, counts: Object, conditions: Sequence[Object]
+) -> list[Step]:
+    generation = workload["metadata"]["generation"]
+    status = updated(counts, observedGeneration=generation, conditions=conditions or None)
+    if status == workload["status"]:
+        return []
+    return [Update(resource, workload | {"status": status}, "status")]

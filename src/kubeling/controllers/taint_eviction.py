@@ -1,0 +1,61 @@
+"""Deletes the pods that do not tolerate their node's NoExecute taints, or no longer do."""
+
+import math
+
+from kubeling.machinery.objects import Key, Object, is_terminating, key_of, name_of
+from kubeling.machinery.resources import NODES, PODS
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Update
+from kubeling.rules.disruption import disrupted
+from kubeling.rules.pods import by_node, node_of
+from kubeling.rules.taints import evicting_taints, is_tolerated, patience
+
+_REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint"
+
+
+class TaintEvictionController(Controller[Key]):
+    name = "taint-eviction-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._deadlines: dict[Key, float] = runner.remember(self.name, dict)
+        self._nodes, self._pods = runner.informer(NODES), runner.informer(PODS)
+        self._nodes.on_change(self._on_node)
+        self._pods.on_change(self._on_pod)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        pod = self._pods.get(key)
+        if pod is None or is_terminating(pod):
+            self._deadlines.pop(key, None)
+            return NOTHING_TO_DO
+        taints = evicting_taints(self._nodes.get(("", node_of(pod))))
+        seconds, tolerations = patience(pod, taints), pod["spec"].get("tolerations", ())
+        if seconds == math.inf:
+            if self._deadlines.pop(key, None) is None:
+                return NOTHING_TO_DO
+            return Plan([_news(pod, "Cancelling deletion of")])
+        # As in Kubernetes, the first deadline stands while every taint is tolerated for a time.
+        deadline = self._deadlines.setdefault(key, now + seconds)
+        if now < deadline and all(is_tolerated(taint, tolerations) for taint in taints):
+            return Plan(recheck_at=deadline)
+        # The write fails if the pod has come to tolerate the taints since we saw it.
+        marking = Update(PODS, disrupted(pod, _REASON, _MESSAGE, timestamp(now)), "status")
+        return Plan([marking, _news(pod, "Marking for deletion"), Delete(PODS, pod)])
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        if (node := new or old) and evicting_taints(old) != evicting_taints(new):
+            for pod in self._pods.find(by_node, name_of(node)):
+                self.queue.add(key_of(pod))
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if new and evicting_taints(self._nodes.get(("", node_of(new)))):
+            self.queue.add(key_of(new))
+        elif old and new is None and self._deadlines.pop(key_of(old), None) is not None:
+            self.queue.add(key_of(old))
+
+
+def _news(pod: Object, what: str) -> Event:
+    return Event(pod, "TaintManagerEviction", f"{what} Pod {'/'.join(key_of(pod))}")

@@ -1,0 +1,58 @@
+"""Tells kubelets how long they may cache Secrets and ConfigMaps: longer in a larger cluster."""
+
+from typing import NamedTuple
+
+from kubeling.machinery.objects import Object, annotations_of, name_of, with_annotations
+from kubeling.machinery.resources import NODES
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+
+_ANNOTATION = "node.alpha.kubernetes.io/ttl"
+_GATHERING_SECONDS = 5
+
+
+class _Band(NamedTuple):
+    """They overlap, so that a cluster at a boundary does not swing to and fro."""
+
+    fewest_nodes: int
+    most_nodes: float
+    seconds: str
+
+
+_BANDS = (
+    _Band(0, 100, "0"),
+    _Band(90, 500, "15"),
+    _Band(450, 1000, "30"),
+    _Band(900, 2000, "60"),
+    _Band(1800, float("inf"), "300"),
+)
+
+
+class TtlController(Controller[str]):
+    name = "ttl-controller"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._memory = runner.remember(self.name, lambda: {"band": _BANDS[0]})
+        self._nodes = runner.informer(NODES)
+        runner.before_start(self._start)
+
+    async def _start(self) -> None:
+        self._nodes.on_change(self._on_node)
+
+    def plan(self, key: str, now: float) -> Plan:
+        node, wanted = self._nodes.get(("", key)), self._memory["band"].seconds
+        if node is None or annotations_of(node).get(_ANNOTATION) == wanted:
+            return NOTHING_TO_DO
+        return Plan([Update(NODES, with_annotations(node, {_ANNOTATION: wanted}))])
+
+    def _on_node(self, _: Object | None, new: Object | None) -> None:
+        nodes, band = [new] if new else [], self._memory["band"]
+        count = len(self._nodes.all())
+        if not band.fewest_nodes <= count <= band.most_nodes:
+            band = self._memory["band"] = next(b for b in _BANDS if count <= b.most_nodes)
+            nodes = sorted(self._nodes.all(), key=name_of)
+        for node in nodes:
+            if annotations_of(node).get(_ANNOTATION) != band.seconds:
+                self.queue.add_after_burst(name_of(node), _GATHERING_SECONDS)

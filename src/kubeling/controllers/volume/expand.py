@@ -1,0 +1,36 @@
+"""Says whom a claim that asks for more room is waiting for. A volume's driver does the growing."""
+
+from kubeling.machinery.objects import Key, Object, annotations_of, dig, key_of
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan
+from kubeling.rules.local_storage import LOCAL_PROVISIONER
+from kubeling.rules.volume_matching import PROVISIONER
+from kubeling.rules.volumes import requested_storage
+
+_WAITING = "waiting for an external controller to expand this PVC"
+
+
+class ExpansionController(Controller[Key]):
+    name = "persistentvolume-expander-controller"
+    event_source = "volume_expand"
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
+        self._claims.on_change(self._on_claim)
+
+    def plan(self, key: Key, now: float) -> Plan:
+        claim = self._claims.get(key)
+        size = dig(claim, "status", "capacity", "storage")
+        if claim and size and parse_quantity(size) < requested_storage(claim):
+            return Plan([Event(claim, "ExternalExpanding", _WAITING)])
+        return NOTHING_TO_DO
+
+    def _on_claim(self, old: Object | None, new: Object | None) -> None:
+        is_built_in = new and annotations_of(new).get(PROVISIONER) == LOCAL_PROVISIONER
+        if old and new and not is_built_in and requested_storage(old) < requested_storage(new):
+            self.queue.add(key_of(new))

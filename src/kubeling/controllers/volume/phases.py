@@ -1,0 +1,173 @@
+"""A volume's way from Available through Bound and Released, and back or away."""
+
+from kubeling.controllers.volume import recycler
+from kubeling.controllers.volume.storage import Storage, claim_uid_of
+from kubeling.machinery.objects import (
+    Object,
+    annotations_of,
+    finalizers_of,
+    is_terminating,
+    key_of,
+    name_of,
+    text_at,
+    uid_of,
+    updated,
+    with_annotations,
+    with_metadata,
+    with_spec,
+    with_status,
+)
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
+from kubeling.machinery.times import parse_timestamp
+from kubeling.reconcile.events import Event
+from kubeling.reconcile.plan import (
+    NOTHING_TO_DO,
+    Confirm,
+    Create,
+    Delete,
+    Plan,
+    Step,
+    Update,
+    delete_unchanged,
+)
+from kubeling.rules.local_storage import LOCAL_PROVISIONER, directory_of
+from kubeling.rules.pods import phase_of
+from kubeling.rules.volume_matching import BOUND_BY_CONTROLLER, PROVISIONED_BY, claimant_of
+
+_RETRY_SECONDS = 300
+"""A failed scrubber stays this long, for its log to be read."""
+
+
+def plan_volume(volume: Object, storage: Storage, now: float) -> Plan:
+    claim = storage.claim_of(volume)
+    scrubber = storage.pods.get(recycler.scrubber_key(volume))
+    is_released = bool(claim_uid_of(volume)) and (claim is None or _was_made_in_vain(volume, claim))
+    if scrubber and recycler.volume_scrubbed_by(scrubber) == name_of(volume):
+        if not (is_released and recycler.is_due(scrubber, volume)):
+            return Plan([Delete(PODS, scrubber)])
+    elif scrubber:
+        scrubber = None  # somebody's own pod: creating ours will fail, and say so
+    if is_terminating(volume) and not _is_to_be_emptied(volume) and (steps := _letting_go(volume)):
+        return Plan(steps)
+    if not claim_uid_of(volume):
+        return Plan(in_phase(volume, "Available"))
+    if claim and not is_released:
+        return Plan(_while_claimed(volume, claim))
+    if volume["status"]["phase"] not in ("Released", "Failed"):
+        return Plan(
+            [*([] if claim else _confirm_claim_gone(volume)), *in_phase(volume, "Released")]
+        )
+    return _reclaiming(volume, scrubber, storage, now)
+
+
+def in_phase(volume: Object, phase: str, message: str | None = None) -> list[Step]:
+    if volume["status"]["phase"] == phase:
+        return []
+    return [Update(PERSISTENT_VOLUMES, with_status(volume, phase=phase, message=message), "status")]
+
+
+def _is_to_be_emptied(volume: Object) -> bool:
+    return bool(claim_uid_of(volume) and directory_of(volume)) and recycler.is_ours_to_reclaim(
+        volume
+    )
+
+
+def _letting_go(volume: Object) -> list[Step]:
+    """One of the built-in class that is deleted before its claim stays until it is reclaimed."""
+    if LOCAL_PROVISIONER not in finalizers_of(volume):
+        return []
+    others = [each for each in finalizers_of(volume) if each != LOCAL_PROVISIONER]
+    return [Update(PERSISTENT_VOLUMES, with_metadata(volume, finalizers=others or None))]
+
+
+def _was_made_in_vain(volume: Object, claim: Object) -> bool:
+    """Its claim found another volume while this one was being provisioned."""
+    elsewhere = claim["spec"].get("volumeName", name_of(volume)) != name_of(volume)
+    is_disposable = volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
+    return elsewhere and is_disposable and PROVISIONED_BY in annotations_of(volume)
+
+
+def _confirm_claim_gone(volume: Object) -> list[Step]:
+    """Data is about to be given up, and the claim may only be too new for the cache."""
+    namespace, name = claimant_of(volume) or ("", "")
+
+    def is_gone(found: list[Object]) -> bool:
+        return claim_uid_of(volume) not in map(uid_of, found)
+
+    return (
+        [Confirm(PERSISTENT_VOLUME_CLAIMS, namespace, is_gone, name)] if namespace and name else []
+    )
+
+
+def _while_claimed(volume: Object, claim: Object) -> list[Step]:
+    if chosen := claim["spec"].get("volumeName"):
+        return in_phase(volume, "Bound") if chosen == name_of(volume) else _freeing(volume)
+    if volume["spec"]["volumeMode"] == claim["spec"]["volumeMode"]:
+        return []
+    template = "Cannot bind PersistentVolume{} to requested PersistentVolumeClaim{} due to {}."
+    why = "incompatible volumeMode"
+    return [
+        Event(volume, "VolumeMismatch", template.format("", f' "{name_of(claim)}"', why), True),
+        Event(claim, "VolumeMismatch", template.format(f' "{name_of(volume)}"', "", why), True),
+    ]
+
+
+def _freeing(volume: Object) -> list[Step]:
+    """One that a user reserved stays reserved, for the next claim of that name."""
+    kept = None if BOUND_BY_CONTROLLER in annotations_of(volume) else volume["spec"]["claimRef"]
+    freed = with_spec(volume, claimRef=kept and updated(kept, uid=None))
+    freed = with_annotations(freed, {BOUND_BY_CONTROLLER: None})
+    return [Update(PERSISTENT_VOLUMES, freed), *in_phase(freed, "Available")]
+
+
+def _reclaiming(volume: Object, scrubber: Object | None, storage: Storage, now: float) -> Plan:
+    if not recycler.is_ours_to_reclaim(volume):
+        return NOTHING_TO_DO
+    if obstacle := recycler.obstacle(volume):
+        return Plan(_failing(volume, obstacle))
+    if directory_of(volume) and not recycler.home_of(volume, storage):
+        return _once_scrubbed(volume)
+    if scrubber is None:
+        return _starting_to_scrub(volume, storage)
+    if phase_of(scrubber) == "Failed":
+        due = parse_timestamp(scrubber["metadata"]["creationTimestamp"]) + _RETRY_SECONDS
+        steps = _failing(volume, _failure(volume, text_at(scrubber, "status", "message")))
+        return Plan(steps, due) if now < due else Plan([*steps, Delete(PODS, scrubber)])
+    return _once_scrubbed(volume) if phase_of(scrubber) == "Succeeded" else NOTHING_TO_DO
+
+
+def _once_scrubbed(volume: Object) -> Plan:
+    if recycler.is_recycled(volume):
+        return Plan([*_freeing(volume), Event(volume, "VolumeRecycled", "Volume recycled")])
+    if is_terminating(volume):
+        return Plan(_letting_go(volume))
+    return Plan([delete_unchanged(PERSISTENT_VOLUMES, volume)])
+
+
+def _starting_to_scrub(volume: Object, storage: Storage) -> Plan:
+    claimant = claimant_of(volume) or ("", "")
+    if not storage.claims.get(claimant) and (users := storage.users_of(claimant)):
+        message = f"Volume is used by pods: {','.join('/'.join(key_of(pod)) for pod in users)}"
+        return Plan([Event(volume, _failure_reason(volume), message)])
+    unchanged = Confirm(PERSISTENT_VOLUMES, "", lambda found: found == [volume], name_of(volume))
+    return Plan(
+        [
+            unchanged,
+            Create(PODS, recycler.scrubber_for(volume, recycler.home_of(volume, storage))),
+        ],
+        on_error=lambda error: _failing(volume, _failure(volume, str(error))),
+    )
+
+
+def _failure(volume: Object, why: str) -> str:
+    policy = volume["spec"]["persistentVolumeReclaimPolicy"]
+    return f"{policy} failed: failed to {policy.lower()} volume: {why or 'pod failed'}"
+
+
+def _failure_reason(volume: Object) -> str:
+    return "VolumeFailedRecycle" if recycler.is_recycled(volume) else "VolumeFailedDelete"
+
+
+def _failing(volume: Object, why: str) -> list[Step]:
+    steps = in_phase(volume, "Failed", why)
+    return [*steps, Event(volume, _failure_reason(volume), why, warning=True)] if steps else []

@@ -1,0 +1,52 @@
+"""The objects that decisions about volumes are made from, and the ways between them."""
+
+from kubeling.machinery.objects import Key, Object, is_terminating, namespace_of, text_at, uid_of
+from kubeling.machinery.resources import (
+    NODES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    PODS,
+    STORAGE_CLASSES,
+)
+from kubeling.reconcile.manager import Runner
+from kubeling.rules.pod_references import claim_names
+from kubeling.rules.pods import is_finished
+from kubeling.rules.volume_matching import claimant_of
+
+_STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+
+
+class Storage:
+    def __init__(self, runner: Runner) -> None:
+        self.claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
+        self.volumes = runner.informer(PERSISTENT_VOLUMES)
+        self.classes = runner.informer(STORAGE_CLASSES)
+        self.nodes = runner.informer(NODES)
+        self.pods = runner.informer(PODS)
+        self.pods.expect(claims_of)
+
+    def volume_of(self, claim: Object | None) -> Object | None:
+        """The one that it names, which may not agree."""
+        return self.volumes.get(("", text_at(claim, "spec", "volumeName")))
+
+    def claim_of(self, volume: Object) -> Object | None:
+        """The very one that it points at, not a later one of the same name."""
+        claim = self.claims.get(claimant_of(volume) or ("", ""))
+        return claim if claim and uid_of(claim) == claim_uid_of(volume) else None
+
+    def users_of(self, claim: Key) -> list[Object]:
+        return [pod for pod in self.pods.find(claims_of, claim) if not _has_let_go(pod)]
+
+
+def claims_of(pod: Object) -> list[Key]:
+    return [(namespace_of(pod), name) for name in claim_names(pod)]
+
+
+def claim_uid_of(volume: Object) -> str:
+    return text_at(volume, "spec", "claimRef", "uid")
+
+
+def _has_let_go(pod: Object) -> bool:
+    states = (each["state"] for field in _STATUS_LISTS for each in pod["status"].get(field, ()))
+    stopped = all("terminated" in state or "waiting" in state for state in states)
+    return is_finished(pod) or (is_terminating(pod) and stopped)

@@ -1,0 +1,1 @@
+"""`kubeling up`: a cluster as a process of its own."""

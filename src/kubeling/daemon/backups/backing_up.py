@@ -1,0 +1,148 @@
+"""Takes a backup of a state directory's cluster, which may be running.
+
+The store gives its objects as of one revision. A volume has no revisions, so the pods that have it
+mounted are paused while it is read. It then holds what a crash would have left, from which a
+database knows how to recover.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from msgspec.structs import replace
+
+from kubeling.assembly import loops
+from kubeling.daemon.backups.file_format import Backup, write_backup
+from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
+from kubeling.daemon.backups.progress import Progress, counting
+from kubeling.daemon.backups.volume_archive.packing import Changed, estimated_size, pack
+from kubeling.daemon.state import shared_store
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.lost_files import check_nothing_is_lost
+from kubeling.daemon.state.moved_directory import check_not_moved
+from kubeling.daemon.state.restore_commit import finish_abandoned_restore
+from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.freezer import mounts_of_pods, paused
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.mounts import source_of
+from kubeling.store import sqlite_file
+from kubeling.store.etcd import keyspace
+
+_SECONDS_BEFORE_ATTEMPTS = (0, 0.1, 1, 4, 10, 15)
+"""Together they outlast the usual grace period of a pod that is shutting down."""
+
+
+class BackedUp(NamedTuple):
+    objects: int
+    volumes: int
+    warnings: list[str]
+
+
+def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bool) -> BackedUp:
+    layout = Layout(state.path)
+    if state.owns(path) or path.resolve().is_relative_to(layout.local_volumes.resolve()):
+        raise SetupError(f"{path} is part of the cluster itself; choose another file")
+    if path.exists() and not path.is_file():
+        raise SetupError(f"{path} is a device or a pipe; give the name of a file")
+    finish_abandoned_restore(state)
+    backup = loops.run(current_cluster(state))
+    if not with_volumes:
+        write_backup(path, backup, progress=progress)
+        return BackedUp(len(backup.snapshot.entries), 0, [])
+    check_not_moved(state)
+    packed: list[str] = []
+    add_volumes = partial(_add_volumes, layout, packed, progress)
+    write_backup(path, backup._replace(volumes="inside"), add_volumes, progress)
+    warnings = [
+        f"the backup lacks the data of {volume}"
+        for volume in volumes_lacking(backup.snapshot, backup.facts.node_name, packed)
+    ]
+    return BackedUp(len(backup.snapshot.entries), len(packed), warnings)
+
+
+async def current_cluster(state: StateDir) -> Backup:
+    facts = state.facts()
+    check_nothing_is_lost(state)
+    if facts is None or facts.joined:
+        raise SetupError(f"there is no control plane in {state.path}; name one with --state-dir")
+    keys = state.read_keys()
+    if facts.etcd:
+        async with shared_store.connected(facts.etcd) as etcd:
+            record = shared_store.own_record(etcd, await keyspace.read_record(etcd), keys)
+            snapshot, _ = await keyspace.read_snapshot(etcd, record)
+    else:
+        snapshot = sqlite_file.read_snapshot(state.database)
+    return Backup(keys, replace(facts, etcd=None), snapshot)
+
+
+def _add_volumes(layout: Layout, packed: list[str], progress: Progress, archive: BinaryIO) -> None:
+    try:
+        for group in _groups(layout):
+            packed += _add_group(layout, group, progress, archive)
+    except OSError as error:
+        if error.filename is None:  # it is the archive's
+            raise
+        raise _unreadable(error) from None
+
+
+def _groups(layout: Layout) -> Iterator[list[Path]]:
+    """The volumes of one pod go together, since a database may keep its log in the second."""
+    groups: list[tuple[list[Path], set[Path]]] = []
+    for volume, users in _users(layout, volumes_in(layout.local_volumes)).items():
+        together = [volume]
+        for group in [group for group in groups if group[1] & users]:
+            groups.remove(group)
+            together, users = group[0] + together, group[1] | users
+        groups.append((together, users))
+    return (volumes for volumes, _ in groups)
+
+
+def _users(layout: Layout, volumes: list[Path]) -> dict[Path, set[Path]]:
+    """For each volume, the cgroups of the pods that have it mounted, or a part of it."""
+    pods = mounts_of_pods(layout) if volumes else {}
+    sources = {volume: source_of(volume) for volume in volumes}
+    return {
+        volume: {pod for pod, mounts in pods.items() if any(m.lies_in(source) for m in mounts)}
+        for volume, source in sources.items()
+    }
+
+
+def _add_group(
+    layout: Layout, volumes: list[Path], progress: Progress, archive: BinaryIO
+) -> list[str]:
+    """Returns the names of those that are still there. A pod that starts or stops costs a try."""
+    start = archive.tell()
+    for seconds in _SECONDS_BEFORE_ATTEMPTS:
+        time.sleep(seconds)
+        volumes = [each for each in volumes if each.exists()]
+        try:
+            _read_paused(layout, volumes, progress, archive)
+        except Changed as error:
+            restless = error.top
+            archive.seek(start)
+            archive.truncate()
+        else:
+            return [each.name for each in volumes]
+    raise SetupError(
+        f"{restless} keeps changing though its pods are paused, so no backup was written; stop "
+        "what else writes to it, or use --no-volumes"
+    )
+
+
+def _read_paused(
+    layout: Layout, volumes: list[Path], progress: Progress, archive: BinaryIO
+) -> None:
+    sizes = {volume: estimated_size(volume) for volume in volumes}
+    with paused(layout, set().union(*_users(layout, volumes).values())):
+        for volume, size in sizes.items():
+            with counting(progress, f"volume {volume.name}", size) as copied:
+                pack(volume, volume.name, archive, copied)
+
+
+def _unreadable(error: OSError) -> SetupError:
+    why = f"cannot read {os.fsdecode(error.filename)} ({error.strerror}), so no backup was written"
+    fix = "run this as root" if isinstance(error, PermissionError) else "try again"
+    return SetupError(f"{why}; {fix}, or use --no-volumes")

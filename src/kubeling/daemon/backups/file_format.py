@@ -1,0 +1,200 @@
+"""The backup file: a line of JSON that gives the format and a checksum, and then a tar archive.
+
+The archive's first member holds gzipped lines of JSON: the keys and the settings, and then one
+object a line. A directory for each volume follows. Those are not compressed, since pods are paused
+while they are written. In format version 1, the gzipped lines follow the first line directly.
+"""
+
+import contextlib
+import fcntl
+import gzip
+import hashlib
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO, BinaryIO, Literal, NamedTuple
+
+import msgspec
+
+from kubeling.assembly.private_files import DRAFT_SUFFIX, private_file
+from kubeling.daemon.backups.progress import Progress, counting, unreported
+from kubeling.daemon.backups.volume_archive import CHUNK_BYTES
+from kubeling.daemon.backups.volume_archive.packing import end_archive, pack_bytes
+from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
+from kubeling.daemon.state.directory import Facts
+from kubeling.machinery.setup_error import SetupError
+from kubeling.pki.keys import Keys
+from kubeling.store.snapshots import Entry, Snapshot
+
+FORMAT_VERSION = 2
+
+VolumePlace = Literal["inside", "beside", "nowhere"]
+"""Where the data of a backup's volumes is. A restore puts it beside the backup that it keeps."""
+
+_OBJECTS = "cluster.jsonl.gz"
+_LONGEST_COVER = 4096
+_QUICKLY_READ = 64 << 20
+_DAMAGE = (ValueError, ArithmeticError, EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError)
+
+
+class Backup(NamedTuple):
+    keys: Keys
+    facts: Facts
+    snapshot: Snapshot
+    volumes: VolumePlace = "nowhere"
+
+
+class _Cover(msgspec.Struct):
+    kind: Literal["KubelingBackup"]
+    format_version: int
+    sha256: str = ""
+
+
+class _Head(msgspec.Struct):
+    keys: str
+    facts: Facts
+    revision: int
+    volumes: VolumePlace = "nowhere"
+
+
+_LINE = msgspec.json.Decoder(tuple[str, tuple[str, str], msgspec.Raw, int])
+
+
+def write_backup(
+    path: Path,
+    backup: Backup,
+    add_volumes: Callable[[BinaryIO], None] | None = None,
+    progress: Progress = unreported,
+) -> None:
+    """The checksum is filled in last, from what the file then holds."""
+    blank_cover = _cover("0" * 2 * hashlib.sha256().digest_size)
+    try:
+        _remove_abandoned_drafts(path.resolve().parent, blank_cover)
+        with private_file(path) as file:
+            with contextlib.suppress(OSError):  # a share may have no locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(blank_cover)
+            pack_bytes(_encoded(backup), _OBJECTS, file)
+            if add_volumes:
+                add_volumes(file)
+            end_archive(file)
+            file.seek(len(blank_cover))
+            checksum = _checksum_of_rest(file, progress)
+            file.seek(0)
+            file.write(_cover(checksum))
+    except OSError as error:
+        raise SetupError(f"cannot write {path} ({error.strerror}); choose another file") from None
+
+
+def _remove_abandoned_drafts(folder: Path, blank_cover: bytes) -> None:
+    """A backup that was killed leaves one, which may be large. One that goes on has its lock."""
+    for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
+        with contextlib.suppress(OSError), draft.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if file.read(len(blank_cover)) == blank_cover:
+                draft.unlink()
+
+
+class BackupFile(NamedTuple):
+    """One that has passed its checksum, and whose volumes have yet to be read."""
+
+    path: Path
+    backup: Backup
+    file: IO[bytes]
+    members: Iterator[tarfile.TarInfo]
+
+    def unpack_volumes(self, folder: Path, progress: Progress) -> None:
+        with _refusing_damage(self.path):
+            if first := next(self.members, None):
+                with counting(progress, "restoring volumes", _bytes_left(self.file)) as copied:
+                    unpack(chain([first], self.members), self.file, folder, copied)
+
+
+@contextlib.contextmanager
+def open_backup(path: Path, progress: Progress = unreported) -> Iterator[BackupFile]:
+    with _rereadable(path) as file:
+        cover = _read_cover(path, file)
+        start = file.tell()
+        if _checksum_of_rest(file, progress) != cover.sha256:
+            raise refusal(path, "is damaged: it fails its checksum")
+        file.seek(start)
+        members = iter(()) if cover.format_version == 1 else members_of(file)
+        with _refusing_damage(path):
+            objects = next(members, None)
+            backup = _decoded(file.read(objects.size if objects else -1))
+        yield BackupFile(path, backup, file, members)
+
+
+@contextlib.contextmanager
+def _rereadable(path: Path) -> Iterator[IO[bytes]]:
+    """All of a backup is checked before any of it is used, so one from a pipe is kept meanwhile."""
+    with path.open("rb") as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            yield copy
+
+
+def _cover(checksum: str) -> bytes:
+    return msgspec.json.encode(_Cover("KubelingBackup", FORMAT_VERSION, checksum)) + b"\n"
+
+
+def _read_cover(path: Path, file: IO[bytes]) -> _Cover:
+    try:
+        cover = msgspec.json.decode(file.readline(_LONGEST_COVER), type=_Cover)
+    except ValueError:
+        raise refusal(path, "is not a Kubeling backup, or is damaged") from None
+    if not 1 <= cover.format_version <= FORMAT_VERSION:
+        raise SetupError(
+            f"{path} has format version {cover.format_version}, but this Kubeling reads up to "
+            f"{FORMAT_VERSION}; upgrade Kubeling to restore it"
+        )
+    return cover
+
+
+def _checksum_of_rest(file: IO[bytes], progress: Progress) -> str:
+    checksum, size = hashlib.sha256(), _bytes_left(file)
+    with counting(progress if size > _QUICKLY_READ else unreported, "checksum", size) as read:
+        while chunk := file.read(CHUNK_BYTES):
+            checksum.update(chunk)
+            read(len(chunk))
+    return checksum.hexdigest()
+
+
+def _bytes_left(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size - file.tell()
+
+
+def _encoded(backup: Backup) -> bytes:
+    keys, facts, snapshot, volumes = backup
+    head = _Head(keys.pem.decode(), facts, snapshot.revision, volumes)
+    entries = ((e.table, e.key, msgspec.Raw(e.body), e.revision) for e in snapshot.entries)
+    return gzip.compress(msgspec.json.Encoder().encode_lines([head, *entries]), 3)
+
+
+def _decoded(gzipped: bytes) -> Backup:
+    head_line, *lines = gzip.decompress(gzipped).splitlines()
+    head = msgspec.json.decode(head_line, type=_Head)
+    entries = [Entry(t, key, bytes(body), n) for t, key, body, n in map(_LINE.decode, lines)]
+    snapshot = Snapshot(head.revision, entries)
+    return Backup(Keys.from_pem(head.keys.encode()), head.facts, snapshot, head.volumes)
+
+
+@contextlib.contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise refusal(path, f"is damaged ({error})") from None
+
+
+def refusal(path: Path, why: str) -> SetupError:
+    return SetupError(f"{path} {why}; nothing was changed, so restore another copy")

@@ -1,0 +1,100 @@
+"""`kubeling down`: has the cluster's process stop, and cleans up whatever that leaves."""
+
+import asyncio
+import contextlib
+import os
+import signal
+
+from kubeling.daemon.management import remove_containers
+from kubeling.daemon.node.stopping import HURRY, Stopping, Tell
+from kubeling.daemon.state.directory import Holder, InUse, StateDir
+from kubeling.daemon.state.inventory import CLUSTER_FILES
+from kubeling.machinery.setup_error import SetupError
+
+_PATIENCE_SECONDS = 120
+"""A process that tells of no progress for this long is stuck. One that awaits pods does tell."""
+_HURRIED_PATIENCE_SECONDS = 30
+_POLL_SECONDS = 0.01
+
+
+async def take_down(
+    state: StateDir, tell: Tell, *, now: bool, delete: bool, everything: bool
+) -> str:
+    """Returns what came of it, for a person to read."""
+    stopping, loop = Stopping(state, tell), asyncio.get_running_loop()
+    for number in (signal.SIGINT, HURRY):
+        loop.add_signal_handler(number, stopping.hurried.set)
+    if now:
+        stopping.hurried.set()
+    with contextlib.ExitStack() as lock:
+        if not await _take_over(state, lock, stopping.hurried, tell, counting_leftovers=delete):
+            return f"there is no cluster in {state.path}"
+        stopping.announce()
+        await remove_containers(state, stopping)
+        if not delete:
+            return f"stopped; the data stays in {state.path}"
+        from kubeling.daemon.deleting import delete_cluster
+
+        return await delete_cluster(state, everything=everything)
+
+
+async def _take_over(
+    state: StateDir,
+    stack: contextlib.ExitStack,
+    hurried: asyncio.Event,
+    tell: Tell,
+    *,
+    counting_leftovers: bool,
+) -> bool:
+    """Takes the lock from whoever has it, unless there is nothing here to take down."""
+    while True:
+        if holder := state.holder():
+            await _interrupt(state, holder, hurried, tell)
+        if not _has_anything(state, counting_leftovers=counting_leftovers):
+            return False
+        try:
+            stack.enter_context(state.locked())
+        except InUse:
+            # Another `down` is waited for. A cluster that systemd has started again is not fought.
+            if (rival := state.holder()) and not rival.stopping:
+                raise
+        else:
+            return True
+
+
+def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
+    """Leftovers are the log of a start that failed, and the data that a deletion has kept."""
+    inventory = state.inventory()
+    if inventory.has_cluster or (counting_leftovers and state.inventory_file.exists()):
+        return True
+    return any((state.path / name).exists() for name in inventory.made & {*CLUSTER_FILES})
+
+
+async def _interrupt(state: StateDir, holder: Holder, hurried: asyncio.Event, tell: Tell) -> None:
+    """Returns once that process has given up the lock."""
+    loop, pid, was_hurried = asyncio.get_running_loop(), holder.pid, False
+    if not holder.stopping:
+        _send(pid, signal.SIGINT)
+    progress, gives_up_at, was_killed = "", loop.time() + _PATIENCE_SECONDS, False
+    while (current := state.holder()) and current.pid == pid:
+        if hurried.is_set() and not was_hurried:
+            _send(pid, HURRY)
+            was_hurried, gives_up_at = True, loop.time() + _HURRIED_PATIENCE_SECONDS
+        if current.progress and current.progress != progress and not was_hurried:
+            tell(progress := current.progress)
+            gives_up_at = loop.time() + _PATIENCE_SECONDS
+        if loop.time() > gives_up_at:
+            if was_killed:
+                raise SetupError(f"process {pid} outlives SIGKILL; look for a mount that hangs")
+            tell(f"process {pid} does not stop, and is killed")
+            _send(pid, signal.SIGKILL)
+            was_killed, gives_up_at = True, loop.time() + _PATIENCE_SECONDS
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _send(pid: int, number: int) -> None:
+    try:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+    except PermissionError:
+        raise SetupError(f"process {pid} is another user's; run this as that user") from None

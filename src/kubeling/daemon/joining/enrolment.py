@@ -1,0 +1,124 @@
+"""From a token to a name and a certificate, which the state directory then keeps."""
+
+import contextlib
+import secrets
+import ssl
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from kubeling.assembly.machines import host_node_name
+from kubeling.assembly.private_files import write_private
+from kubeling.client.https import HttpsClient
+from kubeling.daemon.joining.certificates import request_certificate
+from kubeling.daemon.joining.link import CONTROL_PLANE, Link, bootstrap_client
+from kubeling.daemon.joining.tokens import JoinToken
+from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
+from kubeling.machinery import names
+from kubeling.machinery.errors import NotFound, Unauthorized
+from kubeling.machinery.resources import NODES
+from kubeling.machinery.setup_error import SetupError
+from kubeling.pki.certificates import fingerprint_of, validity
+from kubeling.runtime.containerd.host import obstacle
+from kubeling.transport.tls import client_context
+
+_NEW_TOKEN = "get a new one with `kubeling token` where the control plane runs"
+
+
+@dataclass(frozen=True)
+class JoinOptions:
+    state: StateDir
+    token: str | None
+    name: str | None
+    address: str | None
+    runtime: Literal["containerd", "simulated"] | None
+    config: Path | None
+
+
+async def enrol(options: JoinOptions) -> Facts:
+    """A node that has joined before needs a token only once its certificate has lapsed."""
+    state, known = options.state, options.state.facts()
+    token = JoinToken.parse(options.token) if options.token else None
+    _check(options, known, token)
+    if known and known.joined and _has_certificate(state, or_future=token is None):
+        servers = list(dict.fromkeys([*(token.servers if token else ()), *known.joined.servers]))
+        return replace(known, joined=replace(known.joined, servers=servers))
+    if token is None:
+        why = "this node's certificate has lapsed" if known else "a token is missing"
+        if known and not state.node_identity.exists():
+            why = f"{state.node_identity}, which has this node's certificate, is missing"
+        raise SetupError(f"{why}; {_NEW_TOKEN}")
+    try:
+        return await _by_token(options, known, token)
+    except Unauthorized:
+        raise SetupError(f"the token has expired or was revoked; {_NEW_TOKEN}") from None
+
+
+def _check(options: JoinOptions, known: Facts | None, token: JoinToken | None) -> None:
+    elsewhere = (
+        f"use another --state-dir, or remove it with {options.state.command('down --delete')}"
+    )
+    holds = f"{options.state.path} holds"
+    if options.name is not None and (complaints := names.dns_label(options.name)):
+        raise SetupError(f"--name: {complaints[0]}")
+    if known:
+        if not known.joined:
+            raise SetupError(f"{holds} a cluster of its own; {elsewhere}")
+        if token and token.pin != fingerprint_of(known.joined.authority.encode()):
+            raise SetupError(f"{holds} a node of another cluster; {elsewhere}")
+        if options.name not in (None, known.node_name) or options.runtime not in (
+            None,
+            known.runtime,
+        ):
+            raise SetupError(f"{holds} the {known.runtime} node {known.node_name}; {elsewhere}")
+    if (known.runtime if known else options.runtime) != "simulated" and (why := obstacle()):
+        raise SetupError(why)
+
+
+def _has_certificate(state: StateDir, *, or_future: bool) -> bool:
+    """One that does not hold yet was signed by a fast clock, unless it is ours that is slow."""
+    try:
+        client_context(None, pem := state.node_identity.read_bytes())
+        start, end = validity(pem)
+        return time.time() < end and (or_future or start <= time.time())
+    except (FileNotFoundError, ValueError, ssl.SSLError):
+        return False
+
+
+async def _by_token(options: JoinOptions, known: Facts | None, token: JoinToken) -> Facts:
+    name = known.node_name if known else options.name or host_node_name()
+    async with bootstrap_client(token) as (client, server, authority):
+        joined = JoinedFacts(list(dict.fromkeys([server, *token.servers])), authority.decode())
+        identity = await request_certificate(client, name, serving=False)
+        while not known and await _is_taken(name, joined, identity):
+            if options.name:
+                fix = f"choose another --name, or run `kubectl delete node {name}`"
+                raise SetupError(f"the cluster already has a node {name}; {fix}")
+            name = f"{host_node_name()[:58]}-{secrets.token_hex(2)}"
+            identity = await request_certificate(client, name, serving=False)
+    write_private(options.state.node_identity, identity)
+    runtime = known.runtime if known else options.runtime or "containerd"
+    return Facts(runtime, 0, name, joined=joined)
+
+
+async def _is_taken(name: str, joined: JoinedFacts, identity: bytes) -> bool:
+    """Only a node of that name may ask."""
+    async with client_of(joined, identity) as client:
+        try:
+            return bool(await client.get(NODES, ("", name)))
+        except NotFound:
+            return False
+
+
+@contextlib.asynccontextmanager
+async def client_of(joined: JoinedFacts, identity: bytes) -> AsyncIterator[HttpsClient]:
+    """For a few questions, to the server that last worked."""
+    link = Link(joined.servers, client_context(joined.authority.encode(), identity))
+    try:
+        yield HttpsClient(link, CONTROL_PLANE, None)
+    finally:
+        await link.close()

@@ -1,0 +1,81 @@
+"""Keeps a joined node in the cluster: its certificate fresh, and its list of servers current."""
+
+import logging
+from functools import partial
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from kubeling.assembly.private_files import write_private
+from kubeling.client.node_client import NodeClient
+from kubeling.daemon.joining.certificates import request_certificate
+from kubeling.daemon.joining.link import CONTROL_PLANE, Link, pinned
+from kubeling.daemon.joining.tokens import is_address, is_loopback
+from kubeling.daemon.renewal import keep_renewed
+from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
+from kubeling.machinery.objects import Object
+from kubeling.machinery.setup_error import SetupError
+from kubeling.network.host.survey import address_toward
+from kubeling.pki.certificates import fingerprint_of
+from kubeling.reconcile.manager import Runner
+from kubeling.transport.tls import client_context
+
+_MOST_SERVERS = 16
+_log = logging.getLogger(__name__)
+
+
+class Standing:
+    def __init__(self, state: StateDir, facts: Facts) -> None:
+        joined = facts.joined
+        assert joined is not None
+        self._state, self.facts = state, facts
+        self._identity = state.node_identity.read_bytes()
+        self.name = facts.node_name
+        self.authority = joined.authority.encode()
+        self.link = Link(joined.servers, client_context(self.authority, self._identity))
+        self.client = NodeClient(self.link, CONTROL_PLANE, None, self.name)
+
+    async def keep_up(self, runner: Runner) -> None:
+        """Never returns. It must begin before the runner starts."""
+
+        def catch_up() -> None:
+            for queue in runner.queues:
+                queue.retry_now()
+
+        renew = partial(request_certificate, self.client, self.name, serving=False)
+        keep_renewed(runner, "client", self._identity, renew, self._take_identity)
+        await self.link.keep_up(self.learn, catch_up)
+
+    async def serving_certificate(self) -> bytes:
+        return await request_certificate(self.client, self.name, serving=True)
+
+    def learn(self, settings: Object) -> None:
+        """A server that has gone is remembered too, since it may be the first to come back."""
+        link, is_local = self.link, is_loopback(self.link.servers[0])
+        told = (url for url in settings["servers"] if is_address(url.removeprefix("https://")))
+        usable = (url for url in told if is_local or not is_loopback(url))
+        link.servers = list(dict.fromkeys([link.servers[0], *usable, *link.servers]))[
+            :_MOST_SERVERS
+        ]
+        authority = pinned(settings["authority"], fingerprint_of(self.authority))
+        if authority and authority != self.authority:
+            self.authority = authority
+            link.tls = client_context(authority, self._identity)
+        joined = JoinedFacts(link.servers, self.authority.decode())
+        try:
+            self._state.write_facts(replace(self.facts, joined=joined))
+        except OSError as error:
+            _log.warning("cannot note where the API servers are: %s", error)
+
+    def own_address(self) -> str:
+        return address_toward(urlsplit(self.link.servers[0]).hostname or "")
+
+    async def find_address(self) -> str | None:
+        try:
+            return self.own_address()
+        except SetupError:
+            return None
+
+    def _take_identity(self, pem: bytes) -> None:
+        write_private(self._state.node_identity, pem)
+        self._identity, self.link.tls = pem, client_context(self.authority, pem)

@@ -1,0 +1,1 @@
+"""This machine as a node with real containers."""

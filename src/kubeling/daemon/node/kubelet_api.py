@@ -1,0 +1,81 @@
+"""Puts a real node's kubelet on the network, with a certificate that is renewed."""
+
+import errno
+import socket
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from kubeling.client.node_agent import KUBELET_PORT
+from kubeling.daemon.renewal import keep_renewed
+from kubeling.kubelet.kubelet import Kubelet
+from kubeling.kubelet.node.status import Machine
+from kubeling.kubelet.server.agent import LocalAgent
+from kubeling.kubelet.server.auth import KubeletServer
+from kubeling.machinery.identities import CERTIFIED_NODE, NODE_PREFIX, kubelet_server_name
+from kubeling.machinery.setup_error import SetupError
+from kubeling.pki.authority import Authority
+from kubeling.reconcile.manager import Runner
+from kubeling.transport.tls import load_identity, server_context
+
+
+class Certifier(Protocol):
+    name: str
+    """The node's."""
+    authority: bytes
+    """The certificate by which clients are checked."""
+
+    async def serving_certificate(self) -> bytes:
+        """A new one, with its key."""
+
+
+class OwnAuthority:
+    """The `Certifier` of a control plane's node."""
+
+    def __init__(self, name: str, signer: Authority) -> None:
+        self.name, self.authority, self._signer = name, signer.credential.certificate, signer
+
+    async def serving_certificate(self) -> bytes:
+        return self._signer.issue_server(
+            NODE_PREFIX + self.name, [kubelet_server_name(self.name)]
+        ).pem
+
+
+class KubeletApi:
+    """Takes its port at once, so that the Node can tell of it from the start."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._listener = _listen(machine.address)
+        self._server: KubeletServer | None = None
+        port, notes = self._listener.getsockname()[1], {CERTIFIED_NODE: "true"}
+        self.machine = replace(
+            machine, kubelet_port=port, annotations={**machine.annotations, **notes}
+        )
+
+    def attach(self, runner: Runner, kubelet: Kubelet, certifier: Certifier) -> None:
+        obtain = certifier.serving_certificate
+        agent = LocalAgent(runner, kubelet, self.machine.name)
+        server = self._server = KubeletServer(agent, runner.client.named("kubelet"))
+
+        async def start() -> None:
+            tls = server_context(pem := await obtain(), certifier.authority)
+            await server.listen(self._listener, tls)
+            keep_renewed(runner, "serving", pem, obtain, lambda pem: load_identity(tls, pem))
+
+        runner.before_start(start)
+
+    async def aclose(self) -> None:
+        if self._server:
+            await self._server.close()
+        self._listener.close()
+
+
+def _listen(address: str) -> socket.socket:
+    """On the usual port, unless another cluster on this machine has it."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    try:
+        return socket.create_server((address, KUBELET_PORT), family=family)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise SetupError(f"the kubelet cannot listen on {address}: {error.strerror}") from None
+    return socket.create_server((address, 0), family=family)

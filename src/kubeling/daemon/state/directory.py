@@ -1,0 +1,237 @@
+"""The folder that holds one cluster's data, and the lock that gives it to one process."""
+
+import contextlib
+import copy
+import fcntl
+import os
+import shlex
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from kubeling.assembly.private_files import write_private
+from kubeling.daemon.state.inventory import DATA_FOLDERS, INVENTORY, Inventory, folder_lock
+from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.layout import own_entry
+
+if TYPE_CHECKING:
+    from kubeling.pki.issuer import Mint
+    from kubeling.pki.keys import Keys
+
+FORMAT_VERSION = 1
+
+
+class DamagedFacts(SetupError):
+    pass
+
+
+class InUse(SetupError):
+    pass
+
+
+class EtcdFacts(msgspec.Struct):
+    urls: list[str]
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+    member: int | None = None
+    """The number of this control plane among those that share the etcd, once it has one."""
+
+    def following(self, before: "EtcdFacts | None") -> "EtcdFacts":
+        """The same control plane, told anew where etcd is."""
+        return msgspec.structs.replace(self, member=before.member if before else None)
+
+
+class JoinedFacts(msgspec.Struct):
+    """Of the cluster elsewhere that this machine is a node of."""
+
+    servers: list[str]
+    """The one that last worked comes first."""
+    authority: str
+
+
+class RememberedConfig(msgspec.Struct):
+    """What the last `--config` said."""
+
+    file: str
+    """Only for messages: the file is not read again."""
+    documents: list[dict[str, Any]]
+
+
+class Facts(msgspec.Struct):
+    """What is settled at the first start, and remembered."""
+
+    runtime: Literal["containerd", "simulated"]
+    nodes: int
+    node_name: str
+    format_version: int = FORMAT_VERSION
+    etcd: EtcdFacts | None = None
+    joined: JoinedFacts | None = None
+    config: RememberedConfig | None = None
+
+
+class Holder(msgspec.Struct):
+    """The process that has the lock. It adds where it serves once it is ready."""
+
+    pid: int
+    url: str = ""
+    kubeconfig: str = ""
+    stopping: bool = False
+    progress: str = ""
+    """Which pods it awaits as it stops."""
+
+
+def default_path() -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(os.environ.get("KUBELING_STATE_DIR") or Path(home, "kubeling"))
+
+
+class StateDir:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().absolute()
+        self.database = self.path / "state.db"
+        self.keys = self.path / "keys.pem"
+        self.node_identity = self.path / "node.pem"
+        self.kubeconfig = self.path / "kubeconfig"
+        self.facts_file = self.path / "cluster.json"
+        self._replaced = self.path / "replaced"
+        self.staging = self.path / "kubeling-restore"
+        """It exists while a restore is unfinished. See `restore_commit`."""
+        self.inventory_file = self.path / INVENTORY
+
+    @property
+    def log(self) -> Path:
+        return own_entry(self.path, "kubeling.log")
+
+    @property
+    def lock(self) -> Path:
+        return own_entry(self.path, "lock")
+
+    def command(self, words: str) -> str:
+        """For advice in a message. Without the directory, it might act on another cluster."""
+        return f"`kubeling {words} --state-dir {shlex.quote(str(self.path))}`"
+
+    def facts(self) -> Facts | None:
+        if not self.facts_file.exists():
+            return None
+        try:
+            facts = msgspec.json.decode(self.facts_file.read_bytes(), type=dict)
+            if (version := facts.get("format_version", 1)) > FORMAT_VERSION:
+                newer = (
+                    f"has format version {version}, but this Kubeling reads up to {FORMAT_VERSION}"
+                )
+                raise SetupError(f"{self.facts_file} {newer}; upgrade Kubeling to open it")
+            return msgspec.convert(facts, Facts)
+        except (ValueError, TypeError) as error:
+            why = f"is damaged ({error}); restore a backup, or use another --state-dir"
+            raise DamagedFacts(f"{self.facts_file} {why}") from None
+
+    def write_facts(self, facts: Facts) -> None:
+        if facts != self.facts():
+            write_private(self.facts_file, msgspec.json.encode(facts))
+
+    def read_keys(self, mint: "Mint | None" = None) -> "Keys":
+        from kubeling.pki.keys import Keys
+
+        try:
+            return Keys.from_pem(self.keys.read_bytes(), mint)
+        except ValueError:
+            fix = "restore a copy or a backup, or remove it and start with --new-keys"
+            raise SetupError(f"{self.keys} is damaged; {fix}") from None
+
+    def write_keys(self, keys: "Keys") -> None:
+        write_private(self.keys, keys.pem)
+
+    def owns(self, path: Path) -> bool:
+        names = {*self.inventory().made, *DATA_FOLDERS, INVENTORY, self.staging.name}
+        return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in names)
+
+    def free_backup_name(self) -> Path:
+        """For the state that a restore replaces."""
+        names = (self._replaced / f"{number}.backup" for number in count(1))
+        return next(n for n in names if not n.exists() and not n.with_suffix("").exists())
+
+    def inventory(self) -> Inventory:
+        """What Kubeling has made here."""
+        recorded = None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            recorded = msgspec.json.decode(self.inventory_file.read_bytes(), type=Inventory)
+        if recorded and self.facts_file.name in recorded.made:
+            return recorded
+        if any(map(Path.exists, (self.facts_file, self.database, self.keys))):
+            from kubeling.daemon.state.inferred_inventory import infer_inventory
+
+            recorded = infer_inventory(self) or recorded
+        return recorded or Inventory()
+
+    def write_inventory(self, inventory: Inventory) -> None:
+        write_private(self.inventory_file, msgspec.json.encode(inventory, order="deterministic"))
+
+    @contextlib.contextmanager
+    def changing_inventory(self) -> Iterator[Inventory]:
+        """Writes only if there is a change, so that it needs no room on a full disk."""
+        with folder_lock(self.path):
+            before = self.inventory()
+            yield (inventory := copy.deepcopy(before))
+            if inventory != before:
+                self.write_inventory(inventory)
+
+    def create(self) -> None:
+        """Comes before any file is made. Raises SetupError if somebody else's is in the way."""
+        is_new = not self.path.exists()
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self.changing_inventory() as inventory:
+            if self.facts_file.name not in inventory.made:
+                inventory.claim_for_cluster(self.path)
+            if is_new:
+                inventory.folders.add(".")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.create()
+        with open(os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+            for _ in range(20):  # `holder` takes the lock for an instant, to see if it can
+                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                    break
+                time.sleep(0.01)
+            else:
+                stop = f"stop it with {self.command('down')}"
+                raise InUse(
+                    f"another kubeling is using {self.path}; {stop}, or use another --state-dir"
+                )
+            # Without an inventory, only this tells which kubeconfig has the cluster's entry.
+            last = self.last_holder()
+            self.announce(Holder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
+            yield
+
+    def announce(self, holder: Holder) -> None:
+        with self.lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
+            file.write(msgspec.json.encode(holder).ljust(self.lock.stat().st_size))
+
+    def holder(self) -> Holder | None:
+        if self.lock.name not in self.inventory().made:
+            return None
+        with contextlib.suppress(FileNotFoundError), self.lock.open("rb") as file:
+            while not _try_lock(file.fileno(), fcntl.LOCK_SH):
+                if holder := self.last_holder():
+                    return holder
+                time.sleep(0.01)
+        return None
+
+    def last_holder(self) -> Holder | None:
+        """Whether or not it still runs."""
+        with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
+            return msgspec.json.decode(self.lock.read_bytes(), type=Holder)
+        return None
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

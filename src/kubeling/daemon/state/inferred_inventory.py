@@ -1,0 +1,75 @@
+"""Works out what Kubeling made in a state directory that has no inventory.
+
+The first release kept none, and a user may copy a cluster's files without it. Here the contents
+must tell, and whatever is in doubt is taken for somebody else's.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+from kubeling.daemon.state.directory import DamagedFacts, Facts, StateDir
+from kubeling.daemon.state.inventory import CLUSTER_FILES, DATA_FOLDERS, Inventory
+from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.layout import Layout
+
+_SQLITE_APPLICATION_ID = slice(68, 72)
+_IN_CONTAINERD = {
+    *("cni", "config.toml", "containerd.log", "pods"),
+    *("pulled", "registries", "reserve", "root"),
+}
+_IN_KUBELET = {"plugins", "plugins_registry", "pods"}
+
+
+def infer_inventory(state: StateDir) -> Inventory | None:
+    """None if nothing shows that a cluster has been here."""
+    facts, is_newer = None, False
+    try:
+        facts = state.facts()
+    except SetupError as error:
+        is_newer = not isinstance(error, DamagedFacts)
+    if not (facts or is_newer or _has_database(state) or _has_keys(state)):
+        return None
+    inventory = Inventory(
+        made={*_cluster_files(facts), "kubeconfig", state.lock.name, state.log.name},
+        folders={".", *DATA_FOLDERS},
+        # A first start makes the database before all else, and may have got no further.
+        has_cluster=state.facts_file.exists() or not state.database.exists(),
+        is_inferred=True,
+    )
+    written = holder.kubeconfig if (holder := state.last_holder()) else ""
+    # One beside a `cluster.json` is that cluster's own, though this directory be a copy of it.
+    if written and not Path(written).with_name(state.facts_file.name).exists():
+        inventory.kubeconfigs.add(written)
+    if facts is None or facts.runtime == "containerd":
+        _add_container_folders(inventory, Layout(state.path))
+    return inventory
+
+
+def _has_database(state: StateDir) -> bool:
+    with contextlib.suppress(OSError), state.database.open("rb") as file:
+        return file.read(_SQLITE_APPLICATION_ID.stop)[_SQLITE_APPLICATION_ID] == b"KBLG"
+    return False
+
+
+def _has_keys(state: StateDir) -> bool:
+    with contextlib.suppress(OSError, SetupError):
+        return bool(state.read_keys())
+    return False
+
+
+def _cluster_files(facts: Facts | None) -> set[str]:
+    if facts and facts.joined:
+        return {"cluster.json", "node.pem"}
+    return set(CLUSTER_FILES) - {"node.pem"}
+
+
+def _add_container_folders(inventory: Inventory, layout: Layout) -> None:
+    """That release moved in with whoever had these folders, so they may hold things of both."""
+    if not layout.config.is_file() or b"/run/kubeling/" not in layout.config.read_bytes():
+        return
+    inventory.folders |= {layout.home.name, layout.kubelet.name}
+    inventory.made |= {f"{layout.home.name}/{name}" for name in _IN_CONTAINERD}
+    # Kubernetes' own kubelet has the same names as ours, and more, such as `config.yaml`.
+    if layout.kubelet.is_dir() and _IN_KUBELET.issuperset(os.listdir(layout.kubelet)):
+        inventory.made.add(layout.kubelet.name)

@@ -1,0 +1,91 @@
+"""`kubeling status`: what runs in a state directory, and what is wrong with it."""
+
+import re
+from typing import NamedTuple
+
+from kubeling.assembly import loops
+from kubeling.daemon.contexts import Context, context_for
+from kubeling.daemon.management import running
+from kubeling.daemon.state.directory import Facts, StateDir
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.objects import Object, name_of
+from kubeling.machinery.setup_error import SetupError
+
+_FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
+
+
+class Status(NamedTuple):
+    lines: dict[str, str]
+    faults: list[str]
+    """Each names a cause for which the cluster cannot do its work."""
+
+
+def status_of(state: StateDir) -> Status:
+    holder, facts = running(state), state.facts()
+    lines = {
+        "state": "running",
+        "server": holder.url,
+        "runtime": facts.runtime if facts else "unknown",
+        "kubeconfig": holder.kubeconfig,
+        "data": ",".join(facts.etcd.urls) if facts and facts.etcd else str(state.path),
+    }
+    if facts and facts.joined:
+        del lines["kubeconfig"]
+    if holder.stopping:
+        lines["state"] = f"stopping (process {holder.pid})"
+        return Status(lines, [holder.progress or "the cluster is stopping"])
+    status = Status(lines, [])
+    if facts and facts.joined:
+        from kubeling.daemon.joining.enquiry import node_lines
+
+        more, node = loops.run(node_lines(state, facts.node_name, facts.joined))
+        lines.update(more)
+    else:
+        node = _ask_control_plane(context_for(state), facts, status)
+    if node and not condition_holds(node, "Ready"):
+        look = f"see `kubectl describe node {name_of(node)}`"
+        status.faults.append(f"this machine's node is not ready; {look}")
+    if facts and facts.runtime == "containerd":
+        status.faults.extend(_containerd_faults(state))
+    lines["state"] = f"{'failing' if status.faults else 'running'} (process {holder.pid})"
+    return status
+
+
+def _ask_control_plane(context: Context, facts: Facts | None, status: Status) -> Object | None:
+    """Fills the status in. Returns the Node of this machine, if it has real containers."""
+    found: dict[str, list[Object]] = {}
+    try:
+        status.faults.extend(_failed_checks(context))
+        for plural in ("nodes", "pods"):
+            items = found[plural] = context.fetch(f"/api/v1/{plural}")["items"]
+            ready = sum(condition_holds(item, "Ready") for item in items)
+            status.lines[plural] = f"{ready} of {len(items)} ready"
+    except SetupError as error:
+        status.faults.append(str(error))
+    if facts is None or facts.runtime != "containerd":
+        return None
+    return next((each for each in found.get("nodes", ()) if name_of(each) == facts.node_name), None)
+
+
+def _failed_checks(context: Context) -> list[str]:
+    """As in Kubernetes, `/readyz` withholds the reasons, and each check's own page gives them."""
+    code, page = context.get("/readyz")
+    if code == 200:
+        return []
+    if not (names := _FAILED_CHECK.findall(text := page.decode(errors="replace"))):
+        return [f"/readyz answers {code}: {text.strip()}"]
+    checks: dict[str, list[str]] = {}
+    for name in names:
+        code, page = context.get(f"/readyz/{name}")
+        if code != 200:  # or else it has passed since
+            cause = page.decode(errors="replace").removeprefix("internal server error: ").strip()
+            checks.setdefault(cause, []).append(name)
+    return [f"{cause.rstrip('.')} ({', '.join(names)})" for cause, names in checks.items()]
+
+
+def _containerd_faults(state: StateDir) -> list[str]:
+    from kubeling.runtime.containerd.daemon import running_pid
+    from kubeling.runtime.containerd.layout import Layout
+
+    layout = Layout(state.path)
+    return [] if running_pid(layout) else [f"containerd is not running; read {layout.log}"]

@@ -1,0 +1,1 @@
+"""What a container needs to start and to be checked."""

@@ -1,0 +1,1 @@
+"""The node itself: heartbeats, admission and eviction."""

@@ -1,0 +1,84 @@
+"""Whether a node takes a pod that is bound to it. One that it refuses fails at once."""
+
+from collections.abc import Collection, Iterable
+
+from kubeling.kubelet.node.allocation import Ledger, Shortage
+from kubeling.kubelet.shared.settings import KubeletConfiguration
+from kubeling.kubelet.shared.sysctls import forbidden_sysctls
+from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.machinery.objects import Object, annotations_of, dig, is_terminating
+from kubeling.rules.node_affinity import fits_node
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
+from kubeling.rules.pods import qos_class
+from kubeling.rules.taints import is_tolerated
+
+PREEMPTED = Sentence("Preempting", "Preempted in order to admit critical pod", disruption=True)
+
+_QOS_ORDER = ("BestEffort", "Burstable", "Guaranteed")
+_CRITICAL_PRIORITY = 2_000_000_000
+_MEMORY_TAINT = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}
+
+
+def is_static(pod: Object) -> bool:
+    return MIRROR_ANNOTATION in annotations_of(pod)
+
+
+def is_critical(pod: Object) -> bool:
+    return is_static(pod) or pod["spec"].get("priority", 0) >= _CRITICAL_PRIORITY
+
+
+def refusal(
+    pod: Object,
+    node: Object,
+    ledger: Ledger,
+    settings: KubeletConfiguration,
+    pressures: Collection[str],
+) -> Sentence | None:
+    spec = pod["spec"]
+    if pressures and not is_critical(pod) and not _bears(spec, pressures):
+        return Sentence("Evicted", f"The node had condition: [{' '.join(sorted(pressures))}]. ")
+    if complaint := next(forbidden_sysctls(spec, settings.allowed_unsafe_sysctls), None):
+        return Sentence("SysctlForbidden", f"forbidden sysctl: {complaint}")
+    if dig(spec, "os", "name", default="linux") != "linux":
+        return Sentence(
+            "PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS"
+        )
+    if not fits_node(spec, node):
+        return _unfit("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
+    if ledger.has_port_clash(pod):
+        return _unfit("NodePorts", "node(s) didn't have free ports for the requested pod ports")
+    evicting = (taint for taint in node["spec"].get("taints", ()) if taint["effect"] == "NoExecute")
+    if not all(is_static(pod) or is_tolerated(t, spec.get("tolerations", ())) for t in evicting):
+        return _unfit("TaintToleration", "node(s) had taints that the pod didn't tolerate")
+    # This comes last, so that no room is made for a pod that would be refused all the same.
+    if shortage := ledger.shortage(pod, node):
+        return Sentence(f"OutOf{shortage.resource}", str(shortage))
+    return None
+
+
+def preempted(pod: Object, shortage: Shortage, neighbours: Iterable[Object]) -> list[Object]:
+    """The pods that make room for a critical one, or none if even all that may would not do."""
+
+    def share(other: Object) -> int:
+        return shortage.share_of(other["spec"])
+
+    def rank(other: Object) -> tuple[bool, int, int]:
+        return not is_terminating(other), _QOS_ORDER.index(qos_class(other["spec"])), -share(other)
+
+    missing, chosen = shortage.requested + shortage.used - shortage.capacity, []
+    for other in sorted(neighbours, key=rank) if is_critical(pod) else ():
+        if missing > 0 and share(other) and not is_critical(other):
+            missing -= share(other)
+            chosen.append(other)
+    return chosen if missing <= 0 else []
+
+
+def _unfit(predicate: str, why: str) -> Sentence:
+    return Sentence(predicate, f"Predicate {predicate} failed: {why}")
+
+
+def _bears(spec: Object, pressures: Collection[str]) -> bool:
+    if list(pressures) != ["MemoryPressure"]:
+        return False
+    tolerates = is_tolerated(_MEMORY_TAINT, spec.get("tolerations", ()))
+    return tolerates or qos_class(spec) != "BestEffort"

@@ -1,0 +1,141 @@
+"""Which pods have to go: when the machine runs short, or when they pass their limits on disk."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubeling.kubelet.shared.settings import KubeletConfiguration, threshold
+from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.machinery.objects import Object, dig
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.rules.pods import all_containers, container_totals, pod_requests
+from kubeling.runtime.host_resources import DiskUse, Supply
+
+DISK, MEMORY = "ephemeral-storage", "memory"
+
+_CONDITIONS = {
+    MEMORY: "MemoryPressure",
+    DISK: "DiskPressure",
+    "inodes": "DiskPressure",
+    "pids": "PIDPressure",
+}
+_RESOURCES = {
+    "memory.available": MEMORY,
+    "nodefs.available": DISK,
+    "imagefs.available": DISK,
+    "nodefs.inodesFree": "inodes",
+    "imagefs.inodesFree": "inodes",
+    "pid.available": "pids",
+}
+"""By signal, the most urgent first."""
+
+
+class Scarcity(NamedTuple):
+    resource: str
+    threshold: int
+    available: int
+    grace: float
+
+
+@dataclass
+class Gauge:
+    """Follows the machine's supplies from one reading to the next."""
+
+    settings: KubeletConfiguration
+    _soft_since: dict[str, float] = field(default_factory=dict)
+    _last_pressed: dict[str, float] = field(default_factory=dict)
+
+    def read(self, supplies: Mapping[str, Supply], now: float) -> Scarcity | None:
+        """Returns the most urgent reason to evict, if there is one."""
+        settings, due = self.settings, []
+        for signal, resource in _RESOURCES.items():
+            available, capacity = supplies[signal]
+            hard, soft = (
+                threshold(each.get(signal, "0"), capacity)
+                for each in (settings.eviction_hard, settings.eviction_soft)
+            )
+            if not capacity or available >= soft:
+                self._soft_since.pop(signal, None)
+            if not capacity or available >= max(hard, soft):  # some file systems count no inodes
+                continue
+            self._last_pressed[_CONDITIONS[resource]] = now
+            if available < hard:
+                due.append(Scarcity(resource, hard, available, 0))
+            elif (
+                now - self._soft_since.setdefault(signal, now)
+                >= settings.eviction_soft_grace_period[signal]
+            ):
+                grace = settings.eviction_max_pod_grace_period
+                due.append(Scarcity(resource, soft, available, grace))
+        return due[0] if due else None
+
+    def pressures(self, now: float) -> frozenset[str]:
+        """A condition outlasts its cause, so that it does not flap."""
+        since = now - self.settings.eviction_pressure_transition_period
+        return frozenset(each for each, then in self._last_pressed.items() if then >= since)
+
+
+def victim(
+    scarcity: Scarcity, users: Sequence[tuple[Object, Mapping[str, int]]]
+) -> tuple[Object, Sentence]:
+    """Takes pods with what each of their containers or volumes uses of the resource.
+
+    Those that use more than they request go first, then those of low priority, then the greediest.
+    """
+
+    def rank(user: tuple[Object, Mapping[str, int]]) -> tuple[bool, int, int]:
+        spec, resource = user[0]["spec"], scarcity.resource
+        excess = sum(user[1].values()) - pod_requests(spec).get(resource, Quantity()).value
+        return excess <= 0, spec.get("priority", 0), -excess
+
+    pod, used = min(users, key=rank)
+    message = (
+        f"The node was low on resource: {scarcity.resource}. Threshold quantity: "
+        f"{_amount(scarcity.threshold)}, available: {_amount(scarcity.available)}. "
+        + "".join(_excesses(pod["spec"], used, scarcity.resource))
+    )
+    grace = min(scarcity.grace, pod["spec"]["terminationGracePeriodSeconds"])
+    return pod, Sentence("Evicted", message, grace, disruption=True)
+
+
+def has_disk_limit(spec: Object) -> bool:
+    return DISK in container_totals(spec, "limits") or any(_volume_limits(spec))
+
+
+def over_disk_limit(spec: Object, use: DiskUse) -> Sentence | None:
+    message = next(_breaches(spec, use), None)
+    return Sentence("Evicted", message, grace=0) if message else None
+
+
+def _breaches(spec: Object, use: DiskUse) -> Iterator[str]:
+    for name, limit in _volume_limits(spec):
+        if use.volumes.get(name, 0) > limit.value:
+            yield f'Usage of EmptyDir volume "{name}" exceeds the limit "{limit}". '
+    if (total := container_totals(spec, "limits").get(DISK)) and use.total > total.value:
+        yield f"Pod ephemeral local storage usage exceeds the total limit of containers {total}. "
+    for container in all_containers(spec):
+        name, own = container["name"], _stated(container, "limits", DISK)
+        if own and use.containers.get(name, 0) > own.value:
+            yield f'Container {name} exceeded its local ephemeral storage limit "{own}". '
+
+
+def _volume_limits(spec: Object) -> Iterator[tuple[str, Quantity]]:
+    for volume in spec.get("volumes", ()):
+        if limit := parse_quantity(dig(volume, "emptyDir", "sizeLimit", default="0")):
+            yield volume["name"], limit
+
+
+def _excesses(spec: Object, used: Mapping[str, int], resource: str) -> Iterator[str]:
+    for container in all_containers(spec):
+        name, request = container["name"], _stated(container, "requests", resource)
+        if used.get(name, 0) > request.value:
+            figures = f"was using {_amount(used[name])}, request is {request}"
+            yield f"Container {name} {figures}, has larger consumption of {resource}. "
+
+
+def _stated(container: Object, side: str, resource: str) -> Quantity:
+    return parse_quantity(dig(container, "resources", side, resource, default="0"))
+
+
+def _amount(count: int) -> Quantity:
+    return Quantity(count * 10**9, "binary")

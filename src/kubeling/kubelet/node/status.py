@@ -1,0 +1,148 @@
+"""The Node object that a kubelet registers, and the status that it reports."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
+from kubeling.machinery.machine import architecture
+from kubeling.machinery.objects import (
+    EMPTY,
+    Object,
+    annotations_of,
+    name_of,
+    updated,
+    with_annotations,
+    with_status,
+)
+from kubeling.machinery.times import timestamp
+from kubeling.machinery.version import GIT_VERSION
+from kubeling.reconcile.events import Event
+from kubeling.rules.local_storage import VOLUME_FOLDER
+from kubeling.rules.volumes import CONTROLLER_ATTACHES
+
+# The reason and the message of each condition, while it is false and while it is true.
+_PRESSURES = {
+    "MemoryPressure": (
+        ("HasSufficientMemory", "has sufficient memory available"),
+        ("HasInsufficientMemory", "has insufficient memory available"),
+    ),
+    "DiskPressure": (
+        ("HasNoDiskPressure", "has no disk pressure"),
+        ("HasDiskPressure", "has disk pressure"),
+    ),
+    "PIDPressure": (
+        ("HasSufficientPID", "has sufficient PID available"),
+        ("HasInsufficientPID", "has insufficient PID available"),
+    ),
+}
+
+
+class Machine(Struct, frozen=True):
+    name: str
+    address: str
+    pod_cidr: str
+    """If it is empty, the control plane assigns one."""
+    capacity: Mapping[str, str]
+    info: Mapping[str, str]
+    """The fields of `status.nodeInfo` that depend on the runtime."""
+    labels: Mapping[str, str] = {}
+    annotations: Mapping[str, str] = {}
+    taints: Sequence[Object] = ()
+    kubelet_port: int = 0
+
+
+class Findings(NamedTuple):
+    """What changes about a machine as it runs."""
+
+    pressures: frozenset[str] = frozenset()
+    """Types of condition, such as `DiskPressure`."""
+    images: Sequence[Object] | None = None
+    """None leaves the list to whoever wants to write one."""
+
+
+def new_node(machine: Machine, findings: Findings, now: float) -> Object:
+    labels = {"kubernetes.io/hostname": machine.name}
+    for prefix in ("kubernetes.io", "beta.kubernetes.io"):
+        labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": architecture()}
+    meta = {
+        "name": machine.name,
+        "labels": {**labels, **machine.labels},
+        "annotations": {CONTROLLER_ATTACHES: "true", **machine.annotations},
+    }
+    spec = updated({}, podCIDR=machine.pod_cidr or None, taints=list(machine.taints) or None)
+    status = {"capacity": dict(machine.capacity), "allocatable": dict(machine.capacity)}
+    return reported({"metadata": meta, "spec": spec, "status": status}, machine, findings, now)
+
+
+def reported(node: Object, machine: Machine, findings: Findings, now: float) -> Object:
+    """Leaves the capacity alone once it is set, so that a user may give a node another size."""
+    conditions, time = list(conditions_of(node)), timestamp(now)
+    for condition in _conditions(findings):
+        conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
+    info = {"kubeletVersion": GIT_VERSION, "operatingSystem": "linux", **machine.info}
+    return with_status(
+        with_annotations(node, machine.annotations) if _has_moved(node, machine) else node,
+        **_facts(machine, findings),
+        allocatable=_allocatable(node) or None,
+        conditions=conditions,
+        nodeInfo={"architecture": architecture()} | info,
+    )
+
+
+def is_outdated(node: Object, machine: Machine, findings: Findings) -> bool:
+    facts = _facts(machine, findings)
+    if any(node["status"].get(name) != value for name, value in facts.items()):
+        return True
+    if _allocatable(node) != node["status"].get("allocatable", EMPTY):
+        return True
+    return _has_moved(node, machine) or any(_turns(node, findings))
+
+
+def _allocatable(node: Object) -> Object:
+    """An extended resource is advertised by a patch of the capacity alone."""
+    capacity, allocatable = (node["status"].get(f, EMPTY) for f in ("capacity", "allocatable"))
+    native = {name: amount for name, amount in allocatable.items() if "/" not in name}
+    return native | {name: amount for name, amount in capacity.items() if "/" in name}
+
+
+def _has_moved(node: Object, machine: Machine) -> bool:
+    """Whether the state directory is elsewhere than the Node says."""
+    folder = machine.annotations.get(VOLUME_FOLDER)
+    return folder is not None and folder != annotations_of(node).get(VOLUME_FOLDER)
+
+
+def announcements(node: Object, findings: Findings) -> list[Event]:
+    """For the conditions that the next report will change."""
+    reasons = [each["reason"].replace("Kubelet", "Node") for each in _turns(node, findings)]
+    return [Event(node, each, f"Node {name_of(node)} status is now: {each}") for each in reasons]
+
+
+def _facts(machine: Machine, findings: Findings) -> Object:
+    return {
+        "addresses": [
+            {"type": "InternalIP", "address": machine.address},
+            {"type": "Hostname", "address": machine.name},
+        ],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": machine.kubelet_port}},
+    } | (EMPTY if findings.images is None else {"images": list(findings.images) or None})
+
+
+def _conditions(findings: Findings) -> Iterator[Object]:
+    for type_, wordings in _PRESSURES.items():
+        pressed = type_ in findings.pressures
+        yield _condition(type_, pressed, *wordings[pressed])
+    yield _condition("Ready", True, "Ready", "is posting ready status")
+
+
+def _condition(type_: str, holds: bool, reason: str, message: str) -> Object:
+    wording = {"reason": f"Kubelet{reason}", "message": f"kubelet {message}"}
+    return {"type": type_, "status": str(holds)} | wording
+
+
+def _turns(node: Object, findings: Findings) -> Iterator[Object]:
+    for condition in _conditions(findings):
+        shown = find_condition(conditions_of(node), condition["type"]) or EMPTY
+        if shown.get("status") != condition["status"]:
+            yield condition

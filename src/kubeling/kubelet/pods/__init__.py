@@ -1,0 +1,1 @@
+"""The workers that keep pods in step with their specs."""

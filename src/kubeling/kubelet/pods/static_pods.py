@@ -1,0 +1,169 @@
+"""Pods that files on the node describe. Each runs by way of a mirror in the API.
+
+The file alone decides: a mirror that is deleted or edited is made again, and its containers run on.
+"""
+
+import contextlib
+import hashlib
+import logging
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from kubeling.kubelet.node.admission import is_static
+from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.machinery.encoding.yaml_text import parse_yaml
+from kubeling.machinery.errors import AlreadyExists, ApiError, NotFound
+from kubeling.machinery.objects import (
+    Key,
+    Object,
+    canonical,
+    dig,
+    is_terminating,
+    key_of,
+    uid_of,
+    with_metadata,
+)
+from kubeling.machinery.resources import NODES, PODS
+from kubeling.rules.pod_references import MIRROR_ANNOTATION
+from kubeling.rules.pods import node_of
+from kubeling.runtime.state import PodRef
+
+_LARGEST_FILE = 10 * 1024 * 1024
+_STAYS = {"operator": "Exists", "effect": "NoExecute"}
+_log = logging.getLogger(__name__)
+
+
+class StaticPods:
+    def __init__(self, kit: Kit, nodes: Collection[str], wake: Callable[[PodRef], None]) -> None:
+        self._kit = kit
+        self._nodes = nodes
+        self._wake = wake
+        self._client = kit.runner.client.named("kubelet")
+        self._manifests: dict[Path, Object] = {}
+        self._wanted: dict[Key, Object] = {}
+        self._complaints: dict[object, str] = {}
+        self._files = kit.runner.queue("static-pod-files", self._rescan)
+        self._mirrors = kit.runner.queue("mirror-pods", self._mirror)
+        self._pods = kit.runner.informer(PODS)
+        self._pods.on_change(self._on_pod_change)
+        if kit.settings.static_pod_path:
+            self._scan()  # before any pod is worked on, or those that run would pass for orphans
+            self._files.add(kit.settings.static_pod_path)
+
+    def refs(self) -> list[PodRef]:
+        return list(map(PodRef.of, self._wanted.values()))
+
+    def awaits_mirror(self, ref: PodRef, pod: Object | None) -> bool:
+        """Whether the pod is to be left as it is until a true mirror of it is back."""
+        wanted = self._wanted.get((ref.namespace, ref.name))
+        return bool(wanted and PodRef.of(wanted) == ref and not (pod and _mirrors(pod, wanted)))
+
+    def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
+        pod = new or old
+        if pod and (
+            key_of(pod) in self._wanted or (is_static(pod) and node_of(pod) in self._nodes)
+        ):
+            self._mirrors.add(key_of(pod))
+
+    async def _rescan(self, _: str) -> float:
+        self._scan()
+        return self._kit.now() + self._kit.settings.file_check_frequency
+
+    def _scan(self) -> None:
+        """A file that has become unreadable keeps the pod that it last gave."""
+        top = Path(self._kit.settings.static_pod_path).expanduser()
+        if not top.exists():
+            self._complain(top, f"there are no static pods, since {top} does not exist")
+        files = [top] if top.is_file() else sorted(filter(Path.is_file, top.glob("[!.]*")))
+        known, self._manifests = self._manifests, {}
+        for file in files:
+            try:
+                self._manifests[file] = _read(file)
+                self._complaints.pop(file, None)
+            except (OSError, ValueError) as error:
+                self._complain(file, f"cannot read the static pod in {file}: {error}")
+                self._manifests |= {file: known[file]} if file in known else {}
+        if self._manifests == known:
+            return
+        mirrors = (_mirror_of(each, n) for each in self._manifests.values() for n in self._nodes)
+        before, self._wanted = self._wanted, {key_of(mirror): mirror for mirror in mirrors}
+        for key in sorted({*before, *self._wanted}):
+            self._mirrors.add(key)
+            if key in before:
+                self._wake(PodRef.of(before[key]))
+
+    async def _mirror(self, key: Key) -> float | None:
+        wanted, pod = self._wanted.get(key), self._pods.get(key)
+        if pod and is_static(pod) and node_of(pod) in self._nodes:
+            if wanted and PodRef.of(pod) == PodRef.of(wanted):
+                if not _mirrors(pod, wanted):
+                    await self._delete(pod, {"gracePeriodSeconds": 0})
+            elif not is_terminating(pod):
+                await self._delete(pod, {})  # its containers end as those of any pod do
+        elif wanted and pod:
+            self._complain(key, f"the static pod {'/'.join(key)} waits for another of its name")
+        elif wanted:
+            return await self._create(wanted)
+        return None
+
+    async def _create(self, mirror: Object) -> float | None:
+        key, node = key_of(mirror), await self._client.get(NODES, ("", node_of(mirror)))
+        owner = NODES.type_meta | {"name": node_of(mirror), "uid": uid_of(node), "controller": True}
+        try:
+            await self._client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
+        except AlreadyExists:
+            pass  # the cache is behind, and will tell
+        except ApiError as error:
+            self._complain(key, f"the static pod {'/'.join(key)} cannot run: {error}")
+            return self._kit.now() + self._kit.settings.file_check_frequency
+        self._complaints.pop(key, None)
+        return None
+
+    async def _delete(self, pod: Object, options: Object) -> None:
+        with contextlib.suppress(NotFound):
+            exactly = {"preconditions": {"uid": uid_of(pod)}}
+            await self._client.delete(PODS, key_of(pod), options | exactly)
+
+    def _complain(self, subject: object, message: str) -> None:
+        if self._complaints.get(subject) != message:
+            self._complaints[subject] = message
+            _log.warning("%s", message)
+
+
+def _mirrors(pod: Object, wanted: Object) -> bool:
+    is_untouched = pod["metadata"]["generation"] == 1 and not is_terminating(pod)
+    return is_untouched and PodRef.of(pod) == PodRef.of(wanted)
+
+
+def _read(file: Path) -> Object:
+    if file.stat().st_size > _LARGEST_FILE:
+        raise ValueError("it is larger than 10 MiB")
+    documents = [value for value, _ in parse_yaml(file.read_bytes(), 100_000) if value is not None]
+    match documents:
+        case [{"kind": "Pod", "metadata": {"name": str()} as meta, "spec": dict() as spec} as pod]:
+            shapes = (
+                (meta, "namespace", str),
+                (meta, "annotations", dict),
+                (spec, "tolerations", list),
+            )
+            for holder, name, shape in shapes:
+                if not isinstance(holder.get(name) or shape(), shape):
+                    raise ValueError(f"its {name} field is of the wrong type")
+            return dict(pod)
+    raise ValueError("it must hold one Pod, with a name and a spec")
+
+
+def _mirror_of(manifest: Object, node: str) -> Object:
+    meta, spec = manifest["metadata"], manifest["spec"]
+    digest = hashlib.sha256(canonical([manifest, node])).hexdigest()[:32]
+    origin = {"kubernetes.io/config.source": "file", "kubernetes.io/config.hash": digest}
+    return PODS.type_meta | {
+        "metadata": {
+            "name": f"{meta['name']}-{node}",
+            "namespace": meta.get("namespace") or "default",
+            "labels": dig(meta, "labels", default={}),
+            "annotations": (meta.get("annotations") or {}) | origin | {MIRROR_ANNOTATION: digest},
+        },
+        "spec": spec
+        | {"nodeName": node, "tolerations": [*(spec.get("tolerations") or ()), _STAYS]},
+    }

@@ -1,0 +1,1 @@
+"""What all of the kubelet's packages work with."""

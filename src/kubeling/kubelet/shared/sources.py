@@ -1,0 +1,93 @@
+"""The one way by which the kubelet reads what its pods refer to."""
+
+import base64
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from kubeling.machinery.errors import NotFound, ServiceUnavailable
+from kubeling.machinery.objects import EMPTY, Key, Object, key_of
+from kubeling.machinery.resources import (
+    CONFIG_MAPS,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    SECRETS,
+    Resource,
+)
+from kubeling.reconcile.manager import Runner
+from kubeling.runtime.state import PodRef
+
+SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
+"""By the word for each in a pod's spec."""
+
+T = TypeVar("T")
+
+_MOST_COPIES = 256
+_Source = tuple[str, Key]
+
+
+class Sources:
+    def __init__(self, runner: Runner, wake: Callable[[PodRef], None]) -> None:
+        self._runner = runner
+        self._wake = wake
+        self._readers: dict[_Source, dict[PodRef, None]] = runner.remember("kubelet/readers", dict)
+        self._followed: dict[PodRef, list[_Source]] = runner.remember("kubelet/followed", dict)
+        self._copies: dict[str, Any] = {}
+        runner.informer(PERSISTENT_VOLUMES)
+        for resource in (*SOURCE_KINDS.values(), PERSISTENT_VOLUME_CLAIMS):
+            runner.informer(resource).on_change(partial(self._on_change, resource))
+
+    async def get(self, resource: Resource, key: Key) -> Object | None:
+        """One that the cache lacks may have been made just before the pod, so the API is asked."""
+        try:
+            cached = self._runner.informer(resource).get(key)
+            return cached or (await self._runner.client.get(resource, key) if key[1] else None)
+        except NotFound:
+            return None
+
+    async def recent(self, name: str, fetch: Callable[[], Awaitable[T]]) -> T:
+        """Fresh if it can be. The last copy lets a container restart while the API is away."""
+        try:
+            copy = await fetch()
+        except ServiceUnavailable:
+            if name not in self._copies:
+                raise
+            copy = self._copies[name]
+        self._copies.pop(name, None)
+        self._copies[name] = copy
+        if len(self._copies) > _MOST_COPIES:
+            del self._copies[next(iter(self._copies))]
+        return copy
+
+    def follow(self, pod: PodRef, resource: Resource, name: str) -> None:
+        """From now on, its arrival and each change to it wake the pod."""
+        source = resource.kind, (pod.namespace, name)
+        readers = self._readers.setdefault(source, {})
+        if pod not in readers:
+            readers[pod] = None
+            self._followed.setdefault(pod, []).append(source)
+
+    def forget(self, pod: PodRef) -> None:
+        for source in self._followed.pop(pod, ()):
+            del self._readers[source][pod]
+            if not self._readers[source]:
+                del self._readers[source]
+
+    def _on_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
+        for pod in self._readers.get((resource.kind, key_of(new or old or EMPTY)), ()):
+            self._wake(pod)
+
+
+def contents(
+    resource: Resource, holder: Object, keys: Iterable[str] | None = None
+) -> dict[str, bytes]:
+    """What a ConfigMap or Secret holds: all of it, or only those of the `keys` that it has."""
+    encoded = holder.get("data" if resource == SECRETS else "binaryData", EMPTY)
+    plain = EMPTY if resource == SECRETS else holder.get("data", EMPTY)
+    found = {}
+    for key in (*encoded, *plain) if keys is None else dict.fromkeys(keys):
+        if key in plain:
+            found[key] = plain[key].encode()
+        elif key in encoded:
+            found[key] = base64.b64decode(encoded[key] or "")
+    return found

@@ -1,0 +1,1 @@
+"""What a pod needs next. Nothing here does I/O."""

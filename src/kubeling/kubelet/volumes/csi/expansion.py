@@ -1,0 +1,93 @@
+"""The node's step in growing a volume, and what the claim's status shows of it."""
+
+from collections.abc import Awaitable, Callable
+
+from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.volumes.claims import Backing
+from kubeling.kubelet.volumes.csi.protocol import DriverFailure
+from kubeling.machinery.conditions import conditions_of, set_condition
+from kubeling.machinery.objects import Object, annotations_of, dig, key_of, name_of, with_status
+from kubeling.machinery.quantity import parse_quantity
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
+from kubeling.machinery.times import timestamp
+from kubeling.reconcile.events import Event, Source
+from kubeling.rules.pods import node_of
+from kubeling.rules.volume_matching import capacity_of
+
+INFEASIBLE = ("INVALID_ARGUMENT", "OUT_OF_RANGE", "NOT_FOUND")
+"""With these codes the matter goes back to the resizer."""
+NEVER_RETRIED = ("FAILED_PRECONDITION", "UNIMPLEMENTED")
+"""CSI forbids a second call after these. The first means that a volume in use cannot grow."""
+
+_NOT_REQUIRED = "volume.kubernetes.io/node-expansion-not-required"
+_CONDITIONS = ("Resizing", "FileSystemResizePending", "ControllerResizeError", "NodeResizeError")
+
+
+def is_awaited(backing: Backing) -> bool:
+    """Whether the resizer has grown the volume, and the claim waits for a node."""
+    shown = parse_quantity(dig(backing.claim, "status", "capacity", "storage", default="0"))
+    is_our_turn = _stage(backing.claim) in (None, "NodeResizePending", "NodeResizeInProgress")
+    return is_our_turn and shown < capacity_of(backing.volume)
+
+
+def was_done_elsewhere(backing: Backing, known_size: int) -> bool:
+    """Each node that has a shared volume must expand it, though the first reports the end."""
+    is_shared = "ReadWriteMany" in backing.volume["spec"]["accessModes"]
+    is_over = _stage(backing.claim) is None and _NOT_REQUIRED not in annotations_of(backing.claim)
+    return is_shared and is_over and known_size < capacity_of(backing.volume).value
+
+
+async def expand(
+    kit: Kit, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
+) -> bool:
+    """Returns whether nothing is left to try."""
+    claim, client = backing.claim, kit.runner.client.named("kubelet")
+    is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
+
+    async def show(stage: str | None, error: str = "") -> None:
+        fresh = await client.get(PERSISTENT_VOLUME_CLAIMS, key_of(claim))
+        # The resizer may have begun on a further request.
+        if is_ours and not (_stage(fresh) or "").startswith("Controller"):
+            shown = _at_stage(fresh, backing.volume, stage, error, kit.now())
+            await client.update(PERSISTENT_VOLUME_CLAIMS, shown, "status")
+
+    def tell(reason: str, message: str, *, warning: bool = False) -> None:
+        for subject in (pod, claim):
+            event = Event(subject, reason, f"MountVolume.NodeExpandVolume {message}", warning)
+            kit.runner.recorder.record(Source("kubelet", node_of(pod)), event)
+
+    await show("NodeResizeInProgress")
+    try:
+        await grow()
+    except DriverFailure as failure:
+        is_infeasible = failure.code in INFEASIBLE
+        tell("VolumeResizeFailed", f"failed {about} : {failure}", warning=True)
+        await show(
+            "NodeResizeInfeasible" if is_infeasible else "NodeResizeInProgress", str(failure)
+        )
+        return is_infeasible or failure.code in NEVER_RETRIED
+    await show(None)
+    tell("FileSystemResizeSuccessful", f"succeeded {about} {node_of(pod)}")
+    return True
+
+
+def _stage(claim: Object) -> str | None:
+    stage: str | None = dig(claim, "status", "allocatedResourceStatuses", "storage")
+    return stage
+
+
+def _at_stage(claim: Object, volume: Object, stage: str | None, error: str, now: float) -> Object:
+    conditions = list(conditions_of(claim))
+    if stage is None:
+        return with_status(
+            claim,
+            capacity=volume["spec"]["capacity"],
+            allocatedResourceStatuses=None,
+            conditions=[each for each in conditions if each["type"] not in _CONDITIONS] or None,
+        )
+    if error:
+        failed = {"type": "NodeResizeError", "status": "True", "message": error}
+        conditions = set_condition(conditions, failed, timestamp(now))
+    return with_status(
+        claim, allocatedResourceStatuses={"storage": stage}, conditions=conditions or None
+    )

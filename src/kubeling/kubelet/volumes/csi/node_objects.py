@@ -1,0 +1,108 @@
+"""What the Node and the CSINode say of this node's drivers, and of the disks that it uses."""
+
+import asyncio
+import json
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
+
+from kubeling.kubelet.volumes.claims import mount_failure
+from kubeling.machinery.errors import NotFound
+from kubeling.machinery.objects import (
+    Object,
+    annotations_of,
+    dig,
+    filled,
+    labels_of,
+    uid_of,
+    with_spec,
+)
+from kubeling.machinery.resources import CSI_NODES, NODES
+from kubeling.reconcile.manager import Runner
+
+_NODE_IDS = "csi.volume.kubernetes.io/nodeid"
+_MOST_VOLUMES = 2**31 - 1
+
+
+class Identity(NamedTuple):
+    name: str
+    node_id: str
+    topology: Mapping[str, str]
+    most_volumes: int
+
+    @property
+    def entry(self) -> Object:
+        limit = {"count": min(self.most_volumes, _MOST_VOLUMES)} if self.most_volumes > 0 else None
+        keys = sorted(self.topology) or None
+        return filled(
+            {"name": self.name, "nodeID": self.node_id}, topologyKeys=keys, allocatable=limit
+        )
+
+
+class NodeObjects:
+    def __init__(self, runner: Runner, node: str) -> None:
+        self._client, self._key = runner.client.named("kubelet"), ("", node)
+        self._nodes, self._writing = runner.informer(NODES), asyncio.Lock()
+
+    async def add(self, driver: Identity) -> None:
+        async with self._writing:
+            node = await self._client.get(NODES, self._key)
+            for key, value in driver.topology.items():
+                if (old := labels_of(node).get(key, value)) != value:
+                    clash = f'driver reported "{key}":"{value}" but existing label is "{old}"'
+                    raise mount_failure(f"detected topology value collision: {clash}")
+            if driver.topology:
+                labels = {"metadata": {"labels": dict(driver.topology)}}
+                await self._client.patch(NODES, self._key, labels)
+            csi_node = await self._csi_node(node)
+            listed = _drivers_in(csi_node)
+            if driver.entry not in listed:
+                others = [each for each in listed if each["name"] != driver.name]
+                # An entry cannot be changed, only removed and added.
+                csi_node = await self._list(node, csi_node, others)
+                listed = [*others, driver.entry]
+            await self._list(node, csi_node, listed)
+
+    async def keep_only(self, names: Callable[[], Collection[str]]) -> bool:
+        """False if the node has yet to register."""
+        async with self._writing:
+            if (node := self._nodes.get(self._key)) is None:
+                return False
+            csi_node = await self._csi_node(node)
+            await self._list(
+                node, csi_node, [d for d in _drivers_in(csi_node) if d["name"] in names()]
+            )
+            return True
+
+    async def report_use(self, disks: Callable[[], list[str]]) -> Object:
+        """Returns the Node as it is with them listed, after which none of them is detached."""
+        async with self._writing:
+            patch = {"status": {"volumesInUse": disks() or None}}
+            return await self._client.patch(NODES, self._key, patch, subresource="status")
+
+    async def _csi_node(self, node: Object) -> Object:
+        owner = NODES.type_meta | {"name": self._key[1], "uid": uid_of(node)}
+        try:
+            found = await self._client.get(CSI_NODES, self._key)
+        except NotFound:
+            meta = {"name": self._key[1], "ownerReferences": [owner]}
+            return await self._client.create(CSI_NODES, {"metadata": meta, "spec": {}})
+        if found["metadata"].get("ownerReferences") == [owner]:
+            return found
+        adoption = {"metadata": {"ownerReferences": [owner]}}
+        return await self._client.patch(CSI_NODES, self._key, adoption)
+
+    async def _list(self, node: Object, csi_node: Object, drivers: list[Object]) -> Object:
+        if drivers != _drivers_in(csi_node):
+            csi_node = await self._client.update(CSI_NODES, with_spec(csi_node, drivers=drivers))
+        ids = {each["name"]: each["nodeID"] for each in drivers}
+        text = json.dumps(ids, sort_keys=True, separators=(",", ":")) if ids else None
+        if text or _NODE_IDS in annotations_of(node):
+            await self._client.patch(
+                NODES, self._key, {"metadata": {"annotations": {_NODE_IDS: text}}}
+            )
+        return csi_node
+
+
+def _drivers_in(csi_node: Object) -> list[Object]:
+    entries = dig(csi_node, "spec", "drivers", default=())
+    return [{field: value for field, value in each.items() if value} for each in entries]

@@ -1,0 +1,54 @@
+"""Looks up in the API what goes into the calls to a driver."""
+
+import json
+
+from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.sources import contents
+from kubeling.kubelet.volumes.claims import mount_failure
+from kubeling.kubelet.volumes.csi.drivers import Driver
+from kubeling.kubelet.volumes.csi.protocol import Ability
+from kubeling.kubelet.volumes.csi.usage import Usage
+from kubeling.kubelet.volumes.projected import token_request
+from kubeling.machinery.objects import EMPTY, Object, dig
+from kubeling.machinery.resources import CSI_DRIVERS, SECRETS, SERVICE_ACCOUNTS
+
+_TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
+
+
+async def driver_settings(kit: Kit, usage: Usage) -> Object:
+    """The spec of its CSIDriver, which need not exist."""
+    name, mode = usage.disk.driver, "Persistent" if usage.backing else "Ephemeral"
+    spec: Object = dig(await kit.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
+    if mode not in (modes := spec.get("volumeLifecycleModes", ["Persistent"])):
+        why = f"only supports {', '.join(modes)}" if spec else "no CSIDriver object"
+        raise mount_failure(f'volume mode "{mode}" not supported by driver {name} ({why})')
+    return spec
+
+
+async def common_fields(kit: Kit, driver: Driver, usage: Usage, secret: str) -> Object:
+    capability = usage.capability(
+        counts_writers=driver.can(Ability.COUNTS_WRITERS),
+        mounts_for_group=driver.can(Ability.MOUNTS_FOR_GROUP),
+    )
+    fields = {"volume_id": usage.disk.handle, "volume_capability": capability}
+    if (key := usage.secret(secret)) is None:
+        return fields
+    if (found := await kit.sources.get(SECRETS, key)) is None:
+        raise mount_failure(f'{secret}: secret "{key[1]}" not found in namespace {key[0]}')
+    data = contents(SECRETS, found)
+    try:
+        return fields | {"secrets": {name: value.decode() for name, value in data.items()}}
+    except UnicodeDecodeError:
+        raise mount_failure(f'{secret}: CSI takes only text, unlike secret "{key[1]}"') from None
+
+
+async def publishing_context(kit: Kit, usage: Usage, settings: Object) -> dict[str, str]:
+    context = dict(usage.source.get("volumeAttributes", EMPTY))
+    if settings.get("podInfoOnMount"):
+        context |= usage.pod_information()
+    tokens = {}
+    for wanted in settings.get("tokenRequests", ()):
+        request = token_request(usage.pod, {"expirationSeconds": 3600} | wanted)
+        answer = await kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
+        tokens[wanted.get("audience", "")] = answer["status"]
+    return context | ({_TOKENS: json.dumps(tokens)} if tokens else {})

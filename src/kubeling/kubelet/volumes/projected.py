@@ -1,0 +1,174 @@
+"""Works out the files of the volumes that come from the API, and keeps them current."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kubeling.kubelet.containers.downward import field_value, resource_value
+from kubeling.kubelet.containers.expansion import MIB, Budget
+from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
+from kubeling.kubelet.volumes.claims import (
+    MOUNTED_KINDS,
+    backing_of,
+    claim_name_of,
+    mounted_volumes,
+)
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.objects import (
+    EMPTY,
+    Object,
+    canonical,
+    filled,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS
+from kubeling.rules.pods import all_containers
+from kubeling.runtime.protocol import File, Files, RuntimeFailure
+from kubeling.runtime.state import PodRef
+
+_RETRY_SECONDS = 10
+_TOKEN_LIFE_USED, _LONGEST_TOKEN_USE = 0.8, 86400
+_FROM_THE_API = (*SOURCE_KINDS, "downwardAPI", "projected")
+_MOST_IN_FILES = 100 * MIB
+_COST_OF_A_FILE = 512  # so that empty ones are bounded too
+
+
+class Outcome(NamedTuple):
+    trouble: str = ""
+    recheck_at: float = math.inf
+
+
+class _Token(NamedTuple):
+    text: str
+    renew_at: float
+
+
+class Volumes:
+    def __init__(self, kit: Kit) -> None:
+        self._kit = kit
+        self._tokens: dict[PodRef, dict[bytes, _Token]] = {}
+
+    async def sync(self, pod: Object, node: Object) -> Outcome:
+        """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
+        troubles, deadlines = [], [math.inf]
+        budget = Budget("the pod's files from the API", _MOST_IN_FILES)
+        for volume in pod["spec"].get("volumes", ()):
+            try:
+                if not MOUNTED_KINDS.isdisjoint(volume):
+                    if self._kit.runtime.premises:
+                        continue  # it takes time, and is the mounter's work
+                    await self._check_claim(pod, node, volume)
+                files = await self._files(pod, node, volume, budget)
+                await self._kit.runtime.prepare_volume(pod, volume, files)
+            except (_Absent, RuntimeFailure, ApiError) as error:
+                troubles.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
+                if not isinstance(error, _Absent):
+                    deadlines.append(self._kit.now() + _RETRY_SECONDS)
+        renewals = (token.renew_at for token in self._tokens.get(PodRef.of(pod), EMPTY).values())
+        deadlines += (each for each in renewals if each > self._kit.now())
+        return Outcome(troubles[0] if troubles else "", min(deadlines))
+
+    def forget(self, pod: PodRef) -> None:
+        self._tokens.pop(pod, None)
+        self._kit.sources.forget(pod)
+
+    async def _check_claim(self, pod: Object, node: Object, volume: Object) -> None:
+        if (name := claim_name_of(pod, volume)) and volume in mounted_volumes(pod):
+            self._kit.sources.follow(PodRef.of(pod), PERSISTENT_VOLUME_CLAIMS, name)
+            await backing_of(self._kit.sources, pod, node, volume)
+
+    async def _files(
+        self, pod: Object, node: Object, volume: Object, budget: Budget
+    ) -> Files | None:
+        """None for a volume whose content does not come from the API."""
+        if (field := next((each for each in _FROM_THE_API if each in volume), None)) is None:
+            return None
+        whole, files = volume[field], {}
+        for source in whole["sources"] or () if field == "projected" else [{field: whole}]:
+            for kind, settings in source.items():
+                holder = await self._holder(pod, kind, settings) if kind in SOURCE_KINDS else EMPTY
+                if not self._kit.runtime.has_files(pod):
+                    continue
+                items: Iterable[tuple[Object, bytes]]
+                if kind == "serviceAccountToken":
+                    items = [(_token_item(pod, settings), await self._token(pod, settings))]
+                elif kind == "downwardAPI":
+                    items = ((item, _fact(pod, node, item)) for item in settings.get("items", ()))
+                else:
+                    items = _entries(kind, holder, settings)
+                for item, data in items:
+                    budget.spend(_COST_OF_A_FILE + len(data))
+                    mode = item.get("mode", whole["defaultMode"])
+                    files[item["path"]] = File(data, mode, item.get("owner"))
+        return files
+
+    async def _holder(self, pod: Object, kind: str, settings: Object) -> Object:
+        ref, sources, resource = PodRef.of(pod), self._kit.sources, SOURCE_KINDS[kind]
+        name = settings.get("name") or settings.get("secretName", "")
+        sources.follow(ref, resource, name)
+        holder = await sources.get(resource, (ref.namespace, name))
+        if settings.get("optional"):
+            return holder or EMPTY
+        if holder is None:
+            raise _Absent(f'{kind.lower()} "{name}" not found')
+        for item in settings.get("items", ()):
+            if not any(item["key"] in holder.get(field, ()) for field in ("data", "binaryData")):
+                word = "secret" if kind == "secret" else "config"
+                raise _Absent(f"references non-existent {word} key: {item['key']}")
+        return holder
+
+    async def _token(self, pod: Object, settings: Object) -> bytes:
+        now, key = self._kit.now(), canonical([uid_of(pod), settings])
+        tokens = self._tokens.setdefault(PodRef.of(pod), {})
+        if key not in tokens or now >= tokens[key].renew_at:
+            request = token_request(pod, settings)
+            answer = await self._kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
+            life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
+            tokens[key] = _Token(answer["status"]["token"], now + life)
+        return tokens[key].text.encode()
+
+
+class _Absent(Exception):
+    """A ConfigMap or Secret, or a key of one. Its arrival wakes the pod, so no timer is needed."""
+
+
+def _fact(pod: Object, node: Object, item: Object) -> bytes:
+    if "fieldRef" in item:
+        return field_value(pod, item["fieldRef"]["fieldPath"]).encode()
+    return resource_value(pod, node, item["resourceFieldRef"], "").encode()
+
+
+def _entries(kind: str, holder: Object, settings: Object) -> Iterator[tuple[Object, bytes]]:
+    chosen = settings.get("items")
+    data = contents(
+        SOURCE_KINDS[kind], holder, [item["key"] for item in chosen] if chosen else None
+    )
+    for item in chosen or ({"key": key, "path": key} for key in data):
+        if item["key"] in data:
+            yield item, data[item["key"]]
+
+
+def token_request(pod: Object, settings: Object) -> Object:
+    bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
+    spec = {"expirationSeconds": settings["expirationSeconds"], "boundObjectRef": bound}
+    account = pod["spec"].get("serviceAccountName", "default")
+    audience = settings.get("audience")
+    return {
+        "metadata": {"namespace": namespace_of(pod), "name": account},
+        "spec": filled(spec, audiences=[audience] if audience else None),
+    }
+
+
+def _token_item(pod: Object, settings: Object) -> Object:
+    """Where it is known who is to read a token, nobody else may."""
+    shared = pod["spec"]["securityContext"]
+    users = {
+        (shared | each.get("securityContext", EMPTY)).get("runAsUser")
+        for each in all_containers(pod["spec"])
+    }
+    owner = users.pop() if len(users) == 1 else None
+    is_private = owner is not None or "fsGroup" in shared
+    return settings | {"owner": owner, "mode": 0o600} if is_private else settings

@@ -1,1 +1,0 @@
-"""The plugins that fill in defaults and enforce a namespace's policies."""

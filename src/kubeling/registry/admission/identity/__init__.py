@@ -1,1 +1,0 @@
-"""The plugins that care who asks, or as whom a pod will run."""

@@ -1,0 +1,1 @@
+"""The NodeRestriction plugin."""

@@ -1,0 +1,26 @@
+"""A kubelet writes only what is its own to say. The Node authorizer cannot see into bodies."""
+
+from kubeling.machinery import errors
+from kubeling.machinery.identities import node_name_of
+from kubeling.registry.rest.admission import Plugin
+from kubeling.registry.rest.request import Attempt, Request
+
+
+class NodeRestriction(Plugin):
+    def handles(self, attempt: Attempt) -> bool:
+        return attempt.operation != "CONNECT"
+
+    def applies(self, request: Request) -> bool:
+        return node_name_of(request.user) is not None
+
+    async def mutate(self, attempt: Attempt) -> None:
+        """It judges what the node sent, before other plugins add to that."""
+        from kubeling.registry.admission.node_restriction.writes import objections
+
+        request = attempt.request
+        node = node_name_of(request.user)
+        if not node:
+            why = f'could not determine node from user "{request.user.name}"'
+            raise errors.forbidden(request.resource, request.name, why)
+        for why in objections(self.registry, node, attempt):
+            raise errors.forbidden(request.resource, request.name, why)

@@ -1,0 +1,65 @@
+"""What a namespace's labels ask for."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kubeling.machinery import field_errors
+from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.sharing import once_per_value
+
+LEVELS = ("privileged", "baseline", "restricted")
+_PREFIX = "pod-security.kubernetes.io/"
+
+
+class Standard(NamedTuple):
+    level: str = "privileged"
+    version: str = "latest"
+
+    def __str__(self) -> str:
+        return f"{self.level}:{self.version}"
+
+    @property
+    def strictness(self) -> int:
+        """Zero allows everything."""
+        return LEVELS.index(self.level)
+
+    @property
+    def minor(self) -> float:
+        return float("inf") if self.version == "latest" else int(self.version.removeprefix("v1."))
+
+
+class Policy(NamedTuple):
+    enforce: Standard
+    warn: Standard
+    problems: list[Problem]
+
+
+@once_per_value
+def policy_from(labels: Mapping[str, str]) -> Policy:
+    found: list[Problem] = []
+    # A label that cannot be read must not open the namespace up.
+    enforce = _standard(labels, "enforce", "restricted", found)
+    _standard(labels, "audit", "privileged", found)
+    warn = _standard(labels, "warn", "privileged", found)
+    if f"{_PREFIX}warn" not in labels and enforce.strictness:
+        own_version = f"{_PREFIX}warn-version" in labels
+        warn = Standard(enforce.level, warn.version) if own_version else enforce
+    return Policy(enforce, warn, found)
+
+
+def _standard(
+    labels: Mapping[str, str], mode: str, fallback: str, found: list[Problem]
+) -> Standard:
+    def complain(key: str, detail: str) -> None:
+        found.append(field_errors.invalid(f"metadata.labels[{key}]", labels[key], detail))
+
+    level_key, version_key = f"{_PREFIX}{mode}", f"{_PREFIX}{mode}-version"
+    level, version = labels.get(level_key, "privileged"), labels.get(version_key, "latest")
+    if level not in LEVELS:
+        complain(level_key, f"must be one of {', '.join(LEVELS)}")
+        level = fallback
+    if not re.fullmatch(r"latest|v1\.(0|[1-9][0-9]{0,17})", version):
+        complain(version_key, 'must be "latest" or "v1.x"')
+        version = "latest"
+    return Standard(level, version)

@@ -1,0 +1,19 @@
+"""A new node takes no pods until the node lifecycle controller has seen its conditions."""
+
+from kubeling.machinery.resources import NODES
+from kubeling.registry.admission.attributes import creates, set_spec, spec_of
+from kubeling.registry.rest.admission import Plugin
+from kubeling.registry.rest.request import Attempt
+
+_NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+
+
+class TaintNodesByCondition(Plugin):
+    def handles(self, attempt: Attempt) -> bool:
+        return creates(attempt, NODES)
+
+    async def mutate(self, attempt: Attempt) -> None:
+        spec = spec_of(attempt)
+        taints = spec.get("taints", ())
+        if not any(_NOT_READY.items() <= taint.items() for taint in taints):
+            set_spec(attempt, spec | {"taints": [*taints, _NOT_READY]})

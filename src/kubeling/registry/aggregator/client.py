@@ -1,0 +1,107 @@
+"""How the parts in this process reach the objects that an extension server stores.
+
+That server is a stranger. Whatever it does, it must not hold up a part or hand it a broken object.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import TYPE_CHECKING
+
+from kubeling.client.https import HttpsClient, Selection
+from kubeling.client.protocol import Sink
+from kubeling.machinery.errors import ApiError, Expired, ServiceUnavailable
+from kubeling.machinery.objects import Key, Object
+from kubeling.machinery.resources import Resource
+from kubeling.machinery.schema.catalog import type_named
+from kubeling.machinery.schema.decoding import DecodeError, decode
+from kubeling.machinery.users import LOOPBACK
+from kubeling.registry.aggregator.delegation import (
+    available_delegate,
+    extension_target,
+    identity_headers,
+)
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_FIRST_LIST_SECONDS = 5
+_SHORTEST_WATCH_SECONDS = 1
+_MALFORMED = (DecodeError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
+
+
+class _Link(HttpClient):
+    """Takes a bare path, and asks in the API server's own name."""
+
+    def __init__(self, registry: Registry, api_version: str) -> None:
+        super().__init__()
+        self._registry, self._api_version = registry, api_version
+
+    def open(self) -> "aiohttp.ClientSession":
+        return self._registry.http.open()
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        if not (service := available_delegate(self._registry, self._api_version)):
+            raise Unreachable("its APIService is not available")
+        target = extension_target(self._registry, service, target.url)
+        headers = [*identity_headers(LOOPBACK), *headers]
+        async with self._registry.http.stream(method, target, headers, body) as reply:
+            yield reply
+
+
+class ExtensionClient(HttpsClient):
+    def __init__(self, registry: Registry, api_version: str, manager: str) -> None:
+        super().__init__(_Link(registry, api_version), "", None, manager)
+
+    async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
+        try:
+            found = await super().get(resource, key, subresource)
+            return found if subresource else _checked(resource, found)
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+
+    async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
+        """If the first list fails, the sink is filled later."""
+        revision = None
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(_FIRST_LIST_SECONDS):
+                revision = await self._fill(which, sink)
+        return self._keep_filling(which, sink, revision)
+
+    async def _list(
+        self, resource: Resource, namespace: str, **query: object
+    ) -> tuple[list[Object], int]:
+        try:
+            objects, revision = await super()._list(resource, namespace, **query)
+            return [_checked(resource, obj) for obj in objects], revision
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+
+    async def _events(self, which: Selection, revision: int) -> AsyncIterator[tuple[str, Object]]:
+        try:
+            async for type_, obj in super()._events(which, revision):
+                if type_ != "BOOKMARK":
+                    yield type_, _checked(which.resource, obj)
+        except _MALFORMED as error:
+            raise _malformed(error) from None
+        except Expired:
+            await asyncio.sleep(_SHORTEST_WATCH_SECONDS)
+            raise
+        await asyncio.sleep(_SHORTEST_WATCH_SECONDS)
+
+
+def _checked(resource: Resource, obj: Object) -> Object:
+    """Its metadata is all that the parts read."""
+    metadata = decode(type_named("meta.v1.ObjectMeta"), obj["metadata"])[0]
+    if not (metadata["name"] and metadata["uid"] and int(metadata["resourceVersion"])):
+        raise ValueError("an object has no identity")
+    return resource.type_meta | {"metadata": metadata}
+
+
+def _malformed(error: Exception) -> ApiError:
+    return ServiceUnavailable(f"the extension server's reply is malformed: {error!r}")

@@ -1,0 +1,34 @@
+"""Bootstrap tokens, by which a new node asks for its first certificate. Each is a Secret."""
+
+import hmac
+import re
+
+from kubeling.machinery.objects import is_terminating
+from kubeling.machinery.resources import SECRETS
+from kubeling.machinery.users import AUTHENTICATED, User
+from kubeling.registry.rest.registry import Registry
+from kubeling.rules import joining
+
+_EXTRA_GROUP = re.compile(rf"{joining.BOOTSTRAPPERS}:[a-z0-9:-]{{0,255}}[a-z0-9]")
+
+
+async def bootstrapper_of(registry: Registry, token: str) -> User | None:
+    if not (parts := joining.TOKEN_FORM.fullmatch(token)):
+        return None
+    token_id, password = parts.groups()
+    await registry.store.catch_up()
+    key = joining.TOKEN_NAMESPACE, joining.token_secret_name(token_id)
+    secret = registry.table(SECRETS).get(key)
+    fields = joining.token_fields(secret) if secret and not is_terminating(secret) else {}
+    listed = fields.get("auth-extra-groups")
+    extra_groups = listed.split(",") if listed else []
+    if (
+        hmac.compare_digest(fields.get("token-secret", "").encode(), password.encode())
+        and fields.get("token-id") == token_id
+        and fields.get("usage-bootstrap-authentication") == "true"
+        and not joining.has_expired(fields, registry.clock.now())
+        and all(map(_EXTRA_GROUP.fullmatch, extra_groups))
+    ):
+        groups = sorted({joining.BOOTSTRAPPERS, *extra_groups})
+        return User(f"system:bootstrap:{token_id}", (*groups, AUTHENTICATED))
+    return None

@@ -1,0 +1,92 @@
+"""Reads `default_roles.txt`, whose head explains its notation."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from kubeling.machinery.objects import Object, filled, labels_of, name_of, with_metadata
+from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.rules.rbac import RBAC_GROUP, aggregated_rules
+
+_CONTROLLER_PREFIX = "system:controller:"
+_EVENTS_RULE = "create,patch,update core,events.k8s.io events"
+_VERB_SETS = {
+    "read": ("get", "list", "watch"),
+    "write": ("create", "delete", "deletecollection", "patch", "update"),
+}
+_MARKS = {
+    "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"},
+    "annotations": {"rbac.authorization.kubernetes.io/autoupdate": "true"},
+}
+
+
+@cache
+def default_policy() -> list[Object]:
+    """Roles and bindings in wire form, with the aggregated roles already filled."""
+    blocks = Path(__file__).with_suffix(".txt").read_text().split("\n\n")[1:]
+    objects = [obj for block in blocks for obj in _role_and_binding(*block.splitlines())]
+    joining = {name_of(obj): obj for obj in objects if labels_of(obj) is not _MARKS["labels"]}
+    gathering = {name_of(obj): obj for obj in objects if "aggregationRule" in obj}
+    for name in ("view", "edit", "admin"):  # each includes the one before it
+        gathering[name]["rules"] = aggregated_rules(gathering[name], joining.values())
+    return objects
+
+
+@cache
+def default_rules(cluster_role: str) -> list[Object]:
+    """As Kubernetes ships them, whatever has become of the stored role."""
+    wanted = CLUSTER_ROLES.kind, cluster_role
+    role = next(obj for obj in default_policy() if (obj["kind"], name_of(obj)) == wanted)
+    return list(role["rules"])
+
+
+def _role_and_binding(title: str, *lines: str) -> Iterator[Object]:
+    namespace, _, name = title.rpartition("/")
+    meta = filled({"name": name, **_MARKS}, namespace=namespace or None)
+    role: Object = {**(ROLES if namespace else CLUSTER_ROLES).type_meta, "metadata": meta}
+    role["rules"] = []
+    if name.startswith(_CONTROLLER_PREFIX):
+        yield _binding(role, name, [f"ServiceAccount:{name.removeprefix(_CONTROLLER_PREFIX)}"])
+    for line in lines:
+        word, *rest = line.split()
+        if word == "joins":
+            role = with_metadata(role, labels=labels_of(role) | _joining_label(rest[0]))
+        elif word == "gathers":
+            selector = {"matchLabels": _joining_label(name)}
+            role["aggregationRule"] = {"clusterRoleSelectors": [selector]}
+        elif word.startswith("bound"):
+            yield _binding(role, word.partition("=")[2] or name, rest)
+        else:
+            role["rules"].append(_rule(_EVENTS_RULE if word == "events" else line))
+    yield role
+
+
+def _joining_label(role: str) -> Object:
+    return {f"{RBAC_GROUP}/aggregate-to-{role}": "true"}
+
+
+@cache
+def _rule(line: str) -> Object:
+    head, _, names = line.partition(" = ")
+    words, groups, *targets = head.split()
+    verbs = sorted(verb for word in words.split(",") for verb in _VERB_SETS.get(word, (word,)))
+    if groups == "-":
+        return {"verbs": verbs, "nonResourceURLs": targets}
+    api_groups = ["" if group == "core" else group for group in groups.split(",")]
+    rule = {"verbs": verbs, "apiGroups": api_groups, "resources": targets}
+    return rule | {"resourceNames": names.split()} if names else rule
+
+
+def _binding(role: Object, name: str, subjects: list[str]) -> Object:
+    binding = {
+        **(ROLE_BINDINGS if role["kind"] == ROLES.kind else CLUSTER_ROLE_BINDINGS).type_meta,
+        "metadata": role["metadata"] | {"name": name},
+        "roleRef": {"apiGroup": RBAC_GROUP, "kind": role["kind"], "name": name_of(role)},
+    }
+    return filled(binding, subjects=list(map(_subject, subjects)) or None)
+
+
+def _subject(text: str) -> Object:
+    kind, _, name = text.partition(":")
+    home = {"namespace": "kube-system"} if kind == "ServiceAccount" else {"apiGroup": RBAC_GROUP}
+    return {"kind": kind, "name": name, **home}

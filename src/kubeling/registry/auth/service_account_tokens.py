@@ -1,0 +1,136 @@
+"""From a ServiceAccount's token to its user. A token lasts only while all that it names exists."""
+
+import base64
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kubeling.machinery import errors
+from kubeling.machinery.identities import (
+    CREDENTIAL_ID,
+    LEGACY_CLAIM,
+    LEGACY_ISSUER,
+    account_groups,
+    account_user_name,
+    go_list,
+)
+from kubeling.machinery.objects import (
+    Object,
+    dig,
+    is_terminating,
+    key_of,
+    labels_of,
+    uid_of,
+    with_metadata,
+)
+from kubeling.machinery.resources import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Resource
+from kubeling.machinery.times import parse_timestamp
+from kubeling.machinery.users import AUTHENTICATED, User
+from kubeling.registry.auth.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_CLAIMS
+from kubeling.registry.auth.bootstrap_tokens import bootstrapper_of
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.writing import amend
+from kubeling.rules.token_tracking import TOKEN_INVALID_SINCE, TOKEN_LAST_USED
+
+_LEEWAY_SECONDS = 60
+_INVALIDATED = "service account token has been invalidated"
+
+
+class InvalidToken(Exception):
+    """Its text is for a TokenReview. The bearer of the token is told nothing."""
+
+    def __init__(self, why: str = "") -> None:
+        super().__init__(f"[invalid bearer token, {why}]" if why else "invalid bearer token")
+
+
+class Bearer(NamedTuple):
+    user: User
+    audiences: list[str]
+    """Those of the wanted ones that the token is for."""
+
+
+async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
+    from kubeling.pki.tokens import verified_claims
+
+    if ISSUER in wanted and (bootstrapper := await bootstrapper_of(registry, token)):
+        return Bearer(bootstrapper, [ISSUER])
+    claims = verified_claims(registry.keys.token_key, token)
+    if claims is None:
+        raise InvalidToken
+    offered = claims.get("aud", [ISSUER])
+    if not (audiences := [audience for audience in wanted if audience in offered]):
+        raise InvalidToken(
+            f"token audiences {go_list(offered)} is invalid for the target audiences "
+            f"{go_list(wanted)}"
+        )
+    await registry.catch_up()
+    if claims["iss"] == LEGACY_ISSUER:
+        return Bearer(await _legacy_user(registry, token, claims), audiences)
+    return Bearer(_bound_user(registry, claims), audiences)
+
+
+def _bound_user(registry: Registry, claims: Object) -> User:
+    now, private = registry.clock.now(), claims[PRIVATE_CLAIMS]
+    if now - _LEEWAY_SECONDS > claims["exp"]:
+        raise InvalidToken("service account token has expired")
+    if now + _LEEWAY_SECONDS < claims["nbf"]:
+        raise InvalidToken("service account token is not valid yet")
+    namespace, account = private["namespace"], private["serviceaccount"]
+    _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
+    # A pod's token names its node only for the record, and outlives it.
+    for resource in (SECRETS, PODS, NODES):
+        if reference := private.get(resource.kind.lower()):
+            _check_alive(registry, resource, namespace if resource.namespaced else "", reference)
+            break
+    extra = {
+        f"{EXTRA_PREFIX}{holder}-{field}": (value,)
+        for holder in ("pod", "node")
+        for field, value in private.get(holder, {}).items()
+    }
+    return _user(namespace, account, extra | {CREDENTIAL_ID: (f"JTI={claims['jti']}",)})
+
+
+async def _legacy_user(registry: Registry, token: str, claims: Object) -> User:
+    namespace, name = (claims[LEGACY_CLAIM + each] for each in ("namespace", "secret.name"))
+    account = {each: claims[f"{LEGACY_CLAIM}service-account.{each}"] for each in ("name", "uid")}
+    secret = registry.table(SECRETS).get((namespace, name))
+    if not secret or is_terminating(secret):
+        raise InvalidToken("Token has been invalidated")
+    if base64.b64decode(dig(secret, "data", "token", default="")) != token.encode():
+        raise InvalidToken("Token does not match server's copy")
+    _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
+    await _note_use(registry, secret)
+    if labels_of(secret).get(TOKEN_INVALID_SINCE):
+        raise InvalidToken(f"the token in secret {namespace}/{name} has been marked invalid")
+    return _user(namespace, account, {})
+
+
+async def _note_use(registry: Registry, secret: Object) -> None:
+    """Once a day, so that an administrator can tell which tokens are safe to delete."""
+    mark = {TOKEN_LAST_USED: registry.timestamp().partition("T")[0]}
+    if labels_of(secret).get(TOKEN_LAST_USED) != mark[TOKEN_LAST_USED]:
+        request = registry.request(SECRETS, *key_of(secret))
+        with contextlib.suppress(errors.ApiError):
+            await amend(registry, request, lambda s: with_metadata(s, labels=labels_of(s) | mark))
+
+
+def _check_alive(registry: Registry, resource: Resource, namespace: str, reference: Object) -> None:
+    obj = registry.table(resource).get((namespace, reference["name"]))
+    is_account = resource == SERVICE_ACCOUNTS
+    if obj is None:
+        missing = errors.not_found(resource, reference["name"]).message
+        raise InvalidToken(missing if is_account else _INVALIDATED)
+    if uid_of(obj) != reference["uid"]:
+        noun = "service account" if is_account else resource.kind.lower()
+        claimed = "claim" if is_account else f"service account {noun} ref claim"
+        raise InvalidToken(
+            f"{noun} UID ({uid_of(obj)}) does not match {claimed} ({reference['uid']})"
+        )
+    deleted = obj["metadata"].get("deletionTimestamp")
+    if deleted and parse_timestamp(deleted) < registry.clock.now() - _LEEWAY_SECONDS:
+        raise InvalidToken(_INVALIDATED)
+
+
+def _user(namespace: str, account: Object, extra: dict[str, tuple[str]]) -> User:
+    groups = (*account_groups(namespace), AUTHENTICATED)
+    return User(account_user_name(namespace, account["name"]), groups, account["uid"], extra)

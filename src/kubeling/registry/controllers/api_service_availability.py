@@ -1,0 +1,113 @@
+"""Asks each extension server for its discovery, and says in its APIService whether it answered."""
+
+import msgspec
+
+from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.objects import Object, labels_of, name_of, namespace_of, with_status
+from kubeling.machinery.resources import API_SERVICES, ENDPOINT_SLICES, ENDPOINTS, SERVICES
+from kubeling.machinery.schema.catalog import type_named
+from kubeling.machinery.schema.decoding import DecodeError, decode
+from kubeling.machinery.times import parse_timestamp
+from kubeling.machinery.users import MASTERS, User
+from kubeling.reconcile.manager import Runner
+from kubeling.registry.aggregator.delegation import (
+    api_version_of,
+    extension_target,
+    identity_headers,
+    is_delegated,
+)
+from kubeling.registry.kinds.apiregistration.local import ALWAYS_AVAILABLE
+from kubeling.registry.rest.outbound import ready_endpoints
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.client import Unreachable
+
+_PROBER = User("system:kube-aggregator", (MASTERS,))
+_PROBE_SECONDS = 5
+_INTERVAL = 30
+_LONGEST_PAUSE = 300
+
+
+class Availability:
+    def __init__(self, registry: Registry, runner: Runner) -> None:
+        self._registry = registry
+        self._client = runner.client.named("kube-apiserver")
+        self._queue = runner.queue("apiservice-availability", self._check)
+        self._services = runner.informer(API_SERVICES)
+        self._services.on_change(self._api_service_changed)
+        self._backed_by: dict[str, tuple[str, str]] = {}
+        registry.extension_resources = runner.remember("apiservice-availability/resources", dict)
+        for resource in (SERVICES, ENDPOINTS, ENDPOINT_SLICES):
+            runner.informer(resource).on_change(self._backend_changed)
+
+    def _api_service_changed(self, old: Object | None, new: Object | None) -> None:
+        if old and not (new and is_delegated(new)):
+            self._backed_by.pop(name_of(old), None)
+            self._registry.extension_resources.pop(api_version_of(old["spec"]), None)
+        if new and is_delegated(new):
+            reference = new["spec"]["service"]
+            self._backed_by[name_of(new)] = reference["namespace"], reference["name"]
+        if new and (is_delegated(new) or old or not condition_holds(new, "Available")):
+            self._queue.add(name_of(new))
+
+    def _backend_changed(self, old: Object | None, new: Object | None) -> None:
+        if self._backed_by and (obj := new or old):
+            service = labels_of(obj).get("kubernetes.io/service-name", name_of(obj))
+            for name, backend in self._backed_by.items():
+                if backend == (namespace_of(obj), service):
+                    self._queue.add(name)
+
+    async def _check(self, name: str) -> float | None:
+        service = self._services.get(("", name))
+        if service is None:
+            return None
+        settled = self._obstacle(service["spec"]) if is_delegated(service) else ALWAYS_AVAILABLE
+        condition = settled or await self._probe(service)
+        conditions = set_condition(conditions_of(service), condition, self._registry.timestamp())
+        if conditions != conditions_of(service):
+            changed = with_status(service, conditions=conditions)
+            await self._client.update(API_SERVICES, changed, "status")
+        if settled:
+            return None  # only a change to an object can alter that
+        now = self._registry.clock.now()
+        if condition["status"] == "True":
+            return now + _INTERVAL
+        since = next(c["lastTransitionTime"] for c in conditions if c["type"] == "Available")
+        return now + min(max(1, (now - parse_timestamp(since)) / 2), _LONGEST_PAUSE)
+
+    def _obstacle(self, spec: Object) -> Object | None:
+        reference = spec["service"]
+        namespace, name, number = reference["namespace"], reference["name"], reference["port"]
+        where = f'service/{name} in "{namespace}"'
+        service = self._registry.table(SERVICES).get((namespace, name))
+        if service is None:
+            return _unavailable("ServiceNotFound", f"{where} is not present")
+        if service["spec"]["type"] == "ExternalName":
+            return None
+        ports = {port["port"]: port.get("name", "") for port in service["spec"].get("ports", ())}
+        if number not in ports:
+            return _unavailable("ServicePortError", f"{where} is not listening on port {number}")
+        if not ready_endpoints(self._registry, namespace, name, ports[number]):
+            why = f'endpointslices for {where} have no addresses with port name "{ports[number]}"'
+            return _unavailable("MissingEndpoints", why)
+        return None
+
+    async def _probe(self, service: Object) -> Object:
+        registry, api_version = self._registry, api_version_of(service["spec"])
+        headers = [*identity_headers(_PROBER), ("Accept", "application/json")]
+        try:
+            target = extension_target(registry, service, f"/apis/{api_version}")
+            status, body = await registry.http.fetch("GET", target, headers, seconds=_PROBE_SECONDS)
+            if not 200 <= status < 300:
+                raise Unreachable(f"bad status from {target.url}: {status}")
+        except Unreachable as error:
+            return _unavailable("FailedDiscoveryCheck", f"failing or missing response: {error}")
+        try:
+            listed = decode(type_named("meta.v1.APIResourceList"), msgspec.json.decode(body))[0]
+            registry.extension_resources[api_version] = listed["resources"] or []
+        except (DecodeError, ValueError, RecursionError):
+            registry.extension_resources.pop(api_version, None)  # discovery calls it stale
+        return ALWAYS_AVAILABLE | {"reason": "Passed", "message": "all checks passed"}
+
+
+def _unavailable(reason: str, message: str) -> Object:
+    return {"type": "Available", "status": "False", "reason": reason, "message": message}

@@ -1,0 +1,42 @@
+"""Keeps a local APIService for each version of a group that custom resources are served in."""
+
+from kubeling.machinery.objects import Object, labels_of
+from kubeling.machinery.resources import API_SERVICES, CRDS
+from kubeling.reconcile.controller import Controller
+from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
+from kubeling.registry.aggregator.delegation import api_version_of
+from kubeling.registry.kinds.apiregistration.local import AUTOMANAGED, local_service, service_name
+from kubeling.registry.rest.registry import Registry
+
+
+class Registration(Controller[str]):
+    name = "autoregister"
+
+    def __init__(self, _registry: Registry, runner: Runner) -> None:
+        super().__init__(runner)
+        self._definitions = self.watch(CRDS, _served_versions)
+        self._services = self.watch(API_SERVICES, _unless_built_in)
+
+    def plan(self, key: str, now: float) -> Plan:
+        current = self._services.get(("", service_name(key)))
+        if current and labels_of(current).get(AUTOMANAGED) != "true":
+            return NOTHING_TO_DO
+        if not any(key in _served_versions(definition) for definition in self._definitions.all()):
+            return Plan([Delete(API_SERVICES, current)] if current else [])
+        wanted = local_service(key, "true")
+        if not current:
+            return Plan([Create(API_SERVICES, wanted)])
+        if current["spec"] != wanted["spec"]:
+            return Plan([Update(API_SERVICES, current | {"spec": wanted["spec"]})])
+        return NOTHING_TO_DO
+
+
+def _served_versions(definition: Object) -> list[str]:
+    spec = definition["spec"]
+    return [f"{spec['group']}/{each['name']}" for each in spec["versions"] if each["served"]]
+
+
+def _unless_built_in(service: Object) -> list[str]:
+    built_in = labels_of(service).get(AUTOMANAGED) == "onstart"
+    return [] if built_in else [api_version_of(service["spec"])]

@@ -1,0 +1,131 @@
+"""Takes each definition through its life: names accepted, kinds served, instances cleared away."""
+
+import asyncio
+from collections.abc import Callable
+
+from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.objects import (
+    Object,
+    finalizers_of,
+    is_terminating,
+    key_of,
+    name_of,
+    revision_of,
+    same,
+    with_metadata,
+)
+from kubeling.machinery.resources import CRDS
+from kubeling.reconcile.manager import Runner
+from kubeling.registry.controllers.crd_status import cleaning_up, with_standing
+from kubeling.registry.crd.definition.kind import CLEANUP_FINALIZER
+from kubeling.registry.rest.registry import Registry
+from kubeling.store import Write, WriteConflict
+
+
+def _by_group(definition: Object) -> list[str]:
+    return [definition["spec"]["group"]]
+
+
+def _served_form(definition: Object | None) -> object:
+    """All that its kinds are made from."""
+    if definition and condition_holds(definition, "Established"):
+        return definition["spec"], definition["status"]["acceptedNames"]
+    return None
+
+
+def _awaits_cleanup(definition: Object) -> bool:
+    return is_terminating(definition) and CLEANUP_FINALIZER in finalizers_of(definition)
+
+
+class DefinitionKeeper:
+    def __init__(self, registry: Registry, runner: Runner) -> None:
+        self._registry = registry
+        self._client = runner.client.named("kube-apiserver")
+        # One worker, so that two definitions are never granted the same name.
+        self._queue = runner.queue("custom-resource-definitions", self._reconcile, workers=1)
+        self._emptying: dict[str, Callable[[], None]] = {}
+        self._outages = runner.outages
+        self._unserved: dict[str, float] = {}
+        """When to try again, for those whose kinds could not be loaded."""
+        self._definitions = runner.informer(CRDS)
+        self._definitions.on_change(self._on_change)
+
+    def _on_change(self, old: Object | None, new: Object | None) -> None:
+        """Serves within the publication, so whoever sees Established finds the kind there."""
+        definition = new or old or {}
+        name = name_of(definition)
+        if not same(_served_form(old), _served_form(new)):
+            self._serve(name)
+        if new and _awaits_cleanup(new):
+            if name not in self._emptying:
+                table = self._registry.store.mirror.table(name)
+                self._emptying[name] = table.listen(lambda _: self._queue.add(name))
+        elif stop := self._emptying.pop(name, None):
+            stop()
+        if new is None and not self._registry.kinds.is_built_in(name):
+            mirror = self._registry.store.mirror
+            mirror.table(name).forget_history(mirror.revision)
+        self._queue.add(name)
+        for rival in self._definitions.find(_by_group, definition["spec"]["group"]) if old else ():
+            if not condition_holds(rival, "NamesAccepted"):
+                self._queue.add(name_of(rival))
+
+    def _serve(self, name: str) -> None:
+        if self._registry.kinds.is_built_in(name):
+            return
+        definition = self._definitions.get(("", name))
+        try:
+            from kubeling.registry.crd.kind import served_kinds
+
+            served = definition if _served_form(definition) else None
+            kinds = served_kinds(self._registry, served) if served else ()
+        except Exception as error:
+            self._unserved[name] = self._outages.report(name, error)
+            return
+        self._unserved.pop(name, None)
+        self._outages.end(name)
+        self._registry.kinds.define(name, kinds)
+
+    async def _reconcile(self, name: str) -> float | None:
+        if name in self._unserved:
+            self._serve(name)
+        await self._update_status(name)
+        return self._unserved.get(name)
+
+    async def _update_status(self, name: str) -> None:
+        definition = self._definitions.get(("", name))
+        if definition is None:
+            return
+        now = self._registry.timestamp()
+        if _awaits_cleanup(definition):
+            emptied = await self._delete_instances(name)
+            wanted = cleaning_up(definition, emptied, now)
+        else:
+            group = self._definitions.find(_by_group, definition["spec"]["group"])
+            wanted = with_standing(definition, group, now)
+        if wanted != definition:
+            await self._client.update(CRDS, wanted, "status")
+
+    async def _delete_instances(self, name: str) -> bool:
+        """Goes straight to the store, since the webhooks of an operator often go before its
+        definitions do. Returns whether none is left."""
+        if self._registry.kinds.is_built_in(name):
+            return True
+        store, now = self._registry.store, self._registry.timestamp()
+        table = store.mirror.table(name)
+        writes = [_deletion(name, obj, now) for obj in table.scan() if not is_terminating(obj)]
+        for outcome in await asyncio.gather(*map(store.commit, writes), return_exceptions=True):
+            # The write that won a conflict has woken this definition again.
+            if isinstance(outcome, BaseException) and not isinstance(outcome, WriteConflict):
+                raise outcome
+        return not len(table)
+
+
+def _deletion(table: str, obj: Object, now: str) -> Write:
+    if not finalizers_of(obj):
+        return Write(table, key_of(obj), obj, revision_of(obj), deletes=True)
+    generation = obj["metadata"]["generation"] + 1
+    marked = with_metadata(
+        obj, deletionTimestamp=now, deletionGracePeriodSeconds=0, generation=generation
+    )
+    return Write(table, key_of(obj), marked, revision_of(obj))

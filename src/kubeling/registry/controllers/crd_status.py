@@ -1,0 +1,82 @@
+"""The status of a definition: which of its names it is granted, and what follows from that."""
+
+from collections.abc import Sequence
+
+from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.objects import (
+    Object,
+    annotations_of,
+    finalizers_of,
+    name_of,
+    updated,
+    with_metadata,
+    with_status,
+)
+from kubeling.registry.crd.definition.approval import approval_condition
+from kubeling.registry.crd.definition.kind import CLEANUP_FINALIZER, has_broken_bundle
+
+_Verdict = tuple[bool, str, str]
+"""Whether a condition holds, with its reason and its message."""
+
+_RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
+
+
+def with_standing(definition: Object, group: Sequence[Object], now: str) -> Object:
+    rivals = [
+        each["status"]["acceptedNames"] for each in group if name_of(each) != name_of(definition)
+    ]
+    accepted, conflict = _granted(definition, rivals)
+    verdicts = {"NamesAccepted": conflict or (True, "NoConflicts", "no conflicts found")}
+    if not condition_holds(definition, "Established"):
+        verdicts["Established"] = _establishment(definition, names_accepted=not conflict)
+    if approval := approval_condition(definition["spec"]["group"], annotations_of(definition)):
+        verdicts["KubernetesAPIApprovalPolicyConformant"] = approval
+    for type_, verdict in verdicts.items():
+        definition = _with_condition(definition, type_, verdict, now)
+    return with_status(definition, acceptedNames=accepted)
+
+
+def _establishment(definition: Object, *, names_accepted: bool) -> _Verdict:
+    if not names_accepted:
+        return False, "NotAccepted", "not all names are accepted"
+    if has_broken_bundle(definition):
+        return False, "InvalidCABundle", "The conversion webhook CABundle is invalid"
+    return True, "InitialNamesAccepted", "the initial names have been accepted"
+
+
+def cleaning_up(definition: Object, emptied: bool, now: str) -> Object:
+    if not emptied:
+        verdict = True, "InstanceDeletionInProgress", "CustomResource deletion is in progress"
+        return _with_condition(definition, "Terminating", verdict, now)
+    verdict = False, "InstanceDeletionCompleted", "removed all instances"
+    others = [name for name in finalizers_of(definition) if name != CLEANUP_FINALIZER]
+    definition = _with_condition(definition, "Terminating", verdict, now)
+    return with_metadata(definition, finalizers=others or None)
+
+
+def _with_condition(definition: Object, type_: str, verdict: _Verdict, now: str) -> Object:
+    holds, reason, message = verdict
+    condition = {"type": type_, "status": str(holds), "reason": reason, "message": message}
+    conditions = set_condition(conditions_of(definition), condition, now)
+    return with_status(definition, conditions=conditions)
+
+
+def _granted(definition: Object, rivals: list[Object]) -> tuple[Object, _Verdict | None]:
+    """Each name that is free replaces the one that it had. Also returns the last conflict."""
+    wanted, accepted = definition["spec"]["names"], definition["status"]["acceptedNames"]
+    conflict = None
+    for fields in (_RESOURCE_NAMES, _KIND_NAMES):
+        taken = {name for rival in rivals for field in fields for name in _listed(rival, field)}
+        for field in fields:
+            new = [name for name in _listed(wanted, field) if name not in _listed(accepted, field)]
+            if clashes := [f'"{name}" is already in use' for name in new if name in taken]:
+                message = clashes[0] if len(clashes) == 1 else f"[{', '.join(clashes)}]"
+                conflict = False, f"{field[0].upper()}{field[1:]}Conflict", message
+            else:
+                accepted = updated(accepted, {field: wanted.get(field)})
+    return updated(accepted, categories=wanted.get("categories")), conflict
+
+
+def _listed(names: Object, field: str) -> list[str]:
+    value = names.get(field) or []
+    return [value] if isinstance(value, str) else value

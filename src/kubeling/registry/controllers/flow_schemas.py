@@ -1,0 +1,75 @@
+"""Keeps each FlowSchema's `Dangling` condition: whether its priority level is missing."""
+
+from collections.abc import Iterator
+
+from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
+from kubeling.machinery.objects import Object, name_of, text_at, with_status
+from kubeling.machinery.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
+from kubeling.reconcile.manager import Runner
+from kubeling.registry.kinds.flowcontrol import initial
+from kubeling.registry.rest.applying import apply
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.request import Request
+
+_MANAGER = "api-priority-and-fairness-config-consumer-v1"
+
+
+def level_of(schema: Object) -> str:
+    return text_at(schema, "spec", "priorityLevelConfiguration", "name")
+
+
+def dangling(level: str, *, exists: bool) -> Object:
+    outcome = "and it exists" if exists else "but there is no such object"
+    return {
+        "type": "Dangling",
+        "status": str(not exists),
+        "reason": "Found" if exists else "NotFound",
+        "message": "This FlowSchema references the PriorityLevelConfiguration object named "
+        f'"{level}" {outcome}',
+    }
+
+
+def initial_objects(now: str) -> Iterator[Object]:
+    for schema in initial.objects_of(FLOW_SCHEMAS, initial.flow_schemas()):
+        found = dangling(level_of(schema), exists=True)
+        yield with_status(schema, conditions=set_condition([], found, now))
+    yield from initial.objects_of(PRIORITY_LEVELS, initial.priority_levels())
+
+
+def _by_level(schema: Object) -> list[str]:
+    return [level_of(schema)]
+
+
+class FlowSchemaKeeper:
+    def __init__(self, registry: Registry, runner: Runner) -> None:
+        self._registry = registry
+        self._queue = runner.queue("flow-schemas", self._reconcile, workers=1)
+        self._levels = runner.informer(PRIORITY_LEVELS)
+        self._schemas = runner.informer(FLOW_SCHEMAS)
+        self._levels.on_change(self._on_level)
+        self._schemas.on_change(lambda _, new: self._wake(new))
+
+    def _on_level(self, old: Object | None, new: Object | None) -> None:
+        for schema in self._schemas.find(_by_level, name_of(new or old or {})):
+            self._wake(schema)
+
+    def _wake(self, schema: Object | None) -> None:
+        if schema and self._correction(schema):
+            self._queue.add(name_of(schema))
+
+    def _correction(self, schema: Object) -> Object | None:
+        level, before = level_of(schema), conditions_of(schema)
+        wanted = dangling(level, exists=self._levels.get(("", level)) is not None)
+        if wanted.items() <= (current := find_condition(before, "Dangling") or {}).items():
+            return None
+        since = (
+            current.get("lastTransitionTime") if current.get("status") == wanted["status"] else None
+        )
+        return wanted | {"lastTransitionTime": since or self._registry.timestamp()}
+
+    async def _reconcile(self, name: str) -> None:
+        if (schema := self._schemas.get(("", name))) and (condition := self._correction(schema)):
+            config = {"metadata": {"name": name}, "status": {"conditions": [condition]}}
+            kind = self._registry.kinds.find(FLOW_SCHEMAS.api_version, FLOW_SCHEMAS.plural)
+            request = Request(kind, "", name, "status", manager=_MANAGER)
+            await apply(self._registry, request, FLOW_SCHEMAS.type_meta | config, force=True)

@@ -1,0 +1,96 @@
+"""The API servers that share a store. Each keeps a Lease, and removes those that have lapsed."""
+
+import contextlib
+from collections.abc import Callable
+
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.objects import Object, annotations_of, labels_of, name_of, with_metadata
+from kubeling.machinery.resources import LEASES
+from kubeling.machinery.times import micro_timestamp
+from kubeling.reconcile.manager import Runner
+from kubeling.registry.rest.registry import Registry
+from kubeling.store import Change
+
+NAMESPACE = "kube-system"
+LEASE_SECONDS, RENEW_SECONDS = 20, 5
+
+_LABELS = {"apiserver.kubernetes.io/identity": "kube-apiserver"}
+_URL, _FOR_PODS = "kubeling.io/url", "kubeling.io/address-for-pods"
+
+
+def is_peer(lease: Object) -> bool:
+    return _LABELS.items() <= labels_of(lease).items() and _FOR_PODS in annotations_of(lease)
+
+
+def _peers(registry: Registry) -> list[Object]:
+    if not registry.store.is_shared:  # any such Lease has come in a backup
+        return []
+    return [
+        annotations_of(each) for each in registry.table(LEASES).scan(NAMESPACE) if is_peer(each)
+    ]
+
+
+def peer_urls(registry: Registry) -> list[str]:
+    return sorted({each[_URL] for each in _peers(registry) if _URL in each})
+
+
+def addresses_for_pods(registry: Registry) -> tuple[list[str], int]:
+    """Those that share a port with the first. Every server works out the same answer."""
+    split = (each[_FOR_PODS].rpartition(":") for each in _peers(registry))
+    places = [(host, int(port)) for host, _, port in split if port.isdecimal()]
+    port = (places or [registry.advertised])[0][1]
+    return sorted({host for host, at in places or [registry.advertised] if at == port}), port
+
+
+def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
+    def listener(change: Change) -> None:
+        renewed = change.old and annotations_of(change.old) == annotations_of(change.obj)
+        if is_peer(change.obj) and (change.deleted or not renewed):
+            wake()
+
+    registry.table(LEASES).listen(listener, ("metadata.namespace", NAMESPACE))
+
+
+class Presence:
+    def __init__(self, registry: Registry, runner: Runner, member: int, url: str) -> None:
+        self._registry, self._url, self._name = registry, url, f"apiserver-{member}"
+        self._client, self._clock = runner.client.named("kube-apiserver"), runner.clock
+        self._heard_at: dict[str, float] = {}
+        self._queue = runner.queue("apiserver-identity", self._look_after)
+        leases = registry.table(LEASES)
+        leases.listen(self._on_change, ("metadata.namespace", NAMESPACE))
+        for name in (self._name, *leases.named(NAMESPACE)):
+            self._queue.add(name)
+
+    async def leave(self) -> None:
+        await self._queue.stop()
+        with contextlib.suppress(ApiError):
+            await self._client.delete(LEASES, (NAMESPACE, self._name))
+
+    def _on_change(self, change: Change) -> None:
+        name = name_of(change.obj)
+        self._heard_at.pop(name, None)
+        if is_peer(change.obj) and (name != self._name or change.deleted):
+            self._queue.add(name)
+
+    async def _look_after(self, name: str) -> float | None:
+        lease, now = self._registry.table(LEASES).get((NAMESPACE, name)), self._clock.now()
+        if name == self._name:
+            with contextlib.suppress(ApiError):  # a growing back-off would let the Lease lapse
+                await self._renew(lease, now)
+            return now + RENEW_SECONDS
+        if lease is None or not is_peer(lease):
+            return None
+        if now < (lapses_at := self._heard_at.setdefault(name, now) + LEASE_SECONDS):
+            return lapses_at
+        unchanged = {"preconditions": {"resourceVersion": lease["metadata"]["resourceVersion"]}}
+        await self._client.delete(LEASES, (NAMESPACE, name), unchanged)
+        return None
+
+    async def _renew(self, lease: Object | None, now: float) -> None:
+        notes = {_URL: self._url, _FOR_PODS: "{}:{}".format(*self._registry.advertised)}
+        spec = {"holderIdentity": self._name, "leaseDurationSeconds": LEASE_SECONDS}
+        fresh = LEASES.type_meta | {"metadata": {"namespace": NAMESPACE, "name": self._name}}
+        wanted = with_metadata(lease or fresh, labels=_LABELS, annotations=notes)
+        wanted |= {"spec": spec | {"renewTime": micro_timestamp(now)}}
+        await (self._client.update if lease else self._client.create)(LEASES, wanted)

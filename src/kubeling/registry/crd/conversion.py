@@ -1,0 +1,87 @@
+"""Asks a definition's webhook for objects in another version."""
+
+from typing import Any
+
+import msgspec
+
+from kubeling.machinery.errors import ApiError
+from kubeling.machinery.names import generate_uid
+from kubeling.machinery.objects import Object, dig, with_metadata
+from kubeling.machinery.schema.catalog import type_named
+from kubeling.machinery.schema.decoding import decode
+from kubeling.registry.rest.outbound import webhook_target
+from kubeling.registry.rest.registry import Registry
+from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_annotations, check_labels
+from kubeling.transport.client import Unreachable
+
+REVIEW_VERSIONS = ("v1", "v1beta1")
+_SECONDS = 30
+_HEADERS = [("Content-Type", "application/json"), ("Accept", "application/json, */*")]
+
+
+async def convert_by_webhook(
+    registry: Registry, webhook: Object, objects: list[Object], api_version: str
+) -> list[Object]:
+    version = next(v for v in webhook["conversionReviewVersions"] if v in REVIEW_VERSIONS)
+    uid = generate_uid(registry.random)
+    review = {
+        "kind": "ConversionReview",
+        "apiVersion": f"apiextensions.k8s.io/{version}",
+        "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects},
+    }
+    try:
+        target = webhook_target(registry, webhook["clientConfig"])
+        body = msgspec.json.encode(review)
+        code, reply = await registry.http.fetch("POST", target, _HEADERS, body, seconds=_SECONDS)
+        if not 200 <= code < 300:
+            raise ValueError(f"the server answered with status {code}")
+        converted = _converted_objects(review, msgspec.json.decode(reply))
+        return [_accepted(*pair, api_version) for pair in zip(objects, converted, strict=True)]
+    except (Unreachable, ValueError, RecursionError) as error:
+        source = f"{objects[0]['apiVersion']}, Kind={objects[0]['kind']}"
+        raise ApiError(f"conversion webhook for {source} failed: {error}") from None
+
+
+def _converted_objects(review: Object, reply: Any) -> list[Any]:
+    request, response = review["request"], dig(reply, "response")
+    if not isinstance(response, dict):
+        raise ValueError("no response provided")
+    if review["apiVersion"].endswith("/v1"):
+        if any(reply.get(name) != review[name] for name in ("apiVersion", "kind")):
+            raise ValueError(
+                f"expected webhook response of {review['apiVersion']}, Kind=ConversionReview"
+            )
+        if response.get("uid") != request["uid"]:
+            raise ValueError(
+                f'expected response.uid="{request["uid"]}", got "{response.get("uid", "")}"'
+            )
+    if (status := dig(response, "result", "status", default="")) != "Success":
+        fallback = f"response.result.status was '{status}', not 'Success'"
+        raise ValueError(dig(response, "result", "message") or fallback)
+    converted = response.get("convertedObjects") or []
+    if not isinstance(converted, list):
+        raise ValueError("convertedObjects is not a list")
+    if len(converted) != len(request["objects"]):
+        raise ValueError(f"returned {len(converted)} objects, expected {len(request['objects'])}")
+    return converted
+
+
+def _accepted(original: Object, converted: Any, api_version: str) -> Object:
+    """Of the metadata, a webhook may change the labels and annotations alone."""
+    for name, expected in (("apiVersion", api_version), ("kind", original["kind"])):
+        if (received := dig(converted, name)) != expected:
+            raise ValueError(f"invalid {name} (expected {expected}, received {received})")
+    meta = Field(decode(type_named("meta.v1.ObjectMeta"), converted.get("metadata"))[0])
+    for name in ("name", "namespace", "uid"):
+        if meta[name].value != (before := original["metadata"].get(name)):
+            raise ValueError(f"must have the same {name}: {before} != {meta[name].value}")
+    check_labels(meta["labels"])
+    check_annotations(meta["annotations"])
+    if meta.found:
+        raise ValueError(f"invalid metadata: {meta.found[0]}")
+    return with_metadata(
+        converted | {"metadata": original["metadata"]},
+        labels=meta["labels"].value,
+        annotations=meta["annotations"].value,
+    )

@@ -1,0 +1,169 @@
+"""Compiles the CEL rules of a schema, and holds values to them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from kubeling import cel
+from kubeling.machinery import field_errors
+from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.objects import Object
+from kubeling.machinery.sharing import once_per_value
+from kubeling.registry.crd.json_path import resolve_field_path
+from kubeling.registry.crd.place import NO_COUNTERPART, Place
+from kubeling.registry.crd.schema import RULES, Schema
+
+_REQUEST_BUDGET = 10_000_000
+_LONGEST_MESSAGE = 5 * 1024
+_NO_MORE = "no further validation rules will be run"
+
+
+class Rule:
+    def __init__(self, declared: Object, own_type: cel.Type) -> None:
+        self.declared = declared
+        self.optional = declared.get("optionalOldSelf", False)
+        self.faults: dict[str, str] = {}
+        """By the field that holds the expression."""
+        variables = {
+            "self": own_type,
+            "oldSelf": cel.optional_of(own_type) if self.optional else own_type,
+        }
+        self.test = self._compiled("rule", variables, cel.BOOL)
+        self.message = self.test and self._compiled("messageExpression", variables, cel.STRING)
+        self.is_transition = self.test is not None and self.test.mentions("oldSelf")
+        self.label: str = declared.get("message", "").strip() or declared["rule"].strip()
+
+    def _compiled(
+        self, name: str, variables: dict[str, cel.Type], result: cel.Type
+    ) -> cel.Program | None:
+        if not self.declared.get(name, "").strip():
+            return None
+        try:
+            program = cel.compile(self.declared[name], variables)
+        except cel.CompileError as error:
+            subject = "" if name == "rule" else f"{name} "
+            self.faults[name] = f"{subject}compilation failed: {error}"
+            return None
+        if program.type != result:
+            subject = "cel expression" if name == "rule" else name
+            self.faults[name] = f"{subject} must evaluate to a {result}"
+            return None
+        return program
+
+
+def type_of_self(schema: Schema) -> cel.Type | None:
+    return cel.schema_type(schema.keywords, resource_root=schema.is_resource)
+
+
+def compiled_rules(schema: Schema) -> list[Rule]:
+    """A definition's rules are compiled as it is validated, and are still at hand to serve it."""
+    if schema.rules is None:
+        schema.rules = (_of_resource if schema.is_resource else _of_value)(schema.keywords)
+    return schema.rules
+
+
+def _compile_all(schema: Schema) -> list[Rule]:
+    own_type = type_of_self(schema)
+    return [Rule(each, own_type) for each in schema.keywords[RULES]] if own_type else []
+
+
+@once_per_value
+def _of_resource(keywords: Object) -> list[Rule]:
+    return _compile_all(Schema(keywords, root=True))
+
+
+@once_per_value
+def _of_value(keywords: Object) -> list[Rule]:
+    return _compile_all(Schema(keywords))
+
+
+class _OutOfBudget(Exception):
+    pass
+
+
+def rule_problems(root: Place) -> tuple[list[Problem], list[Problem]]:
+    """Those that stand, and those that are forgiven since the update does not touch the value."""
+    budget, found, forgiven = cel.Budget(_REQUEST_BUDGET), list[Problem](), list[Problem]()
+    for place, unchanged in _places(root, False):
+        for rule in compiled_rules(place.schema):
+            try:
+                broken = _apply(rule, place, budget)
+            except _OutOfBudget as error:
+                found.append(field_errors.invalid(place.path, place.schema.type, str(error)))
+                return found, forgiven
+            if unchanged and not rule.is_transition:
+                forgiven += broken[: field_errors.MOST_PROBLEMS - len(forgiven)]
+            else:
+                found += broken
+            if len(found) >= field_errors.MOST_PROBLEMS:
+                return found, forgiven
+    return found, forgiven
+
+
+def _places(place: Place, unchanged: bool) -> Iterator[tuple[Place, bool]]:
+    """Those with rules, and whether each is unchanged. No rule is run below an untyped field."""
+    schema = place.schema
+    if place.value is None or not schema.has_rules or not (schema.type or schema.int_or_string):
+        return
+    unchanged = unchanged or place.unchanged
+    if RULES in schema.keywords:
+        yield place, unchanged
+    for child in place.children():
+        yield from _places(child, unchanged)
+
+
+def _apply(rule: Rule, place: Place, budget: cel.Budget) -> list[Problem]:
+    old = None if place.old is NO_COUNTERPART else place.old
+    if fault := rule.faults.get("rule"):
+        return [field_errors.invalid(place.path, place.schema.type, f"rule compile error: {fault}")]
+    if rule.test is None or (rule.is_transition and old is None and not rule.optional):
+        return []
+    variables = {"self": place.value} | (
+        {"oldSelf": old} if old is not None or rule.optional else {}
+    )
+    try:
+        if rule.test.evaluate(variables, budget) is True:
+            return []
+    except cel.BudgetExhausted:
+        raise _OutOfBudget(
+            f"validation failed due to running out of cost budget, {_NO_MORE}"
+        ) from None
+    except cel.CostLimitExceeded as error:
+        raise _OutOfBudget(
+            f"'{error}': {_NO_MORE} due to call cost exceeds limit for rule: {rule.label}"
+        ) from None
+    except cel.EvaluationError as error:
+        detail = f"{error} evaluating rule: {rule.label}"
+        if str(error).startswith("no such overload"):
+            detail = (
+                f"'{error}': call arguments did not match a supported operator, function or macro "
+                f"signature for rule: {rule.label}"
+            )
+        return [field_errors.invalid(place.path, place.schema.type, detail)]
+    return [_failure(rule, place, _message(rule, variables, budget))]
+
+
+def _message(rule: Rule, variables: dict[str, Any], budget: cel.Budget) -> str:
+    try:
+        text = str(rule.message.evaluate(variables, budget)).strip() if rule.message else ""
+    except (cel.BudgetExhausted, cel.CostLimitExceeded):
+        raise _OutOfBudget(
+            f"messageExpression evaluation failed due to running out of cost budget, {_NO_MORE}"
+        ) from None
+    except cel.EvaluationError:
+        text = ""
+    if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:
+        return text
+    return rule.label if "message" in rule.declared else f"failed rule: {rule.label}"
+
+
+def _failure(rule: Rule, place: Place, message: str) -> Problem:
+    below = resolve_field_path(place.schema, rule.declared.get("fieldPath", ""))[0]
+    path = (place.path + below).removeprefix(".")
+    match rule.declared.get("reason"):
+        case "FieldValueForbidden":
+            return field_errors.forbidden(path, message)
+        case "FieldValueRequired":
+            return field_errors.required(path, message)
+        case "FieldValueDuplicate":
+            return field_errors.duplicate(path, place.schema.type)
+    return field_errors.invalid(path, place.schema.type, message)

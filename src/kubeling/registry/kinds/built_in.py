@@ -1,0 +1,87 @@
+"""Where each built-in kind is declared, in the order in which discovery lists their groups."""
+
+from kubeling.machinery import resources as r
+from kubeling.machinery.resources import Resource
+from kubeling.registry.rest.catalog import Listing
+
+
+def _in(home: str, resource: Resource, *, owns_table: bool = True) -> Listing:
+    return Listing(resource, f"kubeling.registry.{home}", owns_table)
+
+
+BUILT_IN = (
+    _in("kinds.pod.binding:BINDING_KIND", r.BINDING, owns_table=False),
+    _in("kinds.core.component_status:COMPONENT_STATUS", r.COMPONENT_STATUSES, owns_table=False),
+    _in("kinds.core.config_map:CONFIG_MAP", r.CONFIG_MAPS),
+    _in("kinds.core.event:EVENT", r.EVENTS),
+    _in("kinds.core.limit_range:LIMIT_RANGE", r.LIMIT_RANGES),
+    _in("kinds.core.namespace:NAMESPACE", r.NAMESPACES),
+    _in("kinds.core.node:NODE", r.NODES),
+    _in("kinds.core.persistent_volume:PERSISTENT_VOLUME", r.PERSISTENT_VOLUMES),
+    _in("kinds.core.persistent_volume_claim:PERSISTENT_VOLUME_CLAIM", r.PERSISTENT_VOLUME_CLAIMS),
+    _in("kinds.pod.kind:POD", r.PODS),
+    _in("kinds.core.pod_template:POD_TEMPLATE", r.POD_TEMPLATES),
+    _in("kinds.core.replication_controller:REPLICATION_CONTROLLER", r.REPLICATION_CONTROLLERS),
+    _in("kinds.core.resource_quota:RESOURCE_QUOTA", r.RESOURCE_QUOTAS),
+    _in("kinds.core.secret:SECRET", r.SECRETS),
+    _in("kinds.core.service_account:SERVICE_ACCOUNT", r.SERVICE_ACCOUNTS),
+    _in("kinds.service.service:SERVICE", r.SERVICES),
+    _in("kinds.service.endpoints:ENDPOINTS_KIND", r.ENDPOINTS),
+    _in("kinds.apiregistration.api_service:API_SERVICE", r.API_SERVICES),
+    _in("kinds.apps.controller_revision:CONTROLLER_REVISION", r.CONTROLLER_REVISIONS),
+    _in("kinds.apps.daemon_set:DAEMON_SET", r.DAEMON_SETS),
+    _in("kinds.apps.deployment:DEPLOYMENT", r.DEPLOYMENTS),
+    _in("kinds.apps.replica_set:REPLICA_SET", r.REPLICA_SETS),
+    _in("kinds.apps.stateful_set:STATEFUL_SET", r.STATEFUL_SETS),
+    _in("kinds.events.event:EVENT", r.EVENTS_V1, owns_table=False),
+    _in("kinds.identity.user_reviews:SELF_REVIEW", r.SELF_REVIEWS, owns_table=False),
+    _in("kinds.identity.user_reviews:TOKEN_REVIEW", r.TOKEN_REVIEWS, owns_table=False),
+    _in(
+        "kinds.identity.access_reviews:LOCAL_ACCESS_REVIEW",
+        r.LOCAL_ACCESS_REVIEWS,
+        owns_table=False,
+    ),
+    _in(
+        "kinds.identity.access_reviews:SELF_ACCESS_REVIEW", r.SELF_ACCESS_REVIEWS, owns_table=False
+    ),
+    _in("kinds.identity.access_reviews:SELF_RULES_REVIEW", r.SELF_RULES_REVIEWS, owns_table=False),
+    _in("kinds.identity.access_reviews:ACCESS_REVIEW", r.ACCESS_REVIEWS, owns_table=False),
+    _in("kinds.autoscaling.v2:AUTOSCALER", r.AUTOSCALERS),
+    _in("kinds.autoscaling.v1:AUTOSCALER_V1", r.AUTOSCALERS_V1, owns_table=False),
+    _in("kinds.batch.cron_job:CRON_JOB", r.CRON_JOBS),
+    _in("kinds.batch.job:JOB", r.JOBS),
+    _in("kinds.identity.signing_request:SIGNING_REQUEST", r.SIGNING_REQUESTS),
+    _in("kinds.networking.ingress_class:INGRESS_CLASS", r.INGRESS_CLASSES),
+    _in("kinds.networking.ingress:INGRESS", r.INGRESSES),
+    _in("kinds.networking.network_policy:NETWORK_POLICY", r.NETWORK_POLICIES),
+    _in("kinds.service.ranges:IP_ADDRESS", r.IP_ADDRESSES),
+    _in("kinds.service.ranges:SERVICE_CIDR", r.SERVICE_CIDRS),
+    _in("kinds.policy.disruption_budget:DISRUPTION_BUDGET", r.DISRUPTION_BUDGETS),
+    _in("kinds.identity.rbac:CLUSTER_ROLE_BINDING", r.CLUSTER_ROLE_BINDINGS),
+    _in("kinds.identity.rbac:CLUSTER_ROLE", r.CLUSTER_ROLES),
+    _in("kinds.identity.rbac:ROLE_BINDING", r.ROLE_BINDINGS),
+    _in("kinds.identity.rbac:ROLE", r.ROLES),
+    _in("kinds.storage.csi_driver:CSI_DRIVER", r.CSI_DRIVERS),
+    _in("kinds.storage.csi_node:CSI_NODE", r.CSI_NODES),
+    _in("kinds.storage.csi_storage_capacity:CSI_STORAGE_CAPACITY", r.CSI_STORAGE_CAPACITIES),
+    _in("kinds.storage.classes:STORAGE_CLASS", r.STORAGE_CLASSES),
+    _in("kinds.storage.volume_attachment:VOLUME_ATTACHMENT", r.VOLUME_ATTACHMENTS),
+    _in("kinds.storage.classes:VOLUME_ATTRIBUTES_CLASS", r.VOLUME_ATTRIBUTES_CLASSES),
+    _in("kinds.admissionregistration.webhooks:MUTATING", r.MUTATING_WEBHOOKS),
+    _in("kinds.admissionregistration.policies:POLICY", r.ADMISSION_POLICIES),
+    _in("kinds.admissionregistration.policies:BINDING", r.POLICY_BINDINGS),
+    _in("kinds.admissionregistration.webhooks:VALIDATING", r.VALIDATING_WEBHOOKS),
+    _in("crd.definition.kind:DEFINITION", r.CRDS),
+    _in("kinds.scheduling:PRIORITY_CLASS", r.PRIORITY_CLASSES),
+    _in("kinds.coordination:LEASE", r.LEASES),
+    _in("kinds.node:RUNTIME_CLASS", r.RUNTIME_CLASSES),
+    _in("kinds.service.endpoints:ENDPOINT_SLICE", r.ENDPOINT_SLICES),
+    _in("kinds.resource.device_class:DEVICE_CLASS", r.DEVICE_CLASSES),
+    _in("kinds.resource.claim:RESOURCE_CLAIM", r.RESOURCE_CLAIMS),
+    _in("kinds.resource.claim:RESOURCE_CLAIM_TEMPLATE", r.RESOURCE_CLAIM_TEMPLATES),
+    _in("kinds.resource.slice:RESOURCE_SLICE", r.RESOURCE_SLICES),
+    _in("kinds.flowcontrol.flow_schema:FLOW_SCHEMA", r.FLOW_SCHEMAS),
+    _in("kinds.flowcontrol.priority_level:PRIORITY_LEVEL", r.PRIORITY_LEVELS),
+    _in("kinds.metrics:OF_NODE", r.NODE_METRICS, owns_table=False),
+    _in("kinds.metrics:OF_POD", r.POD_METRICS, owns_table=False),
+)

@@ -1,0 +1,1 @@
+"""Kinds, and the verbs on them."""

@@ -1,0 +1,79 @@
+"""Finds the servers that objects point at: webhooks, and the Services of extension servers."""
+
+import base64
+import posixpath
+import ssl
+from functools import lru_cache
+from urllib.parse import quote, urlsplit
+
+from kubeling.machinery.objects import Object, dig, labels_of
+from kubeling.machinery.resources import ENDPOINT_SLICES, ENDPOINTS, SERVICES
+from kubeling.registry.rest.registry import Registry
+from kubeling.transport.client import Target, Unreachable
+from kubeling.transport.tls import verifying_context
+
+
+def webhook_target(registry: Registry, client_config: Object) -> Target:
+    """Takes a WebhookClientConfig. Raises Unreachable."""
+    tls = trusting(client_config.get("caBundle"))
+    if "url" in client_config:
+        url = urlsplit(client_config["url"])
+        return Target(url._replace(path=_cleaned(url.path)).geturl(), tls)
+    service = client_config["service"]
+    origin = service_origin(registry, service)
+    name = f"{service['name']}.{service['namespace']}.svc"
+    return Target(f"https://{origin}{quote(service.get('path', '/'))}", tls, name)
+
+
+def _cleaned(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+@lru_cache(maxsize=64)
+def trusting(ca_bundle: str | None) -> ssl.SSLContext:
+    """The bundle is in base64. With none, the machine's own authorities are trusted."""
+    try:
+        pem = base64.b64decode(ca_bundle).decode("ascii", "ignore") if ca_bundle else None
+        return verifying_context(pem)
+    except (ssl.SSLError, ValueError):
+        raise Unreachable("unable to load root certificates from caBundle") from None
+
+
+def service_origin(registry: Registry, reference: Object) -> str:
+    """`host:port` of a ready endpoint of a ServiceReference. No proxy is needed to reach that."""
+    namespace, name, number = reference["namespace"], reference["name"], reference.get("port", 443)
+    service = registry.table(SERVICES).get((namespace, name))
+    if service is None:
+        raise Unreachable(f'service "{name}" not found')
+    if service["spec"]["type"] == "ExternalName":
+        return f"{service['spec']['externalName']}:{number}"
+    port = next((p for p in service["spec"].get("ports", ()) if p["port"] == number), None)
+    if port is None:
+        raise Unreachable(f'no service port {number} found for service "{name}"')
+    for endpoint in ready_endpoints(registry, namespace, name, port.get("name", "")):
+        host, target = registry.reach(*endpoint)
+        return f"[{host}]:{target}" if ":" in host else f"{host}:{target}"
+    raise Unreachable(f'no endpoints available for service "{name}"')
+
+
+def ready_endpoints(
+    registry: Registry, namespace: str, service: str, port_name: str
+) -> list[tuple[str, int]]:
+    found = [
+        (endpoint["addresses"][0], port["port"])
+        for each in registry.table(ENDPOINT_SLICES).named(namespace).values()
+        if labels_of(each).get("kubernetes.io/service-name") == service
+        for port in each["ports"] or ()
+        if port.get("name", "") == port_name and "port" in port
+        for endpoint in each["endpoints"] or ()
+        if dig(endpoint, "conditions", "ready", default=True)
+    ]
+    return found or [
+        (address["ip"], port["port"])
+        for subset in dig(
+            registry.table(ENDPOINTS).get((namespace, service)), "subsets", default=()
+        )
+        for port in subset.get("ports", ())
+        if port.get("name", "") == port_name
+        for address in subset.get("addresses", ())
+    ]

@@ -1,0 +1,128 @@
+"""All that the verbs of one cluster work on."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+
+from kubeling.client.node_agent import NodeAgent
+from kubeling.clock import Clock
+from kubeling.machinery import errors
+from kubeling.machinery.objects import Object, revision_of
+from kubeling.machinery.resources import Resource
+from kubeling.machinery.times import timestamp
+from kubeling.pki.keys import Keys
+from kubeling.reconcile.manager import Runner
+from kubeling.registry.rest.admission import Chain, Link, chain_for
+from kubeling.registry.rest.catalog import Catalog
+from kubeling.registry.rest.request import Attempt, Draft, Request
+from kubeling.rules.ranges import Ranges
+from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
+from kubeling.transport.client import HttpClient
+
+_SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
+_MOST_CHAINS = 2000  # custom resources come and go
+
+
+class Registry:
+    def __init__(
+        self, store: Store, clock: Clock, random: Random, keys: Keys, kinds: Catalog
+    ) -> None:
+        self.store = store
+        self.clock = clock
+        self.random = random
+        self.keys = keys
+        self.kinds = kinds
+        self.http = HttpClient()
+        """For webhooks and extension servers."""
+        self.address = ("", 0)
+        """Where the API listens, once it does."""
+        self.advertised = _SIMULATED_ADDRESS
+        """Where pods find the API."""
+        self.service_range = Ranges().services
+        self.reach: Callable[[str, int], tuple[str, int]] = lambda host, port: (host, port)
+        """Where to connect for a port of an endpoint. May raise Unreachable."""
+        self.node_settings: Object = {}
+        """What a joined node must know of the cluster."""
+        self.extension_resources: dict[str, list[Object]] = {}
+        """What each extension server last listed in its discovery, by API version."""
+        self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
+        """Takes the name of a node."""
+        self.runners: Sequence[Runner] = ()
+        """Those of the parts in this process, for /metrics."""
+        self.last_draft: Draft | None = None
+        self._links: Sequence[Link] = ()
+        self._chains: dict[tuple[Resource, str, str], Chain] = {}
+        self._tables: dict[Resource, Table] = {}
+
+    def use_admission(self, links: Sequence[Link]) -> None:
+        self._links, self._chains = links, {}
+
+    def timestamp(self) -> str:
+        return timestamp(self.clock.now())
+
+    def table(self, resource: Resource) -> Table:
+        """For reading stored objects directly, as admission and authorization do."""
+        if (table := self._tables.get(resource)) is None:
+            table = self._tables[resource] = self.store.mirror.table(resource.qualified)
+        return table
+
+    def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
+        """A request by the server itself."""
+        kind = self.kinds.find(resource.api_version, resource.plural)
+        return Request(kind, namespace, name, manager="kube-apiserver")
+
+    async def load(self, request: Request) -> Object | None:
+        """The latest state of the object that the request names, in the request's version."""
+        await self.catch_up()
+        stored = self.store.mirror.table(request.kind.table).get(request.key)
+        return stored and (await request.kind.from_storage([stored]))[0]
+
+    async def save(
+        self, request: Request, obj: Object, expected: int, *, deletes: bool = False
+    ) -> Object:
+        """Raises WriteConflict unless the object is at the expected revision."""
+        kind = request.kind
+        obj, table = await kind.to_storage(obj), kind.table
+        if not request.dry_run:
+            obj = await self.commit(
+                Write(table, request.key, obj, expected, deletes, request.fence)
+            )
+            author = Author(request.user.name, request.manager, self.clock.now())
+            self.store.mirror.table(table).authors[revision_of(obj)] = author
+        return (await kind.from_storage([obj]))[0]
+
+    async def commit(self, write: Write) -> Object:
+        try:
+            return await self.store.commit(write)
+        except StoreError as error:
+            raise _as_refusal(error) from None
+
+    async def catch_up(self) -> None:
+        try:
+            await self.store.catch_up()
+        except StoreError as error:
+            raise _as_refusal(error) from None
+
+    async def mutate(self, attempt: Attempt) -> None:
+        for plugin in self._chain(attempt).mutating:
+            if plugin.applies(attempt.request):
+                await plugin.mutate(attempt)
+
+    async def admit(self, attempt: Attempt) -> None:
+        for plugin in self._chain(attempt).validating:
+            if plugin.applies(attempt.request):
+                await plugin.validate(attempt)
+
+    def _chain(self, attempt: Attempt) -> Chain:
+        if attempt.request.is_trial:
+            return chain_for(attempt, ())
+        key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation
+        if (chain := self._chains.get(key)) is None:
+            if len(self._chains) >= _MOST_CHAINS:
+                self._chains.clear()
+            chain = self._chains[key] = chain_for(attempt, self._links)
+        return chain
+
+
+def _as_refusal(error: StoreError) -> errors.ApiError:
+    refusal = errors.ServiceUnavailable if isinstance(error, Unavailable) else errors.internal_error
+    return refusal(str(error))

@@ -1,0 +1,1 @@
+"""The field checks that kinds share."""

@@ -1,0 +1,1 @@
+"""What components must agree on about particular kinds."""

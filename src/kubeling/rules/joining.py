@@ -1,0 +1,36 @@
+"""What the API server and a machine that joins it agree on."""
+
+import base64
+import re
+
+from kubeling.machinery.objects import Object
+from kubeling.machinery.times import parse_timestamp
+
+NODE_VIEW = "/kubeling/node"
+"""Serves a joined node the cluster's settings. Below it is what the node's network watches."""
+
+TOKEN_NAMESPACE, TOKEN_TYPE = "kube-system", "bootstrap.kubernetes.io/token"
+TOKEN_FORM = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
+BOOTSTRAPPERS = "system:bootstrappers"
+
+KEYS_PATH, NEW_CONTROL_PLANES = "/kubeling/keys", f"{BOOTSTRAPPERS}:kubeling:control-plane"
+"""Where a control plane that joins gets the cluster's keys, and the one group that may ask."""
+
+
+def token_secret_name(token_id: str) -> str:
+    return f"bootstrap-token-{token_id}"
+
+
+def token_fields(secret: Object) -> dict[str, str]:
+    """Empty if the Secret is no bootstrap token."""
+    data = secret.get("data", {}) if secret.get("type") == TOKEN_TYPE else {}
+    return {
+        key: base64.b64decode(text or "").decode(errors="replace") for key, text in data.items()
+    }
+
+
+def has_expired(fields: dict[str, str], now: float) -> bool:
+    try:
+        return bool(text := fields.get("expiration", "")) and parse_timestamp(text) <= now
+    except ValueError:
+        return True

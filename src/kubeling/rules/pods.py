@@ -1,0 +1,110 @@
+"""What every part must agree on about a pod: its state, what it asks for and its QoS class."""
+
+from collections.abc import Iterator, Mapping
+
+from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.objects import EMPTY, Object, dig, is_terminating
+from kubeling.machinery.quantity import Quantity, parse_quantity
+from kubeling.machinery.sharing import once_per_value
+from kubeling.machinery.times import parse_timestamp
+
+Amounts = dict[str, Quantity]
+JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+"""The finalizer that holds a pod until its Job has counted it."""
+_ZERO = Quantity()
+
+
+def node_of(pod: Object) -> str:
+    node: str = pod["spec"].get("nodeName", "")
+    return node
+
+
+def by_node(pod: Object) -> tuple[str]:
+    """For an informer's index."""
+    return (node_of(pod),)
+
+
+def phase_of(pod: Object) -> str:
+    phase: str = pod["status"].get("phase", "")
+    return phase
+
+
+def is_finished(pod: Object) -> bool:
+    return phase_of(pod) in ("Succeeded", "Failed")
+
+
+def is_active(pod: Object) -> bool:
+    return not is_finished(pod) and not is_terminating(pod)
+
+
+def ready_since(pod: Object) -> float | None:
+    """When the pod became ready, or None if it is not."""
+    condition = find_condition(conditions_of(pod), "Ready")
+    if condition is None or condition["status"] != "True":
+        return None
+    since = condition.get("lastTransitionTime")
+    return parse_timestamp(since) if since else 0.0
+
+
+def is_sidecar(init_container: Object) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def all_containers(spec: Object) -> Iterator[Object]:
+    for field in ("initContainers", "containers", "ephemeralContainers"):
+        yield from spec.get(field) or ()
+
+
+def container_statuses(pod: Object) -> Iterator[Object]:
+    for field in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"):
+        yield from pod["status"].get(field) or ()
+
+
+def amounts(resource_list: Mapping[str, str]) -> Amounts:
+    return {name: parse_quantity(text) for name, text in resource_list.items()}
+
+
+def add_amounts(left: Amounts, right: Amounts) -> Amounts:
+    return left | {name: left.get(name, _ZERO) + amount for name, amount in right.items()}
+
+
+def _larger(left: Amounts, right: Amounts) -> Amounts:
+    return left | {name: max(amount, left.get(name, _ZERO)) for name, amount in right.items()}
+
+
+def container_totals(spec: Object, side: str) -> Amounts:
+    """The most that the pod's containers need at any one time; `side` is requests or limits."""
+    sidecars: Amounts = {}
+    peak: Amounts = {}
+    for container in spec.get("initContainers", ()):
+        running = add_amounts(sidecars, amounts(dig(container, "resources", side, default=EMPTY)))
+        peak = _larger(peak, running)
+        if is_sidecar(container):
+            sidecars = running
+    total = sidecars
+    for container in spec["containers"] or ():
+        total = add_amounts(total, amounts(dig(container, "resources", side, default=EMPTY)))
+    return _larger(total, peak)
+
+
+@once_per_value
+def pod_requests(spec: Object) -> Amounts:
+    pod_level = amounts(dig(spec, "resources", "requests", default=EMPTY))
+    overhead = amounts(spec.get("overhead", EMPTY))
+    return add_amounts(container_totals(spec, "requests") | pod_level, overhead)
+
+
+@once_per_value
+def qos_class(spec: Object) -> str:
+    holders = [spec] if spec.get("resources") else all_containers(spec)
+    pairs = [
+        [
+            parse_quantity(dig(holder, "resources", side, name, default="0"))
+            for side in ("requests", "limits")
+        ]
+        for holder in holders
+        for name in ("cpu", "memory")
+    ]
+    if not any(request or limit for request, limit in pairs):
+        return "BestEffort"
+    return "Guaranteed" if all(0 < hi.nanos == lo.nanos for lo, hi in pairs) else "Burstable"

@@ -1,0 +1,87 @@
+"""Notices the containers that end, and starts containerd again if it dies."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.cri import Cri
+from kubeling.runtime.containerd.daemon import running_pid, start_daemon
+from kubeling.runtime.containerd.freezer import resume_abandoned_pods
+from kubeling.runtime.containerd.full_disk import FullDisk
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.runs import EXITED, RUNNING, owner
+from kubeling.runtime.containerd.settings import ContainerdConfiguration
+from kubeling.runtime.state import PodRef
+from kubeling.transport.rpc import RpcError
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 10
+_log = logging.getLogger(__name__)
+
+
+class Lookout:
+    """CRI learns of an exit a moment after containerd tells of it.
+
+    So an exit only makes the lists be compared at once, and then less and less often.
+    """
+
+    def __init__(self, layout: Layout, cri: Cri, settings: ContainerdConfiguration) -> None:
+        self._layout = layout
+        self._cri = cri
+        self._settings = settings
+        self._stirred = asyncio.Event()
+        self.full_disk = FullDisk(layout)
+
+    async def watch(self, changed: Callable[[PodRef], None]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listen())
+            tasks.create_task(self._compare(changed))
+
+    async def _listen(self) -> None:
+        pause = _SHORTEST_PAUSE
+        while True:
+            with contextlib.suppress(RpcError):
+                async for ended in self._cri.exits():
+                    self.full_disk.note_exit(ended)
+                    self._stirred.set()
+            await asyncio.sleep(pause)
+            pause = min(_LONGEST_PAUSE, 2 * pause) if not await self._revive() else 0.2
+            self._stirred.set()
+
+    async def _revive(self) -> bool:
+        try:
+            if not running_pid(self._layout):
+                _log.warning("containerd has died, and is being started again")
+                await (await start_daemon(self._layout, self._settings)).aclose()
+        except (SetupError, OSError) as error:
+            _log.warning("%s", error)
+            return False
+        return True
+
+    async def _compare(self, changed: Callable[[PodRef], None]) -> None:
+        before: set[tuple[PodRef, str, int]] = set()
+        pause = _SHORTEST_PAUSE
+        while True:
+            with contextlib.suppress(OSError):  # as when file descriptors run short for a moment
+                resume_abandoned_pods(self._layout)
+            with contextlib.suppress(RpcError):
+                sandboxes = (await self._cri.call("ListPodSandbox")).items
+                containers = (await self._cri.call("ListContainers")).containers
+                self.full_disk.review({each.id for each in containers if each.state == RUNNING})
+                ended = self.full_disk.unrecorded_exits
+                now = {
+                    (owner(entry), entry.id, EXITED if entry.id in ended else entry.state)
+                    for entry in (*sandboxes, *containers)
+                }
+                for pod, _, _ in sorted(now ^ before):
+                    changed(pod)
+                before = now
+            try:
+                async with asyncio.timeout(pause):
+                    await self._stirred.wait()
+            except TimeoutError:
+                pause = min(_LONGEST_PAUSE, 2 * pause)
+            else:
+                self._stirred.clear()
+                await asyncio.sleep(pause := _SHORTEST_PAUSE)

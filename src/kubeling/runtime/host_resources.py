@@ -1,0 +1,54 @@
+"""What a kubelet asks of a real machine, whose memory and disks can run out."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from kubeling.machinery.objects import Object
+from kubeling.runtime.state import PodRef
+
+if TYPE_CHECKING:
+    from kubeling.runtime.volume_folders import VolumeFolders
+
+
+class Supply(NamedTuple):
+    available: int
+    capacity: int
+
+
+class DiskUse(NamedTuple):
+    """In bytes."""
+
+    containers: Mapping[str, int]
+    """What each has written outside its volumes, and its logs."""
+    volumes: Mapping[str, int]
+    """The `emptyDir` volumes that are on the disk."""
+
+    @property
+    def total(self) -> int:
+        return sum(self.containers.values()) + sum(self.volumes.values())
+
+
+class Image(NamedTuple):
+    id: str
+    names: Sequence[str]
+    size: int
+    idle_since: float | None
+    """None for one that must stay: it is in use, or it was loaded and no registry has it."""
+
+
+class Premises(Protocol):
+    folders: "VolumeFolders"
+
+    def supplies(self) -> Mapping[str, Supply]:
+        """By eviction signal, such as `memory.available`."""
+
+    async def disk_use(self, pods: Sequence[Object]) -> list[DiskUse]: ...
+
+    async def images(self) -> list[Image]: ...
+
+    async def remove_image(self, image: Image) -> None: ...
+
+    async def rotate_logs(self, largest: int, most_files: int) -> None: ...
+
+    async def pods(self) -> list[PodRef]:
+        """All of which anything is here. Of some, only the uid is still known."""

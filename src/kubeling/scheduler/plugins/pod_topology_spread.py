@@ -1,0 +1,148 @@
+"""Spreads like pods evenly over nodes, zones or any other domains."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kubeling.machinery.objects import Object, canonical
+from kubeling.machinery.resources import SERVICES
+from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin
+from kubeling.scheduler.plugins.node_affinity import wanted_by
+from kubeling.scheduler.plugins.spread_constraints import OWNERS, Constraint, constraints_of
+from kubeling.scheduler.plugins.taint_toleration import repelling
+from kubeling.scheduler.table.columns import Column, Mask, Rows
+from kubeling.scheduler.table.view import View
+
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class PodTopologySpread(Plugin):
+    wakes_on = (
+        *(Cause.POD_PLACED, Cause.POD_CHANGED, Cause.POD_LEFT),
+        *(Cause.NODE_LABELS, Cause.NODE_SPEC, Cause.NODE_REMOVED),
+        *(SERVICES, *OWNERS),
+    )
+
+    def may_help(self, pod: Object, change: Change) -> bool:
+        if not isinstance(change.cause, Cause):
+            return "topologySpreadConstraints" not in pod["spec"]
+        return not change.shapes or any(
+            constraint.peers.has(shape.namespace, shape.labels)
+            for constraint in self._constraints(pod, "DoNotSchedule")
+            for shape in change.shapes
+        )
+
+    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+        constraints = pod.once(self, partial(self._constraints, pod.pod, "DoNotSchedule"))
+        keys = tuple(each.key for each in constraints)
+        for constraint in constraints:
+            unlabelled = ~self.nodes.has_label(constraint.key)
+            yield Objection(f"{_SKEWED} (missing required label)", unlabelled)
+            adds_itself = constraint.peers.selector.matches(pod.shape.labels)
+            skew = self._skew(constraint, self._eligible(pod, constraint, keys), view)
+            yield Objection(_SKEWED, skew > constraint.max_skew - adds_itself, lasting=False)
+
+    def score(self, pod: Applicant, rows: Rows) -> Column | None:
+        wishes = partial(self._constraints, pod.pod, "ScheduleAnyway")
+        if not (constraints := pod.once((self, "wishes"), wishes)):
+            return None
+        # Under the built-in defaults, nodes without a zone are still spread over by name.
+        lenient = "topologySpreadConstraints" not in pod.spec and self.args.is_built_in
+        keys = () if lenient else tuple(each.key for each in constraints)
+        if all(map(self.nodes.on_every_node, keys)):
+            return self._scores(pod, constraints, keys, rows)
+        scores, scored = np.zeros(len(rows), np.int64), self._labelled(keys)[rows]
+        if scored.any():
+            scores[scored] = self._scores(pod, constraints, keys, rows[scored])
+        return scores
+
+    def _scores(
+        self, pod: Applicant, constraints: list[Constraint], keys: tuple[str, ...], rows: Rows
+    ) -> Column:
+        parts = [self._crowding(pod, each, keys, rows) for each in constraints]
+        if not (parts := [part for part in parts if part is not None]):
+            return np.full(len(rows), MAX_SCORE)
+        crowding: Column = (sum(parts[1:], parts[0]) + 0.5).astype(np.int64)
+        most, least = int(crowding.max()), int(crowding.min())
+        if most == least:
+            return np.full(len(rows), MAX_SCORE)
+        np.subtract(most + least, crowding, out=crowding)
+        crowding *= MAX_SCORE
+        crowding //= most
+        return crowding
+
+    def _skew(self, constraint: Constraint, eligible: tuple[Mask, Rows], view: View) -> Column:
+        """How far each node's domain is ahead of the emptiest one."""
+        (nodes, domains), facet = eligible, self.nodes.label(constraint.key)
+        sums = facet.sums(self._peers(constraint), nodes)
+        counts, change = sums[facet.codes], view.change(constraint.peers)
+        after = counts if change is None else counts + change * nodes
+        if len(domains) < constraint.min_domains:
+            return after
+        least: int = sums[domains].min()
+        if change is None:
+            return counts - least
+        # A supposed change may make a node's own domain the emptiest, or end its being so.
+        second = np.partition(sums[domains], 1)[1] if len(domains) > 1 else after.max()
+        skew: Column = after - np.minimum(after, np.where(counts == least, second, least))
+        return skew
+
+    def _crowding(
+        self, pod: Applicant, constraint: Constraint, keys: tuple[str, ...], rows: Rows
+    ) -> Any:
+        facet = self.nodes.label(constraint.key)
+        if len(facet) == 1:
+            return None
+        peers = self._peers(constraint)
+        # Among many domains, each holds few pods, so that one pod must weigh more.
+        if constraint.key == _HOSTNAME:
+            crowding = peers[rows] * math.log(len(rows) + 2)
+            crowding += constraint.max_skew - 1
+            if not self.nodes.on_every_node(_HOSTNAME):
+                crowding *= self.nodes.has_label(_HOSTNAME)[rows]
+            return crowding
+        codes = facet.codes[rows]
+        sums = facet.sums(peers, self._eligible(pod, constraint, keys)[0])
+        weight = math.log(np.count_nonzero(np.bincount(codes)) + 2)
+        by_domain = sums * weight + (constraint.max_skew - 1)
+        by_domain[0] = 0
+        return by_domain[codes]
+
+    def _peers(self, constraint: Constraint) -> Column:
+        if not constraint.peers.selector:  # here, an empty selector counts nobody
+            return np.zeros(len(self.nodes), np.int64)
+        return self.table.tallies.column(constraint.peers)
+
+    def _eligible(
+        self, pod: Applicant, constraint: Constraint, keys: tuple[str, ...]
+    ) -> tuple[Mask, Rows]:
+        """The nodes whose pods count, and the codes of their domains."""
+        spec = pod.spec
+        affinity = constraint.honours_affinity and (spec.get("nodeSelector"), spec.get("affinity"))
+        tolerations = constraint.honours_taints and spec.get("tolerations")
+
+        def eligible() -> tuple[Mask, Rows]:
+            nodes = self._labelled((constraint.key, *keys))
+            if constraint.honours_affinity and (wanted := wanted_by(self.nodes, spec)) is not None:
+                nodes = nodes & wanted
+            if constraint.honours_taints and (tainted := repelling(self.nodes, spec)) is not None:
+                nodes = nodes & ~tainted
+            return nodes, np.flatnonzero(np.bincount(facet.codes[nodes]))
+
+        facet = self.nodes.label(constraint.key)
+        return self.nodes.derive((facet, keys, canonical((affinity, tolerations))), eligible)
+
+    def _labelled(self, keys: tuple[str, ...]) -> Mask:
+        def labelled() -> Mask:
+            mask: Mask = np.all([self.nodes.has_label(key) for key in keys], axis=0)
+            return mask
+
+        return self.nodes.derive(("labelled", keys), labelled)
+
+    def _constraints(self, pod: Object, action: str) -> list[Constraint]:
+        return constraints_of(pod, action, self.args.defaults, self.world.informers)
