@@ -5,7 +5,7 @@ import pytest
 
 from kubeling import Cluster
 from kubeling.controllers.job.controller import JobController
-from tests.controllers.batch.jobs import job
+from tests.controllers.job.jobs import job
 from tests.support.api import Api
 from tests.support.objects import condition, deployment, is_ready
 from tests.support.workloads import image_of

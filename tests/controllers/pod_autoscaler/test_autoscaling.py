@@ -1,7 +1,8 @@
 import pytest
 
 from kubeling.controllers.pod_autoscaler.replicas import Census, Workload, for_average
-from tests.controllers.autoscaling.autoscalers import (
+from tests.controllers.job.jobs import events_of
+from tests.controllers.pod_autoscaler.autoscalers import (
     HALF_CPU,
     autoscaler,
     metric,
@@ -10,7 +11,6 @@ from tests.controllers.autoscaling.autoscalers import (
     sizes,
     web,
 )
-from tests.controllers.batch.jobs import events_of
 from tests.support.objects import condition, deployment, names
 from tests.support.waiting import eventually
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.controllers.batch.jobs import Bench, events_of, job_spec
+from tests.controllers.job.jobs import Bench, events_of, job_spec
 from tests.support.objects import named, names
 from tests.support.waiting import eventually
 

@@ -4,7 +4,7 @@ import pytest
 
 from kubeling import Cluster
 from kubeling.pki.authority import Authority
-from tests.controllers.autoscaling.autoscalers import autoscaler, metric, said, size, web
+from tests.controllers.pod_autoscaler.autoscalers import autoscaler, metric, said, size, web
 from tests.support.api import Api
 from tests.support.extension import Echo
 from tests.support.objects import named, names, pod

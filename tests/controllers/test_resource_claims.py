@@ -1,6 +1,6 @@
 import pytest
 
-from tests.controllers.batch.jobs import events_of
+from tests.controllers.job.jobs import events_of
 from tests.support.objects import named, pod
 from tests.support.waiting import eventually
 

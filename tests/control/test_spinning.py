@@ -6,7 +6,7 @@ import pytest
 
 from kubeling import Cluster, Spinning
 from kubeling.controllers import replica_set as replica_sets
-from tests.controllers.batch.jobs import job
+from tests.controllers.job.jobs import job
 from tests.support.admission import patching, rule
 from tests.support.meddling import install, stamping
 from tests.support.objects import container, deployment, is_ready, named, pod, replica_set, workload

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from kubeling.controllers.job.controller import JobController
 from kubeling.reconcile.plan import Plan
 from kubeling.rules.completion_indexes import Indexes
-from tests.controllers.batch.jobs import indexed_job, job
+from tests.controllers.job.jobs import indexed_job, job
 from tests.support.objects import condition
 
 FAILING = {"exit-code": "1"}

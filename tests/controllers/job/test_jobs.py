@@ -1,6 +1,6 @@
 import pytest
 
-from tests.controllers.batch.jobs import INDEX, TRACKING, Bench, indexed_job, job
+from tests.controllers.job.jobs import INDEX, TRACKING, Bench, indexed_job, job
 from tests.support.objects import condition, names, pod
 from tests.support.waiting import eventually
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.controllers.batch.jobs import job
+from tests.controllers.job.jobs import job
 from tests.support.objects import container, deployment, is_ready, named, names, workload
 
 BANNED = {"key": "banned", "effect": "NoExecute"}
