@@ -18,7 +18,7 @@ import time
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.engine import remove_engine
 from kubeling.runtime.containerd.layout import Layout
@@ -57,7 +57,7 @@ def kubeling(folder, image):
 @contextlib.contextmanager
 def kubernetes(folder, image):
     layout = Layout(folder)
-    site = Site("real", layout.bridge, IPv4Network("10.244.0.0/24"), Ranges())
+    site = NetworkSite("real", layout.bridge, IPv4Network("10.244.0.0/24"), Ranges())
     try:
         asyncio.run(start_containerd(layout, site, image))
         with Reference(folder) as reference, Programs(folder) as programs:

@@ -16,7 +16,7 @@ from hypothesis import settings
 
 from kubeling import Cluster
 from kubeling.machinery.objects import canonical
-from kubeling.store import Mirror
+from kubeling.store import WatchCache
 from tests.support.api import Api
 from tests.support.etcd import Member, running
 from tests.support.objects import named
@@ -107,14 +107,14 @@ def etcd(tmp_path):
 
 @pytest.fixture(autouse=True)
 def stored_objects_never_change(monkeypatch):
-    published, publish = [], Mirror.publish
+    published, publish = [], WatchCache.publish
 
     def noting(*arguments):
         obj = publish(*arguments)
         published.append((obj, canonical(obj)))
         return obj
 
-    monkeypatch.setattr(Mirror, "publish", noting)
+    monkeypatch.setattr(WatchCache, "publish", noting)
     yield
     assert [obj for obj, before in published if canonical(obj) != before] == []
 

@@ -16,7 +16,7 @@ from tests.support.objects import condition, deployment, named, pod
 
 
 def running(cluster):
-    queues = {queue.name for queue in cluster._assembly.runner.queues}
+    queues = {queue.name for queue in cluster._assembly.manager.queues}
     return {entry.name for entry in ALL_CONTROLLERS} & queues
 
 

@@ -84,7 +84,7 @@ def test_the_estimated_cost_is_the_servers(api):
 
 def test_evaluations_share_a_budget():
     program = cel.compile("self.all(n, n >= 0) || true", {"self": cel.list_of(cel.INT)})
-    budget = cel.Budget(8_000)
+    budget = cel.CostBudget(8_000)
     assert program.evaluate({"self": [1] * 1000}, budget) is True
     with pytest.raises(cel.BudgetExhausted):
         program.evaluate({"self": [1] * 1000}, budget)

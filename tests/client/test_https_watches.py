@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from kubeling.client.https import HttpsClient, Selection
+from kubeling.client.https import HttpsClient, WatchScope
 from kubeling.machinery.resources import PODS
 from kubeling.transport.client import Reply
 
@@ -31,7 +31,7 @@ def test_a_watch_stops_even_as_an_event_arrives(turns):
     async def is_stopped():
         connection = Connection()
         client = HttpsClient(connection, "https://localhost", None)
-        watch = asyncio.create_task(client.keep_filled(Selection(PODS), None, revision=1))
+        watch = asyncio.create_task(client.keep_filled(WatchScope(PODS), None, revision=1))
         await connection.is_read.wait()
         connection.chunks.put_nowait(BOOKMARK)
         for _ in range(turns):

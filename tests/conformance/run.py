@@ -79,8 +79,8 @@ def run_on_new_cluster(options, outcomes):
         stack.callback(keep_logs, folder, options.results)
         source = Path(options.images) if options.images else pull(options.binary, folder / "images")
         first, _ = stack.enter_context(real_cluster(folder, archives=sorted(source.iterdir())))
-        runner = suite.Suite(options.binary, first, options.results, options.minutes)
-        stream = runner.outcomes(list(outcomes), options.workers)
+        manager = suite.Suite(options.binary, first, options.results, options.minutes)
+        stream = manager.outcomes(list(outcomes), options.workers)
         for count, outcome in enumerate(stack.enter_context(contextlib.closing(stream)), 1):
             outcomes[outcome.title] = outcome
             verdict = "FAILED" if outcome.failure else "passed"

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from kubeling.client.https import HttpsClient
 from kubeling.client.informer import Informer
 from kubeling.daemon.joining import link as link_module
-from kubeling.daemon.joining.link import CONTROL_PLANE, Link
+from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink
 from kubeling.machinery.resources import CONFIG_MAPS
 from tests.support.objects import config_map
 
@@ -41,7 +41,7 @@ def test_a_watch_moves_on_from_a_server_that_falls_silent(kubeling_api, unique, 
             server = await asyncio.start_server(relay.serve, "127.0.0.1", 0)
             stack.callback(lambda: [each.close() for each in (server, *relay.writers)])
             first = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            link = Link([first, kubeling_api.url], kubeling_api.tls)
+            link = ControlPlaneLink([first, kubeling_api.url], kubeling_api.tls)
             stack.push_async_callback(link.close)
             stack.callback(await HttpsClient(link, CONTROL_PLANE, None).follow(CONFIG_MAPS, copy))
             stack.callback(asyncio.create_task(link.keep_up(lambda _: None, is_back.set)).cancel)

@@ -7,8 +7,8 @@ PRELUDE = """
 import os, sys
 from kubeling.daemon.side_issuer import SideMint
 from kubeling.pki.keys import Keys
-mint = SideMint()
-keys = Keys.create(mint)
+issuer = SideMint()
+keys = Keys.create(issuer)
 """
 
 
@@ -19,16 +19,16 @@ def printed(program):
 def test_the_parent_gets_certificates_without_importing_cryptography():
     program = """
 keys.authority.issue_server("api", ["localhost"])
-print(Keys.from_pem(keys.pem, mint).pem == keys.pem, "cryptography" in sys.modules)
+print(Keys.from_pem(keys.pem, issuer).pem == keys.pem, "cryptography" in sys.modules)
 """
     assert printed(program) == ["True", "False"]
 
 
 def test_the_parent_takes_over_from_a_child_that_was_closed_or_killed():
-    for end in ("mint.close()", "os.kill(mint._child, 9)"):
+    for end in ("issuer.close()", "os.kill(issuer._child, 9)"):
         program = f"""
 {end}
-print(keys.authority.issue_client("ada").certificate.startswith(b"-----BEGIN CERT"), mint._child)
+print(keys.authority.issue_client("ada").certificate.startswith(b"-----BEGIN CERT"), issuer._child)
 """
         assert printed(program) == ["True", "0"]
 
@@ -36,7 +36,7 @@ print(keys.authority.issue_client("ada").certificate.startswith(b"-----BEGIN CER
 def test_an_error_in_the_child_is_raised_in_the_parent():
     program = """
 try:
-    Keys.from_pem(b"damaged", mint)
+    Keys.from_pem(b"damaged", issuer)
 except ValueError:
     print("refused")
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.daemon.node.networking import control_plane_place
 from kubeling.daemon.state.directory import EtcdFacts, Facts
@@ -34,13 +34,15 @@ def test_a_node_and_a_control_plane_go_on_at_new_addresses(tmp_path):
 def test_each_control_plane_has_a_pod_range_of_its_own():
     store = MemoryStore()
     for name, cidr in (("old", "10.244.0.0/24"), ("other", "10.244.253.0/24")):
-        store.mirror.table("nodes").place(
+        store.cache.table("nodes").place(
             ("", name), {"metadata": {"name": name}, "spec": {"podCIDRs": [cidr]}}
         )
 
     def subnet(name, member):
         facts = Facts("containerd", 0, name, etcd=EtcdFacts([], member=member))
-        return str(control_plane_place(store, facts, "", Parts(), Configuration()).subnet)
+        return str(
+            control_plane_place(store, facts, "", DisabledComponents(), Configuration()).subnet
+        )
 
     assert subnet("old", 1) == "10.244.0.0/24"
     assert [subnet("new", n) for n in (1, 2, 3)] == [f"10.244.{n}.0/24" for n in (255, 254, 252)]

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from kubeling import Cluster
 from kubeling.network.dns.answering import Answerer
 from kubeling.network.dns.server import DnsServer
-from kubeling.network.dns.upstream import Upstream, name_servers
+from kubeling.network.dns.upstream import UpstreamDns, name_servers
 from kubeling.network.dns.zone import Zone
 from kubeling.rules.ranges import Ranges
 from tests.support.api import Api
-from tests.support.remote import runner_on
+from tests.support.remote import manager_on
 from tests.support.services import endpoint, endpoint_slice, service
 
 SVC = "default.svc.cluster.local."
@@ -100,11 +100,11 @@ def upstreams(outside):
 def listeners(upstreams):
     with Cluster(nodes=0) as cluster, contextlib.closing(Api(cluster.kubeconfig)) as api:
         cluster.apply(OBJECTS)
-        with runner_on(api, keys=None) as (runner, call):
-            zone = Zone(runner, Ranges(), "cluster.local")
-            answerer = Answerer(zone, Upstream(lambda: upstreams).ask, runner.random)
+        with manager_on(api, keys=None) as (manager, call):
+            zone = Zone(manager, Ranges(), "cluster.local")
+            answerer = Answerer(zone, UpstreamDns(lambda: upstreams).ask, manager.random)
             server = DnsServer("127.0.0.1", answerer)
-            call(runner.start())
+            call(manager.start())
             call(server.start())
             yield server.listeners
             call(server.close())

@@ -9,18 +9,18 @@ from kubeling import Cluster
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall import iptables_rules, nftables_rules
 from kubeling.network.firewall.entries import Member
-from kubeling.network.firewall.ledger import Ledger
-from kubeling.network.host.routes import Peer, is_routable
+from kubeling.network.firewall.entry_counts import EntryCounts
+from kubeling.network.host.routes import PeerNode, is_routable
 from kubeling.network.host.survey import Link
 from kubeling.network.plan.rules import Forward
 from kubeling.network.plan.services import plan_service
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges
 from tests.support.objects import named
 from tests.support.services import endpoint, endpoint_slice, service
 
 CONFIGURATION = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration"}
-SITE = Site("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
+SITE = NetworkSite("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
 
 
 def plan(endpoints, number=1):
@@ -51,7 +51,7 @@ def test_hints_keep_traffic_near_only_where_that_is_safe(endpoints, expected):
 @pytest.mark.parametrize("language", [nftables_rules, iptables_rules])
 def test_a_change_writes_as_little_among_many_services_as_among_few(language):
     def written(count):
-        ledger = Ledger(language.skeleton(SITE), partial(language.render, site=SITE))
+        ledger = EntryCounts(language.skeleton(SITE), partial(language.render, site=SITE))
         for number in range(1, count):
             ledger.put(("service", ("", str(number))), plan([hinted(1), hinted(2)], number))
         ledger.take_differences()
@@ -76,7 +76,7 @@ def test_a_change_writes_as_little_among_many_services_as_among_few(language):
 )
 def test_a_node_cannot_draw_traffic_that_is_not_its_pods(pods, address, expected):
     links = [Link("eth0", 1500, (IPv4Interface("192.0.2.1/24"),))]
-    assert is_routable(Peer(IPv4Network(pods), IPv4Address(address)), SITE, links) == expected
+    assert is_routable(PeerNode(IPv4Network(pods), IPv4Address(address)), SITE, links) == expected
 
 
 @pytest.mark.parametrize(

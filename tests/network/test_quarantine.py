@@ -8,13 +8,13 @@ import pytest
 from kubeling import Cluster
 from kubeling.network.plan.planner import Planner
 from kubeling.network.plan.rules import Direction, Quarantine
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges
 from tests.support.api import Api
 from tests.support.objects import named, pod
-from tests.support.remote import runner_on
+from tests.support.remote import manager_on
 
-SITE = Site("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
+SITE = NetworkSite("here", "kbl0", IPv4Network("10.244.0.0/24"), Ranges())
 POLICY = {
     "apiVersion": "networking.k8s.io/v1",
     "kind": "NetworkPolicy",
@@ -30,8 +30,8 @@ def test_an_address_counts_only_while_its_sandbox_is_there(has_sandbox, known):
         cluster.apply([POLICY | named("closed"), pod("p", nodeName=SITE.node)])
         path = "/api/v1/namespaces/default/pods/p"
         api.put(f"{path}/status", api.get(path).ok() | {"status": status}).ok()
-        with runner_on(api, keys=None) as (runner, call):
-            planner = Planner(runner, SITE, {}, lambda: None)
-            call(runner.start())
+        with manager_on(api, keys=None) as (manager, call):
+            planner = Planner(manager, SITE, {}, lambda: None)
+            call(manager.start())
             rules = [rule for _, some in planner.changes() for rule in some]
     assert Quarantine(Direction.INGRESS, known) in rules

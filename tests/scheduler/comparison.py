@@ -16,7 +16,7 @@ from collections import Counter, defaultdict
 from kubeling import Cluster
 from kubeling.machinery.objects import key_of, name_of
 from kubeling.scheduler.cycle import Refused
-from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugin import PluginError
 from kubeling.scheduler.plugins.default_preemption import cheapest
 from tests.support.api import Api
 from tests.support.objects import condition, named, pod
@@ -103,7 +103,7 @@ class Comparison:
 
         theirs = eventually(decided)
         message = condition(theirs, "PodScheduled").get("message")
-        if isinstance(ours, Fault):  # it may be about any of several nodes
+        if isinstance(ours, PluginError):  # it may be about any of several nodes
             assert str(ours).split(",")[0] == str(message).split(",")[0], (ours, message)
             self._api.delete(path_of(body)).ok()
             return "failed"

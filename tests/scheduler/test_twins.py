@@ -4,7 +4,7 @@ import pytest
 
 from kubeling import Cluster
 from kubeling.machinery.objects import key_of
-from kubeling.scheduler.cycle import Attempt
+from kubeling.scheduler.cycle import SchedulingCycle
 from tests.support.objects import condition
 from tests.support.random_clusters import PROFILES, Dice, fixtures, scheduler_configuration
 
@@ -37,15 +37,15 @@ def outcomes(empty, seed):
 
 
 def test_twins_go_where_they_would_go_alone(empty, monkeypatch):
-    place_twin, rows = Attempt.place_twin, []
+    place_twin, rows = SchedulingCycle.place_twin, []
 
     def noted(attempt, pod):
         rows.append(place_twin(attempt, pod))
         return rows[-1]
 
     for seed in range(15):
-        monkeypatch.setattr(Attempt, "place_twin", noted)
+        monkeypatch.setattr(SchedulingCycle, "place_twin", noted)
         together = outcomes(empty, seed)
-        monkeypatch.setattr(Attempt, "place_twin", lambda *_: None)
+        monkeypatch.setattr(SchedulingCycle, "place_twin", lambda *_: None)
         assert together == outcomes(empty, seed), seed
     assert sum(row is not None for row in rows) > 50

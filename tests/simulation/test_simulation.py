@@ -13,8 +13,8 @@ from kubeling.controllers.shared.controller_ref import claim
 from kubeling.controllers.stateful_set import members
 from kubeling.machinery import resources as r
 from kubeling.machinery.objects import updated
-from kubeling.reconcile.expectations import OwnWrites
-from kubeling.reconcile.plan import Delete, Together
+from kubeling.reconcile.expectations import Expectations
+from kubeling.reconcile.plan import Delete, SlowStartBatch
 from tests.simulation.link import Faults
 from tests.simulation.run import failure_of, transcript_of
 from tests.support.programs import ROOT, run
@@ -34,7 +34,7 @@ def by_revision(sets, deployment):
 
 PLANTED = {
     "a lost reply is taken for a refusal": (
-        (OwnWrites, "doubt", lambda *_: None),
+        (Expectations, "doubt", lambda *_: None),
         r.JOBS,
         "more pods than|index twice",
     ),
@@ -49,7 +49,7 @@ PLANTED = {
         "two pods live",
     ),
     "the garbage collector trusts its cache": (
-        (garbage_collector, "_confirm_absent", lambda *_: Together([])),
+        (garbage_collector, "_confirm_absent", lambda *_: SlowStartBatch([])),
         r.DEPLOYMENTS,
         "though no owner let it go",
     ),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 from random import Random
 
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import simulated_nodes
@@ -14,7 +14,7 @@ from kubeling.control.spinning import SpinDetector
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.resources import NODES
 from kubeling.pki.keys import Keys
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
@@ -42,7 +42,7 @@ class _Clock(VirtualClock):
             self.cancel_timer(part, key)
 
 
-class _Process(Runner):
+class _Process(Manager):
     def __init__(self, world, name):
         self._world = world
         link = Link(world.client, world.clock, world.random, name)
@@ -53,15 +53,15 @@ class _Process(Runner):
 
 
 class World:
-    def __init__(self, seed, mirror=None):
-        self.random, self.clock, self.store = Random(seed), _Clock(START), MemoryStore(mirror)
+    def __init__(self, seed, cache=None):
+        self.random, self.clock, self.store = Random(seed), _Clock(START), MemoryStore(cache)
         self.registry = Registry(self.store, self.clock, self.random, _keys(), Catalog(BUILT_IN))
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
         self.violations, self.transcript = [], []
         self.faults, self.starts = Faults(), 0
-        detector = SpinDetector(self.store.mirror, self.clock, partial(self.require, False))
-        self.store.mirror.listen(detector.on_change)
+        detector = SpinDetector(self.store.cache, self.clock, partial(self.require, False))
+        self.store.cache.listen(detector.on_change)
         self._work_at = (START, 0)
         self._control_plane, self._nodes = None, _Process(self, "nodes")
         machines = simulated_nodes(len(NODE_NAMES))
@@ -74,7 +74,7 @@ class World:
             await ensure_system_objects(first.registry)
             await first._start()
             await first.stop()
-            _bootstrapped.append(first.store.mirror)
+            _bootstrapped.append(first.store.cache)
         world = cls(seed, _bootstrapped[0].copy())
         await world._start()
         return world
@@ -86,7 +86,7 @@ class World:
 
     def table(self, resource):
         kind = self.registry.kinds.find(resource.api_version, resource.plural)
-        return self.store.mirror.table(kind.table)
+        return self.store.cache.table(kind.table)
 
     def objects(self, resource):
         """By name. All that the user makes is in one namespace."""
@@ -124,7 +124,7 @@ class World:
         self.starts += 1
         self._control_plane = _Process(self, "control-plane")
         # The user provides volumes that any node can reach, since nodes are lost for good.
-        Parts.without(["local-storage"]).attach(self._control_plane, Configuration())
+        DisabledComponents.without(["local-storage"]).attach(self._control_plane, Configuration())
         await self._control_plane.start()
         self._control_plane.client.faults = self.faults
 

@@ -11,8 +11,8 @@ from kubeling.transport.rpc import Tls
 @pytest.fixture(scope="session")
 def call():
     """Runs a coroutine. The loop stays, since gRPC may report to it after a channel is closed."""
-    with asyncio.Runner() as runner:
-        yield runner.run
+    with asyncio.Runner() as manager:
+        yield manager.run
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_of_rival_writes_exactly_one_wins(store, call):
 
 
 def test_each_write_has_a_revision_of_its_own_and_is_heard_in_order(store, call):
-    heard, first = [], store.mirror.revision + 1
+    heard, first = [], store.cache.revision + 1
     things(store).listen(lambda change: heard.append(change.revision))
     stored = call(together(store, *(write(f"n{n}") for n in range(50))))
     assert sorted(map(revision_of, stored)) == heard == [*range(first, first + 50)]

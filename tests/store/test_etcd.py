@@ -68,7 +68,7 @@ def test_a_process_that_missed_compacted_changes_skips_ahead(etcd, open_etcd, ca
     behind, heard, gaps = open_etcd(etcd), [], []
     kept, gone, reborn = (call(behind.commit(write(name))) for name in ("kept", "gone", "reborn"))
     things(behind).listen(lambda change: heard.append((name_of(change.obj), change.deleted)))
-    behind.mirror.on_gap(lambda: gaps.append(len(heard)))
+    behind.cache.on_gap(lambda: gaps.append(len(heard)))
     etcd.kill()
     away = Member(etcd.folder)  # the same data, where `behind` cannot find it
     with running(away):

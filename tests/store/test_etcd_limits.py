@@ -14,7 +14,7 @@ from kubeling.store import StoreError, Unavailable
 from kubeling.store.contract import stored_bytes
 from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import Etcd, put
-from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 from kubeling.transport.rpc import Tls
 from tests.store.things import deletion, things, write
 from tests.support.api import Api
@@ -40,7 +40,7 @@ def keys_in(member):
 
 
 def snapshot_of(*writes):
-    return Snapshot(10**6, [Entry(w.table, w.key, stored_bytes(w.obj), 1) for w in writes])
+    return Snapshot(10**6, [SnapshotEntry(w.table, w.key, stored_bytes(w.obj), 1) for w in writes])
 
 
 @pytest.fixture

@@ -11,4 +11,4 @@ def deletion(obj):
 
 
 def things(store):
-    return store.mirror.table("things")
+    return store.cache.table("things")

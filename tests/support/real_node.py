@@ -16,7 +16,7 @@ from pathlib import Path
 
 from kubeling.network.host.bridge import create_bridge
 from kubeling.network.host.forwarding import set_link_option
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.cgroups import CGROUPS
 from kubeling.runtime.containerd.engine import remove_engine, start_engine
@@ -103,7 +103,7 @@ def join(folder, image, address, pod_range):
     shield_the_machine(folder)
     set_link_option("eth0", "forwarding", 1)
     layout = Layout(folder)
-    site = Site("real", layout.bridge, IPv4Network(pod_range), Ranges())
+    site = NetworkSite("real", layout.bridge, IPv4Network(pod_range), Ranges())
     flags = {
         "bootstrap-kubeconfig": "bootstrap.conf",
         "kubeconfig": folder / "kubelet.conf",

@@ -3,36 +3,36 @@
 import contextlib
 from random import Random
 
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import read_configuration
 from kubeling.assembly.loops import LoopThread
 from kubeling.client.https import HttpsClient
 from kubeling.clock import RealClock
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.transport.client import HttpClient
 
 
 @contextlib.contextmanager
-def runner_on(api, keys):
-    """Gives a runner that is yet to be started, and a function that awaits on its loop."""
+def manager_on(api, keys):
+    """Gives a manager that is yet to be started, and a function that awaits on its loop."""
     http, clock = HttpClient(), RealClock()
-    runner = Runner(HttpsClient(http, api.url, api.tls), clock, Random(), keys, {})
+    manager = Manager(HttpsClient(http, api.url, api.tls), clock, Random(), keys, {})
 
     async def stop():
-        await runner.stop()
+        await manager.stop()
         await http.close()
         clock.close()
 
     with contextlib.closing(LoopThread()) as thread:
         try:
-            yield runner, thread.call
+            yield manager, thread.call
         finally:
             thread.call(stop())
 
 
 @contextlib.contextmanager
 def our_parts_on(api, keys, config=None):
-    with runner_on(api, keys) as (runner, call):
-        Parts.without(()).attach(runner, read_configuration(config))
-        call(runner.start())
+    with manager_on(api, keys) as (manager, call):
+        DisabledComponents.without(()).attach(manager, read_configuration(config))
+        call(manager.start())
         yield

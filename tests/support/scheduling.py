@@ -7,9 +7,9 @@ from kubeling.assembly.configuration import read_configuration
 from kubeling.client.informer import Informer
 from kubeling.machinery.objects import key_of, name_of
 from kubeling.machinery.resources import NODES, PODS
-from kubeling.scheduler.cycle import Attempt
+from kubeling.scheduler.cycle import SchedulingCycle
 from kubeling.scheduler.memory import Memory, Nomination
-from kubeling.scheduler.plugin import Applicant, Fault, World
+from kubeling.scheduler.plugin import Applicant, PluginError, World
 from kubeling.scheduler.profile import Profile
 from kubeling.scheduler.scheduler import WATCHED
 from kubeling.scheduler.tracking import Tracker
@@ -34,7 +34,7 @@ class Snapshot:
         self.nodes = self._tracker.table.nodes
 
     def attempt(self, pod):
-        return Attempt(pod, self._profile(pod), self._tracker, [], Random(0))
+        return SchedulingCycle(pod, self._profile(pod), self._tracker, [], Random(0))
 
     def reservations(self, pod, node):
         plugins, row = self._profile(pod).at["reserve"], self.nodes.rows[node]
@@ -43,7 +43,7 @@ class Snapshot:
     def outcome(self, pod):
         try:
             return asyncio.run(self.attempt(pod).run())
-        except Fault as fault:
+        except PluginError as fault:
             return fault
 
     def scores(self, pod):

@@ -29,9 +29,9 @@ class Socket:
 
 @contextlib.contextmanager
 def connect(url, **options):
-    with asyncio.Runner() as runner:
-        connection = runner.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
+    with asyncio.Runner() as manager:
+        connection = manager.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
         try:
-            yield Socket(runner.run, connection)
+            yield Socket(manager.run, connection)
         finally:
-            runner.run(connection.close())
+            manager.run(connection.close())

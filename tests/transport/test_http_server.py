@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubeling import Cluster
-from kubeling.transport.messages import Peer, Refusal
+from kubeling.transport.messages import Peer, UnreadableRequest
 from kubeling.transport.parsing import RequestParser
 from tests.support import wire
 from tests.support.api import Api
@@ -43,7 +43,7 @@ def test_requests_are_the_same_however_the_bytes_are_split(cuts):
 
 @given(st.integers(0, len(STREAM)), st.binary(max_size=8), st.integers(0, 8))
 def test_damage_is_refused_and_nothing_else_goes_wrong(start, inserted, removed):
-    with contextlib.suppress(Refusal):
+    with contextlib.suppress(UnreadableRequest):
         requests, _ = parsed([STREAM[:start] + inserted + STREAM[start + removed :]])
         assert len(requests) <= 3
 

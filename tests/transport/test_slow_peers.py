@@ -225,7 +225,7 @@ class Holder:
 
 
 def test_whoever_holds_most_loses_the_connection_that_has_been_still_for_longest():
-    shared, modest, greedy = budget.Budget(), Holder(), [Holder() for _ in range(5)]
+    shared, modest, greedy = budget.MemoryBudget(), Holder(), [Holder() for _ in range(5)]
     shared.charge(modest, "modest", MIB)
     for index in (0, 1, 2, 3, 0, 4):
         shared.charge(greedy[index], "greedy", 30 * MIB)
@@ -234,7 +234,7 @@ def test_whoever_holds_most_loses_the_connection_that_has_been_still_for_longest
 
 def test_a_lone_reader_may_take_its_time_over_a_reply_of_any_size(monkeypatch):
     monkeypatch.setattr(budget, "STALLED_SECONDS", -1)
-    shared, reader = budget.Budget(), Holder()
+    shared, reader = budget.MemoryBudget(), Holder()
     shared.charge(reader, "reader", 1000 * MIB)
     shared.charge(Holder(), "another", MIB)
     assert not reader.evicted

@@ -6,7 +6,7 @@ from typing import Any
 from kubeling.machinery.encoding.json_text import Duplicate, parse_json
 from kubeling.machinery.encoding.protobuf import parse_protobuf
 from kubeling.machinery.errors import BadRequest, UnsupportedMediaType
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 from kubeling.machinery.sharing import share_parts
 from kubeling.transport.messages import HttpRequest
 
@@ -30,7 +30,9 @@ def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") 
     return given
 
 
-def parse_object(http: HttpRequest, protobuf_type: Type | None) -> tuple[Any, list[Duplicate]]:
+def parse_object(
+    http: HttpRequest, protobuf_type: SchemaType | None
+) -> tuple[Any, list[Duplicate]]:
     """Returns the value, and the keys that the body gave twice."""
     media = content_type(http, (JSON, YAML, PROTOBUF) if protobuf_type else (JSON, YAML), JSON)
     return _shared(*parse_body(http.body, media, protobuf_type))
@@ -49,7 +51,7 @@ def _shared(value: Any, duplicates: list[Duplicate]) -> tuple[Any, list[Duplicat
 
 
 def parse_body(
-    body: bytes, media: str, protobuf_type: Type | None = None
+    body: bytes, media: str, protobuf_type: SchemaType | None = None
 ) -> tuple[Any, list[Duplicate]]:
     try:
         if media == PROTOBUF and protobuf_type:

@@ -8,7 +8,7 @@ from kubeling.apiserver.traffic import Traffic
 from kubeling.client.node_agent import NodeAgent
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest
 
@@ -21,7 +21,7 @@ class Call(Struct):
     find_agent: AgentFinder
     traffic: Traffic
     http: HttpRequest
-    access: Access
+    access: AuthorizationAttributes
     tail: list[str]
     """The segments of the path after the subresource."""
     warnings: list[str] = []

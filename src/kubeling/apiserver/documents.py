@@ -6,13 +6,13 @@ from typing import NamedTuple
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
 
-class Document(NamedTuple):
+class HashedDocument(NamedTuple):
     body: bytes
     digest: str
 
     @staticmethod
-    def of(body: bytes) -> "Document":
-        return Document(body, hashlib.sha512(body).hexdigest().upper())
+    def of(body: bytes) -> "HashedDocument":
+        return HashedDocument(body, hashlib.sha512(body).hexdigest().upper())
 
     def reply(self, http: HttpRequest, media: str, caching: str = "") -> HttpResponse:
         tag = f'"{self.digest}"'

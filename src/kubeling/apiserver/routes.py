@@ -4,7 +4,7 @@ from urllib.parse import unquote
 
 from kubeling.machinery.selectors import parse_field_selector
 from kubeling.machinery.users import User
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.transport.messages import HttpRequest
 
 TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
@@ -23,18 +23,18 @@ def optional_flag(http: HttpRequest, flag: str) -> bool | None:
     return is_set(http, flag) if flag in http.query else None
 
 
-def api_version_of(access: Access) -> str:
+def api_version_of(access: AuthorizationAttributes) -> str:
     return f"{access.group}/{access.version}".removeprefix("/")
 
 
-def parse_route(http: HttpRequest, user: User) -> tuple[Access, list[str]]:
+def parse_route(http: HttpRequest, user: User) -> tuple[AuthorizationAttributes, list[str]]:
     """Also returns the segments that follow the subresource, which only a proxy has use for."""
     path = unquote(http.path)
     parts = path.removeprefix("/").rstrip("/").split("/")
     if parts[0] == "api":
         parts.insert(1, "")
     if parts[0] not in ("api", "apis") or len(parts) < 4 or path.startswith("/apis//"):
-        return Access(user, http.method.lower(), path), []
+        return AuthorizationAttributes(user, http.method.lower(), path), []
     group, version, *parts = parts[1:]
     verb, namespace = _VERBS.get(http.method, ""), ""
     if parts[0] == "watch" and len(parts) > 1 and verb == "get":
@@ -53,7 +53,7 @@ def parse_route(http: HttpRequest, user: User) -> tuple[Access, list[str]]:
             verb = "watch" if verb == "watch" or is_set(http, "watch") else "list"
             name = _selected_name(fields)
     target = (group, version, resource, subresource, namespace, name)
-    return Access(user, verb, path, *target, fields, labels), parts[3:]
+    return AuthorizationAttributes(user, verb, path, *target, fields, labels), parts[3:]
 
 
 def _selected_name(fields: str) -> str:

@@ -20,7 +20,7 @@ from kubeling.apiserver.routes import api_version_of, parse_route
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.machinery.errors import ApiError, internal_error
 from kubeling.machinery.shortening import as_many_as_fit
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
@@ -43,7 +43,7 @@ class ApiServer(HttpServer):
         self._registry = registry
         self._find_agent = find_agent
         self._traffic = Traffic()
-        self.interceptor: Callable[[Access], Awaitable[None]] | None = None
+        self.interceptor: Callable[[AuthorizationAttributes], Awaitable[None]] | None = None
         """Sees each authorized request first, and may hold it up or raise `ApiError`."""
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:

@@ -10,7 +10,7 @@ from kubeling.apiserver.bodies import media_type
 from kubeling.apiserver.filters import limits
 from kubeling.apiserver.routes import api_version_of
 from kubeling.machinery.patch import PatchType
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.transport.messages import HttpRequest
 
@@ -62,7 +62,7 @@ class Traffic:
             self.streams[labels] -= 1
 
 
-def labels_for(kinds: Catalog, http: HttpRequest, access: Access | None) -> Labels:
+def labels_for(kinds: Catalog, http: HttpRequest, access: AuthorizationAttributes | None) -> Labels:
     """Names only what is served, so that no client can make the counters grow without end."""
     verb = http.method if http.method in _METHODS else "other"
     kind = access and kinds.loaded(api_version_of(access), access.resource)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, field
 
 from kubeling.apiserver.server import ApiServer
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
-from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.client.node_agent import NodeAgent
 from kubeling.clock import Clock
 from kubeling.kubelet.kubelet import Kubelet
@@ -18,11 +18,11 @@ from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES
 from kubeling.pki.keys import Keys
-from kubeling.reconcile.manager import Memories, Runner
+from kubeling.reconcile.manager import Manager, Memories
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
-from kubeling.registry.controllers.catalog import attach_keepers
+from kubeling.registry.controllers.catalog import attach_controllers
 from kubeling.registry.controllers.kubernetes_service import own_address
 from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.catalog import Catalog
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from kubeling.client.https_agent import Kubelets
 
 
-class Foundation(Struct):
+class ClusterState(Struct):
     """All that makes a cluster the one that it is. A fork is a second assembly on a copy of it."""
 
     store: Store
@@ -47,55 +47,60 @@ class Foundation(Struct):
 
 class Assembly:
     def __init__(
-        self, foundation: Foundation, parts: Parts, make_kubelet: Callable[[Runner], Kubelet]
+        self,
+        cluster_state: ClusterState,
+        parts: DisabledComponents,
+        make_kubelet: Callable[[Manager], Kubelet],
     ) -> None:
-        self.foundation = foundation
-        store, clock, random = foundation.store, foundation.clock, foundation.random
-        self.registry = Registry(store, clock, random, foundation.keys, Catalog(BUILT_IN))
-        self.registry.service_range = foundation.configuration.ranges.services
+        self.cluster_state = cluster_state
+        store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random
+        self.registry = Registry(store, clock, random, cluster_state.keys, Catalog(BUILT_IN))
+        self.registry.service_range = cluster_state.configuration.ranges.services
         self.registry.use_admission(default_plugins(self.registry))
         self.client = LocalClient(self.registry)
-        self.runner = Runner(self.client, clock, random, foundation.keys, foundation.memories)
+        self.manager = Manager(
+            self.client, clock, random, cluster_state.keys, cluster_state.memories
+        )
         self._parts = parts
-        attach_keepers(self.registry, self.runner)
-        parts.attach(self.runner, foundation.configuration)
-        self.kubelet = make_kubelet(self.runner)
+        attach_controllers(self.registry, self.manager)
+        parts.attach(self.manager, cluster_state.configuration)
+        self.kubelet = make_kubelet(self.manager)
         if isinstance(self.kubelet.runtime, SimulatedRuntime):
             self.registry.reach = self.kubelet.runtime.reach
-        self.registry.runners = [self.runner]
+        self.registry.managers = [self.manager]
         self.registry.find_agent = self.find_agent
         self.server = ApiServer(self.registry, self.find_agent)
         store.when_room_returns(self._retry_failed_work)
 
-    async def start(self, endpoint: Endpoint, *, settled: bool = False) -> None:
+    async def start(self, endpoint: ApiEndpoint, *, settled: bool = False) -> None:
         self.registry.address = endpoint.host, endpoint.port
         self.registry.advertised = endpoint.for_pods or self.registry.advertised
         self.registry.node_settings = self._node_settings(endpoint)
         if not settled:
             await ensure_system_objects(self.registry)
-        await self.runner.start(settled=settled)
+        await self.manager.start(settled=settled)
         endpoint.cluster_ip = own_address(self.registry)
-        tls = endpoint.tls(self.foundation.keys.authority)
+        tls = endpoint.tls(self.cluster_state.keys.authority)
         for listener in endpoint.sockets:
             await self.server.listen(listener, tls)
 
     async def stop(self) -> None:
         await self.server.close()
-        await self.runner.stop()
+        await self.manager.stop()
         await self.kubelet.close()
         if isinstance(self.kubelet.runtime, SimulatedRuntime):
             await self.kubelet.runtime.close()
         await self.registry.http.close()
-        self.foundation.clock.close()
+        self.cluster_state.clock.close()
 
     def _retry_failed_work(self) -> None:
         """After a long shortage, its back-off would keep it waiting for many minutes more."""
-        for runner in self.registry.runners:
-            for queue in runner.queues:
+        for manager in self.registry.managers:
+            for queue in manager.queues:
                 queue.retry_now()
 
-    def _node_settings(self, endpoint: Endpoint) -> Object:
-        configuration = self.foundation.configuration
+    def _node_settings(self, endpoint: ApiEndpoint) -> Object:
+        configuration = self.cluster_state.configuration
         return {
             "servers": [endpoint.public_url],
             "podSubnet": str(configuration.ranges.pods),
@@ -108,12 +113,12 @@ class Assembly:
     def _kubelets(self) -> "Kubelets":
         from kubeling.client.https_agent import Kubelets
 
-        return Kubelets(self.registry.http, self.foundation.keys.authority)
+        return Kubelets(self.registry.http, self.cluster_state.keys.authority)
 
     def find_agent(self, node: str) -> NodeAgent | None:
         from kubeling.kubelet.server.agent import LocalAgent
 
         if node in self.kubelet.machines:
-            return LocalAgent(self.runner, self.kubelet, node)
+            return LocalAgent(self.manager, self.kubelet, node)
         found = self.registry.table(NODES).get(("", node))
         return self._kubelets.agent_for(found) if found else None

@@ -6,15 +6,15 @@ from pkgutil import resolve_name
 from typing import Self
 
 from kubeling.assembly.configuration import Configuration
-from kubeling.controllers.catalog import CONTROLLERS, Entry
+from kubeling.controllers.catalog import CONTROLLERS, ControllerEntry
 from kubeling.controllers.node_ipam import NodeIpamController
 from kubeling.machinery.resources import SERVICES
 from kubeling.machinery.setup_error import SetupError
-from kubeling.reconcile.lazy_start import Standby
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.lazy_start import LazyStart
+from kubeling.reconcile.manager import Manager
 from kubeling.scheduler.scheduler import Scheduler
 
-_LOAD_BALANCERS = Entry(
+_LOAD_BALANCERS = ControllerEntry(
     "service-lb-controller",
     "kubeling.network.load_balancers:LoadBalancerController",
     {SERVICES: lambda service: service["spec"]["type"] == "LoadBalancer"},
@@ -28,7 +28,7 @@ def _plain(name: str) -> str:
     return name.strip().lower().removesuffix("-controller").replace("-", "")
 
 
-class Parts(frozenset[str]):
+class DisabledComponents(frozenset[str]):
     """The names of those that are disabled."""
 
     @classmethod
@@ -42,26 +42,28 @@ class Parts(frozenset[str]):
         return cls(map(_plain, names))
 
     @property
-    def as_follower(self) -> "Parts":
+    def as_follower(self) -> "DisabledComponents":
         """Without those that only one control plane may run at a time."""
-        return Parts({*self, "scheduler", "controllers"})
+        return DisabledComponents({*self, "scheduler", "controllers"})
 
     def runs_controller(self, name: str) -> bool:
         return self.isdisjoint(("controllers", _plain(name)))
 
-    def attach(self, runner: Runner, configuration: Configuration) -> None:
-        standby = Standby("controllers", runner)
+    def attach(self, manager: Manager, configuration: Configuration) -> None:
+        standby = LazyStart("controllers", manager)
         for entry in (each for each in ALL_CONTROLLERS if self.runs_controller(each.name)):
             if entry.needs:
-                standby.add(entry.name, partial(_attach, entry, runner, configuration), entry.needs)
+                standby.add(
+                    entry.name, partial(_attach, entry, manager, configuration), entry.needs
+                )
             else:
-                _attach(entry, runner, configuration)
+                _attach(entry, manager, configuration)
         if "scheduler" not in self:
-            Scheduler(runner, configuration.scheduler)
+            Scheduler(manager, configuration.scheduler)
 
 
-def _attach(entry: Entry, runner: Runner, configuration: Configuration) -> None:
+def _attach(entry: ControllerEntry, manager: Manager, configuration: Configuration) -> None:
     if (controller := resolve_name(entry.home)) is NodeIpamController:
-        NodeIpamController(runner, configuration.pod_ranges)
+        NodeIpamController(manager, configuration.pod_ranges)
     else:
-        controller(runner)
+        controller(manager)

@@ -23,7 +23,7 @@ _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc")
 _ALWAYS = (*_SERVICE_NAMES, "kubernetes.default.svc.cluster.local", "localhost")
 
 
-class Endpoint:
+class ApiEndpoint:
     """Takes the port at once, so that a clash shows before anything else has been started."""
 
     def __init__(self, address: str = "127.0.0.1", port: int = 0) -> None:

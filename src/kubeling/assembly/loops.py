@@ -21,8 +21,8 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    with asyncio.Runner(loop_factory=new_loop) as runner:
-        return runner.run(work)
+    with asyncio.Runner(loop_factory=new_loop) as manager:
+        return manager.run(work)
 
 
 class LoopThread:

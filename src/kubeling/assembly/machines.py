@@ -16,7 +16,7 @@ from kubeling.assembly.node_groups import SimulatedNodes, capacity_of, labels_fo
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node.reporter import failed_nodes
 from kubeling.kubelet.node.status import Machine
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.local_storage import VOLUME_FOLDER
 from kubeling.rules.pod_ranges import PodRanges
 from kubeling.runtime.containerd.layout import Layout
@@ -34,7 +34,7 @@ _FIRST_ADDRESS = IPv4Address("198.18.0.1")  # set aside for tests, so it is nobo
 
 
 def simulated_kubelet(
-    runner: Runner,
+    manager: Manager,
     nodes: SimulatedNodes,
     configuration: Configuration,
     member: int = 0,
@@ -44,23 +44,23 @@ def simulated_kubelet(
 
     Pods that run local commands find the API at `api_url`.
     """
-    clock, simulation = runner.clock, simulation_of(runner)
+    clock, simulation = manager.clock, simulation_of(manager)
     runtime = SimulatedRuntime(clock, simulation)
     if configuration.commands:
         from kubeling.runtime.process.folders import ApiAddress
         from kubeling.runtime.process.runtime import LocalPod, ProcessRuntime
 
-        api = ApiAddress(api_url, runner.keys.authority.credential.certificate)
-        local_pods: dict[str, LocalPod] = runner.remember("local-pods", dict)
+        api = ApiAddress(api_url, manager.keys.authority.credential.certificate)
+        local_pods: dict[str, LocalPod] = manager.remember("local-pods", dict)
         runtime = ProcessRuntime(
-            clock, simulation, local_pods, configuration.commands, api, failed_nodes(runner)
+            clock, simulation, local_pods, configuration.commands, api, failed_nodes(manager)
         )
     machines = list(simulated_machines(nodes, member, configuration.pod_ranges))
-    return Kubelet(runner, runtime, machines, configuration.kubelet)
+    return Kubelet(manager, runtime, machines, configuration.kubelet)
 
 
-def simulation_of(runner: Runner) -> Simulation:
-    return runner.remember("simulation", Simulation)
+def simulation_of(manager: Manager) -> Simulation:
+    return manager.remember("simulation", Simulation)
 
 
 def simulated_machines(

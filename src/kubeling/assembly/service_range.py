@@ -13,7 +13,7 @@ async def with_ranges(configuration: Configuration, store: Store, *, real: bool)
     """The one that it has had. A new cluster with real containers gives way to other clusters."""
     if configuration.cluster:
         return configuration
-    stored = store.mirror.table(SERVICE_CIDRS.qualified).get(("", "kubernetes"))
+    stored = store.cache.table(SERVICE_CIDRS.qualified).get(("", "kubernetes"))
     services = dig(stored, "spec", "cidrs", default=[str(Ranges().services)])[0]
     if real and not stored:
         from kubeling.network.host.bridge import services_beside_other_clusters

@@ -5,9 +5,9 @@ values such as quantities, and count no cost, so those two steps are this packag
 """
 
 from kubeling.cel.errors import BudgetExhausted, CompileError, CostLimitExceeded, EvaluationError
-from kubeling.cel.library.authorizer import AUTHORIZER, RESOURCE_CHECK, Check
+from kubeling.cel.library.authorizer import AUTHORIZER, RESOURCE_CHECK, AuthorizerCheck
 from kubeling.cel.library.quantities import QUANTITY, SEMVER, parse_semver
-from kubeling.cel.program import Budget, Program, compile
+from kubeling.cel.program import CostBudget, Program, compile
 from kubeling.cel.schemas import resource_type, schema_type, table_type
 from kubeling.cel.types import (
     BOOL,
@@ -33,11 +33,11 @@ __all__ = [
     "RESOURCE_CHECK",
     "SEMVER",
     "STRING",
-    "Budget",
+    "AuthorizerCheck",
     "BudgetExhausted",
-    "Check",
     "CompileError",
     "Computed",
+    "CostBudget",
     "CostLimitExceeded",
     "EvaluationError",
     "Program",

@@ -7,7 +7,7 @@ from kubeling.cel.errors import EvaluationError, no_such_overload
 from kubeling.cel.estimating import LIST_COST, LOOP_COSTS, MAP_COST
 from kubeling.cel.library.declaring import Overload
 from kubeling.cel.syntax import Node
-from kubeling.cel.values import Optional, Record, lookup, select, size_of, type_of
+from kubeling.cel.values import Optional, TypedObject, lookup, select, size_of, type_of
 
 
 class Overspent(Exception):
@@ -71,7 +71,7 @@ def _field(owner: Step, name: str) -> Step:
     def read(frame: Frame) -> Any:
         frame.left -= 1
         value = owner(frame)
-        if type(value) is dict or type(value) is Record:
+        if type(value) is dict or type(value) is TypedObject:
             try:
                 return value[name]
             except KeyError:

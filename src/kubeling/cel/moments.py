@@ -24,7 +24,7 @@ def _decimals(nanos: int) -> str:
 
 
 @dataclass(frozen=True, order=True, slots=True)
-class Duration:
+class CelDuration:
     nanos: int
 
     def __post_init__(self) -> None:
@@ -58,10 +58,10 @@ def parse_timestamp(text: str) -> Timestamp:
     return Timestamp(seconds * SECOND + (int(fraction[1][:9].ljust(9, "0")) if fraction else 0))
 
 
-def parse_duration(text: str) -> Duration:
+def parse_duration(text: str) -> CelDuration:
     times.parse_duration(text)  # for the syntax alone: its floats would lose nanoseconds
     nanos = sum(int(Fraction(count) * _NANOS[unit]) for count, unit in _TERM.findall(text))
-    return Duration(-nanos if text.startswith("-") else nanos)
+    return CelDuration(-nanos if text.startswith("-") else nanos)
 
 
 def schema_timestamp(text: str, form: str) -> Timestamp:
@@ -73,7 +73,7 @@ def schema_timestamp(text: str, form: str) -> Timestamp:
     return parse_timestamp(text if zoned else f"{text}Z")
 
 
-def schema_duration(text: str) -> Duration:
+def schema_duration(text: str) -> CelDuration:
     """OpenAPI's `duration`: Go's notation, or words such as `3 days`."""
     try:
         return parse_duration(text)
@@ -81,7 +81,7 @@ def schema_duration(text: str) -> Duration:
         terms = [(int(count), _unit(word.lower())) for count, word in _TERM.findall(text)]
     if not any(unit for _, unit in terms):
         raise ValueError(f"unable to parse {text} as duration")
-    return Duration(sum(count * unit for count, unit in terms))
+    return CelDuration(sum(count * unit for count, unit in terms))
 
 
 def _unit(word: str) -> int:

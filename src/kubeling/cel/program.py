@@ -17,7 +17,7 @@ CALL_LIMIT = 1_000_000
 
 
 @dataclass
-class Budget:
+class CostBudget:
     """What several evaluations may still spend between them."""
 
     left: int
@@ -45,10 +45,10 @@ class Program:
     def _run(self) -> Step:
         return build(self._root)
 
-    def evaluate(self, values: Mapping[str, Any], budget: Budget | None = None) -> Any:
+    def evaluate(self, values: Mapping[str, Any], budget: CostBudget | None = None) -> Any:
         """Takes JSON values. For an optional variable, None means that it holds nothing."""
         given = {n: adapt(self._variables[n], values[n]) for n in self._mentioned if n in values}
-        budget = budget or Budget(CALL_LIMIT)
+        budget = budget or CostBudget(CALL_LIMIT)
         allowance = min(CALL_LIMIT, budget.left)
         frame = Frame(given, allowance)
         try:

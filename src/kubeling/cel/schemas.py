@@ -124,7 +124,7 @@ def resource_type(schema: Object) -> Type:
     return object_of("selfType", {**fields, "metadata": metadata}) if fields else DYN
 
 
-def table_type(row: catalog.Type) -> Type:
+def table_type(row: catalog.SchemaType) -> Type:
     """Of a built-in type."""
     if row.form == "struct":
         return object_of(catalog.openapi_name(row.name), _TableFields(row))
@@ -136,7 +136,7 @@ def table_type(row: catalog.Type) -> Type:
 class _TableFields(Mapping[str, Type]):
     """Made on demand, since types refer to each other in circles."""
 
-    def __init__(self, row: catalog.Type) -> None:
+    def __init__(self, row: catalog.SchemaType) -> None:
         self._row = row
 
     def __getitem__(self, name: str) -> Type:

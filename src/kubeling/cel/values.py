@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeling.cel import types
 from kubeling.cel.errors import EvaluationError, no_such_overload
-from kubeling.cel.moments import Duration, Timestamp, schema_duration, schema_timestamp
+from kubeling.cel.moments import CelDuration, Timestamp, schema_duration, schema_timestamp
 from kubeling.cel.types import Type
 from kubeling.machinery.objects import Object
 
@@ -63,7 +63,7 @@ class Computed(Mapping[str, Any]):
         return sum(1 for _ in self._names)
 
 
-class Record(Mapping[str, Any]):
+class TypedObject(Mapping[str, Any]):
     """A JSON object seen through its type. A field that is null counts as absent."""
 
     __slots__ = ("_known", "json", "type")
@@ -98,7 +98,7 @@ def adapt(type_: Type, value: Any) -> Any:
     if type_.name == "optional_type" and kind is not Optional:
         return NONE if value is None else Optional(True, adapt(type_.item, value))
     if kind is dict and type_.fields is not None:
-        return Record(type_, value)
+        return TypedObject(type_, value)
     if kind is dict and type_.name == "map":
         return {key: adapt(type_.item, item) for key, item in value.items()}
     if kind is list and type_.name == "list":
@@ -132,7 +132,7 @@ TYPES: dict[type, Type] = {
     str: types.STRING,
     bytes: types.BYTES,
     type(None): types.NULL,
-    Duration: types.DURATION,
+    CelDuration: types.DURATION,
     Timestamp: types.TIMESTAMP,
     list: Type("list"),
     Unordered: Type("list"),
@@ -144,7 +144,7 @@ NUMBERS = (int, UInt, float)
 
 
 def type_of(value: Any) -> Type:
-    if isinstance(value, Record):
+    if isinstance(value, TypedObject):
         return value.type
     return TYPES.get(type(value)) or getattr(value, "type", None) or Type("map")
 
@@ -169,7 +169,7 @@ def equal(left: Any, right: Any) -> bool:
 
 
 def _entries(value: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    return value.whole() if isinstance(value, Record) else value
+    return value.whole() if isinstance(value, TypedObject) else value
 
 
 def _same_items(left: list[Any], right: list[Any]) -> bool:
@@ -196,7 +196,7 @@ def lookup(container: Any, key: Any) -> Optional:
             raise EvaluationError(f"unsupported index type '{type_of(key)}' in list")
         return Optional(True, container[int(key)]) if 0 <= key < len(container) else NONE
     if isinstance(container, Mapping):
-        if not isinstance(key, str if isinstance(container, Record) else str | int | float):
+        if not isinstance(key, str if isinstance(container, TypedObject) else str | int | float):
             raise no_such_overload()
         try:
             return Optional(True, container[key])

@@ -10,7 +10,7 @@ import click
 from kubeling.cli.detaching import Announce, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.shared import config_option, state_dir_option, tell
-from kubeling.daemon.side_issuer import SideMint
+from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 
@@ -56,7 +56,7 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
     def serve(announce: Announce) -> Coroutine[Any, Any, None]:
-        return _serve(state, SideMint(), flags, announce)
+        return _serve(state, SideIssuer(), flags, announce)
 
     if not (state.holder() or state.staging.exists()):
         # Here, a refusal changes not even the lock or the log.
@@ -65,15 +65,15 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
 
 
 async def _serve(
-    state: StateDir, mint: SideMint, flags: dict[str, Any], announce: Announce
+    state: StateDir, issuer: SideIssuer, flags: dict[str, Any], announce: Announce
 ) -> None:
     # Imported here, so that the parent of a detached cluster stays quick.
     from kubeling.daemon import main
     from kubeling.daemon.options import Options
 
     def ready(message: str) -> None:
-        mint.close()
+        issuer.close()
         announce(message)
 
-    with contextlib.closing(mint):
-        await main.serve(Options(state, mint, **flags), ready, tell)
+    with contextlib.closing(issuer):
+        await main.serve(Options(state, issuer, **flags), ready, tell)

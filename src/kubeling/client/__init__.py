@@ -1,1 +1,1 @@
-"""How the parts reach the cluster: the client protocol, informers, plans and their runner."""
+"""How the parts reach the cluster: the client protocol, informers, plans and their manager."""

@@ -25,7 +25,7 @@ _PAGE = 500
 _log = logging.getLogger(__name__)
 
 
-class Selection(NamedTuple):
+class WatchScope(NamedTuple):
     resource: Resource
     namespace: str = ""
     fields: str = ""
@@ -92,13 +92,13 @@ class HttpsClient:
         return await self._call("POST", path)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
-        return await self.follow_some(Selection(resource), sink)
+        return await self.follow_some(WatchScope(resource), sink)
 
-    async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
+    async def follow_some(self, which: WatchScope, sink: Sink) -> Callable[[], None]:
         return self._keep_filling(which, sink, await self._fill(which, sink))
 
     def _keep_filling(
-        self, which: Selection, sink: Sink, revision: int | None
+        self, which: WatchScope, sink: Sink, revision: int | None
     ) -> Callable[[], None]:
         task = asyncio.create_task(self.keep_filled(which, sink, revision))
 
@@ -120,14 +120,14 @@ class HttpsClient:
             if {"list", "watch", "delete"} <= set(each["verbs"]) and "/" not in each["name"]
         ]
 
-    async def _fill(self, which: Selection, sink: Sink) -> int:
+    async def _fill(self, which: WatchScope, sink: Sink) -> int:
         objects, revision = await self._list(
             which.resource, which.namespace, fieldSelector=which.fields
         )
         sink.replace(objects, revision)
         return revision
 
-    async def keep_filled(self, which: Selection, sink: Sink, revision: int | None = None) -> None:
+    async def keep_filled(self, which: WatchScope, sink: Sink, revision: int | None = None) -> None:
         """Watches from the revision, and lists anew once the server no longer has it."""
         trouble = ""
         while True:
@@ -145,7 +145,7 @@ class HttpsClient:
                 trouble = str(error)
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
-    async def _events(self, which: Selection, revision: int) -> AsyncIterator[tuple[str, Object]]:
+    async def _events(self, which: WatchScope, revision: int) -> AsyncIterator[tuple[str, Object]]:
         query = {"resourceVersion": revision, "timeoutSeconds": _WATCH_SECONDS}
         path = path_of(which.resource, (which.namespace, ""))
         target = self._target(

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable, Sequence
 
-from kubeling.client.https import HttpsClient, Selection
+from kubeling.client.https import HttpsClient, WatchScope
 from kubeling.client.informer import Informer
 from kubeling.client.protocol import Sink
 from kubeling.machinery import names
@@ -39,11 +39,13 @@ class NodeClient(HttpsClient):
         if resource in _NAMED_BY_PODS:
             return _References(self, resource, sink, self._pods).stop
         sink = _Both(self._pods, sink) if resource == PODS else sink
-        return await self.follow_some(Selection(resource, fields=self._own.get(resource, "")), sink)
+        return await self.follow_some(
+            WatchScope(resource, fields=self._own.get(resource, "")), sink
+        )
 
 
-def named(resource: Resource, key: Key) -> Selection:
-    return Selection(resource, key[0], f"metadata.name={key[1]}")
+def named(resource: Resource, key: Key) -> WatchScope:
+    return WatchScope(resource, key[0], f"metadata.name={key[1]}")
 
 
 class _Both:

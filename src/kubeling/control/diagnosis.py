@@ -26,7 +26,7 @@ _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet
 
 
 async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRuntime) -> str:
-    tables = {kind.table: registry.store.mirror.table(kind.table) for kind in registry.kinds}
+    tables = {kind.table: registry.store.cache.table(kind.table) for kind in registry.kinds}
     unhealthy = [
         f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
         for table in tables.values()

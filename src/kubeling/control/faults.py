@@ -11,7 +11,7 @@ from kubeling.machinery import errors
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.setup_error import SetupError
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.catalog import Catalog
 
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
@@ -69,14 +69,14 @@ class Fault:
     def _is_over(self) -> bool:
         return self._lifted or (self._times is not None and self.hits >= self._times)
 
-    def _meets(self, access: Access) -> bool:
+    def _meets(self, access: AuthorizationAttributes) -> bool:
         return (
             (not self._verbs or access.verb in self._verbs)
             and self._user in (None, access.user.name)
             and all(getattr(access, field) == value for field, value in self._wanted.items())
         )
 
-    async def _strike(self, access: Access, activity: Activity) -> None:
+    async def _strike(self, access: AuthorizationAttributes, activity: Activity) -> None:
         self.hits += 1
         if self._code:
             raise _refusal(self._code, access)
@@ -97,7 +97,7 @@ class Faults:
         self._faults.append(Fault(self._kinds, code, requests))
         return self._faults[-1]
 
-    async def intercept(self, access: Access) -> None:
+    async def intercept(self, access: AuthorizationAttributes) -> None:
         self._faults = [fault for fault in self._faults if not fault._is_over]
         for fault in self._faults:
             if not fault._is_over and fault._meets(access):
@@ -125,7 +125,7 @@ def _target(kinds: Catalog, requests: Requests) -> dict[str, str]:
     return {field: value for field, value in target.items() if value}
 
 
-def _refusal(code: int, access: Access) -> ApiError:
+def _refusal(code: int, access: AuthorizationAttributes) -> ApiError:
     if code == HTTPStatus.CONFLICT:
         resource = Resource(f"{access.group}/{access.version}", "", access.resource)
         return errors.conflict(resource, access.name, _MODIFIED)

@@ -36,10 +36,10 @@ class Operations:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
         self._registry, self._client = assembly.registry, assembly.client
-        self._clock = assembly.foundation.clock
+        self._clock = assembly.cluster_state.clock
         assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
         self._runtime = assembly.kubelet.runtime
-        self._unless_spinning = partial(unless_spinning, self._registry.store.mirror, self._clock)
+        self._unless_spinning = partial(unless_spinning, self._registry.store.cache, self._clock)
         self._faults = Faults(self._registry.kinds, self._clock.activity)
 
     async def apply(
@@ -108,7 +108,7 @@ class Operations:
         """Says what simulated containers of an image do, in place of what was said before."""
         if not (isinstance(image, str) and image):
             raise SetupError(f"{image!r} names no image; give a name, or a pattern with *")
-        simulation_of(self._assembly.runner).scripts.set(image, as_annotations(behaviour))
+        simulation_of(self._assembly.manager).scripts.set(image, as_annotations(behaviour))
         self._assembly.kubelet.probe_again()
 
     async def settle(self) -> None:
@@ -208,9 +208,9 @@ class Operations:
 
     async def expire_watches(self, resource: str | None = None) -> None:
         """Ends watches with 410 Gone and forgets the history, so that clients must list again."""
-        kinds, mirror = self._registry.kinds, self._registry.store.mirror
+        kinds, cache = self._registry.kinds, self._registry.store.cache
         for kind in [kinds.named(resource)] if resource else kinds:
-            mirror.table(kind.table).compact(mirror.revision)
+            cache.table(kind.table).compact(cache.revision)
 
     async def diagnose(self) -> str:
         """The unhealthy objects, the recent events and local commands' logs, to be read."""
@@ -224,7 +224,7 @@ class Operations:
 
     def _table(self, resource: Resource) -> Table:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)
-        return self._registry.store.mirror.table(kind.table)
+        return self._registry.store.cache.table(kind.table)
 
     def _own_node(self, name: str) -> str:
         if name not in self._assembly.kubelet.machines:

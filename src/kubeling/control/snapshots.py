@@ -11,8 +11,8 @@ from threading import Lock
 
 from msgspec.structs import replace
 
-from kubeling.assembly.assembly import Assembly, Foundation
-from kubeling.assembly.components import Parts
+from kubeling.assembly.assembly import Assembly, ClusterState
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import SimulatedNodes
@@ -34,42 +34,42 @@ class Recipe:
     virtual: bool
     seed: int | None
     nodes: SimulatedNodes
-    parts: Parts
+    parts: DisabledComponents
     configuration: Configuration
 
-    def empty_foundation(self) -> Foundation:
+    def empty_cluster_state(self) -> ClusterState:
         clock: Clock = RealClock()
         if self.virtual:
             clock = VirtualClock(clock.now() // 1 if self.seed is None else _SEEDED_START)
-        return Foundation(
+        return ClusterState(
             MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
         )
 
-    def assemble(self, foundation: Foundation, api_url: str = "") -> Assembly:
+    def assemble(self, cluster_state: ClusterState, api_url: str = "") -> Assembly:
         kubelet = partial(
             simulated_kubelet, nodes=self.nodes, configuration=self.configuration, api_url=api_url
         )
-        return Assembly(foundation, self.parts, kubelet)
+        return Assembly(cluster_state, self.parts, kubelet)
 
 
-_bootstraps: OrderedDict[str, tuple[Foundation, float]] = OrderedDict()
+_bootstraps: OrderedDict[str, tuple[ClusterState, float]] = OrderedDict()
 _bootstraps_lock = Lock()
 
 
-def copy_of(settled: Foundation) -> Foundation:
+def copy_of(settled: ClusterState) -> ClusterState:
     return replace(
         settled,
-        store=MemoryStore(settled.store.mirror.copy()),
+        store=MemoryStore(settled.store.cache.copy()),
         clock=settled.clock.copy(),
         random=copy.copy(settled.random),
         memories=copy.deepcopy(settled.memories),
     )
 
 
-async def fresh_foundation(recipe: Recipe) -> tuple[Foundation, bool]:
+async def fresh_cluster_state(recipe: Recipe) -> tuple[ClusterState, bool]:
     """Also says whether it is settled, which it is if it is a copy of a bootstrap."""
     if recipe.nodes.count > _MOST_NODES_KEPT:
-        return recipe.empty_foundation(), False
+        return recipe.empty_cluster_state(), False
     key = repr(recipe)  # settings hold lists and dicts, which have no hash
     with _bootstraps_lock:
         kept, made_at = _bootstraps.get(key, (None, 0))
@@ -81,19 +81,19 @@ async def fresh_foundation(recipe: Recipe) -> tuple[Foundation, bool]:
         _bootstraps.move_to_end(key)
         if len(_bootstraps) > _BOOTSTRAPS_KEPT:
             _bootstraps.popitem(last=False)
-    foundation = copy_of(kept)
+    cluster_state = copy_of(kept)
     if recipe.seed is None:
-        foundation.random.seed()
-    return foundation, True
+        cluster_state.random.seed()
+    return cluster_state, True
 
 
-async def _bootstrap(recipe: Recipe) -> Foundation:
+async def _bootstrap(recipe: Recipe) -> ClusterState:
     """The first cluster is a copy too, so that no run depends on which tests came before it."""
-    assembly = recipe.assemble(recipe.empty_foundation())
+    assembly = recipe.assemble(recipe.empty_cluster_state())
     try:
         await ensure_system_objects(assembly.registry)
-        await assembly.runner.start()
-        await assembly.foundation.clock.settle()
-        return copy_of(assembly.foundation)
+        await assembly.manager.start()
+        await assembly.cluster_state.clock.settle()
+        return copy_of(assembly.cluster_state)
     finally:
         await assembly.stop()

@@ -26,7 +26,7 @@ from kubeling.clock import Clock
 from kubeling.machinery import resources as r
 from kubeling.machinery.objects import Object, count_at, dig, key_of, uid_of
 from kubeling.reconcile.queue import Work, current_work
-from kubeling.store import Change, Mirror
+from kubeling.store import Change, WatchCache
 
 _FIRST_FEW_WRITES = 20
 _FIRST_OUTSIDE_WRITES = 1000
@@ -51,7 +51,7 @@ class Spinning(RuntimeError):
 
 
 @contextlib.asynccontextmanager
-async def unless_spinning(mirror: Mirror, clock: Clock) -> AsyncIterator[None]:
+async def unless_spinning(cache: WatchCache, clock: Clock) -> AsyncIterator[None]:
     """Ends the wait inside with `Spinning` once a loop is seen. The cluster itself runs on."""
     findings: list[str] = []
     interruption = asyncio.timeout(None)  # a deadline that is brought forward to end the wait
@@ -63,7 +63,7 @@ async def unless_spinning(mirror: Mirror, clock: Clock) -> AsyncIterator[None]:
 
     try:
         async with interruption:
-            stop_listening = mirror.listen(SpinDetector(mirror, clock, interrupt).on_change)
+            stop_listening = cache.listen(SpinDetector(cache, clock, interrupt).on_change)
             try:
                 yield
             finally:
@@ -118,8 +118,8 @@ class _Stretch:
 class SpinDetector:
     """Hears of each write in the task that makes it, as a store in memory tells of them."""
 
-    def __init__(self, mirror: Mirror, clock: Clock, report: Callable[[str], None]) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: WatchCache, clock: Clock, report: Callable[[str], None]) -> None:
+        self._cache = cache
         self._clock = clock
         self._report = report
         self._stretch = _Stretch()
@@ -179,14 +179,14 @@ class SpinDetector:
 
     def _given_objects(self, stretch: _Stretch) -> int:
         """Each may be a reason to create something, as a pod may need an EndpointSlice."""
-        pods, nodes = (len(self._mirror.table(each.qualified)) for each in (r.PODS, r.NODES))
+        pods, nodes = (len(self._cache.table(each.qualified)) for each in (r.PODS, r.NODES))
         return max(0, pods - stretch.made_pods) + nodes + len(stretch.outside_writes)
 
     def _pods_wanted(self, stretch: _Stretch) -> int:
         """Or their claims. A ReplicaSet that a Deployment has just made adds nothing to that."""
 
         def specs(*resources: r.Resource) -> Iterator[Object]:
-            tables = (self._mirror.table(resource.qualified) for resource in resources)
+            tables = (self._cache.table(resource.qualified) for resource in resources)
             found = (obj for table in tables for obj in table.scan())
             return (obj["spec"] for obj in found if uid_of(obj) not in stretch.made_replica_sets)
 
@@ -196,8 +196,8 @@ class SpinDetector:
             wanted += spec["replicas"] * max(1, len(spec.get("volumeClaimTemplates", ())))
         for spec in specs(r.JOBS):
             wanted += count_at(spec, "completions") + count_at(spec, "parallelism")
-        daemon_sets = len(self._mirror.table(r.DAEMON_SETS.qualified))
-        return wanted + daemon_sets * len(self._mirror.table(r.NODES.qualified))
+        daemon_sets = len(self._cache.table(r.DAEMON_SETS.qualified))
+        return wanted + daemon_sets * len(self._cache.table(r.NODES.qualified))
 
 
 def _extra_writes(obj: Object) -> int:

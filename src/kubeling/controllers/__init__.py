@@ -1,1 +1,1 @@
-"""The controllers. Each computes a plan from objects and the time; the runner carries it out."""
+"""The controllers. Each computes a plan from objects and the time; the manager carries it out."""

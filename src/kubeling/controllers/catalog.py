@@ -13,7 +13,7 @@ from kubeling.rules.pods import JOB_TRACKING
 from kubeling.rules.taints import evicting_taints
 
 
-class Entry(NamedTuple):
+class ControllerEntry(NamedTuple):
     name: str
     home: str
     """As `package.module:Class`."""
@@ -21,11 +21,11 @@ class Entry(NamedTuple):
     """With none, it runs from the start."""
 
 
-def _in(home: str, name: str, *needs: Resource | Needs) -> Entry:
+def _in(home: str, name: str, *needs: Resource | Needs) -> ControllerEntry:
     """A bare resource means any of its objects."""
     parts = ({each: bool} if isinstance(each, Resource) else each for each in needs)
     joined = {resource: test for part in parts for resource, test in part.items()}
-    return Entry(name, f"kubeling.controllers.{home}", joined)
+    return ControllerEntry(name, f"kubeling.controllers.{home}", joined)
 
 
 def _is_users_service(obj: Object) -> bool:

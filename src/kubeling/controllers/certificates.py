@@ -20,7 +20,7 @@ from kubeling.pki.signing_requests import (
     read_request,
 )
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
 
 _OF_KUBELETS = (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
@@ -45,16 +45,16 @@ def _marked(csr: Object, type_: str, reason: str, message: str) -> Object:
 
 
 class _OfRequests(Controller[str]):
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._requests = self.watch(SIGNING_REQUESTS, lambda csr: [name_of(csr)])
 
 
 class ApprovingController(_OfRequests):
     name = "certificatesigningrequest-approving-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         for resource in (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS):  # a right may follow the request
             self.watch(resource, lambda _: map(name_of, self._requests.all()))
 
@@ -103,7 +103,7 @@ class SigningController(_OfRequests):
         if why := objection(spec["signerName"], request, spec["usages"]):
             answered = _marked(csr, "Failed", "SignerValidationFailure", why)
         else:
-            authority = self.runner.keys.authority
+            authority = self.manager.keys.authority
             pem = authority.sign(request, spec["usages"], spec.get("expirationSeconds"))
             answered = with_status(csr, certificate=base64.b64encode(pem).decode())
         return Plan([Update(SIGNING_REQUESTS, answered, "status")])

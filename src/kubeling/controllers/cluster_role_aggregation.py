@@ -6,7 +6,7 @@ from kubeling.machinery.objects import Object, labels_of, name_of
 from kubeling.machinery.resources import CLUSTER_ROLES
 from kubeling.machinery.selectors import selector_from
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.rules.rbac import aggregated_rules
 
@@ -18,9 +18,9 @@ def _by_aggregating(role: Object) -> list[bool]:
 class AggregationController(Controller[str]):
     name = "clusterrole-aggregation-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._roles = runner.informer(CLUSTER_ROLES)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._roles = manager.informer(CLUSTER_ROLES)
         self.watch(CLUSTER_ROLES, self._affected)
 
     def _affected(self, changed: Object) -> Iterator[str]:

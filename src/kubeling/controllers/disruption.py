@@ -29,7 +29,7 @@ from kubeling.machinery.selectors import selector_from
 from kubeling.machinery.times import parse_timestamp, timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.rules.disruption import TARGET, allowing
 from kubeling.rules.pods import is_active
@@ -51,12 +51,12 @@ class DisruptionController(Controller[_Item]):
     name = "disruption-controller"
     event_source = "controllermanager"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._budgets = self.watch(DISRUPTION_BUDGETS, lambda budget: [_item(budget)])
         self._pods = self.watch(PODS, self._concerned)
         self._pods.expect(by_label)
-        self._scales = Scales(self.name, runner, self._on_rescale)
+        self._scales = Scales(self.name, manager, self._on_rescale)
 
     def plan(self, key: _Item, now: float) -> Plan:
         if key[0] == PODS.kind:

@@ -2,7 +2,7 @@
 
 from kubeling.client.informer import Informer
 from kubeling.controllers.shared.controller_ref import without_owners
-from kubeling.controllers.shared.served_resources import Inventory, Spelling
+from kubeling.controllers.shared.served_resources import ServedResources, Spelling
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -16,14 +16,14 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import Resource
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import (
     NOTHING_TO_DO,
     Confirm,
     Patch,
     Plan,
+    SlowStartBatch,
     Step,
-    Together,
     delete_unchanged,
 )
 
@@ -35,19 +35,19 @@ _Item = tuple[Resource, Key]
 class GarbageCollector(Controller[_Item]):
     name = "garbage-collector-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._dependents: dict[str, set[_Item]] = {}
         self._strays: dict[_Item, None] = {}
         """Those that name an owner in a kind or version that is not served."""
         self._terminating: dict[str, _Item] = {}
         """By uid. They may be waiting for their dependents."""
-        self._seen_to_go: dict[str, set[Spelling]] = runner.remember(f"{self.name}/deleted", dict)
+        self._seen_to_go: dict[str, set[Spelling]] = manager.remember(f"{self.name}/deleted", dict)
         """Owners that still have dependents, by uid, with the spellings that were served then.
 
         Their kind may have gone with them.
         """
-        self._inventory = Inventory(self.name, runner, self._on_change, self._wake_strays)
+        self._inventory = ServedResources(self.name, manager, self._on_change, self._wake_strays)
 
     def plan(self, key: _Item, now: float) -> Plan:
         resource, obj = key[0], self._find(key)
@@ -55,7 +55,7 @@ class GarbageCollector(Controller[_Item]):
             return NOTHING_TO_DO
         if _waits_for(obj, _ORPHAN):
             freed = [_disowned(r, d, {uid_of(obj)}) for r, d in self._owned_by(obj)]
-            return Plan([Together(freed), _finalized(resource, obj, _ORPHAN)])
+            return Plan([SlowStartBatch(freed), _finalized(resource, obj, _ORPHAN)])
         if _waits_for(obj, _FOREGROUND):
             return Plan([] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)])
         self._note_if_stray(key, owners_of(obj))

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import partial
 
 from kubeling.client.informer import by_namespace
-from kubeling.controllers.shared.served_resources import Inventory
+from kubeling.controllers.shared.served_resources import ServedResources
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import (
@@ -19,15 +19,15 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import NAMESPACES, PODS, Resource
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import (
     NOTHING_TO_DO,
     Confirm,
     Delete,
     Plan,
-    Regardless,
+    SlowStartBatch,
     Step,
-    Together,
+    TryAll,
     Update,
 )
 
@@ -62,10 +62,10 @@ _Troubles = dict[str, tuple[str, str]]
 class NamespaceController(Controller[str]):
     name = "namespace-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
-        self._inventory = Inventory(self.name, runner, self._on_content_change)
+        self._inventory = ServedResources(self.name, manager, self._on_content_change)
 
     def plan(self, key: str, now: float) -> Plan:
         namespace = self._namespaces.get(("", key))
@@ -79,12 +79,12 @@ class NamespaceController(Controller[str]):
         # Pods go first, so that none runs on without the policies and secrets that surround it.
         due = {PODS: contents[PODS]} if PODS in contents else contents
         deletions = [
-            Together([Delete(resource, obj, _BACKGROUND) for obj in standing])
+            SlowStartBatch([Delete(resource, obj, _BACKGROUND) for obj in standing])
             for resource, objects in due.items()
             if (standing := [obj for obj in objects if not is_terminating(obj)])
         ]
         if deletions:
-            return Plan([Regardless(deletions)], on_error=partial(_failure, namespace, due, now))
+            return Plan([TryAll(deletions)], on_error=partial(_failure, namespace, due, now))
         reported = with_status(namespace, conditions=_conditions(namespace, _remains(due), now))
         steps: list[Step] = [Update(NAMESPACES, reported, "status")] * (reported != namespace)
         if not contents:

@@ -7,7 +7,7 @@ from kubeling.machinery.resources import NODES
 from kubeling.machinery.times import parse_timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.rules.pod_ranges import PodRanges
 
@@ -20,10 +20,10 @@ class NodeIpamController(Controller[str]):
     name = "node-ipam-controller"
     event_source = "cidrAllocator"
 
-    def __init__(self, runner: Runner, ranges: PodRanges | None = None) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager, ranges: PodRanges | None = None) -> None:
+        super().__init__(manager)
         self._ranges = ranges or PodRanges()
-        self._promised: dict[str, int] = runner.remember(self.name, dict)
+        self._promised: dict[str, int] = manager.remember(self.name, dict)
         """A write whose reply is lost may have been made, so a range stays with its node."""
         self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
         self._lowest_unused = 0

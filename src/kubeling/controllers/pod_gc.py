@@ -4,7 +4,7 @@ from kubeling.machinery.objects import Object, is_terminating, name_of, with_sta
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import Confirm, Delete, Plan, Step, Update
 from kubeling.rules.disruption import disrupted
 from kubeling.rules.node_health import is_out_of_service
@@ -22,10 +22,10 @@ _UNSCHEDULED, _FINISHED = "/unscheduled", "/finished"
 class PodGarbageCollector(Controller[str]):
     name = "pod-garbage-collector-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._due: dict[str, float] = runner.remember(self.name, dict)
-        self._nodes, self._pods = runner.informer(NODES), runner.informer(PODS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._due: dict[str, float] = manager.remember(self.name, dict)
+        self._nodes, self._pods = manager.informer(NODES), manager.informer(PODS)
         self._pods.expect(by_node, _by_sweep)
         self._nodes.on_change(self._on_node)
         self._pods.on_change(self._on_pod)

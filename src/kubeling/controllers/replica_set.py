@@ -15,8 +15,8 @@ from kubeling.controllers.shared.pod_control import (
     least_valuable_first,
     pod_from,
 )
-from kubeling.controllers.shared.replacement_backoff import Setbacks
-from kubeling.controllers.shared.workload_status import Availability, nonzero, record_status
+from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
+from kubeling.controllers.shared.workload_status import PodAvailability, nonzero, record_status
 from kubeling.machinery.conditions import conditions_of, set_condition, without_condition
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import (
@@ -32,8 +32,8 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import PODS, REPLICA_SETS, REPLICATION_CONTROLLERS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Together
+from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, SlowStartBatch, Step
 from kubeling.rules.pods import is_active, is_finished, ready_since
 
 
@@ -41,13 +41,13 @@ class ReplicaSetController(Controller[Key]):
     name = "replicaset-controller"
     resource = REPLICA_SETS
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._sets = self.watch(self.resource, lambda replica_set: [key_of(replica_set)])
-        self._pods = runner.informer(PODS)
+        self._pods = manager.informer(PODS)
         self._pods.on_change(self._on_pod)
         self._pods.expect(*CLAIM_INDEXES)
-        self._setbacks = Setbacks(runner, self._sets)
+        self._setbacks = ReplacementBackoff(manager, self._sets)
         self._setbacks.follow_pods()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
@@ -66,7 +66,7 @@ class ReplicaSetController(Controller[Key]):
             return Plan(adoptions)
         pods = [pod for pod in children if is_active(pod)]
         missing = 0 if is_terminating(replica_set) else replica_set["spec"]["replicas"] - len(pods)
-        availability = Availability(replica_set, now)
+        availability = PodAvailability(replica_set, now)
         status = _counts(replica_set, pods, availability)
 
         def record(conditions: Sequence[Object]) -> list[Step]:
@@ -82,7 +82,9 @@ class ReplicaSetController(Controller[Key]):
             return record(set_condition(known, failure | {"message": str(error)}, timestamp(now)))
 
         healthy = record(without_condition(conditions_of(replica_set), "ReplicaFailure"))
-        scaling = [Together(self._scaling(replica_set, pods, missing, now))] if missing else []
+        scaling = (
+            [SlowStartBatch(self._scaling(replica_set, pods, missing, now))] if missing else []
+        )
         on_error = record_failure if missing else None
         plan = Plan([*scaling, *healthy], availability.next_change(pods), on_error)
         return self._setbacks.paced(replica_set, plan, now, healthy)
@@ -91,7 +93,7 @@ class ReplicaSetController(Controller[Key]):
         if missing > 0:
             step = create_pod(pod_from(owner["spec"]["template"], owner), owner)
             return [step] * min(missing, MOST_PER_PLAN)
-        is_available = Availability(owner, now).holds
+        is_available = PodAvailability(owner, now).holds
         surplus = least_valuable_first(pods, self._relatives(owner), now, is_available)[:-missing]
         return [delete_pod(pod, owner) for pod in surplus[:MOST_PER_PLAN]]
 
@@ -113,7 +115,7 @@ def _counted_as(pod: Object) -> tuple[object, ...]:
     return labels_of(pod), owners_of(pod), is_terminating(pod), is_finished(pod), ready_since(pod)
 
 
-def _counts(replica_set: Object, pods: list[Object], availability: Availability) -> Object:
+def _counts(replica_set: Object, pods: list[Object], availability: PodAvailability) -> Object:
     wanted_labels = labels_of(replica_set["spec"]["template"]).items()
     return {"replicas": len(pods)} | nonzero(
         fullyLabeledReplicas=sum(wanted_labels <= labels_of(pod).items() for pod in pods),

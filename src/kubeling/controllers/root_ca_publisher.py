@@ -10,7 +10,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import CONFIG_MAPS, NAMESPACES
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan, Update
 
 _DESCRIPTION = "kubernetes.io/description"
@@ -24,9 +24,9 @@ _ANNOTATIONS = {
 class RootCaPublisher(Controller[str]):
     name = "root-ca-certificate-publisher-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._data = {"ca.crt": runner.keys.authority.credential.certificate.decode()}
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._data = {"ca.crt": manager.keys.authority.credential.certificate.decode()}
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
         self._maps = self.watch(
             CONFIG_MAPS, lambda obj: [namespace_of(obj)] * (name_of(obj) == ROOT_CA_CONFIG_MAP)

@@ -14,7 +14,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import IP_ADDRESSES, SERVICE_CIDRS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 
 _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
@@ -29,9 +29,9 @@ _IN_USE["message"] = (
 class ServiceCidrController(Controller[str]):
     name = "service-cidr-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._ranges = runner.informer(SERVICE_CIDRS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._ranges = manager.informer(SERVICE_CIDRS)
         self.watch(SERVICE_CIDRS, lambda obj: [name_of(obj), *self._terminating()])
         self._addresses = self.watch(IP_ADDRESSES, lambda _: self._terminating())
 

@@ -7,7 +7,7 @@ from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Update
 from kubeling.rules.disruption import disrupted
 from kubeling.rules.pods import by_node, node_of
@@ -19,10 +19,10 @@ _REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to No
 class TaintEvictionController(Controller[Key]):
     name = "taint-eviction-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._deadlines: dict[Key, float] = runner.remember(self.name, dict)
-        self._nodes, self._pods = runner.informer(NODES), runner.informer(PODS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._deadlines: dict[Key, float] = manager.remember(self.name, dict)
+        self._nodes, self._pods = manager.informer(NODES), manager.informer(PODS)
         self._nodes.on_change(self._on_node)
         self._pods.on_change(self._on_pod)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kubeling.machinery.objects import Object, annotations_of, name_of, with_annotations
 from kubeling.machinery.resources import NODES
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 
 _ANNOTATION = "node.alpha.kubernetes.io/ttl"
@@ -32,11 +32,11 @@ _BANDS = (
 class TtlController(Controller[str]):
     name = "ttl-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._memory = runner.remember(self.name, lambda: {"band": _BANDS[0]})
-        self._nodes = runner.informer(NODES)
-        runner.before_start(self._start)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._memory = manager.remember(self.name, lambda: {"band": _BANDS[0]})
+        self._nodes = manager.informer(NODES)
+        manager.before_start(self._start)
 
     async def _start(self) -> None:
         self._nodes.on_change(self._on_node)

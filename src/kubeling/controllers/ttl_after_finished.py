@@ -5,15 +5,15 @@ from kubeling.machinery.objects import Key, Object, is_terminating, key_of
 from kubeling.machinery.resources import JOBS
 from kubeling.machinery.times import parse_timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, delete_unchanged
 
 
 class TtlAfterFinishedController(Controller[Key]):
     name = "ttl-after-finished-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._jobs = self.watch(JOBS, lambda job: [key_of(job)] if _expiry(job) else ())
 
     def plan(self, key: Key, now: float) -> Plan:

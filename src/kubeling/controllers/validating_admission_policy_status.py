@@ -8,7 +8,7 @@ from kubeling.machinery.objects import Object, dig, filled, name_of, with_status
 from kubeling.machinery.resources import ADMISSION_POLICIES, CRDS
 from kubeling.machinery.schema.catalog import type_of
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 
 if TYPE_CHECKING:
@@ -20,15 +20,17 @@ _MOST_KINDS = 10
 class AdmissionPolicyStatusController(Controller[str]):
     name = "validatingadmissionpolicy-status-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._policies = self.watch(ADMISSION_POLICIES, lambda policy: [name_of(policy)])
-        self._definitions = runner.informer(CRDS)
+        self._definitions = manager.informer(CRDS)
         self._built_in: dict[tuple[str, str], str] = {}
-        runner.before_start(self._learn_kinds)
+        manager.before_start(self._learn_kinds)
 
     async def _learn_kinds(self) -> None:
-        self._built_in = {(r.group, r.plural): r.kind for r in await self.runner.client.resources()}
+        self._built_in = {
+            (r.group, r.plural): r.kind for r in await self.manager.client.resources()
+        }
 
     def plan(self, key: str, now: float) -> Plan:
         policy = self._policies.get(("", key))

@@ -6,8 +6,8 @@ import os
 import signal
 
 from kubeling.daemon.management import remove_containers
-from kubeling.daemon.node.stopping import HURRY, Stopping, Tell
-from kubeling.daemon.state.directory import Holder, InUse, StateDir
+from kubeling.daemon.node.stopping import HURRY, PodStopper, Tell
+from kubeling.daemon.state.directory import InUse, LockHolder, StateDir
 from kubeling.daemon.state.inventory import CLUSTER_FILES
 from kubeling.machinery.setup_error import SetupError
 
@@ -21,7 +21,7 @@ async def take_down(
     state: StateDir, tell: Tell, *, now: bool, delete: bool, everything: bool
 ) -> str:
     """Returns what came of it, for a person to read."""
-    stopping, loop = Stopping(state, tell), asyncio.get_running_loop()
+    stopping, loop = PodStopper(state, tell), asyncio.get_running_loop()
     for number in (signal.SIGINT, HURRY):
         loop.add_signal_handler(number, stopping.hurried.set)
     if now:
@@ -70,7 +70,9 @@ def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
     return any((state.path / name).exists() for name in inventory.made & {*CLUSTER_FILES})
 
 
-async def _interrupt(state: StateDir, holder: Holder, hurried: asyncio.Event, tell: Tell) -> None:
+async def _interrupt(
+    state: StateDir, holder: LockHolder, hurried: asyncio.Event, tell: Tell
+) -> None:
     """Returns once that process has given up the lock."""
     loop, pid, was_hurried = asyncio.get_running_loop(), holder.pid, False
     if not holder.stopping:

@@ -12,7 +12,7 @@ from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, dig, revision_of, with_spec
 from kubeling.machinery.resources import LEASES
 from kubeling.machinery.times import micro_timestamp
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Fence, Write, WriteConflict
 
@@ -23,20 +23,20 @@ _TERMS, _TERM = "terms.kubeling.io", ("", "leader")
 _LEADERS_WORK = "controller-manager"
 _log = logging.getLogger(__name__)
 
-Lead = Callable[[Fence], Runner]
+Lead = Callable[[Fence], Manager]
 """Sets the leader's work up afresh."""
 
 
 class Election:
-    def __init__(self, registry: Registry, runner: Runner, identity: str, lead: Lead) -> None:
+    def __init__(self, registry: Registry, manager: Manager, identity: str, lead: Lead) -> None:
         self._registry, self._identity, self._lead = registry, identity, lead
-        self._client, self._clock = runner.client.named("kubeling"), runner.clock
-        self._outages = runner.outages
-        self._leading: tuple[Fence, Runner] | None = None
+        self._client, self._clock = manager.client.named("kubeling"), manager.clock
+        self._outages = manager.outages
+        self._leading: tuple[Fence, Manager] | None = None
         self._renewed_at = 0.0
         self._changed_at = self._clock.now()
         """By our own clock, so that the clocks of two machines need not agree."""
-        self._queue = runner.queue("leader-election", self._campaign)
+        self._queue = manager.queue("leader-election", self._campaign)
         self._queue.add(LEASE)
         registry.table(LEASES).listen(self._on_change, ("metadata.name", LEASE[1]))
 
@@ -97,7 +97,7 @@ class Election:
         )
 
     async def _lead_under(self, lease: Object) -> None:
-        term = self._registry.store.mirror.table(_TERMS).get(_TERM)
+        term = self._registry.store.cache.table(_TERMS).get(_TERM)
         current = revision_of(term) if term else 0
         if self._leading and self._leading[0].revision == current:
             return

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from kubeling.daemon.management import remove_containers
-from kubeling.daemon.node.stopping import HURRY, Stopping, Tell
+from kubeling.daemon.node.stopping import HURRY, PodStopper, Tell
 from kubeling.daemon.state.directory import StateDir
 from kubeling.kubelet.kubelet import Kubelet
 
@@ -22,7 +22,7 @@ class Lifetime:
         loop = asyncio.get_running_loop()
         self.signal: asyncio.Future[int] = loop.create_future()
         self._state = state
-        self._stopping = Stopping(state, tell)
+        self._stopping = PodStopper(state, tell)
         for number in (signal.SIGINT, signal.SIGTERM, HURRY):
             loop.add_signal_handler(number, self._note, number)
 
@@ -46,7 +46,7 @@ class Lifetime:
         """
         if self.signal.done():
             self._stopping.announce()
-        if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.premises):
+        if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.host_resources):
             stopping = self._stopping
             await kubelet.shut_down(
                 stopping.shutdown if self.signal.done() else stopping.for_restart()

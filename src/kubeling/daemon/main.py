@@ -12,9 +12,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kubeling.assembly.assembly import Assembly, Foundation
-from kubeling.assembly.components import Parts
-from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.assembly import Assembly, ClusterState
+from kubeling.assembly.components import DisabledComponents
+from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.assembly.service_range import with_ranges
@@ -22,10 +22,10 @@ from kubeling.clock import RealClock
 from kubeling.daemon.lifetime import Lifetime
 from kubeling.daemon.node.stopping import Tell
 from kubeling.daemon.opening import open_state
-from kubeling.daemon.options import Decision, Options, decide
+from kubeling.daemon.options import Options, StartDecision, decide
 from kubeling.daemon.python_gc import calm_collector
 from kubeling.daemon.renewal import keep_api_renewed
-from kubeling.daemon.state.directory import Facts, Holder, StateDir
+from kubeling.daemon.state.directory import Facts, LockHolder, StateDir
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.remembered import note_start, read_config
@@ -35,13 +35,13 @@ from kubeling.kubelet.kubelet import Kubelet
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, SERVICE_ACCOUNTS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.node_health import takes_pods
 
 
 async def serve(options: Options, ready: Callable[[str], None], tell: Tell) -> None:
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves them running."""
-    parts, given = Parts.without(options.disable), read_config(options.config)
+    parts, given = DisabledComponents.without(options.disable), read_config(options.config)
     lifetime = Lifetime(options.state, tell)
     with options.state.locked():
         await finish_restore(options.state)
@@ -54,15 +54,15 @@ async def serve(options: Options, ready: Callable[[str], None], tell: Tell) -> N
 
 async def _serve_once(
     options: Options,
-    parts: Parts,
-    decision: Decision,
+    parts: DisabledComponents,
+    decision: StartDecision,
     lifetime: Lifetime,
     ready: Callable[[str], None],
 ) -> int:
     """Returns the port, after a signal, or when the machine has moved or its clock has been set."""
     state, began = options.state, time.time()
     facts, configuration, remarks, resizes_nodes = decision
-    endpoint = Endpoint(options.address, options.port)
+    endpoint = ApiEndpoint(options.address, options.port)
     await endpoint.find_public_host()
     async with lifetime.of_one_start() as stack:
         opening = asyncio.ensure_future(open_state(stack, options, facts))
@@ -71,22 +71,22 @@ async def _serve_once(
         store, keys, facts = opening.result()
         real = facts.runtime == "containerd"
         configuration = await with_ranges(configuration, store, real=real)
-        foundation = Foundation(store, RealClock(), keys, configuration)
-        assembly = await _assemble(stack, state, facts, parts, foundation, endpoint)
+        cluster_state = ClusterState(store, RealClock(), keys, configuration)
+        assembly = await _assemble(stack, state, facts, parts, cluster_state, endpoint)
         remarks = [*remarks, *note_start(state, options.unremembered_flags)]
         kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
         add_to_kubeconfig(state, kubeconfig, endpoint.url, keys.authority)
         if real:
             endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
-        keep_api_renewed(assembly.runner, endpoint, state, kubeconfig)
+        keep_api_renewed(assembly.manager, endpoint, state, kubeconfig)
         await assembly.start(endpoint)
         stack.push_async_callback(lifetime.stop_pods, assembly.kubelet)
         if resizes_nodes:
             await assembly.kubelet.reset_capacities()
         if await lifetime.allows(_readiness(assembly, parts)):
-            stack.enter_context(calm_collector(lambda: store.mirror.revision))
-            state.announce(Holder(os.getpid(), endpoint.url, str(kubeconfig)))
-            authority_ends = options.mint.validity(keys.authority.credential.certificate).end
+            stack.enter_context(calm_collector(lambda: store.cache.revision))
+            state.announce(LockHolder(os.getpid(), endpoint.url, str(kubeconfig)))
+            authority_ends = options.issuer.validity(keys.authority.credential.certificate).end
             ready(_ready_message(endpoint.url, kubeconfig, facts, remarks))
             corrected = until_corrected(began, authority_ends)
             await lifetime.allows(_first_of(endpoint.until_moved(), corrected))
@@ -105,14 +105,14 @@ async def _assemble(
     stack: contextlib.AsyncExitStack,
     state: StateDir,
     facts: Facts,
-    parts: Parts,
-    foundation: Foundation,
-    endpoint: Endpoint,
+    parts: DisabledComponents,
+    cluster_state: ClusterState,
+    endpoint: ApiEndpoint,
 ) -> Assembly:
     member = facts.etcd.member or 0 if facts.etcd else 0
-    configuration = foundation.configuration
+    configuration = cluster_state.configuration
     nodes = configuration.nodes or simulated_nodes(facts.nodes)
-    make_kubelet: Callable[[Runner], Kubelet]
+    make_kubelet: Callable[[Manager], Kubelet]
     make_kubelet = partial(
         simulated_kubelet,
         nodes=nodes,
@@ -126,13 +126,13 @@ async def _assemble(
         from kubeling.daemon.node.networking import control_plane_place
 
         place = control_plane_place(
-            foundation.store, facts, endpoint.socket.getsockname()[0], parts, configuration
+            cluster_state.store, facts, endpoint.socket.getsockname()[0], parts, configuration
         )
-        certifier = OwnAuthority(facts.node_name, foundation.keys.authority)
-        node = real_node(state, certifier, foundation.clock, configuration, place)
+        certifier = OwnAuthority(facts.node_name, cluster_state.keys.authority)
+        node = real_node(state, certifier, cluster_state.clock, configuration, place)
         make_kubelet = await stack.enter_async_context(node)
     state.write_facts(facts)
-    assembly = Assembly(foundation, parts.as_follower if facts.etcd else parts, make_kubelet)
+    assembly = Assembly(cluster_state, parts.as_follower if facts.etcd else parts, make_kubelet)
     stack.push_async_callback(assembly.stop)
     if facts.etcd:
         from kubeling.daemon.membership import membership
@@ -142,7 +142,7 @@ async def _assemble(
     return assembly
 
 
-def _readiness(assembly: Assembly, parts: Parts) -> asyncio.Future[None]:
+def _readiness(assembly: Assembly, parts: DisabledComponents) -> asyncio.Future[None]:
     nodes, accounts = (assembly.registry.table(each) for each in (NODES, SERVICE_ACCOUNTS))
     waiting = list(assembly.kubelet.machines)
     needs_account = parts.runs_controller("serviceaccount")

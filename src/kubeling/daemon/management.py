@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from kubeling.daemon.node.stopping import Stopping
-from kubeling.daemon.state.directory import Holder, StateDir
+from kubeling.daemon.node.stopping import PodStopper
+from kubeling.daemon.state.directory import LockHolder, StateDir
 from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.host import obstacle
@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from kubeling.runtime.containerd.cri import Cri
 
 
-class Image(NamedTuple):
+class ListedImage(NamedTuple):
     name: str
     id: str
     size: int
 
 
-async def remove_containers(state: StateDir, stopping: Stopping | None = None) -> None:
+async def remove_containers(state: StateDir, stopping: PodStopper | None = None) -> None:
     """Pods that still run get their grace periods first."""
     check_not_moved(state)
     layout = Layout(state.path)
@@ -34,12 +34,12 @@ async def remove_containers(state: StateDir, stopping: Stopping | None = None) -
 
         if why := obstacle():
             raise SetupError(why)
-        shutdown = (stopping or Stopping(state)).shutdown
+        shutdown = (stopping or PodStopper(state)).shutdown
         await remove_engine(layout, partial(stop_abandoned_pods, state, shutdown))
         await remove_network(layout)
 
 
-def running(state: StateDir) -> Holder:
+def running(state: StateDir) -> LockHolder:
     holder = state.holder()
     if holder is None or not holder.url:
         raise SetupError(
@@ -55,10 +55,12 @@ async def load_images(state: StateDir, archive: Path) -> list[str]:
         return await load_archive(Layout(state.path), cri, archive)
 
 
-async def list_images(state: StateDir) -> list[Image]:
+async def list_images(state: StateDir) -> list[ListedImage]:
     async with _containerd(state) as cri:
         found = (await cri.call("ListImages")).images
-    return sorted(Image(name, i.id, i.size) for i in found for name in i.repo_tags or ["<none>"])
+    return sorted(
+        ListedImage(name, i.id, i.size) for i in found for name in i.repo_tags or ["<none>"]
+    )
 
 
 @contextlib.asynccontextmanager

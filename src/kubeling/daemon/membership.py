@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from kubeling.assembly.assembly import Assembly
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.clock import RealClock
 from kubeling.daemon.election import Election
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.peers import Presence
 from kubeling.store import Fence
@@ -18,21 +18,21 @@ _GOODBYE_SECONDS = 3
 
 @contextlib.asynccontextmanager
 async def membership(
-    assembly: Assembly, parts: Parts, member: int, host: str, url: str
+    assembly: Assembly, parts: DisabledComponents, member: int, host: str, url: str
 ) -> AsyncIterator[None]:
     """The assembly runs all but the leader's parts, and has not yet started."""
-    registry, foundation = assembly.registry, assembly.foundation
+    registry, cluster_state = assembly.registry, assembly.cluster_state
 
-    def lead(fence: Fence) -> Runner:
+    def lead(fence: Fence) -> Manager:
         client = LocalClient(registry, fence=fence)
-        runner = Runner(client, RealClock(), foundation.random, foundation.keys, {})
-        parts.attach(runner, foundation.configuration)
-        registry.runners = [assembly.runner, runner]
-        return runner
+        manager = Manager(client, RealClock(), cluster_state.random, cluster_state.keys, {})
+        parts.attach(manager, cluster_state.configuration)
+        registry.managers = [assembly.manager, manager]
+        return manager
 
-    roles: list[Presence | Election] = [Presence(registry, assembly.runner, member, url)]
+    roles: list[Presence | Election] = [Presence(registry, assembly.manager, member, url)]
     if parts != parts.as_follower:
-        roles.append(Election(registry, assembly.runner, f"{host}_{member}", lead))
+        roles.append(Election(registry, assembly.manager, f"{host}_{member}", lead))
     try:
         yield
     finally:

@@ -18,7 +18,7 @@ from kubeling.daemon.state.remembered import (
     without_kind,
 )
 from kubeling.machinery.setup_error import SetupError
-from kubeling.pki.issuer import Mint
+from kubeling.pki.issuer import Issuer
 from kubeling.runtime.containerd.host import obstacle
 
 _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
@@ -26,7 +26,7 @@ _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd
 
 class Options(Struct, frozen=True):
     state: StateDir
-    mint: Mint
+    issuer: Issuer
     kubeconfig: Path | None
     address: str
     port: int
@@ -45,7 +45,7 @@ class Options(Struct, frozen=True):
         return {"--bind": address, "--disable": ",".join(self.disable)}
 
 
-class Decision(NamedTuple):
+class StartDecision(NamedTuple):
     facts: Facts
     configuration: Configuration
     remarks: list[str]
@@ -53,7 +53,7 @@ class Decision(NamedTuple):
     resizes_nodes: bool
 
 
-def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> Decision:
+def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> StartDecision:
     """`given` is what the file of `--config` holds."""
     if known and known.joined:
         again = f"start it with {options.state.command('join')}, or use another --state-dir"
@@ -71,7 +71,7 @@ def decide(options: Options, given: RememberedConfig | None, known: Facts | None
     remarks = reminders(given, facts)
     if why_simulated:
         remarks.append(f"Pods are simulated, and no container will run: {why_simulated}.")
-    return Decision(facts, configuration, remarks, resizes_nodes(config, known))
+    return StartDecision(facts, configuration, remarks, resizes_nodes(config, known))
 
 
 def _facts(options: Options, known: Facts | None) -> tuple[Facts, str]:

@@ -3,39 +3,41 @@
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from kubeling.assembly.endpoint import Endpoint, administrator
+from kubeling.assembly.endpoint import ApiEndpoint, administrator
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
-from kubeling.pki.issuer import Mint, local_mint
-from kubeling.reconcile.manager import Runner
+from kubeling.pki.issuer import Issuer, local_issuer
+from kubeling.reconcile.manager import Manager
 
 _LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
 
 
 def keep_renewed(
-    runner: Runner,
+    manager: Manager,
     purpose: str,
     pem: bytes,
     obtain: Callable[[], Awaitable[bytes]],
     install: Callable[[bytes], None],
-    mint: Mint | None = None,
+    issuer: Issuer | None = None,
 ) -> None:
-    validity = (mint or local_mint()).validity
+    validity = (issuer or local_issuer()).validity
     due = validity(pem).renewal_time
 
     async def renew(_: str) -> float:
         nonlocal due
-        if due <= runner.clock.now():
+        if due <= manager.clock.now():
             install(fresh := await obtain())
-            due = max(validity(fresh).renewal_time, runner.clock.now() + 1)
-        return min(due, runner.clock.now() + _LONGEST_WAIT)
+            due = max(validity(fresh).renewal_time, manager.clock.now() + 1)
+        return min(due, manager.clock.now() + _LONGEST_WAIT)
 
-    runner.queue(f"{purpose}-certificate", renew).add(purpose)
+    manager.queue(f"{purpose}-certificate", renew).add(purpose)
 
 
-def keep_api_renewed(runner: Runner, endpoint: Endpoint, state: StateDir, kubeconfig: Path) -> None:
+def keep_api_renewed(
+    manager: Manager, endpoint: ApiEndpoint, state: StateDir, kubeconfig: Path
+) -> None:
     """The server's certificate and the administrator's, which are issued together at each start."""
-    authority = runner.keys.authority
+    authority = manager.keys.authority
 
     async def obtain() -> bytes:
         administrator.cache_clear()
@@ -45,4 +47,4 @@ def keep_api_renewed(runner: Runner, endpoint: Endpoint, state: StateDir, kubeco
         endpoint.renew(authority)
         add_to_kubeconfig(state, kubeconfig, endpoint.url, authority, select=False)
 
-    keep_renewed(runner, "api", administrator(authority).pem, obtain, install, authority.mint)
+    keep_renewed(manager, "api", administrator(authority).pem, obtain, install, authority.issuer)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
-from kubeling.pki.issuer import local_mint
+from kubeling.pki.issuer import local_issuer
 
 
-class SideMint:
+class SideIssuer:
     """It forks, so it must be made before any thread. Without its child it does the work itself."""
 
     def __init__(self) -> None:
@@ -49,14 +49,14 @@ class SideMint:
                 return pickle.load(self._answers)
             except (OSError, EOFError):  # it ends on any error, which will now be raised here
                 self.close()
-        return getattr(local_mint(), work)(*arguments)
+        return getattr(local_issuer(), work)(*arguments)
 
 
 def _answer_all(questions: IO[bytes], answers: IO[bytes]) -> None:
-    mint = local_mint()
+    issuer = local_issuer()
     while True:
         work, arguments = pickle.load(questions)
-        _send(getattr(mint, work)(*arguments), answers)
+        _send(getattr(issuer, work)(*arguments), answers)
 
 
 def _send(value: object, pipe: IO[bytes]) -> None:

@@ -14,16 +14,16 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from msgspec.structs import replace
 
-from kubeling.assembly.assembly import Assembly, Foundation
-from kubeling.assembly.components import Parts
+from kubeling.assembly.assembly import Assembly, ClusterState
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import read_configuration
-from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.kubeconfig import administrators_kubeconfig
 from kubeling.assembly.loops import LoopThread
 from kubeling.assembly.manifests import Manifest
 from kubeling.assembly.node_groups import NodeGroup, simulated_nodes
 from kubeling.control.operations import Operations
-from kubeling.control.snapshots import Recipe, copy_of, fresh_foundation
+from kubeling.control.snapshots import Recipe, copy_of, fresh_cluster_state
 from kubeling.control.spinning import Spinning, unless_spinning
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
@@ -90,7 +90,7 @@ class Cluster:
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
         names = filter(None, disable.split(",")) if isinstance(disable, str) else disable
-        parts = Parts.without(names)
+        parts = DisabledComponents.without(names)
         configuration = read_configuration(config)
         if commands:
             local = local_commands(commands, configuration.commands)
@@ -129,7 +129,7 @@ class Cluster:
 
     @property
     def now(self) -> datetime:
-        return datetime.fromtimestamp(self._assembly.foundation.clock.now(), UTC)
+        return datetime.fromtimestamp(self._assembly.cluster_state.clock.now(), UTC)
 
     @property
     def closed(self) -> bool:
@@ -175,13 +175,13 @@ class Cluster:
         """
         is_urgent = operation is Operations.diagnose or options.get("advance") is False
         if self._recipe.virtual and self._recipe.seed is not None and not is_urgent:
-            mirror, clock = self._assembly.registry.store.mirror, self._assembly.foundation.clock
+            cache, clock = self._assembly.registry.store.cache, self._assembly.cluster_state.clock
             with contextlib.suppress(Spinning):  # this call may be the one that ends the loop
-                async with unless_spinning(mirror, clock):
+                async with unless_spinning(cache, clock):
                     await clock.turns.run_dry()
         return await operation(self._operations, *arguments, **options)
 
-    def _open(self, recipe: Recipe, snapshot: Foundation | None = None) -> None:
+    def _open(self, recipe: Recipe, snapshot: ClusterState | None = None) -> None:
         self._recipe = recipe
         self._folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
         self._thread = LoopThread()
@@ -192,17 +192,19 @@ class Cluster:
             raise
         _open_clusters.add(self)
 
-    async def _start(self, snapshot: Foundation | None) -> None:
-        foundation, settled = (snapshot, True) if snapshot else await fresh_foundation(self._recipe)
-        endpoint = Endpoint()
+    async def _start(self, snapshot: ClusterState | None) -> None:
+        cluster_state, settled = (
+            (snapshot, True) if snapshot else await fresh_cluster_state(self._recipe)
+        )
+        endpoint = ApiEndpoint()
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.callback(endpoint.socket.close)
-            self._assembly = self._recipe.assemble(foundation, endpoint.url)
+            self._assembly = self._recipe.assemble(cluster_state, endpoint.url)
             self._operations = Operations(self._assembly)
             on_failure.push_async_callback(self._assembly.stop)
             await self._assembly.start(endpoint, settled=settled)
             self.kubeconfig.touch(0o600)
-            authority = foundation.keys.authority
+            authority = cluster_state.keys.authority
             self.kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
             await self._operations.settle()
             on_failure.pop_all()
@@ -211,9 +213,9 @@ class Cluster:
         self._thread.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _snapshot(self) -> Foundation:
+    async def _snapshot(self) -> ClusterState:
         await self._operations.settle()
-        return copy_of(self._assembly.foundation)
+        return copy_of(self._assembly.cluster_state)
 
 
 class AsyncCluster:

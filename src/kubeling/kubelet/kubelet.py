@@ -13,21 +13,21 @@ from kubeling.kubelet.sync.input import with_lost_runs
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, PODS
-from kubeling.reconcile.lazy_start import Standby
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.lazy_start import LazyStart
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import node_of
 from kubeling.runtime.protocol import Runtime
 from kubeling.runtime.state import PodRef, PodState
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pods.shutdown import Shutdown
-    from kubeling.kubelet.pods.workers import PodKeeper
+    from kubeling.kubelet.pods.workers import PodWorkers
 
 
 class Kubelet:
     def __init__(
         self,
-        runner: Runner,
+        manager: Manager,
         runtime: Runtime,
         machines: Sequence[Machine],
         settings: KubeletConfiguration | None = None,
@@ -35,22 +35,24 @@ class Kubelet:
         proxied: bool = False,
     ) -> None:
         self.runtime = runtime
-        self._client = runner.client.named("kubelet")
+        self._client = manager.client.named("kubelet")
         settings = settings or KubeletConfiguration()
         self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
-        self._reporter = NodeReporter(runner, self.machines)
-        self._keeper: PodKeeper | None = None
+        self._reporter = NodeReporter(manager, self.machines)
+        self._keeper: PodWorkers | None = None
 
         def keep_pods() -> None:
-            from kubeling.kubelet.pods.workers import PodKeeper
+            from kubeling.kubelet.pods.workers import PodWorkers
 
-            self._keeper = PodKeeper(runner, runtime, self._reporter, settings, proxied=proxied)
+            self._keeper = PodWorkers(manager, runtime, self._reporter, settings, proxied=proxied)
 
-        if runtime.premises or settings.static_pod_path:  # these have pods that the API does not
+        if (
+            runtime.host_resources or settings.static_pod_path
+        ):  # these have pods that the API does not
             keep_pods()
         elif machines:
             needs = {PODS: lambda pod: node_of(pod) in self.machines}
-            Standby("kubelet", runner).add("pods", keep_pods, needs)
+            LazyStart("kubelet", manager).add("pods", keep_pods, needs)
 
     async def observe(self, pod: Object) -> PodState:
         return with_lost_runs(pod, await self.runtime.inspect(PodRef.of(pod)))

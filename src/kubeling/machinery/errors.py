@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.shortening import as_many_as_fit, shortened
@@ -108,9 +108,9 @@ class InvalidFields(Invalid):
     """Lists the problems of an object. `are_all` is False if validation stopped before its end."""
 
     def __init__(
-        self, resource: Resource, name: str, problems: Sequence[Problem], are_all: bool
+        self, resource: Resource, name: str, problems: Sequence[FieldError], are_all: bool
     ) -> None:
-        short = (Problem(*(shortened(text, _PART_BYTES) for text in each)) for each in problems)
+        short = (FieldError(*(shortened(text, _PART_BYTES) for text in each)) for each in problems)
         self.resource, self.name = resource, shortened(name, _PART_BYTES)
         self.problems = as_many_as_fit(short, _PROBLEMS_BYTES)
         texts = list(dict.fromkeys(map(str, self.problems)))
@@ -174,12 +174,12 @@ def forbidden(resource: Resource, name: str, why: str, *causes: Object) -> Forbi
 
 
 def invalid(
-    resource: Resource, name: str, problems: Sequence[Problem], *, are_all: bool = True
+    resource: Resource, name: str, problems: Sequence[FieldError], *, are_all: bool = True
 ) -> Invalid:
     return InvalidFields(resource, name, problems, are_all)
 
 
-def invalid_options(kind: str, *problems: Problem) -> Invalid:
+def invalid_options(kind: str, *problems: FieldError) -> Invalid:
     """A refusal of query parameters, which Kubernetes words as an object such as ListOptions."""
     return invalid(Resource("meta.k8s.io/v1", kind, ""), "", problems)
 

@@ -13,7 +13,7 @@ MOST_PROBLEMS, MOST_TEXT = 1000, 2**20
 such limit, and answers a few hundred kilobytes of empty items with a hundred megabytes."""
 
 
-class Problem(NamedTuple):
+class FieldError(NamedTuple):
     reason: str
     path: str
     message: str
@@ -30,9 +30,9 @@ class Problem(NamedTuple):
         return {"reason": self.reason, "message": self.message, "field": self.path}
 
 
-def first_of(found: Iterable[Problem]) -> list[Problem]:
+def first_of(found: Iterable[FieldError]) -> list[FieldError]:
     """As many as it takes to stop validation. No more are asked of a generator."""
-    taken, text = list[Problem](), 0
+    taken, text = list[FieldError](), 0
     for problem in found:
         taken.append(problem)
         text += problem.size
@@ -49,44 +49,46 @@ def _sentence(*parts: str) -> str:
     return ": ".join(part for part in parts if part)
 
 
-def required(path: str, detail: str = "") -> Problem:
-    return Problem("FieldValueRequired", path, _sentence("Required value", detail))
+def required(path: str, detail: str = "") -> FieldError:
+    return FieldError("FieldValueRequired", path, _sentence("Required value", detail))
 
 
-def invalid(path: str, value: Any, detail: str) -> Problem:
-    return Problem("FieldValueInvalid", path, _sentence("Invalid value", shown(value), detail))
+def invalid(path: str, value: Any, detail: str) -> FieldError:
+    return FieldError("FieldValueInvalid", path, _sentence("Invalid value", shown(value), detail))
 
 
-def wrong_type(path: str, value: Any, detail: str) -> Problem:
+def wrong_type(path: str, value: Any, detail: str) -> FieldError:
     return invalid(path, value, detail)._replace(reason="FieldValueTypeInvalid")
 
 
-def forbidden(path: str, detail: str) -> Problem:
-    return Problem("FieldValueForbidden", path, _sentence("Forbidden", detail))
+def forbidden(path: str, detail: str) -> FieldError:
+    return FieldError("FieldValueForbidden", path, _sentence("Forbidden", detail))
 
 
-def duplicate(path: str, value: Any, detail: str = "") -> Problem:
-    return Problem("FieldValueDuplicate", path, _sentence("Duplicate value", shown(value), detail))
+def duplicate(path: str, value: Any, detail: str = "") -> FieldError:
+    return FieldError(
+        "FieldValueDuplicate", path, _sentence("Duplicate value", shown(value), detail)
+    )
 
 
-def not_found(path: str, value: Any, detail: str = "") -> Problem:
-    return Problem("FieldValueNotFound", path, _sentence("Not found", shown(value), detail))
+def not_found(path: str, value: Any, detail: str = "") -> FieldError:
+    return FieldError("FieldValueNotFound", path, _sentence("Not found", shown(value), detail))
 
 
-def unsupported(path: str, value: Any, supported: Iterable[str]) -> Problem:
+def unsupported(path: str, value: Any, supported: Iterable[str]) -> FieldError:
     choices = ", ".join(map(shown, supported))
     detail = choices and f"supported values: {choices}"
     message = _sentence("Unsupported value", shown(value), detail)
-    return Problem("FieldValueNotSupported", path, message)
+    return FieldError("FieldValueNotSupported", path, message)
 
 
-def too_long(path: str, limit: int) -> Problem:
+def too_long(path: str, limit: int) -> FieldError:
     unit = "byte" if limit == 1 else "bytes"
-    return Problem("FieldValueTooLong", path, f"Too long: may not be more than {limit} {unit}")
+    return FieldError("FieldValueTooLong", path, f"Too long: may not be more than {limit} {unit}")
 
 
-def too_many(path: str, count: int, limit: int) -> Problem:
+def too_many(path: str, count: int, limit: int) -> FieldError:
     items = "item" if limit == 1 else "items"
-    return Problem(
+    return FieldError(
         "FieldValueTooMany", path, f"Too many: {count}: must have at most {limit} {items}"
     )

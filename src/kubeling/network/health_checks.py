@@ -6,7 +6,7 @@ from functools import partial
 from kubeling.machinery.objects import Key, Object, canonical, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES
 from kubeling.network.slices import by_service, is_ready
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
@@ -17,11 +17,11 @@ def _by_port(service: Object) -> list[int]:
 
 
 class HealthChecks:
-    def __init__(self, runner: Runner, node: str) -> None:
+    def __init__(self, manager: Manager, node: str) -> None:
         self._node = node
         self._servers: dict[int, HttpServer] = {}
-        self._queue = runner.queue("service-health-checks", self._keep)
-        self._services, self._slices = runner.informer(SERVICES), runner.informer(ENDPOINT_SLICES)
+        self._queue = manager.queue("service-health-checks", self._keep)
+        self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
         self._services.on_change(self._service_changed)
 
     async def close(self) -> None:

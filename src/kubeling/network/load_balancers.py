@@ -8,7 +8,7 @@ from kubeling.machinery.objects import Key, Object, dig, is_terminating, key_of,
 from kubeling.machinery.resources import SERVICE_CIDRS, SERVICES
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.rules.ranges import Ranges
 
@@ -31,10 +31,10 @@ def _is_ours(service: Object) -> bool:
 class LoadBalancerController(Controller[Key]):
     name = "service-lb-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._ranges = runner.informer(SERVICE_CIDRS)
-        self._services = runner.informer(SERVICES)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._ranges = manager.informer(SERVICE_CIDRS)
+        self._services = manager.informer(SERVICES)
         self.watch(SERVICES, self._concerned)
 
     def plan(self, key: Key, now: float) -> Plan:

@@ -11,13 +11,13 @@ from kubeling.machinery.addresses import ipv4_networks, parse_address
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.dns.answering import Answerer
 from kubeling.network.dns.server import DnsServer
-from kubeling.network.dns.service import DnsServiceKeeper
-from kubeling.network.dns.upstream import Upstream, name_servers
+from kubeling.network.dns.service import DnsServiceController
+from kubeling.network.dns.upstream import UpstreamDns, name_servers
 from kubeling.network.dns.zone import Zone
 from kubeling.network.firewall.back_ends import open_back_end
 from kubeling.network.firewall.enforcer import Enforcer
 from kubeling.network.firewall.entries import Kernel
-from kubeling.network.firewall.ledger import Ledger
+from kubeling.network.firewall.entry_counts import EntryCounts
 from kubeling.network.health_checks import HealthChecks
 from kubeling.network.host.bridge import choose_subnet, create_bridge
 from kubeling.network.host.forwarding import Forwarding
@@ -25,8 +25,8 @@ from kubeling.network.host.router import Router
 from kubeling.network.host.survey import outward_address
 from kubeling.network.plan.dns import Listeners
 from kubeling.network.settings import PRIMARY
-from kubeling.network.site import EVERYWHERE, Site
-from kubeling.reconcile.manager import Runner
+from kubeling.network.site import EVERYWHERE, NetworkSite
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.layout import Layout
 
@@ -52,35 +52,35 @@ class NetworkOptions:
 
 @dataclass(frozen=True)
 class NodeNetwork:
-    site: Site
+    site: NetworkSite
     address: str
     """The Node's InternalIP."""
     _options: NetworkOptions
-    _back_end: tuple[Kernel, Ledger]
+    _back_end: tuple[Kernel, EntryCounts]
     _forwarding: Forwarding
     _stack: contextlib.AsyncExitStack
 
-    def attach(self, runner: Runner) -> None:
-        """The rules and routes are in place once the runner has started."""
+    def attach(self, manager: Manager) -> None:
+        """The rules and routes are in place once the manager has started."""
         site, forwarding = self.site, self._forwarding
-        listeners = self._attach_dns(runner) if self._options.dns else {}
+        listeners = self._attach_dns(manager) if self._options.dns else {}
         if self._options.keeps_dns_service:
-            DnsServiceKeeper(runner, site, listeners)
+            DnsServiceController(manager, site, listeners)
         # The router starts first, so that the first rules already cover the links that it finds.
-        router = Router(runner, site, forwarding, lambda: enforcer.wake())
-        enforcer: Enforcer = Enforcer(runner, site, self._back_end, listeners, forwarding)
+        router = Router(manager, site, forwarding, lambda: enforcer.wake())
+        enforcer: Enforcer = Enforcer(manager, site, self._back_end, listeners, forwarding)
         self._stack.push_async_callback(enforcer.close)
         self._stack.callback(router.close)
         if site.proxy:
-            self._stack.push_async_callback(HealthChecks(runner, site.node).close)
+            self._stack.push_async_callback(HealthChecks(manager, site.node).close)
 
-    def _attach_dns(self, runner: Runner) -> Listeners:
+    def _attach_dns(self, manager: Manager) -> Listeners:
         options = self._options
-        upstream = Upstream(partial(name_servers, options.resolv_conf))
-        zone = Zone(runner, options.ranges, options.domain)
-        server = DnsServer(self.site.gateway, Answerer(zone, upstream.ask, runner.random))
+        upstream = UpstreamDns(partial(name_servers, options.resolv_conf))
+        zone = Zone(manager, options.ranges, options.domain)
+        server = DnsServer(self.site.gateway, Answerer(zone, upstream.ask, manager.random))
         self._stack.push_async_callback(server.close)
-        runner.before_start(server.start)
+        manager.before_start(server.start)
         return server.listeners
 
 
@@ -90,7 +90,7 @@ async def node_network(
 ) -> AsyncIterator[NodeNetwork]:
     """Leaves the bridge, the rules and the routes, so that pods go on reaching each other."""
     subnet = await choose_subnet(layout, options.ranges, options.subnet, options.taken)
-    site = Site(node, layout.bridge, subnet, options.ranges, options.proxy)
+    site = NetworkSite(node, layout.bridge, subnet, options.ranges, options.proxy)
     address = await _node_address(options.address, site)
     site = _with_access(site, options, address)
     _spare_name_servers(site, options.resolv_conf)
@@ -101,7 +101,7 @@ async def node_network(
         yield NodeNetwork(site, address, options, back_end, Forwarding(layout), stack)
 
 
-async def _node_address(given: str, site: Site) -> str:
+async def _node_address(given: str, site: NetworkSite) -> str:
     """One that other machines reach, if they reach the API.
 
     A cluster on loopback has the bridge's, which stays the same when a laptop changes networks.
@@ -113,7 +113,7 @@ async def _node_address(given: str, site: Site) -> str:
     return given if is_outward else site.gateway
 
 
-def _with_access(site: Site, options: NetworkOptions, internal_ip: str) -> Site:
+def _with_access(site: NetworkSite, options: NetworkOptions, internal_ip: str) -> NetworkSite:
     """Whoever keeps the API on loopback does not mean to serve the machine's neighbours either."""
     given = parse_address(options.address)
     closed = given is not None and given.is_loopback
@@ -124,7 +124,7 @@ def _with_access(site: Site, options: NetworkOptions, internal_ip: str) -> Site:
     return replace(site, closed=closed, node_port_ranges=tuple(chosen) or by_default)
 
 
-def _spare_name_servers(site: Site, resolv_conf: Path) -> None:
+def _spare_name_servers(site: NetworkSite, resolv_conf: Path) -> None:
     """As in a pod of another cluster, whose DNS has the same address as ours would."""
     for server, _ in name_servers(resolv_conf):
         for network in (each for each in site.virtual_ranges if ip_address(server) in each):

@@ -9,7 +9,7 @@ EVERYWHERE = (IPv4Network("0.0.0.0/0"),)
 
 
 @dataclass(frozen=True)
-class Site:
+class NetworkSite:
     node: str
     bridge: str
     subnet: IPv4Network

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
-from kubeling.pki.issuer import Credential, Mint, Order, local_mint
+from kubeling.pki.issuer import Credential, Issuer, Order, local_issuer
 
 if TYPE_CHECKING:
     from kubeling.pki.signing_requests import SigningRequest
@@ -21,21 +21,24 @@ _SKEW_OF_REQUESTED = timedelta(minutes=5)
 
 
 class Authority:
-    def __init__(self, credential: Credential, mint: Mint) -> None:
+    def __init__(self, credential: Credential, issuer: Issuer) -> None:
         self.credential = credential
-        self.mint = mint
+        self.issuer = issuer
 
     @classmethod
-    def create(cls, key: bytes = b"", mint: Mint | None = None) -> Self:
+    def create(cls, key: bytes = b"", issuer: Issuer | None = None) -> Self:
         """With the key of another, it vouches for all that the other has signed."""
-        mint = mint or local_mint()
-        key, order = key or mint.new_key(), _order("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME)
-        return cls(Credential(mint.self_signed(key, order), key), mint)
+        issuer = issuer or local_issuer()
+        key, order = (
+            key or issuer.new_key(),
+            _order("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME),
+        )
+        return cls(Credential(issuer.self_signed(key, order), key), issuer)
 
     @classmethod
-    def from_pem(cls, pem: bytes, mint: Mint | None = None) -> Self:
-        mint = mint or local_mint()
-        return cls(Credential(mint.read_certificate(pem), mint.read_key(pem)), mint)
+    def from_pem(cls, pem: bytes, issuer: Issuer | None = None) -> Self:
+        issuer = issuer or local_issuer()
+        return cls(Credential(issuer.read_certificate(pem), issuer.read_key(pem)), issuer)
 
     @property
     def fingerprint(self) -> str:
@@ -46,15 +49,15 @@ class Authority:
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
         order = _order(name, "server auth", _LIFETIME)._replace(hosts=tuple(hosts))
-        return self.mint.issue(self.credential, order)
+        return self.issuer.issue(self.credential, order)
 
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
-        return self.mint.issue(self.credential, _order(user, "client auth", _LIFETIME, groups))
+        return self.issuer.issue(self.credential, _order(user, "client auth", _LIFETIME, groups))
 
     def issue_own(self, user: str, groups: Iterable[str] = ()) -> Credential:
         """For a client whose key never leaves this process, and so needs no renewal."""
         order = _order(user, "client auth", _AUTHORITY_LIFETIME, groups)
-        return self.mint.issue(self.credential, order)
+        return self.issuer.issue(self.credential, order)
 
     def sign(
         self, request: "SigningRequest", usages: Collection[str], seconds: int | None

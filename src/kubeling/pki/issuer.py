@@ -42,7 +42,7 @@ class Validity(NamedTuple):
         return self.start + 0.8 * (self.end - self.start)
 
 
-class Mint(Protocol):
+class Issuer(Protocol):
     def new_key(self) -> bytes: ...
 
     def read_key(self, pem: bytes) -> bytes:
@@ -60,7 +60,7 @@ class Mint(Protocol):
     def validity(self, certificate: bytes) -> Validity: ...
 
 
-def local_mint() -> Mint:
+def local_issuer() -> Issuer:
     from kubeling.pki import certificates
 
     return certificates

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from kubeling.pki.authority import Authority
-from kubeling.pki.issuer import Mint
+from kubeling.pki.issuer import Issuer
 
 _KEY_BEGINS = b"-----BEGIN EC PRIVATE KEY-----"
 
@@ -14,15 +14,15 @@ class Keys(NamedTuple):
     """Signs ServiceAccount tokens."""
 
     @classmethod
-    def create(cls, mint: Mint | None = None) -> Self:
-        authority = Authority.create(mint=mint)
-        return cls(authority, authority.mint.new_key())
+    def create(cls, issuer: Issuer | None = None) -> Self:
+        authority = Authority.create(issuer=issuer)
+        return cls(authority, authority.issuer.new_key())
 
     @classmethod
-    def from_pem(cls, pem: bytes, mint: Mint | None = None) -> Self:
+    def from_pem(cls, pem: bytes, issuer: Issuer | None = None) -> Self:
         before, begins, token_key = pem.rpartition(_KEY_BEGINS)
-        authority = Authority.from_pem(before, mint)
-        return cls(authority, authority.mint.read_key(begins + token_key))
+        authority = Authority.from_pem(before, issuer)
+        return cls(authority, authority.issuer.read_key(begins + token_key))
 
     @property
     def pem(self) -> bytes:

@@ -11,9 +11,9 @@ from kubeling.client.informer import Informer
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import EMPTY, Object, key_of, uid_of, with_metadata
 from kubeling.machinery.resources import Resource
-from kubeling.reconcile.events import Event, Source
-from kubeling.reconcile.expectations import OwnWrites, behind
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.expectations import Expectations, behind
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import (
     Ask,
     Confirm,
@@ -21,10 +21,10 @@ from kubeling.reconcile.plan import (
     Delete,
     Patch,
     Plan,
-    Regardless,
     Remember,
+    SlowStartBatch,
     Step,
-    Together,
+    TryAll,
     Update,
 )
 from kubeling.reconcile.queue import K
@@ -40,10 +40,10 @@ class Controller(ABC, Generic[K]):
     event_source: ClassVar[str] = ""
     """The component that its events name, where that is not its name."""
 
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-        self.queue = runner.queue(self.name, self._reconcile)
-        self._unseen_writes: dict[K, OwnWrites] = {}
+    def __init__(self, manager: Manager) -> None:
+        self.manager = manager
+        self.queue = manager.queue(self.name, self._reconcile)
+        self._unseen_writes: dict[K, Expectations] = {}
 
     @abstractmethod
     def plan(self, key: K, now: float) -> Plan:
@@ -60,7 +60,7 @@ class Controller(ABC, Generic[K]):
                 for key in keys(obj) if obj else ():
                     self.queue.add(key)
 
-        informer = self.runner.informer(resource)
+        informer = self.manager.informer(resource)
         informer.on_change(wake)
         return informer
 
@@ -70,11 +70,11 @@ class Controller(ABC, Generic[K]):
                 return None
             del self._unseen_writes[key]
         await self.observe(key)
-        plan = self.plan(key, self.runner.clock.now())
+        plan = self.plan(key, self.manager.clock.now())
         if plan.steps:
-            written = OwnWrites(self.runner)
+            written = Expectations(self.manager)
             try:
-                await _Execution(self.runner, self.event_source or self.name, written).run(plan)
+                await _Execution(self.manager, self.event_source or self.name, written).run(plan)
             finally:
                 if not written.are_shown():
                     self._unseen_writes[key] = written
@@ -82,11 +82,11 @@ class Controller(ABC, Generic[K]):
 
 
 class _Execution:
-    def __init__(self, runner: Runner, controller: str, written: OwnWrites) -> None:
+    def __init__(self, manager: Manager, controller: str, written: Expectations) -> None:
         self._written = written
-        self._client = runner.client.named("kube-controller-manager")
-        self._recorder, self._turns = runner.recorder, runner.clock.turns
-        self._source = Source(controller)
+        self._client = manager.client.named("kube-controller-manager")
+        self._recorder, self._turns = manager.recorder, manager.clock.turns
+        self._source = EventSource(controller)
         self._versions: dict[str, str] = {}
 
     async def run(self, plan: Plan) -> None:
@@ -106,9 +106,9 @@ class _Execution:
                 self._recorder.record(self._source, step)
             case Remember():
                 step.memory[step.key] = step.value
-            case Together():
+            case SlowStartBatch():
                 await self._in_waves(step.steps)
-            case Regardless():
+            case TryAll():
                 await self._regardless(step.steps)
             case Confirm():
                 await self._confirm(step)

@@ -12,7 +12,7 @@ from kubeling.machinery.resources import EVENTS
 from kubeling.machinery.times import timestamp
 
 if TYPE_CHECKING:
-    from kubeling.reconcile.manager import Runner
+    from kubeling.reconcile.manager import Manager
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -35,13 +35,15 @@ class Event(NamedTuple):
     may_combine: bool = True
 
 
-class Source(NamedTuple):
+class EventSource(NamedTuple):
     component: str
     host: str = ""
 
 
-_Series = tuple[Source, str, str, str, str]  # with the subject's uid, field path, reason, message
-_Speaker = tuple[Source, str, bool]  # routine news about a subject never mutes a warning
+_Series = tuple[
+    EventSource, str, str, str, str
+]  # with the subject's uid, field path, reason, message
+_Speaker = tuple[EventSource, str, bool]  # routine news about a subject never mutes a warning
 
 
 class _Memory(Struct):
@@ -52,13 +54,13 @@ class _Memory(Struct):
 
 
 class Recorder:
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
-        self._memory = runner.remember("events", _Memory)
+    def __init__(self, manager: "Manager") -> None:
+        self._manager = manager
+        self._memory = manager.remember("events", _Memory)
         self._unsent: dict[_Series, tuple[Event, int]] = {}
-        self._queue = runner.queue("events", self._send, workers=32)
+        self._queue = manager.queue("events", self._send, workers=32)
 
-    def record(self, source: Source, event: Event) -> None:
+    def record(self, source: EventSource, event: Event) -> None:
         uid = uid_of(event.subject)
         if len(self._unsent) >= _MOST_UNSENT or not self._may_speak((source, uid, event.warning)):
             return
@@ -70,7 +72,7 @@ class Recorder:
         self._queue.add(series)
 
     def _is_one_too_many(self, topic: _Series, message: str) -> bool:
-        now = self._runner.clock.now()
+        now = self._manager.clock.now()
         then, said = self._memory.wordings.get(topic, (now, ()))
         said = said if now - then <= _WORDING_SECONDS else ()
         said = said if message in said else (*said, message)
@@ -78,7 +80,7 @@ class Recorder:
         return len(said) > _MOST_WORDINGS
 
     def _may_speak(self, speaker: _Speaker) -> bool:
-        now = self._runner.clock.now()
+        now = self._manager.clock.now()
         left, then = self._memory.allowance.get(speaker, (_BURST, now))
         left = min(_BURST, left + (now - then) / _REFILL_SECONDS)
         if left >= 1:
@@ -94,7 +96,7 @@ class Recorder:
             _log.debug("dropped the event %s: %s", event.reason, error)
 
     async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
-        client, now = self._runner.client.named(series[0].component), self._runner.clock.now()
+        client, now = self._manager.client.named(series[0].component), self._manager.clock.now()
         if series in self._memory.sent:
             key, count = self._memory.sent[series]
             try:
@@ -116,7 +118,7 @@ def _keep(recent: dict[K, V], key: K, value: V) -> None:
             del recent[stale]
 
 
-def _body(source: Source, event: Event, count: int, stamp: int, now: float) -> Object:
+def _body(source: EventSource, event: Event, count: int, stamp: int, now: float) -> Object:
     subject, meta = event.subject, event.subject["metadata"]
     reference = {"kind": subject["kind"], "apiVersion": subject["apiVersion"]}
     reference |= {name: meta[name] for name in _IDENTITY if name in meta}

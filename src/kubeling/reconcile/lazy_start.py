@@ -9,32 +9,32 @@ from functools import partial
 
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import Resource
-from kubeling.reconcile.manager import Preparation, Runner
+from kubeling.reconcile.manager import Manager, Preparation
 
 Needs = Mapping[Resource, Callable[[Object], object]]
 """For each resource, which of its objects may give a part work."""
 
 
-class Standby:
-    def __init__(self, name: str, runner: Runner) -> None:
-        self._runner, self._name = runner, name
+class LazyStart:
+    def __init__(self, name: str, manager: Manager) -> None:
+        self._manager, self._name = manager, name
         self._waiting: dict[str, Callable[[], object]] = {}
         self._needs: dict[Resource, dict[str, Callable[[Object], object]]] = {}
-        self._called: dict[str, None] = runner.remember(f"{name}/standby", dict)
+        self._called: dict[str, None] = manager.remember(f"{name}/standby", dict)
         """In the order of calling, which a fork repeats."""
         self._attached: dict[str, Preparation] = {}
         # One at a time, since a newcomer hears of every object at once.
-        self._to_attach = runner.queue(f"{name}/standby", self._attach_late, workers=1)
-        self._to_start = runner.queue(f"{name}/newcomers", self._start_late)
-        runner.before_start(self._start)
-        runner.when_large(self._call_all)
+        self._to_attach = manager.queue(f"{name}/standby", self._attach_late, workers=1)
+        self._to_start = manager.queue(f"{name}/newcomers", self._start_late)
+        manager.before_start(self._start)
+        manager.when_large(self._call_all)
 
     def add(self, name: str, attach: Callable[[], object], needs: Needs) -> None:
         self._waiting[name] = attach
         for resource, is_needed in needs.items():
             if resource not in self._needs:
                 self._needs[resource] = {}
-                self._runner.informer(resource).on_change(partial(self._observe, resource))
+                self._manager.informer(resource).on_change(partial(self._observe, resource))
             self._needs[resource][name] = is_needed
 
     def _observe(self, resource: Resource, _: Object | None, new: Object | None) -> None:
@@ -60,9 +60,9 @@ class Standby:
     async def _attach_late(self, name: str) -> float | None:
         if name in self._waiting:
             try:
-                self._attached[name] = self._runner.attach_late(self._waiting[name])
+                self._attached[name] = self._manager.attach_late(self._waiting[name])
             except Exception as error:
-                return self._runner.outages.report(f"{self._name}/{name}", error)
+                return self._manager.outages.report(f"{self._name}/{name}", error)
             self._release(name)
             self._to_start.add(name)
         return None
@@ -72,8 +72,8 @@ class Standby:
             try:
                 await start()
             except Exception as error:
-                return self._runner.outages.report(f"{self._name}/{name}", error)
-            self._runner.outages.end(f"{self._name}/{name}")
+                return self._manager.outages.report(f"{self._name}/{name}", error)
+            self._manager.outages.end(f"{self._name}/{name}")
         return None
 
     def _release(self, name: str) -> Callable[[], object]:

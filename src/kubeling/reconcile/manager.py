@@ -23,7 +23,7 @@ Memories = dict[str, Any]
 Preparation = Callable[[], Awaitable[None]]
 
 
-class Runner:
+class Manager:
     def __init__(
         self, client: Client, clock: Clock, random: Random, keys: Keys | None, memories: Memories
     ) -> None:

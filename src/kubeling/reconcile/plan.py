@@ -78,26 +78,26 @@ class Ask(Struct, frozen=True):
 
 
 class Remember(Struct, frozen=True):
-    """Sets an entry in one of the runner's memories, if the steps before it have succeeded."""
+    """Sets an entry in one of the manager's memories, if the steps before it have succeeded."""
 
     memory: dict[Any, Any]
     key: Any
     value: Any
 
 
-class Together(Struct, frozen=True):
+class SlowStartBatch(Struct, frozen=True):
     """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
 
     steps: Sequence["Step"]
 
 
-class Regardless(Struct, frozen=True):
+class TryAll(Struct, frozen=True):
     """Tries each step though others fail, and then fails as the first of those did."""
 
     steps: Sequence["Step"]
 
 
-Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | Together | Regardless | Event
+Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | SlowStartBatch | TryAll | Event
 
 
 class Plan(Struct, frozen=True):

@@ -10,6 +10,7 @@ from kubeling.machinery.patch import PatchType
 from kubeling.machinery.resources import Resource
 from kubeling.registry.aggregator.delegation import delegate_of, extension_resources, read_delegated
 from kubeling.registry.rest import deleting, patching, reading, writing
+from kubeling.registry.rest.list_options import ListOptions
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.request import Request
 from kubeling.store import Fence
@@ -41,7 +42,7 @@ class LocalClient:
         if remote := self._remote(resource):
             return await remote.list(resource, namespace, labels=labels, fields=fields)
         request = self._request(resource, (namespace, ""))
-        options = reading.ListOptions(labels, fields)
+        options = ListOptions(labels, fields)
         return (await reading.list_objects(self._registry, request, options)).items
 
     async def query(
@@ -88,9 +89,9 @@ class LocalClient:
         """Gives objects as they are stored, in the version that `resources` names first."""
         if remote := self._remote(resource):
             return await remote.follow(resource, sink)
-        mirror = self._registry.store.mirror
-        table = mirror.table(self._registry.kinds.table_of(resource))
-        sink.replace(table.scan(), mirror.revision)
+        cache = self._registry.store.cache
+        table = cache.table(self._registry.kinds.table_of(resource))
+        sink.replace(table.scan(), cache.revision)
         return table.listen(lambda change: sink.apply(change.obj, change.deleted))
 
     def _remote(self, resource: Resource) -> Client | None:

@@ -15,14 +15,14 @@ _EMPTY_DIRECTORY = ["find", _PLACE, "-xdev", "-mindepth", "1", "-delete"]
 _REMOVE_ENTRY = ["sh", "-c", 'test ! -e "$0" || find "$0" -xdev -delete']
 
 
-class Scrub(NamedTuple):
+class Recycler(NamedTuple):
     source: Object
     """A pod's volume without its name: a `hostPath` or an `nfs` share."""
     entry: str = ""
     """The one name in it that is to go. With none, they all do."""
 
     @classmethod
-    def of(cls, pod: Object) -> "Scrub | None":
+    def of(cls, pod: Object) -> "Recycler | None":
         """Only for a pod that would have the right to do just this by running its container."""
         spec = pod["spec"]
         if RECLAIMS not in annotations_of(pod) or "volumes" not in spec or spec["securityContext"]:

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from kubeling.runtime.protocol import Verdict
-from kubeling.transport.rpc import Channel, Messages, RpcError
+from kubeling.runtime.protocol import CheckResult
+from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 
 _SERVING_STATES = {0: "UNKNOWN", 1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
 _HEALTH = Messages(
@@ -11,17 +11,17 @@ _HEALTH = Messages(
 )
 
 
-async def ask_health(address: str, service: str, seconds: float) -> Verdict:
+async def ask_health(address: str, service: str, seconds: float) -> CheckResult:
     async with contextlib.AsyncExitStack() as stack:
-        channel = Channel(address, _HEALTH)
+        channel = GrpcChannel(address, _HEALTH)
         stack.push_async_callback(channel.close)
         try:
             reply = await channel.call("Health", "Check", {"service": service}, seconds)
         except RpcError as error:
-            return Verdict(False, _grpc_failure(error, address, seconds))
+            return CheckResult(False, _grpc_failure(error, address, seconds))
     state = _SERVING_STATES.get(reply.status, "UNKNOWN")
     passed = state == "SERVING"
-    return Verdict(passed, "" if passed else f'service unhealthy (responded with "{state}")')
+    return CheckResult(passed, "" if passed else f'service unhealthy (responded with "{state}")')
 
 
 def _grpc_failure(error: RpcError, address: str, seconds: float) -> str:

@@ -36,7 +36,7 @@ class Image(NamedTuple):
     """None for one that must stay: it is in use, or it was loaded and no registry has it."""
 
 
-class Premises(Protocol):
+class HostResources(Protocol):
     folders: "VolumeFolders"
 
     def supplies(self) -> Mapping[str, Supply]:

@@ -25,20 +25,20 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _measuring: dict[Path, concurrent.futures.Future[os.statvfs_result]] = {}
 
 
-class Source(NamedTuple):
+class MountSource(NamedTuple):
     """Where files lie, whichever mounts lead to them."""
 
     device: bytes
     path: Path
     """From the root of that file system."""
 
-    def lies_in(self, other: "Source") -> bool:
+    def lies_in(self, other: "MountSource") -> bool:
         return self.device == other.device and self.path.is_relative_to(other.path)
 
 
 class _Mount(NamedTuple):
     point: Path
-    source: Source
+    source: MountSource
     is_shared: bool
 
 
@@ -78,12 +78,12 @@ def is_shared(path: Path) -> bool:
     return _mount_that_holds(path).is_shared
 
 
-def source_of(path: Path) -> Source:
+def source_of(path: Path) -> MountSource:
     mount = _mount_that_holds(path := path.resolve())
     return mount.source._replace(path=mount.source.path / path.relative_to(mount.point))
 
 
-def sources_in(pid: str) -> list[Source]:
+def sources_in(pid: str) -> list[MountSource]:
     """Of all that is mounted where that process runs."""
     return [mount.source for mount in _mount_table(pid)]
 
@@ -211,7 +211,7 @@ def _mount_table(pid: str = "self") -> list[_Mount]:
     table = []
     for line in Path("/proc", pid, "mountinfo").read_bytes().splitlines():
         _, _, device, root, point, options = line.partition(b" - ")[0].split(b" ", 5)
-        source = Source(device, _unescaped(root))
+        source = MountSource(device, _unescaped(root))
         table.append(_Mount(_unescaped(point), source, b" shared:" in options))
     return table
 
@@ -219,7 +219,7 @@ def _mount_table(pid: str = "self") -> list[_Mount]:
 def _mount_that_holds(path: Path) -> _Mount:
     """In a chroot, the table does not show the one that holds the root."""
     above = [mount for mount in reversed(_mount_table()) if path.is_relative_to(mount.point)]
-    unseen = _Mount(Path("/"), Source(b"", Path("/")), is_shared=False)
+    unseen = _Mount(Path("/"), MountSource(b"", Path("/")), is_shared=False)
     return max(above, key=lambda mount: len(mount.point.parts), default=unseen)
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from kubeling.machinery.objects import Object, text_at
 from kubeling.machinery.version import GIT_VERSION
-from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
+from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
 LONGEST_OUTPUT = 10 * 1024
@@ -18,7 +18,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _RELEASE = GIT_VERSION.removeprefix("v").rsplit(".", 1)[0]
 
 
-async def check_over_network(http: HttpClient, check: Check) -> Verdict:
+async def check_over_network(http: HttpClient, check: Check) -> CheckResult:
     kind = next(kind for kind in ("httpGet", "tcpSocket", "grpc") if kind in check.handler)
     action = check.handler[kind]
     host = action.get("host") or text_at(check.pod, "status", "podIP")
@@ -46,14 +46,14 @@ def _port_number(port: int | str, spec: Object) -> int:
     return int(numbers.get(port, port))
 
 
-async def _connect(host: str, port: int, seconds: float) -> Verdict:
+async def _connect(host: str, port: int, seconds: float) -> CheckResult:
     try:
         async with asyncio.timeout(seconds):
             _, writer = await asyncio.open_connection(host, port)
     except (OSError, ValueError) as error:
-        return Verdict(False, _dial_error(_address(host, port), error))
+        return CheckResult(False, _dial_error(_address(host, port), error))
     writer.transport.abort()
-    return Verdict(True)
+    return CheckResult(True)
 
 
 def _dial_error(address: str, error: Exception) -> str:
@@ -64,7 +64,7 @@ def _dial_error(address: str, error: Exception) -> str:
     return f"dial tcp {address}: {why}"
 
 
-async def _get(http: HttpClient, check: Check, address: str) -> Verdict:
+async def _get(http: HttpClient, check: Check, address: str) -> CheckResult:
     action, is_probe = check.handler["httpGet"], check.purpose.endswith("Probe")
     path = quote(action.get("path", "").removeprefix("/"), safe="/?&=%:@!$'()*+,;")
     url = f"{action['scheme'].lower()}://{address}/{path}"
@@ -74,16 +74,16 @@ async def _get(http: HttpClient, check: Check, address: str) -> Verdict:
         async with asyncio.timeout(check.timeout):
             status, body = await _follow(http, url, headers)
     except TimeoutError:
-        return Verdict(False, f'Get "{url}": context deadline exceeded')
+        return CheckResult(False, f'Get "{url}": context deadline exceeded')
     except (Unreachable, ValueError) as error:
         cause = error.__context__
         why = _dial_error(address, cause) if isinstance(cause, OSError) else error
-        return Verdict(False, f'Get "{url}": {why}')
+        return CheckResult(False, f'Get "{url}": {why}')
     if not is_probe or 200 <= status < 300:  # a hook only has to be delivered
-        return Verdict(True)
+        return CheckResult(True)
     if 300 <= status < 400:
-        return Verdict(True, f"Probe terminated redirects, Response body: {body}")
-    return Verdict(False, f"HTTP probe failed with statuscode: {status}")
+        return CheckResult(True, f"Probe terminated redirects, Response body: {body}")
+    return CheckResult(False, f"HTTP probe failed with statuscode: {status}")
 
 
 def _headers(action: Object, agent: str) -> list[tuple[str, str]]:

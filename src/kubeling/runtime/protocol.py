@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kubeling.machinery.objects import Object
 from kubeling.rules.usage import Statistics
-from kubeling.runtime.host_resources import Premises
+from kubeling.runtime.host_resources import HostResources
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
 
@@ -59,7 +59,7 @@ class Resolver(NamedTuple):
     options: Sequence[str] = ()
 
 
-class Site(Struct, frozen=True):
+class SandboxConfig(Struct, frozen=True):
     """One start of a pod's sandbox, with all that the kubelet had to look up for it."""
 
     pod: Object
@@ -72,7 +72,7 @@ class Site(Struct, frozen=True):
     """That of the pod's RuntimeClass."""
 
 
-class Credential(NamedTuple):
+class PullCredential(NamedTuple):
     username: str = ""
     password: str = ""
     identity_token: str = ""
@@ -115,7 +115,7 @@ class Check(NamedTuple):
     timeout: float
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     passed: bool
     output: str = ""
     holds_until: float = 0
@@ -138,7 +138,7 @@ class Runtime(Protocol):
     """The scheme of its containers' IDs."""
     takes_time: bool
     """Whether a pod is worth reporting as being created, before it is reported as running."""
-    premises: Premises | None
+    host_resources: HostResources | None
     """The machine whose memory and disks its containers use up, if there is one."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
@@ -152,7 +152,7 @@ class Runtime(Protocol):
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Called again whenever the files may have changed."""
 
-    async def run_sandbox(self, site: Site) -> None: ...
+    async def run_sandbox(self, site: SandboxConfig) -> None: ...
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
         """Gives up its address, but keeps its containers' logs."""
@@ -164,7 +164,7 @@ class Runtime(Protocol):
 
     async def has_image(self, pod: Object, spec: Object) -> bool: ...
 
-    async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+    async def pull_image(self, pod: Object, spec: Object, credential: PullCredential | None) -> int:
         """Returns the image's size in bytes."""
 
     async def start_container(self, launch: Launch) -> None: ...
@@ -177,7 +177,7 @@ class Runtime(Protocol):
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
         """Gives running containers these `resources`. The pod's spec already has them."""
 
-    async def check(self, check: Check) -> Verdict:
+    async def check(self, check: Check) -> CheckResult:
         """Raises RuntimeFailure if the check could not be made at all."""
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:

@@ -13,7 +13,7 @@ from kubeling.rules.pods import all_containers, is_sidecar
 from kubeling.rules.recycler import RECLAIMS
 from kubeling.rules.usage import Usage
 from kubeling.runtime.by_image import ByImage
-from kubeling.runtime.protocol import RuntimeFailure, Verdict, misconfigured
+from kubeling.runtime.protocol import CheckResult, RuntimeFailure, misconfigured
 from kubeling.runtime.state import Container
 
 _PREFIX = "kubeling.io/"
@@ -52,18 +52,18 @@ class Script:
         except RuntimeFailure:
             return run
 
-    def verdict(self, purpose: str, run: Container, now: float) -> Verdict:
+    def verdict(self, purpose: str, run: Container, now: float) -> CheckResult:
         if purpose == "livenessProbe" and (life := self._seconds("live-for")) is not None:
             if now < run.started_at + life:
-                return Verdict(True, holds_until=run.started_at + life)
-            return Verdict(False, f"{_PREFIX}live-for has passed", math.inf)
+                return CheckResult(True, holds_until=run.started_at + life)
+            return CheckResult(False, f"{_PREFIX}live-for has passed", math.inf)
         if purpose == "readinessProbe" and not self._holds("ready"):
-            return Verdict(False, f"{_PREFIX}ready is false", math.inf)
+            return CheckResult(False, f"{_PREFIX}ready is false", math.inf)
         if purpose in ("startupProbe", "readinessProbe"):
             ready_at = run.started_at + (self._seconds("ready-after") or 0)
             if now < ready_at:
-                return Verdict(False, f"{_PREFIX}ready-after has not passed", ready_at)
-        return Verdict(True, holds_until=math.inf)
+                return CheckResult(False, f"{_PREFIX}ready-after has not passed", ready_at)
+        return CheckResult(True, holds_until=math.inf)
 
     def implied_probe(self) -> Object | None:
         speaks = self._value("ready") is not None or self._value("ready-after") is not None

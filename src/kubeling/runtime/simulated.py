@@ -14,17 +14,17 @@ from kubeling.machinery.objects import Object, key_of, name_of
 from kubeling.rules.pods import all_containers, is_finished
 from kubeling.rules.usage import Statistics, total_usage
 from kubeling.runtime.by_image import ByImage
-from kubeling.runtime.host_resources import Premises
+from kubeling.runtime.host_resources import HostResources
 from kubeling.runtime.protocol import (
     Check,
-    Credential,
+    CheckResult,
     Files,
     Launch,
     LogLine,
     LogReader,
+    PullCredential,
     RuntimeFailure,
-    Site,
-    Verdict,
+    SandboxConfig,
 )
 from kubeling.runtime.script import Script
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
@@ -46,7 +46,7 @@ class Simulation(Struct):
 class SimulatedRuntime:
     name = "simulated"
     takes_time = False
-    premises: Premises | None = None
+    host_resources: HostResources | None = None
 
     def __init__(self, clock: Clock, simulation: Simulation) -> None:
         self._clock = clock
@@ -80,7 +80,7 @@ class SimulatedRuntime:
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Every volume mounts."""
 
-    async def run_sandbox(self, site: Site) -> None:
+    async def run_sandbox(self, site: SandboxConfig) -> None:
         uid = PodRef.of(site.pod).uid
         ip = "" if site.pod["spec"].get("hostNetwork") else self._allocate(site.node)
         sandbox = Sandbox(_digest(uid, site.attempt), site.attempt, ready=True, ip=ip)
@@ -100,7 +100,7 @@ class SimulatedRuntime:
     async def has_image(self, pod: Object, spec: Object) -> bool:
         return self._script(pod, spec["name"]).pull_error() is None
 
-    async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+    async def pull_image(self, pod: Object, spec: Object, credential: PullCredential | None) -> int:
         self._simulation.images.add(spec["image"])
         if (error := self._script(pod, spec["name"]).pull_error()) is not None:
             raise RuntimeFailure("ErrImagePull", error)
@@ -143,7 +143,7 @@ class SimulatedRuntime:
         for run, resources in sizes.items():
             self._swap(PodRef.of(pod), run, replace(run, resources=resources))
 
-    async def check(self, check: Check) -> Verdict:
+    async def check(self, check: Check) -> CheckResult:
         run = check.container
         return self._script(check.pod, run.name).verdict(check.purpose, run, self._clock.now())
 

@@ -6,46 +6,46 @@ from collections.abc import Callable, Mapping, Sequence
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Key, Object, key_of, uid_of
 from kubeling.machinery.resources import BINDING, PODS
-from kubeling.reconcile.events import Event, Source
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import node_of
 from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.memory import Assumption
-from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugin import PluginError
 from kubeling.scheduler.profile import Profile
 
 
 class Binder:
     def __init__(
         self,
-        runner: Runner,
+        manager: Manager,
         assumptions: Mapping[Key, Assumption],
         profiles: Mapping[str, Profile],
         extenders: Sequence[Extender],
         give_up: Callable[[Object, str], None],
     ) -> None:
-        self._runner, self._assumptions, self._profiles = runner, assumptions, profiles
-        self._client = runner.client.named("kube-scheduler")
+        self._manager, self._assumptions, self._profiles = manager, assumptions, profiles
+        self._client = manager.client.named("kube-scheduler")
         self._binders = [each for each in extenders if each.settings.bind_verb]
         self._give_up = give_up
 
     async def work(self, key: Key) -> float | None:
         """A pod that waits for its claims holds no task. This returns when to give it up."""
-        assumption, pod = self._assumptions.get(key), self._runner.informers[PODS].get(key)
+        assumption, pod = self._assumptions.get(key), self._manager.informers[PODS].get(key)
         if assumption is None or assumption.sent or pod is None:
             return None
         try:
             if (deadline := await self._prepare(pod, assumption)) is not None:
                 return deadline
             await self._ensure_bound(pod, assumption.node)
-        except Fault as fault:
+        except PluginError as fault:
             if self._assumptions.get(key) is assumption:
                 self._give_up(pod, str(fault))
             return None
         assumption.sent = True
         message = f"Successfully assigned {'/'.join(key)} to {assumption.node}"
-        source = Source(pod["spec"]["schedulerName"])
-        self._runner.recorder.record(source, Event(pod, "Scheduled", message))
+        source = EventSource(pod["spec"]["schedulerName"])
+        self._manager.recorder.record(source, Event(pod, "Scheduled", message))
         return None
 
     async def _prepare(self, pod: Object, assumption: Assumption) -> float | None:
@@ -59,17 +59,17 @@ class Binder:
                     # After a conflict, the informer brings the newer object, which wakes us.
                     with contextlib.suppress(Conflict):
                         await self._client.update(update.resource, update.obj, update.subresource)
-                if self._runner.clock.now() >= deadline:
-                    raise Fault(plugin.impatience)
-            except (Fault, ApiError) as error:
-                raise Fault(f'running PreBind plugin "{name}": {error}') from None
+                if self._manager.clock.now() >= deadline:
+                    raise PluginError(plugin.impatience)
+            except (PluginError, ApiError) as error:
+                raise PluginError(f'running PreBind plugin "{name}": {error}') from None
             return deadline
         return None
 
     async def _ensure_bound(self, pod: Object, node: str) -> None:
         try:
             await self._bind(pod, node)
-        except Fault:
+        except PluginError:
             # The reply to this try or an earlier one may have been lost. The room is taken then.
             if not await self._is_bound(pod, node):
                 raise
@@ -84,7 +84,7 @@ class Binder:
         try:
             await self._client.create(PODS, binding, "binding")
         except ApiError as error:
-            raise Fault(f'running Bind plugin "DefaultBinder": {error}') from None
+            raise PluginError(f'running Bind plugin "DefaultBinder": {error}') from None
 
     async def _is_bound(self, pod: Object, node: str) -> bool:
         """Asks the server. If that fails too, the queue tries again, and the assumption stays."""

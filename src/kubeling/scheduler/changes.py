@@ -7,7 +7,7 @@ from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import Resource
 
 if TYPE_CHECKING:
-    from kubeling.scheduler.table.shapes import Shape
+    from kubeling.scheduler.table.shapes import PodShape
 
 
 class Cause(Enum):
@@ -29,10 +29,10 @@ class Cause(Enum):
     RESERVATION_ENDED = auto()
 
 
-class Change(NamedTuple):
+class ClusterEvent(NamedTuple):
     cause: Cause | Resource
     """A resource stands for any change to one of its objects."""
-    shapes: tuple["Shape", ...] = ()
+    shapes: tuple["PodShape", ...] = ()
     """Of the pod that it is about: before and after, if there are two."""
     old: Object | None = None
     new: Object | None = None

@@ -11,13 +11,13 @@ import numpy as np
 from kubeling.machinery.objects import Object, key_of, name_of
 from kubeling.reconcile.plan import Update
 from kubeling.scheduler.extenders import Extender, Sifting
-from kubeling.scheduler.filtering import Verdict, run_filters, unavailable
+from kubeling.scheduler.filtering import FilterResult, run_filters, unavailable
 from kubeling.scheduler.memory import Reservation
-from kubeling.scheduler.plugin import Applicant, Fault, Objection, Rejected
+from kubeling.scheduler.plugin import Applicant, Objection, PluginError, Rejected
 from kubeling.scheduler.plugins.default_preemption import Candidate, DefaultPreemption
 from kubeling.scheduler.profile import EXTENDERS, Profile
 from kubeling.scheduler.table.columns import Column, Mask, Rows
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 from kubeling.scheduler.tracking import Tracker
 
 _NO_VOTES = Counter[str]()
@@ -34,7 +34,7 @@ class Refused:
     updates: list[Update] = field(default_factory=list)
 
 
-class Attempt:
+class SchedulingCycle:
     """Only a call to an extender suspends it. No column is kept across one."""
 
     def __init__(
@@ -88,8 +88,8 @@ class Attempt:
         rows = self._nodes.in_order(verdict.feasible)
         return self._choose(rows, verdict, votes) if len(rows) else await self._refuse(verdict)
 
-    def filter(self) -> Verdict:
-        verdict, self._rejection = Verdict(self._nodes.present), ""
+    def filter(self) -> FilterResult:
+        verdict, self._rejection = FilterResult(self._nodes.present), ""
         for plugin in self._at["preFilter"]:
             try:
                 only = plugin.pre_filter(self.pod)
@@ -101,8 +101,8 @@ class Attempt:
                 self.pod.minded_by.add(plugin)
                 reason = f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
                 verdict.sustain(plugin.name, Objection(reason, ~only))
-        filtered = self._judge(View(self._tracker.table), verdict.feasible)
-        return Verdict(filtered.feasible, verdict.objections + filtered.objections)
+        filtered = self._judge(TableView(self._tracker.table), verdict.feasible)
+        return FilterResult(filtered.feasible, verdict.objections + filtered.objections)
 
     def scores(self, rows: Rows) -> dict[str, Column]:
         """Weighted, by plugin. One that does not mind the pod is left out."""
@@ -114,11 +114,11 @@ class Attempt:
                 scores[plugin.name] = points if weight == 1 else weight * points
         return scores
 
-    def _judge(self, view: View, among: Mask) -> Verdict:
+    def _judge(self, view: TableView, among: Mask) -> FilterResult:
         nominees = self.pod.once("nominees", partial(self._tracker.nominees_ahead_of, self.pod))
         return run_filters(self.pod, self._at["filter"], view, nominees, among)
 
-    def _choose(self, rows: Rows, verdict: Verdict, votes: Counter[str]) -> int:
+    def _choose(self, rows: Rows, verdict: FilterResult, votes: Counter[str]) -> int:
         nominated = self._nodes.rows.get(self._nomination.node) if self._nomination else None
         if nominated is not None and verdict.feasible[nominated]:
             return nominated
@@ -139,7 +139,7 @@ class Attempt:
             votes.update(await extender.prioritize(self.pod.pod, sifting.kept))
         return sifting, votes
 
-    def _sifted(self, verdict: Verdict, sifting: Sifting) -> Verdict:
+    def _sifted(self, verdict: FilterResult, sifting: Sifting) -> FilterResult:
         dropped = ~self._nodes.named(map(name_of, sifting.kept))
         names: dict[tuple[str, bool], list[str]] = {}
         for name, why in sifting.refused.items():
@@ -151,7 +151,7 @@ class Attempt:
         verdict.sustain(EXTENDERS, Objection("", dropped))
         return verdict
 
-    async def _refuse(self, verdict: Verdict) -> Refused:
+    async def _refuse(self, verdict: FilterResult) -> Refused:
         message = unavailable(self._nodes.count, self._rejection or verdict.reasons())
         refused, remarks = Refused(message, verdict.plugins()), []
         try:
@@ -164,14 +164,16 @@ class Attempt:
                     refused.updates += updates
         except Rejected as rejection:
             remarks = [str(rejection)]
-        except Fault as fault:
+        except PluginError as fault:
             remarks = [f"preemption: {fault}"]
             refused.plugins.append(EXTENDERS)
         if remarks and not refused.candidates:
             refused.message += f" {', '.join(remarks)}"
         return refused
 
-    async def _preempt(self, plugin: DefaultPreemption, verdict: Verdict, refused: Refused) -> str:
+    async def _preempt(
+        self, plugin: DefaultPreemption, verdict: FilterResult, refused: Refused
+    ) -> str:
         """Sets the candidates, or else says why there are none."""
         if obstacle := plugin.obstacle(self.pod, self._nomination, verdict):
             refused.keeps_nomination = True

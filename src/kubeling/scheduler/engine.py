@@ -13,18 +13,25 @@ from kubeling.machinery.objects import (
     uid_of,
 )
 from kubeling.machinery.resources import NODES, PODS, Resource
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.scheduler.binding import Binder
-from kubeling.scheduler.changes import Change
+from kubeling.scheduler.changes import ClusterEvent
 from kubeling.scheduler.configuration import KubeSchedulerConfiguration
-from kubeling.scheduler.cycle import Attempt, Refused
+from kubeling.scheduler.cycle import Refused, SchedulingCycle
 from kubeling.scheduler.extenders import Extender
-from kubeling.scheduler.memory import Assumption, Memory, Nomination, Refusal, Remedy, Report
+from kubeling.scheduler.memory import (
+    Assumption,
+    Memory,
+    Nomination,
+    Remedy,
+    ScheduledCondition,
+    Unschedulable,
+)
 from kubeling.scheduler.pending import Queues, is_pending, may_fare_otherwise
-from kubeling.scheduler.plugin import Applicant, Fault, Plugin, Rejected, World
+from kubeling.scheduler.plugin import Applicant, Plugin, PluginError, Rejected, World
 from kubeling.scheduler.plugins.default_preemption import cheapest
 from kubeling.scheduler.profile import EXTENDERS, Profile
-from kubeling.scheduler.queue import Backlog
+from kubeling.scheduler.queue import SchedulingQueue
 from kubeling.scheduler.reporting import Reporter
 from kubeling.scheduler.tracking import Tracker
 from kubeling.transport.client import HttpClient
@@ -37,12 +44,17 @@ _log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(
-        self, runner: Runner, settings: KubeSchedulerConfiguration, memory: Memory, queues: Queues
+        self, manager: Manager, settings: KubeSchedulerConfiguration, memory: Memory, queues: Queues
     ) -> None:
-        self._runner, self._settings, self._memory, self._queues = runner, settings, memory, queues
-        self._pods = runner.informers[PODS]
-        self._tracker = Tracker(memory, runner.informers[NODES], self._pods)
-        world = World(self._tracker.table, runner.informers, self._tracker.reserving)
+        self._manager, self._settings, self._memory, self._queues = (
+            manager,
+            settings,
+            memory,
+            queues,
+        )
+        self._pods = manager.informers[PODS]
+        self._tracker = Tracker(memory, manager.informers[NODES], self._pods)
+        world = World(self._tracker.table, manager.informers, self._tracker.reserving)
         self._profiles = {
             p.scheduler_name: Profile(p, settings, world) for p in settings.all_profiles
         }
@@ -54,11 +66,13 @@ class Engine:
         self.http = HttpClient()
         ignorable_last = sorted(settings.extenders, key=lambda each: each.ignorable)
         self._extenders = [Extender(each, self.http) for each in ignorable_last]
-        self._backlog = Backlog(memory.groups, self._pods, self._plugins_behind, self._take_turn)
-        self.binder = Binder(
-            runner, memory.assumptions, self._profiles, self._extenders, self._fail
+        self._backlog = SchedulingQueue(
+            memory.groups, self._pods, self._plugins_behind, self._take_turn
         )
-        self.reporter = Reporter(runner, memory, self._fail)
+        self.binder = Binder(
+            manager, memory.assumptions, self._profiles, self._extenders, self._fail
+        )
+        self.reporter = Reporter(manager, memory, self._fail)
         self._changes = 0
         self._tracker.on_change = self._on_change
 
@@ -68,7 +82,7 @@ class Engine:
         elif resource is NODES:
             self._tracker.see_node(old, new)
         else:
-            self._see_other(Change(resource, (), old, new))
+            self._see_other(ClusterEvent(resource, (), old, new))
 
     def retry(self, key: Key | None) -> None:
         """None stands for all pods, when the scheduler starts."""
@@ -86,7 +100,7 @@ class Engine:
             self._backlog.push(own)
 
     async def decide(self) -> None:
-        placed: Attempt | None = None
+        placed: SchedulingCycle | None = None
         for _ in range(_PODS_A_TURN):
             if (key := self._backlog.pop()) is None:
                 return
@@ -97,15 +111,17 @@ class Engine:
                 self._backlog.discard(key)
         self._take_turn()
 
-    async def _try(self, pod: Object, previous: Attempt | None) -> Attempt | None:
+    async def _try(self, pod: Object, previous: SchedulingCycle | None) -> SchedulingCycle | None:
         """Returns the attempt if it has placed the pod, for a twin to go on with."""
         key, changes = key_of(pod), self._changes
         profile = self._profiles[pod["spec"]["schedulerName"]]
-        self._runner.clock.cancel_timer(self._queues.retries.name, key)
+        self._manager.clock.cancel_timer(self._queues.retries.name, key)
         try:
             if previous and (row := previous.place_twin(pod)) is not None:
                 return self._assume(previous, row)
-            attempt = Attempt(pod, profile, self._tracker, self._extenders, self._runner.random)
+            attempt = SchedulingCycle(
+                pod, profile, self._tracker, self._extenders, self._manager.random
+            )
             for plugin in profile.at["preEnqueue"]:
                 if not plugin.admits(attempt.pod):
                     self._backlog.park(key, _refusal(attempt.pod, profile, [plugin.name], ""))
@@ -116,19 +132,19 @@ class Engine:
             if not isinstance(outcome, Refused):
                 return self._assume(attempt, outcome)
             self._refuse(attempt.pod, profile, outcome, overtaken=changes != self._changes)
-        except (Fault, Rejected) as fault:
+        except (PluginError, Rejected) as fault:
             self._fail(pod, str(fault))
         except Exception as error:
             _log.exception("the scheduler failed on %s and will retry", key)
             self._fail(pod, repr(error))
         return None
 
-    def _assume(self, attempt: Attempt, row: int) -> Attempt:
+    def _assume(self, attempt: SchedulingCycle, row: int) -> SchedulingCycle:
         pod, reservations = attempt.pod, attempt.reserve(row)
         key, node = key_of(pod.pod), self._tracker.table.nodes.names[row]
         self._backlog.discard(key)
         self._memory.reports.pop(key, None)
-        self._tracker.assume(pod, Assumption(node, self._runner.clock.now(), reservations))
+        self._tracker.assume(pod, Assumption(node, self._manager.clock.now(), reservations))
         self._queues.bindings.add(key)
         return attempt
 
@@ -152,7 +168,7 @@ class Engine:
             self._queues.remedies.add(key)
         alone = key in self._memory.nominations
         self._backlog.park(key, _refusal(pod, profile, refused.plugins, refused.message, alone))
-        self._report(pod.pod, Report("Unschedulable", refused.message))
+        self._report(pod.pod, ScheduledCondition("Unschedulable", refused.message))
         if overtaken:
             if key not in self._memory.faults:  # only once, or it could keep the others waiting
                 self._backlog.push(key)
@@ -170,10 +186,10 @@ class Engine:
             self._tracker.forget(key)
             self._tracker.nominate(key, None)
             self._backlog.discard(key)
-            self._report(pod, Report("SchedulerError", message))
+            self._report(pod, ScheduledCondition("SchedulerError", message))
             self._back_off(key, self._settings.pod_max_backoff_seconds)
 
-    def _report(self, pod: Object, report: Report) -> None:
+    def _report(self, pod: Object, report: ScheduledCondition) -> None:
         self.reporter.complain(pod, report.message)
         self._memory.reports[key_of(pod)] = report
         self._queues.reports.add(key_of(pod))
@@ -181,7 +197,7 @@ class Engine:
     def _back_off(self, key: Key, longest: float) -> None:
         count = self._memory.faults[key] = self._memory.faults.get(key, 0) + 1
         delay = min(self._settings.pod_initial_backoff_seconds * 2 ** min(count - 1, 30), longest)
-        clock = self._runner.clock
+        clock = self._manager.clock
         clock.set_timer(self._queues.retries.name, key, clock.now() + delay)
 
     def _see_pod(self, old: Object | None, new: Object | None) -> None:
@@ -195,9 +211,9 @@ class Engine:
             self._tracker.nominate(key, None)
             self._memory.reports.pop(key, None)
             if self._memory.faults.pop(key, 0):
-                self._runner.clock.cancel_timer(self._queues.retries.name, key)
+                self._manager.clock.cancel_timer(self._queues.retries.name, key)
 
-    def _see_other(self, change: Change) -> None:
+    def _see_other(self, change: ClusterEvent) -> None:
         for plugin in self._observers.get(change.cause, ()):
             plugin.observe(change)
             if reserving := plugin.reserving():
@@ -207,7 +223,7 @@ class Engine:
                         self._queues.bindings.add(key)
         self._on_change(change)
 
-    def _on_change(self, change: Change) -> None:
+    def _on_change(self, change: ClusterEvent) -> None:
         self._changes += 1
         self._backlog.wake(change)
 
@@ -219,7 +235,7 @@ class Engine:
         same = now is not None and uid_of(now) == uid_of(pod)
         return same and now is not None and self._is_ours(now) and not may_fare_otherwise(pod, now)
 
-    def _plugins_behind(self, refusal: Refusal) -> Iterable[Plugin]:
+    def _plugins_behind(self, refusal: Unschedulable) -> Iterable[Plugin]:
         return [self._profiles[refusal.profile].plugins[name] for name in refusal.plugins]
 
     def _take_turn(self) -> None:
@@ -228,7 +244,7 @@ class Engine:
 
 def _refusal(
     pod: Applicant, profile: Profile, plugins: Iterable[str], message: str, alone: bool = False
-) -> Refusal:
+) -> Unschedulable:
     spec = pod.spec
     if alone or not profile.is_predictable or "resourceClaims" in spec:
         template = uid_of(pod.pod).encode()
@@ -237,4 +253,4 @@ def _refusal(
             spec.get(name) for name in (*_PLACING_FIELDS, "preemptionPolicy", "schedulingGates")
         ]
         template = pod.shape.key + canonical([controller_of(pod.pod), rest])
-    return Refusal(template, profile.name, tuple(dict.fromkeys(plugins)), message)
+    return Unschedulable(template, profile.name, tuple(dict.fromkeys(plugins)), message)

@@ -11,7 +11,7 @@ import msgspec
 
 from kubeling.machinery.objects import Object, dig, key_of, name_of, uid_of
 from kubeling.scheduler.configuration.extenders import ExtenderSettings
-from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugin import PluginError
 from kubeling.scheduler.plugins.default_preemption import Candidate
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
@@ -51,7 +51,7 @@ class Extender:
             body = self._about(pod, sifting.kept)
             reply = _fields(await self._post(self.settings.filter_verb, body))
             if reply.get("error"):
-                raise Fault(str(reply["error"]))
+                raise PluginError(str(reply["error"]))
             refused = {
                 node: (reason, lasting)
                 for name, lasting in (("failednodes", False), ("failedandunresolvablenodes", True))
@@ -102,7 +102,7 @@ class Extender:
         body = {"PodName": name, "PodNamespace": namespace, "PodUID": uid_of(pod), "Node": node}
         with self._failing(quietly=self.settings.ignorable):
             if error := _fields(await self._post(self.settings.bind_verb, body)).get("error"):
-                raise Fault(str(error))
+                raise PluginError(str(error))
             return True
         return False
 
@@ -119,7 +119,7 @@ class Extender:
             names = {_typed(dig(item, "metadata", "name"), str) for item in items}
         for name in sorted(names.difference(map(name_of, offered))):
             problem = f'returned a filtered node "{name}" which is not in the input node list'
-            raise Fault(f'extender "{self.settings.url_prefix}" {problem}')
+            raise PluginError(f'extender "{self.settings.url_prefix}" {problem}')
         return [node for node in offered if name_of(node) in names]
 
     async def _post(self, verb: str, body: Object) -> Any:
@@ -134,16 +134,16 @@ class Extender:
                 seconds=settings.http_timeout or _USUAL_TIMEOUT,
             )
             if status != 200:
-                raise Fault(f"failed {verb} with extender at URL {url}, code {status}")
+                raise PluginError(f"failed {verb} with extender at URL {url}, code {status}")
             return msgspec.json.decode(content)
         except (Unreachable, msgspec.DecodeError, RecursionError) as error:
-            raise Fault(f'Post "{url}": {error}') from None
+            raise PluginError(f'Post "{url}": {error}') from None
 
     @contextmanager
     def _failing(self, *, quietly: bool) -> Iterator[None]:
         try:
             yield
-        except Fault as fault:
+        except PluginError as fault:
             if not quietly:
                 raise
             _log.warning("went on without the extender at %s: %s", self.settings.url_prefix, fault)
@@ -156,7 +156,9 @@ def _revised(candidate: Candidate, wish: Object) -> Candidate:
     ]
     for uid in uids:
         if uid not in residents:
-            raise Fault(f"an extender would preempt pod {uid}, which is not on {candidate.node}")
+            raise PluginError(
+                f"an extender would preempt pod {uid}, which is not on {candidate.node}"
+            )
     violations = _typed(wish.get("numpdbviolations", 0), int)
     return candidate._replace(victims=[residents[uid] for uid in uids], violations=violations)
 
@@ -170,4 +172,4 @@ def _typed(value: Any, shape: Any) -> Any:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        raise Fault(f"an extender's reply cannot be read: {error}") from None
+        raise PluginError(f"an extender's reply cannot be read: {error}") from None

@@ -8,11 +8,11 @@ import numpy as np
 
 from kubeling.scheduler.plugin import Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Mask
-from kubeling.scheduler.table.view import Supposition, View
+from kubeling.scheduler.table.view import Supposition, TableView
 
 
 @dataclass
-class Verdict:
+class FilterResult:
     feasible: Mask
     objections: list[tuple[str, Objection]] = field(default_factory=list)
     """With the name of the plugin. A node has those of only the first plugin to refuse it."""
@@ -41,23 +41,29 @@ class Verdict:
 
 
 def run_filters(
-    pod: Applicant, plugins: Iterable[Plugin], view: View, nominees: Supposition | None, among: Mask
-) -> Verdict:
+    pod: Applicant,
+    plugins: Iterable[Plugin],
+    view: TableView,
+    nominees: Supposition | None,
+    among: Mask,
+) -> FilterResult:
     """The pod must fit both with the nominated pods and without them, since they may never come."""
-    verdict = Verdict(among)
+    verdict = FilterResult(among)
     if nominees is None:
         _judge(pod, plugins, view, verdict)
         return verdict
-    _judge(pod, plugins, View(view.table, *view.suppositions, nominees), verdict)
+    _judge(pod, plugins, TableView(view.table, *view.suppositions, nominees), verdict)
     expecting = np.zeros_like(among)
     expecting[nominees.rows] = True
-    again = Verdict(verdict.feasible & expecting)
+    again = FilterResult(verdict.feasible & expecting)
     _judge(pod, plugins, view, again)
     feasible = verdict.feasible & (again.feasible | ~expecting)
-    return Verdict(feasible, verdict.objections + again.objections)
+    return FilterResult(feasible, verdict.objections + again.objections)
 
 
-def _judge(pod: Applicant, plugins: Iterable[Plugin], view: View, verdict: Verdict) -> None:
+def _judge(
+    pod: Applicant, plugins: Iterable[Plugin], view: TableView, verdict: FilterResult
+) -> None:
     for plugin in plugins:
         among = verdict.feasible
         for objection in plugin.filter(pod, view, among):

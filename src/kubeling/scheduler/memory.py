@@ -31,7 +31,7 @@ class Nomination(NamedTuple):
     """Their UIDs. A stale cache may not yet show them as terminating."""
 
 
-class Report(NamedTuple):
+class ScheduledCondition(NamedTuple):
     """The PodScheduled condition that a pod is to get."""
 
     reason: str
@@ -47,7 +47,7 @@ class Remedy(NamedTuple):
     """With their UIDs."""
 
 
-class Refusal(NamedTuple):
+class Unschedulable(NamedTuple):
     template: bytes
     """Equal for pods that are bound to get the same answer."""
     profile: str
@@ -55,7 +55,7 @@ class Refusal(NamedTuple):
     message: str
 
 
-class Group(Struct):
+class WaitingGroup(Struct):
     """Pods that wait for the same refusal to end."""
 
     members: OrderedDict[Key, None] = field(default_factory=OrderedDict)
@@ -66,8 +66,8 @@ class Group(Struct):
 class Memory(Struct):
     assumptions: dict[Key, Assumption] = {}
     nominations: dict[Key, Nomination] = {}
-    groups: dict[Refusal, Group] = {}
+    groups: dict[Unschedulable, WaitingGroup] = {}
     faults: dict[Key, int] = {}
-    reports: dict[Key, Report] = {}
+    reports: dict[Key, ScheduledCondition] = {}
     """Those yet to be written."""
     remedies: dict[Key, Remedy] = {}

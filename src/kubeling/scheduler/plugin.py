@@ -13,12 +13,12 @@ from kubeling.client.informer import Informer
 from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.machinery.resources import Resource
 from kubeling.reconcile.plan import Update
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.memory import Assumption, Reservation
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.shapes import shape_of
-from kubeling.scheduler.table.table import Table
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.table import NodeTable
+from kubeling.scheduler.table.view import TableView
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Rejected(Exception):
     """No node will do, whatever is evicted. The text says why."""
 
 
-class Fault(Exception):
+class PluginError(Exception):
     """The attempt has failed, and will be repeated after a back-off. The text says why."""
 
 
@@ -71,7 +71,7 @@ class Applicant:
 
 
 class World(NamedTuple):
-    table: Table
+    table: NodeTable
     informers: Mapping[Resource, Informer]
     reserving: Mapping[Key, Assumption]
     """The pods on their way to being bound for which any plugin holds something."""
@@ -94,11 +94,11 @@ class Plugin:
         """For how many seconds `pre_bind` may keep a pod waiting."""
         return 600
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         """Narrows `wakes_on` for one pod. When in doubt, it says yes."""
         return True
 
-    def observe(self, change: Change) -> None:
+    def observe(self, change: ClusterEvent) -> None:
         """Hears of each change to the resources in `wakes_on`, to keep its caches current."""
 
     def admits(self, pod: Applicant) -> bool:
@@ -109,7 +109,7 @@ class Plugin:
         """May raise Rejected, or give the only nodes that are worth filtering."""
         return None
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         """What it says about nodes that are not `among` those still in the running is ignored."""
         return ()
 
@@ -132,7 +132,7 @@ class Plugin:
         """
         return None
 
-    def claims_behind(self, change: Change) -> Iterable[Key]:
+    def claims_behind(self, change: ClusterEvent) -> Iterable[Key]:
         """Those whose reservations a change may fulfil or break."""
         return map(key_of, change.objects)
 

@@ -11,17 +11,17 @@ from itertools import count
 
 from kubeling.client.informer import Informer
 from kubeling.machinery.objects import Key, Object
-from kubeling.scheduler.changes import Cause, Change
-from kubeling.scheduler.memory import Group, Refusal
+from kubeling.scheduler.changes import Cause, ClusterEvent
+from kubeling.scheduler.memory import Unschedulable, WaitingGroup
 from kubeling.scheduler.plugin import Plugin
 
 
-class Backlog:
+class SchedulingQueue:
     def __init__(
         self,
-        groups: dict[Refusal, Group],
+        groups: dict[Unschedulable, WaitingGroup],
         pods: Informer,
-        plugins_behind: Callable[[Refusal], Iterable[Plugin]],
+        plugins_behind: Callable[[Unschedulable], Iterable[Plugin]],
         on_due: Callable[[], None],
     ) -> None:
         self._groups, self._pods = groups, pods
@@ -30,7 +30,7 @@ class Backlog:
         self._due: dict[Key, int] = {}
         self._tickets = count()
         self._refusals = {key: why for why, group in groups.items() for key in group.members}
-        self._listeners: dict[Hashable, dict[Refusal, list[Plugin]]] = {}
+        self._listeners: dict[Hashable, dict[Unschedulable, list[Plugin]]] = {}
         for refusal in groups:
             self._listen(refusal)
 
@@ -50,11 +50,11 @@ class Backlog:
                 return key
         return None
 
-    def park(self, key: Key, refusal: Refusal) -> None:
+    def park(self, key: Key, refusal: Unschedulable) -> None:
         if self._refusals.get(key) != refusal:
             self._leave_group(key)
             if refusal not in self._groups:
-                self._groups[refusal] = Group()
+                self._groups[refusal] = WaitingGroup()
                 self._listen(refusal)
             self._groups[refusal].members[key] = None
             self._refusals[key] = refusal
@@ -65,7 +65,7 @@ class Backlog:
         self._due.pop(key, None)
         self._leave_group(key)
 
-    def wake(self, change: Change) -> None:
+    def wake(self, change: ClusterEvent) -> None:
         if change.cause is Cause.NODE_ADDED:
             for group in self._groups.values():
                 self._send_scout(group)
@@ -75,11 +75,11 @@ class Backlog:
                 if group.scout is None and self._is_helped(group, plugins, change):
                     self._send_scout(group)
 
-    def _is_helped(self, group: Group, plugins: list[Plugin], change: Change) -> bool:
+    def _is_helped(self, group: WaitingGroup, plugins: list[Plugin], change: ClusterEvent) -> bool:
         pod: Object | None = self._pods.get(next(iter(group.members)))
         return pod is None or any(plugin.may_help(pod, change) for plugin in plugins)
 
-    def _send_scout(self, group: Group) -> None:
+    def _send_scout(self, group: WaitingGroup) -> None:
         if group.scout is None:
             group.scout = next(iter(group.members))
             self.push(group.scout)
@@ -97,7 +97,7 @@ class Backlog:
             group.scout = None
             self._send_scout(group)
 
-    def _listen(self, refusal: Refusal) -> None:
+    def _listen(self, refusal: Unschedulable) -> None:
         for plugin in self._plugins_behind(refusal):
             for cause in plugin.wakes_on:
                 self._listeners.setdefault(cause, {}).setdefault(refusal, []).append(plugin)

@@ -8,11 +8,11 @@ from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of, uid_of, with_status
 from kubeling.machinery.resources import PODS
 from kubeling.machinery.times import timestamp
-from kubeling.reconcile.events import Event, Source
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.disruption import disrupted
 from kubeling.rules.pods import node_of
-from kubeling.scheduler.memory import Memory, Report
+from kubeling.scheduler.memory import Memory, ScheduledCondition
 from kubeling.scheduler.plugins.default_preemption import REASON
 
 _LONGEST_MESSAGE = 1024
@@ -21,17 +21,17 @@ _MOST_CONFLICTS = 5
 
 class Reporter:
     def __init__(
-        self, runner: Runner, memory: Memory, give_up: Callable[[Object, str], None]
+        self, manager: Manager, memory: Memory, give_up: Callable[[Object, str], None]
     ) -> None:
-        self._runner, self._memory, self._give_up = runner, memory, give_up
-        self._client = runner.client.named("kube-scheduler")
-        self._pods = runner.informers[PODS]
+        self._manager, self._memory, self._give_up = manager, memory, give_up
+        self._client = manager.client.named("kube-scheduler")
+        self._pods = manager.informers[PODS]
 
     def complain(self, pod: Object, message: str) -> None:
         if len(message) > _LONGEST_MESSAGE:
             message = f"{message[: _LONGEST_MESSAGE - 4]} ..."
         event = Event(pod, "FailedScheduling", message, warning=True, may_combine=False)
-        self._runner.recorder.record(Source(pod["spec"]["schedulerName"]), event)
+        self._manager.recorder.record(EventSource(pod["spec"]["schedulerName"]), event)
 
     async def write_status(self, key: Key) -> None:
         """If the write fails, the report stays for the queue's next try."""
@@ -41,7 +41,7 @@ class Reporter:
             nomination = self._memory.nominations.get(key)
             wanted = with_status(pod, nominatedNodeName=nomination.node if nomination else None)
             if report:
-                wanted = _unscheduled(wanted, report, timestamp(self._runner.clock.now()))
+                wanted = _unscheduled(wanted, report, timestamp(self._manager.clock.now()))
             if wanted["status"] != pod["status"]:
                 await self._client.update(PODS, wanted, "status")
         if reports.get(key) is report:
@@ -68,7 +68,7 @@ class Reporter:
             if not victim or uid_of(victim) != uid or is_terminating(victim):
                 return
             try:
-                marked = disrupted(victim, REASON, message, timestamp(self._runner.clock.now()))
+                marked = disrupted(victim, REASON, message, timestamp(self._manager.clock.now()))
                 await self._client.update(PODS, marked, "status")
                 await self._client.delete(PODS, key_of(victim), {"preconditions": {"uid": uid}})
             except Conflict:
@@ -77,11 +77,13 @@ class Reporter:
                 victim = await self._client.get(PODS, key)
             else:
                 why = f"Preempted by pod {uid_of(preemptor)} on node {node}"
-                self._runner.recorder.record(Source(scheduler), Event(victim, "Preempted", why))
+                self._manager.recorder.record(
+                    EventSource(scheduler), Event(victim, "Preempted", why)
+                )
                 return
 
 
-def _unscheduled(pod: Object, report: Report, now: str) -> Object:
+def _unscheduled(pod: Object, report: ScheduledCondition, now: str) -> Object:
     condition: Object = {"type": "PodScheduled", "status": "False", "lastProbeTime": None}
     condition |= report._asdict() | {"observedGeneration": pod["metadata"]["generation"]}
     return with_status(pod, conditions=set_condition(conditions_of(pod), condition, now))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kubeling.machinery import resources
 from kubeling.machinery.objects import Key, Object
 from kubeling.machinery.resources import NODES, PODS, Resource
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.scheduler.memory import Memory
 from kubeling.scheduler.pending import Queues, is_pending
 
@@ -32,22 +32,22 @@ _MOST_UNTRACKED = 400
 
 
 class Scheduler:
-    def __init__(self, runner: Runner, settings: "KubeSchedulerConfiguration | None") -> None:
-        self._runner, self._settings = runner, settings
-        self._memory = runner.remember("scheduler", Memory)
+    def __init__(self, manager: Manager, settings: "KubeSchedulerConfiguration | None") -> None:
+        self._manager, self._settings = manager, settings
+        self._memory = manager.remember("scheduler", Memory)
         self._running: Engine | None = None
         self._started = False
         self._queues = Queues(
-            runner.queue("scheduler", lambda _: self._engine.decide(), workers=1),
-            runner.queue("scheduler/retries", self._retry),
-            runner.queue("scheduler/bindings", lambda k: self._engine.binder.work(k), workers=64),
-            runner.queue("scheduler/reports", lambda k: self._engine.reporter.write_status(k)),
-            runner.queue("scheduler/remedies", lambda k: self._engine.reporter.make_room(k)),
+            manager.queue("scheduler", lambda _: self._engine.decide(), workers=1),
+            manager.queue("scheduler/retries", self._retry),
+            manager.queue("scheduler/bindings", lambda k: self._engine.binder.work(k), workers=64),
+            manager.queue("scheduler/reports", lambda k: self._engine.reporter.write_status(k)),
+            manager.queue("scheduler/remedies", lambda k: self._engine.reporter.make_room(k)),
         )
         for resource in WATCHED:
-            runner.informer(resource).on_change(partial(self._observe, resource))
-        runner.before_start(self._start)
-        runner.after_stop(self._stop)
+            manager.informer(resource).on_change(partial(self._observe, resource))
+        manager.before_start(self._start)
+        manager.after_stop(self._stop)
 
     @property
     def _engine(self) -> "Engine":
@@ -56,12 +56,12 @@ class Scheduler:
             from kubeling.scheduler.engine import Engine
 
             settings = self._settings or KubeSchedulerConfiguration()
-            self._running = Engine(self._runner, settings, self._memory, self._queues)
+            self._running = Engine(self._manager, settings, self._memory, self._queues)
         return self._running
 
     async def _start(self) -> None:
         self._started = True
-        if any(map(is_pending, self._runner.informers[PODS].all())):
+        if any(map(is_pending, self._manager.informers[PODS].all())):
             # A fork drops this work. Its pods wait on as they did, and need the engine to wake.
             self._queues.retries.add(None)
             if self._memory != Memory():
@@ -70,7 +70,7 @@ class Scheduler:
             _ = self._engine
 
     def _is_large(self) -> bool:
-        informers = self._runner.informers
+        informers = self._manager.informers
         return len(informers[NODES].all()) + len(informers[PODS].all()) > _MOST_UNTRACKED
 
     async def _stop(self) -> None:
@@ -81,8 +81,8 @@ class Scheduler:
         try:
             engine = self._engine
         except Exception as error:
-            return self._runner.outages.report(_NAME, error)
-        self._runner.outages.end(_NAME)
+            return self._manager.outages.report(_NAME, error)
+        self._manager.outages.end(_NAME)
         engine.retry(key)
         return None
 
@@ -97,10 +97,10 @@ class Scheduler:
 
     def _loads(self) -> bool:
         """An informer's handler must not fail, so a queue tries again, and then takes all pods."""
-        if _NAME not in self._runner.outages.causes:
+        if _NAME not in self._manager.outages.causes:
             try:
                 _ = self._engine
             except Exception as error:
-                self._runner.outages.report(_NAME, error)
+                self._manager.outages.report(_NAME, error)
                 self._queues.retries.add(None)
         return self._running is not None

@@ -7,11 +7,11 @@ from kubeling.client.informer import Informer
 from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import Key, Object, dig, key_of, name_of
 from kubeling.rules.pods import is_finished, node_of
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.memory import Assumption, Memory, Nomination
 from kubeling.scheduler.plugin import Applicant
-from kubeling.scheduler.table.shapes import Shape, shape_of
-from kubeling.scheduler.table.table import Resident, Table
+from kubeling.scheduler.table.shapes import PodShape, shape_of
+from kubeling.scheduler.table.table import NodeTable, Resident
 from kubeling.scheduler.table.view import Supposition
 
 _NODE_FACTS = (
@@ -20,16 +20,16 @@ _NODE_FACTS = (
     (Cause.NODE_ALLOCATABLE, ("status", "allocatable")),
     (Cause.NODE_OTHER, ("status", "images")),
 )
-_POD_OTHER = Change(Cause.POD_OTHER)
+_POD_OTHER = ClusterEvent(Cause.POD_OTHER)
 
 
 class Tracker:
     def __init__(self, memory: Memory, nodes: Informer, pods: Informer) -> None:
-        self.table = Table()
+        self.table = NodeTable()
         self.assumptions, self.nominations = memory.assumptions, memory.nominations
         self.reserving = {key: each for key, each in self.assumptions.items() if each.reservations}
-        self.on_change: Callable[[Change], None] = lambda change: None
-        self._nominees: dict[Key, tuple[Object, Shape]] = {}
+        self.on_change: Callable[[ClusterEvent], None] = lambda change: None
+        self._nominees: dict[Key, tuple[Object, PodShape]] = {}
         for node in nodes.all():
             self.table.put_node(name_of(node), node)
         for pod in pods.all():
@@ -47,7 +47,7 @@ class Tracker:
             self.table.nodes.objects[self.table.nodes.rows[name]] = new
             causes = [Cause.NODE_OTHER] if _lesser_facts(old) != _lesser_facts(new) else []
         for cause in causes:
-            self.on_change(Change(cause))
+            self.on_change(ClusterEvent(cause))
 
     def see_pod(self, old: Object | None, new: Object | None) -> None:
         key = key_of(new or old or {})
@@ -59,7 +59,7 @@ class Tracker:
             assumption = self._unassume(key)
             self._occupy(key, new, node)
             if assumption and assumption.node != node:
-                self.on_change(Change(Cause.RESERVATION_ENDED))
+                self.on_change(ClusterEvent(Cause.RESERVATION_ENDED))
         elif key in self.assumptions:
             self._occupy(key, new, self.assumptions[key].node)
         elif key in self.nominations:
@@ -76,7 +76,7 @@ class Tracker:
         if assumption := self._unassume(key):
             self._vacate(key)
             if assumption.reservations:
-                self.on_change(Change(Cause.RESERVATION_ENDED))
+                self.on_change(ClusterEvent(Cause.RESERVATION_ENDED))
 
     def nominate(self, key: Key, wish: tuple[Object, Nomination] | None) -> None:
         before, known = self.nominations.pop(key, None), self._nominees.pop(key, None)
@@ -86,7 +86,7 @@ class Tracker:
         if before and known:
             same_place = wish and wish[1].node == before.node
             if not (same_place and self._nominees[key][1].key == known[1].key):
-                self.on_change(Change(Cause.POD_LEFT, (known[1],)))
+                self.on_change(ClusterEvent(Cause.POD_LEFT, (known[1],)))
 
     def nominees_ahead_of(self, pod: Applicant) -> Supposition | None:
         if not self._nominees:
@@ -113,7 +113,7 @@ class Tracker:
         self.reserving.pop(key, None)
         return self.assumptions.pop(key, None)
 
-    def _occupy(self, key: Key, pod: Object, node: str, shape: Shape | None = None) -> None:
+    def _occupy(self, key: Key, pod: Object, node: str, shape: PodShape | None = None) -> None:
         known = self.table.residents.get(key)
         if known and self.table.nodes.names[known.row] != node:
             self._vacate(key)
@@ -129,14 +129,14 @@ class Tracker:
             return
         self.table.place(pod, shape, node)
         if known:
-            self.on_change(Change(Cause.POD_CHANGED, (known.shape, shape)))
+            self.on_change(ClusterEvent(Cause.POD_CHANGED, (known.shape, shape)))
         else:
-            self.on_change(Change(Cause.POD_PLACED, (shape,)))
+            self.on_change(ClusterEvent(Cause.POD_PLACED, (shape,)))
 
     def _vacate(self, key: Key) -> None:
         if known := self.table.residents.get(key):
             self.table.remove(key)
-            self.on_change(Change(Cause.POD_LEFT, (known.shape,)))
+            self.on_change(ClusterEvent(Cause.POD_LEFT, (known.shape,)))
 
 
 def _same_shape(old: Object, new: Object) -> bool:

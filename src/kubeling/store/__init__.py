@@ -10,7 +10,7 @@ from kubeling.store.contract import (
     WriteConflict,
 )
 from kubeling.store.memory import MemoryStore
-from kubeling.store.watch_cache import Author, Change, Compacted, Mirror, Table
+from kubeling.store.watch_cache import Author, Change, Compacted, Table, WatchCache
 
 __all__ = [
     "Author",
@@ -19,11 +19,11 @@ __all__ = [
     "Fence",
     "Fenced",
     "MemoryStore",
-    "Mirror",
     "Store",
     "StoreError",
     "Table",
     "Unavailable",
+    "WatchCache",
     "Write",
     "WriteConflict",
 ]

@@ -9,7 +9,7 @@ import msgspec
 from kubeling.machinery.objects import Key, Object, revision_of, with_metadata
 from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.sharing import share_parts
-from kubeling.store.watch_cache import Mirror
+from kubeling.store.watch_cache import WatchCache
 
 
 class StoreError(SetupError):
@@ -25,7 +25,7 @@ class Fenced(StoreError):
 
 
 class WriteConflict(Exception):
-    """The object is not at the expected revision. The mirror already shows its actual one."""
+    """The object is not at the expected revision. The cache already shows its actual one."""
 
 
 class Fence(NamedTuple):
@@ -51,8 +51,8 @@ class Store(ABC):
     is_shared = False
     """Whether other processes may write to it too."""
 
-    def __init__(self, mirror: Mirror) -> None:
-        self.mirror = mirror
+    def __init__(self, cache: WatchCache) -> None:
+        self.cache = cache
         self._room_listeners: list[Callable[[], None]] = []
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Store(ABC):
         """Compare and swap. Returns the object with its new resourceVersion, once published."""
 
     async def catch_up(self) -> None:
-        """Returns when the mirror shows every write acknowledged so far, by any process."""
+        """Returns when the cache shows every write acknowledged so far, by any process."""
         return
 
     async def check(self) -> None:
@@ -83,13 +83,13 @@ class Store(ABC):
             listener()
 
     def _obstacle(self, write: Write) -> Exception | None:
-        """Why the write cannot be made, as far as the mirror shows."""
+        """Why the write cannot be made, as far as the cache shows."""
         if write.fence and not self._holds(*write.fence):
             return Fenced("this process is no longer the leader")
         return None if self._holds(write.table, write.key, write.expected) else WriteConflict()
 
     def _holds(self, table: str, key: Key, revision: int) -> bool:
-        current = self.mirror.table(table).get(key)
+        current = self.cache.table(table).get(key)
         return revision == (revision_of(current) if current else 0)
 
 

@@ -2,15 +2,15 @@
 
 from kubeling.machinery.objects import Object
 from kubeling.store.contract import Store, Write
-from kubeling.store.watch_cache import Mirror
+from kubeling.store.watch_cache import WatchCache
 
 
 class MemoryStore(Store):
-    def __init__(self, mirror: Mirror | None = None) -> None:
-        super().__init__(mirror or Mirror())
+    def __init__(self, cache: WatchCache | None = None) -> None:
+        super().__init__(cache or WatchCache())
 
     async def commit(self, write: Write) -> Object:
         if obstacle := self._obstacle(write):
             raise obstacle
-        revision = self.mirror.revision + 1
-        return self.mirror.publish(write.table, write.key, write.obj, revision, write.deletes)
+        revision = self.cache.revision + 1
+        return self.cache.publish(write.table, write.key, write.obj, revision, write.deletes)

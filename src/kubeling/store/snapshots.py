@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from kubeling.machinery.objects import Key, Object
 from kubeling.store.contract import stored_object
-from kubeling.store.watch_cache import Mirror, with_revision
+from kubeling.store.watch_cache import WatchCache, with_revision
 
 _MARGIN = 10**9
 
 
-class Entry(NamedTuple):
+class SnapshotEntry(NamedTuple):
     table: str
     key: Key
     body: bytes
@@ -19,9 +19,9 @@ class Entry(NamedTuple):
 
 class Snapshot(NamedTuple):
     revision: int
-    entries: list[Entry]
+    entries: list[SnapshotEntry]
 
-    def as_mirror(self) -> Mirror:
+    def as_cache(self) -> WatchCache:
         """Uses the entries up, so that objects and their bytes are never all in memory together."""
         tables: dict[str, dict[str, dict[str, Object]]] = {}
         self.entries.sort(key=lambda entry: entry.revision, reverse=True)
@@ -29,10 +29,10 @@ class Snapshot(NamedTuple):
             table, (namespace, name), body, revision = self.entries.pop()
             objects = tables.setdefault(table, {}).setdefault(namespace, {})
             objects[name] = with_revision(stored_object(body), revision)
-        mirror = Mirror(self.revision)
+        cache = WatchCache(self.revision)
         for table, namespaces in tables.items():
-            mirror.table(table).load(namespaces)
-        return mirror
+            cache.table(table).load(namespaces)
+        return cache
 
     def renumbered(self) -> "Snapshot":
         """Past every revision that a client may have seen since, so that its watch gets 410.

@@ -37,7 +37,7 @@ def may_use_reserve(write: Write, old: Object | None) -> bool:
     return growth <= (_STATUS_REPORT if reports_status else _SMALL_EDIT)
 
 
-class Shortage:
+class SpaceShortage:
     """Lasts from a refused write until there is room again, which it looks for and announces."""
 
     def __init__(

@@ -14,7 +14,7 @@ from kubeling.machinery.objects import Object
 from kubeling.store.acknowledged import Acknowledgements
 from kubeling.store.contract import Store, StoreError, Write, stored_bytes
 from kubeling.store.snapshots import Snapshot
-from kubeling.store.space import Shortage, may_use_reserve
+from kubeling.store.space import SpaceShortage, may_use_reserve
 from kubeling.store.sqlite_file import install_snapshot, read_snapshot
 from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, SqliteWriter, row_for
 
@@ -39,19 +39,19 @@ class SqliteStore(Store):
         try:
             if not path.exists():
                 install_snapshot(path, Snapshot(1, []))
-            super().__init__(read_snapshot(path).as_mirror())
+            super().__init__(read_snapshot(path).as_cache())
             self._file = SqliteWriter(path)
             self._acknowledgements = Acknowledgements(path)
         except sqlite3.Error as error:
             is_full = shutil.disk_usage(path.parent).free < _ROOM_TO_OPEN
             cause = "the disk is full; make room" if is_full else error
             raise StoreError(f"cannot write to {path}: {cause}") from None
-        self._acknowledgements.note(self.mirror.revision)
-        self._last_revision = self.mirror.revision
+        self._acknowledgements.note(self.cache.revision)
+        self._last_revision = self.cache.revision
         self._waiting: deque[_Pending] = deque()
         self._flusher: asyncio.Task[None] | None = None
         self._failure = ""
-        self._shortage = Shortage(self.check_space, self._announce_room)
+        self._shortage = SpaceShortage(self.check_space, self._announce_room)
         self._margin = self._file.reserve.size // 8
         """With less room than this the disk counts as full. No more is used between two looks."""
         self._room, self._measured_at = 0, 0.0
@@ -126,7 +126,7 @@ class SqliteStore(Store):
         self._acknowledgements.note(self._last_revision)
         for revision, (write, body, outcome) in enumerate(batch, first):
             table, key, size = write.table, write.key, len(body)
-            stored = self.mirror.publish(table, key, write.obj, revision, write.deletes, size)
+            stored = self.cache.publish(table, key, write.obj, revision, write.deletes, size)
             if not outcome.cancelled():
                 outcome.set_result(stored)
             if (revision - first + 1) % PER_PASS == 0:
@@ -143,7 +143,7 @@ class SqliteStore(Store):
             if each.room_needed <= room:
                 if not write.expected:
                     self._shortage.wanted = 0
-            elif not may_use_reserve(write, self.mirror.table(write.table).get(write.key)):
+            elif not may_use_reserve(write, self.cache.table(write.table).get(write.key)):
                 self._shortage.note_refusal(each.room_needed)
                 if not each.outcome.cancelled():
                     each.outcome.set_exception(self._file.refusal())

@@ -11,7 +11,7 @@ from kubeling.store.acknowledged import last_acknowledged, note_of
 from kubeling.store.contract import StoreError
 from kubeling.store.disk_reserve import reserve_of
 from kubeling.store.flushing import flush
-from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 
 FORMAT_VERSION = 1
 
@@ -133,7 +133,7 @@ def _check_format(path: Path, connection: sqlite3.Connection) -> None:
         )
 
 
-def _checked_entries(path: Path, connection: sqlite3.Connection, head: int) -> list[Entry]:
+def _checked_entries(path: Path, connection: sqlite3.Connection, head: int) -> list[SnapshotEntry]:
     (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
     if verdict != "ok":
         raise _damaged(path, " ".join(verdict.split()))
@@ -142,7 +142,7 @@ def _checked_entries(path: Path, connection: sqlite3.Connection, head: int) -> l
     for revision, table, namespace, name, body, checksum in rows:
         if not isinstance(body, bytes) or zlib.crc32(body) != checksum or revision > head:
             raise _damaged(path, f"{table} {name} fails its checksum")
-        entries.append(Entry(table, (namespace, name), body, revision))
+        entries.append(SnapshotEntry(table, (namespace, name), body, revision))
     return entries
 
 

@@ -227,7 +227,7 @@ def _prefix(namespace: str) -> str:
     return namespace + "/"
 
 
-class Mirror:
+class WatchCache:
     def __init__(self, revision: int = 1) -> None:
         self.revision = revision
         self._opened_at = revision
@@ -261,7 +261,7 @@ class Mirror:
         self._gap_listeners[listener] = None
         return lambda: self._gap_listeners.pop(listener, None)
 
-    def become(self, other: "Mirror") -> None:
+    def become(self, other: "WatchCache") -> None:
         """Skips ahead, when the changes that lie between are lost."""
         for listener in list(self._gap_listeners):
             listener()
@@ -269,9 +269,9 @@ class Mirror:
         for name in sorted({*self._tables, *other._tables}):
             self.table(name).become(other.table(name))
 
-    def copy(self) -> "Mirror":
+    def copy(self) -> "WatchCache":
         """Shares the objects, which never change, and nothing else."""
-        twin = Mirror(self._opened_at)
+        twin = WatchCache(self._opened_at)
         twin.revision = self.revision
         twin._tables = {name: table.copy() for name, table in self._tables.items()}
         return twin

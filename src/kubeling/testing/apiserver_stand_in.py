@@ -12,9 +12,9 @@ from pathlib import Path
 
 from kubeling.assembly import loops
 from kubeling.assembly.assembly import Assembly
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
-from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.control.snapshots import Recipe
 from kubeling.machinery.setup_error import SetupError
@@ -61,7 +61,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return flags
 
 
-class _GivenEndpoint(Endpoint):
+class _GivenEndpoint(ApiEndpoint):
     """envtest makes the certificates itself."""
 
     def __init__(self, flags: argparse.Namespace) -> None:
@@ -76,12 +76,14 @@ class _GivenEndpoint(Endpoint):
 
 
 def _assemble(flags: argparse.Namespace) -> Assembly:
-    parts = Parts.without(() if flags.kubeling_controllers else ("controllers", "scheduler"))
+    parts = DisabledComponents.without(
+        () if flags.kubeling_controllers else ("controllers", "scheduler")
+    )
     nodes = simulated_nodes(flags.kubeling_nodes)
     recipe = Recipe(
         virtual=False, seed=None, nodes=nodes, parts=parts, configuration=Configuration()
     )
-    assembly = recipe.assemble(recipe.empty_foundation())
+    assembly = recipe.assemble(recipe.empty_cluster_state())
     registry = assembly.registry
     try:
         registry.service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)

@@ -27,20 +27,20 @@ NEWCOMERS = ""
 do not pay for what the other anonymous ones hold."""
 
 
-class Holder(Protocol):
+class MemoryHolder(Protocol):
     def evict(self) -> None:
         """Lets go of all that it holds, and hangs up."""
 
 
-class Budget:
+class MemoryBudget:
     def __init__(self) -> None:
         self.total = 0
         self._by_user: Counter[str] = Counter()
-        self._charges: dict[Holder, tuple[str, int]] = {}
-        self._last_progress: dict[str, dict[Holder, float]] = {}
+        self._charges: dict[MemoryHolder, tuple[str, int]] = {}
+        self._last_progress: dict[str, dict[MemoryHolder, float]] = {}
         """Of each user's holders, the earliest first."""
 
-    def charge(self, holder: Holder, user: str, size: int) -> None:
+    def charge(self, holder: MemoryHolder, user: str, size: int) -> None:
         """Replaces the holder's last charge, and counts as progress. It may evict any holder."""
         self.release(holder)
         size = min(size, STALLED_BYTES)  # one reply may always be sent, however long
@@ -52,7 +52,7 @@ class Budget:
             self.release(victim)
             victim.evict()
 
-    def release(self, holder: Holder) -> None:
+    def release(self, holder: MemoryHolder) -> None:
         if holder not in self._charges:
             return
         user, size = self._charges.pop(holder)
@@ -62,7 +62,7 @@ class Budget:
         if not self._last_progress[user]:
             del self._last_progress[user], self._by_user[user]
 
-    def _victim(self) -> Holder | None:
+    def _victim(self) -> MemoryHolder | None:
         if self.total <= STALLED_BYTES:
             return None
         user, share = self._by_user.most_common(1)[0]
@@ -77,9 +77,9 @@ class Budget:
 
 class Budgets:
     def __init__(self) -> None:
-        self._essential, self._general = Budget(), Budget()
+        self._essential, self._general = MemoryBudget(), MemoryBudget()
 
-    def of(self, user: User) -> Budget:
+    def of(self, user: User) -> MemoryBudget:
         is_essential = MASTERS in user.groups or NODE_GROUP in user.groups
         return self._essential if is_essential else self._general
 

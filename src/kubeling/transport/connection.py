@@ -2,7 +2,7 @@
 
 Three rules keep a client from making the server hold much. Reading pauses while no handler has
 asked for what has come. Writing waits while the client is behind. And whatever waits on the client
-all the same, such as half of an allowed body, is charged to a `Budget`, which may end it.
+all the same, such as half of an allowed body, is charged to a `MemoryBudget`, which may end it.
 """
 
 import asyncio
@@ -13,10 +13,17 @@ from collections import deque
 from typing import cast
 
 from kubeling.machinery.users import ANONYMOUS
-from kubeling.transport.budget import NEWCOMERS, Budget, shared_budgets
+from kubeling.transport.budget import NEWCOMERS, MemoryBudget, shared_budgets
 from kubeling.transport.client import Unreachable
 from kubeling.transport.lingering import LingeringSockets
-from kubeling.transport.messages import BodyLost, Handler, HttpResponse, Peer, Refusal, Refuser
+from kubeling.transport.messages import (
+    BodyLost,
+    Handler,
+    HttpResponse,
+    Peer,
+    Refuser,
+    UnreadableRequest,
+)
 from kubeling.transport.parsing import Incoming, RequestParser
 from kubeling.transport.sending import PIECE_BYTES, send_chunks, send_in_pieces
 
@@ -76,7 +83,7 @@ class Connection(asyncio.Protocol):
         self._writable.set()
         self._waiting_since = self._loop.time()
         self._unsent_bytes = self._message_bytes = self._unaccounted_bytes = 0
-        self._charged_to: Budget | None = None
+        self._charged_to: MemoryBudget | None = None
         self._lingering: socket.socket | None = None
         self._is_closed = False
 
@@ -120,7 +127,7 @@ class Connection(asyncio.Protocol):
             try:
                 if (early := self._parser.feed(data)) is not None:
                     self._raw = bytearray(early)
-            except Refusal as refusal:
+            except UnreadableRequest as refusal:
                 self._refuse(refusal.status, refusal.reason)
         self._arrived.set()
         self._unaccounted_bytes += len(data)

@@ -12,7 +12,7 @@ from kubeling.machinery.users import ANONYMOUS, User
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 
 
-class Refusal(Exception):
+class UnreadableRequest(Exception):
     """The bytes are no request that can be served, and none can follow them."""
 
     def __init__(self, status: int, reason: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import httptools
 from msgspec import Struct
 
-from kubeling.transport.messages import HttpRequest, Peer, Refusal, parse_query
+from kubeling.transport.messages import HttpRequest, Peer, UnreadableRequest, parse_query
 
 MAX_HEADER_BYTES = 1024 * 1024
 MAX_BODY_BYTES = 3 * 1024 * 1024
@@ -68,13 +68,15 @@ class RequestParser:
             return data[upgrade.args[0] :]
         except httptools.HttpParserError as error:
             cause = error.__context__
-            if isinstance(cause, Refusal):
-                raise Refusal(cause.status, cause.reason) from None
-            raise Refusal(400, f"malformed HTTP request: {error}") from None
+            if isinstance(cause, UnreadableRequest):
+                raise UnreadableRequest(cause.status, cause.reason) from None
+            raise UnreadableRequest(400, f"malformed HTTP request: {error}") from None
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEADER_BYTES:
-                raise Refusal(431, f"request headers too large: limit is {MAX_HEADER_BYTES}")
+                raise UnreadableRequest(
+                    431, f"request headers too large: limit is {MAX_HEADER_BYTES}"
+                )
         return None
 
     def close(self) -> None:
@@ -93,7 +95,7 @@ class RequestParser:
         if self.incoming:
             return  # a trailer, which comes too late to have a say
         if len(self._headers) == MAX_FIELDS:
-            raise Refusal(431, f"too many request headers: limit is {MAX_FIELDS}")
+            raise UnreadableRequest(431, f"too many request headers: limit is {MAX_FIELDS}")
         self._headers.append((name.decode("latin-1").lower(), value.decode(errors="replace")))
 
     def on_headers_complete(self) -> None:
@@ -104,7 +106,7 @@ class RequestParser:
         _check_size(length or 0)
         path, _, query = target.decode(errors="replace").partition("?")
         if (parameters := query.count("&")) >= MAX_FIELDS:
-            raise Refusal(400, f"too many query parameters: limit is {MAX_FIELDS}")
+            raise UnreadableRequest(400, f"too many query parameters: limit is {MAX_FIELDS}")
         method = parser.get_method().decode()
         request = HttpRequest(method, path, parse_query(query), headers, b"", self._peer, query)
         size = _REQUEST_BYTES + 2 * len(target) + _FIELD_BYTES * (len(headers) + parameters)
@@ -142,4 +144,4 @@ class RequestParser:
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise Refusal(413, f"Request entity too large: limit is {MAX_BODY_BYTES}")
+        raise UnreadableRequest(413, f"Request entity too large: limit is {MAX_BODY_BYTES}")

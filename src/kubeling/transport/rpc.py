@@ -70,7 +70,7 @@ class Tls(NamedTuple):
     certificate: bytes | None = None
 
 
-class Channel:
+class GrpcChannel:
     def __init__(
         self, target: str, messages: Messages, tls: Tls | None = None, *, pings: bool = False
     ) -> None:

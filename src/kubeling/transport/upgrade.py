@@ -20,7 +20,7 @@ class _Reader(asyncio.StreamReader):
         self.feed_eof()
 
 
-class Upstream:
+class BackendStream:
     """A `Duplex`. Whoever gets one must close it."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -51,7 +51,7 @@ class Upstream:
 
 async def request_upgrade(
     method: str, target: Target, protocol: str, headers: Iterable[tuple[str, str]]
-) -> tuple[HttpResponse, Upstream | None]:
+) -> tuple[HttpResponse, BackendStream | None]:
     """The server's reply, and the connection if that reply is a yes. Raises Unreachable."""
     url = urlsplit(target.url)
     lines = [f"{method} {url.path}{'?' if url.query else ''}{url.query} HTTP/1.1"]
@@ -69,7 +69,7 @@ async def request_upgrade(
         if response.status != 101:
             return response, None
         cleanup.pop_all()
-    return response, Upstream(reader, writer)
+    return response, BackendStream(reader, writer)
 
 
 async def _connect(target: Target) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
@@ -98,7 +98,7 @@ async def _read_reply(reader: asyncio.StreamReader) -> HttpResponse:
     return HttpResponse(status, await reader.readexactly(min(size, _CHUNK_BYTES)), "", headers)
 
 
-async def splice(client: Duplex, server: Upstream, linger: float = 0) -> None:
+async def splice(client: Duplex, server: BackendStream, linger: float = 0) -> None:
     """Carries bytes both ways, each no faster than they are taken, until either side leaves.
 
     Hanging up on a client that still sends resets the connection, and loses what it has not yet

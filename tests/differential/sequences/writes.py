@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from kubeling.machinery.objects import canonical
-from kubeling.machinery.schema.catalog import Type, type_of
+from kubeling.machinery.schema.catalog import SchemaType, type_of
 from tests.differential.sequences import edits
 
 _MANAGERS = ("first", "second", "third", "kubectl")
@@ -15,7 +15,7 @@ class Version(NamedTuple):
     """An object as one version of its kind has it."""
 
     sample: dict
-    type: Type
+    type: SchemaType
     collection: str
     subresources: list[str]
     built_in: bool

@@ -15,7 +15,7 @@ def probed(script=None, policy="Always", **probes):
 def test_a_pod_whose_probes_pass_is_ready_at_once_and_keeps_no_timer(cluster):
     cluster.apply(probed(startupProbe=probe(), readinessProbe=probe(), livenessProbe=probe()))
     assert status(cluster)["ready"]
-    timers = cluster._assembly.foundation.clock._current
+    timers = cluster._assembly.cluster_state.clock._current
     assert [part for part, _ in timers if part in ("probes", "kubelet")] == []
 
 

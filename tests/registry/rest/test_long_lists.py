@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubeling.registry.rest import reading
-from kubeling.store import Mirror
+from kubeling.store import WatchCache
 from tests.support.objects import named
 
 KEYS = [(namespace, name) for namespace in ("a", "a-b", "b") for name in "123"]
@@ -15,7 +15,7 @@ KEYS = [(namespace, name) for namespace in ("a", "a-b", "b") for name in "123"]
 def test_writes_between_its_turns_do_not_show(monkeypatch, limit):
     def write(key, deleted=False):
         obj = named(key[1], namespace=key[0])
-        mirror.publish("things", key, obj, mirror.revision + 1, deleted)
+        cache.publish("things", key, obj, cache.revision + 1, deleted)
 
     async def disturb():
         for namespace, name in reversed(KEYS):
@@ -24,11 +24,11 @@ def test_writes_between_its_turns_do_not_show(monkeypatch, limit):
             await asyncio.sleep(0)
 
     async def listing():
-        scan = reading.scan_in_turns(table, "", None, mirror.revision, limit)
+        scan = reading.scan_in_turns(table, "", None, cache.revision, limit)
         return (await asyncio.gather(scan, disturb()))[0]
 
     monkeypatch.setattr(reading, "_SCANNED_AT_ONCE", 2)
-    table = (mirror := Mirror()).table("things")
+    table = (cache := WatchCache()).table("things")
     for key in KEYS:
         write(key)
     before = table.scan()

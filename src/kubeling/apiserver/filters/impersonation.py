@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from kubeling.machinery import errors
 from kubeling.machinery.identities import account_groups, account_of, with_standing
 from kubeling.machinery.users import User
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest.registry import Registry
 
@@ -37,8 +37,8 @@ def impersonated(registry: Registry, sender: User, headers: Sequence[tuple[str, 
     return User(name, with_standing(name, groups), uid, extra)
 
 
-def _needed(sender: User, target: User) -> Iterator[Access]:
-    access = partial(Access, sender, "impersonate")
+def _needed(sender: User, target: User) -> Iterator[AuthorizationAttributes]:
+    access = partial(AuthorizationAttributes, sender, "impersonate")
     if account := account_of(target.name):
         yield access(resource="serviceaccounts", namespace=account[0], name=account[1])
     else:

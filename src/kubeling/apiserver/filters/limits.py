@@ -4,7 +4,7 @@ import asyncio
 
 from kubeling.machinery import errors
 from kubeling.machinery.times import parse_duration
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.transport.messages import HttpRequest
 
 MAX_READ_ONLY = 400
@@ -42,11 +42,11 @@ class Seats:
             raise errors.TooManyRequests(message, {"retryAfterSeconds": 1}) from None
 
 
-def is_long_running(access: Access) -> bool:
+def is_long_running(access: AuthorizationAttributes) -> bool:
     return access.verb == "watch" or access.subresource in _STREAMS
 
 
-def is_exempt(access: Access) -> bool:
+def is_exempt(access: AuthorizationAttributes) -> bool:
     """A busy server is not an ill one, so its probes are always answered."""
     return is_long_running(access) or access.path.startswith(_PROBES)
 

@@ -4,7 +4,7 @@ import msgspec
 
 from kubeling.apiserver.bodies import JSON
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.documents import Document
+from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.handlers.discovery import Version, by_group, resources_of, served_versions
 from kubeling.apiserver.replies import media_ranges
 from kubeling.machinery.objects import Object, filled
@@ -33,7 +33,7 @@ def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
     ]
     type_meta = {"kind": _FORM["as"], "apiVersion": f"{_FORM['g']}/{_FORM['v']}"}
     body = msgspec.json.encode(type_meta | {"metadata": {}, "items": groups}) + b"\n"
-    return Document.of(body).reply(call.http, _MEDIA, "public")
+    return HashedDocument.of(body).reply(call.http, _MEDIA, "public")
 
 
 def _version(registry: Registry, version: Version) -> Object:

@@ -13,7 +13,7 @@ from kubeling.machinery.resources import API_SERVICES
 from kubeling.registry.aggregator.delegation import api_version_of, is_delegated
 from kubeling.registry.kinds.apiregistration.local import local_spec
 from kubeling.registry.rest.catalog import version_rank
-from kubeling.registry.rest.kind import Connection, Kind
+from kubeling.registry.rest.kind import Kind, StreamSubresource
 from kubeling.registry.rest.registry import Registry
 
 
@@ -116,7 +116,7 @@ def _resources(kind: Kind) -> Iterator[Object]:
     subresources = kind.subresources
     for each in sorted(subresources, key=lambda s: s.name) if kind.built_in else subresources:
         entry = common | {"name": f"{resource.plural}/{each.name}", "verbs": each.verbs}
-        if isinstance(each, Connection):
+        if isinstance(each, StreamSubresource):
             entry["kind"] = each.kind
         elif each.body:
             body = each.body.resource

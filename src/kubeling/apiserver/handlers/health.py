@@ -41,8 +41,8 @@ async def _failure_of(check: Awaitable[None]) -> str:
 async def _components(registry: Registry) -> str:
     return "; ".join(
         f"{part} could not start ({cause}) and is being tried again"
-        for runner in registry.runners
-        for part, cause in runner.outages.causes.items()
+        for manager in registry.managers
+        for part, cause in manager.outages.causes.items()
     )
 
 

@@ -5,7 +5,7 @@ from kubeling.apiserver.replies import reply
 from kubeling.machinery.errors import not_found
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.times import timestamp
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.store import Change, Table
 from kubeling.transport.messages import HttpResponse
@@ -17,8 +17,11 @@ def serve_history(call: Call) -> HttpResponse:
     namespace = call.http.parameter("namespace") if resource.namespaced else ""
     # It shows no more of the object than a watch from an old revision would.
     target = {"resource": resource.plural, "namespace": namespace, "name": name}
-    authorize(call.registry, Access(call.access.user, "watch", group=resource.group, **target))
-    table, key = call.registry.store.mirror.table(kind.table), (namespace, name)
+    authorize(
+        call.registry,
+        AuthorizationAttributes(call.access.user, "watch", group=resource.group, **target),
+    )
+    table, key = call.registry.store.cache.table(kind.table), (namespace, name)
     changes = [each for each in table.changes_since(table.horizon) if key_of(each.obj) == key]
     before = changes[0].old if changes else table.get(key)
     if not changes and not before:

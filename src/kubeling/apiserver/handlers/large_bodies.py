@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from kubeling.machinery import errors
 from kubeling.machinery.encoding.json_text import MAX_VALUES, count_values
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import same
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.request import Request
@@ -73,7 +73,7 @@ class _Sample:
         else:
             self.body = self._cut(body, stored, "") if isinstance(body, dict) else body
 
-    def in_whole_body(self, problem: Problem) -> Problem:
+    def in_whole_body(self, problem: FieldError) -> FieldError:
         """With the indexes that the sender knows its items by."""
 
         def before_cutting(index: re.Match[str]) -> str:
@@ -140,7 +140,7 @@ async def _trial(request: Request, body: Any, write: _Write[T]) -> errors.Invali
     return None
 
 
-def _certain(refusal: errors.InvalidFields | None) -> list[Problem]:
+def _certain(refusal: errors.InvalidFields | None) -> list[FieldError]:
     found = refusal.problems if refusal else []
     return [each for each in found if each.reason not in _CAUSED_BY_CUTTING]
 

@@ -74,7 +74,7 @@ def _of_queues(registry: Registry) -> Iterator[Metric]:
     retries = CounterMetricFamily(
         "workqueue_retries_total", "Failures that are retried after a pause.", labels=["name"]
     )
-    for queue in (queue for runner in registry.runners for queue in runner.queues):
+    for queue in (queue for manager in registry.managers for queue in manager.queues):
         depth.add_metric([queue.name], queue.depth)
         retries.add_metric([queue.name], queue.errors)
     yield from (depth, retries)
@@ -86,7 +86,7 @@ def _stored(registry: Registry) -> Iterator[Metric]:
         "apiserver_resource_objects", "Objects stored.", labels=["group", "resource"]
     )
     for table in dict.fromkeys(kind.table for kind in registry.kinds if "watch" in kind.verbs):
-        count, (plural, _, group) = len(registry.store.mirror.table(table)), table.partition(".")
+        count, (plural, _, group) = len(registry.store.cache.table(table)), table.partition(".")
         by_name.add_metric([table], count)
         by_group.add_metric([group, plural], count)
     yield from (by_name, by_group)

@@ -29,7 +29,7 @@ from kubeling.machinery.patch import PatchType
 from kubeling.machinery.sharing import note_input
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest import applying, deleting, patching, reading, writing
-from kubeling.registry.rest.kind import Connection, Kind
+from kubeling.registry.rest.kind import Kind, StreamSubresource
 from kubeling.registry.rest.request import Request
 from kubeling.transport.messages import HttpResponse
 
@@ -53,7 +53,7 @@ async def serve_resource(call: Call) -> HttpResponse:
     access, request = call.access, _request(call)
     call.warnings += filter(None, [request.kind.warning])
     subresource = request.kind.subresource.get(access.subresource)
-    if isinstance(subresource, Connection):
+    if isinstance(subresource, StreamSubresource):
         serve: _Connect = resolve_name(f"{__package__}.{_CONNECTIONS[request.subresource]}")
         return await serve(call, request)
     presenter = Presenter(call, _body_kind(request))
@@ -84,7 +84,7 @@ def _request(call: Call) -> Request:
         (namespace and not kind.resource.namespaced)
         or (name and kind.resource.namespaced and not namespace and access.verb != "watch")
         or (access.subresource and subresource is None)
-        or (call.tail and not isinstance(subresource, Connection))
+        or (call.tail and not isinstance(subresource, StreamSubresource))
     ):
         raise errors.no_such_path()
     if access.subresource != "proxy" and (  # a proxy passes any method on

@@ -9,7 +9,7 @@ from kubeling.apiserver.openapi.schemas import Schemas, gvk_of
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import group_version_path
 from kubeling.machinery.schema.catalog import type_of
-from kubeling.registry.rest.kind import Connection, Kind
+from kubeling.registry.rest.kind import Kind, StreamSubresource
 from kubeling.registry.rest.patching import patch_types
 
 Parameters = dict[str, str]
@@ -114,7 +114,7 @@ class _Operations:
             yield from self._watches(one, many)
         for each in kind.subresources:
             path, name = f"{one}/{each.name}", subject + each.name.title()
-            if isinstance(each, Connection):
+            if isinstance(each, StreamSubresource):
                 yield from self._connections(each, path, name)
             else:
                 yield from (self._operation(v, path, name, each.body or kind) for v in each.verbs)
@@ -127,7 +127,9 @@ class _Operations:
             name = f"{resource.kind}ListForAllNamespaces"
             yield self._operation("watchlist", f"/watch/{resource.plural}", name, kind)
 
-    def _connections(self, connection: Connection, path: str, name: str) -> Iterator[Operation]:
+    def _connections(
+        self, connection: StreamSubresource, path: str, name: str
+    ) -> Iterator[Operation]:
         resource = self._kind.resource
         is_log = connection.name == "log"
         options = type_of(resource.api_version, "PodLogOptions" if is_log else connection.kind)

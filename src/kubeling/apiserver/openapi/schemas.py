@@ -6,7 +6,7 @@ from typing import Any
 from kubeling.apiserver.openapi import descriptions
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import Resource
-from kubeling.machinery.schema.catalog import Field, Type, openapi_name, type_named
+from kubeling.machinery.schema.catalog import SchemaField, SchemaType, openapi_name, type_named
 from kubeling.registry.rest.kind import Kind
 
 GVK = "x-kubernetes-group-version-kind"
@@ -99,7 +99,7 @@ class Schemas:
         self.definitions.setdefault(name, schema.copy())
         return {"$ref": REFERENCE + name}
 
-    def _struct(self, type_: Type) -> Object:
+    def _struct(self, type_: SchemaType) -> Object:
         name = openapi_name(type_.name)
         if name not in self.definitions:
             self._define(name, _OBJECT)  # ahead of its fields, which may lead back to it
@@ -113,7 +113,7 @@ class Schemas:
             )
         return {"$ref": REFERENCE + name}
 
-    def _property(self, owner: Type, field: Field) -> Object:
+    def _property(self, owner: SchemaType, field: SchemaField) -> Object:
         type_, default = field.type, field.default
         if (
             default is None
@@ -133,7 +133,7 @@ class Schemas:
             }
         )
 
-    def _value(self, owner: Type, type_: Type, default: Any) -> Object:
+    def _value(self, owner: SchemaType, type_: SchemaType, default: Any) -> Object:
         schema: Object
         if type_.item:
             item = self._value(owner, type_.item, _ZEROS.get(type_.item.form))
@@ -174,7 +174,7 @@ def _present(fields: Object) -> Object:
     return {name: value for name, value in fields.items() if value}
 
 
-def _description(owner: Type, name: str) -> str | None:
+def _description(owner: SchemaType, name: str) -> str | None:
     if owner.name == "meta.v1.ObjectMeta":
         return descriptions.OBJECT_META.get(name)
     return descriptions.SHARED.get(name) if "metadata" in owner.fields else None

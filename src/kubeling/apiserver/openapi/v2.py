@@ -9,7 +9,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver.documents import Document
+from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.openapi import gnostic
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import (
@@ -31,7 +31,7 @@ _KEPT_PARTS, _PARTS_AT_ONCE = 1024, 4
 _Parts = dict[str, bytes]
 
 
-async def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
+async def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
     """Gives way to other work while it makes the parts, which are then found in their cache."""
     custom = [(kind,) for kind in kinds if not kind.built_in]
     await in_turns(lambda some: _parts(some, as_protobuf), custom[:_KEPT_PARTS], _PARTS_AT_ONCE)
@@ -39,7 +39,7 @@ async def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
 
 
 @lru_cache(maxsize=2)
-def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
+def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
     paths: _Parts = {}
     definitions: _Parts = {}
     custom = [(kind,) for kind in kinds if not kind.built_in]
@@ -50,7 +50,7 @@ def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
         definitions |= their_definitions
     paths, definitions = dict(sorted(paths.items())), dict(sorted(definitions.items()))
     if as_protobuf:
-        return Document.of(gnostic.document(INFO, paths, definitions))
+        return HashedDocument.of(gnostic.document(INFO, paths, definitions))
     document = {
         "swagger": "2.0",
         "info": INFO,
@@ -59,7 +59,7 @@ def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> Document:
         "securityDefinitions": SECURITY,
         "security": [{"BearerToken": []}],
     }
-    return Document.of(msgspec.json.encode(document))
+    return HashedDocument.of(msgspec.json.encode(document))
 
 
 @lru_cache(maxsize=_KEPT_PARTS + 1)

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver.documents import Document
+from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import Schemas
 from kubeling.machinery.objects import Object, filled
@@ -23,12 +23,12 @@ def digest_of(kinds: tuple[Kind, ...]) -> str:
 
 
 @lru_cache(maxsize=8)
-def document_of(kinds: tuple[Kind, ...]) -> Document:
+def document_of(kinds: tuple[Kind, ...]) -> HashedDocument:
     schemas = Schemas()
     paths = paths_of(kinds, schemas, _written, _parameter)
     components = {"schemas": schemas.definitions, "securitySchemes": SECURITY}
     document = {"openapi": "3.0.0", "info": INFO, "paths": paths, "components": components}
-    return Document.of(msgspec.json.encode(document))
+    return HashedDocument.of(msgspec.json.encode(document))
 
 
 def _parameter(name: str, type_: str) -> Object:

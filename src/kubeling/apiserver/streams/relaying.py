@@ -12,7 +12,7 @@ from kubeling.machinery import errors
 from kubeling.transport import websocket
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import HttpResponse
-from kubeling.transport.upgrade import Upstream, request_upgrade, splice
+from kubeling.transport.upgrade import BackendStream, request_upgrade, splice
 from kubeling.transport.websocket import WebSocket
 
 _SPDY = "SPDY/3.1"
@@ -29,7 +29,7 @@ async def relay_process(call: Call, target: Target, pipes: Pipes) -> HttpRespons
         return await pass_on(call, target, [])
     translation = Translation(pipes)
 
-    async def serve(socket: WebSocket, node: Upstream) -> None:
+    async def serve(socket: WebSocket, node: BackendStream) -> None:
         await _Session(socket, node, translation).run()
 
     return await _onto_spdy(call, target, CLIENT_PROTOCOL, NODE_PROTOCOL, serve)
@@ -50,7 +50,7 @@ async def _onto_spdy(
     target: Target,
     client_protocol: str,
     node_protocol: str,
-    serve: Callable[[WebSocket, Upstream], Awaitable[None]],
+    serve: Callable[[WebSocket, BackendStream], Awaitable[None]],
 ) -> HttpResponse:
     async def serve_and_close(socket: WebSocket) -> None:
         with contextlib.closing(node):
@@ -65,7 +65,7 @@ async def _onto_spdy(
     return response
 
 
-async def _dial(target: Target, protocol: str) -> Upstream:
+async def _dial(target: Target, protocol: str) -> BackendStream:
     try:
         reply, node = await request_upgrade("POST", target, _SPDY, [(_VERSION_HEADER, protocol)])
     except Unreachable as error:
@@ -79,7 +79,7 @@ async def _dial(target: Target, protocol: str) -> Upstream:
 class _Session:
     """Each direction has a task, so that input that waits never holds up output."""
 
-    def __init__(self, socket: WebSocket, node: Upstream, translation: Translation) -> None:
+    def __init__(self, socket: WebSocket, node: BackendStream, translation: Translation) -> None:
         self._socket = socket
         self._node = node
         self._translation = translation

@@ -17,7 +17,7 @@ _CLOSE = 255
 _CUT_SHORT = "the connection to the node ended before the command did"
 
 
-class Channel(IntEnum):
+class StreamChannel(IntEnum):
     STDIN = 0
     STDOUT = 1
     STDERR = 2
@@ -32,10 +32,10 @@ class Translation:
     def __init__(self, pipes: Pipes) -> None:
         self.node = SpdyClient()
         wanted = zip(
-            Channel, (pipes.stdin, pipes.stdout, pipes.stderr, True, pipes.tty), strict=True
+            StreamChannel, (pipes.stdin, pipes.stdout, pipes.stderr, True, pipes.tty), strict=True
         )
         streams = {c: self.node.open({"streamtype": c.name.lower()}) for c, on in wanted if on}
-        is_input = (Channel.STDIN, Channel.RESIZE).__contains__
+        is_input = (StreamChannel.STDIN, StreamChannel.RESIZE).__contains__
         self._inputs: dict[int, int] = {c: s for c, s in streams.items() if is_input(c)}
         self._outputs = {stream: c for c, stream in streams.items() if not is_input(c)}
         self._status = b""
@@ -62,7 +62,7 @@ class Translation:
     def from_node(self, data: bytes) -> list[bytes]:
         messages = []
         for stream, content in self.node.feed(data):
-            if (channel := self._outputs.get(stream)) == Channel.ERROR:
+            if (channel := self._outputs.get(stream)) == StreamChannel.ERROR:
                 self._status = self._status[:65536] + content
             elif channel is not None:
                 messages.append(bytes([channel]) + content)
@@ -71,4 +71,4 @@ class Translation:
     def farewell(self) -> bytes:
         """A client takes an end with no Status for a success, so there always is one."""
         status = self._status or msgspec.json.encode(internal_error(_CUT_SHORT).status)
-        return bytes([Channel.ERROR]) + status
+        return bytes([StreamChannel.ERROR]) + status

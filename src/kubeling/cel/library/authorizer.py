@@ -14,7 +14,7 @@ _CHECK_COST = 350_000  # two to an expression
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class AuthorizerCheck:
     """A question as it is put together. Its type tells which steps may follow."""
 
     type: Type
@@ -25,13 +25,15 @@ class Check:
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class DecisionValue:
     allowed: bool
     reason: str
 
 
-def _step(attribute: str, result: Type, *, required: bool = False) -> Callable[[Check, str], Check]:
-    def take(check: Check, value: str) -> Check:
+def _step(
+    attribute: str, result: Type, *, required: bool = False
+) -> Callable[[AuthorizerCheck, str], AuthorizerCheck]:
+    def take(check: AuthorizerCheck, value: str) -> AuthorizerCheck:
         if required and not value.strip():
             raise ValueError(f"{attribute} must not be empty")
         return replace(check, type=result, attributes={**check.attributes, attribute: value})
@@ -39,7 +41,7 @@ def _step(attribute: str, result: Type, *, required: bool = False) -> Callable[[
     return take
 
 
-def _as_service_account(check: Check, namespace: str, name: str) -> Check:
+def _as_service_account(check: AuthorizerCheck, namespace: str, name: str) -> AuthorizerCheck:
     if names.dns_subdomain(name):
         raise ValueError("Invalid service account name")
     if names.dns_label(namespace):
@@ -48,8 +50,8 @@ def _as_service_account(check: Check, namespace: str, name: str) -> Check:
     return replace(check, user=user)
 
 
-def _decide(check: Check, verb: str) -> Decision:
-    return Decision(*check.decide(check.user, {**check.attributes, "verb": verb}))
+def _decide(check: AuthorizerCheck, verb: str) -> DecisionValue:
+    return DecisionValue(*check.decide(check.user, {**check.attributes, "verb": verb}))
 
 
 def _selector_cost(_: Any, size: int) -> int:
@@ -60,7 +62,7 @@ AUTHORIZER, _PATH_CHECK, _GROUP_CHECK, RESOURCE_CHECK = (
     opaque(word, f"kubernetes.authorization.{word}")
     for word in ("Authorizer", "PathCheck", "GroupCheck", "ResourceCheck")
 )
-opaque("Decision", "kubernetes.authorization.Decision", Decision)
+opaque("Decision", "kubernetes.authorization.Decision", DecisionValue)
 declare("Authorizer.serviceAccount(string, string) Authorizer", _as_service_account)
 declare("Authorizer.path(string) PathCheck", _step("path", _PATH_CHECK, required=True))
 declare("Authorizer.group(string) GroupCheck", _step("group", _GROUP_CHECK))

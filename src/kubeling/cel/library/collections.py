@@ -8,10 +8,10 @@ from typing import Any
 from kubeling.cel.errors import EvaluationError, no_such_overload
 from kubeling.cel.library.declaring import OVERLOADS, Bound, declare, first, scan
 from kubeling.cel.library.operators import ORDERED
-from kubeling.cel.moments import Duration
+from kubeling.cel.moments import CelDuration
 from kubeling.cel.values import NONE, Optional, UInt, equal, fingerprint, lookup
 
-_ZEROS = {"int": 0, "uint": UInt(0), "double": 0.0, "duration": Duration(0)}
+_ZEROS = {"int": 0, "uint": UInt(0), "double": 0.0, "duration": CelDuration(0)}
 
 
 def _apply(operator: str, *operands: Any) -> Any:
@@ -69,7 +69,7 @@ def _value(optional: Optional) -> Any:
 
 
 def _of_non_zero(value: Any) -> Optional:
-    return Optional(True, value) if value and value != Duration(0) else NONE
+    return Optional(True, value) if value and value != CelDuration(0) else NONE
 
 
 def _unwrap(optionals: list[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from kubeling.cel.errors import EvaluationError
 from kubeling.cel.library.conversions import double_text
 from kubeling.cel.library.declaring import afford, declare, scan
-from kubeling.cel.moments import Duration, Timestamp
+from kubeling.cel.moments import CelDuration, Timestamp
 from kubeling.cel.types import Type
 from kubeling.cel.values import type_of
 
@@ -42,7 +42,7 @@ def _shown(value: Any) -> str:
             return f"{{{', '.join(map(':'.join, pairs))}}}"
         case Type():
             return value.name
-        case str() | int() | Duration() | Timestamp():
+        case str() | int() | CelDuration() | Timestamp():
             return str(value)
     raise EvaluationError(f"error during formatting: %s cannot show a {type_of(value)}")
 
@@ -55,7 +55,7 @@ def _shown_inside(value: Any) -> str:
             return f"b{_shown_inside(_shown(value))}"
         case float():
             return f"{value:.6f}" if math.isfinite(value) else f'"{double_text(value)}"'
-        case Duration() | Timestamp():
+        case CelDuration() | Timestamp():
             return f'{type_of(value)}("{value}")'
     return _shown(value)
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from kubeling.cel.errors import EvaluationError
 from kubeling.cel.library.declaring import declare
-from kubeling.cel.moments import SECOND, Duration, Timestamp
+from kubeling.cel.moments import SECOND, CelDuration, Timestamp
 
 _PARTS: dict[str, Callable[[datetime], int]] = {
     "FullYear": lambda moment: moment.year,
@@ -43,9 +43,9 @@ def _declare_part(name: str, part: Callable[[datetime], int]) -> None:
 
 for _name, _part in _PARTS.items():
     _declare_part(_name, _part)
-declare("_+_(duration, duration) duration", lambda a, b: Duration(a.nanos + b.nanos))
+declare("_+_(duration, duration) duration", lambda a, b: CelDuration(a.nanos + b.nanos))
 declare("_+_(timestamp, duration) timestamp", lambda a, b: Timestamp(a.nanos + b.nanos))
 declare("_+_(duration, timestamp) timestamp", lambda a, b: Timestamp(a.nanos + b.nanos))
-declare("_-_(duration, duration) duration", lambda a, b: Duration(a.nanos - b.nanos))
-declare("_-_(timestamp, timestamp) duration", lambda a, b: Duration(a.nanos - b.nanos))
+declare("_-_(duration, duration) duration", lambda a, b: CelDuration(a.nanos - b.nanos))
+declare("_-_(timestamp, timestamp) duration", lambda a, b: CelDuration(a.nanos - b.nanos))
 declare("_-_(timestamp, duration) timestamp", lambda a, b: Timestamp(a.nanos - b.nanos))

@@ -26,7 +26,7 @@ from kubeling.machinery.resources import CRON_JOBS, JOBS
 from kubeling.machinery.times import parse_timestamp, timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import (
     NOTHING_TO_DO,
     Confirm,
@@ -45,10 +45,10 @@ _HISTORY_LIMITS = {"Complete": "successfulJobsHistoryLimit", "Failed": "failedJo
 class CronJobController(Controller[Key]):
     name = "cronjob-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._cron_jobs = self.watch(CRON_JOBS, lambda cron_job: [key_of(cron_job)])
-        self._jobs = runner.informer(JOBS)
+        self._jobs = manager.informer(JOBS)
         self._jobs.on_change(self._job_changed)
 
     def plan(self, key: Key, now: float) -> Plan:

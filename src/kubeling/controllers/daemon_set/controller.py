@@ -4,17 +4,23 @@ from collections.abc import Callable, Iterator
 
 from kubeling.controllers.daemon_set.failures import Failures
 from kubeling.controllers.daemon_set.placement import (
-    Site,
+    CandidateNode,
     pinned,
     sites_of,
     with_daemon_tolerations,
 )
 from kubeling.controllers.daemon_set.rollout import Moves, Rollout
 from kubeling.controllers.shared.controller_ref import claim, concerned
-from kubeling.controllers.shared.history import POD_REVISION, History, history_of, is_current, prune
+from kubeling.controllers.shared.history import (
+    POD_REVISION,
+    RevisionHistory,
+    history_of,
+    is_current,
+    prune,
+)
 from kubeling.controllers.shared.pod_control import MOST_PER_PLAN, create_pod, delete_pod, pod_from
-from kubeling.controllers.shared.replacement_backoff import Setbacks
-from kubeling.controllers.shared.workload_status import Availability, record_status
+from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
+from kubeling.controllers.shared.workload_status import PodAvailability, record_status
 from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.objects import (
     Key,
@@ -30,8 +36,8 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import CONTROLLER_REVISIONS, DAEMON_SETS, NODES, PODS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Together
+from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, SlowStartBatch, Step
 from kubeling.rules.pods import is_finished, phase_of
 
 _TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
@@ -41,16 +47,16 @@ _POD_GENERATION = "pod-template-generation"
 class DaemonSetController(Controller[Key]):
     name = "daemonset-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._sets = self.watch(DAEMON_SETS, lambda daemon_set: [key_of(daemon_set)])
         self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
         self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
-        self._failures = Failures(runner)
-        self._setbacks = Setbacks(runner, self._sets)
+        self._failures = Failures(manager)
+        self._setbacks = ReplacementBackoff(manager, self._sets)
         self._setbacks.follow_pods(refusals=False)  # those hold up only the node that refuses
         self._setbacks.follow(self._revisions, is_current)
-        self._nodes = runner.informer(NODES)
+        self._nodes = manager.informer(NODES)
         self._nodes.on_change(self._on_node_change)
 
     def plan(self, key: Key, now: float) -> Plan:
@@ -62,7 +68,7 @@ class DaemonSetController(Controller[Key]):
         if adoptions or history.steps:
             return self._setbacks.paced(daemon_set, Plan(adoptions or history.steps), now)
         sites = sites_of(daemon_set, self._nodes.all(), pods)
-        availability = Availability(daemon_set, now)
+        availability = PodAvailability(daemon_set, now)
         rollout = Rollout(daemon_set, sites, _up_to_date(daemon_set, history), availability)
         removals, held_until = self._remove_finished(daemon_set, sites, now)
         counts = updated(
@@ -80,7 +86,7 @@ class DaemonSetController(Controller[Key]):
         return self._setbacks.paced(daemon_set, plan, now, record)
 
     def _remove_finished(
-        self, daemon_set: Object, sites: list[Site], now: float
+        self, daemon_set: Object, sites: list[CandidateNode], now: float
     ) -> tuple[list[Step], list[float]]:
         """Also returns the times until which failed pods are left where they are."""
         steps: list[Step] = []
@@ -108,7 +114,7 @@ def _hash_of(revision: Object) -> str:
     return labels_of(revision).get(POD_REVISION) or name_of(revision)
 
 
-def _up_to_date(daemon_set: Object, history: History) -> Callable[[Object], bool]:
+def _up_to_date(daemon_set: Object, history: RevisionHistory) -> Callable[[Object], bool]:
     """The generation speaks only for a pod whose revision is lost: a namesake counts from 1 too."""
     verdicts = {_hash_of(each): False for each in history.older}
     verdicts |= {_hash_of(each): True for each in history.up_to_date()}
@@ -121,9 +127,9 @@ def _up_to_date(daemon_set: Object, history: History) -> Callable[[Object], bool
     return is_updated
 
 
-def _carry_out(moves: Moves, daemon_set: Object, history: History) -> Iterator[Step]:
+def _carry_out(moves: Moves, daemon_set: Object, history: RevisionHistory) -> Iterator[Step]:
     if moves.delete:
-        yield Together([delete_pod(pod, daemon_set) for pod in moves.delete[:MOST_PER_PLAN]])
+        yield SlowStartBatch([delete_pod(pod, daemon_set) for pod in moves.delete[:MOST_PER_PLAN]])
     if moves.create_on:
         template = daemon_set["spec"]["template"]
         generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION)
@@ -131,10 +137,10 @@ def _carry_out(moves: Moves, daemon_set: Object, history: History) -> Iterator[S
         template = with_metadata(template, labels=updated(labels_of(template), marks))
         pod = pod_from(template | {"spec": with_daemon_tolerations(template["spec"])}, daemon_set)
         nodes = moves.create_on[:MOST_PER_PLAN]
-        yield Together([create_pod(pinned(pod, node), daemon_set) for node in nodes])
+        yield SlowStartBatch([create_pod(pinned(pod, node), daemon_set) for node in nodes])
 
 
-def _found_finished(daemon_set: Object, pod: Object, site: Site) -> Event:
+def _found_finished(daemon_set: Object, pod: Object, site: CandidateNode) -> Event:
     phase, failed = phase_of(pod), phase_of(pod) == "Failed"
     message = (
         f"Found {phase.lower()} daemon pod {'/'.join(key_of(pod))} on node {site.node}, "
@@ -143,7 +149,7 @@ def _found_finished(daemon_set: Object, pod: Object, site: Site) -> Event:
     return Event(daemon_set, f"{phase}DaemonPod", message, warning=failed)
 
 
-def _prune(daemon_set: Object, pods: list[Object], history: History) -> Iterator[Step]:
+def _prune(daemon_set: Object, pods: list[Object], history: RevisionHistory) -> Iterator[Step]:
     excess = len(history.older) - daemon_set["spec"]["revisionHistoryLimit"]
     hashes = {labels_of(pod).get(POD_REVISION) for pod in pods}
     in_use = {name_of(each) for each in history.older if _hash_of(each) in hashes}

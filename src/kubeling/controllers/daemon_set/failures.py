@@ -4,23 +4,23 @@ from kubeling.controllers.daemon_set.placement import target_of
 from kubeling.controllers.shared.controller_ref import concerned
 from kubeling.machinery.objects import Object, is_terminating, name_of, uid_of
 from kubeling.machinery.resources import DAEMON_SETS, NODES, PODS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import phase_of
 
 _FIRST_DELAY, _LONGEST_DELAY = 1.0, 900.0
 
 
 class Failures:
-    def __init__(self, runner: Runner) -> None:
-        self._clock = runner.clock
-        self._removals: dict[str, dict[str, tuple[float, float]]] = runner.remember(
+    def __init__(self, manager: Manager) -> None:
+        self._clock = manager.clock
+        self._removals: dict[str, dict[str, tuple[float, float]]] = manager.remember(
             "daemon-failures", dict
         )
         """By DaemonSet and node: when a failed pod was last removed, and the delay since."""
-        self._sets = runner.informer(DAEMON_SETS)
+        self._sets = manager.informer(DAEMON_SETS)
         self._sets.on_change(self._forget_outdated)
-        runner.informer(NODES).on_change(self._forget_lost_node)
-        runner.informer(PODS).on_change(self._note_removal)
+        manager.informer(NODES).on_change(self._forget_lost_node)
+        manager.informer(PODS).on_change(self._note_removal)
 
     def held_until(self, daemon_set: Object, node: str) -> float:
         return sum(self._removals.get(uid_of(daemon_set), {}).get(node, (0.0, 0.0)))

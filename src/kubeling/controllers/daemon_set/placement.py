@@ -30,7 +30,7 @@ _TOLERATED = {
 _TOLERATED_ON_HOST_NETWORK = _TOLERATED | {"network-unavailable": "NoSchedule"}
 
 
-class Site(Struct, frozen=True):
+class CandidateNode(Struct, frozen=True):
     """A node, as one DaemonSet sees it."""
 
     node: str
@@ -46,7 +46,9 @@ class Site(Struct, frozen=True):
         return list(filter(is_active, self.pods))
 
 
-def sites_of(daemon_set: Object, nodes: Iterable[Object], pods: list[Object]) -> list[Site]:
+def sites_of(
+    daemon_set: Object, nodes: Iterable[Object], pods: list[Object]
+) -> list[CandidateNode]:
     """Those that want a pod or have one, in the order of their names."""
     spec = with_daemon_tolerations(daemon_set["spec"]["template"]["spec"])
     by_node: dict[str, list[Object]] = {}
@@ -57,7 +59,7 @@ def sites_of(daemon_set: Object, nodes: Iterable[Object], pods: list[Object]) ->
     # The pod garbage collector sees to pods that are bound to a lost node, but not to these.
     for lost, stranded in by_node.items():
         if lost and (unbound := [pod for pod in stranded if not node_of(pod)]):
-            sites.append(Site(lost, wanted=False, allowed=False, pods=unbound))
+            sites.append(CandidateNode(lost, wanted=False, allowed=False, pods=unbound))
     return sorted((site for site in sites if site.wanted or site.pods), key=lambda site: site.node)
 
 
@@ -96,14 +98,14 @@ def _pins(pod: Object) -> Iterator[str]:
                 yield from each["values"]
 
 
-def _site(spec: Object, node: Object, pods: list[Object]) -> Site:
+def _site(spec: Object, node: Object, pods: list[Object]) -> CandidateNode:
     name = name_of(node)
     if spec.get("nodeName", name) != name or not fits_node(spec, node):
-        return Site(name, wanted=False, allowed=False, pods=pods)
+        return CandidateNode(name, wanted=False, allowed=False, pods=pods)
     taints = node["spec"].get("taints", ())
     effects = {taint["effect"] for taint in taints if not is_tolerated(taint, spec["tolerations"])}
     allowed = "NoExecute" not in effects
-    return Site(name, allowed and "NoSchedule" not in effects, allowed, pods)
+    return CandidateNode(name, allowed and "NoSchedule" not in effects, allowed, pods)
 
 
 def _seniority(pod: Object) -> tuple[bool, str]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kubeling.controllers.daemon_set.placement import Site
-from kubeling.controllers.shared.workload_status import Availability, nonzero
+from kubeling.controllers.daemon_set.placement import CandidateNode
+from kubeling.controllers.shared.workload_status import PodAvailability, nonzero
 from kubeling.machinery.objects import EMPTY, Object, is_terminating
 from kubeling.machinery.percentages import scaled
 from kubeling.rules.pods import ready_since
@@ -19,9 +19,9 @@ class Rollout:
     def __init__(
         self,
         daemon_set: Object,
-        sites: list[Site],
+        sites: list[CandidateNode],
         is_updated: Callable[[Object], bool],
-        availability: Availability,
+        availability: PodAvailability,
     ) -> None:
         strategy = daemon_set["spec"]["updateStrategy"]
         self._rolls = strategy["type"] == "RollingUpdate"
@@ -59,7 +59,7 @@ class Rollout:
             numberUnavailable=len(self._wanted) - available,
         )
 
-    def _redundant(self, site: Site) -> list[Object]:
+    def _redundant(self, site: CandidateNode) -> list[Object]:
         if not site.allowed:
             return [pod for pod in site.pods if not is_terminating(pod)]
         active = site.active
@@ -71,12 +71,12 @@ class Rollout:
         relieved = new and old and (ready_since(old[0]) is None or self._is_available(new[0]))
         return new[1:] + (old if relieved else old[1:])
 
-    def _outdated(self) -> list[tuple[Site, Object]]:
+    def _outdated(self) -> list[tuple[CandidateNode, Object]]:
         """The nodes that the update has yet to reach, each with its one pod."""
         alone = ((site, pods[0]) for site in self._sites if len(pods := site.active) == 1)
         return [(site, pod) for site, pod in alone if not self._is_updated(pod)]
 
-    def _is_served(self, site: Site) -> bool:
+    def _is_served(self, site: CandidateNode) -> bool:
         return any(map(self._is_available, site.active))
 
     def _delete_first(self) -> Moves:

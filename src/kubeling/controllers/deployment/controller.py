@@ -15,7 +15,7 @@ from kubeling.controllers.deployment.status import (
     status_of,
 )
 from kubeling.controllers.shared.controller_ref import by_controller, claim, concerned, selects
-from kubeling.controllers.shared.replacement_backoff import Setbacks
+from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
 from kubeling.machinery.errors import AlreadyExists, ApiError
 from kubeling.machinery.objects import (
     Key,
@@ -35,7 +35,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import DEPLOYMENTS, PODS, REPLICA_SETS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Step, Update
 from kubeling.rules.pods import is_finished
 
@@ -43,13 +43,13 @@ from kubeling.rules.pods import is_finished
 class DeploymentController(Controller[Key]):
     name = "deployment-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._deployments = self.watch(DEPLOYMENTS, lambda deployment: [key_of(deployment)])
         self._sets = self.watch(REPLICA_SETS, lambda child: concerned(self._deployments, child))
-        self._pods = runner.informer(PODS)
+        self._pods = manager.informer(PODS)
         self._pods.on_change(self._on_pod_change)
-        self._setbacks = Setbacks(runner, self._deployments)
+        self._setbacks = ReplacementBackoff(manager, self._deployments)
         self._setbacks.follow(self._sets, _is_current)
 
     def plan(self, key: Key, now: float) -> Plan:

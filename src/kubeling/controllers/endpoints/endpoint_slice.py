@@ -10,7 +10,7 @@ from kubeling.controllers.endpoints.following import Changes, ServiceFollower
 from kubeling.controllers.endpoints.packing import (
     MANAGER_LABEL,
     SERVICE_LABEL,
-    Shape,
+    SliceShape,
     endpoints_of,
     is_owned,
     pack,
@@ -25,14 +25,14 @@ from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of, labels_of, name_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, NODES
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Step
 from kubeling.rules.pods import by_node, node_of
 
 _MANAGER = "endpointslice-controller.k8s.io"
 _LARGEST_SLICE = 100
 
-_Placed = tuple[Shape, Object]
+_Placed = tuple[SliceShape, Object]
 
 
 class EndpointSliceController(ServiceFollower):
@@ -40,10 +40,10 @@ class EndpointSliceController(ServiceFollower):
     event_source = "endpoint-slice-controller"
     longest_wait = 0.1
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._slices, self._nodes = runner.informer(ENDPOINT_SLICES), runner.informer(NODES)
-        self._tracker = SliceTracker(runner, _MANAGER)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._slices, self._nodes = manager.informer(ENDPOINT_SLICES), manager.informer(NODES)
+        self._tracker = SliceTracker(manager, _MANAGER)
         self._slices.on_change(self._on_slice)
         self._nodes.on_change(self._on_node)
         self._shares: dict[str, float] | None = None
@@ -145,7 +145,7 @@ def _endpoints_of_pod(service: Object, pod: Object, node: Object | None) -> Iter
     for family, address in backends.addresses_of(pod).items():
         if family in service["spec"]["ipFamilies"]:
             yield (
-                Shape(family, backends.ports_of(service, pod)),
+                SliceShape(family, backends.ports_of(service, pod)),
                 {"addresses": [address]} | endpoint,
             )
 
@@ -163,7 +163,7 @@ def _rearranged(
     served = {shape.family for shape, _ in wanted} | {each["addressType"] for each in others}
     for family in service["spec"]["ipFamilies"]:
         if family not in served:  # an empty slice tells "no endpoints" from "not yet known"
-            vacant(drafts, Shape(family)).is_placeholder = True
+            vacant(drafts, SliceShape(family)).is_placeholder = True
     ours = {SERVICE_LABEL: name_of(service), MANAGER_LABEL: _MANAGER}
     return writes(drafts, service, Stamp(backends.inherited_labels(service) | ours, since))
 
@@ -179,7 +179,7 @@ def _may_serve(slice_: Object, service: Object) -> bool:
 
 def _contents(slices: Sequence[Object]) -> Iterator[_Placed]:
     for slice_ in slices:
-        shape = Shape.of(slice_)
+        shape = SliceShape.of(slice_)
         yield from ((shape, endpoint) for endpoint in endpoints_of(slice_))
 
 

@@ -6,7 +6,7 @@ from kubeling.controllers.endpoints.backends import classify
 from kubeling.controllers.endpoints.packing import (
     MANAGER_LABEL,
     SERVICE_LABEL,
-    Shape,
+    SliceShape,
     is_owned,
     pack,
     service_of,
@@ -27,7 +27,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Step
 
 _MANAGER = "endpointslicemirroring-controller.k8s.io"
@@ -40,12 +40,12 @@ class MirroringController(Controller[Key]):
     name = "endpointslice-mirroring-controller"
     event_source = "endpoint-slice-mirroring-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._services = self.watch(SERVICES, lambda service: [key_of(service)])
         self._endpoints = self.watch(ENDPOINTS, lambda endpoints: [key_of(endpoints)])
         self._slices = self.watch(ENDPOINT_SLICES, _by_source)
-        self._tracker = SliceTracker(runner, _MANAGER)
+        self._tracker = SliceTracker(manager, _MANAGER)
 
     def plan(self, key: Key, now: float) -> Plan:
         source, slices = self._endpoints.get(key), self._slices.find(_by_source, key)
@@ -82,10 +82,10 @@ def _is_mirrored(source: Object, service: Object | None) -> bool:
     return service is not None and not service["spec"].get("selector")
 
 
-def _endpoints_in(subset: Subset) -> Iterator[tuple[Shape, Object]]:
+def _endpoints_in(subset: Subset) -> Iterator[tuple[SliceShape, Object]]:
     listed = [(each, True) for each in subset.ready] + [(each, False) for each in subset.unready]
     for address, ready in listed[:MOST_ADDRESSES]:
         if found := classify(address["ip"]):
             copied = {name: address.get(name) for name in ("hostname", "nodeName", "targetRef")}
             endpoint = {"addresses": [found[1]], "conditions": {"ready": ready}}
-            yield Shape(found[0], subset.ports), filled(endpoint, **copied)
+            yield SliceShape(found[0], subset.ports), filled(endpoint, **copied)

@@ -18,7 +18,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import ENDPOINTS, SERVICES
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Delete, Plan, Update
 
 _MANAGED = {"endpoints.kubernetes.io/managed-by": "endpoint-controller"}
@@ -30,11 +30,11 @@ class EndpointsController(ServiceFollower):
     event_source = "endpoint-controller"
     longest_wait = 0.5
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._endpoints = runner.informer(ENDPOINTS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._endpoints = manager.informer(ENDPOINTS)
         self._endpoints.on_change(self._on_endpoints)
-        if not any(queue.is_open for queue in runner.queues):
+        if not any(queue.is_open for queue in manager.queues):
             self._note_leftovers()
 
     def plan_changes(self, key: Key, changes: Changes) -> Plan:

@@ -20,7 +20,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import PODS, SERVICES
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import Plan
 from kubeling.rules.pods import is_finished
 
@@ -42,13 +42,13 @@ class ServiceFollower(Controller[Key]):
     longest_wait: ClassVar[float]
     """While the cluster is busy, changes to pods gather for this many seconds."""
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._changes: dict[Key, Changes] = {}
-        self._in_hand: dict[Key, Changes] = runner.remember(f"{self.name}/in-hand", dict)
-        runner.if_settled(self._changes.clear)
+        self._in_hand: dict[Key, Changes] = manager.remember(f"{self.name}/in-hand", dict)
+        manager.if_settled(self._changes.clear)
         self._selector_keys: dict[str, Counter[tuple[str, ...]]] = {}
-        self.services, self.pods = runner.informer(SERVICES), runner.informer(PODS)
+        self.services, self.pods = manager.informer(SERVICES), manager.informer(PODS)
         self.services.on_change(self._on_service)
         self.pods.on_change(self._on_pod)
 

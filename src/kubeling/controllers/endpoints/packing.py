@@ -28,28 +28,28 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 MANAGER_LABEL = "endpointslice.kubernetes.io/managed-by"
 
 
-class Shape(NamedTuple):
+class SliceShape(NamedTuple):
     """What all the endpoints of one slice have in common."""
 
     family: str
     ports: tuple[Port, ...] = ()
 
     @classmethod
-    def of(cls, slice_: Object) -> "Shape":
+    def of(cls, slice_: Object) -> "SliceShape":
         return cls(slice_["addressType"], tuple(map(Port.of, slice_["ports"] or ())))
 
 
 @dataclass
-class Draft:
+class SliceDraft:
     """A slice as it is to be."""
 
-    shape: Shape
+    shape: SliceShape
     endpoints: list[Object]
     stored: Object | None = None
     is_placeholder: bool = False
 
     def differs(self) -> bool:
-        if self.stored is None or Shape.of(self.stored) != self.shape:
+        if self.stored is None or SliceShape.of(self.stored) != self.shape:
             return True
         return endpoints_of(self.stored) != self.endpoints
 
@@ -81,16 +81,16 @@ def is_owned(slice_: Object, owner: Object) -> bool:
 
 
 def pack(
-    wanted: Iterable[tuple[Shape, Object]],
+    wanted: Iterable[tuple[SliceShape, Object]],
     slices: Sequence[Object],
     limit: int,
     others: Sequence[Object] = (),
-) -> list[Draft]:
+) -> list[SliceDraft]:
     """`slices` come to hold what is wanted and no more. `others` may be added to."""
-    unplaced: dict[Shape, dict[Hashable, Object]] = {}
+    unplaced: dict[SliceShape, dict[Hashable, Object]] = {}
     for shape, endpoint in wanted:
         unplaced.setdefault(shape, {})[_identity(endpoint)] = endpoint
-    drafts = [_kept(each, unplaced.get(Shape.of(each), {})) for each in slices]
+    drafts = [_kept(each, unplaced.get(SliceShape.of(each), {})) for each in slices]
     for shape, rest in unplaced.items():
         if rest:
             _place(shape, list(rest.values()), drafts, others, limit)
@@ -101,26 +101,30 @@ def _identity(endpoint: Object) -> Hashable:
     return target_of(endpoint), *endpoint["addresses"]
 
 
-def _kept(slice_: Object, unplaced: dict[Hashable, Object]) -> Draft:
+def _kept(slice_: Object, unplaced: dict[Hashable, Object]) -> SliceDraft:
     pairs = ((old, unplaced.pop(_identity(old), None)) for old in endpoints_of(slice_))
     kept = [old if old == new else new for old, new in pairs if new]
-    return Draft(Shape.of(slice_), kept, slice_)
+    return SliceDraft(SliceShape.of(slice_), kept, slice_)
 
 
 def _place(
-    shape: Shape, rest: list[Object], drafts: list[Draft], others: Sequence[Object], limit: int
+    shape: SliceShape,
+    rest: list[Object],
+    drafts: list[SliceDraft],
+    others: Sequence[Object],
+    limit: int,
 ) -> None:
     alike = [draft for draft in drafts if draft.shape == shape and draft.endpoints]
-    for draft in sorted(filter(Draft.differs, alike), key=lambda d: -len(d.endpoints)):
+    for draft in sorted(filter(SliceDraft.differs, alike), key=lambda d: -len(d.endpoints)):
         room = max(0, limit - len(draft.endpoints))
         draft.endpoints, rest = draft.endpoints + rest[:room], rest[room:]
     for start in range(0, len(rest), limit):
         batch = rest[start : start + limit]
         most = limit - len(batch)
         roomy = [draft for draft in alike if len(draft.endpoints) <= most] + [
-            Draft(shape, endpoints_of(each), each)
+            SliceDraft(shape, endpoints_of(each), each)
             for each in others
-            if len(endpoints_of(each)) <= most and Shape.of(each) == shape
+            if len(endpoints_of(each)) <= most and SliceShape.of(each) == shape
         ]
         draft = max(roomy, key=lambda d: len(d.endpoints)) if roomy else vacant(drafts, shape)
         draft.endpoints = draft.endpoints + batch
@@ -128,17 +132,17 @@ def _place(
             drafts.append(draft)
 
 
-def vacant(drafts: list[Draft], shape: Shape) -> Draft:
+def vacant(drafts: list[SliceDraft], shape: SliceShape) -> SliceDraft:
     """An empty one of this shape. A slice that would be deleted is used again if it can be."""
     for draft in drafts:
         if not draft.endpoints and draft.shape.family == shape.family:
             draft.shape = shape
             return draft
-    drafts.append(Draft(shape, []))
+    drafts.append(SliceDraft(shape, []))
     return drafts[-1]
 
 
-def writes(drafts: Sequence[Draft], owner: Object, stamp: Stamp) -> list[Step]:
+def writes(drafts: Sequence[SliceDraft], owner: Object, stamp: Stamp) -> list[Step]:
     """Deletions come last, so that an endpoint that moves is never missing."""
     steps: list[Step] = []
     deletions: list[Step] = []

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from kubeling.controllers.endpoints.packing import service_of
 from kubeling.machinery.objects import Key, Object, uid_of
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import Create, Delete, Remember, Step, Update
 
 _Generations = dict[str, int]
@@ -22,9 +22,11 @@ _Generations = dict[str, int]
 
 
 class SliceTracker:
-    def __init__(self, runner: Runner, manager: str) -> None:
-        self._manager = manager
-        self._left: dict[Key, tuple[str, _Generations]] = runner.remember(f"{manager}/slices", dict)
+    def __init__(self, manager: Manager, managed_by: str) -> None:
+        self._managed_by = managed_by
+        self._left: dict[Key, tuple[str, _Generations]] = manager.remember(
+            f"{managed_by}/slices", dict
+        )
 
     def are_as_left(self, key: Key, slices: Iterable[Object], source_version: str = "") -> bool:
         """Whether the last plan for this Service succeeded, and nobody has touched them since."""
@@ -39,7 +41,7 @@ class SliceTracker:
         generations = _generations(each for each in slices if uid_of(each) not in deleted)
 
         def record(stored: Object) -> list[Step]:
-            if key not in service_of(stored, self._manager):
+            if key not in service_of(stored, self._managed_by):
                 return []
             return [Remember(generations, uid_of(stored), stored["metadata"]["generation"])]
 

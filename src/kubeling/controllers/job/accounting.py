@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from kubeling.controllers.job.outcomes import has_failed, has_succeeded, is_ignored
 from kubeling.controllers.job.states import holding, untrack
 from kubeling.controllers.job.tally import Tally
-from kubeling.controllers.job.verdict import Verdict
+from kubeling.controllers.job.verdict import JobVerdict
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.objects import Object, count_at, is_terminating, uid_of, with_status
 from kubeling.machinery.resources import JOBS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.plan import Step, Together, Update
+from kubeling.reconcile.plan import SlowStartBatch, Step, Update
 from kubeling.rules.pods import ready_since
 
 _MOST_UNCOUNTED = 500  # keeps the status small
 
 
-def accounting(tally: Tally, verdict: Verdict | None, now: float) -> list[Step]:
+def accounting(tally: Tally, verdict: JobVerdict | None, now: float) -> list[Step]:
     released = _releasable(tally, verdict)[:_MOST_UNCOUNTED]
     job = with_status(tally.job, **_counts(tally, verdict, released))
     if "startTime" not in job["status"] and not tally.spec["suspend"]:
@@ -28,10 +28,10 @@ def accounting(tally: Tally, verdict: Verdict | None, now: float) -> list[Step]:
         job, events = _suspension(job, tally, timestamp(now))
     changed = job["status"] != tally.job["status"]
     record: list[Step] = [Update(JOBS, job, "status"), *events] if changed else []
-    return [*record, Together(list(map(untrack, released)))] if released else record
+    return [*record, SlowStartBatch(list(map(untrack, released)))] if released else record
 
 
-def _releasable(tally: Tally, verdict: Verdict | None) -> list[Object]:
+def _releasable(tally: Tally, verdict: JobVerdict | None) -> list[Object]:
     if verdict or is_terminating(tally.job):
         return tally.tracked
     held = set(map(uid_of, tally.last_attempts.values()))
@@ -42,7 +42,7 @@ def _releasable(tally: Tally, verdict: Verdict | None) -> list[Object]:
     ]
 
 
-def _counts(tally: Tally, verdict: Verdict | None, released: list[Object]) -> Object:
+def _counts(tally: Tally, verdict: JobVerdict | None, released: list[Object]) -> Object:
     job, tracked = tally.job, set(map(uid_of, tally.tracked))
     leaving = set(map(uid_of, released))
     # The pods that a failed Job cuts short count as failures.
@@ -74,7 +74,7 @@ def _counts(tally: Tally, verdict: Verdict | None, released: list[Object]) -> Ob
 
 
 def _judged(
-    job: Object, tally: Tally, verdict: Verdict, now: str
+    job: Object, tally: Tally, verdict: JobVerdict, now: str
 ) -> tuple[Object, Sequence[Event]]:
     reason, message, success = verdict
     target, end = ("SuccessCriteriaMet", "Complete") if success else ("FailureTarget", "Failed")

@@ -13,7 +13,7 @@ from kubeling.controllers.job.tally import Tally
 from kubeling.controllers.job.verdict import deadline_of, verdict_on
 from kubeling.controllers.shared.controller_ref import by_controller, claim, concerned
 from kubeling.controllers.shared.pod_control import delete_pod
-from kubeling.controllers.shared.replacement_backoff import Setbacks
+from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -27,25 +27,25 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import JOBS, PODS
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Remember, Step, Together, Update
+from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Remember, SlowStartBatch, Step, Update
 from kubeling.rules.pods import JOB_TRACKING, is_finished
 
 
 class JobController(Controller[Key]):
     name = "job-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._streaks: dict[str, Streak] = runner.remember(f"{self.name}/streaks", dict)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._streaks: dict[str, Streak] = manager.remember(f"{self.name}/streaks", dict)
         self._jobs = self.watch(JOBS, lambda job: [key_of(job)])
         self._jobs.on_change(self._forget_streak)
-        self._pods = runner.informer(PODS)
+        self._pods = manager.informer(PODS)
         self._pods.expect(_unless_accounted_for)
         self._pods.on_change(self._pod_changed)
-        self._setbacks = Setbacks(runner, self._jobs)
+        self._setbacks = ReplacementBackoff(manager, self._jobs)
         self._setbacks.follow(self._pods)
-        StrayPodController(runner)
+        StrayPodController(manager)
 
     def plan(self, key: Key, now: float) -> Plan:
         job = self._jobs.get(key)
@@ -60,7 +60,7 @@ class JobController(Controller[Key]):
         if verdict:
             # Each is first counted, if at all, so that its deletion is not taken for a failure.
             doomed = [delete_pod(pod, job) for pod in tally.active if not is_tracked(pod)]
-            return Plan([*record, Together(doomed)] if doomed else record)
+            return Plan([*record, SlowStartBatch(doomed)] if doomed else record)
         known = self._streaks.get(uid_of(job), Streak())
         if (streak := known.after(tally.new_successes, tally.new_failures)) != known:
             record.insert(0, Remember(self._streaks, uid_of(job), streak))

@@ -20,7 +20,7 @@ from kubeling.controllers.shared.pod_control import (
     pod_from,
 )
 from kubeling.machinery.objects import Object, finalizers_of, with_metadata
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Together
+from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, SlowStartBatch
 from kubeling.rules.pods import JOB_TRACKING
 
 
@@ -28,8 +28,8 @@ def staffing(tally: Tally, streak: Streak, now: float) -> Plan:
     job, wanted = tally.job, _wanted(tally)
     if surplus := _surplus(tally, wanted, now)[:MOST_PER_PLAN]:
         # Without its finalizer, a pod that we remove is never taken for one that failed.
-        forget = Together([untrack(pod) for pod in surplus if is_tracked(pod)])
-        return Plan([forget, Together([delete_pod(pod, job) for pod in surplus])])
+        forget = SlowStartBatch([untrack(pod) for pod in surplus if is_tracked(pod)])
+        return Plan([forget, SlowStartBatch([delete_pod(pod, job) for pod in surplus])])
     # A terminating pod may delay its replacement, but is never a reason to delete another.
     present = tally.active + tally.terminating if awaits_termination(job) else tally.active
     missing = min(wanted - len(present), MOST_PER_PLAN)
@@ -42,7 +42,7 @@ def staffing(tally: Tally, streak: Streak, now: float) -> Plan:
         pod = with_metadata(pod, finalizers=[*finalizers_of(pod), JOB_TRACKING])
     if tally.indexed:
         return _start_indexes(tally, with_index_variable(pod), present, missing, now)
-    return Plan([Together([create_pod(pod, job)] * missing)])
+    return Plan([SlowStartBatch([create_pod(pod, job)] * missing)])
 
 
 def _wanted(tally: Tally) -> int:
@@ -85,4 +85,4 @@ def _start_indexes(
             waits.append(due)
         else:
             steps.append(create_pod(at_index(pod, tally.job, index, replaced), tally.job))
-    return Plan([Together(steps)] if steps else (), min(waits, default=None))
+    return Plan([SlowStartBatch(steps)] if steps else (), min(waits, default=None))

@@ -5,16 +5,16 @@ from kubeling.controllers.shared.controller_ref import by_controller
 from kubeling.machinery.objects import Key, Object, controller_of, key_of, namespace_of, uid_of
 from kubeling.machinery.resources import JOBS, PODS
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan
 
 
 class StrayPodController(Controller[Key]):
     name = "job-orphan-pod-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._jobs = runner.informer(JOBS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._jobs = manager.informer(JOBS)
         self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if self._is_stray(pod) else ())
         self._jobs.on_change(self._job_changed)
 

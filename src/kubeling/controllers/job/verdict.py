@@ -10,16 +10,16 @@ from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.completion_indexes import Indexes
 
 
-class Verdict(NamedTuple):
+class JobVerdict(NamedTuple):
     reason: str
     message: str
     success: bool = False
 
 
-def verdict_on(tally: Tally, now: float) -> Verdict | None:
+def verdict_on(tally: Tally, now: float) -> JobVerdict | None:
     if given := holding(tally.job, "SuccessCriteriaMet", "FailureTarget"):
         success = given["type"] == "SuccessCriteriaMet"
-        return Verdict(text_at(given, "reason"), text_at(given, "message"), success)
+        return JobVerdict(text_at(given, "reason"), text_at(given, "message"), success)
     return _failure(tally, now) or _failure_of_indexes(tally) or _success(tally)
 
 
@@ -32,15 +32,15 @@ def deadline_of(job: Object, now: float) -> float | None:
     return (parse_timestamp(start) if start else now // 1) + seconds
 
 
-def _failure(tally: Tally, now: float) -> Verdict | None:
+def _failure(tally: Tally, now: float) -> JobVerdict | None:
     for pod in tally.new_failures:
         if (ruling := ruling_on(pod, tally.job)).action == "FailJob":
-            return Verdict("PodFailurePolicy", ruling.message)
+            return JobVerdict("PodFailurePolicy", ruling.message)
     limit = tally.spec["backoffLimit"]
     if tally.failed > limit or _restarts(tally) >= max(1, limit):
-        return Verdict("BackoffLimitExceeded", "Job has reached the specified backoff limit")
+        return JobVerdict("BackoffLimitExceeded", "Job has reached the specified backoff limit")
     if (deadline := deadline_of(tally.job, now)) is not None and deadline <= now:
-        return Verdict("DeadlineExceeded", "Job was active longer than specified deadline")
+        return JobVerdict("DeadlineExceeded", "Job was active longer than specified deadline")
     return None
 
 
@@ -51,23 +51,23 @@ def _restarts(tally: Tally) -> int:
     return sum(status["restartCount"] for pod in pods for status in container_statuses(pod))
 
 
-def _failure_of_indexes(tally: Tally) -> Verdict | None:
+def _failure_of_indexes(tally: Tally) -> JobVerdict | None:
     failed = len(tally.failed_indexes)
     if failed > tally.spec.get("maxFailedIndexes", failed):
         message = "Job has exceeded the specified maximal number of failed indexes"
-        return Verdict("MaxFailedIndexesExceeded", message)
+        return JobVerdict("MaxFailedIndexesExceeded", message)
     if failed and failed + tally.succeeded >= tally.spec["completions"]:
-        return Verdict("FailedIndexes", "Job has failed indexes")
+        return JobVerdict("FailedIndexes", "Job has failed indexes")
     return None
 
 
-def _success(tally: Tally) -> Verdict | None:
+def _success(tally: Tally) -> JobVerdict | None:
     for position, rule in enumerate(dig(tally.spec, "successPolicy", "rules", default=())):
         if _meets(rule, tally):
-            return Verdict("SuccessPolicy", f"Matched rules at index {position}", success=True)
+            return JobVerdict("SuccessPolicy", f"Matched rules at index {position}", success=True)
     if tally.succeeded >= tally.spec.get("completions", 1) and not tally.active:
         message = "Reached expected number of succeeded pods"
-        return Verdict("CompletionsReached", message, success=True)
+        return JobVerdict("CompletionsReached", message, success=True)
     return None
 
 

@@ -24,8 +24,8 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import LEASES, NODES, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.events import Event, Source
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.rules.node_health import ready_condition
 from kubeling.rules.pods import by_node, node_of
@@ -48,12 +48,12 @@ class NodeLifecycleController(Controller[_Item]):
     name = "node-lifecycle-controller"
     event_source = "node-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._memory = runner.remember(self.name, _Memory)
-        self._nodes, self._leases = runner.informer(NODES), runner.informer(LEASES)
-        self._pods = runner.informer(PODS)
-        runner.before_start(self._start)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._memory = manager.remember(self.name, _Memory)
+        self._nodes, self._leases = manager.informer(NODES), manager.informer(LEASES)
+        self._pods = manager.informer(PODS)
+        manager.before_start(self._start)
 
     async def _start(self) -> None:
         """Judging a zone by the half of its nodes that are listed so far would be wrong."""
@@ -69,7 +69,7 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _plan_node(self, node: Object, now: float) -> Plan:
         name, readiness = name_of(node), ready_condition(node).get("status")
-        patience = self._memory.heard[name].deadline(node) - self.runner.clock.time_awake()
+        patience = self._memory.heard[name].deadline(node) - self.manager.clock.time_awake()
         if patience <= 0 and (silent := gone_silent(node, now)) is not node:
             news = [Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")]
             return Plan([Update(NODES, silent, "status"), *(news if readiness == "True" else ())])
@@ -94,12 +94,12 @@ class NodeLifecycleController(Controller[_Item]):
         return Plan([Update(NODES, taints.with_evicting_taint(first, now))])
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        memory, awake = self._memory, self.runner.clock.time_awake()
+        memory, awake = self._memory, self.manager.clock.time_awake()
         if new:
             heard = memory.heard.get(name_of(new)) or self._welcome(new, awake)
             memory.heard[name_of(new)] = heard.after_status(new, awake)
             if old and taints.awaits_evicting_taint(old) and taints.has_evicting_taint(new):
-                memory.last_tainted[zones.zone_of(new)] = self.runner.clock.now()
+                memory.last_tainted[zones.zone_of(new)] = self.manager.clock.now()
         elif old:
             del memory.heard[name_of(old)]
             self._tell(old, "RemovingNode", f"Removing Node {name_of(old)} from Controller")
@@ -134,7 +134,7 @@ class NodeLifecycleController(Controller[_Item]):
         """A renewal wakes nothing: the timer finds the later deadline when it rings."""
         if lease is None or namespace_of(lease) != NODE_LEASE_NAMESPACE:
             return
-        name, awake = name_of(lease), self.runner.clock.time_awake()
+        name, awake = name_of(lease), self.manager.clock.time_awake()
         if before := self._memory.heard.get(name):
             after = self._memory.heard[name] = before.after_lease(lease, awake)
             if after.promised_seconds != before.promised_seconds:
@@ -147,7 +147,7 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _tell(self, node: Object, reason: str, what: str) -> None:
         event = Event(node, reason, f"Node {name_of(node)} event: {what}")
-        self.runner.recorder.record(Source(self.event_source), event)
+        self.manager.recorder.record(EventSource(self.event_source), event)
 
 
 def _not_ready(pod: Object, now: float) -> list[Step]:

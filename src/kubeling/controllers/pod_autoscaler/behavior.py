@@ -23,16 +23,16 @@ _REMARKS = {
 _Series = tuple[tuple[float, int], ...]
 
 
-class History(NamedTuple):
+class ScaleHistory(NamedTuple):
     advice: _Series
     changes: _Series = ()
     """The replicas added, or if negative removed."""
 
-    def advised(self, spec: Object, replicas: int, now: float) -> "History":
+    def advised(self, spec: Object, replicas: int, now: float) -> "ScaleHistory":
         kept = _within(self.advice, max(_windows(spec)), now)
         return self._replace(advice=(*kept, (now, replicas)))
 
-    def changed(self, by: int, now: float) -> "History":
+    def changed(self, by: int, now: float) -> "ScaleHistory":
         return self._replace(changes=(*_within(self.changes, _LONGEST_PERIOD, now), (now, by)))
 
 
@@ -42,7 +42,7 @@ def condition(type_: str, holds: bool, reason: str, message: str = "") -> Object
 
 
 def tempered(
-    spec: Object, current: int, advised: int, history: History, now: float
+    spec: Object, current: int, advised: int, history: ScaleHistory, now: float
 ) -> tuple[int, list[Object]]:
     """Also returns the conditions that say what held it back."""
     up, down = (

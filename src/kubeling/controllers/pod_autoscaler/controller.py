@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from kubeling.controllers.pod_autoscaler.behavior import History, condition
-from kubeling.controllers.pod_autoscaler.decision import Findings, decide
+from kubeling.controllers.pod_autoscaler.behavior import ScaleHistory, condition
+from kubeling.controllers.pod_autoscaler.decision import MetricFindings, decide
 from kubeling.controllers.pod_autoscaler.survey import Surveyor
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.errors import ApiError
@@ -12,7 +12,7 @@ from kubeling.machinery.resources import AUTOSCALERS
 from kubeling.machinery.times import parse_timestamp, timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Remember, Step, Update
 
 _PERIOD = 15
@@ -21,12 +21,12 @@ _PERIOD = 15
 class HorizontalPodAutoscalerController(Controller[Key]):
     name = "horizontal-pod-autoscaler"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._histories: dict[Key, History] = runner.remember(f"{self.name}/histories", dict)
-        self._surveyor = Surveyor(runner)
-        self._surveyed: dict[Key, tuple[Object, Findings | ApiError]] = {}
-        self._autoscalers = runner.informer(AUTOSCALERS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._histories: dict[Key, ScaleHistory] = manager.remember(f"{self.name}/histories", dict)
+        self._surveyor = Surveyor(manager)
+        self._surveyed: dict[Key, tuple[Object, MetricFindings | ApiError]] = {}
+        self._autoscalers = manager.informer(AUTOSCALERS)
         self._autoscalers.on_change(self._changed)
 
     async def observe(self, key: Key) -> None:
@@ -48,10 +48,10 @@ class HorizontalPodAutoscalerController(Controller[Key]):
             return Plan(recheck_at=first_turn)  # its pods may be as new as it is: no cause to warn
         return self._sized(autoscaler, findings, now)
 
-    def _sized(self, autoscaler: Object, findings: Findings, now: float) -> Plan:
+    def _sized(self, autoscaler: Object, findings: MetricFindings, now: float) -> Plan:
         key, current = key_of(autoscaler), count_at(findings.scale, "spec", "replicas")
         # The size at the start stands for advice, so that a restart scales nothing down early.
-        history = self._histories.get(key) or History(((now, current),))
+        history = self._histories.get(key) or ScaleHistory(((now, current),))
         decision = decide(autoscaler, findings, history, now)
         decision.conditions.insert(
             0, _ability(True, "SucceededGetScale", "get the target's current scale")

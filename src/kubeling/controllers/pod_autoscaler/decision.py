@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubeling.controllers.pod_autoscaler.behavior import History, condition, tempered
+from kubeling.controllers.pod_autoscaler.behavior import ScaleHistory, condition, tempered
 from kubeling.controllers.pod_autoscaler.sources import Advice, Failure
 from kubeling.machinery.objects import Object, count_at
 from kubeling.machinery.resources import Resource
@@ -21,7 +21,7 @@ class Obstacle(NamedTuple):
     """For the condition, if it words it differently."""
 
 
-class Findings(NamedTuple):
+class MetricFindings(NamedTuple):
     resource: Resource
     scale: Object
     metrics: Sequence[Advice | Failure] | Obstacle = ()
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
 
 
 @dataclass
-class Decision:
+class ScaleDecision:
     replicas: int | None
     """None if it cannot be told."""
     why: str = ""
@@ -43,19 +43,27 @@ class Decision:
     advised: int | None = None
 
 
-def by_bounds(spec: Object, current: int) -> Decision | None:
+def by_bounds(spec: Object, current: int) -> ScaleDecision | None:
     """None if it is for the metrics to say."""
     if current == 0:
         why = "scaling is disabled since the replica count of the target is zero"
-        return Decision(0, conditions=[condition("ScalingActive", False, "ScalingDisabled", why)])
+        return ScaleDecision(
+            0, conditions=[condition("ScalingActive", False, "ScalingDisabled", why)]
+        )
     if current > spec["maxReplicas"]:
-        return Decision(spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas")
+        return ScaleDecision(
+            spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
+        )
     if current < spec["minReplicas"]:
-        return Decision(spec["minReplicas"], "Current number of replicas below Spec.MinReplicas")
+        return ScaleDecision(
+            spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
+        )
     return None
 
 
-def decide(autoscaler: Object, findings: Findings, history: History, now: float) -> Decision:
+def decide(
+    autoscaler: Object, findings: MetricFindings, history: ScaleHistory, now: float
+) -> ScaleDecision:
     spec, current = autoscaler["spec"], count_at(findings.scale, "spec", "replicas")
     if decision := by_bounds(spec, current):
         return decision
@@ -71,7 +79,9 @@ def decide(autoscaler: Object, findings: Findings, history: History, now: float)
     return decision
 
 
-def _by_metrics(autoscaler: Object, current: int, found: Sequence[Advice | Failure]) -> Decision:
+def _by_metrics(
+    autoscaler: Object, current: int, found: Sequence[Advice | Failure]
+) -> ScaleDecision:
     failures = [each for each in found if isinstance(each, Failure)]
     events = [Event(autoscaler, each.reason, each.message, warning=True) for each in failures]
     advice = (each for each in found if isinstance(each, Advice))
@@ -90,13 +100,15 @@ def _by_metrics(autoscaler: Object, current: int, found: Sequence[Advice | Failu
         why = "All metrics below target" if highest.replicas < current else why
         remark = f"the HPA was able to successfully calculate a replica count from {highest.origin}"
         active = condition("ScalingActive", True, "ValidMetricFound", remark)
-        decision = Decision(None, why, [active], events, advised=highest.replicas)
+        decision = ScaleDecision(None, why, [active], events, advised=highest.replicas)
     decision.metrics = [each.status if isinstance(each, Advice) else {"type": ""} for each in found]
     return decision
 
 
 def _undecided(
     autoscaler: Object, reason: str, remark: str, summary: str, events: list[Event]
-) -> Decision:
+) -> ScaleDecision:
     last = Event(autoscaler, "FailedComputeMetricsReplicas", summary, warning=True)
-    return Decision(None, "", [condition("ScalingActive", False, reason, remark)], [*events, last])
+    return ScaleDecision(
+        None, "", [condition("ScalingActive", False, reason, remark)], [*events, last]
+    )

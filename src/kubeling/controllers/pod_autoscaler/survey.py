@@ -1,7 +1,7 @@
 """Gathers what no informer holds: the scale of an autoscaler's target, and its metrics."""
 
 from kubeling.client.informer import by_namespace
-from kubeling.controllers.pod_autoscaler.decision import Findings, Obstacle, by_bounds
+from kubeling.controllers.pod_autoscaler.decision import MetricFindings, Obstacle, by_bounds
 from kubeling.controllers.pod_autoscaler.readings import CUSTOM_GROUP, MetricsApis
 from kubeling.controllers.pod_autoscaler.replicas import Workload
 from kubeling.controllers.pod_autoscaler.sources import Adviser
@@ -17,27 +17,27 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import API_SERVICES, AUTOSCALERS, PODS, Resource
 from kubeling.machinery.selectors import parse_label_selector
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 
 
 class Surveyor:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._pods = runner.informer(PODS)
-        self._autoscalers = runner.informer(AUTOSCALERS)
-        self._api_services = runner.informer(API_SERVICES)
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+        self._pods = manager.informer(PODS)
+        self._autoscalers = manager.informer(AUTOSCALERS)
+        self._api_services = manager.informer(API_SERVICES)
         self._kinds: dict[tuple[str, str], Resource] = {}
-        self._selectors: dict[Key, str] = runner.remember("autoscalers/selectors", dict)
+        self._selectors: dict[Key, str] = manager.remember("autoscalers/selectors", dict)
 
     def forget(self, key: Key) -> None:
         self._selectors.pop(key, None)
 
-    async def survey(self, autoscaler: Object) -> Findings | ApiError:
+    async def survey(self, autoscaler: Object) -> MetricFindings | ApiError:
         spec, key = autoscaler["spec"], key_of(autoscaler)
         target = spec["scaleTargetRef"]
         try:
             resource = await self._resolve(target)
-            scale = await self._runner.client.get(resource, (key[0], target["name"]), "scale")
+            scale = await self._manager.client.get(resource, (key[0], target["name"]), "scale")
         except ApiError as error:
             self.forget(key)
             if not error.details:  # it is not the object that is missing, but its kind
@@ -45,19 +45,21 @@ class Surveyor:
             return error
         wanted, existing = (count_at(scale, side, "replicas") for side in ("spec", "status"))
         if by_bounds(spec, wanted):
-            return Findings(resource, scale)
+            return MetricFindings(resource, scale)
         selector = self._selectors[key] = text_at(scale, "status", "selector")
         if isinstance(pods := self._pods_of(autoscaler, selector), Obstacle):
-            return Findings(resource, scale, pods)
-        apis = MetricsApis(self._runner.client, key[0], self._custom_version())
-        workload, now = Workload(wanted, existing, pods), self._runner.clock.now()
+            return MetricFindings(resource, scale, pods)
+        apis = MetricsApis(self._manager.client, key[0], self._custom_version())
+        workload, now = Workload(wanted, existing, pods), self._manager.clock.now()
         adviser = Adviser(apis, self._resolve, workload, selector, now)
-        return Findings(resource, scale, [await adviser.consult(each) for each in spec["metrics"]])
+        return MetricFindings(
+            resource, scale, [await adviser.consult(each) for each in spec["metrics"]]
+        )
 
     async def _resolve(self, reference: Object) -> Resource:
         group, kind = text_at(reference, "apiVersion").rpartition("/")[0], reference["kind"]
         if (group, kind) not in self._kinds:
-            served = await self._runner.client.resources()
+            served = await self._manager.client.resources()
             self._kinds = {(r.group, r.kind): r for r in reversed(served)}  # the first prevails
         if resource := self._kinds.get((group, kind)):
             return resource

@@ -23,7 +23,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import PODS, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Plan, Step, Update
 from kubeling.rules.pods import node_of
 
@@ -35,13 +35,13 @@ class ResourceClaimController(Controller[Key]):
     name = "resourceclaim-controller"
     event_source = "resource_claim"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._pods = self.watch(PODS, lambda pod: [key_of(pod)] * ("resourceClaims" in pod["spec"]))
         self._pods.expect(_by_reference)
         self._claims = self.watch(RESOURCE_CLAIMS, self._users)
         self._templates = self.watch(RESOURCE_CLAIM_TEMPLATES, self._users)
-        ClaimReleaseController(runner)
+        ClaimReleaseController(manager)
 
     def plan(self, key: Key, now: float) -> Plan:
         pod = self._pods.get(key)

@@ -16,7 +16,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import PODS, RESOURCE_CLAIMS
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Delete, Patch, Plan, Step, Update
 from kubeling.rules.pods import is_finished, node_of
 
@@ -31,8 +31,8 @@ def is_done(pod: Object) -> bool:
 class ClaimReleaseController(Controller[Key]):
     name = "resourceclaim-release-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._claims = self.watch(RESOURCE_CLAIMS, lambda claim: [key_of(claim)])
         self._pods = self.watch(PODS, self._held_by)
 

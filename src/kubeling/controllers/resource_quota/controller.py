@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kubeling.client.informer import by_namespace
 from kubeling.controllers.resource_quota.totals import Totals, full_charge
-from kubeling.controllers.shared.served_resources import Inventory
+from kubeling.controllers.shared.served_resources import ServedResources
 from kubeling.machinery.objects import (
     EMPTY,
     Key,
@@ -22,7 +22,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.quantity import Quantity
 from kubeling.machinery.resources import PODS, RESOURCE_QUOTAS, Resource
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
 from kubeling.rules.pods import Amounts, add_amounts, amounts
 from kubeling.rules.quota.usage import excess, limited_names
@@ -43,14 +43,16 @@ _NO_CLAIMS = _Claims({}, 0)
 class ResourceQuotaController(Controller[Key]):
     name = "resourcequota-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._claims: dict[Key, _Claims] = runner.remember(f"{self.name}/claims", dict)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._claims: dict[Key, _Claims] = manager.remember(f"{self.name}/claims", dict)
         self._totals: dict[Key, Totals] = {}
-        runner.informer(PODS).expect(by_namespace)
-        self._quotas = runner.informer(RESOURCE_QUOTAS)
+        manager.informer(PODS).expect(by_namespace)
+        self._quotas = manager.informer(RESOURCE_QUOTAS)
         self._quotas.on_change(self._on_quota_change)
-        self._inventory = Inventory(self.name, runner, self._on_object_change, self._recount_all)
+        self._inventory = ServedResources(
+            self.name, manager, self._on_object_change, self._recount_all
+        )
 
     async def observe(self, key: Key) -> None:
         if key in self._totals or not (quota := self._quotas.get(key)):
@@ -96,7 +98,7 @@ class ResourceQuotaController(Controller[Key]):
             self.queue.add(key)
 
     def _on_quota_change(self, old: Object | None, new: Object | None) -> None:
-        key, now = key_of(new or old or EMPTY), self.runner.clock.now()
+        key, now = key_of(new or old or EMPTY), self.manager.clock.now()
         if not (old and new and old["spec"] == new["spec"]):
             self._totals.pop(key, None)
         if new is None:
@@ -106,12 +108,12 @@ class ResourceQuotaController(Controller[Key]):
         elif added := excess(_used(new), _used(old)):
             standing = add_amounts(self._open_claims(key, now).amounts, added)
             self._claims[key] = _Claims(standing, now + _CLAIM_SECONDS)
-            self.runner.clock.set_timer(self.name, key, now + _CLAIM_SECONDS)
+            self.manager.clock.set_timer(self.name, key, now + _CLAIM_SECONDS)
 
     def _on_object_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
         if not self._quotas.all():
             return
-        now = self.runner.clock.now()
+        now = self.manager.clock.now()
         for quota in self._quotas.find(by_namespace, namespace_of(new or old or EMPTY)):
             if not _names(quota, resource):
                 continue

@@ -3,15 +3,15 @@
 from kubeling.machinery.objects import is_terminating, name_of, namespace_of
 from kubeling.machinery.resources import NAMESPACES, SERVICE_ACCOUNTS
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
 
 
 class ServiceAccountController(Controller[str]):
     name = "serviceaccount-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
         self._accounts = self.watch(SERVICE_ACCOUNTS, lambda account: [namespace_of(account)])
 

@@ -21,7 +21,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import CONFIG_MAPS, PODS, SECRETS, SERVICE_ACCOUNTS
 from kubeling.machinery.times import parse_timestamp, timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Patch, Plan, delete_unchanged
 from kubeling.rules.pod_references import secret_names
 from kubeling.rules.token_tracking import TOKEN_INVALID_SINCE, TOKEN_LAST_USED, TOKEN_TRACKING
@@ -33,13 +33,13 @@ _YEAR = 365 * _DAY
 class LegacyTokenCleaner(Controller[Key]):
     name = "legacy-serviceaccount-token-cleaner-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._secrets = runner.informer(SECRETS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._secrets = manager.informer(SECRETS)
         self._accounts = self.watch(SERVICE_ACCOUNTS, _listed_secrets)
         self.watch(SECRETS, lambda secret: [key_of(secret)] if self._is_legacy(secret) else ())
         self._config_maps = self.watch(CONFIG_MAPS, self._tracked_by)
-        self._pods = runner.informer(PODS)
+        self._pods = manager.informer(PODS)
 
     def plan(self, key: Key, now: float) -> Plan:
         secret, tracking = self._secrets.get(key), self._config_maps.get(TOKEN_TRACKING)

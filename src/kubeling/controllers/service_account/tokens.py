@@ -26,7 +26,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import SECRETS, SERVICE_ACCOUNTS
 from kubeling.pki.tokens import sign_token
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Delete, Plan, Update
 
 _Work = tuple[str, str, str]
@@ -46,8 +46,8 @@ def _work_on(secret: Object) -> list[_Work]:
 class TokenController(Controller[_Work]):
     name = "serviceaccount-token-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._secrets = self.watch(SECRETS, _work_on)
         self._accounts = self.watch(SERVICE_ACCOUNTS, self._work_for_account)
 
@@ -74,7 +74,7 @@ class TokenController(Controller[_Work]):
         return Plan([confirm, Delete(SECRETS, secret)])
 
     def _completed(self, secret: Object, account: Object) -> Object:
-        keys, data = self.runner.keys, secret.get("data", EMPTY)
+        keys, data = self.manager.keys, secret.get("data", EMPTY)
         wanted = {"ca.crt": keys.authority.credential.certificate}
         if not data.get("namespace"):
             wanted["namespace"] = namespace_of(secret).encode()

@@ -50,7 +50,7 @@ def selects(owner: Object, child: Object) -> bool:
     return _selector_of(owner).matches(labels_of(child))
 
 
-class Claim(NamedTuple):
+class Claimed(NamedTuple):
     children: list[Object]
     steps: list[Step]
     """If there are any, `children` is about to change, and nothing else should be decided."""
@@ -63,7 +63,7 @@ def claim(
     index: Indexer = by_controller,
     belongs: Callable[[Object], bool] = lambda _: True,
     adoptable: Callable[[Object], bool] = lambda _: True,
-) -> Claim:
+) -> Claimed:
     """`resource` is the owner's, and `belongs` a test that a child must pass besides its selector.
 
     `index` may be a `by_controller` that leaves out the children that no longer matter.
@@ -77,7 +77,7 @@ def claim(
     owned = [c for c in candidates.find(index, uid_of(owner)) if namespace_of(c) == namespace]
     children = list(filter(wanted, owned))
     if is_terminating(owner):
-        return Claim(children, [])
+        return Claimed(children, [])
     steps: list[Step] = [
         Update(candidates.resource, without_owners(child, {uid_of(owner)}))
         for child in (owned if len(children) < len(owned) else ())
@@ -91,7 +91,7 @@ def claim(
         # An owner that was just deleted, orphaning these very children, must not take them back.
         steps.append(confirm_alive(resource, owner))
         steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]
-    return Claim(children, steps)
+    return Claimed(children, steps)
 
 
 def confirm_alive(resource: Resource, obj: Object) -> Confirm:

@@ -43,7 +43,7 @@ _REPLACE = {"$patch": "replace"}
 _DEFAULTER = Defaulter(TEMPLATE_DEFAULTS)
 
 
-class History(Struct, frozen=True):
+class RevisionHistory(Struct, frozen=True):
     latest: Object
     """The revision that holds the template as it now is."""
     older: list[Object]
@@ -63,7 +63,9 @@ class History(Struct, frozen=True):
         return [self.latest, *twins]
 
 
-def history_of(workload: Object, resource: Resource, revisions: Informer, label: str) -> History:
+def history_of(
+    workload: Object, resource: Resource, revisions: Informer, label: str
+) -> RevisionHistory:
     """`label` is the one in which this kind's revisions carry their hash."""
     owned, adoptions = claim(workload, resource, revisions)
     owned.sort(key=lambda each: (each["revision"], each["metadata"]["creationTimestamp"]))
@@ -72,12 +74,14 @@ def history_of(workload: Object, resource: Resource, revisions: Informer, label:
     number = older[-1]["revision"] + 1 if older else 1
     latest = stored or _snapshot(workload, number, label)
     if adoptions or is_terminating(workload):
-        return History(latest, older, adoptions)
+        return RevisionHistory(latest, older, adoptions)
     if stored is None:
-        return History(latest, older, _add(latest, revisions, workload, resource))
+        return RevisionHistory(latest, older, _add(latest, revisions, workload, resource))
     if stored["revision"] < number:  # after a rollback
-        return History(latest, older, [Update(CONTROLLER_REVISIONS, stored | {"revision": number})])
-    return History(latest, older)
+        return RevisionHistory(
+            latest, older, [Update(CONTROLLER_REVISIONS, stored | {"revision": number})]
+        )
+    return RevisionHistory(latest, older)
 
 
 def template_in(revision: Object) -> Object | None:

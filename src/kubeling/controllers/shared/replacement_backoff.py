@@ -15,8 +15,8 @@ from kubeling.controllers.shared.controller_ref import selects
 from kubeling.machinery.objects import Object, controller_of, is_terminating, namespace_of, uid_of
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
-from kubeling.reconcile.plan import Create, Plan, Remember, Step, Together
+from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.plan import Create, Plan, Remember, SlowStartBatch, Step
 from kubeling.rules.pods import is_finished, node_of, phase_of
 from kubeling.rules.taints import evicting_taints, patience
 
@@ -39,17 +39,17 @@ class _Record(NamedTuple):
         return self.at + (min(1 << min(excess, 10), _LONGEST_DELAY) if excess >= 0 else 0)
 
 
-class Setbacks:
-    def __init__(self, runner: Runner, workloads: Informer) -> None:
-        self._runner = runner
+class ReplacementBackoff:
+    def __init__(self, manager: Manager, workloads: Informer) -> None:
+        self._manager = manager
         self._workloads = workloads
-        self._records: dict[str, _Record] = runner.remember(
+        self._records: dict[str, _Record] = manager.remember(
             f"setbacks/{workloads.resource.plural}", dict
         )
         workloads.on_change(self._forget_outdated)
 
     def note(self, workload: Object, cause: str) -> None:
-        now, last = self._runner.clock.now(), self._records.get(uid_of(workload))
+        now, last = self._manager.clock.now(), self._records.get(uid_of(workload))
         rounds = last.rounds if last and now < last.at + _FORGIVEN_AFTER else 0
         self._records[uid_of(workload)] = _Record(now, cause, rounds)
 
@@ -63,7 +63,7 @@ class Setbacks:
         children.on_change(check)
 
     def follow_pods(self, *, refusals: bool = True) -> None:
-        nodes, pods = self._runner.informer(NODES), self._runner.informer(PODS)
+        nodes, pods = self._manager.informer(NODES), self._manager.informer(PODS)
 
         def check(old: Object | None, new: Object | None) -> None:
             if not (new and self._workloads.all()):
@@ -110,5 +110,5 @@ class Setbacks:
 
 def _creates(steps: Sequence[Step]) -> bool:
     return any(
-        _creates(s.steps) if isinstance(s, Together) else isinstance(s, Create) for s in steps
+        _creates(s.steps) if isinstance(s, SlowStartBatch) else isinstance(s, Create) for s in steps
     )

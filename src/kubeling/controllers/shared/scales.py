@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from kubeling.controllers.shared.served_resources import Inventory
+from kubeling.controllers.shared.served_resources import ServedResources
 from kubeling.machinery.objects import Object, controller_of, dig, name_of, namespace_of, uid_of
 from kubeling.machinery.resources import (
     CRDS,
@@ -12,7 +12,7 @@ from kubeling.machinery.resources import (
     STATEFUL_SETS,
     Resource,
 )
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 
 _BUILT_IN = (DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
 
@@ -22,10 +22,10 @@ class NoScale(Exception):
 
 
 class Scales:
-    def __init__(self, name: str, runner: Runner, on_change: Callable[[str], None]) -> None:
+    def __init__(self, name: str, manager: Manager, on_change: Callable[[str], None]) -> None:
         """`on_change` hears of each namespace in which a number of replicas changes."""
         self._on_change = on_change
-        self._inventory = Inventory(name, runner, self._on_object_change)
+        self._inventory = ServedResources(name, manager, self._on_object_change)
 
     def total(self, pods: Iterable[Object]) -> int:
         """A pod without a controller adds nothing. Raises NoScale if one's is gone or has none."""

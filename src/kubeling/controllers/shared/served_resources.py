@@ -9,7 +9,7 @@ from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import API_SERVICES, CRDS, Resource
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
 Spelling = tuple[str, str]
@@ -21,32 +21,32 @@ _REDISCOVERY_SECONDS = 30
 """An extension server may change what it serves without a word."""
 
 
-class Inventory:
+class ServedResources:
     """When a resource stops being served, it leaves `informers`, and then the listener hears of
     each of its objects as if that were deleted. `on_refresh` follows each change in discovery."""
 
     def __init__(
         self,
         name: str,
-        runner: Runner,
+        manager: Manager,
         listener: Listener,
         on_refresh: Callable[[], None] = lambda: None,
     ) -> None:
         self.informers: dict[Resource, Informer] = {}
-        self._runner = runner
+        self._manager = manager
         self._listener = listener
         self._on_refresh = on_refresh
         self._by_kind: dict[_GroupKind, Informer] = {}
         self._by_spelling: dict[Spelling, Informer] = {}
         self._versions: dict[_GroupKind, set[str]] = {}
-        queue = runner.queue(f"{name}/inventory", self._follow_definitions)
-        self._definitions = runner.informer(CRDS)
+        queue = manager.queue(f"{name}/inventory", self._follow_definitions)
+        self._definitions = manager.informer(CRDS)
         self._definitions.on_change(lambda *_: queue.add(""))
-        self._api_services = runner.informer(API_SERVICES)
+        self._api_services = manager.informer(API_SERVICES)
         self._api_services.on_change(
             lambda *both: queue.add("") if any(map(_is_extension, both)) else None
         )
-        runner.before_start(self.refresh)
+        manager.before_start(self.refresh)
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
         """Whichever version of the kind is followed."""
@@ -62,20 +62,20 @@ class Inventory:
         return set(product(versions, (resource.kind, resource.kind.lower())))
 
     async def refresh(self) -> None:
-        runner = self._runner
+        manager = self._manager
         served: dict[Resource, Informer] = {}
         versions: dict[_GroupKind, set[str]] = {}
-        for resource in await runner.client.resources():
+        for resource in await manager.client.resources():
             if (resource.group, resource.kind) not in versions:
-                served[resource] = runner.informer(resource)
+                served[resource] = manager.informer(resource)
             versions.setdefault((resource.group, resource.kind), set()).add(resource.api_version)
         for resource in self.informers.keys() - served.keys():
-            runner.drop_informer(resource)
+            manager.drop_informer(resource)
         try:
-            await runner.fill_informers()
+            await manager.fill_informers()
         except NotFound:  # one went between the two calls, and must not hold up the next attempt
-            for resource in served.keys() - set(await runner.client.resources()):
-                runner.drop_informer(resource)
+            for resource in served.keys() - set(await manager.client.resources()):
+                manager.drop_informer(resource)
             raise
         before, self.informers = self.informers, served
         versions_before, self._versions = self._versions, versions
@@ -97,9 +97,9 @@ class Inventory:
     async def _follow_definitions(self, _: str) -> float | None:
         await self.refresh()
         if not all(map(self._is_discovered, self._definitions.all())):
-            return self._runner.clock.now() + _DISCOVERY_LAG
+            return self._manager.clock.now() + _DISCOVERY_LAG
         extended = any(map(_is_extension, self._api_services.all()))
-        return self._runner.clock.now() + _REDISCOVERY_SECONDS if extended else None
+        return self._manager.clock.now() + _REDISCOVERY_SECONDS if extended else None
 
     def _is_discovered(self, definition: Object) -> bool:
         if not condition_holds(definition, "Established"):

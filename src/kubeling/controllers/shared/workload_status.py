@@ -9,7 +9,7 @@ from kubeling.reconcile.plan import Step, Update
 from kubeling.rules.pods import ready_since
 
 
-class Availability:
+class PodAvailability:
     """A pod is available once it has been ready for its workload's `minReadySeconds`."""
 
     def __init__(self, workload: Object, now: float) -> None:

@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 
 from kubeling.controllers.shared.controller_ref import claim, concerned
-from kubeling.controllers.shared.history import POD_REVISION, History, history_of, is_current, prune
-from kubeling.controllers.shared.replacement_backoff import Setbacks
-from kubeling.controllers.shared.workload_status import Availability, record_status
+from kubeling.controllers.shared.history import (
+    POD_REVISION,
+    RevisionHistory,
+    history_of,
+    is_current,
+    prune,
+)
+from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
+from kubeling.controllers.shared.workload_status import PodAvailability, record_status
 from kubeling.controllers.stateful_set.claims import Claims, by_claim_stem
 from kubeling.controllers.stateful_set.identity import (
     claim_templates,
@@ -35,8 +41,8 @@ from kubeling.machinery.resources import (
     STATEFUL_SETS,
 )
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
-from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan, Step, Together, Update
+from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan, SlowStartBatch, Step, Update
 
 _HASH_LABEL = "controller.kubernetes.io/hash"
 
@@ -44,14 +50,14 @@ _HASH_LABEL = "controller.kubernetes.io/hash"
 class StatefulSetController(Controller[Key]):
     name = "statefulset-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._sets = self.watch(STATEFUL_SETS, lambda stateful_set: [key_of(stateful_set)])
         self._pods = self.watch(PODS, self._concerned_by_pod)
         self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
         self._claims = self.watch(PERSISTENT_VOLUME_CLAIMS, self._concerned_by_claim)
         self._claims.on_change(self._note_lost_claim)
-        self._setbacks = Setbacks(runner, self._sets)
+        self._setbacks = ReplacementBackoff(manager, self._sets)
         self._setbacks.follow_pods()
         self._setbacks.follow(self._revisions, is_current)
 
@@ -65,7 +71,10 @@ class StatefulSetController(Controller[Key]):
         history = history_of(stateful_set, STATEFUL_SETS, self._revisions, _HASH_LABEL)
         if adoptions or history.steps:
             return self._setbacks.paced(stateful_set, Plan(adoptions or history.steps), now)
-        claims, availability = Claims(stateful_set, self._claims), Availability(stateful_set, now)
+        claims, availability = (
+            Claims(stateful_set, self._claims),
+            PodAvailability(stateful_set, now),
+        )
         members = Members(stateful_set, pods, history, claims, availability)
         conditions = conditions_of(stateful_set)
         record = record_status(STATEFUL_SETS, stateful_set, members.status(), conditions)
@@ -73,7 +82,7 @@ class StatefulSetController(Controller[Key]):
             return Plan(record)
         steps = [
             *_retention(stateful_set, pods, claims, members.may_scale_down()),
-            *([Together(changes)] if (changes := members.next_steps()) else ()),
+            *([SlowStartBatch(changes)] if (changes := members.next_steps()) else ()),
             *record,
             *_restore_labels(stateful_set, pods),
             *_prune(stateful_set, pods, history),
@@ -127,7 +136,7 @@ def _restore_labels(stateful_set: Object, pods: list[Object]) -> Iterator[Step]:
             yield Update(PODS, with_metadata(pod, labels=labels))
 
 
-def _prune(stateful_set: Object, pods: list[Object], history: History) -> Iterator[Step]:
+def _prune(stateful_set: Object, pods: list[Object], history: RevisionHistory) -> Iterator[Step]:
     """Revisions that are in use do not count against the limit."""
     in_use = {labels_of(pod).get(POD_REVISION, "") for pod in pods}
     in_use.add(text_at(stateful_set, "status", "currentRevision"))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from kubeling.controllers.shared.history import POD_REVISION, History
+from kubeling.controllers.shared.history import POD_REVISION, RevisionHistory
 from kubeling.controllers.shared.pod_control import MOST_PER_PLAN
-from kubeling.controllers.shared.workload_status import Availability, nonzero
+from kubeling.controllers.shared.workload_status import PodAvailability, nonzero
 from kubeling.controllers.stateful_set.claims import Claims
 from kubeling.controllers.stateful_set.identity import new_pod, ordinal_of, ordinals_of
 from kubeling.controllers.stateful_set.reports import pod_report
@@ -28,9 +28,9 @@ class Members:
         self,
         stateful_set: Object,
         pods: list[Object],
-        history: History,
+        history: RevisionHistory,
         claims: Claims,
-        availability: Availability,
+        availability: PodAvailability,
     ) -> None:
         self._set = stateful_set
         self._strategy = stateful_set["spec"]["updateStrategy"]

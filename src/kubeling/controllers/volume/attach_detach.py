@@ -30,7 +30,7 @@ from kubeling.machinery.resources import (
 )
 from kubeling.machinery.times import parse_timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Delete, Plan, Step
 from kubeling.rules.attachments import Disk
 from kubeling.rules.node_health import is_out_of_service
@@ -60,10 +60,10 @@ class AttachDetachController(Controller[Disk]):
     name = "persistentvolume-attach-detach-controller"
     event_source = "attachdetach-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._memory = runner.remember(self.name, _Memory)
-        self._storage = Storage(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._memory = manager.remember(self.name, _Memory)
+        self._storage = Storage(manager)
         self._nodes = self.watch(NODES, lambda node: disks_attached(node) + disks_in_use(node))
         self._nodes.on_change(self._on_node)
         self._drivers = self.watch(CSI_DRIVERS, self._disks_of_driver)
@@ -169,7 +169,7 @@ class AttachDetachController(Controller[Disk]):
             return
         for disk in () if new else set(disks_in_use(node)) & set(disks_attached(node)):
             name = disk.attachment_name(name_of(node))
-            self._memory.unwanted_since.setdefault(name, self.runner.clock.now())
+            self._memory.unwanted_since.setdefault(name, self.manager.clock.now())
         if _is_managed(old) != _is_managed(new):
             for pod in self._storage.pods.find(by_node, name_of(node)):
                 for disk in self._disks_of_pod(pod):

@@ -18,7 +18,7 @@ from kubeling.machinery.resources import (
     STORAGE_CLASSES,
 )
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan
 from kubeling.rules.volume_matching import by_claimant_or_class, claimant_of, free_volumes
 from kubeling.rules.volumes import storage_class_of
@@ -30,9 +30,9 @@ class PersistentVolumeController(Controller[Key]):
     name = "persistentvolume-binder-controller"
     event_source = "persistentvolume-controller"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._storage = Storage(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._storage = Storage(manager)
         self.watch(PERSISTENT_VOLUME_CLAIMS, self._around_claim)
         self.watch(PERSISTENT_VOLUMES, self._around_volume)
         self.watch(STORAGE_CLASSES, self._around_class)

@@ -16,7 +16,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
 
 
@@ -24,8 +24,8 @@ class EphemeralVolumeController(Controller[Key]):
     name = "ephemeral-volume-controller"
     event_source = "ephemeral_volume"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if _claim_keys(pod) else [])
         self._pods.expect(_claim_keys)
         self._claims = self.watch(PERSISTENT_VOLUME_CLAIMS, self._pods_that_want)

@@ -5,7 +5,7 @@ from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan
 from kubeling.rules.local_storage import LOCAL_PROVISIONER
 from kubeling.rules.volume_matching import PROVISIONER
@@ -18,9 +18,9 @@ class ExpansionController(Controller[Key]):
     name = "persistentvolume-expander-controller"
     event_source = "volume_expand"
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._claims = manager.informer(PERSISTENT_VOLUME_CLAIMS)
         self._claims.on_change(self._on_claim)
 
     def plan(self, key: Key, now: float) -> Plan:

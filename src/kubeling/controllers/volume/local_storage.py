@@ -30,7 +30,7 @@ from kubeling.machinery.resources import (
 )
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan, Remember, Step, Update
 from kubeling.rules import volume_matching as matching
 from kubeling.rules.default_classes import DEFAULT_STORAGE_MARKS, default_class
@@ -54,10 +54,10 @@ class LocalStorageController(Controller[Key]):
     name = "local-storage-controller"
     event_source = LOCAL_PROVISIONER
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
-        self._storage = Storage(runner)
-        self._done: dict[Key, bool] = runner.remember(self.name, dict)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
+        self._storage = Storage(manager)
+        self._done: dict[Key, bool] = manager.remember(self.name, dict)
         self.watch(PERSISTENT_VOLUME_CLAIMS, _if_ours)
         self.watch(PERSISTENT_VOLUMES, lambda each: [key_of(each)] if directory_of(each) else [])
         self._storage.nodes.on_change(self._on_node)

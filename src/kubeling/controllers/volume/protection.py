@@ -26,7 +26,7 @@ from kubeling.machinery.resources import (
     Resource,
 )
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan, Step, Update
 from kubeling.rules.pods import node_of
 from kubeling.rules.volumes import PROTECTION_FINALIZERS, attributes_classes_of
@@ -35,8 +35,8 @@ from kubeling.rules.volumes import PROTECTION_FINALIZERS, attributes_classes_of
 class _Protection(Controller[Key]):
     resource: ClassVar[Resource]
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self._protected = self.watch(self.resource, lambda obj: [key_of(obj)])
         self._users: list[Informer] = []
 
@@ -83,8 +83,8 @@ class ClaimProtectionController(_Protection):
     name = "persistentvolumeclaim-protection-controller"
     resource = PERSISTENT_VOLUME_CLAIMS
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         self.watch_users(PODS, lambda pod: [(namespace_of(pod), n) for n, _ in _claims_of(pod)])
 
     def uses(self, user: Object, obj: Object) -> bool:
@@ -118,8 +118,8 @@ class AttributesClassProtectionController(_Protection):
     name = "volumeattributesclass-protection-controller"
     resource = VOLUME_ATTRIBUTES_CLASSES
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager) -> None:
+        super().__init__(manager)
         for resource in (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS):
             self.watch_users(resource, lambda user: [("", n) for n in attributes_classes_of(user)])
 

@@ -18,7 +18,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import PERSISTENT_VOLUMES, PODS
 from kubeling.rules.local_storage import VOLUME_FOLDER, directory_of
-from kubeling.rules.recycler import RECLAIMS, Scrub
+from kubeling.rules.recycler import RECLAIMS, Recycler
 from kubeling.rules.volume_matching import PROVISIONED_BY, SELECTED_NODE, capacity_of
 
 _NAMESPACE, _OWN_NAMESPACE = "default", "kube-system"
@@ -108,20 +108,20 @@ def scrubber_for(volume: Object, home: Object | None = None) -> Object:
     return PODS.type_meta | {"metadata": meta, "spec": spec}
 
 
-def _scrub(volume: Object) -> Scrub:
+def _scrub(volume: Object) -> Recycler:
     spec = volume["spec"]
     if "nfs" in spec:
-        return Scrub({"nfs": {field: spec["nfs"][field] for field in ("server", "path")}})
+        return Recycler({"nfs": {field: spec["nfs"][field] for field in ("server", "path")}})
     return _of_directory(posixpath.normpath(spec["hostPath"]["path"]), volume)
 
 
-def _scrub_at(home: Object, volume: Object) -> Scrub:
+def _scrub_at(home: Object, volume: Object) -> Recycler:
     return _of_directory(f"{annotations_of(home)[VOLUME_FOLDER]}/{directory_of(volume)}", volume)
 
 
-def _of_directory(path: str, volume: Object) -> Scrub:
+def _of_directory(path: str, volume: Object) -> Recycler:
     parent, name = (path, "") if is_recycled(volume) else posixpath.split(path)
-    return Scrub(_host_directory(parent), name)
+    return Recycler(_host_directory(parent), name)
 
 
 def _host_directory(path: str) -> Object:

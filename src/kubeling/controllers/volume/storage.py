@@ -8,7 +8,7 @@ from kubeling.machinery.resources import (
     PODS,
     STORAGE_CLASSES,
 )
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pod_references import claim_names
 from kubeling.rules.pods import is_finished
 from kubeling.rules.volume_matching import claimant_of
@@ -17,12 +17,12 @@ _STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContain
 
 
 class Storage:
-    def __init__(self, runner: Runner) -> None:
-        self.claims = runner.informer(PERSISTENT_VOLUME_CLAIMS)
-        self.volumes = runner.informer(PERSISTENT_VOLUMES)
-        self.classes = runner.informer(STORAGE_CLASSES)
-        self.nodes = runner.informer(NODES)
-        self.pods = runner.informer(PODS)
+    def __init__(self, manager: Manager) -> None:
+        self.claims = manager.informer(PERSISTENT_VOLUME_CLAIMS)
+        self.volumes = manager.informer(PERSISTENT_VOLUMES)
+        self.classes = manager.informer(STORAGE_CLASSES)
+        self.nodes = manager.informer(NODES)
+        self.pods = manager.informer(PODS)
         self.pods.expect(claims_of)
 
     def volume_of(self, claim: Object | None) -> Object | None:

@@ -29,7 +29,7 @@ from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
 from kubeling.daemon.state.directory import Facts
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.keys import Keys
-from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 
 FORMAT_VERSION = 2
 
@@ -183,7 +183,9 @@ def _encoded(backup: Backup) -> bytes:
 def _decoded(gzipped: bytes) -> Backup:
     head_line, *lines = gzip.decompress(gzipped).splitlines()
     head = msgspec.json.decode(head_line, type=_Head)
-    entries = [Entry(t, key, bytes(body), n) for t, key, body, n in map(_LINE.decode, lines)]
+    entries = [
+        SnapshotEntry(t, key, bytes(body), n) for t, key, body, n in map(_LINE.decode, lines)
+    ]
     snapshot = Snapshot(head.revision, entries)
     return Backup(Keys.from_pem(head.keys.encode()), head.facts, snapshot, head.volumes)
 

@@ -34,7 +34,7 @@ from kubeling.store.contract import stored_object
 from kubeling.store.disk_reserve import reserve_of
 from kubeling.store.etcd import keyspace
 from kubeling.store.flushing import flush
-from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 
 
 class Restored(NamedTuple):
@@ -122,7 +122,7 @@ def _may_be_cluster_of(state: StateDir, backup: Backup) -> bool:
 def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
     """Those who held them are gone, and nobody need wait for that to show."""
 
-    def is_kept(entry: Entry) -> bool:
+    def is_kept(entry: SnapshotEntry) -> bool:
         is_lease = entry.table == LEASES.qualified
         return not (is_lease and (entry.key == LEASE or is_peer(stored_object(entry.body))))
 

@@ -15,7 +15,7 @@ from kubeling.assembly.machines import host_node_name
 from kubeling.assembly.private_files import write_private
 from kubeling.client.https import HttpsClient
 from kubeling.daemon.joining.certificates import request_certificate
-from kubeling.daemon.joining.link import CONTROL_PLANE, Link, bootstrap_client
+from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink, bootstrap_client
 from kubeling.daemon.joining.tokens import JoinToken
 from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
 from kubeling.machinery import names
@@ -117,7 +117,7 @@ async def _is_taken(name: str, joined: JoinedFacts, identity: bytes) -> bool:
 @contextlib.asynccontextmanager
 async def client_of(joined: JoinedFacts, identity: bytes) -> AsyncIterator[HttpsClient]:
     """For a few questions, to the server that last worked."""
-    link = Link(joined.servers, client_context(joined.authority.encode(), identity))
+    link = ControlPlaneLink(joined.servers, client_context(joined.authority.encode(), identity))
     try:
         yield HttpsClient(link, CONTROL_PLANE, None)
     finally:

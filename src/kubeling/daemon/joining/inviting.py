@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubeling.client.https import HttpsClient
 from kubeling.daemon.contexts import context_for
-from kubeling.daemon.joining.link import CONTROL_PLANE, Link
+from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink
 from kubeling.daemon.joining.tokens import NEW_NODES, JoinToken, create_bearer, is_address
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.errors import ApiError
@@ -26,7 +26,10 @@ async def invite(
     if odd := [address for address in addresses if not is_address(address)]:
         raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
     context = context_for(state, kubeconfig)
-    cluster, link = context.fetch(NODE_VIEW), Link([context.url], context.tls, context.token)
+    cluster, link = (
+        context.fetch(NODE_VIEW),
+        ControlPlaneLink([context.url], context.tls, context.token),
+    )
     groups = [NEW_CONTROL_PLANES if control_plane else NEW_NODES]
     try:
         if control_plane and not cluster["shared"]:

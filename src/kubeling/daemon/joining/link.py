@@ -23,14 +23,14 @@ from kubeling.transport.tls import client_context, unverified_context
 _SERVER_NAME = "kubernetes.default.svc"
 """Every API server's certificate has it, at whatever address it is reached."""
 CONTROL_PLANE = f"https://{_SERVER_NAME}"
-"""The URL to give to a client that goes through a `Link`."""
+"""The URL to give to a client that goes through a `ControlPlaneLink`."""
 
 _END = "-----END CERTIFICATE-----"
 _ANSWER_SECONDS, _CHECK_SECONDS, _RETRY_SECONDS = 5, 10, 0.5
 _log = logging.getLogger(__name__)
 
 
-class Link(HttpClient):
+class ControlPlaneLink(HttpClient):
     def __init__(self, servers: Sequence[str], tls: ssl.SSLContext, bearer: str = "") -> None:
         super().__init__()
         self.servers = list(servers)
@@ -141,7 +141,7 @@ def pinned(offered: str, pin: str) -> bytes | None:
 async def bootstrap_client(token: JoinToken) -> AsyncIterator[tuple[HttpsClient, str, bytes]]:
     """A client that bears the token, its server, and the authority that it trusts."""
     server, authority = await _pinned_authority(token)
-    link = Link([server], client_context(authority), token.bearer)
+    link = ControlPlaneLink([server], client_context(authority), token.bearer)
     try:
         yield HttpsClient(link, CONTROL_PLANE, None), server, authority
     finally:

@@ -9,7 +9,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import simulated_machines, simulation_of, this_machine
 from kubeling.assembly.node_groups import simulated_nodes
@@ -24,7 +24,7 @@ from kubeling.daemon.lifetime import Lifetime
 from kubeling.daemon.node.kubelet_api import KubeletApi
 from kubeling.daemon.node.stopping import Tell
 from kubeling.daemon.python_gc import calm_collector
-from kubeling.daemon.state.directory import Holder, RememberedConfig
+from kubeling.daemon.state.directory import LockHolder, RememberedConfig
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.remembered import (
     config_in_force,
@@ -36,13 +36,13 @@ from kubeling.daemon.state.remembered import (
 )
 from kubeling.daemon.state.restore_commit import finish_restore
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.kubelet.node.status import Findings, Machine, new_node
+from kubeling.kubelet.node.status import Machine, MachineFindings, new_node
 from kubeling.machinery.errors import AlreadyExists, ApiError
 from kubeling.machinery.identities import CERTIFIED_NODE
 from kubeling.machinery.objects import Object, with_status
 from kubeling.machinery.resources import NODES
 from kubeling.machinery.setup_error import SetupError
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.joining import NODE_VIEW
 from kubeling.rules.node_health import takes_pods
 from kubeling.runtime.simulated import SimulatedRuntime
@@ -66,7 +66,7 @@ async def serve_node(options: JoinOptions, ready: Callable[[str], None], tell: T
                 except ApiError as error:
                     raise SetupError(f"cannot join the cluster: {error}") from None
                 stack.enter_context(calm_collector())
-                state.announce(Holder(os.getpid(), server := standing.link.servers[0]))
+                state.announce(LockHolder(os.getpid(), server := standing.link.servers[0]))
                 first = f"ready as node {standing.name} of the cluster at {server}"
                 dropped = note_start(state, {"--address": options.address or ""})
                 ready("\n".join([first, *reminders(given, standing.facts), *dropped]))
@@ -91,23 +91,25 @@ async def _start(
     stack.push_async_callback(standing.link.close)
     standing.learn(cluster := await standing.link.find_server())
     view = HttpsClient(standing.link, CONTROL_PLANE + NODE_VIEW, None)
-    runner, for_network = (Runner(c, clock, Random(), None, {}) for c in (standing.client, view))
+    manager, for_network = (Manager(c, clock, Random(), None, {}) for c in (standing.client, view))
     address = options.address or standing.own_address()
-    keeping_up = asyncio.create_task(standing.keep_up(runner))
+    keeping_up = asyncio.create_task(standing.keep_up(manager))
     stack.callback(keeping_up.cancel)
     if facts.runtime == "simulated":
-        kubelet = await _simulated(stack, standing, address, configuration, runner)
+        kubelet = await _simulated(stack, standing, address, configuration, manager)
     else:
         from kubeling.daemon.node.containers import real_node
-        from kubeling.daemon.node.networking import Place, as_in_cluster
+        from kubeling.daemon.node.networking import NodePlace, as_in_cluster
 
         machine = this_machine(standing.name, address, "", "", state.path)
         subnet = IPv4Network(await _register(standing, machine, clock.now()))
-        place = Place(address, Parts(cluster["disabled"]), subnet, is_control_plane=False)
+        place = NodePlace(
+            address, DisabledComponents(cluster["disabled"]), subnet, is_control_plane=False
+        )
         node = real_node(state, standing, clock, as_in_cluster(configuration, cluster), place)
-        kubelet = (await stack.enter_async_context(node))(runner, for_network)
+        kubelet = (await stack.enter_async_context(node))(manager, for_network)
     stack.push_async_callback(kubelet.close)
-    for each in (for_network, runner):
+    for each in (for_network, manager):
         stack.push_async_callback(each.stop)
         await each.start()
     stack.push_async_callback(lifetime.stop_pods, kubelet)
@@ -126,16 +128,16 @@ async def _simulated(
     standing: Standing,
     address: str,
     configuration: Configuration,
-    runner: Runner,
+    manager: Manager,
 ) -> Kubelet:
     nodes = configuration.nodes or simulated_nodes(1)
     machine = next(simulated_machines(nodes, 0, configuration.pod_ranges))
     machine = replace(machine, name=standing.name, address=address)
-    machine = replace(machine, pod_cidr=await _register(standing, machine, runner.clock.now()))
+    machine = replace(machine, pod_cidr=await _register(standing, machine, manager.clock.now()))
     api = await stack.enter_async_context(contextlib.aclosing(KubeletApi(machine)))
-    runtime = SimulatedRuntime(runner.clock, simulation_of(runner))
-    kubelet = Kubelet(runner, runtime, [api.machine], configuration.kubelet)
-    api.attach(runner, kubelet, standing)
+    runtime = SimulatedRuntime(manager.clock, simulation_of(manager))
+    kubelet = Kubelet(manager, runtime, [api.machine], configuration.kubelet)
+    api.attach(manager, kubelet, standing)
     return kubelet
 
 
@@ -143,7 +145,7 @@ async def _register(standing: Standing, machine: Machine, now: float) -> str:
     """Not yet as ready. Returns the range that the control plane gives the node's pods."""
     machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
     with contextlib.suppress(AlreadyExists):
-        node = with_status(new_node(machine, Findings(), now), conditions=None)
+        node = with_status(new_node(machine, MachineFindings(), now), conditions=None)
         await standing.client.named("kubelet").create(NODES, node)
     node = await _until(standing, "get a pod range", lambda node: "podCIDR" in node["spec"])
     return str(node["spec"]["podCIDR"])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kubeling.assembly.private_files import write_private
 from kubeling.client.node_client import NodeClient
 from kubeling.daemon.joining.certificates import request_certificate
-from kubeling.daemon.joining.link import CONTROL_PLANE, Link, pinned
+from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink, pinned
 from kubeling.daemon.joining.tokens import is_address, is_loopback
 from kubeling.daemon.renewal import keep_renewed
 from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
@@ -17,7 +17,7 @@ from kubeling.machinery.objects import Object
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.survey import address_toward
 from kubeling.pki.certificates import fingerprint_of
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.transport.tls import client_context
 
 _MOST_SERVERS = 16
@@ -32,18 +32,18 @@ class Standing:
         self._identity = state.node_identity.read_bytes()
         self.name = facts.node_name
         self.authority = joined.authority.encode()
-        self.link = Link(joined.servers, client_context(self.authority, self._identity))
+        self.link = ControlPlaneLink(joined.servers, client_context(self.authority, self._identity))
         self.client = NodeClient(self.link, CONTROL_PLANE, None, self.name)
 
-    async def keep_up(self, runner: Runner) -> None:
-        """Never returns. It must begin before the runner starts."""
+    async def keep_up(self, manager: Manager) -> None:
+        """Never returns. It must begin before the manager starts."""
 
         def catch_up() -> None:
-            for queue in runner.queues:
+            for queue in manager.queues:
                 queue.retry_now()
 
         renew = partial(request_certificate, self.client, self.name, serving=False)
-        keep_renewed(runner, "client", self._identity, renew, self._take_identity)
+        keep_renewed(manager, "client", self._identity, renew, self._take_identity)
         await self.link.keep_up(self.learn, catch_up)
 
     async def serving_certificate(self) -> bytes:

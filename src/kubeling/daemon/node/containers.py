@@ -8,12 +8,12 @@ from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import this_machine
 from kubeling.clock import Clock
 from kubeling.daemon.node.kubelet_api import Certifier, KubeletApi
-from kubeling.daemon.node.networking import Place, kubelet_settings, network_options
+from kubeling.daemon.node.networking import NodePlace, kubelet_settings, network_options
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.network.node import node_network
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.runtime.containerd.engine import leave_engine, start_engine
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.runtime import ContainerdRuntime
@@ -21,13 +21,17 @@ from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 
 class Attach(Protocol):
-    def __call__(self, runner: Runner, for_network: Runner | None = None, /) -> Kubelet:
+    def __call__(self, manager: Manager, for_network: Manager | None = None, /) -> Kubelet:
         """On a node that has joined, the network sees the cluster otherwise than the kubelet."""
 
 
 @contextlib.asynccontextmanager
 async def real_node(
-    state: StateDir, certifier: Certifier, clock: Clock, configuration: Configuration, place: Place
+    state: StateDir,
+    certifier: Certifier,
+    clock: Clock,
+    configuration: Configuration,
+    place: NodePlace,
 ) -> AsyncIterator[Attach]:
     """Leaves the containers running."""
     check_not_moved(state)
@@ -42,10 +46,10 @@ async def real_node(
         subnet = str(network.site.subnet)
         machine = this_machine(name, network.address, subnet, engine.version, state.path)
 
-        def attach(runner: Runner, for_network: Runner | None = None) -> Kubelet:
-            network.attach(for_network or runner)
-            kubelet = Kubelet(runner, runtime, [api.machine], settings, proxied=network.site.proxy)
-            api.attach(runner, kubelet, certifier)
+        def attach(manager: Manager, for_network: Manager | None = None) -> Kubelet:
+            network.attach(for_network or manager)
+            kubelet = Kubelet(manager, runtime, [api.machine], settings, proxied=network.site.proxy)
+            api.attach(manager, kubelet, certifier)
             return kubelet
 
         try:

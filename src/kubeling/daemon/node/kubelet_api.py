@@ -15,7 +15,7 @@ from kubeling.kubelet.server.auth import KubeletServer
 from kubeling.machinery.identities import CERTIFIED_NODE, NODE_PREFIX, kubelet_server_name
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.transport.tls import load_identity, server_context
 
 
@@ -52,17 +52,17 @@ class KubeletApi:
             machine, kubelet_port=port, annotations={**machine.annotations, **notes}
         )
 
-    def attach(self, runner: Runner, kubelet: Kubelet, certifier: Certifier) -> None:
+    def attach(self, manager: Manager, kubelet: Kubelet, certifier: Certifier) -> None:
         obtain = certifier.serving_certificate
-        agent = LocalAgent(runner, kubelet, self.machine.name)
-        server = self._server = KubeletServer(agent, runner.client.named("kubelet"))
+        agent = LocalAgent(manager, kubelet, self.machine.name)
+        server = self._server = KubeletServer(agent, manager.client.named("kubelet"))
 
         async def start() -> None:
             tls = server_context(pem := await obtain(), certifier.authority)
             await server.listen(self._listener, tls)
-            keep_renewed(runner, "serving", pem, obtain, lambda pem: load_identity(tls, pem))
+            keep_renewed(manager, "serving", pem, obtain, lambda pem: load_identity(tls, pem))
 
-        runner.before_start(start)
+        manager.before_start(start)
 
     async def aclose(self) -> None:
         if self._server:

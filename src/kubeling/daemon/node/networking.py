@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kubeling.assembly.components import Parts
+from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.daemon.state.directory import Facts
 from kubeling.kubelet.shared.settings import KubeletConfiguration
@@ -19,12 +19,12 @@ from kubeling.network.settings import ClusterConfiguration, KubeProxyConfigurati
 from kubeling.store import Store
 
 
-class Place(NamedTuple):
+class NodePlace(NamedTuple):
     """Where a node stands in its cluster."""
 
     address: str
     """That of `--bind`, or the one from which a node that has joined reaches the API."""
-    parts: Parts
+    parts: DisabledComponents
     subnet: IPv4Network | None = None
     """The Node's `spec.podCIDR`, unless it is to choose one."""
     is_control_plane: bool = True
@@ -33,21 +33,25 @@ class Place(NamedTuple):
 
 
 def control_plane_place(
-    store: Store, facts: Facts, address: str, parts: Parts, configuration: Configuration
-) -> Place:
+    store: Store,
+    facts: Facts,
+    address: str,
+    parts: DisabledComponents,
+    configuration: Configuration,
+) -> NodePlace:
     """Its bridge is needed before any controller runs that could give it a range.
 
     Nodes get theirs from the bottom. Further control planes count down from the top by their own
     numbers, so that none that starts at the same moment can choose the same.
     """
-    nodes = store.mirror.table(NODES.qualified).named("").values()
+    nodes = store.cache.table(NODES.qualified).named("").values()
     ranges = {name_of(each): ipv4_networks(each["spec"].get("podCIDRs", ())) for each in nodes}
     own = next(iter(ranges.pop(facts.node_name, ())), None)
     taken = [each for some in ranges.values() for each in some]
     if own is None and facts.etcd and (member := facts.etcd.member):
         downwards = [*configuration.ranges.pods.subnets(new_prefix=24)][-member::-1]
         own = next((each for each in downwards if not any(map(each.overlaps, taken))), None)
-    return Place(address, parts, own, taken=taken)
+    return NodePlace(address, parts, own, taken=taken)
 
 
 def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
@@ -68,7 +72,7 @@ def as_in_cluster(configuration: Configuration, cluster: Object) -> Configuratio
     )
 
 
-def network_options(configuration: Configuration, place: Place) -> NetworkOptions:
+def network_options(configuration: Configuration, place: NodePlace) -> NetworkOptions:
     kubelet = kubelet_settings(configuration)
     proxy = configuration.proxy or KubeProxyConfiguration()
     return NetworkOptions(

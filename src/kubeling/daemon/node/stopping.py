@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from kubeling.daemon.state.directory import Holder, StateDir
+from kubeling.daemon.state.directory import LockHolder, StateDir
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pods.shutdown import Deadlines, Shutdown
@@ -28,7 +28,7 @@ _MOST_NAMES = 5
 _SHORTEST_SILENCE, _LONGEST_SILENCE = 1, 10
 
 
-class Stopping:
+class PodStopper:
     def __init__(self, state: StateDir, tell: Tell = lambda _: None) -> None:
         self.hurried = asyncio.Event()
         self._state = state
@@ -51,7 +51,7 @@ class Stopping:
     def announce(self, progress: str = "") -> None:
         """The caller has the lock. A second `down` then waits, and is not taken for a hurry."""
         with contextlib.suppress(OSError):  # a full disk must not keep the pods from stopping
-            holder = self._state.last_holder() or Holder(os.getpid())
+            holder = self._state.last_holder() or LockHolder(os.getpid())
             holder.stopping, holder.progress = True, progress
             self._state.announce(holder)
 

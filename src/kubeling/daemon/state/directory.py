@@ -19,7 +19,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import own_entry
 
 if TYPE_CHECKING:
-    from kubeling.pki.issuer import Mint
+    from kubeling.pki.issuer import Issuer
     from kubeling.pki.keys import Keys
 
 FORMAT_VERSION = 1
@@ -74,7 +74,7 @@ class Facts(msgspec.Struct):
     config: RememberedConfig | None = None
 
 
-class Holder(msgspec.Struct):
+class LockHolder(msgspec.Struct):
     """The process that has the lock. It adds where it serves once it is ready."""
 
     pid: int
@@ -134,11 +134,11 @@ class StateDir:
         if facts != self.facts():
             write_private(self.facts_file, msgspec.json.encode(facts))
 
-    def read_keys(self, mint: "Mint | None" = None) -> "Keys":
+    def read_keys(self, issuer: "Issuer | None" = None) -> "Keys":
         from kubeling.pki.keys import Keys
 
         try:
-            return Keys.from_pem(self.keys.read_bytes(), mint)
+            return Keys.from_pem(self.keys.read_bytes(), issuer)
         except ValueError:
             fix = "restore a copy or a backup, or remove it and start with --new-keys"
             raise SetupError(f"{self.keys} is damaged; {fix}") from None
@@ -205,14 +205,14 @@ class StateDir:
                 )
             # Without an inventory, only this tells which kubeconfig has the cluster's entry.
             last = self.last_holder()
-            self.announce(Holder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
+            self.announce(LockHolder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
             yield
 
-    def announce(self, holder: Holder) -> None:
+    def announce(self, holder: LockHolder) -> None:
         with self.lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
             file.write(msgspec.json.encode(holder).ljust(self.lock.stat().st_size))
 
-    def holder(self) -> Holder | None:
+    def holder(self) -> LockHolder | None:
         if self.lock.name not in self.inventory().made:
             return None
         with contextlib.suppress(FileNotFoundError), self.lock.open("rb") as file:
@@ -222,10 +222,10 @@ class StateDir:
                 time.sleep(0.01)
         return None
 
-    def last_holder(self) -> Holder | None:
+    def last_holder(self) -> LockHolder | None:
         """Whether or not it still runs."""
         with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
-            return msgspec.json.decode(self.lock.read_bytes(), type=Holder)
+            return msgspec.json.decode(self.lock.read_bytes(), type=LockHolder)
         return None
 
 

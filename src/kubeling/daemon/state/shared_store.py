@@ -49,7 +49,9 @@ async def open_store(
     return store, facts
 
 
-def own_record(etcd: Etcd, record: keyspace.Record | None, keys: Keys) -> keyspace.Record:
+def own_record(
+    etcd: Etcd, record: keyspace.ClusterRecord | None, keys: Keys
+) -> keyspace.ClusterRecord:
     if record is None or record.authority != keys.authority.fingerprint:
         raise SetupError(f"{etcd.name} {_ANOTHER_CLUSTER if record else _NO_CLUSTER}")
     return record

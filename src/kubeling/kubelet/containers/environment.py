@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kubeling.kubelet.containers.downward import field_value, resource_value
-from kubeling.kubelet.containers.expansion import Budget, expand
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.containers.expansion import ExpansionBudget, expand
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
 from kubeling.machinery.objects import Object, name_of, namespace_of, updated
 from kubeling.machinery.resources import ENDPOINTS, SERVICES, Resource
@@ -14,7 +14,7 @@ _API = ("default", "kubernetes")
 
 
 async def environment_of(
-    kit: Kit, pod: Object, node: Object, spec: Object, budget: Budget
+    kit: Dependencies, pod: Object, node: Object, spec: Object, budget: ExpansionBudget
 ) -> dict[str, str]:
     environment = await _service_links(kit, pod) if kit.runtime.has_files(pod) else {}
     for source in spec.get("envFrom", ()):
@@ -34,25 +34,25 @@ async def environment_of(
     return environment
 
 
-async def _service_links(kit: Kit, pod: Object) -> dict[str, str]:
+async def _service_links(kit: Dependencies, pod: Object) -> dict[str, str]:
     namespace, services = (
         namespace_of(pod),
         [await kit.sources.recent("", lambda: _api_service(kit))],
     )
     if pod["spec"].get("enableServiceLinks"):
         listed = await kit.sources.recent(
-            namespace, lambda: kit.runner.client.list(SERVICES, namespace)
+            namespace, lambda: kit.manager.client.list(SERVICES, namespace)
         )
         services += (each for each in listed if (namespace_of(each), name_of(each)) != _API)
     linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
     return dict(link for service in linked for link in _links(service))
 
 
-async def _api_service(kit: Kit) -> Object:
+async def _api_service(kit: Dependencies) -> Object:
     """With no proxy, its cluster IP leads nowhere, so the API's own address stands in."""
     if kit.proxied:
-        return await kit.runner.client.get(SERVICES, _API)
-    endpoints = await kit.runner.client.get(ENDPOINTS, _API)
+        return await kit.manager.client.get(SERVICES, _API)
+    endpoints = await kit.manager.client.get(ENDPOINTS, _API)
     subset = endpoints["subsets"][0]
     return endpoints | {"spec": {"clusterIP": subset["addresses"][0]["ip"], **subset}}
 
@@ -77,7 +77,7 @@ def _shouted(name: str) -> str:
 
 
 async def _value_from(
-    kit: Kit, pod: Object, node: Object, spec: Object, source: Object
+    kit: Dependencies, pod: Object, node: Object, spec: Object, source: Object
 ) -> str | None:
     if "fieldRef" in source:
         return field_value(pod, source["fieldRef"]["fieldPath"])
@@ -93,7 +93,9 @@ async def _value_from(
     raise misconfigured(f"Kubeling does not support valueFrom.{next(iter(source))}")
 
 
-async def _data(kit: Kit, resource: Resource, pod: Object, reference: Object) -> dict[str, str]:
+async def _data(
+    kit: Dependencies, resource: Resource, pod: Object, reference: Object
+) -> dict[str, str]:
     name = reference.get("name", "")
     if (holder := await kit.sources.get(resource, (namespace_of(pod), name))) is None:
         if reference.get("optional"):

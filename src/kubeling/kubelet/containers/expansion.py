@@ -2,7 +2,7 @@
 
 A spec is small, but it refers to things: `E1=$(E0)$(E0)`, 36 times over, is a kilobyte that stands
 for more memory than any machine has. So is a list that names one large ConfigMap again and again.
-Whatever the kubelet builds from references is therefore charged to a `Budget` as it grows.
+Whatever the kubelet builds from references is therefore charged to a `ExpansionBudget` as it grows.
 """
 
 import re
@@ -17,7 +17,7 @@ _MOST_FOR_A_PROGRAM = 6 * MIB
 """Linux starts no program whose arguments and environment are larger, whatever its stack limit."""
 
 
-class Budget:
+class ExpansionBudget:
     def __init__(self, what: str, most: int) -> None:
         self._what = what
         self._most = most
@@ -32,12 +32,12 @@ class Budget:
             )
 
 
-def program_budget() -> Budget:
+def program_budget() -> ExpansionBudget:
     """For one start of a container or of a probe's command."""
-    return Budget("the environment and the arguments", _MOST_FOR_A_PROGRAM)
+    return ExpansionBudget("the environment and the arguments", _MOST_FOR_A_PROGRAM)
 
 
-def expand(text: str, environment: Mapping[str, str], budget: Budget) -> str:
+def expand(text: str, environment: Mapping[str, str], budget: ExpansionBudget) -> str:
     """A reference to an unknown name stays as it is, and `$$` is a dollar sign."""
 
     def value_of(reference: re.Match[str]) -> str:

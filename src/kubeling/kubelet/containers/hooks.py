@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import NamedTuple
 
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.sync.plan import hook_of
 from kubeling.machinery.objects import Object
 from kubeling.runtime.protocol import Check, RuntimeFailure
@@ -23,7 +23,9 @@ class Hook(NamedTuple):
     run: Container
     purpose: str
 
-    async def progress(self, kit: Kit, begun_at: float, ends_by: float = math.inf) -> Progress:
+    async def progress(
+        self, kit: Dependencies, begun_at: float, ends_by: float = math.inf
+    ) -> Progress:
         """Begins the hook unless it is under way. Its outcome is given only once."""
         handler, now = hook_of(self.spec, self.purpose), kit.now()
         if handler is None or now >= ends_by:
@@ -36,7 +38,7 @@ class Hook(NamedTuple):
         return Progress(await kit.errands.outcome(PodRef.of(self.pod), name, work), ends_by)
 
 
-async def _passes(kit: Kit, check: Check) -> bool:
+async def _passes(kit: Dependencies, check: Check) -> bool:
     try:
         if "tcpSocket" in check.handler:
             raise RuntimeFailure("HookError", "a hook cannot be a tcpSocket")

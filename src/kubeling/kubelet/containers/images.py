@@ -3,20 +3,20 @@
 from functools import partial
 
 from kubeling.kubelet.containers import keyring
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.objects import Object, namespace_of
 from kubeling.machinery.resources import SECRETS
 from kubeling.machinery.times import go_duration
 from kubeling.runtime.image_names import is_image_name
-from kubeling.runtime.protocol import Credential, RuntimeFailure
+from kubeling.runtime.protocol import PullCredential, RuntimeFailure
 from kubeling.runtime.state import PodRef
 
 
-async def image_is_here(kit: Kit, pod: Object, spec: Object) -> bool:
+async def image_is_here(kit: Dependencies, pod: Object, spec: Object) -> bool:
     """False while it is being pulled. The end of the pull wakes the pod."""
     ref, name, image, policy = PodRef.of(pod), spec["name"], spec["image"], spec["imagePullPolicy"]
     errand = ("pull", name, image)
-    if kit.runtime.premises and not is_image_name(image):
+    if kit.runtime.host_resources and not is_image_name(image):
         why = f'couldn\'t parse image name "{image}": invalid reference format'
         message = f'Failed to apply default image tag "{image}": {why}'
         kit.warn(pod, name, "InspectFailed", message)
@@ -32,10 +32,10 @@ async def image_is_here(kit: Kit, pod: Object, spec: Object) -> bool:
     return bool(await kit.errands.outcome(ref, errand, partial(_pull, kit, pod, spec)))
 
 
-async def _pull(kit: Kit, pod: Object, spec: Object) -> bool:
+async def _pull(kit: Dependencies, pod: Object, spec: Object) -> bool:
     name, image, begun_at = spec["name"], spec["image"], kit.now()
     kit.tell(pod, name, "Pulling", f'Pulling image "{image}"')
-    credentials: list[Credential | None] = [*await _credentials(kit, pod, image)]
+    credentials: list[PullCredential | None] = [*await _credentials(kit, pod, image)]
     failures = []
     for credential in credentials or [None]:
         try:
@@ -52,9 +52,9 @@ async def _pull(kit: Kit, pod: Object, spec: Object) -> bool:
     raise RuntimeFailure("ErrImagePull", why)
 
 
-async def _credentials(kit: Kit, pod: Object, image: str) -> list[Credential]:
+async def _credentials(kit: Dependencies, pod: Object, image: str) -> list[PullCredential]:
     """Those that are meant for the image, the most specific first."""
-    entries: list[keyring.Entry] = []
+    entries: list[keyring.KeyringEntry] = []
     unusable = []
     for reference in pod["spec"].get("imagePullSecrets", ()):
         if name := reference.get("name"):

@@ -16,20 +16,20 @@ from kubeling.kubelet.shared.sources import contents
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import SECRETS
 from kubeling.runtime.image_names import DOCKER_HUB, with_registry, without_tag
-from kubeling.runtime.protocol import Credential
+from kubeling.runtime.protocol import PullCredential
 
 _DOCKER_HUB_NAMES = (DOCKER_HUB, "index.docker.io", "registry-1.docker.io")
 
 
-class Entry(NamedTuple):
+class KeyringEntry(NamedTuple):
     registry: str
     """A host, with its port if one was given. It may hold `*`."""
     path: str
     """What the paths of the images begin with."""
-    credential: Credential
+    credential: PullCredential
 
 
-def entries_of(secret: Object | None) -> list[Entry]:
+def entries_of(secret: Object | None) -> list[KeyringEntry]:
     """Raises ValueError if it is missing, damaged or no pull secret."""
     if secret is None:
         raise ValueError("no such secret")
@@ -44,7 +44,7 @@ def entries_of(secret: Object | None) -> list[Entry]:
         raise ValueError("not a Docker configuration") from error
 
 
-def credentials_for(image: str, entries: Iterable[Entry]) -> list[Credential]:
+def credentials_for(image: str, entries: Iterable[KeyringEntry]) -> list[PullCredential]:
     """In the order in which to try them: the longest path first, and a name before a pattern."""
     registry, _, path = without_tag(with_registry(image)).partition("/")
     matching = [
@@ -56,7 +56,7 @@ def credentials_for(image: str, entries: Iterable[Entry]) -> list[Credential]:
     return list(dict.fromkeys(entry.credential for entry in matching))
 
 
-def _entry(url: str, fields: Object) -> Entry:
+def _entry(url: str, fields: Object) -> KeyringEntry:
     registry, _, path = url.removeprefix("https://").removeprefix("http://").partition("/")
     version, _, rest = path.partition("/")
     if version in ("v1", "v2"):  # of the registry's API, which is no part of an image's name
@@ -65,7 +65,9 @@ def _entry(url: str, fields: Object) -> Entry:
     if joined := fields.get("auth"):
         user, _, password = base64.b64decode(f"{joined}==").decode().partition(":")
     tokens = fields.get("identitytoken", ""), fields.get("registrytoken", "")
-    return Entry(registry.lower(), path, Credential(*map(str, (user, password, *tokens))))
+    return KeyringEntry(
+        registry.lower(), path, PullCredential(*map(str, (user, password, *tokens)))
+    )
 
 
 def _is_same_registry(named: str, registry: str) -> bool:

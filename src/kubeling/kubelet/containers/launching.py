@@ -5,21 +5,21 @@ from pathlib import PurePosixPath
 
 from kubeling.kubelet.containers import naming
 from kubeling.kubelet.containers.environment import environment_of
-from kubeling.kubelet.containers.expansion import Budget, expand, names_in, program_budget
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.containers.expansion import ExpansionBudget, expand, names_in, program_budget
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sysctls import sysctls_of
 from kubeling.kubelet.sync.plan import Start
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import RUNTIME_CLASSES
-from kubeling.runtime.protocol import Launch, RuntimeFailure, Site, misconfigured
+from kubeling.runtime.protocol import Launch, RuntimeFailure, SandboxConfig, misconfigured
 from kubeling.runtime.state import Container, PodState
 
 
-async def site_of(kit: Kit, pod: Object, node: Object, attempt: int) -> Site:
+async def site_of(kit: Dependencies, pod: Object, node: Object, attempt: int) -> SandboxConfig:
     if not kit.runtime.has_files(pod):
-        return Site(pod, node, attempt)
-    return Site(
+        return SandboxConfig(pod, node, attempt)
+    return SandboxConfig(
         pod,
         node,
         attempt,
@@ -30,7 +30,9 @@ async def site_of(kit: Kit, pod: Object, node: Object, attempt: int) -> Site:
     )
 
 
-async def launch_of(kit: Kit, pod: Object, node: Object, start: Start, state: PodState) -> Launch:
+async def launch_of(
+    kit: Dependencies, pod: Object, node: Object, start: Start, state: PodState
+) -> Launch:
     assert state.sandbox is not None
     spec, has_files = start.spec, kit.runtime.has_files(pod)
     budget = program_budget()
@@ -52,16 +54,16 @@ async def launch_of(kit: Kit, pod: Object, node: Object, start: Start, state: Po
     )
 
 
-async def _handler(kit: Kit, pod: Object) -> str:
+async def _handler(kit: Dependencies, pod: Object) -> str:
     if not (name := pod["spec"].get("runtimeClassName")):
         return ""
     try:
-        return str((await kit.runner.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
+        return str((await kit.manager.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
     except ApiError as error:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 
 
-def _mount(mount: Object, variables: Mapping[str, str], budget: Budget) -> Object:
+def _mount(mount: Object, variables: Mapping[str, str], budget: ExpansionBudget) -> Object:
     if not (template := mount.get("subPathExpr")):
         return mount
     if missing := sorted(name for name in names_in(template) if not variables.get(name)):

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kubeling.kubelet.containers.expansion import expand, program_budget
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.sync.worker_state import WELL, Health
 from kubeling.machinery.objects import Object, annotations_of, is_terminating
-from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
+from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, reported_status
 
 STARTUP, READINESS, LIVENESS = "startupProbe", "readinessProbe", "livenessProbe"
@@ -52,13 +52,13 @@ class _Subject(NamedTuple):
 
 
 class Prober:
-    def __init__(self, kit: Kit, wake: Callable[[PodRef], None]) -> None:
+    def __init__(self, kit: Dependencies, wake: Callable[[PodRef], None]) -> None:
         self._kit = kit
         self._wake = wake
-        self._subjects: dict[PodRef, dict[str, _Subject]] = kit.runner.remember(
+        self._subjects: dict[PodRef, dict[str, _Subject]] = kit.manager.remember(
             "kubelet/probes", dict
         )
-        self._queue = kit.runner.queue("probes", self._probe, workers=512)
+        self._queue = kit.manager.queue("probes", self._probe, workers=512)
 
     def health(self, pod: Object, spec: Object, run: Container) -> Health:
         """Of a running container, whose probes begin if they have not."""
@@ -94,7 +94,7 @@ class Prober:
         subjects = self._subjects.get(pod)
         if subjects and (subject := subjects.pop(container, None)):
             for kind in subject.scores:
-                self._kit.runner.clock.cancel_timer(self._queue.name, (pod, container, kind))
+                self._kit.manager.clock.cancel_timer(self._queue.name, (pod, container, kind))
             if not subjects:
                 del self._subjects[pod]
 
@@ -135,7 +135,7 @@ class Prober:
             due = max(due, verdict.holds_until)
         return due if due < math.inf and self._subject(key) else None
 
-    async def _run(self, subject: _Subject, kind: str) -> Verdict | None:
+    async def _run(self, subject: _Subject, kind: str) -> CheckResult | None:
         """None if the probe could not be run, which says nothing about the container."""
         pod, spec, run, probe = subject.pod, subject.spec, subject.run, subject.probes[kind]
         title = f"{kind.removesuffix('Probe').title()} probe"

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Iterable
 
-from kubeling.kubelet.node.allocation import Ledger, Shortage
+from kubeling.kubelet.node.allocation import AllocationManager, InsufficientResource
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.shared.sysctls import forbidden_sysctls
-from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.kubelet.sync.worker_state import PodFailure
 from kubeling.machinery.objects import Object, annotations_of, dig, is_terminating
 from kubeling.rules.node_affinity import fits_node
 from kubeling.rules.pod_references import MIRROR_ANNOTATION
 from kubeling.rules.pods import qos_class
 from kubeling.rules.taints import is_tolerated
 
-PREEMPTED = Sentence("Preempting", "Preempted in order to admit critical pod", disruption=True)
+PREEMPTED = PodFailure("Preempting", "Preempted in order to admit critical pod", disruption=True)
 
 _QOS_ORDER = ("BestEffort", "Burstable", "Guaranteed")
 _CRITICAL_PRIORITY = 2_000_000_000
@@ -30,17 +30,17 @@ def is_critical(pod: Object) -> bool:
 def refusal(
     pod: Object,
     node: Object,
-    ledger: Ledger,
+    ledger: AllocationManager,
     settings: KubeletConfiguration,
     pressures: Collection[str],
-) -> Sentence | None:
+) -> PodFailure | None:
     spec = pod["spec"]
     if pressures and not is_critical(pod) and not _bears(spec, pressures):
-        return Sentence("Evicted", f"The node had condition: [{' '.join(sorted(pressures))}]. ")
+        return PodFailure("Evicted", f"The node had condition: [{' '.join(sorted(pressures))}]. ")
     if complaint := next(forbidden_sysctls(spec, settings.allowed_unsafe_sysctls), None):
-        return Sentence("SysctlForbidden", f"forbidden sysctl: {complaint}")
+        return PodFailure("SysctlForbidden", f"forbidden sysctl: {complaint}")
     if dig(spec, "os", "name", default="linux") != "linux":
-        return Sentence(
+        return PodFailure(
             "PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS"
         )
     if not fits_node(spec, node):
@@ -52,11 +52,13 @@ def refusal(
         return _unfit("TaintToleration", "node(s) had taints that the pod didn't tolerate")
     # This comes last, so that no room is made for a pod that would be refused all the same.
     if shortage := ledger.shortage(pod, node):
-        return Sentence(f"OutOf{shortage.resource}", str(shortage))
+        return PodFailure(f"OutOf{shortage.resource}", str(shortage))
     return None
 
 
-def preempted(pod: Object, shortage: Shortage, neighbours: Iterable[Object]) -> list[Object]:
+def preempted(
+    pod: Object, shortage: InsufficientResource, neighbours: Iterable[Object]
+) -> list[Object]:
     """The pods that make room for a critical one, or none if even all that may would not do."""
 
     def share(other: Object) -> int:
@@ -73,8 +75,8 @@ def preempted(pod: Object, shortage: Shortage, neighbours: Iterable[Object]) -> 
     return chosen if missing <= 0 else []
 
 
-def _unfit(predicate: str, why: str) -> Sentence:
-    return Sentence(predicate, f"Predicate {predicate} failed: {why}")
+def _unfit(predicate: str, why: str) -> PodFailure:
+    return PodFailure(predicate, f"Predicate {predicate} failed: {why}")
 
 
 def _bears(spec: Object, pressures: Collection[str]) -> bool:

@@ -20,7 +20,7 @@ from kubeling.runtime.state import PodRef
 _ONE = parse_quantity("1")
 
 
-class Shortage(NamedTuple):
+class InsufficientResource(NamedTuple):
     """CPU is in thousandths."""
 
     resource: str
@@ -39,7 +39,7 @@ class Shortage(NamedTuple):
 class Allotment(NamedTuple):
     pod: Object
     """With the resources that it has been allotted."""
-    shortage: Shortage | None = None
+    shortage: InsufficientResource | None = None
     """Why those are not the ones that it asks for."""
 
 
@@ -52,7 +52,7 @@ class _Account(Struct):
     """The pods that need more room than there is."""
 
 
-class Ledger:
+class AllocationManager:
     def __init__(self, wake: Callable[[PodRef], None]) -> None:
         self._wake = wake
         self._accounts: dict[str, _Account] = {}
@@ -90,7 +90,7 @@ class Ledger:
         self._enter(account, ref, pod["spec"])
         return Allotment(pod)
 
-    def shortage(self, pod: Object, node: Object) -> Shortage | None:
+    def shortage(self, pod: Object, node: Object) -> InsufficientResource | None:
         """The first resource of which the node cannot give the pod as much as it asks."""
         account = self._account(pod)
         own = _demand(held) if (held := account.specs.get(PodRef.of(pod))) else EMPTY
@@ -100,7 +100,9 @@ class Ledger:
                 continue  # an extended resource that the node does not list is the cluster's
             used = account.used[name] - own.get(name, 0)
             if wanted + used > (capacity := parse_quantity(allocatable.get(name, "0")).nanos):
-                return Shortage(name, *(_in_units(name, n) for n in (wanted, used, capacity)))
+                return InsufficientResource(
+                    name, *(_in_units(name, n) for n in (wanted, used, capacity))
+                )
         return None
 
     def has_port_clash(self, pod: Object) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kubeling.kubelet.shared.settings import KubeletConfiguration, threshold
-from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.kubelet.sync.worker_state import PodFailure
 from kubeling.machinery.objects import Object, dig
 from kubeling.machinery.quantity import Quantity, parse_quantity
 from kubeling.rules.pods import all_containers, container_totals, pod_requests
@@ -77,7 +77,7 @@ class Gauge:
 
 def victim(
     scarcity: Scarcity, users: Sequence[tuple[Object, Mapping[str, int]]]
-) -> tuple[Object, Sentence]:
+) -> tuple[Object, PodFailure]:
     """Takes pods with what each of their containers or volumes uses of the resource.
 
     Those that use more than they request go first, then those of low priority, then the greediest.
@@ -95,16 +95,16 @@ def victim(
         + "".join(_excesses(pod["spec"], used, scarcity.resource))
     )
     grace = min(scarcity.grace, pod["spec"]["terminationGracePeriodSeconds"])
-    return pod, Sentence("Evicted", message, grace, disruption=True)
+    return pod, PodFailure("Evicted", message, grace, disruption=True)
 
 
 def has_disk_limit(spec: Object) -> bool:
     return DISK in container_totals(spec, "limits") or any(_volume_limits(spec))
 
 
-def over_disk_limit(spec: Object, use: DiskUse) -> Sentence | None:
+def over_disk_limit(spec: Object, use: DiskUse) -> PodFailure | None:
     message = next(_breaches(spec, use), None)
-    return Sentence("Evicted", message, grace=0) if message else None
+    return PodFailure("Evicted", message, grace=0) if message else None
 
 
 def _breaches(spec: Object, use: DiskUse) -> Iterator[str]:

@@ -7,13 +7,13 @@ from typing import Protocol
 from kubeling.kubelet.node import eviction
 from kubeling.kubelet.node.admission import is_critical
 from kubeling.kubelet.node.reporter import NodeReporter
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.settings import KubeletConfiguration
-from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.kubelet.sync.worker_state import PodFailure
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.rules.pods import by_node, is_finished
-from kubeling.runtime.host_resources import Image, Premises, Supply
+from kubeling.runtime.host_resources import HostResources, Image, Supply
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.runtime.state import PodRef
 
@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 class Pods(Protocol):
     """The kubelet, as its chores see it."""
 
-    def condemn(self, pod: Object, sentence: Sentence) -> None: ...
+    def condemn(self, pod: Object, sentence: PodFailure) -> None: ...
 
     def is_condemned(self, pod: Object) -> bool: ...
 
@@ -36,10 +36,15 @@ class Pods(Protocol):
 
 class Upkeep:
     def __init__(
-        self, kit: Kit, premises: Premises, node: str, reporter: NodeReporter, pods: Pods
+        self,
+        kit: Dependencies,
+        host_resources: HostResources,
+        node: str,
+        reporter: NodeReporter,
+        pods: Pods,
     ) -> None:
         self._kit = kit
-        self._premises = premises
+        self._host_resources = host_resources
         self._node = node
         self._reporter = reporter
         self._pods = pods
@@ -52,7 +57,7 @@ class Upkeep:
             "logs": (self._rotate_logs, kit.settings.container_log_monitor_interval),
             "leftovers": (self._sweep, _SWEEP_SECONDS),
         }
-        queue = kit.runner.queue("node-upkeep", self._do)
+        queue = kit.manager.queue("node-upkeep", self._do)
         for name in self._chores:
             queue.add(name)
 
@@ -68,16 +73,16 @@ class Upkeep:
         return self._kit.now() + period
 
     def _running(self) -> list[Object]:
-        here = self._kit.runner.informer(PODS).find(by_node, self._node)
+        here = self._kit.manager.informer(PODS).find(by_node, self._node)
         return [pod for pod in here if "startTime" in pod["status"] and not is_finished(pod)]
 
     async def _relieve_pressure(self) -> None:
         """Evicts one pod at a time, since the end of one may be relief enough."""
-        scarcity = self._gauge.read(self._premises.supplies(), self._kit.now())
+        scarcity = self._gauge.read(self._host_resources.supplies(), self._kit.now())
         self._reporter.publish(self._node, self.pressures(), self._images)
         if scarcity is None or any(map(self._pods.is_condemned, self._running())):
             return
-        if node := self._kit.runner.informer(NODES).get(("", self._node)):
+        if node := self._kit.manager.informer(NODES).get(("", self._node)):
             message = f"Attempting to reclaim {scarcity.resource}"
             self._kit.warn_of_node(node, "EvictionThresholdMet", message)
         if scarcity.resource in (eviction.DISK, "inodes") and await self._remove_idle_images():
@@ -92,21 +97,24 @@ class Upkeep:
             usages = (measured.get(key_of(pod), {}) for pod in pods)
             return [{name: each[name].memory_bytes for name in each} for each in usages]
         if resource == eviction.DISK:
-            uses = await self._premises.disk_use(pods)
+            uses = await self._host_resources.disk_use(pods)
             return [{**use.containers, "": sum(use.volumes.values())} for use in uses]
         return [{} for _ in pods]
 
     async def _enforce_disk_limits(self) -> None:
         limited = [p for p in self._running() if eviction.has_disk_limit(p["spec"])]
         if limited := [pod for pod in limited if not is_critical(pod)]:
-            for pod, use in zip(limited, await self._premises.disk_use(limited), strict=True):
+            for pod, use in zip(limited, await self._host_resources.disk_use(limited), strict=True):
                 if sentence := eviction.over_disk_limit(pod["spec"], use):
                     self._pods.condemn(pod, sentence)
 
     async def _collect_images(self) -> None:
-        images, disk = await self._premises.images(), self._premises.supplies()["imagefs.available"]
+        images, disk = (
+            await self._host_resources.images(),
+            self._host_resources.supplies()["imagefs.available"],
+        )
         for image in list(images_to_remove(images, disk, self._kit.settings, self._kit.now())):
-            await self._premises.remove_image(image)
+            await self._host_resources.remove_image(image)
             images.remove(image)
         largest = sorted(images, key=lambda image: (-image.size, image.id))[:_IMAGES_REPORTED]
         self._images = [
@@ -117,19 +125,19 @@ class Upkeep:
 
     async def _remove_idle_images(self) -> bool:
         full = Supply(available=0, capacity=2**63)
-        images = await self._premises.images()
+        images = await self._host_resources.images()
         idle = list(images_to_remove(images, full, self._kit.settings, self._kit.now()))
         for image in idle:
-            await self._premises.remove_image(image)
+            await self._host_resources.remove_image(image)
         return bool(idle)
 
     async def _rotate_logs(self) -> None:
         settings = self._kit.settings
         largest = settings.container_log_max_size.quantity.value
-        await self._premises.rotate_logs(largest, settings.container_log_max_files)
+        await self._host_resources.rotate_logs(largest, settings.container_log_max_files)
 
     async def _sweep(self) -> None:
-        found = await self._premises.pods()
+        found = await self._host_resources.pods()
         wanted = (
             self._pods.wanted_uids()
         )  # asked second, so that no new pod is taken for a leftover

@@ -53,7 +53,7 @@ class Machine(Struct, frozen=True):
     kubelet_port: int = 0
 
 
-class Findings(NamedTuple):
+class MachineFindings(NamedTuple):
     """What changes about a machine as it runs."""
 
     pressures: frozenset[str] = frozenset()
@@ -62,7 +62,7 @@ class Findings(NamedTuple):
     """None leaves the list to whoever wants to write one."""
 
 
-def new_node(machine: Machine, findings: Findings, now: float) -> Object:
+def new_node(machine: Machine, findings: MachineFindings, now: float) -> Object:
     labels = {"kubernetes.io/hostname": machine.name}
     for prefix in ("kubernetes.io", "beta.kubernetes.io"):
         labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": architecture()}
@@ -76,7 +76,7 @@ def new_node(machine: Machine, findings: Findings, now: float) -> Object:
     return reported({"metadata": meta, "spec": spec, "status": status}, machine, findings, now)
 
 
-def reported(node: Object, machine: Machine, findings: Findings, now: float) -> Object:
+def reported(node: Object, machine: Machine, findings: MachineFindings, now: float) -> Object:
     """Leaves the capacity alone once it is set, so that a user may give a node another size."""
     conditions, time = list(conditions_of(node)), timestamp(now)
     for condition in _conditions(findings):
@@ -91,7 +91,7 @@ def reported(node: Object, machine: Machine, findings: Findings, now: float) -> 
     )
 
 
-def is_outdated(node: Object, machine: Machine, findings: Findings) -> bool:
+def is_outdated(node: Object, machine: Machine, findings: MachineFindings) -> bool:
     facts = _facts(machine, findings)
     if any(node["status"].get(name) != value for name, value in facts.items()):
         return True
@@ -113,13 +113,13 @@ def _has_moved(node: Object, machine: Machine) -> bool:
     return folder is not None and folder != annotations_of(node).get(VOLUME_FOLDER)
 
 
-def announcements(node: Object, findings: Findings) -> list[Event]:
+def announcements(node: Object, findings: MachineFindings) -> list[Event]:
     """For the conditions that the next report will change."""
     reasons = [each["reason"].replace("Kubelet", "Node") for each in _turns(node, findings)]
     return [Event(node, each, f"Node {name_of(node)} status is now: {each}") for each in reasons]
 
 
-def _facts(machine: Machine, findings: Findings) -> Object:
+def _facts(machine: Machine, findings: MachineFindings) -> Object:
     return {
         "addresses": [
             {"type": "InternalIP", "address": machine.address},
@@ -129,7 +129,7 @@ def _facts(machine: Machine, findings: Findings) -> Object:
     } | (EMPTY if findings.images is None else {"images": list(findings.images) or None})
 
 
-def _conditions(findings: Findings) -> Iterator[Object]:
+def _conditions(findings: MachineFindings) -> Iterator[Object]:
     for type_, wordings in _PRESSURES.items():
         pressed = type_ in findings.pressures
         yield _condition(type_, pressed, *wordings[pressed])
@@ -141,7 +141,7 @@ def _condition(type_: str, holds: bool, reason: str, message: str) -> Object:
     return {"type": type_, "status": str(holds)} | wording
 
 
-def _turns(node: Object, findings: Findings) -> Iterator[Object]:
+def _turns(node: Object, findings: MachineFindings) -> Iterator[Object]:
     for condition in _conditions(findings):
         shown = find_condition(conditions_of(node), condition["type"]) or EMPTY
         if shown.get("status") != condition["status"]:

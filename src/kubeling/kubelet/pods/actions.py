@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from kubeling.kubelet.containers.hooks import Hook
 from kubeling.kubelet.containers.images import image_is_here
 from kubeling.kubelet.containers.launching import launch_of, site_of
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.sync.plan import (
     PRE_STOP,
     Action,
@@ -19,7 +19,7 @@ from kubeling.kubelet.sync.plan import (
     StopSandbox,
 )
 from kubeling.kubelet.sync.planning import FIRST_BACK_OFF, SHORTEST_GRACE, longer
-from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, Notes, Setback, Stopping
+from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, Backoff, Termination, WorkerState
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.rules.pods import all_containers
@@ -41,7 +41,7 @@ async def tear_down(runtime: Runtime, ref: PodRef, action: Action) -> None:
 
 
 class Actor:
-    def __init__(self, kit: Kit, pod: Object, node: Object, notes: Notes) -> None:
+    def __init__(self, kit: Dependencies, pod: Object, node: Object, notes: WorkerState) -> None:
         self._kit = kit
         self._pod = pod
         self._node = node
@@ -106,7 +106,7 @@ class Actor:
         kit, pod, run, stops = self._kit, self._pod, stop.container, self._notes.stops
         if (stopping := stops.get(run.id)) is None:
             kit.tell(pod, run.name, "Killing", stop.why or f"Stopping container {run.name}")
-            stopping = Stopping(kit.now(), stop.kill_at, stop.again)
+            stopping = Termination(kit.now(), stop.kill_at, stop.again)
         stopping = stops[run.id] = stopping._replace(kill_at=min(stopping.kill_at, stop.kill_at))
         if not stopping.signalled and run.state == "running":
             spec = next((c for c in all_containers(pod["spec"]) if c["name"] == run.name), EMPTY)
@@ -137,4 +137,4 @@ class Actor:
             message = f'Back-off pulling image "{image}": ErrImagePull: {message}'
             self._kit.tell(self._pod, name, "BackOff", f'Back-off pulling image "{image}"')
             self._kit.warn(self._pod, name, "Failed", f"Error: {reason}")
-        self._notes.setbacks[name] = Setback(reason, message, self._kit.now() + delay, delay, image)
+        self._notes.setbacks[name] = Backoff(reason, message, self._kit.now() + delay, delay, image)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from kubeling.kubelet.node.admission import is_static
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.encoding.yaml_text import parse_yaml
 from kubeling.machinery.errors import AlreadyExists, ApiError, NotFound
 from kubeling.machinery.objects import (
@@ -34,17 +34,19 @@ _log = logging.getLogger(__name__)
 
 
 class StaticPods:
-    def __init__(self, kit: Kit, nodes: Collection[str], wake: Callable[[PodRef], None]) -> None:
+    def __init__(
+        self, kit: Dependencies, nodes: Collection[str], wake: Callable[[PodRef], None]
+    ) -> None:
         self._kit = kit
         self._nodes = nodes
         self._wake = wake
-        self._client = kit.runner.client.named("kubelet")
+        self._client = kit.manager.client.named("kubelet")
         self._manifests: dict[Path, Object] = {}
         self._wanted: dict[Key, Object] = {}
         self._complaints: dict[object, str] = {}
-        self._files = kit.runner.queue("static-pod-files", self._rescan)
-        self._mirrors = kit.runner.queue("mirror-pods", self._mirror)
-        self._pods = kit.runner.informer(PODS)
+        self._files = kit.manager.queue("static-pod-files", self._rescan)
+        self._mirrors = kit.manager.queue("mirror-pods", self._mirror)
+        self._pods = kit.manager.informer(PODS)
         self._pods.on_change(self._on_pod_change)
         if kit.settings.static_pod_path:
             self._scan()  # before any pod is worked on, or those that run would pass for orphans

@@ -8,14 +8,21 @@ from kubeling.kubelet.containers.hooks import Hook
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.allocation import Allotment
 from kubeling.kubelet.pods.actions import Actor
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.status.container import full_pod_name
 from kubeling.kubelet.status.pod import Observation, addresses, pod_status
-from kubeling.kubelet.sync.input import Situation, with_lost_runs
+from kubeling.kubelet.sync.input import SyncInput, with_lost_runs
 from kubeling.kubelet.sync.plan import POST_START, PodPlan, Start, hook_of
 from kubeling.kubelet.sync.planning import plan_pod
 from kubeling.kubelet.sync.resizing import has_resized, sizes_of
-from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, Health, Notes, Sentence, Setback
+from kubeling.kubelet.sync.worker_state import (
+    RESIZE,
+    SANDBOX,
+    Backoff,
+    Health,
+    PodFailure,
+    WorkerState,
+)
 from kubeling.kubelet.volumes.projected import Volumes
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Object, text_at, with_status
@@ -28,7 +35,9 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, kit: Kit, prober: Prober, pod: Object, node: Object, notes: Notes) -> None:
+    def __init__(
+        self, kit: Dependencies, prober: Prober, pod: Object, node: Object, notes: WorkerState
+    ) -> None:
         self.pod = pod
         """As the API last had it."""
         self.deadlines: list[float | None] = []
@@ -44,12 +53,14 @@ class Worker:
         setbacks, before = self._notes.setbacks, self._notes.setbacks.get(SANDBOX)
         self.deadlines.append(recheck_at)
         if trouble and not (before and before.message == trouble):
-            setbacks[SANDBOX] = Setback("FailedMount", trouble, math.inf)
+            setbacks[SANDBOX] = Backoff("FailedMount", trouble, math.inf)
             self._kit.warn(self.pod, SANDBOX, "FailedMount", trouble)
         elif not trouble and before and before.reason == "FailedMount":
             del setbacks[SANDBOX]
 
-    async def converge(self, allotment: Allotment, sentence: Sentence | None, host_ip: str) -> bool:
+    async def converge(
+        self, allotment: Allotment, sentence: PodFailure | None, host_ip: str
+    ) -> bool:
         """Returns whether the pod is over, with nothing of it left running."""
         kit, notes, done = self._kit, self._notes, None
         while True:
@@ -57,7 +68,7 @@ class Worker:
             state = with_lost_runs(pod, await kit.runtime.inspect(PodRef.of(pod)))
             addressed = with_status(pod, **addresses(pod, state, host_ip))
             health = await self._examine(addressed, state)
-            at = Situation(pod, state, health, notes, sentence, kit.now())
+            at = SyncInput(pod, state, health, notes, sentence, kit.now())
             plan = plan_pod(at)
             seen = Observation(at, plan, allotment.shortage, kit.runtime.name, host_ip)
             notes.kill_at = plan.kill_at
@@ -115,7 +126,7 @@ class Worker:
         if status == before["status"] or self._is_unheard:
             return
         try:
-            client = self._kit.runner.client.named("kubelet")
+            client = self._kit.manager.client.named("kubelet")
             self.pod = await client.update(PODS, before | {"status": status}, "status")
         except (Conflict, NotFound):
             raise  # the pod has changed, so the plan may be wrong

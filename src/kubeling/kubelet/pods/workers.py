@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING
 
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
-from kubeling.kubelet.node.allocation import Ledger
+from kubeling.kubelet.node.allocation import AllocationManager
 from kubeling.kubelet.node.reporter import NodeReporter
 from kubeling.kubelet.pods.actions import tear_down
 from kubeling.kubelet.pods.worker import Worker
-from kubeling.kubelet.shared.background_tasks import Errands
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.background_tasks import BackgroundTasks
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.shared.sources import Sources
 from kubeling.kubelet.status.pod import refused_status
 from kubeling.kubelet.sync.planning import plan_orphan
-from kubeling.kubelet.sync.worker_state import Notes, Sentence
+from kubeling.kubelet.sync.worker_state import PodFailure, WorkerState
 from kubeling.kubelet.volumes.projected import Volumes
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.errors import NotFound, ServiceUnavailable
 from kubeling.machinery.objects import Object, dig, is_terminating, key_of, name_of, uid_of
 from kubeling.machinery.resources import NODES, PODS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import by_node, is_active, is_finished, node_of
-from kubeling.rules.recycler import Scrub
+from kubeling.rules.recycler import Recycler
 from kubeling.runtime.protocol import Runtime, RuntimeFailure
 from kubeling.runtime.state import PodRef, PodState
 
@@ -36,12 +36,12 @@ _RETRY_SECONDS = 1
 _log = logging.getLogger(__name__)
 
 
-class PodKeeper:
+class PodWorkers:
     """Serves any number of nodes with one queue, so that an idle pod or node costs no task."""
 
     def __init__(
         self,
-        runner: Runner,
+        manager: Manager,
         runtime: Runtime,
         reporter: NodeReporter,
         settings: KubeletConfiguration,
@@ -50,32 +50,38 @@ class PodKeeper:
     ) -> None:
         self._runtime = runtime
         self._machines = reporter.machines
-        self._client = runner.client.named("kubelet")
+        self._client = manager.client.named("kubelet")
         self._reporter = reporter
-        self._notes: dict[PodRef, Notes] = runner.remember("kubelet/notes", dict)
-        self._sentences: dict[PodRef, Sentence] = runner.remember("kubelet/sentences", dict)
-        self._queue = runner.queue("kubelet", self._sync, workers=256)
+        self._notes: dict[PodRef, WorkerState] = manager.remember("kubelet/notes", dict)
+        self._sentences: dict[PodRef, PodFailure] = manager.remember("kubelet/sentences", dict)
+        self._queue = manager.queue("kubelet", self._sync, workers=256)
         wake = self.wake
-        errands = Errands(wake, at_once=not runtime.takes_time)
-        self._kit = kit = Kit(runner, runtime, settings, Sources(runner, wake), errands, proxied)
-        self._volumes, self._prober, self._ledger = Volumes(kit), Prober(kit, wake), Ledger(wake)
+        errands = BackgroundTasks(wake, at_once=not runtime.takes_time)
+        self._kit = kit = Dependencies(
+            manager, runtime, settings, Sources(manager, wake), errands, proxied
+        )
+        self._volumes, self._prober, self._ledger = (
+            Volumes(kit),
+            Prober(kit, wake),
+            AllocationManager(wake),
+        )
         # Most simulated clusters need none of these, nor their imports.
         self._static = self._upkeep = self._mounter = None
-        if runtime.premises or settings.static_pod_path:
+        if runtime.host_resources or settings.static_pod_path:
             from kubeling.kubelet.pods.static_pods import StaticPods
 
             self._static = StaticPods(kit, self._machines, wake)
-        if runtime.premises:
+        if runtime.host_resources:
             from kubeling.kubelet.node.housekeeping import Upkeep
-            from kubeling.kubelet.volumes.manager import Mounter
+            from kubeling.kubelet.volumes.manager import VolumeManager
 
             (node,) = self._machines
-            self._mounter = Mounter(kit, runtime.premises.folders, node, wake)
-            self._upkeep = Upkeep(kit, runtime.premises, node, self._reporter, self)
-        self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
+            self._mounter = VolumeManager(kit, runtime.host_resources.folders, node, wake)
+            self._upkeep = Upkeep(kit, runtime.host_resources, node, self._reporter, self)
+        self._pods, self._nodes = manager.informer(PODS), manager.informer(NODES)
         self._pods.on_change(self._on_pod_change)
         self._nodes.on_change(self._on_node_change)
-        runner.before_start(self._start_runtime)
+        manager.before_start(self._start_runtime)
 
     async def volume_statistics(self) -> dict[str, list[Object]]:
         return await self._mounter.statistics() if self._mounter else {}
@@ -98,7 +104,7 @@ class PodKeeper:
         for node in self._machines:
             self.wake_pods_on(node)
 
-    def condemn(self, pod: Object, sentence: Sentence) -> None:
+    def condemn(self, pod: Object, sentence: PodFailure) -> None:
         """Has the pod stopped, and then reported as failed."""
         if self._ledger.holds(pod) and not self.is_condemned(pod):
             self._sentences[PodRef.of(pod)] = sentence
@@ -143,7 +149,7 @@ class PodKeeper:
             node = self._nodes.get(("", node_of(pod)))
             if node is None or node_of(pod) in self._reporter.failed:
                 return None
-            if self._mounter and is_active(pod) and (scrub := Scrub.of(pod)):
+            if self._mounter and is_active(pod) and (scrub := Recycler.of(pod)):
                 await self._mounter.scrub(pod, scrub)
                 return None
             return await self._run(pod, node) if await self._admits(pod, node) else None
@@ -180,7 +186,7 @@ class PodKeeper:
         if was_refused and await self._runtime.inspect(ref) == PodState():
             await self._retire(pod)
             return None
-        allotment, notes = self._ledger.allot(pod, node), self._notes.setdefault(ref, Notes())
+        allotment, notes = self._ledger.allot(pod, node), self._notes.setdefault(ref, WorkerState())
         worker = Worker(self._kit, self._prober, pod, node, notes)
         has_files = self._runtime.has_files(pod)
         if is_active(pod) and (has_files or not condition_holds(pod, "PodReadyToStartContainers")):

@@ -8,7 +8,7 @@ from kubeling.kubelet.server.logs import open_log
 from kubeling.machinery.errors import BadRequest, InternalError, NotFound, ServiceUnavailable
 from kubeling.machinery.objects import Key, Object, name_of
 from kubeling.machinery.resources import NODES, PODS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import by_node, node_of
 from kubeling.rules.usage import Statistics
 from kubeling.runtime.protocol import RuntimeFailure
@@ -17,11 +17,11 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 
 
 class LocalAgent:
-    def __init__(self, runner: Runner, kubelet: Kubelet, name: str) -> None:
+    def __init__(self, manager: Manager, kubelet: Kubelet, name: str) -> None:
         self.name = name
         self.kubelet = kubelet
-        self.clock = runner.clock
-        self._pods, self._nodes = runner.informer(PODS), runner.informer(NODES)
+        self.clock = manager.clock
+        self._pods, self._nodes = manager.informer(PODS), manager.informer(NODES)
 
     def node(self) -> Object:
         if (node := self._nodes.get(("", self.name))) is None:

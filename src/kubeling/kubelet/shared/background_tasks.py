@@ -9,7 +9,7 @@ from kubeling.runtime.state import PodRef
 T = TypeVar("T")
 
 
-class Errands:
+class BackgroundTasks:
     """`at_once` is for a runtime in which nothing takes time: no errand outlives its instant."""
 
     def __init__(self, wake: Callable[[PodRef], None], *, at_once: bool) -> None:

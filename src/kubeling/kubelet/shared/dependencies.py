@@ -2,29 +2,29 @@
 
 from msgspec import Struct
 
-from kubeling.kubelet.shared.background_tasks import Errands
+from kubeling.kubelet.shared.background_tasks import BackgroundTasks
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.shared.sources import Sources
 from kubeling.machinery.objects import Object, name_of
-from kubeling.reconcile.events import Event, Source
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import node_of
 from kubeling.runtime.protocol import Runtime
 
 _LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 
-class Kit(Struct, frozen=True):
-    runner: Runner
+class Dependencies(Struct, frozen=True):
+    manager: Manager
     runtime: Runtime
     settings: KubeletConfiguration
     sources: Sources
-    errands: Errands
+    errands: BackgroundTasks
     proxied: bool
     """Whether pods can reach a Service at its cluster IP."""
 
     def now(self) -> float:
-        return self.runner.clock.now()
+        return self.manager.clock.now()
 
     def tell(self, pod: Object, container: str, reason: str, message: str) -> None:
         """Records an event about the container, or with no name about the whole pod."""
@@ -37,7 +37,7 @@ class Kit(Struct, frozen=True):
         self._record(Event(node, reason, message, warning=True), name_of(node))
 
     def _record(self, event: Event, node: str) -> None:
-        self.runner.recorder.record(Source("kubelet", node), event)
+        self.manager.recorder.record(EventSource("kubelet", node), event)
 
 
 def _field_path(pod: Object, container: str) -> str:

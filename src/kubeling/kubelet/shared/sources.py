@@ -14,7 +14,7 @@ from kubeling.machinery.resources import (
     SECRETS,
     Resource,
 )
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.runtime.state import PodRef
 
 SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
@@ -27,21 +27,21 @@ _Source = tuple[str, Key]
 
 
 class Sources:
-    def __init__(self, runner: Runner, wake: Callable[[PodRef], None]) -> None:
-        self._runner = runner
+    def __init__(self, manager: Manager, wake: Callable[[PodRef], None]) -> None:
+        self._manager = manager
         self._wake = wake
-        self._readers: dict[_Source, dict[PodRef, None]] = runner.remember("kubelet/readers", dict)
-        self._followed: dict[PodRef, list[_Source]] = runner.remember("kubelet/followed", dict)
+        self._readers: dict[_Source, dict[PodRef, None]] = manager.remember("kubelet/readers", dict)
+        self._followed: dict[PodRef, list[_Source]] = manager.remember("kubelet/followed", dict)
         self._copies: dict[str, Any] = {}
-        runner.informer(PERSISTENT_VOLUMES)
+        manager.informer(PERSISTENT_VOLUMES)
         for resource in (*SOURCE_KINDS.values(), PERSISTENT_VOLUME_CLAIMS):
-            runner.informer(resource).on_change(partial(self._on_change, resource))
+            manager.informer(resource).on_change(partial(self._on_change, resource))
 
     async def get(self, resource: Resource, key: Key) -> Object | None:
         """One that the cache lacks may have been made just before the pod, so the API is asked."""
         try:
-            cached = self._runner.informer(resource).get(key)
-            return cached or (await self._runner.client.get(resource, key) if key[1] else None)
+            cached = self._manager.informer(resource).get(key)
+            return cached or (await self._manager.client.get(resource, key) if key[1] else None)
         except NotFound:
             return None
 

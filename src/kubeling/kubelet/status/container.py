@@ -1,6 +1,6 @@
 """One container's entry in its pod's status."""
 
-from kubeling.kubelet.sync.input import LOST, Situation, has_succeeded
+from kubeling.kubelet.sync.input import LOST, SyncInput, has_succeeded
 from kubeling.kubelet.sync.plan import PodPlan
 from kubeling.machinery.objects import EMPTY, Object, filled, name_of, namespace_of, uid_of
 from kubeling.machinery.sharing import once_per_value
@@ -22,7 +22,7 @@ def full_pod_name(pod: Object) -> str:
 
 
 def container_status(
-    at: Situation, plan: PodPlan, container: Object, field: str, scheme: str
+    at: SyncInput, plan: PodPlan, container: Object, field: str, scheme: str
 ) -> Object:
     """`field` is the list of the spec that the container is in."""
     runs = at.state.runs_of(container["name"])
@@ -56,13 +56,13 @@ def container_status(
     )
 
 
-def _runs(at: Situation, run: Container) -> bool:
+def _runs(at: SyncInput, run: Container) -> bool:
     """A container does not count as running before its postStart hook is through."""
     return run.state == "running" and at.health_of(run).hooked
 
 
 def _waiting(
-    at: Situation, plan: PodPlan, container: Object, run: Container | None, field: str
+    at: SyncInput, plan: PodPlan, container: Object, run: Container | None, field: str
 ) -> Object | None:
     name, spec = container["name"], at.pod["spec"]
     if run and _runs(at, run):
@@ -86,7 +86,7 @@ def _waiting(
     return {"reason": "PodInitializing" if "initContainers" in spec else "ContainerCreating"}
 
 
-def _was_due(at: Situation, field: str) -> bool:
+def _was_due(at: SyncInput, field: str) -> bool:
     """One that was still waiting for the init containers is left waiting when the pod ends."""
     inits = (each for each in at.pod["spec"].get("initContainers", ()) if not is_sidecar(each))
     return field == "containers" and all(has_succeeded(at.state.latest(c["name"])) for c in inits)

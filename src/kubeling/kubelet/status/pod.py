@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from kubeling.kubelet.node.allocation import Shortage
+from kubeling.kubelet.node.allocation import InsufficientResource
 from kubeling.kubelet.status.container import container_status
-from kubeling.kubelet.sync.input import Situation, has_succeeded
+from kubeling.kubelet.sync.input import SyncInput, has_succeeded
 from kubeling.kubelet.sync.plan import PodPlan
-from kubeling.kubelet.sync.worker_state import RESIZE, Sentence
+from kubeling.kubelet.sync.worker_state import RESIZE, PodFailure
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.machinery.times import timestamp
@@ -22,9 +22,9 @@ _TRUE: Object = {"status": "True"}
 
 
 class Observation(Struct, frozen=True):
-    at: Situation
+    at: SyncInput
     plan: PodPlan
-    shortage: Shortage | None
+    shortage: InsufficientResource | None
     """Why a resize has not been granted."""
     runtime: str
     host_ip: str
@@ -38,7 +38,7 @@ def addresses(pod: Object, state: PodState, host_ip: str) -> Object:
     return own | {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}]}
 
 
-def refused_status(pod: Object, refusal: Sentence, now: float) -> Object:
+def refused_status(pod: Object, refusal: PodFailure, now: float) -> Object:
     return {
         "phase": "Failed",
         "reason": refusal.reason,
@@ -94,7 +94,7 @@ def _phase(seen: Observation, mains: list[Object]) -> str:
 
 
 def _conditions(
-    at: Situation, phase: str, inits: list[Object], mains: list[Object]
+    at: SyncInput, phase: str, inits: list[Object], mains: list[Object]
 ) -> list[Object]:
     pod, sandbox = at.pod, at.state.sandbox
     sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each)]
@@ -152,7 +152,7 @@ def _resize_conditions(seen: Observation, statuses: list[Object]) -> Iterator[Ob
         yield {"type": RESIZING, "status": "True"} | trouble
 
 
-def _disruption(sentence: Sentence | None) -> Iterator[Object]:
+def _disruption(sentence: PodFailure | None) -> Iterator[Object]:
     if sentence and sentence.disruption:
         why = {"reason": "TerminationByKubelet", "message": sentence.message}
         yield {"type": disruption.TARGET, "status": "True"} | why

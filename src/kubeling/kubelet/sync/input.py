@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubeling.kubelet.sync.worker_state import WELL, Health, Notes, Sentence
+from kubeling.kubelet.sync.worker_state import WELL, Health, PodFailure, WorkerState
 from kubeling.machinery.objects import Object
 from kubeling.runtime.state import Container, PodState, reported_runs
 
@@ -13,14 +13,14 @@ RUNS_KEPT = 2
 LOST = "The container could not be located when the pod was terminated"
 
 
-class Situation(Struct, frozen=True):
+class SyncInput(Struct, frozen=True):
     pod: Object
     """With the resources that the node has allotted, which during a resize are not those asked."""
     state: PodState
     health: Mapping[str, Health]
     """By the ID of the run."""
-    notes: Notes
-    sentence: Sentence | None
+    notes: WorkerState
+    sentence: PodFailure | None
     now: float
 
     def health_of(self, run: Container) -> Health:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from kubeling.kubelet.sync.worker_state import Sentence
+from kubeling.kubelet.sync.worker_state import PodFailure
 from kubeling.machinery.objects import Object, dig
 from kubeling.runtime.state import Container, Sandbox
 
@@ -58,7 +58,7 @@ class PodPlan(Struct):
     deadlines: list[float] = field(default_factory=list)
     kill_at: float | None = None
     """Set if the pod is ending: nothing will be started again."""
-    sentence: Sentence | None = None
+    sentence: PodFailure | None = None
 
     @property
     def is_over(self) -> bool:

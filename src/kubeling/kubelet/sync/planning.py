@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kubeling.kubelet.sync.input import RUNS_KEPT, Situation, has_succeeded
+from kubeling.kubelet.sync.input import RUNS_KEPT, SyncInput, has_succeeded
 from kubeling.kubelet.sync.plan import (
     POST_START,
     Action,
@@ -16,7 +16,7 @@ from kubeling.kubelet.sync.plan import (
     hook_of,
 )
 from kubeling.kubelet.sync.resizing import needs_restart
-from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, Sentence
+from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, PodFailure
 from kubeling.machinery.objects import EMPTY, Object, dig, is_terminating
 from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.pods import all_containers, is_finished, is_sidecar
@@ -25,7 +25,7 @@ from kubeling.runtime.state import Container, PodState, Sandbox
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 10.0, 300.0
 SHORTEST_GRACE = 2
 
-_EXPIRED = Sentence(
+_EXPIRED = PodFailure(
     "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
 )
 
@@ -39,7 +39,7 @@ def plan_orphan(state: PodState, now: float) -> list[Action]:
     return list(_stopping(EMPTY, state, now + SHORTEST_GRACE))
 
 
-def plan_pod(at: Situation) -> PodPlan:
+def plan_pod(at: SyncInput) -> PodPlan:
     pod, spec, state, now = at.pod, at.pod["spec"], at.state, at.now
     deadline = _active_deadline(pod, now)
     sentence = at.sentence or (_EXPIRED if deadline is not None and now >= deadline else None)
@@ -64,7 +64,7 @@ def plan_pod(at: Situation) -> PodPlan:
     return plan
 
 
-def _plan_end(at: Situation, sentence: Sentence | None) -> PodPlan:
+def _plan_end(at: SyncInput, sentence: PodFailure | None) -> PodPlan:
     pod, grace = at.pod, at.pod["spec"]["terminationGracePeriodSeconds"]
     kill_at = at.now + (grace if sentence is None or sentence.grace is None else sentence.grace)
     if is_terminating(pod):
@@ -99,7 +99,7 @@ def _stopping(spec: Object, state: PodState, kill_at: float) -> Iterator[Action]
         yield StopSandbox(state.sandbox)
 
 
-def _plan_running(plan: PodPlan, at: Situation) -> None:
+def _plan_running(plan: PodPlan, at: SyncInput) -> None:
     """Stops the containers that are unwell or outdated, and resizes the others."""
     sizes = {}
     for container in all_containers(at.pod["spec"]):
@@ -113,7 +113,7 @@ def _plan_running(plan: PodPlan, at: Situation) -> None:
         plan.actions.append(Resize(sizes))
 
 
-def _reason_to_stop(at: Situation, container: Object, run: Container) -> Stop | None:
+def _reason_to_stop(at: SyncInput, container: Object, run: Container) -> Stop | None:
     spec, name, failed = at.pod["spec"], run.name, at.health_of(run).failed
     grace = spec["terminationGracePeriodSeconds"]
     may_restart = container.get("restartPolicy", spec["restartPolicy"]) != "Never"
@@ -134,7 +134,7 @@ def _reason_to_stop(at: Situation, container: Object, run: Container) -> Stop | 
     return None
 
 
-def _due_containers(at: Situation, sandbox: Sandbox) -> Iterator[Object]:
+def _due_containers(at: SyncInput, sandbox: Sandbox) -> Iterator[Object]:
     """In order, up to the first that those after it have to wait for.
 
     Once a later one has begun, nothing that becomes of an earlier one holds it back again.
@@ -156,7 +156,7 @@ def _due_containers(at: Situation, sandbox: Sandbox) -> Iterator[Object]:
             return
 
 
-def _is_past_its_hook(at: Situation, container: Object, run: Container | None) -> bool:
+def _is_past_its_hook(at: SyncInput, container: Object, run: Container | None) -> bool:
     if run is None:
         return container["name"] in at.notes.setbacks
     health = at.health_of(run)
@@ -164,7 +164,7 @@ def _is_past_its_hook(at: Situation, container: Object, run: Container | None) -
 
 
 def _should_start(
-    at: Situation, container: Object, last: Container | None, sandbox: Sandbox
+    at: SyncInput, container: Object, last: Container | None, sandbox: Sandbox
 ) -> bool:
     if last is None or last.state != "exited":
         return last is None or last.state == "created"
@@ -173,7 +173,7 @@ def _should_start(
     return at.restarts(container, last) or (is_init and last.sandbox_id != sandbox.id)
 
 
-def _has_run_its_course(at: Situation) -> bool:
+def _has_run_its_course(at: SyncInput) -> bool:
     def final_run(container: Object) -> Container | None:
         run = at.state.latest(container["name"])
         return run if run and run.state == "exited" and not at.restarts(container, run) else None
@@ -184,7 +184,7 @@ def _has_run_its_course(at: Situation) -> bool:
     return all(map(final_run, spec["containers"]))
 
 
-def _plan_start(plan: PodPlan, at: Situation, container: Object, last: Container | None) -> None:
+def _plan_start(plan: PodPlan, at: SyncInput, container: Object, last: Container | None) -> None:
     setback = at.notes.setbacks.get(container["name"])
     same_image = setback and setback.image == container["image"]  # another is tried at once
     if same_image and _is_held_back(plan, at, container["name"]):
@@ -203,7 +203,7 @@ def _plan_start(plan: PodPlan, at: Situation, container: Object, last: Container
         plan.actions.append(Start(container, last.attempt + 1, longer(waited)))
 
 
-def _is_held_back(plan: PodPlan, at: Situation, name: str) -> bool:
+def _is_held_back(plan: PodPlan, at: SyncInput, name: str) -> bool:
     if (setback := at.notes.setbacks.get(name)) and at.now < setback.retry_at:
         plan.deadlines.append(setback.retry_at)
         return True

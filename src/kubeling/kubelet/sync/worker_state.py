@@ -11,7 +11,7 @@ SANDBOX, RESIZE = "", "/resize"
 """These stand beside the names of containers where setbacks are listed."""
 
 
-class Setback(NamedTuple):
+class Backoff(NamedTuple):
     """Why something could not be done, and when to try again."""
 
     reason: str
@@ -21,7 +21,7 @@ class Setback(NamedTuple):
     image: str = ""
 
 
-class Stopping(NamedTuple):
+class Termination(NamedTuple):
     """A run that has been told to end. There is no way back."""
 
     begun_at: float
@@ -32,7 +32,7 @@ class Stopping(NamedTuple):
     """Until then, its preStop hook is running."""
 
 
-class Sentence(NamedTuple):
+class PodFailure(NamedTuple):
     """Why a pod is to end as failed."""
 
     reason: str
@@ -56,11 +56,11 @@ class Health(NamedTuple):
 WELL = Health()
 
 
-class Notes(Struct):
+class WorkerState(Struct):
     """Only the pod's own worker reads or writes them. Most pods have none most of the time."""
 
-    setbacks: dict[str, Setback] = {}
-    stops: dict[str, Stopping] = {}
+    setbacks: dict[str, Backoff] = {}
+    stops: dict[str, Termination] = {}
     """By the ID of the run."""
     post_starts: dict[str, bool] = {}
     """Whether the hook passed, by the ID of the run."""

@@ -12,7 +12,7 @@ from kubeling.client.protocol import Client
 from kubeling.machinery.objects import Object, key_of, name_of, namespace_of, text_at, updated
 from kubeling.machinery.resources import PERSISTENT_VOLUMES
 from kubeling.rules.local_storage import CREATE_DIRECTORY, DIRECTORY_PREFIX, awaits_directory
-from kubeling.rules.recycler import Scrub
+from kubeling.rules.recycler import Recycler
 from kubeling.runtime import mounts
 
 
@@ -35,7 +35,7 @@ def advice_on_missing_data(volume: Object, directory: Path) -> str:
     )
 
 
-def source_to_scrub(pod: Object, scrub: Scrub, folder: Path) -> Object:
+def source_to_scrub(pod: Object, scrub: Recycler, folder: Path) -> Object:
     """A recycler from before a restore names the old state directory, which may still be in use."""
     path = posixpath.join(text_at(scrub.source, "hostPath", "path"), scrub.entry).rstrip("/")
     parent, name = posixpath.split(path)

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import local_storage, statistics
 from kubeling.kubelet.volumes.claims import (
     Backing,
@@ -18,7 +18,7 @@ from kubeling.kubelet.volumes.claims import (
     mounted_volumes,
 )
 from kubeling.kubelet.volumes.csi.publisher import Publisher
-from kubeling.kubelet.volumes.csi.usage import Usage
+from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.plain import PlainVolumes
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import (
@@ -37,7 +37,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.local_storage import CREATE_DIRECTORY
 from kubeling.rules.pods import by_node
-from kubeling.rules.recycler import Scrub
+from kubeling.rules.recycler import Recycler
 from kubeling.rules.volume_matching import claimant_of
 from kubeling.runtime import mounts
 from kubeling.runtime.protocol import Placed, RuntimeFailure
@@ -57,7 +57,7 @@ class _Tenant:
     pod: Object | None
     """None once it has no more use for its volumes."""
     placed: dict[str, Placed] = field(default_factory=dict)
-    usages: dict[str, Usage] = field(default_factory=dict)
+    usages: dict[str, VolumeUse] = field(default_factory=dict)
     """For the CSI volumes among those."""
     delay: float = 0
     is_free: bool = False
@@ -69,25 +69,25 @@ class _Tenant:
         return [(self.ref.namespace, name) for name in names if name]
 
 
-class Mounter:
+class VolumeManager:
     """A call to a driver is never given up halfway, so a pod's volumes have one worker."""
 
     def __init__(
-        self, kit: Kit, folders: VolumeFolders, node: str, wake: Callable[[PodRef], None]
+        self, kit: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[PodRef], None]
     ) -> None:
         self._kit, self._folders, self._node, self._wake = kit, folders, node, wake
         self._tenants: dict[str, _Tenant] = {}
-        self._plain = PlainVolumes(folders, kit.runner.client.named("kubelet"))
+        self._plain = PlainVolumes(folders, kit.manager.client.named("kubelet"))
         self._csi = Publisher(kit, folders, node, self._retry_all)
-        self._queue = kit.runner.queue("volumes", self._tend, workers=256)
-        self._overdue = kit.runner.queue("overdue-volumes", self._abort_if_hung, workers=256)
-        self._pods, self._nodes = kit.runner.informer(PODS), kit.runner.informer(NODES)
+        self._queue = kit.manager.queue("volumes", self._tend, workers=256)
+        self._overdue = kit.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)
+        self._pods, self._nodes = kit.manager.informer(PODS), kit.manager.informer(NODES)
         for folder in sorted(folders.root.glob("pods/*")):
             self._overdue.add(folder.name)
         self._pods.on_change(self._on_pod)
         self._nodes.on_change(self._on_node)
-        kit.runner.informer(PERSISTENT_VOLUME_CLAIMS).on_change(partial(self._on_claim, key_of))
-        kit.runner.informer(PERSISTENT_VOLUMES).on_change(partial(self._on_claim, claimant_of))
+        kit.manager.informer(PERSISTENT_VOLUME_CLAIMS).on_change(partial(self._on_claim, key_of))
+        kit.manager.informer(PERSISTENT_VOLUMES).on_change(partial(self._on_claim, claimant_of))
 
     def placed(self, pod: Object) -> Mapping[str, Placed] | None:
         """By the names of the pod's volumes. None until all are there, which wakes the pod."""
@@ -109,14 +109,14 @@ class Mounter:
             self._queue.add(pod.uid)
         return tenant.is_free
 
-    async def scrub(self, pod: Object, scrub: Scrub) -> None:
+    async def scrub(self, pod: Object, scrub: Recycler) -> None:
         """Does the work of the pod's container, which is never started, and reports the end."""
         work = partial(self._scrub, pod, scrub)
         if (why := await self._kit.errands.outcome(PodRef.of(pod), "scrub", work)) is not None:
             ended = with_status(pod, phase="Failed" if why else "Succeeded", message=why or None)
-            await self._kit.runner.client.named("kubelet").update(PODS, ended, "status")
+            await self._kit.manager.client.named("kubelet").update(PODS, ended, "status")
 
-    async def _scrub(self, pod: Object, scrub: Scrub) -> str:
+    async def _scrub(self, pod: Object, scrub: Recycler) -> str:
         """Returns why it failed, if it did."""
         try:
             source = local_storage.source_to_scrub(pod, scrub, self._folders.claims)
@@ -167,7 +167,7 @@ class Mounter:
                     return False
                 tenant.placed[name] = placed
             elif name in tenant.usages:
-                usage = Usage(pod, volume, await self._backing(pod, volume))
+                usage = VolumeUse(pod, volume, await self._backing(pod, volume))
                 await self._csi.republish(usage)
                 tenant.usages[name] = usage
             else:
@@ -183,7 +183,7 @@ class Mounter:
 
     async def _place(self, tenant: _Tenant, pod: Object, volume: Object) -> Placed | None:
         """None while it is being attached."""
-        usage = Usage(pod, volume, backing := await self._backing(pod, volume))
+        usage = VolumeUse(pod, volume, backing := await self._backing(pod, volume))
         if backing and "ReadWriteOncePod" in backing.volume["spec"]["accessModes"]:
             self._check_sole_user(tenant, key_of(backing.claim))
         read_only = dig(volume, "persistentVolumeClaim", "readOnly", default=False)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kubeling.kubelet.containers.downward import field_value, resource_value
-from kubeling.kubelet.containers.expansion import MIB, Budget
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.containers.expansion import MIB, ExpansionBudget
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
 from kubeling.kubelet.volumes.claims import (
     MOUNTED_KINDS,
@@ -47,18 +47,18 @@ class _Token(NamedTuple):
 
 
 class Volumes:
-    def __init__(self, kit: Kit) -> None:
+    def __init__(self, kit: Dependencies) -> None:
         self._kit = kit
         self._tokens: dict[PodRef, dict[bytes, _Token]] = {}
 
     async def sync(self, pod: Object, node: Object) -> Outcome:
         """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
         troubles, deadlines = [], [math.inf]
-        budget = Budget("the pod's files from the API", _MOST_IN_FILES)
+        budget = ExpansionBudget("the pod's files from the API", _MOST_IN_FILES)
         for volume in pod["spec"].get("volumes", ()):
             try:
                 if not MOUNTED_KINDS.isdisjoint(volume):
-                    if self._kit.runtime.premises:
+                    if self._kit.runtime.host_resources:
                         continue  # it takes time, and is the mounter's work
                     await self._check_claim(pod, node, volume)
                 files = await self._files(pod, node, volume, budget)
@@ -81,7 +81,7 @@ class Volumes:
             await backing_of(self._kit.sources, pod, node, volume)
 
     async def _files(
-        self, pod: Object, node: Object, volume: Object, budget: Budget
+        self, pod: Object, node: Object, volume: Object, budget: ExpansionBudget
     ) -> Files | None:
         """None for a volume whose content does not come from the API."""
         if (field := next((each for each in _FROM_THE_API if each in volume), None)) is None:
@@ -125,7 +125,7 @@ class Volumes:
         tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
             request = token_request(pod, settings)
-            answer = await self._kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
+            answer = await self._kit.manager.client.create(SERVICE_ACCOUNTS, request, "token")
             life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
             tokens[key] = _Token(answer["status"]["token"], now + life)
         return tokens[key].text.encode()

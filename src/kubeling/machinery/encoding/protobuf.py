@@ -9,14 +9,14 @@ from typing import Any
 from kubeling.machinery import times
 from kubeling.machinery.encoding.json_text import MAX_DEPTH, MAX_VALUES, parse_json
 from kubeling.machinery.objects import Object
-from kubeling.machinery.schema.catalog import Field, Type, type_named
+from kubeling.machinery.schema.catalog import SchemaField, SchemaType, type_named
 
 MAGIC = b"k8s\0"
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
 
-def parse_protobuf(body: bytes, type_: Type) -> Object:
+def parse_protobuf(body: bytes, type_: SchemaType) -> Object:
     """Reads the envelope, and the object inside it as the given type."""
     if not body.startswith(MAGIC):
         raise ValueError("provided data does not appear to be a protobuf message")
@@ -61,7 +61,7 @@ def records(data: bytes) -> Iterator[tuple[int, Any]]:
 
 
 @cache
-def _by_number(type_: Type) -> dict[int, Field]:
+def _by_number(type_: SchemaType) -> dict[int, SchemaField]:
     return {field.number: field for field in type_.declared if field.number}
 
 
@@ -69,7 +69,7 @@ class _Reader:
     def __init__(self) -> None:
         self._room = MAX_VALUES
 
-    def message(self, type_: Type, data: bytes, depth: int) -> Object:
+    def message(self, type_: SchemaType, data: bytes, depth: int) -> Object:
         if depth > MAX_DEPTH // 2:  # a list or map between two messages is a level too
             raise ValueError("exceeded max depth")
         result: Object = {}
@@ -90,7 +90,7 @@ class _Reader:
                 result[field.name] = self._value(field.type, raw, depth)
         return result
 
-    def _items(self, item: Type, raw: Any, depth: int) -> Iterator[Any]:
+    def _items(self, item: SchemaType, raw: Any, depth: int) -> Iterator[Any]:
         if item.form in ("int32", "int64") and isinstance(raw, bytes):  # packed
             position = 0
             while position < len(raw):
@@ -99,7 +99,7 @@ class _Reader:
         else:
             yield self._value(item, raw, depth)
 
-    def _value(self, type_: Type, raw: Any, depth: int) -> Any:
+    def _value(self, type_: SchemaType, raw: Any, depth: int) -> Any:
         self._room -= 1
         if self._room < 0:
             raise ValueError(f"proto: the message has more than {MAX_VALUES} values")
@@ -120,7 +120,7 @@ class _Reader:
             return self._value(schema, second[0], depth) if second else any(first)
         if first:
             return self._value(schema, first[0], depth)
-        item = schema if form == "schema-or-array" else Type("string")
+        item = schema if form == "schema-or-array" else SchemaType("string")
         return [self._value(item, raw, depth) for raw in second]
 
 

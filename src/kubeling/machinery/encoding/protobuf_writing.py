@@ -11,7 +11,7 @@ import msgspec
 from kubeling.machinery import times
 from kubeling.machinery.encoding.protobuf import MAGIC, SCHEMA
 from kubeling.machinery.objects import Object
-from kubeling.machinery.schema.catalog import Type, type_named, type_of
+from kubeling.machinery.schema.catalog import SchemaType, type_named, type_of
 
 
 def write_protobuf(obj: Object) -> bytes:
@@ -51,11 +51,11 @@ def double(number: int, value: float) -> bytes:
     return _varint(number << 3 | 1) + struct.pack("<d", value)
 
 
-def _message(type_: Type, obj: Object) -> bytes:
+def _message(type_: SchemaType, obj: Object) -> bytes:
     return b"".join(_fields(type_, obj))
 
 
-def _fields(type_: Type, obj: Object) -> Iterator[bytes]:
+def _fields(type_: SchemaType, obj: Object) -> Iterator[bytes]:
     for field in type_.declared:
         number, item = field.number, field.type.child("")
         if not number or (value := obj if field.inline else obj.get(field.name)) is None:
@@ -68,7 +68,7 @@ def _fields(type_: Type, obj: Object) -> Iterator[bytes]:
             yield _value(number, field.type, value)
 
 
-def _value(number: int, type_: Type, value: Any) -> bytes:
+def _value(number: int, type_: SchemaType, value: Any) -> bytes:
     if value is None:
         return sized(number, b"")
     if type_.form == "struct":
@@ -85,7 +85,7 @@ def _value(number: int, type_: Type, value: Any) -> bytes:
 def _schema_union(form: str, value: Any) -> bytes:
     schema = type_named(SCHEMA)
     if isinstance(value, list):
-        item = schema if form == "schema-or-array" else Type("string")
+        item = schema if form == "schema-or-array" else SchemaType("string")
         return b"".join(_value(2, item, each) for each in value)
     if form != "schema-or-bool":
         return _value(1, schema, value)

@@ -11,7 +11,7 @@ from typing import Any
 from kubeling.machinery.managed_fields.sets import shown
 from kubeling.machinery.managed_fields.structure import Misfit, keyed_items
 from kubeling.machinery.objects import EMPTY, canonical
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 
 _MOST_COMPLAINTS = 100
 _LONGEST_TEXT = 512
@@ -35,7 +35,7 @@ _EXPECTED: dict[str, tuple[tuple[type, ...], str]] = {
 """By form. The others take any value."""
 
 
-def check_fit(type_: Type, value: Any, known: Any = None, *, repeats: bool = False) -> None:
+def check_fit(type_: SchemaType, value: Any, known: Any = None, *, repeats: bool = False) -> None:
     """Raises Misfit. What the value shares with one that is `known` to fit is not looked at.
 
     `repeats` allows several items with one key, which an object may have but no configuration.
@@ -45,7 +45,7 @@ def check_fit(type_: Type, value: Any, known: Any = None, *, repeats: bool = Fal
         raise Misfit(found[0] if len(found) == 1 else "\n  ".join(["errors:", *found]))
 
 
-def _complaints(type_: Type, value: Any, known: Any, repeats: bool) -> Iterator[str]:
+def _complaints(type_: SchemaType, value: Any, known: Any, repeats: bool) -> Iterator[str]:
     """Each begins with its path below this value."""
     if value is None or value is known or type_.form not in _EXPECTED:
         return
@@ -58,7 +58,9 @@ def _complaints(type_: Type, value: Any, known: Any, repeats: bool) -> Iterator[
         yield from _of_items(type_, value, repeats)
 
 
-def _of_fields(type_: Type, value: dict[str, Any], known: Any, repeats: bool) -> Iterator[str]:
+def _of_fields(
+    type_: SchemaType, value: dict[str, Any], known: Any, repeats: bool
+) -> Iterator[str]:
     for name, part in value.items():
         if type_.fields and not type_.item and name not in type_.fields:
             yield f".{name[:_LONGEST_TEXT]}: field not declared in schema"
@@ -67,7 +69,7 @@ def _of_fields(type_: Type, value: dict[str, Any], known: Any, repeats: bool) ->
             yield f".{name[:_LONGEST_TEXT]}{complaint}"
 
 
-def _of_items(type_: Type, items: list[Any], repeats: bool) -> Iterator[str]:
+def _of_items(type_: SchemaType, items: list[Any], repeats: bool) -> Iterator[str]:
     keyed = type_.list_type in ("map", "set")
     indexed = ((f"i:{index}", item) for index, item in enumerate(items))
     seen = set()

@@ -12,7 +12,7 @@ from kubeling.machinery.managed_fields.structure import (
     parts_of,
 )
 from kubeling.machinery.objects import same
-from kubeling.machinery.schema.catalog import OFTEN_SHARED, Type, type_named
+from kubeling.machinery.schema.catalog import OFTEN_SHARED, SchemaType, type_named
 from kubeling.machinery.schema.decoding import zero_of
 from kubeling.machinery.sharing import once_per_value
 
@@ -23,7 +23,7 @@ _ABSENT: Any = object()
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
-def compare(type_: Type, old: Any, new: Any) -> Changes:
+def compare(type_: SchemaType, old: Any, new: Any) -> Changes:
     if type_.name == OFTEN_SHARED and old is zero_of(type_):
         return _from_nothing()(new)
     return _compare(type_, old, new)
@@ -35,7 +35,7 @@ def _from_nothing() -> Callable[[Any], Changes]:
     return once_per_value(lambda spec: _compare(type_, zero_of(type_), spec))
 
 
-def _compare(type_: Type, old: Any, new: Any) -> Changes:
+def _compare(type_: SchemaType, old: Any, new: Any) -> Changes:
     changed: FieldSet = {}
     removed: FieldSet = {}
     if type(old) is dict and type(new) is dict and type_.has_named_parts:
@@ -66,7 +66,7 @@ def _compare(type_: Type, old: Any, new: Any) -> Changes:
     return node_of(changed, replaced or not (before or after)), removed or None
 
 
-def _whole(type_: Type, value: Any) -> FieldSet:
+def _whole(type_: SchemaType, value: Any) -> FieldSet:
     fields = {SELF: LEAF}
     if type(value) is dict and type_.has_named_parts:
         for name, part in value.items():
@@ -79,7 +79,7 @@ def _whole(type_: Type, value: Any) -> FieldSet:
     return fields if len(fields) > 1 else LEAF
 
 
-def fields_in(type_: Type, value: Any, *, item: bool = False) -> FieldSet | None:
+def fields_in(type_: SchemaType, value: Any, *, item: bool = False) -> FieldSet | None:
     """A configuration owns its values and its items, but not the structs that merely hold them."""
     children = {}
     for step, part in parts_of(type_, value).items():

@@ -10,10 +10,10 @@ from kubeling.machinery.managed_fields.structure import (
     parts_of,
 )
 from kubeling.machinery.objects import same
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 
 
-def merge(type_: Type, live: Any, config: Any) -> Any:
+def merge(type_: SchemaType, live: Any, config: Any) -> Any:
     if same(live, config) or (config is None and parts_of(type_, live)):
         return live
     if not is_divisible(type_, config) or type(live) is not type(config):
@@ -23,7 +23,7 @@ def merge(type_: Type, live: Any, config: Any) -> Any:
     return _merge_items(type_, live, config)
 
 
-def _merge_items(type_: Type, live: list[Any], config: list[Any]) -> list[Any]:
+def _merge_items(type_: SchemaType, live: list[Any], config: list[Any]) -> list[Any]:
     """The configuration orders its own items. Each other one stays behind the item it followed."""
     present = parts_of(type_, live)
     wanted = {

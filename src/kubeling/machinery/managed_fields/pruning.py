@@ -22,29 +22,29 @@ from kubeling.machinery.managed_fields.structure import (
     keyed_items,
     part_type,
 )
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 
 
-def let_go(type_: Type, whole: Any, had: FieldSet) -> Any:
+def let_go(type_: SchemaType, whole: Any, had: FieldSet) -> Any:
     """What is left without anything that the applier had."""
     return _without(type_, whole, _held(type_, had))
 
 
-def take_back(type_: Type, whole: Any, rest: Any, owned: FieldSet | None) -> Any:
+def take_back(type_: SchemaType, whole: Any, rest: Any, owned: FieldSet | None) -> Any:
     """The rest, and also those parts of the whole that are still owned."""
     return _without(type_, whole, difference(_missing(type_, whole, rest), _held(type_, owned)))
 
 
-def remove_unclaimed(type_: Type, whole: Any, rest: Any, had: FieldSet) -> Any:
+def remove_unclaimed(type_: SchemaType, whole: Any, rest: Any, had: FieldSet) -> Any:
     """The whole, but for what the applier had and nobody took back."""
     return _without(type_, whole, intersection(_missing(type_, whole, rest), _held(type_, had)))
 
 
-def _missing(type_: Type, whole: Any, rest: Any) -> FieldSet | None:
+def _missing(type_: SchemaType, whole: Any, rest: Any) -> FieldSet | None:
     return difference(_held(type_, fields_in(type_, whole)), _held(type_, fields_in(type_, rest)))
 
 
-def _held(type_: Type, fields: FieldSet | None) -> FieldSet | None:
+def _held(type_: SchemaType, fields: FieldSet | None) -> FieldSet | None:
     """The set, with each field of a struct under which it has anything."""
     if not fields:
         return fields
@@ -56,7 +56,7 @@ def _held(type_: Type, fields: FieldSet | None) -> FieldSet | None:
     return result
 
 
-def _without(type_: Type, value: Any, unwanted: FieldSet | None) -> Any:
+def _without(type_: SchemaType, value: Any, unwanted: FieldSet | None) -> Any:
     """A map or list that loses all it had becomes null, as in Kubernetes."""
     if not unwanted or not isinstance(value, dict | list):
         return value

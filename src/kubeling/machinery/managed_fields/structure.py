@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from kubeling.machinery.managed_fields.sets import LEAF, FieldSet
 from kubeling.machinery.objects import canonical
-from kubeling.machinery.schema.catalog import Field, Type
+from kubeling.machinery.schema.catalog import SchemaField, SchemaType
 from kubeling.machinery.schema.scalars import ZEROS
 
 
@@ -19,13 +19,13 @@ class Repeated(NamedTuple):
     items: list[Any]
 
 
-def is_divisible(type_: Type, value: Any) -> bool:
+def is_divisible(type_: SchemaType, value: Any) -> bool:
     if isinstance(value, dict):
         return type_.has_named_parts
     return isinstance(value, list) and type_.list_type in ("map", "set")
 
 
-def parts_of(type_: Type, value: Any) -> dict[str, Any]:
+def parts_of(type_: SchemaType, value: Any) -> dict[str, Any]:
     """By their steps in a set of fields. An indivisible value has none."""
     if not is_divisible(type_, value):
         return {}
@@ -42,18 +42,18 @@ def parts_of(type_: Type, value: Any) -> dict[str, Any]:
     return parts
 
 
-def part_type(type_: Type, step: str) -> Type:
+def part_type(type_: SchemaType, step: str) -> SchemaType:
     if step[0] == "v":
         return _INDIVISIBLE
     return type_.child(step[2:] if step[0] == "f" else "")
 
 
-def is_named_field(type_: Type, step: str) -> bool:
+def is_named_field(type_: SchemaType, step: str) -> bool:
     """Whether the step leads to a field of a struct, and not to a map's entry or a list's item."""
     return step[0] == "f" and step[2:] in type_.fields
 
 
-def keyed_items(type_: Type, items: list[Any]) -> Iterator[tuple[str, Any]]:
+def keyed_items(type_: SchemaType, items: list[Any]) -> Iterator[tuple[str, Any]]:
     """Each item of a set or of a list with keys, after its step."""
     step_of = _member_step if type_.list_type == "set" else _key_step
     for index, item in enumerate(items):
@@ -63,7 +63,7 @@ def keyed_items(type_: Type, items: list[Any]) -> Iterator[tuple[str, Any]]:
             raise Misfit(f"element {index}: {error}") from None
 
 
-def _member_step(_: Type, item: Any) -> str:
+def _member_step(_: SchemaType, item: Any) -> str:
     if isinstance(item, list):
         raise Misfit("not supported: associative list with lists as elements")
     if item is None or isinstance(item, dict):
@@ -72,7 +72,7 @@ def _member_step(_: Type, item: Any) -> str:
     return f"v:{canonical(item).decode()}"
 
 
-def _key_step(type_: Type, item: Any) -> str:
+def _key_step(type_: SchemaType, item: Any) -> str:
     if not isinstance(item, dict):
         what = "a null element" if item is None else "non-map elements"
         raise Misfit(f"associative list with keys may not have {what}")
@@ -91,7 +91,7 @@ def _key_step(type_: Type, item: Any) -> str:
     return f"k:{canonical(key).decode()}"
 
 
-def _default_key(field: Field | None) -> Any:
+def _default_key(field: SchemaField | None) -> Any:
     """A field that Go always writes out has its zero as a default."""
     if field is None:
         return None
@@ -100,7 +100,7 @@ def _default_key(field: Field | None) -> Any:
     return field.default
 
 
-def fitted(type_: Type, fields: FieldSet) -> FieldSet:
+def fitted(type_: SchemaType, fields: FieldSet) -> FieldSet:
     """A set that was recorded under an earlier schema, as this one has it.
 
     Whoever owned a part of what has since become atomic now owns all of it. The other way round
@@ -118,4 +118,4 @@ def fitted(type_: Type, fields: FieldSet) -> FieldSet:
     return fields | changes if changes else fields
 
 
-_INDIVISIBLE = Type("any", atomic=True)
+_INDIVISIBLE = SchemaType("any", atomic=True)

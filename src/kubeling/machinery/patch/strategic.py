@@ -22,7 +22,7 @@ from kubeling.machinery.encoding.json_text import count_values
 from kubeling.machinery.objects import Object, canonical
 from kubeling.machinery.patch import MalformedPatch, PatchFailed, UnmergeablePatch
 from kubeling.machinery.patch.merge import without_nulls
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 
 _DIRECTIVE, _RETAIN = "$patch", "$retainKeys"
 _ORDER, _DELETE = "$setElementOrder/", "$deleteFromPrimitiveList/"
@@ -33,7 +33,7 @@ _Ranks = dict[Hashable, int]
 """Where in a list each merge key first occurs."""
 
 
-def strategic_patch(type_: Type, target: Object, patch: Object) -> Object:
+def strategic_patch(type_: SchemaType, target: Object, patch: Object) -> Object:
     if _DIRECTIVE in patch:
         return _replaced_or_emptied(patch)
     result = _retained(target, patch)
@@ -69,7 +69,7 @@ def _retained(target: Object, patch: Object) -> Object:
     return {key: value for key, value in target.items() if key in retained}
 
 
-def _patch_field(type_: Type, result: Object, name: str, value: Any) -> None:
+def _patch_field(type_: SchemaType, result: Object, name: str, value: Any) -> None:
     current = result.get(name)
     if value is None:
         result.pop(name, None)
@@ -85,7 +85,7 @@ def _patch_field(type_: Type, result: Object, name: str, value: Any) -> None:
         result[name] = _without_directives(value)
 
 
-def _field_type(type_: Type, name: str) -> Type:
+def _field_type(type_: SchemaType, name: str) -> SchemaType:
     if name not in type_.fields and type_.form in ("struct", "any"):
         struct = type_.name.rpartition(".")[2] or "RawExtension"
         raise UnmergeablePatch(
@@ -107,7 +107,7 @@ def _without_directives(value: Any) -> Any:
     return value
 
 
-def _delete_values(type_: Type, result: Object, name: str, unwanted: Any) -> None:
+def _delete_values(type_: SchemaType, result: Object, name: str, unwanted: Any) -> None:
     current = result.get(name)
     if unwanted is None:
         result.pop(name, None)
@@ -118,12 +118,12 @@ def _delete_values(type_: Type, result: Object, name: str, unwanted: Any) -> Non
             result[name] = _except(current, "", unwanted)
 
 
-def _patched_list(type_: Type, target: list[Any], patch: list[Any]) -> list[Any]:
+def _patched_list(type_: SchemaType, target: list[Any], patch: list[Any]) -> list[Any]:
     merges = "merge" in type_.patch_strategies and (target or patch)
     return _merged_list(type_, target, patch) if merges else patch
 
 
-def _merged_list(type_: Type, target: list[Any], patch: list[Any]) -> list[Any]:
+def _merged_list(type_: SchemaType, target: list[Any], patch: list[Any]) -> list[Any]:
     key = type_.patch_key
     if _item_class(target, patch) is not dict:
         distinct = list(dict.fromkeys([*target, *patch]))
@@ -166,7 +166,7 @@ def _except(items: list[Any], key: str, unwanted: list[Any]) -> list[Any]:
     return [item for item in items if _identity(item, key) not in identities]
 
 
-def _patch_list_in_order(type_: Type, result: Object, patch: Object, name: str) -> None:
+def _patch_list_in_order(type_: SchemaType, result: Object, patch: Object, name: str) -> None:
     order, target, edits = patch[_ORDER + name], result.get(name, []), patch.get(name, [])
     for given in (order, target, edits):
         if not isinstance(given, list):
@@ -246,7 +246,7 @@ def _item_class(target: list[Any], patch: list[Any]) -> type:
     return classes[0]
 
 
-def _no_merge_key(type_: Type) -> UnmergeablePatch:
+def _no_merge_key(type_: SchemaType) -> UnmergeablePatch:
     item = type_.child("").name.rpartition(".")[2]
     return UnmergeablePatch(f"cannot merge lists without merge key for {item}")
 

@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from kubeling.machinery.objects import Object
 
 
-class Type(Struct, eq=False, dict=True):
+class SchemaType(Struct, eq=False, dict=True):
     form: str
     """`struct`, `list`, `map`, `any`, or the name of a scalar such as `int32` or `quantity`."""
     name: str = ""
     """Of a struct, such as `core.v1.Pod`."""
-    item: "Type | None" = None
+    item: "SchemaType | None" = None
     """Of a list or map."""
     atomic: bool = False
     list_type: str = ""
@@ -25,18 +25,18 @@ class Type(Struct, eq=False, dict=True):
     patch_strategies: tuple[str, ...] = ()
     patch_key: str = ""
     enum: tuple[str, ...] = ()
-    load_fields: Callable[[], "list[Field]"] = list
+    load_fields: Callable[[], "list[SchemaField]"] = list
     """Called on first use, since types refer to each other in circles."""
 
     @cached_property
-    def declared(self) -> "list[Field]":
+    def declared(self) -> "list[SchemaField]":
         """As protobuf sees them: an inline struct is one field."""
         return self.load_fields()
 
     @cached_property
-    def fields(self) -> "dict[str, Field]":
+    def fields(self) -> "dict[str, SchemaField]":
         """As JSON sees them: the fields of an inline struct stand beside the others."""
-        flat: dict[str, Field] = {}
+        flat: dict[str, SchemaField] = {}
         for field in self.declared:
             flat |= field.type.fields if field.inline else {field.name: field}
         return flat
@@ -50,15 +50,15 @@ class Type(Struct, eq=False, dict=True):
         """Whether each entry of a JSON object of this type can have an owner of its own."""
         return not self.atomic and self.form in ("struct", "map", "any")
 
-    def child(self, name: str) -> "Type":
+    def child(self, name: str) -> "SchemaType":
         """The type under a key of a struct or map, or of a list's items; `any` if unknown."""
         field = self.fields.get(name)
         return field.type if field else self.item or ANY
 
 
-class Field(Struct, frozen=True, eq=False):
+class SchemaField(Struct, frozen=True, eq=False):
     name: str
-    type: Type
+    type: SchemaType
     number: int = 0
     inline: bool = False
     pointer: bool = False
@@ -70,7 +70,7 @@ class Field(Struct, frozen=True, eq=False):
     default: Any = None
 
 
-ANY = Type("any")
+ANY = SchemaType("any")
 OFTEN_SHARED = "core.v1.PodSpec"
 """Thousands of pods hold the very same value of this type, so work on it is done once."""
 
@@ -86,15 +86,15 @@ def _table() -> _Table:
 
 
 @cache
-def type_named(name: str) -> Type:
+def type_named(name: str) -> SchemaType:
     row = msgspec.json.decode(_table().types[name])
-    return Type(
+    return SchemaType(
         "struct", name, atomic=row["atomic"], load_fields=lambda: list(map(_field, row["fields"]))
     )
 
 
 @cache
-def type_of(api_version: str, kind: str) -> Type:
+def type_of(api_version: str, kind: str) -> SchemaType:
     """The type of a built-in kind. Raises KeyError if there is none."""
     group, _, version = api_version.rpartition("/")
     for package, facts in _table().packages.items():
@@ -110,13 +110,13 @@ def openapi_name(name: str) -> str:
     return f"io.k8s.{path.replace('/', '.')}.{short}"
 
 
-def _parse_type(text: str, enum: tuple[str, ...]) -> Type:
+def _parse_type(text: str, enum: tuple[str, ...]) -> SchemaType:
     if text.startswith(("[]", "{}")):
-        return Type("list" if text[0] == "[" else "map", item=_parse_type(text[2:], enum))
-    return type_named(text) if "." in text else Type(text, atomic=text == "any", enum=enum)
+        return SchemaType("list" if text[0] == "[" else "map", item=_parse_type(text[2:], enum))
+    return type_named(text) if "." in text else SchemaType(text, atomic=text == "any", enum=enum)
 
 
-def _field(row: Object) -> Field:
+def _field(row: Object) -> SchemaField:
     type_ = _parse_type(row["type"], tuple(row.get("enum", ())))
     if row.keys() & {"atomic", "granular", "listType", "patchStrategy"}:
         type_ = replace(
@@ -137,4 +137,4 @@ def _field(row: Object) -> Field:
         "wrapped",
         "default",
     )
-    return Field(row["name"], type_, **{fact: row[fact] for fact in facts if fact in row})
+    return SchemaField(row["name"], type_, **{fact: row[fact] for fact in facts if fact in row})

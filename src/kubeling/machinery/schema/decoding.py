@@ -10,7 +10,7 @@ from operator import is_
 from typing import Any
 
 from kubeling.machinery.objects import EMPTY, Object, same
-from kubeling.machinery.schema.catalog import OFTEN_SHARED, Field, Type, type_named
+from kubeling.machinery.schema.catalog import OFTEN_SHARED, SchemaField, SchemaType, type_named
 from kubeling.machinery.schema.scalars import READERS, ZEROS
 from kubeling.machinery.sharing import once_per_value
 
@@ -32,28 +32,28 @@ class DecodeError(ValueError):
     pass
 
 
-def decode(type_: Type, value: Any, old: Any = None) -> tuple[Any, list[str]]:
+def decode(type_: SchemaType, value: Any, old: Any = None) -> tuple[Any, list[str]]:
     """Returns the wire form, and the paths of the unknown fields that were dropped from it."""
     unknown: list[str] = []
     return _decode(type_, value, old, None, unknown), unknown
 
 
-def zero_of(type_: Type) -> Any:
+def zero_of(type_: SchemaType) -> Any:
     return _unset_fields(type_) if type_.form == "struct" else ZEROS.get(type_.form)
 
 
-def _is_omitted(field: Field, value: Any) -> bool:
+def _is_omitted(field: SchemaField, value: Any) -> bool:
     if field.pointer or field.omitzero:
         return value is None and field.omitempty
     return field.omitempty and not value and field.type.form in _OMITTED_WHEN_EMPTY
 
 
-def _unset(field: Field) -> Any:
+def _unset(field: SchemaField) -> Any:
     return None if field.pointer else zero_of(field.type)
 
 
 @cache
-def _unset_fields(struct: Type) -> Object:
+def _unset_fields(struct: SchemaType) -> Object:
     """The fields that Go writes out even when nobody set them."""
     values = ((field, _unset(field)) for field in struct.fields.values())
     return {field.name: value for field, value in values if not _is_omitted(field, value)}
@@ -68,14 +68,14 @@ def _text(path: _Path) -> str:
     return f"{_text(parent)}.{step[:_LONGEST_STEP]}" if parent else step[:_LONGEST_STEP]
 
 
-def _mismatch(type_: Type, value: Any, path: _Path) -> DecodeError:
+def _mismatch(type_: SchemaType, value: Any, path: _Path) -> DecodeError:
     found = _JSON_NAMES.get(type(value), "number")
     place = f"Go struct field {_text(path)}" if path else "Go value"
     wanted = type_.name.partition(".")[2] or type_.form
     return DecodeError(f"json: cannot unmarshal {found} into {place} of type {wanted}")
 
 
-def _decode(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _decode(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
     if value is None:
         return zero_of(type_)
     if read := READERS.get(type_.form):
@@ -107,7 +107,7 @@ def _shortcut(name: str) -> Callable[[Any], Object | None]:
     return decode_if_clean
 
 
-def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Object:
+def _struct(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Object:
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
     texts, before = type_.text_fields, old if isinstance(old, dict) else EMPTY
@@ -143,7 +143,7 @@ def _struct(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) 
     return result
 
 
-def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _list(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
     if not isinstance(value, list):
         raise _mismatch(type_, value, path)
     item_type, before = type_.child(""), old if isinstance(old, list) else ()
@@ -155,7 +155,7 @@ def _list(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) ->
     return (value if all(map(is_, result, value)) else result) or None
 
 
-def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _map(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
     item_type, before = type_.child(""), old if isinstance(old, dict) else EMPTY
@@ -170,16 +170,16 @@ def _map(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> 
     return (value if all(map(is_, result.values(), value.values())) else result) or None
 
 
-def _schema_union(type_: Type, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _schema_union(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
     if isinstance(value, bool) and type_.form == "schema-or-bool":
         return value
     if isinstance(value, list) and type_.form != "schema-or-bool":
-        item = type_named(_SCHEMA) if type_.form == "schema-or-array" else Type("string")
-        return _list(Type("list", item=item), value, old, path, unknown)
+        item = type_named(_SCHEMA) if type_.form == "schema-or-array" else SchemaType("string")
+        return _list(SchemaType("list", item=item), value, old, path, unknown)
     return _struct(type_named(_SCHEMA), value, old, path, unknown)
 
 
-_WALKERS: dict[str, Callable[[Type, Any, Any, _Path, list[str]], Any]] = {
+_WALKERS: dict[str, Callable[[SchemaType, Any, Any, _Path, list[str]], Any]] = {
     "struct": _struct,
     "list": _list,
     "map": _map,

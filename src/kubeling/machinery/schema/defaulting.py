@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from kubeling.machinery.objects import EMPTY, Object
-from kubeling.machinery.schema.catalog import OFTEN_SHARED, Field, Type, type_named
+from kubeling.machinery.schema.catalog import OFTEN_SHARED, SchemaField, SchemaType, type_named
 from kubeling.machinery.sharing import once_per_value
 
 Default = Callable[[Object], Object]
@@ -16,12 +16,12 @@ class Defaulter:
 
     def __init__(self, rules: Mapping[str, Default]) -> None:
         self._rules = rules
-        self._routes: dict[str, tuple[Object, list[Field]]] = {}
+        self._routes: dict[str, tuple[Object, list[SchemaField]]] = {}
         self._shared: Default = once_per_value(
             lambda v: self._struct(type_named(OFTEN_SHARED), v, EMPTY)
         )
 
-    def apply(self, type_: Type, value: Any, old: Any = None) -> Any:
+    def apply(self, type_: SchemaType, value: Any, old: Any = None) -> Any:
         """What is shared with `old`, the stored counterpart, has its defaults already."""
         if value is None or value is old:
             return value
@@ -36,7 +36,7 @@ class Defaulter:
         items = [self.apply(item, entry) for entry in value]
         return value if items == value else items
 
-    def _struct(self, type_: Type, value: Object, old: Object) -> Object:
+    def _struct(self, type_: SchemaType, value: Object, old: Object) -> Object:
         constants, nested = self._route(type_)
         if constants and (
             missing := {k: v for k, v in constants.items() if value.get(k) in (None, "")}
@@ -51,7 +51,7 @@ class Defaulter:
                 value = value | {field.name: result}
         return value
 
-    def _route(self, type_: Type) -> tuple[Object, list[Field]]:
+    def _route(self, type_: SchemaType) -> tuple[Object, list[SchemaField]]:
         """A struct's constant defaults, and those of its fields under which there are more."""
         if type_.name not in self._routes:
             fields = type_.fields.values()
@@ -61,7 +61,7 @@ class Defaulter:
             )
         return self._routes[type_.name]
 
-    def _has_defaults(self, type_: Type, seen: set[str]) -> bool:
+    def _has_defaults(self, type_: SchemaType, seen: set[str]) -> bool:
         if type_.item:
             return self._has_defaults(type_.item, seen)
         if type_.name in self._rules:
@@ -73,5 +73,5 @@ class Defaulter:
         return any(_has_constant(f) or self._has_defaults(f.type, seen) for f in fields)
 
 
-def _has_constant(field: Field) -> bool:
+def _has_constant(field: SchemaField) -> bool:
     return field.default is not None and (field.pointer or bool(field.default))

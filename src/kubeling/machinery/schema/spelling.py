@@ -8,12 +8,12 @@ update's spelling, after which plain equality will do.
 from typing import Any
 
 from kubeling.machinery.quantity import parse_quantity
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 
 _WITHOUT_QUANTITIES = "meta.v1.ObjectMeta"  # and all that most updates change
 
 
-def spelled_like(type_: Type, old: Any, new: Any) -> Any:
+def spelled_like(type_: SchemaType, old: Any, new: Any) -> Any:
     """The old value, with the new one's text for each quantity that is equal. Both are decoded."""
     if old is new or type(old) is not type(new) or type_.name == _WITHOUT_QUANTITIES:
         return old

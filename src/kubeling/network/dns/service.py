@@ -3,19 +3,19 @@
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES, Resource
 from kubeling.network.plan.dns import LABELS, NAMESPACE, PORT, PORT_NAMES, Listeners
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
 
 _NAME = "kube-dns"
 
 
-class DnsServiceKeeper(Controller[Resource]):
+class DnsServiceController(Controller[Resource]):
     name = "kube-dns"
 
-    def __init__(self, runner: Runner, site: Site, listeners: Listeners) -> None:
-        super().__init__(runner)
+    def __init__(self, manager: Manager, site: NetworkSite, listeners: Listeners) -> None:
+        super().__init__(manager)
         self._serves = bool(listeners)
         self._wanted = {SERVICES: _service(site), ENDPOINT_SLICES: _slice(site, listeners)}
         for resource in self._wanted:
@@ -23,7 +23,7 @@ class DnsServiceKeeper(Controller[Resource]):
 
     def plan(self, key: Resource, now: float) -> Plan:
         wanted = self._wanted[key]
-        stored = self.runner.informer(key).get(key_of(wanted))
+        stored = self.manager.informer(key).get(key_of(wanted))
         if not self._serves:  # the Service may be another DNS server's by now
             return Plan([Delete(key, stored)] if stored and key == ENDPOINT_SLICES else [])
         if stored is None:
@@ -48,12 +48,12 @@ def _port(protocol: str, number: int) -> Object:
     return {"name": PORT_NAMES[protocol], "protocol": protocol.upper(), "port": number}
 
 
-def _service(site: Site) -> Object:
+def _service(site: NetworkSite) -> Object:
     spec = {"clusterIP": site.ranges.dns_address, "ports": [_port(p, PORT) for p in PORT_NAMES]}
     return _object(SERVICES, _NAME, {"kubernetes.io/cluster-service": "true"}, spec=spec)
 
 
-def _slice(site: Site, listeners: Listeners) -> Object:
+def _slice(site: NetworkSite, listeners: Listeners) -> Object:
     endpoint = {"addresses": [site.gateway], "conditions": {"ready": True}, "nodeName": site.node}
     ports = [_port(protocol, listener.port) for protocol, listener in listeners.items()]
     labels = {"kubernetes.io/service-name": _NAME}

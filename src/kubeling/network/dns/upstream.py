@@ -29,7 +29,7 @@ def name_servers(resolv_conf: Path) -> list[Server]:
     return [(str(address), 53) for address in map(parse_address, named) if address]
 
 
-class Upstream:
+class UpstreamDns:
     def __init__(self, servers: Callable[[], Sequence[Server]]) -> None:
         self._servers = servers
         self._at_work = 0

@@ -10,7 +10,7 @@ from kubeling.machinery.addresses import ipv4_addresses, parse_address
 from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, NAMESPACES, SERVICES
 from kubeling.network.slices import by_service, is_ready
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.ranges import Ranges
 
 TTL = 5
@@ -38,14 +38,14 @@ def _by_address(endpoint_slice: Object) -> list[str]:
 
 
 class Zone:
-    def __init__(self, runner: Runner, ranges: Ranges, domain: str) -> None:
+    def __init__(self, manager: Manager, ranges: Ranges, domain: str) -> None:
         self.domain = domain.strip(".").lower()
         name_server, contact = f"ns.dns.{self.domain}", f"hostmaster.{self.domain}"
         self.start_of_authority = SOA(name_server, contact, (1, 7200, 1800, 86400, TTL))
         self._suffix = self.domain.split(".")
         self._ranges = ranges
-        self._services, self._slices = runner.informer(SERVICES), runner.informer(ENDPOINT_SLICES)
-        self._namespaces = runner.informer(NAMESPACES)
+        self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
+        self._namespaces = manager.informer(NAMESPACES)
 
     def has_authority(self, name: DNSLabel) -> bool:
         labels = _labels(name)

@@ -9,8 +9,8 @@ from pathlib import Path
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall import iptables_rules, nftables_rules
 from kubeling.network.firewall.entries import Entry, Kernel
+from kubeling.network.firewall.entry_counts import EntryCounts
 from kubeling.network.firewall.iptables import TABLES, Iptables, flavours, hook
-from kubeling.network.firewall.ledger import Ledger
 from kubeling.network.firewall.nftables import Nftables, list_objects
 from kubeling.network.plan.rules import (
     Direction,
@@ -20,7 +20,7 @@ from kubeling.network.plan.rules import (
     NoTransit,
     Quarantine,
 )
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 
@@ -31,7 +31,7 @@ _SAMPLE = (
 )
 
 
-async def open_back_end(mode: str, site: Site, layout: Layout) -> tuple[Kernel, Ledger]:
+async def open_back_end(mode: str, site: NetworkSite, layout: Layout) -> tuple[Kernel, EntryCounts]:
     """Rules that an earlier start left in the other back end are removed."""
     await _note_shared_chains(layout)
     nftables = _nftables(site.bridge)
@@ -40,7 +40,7 @@ async def open_back_end(mode: str, site: Site, layout: Layout) -> tuple[Kernel, 
     if mode != "iptables" and await nftables.accepts(sample):
         for program in flavours():
             await _iptables(program, site.bridge).remove()
-        return nftables, Ledger(skeleton, render)
+        return nftables, EntryCounts(skeleton, render)
     if mode == "nftables":
         remedy = "upgrade them" if shutil.which("nft") else "run `apt-get install nftables`"
         raise SetupError(
@@ -51,10 +51,10 @@ async def open_back_end(mode: str, site: Site, layout: Layout) -> tuple[Kernel, 
         raise SetupError("the pods' network needs a firewall, so run `apt-get install iptables`")
     await nftables.remove()
     render = partial(iptables_rules.render, site=site)
-    return _iptables("iptables", site.bridge), Ledger(iptables_rules.skeleton(site), render)
+    return _iptables("iptables", site.bridge), EntryCounts(iptables_rules.skeleton(site), render)
 
 
-async def open_passage(site: Site) -> None:
+async def open_passage(site: NetworkSite) -> None:
     """Docker and ufw have iptables drop what no rule accepts, and only a rule there can undo that.
 
     Ours come last, so that they overrule the policy but no rule of the administrator's.

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall.back_ends import open_passage
 from kubeling.network.firewall.entries import Kernel
+from kubeling.network.firewall.entry_counts import EntryCounts
 from kubeling.network.firewall.iptables import legacy_in_use
-from kubeling.network.firewall.ledger import Ledger
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.netfilter import forget_flows, generation
 from kubeling.network.plan.dns import Listeners
 from kubeling.network.plan.planner import Planner
 from kubeling.network.plan.rules import Endpoint, Forward, Frontend, NoTransit, Rule
-from kubeling.network.site import Site
-from kubeling.reconcile.manager import Runner
+from kubeling.network.site import NetworkSite
+from kubeling.reconcile.manager import Manager
 
 _GLANCE_SECONDS, _LEGACY_AUDIT_SECONDS = 1, 5
 _FIRST_RETRY, _LONGEST_RETRY = 0.01, 5
@@ -27,16 +27,16 @@ class Enforcer:
 
     def __init__(
         self,
-        runner: Runner,
-        site: Site,
-        back_end: tuple[Kernel, Ledger],
+        manager: Manager,
+        site: NetworkSite,
+        back_end: tuple[Kernel, EntryCounts],
         dns: Listeners,
         forwarding: Forwarding,
     ) -> None:
-        self._site, self._clock, self._forwarding = site, runner.clock, forwarding
+        self._site, self._clock, self._forwarding = site, manager.clock, forwarding
         self._kernel, self._ledger = back_end
-        self._queue = runner.queue("network-rules", self._work)
-        self._planner = Planner(runner, site, dns, self.wake)
+        self._queue = manager.queue("network-rules", self._work)
+        self._planner = Planner(manager, site, dns, self.wake)
         self._trusted = False
         """Whether the kernel has what the ledger had when its differences were last taken."""
         self._generation: int | None = None
@@ -44,7 +44,7 @@ class Enforcer:
         self._audited_at = self._retry = 0.0
         self._moved: set[Frontend] = set()
         self._writing: asyncio.Task[None] | None = None
-        runner.before_start(self._sync)
+        manager.before_start(self._sync)
         self.wake()
 
     def wake(self) -> None:

@@ -23,16 +23,16 @@ from kubeling.network.plan.rules import (
     Endpoint,
     Forward,
     Frontend,
-    Group,
     Guard,
     Hairpin,
     Membership,
     NoTransit,
+    PeerGroup,
     PrivatePort,
     Quarantine,
     Rule,
 )
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
 _ADDRESSES, _HAIRPINS = Roster("@ADDRESSES", "nat"), Roster("@HAIRPINS", "nat")
@@ -49,7 +49,7 @@ _ALLOWED = "0x800"  # a mark that is set and cleared within a guard
 _ALLOW, _FORGET = (f"-j MARK --set-xmark {value}/{_ALLOWED}" for value in (_ALLOWED, 0))
 
 
-def skeleton(site: Site) -> Iterator[Entry]:
+def skeleton(site: NetworkSite) -> Iterator[Entry]:
     yield from (_ADDRESSES, _HOST_PORTS, _NODE_PORTS, _HAIRPINS)
     yield from (_DEAD_ENDS, _PRIVATE_PORTS, *_GUARDS.values())
     yield from _translation(site)
@@ -89,7 +89,7 @@ def skeleton(site: Site) -> Iterator[Entry]:
     yield from hook("filter", "INPUT", inward)
 
 
-def _insiders(site: Site) -> tuple[str, ...]:
+def _insiders(site: NetworkSite) -> tuple[str, ...]:
     """Tests for a packet of this machine or of its pods, also those of another cluster on it.
 
     They go by the link, since a sender chooses its source address.
@@ -98,7 +98,7 @@ def _insiders(site: Site) -> tuple[str, ...]:
     return f"-i {site.bridge}", "-i lo", any_bridge
 
 
-def _outsiders(site: Site) -> Iterator[str]:
+def _outsiders(site: NetworkSite) -> Iterator[str]:
     """Stops what other machines must not send. It sees destinations after their translation."""
     yield from (f"{each} -j RETURN" for each in _insiders(site))
     yield f"-s {site.subnet} -j DROP"
@@ -110,7 +110,7 @@ def _outsiders(site: Site) -> Iterator[str]:
     yield f"-m conntrack --ctstate NEW {_LOCAL} -j {_PRIVATE_PORTS.name}"
 
 
-def _translation(site: Site) -> Iterator[Entry]:
+def _translation(site: NetworkSite) -> Iterator[Entry]:
     """What is closed to a sender is left untranslated, and so is the machine's own affair."""
     without_node_ports = (f"-j {_ADDRESSES.name}", f"{_LOCAL} -j {_HOST_PORTS.name}")
     lookups = (*without_node_ports, f"{_LOCAL} -j {_NODE_PORTS.name}")
@@ -131,7 +131,7 @@ def _translation(site: Site) -> Iterator[Entry]:
     yield from hook("nat", "POSTROUTING", masquerading)
 
 
-def render(rule: Rule, site: Site) -> Iterator[Entry]:
+def render(rule: Rule, site: NetworkSite) -> Iterator[Entry]:
     match rule:
         case Forward():
             yield from _forward(rule, site)
@@ -147,7 +147,7 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             name = f"@G{digest(rule.subject)}"
             tests = (_allow(each, direction) for each in allowances)
             verdict = f"-m mark ! --mark {_ALLOWED}/{_ALLOWED} -j DROP"
-            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, Group))
+            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, PeerGroup))
             yield Chain(name, (_FORGET, *tests, verdict, _FORGET), "filter")
             yield Member(_GUARDS[direction], f"{_OWN_END[direction]} {address} -j {name}")
         case Quarantine(direction, known):
@@ -157,7 +157,7 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             yield Chain("@TRANSIT", tuple(_transit(links, site)), "filter")
 
 
-def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
+def _transit(links: Iterable[str], site: NetworkSite) -> Iterator[str]:
     yield from (f"{_TRANSLATED} -j RETURN", f"-o {BRIDGE_PREFIX}+ -j RETURN")
     if not site.closed:
         yield f"-d {site.ranges.pods} -j RETURN"
@@ -166,7 +166,7 @@ def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
     yield from (f"-i {link} -j DROP" for link in links)
 
 
-def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
+def _forward(rule: Forward, site: NetworkSite) -> Iterator[Entry]:
     at, name = _matching(rule.frontend), f"@F{digest(rule.frontend)}"
     if not rule.endpoints or rule.outside == () or rule.sources is not None:
         local = "" if rule.frontend.address else f" {_LOCAL}"
@@ -203,7 +203,7 @@ def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
         yield send(endpoint, chance, "--set")
 
 
-def _roster(group: Group) -> Roster:
+def _roster(group: PeerGroup) -> Roster:
     return Roster(f"@P{digest(group)}", "filter")
 
 
@@ -212,6 +212,6 @@ def _allow(allowance: Allowance, direction: Direction) -> str:
     tests = [f"-p {protocol}"] if protocol else []
     if ports:
         tests.append(f"--dport {ports[0]}:{ports[1]}")
-    if isinstance(peer, Group):
+    if isinstance(peer, PeerGroup):
         return " ".join([*tests, f"-j {_roster(peer).name}"])
     return " ".join([*tests, _FAR_END[direction], peer, _ALLOW])

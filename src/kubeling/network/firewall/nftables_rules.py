@@ -22,16 +22,16 @@ from kubeling.network.plan.rules import (
     Direction,
     Endpoint,
     Forward,
-    Group,
     Guard,
     Hairpin,
     Membership,
     NoTransit,
+    PeerGroup,
     PrivatePort,
     Quarantine,
     Rule,
 )
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
 _PORT = "meta l4proto . th dport"
@@ -48,7 +48,7 @@ _KNOWN = "ct state established,related accept"
 _LOCAL = "fib daddr type local"
 
 
-def skeleton(site: Site) -> Iterator[Entry]:
+def skeleton(site: NetworkSite) -> Iterator[Entry]:
     yield from (*_KEYS, _PRIVATE_PORTS, _HAIRPINS, *_GUARDS.values())
     yield from _translation(site)
     yield Chain("outsiders", tuple(_outsiders(site)))
@@ -83,7 +83,7 @@ def skeleton(site: Site) -> Iterator[Entry]:
     yield Chain("input", inward, "type filter hook input priority -1")
 
 
-def _insiders(site: Site) -> tuple[str, ...]:
+def _insiders(site: NetworkSite) -> tuple[str, ...]:
     """Tests for a packet of this machine or of its pods, also those of another cluster on it.
 
     They go by the link, since a sender chooses its source address.
@@ -92,7 +92,7 @@ def _insiders(site: Site) -> tuple[str, ...]:
     return f'iifname "{site.bridge}"', 'iifname "lo"', any_bridge
 
 
-def _outsiders(site: Site) -> Iterator[str]:
+def _outsiders(site: NetworkSite) -> Iterator[str]:
     """Stops what other machines must not send. It sees destinations after their translation."""
     yield from (f"{each} return" for each in _insiders(site))
     yield f"ip saddr {site.subnet} drop"
@@ -104,7 +104,7 @@ def _outsiders(site: Site) -> Iterator[str]:
     yield f"ct state new {_PORT} @{_PRIVATE_PORTS.name} {_LOCAL} goto refuse"
 
 
-def _translation(site: Site) -> Iterator[Chain]:
+def _translation(site: NetworkSite) -> Iterator[Chain]:
     """What is closed to a sender is left untranslated, and so is the machine's own affair."""
     without_node_ports = (
         f"{_KEYS[_ADDRESSES]} vmap @{_ADDRESSES.name}",
@@ -129,7 +129,7 @@ def _translation(site: Site) -> Iterator[Chain]:
     yield Chain("postrouting", rules, "type nat hook postrouting priority 100")
 
 
-def render(rule: Rule, site: Site) -> Iterator[Entry]:
+def render(rule: Rule, site: NetworkSite) -> Iterator[Entry]:
     match rule:
         case Forward():
             yield from _forward(rule, site)
@@ -142,7 +142,7 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             yield Member(_roster(group), f"{address} . {port}" if port else address)
         case Guard(address, direction, allowances):
             name = f"{direction.value}-{address}"
-            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, Group))
+            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, PeerGroup))
             yield Chain(name, (*(_allow(each, direction) for each in allowances), "drop"))
             yield Member(_GUARDS[direction], f"{address} : jump {name}")
         case Quarantine(direction, known):
@@ -152,7 +152,7 @@ def render(rule: Rule, site: Site) -> Iterator[Entry]:
             yield Chain("transit", tuple(_transit(links, site)))
 
 
-def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
+def _transit(links: Iterable[str], site: NetworkSite) -> Iterator[str]:
     yield from ("ct status dnat return", f'oifname "{BRIDGE_PREFIX}*" return')
     if not site.closed:
         yield f"ip daddr {site.ranges.pods} return"
@@ -162,7 +162,7 @@ def _transit(links: Iterable[str], site: Site) -> Iterator[str]:
         yield f'iifname "{link}" drop'
 
 
-def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
+def _forward(rule: Forward, site: NetworkSite) -> Iterator[Entry]:
     ports = _NODE_PORTS if rule.is_node_port else _HOST_PORTS
     door = _ADDRESSES if rule.frontend.address else ports
     key = " . ".join(str(part) for part in rule.frontend if part)
@@ -177,7 +177,7 @@ def _forward(rule: Forward, site: Site) -> Iterator[Entry]:
 
 
 def _shared_choice(
-    door: Roster, key: str, endpoints: Sequence[Endpoint], site: Site
+    door: Roster, key: str, endpoints: Sequence[Endpoint], site: NetworkSite
 ) -> Iterator[Entry]:
     """Frontends with equally many endpoints share a chain, and a map from a number to each.
 
@@ -192,7 +192,7 @@ def _shared_choice(
         yield Member(targets, f"{key} . {number} : {address} . {port}")
 
 
-def _own_chains(name: str, rule: Forward, site: Site) -> Iterator[Entry]:
+def _own_chains(name: str, rule: Forward, site: NetworkSite) -> Iterator[Entry]:
     rules = []
     if rule.sources is not None:
         rules.append(f"ip saddr != {_any_of(rule.sources)} drop" if rule.sources else "drop")
@@ -205,7 +205,7 @@ def _own_chains(name: str, rule: Forward, site: Site) -> Iterator[Entry]:
         yield from (Roster(_clients(rule, endpoint), kind) for endpoint in rule.reachable)
 
 
-def _mark(site: Site) -> str:
+def _mark(site: NetworkSite) -> str:
     return f"ip saddr != {site.subnet} meta mark set meta mark | {MASQUERADE_MARK:#x}"
 
 
@@ -224,7 +224,7 @@ def _clients(rule: Forward, endpoint: Endpoint) -> str:
     return f"clients-{digest((rule.affinity, endpoint))}"
 
 
-def _roster(group: Group) -> Roster:
+def _roster(group: PeerGroup) -> Roster:
     kind = "type ipv4_addr . inet_service" if group.port_name else "type ipv4_addr"
     return Roster(f"peers-{digest(group)}", kind)
 
@@ -234,7 +234,7 @@ def _allow(allowance: Allowance, direction: Direction) -> str:
     tests = [f"meta l4proto {protocol}"] if protocol else []
     if ports:
         tests.append(f"th dport {'-'.join(map(str, dict.fromkeys(ports)))}")
-    if isinstance(peer, Group):
+    if isinstance(peer, PeerGroup):
         peer = f"{'. th dport ' if peer.port_name else ''}@{_roster(peer).name}"
     return " ".join([*tests, _FAR_END[direction], peer, "return"])
 

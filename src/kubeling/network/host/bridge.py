@@ -11,7 +11,7 @@ from kubeling.machinery.objects import Object
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.forwarding import set_link_option
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges, range_after
 from kubeling.runtime.containerd.host import feed, run
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
@@ -55,7 +55,7 @@ async def choose_subnet(
     return _first_free("pods", candidates, routes, "podSubnet")
 
 
-async def create_bridge(layout: Layout, site: Site) -> None:
+async def create_bridge(layout: Layout, site: NetworkSite) -> None:
     name = site.bridge
     await _filter_bridges()
     layout.cni.mkdir(parents=True, exist_ok=True)
@@ -104,7 +104,7 @@ async def _filter_bridges() -> None:
         switch.write_text("0")
 
 
-def _cni_config(layout: Layout, site: Site) -> Object:
+def _cni_config(layout: Layout, site: NetworkSite) -> Object:
     addresses = {
         "type": "host-local",
         "ranges": [[{"subnet": str(site.subnet), "gateway": site.gateway}]],

@@ -16,11 +16,11 @@ from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, SERVICE_CIDRS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.forwarding import Forwarding
-from kubeling.network.host.routes import Peer, Route, is_routable, peer_of, plan_peers
+from kubeling.network.host.routes import PeerNode, Route, is_routable, peer_of, plan_peers
 from kubeling.network.host.survey import HostRoute, Link, clash_with, host_links, host_routes
 from kubeling.network.host.tunnel import open_tunnel, tunnel_name
-from kubeling.network.site import Site
-from kubeling.reconcile.manager import Runner
+from kubeling.network.site import NetworkSite
+from kubeling.reconcile.manager import Manager
 from kubeling.runtime.containerd.host import feed
 
 _ADDRESS_AND_ROUTE_CHANGES = 0x10 | 0x40
@@ -29,20 +29,24 @@ _log = logging.getLogger(__name__)
 
 class Router:
     def __init__(
-        self, runner: Runner, site: Site, forwarding: Forwarding, requested: Callable[[], None]
+        self,
+        manager: Manager,
+        site: NetworkSite,
+        forwarding: Forwarding,
+        requested: Callable[[], None],
     ) -> None:
         """`requested` is called whenever more links may be waiting to forward."""
         self._site, self._forwarding, self._requested = site, forwarding, requested
         self._tunnel = tunnel_name(site.bridge)
-        self._queue = runner.queue("network-routes", self._sync)
-        self._nodes, self._ranges = runner.informer(NODES), runner.informer(SERVICE_CIDRS)
+        self._queue = manager.queue("network-routes", self._sync)
+        self._nodes, self._ranges = manager.informer(NODES), manager.informer(SERVICE_CIDRS)
         self._nodes.on_change(self._node_changed)
         self._ranges.on_change(lambda *_: self._queue.add("routes"))
         self._refused: set[IPv4Network] = set()
         self._news = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
         self._news.bind((0, _ADDRESS_AND_ROUTE_CHANGES))
         get_running_loop().add_reader(self._news, self._machine_changed)
-        runner.before_start(self._prepare)
+        manager.before_start(self._prepare)
 
     def close(self) -> None:
         get_running_loop().remove_reader(self._news)
@@ -82,7 +86,7 @@ class Router:
             if commands := list(self._commands(present, wanted)):
                 await feed(commands, "ip", "-force", "-batch", "-")
 
-    def _peers(self, links: list[Link]) -> list[Peer]:
+    def _peers(self, links: list[Link]) -> list[PeerNode]:
         peers = filter(None, map(peer_of, self._nodes.all()))
         return sorted(peer for peer in peers if is_routable(peer, self._site, links))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
 from kubeling.machinery.objects import Object, dig
 from kubeling.network.host.survey import Link
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 
 
 class Route(NamedTuple):
@@ -16,19 +16,19 @@ class Route(NamedTuple):
     via: str = ""
 
 
-class Peer(NamedTuple):
+class PeerNode(NamedTuple):
     pods: IPv4Network
     address: IPv4Address
 
 
-def peer_of(node: Object | None) -> Peer | None:
+def peer_of(node: Object | None) -> PeerNode | None:
     ranges = ipv4_networks(dig(node, "spec", "podCIDRs", default=()))
     listed = dig(node, "status", "addresses", default=())
     addresses = ipv4_addresses(each["address"] for each in listed if each["type"] == "InternalIP")
-    return Peer(ranges[0], IPv4Address(addresses[0])) if ranges and addresses else None
+    return PeerNode(ranges[0], IPv4Address(addresses[0])) if ranges and addresses else None
 
 
-def is_routable(peer: Peer, site: Site, links: Iterable[Link]) -> bool:
+def is_routable(peer: PeerNode, site: NetworkSite, links: Iterable[Link]) -> bool:
     """A Node is anybody's word, so it cannot draw traffic from outside the pods' range."""
     pods, address = peer
     is_ours = any(address == each.ip for link in links for each in link.addresses)
@@ -40,7 +40,7 @@ def is_routable(peer: Peer, site: Site, links: Iterable[Link]) -> bool:
     )
 
 
-def plan_peers(peers: Iterable[Peer], links: Sequence[Link], tunnel: str) -> Iterator[Route]:
+def plan_peers(peers: Iterable[PeerNode], links: Sequence[Link], tunnel: str) -> Iterator[Route]:
     """Directly where there is a shared link. The far end of a tunnel is a range's zero address."""
     for pods, address in peers:
         shared = (x.name for x in links if any(address in each.network for each in x.addresses))

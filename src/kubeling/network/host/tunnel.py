@@ -8,9 +8,9 @@ from ipaddress import IPv4Network
 
 from kubeling.network.host.bridge import remove_link
 from kubeling.network.host.forwarding import set_link_option
-from kubeling.network.host.routes import Peer
+from kubeling.network.host.routes import PeerNode
 from kubeling.network.host.survey import Link
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.host import feed, run
 
 TUNNEL_PORT = 8472
@@ -23,7 +23,7 @@ def tunnel_name(bridge: str) -> str:
     return f"{bridge}vx"
 
 
-async def open_tunnel(site: Site, peers: Sequence[Peer], links: Sequence[Link]) -> None:
+async def open_tunnel(site: NetworkSite, peers: Sequence[PeerNode], links: Sequence[Link]) -> None:
     name = tunnel_name(site.bridge)
     if all(link.name != name for link in links):
         await _create(name, site, min(_USUAL_MTU, *(link.mtu for link in links)) - _OVERHEAD)
@@ -33,7 +33,7 @@ async def open_tunnel(site: Site, peers: Sequence[Peer], links: Sequence[Link]) 
     await feed(ends, "bridge", "-batch", "-")
 
 
-async def _create(name: str, site: Site, mtu: int) -> None:
+async def _create(name: str, site: NetworkSite, mtu: int) -> None:
     await remove_link(name)  # one that is half made
     link = f"{name} address {_mac(site.subnet)} mtu {mtu}"
     network = int(site.ranges.pods[0]) >> 8  # differs between clusters that share a machine

@@ -11,11 +11,11 @@ from kubeling.network.plan.rules import (
     Endpoint,
     Forward,
     Frontend,
-    Group,
     Guard,
+    PeerGroup,
     Rank,
 )
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 
 NAMESPACE, LABELS, PORT = "kube-system", {"k8s-app": "kube-dns"}, 53
 PORT_NAMES = {"udp": "dns", "tcp": "dns-tcp"}
@@ -30,19 +30,19 @@ _STAND_IN: Object = {
 }
 
 
-def plan_dns(site: Site, listeners: Listeners) -> Iterator[Forward]:
+def plan_dns(site: NetworkSite, listeners: Listeners) -> Iterator[Forward]:
     for protocol, endpoint in listeners.items():
         frontend = Frontend(site.ranges.dns_address, protocol, PORT)
         yield Forward(frontend, (endpoint,), rank=Rank.BUILT_IN)
 
 
 def with_dns(
-    guard: Guard, site: Site, listeners: Listeners, system_labels: Mapping[str, str]
+    guard: Guard, site: NetworkSite, listeners: Listeners, system_labels: Mapping[str, str]
 ) -> Guard:
     """Adds the server's true ports, if the guard would let the pod reach the usual DNS pod."""
 
-    def is_dns(peer: Group | str) -> bool:
-        if isinstance(peer, Group):
+    def is_dns(peer: PeerGroup | str) -> bool:
+        if isinstance(peer, PeerGroup):
             return any(plan_memberships(_STAND_IN, site.gateway, system_labels, [peer]))
         return lies_in(site.gateway, peer) or lies_in(site.ranges.dns_address, peer)
 

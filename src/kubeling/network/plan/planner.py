@@ -25,11 +25,11 @@ from kubeling.machinery.resources import (
     SERVICES,
 )
 from kubeling.network.plan import dns, policies
-from kubeling.network.plan.rules import Direction, Group, Quarantine, Rule
+from kubeling.network.plan.rules import Direction, PeerGroup, Quarantine, Rule
 from kubeling.network.plan.services import plan_host_ports, plan_private_ports, plan_service
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.network.slices import by_service
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import is_finished, node_of
 
 Owner = tuple[str, Key]
@@ -45,23 +45,27 @@ def _by_node(pod: Object) -> list[str]:
 
 class Planner:
     def __init__(
-        self, runner: Runner, site: Site, listeners: dns.Listeners, wake: Callable[[], None]
+        self,
+        manager: Manager,
+        site: NetworkSite,
+        listeners: dns.Listeners,
+        wake: Callable[[], None],
     ) -> None:
         self._site, self._listeners, self._wake = site, listeners, wake
         self._stale: dict[Owner, None] = {_NODE: None}
-        self._groups: defaultdict[str, Counter[Group]] = defaultdict(Counter)
+        self._groups: defaultdict[str, Counter[PeerGroup]] = defaultdict(Counter)
         """Those that some policy names, by the namespace to which they are confined."""
         self._zone = ""
-        self._pods, self._namespaces = runner.informer(PODS), runner.informer(NAMESPACES)
-        self._policies = runner.informer(NETWORK_POLICIES)
-        self._services, self._slices = runner.informer(SERVICES), runner.informer(ENDPOINT_SLICES)
+        self._pods, self._namespaces = manager.informer(PODS), manager.informer(NAMESPACES)
+        self._policies = manager.informer(NETWORK_POLICIES)
+        self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
         self._pods.on_change(self._pod_changed)
         self._policies.on_change(self._policy_changed)
         self._namespaces.on_change(self._namespace_changed)
         if site.proxy:
             self._services.on_change(lambda *both: self._mark("service", _keys(both)))
             self._slices.on_change(self._slice_changed)
-            runner.informer(NODES).on_change(self._node_changed)
+            manager.informer(NODES).on_change(self._node_changed)
 
     def changes(self) -> Iterator[tuple[Owner, list[Rule]]]:
         """All the rules of each owner whose rules may have changed since the last call."""
@@ -138,7 +142,7 @@ class Planner:
                 here = (p for p in self._local_pods() if namespace_of(p) == namespace_of(policy))
                 self._mark("pod", _keys(here))
 
-    def _count(self, group: Group, step: int) -> None:
+    def _count(self, group: PeerGroup, step: int) -> None:
         home = group.namespace if isinstance(group.namespace, str) else _ANY_NAMESPACE
         counts = self._groups[home]
         was_known = group in counts

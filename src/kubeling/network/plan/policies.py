@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv4Network
 from kubeling.machinery.addresses import ipv4_networks
 from kubeling.machinery.objects import Object, labels_of, namespace_of
 from kubeling.machinery.selectors import EVERYTHING, Selector, selector_from
-from kubeling.network.plan.rules import Allowance, Direction, Group, Guard, Membership
+from kubeling.network.plan.rules import Allowance, Direction, Guard, Membership, PeerGroup
 from kubeling.rules.pods import all_containers
 
 _ANYWHERE = "0.0.0.0/0"
@@ -31,7 +31,7 @@ def plan_guards(pod: Object, address: str, policies: Sequence[Object]) -> Iterat
             yield Guard(address, direction, tuple(dict.fromkeys([itself, *allowed])))
 
 
-def groups_of(policy: Object) -> list[Group]:
+def groups_of(policy: Object) -> list[PeerGroup]:
     found = (
         peer
         for direction in Direction
@@ -39,11 +39,11 @@ def groups_of(policy: Object) -> list[Group]:
         for port in rule.get("ports") or [None]
         for peer in _peers(policy, direction, rule, port)
     )
-    return list(dict.fromkeys(peer for peer in found if isinstance(peer, Group)))
+    return list(dict.fromkeys(peer for peer in found if isinstance(peer, PeerGroup)))
 
 
 def plan_memberships(
-    pod: Object, address: str, namespace_labels: Mapping[str, str], groups: Iterable[Group]
+    pod: Object, address: str, namespace_labels: Mapping[str, str], groups: Iterable[PeerGroup]
 ) -> Iterator[Membership]:
     for group in groups:
         if (
@@ -55,7 +55,7 @@ def plan_memberships(
                 yield Membership(group, address, port)
 
 
-def covers_namespace(group: Group, name: str, labels: Mapping[str, str]) -> bool:
+def covers_namespace(group: PeerGroup, name: str, labels: Mapping[str, str]) -> bool:
     wanted = group.namespace
     return wanted.matches(labels) if isinstance(wanted, Selector) else wanted == name
 
@@ -85,16 +85,18 @@ def _spans(port: Object | None, direction: Direction, pod: Object) -> list[tuple
 
 def _peers(
     policy: Object, direction: Direction, rule: Object, port: Object | None
-) -> Iterator[Group | str]:
+) -> Iterator[PeerGroup | str]:
     named = port and direction is Direction.EGRESS and isinstance(port.get("port"), str)
     port_name = (port["protocol"], port["port"]) if port and named else None
     for peer in rule.get(_PEERS[direction]) or [{"ipBlock": {"cidr": _ANYWHERE}}]:
         if "ipBlock" not in peer:
             spaces = peer.get("namespaceSelector")
             namespace = namespace_of(policy) if spaces is None else selector_from(spaces)
-            yield Group(direction, namespace, selector_from(peer.get("podSelector", {})), port_name)
+            yield PeerGroup(
+                direction, namespace, selector_from(peer.get("podSelector", {})), port_name
+            )
         elif port_name:
-            yield Group(direction, EVERYTHING, EVERYTHING, port_name, _block(peer["ipBlock"]))
+            yield PeerGroup(direction, EVERYTHING, EVERYTHING, port_name, _block(peer["ipBlock"]))
         else:
             yield from _block(peer["ipBlock"])
 

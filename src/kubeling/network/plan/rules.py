@@ -102,7 +102,7 @@ class Direction(Enum):
     EGRESS = "egress"
 
 
-class Group(NamedTuple):
+class PeerGroup(NamedTuple):
     """The pods that one peer of a NetworkPolicy names."""
 
     direction: Direction
@@ -116,13 +116,13 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Membership(Rule):
-    group: Group
+    group: PeerGroup
     address: str
     port: int = 0
 
 
 class Allowance(NamedTuple):
-    peer: Group | str
+    peer: PeerGroup | str
     """Or a range of addresses."""
     protocol: str = ""
     ports: tuple[int, int] | None = None

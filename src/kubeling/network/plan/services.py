@@ -18,7 +18,7 @@ from kubeling.network.plan.rules import (
     Rank,
     Rule,
 )
-from kubeling.network.site import Site
+from kubeling.network.site import NetworkSite
 from kubeling.network.slices import Backend, backends_of
 from kubeling.rules.pods import all_containers
 
@@ -31,7 +31,9 @@ class _Choices(NamedTuple):
     local: tuple[Endpoint, ...]
 
 
-def plan_service(service: Object, slices: Sequence[Object], site: Site, zone: str) -> list[Rule]:
+def plan_service(
+    service: Object, slices: Sequence[Object], site: NetworkSite, zone: str
+) -> list[Rule]:
     spec = service["spec"]
     health_port = spec.get("healthCheckNodePort")
     rules: list[Rule] = [PrivatePort("tcp", health_port)] if health_port else []

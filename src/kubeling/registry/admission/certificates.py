@@ -4,37 +4,37 @@ from kubeling.machinery import errors
 from kubeling.machinery.resources import SIGNING_REQUESTS
 from kubeling.machinery.users import MASTERS
 from kubeling.pki.signing_requests import CLIENT_SIGNER, read_request
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
-from kubeling.registry.rest.admission import Plugin
+from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 
-class CertificateApproval(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class CertificateApproval(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return _is_to(attempt, "approval")
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         _require_right(self.registry, attempt, "approve")
 
 
-class CertificateSigning(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class CertificateSigning(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return _is_to(attempt, "status")
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         assert attempt.obj is not None
         assert attempt.old is not None
         if attempt.obj["status"] != attempt.old["status"]:
             _require_right(self.registry, attempt, "sign")
 
 
-class CertificateSubjectRestriction(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class CertificateSubjectRestriction(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return attempt.operation == "CREATE" and _is_to(attempt, "")
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         assert attempt.obj is not None
         spec = attempt.obj["spec"]
         groups = read_request(spec["request"]).organizations
@@ -43,15 +43,17 @@ class CertificateSubjectRestriction(Plugin):
             raise errors.forbidden(SIGNING_REQUESTS, attempt.request.name, why)
 
 
-def _is_to(attempt: Attempt, subresource: str) -> bool:
+def _is_to(attempt: AdmissionAttributes, subresource: str) -> bool:
     return attempt.request.subresource == subresource
 
 
-def _require_right(registry: Registry, attempt: Attempt, verb: str) -> None:
+def _require_right(registry: Registry, attempt: AdmissionAttributes, verb: str) -> None:
     assert attempt.old is not None
     signer, user = attempt.old["spec"]["signerName"], attempt.request.user
     for name in (signer, f"{signer.partition('/')[0]}/*"):
-        access = Access(user, verb, group=SIGNING_REQUESTS.group, resource="signers", name=name)
+        access = AuthorizationAttributes(
+            user, verb, group=SIGNING_REQUESTS.group, resource="signers", name=name
+        )
         if decide(registry, access).allowed:
             return
     why = f'user not permitted to {verb} requests with signerName "{signer}"'

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 
 from kubeling.machinery import resources as r
 from kubeling.machinery.resources import Resource
-from kubeling.registry.rest.admission import Link, Plugin
+from kubeling.registry.rest.admission import AdmissionPlugin, ChainEntry
 from kubeling.registry.rest.registry import Registry
 
 _ALL = ()
@@ -48,13 +48,13 @@ _PLUGINS: dict[str, tuple[Resource, ...]] = {
 }
 
 
-def default_plugins(registry: Registry) -> list[Link]:
+def default_plugins(registry: Registry) -> list[ChainEntry]:
     @cache
-    def load(home: str) -> Plugin:
-        plugin: Plugin = resolve_name(f"{__package__}.{home}")(registry)
+    def load(home: str) -> AdmissionPlugin:
+        plugin: AdmissionPlugin = resolve_name(f"{__package__}.{home}")(registry)
         return plugin
 
     return [
-        Link(home.partition(":")[2], resources, partial(load, home))
+        ChainEntry(home.partition(":")[2], resources, partial(load, home))
         for home, resources in _PLUGINS.items()
     ]

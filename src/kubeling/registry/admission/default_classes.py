@@ -5,23 +5,23 @@ from typing import ClassVar
 from kubeling.machinery.objects import annotations_of
 from kubeling.machinery.resources import INGRESS_CLASSES, STORAGE_CLASSES, Resource
 from kubeling.registry.admission.attributes import object_of, set_spec, spec_of
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.default_classes import DEFAULT_STORAGE_MARKS, default_class
 from kubeling.rules.volumes import CLASS_ANNOTATION
 
 
-class _DefaultClass(Plugin):
+class _DefaultClass(AdmissionPlugin):
     field: ClassVar[str]
     annotation: ClassVar[str]
     """The older way to name a class."""
     classes: ClassVar[Resource]
     marks: ClassVar[tuple[str, ...]]
 
-    def handles(self, attempt: Attempt) -> bool:
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return attempt.operation == "CREATE" and not attempt.request.subresource
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         if self.field in spec_of(attempt) or self.annotation in annotations_of(object_of(attempt)):
             return
         if name := default_class(self.registry.table(self.classes).named().values(), self.marks):

@@ -4,8 +4,8 @@ from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import PODS
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.admission.attributes import set_spec, spec_of, writes
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _DEFAULTS: list[Object] = [
     {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
@@ -13,11 +13,11 @@ _DEFAULTS: list[Object] = [
 ]
 
 
-class DefaultTolerationSeconds(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class DefaultTolerationSeconds(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return writes(attempt, PODS)
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         set_spec(attempt, _with_defaults(spec_of(attempt)))
 
 

@@ -21,8 +21,8 @@ from kubeling.registry.admission.attributes import (
     spec_of,
     writes,
 )
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 from kubeling.rules.pods import Amounts, amounts, container_totals
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
@@ -31,8 +31,8 @@ _DEFAULT_FOR = {"request": "defaultRequest", "limit": "default"}
 _CLAIM = "PersistentVolumeClaim"
 
 
-class LimitRanger(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class LimitRanger(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return (
             creates(attempt, PODS) or resizes(attempt) or writes(attempt, PERSISTENT_VOLUME_CLAIMS)
         )
@@ -40,7 +40,7 @@ class LimitRanger(Plugin):
     def applies(self, request: Request) -> bool:
         return bool(self.registry.table(LIMIT_RANGES).named(request.namespace))
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         for limit_range in self._ranges(attempt) if attempt.request.resource == PODS else ():
             spec, note = _defaulter(limit_range)(spec_of(attempt))
             if note:
@@ -48,7 +48,7 @@ class LimitRanger(Plugin):
                 annotations = annotations_of(pod) | {_ANNOTATION: f"LimitRanger plugin set: {note}"}
                 attempt.obj = with_metadata(pod, annotations=annotations)
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         for limit_range in self._ranges(attempt):
             breaches = [
                 breach
@@ -59,7 +59,7 @@ class LimitRanger(Plugin):
             if breaches:
                 raise refusal(attempt, *breaches)
 
-    def _ranges(self, attempt: Attempt) -> list[Object]:
+    def _ranges(self, attempt: AdmissionAttributes) -> list[Object]:
         if attempt.old and is_terminating(attempt.old):
             return []
         ranges = self.registry.table(LIMIT_RANGES).named(attempt.request.namespace)

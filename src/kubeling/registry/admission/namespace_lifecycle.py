@@ -3,14 +3,14 @@
 from kubeling.machinery import errors
 from kubeling.machinery.objects import is_terminating
 from kubeling.machinery.resources import NAMESPACES
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _PERMANENT = ("default", "kube-system", "kube-public")
 
 
-class NamespaceLifecycle(Plugin):
-    async def mutate(self, attempt: Attempt) -> None:
+class NamespaceLifecycle(AdmissionPlugin):
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         request = attempt.request
         if attempt.operation == "DELETE":
             if request.resource == NAMESPACES and request.name in _PERMANENT:
@@ -20,7 +20,7 @@ class NamespaceLifecycle(Plugin):
         elif attempt.operation == "CREATE" and request.namespace:
             self._check_open(attempt)
 
-    def _check_open(self, attempt: Attempt) -> None:
+    def _check_open(self, attempt: AdmissionAttributes) -> None:
         request, name = attempt.request, attempt.request.namespace
         if request.resource.kind == "LocalSubjectAccessReview":
             return  # its answer must not tell which namespaces exist

@@ -6,8 +6,8 @@ from kubeling.machinery.objects import Object, filled, name_of
 from kubeling.machinery.resources import PODS, PRIORITY_CLASSES
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.admission.attributes import object_of, refusal, set_spec, spec_of, writes
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _NO_CLASS: Object = {"metadata": {"name": None}, "value": 0}
 _COMPUTED = (
@@ -16,11 +16,11 @@ _COMPUTED = (
 )
 
 
-class Priority(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class Priority(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return writes(attempt, attempt.request.resource)
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         if attempt.request.kind.resource != PODS:
             return
         if not attempt.old:
@@ -29,14 +29,14 @@ class Priority(Plugin):
             kept = {field: attempt.old["spec"].get(field) for field, _ in _COMPUTED}
             set_spec(attempt, filled(spec_of(attempt), **kept))
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         if not object_of(attempt).get("globalDefault") or not (default := self._default()):
             return
         if attempt.operation == "CREATE" or name_of(default) != attempt.request.name:
             why = f"PriorityClass {name_of(default)} is already marked as default"
             raise refusal(attempt, f"{why}. Only one default can exist")
 
-    def _resolve(self, attempt: Attempt) -> None:
+    def _resolve(self, attempt: AdmissionAttributes) -> None:
         spec = spec_of(attempt)
         if name := spec.get("priorityClassName"):
             class_ = self.registry.table(PRIORITY_CLASSES).get(("", name))

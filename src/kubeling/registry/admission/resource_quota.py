@@ -13,8 +13,8 @@ from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import EMPTY, Object, dig, name_of, with_status
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, RESOURCE_QUOTAS, SERVICES
 from kubeling.registry.admission.attributes import object_of, refusal, resizes, writes
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 from kubeling.registry.rest.writing import amend
 from kubeling.rules.pods import Amounts, add_amounts, all_containers, amounts
 from kubeling.rules.quota.scopes import charge, covers
@@ -30,11 +30,11 @@ _EVERY_CONTAINER_MUST_STATE = {
 }
 
 
-class ResourceQuota(Plugin):
+class ResourceQuota(AdmissionPlugin):
     def applies(self, request: Request) -> bool:
         return bool(self.registry.table(RESOURCE_QUOTAS).named(request.namespace))
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         if not _may_use_more(attempt):
             return
         namespace = attempt.request.namespace
@@ -48,7 +48,7 @@ class ResourceQuota(Plugin):
                 await amend(self.registry, replace(request, subresource="status"), claim)
 
 
-def _may_use_more(attempt: Attempt) -> bool:
+def _may_use_more(attempt: AdmissionAttributes) -> bool:
     request, obj, old = attempt.request, attempt.obj, attempt.old
     if obj is None or request.kind.answer:
         return False
@@ -60,7 +60,7 @@ def _may_use_more(attempt: Attempt) -> bool:
     return grows or resizes(attempt) or writes(attempt, SERVICES)
 
 
-def _claimed(attempt: Attempt, now: float, quota: Object) -> Object:
+def _claimed(attempt: AdmissionAttributes, now: float, quota: Object) -> Object:
     """The quota with the attempt's claim in it. Raises Forbidden if there is no room."""
     resource, obj, name = attempt.request.resource, object_of(attempt), name_of(quota)
     hard, used = (amounts(quota["status"].get(side, EMPTY)) for side in ("hard", "used"))

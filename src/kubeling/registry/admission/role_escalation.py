@@ -8,12 +8,12 @@ from kubeling.machinery.identities import go_list
 from kubeling.machinery.objects import Object, same, with_metadata
 from kubeling.machinery.resources import CLUSTER_ROLES, ROLES
 from kubeling.machinery.users import MASTERS
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.auth.default_roles import default_rules
 from kubeling.registry.auth.rbac import grants_of, role_of
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 from kubeling.rules.rbac import RBAC_GROUP, Permission, count_permissions, lacking
 
 _MOST_PERMISSIONS = 50_000
@@ -21,11 +21,11 @@ _MOST_PERMISSIONS = 50_000
 _BOOKKEEPING = dict.fromkeys(("ownerReferences", "finalizers", "managedFields"))
 
 
-class RoleEscalation(Plugin):
+class RoleEscalation(AdmissionPlugin):
     def applies(self, request: Request) -> bool:
         return MASTERS not in request.user.groups
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         obj, old = attempt.obj, attempt.old
         if obj is None or (old and _only_collected(obj, old)):
             return
@@ -57,7 +57,7 @@ class RoleEscalation(Plugin):
             raise errors.forbidden(request.resource, request.name, why)
 
     def _may(self, request: Request, verb: str, plural: str, name: str) -> bool:
-        access = Access(
+        access = AuthorizationAttributes(
             request.user,
             verb,
             group=RBAC_GROUP,

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from kubeling.machinery.objects import EMPTY, Object, dig, updated
 from kubeling.machinery.resources import PODS, RUNTIME_CLASSES
 from kubeling.registry.admission.attributes import creates, refusal, set_spec, spec_of
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.pods import amounts
 
 _OTHER_OVERHEAD = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"
 _OWN_OVERHEAD = "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead"
 
 
-class RuntimeClass(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class RuntimeClass(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return creates(attempt, PODS)
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         class_ = self._class_of(attempt)
         if "overhead" in class_:
             if "overhead" in spec_of(attempt):
@@ -27,14 +27,14 @@ class RuntimeClass(Plugin):
         if "scheduling" in class_:
             _add_scheduling(attempt, class_["scheduling"])
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         class_ = self._class_of(attempt)
         if "overhead" in class_:
             _check_overhead(attempt, class_)
         elif "overhead" in spec_of(attempt):
             raise refusal(attempt, _OWN_OVERHEAD)
 
-    def _class_of(self, attempt: Attempt) -> Object:
+    def _class_of(self, attempt: AdmissionAttributes) -> Object:
         name = spec_of(attempt).get("runtimeClassName")
         if name is None:
             return EMPTY
@@ -43,13 +43,13 @@ class RuntimeClass(Plugin):
         raise refusal(attempt, f'pod rejected: RuntimeClass "{name}" not found')
 
 
-def _check_overhead(attempt: Attempt, class_: Object) -> None:
+def _check_overhead(attempt: AdmissionAttributes, class_: Object) -> None:
     fixed = dig(class_, "overhead", "podFixed", default=EMPTY)
     if amounts(spec_of(attempt).get("overhead", EMPTY)) != amounts(fixed):
         raise refusal(attempt, _OTHER_OVERHEAD)
 
 
-def _add_scheduling(attempt: Attempt, scheduling: Object) -> None:
+def _add_scheduling(attempt: AdmissionAttributes, scheduling: Object) -> None:
     spec = spec_of(attempt)
     own, imposed = (each.get("nodeSelector", EMPTY) for each in (spec, scheduling))
     for key, value in imposed.items():

@@ -13,8 +13,8 @@ from kubeling.machinery.objects import Object, annotations_of, canonical, dig, f
 from kubeling.machinery.resources import PODS, SERVICE_ACCOUNTS
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.identity.token_request import PROJECTED_SECONDS
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.pod_references import MIRROR_ANNOTATION, projections, secret_names
 
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
@@ -32,12 +32,12 @@ _PROJECTION = {
 }
 
 
-class ServiceAccount(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class ServiceAccount(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         wanted = "" if attempt.operation == "CREATE" else "ephemeralcontainers"
         return attempt.request.subresource == wanted
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         pod = attempt.obj
         if pod is None or attempt.old:
             return
@@ -46,7 +46,7 @@ class ServiceAccount(Plugin):
             attempt.obj = pod | {"spec": _spec_for(account)(pod["spec"])}
         await self.validate(attempt)
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         assert attempt.obj is not None
         pod = attempt.obj
         if MIRROR_ANNOTATION in annotations_of(pod):
@@ -59,7 +59,7 @@ class ServiceAccount(Plugin):
         for why in objections:
             raise _refusal(attempt, pod, why)
 
-    async def _account(self, attempt: Attempt, pod: Object) -> Object:
+    async def _account(self, attempt: AdmissionAttributes, pod: Object) -> Object:
         accounts = self.registry.table(SERVICE_ACCOUNTS)
         namespace = attempt.request.namespace
         name = pod["spec"].get("serviceAccountName", "default")
@@ -84,7 +84,7 @@ class ServiceAccount(Plugin):
             stop()
 
 
-def _refusal(attempt: Attempt, pod: Object, why: str) -> errors.Forbidden:
+def _refusal(attempt: AdmissionAttributes, pod: Object, why: str) -> errors.Forbidden:
     name = attempt.request.name or pod["metadata"].get("generateName", "Unknown")
     return errors.forbidden(PODS, name, why)
 

@@ -3,26 +3,26 @@
 from kubeling.machinery.objects import dig, finalizers_of, with_metadata
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES
 from kubeling.registry.admission.attributes import object_of, refusal, writes
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.volumes import PROTECTION_FINALIZERS, requested_storage, storage_class_of
 
 
-class StorageObjectInUseProtection(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class StorageObjectInUseProtection(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return attempt.operation == "CREATE"
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         obj, finalizer = object_of(attempt), PROTECTION_FINALIZERS[attempt.request.resource]
         if finalizer not in finalizers_of(obj):
             attempt.obj = with_metadata(obj, finalizers=[*finalizers_of(obj), finalizer])
 
 
-class PersistentVolumeClaimResize(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class PersistentVolumeClaimResize(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return writes(attempt, PERSISTENT_VOLUME_CLAIMS)
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         claim, old = object_of(attempt), attempt.old
         if old is None or requested_storage(claim) <= requested_storage(old):
             return

@@ -2,17 +2,17 @@
 
 from kubeling.machinery.resources import NODES
 from kubeling.registry.admission.attributes import creates, set_spec, spec_of
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 
 
-class TaintNodesByCondition(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class TaintNodesByCondition(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return creates(attempt, NODES)
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         spec = spec_of(attempt)
         taints = spec.get("taints", ())
         if not any(_NOT_READY.items() <= taint.items() for taint in taints):

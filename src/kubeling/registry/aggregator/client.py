@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from kubeling.client.https import HttpsClient, Selection
+from kubeling.client.https import HttpsClient, WatchScope
 from kubeling.client.protocol import Sink
 from kubeling.machinery.errors import ApiError, Expired, ServiceUnavailable
 from kubeling.machinery.objects import Key, Object
@@ -65,7 +65,7 @@ class ExtensionClient(HttpsClient):
         except _MALFORMED as error:
             raise _malformed(error) from None
 
-    async def follow_some(self, which: Selection, sink: Sink) -> Callable[[], None]:
+    async def follow_some(self, which: WatchScope, sink: Sink) -> Callable[[], None]:
         """If the first list fails, the sink is filled later."""
         revision = None
         with contextlib.suppress(ApiError, TimeoutError):
@@ -82,7 +82,7 @@ class ExtensionClient(HttpsClient):
         except _MALFORMED as error:
             raise _malformed(error) from None
 
-    async def _events(self, which: Selection, revision: int) -> AsyncIterator[tuple[str, Object]]:
+    async def _events(self, which: WatchScope, revision: int) -> AsyncIterator[tuple[str, Object]]:
         try:
             async for type_, obj in super()._events(which, revision):
                 if type_ != "BOOKMARK":

@@ -10,7 +10,7 @@ from kubeling.machinery.users import User
 from kubeling.rules.rbac import Permission
 
 
-class Access(Struct, frozen=True):
+class AuthorizationAttributes(Struct, frozen=True):
     """To a resource if `resource` is set, or else to `path`."""
 
     user: User

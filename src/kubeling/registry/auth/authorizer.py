@@ -2,14 +2,14 @@
 
 from kubeling.machinery.identities import node_name_of
 from kubeling.machinery.users import MASTERS
-from kubeling.registry.auth.attributes import Access, Decision
+from kubeling.registry.auth.attributes import AuthorizationAttributes, Decision
 from kubeling.registry.auth.rbac import decide_by_roles
 from kubeling.registry.rest.registry import Registry
 
 _PRIVILEGED = Decision(True)
 
 
-def decide(registry: Registry, access: Access) -> Decision:
+def decide(registry: Registry, access: AuthorizationAttributes) -> Decision:
     if MASTERS in access.user.groups:
         return _PRIVILEGED
     if (node := node_name_of(access.user)) is None:
@@ -23,7 +23,7 @@ def decide(registry: Registry, access: Access) -> Decision:
     return Decision(False, "\n".join(filter(None, (first.reason, second.reason))))
 
 
-def authorize(registry: Registry, access: Access) -> None:
+def authorize(registry: Registry, access: AuthorizationAttributes) -> None:
     """Raises Forbidden unless the access is allowed."""
     if not (decision := decide(registry, access)).allowed:
         raise access.refusal(decision.reason)

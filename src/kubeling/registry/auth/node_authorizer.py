@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE
 from kubeling.machinery.resources import PERSISTENT_VOLUMES
 from kubeling.machinery.selectors import parse_field_selector
-from kubeling.registry.auth.attributes import Access, Decision
+from kubeling.registry.auth.attributes import AuthorizationAttributes, Decision
 from kubeling.registry.auth.default_roles import default_rules
 from kubeling.registry.auth.node_relations import is_related
 from kubeling.registry.rest.registry import Registry
@@ -25,7 +25,7 @@ _ON_ONE_OBJECT = ("get", "create", "delete", *_CHANGES)
 class _Question(NamedTuple):
     registry: Registry
     node: str
-    access: Access
+    access: AuthorizationAttributes
 
     def if_related(self) -> str | None:
         access = self.access
@@ -44,7 +44,7 @@ class _Question(NamedTuple):
         return ("spec.nodeName", self.node) in terms
 
 
-def decide_for_node(registry: Registry, node: str, access: Access) -> Decision:
+def decide_for_node(registry: Registry, node: str, access: AuthorizationAttributes) -> Decision:
     if not node:
         return Decision(False, f'unknown node for user "{access.user.name}"')
     if rule := _RULES.get((access.group, access.resource)):
@@ -53,13 +53,13 @@ def decide_for_node(registry: Registry, node: str, access: Access) -> Decision:
     return Decision(any(allows(each, access.permission) for each in default_rules("system:node")))
 
 
-def _get_related(question: _Question, access: Access) -> str | None:
+def _get_related(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.verb != "get":
         return "can only get individual resources of this type"
     return "cannot get subresource" if access.subresource else question.if_related()
 
 
-def _read_related(question: _Question, access: Access) -> str | None:
+def _read_related(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.verb not in _READS:
         return "can only read resources of this type"
     if access.subresource:
@@ -69,7 +69,7 @@ def _read_related(question: _Question, access: Access) -> str | None:
     return question.if_related()
 
 
-def _claims(question: _Question, access: Access) -> str | None:
+def _claims(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.subresource != "status":
         return _get_related(question, access)
     return (
@@ -77,7 +77,7 @@ def _claims(question: _Question, access: Access) -> str | None:
     )
 
 
-def _volumes(question: _Question, access: Access) -> str | None:
+def _volumes(question: _Question, access: AuthorizationAttributes) -> str | None:
     """A node is also the provisioner of the built-in class, and says when it has made a volume."""
     if access.verb == "patch" and not access.subresource:
         volume = question.registry.table(PERSISTENT_VOLUMES).get(("", access.name))
@@ -86,7 +86,7 @@ def _volumes(question: _Question, access: Access) -> str | None:
     return _get_related(question, access)
 
 
-def _accounts(question: _Question, access: Access) -> str | None:
+def _accounts(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.verb == "get" and not access.subresource:
         return _read_related(question, access)
     if access.verb != "create" or not access.name:
@@ -96,7 +96,7 @@ def _accounts(question: _Question, access: Access) -> str | None:
     return question.if_related()
 
 
-def _leases(question: _Question, access: Access) -> str | None:
+def _leases(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.verb not in _ON_ONE_OBJECT:
         return "can only get, create, update, patch, or delete a node lease"
     if access.namespace != NODE_LEASE_NAMESPACE:
@@ -104,7 +104,7 @@ def _leases(question: _Question, access: Access) -> str | None:
     return _if_namesake(question, "node lease")
 
 
-def _csi_nodes(question: _Question, access: Access) -> str | None:
+def _csi_nodes(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.verb not in _ON_ONE_OBJECT:
         return "can only get, create, update, patch, or delete a CSINode"
     if access.subresource:
@@ -118,7 +118,7 @@ def _if_namesake(question: _Question, noun: str) -> str | None:
     return f"can only access {noun} with the same name as the requesting node"
 
 
-def _slices(question: _Question, access: Access) -> str | None:
+def _slices(question: _Question, access: AuthorizationAttributes) -> str | None:
     if access.subresource:
         return "cannot authorize ResourceSlice subresources"
     if access.verb in _ON_ONE_OBJECT:
@@ -133,7 +133,7 @@ def _slices(question: _Question, access: Access) -> str | None:
     return "can only list/watch/deletecollection resourceslices with nodeName field selector"
 
 
-def _nodes(question: _Question, access: Access) -> str | None:
+def _nodes(question: _Question, access: AuthorizationAttributes) -> str | None:
     match access.subresource, access.verb:
         case ("", "create") | ("" | "status", "update" | "patch"):
             return None
@@ -145,7 +145,7 @@ def _nodes(question: _Question, access: Access) -> str | None:
     return ""
 
 
-def _pods(question: _Question, access: Access) -> str | None:
+def _pods(question: _Question, access: AuthorizationAttributes) -> str | None:
     match access.subresource, access.verb:
         case ("", "create" | "delete") | ("status", "update" | "patch") | ("eviction", "create"):
             return None
@@ -160,7 +160,7 @@ def _pods(question: _Question, access: Access) -> str | None:
     return ""
 
 
-_RULES: dict[tuple[str, str], Callable[[_Question, Access], str | None]] = {
+_RULES: dict[tuple[str, str], Callable[[_Question, AuthorizationAttributes], str | None]] = {
     ("", "configmaps"): _read_related,
     ("", "nodes"): _nodes,
     ("", "persistentvolumeclaims"): _claims,

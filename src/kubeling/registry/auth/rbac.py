@@ -7,7 +7,7 @@ from kubeling.machinery.identities import account_user_name
 from kubeling.machinery.objects import Object, name_of, namespace_of
 from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
 from kubeling.machinery.users import User
-from kubeling.registry.auth.attributes import Access, Decision
+from kubeling.registry.auth.attributes import AuthorizationAttributes, Decision
 from kubeling.registry.auth.indexes import find
 from kubeling.registry.rest.registry import Registry
 from kubeling.rules.rbac import RBAC_GROUP, allows
@@ -34,7 +34,7 @@ def grants_of(registry: Registry, user: User, namespace: str) -> Grants:
     return grants
 
 
-def decide_by_roles(registry: Registry, access: Access) -> Decision:
+def decide_by_roles(registry: Registry, access: AuthorizationAttributes) -> Decision:
     holders, wanted = _holders(access.user, access.namespace), access.permission
     errors = []
     for binding in _bindings(registry, holders):

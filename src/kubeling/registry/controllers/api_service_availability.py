@@ -9,7 +9,7 @@ from kubeling.machinery.schema.catalog import type_named
 from kubeling.machinery.schema.decoding import DecodeError, decode
 from kubeling.machinery.times import parse_timestamp
 from kubeling.machinery.users import MASTERS, User
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.aggregator.delegation import (
     api_version_of,
     extension_target,
@@ -27,17 +27,17 @@ _INTERVAL = 30
 _LONGEST_PAUSE = 300
 
 
-class Availability:
-    def __init__(self, registry: Registry, runner: Runner) -> None:
+class AvailabilityController:
+    def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._client = runner.client.named("kube-apiserver")
-        self._queue = runner.queue("apiservice-availability", self._check)
-        self._services = runner.informer(API_SERVICES)
+        self._client = manager.client.named("kube-apiserver")
+        self._queue = manager.queue("apiservice-availability", self._check)
+        self._services = manager.informer(API_SERVICES)
         self._services.on_change(self._api_service_changed)
         self._backed_by: dict[str, tuple[str, str]] = {}
-        registry.extension_resources = runner.remember("apiservice-availability/resources", dict)
+        registry.extension_resources = manager.remember("apiservice-availability/resources", dict)
         for resource in (SERVICES, ENDPOINTS, ENDPOINT_SLICES):
-            runner.informer(resource).on_change(self._backend_changed)
+            manager.informer(resource).on_change(self._backend_changed)
 
     def _api_service_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not (new and is_delegated(new)):

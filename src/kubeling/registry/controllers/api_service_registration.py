@@ -3,18 +3,18 @@
 from kubeling.machinery.objects import Object, labels_of
 from kubeling.machinery.resources import API_SERVICES, CRDS
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Delete, Plan, Update
 from kubeling.registry.aggregator.delegation import api_version_of
 from kubeling.registry.kinds.apiregistration.local import AUTOMANAGED, local_service, service_name
 from kubeling.registry.rest.registry import Registry
 
 
-class Registration(Controller[str]):
+class RegistrationController(Controller[str]):
     name = "autoregister"
 
-    def __init__(self, _registry: Registry, runner: Runner) -> None:
-        super().__init__(runner)
+    def __init__(self, _registry: Registry, manager: Manager) -> None:
+        super().__init__(manager)
         self._definitions = self.watch(CRDS, _served_versions)
         self._services = self.watch(API_SERVICES, _unless_built_in)
 

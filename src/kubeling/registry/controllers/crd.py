@@ -15,7 +15,7 @@ from kubeling.machinery.objects import (
     with_metadata,
 )
 from kubeling.machinery.resources import CRDS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.controllers.crd_status import cleaning_up, with_standing
 from kubeling.registry.crd.definition.kind import CLEANUP_FINALIZER
 from kubeling.registry.rest.registry import Registry
@@ -37,17 +37,17 @@ def _awaits_cleanup(definition: Object) -> bool:
     return is_terminating(definition) and CLEANUP_FINALIZER in finalizers_of(definition)
 
 
-class DefinitionKeeper:
-    def __init__(self, registry: Registry, runner: Runner) -> None:
+class CrdController:
+    def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._client = runner.client.named("kube-apiserver")
+        self._client = manager.client.named("kube-apiserver")
         # One worker, so that two definitions are never granted the same name.
-        self._queue = runner.queue("custom-resource-definitions", self._reconcile, workers=1)
+        self._queue = manager.queue("custom-resource-definitions", self._reconcile, workers=1)
         self._emptying: dict[str, Callable[[], None]] = {}
-        self._outages = runner.outages
+        self._outages = manager.outages
         self._unserved: dict[str, float] = {}
         """When to try again, for those whose kinds could not be loaded."""
-        self._definitions = runner.informer(CRDS)
+        self._definitions = manager.informer(CRDS)
         self._definitions.on_change(self._on_change)
 
     def _on_change(self, old: Object | None, new: Object | None) -> None:
@@ -58,13 +58,13 @@ class DefinitionKeeper:
             self._serve(name)
         if new and _awaits_cleanup(new):
             if name not in self._emptying:
-                table = self._registry.store.mirror.table(name)
+                table = self._registry.store.cache.table(name)
                 self._emptying[name] = table.listen(lambda _: self._queue.add(name))
         elif stop := self._emptying.pop(name, None):
             stop()
         if new is None and not self._registry.kinds.is_built_in(name):
-            mirror = self._registry.store.mirror
-            mirror.table(name).forget_history(mirror.revision)
+            cache = self._registry.store.cache
+            cache.table(name).forget_history(cache.revision)
         self._queue.add(name)
         for rival in self._definitions.find(_by_group, definition["spec"]["group"]) if old else ():
             if not condition_holds(rival, "NamesAccepted"):
@@ -112,7 +112,7 @@ class DefinitionKeeper:
         if self._registry.kinds.is_built_in(name):
             return True
         store, now = self._registry.store, self._registry.timestamp()
-        table = store.mirror.table(name)
+        table = store.cache.table(name)
         writes = [_deletion(name, obj, now) for obj in table.scan() if not is_terminating(obj)]
         for outcome in await asyncio.gather(*map(store.commit, writes), return_exceptions=True):
             # The write that won a conflict has woken this definition again.

@@ -7,7 +7,7 @@ from itertools import islice
 from kubeling.machinery.objects import Key, Object, key_of, revision_of
 from kubeling.machinery.resources import EVENTS
 from kubeling.machinery.times import parse_timestamp
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import WriteConflict
 
@@ -18,11 +18,11 @@ _LIFETIME, _TRIMMED_AT_ONCE = 3600, 200
 class EventExpiry:
     """Like the expiry of an etcd lease, it passes no admission and waits for no finalizer."""
 
-    def __init__(self, registry: Registry, runner: Runner) -> None:
+    def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._queue = runner.queue("event-expiry", self._expire)
-        self._trimming = runner.queue("event-limit", self._trim)
-        self._events = runner.informer(EVENTS)
+        self._queue = manager.queue("event-expiry", self._expire)
+        self._trimming = manager.queue("event-limit", self._trim)
+        self._events = manager.informer(EVENTS)
         self._events.on_change(self._changed)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:

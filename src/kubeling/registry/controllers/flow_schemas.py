@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.objects import Object, name_of, text_at, with_status
 from kubeling.machinery.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.rest.applying import apply
 from kubeling.registry.rest.registry import Registry
@@ -40,12 +40,12 @@ def _by_level(schema: Object) -> list[str]:
     return [level_of(schema)]
 
 
-class FlowSchemaKeeper:
-    def __init__(self, registry: Registry, runner: Runner) -> None:
+class FlowSchemaController:
+    def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._queue = runner.queue("flow-schemas", self._reconcile, workers=1)
-        self._levels = runner.informer(PRIORITY_LEVELS)
-        self._schemas = runner.informer(FLOW_SCHEMAS)
+        self._queue = manager.queue("flow-schemas", self._reconcile, workers=1)
+        self._levels = manager.informer(PRIORITY_LEVELS)
+        self._schemas = manager.informer(FLOW_SCHEMAS)
         self._levels.on_change(self._on_level)
         self._schemas.on_change(lambda _, new: self._wake(new))
 

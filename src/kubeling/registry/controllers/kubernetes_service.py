@@ -9,7 +9,7 @@ from kubeling.machinery.resources import (
     Resource,
 )
 from kubeling.machinery.setup_error import SetupError
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.controllers.peers import addresses_for_pods, on_peers_change
 from kubeling.registry.rest.registry import Registry
 
@@ -79,11 +79,11 @@ def _refuse_other_range(registry: Registry) -> None:
         )
 
 
-def keep_own_service(registry: Registry, runner: Runner) -> None:
+def keep_own_service(registry: Registry, manager: Manager) -> None:
     """Brings them back if they are deleted, and follows the API servers as they come and go."""
     _refuse_other_range(registry)
     makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
-    client = runner.client.named("kube-apiserver")
+    client = manager.client.named("kube-apiserver")
 
     async def keep(resource: Resource) -> None:
         wanted, stored = makers[resource](registry), registry.table(resource).get(KEY)
@@ -95,7 +95,7 @@ def keep_own_service(registry: Registry, runner: Runner) -> None:
         elif (current := wanted | {"metadata": stored["metadata"]}) != stored:
             await client.update(resource, current)
 
-    queue = runner.queue("kubernetes-service", keep)
+    queue = manager.queue("kubernetes-service", keep)
 
     def wake(_: object = None) -> None:
         for resource in makers:

@@ -7,7 +7,7 @@ from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, annotations_of, labels_of, name_of, with_metadata
 from kubeling.machinery.resources import LEASES
 from kubeling.machinery.times import micro_timestamp
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Change
 
@@ -52,11 +52,11 @@ def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
 
 
 class Presence:
-    def __init__(self, registry: Registry, runner: Runner, member: int, url: str) -> None:
+    def __init__(self, registry: Registry, manager: Manager, member: int, url: str) -> None:
         self._registry, self._url, self._name = registry, url, f"apiserver-{member}"
-        self._client, self._clock = runner.client.named("kube-apiserver"), runner.clock
+        self._client, self._clock = manager.client.named("kube-apiserver"), manager.clock
         self._heard_at: dict[str, float] = {}
-        self._queue = runner.queue("apiserver-identity", self._look_after)
+        self._queue = manager.queue("apiserver-identity", self._look_after)
         leases = registry.table(LEASES)
         leases.listen(self._on_change, ("metadata.namespace", NAMESPACE))
         for name in (self._name, *leases.named(NAMESPACE)):

@@ -3,13 +3,13 @@
 from kubeling.machinery.objects import key_of, labels_of, name_of
 from kubeling.machinery.resources import SERVICES
 from kubeling.machinery.times import parse_timestamp
-from kubeling.reconcile.manager import Runner
-from kubeling.registry.kinds.service.ledger import (
+from kubeling.reconcile.manager import Manager
+from kubeling.registry.kinds.service.allocator import (
     ADDRESSES,
     MANAGED,
     PORTS,
-    Claim,
-    Ledger,
+    Reservation,
+    ServiceAllocator,
     claims_of,
     holder_of,
 )
@@ -20,24 +20,24 @@ _LEAK_SECONDS = 60  # a claim is made before its Service is stored, and webhooks
 
 
 class ClaimRepair:
-    def __init__(self, registry: Registry, runner: Runner) -> None:
+    def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._ledger = Ledger(registry)
+        self._ledger = ServiceAllocator(registry)
         self._services = registry.table(SERVICES)
-        self._queue = runner.queue("service-claims", self._repair)
+        self._queue = manager.queue("service-claims", self._repair)
         for table in (ADDRESSES, PORTS):
-            records = registry.store.mirror.table(table)
+            records = registry.store.cache.table(table)
             records.listen(lambda change, table=table: self._on_change(table, change))  # type: ignore[misc]
             for record in records.scan():
-                self._queue.add((Claim(table, name_of(record)), holder_of(record)))
+                self._queue.add((Reservation(table, name_of(record)), holder_of(record)))
         for service in self._services.scan():
             for claim in claims_of(service):
                 self._queue.add((claim, key_of(service)))
 
     def _on_change(self, table: str, change: Change) -> None:
-        self._queue.add((Claim(table, name_of(change.obj)), holder_of(change.obj)))
+        self._queue.add((Reservation(table, name_of(change.obj)), holder_of(change.obj)))
 
-    async def _repair(self, key: tuple[Claim, tuple[str, str]]) -> float | None:
+    async def _repair(self, key: tuple[Reservation, tuple[str, str]]) -> float | None:
         claim, service = key
         record, wanted = self._ledger.record(claim), claim in claims_of(self._services.get(service))
         if wanted and record is None:

@@ -17,7 +17,7 @@ from kubeling.machinery.objects import (
     updated,
 )
 from kubeling.machinery.resources import CRDS, Resource
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 from kubeling.registry.crd import coercion
 from kubeling.registry.crd.columns import printer_columns, selectable_fields
 from kubeling.registry.crd.scale import Scaling
@@ -40,7 +40,7 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
     structure: Schema
 
     @cached_property
-    def schema(self) -> Type:
+    def schema(self) -> SchemaType:
         return self.structure.as_type
 
     @property
@@ -81,7 +81,7 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
     async def to_storage(self, obj: Object) -> Object:
         return (await self.versions.convert([obj], self.versions.stored))[0]
 
-    def schema_in(self, registry: Registry, api_version: str) -> Type | None:
+    def schema_in(self, registry: Registry, api_version: str) -> SchemaType | None:
         """A version counts as long as it is defined, even if it is not served."""
         structure = self.versions.schemas.get(api_version)
         return structure.as_type if structure else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from kubeling import cel
 from kubeling.machinery import field_errors
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import Object
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.crd.json_path import resolve_field_path
@@ -17,7 +17,7 @@ _LONGEST_MESSAGE = 5 * 1024
 _NO_MORE = "no further validation rules will be run"
 
 
-class Rule:
+class ValidationRule:
     def __init__(self, declared: Object, own_type: cel.Type) -> None:
         self.declared = declared
         self.optional = declared.get("optionalOldSelf", False)
@@ -54,25 +54,25 @@ def type_of_self(schema: Schema) -> cel.Type | None:
     return cel.schema_type(schema.keywords, resource_root=schema.is_resource)
 
 
-def compiled_rules(schema: Schema) -> list[Rule]:
+def compiled_rules(schema: Schema) -> list[ValidationRule]:
     """A definition's rules are compiled as it is validated, and are still at hand to serve it."""
     if schema.rules is None:
         schema.rules = (_of_resource if schema.is_resource else _of_value)(schema.keywords)
     return schema.rules
 
 
-def _compile_all(schema: Schema) -> list[Rule]:
+def _compile_all(schema: Schema) -> list[ValidationRule]:
     own_type = type_of_self(schema)
-    return [Rule(each, own_type) for each in schema.keywords[RULES]] if own_type else []
+    return [ValidationRule(each, own_type) for each in schema.keywords[RULES]] if own_type else []
 
 
 @once_per_value
-def _of_resource(keywords: Object) -> list[Rule]:
+def _of_resource(keywords: Object) -> list[ValidationRule]:
     return _compile_all(Schema(keywords, root=True))
 
 
 @once_per_value
-def _of_value(keywords: Object) -> list[Rule]:
+def _of_value(keywords: Object) -> list[ValidationRule]:
     return _compile_all(Schema(keywords))
 
 
@@ -80,9 +80,13 @@ class _OutOfBudget(Exception):
     pass
 
 
-def rule_problems(root: Place) -> tuple[list[Problem], list[Problem]]:
+def rule_problems(root: Place) -> tuple[list[FieldError], list[FieldError]]:
     """Those that stand, and those that are forgiven since the update does not touch the value."""
-    budget, found, forgiven = cel.Budget(_REQUEST_BUDGET), list[Problem](), list[Problem]()
+    budget, found, forgiven = (
+        cel.CostBudget(_REQUEST_BUDGET),
+        list[FieldError](),
+        list[FieldError](),
+    )
     for place, unchanged in _places(root, False):
         for rule in compiled_rules(place.schema):
             try:
@@ -111,7 +115,7 @@ def _places(place: Place, unchanged: bool) -> Iterator[tuple[Place, bool]]:
         yield from _places(child, unchanged)
 
 
-def _apply(rule: Rule, place: Place, budget: cel.Budget) -> list[Problem]:
+def _apply(rule: ValidationRule, place: Place, budget: cel.CostBudget) -> list[FieldError]:
     old = None if place.old is NO_COUNTERPART else place.old
     if fault := rule.faults.get("rule"):
         return [field_errors.invalid(place.path, place.schema.type, f"rule compile error: {fault}")]
@@ -142,7 +146,7 @@ def _apply(rule: Rule, place: Place, budget: cel.Budget) -> list[Problem]:
     return [_failure(rule, place, _message(rule, variables, budget))]
 
 
-def _message(rule: Rule, variables: dict[str, Any], budget: cel.Budget) -> str:
+def _message(rule: ValidationRule, variables: dict[str, Any], budget: cel.CostBudget) -> str:
     try:
         text = str(rule.message.evaluate(variables, budget)).strip() if rule.message else ""
     except (cel.BudgetExhausted, cel.CostLimitExceeded):
@@ -156,7 +160,7 @@ def _message(rule: Rule, variables: dict[str, Any], budget: cel.Budget) -> str:
     return rule.label if "message" in rule.declared else f"failed rule: {rule.label}"
 
 
-def _failure(rule: Rule, place: Place, message: str) -> Problem:
+def _failure(rule: ValidationRule, place: Place, message: str) -> FieldError:
     below = resolve_field_path(place.schema, rule.declared.get("fieldPath", ""))[0]
     path = (place.path + below).removeprefix(".")
     match rule.declared.get("reason"):

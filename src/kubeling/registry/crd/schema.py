@@ -5,10 +5,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from kubeling.machinery.objects import Object, canonical
-from kubeling.machinery.schema.catalog import ANY, Field, Type, type_named
+from kubeling.machinery.schema.catalog import ANY, SchemaField, SchemaType, type_named
 
 if TYPE_CHECKING:
-    from kubeling.registry.crd.rules import Rule
+    from kubeling.registry.crd.rules import ValidationRule
 
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 RULES = "x-kubernetes-validations"
@@ -28,7 +28,7 @@ class Schema:
         self.int_or_string = "x-kubernetes-int-or-string" in keywords
         self.list_type: str = keywords.get("x-kubernetes-list-type", "atomic")
         self.list_keys: list[str] = keywords.get("x-kubernetes-list-map-keys", [])
-        self.rules: list[Rule] | None = None
+        self.rules: list[ValidationRule] | None = None
         """Kept by `compiled_rules`."""
 
     @cached_property
@@ -84,41 +84,43 @@ class Schema:
         return canonical(keys)
 
     @cached_property
-    def as_type(self) -> Type:
+    def as_type(self) -> SchemaType:
         """For field ownership. It is made from a copy: to refer to this node would be a cycle."""
         return _as_type(Schema(self.keywords, root=self.is_resource), is_open=False)
 
 
-def _as_type(schema: Schema, is_open: bool) -> Type:
+def _as_type(schema: Schema, is_open: bool) -> SchemaType:
     """An apply may name unknown fields anywhere below a schema that preserves them: it is open."""
     keywords, is_open = schema.keywords, is_open or schema.preserves
     if schema.type == "array":
         item = _as_type(schema.items, is_open) if schema.items else ANY
-        return Type(
+        return SchemaType(
             "list", item=item, list_type=schema.list_type, list_keys=tuple(schema.list_keys)
         )
     if schema.type == "string" and keywords.get("format", "byte") != "byte":
-        return Type("intorstring")  # any scalar, until validation
+        return SchemaType("intorstring")  # any scalar, until validation
     if schema.type in _SCALAR_FORMS:
-        return Type(_SCALAR_FORMS[schema.type])
+        return SchemaType(_SCALAR_FORMS[schema.type])
     atomic = keywords.get("x-kubernetes-map-type") == "atomic"
     if schema.additional:
-        return Type("map", item=_as_type(schema.additional, is_open), atomic=atomic)
+        return SchemaType("map", item=_as_type(schema.additional, is_open), atomic=atomic)
     if not (schema.type or schema.properties or schema.is_resource):
         return ANY
     takes_others = keywords.get("additionalProperties", is_open)
     fields = partial(_fields, schema, is_open)
-    return Type("struct", item=ANY if takes_others else None, atomic=atomic, load_fields=fields)
+    return SchemaType(
+        "struct", item=ANY if takes_others else None, atomic=atomic, load_fields=fields
+    )
 
 
-def _fields(schema: Schema, is_open: bool) -> list[Field]:
+def _fields(schema: Schema, is_open: bool) -> list[SchemaField]:
     fields = {
-        name: Field(name, _as_type(each, is_open), pointer=True, default=each.default)
+        name: SchemaField(name, _as_type(each, is_open), pointer=True, default=each.default)
         for name, each in schema.properties.items()
     }
     if schema.is_resource:
-        fields |= {name: Field(name, Type("string")) for name in ("apiVersion", "kind")}
-        fields["metadata"] = Field("metadata", type_named("meta.v1.ObjectMeta"))
+        fields |= {name: SchemaField(name, SchemaType("string")) for name in ("apiVersion", "kind")}
+        fields["metadata"] = SchemaField("metadata", type_named("meta.v1.ObjectMeta"))
     return list(fields.values())
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from kubeling.machinery import field_errors, names
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import canonical
 from kubeling.registry.crd.place import NO_COUNTERPART, Place
 from kubeling.registry.crd.schema import Schema
@@ -40,7 +40,7 @@ def check_status(schema: Schema, root: Field) -> None:
     _check_lists_and_rules(place, root.found)
 
 
-def located(path: str, found: Iterable[Problem]) -> list[Problem]:
+def located(path: str, found: Iterable[FieldError]) -> list[FieldError]:
     """The problems of a walk that started at this path. Go prints an empty one as `<nil>`."""
     return [
         each._replace(path=".".join(filter(None, (path, each.path))) or "<nil>") for each in found
@@ -68,7 +68,7 @@ def _check_lists_and_rules(place: Place, found: Problems) -> None:
         )
 
 
-def _repeats(place: Place) -> Iterator[Problem]:
+def _repeats(place: Place) -> Iterator[FieldError]:
     schema, value = place.schema, place.value
     if not schema.has_unique_lists or value is place.old:
         return
@@ -90,11 +90,11 @@ def _repeats(place: Place) -> Iterator[Problem]:
         yield from _repeats(child)
 
 
-def embedded_problems(place: Place) -> list[Problem]:
+def embedded_problems(place: Place) -> list[FieldError]:
     return field_errors.first_of(_embedded_problems(place))
 
 
-def _embedded_problems(place: Place) -> Iterator[Problem]:
+def _embedded_problems(place: Place) -> Iterator[FieldError]:
     if not place.schema.has_embedded:
         return
     if place.schema.embedded and isinstance(place.value, dict):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from kubeling.machinery import field_errors
-from kubeling.machinery.field_errors import Problem, shown
+from kubeling.machinery.field_errors import FieldError, shown
 from kubeling.machinery.objects import Object, same
 from kubeling.machinery.patterns import compiled_pattern
 from kubeling.registry.crd.formats import format_test
@@ -21,10 +21,10 @@ _JSON_TYPES = {
     type(None): "null",
 }
 _LIMITS = ("multipleOf", "minimum", "maximum")
-_Problems = Iterator[Problem]
+_Problems = Iterator[FieldError]
 
 
-def value_problems(place: Place) -> list[Problem]:
+def value_problems(place: Place) -> list[FieldError]:
     """Messages name fields from where the walk starts, and so do the paths."""
     return field_errors.first_of(_value_problems(place))
 
@@ -46,12 +46,12 @@ def _value_problems(place: Place) -> _Problems:
         yield from _value_problems(child)
 
 
-def _invalid(place: Place, demand: str, value: Any = None) -> Problem:
+def _invalid(place: Place, demand: str, value: Any = None) -> FieldError:
     value = place.value if value is None else value
     return field_errors.invalid(place.path, value, f"{place.path} in body {demand}")
 
 
-def _mistyped(place: Place, wanted: str, actual: str) -> Problem:
+def _mistyped(place: Place, wanted: str, actual: str) -> FieldError:
     detail = f"{place.path} in body must be of type {wanted}: {shown(actual)}"
     return field_errors.wrong_type(place.path, actual, detail)
 
@@ -133,11 +133,11 @@ def _size_problems(place: Place, least: int | None, most: int | None, unit: str)
         yield field_errors.too_many(place.path, size, most)
 
 
-def _junctor_problems(place: Place, junctor: str, branches: list[Schema]) -> list[Problem]:
+def _junctor_problems(place: Place, junctor: str, branches: list[Schema]) -> list[FieldError]:
     trials = [Place(branch, place.value, path=place.path) for branch in branches]
     outcomes = [value_problems(trial) for trial in trials]
     passed = outcomes.count([])
-    causes: list[Problem] = []
+    causes: list[FieldError] = []
     if junctor == "allOf" and passed < len(outcomes):
         demand = "must validate all the schemas (allOf)" + ("" if passed else ". None validated")
         causes = [problem for outcome in outcomes for problem in outcome]

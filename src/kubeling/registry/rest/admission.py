@@ -4,19 +4,19 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from kubeling.machinery.resources import Resource
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 
 if TYPE_CHECKING:
     from kubeling.registry.rest.registry import Registry
 
 
-class Plugin:
+class AdmissionPlugin:
     """All plugins mutate, in order; later, when the object is valid, all validate."""
 
     def __init__(self, registry: "Registry") -> None:
         self.registry = registry
 
-    def handles(self, attempt: Attempt) -> bool:
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         """Asked only once for each resource, subresource and operation."""
         return True
 
@@ -24,32 +24,32 @@ class Plugin:
         """Asked each time, about what it handles."""
         return True
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         """May put a changed copy in `attempt.obj`, or raise `ApiError`."""
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         """May raise `ApiError`."""
 
 
-class Link(NamedTuple):
+class ChainEntry(NamedTuple):
     """A plugin's place in the chain."""
 
     name: str
     resources: Collection[Resource]
     """If any are given, it is not even loaded for requests about others."""
-    load: Callable[[], Plugin]
+    load: Callable[[], AdmissionPlugin]
 
 
-class Chain(NamedTuple):
-    mutating: list[Plugin]
-    validating: list[Plugin]
+class AdmissionChain(NamedTuple):
+    mutating: list[AdmissionPlugin]
+    validating: list[AdmissionPlugin]
 
 
-def chain_for(attempt: Attempt, links: Iterable[Link]) -> Chain:
+def chain_for(attempt: AdmissionAttributes, links: Iterable[ChainEntry]) -> AdmissionChain:
     resource = attempt.request.resource
     loaded = (link.load() for link in links if resource in (link.resources or [resource]))
     plugins = [plugin for plugin in loaded if plugin.handles(attempt)]
-    return Chain(
-        [each for each in plugins if type(each).mutate is not Plugin.mutate],
-        [each for each in plugins if type(each).validate is not Plugin.validate],
+    return AdmissionChain(
+        [each for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
+        [each for each in plugins if type(each).validate is not AdmissionPlugin.validate],
     )

@@ -36,7 +36,7 @@ from kubeling.machinery.objects import (
     updated,
     with_metadata,
 )
-from kubeling.machinery.schema.catalog import Type
+from kubeling.machinery.schema.catalog import SchemaType
 from kubeling.machinery.schema.decoding import DecodeError
 from kubeling.machinery.schema.scalars import with_whole_numbers
 from kubeling.registry.rest import managed_fields, scale_managed_fields, writing
@@ -166,7 +166,7 @@ class _Application:
     async def _in(self, api_version: str, obj: Object) -> Object:
         return await managed_fields.in_version(self._registry, self._request.kind, obj, api_version)
 
-    def _schema(self, api_version: str) -> Type:
+    def _schema(self, api_version: str) -> SchemaType:
         schema = managed_fields.schema_in(self._registry, self._request.kind, api_version)
         assert schema, "entries of other versions were forgotten"
         return schema

@@ -24,7 +24,7 @@ from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.list_options import ListOptions
 from kubeling.registry.rest.reading import Page, list_objects
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 from kubeling.registry.validation.checks import Field
 from kubeling.store import WriteConflict
 
@@ -95,7 +95,7 @@ async def _delete(
             raise errors.not_found(request.resource, request.name)
         _check_is_meant(request, options.get("preconditions", EMPTY), old)
         if admitted_as:
-            attempt = Attempt("DELETE", admitted_as, None, old, options)
+            attempt = AdmissionAttributes("DELETE", admitted_as, None, old, options)
             await registry.mutate(attempt)
             await registry.admit(attempt)
         marked = _marked(kind, old, options, registry.clock.now())

@@ -18,7 +18,7 @@ from kubeling.machinery.objects import (
     with_metadata,
 )
 from kubeling.machinery.resources import Resource
-from kubeling.machinery.schema.catalog import Type, type_of
+from kubeling.machinery.schema.catalog import SchemaType, type_of
 from kubeling.machinery.schema.decoding import decode
 from kubeling.machinery.schema.defaulting import Default, Defaulter
 from kubeling.registry.rest.columns import AGE, NAME, Column
@@ -89,7 +89,7 @@ class Action(Struct, frozen=True):
     """Whether the body must have the name of the object."""
 
 
-class Connection(Struct, frozen=True):
+class StreamSubresource(Struct, frozen=True):
     """A subresource that streams. The API server serves it; it stands here for discovery."""
 
     name: str
@@ -131,7 +131,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     claims: Claims = _no_claims
     generation: tuple[str, ...] = ()
     """Paths, such as `spec`, at which a change raises `metadata.generation`."""
-    subresources: Sequence[View | Action | Connection] = ()
+    subresources: Sequence[View | Action | StreamSubresource] = ()
     selectable: Mapping[str, Getter] = {}
     columns: Sequence[Column] = (NAME, AGE)
     deletion: Deletion = Deletion()
@@ -155,7 +155,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     # What follows holds for built-in kinds in the version that is stored. Others override it.
 
     @cached_property
-    def schema(self) -> Type:
+    def schema(self) -> SchemaType:
         return type_of(self.resource.api_version, self.resource.kind)
 
     @property
@@ -210,7 +210,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         """
         return obj
 
-    def schema_in(self, registry: "Registry", api_version: str) -> Type | None:
+    def schema_in(self, registry: "Registry", api_version: str) -> SchemaType | None:
         """That of another version of the kind, or None if there is no such version."""
         other = registry.kinds.get(api_version, self.resource.plural)
         return other.schema if other and other.resource.group == self.resource.group else None
@@ -229,7 +229,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         return {self.resource.api_version: ("spec", "replicas")}
 
     @cached_property
-    def subresource(self) -> Mapping[str, View | Action | Connection]:
+    def subresource(self) -> Mapping[str, View | Action | StreamSubresource]:
         return {subresource.name: subresource for subresource in self.subresources}
 
     @cached_property

@@ -29,7 +29,7 @@ class ListOptions(Struct, frozen=True):
         if found:
             raise errors.invalid_options("ListOptions", *found)
 
-    def _list_problems(self) -> Iterator[field_errors.Problem]:
+    def _list_problems(self) -> Iterator[field_errors.FieldError]:
         if self.match and not self.resource_version:
             yield _forbidden("is forbidden unless resourceVersion is provided")
         if self.match not in ("", "Exact", "NotOlderThan"):
@@ -41,7 +41,7 @@ class ListOptions(Struct, frozen=True):
                 "sendInitialEvents", "sendInitialEvents is forbidden for list"
             )
 
-    def _watch_problems(self) -> Iterator[field_errors.Problem]:
+    def _watch_problems(self) -> Iterator[field_errors.FieldError]:
         if self.initial_events is not None and self.match != "NotOlderThan":
             why = f"sendInitialEvents requires setting {_MATCH} to NotOlderThan"
             yield field_errors.forbidden(_MATCH, why)
@@ -77,7 +77,7 @@ class Filter:
         return self.fields.matches({name: get(obj) for name, get in self._getters.items()})
 
 
-def _forbidden(why: str) -> field_errors.Problem:
+def _forbidden(why: str) -> field_errors.FieldError:
     return field_errors.forbidden(_MATCH, f"{_MATCH} {why}")
 
 

@@ -24,7 +24,7 @@ from kubeling.machinery.managed_fields.sets import (
 from kubeling.machinery.managed_fields.structure import Misfit, fitted
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.machinery.patch.merge import merge_patch
-from kubeling.machinery.schema.catalog import ANY, Type
+from kubeling.machinery.schema.catalog import ANY, SchemaType
 from kubeling.machinery.schema.decoding import DecodeError, zero_of
 from kubeling.machinery.sharing import interned
 from kubeling.registry.rest.kind import Kind
@@ -137,7 +137,7 @@ def up_to_date(registry: Registry, kind: Kind, entries: Entries) -> Entries:
     return current
 
 
-def schema_in(registry: Registry, kind: Kind, api_version: str) -> Type | None:
+def schema_in(registry: Registry, kind: Kind, api_version: str) -> SchemaType | None:
     is_own = api_version == kind.resource.api_version
     return kind.schema if is_own else kind.schema_in(registry, api_version)
 
@@ -176,7 +176,7 @@ async def changes_by_version(
     return found
 
 
-def changes(request: Request, schema: Type, old: Object, new: Object) -> Changes:
+def changes(request: Request, schema: SchemaType, old: Object, new: Object) -> Changes:
     changed, removed = compare(schema, _without_bookkeeping(old), _without_bookkeeping(new))
     return ownable(request, changed), ownable(request, removed)
 

@@ -110,7 +110,7 @@ def parse_revision(text: str) -> int:
 
 def reached(registry: Registry, revision: int) -> int:
     """Refuses a revision that the store has not come to. Clients then start afresh."""
-    if revision > (current := registry.store.mirror.revision):
+    if revision > (current := registry.store.cache.revision):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
         raise errors.Timeout(
             f"Timeout: Too large resource version: {revision}, current: {current}",
@@ -147,10 +147,10 @@ async def scan_in_turns(
 async def _candidates(
     registry: Registry, request: Request, wanted: Filter, start: _Position, limit: int
 ) -> list[Object]:
-    mirror = registry.store.mirror
-    table, name = mirror.table(request.kind.table), dict(wanted.fields.equal).get("metadata.name")
+    cache = registry.store.cache
+    table, name = cache.table(request.kind.table), dict(wanted.fields.equal).get("metadata.name")
     one_place = request.namespace or not request.resource.namespaced
-    if name is not None and one_place and start.revision == mirror.revision and not start.after:
+    if name is not None and one_place and start.revision == cache.revision and not start.after:
         return list(filter(None, [table.get((request.namespace, name))]))
     try:
         return await scan_in_turns(table, request.namespace, start.after, start.revision, limit)
@@ -162,7 +162,7 @@ async def _candidates(
 
 def _position(registry: Registry, options: ListOptions) -> _Position:
     asked = parse_revision(options.resource_version)
-    now, latest = int(registry.clock.now()), registry.store.mirror.revision
+    now, latest = int(registry.clock.now()), registry.store.cache.revision
     if not options.continue_token:
         exact = options.match == "Exact" or (options.limit > 0 and not options.match)
         return _Position(asked if reached(registry, asked) and exact else latest, None, now)

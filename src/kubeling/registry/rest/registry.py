@@ -10,10 +10,10 @@ from kubeling.machinery.objects import Object, revision_of
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import timestamp
 from kubeling.pki.keys import Keys
-from kubeling.reconcile.manager import Runner
-from kubeling.registry.rest.admission import Chain, Link, chain_for
+from kubeling.reconcile.manager import Manager
+from kubeling.registry.rest.admission import AdmissionChain, ChainEntry, chain_for
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.registry.rest.request import Attempt, Draft, Request
+from kubeling.registry.rest.request import AdmissionAttributes, Draft, Request
 from kubeling.rules.ranges import Ranges
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
@@ -46,14 +46,14 @@ class Registry:
         """What each extension server last listed in its discovery, by API version."""
         self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
         """Takes the name of a node."""
-        self.runners: Sequence[Runner] = ()
+        self.managers: Sequence[Manager] = ()
         """Those of the parts in this process, for /metrics."""
         self.last_draft: Draft | None = None
-        self._links: Sequence[Link] = ()
-        self._chains: dict[tuple[Resource, str, str], Chain] = {}
+        self._links: Sequence[ChainEntry] = ()
+        self._chains: dict[tuple[Resource, str, str], AdmissionChain] = {}
         self._tables: dict[Resource, Table] = {}
 
-    def use_admission(self, links: Sequence[Link]) -> None:
+    def use_admission(self, links: Sequence[ChainEntry]) -> None:
         self._links, self._chains = links, {}
 
     def timestamp(self) -> str:
@@ -62,7 +62,7 @@ class Registry:
     def table(self, resource: Resource) -> Table:
         """For reading stored objects directly, as admission and authorization do."""
         if (table := self._tables.get(resource)) is None:
-            table = self._tables[resource] = self.store.mirror.table(resource.qualified)
+            table = self._tables[resource] = self.store.cache.table(resource.qualified)
         return table
 
     def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
@@ -73,7 +73,7 @@ class Registry:
     async def load(self, request: Request) -> Object | None:
         """The latest state of the object that the request names, in the request's version."""
         await self.catch_up()
-        stored = self.store.mirror.table(request.kind.table).get(request.key)
+        stored = self.store.cache.table(request.kind.table).get(request.key)
         return stored and (await request.kind.from_storage([stored]))[0]
 
     async def save(
@@ -87,7 +87,7 @@ class Registry:
                 Write(table, request.key, obj, expected, deletes, request.fence)
             )
             author = Author(request.user.name, request.manager, self.clock.now())
-            self.store.mirror.table(table).authors[revision_of(obj)] = author
+            self.store.cache.table(table).authors[revision_of(obj)] = author
         return (await kind.from_storage([obj]))[0]
 
     async def commit(self, write: Write) -> Object:
@@ -102,17 +102,17 @@ class Registry:
         except StoreError as error:
             raise _as_refusal(error) from None
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         for plugin in self._chain(attempt).mutating:
             if plugin.applies(attempt.request):
                 await plugin.mutate(attempt)
 
-    async def admit(self, attempt: Attempt) -> None:
+    async def admit(self, attempt: AdmissionAttributes) -> None:
         for plugin in self._chain(attempt).validating:
             if plugin.applies(attempt.request):
                 await plugin.validate(attempt)
 
-    def _chain(self, attempt: Attempt) -> Chain:
+    def _chain(self, attempt: AdmissionAttributes) -> AdmissionChain:
         if attempt.request.is_trial:
             return chain_for(attempt, ())
         key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation

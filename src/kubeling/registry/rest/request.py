@@ -48,7 +48,7 @@ class Request(Struct):
         return self.kind.resource
 
 
-class Attempt(Struct):
+class AdmissionAttributes(Struct):
     """What admission sees. The objects have the type of the request's body, such as Scale."""
 
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]

@@ -49,7 +49,7 @@ class Watch:
         self._registry, self._request, self._options = registry, request, options
         self._wanted = Filter(request.kind, options)
         self._since = parse_revision(options.resource_version)
-        self._table = registry.store.mirror.table(request.kind.table)
+        self._table = registry.store.cache.table(request.kind.table)
         self._initial_at = 0
         """The revision whose objects come first, until they have been fetched."""
         self._initial: list[Object] = []
@@ -68,14 +68,14 @@ class Watch:
         self._slack = _BATCH + len(table)
         if initial or (initial is None and not self._since):
             reached(self._registry, self._since)
-            self._initial_at = self._registry.store.mirror.revision
+            self._initial_at = self._registry.store.cache.revision
             if initial:
                 self.bookmark({"k8s.io/initial-events-end": "true"})
         elif self._since:
             self._replay()
         self._subscriptions.callback(table.listen(self._offer, self._interest))
         self._subscriptions.callback(self._registry.kinds.listen(self._end_if_redefined))
-        self._subscriptions.callback(self._registry.store.mirror.on_gap(self.end))
+        self._subscriptions.callback(self._registry.store.cache.on_gap(self.end))
         self._subscriptions.callback(table.on_compaction(self._expire))
         self._end_if_redefined()
         return self
@@ -90,7 +90,7 @@ class Watch:
 
     def bookmark(self, annotations: Object | None = None) -> None:
         """Tells a client that asked for it how far it has come, so that it can resume there."""
-        revision = self._registry.store.mirror.revision
+        revision = self._registry.store.cache.revision
         if self._options.bookmarks and not self._ended and revision >= self._since:
             kind = self._request.kind
             metadata = filled({"resourceVersion": str(revision)}, annotations=annotations)
@@ -132,7 +132,7 @@ class Watch:
 
     async def _candidates(self) -> list[Object]:
         field, name = self._interest
-        is_current = self._initial_at == self._registry.store.mirror.revision
+        is_current = self._initial_at == self._registry.store.cache.revision
         if field == "metadata.name" and self._request.namespace and is_current:
             return list(filter(None, [self._table.get((self._request.namespace, name))]))
         try:

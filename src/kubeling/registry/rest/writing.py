@@ -23,7 +23,7 @@ from kubeling.registry.rest.deleting import may_go
 from kubeling.registry.rest.kind import Action, Kind, View
 from kubeling.registry.rest.managed_fields import Entries
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt, Draft, Request
+from kubeling.registry.rest.request import AdmissionAttributes, Draft, Request
 from kubeling.registry.validation.checks import Check, Field
 from kubeling.registry.validation.metadata import check_metadata
 from kubeling.store import WriteConflict
@@ -141,14 +141,14 @@ async def _posted(
     registry: Registry, request: Request, kind: Kind, body: Any, *, named: bool = True
 ) -> Object:
     about_body = request if named else request.naming("")
-    attempt = Attempt("CREATE", request, read_body(about_body, kind, body, None))
+    attempt = AdmissionAttributes("CREATE", request, read_body(about_body, kind, body, None))
     obj = await _mutated(registry, attempt, kind)
     _validate(about_body, kind, Field(obj), kind.validate)
     await registry.admit(attempt)
     return obj
 
 
-async def _mutated(registry: Registry, attempt: Attempt, kind: Kind) -> Object:
+async def _mutated(registry: Registry, attempt: AdmissionAttributes, kind: Kind) -> Object:
     sent = attempt.obj
     await registry.mutate(attempt)
     assert attempt.obj is not None
@@ -173,7 +173,7 @@ async def add_object(
         sent = with_metadata(sent, **_SET_BY_SERVER)
     sent = with_metadata(sent, managedFields=entries or None)
     request = request.naming(sent["metadata"].get("name", ""))
-    obj = await _mutated(registry, Attempt("CREATE", request, sent), request.kind)
+    obj = await _mutated(registry, AdmissionAttributes("CREATE", request, sent), request.kind)
     meta = obj["metadata"]
     generated = "name" not in meta and "generateName" in meta
     for _ in range(_NAME_ATTEMPTS if generated else 1):
@@ -204,7 +204,7 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
     async with kind.claims(registry, request, obj, None) as obj:
         _validate_stored(request, Field(obj), kind.validate)
         request.warnings += advice
-        await registry.admit(Attempt("CREATE", request, obj))
+        await registry.admit(AdmissionAttributes("CREATE", request, obj))
         if request.dry_run and await registry.load(request):
             raise WriteConflict
         return await registry.save(request, obj, 0)
@@ -216,7 +216,7 @@ async def replace_object(
     """The rest of an update, likewise. Raises WriteConflict if `old` is no longer the latest."""
     kind, view, sent = request.kind, view_of(request), body
     body = with_metadata(body, managedFields=entries or None)
-    attempt = Attempt("UPDATE", request, body, view.show(old))
+    attempt = AdmissionAttributes("UPDATE", request, body, view.show(old))
     body = await _mutated(registry, attempt, view.body or kind)
     _check_version(request, view.body or kind, body, old)
     entries = managed_fields.entries_of(body)
@@ -240,7 +240,7 @@ async def replace_object(
             async with kind.claims(registry, request, None, old):
                 await registry.save(request, old, revision_of(old), deletes=True)
             return view.show(obj)
-        stored = registry.store.mirror.table(kind.table).get(request.key)
+        stored = registry.store.cache.table(kind.table).get(request.key)
         if stored is None:
             raise WriteConflict
         new = kind.over_stored(obj, stored, request.subresource, is_as_read=sent is old)

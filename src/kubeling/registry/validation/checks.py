@@ -13,7 +13,7 @@ from functools import wraps
 from typing import Any, Self
 
 from kubeling.machinery import errors, field_errors
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.names import Rule
 from kubeling.machinery.objects import same
 from kubeling.machinery.resources import Resource
@@ -25,11 +25,11 @@ _CREATING: Any = object()
 class TooManyProblems(errors.InvalidFields):
     """Ends a validation. It is a proper refusal, should nobody catch it to name the object."""
 
-    def __init__(self, found: list[Problem]) -> None:
+    def __init__(self, found: list[FieldError]) -> None:
         super().__init__(Resource("", "Request", ""), "", found, are_all=False)
 
 
-class Problems(list[Problem]):
+class Problems(list[FieldError]):
     """What one validation has found. Problems that are forgiven never end it."""
 
     _count = _text = _forgiven = 0
@@ -38,7 +38,7 @@ class Problems(list[Problem]):
     def is_full(self) -> bool:
         return self._count >= field_errors.MOST_PROBLEMS or self._text >= field_errors.MOST_TEXT
 
-    def append(self, problem: Problem) -> None:
+    def append(self, problem: FieldError) -> None:
         if problem.reason == field_errors.FORGIVEN:
             self._forgiven += 1
             if self._forgiven <= field_errors.MOST_PROBLEMS:
@@ -49,7 +49,7 @@ class Problems(list[Problem]):
         super().append(problem)
         self._count, self._text = self._count + 1, self._text + problem.size
 
-    def extend(self, found: Iterable[Problem]) -> None:
+    def extend(self, found: Iterable[FieldError]) -> None:
         for problem in found:
             self.append(problem)
 

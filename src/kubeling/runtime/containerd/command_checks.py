@@ -5,11 +5,11 @@ import math
 from kubeling.machinery.times import go_duration
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri
 from kubeling.runtime.network_checks import LONGEST_OUTPUT
-from kubeling.runtime.protocol import Check, RuntimeFailure, Verdict
+from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.transport.rpc import RpcError
 
 
-async def check_by_command(cri: Cri, check: Check) -> Verdict:
+async def check_by_command(cri: Cri, check: Check) -> CheckResult:
     command = check.handler["exec"].get("command", [])
     seconds = math.ceil(min(check.timeout, LONGEST_WAIT))
     fields = {"container_id": check.container.id, "cmd": command, "timeout": seconds}
@@ -18,9 +18,9 @@ async def check_by_command(cri: Cri, check: Check) -> Verdict:
     except RpcError as error:
         if error.code == "DEADLINE_EXCEEDED":
             after = go_duration(seconds)
-            return Verdict(
+            return CheckResult(
                 False, f'command timed out: "{" ".join(command)}" timed out after {after}'
             )
         raise RuntimeFailure("ProbeError", str(error)) from None
     output = (done.stdout + done.stderr)[:LONGEST_OUTPUT].decode(errors="replace")
-    return Verdict(False, output) if done.exit_code else Verdict(True)
+    return CheckResult(False, output) if done.exit_code else CheckResult(True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.protocol import RuntimeFailure
-from kubeling.transport.rpc import Channel, Messages, RpcError
+from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 
 WAIT_SECONDS, LONGEST_WAIT = 120, 2**30
 
@@ -155,7 +155,7 @@ def failing_as(reason: str) -> Iterator[None]:
 class Cri:
     def __init__(self, socket: Path) -> None:
         self._target = f"unix://{socket}"
-        self._channel = Channel(self._target, _MESSAGES)
+        self._channel = GrpcChannel(self._target, _MESSAGES)
 
     async def call(self, method: str, wait: float = WAIT_SECONDS, /, **fields: Any) -> Any:
         service = "ImageService" if method in _IMAGE_METHODS else "RuntimeService"
@@ -167,7 +167,10 @@ class Cri:
 
     async def exits(self) -> AsyncIterator[Exit]:
         """From containerd's own API, since CRI has a stream of events only from version 1.7."""
-        channel, wanted = Channel(self._target, _EVENTS), {"filters": ['topic=="/tasks/delete"']}
+        channel, wanted = (
+            GrpcChannel(self._target, _EVENTS),
+            {"filters": ['topic=="/tasks/delete"']},
+        )
         try:
             async for news in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
                 task = news.event.value

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from kubeling.runtime.containerd.host import cni_folder, snapshotter
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE
-from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, Registry
+from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, ImageRegistry
 
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
 _Tables = Mapping[str, Mapping[str, object]]
@@ -51,7 +51,7 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
     return tables
 
 
-def _hosts(host: str, registry: Registry) -> _Tables:
+def _hosts(host: str, registry: ImageRegistry) -> _Tables:
     # From version 1.7 on, any word of TLS makes containerd try it first, even on an `http` URL.
     trust: dict[str, object] = {"skip_verify": True} if registry.skip_verify else {}
     trust |= {"ca": registry.ca_file} if registry.ca_file else {}

@@ -25,23 +25,23 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Engine:
+class ContainerdEngine:
     layout: Layout
     cri: Cri
     version: str
 
 
-async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> Engine:
+async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> ContainerdEngine:
     layout.run.mkdir(mode=0o700, parents=True, exist_ok=True)
     cri = await start_daemon(layout, settings)
     if not await cri.image(PAUSE_IMAGE):
         archive = layout.run / "pause.tar"
         archive.write_bytes(pause_archive())
         await load_archive(layout, cri, archive)
-    return Engine(layout, cri, (await cri.call("Version")).runtime_version)
+    return ContainerdEngine(layout, cri, (await cri.call("Version")).runtime_version)
 
 
-async def leave_engine(engine: Engine) -> None:
+async def leave_engine(engine: ContainerdEngine) -> None:
     """The containers run on, for the next start to adopt.
 
     So does containerd if there are any: without it, one that writes to its log soon blocks.

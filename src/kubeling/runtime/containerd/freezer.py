@@ -21,7 +21,7 @@ from typing import NamedTuple
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
-from kubeling.runtime.mounts import Source, sources_in
+from kubeling.runtime.mounts import MountSource, sources_in
 
 _PATIENCE_SECONDS, _POLL_SECONDS = 30, 0.005
 _THAW_SECONDS = 0.5
@@ -44,7 +44,7 @@ class _Freezer(NamedTuple):
         return cls("freezer.state", "FROZEN", "THAWED", "freezer.state", "FROZEN")
 
 
-def mounts_of_pods(layout: Layout) -> dict[Path, set[Source]]:
+def mounts_of_pods(layout: Layout) -> dict[Path, set[MountSource]]:
     """By each pod's cgroup. The kernel is asked, since a deleted pod may still be writing."""
     is_unified = (CGROUPS / "cgroup.controllers").exists()
     top = (CGROUPS if is_unified else CGROUPS / "freezer") / layout.cgroup
@@ -112,7 +112,7 @@ def _notes(layout: Layout) -> Path:
     return layout.run / "paused"
 
 
-def _first_mounts(pids: list[str]) -> list[Source]:
+def _first_mounts(pids: list[str]) -> list[MountSource]:
     """The processes of a container share their mounts, so any one that still lives will do."""
     for pid in pids:
         with contextlib.suppress(OSError):

@@ -23,7 +23,7 @@ from kubeling.transport.rpc import RpcError
 _BLOCK_BYTES = 512
 
 
-class ContainerdPremises:
+class ContainerdHostResources:
     def __init__(self, layout: Layout, cri: Cri, cgroups: Cgroups) -> None:
         self._layout = layout
         self._cri = cri

@@ -20,7 +20,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 10
 _log = logging.getLogger(__name__)
 
 
-class Lookout:
+class Pleg:
     """CRI learns of an exit a moment after containerd tells of it.
 
     So an exit only makes the lists be compared at once, and then less and less often.

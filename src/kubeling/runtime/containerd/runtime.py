@@ -17,28 +17,28 @@ from kubeling.runtime.containerd.cgroups import Cgroups, Limits
 from kubeling.runtime.containerd.command_checks import check_by_command
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri, failing_as
 from kubeling.runtime.containerd.freezer import kept_running, was_paused
-from kubeling.runtime.containerd.host_resources import ContainerdPremises
+from kubeling.runtime.containerd.host_resources import ContainerdHostResources
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
 from kubeling.runtime.containerd.meter import Meter
-from kubeling.runtime.containerd.pleg import Lookout
+from kubeling.runtime.containerd.pleg import Pleg
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.source_filters import SourceFilters
-from kubeling.runtime.host_resources import Premises
+from kubeling.runtime.host_resources import HostResources
 from kubeling.runtime.image_names import full_name
 from kubeling.runtime.mounts import remove_mounted
 from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.protocol import (
     Check,
-    Credential,
+    CheckResult,
     Files,
     Launch,
     LogReader,
     Mount,
+    PullCredential,
     RuntimeFailure,
-    Site,
-    Verdict,
+    SandboxConfig,
 )
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 from kubeling.transport.client import HttpClient
@@ -66,9 +66,9 @@ class ContainerdRuntime:
         self._cri = cri
         self._clock = clock
         self._cgroups = Cgroups(layout.cgroup, most_pids)
-        self._premises = ContainerdPremises(layout, cri, self._cgroups)
-        self.premises: Premises | None = self._premises
-        self._lookout = Lookout(layout, cri, settings)
+        self._host_resources = ContainerdHostResources(layout, cri, self._cgroups)
+        self.host_resources: HostResources | None = self._host_resources
+        self._lookout = Pleg(layout, cri, settings)
         self._runs = Runs(layout, cri, self._lookout.full_disk.unrecorded_exits)
         self._meter, self._http = Meter(cri), HttpClient()
         self._source_filters = SourceFilters(layout, cri)
@@ -96,9 +96,11 @@ class ContainerdRuntime:
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         with failing_as("FailedMount"):
-            await volumes.prepare_volume(self._layout, self._premises.folders, pod, volume, files)
+            await volumes.prepare_volume(
+                self._layout, self._host_resources.folders, pod, volume, files
+            )
 
-    async def run_sandbox(self, site: Site) -> None:
+    async def run_sandbox(self, site: SandboxConfig) -> None:
         pod, ref = site.pod, PodRef.of(site.pod)
         if feature := next(configs.unsupported_features(pod["spec"], self._offered), None):
             message = f"Kubeling does not support {feature} with real containers"
@@ -135,13 +137,13 @@ class ContainerdRuntime:
         with failing_as("ImageInspectError"):
             return await self._cri.image(spec["image"]) is not None
 
-    async def pull_image(self, pod: Object, spec: Object, credential: Credential | None) -> int:
+    async def pull_image(self, pod: Object, spec: Object, credential: PullCredential | None) -> int:
         name, auth = spec["image"], credential and credential._asdict()
         with failing_as("ErrImagePull"):
             pulled = await self._cri.call(
                 "PullImage", _PULL_SECONDS, image={"image": name}, auth=auth
             )
-            self._premises.note_pull(pulled.image_ref, full_name(name))
+            self._host_resources.note_pull(pulled.image_ref, full_name(name))
             image = await self._cri.image(name)
         return image.size if image else 0
 
@@ -150,7 +152,7 @@ class ContainerdRuntime:
         with failing_as("CreateContainerError"):
             if (image := await self._cri.image(launch.spec["image"])) is None:
                 raise RuntimeFailure("ErrImagePull", f"{launch.spec['image']} has been removed")
-            self._premises.note_use(image.id)
+            self._host_resources.note_use(image.id)
             with contextlib.suppress(OSError):  # a resize that cannot be made reports itself
                 self._cgroups.limit_pod(pod)
             await self._source_filters.ensure(PodRef.of(pod), launch.sandbox.id)
@@ -190,7 +192,7 @@ class ContainerdRuntime:
             for run, resources in sizes.items():
                 self._runs.note_size(PodRef.of(pod), run, resources)
 
-    async def check(self, check: Check) -> Verdict:
+    async def check(self, check: Check) -> CheckResult:
         """A pod that a backup has paused cannot answer, and is not to be restarted for that."""
         if not check.purpose.endswith("Probe"):
             async with kept_running(self._layout, uid_of(check.pod)):
@@ -202,7 +204,7 @@ class ContainerdRuntime:
                 return verdict
         raise RuntimeFailure("Paused", "the pod is paused for a backup")
 
-    async def _check(self, check: Check) -> Verdict:
+    async def _check(self, check: Check) -> CheckResult:
         if "exec" not in check.handler:
             return await check_over_network(self._http, check)
         return await check_by_command(self._cri, check)
@@ -238,7 +240,7 @@ class ContainerdRuntime:
             Mount(str(hosts), "/etc/hosts"),
             Mount(str(last_words), str(Path("/", spec["terminationMessagePath"]))),
         ]
-        mounts = await volumes.mounts_for(self._layout, self._premises.folders, launch)
+        mounts = await volumes.mounts_for(self._layout, self._host_resources.folders, launch)
         return mounts + [each for each in own if all(m.target != each.target for m in mounts)]
 
     def _keep(self, work: Coroutine[Any, Any, None]) -> None:

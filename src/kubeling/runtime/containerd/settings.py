@@ -11,7 +11,7 @@ _HOST = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?|_default")
 _HANDLER = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
-class Registry(Settings, frozen=True):
+class ImageRegistry(Settings, frozen=True):
     mirrors: tuple[str, ...] = ()
     """Tried in order, before the registry itself."""
     plain_http: bool = msgspec.field(default=False, name="plainHTTP")
@@ -50,7 +50,7 @@ class Handler(Settings, frozen=True):
 
 
 class ContainerdConfiguration(Settings, frozen=True):
-    registries: dict[str, Registry] = msgspec.field(default_factory=dict)
+    registries: dict[str, ImageRegistry] = msgspec.field(default_factory=dict)
     proxy: Proxy = Proxy()
     runtimes: dict[str, Handler] = msgspec.field(default_factory=dict)
     """By the `handler` of a RuntimeClass. `runc` is always there."""

@@ -22,7 +22,7 @@ from kubeling.runtime.process.folders import ApiAddress, Folders, write_pods_kub
 from kubeling.runtime.process.outer_pod import apart_from_outer_pod, without_api_links
 from kubeling.runtime.process.ports import LOOPBACK, NETWORK_CHECKS, Ports, is_listening
 from kubeling.runtime.process.settings import LocalCommands
-from kubeling.runtime.protocol import Check, Files, Launch, LogReader, RuntimeFailure, Verdict
+from kubeling.runtime.protocol import Check, CheckResult, Files, Launch, LogReader, RuntimeFailure
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 from kubeling.runtime.state import Container, PodRef, PodState
 from kubeling.transport.client import HttpClient, Unreachable
@@ -133,7 +133,7 @@ class ProcessRuntime(SimulatedRuntime):
         await self.retire_pod(pod)
         await super().remove_pod(pod)
 
-    async def check(self, check: Check) -> Verdict:
+    async def check(self, check: Check) -> CheckResult:
         """An `exec` was written for the image, not for this machine, so it is only simulated."""
         kind = next((kind for kind in NETWORK_CHECKS if kind in check.handler), None)
         if kind is None or (process := self._processes.get(check.container.id)) is None:

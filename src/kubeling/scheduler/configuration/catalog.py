@@ -15,7 +15,7 @@ from kubeling.scheduler.configuration import arguments
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 
 
-class Entry(NamedTuple):
+class PluginEntry(NamedTuple):
     points: tuple[str, ...]
     """The extension points that it serves."""
     weight: int = 1
@@ -29,30 +29,30 @@ _FILTERS, _SCORES, _RESERVES = (
 )
 
 BUILT_IN = {
-    "SchedulingGates": Entry(("preEnqueue",)),
-    "PrioritySort": Entry(("queueSort",)),
-    "NodeUnschedulable": Entry(("filter",)),
-    "NodeName": Entry(("filter",)),
-    "TaintToleration": Entry(("filter", *_SCORES), weight=3),
-    "NodeAffinity": Entry(_FILTERS + _SCORES, weight=2),
-    "NodePorts": Entry(_FILTERS),
-    "NodeResourcesFit": Entry(_FILTERS + _SCORES),
-    "VolumeRestrictions": Entry(_FILTERS),
-    "NodeVolumeLimits": Entry(_FILTERS),
-    "VolumeBinding": Entry(_FILTERS + _SCORES + _RESERVES),
-    "VolumeZone": Entry(_FILTERS),
-    "PodTopologySpread": Entry(_FILTERS + _SCORES, weight=2),
-    "InterPodAffinity": Entry(_FILTERS + _SCORES, weight=2),
-    "DynamicResources": Entry(("preEnqueue", *_FILTERS, "postFilter", *_RESERVES)),
-    "DefaultPreemption": Entry(("preEnqueue", "postFilter")),
-    "NodeResourcesBalancedAllocation": Entry(_SCORES),
-    "ImageLocality": Entry(("score",)),
-    "DefaultBinder": Entry(("bind",)),
+    "SchedulingGates": PluginEntry(("preEnqueue",)),
+    "PrioritySort": PluginEntry(("queueSort",)),
+    "NodeUnschedulable": PluginEntry(("filter",)),
+    "NodeName": PluginEntry(("filter",)),
+    "TaintToleration": PluginEntry(("filter", *_SCORES), weight=3),
+    "NodeAffinity": PluginEntry(_FILTERS + _SCORES, weight=2),
+    "NodePorts": PluginEntry(_FILTERS),
+    "NodeResourcesFit": PluginEntry(_FILTERS + _SCORES),
+    "VolumeRestrictions": PluginEntry(_FILTERS),
+    "NodeVolumeLimits": PluginEntry(_FILTERS),
+    "VolumeBinding": PluginEntry(_FILTERS + _SCORES + _RESERVES),
+    "VolumeZone": PluginEntry(_FILTERS),
+    "PodTopologySpread": PluginEntry(_FILTERS + _SCORES, weight=2),
+    "InterPodAffinity": PluginEntry(_FILTERS + _SCORES, weight=2),
+    "DynamicResources": PluginEntry(("preEnqueue", *_FILTERS, "postFilter", *_RESERVES)),
+    "DefaultPreemption": PluginEntry(("preEnqueue", "postFilter")),
+    "NodeResourcesBalancedAllocation": PluginEntry(_SCORES),
+    "ImageLocality": PluginEntry(("score",)),
+    "DefaultBinder": PluginEntry(("bind",)),
 }
 """In the order in which they run."""
 
 
-def find_plugin(name: str, path: str) -> Entry:
+def find_plugin(name: str, path: str) -> PluginEntry:
     if name in BUILT_IN:
         return BUILT_IN[name]
     if ":" not in name:
@@ -65,10 +65,10 @@ def find_plugin(name: str, path: str) -> Entry:
     points = tuple(point for point in ("filter", "score") if hasattr(found, point))
     if not isinstance(found, type) or not points:
         raise BadSetting(path, f"{name} is not a class with a filter or a score method")
-    return Entry(points, user_class=found)
+    return PluginEntry(points, user_class=found)
 
 
-def read_arguments(name: str, entry: Entry, given: Object, path: str) -> Callable[[], Any]:
+def read_arguments(name: str, entry: PluginEntry, given: Object, path: str) -> Callable[[], Any]:
     """Returns what makes the plugin's `args`. For a user's plugin, those are an instance of it."""
     if entry.user_class:
         shape = _parameters(entry.user_class, path)

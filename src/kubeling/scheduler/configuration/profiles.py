@@ -9,7 +9,12 @@ from msgspec import Meta, field, structs
 from kubeling.machinery.objects import Object
 from kubeling.machinery.settings import BadSetting, Settings
 from kubeling.scheduler.configuration.arguments import Percentage, check_unique
-from kubeling.scheduler.configuration.catalog import BUILT_IN, Entry, find_plugin, read_arguments
+from kubeling.scheduler.configuration.catalog import (
+    BUILT_IN,
+    PluginEntry,
+    find_plugin,
+    read_arguments,
+)
 
 
 class _Choice(Settings, frozen=True):
@@ -69,7 +74,7 @@ class KubeSchedulerProfile(Settings, frozen=True, dict=True):
         self.arguments  # noqa: B018 (a wrong one is refused now, and not at the first pod)
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, PluginEntry]:
         """Of every plugin that is built in or enabled."""
         entries = dict(BUILT_IN)
         for point, choices in self.plugins.by_point().items():

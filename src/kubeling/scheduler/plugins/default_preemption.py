@@ -15,12 +15,12 @@ from kubeling.machinery.resources import DISRUPTION_BUDGETS
 from kubeling.machinery.selectors import selector_from
 from kubeling.rules.disruption import TARGET, budgets_over
 from kubeling.scheduler.changes import Cause
-from kubeling.scheduler.filtering import Verdict
+from kubeling.scheduler.filtering import FilterResult
 from kubeling.scheduler.memory import Nomination
-from kubeling.scheduler.plugin import Applicant, Fault, Plugin
+from kubeling.scheduler.plugin import Applicant, Plugin, PluginError
 from kubeling.scheduler.table.columns import Mask, Rows
 from kubeling.scheduler.table.table import Resident
-from kubeling.scheduler.table.view import Supposition, View
+from kubeling.scheduler.table.view import Supposition, TableView
 
 REASON = "PreemptionByScheduler"
 
@@ -28,7 +28,7 @@ _NOT_STARTED = "9"  # sorts after every timestamp
 _NO_VICTIMS = "No preemption victims found for incoming pod"
 _NO_USE = "Preemption is not helpful for scheduling"
 
-Judge = Callable[[View, Mask], Verdict]
+Judge = Callable[[TableView, Mask], FilterResult]
 
 
 class Candidate(NamedTuple):
@@ -45,13 +45,13 @@ class Search:
     reasons: Counter[str] = field(default_factory=Counter)
     """Why the other nodes are no candidates."""
     plugins: list[str] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[PluginError] = field(default_factory=list)
 
 
 class DefaultPreemption(Plugin):
     wakes_on = (Cause.POD_LEFT,)
 
-    def obstacle(self, pod: Applicant, nomination: Nomination | None, verdict: Verdict) -> str:
+    def obstacle(self, pod: Applicant, nomination: Nomination | None, verdict: FilterResult) -> str:
         """Why the pod may not preempt now, if so."""
         if pod.spec.get("preemptionPolicy") == "Never":
             return "not eligible due to preemptionPolicy=Never."
@@ -65,7 +65,7 @@ class DefaultPreemption(Plugin):
                 return "not eligible due to a terminating pod on the nominated node."
         return ""
 
-    def search(self, pod: Applicant, verdict: Verdict, judge: Judge, random: Random) -> Search:
+    def search(self, pod: Applicant, verdict: FilterResult, judge: Judge, random: Random) -> Search:
         """In a large cluster it stops, as Kubernetes does, once it has enough to choose from."""
         hopeful = self.nodes.present & ~verdict.hopeless()
         hopes = int(np.count_nonzero(hopeful))
@@ -89,7 +89,7 @@ class DefaultPreemption(Plugin):
         """A filter that fails on one node rules out only that node."""
         try:
             self._try(pod, rows, judge, search)
-        except Fault as fault:
+        except PluginError as fault:
             search.faults.append(fault)
             for half in np.array_split(rows, 2) if len(rows) > 1 else ():
                 self._try_sound(pod, half, judge, search)
@@ -98,7 +98,7 @@ class DefaultPreemption(Plugin):
         """Takes all lesser pods off each node, then gives back, in turn, each that leaves room."""
         queues = [self._by_claim_to_stay(self._lesser(pod, row)) for row in rows.tolist()]
         gone = Supposition([each for queue, _ in queues for each in queue], -1)
-        view, among = View(self.table, gone), np.zeros_like(self.nodes.present)
+        view, among = TableView(self.table, gone), np.zeros_like(self.nodes.present)
         among[rows] = True
         emptied = judge(view, among)
         search.reasons.update(emptied.reasons())

@@ -5,7 +5,7 @@ from itertools import combinations, takewhile
 from typing import NamedTuple
 
 from kubeling.machinery.objects import EMPTY, Object, dig, filled, key_of, name_of
-from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugin import PluginError
 from kubeling.scheduler.plugins.device_pools import Device, DeviceId, Pool
 
 _MOST_DEVICES_A_CLAIM = 32
@@ -24,9 +24,9 @@ class _Option(NamedTuple):
     spec: Object
     device_class: Object
 
-    def fault(self, problem: str) -> Fault:
+    def fault(self, problem: str) -> PluginError:
         request = self.names[-1].rpartition("/")[2]
-        return Fault(f"claim {'/'.join(key_of(self.claim))}, request {request}: {problem}")
+        return PluginError(f"claim {'/'.join(key_of(self.claim))}, request {request}: {problem}")
 
 
 class _Pick(NamedTuple):
@@ -115,7 +115,7 @@ class Allocator:
                 problem = f"resource pool {pool.driver}/{pool.name} is currently {state}"
                 raise option.fault(f"asks for all devices, but {problem}")
             if pool.flaw:
-                raise Fault(f"pool {pool.name} is invalid: {pool.flaw}")
+                raise PluginError(f"pool {pool.name} is invalid: {pool.flaw}")
 
 
 def _selects(option: _Option, device: Device) -> bool:
@@ -128,7 +128,7 @@ def _selects(option: _Option, device: Device) -> bool:
                 if not device.satisfies(selector["cel"]["expression"]):
                     return False
             except ValueError as error:
-                raise Fault(f"{owner}: selector #{index}: {error}") from None
+                raise PluginError(f"{owner}: selector #{index}: {error}") from None
     return True
 
 

@@ -23,9 +23,9 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from kubeling.reconcile.plan import Update
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.memory import Reservation
-from kubeling.scheduler.plugin import Applicant, Fault, Objection, Plugin, Rejected
+from kubeling.scheduler.plugin import Applicant, Objection, Plugin, PluginError, Rejected
 from kubeling.scheduler.plugins.device_allocation import (
     Allocator,
     TooHard,
@@ -35,7 +35,7 @@ from kubeling.scheduler.plugins.device_allocation import (
 from kubeling.scheduler.plugins.device_pools import DeviceId, by_node, pools_for
 from kubeling.scheduler.plugins.node_affinity import selected_by
 from kubeling.scheduler.table.columns import Column, Mask
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _MOST_CONSUMERS = 256
@@ -59,14 +59,14 @@ class DynamicResources(Plugin):
         *(Cause.NODE_LABELS, Cause.RESERVATION_ENDED),
     )
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         if change.cause is not RESOURCE_CLAIMS:
             return True
         claim = change.objects[0]
         is_own = namespace_of(claim) == namespace_of(pod) and name_of(claim) in dict(_names(pod))
         return is_own or bool(_allocation(change.old) and not _allocation(change.new))
 
-    def observe(self, change: Change) -> None:
+    def observe(self, change: ClusterEvent) -> None:
         slices = change.objects if change.cause is RESOURCE_SLICES else []
         for pool in (pool for claim in change.objects for pool in _by_pool(claim)):
             slices += self.world.informers[RESOURCE_SLICES].find(_by_own_pool, pool)
@@ -94,7 +94,7 @@ class DynamicResources(Plugin):
                         raise Rejected(f"request {names[-1]}: {missing}")
         progress.has_claims = bool(self._claims(pod))
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         if "resourceClaims" not in pod.spec:
             return
         for claim, allocation in self._claims(pod):
@@ -109,8 +109,8 @@ class DynamicResources(Plugin):
             for row in np.flatnonzero(among & (outcomes == _FAULTY))[:1].tolist():
                 try:
                     self._allocate(wanting, row, self.reserved())
-                except Fault as fault:
-                    raise Fault(f'running "{self.name}" filter plugin: {fault}') from None
+                except PluginError as fault:
+                    raise PluginError(f'running "{self.name}" filter plugin: {fault}') from None
             yield Objection("timed out trying to allocate devices", outcomes == _TOO_HARD)
             yield Objection("cannot allocate all claims", outcomes != _FITS)
 
@@ -141,9 +141,9 @@ class DynamicResources(Plugin):
         for key, (uid, allocation) in reservation.items():
             claim = self.world.informers[RESOURCE_CLAIMS].get(key)
             if claim is None or uid_of(claim) != uid or is_terminating(claim):
-                raise Fault(f"claim {'/'.join(key)} got deleted in the meantime")
+                raise PluginError(f"claim {'/'.join(key)} got deleted in the meantime")
             if list(_held(_allocation(claim) or allocation)) != list(_held(allocation)):
-                raise Fault(f"claim {'/'.join(key)} got allocated elsewhere in the meantime")
+                raise PluginError(f"claim {'/'.join(key)} got allocated elsewhere in the meantime")
             if not _allocation(claim) and _FINALIZER not in finalizers_of(claim):
                 guarded = with_metadata(claim, finalizers=[*finalizers_of(claim), _FINALIZER])
                 updates.append(Update(RESOURCE_CLAIMS, guarded))
@@ -181,7 +181,7 @@ class DynamicResources(Plugin):
                 fits = self.nodes.present[row] and self._allocate(claims, row, reserved) is not None
             except TooHard:
                 return _TOO_HARD
-            except Fault:
+            except PluginError:
                 return _FAULTY
             return _FITS if fits else _LACKS
 

@@ -7,13 +7,13 @@ import numpy as np
 from kubeling.machinery.objects import EMPTY, Object, labels_of, name_of
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.selectors import Selector
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Column, Mask, Rows
-from kubeling.scheduler.table.selections import Selection
-from kubeling.scheduler.table.shapes import Shape, shape_of
+from kubeling.scheduler.table.selections import PodSelection
+from kubeling.scheduler.table.shapes import PodShape, shape_of
 from kubeling.scheduler.table.terms import Term
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _LONELY = "node(s) didn't match pod affinity rules"
 _CROWDED = "node(s) didn't match pod anti-affinity rules"
@@ -26,7 +26,7 @@ class InterPodAffinity(Plugin):
         *(Cause.NODE_LABELS, Cause.NODE_REMOVED, NAMESPACES),
     )
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         if not change.shapes:
             return True
         own = shape_of(pod)
@@ -39,7 +39,7 @@ class InterPodAffinity(Plugin):
             for term in holder.terms
         )
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         shape = pod.shape
         if needs := [term for term in shape.terms if term.role == "needs"]:
             yield Objection(_LONELY, ~self._has_company(pod, needs, view))
@@ -61,7 +61,7 @@ class InterPodAffinity(Plugin):
         return scores
 
     def _attractions(self, pod: Applicant) -> Iterator[Column]:
-        view, shape = View(self.table), pod.shape
+        view, shape = TableView(self.table), pod.shape
         preferences = {t: weight for t, weight in shape.terms.items() if t.role == "prefers"}
         if not preferences and self.args.ignore_preferred_terms_of_existing_pods:
             return
@@ -72,7 +72,7 @@ class InterPodAffinity(Plugin):
                 factor = self.args.hard_pod_affinity_weight if term.role == "needs" else 1
                 yield factor * view.count_in_domain(term, term.topology_key)
 
-    def _has_company(self, pod: Applicant, needs: list[Term], view: View) -> Mask:
+    def _has_company(self, pod: Applicant, needs: list[Term], view: TableView) -> Mask:
         """Only a pod that meets all the terms is company."""
         company = _common([self._selection(pod, term) for term in needs])
         keys = [term.topology_key for term in needs]
@@ -84,28 +84,28 @@ class InterPodAffinity(Plugin):
             met |= is_first & np.all(labelled, axis=0)
         return met
 
-    def _selection(self, pod: Applicant, term: Term) -> Selection:
+    def _selection(self, pod: Applicant, term: Term) -> PodSelection:
         if not (chosen := term.namespace_selector):
             return term.widest
 
-        def resolved() -> Selection:
+        def resolved() -> PodSelection:
             spaces = self.world.informers[NAMESPACES].all()
             names = (name_of(space) for space in spaces if chosen.matches(labels_of(space)))
-            return Selection(term.selector, term.namespaces.union(names))
+            return PodSelection(term.selector, term.namespaces.union(names))
 
         return pod.once(term, resolved)
 
-    def _covers(self, term: Term, shape: Shape) -> bool:
+    def _covers(self, term: Term, shape: PodShape) -> bool:
         space = self.world.informers[NAMESPACES].get(("", shape.namespace))
         labels: Mapping[str, str] = labels_of(space) if space else EMPTY
         return term.covers(shape.namespace, labels, shape.labels)
 
 
-def _common(selections: list[Selection]) -> Selection:
+def _common(selections: list[PodSelection]) -> PodSelection:
     selectors = [each.selector for each in selections]
     scopes = [each.namespaces for each in selections if each.namespaces is not None]
     selector = Selector(
         tuple(pair for each in selectors for pair in each.equal),
         tuple(requirement for each in selectors for requirement in each.requirements),
     )
-    return Selection(selector, frozenset.intersection(*scopes) if scopes else None)
+    return PodSelection(selector, frozenset.intersection(*scopes) if scopes else None)

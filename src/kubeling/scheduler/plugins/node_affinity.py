@@ -11,7 +11,7 @@ from kubeling.scheduler.plugin import Applicant, Objection, Plugin, Rejected, sc
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.nodes import Nodes
 from kubeling.scheduler.table.terms import PREFERRED, REQUIRED
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 
 class NodeAffinity(Plugin):
@@ -33,7 +33,7 @@ class NodeAffinity(Plugin):
             raise Rejected("pod affinity terms conflict")
         return self.nodes.named(names)
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         if enforced := self.args.added.get(REQUIRED):
             reason = "node(s) didn't match scheduler-enforced node affinity"
             yield Objection(reason, ~selected_by(self.nodes, enforced))

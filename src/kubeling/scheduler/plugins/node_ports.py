@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from kubeling.machinery.objects import Object
 from kubeling.rules.host_ports import EVERY_ADDRESS
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.plugin import Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Mask
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _TAKEN = "node(s) didn't have free ports for the requested pod ports"
 
@@ -15,10 +15,10 @@ _TAKEN = "node(s) didn't have free ports for the requested pod ports"
 class NodePorts(Plugin):
     wakes_on = (Cause.POD_LEFT,)
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         return any(shape.ports for shape in change.shapes)
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         for protocol, number, address in pod.shape.ports:
             port = ("port", protocol, number)
             rivals = (

@@ -9,12 +9,12 @@ import numpy as np
 
 from kubeling.machinery.names import is_extended_resource
 from kubeling.machinery.objects import Object
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin
 from kubeling.scheduler.table.columns import Column, Mask, Rows
-from kubeling.scheduler.table.shapes import Shape, supposed_requests
+from kubeling.scheduler.table.shapes import PodShape, supposed_requests
 from kubeling.scheduler.table.tallies import Tally
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
 _SHAPE_SCALE = 10
@@ -62,11 +62,11 @@ class NodeResourcesFit(_Scorer):
     gives_every_reason = True
     _marks: ClassVar = {name: ("supposed", name) for name in ("cpu", "memory")}
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         shapes = change.shapes
         return change.cause is not Cause.POD_CHANGED or shapes[0].requests != shapes[1].requests
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         yield Objection(
             "Too many pods", view.count("pods") >= self.nodes.allocatable("pods"), False
         )
@@ -147,7 +147,7 @@ def _at_least_one(count: _Numbers) -> _Numbers:
 
 
 @lru_cache(maxsize=256)
-def _container_requests(shape: Shape) -> dict[str, int]:
+def _container_requests(shape: PodShape) -> dict[str, int]:
     """Kubernetes scores a new pod by its containers, even if it has requests of its own."""
     if shape.spec["resources"]:
         return supposed_requests(shape.spec | {"resources": None})

@@ -13,12 +13,12 @@ from kubeling.machinery.resources import (
     PERSISTENT_VOLUMES,
     VOLUME_ATTACHMENTS,
 )
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.plugin import Applicant, Objection, node_by_node
 from kubeling.scheduler.plugins.volume_claims import VolumePlugin
 from kubeling.scheduler.table.columns import Mask
 from kubeling.scheduler.table.shapes import CLAIMS
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _UNLIMITED = 2**40
 
@@ -32,14 +32,14 @@ class NodeVolumeLimits(VolumePlugin):
         *(CSI_NODES, VOLUME_ATTACHMENTS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES),
     )
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         return all(shape.claims for shape in change.shapes)
 
-    def observe(self, change: Change) -> None:
+    def observe(self, change: ClusterEvent) -> None:
         for obj in change.objects if change.cause in (CSI_NODES, VOLUME_ATTACHMENTS) else ():
             self.table.touch(obj["spec"].get("nodeName", name_of(obj)))
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         if not (wanted := set(filter(None, map(self._behind, self.claims(pod))))):
             return ()
         # Volumes are counted one by one only where there could be too many, were all distinct.
@@ -49,13 +49,13 @@ class NodeVolumeLimits(VolumePlugin):
             suspects |= view.count(CLAIMS) + count > room
         return node_by_node(suspects & among, partial(self._excess, wanted, view), lasting=False)
 
-    def _excess(self, wanted: set[_Attached], view: View, row: int) -> list[str]:
+    def _excess(self, wanted: set[_Attached], view: TableView, row: int) -> list[str]:
         present, node = set(self._attached(view, row)), self.nodes.names[row]
         counts = Counter(driver for driver, _ in present | wanted)
         over = any(counts[driver] > self._limit(driver, node) for driver, _ in wanted - present)
         return ["node(s) exceed max volume count"] if over else []
 
-    def _attached(self, view: View, row: int) -> Iterator[_Attached]:
+    def _attached(self, view: TableView, row: int) -> Iterator[_Attached]:
         informers = self.world.informers
         for shape in (resident.shape for resident in view.residents(row)):
             for name in shape.claims:

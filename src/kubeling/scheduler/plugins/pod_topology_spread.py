@@ -9,13 +9,13 @@ import numpy as np
 
 from kubeling.machinery.objects import Object, canonical
 from kubeling.machinery.resources import SERVICES
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin
 from kubeling.scheduler.plugins.node_affinity import wanted_by
 from kubeling.scheduler.plugins.spread_constraints import OWNERS, Constraint, constraints_of
 from kubeling.scheduler.plugins.taint_toleration import repelling
 from kubeling.scheduler.table.columns import Column, Mask, Rows
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _HOSTNAME = "kubernetes.io/hostname"
@@ -28,7 +28,7 @@ class PodTopologySpread(Plugin):
         *(SERVICES, *OWNERS),
     )
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         if not isinstance(change.cause, Cause):
             return "topologySpreadConstraints" not in pod["spec"]
         return not change.shapes or any(
@@ -37,7 +37,7 @@ class PodTopologySpread(Plugin):
             for shape in change.shapes
         )
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         constraints = pod.once(self, partial(self._constraints, pod.pod, "DoNotSchedule"))
         keys = tuple(each.key for each in constraints)
         for constraint in constraints:
@@ -76,7 +76,7 @@ class PodTopologySpread(Plugin):
         crowding //= most
         return crowding
 
-    def _skew(self, constraint: Constraint, eligible: tuple[Mask, Rows], view: View) -> Column:
+    def _skew(self, constraint: Constraint, eligible: tuple[Mask, Rows], view: TableView) -> Column:
         """How far each node's domain is ahead of the emptiest one."""
         (nodes, domains), facet = eligible, self.nodes.label(constraint.key)
         sums = facet.sums(self._peers(constraint), nodes)

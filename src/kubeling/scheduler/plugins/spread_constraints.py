@@ -13,7 +13,7 @@ from kubeling.machinery.resources import (
     Resource,
 )
 from kubeling.machinery.selectors import Selector, selector_from
-from kubeling.scheduler.table.selections import Selection
+from kubeling.scheduler.table.selections import PodSelection
 
 OWNERS = (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
 
@@ -26,7 +26,7 @@ class Constraint(NamedTuple):
     min_domains: int
     honours_affinity: bool
     honours_taints: bool
-    peers: Selection
+    peers: PodSelection
 
 
 def constraints_of(
@@ -48,7 +48,7 @@ def _constraint(spec: Object, selector: Selector, pod: Object) -> Constraint:
         spec.get("minDomains", 1),
         spec.get("nodeAffinityPolicy") != "Ignore",
         spec.get("nodeTaintsPolicy") == "Honor",
-        Selection(selector, frozenset([namespace_of(pod)]), with_terminating=False),
+        PodSelection(selector, frozenset([namespace_of(pod)]), with_terminating=False),
     )
 
 

@@ -8,7 +8,7 @@ from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Objection, Plugin, scaled
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.nodes import Nodes
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _FIELDS = ("key", "value", "effect")
@@ -17,7 +17,7 @@ _FIELDS = ("key", "value", "effect")
 class NodeUnschedulable(Plugin):
     wakes_on = (Cause.NODE_SPEC,)
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         cordoned = self.nodes.derive("cordoned", self._cordoned)
         if cordoned is not None and not is_tolerated(_CORDON, pod.spec.get("tolerations", ())):
             yield Objection("node(s) were unschedulable", cordoned)
@@ -31,7 +31,7 @@ class NodeUnschedulable(Plugin):
 class TaintToleration(Plugin):
     wakes_on = (Cause.NODE_SPEC,)
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         if (refused := repelling(self.nodes, pod.spec)) is not None:
             yield Objection("node(s) had untolerated taint(s)", refused)
 

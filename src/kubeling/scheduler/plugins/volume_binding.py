@@ -28,14 +28,14 @@ from kubeling.machinery.selectors import selector_from
 from kubeling.reconcile.plan import Update
 from kubeling.rules import volume_matching as matching
 from kubeling.rules.volumes import requested_storage, storage_class_of
-from kubeling.scheduler.changes import Cause, Change
+from kubeling.scheduler.changes import Cause, ClusterEvent
 from kubeling.scheduler.memory import Reservation
-from kubeling.scheduler.plugin import Applicant, Fault, Objection, Rejected
+from kubeling.scheduler.plugin import Applicant, Objection, PluginError, Rejected
 from kubeling.scheduler.plugins.node_affinity import selected_by
 from kubeling.scheduler.plugins.volume_choices import Choice, next_step
 from kubeling.scheduler.plugins.volume_claims import VolumePlugin, uses_claim
 from kubeling.scheduler.table.columns import Mask, Rows
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _OUT_OF_REACH = "node(s) didn't match PersistentVolume's node affinity"
 _NONE_FREE = "node(s) didn't find available persistent volumes to bind"
@@ -62,13 +62,13 @@ class VolumeBinding(VolumePlugin):
     def patience(self) -> float:
         return float(self.args.bind_timeout_seconds)
 
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         if change.cause is PERSISTENT_VOLUMES:
             claimant = matching.claimant_of(change.new) if change.new else None
             return claimant is None or uses_claim(pod, claimant)
         return super().may_help(pod, change)
 
-    def claims_behind(self, change: Change) -> Iterable[Key]:
+    def claims_behind(self, change: ClusterEvent) -> Iterable[Key]:
         if change.cause is PERSISTENT_VOLUMES:
             name = name_of(change.objects[0])
             choosers = [claim for claim, choice in self.reserved().items() if choice.volume == name]
@@ -92,7 +92,7 @@ class VolumeBinding(VolumePlugin):
             if not (is_ours or matching.is_fully_bound(claim)):
                 raise Rejected("pod has unbound immediate PersistentVolumeClaims")
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         return (
             pod.once((self, "objections"), partial(self._objections, pod))
             if pod.shape.claims
@@ -112,8 +112,8 @@ class VolumeBinding(VolumePlugin):
             steps = [
                 next_step(key, choice, self.world.informers) for key, choice in reservation.items()
             ]
-        except Fault as fault:
-            raise Fault(f"binding volumes: {fault}") from None
+        except PluginError as fault:
+            raise PluginError(f"binding volumes: {fault}") from None
         if all(step is None for step in steps):
             return None
         return [update for step in steps for update in step or ()]

@@ -13,7 +13,7 @@ from kubeling.machinery.resources import (
 )
 from kubeling.reconcile.plan import Update
 from kubeling.rules import volume_matching as matching
-from kubeling.scheduler.plugin import Fault
+from kubeling.scheduler.plugin import PluginError
 
 
 class Choice(NamedTuple):
@@ -34,22 +34,24 @@ def next_step(
     )
     if claim is None or node is None:
         missing = f'node "{choice.node}"' if claim else f'persistentvolumeclaim "{key[1]}"'
-        raise Fault(f"failed to check binding: {missing} not found")
+        raise PluginError(f"failed to check binding: {missing} not found")
     if matching.is_fully_bound(claim):
         volume = informers[PERSISTENT_VOLUMES].get(("", claim["spec"]["volumeName"]))
         if volume and not matching.is_reachable_from(volume, node):
-            raise Fault(f'pv "{name_of(volume)}" node affinity doesn\'t match node "{choice.node}"')
+            raise PluginError(
+                f'pv "{name_of(volume)}" node affinity doesn\'t match node "{choice.node}"'
+            )
         return None if volume else []
     if not choice.volume:
         if annotations_of(claim).get(matching.SELECTED_NODE) == choice.node:
             return []
         if revision_of(claim) != choice.revision:
-            raise Fault(f'provisioning failed for PVC "{key[1]}"')
+            raise PluginError(f'provisioning failed for PVC "{key[1]}"')
         marked = with_annotations(claim, {matching.SELECTED_NODE: choice.node})
         return [Update(PERSISTENT_VOLUME_CLAIMS, marked)]
     volume = informers[PERSISTENT_VOLUMES].get(("", choice.volume))
     if volume and (wanted := matching.reserved(volume, claim)) is volume:
         return []
     if volume is None or revision_of(volume) != choice.revision:
-        raise Fault(f'ClaimRef got reset for pv "{choice.volume}"')
+        raise PluginError(f'ClaimRef got reset for pv "{choice.volume}"')
     return [Update(PERSISTENT_VOLUMES, wanted)]

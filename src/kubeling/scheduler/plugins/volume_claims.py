@@ -19,7 +19,7 @@ from kubeling.machinery.resources import (
 )
 from kubeling.rules.pod_references import claim_names
 from kubeling.rules.volumes import storage_class_of
-from kubeling.scheduler.changes import Change
+from kubeling.scheduler.changes import ClusterEvent
 from kubeling.scheduler.plugin import Applicant, Plugin, Rejected
 
 
@@ -28,7 +28,7 @@ def uses_claim(pod: Object, claim: Key) -> bool:
 
 
 class VolumePlugin(Plugin):
-    def may_help(self, pod: Object, change: Change) -> bool:
+    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
         is_about_claim = change.cause is PERSISTENT_VOLUME_CLAIMS
         return not is_about_claim or uses_claim(pod, key_of(change.objects[0]))
 

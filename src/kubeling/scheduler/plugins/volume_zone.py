@@ -15,7 +15,7 @@ from kubeling.scheduler.changes import Cause
 from kubeling.scheduler.plugin import Applicant, Objection, Rejected
 from kubeling.scheduler.plugins.volume_claims import VolumePlugin
 from kubeling.scheduler.table.columns import Mask
-from kubeling.scheduler.table.view import View
+from kubeling.scheduler.table.view import TableView
 
 _CURRENT_NAMES = {
     f"{prefix}/{name}": f"topology.kubernetes.io/{name}"
@@ -30,7 +30,7 @@ class VolumeZone(VolumePlugin):
     def pre_filter(self, pod: Applicant) -> None:
         list(self._demands(pod))
 
-    def filter(self, pod: Applicant, view: View, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
         nodes = self.nodes
         for key, values in self._demands(pod):
             own, current = (nodes.label(each).among(values) for each in (key, _CURRENT_NAMES[key]))

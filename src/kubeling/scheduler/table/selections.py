@@ -11,7 +11,7 @@ Clue = tuple[str | None, str, str]
 """A namespace, or None for any, and a label, or two empty strings for any."""
 
 
-class Selection(NamedTuple):
+class PodSelection(NamedTuple):
     selector: Selector
     namespaces: frozenset[str] | None
     """None stands for all."""

@@ -30,7 +30,7 @@ _ATTACHED = frozenset(_DISK_NAMES)
 _encode = msgspec.json.Encoder().encode
 
 
-class Shape:
+class PodShape:
     """`marks` are what a pod adds to its node's counts: its requests, and each thing it holds."""
 
     def __init__(self, key: bytes) -> None:
@@ -67,10 +67,10 @@ class Shape:
             yield ("disk", disk, shares), 1
 
 
-_shape = lru_cache(maxsize=2048)(Shape)
+_shape = lru_cache(maxsize=2048)(PodShape)
 
 
-def shape_of(pod: Object) -> Shape:
+def shape_of(pod: Object) -> PodShape:
     spec, affinity = pod["spec"], pod["spec"].get("affinity", EMPTY)
     essence = {
         "containers": _containers(pod, "containers", "containerStatuses"),

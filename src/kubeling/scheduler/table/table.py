@@ -9,7 +9,7 @@ import numpy as np
 from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.scheduler.table.columns import Column, Recent
 from kubeling.scheduler.table.nodes import Nodes
-from kubeling.scheduler.table.shapes import Shape
+from kubeling.scheduler.table.shapes import PodShape
 from kubeling.scheduler.table.tallies import Tallies
 
 _LONGEST_LOG = 16_384
@@ -19,7 +19,7 @@ _FEW_ROWS = 8
 @dataclass(slots=True, eq=False)
 class Resident:
     pod: Object
-    shape: Shape
+    shape: PodShape
     row: int
 
 
@@ -30,7 +30,7 @@ class _Tracked:
     """How much of the log it reflects."""
 
 
-class Table:
+class NodeTable:
     def __init__(self) -> None:
         self.nodes = Nodes()
         self.tallies = Tallies()
@@ -44,7 +44,7 @@ class Table:
         self.nodes.put(row, node)
         self._touch(row)
 
-    def place(self, pod: Object, shape: Shape, node: str) -> None:
+    def place(self, pod: Object, shape: PodShape, node: str) -> None:
         key = key_of(pod)
         self.remove(key)
         row = self._claim_row(node)

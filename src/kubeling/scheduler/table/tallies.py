@@ -10,16 +10,16 @@ from collections.abc import Hashable, Iterable, Iterator
 import numpy as np
 
 from kubeling.scheduler.table.columns import Column, Recent
-from kubeling.scheduler.table.selections import Postings, Selection
-from kubeling.scheduler.table.shapes import Shape
+from kubeling.scheduler.table.selections import PodSelection, Postings
+from kubeling.scheduler.table.shapes import PodShape
 from kubeling.scheduler.table.terms import Term
 
 Tally = Hashable
 """What to count: the pods of a Selection, or one of the marks of a Shape."""
 
 
-def amount_in(tally: Tally, shape: Shape) -> int:
-    if isinstance(tally, Selection):
+def amount_in(tally: Tally, shape: PodShape) -> int:
+    if isinstance(tally, PodSelection):
         counted = tally.with_terminating or not shape.terminating
         return counted and tally.has(shape.namespace, shape.labels)
     return shape.marks.get(tally, 0)
@@ -30,7 +30,7 @@ class _Cohort:
 
     __slots__ = ("feeds", "rows", "shape")
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: PodShape) -> None:
         self.shape = shape
         self.rows: dict[int, int] = {}
         self.feeds: dict[Tally, tuple[Column, int]] = {}
@@ -43,7 +43,7 @@ class Tallies:
         self._cohorts: dict[bytes, _Cohort] = {}
         self._by_clue: Postings[_Cohort] = Postings()
         self._by_mark: Postings[_Cohort] = Postings()
-        self._selections: Postings[Selection] = Postings()
+        self._selections: Postings[PodSelection] = Postings()
         self._terms: Postings[Term] = Postings()
         self._columns: Recent[Column] = Recent(self._stop_feeding)
 
@@ -53,7 +53,7 @@ class Tallies:
     def is_held(self, mark: Tally) -> bool:
         return self._by_mark.count(mark) > 0
 
-    def terms_near(self, shape: Shape) -> Iterator[Term]:
+    def terms_near(self, shape: PodShape) -> Iterator[Term]:
         """Those of placed pods that may cover a pod of this shape."""
         return self._terms.under(shape.clues)
 
@@ -61,7 +61,7 @@ class Tallies:
         self._width = width
         self._columns.clear()
 
-    def add(self, shape: Shape, row: int, count: int) -> None:
+    def add(self, shape: PodShape, row: int, count: int) -> None:
         cohort = self._cohorts.get(shape.key) or self._enrol(shape)
         for column, amount in cohort.feeds.values():
             column[row] += count * amount
@@ -70,7 +70,7 @@ class Tallies:
         elif not cohort.rows:
             self._dismiss(cohort)
 
-    def _enrol(self, shape: Shape) -> _Cohort:
+    def _enrol(self, shape: PodShape) -> _Cohort:
         cohort = self._cohorts[shape.key] = _Cohort(shape)
         for term in shape.terms:
             if not self.is_held(term):
@@ -94,7 +94,7 @@ class Tallies:
 
     def _start_feeding(self, tally: Tally) -> Column:
         column = np.zeros(self._width, np.int64)
-        if isinstance(tally, Selection):
+        if isinstance(tally, PodSelection):
             self._selections.add(tally, tally.anchors(self._by_clue.count))
         rows: list[int] = []
         counts: list[int] = []
@@ -112,10 +112,10 @@ class Tallies:
     def _stop_feeding(self, tally: Tally) -> None:
         for cohort in self._suspects(tally):
             cohort.feeds.pop(tally, None)
-        if isinstance(tally, Selection):
+        if isinstance(tally, PodSelection):
             self._selections.discard(tally)
 
     def _suspects(self, tally: Tally) -> Iterable[_Cohort]:
-        if isinstance(tally, Selection):
+        if isinstance(tally, PodSelection):
             return self._by_clue.under(tally.anchors(self._by_clue.count))
         return self._by_mark.under((tally,))

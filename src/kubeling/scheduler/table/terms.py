@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.machinery.selectors import Selector, selector_from
-from kubeling.scheduler.table.selections import Selection
+from kubeling.scheduler.table.selections import PodSelection
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -29,9 +29,9 @@ class Term(NamedTuple):
         return (by_labels or namespace in self.namespaces) and self.selector.matches(labels)
 
     @property
-    def widest(self) -> Selection:
+    def widest(self) -> PodSelection:
         """All that it could cover, whatever the labels of the namespaces."""
-        return Selection(
+        return PodSelection(
             self.selector, self.namespaces if self.namespace_selector is None else None
         )
 

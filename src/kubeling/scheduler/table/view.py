@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kubeling.scheduler.table.columns import Column, Mask
-from kubeling.scheduler.table.shapes import Shape
-from kubeling.scheduler.table.table import Resident, Table
+from kubeling.scheduler.table.shapes import PodShape
+from kubeling.scheduler.table.table import NodeTable, Resident
 from kubeling.scheduler.table.tallies import Tally, amount_in
 from kubeling.scheduler.table.terms import Term
 
@@ -22,7 +22,7 @@ class Supposition:
         self.pods = pods
         self.rows = np.array([pod.row for pod in pods], np.intp)
         self.signs = np.full(len(pods), sign, np.int64)
-        self.shapes: dict[Shape, int] = {}
+        self.shapes: dict[PodShape, int] = {}
         codes = [self.shapes.setdefault(pod.shape, len(self.shapes)) for pod in pods]
         self._codes = np.array(codes, np.intp)
         self._amounts: dict[Tally, Column] = {}
@@ -38,8 +38,8 @@ class Supposition:
         return [self.pods[index] for index in found.tolist()]
 
 
-class View:
-    def __init__(self, table: Table, *suppositions: Supposition) -> None:
+class TableView:
+    def __init__(self, table: NodeTable, *suppositions: Supposition) -> None:
         self.table = table
         self.suppositions = suppositions
 
@@ -70,7 +70,7 @@ class View:
         change = self.change(tally)
         return total if change is None else total + change
 
-    def terms_near(self, shape: Shape) -> Iterator[Term]:
+    def terms_near(self, shape: PodShape) -> Iterator[Term]:
         """Those of other pods that may cover a pod of this shape, each once."""
         terms = dict.fromkeys(self.table.tallies.terms_near(shape))
         for supposition in self.suppositions:

@@ -10,7 +10,7 @@ from typing import Any
 from kubeling.store.contract import StoreError, Unavailable
 from kubeling.store.etcd.metrics import read_quota
 from kubeling.store.space import Full
-from kubeling.transport.rpc import Channel, Messages, RpcError, Tls
+from kubeling.transport.rpc import GrpcChannel, Messages, RpcError, Tls
 
 CALL_SECONDS = 5.0
 READ_SECONDS = 8.0
@@ -92,7 +92,7 @@ class Etcd:
         self.name = f"etcd at {','.join(urls)}"
         self._endpoints = [_endpoint(url, tls) for url in urls]
         self._channels = [
-            Channel(f"dns:///{address}", _MESSAGES, tls, pings=True)
+            GrpcChannel(f"dns:///{address}", _MESSAGES, tls, pings=True)
             for address, tls in self._endpoints
         ]
         self._quota, self._term_of_quota = _DEFAULT_QUOTA, -1
@@ -215,7 +215,7 @@ class Etcd:
             await channel.close()
 
     @property
-    def _channel(self) -> Channel:
+    def _channel(self) -> GrpcChannel:
         return self._channels[self._turn % len(self._channels)]
 
     def _failure(self, error: RpcError, turn: int) -> StoreError:

@@ -31,7 +31,7 @@ from kubeling.store.etcd.connection import (
     under,
 )
 from kubeling.store.etcd.values import from_value, is_compressed, to_value
-from kubeling.store.snapshots import Entry, Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 from kubeling.store.space import Full
 
 FORMAT_VERSION = 2
@@ -44,7 +44,7 @@ _PAGE = 1000
 _MOST_OPERATIONS, _MOST_BYTES = 100, 1024 * 1024  # within what etcd takes in one transaction
 
 
-class Record(msgspec.Struct, frozen=True):
+class ClusterRecord(msgspec.Struct, frozen=True):
     authority: str
     """Tells this cluster's keys from any other's."""
     generation: str
@@ -64,7 +64,7 @@ class Record(msgspec.Struct, frozen=True):
     def restoring(self) -> bytes:
         return self.prefix + b"restoring"
 
-    def for_compressed_objects(self) -> "Record":
+    def for_compressed_objects(self) -> "ClusterRecord":
         return msgspec.structs.replace(self, format_version=2)
 
     def as_put(self) -> dict[str, Any]:
@@ -78,12 +78,12 @@ class Record(msgspec.Struct, frozen=True):
         return table, (namespace, name)
 
 
-async def read_record(etcd: Etcd, patience: float = READ_SECONDS) -> Record | None:
+async def read_record(etcd: Etcd, patience: float = READ_SECONDS) -> ClusterRecord | None:
     found = (await etcd.get(RECORD, patience)).kvs
     return _decoded_record(etcd, found[0].value) if found else None
 
 
-def _decoded_record(etcd: Etcd, value: bytes) -> Record:
+def _decoded_record(etcd: Etcd, value: bytes) -> ClusterRecord:
     try:
         fields = msgspec.json.decode(value, type=dict)
         if (version := fields.get("format_version", 1)) > FORMAT_VERSION:
@@ -91,7 +91,7 @@ def _decoded_record(etcd: Etcd, value: bytes) -> Record:
                 f"{etcd.name} holds format version {version}, but this Kubeling reads up to "
                 f"{FORMAT_VERSION}; upgrade Kubeling to open it"
             )
-        return msgspec.convert(fields, Record)
+        return msgspec.convert(fields, ClusterRecord)
     except (ValueError, TypeError) as error:
         why = f"holds a damaged {RECORD.decode()} ({error}), which was left as it is"
         raise StoreError(f"{etcd.name} {why}") from None
@@ -99,13 +99,13 @@ def _decoded_record(etcd: Etcd, value: bytes) -> Record:
 
 async def found_cluster(etcd: Etcd, authority: str) -> None:
     """Does nothing if there is a cluster already."""
-    record = Record(authority, secrets.token_hex(4))
+    record = ClusterRecord(authority, secrets.token_hex(4))
     await etcd.transact([is_at(RECORD, 0)], [record.as_put(), put(record.head, b"")])
 
 
-async def read_snapshot(etcd: Etcd, record: Record) -> tuple[Snapshot, int]:
+async def read_snapshot(etcd: Etcd, record: ClusterRecord) -> tuple[Snapshot, int]:
     """Also returns etcd's own revision, from which a watch goes on."""
-    entries: list[Entry] = []
+    entries: list[SnapshotEntry] = []
     head = await etcd.get(record.head, keys_only=True)
     if not head.kvs:
         raise StoreError(f"the cluster in {etcd.name} has been restored or removed")
@@ -121,7 +121,9 @@ async def read_snapshot(etcd: Etcd, record: Record) -> tuple[Snapshot, int]:
             continue
         for each in page.kvs:
             revision = each.mod_revision + record.offset
-            entries.append(Entry(*record.place_of(each.key), from_value(each.value), revision))
+            entries.append(
+                SnapshotEntry(*record.place_of(each.key), from_value(each.value), revision)
+            )
         if not page.more:
             return Snapshot(head.kvs[0].mod_revision + record.offset, entries), at
         span["key"], limit = page.kvs[-1].key + b"\0", min(2 * limit, _PAGE)
@@ -129,7 +131,7 @@ async def read_snapshot(etcd: Etcd, record: Record) -> tuple[Snapshot, int]:
 
 async def install_snapshot(etcd: Etcd, snapshot: Snapshot, authority: str) -> None:
     """The objects get revisions from the snapshot's on. A failure leaves no key behind."""
-    record = Record(authority, secrets.token_hex(4), snapshot.revision)
+    record = ClusterRecord(authority, secrets.token_hex(4), snapshot.revision)
     await remove_other_generations(etcd)
     try:
         await _fill_and_switch(etcd, record, snapshot.entries)
@@ -146,7 +148,7 @@ async def install_snapshot(etcd: Etcd, snapshot: Snapshot, authority: str) -> No
     await remove_other_generations(etcd)
 
 
-async def _fill_and_switch(etcd: Etcd, record: Record, entries: list[Entry]) -> None:
+async def _fill_and_switch(etcd: Etcd, record: ClusterRecord, entries: list[SnapshotEntry]) -> None:
     async def write(operations: list[Any]) -> None:
         if not (await etcd.transact([exists(record.restoring)], operations)).succeeded:
             raise StoreError(f"{etcd.name} is in use; stop all control planes, and restore again")
@@ -199,9 +201,9 @@ async def remove_member(etcd: Etcd, number: int) -> bool:
     return True
 
 
-async def _batches(entries: list[Entry]) -> AsyncIterator[list[Entry]]:
+async def _batches(entries: list[SnapshotEntry]) -> AsyncIterator[list[SnapshotEntry]]:
     """Of entries whose bodies are etcd's values."""
-    batch: list[Entry] = []
+    batch: list[SnapshotEntry] = []
     size = 0
     for each in entries:
         entry = each._replace(body=await to_value(each.body))

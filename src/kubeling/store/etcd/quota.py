@@ -16,7 +16,7 @@ from typing import Any
 from kubeling.store.contract import StoreError
 from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import Etcd, exists, is_at, put, under
-from kubeling.store.space import Full, Shortage, reserve_for
+from kubeling.store.space import Full, SpaceShortage, reserve_for
 
 NOT_FULL = is_at(keyspace.FULL, 0)
 """The condition under which new data is written."""
@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Quota:
-    def __init__(self, etcd: Etcd, shortage: Shortage) -> None:
+    def __init__(self, etcd: Etcd, shortage: SpaceShortage) -> None:
         self.is_full = False
         self._etcd, self._shortage = etcd, shortage
         self._lock = asyncio.Lock()

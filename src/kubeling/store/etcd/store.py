@@ -1,4 +1,4 @@
-"""Writes go to etcd, and reach the mirror as everybody else's do: through one watch.
+"""Writes go to etcd, and reach the cache as everybody else's do: through one watch.
 
 Each transaction also touches the head key. Its revision is thus the one that a consistent read must
 wait for, which etcd 3.4's progress notifications could not safely tell.
@@ -25,8 +25,8 @@ from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
 from kubeling.store.etcd.quota import NOT_FULL, Quota
 from kubeling.store.etcd.values import from_value, is_compressed, to_value
-from kubeling.store.space import Full, Shortage, may_use_reserve
-from kubeling.store.watch_cache import Mirror, with_revision
+from kubeling.store.space import Full, SpaceShortage, may_use_reserve
+from kubeling.store.watch_cache import WatchCache, with_revision
 
 KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
 """A control plane that falls further behind than either loads everything again."""
@@ -41,8 +41,10 @@ _log = logging.getLogger(__name__)
 class EtcdStore(Store):
     is_shared = True
 
-    def __init__(self, etcd: Etcd, record: keyspace.Record, mirror: Mirror, seen: int) -> None:
-        super().__init__(mirror)
+    def __init__(
+        self, etcd: Etcd, record: keyspace.ClusterRecord, cache: WatchCache, seen: int
+    ) -> None:
+        super().__init__(cache)
         self._etcd, self._record, self._seen = etcd, record, seen
         self._compacted = 0
         self._mark, self._bytes_since_mark = seen, 0
@@ -54,15 +56,15 @@ class EtcdStore(Store):
         self._next_read: asyncio.Task[None] | None = None
         self._reading = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._shortage = Shortage(self.check_space, self._announce_room)
+        self._shortage = SpaceShortage(self.check_space, self._announce_room)
         self._quota = Quota(etcd, self._shortage)
         self._spawn(self._follow())
         self._spawn(self._quota.keep_reviewing())
 
     @classmethod
-    async def open(cls, etcd: Etcd, record: keyspace.Record) -> Self:
+    async def open(cls, etcd: Etcd, record: keyspace.ClusterRecord) -> Self:
         snapshot, seen = await keyspace.read_snapshot(etcd, record)
-        return cls(etcd, record, snapshot.as_mirror(), seen)
+        return cls(etcd, record, snapshot.as_cache(), seen)
 
     async def commit(self, write: Write) -> Object:
         self._refuse_after_going_back()
@@ -77,7 +79,7 @@ class EtcdStore(Store):
             raise
         finally:
             self._sent.pop(value, None)
-        stored = self.mirror.table(write.table).get(write.key)
+        stored = self.cache.table(write.table).get(write.key)
         is_ours = stored is not None and revision_of(stored) == revision
         return stored if stored and is_ours else with_revision(write.obj, revision)
 
@@ -97,14 +99,14 @@ class EtcdStore(Store):
                 if revision := await self._revision_if_made(write, value):
                     return revision
                 failure = error
-                if write.deletes and write.obj == self.mirror.table(write.table).get(write.key):
-                    value = b""  # there may be no room for its last state, which every mirror has
+                if write.deletes and write.obj == self.cache.table(write.table).get(write.key):
+                    value = b""  # there may be no room for its last state, which every cache has
                 await self._quota.make_room()
         raise failure
 
     async def _conditions_on_space(self, write: Write, size: int) -> list[Any]:
         """Raises Full for new data that there is no room for."""
-        old = self.mirror.table(write.table).get(write.key)
+        old = self.cache.table(write.table).get(write.key)
         if self._quota.is_full and may_use_reserve(write, old):
             return []
         if await self._quota.has_room_for(size):
@@ -137,7 +139,7 @@ class EtcdStore(Store):
         await self.catch_up()
         found = (await self._etcd.get(self._record.key_for(write.table, write.key))).kvs
         if write.deletes:
-            return None if found else self.mirror.revision
+            return None if found else self.cache.revision
         revision = found[0].mod_revision + self._record.offset if found else write.expected
         return revision if revision != write.expected and found[0].value == value else None
 
@@ -165,7 +167,7 @@ class EtcdStore(Store):
         async with self._reading:
             self._next_read = None
             patience = CALL_SECONDS - (asyncio.get_running_loop().time() - began)
-            record, shown = self._record, self.mirror.revision
+            record, shown = self._record, self.cache.revision
             found = (await self._etcd.get(record.head, patience, keys_only=True)).kvs
         if not found:
             raise Unavailable(f"the cluster in {self._etcd.name} has been restored or removed")
@@ -175,28 +177,28 @@ class EtcdStore(Store):
         await self._reach(revision)
 
     def _refuse_after_going_back(self) -> None:
-        """The mirror shows changes that etcd has lost, and their revisions will be given anew."""
+        """The cache shows changes that etcd has lost, and their revisions will be given anew."""
         if self._has_gone_back:
             raise Unavailable(
                 f"{self._etcd.name} has gone back to an older state; restart Kubeling"
             )
 
     async def _reach(self, revision: int) -> None:
-        if self.mirror.revision >= revision:
+        if self.cache.revision >= revision:
             return
         reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiters, (revision, next(self._tickets), reached))
-        before = self.mirror.revision
+        before = self.cache.revision
         try:
             async with asyncio.timeout(CALL_SECONDS):
                 await reached
         except TimeoutError:
-            if self.mirror.revision == before and not self._etcd.moved.is_set():
+            if self.cache.revision == before and not self._etcd.moved.is_set():
                 self._etcd.move_on()
             raise Unavailable(f"{self._etcd.name} is not sending its changes") from None
 
     def _wake(self) -> None:
-        while self._waiters and self._waiters[0][0] <= self.mirror.revision:
+        while self._waiters and self._waiters[0][0] <= self.cache.revision:
             if not (reached := heapq.heappop(self._waiters)[2]).done():
                 reached.set_result(None)
 
@@ -224,7 +226,7 @@ class EtcdStore(Store):
             )
         snapshot, self._seen = await keyspace.read_snapshot(self._etcd, record)
         self._record = record
-        self.mirror.become(snapshot.as_mirror())
+        self.cache.become(snapshot.as_cache())
         self._wake()
 
     async def _watch(self) -> None:
@@ -249,9 +251,9 @@ class EtcdStore(Store):
         self._seen = change.kv.mod_revision
         table, key = self._record.place_of(change.kv.key)
         body, revision = from_value(value), self._seen + self._record.offset
-        known = self._sent.get(value) if value else self.mirror.table(table).get(key)
+        known = self._sent.get(value) if value else self.cache.table(table).get(key)
         obj = known or stored_object(body)
-        self.mirror.publish(table, key, obj, revision, change.type == _DELETE, len(body))
+        self.cache.publish(table, key, obj, revision, change.type == _DELETE, len(body))
         self._wake()
         self._compact_behind(len(value))
 

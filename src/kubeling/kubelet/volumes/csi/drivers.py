@@ -21,7 +21,7 @@ from kubeling.kubelet.volumes.csi.protocol import (
 )
 from kubeling.machinery import names
 from kubeling.machinery.errors import ApiError
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.runtime.volume_folders import USUAL_ROOT, VolumeFolders
 
@@ -61,13 +61,22 @@ class _Socket:
 
 class Drivers:
     def __init__(
-        self, runner: Runner, folders: VolumeFolders, objects: NodeObjects, came: Callable[[], None]
+        self,
+        manager: Manager,
+        folders: VolumeFolders,
+        objects: NodeObjects,
+        came: Callable[[], None],
     ) -> None:
-        self._clock, self._folders, self._objects, self._came = runner.clock, folders, objects, came
+        self._clock, self._folders, self._objects, self._came = (
+            manager.clock,
+            folders,
+            objects,
+            came,
+        )
         self._sockets: dict[Path, _Socket] = {}
-        self._queue = runner.queue("csi-registration", self._register, workers=32)
-        self._listing = runner.queue("csi-node", self._list)
-        runner.queue("csi-sockets", self._scan).add("")
+        self._queue = manager.queue("csi-registration", self._register, workers=32)
+        self._listing = manager.queue("csi-node", self._list)
+        manager.queue("csi-sockets", self._scan).add("")
         self._listing.add("")
 
     def get(self, name: str) -> Driver:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes.claims import Backing
 from kubeling.kubelet.volumes.csi.protocol import DriverFailure
 from kubeling.machinery.conditions import conditions_of, set_condition
@@ -10,7 +10,7 @@ from kubeling.machinery.objects import Object, annotations_of, dig, key_of, name
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.machinery.times import timestamp
-from kubeling.reconcile.events import Event, Source
+from kubeling.reconcile.events import Event, EventSource
 from kubeling.rules.pods import node_of
 from kubeling.rules.volume_matching import capacity_of
 
@@ -38,10 +38,10 @@ def was_done_elsewhere(backing: Backing, known_size: int) -> bool:
 
 
 async def expand(
-    kit: Kit, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
+    kit: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
     """Returns whether nothing is left to try."""
-    claim, client = backing.claim, kit.runner.client.named("kubelet")
+    claim, client = backing.claim, kit.manager.client.named("kubelet")
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
     async def show(stage: str | None, error: str = "") -> None:
@@ -54,7 +54,7 @@ async def expand(
     def tell(reason: str, message: str, *, warning: bool = False) -> None:
         for subject in (pod, claim):
             event = Event(subject, reason, f"MountVolume.NodeExpandVolume {message}", warning)
-            kit.runner.recorder.record(Source("kubelet", node_of(pod)), event)
+            kit.manager.recorder.record(EventSource("kubelet", node_of(pod)), event)
 
     await show("NodeResizeInProgress")
     try:

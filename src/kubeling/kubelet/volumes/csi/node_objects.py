@@ -17,7 +17,7 @@ from kubeling.machinery.objects import (
     with_spec,
 )
 from kubeling.machinery.resources import CSI_NODES, NODES
-from kubeling.reconcile.manager import Runner
+from kubeling.reconcile.manager import Manager
 
 _NODE_IDS = "csi.volume.kubernetes.io/nodeid"
 _MOST_VOLUMES = 2**31 - 1
@@ -39,9 +39,9 @@ class Identity(NamedTuple):
 
 
 class NodeObjects:
-    def __init__(self, runner: Runner, node: str) -> None:
-        self._client, self._key = runner.client.named("kubelet"), ("", node)
-        self._nodes, self._writing = runner.informer(NODES), asyncio.Lock()
+    def __init__(self, manager: Manager, node: str) -> None:
+        self._client, self._key = manager.client.named("kubelet"), ("", node)
+        self._nodes, self._writing = manager.informer(NODES), asyncio.Lock()
 
     async def add(self, driver: Identity) -> None:
         async with self._writing:

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Any
 
 from kubeling.runtime.protocol import RuntimeFailure
-from kubeling.transport.rpc import Channel, Messages, RpcError
+from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 
 CALL_SECONDS, HANDSHAKE_SECONDS = 120, 5
 
@@ -83,7 +83,7 @@ class DriverFailure(RuntimeFailure):
 async def call(address: str, method: str, wait: float, /, **fields: Any) -> Any:
     """On a connection of its own, so that a driver which has restarted is reached at once."""
     of_node = method.startswith("Node")
-    channel = Channel(address, NODE_SERVICE if of_node else REGISTRATION)
+    channel = GrpcChannel(address, NODE_SERVICE if of_node else REGISTRATION)
     try:
         return await channel.call("Node" if of_node else "Registration", method, fields, wait)
     except RpcError as error:

@@ -10,16 +10,16 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import statistics
 from kubeling.kubelet.volumes.claims import Backing, mount_failure
 from kubeling.kubelet.volumes.csi import expansion
 from kubeling.kubelet.volumes.csi.drivers import Driver, Drivers
 from kubeling.kubelet.volumes.csi.node_objects import NodeObjects
 from kubeling.kubelet.volumes.csi.protocol import Ability, DriverFailure
-from kubeling.kubelet.volumes.csi.records import Record, Records
+from kubeling.kubelet.volumes.csi.records import MountRecord, Records
 from kubeling.kubelet.volumes.csi.requests import common_fields, driver_settings, publishing_context
-from kubeling.kubelet.volumes.csi.usage import Usage
+from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.plain import apply_fs_group
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import EMPTY, Object, dig, key_of, name_of, uid_of
@@ -39,22 +39,22 @@ _UNITS = {1: statistics.in_bytes, 2: statistics.in_inodes}
 
 class Publisher:
     def __init__(
-        self, kit: Kit, folders: VolumeFolders, node: str, driver_came: Callable[[], None]
+        self, kit: Dependencies, folders: VolumeFolders, node: str, driver_came: Callable[[], None]
     ) -> None:
         self._kit, self._root, self._node = kit, folders.root, node
-        self._objects = NodeObjects(kit.runner, node)
-        self._drivers = Drivers(kit.runner, folders, self._objects, driver_came)
+        self._objects = NodeObjects(kit.manager, node)
+        self._drivers = Drivers(kit.manager, folders, self._objects, driver_came)
         self._records = Records(folders.root)
         self._inherited = {each.target for each in self._records if each.published}
         self._staged: set[str] = set()
         self._cannot_grow: set[Disk] = set()
         """Those that a driver will not expand, for as long as they are on this node."""
         self._locks: WeakValueDictionary[Disk, asyncio.Lock] = WeakValueDictionary()
-        self._use = kit.runner.queue("volumes-in-use", self._report_use)
-        kit.runner.informer(NODES).on_change(self._on_node)
-        kit.runner.informer(CSI_DRIVERS).on_change(lambda old, new: driver_came())
+        self._use = kit.manager.queue("volumes-in-use", self._report_use)
+        kit.manager.informer(NODES).on_change(self._on_node)
+        kit.manager.informer(CSI_DRIVERS).on_change(lambda old, new: driver_came())
 
-    async def publish(self, usage: Usage) -> Path | None:
+    async def publish(self, usage: VolumeUse) -> Path | None:
         """None until the volume is attached."""
         settings, target = await driver_settings(self._kit, usage), self._root / usage.target
         async with self._turn(usage.disk):
@@ -74,7 +74,7 @@ class Publisher:
             await apply_fs_group(usage.pod, target)
         return target
 
-    async def republish(self, usage: Usage) -> None:
+    async def republish(self, usage: VolumeUse) -> None:
         """For a driver that asks for it, so as to renew the files or its tokens."""
         settings = await driver_settings(self._kit, usage)
         if settings.get("requiresRepublish"):
@@ -83,19 +83,19 @@ class Publisher:
                 if (context := await self._attachment(record)) is not None:
                     await self._publish(driver, usage, record, settings, context)
 
-    async def expand(self, usage: Usage) -> bool:
+    async def expand(self, usage: VolumeUse) -> bool:
         """Grows a published volume if that is due. Returns whether nothing is left to try."""
         if usage.backing is None or usage.is_read_only or not self._is_due(usage, usage.backing):
             return True
         async with self._turn(usage.disk):
             # Another pod of the volume may have had its turn meanwhile.
-            client, key = self._kit.runner.client, key_of(usage.backing.claim)
+            client, key = self._kit.manager.client, key_of(usage.backing.claim)
             backing = usage.backing._replace(claim=await client.get(PERSISTENT_VOLUME_CLAIMS, key))
             return not self._is_due(usage, backing) or await expansion.expand(
                 self._kit, usage.pod, backing, lambda: self._grow(usage)
             )
 
-    async def figures(self, usage: Usage) -> Object | None:
+    async def figures(self, usage: VolumeUse) -> Object | None:
         record, figures = self._records.get(uid_of(usage.pod), usage.name), Object()
         with contextlib.suppress(RuntimeFailure):
             driver = self._drivers.get(usage.disk.driver)
@@ -132,16 +132,18 @@ class Publisher:
         async with lock:
             yield
 
-    def _record(self, usage: Usage, settings: Object) -> Record:
+    def _record(self, usage: VolumeUse, settings: Object) -> MountRecord:
         uid, (driver, handle) = uid_of(usage.pod), usage.disk
         record = self._records.get(uid, usage.name)
-        record = record or Record(uid, usage.name, driver, handle, usage.target, size=usage.size)
+        record = record or MountRecord(
+            uid, usage.name, driver, handle, usage.target, size=usage.size
+        )
         if record.disk != usage.disk:
             raise mount_failure(f'the pod has two CSI volumes that are named "{usage.name}"')
         attaches = usage.backing is not None and settings.get("attachRequired", True)
         return self._records.save(record, attaches=attaches)
 
-    async def _attachment(self, record: Record) -> Object | None:
+    async def _attachment(self, record: MountRecord) -> Object | None:
         """What the attacher has to tell the node, or None if it has yet to finish."""
         if not record.attaches:
             return EMPTY
@@ -150,10 +152,10 @@ class Publisher:
         if record.disk.unique_name not in attached:
             return None
         key = "", record.disk.attachment_name(self._node)
-        status = (await self._kit.runner.client.get(VOLUME_ATTACHMENTS, key))["status"]
+        status = (await self._kit.manager.client.get(VOLUME_ATTACHMENTS, key))["status"]
         return status.get("attachmentMetadata", EMPTY) if status["attached"] else None
 
-    async def _tell_of_reboot(self, record: Record) -> None:
+    async def _tell_of_reboot(self, record: MountRecord) -> None:
         """A driver that counts its publications must hear that one has ended without it."""
         self._inherited.remove(record.target)
         if (target := self._root / record.target) not in mounts.mount_points():
@@ -161,7 +163,9 @@ class Publisher:
                 target.rmdir()  # fails if the driver serves its files without a mount
                 await self._undo(record, "NodeUnpublishVolume", "target_path", record.target)
 
-    async def _stage(self, driver: Driver, usage: Usage, record: Record, context: Object) -> Record:
+    async def _stage(
+        self, driver: Driver, usage: VolumeUse, record: MountRecord, context: Object
+    ) -> MountRecord:
         path, before = self._root / usage.staging, record
         if await mounts.condition_of(path) == "stale":
             await mounts.unmount(path)
@@ -179,7 +183,12 @@ class Publisher:
         return record
 
     async def _publish(
-        self, driver: Driver, usage: Usage, record: Record, settings: Object, context: Object
+        self,
+        driver: Driver,
+        usage: VolumeUse,
+        record: MountRecord,
+        settings: Object,
+        context: Object,
     ) -> None:
         fields = await common_fields(self._kit, driver, usage, "nodePublishSecretRef")
         fields["volume_context"] = await publishing_context(self._kit, usage, settings)
@@ -190,7 +199,7 @@ class Publisher:
         await self._attempt(driver, "NodePublishVolume", fields, record, target)
 
     async def _attempt(
-        self, driver: Driver, method: str, fields: Object, before: Record, path: Path
+        self, driver: Driver, method: str, fields: Object, before: MountRecord, path: Path
     ) -> None:
         """After a clear refusal there is nothing to undo, and the pod can go without the driver."""
         try:
@@ -200,14 +209,14 @@ class Publisher:
                 self._records.save(before)
             raise
 
-    def _is_due(self, usage: Usage, backing: Backing) -> bool:
+    def _is_due(self, usage: VolumeUse, backing: Backing) -> bool:
         if usage.disk in self._cannot_grow:
             return False
         record = self._records.get(uid_of(usage.pod), usage.name)
         known = record.size if record else usage.size
         return expansion.is_awaited(backing) or expansion.was_done_elsewhere(backing, known)
 
-    async def _grow(self, usage: Usage) -> None:
+    async def _grow(self, usage: VolumeUse) -> None:
         driver = self._drivers.get(usage.disk.driver)
         record = self._records.get(uid_of(usage.pod), usage.name)
         if record and driver.can(Ability.EXPANDS):
@@ -224,11 +233,11 @@ class Publisher:
                 raise
         self._note_size(usage)
 
-    def _note_size(self, usage: Usage) -> None:
+    def _note_size(self, usage: VolumeUse) -> None:
         for record in (each for each in self._records if each.disk == usage.disk):
             self._records.save(record, size=usage.size)
 
-    async def _withdraw(self, record: Record, progressed: Callable[[], None]) -> None:
+    async def _withdraw(self, record: MountRecord, progressed: Callable[[], None]) -> None:
         target, staging = self._root / record.target, self._root / record.staging
         async with self._turn(record.disk):
             others = (each for each in self._records if each.target != record.target)
@@ -260,7 +269,7 @@ class Publisher:
             self._cannot_grow &= {each.disk for each in self._records}
             self._use.add("")
 
-    async def _undo(self, record: Record, method: str, field: str, path: str) -> None:
+    async def _undo(self, record: MountRecord, method: str, field: str, path: str) -> None:
         """Only OK says that it is undone. NOT_FOUND says that the driver cannot find the volume."""
         driver = self._drivers.get(record.driver)
         await driver.call(method, volume_id=record.handle, **{field: driver.path(path)})
@@ -269,7 +278,7 @@ class Publisher:
         return sorted({record.disk.unique_name for record in self._records if record.attaches})
 
     async def _report_use(self, _: str) -> None:
-        if self._kit.runner.informer(NODES).get(("", self._node)):
+        if self._kit.manager.informer(NODES).get(("", self._node)):
             await self._objects.report_use(self._in_use)
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
@@ -278,7 +287,7 @@ class Publisher:
             self._use.add("")
 
 
-def _paths(driver: Driver, record: Record, field: str) -> dict[str, str]:
+def _paths(driver: Driver, record: MountRecord, field: str) -> dict[str, str]:
     return {field: driver.path(record.target), "staging_target_path": driver.path(record.staging)}
 
 

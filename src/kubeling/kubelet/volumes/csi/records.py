@@ -12,7 +12,7 @@ _FILE = "vol_data.json"
 _log = logging.getLogger(__name__)
 
 
-class Record(msgspec.Struct, frozen=True):
+class MountRecord(msgspec.Struct, frozen=True):
     """One volume of one pod. Paths are relative to the kubelet's directory."""
 
     pod_uid: str
@@ -43,22 +43,22 @@ def folder_of(pod_uid: str, name: str) -> str:
 class Records:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._known: dict[tuple[str, str], Record] = {}
+        self._known: dict[tuple[str, str], MountRecord] = {}
         for file in sorted(root.glob(f"{folder_of('*', '*')}/{_FILE}")):
             try:
-                record = msgspec.json.decode(file.read_bytes(), type=Record)
+                record = msgspec.json.decode(file.read_bytes(), type=MountRecord)
             except (OSError, ValueError) as error:
                 _log.warning("%s is damaged, so no driver will hear of its end: %s", file, error)
             else:
                 self._known[record.pod_uid, record.name] = record
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[MountRecord]:
         return iter(list(self._known.values()))
 
-    def get(self, pod_uid: str, name: str) -> Record | None:
+    def get(self, pod_uid: str, name: str) -> MountRecord | None:
         return self._known.get((pod_uid, name))
 
-    def save(self, record: Record, **changes: object) -> Record:
+    def save(self, record: MountRecord, **changes: object) -> MountRecord:
         record = msgspec.structs.replace(record, **changes)
         if record != self.get(record.pod_uid, record.name):
             file = self._file(record)
@@ -69,9 +69,9 @@ class Records:
             self._known[record.pod_uid, record.name] = record
         return record
 
-    def remove(self, record: Record) -> None:
+    def remove(self, record: MountRecord) -> None:
         self._file(record).unlink(missing_ok=True)
         del self._known[record.pod_uid, record.name]
 
-    def _file(self, record: Record) -> Path:
+    def _file(self, record: MountRecord) -> Path:
         return self._root / folder_of(record.pod_uid, record.name) / _FILE

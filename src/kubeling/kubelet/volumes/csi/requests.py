@@ -2,12 +2,12 @@
 
 import json
 
-from kubeling.kubelet.shared.dependencies import Kit
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import contents
 from kubeling.kubelet.volumes.claims import mount_failure
 from kubeling.kubelet.volumes.csi.drivers import Driver
 from kubeling.kubelet.volumes.csi.protocol import Ability
-from kubeling.kubelet.volumes.csi.usage import Usage
+from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.projected import token_request
 from kubeling.machinery.objects import EMPTY, Object, dig
 from kubeling.machinery.resources import CSI_DRIVERS, SECRETS, SERVICE_ACCOUNTS
@@ -15,7 +15,7 @@ from kubeling.machinery.resources import CSI_DRIVERS, SECRETS, SERVICE_ACCOUNTS
 _TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
 
 
-async def driver_settings(kit: Kit, usage: Usage) -> Object:
+async def driver_settings(kit: Dependencies, usage: VolumeUse) -> Object:
     """The spec of its CSIDriver, which need not exist."""
     name, mode = usage.disk.driver, "Persistent" if usage.backing else "Ephemeral"
     spec: Object = dig(await kit.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
@@ -25,7 +25,7 @@ async def driver_settings(kit: Kit, usage: Usage) -> Object:
     return spec
 
 
-async def common_fields(kit: Kit, driver: Driver, usage: Usage, secret: str) -> Object:
+async def common_fields(kit: Dependencies, driver: Driver, usage: VolumeUse, secret: str) -> Object:
     capability = usage.capability(
         counts_writers=driver.can(Ability.COUNTS_WRITERS),
         mounts_for_group=driver.can(Ability.MOUNTS_FOR_GROUP),
@@ -42,13 +42,15 @@ async def common_fields(kit: Kit, driver: Driver, usage: Usage, secret: str) -> 
         raise mount_failure(f'{secret}: CSI takes only text, unlike secret "{key[1]}"') from None
 
 
-async def publishing_context(kit: Kit, usage: Usage, settings: Object) -> dict[str, str]:
+async def publishing_context(
+    kit: Dependencies, usage: VolumeUse, settings: Object
+) -> dict[str, str]:
     context = dict(usage.source.get("volumeAttributes", EMPTY))
     if settings.get("podInfoOnMount"):
         context |= usage.pod_information()
     tokens = {}
     for wanted in settings.get("tokenRequests", ()):
         request = token_request(usage.pod, {"expirationSeconds": 3600} | wanted)
-        answer = await kit.runner.client.create(SERVICE_ACCOUNTS, request, "token")
+        answer = await kit.manager.client.create(SERVICE_ACCOUNTS, request, "token")
         tokens[wanted.get("audience", "")] = answer["status"]
     return context | ({_TOKENS: json.dumps(tokens)} if tokens else {})

@@ -15,7 +15,7 @@ _MODES = {"ReadWriteOnce": 1, "ReadWriteOncePod": 1, "ReadOnlyMany": 3, "ReadWri
 _MODES_BY_WRITERS = _MODES | {"ReadWriteOncePod": 6, "ReadWriteOnce": 7}
 
 
-class Usage(NamedTuple):
+class VolumeUse(NamedTuple):
     pod: Object
     volume: Object
     """As the pod's spec has it."""

@@ -10,19 +10,19 @@ from kubeling.machinery.resources import (
     VALIDATING_WEBHOOKS,
     Resource,
 )
-from kubeling.registry.rest.admission import Plugin
+from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 
 
-class _Configured(Plugin):
+class _Configured(AdmissionPlugin):
     configuration: Resource
 
     def __init__(self, registry: Registry) -> None:
         super().__init__(registry)
         self._table = registry.table(self.configuration)
 
-    def handles(self, attempt: Attempt) -> bool:
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         # The configurations themselves are exempt, so that a broken one can always be removed.
         return attempt.request.resource.group != self.configuration.group
 
@@ -33,7 +33,7 @@ class _Configured(Plugin):
 class MutatingAdmissionWebhook(_Configured):
     configuration = MUTATING_WEBHOOKS
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         from kubeling.registry.admission.dynamic import webhooks
 
         await webhooks.mutate(self.registry, attempt)
@@ -42,7 +42,7 @@ class MutatingAdmissionWebhook(_Configured):
 class ValidatingAdmissionWebhook(_Configured):
     configuration = VALIDATING_WEBHOOKS
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         from kubeling.registry.admission.dynamic import webhooks
 
         await webhooks.validate(self.registry, attempt)
@@ -51,13 +51,13 @@ class ValidatingAdmissionWebhook(_Configured):
 class ValidatingAdmissionPolicy(_Configured):
     configuration = POLICY_BINDINGS
 
-    def handles(self, attempt: Attempt) -> bool:
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return attempt.request.resource in _HAVE_PARAMETERS or super().handles(attempt)
 
     def applies(self, request: Request) -> bool:
         return not self._table.is_empty or request.kind.resource in _HAVE_PARAMETERS
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         from kubeling.registry.admission.dynamic import parameters, policies
 
         if attempt.request.resource in _HAVE_PARAMETERS:

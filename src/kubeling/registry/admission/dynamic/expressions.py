@@ -9,7 +9,7 @@ from kubeling.cel.admission import environment_of
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.users import User
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.request import Request
@@ -24,7 +24,7 @@ class Evaluation:
         self, registry: Registry, request: Request, review: Object, spec: Object, params: Any = None
     ) -> None:
         self.environment = environment_of(spec)
-        self._budget = cel.Budget(_BUDGET)
+        self._budget = cel.CostBudget(_BUDGET)
         self._places = {v["name"]: index for index, v in enumerate(spec.get("variables", ()))}
         ask = partial(_allowed, registry)
         about = review["resource"] | {"subresource": request.subresource}
@@ -35,8 +35,10 @@ class Evaluation:
             "request": review,
             "params": params,
             "namespaceObject": registry.table(NAMESPACES).get(("", request.namespace)),
-            "authorizer": cel.Check(cel.AUTHORIZER, ask, request.user, {}),
-            "authorizer.requestResource": cel.Check(cel.RESOURCE_CHECK, ask, request.user, about),
+            "authorizer": cel.AuthorizerCheck(cel.AUTHORIZER, ask, request.user, {}),
+            "authorizer.requestResource": cel.AuthorizerCheck(
+                cel.RESOURCE_CHECK, ask, request.user, about
+            ),
             "variables": cel.Computed(self._places, self._variable),
         }
 
@@ -45,7 +47,10 @@ class Evaluation:
 
     def meets(self, conditions: Sequence[Object]) -> bool:
         """One condition that is false settles it, even if others fail."""
-        values, budget = self._values | {"namespaceObject": None}, cel.Budget(_BUDGET_OF_CONDITIONS)
+        values, budget = (
+            self._values | {"namespaceObject": None},
+            cel.CostBudget(_BUDGET_OF_CONDITIONS),
+        )
         failures = []
         for condition in conditions:
             try:
@@ -64,7 +69,7 @@ class Evaluation:
         source: str,
         compile_: Callable[[str], cel.Program],
         values: Object,
-        budget: cel.Budget,
+        budget: cel.CostBudget,
     ) -> Any:
         try:
             return compile_(source).evaluate(values, budget)
@@ -89,5 +94,5 @@ class Evaluation:
 
 
 def _allowed(registry: Registry, user: User, attributes: Mapping[str, str]) -> tuple[bool, str]:
-    decision = decide(registry, Access(user, **attributes))
+    decision = decide(registry, AuthorizationAttributes(user, **attributes))
     return decision.allowed, decision.reason

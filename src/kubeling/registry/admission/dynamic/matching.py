@@ -8,7 +8,7 @@ from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.selectors import selector_from
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 EVERYTHING: Sequence[Object] = (
     {name: ["*"] for name in ("operations", "apiGroups", "apiVersions")}
@@ -17,7 +17,7 @@ EVERYTHING: Sequence[Object] = (
 
 
 def matched_kind(
-    registry: Registry, attempt: Attempt, criteria: Object, rules: Sequence[Object]
+    registry: Registry, attempt: AdmissionAttributes, criteria: Object, rules: Sequence[Object]
 ) -> Kind | None:
     """`criteria` is a webhook or a MatchResources. Returns the version that its rules ask for."""
     if _named_by(registry, attempt, criteria, criteria.get("excludeResourceRules", ())):
@@ -30,7 +30,7 @@ def matched_kind(
 
 
 def _named_by(
-    registry: Registry, attempt: Attempt, criteria: Object, rules: Sequence[Object]
+    registry: Registry, attempt: AdmissionAttributes, criteria: Object, rules: Sequence[Object]
 ) -> Kind | None:
     request = attempt.request
     rules = [rule for rule in rules if _fits_attempt(rule, attempt)]
@@ -52,7 +52,7 @@ def _lists(values: Sequence[str], wanted: str) -> bool:
     return wanted in values or "*" in values
 
 
-def _fits_attempt(rule: Object, attempt: Attempt) -> bool:
+def _fits_attempt(rule: Object, attempt: AdmissionAttributes) -> bool:
     request = attempt.request
     scope = "Namespaced" if request.resource.namespaced else "Cluster"
     named = request.name in rule.get("resourceNames", [request.name])
@@ -71,7 +71,7 @@ def _fits_kind(rule: Object, kind: Kind, subresource: str) -> bool:
     )
 
 
-def _object_is_selected(attempt: Attempt, selector: Object) -> bool:
+def _object_is_selected(attempt: AdmissionAttributes, selector: Object) -> bool:
     return not selector or any(
         selector_from(selector).matches(labels_of(obj))
         for obj in (attempt.obj, attempt.old)
@@ -79,7 +79,9 @@ def _object_is_selected(attempt: Attempt, selector: Object) -> bool:
     )
 
 
-def _namespace_is_selected(registry: Registry, attempt: Attempt, selector: Object) -> bool:
+def _namespace_is_selected(
+    registry: Registry, attempt: AdmissionAttributes, selector: Object
+) -> bool:
     request = attempt.request
     is_namespace = request.resource == NAMESPACES
     if not selector or not (request.namespace or is_namespace):

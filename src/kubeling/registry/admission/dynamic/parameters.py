@@ -4,11 +4,11 @@ from kubeling.machinery import errors, field_errors
 from kubeling.machinery.objects import Object, dig, labels_of
 from kubeling.machinery.resources import ADMISSION_POLICIES
 from kubeling.machinery.selectors import selector_from
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 
 class Misconfigured(Exception):
@@ -34,7 +34,7 @@ async def collect(
         raise Misconfigured(
             "cannot use namespaced paramRef in policy binding that matches cluster-scoped resources"
         )
-    table = registry.store.mirror.table(kind.table)
+    table = registry.store.cache.table(kind.table)
     if "name" in reference:
         found = list(filter(None, [table.get((namespace, reference["name"]))]))
     else:
@@ -47,7 +47,7 @@ async def collect(
     return [*await kind.from_storage(found)]
 
 
-def check_writer_may_read(registry: Registry, attempt: Attempt) -> None:
+def check_writer_may_read(registry: Registry, attempt: AdmissionAttributes) -> None:
     """A policy's messages can give its parameters away, so its writer must be able to read them."""
     request = attempt.request
     spec, old = (dig(obj, "spec", default={}) for obj in (attempt.obj, attempt.old))
@@ -64,7 +64,7 @@ def check_writer_may_read(registry: Registry, attempt: Attempt) -> None:
         param_kind, reference = dig(policy, "spec", "paramKind"), spec[field]
         what = "the object referenced by paramRef"
     kind = param_kind and kind_of(registry, param_kind)
-    access = Access(
+    access = AuthorizationAttributes(
         request.user,
         "get",
         group=kind.resource.group if kind else "*",

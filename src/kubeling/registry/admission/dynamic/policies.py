@@ -12,7 +12,7 @@ from kubeling.registry.admission.dynamic.expressions import Evaluation
 from kubeling.registry.admission.dynamic.matching import EVERYTHING, matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _CODES = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}
@@ -27,7 +27,7 @@ class _Failure(NamedTuple):
     """Whatever the binding's actions are."""
 
 
-async def enforce(registry: Registry, attempt: Attempt) -> None:
+async def enforce(registry: Registry, attempt: AdmissionAttributes) -> None:
     request = attempt.request
     if request.resource.group in _EXEMPT_GROUPS:
         return
@@ -56,7 +56,7 @@ async def enforce(registry: Registry, attempt: Attempt) -> None:
 
 
 async def _failures(
-    registry: Registry, attempt: Attempt, policy: Object, bindings: list[Object]
+    registry: Registry, attempt: AdmissionAttributes, policy: Object, bindings: list[Object]
 ) -> list[_Failure]:
     spec, request = policy["spec"], attempt.request
     criteria = spec["matchConstraints"]

@@ -4,7 +4,7 @@ from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import NAMESPACES, Resource
 from kubeling.machinery.users import User
 from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 
 async def converted(obj: Object | None, source: Kind, target: Kind) -> Object | None:
@@ -14,7 +14,7 @@ async def converted(obj: Object | None, source: Kind, target: Kind) -> Object | 
     return (await target.from_storage([await source.to_storage(obj)]))[0]
 
 
-async def admission_request(attempt: Attempt, kind: Kind) -> Object:
+async def admission_request(attempt: AdmissionAttributes, kind: Kind) -> Object:
     """All but the `uid`."""
     request = attempt.request
     obj = await converted(attempt.obj, request.kind, kind)
@@ -59,7 +59,7 @@ def _user_info(user: User) -> Object:
     )
 
 
-def _options(attempt: Attempt) -> Object | None:
+def _options(attempt: AdmissionAttributes) -> Object | None:
     if attempt.operation == "CONNECT":
         return None
     request = attempt.request

@@ -14,14 +14,14 @@ from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
 from kubeling.registry.rest.kind import Action, Kind, View
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 
 _log = logging.getLogger(__name__)
-_repeating: ContextVar[Attempt | None] = ContextVar("repeating", default=None)
+_repeating: ContextVar[AdmissionAttributes | None] = ContextVar("repeating", default=None)
 """The attempt on which the built-in plugins are having their second turn."""
 
 
-async def validate(registry: Registry, attempt: Attempt) -> None:
+async def validate(registry: Registry, attempt: AdmissionAttributes) -> None:
     calls = []
     for webhook in _webhooks(registry, VALIDATING_WEBHOOKS):
         if wanted := await _wanted(registry, attempt, webhook):
@@ -32,7 +32,7 @@ async def validate(registry: Registry, attempt: Attempt) -> None:
             raise outcome
 
 
-async def mutate(registry: Registry, attempt: Attempt) -> None:
+async def mutate(registry: Registry, attempt: AdmissionAttributes) -> None:
     """After a change, the built-in plugins get one more turn, as do the webhooks that asked for it
     and have not seen the latest state."""
     if _repeating.get() is attempt:
@@ -59,7 +59,7 @@ def _webhooks(registry: Registry, resource: Resource) -> Iterable[Object]:
 
 
 async def _wanted(
-    registry: Registry, attempt: Attempt, webhook: Object
+    registry: Registry, attempt: AdmissionAttributes, webhook: Object
 ) -> tuple[Kind, Object] | None:
     """The version in which the webhook wants the request, and the request in that version."""
     if not (kind := matched_kind(registry, attempt, webhook, webhook.get("rules", ()))):
@@ -80,7 +80,12 @@ async def _wanted(
 
 
 async def _consult(
-    registry: Registry, attempt: Attempt, webhook: Object, review: Object, *, mutating: bool
+    registry: Registry,
+    attempt: AdmissionAttributes,
+    webhook: Object,
+    review: Object,
+    *,
+    mutating: bool,
 ) -> list[Object]:
     """Returns the patch, or raises the refusal."""
     name = webhook["name"]
@@ -108,7 +113,7 @@ def _denial(name: str, status: Object) -> errors.ApiError:
     )
 
 
-async def _apply(registry: Registry, attempt: Attempt, webhook: Object) -> bool:
+async def _apply(registry: Registry, attempt: AdmissionAttributes, webhook: Object) -> bool:
     """Returns whether the webhook wanted the request."""
     if not (wanted := await _wanted(registry, attempt, webhook)):
         return False
@@ -121,7 +126,7 @@ async def _apply(registry: Registry, attempt: Attempt, webhook: Object) -> bool:
 
 
 def _patched(
-    attempt: Attempt, kind: Kind, obj: Object | None, patch: list[Object], name: str
+    attempt: AdmissionAttributes, kind: Kind, obj: Object | None, patch: list[Object], name: str
 ) -> Object:
     if obj is None or "metadata" not in obj:
         raise errors.internal_error(

@@ -2,18 +2,18 @@
 
 from kubeling.machinery import errors
 from kubeling.machinery.identities import node_name_of
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt, Request
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes, Request
 
 
-class NodeRestriction(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class NodeRestriction(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         return attempt.operation != "CONNECT"
 
     def applies(self, request: Request) -> bool:
         return node_name_of(request.user) is not None
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attempt: AdmissionAttributes) -> None:
         """It judges what the node sent, before other plugins add to that."""
         from kubeling.registry.admission.node_restriction.writes import objections
 

@@ -21,10 +21,10 @@ from kubeling.machinery.resources import (
     PODS,
     Resource,
 )
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.pod_references import (
     MIRROR_ANNOTATION,
     claim_names,
@@ -43,7 +43,7 @@ _VOLUME_REFERENCES = {
 }
 
 
-def pod_objections(registry: Registry, node: str, attempt: Attempt) -> Iterator[str]:
+def pod_objections(registry: Registry, node: str, attempt: AdmissionAttributes) -> Iterator[str]:
     new, old, request = attempt.obj, attempt.old, attempt.request
     match request.subresource:
         case "" if new and not old:
@@ -108,7 +108,7 @@ def _references(spec: Object) -> Iterator[str]:
         yield "other objects (via projected volumes)"
 
 
-def token_objections(registry: Registry, node: str, attempt: Attempt) -> Iterator[str]:
+def token_objections(registry: Registry, node: str, attempt: AdmissionAttributes) -> Iterator[str]:
     request, spec = attempt.request, dig(attempt.obj, "spec")
     bound = spec.get("boundObjectRef") or {}
     if (bound.get("apiVersion"), bound.get("kind")) != ("v1", "Pod") or "name" not in bound:
@@ -129,7 +129,9 @@ def token_objections(registry: Registry, node: str, attempt: Attempt) -> Iterato
     if others:
         yield "node may only request 0 or 1 audiences"
     verb, namespace, account = "request-serviceaccounts-token-audience", *request.key
-    access = Access(request.user, verb, resource=audience, namespace=namespace, name=account)
+    access = AuthorizationAttributes(
+        request.user, verb, resource=audience, namespace=namespace, name=account
+    )
     if audience not in _audiences(registry, pod) and not decide(registry, access).allowed:
         yield (
             f'audience "{audience}" not found in pod spec volume, {request.user.name} is not '

@@ -19,7 +19,7 @@ from kubeling.pki.signing_requests import (
 )
 from kubeling.registry.admission.node_restriction.pods import pod_objections, token_objections
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.local_storage import CREATE_DIRECTORY, directory_of
 
 _RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")
@@ -41,7 +41,7 @@ _RESIZING = dict.fromkeys(
 )
 
 
-def objections(registry: Registry, node: str, attempt: Attempt) -> Iterator[str]:
+def objections(registry: Registry, node: str, attempt: AdmissionAttributes) -> Iterator[str]:
     request = attempt.request
     match request.resource.qualified:
         case "pods":
@@ -68,7 +68,7 @@ def objections(registry: Registry, node: str, attempt: Attempt) -> Iterator[str]
             yield from _to_signing_request(node, attempt.obj["spec"])
 
 
-def _to_node(node: str, attempt: Attempt) -> Iterator[str]:
+def _to_node(node: str, attempt: AdmissionAttributes) -> Iterator[str]:
     new, old, may_not = attempt.obj, attempt.old, f'node "{node}" is not allowed to'
     if attempt.request.name != node:
         yield f'{may_not} modify node "{attempt.request.name}"'
@@ -102,7 +102,7 @@ def _reserved_labels(new: Object, old: Object) -> str:
     return ", ".join(reserved)
 
 
-def _to_claim(node: str, attempt: Attempt) -> Iterator[str]:
+def _to_claim(node: str, attempt: AdmissionAttributes) -> Iterator[str]:
     if attempt.request.subresource != "status" or not attempt.obj or not attempt.old:
         yield "may only update PVC status"
     elif _apart_from_resizing(attempt.obj) != _apart_from_resizing(attempt.old):

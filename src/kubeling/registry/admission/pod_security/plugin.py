@@ -8,8 +8,8 @@ from kubeling.machinery.objects import Object, dig, labels_of, name_of
 from kubeling.machinery.resources import NAMESPACES, PODS
 from kubeling.registry.admission.attributes import object_of, refusal, writes
 from kubeling.registry.admission.pod_security.policy import Policy, Standard, policy_from
-from kubeling.registry.rest.admission import Plugin
-from kubeling.registry.rest.request import Attempt
+from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.pods import all_containers
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ _TEMPLATE_AT = {
 }
 
 
-class PodSecurity(Plugin):
-    def handles(self, attempt: Attempt) -> bool:
+class PodSecurity(AdmissionPlugin):
+    def handles(self, attempt: AdmissionAttributes) -> bool:
         is_write = attempt.operation in ("CREATE", "UPDATE")
         return is_write and attempt.request.subresource in ("", "ephemeralcontainers")
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attempt: AdmissionAttributes) -> None:
         resource = attempt.request.resource
         if resource == PODS:
             self._check_pod(attempt)
@@ -43,11 +43,11 @@ class PodSecurity(Plugin):
         elif writes(attempt, NAMESPACES):
             self._check_namespace(attempt)
 
-    def _policy_over(self, attempt: Attempt) -> Policy:
+    def _policy_over(self, attempt: AdmissionAttributes) -> Policy:
         namespace = self.registry.table(NAMESPACES).get(("", attempt.request.namespace))
         return policy_from(labels_of(namespace) if namespace else {})
 
-    def _check_pod(self, attempt: Attempt) -> None:
+    def _check_pod(self, attempt: AdmissionAttributes) -> None:
         pod, policy = object_of(attempt), self._policy_over(attempt)
         # A pod that is older than the policy may still be relabelled or lose a finalizer.
         if attempt.old and _images(attempt.old) == _images(pod):
@@ -57,7 +57,7 @@ class PodSecurity(Plugin):
         if policy.warn != policy.enforce:
             _warn(attempt, policy.warn, pod)
 
-    def _check_namespace(self, attempt: Attempt) -> None:
+    def _check_namespace(self, attempt: AdmissionAttributes) -> None:
         request, policy = attempt.request, policy_from(labels_of(object_of(attempt)))
         before = policy_from(labels_of(attempt.old)) if attempt.old else None
         if policy.problems and (before is None or policy.problems != before.problems):
@@ -80,7 +80,7 @@ def _complaint(standard: Standard, pod: Object) -> str:
     return found and f'PodSecurity "{standard}": {found}'
 
 
-def _warn(attempt: Attempt, standard: Standard, pod: Object) -> None:
+def _warn(attempt: AdmissionAttributes, standard: Standard, pod: Object) -> None:
     if complaint := _complaint(standard, pod):
         attempt.request.warnings.append(f"would violate {complaint}")
 

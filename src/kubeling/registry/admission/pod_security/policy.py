@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from kubeling.machinery import field_errors
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.sharing import once_per_value
 
 LEVELS = ("privileged", "baseline", "restricted")
@@ -32,12 +32,12 @@ class Standard(NamedTuple):
 class Policy(NamedTuple):
     enforce: Standard
     warn: Standard
-    problems: list[Problem]
+    problems: list[FieldError]
 
 
 @once_per_value
 def policy_from(labels: Mapping[str, str]) -> Policy:
-    found: list[Problem] = []
+    found: list[FieldError] = []
     # A label that cannot be read must not open the namespace up.
     enforce = _standard(labels, "enforce", "restricted", found)
     _standard(labels, "audit", "privileged", found)
@@ -49,7 +49,7 @@ def policy_from(labels: Mapping[str, str]) -> Policy:
 
 
 def _standard(
-    labels: Mapping[str, str], mode: str, fallback: str, found: list[Problem]
+    labels: Mapping[str, str], mode: str, fallback: str, found: list[FieldError]
 ) -> Standard:
     def complain(key: str, detail: str) -> None:
         found.append(field_errors.invalid(f"metadata.labels[{key}]", labels[key], detail))

@@ -112,7 +112,7 @@ def _check_site(site: _Site) -> _Costs:
             f"Internal error: internal error: failed to construct type information for {RULES} "
             "rules: unable to convert structural schema to CEL declarations"
         )
-        declared.found.append(field_errors.Problem("InternalError", declared.path, detail))
+        declared.found.append(field_errors.FieldError("InternalError", declared.path, detail))
         return []
     occurrences = site.occurrences
     if occurrences is None:

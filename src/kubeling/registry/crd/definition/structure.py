@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubeling.machinery import field_errors
-from kubeling.machinery.field_errors import Problem
+from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import Object
 from kubeling.machinery.patterns import compiled_pattern
 from kubeling.machinery.schema.decoding import DecodeError
@@ -175,7 +175,7 @@ def _check_metadata_default(default: Field, within: tuple[str, ...]) -> None:
         default.invalid(f"must result in valid metadata: {', '.join(complaints)}")
 
 
-def _default_problems(schema: Schema, in_metadata: bool) -> list[Problem]:
+def _default_problems(schema: Schema, in_metadata: bool) -> list[FieldError]:
     if schema.is_resource and not schema.embedded:
         schema = Schema(schema.keywords | {EMBEDDED: True})
     place = Place(schema, schema.default)

@@ -12,7 +12,7 @@ from kubeling.machinery.objects import (
     with_annotations,
     with_metadata,
 )
-from kubeling.machinery.schema.catalog import Type, type_named, type_of
+from kubeling.machinery.schema.catalog import SchemaType, type_named, type_of
 from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.autoscaling.metrics import SOURCES
 
@@ -150,9 +150,9 @@ def _target_type(source: str, target: Object) -> str:
     return "Value" if "value" in target and not averaged else "AverageValue"
 
 
-def _annotation_type(name: str) -> Type:
+def _annotation_type(name: str) -> SchemaType:
     struct = type_named(_ANNOTATED[name])
-    return struct if name == "behavior" else Type("list", item=struct)
+    return struct if name == "behavior" else SchemaType("list", item=struct)
 
 
 def _read(autoscaler: Object, name: str) -> Any:
@@ -165,7 +165,7 @@ def _read(autoscaler: Object, name: str) -> Any:
         return None
 
 
-def _in_any_case(type_: Type, value: Any) -> Any:
+def _in_any_case(type_: SchemaType, value: Any) -> Any:
     if isinstance(value, list) and type_.item:
         return [_in_any_case(type_.item, item) for item in value]
     if not isinstance(value, dict) or type_.form != "struct":
@@ -181,7 +181,7 @@ def _write(name: str, value: Any) -> str:
     return text.translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"})
 
 
-def _in_go_order(type_: Type, value: Any, *, untagged: bool) -> Any:
+def _in_go_order(type_: SchemaType, value: Any, *, untagged: bool) -> Any:
     """Go writes the behavior from a struct without JSON tags: capitalized, and with its nulls."""
     if isinstance(value, list):
         return [_in_go_order(type_.child(""), item, untagged=untagged) for item in value]

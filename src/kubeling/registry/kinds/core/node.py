@@ -9,7 +9,13 @@ from kubeling.machinery.resources import NODES
 from kubeling.registry.kinds.pod.amounts import check_amount
 from kubeling.registry.kinds.pod.node_selection import TAINT_EFFECTS
 from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.rest.kind import PROXY_VERBS, Connection, Kind, flag_field, status_view
+from kubeling.registry.rest.kind import (
+    PROXY_VERBS,
+    Kind,
+    StreamSubresource,
+    flag_field,
+    status_view,
+)
 from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.address_warnings import network_warnings
 from kubeling.registry.validation.addresses import check_network
@@ -123,7 +129,7 @@ NODE = Kind(
     prepare=_prepare,
     validate=_validate,
     subresources=[
-        Connection("proxy", "NodeProxyOptions", PROXY_VERBS),
+        StreamSubresource("proxy", "NodeProxyOptions", PROXY_VERBS),
         replace(
             _STATUS, absorb=lambda body, old: with_status(_STATUS.absorb(body, old), config=None)
         ),

@@ -12,7 +12,7 @@ from kubeling.machinery.resources import (
     SELF_RULES_REVIEWS,
 )
 from kubeling.machinery.users import User
-from kubeling.registry.auth.attributes import Access
+from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.auth.rbac import grants_of, in_one_line
 from kubeling.registry.kinds.identity.replies import with_managers
@@ -60,12 +60,14 @@ def _validate_local(review: Field) -> None:
         on_path.invalid("disallowed on this kind of request")
 
 
-def _access_in(spec: Object, user: User) -> Access:
+def _access_in(spec: Object, user: User) -> AuthorizationAttributes:
     if (asked := spec.get("resourceAttributes")) is None:
         asked = spec["nonResourceAttributes"]
-        return Access(user, asked.get("verb", ""), asked.get("path", ""))
+        return AuthorizationAttributes(user, asked.get("verb", ""), asked.get("path", ""))
     target = {field: asked.get(field, "") for field in _TARGET}
-    return Access(user, asked.get("verb", ""), field_selector=field_selector_text(asked), **target)
+    return AuthorizationAttributes(
+        user, asked.get("verb", ""), field_selector=field_selector_text(asked), **target
+    )
 
 
 def _answered(registry: Registry, request: Request, review: Object, user: User) -> Object:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, annotations_of, dig
-from kubeling.machinery.schema.catalog import Type, type_named
+from kubeling.machinery.schema.catalog import SchemaType, type_named
 from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.node_selection import check_tolerations
@@ -63,7 +63,9 @@ def _is_cost(text: str) -> bool:
 
 def _check_tolerations(annotations: Field, text: str) -> None:
     try:
-        listed, _ = decode(Type("list", item=type_named("core.v1.Toleration")), json.loads(text))
+        listed, _ = decode(
+            SchemaType("list", item=type_named("core.v1.Toleration")), json.loads(text)
+        )
     except (ValueError, RecursionError) as error:
         annotations.holding(_TOLERATIONS).invalid(str(error))
     else:

@@ -16,9 +16,9 @@ from kubeling.registry.kinds.pod.validation import validate_pod
 from kubeling.registry.kinds.pod.warnings import hostname_warnings, template_warnings
 from kubeling.registry.rest.kind import (
     PROXY_VERBS,
-    Connection,
     Deletion,
     Kind,
+    StreamSubresource,
     flag_field,
     text_fields,
 )
@@ -69,14 +69,14 @@ POD = Kind(
     generation=("spec",),
     status_on_create=True,  # only for its QoS class
     subresources=[
-        Connection("attach", "PodAttachOptions", _STREAM_VERBS),
+        StreamSubresource("attach", "PodAttachOptions", _STREAM_VERBS),
         BINDING_ACTION,
         EPHEMERAL_CONTAINERS_VIEW,
         EVICTION_ACTION,
-        Connection("exec", "PodExecOptions", _STREAM_VERBS),
-        Connection("log", "Pod"),
-        Connection("portforward", "PodPortForwardOptions", _STREAM_VERBS),
-        Connection("proxy", "PodProxyOptions", PROXY_VERBS),
+        StreamSubresource("exec", "PodExecOptions", _STREAM_VERBS),
+        StreamSubresource("log", "Pod"),
+        StreamSubresource("portforward", "PodPortForwardOptions", _STREAM_VERBS),
+        StreamSubresource("proxy", "PodProxyOptions", PROXY_VERBS),
         RESIZE_VIEW,
         STATUS_VIEW,
     ],

@@ -8,15 +8,15 @@ from kubeling.machinery import errors
 from kubeling.machinery.addresses import parse_address
 from kubeling.machinery.objects import Object
 from kubeling.registry.kinds.service import needs
-from kubeling.registry.kinds.service.families import with_families
-from kubeling.registry.kinds.service.ledger import (
+from kubeling.registry.kinds.service.allocator import (
     ADDRESSES,
     NODE_PORTS,
     PORTS,
-    Claim,
-    Ledger,
+    Reservation,
+    ServiceAllocator,
     claims_of,
 )
+from kubeling.registry.kinds.service.families import with_families
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Field
@@ -42,8 +42,8 @@ async def allocating(
 
 
 class _Allocation:
-    def __init__(self, registry: Registry, request: Request, held: list[Claim]) -> None:
-        self.ledger = Ledger(registry)
+    def __init__(self, registry: Registry, request: Request, held: list[Reservation]) -> None:
+        self.ledger = ServiceAllocator(registry)
         self.held = dict.fromkeys(held)
         self._request = request
         self._updating = bool(held)
@@ -70,7 +70,9 @@ class _Allocation:
             why = ""
             if not any(address in n and address not in (n[0], n[-1]) for n in self.ledger.ranges()):
                 why = "the provided network does not match the current range"
-            elif not self._request.dry_run and not await self._take(Claim(ADDRESSES, str(address))):
+            elif not self._request.dry_run and not await self._take(
+                Reservation(ADDRESSES, str(address))
+            ):
                 why = "provided IP is already allocated"
             if why:
                 field["clusterIPs"].invalid(f"failed to allocate IP {spec['clusterIP']}: {why}")
@@ -121,9 +123,9 @@ class _Allocation:
         if port not in NODE_PORTS and not self._request.dry_run:
             valid = f"The range of valid ports is {NODE_PORTS[0]}-{NODE_PORTS[-1]}"
             return f"provided port is not in the valid range. {valid}"
-        return "" if await self._take(Claim(PORTS, str(port))) else _TAKEN
+        return "" if await self._take(Reservation(PORTS, str(port))) else _TAKEN
 
-    async def _take(self, claim: Claim) -> bool:
+    async def _take(self, claim: Reservation) -> bool:
         if claim in self.held:
             return True
         request = self._request
@@ -136,7 +138,7 @@ class _Allocation:
             self.held[claim] = None
         return won
 
-    async def _take_any(self, free: Iterator[Claim], what: str) -> str:
+    async def _take_any(self, free: Iterator[Reservation], what: str) -> str:
         for claim in free:
             if claim not in self.held and await self._take(claim):
                 return claim.name

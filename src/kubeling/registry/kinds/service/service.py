@@ -18,9 +18,9 @@ from kubeling.registry.kinds.service.validation import validate_service, validat
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import (
     PROXY_VERBS,
-    Connection,
     Deletion,
     Kind,
+    StreamSubresource,
     status_view,
     text_fields,
 )
@@ -125,7 +125,7 @@ SERVICE = Kind(
     validate=validate_service,
     claims=allocating,
     subresources=[
-        Connection("proxy", "ServiceProxyOptions", PROXY_VERBS),
+        StreamSubresource("proxy", "ServiceProxyOptions", PROXY_VERBS),
         status_view(validate_status, advise=balancer_warnings),
     ],
     selectable=text_fields("spec.clusterIP", "spec.type"),

@@ -8,7 +8,7 @@ from kubeling.network.plan.planner import Owner
 from kubeling.network.plan.rules import Rule
 
 
-class Ledger:
+class EntryCounts:
     def __init__(
         self, skeleton: Iterable[Entry], render: Callable[[Rule], Iterable[Entry]]
     ) -> None:

@@ -21,20 +21,20 @@ NODE_PORTS = range(30000, 32768)
 MANAGED = {"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"}
 
 
-class Claim(NamedTuple):
+class Reservation(NamedTuple):
     table: str
     name: str
 
 
-def claims_of(service: Object | None) -> list[Claim]:
+def claims_of(service: Object | None) -> list[Reservation]:
     spec = service["spec"] if service else {}
     ports = [*(p.get("nodePort") for p in spec.get("ports", ())), spec.get("healthCheckNodePort")]
     addresses = filter(None, map(parse_address, spec.get("clusterIPs", ())))
-    claims = [Claim(ADDRESSES, str(address)) for address in addresses]
-    return claims + [Claim(PORTS, str(port)) for port in dict.fromkeys(ports) if port]
+    claims = [Reservation(ADDRESSES, str(address)) for address in addresses]
+    return claims + [Reservation(PORTS, str(port)) for port in dict.fromkeys(ports) if port]
 
 
-def record_for(claim: Claim, service: Key) -> Object:
+def record_for(claim: Reservation, service: Key) -> Object:
     labels = MANAGED | {"ipaddress.kubernetes.io/ip-family": "IPv4"}
     parent = {"resource": "services", "namespace": service[0], "name": service[1]}
     meta = {"name": claim.name, "labels": labels}
@@ -46,14 +46,14 @@ def holder_of(record: Object) -> Key:
     return parent.get("namespace", ""), parent["name"]
 
 
-class Ledger:
+class ServiceAllocator:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
-    def record(self, claim: Claim) -> Object | None:
-        return self._registry.store.mirror.table(claim.table).get(("", claim.name))
+    def record(self, claim: Reservation) -> Object | None:
+        return self._registry.store.cache.table(claim.table).get(("", claim.name))
 
-    async def take(self, claim: Claim, service: Key) -> bool:
+    async def take(self, claim: Reservation, service: Key) -> bool:
         registry = self._registry
         born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
         record = with_metadata(record_for(claim, service), **born)
@@ -63,7 +63,7 @@ class Ledger:
             return False
         return True
 
-    async def release(self, claim: Claim, service: Key) -> None:
+    async def release(self, claim: Reservation, service: Key) -> None:
         if (record := self.record(claim)) and holder_of(record) == service:
             write = Write(claim.table, ("", claim.name), record, revision_of(record), deletes=True)
             with contextlib.suppress(WriteConflict):
@@ -80,15 +80,15 @@ class Ledger:
         networks = (parse_network(text) for each in usable for text in each["spec"]["cidrs"])
         return [network for network in networks if network and network.version == 4]
 
-    def free_addresses(self) -> Iterator[Claim]:
+    def free_addresses(self) -> Iterator[Reservation]:
         for network in self.ranges():
             hosts = range(1, network.num_addresses - 1)
             for host in self._shuffled(hosts, reserved=min(max(16, len(hosts) // 16 + 1), 256)):
-                if not self.record(claim := Claim(ADDRESSES, str(network[host]))):
+                if not self.record(claim := Reservation(ADDRESSES, str(network[host]))):
                     yield claim
 
-    def free_ports(self) -> Iterator[Claim]:
-        claims = (Claim(PORTS, str(port)) for port in self._shuffled(NODE_PORTS, reserved=86))
+    def free_ports(self) -> Iterator[Reservation]:
+        claims = (Reservation(PORTS, str(port)) for port in self._shuffled(NODE_PORTS, reserved=86))
         return (claim for claim in claims if not self.record(claim))
 
     def _shuffled(self, numbers: range, reserved: int) -> Iterator[int]:
