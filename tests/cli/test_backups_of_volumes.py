@@ -104,7 +104,7 @@ def test_no_volumes_leaves_them_alone(source, service, tmp_path, command):
 
 
 WRITER = """
-from kubeling.daemon import backing_up
+from kubeling.daemon.backups import backing_up
 from kubeling.daemon.backups.volume_archive import packing
 backing_up._SECONDS_BEFORE_ATTEMPTS = [0] * 3
 left, copy = {times}, packing._copy
@@ -133,8 +133,8 @@ def test_a_volume_that_changes_is_read_again_but_not_for_ever(source, service, t
 def test_the_next_backup_removes_what_a_killed_one_left(source, tmp_path):
     (folder := tmp_path / "backups").mkdir()
     source.alter(
-        "import os; from kubeling.daemon import backups\n"
-        "backups.end_archive = lambda file: (file.flush(), os._exit(9))"
+        "import os; from kubeling.daemon.backups import file_format\n"
+        "file_format.end_archive = lambda file: (file.flush(), os._exit(9))"
     )
     assert source.kubeling("backup", folder / "monday", check=False).returncode == 9
     assert len(os.listdir(folder)) == 1

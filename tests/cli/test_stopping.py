@@ -19,15 +19,16 @@ sleep 1d & wait
 """
 MOVES_ONCE = """
 import asyncio, os
-from kubeling.assembly.endpoint import Endpoint
+from kubeling.assembly.endpoint import ApiEndpoint
 async def until_moved(_):
     while not os.path.exists("moved"):
         await asyncio.sleep(0.05)
     os.remove("moved")
-Endpoint.until_moved = until_moved
+ApiEndpoint.until_moved = until_moved
 """
 IMPATIENT = """
-from kubeling.daemon import down, stopping
+from kubeling.daemon import down
+from kubeling.daemon.node import stopping
 down._PATIENCE_SECONDS, stopping._LONGEST_SILENCE = 4, 1
 """
 UNRELIABLE_RUNTIME = """

@@ -5,9 +5,9 @@ import sys
 
 PRELUDE = """
 import os, sys
-from kubeling.daemon.side_issuer import SideMint
+from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.pki.keys import Keys
-issuer = SideMint()
+issuer = SideIssuer()
 keys = Keys.create(issuer)
 """
 
