@@ -40,7 +40,7 @@ class Link:
     def strikes(self, chance):
         return chance and self.random.random() < chance
 
-    def named(self, _manager):
+    def acting_as(self, _identity):
         return self
 
     async def resources(self):

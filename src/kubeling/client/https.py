@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from kubeling.client.identity import KUBELING, Identity
 from kubeling.client.protocol import Sink
 from kubeling.client.wire import path_of, refusal_in
 from kubeling.machinery.errors import ApiError, Expired, NotFound, ServiceUnavailable
@@ -33,15 +34,15 @@ class WatchScope(NamedTuple):
 
 class HttpsClient:
     def __init__(
-        self, http: HttpClient, url: str, tls: ssl.SSLContext | None, manager: str = "kubeling"
+        self, http: HttpClient, url: str, tls: ssl.SSLContext | None, identity: Identity = KUBELING
     ) -> None:
         self._http = http
         self._url = url
         self._tls = tls
-        self._manager = manager
+        self._identity = identity
 
-    def named(self, manager: str) -> "HttpsClient":
-        return HttpsClient(self._http, self._url, self._tls, manager)
+    def acting_as(self, identity: Identity) -> "HttpsClient":
+        return HttpsClient(self._http, self._url, self._tls, identity)
 
     async def resources(self) -> builtins.list[Resource]:
         groups = (await self._call("GET", "/apis"))["groups"]
@@ -174,12 +175,15 @@ class HttpsClient:
                 return objects, revision_of(page)
 
     async def _write(self, method: str, path: str, body: Any, media: str = _JSON) -> Object:
-        return await self._call(method, path, body, media, fieldManager=self._manager)
+        return await self._call(
+            method, path, body, media, fieldManager=self._identity.field_manager
+        )
 
     async def _call(
         self, method: str, path: str, body: Any = None, media: str = _JSON, /, **query: object
     ) -> Object:
         headers = [("Accept", _JSON), ("Content-Type", str(media))]
+        headers.append(("User-Agent", f"kubeling/{self._identity.component}"))
         content = b"" if body is None else msgspec.json.encode(body)
         try:
             code, answer = await self._http.fetch(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from kubeling.client.identity import Identity
 from kubeling.machinery.objects import EMPTY, Key, Object
 from kubeling.machinery.patch import PatchType
 from kubeling.machinery.resources import Resource
@@ -19,8 +20,8 @@ class Sink(Protocol):
 class Client(Protocol):
     """Refusals are raised as `ApiError`. Objects pass uncopied, so nobody may change one."""
 
-    def named(self, manager: str) -> "Client":
-        """A client whose writes are attributed to this field manager."""
+    def acting_as(self, identity: Identity) -> "Client":
+        """A client of the same API server, whose requests are those of this component."""
 
     async def resources(self) -> list[Resource]:
         """Each version of each resource that can be listed, watched and deleted.

@@ -8,6 +8,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from kubeling.client.identity import KUBELING
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, dig, revision_of, with_spec
 from kubeling.machinery.resources import LEASES
@@ -30,7 +31,7 @@ Lead = Callable[[Fence], Manager]
 class Election:
     def __init__(self, registry: Registry, manager: Manager, identity: str, lead: Lead) -> None:
         self._registry, self._identity, self._lead = registry, identity, lead
-        self._client, self._clock = manager.client.named("kubeling"), manager.clock
+        self._client, self._clock = manager.client.acting_as(KUBELING), manager.clock
         self._outages = manager.outages
         self._leading: tuple[Fence, Manager] | None = None
         self._renewed_at = 0.0

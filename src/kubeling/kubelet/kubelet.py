@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.node.reporter import NodeReporter
 from kubeling.kubelet.node.status import Machine
 from kubeling.kubelet.shared.settings import KubeletConfiguration
@@ -35,7 +36,7 @@ class Kubelet:
         proxied: bool = False,
     ) -> None:
         self.runtime = runtime
-        self._client = manager.client.named("kubelet")
+        self._client = manager.client.acting_as(KUBELET)
         settings = settings or KubeletConfiguration()
         self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
         self._reporter = NodeReporter(manager, self.machines)

@@ -5,8 +5,9 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
-from typing import ClassVar, Generic
+from typing import Any, ClassVar, Generic
 
+from kubeling.client.identity import controller_identity
 from kubeling.client.informer import Informer
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import EMPTY, Object, key_of, uid_of, with_metadata
@@ -42,6 +43,7 @@ class Controller(ABC, Generic[K]):
 
     def __init__(self, manager: Manager) -> None:
         self.manager = manager
+        self.client = manager.client.acting_as(controller_identity(self.name))
         self.queue = manager.queue(self.name, self._reconcile)
         self._unseen_writes: dict[K, Expectations] = {}
 
@@ -74,7 +76,7 @@ class Controller(ABC, Generic[K]):
         if plan.steps:
             written = Expectations(self.manager)
             try:
-                await _Execution(self.manager, self.event_source or self.name, written).run(plan)
+                await _Execution(self, written).run(plan)
             finally:
                 if not written.are_shown():
                     self._unseen_writes[key] = written
@@ -82,11 +84,11 @@ class Controller(ABC, Generic[K]):
 
 
 class _Execution:
-    def __init__(self, manager: Manager, controller: str, written: Expectations) -> None:
+    def __init__(self, controller: Controller[Any], written: Expectations) -> None:
         self._written = written
-        self._client = manager.client.named("kube-controller-manager")
-        self._recorder, self._turns = manager.recorder, manager.clock.turns
-        self._source = EventSource(controller)
+        self._client = controller.client
+        self._recorder, self._turns = controller.manager.recorder, controller.manager.clock.turns
+        self._source = EventSource(controller.event_source or controller.name)
         self._versions: dict[str, str] = {}
 
     async def run(self, plan: Plan) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from kubeling.client.identity import Identity
 from kubeling.machinery.errors import ApiError, NotFound
 from kubeling.machinery.objects import Key, Object, filled, key_of, name_of, uid_of
 from kubeling.machinery.resources import EVENTS
@@ -96,7 +97,9 @@ class Recorder:
             _log.debug("dropped the event %s: %s", event.reason, error)
 
     async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
-        client, now = self._manager.client.named(series[0].component), self._manager.clock.now()
+        component = series[0].component
+        client = self._manager.client.acting_as(Identity(component, field_manager=component))
+        now = self._manager.clock.now()
         if series in self._memory.sent:
             key, count = self._memory.sent[series]
             try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from kubeling.client.identity import KUBELING, Identity
 from kubeling.client.protocol import Client, Sink
 from kubeling.client.wire import path_of
 from kubeling.machinery.objects import EMPTY, Key, Object, key_in
@@ -18,14 +19,14 @@ from kubeling.store import Fence
 
 class LocalClient:
     def __init__(
-        self, registry: Registry, manager: str = "kubeling", fence: Fence | None = None
+        self, registry: Registry, identity: Identity = KUBELING, fence: Fence | None = None
     ) -> None:
         self._registry = registry
-        self._manager = manager
+        self._identity = identity
         self._fence = fence
 
-    def named(self, manager: str) -> "LocalClient":
-        return LocalClient(self._registry, manager, self._fence)
+    def acting_as(self, identity: Identity) -> "LocalClient":
+        return LocalClient(self._registry, identity, self._fence)
 
     async def resources(self) -> list[Resource]:
         stored = self._registry.kinds.stored()
@@ -101,7 +102,7 @@ class LocalClient:
             return None
         from kubeling.registry.aggregator.client import ExtensionClient
 
-        return ExtensionClient(registry, api_version, self._manager)
+        return ExtensionClient(registry, api_version, self._identity)
 
     def _request(self, resource: Resource, key: Key, subresource: str = "") -> Request:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)
@@ -109,7 +110,8 @@ class LocalClient:
             kind,
             *key,
             subresource,
-            manager=self._manager,
+            user=self._identity.user,
+            manager=self._identity.field_manager,
             field_validation="Strict",
             fence=self._fence,
         )

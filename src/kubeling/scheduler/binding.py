@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
+from kubeling.client.identity import SCHEDULER
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Key, Object, key_of, uid_of
 from kubeling.machinery.resources import BINDING, PODS
@@ -25,7 +26,7 @@ class Binder:
         give_up: Callable[[Object, str], None],
     ) -> None:
         self._manager, self._assumptions, self._profiles = manager, assumptions, profiles
-        self._client = manager.client.named("kube-scheduler")
+        self._client = manager.client.acting_as(SCHEDULER)
         self._binders = [each for each in extenders if each.settings.bind_verb]
         self._give_up = give_up
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+from kubeling.client.identity import SCHEDULER
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of, uid_of, with_status
@@ -24,7 +25,7 @@ class Reporter:
         self, manager: Manager, memory: Memory, give_up: Callable[[Object, str], None]
     ) -> None:
         self._manager, self._memory, self._give_up = manager, memory, give_up
-        self._client = manager.client.named("kube-scheduler")
+        self._client = manager.client.acting_as(SCHEDULER)
         self._pods = manager.informers[PODS]
 
     def complain(self, pod: Object, message: str) -> None:

@@ -15,6 +15,7 @@ from kubeling.assembly.machines import simulated_machines, simulation_of, this_m
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.assembly.relocation import until_moved
 from kubeling.client.https import HttpsClient
+from kubeling.client.identity import KUBELET
 from kubeling.clock import RealClock
 from kubeling.daemon.joining.certificates import once
 from kubeling.daemon.joining.enrolment import JoinOptions, enrol
@@ -146,7 +147,7 @@ async def _register(standing: Standing, machine: Machine, now: float) -> str:
     machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
     with contextlib.suppress(AlreadyExists):
         node = with_status(new_node(machine, MachineFindings(), now), conditions=None)
-        await standing.client.named("kubelet").create(NODES, node)
+        await standing.client.acting_as(KUBELET).create(NODES, node)
     node = await _until(standing, "get a pod range", lambda node: "podCIDR" in node["spec"])
     return str(node["spec"]["podCIDR"])
 

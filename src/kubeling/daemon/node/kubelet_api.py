@@ -6,6 +6,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from kubeling.client.identity import KUBELET
 from kubeling.client.node_agent import KUBELET_PORT
 from kubeling.daemon.renewal import keep_renewed
 from kubeling.kubelet.kubelet import Kubelet
@@ -55,7 +56,7 @@ class KubeletApi:
     def attach(self, manager: Manager, kubelet: Kubelet, certifier: Certifier) -> None:
         obtain = certifier.serving_certificate
         agent = LocalAgent(manager, kubelet, self.machine.name)
-        server = self._server = KubeletServer(agent, manager.client.named("kubelet"))
+        server = self._server = KubeletServer(agent, manager.client.acting_as(KUBELET))
 
         async def start() -> None:
             tls = server_context(pem := await obtain(), certifier.authority)

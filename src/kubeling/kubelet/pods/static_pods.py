@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.node.admission import is_static
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.encoding.yaml_text import parse_yaml
@@ -40,7 +41,7 @@ class StaticPods:
         self._kit = kit
         self._nodes = nodes
         self._wake = wake
-        self._client = kit.manager.client.named("kubelet")
+        self._client = kit.manager.client.acting_as(KUBELET)
         self._manifests: dict[Path, Object] = {}
         self._wanted: dict[Key, Object] = {}
         self._complaints: dict[object, str] = {}

@@ -5,6 +5,7 @@ import logging
 import math
 from typing import TYPE_CHECKING
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
 from kubeling.kubelet.node.allocation import AllocationManager
@@ -50,7 +51,7 @@ class PodWorkers:
     ) -> None:
         self._runtime = runtime
         self._machines = reporter.machines
-        self._client = manager.client.named("kubelet")
+        self._client = manager.client.acting_as(KUBELET)
         self._reporter = reporter
         self._notes: dict[PodRef, WorkerState] = manager.remember("kubelet/notes", dict)
         self._sentences: dict[PodRef, PodFailure] = manager.remember("kubelet/sentences", dict)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import local_storage, statistics
 from kubeling.kubelet.volumes.claims import (
@@ -77,7 +78,7 @@ class VolumeManager:
     ) -> None:
         self._kit, self._folders, self._node, self._wake = kit, folders, node, wake
         self._tenants: dict[str, _Tenant] = {}
-        self._plain = PlainVolumes(folders, kit.manager.client.named("kubelet"))
+        self._plain = PlainVolumes(folders, kit.manager.client.acting_as(KUBELET))
         self._csi = Publisher(kit, folders, node, self._retry_all)
         self._queue = kit.manager.queue("volumes", self._tend, workers=256)
         self._overdue = kit.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)
@@ -114,7 +115,7 @@ class VolumeManager:
         work = partial(self._scrub, pod, scrub)
         if (why := await self._kit.errands.outcome(PodRef.of(pod), "scrub", work)) is not None:
             ended = with_status(pod, phase="Failed" if why else "Succeeded", message=why or None)
-            await self._kit.manager.client.named("kubelet").update(PODS, ended, "status")
+            await self._kit.manager.client.acting_as(KUBELET).update(PODS, ended, "status")
 
     async def _scrub(self, pod: Object, scrub: Recycler) -> str:
         """Returns why it failed, if it did."""

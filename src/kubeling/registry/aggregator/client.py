@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from kubeling.client.https import HttpsClient, WatchScope
+from kubeling.client.identity import Identity
 from kubeling.client.protocol import Sink
 from kubeling.machinery.errors import ApiError, Expired, ServiceUnavailable
 from kubeling.machinery.objects import Key, Object
@@ -55,8 +56,8 @@ class _Link(HttpClient):
 
 
 class ExtensionClient(HttpsClient):
-    def __init__(self, registry: Registry, api_version: str, manager: str) -> None:
-        super().__init__(_Link(registry, api_version), "", None, manager)
+    def __init__(self, registry: Registry, api_version: str, identity: Identity) -> None:
+        super().__init__(_Link(registry, api_version), "", None, identity)
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
         try:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
 from kubeling.machinery.objects import Object, labels_of, name_of, namespace_of, with_status
 from kubeling.machinery.resources import API_SERVICES, ENDPOINT_SLICES, ENDPOINTS, SERVICES
@@ -30,7 +31,7 @@ _LONGEST_PAUSE = 300
 class AvailabilityController:
     def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._client = manager.client.named("kube-apiserver")
+        self._client = manager.client.acting_as(API_SERVER)
         self._queue = manager.queue("apiservice-availability", self._check)
         self._services = manager.informer(API_SERVICES)
         self._services.on_change(self._api_service_changed)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import (
     Object,
@@ -40,7 +41,7 @@ def _awaits_cleanup(definition: Object) -> bool:
 class CrdController:
     def __init__(self, registry: Registry, manager: Manager) -> None:
         self._registry = registry
-        self._client = manager.client.named("kube-apiserver")
+        self._client = manager.client.acting_as(API_SERVER)
         # One worker, so that two definitions are never granted the same name.
         self._queue = manager.queue("custom-resource-definitions", self._reconcile, workers=1)
         self._emptying: dict[str, Callable[[], None]] = {}

@@ -1,5 +1,6 @@
 """The Service `kubernetes`, by which pods find the API, and the range that it lies in."""
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import (
     ENDPOINT_SLICES,
@@ -83,7 +84,7 @@ def keep_own_service(registry: Registry, manager: Manager) -> None:
     """Brings them back if they are deleted, and follows the API servers as they come and go."""
     _refuse_other_range(registry)
     makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
-    client = manager.client.named("kube-apiserver")
+    client = manager.client.acting_as(API_SERVER)
 
     async def keep(resource: Resource) -> None:
         wanted, stored = makers[resource](registry), registry.table(resource).get(KEY)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, annotations_of, labels_of, name_of, with_metadata
 from kubeling.machinery.resources import LEASES
@@ -54,7 +55,7 @@ def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
 class Presence:
     def __init__(self, registry: Registry, manager: Manager, member: int, url: str) -> None:
         self._registry, self._url, self._name = registry, url, f"apiserver-{member}"
-        self._client, self._clock = manager.client.named("kube-apiserver"), manager.clock
+        self._client, self._clock = manager.client.acting_as(API_SERVER), manager.clock
         self._heard_at: dict[str, float] = {}
         self._queue = manager.queue("apiserver-identity", self._look_after)
         leases = registry.table(LEASES)

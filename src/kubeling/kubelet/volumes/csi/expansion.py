@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes.claims import Backing
 from kubeling.kubelet.volumes.csi.protocol import DriverFailure
@@ -41,7 +42,7 @@ async def expand(
     kit: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
     """Returns whether nothing is left to try."""
-    claim, client = backing.claim, kit.manager.client.named("kubelet")
+    claim, client = backing.claim, kit.manager.client.acting_as(KUBELET)
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
     async def show(stage: str | None, error: str = "") -> None:

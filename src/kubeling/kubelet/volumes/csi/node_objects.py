@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from kubeling.client.identity import KUBELET
 from kubeling.kubelet.volumes.claims import mount_failure
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import (
@@ -40,7 +41,7 @@ class Identity(NamedTuple):
 
 class NodeObjects:
     def __init__(self, manager: Manager, node: str) -> None:
-        self._client, self._key = manager.client.named("kubelet"), ("", node)
+        self._client, self._key = manager.client.acting_as(KUBELET), ("", node)
         self._nodes, self._writing = manager.informer(NODES), asyncio.Lock()
 
     async def add(self, driver: Identity) -> None:
