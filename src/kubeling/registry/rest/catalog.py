@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 from kubeling.machinery.errors import NotFound, no_such_path
 from kubeling.machinery.resources import Resource
 from kubeling.registry.rest.kind import Kind
 
+LoadKinds = Callable[[], list[Kind]]
+
 
 class Listing(NamedTuple):
     """A built-in kind, whose declaration is imported when a request first needs it."""
 
     resource: Resource
-    home: str
-    """As `package.module:NAME`."""
+    load: LoadKinds
+    """Imports the module that declares it, and returns the kinds of that module."""
     owns_table: bool = True
     """Not if it cannot be watched and deleted, or only shows the objects of another kind."""
 
@@ -48,7 +49,8 @@ class Catalog:
     def get(self, api_version: str, plural: str) -> Kind | None:
         address = api_version, plural
         if (kind := self._kinds.get(address)) is None and address in self._listings:
-            kind = self._kinds[address] = resolve_name(self._listings[address].home)
+            loaded = {_address(each.resource): each for each in self._listings[address].load()}
+            kind = self._kinds[address] = loaded[address]
         return kind
 
     def loaded(self, api_version: str, plural: str) -> Kind | None:

@@ -1,6 +1,5 @@
 """Defaults, warnings and validation all run on objects from which anything may be missing."""
 
-import re
 from random import Random
 
 import pytest
@@ -13,8 +12,8 @@ from kubeling.registry.validation.checks import Field
 
 KINDS = [
     kind
-    for kind, listing in zip(Catalog(BUILT_IN), BUILT_IN, strict=True)
-    if re.search(r"kinds\.(core|events|pod)\.", listing.home) and "update" in kind.verbs
+    for kind in Catalog(BUILT_IN)
+    if kind.resource.group in ("", "events.k8s.io") and "update" in kind.verbs
 ]
 ROUNDS = 150
 SCALARS = {
