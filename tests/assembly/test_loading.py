@@ -2,16 +2,21 @@
 
 import subprocess
 import sys
-from pkgutil import resolve_name
+from importlib.util import find_spec
+from random import Random
 
 import pytest
 
 from kubeling import Cluster
 from kubeling.assembly.components import ALL_CONTROLLERS
 from kubeling.client import informer
+from kubeling.clock import RealClock
+from kubeling.controllers.catalog import Context
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.catalog import Catalog
+from kubeling.rules.pod_ranges import PodRanges
 from tests.support.objects import condition, deployment, named, pod
 
 
@@ -30,9 +35,16 @@ def test_each_listing_tells_the_truth_about_its_kind():
         tables.add(kind.table)
 
 
-def test_controllers_and_plugins_have_the_names_under_which_they_are_disabled():
-    for entry in ALL_CONTROLLERS:
-        assert resolve_name(entry.home).name == entry.name
+def test_controllers_have_the_names_under_which_they_are_disabled():
+    with Cluster(nodes=0, clock="virtual") as cluster:
+        assembly = cluster._assembly
+        for entry in ALL_CONTROLLERS:
+            manager = Manager(assembly.client, RealClock(), Random(), assembly.manager.keys, {})
+            entry.attach(Context(manager, PodRanges()))
+            assert manager.runs(entry.name)
+
+
+def test_plugins_have_the_names_under_which_they_are_disabled():
     with Cluster(nodes=0) as cluster:
         for link in default_plugins(cluster._assembly.registry):
             assert type(link.load()).__name__ == link.name
@@ -42,11 +54,12 @@ def test_a_cluster_without_workloads_imports_nothing_of_them():
     program = "import sys, kubeling\nwith kubeling.Cluster(): print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "kubeling.kubelet.node.reporter" in modules
-    for unwanted in ("controllers.workloads", "registry.kinds.pod.kind", "kubelet.worker"):
+    for unwanted in ("controllers.replica_set", "registry.kinds.pod.kind", "kubelet.pods.worker"):
+        assert find_spec(f"kubeling.{unwanted}")
         assert f"kubeling.{unwanted}" not in modules
 
 
-def test_a_fork_keeps_the_timers_of_a_controller_that_was_called_up():
+def test_a_fork_keeps_the_timers_of_a_controller_that_started_late():
     with Cluster(nodes=2, clock="virtual") as cluster:
         assert "taint-eviction-controller" not in running(cluster)
         cluster.apply(pod("stranded", nodeName="node-1") | {"apiVersion": "v1", "kind": "Pod"})
@@ -59,7 +72,7 @@ def test_a_fork_keeps_the_timers_of_a_controller_that_was_called_up():
             assert "deletionTimestamp" in copy.get("pods", "stranded")["metadata"]
 
 
-def test_a_controller_that_is_called_up_takes_in_what_came_before_it():
+def test_a_controller_that_starts_late_takes_in_what_came_before_it():
     with Cluster(clock="virtual") as cluster:
         cluster.apply(deployment("web", replicas=2))
         cluster.settle()
@@ -86,7 +99,7 @@ def test_the_only_service_can_be_given_a_load_balancer(cluster):
 
 
 @pytest.mark.parametrize(("most", "all_run"), [(10_000, False), (5, True)])
-def test_all_controllers_are_called_up_before_a_cluster_is_large(monkeypatch, most, all_run):
+def test_all_controllers_are_started_before_a_cluster_is_large(monkeypatch, most, all_run):
     with Cluster(clock="virtual") as cluster:
         monkeypatch.setattr(informer, "_MOST_UNINDEXED", most)
         cluster.apply(deployment("web", replicas=10))

@@ -1,25 +1,36 @@
-"""Which of the parts that work through a client are to run."""
+"""Attaches the controllers and the scheduler to a cluster, except those that `--disable` names.
+
+The load balancer's entry is here and not in `controllers/catalog.py`, because it lives in
+`network`, which `controllers` may not import.
+
+Upstream: the `--controllers` flag, and `IsControllerEnabled`, in cmd/kube-controller-manager/app.
+Differs: the same flag also turns off the scheduler, the proxy and the DNS server.
+"""
 
 from collections.abc import Iterable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Self
 
 from kubeling.assembly.configuration import Configuration
-from kubeling.controllers.catalog import CONTROLLERS, ControllerEntry
-from kubeling.controllers.node_ipam import NodeIpamController
+from kubeling.controllers.catalog import CONTROLLERS, Context, ControllerEntry
 from kubeling.machinery.resources import SERVICES
 from kubeling.machinery.setup_error import SetupError
-from kubeling.reconcile.lazy_start import LazyStart
+from kubeling.reconcile.lazy_start import LazyStart, Needs
 from kubeling.reconcile.manager import Manager
 from kubeling.scheduler.scheduler import Scheduler
 
-_LOAD_BALANCERS = ControllerEntry(
-    "service-lb-controller",
-    "kubeling.network.load_balancers:LoadBalancerController",
-    {SERVICES: lambda service: service["spec"]["type"] == "LoadBalancer"},
-)
-ALL_CONTROLLERS = (*CONTROLLERS, _LOAD_BALANCERS)
+
+def _load_balancer(context: Context) -> None:
+    from kubeling.network.load_balancers import LoadBalancerController
+
+    LoadBalancerController(context.manager)
+
+
+_BALANCED: Needs = {SERVICES: lambda service: service["spec"]["type"] == "LoadBalancer"}
+ALL_CONTROLLERS = [
+    *CONTROLLERS,
+    ControllerEntry("service-lb-controller", _BALANCED, _load_balancer),
+]
 _GROUPS = ("scheduler", "controllers", "proxy", "dns")
 
 
@@ -29,10 +40,11 @@ def _plain(name: str) -> str:
 
 
 class DisabledComponents(frozenset[str]):
-    """The names of those that are disabled."""
+    """The names that were given to `--disable`, each in its shortest spelling."""
 
     @classmethod
     def without(cls, names: Iterable[str]) -> Self:
+        """Raises SetupError if a name is not that of a component."""
         known = [*_GROUPS, *(controller.name for controller in ALL_CONTROLLERS)]
         for name in (names := list(names)):
             if _plain(name) not in map(_plain, known):
@@ -43,27 +55,20 @@ class DisabledComponents(frozenset[str]):
 
     @property
     def as_follower(self) -> "DisabledComponents":
-        """Without those that only one control plane may run at a time."""
+        """Also disables the components that only the elected leader may run."""
         return DisabledComponents({*self, "scheduler", "controllers"})
 
     def runs_controller(self, name: str) -> bool:
         return self.isdisjoint(("controllers", _plain(name)))
 
     def attach(self, manager: Manager, configuration: Configuration) -> None:
-        standby = LazyStart("controllers", manager)
+        """Attaches every controller that is not disabled, and then the scheduler."""
+        context = Context(manager, configuration.pod_ranges)
+        lazy_start = LazyStart("controllers", manager)
         for entry in (each for each in ALL_CONTROLLERS if self.runs_controller(each.name)):
             if entry.needs:
-                standby.add(
-                    entry.name, partial(_attach, entry, manager, configuration), entry.needs
-                )
+                lazy_start.add(entry.name, partial(entry.attach, context), entry.needs)
             else:
-                _attach(entry, manager, configuration)
+                entry.attach(context)
         if "scheduler" not in self:
             Scheduler(manager, configuration.scheduler)
-
-
-def _attach(entry: ControllerEntry, manager: Manager, configuration: Configuration) -> None:
-    if (controller := resolve_name(entry.home)) is NodeIpamController:
-        NodeIpamController(manager, configuration.pod_ranges)
-    else:
-        controller(manager)

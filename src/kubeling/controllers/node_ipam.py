@@ -20,9 +20,9 @@ class NodeIpamController(Controller[str]):
     name = "node-ipam-controller"
     event_source = "cidrAllocator"
 
-    def __init__(self, manager: Manager, ranges: PodRanges | None = None) -> None:
+    def __init__(self, manager: Manager, ranges: PodRanges) -> None:
         super().__init__(manager)
-        self._ranges = ranges or PodRanges()
+        self._ranges = ranges
         self._promised: dict[str, int] = manager.remember(self.name, dict)
         """A write whose reply is lost may have been made, so a range stays with its node."""
         self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
