@@ -20,7 +20,7 @@ from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.runtime.simulated import Simulation
 from kubeling.store import MemoryStore
 from tests.simulation.link import Faults, Link
@@ -52,11 +52,28 @@ class _Process(Manager):
         return super().queue(name, partial(self._world.supervise, name, work), *options, **named)
 
 
+class _NoNodeAccess:
+    def find_agent(self, node):
+        return None
+
+    def reach(self, host, port):
+        return host, port
+
+
 class World:
     def __init__(self, seed, cache=None):
         self.random, self.clock, self.store = Random(seed), _Clock(START), MemoryStore(cache)
-        self.registry = Registry(self.store, self.clock, self.random, _keys(), Catalog(BUILT_IN))
-        self.registry.use_admission(default_plugins(self.registry))
+        self.registry = Registry(
+            self.store,
+            self.clock,
+            self.random,
+            _keys(),
+            kinds=Catalog(BUILT_IN),
+            admission=default_plugins,
+            addresses=ServerAddresses(Configuration().ranges.services),
+            nodes=_NoNodeAccess(),
+            extension_resources={},
+        )
         self.client = LocalClient(self.registry)
         self.violations, self.transcript = [], []
         self.faults, self.starts = Faults(), 0

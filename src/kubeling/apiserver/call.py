@@ -1,25 +1,25 @@
 """One authorized request, with all that its handler works on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
 from kubeling.apiserver.traffic import Traffic
-from kubeling.client.node_agent import NodeAgent
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest
 
-AgentFinder = Callable[[str], NodeAgent | None]
-"""Takes the name of a node."""
-
 
 class Call(Struct):
     registry: Registry
-    find_agent: AgentFinder
     traffic: Traffic
+    managers: Sequence[Manager]
+    """Those of the components in this process, for /readyz and /metrics."""
+    node_settings: Object
+    """What a joined node must know of the cluster."""
     http: HttpRequest
     access: AuthorizationAttributes
     tail: list[str]

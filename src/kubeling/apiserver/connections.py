@@ -18,7 +18,7 @@ async def admit_connection(call: Call, request: Request, kind: str, options: Obj
 
 
 def agent_of(call: Call, node: str) -> NodeAgent:
-    if agent := call.find_agent(node):
+    if agent := call.registry.nodes.find_agent(node):
         return agent
     if call.registry.table(NODES).get(("", node)) is None:
         raise errors.not_found(NODES, node)

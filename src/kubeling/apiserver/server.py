@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver.call import AgentFinder, Call
+from kubeling.apiserver.call import Call
 from kubeling.apiserver.filters import limits
 from kubeling.apiserver.filters.authentication import authenticate
 from kubeling.apiserver.handlers.paths import is_unknown_group, serve_path
@@ -19,7 +20,9 @@ from kubeling.apiserver.replies import page_not_found, refusal, warning_header
 from kubeling.apiserver.routes import api_version_of, parse_route
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.machinery.errors import ApiError, internal_error
+from kubeling.machinery.objects import Object
 from kubeling.machinery.shortening import as_many_as_fit
+from kubeling.reconcile.manager import Manager
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest.registry import Registry
@@ -38,11 +41,13 @@ _log = logging.getLogger(__name__)
 
 
 class ApiServer(HttpServer):
-    def __init__(self, registry: Registry, find_agent: AgentFinder) -> None:
+    def __init__(
+        self, registry: Registry, managers: Sequence[Manager], node_settings: Object
+    ) -> None:
         super().__init__(self._handle, _refuse_unparsed)
         self._registry = registry
-        self._find_agent = find_agent
         self._traffic = Traffic()
+        self._new_call = partial(Call, registry, self._traffic, managers, node_settings)
         self.interceptor: Callable[[AuthorizationAttributes], Awaitable[None]] | None = None
         """Sees each authorized request first, and may hold it up or raise `ApiError`."""
 
@@ -52,7 +57,7 @@ class ApiServer(HttpServer):
             with self._registry.clock.activity:
                 http.peer.user = await authenticate(self._registry, http)
                 access, tail = parse_route(http, http.peer.user)
-                call = Call(self._registry, self._find_agent, self._traffic, http, access, tail)
+                call = self._new_call(http, access, tail)
                 if access.resource:  # roles, namespaces and policies may have changed elsewhere
                     await self._registry.catch_up()
                 authorize(self._registry, access)

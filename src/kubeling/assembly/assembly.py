@@ -1,6 +1,6 @@
 """Puts one cluster together: a store, the API in front of it, and the parts behind a client."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING
@@ -25,8 +25,9 @@ from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.controllers.catalog import attach_controllers
 from kubeling.registry.controllers.kubernetes_service import own_address
 from kubeling.registry.kinds.built_in import BUILT_IN
+from kubeling.registry.rest.admission import ChainEntry
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Store
 
@@ -51,31 +52,39 @@ class Assembly:
         cluster_state: ClusterState,
         parts: DisabledComponents,
         make_kubelet: Callable[[Manager], Kubelet],
+        addresses: ServerAddresses,
+        disabled_plugins: Collection[str] = (),
     ) -> None:
+        def admission(registry: Registry) -> list[ChainEntry]:
+            return [each for each in default_plugins(registry) if each.name not in disabled_plugins]
+
         self.cluster_state = cluster_state
         store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random
-        self.registry = Registry(store, clock, random, cluster_state.keys, Catalog(BUILT_IN))
-        self.registry.service_range = cluster_state.configuration.ranges.services
-        self.registry.use_admission(default_plugins(self.registry))
+        self.registry = Registry(
+            store,
+            clock,
+            random,
+            cluster_state.keys,
+            kinds=Catalog(BUILT_IN),
+            admission=admission,
+            addresses=addresses,
+            nodes=self,  # the kubelet needs a client, so it cannot exist before the registry
+            extension_resources=cluster_state.memories.setdefault("extension-resources", {}),
+        )
         self.client = LocalClient(self.registry)
         self.manager = Manager(
             self.client, clock, random, cluster_state.keys, cluster_state.memories
         )
+        self.managers = [self.manager]
+        """A control plane that is elected leader adds a second, for the leader's components."""
         self._parts = parts
         attach_controllers(self.registry, self.manager)
         parts.attach(self.manager, cluster_state.configuration)
         self.kubelet = make_kubelet(self.manager)
-        if isinstance(self.kubelet.runtime, SimulatedRuntime):
-            self.registry.reach = self.kubelet.runtime.reach
-        self.registry.managers = [self.manager]
-        self.registry.find_agent = self.find_agent
-        self.server = ApiServer(self.registry, self.find_agent)
+        self.server = ApiServer(self.registry, self.managers, self._node_settings())
         store.when_room_returns(self._retry_failed_work)
 
     async def start(self, endpoint: ApiEndpoint, *, settled: bool = False) -> None:
-        self.registry.address = endpoint.host, endpoint.port
-        self.registry.advertised = endpoint.for_pods or self.registry.advertised
-        self.registry.node_settings = self._node_settings(endpoint)
         if not settled:
             await ensure_system_objects(self.registry)
         await self.manager.start(settled=settled)
@@ -95,14 +104,14 @@ class Assembly:
 
     def _retry_failed_work(self) -> None:
         """After a long shortage, its back-off would keep it waiting for many minutes more."""
-        for manager in self.registry.managers:
+        for manager in self.managers:
             for queue in manager.queues:
                 queue.retry_now()
 
-    def _node_settings(self, endpoint: ApiEndpoint) -> Object:
+    def _node_settings(self) -> Object:
         configuration = self.cluster_state.configuration
         return {
-            "servers": [endpoint.public_url],
+            "servers": [self.registry.addresses.public_url],
             "podSubnet": str(configuration.ranges.pods),
             "serviceSubnet": str(configuration.ranges.services),
             "clusterDomain": (configuration.kubelet or KubeletConfiguration()).cluster_domain,
@@ -114,6 +123,11 @@ class Assembly:
         from kubeling.client.https_agent import Kubelets
 
         return Kubelets(self.registry.http, self.cluster_state.keys.authority)
+
+    def reach(self, host: str, port: int) -> tuple[str, int]:
+        if isinstance(self.kubelet.runtime, SimulatedRuntime):
+            return self.kubelet.runtime.reach(host, port)
+        return host, port
 
     def find_agent(self, node: str) -> NodeAgent | None:
         from kubeling.kubelet.server.agent import LocalAgent

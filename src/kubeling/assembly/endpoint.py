@@ -13,6 +13,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.users import MASTERS
 from kubeling.pki.authority import Authority
 from kubeling.pki.issuer import Credential
+from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 from kubeling.transport.tls import load_identity, server_context
@@ -48,6 +49,11 @@ class ApiEndpoint:
     def public_url(self) -> str:
         """For other machines."""
         return self._url_at(self._public_host)
+
+    def addresses(self, service_range: ipaddress.IPv4Network) -> ServerAddresses:
+        """What the registry is told. `find_public_host` and `open_to_pods` must come first."""
+        found = ServerAddresses(service_range, (self.host, self.port), public_url=self.public_url)
+        return found._replace(advertised=self.for_pods) if self.for_pods else found
 
     async def find_public_host(self) -> None:
         if self._follows_the_machine:

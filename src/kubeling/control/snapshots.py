@@ -3,6 +3,7 @@
 import copy
 import time
 from collections import OrderedDict
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -19,6 +20,7 @@ from kubeling.assembly.node_groups import SimulatedNodes
 from kubeling.clock import Clock, RealClock, VirtualClock
 from kubeling.pki.keys import Keys
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
+from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.store import MemoryStore
 
 _SEEDED_START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
@@ -45,11 +47,19 @@ class Recipe:
             MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
         )
 
-    def assemble(self, cluster_state: ClusterState, api_url: str = "") -> Assembly:
+    def assemble(
+        self,
+        cluster_state: ClusterState,
+        addresses: ServerAddresses,
+        disabled_plugins: Collection[str] = (),
+    ) -> Assembly:
         kubelet = partial(
-            simulated_kubelet, nodes=self.nodes, configuration=self.configuration, api_url=api_url
+            simulated_kubelet,
+            nodes=self.nodes,
+            configuration=self.configuration,
+            api_url=addresses.public_url,
         )
-        return Assembly(cluster_state, self.parts, kubelet)
+        return Assembly(cluster_state, self.parts, kubelet, addresses, disabled_plugins)
 
 
 _bootstraps: OrderedDict[str, tuple[ClusterState, float]] = OrderedDict()
@@ -89,7 +99,8 @@ async def fresh_cluster_state(recipe: Recipe) -> tuple[ClusterState, bool]:
 
 async def _bootstrap(recipe: Recipe) -> ClusterState:
     """The first cluster is a copy too, so that no run depends on which tests came before it."""
-    assembly = recipe.assemble(recipe.empty_cluster_state())
+    addresses = ServerAddresses(recipe.configuration.ranges.services)
+    assembly = recipe.assemble(recipe.empty_cluster_state(), addresses)
     try:
         await ensure_system_objects(assembly.registry)
         await assembly.manager.start()

@@ -76,8 +76,6 @@ async def _serve_once(
         remarks = [*remarks, *note_start(state, options.unremembered_flags)]
         kubeconfig = (options.kubeconfig or state.kubeconfig).expanduser().absolute()
         add_to_kubeconfig(state, kubeconfig, endpoint.url, keys.authority)
-        if real:
-            endpoint.open_to_pods(assembly.kubelet.machines[facts.node_name].address)
         keep_api_renewed(assembly.manager, endpoint, state, kubeconfig)
         await assembly.start(endpoint)
         stack.push_async_callback(lifetime.stop_pods, assembly.kubelet)
@@ -130,9 +128,12 @@ async def _assemble(
         )
         certifier = OwnAuthority(facts.node_name, cluster_state.keys.authority)
         node = real_node(state, certifier, cluster_state.clock, configuration, place)
-        make_kubelet = await stack.enter_async_context(node)
+        address, make_kubelet = await stack.enter_async_context(node)
+        endpoint.open_to_pods(address)
     state.write_facts(facts)
-    assembly = Assembly(cluster_state, parts.as_follower if facts.etcd else parts, make_kubelet)
+    addresses = endpoint.addresses(configuration.ranges.services)
+    own_parts = parts.as_follower if facts.etcd else parts
+    assembly = Assembly(cluster_state, own_parts, make_kubelet, addresses)
     stack.push_async_callback(assembly.stop)
     if facts.etcd:
         from kubeling.daemon.membership import membership

@@ -27,7 +27,7 @@ async def membership(
         client = LocalClient(registry, fence=fence)
         manager = Manager(client, RealClock(), cluster_state.random, cluster_state.keys, {})
         parts.attach(manager, cluster_state.configuration)
-        registry.managers = [assembly.manager, manager]
+        assembly.managers[1:] = [manager]
         return manager
 
     roles: list[Presence | Election] = [Presence(registry, assembly.manager, member, url)]

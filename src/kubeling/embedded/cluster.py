@@ -199,7 +199,8 @@ class Cluster:
         endpoint = ApiEndpoint()
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.callback(endpoint.socket.close)
-            self._assembly = self._recipe.assemble(cluster_state, endpoint.url)
+            addresses = endpoint.addresses(cluster_state.configuration.ranges.services)
+            self._assembly = self._recipe.assemble(cluster_state, addresses)
             self._operations = Operations(self._assembly)
             on_failure.push_async_callback(self._assembly.stop)
             await self._assembly.start(endpoint, settled=settled)

@@ -75,7 +75,7 @@ class _GivenEndpoint(ApiEndpoint):
         return server_context(self._identity, authority.credential.certificate + self._clients)
 
 
-def _assemble(flags: argparse.Namespace) -> Assembly:
+def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> Assembly:
     parts = DisabledComponents.without(
         () if flags.kubeling_controllers else ("controllers", "scheduler")
     )
@@ -83,17 +83,15 @@ def _assemble(flags: argparse.Namespace) -> Assembly:
     recipe = Recipe(
         virtual=False, seed=None, nodes=nodes, parts=parts, configuration=Configuration()
     )
-    assembly = recipe.assemble(recipe.empty_cluster_state())
-    registry = assembly.registry
     try:
-        registry.service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
+        service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
     except (ValueError, IndexError):
         raise SetupError("--service-cluster-ip-range must begin with an IPv4 range") from None
-    plugins = {link.name: link for link in default_plugins(registry)}
-    if missing := set(flags.enable_admission_plugins) - plugins.keys():
+    addresses, disabled = endpoint.addresses(service_range), flags.disable_admission_plugins
+    assembly = recipe.assemble(recipe.empty_cluster_state(), addresses, disabled)
+    known = {plugin.name for plugin in default_plugins(assembly.registry)}
+    if missing := set(flags.enable_admission_plugins) - known:
         raise SetupError(f"Kubeling has no admission plugin {min(missing)}")
-    off = set(flags.disable_admission_plugins)
-    registry.use_admission([plugin for name, plugin in plugins.items() if name not in off])
     return assembly
 
 
@@ -101,9 +99,10 @@ async def _serve(flags: argparse.Namespace) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    assembly = _assemble(flags)
+    endpoint = _GivenEndpoint(flags)
+    assembly = _assemble(flags, endpoint)
     try:
-        await assembly.start(_GivenEndpoint(flags))
+        await assembly.start(endpoint)
         await stop.wait()
     finally:
         await assembly.stop()

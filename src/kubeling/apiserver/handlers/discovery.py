@@ -63,7 +63,7 @@ def discovery_document(registry: Registry, parts: list[str]) -> Object | None:
         case ["api"]:
             address = {
                 "clientCIDR": "0.0.0.0/0",
-                "serverAddress": "{}:{}".format(*registry.address),
+                "serverAddress": "{}:{}".format(*registry.addresses.listening),
             }
             return {
                 "kind": "APIVersions",

@@ -6,27 +6,26 @@ from collections.abc import Awaitable, Callable
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.replies import page_not_found, text_reply
 from kubeling.machinery.resources import API_SERVICES, CLUSTER_ROLES, NAMESPACES, Resource
-from kubeling.registry.rest.registry import Registry
 from kubeling.store import StoreError
 from kubeling.transport.messages import HttpResponse
 
 PROBES = ("healthz", "livez", "readyz")
 _STORE_SECONDS = 2
-_Check = Callable[[Registry], Awaitable[str]]
+_Check = Callable[[Call], Awaitable[str]]
 """Returns what is wrong, if anything is."""
 
 
-async def _ping(_: Registry) -> str:
+async def _ping(_: Call) -> str:
     await asyncio.sleep(0)  # all that it proves is that the event loop turns
     return ""
 
 
-async def _store(registry: Registry) -> str:
-    return await _failure_of(registry.store.check())
+async def _store(call: Call) -> str:
+    return await _failure_of(call.registry.store.check())
 
 
-async def _space(registry: Registry) -> str:
-    return await _failure_of(registry.store.check_space())
+async def _space(call: Call) -> str:
+    return await _failure_of(call.registry.store.check_space())
 
 
 async def _failure_of(check: Awaitable[None]) -> str:
@@ -38,17 +37,17 @@ async def _failure_of(check: Awaitable[None]) -> str:
     return ""
 
 
-async def _components(registry: Registry) -> str:
+async def _components(call: Call) -> str:
     return "; ".join(
         f"{part} could not start ({cause}) and is being tried again"
-        for manager in registry.managers
+        for manager in call.managers
         for part, cause in manager.outages.causes.items()
     )
 
 
 def _bootstrapped(resource: Resource) -> _Check:
-    async def check(registry: Registry) -> str:
-        return "" if len(registry.table(resource)) else f"there are no {resource.plural}"
+    async def check(call: Call) -> str:
+        return "" if len(call.registry.table(resource)) else f"there are no {resource.plural}"
 
     return check
 
@@ -74,7 +73,7 @@ async def serve_health(call: Call, probe: str, name: str) -> HttpResponse:
         return await _all(call, probe, checks)
     if name not in checks:
         return page_not_found()
-    fault = await checks[name](call.registry)
+    fault = await checks[name](call)
     return text_reply(f"internal server error: {fault}\n", 500) if fault else text_reply("ok")
 
 
@@ -82,7 +81,7 @@ async def _all(call: Call, probe: str, checks: dict[str, _Check]) -> HttpRespons
     excluded = set(call.http.query.get("exclude", ()))
     asked = [name for name in checks if name not in excluded]
     # Together, since several may each wait for a store that does not answer.
-    faults = await asyncio.gather(*(checks[name](call.registry) for name in asked))
+    faults = await asyncio.gather(*(checks[name](call) for name in asked))
     failing = {name for name, fault in zip(asked, faults, strict=True) if fault}
     lines = []
     for name in checks:

@@ -33,7 +33,7 @@ class _Figures(Collector):
         yield from _finished(self._call.traffic)
         yield from _in_flight(self._call.traffic)
         yield from _stored(self._call.registry)
-        yield from _of_queues(self._call.registry)
+        yield from _of_queues(self._call)
         labels = ("major", "minor", "git_version")
         build = GaugeMetricFamily("kubernetes_build_info", "The version served.", labels=labels)
         build.add_metric((MAJOR, MINOR, GIT_VERSION), 1)
@@ -69,12 +69,12 @@ def _in_flight(traffic: Traffic) -> Iterator[Metric]:
     yield from (seats, streams)
 
 
-def _of_queues(registry: Registry) -> Iterator[Metric]:
+def _of_queues(call: Call) -> Iterator[Metric]:
     depth = GaugeMetricFamily("workqueue_depth", "Keys that wait for a worker.", labels=["name"])
     retries = CounterMetricFamily(
         "workqueue_retries_total", "Failures that are retried after a pause.", labels=["name"]
     )
-    for queue in (queue for manager in registry.managers for queue in manager.queues):
+    for queue in (queue for manager in call.managers for queue in manager.queues):
         depth.add_metric([queue.name], queue.depth)
         retries.add_metric([queue.name], queue.errors)
     yield from (depth, retries)

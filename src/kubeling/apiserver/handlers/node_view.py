@@ -75,7 +75,7 @@ async def _settings(call: Call) -> Object:
     registry = call.registry
     await registry.catch_up()  # nodes take an answer as the sign of a server that works
     authority = registry.keys.authority.credential.certificate.decode()
-    settings = registry.node_settings
+    settings = call.node_settings
     return settings | {
         "authority": authority,
         "shared": registry.store.is_shared,

@@ -108,7 +108,7 @@ async def _start(
             address, DisabledComponents(cluster["disabled"]), subnet, is_control_plane=False
         )
         node = real_node(state, standing, clock, as_in_cluster(configuration, cluster), place)
-        kubelet = (await stack.enter_async_context(node))(manager, for_network)
+        kubelet = (await stack.enter_async_context(node)).attach(manager, for_network)
     stack.push_async_callback(kubelet.close)
     for each in (for_network, manager):
         stack.push_async_callback(each.stop)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import this_machine
@@ -25,6 +25,11 @@ class Attach(Protocol):
         """On a node that has joined, the network sees the cluster otherwise than the kubelet."""
 
 
+class RealNode(NamedTuple):
+    address: str
+    attach: Attach
+
+
 @contextlib.asynccontextmanager
 async def real_node(
     state: StateDir,
@@ -32,7 +37,7 @@ async def real_node(
     clock: Clock,
     configuration: Configuration,
     place: NodePlace,
-) -> AsyncIterator[Attach]:
+) -> AsyncIterator[RealNode]:
     """Leaves the containers running."""
     check_not_moved(state)
     with state.changing_inventory() as inventory:
@@ -54,7 +59,7 @@ async def real_node(
 
         try:
             async with contextlib.aclosing(KubeletApi(machine)) as api:
-                yield attach
+                yield RealNode(machine.address, attach)
         finally:
             await runtime.close()
             await leave_engine(engine)

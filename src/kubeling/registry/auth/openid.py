@@ -15,7 +15,7 @@ def openid_document(registry: Registry, path: str) -> tuple[Object, str]:
 
     if path == _KEYS_PATH:
         return {"keys": [public_jwk(registry.keys.token_key)]}, "application/jwk-set+json"
-    host, port = registry.address
+    host, port = registry.addresses.listening
     return {
         "issuer": ISSUER,
         "jwks_uri": f"https://{f'[{host}]' if ':' in host else host}:{port}{_KEYS_PATH}",

@@ -36,7 +36,6 @@ class AvailabilityController:
         self._services = manager.informer(API_SERVICES)
         self._services.on_change(self._api_service_changed)
         self._backed_by: dict[str, tuple[str, str]] = {}
-        registry.extension_resources = manager.remember("apiservice-availability/resources", dict)
         for resource in (SERVICES, ENDPOINTS, ENDPOINT_SLICES):
             manager.informer(resource).on_change(self._backend_changed)
 

@@ -23,7 +23,7 @@ def _object(resource: Resource, labels: dict[str, str], **fields: object) -> Obj
 
 
 def own_address(registry: Registry) -> str:
-    return str(registry.service_range[1])
+    return str(registry.addresses.service_range[1])
 
 
 def _port(registry: Registry) -> Object:
@@ -66,16 +66,17 @@ def own_range(registry: Registry) -> Object:
     }
     return SERVICE_CIDRS.type_meta | {
         "metadata": {"name": KEY[1], "finalizers": ["networking.k8s.io/service-cidr-finalizer"]},
-        "spec": {"cidrs": [str(registry.service_range)]},
+        "spec": {"cidrs": [str(registry.addresses.service_range)]},
         "status": {"conditions": [ready]},
     }
 
 
 def _refuse_other_range(registry: Registry) -> None:
     stored = registry.table(SERVICE_CIDRS).get(("", KEY[1]))
-    if stored and (first := stored["spec"]["cidrs"][0]) != str(registry.service_range):
+    configured = registry.addresses.service_range
+    if stored and (first := stored["spec"]["cidrs"][0]) != str(configured):
         raise SetupError(
-            f"this cluster's Services are in {first}, not {registry.service_range}; give that "
+            f"this cluster's Services are in {first}, not {configured}; give that "
             "as networking.serviceSubnet in a ClusterConfiguration, or make a new cluster"
         )
 

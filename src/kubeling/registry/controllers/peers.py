@@ -39,8 +39,9 @@ def addresses_for_pods(registry: Registry) -> tuple[list[str], int]:
     """Those that share a port with the first. Every server works out the same answer."""
     split = (each[_FOR_PODS].rpartition(":") for each in _peers(registry))
     places = [(host, int(port)) for host, _, port in split if port.isdecimal()]
-    port = (places or [registry.advertised])[0][1]
-    return sorted({host for host, at in places or [registry.advertised] if at == port}), port
+    places = places or [registry.addresses.advertised]
+    port = places[0][1]
+    return sorted({host for host, at in places if at == port}), port
 
 
 def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
@@ -89,7 +90,7 @@ class Presence:
         return None
 
     async def _renew(self, lease: Object | None, now: float) -> None:
-        notes = {_URL: self._url, _FOR_PODS: "{}:{}".format(*self._registry.advertised)}
+        notes = {_URL: self._url, _FOR_PODS: "{}:{}".format(*self._registry.addresses.advertised)}
         spec = {"holderIdentity": self._name, "leaseDurationSeconds": LEASE_SECONDS}
         fresh = LEASES.type_meta | {"metadata": {"namespace": NAMESPACE, "name": self._name}}
         wanted = with_metadata(lease or fresh, labels=_LABELS, annotations=notes)

@@ -29,7 +29,7 @@ async def _statistics(registry: Registry, nodes: Iterable[str]) -> dict[str, Sta
 
     async def ask(node: str) -> None:
         await registry.clock.turns.next()  # a simulated node answers without giving way
-        if agent := registry.find_agent(node):
+        if agent := registry.nodes.find_agent(node):
             with suppress(ApiError):
                 measured[node] = await agent.statistics()
 

@@ -39,7 +39,7 @@ def origin_of(registry: Registry, obj: Object, destination: Destination) -> str:
     if not (port.isascii() and port.isdigit() and len(port) <= 5 and 0 < int(port) < 65536):
         raise errors.BadRequest(f'invalid port "{port}"')
     try:
-        host, number = registry.reach(host, int(port))
+        host, number = registry.nodes.reach(host, int(port))
     except Unreachable as error:
         raise errors.ServiceUnavailable(f"error trying to reach service: {error}") from None
     return f"{destination.scheme}://{f'[{host}]' if ':' in host else host}:{number}"

@@ -51,7 +51,7 @@ def service_origin(registry: Registry, reference: Object) -> str:
     if port is None:
         raise Unreachable(f'no service port {number} found for service "{name}"')
     for endpoint in ready_endpoints(registry, namespace, name, port.get("name", "")):
-        host, target = registry.reach(*endpoint)
+        host, target = registry.nodes.reach(*endpoint)
         return f"[{host}]:{target}" if ":" in host else f"{host}:{target}"
     raise Unreachable(f'no endpoints available for service "{name}"')
 

@@ -1,7 +1,9 @@
 """All that the verbs of one cluster work on."""
 
 from collections.abc import Callable, Sequence
+from ipaddress import IPv4Network
 from random import Random
+from typing import NamedTuple, Protocol
 
 from kubeling.client.node_agent import NodeAgent
 from kubeling.clock import Clock
@@ -10,51 +12,66 @@ from kubeling.machinery.objects import Object, revision_of
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import timestamp
 from kubeling.pki.keys import Keys
-from kubeling.reconcile.manager import Manager
 from kubeling.registry.rest.admission import AdmissionChain, ChainEntry, chain_for
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.request import AdmissionAttributes, Draft, Request
-from kubeling.rules.ranges import Ranges
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
-_SIMULATED_ADDRESS = ("198.19.255.254", 6443)  # simulated pods connect to nothing
 _MOST_CHAINS = 2000  # custom resources come and go
+
+
+class ServerAddresses(NamedTuple):
+    """Where the API can be found. The defaults suit a cluster that listens on no port."""
+
+    service_range: IPv4Network
+    """Cluster IPs are taken from it. The first is that of the Service `kubernetes`."""
+    listening: tuple[str, int] = ("", 0)
+    advertised: tuple[str, int] = ("198.19.255.254", 6443)
+    """Where pods connect. Simulated pods connect to nothing, so the default is made up."""
+    public_url: str = ""
+    """Where other machines connect."""
+
+
+class NodeAccess(Protocol):
+    """The API server's way to the nodes, for logs, metrics, proxies and webhooks in pods."""
+
+    def find_agent(self, node: str) -> NodeAgent | None:
+        """The kubelet of the node with this name, if it can be called."""
+
+    def reach(self, host: str, port: int) -> tuple[str, int]:
+        """Where to connect for a port of a pod or an endpoint. May raise Unreachable."""
 
 
 class Registry:
     def __init__(
-        self, store: Store, clock: Clock, random: Random, keys: Keys, kinds: Catalog
+        self,
+        store: Store,
+        clock: Clock,
+        random: Random,
+        keys: Keys,
+        *,
+        kinds: Catalog,
+        admission: Callable[["Registry"], Sequence[ChainEntry]],
+        addresses: ServerAddresses,
+        nodes: NodeAccess,
+        extension_resources: dict[str, list[Object]],
     ) -> None:
         self.store = store
         self.clock = clock
         self.random = random
         self.keys = keys
         self.kinds = kinds
+        self.addresses = addresses
+        self.nodes = nodes
+        self.extension_resources = extension_resources
+        """What each extension server last listed in its discovery, by API version."""
         self.http = HttpClient()
         """For webhooks and extension servers."""
-        self.address = ("", 0)
-        """Where the API listens, once it does."""
-        self.advertised = _SIMULATED_ADDRESS
-        """Where pods find the API."""
-        self.service_range = Ranges().services
-        self.reach: Callable[[str, int], tuple[str, int]] = lambda host, port: (host, port)
-        """Where to connect for a port of an endpoint. May raise Unreachable."""
-        self.node_settings: Object = {}
-        """What a joined node must know of the cluster."""
-        self.extension_resources: dict[str, list[Object]] = {}
-        """What each extension server last listed in its discovery, by API version."""
-        self.find_agent: Callable[[str], NodeAgent | None] = lambda _: None
-        """Takes the name of a node."""
-        self.managers: Sequence[Manager] = ()
-        """Those of the parts in this process, for /metrics."""
         self.last_draft: Draft | None = None
-        self._links: Sequence[ChainEntry] = ()
         self._chains: dict[tuple[Resource, str, str], AdmissionChain] = {}
         self._tables: dict[Resource, Table] = {}
-
-    def use_admission(self, links: Sequence[ChainEntry]) -> None:
-        self._links, self._chains = links, {}
+        self._links = admission(self)
 
     def timestamp(self) -> str:
         return timestamp(self.clock.now())
