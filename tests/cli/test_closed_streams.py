@@ -43,3 +43,13 @@ def test_a_cluster_outlives_the_reader_of_its_output(service, output):
             assert service.get("nodes")["items"]
             process.send_signal(signal.SIGINT)
             assert process.wait() == 0
+
+
+@pytest.mark.parametrize("words", [["status"], ["down"], ["status", "--help"]])
+def test_a_result_that_a_full_disk_refuses_is_an_error_of_one_line(service, words):
+    service.up("--runtime=simulated")
+    command = [KUBELING, *words, "--state-dir", service.state_dir]
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert done.stderr == "Error: cannot write to standard output (No space left on device).\n"
+    assert done.returncode == 1

@@ -42,10 +42,8 @@ def run_service(
 
 
 def _announce_here(message: str) -> None:
-    try:
+    with contextlib.suppress(click.ClickException):  # a full disk is no reason to end the cluster
         click.echo(message)
-    except OSError:  # output on a full disk is no reason to end the cluster, now or as it stops
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
 
 
 def _allow_many_files() -> None:

@@ -6,8 +6,11 @@ half-way. So output for a reader that is gone is dropped.
 
 import errno
 import io
+import os
 import sys
 from typing import TYPE_CHECKING, TextIO
+
+import click
 
 from kubeling.assembly.standard_streams import fill_closed_streams
 
@@ -15,16 +18,16 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 _READER_IS_GONE = (errno.EPIPE, errno.ECONNRESET, errno.EIO, errno.EBADF)
-_ERROR = 2
+_STDOUT, _STDERR = 1, 2
 
 
 def protect_output() -> None:
     """Streams that a caller has put in place of the process's own are left alone."""
     fill_closed_streams()
     if sys.stdout is sys.__stdout__:
-        sys.stdout = _forgiving(1, sys.stdout)
+        sys.stdout = _forgiving(_STDOUT, sys.stdout)
     if sys.stderr is sys.__stderr__:
-        sys.stderr = _forgiving(_ERROR, sys.stderr)
+        sys.stderr = _forgiving(_STDERR, sys.stderr)
 
 
 def _forgiving(descriptor: int, before: TextIO | None) -> TextIO:
@@ -39,6 +42,9 @@ class _ForgivingFile(io.FileIO):
         try:
             return super().write(data)
         except OSError as error:
-            if self.fileno() != _ERROR and error.errno not in _READER_IS_GONE:
-                raise
-            return memoryview(data).nbytes
+            if self.fileno() == _STDERR or error.errno in _READER_IS_GONE:
+                return memoryview(data).nbytes
+            # The text stays in the buffer, and Python would fail on it again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
+            why = f"cannot write to standard output ({error.strerror})."
+            raise click.ClickException(why) from None
