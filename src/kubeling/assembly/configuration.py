@@ -1,7 +1,13 @@
-"""What `--config` and `Cluster(config=...)` say: YAML documents, each read by its `kind`."""
+"""Reads what `--config` and `Cluster(config=...)` say: YAML documents, each chosen by its `kind`.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+Kubernetes' programs each read a file of their own, such as a `KubeletConfiguration`. Here they
+share a process, so one file may hold a document for each. Those whose `apiVersion` is
+`kubeling.io/v1` have no counterpart upstream.
+
+Upstream: the file of `kubeadm init --config`; see cmd/kubeadm/app/componentconfigs.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -10,7 +16,7 @@ from kubeling.assembly.node_groups import SimulatedNodes
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import updated
-from kubeling.machinery.settings import BadSetting, decode_settings
+from kubeling.machinery.settings import BadSetting, Settings, decode_settings
 from kubeling.machinery.setup_error import SetupError
 from kubeling.rules.pod_ranges import PodRanges
 from kubeling.rules.ranges import Ranges
@@ -43,32 +49,30 @@ class Configuration(Struct, frozen=True):
         return PodRanges() if pods == Ranges().pods else PodRanges(pods, pods[0])
 
 
-class _Reader(NamedTuple):
-    api_version: str
-    field: str
-    module: str
-    """Has a Settings class that is named as the kind. It is imported only if that is used."""
+def _format_of(kind: str) -> tuple[str, str, type[Settings]] | None:
+    """The kind's `apiVersion`, its field in `Configuration`, and the class that decodes it."""
+    match kind:
+        case "SimulatedNodes":
+            return "kubeling.io/v1", "nodes", SimulatedNodes
+        case "LocalCommands":
+            return "kubeling.io/v1", "commands", LocalCommands
+        case "ContainerdConfiguration":
+            return "kubeling.io/v1", "containerd", ContainerdConfiguration
+        case "KubeletConfiguration":
+            return "kubelet.config.k8s.io/v1beta1", "kubelet", KubeletConfiguration
+        case "KubeSchedulerConfiguration":
+            from kubeling.scheduler.configuration import KubeSchedulerConfiguration
 
+            return "kubescheduler.config.k8s.io/v1", "scheduler", KubeSchedulerConfiguration
+        case "ClusterConfiguration":
+            from kubeling.network.settings import ClusterConfiguration
 
-_READERS: dict[str, _Reader] = {
-    "KubeSchedulerConfiguration": _Reader(
-        "kubescheduler.config.k8s.io/v1", "scheduler", "kubeling.scheduler.configuration"
-    ),
-    "ClusterConfiguration": _Reader(
-        "kubeadm.k8s.io/v1beta4", "cluster", "kubeling.network.settings"
-    ),
-    "KubeProxyConfiguration": _Reader(
-        "kubeproxy.config.k8s.io/v1alpha1", "proxy", "kubeling.network.settings"
-    ),
-    "SimulatedNodes": _Reader("kubeling.io/v1", "nodes", "kubeling.assembly.node_groups"),
-    "LocalCommands": _Reader("kubeling.io/v1", "commands", "kubeling.runtime.process.settings"),
-    "KubeletConfiguration": _Reader(
-        "kubelet.config.k8s.io/v1beta1", "kubelet", "kubeling.kubelet.shared.settings"
-    ),
-    "ContainerdConfiguration": _Reader(
-        "kubeling.io/v1", "containerd", "kubeling.runtime.containerd.settings"
-    ),
-}
+            return "kubeadm.k8s.io/v1beta4", "cluster", ClusterConfiguration
+        case "KubeProxyConfiguration":
+            from kubeling.network.settings import KubeProxyConfiguration
+
+            return "kubeproxy.config.k8s.io/v1alpha1", "proxy", KubeProxyConfiguration
+    return None
 
 
 def read_configuration(source: Manifest | None) -> Configuration:
@@ -83,6 +87,7 @@ def read_documents(source: Manifest) -> list[Document]:
 
 
 def configuration_of(documents: list[Document]) -> Configuration:
+    """Decodes and checks the documents. Raises SetupError, which names the one at fault."""
     fields: dict[str, Any] = {}
     for document in documents:
         field, settings = _read(document)
@@ -94,12 +99,12 @@ def configuration_of(documents: list[Document]) -> Configuration:
 def _read(document: Document) -> tuple[str, Any]:
     obj, origin = document
     kind = obj["kind"]
-    if (reader := _READERS.get(kind)) is None:
+    if (known := _format_of(kind)) is None:
         raise SetupError(f"{origin} is a {kind}, which this Kubeling does not read; remove it")
+    api_version, field, settings_class = known
     try:
-        if obj["apiVersion"] != reader.api_version:
-            raise BadSetting("apiVersion", f"must be {reader.api_version}")
-        shape = getattr(import_module(reader.module), kind)
-        return reader.field, decode_settings(updated(obj, apiVersion=None, kind=None), shape)
+        if obj["apiVersion"] != api_version:
+            raise BadSetting("apiVersion", f"must be {api_version}")
+        return field, decode_settings(updated(obj, apiVersion=None, kind=None), settings_class)
     except BadSetting as error:
         raise SetupError(f"{origin}: {error}; correct this {kind}") from None

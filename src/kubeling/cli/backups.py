@@ -1,4 +1,4 @@
-"""`kubeling backup` and `kubeling restore`."""
+"""`kubeling backup`, `kubeling restore` and `kubeling recover`."""
 
 import signal
 from pathlib import Path
@@ -54,6 +54,15 @@ def restore(state: StateDir, file: Path, no_volumes: bool, **flags: Any) -> None
         click.echo(f"the volumes that were there before are kept in {done.kept_volumes}")
     if done.kept:
         click.echo(f"what was there before is kept in {done.kept}")
+
+
+@click.command()
+@state_dir_option
+def recover(state: StateDir) -> None:
+    """Go on with what is left, after `up` has found that acknowledged writes are missing."""
+    from kubeling.daemon.backups.recovery import recover_state
+
+    click.echo(recover_state(state))
 
 
 def _clean_up_when_terminated() -> None:

@@ -1,6 +1,5 @@
 """The command's entry point, and the commands that ask after a cluster or end it."""
 
-from pkgutil import resolve_name
 from typing import Any
 
 import click
@@ -9,14 +8,55 @@ from kubeling.cli.output import protect_output
 from kubeling.cli.shared import plain_errors, state_dir_option, tell
 from kubeling.daemon.state.directory import StateDir
 
-_HOMES = {
-    **{name: name for name in ("envtest", "history", "images", "run", "up")},
-    "backup": "backups",
-    "restore": "backups",
-    "recover": "recovery",
-    "join": "joining",
-    "token": "joining",
-}
+_LAZY = (
+    "backup",
+    "envtest",
+    "history",
+    "images",
+    "join",
+    "recover",
+    "restore",
+    "run",
+    "token",
+    "up",
+)
+
+
+def _import_commands(name: str) -> list[click.Command]:
+    """Imports the module that has this command, and returns all the commands in that module.
+
+    For an unknown name it imports every module, so that click can suggest what was meant.
+    """
+    match name:
+        case "up":
+            from kubeling.cli.up import up
+
+            return [up]
+        case "run":
+            from kubeling.cli.run import run
+
+            return [run]
+        case "join" | "token":
+            from kubeling.cli.joining import join, token
+
+            return [join, token]
+        case "backup" | "restore" | "recover":
+            from kubeling.cli.backups import backup, recover, restore
+
+            return [backup, restore, recover]
+        case "history":
+            from kubeling.cli.history import history
+
+            return [history]
+        case "images":
+            from kubeling.cli.images import images
+
+            return [images]
+        case "envtest":
+            from kubeling.cli.envtest import envtest
+
+            return [envtest]
+    return [command for each in _LAZY for command in _import_commands(each)]
 
 
 class _Commands(click.Group):
@@ -27,12 +67,12 @@ class _Commands(click.Group):
         return super().main(*arguments, **options)
 
     def list_commands(self, context: click.Context) -> list[str]:
-        return sorted({*self.commands, *_HOMES})
+        return sorted({*self.commands, *_LAZY})
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
         if name not in self.commands:
-            for each in [name] if name in _HOMES else _HOMES:  # a typo is compared with them all
-                self.add_command(resolve_name(f"kubeling.cli.{_HOMES[each]}:{each}"))
+            for command in _import_commands(name):
+                self.add_command(command)
         return self.commands.get(name)
 
     def invoke(self, context: click.Context) -> Any:
@@ -40,10 +80,7 @@ class _Commands(click.Group):
             return super().invoke(context)
 
 
-@click.group(
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="kubeling")
 def main() -> None:
     """Kubernetes 1.34 in Python."""
