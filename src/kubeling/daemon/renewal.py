@@ -6,7 +6,8 @@ from pathlib import Path
 from kubeling.assembly.endpoint import ApiEndpoint, administrator
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
-from kubeling.pki.issuer import Issuer, local_issuer
+from kubeling.pki.authority import local_issuer
+from kubeling.pki.issuer import Issuer
 from kubeling.reconcile.manager import Manager
 
 _LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps

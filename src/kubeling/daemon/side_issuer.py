@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import IO, Any
 
-from kubeling.pki.issuer import local_issuer
+from kubeling.pki.authority import local_issuer
 
 
 class SideIssuer:

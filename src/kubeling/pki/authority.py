@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Self
 
-from kubeling.pki.issuer import Credential, Issuer, Order, local_issuer
+from kubeling.pki.issuer import Credential, Issuer, Template
 
 if TYPE_CHECKING:
     from kubeling.pki.signing_requests import SigningRequest
@@ -20,6 +20,13 @@ _SKEW_OF_REQUESTED = timedelta(minutes=5)
 """Likewise, for the answer to a signing request. This is Kubernetes' figure."""
 
 
+def local_issuer() -> Issuer:
+    """The issuer that works in this process. The first call imports `cryptography`."""
+    from kubeling.pki import certificates
+
+    return certificates
+
+
 class Authority:
     def __init__(self, credential: Credential, issuer: Issuer) -> None:
         self.credential = credential
@@ -29,11 +36,11 @@ class Authority:
     def create(cls, key: bytes = b"", issuer: Issuer | None = None) -> Self:
         """With the key of another, it vouches for all that the other has signed."""
         issuer = issuer or local_issuer()
-        key, order = (
+        key, template = (
             key or issuer.new_key(),
-            _order("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME),
+            _template("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME),
         )
-        return cls(Credential(issuer.self_signed(key, order), key), issuer)
+        return cls(Credential(issuer.self_signed(key, template), key), issuer)
 
     @classmethod
     def from_pem(cls, pem: bytes, issuer: Issuer | None = None) -> Self:
@@ -48,16 +55,16 @@ class Authority:
         return fingerprint_of(self.credential.certificate)
 
     def issue_server(self, name: str, hosts: Iterable[str]) -> Credential:
-        order = _order(name, "server auth", _LIFETIME)._replace(hosts=tuple(hosts))
-        return self.issuer.issue(self.credential, order)
+        template = _template(name, "server auth", _LIFETIME)._replace(hosts=tuple(hosts))
+        return self.issuer.issue(self.credential, template)
 
     def issue_client(self, user: str, groups: Iterable[str] = ()) -> Credential:
-        return self.issuer.issue(self.credential, _order(user, "client auth", _LIFETIME, groups))
+        return self.issuer.issue(self.credential, _template(user, "client auth", _LIFETIME, groups))
 
     def issue_own(self, user: str, groups: Iterable[str] = ()) -> Credential:
         """For a client whose key never leaves this process, and so needs no renewal."""
-        order = _order(user, "client auth", _AUTHORITY_LIFETIME, groups)
-        return self.issuer.issue(self.credential, order)
+        template = _template(user, "client auth", _AUTHORITY_LIFETIME, groups)
+        return self.issuer.issue(self.credential, template)
 
     def sign(
         self, request: "SigningRequest", usages: Collection[str], seconds: int | None
@@ -68,10 +75,10 @@ class Authority:
         now = datetime.now(UTC)
         left = datetime.fromtimestamp(expiry_of(self.credential.certificate), UTC) - now
         lifetime = min(_LIFETIME, left, timedelta(seconds=seconds) if seconds else _LIFETIME)
-        order = Order("", (), (), tuple(usages), now - _SKEW_OF_REQUESTED, now + lifetime)
-        return answer(self.credential, request, order)
+        template = Template("", (), (), tuple(usages), now - _SKEW_OF_REQUESTED, now + lifetime)
+        return answer(self.credential, request, template)
 
 
-def _order(name: str, purpose: str, lifetime: timedelta, groups: Iterable[str] = ()) -> Order:
+def _template(name: str, purpose: str, lifetime: timedelta, groups: Iterable[str] = ()) -> Template:
     now, usages = datetime.now(UTC), ("digital signature", purpose)
-    return Order(name, tuple(groups), (), usages, now - _CLOCK_SKEW, now + lifetime)
+    return Template(name, tuple(groups), (), usages, now - _CLOCK_SKEW, now + lifetime)

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
 
-from kubeling.pki.issuer import Credential, Order, Validity
+from kubeling.pki.issuer import Credential, Template, Validity
 from kubeling.pki.signing_requests import SigningRequest
 from kubeling.pki.usages import usage_extensions
 
@@ -30,26 +30,26 @@ def read_certificate(pem: bytes) -> bytes:
     return x509.load_pem_x509_certificate(pem).public_bytes(_PEM)
 
 
-def self_signed(key: bytes, order: Order) -> bytes:
-    name, public = subject_of(order.name), load_key(key).public_key()
+def self_signed(key: bytes, template: Template) -> bytes:
+    name, public = subject_of(template.name), load_key(key).public_key()
     builder = (
-        _builder(name, public, order, signs_certificates=True)
+        _builder(name, public, template, signs_certificates=True)
         .issuer_name(name)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
     )
     return builder.sign(load_key(key), hashes.SHA256()).public_bytes(_PEM)
 
 
-def issue(authority: Credential, order: Order) -> Credential:
+def issue(authority: Credential, template: Template) -> Credential:
     key = ec.generate_private_key(ec.SECP256R1())
-    builder = _builder(subject_of(order.name, order.groups), key.public_key(), order)
-    names = [_general_name(host) for host in order.hosts]
+    builder = _builder(subject_of(template.name, template.groups), key.public_key(), template)
+    names = [_general_name(host) for host in template.hosts]
     return Credential(_signed(authority, builder, names), _key_pem(key))
 
 
-def answer(authority: Credential, request: SigningRequest, order: Order) -> bytes:
-    """The key and the names are the request's, and all else is the order's."""
-    builder = _builder(request.parsed.subject, request.parsed.public_key(), order)
+def answer(authority: Credential, request: SigningRequest, template: Template) -> bytes:
+    """The key and the names are the request's, and all else is the template's."""
+    builder = _builder(request.parsed.subject, request.parsed.public_key(), template)
     return _signed(authority, builder, request.other_names)
 
 
@@ -96,7 +96,7 @@ def _general_name(host: str) -> x509.GeneralName:
 def _builder(
     subject: x509.Name,
     key: CertificatePublicKeyTypes,
-    order: Order,
+    template: Template,
     *,
     signs_certificates: bool = False,
 ) -> x509.CertificateBuilder:
@@ -105,11 +105,11 @@ def _builder(
         .subject_name(subject)
         .public_key(key)
         .serial_number(x509.random_serial_number())
-        .not_valid_before(order.start)
-        .not_valid_after(order.end)
+        .not_valid_before(template.start)
+        .not_valid_after(template.end)
         .add_extension(x509.BasicConstraints(ca=signs_certificates, path_length=None), True)
     )
-    for extension, critical in usage_extensions(order.usages):
+    for extension, critical in usage_extensions(template.usages):
         builder = builder.add_extension(extension, critical)
     return builder
 

@@ -19,7 +19,7 @@ class Credential(NamedTuple):
         return self.certificate + self.key
 
 
-class Order(NamedTuple):
+class Template(NamedTuple):
     """What a certificate is to say."""
 
     name: str
@@ -51,16 +51,10 @@ class Issuer(Protocol):
     def read_certificate(self, pem: bytes) -> bytes:
         """Likewise."""
 
-    def self_signed(self, key: bytes, order: Order) -> bytes:
+    def self_signed(self, key: bytes, template: Template) -> bytes:
         """The certificate of an authority."""
 
-    def issue(self, authority: Credential, order: Order) -> Credential:
+    def issue(self, authority: Credential, template: Template) -> Credential:
         """With a new key."""
 
     def validity(self, certificate: bytes) -> Validity: ...
-
-
-def local_issuer() -> Issuer:
-    from kubeling.pki import certificates
-
-    return certificates

@@ -18,7 +18,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import CRDS
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.controllers.crd_status import cleaning_up, with_standing
-from kubeling.registry.crd.definition.kind import CLEANUP_FINALIZER
+from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Write, WriteConflict
 

@@ -13,7 +13,7 @@ from kubeling.machinery.objects import (
     with_status,
 )
 from kubeling.registry.crd.definition.approval import approval_condition
-from kubeling.registry.crd.definition.kind import CLEANUP_FINALIZER, has_broken_bundle
+from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, has_broken_bundle
 
 _Verdict = tuple[bool, str, str]
 """Whether a condition holds, with its reason and its message."""

@@ -8,6 +8,7 @@ from kubeling.machinery import field_errors
 from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import Object
 from kubeling.machinery.sharing import once_per_value
+from kubeling.registry.crd.compilation import ValidationRule
 from kubeling.registry.crd.json_path import resolve_field_path
 from kubeling.registry.crd.place import NO_COUNTERPART, Place
 from kubeling.registry.crd.schema import RULES, Schema
@@ -15,65 +16,6 @@ from kubeling.registry.crd.schema import RULES, Schema
 _REQUEST_BUDGET = 10_000_000
 _LONGEST_MESSAGE = 5 * 1024
 _NO_MORE = "no further validation rules will be run"
-
-
-class ValidationRule:
-    def __init__(self, declared: Object, own_type: cel.Type) -> None:
-        self.declared = declared
-        self.optional = declared.get("optionalOldSelf", False)
-        self.faults: dict[str, str] = {}
-        """By the field that holds the expression."""
-        variables = {
-            "self": own_type,
-            "oldSelf": cel.optional_of(own_type) if self.optional else own_type,
-        }
-        self.test = self._compiled("rule", variables, cel.BOOL)
-        self.message = self.test and self._compiled("messageExpression", variables, cel.STRING)
-        self.is_transition = self.test is not None and self.test.mentions("oldSelf")
-        self.label: str = declared.get("message", "").strip() or declared["rule"].strip()
-
-    def _compiled(
-        self, name: str, variables: dict[str, cel.Type], result: cel.Type
-    ) -> cel.Program | None:
-        if not self.declared.get(name, "").strip():
-            return None
-        try:
-            program = cel.compile(self.declared[name], variables)
-        except cel.CompileError as error:
-            subject = "" if name == "rule" else f"{name} "
-            self.faults[name] = f"{subject}compilation failed: {error}"
-            return None
-        if program.type != result:
-            subject = "cel expression" if name == "rule" else name
-            self.faults[name] = f"{subject} must evaluate to a {result}"
-            return None
-        return program
-
-
-def type_of_self(schema: Schema) -> cel.Type | None:
-    return cel.schema_type(schema.keywords, resource_root=schema.is_resource)
-
-
-def compiled_rules(schema: Schema) -> list[ValidationRule]:
-    """A definition's rules are compiled as it is validated, and are still at hand to serve it."""
-    if schema.rules is None:
-        schema.rules = (_of_resource if schema.is_resource else _of_value)(schema.keywords)
-    return schema.rules
-
-
-def _compile_all(schema: Schema) -> list[ValidationRule]:
-    own_type = type_of_self(schema)
-    return [ValidationRule(each, own_type) for each in schema.keywords[RULES]] if own_type else []
-
-
-@once_per_value
-def _of_resource(keywords: Object) -> list[ValidationRule]:
-    return _compile_all(Schema(keywords, root=True))
-
-
-@once_per_value
-def _of_value(keywords: Object) -> list[ValidationRule]:
-    return _compile_all(Schema(keywords))
 
 
 class _OutOfBudget(Exception):
@@ -88,7 +30,7 @@ def rule_problems(root: Place) -> tuple[list[FieldError], list[FieldError]]:
         list[FieldError](),
     )
     for place, unchanged in _places(root, False):
-        for rule in compiled_rules(place.schema):
+        for rule in place.schema.rules:
             try:
                 broken = _apply(rule, place, budget)
             except _OutOfBudget as error:

@@ -8,7 +8,7 @@ from kubeling.machinery.objects import Object, canonical
 from kubeling.machinery.schema.catalog import ANY, SchemaField, SchemaType, type_named
 
 if TYPE_CHECKING:
-    from kubeling.registry.crd.rules import ValidationRule
+    from kubeling.registry.crd.compilation import ValidationRule
 
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
 RULES = "x-kubernetes-validations"
@@ -28,8 +28,6 @@ class Schema:
         self.int_or_string = "x-kubernetes-int-or-string" in keywords
         self.list_type: str = keywords.get("x-kubernetes-list-type", "atomic")
         self.list_keys: list[str] = keywords.get("x-kubernetes-list-map-keys", [])
-        self.rules: list[ValidationRule] | None = None
-        """Kept by `compiled_rules`."""
 
     @cached_property
     def properties(self) -> "dict[str, Schema]":
@@ -50,6 +48,13 @@ class Schema:
         listed = {name: self.keywords.get(name) for name in ("anyOf", "oneOf", "allOf")}
         listed["not"] = [self.keywords["not"]] if "not" in self.keywords else None
         return {name: list(map(Schema, each)) for name, each in listed.items() if each}
+
+    @cached_property
+    def rules(self) -> "list[ValidationRule]":
+        """The CEL rules of a node that declares some. CEL is slow to import, so that waits."""
+        from kubeling.registry.crd.compilation import rules_of_resource, rules_of_value
+
+        return (rules_of_resource if self.is_resource else rules_of_value)(self.keywords)
 
     def field(self, name: str) -> "Schema | None":
         return self.properties.get(name) or self.additional

@@ -6,7 +6,7 @@ from kubeling.machinery.objects import Object, revision_of, text_at
 from kubeling.machinery.schema.decoding import DecodeError
 from kubeling.registry.crd.coercion import prune, with_defaults
 from kubeling.registry.crd.conversion import convert_by_webhook
-from kubeling.registry.crd.definition.kind import storage_version
+from kubeling.registry.crd.definition.accessors import storage_version
 from kubeling.registry.crd.schema import Schema
 from kubeling.registry.rest.registry import Registry
 

@@ -3,37 +3,17 @@
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.objects import (
     Object,
-    dig,
     filled,
     finalizers_of,
     with_metadata,
-    with_status,
-)
+    with_status)
 from kubeling.machinery.resources import CRDS
+from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, storage_version
 from kubeling.registry.rest.columns import NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, status_view
 from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Field
 from kubeling.transport.client import Unreachable
-
-CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
-
-
-def storage_version(definition: Object) -> str | None:
-    versions = definition["spec"]["versions"] or ()
-    return next((version["name"] for version in versions if version["storage"]), None)
-
-
-def has_broken_bundle(definition: Object) -> bool:
-    """Charts often hold a placeholder there, until something injects the real certificates."""
-    from kubeling.registry.rest.outbound import trusting
-
-    try:
-        if bundle := dig(definition, "spec", "conversion", "webhook", "clientConfig", "caBundle"):
-            trusting(bundle)
-    except Unreachable:
-        return True
-    return False
 
 
 def _default_spec(spec: Object) -> Object:

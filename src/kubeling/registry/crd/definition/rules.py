@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kubeling import cel
 from kubeling.machinery import field_errors
 from kubeling.machinery.objects import Object
 from kubeling.registry.crd.json_path import resolve_field_path
-from kubeling.registry.crd.rules import compiled_rules, type_of_self
 from kubeling.registry.crd.schema import RULES, Schema
 from kubeling.registry.validation.checks import Field
 
@@ -107,7 +107,9 @@ def _sites(site: _Site) -> Iterator[_Site]:
 
 def _check_site(site: _Site) -> _Costs:
     declared, costs = site.node[RULES], _Costs()
-    if not site.typed or (own_type := type_of_self(site.schema)) is None:
+    keywords, is_resource = site.schema.keywords, site.schema.is_resource
+    own_type = cel.schema_type(keywords, resource_root=is_resource) if site.typed else None
+    if own_type is None:
         detail = (
             f"Internal error: internal error: failed to construct type information for {RULES} "
             "rules: unable to convert structural schema to CEL declarations"
@@ -117,7 +119,7 @@ def _check_site(site: _Site) -> _Costs:
     occurrences = site.occurrences
     if occurrences is None:
         occurrences = _LARGEST_REQUEST // (own_type.min_bytes + 1)
-    for field, rule in zip(declared, compiled_rules(site.schema), strict=True):
+    for field, rule in zip(declared, site.schema.rules, strict=True):
         for name, why in rule.faults.items():
             field[name].holding(_as_go_prints(field.value)).invalid(why)
         if rule.test:

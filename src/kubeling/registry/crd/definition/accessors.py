@@ -1,0 +1,24 @@
+"""What the code that serves a definition, and the code that validates it, both ask of one."""
+
+from kubeling.machinery.objects import Object, dig
+from kubeling.registry.rest.outbound import trusting
+from kubeling.transport.client import Unreachable
+
+CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
+
+
+def storage_version(definition: Object) -> str | None:
+    versions = definition["spec"]["versions"] or ()
+    return next((version["name"] for version in versions if version["storage"]), None)
+
+
+def has_broken_bundle(definition: Object) -> bool:
+    """Charts often hold a placeholder there, until something injects the real certificates."""
+    try:
+        if bundle := dig(definition, "spec", "conversion", "webhook", "clientConfig", "caBundle"):
+            trusting(bundle)
+    except Unreachable:
+        return True
+    return False
+
+
