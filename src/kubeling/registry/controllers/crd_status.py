@@ -12,8 +12,8 @@ from kubeling.machinery.objects import (
     with_metadata,
     with_status,
 )
-from kubeling.registry.crd.definition.approval import approval_condition
 from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, has_broken_bundle
+from kubeling.registry.crd.definition.approval import approval_condition
 
 _Verdict = tuple[bool, str, str]
 """Whether a condition holds, with its reason and its message."""

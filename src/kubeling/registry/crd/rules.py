@@ -6,12 +6,10 @@ from typing import Any
 from kubeling import cel
 from kubeling.machinery import field_errors
 from kubeling.machinery.field_errors import FieldError
-from kubeling.machinery.objects import Object
-from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.crd.compilation import ValidationRule
 from kubeling.registry.crd.json_path import resolve_field_path
 from kubeling.registry.crd.place import NO_COUNTERPART, Place
-from kubeling.registry.crd.schema import RULES, Schema
+from kubeling.registry.crd.schema import RULES
 
 _REQUEST_BUDGET = 10_000_000
 _LONGEST_MESSAGE = 5 * 1024

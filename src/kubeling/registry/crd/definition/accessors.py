@@ -20,5 +20,3 @@ def has_broken_bundle(definition: Object) -> bool:
     except Unreachable:
         return True
     return False
-
-

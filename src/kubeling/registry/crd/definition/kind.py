@@ -1,19 +1,13 @@
 """CustomResourceDefinition. Its checks are imported on first use, since many clusters have none."""
 
 from kubeling.machinery.conditions import conditions_of, set_condition
-from kubeling.machinery.objects import (
-    Object,
-    filled,
-    finalizers_of,
-    with_metadata,
-    with_status)
+from kubeling.machinery.objects import Object, filled, finalizers_of, with_metadata, with_status
 from kubeling.machinery.resources import CRDS
 from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, storage_version
 from kubeling.registry.rest.columns import NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, status_view
 from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Field
-from kubeling.transport.client import Unreachable
 
 
 def _default_spec(spec: Object) -> Object:

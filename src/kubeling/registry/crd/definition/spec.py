@@ -6,9 +6,9 @@ from kubeling.machinery import names
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import canonical, dig, same
 from kubeling.registry.crd.conversion import REVIEW_VERSIONS
+from kubeling.registry.crd.definition.accessors import has_broken_bundle
 from kubeling.registry.crd.definition.approval import check_approval
 from kubeling.registry.crd.definition.keywords import check_schema
-from kubeling.registry.crd.definition.accessors import has_broken_bundle
 from kubeling.registry.crd.json_path import resolve_field_path
 from kubeling.registry.crd.schema import Schema
 from kubeling.registry.crd.validation import kind_name
