@@ -44,16 +44,16 @@ def parse_route(http: HttpRequest, user: User) -> tuple[AuthorizationAttributes,
         if len(parts) > 2 and parts[2] not in _NAMESPACE_SUBRESOURCES:
             parts = parts[2:]
     resource, name, subresource = [*parts, "", ""][:3]
-    fields = labels = ""
+    fields = ""
     if not name and verb in ("get", "delete", "watch"):
-        fields, labels = http.parameter("fieldSelector"), http.parameter("labelSelector")
+        fields = http.parameter("fieldSelector")
         if verb == "delete":
             verb = "deletecollection"
         else:
             verb = "watch" if verb == "watch" or is_set(http, "watch") else "list"
             name = _selected_name(fields)
     target = (group, version, resource, subresource, namespace, name)
-    return AuthorizationAttributes(user, verb, path, *target, fields, labels), parts[3:]
+    return AuthorizationAttributes(user, verb, path, *target, fields), parts[3:]
 
 
 def _selected_name(fields: str) -> str:

@@ -23,7 +23,6 @@ class AuthorizationAttributes(Struct, frozen=True):
     namespace: str = ""
     name: str = ""
     field_selector: str = ""
-    label_selector: str = ""
 
     @property
     def permission(self) -> Permission:

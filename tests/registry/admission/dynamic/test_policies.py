@@ -122,6 +122,12 @@ def test_expressions_can_ask_the_authorizer(configure, verdict):
     assert verdict() == "account"
 
 
+def test_a_question_to_the_authorizer_may_have_selectors(configure, verdict):
+    pods = "authorizer.group('').resource('pods').labelSelector('a=b').fieldSelector('c=d')"
+    configure.policy({"expression": f"!{pods}.check('list').allowed()", "message": "may list"})
+    assert verdict() == "may list"
+
+
 def test_a_costly_expression_is_cut_short(configure, verdict):
     expression = "object.data.all(k, !object.data[k].contains(object.data[k] + '!'))"
     configure.policy({"expression": expression})

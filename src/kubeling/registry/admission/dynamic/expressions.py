@@ -6,7 +6,7 @@ from typing import Any
 
 from kubeling import cel
 from kubeling.cel.admission import environment_of
-from kubeling.machinery.objects import Object
+from kubeling.machinery.objects import Object, updated
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.users import User
 from kubeling.registry.auth.attributes import AuthorizationAttributes
@@ -93,6 +93,7 @@ class Evaluation:
             raise cel.EvaluationError(why) from None
 
 
-def _allowed(registry: Registry, user: User, attributes: Mapping[str, str]) -> tuple[bool, str]:
-    decision = decide(registry, AuthorizationAttributes(user, **attributes))
-    return decision.allowed, decision.reason
+def _allowed(registry: Registry, user: User, asked: Mapping[str, str]) -> tuple[bool, str]:
+    # An expression may narrow its question by labels, but neither authorizer looks at those.
+    fields = updated(dict(asked), label_selector=None)
+    return decide(registry, AuthorizationAttributes(user, **fields))
