@@ -19,6 +19,7 @@ from kubeling.registry.admission.chain import default_plugins
 from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.kinds.built_in import BUILT_IN
+from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.runtime.simulated import Simulation
@@ -69,7 +70,7 @@ class World:
             self.random,
             _keys(),
             kinds=Catalog(BUILT_IN),
-            admission=default_plugins,
+            admission=lambda registry: AdmissionChain(default_plugins(registry)),
             addresses=ServerAddresses(Configuration().ranges.services),
             nodes=_NoNodeAccess(),
             extension_resources={},

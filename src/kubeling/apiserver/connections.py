@@ -5,15 +5,16 @@ from kubeling.client.node_agent import NodeAgent
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.resources import NODES
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 from kubeling.rules.pods import all_containers
 
 
 async def admit_connection(call: Call, request: Request, kind: str, options: Object) -> Object:
     """Webhooks and policies see the options as the object. Returns them as they were left."""
     attempt = AdmissionAttributes("CONNECT", request, {"apiVersion": "v1", "kind": kind, **options})
-    await call.registry.mutate(attempt)
-    await call.registry.admit(attempt)
+    await call.registry.admission.mutate(attempt)
+    await call.registry.admission.validate(attempt)
     return attempt.obj or options
 
 

@@ -25,7 +25,7 @@ from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.controllers.catalog import attach_controllers
 from kubeling.registry.controllers.kubernetes_service import own_address
 from kubeling.registry.kinds.built_in import BUILT_IN
-from kubeling.registry.rest.admission import ChainEntry
+from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.runtime.simulated import SimulatedRuntime
@@ -55,8 +55,9 @@ class Assembly:
         addresses: ServerAddresses,
         disabled_plugins: Collection[str] = (),
     ) -> None:
-        def admission(registry: Registry) -> list[ChainEntry]:
-            return [each for each in default_plugins(registry) if each.name not in disabled_plugins]
+        def admission(registry: Registry) -> AdmissionChain:
+            plugins = default_plugins(registry)
+            return AdmissionChain([each for each in plugins if each.name not in disabled_plugins])
 
         self.cluster_state = cluster_state
         store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random

@@ -7,8 +7,8 @@ from kubeling.machinery.errors import ApiError, BadRequest, NotFound
 from kubeling.machinery.objects import Object, with_metadata
 from kubeling.registry.rest import applying, writing
 from kubeling.registry.rest.bodies import read_body
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 _STAGES = (
     ("Namespace", "CustomResourceDefinition"),

@@ -11,9 +11,9 @@ from kubeling.machinery.patch import PatchType
 from kubeling.machinery.resources import Resource
 from kubeling.registry.aggregator.delegation import delegate_of, extension_resources, read_delegated
 from kubeling.registry.rest import deleting, patching, reading, writing
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.list_options import ListOptions
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 from kubeling.store import Fence
 
 

@@ -22,8 +22,8 @@ from kubeling.machinery import errors
 from kubeling.machinery.encoding.json_text import MAX_VALUES, count_values
 from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import same
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 T = TypeVar("T")
 _Write = Callable[[Request, Any], Awaitable[T]]

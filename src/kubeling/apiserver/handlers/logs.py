@@ -9,7 +9,7 @@ from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import parse_timestamp
 from kubeling.registry.rest import reading
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.pods import node_of
 from kubeling.transport.messages import HttpResponse

@@ -9,8 +9,8 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import filled
 from kubeling.machinery.patch import PatchType
 from kubeling.machinery.schema.catalog import type_named
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.list_options import ListOptions
-from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Field
 
 _LONGEST_MANAGER = 128

@@ -9,13 +9,16 @@ from kubeling.machinery.objects import Object, filled
 from kubeling.registry.rest.columns import Column
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.reading import Page
+from kubeling.registry.rest.special_kinds import AnsweringKind
 
 
 class Presenter:
     def __init__(self, call: Call, kind: Kind) -> None:
         # What is never stored, such as a review, has no metadata to make a table of.
         self.form = negotiate(
-            call.http.header("accept"), transforms=not kind.answer, protobuf=kind.built_in
+            call.http.header("accept"),
+            transforms=not isinstance(kind, AnsweringKind),
+            protobuf=kind.built_in,
         )
         self._kind = kind
         self._cut = call.cut

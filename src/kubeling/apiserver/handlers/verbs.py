@@ -29,8 +29,7 @@ from kubeling.machinery.patch import PatchType
 from kubeling.machinery.sharing import note_input
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest import applying, deleting, patching, reading, writing
-from kubeling.registry.rest.kind import Kind, StreamSubresource
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request, StreamSubresource
 from kubeling.transport.messages import HttpResponse
 
 T = TypeVar("T")

@@ -15,8 +15,8 @@ from kubeling.apiserver.handlers.presenting import Presenter
 from kubeling.machinery.errors import ApiError, BadRequest, NotAcceptable
 from kubeling.machinery.objects import Object
 from kubeling.machinery.sharing import once_per_value
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.list_options import Filter, ListOptions
-from kubeling.registry.rest.request import Request
 from kubeling.registry.rest.watching import Watch, WatchEvent
 from kubeling.transport.messages import HttpResponse
 

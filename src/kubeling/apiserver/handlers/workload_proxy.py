@@ -12,8 +12,8 @@ from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of
 from kubeling.apiserver.proxying import onward_headers, onward_path, pass_on
 from kubeling.registry.rest import reading
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.locating import Destination, is_kubelet, origin_of
-from kubeling.registry.rest.request import Request
 from kubeling.transport.client import Target
 from kubeling.transport.messages import HttpResponse
 from kubeling.transport.tls import unverified_context

@@ -7,7 +7,7 @@ from kubeling.client.node_agent import NodeAgent, Pipes, parse_ports
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, name_of
 from kubeling.registry.rest import reading
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Request
 from kubeling.rules.pods import all_containers, node_of
 from kubeling.transport.messages import HttpResponse
 

@@ -3,7 +3,7 @@
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, dig
 from kubeling.machinery.resources import PODS, Resource
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 
 
 def creates(attempt: AdmissionAttributes, resource: Resource) -> bool:

@@ -7,8 +7,8 @@ from kubeling.pki.signing_requests import CLIENT_SIGNER, read_request
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 
 
 class CertificateApproval(AdmissionPlugin):

@@ -6,7 +6,7 @@ from kubeling.machinery.objects import annotations_of
 from kubeling.machinery.resources import INGRESS_CLASSES, STORAGE_CLASSES, Resource
 from kubeling.registry.admission.attributes import object_of, set_spec, spec_of
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.default_classes import DEFAULT_STORAGE_MARKS, default_class
 from kubeling.rules.volumes import CLASS_ANNOTATION
 

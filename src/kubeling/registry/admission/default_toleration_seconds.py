@@ -5,7 +5,7 @@ from kubeling.machinery.resources import PODS
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.admission.attributes import set_spec, spec_of, writes
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 
 _DEFAULTS: list[Object] = [
     {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}

@@ -22,7 +22,8 @@ from kubeling.registry.admission.attributes import (
     writes,
 )
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 from kubeling.rules.pods import Amounts, amounts, container_totals
 
 _ANNOTATION = "kubernetes.io/limit-ranger"

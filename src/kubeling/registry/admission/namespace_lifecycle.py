@@ -4,7 +4,7 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import is_terminating
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 
 _PERMANENT = ("default", "kube-system", "kube-public")
 

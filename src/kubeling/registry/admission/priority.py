@@ -7,7 +7,7 @@ from kubeling.machinery.resources import PODS, PRIORITY_CLASSES
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.admission.attributes import object_of, refusal, set_spec, spec_of, writes
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 
 _NO_CLASS: Object = {"metadata": {"name": None}, "value": 0}
 _COMPUTED = (

@@ -14,7 +14,9 @@ from kubeling.machinery.objects import EMPTY, Object, dig, name_of, with_status
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, PODS, RESOURCE_QUOTAS, SERVICES
 from kubeling.registry.admission.attributes import object_of, refusal, resizes, writes
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
+from kubeling.registry.rest.special_kinds import AnsweringKind
 from kubeling.registry.rest.writing import amend
 from kubeling.rules.pods import Amounts, add_amounts, all_containers, amounts
 from kubeling.rules.quota.scopes import charge, covers
@@ -50,7 +52,7 @@ class ResourceQuota(AdmissionPlugin):
 
 def _may_use_more(attempt: AdmissionAttributes) -> bool:
     request, obj, old = attempt.request, attempt.obj, attempt.old
-    if obj is None or request.kind.answer:
+    if obj is None or isinstance(request.kind, AnsweringKind):
         return False
     if old is None:
         return not request.subresource

@@ -13,7 +13,8 @@ from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.auth.default_roles import default_rules
 from kubeling.registry.auth.rbac import grants_of, role_of
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 from kubeling.rules.rbac import RBAC_GROUP, Permission, count_permissions, lacking
 
 _MOST_PERMISSIONS = 50_000

@@ -6,7 +6,7 @@ from kubeling.machinery.objects import EMPTY, Object, dig, updated
 from kubeling.machinery.resources import PODS, RUNTIME_CLASSES
 from kubeling.registry.admission.attributes import creates, refusal, set_spec, spec_of
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.pods import amounts
 
 _OTHER_OVERHEAD = "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"

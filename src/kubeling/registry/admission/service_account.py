@@ -14,7 +14,7 @@ from kubeling.machinery.resources import PODS, SERVICE_ACCOUNTS
 from kubeling.machinery.sharing import once_per_value
 from kubeling.registry.kinds.identity.token_request import PROJECTED_SECONDS
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.pod_references import MIRROR_ANNOTATION, projections, secret_names
 
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")

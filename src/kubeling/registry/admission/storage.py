@@ -4,7 +4,7 @@ from kubeling.machinery.objects import dig, finalizers_of, with_metadata
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, STORAGE_CLASSES
 from kubeling.registry.admission.attributes import object_of, refusal, writes
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.volumes import PROTECTION_FINALIZERS, requested_storage, storage_class_of
 
 

@@ -3,7 +3,7 @@
 from kubeling.machinery.resources import NODES
 from kubeling.registry.admission.attributes import creates, set_spec, spec_of
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 
 _NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 

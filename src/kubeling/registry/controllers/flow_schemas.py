@@ -8,8 +8,8 @@ from kubeling.machinery.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.rest.applying import apply
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 _MANAGER = "api-priority-and-fairness-config-consumer-v1"
 

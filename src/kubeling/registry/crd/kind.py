@@ -25,16 +25,16 @@ from kubeling.registry.crd.schema import Schema
 from kubeling.registry.crd.validation import check_object, check_status
 from kubeling.registry.crd.versions import AT_ONCE, Versions
 from kubeling.registry.rest.catalog import version_rank
-from kubeling.registry.rest.kind import Kind, View
+from kubeling.registry.rest.kind import Kind, KindLookup, Request, View
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
 _STANDARD_FINALIZERS = ("orphan", "foregroundDeletion")
 
 
-class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
+class CustomKind(ClaimingKind, frozen=True, eq=False, kw_only=True):
     names: Object
     versions: Versions
     structure: Schema
@@ -81,12 +81,12 @@ class CustomKind(Kind, frozen=True, eq=False, kw_only=True):
     async def to_storage(self, obj: Object) -> Object:
         return (await self.versions.convert([obj], self.versions.stored))[0]
 
-    def schema_in(self, registry: Registry, api_version: str) -> SchemaType | None:
+    def schema_in(self, versions: KindLookup, api_version: str) -> SchemaType | None:
         """A version counts as long as it is defined, even if it is not served."""
         structure = self.versions.schemas.get(api_version)
         return structure.as_type if structure else None
 
-    async def convert(self, registry: Registry, obj: Object, api_version: str) -> Object:
+    async def convert(self, versions: KindLookup, obj: Object, api_version: str) -> Object:
         return (await self.versions.unpruned([filled(obj, metadata={})], api_version))[0]
 
     def replicas_paths(self) -> Mapping[str, Sequence[str]]:

@@ -15,8 +15,8 @@ from kubeling.machinery.quantity import Quantity
 from kubeling.machinery.resources import NODE_METRICS, NODES, POD_METRICS, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.registry.rest.columns import NAME, Column, value_at
-from kubeling.registry.rest.kind import Derivation, Kind
 from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.special_kinds import DerivedKind
 from kubeling.rules.pods import add_amounts, amounts, node_of
 from kubeling.rules.usage import Statistics, Usage
 
@@ -101,6 +101,6 @@ _COLUMNS = [
     Column("Window", value_at("window"), format="duration"),
 ]
 
-_kind = partial(Kind, verbs=("get", "list"), columns=_COLUMNS)
-OF_NODE = _kind(NODE_METRICS, derived=Derivation(NODES, _of_nodes))
-OF_POD = _kind(POD_METRICS, derived=Derivation(PODS, _of_pods))
+_kind = partial(DerivedKind, verbs=("get", "list"), columns=_COLUMNS)
+OF_NODE = _kind(NODE_METRICS, source=NODES, derive=_of_nodes)
+OF_POD = _kind(POD_METRICS, source=PODS, derive=_of_pods)

@@ -6,8 +6,7 @@ from kubeling.machinery.resources import RUNTIME_CLASSES
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, check_tolerations
 from kubeling.registry.kinds.pod.resources import check_overhead
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_labels
 

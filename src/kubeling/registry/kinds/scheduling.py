@@ -6,8 +6,7 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import PRIORITY_CLASSES
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request
 from kubeling.registry.validation.checks import Field
 
 _HIGHEST_FOR_USERS = 1_000_000_000

@@ -1,22 +1,23 @@
 """What an admission plugin is."""
 
-from collections.abc import Callable, Collection, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from kubeling.machinery.resources import Resource
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
+from kubeling.registry.rest.registry import Registry
 
-if TYPE_CHECKING:
-    from kubeling.registry.rest.registry import Registry
+_MOST_REMEMBERED = 2000  # custom resources come and go
 
 
 class AdmissionPlugin:
     """All plugins mutate, in order; later, when the object is valid, all validate."""
 
-    def __init__(self, registry: "Registry") -> None:
+    def __init__(self, registry: Registry) -> None:
         self.registry = registry
 
-    def handles(self, attempt: AdmissionAttributes) -> bool:
+    def handles(self, attributes: AdmissionAttributes) -> bool:
         """Asked only once for each resource, subresource and operation."""
         return True
 
@@ -24,10 +25,10 @@ class AdmissionPlugin:
         """Asked each time, about what it handles."""
         return True
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        """May put a changed copy in `attempt.obj`, or raise `ApiError`."""
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        """May put a changed copy in `attributes.obj`, or raise `ApiError`."""
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
+    async def validate(self, attributes: AdmissionAttributes) -> None:
         """May raise `ApiError`."""
 
 
@@ -40,16 +41,44 @@ class ChainEntry(NamedTuple):
     load: Callable[[], AdmissionPlugin]
 
 
-class AdmissionChain(NamedTuple):
+class _Phases(NamedTuple):
     mutating: list[AdmissionPlugin]
     validating: list[AdmissionPlugin]
 
 
-def chain_for(attempt: AdmissionAttributes, links: Iterable[ChainEntry]) -> AdmissionChain:
-    resource = attempt.request.resource
-    loaded = (link.load() for link in links if resource in (link.resources or [resource]))
-    plugins = [plugin for plugin in loaded if plugin.handles(attempt)]
-    return AdmissionChain(
-        [each for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
-        [each for each in plugins if type(each).validate is not AdmissionPlugin.validate],
-    )
+class AdmissionChain:
+    """Calls the plugins in order, and remembers which of them each sort of request concerns."""
+
+    def __init__(self, entries: Sequence[ChainEntry]) -> None:
+        self._entries = entries
+        self._phases: dict[tuple[Resource, str, str], _Phases] = {}
+
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        for plugin in self._phases_for(attributes).mutating:
+            if plugin.applies(attributes.request):
+                await plugin.mutate(attributes)
+
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        for plugin in self._phases_for(attributes).validating:
+            if plugin.applies(attributes.request):
+                await plugin.validate(attributes)
+
+    def _phases_for(self, attributes: AdmissionAttributes) -> _Phases:
+        request = attributes.request
+        if request.is_trial:
+            return _Phases([], [])
+        key = request.kind.resource, request.subresource, attributes.operation
+        if (phases := self._phases.get(key)) is None:
+            if len(self._phases) >= _MOST_REMEMBERED:
+                self._phases.clear()
+            phases = self._phases[key] = self._select(attributes)
+        return phases
+
+    def _select(self, attributes: AdmissionAttributes) -> _Phases:
+        resource = attributes.request.resource
+        loaded = (e.load() for e in self._entries if not e.resources or resource in e.resources)
+        plugins = [plugin for plugin in loaded if plugin.handles(attributes)]
+        return _Phases(
+            [each for each in plugins if type(each).mutate is not AdmissionPlugin.mutate],
+            [each for each in plugins if type(each).validate is not AdmissionPlugin.validate],
+        )

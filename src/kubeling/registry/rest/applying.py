@@ -41,9 +41,9 @@ from kubeling.machinery.schema.decoding import DecodeError
 from kubeling.machinery.schema.scalars import with_whole_numbers
 from kubeling.registry.rest import managed_fields, scale_managed_fields, writing
 from kubeling.registry.rest.bodies import altered_parts, completed, report_strays
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.managed_fields import Entries
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 from kubeling.store import WriteConflict
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -7,8 +7,7 @@ from kubeling.machinery import errors, field_errors
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object, canonical, dig, owners_of, same, with_metadata
 from kubeling.machinery.schema.decoding import DecodeError, zero_of
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 
 _MOST_COMPLAINTS = 100
 

@@ -20,11 +20,12 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.schema.catalog import type_named
 from kubeling.machinery.schema.decoding import DecodeError, decode
 from kubeling.machinery.times import parse_timestamp, timestamp
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.list_options import ListOptions
 from kubeling.registry.rest.reading import Page, list_objects
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.special_kinds import claiming
 from kubeling.registry.validation.checks import Field
 from kubeling.store import WriteConflict
 
@@ -96,13 +97,13 @@ async def _delete(
         _check_is_meant(request, options.get("preconditions", EMPTY), old)
         if admitted_as:
             attempt = AdmissionAttributes("DELETE", admitted_as, None, old, options)
-            await registry.mutate(attempt)
-            await registry.admit(attempt)
+            await registry.admission.mutate(attempt)
+            await registry.admission.validate(attempt)
         marked = _marked(kind, old, options, registry.clock.now())
         try:
             if may_go(kind, marked):
                 last = marked if kind.deletion.grace else old
-                async with kind.claims(registry, request, None, old):
+                async with claiming(registry, request, None, old):
                     return await registry.save(request, last, revision_of(old), deletes=True), True
             if same(marked, old):
                 return old, False

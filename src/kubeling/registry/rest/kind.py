@@ -1,14 +1,16 @@
 """How a kind is declared. The write path does the rest."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kubeling.machinery import names
+from kubeling.machinery.encoding.json_text import Duplicate
 from kubeling.machinery.objects import (
+    Key,
     Object,
     dig,
     name_of,
@@ -21,25 +23,52 @@ from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import SchemaType, type_of
 from kubeling.machinery.schema.decoding import decode
 from kubeling.machinery.schema.defaulting import Default, Defaulter
+from kubeling.machinery.users import LOOPBACK, User
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Check, Field, no_check
-
-if TYPE_CHECKING:
-    from kubeling.registry.rest.registry import Registry
+from kubeling.store import Fence
 
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
 PROXY_VERBS = ("create", "delete", "get", "patch", "update")
+
+
+class Request(Struct):
+    kind: "Kind"
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    user: User = LOOPBACK
+    manager: str = ""
+    dry_run: bool = False
+    field_validation: str = "Warn"
+    duplicates: list[Duplicate] = []
+    """Keys that the body gave twice, which only its parser can know."""
+    warnings: list[str] = []
+    fence: Fence | None = None
+    is_trial: bool = False
+    """A dry run with only a part of the body, which admission must not take for a request."""
+    empty_lists: Object = {}
+    """Those of the body that are stored as null, as a merge patch. They still get an owner."""
+    raises_generation: bool = False
+    """Whether the body counts as a change, even if what is stored of it is the same as before."""
+
+    def naming(self, name: str) -> "Request":
+        """The same call about another object. It shares its warnings with this one."""
+        return replace(self, name=name)
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    @property
+    def resource(self) -> Resource:
+        return self.kind.resource
+
 
 Getter = Callable[[Object], str]
 Prepare = Callable[[Object, Object | None, Request], Object]
 """Takes the new and the stored object, and sets what the server decides. Warnings that it
 adds to the request are given only if the object proves valid."""
-Claims = Callable[
-    ["Registry", Request, Object | None, Object | None], AbstractAsyncContextManager[Any]
-]
-"""Surrounds the validation and storing of (new, old), and yields the new object with what it
-claimed, such as an address. On the way out it releases what the outcome left unused."""
 Advise = Callable[[Field], list[str]]
 """Gives the warnings for an object that has proved valid."""
 
@@ -52,11 +81,15 @@ def _as_it_is(obj: Object, *_: object) -> Object:
     return obj
 
 
-@asynccontextmanager
-async def _no_claims(
-    _registry: "Registry", _request: Request, new: Object | None, _old: Object | None
-) -> AsyncIterator[Object | None]:
-    yield new
+class Subresource(Protocol):
+    """A path below an object, such as `pods/web/status`: a View, an Action or a stream."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def verbs(self) -> tuple[str, ...]: ...
+    @property
+    def body(self) -> "Kind | None": ...
 
 
 class View(Struct, frozen=True):
@@ -78,23 +111,13 @@ class View(Struct, frozen=True):
     advise: Advise = _no_advice
 
 
-class Action(Struct, frozen=True):
-    """A subresource that is posted to. `run` gets a body that is admitted and valid."""
-
-    name: str
-    body: "Kind"
-    run: Callable[["Registry", Request, Object], Awaitable[Object]]
-    verbs: tuple[str, ...] = ("create",)
-    body_is_named: bool = True
-    """Whether the body must have the name of the object."""
-
-
 class StreamSubresource(Struct, frozen=True):
     """A subresource that streams. The API server serves it; it stands here for discovery."""
 
     name: str
     kind: str
     verbs: tuple[str, ...] = ("get",)
+    body: None = None
 
 
 class Deletion(Struct, frozen=True):
@@ -110,14 +133,6 @@ class Deletion(Struct, frozen=True):
     default_propagation: str = "Background"
 
 
-class Derivation(Struct, frozen=True):
-    """For a kind that is worked out on each read from the objects of another, with their names."""
-
-    source: Resource
-    derive: Callable[["Registry", list[Object]], Awaitable[list[Object]]]
-    """It may leave some out."""
-
-
 class Kind(Struct, frozen=True, eq=False, dict=True):
     resource: Resource
     short_names: tuple[str, ...] = ()
@@ -128,10 +143,9 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     """By the name of the type that each applies to."""
     prepare: Prepare = _as_it_is
     validate: Check = no_check
-    claims: Claims = _no_claims
     generation: tuple[str, ...] = ()
     """Paths, such as `spec`, at which a change raises `metadata.generation`."""
-    subresources: Sequence[View | Action | StreamSubresource] = ()
+    subresources: Sequence[Subresource] = ()
     selectable: Mapping[str, Getter] = {}
     columns: Sequence[Column] = (NAME, AGE)
     deletion: Deletion = Deletion()
@@ -143,9 +157,6 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     """As a View's, for writes to the object itself. By default, a status that is a subresource."""
     older_versions: tuple[str, ...] = ()
     """API versions of the same shape, which a body may claim to be in."""
-    answer: Callable[["Registry", Request, Object], Awaitable[Object]] | None = None
-    """For a kind that is never stored, such as a review: the reply to a valid body."""
-    derived: Derivation | None = None
 
     warning: str = ""
     """For every request to a deprecated kind."""
@@ -210,17 +221,15 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         """
         return obj
 
-    def schema_in(self, registry: "Registry", api_version: str) -> SchemaType | None:
+    def schema_in(self, versions: "KindLookup", api_version: str) -> SchemaType | None:
         """That of another version of the kind, or None if there is no such version."""
-        other = registry.kinds.get(api_version, self.resource.plural)
+        other = versions.get(api_version, self.resource.plural)
         return other.schema if other and other.resource.group == self.resource.group else None
 
-    async def convert(self, registry: "Registry", obj: Object, api_version: str) -> Object:
+    async def convert(self, versions: "KindLookup", obj: Object, api_version: str) -> Object:
         """From one version of the kind to another. The object may lack any of its fields."""
-        source, target = (
-            registry.kinds.find(each, self.resource.plural)
-            for each in (obj["apiVersion"], api_version)
-        )
+        source = versions.find(obj["apiVersion"], self.resource.plural)
+        target = versions.find(api_version, self.resource.plural)
         stored = await source.to_storage(source.decode(obj, None)[0])
         return (await target.from_storage([stored]))[0]
 
@@ -229,7 +238,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         return {self.resource.api_version: ("spec", "replicas")}
 
     @cached_property
-    def subresource(self) -> Mapping[str, View | Action | StreamSubresource]:
+    def subresource(self) -> Mapping[str, Subresource]:
         return {subresource.name: subresource for subresource in self.subresources}
 
     @cached_property
@@ -240,6 +249,14 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def _defaulter(self) -> Defaulter:
         return Defaulter(self.defaults)
+
+
+class KindLookup(Protocol):
+    """The part of the catalog with which a kind finds its other versions."""
+
+    def get(self, api_version: str, plural: str) -> Kind | None: ...
+
+    def find(self, api_version: str, plural: str) -> Kind: ...
 
 
 def text_fields(*paths: str) -> dict[str, Getter]:

@@ -27,9 +27,8 @@ from kubeling.machinery.patch.merge import merge_patch
 from kubeling.machinery.schema.catalog import ANY, SchemaType
 from kubeling.machinery.schema.decoding import DecodeError, zero_of
 from kubeling.machinery.sharing import interned
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 Entries = list[Object]
 
@@ -139,7 +138,7 @@ def up_to_date(registry: Registry, kind: Kind, entries: Entries) -> Entries:
 
 def schema_in(registry: Registry, kind: Kind, api_version: str) -> SchemaType | None:
     is_own = api_version == kind.resource.api_version
-    return kind.schema if is_own else kind.schema_in(registry, api_version)
+    return kind.schema if is_own else kind.schema_in(registry.kinds, api_version)
 
 
 async def in_version(registry: Registry, kind: Kind, obj: Object, api_version: str) -> Object:
@@ -147,7 +146,7 @@ async def in_version(registry: Registry, kind: Kind, obj: Object, api_version: s
     if obj["apiVersion"] == api_version:
         return obj
     try:
-        converted = await kind.convert(registry, obj, api_version)
+        converted = await kind.convert(registry.kinds, obj, api_version)
     except DecodeError as error:
         raise Misfit(str(error)) from None
     check_fit(schema_in(registry, kind, api_version) or ANY, converted)

@@ -13,9 +13,8 @@ from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.scalars import with_whole_numbers
 from kubeling.registry.rest.applying import apply
 from kubeling.registry.rest.bodies import UndecodableBody, read_body
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 from kubeling.registry.rest.writing import rewrite
 
 

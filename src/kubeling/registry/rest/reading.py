@@ -9,10 +9,10 @@ import msgspec
 
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Key, Object, key_of
-from kubeling.registry.rest.kind import View
+from kubeling.registry.rest.kind import Request, View
 from kubeling.registry.rest.list_options import Filter, ListOptions
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import DerivedKind
 from kubeling.store import Compacted
 from kubeling.store.watch_cache import Table
 
@@ -58,7 +58,7 @@ class _ExpiredToken(errors.Expired):
 
 
 async def get(registry: Registry, request: Request) -> Object:
-    if derived := request.kind.derived:
+    if isinstance(derived := request.kind, DerivedKind):
         source = await registry.load(registry.request(derived.source, *request.key))
         obj = source and next(iter(await derived.derive(registry, [source])), None)
     else:
@@ -73,7 +73,7 @@ async def get(registry: Registry, request: Request) -> Object:
 
 
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:
-    if derived := request.kind.derived:
+    if isinstance(derived := request.kind, DerivedKind):
         of_sources = registry.request(derived.source, request.namespace)
         page = await list_objects(registry, of_sources, options)
         return page._replace(items=await derived.derive(registry, page.items), remaining=None)

@@ -1,9 +1,11 @@
 """All that the verbs of one cluster work on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from ipaddress import IPv4Network
 from random import Random
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from kubeling.client.node_agent import NodeAgent
 from kubeling.clock import Clock
@@ -12,13 +14,11 @@ from kubeling.machinery.objects import Object, revision_of
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import timestamp
 from kubeling.pki.keys import Keys
-from kubeling.registry.rest.admission import AdmissionChain, ChainEntry, chain_for
+from kubeling.registry.rest.attributes import Admission
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.registry.rest.request import AdmissionAttributes, Draft, Request
+from kubeling.registry.rest.kind import Request
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
-
-_MOST_CHAINS = 2000  # custom resources come and go
 
 
 class ServerAddresses(NamedTuple):
@@ -43,6 +43,16 @@ class NodeAccess(Protocol):
         """Where to connect for a port of a pod or an endpoint. May raise Unreachable."""
 
 
+class Draft(Struct, frozen=True):
+    """What the body of a creation came to, before admission."""
+
+    body: object
+    request: Request
+    time: str
+    obj: Object
+    entries: list[Object]
+
+
 class Registry:
     def __init__(
         self,
@@ -52,7 +62,7 @@ class Registry:
         keys: Keys,
         *,
         kinds: Catalog,
-        admission: Callable[["Registry"], Sequence[ChainEntry]],
+        admission: Callable[["Registry"], Admission],
         addresses: ServerAddresses,
         nodes: NodeAccess,
         extension_resources: dict[str, list[Object]],
@@ -69,9 +79,8 @@ class Registry:
         self.http = HttpClient()
         """For webhooks and extension servers."""
         self.last_draft: Draft | None = None
-        self._chains: dict[tuple[Resource, str, str], AdmissionChain] = {}
         self._tables: dict[Resource, Table] = {}
-        self._links = admission(self)
+        self.admission = admission(self)  # last, since its plugins read the registry
 
     def timestamp(self) -> str:
         return timestamp(self.clock.now())
@@ -118,26 +127,6 @@ class Registry:
             await self.store.catch_up()
         except StoreError as error:
             raise _as_refusal(error) from None
-
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        for plugin in self._chain(attempt).mutating:
-            if plugin.applies(attempt.request):
-                await plugin.mutate(attempt)
-
-    async def admit(self, attempt: AdmissionAttributes) -> None:
-        for plugin in self._chain(attempt).validating:
-            if plugin.applies(attempt.request):
-                await plugin.validate(attempt)
-
-    def _chain(self, attempt: AdmissionAttributes) -> AdmissionChain:
-        if attempt.request.is_trial:
-            return chain_for(attempt, ())
-        key = attempt.request.kind.resource, attempt.request.subresource, attempt.operation
-        if (chain := self._chains.get(key)) is None:
-            if len(self._chains) >= _MOST_CHAINS:
-                self._chains.clear()
-            chain = self._chains[key] = chain_for(attempt, self._links)
-        return chain
 
 
 def _as_refusal(error: StoreError) -> errors.ApiError:

@@ -9,7 +9,7 @@ from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.managed_fields.sets import difference, intersection, only
 from kubeling.machinery.objects import Object, dig, updated, with_metadata, with_spec
 from kubeling.machinery.resources import SCALE
-from kubeling.registry.rest.kind import View
+from kubeling.registry.rest.kind import Request, View
 from kubeling.registry.rest.managed_fields import (
     Entries,
     by_manager,
@@ -17,7 +17,6 @@ from kubeling.registry.rest.managed_fields import (
     identity,
     in_order,
 )
-from kubeling.registry.rest.request import Request
 
 _REPLICAS = only(("spec", "replicas"))
 _UNSET = -(2**31)

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, filled, namespace_of
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.list_options import Filter, ListOptions
 from kubeling.registry.rest.reading import parse_revision, reached, scan_in_turns
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 from kubeling.store import Change, Compacted
 from kubeling.store.watch_cache import EVERY_OBJECT, INDEXED_FIELDS, with_revision
 

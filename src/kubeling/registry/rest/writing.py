@@ -18,12 +18,13 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.schema.spelling import spelled_like
 from kubeling.registry.rest import managed_fields, scale_managed_fields
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.bodies import owned_once, read_body
 from kubeling.registry.rest.deleting import may_go
-from kubeling.registry.rest.kind import Action, Kind, View
+from kubeling.registry.rest.kind import Kind, Request, View
 from kubeling.registry.rest.managed_fields import Entries
-from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes, Draft, Request
+from kubeling.registry.rest.registry import Draft, Registry
+from kubeling.registry.rest.special_kinds import Action, AnsweringKind, claiming
 from kubeling.registry.validation.checks import Check, Field
 from kubeling.registry.validation.metadata import check_metadata
 from kubeling.store import WriteConflict
@@ -45,7 +46,7 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
         return await action.run(registry, request, posted)
     if request.subresource:
         raise errors.method_not_allowed()
-    if kind.answer:
+    if isinstance(kind, AnsweringKind):
         return await kind.answer(registry, request, await _posted(registry, request, kind, body))
     obj, entries = await _drafted(registry, request, body)
     if "resourceVersion" in obj["metadata"] and not request.dry_run:
@@ -144,13 +145,13 @@ async def _posted(
     attempt = AdmissionAttributes("CREATE", request, read_body(about_body, kind, body, None))
     obj = await _mutated(registry, attempt, kind)
     _validate(about_body, kind, Field(obj), kind.validate)
-    await registry.admit(attempt)
+    await registry.admission.validate(attempt)
     return obj
 
 
 async def _mutated(registry: Registry, attempt: AdmissionAttributes, kind: Kind) -> Object:
     sent = attempt.obj
-    await registry.mutate(attempt)
+    await registry.admission.mutate(attempt)
     assert attempt.obj is not None
     if attempt.obj is not sent:
         assert sent is not None
@@ -201,10 +202,10 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
     warned = len(request.warnings)
     obj = kind.decode(_prepared(request, obj, None), obj)[0]
     advice = _held_back(request, warned)
-    async with kind.claims(registry, request, obj, None) as obj:
+    async with claiming(registry, request, obj, None) as obj:
         _validate_stored(request, Field(obj), kind.validate)
         request.warnings += advice
-        await registry.admit(AdmissionAttributes("CREATE", request, obj))
+        await registry.admission.validate(AdmissionAttributes("CREATE", request, obj))
         if request.dry_run and await registry.load(request):
             raise WriteConflict
         return await registry.save(request, obj, 0)
@@ -230,14 +231,14 @@ async def replace_object(
     may_respell = kind.built_in and request.subresource != "status"
     before = spelled_like(kind.schema, old, decoded) if may_respell else old
     wanted = _carried_over(request, decoded, before, entries)
-    async with kind.claims(registry, request, wanted, old) as obj:
+    async with claiming(registry, request, wanted, old) as obj:
         _validate_stored(request, root := Field(obj, before), view.validate)
         request.warnings += advice + view.advise(root)
         attempt.obj = view.show(obj)
-        await registry.admit(attempt)
+        await registry.admission.validate(attempt)
         if is_terminating(old) and may_go(kind, obj):
             # The last finalizer is gone. Watchers see the object leave as it was stored.
-            async with kind.claims(registry, request, None, old):
+            async with claiming(registry, request, None, old):
                 await registry.save(request, old, revision_of(old), deletes=True)
             return view.show(obj)
         stored = registry.store.cache.table(kind.table).get(request.key)

@@ -6,8 +6,7 @@ import pytest
 
 from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.registry.rest.kind import View
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Request, View
 from kubeling.registry.validation.checks import Field
 
 KINDS = [

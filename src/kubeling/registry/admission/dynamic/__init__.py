@@ -11,8 +11,9 @@ from kubeling.machinery.resources import (
     Resource,
 )
 from kubeling.registry.rest.admission import AdmissionPlugin
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes, Request
 
 
 class _Configured(AdmissionPlugin):

@@ -11,8 +11,8 @@ from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.users import User
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 _BUDGET, _BUDGET_OF_CONDITIONS = 10_000_000, 2_500_000
 

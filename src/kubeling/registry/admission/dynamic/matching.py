@@ -6,9 +6,9 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import EMPTY, Object, dig, labels_of
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.selectors import selector_from
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 
 EVERYTHING: Sequence[Object] = (
     {name: ["*"] for name in ("operations", "apiGroups", "apiVersions")}

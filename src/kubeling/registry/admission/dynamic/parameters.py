@@ -6,9 +6,9 @@ from kubeling.machinery.resources import ADMISSION_POLICIES
 from kubeling.machinery.selectors import selector_from
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 
 
 class Misconfigured(Exception):

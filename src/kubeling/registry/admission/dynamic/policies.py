@@ -11,8 +11,8 @@ from kubeling.registry.admission.dynamic import parameters
 from kubeling.registry.admission.dynamic.expressions import Evaluation
 from kubeling.registry.admission.dynamic.matching import EVERYTHING, matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 
 _EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _CODES = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}

@@ -3,8 +3,8 @@
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import NAMESPACES, Resource
 from kubeling.machinery.users import User
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import AdmissionAttributes
 
 
 async def converted(obj: Object | None, source: Kind, target: Kind) -> Object | None:

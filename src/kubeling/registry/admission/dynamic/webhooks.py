@@ -12,9 +12,10 @@ from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS,
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
 from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
-from kubeling.registry.rest.kind import Action, Kind, View
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Kind, View
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.special_kinds import Action
 
 _log = logging.getLogger(__name__)
 _repeating: ContextVar[AdmissionAttributes | None] = ContextVar("repeating", default=None)
@@ -46,7 +47,7 @@ async def mutate(registry: Registry, attempt: AdmissionAttributes) -> None:
         return
     token = _repeating.set(attempt)
     try:
-        await registry.mutate(attempt)
+        await registry.admission.mutate(attempt)
     finally:
         _repeating.reset(token)
     for webhook, seen in last_seen:

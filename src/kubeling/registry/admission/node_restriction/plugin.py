@@ -3,7 +3,8 @@
 from kubeling.machinery import errors
 from kubeling.machinery.identities import node_name_of
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes, Request
+from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 
 
 class NodeRestriction(AdmissionPlugin):

@@ -23,8 +23,8 @@ from kubeling.machinery.resources import (
 )
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.pod_references import (
     MIRROR_ANNOTATION,
     claim_names,

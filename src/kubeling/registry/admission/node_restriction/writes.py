@@ -18,8 +18,8 @@ from kubeling.pki.signing_requests import (
     read_request,
 )
 from kubeling.registry.admission.node_restriction.pods import pod_objections, token_objections
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import AdmissionAttributes
 from kubeling.rules.local_storage import CREATE_DIRECTORY, directory_of
 
 _RESERVED_DOMAINS = (".kubernetes.io", ".k8s.io")

@@ -9,7 +9,7 @@ from kubeling.machinery.resources import NAMESPACES, PODS
 from kubeling.registry.admission.attributes import object_of, refusal, writes
 from kubeling.registry.admission.pod_security.policy import Policy, Standard, policy_from
 from kubeling.registry.rest.admission import AdmissionPlugin
-from kubeling.registry.rest.request import AdmissionAttributes
+from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.pods import all_containers
 
 if TYPE_CHECKING:

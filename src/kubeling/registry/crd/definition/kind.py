@@ -5,8 +5,7 @@ from kubeling.machinery.objects import Object, filled, finalizers_of, with_metad
 from kubeling.machinery.resources import CRDS
 from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, storage_version
 from kubeling.registry.rest.columns import NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request, status_view
 from kubeling.registry.validation.checks import Field
 
 

@@ -8,8 +8,7 @@ from kubeling.registry.kinds.pod.claim_spec import check_claim_spec, claim_spec_
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.kinds.pod.templates import prepare_template
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.kind import Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request, status_view
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 

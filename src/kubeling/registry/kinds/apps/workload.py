@@ -11,7 +11,7 @@ from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.templates import prepare_template
 from kubeling.registry.kinds.pod.warnings import hostname_warnings
 from kubeling.registry.rest.columns import Cell, Column
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_label_selector
 

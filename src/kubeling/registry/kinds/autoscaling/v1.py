@@ -7,8 +7,7 @@ from kubeling.machinery.resources import AUTOSCALERS_V1
 from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2, without_implied_metrics
 from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validate_status
 from kubeling.registry.rest.columns import Column
-from kubeling.registry.rest.kind import Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request, status_view
 from kubeling.registry.validation.checks import Check
 
 

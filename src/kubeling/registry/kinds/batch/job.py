@@ -21,8 +21,7 @@ from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.batch.job_spec import SPEC_DEFAULTS, check_job_spec, is_indexed
 from kubeling.registry.kinds.batch.job_status import true_conditions, validate_status
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.kind import Deletion, Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request, status_view
 from kubeling.registry.validation.checks import Field
 
 _UID_LABEL = "batch.kubernetes.io/controller-uid"

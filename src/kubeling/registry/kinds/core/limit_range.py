@@ -12,8 +12,7 @@ from kubeling.registry.kinds.pod.amounts import (
     resource_name,
 )
 from kubeling.registry.rest.columns import NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.template_defaults import rounding
 

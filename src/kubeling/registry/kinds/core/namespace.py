@@ -4,8 +4,15 @@ from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled, labels_of, with_metadata, with_status
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import ALL_VERBS, Deletion, Kind, View, status_view, text_fields
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import (
+    ALL_VERBS,
+    Deletion,
+    Kind,
+    Request,
+    View,
+    status_view,
+    text_fields,
+)
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_finalizer_name
 

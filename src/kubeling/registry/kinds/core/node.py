@@ -12,11 +12,11 @@ from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.rest.kind import (
     PROXY_VERBS,
     Kind,
+    Request,
     StreamSubresource,
     flag_field,
     status_view,
 )
-from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.address_warnings import network_warnings
 from kubeling.registry.validation.addresses import check_network
 from kubeling.registry.validation.checks import Field

@@ -19,9 +19,9 @@ from kubeling.registry.kinds.core.volume_spec import SOURCES, VOLUME_DEFAULTS, c
 from kubeling.registry.kinds.pod.disks import check_iscsi_session_name, retired_source_warnings
 from kubeling.registry.kinds.pod.node_selection import RENAMED_NODE_LABELS, term_warnings
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.rest.kind import Deletion, Request, status_view
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.local_storage import directory_of
 
@@ -117,7 +117,7 @@ def _claim(volume: Object, _: float) -> str:
     return "" if claim is None else f"{claim.get('namespace', '')}/{claim.get('name', '')}"
 
 
-PERSISTENT_VOLUME = Kind(
+PERSISTENT_VOLUME = ClaimingKind(
     PERSISTENT_VOLUMES,
     short_names=("pv",),
     defaults=VOLUME_DEFAULTS | {"core.v1.PersistentVolume": _default},

@@ -10,8 +10,7 @@ from kubeling.registry.kinds.pod.claim_spec import (
     claim_spec_warnings,
 )
 from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request, status_view
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.template_defaults import CLAIM_DEFAULTS
 

@@ -12,8 +12,7 @@ from kubeling.registry.kinds.core.config_map import (
     decoded_size,
 )
 from kubeling.registry.rest.columns import AGE, NAME, Column, count_of, value_at
-from kubeling.registry.rest.kind import Kind, text_fields
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request, text_fields
 from kubeling.registry.validation.checks import Field
 
 _REQUIRED_KEYS = {

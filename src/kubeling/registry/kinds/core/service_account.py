@@ -5,8 +5,7 @@ from kubeling.machinery.objects import Object, annotations_of, filled
 from kubeling.machinery.resources import SERVICE_ACCOUNTS
 from kubeling.registry.kinds.identity.token_request import TOKEN_ACTION
 from kubeling.registry.rest.columns import AGE, NAME, Column, count_of
-from kubeling.registry.rest.kind import Deletion, Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request
 
 
 def _prepare(account: Object, old: Object | None, request: Request) -> Object:

@@ -21,9 +21,9 @@ from kubeling.registry.kinds.identity.review_selectors import (
     field_selector_text,
     ignored_selectors,
 )
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import AnsweringKind
 from kubeling.registry.validation.checks import Field
 
 _TARGET = ("group", "version", "resource", "subresource", "namespace", "name")
@@ -102,7 +102,7 @@ async def _review_rules(registry: Registry, request: Request, review: Object) ->
     return {**request.resource.type_meta, "metadata": {}, "spec": {}, "status": status}
 
 
-_kind = partial(Kind, verbs=("create",))
+_kind = partial(AnsweringKind, verbs=("create",))
 ACCESS_REVIEW = _kind(ACCESS_REVIEWS, validate=_validate, answer=_review_subject)
 LOCAL_ACCESS_REVIEW = _kind(LOCAL_ACCESS_REVIEWS, validate=_validate_local, answer=_review_subject)
 SELF_ACCESS_REVIEW = _kind(SELF_ACCESS_REVIEWS, validate=_check_question, answer=_review_self)

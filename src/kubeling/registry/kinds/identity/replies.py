@@ -4,9 +4,8 @@ from msgspec.structs import replace
 
 from kubeling.machinery.objects import Object, filled, with_metadata
 from kubeling.registry.rest import managed_fields
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 
 
 def with_managers(

@@ -12,9 +12,9 @@ from kubeling.machinery.times import human_duration
 from kubeling.pki.signing_requests import LEGACY_SIGNER, read_certificates, read_request
 from kubeling.pki.usages import USAGES
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind, View, text_fields
+from kubeling.registry.rest.kind import Request, View, text_fields
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 
 _DECISIONS = ("Approved", "Denied")
@@ -150,7 +150,7 @@ def _state(csr: Object, _: float) -> str:
     return ",".join(words)
 
 
-SIGNING_REQUEST = Kind(
+SIGNING_REQUEST = ClaimingKind(
     SIGNING_REQUESTS,
     short_names=("csr",),
     name_rule=lambda _: (),

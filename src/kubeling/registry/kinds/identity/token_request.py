@@ -8,9 +8,9 @@ from kubeling.machinery.resources import NODES, PODS, SECRETS, Resource
 from kubeling.machinery.times import timestamp
 from kubeling.registry.auth.authentication import ISSUER, PRIVATE_CLAIMS
 from kubeling.registry.kinds.identity.replies import with_managers
-from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import Action
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.pods import node_of
 

@@ -7,9 +7,9 @@ from kubeling.machinery.resources import SELF_REVIEWS, TOKEN_REVIEWS
 from kubeling.registry.auth.authentication import ISSUER
 from kubeling.registry.auth.service_account_tokens import InvalidToken, bearer_of
 from kubeling.registry.kinds.identity.replies import with_managers
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import AnsweringKind
 
 
 async def _review_token(registry: Registry, request: Request, review: Object) -> Object:
@@ -32,5 +32,5 @@ async def _review_self(registry: Registry, request: Request, _: Object) -> Objec
     }
 
 
-SELF_REVIEW = Kind(SELF_REVIEWS, verbs=("create",), answer=_review_self)
-TOKEN_REVIEW = Kind(TOKEN_REVIEWS, verbs=("create",), answer=_review_token)
+SELF_REVIEW = AnsweringKind(SELF_REVIEWS, verbs=("create",), answer=_review_self)
+TOKEN_REVIEW = AnsweringKind(TOKEN_REVIEWS, verbs=("create",), answer=_review_token)

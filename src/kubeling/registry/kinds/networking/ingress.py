@@ -7,8 +7,7 @@ from kubeling.machinery.addresses import parse_address
 from kubeling.machinery.objects import Object, annotations_of, dig
 from kubeling.machinery.resources import INGRESSES
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind, status_view
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request, status_view
 from kubeling.registry.validation.address_warnings import balancer_warnings
 from kubeling.registry.validation.addresses import check_address
 from kubeling.registry.validation.checks import Field

@@ -5,8 +5,7 @@ from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import NETWORK_POLICIES
 from kubeling.registry.kinds.apps.workload import selector_text
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.address_warnings import network_warnings
 from kubeling.registry.validation.addresses import check_network
 from kubeling.registry.validation.checks import Field

@@ -14,9 +14,9 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import BINDING, PODS
 from kubeling.registry.rest.deleting import check_preconditions
-from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import Action, AnsweringKind
 from kubeling.registry.rest.writing import amend
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.pods import node_of
@@ -62,5 +62,5 @@ def _obstacle(pod: Object) -> str:
     return "has non-empty .spec.schedulingGates" if "schedulingGates" in pod["spec"] else ""
 
 
-BINDING_KIND = Kind(BINDING, verbs=("create",), answer=_bind)
+BINDING_KIND = AnsweringKind(BINDING, verbs=("create",), answer=_bind)
 BINDING_ACTION = Action("binding", BINDING_KIND, _bind)

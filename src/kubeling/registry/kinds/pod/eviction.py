@@ -7,9 +7,9 @@ from kubeling.machinery.conditions import condition_holds, conditions_of, set_co
 from kubeling.machinery.objects import EMPTY, Object, is_terminating, name_of, uid_of, with_status
 from kubeling.machinery.resources import DISRUPTION_BUDGETS, Resource
 from kubeling.registry.rest.deleting import check_preconditions, delete
-from kubeling.registry.rest.kind import Action, Kind
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import Action
 from kubeling.registry.rest.writing import amend
 from kubeling.rules.disruption import TARGET, allowing, budgets_over
 from kubeling.rules.pods import phase_of

@@ -18,11 +18,11 @@ from kubeling.registry.rest.kind import (
     PROXY_VERBS,
     Deletion,
     Kind,
+    Request,
     StreamSubresource,
     flag_field,
     text_fields,
 )
-from kubeling.registry.rest.request import Request
 from kubeling.rules.pods import is_finished, node_of, qos_class
 
 _STREAM_VERBS = ("create", "get")

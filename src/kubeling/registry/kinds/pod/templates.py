@@ -3,7 +3,7 @@
 from kubeling.machinery.objects import Object, dig, same
 from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.warnings import template_warnings
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Request
 
 
 def prepare_template(obj: Object, old: Object | None, request: Request, path: str) -> Object:

@@ -11,8 +11,8 @@ from kubeling.registry.kinds.resource.claim_spec import SPEC_DEFAULTS, check_spe
 from kubeling.registry.kinds.resource.claim_status import STATUS_VIEW
 from kubeling.registry.kinds.resource.devices import DISABLED
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.kind import Deletion, Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Request
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_annotations, check_labels
 
@@ -73,7 +73,7 @@ def _state(claim: Object, _: float) -> str:
     return ",".join(state for state, holds in states.items() if holds)
 
 
-RESOURCE_CLAIM = Kind(
+RESOURCE_CLAIM = ClaimingKind(
     RESOURCE_CLAIMS,
     defaults=SPEC_DEFAULTS,
     prepare=DISABLED.drop,
@@ -83,7 +83,7 @@ RESOURCE_CLAIM = Kind(
     columns=[NAME, Column("State", _state), AGE],
     deletion=Deletion(returns_object=True),
 )
-RESOURCE_CLAIM_TEMPLATE = Kind(
+RESOURCE_CLAIM_TEMPLATE = ClaimingKind(
     RESOURCE_CLAIM_TEMPLATES,
     defaults=SPEC_DEFAULTS,
     prepare=DISABLED.drop,

@@ -9,8 +9,7 @@ from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import devices
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind, text_fields
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request, text_fields
 from kubeling.registry.validation.checks import Field
 
 _NUMBER = "(0|[1-9][0-9]*)"

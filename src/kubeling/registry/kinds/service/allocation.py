@@ -17,8 +17,8 @@ from kubeling.registry.kinds.service.allocator import (
     claims_of,
 )
 from kubeling.registry.kinds.service.families import with_families
+from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
-from kubeling.registry.rest.request import Request
 from kubeling.registry.validation.checks import Field
 
 _TAKEN = "provided port is already allocated"

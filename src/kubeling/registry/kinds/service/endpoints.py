@@ -7,8 +7,7 @@ from kubeling.machinery.addresses import family_of
 from kubeling.machinery.objects import Object, filled, labels_of, updated
 from kubeling.machinery.resources import ENDPOINT_SLICES, ENDPOINTS
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.address_warnings import address_warnings
 from kubeling.registry.validation.addresses import check_routable
 from kubeling.registry.validation.checks import Field

@@ -19,12 +19,12 @@ from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import (
     PROXY_VERBS,
     Deletion,
-    Kind,
+    Request,
     StreamSubresource,
     status_view,
     text_fields,
 )
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.address_warnings import (
     address_warnings,
     balancer_warnings,
@@ -111,7 +111,7 @@ def _selector(service: Object, _: float) -> str:
     return str(Selector(tuple(service["spec"].get("selector", EMPTY).items()))) or "<none>"
 
 
-SERVICE = Kind(
+SERVICE = ClaimingKind(
     SERVICES,
     short_names=("svc",),
     categories=("all",),

@@ -7,8 +7,7 @@ from kubeling.machinery.objects import Object, annotations_of, filled, name_of
 from kubeling.machinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request
 from kubeling.registry.validation.checks import Field
 
 _MOST_PARAMETERS = 512

@@ -4,8 +4,7 @@ from kubeling.machinery.objects import Object, filled, with_metadata
 from kubeling.machinery.resources import CSI_DRIVERS
 from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Deletion, Kind, Request
 from kubeling.registry.validation.checks import Field
 
 _DISABLED = DisabledFields({"storage.v1.CSIDriverSpec": ["nodeAllocatableUpdatePeriodSeconds"]})

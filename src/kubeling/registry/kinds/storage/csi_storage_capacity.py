@@ -6,8 +6,7 @@ from kubeling.machinery.resources import CSI_STORAGE_CAPACITIES
 from kubeling.registry.kinds.pod.amounts import check_amount
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, label_key_warnings
 from kubeling.registry.rest.columns import NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind
-from kubeling.registry.rest.request import Request
+from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_label_selector
 
