@@ -1,5 +1,6 @@
 """Slows the replacement of pods that keep failing on a node, such as ones its kubelet refuses."""
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.controllers.daemon_set.placement import target_of
 from kubeling.controllers.shared.controller_ref import concerned
 from kubeling.machinery.objects import Object, is_terminating, name_of, uid_of
@@ -9,21 +10,23 @@ from kubeling.rules.pods import phase_of
 
 _FIRST_DELAY, _LONGEST_DELAY = 1.0, 900.0
 
+_Removals = tuple[float, int]
+"""When a failed pod was last removed, and how many have been in a row."""
+
 
 class Failures:
     def __init__(self, manager: Manager) -> None:
         self._clock = manager.clock
-        self._removals: dict[str, dict[str, tuple[float, float]]] = manager.remember(
-            "daemon-failures", dict
-        )
-        """By DaemonSet and node: when a failed pod was last removed, and the delay since."""
+        self._removals: dict[str, dict[str, _Removals]] = manager.remember("daemon-failures", dict)
+        """By the uid of the DaemonSet, and then by node."""
         self._sets = manager.informer(DAEMON_SETS)
         self._sets.on_change(self._forget_outdated)
         manager.informer(NODES).on_change(self._forget_lost_node)
         manager.informer(PODS).on_change(self._note_removal)
 
     def held_until(self, daemon_set: Object, node: str) -> float:
-        return sum(self._removals.get(uid_of(daemon_set), {}).get(node, (0.0, 0.0)))
+        then, count = self._removals.get(uid_of(daemon_set), {}).get(node, (0.0, 0))
+        return then + backoff_seconds(count, _FIRST_DELAY, _LONGEST_DELAY) if count else 0
 
     def _note_removal(self, old: Object | None, new: Object | None) -> None:
         if old is None or phase_of(old) != "Failed" or is_terminating(old):
@@ -35,9 +38,9 @@ class Failures:
 
     def _lengthen(self, daemon_set: Object, node: str) -> None:
         now, by_node = self._clock.now(), self._removals.setdefault(uid_of(daemon_set), {})
-        then, delay = by_node.get(node, (0.0, 0.0))
+        then, count = by_node.get(node, (0.0, 0))
         forgiven = now - then > 2 * _LONGEST_DELAY
-        by_node[node] = now, _FIRST_DELAY if forgiven else min(2 * delay, _LONGEST_DELAY)
+        by_node[node] = (now, 1 if forgiven else count + 1)
 
     def _forget_outdated(self, old: Object | None, new: Object | None) -> None:
         if old and (new is None or new["spec"] != old["spec"]):

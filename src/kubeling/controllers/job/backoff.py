@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.controllers.job.outcomes import finish_time
 from kubeling.machinery.objects import Object, uid_of
 
-_FIRST_DELAY, _LONGEST_DELAY = 10, 600
 _FAILURES_TO_LONGEST = 7
 
 
-def delay_after(failures: int) -> int:
-    return min(_FIRST_DELAY << min(failures - 1, _FAILURES_TO_LONGEST), _LONGEST_DELAY)
+def delay_after(failures: int) -> float:
+    return backoff_seconds(failures, first=10, longest=600)
 
 
 class Streak(NamedTuple):

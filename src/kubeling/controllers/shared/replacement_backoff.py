@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubeling.client.informer import Informer
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.controllers.shared.controller_ref import selects
 from kubeling.machinery.objects import Object, controller_of, is_terminating, namespace_of, uid_of
 from kubeling.machinery.resources import NODES, PODS
@@ -35,8 +36,9 @@ class _Record(NamedTuple):
 
     @property
     def due(self) -> float:
-        excess = self.rounds - _FREE_ROUNDS
-        return self.at + (min(1 << min(excess, 10), _LONGEST_DELAY) if excess >= 0 else 0)
+        if self.rounds < _FREE_ROUNDS:
+            return self.at
+        return self.at + backoff_seconds(self.rounds - _FREE_ROUNDS + 1, 1, _LONGEST_DELAY)
 
 
 class ReplacementBackoff:
