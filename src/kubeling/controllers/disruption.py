@@ -56,7 +56,7 @@ class DisruptionController(Controller[_Item]):
         self._budgets = self.watch(DISRUPTION_BUDGETS, lambda budget: [_item(budget)])
         self._pods = self.watch(PODS, self._concerned)
         self._pods.expect(by_label)
-        self._scales = Scales(self.name, manager, self._on_rescale)
+        self._scales = Scales(self, self._on_rescale)
 
     def plan(self, key: _Item, now: float) -> Plan:
         if key[0] == PODS.kind:

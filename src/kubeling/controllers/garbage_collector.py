@@ -47,7 +47,7 @@ class GarbageCollector(Controller[_Item]):
 
         Their kind may have gone with them.
         """
-        self._inventory = ServedResources(self.name, manager, self._on_change, self._wake_strays)
+        self._inventory = ServedResources(self, self._on_change, self._wake_strays)
 
     def plan(self, key: _Item, now: float) -> Plan:
         resource, obj = key[0], self._find(key)

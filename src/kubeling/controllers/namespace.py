@@ -65,7 +65,7 @@ class NamespaceController(Controller[str]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
-        self._inventory = ServedResources(self.name, manager, self._on_content_change)
+        self._inventory = ServedResources(self, self._on_content_change)
 
     def plan(self, key: str, now: float) -> Plan:
         namespace = self._namespaces.get(("", key))

@@ -28,9 +28,7 @@ class AdmissionPolicyStatusController(Controller[str]):
         manager.before_start(self._learn_kinds)
 
     async def _learn_kinds(self) -> None:
-        self._built_in = {
-            (r.group, r.plural): r.kind for r in await self.manager.client.resources()
-        }
+        self._built_in = {(r.group, r.plural): r.kind for r in await self.client.resources()}
 
     def plan(self, key: str, now: float) -> Plan:
         policy = self._policies.get(("", key))

@@ -1,61 +1,56 @@
-"""The one place where plans are carried out."""
+"""The base class of every controller: changes wake keys, and each key is planned.
 
-import asyncio
-import contextlib
+A key names one unit of work, usually the namespace and name of an object. Many changes may wake the
+same key, as when a hundred pods of one ReplicaSet start, and it is planned once for all that came
+while it waited. The package's docstring shows a whole subclass.
+
+Upstream: the event handlers and `syncHandler` of a controller such as `ReplicaSetController`, in
+pkg/controller/replicaset.
+"""
+
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from http import HTTPStatus
-from typing import Any, ClassVar, Generic
+from collections.abc import Callable, Iterable
+from typing import ClassVar, Generic
 
 from kubeling.client.identity import controller_identity
 from kubeling.client.informer import Informer
-from kubeling.machinery.errors import ApiError, Conflict, NotFound
-from kubeling.machinery.objects import EMPTY, Object, key_of, uid_of, with_metadata
+from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import Resource
-from kubeling.reconcile.events import Event, EventSource
-from kubeling.reconcile.expectations import Expectations, behind
+from kubeling.reconcile.events import EventSource
+from kubeling.reconcile.execution import Execution
+from kubeling.reconcile.expectations import Expectations
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import (
-    Ask,
-    Confirm,
-    Create,
-    Delete,
-    Patch,
-    Plan,
-    Remember,
-    SlowStartBatch,
-    Step,
-    TryAll,
-    Update,
-)
+from kubeling.reconcile.plan import Plan
 from kubeling.reconcile.queue import K
-
-_LARGEST_WAVE = 64
 
 
 class Controller(ABC, Generic[K]):
     """A subclass says in `__init__` which changes wake which keys, and in `plan` what one needs."""
 
     name: ClassVar[str]
-    """As `--disable` has it, such as `deployment-controller`."""
+    """The name that `--disable` takes, such as `deployment-controller`."""
     event_source: ClassVar[str] = ""
-    """The component that its events name, where that is not its name."""
+    """The component that its events name as their source, if that is not `name`."""
 
     def __init__(self, manager: Manager) -> None:
         self.manager = manager
         self.client = manager.client.acting_as(controller_identity(self.name))
-        self.queue = manager.queue(self.name, self._reconcile)
+        self.queue = manager.queue(self.name, self.reconcile)
         self._unseen_writes: dict[K, Expectations] = {}
 
     @abstractmethod
     def plan(self, key: K, now: float) -> Plan:
-        """Reads informers and nothing else."""
+        """Decides what the key needs. It reads informers and memories, and sends no request."""
 
     async def observe(self, key: K) -> None:
-        """Runs just ahead of `plan`, for a controller that needs what no informer can hold."""
+        """Runs just before `plan`, to fetch what no informer can hold, such as metrics."""
 
     def watch(self, resource: Resource, keys: Callable[[Object], Iterable[K]]) -> Informer:
-        """Wakes the keys that an object gives before and after each change to it."""
+        """Returns the resource's informer, and has each change to an object wake `keys(object)`.
+
+        `keys` is asked about the object both before and after the change. So a pod that moves from
+        one owner to another wakes both.
+        """
 
         def wake(old: Object | None, new: Object | None) -> None:
             for obj in (old, new):
@@ -66,139 +61,20 @@ class Controller(ABC, Generic[K]):
         informer.on_change(wake)
         return informer
 
-    async def _reconcile(self, key: K) -> float | None:
+    async def reconcile(self, key: K) -> float | None:
+        """Plans one key and carries the plan out. Returns the time at which to do so again."""
         if unseen := self._unseen_writes.get(key):
-            if not await unseen.catch_up(lambda: self.queue.add(key)):
+            if not await unseen.catch_up(wake=lambda: self.queue.add(key)):
                 return None
             del self._unseen_writes[key]
         await self.observe(key)
         plan = self.plan(key, self.manager.clock.now())
         if plan.steps:
-            written = Expectations(self.manager)
+            source = EventSource(self.event_source or self.name)
+            execution = Execution(self.manager, self.client, source)
             try:
-                await _Execution(self, written).run(plan)
-            finally:
-                if not written.are_shown():
-                    self._unseen_writes[key] = written
+                await execution.run(plan)
+            finally:  # a plan that failed halfway has made writes too
+                if not execution.written.are_shown():
+                    self._unseen_writes[key] = execution.written
         return plan.recheck_at
-
-
-class _Execution:
-    def __init__(self, controller: Controller[Any], written: Expectations) -> None:
-        self._written = written
-        self._client = controller.client
-        self._recorder, self._turns = controller.manager.recorder, controller.manager.clock.turns
-        self._source = EventSource(controller.event_source or controller.name)
-        self._versions: dict[str, str] = {}
-
-    async def run(self, plan: Plan) -> None:
-        try:
-            for step in plan.steps:
-                await self._step(step)
-        except ApiError as error:
-            if plan.on_error and not isinstance(error, Conflict):
-                with contextlib.suppress(ApiError):
-                    for step in plan.on_error(error):
-                        await self._step(step)
-            raise
-
-    async def _step(self, step: Step) -> None:
-        match step:
-            case Event():
-                self._recorder.record(self._source, step)
-            case Remember():
-                step.memory[step.key] = step.value
-            case SlowStartBatch():
-                await self._in_waves(step.steps)
-            case TryAll():
-                await self._regardless(step.steps)
-            case Confirm():
-                await self._confirm(step)
-            case Ask():
-                for following in step.then(await self._client.create(step.resource, step.review)):
-                    await self._step(following)
-            case Update() | Patch() | Create() | Delete():
-                await self._write(step)
-
-    async def _write(self, step: Update | Patch | Create | Delete) -> None:
-        try:
-            await (self._update(step) if isinstance(step, Update | Patch) else self._reported(step))
-        except ApiError as error:
-            if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR:
-                self._written.doubt(step.resource, step.obj)
-            raise
-
-    async def _in_waves(self, steps: Sequence[Step]) -> None:
-        start, size = 0, 1
-        while wave := steps[start : start + size]:
-            for outcome in await asyncio.gather(*map(self._in_turn, wave), return_exceptions=True):
-                if outcome is not None:
-                    raise outcome
-            start, size = start + size, min(2 * size, _LARGEST_WAVE)
-
-    async def _in_turn(self, step: Step) -> None:
-        await self._turns.next()
-        await self._step(step)
-
-    async def _regardless(self, steps: Sequence[Step]) -> None:
-        errors = []
-        for step in steps:
-            try:
-                await self._step(step)
-            except ApiError as error:
-                errors.append(error)
-        if errors:
-            raise errors[0]
-
-    async def _confirm(self, step: Confirm) -> None:
-        try:
-            if step.name:
-                found = [await self._client.get(step.resource, (step.namespace, step.name))]
-            else:
-                found = await self._client.list(step.resource, step.namespace)
-        except NotFound:
-            found = []
-        if not step.holds(found):
-            raise behind(step.resource)
-
-    async def _update(self, step: Update | Patch) -> None:
-        obj, uid = step.obj, uid_of(step.obj)
-        if uid in self._versions:  # a plan may update one object twice, such as spec then status
-            obj = with_metadata(obj, resourceVersion=self._versions[uid])
-        if isinstance(step, Update):
-            result = await self._client.update(step.resource, obj, step.subresource)
-        else:
-            exactly = {"uid": uid, "resourceVersion": obj["metadata"]["resourceVersion"]}
-            patch = {"metadata": step.metadata | exactly}
-            result = await self._client.patch(step.resource, key_of(obj), patch)
-        self._versions[uid] = result["metadata"]["resourceVersion"]
-        self._written.note(step.resource, result)
-        if isinstance(step, Update) and step.then:
-            for following in step.then(result):
-                await self._step(following)
-
-    async def _reported(self, step: Create | Delete) -> None:
-        try:
-            if isinstance(step, Create):
-                result: Object | None = await self._client.create(step.resource, step.obj)
-            else:
-                result = await self._delete(step)
-        except ApiError as error:
-            if step.report and not error.has_cause("NamespaceTerminating"):
-                self._recorder.record(self._source, step.report.failed(error))
-            raise
-        if result is not None:
-            self._written.note(step.resource, result)
-            if step.report:
-                subject = result if isinstance(step, Create) else step.obj
-                self._recorder.record(self._source, step.report.done(subject))
-            if isinstance(step, Create) and step.then:
-                for following in step.then(result):
-                    await self._step(following)
-
-    async def _delete(self, step: Delete) -> Object | None:
-        options = {"preconditions": {"uid": uid_of(step.obj)}} | (step.options or EMPTY)
-        try:
-            return await self._client.delete(step.resource, key_of(step.obj), options)
-        except NotFound:
-            return None

@@ -1,21 +1,32 @@
-"""Writes Events in the background. It counts repeats, combines events that differ only in their
-words, and mutes an object that says too much."""
+"""Records Events, the lines at the end of `kubectl describe`, without flooding the store.
+
+A pod in a crash loop says the same thing for days. Three rules keep that small:
+
+- A repeat raises the `count` of the earlier Event instead of creating another.
+- From the tenth different message with one reason, all go into one combined Event.
+- A source may say 25 things about an object at once, and then one every five minutes.
+
+`record` only queues the Event. It is written in the background, and dropped if the write is
+refused, so that no decision ever waits for an Event or fails because of one.
+
+Upstream: `EventRecorder` and `EventCorrelator`, in staging/src/k8s.io/client-go/tools/record.
+Differs: a repeat that is dropped by the rate limit does not add to the `count`.
+"""
 
 import logging
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from kubeling.client.identity import Identity
+from kubeling.client.protocol import Client
+from kubeling.clock import Clock
 from kubeling.machinery.errors import ApiError, NotFound
 from kubeling.machinery.objects import Key, Object, filled, key_of, name_of, uid_of
 from kubeling.machinery.resources import EVENTS
 from kubeling.machinery.times import timestamp
+from kubeling.reconcile.queue import K, WorkQueue
 
-if TYPE_CHECKING:
-    from kubeling.reconcile.manager import Manager
-
-K = TypeVar("K")
 V = TypeVar("V")
 
 _REMEMBERED = 4096
@@ -28,12 +39,16 @@ _log = logging.getLogger(__name__)
 
 
 class Event(NamedTuple):
+    """Something to tell the user about an object. It is also a step of a plan."""
+
     subject: Object
     reason: str
     message: str
     warning: bool = False
     field_path: str = ""
+    """The part of the subject that is meant, such as `spec.containers{app}`."""
     may_combine: bool = True
+    """False keeps it an Event of its own, however many others have the same reason."""
 
 
 class EventSource(NamedTuple):
@@ -41,65 +56,72 @@ class EventSource(NamedTuple):
     host: str = ""
 
 
-_Series = tuple[
-    EventSource, str, str, str, str
-]  # with the subject's uid, field path, reason, message
-_Speaker = tuple[EventSource, str, bool]  # routine news about a subject never mutes a warning
+_Series = tuple[EventSource, str, str, str, str]
+"""What makes an event a repeat: its source, its subject's uid, field path, reason and message."""
+_Bucket = tuple[EventSource, str, bool]
+"""What shares a rate limit. Warnings have their own, so that routine news never crowds them out."""
 
 
-class _Memory(Struct):
+class RecorderMemory(Struct):
+    """What the recorder knows of earlier events, as plain data that a fork copies."""
+
     sent: dict[_Series, tuple[Key, int]] = {}
-    allowance: dict[_Speaker, tuple[float, float]] = {}
+    """The Event that stands for each series, and its count."""
+    tokens: dict[_Bucket, tuple[float, float]] = {}
+    """How many events each bucket had left, and when."""
     wordings: dict[_Series, tuple[float, tuple[str, ...]]] = {}
+    """When each reason was last given, and its different messages."""
+    failures: dict[_Series, int] = {}
     last_stamp: int = 0
+    """The suffix of the last Event's name. It always rises, even while virtual time stands."""
 
 
 class Recorder:
-    def __init__(self, manager: "Manager") -> None:
-        self._manager = manager
-        self._memory = manager.remember("events", _Memory)
+    def __init__(self, client: Client, clock: Clock, memory: RecorderMemory) -> None:
+        self._client, self._clock, self._memory = client, clock, memory
         self._unsent: dict[_Series, tuple[Event, int]] = {}
-        self._queue = manager.queue("events", self._send, workers=32)
+        self.queue = WorkQueue("events", self._send, clock, memory.failures, workers=32)
 
     def record(self, source: EventSource, event: Event) -> None:
         uid = uid_of(event.subject)
-        if len(self._unsent) >= _MOST_UNSENT or not self._may_speak((source, uid, event.warning)):
+        if len(self._unsent) >= _MOST_UNSENT or not self._take_token((source, uid, event.warning)):
             return
         series = (source, uid, event.field_path, event.reason, event.message)
         topic = (source, uid, "", event.reason, _COMBINED)
         if event.may_combine and self._is_one_too_many(topic, event.message):
             series, event = topic, event._replace(message=_COMBINED + event.message)
-        self._unsent[series] = event, self._unsent.get(series, (event, 0))[1] + 1
-        self._queue.add(series)
+        _, repeats = self._unsent.get(series, (event, 0))
+        self._unsent[series] = event, repeats + 1
+        self.queue.add(series)
 
     def _is_one_too_many(self, topic: _Series, message: str) -> bool:
-        now = self._manager.clock.now()
+        now = self._clock.now()
         then, said = self._memory.wordings.get(topic, (now, ()))
         said = said if now - then <= _WORDING_SECONDS else ()
         said = said if message in said else (*said, message)
-        _keep(self._memory.wordings, topic, (now, said[:_MOST_WORDINGS]))
+        _keep_recent(self._memory.wordings, topic, (now, said[:_MOST_WORDINGS]))
         return len(said) > _MOST_WORDINGS
 
-    def _may_speak(self, speaker: _Speaker) -> bool:
-        now = self._manager.clock.now()
-        left, then = self._memory.allowance.get(speaker, (_BURST, now))
+    def _take_token(self, bucket: _Bucket) -> bool:
+        now = self._clock.now()
+        left, then = self._memory.tokens.get(bucket, (_BURST, now))
         left = min(_BURST, left + (now - then) / _REFILL_SECONDS)
         if left >= 1:
-            _keep(self._memory.allowance, speaker, (left - 1, now))
+            _keep_recent(self._memory.tokens, bucket, (left - 1, now))
         return left >= 1
 
     async def _send(self, series: _Series) -> None:
         event, repeats = self._unsent.pop(series)
         try:
-            _keep(self._memory.sent, series, await self._write(series, event, repeats))
+            _keep_recent(self._memory.sent, series, await self._write(series, event, repeats))
         except ApiError as error:
             # An Event is a courtesy: one for a namespace that is going is not worth a retry.
             _log.debug("dropped the event %s: %s", event.reason, error)
 
     async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
         component = series[0].component
-        client = self._manager.client.acting_as(Identity(component, field_manager=component))
-        now = self._manager.clock.now()
+        client = self._client.acting_as(Identity(component, field_manager=component))
+        now = self._clock.now()
         if series in self._memory.sent:
             key, count = self._memory.sent[series]
             try:
@@ -113,7 +135,8 @@ class Recorder:
         return key_of(created), repeats
 
 
-def _keep(recent: dict[K, V], key: K, value: V) -> None:
+def _keep_recent(recent: dict[K, V], key: K, value: V) -> None:
+    """Sets an entry, and drops the quarter that was set longest ago if there are too many."""
     recent.pop(key, None)
     recent[key] = value
     if len(recent) > _REMEMBERED:

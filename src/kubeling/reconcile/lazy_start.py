@@ -1,7 +1,15 @@
-"""Parts that are not loaded, and hear of no change, until the cluster has an object for them.
+"""Loads and starts a component only once the cluster has an object that may give it work.
 
-Most clusters never have a CronJob or a quota. To a part, being called up late is like a restart.
-One that fails to load keeps waiting, and is tried again.
+Most clusters never have a CronJob or a quota, and importing their controllers would slow every
+start. Until it is started, a component hears of no change. Then its informers tell it of every
+object that exists, so to the component a late start is the same as a restart.
+
+There are two traps. A test of `Needs` that is too narrow fails silently, which is why
+`tests/assembly/test_lazy_start.py` compares lazy clusters with eager ones. And being told of every
+object at once would hold the event loop in a large cluster, so all components are started before
+the cluster is large. One that fails to load is tried again (`outages.py`).
+
+Upstream: none; kube-controller-manager starts all of its controllers at once.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,7 +20,7 @@ from kubeling.machinery.resources import Resource
 from kubeling.reconcile.manager import Manager, Preparation
 
 Needs = Mapping[Resource, Callable[[Object], object]]
-"""For each resource, which of its objects may give a part work."""
+"""For each resource, which of its objects may give a component work."""
 
 
 class LazyStart:
@@ -20,16 +28,17 @@ class LazyStart:
         self._manager, self._name = manager, name
         self._waiting: dict[str, Callable[[], object]] = {}
         self._needs: dict[Resource, dict[str, Callable[[Object], object]]] = {}
-        self._called: dict[str, None] = manager.remember(f"{name}/standby", dict)
-        """In the order of calling, which a fork repeats."""
+        self._wanted: dict[str, None] = manager.remember(f"{name}/started", dict)
+        """The components that have been needed so far, in order. A fork starts the same."""
         self._attached: dict[str, Preparation] = {}
-        # One at a time, since a newcomer hears of every object at once.
+        # One at a time, since each hears of every object at once.
         self._to_attach = manager.queue(f"{name}/standby", self._attach_late, workers=1)
         self._to_start = manager.queue(f"{name}/newcomers", self._start_late)
         manager.before_start(self._start)
-        manager.when_large(self._call_all)
+        manager.when_large(self._want_all)
 
     def add(self, name: str, attach: Callable[[], object], needs: Needs) -> None:
+        """Has `attach` called once an object appears, or changes, so that it passes `needs`."""
         self._waiting[name] = attach
         for resource, is_needed in needs.items():
             if resource not in self._needs:
@@ -41,21 +50,22 @@ class LazyStart:
         if new:
             for name, is_needed in self._needs[resource].items():
                 if is_needed(new):
-                    self._call(name)
+                    self._want(name)
 
-    def _call_all(self) -> None:
-        """A newcomer hears of every object at once, which would later hold the event loop."""
+    def _want_all(self) -> None:
         for name in self._waiting:
-            self._call(name)
+            self._want(name)
 
-    def _call(self, name: str) -> None:
-        self._called[name] = None
+    def _want(self, name: str) -> None:
+        self._wanted[name] = None
         self._to_attach.add(name)
 
     async def _start(self) -> None:
-        for name in self._called:
+        """Attaches what is needed before the manager opens its queues, to start with the rest."""
+        for name in self._wanted:
             if name in self._waiting:
-                self._release(name)()
+                attach = self._stop_waiting(name)
+                attach()
 
     async def _attach_late(self, name: str) -> float | None:
         if name in self._waiting:
@@ -63,7 +73,7 @@ class LazyStart:
                 self._attached[name] = self._manager.attach_late(self._waiting[name])
             except Exception as error:
                 return self._manager.outages.report(f"{self._name}/{name}", error)
-            self._release(name)
+            self._stop_waiting(name)
             self._to_start.add(name)
         return None
 
@@ -76,7 +86,8 @@ class LazyStart:
             self._manager.outages.end(f"{self._name}/{name}")
         return None
 
-    def _release(self, name: str) -> Callable[[], object]:
+    def _stop_waiting(self, name: str) -> Callable[[], object]:
+        """Stops testing objects for the component, and returns its `attach`."""
         for needs in self._needs.values():
             needs.pop(name, None)
         return self._waiting.pop(name)

@@ -1,9 +1,22 @@
-"""All that the parts share: the client, informers, queues, time, randomness and their memories."""
+"""What the components of a cluster share, and the order in which they start and stop.
+
+The controllers, the scheduler and the kubelet all need the pods. They ask the manager, and get the
+same informer, so there is one watch and one cache. It also hands out their queues, and holds the
+clock and the random numbers, which is what lets a seeded run repeat.
+
+A component *attaches* by being constructed: it asks for informers and queues, and does nothing yet.
+`start` then fills every informer before it opens any queue. Otherwise a ReplicaSet could be planned
+while the pods are still being listed, find none, and create them all again.
+
+Upstream: `ControllerContext`, in cmd/kube-controller-manager/app, and `SharedInformerFactory`, in
+staging/src/k8s.io/client-go/informers.
+Differs: the scheduler and the kubelet share it too. What a component remembers is held here, so
+that a running cluster can be forked.
+"""
 
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from functools import partial
 from random import Random
 from typing import Any, TypeVar
 
@@ -12,18 +25,20 @@ from kubeling.client.protocol import Client
 from kubeling.clock import Clock
 from kubeling.machinery.resources import Resource
 from kubeling.pki.keys import Keys
-from kubeling.reconcile.events import Recorder
+from kubeling.reconcile.events import Recorder, RecorderMemory
 from kubeling.reconcile.outages import Outages
 from kubeling.reconcile.queue import K, WorkQueue
 
 T = TypeVar("T")
 
 Memories = dict[str, Any]
-"""What the parts know that no object says. It is plain data, which a fork copies deeply."""
+"""What the components know that no object says. It is plain data, which a fork copies deeply."""
 Preparation = Callable[[], Awaitable[None]]
 
 
 class Manager:
+    """Every component is constructed from one of these."""
+
     def __init__(
         self, client: Client, clock: Clock, random: Random, keys: Keys | None, memories: Memories
     ) -> None:
@@ -31,28 +46,30 @@ class Manager:
         self.clock = clock
         self.random = random
         self._keys = keys
-        self.queues: list[WorkQueue[Any]] = []
         self.informers: dict[Resource, Informer] = {}
         self._memories = memories
         self._followed: dict[Resource, Callable[[], None]] = {}
+        """For each informer that is filled, the function that ends its watch."""
         self._filling: dict[Resource, asyncio.Lock] = {}
         self._asked_for: list[Resource] | None = None
-        """By the part that is being attached late."""
+        """During `attach_late`, the resources whose informers the component has asked for."""
         self._preparations: list[Preparation] = []
-        self._forgettings: list[Callable[[], None]] = []
-        self._clean_ups: list[Callable[[], Awaitable[None]]] = []
-        self._if_large: list[Callable[[], None]] = []
+        self._if_settled: list[Callable[[], None]] = []
+        self._after_stop: list[Callable[[], Awaitable[None]]] = []
+        self._when_large: list[Callable[[], None]] = []
         self._stopped = False
         self.outages = Outages(clock)
-        self.recorder = Recorder(self)
+        self.recorder = Recorder(client, clock, self.remember("events", RecorderMemory))
+        self.queues: list[WorkQueue[Any]] = [self.recorder.queue]
 
     @property
     def keys(self) -> Keys:
+        """The cluster's certificate authority and token key."""
         assert self._keys, "only a control plane has the cluster's keys"
         return self._keys
 
     def informer(self, resource: Resource) -> Informer:
-        """One asked for after the start stays empty until `fill_informers` is awaited."""
+        """The shared informer. One that is new after the start is empty until `fill_informers`."""
         if resource not in self.informers:
             self.informers[resource] = Informer(resource, self._grown_large)
         if self._asked_for is not None:
@@ -60,13 +77,18 @@ class Manager:
         return self.informers[resource]
 
     def drop_informer(self, resource: Resource) -> None:
-        """For a resource that is no longer served. The informer keeps what it last saw."""
+        """Stops watching a resource that is no longer served. The informer keeps its objects."""
         self.informers.pop(resource, None)
         self._filling.pop(resource, None)
         if stop := self._followed.pop(resource, None):
             stop()
 
     def remember(self, name: str, fresh: Callable[[], T]) -> T:
+        """Returns the memory of this name, which `fresh` makes the first time.
+
+        A component keeps here whatever it could not work out again from the objects, such as when
+        it last heard from a node. A fork inherits it. A restart does not.
+        """
         if name not in self._memories:
             self._memories[name] = fresh()
         memory: T = self._memories[name]
@@ -75,40 +97,42 @@ class Manager:
     def queue(
         self, name: str, work: Callable[[K], Awaitable[float | None]], workers: int = 8
     ) -> WorkQueue[K]:
+        """Makes a queue that starts and stops with the manager. Its name must be unique."""
         failures: dict[K, int] = self.remember(f"{name}/failures", dict)
         queue = WorkQueue(name, work, self.clock, failures, workers)
         self.queues.append(queue)
         return queue
 
-    def runs(self, part: str) -> bool:
-        """Whether a queue of this name has been made so far."""
-        return any(queue.name == part for queue in self.queues)
+    def runs(self, component: str) -> bool:
+        """Whether a component has attached a queue of this name so far."""
+        return any(queue.name == component for queue in self.queues)
 
     def before_start(self, prepare: Preparation) -> None:
-        """Runs once the informers are filled, and before any queue is worked on."""
+        """Has `prepare` run once the informers are filled, and before any queue is opened."""
         self._preparations.append(prepare)
 
     def if_settled(self, forget: Callable[[], None]) -> None:
-        """Runs at a settled start, where what the informers first tell of is no news."""
-        self._forgettings.append(forget)
+        """Has `forget` run if the start is a settled one, where no object found is news."""
+        self._if_settled.append(forget)
 
     def after_stop(self, clean_up: Callable[[], Awaitable[None]]) -> None:
-        """Runs once no queue is worked on any more."""
-        self._clean_ups.append(clean_up)
+        """Has `clean_up` run once every queue has stopped."""
+        self._after_stop.append(clean_up)
 
     def when_large(self, prepare: Callable[[], None]) -> None:
-        """Runs once, before an informer holds more objects than can be gone through at once."""
-        self._if_large.append(prepare)
+        """Has `prepare` run once, as the first informer grows past 10,000 objects."""
+        self._when_large.append(prepare)
 
     def _grown_large(self) -> None:
-        while self._if_large:
-            self._if_large.pop()()
+        while self._when_large:
+            self._when_large.pop()()
 
     async def fill_informers(self) -> None:
+        """Lists and begins to watch each resource whose informer is still empty."""
         await self._fill(list(self.informers))
 
     async def _fill(self, resources: Iterable[Resource]) -> None:
-        """Each has a lock of its own, since an extension server may be slow to list."""
+        """Each resource has a lock of its own, since an extension server may be slow to list."""
         for resource in resources:
             if resource not in self._followed and (informer := self.informers.get(resource)):
                 async with self._filling.setdefault(resource, asyncio.Lock()):
@@ -123,36 +147,59 @@ class Manager:
             stop()
 
     async def start(self, *, settled: bool = False) -> None:
-        """`settled` says that the objects as they stand need no work, as in a fork."""
+        """Fills the informers, runs the preparations, and then opens the queues.
+
+        `settled` says that the objects as they stand need no work, as in a fork. The keys that
+        filling the informers has woken are then dropped.
+        """
         await self.fill_informers()
         while self._preparations:
             await self._preparations[0]()
             del self._preparations[0]
-            await self.fill_informers()
+            await self.fill_informers()  # a preparation may have asked for more
         if settled:
-            for forget in self._forgettings:
+            for forget in self._if_settled:
                 forget()
             for queue in self.queues:
                 queue.clear()
         self._open(self.queues)
 
     def attach_late(self, attach: Callable[[], object]) -> Preparation:
-        """Returns what starts that part alone. It waits for no other, and may be tried again."""
+        """Attaches a component to a manager that has started, and returns what starts it.
+
+        That waits for no other component's informers, and may be called again if it fails.
+        """
         resources: list[Resource] = []
-        earlier, self._asked_for = len(self.queues), resources
+        earlier_queues = len(self.queues)
+        self._asked_for = resources
         try:
             with self._all_or_nothing():
                 attach()
         finally:
             self._asked_for = None
+        queues = self.queues[earlier_queues:]
         preparations, self._preparations = self._preparations, []
-        return partial(self._start_late, resources, preparations, self.queues[earlier:])
+
+        async def start() -> None:
+            await self._fill(resources)
+            while preparations:
+                await preparations[0]()
+                del preparations[0]  # only now, so that one which fails is run again
+            self._open(queues)
+
+        return start
 
     @contextlib.contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        """Forgets what a part had registered when it failed, so that it can be attached anew."""
+        """Forgets what a component had registered when it failed, so that it can attach anew."""
         registered: list[list[Any]] = [
-            *(self.queues, self._preparations, self._forgettings, self._clean_ups, self._if_large),
+            *(
+                self.queues,
+                self._preparations,
+                self._if_settled,
+                self._after_stop,
+                self._when_large,
+            ),
             *(informer.handlers for informer in self.informers.values()),
         ]
         lengths, known = [len(each) for each in registered], set(self.informers)
@@ -165,18 +212,6 @@ class Manager:
                 del self.informers[resource]
             raise
 
-    async def _start_late(
-        self,
-        resources: list[Resource],
-        preparations: list[Preparation],
-        queues: list[WorkQueue[Any]],
-    ) -> None:
-        await self._fill(resources)
-        while preparations:
-            await preparations[0]()
-            del preparations[0]
-        self._open(queues)
-
     def _open(self, queues: list[WorkQueue[Any]]) -> None:
         if not self._stopped:
             for queue in queues:
@@ -188,5 +223,5 @@ class Manager:
         await asyncio.gather(*(queue.stop() for queue in self.queues))
         while self._followed:
             self._followed.popitem()[1]()
-        for clean_up in self._clean_ups:
+        for clean_up in self._after_stop:
             await clean_up()

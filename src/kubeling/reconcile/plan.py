@@ -1,4 +1,13 @@
-"""What a controller decides, as data. Steps run in order, and the first to fail ends the plan."""
+"""What a controller decides, as data: a list of steps, and when to look again.
+
+    Plan([Create(PODS, pod), Update(REPLICA_SETS, counted, "status")], recheck_at=now + 10)
+
+Steps run in order, and the first that fails ends the plan. So the order is part of the decision: a
+later step may rely on all earlier ones, and every prefix of a plan must be safe, because a crash
+may come after any step. `execution.py` carries plans out.
+
+Upstream: none; a Go controller calls its client in the middle of its sync function.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +21,7 @@ from kubeling.reconcile.events import Event
 
 
 class Report(NamedTuple):
-    """The events that tell how a write went."""
+    """The events to record when a creation or a deletion succeeds, and when it fails."""
 
     done: Callable[[Object], Event]
     failed: Callable[[ApiError], Event]
@@ -27,7 +36,7 @@ class Create(Struct, frozen=True):
 
 
 class Update(Struct, frozen=True):
-    """Fails if anybody else has written since the object was read."""
+    """Replaces an object. It fails if anybody else has written since the object was read."""
 
     resource: Resource
     obj: Object
@@ -54,7 +63,7 @@ class Delete(Struct, frozen=True):
 
 
 def delete_unchanged(resource: Resource, obj: Object, **options: object) -> Delete:
-    """For a deletion that a change which the cache has yet to show could make wrong."""
+    """Deletes the object only if it is still as the cache shows it, for any edit might save it."""
     exactly = {field: obj["metadata"][field] for field in ("uid", "resourceVersion")}
     return Delete(resource, obj, options | {"preconditions": exactly})
 
@@ -65,12 +74,13 @@ class Confirm(Struct, frozen=True):
     resource: Resource
     namespace: str
     holds: Callable[[list[Object]], Any]
+    """Is given what the server has. If it returns false, the plan ends and the key is retried."""
     name: str = ""
-    """If given, `holds` sees only the object of this name, or nothing."""
+    """If given, `holds` sees only the object of this name, or an empty list."""
 
 
 class Ask(Struct, frozen=True):
-    """Posts a review, and takes the steps that its answer calls for."""
+    """Posts a review, such as a SubjectAccessReview, and takes the steps that `then` returns."""
 
     resource: Resource
     review: Object
@@ -86,7 +96,10 @@ class Remember(Struct, frozen=True):
 
 
 class SlowStartBatch(Struct, frozen=True):
-    """Runs in waves that double in size, so that a write which must fail is not sent 500 times."""
+    """Runs steps in waves of 1, 2, 4 and so on, and stops after the first wave with a failure.
+
+    If a quota refuses one pod it will refuse the next 499 too, so those are never sent.
+    """
 
     steps: Sequence["Step"]
 
@@ -101,10 +114,18 @@ Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | SlowStartBa
 
 
 class Plan(Struct, frozen=True):
+    """All that one key needs at this moment."""
+
     steps: Sequence[Step] = ()
     recheck_at: float | None = None
+    """The time at which to plan the key again, even if no object has changed by then."""
     on_error: Callable[[ApiError], Sequence[Step]] | None = None
     """Steps that record a failure, such as in a condition. The key is retried all the same."""
 
 
 NOTHING_TO_DO = Plan()
+
+
+def update_status(resource: Resource, stored: Object, wanted: Object) -> list[Step]:
+    """The step that gives `stored` the status of `wanted`, or no step if it has that already."""
+    return [] if wanted["status"] == stored["status"] else [Update(resource, wanted, "status")]

@@ -1,13 +1,26 @@
-"""Keys that need work. The queue owns the workers, the retries and the back-off."""
+"""The keys that need work, with their workers, retries and timers.
+
+A queue holds keys, not events. Adding a key that already waits does nothing, so a burst of changes
+costs one piece of work. No key is worked on twice at once, which is why a controller needs no
+locks. The race to avoid is a change that comes while its key is being worked on, and may be too
+late for that work to see: such a key is worked on again afterwards.
+
+A key that fails is retried after 5 ms, then twice as long each time, up to 1,000 seconds.
+
+Upstream: `RateLimitingInterface`, in staging/src/k8s.io/client-go/util/workqueue.
+Differs: the queue runs its own workers, and has no overall rate limit. A key has one timer, which
+each piece of work replaces. A lost race, such as a Conflict, is retried at once, three times.
+"""
 
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Generic, NamedTuple, TypeVar
 
 from kubeling.clock import Clock
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.machinery.errors import AlreadyExists, ApiError, Conflict, NotFound
 
 K = TypeVar("K", bound=Hashable)
@@ -18,6 +31,8 @@ _log = logging.getLogger(__name__)
 
 
 class Work(NamedTuple):
+    """The queue and the key that a piece of work is for."""
+
     queue: str
     key: Hashable
 
@@ -27,10 +42,11 @@ current_work: ContextVar[Work | None] = ContextVar("current_work", default=None)
 
 
 class WorkQueue(Generic[K]):
-    """No key is worked on twice at once, and one added meanwhile is worked on again afterwards.
+    """Calls `work` with each key that is added, on up to `workers` tasks.
 
-    `work` returns the time at which the key needs it again, if there is one. An idle queue has
-    no task.
+    `work` returns the time at which the key needs it again, if there is one. `failures` counts each
+    key's failures in a row, and is the caller's so that a fork can copy it. An idle queue has no
+    task.
     """
 
     def __init__(
@@ -48,8 +64,9 @@ class WorkQueue(Generic[K]):
         self._failures = failures
         self._capacity = workers
         self._order: deque[K] = deque()
-        self._wanted: set[K] = set()
-        self._running: set[K] = set()
+        self._dirty: set[K] = set()
+        """The keys that need work. Each is in `_order`, unless it is in `_processing`."""
+        self._processing: set[K] = set()
         self._workers: set[asyncio.Task[None]] = set()
         self._open = False
         self._gathered: dict[K, None] = {}
@@ -58,6 +75,7 @@ class WorkQueue(Generic[K]):
 
     @property
     def depth(self) -> int:
+        """How many keys wait for a worker."""
         return len(self._order)
 
     @property
@@ -65,14 +83,21 @@ class WorkQueue(Generic[K]):
         return self._open
 
     def add(self, key: K) -> None:
-        if key not in self._wanted:
-            self._wanted.add(key)
-            if key not in self._running:
+        if key not in self._dirty:
+            self._dirty.add(key)
+            if key not in self._processing:
                 self._order.append(key)
-                self._hire()
+                self._start_workers()
+
+    def add_all(self, keys: Iterable[K]) -> None:
+        for key in keys:
+            self.add(key)
 
     def add_after_burst(self, key: K, longest_wait: float) -> None:
-        """For work that costs the same for many changes as for one: waits for a lull."""
+        """Adds the key once the cluster has nothing else to do, or after `longest_wait` seconds.
+
+        This is for work that costs the same for many changes as for one.
+        """
         if not self._gathered:
             self._clock.set_timer(f"{self.name}/gathered", None, self._clock.now() + longest_wait)
         self._gathered[key] = None
@@ -81,21 +106,21 @@ class WorkQueue(Generic[K]):
     def _add_gathered(self) -> None:
         self._clock.cancel_timer(f"{self.name}/gathered", None)
         gathered, self._gathered = self._gathered, {}
-        for key in gathered:
-            self.add(key)
+        self.add_all(gathered)
 
     def retry_now(self) -> None:
-        """For when the cause of failures has passed, and their back-off would only be a delay."""
-        for key in list(self._failures):
-            self.add(key)
+        """Adds every key that is backing off, for when the cause of their failures has passed."""
+        self.add_all(list(self._failures))
 
     def start(self) -> None:
+        """Begins to work. Until this is called, keys only collect."""
         self._open = True
-        self._hire()
+        self._start_workers()
 
     def clear(self) -> None:
+        """Drops the keys that wait. Timers stay."""
         self._order.clear()
-        self._wanted.clear()
+        self._dirty.clear()
 
     async def stop(self) -> None:
         self._open = False
@@ -104,12 +129,12 @@ class WorkQueue(Generic[K]):
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
 
-    def _hire(self) -> None:
+    def _start_workers(self) -> None:
         if len(self._workers) == self._capacity:
             return
-        needed = min(self._capacity, len(self._order) + len(self._running))
+        needed = min(self._capacity, len(self._order) + len(self._processing))
         while self._open and len(self._workers) < needed:
-            self._clock.activity.begin()
+            self._clock.activity.begin()  # virtual time stands still while a worker exists
             worker = asyncio.create_task(self._drain(), name=self.name)
             worker.add_done_callback(lambda _: self._clock.activity.end())
             self._workers.add(worker)
@@ -121,16 +146,16 @@ class WorkQueue(Generic[K]):
                 if not self._order:
                     break
                 key = self._order.popleft()
-                self._wanted.remove(key)
-                self._running.add(key)
-                await self._attempt(key)
-                self._running.remove(key)
-                if key in self._wanted:
+                self._dirty.remove(key)
+                self._processing.add(key)
+                await self._process(key)
+                self._processing.remove(key)
+                if key in self._dirty:
                     self._order.append(key)
         finally:
             self._workers.discard(asyncio.current_task())
 
-    async def _attempt(self, key: K) -> None:
+    async def _process(self, key: K) -> None:
         current_work.set(Work(self.name, key))
         try:
             deadline = await self._work(key)
@@ -156,4 +181,4 @@ class WorkQueue(Generic[K]):
             log("%s will retry %s: %s", self.name, key, error)
         else:
             _log.error("%s failed on %s and will retry", self.name, key, exc_info=error)
-        return self._clock.now() + min(_FIRST_DELAY * 2 ** min(count - 1, 30), _LONGEST_DELAY)
+        return self._clock.now() + backoff_seconds(count, _FIRST_DELAY, _LONGEST_DELAY)

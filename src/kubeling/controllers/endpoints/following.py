@@ -64,10 +64,10 @@ class ServiceFollower(Controller[Key]):
         self._in_hand[key] = changes
         return self.plan_changes(key, changes)
 
-    async def _reconcile(self, key: Key) -> float | None:
+    async def reconcile(self, key: Key) -> float | None:
         """Changes stay in hand until their plan is carried out, so that a failure loses none."""
         before = self._in_hand.get(key)
-        deadline = await super()._reconcile(key)
+        deadline = await super().reconcile(key)
         if self._in_hand.get(key) is not before:
             del self._in_hand[key]
         return deadline

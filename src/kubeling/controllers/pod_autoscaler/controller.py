@@ -24,7 +24,7 @@ class HorizontalPodAutoscalerController(Controller[Key]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._histories: dict[Key, ScaleHistory] = manager.remember(f"{self.name}/histories", dict)
-        self._surveyor = Surveyor(manager)
+        self._surveyor = Surveyor(manager, self.client)
         self._surveyed: dict[Key, tuple[Object, MetricFindings | ApiError]] = {}
         self._autoscalers = manager.informer(AUTOSCALERS)
         self._autoscalers.on_change(self._changed)

@@ -1,6 +1,7 @@
 """Gathers what no informer holds: the scale of an autoscaler's target, and its metrics."""
 
 from kubeling.client.informer import by_namespace
+from kubeling.client.protocol import Client
 from kubeling.controllers.pod_autoscaler.decision import MetricFindings, Obstacle, by_bounds
 from kubeling.controllers.pod_autoscaler.readings import CUSTOM_GROUP, MetricsApis
 from kubeling.controllers.pod_autoscaler.replicas import Workload
@@ -21,8 +22,8 @@ from kubeling.reconcile.manager import Manager
 
 
 class Surveyor:
-    def __init__(self, manager: Manager) -> None:
-        self._manager = manager
+    def __init__(self, manager: Manager, client: Client) -> None:
+        self._client, self._clock = client, manager.clock
         self._pods = manager.informer(PODS)
         self._autoscalers = manager.informer(AUTOSCALERS)
         self._api_services = manager.informer(API_SERVICES)
@@ -37,7 +38,7 @@ class Surveyor:
         target = spec["scaleTargetRef"]
         try:
             resource = await self._resolve(target)
-            scale = await self._manager.client.get(resource, (key[0], target["name"]), "scale")
+            scale = await self._client.get(resource, (key[0], target["name"]), "scale")
         except ApiError as error:
             self.forget(key)
             if not error.details:  # it is not the object that is missing, but its kind
@@ -49,8 +50,8 @@ class Surveyor:
         selector = self._selectors[key] = text_at(scale, "status", "selector")
         if isinstance(pods := self._pods_of(autoscaler, selector), Obstacle):
             return MetricFindings(resource, scale, pods)
-        apis = MetricsApis(self._manager.client, key[0], self._custom_version())
-        workload, now = Workload(wanted, existing, pods), self._manager.clock.now()
+        apis = MetricsApis(self._client, key[0], self._custom_version())
+        workload, now = Workload(wanted, existing, pods), self._clock.now()
         adviser = Adviser(apis, self._resolve, workload, selector, now)
         return MetricFindings(
             resource, scale, [await adviser.consult(each) for each in spec["metrics"]]
@@ -59,7 +60,7 @@ class Surveyor:
     async def _resolve(self, reference: Object) -> Resource:
         group, kind = text_at(reference, "apiVersion").rpartition("/")[0], reference["kind"]
         if (group, kind) not in self._kinds:
-            served = await self._manager.client.resources()
+            served = await self._client.resources()
             self._kinds = {(r.group, r.kind): r for r in reversed(served)}  # the first prevails
         if resource := self._kinds.get((group, kind)):
             return resource

@@ -50,9 +50,7 @@ class ResourceQuotaController(Controller[Key]):
         manager.informer(PODS).expect(by_namespace)
         self._quotas = manager.informer(RESOURCE_QUOTAS)
         self._quotas.on_change(self._on_quota_change)
-        self._inventory = ServedResources(
-            self.name, manager, self._on_object_change, self._recount_all
-        )
+        self._inventory = ServedResources(self, self._on_object_change, self._recount_all)
 
     async def observe(self, key: Key) -> None:
         if key in self._totals or not (quota := self._quotas.get(key)):

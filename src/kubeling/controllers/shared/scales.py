@@ -1,6 +1,7 @@
 """How many replicas the controllers of some pods ask for, be they built in or custom."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from kubeling.controllers.shared.served_resources import ServedResources
 from kubeling.machinery.objects import Object, controller_of, dig, name_of, namespace_of, uid_of
@@ -12,7 +13,7 @@ from kubeling.machinery.resources import (
     STATEFUL_SETS,
     Resource,
 )
-from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.controller import Controller
 
 _BUILT_IN = (DEPLOYMENTS, REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
 
@@ -22,10 +23,10 @@ class NoScale(Exception):
 
 
 class Scales:
-    def __init__(self, name: str, manager: Manager, on_change: Callable[[str], None]) -> None:
+    def __init__(self, controller: Controller[Any], on_change: Callable[[str], None]) -> None:
         """`on_change` hears of each namespace in which a number of replicas changes."""
         self._on_change = on_change
-        self._inventory = ServedResources(name, manager, self._on_object_change)
+        self._inventory = ServedResources(controller, self._on_object_change)
 
     def total(self, pods: Iterable[Object]) -> int:
         """A pod without a controller adds nothing. Raises NoScale if one's is gone or has none."""

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from typing import Any
 
 from kubeling.client.informer import Informer
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import API_SERVICES, CRDS, Resource
-from kubeling.reconcile.manager import Manager
+from kubeling.reconcile.controller import Controller
 
 Listener = Callable[[Resource, Object | None, Object | None], None]
 Spelling = tuple[str, str]
@@ -27,19 +28,19 @@ class ServedResources:
 
     def __init__(
         self,
-        name: str,
-        manager: Manager,
+        controller: Controller[Any],
         listener: Listener,
         on_refresh: Callable[[], None] = lambda: None,
     ) -> None:
         self.informers: dict[Resource, Informer] = {}
-        self._manager = manager
+        manager = self._manager = controller.manager
+        self._client = controller.client
         self._listener = listener
         self._on_refresh = on_refresh
         self._by_kind: dict[_GroupKind, Informer] = {}
         self._by_spelling: dict[Spelling, Informer] = {}
         self._versions: dict[_GroupKind, set[str]] = {}
-        queue = manager.queue(f"{name}/inventory", self._follow_definitions)
+        queue = manager.queue(f"{controller.name}/inventory", self._follow_definitions)
         self._definitions = manager.informer(CRDS)
         self._definitions.on_change(lambda *_: queue.add(""))
         self._api_services = manager.informer(API_SERVICES)
@@ -65,7 +66,7 @@ class ServedResources:
         manager = self._manager
         served: dict[Resource, Informer] = {}
         versions: dict[_GroupKind, set[str]] = {}
-        for resource in await manager.client.resources():
+        for resource in await self._client.resources():
             if (resource.group, resource.kind) not in versions:
                 served[resource] = manager.informer(resource)
             versions.setdefault((resource.group, resource.kind), set()).add(resource.api_version)
@@ -74,7 +75,7 @@ class ServedResources:
         try:
             await manager.fill_informers()
         except NotFound:  # one went between the two calls, and must not hold up the next attempt
-            for resource in served.keys() - set(await manager.client.resources()):
+            for resource in served.keys() - set(await self._client.resources()):
                 manager.drop_informer(resource)
             raise
         before, self.informers = self.informers, served
