@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -34,16 +33,7 @@ from kubeling.transport.messages import HttpResponse
 
 T = TypeVar("T")
 _Verb = Callable[[Call, Request, Presenter], Awaitable[tuple[Object, int]]]
-_Connect = Callable[[Call, Request], Awaitable[HttpResponse]]
 
-_CONNECTIONS = {
-    "attach": "streams.serving:serve_attach",
-    "exec": "streams.serving:serve_exec",
-    "log": "logs:serve_log",
-    "portforward": "streams.serving:serve_port_forward",
-    "proxy": "workload_proxy:serve_proxy",
-}
-"""Imported on first use."""
 _ACROSS_NAMESPACES = ("list", "watch")
 _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
@@ -53,8 +43,7 @@ async def serve_resource(call: Call) -> HttpResponse:
     call.warnings += filter(None, [request.kind.warning])
     subresource = request.kind.subresource.get(access.subresource)
     if isinstance(subresource, StreamSubresource):
-        serve: _Connect = resolve_name(f"{__package__}.{_CONNECTIONS[request.subresource]}")
-        return await serve(call, request)
+        return await _serve_stream(call, request)
     presenter = Presenter(call, _body_kind(request))
     if access.verb == "watch":
         return serve_watch(call, request, presenter)
@@ -69,6 +58,21 @@ async def serve_resource(call: Call) -> HttpResponse:
     if presenter.form.media == PROTOBUF:
         return await reply_in_protobuf(result, status)
     return reply(call.http, result, status)
+
+
+async def _serve_stream(call: Call, request: Request) -> HttpResponse:
+    """Many clusters never serve one, so each handler is imported on first use."""
+    if request.subresource == "log":
+        from kubeling.apiserver.handlers.logs import serve_log
+
+        return await serve_log(call, request)
+    if request.subresource == "proxy":
+        from kubeling.apiserver.handlers.workload_proxy import serve_proxy
+
+        return await serve_proxy(call, request)
+    from kubeling.apiserver.streams.serving import HANDLERS
+
+    return await HANDLERS[request.subresource](call, request)
 
 
 def _request(call: Call) -> Request:

@@ -3,6 +3,7 @@
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of, container_named
 from kubeling.apiserver.routes import is_set
+from kubeling.apiserver.streams.relaying import relay_ports, relay_process
 from kubeling.client.node_agent import NodeAgent, Pipes, parse_ports
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, name_of
@@ -15,8 +16,6 @@ _FLAGS = ("stdin", "stdout", "stderr", "tty")
 
 
 async def serve_exec(call: Call, request: Request) -> HttpResponse:
-    from kubeling.apiserver.streams.relaying import relay_process
-
     options = _process_options(call) | {"command": call.http.query.get("command")}
     pod, options = await _admitted(call, request, "PodExecOptions", options)
     container = container_named(pod, options.get("container", ""))
@@ -26,8 +25,6 @@ async def serve_exec(call: Call, request: Request) -> HttpResponse:
 
 
 async def serve_attach(call: Call, request: Request) -> HttpResponse:
-    from kubeling.apiserver.streams.relaying import relay_process
-
     pod, options = await _admitted(call, request, "PodAttachOptions", _process_options(call))
     container = container_named(pod, options.get("container", ""))
     spec = next(each for each in all_containers(pod["spec"]) if each["name"] == container)
@@ -38,11 +35,12 @@ async def serve_attach(call: Call, request: Request) -> HttpResponse:
 
 
 async def serve_port_forward(call: Call, request: Request) -> HttpResponse:
-    from kubeling.apiserver.streams.relaying import relay_ports
-
     options = {"ports": parse_ports(call.http.query.get("ports", ()))}
     pod, options = await _admitted(call, request, "PodPortForwardOptions", options)
     return await relay_ports(call, await _agent(call, pod).forward(pod, options.get("ports", ())))
+
+
+HANDLERS = {"exec": serve_exec, "attach": serve_attach, "portforward": serve_port_forward}
 
 
 def _process_options(call: Call) -> Object:
