@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
+import httptools
+
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import Duplex, HttpResponse
 
@@ -12,6 +14,8 @@ HEAD_SECONDS = 60
 """How long the other server may take to begin its reply."""
 
 _CHUNK_BYTES = 256 * 1024
+"""The most that is read at once, and the limit on a reply's head and on a refusal's body."""
+_FAILURES = (OSError, EOFError, ValueError, asyncio.LimitOverrunError, httptools.HttpParserError)
 
 
 class _Reader(asyncio.StreamReader):
@@ -64,7 +68,7 @@ async def request_upgrade(
                 cleanup.callback(writer.close)
                 writer.write("\r\n".join([*lines, "", ""]).encode())
                 response = await _read_reply(reader)
-        except (OSError, EOFError, ValueError, IndexError, asyncio.LimitOverrunError) as error:
+        except _FAILURES as error:
             raise Unreachable(str(error) or type(error).__name__) from None
         if response.status != 101:
             return response, None
@@ -85,17 +89,48 @@ async def _connect(target: Target) -> tuple[asyncio.StreamReader, asyncio.Stream
     return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
 
 
+class _Reply:
+    """Gathers what httptools finds. It calls the methods by their names."""
+
+    def __init__(self) -> None:
+        self.headers: list[tuple[str, str]] = []
+        self.body = b""
+        self.has_head = self.is_enough = False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name.decode("latin-1"), value.decode("latin-1").strip()))
+
+    def on_headers_complete(self) -> None:
+        self.has_head = True
+
+    def on_body(self, part: bytes) -> None:
+        if not self.is_enough:
+            self.body += part
+
+    def on_message_complete(self) -> None:
+        self.is_enough = True
+
+    on_chunk_complete = on_message_complete  # the first chunk says why; more may never end
+
+
 async def _read_reply(reader: asyncio.StreamReader) -> HttpResponse:
-    first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
-    headers = [(name, value.strip()) for name, _, value in (line.partition(":") for line in lines)]
-    status, fields = int(first.split()[1]), {name.lower(): value for name, value in headers}
-    if status == 101:
-        size = 0
-    elif fields.get("transfer-encoding") == "chunked":
-        size = int(await reader.readline(), 16)  # the first chunk is enough to say why not
-    else:
-        size = int(fields.get("content-length", 0))
-    return HttpResponse(status, await reader.readexactly(min(size, _CHUNK_BYTES)), "", headers)
+    reply = _Reply()
+    parser = httptools.HttpResponseParser(reply)
+    # The parser gets the head alone, so the first bytes of the new protocol stay in the reader.
+    # It raises at the end of any 101: HttpParserError, if the header `Upgrade` is missing.
+    with contextlib.suppress(httptools.HttpParserUpgrade, httptools.HttpParserError):
+        parser.feed_data(await reader.readuntil(b"\r\n\r\n"))
+    if not reply.has_head:
+        raise ValueError("malformed HTTP response")
+    status, headers = parser.get_status_code(), reply.headers.copy()  # trailers are left out
+    is_framed = any(name.lower() in ("content-length", "transfer-encoding") for name, _ in headers)
+    room = _CHUNK_BYTES if is_framed and status != 101 else 0
+    while room and not reply.is_enough:
+        if not (data := await reader.read(room)):
+            raise EOFError("the reply was cut short")
+        parser.feed_data(data)
+        room -= len(data)
+    return HttpResponse(status, reply.body, "", headers)
 
 
 async def splice(client: Duplex, server: BackendStream, linger: float = 0) -> None:
