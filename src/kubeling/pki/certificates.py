@@ -54,9 +54,14 @@ def answer(authority: Credential, request: SigningRequest, template: Template) -
 
 
 def fingerprint_of(certificate: bytes) -> str:
-    form = serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    """The SHA-256 of the certificate's public key, in hex."""
     key = x509.load_pem_x509_certificate(certificate).public_key()
-    return hashlib.sha256(key.public_bytes(*form)).hexdigest()
+    return hashlib.sha256(public_der(key)).hexdigest()
+
+
+def public_der(key: CertificatePublicKeyTypes) -> bytes:
+    form = serialization.PublicFormat.SubjectPublicKeyInfo
+    return key.public_bytes(serialization.Encoding.DER, form)
 
 
 def expiry_of(certificate: bytes) -> float:

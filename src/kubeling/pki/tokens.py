@@ -1,65 +1,60 @@
-"""JSON Web Tokens, signed with ES256."""
+"""Signs and verifies JSON Web Tokens, which is what ServiceAccount tokens are.
 
-import base64
+A token is `header.claims.signature`, each part in base64url. Anybody may send one, so its signature
+is checked before anything in it is parsed, and always as ES256, whatever algorithm its header
+names. That is one reason not to call `jwt.decode`, which parses first. The other is that it
+compares `exp` with the wall clock, and a cluster's clock may be virtual.
+
+PyJWT is slow to import. Import this module only when a token is to be made or read.
+
+Upstream: `JWTTokenGenerator` and `JWTTokenAuthenticator`, in pkg/serviceaccount/jwt.go.
+Differs: there is one key, on the curve P-256. Kubernetes also takes RSA keys, and can verify with
+several keys so that they can be rotated.
+"""
+
 import hashlib
+import re
 from functools import lru_cache
 from typing import Any
 
+import jwt
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, utils
+from jwt.algorithms import ECAlgorithm
+from jwt.utils import base64url_decode, base64url_encode
 
-from kubeling.pki.certificates import load_key
+from kubeling.pki.certificates import load_key, public_der
 
 ALGORITHM = "ES256"
-_NUMBER_BYTES = 32
+_ES256 = jwt.get_algorithm_by_name(ALGORITHM)
+_SIGNATURE = re.compile("[A-Za-z0-9_-]{86}={0,2}")
+"""64 bytes in base64url. PyJWT's decoder would skip any other character."""
 
 Claims = dict[str, Any]
 
 
 def sign_token(pem: bytes, claims: Claims) -> str:
-    key = load_key(pem)
-    header = {"alg": ALGORITHM, "kid": _key_id(key)}
-    signed = ".".join(_text(msgspec.json.encode(part, order="sorted")) for part in (header, claims))
-    numbers = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(hashes.SHA256())))
-    return f"{signed}.{_text(b''.join(n.to_bytes(_NUMBER_BYTES) for n in numbers))}"
+    headers = {"kid": _key_id(pem), "typ": None}  # Kubernetes' tokens have no `typ`
+    payload = msgspec.json.encode(claims, order="sorted")
+    return jwt.api_jws.encode(payload, load_key(pem), ALGORITHM, headers)
 
 
 @lru_cache(maxsize=1024)
 def verified_claims(pem: bytes, token: str) -> Claims | None:
-    """None unless this key signed the token. Nothing in it is parsed before that is known."""
+    """The token's claims, or None unless this key signed it. The caller checks the claims."""
     signed, _, signature = token.rpartition(".")
-    try:
-        raw = _bytes(signature)
-        if len(raw) != 2 * _NUMBER_BYTES:
-            return None
-        r, s = int.from_bytes(raw[:_NUMBER_BYTES]), int.from_bytes(raw[_NUMBER_BYTES:])
-        der = utils.encode_dss_signature(r, s)
-        load_key(pem).public_key().verify(der, signed.encode(), ec.ECDSA(hashes.SHA256()))
-    except (ValueError, InvalidSignature):
+    key = load_key(pem).public_key()
+    is_well_formed = signed.isascii() and _SIGNATURE.fullmatch(signature)
+    if not is_well_formed or not _ES256.verify(signed.encode(), key, base64url_decode(signature)):
         return None
-    return msgspec.json.decode(_bytes(signed.partition(".")[2]), type=Claims)
+    return msgspec.json.decode(base64url_decode(signed.partition(".")[2]), type=Claims)
 
 
 def public_jwk(pem: bytes) -> dict[str, str]:
-    key = load_key(pem)
-    point = key.public_key().public_numbers()
-    x, y = (_text(number.to_bytes(_NUMBER_BYTES)) for number in (point.x, point.y))
-    kind = {"use": "sig", "kty": "EC", "kid": _key_id(key), "crv": "P-256", "alg": ALGORITHM}
-    return kind | {"x": x, "y": y}
+    """The public half of the key as a JSON Web Key, with which others can verify our tokens."""
+    point = ECAlgorithm.to_jwk(load_key(pem).public_key(), as_dict=True)
+    return {"use": "sig", "kid": _key_id(pem), "alg": ALGORITHM, **point}
 
 
-def _key_id(key: ec.EllipticCurvePrivateKey) -> str:
-    der = key.public_key().public_bytes(
-        serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
-    )
-    return _text(hashlib.sha256(der).digest())
-
-
-def _text(data: bytes) -> str:
-    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
-
-
-def _bytes(text: str) -> bytes:
-    return base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True)
+def _key_id(pem: bytes) -> str:
+    digest = hashlib.sha256(public_der(load_key(pem).public_key())).digest()
+    return base64url_encode(digest).decode()

@@ -50,10 +50,10 @@ class Bearer(NamedTuple):
 
 
 async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
-    from kubeling.pki.tokens import verified_claims
-
     if ISSUER in wanted and (bootstrapper := await bootstrapper_of(registry, token)):
         return Bearer(bootstrapper, [ISSUER])
+    from kubeling.pki.tokens import verified_claims
+
     claims = verified_claims(registry.keys.token_key, token)
     if claims is None:
         raise InvalidToken
