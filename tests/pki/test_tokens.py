@@ -1,3 +1,6 @@
+import contextlib
+import sys
+
 import jwt
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -55,4 +58,13 @@ def test_the_published_key_has_coordinates_of_full_length():
     ids=["other key", "unsigned", "other algorithm", "trailing junk", "no text", "empty"],
 )
 def test_any_other_token_is_refused(token):
-    assert verified_claims(KEY, token) is None
+    with pytest.raises(ValueError, match="not signed with this key"):
+        verified_claims(KEY, token)
+
+
+def test_a_refused_token_is_not_kept_in_memory():
+    token = f"{SIGNED}{'a' * 1000}.{SIGNATURE}"
+    references = sys.getrefcount(token)
+    with contextlib.suppress(ValueError):
+        verified_claims(KEY, token)
+    assert sys.getrefcount(token) == references

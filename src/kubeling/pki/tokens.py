@@ -39,13 +39,16 @@ def sign_token(pem: bytes, claims: Claims) -> str:
 
 
 @lru_cache(maxsize=1024)
-def verified_claims(pem: bytes, token: str) -> Claims | None:
-    """The token's claims, or None unless this key signed it. The caller checks the claims."""
+def verified_claims(pem: bytes, token: str) -> Claims:
+    """The token's claims, for the caller to check. Raises ValueError unless this key signed it.
+
+    A call that raises is not cached, so strangers cannot fill the cache with huge tokens.
+    """
     signed, _, signature = token.rpartition(".")
     key = load_key(pem).public_key()
     is_well_formed = signed.isascii() and _SIGNATURE.fullmatch(signature)
     if not is_well_formed or not _ES256.verify(signed.encode(), key, base64url_decode(signature)):
-        return None
+        raise ValueError("the token was not signed with this key")
     return msgspec.json.decode(base64url_decode(signed.partition(".")[2]), type=Claims)
 
 

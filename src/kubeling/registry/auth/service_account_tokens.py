@@ -54,9 +54,10 @@ async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISS
         return Bearer(bootstrapper, [ISSUER])
     from kubeling.pki.tokens import verified_claims
 
-    claims = verified_claims(registry.keys.token_key, token)
-    if claims is None:
-        raise InvalidToken
+    try:
+        claims = verified_claims(registry.keys.token_key, token)
+    except ValueError:
+        raise InvalidToken from None
     offered = claims.get("aud", [ISSUER])
     if not (audiences := [audience for audience in wanted if audience in offered]):
         raise InvalidToken(
