@@ -36,16 +36,18 @@ class Kubelet:
         proxied: bool = False,
     ) -> None:
         self.runtime = runtime
-        self._client = manager.client.acting_as(KUBELET)
+        self.client = manager.client.acting_as(KUBELET)
         settings = settings or KubeletConfiguration()
         self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
-        self._reporter = NodeReporter(manager, self.machines)
+        self._reporter = NodeReporter(manager, self.client, self.machines)
         self._keeper: PodWorkers | None = None
 
         def keep_pods() -> None:
             from kubeling.kubelet.pods.workers import PodWorkers
 
-            self._keeper = PodWorkers(manager, runtime, self._reporter, settings, proxied=proxied)
+            self._keeper = PodWorkers(
+                manager, self.client, runtime, self._reporter, settings, proxied
+            )
 
         if (
             runtime.host_resources or settings.static_pod_path
@@ -66,9 +68,7 @@ class Kubelet:
         for name, machine in self.machines.items():
             status = {"capacity": dict(machine.capacity), "allocatable": dict(machine.capacity)}
             with contextlib.suppress(NotFound):
-                await self._client.patch(
-                    NODES, ("", name), {"status": status}, subresource="status"
-                )
+                await self.client.patch(NODES, ("", name), {"status": status}, subresource="status")
 
     @property
     def has_kept_pods(self) -> bool:

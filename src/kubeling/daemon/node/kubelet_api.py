@@ -6,13 +6,12 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from kubeling.client.identity import KUBELET
 from kubeling.client.node_agent import KUBELET_PORT
 from kubeling.daemon.renewal import keep_renewed
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node.status import Machine
 from kubeling.kubelet.server.agent import LocalAgent
-from kubeling.kubelet.server.auth import KubeletServer
+from kubeling.kubelet.server.https import KubeletServer
 from kubeling.machinery.identities import CERTIFIED_NODE, NODE_PREFIX, kubelet_server_name
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
@@ -56,7 +55,7 @@ class KubeletApi:
     def attach(self, manager: Manager, kubelet: Kubelet, certifier: Certifier) -> None:
         obtain = certifier.serving_certificate
         agent = LocalAgent(manager, kubelet, self.machine.name)
-        server = self._server = KubeletServer(agent, manager.client.acting_as(KUBELET))
+        server = self._server = KubeletServer(agent)
 
         async def start() -> None:
             tls = server_context(pem := await obtain(), certifier.authority)

@@ -40,9 +40,7 @@ async def _service_links(kit: Dependencies, pod: Object) -> dict[str, str]:
         [await kit.sources.recent("", lambda: _api_service(kit))],
     )
     if pod["spec"].get("enableServiceLinks"):
-        listed = await kit.sources.recent(
-            namespace, lambda: kit.manager.client.list(SERVICES, namespace)
-        )
+        listed = await kit.sources.recent(namespace, lambda: kit.client.list(SERVICES, namespace))
         services += (each for each in listed if (namespace_of(each), name_of(each)) != _API)
     linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
     return dict(link for service in linked for link in _links(service))
@@ -51,8 +49,8 @@ async def _service_links(kit: Dependencies, pod: Object) -> dict[str, str]:
 async def _api_service(kit: Dependencies) -> Object:
     """With no proxy, its cluster IP leads nowhere, so the API's own address stands in."""
     if kit.proxied:
-        return await kit.manager.client.get(SERVICES, _API)
-    endpoints = await kit.manager.client.get(ENDPOINTS, _API)
+        return await kit.client.get(SERVICES, _API)
+    endpoints = await kit.client.get(ENDPOINTS, _API)
     subset = endpoints["subsets"][0]
     return endpoints | {"spec": {"clusterIP": subset["addresses"][0]["ip"], **subset}}
 

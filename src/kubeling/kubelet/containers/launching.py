@@ -58,7 +58,7 @@ async def _handler(kit: Dependencies, pod: Object) -> str:
     if not (name := pod["spec"].get("runtimeClassName")):
         return ""
     try:
-        return str((await kit.manager.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
+        return str((await kit.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
     except ApiError as error:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 

@@ -7,7 +7,7 @@ in virtual time. The Lease then says how long it holds, and a node that fails ta
 import contextlib
 from collections.abc import Mapping, Sequence
 
-from kubeling.client.identity import KUBELET
+from kubeling.client.protocol import Client
 from kubeling.clock import VirtualClock
 from kubeling.kubelet.node import status
 from kubeling.kubelet.node.status import Machine, MachineFindings
@@ -32,9 +32,9 @@ def failed_nodes(manager: Manager) -> set[str]:
 
 
 class NodeReporter:
-    def __init__(self, manager: Manager, machines: Mapping[str, Machine]) -> None:
+    def __init__(self, manager: Manager, client: Client, machines: Mapping[str, Machine]) -> None:
         self._manager = manager
-        self._client = manager.client.acting_as(KUBELET)
+        self._client = client
         self.machines = machines
         self._turns = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
         # Kubernetes' own controller would take a node that beats rarely for dead.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.kubelet.containers.hooks import Hook
 from kubeling.kubelet.containers.images import image_is_here
 from kubeling.kubelet.containers.launching import launch_of, site_of
@@ -18,7 +19,7 @@ from kubeling.kubelet.sync.plan import (
     Stop,
     StopSandbox,
 )
-from kubeling.kubelet.sync.planning import FIRST_BACK_OFF, SHORTEST_GRACE, longer
+from kubeling.kubelet.sync.planning import FIRST_BACK_OFF, LONGEST_BACK_OFF, SHORTEST_GRACE
 from kubeling.kubelet.sync.worker_state import RESIZE, SANDBOX, Backoff, Termination, WorkerState
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import EMPTY, Object
@@ -130,11 +131,12 @@ class Actor:
 
     def _note(self, name: str, failure: RuntimeFailure, image: str = "") -> None:
         """Only pulls back off further and further. Anything else may be put right at any moment."""
-        reason, message, delay = failure.reason, str(failure), FIRST_BACK_OFF
+        reason, message, failures = failure.reason, str(failure), 1
         before = self._notes.setbacks.get(name)
         if reason == "ErrImagePull" and before and before.image == image:
-            reason, delay = "ImagePullBackOff", longer(before.delay)
+            reason, failures = "ImagePullBackOff", before.failures + 1
             message = f'Back-off pulling image "{image}": ErrImagePull: {message}'
             self._kit.tell(self._pod, name, "BackOff", f'Back-off pulling image "{image}"')
             self._kit.warn(self._pod, name, "Failed", f"Error: {reason}")
-        self._notes.setbacks[name] = Backoff(reason, message, self._kit.now() + delay, delay, image)
+        retry_at = self._kit.now() + backoff_seconds(failures, FIRST_BACK_OFF, LONGEST_BACK_OFF)
+        self._notes.setbacks[name] = Backoff(reason, message, retry_at, failures, image)

@@ -13,6 +13,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.kubelet.node.admission import is_critical
 from kubeling.kubelet.sync.plan import PRE_STOP, hook_of
 from kubeling.kubelet.sync.planning import SHORTEST_GRACE, deletion_deadline, next_to_stop
@@ -113,12 +114,12 @@ class _PodStop:
         """A container that exits is not waited for, even if its hook goes on."""
         signalling = [asyncio.create_task(self._signal(run, kill_at)) for run in runs]
         patience = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
-        pause = _SHORTEST_PAUSE
+        polls = 0
         try:
             async with asyncio.timeout(patience):
                 while _ids(runs) & _ids(await self._alive()):
-                    await asyncio.sleep(pause)
-                    pause = min(_LONGEST_PAUSE, 2 * pause)
+                    polls += 1
+                    await asyncio.sleep(backoff_seconds(polls, _SHORTEST_PAUSE, _LONGEST_PAUSE))
         finally:
             for task in signalling:
                 task.cancel()

@@ -9,7 +9,6 @@ import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from kubeling.client.identity import KUBELET
 from kubeling.kubelet.node.admission import is_static
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.encoding.yaml_text import parse_yaml
@@ -41,7 +40,6 @@ class StaticPods:
         self._kit = kit
         self._nodes = nodes
         self._wake = wake
-        self._client = kit.manager.client.acting_as(KUBELET)
         self._manifests: dict[Path, Object] = {}
         self._wanted: dict[Key, Object] = {}
         self._complaints: dict[object, str] = {}
@@ -110,10 +108,10 @@ class StaticPods:
         return None
 
     async def _create(self, mirror: Object) -> float | None:
-        key, node = key_of(mirror), await self._client.get(NODES, ("", node_of(mirror)))
+        key, node = key_of(mirror), await self._kit.client.get(NODES, ("", node_of(mirror)))
         owner = NODES.type_meta | {"name": node_of(mirror), "uid": uid_of(node), "controller": True}
         try:
-            await self._client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
+            await self._kit.client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
         except AlreadyExists:
             pass  # the cache is behind, and will tell
         except ApiError as error:
@@ -125,7 +123,7 @@ class StaticPods:
     async def _delete(self, pod: Object, options: Object) -> None:
         with contextlib.suppress(NotFound):
             exactly = {"preconditions": {"uid": uid_of(pod)}}
-            await self._client.delete(PODS, key_of(pod), options | exactly)
+            await self._kit.client.delete(PODS, key_of(pod), options | exactly)
 
     def _complain(self, subject: object, message: str) -> None:
         if self._complaints.get(subject) != message:

@@ -4,7 +4,6 @@ import json
 import logging
 import math
 
-from kubeling.client.identity import KUBELET
 from kubeling.kubelet.containers.hooks import Hook
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.allocation import Allotment
@@ -127,8 +126,7 @@ class Worker:
         if status == before["status"] or self._is_unheard:
             return
         try:
-            client = self._kit.manager.client.acting_as(KUBELET)
-            self.pod = await client.update(PODS, before | {"status": status}, "status")
+            self.pod = await self._kit.client.update(PODS, before | {"status": status}, "status")
         except (Conflict, NotFound):
             raise  # the pod has changed, so the plan may be wrong
         except ApiError as error:

@@ -5,7 +5,7 @@ import logging
 import math
 from typing import TYPE_CHECKING
 
-from kubeling.client.identity import KUBELET
+from kubeling.client.protocol import Client
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
 from kubeling.kubelet.node.allocation import AllocationManager
@@ -43,15 +43,14 @@ class PodWorkers:
     def __init__(
         self,
         manager: Manager,
+        client: Client,
         runtime: Runtime,
         reporter: NodeReporter,
         settings: KubeletConfiguration,
-        *,
         proxied: bool,
     ) -> None:
         self._runtime = runtime
         self._machines = reporter.machines
-        self._client = manager.client.acting_as(KUBELET)
         self._reporter = reporter
         self._notes: dict[PodRef, WorkerState] = manager.remember("kubelet/notes", dict)
         self._sentences: dict[PodRef, PodFailure] = manager.remember("kubelet/sentences", dict)
@@ -59,7 +58,7 @@ class PodWorkers:
         wake = self.wake
         errands = BackgroundTasks(wake, at_once=not runtime.takes_time)
         self._kit = kit = Dependencies(
-            manager, runtime, settings, Sources(manager, wake), errands, proxied
+            manager, client, runtime, settings, Sources(manager, client, wake), errands, proxied
         )
         self._volumes, self._prober, self._ledger = (
             Volumes(kit),
@@ -168,7 +167,7 @@ class PodWorkers:
         if why.reason.startswith("OutOf") and self._makes_room(pod, node):
             return False
         status = refused_status(pod, why, kit.now())
-        await self._client.update(PODS, pod | {"status": status}, "status")
+        await self._kit.client.update(PODS, pod | {"status": status}, "status")
         kit.warn(pod, "", why.reason, why.message)
         return False
 
@@ -213,7 +212,7 @@ class PodWorkers:
         if is_terminating(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": uid_of(pod)}}
             with contextlib.suppress(NotFound):
-                await self._client.delete(PODS, key_of(pod), options)
+                await self._kit.client.delete(PODS, key_of(pod), options)
 
     async def _remove(self, ref: PodRef) -> None:
         self._forget(ref)

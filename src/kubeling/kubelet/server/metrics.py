@@ -10,12 +10,12 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from kubeling.client.summary import start_times
-from kubeling.kubelet.server.agent import LocalAgent
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.usage import Statistics, Usage, total_usage
 from kubeling.transport.messages import HttpResponse
 
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _OF_CONTAINER = ("namespace", "pod", "container")
 _OF_VOLUME = {
     "availableBytes": "available_bytes",
@@ -35,17 +35,18 @@ class _Listed(Collector):
         return self._metrics
 
 
-async def serve_metrics(agent: LocalAgent, *, of_resources: bool) -> HttpResponse:
-    if of_resources:
-        metrics = _resources(await agent.statistics(), agent.pods())
-    else:
-        volumes = (await agent.kubelet.volume_statistics()).values()
-        metrics = chain(_counts(agent.name, agent.pods()), _volumes(chain(*volumes)))
+def of_kubelet(node: str, pods: list[Object], volumes: Mapping[str, list[Object]]) -> HttpResponse:
+    return _response(chain(_counts(node, pods), _volumes(chain(*volumes.values()))))
+
+
+def of_resources(statistics: Statistics, pods: list[Object]) -> HttpResponse:
+    return _response(_resources(statistics, pods))
+
+
+def _response(metrics: Iterable[Metric]) -> HttpResponse:
     collectors = CollectorRegistry()
     collectors.register(_Listed(metrics))
-    return HttpResponse(
-        200, generate_latest(collectors), "text/plain; version=0.0.4; charset=utf-8"
-    )
+    return HttpResponse(200, generate_latest(collectors), _CONTENT_TYPE)
 
 
 def _counts(node: str, pods: list[Object]) -> Iterator[Metric]:

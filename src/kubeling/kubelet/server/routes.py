@@ -6,14 +6,8 @@ import msgspec
 
 from kubeling.client.node_agent import LogOptions, Pipes, parse_ports
 from kubeling.client.summary import summary_of
-from kubeling.kubelet.server.agent import LocalAgent
-from kubeling.machinery.errors import (
-    ApiError,
-    BadRequest,
-    InternalError,
-    MethodNotAllowed,
-    NotFound,
-)
+from kubeling.kubelet.server.local_node import LocalNode
+from kubeling.machinery.errors import ApiError, BadRequest, InternalError, NotFound
 from kubeling.machinery.objects import Object, dig, name_of
 from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.pods import all_containers, is_finished
@@ -32,68 +26,73 @@ def segments_of(http: HttpRequest) -> list[str]:
     return unquote(http.path).strip("/").split("/")
 
 
-async def answer(agent: LocalAgent, http: HttpRequest) -> HttpResponse:
+async def answer(node: LocalNode, http: HttpRequest) -> HttpResponse:
     segments = segments_of(http)
+    if http.method != "GET" and not (http.method == "POST" and segments[0] in _STREAMS):
+        return plain(405, "405: Method Not Allowed")
     try:
-        if http.method != "GET" and not (http.method == "POST" and segments[0] in _STREAMS):
-            raise MethodNotAllowed("405: Method Not Allowed")
         if segments[0] in _STREAMS:
-            return await _stream(agent, http, segments)
-        return await _document(agent, http, segments)
+            return await _stream(node, http, segments)
+        return await _document(node, http, segments)
     except ApiError as error:
         return plain(error.code, error.message)
 
 
-async def _document(agent: LocalAgent, http: HttpRequest, segments: list[str]) -> HttpResponse:
+async def _document(node: LocalNode, http: HttpRequest, segments: list[str]) -> HttpResponse:
     match segments:
         case ["healthz"] | ["healthz", "ping"]:
             return plain(200, "ok")
         case ["pods"]:
-            return _pod_list(agent.pods())
+            return _pod_list(node.pods())
         case ["runningpods"]:
-            return _pod_list([pod for pod in agent.pods() if not is_finished(pod)])
+            return _pod_list([pod for pod in node.pods() if not is_finished(pod)])
         case ["configz"]:
-            return _json({"kubeletconfig": _configuration(agent)})
+            return _json({"kubeletconfig": _configuration(node)})
         case ["stats", "summary"]:
             wants_volumes = http.query.get("only_cpu_and_memory") != ["true"]
-            volumes = await agent.kubelet.volume_statistics() if wants_volumes else {}
-            return _json(summary_of(await agent.statistics(), agent.node(), agent.pods(), volumes))
+            volumes = await node.kubelet.volume_statistics() if wants_volumes else {}
+            return _json(
+                summary_of(await node.statistics(), node.node_object(), node.pods(), volumes)
+            )
         case ["metrics"] | ["metrics", "resource"]:
-            from kubeling.kubelet.server.metrics import serve_metrics
+            from kubeling.kubelet.server import metrics
 
-            return await serve_metrics(agent, of_resources=len(segments) > 1)
+            if segments[-1] == "resource":
+                return metrics.of_resources(await node.statistics(), node.pods())
+            volumes = await node.kubelet.volume_statistics()
+            return metrics.of_kubelet(node.name, node.pods(), volumes)
         case ["containerLogs", namespace, name, container]:
-            pod = agent.pod((namespace, name))
+            pod = node.pod((namespace, name))
             _spec_of(pod, container)
-            chunks = await agent.logs(pod, _log_options(http, container, agent.clock.now()))
+            chunks = await node.logs(pod, _log_options(http, container, node.clock.now()))
             return HttpResponse(body=chunks, content_type="text/plain")
     raise NotFound("404 page not found")
 
 
-async def _stream(agent: LocalAgent, http: HttpRequest, segments: list[str]) -> HttpResponse:
+async def _stream(node: LocalNode, http: HttpRequest, segments: list[str]) -> HttpResponse:
     if not http.upgrade:
         raise BadRequest("Upgrade request required")
     try:
-        return await forward_upgrade(http, await _target(agent, http, segments), http.headers)
+        return await forward_upgrade(http, await _target(node, http, segments), http.headers)
     except Unreachable as error:
         raise InternalError(f"cannot reach the container runtime: {error}") from None
 
 
-async def _target(agent: LocalAgent, http: HttpRequest, segments: list[str]) -> Target:
+async def _target(node: LocalNode, http: HttpRequest, segments: list[str]) -> Target:
     stdin, stdout, stderr, tty = (
         http.parameter(flag) == "1" for flag in ("input", "output", "error", "tty")
     )
     match segments:
         case ["exec", namespace, name, container]:
             pipes, command = Pipes.asked(stdin, stdout, stderr, tty), http.query.get("command", ())
-            return await agent.execute(agent.pod((namespace, name)), container, command, pipes)
+            return await node.execute(node.pod((namespace, name)), container, command, pipes)
         case ["attach", namespace, name, container]:
-            pod = agent.pod((namespace, name))
+            pod = node.pod((namespace, name))
             pipes = Pipes.asked(stdin, stdout, stderr, _spec_of(pod, container).get("tty", False))
-            return await agent.attach(pod, container, pipes)
+            return await node.attach(pod, container, pipes)
         case ["portForward", namespace, name]:
             ports = parse_ports(http.query.get("port", ()))
-            return await agent.forward(agent.pod((namespace, name)), ports)
+            return await node.forward(node.pod((namespace, name)), ports)
     raise NotFound("404 page not found")
 
 
@@ -123,12 +122,12 @@ def _log_options(http: HttpRequest, container: str, now: float) -> LogOptions:
     return LogOptions(container, follow, previous, timestamps, since, tail, limit)
 
 
-def _configuration(agent: LocalAgent) -> Object:
-    machine = agent.kubelet.machines[agent.name]
+def _configuration(node: LocalNode) -> Object:
+    machine = node.kubelet.machines[node.name]
     return {
         "enableServer": True,
         "address": machine.address,
-        "port": dig(agent.node(), "status", "daemonEndpoints", "kubeletEndpoint", "Port"),
+        "port": dig(node.node_object(), "status", "daemonEndpoints", "kubeletEndpoint", "Port"),
         "authentication": {"anonymous": {"enabled": False}, "webhook": {"enabled": True}},
         "authorization": {"mode": "Webhook"},
         "podCIDR": machine.pod_cidr,

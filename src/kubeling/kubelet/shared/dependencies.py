@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kubeling.client.protocol import Client
 from kubeling.kubelet.shared.background_tasks import BackgroundTasks
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.shared.sources import Sources
@@ -16,6 +17,7 @@ _LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 class Dependencies(Struct, frozen=True):
     manager: Manager
+    client: Client
     runtime: Runtime
     settings: KubeletConfiguration
     sources: Sources

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
+from kubeling.client.protocol import Client
 from kubeling.machinery.errors import NotFound, ServiceUnavailable
 from kubeling.machinery.objects import EMPTY, Key, Object, key_of
 from kubeling.machinery.resources import (
@@ -27,8 +28,9 @@ _Source = tuple[str, Key]
 
 
 class Sources:
-    def __init__(self, manager: Manager, wake: Callable[[PodRef], None]) -> None:
+    def __init__(self, manager: Manager, client: Client, wake: Callable[[PodRef], None]) -> None:
         self._manager = manager
+        self._client = client
         self._wake = wake
         self._readers: dict[_Source, dict[PodRef, None]] = manager.remember("kubelet/readers", dict)
         self._followed: dict[PodRef, list[_Source]] = manager.remember("kubelet/followed", dict)
@@ -41,7 +43,7 @@ class Sources:
         """One that the cache lacks may have been made just before the pod, so the API is asked."""
         try:
             cached = self._manager.informer(resource).get(key)
-            return cached or (await self._manager.client.get(resource, key) if key[1] else None)
+            return cached or (await self._client.get(resource, key) if key[1] else None)
         except NotFound:
             return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.kubelet.sync.input import RUNS_KEPT, SyncInput, has_succeeded
 from kubeling.kubelet.sync.plan import (
     POST_START,
@@ -30,8 +31,8 @@ _EXPIRED = PodFailure(
 )
 
 
-def longer(delay: float) -> float:
-    return min(LONGEST_BACK_OFF, max(FIRST_BACK_OFF, 2 * delay))
+def _next_restart_delay(delay: float) -> float:
+    return backoff_seconds(2, first=delay, longest=LONGEST_BACK_OFF) if delay else FIRST_BACK_OFF
 
 
 def plan_orphan(state: PodState, now: float) -> list[Action]:
@@ -200,7 +201,7 @@ def _plan_start(plan: PodPlan, at: SyncInput, container: Object, last: Container
         plan.resting[last.name] = waited
         plan.deadlines.append(last.finished_at + waited)
     else:
-        plan.actions.append(Start(container, last.attempt + 1, longer(waited)))
+        plan.actions.append(Start(container, last.attempt + 1, _next_restart_delay(waited)))
 
 
 def _is_held_back(plan: PodPlan, at: SyncInput, name: str) -> bool:

@@ -17,7 +17,7 @@ class Backoff(NamedTuple):
     reason: str
     message: str
     retry_at: float
-    delay: float = 0
+    failures: int = 1
     image: str = ""
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.kubelet.shared.sources import Sources
 from kubeling.machinery.objects import Object, name_of, namespace_of, owners_of, uid_of
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
@@ -25,6 +26,11 @@ class Backing(NamedTuple):
 
 def mount_failure(message: str) -> RuntimeFailure:
     return RuntimeFailure("FailedMount", message)
+
+
+def retry_seconds(failures: int) -> float:
+    """The wait after a failed mount or registration: Kubernetes' own, from 0.5s to 2m2s."""
+    return backoff_seconds(failures, first=0.5, longest=122)
 
 
 def mounted_volumes(pod: Object) -> list[Object]:

@@ -8,16 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kubeling.client.identity import KUBELET
 from kubeling.kubelet.shared.dependencies import Dependencies
-from kubeling.kubelet.volumes import local_storage, statistics
-from kubeling.kubelet.volumes.claims import (
-    Backing,
-    backing_of,
-    claim_name_of,
-    mount_failure,
-    mounted_volumes,
-)
+from kubeling.kubelet.volumes import claims, local_storage, statistics
 from kubeling.kubelet.volumes.csi.publisher import Publisher
 from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.plain import PlainVolumes
@@ -46,7 +38,6 @@ from kubeling.runtime.state import PodRef
 from kubeling.runtime.volume_folders import VolumeFolders
 
 _FAILURES = (RuntimeFailure, ApiError, OSError, SetupError)
-_FIRST_DELAY, _LONGEST_DELAY = 0.5, 122
 _REFRESH_SECONDS = 30
 _OVERDUE_SECONDS = 5
 _log = logging.getLogger(__name__)
@@ -60,13 +51,15 @@ class _Tenant:
     placed: dict[str, Placed] = field(default_factory=dict)
     usages: dict[str, VolumeUse] = field(default_factory=dict)
     """For the CSI volumes among those."""
-    delay: float = 0
+    failures: int = 0
     is_free: bool = False
     """Whether the pod may go, though a driver has yet to hear of it."""
 
-    def claims(self) -> list[Key]:
+    def claim_keys(self) -> list[Key]:
         pod = self.pod
-        names = [claim_name_of(pod, each) for each in mounted_volumes(pod)] if pod else ()
+        names = (
+            [claims.claim_name_of(pod, each) for each in claims.mounted_volumes(pod)] if pod else ()
+        )
         return [(self.ref.namespace, name) for name in names if name]
 
 
@@ -78,7 +71,7 @@ class VolumeManager:
     ) -> None:
         self._kit, self._folders, self._node, self._wake = kit, folders, node, wake
         self._tenants: dict[str, _Tenant] = {}
-        self._plain = PlainVolumes(folders, kit.manager.client.acting_as(KUBELET))
+        self._plain = PlainVolumes(folders, kit.client)
         self._csi = Publisher(kit, folders, node, self._retry_all)
         self._queue = kit.manager.queue("volumes", self._tend, workers=256)
         self._overdue = kit.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)
@@ -92,10 +85,10 @@ class VolumeManager:
 
     def placed(self, pod: Object) -> Mapping[str, Placed] | None:
         """By the names of the pod's volumes. None until all are there, which wakes the pod."""
-        if not (wanted := mounted_volumes(pod)):
+        if not (wanted := claims.mounted_volumes(pod)):
             return EMPTY
         tenant = self._tenants.setdefault(uid_of(pod), _Tenant(PodRef.of(pod), None))
-        if tenant.pod is None or wanted != mounted_volumes(tenant.pod):
+        if tenant.pod is None or wanted != claims.mounted_volumes(tenant.pod):
             self._queue.add(uid_of(pod))
         tenant.pod = pod
         return tenant.placed if all(each["name"] in tenant.placed for each in wanted) else None
@@ -115,7 +108,7 @@ class VolumeManager:
         work = partial(self._scrub, pod, scrub)
         if (why := await self._kit.errands.outcome(PodRef.of(pod), "scrub", work)) is not None:
             ended = with_status(pod, phase="Failed" if why else "Succeeded", message=why or None)
-            await self._kit.manager.client.acting_as(KUBELET).update(PODS, ended, "status")
+            await self._kit.client.update(PODS, ended, "status")
 
     async def _scrub(self, pod: Object, scrub: Recycler) -> str:
         """Returns why it failed, if it did."""
@@ -143,21 +136,21 @@ class VolumeManager:
                 figures = await statistics.of_file_system(Path(tenant.placed[volume["name"]].path))
             return figures and statistics.entry(pod, volume, figures, self._kit.now())
 
-        there = [each for each in mounted_volumes(pod) if each["name"] in tenant.placed]
+        there = [each for each in claims.mounted_volumes(pod) if each["name"] in tenant.placed]
         return list(filter(None, await asyncio.gather(*map(entry, there))))
 
     async def _tend(self, uid: str) -> float | None:
         if (tenant := self._tenants.get(uid)) is None:
             return None
         if pod := tenant.pod:
-            work = (self._set_up(tenant, pod, volume) for volume in mounted_volumes(pod))
+            work = (self._set_up(tenant, pod, volume) for volume in claims.mounted_volumes(pod))
             succeeded = all(await asyncio.gather(*work))
         else:
             succeeded = await self._tear_down(tenant)
         if not succeeded:
-            tenant.delay = min(_LONGEST_DELAY, 2 * tenant.delay or _FIRST_DELAY)
-            return self._kit.now() + tenant.delay
-        tenant.delay = 0
+            tenant.failures += 1
+            return self._kit.now() + claims.retry_seconds(tenant.failures)
+        tenant.failures = 0
         return self._kit.now() + _REFRESH_SECONDS if tenant.usages else None
 
     async def _set_up(self, tenant: _Tenant, pod: Object, volume: Object) -> bool:
@@ -197,20 +190,20 @@ class VolumeManager:
             return await self._plain.place_claim(pod, backing, read_only=read_only)
         return await self._plain.place(pod, volume["name"], volume)
 
-    async def _backing(self, pod: Object, volume: Object) -> Backing | None:
-        if not claim_name_of(pod, volume):
+    async def _backing(self, pod: Object, volume: Object) -> claims.Backing | None:
+        if not claims.claim_name_of(pod, volume):
             return None
         if (node := self._nodes.get(("", self._node))) is None:
-            raise mount_failure(f'node "{self._node}" is not registered')
-        return await backing_of(self._kit.sources, pod, node, volume)
+            raise claims.mount_failure(f'node "{self._node}" is not registered')
+        return await claims.backing_of(self._kit.sources, pod, node, volume)
 
     def _check_sole_user(self, tenant: _Tenant, claim: Key) -> None:
         if (
-            next((each for each in self._tenants.values() if claim in each.claims()), tenant)
+            next((each for each in self._tenants.values() if claim in each.claim_keys()), tenant)
             is not tenant
         ):
             why = "uses the ReadWriteOncePod access mode and is already in use by another pod"
-            raise mount_failure(f"volume {why}")
+            raise claims.mount_failure(f"volume {why}")
 
     async def _tear_down(self, tenant: _Tenant) -> bool:
         ref, folder = tenant.ref, self._folders.pod(tenant.ref.uid)
@@ -258,11 +251,15 @@ class VolumeManager:
 
     def _retry_all(self) -> None:
         for uid, tenant in self._tenants.items():
-            tenant.delay = 0
+            tenant.failures = 0
             self._queue.add(uid)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        if (pod := new or old) and (new is None or is_terminating(new)) and mounted_volumes(pod):
+        if (
+            (pod := new or old)
+            and (new is None or is_terminating(new))
+            and claims.mounted_volumes(pod)
+        ):
             self._overdue.add(uid_of(pod))
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
@@ -276,7 +273,7 @@ class VolumeManager:
         """The kubelet's own reports of a failed expansion must not cut its back-off short."""
         if new and _wishes(old) != _wishes(new):
             for uid, tenant in self._tenants.items():
-                if key(new) in tenant.claims():
+                if key(new) in tenant.claim_keys():
                     self._queue.add(uid)
 
 

@@ -125,7 +125,7 @@ class Volumes:
         tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
             request = token_request(pod, settings)
-            answer = await self._kit.manager.client.create(SERVICE_ACCOUNTS, request, "token")
+            answer = await self._kit.client.create(SERVICE_ACCOUNTS, request, "token")
             life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
             tokens[key] = _Token(answer["status"]["token"], now + life)
         return tokens[key].text.encode()

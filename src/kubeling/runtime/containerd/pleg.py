@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from kubeling.clock.backoff import backoff_seconds
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import running_pid, start_daemon
@@ -16,7 +17,7 @@ from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.state import PodRef
 from kubeling.transport.rpc import RpcError
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 10
+_SHORTEST_PAUSE, _RECONNECT_PAUSE, _LONGEST_PAUSE = 0.01, 0.2, 10
 _log = logging.getLogger(__name__)
 
 
@@ -39,14 +40,16 @@ class Pleg:
             tasks.create_task(self._compare(changed))
 
     async def _listen(self) -> None:
-        pause = _SHORTEST_PAUSE
+        failures, first_pause = 1, _SHORTEST_PAUSE
         while True:
             with contextlib.suppress(RpcError):
                 async for ended in self._cri.exits():
                     self.full_disk.note_exit(ended)
                     self._stirred.set()
-            await asyncio.sleep(pause)
-            pause = min(_LONGEST_PAUSE, 2 * pause) if not await self._revive() else 0.2
+            await asyncio.sleep(backoff_seconds(failures, first_pause, _LONGEST_PAUSE))
+            if await self._revive():
+                failures, first_pause = 0, _RECONNECT_PAUSE
+            failures += 1
             self._stirred.set()
 
     async def _revive(self) -> bool:
@@ -61,7 +64,7 @@ class Pleg:
 
     async def _compare(self, changed: Callable[[PodRef], None]) -> None:
         before: set[tuple[PodRef, str, int]] = set()
-        pause = _SHORTEST_PAUSE
+        quiet_lists = 1
         while True:
             with contextlib.suppress(OSError):  # as when file descriptors run short for a moment
                 resume_abandoned_pods(self._layout)
@@ -78,10 +81,13 @@ class Pleg:
                     changed(pod)
                 before = now
             try:
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(
+                    backoff_seconds(quiet_lists, _SHORTEST_PAUSE, _LONGEST_PAUSE)
+                ):
                     await self._stirred.wait()
             except TimeoutError:
-                pause = min(_LONGEST_PAUSE, 2 * pause)
+                quiet_lists += 1
             else:
                 self._stirred.clear()
-                await asyncio.sleep(pause := _SHORTEST_PAUSE)
+                quiet_lists = 1
+                await asyncio.sleep(_SHORTEST_PAUSE)

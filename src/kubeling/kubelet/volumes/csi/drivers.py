@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kubeling.kubelet.volumes.claims import mount_failure
+from kubeling.kubelet.volumes.claims import mount_failure, retry_seconds
 from kubeling.kubelet.volumes.csi.node_objects import Identity, NodeObjects
 from kubeling.kubelet.volumes.csi.protocol import (
     CALL_SECONDS,
@@ -25,7 +25,7 @@ from kubeling.reconcile.manager import Manager
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.runtime.volume_folders import USUAL_ROOT, VolumeFolders
 
-_SCAN_SECONDS, _LONGEST_DELAY = 1, 122
+_SCAN_SECONDS = 1
 _log = logging.getLogger(__name__)
 
 
@@ -122,7 +122,7 @@ class Drivers:
             self._listing.add("")
             with contextlib.suppress(RuntimeFailure):
                 await call(address, method, HANDSHAKE_SECONDS, error=str(error))
-            return self._clock.now() + min(_LONGEST_DELAY, 2 ** min(socket.failures, 9) / 4)
+            return self._clock.now() + retry_seconds(socket.failures)
         self._listing.add("")  # its socket may have gone meanwhile
         self._came()
         return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from kubeling.client.identity import KUBELET
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes.claims import Backing
 from kubeling.kubelet.volumes.csi.protocol import DriverFailure
@@ -42,7 +41,7 @@ async def expand(
     kit: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
     """Returns whether nothing is left to try."""
-    claim, client = backing.claim, kit.manager.client.acting_as(KUBELET)
+    claim, client = backing.claim, kit.client
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
     async def show(stage: str | None, error: str = "") -> None:

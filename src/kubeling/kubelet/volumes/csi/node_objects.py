@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
-from kubeling.client.identity import KUBELET
+from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes.claims import mount_failure
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import (
@@ -18,7 +18,6 @@ from kubeling.machinery.objects import (
     with_spec,
 )
 from kubeling.machinery.resources import CSI_NODES, NODES
-from kubeling.reconcile.manager import Manager
 
 _NODE_IDS = "csi.volume.kubernetes.io/nodeid"
 _MOST_VOLUMES = 2**31 - 1
@@ -40,9 +39,11 @@ class Identity(NamedTuple):
 
 
 class NodeObjects:
-    def __init__(self, manager: Manager, node: str) -> None:
-        self._client, self._key = manager.client.acting_as(KUBELET), ("", node)
-        self._nodes, self._writing = manager.informer(NODES), asyncio.Lock()
+    def __init__(self, kit: Dependencies, node: str) -> None:
+        self._client = kit.client
+        self._key = "", node
+        self._nodes = kit.manager.informer(NODES)
+        self._writing = asyncio.Lock()
 
     async def add(self, driver: Identity) -> None:
         async with self._writing:

@@ -42,7 +42,7 @@ class Publisher:
         self, kit: Dependencies, folders: VolumeFolders, node: str, driver_came: Callable[[], None]
     ) -> None:
         self._kit, self._root, self._node = kit, folders.root, node
-        self._objects = NodeObjects(kit.manager, node)
+        self._objects = NodeObjects(kit, node)
         self._drivers = Drivers(kit.manager, folders, self._objects, driver_came)
         self._records = Records(folders.root)
         self._inherited = {each.target for each in self._records if each.published}
@@ -89,7 +89,7 @@ class Publisher:
             return True
         async with self._turn(usage.disk):
             # Another pod of the volume may have had its turn meanwhile.
-            client, key = self._kit.manager.client, key_of(usage.backing.claim)
+            client, key = self._kit.client, key_of(usage.backing.claim)
             backing = usage.backing._replace(claim=await client.get(PERSISTENT_VOLUME_CLAIMS, key))
             return not self._is_due(usage, backing) or await expansion.expand(
                 self._kit, usage.pod, backing, lambda: self._grow(usage)
@@ -152,7 +152,7 @@ class Publisher:
         if record.disk.unique_name not in attached:
             return None
         key = "", record.disk.attachment_name(self._node)
-        status = (await self._kit.manager.client.get(VOLUME_ATTACHMENTS, key))["status"]
+        status = (await self._kit.client.get(VOLUME_ATTACHMENTS, key))["status"]
         return status.get("attachmentMetadata", EMPTY) if status["attached"] else None
 
     async def _tell_of_reboot(self, record: MountRecord) -> None:

@@ -51,6 +51,6 @@ async def publishing_context(
     tokens = {}
     for wanted in settings.get("tokenRequests", ()):
         request = token_request(usage.pod, {"expirationSeconds": 3600} | wanted)
-        answer = await kit.manager.client.create(SERVICE_ACCOUNTS, request, "token")
+        answer = await kit.client.create(SERVICE_ACCOUNTS, request, "token")
         tokens[wanted.get("audience", "")] = answer["status"]
     return context | ({_TOKENS: json.dumps(tokens)} if tokens else {})

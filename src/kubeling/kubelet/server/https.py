@@ -5,8 +5,7 @@ import logging
 import msgspec
 from msgspec.structs import replace
 
-from kubeling.client.protocol import Client
-from kubeling.kubelet.server.agent import LocalAgent
+from kubeling.kubelet.server.local_node import LocalNode
 from kubeling.kubelet.server.routes import answer, plain, segments_of
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.identities import certified_user, user_fields, user_from
@@ -32,10 +31,10 @@ _log = logging.getLogger(__name__)
 
 
 class KubeletServer(HttpServer):
-    def __init__(self, agent: LocalAgent, client: Client) -> None:
+    def __init__(self, node: LocalNode) -> None:
         super().__init__(self._handle, plain)
-        self._agent = agent
-        self._client = client
+        self._node = node
+        self._client = node.kubelet.client
         self._reviews: dict[bytes, tuple[float, Object]] = {}
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:
@@ -52,7 +51,7 @@ class KubeletServer(HttpServer):
             return plain(503, f"cannot ask the API server whether to allow this: {error}")
         headers = [pair for pair in http.headers if pair[0] != "authorization"]
         try:
-            return await answer(self._agent, replace(http, headers=headers))
+            return await answer(self._node, replace(http, headers=headers))
         except Exception as error:
             _log.exception("failed to serve %s %r", http.method, http.path)
             return plain(500, f"{type(error).__name__}: {error}")
@@ -69,15 +68,15 @@ class KubeletServer(HttpServer):
     async def _allows(self, user: User, verb: str, subresources: tuple[str, ...]) -> bool:
         if MASTERS in user.groups:
             return True  # as the API server would say, so logs can be read while it is away
-        node = {"verb": verb, "version": "v1", "resource": "nodes", "name": self._agent.name}
+        target = {"verb": verb, "version": "v1", "resource": "nodes", "name": self._node.name}
         for subresource in subresources:
-            asked = {"resourceAttributes": node | {"subresource": subresource}}
+            asked = {"resourceAttributes": target | {"subresource": subresource}}
             if (await self._review(ACCESS_REVIEWS, user_fields(user, "user") | asked))["allowed"]:
                 return True
         return False
 
     async def _review(self, resource: Resource, spec: Object) -> Object:
-        key, now = msgspec.json.encode(spec), self._agent.clock.now()
+        key, now = msgspec.json.encode(spec), self._node.clock.now()
         until, status = self._reviews.get(key, (0, {}))
         if until <= now:
             status = dig(await self._client.create(resource, {"spec": spec}), "status")
