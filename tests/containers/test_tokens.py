@@ -8,7 +8,7 @@ from tests.support.shells import output_of
 pytestmark = pytest.mark.containers
 
 # The API gives no token for less than ten minutes.
-HURRIED = "from kubeling.kubelet import volumes; volumes._LONGEST_TOKEN_USE = 1"
+HURRIED = "from kubeling.kubelet.volumes import projected; projected._LONGEST_TOKEN_USE = 1"
 AWAITS_ANOTHER = """
 cd /var/run/secrets/kubernetes.io/serviceaccount; first=$(cat token)
 while [ "$(cat token)" = "$first" ]; do sleep 0.1; done; echo $first $(cat token)
