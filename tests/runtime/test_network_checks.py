@@ -7,6 +7,7 @@ import grpc
 import pytest
 from aiohttp import web
 
+from kubeling.machinery.release import Release
 from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.protocol import Check, RuntimeFailure
 from kubeling.transport.client import HttpClient
@@ -50,7 +51,7 @@ def verdict_of(handler, timeout=30):
             spec = {"ports": [{"name": k, "containerPort": v} for k, v in numbers.items()]}
             pod = {"status": {"podIP": "127.0.0.1"}}
             check = Check(pod, spec, None, "readinessProbe", handler, timeout)
-            return await check_over_network(http, check)
+            return await check_over_network(http, check, Release())
 
     return asyncio.run(run())
 

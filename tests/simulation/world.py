@@ -69,6 +69,7 @@ class World:
             self.clock,
             self.random,
             _keys(),
+            release=Configuration().release,
             kinds=Catalog(BUILT_IN),
             admission=lambda registry: AdmissionChain(default_plugins(registry)),
             addresses=ServerAddresses(Configuration().ranges.services),

@@ -66,6 +66,7 @@ class Assembly:
             clock,
             random,
             cluster_state.keys,
+            release=cluster_state.configuration.release,
             kinds=Catalog(BUILT_IN),
             admission=admission,
             addresses=addresses,

@@ -16,6 +16,7 @@ from kubeling.assembly.node_groups import SimulatedNodes
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import updated
+from kubeling.machinery.release import Release
 from kubeling.machinery.settings import BadSetting, Settings, decode_settings
 from kubeling.machinery.setup_error import SetupError
 from kubeling.rules.pod_ranges import PodRanges
@@ -38,6 +39,8 @@ class Configuration(Struct, frozen=True):
     scheduler: "KubeSchedulerConfiguration | None" = None
     cluster: "ClusterConfiguration | None" = None
     proxy: "KubeProxyConfiguration | None" = None
+    release: Release = Release()
+    """What the cluster answers as. No document sets it."""
 
     @property
     def ranges(self) -> Ranges:

@@ -16,9 +16,9 @@ from kubeling.assembly.node_groups import SimulatedNodes, capacity_of, labels_fo
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node.reporter import failed_nodes
 from kubeling.kubelet.node.status import Machine
+from kubeling.machinery.release import Release
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.local_storage import VOLUME_FOLDER
-from kubeling.rules.pod_ranges import PodRanges
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 
@@ -53,9 +53,15 @@ def simulated_kubelet(
         api = ApiAddress(api_url, manager.keys.authority.credential.certificate)
         local_pods: dict[str, LocalPod] = manager.remember("local-pods", dict)
         runtime = ProcessRuntime(
-            clock, simulation, local_pods, configuration.commands, api, failed_nodes(manager)
+            clock,
+            simulation,
+            local_pods,
+            configuration.commands,
+            api,
+            failed_nodes(manager),
+            configuration.release,
         )
-    machines = list(simulated_machines(nodes, member, configuration.pod_ranges))
+    machines = list(simulated_machines(nodes, member, configuration))
     return Kubelet(manager, runtime, machines, configuration.kubelet)
 
 
@@ -64,16 +70,17 @@ def simulation_of(manager: Manager) -> Simulation:
 
 
 def simulated_machines(
-    nodes: SimulatedNodes, member: int, pod_ranges: PodRanges
+    nodes: SimulatedNodes, member: int, configuration: Configuration
 ) -> Iterator[Machine]:
-    numbers = itertools.count(1)
+    numbers, pod_ranges = itertools.count(1), configuration.pod_ranges
+    info = _SIMULATED_INFO | {"kubeletVersion": configuration.release.git_version}
     for group in nodes.groups:
         capacity, labels, taints = capacity_of(group), labels_for(group), taints_of(group)
         for number in itertools.islice(numbers, group.count):
             name = f"node-{number}-of-{member}" if member else f"node-{number}"
             index = number - 1 + member * _NODES_APART
             address, pod_cidr = str(_FIRST_ADDRESS + index), pod_ranges.numbered(index)
-            yield Machine(name, address, pod_cidr, capacity, _SIMULATED_INFO, labels, taints=taints)
+            yield Machine(name, address, pod_cidr, capacity, info, labels, taints=taints)
 
 
 def host_node_name() -> str:
@@ -81,7 +88,7 @@ def host_node_name() -> str:
 
 
 def this_machine(
-    name: str, address: str, pod_cidr: str, runtime_version: str, disk: Path
+    name: str, address: str, pod_cidr: str, runtime_version: str, disk: Path, release: Release
 ) -> Machine:
     capacity = {
         "cpu": str(os.cpu_count() or 1),
@@ -90,6 +97,7 @@ def this_machine(
         "pods": "110",
     }
     info = {
+        "kubeletVersion": release.git_version,
         "containerRuntimeVersion": f"containerd://{runtime_version.removeprefix('v')}",
         "kernelVersion": platform.release(),
         "osImage": _distribution(),

@@ -48,6 +48,7 @@ async def _apply(registry: Registry, obj: Object, default_namespace: str) -> Obj
     name, namespace = meta.get("name"), meta.get("namespace") or default_namespace
     request = Request(kind, str(namespace) if kind.resource.namespaced else "", manager="kubeling")
     request.field_validation = "Strict"
+    request.release = registry.release
     obj = with_metadata(obj | {"metadata": meta}, managedFields=None)
     if not name or not isinstance(name, str) or "patch" not in kind.verbs:
         return await writing.create(registry, request, obj)

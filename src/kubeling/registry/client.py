@@ -112,6 +112,7 @@ class LocalClient:
             subresource,
             user=self._identity.user,
             manager=self._identity.field_manager,
+            release=self._registry.release,
             field_validation="Strict",
             fence=self._fence,
         )

@@ -8,6 +8,7 @@ from kubeling.machinery.quantity import Quantity, parse_quantity
 from kubeling.machinery.sharing import once_per_value
 from kubeling.machinery.times import parse_timestamp
 
+CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 Amounts = dict[str, Quantity]
 JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 """The finalizer that holds a pod until its Job has counted it."""
@@ -51,7 +52,7 @@ def is_sidecar(init_container: Object) -> bool:
 
 
 def all_containers(spec: Object) -> Iterator[Object]:
-    for field in ("initContainers", "containers", "ephemeralContainers"):
+    for field in CONTAINER_LISTS:
         yield from spec.get(field) or ()
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from urllib.parse import quote, urljoin, urlsplit
 
 from kubeling.machinery.objects import Object, text_at
-from kubeling.machinery.version import GIT_VERSION
+from kubeling.machinery.release import Release
 from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
@@ -15,10 +15,9 @@ LONGEST_OUTPUT = 10 * 1024
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_RELEASE = GIT_VERSION.removeprefix("v").rsplit(".", 1)[0]
 
 
-async def check_over_network(http: HttpClient, check: Check) -> CheckResult:
+async def check_over_network(http: HttpClient, check: Check, release: Release) -> CheckResult:
     kind = next(kind for kind in ("httpGet", "tcpSocket", "grpc") if kind in check.handler)
     action = check.handler[kind]
     host = action.get("host") or text_at(check.pod, "status", "podIP")
@@ -26,7 +25,7 @@ async def check_over_network(http: HttpClient, check: Check) -> CheckResult:
     if not host:
         raise RuntimeFailure("ProbeError", "the pod has no address")
     if kind == "httpGet":
-        return await _get(http, check, _address(host, port))
+        return await _get(http, check, _address(host, port), release)
     if kind == "tcpSocket":
         return await _connect(host, port, check.timeout)
     from kubeling.runtime.grpc_check import ask_health
@@ -64,11 +63,12 @@ def _dial_error(address: str, error: Exception) -> str:
     return f"dial tcp {address}: {why}"
 
 
-async def _get(http: HttpClient, check: Check, address: str) -> CheckResult:
+async def _get(http: HttpClient, check: Check, address: str, release: Release) -> CheckResult:
     action, is_probe = check.handler["httpGet"], check.purpose.endswith("Probe")
     path = quote(action.get("path", "").removeprefix("/"), safe="/?&=%:@!$'()*+,;")
     url = f"{action['scheme'].lower()}://{address}/{path}"
-    headers = _headers(action, "kube-probe" if is_probe else "kube-lifecycle")
+    agent = "kube-probe" if is_probe else "kube-lifecycle"
+    headers = _headers(action, f"{agent}/1.{release.minor}")
     http.open()
     try:
         async with asyncio.timeout(check.timeout):
@@ -89,7 +89,7 @@ async def _get(http: HttpClient, check: Check, address: str) -> CheckResult:
 def _headers(action: Object, agent: str) -> list[tuple[str, str]]:
     given = [(each["name"], each["value"]) for each in action.get("httpHeaders", ())]
     names = {name.lower() for name, _ in given}
-    usual = {"User-Agent": f"{agent}/{_RELEASE}", "Accept": "*/*", "Connection": "close"}
+    usual = {"User-Agent": agent, "Accept": "*/*", "Connection": "close"}
     return given + [(name, value) for name, value in usual.items() if name.lower() not in names]
 
 

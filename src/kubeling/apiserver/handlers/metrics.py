@@ -11,7 +11,6 @@ from prometheus_client.utils import floatToGoString
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.traffic import BUCKETS, Labels, Traffic
-from kubeling.machinery.version import GIT_VERSION, MAJOR, MINOR
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpResponse
 
@@ -36,7 +35,8 @@ class _Figures(Collector):
         yield from _of_queues(self._call)
         labels = ("major", "minor", "git_version")
         build = GaugeMetricFamily("kubernetes_build_info", "The version served.", labels=labels)
-        build.add_metric((MAJOR, MINOR, GIT_VERSION), 1)
+        release = self._call.registry.release
+        build.add_metric(("1", str(release.minor), release.git_version), 1)
         yield build
 
 

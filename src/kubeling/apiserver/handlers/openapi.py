@@ -30,17 +30,18 @@ async def serve_openapi(call: Call, parts: list[str]) -> HttpResponse:
 
 async def _v2(call: Call) -> HttpResponse:
     as_protobuf = _choose(call, _PROTOBUF, _OLDER_PROTOBUF) != JSON
-    document = await v2.document_of(tuple(call.registry.kinds), as_protobuf)
+    document = await v2.document_of(call.registry.release, tuple(call.registry.kinds), as_protobuf)
     return document.reply(call.http, _PROTOBUF if as_protobuf else JSON)
 
 
 async def _v3_index(call: Call) -> HttpResponse:
+    release = call.registry.release
     paths = {}
     for version in list(served_versions(call.registry)):
         await asyncio.sleep(0)  # a digest takes a whole document
         if version.kinds or version.available:
             path = group_version_path(version.api_version)
-            query = f"?hash={v3.digest_of(version.kinds)}" if version.kinds else ""
+            query = f"?hash={v3.digest_of(release, version.kinds)}" if version.kinds else ""
             paths[path[1:]] = {"serverRelativeURL": f"/openapi/v3{path}{query}"}
     return reply(call.http, {"paths": paths})
 
@@ -50,7 +51,7 @@ def _v3(call: Call, api_version: str) -> HttpResponse:
     if not kinds:
         raise errors.no_such_path()
     _choose(call)
-    document, asked = v3.document_of(kinds), call.http.parameter("hash")
+    document, asked = v3.document_of(call.registry.release, kinds), call.http.parameter("hash")
     if asked and asked != document.digest:
         location = f"/openapi/v3{group_version_path(api_version)}?hash={document.digest}"
         return HttpResponse(301, headers=[("Location", location)])

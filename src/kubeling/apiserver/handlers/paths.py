@@ -15,8 +15,8 @@ from kubeling.apiserver.replies import negotiate, page_not_found, reply
 from kubeling.machinery import errors
 from kubeling.machinery.machine import architecture, operating_system
 from kubeling.machinery.objects import Object
+from kubeling.machinery.release import Release
 from kubeling.machinery.resources import group_version_path
-from kubeling.machinery.version import GIT_VERSION, MAJOR, MINOR
 from kubeling.registry.auth.openid import OPENID_PATHS, openid_document
 from kubeling.registry.rest.registry import Registry
 from kubeling.rules.joining import KEYS_PATH, NODE_VIEW
@@ -53,7 +53,7 @@ async def _document(call: Call, parts: list[str]) -> HttpResponse:
         case []:
             return reply(call.http, {"paths": _index(call.registry)})
         case ["version"]:
-            return reply(call.http, _version())
+            return reply(call.http, _version(call.registry.release))
         case ["metrics"]:
             from kubeling.apiserver.handlers.metrics import serve_metrics
 
@@ -98,15 +98,15 @@ def _index(registry: Registry) -> list[str]:
     return sorted(paths)
 
 
-def _version() -> Object:
+def _version(release: Release) -> Object:
     return {
-        "major": MAJOR,
-        "minor": MINOR,
-        "emulationMajor": MAJOR,
-        "emulationMinor": MINOR,
-        "minCompatibilityMajor": MAJOR,
-        "minCompatibilityMinor": str(int(MINOR) - 1),
-        "gitVersion": GIT_VERSION,
+        "major": "1",
+        "minor": str(release.minor),
+        "emulationMajor": "1",
+        "emulationMinor": str(release.minor),
+        "minCompatibilityMajor": "1",
+        "minCompatibilityMinor": str(release.minor - 1),
+        "gitVersion": release.git_version,
         "gitCommit": "",
         "gitTreeState": "",
         "buildDate": "",

@@ -99,7 +99,15 @@ def _request(call: Call) -> Request:
         raise errors.method_not_allowed()
     if complaints := names.path_segment(name):
         raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
-    return Request(kind, namespace, name, access.subresource, access.user, warnings=call.warnings)
+    return Request(
+        kind,
+        namespace,
+        name,
+        access.subresource,
+        access.user,
+        release=call.registry.release,
+        warnings=call.warnings,
+    )
 
 
 def _body_kind(request: Request) -> Kind:

@@ -20,9 +20,10 @@ from kubeling.apiserver.openapi.schemas import (
     Schemas,
     with_children,
 )
-from kubeling.apiserver.openapi.v3 import INFO, SECURITY
+from kubeling.apiserver.openapi.v3 import SECURITY, info_of
 from kubeling.clock.turns import in_turns
 from kubeling.machinery.objects import Object, filled, updated
+from kubeling.machinery.release import Release
 from kubeling.registry.rest.kind import Kind
 
 _ONLY_IN_V3 = {"allOf", "anyOf", "oneOf", "not", "nullable", "default"}
@@ -31,15 +32,17 @@ _KEPT_PARTS, _PARTS_AT_ONCE = 1024, 4
 _Parts = dict[str, bytes]
 
 
-async def document_of(kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
+async def document_of(
+    release: Release, kinds: tuple[Kind, ...], as_protobuf: bool
+) -> HashedDocument:
     """Gives way to other work while it makes the parts, which are then found in their cache."""
     custom = [(kind,) for kind in kinds if not kind.built_in]
     await in_turns(lambda some: _parts(some, as_protobuf), custom[:_KEPT_PARTS], _PARTS_AT_ONCE)
-    return _assembled(kinds, as_protobuf)
+    return _assembled(release, kinds, as_protobuf)
 
 
 @lru_cache(maxsize=2)
-def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
+def _assembled(release: Release, kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
     paths: _Parts = {}
     definitions: _Parts = {}
     custom = [(kind,) for kind in kinds if not kind.built_in]
@@ -50,10 +53,10 @@ def _assembled(kinds: tuple[Kind, ...], as_protobuf: bool) -> HashedDocument:
         definitions |= their_definitions
     paths, definitions = dict(sorted(paths.items())), dict(sorted(definitions.items()))
     if as_protobuf:
-        return HashedDocument.of(gnostic.document(INFO, paths, definitions))
+        return HashedDocument.of(gnostic.document(info_of(release), paths, definitions))
     document = {
         "swagger": "2.0",
-        "info": INFO,
+        "info": info_of(release),
         "paths": {name: msgspec.Raw(text) for name, text in paths.items()},
         "definitions": {name: msgspec.Raw(text) for name, text in definitions.items()},
         "securityDefinitions": SECURITY,

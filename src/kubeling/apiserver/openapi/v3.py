@@ -9,25 +9,29 @@ from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import Schemas
 from kubeling.machinery.objects import Object, filled
-from kubeling.machinery.version import MAJOR, MINOR
+from kubeling.machinery.release import Release
 from kubeling.registry.rest.kind import Kind
 
-INFO = {"title": "Kubernetes", "version": f"{MAJOR}.{MINOR}"}
 SECURITY = {"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}}
 
 
+def info_of(release: Release) -> dict[str, str]:
+    return {"title": "Kubernetes", "version": f"1.{release.minor}"}
+
+
 @lru_cache(maxsize=1024)
-def digest_of(kinds: tuple[Kind, ...]) -> str:
+def digest_of(release: Release, kinds: tuple[Kind, ...]) -> str:
     """The index needs every digest, but a client goes on to read only a few documents."""
-    return document_of(kinds).digest
+    return document_of(release, kinds).digest
 
 
 @lru_cache(maxsize=8)
-def document_of(kinds: tuple[Kind, ...]) -> HashedDocument:
+def document_of(release: Release, kinds: tuple[Kind, ...]) -> HashedDocument:
     schemas = Schemas()
     paths = paths_of(kinds, schemas, _written, _parameter)
     components = {"schemas": schemas.definitions, "securitySchemes": SECURITY}
-    document = {"openapi": "3.0.0", "info": INFO, "paths": paths, "components": components}
+    info = info_of(release)
+    document = {"openapi": "3.0.0", "info": info, "paths": paths, "components": components}
     return HashedDocument.of(msgspec.json.encode(document))
 
 

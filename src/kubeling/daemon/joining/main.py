@@ -102,7 +102,7 @@ async def _start(
         from kubeling.daemon.node.containers import real_node
         from kubeling.daemon.node.networking import NodePlace, as_in_cluster
 
-        machine = this_machine(standing.name, address, "", "", state.path)
+        machine = this_machine(standing.name, address, "", "", state.path, configuration.release)
         subnet = IPv4Network(await _register(standing, machine, clock.now()))
         place = NodePlace(
             address, DisabledComponents(cluster["disabled"]), subnet, is_control_plane=False
@@ -132,7 +132,7 @@ async def _simulated(
     manager: Manager,
 ) -> Kubelet:
     nodes = configuration.nodes or simulated_nodes(1)
-    machine = next(simulated_machines(nodes, 0, configuration.pod_ranges))
+    machine = next(simulated_machines(nodes, 0, configuration))
     machine = replace(machine, name=standing.name, address=address)
     machine = replace(machine, pod_cidr=await _register(standing, machine, manager.clock.now()))
     api = await stack.enter_async_context(contextlib.aclosing(KubeletApi(machine)))

@@ -11,6 +11,7 @@ from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.stored import stored_objects
 from kubeling.kubelet.pods.shutdown import Shutdown
 from kubeling.machinery.objects import Object
+from kubeling.machinery.release import Release
 from kubeling.machinery.resources import PODS
 from kubeling.runtime.containerd.configs import STOPPING_NOTE
 from kubeling.runtime.containerd.cri import Cri
@@ -25,7 +26,9 @@ _UNKNOWN: Object = {"metadata": {}, "spec": {"terminationGracePeriodSeconds": 30
 
 async def stop_abandoned_pods(state: StateDir, shutdown: Shutdown, cri: Cri) -> None:
     pods = await _running_pods(state, cri)
-    runtime = ContainerdRuntime(Layout(state.path), cri, RealClock(), ContainerdConfiguration(), -1)
+    runtime = ContainerdRuntime(
+        Layout(state.path), cri, RealClock(), ContainerdConfiguration(), -1, Release()
+    )
     try:
         await runtime.start([], lambda _: None)
         await shutdown.stop(runtime, pods)

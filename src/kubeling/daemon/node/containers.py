@@ -44,12 +44,15 @@ async def real_node(
         for folder in ("containerd", "kubelet"):
             inventory.claim(state.path, folder)
     layout, name, settings = Layout(state.path), certifier.name, kubelet_settings(configuration)
+    release = configuration.release
     containerd = configuration.containerd or ContainerdConfiguration()
     async with node_network(layout, name, network_options(configuration, place)) as network:
         engine = await start_engine(layout, containerd)
-        runtime = ContainerdRuntime(layout, engine.cri, clock, containerd, settings.pod_pids_limit)
+        runtime = ContainerdRuntime(
+            layout, engine.cri, clock, containerd, settings.pod_pids_limit, release
+        )
         subnet = str(network.site.subnet)
-        machine = this_machine(name, network.address, subnet, engine.version, state.path)
+        machine = this_machine(name, network.address, subnet, engine.version, state.path, release)
 
         def attach(manager: Manager, for_network: Manager | None = None) -> Kubelet:
             network.attach(for_network or manager)

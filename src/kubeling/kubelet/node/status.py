@@ -17,7 +17,6 @@ from kubeling.machinery.objects import (
     with_status,
 )
 from kubeling.machinery.times import timestamp
-from kubeling.machinery.version import GIT_VERSION
 from kubeling.reconcile.events import Event
 from kubeling.rules.local_storage import VOLUME_FOLDER
 from kubeling.rules.volumes import CONTROLLER_ATTACHES
@@ -46,7 +45,7 @@ class Machine(Struct, frozen=True):
     """If it is empty, the control plane assigns one."""
     capacity: Mapping[str, str]
     info: Mapping[str, str]
-    """The fields of `status.nodeInfo` that depend on the runtime."""
+    """The fields of `status.nodeInfo` that depend on the release and the runtime."""
     labels: Mapping[str, str] = {}
     annotations: Mapping[str, str] = {}
     taints: Sequence[Object] = ()
@@ -81,7 +80,7 @@ def reported(node: Object, machine: Machine, findings: MachineFindings, now: flo
     conditions, time = list(conditions_of(node)), timestamp(now)
     for condition in _conditions(findings):
         conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
-    info = {"kubeletVersion": GIT_VERSION, "operatingSystem": "linux", **machine.info}
+    info = {"operatingSystem": "linux", **machine.info}
     return with_status(
         with_annotations(node, machine.annotations) if _has_moved(node, machine) else node,
         **_facts(machine, findings),

@@ -71,5 +71,7 @@ class FlowSchemaController:
         if (schema := self._schemas.get(("", name))) and (condition := self._correction(schema)):
             config = {"metadata": {"name": name}, "status": {"conditions": [condition]}}
             kind = self._registry.kinds.find(FLOW_SCHEMAS.api_version, FLOW_SCHEMAS.plural)
-            request = Request(kind, "", name, "status", manager=_MANAGER)
+            request = Request(
+                kind, "", name, "status", manager=_MANAGER, release=self._registry.release
+            )
             await apply(self._registry, request, FLOW_SCHEMAS.type_meta | config, force=True)

@@ -1,7 +1,7 @@
 """Lease."""
 
 from kubeling.machinery.resources import LEASES
-from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind
 from kubeling.registry.validation.checks import Field
@@ -14,7 +14,7 @@ def _validate(lease: Field) -> None:
 
 LEASE = Kind(
     LEASES,
-    prepare=DisabledFields({"coordination.v1.LeaseSpec": ["strategy", "preferredHolder"]}).drop,
+    prepare=drop_disabled_fields,
     validate=_validate,
     columns=[NAME, Column("Holder", value_at("spec.holderIdentity")), AGE],
     creates_on_update=True,

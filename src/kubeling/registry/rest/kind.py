@@ -19,6 +19,7 @@ from kubeling.machinery.objects import (
     updated,
     with_metadata,
 )
+from kubeling.machinery.release import Release
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import SchemaType, type_of
 from kubeling.machinery.schema.decoding import decode
@@ -29,6 +30,8 @@ from kubeling.registry.validation.checks import Check, Field, no_check
 from kubeling.store import Fence
 
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+CLIENT_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+"""The metadata that a client may change. Some kinds protect all of it from a status write."""
 PROXY_VERBS = ("create", "delete", "get", "patch", "update")
 
 
@@ -39,6 +42,8 @@ class Request(Struct):
     subresource: str = ""
     user: User = LOOPBACK
     manager: str = ""
+    release: Release = Release()
+    """That of the cluster, for the rules that depend on a feature gate."""
     dry_run: bool = False
     field_validation: str = "Warn"
     duplicates: list[Duplicate] = []
@@ -109,6 +114,8 @@ class View(Struct, frozen=True):
     untracked: tuple[str, ...] = ()
     """Paths, such as `spec`, under which a writer comes to own nothing."""
     advise: Advise = _no_advice
+    prepare: Prepare = _as_it_is
+    """Runs on what `absorb` returns."""
 
 
 class StreamSubresource(Struct, frozen=True):
@@ -274,7 +281,11 @@ def flag_field(path: str) -> dict[str, Getter]:
 
 
 def status_view(
-    validate: Check = no_check, *, protects: tuple[str, ...] = (), advise: Advise = _no_advice
+    validate: Check = no_check,
+    *,
+    protects: tuple[str, ...] = (),
+    advise: Advise = _no_advice,
+    prepare: Prepare = _as_it_is,
 ) -> View:
     """Takes the status and the metadata, except for the metadata fields that it protects."""
 
@@ -283,4 +294,4 @@ def status_view(
         return with_metadata(result, **{name: stored["metadata"].get(name) for name in protects})
 
     untracked = ("spec", *(f"metadata.{p}" for p in protects))
-    return View("status", absorb, validate, untracked=untracked, advise=advise)
+    return View("status", absorb, validate, untracked=untracked, advise=advise, prepare=prepare)

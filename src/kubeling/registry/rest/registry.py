@@ -11,6 +11,7 @@ from kubeling.client.node_agent import NodeAgent
 from kubeling.clock import Clock
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, revision_of
+from kubeling.machinery.release import Release
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import timestamp
 from kubeling.pki.keys import Keys
@@ -61,6 +62,7 @@ class Registry:
         random: Random,
         keys: Keys,
         *,
+        release: Release,
         kinds: Catalog,
         admission: Callable[["Registry"], Admission],
         addresses: ServerAddresses,
@@ -71,6 +73,7 @@ class Registry:
         self.clock = clock
         self.random = random
         self.keys = keys
+        self.release = release
         self.kinds = kinds
         self.addresses = addresses
         self.nodes = nodes
@@ -94,7 +97,7 @@ class Registry:
     def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
         """A request by the server itself."""
         kind = self.kinds.find(resource.api_version, resource.plural)
-        return Request(kind, namespace, name, manager="kube-apiserver")
+        return Request(kind, namespace, name, manager="kube-apiserver", release=self.release)
 
     async def load(self, request: Request) -> Object | None:
         """The latest state of the object that the request names, in the request's version."""

@@ -225,7 +225,8 @@ async def replace_object(
         _validate(request, view.body, Field(body, attempt.old), view.body.validate)
         entries = scale_managed_fields.absorbed(request, old, body)
     warned = len(request.warnings)
-    absorbed = with_metadata(view.absorb(body, old), managedFields=None)
+    absorbed = view.prepare(view.absorb(body, old), old, request)
+    absorbed = with_metadata(absorbed, managedFields=None)
     advice = _held_back(request, warned)
     decoded = kind.decode(absorbed, old)[0]
     may_respell = kind.built_in and request.subresource != "status"

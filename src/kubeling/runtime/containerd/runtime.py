@@ -11,6 +11,7 @@ from typing import Any
 
 from kubeling.clock import Clock
 from kubeling.machinery.objects import Object, uid_of
+from kubeling.machinery.release import Release
 from kubeling.rules.usage import Statistics
 from kubeling.runtime.containerd import configs, volumes
 from kubeling.runtime.containerd.cgroups import Cgroups, Limits
@@ -61,7 +62,9 @@ class ContainerdRuntime:
         clock: Clock,
         settings: ContainerdConfiguration,
         most_pids: int,
+        release: Release,
     ) -> None:
+        self._release = release
         self._layout = layout
         self._cri = cri
         self._clock = clock
@@ -206,7 +209,7 @@ class ContainerdRuntime:
 
     async def _check(self, check: Check) -> CheckResult:
         if "exec" not in check.handler:
-            return await check_over_network(self._http, check)
+            return await check_over_network(self._http, check, self._release)
         return await check_by_command(self._cri, check)
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from kubeling.clock import Clock
 from kubeling.machinery.objects import Object, namespace_of
+from kubeling.machinery.release import Release
 from kubeling.rules.pods import all_containers, node_of
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.network_checks import check_over_network
@@ -61,11 +62,13 @@ class ProcessRuntime(SimulatedRuntime):
         commands: LocalCommands,
         api: ApiAddress,
         failed_nodes: Collection[str],
+        release: Release,
     ) -> None:
         super().__init__(clock, simulation)
         self._local_pods = local_pods
         self._commands = ByImage(commands.images)
         self._api = api
+        self._release = release
         self._failed_nodes = failed_nodes
         self._relays: dict[str, ApiRelay] = {}
         self._processes: dict[str, _Process] = {}
@@ -145,7 +148,7 @@ class ProcessRuntime(SimulatedRuntime):
         if (heard := (check.container.id, action["port"])) not in heard_on:
             heard_on.update([heard] if await self._comes_to_listen(process, heard[1]) else ())
         handler = {kind: action | {"host": LOOPBACK, "port": port}}
-        return await check_over_network(self._http, check._replace(handler=handler))
+        return await check_over_network(self._http, check._replace(handler=handler), self._release)
 
     def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
         process = self._processes.get(container.id)

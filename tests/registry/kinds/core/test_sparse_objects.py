@@ -58,6 +58,7 @@ def test_whatever_is_missing_the_answer_is_a_list_of_problems(kind):
         old, problems = written(kind, arbitrary(kind, random), None)
         problems += written(kind, arbitrary(kind, random), old)[1]
         for view in views:
-            absorbed = kind.decode(view.absorb(arbitrary(kind, random), old), None)[0]
+            absorbed = view.absorb(arbitrary(kind, random), old)
+            absorbed = kind.decode(view.prepare(absorbed, old, Request(kind, name="a")), None)[0]
             view.validate(Field(absorbed, old, problems))
         assert all(problem.path and problem.message for problem in problems)

@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from kubeling.machinery import errors, resources
 from kubeling.machinery.objects import Object, dig, labels_of, name_of
+from kubeling.machinery.release import Release
 from kubeling.machinery.resources import NAMESPACES, PODS
 from kubeling.registry.admission.attributes import object_of, refusal, writes
 from kubeling.registry.admission.pod_security.policy import Policy, Standard, policy_from
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.kind import Request
 from kubeling.rules.pods import all_containers
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ class PodSecurity(AdmissionPlugin):
         # A pod that is older than the policy may still be relabelled or lose a finalizer.
         if attempt.old and _images(attempt.old) == _images(pod):
             return
-        if complaint := _complaint(policy.enforce, pod):
+        if complaint := _complaint(policy.enforce, pod, attempt.request.release):
             raise refusal(attempt, f"violates {complaint}")
         if policy.warn != policy.enforce:
             _warn(attempt, policy.warn, pod)
@@ -64,24 +66,25 @@ class PodSecurity(AdmissionPlugin):
             raise errors.invalid(NAMESPACES, request.name, policy.problems)
         if before and _may_be_stricter(policy.enforce, before.enforce):
             pods = list(self.registry.table(PODS).scan(request.name))
-            request.warnings.extend(_existing_violators(request.name, pods, policy.enforce))
+            request.warnings.extend(_existing_violators(request, pods, policy.enforce))
 
 
-def _violations(standard: Standard, pod: Object) -> list["Violation"]:
+def _violations(standard: Standard, pod: Object, release: Release) -> list["Violation"]:
     if not standard.strictness:
         return []
     from kubeling.registry.admission.pod_security.standards import violations
 
-    return violations(standard, pod)
+    return violations(standard, pod, release)
 
 
-def _complaint(standard: Standard, pod: Object) -> str:
-    found = ", ".join(f"{reason} ({detail})" for reason, detail in _violations(standard, pod))
+def _complaint(standard: Standard, pod: Object, release: Release) -> str:
+    violations = _violations(standard, pod, release)
+    found = ", ".join(f"{reason} ({detail})" for reason, detail in violations)
     return found and f'PodSecurity "{standard}": {found}'
 
 
 def _warn(attempt: AdmissionAttributes, standard: Standard, pod: Object) -> None:
-    if complaint := _complaint(standard, pod):
+    if complaint := _complaint(standard, pod, attempt.request.release):
         attempt.request.warnings.append(f"would violate {complaint}")
 
 
@@ -93,7 +96,8 @@ def _may_be_stricter(new: Standard, old: Standard) -> bool:
     return new.strictness > (old.strictness if new.version == old.version else 0)
 
 
-def _existing_violators(namespace: str, pods: list[Object], standard: Standard) -> Iterator[str]:
+def _existing_violators(request: Request, pods: list[Object], standard: Standard) -> Iterator[str]:
+    namespace, release = request.name, request.release
     if len(pods) > _MOST_PODS_CHECKED:
         yield (
             f"new PodSecurity enforce level only checked against the first {_MOST_PODS_CHECKED} "
@@ -101,7 +105,7 @@ def _existing_violators(namespace: str, pods: list[Object], standard: Standard) 
         )
     violators: dict[str, list[str]] = {}
     for pod in pods[:_MOST_PODS_CHECKED]:
-        if reasons := ", ".join(reason for reason, _ in _violations(standard, pod)):
+        if reasons := ", ".join(reason for reason, _ in _violations(standard, pod, release)):
             violators.setdefault(reasons, []).append(name_of(pod))
     if violators:
         yield (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kubeling.machinery import field_errors
 from kubeling.machinery.field_errors import FieldError
+from kubeling.machinery.release import Release
 from kubeling.machinery.sharing import once_per_value
 
 LEVELS = ("privileged", "baseline", "restricted")
@@ -24,9 +25,11 @@ class Standard(NamedTuple):
         """Zero allows everything."""
         return LEVELS.index(self.level)
 
-    @property
-    def minor(self) -> float:
-        return float("inf") if self.version == "latest" else int(self.version.removeprefix("v1."))
+    def minor_in(self, release: Release) -> int:
+        """The minor version whose checks apply. None can be newer than the cluster."""
+        if self.version == "latest":
+            return release.minor
+        return min(int(self.version.removeprefix("v1.")), release.minor)
 
 
 class Policy(NamedTuple):

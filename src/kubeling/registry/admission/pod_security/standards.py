@@ -1,6 +1,7 @@
 """Which checks make up each version of a standard, in the order in which they are reported."""
 
 from kubeling.machinery.objects import Object, dig
+from kubeling.machinery.release import Release
 from kubeling.registry.admission.pod_security import baseline, restricted
 from kubeling.registry.admission.pod_security.policy import Standard
 from kubeling.registry.admission.pod_security.subject import Subject, Violation
@@ -30,11 +31,12 @@ _RESTRICTED = (
 )
 
 
-def violations(standard: Standard, pod: Object) -> list[Violation]:
+def violations(standard: Standard, pod: Object, release: Release) -> list[Violation]:
     """Of the baseline or the restricted standard, by a pod or a template."""
+    minor = standard.minor_in(release)
     checks = list(_BASELINE)
     for check, since, replaced in _RESTRICTED if standard.level == "restricted" else ():
-        if since <= standard.minor:
+        if since <= minor:
             checks = [*(each for each in checks if each is not replaced), check]
-    subject = Subject(dig(pod, "metadata", "annotations", default={}), pod["spec"], standard.minor)
+    subject = Subject(dig(pod, "metadata", "annotations", default={}), pod["spec"], minor)
     return [violation for check in checks for violation in check(subject)]

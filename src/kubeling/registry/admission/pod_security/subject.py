@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
 
 class Subject:
-    def __init__(self, annotations: Object, spec: Object, minor: float) -> None:
+    def __init__(self, annotations: Object, spec: Object, minor: int) -> None:
         self.annotations = annotations
         self.spec = spec
         self.minor = minor

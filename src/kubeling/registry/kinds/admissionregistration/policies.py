@@ -17,7 +17,7 @@ from kubeling.registry.kinds.admissionregistration.matching import (
     stripped,
 )
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.kind import CLIENT_METADATA, Kind, status_view
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.conditions import check_conditions
 from kubeling.registry.validation.metadata import check_label_selector
@@ -202,11 +202,7 @@ POLICY = Kind(
     validate=_validate_policy,
     generation=("spec",),
     updates_need_version=True,
-    subresources=[
-        status_view(
-            _validate_status, protects=("labels", "annotations", "finalizers", "ownerReferences")
-        )
-    ],
+    subresources=[status_view(_validate_status, protects=CLIENT_METADATA)],
     columns=[
         NAME,
         Column("Validations", lambda obj, _: len(obj["spec"].get("validations", ())), "integer"),

@@ -7,7 +7,7 @@ from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import API_SERVICES
 from kubeling.registry.rest.columns import AGE, NAME, Column
-from kubeling.registry.rest.kind import Kind, status_view
+from kubeling.registry.rest.kind import CLIENT_METADATA, Kind, status_view
 from kubeling.registry.validation.checks import Field
 
 _STATUSES = ("True", "False", "Unknown")
@@ -77,11 +77,7 @@ API_SERVICE = Kind(
     name_rule=names.path_segment,
     defaults={"apiregistration.v1.ServiceReference": lambda ref: filled(ref, port=443)},
     validate=_validate,
-    subresources=[
-        status_view(
-            _validate_status, protects=("labels", "annotations", "finalizers", "ownerReferences")
-        )
-    ],
+    subresources=[status_view(_validate_status, protects=CLIENT_METADATA)],
     columns=[NAME, Column("Service", _service), Column("Available", _available), AGE],
     updates_need_version=True,
 )

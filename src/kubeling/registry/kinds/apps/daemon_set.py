@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec.structs import replace
-
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object, annotations_of, dig, filled, same, with_metadata
 from kubeling.machinery.resources import DAEMON_SETS
@@ -30,7 +28,7 @@ def _template_generation(daemon_set: Object) -> int:
     return int(text)
 
 
-def _counted(daemon_set: Object, old: Object | None) -> Object:
+def _counted(daemon_set: Object, old: Object | None, _: Request) -> Object:
     if old is None:
         return _with_template_generation(daemon_set, max(1, _template_generation(daemon_set)))
     changed = not same(daemon_set["spec"]["template"], old["spec"]["template"])
@@ -44,7 +42,7 @@ def _with_template_generation(daemon_set: Object, count: int) -> Object:
 
 def _prepare(daemon_set: Object, old: Object | None, request: Request) -> Object:
     daemon_set = prepare_template(daemon_set, old, request, "spec.template")
-    return _counted(daemon_set, old)
+    return _counted(daemon_set, old, request)
 
 
 def _validate(daemon_set: Field) -> None:
@@ -75,7 +73,9 @@ def _node_selector(daemon_set: Object, _: float) -> str:
     return workload.labels_text(dig(daemon_set, "spec", "template", "spec", "nodeSelector"))
 
 
-_STATUS = status_view(lambda daemon_set: workload.check_counters(daemon_set["status"]))
+def _validate_status(daemon_set: Field) -> None:
+    workload.check_counters(daemon_set["status"])
+
 
 DAEMON_SET = Kind(
     DAEMON_SETS,
@@ -90,12 +90,7 @@ DAEMON_SET = Kind(
     prepare=_prepare,
     validate=_validate,
     generation=("spec",),
-    subresources=[
-        replace(
-            _STATUS,
-            absorb=lambda body, old: _counted(_STATUS.absorb(body, old), old),
-        )
-    ],
+    subresources=[status_view(_validate_status, prepare=_counted)],
     columns=[
         NAME,
         Column("Desired", value_at("status.desiredNumberScheduled", 0), "integer"),

@@ -4,6 +4,7 @@ from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import DEPLOYMENTS
 from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.apps.replica_set import check_replicated
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, status_view
 from kubeling.registry.validation.checks import Field
@@ -57,7 +58,7 @@ DEPLOYMENT = Kind(
     generation=("spec", "metadata.annotations"),
     subresources=[
         workload.SCALE_VIEW,
-        workload.DISABLED.dropped_from(status_view(_validate_status, protects=("labels",))),
+        status_view(_validate_status, protects=("labels",), prepare=drop_disabled_fields),
     ],
     columns=[
         NAME,

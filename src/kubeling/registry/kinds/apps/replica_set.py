@@ -3,6 +3,7 @@
 from kubeling.machinery.objects import filled
 from kubeling.machinery.resources import REPLICA_SETS
 from kubeling.registry.kinds.apps import workload
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, status_view
@@ -35,10 +36,7 @@ REPLICA_SET = Kind(
     prepare=workload.prepare_workload,
     validate=lambda replica_set: check_replicated(replica_set["spec"]),
     generation=("spec",),
-    subresources=[
-        workload.SCALE_VIEW,
-        workload.DISABLED.dropped_from(status_view(_validate_status)),
-    ],
+    subresources=[workload.SCALE_VIEW, status_view(_validate_status, prepare=drop_disabled_fields)],
     columns=[
         NAME,
         Column("Desired", value_at("spec.replicas", 0), "integer"),

@@ -63,7 +63,7 @@ def _prepare(stateful_set: Object, old: Object | None, request: Request) -> Obje
             "spec.revisionHistoryLimit: a negative value retains all historical revisions; "
             "a value >= 0 is recommended"
         )
-    return workload.DISABLED.drop(stateful_set, old)
+    return stateful_set
 
 
 def _validate(stateful_set: Field) -> None:

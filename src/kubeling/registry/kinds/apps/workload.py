@@ -7,21 +7,12 @@ from kubeling.machinery.objects import EMPTY, Object, dig, filled
 from kubeling.machinery.schema.defaulting import Default
 from kubeling.machinery.selectors import selector_from
 from kubeling.registry.kinds.apps.scale import scale_view
-from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.templates import prepare_template
 from kubeling.registry.kinds.pod.warnings import hostname_warnings
 from kubeling.registry.rest.columns import Cell, Column
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_label_selector
-
-DISABLED = DisabledFields(
-    {
-        "apps.v1.DeploymentStatus": ["terminatingReplicas"],
-        "apps.v1.ReplicaSetStatus": ["terminatingReplicas"],
-        "apps.v1.RollingUpdateStatefulSetStrategy": ["maxUnavailable"],
-    }
-)
 
 
 def rolling(**bounds: int | str) -> Default:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.machinery.resources import AUTOSCALERS_V1
 from kubeling.registry.kinds.autoscaling.conversion import to_v1, to_v2, without_implied_metrics
-from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, DISABLED, validate_status
+from kubeling.registry.kinds.autoscaling.v2 import AUTOSCALER, validate_status
 from kubeling.registry.rest.columns import Column
 from kubeling.registry.rest.kind import Kind, Request, status_view
 from kubeling.registry.validation.checks import Check
@@ -36,11 +36,12 @@ class _OlderVersion(Kind, frozen=True):
         return to_v2(obj) | {"spec": stored["spec"]}
 
 
-def _prepare(autoscaler: Object, old: Object | None, _: Request) -> Object:
+def _prepare(autoscaler: Object, old: Object | None, request: Request) -> Object:
     """Part of the status travels in annotations, which this keeps from changing it."""
     wanted = AUTOSCALER.with_defaults(to_v2(autoscaler), None)
     wanted = updated(wanted, status=old and to_v2(old)["status"])
-    return to_v1(DISABLED.drop(AUTOSCALER.decode(wanted, None)[0], None))
+    decoded, _ = AUTOSCALER.decode(wanted, None)
+    return to_v1(AUTOSCALER.prepare(decoded, None, request))
 
 
 def _absorb_status(body: Object, old: Object) -> Object:

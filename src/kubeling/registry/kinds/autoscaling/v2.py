@@ -10,12 +10,11 @@ from kubeling.registry.kinds.autoscaling.conversion import (
     without_v1_annotations,
 )
 from kubeling.registry.kinds.autoscaling.metrics import check_metric, check_reference, targets_text
-from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, status_view
 from kubeling.registry.validation.checks import Field
 
-DISABLED = DisabledFields({"autoscaling.v2.HPAScalingRules": ["tolerance"]})
 _FOUR_PODS = {"type": "Pods", "value": 4, "periodSeconds": 15}
 _ALL_PODS = {"type": "Percent", "value": 100, "periodSeconds": 15}
 
@@ -102,7 +101,7 @@ AUTOSCALER = _Autoscaler(
         ),
         "autoscaling.v2.HorizontalPodAutoscalerBehavior": _default_behavior,
     },
-    prepare=DISABLED.drop,
+    prepare=drop_disabled_fields,
     validate=_validate,
     subresources=[status_view(validate_status)],
     columns=[

@@ -1,7 +1,5 @@
 """Job."""
 
-from msgspec.structs import replace
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import (
     EMPTY,
@@ -185,12 +183,8 @@ def _duration(job: Object, now: float) -> str:
     return human_duration((parse_timestamp(end) if end else now) - parse_timestamp(start))
 
 
-_STATUS_VIEW = status_view(validate_status)
-
-
-def _absorb_status(body: Object, stored: Object) -> Object:
+def _prepare_status(job: Object, _old: Object | None, _: Request) -> Object:
     """A Job that is left without labels has those of its template again."""
-    job = _STATUS_VIEW.absorb(body, stored)
     return job if "labels" in job["metadata"] else _default(job)
 
 
@@ -201,7 +195,7 @@ JOB = Kind(
     prepare=_prepare,
     validate=_validate,
     generation=("spec",),
-    subresources=[replace(_STATUS_VIEW, absorb=_absorb_status)],
+    subresources=[status_view(validate_status, prepare=_prepare_status)],
     selectable={"status.successful": lambda job: str(job["status"].get("succeeded", 0))},
     columns=[
         NAME,

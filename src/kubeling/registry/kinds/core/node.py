@@ -1,7 +1,5 @@
 """Node."""
 
-from msgspec.structs import replace
-
 from kubeling.machinery import names
 from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import Object, canonical, filled, labels_of, with_spec, with_status
@@ -117,8 +115,6 @@ def _info(title: str, field: str) -> Column:
     return Column(title, value_at(f"status.nodeInfo.{field}", "<unknown>"), wide=True)
 
 
-_STATUS = status_view(_validate)
-
 NODE = Kind(
     NODES,
     short_names=("no",),
@@ -130,9 +126,7 @@ NODE = Kind(
     validate=_validate,
     subresources=[
         StreamSubresource("proxy", "NodeProxyOptions", PROXY_VERBS),
-        replace(
-            _STATUS, absorb=lambda body, old: with_status(_STATUS.absorb(body, old), config=None)
-        ),
+        status_view(_validate, prepare=lambda node, *_: with_status(node, config=None)),
     ],
     status_on_create=True,
     selectable=flag_field("spec.unschedulable"),

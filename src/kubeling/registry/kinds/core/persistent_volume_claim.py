@@ -45,15 +45,16 @@ def class_annotation_warnings(obj: Object) -> list[str]:
 def _prepare(claim: Object, old: Object | None, request: Request) -> Object:
     request.warnings += class_annotation_warnings(claim)
     request.warnings += claim_spec_warnings(claim["spec"], "spec")
-    claim = claim | {"spec": _with_sources(claim["spec"], old["spec"] if old else {})}
+    claim = claim | {"spec": _with_sources(claim["spec"], old["spec"] if old else {}, request)}
     return claim if old else claim | {"status": {"phase": "Pending"}}
 
 
-def _with_sources(spec: Object, old: Object) -> Object:
-    """`dataSource` and its successor mirror each other. Neither reaches into another namespace."""
+def _with_sources(spec: Object, old: Object, request: Request) -> Object:
+    """`dataSource` and its successor mirror each other."""
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
     if "dataSourceRef" not in old:
-        if reference and reference.get("namespace"):
+        is_foreign = dig(reference, "namespace")
+        if is_foreign and not request.release.is_on("CrossNamespaceVolumeDataSource"):
             reference = None
         kind = (source["apiGroup"] or "", source["kind"]) if source else None
         if not reference and kind not in _ORIGINAL_SOURCES:

@@ -1,6 +1,6 @@
 """The status that both kinds of the group have."""
 
-from kubeling.registry.rest.kind import status_view
+from kubeling.registry.rest.kind import CLIENT_METADATA, status_view
 from kubeling.registry.validation.checks import Field
 
 
@@ -12,6 +12,4 @@ def _validate(root: Field) -> None:
         seen.add(type_.value)
 
 
-STATUS_VIEW = status_view(
-    _validate, protects=("labels", "annotations", "finalizers", "ownerReferences")
-)
+STATUS_VIEW = status_view(_validate, protects=CLIENT_METADATA)

@@ -8,12 +8,11 @@ from kubeling.machinery import names
 from kubeling.machinery.objects import Object, annotations_of, dig
 from kubeling.machinery.schema.catalog import SchemaType, type_named
 from kubeling.machinery.schema.decoding import decode
-from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.node_selection import check_tolerations
 from kubeling.registry.kinds.pod.security import PROFILE_TYPES, check_app_armor
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.pod_references import MIRROR_ANNOTATION
-from kubeling.rules.pods import all_containers
+from kubeling.rules.pods import CONTAINER_LISTS, all_containers
 
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
 POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"

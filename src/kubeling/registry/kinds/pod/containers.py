@@ -20,8 +20,6 @@ from kubeling.registry.kinds.pod.volumes import Volumes, check_mounts
 from kubeling.registry.validation.checks import Check, Field, passes_once
 from kubeling.rules.pods import is_sidecar
 
-CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
-
 
 @passes_once
 def _check_ports(ports: Field) -> None:

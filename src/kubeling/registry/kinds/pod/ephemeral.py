@@ -1,7 +1,7 @@
 """The `ephemeralcontainers` subresource, through which containers are added for debugging."""
 
 from kubeling.machinery.objects import Object, with_metadata, with_spec
-from kubeling.registry.kinds.pod.gates import ungated_spec
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.pod.validation import check_pod
 from kubeling.registry.rest.kind import View
 from kubeling.registry.validation.checks import Field
@@ -9,8 +9,7 @@ from kubeling.rules.pod_references import MIRROR_ANNOTATION
 
 
 def _absorb(body: Object, stored: Object) -> Object:
-    containers = ungated_spec(body["spec"]).get("ephemeralContainers")
-    pod = with_spec(stored, ephemeralContainers=containers)
+    pod = with_spec(stored, ephemeralContainers=body["spec"].get("ephemeralContainers"))
     return with_metadata(pod, managedFields=body["metadata"].get("managedFields"))
 
 
@@ -29,4 +28,4 @@ def _validate(pod: Field) -> None:
             )
 
 
-EPHEMERAL_CONTAINERS_VIEW = View("ephemeralcontainers", _absorb, _validate)
+EPHEMERAL_VIEW = View("ephemeralcontainers", _absorb, _validate, prepare=drop_disabled_fields)

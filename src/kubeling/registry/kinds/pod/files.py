@@ -74,6 +74,7 @@ def _check_projected(projected: Field) -> None:
         for name in source.value:
             if name == "serviceAccountToken":
                 _check_token(source[name], projected)
+            if name not in _PROJECTIONS:
                 continue
             _PROJECTIONS[name](source[name])
             for path in filter(None, (item["path"] for item in source[name]["items"].value or ())):

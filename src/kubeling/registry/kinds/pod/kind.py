@@ -2,14 +2,14 @@
 
 from kubeling.machinery.objects import Object, annotations_of, labels_of
 from kubeling.machinery.resources import PODS
+from kubeling.registry.kinds.gates import drop_disabled_fields, dropping
 from kubeling.registry.kinds.pod.affinity import with_label_keys_resolved
 from kubeling.registry.kinds.pod.annotations import with_app_armor_fields
 from kubeling.registry.kinds.pod.binding import BINDING_ACTION
 from kubeling.registry.kinds.pod.columns import POD_COLUMNS
 from kubeling.registry.kinds.pod.defaults import POD_DEFAULTS
-from kubeling.registry.kinds.pod.ephemeral import EPHEMERAL_CONTAINERS_VIEW
+from kubeling.registry.kinds.pod.ephemeral import EPHEMERAL_VIEW
 from kubeling.registry.kinds.pod.eviction import EVICTION_ACTION
-from kubeling.registry.kinds.pod.gates import ungated_spec
 from kubeling.registry.kinds.pod.resize import RESIZE_VIEW
 from kubeling.registry.kinds.pod.status import STATUS_VIEW
 from kubeling.registry.kinds.pod.validation import validate_pod
@@ -36,8 +36,9 @@ _GATED = {
 
 def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
     if old:
-        return pod if pod["spec"] is old["spec"] else pod | {"spec": ungated_spec(pod["spec"])}
-    spec = with_label_keys_resolved(ungated_spec(pod["spec"]), labels_of(pod))
+        return drop_disabled_fields(pod, old, request)
+    spec = dropping("core.v1.PodSpec", request.release)(pod["spec"])
+    spec = with_label_keys_resolved(spec, labels_of(pod))
     request.warnings += hostname_warnings(request.name, "the Pod's hostname")
     request.warnings += template_warnings(pod | {"spec": spec}, "")
     spec = with_app_armor_fields(spec, annotations_of(pod))
@@ -71,7 +72,7 @@ POD = Kind(
     subresources=[
         StreamSubresource("attach", "PodAttachOptions", _STREAM_VERBS),
         BINDING_ACTION,
-        EPHEMERAL_CONTAINERS_VIEW,
+        EPHEMERAL_VIEW,
         EVICTION_ACTION,
         StreamSubresource("exec", "PodExecOptions", _STREAM_VERBS),
         StreamSubresource("log", "Pod"),

@@ -48,7 +48,7 @@ def check_app_armor(profile: Field) -> None:
 
 
 def _check_relabelling(policy: Field) -> None:
-    """The other policy is behind a feature gate, which spares objects that have the field."""
+    """MountOption needs the gate SELinuxMount, which is off, unless the field was set before."""
     policy.chosen_from(*(["MountOption"] if policy.old else []), "Recursive")
 
 

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Container, Hashable
 
-from msgspec.structs import replace
-
 from kubeling.machinery import names
-from kubeling.machinery.conditions import conditions_of, find_condition
+from kubeling.machinery.conditions import find_condition
 from kubeling.machinery.objects import Object, dig, filled
+from kubeling.registry.kinds.gates import dropping
 from kubeling.registry.kinds.pod.annotations import check_annotation_changes, check_pod_annotations
-from kubeling.registry.kinds.pod.gates import ungated_status
 from kubeling.registry.kinds.pod.security import check_id
 from kubeling.registry.kinds.pod.structs import check_present, matching
-from kubeling.registry.rest.kind import status_view
+from kubeling.registry.rest.kind import Request, status_view
 from kubeling.registry.validation.address_warnings import address_warnings
 from kubeling.registry.validation.addresses import check_address
 from kubeling.registry.validation.checks import Field
@@ -107,29 +105,24 @@ def _advise(pod: Field) -> list[str]:
     return [w for ips in lists if ips.changed for each in ips for w in address_warnings(each["ip"])]
 
 
-_PLAIN = status_view(_validate, protects=("ownerReferences", "deletionTimestamp"), advise=_advise)
-
-
-def _absorb(body: Object, stored: Object) -> Object:
+def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
     """A writer that does not know the newer fields leaves them as they are."""
-    old = stored["status"]
+    before = dig(old, "status")
     status = filled(
-        ungated_status(body["status"]),
-        qosClass=old.get("qosClass"),
-        observedGeneration=old.get("observedGeneration"),
+        dropping("core.v1.PodStatus", request.release)(pod["status"]),
+        qosClass=before.get("qosClass"),
+        observedGeneration=before.get("observedGeneration"),
     )
+
+    def with_generation(condition: Object) -> Object:
+        stored = find_condition(before.get("conditions", ()), condition["type"])
+        return filled(condition, observedGeneration=dig(stored, "observedGeneration"))
+
     if any("observedGeneration" not in condition for condition in status.get("conditions", ())):
-        conditions = [
-            filled(
-                c,
-                observedGeneration=dig(
-                    find_condition(conditions_of(stored), c["type"]), "observedGeneration"
-                ),
-            )
-            for c in status["conditions"]
-        ]
-        status = status | {"conditions": conditions}
-    return _PLAIN.absorb(body | {"status": status}, stored)
+        status = status | {"conditions": list(map(with_generation, status["conditions"]))}
+    return pod | {"status": status}
 
 
-STATUS_VIEW = replace(_PLAIN, absorb=_absorb)
+STATUS_VIEW = status_view(
+    _validate, protects=("ownerReferences", "deletionTimestamp"), advise=_advise, prepare=_prepare
+)

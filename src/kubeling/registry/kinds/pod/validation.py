@@ -5,11 +5,11 @@ from kubeling.registry.kinds.pod.annotations import (
     check_pod_annotations,
     check_profiles_agree,
 )
-from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.spec import check_pod_spec
 from kubeling.registry.kinds.pod.updates import check_spec_update
 from kubeling.registry.kinds.pod.volumes import check_claim_names
 from kubeling.registry.validation.checks import Field
+from kubeling.rules.pods import CONTAINER_LISTS
 
 
 def validate_pod(pod: Field) -> None:

@@ -14,7 +14,6 @@ from kubeling.registry.kinds.pod.annotations import (
     profile_of,
 )
 from kubeling.registry.kinds.pod.claim_spec import claim_spec_warnings, size_warnings
-from kubeling.registry.kinds.pod.containers import CONTAINER_LISTS
 from kubeling.registry.kinds.pod.disks import retired_source_warnings
 from kubeling.registry.kinds.pod.node_selection import (
     DEPRECATED_NODE_LABELS,
@@ -23,6 +22,7 @@ from kubeling.registry.kinds.pod.node_selection import (
 )
 from kubeling.registry.validation.address_warnings import address_warnings
 from kubeling.registry.validation.checks import Field
+from kubeling.rules.pods import CONTAINER_LISTS
 
 _File = tuple[str, str]
 """Its path, and where it comes from."""

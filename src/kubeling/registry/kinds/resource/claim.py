@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, dig, is_terminating
 from kubeling.machinery.resources import NAMESPACES, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.resource.claim_spec import SPEC_DEFAULTS, check_spec
 from kubeling.registry.kinds.resource.claim_status import STATUS_VIEW
-from kubeling.registry.kinds.resource.devices import DISABLED
 from kubeling.registry.rest.columns import AGE, NAME, Column
 from kubeling.registry.rest.kind import Deletion, Request
 from kubeling.registry.rest.special_kinds import ClaimingKind
@@ -76,7 +76,7 @@ def _state(claim: Object, _: float) -> str:
 RESOURCE_CLAIM = ClaimingKind(
     RESOURCE_CLAIMS,
     defaults=SPEC_DEFAULTS,
-    prepare=DISABLED.drop,
+    prepare=drop_disabled_fields,
     validate=lambda claim: check_spec(claim["spec"].immutable()),
     claims=_admin_access,
     subresources=[STATUS_VIEW],
@@ -86,7 +86,7 @@ RESOURCE_CLAIM = ClaimingKind(
 RESOURCE_CLAIM_TEMPLATE = ClaimingKind(
     RESOURCE_CLAIM_TEMPLATES,
     defaults=SPEC_DEFAULTS,
-    prepare=DISABLED.drop,
+    prepare=drop_disabled_fields,
     validate=_validate_template,
     claims=_admin_access,
     deletion=Deletion(returns_object=True),

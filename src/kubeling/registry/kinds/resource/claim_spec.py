@@ -68,7 +68,7 @@ def _check_exact_request(request: Field) -> None:
 
 
 def _check_tolerations(tolerations: Field) -> None:
-    """They are kept, although the taints that they would answer are behind a feature gate."""
+    """They are kept, although the taints that they would answer need the gate DRADeviceTaints."""
     for toleration in tolerations.max_items(16):
         toleration["key"].matches(names.qualified_name)
         operator, value = (

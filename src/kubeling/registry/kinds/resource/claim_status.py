@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, canonical, dig, with_status
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import claim_spec, devices
-from kubeling.registry.rest.kind import status_view
+from kubeling.registry.rest.kind import CLIENT_METADATA, Request, status_view
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.conditions import check_conditions
 
@@ -18,13 +19,13 @@ def _identity(device: Object) -> tuple[str, str, str]:
     return device["driver"], device["pool"], device["device"]
 
 
-def _allocated(claim: Object) -> set[tuple[str, str, str]]:
+def _allocated(claim: Object | None) -> set[tuple[str, str, str]]:
     return set(map(_identity, dig(claim, "status", "allocation", "devices", "results", default=())))
 
 
-def _absorb(body: Object, old: Object) -> Object:
+def _prepare(claim: Object, old: Object | None, request: Request) -> Object:
     """Whoever takes devices away need not know to remove what their drivers reported."""
-    claim = devices.DISABLED.drop(_PLAIN_VIEW.absorb(body, old), old)
+    claim = drop_disabled_fields(claim, old, request)
     released = _allocated(old) - _allocated(claim)
     reports = dig(claim, "status", "devices", default=())
     return with_status(claim, devices=[r for r in reports if _identity(r) not in released] or None)
@@ -105,7 +106,5 @@ def _interface_address(text: str) -> list[str]:
     return [] if text == canonical else [f'must be in canonical form ("{canonical}")']
 
 
-_PLAIN_VIEW = status_view(
-    _validate, protects=("labels", "annotations", "finalizers", "ownerReferences")
-)
-STATUS_VIEW = replace(_PLAIN_VIEW, absorb=_absorb, untracked=("spec",))
+_PLAIN_VIEW = status_view(_validate, protects=CLIENT_METADATA)
+STATUS_VIEW = replace(_PLAIN_VIEW, prepare=_prepare, untracked=("spec",))

@@ -1,6 +1,7 @@
 """DeviceClass."""
 
 from kubeling.machinery.resources import DEVICE_CLASSES
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.resource import devices
 from kubeling.registry.rest.kind import Deletion, Kind
 from kubeling.registry.validation.checks import Field
@@ -14,7 +15,7 @@ def _validate(device_class: Field) -> None:
 
 DEVICE_CLASS = Kind(
     DEVICE_CLASSES,
-    prepare=devices.DISABLED.drop,
+    prepare=drop_disabled_fields,
     validate=_validate,
     generation=("spec",),
     deletion=Deletion(returns_object=True),

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import canonical
-from kubeling.registry.kinds.gates import DisabledFields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.validation.checks import Field
 
@@ -13,25 +12,6 @@ MOST = 32
 """The length of nearly every list in the group."""
 _LONGEST_TEXT = 10 * 1024
 _COST_LIMIT = 1_000_000
-_BINDING = ["bindingConditions", "bindingFailureConditions"]
-
-DISABLED = DisabledFields(
-    {
-        "resource.v1.DeviceClassSpec": ["extendedResourceName"],
-        "resource.v1.ResourceSliceSpec": ["perDeviceNodeSelection", "sharedCounters"],
-        "resource.v1.Device": [
-            *_BINDING,
-            *("bindsToNode", "consumesCounters", "nodeName", "nodeSelector", "allNodes"),
-            *("taints", "allowMultipleAllocations"),
-        ],
-        "resource.v1.DeviceCapacity": ["requestPolicy"],
-        "resource.v1.ExactDeviceRequest": ["capacity"],
-        "resource.v1.DeviceSubRequest": ["capacity"],
-        "resource.v1.AllocationResult": ["allocationTimestamp"],
-        "resource.v1.DeviceRequestAllocationResult": [*_BINDING, "shareID", "consumedCapacity"],
-        "resource.v1.AllocatedDeviceStatus": ["shareID"],
-    }
-)
 
 
 def check_pool_name(name: Field) -> None:

@@ -5,6 +5,7 @@ import re
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, same
 from kubeling.machinery.resources import RESOURCE_SLICES
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import devices
@@ -75,7 +76,7 @@ def _check_device(device: Field) -> None:
 def _prepare(slice_: Object, old: Object | None, request: Request) -> Object:
     """Kubernetes counts the generation before it drops the fields of disabled features."""
     request.raises_generation = old is not None and not same(slice_["spec"], old["spec"])
-    return devices.DISABLED.drop(slice_, old, request)
+    return drop_disabled_fields(slice_, old, request)
 
 
 RESOURCE_SLICE = Kind(

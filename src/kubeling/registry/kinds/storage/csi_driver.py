@@ -2,12 +2,10 @@
 
 from kubeling.machinery.objects import Object, filled, with_metadata
 from kubeling.machinery.resources import CSI_DRIVERS
-from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, Request
 from kubeling.registry.validation.checks import Field
-
-_DISABLED = DisabledFields({"storage.v1.CSIDriverSpec": ["nodeAllocatableUpdatePeriodSeconds"]})
 
 
 def _default_spec(spec: Object) -> Object:
@@ -23,9 +21,11 @@ def _default_spec(spec: Object) -> Object:
     )
 
 
-def _prepare(driver: Object, old: Object | None, _: Request) -> Object:
+def _prepare(driver: Object, old: Object | None, request: Request) -> Object:
     """It has no generation until its spec first changes."""
-    return _DISABLED.drop(driver if old else with_metadata(driver, generation=None), old)
+    if old is None:
+        driver = with_metadata(driver, generation=None)
+    return drop_disabled_fields(driver, old, request)
 
 
 def _validate(driver: Field) -> None:

@@ -3,14 +3,13 @@
 from kubeling.machinery import names
 from kubeling.machinery.resources import VOLUME_ATTACHMENTS
 from kubeling.registry.kinds.core.volume_spec import VOLUME_DEFAULTS, check_volume_spec
-from kubeling.registry.kinds.gates import DisabledFields
+from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Deletion, Kind, status_view
+from kubeling.registry.rest.kind import CLIENT_METADATA, Deletion, Kind, status_view
 from kubeling.registry.validation.checks import Field
 
 _METADATA_BYTES = 256 * 1024
-_DISABLED = DisabledFields({"storage.v1.VolumeError": ["errorCode"]})
 
 
 def _validate(attachment: Field) -> None:
@@ -41,15 +40,13 @@ def _validate_status(attachment: Field) -> None:
         status[error]["message"].max_bytes(1024)
 
 
-_STATUS = status_view(
-    _validate_status, protects=("labels", "annotations", "finalizers", "ownerReferences")
-)
-
 VOLUME_ATTACHMENT = Kind(
     VOLUME_ATTACHMENTS,
     defaults=VOLUME_DEFAULTS,
     validate=_validate,
-    subresources=[_DISABLED.dropped_from(_STATUS)],
+    subresources=[
+        status_view(_validate_status, protects=CLIENT_METADATA, prepare=drop_disabled_fields)
+    ],
     columns=[
         NAME,
         Column("Attacher", value_at("spec.attacher"), format="name"),
