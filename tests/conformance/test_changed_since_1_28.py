@@ -18,13 +18,14 @@ def test_the_baseline_level_forbids_a_host_in_a_hook(api, core, hook):
     assert "probe or lifecycle host" in eventually(refusal)
 
 
-def test_the_start_time_of_a_job_cannot_be_removed(api, core):
+@pytest.mark.parametrize("later", ["2024-01-01T00:00:01Z", None], ids=["changed", "removed"])
+def test_the_start_time_of_a_running_job_is_fixed(api, core, later):
     jobs = core.replace("/api/", "/apis/batch/") + "/jobs"
     template = {"spec": {"containers": [container()], "restartPolicy": "Never"}}
     spec = {"template": template, "managedBy": "example.test/nobody"}
     api.post(jobs, named("a") | {"spec": spec}).ok()
     api.patch(f"{jobs}/a/status", {"status": {"startTime": "2024-01-01T00:00:00Z"}}).ok()
-    reply = api.patch(f"{jobs}/a/status", {"status": {"startTime": None}})
+    reply = api.patch(f"{jobs}/a/status", {"status": {"startTime": later}})
     assert reply.fields == {"status.startTime"}
 
 
