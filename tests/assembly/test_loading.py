@@ -83,6 +83,16 @@ def test_a_controller_that_starts_late_takes_in_what_came_before_it():
         assert cluster.get("resourcequotas", "few")["status"]["used"] == {"pods": "2"}
 
 
+def test_the_first_service_dates_its_endpoints_by_itself_and_not_by_older_pods(cluster):
+    cluster.apply(pod("web", labels={"app": "web"}))
+    cluster.advance(minutes=1)
+    spec = {"selector": {"app": "web"}, "ports": [{"port": 80}]}
+    (service,) = cluster.apply(named("web") | {"apiVersion": "v1", "kind": "Service", "spec": spec})
+    annotations = cluster.get("endpoints", "web")["metadata"]["annotations"]
+    triggered = annotations["endpoints.kubernetes.io/last-change-trigger-time"]
+    assert triggered == service["metadata"]["creationTimestamp"]
+
+
 def test_a_stale_mark_of_disruption_is_lifted_where_no_budget_exists(cluster):
     cluster.apply(pod("spared") | {"apiVersion": "v1", "kind": "Pod"})
     conditions = cluster.wait_for("pod", "spared", "Ready")["status"]["conditions"]

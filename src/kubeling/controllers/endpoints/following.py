@@ -49,8 +49,10 @@ class ServiceFollower(Controller[Key]):
         manager.if_settled(self._changes.clear)
         self._selector_keys: dict[str, Counter[tuple[str, ...]]] = {}
         self.services, self.pods = manager.informer(SERVICES), manager.informer(PODS)
-        self.services.on_change(self._on_service)
+        # The pods come first, while no Service is followed. Otherwise a late start would take
+        # each pod that exists for a change, and date the endpoints by when it became ready.
         self.pods.on_change(self._on_pod)
+        self.services.on_change(self._on_service)
 
     @abstractmethod
     def plan_changes(self, key: Key, changes: Changes) -> Plan: ...
