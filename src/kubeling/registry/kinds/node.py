@@ -7,7 +7,7 @@ from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS, c
 from kubeling.registry.kinds.pod.resources import check_overhead
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, Request
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.registry.validation.metadata import check_labels
 
 
@@ -26,11 +26,9 @@ def _validate(runtime: Field) -> None:
     tolerations = scheduling["tolerations"]
     # Kubernetes has the last step of this path twice.
     check_tolerations(tolerations.holding({"tolerations": tolerations.value})["tolerations"])
-    seen = set()
+    seen: Seen = set()
     for toleration in tolerations:
-        if (key := canonical(updated(toleration.value, tolerationSeconds=None))) in seen:
-            toleration.duplicate()
-        seen.add(key)
+        toleration.unique_by(canonical(updated(toleration.value, tolerationSeconds=None)), seen)
 
 
 RUNTIME_CLASS = Kind(

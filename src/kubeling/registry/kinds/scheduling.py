@@ -27,11 +27,8 @@ def system_classes() -> Iterator[Object]:
 
 
 def _validate(priority: Field) -> None:
-    name, value, policy = (
-        priority["metadata"]["name"],
-        priority["value"],
-        priority["preemptionPolicy"],
-    )
+    name = priority["metadata"]["name"]
+    value, policy = priority["value"], priority["preemptionPolicy"]
     if priority.updating:
         if value.changed:
             value.forbidden("may not be changed in an update.")

@@ -19,6 +19,8 @@ from kubeling.machinery.objects import same
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.sharing import once_per_value
 
+Seen = set[Hashable]
+"""The values that a loop has met so far, for `Field.unique`."""
 _CREATING: Any = object()
 
 
@@ -47,7 +49,8 @@ class Problems(list[FieldError]):
         if self.is_full:
             raise TooManyProblems(self)
         super().append(problem)
-        self._count, self._text = self._count + 1, self._text + problem.size
+        self._count += 1
+        self._text += problem.size
 
     def extend(self, found: Iterable[FieldError]) -> None:
         for problem in found:
@@ -100,7 +103,8 @@ class Field:
         above = self._parent.path if self._parent is not None else ""
         if isinstance(self._step, int):
             return f"{above}[{self._step}]"
-        return f"{above}.{self._step}" if above and self._step[:1] != "[" else above + self._step
+        needs_dot = above and not self._step.startswith("[")
+        return f"{above}.{self._step}" if needs_dot else above + self._step
 
     @property
     def updating(self) -> bool:
@@ -170,6 +174,10 @@ class Field:
             self.invalid(complaint)
         return self
 
+    def matches_if_given(self, rule: Rule) -> Self:
+        """Unlike `matches`, holds the empty string to the rule, which a pointer field can hold."""
+        return self if self.value is None else self.must_match(rule)
+
     def one_of(self, *supported: str) -> Self:
         if self and self.value not in supported:
             self.unsupported(*supported)
@@ -181,19 +189,22 @@ class Field:
             self.unsupported(*supported)
         return self
 
-    def at_least(self, low: int) -> Self:
+    def at_least(self, low: int, detail: str = "") -> Self:
         if self and self.value < low:
-            self.invalid(f"must be greater than or equal to {low}")
+            self.invalid(detail or f"must be greater than or equal to {low}")
         return self
 
-    def positive(self) -> Self:
-        if self and self.value <= 0:
-            self.invalid("must be greater than 0")
+    def at_most(self, high: int, detail: str = "") -> Self:
+        if self and self.value > high:
+            self.invalid(detail or f"must be less than or equal to {high}")
         return self
 
-    def between(self, low: int, high: int) -> Self:
+    def positive(self, detail: str = "must be greater than 0") -> Self:
+        return self.at_least(1, detail)
+
+    def between(self, low: int, high: int, detail: str = "") -> Self:
         if self and not low <= self.value <= high:
-            self.invalid(f"must be between {low} and {high}, inclusive")
+            self.invalid(detail or f"must be between {low} and {high}, inclusive")
         return self
 
     def max_bytes(self, limit: int) -> Self:
@@ -206,11 +217,14 @@ class Field:
             self.found.append(field_errors.too_many(self.path, len(self.value), limit))
         return self
 
-    def unique(self, seen: set[Hashable]) -> Self:
-        if self:
-            if self.value in seen:
-                self.duplicate()
-            seen.add(self.value)
+    def unique(self, seen: Seen) -> Self:
+        return self.unique_by(self.value, seen) if self else self
+
+    def unique_by(self, key: Hashable, seen: Seen, detail: str = "") -> Self:
+        """Unlike `unique`, compares a key of the caller's choice, even one that is empty."""
+        if key in seen:
+            self.duplicate(detail)
+        seen.add(key)
         return self
 
     def immutable(self) -> Self:
@@ -225,6 +239,19 @@ Check = Callable[[Field], None]
 
 def no_check(_: Field) -> None:
     """For a kind or subresource that has no rules beyond those of its metadata."""
+
+
+def check_lone_wildcard(values: Field, noun: str) -> bool:
+    """A list that has `*` may have nothing else. Returns whether it has `*`."""
+    has_wildcard = "*" in (values.value or ())
+    if has_wildcard and len(values.value) > 1:
+        values.invalid(f"if '*' is present, must not specify other {noun}")
+    return has_wildcard
+
+
+def check_token_lifetime(seconds: Field) -> None:
+    seconds.at_least(600, "may not specify a duration less than 10 minutes")
+    seconds.at_most(2**32, "may not specify a duration larger than 2^32 seconds")
 
 
 def passes_once(check: Check) -> Check:

@@ -38,8 +38,7 @@ def _check_service(service: Field) -> None:
     # Kubernetes reports each of these two under the other's path.
     service["namespace"].holding(service["name"].value).required()
     service["name"].holding(service["namespace"].value).required()
-    if not 1 <= (port := service["port"]).value <= 65535:
-        port.invalid("port is not valid: must be between 1 and 65535, inclusive")
+    service["port"].between(1, 65535, "port is not valid: must be between 1 and 65535, inclusive")
     if not (path := service["path"]) or path.value == "/":
         return
     if not path.value.startswith("/"):

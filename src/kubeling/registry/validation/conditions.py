@@ -1,10 +1,9 @@
 """The rules for a list of conditions of the standard type, `meta/v1` Condition."""
 
 import re
-from collections.abc import Hashable
 
 from kubeling.machinery import names
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _REASON = "[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?"
 _BAD_REASON = (
@@ -16,13 +15,11 @@ _BAD_REASON = (
 
 
 def check_conditions(conditions: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for condition in conditions:
         condition["type"].unique(seen).must_match(names.qualified_name)
-        if condition["status"].value not in ("True", "False", "Unknown"):
-            condition["status"].unsupported("False", "True", "Unknown")
-        if (generation := condition["observedGeneration"]) and generation.value < 0:
-            generation.invalid("must be greater than or equal to zero")
+        condition["status"].chosen_from("False", "True", "Unknown")
+        condition["observedGeneration"].at_least(0, "must be greater than or equal to zero")
         condition["lastTransitionTime"].required()
         reason = condition["reason"].required().max_bytes(1024)
         if reason and not re.fullmatch(_REASON, reason.value):

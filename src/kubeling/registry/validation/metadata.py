@@ -113,13 +113,18 @@ def check_label_selector(selector: Field) -> None:
         return
     check_labels(selector["matchLabels"])
     for term in selector["matchExpressions"]:
-        operator, values = term["operator"], term["values"]
-        if operator.value in ("In", "NotIn"):
-            values.required("must be specified when `operator` is 'In' or 'NotIn'")
-        elif operator.value in ("Exists", "DoesNotExist"):
-            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
-        else:
-            operator.invalid("not a valid selector operator")
+        if not check_operator_values(term):
+            term["operator"].invalid("not a valid selector operator")
         term["key"].must_match(names.qualified_name)
-        for value in values:
+        for value in term["values"]:
             value.matches(names.label_value)
+
+
+def check_operator_values(term: Field) -> bool:
+    """Holds a requirement's values to its operator. Returns whether that is a usual operator."""
+    operator, values = term["operator"].value, term["values"]
+    if operator in ("In", "NotIn"):
+        values.required("must be specified when `operator` is 'In' or 'NotIn'")
+    elif operator in ("Exists", "DoesNotExist"):
+        values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+    return operator in ("In", "NotIn", "Exists", "DoesNotExist")

@@ -1,11 +1,11 @@
 """The fields with which webhooks and policies choose requests."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen, check_lone_wildcard
 from kubeling.registry.validation.metadata import check_label_selector
 
 if TYPE_CHECKING:
@@ -30,13 +30,9 @@ def check_matching(owner: Field) -> None:
 
 
 def check_rule(rule: Field) -> None:
-    for name, what in (
-        ("operations", "operations"),
-        ("apiGroups", "API groups"),
-        ("apiVersions", "API versions"),
-    ):
-        if (listed := rule[name].required()) and len(listed.value) > 1 and "*" in listed.value:
-            listed.invalid(f"if '*' is present, must not specify other {what}")
+    check_lone_wildcard(rule["operations"].required(), "operations")
+    check_lone_wildcard(rule["apiGroups"].required(), "API groups")
+    check_lone_wildcard(rule["apiVersions"].required(), "API versions")
     for operation in rule["operations"]:
         operation.chosen_from(*_OPERATIONS)
     for version in rule["apiVersions"]:
@@ -57,7 +53,8 @@ def _check_resources(resources: Field) -> None:
     if len(listed) > 1 and "*/*" in listed:
         resources.invalid("if '*/*' is present, must not specify other resources")
     # Kubernetes looks only at the last of those that have no subresource.
-    if "*" in listed and [name for name in listed if name and "/" not in name][-1] != "*":
+    plain = [name for name in listed if name and "/" not in name]
+    if "*" in plain and plain[-1] != "*":
         resources.invalid(
             "if '*' is present, must not specify other resources without subresources"
         )
@@ -84,7 +81,7 @@ def stripped(field: Field) -> Field:
 
 def check_match_conditions(conditions: Field, policy_spec: Object) -> None:
     conditions.max_items(_MOST_CONDITIONS)
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for condition in conditions:
         if expression := stripped(condition["expression"]).required():
             check_expression(expression, environment(policy_spec).condition)

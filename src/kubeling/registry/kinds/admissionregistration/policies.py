@@ -1,35 +1,29 @@
 """ValidatingAdmissionPolicy and ValidatingAdmissionPolicyBinding."""
 
 import re
-from collections.abc import Hashable
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import ADMISSION_POLICIES, POLICY_BINDINGS
-from kubeling.registry.kinds.admissionregistration.matching import (
-    check_expression,
-    check_match_conditions,
-    check_matching,
-    check_rule,
-    default_matching,
-    default_rule,
-    environment,
-    stripped,
-)
+from kubeling.registry.kinds.admissionregistration import matching
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import CLIENT_METADATA, Kind, status_view
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.registry.validation.conditions import check_conditions
 from kubeling.registry.validation.metadata import check_label_selector
 
 _MOST_ANNOTATIONS = 20
 _LONGEST_ANNOTATION = 5 * 1024
+
+
+def _default_spec(spec: Object) -> Object:
+    return filled(spec, failurePolicy="Fail")
+
+
 _DEFAULTS = {
-    "admissionregistration.v1.MatchResources": default_matching,
-    "admissionregistration.v1.NamedRuleWithOperations": default_rule,
-    "admissionregistration.v1.ValidatingAdmissionPolicySpec": lambda spec: filled(
-        spec, failurePolicy="Fail"
-    ),
+    "admissionregistration.v1.MatchResources": matching.default_matching,
+    "admissionregistration.v1.NamedRuleWithOperations": matching.default_rule,
+    "admissionregistration.v1.ValidatingAdmissionPolicySpec": _default_spec,
 }
 
 
@@ -41,7 +35,7 @@ def _validate_policy(policy: Field) -> None:
     if constraints := spec["matchConstraints"].required():
         _check_resources(constraints)
         constraints["resourceRules"].required()
-    check_match_conditions(spec["matchConditions"], spec.value)
+    matching.check_match_conditions(spec["matchConditions"], spec.value)
     _check_variables(spec)
     if not spec["validations"] and not spec["auditAnnotations"]:
         for name in ("validations", "auditAnnotations"):
@@ -63,9 +57,8 @@ def _check_param_kind(param_kind: Field) -> None:
                 _check_joined(api_version.holding(version), names.dns_1035_label)
             else:
                 api_version.invalid("version must be specified")
-    if (kind := param_kind["kind"].required()) and (
-        why := names.dns_1035_label(kind.value.lower())
-    ):
+    kind = param_kind["kind"].required()
+    if kind and (why := names.dns_1035_label(kind.value.lower())):
         kind.invalid(f"may have mixed case, but should otherwise match: {','.join(why)}")
 
 
@@ -75,44 +68,40 @@ def _check_joined(field: Field, rule: names.Rule) -> None:
 
 
 def _check_resources(resources: Field) -> None:
-    check_matching(resources)
+    matching.check_matching(resources)
     for rule in (*resources["resourceRules"], *resources["excludeResourceRules"]):
-        seen: set[str] = set()
+        seen: Seen = set()
         for name in rule["resourceNames"]:
-            if name.matches(names.path_segment).value in seen:
-                name.duplicate()
-            seen.add(name.value)
-        check_rule(rule)
+            name.matches(names.path_segment).unique_by(name.value, seen)
+        matching.check_rule(rule)
 
 
 def _check_variables(spec: Field) -> None:
     from kubeling.cel.types import RESERVED_WORDS
 
-    for variable, compiled in zip(
-        spec["variables"], environment(spec.value).variables, strict=True
-    ):
+    programs = matching.environment(spec.value).variables
+    for variable, compiled in zip(spec["variables"], programs, strict=True):
         name, expression = variable["name"], variable["expression"]
-        identifier = re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name.value)
-        if stripped(name).required("name is not specified") and (
-            not identifier or name.value in RESERVED_WORDS
-        ):
+        is_reserved = name.value in RESERVED_WORDS
+        is_valid = re.fullmatch("[_a-zA-Z][_a-zA-Z0-9]*", name.value) and not is_reserved
+        if matching.stripped(name).required("name is not specified") and not is_valid:
             name.invalid("must be a valid CEL identifier")
-        given = stripped(expression).required("expression is not specified")
+        given = matching.stripped(expression).required("expression is not specified")
         if given and isinstance(compiled, Exception):
             expression.invalid(str(compiled))
 
 
 def _check_validation(validation: Field, spec: Object) -> None:
-    if stripped(validation["expression"]).required("expression is not specified"):
-        check_expression(validation["expression"], environment(spec).validation)
+    if matching.stripped(validation["expression"]).required("expression is not specified"):
+        matching.check_expression(validation["expression"], matching.environment(spec).validation)
     message, expression = validation["message"], validation["messageExpression"]
-    if stripped(expression):
-        check_expression(expression, environment(spec).message)
+    if matching.stripped(expression):
+        matching.check_expression(expression, matching.environment(spec).message)
     elif expression:
         expression.invalid("must be non-empty if specified")
-    if message and not stripped(message):
+    if message and not matching.stripped(message):
         message.invalid("message must be non-empty if specified")
-    elif re.search("[\n\r]", stripped(message).value):
+    elif re.search("[\n\r]", matching.stripped(message).value):
         message.invalid("message must not contain line breaks")
     validation["reason"].chosen_from("Forbidden", "Invalid", "RequestEntityTooLarge")
 
@@ -121,9 +110,9 @@ def _check_annotations(spec: Field, policy_name: str | None) -> None:
     annotations = spec["auditAnnotations"]
     if len(annotations.value or ()) > _MOST_ANNOTATIONS:
         annotations.invalid(f"must not have more than {_MOST_ANNOTATIONS} auditAnnotations")
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for annotation in annotations:
-        key, expression = annotation["key"], stripped(annotation["valueExpression"])
+        key, expression = annotation["key"], matching.stripped(annotation["valueExpression"])
         if policy_name:
             key.holding(f"{policy_name}/{key.value}").matches(names.qualified_name)
         else:
@@ -131,7 +120,7 @@ def _check_annotations(spec: Field, policy_name: str | None) -> None:
         if len(expression.value.encode()) > _LONGEST_ANNOTATION:
             expression.missing(f"must not exceed {_LONGEST_ANNOTATION} bytes in length")
         elif expression.required("valueExpression is not specified"):
-            check_expression(expression, environment(spec.value).annotation)
+            matching.check_expression(expression, matching.environment(spec.value).annotation)
         key.unique(seen)
 
 
@@ -139,7 +128,7 @@ def _validate_status(policy: Field) -> None:
     status = policy["status"]
     for warning in status["typeChecking"]["expressionWarnings"]:
         warning["warning"].required()
-        stripped(warning["fieldRef"]).required()
+        matching.stripped(warning["fieldRef"]).required()
     check_conditions(status["conditions"])
 
 
@@ -150,7 +139,7 @@ def _validate_binding(binding: Field) -> None:
         _check_param_ref(spec["paramRef"])
     _check_resources(spec["matchResources"])
     actions = spec["validationActions"].required("at least one validation action is required")
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for action in actions:
         action.unique(seen).chosen_from("Audit", "Deny", "Warn")
     if {"Deny", "Warn"} <= seen:

@@ -1,27 +1,19 @@
 """MutatingWebhookConfiguration and ValidatingWebhookConfiguration."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, filled
 from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
-from kubeling.registry.kinds.admissionregistration.matching import (
-    check_match_conditions,
-    check_matching,
-    check_rule,
-    default_matching,
-    default_rule,
-)
+from kubeling.registry.kinds.admissionregistration import matching
 from kubeling.registry.rest.columns import AGE, NAME, Column, count_of
 from kubeling.registry.rest.kind import Kind
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.registry.validation.client_config import check_client_config
 
 REVIEW_VERSIONS = ("v1", "v1beta1")
 
 
 def _default_webhook(webhook: Object) -> Object:
-    return filled(default_matching(webhook), failurePolicy="Fail", timeoutSeconds=10)
+    return filled(matching.default_matching(webhook), failurePolicy="Fail", timeoutSeconds=10)
 
 
 _DEFAULTS = {
@@ -29,27 +21,27 @@ _DEFAULTS = {
     "admissionregistration.v1.MutatingWebhook": lambda webhook: filled(
         _default_webhook(webhook), reinvocationPolicy="Never"
     ),
-    "admissionregistration.v1.RuleWithOperations": default_rule,
+    "admissionregistration.v1.RuleWithOperations": matching.default_rule,
     "admissionregistration.v1.ServiceReference": lambda service: filled(service, port=443),
 }
 
 
 def _validate(configuration: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for webhook in configuration["webhooks"]:
         _check_name(webhook["name"].required())
         for rule in webhook["rules"]:
-            check_rule(rule)
+            matching.check_rule(rule)
         webhook["failurePolicy"].chosen_from("Fail", "Ignore")
-        check_matching(webhook)
+        matching.check_matching(webhook)
         if webhook["sideEffects"].value is None:
             webhook["sideEffects"].missing("must specify one of None, NoneOnDryRun")
         webhook["sideEffects"].chosen_from("None", "NoneOnDryRun")
-        if not 1 <= webhook["timeoutSeconds"].value <= 30:
-            webhook["timeoutSeconds"].invalid("the timeout value must be between 1 and 30 seconds")
+        timeout = webhook["timeoutSeconds"]
+        timeout.between(1, 30, "the timeout value must be between 1 and 30 seconds")
         webhook["reinvocationPolicy"].chosen_from("IfNeeded", "Never")
         check_client_config(webhook["clientConfig"])
-        check_match_conditions(webhook["matchConditions"], EMPTY)
+        matching.check_match_conditions(webhook["matchConditions"], EMPTY)
         _check_review_versions(webhook["admissionReviewVersions"])
         webhook["name"].unique(seen)
 

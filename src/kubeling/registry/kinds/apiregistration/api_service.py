@@ -10,8 +10,6 @@ from kubeling.registry.rest.columns import AGE, NAME, Column
 from kubeling.registry.rest.kind import CLIENT_METADATA, Kind, status_view
 from kubeling.registry.validation.checks import Field
 
-_STATUSES = ("True", "False", "Unknown")
-
 
 def _validate(service: Field) -> None:
     spec = service["spec"]
@@ -37,26 +35,22 @@ def _check_local(spec: Field) -> None:
     if bundle := spec["caBundle"]:
         size = f"{len(base64.b64decode(bundle.value))} bytes"
         bundle.holding(size).invalid("local APIServices may not have a caBundle")
-    if spec["insecureSkipTLSVerify"]:
-        spec["insecureSkipTLSVerify"].invalid(
-            "local APIServices may not have insecureSkipTLSVerify"
-        )
+    if insecure := spec["insecureSkipTLSVerify"]:
+        insecure.invalid("local APIServices may not have insecureSkipTLSVerify")
 
 
 def _check_remote(spec: Field) -> None:
     reference = spec["service"]
     reference["namespace"].required()
     reference["name"].required()
-    if not 1 <= reference["port"].value <= 65535:
-        reference["port"].invalid("port is not valid: must be between 1 and 65535, inclusive")
+    reference["port"].between(1, 65535, "port is not valid: must be between 1 and 65535, inclusive")
     if spec["insecureSkipTLSVerify"] and spec["caBundle"]:
         spec["insecureSkipTLSVerify"].invalid("may not be true if caBundle is present")
 
 
 def _validate_status(service: Field) -> None:
     for condition in service["status"]["conditions"]:
-        if condition["status"].value not in _STATUSES:
-            condition["status"].unsupported(*_STATUSES)
+        condition["status"].chosen_from("True", "False", "Unknown")
 
 
 def _service(obj: Object, _: float) -> str:

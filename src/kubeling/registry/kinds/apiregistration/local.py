@@ -1,13 +1,10 @@
 """The APIServices that stand for what this server serves itself."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import API_SERVICES
-
-if TYPE_CHECKING:
-    from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.registry import Registry
 
 AUTOMANAGED = "kube-aggregator.kubernetes.io/automanaged"
 ALWAYS_AVAILABLE = {
@@ -61,7 +58,7 @@ def local_service(api_version: str, managed: str) -> Object:
     return API_SERVICES.type_meta | {"metadata": metadata, "spec": local_spec(api_version)}
 
 
-def built_in_services(registry: "Registry") -> Iterator[Object]:
+def built_in_services(registry: Registry) -> Iterator[Object]:
     status = {"conditions": [ALWAYS_AVAILABLE | {"lastTransitionTime": registry.timestamp()}]}
     for api_version in _PRIORITIES:
         if api_version != API_SERVICES.api_version:

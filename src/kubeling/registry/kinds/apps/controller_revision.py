@@ -22,7 +22,8 @@ def _controller(revision: Object, _: float) -> str:
     if not (owner := controller_of(revision)):
         return "<none>"
     group = owner["apiVersion"].rpartition("/")[0]
-    return f"{owner['kind']}{group and '.'}{group}".lower() + f"/{owner['name']}"
+    kind = f"{owner['kind']}.{group}" if group else owner["kind"]
+    return f"{kind.lower()}/{owner['name']}"
 
 
 CONTROLLER_REVISION = Kind(

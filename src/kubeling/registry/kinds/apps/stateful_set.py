@@ -102,9 +102,8 @@ def _check_strategy(strategy: Field) -> None:
 def _template_with_claims(spec: Object) -> Object:
     """As the controller makes pods of it: each claim is a volume, and the host name is its own."""
     template: Object = spec["template"]
-    claims = dict.fromkeys(
-        c["metadata"].get("name", "") for c in spec.get("volumeClaimTemplates", ())
-    )
+    claim_templates = spec.get("volumeClaimTemplates", ())
+    claims = dict.fromkeys(each["metadata"].get("name", "") for each in claim_templates)
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     volumes += [v for v in template["spec"].get("volumes", ()) if v["name"] not in claims]
     pod_spec = updated(template["spec"], volumes=volumes or None, hostname=None, subdomain=None)
@@ -122,9 +121,8 @@ def _check_update(spec: Field) -> None:
 
 
 def _validate_status(stateful_set: Field) -> None:
-    workload.check_counts(
-        stateful_set["status"], "currentReplicas", "updatedReplicas", ready="status.readyReplicas"
-    )
+    counts = ("currentReplicas", "updatedReplicas")
+    workload.check_counts(stateful_set["status"], *counts, ready="status.readyReplicas")
 
 
 STATEFUL_SET = Kind(

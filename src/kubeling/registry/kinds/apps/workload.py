@@ -56,10 +56,9 @@ def check_not_empty(selector: Field, workload: str) -> None:
 
 
 def check_runs_forever(template: Field, kind: str) -> None:
-    template["spec"]["restartPolicy"].one_of("Always")
-    template["spec"]["activeDeadlineSeconds"].absent(
-        f"activeDeadlineSeconds in {kind} is not Supported"
-    )
+    spec = template["spec"]
+    spec["restartPolicy"].one_of("Always")
+    spec["activeDeadlineSeconds"].absent(f"activeDeadlineSeconds in {kind} is not Supported")
 
 
 def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> bool:
@@ -72,7 +71,8 @@ def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> bool:
             "(e.g. '1%',  or '93%', regex used for validation is '[0-9]+%')"
         )
         return bool(re.fullmatch("[-+]?0*[1-9][0-9]*", field.value))
-    percent = int(field.value.lstrip("0")[:-1][:19] or 0)
+    digits = field.value.removesuffix("%").lstrip("0")
+    percent = int(digits[:19] or 0)  # Python refuses to parse a number of very many digits
     if percent > 100 and not beyond_all:
         field.invalid("must not be greater than 100%")
     return percent > 0

@@ -3,20 +3,11 @@
 import json
 from typing import Any
 
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    annotations_of,
-    dig,
-    updated,
-    with_annotations,
-    with_metadata,
-)
+from kubeling.machinery.objects import EMPTY, Object, annotations_of, dig, with_annotations
 from kubeling.machinery.schema.catalog import SchemaType, type_named, type_of
 from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.autoscaling.metrics import SOURCES
 
-DEFAULT_CPU_PERCENT = 80
 _KIND = "HorizontalPodAutoscaler"
 _PREFIX = "autoscaling.alpha.kubernetes.io/"
 _ANNOTATED = {
@@ -28,16 +19,19 @@ _ANNOTATED = {
 _AMOUNTS = ("value", "averageValue", "averageUtilization")
 
 
-def cpu_metric(percent: int) -> Object:
+def _cpu_metric(percent: int) -> Object:
     target = {"type": "Utilization", "averageUtilization": percent}
     return {"type": "Resource", "resource": {"name": "cpu", "target": target}}
+
+
+DEFAULT_METRICS = [_cpu_metric(80)]
 
 
 def without_v1_annotations(autoscaler: Object) -> Object:
     ours = {_PREFIX + name: None for name in _ANNOTATED}
     if not ours.keys() & annotations_of(autoscaler).keys():
         return autoscaler
-    return with_metadata(autoscaler, annotations=updated(annotations_of(autoscaler), ours) or None)
+    return with_annotations(autoscaler, ours)
 
 
 def to_v1(autoscaler: Object) -> Object:
@@ -50,45 +44,34 @@ def to_v1(autoscaler: Object) -> Object:
         "conditions": status.get("conditions"),
     }
     written = {_PREFIX + name: _write(name, value) for name, value in extras.items() if value}
-    return _as_version(
-        "autoscaling/v1",
-        with_metadata(autoscaler, annotations=annotations_of(autoscaler) | written),
-        {"targetCPUUtilizationPercentage": next(iter(_cpu_percents(wanted, "target")), None)},
-        {
-            "currentCPUUtilizationPercentage": next(
-                reversed(_cpu_percents(current, "current")), None
-            )
-        },
-    )
+    annotated = with_annotations(autoscaler, written)
+    first_target = next(iter(_cpu_percents(wanted, "target")), None)
+    last_measured = next(reversed(_cpu_percents(current, "current")), None)
+    v1_spec = {"targetCPUUtilizationPercentage": first_target}
+    v1_status = {"currentCPUUtilizationPercentage": last_measured}
+    return _as_version("autoscaling/v1", annotated, v1_spec, v1_status)
 
 
 def without_implied_metrics(autoscaler: Object) -> Object:
     """A v1 object, without the annotation of current metrics if it only repeats the status."""
     plain = with_annotations(autoscaler, {_PREFIX + "current-metrics": None})
-    return (
-        plain if annotations_of(to_v1(to_v2(plain))) == annotations_of(autoscaler) else autoscaler
-    )
+    is_implied = annotations_of(to_v1(to_v2(plain))) == annotations_of(autoscaler)
+    return plain if is_implied else autoscaler
 
 
 def to_v2(autoscaler: Object) -> Object:
     extras = {name: _read(autoscaler, name) for name in _ANNOTATED}
     wanted = [_nested(metric, "target") for metric in extras["metrics"] or ()]
     if (percent := autoscaler["spec"].get("targetCPUUtilizationPercentage")) is not None:
-        wanted.append(cpu_metric(percent))
+        wanted.append(_cpu_metric(percent))
     current = [_nested(metric, "current") for metric in extras["current-metrics"] or ()]
     used = dig(autoscaler, "status", "currentCPUUtilizationPercentage")
     if not current and used is not None:
         resource = {"name": "cpu", "current": {"averageUtilization": used}}
         current = [{"type": "Resource", "resource": resource}]
-    return _as_version(
-        "autoscaling/v2",
-        without_v1_annotations(autoscaler),
-        {
-            "metrics": wanted or [cpu_metric(DEFAULT_CPU_PERCENT)],
-            "behavior": extras["behavior"] or None,
-        },
-        {"currentMetrics": current, "conditions": extras["conditions"]},
-    )
+    spec = {"metrics": wanted or DEFAULT_METRICS, "behavior": extras["behavior"] or None}
+    status = {"currentMetrics": current, "conditions": extras["conditions"]}
+    return _as_version("autoscaling/v2", without_v1_annotations(autoscaler), spec, status)
 
 
 def _as_version(api_version: str, autoscaler: Object, spec: Object, status: Object) -> Object:
@@ -122,13 +105,11 @@ def _flat_names(source: str, side: str) -> dict[str, tuple[str, ...]]:
 
 
 def _flat(metric: Object, side: str) -> Object:
-    return metric | {
-        source: {
-            name: dig(metric[source], *path) for name, path in _flat_names(source, side).items()
-        }
-        for source in SOURCES.values()
-        if source in metric
-    }
+    result = dict(metric)
+    for source in (name for name in SOURCES.values() if name in metric):
+        paths = _flat_names(source, side)
+        result[source] = {name: dig(metric[source], *path) for name, path in paths.items()}
+    return result
 
 
 def _nested(metric: Object, side: str) -> Object:
@@ -189,13 +170,12 @@ def _in_go_order(type_: SchemaType, value: Any, *, untagged: bool) -> Any:
         return value
     if type_.form == "map":
         return dict(sorted(value.items()))
-    return {
-        _capital(name) if untagged else name: _in_go_order(
-            field.type, value.get(name), untagged=untagged
-        )
-        for name, field in type_.fields.items()
-        if untagged or name in value
-    }
+    ordered = {}
+    for name, field in type_.fields.items():
+        if untagged or name in value:
+            key = _capital(name) if untagged else name
+            ordered[key] = _in_go_order(field.type, value.get(name), untagged=untagged)
+    return ordered
 
 
 def _capital(name: str) -> str:

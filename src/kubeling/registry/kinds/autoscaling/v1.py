@@ -39,7 +39,7 @@ class _OlderVersion(Kind, frozen=True):
 def _prepare(autoscaler: Object, old: Object | None, request: Request) -> Object:
     """Part of the status travels in annotations, which this keeps from changing it."""
     wanted = AUTOSCALER.with_defaults(to_v2(autoscaler), None)
-    wanted = updated(wanted, status=old and to_v2(old)["status"])
+    wanted = updated(wanted, status=to_v2(old)["status"] if old else None)
     decoded, _ = AUTOSCALER.decode(wanted, None)
     return to_v1(AUTOSCALER.prepare(decoded, None, request))
 

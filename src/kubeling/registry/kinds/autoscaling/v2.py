@@ -4,11 +4,7 @@ from typing import Any
 
 from kubeling.machinery.objects import EMPTY, Object, dig, filled, with_spec
 from kubeling.machinery.resources import AUTOSCALERS
-from kubeling.registry.kinds.autoscaling.conversion import (
-    DEFAULT_CPU_PERCENT,
-    cpu_metric,
-    without_v1_annotations,
-)
+from kubeling.registry.kinds.autoscaling.conversion import DEFAULT_METRICS, without_v1_annotations
 from kubeling.registry.kinds.autoscaling.metrics import check_metric, check_reference, targets_text
 from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
@@ -32,8 +28,7 @@ def _default_behavior(behavior: Object) -> Object:
 def _validate(autoscaler: Field) -> None:
     spec = autoscaler["spec"]
     least, most = spec["minReplicas"].at_least(1), spec["maxReplicas"].positive()
-    if most.value < least.value:
-        most.invalid("must be greater than or equal to `minReplicas`")
+    most.at_least(least.value, "must be greater than or equal to `minReplicas`")
     target = spec["scaleTargetRef"]
     check_reference(target, needs_group=target["kind"].value != "ReplicationController")
     types = set()
@@ -52,20 +47,14 @@ def _validate(autoscaler: Field) -> None:
 
 def _check_rules(rules: Field) -> None:
     window = rules["stabilizationWindowSeconds"]
-    if window and window.value < 0:
-        window.invalid("must be greater than or equal to zero")
-    elif window and window.value > 3600:
-        window.invalid("must be less than or equal to 3600")
+    window.at_least(0, "must be greater than or equal to zero").at_most(3600)
     rules["selectPolicy"].chosen_from("Disabled", "Max", "Min")
     if not rules["policies"].value:
         rules["policies"].missing("must specify at least one Policy")
     for policy in rules["policies"]:
         policy["type"].chosen_from("Percent", "Pods")
-        for amount in (policy["value"], policy["periodSeconds"]):
-            if amount.value <= 0:
-                amount.invalid("must be greater than zero")
-        if policy["periodSeconds"].value > 1800:
-            policy["periodSeconds"].invalid("must be less than or equal to 1800")
+        policy["value"].positive("must be greater than zero")
+        policy["periodSeconds"].positive("must be greater than zero").at_most(1800)
 
 
 def validate_status(autoscaler: Field) -> None:
@@ -97,7 +86,7 @@ AUTOSCALER = _Autoscaler(
     defaults={
         "autoscaling.v2.HorizontalPodAutoscaler": without_v1_annotations,
         "autoscaling.v2.HorizontalPodAutoscalerSpec": lambda spec: filled(
-            spec, minReplicas=1, metrics=[cpu_metric(DEFAULT_CPU_PERCENT)]
+            spec, minReplicas=1, metrics=DEFAULT_METRICS
         ),
         "autoscaling.v2.HorizontalPodAutoscalerBehavior": _default_behavior,
     },

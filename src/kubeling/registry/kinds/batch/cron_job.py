@@ -26,12 +26,9 @@ def _default_spec(spec: Object) -> Object:
 def _validate(cron_job: Field) -> None:
     spec, name = cron_job["spec"], cron_job["metadata"]["name"]
     _check_schedule(spec["schedule"].required(), spec["timeZone"])
-    for count in (
-        "startingDeadlineSeconds",
-        "successfulJobsHistoryLimit",
-        "failedJobsHistoryLimit",
-    ):
-        spec[count].at_least(0)
+    spec["startingDeadlineSeconds"].at_least(0)
+    spec["successfulJobsHistoryLimit"].at_least(0)
+    spec["failedJobsHistoryLimit"].at_least(0)
     spec["concurrencyPolicy"].one_of("Allow", "Forbid", "Replace")
     job = spec["jobTemplate"]["spec"]
     check_job_spec(job)

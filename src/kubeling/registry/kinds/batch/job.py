@@ -98,9 +98,9 @@ def _takes_generated_labels(meta: Object, of_template: Object | None) -> bool:
     """
     if meta.get("labels") is not of_template:
         return False
-    return (
-        "generateName" not in meta if of_template else not names.label_value(meta.get("name", ""))
-    )
+    if of_template:
+        return "generateName" not in meta
+    return not names.label_value(meta.get("name", ""))
 
 
 def _warn_of_orphans(request: Request, options: Object) -> None:

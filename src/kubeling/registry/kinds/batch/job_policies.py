@@ -1,10 +1,8 @@
 """The rules by which a Job fails or succeeds early."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
-from kubeling.registry.kinds.batch.indexes import check_indexes
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
+from kubeling.rules.completion_indexes import parse_indexes
 
 _MOST_RULES = 20
 
@@ -43,10 +41,18 @@ def _check_exit_codes(exits: Field, containers: set[str]) -> None:
         codes.invalid("at least one value is required")
     elif codes.value != sorted(codes.value):
         codes.invalid("must be ordered")
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for code in codes:
         if code.unique(seen).value == 0 and exits["operator"].value == "In":
             code.invalid("must not be 0 for the In operator")
+
+
+def check_indexes(field: Field, name: str, completions: int) -> list[range]:
+    try:
+        return parse_indexes(field.value or "", completions)
+    except ValueError as error:
+        field.invalid(f"error parsing {name}: {error}")
+        return []
 
 
 def check_success_policy(policy: Field, completions: int) -> None:
@@ -57,14 +63,12 @@ def check_success_policy(policy: Field, completions: int) -> None:
         if not rule.value:
             rule.missing("at least one of succeededCount or succeededIndexes must be specified")
         listed = sum(map(len, check_indexes(indexes, "succeededIndexes", completions)))
-        if not count.at_least(0):
-            continue
-        if count.value > completions:
-            count.invalid(
-                f"must be less than or equal to {completions} (the number of specified completions)"
-            )
-        if indexes.value is not None and count.value > listed:
-            count.invalid(
-                f"must be less than or equal to {listed} "
-                "(the number of indexes in the specified succeededIndexes field)"
-            )
+        count.at_least(0)
+        check_at_most(count, completions, f"{completions} (the number of specified completions)")
+        if indexes.value is not None:
+            what = "the number of indexes in the specified succeededIndexes field"
+            check_at_most(count, listed, f"{listed} ({what})")
+
+
+def check_at_most(count: Field, limit: int, described: str) -> None:
+    count.at_most(limit, f"must be less than or equal to {described}")

@@ -2,7 +2,7 @@
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object
-from kubeling.registry.kinds.batch.job_policies import check_failure_policy, check_success_policy
+from kubeling.registry.kinds.batch import job_policies
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.validation.checks import Field
 from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
@@ -48,7 +48,7 @@ def check_job_spec(spec: Field) -> None:
         per_index = ["backoffLimitPerIndex", "maxFailedIndexes"] if unindexed else []
         for field in filter(None, (spec[name] for name in (*per_index, "successPolicy"))):
             field.invalid("requires indexed completion mode")
-    check_failure_policy(spec)
+    job_policies.check_failure_policy(spec)
     replacements = ["Failed"] if spec["podFailurePolicy"] else ["Failed", "TerminatingOrFailed"]
     spec["podReplacementPolicy"].chosen_from(*replacements)
     check_template(spec["template"])
@@ -58,23 +58,18 @@ def check_job_spec(spec: Field) -> None:
 def _check_indexed(spec: Field) -> None:
     completions = spec["completions"].required("when completion mode is Indexed").value
     parallelism, failures = spec["parallelism"], spec["maxFailedIndexes"]
-    _at_most(parallelism, _MANY, f"{_MANY} when completion mode is Indexed")
-    _at_most(failures, _MANY, str(_MANY))
+    job_policies.check_at_most(parallelism, _MANY, f"{_MANY} when completion mode is Indexed")
+    job_policies.check_at_most(failures, _MANY, str(_MANY))
     if completions is None:
         return
-    _at_most(failures, completions, "completions")
+    job_policies.check_at_most(failures, completions, "completions")
     if completions > _MANY and spec["backoffLimitPerIndex"]:
         failures.required(f"must be specified when completions is above {_MANY}")
         when = f"when completions are above {_MANY} and used with backoff limit per index"
         for count in (parallelism, failures):
-            _at_most(count, _FEW, f"{_FEW} {when}")
+            job_policies.check_at_most(count, _FEW, f"{_FEW} {when}")
     if spec["successPolicy"]:
-        check_success_policy(spec["successPolicy"], completions)
-
-
-def _at_most(count: Field, limit: int, described: str) -> None:
-    if count and count.value > limit:
-        count.invalid(f"must be less than or equal to {described}")
+        job_policies.check_success_policy(spec["successPolicy"], completions)
 
 
 def _check_restart_policy(spec: Field) -> None:

@@ -1,13 +1,12 @@
 """The states that a Job may be in, and the steps between them. They bind any controller."""
 
-from collections.abc import Hashable
 from itertools import pairwise
 
 from kubeling.machinery.conditions import find_condition
 from kubeling.machinery.objects import EMPTY, Object
-from kubeling.registry.kinds.batch.indexes import check_indexes
+from kubeling.registry.kinds.batch.job_policies import check_indexes
 from kubeling.registry.kinds.batch.job_spec import is_indexed
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _EXCLUSIVE = (
     ("Complete", "Failed"),
@@ -24,46 +23,45 @@ def true_conditions(conditions: list[Object] | None) -> set[str]:
 
 def validate_status(job: Field) -> None:
     spec, status = job["spec"], job["status"]
-    holding = true_conditions(status["conditions"].value)
+    current = true_conditions(status["conditions"].value)
     _check_counts(spec, status)
-    _check_conditions(status["conditions"], holding, has_policy=bool(spec["successPolicy"]))
-    _check_times(spec, status, complete="Complete" in holding)
+    _check_conditions(status["conditions"], current, has_policy=bool(spec["successPolicy"]))
+    _check_times(spec, status, complete="Complete" in current)
     _check_index_sets(spec, status)
-    if holding & {"Complete", "Failed"}:
+    if current & {"Complete", "Failed"}:
         _check_finished(spec, status)
 
 
 def _check_counts(spec: Field, status: Field) -> None:
     for name in ("active", "succeeded", "failed", "ready", "terminating"):
         status[name].at_least(0)
-    if status["ready"] and status["ready"].value > (status["active"].value or 0):
-        status["ready"].invalid("cannot set more ready pods than active")
+    status["ready"].at_most(status["active"].value or 0, "cannot set more ready pods than active")
     # An indexed Job that is scaled down forgets the successes of the indexes that it loses.
     elastic = is_indexed(spec) and spec["completions"].value == spec["parallelism"].value
     for name in ("failed",) if elastic else ("failed", "succeeded"):
         if (count := status[name].value or 0) < (status[name].old or 0):
             status[name].holding(count).invalid(f"cannot decrease the {name} counter")
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     uncounted = status["uncountedTerminatedPods"]
     for uid in (*uncounted["succeeded"], *uncounted["failed"]):
         if not uid.unique(seen):
             uid.invalid("must not be empty")
 
 
-def _check_conditions(conditions: Field, holding: set[str], *, has_policy: bool) -> None:
+def _check_conditions(conditions: Field, current: set[str], *, has_policy: bool) -> None:
     for one, other in _EXCLUSIVE:
-        if {one, other} <= holding:
+        if {one, other} <= current:
             conditions.invalid(f"cannot set {one}=True and {other}=true conditions")
     for end, precursor in _PRECURSORS.items():
-        if end in holding and precursor not in holding:
+        if end in current and precursor not in current:
             conditions.invalid(
                 f"cannot set {end}=True condition without the {precursor}=true condition"
             )
-    if has_policy and "Complete" in holding and "SuccessCriteriaMet" not in holding:
+    if has_policy and "Complete" in current and "SuccessCriteriaMet" not in current:
         conditions.invalid(
             "cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True"
         )
-    lost = true_conditions(conditions.old) - holding
+    lost = true_conditions(conditions.old) - current
     for name in ("Failed", "Complete", "FailureTarget"):
         if name in lost:
             conditions.invalid(f"cannot disable the terminal {name}=True condition")
@@ -112,8 +110,7 @@ def _check_index_sets(spec: Field, status: Field) -> None:
 
 def _check_finished(spec: Field, status: Field) -> None:
     for name in ("active", "terminating"):
-        if (status[name].value or 0) > 0:
-            status[name].invalid(f"{name}>0 is invalid for finished job")
+        status[name].at_most(0, f"{name}>0 is invalid for finished job")
     if not (spec["suspend"].value and spec["completions"].value == 0):
         status["startTime"].required("startTime is required for finished job")
     if status["uncountedTerminatedPods"].value:

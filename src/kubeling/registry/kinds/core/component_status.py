@@ -26,7 +26,7 @@ def _health(component: Object, _: float) -> str:
     return "Healthy" if component["conditions"][0]["status"] == "True" else "Unhealthy"
 
 
-def _said(field: str) -> Cell:
+def _condition_field(field: str) -> Cell:
     return lambda component, _: component["conditions"][0].get(field, "")
 
 
@@ -37,8 +37,8 @@ COMPONENT_STATUS = _Report(
     columns=[
         NAME,
         Column("Status", _health),
-        Column("Message", _said("message")),
-        Column("Error", _said("error")),
+        Column("Message", _condition_field("message")),
+        Column("Error", _condition_field("error")),
     ],
     warning="v1 ComponentStatus is deprecated in v1.19+",
 )

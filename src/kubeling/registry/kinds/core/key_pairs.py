@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 _PEM = b"-----BEGIN "
 
 
-def key_pair_fault(certificate: bytes, key: bytes) -> str:
+def key_pair_warning(certificate: bytes, key: bytes) -> str:
     for what, text in (("certificate", certificate), ("key", key)):
         if _PEM not in text:
             return f"tls: failed to find any PEM data in {what} input"

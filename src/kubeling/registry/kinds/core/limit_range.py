@@ -1,7 +1,5 @@
 """LimitRange."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, uid_of, updated, with_metadata
 from kubeling.machinery.resources import LIMIT_RANGES
@@ -13,33 +11,18 @@ from kubeling.registry.kinds.pod.amounts import (
 )
 from kubeling.registry.rest.columns import NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, Request
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.rules.template_defaults import rounding
 
 _BOUNDS = ("max", "min", "default", "defaultRequest", "maxLimitRequestRatio")
 _ORDER = (
-    # The lesser, the greater, the one that is blamed, and the complaint.
-    ("min", "max", "min", "min value {} is greater than max value {}"),
-    (
-        "min",
-        "defaultRequest",
-        "defaultRequest",
-        "min value {} is greater than default request value {}",
-    ),
-    (
-        "defaultRequest",
-        "max",
-        "defaultRequest",
-        "default request value {} is greater than max value {}",
-    ),
-    (
-        "defaultRequest",
-        "default",
-        "defaultRequest",
-        "default request value {} is greater than default limit value {}",
-    ),
-    ("min", "default", "default", "min value {} is greater than default value {}"),
-    ("default", "max", "default", "default value {} is greater than max value {}"),
+    # The lesser, the greater, and the one under whose path a wrong order is reported.
+    ("min", "max", "min"),
+    ("min", "defaultRequest", "defaultRequest"),
+    ("defaultRequest", "max", "defaultRequest"),
+    ("defaultRequest", "default", "defaultRequest"),
+    ("min", "default", "default"),
+    ("default", "max", "default"),
 )
 
 
@@ -67,7 +50,7 @@ def _type_name(name: str) -> list[str]:
 
 
 def _validate(limit_range: Field) -> None:
-    types: set[Hashable] = set()
+    types: Seen = set()
     for item in limit_range["spec"]["limits"]:
         type_ = item["type"].must_match(_type_name).unique(types).value
         rule = container_resource_name if type_ in ("Pod", "Container") else resource_name
@@ -80,9 +63,8 @@ def _validate(limit_range: Field) -> None:
             for name, amount in item[bound].entries():
                 amount.holding(name).must_match(rule)
                 resources[name] = None
-        if type_ == "PersistentVolumeClaim" and not (
-            item["min"]["storage"] or item["max"]["storage"]
-        ):
+        bounds_storage = item["min"]["storage"] or item["max"]["storage"]
+        if type_ == "PersistentVolumeClaim" and not bounds_storage:
             item["limits"].missing(
                 "either minimum or maximum storage value is required, but neither was provided"
             )
@@ -92,10 +74,15 @@ def _validate(limit_range: Field) -> None:
 
 def _check_bounds(name: str, bounds: dict[str, Field]) -> None:
     given = {bound: quantity_of(amount) for bound, amount in bounds.items() if amount}
-    for low, high, blamed, complaint in _ORDER:
+    for low, high, blamed in _ORDER:
         if low in given and high in given and given[low] > given[high]:
-            shown = bounds[blamed if blamed != "default" else low if low == "min" else high].value
-            bounds[blamed].holding(shown).invalid(complaint.format(given[low], given[high]))
+            words = {"defaultRequest": "default request"}
+            if low == "defaultRequest":
+                words["default"] = "default limit"
+            lesser, greater = (f"{words.get(b, b)} value {given[b]}" for b in (low, high))
+            other = high if blamed == low else low
+            shown = bounds[other if blamed == "default" else blamed].value
+            bounds[blamed].holding(shown).invalid(f"{lesser} is greater than {greater}")
     if (ratio := given.get("maxLimitRequestRatio")) is not None:
         if ratio.milli < 1000:
             bounds["maxLimitRequestRatio"].invalid(f"ratio {ratio} is less than 1")

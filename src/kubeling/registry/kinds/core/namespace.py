@@ -30,10 +30,8 @@ def _prepare(namespace: Object, old: Object | None, _: Request) -> Object:
     if old:
         return namespace | {"spec": old["spec"]}
     finalizers = list(dict.fromkeys([*namespace["spec"].get("finalizers", ()), "kubernetes"]))
-    return _labelled(namespace) | {
-        "spec": {"finalizers": finalizers},
-        "status": {"phase": "Active"},
-    }
+    namespace = _labelled(namespace)  # a generated name is known only by now
+    return namespace | {"spec": {"finalizers": finalizers}, "status": {"phase": "Active"}}
 
 
 def _validate(namespace: Field) -> None:
@@ -51,9 +49,12 @@ def _validate_status(namespace: Field) -> None:
 
 
 def _terminating(namespace: Object) -> Object:
-    return with_status(
-        with_metadata(namespace, deletionGracePeriodSeconds=None), phase="Terminating"
-    )
+    namespace = with_metadata(namespace, deletionGracePeriodSeconds=None)
+    return with_status(namespace, phase="Terminating")
+
+
+def _absorb_finalizers(body: Object, stored: Object) -> Object:
+    return body | {"status": stored["status"]}
 
 
 NAMESPACE = Kind(
@@ -68,12 +69,7 @@ NAMESPACE = Kind(
     prepare=_prepare,
     validate=_validate,
     subresources=[
-        View(
-            "finalize",
-            lambda body, old: body | {"status": old["status"]},
-            _validate,
-            verbs=("update",),
-        ),
+        View("finalize", _absorb_finalizers, _validate, verbs=("update",)),
         status_view(_validate_status),
     ],
     selectable=text_fields("status.phase"),

@@ -17,7 +17,7 @@ from kubeling.registry.rest.kind import (
 )
 from kubeling.registry.validation.address_warnings import network_warnings
 from kubeling.registry.validation.addresses import check_network
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.rules.template_defaults import rounding
 
 _ROLE_PREFIX = "node-role.kubernetes.io/"
@@ -56,15 +56,14 @@ def _validate(node: Field) -> None:
     for amounts in (status["capacity"], status["allocatable"]):
         for name in amounts.value or () if amounts.is_new else ():
             check_amount(name, amounts[name])
-    if (swap := status["nodeInfo"]["swap"]["capacity"]) and swap.value <= 0 and not node.updating:
+    if not node.updating:
+        swap = status["nodeInfo"]["swap"]["capacity"].value
         blamed = node["metadata"]["nodeSwapStatus"]["capacity"]
-        blamed.holding(swap.value).invalid("must be greater than zero")
+        blamed.holding(swap).positive("must be greater than zero")
     if (addresses := status["addresses"]).changed:
-        seen = set()
+        seen: Seen = set()
         for address in addresses:
-            if (identity := canonical(address.value)) in seen:
-                address.duplicate()
-            seen.add(identity)
+            address.unique_by(canonical(address.value), seen)
 
 
 def _check_ranges(cidrs: Field) -> None:
@@ -82,19 +81,20 @@ def _check_identity_kept(spec: Field) -> None:
 
 
 def _check_taints(taints: Field) -> None:
-    seen = set()
+    seen: Seen = set()
     for taint in taints:
         taint["key"].must_match(names.qualified_name)
         taint["value"].matches(names.label_value)
         taint["effect"].required().one_of(*TAINT_EFFECTS)
-        if (identity := (taint["key"].value, taint["effect"].value)) in seen:
-            taint.duplicate("taints must be unique by key and effect pair")
-        seen.add(identity)
+        identity = (taint["key"].value, taint["effect"].value)
+        taint.unique_by(identity, seen, "taints must be unique by key and effect pair")
 
 
 def _state(node: Object, _: float) -> str:
     ready = find_condition(conditions_of(node), "Ready")
-    state = "Unknown" if not ready else "Ready" if ready["status"] == "True" else "NotReady"
+    state = "Unknown"
+    if ready:
+        state = "Ready" if ready["status"] == "True" else "NotReady"
     return f"{state},SchedulingDisabled" if node["spec"].get("unschedulable") else state
 
 
@@ -118,10 +118,7 @@ def _info(title: str, field: str) -> Column:
 NODE = Kind(
     NODES,
     short_names=("no",),
-    defaults={
-        "core.v1.NodeSpec": _default_spec,
-        "core.v1.NodeStatus": _default_status,
-    },
+    defaults={"core.v1.NodeSpec": _default_spec, "core.v1.NodeStatus": _default_status},
     prepare=_prepare,
     validate=_validate,
     subresources=[

@@ -59,7 +59,9 @@ async def _stamped(
     if new is not None:
         given, before = (dig(obj, "status", "lastPhaseTransitionTime") for obj in (new, old))
         moved = new["status"]["phase"] != dig(old, "status", "phase")
-        since = registry.timestamp() if moved and given in (None, before) else given or before
+        since = given or before
+        if moved and since == before:
+            since = registry.timestamp()
         new = with_status(new, lastPhaseTransitionTime=since)
     yield new
 

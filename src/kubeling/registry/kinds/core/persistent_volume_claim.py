@@ -5,10 +5,7 @@ from kubeling.machinery.differences import with_diff
 from kubeling.machinery.objects import Object, annotations_of, dig, is_terminating, updated
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.registry.kinds.pod.amounts import check_sizes, quantity_of
-from kubeling.registry.kinds.pod.claim_spec import (
-    check_claim_spec,
-    claim_spec_warnings,
-)
+from kubeling.registry.kinds.pod.claim_spec import check_claim_spec, claim_spec_warnings
 from kubeling.registry.rest.columns import AGE, NAME, Cell, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, Request, status_view
 from kubeling.registry.validation.checks import Field
@@ -80,11 +77,8 @@ def _validate(claim: Field) -> None:
     if spec["volumeMode"].changed:
         claim["volumeMode"].holding(spec["volumeMode"].value).invalid("field is immutable")
     attributes = spec["volumeAttributesClassName"]
-    if (
-        attributes.changed
-        and not attributes
-        and claim["status"]["currentVolumeAttributesClassName"]
-    ):
+    is_cleared = attributes.changed and not attributes
+    if is_cleared and claim["status"]["currentVolumeAttributesClassName"]:
         attributes.forbidden(
             f"update to {'nil' if attributes.value is None else 'empty string'} is forbidden when "
             "status.currentVolumeAttributesClassName is not nil"

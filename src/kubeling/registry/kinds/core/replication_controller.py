@@ -2,14 +2,8 @@
 
 from kubeling.machinery.objects import Object, dig, filled
 from kubeling.machinery.resources import REPLICATION_CONTROLLERS
+from kubeling.registry.kinds.apps import workload
 from kubeling.registry.kinds.apps.scale import scale_view
-from kubeling.registry.kinds.apps.workload import (
-    TEMPLATE_COLUMNS,
-    check_counts,
-    check_runs_forever,
-    labels_text,
-    prepare_workload,
-)
 from kubeling.registry.kinds.pod.spec import check_template
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, status_view
@@ -36,11 +30,11 @@ def _validate(controller: Field) -> None:
     if not selector.items() <= (labels.value or {}).items():
         labels.invalid("`selector` does not match template `labels`")
     check_template(template)
-    check_runs_forever(template, "ReplicationController")
+    workload.check_runs_forever(template, "ReplicationController")
 
 
 def _selector_text(controller: Object) -> str:
-    return labels_text(controller["spec"]["selector"])
+    return workload.labels_text(controller["spec"]["selector"])
 
 
 REPLICATION_CONTROLLER = Kind(
@@ -48,12 +42,12 @@ REPLICATION_CONTROLLER = Kind(
     short_names=("rc",),
     categories=("all",),
     defaults=TEMPLATE_DEFAULTS | {"core.v1.ReplicationController": _default},
-    prepare=prepare_workload,
+    prepare=workload.prepare_workload,
     validate=_validate,
     generation=("spec",),
     subresources=[
         scale_view(_selector_text),
-        status_view(lambda root: check_counts(root["status"], "fullyLabeledReplicas")),
+        status_view(lambda root: workload.check_counts(root["status"], "fullyLabeledReplicas")),
     ],
     selectable={"status.replicas": lambda controller: str(controller["status"]["replicas"])},
     columns=[
@@ -62,7 +56,7 @@ REPLICATION_CONTROLLER = Kind(
         Column("Current", value_at("status.replicas", 0), type="integer"),
         Column("Ready", value_at("status.readyReplicas", 0), type="integer"),
         AGE,
-        *TEMPLATE_COLUMNS[:2],
+        *workload.TEMPLATE_COLUMNS[:2],
         Column("Selector", lambda obj, _: _selector_text(obj), wide=True),
     ],
     deletion=Deletion(default_propagation="Orphan"),

@@ -2,11 +2,7 @@
 
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.machinery.resources import RESOURCE_QUOTAS
-from kubeling.registry.kinds.pod.amounts import (
-    check_amounts,
-    is_quota_resource,
-    resource_name,
-)
+from kubeling.registry.kinds.pod.amounts import check_amounts, is_quota_resource, resource_name
 from kubeling.registry.rest.columns import AGE, NAME, Cell, Column
 from kubeling.registry.rest.kind import Deletion, Kind, status_view
 from kubeling.registry.validation.checks import Field

@@ -5,12 +5,7 @@ import json
 
 from kubeling.machinery.objects import EMPTY, Object, dig, filled, updated
 from kubeling.machinery.resources import SECRETS
-from kubeling.registry.kinds.core.config_map import (
-    MAX_DATA_BYTES,
-    check_frozen,
-    check_keys,
-    decoded_size,
-)
+from kubeling.registry.kinds.core import config_map
 from kubeling.registry.rest.columns import AGE, NAME, Column, count_of, value_at
 from kubeling.registry.rest.kind import Kind, Request, text_fields
 from kubeling.registry.validation.checks import Field
@@ -32,21 +27,24 @@ def _default(secret: Object) -> Object:
 
 def _prepare(secret: Object, _: Object | None, request: Request) -> Object:
     if secret["type"] == "kubernetes.io/tls":
-        from kubeling.registry.kinds.core.key_pairs import key_pair_fault
+        from kubeling.registry.kinds.core.key_pairs import key_pair_warning
 
         parts = (dig(secret, "data", key, default="") for key in ("tls.crt", "tls.key"))
-        if fault := key_pair_fault(*map(base64.b64decode, parts)):
-            request.warnings.append(fault)
+        if warning := key_pair_warning(*map(base64.b64decode, parts)):
+            request.warnings.append(warning)
     return secret
 
 
 def _validate(secret: Field) -> None:
     data = secret["data"]
-    check_keys(data)
-    if sum(decoded_size(entry.value) for _, entry in data.entries()) > MAX_DATA_BYTES:
-        data.too_long(MAX_DATA_BYTES)
+    config_map.check_keys(data)
+    if (
+        sum(config_map.decoded_size(entry.value) for _, entry in data.entries())
+        > config_map.MAX_DATA_BYTES
+    ):
+        data.too_long(config_map.MAX_DATA_BYTES)
     _check_contents(secret, secret["type"].immutable().value)
-    check_frozen(secret, "data")
+    config_map.check_frozen(secret, "data")
 
 
 def _check_contents(secret: Field, type_: str) -> None:

@@ -48,7 +48,10 @@ def check_volume_spec(spec: Field, *, inline: bool = False) -> None:
     if attributes.value is not None:
         attributes.required("an empty string is disallowed").matches(names.dns_subdomain)
         spec["csi"].required("has to be specified when using volumeAttributesClassName")
-    (_check_inline if inline else _check_stored)(spec)
+    if inline:
+        _check_inline(spec)
+    else:
+        _check_stored(spec)
 
 
 def _check_source_namespaces(spec: Field) -> None:

@@ -10,7 +10,7 @@ from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.kinds.flowcontrol.status import STATUS_VIEW
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, check_lone_wildcard
 
 _SUBJECTS = {"Group": "group", "ServiceAccount": "serviceAccount", "User": "user"}
 _VERBS = (
@@ -32,12 +32,9 @@ def _default_spec(spec: Object) -> Object:
 
 def _validate(schema: Field) -> None:
     spec, name = schema["spec"], schema["metadata"]["name"].value
-    precedence = spec["matchingPrecedence"]
-    if precedence.value <= 0:
-        precedence.invalid("must be a positive value")
-    elif precedence.value > 10000:
-        precedence.invalid("must not be greater than 10000")
-    elif precedence.value == 1 and name != "exempt":
+    precedence = spec["matchingPrecedence"].positive("must be a positive value")
+    precedence.at_most(10000, "must not be greater than 10000")
+    if precedence.value == 1 and name != "exempt":
         precedence.invalid("only the schema named 'exempt' may have matchingPrecedence 1")
     spec["distinguisherMethod"]["type"].chosen_from("ByNamespace", "ByUser")
     level = spec["priorityLevelConfiguration"]["name"]
@@ -58,7 +55,7 @@ def _check_rule(rule: Field) -> None:
     for paths in rule["nonResourceRules"]:
         _check_verbs(paths["verbs"])
         urls = paths["nonResourceURLs"].required("nonResourceURLs must contain at least one value")
-        if not _has_wildcard(urls, "non-resource URLs"):
+        if not check_lone_wildcard(urls, "non-resource URLs"):
             for url in urls:
                 url.must_match(_url_path)
 
@@ -82,32 +79,24 @@ def _check_subject(subject: Field) -> None:
         namespace.matches(names.dns_label)
 
 
-def _has_wildcard(values: Field, noun: str) -> bool:
-    if (found := "*" in (values.value or ())) and len(values.value) > 1:
-        values.invalid(f"if '*' is present, must not specify other {noun}")
-    return found
-
-
 def _check_verbs(verbs: Field) -> None:
     verbs.required("verbs must contain at least one value")
-    if not _has_wildcard(verbs, "verbs") and set(verbs.value or ()) - set(_VERBS):
+    if not check_lone_wildcard(verbs, "verbs") and set(verbs.value or ()) - set(_VERBS):
         verbs.unsupported(*_VERBS)
 
 
 def _check_resource_rule(rule: Field) -> None:
     _check_verbs(rule["verbs"])
     groups, resources, namespaces = rule["apiGroups"], rule["resources"], rule["namespaces"]
-    _has_wildcard(
-        groups.required("resource rules must supply at least one api group"), "api groups"
-    )
-    _has_wildcard(
-        resources.required("resource rules must supply at least one resource"), "resources"
-    )
+    groups.required("resource rules must supply at least one api group")
+    check_lone_wildcard(groups, "api groups")
+    resources.required("resource rules must supply at least one resource")
+    check_lone_wildcard(resources, "resources")
     if not rule["clusterScope"]:
         namespaces.required(
             "resource rules that are not cluster scoped must supply at least one namespace"
         )
-    if not _has_wildcard(namespaces, "namespaces"):
+    if not check_lone_wildcard(namespaces, "namespaces"):
         for namespace in namespaces:
             for why in names.dns_label(namespace.value):
                 namespace.invalid(
@@ -116,14 +105,14 @@ def _check_resource_rule(rule: Field) -> None:
 
 
 def _url_path(path: str) -> Sequence[str]:
-    faults = {
+    complaints = {
         "must not be empty": not path,
         "must start with slash": not path.startswith("/"),
         "must not contain white-space": " " in path,
         "must not contain double slash": "//" in path,
         "wildcard can only do suffix matching": "*" in path.removesuffix("/*"),
     }
-    return [complaint for complaint, found in faults.items() if found][:1]
+    return [complaint for complaint, found in complaints.items() if found][:1]
 
 
 def _level_is_missing(schema: Object, _: float) -> str:

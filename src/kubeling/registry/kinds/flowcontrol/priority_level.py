@@ -41,11 +41,9 @@ def _validate(level: Field) -> None:
 
 
 def _check_shares(shares: Field) -> None:
-    if ((nominal := shares["nominalConcurrencyShares"]).value or 0) < 0:
-        nominal.invalid("must be a non-negative integer")
+    shares["nominalConcurrencyShares"].at_least(0, "must be a non-negative integer")
     shares["lendablePercent"].between(0, 100)
-    if ((borrowing := shares["borrowingLimitPercent"]).value or 0) < 0:
-        borrowing.invalid("if specified, must be a non-negative integer")
+    shares["borrowingLimitPercent"].at_least(0, "if specified, must be a non-negative integer")
 
 
 def _check_response(response: Field) -> None:
@@ -60,11 +58,9 @@ def _check_response(response: Field) -> None:
 
 def _check_queuing(queuing: Field) -> None:
     for name in _QUEUING:
-        if queuing[name].value <= 0:
-            queuing[name].invalid("must be positive")
+        queuing[name].positive("must be positive")
     queues, hand = queuing["queues"].value, queuing["handSize"]
-    if queues > _MOST_QUEUES:
-        queuing["queues"].invalid(f"must not be greater than {_MOST_QUEUES}")
+    queuing["queues"].at_most(_MOST_QUEUES, f"must not be greater than {_MOST_QUEUES}")
     if hand.value > max(queues, 0):
         hand.invalid(f"should not be greater than queues ({queues})")
     elif hand.value > 0 and math.log2(queues) * hand.value > _HASH_BITS:

@@ -15,12 +15,8 @@ from kubeling.machinery.users import User
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
 from kubeling.registry.auth.rbac import grants_of, in_one_line
+from kubeling.registry.kinds.identity import review_selectors
 from kubeling.registry.kinds.identity.replies import with_managers
-from kubeling.registry.kinds.identity.review_selectors import (
-    check_selectors,
-    field_selector_text,
-    ignored_selectors,
-)
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.special_kinds import AnsweringKind
@@ -38,7 +34,7 @@ def _check_question(review: Field, *allowed_metadata: str) -> None:
         on_resource.invalid(
             "exactly one of nonResourceAttributes or resourceAttributes must be specified"
         )
-    check_selectors(on_resource)
+    review_selectors.check_selectors(on_resource)
     if review["metadata"].value.keys() - {"managedFields", *allowed_metadata}:
         review["metadata"].invalid(
             "must be empty except for namespace" if allowed_metadata else "must be empty"
@@ -66,14 +62,19 @@ def _access_in(spec: Object, user: User) -> AuthorizationAttributes:
         return AuthorizationAttributes(user, asked.get("verb", ""), asked.get("path", ""))
     target = {field: asked.get(field, "") for field in _TARGET}
     return AuthorizationAttributes(
-        user, asked.get("verb", ""), field_selector=field_selector_text(asked), **target
+        user,
+        asked.get("verb", ""),
+        field_selector=review_selectors.field_selector_text(asked),
+        **target,
     )
 
 
 def _answered(registry: Registry, request: Request, review: Object, user: User) -> Object:
     review = with_managers(registry, request, review)
     allowed, reason = decide(registry, _access_in(review["spec"], user))
-    ignored = "; ".join(ignored_selectors(review["spec"].get("resourceAttributes", EMPTY)))
+    ignored = "; ".join(
+        review_selectors.ignored_selectors(review["spec"].get("resourceAttributes", EMPTY))
+    )
     status = filled({"allowed": allowed}, reason=reason or None, evaluationError=ignored or None)
     return review | {"status": status}
 

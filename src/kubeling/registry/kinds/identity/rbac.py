@@ -11,7 +11,7 @@ from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_label_selector
 from kubeling.rules.rbac import RBAC_GROUP
 
-_PEOPLE = ("User", "Group")
+_USER_OR_GROUP = ("User", "Group")
 
 
 def _check_rules(role: Field, *, namespaced: bool) -> None:
@@ -41,8 +41,9 @@ def _validate_cluster_role(role: Field) -> None:
 
 def _check_binding(binding: Field, *, namespaced: bool) -> None:
     reference = binding["roleRef"]
-    _check_among(reference["apiGroup"], RBAC_GROUP)
-    _check_among(reference["kind"], *(["Role"] if namespaced else []), "ClusterRole")
+    reference["apiGroup"].chosen_from(RBAC_GROUP)
+    kinds = ("Role", "ClusterRole") if namespaced else ("ClusterRole",)
+    reference["kind"].chosen_from(*kinds)
     reference["name"].required().matches(names.path_segment)
     for subject in binding["subjects"]:
         name = subject["name"].required()
@@ -51,23 +52,18 @@ def _check_binding(binding: Field, *, namespaced: bool) -> None:
             subject["apiGroup"].one_of("")
             if not namespaced:
                 subject["namespace"].required()
-        elif subject["kind"].value in _PEOPLE:
-            _check_among(subject["apiGroup"], RBAC_GROUP)
+        elif subject["kind"].value in _USER_OR_GROUP:
+            subject["apiGroup"].chosen_from(RBAC_GROUP)
         else:
-            subject["kind"].unsupported("ServiceAccount", *_PEOPLE)
+            subject["kind"].unsupported("ServiceAccount", *_USER_OR_GROUP)
     if reference.changed:
         in_go = {"APIGroup": "apiGroup", "Kind": "kind", "Name": "name"}
         shown = {name: reference.value[field] for name, field in in_go.items()}
         reference.holding(shown).invalid("cannot change roleRef")
 
 
-def _check_among(field: Field, *supported: str) -> None:
-    if field.value not in supported:
-        field.unsupported(*supported)
-
-
 def _default_subject(subject: Object) -> Object:
-    return filled(subject, apiGroup=RBAC_GROUP) if subject["kind"] in _PEOPLE else subject
+    return filled(subject, apiGroup=RBAC_GROUP) if subject["kind"] in _USER_OR_GROUP else subject
 
 
 def _default_reference(reference: Object) -> Object:
@@ -89,7 +85,7 @@ _BINDING_COLUMNS = (
     AGE,
     *(
         Column(f"{kind}s", partial(_subjects, kind), wide=True)
-        for kind in (*_PEOPLE, "ServiceAccount")
+        for kind in (*_USER_OR_GROUP, "ServiceAccount")
     ),
 )
 _kind = partial(Kind, name_rule=names.path_segment, creates_on_update=True)

@@ -10,6 +10,7 @@ from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.machinery.selectors import parse_field_selector, parse_label_selector
 from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_operator_values
 
 _WITH_VALUES = ("In", "NotIn")
 _WITHOUT_VALUES = ("Exists", "DoesNotExist")
@@ -32,11 +33,7 @@ def _checked_terms(selector: Field) -> Field:
     if selector and not raw and not terms:
         terms.missing(f"when {selector.path} is specified, requirements or rawSelector is required")
     for term in terms:
-        operator, values = term["operator"].value, term["values"]
-        if operator in _WITH_VALUES:
-            values.required("must be specified when `operator` is 'In' or 'NotIn'")
-        elif operator in _WITHOUT_VALUES:
-            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
+        check_operator_values(term)
     return terms
 
 

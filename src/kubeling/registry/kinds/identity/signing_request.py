@@ -1,6 +1,6 @@
 """CertificateSigningRequest: its creator asks, an approver decides and a signer answers."""
 
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from kubeling.machinery import names
@@ -15,7 +15,7 @@ from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Request, View, text_fields
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.special_kinds import ClaimingKind
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _DECISIONS = ("Approved", "Denied")
 _FINAL = (*_DECISIONS, "Failed")
@@ -37,17 +37,15 @@ def _validate(csr: Field) -> None:
         read_request(spec["request"].value)
     except ValueError as error:
         spec["request"].invalid(str(error))
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for usage in spec["usages"].required():
-        if usage.value not in USAGES:
-            usage.unsupported(*sorted(USAGES))
-        usage.unique(seen)
+        usage.chosen_from(*sorted(USAGES)).unique(seen)
     if spec["signerName"].value == LEGACY_SIGNER:
         spec["signerName"].invalid("the legacy signerName is not allowed via this API version")
     elif signer := spec["signerName"].required():
         _check_signer(signer)
-    if (seconds := spec["expirationSeconds"]) and seconds.value < 600:
-        seconds.invalid("may not specify a duration less than 600 seconds (10 minutes)")
+    seconds = spec["expirationSeconds"]
+    seconds.at_least(600, "may not specify a duration less than 600 seconds (10 minutes)")
 
 
 def _check_signer(signer: Field) -> None:
@@ -59,9 +57,10 @@ def _check_signer(signer: Field) -> None:
     domain, path = signer.value.split("/")
     signer.holding(domain).max_bytes(253)
     for part, rule in ((domain, names.dns_label), (path, names.dns_subdomain)):
-        faults = ((label, why) for label in part.split(".") for why in rule(label))
-        for label, why in list(faults)[:1]:
-            signer.holding(part).invalid(f'validating label "{label}": {why}')
+        for label in part.split("."):
+            if complaints := rule(label):
+                signer.holding(part).invalid(f'validating label "{label}": {complaints[0]}')
+                break
     if "." not in domain:
         signer.holding(domain).invalid(
             "should be a domain with at least two segments separated by dots"
@@ -70,7 +69,7 @@ def _check_signer(signer: Field) -> None:
 
 
 def _check_conditions(conditions: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for condition in conditions:
         type_ = condition["type"].required()
         states = ["True"] if type_.value in _FINAL else ["False", "True", "Unknown"]
@@ -105,17 +104,14 @@ def _of_type(conditions: list[Object] | None, type_: str) -> list[Object]:
 
 
 def _absorb_approval(body: Object, stored: Object) -> Object:
-    return with_status(
-        stored | {"metadata": body["metadata"]}, conditions=conditions_of(body) or None
-    )
+    csr = stored | {"metadata": body["metadata"]}
+    return with_status(csr, conditions=conditions_of(body) or None)
 
 
 def _absorb_status(body: Object, stored: Object) -> Object:
     """A signer's copy of the decision is ignored; only adding or dropping one is an error."""
-    conditions = [
-        (each["type"] in _DECISIONS and find_condition(conditions_of(stored), each["type"])) or each
-        for each in conditions_of(body)
-    ]
+    decisions = {name: find_condition(conditions_of(stored), name) for name in _DECISIONS}
+    conditions = [decisions.get(each["type"]) or each for each in conditions_of(body)]
     status = updated(body["status"], conditions=conditions or None)
     return stored | {"metadata": body["metadata"], "status": status}
 
@@ -146,7 +142,10 @@ def _duration(csr: Object, _: float) -> str:
 def _state(csr: Object, _: float) -> str:
     types = [condition["type"] for condition in conditions_of(csr)]
     words = [next((name for name in ("Denied", "Approved") if name in types), "Pending")]
-    words += ["Failed"] * ("Failed" in types) + ["Issued"] * ("certificate" in csr["status"])
+    if "Failed" in types:
+        words.append("Failed")
+    if "certificate" in csr["status"]:
+        words.append("Issued")
     return ",".join(words)
 
 

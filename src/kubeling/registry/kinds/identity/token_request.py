@@ -11,7 +11,7 @@ from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.special_kinds import Action
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, check_token_lifetime
 from kubeling.rules.pods import node_of
 
 _TOKEN_REQUESTS = Resource("authentication.k8s.io/v1", "TokenRequest", "tokenrequests")
@@ -22,11 +22,7 @@ _EXTENDED_SECONDS = 365 * 86400
 
 
 def _validate(token_request: Field) -> None:
-    seconds = token_request["spec"]["expirationSeconds"]
-    if seconds.value < 600:
-        seconds.invalid("may not specify a duration less than 10 minutes")
-    if seconds.value > 2**32:
-        seconds.invalid("may not specify a duration larger than 2^32 seconds")
+    check_token_lifetime(token_request["spec"]["expirationSeconds"])
 
 
 async def _issue(registry: Registry, request: Request, body: Object) -> Object:
@@ -45,7 +41,8 @@ async def _issue(registry: Registry, request: Request, body: Object) -> Object:
     now = int(registry.clock.now())
     expiry = promised = now + spec["expirationSeconds"]
     if "pod" in private and promised - now == PROJECTED_SECONDS and ISSUER in spec["audiences"]:
-        private["warnafter"], expiry = promised, now + _EXTENDED_SECONDS
+        private["warnafter"] = promised
+        expiry = now + _EXTENDED_SECONDS
     claims = {
         "iss": ISSUER,
         "sub": account_user_name(*request.key),
@@ -57,12 +54,10 @@ async def _issue(registry: Registry, request: Request, body: Object) -> Object:
         PRIVATE_CLAIMS: private,
     }
     token = sign_token(registry.keys.token_key, claims)
-    body = with_managers(registry, request, body, TOKEN_ACTION.body)
+    body = with_managers(registry, request, body, _TOKEN_REQUEST)
     body = with_metadata(body, **_reference(account), creationTimestamp=timestamp(now))
-    return body | {
-        "spec": spec,
-        "status": {"token": token, "expirationTimestamp": timestamp(promised)},
-    }
+    status = {"token": token, "expirationTimestamp": timestamp(promised)}
+    return body | {"spec": spec, "status": status}
 
 
 def _check_names_account(meta: Object, account: Object) -> None:
@@ -126,15 +121,6 @@ def _reference(obj: Object) -> Object:
     return {"name": name_of(obj), "uid": uid_of(obj)}
 
 
-TOKEN_ACTION = Action(
-    "token",
-    Kind(
-        _TOKEN_REQUESTS,
-        defaults={
-            "authentication.v1.TokenRequestSpec": lambda spec: filled(spec, expirationSeconds=3600)
-        },
-        validate=_validate,
-    ),
-    _issue,
-    body_is_named=False,
-)
+_DEFAULTS = {"authentication.v1.TokenRequestSpec": lambda s: filled(s, expirationSeconds=3600)}
+_TOKEN_REQUEST = Kind(_TOKEN_REQUESTS, defaults=_DEFAULTS, validate=_validate)
+TOKEN_ACTION = Action("token", _TOKEN_REQUEST, _issue, body_is_named=False)

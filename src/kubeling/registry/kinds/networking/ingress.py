@@ -17,8 +17,7 @@ _MOST_HOSTS_SHOWN = 3
 
 
 def check_typed_reference(reference: Field) -> None:
-    if reference["apiGroup"].value is not None:
-        reference["apiGroup"].must_match(names.dns_subdomain)
+    reference["apiGroup"].matches_if_given(names.dns_subdomain)
     for name in ("kind", "name"):
         reference[name].required().matches(names.path_segment)
 

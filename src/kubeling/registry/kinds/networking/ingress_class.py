@@ -14,15 +14,11 @@ def _validate(ingress_class: Field) -> None:
     controller.required().matches(names.domain_prefixed_path).max_bytes(250).immutable()
     if parameters := ingress_class["spec"]["parameters"]:
         check_typed_reference(parameters)
-        scope, namespace = (
-            parameters["scope"].chosen_from("Cluster", "Namespace"),
-            parameters["namespace"],
-        )
+        scope = parameters["scope"].chosen_from("Cluster", "Namespace")
+        namespace = parameters["namespace"]
         if scope.value == "Namespace":
-            if namespace.value is None:
+            if namespace.matches_if_given(names.dns_label).value is None:
                 namespace.missing("`parameters.scope` is set to 'Namespace'")
-            else:
-                namespace.must_match(names.dns_label)
         elif scope.value == "Cluster" and namespace.value is not None:
             namespace.forbidden("`parameters.scope` is set to 'Cluster'")
 

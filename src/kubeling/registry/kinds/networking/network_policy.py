@@ -51,8 +51,7 @@ def _check_port(entry: Field) -> None:
         if last.between(1, 65535) and last.value < first.value:
             last.holding(first.value).invalid("must be greater than or equal to `port`")
         return
-    if first.value is not None:
-        first.must_match(names.port_name)
+    first.matches_if_given(names.port_name)
     if last:
         why = "not specified" if first.value is None else "non-numeric"
         last.invalid(f"may not be specified when `port` is {why}")

@@ -28,8 +28,7 @@ def check_affinity(affinity: Field) -> None:
         check_node_selector_term(weighted["preference"], value_rule=lambda _: ())
     for side in ("nodeAffinity", *_BETWEEN_PODS):
         for weighted in affinity[side][PREFERRED]:
-            if not 1 <= weighted["weight"].value <= 100:
-                weighted["weight"].invalid("must be in the range 1-100")
+            weighted["weight"].between(1, 100, "must be in the range 1-100")
     for term in pod_terms(affinity):
         check_label_selector(term["namespaceSelector"])
         for namespace in term["namespaces"].value or ():
@@ -49,7 +48,8 @@ def _check_selection(term: Field) -> None:
             key.must_match(names.qualified_name)
     # A pod's selector has gained one expression for each key by now. A second was there before.
     expressions = Counter(each["key"] for each in selector["matchExpressions"].value or ())
-    for key in {key.value: key for key in term.holding(term["matchLabelKeys"].value)}.values():
+    last_of_each = {key.value: key for key in term.holding(term["matchLabelKeys"].value)}
+    for key in last_of_each.values():
         if expressions[key.value] + (key.value in (selector["matchLabels"].value or ())) > 1:
             key.invalid("exists in both matchLabelKeys and labelSelector")
     mismatched = set(term["mismatchLabelKeys"].value or ())
@@ -64,15 +64,13 @@ def check_spread(constraints: Field) -> None:
     last_use = {pair: index for index, pair in enumerate(pairs)}
     for index, constraint in enumerate(constraints):
         key, action = pairs[index]
-        for count in (constraint["maxSkew"], constraint["minDomains"]):
-            if count and count.value <= 0:
-                count.invalid("must be greater than zero")
+        constraint["maxSkew"].positive("must be greater than zero")
+        constraint["minDomains"].positive("must be greater than zero")
         constraint["topologyKey"].required("can not be empty")
         constraint["whenUnsatisfiable"].chosen_from("DoNotSchedule", "ScheduleAnyway")
         if last_use[key, action] != index:
-            constraint["{topologyKey, whenUnsatisfiable}"].holding(
-                f"{{{key}, {action}}}"
-            ).duplicate()
+            blamed = constraint["{topologyKey, whenUnsatisfiable}"]
+            blamed.holding(f"{{{key}, {action}}}").duplicate()
         if constraint["minDomains"] and action != "DoNotSchedule":
             constraint["minDomains"].invalid(
                 f"can only use minDomains if whenUnsatisfiable=DoNotSchedule, not {action}"

@@ -43,9 +43,8 @@ def check_pod_annotations(annotations: Field, spec: Object) -> None:
             if not (profile := profile_of(value)):
                 annotations[key].invalid("must be a valid seccomp profile")
             else:
-                annotations[key].holding(profile.get("localhostProfile")).matches(
-                    names.descending_path
-                )
+                file = annotations[key].holding(profile.get("localhostProfile"))
+                file.matches(names.descending_path)
         elif key.startswith(APP_ARMOR):
             name = key.removeprefix(APP_ARMOR)
             if name not in containers:
@@ -55,16 +54,14 @@ def check_pod_annotations(annotations: Field, spec: Object) -> None:
 
 
 def _is_cost(text: str) -> bool:
-    return (
-        bool(re.fullmatch("0|[1-9][0-9]{0,9}|-[0-9]{1,10}", text)) and -(2**31) <= int(text) < 2**31
-    )
+    is_number = bool(re.fullmatch("0|[1-9][0-9]{0,9}|-[0-9]{1,10}", text))
+    return is_number and -(2**31) <= int(text) < 2**31
 
 
 def _check_tolerations(annotations: Field, text: str) -> None:
+    type_ = SchemaType("list", item=type_named("core.v1.Toleration"))
     try:
-        listed, _ = decode(
-            SchemaType("list", item=type_named("core.v1.Toleration")), json.loads(text)
-        )
+        listed, _ = decode(type_, json.loads(text))
     except (ValueError, RecursionError) as error:
         annotations.holding(_TOLERATIONS).invalid(str(error))
     else:
@@ -76,9 +73,8 @@ def check_annotation_changes(annotations: Field) -> None:
     for key in old | (annotations.value or {}) if annotations.changed else ():
         if (key == MIRROR_ANNOTATION or key.startswith(APP_ARMOR)) and annotations.key(key).changed:
             what = "mirror pod annotation" if key == MIRROR_ANNOTATION else "AppArmor annotations"
-            annotations.key(key).forbidden(
-                f"may not {'remove or update' if key in old else 'add'} {what}"
-            )
+            verb = "remove or update" if key in old else "add"
+            annotations.key(key).forbidden(f"may not {verb} {what}")
 
 
 def check_profiles_agree(pod: Field) -> None:
@@ -102,18 +98,15 @@ def _given_twice(pod: Field) -> Iterator[tuple[str, Field, str]]:
         name, own = container["name"].value, container["securityContext"]
         if CONTAINER_SECCOMP + name in annotations and own["seccompProfile"]:
             yield "seccomp", own["seccompProfile"], annotations[CONTAINER_SECCOMP + name]
-        if APP_ARMOR + name in annotations and (
-            own["appArmorProfile"] or shared["appArmorProfile"]
-        ):
-            profile = own["appArmorProfile"].value or shared["appArmorProfile"].value
+        profile = (own["appArmorProfile"] or shared["appArmorProfile"]).value
+        if APP_ARMOR + name in annotations and profile:
             yield "apparmor", own["appArmorProfile"].holding(profile), annotations[APP_ARMOR + name]
 
 
 def with_app_armor_fields(spec: Object, annotations: dict[str, str]) -> Object:
     """A container that has only the annotation gains the field, unless the pod's says the same."""
-    if dig(spec, "os", "name") == "windows" or not any(
-        k.startswith(APP_ARMOR) for k in annotations
-    ):
+    is_annotated = any(key.startswith(APP_ARMOR) for key in annotations)
+    if not is_annotated or dig(spec, "os", "name") == "windows":
         return spec
 
     def completed(container: Object) -> Object:
@@ -124,6 +117,5 @@ def with_app_armor_fields(spec: Object, annotations: dict[str, str]) -> Object:
         context = {"appArmorProfile": profile} | container.get("securityContext", {})
         return container if trial.found else container | {"securityContext": context}
 
-    return spec | {
-        name: list(map(completed, spec[name])) for name in CONTAINER_LISTS if spec.get(name)
-    }
+    lists = filter(spec.get, CONTAINER_LISTS)
+    return spec | {name: list(map(completed, spec[name])) for name in lists}

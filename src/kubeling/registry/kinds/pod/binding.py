@@ -32,7 +32,7 @@ def _check_target(binding: Object) -> None:
         target["kind"].unsupported("Node", "<empty>")
     target["name"].required()
     if problems := [str(problem) for problem in target.found]:
-        raise errors.ApiError(f"[{', '.join(problems)}]" if problems[1:] else problems[0])
+        raise errors.ApiError(f"[{', '.join(problems)}]" if len(problems) > 1 else problems[0])
 
 
 async def _bind(registry: Registry, request: Request, binding: Object) -> Object:
@@ -42,8 +42,8 @@ async def _bind(registry: Registry, request: Request, binding: Object) -> Object
 
     def bound(pod: Object) -> Object:
         check_preconditions(request, binding["metadata"], pod)
-        if obstacle := _obstacle(pod):
-            raise errors.conflict(_SUBRESOURCE, name, f"pod {name} {obstacle}")
+        if why := _why_not_bindable(pod):
+            raise errors.conflict(_SUBRESOURCE, name, f"pod {name} {why}")
         if extra := annotations_of(binding):
             pod = with_metadata(pod, annotations=annotations_of(pod) | extra)
         conditions = set_condition(conditions_of(pod), _SCHEDULED, registry.timestamp())
@@ -54,7 +54,7 @@ async def _bind(registry: Registry, request: Request, binding: Object) -> Object
     return errors.success(code=201)
 
 
-def _obstacle(pod: Object) -> str:
+def _why_not_bindable(pod: Object) -> str:
     if is_terminating(pod):
         return "is being deleted, cannot be assigned to a host"
     if node_of(pod):

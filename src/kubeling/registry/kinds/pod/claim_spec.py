@@ -12,8 +12,7 @@ _ACCESS_MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOnc
 
 def check_access_modes(modes: Field) -> None:
     for mode in modes.value or ():
-        if mode not in _ACCESS_MODES:
-            modes.holding(mode).unsupported(*_ACCESS_MODES)
+        modes.holding(mode).chosen_from(*_ACCESS_MODES)
     known = set(modes.value or ()) & set(_ACCESS_MODES)
     if "ReadWriteOncePod" in known and len(known) > 1:
         modes.forbidden("may not use ReadWriteOncePod with other access modes")

@@ -16,13 +16,13 @@ def _init_statuses(pod: Object) -> Sequence[Object]:
     return pod["status"].get("initContainerStatuses") or ()
 
 
-def _lasting_statuses(pod: Object) -> list[Object]:
+def _main_and_sidecar_statuses(pod: Object) -> list[Object]:
     names = _sidecars(pod)
     sidecars = [status for status in _init_statuses(pod) if status["name"] in names]
     return [*sidecars, *pod["status"].get("containerStatuses", ())]
 
 
-def _trouble(state: Object) -> str:
+def _reason(state: Object) -> str:
     """Why a container is not running, if it says."""
     if ended := state.get("terminated"):
         how = f"Signal:{ended['signal']}" if "signal" in ended else f"ExitCode:{ended['exitCode']}"
@@ -35,9 +35,9 @@ def _initializing(pod: Object) -> str:
     for index, status in enumerate(_init_statuses(pod)):
         succeeded = dig(status, "state", "terminated", "exitCode") == 0
         if not succeeded and not (status["name"] in sidecars and status.get("started")):
-            trouble = _trouble(status["state"])
+            reason = _reason(status["state"])
             progress = f"{index}/{len(pod['spec'].get('initContainers', ()))}"
-            return f"Init:{progress if trouble in ('', 'PodInitializing') else trouble}"
+            return f"Init:{progress if reason in ('', 'PodInitializing') else reason}"
     return ""
 
 
@@ -47,14 +47,14 @@ def _is_serving(status: Object) -> bool:
 
 def _containers_summary(pod: Object) -> str:
     statuses = pod["status"].get("containerStatuses", ())
-    summary = next(filter(None, (_trouble(status["state"]) for status in statuses)), "")
+    summary = next(filter(None, (_reason(status["state"]) for status in statuses)), "")
     if summary != "Completed":
         return summary
     serving = any(map(_is_serving, statuses))
     if serving and condition_holds(pod, "Ready"):
         return "Running"
     failures = (s["state"] for s in statuses if dig(s, "state", "terminated", "exitCode"))
-    return next(map(_trouble, failures), "NotReady" if serving else summary)
+    return next(map(_reason, failures), "NotReady" if serving else summary)
 
 
 def _summary(pod: Object, _: float) -> str:
@@ -73,12 +73,12 @@ def _summary(pod: Object, _: float) -> str:
 
 def _ready(pod: Object, _: float) -> str:
     total = len(pod["spec"]["containers"]) + len(_sidecars(pod))
-    return f"{sum(map(_is_serving, _lasting_statuses(pod)))}/{total}"
+    return f"{sum(map(_is_serving, _main_and_sidecar_statuses(pod)))}/{total}"
 
 
 def _restarts(pod: Object, now: float) -> str:
     initializing = _initializing(pod) and not condition_holds(pod, "Initialized")
-    statuses = _init_statuses(pod) if initializing else _lasting_statuses(pod)
+    statuses = _init_statuses(pod) if initializing else _main_and_sidecar_statuses(pod)
     count = sum(status["restartCount"] for status in statuses)
     ends = (dig(status, "lastState", "terminated", "finishedAt", default="") for status in statuses)
     latest = max(ends, default="")

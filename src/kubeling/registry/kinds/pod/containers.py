@@ -1,6 +1,6 @@
 """A pod's containers: ordinary, init and ephemeral."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.environment import check_env, check_env_from
@@ -17,13 +17,13 @@ from kubeling.registry.kinds.pod.resources import (
 from kubeling.registry.kinds.pod.security import check_container_security
 from kubeling.registry.kinds.pod.structs import among, check_present
 from kubeling.registry.kinds.pod.volumes import Volumes, check_mounts
-from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.registry.validation.checks import Check, Field, Seen, passes_once
 from kubeling.rules.pods import is_sidecar
 
 
 @passes_once
 def _check_ports(ports: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for port in ports:
         if (name := port["name"].matches(names.port_name)) and not names.port_name(name.value):
             name.unique(seen)
@@ -49,8 +49,8 @@ _PROBES: dict[str, Check] = {
     "readinessProbe": check_readiness_probe,
     "startupProbe": check_restarting_probe,
 }
-_OF_LASTING_CONTAINERS = ("lifecycle", *_PROBES)
-_NOT_EPHEMERAL = (*_OF_LASTING_CONTAINERS, "ports", "resources", "resizePolicy")
+_PROBES_AND_HOOKS = ("lifecycle", *_PROBES)
+_NOT_EPHEMERAL = (*_PROBES_AND_HOOKS, "ports", "resources", "resizePolicy")
 
 
 def check_containers(spec: Field, volumes: Volumes) -> list[Field]:
@@ -58,12 +58,12 @@ def check_containers(spec: Field, volumes: Volumes) -> list[Field]:
     main, init = list(spec["containers"].required()), list(spec["initContainers"])
     ephemeral = list(spec["ephemeralContainers"])
     everything = [*main, *init, *ephemeral]
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for container in everything:
         container["name"].required().matches(names.dns_label).unique(seen)
         _check_common(container, spec, volumes)
     for container in main:
-        _check_lasting(container, spec)
+        _check_probes_and_hooks(container, spec)
     _check_host_ports(main)
     for container in init:
         _check_init(container, spec)
@@ -83,14 +83,14 @@ def _check_common(container: Field, spec: Field, volumes: Volumes) -> None:
         check_resize_policies(container["resizePolicy"], spec["restartPolicy"].value)
 
 
-def _check_lasting(container: Field, spec: Field) -> None:
+def _check_probes_and_hooks(container: Field, spec: Field) -> None:
     check_present(container, _PROBES)
     if "lifecycle" in container.value:
         check_lifecycle(container["lifecycle"], spec["terminationGracePeriodSeconds"].value)
 
 
 def _check_host_ports(containers: Iterable[Field]) -> None:
-    taken: set[Hashable] = set()
+    taken: Seen = set()
     for port in (port for container in containers for port in container["ports"]):
         if number := port.value.get("hostPort"):
             address = f"{port.value['protocol']}/{port.value.get('hostIP', '')}/{number}"
@@ -102,9 +102,9 @@ def _check_init(container: Field, spec: Field) -> None:
     if "ports" in container.value:
         _check_host_ports(spec["initContainers"].holding([container.value]))
     if is_sidecar(container.value):
-        _check_lasting(container, spec)
+        _check_probes_and_hooks(container, spec)
     else:
-        for name in _OF_LASTING_CONTAINERS:
+        for name in _PROBES_AND_HOOKS:
             container[name].absent(
                 "may not be set for init containers without restartPolicy=Always"
             )

@@ -19,9 +19,7 @@ def _check_key_reference(reference: Field) -> None:
 
 _VALUE_SOURCES: dict[str, Check] = {
     "fieldRef": lambda reference: check_field_reference(reference, FIELDS_FOR_VARIABLES),
-    "resourceFieldRef": lambda reference: check_resource_reference(
-        reference, needs_container=False
-    ),
+    "resourceFieldRef": lambda ref: check_resource_reference(ref, needs_container=False),
     "configMapKeyRef": _check_key_reference,
     "secretKeyRef": _check_key_reference,
 }

@@ -42,21 +42,21 @@ async def _evict(registry: Registry, request: Request, eviction: Object) -> Obje
     await delete(registry, replace(request, dry_run=True), options, admitted=False)
     while True:
         try:
-            await _condemn(registry, request, options)
+            await _mark_and_delete(registry, request, options)
         except _PodChanged:
             continue
         return errors.success(code=201)
 
 
-async def _condemn(registry: Registry, request: Request, options: Object) -> None:
+async def _mark_and_delete(registry: Registry, request: Request, options: Object) -> None:
     pod = await registry.load(request)
     if pod is None:
         raise errors.not_found(request.resource, request.name)
     budget = _budget_over(registry, request, pod)
     if budget:
-        its = registry.request(DISRUPTION_BUDGETS, request.namespace, name_of(budget))
-        its = replace(its, subresource="status", dry_run=request.dry_run)
-        await amend(registry, its, lambda b: _spent(b, request.name, registry.timestamp()))
+        write = registry.request(DISRUPTION_BUDGETS, request.namespace, name_of(budget))
+        write = replace(write, subresource="status", dry_run=request.dry_run)
+        await amend(registry, write, lambda b: _charged(b, request.name, registry.timestamp()))
 
     def marked(latest: Object) -> Object:
         check_preconditions(request, options.get("preconditions", EMPTY), latest)
@@ -74,7 +74,7 @@ def _budget_over(registry: Registry, request: Request, pod: Object) -> Object | 
     if is_terminating(pod) or phase_of(pod) in ("Pending", "Succeeded", "Failed"):
         return None
     budgets = budgets_over(pod, registry.table(DISRUPTION_BUDGETS).scan(request.namespace))
-    if budgets[1:]:
+    if len(budgets) > 1:
         raise errors.ApiError(_SEVERAL_BUDGETS)
     if budgets and not condition_holds(pod, "Ready"):
         spec, status = budgets[0]["spec"], budgets[0]["status"]
@@ -84,11 +84,11 @@ def _budget_over(registry: Registry, request: Request, pod: Object) -> Object | 
     return budgets[0] if budgets else None
 
 
-def _spent(budget: Object, pod_name: str, now: str) -> Object:
+def _charged(budget: Object, pod_name: str, now: str) -> Object:
     """The pod is listed as disrupted, so that the controller does not count it as healthy."""
     status, disrupted = budget["status"], budget["status"].get("disruptedPods", EMPTY)
     if status.get("observedGeneration", 0) < budget["metadata"]["generation"]:
-        raise _not_now(budget, "is still being processed by the server.", retryAfterSeconds=10)
+        raise _refusal(budget, "is still being processed by the server.", retryAfterSeconds=10)
     if len(disrupted) > _MOST_UNCONFIRMED:
         raise errors.forbidden(
             DISRUPTION_BUDGETS._replace(plural="poddisruptionbudget"),
@@ -97,12 +97,12 @@ def _spent(budget: Object, pod_name: str, now: str) -> Object:
         )
     if status["disruptionsAllowed"] == 0:
         desired, current = status["desiredHealthy"], status["currentHealthy"]
-        raise _not_now(budget, f"needs {desired} healthy pods and has {current} currently")
+        raise _refusal(budget, f"needs {desired} healthy pods and has {current} currently")
     status = allowing(status, status["disruptionsAllowed"] - 1, now)
     return budget | {"status": status | {"disruptedPods": disrupted | {pod_name: now}}}
 
 
-def _not_now(budget: Object, why: str, **details: int) -> errors.TooManyRequests:
+def _refusal(budget: Object, why: str, **details: int) -> errors.TooManyRequests:
     message = f"The disruption budget {name_of(budget)} {why}"
     return errors.TooManyRequests(
         "Cannot evict pod as it would violate the pod's disruption budget.",

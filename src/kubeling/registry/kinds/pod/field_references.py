@@ -59,11 +59,8 @@ def check_resource_reference(reference: Field, *, needs_container: bool) -> None
     if name == "cpu":
         allowed, listed = ["1m", "1"], "1m and 1"
     else:
-        allowed, listed, name = (
-            _SIZE_DIVISORS.split(", "),
-            _SIZE_DIVISORS,
-            _SIZES.get(name, "hugepages"),
-        )
+        allowed, listed = _SIZE_DIVISORS.split(", "), _SIZE_DIVISORS
+        name = _SIZES.get(name, "hugepages")
     if divisor.value not in allowed:
         complaint = f"only divisor's values {listed} are supported with the {name} resource"
         divisor.holding(resource.value).invalid(complaint)

@@ -8,18 +8,18 @@ from kubeling.registry.kinds.pod.field_references import (
     check_field_reference,
     check_resource_reference,
 )
-from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.registry.validation.checks import Check, Field, check_token_lifetime, passes_once
 
 
 def _file_path(path: str) -> Sequence[str]:
     """The kubelet keeps names that start with two dots for itself."""
     reserved = path.startswith("..") and not path.startswith("../")
-    return [*names.descending_path(path), *(["must not start with '..'"] if reserved else [])]
+    complaints = names.descending_path(path)
+    return [*complaints, "must not start with '..'"] if reserved else complaints
 
 
 def _check_mode(mode: Field) -> None:
-    if mode and not 0 <= mode.value <= 0o777:
-        mode.invalid("must be a number between 0 and 0777 (octal), both inclusive")
+    mode.between(0, 0o777, "must be a number between 0 and 0777 (octal), both inclusive")
 
 
 def _keys_of(reference: str) -> Check:
@@ -51,11 +51,7 @@ def _check_downward(source: Field) -> None:
 
 
 def _check_token(token: Field, projected: Field) -> None:
-    lifetime = token["expirationSeconds"]
-    if lifetime.value < 600:
-        lifetime.invalid("may not specify a duration less than 10 minutes")
-    if lifetime.value > 2**32:
-        lifetime.invalid("may not specify a duration larger than 2^32 seconds")
+    check_token_lifetime(token["expirationSeconds"])
     projected["path"].holding(token["path"].value).required().matches(_file_path)
 
 

@@ -42,14 +42,11 @@ def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
     request.warnings += hostname_warnings(request.name, "the Pod's hostname")
     request.warnings += template_warnings(pod | {"spec": spec}, "")
     spec = with_app_armor_fields(spec, annotations_of(pod))
-    status: Object = {
-        "phase": "Pending",
-        "qosClass": pod["status"].get("qosClass") or qos_class(spec),
-    }
+    qos = pod["status"].get("qosClass") or qos_class(spec)
+    status: Object = {"phase": "Pending", "qosClass": qos}
     if "schedulingGates" in spec:
-        status["conditions"] = [
-            _GATED | {"lastTransitionTime": pod["metadata"]["creationTimestamp"]}
-        ]
+        created = pod["metadata"]["creationTimestamp"]
+        status["conditions"] = [_GATED | {"lastTransitionTime": created}]
     return pod | {"spec": spec, "status": status}
 
 
@@ -81,10 +78,9 @@ POD = Kind(
         RESIZE_VIEW,
         STATUS_VIEW,
     ],
-    selectable=text_fields(
-        "spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "status.podIP"
-    )
-    | text_fields("spec.serviceAccountName", "status.phase", "status.nominatedNodeName")
+    selectable=text_fields("spec.nodeName", "spec.restartPolicy", "spec.schedulerName")
+    | text_fields("spec.serviceAccountName")
+    | text_fields("status.phase", "status.podIP", "status.nominatedNodeName")
     | flag_field("spec.hostNetwork")
     # Kubernetes accepts an old name for the node, and a list by which nothing can be selected.
     | {"spec.host": node_of, "status.podIPs": lambda _: ""},

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kubeling.machinery import names
 from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.metadata import check_operator_values
 
 TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 RENAMED_NODE_LABELS = {
@@ -21,9 +22,8 @@ DEPRECATED_NODE_LABELS = {
 
 def check_node_selector(selector: Field) -> None:
     if selector:
-        for term in selector["nodeSelectorTerms"].required(
-            "must have at least one node selector term"
-        ):
+        terms = selector["nodeSelectorTerms"].required("must have at least one node selector term")
+        for term in terms:
             check_node_selector_term(term)
 
 
@@ -37,17 +37,12 @@ def check_node_selector_term(term: Field, value_rule: names.Rule = names.label_v
 
 
 def _check_label_requirement(requirement: Field) -> None:
-    values = requirement["values"]
-    match requirement["operator"].value:
-        case "In" | "NotIn":
-            values.required("must be specified when `operator` is 'In' or 'NotIn'")
-        case "Exists" | "DoesNotExist":
-            values.absent("may not be specified when `operator` is 'Exists' or 'DoesNotExist'")
-        case "Gt" | "Lt":
-            if len(values.value or ()) != 1:
-                values.missing("must be specified single value when `operator` is 'Lt' or 'Gt'")
-        case _:
-            requirement["operator"].invalid("not a valid selector operator")
+    operator, values = requirement["operator"], requirement["values"]
+    if operator.value in ("Gt", "Lt"):
+        if len(values.value or ()) != 1:
+            values.missing("must be specified single value when `operator` is 'Lt' or 'Gt'")
+    elif not check_operator_values(requirement):
+        operator.invalid("not a valid selector operator")
     requirement["key"].must_match(names.qualified_name)
 
 

@@ -3,7 +3,6 @@
 import re
 
 from kubeling.machinery import names
-from kubeling.registry.kinds.pod.structs import matching
 from kubeling.registry.validation.checks import Field
 
 _LINUX_IN_ANY_CONTEXT = (
@@ -48,9 +47,8 @@ def check_operating_system(spec: Field, containers: list[Field]) -> None:
 
 
 def _check_host_processes(spec: Field, containers: list[Field]) -> None:
-    of_pod, *own = (
-        h["securityContext"]["windowsOptions"]["hostProcess"] for h in (spec, *containers)
-    )
+    contexts = (holder["securityContext"] for holder in (spec, *containers))
+    of_pod, *own = (context["windowsOptions"]["hostProcess"] for context in contexts)
     for flag in own:
         if of_pod and flag and flag.value != of_pod.value:
             flag.invalid(
@@ -70,13 +68,13 @@ def _check_host_processes(spec: Field, containers: list[Field]) -> None:
 
 
 def check_windows_options(options: Field) -> None:
-    matching(names.dns_subdomain)(options["gmsaCredentialSpecName"])
+    options["gmsaCredentialSpecName"].matches_if_given(names.dns_subdomain)
     credentials = options["gmsaCredentialSpec"]
     if credentials.value == "":
         credentials.invalid("gmsaCredentialSpec cannot be an empty string")
     elif credentials and len(credentials.value.encode()) > 64 * 1024:
         credentials.invalid("gmsaCredentialSpec size must be under 64 KiB")
-    matching(_user_name)(options["runAsUserName"])
+    options["runAsUserName"].matches_if_given(_user_name)
 
 
 def _user_name(text: str) -> list[str]:
@@ -88,7 +86,7 @@ def _user_name(text: str) -> list[str]:
         return ["runAsUserName cannot contain more than one backslash"]
     domain, backslash, user = text.rpartition("\\")
     well_formed = re.fullmatch(rf"{_NETBIOS_DOMAIN}|{_DNS_LABEL}(\.{_DNS_LABEL})*", domain[:256])
-    faults = {
+    complaints = {
         "Domain length must be under 256 characters": len(domain) > 255,
         "Domain doesn't match the NetBios nor the DNS format": backslash and not well_formed,
         "User cannot be empty": not user,
@@ -98,4 +96,4 @@ def _user_name(text: str) -> list[str]:
             r'["/\\:;|=,+*?<>@\[\]]', user
         ),
     }
-    return [f"runAsUserName's {complaint}" for complaint, found in faults.items() if found]
+    return [f"runAsUserName's {complaint}" for complaint, found in complaints.items() if found]

@@ -28,19 +28,19 @@ def _absorb(body: Object, stored: Object) -> Object:
     return with_metadata(pod, managedFields=body["metadata"].get("managedFields"))
 
 
-def _obstacle(pod: Field) -> str:
+def _why_not_resizable(pod: Field) -> str:
     if pod["metadata"]["annotations"].key(MIRROR_ANNOTATION).value is not None:
         return "static pods cannot be resized"
     if pod["spec"]["os"]["name"].value == "windows":
         return "windows pods cannot be resized"
-    return (
-        "pods with pod-level resources cannot be resized" if pod["spec"]["resources"].value else ""
-    )
+    if pod["spec"]["resources"].value:
+        return "pods with pod-level resources cannot be resized"
+    return ""
 
 
 def _validate(pod: Field) -> None:
-    if obstacle := _obstacle(pod):
-        pod.key("").forbidden(obstacle)
+    if why := _why_not_resizable(pod):
+        pod.key("").forbidden(why)
         return
     check_pod(pod)
     spec, status = pod["spec"], pod.value["status"]

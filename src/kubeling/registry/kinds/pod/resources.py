@@ -1,7 +1,5 @@
 """What a pod and its containers ask for: requests, limits, overhead and claims on devices."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object
 from kubeling.machinery.quantity import parse_quantity
@@ -14,8 +12,7 @@ from kubeling.registry.kinds.pod.amounts import (
     quantity_of,
     resource_name,
 )
-from kubeling.registry.kinds.pod.structs import matching
-from kubeling.registry.validation.checks import Field, passes_once
+from kubeling.registry.validation.checks import Field, Seen, passes_once
 from kubeling.rules.pods import container_totals
 
 _CLAIM_SOURCES = ("resourceClaimName", "resourceClaimTemplateName")
@@ -92,18 +89,18 @@ def check_pod_resources(spec: Field) -> None:
 
 
 def check_pod_claims(claims: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for claim in claims:
         claim["name"].required().unique(seen).matches(names.dns_label)
         given = [claim[source] for source in _CLAIM_SOURCES if source in claim.value]
         if not given:
             claim.invalid("must specify one of: `resourceClaimName`, `resourceClaimTemplateName`")
-        elif given[1:]:
+        elif len(given) > 1:
             claim.invalid(
                 "at most one of `resourceClaimName` or `resourceClaimTemplateName` may be specified"
             )
         for source in given:
-            matching(names.dns_subdomain)(source)
+            source.matches_if_given(names.dns_subdomain)
 
 
 @once_per_value
@@ -133,7 +130,7 @@ def check_container_claims(claims: Field, of_pod: Field) -> None:
 
 
 def check_resize_policies(policies: Field, restart_policy: str) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for policy in policies:
         resource, restart = policy["resourceName"].value, policy["restartPolicy"].value
         policy.holding(resource).unique(seen)

@@ -1,12 +1,11 @@
 """The security contexts of a pod and of its containers."""
 
 import re
-from collections.abc import Hashable
 
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.operating_systems import check_windows_options
 from kubeling.registry.kinds.pod.structs import among, check_present
-from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.registry.validation.checks import Check, Field, Seen, passes_once
 
 PROFILE_TYPES = ("Localhost", "RuntimeDefault", "Unconfined")
 _SYSCTL = r"^([a-z0-9]([-_a-z0-9]*[a-z0-9])?[\./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?$"
@@ -49,7 +48,8 @@ def check_app_armor(profile: Field) -> None:
 
 def _check_relabelling(policy: Field) -> None:
     """MountOption needs the gate SELinuxMount, which is off, unless the field was set before."""
-    policy.chosen_from(*(["MountOption"] if policy.old else []), "Recursive")
+    supported = ("MountOption", "Recursive") if policy.old else ("Recursive",)
+    policy.chosen_from(*supported)
 
 
 _SHARED: dict[str, Check] = {
@@ -96,7 +96,7 @@ def check_pod_security(spec: Field, containers: list[Field]) -> None:
 
 
 def _check_sysctls(sysctls: Field, spec: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for sysctl in sysctls:
         if not (name := sysctl["name"].required()):
             continue
@@ -111,7 +111,8 @@ def _check_sysctls(sysctls: Field, spec: Field) -> None:
 
 def _check_own_users(spec: Field, containers: list[Field]) -> None:
     reason = "when `hostUsers` is false"
-    for flag, reported in (("hostNetwork",) * 2, ("hostPID", "HostPID"), ("hostIPC", "HostIPC")):
+    paths = {"hostNetwork": "hostNetwork", "hostPID": "HostPID", "hostIPC": "HostIPC"}
+    for flag, reported in paths.items():
         if spec[flag]:
             spec[reported].forbidden(reason)
     for container in containers:

@@ -1,7 +1,5 @@
 """The validation of a pod's spec, in a pod or in a template."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.affinity import check_affinity, check_spread
 from kubeling.registry.kinds.pod.annotations import check_pod_annotations, check_profiles_agree
@@ -18,7 +16,7 @@ from kubeling.registry.kinds.pod.security import check_pod_security
 from kubeling.registry.kinds.pod.structs import among, check_present, matching
 from kubeling.registry.kinds.pod.volumes import check_volumes
 from kubeling.registry.kinds.scheduling import check_preemption_policy
-from kubeling.registry.validation.checks import Check, Field, passes_once
+from kubeling.registry.validation.checks import Check, Field, Seen, passes_once
 from kubeling.registry.validation.metadata import check_annotations, check_labels
 
 
@@ -32,7 +30,7 @@ def _check_readiness_gates(gates: Field) -> None:
 
 
 def _check_scheduling_gates(gates: Field) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for gate in gates:
         gate.holding(gate["name"].value).must_match(names.qualified_name).unique(seen)
 

@@ -1,7 +1,7 @@
 """A pod's `status` subresource."""
 
 from collections import Counter
-from collections.abc import Container, Hashable
+from collections.abc import Container
 
 from kubeling.machinery import names
 from kubeling.machinery.conditions import find_condition
@@ -13,7 +13,7 @@ from kubeling.registry.kinds.pod.structs import check_present, matching
 from kubeling.registry.rest.kind import Request, status_view
 from kubeling.registry.validation.address_warnings import address_warnings
 from kubeling.registry.validation.addresses import check_address
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.rules.pods import is_sidecar
 
 _STANDARD_CONDITIONS = ("PodScheduled", "Ready", "Initialized", "ContainersReady")
@@ -28,8 +28,7 @@ def _check_conditions(conditions: Field) -> None:
 
 
 def _check_generation(generation: Field) -> None:
-    if generation.value < 0:
-        generation.invalid("must be a non-negative integer")
+    generation.at_least(0, "must be a non-negative integer")
 
 
 def _check_addresses(addresses: Field) -> None:
@@ -91,13 +90,13 @@ def _check_ends_are_final(statuses: Field, policy: str, restarting: Container[st
 
 
 def _check_claims(statuses: Field, spec: Object) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     declared = {claim["name"] for claim in spec.get("resourceClaims", ())}
     for status in statuses:
         name = status["name"].unique(seen)
         if name.value not in declared:
             name.invalid("must match the name of an entry in `spec.resourceClaims`")
-        matching(names.dns_subdomain)(name.holding(status["resourceClaimName"].value))
+        name.holding(status["resourceClaimName"].value).matches_if_given(names.dns_subdomain)
 
 
 def _advise(pod: Field) -> list[str]:

@@ -36,11 +36,8 @@ def requiring(*names: str) -> Check:
 
 
 def matching(rule: Rule) -> Check:
-    """Unlike `Field.matches`, it holds an explicit empty string to the rule."""
-
     def check(field: Field) -> None:
-        if field.value is not None:
-            field.must_match(rule)
+        field.matches_if_given(rule)
 
     return check
 

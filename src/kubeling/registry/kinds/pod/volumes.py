@@ -113,10 +113,8 @@ def _check_mount_options(indexed: Field, mounts: Field, container: Field) -> Non
         indexed["subPathExpr"].invalid("subPathExpr and subPath are mutually exclusive")
     propagation, recursive = mount["mountPropagation"], mount["recursiveReadOnly"]
     propagation.chosen_from("Bidirectional", "HostToContainer", "None")
-    if (
-        propagation.value == "Bidirectional"
-        and not container["securityContext"]["privileged"].value
-    ):
+    is_bidirectional = propagation.value == "Bidirectional"
+    if is_bidirectional and not container["securityContext"]["privileged"].value:
         propagation.forbidden(
             "Bidirectional mount propagation is available only to privileged containers"
         )

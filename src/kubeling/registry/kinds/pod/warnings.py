@@ -110,20 +110,18 @@ def _of_annotations(annotations: Field, spec: Field) -> Iterator[str]:
         if not own["seccompProfile"]:
             advice[CONTAINER_SECCOMP + name] = _SECCOMP
         annotated = profile_of(annotations.value.get(APP_ARMOR + name))
-        if not own["appArmorProfile"] and (
-            not annotated or annotated != shared["appArmorProfile"].value
-        ):
+        is_as_the_pod = annotated and annotated == shared["appArmorProfile"].value
+        if not own["appArmorProfile"] and not is_as_the_pod:
             advice[APP_ARMOR + name] = _APP_ARMOR
-    yield from (
-        f"{entry.path}: {advice[key]}" for key, entry in annotations.entries() if key in advice
-    )
+    for key, entry in annotations.entries():
+        if key in advice:
+            yield f"{entry.path}: {advice[key]}"
 
 
 def _of_volume(volume: Field) -> Iterator[str]:
     yield from retired_source_warnings(volume)
-    if "ephemeral" in volume.value and (
-        claim := volume["ephemeral"]["volumeClaimTemplate"]["spec"]
-    ):
+    if dig(volume.value, "ephemeral", "volumeClaimTemplate", "spec") is not None:
+        claim = volume["ephemeral"]["volumeClaimTemplate"]["spec"]
         yield from claim_spec_warnings(claim.value, claim.path)
     name, sources = volume.value["name"], dig(volume.value, "projected", "sources")
     files = [file for source in sources or [volume.value] for file in _files_of(source)]
@@ -206,9 +204,8 @@ def _clash(left: Object, right: Object) -> str:
         return "duplicate"
     if "hostPort" not in left or "hostPort" not in right:
         return "overlapping"
-    return (
-        "dangerously ambiguous" if same_port and ("hostIP" in left) != ("hostIP" in right) else ""
-    )
+    one_has_address = ("hostIP" in left) != ("hostIP" in right)
+    return "dangerously ambiguous" if same_port and one_has_address else ""
 
 
 def _repeats(items: Field, key: str) -> Iterator[str]:

@@ -15,14 +15,12 @@ def _validate(budget: Field) -> None:
     spec = budget["spec"]
     bounds = [spec[name] for name in ("minAvailable", "maxUnavailable")]
     given = [bound for bound in bounds if bound.value is not None]
-    if given[1:]:
+    if len(given) > 1:
         spec.invalid("minAvailable and maxUnavailable cannot be both set")
     for bound in given:
         check_count_or_percent(bound)
     check_label_selector(spec["selector"])
-    policy = spec["unhealthyPodEvictionPolicy"]
-    if policy.value not in (None, "AlwaysAllow", "IfHealthyBudget"):
-        policy.unsupported("AlwaysAllow", "IfHealthyBudget")
+    spec["unhealthyPodEvictionPolicy"].chosen_from("AlwaysAllow", "IfHealthyBudget")
 
 
 def _validate_status(budget: Field) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, dig, is_terminating
@@ -12,12 +11,10 @@ from kubeling.registry.kinds.resource.claim_spec import SPEC_DEFAULTS, check_spe
 from kubeling.registry.kinds.resource.claim_status import STATUS_VIEW
 from kubeling.registry.rest.columns import AGE, NAME, Column
 from kubeling.registry.rest.kind import Deletion, Request
+from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_annotations, check_labels
-
-if TYPE_CHECKING:
-    from kubeling.registry.rest.registry import Registry
 
 _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
@@ -38,7 +35,7 @@ def _new_admin_access(new: Object, old: Object | None) -> Iterator[Field]:
 
 @asynccontextmanager
 async def _admin_access(
-    registry: "Registry", request: Request, new: Object | None, old: Object | None
+    registry: Registry, request: Request, new: Object | None, old: Object | None
 ) -> AsyncIterator[Object | None]:
     """Access to devices that others are using is something that only a namespace can grant."""
     if new and (asked := next(_new_admin_access(new, old), None)) is not None:

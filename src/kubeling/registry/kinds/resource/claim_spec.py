@@ -1,11 +1,9 @@
 """The devices that a ResourceClaim asks for."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled
 from kubeling.registry.kinds.resource import devices
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _ONE_FORM = "exactly one of `exactly` or `firstAvailable` is required"
 
@@ -62,8 +60,8 @@ def _check_exact_request(request: Field) -> None:
     mode, count = request["allocationMode"].one_of("All", "ExactCount").value, request["count"]
     if mode == "All" and count:
         count.invalid("must not be specified when allocationMode is 'All'")
-    elif mode == "ExactCount" and count.value <= 0:
-        count.invalid("must be greater than zero")
+    elif mode == "ExactCount":
+        count.positive("must be greater than zero")
     _check_tolerations(request["tolerations"])
 
 
@@ -71,10 +69,8 @@ def _check_tolerations(tolerations: Field) -> None:
     """They are kept, although the taints that they would answer need the gate DRADeviceTaints."""
     for toleration in tolerations.max_items(16):
         toleration["key"].matches(names.qualified_name)
-        operator, value = (
-            toleration["operator"].one_of("Equal", "Exists").value,
-            toleration["value"],
-        )
+        operator = toleration["operator"].one_of("Equal", "Exists").value
+        value = toleration["value"]
         if operator == "Equal":
             value.matches(names.label_value)
         elif operator == "Exists" and value:
@@ -93,7 +89,7 @@ def request_names(spec: Field) -> set[str]:
 
 
 def check_references(references: Field, known: set[str]) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for reference in references.max_items(devices.MOST):
         check_reference(reference.unique(seen), known)
 

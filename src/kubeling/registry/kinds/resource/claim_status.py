@@ -1,7 +1,5 @@
 """The devices that a ResourceClaim was given, and who uses them."""
 
-from collections.abc import Hashable
-
 from msgspec.structs import replace
 
 from kubeling.machinery import names
@@ -11,7 +9,7 @@ from kubeling.registry.kinds.pod.disks import check_csi_driver_name
 from kubeling.registry.kinds.pod.node_selection import check_node_selector
 from kubeling.registry.kinds.resource import claim_spec, devices
 from kubeling.registry.rest.kind import CLIENT_METADATA, Request, status_view
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.registry.validation.conditions import check_conditions
 
 
@@ -39,7 +37,7 @@ def _validate(claim: Field) -> None:
         allocation.immutable()
     elif allocation:
         _check_allocation(allocation, claim_spec.request_names(claim["spec"]))
-    allocated, seen = _allocated(claim.value), set[Hashable]()
+    allocated, seen = _allocated(claim.value), Seen()
     for report in status["devices"]:
         identity = _identity(report.value)
         report["deviceID"].holding(identity).unique(seen)
@@ -49,7 +47,7 @@ def _validate(claim: Field) -> None:
 
 
 def _check_consumers(claim: Field) -> None:
-    consumers, seen = claim["status"]["reservedFor"], set[Hashable]()
+    consumers, seen = claim["status"]["reservedFor"], Seen()
     for consumer in consumers.max_items(256):
         for name in ("resource", "name", "uid"):
             consumer[name].required()
@@ -87,7 +85,7 @@ def _check_report(report: Field) -> None:
     check_conditions(report["conditions"].max_items(8))
     if report["data"].value is not None:
         devices.check_free_form(report["data"])
-    network, seen = report["networkData"], set[Hashable]()
+    network, seen = report["networkData"], Seen()
     network["interfaceName"].max_bytes(256)
     network["hardwareAddress"].max_bytes(128)
     for address in network["ips"].max_items(16):

@@ -1,12 +1,11 @@
 """How the kinds of the group name, select and configure devices."""
 
 import re
-from collections.abc import Hashable
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import canonical
 from kubeling.registry.kinds.pod.disks import check_csi_driver_name
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 MOST = 32
 """The length of nearly every list in the group."""
@@ -20,7 +19,7 @@ def check_pool_name(name: Field) -> None:
 
 
 def check_named(items: Field, limit: int) -> None:
-    seen: set[Hashable] = set()
+    seen: Seen = set()
     for item in items.max_items(limit):
         item["name"].must_match(names.dns_label).unique(seen)
 

@@ -28,10 +28,8 @@ def _validate(resource_slice: Field) -> None:
     pool = spec["pool"]
     check_csi_driver_name(spec["driver"].immutable())
     devices.check_pool_name(pool["name"].immutable())
-    if pool["generation"].value < 0:
-        pool["generation"].invalid("must be greater than or equal to zero")
-    if pool["resourceSliceCount"].value <= 0:
-        pool["resourceSliceCount"].invalid("must be greater than zero")
+    pool["generation"].at_least(0, "must be greater than or equal to zero")
+    pool["resourceSliceCount"].positive("must be greater than zero")
     _check_place(spec)
     devices.check_named(spec["devices"], 128)
     for device in spec["devices"]:

@@ -28,7 +28,8 @@ _TAKEN = "provided port is already allocated"
 async def allocating(
     registry: Registry, request: Request, new: Object | None, old: Object | None
 ) -> AsyncIterator[Object | None]:
-    allocation, kept = _Allocation(registry, request, claims_of(old)), claims_of(old)
+    kept = claims_of(old)
+    allocation = _Allocation(registry, request, kept)
     try:
         if new and not request.subresource:
             new = new | {"spec": await allocation.complete(Field(new, old or {})["spec"])}
@@ -36,14 +37,14 @@ async def allocating(
         kept = claims_of(new)
     finally:
         still_used = set(kept)
-        for claim in () if request.dry_run else list(allocation.held):
-            if claim not in still_used:
-                await allocation.ledger.release(claim, request.key)
+        for reservation in () if request.dry_run else list(allocation.held):
+            if reservation not in still_used:
+                await allocation.allocator.release(reservation, request.key)
 
 
 class _Allocation:
     def __init__(self, registry: Registry, request: Request, held: list[Reservation]) -> None:
-        self.ledger = ServiceAllocator(registry)
+        self.allocator = ServiceAllocator(registry)
         self.held = dict.fromkeys(held)
         self._request = request
         self._updating = bool(held)
@@ -67,18 +68,17 @@ class _Allocation:
         if needs.is_headless(spec):
             return spec
         if address := parse_address(spec.get("clusterIP", "")):
-            why = ""
-            if not any(address in n and address not in (n[0], n[-1]) for n in self.ledger.ranges()):
+            why, wanted = "", Reservation(ADDRESSES, str(address))
+            ranges = self.allocator.ranges()
+            if not any(address in each and address not in (each[0], each[-1]) for each in ranges):
                 why = "the provided network does not match the current range"
-            elif not self._request.dry_run and not await self._take(
-                Reservation(ADDRESSES, str(address))
-            ):
+            elif not self._request.dry_run and not await self._take(wanted):
                 why = "provided IP is already allocated"
             if why:
                 field["clusterIPs"].invalid(f"failed to allocate IP {spec['clusterIP']}: {why}")
                 self._refuse_if_wrong(field)
             return spec
-        ip = await self._take_any(self.ledger.free_addresses(), "serviceIP")
+        ip = await self._take_any(self.allocator.free_addresses(), "serviceIP")
         return spec | {"clusterIP": ip, "clusterIPs": [ip]}
 
     async def _with_node_ports(self, spec: Field) -> list[Object]:
@@ -94,16 +94,16 @@ class _Allocation:
                     users[number] += 1
                 others = users[number] - (shared[port["port"].value] == number)
                 taken = others > 0 and not self._updating
-                if why := _TAKEN if taken else await self._obstacle(number):
+                why = _TAKEN if taken else await self._try_port(number)
+                if why:
                     port["nodePort"].invalid(why)
                     self._refuse_if_wrong(port)
         ports = []
         for given in spec["ports"].value:
             if "nodePort" not in given and needs.node_ports(spec.value):
                 if self._updating or given["port"] not in shared:
-                    shared[given["port"]] = int(
-                        await self._take_any(self.ledger.free_ports(), "nodePort")
-                    )
+                    free = self.allocator.free_ports()
+                    shared[given["port"]] = int(await self._take_any(free, "nodePort"))
                 given = given | {"nodePort": shared[given["port"]]}
             ports.append(given)
         return ports
@@ -111,37 +111,36 @@ class _Allocation:
     async def _health_check_port(self, spec: Object) -> int:
         number: int | None = spec.get("healthCheckNodePort")
         if number is None:
-            return int(await self._take_any(self.ledger.free_ports(), "HealthCheck NodePort"))
+            return int(await self._take_any(self.allocator.free_ports(), "HealthCheck NodePort"))
         in_use = any(port.get("nodePort") == number for port in spec.get("ports", ()))
-        if why := _TAKEN if in_use else await self._obstacle(number):
+        why = _TAKEN if in_use else await self._try_port(number)
+        if why:
             raise errors.internal_error(
                 f"failed to allocate requested HealthCheck NodePort {number}: {why}"
             )
         return number
 
-    async def _obstacle(self, port: int) -> str:
+    async def _try_port(self, port: int) -> str:
         if port not in NODE_PORTS and not self._request.dry_run:
             valid = f"The range of valid ports is {NODE_PORTS[0]}-{NODE_PORTS[-1]}"
             return f"provided port is not in the valid range. {valid}"
         return "" if await self._take(Reservation(PORTS, str(port))) else _TAKEN
 
-    async def _take(self, claim: Reservation) -> bool:
-        if claim in self.held:
+    async def _take(self, reservation: Reservation) -> bool:
+        if reservation in self.held:
             return True
-        request = self._request
-        won = (
-            not self.ledger.record(claim)
-            if request.dry_run
-            else await self.ledger.take(claim, request.key)
-        )
+        if self._request.dry_run:
+            won = not self.allocator.record(reservation)
+        else:
+            won = await self.allocator.take(reservation, self._request.key)
         if won:
-            self.held[claim] = None
+            self.held[reservation] = None
         return won
 
     async def _take_any(self, free: Iterator[Reservation], what: str) -> str:
-        for claim in free:
-            if claim not in self.held and await self._take(claim):
-                return claim.name
+        for reservation in free:
+            if reservation not in self.held and await self._take(reservation):
+                return reservation.name
         raise errors.internal_error(f"failed to allocate a {what}: range is full")
 
     def _refuse_if_wrong(self, field: Field) -> None:

@@ -30,14 +30,14 @@ def claims_of(service: Object | None) -> list[Reservation]:
     spec = service["spec"] if service else {}
     ports = [*(p.get("nodePort") for p in spec.get("ports", ())), spec.get("healthCheckNodePort")]
     addresses = filter(None, map(parse_address, spec.get("clusterIPs", ())))
-    claims = [Reservation(ADDRESSES, str(address)) for address in addresses]
-    return claims + [Reservation(PORTS, str(port)) for port in dict.fromkeys(ports) if port]
+    reservations = [Reservation(ADDRESSES, str(address)) for address in addresses]
+    return reservations + [Reservation(PORTS, str(port)) for port in dict.fromkeys(ports) if port]
 
 
-def record_for(claim: Reservation, service: Key) -> Object:
+def record_for(reservation: Reservation, service: Key) -> Object:
     labels = MANAGED | {"ipaddress.kubernetes.io/ip-family": "IPv4"}
     parent = {"resource": "services", "namespace": service[0], "name": service[1]}
-    meta = {"name": claim.name, "labels": labels}
+    meta = {"name": reservation.name, "labels": labels}
     return IP_ADDRESSES.type_meta | {"metadata": meta, "spec": {"parentRef": parent}}
 
 
@@ -50,22 +50,24 @@ class ServiceAllocator:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
-    def record(self, claim: Reservation) -> Object | None:
-        return self._registry.store.cache.table(claim.table).get(("", claim.name))
+    def record(self, reservation: Reservation) -> Object | None:
+        return self._registry.store.cache.table(reservation.table).get(("", reservation.name))
 
-    async def take(self, claim: Reservation, service: Key) -> bool:
+    async def take(self, reservation: Reservation, service: Key) -> bool:
         registry = self._registry
         born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
-        record = with_metadata(record_for(claim, service), **born)
+        record = with_metadata(record_for(reservation, service), **born)
         try:
-            await registry.commit(Write(claim.table, ("", claim.name), record, 0))
+            await registry.commit(Write(reservation.table, ("", reservation.name), record, 0))
         except WriteConflict:
             return False
         return True
 
-    async def release(self, claim: Reservation, service: Key) -> None:
-        if (record := self.record(claim)) and holder_of(record) == service:
-            write = Write(claim.table, ("", claim.name), record, revision_of(record), deletes=True)
+    async def release(self, reservation: Reservation, service: Key) -> None:
+        if (record := self.record(reservation)) and holder_of(record) == service:
+            write = Write(
+                reservation.table, ("", reservation.name), record, revision_of(record), deletes=True
+            )
             with contextlib.suppress(WriteConflict):
                 await self._registry.commit(write)
 
@@ -84,12 +86,14 @@ class ServiceAllocator:
         for network in self.ranges():
             hosts = range(1, network.num_addresses - 1)
             for host in self._shuffled(hosts, reserved=min(max(16, len(hosts) // 16 + 1), 256)):
-                if not self.record(claim := Reservation(ADDRESSES, str(network[host]))):
-                    yield claim
+                if not self.record(reservation := Reservation(ADDRESSES, str(network[host]))):
+                    yield reservation
 
     def free_ports(self) -> Iterator[Reservation]:
-        claims = (Reservation(PORTS, str(port)) for port in self._shuffled(NODE_PORTS, reserved=86))
-        return (claim for claim in claims if not self.record(claim))
+        reservations = (
+            Reservation(PORTS, str(port)) for port in self._shuffled(NODE_PORTS, reserved=86)
+        )
+        return (reservation for reservation in reservations if not self.record(reservation))
 
     def _shuffled(self, numbers: range, reserved: int) -> Iterator[int]:
         """The lowest come last, since those are the ones that people choose for themselves."""

@@ -1,6 +1,6 @@
 """Endpoints and EndpointSlice."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from kubeling.machinery import names
 from kubeling.machinery.addresses import family_of
@@ -10,7 +10,7 @@ from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Kind, Request
 from kubeling.registry.validation.address_warnings import address_warnings
 from kubeling.registry.validation.addresses import check_routable
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _PROTOCOLS = ("SCTP", "TCP", "UDP")
 _CONTROLLERS = {
@@ -22,15 +22,12 @@ _CONTROLLERS = {
 
 
 def check_port(port: Field, *, named: bool) -> None:
-    (port["name"].required() if named else port["name"]).matches(names.dns_label)
+    if named:
+        port["name"].required()
+    port["name"].matches(names.dns_label)
     port["port"].between(1, 65535)
     port["protocol"].one_of(*_PROTOCOLS)
-    _if_given(port["appProtocol"], names.qualified_name)
-
-
-def _if_given(field: Field, rule: names.Rule) -> None:
-    if field.value is not None:
-        field.must_match(rule)
+    port["appProtocol"].matches_if_given(names.qualified_name)
 
 
 def _prepare_endpoints(endpoints: Object, _: Object | None, request: Request) -> Object:
@@ -48,7 +45,7 @@ def _validate_endpoints(endpoints: Field) -> None:
         for address in (*subset["addresses"], *subset["notReadyAddresses"]):
             check_routable(address["ip"])
             address["hostname"].matches(names.dns_label)
-            _if_given(address["nodeName"], names.dns_subdomain)
+            address["nodeName"].matches_if_given(names.dns_subdomain)
         for port in subset["ports"]:
             check_port(port, named=len(subset["ports"].value) > 1)
 
@@ -70,23 +67,20 @@ def _prepare_slice(slice_: Object, old: Object | None, request: Request) -> Obje
 def _validate_slice(slice_: Field) -> None:
     type_ = slice_["addressType"].required().one_of("FQDN", "IPv4", "IPv6").immutable().value
     for endpoint in slice_["endpoints"].max_items(1000):
-        for address in (
-            endpoint["addresses"].required("must contain at least 1 address").max_items(100)
-        ):
+        addresses = endpoint["addresses"].required("must contain at least 1 address")
+        for address in addresses.max_items(100):
             _check_address(address, type_)
-        _if_given(endpoint["nodeName"], names.dns_subdomain)
-        _if_given(endpoint["hostname"], names.dns_label)
+        endpoint["nodeName"].matches_if_given(names.dns_subdomain)
+        endpoint["hostname"].matches_if_given(names.dns_label)
         for field, rule in (("forZones", names.label_value), ("forNodes", names.dns_subdomain)):
-            hinted: set[Hashable] = set()
+            hinted: Seen = set()
             for hint in endpoint["hints"][field].max_items(8):
                 hint["name"].must_match(rule).unique(hinted)
-    seen = set()
+    seen: Seen = set()
     for port in slice_["ports"].max_items(20000):
-        if port["name"].matches(names.dns_label).value in seen:
-            port["name"].duplicate()
-        seen.add(port["name"].value)
+        port["name"].matches(names.dns_label).unique_by(port["name"].value, seen)
         port["protocol"].chosen_from(*_PROTOCOLS)
-        _if_given(port["appProtocol"], names.qualified_name)
+        port["appProtocol"].matches_if_given(names.qualified_name)
 
 
 def _check_address(address: Field, type_: str) -> None:
@@ -103,7 +97,7 @@ def _check_address(address: Field, type_: str) -> None:
 
 def _first_few(texts: Sequence[str], nothing: str) -> str:
     more = f" + {len(texts) - 3} more..." if len(texts) > 3 else ""
-    return ",".join(texts[:3]) + more or nothing
+    return (",".join(texts[:3]) + more) or nothing
 
 
 def _targets(endpoints: Object, _: float) -> str:
@@ -121,9 +115,8 @@ def _slice_ports(slice_: Object, _: float) -> str:
 
 
 def _slice_addresses(slice_: Object, _: float) -> str:
-    return _first_few(
-        [a for each in slice_["endpoints"] or () for a in each["addresses"]], "<unset>"
-    )
+    addresses = [address for each in slice_["endpoints"] or () for address in each["addresses"]]
+    return _first_few(addresses, "<unset>")
 
 
 ENDPOINTS_KIND = Kind(

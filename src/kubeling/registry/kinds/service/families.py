@@ -4,7 +4,7 @@ from kubeling.machinery.addresses import family_of, parse_address
 from kubeling.machinery.objects import Object, filled
 from kubeling.registry.kinds.service import needs
 from kubeling.registry.validation.addresses import check_address
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _POLICIES = ("PreferDualStack", "RequireDualStack", "SingleStack")
 _NOT_SINGLE = "must be 'RequireDualStack' or 'PreferDualStack' when multiple {} are specified"
@@ -13,8 +13,8 @@ _NOT_SINGLE = "must be 'RequireDualStack' or 'PreferDualStack' when multiple {} 
 def with_families(given: Field) -> Object:
     """Takes the spec, and fills in its policy and families. Problems are left in the field."""
     spec, old = given.value, given.old or {}
-    loose = needs.is_headless(spec) and "selector" not in spec  # it is bound to no family
-    default = old.get("ipFamilyPolicy") or ("RequireDualStack" if loose else "SingleStack")
+    any_family = needs.is_headless(spec) and "selector" not in spec  # it has no address and no pods
+    default = old.get("ipFamilyPolicy") or ("RequireDualStack" if any_family else "SingleStack")
     spec = filled(spec, ipFamilyPolicy=default)
     field, single = given.holding(spec), spec["ipFamilyPolicy"] == "SingleStack"
     check_cluster_ips(field)
@@ -34,9 +34,9 @@ def with_families(given: Field) -> Object:
             if address.version == 6:
                 ip.invalid("IPv6 is not configured on this cluster")
     families = families or ["IPv4"]
-    if loose and not single and len(families) == 1:
+    if any_family and not single and len(families) == 1:
         families.append("IPv6" if families == ["IPv4"] else "IPv4")
-    if not loose and not field.found:
+    if not any_family and not field.found:
         if spec["ipFamilyPolicy"] == "RequireDualStack":
             field["ipFamilyPolicy"].invalid(
                 "this cluster is not configured for dual-stack services"
@@ -52,13 +52,9 @@ def check_cluster_ips(spec: Field) -> None:
         ips.invalid("first value must match `clusterIP`")
     elif ips and not first:
         ips.invalid("must be empty when `clusterIP` is not specified")
-    seen: list[str] = []
+    seen: Seen = set()
     for family in families:
-        if family.value not in ("IPv4", "IPv6"):
-            family.unsupported("IPv4", "IPv6")
-        if family.value in seen:
-            family.duplicate()
-        seen.append(family.value)
+        family.chosen_from("IPv4", "IPv6").unique_by(family.value, seen)
     spec["ipFamilyPolicy"].chosen_from(*_POLICIES)
     headless = ips[0].value == "None"
     if headless and len(ips.value) > 1:
@@ -71,7 +67,7 @@ def check_cluster_ips(spec: Field) -> None:
     versions = [family_of(address) for address in addresses if address]
     if len(versions) > 1 and len(set(versions)) == 1:
         ips.invalid("may specify no more than one IP for each IP family")
-    for index, (actual, wanted) in enumerate(zip(versions, seen, strict=False)):
+    for index, (actual, wanted) in enumerate(zip(versions, families.value or (), strict=False)):
         if wanted in ("IPv4", "IPv6") and actual != wanted:
             ips[index].invalid(f"expected an {wanted} value as indicated by `ipFamilies[{index}]`")
 

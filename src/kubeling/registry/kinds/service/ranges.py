@@ -41,12 +41,10 @@ def _validate_address(root: Field) -> None:
     parent = root["spec"]["parentRef"].immutable()
     if parent.required():
         parent["group"].matches(names.dns_subdomain)
-        for field in (
-            parent["resource"].required(),
-            parent["name"].required(),
-            parent["namespace"],
-        ):
-            field.matches(names.path_segment)
+        parent["resource"].required()
+        parent["name"].required()
+        for name in ("resource", "name", "namespace"):
+            parent[name].matches(names.path_segment)
 
 
 def _parent(address: Object, _: float) -> str:

@@ -1,20 +1,11 @@
 """Service."""
 
 from kubeling.machinery import names
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    annotations_of,
-    dig,
-    filled,
-    updated,
-    with_status,
-)
+from kubeling.machinery.objects import EMPTY, Object, dig, filled, updated, with_status
 from kubeling.machinery.resources import SERVICES
 from kubeling.machinery.selectors import Selector
-from kubeling.registry.kinds.service import needs, updating
+from kubeling.registry.kinds.service import needs, updating, validation
 from kubeling.registry.kinds.service.allocation import allocating
-from kubeling.registry.kinds.service.validation import validate_service, validate_status
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import (
     PROXY_VERBS,
@@ -31,8 +22,6 @@ from kubeling.registry.validation.address_warnings import (
     network_warnings,
 )
 from kubeling.registry.validation.checks import Field
-
-_HINTS, _MODE = (f"service.kubernetes.io/topology-{each}" for each in ("aware-hints", "mode"))
 
 
 def _default_spec(given: Object) -> Object:
@@ -57,7 +46,7 @@ def _default_port(port: Object) -> Object:
 
 def _prepare(service: Object, old: Object | None, request: Request) -> Object:
     spec = updating.with_allocations_of(old["spec"], service["spec"]) if old else service["spec"]
-    spec = updating.with_address_list(spec, old and old["spec"])
+    spec = updating.with_address_list(spec, old["spec"] if old else None)
     if old:
         spec = updating.without_what_its_type_lacks(spec, old["spec"])
         if not needs.is_balancer(spec):
@@ -65,8 +54,9 @@ def _prepare(service: Object, old: Object | None, request: Request) -> Object:
     if not needs.cluster_ip(spec):
         spec = updated(spec, internalTrafficPolicy=None)
     service = service | {"spec": spec}
-    if _HINTS in annotations_of(service):
-        request.warnings.append(f"annotation {_HINTS} is deprecated, please use {_MODE} instead")
+    if validation.TOPOLOGY_HINTS in service["metadata"].get("annotations", EMPTY):
+        hints, mode = validation.TOPOLOGY_HINTS, validation.TOPOLOGY_MODE
+        request.warnings.append(f"annotation {hints} is deprecated, please use {mode} instead")
     request.warnings += _warnings(spec) + _address_warnings(Field(service)["spec"])
     return service
 
@@ -122,11 +112,11 @@ SERVICE = ClaimingKind(
         "core.v1.LoadBalancerIngress": lambda i: filled(i, ipMode="VIP" if "ip" in i else None),
     },
     prepare=_prepare,
-    validate=validate_service,
+    validate=validation.validate_service,
     claims=allocating,
     subresources=[
         StreamSubresource("proxy", "ServiceProxyOptions", PROXY_VERBS),
-        status_view(validate_status, advise=balancer_warnings),
+        status_view(validation.validate_status, advise=balancer_warnings),
     ],
     selectable=text_fields("spec.clusterIP", "spec.type"),
     columns=[

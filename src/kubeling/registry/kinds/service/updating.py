@@ -23,16 +23,15 @@ def with_allocations_of(old: Object, spec: Object) -> Object:
         spec = filled(spec, healthCheckNodePort=old.get("healthCheckNodePort"))
     if needs.node_ports(old) and needs.node_ports(spec) and "ports" in spec:
         named = _node_ports(spec)
-        had = {
-            p.get("name"): n for p in old.get("ports", ()) if (n := p.get("nodePort")) not in named
-        }
+        unclaimed = (port for port in old.get("ports", ()) if port.get("nodePort") not in named)
+        had = {port.get("name"): port.get("nodePort") for port in unclaimed}
         spec = spec | {"ports": [filled(p, nodePort=had.get(p.get("name"))) for p in spec["ports"]]}
     return spec
 
 
 def without_what_its_type_lacks(spec: Object, old: Object) -> Object:
     """Only what is unchanged is dropped. A new value for such a field is the user's mistake."""
-    lapsed = {
+    fields_by_need = {
         needs.cluster_ip: (
             "clusterIP",
             "clusterIPs",
@@ -44,7 +43,7 @@ def without_what_its_type_lacks(spec: Object, old: Object) -> Object:
         needs.is_balancer: ("allocateLoadBalancerNodePorts", "loadBalancerClass"),
         needs.external_policy: ("externalTrafficPolicy",),
     }
-    for need, fields in lapsed.items():
+    for need, fields in fields_by_need.items():
         if need(old) and not need(spec):
             spec = updated(spec, {name: None for name in fields if spec.get(name) == old.get(name)})
     gave_up_ports = needs.may_have_node_ports(old) and not needs.may_have_node_ports(spec)

@@ -1,7 +1,5 @@
 """The rules for a Service."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.addresses import parse_address
 from kubeling.registry.kinds.pod.probes import check_port_or_name
@@ -9,31 +7,29 @@ from kubeling.registry.kinds.service import needs
 from kubeling.registry.kinds.service.endpoints import check_port
 from kubeling.registry.kinds.service.families import check_cluster_ips, check_kept
 from kubeling.registry.validation.addresses import check_address, check_network, check_routable
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 from kubeling.registry.validation.metadata import check_labels
 
-_RANGES_NOTE = "service.beta.kubernetes.io/load-balancer-source-ranges"
-_TOPOLOGY_NOTE, _OLD_TOPOLOGY_NOTE = (
-    f"service.kubernetes.io/topology-{name}" for name in ("mode", "aware-hints")
-)
+_SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
+TOPOLOGY_HINTS = "service.kubernetes.io/topology-aware-hints"
 _ONLY_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
 
 
 def validate_service(service: Field) -> None:
-    spec, notes = service["spec"], service["metadata"]["annotations"]
+    spec, annotations = service["spec"], service["metadata"]["annotations"]
     spec["type"].one_of("ClusterIP", "ExternalName", "LoadBalancer", "NodePort")
     _check_addresses(spec)
     _check_ports(spec)
     check_labels(spec["selector"])
     if spec["sessionAffinity"].one_of("ClientIP", "None").value == "ClientIP":
         seconds = spec["sessionAffinityConfig"]["clientIP"]["timeoutSeconds"]
-        if not 0 < seconds.value <= 86400:
-            seconds.invalid("must be greater than 0 and less than 86400")
-    _check_balancing(spec, notes.key(_RANGES_NOTE))
+        seconds.between(1, 86400, "must be greater than 0 and less than 86400")
+    _check_balancing(spec, annotations.key(_SOURCE_RANGES))
     _check_traffic(spec)
-    mode, hints = notes.key(_TOPOLOGY_NOTE), notes.key(_OLD_TOPOLOGY_NOTE)
+    mode, hints = annotations.key(TOPOLOGY_MODE), annotations.key(TOPOLOGY_HINTS)
     if None not in (mode.value, hints.value) and mode.value != hints.value:
-        mode.invalid(f"must match annotations[{_OLD_TOPOLOGY_NOTE}] when both are specified")
+        mode.invalid(f"must match annotations[{TOPOLOGY_HINTS}] when both are specified")
 
 
 def validate_status(service: Field) -> None:
@@ -69,7 +65,7 @@ def _check_addresses(spec: Field) -> None:
 
 
 def _check_ports(spec: Field) -> None:
-    ports, seen = spec["ports"], set[Hashable]()
+    ports, seen = spec["ports"], Seen()
     if needs.cluster_ip(spec.value) and not needs.is_headless(spec.value):
         ports.required()
     for port in ports:
@@ -79,26 +75,22 @@ def _check_ports(spec: Field) -> None:
         if spec["type"].value == "ClusterIP":
             port["nodePort"].absent("may not be used when `type` is 'ClusterIP'")
         for name, blamed in (("nodePort", port["nodePort"]), ("port", port)):
-            identity = (name, port["protocol"].value, port[name].value)
-            if identity in seen and port[name]:
-                blamed.duplicate()
-            seen.add(identity)
+            if port[name]:
+                blamed.unique_by((name, port["protocol"].value, port[name].value), seen)
 
 
-def _check_balancing(spec: Field, ranges_note: Field) -> None:
+def _check_balancing(spec: Field, annotation: Field) -> None:
     ranges = spec["LoadBalancerSourceRanges"].holding(spec["loadBalancerSourceRanges"].value)
-    blamed, class_ = ranges if ranges else ranges_note, spec["loadBalancerClass"]
-    for cidr in ranges or [
-        ranges_note.holding(t) for t in (ranges_note.value or "").split(",") if ranges_note
-    ]:
+    annotated = annotation.value.split(",") if annotation else ()
+    for cidr in ranges or map(annotation.holding, annotated):
         check_network(cidr.holding(cidr.value.strip()))
+    class_ = spec["loadBalancerClass"]
     if not needs.is_balancer(spec.value):
-        for field in (blamed, class_, spec["allocateLoadBalancerNodePorts"]):
+        for field in (ranges or annotation, class_, spec["allocateLoadBalancerNodePorts"]):
             if field.value is not None:
                 field.forbidden(_ONLY_BALANCERS)
         return
-    if class_.value is not None:
-        class_.must_match(names.qualified_name)
+    class_.matches_if_given(names.qualified_name)
     if class_.changed and needs.is_balancer(spec.old):
         class_.invalid("may not change once set")
 

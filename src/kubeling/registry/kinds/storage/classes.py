@@ -1,14 +1,12 @@
 """StorageClass and VolumeAttributesClass, which hand parameters to a volume's driver."""
 
-from collections.abc import Hashable
-
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, annotations_of, filled, name_of
 from kubeling.machinery.resources import STORAGE_CLASSES, VOLUME_ATTRIBUTES_CLASSES
 from kubeling.registry.kinds.pod.node_selection import DEPRECATED_NODE_LABELS
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, Request
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, Seen
 
 _MOST_PARAMETERS = 512
 _PARAMETER_BYTES = 256 * 1024
@@ -63,23 +61,19 @@ def _validate_storage(storage: Field) -> None:
 
 
 def _check_topologies(terms: Field) -> None:
-    seen: set[Hashable] = {frozenset()}  # Kubernetes calls an empty term a duplicate
+    seen: Seen = {frozenset()}  # Kubernetes calls an empty term a duplicate
     for term in terms:
         requirements = frozenset(_check_topology(term["matchLabelExpressions"]).items())
-        if requirements in seen:
-            term["matchLabelExpressions"].holding("").duplicate()
-        seen.add(requirements)
+        term["matchLabelExpressions"].holding("").unique_by(requirements, seen)
 
 
-def _check_topology(requirements: Field) -> dict[str, frozenset[str]]:
-    values_by_key: dict[str, frozenset[str]] = {}
+def _check_topology(requirements: Field) -> dict[str, frozenset[object]]:
+    values_by_key: dict[str, frozenset[object]] = {}
     for requirement in requirements:
         key = requirement["key"]
-        values: set[str] = set()
+        values: Seen = set()
         for value in requirement["values"].required():
-            if value.value in values:
-                value.duplicate()
-            values.add(value.value)
+            value.unique_by(value.value, values)
         if key.must_match(names.qualified_name).value in values_by_key:
             key.duplicate()
         values_by_key[key.value] = frozenset(values)

@@ -5,7 +5,7 @@ from kubeling.machinery.resources import CSI_DRIVERS
 from kubeling.registry.kinds.gates import drop_disabled_fields
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
 from kubeling.registry.rest.kind import Deletion, Kind, Request
-from kubeling.registry.validation.checks import Field
+from kubeling.registry.validation.checks import Field, check_token_lifetime
 
 
 def _default_spec(spec: Object) -> Object:
@@ -41,10 +41,8 @@ def _validate(driver: Field) -> None:
         audience, seconds = token["audience"], token["expirationSeconds"]
         if audience.value in audiences:
             audience.duplicate()
-        elif seconds and seconds.value < 600:
-            seconds.invalid("may not specify a duration less than 10 minutes")
-        elif seconds and seconds.value > 2**32:
-            seconds.invalid("may not specify a duration larger than 2^32 seconds")
+        else:
+            check_token_lifetime(seconds)
         audiences.add(audience.value)
 
 

@@ -27,8 +27,7 @@ def _validate(attachment: Field) -> None:
         name.required("must specify non empty persistentVolumeName")
     if not attachment.updating:
         check_csi_driver_name(spec["attacher"])
-        if name.value is not None:
-            name.must_match(names.dns_subdomain)
+        name.matches_if_given(names.dns_subdomain)
 
 
 def _validate_status(attachment: Field) -> None:
