@@ -19,4 +19,4 @@ def test_a_part_that_cannot_be_loaded(service):
     service.alter(CANNOT_LOAD_PODS)
     service.up("--runtime=simulated")
     service.apply(pod("p"))
-    assert "pod_keeper" in eventually(lambda: failure(service))
+    assert "kubelet.pods.workers" in eventually(lambda: failure(service))

@@ -5,7 +5,7 @@ import pytest
 from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.daemon.node.networking import control_plane_place
-from kubeling.daemon.state.directory import EtcdFacts, Facts
+from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts
 from kubeling.store import MemoryStore
 from tests.support.machines import Lan
 from tests.support.waiting import eventually
@@ -39,7 +39,7 @@ def test_each_control_plane_has_a_pod_range_of_its_own():
         )
 
     def subnet(name, member):
-        facts = Facts("containerd", 0, name, etcd=EtcdFacts([], member=member))
+        facts = ClusterFacts("containerd", 0, name, etcd=EtcdFacts([], member=member))
         return str(
             control_plane_place(store, facts, "", DisabledComponents(), Configuration()).subnet
         )

@@ -50,7 +50,7 @@ class Assembly:
     def __init__(
         self,
         cluster_state: ClusterState,
-        parts: DisabledComponents,
+        disabled: DisabledComponents,
         make_kubelet: Callable[[Manager], Kubelet],
         addresses: ServerAddresses,
         disabled_plugins: Collection[str] = (),
@@ -79,9 +79,9 @@ class Assembly:
         )
         self.managers = [self.manager]
         """A control plane that is elected leader adds a second, for the leader's components."""
-        self._parts = parts
+        self._disabled = disabled
         attach_controllers(self.registry, self.manager)
-        parts.attach(self.manager, cluster_state.configuration)
+        disabled.attach(self.manager, cluster_state.configuration)
         self.kubelet = make_kubelet(self.manager)
         self.server = ApiServer(self.registry, self.managers, self._node_settings())
         store.when_room_returns(self._retry_failed_work)
@@ -117,7 +117,7 @@ class Assembly:
             "podSubnet": str(configuration.ranges.pods),
             "serviceSubnet": str(configuration.ranges.services),
             "clusterDomain": (configuration.kubelet or KubeletConfiguration()).cluster_domain,
-            "disabled": sorted(self._parts & {"proxy", "dns"}),
+            "disabled": sorted(self._disabled & {"proxy", "dns"}),
         }
 
     @cached_property

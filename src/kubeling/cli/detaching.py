@@ -15,19 +15,19 @@ import click
 from kubeling.cli.shared import plain_errors
 from kubeling.daemon.state.directory import StateDir
 
-Announce = Callable[[str], None]
+OnReady = Callable[[str], None]
 
 _MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
 
 
 def run_service(
-    serve: Callable[[Announce], Coroutine[Any, Any, None]], state: StateDir, *, detached: bool
+    serve: Callable[[OnReady], Coroutine[Any, Any, None]], state: StateDir, *, detached: bool
 ) -> None:
     """`serve` is called before any thread exists."""
 
-    def work(announce: Announce) -> None:
+    def work(on_ready: OnReady) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
-        with contextlib.closing(serve(announce)) as service, plain_errors():
+        with contextlib.closing(serve(on_ready)) as service, plain_errors():
             from kubeling.assembly import loops
 
             _allow_many_files()
@@ -38,10 +38,10 @@ def run_service(
         state.create()
         _detach(work, state.log)
     else:
-        work(_announce_here)
+        work(_print_ready)
 
 
-def _announce_here(message: str) -> None:
+def _print_ready(message: str) -> None:
     with contextlib.suppress(click.ClickException):  # a full disk is no reason to end the cluster
         click.echo(message)
 
@@ -56,7 +56,7 @@ def _allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
-def _detach(work: Callable[[Announce], None], log: Path) -> None:
+def _detach(work: Callable[[OnReady], None], log: Path) -> None:
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     reading, writing = os.pipe()
     if os.fork() == 0:
@@ -70,13 +70,13 @@ def _detach(work: Callable[[Announce], None], log: Path) -> None:
     click.echo(message)
 
 
-def _in_background(work: Callable[[Announce], None], output: int, pipe: int) -> int:
+def _in_background(work: Callable[[OnReady], None], output: int, pipe: int) -> int:
     os.setsid()
     os.dup2(output, 1)
     os.dup2(output, 2)
     with open(pipe, "w") as parent:
 
-        def announce(message: str) -> None:
+        def on_ready(message: str) -> None:
             print(message, file=sys.stderr, flush=True)
             if not parent.closed:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # not sooner: --config may be stdin
@@ -84,9 +84,9 @@ def _in_background(work: Callable[[Announce], None], output: int, pipe: int) -> 
                     parent.write(message)
 
         try:
-            work(announce)
+            work(on_ready)
         except click.ClickException as error:
-            announce(error.message)
+            on_ready(error.message)
             return 1
         except Exception:
             traceback.print_exc()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from kubeling.daemon.state.directory import EtcdFacts
+from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.machinery.setup_error import SetupError
 
 _FILES = {

@@ -22,14 +22,14 @@ _COLOURS = {"  +": "green", "  -": "red", "    +": "green", "    -": "red"}
 def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, subject: str) -> None:
     """Show who changed which fields of an object, and when."""
     from kubeling.control.history import history_lines
-    from kubeling.daemon.contexts import context_for
+    from kubeling.daemon.admin_client import admin_client
 
     resource, _, name = subject.partition("/")
     if not resource or not name:
         raise SetupError(f"{subject!r} is not KIND/NAME; write it as in deployment/web")
-    context = context_for(state, kubeconfig or _kubectls_choice())
-    query = {"resource": resource, "namespace": namespace or context.namespace, "name": name}
-    found = context.fetch(f"/kubeling/history?{urlencode(query)}")
+    client = admin_client(state, kubeconfig or _kubectls_choice())
+    query = {"resource": resource, "namespace": namespace or client.namespace, "name": name}
+    found = client.fetch(f"/kubeling/history?{urlencode(query)}")
     for line in history_lines(found["before"], found["changes"]):
         colour = next((c for start, c in _COLOURS.items() if line.startswith(start)), None)
         # An object's text must not be able to steer the terminal.

@@ -19,10 +19,10 @@ def images() -> None:
 def load(state: StateDir, archives: tuple[Path, ...]) -> None:
     """Load `docker save` or OCI archives, compressed or not."""
     from kubeling.assembly import loops
-    from kubeling.daemon import management
+    from kubeling.daemon.node.images import load_images
 
     for archive in archives:
-        for name in loops.run(management.load_images(state, archive)):
+        for name in loops.run(load_images(state, archive)):
             click.echo(f"loaded {name}")
 
 
@@ -31,9 +31,9 @@ def load(state: StateDir, archives: tuple[Path, ...]) -> None:
 def list_(state: StateDir) -> None:
     """List the images that the node has."""
     from kubeling.assembly import loops
-    from kubeling.daemon import management
+    from kubeling.daemon.node.images import list_images
 
-    found = loops.run(management.list_images(state))
+    found = loops.run(list_images(state))
     width = max((len(image.name) for image in found), default=0)
     click.echo(f"{'IMAGE':{width}}  {'ID':12}  SIZE")
     for name, id_, size in found:

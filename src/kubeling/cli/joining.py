@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from kubeling.cli.detaching import Announce, run_service
-from kubeling.cli.shared import config_option, kubeconfig_option, state_dir_option, tell
+from kubeling.cli.detaching import OnReady, run_service
+from kubeling.cli.shared import config_option, kubeconfig_option, notify, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.addresses import parse_address
 from kubeling.machinery.setup_error import SetupError
@@ -51,10 +51,10 @@ def token(
 ) -> None:
     """Print a token with which other machines may join."""
     from kubeling.assembly import loops
-    from kubeling.daemon.joining.inviting import invite
+    from kubeling.daemon.joining.token_creation import create_token
     from kubeling.daemon.joining.tokens import is_loopback
 
-    made = loops.run(invite(state, kubeconfig, ttl, servers, control_plane=control_plane))
+    made = loops.run(create_token(state, kubeconfig, ttl, servers, control_plane=control_plane))
     if all(map(is_loopback, made.servers)):
         click.echo(_ONLY_HERE, err=True)
     click.echo(str(made))
@@ -78,10 +78,10 @@ def join(state: StateDir, detached: bool, **flags: Any) -> None:
     if flags["address"] is not None and not parse_address(flags["address"]):
         raise SetupError(f"--address takes an IP address, which {flags['address']!r} is not")
 
-    async def serve(announce: Announce) -> None:
+    async def serve(on_ready: OnReady) -> None:
         from kubeling.daemon.joining.enrolment import JoinOptions
         from kubeling.daemon.joining.main import serve_node
 
-        await serve_node(JoinOptions(state, **flags), announce, tell)
+        await serve_node(JoinOptions(state, **flags), on_ready, notify)
 
     run_service(serve, state, detached=detached)

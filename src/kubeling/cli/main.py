@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from kubeling.cli.output import protect_output
-from kubeling.cli.shared import plain_errors, state_dir_option, tell
+from kubeling.cli.shared import notify, plain_errors, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 
 _LAZY = (
@@ -103,7 +103,7 @@ def down(state: StateDir, **flags: bool) -> None:
 
     if flags["everything"] and not flags["delete"]:
         raise click.UsageError("--all goes with --delete.")
-    click.echo(loops.run(take_down(state, tell, **flags)))
+    click.echo(loops.run(take_down(state, notify, **flags)))
 
 
 @main.command()
@@ -116,6 +116,6 @@ def status(state: StateDir) -> None:
     for label, text in lines.items():
         click.echo(f"{label + ':':12}{text}")
     for fault in faults:
-        tell(f"Error: {fault.rstrip('.')}.")
+        notify(f"Error: {fault.rstrip('.')}.")
     if faults:
         raise SystemExit(1)

@@ -30,7 +30,7 @@ config_option = click.option(
 )
 
 
-def tell(message: str) -> None:
+def notify(message: str) -> None:
     """For what is not a command's result, such as its progress."""
     click.echo(message, err=True)
 

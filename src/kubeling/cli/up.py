@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from kubeling.cli.detaching import Announce, run_service
+from kubeling.cli.detaching import OnReady, run_service
 from kubeling.cli.etcd_flags import etcd_facts, etcd_options
-from kubeling.cli.shared import config_option, state_dir_option, tell
+from kubeling.cli.shared import config_option, notify, state_dir_option
 from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
@@ -55,8 +55,8 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     flags["etcd"] = etcd_facts(flags)
     flags["disable"] = tuple(filter(None, ",".join(flags["disable"]).split(",")))
 
-    def serve(announce: Announce) -> Coroutine[Any, Any, None]:
-        return _serve(state, SideIssuer(), flags, announce)
+    def serve(on_ready: OnReady) -> Coroutine[Any, Any, None]:
+        return _serve(state, SideIssuer(), flags, on_ready)
 
     if not (state.holder() or state.staging.exists()):
         # Here, a refusal changes not even the lock or the log.
@@ -65,15 +65,15 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
 
 
 async def _serve(
-    state: StateDir, issuer: SideIssuer, flags: dict[str, Any], announce: Announce
+    state: StateDir, issuer: SideIssuer, flags: dict[str, Any], on_ready: OnReady
 ) -> None:
     # Imported here, so that the parent of a detached cluster stays quick.
     from kubeling.daemon import main
-    from kubeling.daemon.options import Options
+    from kubeling.daemon.options import UpOptions
 
     def ready(message: str) -> None:
         issuer.close()
-        announce(message)
+        on_ready(message)
 
     with contextlib.closing(issuer):
-        await main.serve(Options(state, issuer, **flags), ready, tell)
+        await main.serve(UpOptions(state, issuer, **flags), ready, notify)

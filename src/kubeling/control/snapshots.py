@@ -36,7 +36,7 @@ class Recipe:
     virtual: bool
     seed: int | None
     nodes: SimulatedNodes
-    parts: DisabledComponents
+    disabled: DisabledComponents
     configuration: Configuration
 
     def empty_cluster_state(self) -> ClusterState:
@@ -59,7 +59,7 @@ class Recipe:
             configuration=self.configuration,
             api_url=addresses.public_url,
         )
-        return Assembly(cluster_state, self.parts, kubelet, addresses, disabled_plugins)
+        return Assembly(cluster_state, self.disabled, kubelet, addresses, disabled_plugins)
 
 
 _bootstraps: OrderedDict[str, tuple[ClusterState, float]] = OrderedDict()

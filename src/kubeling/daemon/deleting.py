@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from kubeling.assembly.private_files import DRAFT_SUFFIX
-from kubeling.daemon.state.directory import EtcdFacts, StateDir
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.daemon.state.inventory import DATA_FOLDERS, Inventory
 from kubeling.daemon.state.kubeconfig_files import remove_from_kubeconfigs
 from kubeling.daemon.state.restore_commit import finish_restore
@@ -51,7 +52,7 @@ async def _data_to_keep(state: StateDir, data: list[Path]) -> dict[Path, str]:
 async def _volumes(state: StateDir, data: list[Path]) -> list[Object]:
     with contextlib.suppress(SetupError, OSError):
         if (facts := state.facts()) and facts.joined:
-            from kubeling.daemon.joining.enquiry import volumes_named
+            from kubeling.daemon.joining.queries import volumes_named
 
             return await volumes_named(state, facts.joined, [path.name for path in data])
     return await stored_objects(state, PERSISTENT_VOLUMES)

@@ -5,8 +5,7 @@ import contextlib
 import os
 import signal
 
-from kubeling.daemon.management import remove_containers
-from kubeling.daemon.node.stopping import HURRY, PodStopper, Tell
+from kubeling.daemon.node.stopping import HURRY, Notify, PodStopper, remove_containers
 from kubeling.daemon.state.directory import InUse, LockHolder, StateDir
 from kubeling.daemon.state.inventory import CLUSTER_FILES
 from kubeling.machinery.setup_error import SetupError
@@ -18,19 +17,19 @@ _POLL_SECONDS = 0.01
 
 
 async def take_down(
-    state: StateDir, tell: Tell, *, now: bool, delete: bool, everything: bool
+    state: StateDir, notify: Notify, *, now: bool, delete: bool, everything: bool
 ) -> str:
     """Returns what came of it, for a person to read."""
-    stopping, loop = PodStopper(state, tell), asyncio.get_running_loop()
+    stopper, loop = PodStopper(state, notify), asyncio.get_running_loop()
     for number in (signal.SIGINT, HURRY):
-        loop.add_signal_handler(number, stopping.hurried.set)
+        loop.add_signal_handler(number, stopper.hurried.set)
     if now:
-        stopping.hurried.set()
+        stopper.hurried.set()
     with contextlib.ExitStack() as lock:
-        if not await _take_over(state, lock, stopping.hurried, tell, counting_leftovers=delete):
+        if not await _take_over(state, lock, stopper.hurried, notify, counting_leftovers=delete):
             return f"there is no cluster in {state.path}"
-        stopping.announce()
-        await remove_containers(state, stopping)
+        stopper.mark_stopping()
+        await remove_containers(state, stopper)
         if not delete:
             return f"stopped; the data stays in {state.path}"
         from kubeling.daemon.deleting import delete_cluster
@@ -42,14 +41,14 @@ async def _take_over(
     state: StateDir,
     stack: contextlib.ExitStack,
     hurried: asyncio.Event,
-    tell: Tell,
+    notify: Notify,
     *,
     counting_leftovers: bool,
 ) -> bool:
     """Takes the lock from whoever has it, unless there is nothing here to take down."""
     while True:
         if holder := state.holder():
-            await _interrupt(state, holder, hurried, tell)
+            await _interrupt(state, holder, hurried, notify)
         if not _has_anything(state, counting_leftovers=counting_leftovers):
             return False
         try:
@@ -71,7 +70,7 @@ def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
 
 
 async def _interrupt(
-    state: StateDir, holder: LockHolder, hurried: asyncio.Event, tell: Tell
+    state: StateDir, holder: LockHolder, hurried: asyncio.Event, notify: Notify
 ) -> None:
     """Returns once that process has given up the lock."""
     loop, pid, was_hurried = asyncio.get_running_loop(), holder.pid, False
@@ -83,12 +82,12 @@ async def _interrupt(
             _send(pid, HURRY)
             was_hurried, gives_up_at = True, loop.time() + _HURRIED_PATIENCE_SECONDS
         if current.progress and current.progress != progress and not was_hurried:
-            tell(progress := current.progress)
+            notify(progress := current.progress)
             gives_up_at = loop.time() + _PATIENCE_SECONDS
         if loop.time() > gives_up_at:
             if was_killed:
                 raise SetupError(f"process {pid} outlives SIGKILL; look for a mount that hangs")
-            tell(f"process {pid} does not stop, and is killed")
+            notify(f"process {pid} does not stop, and is killed")
             _send(pid, signal.SIGKILL)
             was_killed, gives_up_at = True, loop.time() + _PATIENCE_SECONDS
         await asyncio.sleep(_POLL_SECONDS)

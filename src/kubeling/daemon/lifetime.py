@@ -6,8 +6,7 @@ import signal
 from collections.abc import AsyncIterator
 from typing import Any
 
-from kubeling.daemon.management import remove_containers
-from kubeling.daemon.node.stopping import HURRY, PodStopper, Tell
+from kubeling.daemon.node.stopping import HURRY, Notify, PodStopper, remove_containers
 from kubeling.daemon.state.directory import StateDir
 from kubeling.kubelet.kubelet import Kubelet
 
@@ -18,41 +17,42 @@ class Lifetime:
     SIGTERM leaves containers running, for the next start to adopt.
     """
 
-    def __init__(self, state: StateDir, tell: Tell) -> None:
+    def __init__(self, state: StateDir, notify: Notify) -> None:
         loop = asyncio.get_running_loop()
         self.signal: asyncio.Future[int] = loop.create_future()
         self._state = state
-        self._stopping = PodStopper(state, tell)
+        self._stopper = PodStopper(state, notify)
         for number in (signal.SIGINT, signal.SIGTERM, HURRY):
             loop.add_signal_handler(number, self._note, number)
 
     @contextlib.asynccontextmanager
-    async def of_one_start(self) -> AsyncIterator[contextlib.AsyncExitStack]:
+    async def one_start(self) -> AsyncIterator[contextlib.AsyncExitStack]:
+        """Gives the exit stack of one start, and afterwards removes the containers if need be."""
+        # A start that fails must not take down the pods that it was to adopt. A first has none.
         keeps_pods = self._state.facts() is not None
         try:
             async with contextlib.AsyncExitStack() as stack:
                 yield stack
                 keeps_pods = True
         finally:
-            # A start that fails must not take down the pods that it was to adopt.
-            if self._is_interrupted if self.signal.done() else not keeps_pods:
-                self._stopping.announce()
-                await remove_containers(self._state, self._stopping)
+            if self.signal.done():
+                keeps_pods = not self._is_interrupted
+            if not keeps_pods:
+                self._stopper.mark_stopping()
+                await remove_containers(self._state, self._stopper)
 
     async def stop_pods(self, kubelet: Kubelet) -> None:
-        """Comes first, while the API, the network and the volumes still serve the pods.
+        """The first step of a stop, while the API, the network and the volumes still work.
 
         Local processes cannot be adopted, so they are stopped whatever the signal.
         """
-        if self.signal.done():
-            self._stopping.announce()
+        stopper, is_ending = self._stopper, self.signal.done()
+        if is_ending:
+            stopper.mark_stopping()
         if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.host_resources):
-            stopping = self._stopping
-            await kubelet.shut_down(
-                stopping.shutdown if self.signal.done() else stopping.for_restart()
-            )
+            await kubelet.shut_down(stopper.shutdown if is_ending else stopper.for_restart())
 
-    async def allows(self, work: asyncio.Future[Any]) -> bool:
+    async def finishes_before_signal(self, work: asyncio.Future[Any]) -> bool:
         """Whether the work ends before a signal comes. If not, it is cancelled."""
         await asyncio.wait([work, self.signal], return_when="FIRST_COMPLETED")
         if interrupted := work.cancel():
@@ -65,6 +65,6 @@ class Lifetime:
 
     def _note(self, number: int) -> None:
         if number == HURRY or (number == signal.SIGINT and self.signal.done()):
-            self._stopping.hurried.set()
+            self._stopper.hurried.set()
         if not self.signal.done():
             self.signal.set_result(number)

@@ -8,6 +8,7 @@ from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.components import DisabledComponents
 from kubeling.clock import RealClock
 from kubeling.daemon.election import Election
+from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.peers import Presence
@@ -18,21 +19,22 @@ _GOODBYE_SECONDS = 3
 
 @contextlib.asynccontextmanager
 async def membership(
-    assembly: Assembly, parts: DisabledComponents, member: int, host: str, url: str
+    assembly: Assembly, disabled: DisabledComponents, facts: ClusterFacts
 ) -> AsyncIterator[None]:
-    """The assembly runs all but the leader's parts, and has not yet started."""
+    """The assembly runs all but the leader's disabled, and has not yet started."""
     registry, cluster_state = assembly.registry, assembly.cluster_state
 
     def lead(fence: Fence) -> Manager:
         client = LocalClient(registry, fence=fence)
         manager = Manager(client, RealClock(), cluster_state.random, cluster_state.keys, {})
-        parts.attach(manager, cluster_state.configuration)
+        disabled.attach(manager, cluster_state.configuration)
         assembly.managers[1:] = [manager]
         return manager
 
-    roles: list[Presence | Election] = [Presence(registry, assembly.manager, member, url)]
-    if parts != parts.as_follower:
-        roles.append(Election(registry, assembly.manager, f"{host}_{member}", lead))
+    url, identity = registry.addresses.public_url, f"{facts.node_name}_{facts.member}"
+    roles: list[Presence | Election] = [Presence(registry, assembly.manager, facts.member, url)]
+    if disabled != disabled.as_follower:
+        roles.append(Election(registry, assembly.manager, identity, lead))
     try:
         yield
     finally:

@@ -9,22 +9,21 @@ from msgspec.structs import replace
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import host_node_name
 from kubeling.assembly.node_groups import simulated_nodes
-from kubeling.daemon.state.directory import EtcdFacts, Facts, RememberedConfig, StateDir
-from kubeling.daemon.state.remembered import (
-    config_in_force,
-    reminders,
-    resizes_nodes,
-    settings_of,
-    without_kind,
-)
+from kubeling.daemon.state import remembered
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts, RememberedConfig
+from kubeling.machinery.objects import dig
+from kubeling.machinery.resources import SERVICE_CIDRS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.issuer import Issuer
+from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.host import obstacle
+from kubeling.store import Store
 
 _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
 
 
-class Options(Struct, frozen=True):
+class UpOptions(Struct, frozen=True):
     state: StateDir
     issuer: Issuer
     kubeconfig: Path | None
@@ -46,69 +45,100 @@ class Options(Struct, frozen=True):
 
 
 class StartDecision(NamedTuple):
-    facts: Facts
+    facts: ClusterFacts
     configuration: Configuration
     remarks: list[str]
     """What the user may not expect, for the message that tells that the cluster is ready."""
     resizes_nodes: bool
 
 
-def decide(options: Options, given: RememberedConfig | None, known: Facts | None) -> StartDecision:
+def decide(
+    options: UpOptions, given: RememberedConfig | None, known: ClusterFacts | None
+) -> StartDecision:
     """`given` is what the file of `--config` holds."""
     if known and known.joined:
         again = f"start it with {options.state.command('join')}, or use another --state-dir"
         raise SetupError(f"{options.state.path} holds a node of a cluster elsewhere; {again}")
-    config = config_in_force(given, known)
+    config = remembered.config_in_force(given, known)
     if config and not given and options.nodes is not None:
-        config = without_kind(config, "SimulatedNodes")  # the flag is the newer wish
-    configuration = settings_of(config)
+        config = remembered.without_kind(config, "SimulatedNodes")  # the flag is the newer wish
+    configuration = remembered.settings_of(config)
     if configuration.nodes:
         options = replace(options, nodes=simulated_nodes(options.nodes, configuration.nodes).count)
-    facts, why_simulated = _facts(options, known)
-    if configuration.commands and facts.runtime != "simulated":
+    runtime, why_simulated = _runtime(options, known)
+    facts = replace(_facts(options, known, runtime), config=config)
+    if configuration.commands and runtime != "simulated":
         raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
-    facts = replace(facts, config=config)
-    remarks = reminders(given, facts)
+    remarks = remembered.reminders(given, facts)
     if why_simulated:
         remarks.append(f"Pods are simulated, and no container will run: {why_simulated}.")
-    return StartDecision(facts, configuration, remarks, resizes_nodes(config, known))
+    return StartDecision(facts, configuration, remarks, remembered.resizes_nodes(config, known))
 
 
-def _facts(options: Options, known: Facts | None) -> tuple[Facts, str]:
-    """Also returns why `auto` gave no real containers, if it did not."""
-    runtime, remark = _runtime(options, known)
-    name, etcd = known.node_name if known else host_node_name(), _etcd(options, known)
+async def with_service_range(
+    configuration: Configuration, store: Store, facts: ClusterFacts
+) -> Configuration:
+    """Fills in the range of Services, if the configuration names none.
+
+    A cluster keeps the range that it has had. A new one with real containers takes a range that
+    no other cluster on this machine uses.
+    """
+    if configuration.cluster:
+        return configuration
+    stored = store.cache.table(SERVICE_CIDRS.qualified).get(("", "kubernetes"))
+    services = dig(stored, "spec", "cidrs", default=[str(Ranges().services)])[0]
+    if facts.runtime == "containerd" and not stored:
+        from kubeling.network.host.bridge import services_beside_other_clusters
+
+        services = str(await services_beside_other_clusters())
+    if services == str(Ranges().services):
+        return configuration
+    from kubeling.network.settings import ClusterConfiguration, Networking
+
+    return replace(configuration, cluster=ClusterConfiguration(Networking(service_subnet=services)))
+
+
+def _facts(options: UpOptions, known: ClusterFacts | None, runtime: str) -> ClusterFacts:
+    name = known.node_name if known else host_node_name()
+    etcd = _etcd(options, known)
     if runtime == "simulated":
-        usual = known.nodes if known else 0 if options.join else 1
-        nodes = simulated_nodes(usual if options.nodes is None else options.nodes)
-        return Facts("simulated", nodes.count, name, etcd=etcd), remark
+        if options.nodes is not None:
+            count = options.nodes
+        elif known:
+            count = known.nodes
+        else:
+            count = 0 if options.join else 1  # a cluster that is joined has its nodes already
+        return ClusterFacts("simulated", simulated_nodes(count).count, name, etcd=etcd)
     if why := obstacle():
         raise SetupError(why)
     if options.nodes:
         raise SetupError("--nodes counts simulated nodes; leave it out, or use --runtime simulated")
-    return Facts("containerd", 0, name, etcd=etcd), ""
+    return ClusterFacts("containerd", 0, name, etcd=etcd)
 
 
-def _runtime(options: Options, known: Facts | None) -> tuple[str, str]:
+def _runtime(options: UpOptions, known: ClusterFacts | None) -> tuple[str, str]:
+    """The runtime to use and, if `auto` gave no real containers, the reason."""
     if known and options.runtime not in ("auto", known.runtime):
         raise SetupError(
             f"{options.state.path} holds a cluster with the {known.runtime} runtime; use another "
             f"--state-dir, or remove it with {options.state.command('down --delete')}"
         )
-    if known or options.runtime != "auto":
-        return known.runtime if known else options.runtime, ""
-    remark = _ASKED_FOR_NODES if options.nodes is not None else obstacle() or ""
-    return "simulated" if remark else "containerd", remark
+    if known:
+        return known.runtime, ""
+    if options.runtime != "auto":
+        return options.runtime, ""
+    why_not = obstacle() if options.nodes is None else _ASKED_FOR_NODES
+    return ("simulated", why_not) if why_not else ("containerd", "")
 
 
-def _etcd(options: Options, known: Facts | None) -> EtcdFacts | None:
-    remembered = known.etcd if known else None
-    if options.etcd and known and not remembered:
+def _etcd(options: UpOptions, known: ClusterFacts | None) -> EtcdFacts | None:
+    before = known.etcd if known else None
+    if options.etcd and known and not before:
         state = options.state
         raise SetupError(
             f"{state.path} keeps its cluster in SQLite; to move it, run "
             f"{state.command('backup FILE')} and then {state.command('restore FILE --etcd URL')}"
         )
-    if options.join and not (options.etcd or remembered):
+    if options.join and not (options.etcd or before):
         raise SetupError("control planes share a cluster through etcd; give --etcd with --join")
-    return options.etcd.following(remembered) if options.etcd else remembered
+    return options.etcd.following(before) if options.etcd else before

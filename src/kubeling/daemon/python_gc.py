@@ -14,7 +14,7 @@ _LOOK_SECONDS, _WRITES_A_COLLECTION = 0.1, 200
 
 
 @contextlib.contextmanager
-def calm_collector(revision: Callable[[], int] = lambda: 0) -> Iterator[None]:
+def short_gc_pauses(revision: Callable[[], int] = lambda: 0) -> Iterator[None]:
     """What survives a full collection is set aside, and no later one looks at it again."""
     if _set_survivors_aside in gc.callbacks:
         gc.unfreeze()  # what an earlier start has left is garbage now

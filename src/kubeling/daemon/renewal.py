@@ -1,16 +1,39 @@
 """Replaces certificates well before they expire."""
 
+import asyncio
+import logging
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from kubeling.assembly.endpoint import ApiEndpoint, administrator
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
-from kubeling.pki.authority import local_issuer
+from kubeling.pki.authority import Authority, local_issuer
 from kubeling.pki.issuer import Issuer
+from kubeling.pki.keys import Keys
 from kubeling.reconcile.manager import Manager
 
 _LONGEST_WAIT = 3600  # a timer does not count the time that a machine sleeps
+_CLOCK_CHECK_SECONDS = 2
+_HARMLESS_STEP_SECONDS = 60
+"""How far in the future a token may seem to have been issued, and still be accepted."""
+_log = logging.getLogger(__name__)
+
+
+def current_keys(state: StateDir, issuer: Issuer) -> Keys:
+    """Reads `keys.pem`. Makes the file if there is none, and renews the authority if it is due."""
+    if not state.keys.exists():
+        state.write_keys(Keys.create(issuer))
+    keys = state.read_keys(issuer)
+    certificate, key = keys.authority.credential
+    validity = issuer.validity(certificate)
+    # It may be too old, or have been made by a clock that was fast. With the same key, all that it
+    # has signed stays good, and so do the copies of its old certificate.
+    if not validity.start <= time.time() < validity.renewal_time:
+        keys = keys._replace(authority=Authority.create(key, issuer))
+        state.write_keys(keys)
+    return keys
 
 
 def keep_renewed(
@@ -49,3 +72,18 @@ def keep_api_renewed(
         add_to_kubeconfig(state, kubeconfig, endpoint.url, authority, select=False)
 
     keep_renewed(manager, "api", administrator(authority).pem, obtain, install, authority.issuer)
+
+
+async def until_clock_is_corrected(since: float, authority_ends: float) -> None:
+    """Returns once the clock has been set back, or has passed the end of the authority.
+
+    Any other step forward only ages the certificates, which `keep_renewed` sees to.
+    """
+    before = since
+    while True:
+        await asyncio.sleep(_CLOCK_CHECK_SECONDS)
+        now = time.time()
+        if now < before - _HARMLESS_STEP_SECONDS or before < authority_ends <= now:
+            _log.info("the clock has been set, so Kubeling starts anew, with new certificates")
+            return
+        before = now

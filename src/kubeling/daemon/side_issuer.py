@@ -1,17 +1,33 @@
-"""A `Mint` in a child process, which imports `cryptography` while its parent imports the rest."""
+"""Makes a start's certificates in a child process, while the parent imports everything else.
+
+A start is mostly imports, and `cryptography` is the largest of them. The child is forked first of
+all and imports it on a second core, so it is ready when the parent wants its first key. The child
+ends once the cluster is ready. A cluster that signs nothing afterwards never loads the library,
+which also saves about 12 MB.
+
+Upstream: none; kubeadm makes the certificates before any component starts, in
+cmd/kubeadm/app/phases/certs.
+"""
 
 import contextlib
 import os
 import pickle
 from collections.abc import Callable
-from functools import partial
-from typing import IO, Any
+from typing import IO, Concatenate, ParamSpec, TypeVar, cast
 
 from kubeling.pki.authority import local_issuer
+from kubeling.pki.issuer import Credential, Issuer, Template, Validity
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class SideIssuer:
-    """It forks, so it must be made before any thread. Without its child it does the work itself."""
+    """An `Issuer` that passes each call to its child over a pipe.
+
+    It forks, so it must be made before any thread exists. If it has no child, because the fork
+    failed or the child has ended, it does the work in this process.
+    """
 
     def __init__(self) -> None:
         self._child = 0
@@ -29,11 +45,26 @@ class SideIssuer:
                 finally:
                     os._exit(0)
 
-    def __getattr__(self, work: str) -> Callable[..., Any]:
-        """Each method of `Mint`."""
-        return partial(self._do, work)
+    def new_key(self) -> bytes:
+        return self._call(Issuer.new_key)
+
+    def read_key(self, pem: bytes) -> bytes:
+        return self._call(Issuer.read_key, pem)
+
+    def read_certificate(self, pem: bytes) -> bytes:
+        return self._call(Issuer.read_certificate, pem)
+
+    def self_signed(self, key: bytes, template: Template) -> bytes:
+        return self._call(Issuer.self_signed, key, template)
+
+    def issue(self, authority: Credential, template: Template) -> Credential:
+        return self._call(Issuer.issue, authority, template)
+
+    def validity(self, certificate: bytes) -> Validity:
+        return self._call(Issuer.validity, certificate)
 
     def close(self) -> None:
+        """Ends the child, which exits when it finds its pipe closed."""
         with contextlib.suppress(OSError):
             self._questions.close()
         self._answers.close()
@@ -42,21 +73,21 @@ class SideIssuer:
                 os.waitpid(self._child, 0)
             self._child = 0
 
-    def _do(self, work: str, *arguments: object) -> Any:
+    def _call(self, method: Callable[Concatenate[Issuer, P], T], *args: P.args, **_: P.kwargs) -> T:
         if self._child:
             try:
-                _send((work, arguments), self._questions)
-                return pickle.load(self._answers)
-            except (OSError, EOFError):  # it ends on any error, which will now be raised here
+                _send((method.__name__, args), self._questions)
+                return cast(T, pickle.load(self._answers))
+            except (OSError, EOFError):  # the child ends on any error, which the next line raises
                 self.close()
-        return getattr(local_issuer(), work)(*arguments)
+        return cast(T, getattr(local_issuer(), method.__name__)(*args))
 
 
 def _answer_all(questions: IO[bytes], answers: IO[bytes]) -> None:
     issuer = local_issuer()
     while True:
-        work, arguments = pickle.load(questions)
-        _send(getattr(issuer, work)(*arguments), answers)
+        name, args = pickle.load(questions)
+        _send(getattr(issuer, name)(*args), answers)
 
 
 def _send(value: object, pipe: IO[bytes]) -> None:

@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from kubeling.assembly import loops
-from kubeling.daemon.contexts import Context, context_for
-from kubeling.daemon.management import running
-from kubeling.daemon.state.directory import Facts, StateDir
+from kubeling.daemon.admin_client import AdminClient, admin_client
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.setup_error import SetupError
@@ -21,7 +21,7 @@ class Status(NamedTuple):
 
 
 def status_of(state: StateDir) -> Status:
-    holder, facts = running(state), state.facts()
+    holder, facts = state.running(), state.facts()
     lines = {
         "state": "running",
         "server": holder.url,
@@ -36,12 +36,12 @@ def status_of(state: StateDir) -> Status:
         return Status(lines, [holder.progress or "the cluster is stopping"])
     status = Status(lines, [])
     if facts and facts.joined:
-        from kubeling.daemon.joining.enquiry import node_lines
+        from kubeling.daemon.joining.queries import node_lines
 
         more, node = loops.run(node_lines(state, facts.node_name, facts.joined))
         lines.update(more)
     else:
-        node = _ask_control_plane(context_for(state), facts, status)
+        node = _ask_control_plane(admin_client(state), facts, status)
     if node and not condition_holds(node, "Ready"):
         look = f"see `kubectl describe node {name_of(node)}`"
         status.faults.append(f"this machine's node is not ready; {look}")
@@ -51,13 +51,15 @@ def status_of(state: StateDir) -> Status:
     return status
 
 
-def _ask_control_plane(context: Context, facts: Facts | None, status: Status) -> Object | None:
+def _ask_control_plane(
+    client: AdminClient, facts: ClusterFacts | None, status: Status
+) -> Object | None:
     """Fills the status in. Returns the Node of this machine, if it has real containers."""
     found: dict[str, list[Object]] = {}
     try:
-        status.faults.extend(_failed_checks(context))
+        status.faults.extend(_failed_checks(client))
         for plural in ("nodes", "pods"):
-            items = found[plural] = context.fetch(f"/api/v1/{plural}")["items"]
+            items = found[plural] = client.fetch(f"/api/v1/{plural}")["items"]
             ready = sum(condition_holds(item, "Ready") for item in items)
             status.lines[plural] = f"{ready} of {len(items)} ready"
     except SetupError as error:
@@ -67,16 +69,16 @@ def _ask_control_plane(context: Context, facts: Facts | None, status: Status) ->
     return next((each for each in found.get("nodes", ()) if name_of(each) == facts.node_name), None)
 
 
-def _failed_checks(context: Context) -> list[str]:
+def _failed_checks(client: AdminClient) -> list[str]:
     """As in Kubernetes, `/readyz` withholds the reasons, and each check's own page gives them."""
-    code, page = context.get("/readyz")
+    code, page = client.get("/readyz")
     if code == 200:
         return []
     if not (names := _FAILED_CHECK.findall(text := page.decode(errors="replace"))):
         return [f"/readyz answers {code}: {text.strip()}"]
     checks: dict[str, list[str]] = {}
     for name in names:
-        code, page = context.get(f"/readyz/{name}")
+        code, page = client.get(f"/readyz/{name}")
         if code != 200:  # or else it has passed since
             cause = page.decode(errors="replace").removeprefix("internal server error: ").strip()
             checks.setdefault(cause, []).append(name)

@@ -69,7 +69,7 @@ class Cluster:
 
     `nodes` is a number, one by default, or some `NodeGroup`s. With `clock="virtual"` time stands
     still until `advance` or `wait_for` moves it. A `seed` fixes generated names, the scheduler's
-    draws and the virtual clock's first instant. `disable` takes the names of parts, as `kubeling
+    draws and the virtual clock's first instant. `disable` takes the names of disabled, as `kubeling
     up --disable` does. `config` takes the documents of `--config`, in any form that `apply` takes.
     `commands` maps images to commands, which run as processes of this machine, with no isolation.
     """
@@ -90,13 +90,13 @@ class Cluster:
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
         names = filter(None, disable.split(",")) if isinstance(disable, str) else disable
-        parts = DisabledComponents.without(names)
+        disabled = DisabledComponents.without(names)
         configuration = read_configuration(config)
         if commands:
             local = local_commands(commands, configuration.commands)
             configuration = replace(configuration, commands=local)
         groups = simulated_nodes(nodes, configuration.nodes)
-        self._open(Recipe(clock == "virtual", seed, groups, parts, configuration))
+        self._open(Recipe(clock == "virtual", seed, groups, disabled, configuration))
 
     apply = _blocking(Operations.apply)
     get = _blocking(Operations.get)

@@ -76,12 +76,12 @@ class _GivenEndpoint(ApiEndpoint):
 
 
 def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> Assembly:
-    parts = DisabledComponents.without(
+    disabled = DisabledComponents.without(
         () if flags.kubeling_controllers else ("controllers", "scheduler")
     )
     nodes = simulated_nodes(flags.kubeling_nodes)
     recipe = Recipe(
-        virtual=False, seed=None, nodes=nodes, parts=parts, configuration=Configuration()
+        virtual=False, seed=None, nodes=nodes, disabled=disabled, configuration=Configuration()
     )
     try:
         service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)

@@ -26,7 +26,7 @@ from kubeling.daemon.backups.progress import Progress, counting, unreported
 from kubeling.daemon.backups.volume_archive import CHUNK_BYTES
 from kubeling.daemon.backups.volume_archive.packing import end_archive, pack_bytes
 from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
-from kubeling.daemon.state.directory import Facts
+from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.keys import Keys
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
@@ -44,7 +44,7 @@ _DAMAGE = (ValueError, ArithmeticError, EOFError, gzip.BadGzipFile, zlib.error, 
 
 class Backup(NamedTuple):
     keys: Keys
-    facts: Facts
+    facts: ClusterFacts
     snapshot: Snapshot
     volumes: VolumePlace = "nowhere"
 
@@ -57,7 +57,7 @@ class _Cover(msgspec.Struct):
 
 class _Head(msgspec.Struct):
     keys: str
-    facts: Facts
+    facts: ClusterFacts
     revision: int
     volumes: VolumePlace = "nowhere"
 

@@ -22,9 +22,10 @@ from kubeling.daemon.backups.restoring_volumes import (
     stage_volumes,
 )
 from kubeling.daemon.election import LEASE
-from kubeling.daemon.management import remove_containers
+from kubeling.daemon.node.stopping import remove_containers
 from kubeling.daemon.state import shared_store
-from kubeling.daemon.state.directory import DamagedFacts, EtcdFacts, Facts, StateDir
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts, DamagedFacts, EtcdFacts
 from kubeling.daemon.state.restore_commit import RestorePlan, Staging, finish_restore
 from kubeling.machinery.resources import LEASES
 from kubeling.machinery.setup_error import SetupError
@@ -87,7 +88,7 @@ def set_aside(state: StateDir) -> Path | None:
     return folder
 
 
-def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Facts:
+def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> ClusterFacts:
     """They are the backup's, since its volumes are bound to its node's name, with two exceptions.
 
     A control plane that goes on sharing its cluster through etcd stays the node that it is, though

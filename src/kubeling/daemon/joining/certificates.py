@@ -47,7 +47,7 @@ async def _issued(client: HttpsClient, name: str) -> bytes:
 
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
-            csr = await once(client, SIGNING_REQUESTS, name, has_answer)
+            csr = await wait_for_object(client, SIGNING_REQUESTS, name, has_answer)
     except TimeoutError:
         why = "the controllers that approve and sign must be running"
         raise Timeout(f"the signing request {name} got no answer; {why}") from None
@@ -56,7 +56,7 @@ async def _issued(client: HttpsClient, name: str) -> bytes:
     return base64.b64decode(certificate)
 
 
-async def once(
+async def wait_for_object(
     client: HttpsClient, resource: Resource, name: str, holds: Callable[[Object], bool]
 ) -> Object:
     """Waits until something holds of one object that has no namespace."""

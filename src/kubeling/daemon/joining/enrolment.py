@@ -1,10 +1,9 @@
 """From a token to a name and a certificate, which the state directory then keeps."""
 
-import contextlib
 import secrets
 import ssl
 import time
-from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,14 +14,17 @@ from kubeling.assembly.machines import host_node_name
 from kubeling.assembly.private_files import write_private
 from kubeling.client.https import HttpsClient
 from kubeling.daemon.joining.certificates import request_certificate
-from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink, bootstrap_client
+from kubeling.daemon.joining.link import ControlPlaneLink, bootstrap_client, client_through
 from kubeling.daemon.joining.tokens import JoinToken
-from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts, JoinedFacts
 from kubeling.machinery import names
-from kubeling.machinery.errors import NotFound, Unauthorized
+from kubeling.machinery.errors import ApiError, Forbidden, NotFound, Unauthorized
 from kubeling.machinery.resources import NODES
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.certificates import fingerprint_of, validity
+from kubeling.pki.keys import Keys
+from kubeling.rules.joining import KEYS_PATH
 from kubeling.runtime.containerd.host import obstacle
 from kubeling.transport.tls import client_context
 
@@ -39,7 +41,7 @@ class JoinOptions:
     config: Path | None
 
 
-async def enrol(options: JoinOptions) -> Facts:
+async def enrol(options: JoinOptions) -> ClusterFacts:
     """A node that has joined before needs a token only once its certificate has lapsed."""
     state, known = options.state, options.state.facts()
     token = JoinToken.parse(options.token) if options.token else None
@@ -58,11 +60,24 @@ async def enrol(options: JoinOptions) -> Facts:
         raise SetupError(f"the token has expired or was revoked; {_NEW_TOKEN}") from None
 
 
-def _check(options: JoinOptions, known: Facts | None, token: JoinToken | None) -> None:
-    elsewhere = (
-        f"use another --state-dir, or remove it with {options.state.command('down --delete')}"
-    )
-    holds = f"{options.state.path} holds"
+async def fetch_keys(token: str) -> Keys:
+    """For `kubeling up --join`: a further control plane needs the cluster's keys themselves."""
+    advice = "make one with `kubeling token --control-plane`"
+    async with bootstrap_client(JoinToken.parse(token)) as (client, server, _):
+        try:
+            return Keys.from_pem((await client.post(KEYS_PATH))["keys"].encode())
+        except Unauthorized:
+            raise SetupError(f"the token has expired or is unknown; {advice}") from None
+        except Forbidden:
+            raise SetupError(f"that token is not for a control plane; {advice}") from None
+        except ApiError as error:
+            raise SetupError(f"{server} does not give the cluster's keys: {error}") from None
+
+
+def _check(options: JoinOptions, known: ClusterFacts | None, token: JoinToken | None) -> None:
+    state = options.state
+    elsewhere = f"use another --state-dir, or remove it with {state.command('down --delete')}"
+    holds = f"{state.path} holds"
     if options.name is not None and (complaints := names.dns_label(options.name)):
         raise SetupError(f"--name: {complaints[0]}")
     if known:
@@ -70,10 +85,8 @@ def _check(options: JoinOptions, known: Facts | None, token: JoinToken | None) -
             raise SetupError(f"{holds} a cluster of its own; {elsewhere}")
         if token and token.pin != fingerprint_of(known.joined.authority.encode()):
             raise SetupError(f"{holds} a node of another cluster; {elsewhere}")
-        if options.name not in (None, known.node_name) or options.runtime not in (
-            None,
-            known.runtime,
-        ):
+        has_other_name = options.name not in (None, known.node_name)
+        if has_other_name or options.runtime not in (None, known.runtime):
             raise SetupError(f"{holds} the {known.runtime} node {known.node_name}; {elsewhere}")
     if (known.runtime if known else options.runtime) != "simulated" and (why := obstacle()):
         raise SetupError(why)
@@ -89,7 +102,9 @@ def _has_certificate(state: StateDir, *, or_future: bool) -> bool:
         return False
 
 
-async def _by_token(options: JoinOptions, known: Facts | None, token: JoinToken) -> Facts:
+async def _by_token(
+    options: JoinOptions, known: ClusterFacts | None, token: JoinToken
+) -> ClusterFacts:
     name = known.node_name if known else options.name or host_node_name()
     async with bootstrap_client(token) as (client, server, authority):
         joined = JoinedFacts(list(dict.fromkeys([server, *token.servers])), authority.decode())
@@ -102,7 +117,7 @@ async def _by_token(options: JoinOptions, known: Facts | None, token: JoinToken)
             identity = await request_certificate(client, name, serving=False)
     write_private(options.state.node_identity, identity)
     runtime = known.runtime if known else options.runtime or "containerd"
-    return Facts(runtime, 0, name, joined=joined)
+    return ClusterFacts(runtime, 0, name, joined=joined)
 
 
 async def _is_taken(name: str, joined: JoinedFacts, identity: bytes) -> bool:
@@ -114,11 +129,7 @@ async def _is_taken(name: str, joined: JoinedFacts, identity: bytes) -> bool:
             return False
 
 
-@contextlib.asynccontextmanager
-async def client_of(joined: JoinedFacts, identity: bytes) -> AsyncIterator[HttpsClient]:
-    """For a few questions, to the server that last worked."""
-    link = ControlPlaneLink(joined.servers, client_context(joined.authority.encode(), identity))
-    try:
-        yield HttpsClient(link, CONTROL_PLANE, None)
-    finally:
-        await link.close()
+def client_of(joined: JoinedFacts, identity: bytes) -> AbstractAsyncContextManager[HttpsClient]:
+    """A client with the node's certificate, for a few requests to the server that last worked."""
+    tls = client_context(joined.authority.encode(), identity)
+    return client_through(ControlPlaneLink(joined.servers, tls))

@@ -138,11 +138,18 @@ def pinned(offered: str, pin: str) -> bytes | None:
 
 
 @contextlib.asynccontextmanager
+async def client_through(link: ControlPlaneLink) -> AsyncIterator[HttpsClient]:
+    """A client for a few requests, which closes the link afterwards."""
+    try:
+        yield HttpsClient(link, CONTROL_PLANE, None)
+    finally:
+        await link.close()
+
+
+@contextlib.asynccontextmanager
 async def bootstrap_client(token: JoinToken) -> AsyncIterator[tuple[HttpsClient, str, bytes]]:
     """A client that bears the token, its server, and the authority that it trusts."""
     server, authority = await _pinned_authority(token)
     link = ControlPlaneLink([server], client_context(authority), token.bearer)
-    try:
-        yield HttpsClient(link, CONTROL_PLANE, None), server, authority
-    finally:
-        await link.close()
+    async with client_through(link) as client:
+        yield client, server, authority

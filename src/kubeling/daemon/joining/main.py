@@ -1,12 +1,25 @@
-"""A joined node as a process of its own."""
+"""What `kubeling join` does, from top to bottom.
+
+The process is a kubelet and a node's network, with no store and no API server. `JoinedNode.run`
+goes through four steps:
+
+1. Connect: trade the token for a certificate, unless the node has one, and find an API server.
+2. Assemble: register the Node, wait for its pod range, and build a kubelet on that.
+3. Start the kubelet, and wait until the Node takes pods.
+4. Say so, and wait for a signal. If the machine gets a new address first, begin again.
+
+Upstream: `kubeadm join`, in cmd/kubeadm/app/cmd/join.go, and `Run`, in cmd/kubelet/app/server.go.
+Differs: kubeadm hands over to a kubelet that runs as a service. This process is the kubelet.
+"""
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Callable
+from contextlib import AsyncExitStack, aclosing
 from ipaddress import IPv4Network
 from random import Random
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from kubeling.assembly.components import DisabledComponents
@@ -15,147 +28,139 @@ from kubeling.assembly.machines import simulated_machines, simulation_of, this_m
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.assembly.relocation import until_moved
 from kubeling.client.https import HttpsClient
-from kubeling.client.identity import KUBELET
 from kubeling.clock import RealClock
-from kubeling.daemon.joining.certificates import once
+from kubeling.daemon.joining.connection import ClusterConnection
 from kubeling.daemon.joining.enrolment import JoinOptions, enrol
 from kubeling.daemon.joining.link import CONTROL_PLANE
-from kubeling.daemon.joining.standing import Standing
 from kubeling.daemon.lifetime import Lifetime
 from kubeling.daemon.node.kubelet_api import KubeletApi
-from kubeling.daemon.node.stopping import Tell
-from kubeling.daemon.python_gc import calm_collector
-from kubeling.daemon.state.directory import LockHolder, RememberedConfig
+from kubeling.daemon.node.stopping import Notify
+from kubeling.daemon.python_gc import short_gc_pauses
+from kubeling.daemon.state import remembered
+from kubeling.daemon.state.directory import LockHolder
+from kubeling.daemon.state.facts import RememberedConfig
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
-from kubeling.daemon.state.remembered import (
-    config_in_force,
-    note_start,
-    read_config,
-    reminders,
-    resizes_nodes,
-    settings_of,
-)
 from kubeling.daemon.state.restore_commit import finish_restore
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.kubelet.node.status import Machine, MachineFindings, new_node
-from kubeling.machinery.errors import AlreadyExists, ApiError
-from kubeling.machinery.identities import CERTIFIED_NODE
-from kubeling.machinery.objects import Object, with_status
-from kubeling.machinery.resources import NODES
+from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.joining import NODE_VIEW
 from kubeling.rules.node_health import takes_pods
 from kubeling.runtime.simulated import SimulatedRuntime
 
-_PATIENCE_SECONDS = 60
 
-
-async def serve_node(options: JoinOptions, ready: Callable[[str], None], tell: Tell) -> None:
-    state, lifetime = options.state, Lifetime(options.state, tell)
-    given = read_config(options.config)
-    with state.locked():
-        await finish_restore(state)
-        check_nothing_is_lost(state)
+async def serve_node(options: JoinOptions, on_ready: Callable[[str], None], notify: Notify) -> None:
+    """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves containers running."""
+    lifetime = Lifetime(options.state, notify)
+    given_config = remembered.read_config(options.config)
+    with options.state.locked():
+        await finish_restore(options.state)
+        check_nothing_is_lost(options.state)
         while not lifetime.signal.done():
-            async with lifetime.of_one_start() as stack:
-                starting = asyncio.ensure_future(_start(stack, options, given, lifetime))
-                if not await lifetime.allows(starting):
-                    return
-                try:
-                    standing, keeping_up = starting.result()
-                except ApiError as error:
-                    raise SetupError(f"cannot join the cluster: {error}") from None
-                stack.enter_context(calm_collector())
-                state.announce(LockHolder(os.getpid(), server := standing.link.servers[0]))
-                first = f"ready as node {standing.name} of the cluster at {server}"
-                dropped = note_start(state, {"--address": options.address or ""})
-                ready("\n".join([first, *reminders(given, standing.facts), *dropped]))
-                if await lifetime.allows(keeping_up) and not keeping_up.cancelled():
-                    keeping_up.result()
+            async with lifetime.one_start() as stack:
+                await JoinedNode(options, given_config, lifetime, stack).run(on_ready)
 
 
-async def _start(
-    stack: contextlib.AsyncExitStack,
-    options: JoinOptions,
-    given: RememberedConfig | None,
-    lifetime: Lifetime,
-) -> tuple[Standing, asyncio.Task[None]]:
-    """The task is cancelled when the machine has moved to another address."""
-    state, known = options.state, options.state.facts()
-    config = config_in_force(given, known)
-    configuration, clock = settings_of(config), RealClock()
-    facts = replace(await enrol(options), config=config)
-    state.write_facts(facts)
-    standing = Standing(state, facts)
-    stack.callback(clock.close)
-    stack.push_async_callback(standing.link.close)
-    standing.learn(cluster := await standing.link.find_server())
-    view = HttpsClient(standing.link, CONTROL_PLANE + NODE_VIEW, None)
-    manager, for_network = (Manager(c, clock, Random(), None, {}) for c in (standing.client, view))
-    address = options.address or standing.own_address()
-    keeping_up = asyncio.create_task(standing.keep_up(manager))
-    stack.callback(keeping_up.cancel)
-    if facts.runtime == "simulated":
-        kubelet = await _simulated(stack, standing, address, configuration, manager)
-    else:
-        from kubeling.daemon.node.containers import real_node
-        from kubeling.daemon.node.networking import NodePlace, as_in_cluster
+class JoinedNode(Struct):
+    """One start of the node, and what its steps share."""
 
-        machine = this_machine(standing.name, address, "", "", state.path, configuration.release)
-        subnet = IPv4Network(await _register(standing, machine, clock.now()))
-        place = NodePlace(
-            address, DisabledComponents(cluster["disabled"]), subnet, is_control_plane=False
-        )
-        node = real_node(state, standing, clock, as_in_cluster(configuration, cluster), place)
-        kubelet = (await stack.enter_async_context(node)).attach(manager, for_network)
-    stack.push_async_callback(kubelet.close)
-    for each in (for_network, manager):
-        stack.push_async_callback(each.stop)
-        await each.start()
-    stack.push_async_callback(lifetime.stop_pods, kubelet)
-    if resizes_nodes(config, known):
-        await kubelet.reset_capacities()
-    await _until(standing, "become ready", takes_pods)
-    if options.address is None:
-        moving = asyncio.create_task(until_moved(address, standing.find_address))
-        moving.add_done_callback(lambda _: keeping_up.cancel())
-        stack.callback(moving.cancel)
-    return standing, keeping_up
+    options: JoinOptions
+    given_config: RememberedConfig | None
+    lifetime: Lifetime
+    stack: AsyncExitStack
 
+    async def run(self, on_ready: Callable[[str], None]) -> None:
+        """Returns when there is a reason to stop. The exit stack then stops everything."""
+        # Steps 1 to 3 all wait for the control plane, so a signal must be able to cut them short.
+        starting = asyncio.create_task(self._start())
+        if not await self.lifetime.finishes_before_signal(starting):
+            return
+        try:
+            connection, staying_connected = starting.result()
+        except ApiError as error:
+            raise SetupError(f"cannot join the cluster: {error}") from None
 
-async def _simulated(
-    stack: contextlib.AsyncExitStack,
-    standing: Standing,
-    address: str,
-    configuration: Configuration,
-    manager: Manager,
-) -> Kubelet:
-    nodes = configuration.nodes or simulated_nodes(1)
-    machine = next(simulated_machines(nodes, 0, configuration))
-    machine = replace(machine, name=standing.name, address=address)
-    machine = replace(machine, pod_cidr=await _register(standing, machine, manager.clock.now()))
-    api = await stack.enter_async_context(contextlib.aclosing(KubeletApi(machine)))
-    runtime = SimulatedRuntime(manager.clock, simulation_of(manager))
-    kubelet = Kubelet(manager, runtime, [api.machine], configuration.kubelet)
-    api.attach(manager, kubelet, standing)
-    return kubelet
+        # 4. Say that the node is ready, and wait.
+        state, server = self.options.state, connection.link.servers[0]
+        self.stack.enter_context(short_gc_pauses())
+        state.write_holder(LockHolder(os.getpid(), server))
+        remarks = remembered.reminders(self.given_config, connection.facts)
+        remarks += remembered.record_start(state, {"--address": self.options.address or ""})
+        first = f"ready as node {connection.name} of the cluster at {server}"
+        on_ready("\n".join([first, *remarks]))
+        has_ended = await self.lifetime.finishes_before_signal(staying_connected)
+        if has_ended and not staying_connected.cancelled():
+            staying_connected.result()  # it never returns, so this raises what ended it
 
+    async def _start(self) -> tuple[ClusterConnection, asyncio.Task[None]]:
+        """Also returns the task that keeps the connection, which a new address cancels."""
+        state, stack = self.options.state, self.stack
+        known = state.facts()
+        config = remembered.config_in_force(self.given_config, known)
+        configuration, clock = remembered.settings_of(config), RealClock()
 
-async def _register(standing: Standing, machine: Machine, now: float) -> str:
-    """Not yet as ready. Returns the range that the control plane gives the node's pods."""
-    machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
-    with contextlib.suppress(AlreadyExists):
-        node = with_status(new_node(machine, MachineFindings(), now), conditions=None)
-        await standing.client.acting_as(KUBELET).create(NODES, node)
-    node = await _until(standing, "get a pod range", lambda node: "podCIDR" in node["spec"])
-    return str(node["spec"]["podCIDR"])
+        # 1. Connect.
+        facts = replace(await enrol(self.options), config=config)
+        state.write_facts(facts)
+        connection = ClusterConnection(state, facts)
+        stack.callback(clock.close)
+        stack.push_async_callback(connection.link.close)
+        cluster = await connection.link.find_server()
+        connection.learn(cluster)
+        # A kubelet may read only what its own pods need, so the network has a view of its own.
+        view = HttpsClient(connection.link, CONTROL_PLANE + NODE_VIEW, None)
+        manager = Manager(connection.client, clock, Random(), None, {})
+        for_network = Manager(view, clock, Random(), None, {})
+        address = self.options.address or connection.own_address()
+        staying_connected = asyncio.create_task(connection.stay_connected(manager))
+        stack.callback(staying_connected.cancel)
 
+        # 2. Assemble.
+        if facts.runtime == "simulated":
+            kubelet = await self._simulated_kubelet(connection, address, configuration, manager)
+        else:
+            from kubeling.daemon.node.containers import real_node
+            from kubeling.daemon.node.networking import NodePlace, as_in_cluster
 
-async def _until(standing: Standing, what: str, holds: Callable[[Object], bool]) -> Object:
-    try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
-            return await once(standing.client, NODES, standing.name, holds)
-    except TimeoutError:
-        look = f"see `kubectl describe node {standing.name}`"
-        raise SetupError(f"the node did not {what} in time; {look}") from None
+            machine = this_machine(
+                connection.name, address, "", "", state.path, configuration.release
+            )
+            subnet = IPv4Network(await connection.register(machine, clock.now()))
+            disabled = DisabledComponents(cluster["disabled"])
+            place = NodePlace(address, disabled, subnet, is_control_plane=False)
+            node = real_node(state, connection, clock, as_in_cluster(configuration, cluster), place)
+            kubelet = (await stack.enter_async_context(node)).attach(manager, for_network)
+        stack.push_async_callback(kubelet.close)
+
+        # 3. Start.
+        for each in (for_network, manager):
+            stack.push_async_callback(each.stop)
+            await each.start()
+        stack.push_async_callback(self.lifetime.stop_pods, kubelet)
+        if remembered.resizes_nodes(config, known):
+            await kubelet.reset_capacities()
+        await connection.wait_for_node("become ready", takes_pods)
+        if self.options.address is None:
+            moving = asyncio.create_task(until_moved(address, connection.find_address))
+            moving.add_done_callback(lambda _: staying_connected.cancel())
+            stack.callback(moving.cancel)
+        return connection, staying_connected
+
+    async def _simulated_kubelet(
+        self,
+        connection: ClusterConnection,
+        address: str,
+        configuration: Configuration,
+        manager: Manager,
+    ) -> Kubelet:
+        """The node takes the shape of the first of the configured `SimulatedNodes`."""
+        nodes = configuration.nodes or simulated_nodes(1)
+        machine = next(simulated_machines(nodes, 0, configuration))
+        machine = replace(machine, name=connection.name, address=address)
+        machine = replace(machine, pod_cidr=await connection.register(machine, manager.clock.now()))
+        api = await self.stack.enter_async_context(aclosing(KubeletApi(machine)))
+        runtime = SimulatedRuntime(manager.clock, simulation_of(manager))
+        kubelet = Kubelet(manager, runtime, [api.machine], configuration.kubelet)
+        api.attach(manager, kubelet, connection)
+        return kubelet

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
-from kubeling.daemon.state.directory import Facts
+from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.machinery.addresses import ipv4_networks
 from kubeling.machinery.objects import Object, name_of
@@ -24,7 +24,7 @@ class NodePlace(NamedTuple):
 
     address: str
     """That of `--bind`, or the one from which a node that has joined reaches the API."""
-    parts: DisabledComponents
+    disabled: DisabledComponents
     subnet: IPv4Network | None = None
     """The Node's `spec.podCIDR`, unless it is to choose one."""
     is_control_plane: bool = True
@@ -34,9 +34,9 @@ class NodePlace(NamedTuple):
 
 def control_plane_place(
     store: Store,
-    facts: Facts,
+    facts: ClusterFacts,
     address: str,
-    parts: DisabledComponents,
+    disabled: DisabledComponents,
     configuration: Configuration,
 ) -> NodePlace:
     """Its bridge is needed before any controller runs that could give it a range.
@@ -48,10 +48,10 @@ def control_plane_place(
     ranges = {name_of(each): ipv4_networks(each["spec"].get("podCIDRs", ())) for each in nodes}
     own = next(iter(ranges.pop(facts.node_name, ())), None)
     taken = [each for some in ranges.values() for each in some]
-    if own is None and facts.etcd and (member := facts.etcd.member):
-        downwards = [*configuration.ranges.pods.subnets(new_prefix=24)][-member::-1]
+    if own is None and facts.member:
+        downwards = [*configuration.ranges.pods.subnets(new_prefix=24)][-facts.member :: -1]
         own = next((each for each in downwards if not any(map(each.overlaps, taken))), None)
-    return NodePlace(address, parts, own, taken=taken)
+    return NodePlace(address, disabled, own, taken=taken)
 
 
 def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
@@ -82,8 +82,8 @@ def network_options(configuration: Configuration, place: NodePlace) -> NetworkOp
         address=place.address,
         mode=proxy.mode,
         node_port_addresses=proxy.node_port_addresses,
-        proxy="proxy" not in place.parts,
-        dns="dns" not in place.parts,
+        proxy="proxy" not in place.disabled,
+        dns="dns" not in place.disabled,
         domain=kubelet.cluster_domain,
         resolv_conf=Path(kubelet.resolv_conf or "/etc/resolv.conf"),
         keeps_dns_service=place.is_control_plane,

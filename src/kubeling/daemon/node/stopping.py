@@ -11,10 +11,14 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from kubeling.daemon.state.directory import LockHolder, StateDir
+from kubeling.daemon.state.moved_directory import check_not_moved
+from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.host import obstacle
+from kubeling.runtime.containerd.layout import Layout
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pods.shutdown import Deadlines, Shutdown
@@ -22,17 +26,17 @@ if TYPE_CHECKING:
 HURRY = signal.SIGUSR1
 """What `down --now` sends, since two SIGINTs in quick succession may arrive as one."""
 
-Tell = Callable[[str], None]
+Notify = Callable[[str], None]
 
 _MOST_NAMES = 5
 _SHORTEST_SILENCE, _LONGEST_SILENCE = 1, 10
 
 
 class PodStopper:
-    def __init__(self, state: StateDir, tell: Tell = lambda _: None) -> None:
+    def __init__(self, state: StateDir, notify: Notify = lambda _: None) -> None:
         self.hurried = asyncio.Event()
         self._state = state
-        self._tell = tell
+        self._notify = notify
         self._told_at = -math.inf
         self._told_of: set[object] = set()
 
@@ -48,19 +52,38 @@ class PodStopper:
 
         return Shutdown(self.hurried, lambda _: None)
 
-    def announce(self, progress: str = "") -> None:
+    def mark_stopping(self, progress: str = "") -> None:
         """The caller has the lock. A second `down` then waits, and is not taken for a hurry."""
         with contextlib.suppress(OSError):  # a full disk must not keep the pods from stopping
             holder = self._state.last_holder() or LockHolder(os.getpid())
             holder.stopping, holder.progress = True, progress
-            self._state.announce(holder)
+            self._state.write_holder(holder)
 
     def _report(self, awaited: "Deadlines") -> None:
         silence = _LONGEST_SILENCE if awaited.keys() == self._told_of else _SHORTEST_SILENCE
         if time.monotonic() >= self._told_at + silence:
             self._told_at, self._told_of = time.monotonic(), set(awaited)
-            self.announce(progress := _progress(awaited, self._state))
-            self._tell(progress)
+            self.mark_stopping(progress := _progress(awaited, self._state))
+            self._notify(progress)
+
+
+async def remove_containers(state: StateDir, stopper: PodStopper | None = None) -> None:
+    """Removes containerd, its containers and the node's network, without a kubelet's help.
+
+    Pods that still run get their grace periods first.
+    """
+    check_not_moved(state)
+    layout = Layout(state.path)
+    if (layout.home.exists() and layout.run.exists()) or layout.network.exists():
+        from kubeling.daemon.node.abandoned_pods import stop_abandoned_pods
+        from kubeling.network.removal import remove_network
+        from kubeling.runtime.containerd.engine import remove_engine
+
+        if why := obstacle():
+            raise SetupError(why)
+        shutdown = (stopper or PodStopper(state)).shutdown
+        await remove_engine(layout, partial(stop_abandoned_pods, state, shutdown))
+        await remove_network(layout)
 
 
 def _progress(awaited: "Deadlines", state: StateDir) -> str:

@@ -9,11 +9,12 @@ import time
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from kubeling.assembly.private_files import write_private
+from kubeling.daemon.state.facts import ClusterFacts, read_facts
 from kubeling.daemon.state.inventory import DATA_FOLDERS, INVENTORY, Inventory, folder_lock
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import own_entry
@@ -22,56 +23,9 @@ if TYPE_CHECKING:
     from kubeling.pki.issuer import Issuer
     from kubeling.pki.keys import Keys
 
-FORMAT_VERSION = 1
-
-
-class DamagedFacts(SetupError):
-    pass
-
 
 class InUse(SetupError):
-    pass
-
-
-class EtcdFacts(msgspec.Struct):
-    urls: list[str]
-    ca_file: str = ""
-    cert_file: str = ""
-    key_file: str = ""
-    member: int | None = None
-    """The number of this control plane among those that share the etcd, once it has one."""
-
-    def following(self, before: "EtcdFacts | None") -> "EtcdFacts":
-        """The same control plane, told anew where etcd is."""
-        return msgspec.structs.replace(self, member=before.member if before else None)
-
-
-class JoinedFacts(msgspec.Struct):
-    """Of the cluster elsewhere that this machine is a node of."""
-
-    servers: list[str]
-    """The one that last worked comes first."""
-    authority: str
-
-
-class RememberedConfig(msgspec.Struct):
-    """What the last `--config` said."""
-
-    file: str
-    """Only for messages: the file is not read again."""
-    documents: list[dict[str, Any]]
-
-
-class Facts(msgspec.Struct):
-    """What is settled at the first start, and remembered."""
-
-    runtime: Literal["containerd", "simulated"]
-    nodes: int
-    node_name: str
-    format_version: int = FORMAT_VERSION
-    etcd: EtcdFacts | None = None
-    joined: JoinedFacts | None = None
-    config: RememberedConfig | None = None
+    """Another process holds the state directory's lock."""
 
 
 class LockHolder(msgspec.Struct):
@@ -115,22 +69,10 @@ class StateDir:
         """For advice in a message. Without the directory, it might act on another cluster."""
         return f"`kubeling {words} --state-dir {shlex.quote(str(self.path))}`"
 
-    def facts(self) -> Facts | None:
-        if not self.facts_file.exists():
-            return None
-        try:
-            facts = msgspec.json.decode(self.facts_file.read_bytes(), type=dict)
-            if (version := facts.get("format_version", 1)) > FORMAT_VERSION:
-                newer = (
-                    f"has format version {version}, but this Kubeling reads up to {FORMAT_VERSION}"
-                )
-                raise SetupError(f"{self.facts_file} {newer}; upgrade Kubeling to open it")
-            return msgspec.convert(facts, Facts)
-        except (ValueError, TypeError) as error:
-            why = f"is damaged ({error}); restore a backup, or use another --state-dir"
-            raise DamagedFacts(f"{self.facts_file} {why}") from None
+    def facts(self) -> ClusterFacts | None:
+        return read_facts(self.facts_file)
 
-    def write_facts(self, facts: Facts) -> None:
+    def write_facts(self, facts: ClusterFacts) -> None:
         if facts != self.facts():
             write_private(self.facts_file, msgspec.json.encode(facts))
 
@@ -165,7 +107,8 @@ class StateDir:
         if any(map(Path.exists, (self.facts_file, self.database, self.keys))):
             from kubeling.daemon.state.inferred_inventory import infer_inventory
 
-            recorded = infer_inventory(self) or recorded
+            holder = self.last_holder()
+            recorded = infer_inventory(self.path, holder.kubeconfig if holder else "") or recorded
         return recorded or Inventory()
 
     def write_inventory(self, inventory: Inventory) -> None:
@@ -205,10 +148,10 @@ class StateDir:
                 )
             # Without an inventory, only this tells which kubeconfig has the cluster's entry.
             last = self.last_holder()
-            self.announce(LockHolder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
+            self.write_holder(LockHolder(os.getpid(), kubeconfig=last.kubeconfig if last else ""))
             yield
 
-    def announce(self, holder: LockHolder) -> None:
+    def write_holder(self, holder: LockHolder) -> None:
         with self.lock.open("r+b") as file:  # never empty, so that a reader always finds a holder
             file.write(msgspec.json.encode(holder).ljust(self.lock.stat().st_size))
 
@@ -221,6 +164,14 @@ class StateDir:
                     return holder
                 time.sleep(0.01)
         return None
+
+    def running(self) -> LockHolder:
+        """The process that serves this directory's cluster. Raises SetupError if none is ready."""
+        holder = self.holder()
+        if holder is None or not holder.url:
+            start = f"start one with {self.command('up')}"
+            raise SetupError(f"no cluster is running in {self.path}; {start}")
+        return holder
 
     def last_holder(self) -> LockHolder | None:
         """Whether or not it still runs."""

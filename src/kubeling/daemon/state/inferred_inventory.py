@@ -8,10 +8,10 @@ import contextlib
 import os
 from pathlib import Path
 
-from kubeling.daemon.state.directory import DamagedFacts, Facts, StateDir
+from kubeling.daemon.state.facts import ClusterFacts, DamagedFacts, read_facts
 from kubeling.daemon.state.inventory import CLUSTER_FILES, DATA_FOLDERS, Inventory
 from kubeling.machinery.setup_error import SetupError
-from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.layout import Layout, own_entry
 
 _SQLITE_APPLICATION_ID = slice(68, 72)
 _IN_CONTAINERD = {
@@ -21,44 +21,50 @@ _IN_CONTAINERD = {
 _IN_KUBELET = {"plugins", "plugins_registry", "pods"}
 
 
-def infer_inventory(state: StateDir) -> Inventory | None:
-    """None if nothing shows that a cluster has been here."""
+def infer_inventory(folder: Path, last_kubeconfig: str) -> Inventory | None:
+    """None if nothing shows that a cluster has been in this folder.
+
+    `last_kubeconfig` is the file that the last start wrote, as the lock file tells it.
+    """
+    facts_file, database = folder / "cluster.json", folder / "state.db"
     facts, is_newer = None, False
     try:
-        facts = state.facts()
+        facts = read_facts(facts_file)
     except SetupError as error:
         is_newer = not isinstance(error, DamagedFacts)
-    if not (facts or is_newer or _has_database(state) or _has_keys(state)):
+    if not (facts or is_newer or _is_our_database(database) or _has_keys(folder / "keys.pem")):
         return None
+    lock, log = own_entry(folder, "lock"), own_entry(folder, "kubeling.log")
     inventory = Inventory(
-        made={*_cluster_files(facts), "kubeconfig", state.lock.name, state.log.name},
+        made={*_cluster_files(facts), "kubeconfig", lock.name, log.name},
         folders={".", *DATA_FOLDERS},
         # A first start makes the database before all else, and may have got no further.
-        has_cluster=state.facts_file.exists() or not state.database.exists(),
+        has_cluster=facts_file.exists() or not database.exists(),
         is_inferred=True,
     )
-    written = holder.kubeconfig if (holder := state.last_holder()) else ""
     # One beside a `cluster.json` is that cluster's own, though this directory be a copy of it.
-    if written and not Path(written).with_name(state.facts_file.name).exists():
-        inventory.kubeconfigs.add(written)
+    if last_kubeconfig and not Path(last_kubeconfig).with_name(facts_file.name).exists():
+        inventory.kubeconfigs.add(last_kubeconfig)
     if facts is None or facts.runtime == "containerd":
-        _add_container_folders(inventory, Layout(state.path))
+        _add_container_folders(inventory, Layout(folder))
     return inventory
 
 
-def _has_database(state: StateDir) -> bool:
-    with contextlib.suppress(OSError), state.database.open("rb") as file:
+def _is_our_database(database: Path) -> bool:
+    with contextlib.suppress(OSError), database.open("rb") as file:
         return file.read(_SQLITE_APPLICATION_ID.stop)[_SQLITE_APPLICATION_ID] == b"KBLG"
     return False
 
 
-def _has_keys(state: StateDir) -> bool:
-    with contextlib.suppress(OSError, SetupError):
-        return bool(state.read_keys())
+def _has_keys(file: Path) -> bool:
+    from kubeling.pki.keys import Keys
+
+    with contextlib.suppress(OSError, ValueError):
+        return bool(Keys.from_pem(file.read_bytes()))
     return False
 
 
-def _cluster_files(facts: Facts | None) -> set[str]:
+def _cluster_files(facts: ClusterFacts | None) -> set[str]:
     if facts and facts.joined:
         return {"cluster.json", "node.pem"}
     return set(CLUSTER_FILES) - {"node.pem"}

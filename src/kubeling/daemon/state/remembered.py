@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from kubeling.assembly.configuration import Configuration, configuration_of, read_documents
 from kubeling.assembly.manifests import Document
-from kubeling.daemon.state.directory import Facts, RememberedConfig, StateDir
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts, RememberedConfig
 from kubeling.machinery.objects import Object, dig
 from kubeling.machinery.setup_error import SetupError
 
@@ -28,7 +29,9 @@ def read_config(file: Path | None) -> RememberedConfig | None:
     return RememberedConfig(str(file.absolute()), [_anchored(each.obj) for each in documents])
 
 
-def config_in_force(given: RememberedConfig | None, known: Facts | None) -> RememberedConfig | None:
+def config_in_force(
+    given: RememberedConfig | None, known: ClusterFacts | None
+) -> RememberedConfig | None:
     return given or (known.config if known else None)
 
 
@@ -47,7 +50,7 @@ def settings_of(config: RememberedConfig | None) -> Configuration:
         raise SetupError(f"{error}, and give it to --config again") from None
 
 
-def resizes_nodes(config: RememberedConfig | None, known: Facts | None) -> bool:
+def resizes_nodes(config: RememberedConfig | None, known: ClusterFacts | None) -> bool:
     """Whether it gives the nodes other sizes than the configuration that it replaces."""
     return known is not None and _sizes(config) != _sizes(known.config)
 
@@ -57,14 +60,14 @@ def _sizes(config: RememberedConfig | None) -> tuple[object, object]:
     return dig(kinds, "KubeletConfiguration", "maxPods"), dig(kinds, "SimulatedNodes", "groups")
 
 
-def reminders(given: RememberedConfig | None, facts: Facts) -> list[str]:
+def reminders(given: RememberedConfig | None, facts: ClusterFacts) -> list[str]:
     """For the message of a start, since the file may have been edited meanwhile."""
     if given or not (facts.config and facts.config.documents):
         return []
     return [f"The settings are those once read from {facts.config.file}; --config replaces them."]
 
 
-def note_start(state: StateDir, flags: dict[str, str]) -> list[str]:
+def record_start(state: StateDir, flags: dict[str, str]) -> list[str]:
     """Returns a remark on each flag that the last start had and this one lacks.
 
     These hold for one start only: a cluster is not opened to the network, and no part of it is

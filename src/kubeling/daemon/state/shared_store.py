@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kubeling.daemon.state.directory import EtcdFacts
+from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.keys import Keys
 from kubeling.store import Unavailable

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 import msgspec
 
 from kubeling.assembly.endpoint import administrator
-from kubeling.daemon.management import running
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.encoding.yaml_text import parse_yaml
 from kubeling.machinery.objects import Object
@@ -22,7 +21,7 @@ _PATIENCE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Context:
+class AdminClient:
     url: str
     tls: ssl.SSLContext
     token: str = ""
@@ -53,19 +52,19 @@ class Context:
         return found
 
 
-def context_for(state: StateDir, kubeconfig: Path | None = None) -> Context:
+def admin_client(state: StateDir, kubeconfig: Path | None = None) -> AdminClient:
     """The kubeconfig's current one, or else the administrator's for the state directory."""
     if kubeconfig:
         return _current_context(kubeconfig)
     if (facts := state.facts()) and facts.joined:
         raise SetupError(f"{state.path} holds only a node; give an administrator's --kubeconfig")
-    url, authority = running(state).url, state.read_keys().authority
+    url, authority = state.running().url, state.read_keys().authority
     tls = ssl.create_default_context(cadata=authority.credential.certificate.decode())
     load_identity(tls, administrator(authority).pem)
-    return Context(url, tls)
+    return AdminClient(url, tls)
 
 
-def _current_context(path: Path) -> Context:
+def _current_context(path: Path) -> AdminClient:
     try:
         (config,) = (document for document, _ in parse_yaml(path.read_bytes()))
         context = _entry(config, "context", config["current-context"])
@@ -74,7 +73,7 @@ def _current_context(path: Path) -> Context:
             raise SetupError(f"{path} gets its credentials from a program; use a token instead")
         tls = _tls(cluster, user, path.parent)
         namespace = context.get("namespace") or "default"
-        return Context(cluster["server"], tls, user.get("token", ""), namespace)
+        return AdminClient(cluster["server"], tls, user.get("token", ""), namespace)
     except (ValueError, TypeError, LookupError, AttributeError, ssl.SSLError):
         raise SetupError(f"{path} is not a kubeconfig with a usable context") from None
     except OSError as error:

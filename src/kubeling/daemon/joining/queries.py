@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Iterable
 
 from kubeling.daemon.joining.enrolment import client_of
-from kubeling.daemon.state.directory import JoinedFacts, StateDir
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import JoinedFacts
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object

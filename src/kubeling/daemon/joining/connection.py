@@ -1,19 +1,28 @@
 """Keeps a joined node in the cluster: its certificate fresh, and its list of servers current."""
 
+import asyncio
+import contextlib
 import logging
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from kubeling.assembly.private_files import write_private
+from kubeling.client.identity import KUBELET
 from kubeling.client.node_client import NodeClient
-from kubeling.daemon.joining.certificates import request_certificate
+from kubeling.daemon.joining.certificates import request_certificate, wait_for_object
 from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink, pinned
 from kubeling.daemon.joining.tokens import is_address, is_loopback
 from kubeling.daemon.renewal import keep_renewed
-from kubeling.daemon.state.directory import Facts, JoinedFacts, StateDir
-from kubeling.machinery.objects import Object
+from kubeling.daemon.state.directory import StateDir
+from kubeling.daemon.state.facts import ClusterFacts, JoinedFacts
+from kubeling.kubelet.node.status import Machine, MachineFindings, new_node
+from kubeling.machinery.errors import AlreadyExists
+from kubeling.machinery.identities import CERTIFIED_NODE
+from kubeling.machinery.objects import Object, with_status
+from kubeling.machinery.resources import NODES
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.survey import address_toward
 from kubeling.pki.certificates import fingerprint_of
@@ -21,11 +30,12 @@ from kubeling.reconcile.manager import Manager
 from kubeling.transport.tls import client_context
 
 _MOST_SERVERS = 16
+_PATIENCE_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
-class Standing:
-    def __init__(self, state: StateDir, facts: Facts) -> None:
+class ClusterConnection:
+    def __init__(self, state: StateDir, facts: ClusterFacts) -> None:
         joined = facts.joined
         assert joined is not None
         self._state, self.facts = state, facts
@@ -35,7 +45,25 @@ class Standing:
         self.link = ControlPlaneLink(joined.servers, client_context(self.authority, self._identity))
         self.client = NodeClient(self.link, CONTROL_PLANE, None, self.name)
 
-    async def keep_up(self, manager: Manager) -> None:
+    async def register(self, machine: Machine, now: float) -> str:
+        """Creates the Node, not yet ready, and returns the pod range that it is then given."""
+        machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
+        with contextlib.suppress(AlreadyExists):
+            node = with_status(new_node(machine, MachineFindings(), now), conditions=None)
+            await self.client.acting_as(KUBELET).create(NODES, node)
+        node = await self.wait_for_node("get a pod range", lambda node: "podCIDR" in node["spec"])
+        return str(node["spec"]["podCIDR"])
+
+    async def wait_for_node(self, goal: str, holds: Callable[[Object], bool]) -> Object:
+        """Waits until `holds` is true of this Node. `goal` words that for the error."""
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await wait_for_object(self.client, NODES, self.name, holds)
+        except TimeoutError:
+            look = f"see `kubectl describe node {self.name}`"
+            raise SetupError(f"the node did not {goal} in time; {look}") from None
+
+    async def stay_connected(self, manager: Manager) -> None:
         """Never returns. It must begin before the manager starts."""
 
         def catch_up() -> None:
@@ -54,9 +82,8 @@ class Standing:
         link, is_local = self.link, is_loopback(self.link.servers[0])
         told = (url for url in settings["servers"] if is_address(url.removeprefix("https://")))
         usable = (url for url in told if is_local or not is_loopback(url))
-        link.servers = list(dict.fromkeys([link.servers[0], *usable, *link.servers]))[
-            :_MOST_SERVERS
-        ]
+        in_order = dict.fromkeys([link.servers[0], *usable, *link.servers])
+        link.servers = list(in_order)[:_MOST_SERVERS]
         authority = pinned(settings["authority"], fingerprint_of(self.authority))
         if authority and authority != self.authority:
             self.authority = authority

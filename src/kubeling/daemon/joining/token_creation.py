@@ -1,0 +1,110 @@
+"""`kubeling token`, as an administrator's client."""
+
+import contextlib
+import secrets
+import string
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from kubeling.client.protocol import Client
+from kubeling.daemon.admin_client import admin_client
+from kubeling.daemon.joining.link import ControlPlaneLink, client_through
+from kubeling.daemon.joining.tokens import PUBLIC_NAMESPACE, JoinToken, is_address
+from kubeling.daemon.state.directory import StateDir
+from kubeling.machinery import resources as r
+from kubeling.machinery.errors import AlreadyExists, ApiError, NotFound
+from kubeling.machinery.identities import NODE_GROUP, ROOT_CA_CONFIG_MAP
+from kubeling.machinery.objects import Object, key_of
+from kubeling.machinery.setup_error import SetupError
+from kubeling.machinery.times import timestamp
+from kubeling.machinery.users import ANONYMOUS
+from kubeling.pki.certificates import fingerprint_of
+from kubeling.rules import joining
+
+NEW_NODES = f"{joining.BOOTSTRAPPERS}:kubeling:node"
+
+_APPROVAL = "system:certificates.k8s.io:certificatesigningrequests"
+_ALPHABET = string.ascii_lowercase + string.digits
+
+
+async def create_token(
+    state: StateDir,
+    kubeconfig: Path | None,
+    seconds: float,
+    addresses: Sequence[str],
+    *,
+    control_plane: bool,
+) -> JoinToken:
+    """The token lasts `seconds`, and names `addresses`, or else those that the cluster gives."""
+    if odd := [address for address in addresses if not is_address(address)]:
+        raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
+    admin = admin_client(state, kubeconfig)
+    cluster = admin.fetch(joining.NODE_VIEW)
+    if control_plane and not cluster["shared"]:
+        raise SetupError(
+            "control planes share a cluster through etcd, and this one is in SQLite; move it "
+            f"with {state.command('backup FILE')} and {state.command('restore FILE --etcd URL')}"
+        )
+    group = joining.NEW_CONTROL_PLANES if control_plane else NEW_NODES
+    try:
+        async with client_through(ControlPlaneLink([admin.url], admin.tls, admin.token)) as client:
+            bearer = await _create_bearer(client, time.time(), seconds, group)
+    except ApiError as error:
+        raise SetupError(f"cannot make a token: {error}") from None
+    servers = [f"https://{address}" for address in addresses] or cluster["servers"]
+    return JoinToken(bearer, servers, fingerprint_of(cluster["authority"].encode()))
+
+
+async def _create_bearer(client: Client, now: float, seconds: float, group: str) -> str:
+    """Also grants what joining takes, so that a cluster that nobody joins grants none of it."""
+    for resource, obj in _grants():
+        with contextlib.suppress(AlreadyExists):
+            await client.create(resource, obj)
+    await _remove_expired(client, now)
+    token_id, password = ("".join(secrets.choice(_ALPHABET) for _ in range(n)) for n in (6, 16))
+    meta = {"name": joining.token_secret_name(token_id), "namespace": joining.TOKEN_NAMESPACE}
+    fields = {
+        "token-id": token_id,
+        "token-secret": password,
+        "expiration": timestamp(now + seconds),
+        "usage-bootstrap-authentication": "true",
+        "auth-extra-groups": group,
+    }
+    secret = {"metadata": meta, "type": joining.TOKEN_TYPE, "stringData": fields}
+    await client.create(r.SECRETS, secret)
+    return f"{token_id}.{password}"
+
+
+async def _remove_expired(client: Client, now: float) -> None:
+    selector = f"type={joining.TOKEN_TYPE}"
+    for secret in await client.list(r.SECRETS, joining.TOKEN_NAMESPACE, fields=selector):
+        if joining.has_expired(joining.token_fields(secret), now):
+            with contextlib.suppress(NotFound):
+                await client.delete(r.SECRETS, key_of(secret))
+
+
+def _grants() -> Iterator[tuple[r.Resource, Object]]:
+    view = {"verbs": ["get"], "nonResourceURLs": [joining.NODE_VIEW, f"{joining.NODE_VIEW}/*"]}
+    yield r.CLUSTER_ROLES, {"metadata": {"name": "kubeling:node-view"}, "rules": [view]}
+    keys = {"verbs": ["post"], "nonResourceURLs": [joining.KEYS_PATH]}
+    yield r.CLUSTER_ROLES, {"metadata": {"name": "kubeling:key-fetcher"}, "rules": [keys]}
+    for name, role, group in (
+        ("control-plane-bootstrap", "kubeling:key-fetcher", joining.NEW_CONTROL_PLANES),
+        ("node-bootstrap", "system:node-bootstrapper", NEW_NODES),
+        ("node-approval", f"{_APPROVAL}:nodeclient", NEW_NODES),
+        ("node-renewal", f"{_APPROVAL}:selfnodeclient", NODE_GROUP),
+        ("node-view", "kubeling:node-view", NODE_GROUP),
+    ):
+        meta = {"name": f"kubeling:{name}"}
+        yield r.CLUSTER_ROLE_BINDINGS, _binding(meta, "ClusterRole", role, group)
+    # A token is sent only to a server that has proved itself, so anybody may fetch the authority.
+    meta = {"name": "kubeling:authority-reader", "namespace": PUBLIC_NAMESPACE}
+    rule = {"verbs": ["get"], "apiGroups": [""], "resources": ["configmaps"]}
+    yield r.ROLES, {"metadata": meta, "rules": [rule | {"resourceNames": [ROOT_CA_CONFIG_MAP]}]}
+    yield r.ROLE_BINDINGS, _binding(meta, "Role", meta["name"], ANONYMOUS.groups[0])
+
+
+def _binding(meta: Object, kind: str, role: str, group: str) -> Object:
+    subjects = [{"kind": "Group", "name": group}]
+    return {"metadata": meta, "roleRef": {"kind": kind, "name": role}, "subjects": subjects}
