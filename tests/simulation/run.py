@@ -13,9 +13,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from kubeling.assembly.loops import run
+from kubeling.control.faulty_link import LAGS, FaultChances
 from tests.simulation import bounds, invariants
 from tests.simulation.convergence import FOLLOWED, complaints
-from tests.simulation.link import LAGS, Faults
 from tests.simulation.user import User
 from tests.simulation.world import World
 from tests.simulation.writes import Write
@@ -53,7 +53,7 @@ class _Run:
             world.table(resource).listen(partial(self._on_change, resource))
 
     async def disturb(self, faults, restores):
-        faults = faults or Faults(
+        faults = faults or FaultChances(
             **{name: self._random.choice(each) for name, each in CHANCES.items()}
         )
         self._world.note(faults)
@@ -74,7 +74,7 @@ class _Run:
 
     async def converge(self):
         world = self._world
-        world.set_faults(Faults())
+        world.set_faults(FaultChances())
         await world.revive()
         await self._user.mend()
         deadline = world.clock.now() + SECONDS_TO_CONVERGE
@@ -89,7 +89,7 @@ class _Run:
 
     async def _calm(self):
         """The bounds come into force only once all is well, which a storm seldom allows."""
-        self._world.set_faults(Faults())
+        self._world.set_faults(FaultChances())
         await self._world.revive()
         await self._user.repair_templates()
         await self._pause(max(LAGS) + 10)

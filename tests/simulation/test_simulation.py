@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from kubeling.control.faulty_link import FaultChances
 from kubeling.controllers import disruption, garbage_collector, replica_set
 from kubeling.controllers.daemon_set.controller import DaemonSetController
 from kubeling.controllers.deployment import revisions, sizing
@@ -15,12 +16,11 @@ from kubeling.machinery import resources as r
 from kubeling.machinery.objects import updated
 from kubeling.reconcile.expectations import Expectations
 from kubeling.reconcile.plan import Delete, SlowStartBatch
-from tests.simulation.link import Faults
 from tests.simulation.run import failure_of, transcript_of
 from tests.support.programs import ROOT, run
 
 SEEDS, BATCH = 200, 20
-STORM = Faults(lost_reply=0.2, lag=0.4, overtaking=0.5)
+STORM = FaultChances(lost_reply=0.2, lag=0.4, overtaking=0.5)
 
 
 def by_force(resource, pod, report):
@@ -101,7 +101,7 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
     change, kind, symptom = (PLANTED | SHOWN_BY_A_RESTORE)[bug]
     monkeypatch.setattr(*change)
     restores = bug in SHOWN_BY_A_RESTORE
-    faults = Faults() if restores else STORM
+    faults = FaultChances() if restores else STORM
     failures = (failure_of(seed, [kind], faults, restores) for seed in range(SEEDS))
     caught = next(filter(None, failures), "nothing")
     assert re.match(rf"seed \d+: .*({symptom})", caught)

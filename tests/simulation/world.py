@@ -10,9 +10,10 @@ from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.clock import VirtualClock
+from kubeling.control.faulty_link import FaultChances, FaultyLink
 from kubeling.control.spinning import SpinDetector
 from kubeling.machinery.errors import ApiError
-from kubeling.machinery.resources import NODES
+from kubeling.machinery.resources import EVENTS, NODES
 from kubeling.pki.keys import Keys
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.admission.chain import default_plugins
@@ -24,7 +25,6 @@ from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.runtime.simulated import Simulation
 from kubeling.store import MemoryStore
-from tests.simulation.link import Faults, Link
 
 NODE_NAMES = ("node-1", "node-2", "node-3", "node-4")
 START = 1_900_000_000.0
@@ -43,10 +43,17 @@ class _Clock(VirtualClock):
             self.cancel_timer(part, key)
 
 
+class _Link(FaultyLink):
+    async def send(self, verb, resource, *details, **options):
+        if resource == EVENTS:  # nothing acts on them, and they would be most of the work
+            return {"metadata": {"namespace": "default", "name": "dropped"}}
+        return await super().send(verb, resource, *details, **options)
+
+
 class _Process(Manager):
     def __init__(self, world, name):
         self._world = world
-        link = Link(world.client, world.clock, world.random, name)
+        link = _Link(world.client, world.clock, world.random, name)
         super().__init__(link, world.clock, world.random, _keys(), {})
 
     def queue(self, name, work, *options, **named):
@@ -78,7 +85,7 @@ class World:
         )
         self.client = LocalClient(self.registry)
         self.violations, self.transcript = [], []
-        self.faults, self.starts = Faults(), 0
+        self.faults, self.starts = FaultChances(), 0
         detector = SpinDetector(self.store.cache, self.clock, partial(self.require, False))
         self.store.cache.listen(detector.on_change)
         self._work_at = (START, 0)
@@ -126,8 +133,8 @@ class World:
             self.violations.append(complaint)
 
     def set_faults(self, faults):
-        self.faults = self._control_plane.client.faults = faults
-        self._nodes.client.faults = replace(faults, crash=0)
+        self.faults = self._control_plane.client.chances = faults
+        self._nodes.client.chances = replace(faults, crash=0)
 
     def crash(self):
         self._control_plane.client.dead = True
@@ -145,7 +152,7 @@ class World:
         # The user provides volumes that any node can reach, since nodes are lost for good.
         DisabledComponents.without(["local-storage"]).attach(self._control_plane, Configuration())
         await self._control_plane.start()
-        self._control_plane.client.faults = self.faults
+        self._control_plane.client.chances = self.faults
 
     async def supervise(self, name, work, key):
         """The queue would hide a crash behind a retry, and a hot loop would never end."""
