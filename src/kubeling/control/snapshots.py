@@ -1,4 +1,13 @@
-"""Clusters at rest, as data. A fork starts from one, and so does a fresh cluster."""
+"""Clusters at rest, as data. A fork starts from a snapshot, and so does a new cluster.
+
+Even an empty cluster has over a hundred objects, such as its ClusterRoles, and making them for each
+test would be slow. So the process bootstraps one cluster for each `Recipe`, keeps its state, and
+gives every new cluster a copy. Copying is cheap, because stored objects never change and can be
+shared.
+
+The trap is time: a copy's objects bear the timestamps of the bootstrap. One that was made at the
+real time is therefore used for five seconds only.
+"""
 
 import copy
 import time
@@ -9,6 +18,7 @@ from datetime import UTC, datetime
 from functools import partial
 from random import Random
 from threading import Lock
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,7 +41,7 @@ _BOOTSTRAPS_KEPT, _MOST_NODES_KEPT = 8, 100
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that is asked of a new cluster."""
+    """The arguments of a `Cluster`, checked. Equal recipes can share a bootstrap."""
 
     virtual: bool
     seed: int | None
@@ -39,13 +49,17 @@ class Recipe:
     disabled: DisabledComponents
     configuration: Configuration
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether every run is the same, whenever it takes place."""
+        return self.virtual and self.seed is not None
+
     def empty_cluster_state(self) -> ClusterState:
         clock: Clock = RealClock()
         if self.virtual:
             clock = VirtualClock(clock.now() // 1 if self.seed is None else _SEEDED_START)
-        return ClusterState(
-            MemoryStore(), clock, Keys.create(), self.configuration, Random(self.seed)
-        )
+        random = Random(self.seed)
+        return ClusterState(MemoryStore(), clock, Keys.create(), self.configuration, random)
 
     def assemble(
         self,
@@ -62,11 +76,21 @@ class Recipe:
         return Assembly(cluster_state, self.disabled, kubelet, addresses, disabled_plugins)
 
 
+class Snapshot(NamedTuple):
+    """All that a cluster starts from. The cluster takes the state over, so it serves only once."""
+
+    recipe: Recipe
+    state: ClusterState
+    settled: bool
+    """False for an empty state, whose system objects have yet to be made."""
+
+
 _bootstraps: OrderedDict[str, tuple[ClusterState, float]] = OrderedDict()
 _bootstraps_lock = Lock()
 
 
 def copy_of(settled: ClusterState) -> ClusterState:
+    """A copy that shares nothing changeable with the original, which must be settled."""
     return replace(
         settled,
         store=MemoryStore(settled.store.cache.copy()),
@@ -76,15 +100,14 @@ def copy_of(settled: ClusterState) -> ClusterState:
     )
 
 
-async def fresh_cluster_state(recipe: Recipe) -> tuple[ClusterState, bool]:
-    """Also says whether it is settled, which it is if it is a copy of a bootstrap."""
+async def first_snapshot(recipe: Recipe) -> Snapshot:
+    """What a new cluster starts from: a copy of a bootstrap, unless that is too large to keep."""
     if recipe.nodes.count > _MOST_NODES_KEPT:
-        return recipe.empty_cluster_state(), False
+        return Snapshot(recipe, recipe.empty_cluster_state(), settled=False)
     key = repr(recipe)  # settings hold lists and dicts, which have no hash
     with _bootstraps_lock:
         kept, made_at = _bootstraps.get(key, (None, 0))
-    timeless = recipe.virtual and recipe.seed is not None
-    if kept is None or not (timeless or abs(time.time() - made_at) < _FRESH_SECONDS):
+    if kept is None or not (recipe.is_repeatable or abs(time.time() - made_at) < _FRESH_SECONDS):
         kept, made_at = await _bootstrap(recipe), time.time()
     with _bootstraps_lock:
         _bootstraps[key] = kept, made_at
@@ -94,7 +117,7 @@ async def fresh_cluster_state(recipe: Recipe) -> tuple[ClusterState, bool]:
     cluster_state = copy_of(kept)
     if recipe.seed is None:
         cluster_state.random.seed()
-    return cluster_state, True
+    return Snapshot(recipe, cluster_state, settled=True)
 
 
 async def _bootstrap(recipe: Recipe) -> ClusterState:

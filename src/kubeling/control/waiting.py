@@ -12,7 +12,7 @@ from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import Object, deep_copy, dig, name_of, updated
 from kubeling.store import Table
 
-T = TypeVar("T", Object, list[Object])
+Seen = TypeVar("Seen", Object, list[Object])
 
 _MOST_SHOWN = 5
 _TELLING = ("name", "generation", "deletionTimestamp", "finalizers")
@@ -33,6 +33,13 @@ def check_for(until: str | Callable[[Object], object] | None) -> Callable[[Objec
     return lambda obj: _has_condition(obj, type_, status or "True")
 
 
+def goal_of(until: object) -> str:
+    """The end of the sentence "waited for the object to ...", for the message of a timeout."""
+    if callable(until):
+        return "pass the check"
+    return f"be {until}" if until else "exist"
+
+
 def _has_condition(obj: Object, type_: str, status: str) -> bool:
     """As for `kubectl wait`, a condition about an earlier spec does not count."""
     condition = find_condition(conditions_of(obj), type_)
@@ -43,16 +50,15 @@ def _has_condition(obj: Object, type_: str, status: str) -> bool:
 
 
 @dataclass
-class Wait(Generic[T]):
+class Wait(Generic[Seen]):
     goal: str
-    table: Table
-    look: Callable[[], Awaitable[T]]
-    check: Callable[[T], object]
+    look: Callable[[], Awaitable[Seen]]
+    check: Callable[[Seen], object]
     _objection: str = ""
 
-    async def run(self, clock: Clock, timeout: float, advance: bool) -> T:
+    async def run(self, table: Table, clock: Clock, timeout: float, advance: bool) -> Seen:
         changed = asyncio.Event()
-        stop = self.table.listen(lambda _: changed.set())
+        stop = table.listen(lambda _: changed.set())
         try:
             if advance and isinstance(clock, VirtualClock):
                 return await self._in_virtual_time(clock, changed, timeout)
@@ -60,7 +66,9 @@ class Wait(Generic[T]):
         finally:
             stop()
 
-    async def _in_virtual_time(self, clock: VirtualClock, changed: asyncio.Event, span: float) -> T:
+    async def _in_virtual_time(
+        self, clock: VirtualClock, changed: asyncio.Event, span: float
+    ) -> Seen:
         end = clock.now() + span
         await clock.settle()
         while True:
@@ -71,7 +79,7 @@ class Wait(Generic[T]):
             if not changed.is_set():
                 raise self._timed_out(f"{span:g} s of virtual time", seen, _HINT)
 
-    async def _in_real_time(self, changed: asyncio.Event, span: float) -> T:
+    async def _in_real_time(self, changed: asyncio.Event, span: float) -> Seen:
         loop = asyncio.get_running_loop()
         end = loop.time() + span
         while True:
@@ -85,7 +93,7 @@ class Wait(Generic[T]):
                 async with asyncio.timeout(end - loop.time()):
                     await changed.wait()
 
-    async def _accepts(self, seen: T) -> bool:
+    async def _accepts(self, seen: Seen) -> bool:
         """The check runs off the loop, so that it may call the cluster itself."""
         self._objection = ""
         try:
@@ -98,7 +106,7 @@ class Wait(Generic[T]):
             raise TypeError("the check must not be async; it runs on a thread, and may block")
         return bool(answer)
 
-    def _timed_out(self, span: str, seen: T, hint: str = "") -> TimeoutError:
+    def _timed_out(self, span: str, seen: Seen, hint: str = "") -> TimeoutError:
         lines = (f"waited {span} for {self.goal}.", _sight(seen), self._objection, hint)
         return TimeoutError("\n".join(filter(None, lines)))
 

@@ -1,8 +1,12 @@
-"""A whole cluster inside a Python program. Each operation has a blocking and an awaitable form."""
+"""`Cluster` and `AsyncCluster`: the blocking and the awaitable face of a cluster in memory.
+
+The cluster itself is a `RunningCluster`, whose event loop has a thread of its own. Each method here
+is made from a coroutine of `Operations`, whose signature and docstring it keeps, and only carries
+the call over to that thread.
+"""
 
 import asyncio
 import atexit
-import contextlib
 import os
 import shutil
 import tempfile
@@ -14,35 +18,31 @@ from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from msgspec.structs import replace
 
-from kubeling.assembly.assembly import Assembly, ClusterState
 from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import read_configuration
-from kubeling.assembly.endpoint import ApiEndpoint
-from kubeling.assembly.kubeconfig import administrators_kubeconfig
 from kubeling.assembly.loops import LoopThread
 from kubeling.assembly.manifests import Manifest
 from kubeling.assembly.node_groups import NodeGroup, simulated_nodes
 from kubeling.control.operations import Operations
-from kubeling.control.snapshots import Recipe, copy_of, fresh_cluster_state
-from kubeling.control.spinning import Spinning, unless_spinning
+from kubeling.control.running import Operation, RunningCluster
+from kubeling.control.snapshots import Recipe, Snapshot
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.process.settings import local_commands
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_Operation = Callable[Concatenate[Operations, P], Coroutine[Any, Any, T]]
 
 _CALLERS_ERRORS = (ApiError, SetupError, TimeoutError)
 """They say all that there is to say, so the frames inside Kubeling are left out of them."""
 
 
-def _blocking(operation: _Operation[P, T]) -> Callable[Concatenate["Cluster", P], T]:
+def _blocking(operation: Operation[P, T]) -> Callable[Concatenate["Cluster", P], T]:
     @wraps(operation)
     def method(self: "Cluster", /, *arguments: P.args, **options: P.kwargs) -> T:
         __tracebackhide__ = True
         try:
-            return self._thread.call(self._perform(operation, *arguments, **options))
+            return self._thread.call(self._running.perform(operation, *arguments, **options))
         except _CALLERS_ERRORS as error:
             raise error.with_traceback(None) from None
 
@@ -50,12 +50,12 @@ def _blocking(operation: _Operation[P, T]) -> Callable[Concatenate["Cluster", P]
 
 
 def _awaitable(
-    operation: _Operation[P, T],
+    operation: Operation[P, T],
 ) -> Callable[Concatenate["AsyncCluster", P], Coroutine[Any, Any, T]]:
     @wraps(operation)
     async def method(self: "AsyncCluster", /, *arguments: P.args, **options: P.kwargs) -> T:
         __tracebackhide__ = True
-        work = self._cluster._perform(operation, *arguments, **options)
+        work = self._cluster._running.perform(operation, *arguments, **options)
         try:
             return await asyncio.wrap_future(self._cluster._thread.submit(work))
         except _CALLERS_ERRORS as error:
@@ -67,15 +67,15 @@ def _awaitable(
 class Cluster:
     """Kubernetes in memory, with simulated nodes, on a thread of its own. It serves HTTPS too.
 
-    `nodes` is a number, one by default, or some `NodeGroup`s. With `clock="virtual"` time stands
-    still until `advance` or `wait_for` moves it. A `seed` fixes generated names, the scheduler's
-    draws and the virtual clock's first instant. `disable` takes the names of disabled, as `kubeling
-    up --disable` does. `config` takes the documents of `--config`, in any form that `apply` takes.
-    `commands` maps images to commands, which run as processes of this machine, with no isolation.
-    """
+    Use it in a `with` block, or call `close`. Give other programs its `kubeconfig`.
 
-    _assembly: Assembly
-    _operations: Operations
+    - `nodes` is a number, one by default, or some `NodeGroup`s.
+    - With `clock="virtual"`, time stands still until `advance` or `wait_for` moves it.
+    - `seed` fixes generated names, the scheduler's draws and the virtual clock's first instant.
+    - `disable` names the components that are not to run, as `kubeling up --disable` does.
+    - `config` takes the documents of `kubeling up --config`, in any form that `apply` takes.
+    - `commands` maps images to commands, which run as processes of this machine, with no isolation.
+    """
 
     def __init__(
         self,
@@ -124,24 +124,30 @@ class Cluster:
 
     @property
     def kubeconfig(self) -> Path:
-        """The administrator's, for any client. It is removed when the cluster closes."""
+        """The path of an administrator's kubeconfig. The file goes when the cluster closes."""
         return self._folder / "kubeconfig"
 
     @property
     def now(self) -> datetime:
+        """The time on the cluster's clock, real or virtual, in UTC."""
         return datetime.fromtimestamp(self._assembly.cluster_state.clock.now(), UTC)
 
     @property
     def closed(self) -> bool:
+        """Whether `close` has been called, after which operations raise RuntimeError."""
         return self not in _open_clusters
 
     def fork(self) -> "Cluster":
-        """Settles, and returns an independent cluster in the same state, timers included."""
+        """Settles, and returns an independent cluster in the same state, timers included.
+
+        The fork has a port and a kubeconfig of its own, and must be closed too.
+        """
         twin = object.__new__(Cluster)
-        twin._open(self._recipe, self._thread.call(self._snapshot()))
+        twin._open(self._thread.call(self._running.snapshot()))
         return twin
 
     def close(self) -> None:
+        """Stops the cluster and its local processes, and discards its objects. May be repeated."""
         if not self.closed:
             _open_clusters.remove(self)
             try:
@@ -153,7 +159,7 @@ class Cluster:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        """A test that fails inside the block leaves no cluster for its report to ask."""
+        """Closes the cluster. A failed assertion or a timeout first gets a diagnosis as a note."""
         try:
             if isinstance(error, AssertionError | TimeoutError) and not self.closed:
                 error.add_note(self.diagnose())
@@ -166,57 +172,20 @@ class Cluster:
     async def __aexit__(self, *failure: Any) -> None:
         await asyncio.to_thread(self.__exit__, *failure)
 
-    async def _perform(
-        self, operation: _Operation[P, T], /, *arguments: P.args, **options: P.kwargs
-    ) -> T:
-        """With a seed, no call may overtake the work of the one before, as threads would let it.
-
-        A diagnosis and a wait in real time do, so that they end even if that work does not.
-        """
-        is_urgent = operation is Operations.diagnose or options.get("advance") is False
-        if self._recipe.virtual and self._recipe.seed is not None and not is_urgent:
-            cache, clock = self._assembly.registry.store.cache, self._assembly.cluster_state.clock
-            with contextlib.suppress(Spinning):  # this call may be the one that ends the loop
-                async with unless_spinning(cache, clock):
-                    await clock.turns.run_dry()
-        return await operation(self._operations, *arguments, **options)
-
-    def _open(self, recipe: Recipe, snapshot: ClusterState | None = None) -> None:
-        self._recipe = recipe
+    def _open(self, origin: Recipe | Snapshot) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
         self._thread = LoopThread()
         try:
-            self._thread.call(self._start(snapshot))
+            self._running = self._thread.call(RunningCluster.start(origin, self.kubeconfig))
         except BaseException:
             self._release()
             raise
+        self._assembly = self._running.assembly
         _open_clusters.add(self)
-
-    async def _start(self, snapshot: ClusterState | None) -> None:
-        cluster_state, settled = (
-            (snapshot, True) if snapshot else await fresh_cluster_state(self._recipe)
-        )
-        endpoint = ApiEndpoint()
-        async with contextlib.AsyncExitStack() as on_failure:
-            on_failure.callback(endpoint.socket.close)
-            addresses = endpoint.addresses(cluster_state.configuration.ranges.services)
-            self._assembly = self._recipe.assemble(cluster_state, addresses)
-            self._operations = Operations(self._assembly)
-            on_failure.push_async_callback(self._assembly.stop)
-            await self._assembly.start(endpoint, settled=settled)
-            self.kubeconfig.touch(0o600)
-            authority = cluster_state.keys.authority
-            self.kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
-            await self._operations.settle()
-            on_failure.pop_all()
 
     def _release(self) -> None:
         self._thread.close()
         shutil.rmtree(self._folder, ignore_errors=True)
-
-    async def _snapshot(self) -> ClusterState:
-        await self._operations.settle()
-        return copy_of(self._assembly.cluster_state)
 
 
 class AsyncCluster:
