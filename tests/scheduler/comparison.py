@@ -15,8 +15,8 @@ from collections import Counter, defaultdict
 
 from kubeling import Cluster
 from kubeling.machinery.objects import key_of, name_of
-from kubeling.scheduler.cycle import Refused
-from kubeling.scheduler.plugin import PluginError
+from kubeling.scheduler.cycle import Unschedulable
+from kubeling.scheduler.framework import PluginError
 from kubeling.scheduler.plugins.default_preemption import cheapest
 from tests.support.api import Api
 from tests.support.objects import condition, named, pod
@@ -107,8 +107,11 @@ class Comparison:
             assert str(ours).split(",")[0] == str(message).split(",")[0], (ours, message)
             self._api.delete(path_of(body)).ok()
             return "failed"
-        assert (ours.message if isinstance(ours, Refused) else None) == message, (ours, message)
-        if not isinstance(ours, Refused):
+        assert (ours.message if isinstance(ours, Unschedulable) else None) == message, (
+            ours,
+            message,
+        )
+        if not isinstance(ours, Unschedulable):
             self._compare_scores(theirs, snapshot.scores(created))
             claims.check(self._cluster, snapshot.reservations(created, theirs["spec"]["nodeName"]))
             # Victims that have not started are ranked by the order of the real one's cache.

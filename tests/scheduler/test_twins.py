@@ -39,8 +39,8 @@ def outcomes(empty, seed):
 def test_twins_go_where_they_would_go_alone(empty, monkeypatch):
     place_twin, rows = SchedulingCycle.place_twin, []
 
-    def noted(attempt, pod):
-        rows.append(place_twin(attempt, pod))
+    def noted(cycle, pod):
+        rows.append(place_twin(cycle, pod))
         return rows[-1]
 
     for seed in range(15):

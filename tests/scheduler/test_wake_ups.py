@@ -6,7 +6,7 @@ import pytest
 
 from kubeling import Cluster, NotFound
 from kubeling.machinery.objects import key_of, name_of
-from kubeling.scheduler.cycle import Refused
+from kubeling.scheduler.cycle import Unschedulable
 from kubeling.scheduler.pending import is_pending
 from tests.support.api import Api
 from tests.support.objects import condition, named
@@ -125,7 +125,9 @@ def waiting_in_vain(cluster):
     for pod in filter(is_pending, cluster.list("pods", namespace=None)):
         if condition(pod, "PodScheduled").get("reason") != "SchedulerError":  # a timer retries it
             outcome = snapshot.outcome(pod)
-            if isinstance(outcome, int) or (isinstance(outcome, Refused) and outcome.candidates):
+            if isinstance(outcome, int) or (
+                isinstance(outcome, Unschedulable) and outcome.candidates
+            ):
                 yield name_of(pod), condition(pod, "PodScheduled").get("message")
 
 

@@ -7,12 +7,12 @@ from kubeling.assembly.configuration import read_configuration
 from kubeling.client.informer import Informer
 from kubeling.machinery.objects import key_of, name_of
 from kubeling.machinery.resources import NODES, PODS
+from kubeling.scheduler.cache import SchedulerCache
 from kubeling.scheduler.cycle import SchedulingCycle
+from kubeling.scheduler.framework import Handle, PluginError, PodInfo
 from kubeling.scheduler.memory import Memory, Nomination
-from kubeling.scheduler.plugin import Applicant, PluginError, World
 from kubeling.scheduler.profile import Profile
 from kubeling.scheduler.scheduler import WATCHED
-from kubeling.scheduler.tracking import Tracker
 from tests.support.objects import condition, container, named, pod
 
 
@@ -28,29 +28,31 @@ class Snapshot:
             for pod in informers[PODS].all()
             if "nominatedNodeName" in pod["status"]
         }
-        self._tracker = Tracker(Memory(nominations=nominations), informers[NODES], informers[PODS])
-        self._world = World(self._tracker.table, informers, {})
+        self._cache = SchedulerCache(
+            Memory(nominations=nominations), informers[NODES], informers[PODS]
+        )
+        self._handle = Handle(self._cache.table, informers, {})
         self._settings = read_configuration(configuration).scheduler
-        self.nodes = self._tracker.table.nodes
+        self.nodes = self._cache.table.nodes
 
-    def attempt(self, pod):
-        return SchedulingCycle(pod, self._profile(pod), self._tracker, [], Random(0))
+    def cycle(self, pod):
+        return SchedulingCycle(pod, self._profile(pod), self._cache, [], Random(0))
 
     def reservations(self, pod, node):
         plugins, row = self._profile(pod).at["reserve"], self.nodes.rows[node]
-        return {plugin.name: plugin.reserve(Applicant(pod), row) for plugin in plugins}
+        return {plugin.name: plugin.reserve(PodInfo(pod), row) for plugin in plugins}
 
     def outcome(self, pod):
         try:
-            return asyncio.run(self.attempt(pod).run())
-        except PluginError as fault:
-            return fault
+            return asyncio.run(self.cycle(pod).run())
+        except PluginError as error:
+            return error
 
     def scores(self, pod):
         """By feasible node, and then by plugin."""
-        attempt = self.attempt(pod)
-        rows = self.nodes.in_order(attempt.filter().feasible)
-        scores = attempt.scores(rows) if len(rows) else {}
+        cycle = self.cycle(pod)
+        rows = self.nodes.in_order(cycle.filter().feasible)
+        scores = cycle.scores(rows) if len(rows) else {}
         return {
             self.nodes.names[row]: {plugin: int(column[index]) for plugin, column in scores.items()}
             for index, row in enumerate(rows)
@@ -59,7 +61,7 @@ class Snapshot:
     def _profile(self, pod):
         name = pod["spec"]["schedulerName"]
         (settings,) = (each for each in self._settings.all_profiles if each.scheduler_name == name)
-        return Profile(settings, self._settings, self._world)
+        return Profile(settings, self._settings, self._handle)
 
 
 def put_node(api, node, between=lambda: None):

@@ -1,4 +1,12 @@
-"""Asks HTTP extenders. Their replies are read as Go reads JSON, whatever the case of the names."""
+"""Asks scheduler extenders: HTTP servers that filter, score, vet a preemption or bind.
+
+An extender adds a rule without a change to the scheduler, at the price of a request for each pod.
+Its reply is a stranger's, so every field is checked. Names are matched whatever their case, as Go
+does, since extenders rely on that.
+
+Upstream: `HTTPExtender`, in pkg/scheduler/extender.go.
+Differs: before a preemption, an extender's `filter` is asked about the candidate nodes too.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -11,7 +19,7 @@ import msgspec
 
 from kubeling.machinery.objects import Object, dig, key_of, name_of, uid_of
 from kubeling.scheduler.configuration.extenders import ExtenderSettings
-from kubeling.scheduler.plugin import PluginError
+from kubeling.scheduler.framework import PluginError
 from kubeling.scheduler.plugins.default_preemption import Candidate
 from kubeling.transport.client import HttpClient, Target, Unreachable
 
@@ -22,12 +30,12 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Sifting:
-    """What the extenders have left of some nodes."""
+class ExtenderResult:
+    """What the extenders' filters have left of some nodes so far."""
 
     kept: list[Object]
-    refused: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    """By node: why, and whether evictions would be of no use."""
+    rejected: dict[str, tuple[str, bool]] = field(default_factory=dict)
+    """By node: the reason, and whether it is unresolvable."""
 
 
 class Extender:
@@ -35,7 +43,8 @@ class Extender:
         self.settings = settings
         self._http = http
 
-    def cares_for(self, pod: Object) -> bool:
+    def is_interested_in(self, pod: Object) -> bool:
+        """Whether the pod uses a resource that this extender manages, or it names none."""
         managed = {each.name for each in self.settings.managed_resources}
         containers = (*pod["spec"]["containers"], *pod["spec"].get("initContainers", ()))
         return not managed or any(
@@ -44,24 +53,28 @@ class Extender:
             for side in ("requests", "limits")
         )
 
-    async def filter(self, pod: Object, sifting: Sifting) -> None:
-        if not (self.settings.filter_verb and sifting.kept):
+    async def filter(self, pod: Object, result: ExtenderResult) -> None:
+        """Narrows the result to the nodes that this extender accepts."""
+        if not (self.settings.filter_verb and result.kept):
             return
         with self._failing(quietly=self.settings.ignorable):
-            body = self._about(pod, sifting.kept)
+            body = self._about(pod, result.kept)
             reply = _fields(await self._post(self.settings.filter_verb, body))
             if reply.get("error"):
                 raise PluginError(str(reply["error"]))
-            refused = {
-                node: (reason, lasting)
-                for name, lasting in (("failednodes", False), ("failedandunresolvablenodes", True))
+            rejected = {
+                node: (reason, unresolvable)
+                for name, unresolvable in (
+                    ("failednodes", False),
+                    ("failedandunresolvablenodes", True),
+                )
                 for node, reason in _typed(reply.get(name, {}), dict[str, str]).items()
             }
-            sifting.kept = self._kept(reply, sifting.kept)
-            sifting.refused |= refused
+            result.kept = self._kept(reply, result.kept)
+            result.rejected |= rejected
 
     async def prioritize(self, pod: Object, nodes: Sequence[Object]) -> dict[str, int]:
-        """As in Kubernetes, a failure only costs this extender its vote."""
+        """Weighted scores by node. As in Kubernetes, a failure only costs the extender its vote."""
         if self.settings.prioritize_verb:
             with self._failing(quietly=True):
                 reply = await self._post(self.settings.prioritize_verb, self._about(pod, nodes))
@@ -97,7 +110,7 @@ class Extender:
         return candidates
 
     async def bind(self, pod: Object, node: str) -> bool:
-        """False if it has failed and is ignorable, which leaves the binding to us."""
+        """Returns False if it failed and is ignorable, which leaves the binding to the caller."""
         namespace, name = key_of(pod)
         body = {"PodName": name, "PodNamespace": namespace, "PodUID": uid_of(pod), "Node": node}
         with self._failing(quietly=self.settings.ignorable):
@@ -143,27 +156,26 @@ class Extender:
     def _failing(self, *, quietly: bool) -> Iterator[None]:
         try:
             yield
-        except PluginError as fault:
+        except PluginError as error:
             if not quietly:
                 raise
-            _log.warning("went on without the extender at %s: %s", self.settings.url_prefix, fault)
+            _log.warning("went on without the extender at %s: %s", self.settings.url_prefix, error)
 
 
-def _revised(candidate: Candidate, wish: Object) -> Candidate:
-    residents = {uid_of(each.pod): each for each in candidate.residents}
-    uids = [
-        _typed(_fields(each).get("uid"), str) for each in _typed(wish.get("pods", []), list[Any])
-    ]
+def _revised(candidate: Candidate, reply: Object) -> Candidate:
+    pods = {uid_of(each.pod): each for each in candidate.pods}
+    victims = _typed(reply.get("pods", []), list[Any])
+    uids = [_typed(_fields(each).get("uid"), str) for each in victims]
     for uid in uids:
-        if uid not in residents:
-            raise PluginError(
-                f"an extender would preempt pod {uid}, which is not on {candidate.node}"
-            )
-    violations = _typed(wish.get("numpdbviolations", 0), int)
-    return candidate._replace(victims=[residents[uid] for uid in uids], violations=violations)
+        if uid not in pods:
+            stranger = f"pod {uid}, which is not on {candidate.node}"
+            raise PluginError(f"an extender would preempt {stranger}")
+    violations = _typed(reply.get("numpdbviolations", 0), int)
+    return candidate._replace(victims=[pods[uid] for uid in uids], violations=violations)
 
 
 def _fields(value: Any) -> Object:
+    """A JSON object with its names in lower case, and without its nulls."""
     fields = _typed(value or {}, dict[str, Any])
     return {name.lower(): each for name, each in fields.items() if each is not None}
 

@@ -1,4 +1,8 @@
-"""What the scheduler knows that no object says. It is plain data, which a fork copies."""
+"""What the scheduler knows that no object says. It is plain data, so that a fork can copy it.
+
+A restart loses it, and that is safe: a pod that was only assumed is still pending, and is scheduled
+again.
+"""
 
 from collections import OrderedDict
 from typing import Any, NamedTuple
@@ -13,22 +17,22 @@ Reservation = dict[Key, Any]
 
 
 class Assumption(Struct):
-    """A pod counts against its node from the decision on, so the next need not wait for a write."""
+    """The node that has been chosen for a pod whose binding the informer does not show yet."""
 
     node: str
     since: float
     reservations: dict[str, Reservation]
-    """By plugin."""
+    """By the name of the plugin that holds them."""
     sent: bool = False
     """The binding has been accepted, but the informer has yet to show it."""
 
 
 class Nomination(NamedTuple):
-    """Pods of no higher priority leave room for the pod on this node."""
+    """A node on which room is being made for a pod. Pods of no higher priority leave it free."""
 
     node: str
     victims: frozenset[str] = frozenset()
-    """Their UIDs. A stale cache may not yet show them as terminating."""
+    """The UIDs of the preempted pods. A stale informer may not yet show them as terminating."""
 
 
 class ScheduledCondition(NamedTuple):
@@ -38,16 +42,19 @@ class ScheduledCondition(NamedTuple):
     message: str
 
 
-class Remedy(NamedTuple):
+class Preemption(NamedTuple):
     """The writes that are to make room for a pod."""
 
     updates: tuple[Update, ...]
+    """Those of other `postFilter` plugins than DefaultPreemption."""
     node: str = ""
     victims: tuple[tuple[Key, str], ...] = ()
-    """With their UIDs."""
+    """The key and the UID of each."""
 
 
-class Unschedulable(NamedTuple):
+class Diagnosis(NamedTuple):
+    """Why a pod is unschedulable. Pods with the same diagnosis form a group."""
+
     template: bytes
     """Equal for pods that are bound to get the same answer."""
     profile: str
@@ -55,19 +62,19 @@ class Unschedulable(NamedTuple):
     message: str
 
 
-class WaitingGroup(Struct):
-    """Pods that wait for the same refusal to end."""
-
+class UnschedulableGroup(Struct):
     members: OrderedDict[Key, None] = field(default_factory=OrderedDict)
-    scout: Key | None = None
+    representative: Key | None = None
     """The member that is being tried on behalf of all."""
 
 
 class Memory(Struct):
     assumptions: dict[Key, Assumption] = {}
     nominations: dict[Key, Nomination] = {}
-    groups: dict[Unschedulable, WaitingGroup] = {}
-    faults: dict[Key, int] = {}
-    reports: dict[Key, ScheduledCondition] = {}
+    unschedulable: dict[Diagnosis, UnschedulableGroup] = {}
+    failures: dict[Key, int] = {}
+    """How often each pod has backed off."""
+    conditions: dict[Key, ScheduledCondition] = {}
     """Those yet to be written."""
-    remedies: dict[Key, Remedy] = {}
+    preemptions: dict[Key, Preemption] = {}
+    """Those yet to be carried out."""

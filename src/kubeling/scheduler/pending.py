@@ -1,4 +1,7 @@
-"""Which pods need a node, and the queues through which they get one."""
+"""Which pods need a node, and the work queues through which they get one.
+
+Both `scheduler` and `engine` need these, and the first must not import NumPy.
+"""
 
 from typing import NamedTuple
 
@@ -15,17 +18,26 @@ _INPUTS = (
 )
 
 
-class Queues(NamedTuple):
-    decisions: WorkQueue[None]
-    retries: WorkQueue[Key | None]
-    bindings: WorkQueue[Key]
-    reports: WorkQueue[Key]
-    remedies: WorkQueue[Key]
+ALL_PODS = None
+"""In place of a key in the back-off queue: every pending pod, as after a start."""
+
+
+class WorkQueues(NamedTuple):
+    """What runs each of the scheduler's jobs. The order of pods is up to `SchedulingQueue`."""
+
+    scheduling: WorkQueue[None]
+    """Runs scheduling cycles. Its one key means that there are active pods."""
+    backoff: WorkQueue[Key | None]
+    """Gets a pod's key when its back-off timer fires."""
+    binding: WorkQueue[Key]
+    status: WorkQueue[Key]
+    preemption: WorkQueue[Key]
 
 
 def is_pending(pod: Object) -> bool:
     return "nodeName" not in pod["spec"] and not is_terminating(pod) and not is_finished(pod)
 
 
-def may_fare_otherwise(old: Object, new: Object) -> bool:
+def inputs_changed(old: Object, new: Object) -> bool:
+    """Whether a pending pod has changed in something that a plugin or an extender may read."""
     return any(dig(old, *path) != dig(new, *path) for path in _INPUTS)

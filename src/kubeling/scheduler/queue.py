@@ -1,103 +1,151 @@
-"""The pods without a node: those that are due for an attempt, and those that wait for a change.
+"""The scheduling queue: which pending pod is tried next, and when one is tried again.
 
-Waiting pods of one template are woken through a scout. If it is refused as before, so would the
-others be, and they sleep on. Otherwise the next one goes. So a change costs one attempt for each
-template, and one for each pod that it helps.
+- An active pod is due for a scheduling cycle. Active pods lie in a heap, by priority.
+- An unschedulable pod waits for a cluster event. If NodeResourcesFit rejected it, a pod that leaves
+  may help, and a new label on a node cannot. The plugin's queueing hint decides.
+- A pod in back-off waits for a timer, since no event tells that an error has passed.
+
+With a thousand replicas waiting for room, each pod that leaves would cost a thousand cycles, of
+which one succeeds. So pods of one template that were rejected alike form a group, and an event
+activates one representative. If it is rejected as before, so would the others be. Otherwise the
+next one goes. An event thus costs one cycle for each group, and one for each pod that it helps.
+
+Upstream: `PriorityQueue`, in pkg/scheduler/backend/queue, and `PrioritySort`, in
+pkg/scheduler/framework/plugins/queuesort.
+Differs: upstream has no groups, makes a pod back off after every failed cycle, and also retries any
+pod that has been unschedulable for five minutes.
 """
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import count
 
-from kubeling.client.informer import Informer
-from kubeling.machinery.objects import Key, Object
-from kubeling.scheduler.changes import Cause, ClusterEvent
-from kubeling.scheduler.memory import Unschedulable, WaitingGroup
-from kubeling.scheduler.plugin import Plugin
+from kubeling.clock.backoff import backoff_seconds
+from kubeling.machinery.objects import Key, canonical, controller_of, key_of, uid_of
+from kubeling.machinery.resources import PODS
+from kubeling.reconcile.manager import Manager
+from kubeling.scheduler.cluster_events import Cause, ClusterEvent
+from kubeling.scheduler.framework import Plugin, PodInfo
+from kubeling.scheduler.memory import Diagnosis, Memory, UnschedulableGroup
+from kubeling.scheduler.pending import WorkQueues
+from kubeling.scheduler.profile import Profile
+
+_PLACING_FIELDS = (
+    *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"),
+    *("preemptionPolicy", "schedulingGates"),
+)
+"""What decides where a pod may go, besides its shape and its controller."""
 
 
 class SchedulingQueue:
     def __init__(
-        self,
-        groups: dict[Unschedulable, WaitingGroup],
-        pods: Informer,
-        plugins_behind: Callable[[Unschedulable], Iterable[Plugin]],
-        on_due: Callable[[], None],
+        self, manager: Manager, memory: Memory, work: WorkQueues, profiles: Mapping[str, Profile]
     ) -> None:
-        self._groups, self._pods = groups, pods
-        self._plugins_behind, self._on_due = plugins_behind, on_due
+        self.events_seen = 0
+        self._clock, self._memory, self._work = manager.clock, memory, work
+        self._profiles = profiles
+        self._pods = manager.informers[PODS]
         self._heap: list[tuple[int, str, int, Key]] = []
-        self._due: dict[Key, int] = {}
+        self._active: dict[Key, int] = {}
+        """Each active pod's ticket. An entry of the heap with another ticket is void."""
         self._tickets = count()
-        self._refusals = {key: why for why, group in groups.items() for key in group.members}
-        self._listeners: dict[Hashable, dict[Unschedulable, list[Plugin]]] = {}
-        for refusal in groups:
-            self._listen(refusal)
+        self._groups = groups = memory.unschedulable
+        self._diagnoses = {key: why for why, group in groups.items() for key in group.members}
+        self._listeners: dict[Hashable, dict[Diagnosis, list[Plugin]]] = {}
+        """By an event's cause: the groups that it may help, and the plugins to ask if it does."""
+        for diagnosis in groups:
+            self._listen(diagnosis)
 
-    def push(self, key: Key) -> None:
-        """The highest priority goes first, and then the oldest pod."""
-        if key not in self._due and (pod := self._pods.get(key)):
-            ticket = self._due[key] = next(self._tickets)
-            priority, created = pod["spec"].get("priority", 0), pod["metadata"]["creationTimestamp"]
+    def activate(self, key: Key) -> None:
+        """Makes a pod active. The highest priority goes first, and then the oldest pod."""
+        if key not in self._active and (pod := self._pods.get(key)):
+            ticket = self._active[key] = next(self._tickets)
+            priority = pod["spec"].get("priority", 0)
+            created = pod["metadata"]["creationTimestamp"]
             heapq.heappush(self._heap, (-priority, created, ticket, key))
-            self._on_due()
+            self._work.scheduling.add(None)
 
     def pop(self) -> Key | None:
+        """Takes the next active pod. It stays in its unschedulable group, if it has one."""
         while self._heap:
             *_, ticket, key = heapq.heappop(self._heap)
-            if self._due.get(key) == ticket:
-                del self._due[key]
+            if self._active.get(key) == ticket:
+                del self._active[key]
                 return key
         return None
 
-    def park(self, key: Key, refusal: Unschedulable) -> None:
-        if self._refusals.get(key) != refusal:
-            self._leave_group(key)
-            if refusal not in self._groups:
-                self._groups[refusal] = WaitingGroup()
-                self._listen(refusal)
-            self._groups[refusal].members[key] = None
-            self._refusals[key] = refusal
-        elif self._groups[refusal].scout == key:
-            self._groups[refusal].scout = None
-
     def discard(self, key: Key) -> None:
-        self._due.pop(key, None)
+        """Makes a pod neither active nor unschedulable."""
+        self._active.pop(key, None)
         self._leave_group(key)
 
-    def wake(self, change: ClusterEvent) -> None:
-        if change.cause is Cause.NODE_ADDED:
+    def back_off(self, key: Key, first: float, longest: float) -> None:
+        """Sets a timer that activates the pod, twice as late after each further failure."""
+        failures = self._memory.failures[key] = self._memory.failures.get(key, 0) + 1
+        delay = backoff_seconds(failures, first, longest)
+        self._clock.set_timer(self._work.backoff.name, key, self._clock.now() + delay)
+
+    def cancel_backoff(self, key: Key) -> None:
+        self._clock.cancel_timer(self._work.backoff.name, key)
+
+    def add_unschedulable(self, pod: PodInfo, plugins: Iterable[str], message: str) -> None:
+        """Leaves a pod to wait for an event of the plugins that have rejected it."""
+        key = key_of(pod.pod)
+        profile = self._profiles[pod.spec["schedulerName"]]
+        template = self._template(pod, profile)
+        diagnosis = Diagnosis(template, profile.name, tuple(dict.fromkeys(plugins)), message)
+        if self._diagnoses.get(key) != diagnosis:
+            self._leave_group(key)
+            if diagnosis not in self._groups:
+                self._groups[diagnosis] = UnschedulableGroup()
+                self._listen(diagnosis)
+            self._groups[diagnosis].members[key] = None
+            self._diagnoses[key] = diagnosis
+        elif self._groups[diagnosis].representative == key:  # so the others need not try
+            self._groups[diagnosis].representative = None
+
+    def on_event(self, event: ClusterEvent) -> None:
+        """Activates one pod of each unschedulable group that the event may help."""
+        self.events_seen += 1
+        if event.cause is Cause.NODE_ADDED:
             for group in self._groups.values():
-                self._send_scout(group)
-        elif listeners := self._listeners.get(change.cause):
-            for refusal, plugins in listeners.items():
-                group = self._groups[refusal]
-                if group.scout is None and self._is_helped(group, plugins, change):
-                    self._send_scout(group)
+                self._activate_one(group)
+        elif listeners := self._listeners.get(event.cause):
+            for diagnosis, plugins in listeners.items():
+                group = self._groups[diagnosis]
+                if group.representative is None:
+                    pod = self._pods.get(next(iter(group.members)))
+                    if pod is None or any(each.queueing_hint(pod, event) for each in plugins):
+                        self._activate_one(group)
 
-    def _is_helped(self, group: WaitingGroup, plugins: list[Plugin], change: ClusterEvent) -> bool:
-        pod: Object | None = self._pods.get(next(iter(group.members)))
-        return pod is None or any(plugin.may_help(pod, change) for plugin in plugins)
+    def _template(self, pod: PodInfo, profile: Profile) -> bytes:
+        """A value that is equal only for pods that are bound to get the same answer."""
+        is_nominated = key_of(pod.pod) in self._memory.nominations
+        if is_nominated or not profile.is_predictable or "resourceClaims" in pod.spec:
+            return uid_of(pod.pod).encode()
+        placing = [pod.spec.get(name) for name in _PLACING_FIELDS]
+        return pod.shape.key + canonical([controller_of(pod.pod), placing])
 
-    def _send_scout(self, group: WaitingGroup) -> None:
-        if group.scout is None:
-            group.scout = next(iter(group.members))
-            self.push(group.scout)
+    def _activate_one(self, group: UnschedulableGroup) -> None:
+        if group.representative is None:
+            group.representative = next(iter(group.members))
+            self.activate(group.representative)
 
     def _leave_group(self, key: Key) -> None:
-        if (refusal := self._refusals.pop(key, None)) is None:
+        if (diagnosis := self._diagnoses.pop(key, None)) is None:
             return
-        group = self._groups[refusal]
+        group = self._groups[diagnosis]
         del group.members[key]
         if not group.members:
-            del self._groups[refusal]
+            del self._groups[diagnosis]
             for listeners in self._listeners.values():
-                listeners.pop(refusal, None)
-        elif group.scout == key:
-            group.scout = None
-            self._send_scout(group)
+                listeners.pop(diagnosis, None)
+        elif group.representative == key:  # its answer has changed, so the next one's may too
+            group.representative = None
+            self._activate_one(group)
 
-    def _listen(self, refusal: Unschedulable) -> None:
-        for plugin in self._plugins_behind(refusal):
-            for cause in plugin.wakes_on:
-                self._listeners.setdefault(cause, {}).setdefault(refusal, []).append(plugin)
+    def _listen(self, diagnosis: Diagnosis) -> None:
+        for name in diagnosis.plugins:
+            plugin = self._profiles[diagnosis.profile].plugins[name]
+            for cause in plugin.events_to_register:
+                self._listeners.setdefault(cause, {}).setdefault(diagnosis, []).append(plugin)

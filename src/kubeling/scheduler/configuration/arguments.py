@@ -1,4 +1,9 @@
-"""The arguments of the built-in plugins."""
+"""The arguments that a profile's `pluginConfig` can give the built-in plugins.
+
+`catalog` finds each class by its name, which is the plugin's followed by `Args`.
+
+Upstream: staging/src/k8s.io/kube-scheduler/config/v1/types_pluginargs.go.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -23,6 +28,7 @@ _BUILT_IN_SPREAD = [
 
 
 def check_unique(values: Iterable[object], path: Callable[[int], str]) -> None:
+    """Raises BadSetting at the first repeated value. `path` names the field at an index."""
     seen = []
     for index, value in enumerate(values):
         if value in seen:
@@ -36,7 +42,7 @@ def _check_name(path: str, name: str) -> None:
 
 
 class _Sparse(Settings, frozen=True, omit_defaults=True):
-    """Goes back to the form that it has in a pod's spec."""
+    """Leaves defaults out when encoded, which gives the form that it has in a pod's spec."""
 
 
 class DefaultPreemptionArgs(Settings, frozen=True):
@@ -177,7 +183,7 @@ class NodeResourcesBalancedAllocationArgs(Settings, frozen=True):
 
 
 class _Constraint(_Sparse, frozen=True):
-    """It has no selector, which comes from each pod's Services and controller."""
+    """A default spread constraint. Its selector comes from each pod's Services and controller."""
 
     max_skew: _Positive
     topology_key: str

@@ -1,4 +1,7 @@
-"""The plugins that a profile can name: built-in ones, and classes given by their import path."""
+"""The plugins that a profile can name: built-in ones, and classes given by their import path.
+
+Upstream: `getDefaultPlugins`, in pkg/scheduler/apis/config/v1/default_plugins.go.
+"""
 
 import inspect
 import pkgutil
@@ -22,11 +25,9 @@ class PluginEntry(NamedTuple):
     user_class: type | None = None
 
 
-_FILTERS, _SCORES, _RESERVES = (
-    ("preFilter", "filter"),
-    ("preScore", "score"),
-    ("reserve", "preBind"),
-)
+_FILTERS = ("preFilter", "filter")
+_SCORES = ("preScore", "score")
+_RESERVES = ("reserve", "preBind")
 
 BUILT_IN = {
     "SchedulingGates": PluginEntry(("preEnqueue",)),
@@ -53,6 +54,7 @@ BUILT_IN = {
 
 
 def find_plugin(name: str, path: str) -> PluginEntry:
+    """Looks a name up, or imports `module:Class`. `path` is the field to blame for a failure."""
     if name in BUILT_IN:
         return BUILT_IN[name]
     if ":" not in name:
@@ -72,9 +74,8 @@ def read_arguments(name: str, entry: PluginEntry, given: Object, path: str) -> C
     """Returns what makes the plugin's `args`. For a user's plugin, those are an instance of it."""
     if entry.user_class:
         shape = _parameters(entry.user_class, path)
-        make = partial(
-            entry.user_class, **msgspec.structs.asdict(decode_settings(given, shape, path))
-        )
+        values = msgspec.structs.asdict(decode_settings(given, shape, path))
+        make = partial(entry.user_class, **values)
         try:
             make()
         except Exception as error:
@@ -89,6 +90,7 @@ def read_arguments(name: str, entry: PluginEntry, given: Object, path: str) -> C
 
 
 def _parameters(user_class: type, path: str) -> type[msgspec.Struct]:
+    """A Struct with the parameters of the class's constructor, to check `args` against."""
     try:
         hints = get_type_hints(user_class.__init__, include_extras=True)  # type: ignore[misc]
     except NameError as error:

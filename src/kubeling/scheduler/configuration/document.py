@@ -1,4 +1,7 @@
-"""The document as a whole."""
+"""The top level of a KubeSchedulerConfiguration.
+
+Upstream: `ValidateKubeSchedulerConfiguration`, in pkg/scheduler/apis/config/validation.
+"""
 
 from typing import Annotated
 
@@ -56,6 +59,7 @@ class KubeSchedulerConfiguration(Settings, frozen=True):
 
     @property
     def all_profiles(self) -> tuple[KubeSchedulerProfile, ...]:
+        """The profiles that are given, or else the default one."""
         return self.profiles or (KubeSchedulerProfile(),)
 
     @property

@@ -1,4 +1,7 @@
-"""Where an extender is, and what it is asked."""
+"""The settings of an extender: where it is, how to trust it, and what it is asked.
+
+Upstream: `Extender`, in staging/src/k8s.io/kube-scheduler/config/v1/types.go.
+"""
 
 import ssl
 from functools import cached_property

@@ -1,4 +1,12 @@
-"""A profile: which plugins run at each extension point, in what order and with what arguments."""
+"""A profile: which plugins run at each extension point, in what order and with what arguments.
+
+A pod chooses its profile by `spec.schedulerName`. A profile starts from the built-in plugins.
+`multiPoint` then enables or disables a plugin at all of its extension points, and the list of a
+single point overrides that.
+
+Upstream: `mergePlugins`, in pkg/scheduler/apis/config/v1/default_plugins.go, and
+`expandMultiPointPlugins`, in pkg/scheduler/framework/runtime/framework.go.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -75,7 +83,7 @@ class KubeSchedulerProfile(Settings, frozen=True, dict=True):
 
     @cached_property
     def entries(self) -> dict[str, PluginEntry]:
-        """Of every plugin that is built in or enabled."""
+        """The catalog's entry for every plugin that is built in or enabled."""
         entries = dict(BUILT_IN)
         for point, choices in self.plugins.by_point().items():
             for index, choice in enumerate(choices.enabled):

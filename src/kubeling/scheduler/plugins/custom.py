@@ -1,4 +1,15 @@
-"""A user's plugin: a class with `filter`, `score` or both, which sees one node at a time."""
+"""Runs a user's plugin: a class with `filter`, `score` or both, named as `module:Class`.
+
+A user should not have to learn the column table to try a rule such as "one tenant to a node". So
+this adapter calls the user's methods once for each node, with the pod, the node and the pods on it
+as plain dicts. They get copies, because the originals are the stored objects themselves.
+
+Nothing tells what such a plugin reads. So every change to a node or a placed pod retries the pods
+that it rejected, and a profile that has one takes no short cut for twins.
+
+Upstream: `WithPlugin`, in cmd/kube-scheduler/app/server.go, which adds a plugin at compile time.
+Differs: the class is imported at the start. It cannot sort the queue, reserve, permit or bind.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -7,14 +18,14 @@ from typing import Any
 import numpy as np
 
 from kubeling.machinery.objects import Object, deep_copy, key_of
-from kubeling.scheduler.changes import Cause
-from kubeling.scheduler.plugin import (
+from kubeling.scheduler.cluster_events import Cause
+from kubeling.scheduler.framework import (
     MAX_SCORE,
-    Applicant,
-    Objection,
+    Handle,
     Plugin,
     PluginError,
-    World,
+    PodInfo,
+    Rejection,
     node_by_node,
 )
 from kubeling.scheduler.table.columns import Column, Mask, Rows
@@ -25,26 +36,25 @@ _log = logging.getLogger(__name__)
 
 
 class Custom(Plugin):
-    """Its `args` are the user's object. That gets copies, so it cannot damage what is stored."""
+    """The adapter, whose `args` are the instance of the user's class."""
 
-    wakes_on = tuple(Cause)
+    events_to_register = tuple(Cause)
 
-    def __init__(self, name: str, args: Any, world: World) -> None:
-        super().__init__(name, args, world)
+    def __init__(self, name: str, args: Any, handle: Handle) -> None:
+        super().__init__(name, args, handle)
         self._copies: dict[int, tuple[Object, Object]] = {}
 
-    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: PodInfo, view: TableView, among: Mask) -> Iterable[Rejection]:
         def reasons(row: int) -> list[str]:
             reason = self._call("filter", pod, view, row)
             if reason is not None and not (reason and isinstance(reason, str)):
-                raise PluginError(
-                    f'plugin "{self.name}" must return a reason or None, not {reason!r}'
-                )
+                problem = f"must return a reason or None, not {reason!r}"
+                raise PluginError(f'plugin "{self.name}" {problem}')
             return [reason] if reason else []
 
-        return node_by_node(among, reasons, lasting=False)
+        return node_by_node(among, reasons, unresolvable=False)
 
-    def score(self, pod: Applicant, rows: Rows) -> Column | None:
+    def score(self, pod: PodInfo, rows: Rows) -> Column | None:
         view = TableView(self.table)
         scores = [self._call("score", pod, view, row) for row in rows.tolist()]
         if all(score is None for score in scores):
@@ -52,12 +62,11 @@ class Custom(Plugin):
         for score in scores:
             if not isinstance(score, _Score) or not 0 <= (score or 0) <= MAX_SCORE:
                 limits = f"it should in the range of [0, {MAX_SCORE}]"
-                raise PluginError(
-                    f'plugin "{self.name}" returns an invalid score {score!r}, {limits}'
-                )
+                problem = f"returns an invalid score {score!r}, {limits}"
+                raise PluginError(f'plugin "{self.name}" {problem}')
         return np.array([int(score or 0) for score in scores], np.int64)
 
-    def _call(self, method: str, pod: Applicant, view: TableView, row: int) -> Any:
+    def _call(self, method: str, pod: PodInfo, view: TableView, row: int) -> Any:
         node = self.nodes.at(row)
         if row not in self._copies or self._copies[row][0] is not node:
             self._copies[row] = node, deep_copy(node)
@@ -71,4 +80,5 @@ class Custom(Plugin):
 
 
 def _pods_on(view: TableView, row: int) -> Iterator[Object]:
-    yield from map(deep_copy, sorted((each.pod for each in view.residents(row)), key=key_of))
+    """A generator, so that nothing is copied for a plugin that never looks at the pods."""
+    yield from map(deep_copy, sorted((each.pod for each in view.pods(row)), key=key_of))

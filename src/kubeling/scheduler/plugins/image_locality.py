@@ -1,10 +1,20 @@
-"""Prefers nodes that have a pod's images, unless so few have them that pods would crowd there."""
+"""ImageLocality: prefers nodes that already have a pod's images.
+
+A pod with an image of 800 MB starts sooner where that need not be pulled. A node scores by the
+bytes of the pod's images that its `status.images` lists.
+
+That alone would send every replica to the first node that pulled the image. So an image's size is
+multiplied by the share of nodes that have it: on one node of a hundred, it counts for 8 MB.
+
+Upstream: `ImageLocality`, in pkg/scheduler/framework/plugins/imagelocality.
+Differs: the scores for one list of images are kept until a node changes.
+"""
 
 from functools import partial
 
 import numpy as np
 
-from kubeling.scheduler.plugin import MAX_SCORE, Applicant, Plugin
+from kubeling.scheduler.framework import MAX_SCORE, Plugin, PodInfo
 from kubeling.scheduler.table.columns import Column, Rows
 
 _NEGLIGIBLE_BYTES = 23 * 2**20
@@ -12,7 +22,7 @@ _MOST_BYTES_A_CONTAINER = 1000 * 2**20
 
 
 class ImageLocality(Plugin):
-    def score(self, pod: Applicant, rows: Rows) -> Column | None:
+    def score(self, pod: PodInfo, rows: Rows) -> Column | None:
         if not self.nodes.images:
             return None
         containers = (*pod.spec.get("initContainers", ()), *pod.spec["containers"])

@@ -1,4 +1,15 @@
-"""Holds a pod to its `nodeSelector` and its node affinity, and to that of its profile."""
+"""NodeAffinity: holds a pod to the nodes that it asks for by their labels or names.
+
+A pod with `nodeSelector: {disk: ssd}` must get a node with that label. Node affinity says the same
+with operators and alternatives, and may also merely prefer nodes, with weights that add up to the
+score. A profile's `addedAffinity` applies to all of its pods, on top of their own.
+
+A node must match one of the terms, and all requirements within that term. An empty term matches no
+node, although an empty label selector matches everything.
+
+Upstream: `NodeAffinity`, in pkg/scheduler/framework/plugins/nodeaffinity.
+Differs: the nodes that match a selector are one column, which is kept until a node changes.
+"""
 
 from collections.abc import Iterable
 
@@ -6,8 +17,8 @@ import numpy as np
 
 from kubeling.machinery.objects import EMPTY, Object, canonical, dig
 from kubeling.machinery.selectors import Selector, selector_from
-from kubeling.scheduler.changes import Cause
-from kubeling.scheduler.plugin import Applicant, Objection, Plugin, Rejected, scaled
+from kubeling.scheduler.cluster_events import Cause
+from kubeling.scheduler.framework import Plugin, PodInfo, Rejection, Unresolvable, scaled
 from kubeling.scheduler.table.columns import Column, Mask, Rows
 from kubeling.scheduler.table.nodes import Nodes
 from kubeling.scheduler.table.terms import PREFERRED, REQUIRED
@@ -15,11 +26,11 @@ from kubeling.scheduler.table.view import TableView
 
 
 class NodeAffinity(Plugin):
-    wakes_on = (Cause.NODE_LABELS,)
+    events_to_register = (Cause.NODE_LABELS,)
 
-    def pre_filter(self, pod: Applicant) -> Mask | None:
+    def pre_filter(self, pod: PodInfo) -> Mask | None:
         """A pod that names its nodes, as that of a DaemonSet does, is tried on those alone."""
-        terms = _own(pod.spec).get(REQUIRED, EMPTY).get("nodeSelectorTerms")
+        terms = _node_affinity_of(pod.spec).get(REQUIRED, EMPTY).get("nodeSelectorTerms")
         if not terms:
             return None
         names: set[str] = set()
@@ -30,18 +41,21 @@ class NodeAffinity(Plugin):
                 return None
             names |= set.intersection(*lists)
         if not names:
-            raise Rejected("pod affinity terms conflict")
+            raise Unresolvable("pod affinity terms conflict")
         return self.nodes.named(names)
 
-    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: PodInfo, view: TableView, among: Mask) -> Iterable[Rejection]:
         if enforced := self.args.added.get(REQUIRED):
             reason = "node(s) didn't match scheduler-enforced node affinity"
-            yield Objection(reason, ~selected_by(self.nodes, enforced))
+            yield Rejection(reason, ~selected_by(self.nodes, enforced))
         if (wanted := wanted_by(self.nodes, pod.spec)) is not None:
-            yield Objection("node(s) didn't match Pod's node affinity/selector", ~wanted)
+            yield Rejection("node(s) didn't match Pod's node affinity/selector", ~wanted)
 
-    def score(self, pod: Applicant, rows: Rows) -> Column | None:
-        terms = [*self.args.added.get(PREFERRED, ()), *_own(pod.spec).get(PREFERRED, ())]
+    def score(self, pod: PodInfo, rows: Rows) -> Column | None:
+        terms = [
+            *self.args.added.get(PREFERRED, ()),
+            *_node_affinity_of(pod.spec).get(PREFERRED, ()),
+        ]
         if not terms:
             return None
 
@@ -53,8 +67,11 @@ class NodeAffinity(Plugin):
 
 
 def wanted_by(nodes: Nodes, pod_spec: Object) -> Mask | None:
-    """None for a pod that takes any node."""
-    labels, required = pod_spec.get("nodeSelector", EMPTY), _own(pod_spec).get(REQUIRED)
+    """The nodes that a pod's `nodeSelector` and required affinity allow. None if it has neither."""
+    labels, required = (
+        pod_spec.get("nodeSelector", EMPTY),
+        _node_affinity_of(pod_spec).get(REQUIRED),
+    )
     if not labels and required is None:
         return None
 
@@ -66,6 +83,7 @@ def wanted_by(nodes: Nodes, pod_spec: Object) -> Mask | None:
 
 
 def selected_by(nodes: Nodes, node_selector: Object) -> Mask:
+    """The nodes that match any term of a NodeSelector."""
     mask = np.zeros_like(nodes.present)
     for term in node_selector["nodeSelectorTerms"] or ():
         mask |= _matching(nodes, term)
@@ -81,6 +99,6 @@ def _matching(nodes: Nodes, term: Object) -> Mask:
     return mask
 
 
-def _own(pod_spec: Object) -> Object:
+def _node_affinity_of(pod_spec: Object) -> Object:
     affinity: Object = dig(pod_spec, "affinity", "nodeAffinity", default=EMPTY)
     return affinity

@@ -1,4 +1,16 @@
-"""A node can attach only as many volumes of a CSI driver as its CSINode says."""
+"""NodeVolumeLimits: a node can attach only as many volumes of a CSI driver as its CSINode says.
+
+A cloud machine may have slots for 25 disks. A pod that needs a 26th would be placed there and never
+start. The filter counts the distinct volumes of the node's pods, and adds those that the new pod
+brings. A claim that has no volume yet counts as one.
+
+A volume stays attached for a while after its last pod has gone, and holds its slot. So the node's
+VolumeAttachments count too.
+
+Upstream: `CSILimits`, in pkg/scheduler/framework/plugins/nodevolumelimits.
+Differs: in-tree volumes, such as `awsElasticBlockStore`, are not translated to their CSI drivers,
+and do not count.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
@@ -13,9 +25,10 @@ from kubeling.machinery.resources import (
     PERSISTENT_VOLUMES,
     VOLUME_ATTACHMENTS,
 )
-from kubeling.scheduler.changes import Cause, ClusterEvent
-from kubeling.scheduler.plugin import Applicant, Objection, node_by_node
-from kubeling.scheduler.plugins.volume_claims import VolumePlugin
+from kubeling.rules.attachments import Disk
+from kubeling.scheduler.cluster_events import Cause, ClusterEvent
+from kubeling.scheduler.framework import PodInfo, Rejection, node_by_node
+from kubeling.scheduler.plugins.shared.volume_claims import VolumePlugin
 from kubeling.scheduler.table.columns import Mask
 from kubeling.scheduler.table.shapes import CLAIMS
 from kubeling.scheduler.table.view import TableView
@@ -27,27 +40,29 @@ _Attached = tuple[str, Hashable]
 
 
 class NodeVolumeLimits(VolumePlugin):
-    wakes_on = (
+    events_to_register = (
         *(Cause.POD_LEFT, Cause.POD_PLACED),
         *(CSI_NODES, VOLUME_ATTACHMENTS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES),
     )
 
-    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
-        return all(shape.claims for shape in change.shapes)
+    def queueing_hint(self, pod: Object, event: ClusterEvent) -> bool:
+        return all(shape.claims for shape in event.shapes)
 
-    def observe(self, change: ClusterEvent) -> None:
-        for obj in change.objects if change.cause in (CSI_NODES, VOLUME_ATTACHMENTS) else ():
-            self.table.touch(obj["spec"].get("nodeName", name_of(obj)))
+    def observe(self, event: ClusterEvent) -> None:
+        if event.cause in (CSI_NODES, VOLUME_ATTACHMENTS):
+            for obj in event.objects:
+                self.table.touch(obj["spec"].get("nodeName", name_of(obj)))
 
-    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
-        if not (wanted := set(filter(None, map(self._behind, self.claims(pod))))):
+    def filter(self, pod: PodInfo, view: TableView, among: Mask) -> Iterable[Rejection]:
+        if not (wanted := set(filter(None, map(self._volume_behind, self.claims(pod))))):
             return ()
         # Volumes are counted one by one only where there could be too many, were all distinct.
-        suspects = np.zeros_like(among)
+        near_limit = np.zeros_like(among)
         for driver, count in Counter(driver for driver, _ in wanted).items():
             room = self.table.track_each((self, driver), partial(self._least_room, driver))
-            suspects |= view.count(CLAIMS) + count > room
-        return node_by_node(suspects & among, partial(self._excess, wanted, view), lasting=False)
+            near_limit |= view.count(CLAIMS) + count > room
+        reasons = partial(self._excess, wanted, view)
+        return node_by_node(near_limit & among, reasons, unresolvable=False)
 
     def _excess(self, wanted: set[_Attached], view: TableView, row: int) -> list[str]:
         present, node = set(self._attached(view, row)), self.nodes.names[row]
@@ -56,33 +71,31 @@ class NodeVolumeLimits(VolumePlugin):
         return ["node(s) exceed max volume count"] if over else []
 
     def _attached(self, view: TableView, row: int) -> Iterator[_Attached]:
-        informers = self.world.informers
-        for shape in (resident.shape for resident in view.residents(row)):
+        claims = self.informers[PERSISTENT_VOLUME_CLAIMS]
+        for shape in (placed.shape for placed in view.pods(row)):
             for name in shape.claims:
-                claim = informers[PERSISTENT_VOLUME_CLAIMS].get((shape.namespace, name))
-                if attached := claim and self._behind(claim):
+                claim = claims.get((shape.namespace, name))
+                if claim and (attached := self._volume_behind(claim)):
                     yield attached
-        # A volume may stay attached for a while after its last pod has gone.
-        for attachment in informers[VOLUME_ATTACHMENTS].find(_by_node, self.nodes.names[row]):
+        for attachment in self.informers[VOLUME_ATTACHMENTS].find(_by_node, self.nodes.names[row]):
             name = text_at(attachment, "spec", "source", "persistentVolumeName")
-            if source := dig(informers[PERSISTENT_VOLUMES].get(("", name)), "spec", "csi"):
-                yield attachment["spec"]["attacher"], source["volumeHandle"]
+            if disk := Disk.of(self.informers[PERSISTENT_VOLUMES].get(("", name))):
+                yield attachment["spec"]["attacher"], disk.handle
 
-    def _behind(self, claim: Object) -> _Attached | None:
+    def _volume_behind(self, claim: Object) -> _Attached | None:
+        """The CSI volume that a claim has or will get, if any."""
         if volume := self.volume_of(claim):
-            source = volume["spec"].get("csi")
-            return (source["driver"], source["volumeHandle"]) if source else None
+            return Disk.of(volume)
         storage_class = self.class_of(claim)
         return (storage_class["provisioner"], key_of(claim)) if storage_class else None
 
     def _least_room(self, driver: str, row: int) -> int:
-        node, attachments = self.nodes.names[row], self.world.informers[VOLUME_ATTACHMENTS]
+        node, attachments = self.nodes.names[row], self.informers[VOLUME_ATTACHMENTS]
         return self._limit(driver, node) - attachments.count(_by_node, node)
 
     def _limit(self, driver: str, node: str) -> int:
-        drivers = dig(
-            self.world.informers[CSI_NODES].get(("", node)), "spec", "drivers", default=()
-        )
+        csi_node = self.informers[CSI_NODES].get(("", node))
+        drivers = dig(csi_node, "spec", "drivers", default=())
         own = next((each for each in drivers if each["name"] == driver), None)
         limit: int = dig(own, "allocatable", "count", default=_UNLIMITED)
         return limit

@@ -1,4 +1,4 @@
-"""The types of columns, and a bounded place to keep them."""
+"""The three kinds of array that the table deals in, and a bounded cache to keep them in."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 Column = NDArray[np.int64]
+"""A number for each row."""
 Mask = NDArray[np.bool_]
+"""A set of nodes, as a truth value for each row."""
 Rows = NDArray[np.intp]
+"""A list of nodes, as their row numbers. `column[rows]` picks their entries."""
 
 _MOST_KEPT = 512
 
 
-class Recent(Generic[T]):
-    """Forgets the value that has gone unused for longest."""
+class LruCache(Generic[T]):
+    """Forgets the value that has gone unused for longest, and tells `on_forget` its key."""
 
     def __init__(self, on_forget: Callable[[Any], None] = lambda key: None) -> None:
         self.values: OrderedDict[Hashable, T] = OrderedDict()

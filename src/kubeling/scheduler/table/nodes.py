@@ -1,4 +1,9 @@
-"""What the Node objects say, as columns."""
+"""What the Node objects say, as columns.
+
+Labels and taints are no numbers, but few of their values are distinct. A `Facet` numbers those:
+nodes in the zones a, b, a get the codes 1, 2, 1. A test then runs once for each zone, and indexing
+by the codes spreads its answers over the nodes.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
@@ -8,7 +13,7 @@ import numpy as np
 from kubeling.machinery.objects import Object, dig, labels_of
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.selectors import Requirement
-from kubeling.scheduler.table.columns import Column, Mask, Recent, Rows
+from kubeling.scheduler.table.columns import Column, LruCache, Mask, Rows
 from kubeling.scheduler.table.shapes import as_integer
 
 T = TypeVar("T")
@@ -17,7 +22,7 @@ T = TypeVar("T")
 class Facet:
     """One fact about every node, such as a label. Nodes that agree on it share a code.
 
-    A test then runs once for each distinct value. Code 0 stands for None, and for an empty row.
+    Code 0 stands for None, and for an empty row.
     """
 
     def __init__(self, read: Callable[[Object], Hashable], nodes: list[Object | None]) -> None:
@@ -30,19 +35,23 @@ class Facet:
 
     @property
     def is_unique(self) -> bool:
+        """Whether no two nodes have the same value."""
         return bool(np.bincount(self.codes)[1:].max(initial=0) < 2)
 
     def update(self, row: int, node: Object | None) -> None:
         self.codes[row] = self._code(node)
 
     def map(self, number: Callable[[Any], int]) -> Column:
+        """For each node, a function of its value, or 0 if it has none."""
         numbers = [0 if value is None else number(value) for value in self._known]
         return np.array(numbers, np.int64)[self.codes]
 
     def where(self, holds: Callable[[Any], bool]) -> Mask:
+        """The nodes that have a value for which the test holds."""
         return self.map(holds) > 0
 
     def among(self, values: Iterable[Hashable]) -> Mask:
+        """The nodes that have one of these values."""
         wanted = np.zeros(len(self), np.bool_)
         wanted[[self._known[value] for value in values if value in self._known]] = True
         return wanted[self.codes]
@@ -60,7 +69,11 @@ class Facet:
 
 
 class Nodes:
-    """A row is empty while its node is unknown, though pods may be bound to it."""
+    """Gives each node's name a row, and makes columns from the Node objects.
+
+    A row may be empty: it is spare, or pods are bound to a node that does not exist. `len` counts
+    all rows, and `count` and `present` only those that have a node.
+    """
 
     def __init__(self) -> None:
         self.objects: list[Object | None] = []
@@ -72,8 +85,8 @@ class Nodes:
         """The size of each image on the rows that have it."""
         self._free: list[int] = []
         self._order: Rows | None = None
-        self._facets: Recent[Facet] = Recent()
-        self._derived: Recent[Any] = Recent()
+        self._facets: LruCache[Facet] = LruCache()
+        self._derived: LruCache[Any] = LruCache()
 
     def __len__(self) -> int:
         return len(self.objects)
@@ -84,7 +97,7 @@ class Nodes:
         return node
 
     def in_order(self, mask: Mask) -> Rows:
-        """By name, which does not depend on history as the rows do."""
+        """The rows of a mask by node name, since the order of the rows depends on history."""
         if self._order is None:
             self._order = np.array([self.rows[name] for name in sorted(self.rows)], np.intp)
         return self._order[mask[self._order]]
@@ -95,6 +108,7 @@ class Nodes:
         return mask & self.present
 
     def facet(self, key: Hashable, read: Callable[[Object], Hashable]) -> Facet:
+        """The facet that `read` gives, which is kept current under this key from now on."""
         return self._facets.fetch(key, lambda: Facet(read, self.objects))
 
     def label(self, key: str) -> Facet:
@@ -119,6 +133,7 @@ class Nodes:
         return self.derive(("allocatable", resource), offered)
 
     def matching(self, requirements: Iterable[Requirement]) -> Mask:
+        """The nodes whose labels meet all of the requirements."""
         mask = self.present
         for requirement in requirements:
             mask = mask & self._meeting(requirement)
@@ -134,16 +149,18 @@ class Nodes:
         return self.label(key).where(lambda value: requirement.matches({key: value}))
 
     def derive(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Works something out once, until a node changes."""
+        """Computes a value from the nodes once, and keeps it under this key until one changes."""
         derived: T = self._derived.fetch(key, compute)
         return derived
 
     def claim_row(self, name: str) -> int:
+        """The row of this name. A new name gets a spare one."""
         if name not in self.rows:
             if not self._free:
                 self._grow()
             row = self.rows[name] = self._free.pop()
-            self.names[row], self._order = name, None
+            self.names[row] = name
+            self._order = None
         return self.rows[name]
 
     def free_row(self, row: int) -> None:
@@ -152,7 +169,8 @@ class Nodes:
         self._order = None
 
     def put(self, row: int, node: Object | None) -> None:
-        old, self.objects[row] = self.objects[row], node
+        old = self.objects[row]
+        self.objects[row] = node
         self.count += (node is not None) - (old is not None)
         self.present[row] = node is not None
         self._derived.clear()

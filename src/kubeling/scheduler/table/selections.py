@@ -1,4 +1,9 @@
-"""Sets of pods that are given by namespaces and labels, and an index to find them by a pod."""
+"""Sets of pods that are given by namespaces and a selector, and an index to match the two.
+
+With a thousand workloads, matching each selector against each shape would take a million tests. So
+a shape is indexed under each of its labels, and a selection under one label that it demands. Only
+those that meet under a key are matched in full.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -7,7 +12,7 @@ from kubeling.machinery.selectors import Selector
 
 T = TypeVar("T", bound=Hashable)
 
-Clue = tuple[str | None, str, str]
+IndexKey = tuple[str | None, str, str]
 """A namespace, or None for any, and a label, or two empty strings for any."""
 
 
@@ -21,48 +26,47 @@ class PodSelection(NamedTuple):
         in_scope = self.namespaces is None or namespace in self.namespaces
         return in_scope and self.selector.matches(labels)
 
-    def anchors(self, commonness: Callable[[Clue], int]) -> list[Clue]:
-        """The rarest clues of which each pod in the selection has exactly one."""
+    def rarest_keys(self, commonness: Callable[[IndexKey], int]) -> list[IndexKey]:
+        """Index keys of which each selected pod has exactly one, as rare as can be found."""
         choices: list[tuple[str, Iterable[str]]] = [
             (key, dict.fromkeys(values))
             for key, operator, values in self.selector
             if operator in ("=", "In")
         ]
         spaces = (None,) if self.namespaces is None else self.namespaces
-        return min(
-            (
-                [(space, key, value) for space in spaces for value in values]
-                for key, values in choices or [("", ("",))]
-            ),
-            key=lambda clues: sum(map(commonness, clues)),
+        alternatives = (
+            [(space, key, value) for space in spaces for value in values]
+            for key, values in choices or [("", ("",))]
         )
+        return min(alternatives, key=lambda keys: sum(map(commonness, keys)))
 
 
-def clues_of(namespace: str, labels: Mapping[str, str]) -> list[Clue]:
+def index_keys_of(namespace: str, labels: Mapping[str, str]) -> list[IndexKey]:
+    """All keys under which a pod with these labels is indexed."""
     return [(space, *label) for space in (namespace, None) for label in (("", ""), *labels.items())]
 
 
-class Postings(Generic[T]):
-    """Items, each filed under several headings."""
+class InvertedIndex(Generic[T]):
+    """Items, each of which can be found under several keys."""
 
     def __init__(self) -> None:
         self._items: dict[Hashable, dict[T, None]] = {}
-        self._headings: dict[T, Iterable[Hashable]] = {}
+        self._keys: dict[T, Iterable[Hashable]] = {}
 
-    def add(self, item: T, headings: Iterable[Hashable]) -> None:
-        self._headings[item] = headings
-        for heading in headings:
-            self._items.setdefault(heading, {})[item] = None
+    def add(self, item: T, keys: Iterable[Hashable]) -> None:
+        self._keys[item] = keys
+        for key in keys:
+            self._items.setdefault(key, {})[item] = None
 
     def discard(self, item: T) -> None:
-        for heading in self._headings.pop(item, ()):
-            del self._items[heading][item]
-            if not self._items[heading]:
-                del self._items[heading]
+        for key in self._keys.pop(item, ()):
+            del self._items[key][item]
+            if not self._items[key]:
+                del self._items[key]
 
-    def count(self, heading: Hashable) -> int:
-        return len(self._items.get(heading, ()))
+    def count(self, key: Hashable) -> int:
+        return len(self._items.get(key, ()))
 
-    def under(self, headings: Iterable[Hashable]) -> Iterator[T]:
-        for heading in headings:
-            yield from self._items.get(heading, ())
+    def under(self, keys: Iterable[Hashable]) -> Iterator[T]:
+        for key in keys:
+            yield from self._items.get(key, ())

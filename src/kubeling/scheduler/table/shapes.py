@@ -1,4 +1,11 @@
-"""All about a pod that matters to other pods. The pods of one template have one shape."""
+"""A pod's shape: all about it that matters to the scheduling of other pods.
+
+A thousand replicas differ in name and UID, but have the same labels, requests, ports and affinity.
+They share one `PodShape`, so their quantities are parsed once, and a selector is matched against
+one set of labels instead of a thousand.
+
+Upstream: `PodInfo`, in pkg/scheduler/framework/types.go, which is made for each pod.
+"""
 
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
@@ -12,14 +19,14 @@ from kubeling.machinery.quantity import Quantity, parse_quantity
 from kubeling.rules.host_ports import host_ports
 from kubeling.rules.pod_references import claim_names
 from kubeling.rules.pods import is_sidecar, pod_requests
-from kubeling.scheduler.table.selections import clues_of
+from kubeling.scheduler.table.selections import index_keys_of
 from kubeling.scheduler.table.terms import terms_of
 
 CLAIMS = ("claims",)
-"""The mark that counts a pod's PersistentVolumeClaims."""
+"""The tally that counts a pod's PersistentVolumeClaims."""
 
 _LARGEST = 2**55  # leaves room to sum a node's pods, and to multiply by a score
-_SUPPOSED = {"cpu": "100m", "memory": "200Mi"}
+_NON_ZERO = {"cpu": "100m", "memory": "200Mi"}
 _DISK_NAMES = {
     "awsElasticBlockStore": "volumeID",
     "gcePersistentDisk": "pdName",
@@ -31,7 +38,11 @@ _encode = msgspec.json.Encoder().encode
 
 
 class PodShape:
-    """`marks` are what a pod adds to its node's counts: its requests, and each thing it holds."""
+    """Made from its `key`, the JSON of what matters, so that equal keys mean equal shapes.
+
+    `amounts` is what one such pod adds to each tally of its node: 500 to "cpu", 1 to "pods", 1 to
+    ("port", "TCP", 80), and so on.
+    """
 
     def __init__(self, key: bytes) -> None:
         self.key = key
@@ -40,22 +51,22 @@ class PodShape:
         self.labels: dict[str, str] = labels
         self.terminating: bool = terminating
         self.priority: int = self.spec["priority"]
-        self.clues = clues_of(namespace, labels)
+        self.index_keys = index_keys_of(namespace, labels)
         self.requests = _integer_requests(self.spec)
-        self.supposed_requests = supposed_requests(self.spec)
+        self.non_zero_requests = non_zero_requests(self.spec)
         self.terms = terms_of(self.spec["affinity"], namespace)
         self.ports = list(host_ports(self.spec))
         self.claims: list[str] = self.spec["claims"]
         self.disks = [disk for volume in self.spec["disks"] for disk in _disks(volume)]
-        self.marks = dict(self._marks())
+        self.amounts = dict(self._amounts())
 
-    def _marks(self) -> Iterator[tuple[Hashable, int]]:
+    def _amounts(self) -> Iterator[tuple[Hashable, int]]:
         yield from self.requests.items()
         yield from self.terms.items()
         yield "pods", 1
         yield ("priority", self.priority), 1
-        for resource in _SUPPOSED:
-            yield ("supposed", resource), self.supposed_requests.get(resource, 0)
+        for resource in _NON_ZERO:
+            yield ("non-zero", resource), self.non_zero_requests.get(resource, 0)
         for protocol, port, address in self.ports:
             yield ("port", protocol, port), 1
             yield ("port", protocol, port, address), 1
@@ -72,7 +83,7 @@ _shape = lru_cache(maxsize=2048)(PodShape)
 
 def shape_of(pod: Object) -> PodShape:
     spec, affinity = pod["spec"], pod["spec"].get("affinity", EMPTY)
-    essence = {
+    relevant = {
         "containers": _containers(pod, "containers", "containerStatuses"),
         "initContainers": _containers(pod, "initContainers", "initContainerStatuses"),
         "overhead": spec.get("overhead", EMPTY),
@@ -82,18 +93,18 @@ def shape_of(pod: Object) -> PodShape:
         "claims": list(claim_names(pod)),
         "disks": [each for each in spec.get("volumes", ()) if not _ATTACHED.isdisjoint(each)],
     }
-    return _shape(_encode((namespace_of(pod), labels_of(pod), is_terminating(pod), essence)))
+    return _shape(_encode((namespace_of(pod), labels_of(pod), is_terminating(pod), relevant)))
 
 
 def as_integer(resource: str, amount: Quantity) -> int:
-    """CPU in thousandths, all else in whole units."""
+    """An amount as the table counts it: CPU in thousandths, all else in whole units."""
     return min(amount.milli if resource == "cpu" else amount.value, _LARGEST)
 
 
-def supposed_requests(spec: Object) -> dict[str, int]:
+def non_zero_requests(spec: Object) -> dict[str, int]:
     """For scoring, a container that asks for no CPU or memory is taken to use a little."""
     stated = _integer_requests(spec) if dig(spec, "resources", "requests") else EMPTY
-    floor = {name: amount for name, amount in _SUPPOSED.items() if name not in stated}
+    floor = {name: amount for name, amount in _NON_ZERO.items() if name not in stated}
     lists = {
         field: [
             each | {"resources": {"requests": floor | each["resources"]["requests"]}}
@@ -110,20 +121,20 @@ def _integer_requests(spec: Object) -> dict[str, int]:
 
 def _containers(pod: Object, field: str, status_field: str) -> list[Object]:
     statuses = {each["name"]: each for each in pod["status"].get(status_field, ())}
-    essences = []
+    reduced = []
     for container in pod["spec"].get(field, ()):
         requests = container["resources"].get("requests", EMPTY)
         status = statuses.get(container["name"], EMPTY)
         if "resources" in status and (field == "containers" or is_sidecar(container)):
             requests = _during_resize(pod, requests, status)
-        essences.append(
+        reduced.append(
             {
                 "resources": {"requests": requests},
                 "restartPolicy": container.get("restartPolicy"),
                 "ports": [port for port in container.get("ports", ()) if "hostPort" in port],
             }
         )
-    return essences
+    return reduced
 
 
 def _during_resize(pod: Object, wanted: Object, status: Object) -> Object:
@@ -139,7 +150,7 @@ def _during_resize(pod: Object, wanted: Object, status: Object) -> Object:
 
 
 def _disks(volume: Object) -> Iterator[tuple[tuple[Any, ...], bool]]:
-    """What names the disk, and whether this use of it allows others on the same node."""
+    """Yields what names a volume's disk, and whether this use allows others on the same node."""
     for kind in _ATTACHED.intersection(volume):
         source = volume[kind]
         shares = bool(source.get("readOnly")) and kind != "awsElasticBlockStore"

@@ -1,4 +1,8 @@
-"""The nodes together with the pods that count against them."""
+"""The nodes together with the pods that count against them.
+
+Some columns, such as a score, are no sums and cannot be updated by adding. For those the table logs
+each row that changes, and `track` computes only the rows logged since it was last asked.
+"""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -7,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kubeling.machinery.objects import Key, Object, key_of
-from kubeling.scheduler.table.columns import Column, Recent
+from kubeling.scheduler.table.columns import Column, LruCache
 from kubeling.scheduler.table.nodes import Nodes
 from kubeling.scheduler.table.shapes import PodShape
 from kubeling.scheduler.table.tallies import Tallies
@@ -17,7 +21,9 @@ _FEW_ROWS = 8
 
 
 @dataclass(slots=True, eq=False)
-class Resident:
+class PlacedPod:
+    """A pod that is bound to the node of this row, or is assumed to be."""
+
     pod: Object
     shape: PodShape
     row: int
@@ -34,10 +40,10 @@ class NodeTable:
     def __init__(self) -> None:
         self.nodes = Nodes()
         self.tallies = Tallies()
-        self.residents: dict[Key, Resident] = {}
-        self.on_row: list[dict[Key, Resident]] = []
+        self.pods: dict[Key, PlacedPod] = {}
+        self.on_row: list[dict[Key, PlacedPod]] = []
         self._log: list[int] = []
-        self._tracked: Recent[_Tracked] = Recent()
+        self._tracked: LruCache[_Tracked] = LruCache()
 
     def put_node(self, name: str, node: Object | None) -> None:
         row = self._claim_row(name)
@@ -48,23 +54,23 @@ class NodeTable:
         key = key_of(pod)
         self.remove(key)
         row = self._claim_row(node)
-        self.residents[key] = self.on_row[row][key] = Resident(pod, shape, row)
+        self.pods[key] = self.on_row[row][key] = PlacedPod(pod, shape, row)
         self.tallies.add(shape, row, 1)
         self._touch(row)
 
     def remove(self, key: Key) -> None:
-        if resident := self.residents.pop(key, None):
-            del self.on_row[resident.row][key]
-            self.tallies.add(resident.shape, resident.row, -1)
-            self._touch(resident.row)
+        if placed := self.pods.pop(key, None):
+            del self.on_row[placed.row][key]
+            self.tallies.add(placed.shape, placed.row, -1)
+            self._touch(placed.row)
 
     def touch(self, node: str) -> None:
-        """For a change that matters to a tracked value, and that the table does not see."""
+        """Marks a node's row as changed, for a cause that the table does not see."""
         if (row := self.nodes.rows.get(node)) is not None:
             self._touch(row)
 
     def track(self, key: Hashable, compute: Callable[[Any], Any]) -> Column:
-        """For a value that depends on its own row alone. Only changed rows are worked out again.
+        """A column in which each entry depends on its own row alone, kept under this key.
 
         `compute` takes an array of rows or, since NumPy is slow on a few, one row as an int.
         """
@@ -78,6 +84,7 @@ class NodeTable:
         return tracked.column
 
     def track_each(self, key: Hashable, value_at: Callable[[int], int]) -> Column:
+        """As `track`, for a function that can take only one row at a time."""
         return self.track(key, np.vectorize(value_at, otypes=[np.int64]))
 
     def _claim_row(self, name: str) -> int:

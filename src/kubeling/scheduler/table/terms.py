@@ -1,4 +1,7 @@
-"""The terms of pod affinity and anti-affinity, as values that can be counted."""
+"""The terms of pod affinity and anti-affinity, as hashable values that a tally can count.
+
+Upstream: `AffinityTerm`, in pkg/scheduler/framework/types.go.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,7 +14,13 @@ from kubeling.scheduler.table.selections import PodSelection
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
-Role = Literal["needs", "shuns", "prefers"]
+Role = Literal["affinity", "anti-affinity", "preferred"]
+"""The first two are required terms. A preferred one has a weight, which may be negative."""
+
+_SIDES: list[tuple[str, Role, int]] = [
+    ("podAffinity", "affinity", 1),
+    ("podAntiAffinity", "anti-affinity", -1),
+]
 
 
 class Term(NamedTuple):
@@ -24,31 +33,27 @@ class Term(NamedTuple):
     def covers(
         self, namespace: str, namespace_labels: Mapping[str, str], labels: Mapping[str, str]
     ) -> bool:
+        """Whether the term selects a pod that has these labels, in this namespace."""
         chosen = self.namespace_selector
         by_labels = chosen is not None and chosen.matches(namespace_labels)
         return (by_labels or namespace in self.namespaces) and self.selector.matches(labels)
 
     @property
     def widest(self) -> PodSelection:
-        """All that it could cover, whatever the labels of the namespaces."""
-        return PodSelection(
-            self.selector, self.namespaces if self.namespace_selector is None else None
-        )
+        """All pods that the term could select, whatever the labels of the namespaces."""
+        namespaces = self.namespaces if self.namespace_selector is None else None
+        return PodSelection(self.selector, namespaces)
 
 
 def terms_of(affinity: Object, namespace: str) -> dict[Term, int]:
-    """With their weights. Preferred anti-affinity is a preference of negative weight."""
+    """A pod's terms with their weights. Those of preferred anti-affinity are negative."""
     weights: Counter[Term] = Counter()
-    sides: list[tuple[str, Role, int]] = [
-        ("podAffinity", "needs", 1),
-        ("podAntiAffinity", "shuns", -1),
-    ]
-    for field, role, sign in sides:
+    for field, role, sign in _SIDES:
         side = affinity.get(field, EMPTY)
         for term in side.get(REQUIRED, ()):
             weights[_term(role, term, namespace)] += 1
         for each in side.get(PREFERRED, ()):
-            weights[_term("prefers", each["podAffinityTerm"], namespace)] += sign * each["weight"]
+            weights[_term("preferred", each["podAffinityTerm"], namespace)] += sign * each["weight"]
     return dict(weights)
 
 

@@ -1,4 +1,11 @@
-"""The devices that ResourceSlices offer to a node, and whether a selector wants one."""
+"""The devices that ResourceSlices offer to a node, and whether a CEL selector wants one.
+
+A driver publishes a pool of devices as several slices, and cannot update them all at once. So only
+the slices of a pool's newest generation count, and the pool is incomplete until all of those are
+there.
+
+Upstream: `GatherPools`, in staging/src/k8s.io/dynamic-resource-allocation/structured.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -24,15 +31,14 @@ class Device:
         self._spec = spec
 
     def attribute(self, qualified: str) -> bytes | None:
-        """Its type and value. A name without a domain is in that of the driver."""
+        """An attribute's type and value, encoded. A name without a domain has the driver's."""
         attributes = self._spec.get("attributes", EMPTY)
-        found = attributes.get(qualified) or attributes.get(
-            qualified.removeprefix(f"{self.id[0]}/")
-        )
+        short = qualified.removeprefix(f"{self.id[0]}/")
+        found = attributes.get(qualified) or attributes.get(short)
         return canonical(found) if found else None
 
     def satisfies(self, expression: str) -> bool:
-        """Raises ValueError."""
+        """Evaluates a CEL selector on this device. Raises ValueError if that fails."""
         return _evaluate(expression, self._facts)
 
     @cached_property
@@ -47,10 +53,11 @@ class Pool(NamedTuple):
     devices: list[Device]
     is_complete: bool
     flaw: str
+    """Why the pool is invalid. Empty if it is not."""
 
 
 def by_node(resource_slice: Object) -> Iterable[Hashable]:
-    """Those that are not local to one node are under the empty string."""
+    """Indexes a slice by its node, or by the empty string if it is not local to one."""
     return (resource_slice["spec"].get("nodeName", ""),)
 
 
@@ -72,7 +79,8 @@ def _pool(driver: str, name: str, offers: list[Object]) -> Pool:
     devices = [Device(spec, offer) for offer in offers for spec in offer.get("devices") or ()]
     twice = [id_[2] for id_, count in Counter(each.id for each in devices).items() if count > 1]
     flaw = f"duplicate device name {twice[0]}" if twice else ""
-    return Pool(driver, name, devices, len(offers) == offers[0]["pool"]["resourceSliceCount"], flaw)
+    is_complete = len(offers) == offers[0]["pool"]["resourceSliceCount"]
+    return Pool(driver, name, devices, is_complete, flaw)
 
 
 class _Domains(dict[str, Object]):

@@ -1,21 +1,21 @@
-"""The topology spread constraints that apply to a pod: its own, or else its profile's."""
+"""The topology spread constraints that apply to a pod: its own, or else its profile's.
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+A profile's default constraints have no selector. It is made for each pod, from the Services that
+select the pod and from its controller.
+
+Upstream: `DefaultSelector`, in pkg/scheduler/framework/plugins/helper/spread.go.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from kubeling.client.informer import Informer
+from kubeling.machinery import resources
 from kubeling.machinery.objects import EMPTY, Object, controller_of, labels_of, namespace_of
-from kubeling.machinery.resources import (
-    REPLICA_SETS,
-    REPLICATION_CONTROLLERS,
-    SERVICES,
-    STATEFUL_SETS,
-    Resource,
-)
 from kubeling.machinery.selectors import Selector, selector_from
+from kubeling.scheduler.framework import Informers
 from kubeling.scheduler.table.selections import PodSelection
 
-OWNERS = (REPLICA_SETS, REPLICATION_CONTROLLERS, STATEFUL_SETS)
+OWNERS = (resources.REPLICA_SETS, resources.REPLICATION_CONTROLLERS, resources.STATEFUL_SETS)
 
 _OWNER_BY_TYPE = {(each.api_version, each.kind): each for each in OWNERS}
 
@@ -27,12 +27,13 @@ class Constraint(NamedTuple):
     honours_affinity: bool
     honours_taints: bool
     peers: PodSelection
+    """The pods that are counted."""
 
 
 def constraints_of(
-    pod: Object, action: str, defaults: Sequence[Object], informers: Mapping[Resource, Informer]
+    pod: Object, action: str, defaults: Sequence[Object], informers: Informers
 ) -> list[Constraint]:
-    """`action` is the `whenUnsatisfiable` of those that are wanted."""
+    """The pod's constraints whose `whenUnsatisfiable` is `action`."""
     own = pod["spec"].get("topologySpreadConstraints")
     wanted = [each for each in own or defaults if each["whenUnsatisfiable"] == action]
     if own:
@@ -58,12 +59,12 @@ def _own_selector(spec: Object, pod: Object) -> Selector:
     return Selector(selector.equal + same, selector.requirements) if same else selector
 
 
-def _default_selector(pod: Object, informers: Mapping[Resource, Informer]) -> Selector:
-    """For the pods that belong to all of its Services, and to its controller."""
+def _default_selector(pod: Object, informers: Informers) -> Selector:
+    """Selects the pods that belong to all of this pod's Services, and to its controller."""
     namespace, labels = namespace_of(pod), labels_of(pod)
     equal: dict[str, str] = {}
     for label in labels.items():
-        for service in informers[SERVICES].find(_by_one_label, (namespace, label)):
+        for service in informers[resources.SERVICES].find(_by_one_label, (namespace, label)):
             if service["spec"]["selector"].items() <= labels.items():
                 equal |= service["spec"]["selector"]
     reference = controller_of(pod) or EMPTY
@@ -71,12 +72,13 @@ def _default_selector(pod: Object, informers: Mapping[Resource, Informer]) -> Se
     owner = informers[resource].get((namespace, reference["name"])) if resource else None
     if owner is None:
         return Selector(tuple(equal.items()))
-    if resource is REPLICATION_CONTROLLERS:
+    if resource is resources.REPLICATION_CONTROLLERS:
         return Selector(tuple((equal | owner["spec"]["selector"]).items()))
     owned = selector_from(owner["spec"]["selector"])
     return Selector((*equal.items(), *owned.equal), owned.requirements) if equal else owned
 
 
 def _by_one_label(service: Object) -> Iterable[Hashable]:
+    """Indexes a Service by one label of its selector, which every pod of it must have."""
     selector = service["spec"].get("selector")
     return [(namespace_of(service), max(selector.items()))] if selector else ()

@@ -1,4 +1,20 @@
-"""Dynamic resource allocation: a pod goes where its claims have devices, or can get them."""
+"""DynamicResources: a pod goes where its ResourceClaims have devices, or can get them.
+
+A claim asks for "one GPU with 40 GB", and drivers list their devices in ResourceSlices. The
+scheduler matches the two. A claim that is allocated holds the pod to the nodes that reach its
+devices. For the others, the filter searches each node's free devices. The binding cycle then writes
+the allocation into the claim, and adds the pod to its `reservedFor`.
+
+Until that write shows, the devices are reserved in memory, so that the next pod cannot get them
+too. A claim may also have been allocated where its pod no longer fits. If nobody else uses it,
+`post_filter` frees it for another try.
+
+The plugin is here. `pools` reads the slices, and `allocator` searches them.
+
+Upstream: `DynamicResources`, in pkg/scheduler/framework/plugins/dynamicresources.
+Differs: `filterTimeout` bounds the steps of the search, at 2,000 for each second, so that the
+answer is the same on every machine.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,16 +39,11 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES
 from kubeling.reconcile.plan import Update
-from kubeling.scheduler.changes import Cause, ClusterEvent
+from kubeling.scheduler.cluster_events import Cause, ClusterEvent
+from kubeling.scheduler.framework import Plugin, PluginError, PodInfo, Rejection, Unresolvable
 from kubeling.scheduler.memory import Reservation
-from kubeling.scheduler.plugin import Applicant, Objection, Plugin, PluginError, Rejected
-from kubeling.scheduler.plugins.device_allocation import (
-    Allocator,
-    TooHard,
-    alternatives,
-    requests_of,
-)
-from kubeling.scheduler.plugins.device_pools import DeviceId, by_node, pools_for
+from kubeling.scheduler.plugins.dynamic_resources import allocator
+from kubeling.scheduler.plugins.dynamic_resources.pools import DeviceId, by_node, pools_for
 from kubeling.scheduler.plugins.node_affinity import selected_by
 from kubeling.scheduler.table.columns import Column, Mask
 from kubeling.scheduler.table.view import TableView
@@ -40,12 +51,12 @@ from kubeling.scheduler.table.view import TableView
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 _MOST_CONSUMERS = 256
 _STEPS_A_SECOND = 2000
-_FITS, _LACKS, _TOO_HARD, _FAULTY = range(4)
+_FITS, _LACKS, _TIMED_OUT, _ERROR = range(4)
 
 
 @dataclass
 class _Progress:
-    """How far one attempt has come."""
+    """How far the plugin got in one scheduling cycle, which `post_filter` needs to know."""
 
     began: bool = False
     has_claims: bool = False
@@ -54,47 +65,48 @@ class _Progress:
 
 
 class DynamicResources(Plugin):
-    wakes_on = (
+    events_to_register = (
         *(RESOURCE_CLAIMS, RESOURCE_SLICES, DEVICE_CLASSES),
         *(Cause.NODE_LABELS, Cause.RESERVATION_ENDED),
     )
 
-    def may_help(self, pod: Object, change: ClusterEvent) -> bool:
-        if change.cause is not RESOURCE_CLAIMS:
+    def queueing_hint(self, pod: Object, event: ClusterEvent) -> bool:
+        if event.cause is not RESOURCE_CLAIMS:
             return True
-        claim = change.objects[0]
-        is_own = namespace_of(claim) == namespace_of(pod) and name_of(claim) in dict(_names(pod))
-        return is_own or bool(_allocation(change.old) and not _allocation(change.new))
+        claim = event.objects[0]
+        if namespace_of(claim) == namespace_of(pod) and name_of(claim) in dict(_claim_names(pod)):
+            return True
+        return bool(_allocation(event.old) and not _allocation(event.new))  # devices were freed
 
-    def observe(self, change: ClusterEvent) -> None:
-        slices = change.objects if change.cause is RESOURCE_SLICES else []
-        for pool in (pool for claim in change.objects for pool in _by_pool(claim)):
-            slices += self.world.informers[RESOURCE_SLICES].find(_by_own_pool, pool)
+    def observe(self, event: ClusterEvent) -> None:
+        slices = event.objects if event.cause is RESOURCE_SLICES else []
+        for pool in (pool for claim in event.objects for pool in _by_pool(claim)):
+            slices += self.informers[RESOURCE_SLICES].find(_by_own_pool, pool)
         for each in slices:
             self.table.touch(each["spec"].get("nodeName", ""))
 
-    def admits(self, pod: Applicant) -> bool:
+    def pre_enqueue(self, pod: PodInfo) -> bool:
         try:
             self._claims(pod)
-        except Rejected:
+        except Unresolvable:
             return False
         return True
 
-    def pre_filter(self, pod: Applicant) -> None:
+    def pre_filter(self, pod: PodInfo) -> None:
         progress = self._progress(pod)
         progress.began = True
         for claim, allocation in self._claims(pod):
             consumers = _consumers(claim)
             if len(consumers) >= _MOST_CONSUMERS and uid_of(pod.pod) not in consumers:
-                raise Rejected("resourceclaim in use")
-            for request in () if allocation else requests_of(claim):
-                for names, spec in alternatives(request):
+                raise Unresolvable("resourceclaim in use")
+            for request in () if allocation else allocator.requests_of(claim):
+                for names, spec in allocator.alternatives(request):
                     if not self._class_named(spec["deviceClassName"]):
                         missing = f"device class {spec['deviceClassName']} does not exist"
-                        raise Rejected(f"request {names[-1]}: {missing}")
+                        raise Unresolvable(f"request {names[-1]}: {missing}")
         progress.has_claims = bool(self._claims(pod))
 
-    def filter(self, pod: Applicant, view: TableView, among: Mask) -> Iterable[Objection]:
+    def filter(self, pod: PodInfo, view: TableView, among: Mask) -> Iterable[Rejection]:
         if "resourceClaims" not in pod.spec:
             return
         for claim, allocation in self._claims(pod):
@@ -103,22 +115,25 @@ class DynamicResources(Plugin):
                 if out_of_reach.any():
                     self._progress(pod).stranded[name_of(claim)] = claim
                     among = among & ~out_of_reach
-                    yield Objection("resourceclaim not available on the node", out_of_reach)
-        if wanting := [claim for claim, allocation in self._claims(pod) if not allocation]:
-            outcomes = pod.once((self, "outcomes"), partial(self._outcomes, wanting))
-            for row in np.flatnonzero(among & (outcomes == _FAULTY))[:1].tolist():
+                    yield Rejection("resourceclaim not available on the node", out_of_reach)
+        if unallocated := [claim for claim, allocation in self._claims(pod) if not allocation]:
+            outcomes = pod.once((self, "outcomes"), partial(self._outcomes, unallocated))
+            # A column holds no text, so the first node with an error is tried again to raise it.
+            for row in np.flatnonzero(among & (outcomes == _ERROR))[:1].tolist():
                 try:
-                    self._allocate(wanting, row, self.reserved())
-                except PluginError as fault:
-                    raise PluginError(f'running "{self.name}" filter plugin: {fault}') from None
-            yield Objection("timed out trying to allocate devices", outcomes == _TOO_HARD)
-            yield Objection("cannot allocate all claims", outcomes != _FITS)
+                    self._allocate(unallocated, row, self.reserved())
+                except PluginError as error:
+                    raise PluginError(f'running "{self.name}" filter plugin: {error}') from None
+            yield Rejection("timed out trying to allocate devices", outcomes == _TIMED_OUT)
+            yield Rejection("cannot allocate all claims", outcomes != _FITS)
 
-    def post_filter(self, pod: Applicant) -> tuple[str, Sequence[Update]]:
+    def post_filter(self, pod: PodInfo) -> tuple[str, Sequence[Update]]:
         """A claim that nobody else uses gives up devices that the pod cannot get at."""
         progress = self._progress(pod)
         if not progress.began:
-            raise Rejected("not found")  # Kubernetes' words when an earlier plugin rejects a pod
+            raise Unresolvable(
+                "not found"
+            )  # Kubernetes' words when an earlier plugin rejects a pod
         if not progress.has_claims:
             return "no new claims to deallocate", ()
         for claim in progress.stranded.values():
@@ -128,18 +143,18 @@ class DynamicResources(Plugin):
                 return "deallocation of ResourceClaim completed", [update]
         return "still not schedulable", ()
 
-    def reserve(self, pod: Applicant, row: int) -> Reservation:
+    def reserve(self, pod: PodInfo, row: int) -> Reservation:
         if not (claims := self._claims(pod)):
             return {}
-        wanting = [claim for claim, allocation in claims if not allocation]
-        fresh = self._allocate(wanting, row, self.reserved()) or []
-        allocations = [*claims, *zip(wanting, fresh, strict=True)]
+        unallocated = [claim for claim, allocation in claims if not allocation]
+        fresh = self._allocate(unallocated, row, self.reserved()) or []
+        allocations = [*claims, *zip(unallocated, fresh, strict=True)]
         return {key_of(claim): (uid_of(claim), allocation) for claim, allocation in allocations}
 
     def pre_bind(self, pod: Object, node: str, reservation: Reservation) -> Sequence[Update] | None:
         updates = []
         for key, (uid, allocation) in reservation.items():
-            claim = self.world.informers[RESOURCE_CLAIMS].get(key)
+            claim = self.informers[RESOURCE_CLAIMS].get(key)
             if claim is None or uid_of(claim) != uid or is_terminating(claim):
                 raise PluginError(f"claim {'/'.join(key)} got deleted in the meantime")
             if list(_held(_allocation(claim) or allocation)) != list(_held(allocation)):
@@ -154,38 +169,40 @@ class DynamicResources(Plugin):
                 updates.append(Update(RESOURCE_CLAIMS, with_status(claim, **status), "status"))
         return updates or None
 
-    def _claims(self, pod: Applicant) -> list[tuple[Object, Object]]:
-        """Each with its allocation, which may be one that is on its way for another pod."""
+    def _claims(self, pod: PodInfo) -> list[tuple[Object, Object]]:
+        """The pod's claims, each with its allocation, which may be in flight for another pod."""
         if "resourceClaims" not in pod.spec:
             return []
         return pod.once((self, "claims"), lambda: list(self._find_claims(pod.pod)))
 
     def _find_claims(self, pod: Object) -> Iterator[tuple[Object, Object]]:
         reserved = self.reserved()
-        for name, must_own in dict(_names(pod)).items():
-            claim = self.world.informers[RESOURCE_CLAIMS].get((namespace_of(pod), name))
+        for name, must_own in dict(_claim_names(pod)).items():
+            claim = self.informers[RESOURCE_CLAIMS].get((namespace_of(pod), name))
             if claim is None or is_terminating(claim):
-                raise Rejected(f'could not find ResourceClaim "{namespace_of(pod)}/{name}"')
-            if must_own and (controller_of(claim) or EMPTY).get("uid") != uid_of(pod):
-                raise Rejected(f"ResourceClaim {name} was not created for this pod")
-            yield claim, _allocation(claim) or reserved.get(key_of(claim), ("", EMPTY))[1]
+                raise Unresolvable(f'could not find ResourceClaim "{namespace_of(pod)}/{name}"')
+            if must_own and dig(controller_of(claim), "uid") != uid_of(pod):
+                raise Unresolvable(f"ResourceClaim {name} was not created for this pod")
+            _, in_flight = reserved.get(key_of(claim), ("", EMPTY))
+            yield claim, _allocation(claim) or in_flight
 
-    def _progress(self, pod: Applicant) -> _Progress:
+    def _progress(self, pod: PodInfo) -> _Progress:
         return pod.once(self, _Progress)
 
     def _outcomes(self, claims: list[Object]) -> Column:
+        """For each node, whether the claims can be allocated there."""
         reserved = self.reserved()
 
         def outcome(row: int) -> int:
             try:
                 fits = self.nodes.present[row] and self._allocate(claims, row, reserved) is not None
-            except TooHard:
-                return _TOO_HARD
+            except allocator.OutOfSteps:
+                return _TIMED_OUT
             except PluginError:
-                return _FAULTY
+                return _ERROR
             return _FITS if fits else _LACKS
 
-        informers = self.world.informers
+        informers = self.informers
         if informers[RESOURCE_SLICES].count(by_node, ""):  # any node may take what another wants
             return np.fromiter(map(outcome, range(len(self.nodes))), np.int64)
         demands = canonical([claim["spec"] for claim in claims])
@@ -195,21 +212,24 @@ class DynamicResources(Plugin):
     def _allocate(
         self, claims: list[Object], row: int, reserved: Reservation
     ) -> list[Object] | None:
-        informers = self.world.informers
+        informers = self.informers
         pools = pools_for(self.nodes.at(row), informers[RESOURCE_SLICES])
         allocations = [allocation for _, allocation in reserved.values()]
         for pool in pools:
             allocations += map(_allocation, informers[RESOURCE_CLAIMS].find(_by_pool, pool[:2]))
         taken = {device for allocation in allocations for device in _held(allocation)}
         steps = int(self.args.filter_timeout * _STEPS_A_SECOND)
-        return Allocator(pools, taken, self._class_named, steps).allocate(claims)
+        return allocator.Allocator(pools, taken, self._class_named, steps).allocate(claims)
 
     def _class_named(self, name: str) -> Object:
-        return self.world.informers[DEVICE_CLASSES].get(("", name)) or EMPTY
+        return self.informers[DEVICE_CLASSES].get(("", name)) or EMPTY
 
 
-def _names(pod: Object) -> Iterator[tuple[str, bool]]:
-    """Of its claims, and whether each is made from a template. One yet to be made has none."""
+def _claim_names(pod: Object) -> Iterator[tuple[str, bool]]:
+    """Yields each claim's name, and whether it comes from a template.
+
+    The name is empty for a claim that has yet to be made.
+    """
     made = {each["name"]: each for each in pod["status"].get("resourceClaimStatuses", ())}
     for entry in pod["spec"].get("resourceClaims", ()):
         if "resourceClaimName" in entry:
@@ -230,6 +250,7 @@ def _consumers(claim: Object) -> list[str]:
 
 
 def _held(allocation: Object) -> Iterator[DeviceId]:
+    """The devices that an allocation keeps from other claims."""
     for result in dig(allocation, "devices", "results", default=()):
         if not result.get("adminAccess"):
             yield result["driver"], result["pool"], result["device"]

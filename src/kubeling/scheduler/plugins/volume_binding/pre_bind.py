@@ -1,46 +1,46 @@
-"""Carries out the choice of a volume for a claim, or of a node on which to provision one."""
+"""Carries out the choice of a volume for a claim, or of a node on which to provision one.
 
-from collections.abc import Mapping
+The scheduler makes only the first write: it points the volume's `claimRef` at the claim, or notes
+the selected node on the claim. The PersistentVolume controller or a provisioner does the rest. A
+provisioner that fails removes the note, and the pod is then scheduled anew.
+
+Upstream: `BindPodVolumes`, in pkg/scheduler/framework/plugins/volumebinding/binder.go.
+"""
+
 from typing import NamedTuple
 
-from kubeling.client.informer import Informer
 from kubeling.machinery.objects import Key, annotations_of, name_of, revision_of, with_annotations
-from kubeling.machinery.resources import (
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    Resource,
-)
+from kubeling.machinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from kubeling.reconcile.plan import Update
 from kubeling.rules import volume_matching as matching
-from kubeling.scheduler.plugin import PluginError
+from kubeling.scheduler.framework import Informers, PluginError
 
 
 class Choice(NamedTuple):
+    """What is reserved for one claim."""
+
     node: str
     volume: str
     """Empty if one is to be provisioned."""
     revision: int
-    """Of the object to be written. If it moves on and lacks our mark, somebody has undone that."""
+    """Of the object to write, when it was chosen. A later one without our write ends the choice."""
 
 
-def next_step(
-    key: Key, choice: Choice, informers: Mapping[Resource, Informer]
-) -> list[Update] | None:
-    """None once the claim is bound, and empty while that is up to others. Raises Fault."""
-    claim, node = (
-        informers[PERSISTENT_VOLUME_CLAIMS].get(key),
-        informers[NODES].get(("", choice.node)),
-    )
+def next_step(key: Key, choice: Choice, informers: Informers) -> list[Update] | None:
+    """The writes that a claim needs: none while it is up to others, and None once it is bound.
+
+    Raises PluginError if the choice can no longer be carried out.
+    """
+    claim = informers[PERSISTENT_VOLUME_CLAIMS].get(key)
+    node = informers[NODES].get(("", choice.node))
     if claim is None or node is None:
         missing = f'node "{choice.node}"' if claim else f'persistentvolumeclaim "{key[1]}"'
         raise PluginError(f"failed to check binding: {missing} not found")
     if matching.is_fully_bound(claim):
         volume = informers[PERSISTENT_VOLUMES].get(("", claim["spec"]["volumeName"]))
         if volume and not matching.is_reachable_from(volume, node):
-            raise PluginError(
-                f'pv "{name_of(volume)}" node affinity doesn\'t match node "{choice.node}"'
-            )
+            mismatch = f'node affinity doesn\'t match node "{choice.node}"'
+            raise PluginError(f'pv "{name_of(volume)}" {mismatch}')
         return None if volume else []
     if not choice.volume:
         if annotations_of(claim).get(matching.SELECTED_NODE) == choice.node:

@@ -1,18 +1,25 @@
-"""Chooses devices on one node for all of a pod's claims at once, backtracking where it must."""
+"""Chooses devices on one node for all of a pod's claims at once, backtracking where it must.
+
+One request takes any GPU, and the next needs the only large one. If the first took that, the second
+would fail. So the search picks devices request by request, and at a dead end goes back to try the
+next choice. That can take exponential time, so its steps are limited.
+
+Upstream: `Allocator`, in staging/src/k8s.io/dynamic-resource-allocation/structured.
+"""
 
 from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import combinations, takewhile
 from typing import NamedTuple
 
 from kubeling.machinery.objects import EMPTY, Object, dig, filled, key_of, name_of
-from kubeling.scheduler.plugin import PluginError
-from kubeling.scheduler.plugins.device_pools import Device, DeviceId, Pool
+from kubeling.scheduler.framework import PluginError
+from kubeling.scheduler.plugins.dynamic_resources.pools import Device, DeviceId, Pool
 
 _MOST_DEVICES_A_CLAIM = 32
 
 
-class TooHard(Exception):
-    """The search was given up."""
+class OutOfSteps(Exception):
+    """The search was given up before it had an answer."""
 
 
 class _Option(NamedTuple):
@@ -24,7 +31,7 @@ class _Option(NamedTuple):
     spec: Object
     device_class: Object
 
-    def fault(self, problem: str) -> PluginError:
+    def error(self, problem: str) -> PluginError:
         request = self.names[-1].rpartition("/")[2]
         return PluginError(f"claim {'/'.join(key_of(self.claim))}, request {request}: {problem}")
 
@@ -35,6 +42,7 @@ class _Pick(NamedTuple):
 
 
 def alternatives(request: Object) -> list[tuple[tuple[str, ...], Object]]:
+    """The ways to meet a request, best first: the names by which each is known, and its spec."""
     name = request["name"]
     if "exactly" in request:
         return [((name,), request["exactly"])]
@@ -53,11 +61,11 @@ class Allocator:
         find_class: Callable[[str], Object],
         steps: int,
     ) -> None:
-        """`steps` bounds the search. A clock would give other answers on other machines."""
+        """`steps` bounds the search. A timeout would give other answers on other machines."""
         self._pools, self._taken, self._find_class, self._steps = pools, taken, find_class, steps
 
     def allocate(self, claims: Sequence[Object]) -> list[Object] | None:
-        """An AllocationResult for each claim, or None. Raises Fault and TooHard."""
+        """An AllocationResult for each claim, or None. Raises PluginError and OutOfSteps."""
         requests = [
             [
                 _Option(claim, names, spec, self._find_class(spec["deviceClassName"]))
@@ -78,7 +86,7 @@ class Allocator:
             for devices in self._choices(option, picks):
                 self._steps -= 1
                 if self._steps == 0:
-                    raise TooHard
+                    raise OutOfSteps
                 if own + len(devices) > _MOST_DEVICES_A_CLAIM:
                     break
                 if found := self._search(requests, [*picks, _Pick(option, devices)]):
@@ -104,7 +112,7 @@ class Allocator:
         for device in available:
             if device not in agreeing:
                 why = "because a claim constraint would not be satisfied"
-                raise option.fault(f"cannot add device {'/'.join(device.id)} {why}")
+                raise option.error(f"cannot add device {'/'.join(device.id)} {why}")
         if wanted and available == wanted:
             yield wanted
 
@@ -113,7 +121,7 @@ class Allocator:
             if wants_all and (pool.flaw or not pool.is_complete):
                 state = "invalid" if pool.is_complete else "being updated"
                 problem = f"resource pool {pool.driver}/{pool.name} is currently {state}"
-                raise option.fault(f"asks for all devices, but {problem}")
+                raise option.error(f"asks for all devices, but {problem}")
             if pool.flaw:
                 raise PluginError(f"pool {pool.name} is invalid: {pool.flaw}")
 
@@ -139,7 +147,8 @@ def _matching_groups(
     attributes = []
     for constraint in option.claim["spec"]["devices"].get("constraints", ()):
         if _applies(constraint, option):
-            attributes.append(name := constraint["matchAttribute"])
+            name = constraint["matchAttribute"]
+            attributes.append(name)
             for pick in picks:
                 if pick.option.claim is option.claim and _applies(constraint, pick.option):
                     settled = pick.devices[0].attribute(name)
@@ -155,17 +164,7 @@ def _applies(rule: Object, option: _Option) -> bool:
 
 
 def _result(claim: Object, picks: list[_Pick]) -> Object:
-    results = [
-        filled(
-            {
-                "request": option.names[-1],
-                **dict(zip(("driver", "pool", "device"), each.id, strict=True)),
-            },
-            adminAccess=option.spec.get("adminAccess") or None,
-        )
-        for option, devices in picks
-        for each in devices
-    ]
+    results = [_device_result(option, each) for option, devices in picks for each in devices]
     configuration = [*_class_configuration(picks), *_claim_configuration(claim, picks)]
     return filled(
         {"devices": filled({}, results=results or None, config=configuration or None)},
@@ -173,10 +172,15 @@ def _result(claim: Object, picks: list[_Pick]) -> Object:
     )
 
 
+def _device_result(option: _Option, device: Device) -> Object:
+    driver, pool, name = device.id
+    result = {"request": option.names[-1], "driver": driver, "pool": pool, "device": name}
+    return filled(result, adminAccess=option.spec.get("adminAccess") or None)
+
+
 def _class_configuration(picks: list[_Pick]) -> Iterator[Object]:
-    for name, used in {
-        name_of(p.option.device_class): p.option.device_class for p in picks
-    }.items():
+    classes = {name_of(p.option.device_class): p.option.device_class for p in picks}
+    for name, used in classes.items():
         users = [p.option.names[-1] for p in picks if name_of(p.option.device_class) == name]
         for each in used["spec"].get("config", ()):
             yield each | {"source": "FromClass", "requests": users}
@@ -189,7 +193,7 @@ def _claim_configuration(claim: Object, picks: list[_Pick]) -> Iterator[Object]:
 
 
 def _node_selector(devices: list[Device]) -> Object | None:
-    """For the nodes that reach all of the devices; None if every node does."""
+    """Selects the nodes that reach all of the devices. None if every node does."""
     term: dict[str, list[Object]] = {}
     for device in devices:
         if node := device.offer.get("nodeName"):
