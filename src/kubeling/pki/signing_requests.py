@@ -12,7 +12,8 @@ CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 KUBELET_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 KUBELET_SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 LEGACY_SIGNER = "kubernetes.io/legacy-unknown"
-SIGNERS = (CLIENT_SIGNER, KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
+KUBELET_SIGNERS = (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
+SIGNERS = (CLIENT_SIGNER, *KUBELET_SIGNERS)
 
 _NAME_FORMS = {
     x509.DNSName: "DNS",

@@ -1,4 +1,10 @@
-"""Ways to recognize an attempt, to change its object and to refuse it."""
+"""What plugins do with `AdmissionAttributes`: recognize a write, change its object, refuse it.
+
+The object may share parts with stored objects, so a plugin never edits it. It puts a changed copy
+in `attributes.obj`.
+
+Upstream: `Attributes` and `NewForbidden`, in staging/src/k8s.io/apiserver/pkg/admission.
+"""
 
 from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, dig
@@ -6,39 +12,42 @@ from kubeling.machinery.resources import PODS, Resource
 from kubeling.registry.rest.attributes import AdmissionAttributes
 
 
-def creates(attempt: AdmissionAttributes, resource: Resource) -> bool:
-    return attempt.operation == "CREATE" and writes(attempt, resource)
+def creates(attributes: AdmissionAttributes, resource: Resource) -> bool:
+    return attributes.operation == "CREATE" and writes(attributes, resource)
 
 
-def writes(attempt: AdmissionAttributes, resource: Resource) -> bool:
-    """Whether it creates or updates an object of the resource itself, not a subresource."""
-    request = attempt.request
-    return request.kind.resource == resource and not request.subresource and bool(attempt.obj)
+def writes(attributes: AdmissionAttributes, resource: Resource) -> bool:
+    """Whether the request creates or updates an object of this resource, not a subresource."""
+    request = attributes.request
+    return request.kind.resource == resource and not request.subresource and bool(attributes.obj)
 
 
-def resizes(attempt: AdmissionAttributes) -> bool:
-    return attempt.request.subresource == "resize" and attempt.request.resource == PODS
+def resizes(attributes: AdmissionAttributes) -> bool:
+    """Whether the request is to a pod's `resize` subresource."""
+    return attributes.request.subresource == "resize" and attributes.request.resource == PODS
 
 
-def object_of(attempt: AdmissionAttributes) -> Object:
-    assert attempt.obj is not None
-    return attempt.obj
+def object_of(attributes: AdmissionAttributes) -> Object:
+    """The new object. Not for a deletion, which has none."""
+    assert attributes.obj is not None
+    return attributes.obj
 
 
-def spec_of(attempt: AdmissionAttributes) -> Object:
-    assert attempt.obj is not None
-    spec: Object = attempt.obj["spec"]
+def spec_of(attributes: AdmissionAttributes) -> Object:
+    spec: Object = object_of(attributes)["spec"]
     return spec
 
 
-def set_spec(attempt: AdmissionAttributes, spec: Object) -> None:
-    if spec is not spec_of(attempt):
-        attempt.obj = object_of(attempt) | {"spec": spec}
+def set_spec(attributes: AdmissionAttributes, spec: Object) -> None:
+    """An unchanged spec leaves the object as it is, which spares it a second decoding."""
+    if spec is not spec_of(attributes):
+        attributes.obj = object_of(attributes) | {"spec": spec}
 
 
-def refusal(attempt: AdmissionAttributes, *reasons: str) -> errors.Forbidden:
-    request = attempt.request
-    name = request.name or dig(attempt.obj, "metadata", "generateName", default="Unknown")
+def refusal(attributes: AdmissionAttributes, *reasons: str) -> errors.Forbidden:
+    """The 403 to raise. It names an object that has no name yet by its `generateName`."""
+    request = attributes.request
+    name = request.name or dig(attributes.obj, "metadata", "generateName", default="Unknown")
     distinct = list(dict.fromkeys(reasons))
     why = distinct[0] if len(distinct) == 1 else f"[{', '.join(distinct)}]"
     return errors.forbidden(request.resource, name, why)

@@ -1,4 +1,18 @@
-"""A claim or an Ingress that names no class gets the one that is marked as the default."""
+"""The DefaultStorageClass and DefaultIngressClass plugins.
+
+A manifest that is meant for any cluster cannot know what that cluster's classes are called. So an
+administrator marks one class with an annotation, and a claim or an Ingress that names no class is
+given that one when it is created. If several are marked, the newest wins, which lets an
+administrator mark the new default before unmarking the old.
+
+Leaving the field out is not the same as `storageClassName: ""`. The empty name asks for a volume
+without a class, and is kept.
+
+Upstream: `claimDefaulterPlugin`, in plugin/pkg/admission/storage/storageclass/setdefault, and
+`classDefaulterPlugin`, in plugin/pkg/admission/network/defaultingressclass.
+Differs: of two defaults that were created in the same second, Kubeling's built-in storage class
+loses.
+"""
 
 from typing import ClassVar
 
@@ -17,24 +31,30 @@ class _DefaultClass(AdmissionPlugin):
     """The older way to name a class."""
     classes: ClassVar[Resource]
     marks: ClassVar[tuple[str, ...]]
+    """The annotations that make a class the default."""
 
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        return attempt.operation == "CREATE" and not attempt.request.subresource
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        return attributes.operation == "CREATE" and not attributes.request.subresource
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        if self.field in spec_of(attempt) or self.annotation in annotations_of(object_of(attempt)):
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        spec = spec_of(attributes)
+        if self.field in spec or self.annotation in annotations_of(object_of(attributes)):
             return
         if name := default_class(self.registry.table(self.classes).named().values(), self.marks):
-            set_spec(attempt, spec_of(attempt) | {self.field: name})
+            set_spec(attributes, spec | {self.field: name})
 
 
 class DefaultStorageClass(_DefaultClass):
+    """Fills in `storageClassName` of a new PersistentVolumeClaim."""
+
     field, annotation = "storageClassName", CLASS_ANNOTATION
     classes = STORAGE_CLASSES
     marks = DEFAULT_STORAGE_MARKS
 
 
 class DefaultIngressClass(_DefaultClass):
+    """Fills in `ingressClassName` of a new Ingress."""
+
     field, annotation = "ingressClassName", "kubernetes.io/ingress.class"
     classes = INGRESS_CLASSES
     marks = ("ingressclass.kubernetes.io/is-default-class",)

@@ -1,4 +1,13 @@
-"""Unless a pod says otherwise, it stays for five minutes on a node that has failed."""
+"""The DefaultTolerationSeconds plugin: a pod stays for five minutes on a node that has failed.
+
+A node that is not ready or not reachable gets a `NoExecute` taint, and pods that do not tolerate it
+are evicted at once. A short break in the network would then move every pod of the node. So each pod
+gets a toleration of 300 seconds for each of the two taints, unless it has one of its own. A
+toleration without a key matches every taint, and so counts for both.
+
+Upstream: `Plugin`, in plugin/pkg/admission/defaulttolerationseconds.
+Differs: the 300 seconds are fixed; kube-apiserver has a flag for each.
+"""
 
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import PODS
@@ -14,15 +23,16 @@ _DEFAULTS: list[Object] = [
 
 
 class DefaultTolerationSeconds(AdmissionPlugin):
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        return writes(attempt, PODS)
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        return writes(attributes, PODS)
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        set_spec(attempt, _with_defaults(spec_of(attempt)))
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        set_spec(attributes, _with_defaults(spec_of(attributes)))
 
 
 @once_per_value
 def _with_defaults(spec: Object) -> Object:
+    """Cached, so that pods that share a spec still share one afterwards."""
     given = spec.get("tolerations")
     complete = _completed(given) if given else _DEFAULTS
     return spec if complete is given else spec | {"tolerations": complete}
@@ -31,5 +41,5 @@ def _with_defaults(spec: Object) -> Object:
 @once_per_value
 def _completed(tolerations: list[Object]) -> list[Object]:
     keys = {t.get("key") for t in tolerations if t.get("effect", "NoExecute") == "NoExecute"}
-    missing = [default for default in _DEFAULTS if keys.isdisjoint((None, default["key"]))]
-    return [*tolerations, *missing] if missing else tolerations
+    missing = [default for default in _DEFAULTS if default["key"] not in keys]
+    return [*tolerations, *missing] if missing and None not in keys else tolerations

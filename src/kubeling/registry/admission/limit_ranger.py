@@ -1,26 +1,25 @@
-"""Gives containers a namespace's default resources, and holds pods and claims to its bounds."""
+"""The LimitRanger plugin: default resources for containers, and bounds for pods and claims.
+
+A quota limits the sum of a namespace. A LimitRange limits each object in it, such as "no container
+above 2 CPUs", and says what a container gets that asks for nothing. `mutate` fills in the missing
+requests and limits, and lists them in an annotation. `validate` holds the result to each `min`,
+`max` and `maxLimitRequestRatio`.
+
+A pod is judged when it is created or resized, not on other updates. Otherwise a new LimitRange
+would stop every change to the pods that are older than it.
+
+Upstream: `LimitRanger`, in plugin/pkg/admission/limitranger.
+Differs: several LimitRanges are applied in the order of their names, so the first one's default
+wins. Kubernetes leaves the order open.
+"""
 
 from collections.abc import Callable, Iterator
 
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    annotations_of,
-    dig,
-    is_terminating,
-    with_metadata,
-)
+from kubeling.machinery.objects import EMPTY, Object, dig, is_terminating, with_annotations
 from kubeling.machinery.quantity import Quantity
 from kubeling.machinery.resources import LIMIT_RANGES, PERSISTENT_VOLUME_CLAIMS, PODS
 from kubeling.machinery.sharing import once_per_value
-from kubeling.registry.admission.attributes import (
-    creates,
-    object_of,
-    refusal,
-    resizes,
-    spec_of,
-    writes,
-)
+from kubeling.registry.admission.attributes import creates, object_of, refusal, resizes, writes
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Request
@@ -33,43 +32,44 @@ _CLAIM = "PersistentVolumeClaim"
 
 
 class LimitRanger(AdmissionPlugin):
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        return (
-            creates(attempt, PODS) or resizes(attempt) or writes(attempt, PERSISTENT_VOLUME_CLAIMS)
-        )
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        sizes_pod = creates(attributes, PODS) or resizes(attributes)
+        return sizes_pod or writes(attributes, PERSISTENT_VOLUME_CLAIMS)
 
     def applies(self, request: Request) -> bool:
         return bool(self.registry.table(LIMIT_RANGES).named(request.namespace))
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        for limit_range in self._ranges(attempt) if attempt.request.resource == PODS else ():
-            spec, note = _defaulter(limit_range)(spec_of(attempt))
-            if note:
-                pod = object_of(attempt) | {"spec": spec}
-                annotations = annotations_of(pod) | {_ANNOTATION: f"LimitRanger plugin set: {note}"}
-                attempt.obj = with_metadata(pod, annotations=annotations)
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        if attributes.request.resource != PODS:
+            return
+        for limit_range in self._ranges(attributes):
+            pod = object_of(attributes)
+            spec, summary = _defaulter(limit_range)(pod["spec"])
+            if summary:
+                annotation = {_ANNOTATION: f"LimitRanger plugin set: {summary}"}
+                attributes.obj = with_annotations(pod | {"spec": spec}, annotation)
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        for limit_range in self._ranges(attempt):
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        for limit_range in self._ranges(attributes):
             breaches = [
                 breach
                 for item in limit_range["spec"]["limits"] or ()
-                for requests, limits in _measured(object_of(attempt), item["type"])
+                for requests, limits in _measured(object_of(attributes), item["type"])
                 for breach in _breaches(item, requests, limits)
             ]
             if breaches:
-                raise refusal(attempt, *breaches)
+                raise refusal(attributes, *breaches)
 
-    def _ranges(self, attempt: AdmissionAttributes) -> list[Object]:
-        if attempt.old and is_terminating(attempt.old):
+    def _ranges(self, attributes: AdmissionAttributes) -> list[Object]:
+        if attributes.old and is_terminating(attributes.old):
             return []
-        ranges = self.registry.table(LIMIT_RANGES).named(attempt.request.namespace)
+        ranges = self.registry.table(LIMIT_RANGES).named(attributes.request.namespace)
         return [ranges[name] for name in sorted(ranges)]
 
 
 @once_per_value
 def _defaulter(limit_range: Object) -> Callable[[Object], tuple[Object, str]]:
-    """Takes a pod's spec, and returns it with the defaults and a note of what was set."""
+    """A function that gives a pod's spec the defaults, and also says which it has set."""
     items = [item for item in limit_range["spec"]["limits"] or () if item["type"] == "Container"]
     defaults = {
         side: {name: amount for item in items for name, amount in item.get(field, EMPTY).items()}
@@ -79,7 +79,7 @@ def _defaulter(limit_range: Object) -> Callable[[Object], tuple[Object, str]]:
 
 
 def _with_defaults(spec: Object, defaults: dict[str, Object]) -> tuple[Object, str]:
-    notes = []
+    changes = []
     for field, label in _CONTAINERS.items():
         containers = []
         for container in spec.get(field) or ():
@@ -88,11 +88,11 @@ def _with_defaults(spec: Object, defaults: dict[str, Object]) -> tuple[Object, s
                 given = resources.get(f"{side}s", EMPTY)
                 if missing := sorted(values.keys() - given.keys()):
                     resources = resources | {f"{side}s": values | given}
-                    notes.append(f"{', '.join(missing)} {side} for {label} {container['name']}")
+                    changes.append(f"{', '.join(missing)} {side} for {label} {container['name']}")
             containers.append(container | {"resources": resources})
         if containers:
             spec = spec | {field: containers}
-    return spec, "; ".join(notes)
+    return spec, "; ".join(changes)
 
 
 def _measured(obj: Object, type_: str) -> Iterator[tuple[Amounts, Amounts]]:
@@ -105,10 +105,9 @@ def _measured(obj: Object, type_: str) -> Iterator[tuple[Amounts, Amounts]]:
         for container in (each for field in _CONTAINERS for each in spec.get(field, ())):
             yield _own(container, "requests"), _own(container, "limits")
     elif type_ == "Pod":
-        yield (
-            container_totals(spec, "requests") | _own(spec, "requests"),
-            container_totals(spec, "limits") | _own(spec, "limits"),
-        )
+        # Resources that are set on the pod as a whole replace the sums of its containers.
+        requests = container_totals(spec, "requests") | _own(spec, "requests")
+        yield requests, container_totals(spec, "limits") | _own(spec, "limits")
 
 
 def _own(holder: Object, side: str) -> Amounts:
@@ -121,7 +120,8 @@ def _breaches(item: Object, requests: Amounts, limits: Amounts) -> Iterator[str]
         if how := _beyond(name, bound, -1, request, limit):
             yield f"minimum {name} usage per {type_} is {bound}{how}"
     for name, bound in amounts(item.get("max", EMPTY)).items():
-        if how := _beyond(name, bound, 1, *([request] if type_ == _CLAIM else [limit, request])):
+        sides = [request] if type_ == _CLAIM else [limit, request]
+        if how := _beyond(name, bound, 1, *sides):
             yield f"maximum {name} usage per {type_} is {bound}{how}"
     ratios = EMPTY if type_ == _CLAIM else item.get("maxLimitRequestRatio", EMPTY)
     for name, bound in amounts(ratios).items():
@@ -130,7 +130,10 @@ def _breaches(item: Object, requests: Amounts, limits: Amounts) -> Iterator[str]
 
 
 def _beyond(name: str, bound: Quantity, direction: int, *sides: tuple[str, Amounts]) -> str:
-    """The first side must be given. The other is held to the bound only if it is."""
+    """How an amount passes a minimum (`direction` -1) or a maximum (1). Empty if none does.
+
+    The first side must state the resource. The second is held to the bound only if it does.
+    """
     if name not in sides[0][1]:
         return f".  No {sides[0][0]} is specified"
     for side, given in sides:
@@ -145,5 +148,6 @@ def _beyond_ratio(bound: Quantity, request: Quantity | None, limit: Quantity | N
         return f"no {side} is specified or {side} is 0"
     if limit.milli * 1000 <= bound.milli * request.milli:
         return ""
+    # Rounded to six decimals, in integers, since a quantity can be too large for a float.
     whole, millionths = divmod((limit.milli * 10**7 // request.milli + 5) // 10, 10**6)
     return f"provided ratio is {whole}.{millionths:06}"

@@ -1,8 +1,21 @@
-"""Nothing is created in a namespace that is absent or going, and the system's own never go."""
+"""The NamespaceLifecycle plugin: nothing is created in a namespace that is missing or terminating.
+
+Deleting a namespace deletes all that is in it. If a ReplicaSet could go on replacing its pods
+meanwhile, the namespace might never become empty. So creations are refused, with the cause
+`NamespaceTerminating`, by which a controller can tell that trying again is useless. Updates and
+deletions stay allowed, or no finalizer could be removed.
+
+The plugin also refuses to delete `default`, `kube-system` and `kube-public`. It changes nothing,
+but works in `mutate`, so that its refusal comes before that of any other plugin.
+
+Upstream: `Lifecycle`, in staging/src/k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle.
+Differs: only a creation needs its namespace to exist; Kubernetes asks that of an update too.
+"""
 
 from kubeling.machinery import errors
 from kubeling.machinery.objects import is_terminating
 from kubeling.machinery.resources import NAMESPACES
+from kubeling.registry.admission.attributes import refusal
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
 
@@ -10,18 +23,16 @@ _PERMANENT = ("default", "kube-system", "kube-public")
 
 
 class NamespaceLifecycle(AdmissionPlugin):
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        request = attempt.request
-        if attempt.operation == "DELETE":
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        request = attributes.request
+        if attributes.operation == "DELETE":
             if request.resource == NAMESPACES and request.name in _PERMANENT:
-                raise errors.forbidden(
-                    NAMESPACES, request.name, "this namespace may not be deleted"
-                )
-        elif attempt.operation == "CREATE" and request.namespace:
-            self._check_open(attempt)
+                raise refusal(attributes, "this namespace may not be deleted")
+        elif attributes.operation == "CREATE" and request.namespace:
+            self._check_open(attributes)
 
-    def _check_open(self, attempt: AdmissionAttributes) -> None:
-        request, name = attempt.request, attempt.request.namespace
+    def _check_open(self, attributes: AdmissionAttributes) -> None:
+        request, name = attributes.request, attributes.request.namespace
         if request.resource.kind == "LocalSubjectAccessReview":
             return  # its answer must not tell which namespaces exist
         namespace = self.registry.table(NAMESPACES).get(("", name))

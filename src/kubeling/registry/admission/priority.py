@@ -1,4 +1,17 @@
-"""A pod gets the priority of its class, and at most one class is the default."""
+"""The Priority plugin: a pod gets the number that its PriorityClass stands for.
+
+A user writes `priorityClassName: high`, but the scheduler and the kubelet compare numbers. The
+plugin copies the class's `value` and `preemptionPolicy` into the pod when it is created, so
+deleting the class later changes no pod. A pod that brings a different number is refused, or anybody
+could outrank everybody. A pod without a class gets the one marked `globalDefault`, or else 0.
+
+The plugin also refuses a second `globalDefault`. Two such writes at the same moment can both pass,
+so the code must cope with several defaults all the same.
+
+Upstream: `Plugin`, in plugin/pkg/admission/priority.
+Differs: of several defaults with the same value, the first by name counts. Kubernetes takes
+whichever its cache lists first.
+"""
 
 from collections.abc import Callable
 
@@ -17,46 +30,48 @@ _COMPUTED = (
 
 
 class Priority(AdmissionPlugin):
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        return writes(attempt, attempt.request.resource)
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        return writes(attributes, attributes.request.resource)
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        if attempt.request.kind.resource != PODS:
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        if attributes.request.kind.resource != PODS:
             return
-        if not attempt.old:
-            self._resolve(attempt)
+        if not attributes.old:
+            self._resolve(attributes)
         else:
-            kept = {field: attempt.old["spec"].get(field) for field, _ in _COMPUTED}
-            set_spec(attempt, filled(spec_of(attempt), **kept))
+            # An update from a manifest lacks what was filled in, and must not remove it.
+            kept = {field: attributes.old["spec"].get(field) for field, _ in _COMPUTED}
+            set_spec(attributes, filled(spec_of(attributes), **kept))
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        if not object_of(attempt).get("globalDefault") or not (default := self._default()):
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        """Only a PriorityClass has `globalDefault`, so a pod passes at once."""
+        if not object_of(attributes).get("globalDefault") or not (default := self._default()):
             return
-        if attempt.operation == "CREATE" or name_of(default) != attempt.request.name:
+        if attributes.operation == "CREATE" or name_of(default) != attributes.request.name:
             why = f"PriorityClass {name_of(default)} is already marked as default"
-            raise refusal(attempt, f"{why}. Only one default can exist")
+            raise refusal(attributes, f"{why}. Only one default can exist")
 
-    def _resolve(self, attempt: AdmissionAttributes) -> None:
-        spec = spec_of(attempt)
+    def _resolve(self, attributes: AdmissionAttributes) -> None:
+        spec = spec_of(attributes)
         if name := spec.get("priorityClassName"):
             class_ = self.registry.table(PRIORITY_CLASSES).get(("", name))
             if class_ is None:
-                raise refusal(attempt, f"no PriorityClass with name {name} was found")
+                raise refusal(attributes, f"no PriorityClass with name {name} was found")
         else:
             class_ = self._default() or _NO_CLASS
         computed = _fields_from(class_)
         for field, label in _COMPUTED:
             if spec.get(field, computed[field]) != computed[field]:
                 raise refusal(
-                    attempt,
+                    attributes,
                     f"the {label} ({spec[field]}) must not be provided in pod spec; priority "
                     f"admission controller computed {computed[field]} from the given "
                     "PriorityClass name",
                 )
-        set_spec(attempt, _filler(computed)(spec))
+        set_spec(attributes, _filler(computed)(spec))
 
     def _default(self) -> Object | None:
-        """A race can leave several, of which the lowest counts."""
+        """The default class. If a race has left several, the lowest counts."""
         classes = self.registry.table(PRIORITY_CLASSES).named().values()
         defaults = (each for each in classes if each.get("globalDefault"))
         return min(defaults, key=lambda each: (each["value"], name_of(each)), default=None)
@@ -73,5 +88,5 @@ def _fields_from(class_: Object) -> Object:
 
 @once_per_value
 def _filler(fields: Object) -> Callable[[Object], Object]:
-    """Pods that shared a spec still do once it is filled."""
+    """A function that fills a spec. Pods that shared a spec still share one afterwards."""
     return once_per_value(lambda spec: filled(spec, **fields))

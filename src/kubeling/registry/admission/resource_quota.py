@@ -1,7 +1,16 @@
-"""Claims what a write will use from each quota that covers it, ahead of the write itself.
+"""The ResourceQuota plugin: charges a write to its namespace's quotas, before it is stored.
 
-The claim is a compare-and-swap on the quota's status, so writes that race cannot overdraw it.
-If the write then fails, the quota controller gives the claim back.
+A quota allows ten pods, nine exist, and two more are created at the same moment. If each write
+counted the pods, both would find room. So the plugin does not count. It adds the new object's usage
+to the quota's `status.used`, by compare and swap. One of the two writes loses the swap, reads the
+quota again, finds it full and is refused.
+
+The write may still fail after it has been charged, and a deletion is not seen here at all. So
+`status.used` errs on the high side, until the quota controller counts what really exists.
+
+Upstream: `QuotaAdmission`, in staging/src/k8s.io/apiserver/pkg/admission/plugin/resourcequota.
+Differs: each request updates the quota by itself. Kubernetes queues the requests of a namespace,
+and charges all that are waiting in one update.
 """
 
 import contextlib
@@ -36,53 +45,58 @@ class ResourceQuota(AdmissionPlugin):
     def applies(self, request: Request) -> bool:
         return bool(self.registry.table(RESOURCE_QUOTAS).named(request.namespace))
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        if not _may_use_more(attempt):
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        if not _may_use_more(attributes):
             return
-        namespace = attempt.request.namespace
-        claim = partial(_claimed, attempt, self.registry.clock.now())
+        namespace = attributes.request.namespace
+        add_usage = partial(_charged, attributes, self.registry.clock.now())
         quotas = self.registry.table(RESOURCE_QUOTAS).scan(namespace)
-        # All are asked before any is charged, so that a refusal leaves no claim behind.
-        charged = [name_of(quota) for quota in quotas if claim(quota) is not quota]
-        for name in () if attempt.request.dry_run else charged:
+        # All are asked before any is charged, so that a refusal leaves no charge behind.
+        affected = [name_of(quota) for quota in quotas if add_usage(quota) is not quota]
+        if attributes.request.dry_run:
+            return
+        for name in affected:
             request = self.registry.request(RESOURCE_QUOTAS, namespace, name)
             with contextlib.suppress(NotFound):
-                await amend(self.registry, replace(request, subresource="status"), claim)
+                await amend(self.registry, replace(request, subresource="status"), add_usage)
 
 
-def _may_use_more(attempt: AdmissionAttributes) -> bool:
-    request, obj, old = attempt.request, attempt.obj, attempt.old
+def _may_use_more(attributes: AdmissionAttributes) -> bool:
+    request, obj, old = attributes.request, attributes.obj, attributes.old
     if obj is None or isinstance(request.kind, AnsweringKind):
         return False
     if old is None:
         return not request.subresource
-    if writes(attempt, PODS):  # a deadline moves a pod to another scope
+    if writes(attributes, PODS):  # a deadline moves a pod to another scope
         return ("activeDeadlineSeconds" in obj["spec"]) != ("activeDeadlineSeconds" in old["spec"])
     grows = request.resource == PERSISTENT_VOLUME_CLAIMS
-    return grows or resizes(attempt) or writes(attempt, SERVICES)
+    return grows or resizes(attributes) or writes(attributes, SERVICES)
 
 
-def _claimed(attempt: AdmissionAttributes, now: float, quota: Object) -> Object:
-    """The quota with the attempt's claim in it. Raises Forbidden if there is no room."""
-    resource, obj, name = attempt.request.resource, object_of(attempt), name_of(quota)
+def _charged(attributes: AdmissionAttributes, now: float, quota: Object) -> Object:
+    """The quota with this write added to its usage. Raises Forbidden if there is no room."""
+    resource, obj, name = attributes.request.resource, object_of(attributes), name_of(quota)
     hard, used = (amounts(quota["status"].get(side, EMPTY)) for side in ("hard", "used"))
     limited = limited_names(hard, resource)
     if not limited or not covers(quota, resource, obj):
         return quota
     if resource == PODS and (unstated := _unstated(obj["spec"], limited)):
-        raise refusal(attempt, f"failed quota: {name}: must specify {'; '.join(unstated)}")
+        raise refusal(attributes, f"failed quota: {name}: must specify {'; '.join(unstated)}")
     if any(each not in used for each in limited):
-        raise refusal(attempt, f"status unknown for quota: {name}, resources: {','.join(limited)}")
-    wanted = excess(charge(quota, resource, obj, now), charge(quota, resource, attempt.old, now))
+        raise refusal(
+            attributes, f"status unknown for quota: {name}, resources: {','.join(limited)}"
+        )
+    wanted = excess(charge(quota, resource, obj, now), charge(quota, resource, attributes.old, now))
     total = add_amounts(used, wanted)
     if over := sorted(each for each in wanted if total[each] > hard[each]):
         figures = {"requested": wanted, "used": used, "limited": hard}
         shown = ", ".join(f"{label}: {_listed(over, of)}" for label, of in figures.items())
-        raise refusal(attempt, f"exceeded quota: {name}, {shown}")
+        raise refusal(attributes, f"exceeded quota: {name}, {shown}")
     return with_status(quota, used={n: str(q) for n, q in total.items()}) if wanted else quota
 
 
 def _unstated(spec: Object, limited: list[str]) -> list[str]:
+    """A quota on CPU or memory cannot count a container that states none. This names those."""
     if any(dig(spec, "resources", *path) for path in _EVERY_CONTAINER_MUST_STATE.values()):
         return []
     containers = list(all_containers(spec | {"ephemeralContainers": None}))

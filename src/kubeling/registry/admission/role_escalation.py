@@ -1,4 +1,18 @@
-"""Nobody grants what they do not hold, unless they may `escalate` roles or `bind` this one."""
+"""The RoleEscalation plugin: nobody grants a permission that they do not hold.
+
+The right to create RoleBindings would otherwise be the right to everything: its holder could bind
+themselves to `cluster-admin`. So each permission in a role that is written or bound must be one
+that the writer already has. The verb `escalate` on roles, or `bind` on the role in question, lifts
+that rule.
+
+An `aggregationRule` is a way round it, since a controller later fills the role with the rules of
+other roles. So to write such a role takes every permission there is.
+
+Upstream: `ConfirmNoEscalation`, in pkg/registry/rbac/validation.
+Differs: Kubernetes checks this in the storage of the RBAC kinds, before validation. So a role that
+is both invalid and an escalation gets 422 here and 403 there. Here a role with more than 50,000
+permissions always takes `escalate` or `bind`.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,8 +22,7 @@ from kubeling.machinery.identities import go_list
 from kubeling.machinery.objects import Object, same, with_metadata
 from kubeling.machinery.resources import CLUSTER_ROLES, ROLES
 from kubeling.machinery.users import MASTERS
-from kubeling.registry.auth.attributes import AuthorizationAttributes
-from kubeling.registry.auth.authorizer import decide
+from kubeling.registry.auth.authorizer import is_allowed
 from kubeling.registry.auth.default_roles import default_rules
 from kubeling.registry.auth.rbac import grants_of, role_of
 from kubeling.registry.rest.admission import AdmissionPlugin
@@ -26,14 +39,14 @@ class RoleEscalation(AdmissionPlugin):
     def applies(self, request: Request) -> bool:
         return MASTERS not in request.user.groups
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        obj, old = attempt.obj, attempt.old
-        if obj is None or (old and _only_collected(obj, old)):
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        obj, old = attributes.obj, attributes.old
+        if obj is None or (old and _changes_only_bookkeeping(obj, old)):
             return
         if "roleRef" in obj:
-            self._check_binding(attempt.request, obj)
+            self._check_binding(attributes.request, obj)
         else:
-            self._check_role(attempt.request, obj, old)
+            self._check_role(attributes.request, obj, old)
 
     def _check_role(self, request: Request, role: Object, old: Object | None) -> None:
         # The URL of a creation has no name, so a right that names roles does not extend to it.
@@ -53,22 +66,16 @@ class RoleEscalation(AdmissionPlugin):
             return
         role = role_of(self.registry, binding)
         if role is None:
-            raise errors.not_found(request.resource, name)  # Kubernetes' own mix of the two
+            raise errors.not_found(request.resource, name)  # Kubernetes too names the role
         if why := self._shortfall(request, role["rules"] or ()):
             raise errors.forbidden(request.resource, request.name, why)
 
     def _may(self, request: Request, verb: str, plural: str, name: str) -> bool:
-        access = AuthorizationAttributes(
-            request.user,
-            verb,
-            group=RBAC_GROUP,
-            resource=plural,
-            namespace=request.namespace,
-            name=name,
-        )
-        return decide(self.registry, access).allowed
+        target = {"group": RBAC_GROUP, "resource": plural, "namespace": request.namespace}
+        return is_allowed(self.registry, request.user, verb, name=name, **target)
 
     def _shortfall(self, request: Request, rules: Sequence[Object]) -> str:
+        """Says which of these rules the user does not hold. Empty if the user holds them all."""
         if sum(map(count_permissions, rules)) > _MOST_PERMISSIONS:
             return (
                 f"the role grants more than {_MOST_PERMISSIONS} permissions, which are too many to "
@@ -78,13 +85,13 @@ class RoleEscalation(AdmissionPlugin):
         held, unresolved = grants_of(self.registry, user, request.namespace)
         if not (beyond := list(lacking(held, rules))):
             return ""
-        return (
-            f"user {shown(user.name)} (groups={go_list(user.groups)}) is attempting to grant RBAC "
-            f"permissions not currently held:\n{_described(beyond)}"
-        ) + (f"; resolution errors: [{' '.join(unresolved)}]" if unresolved else "")
+        who = f"user {shown(user.name)} (groups={go_list(user.groups)})"
+        why = f"is attempting to grant RBAC permissions not currently held:\n{_described(beyond)}"
+        unknown = f"; resolution errors: [{' '.join(unresolved)}]" if unresolved else ""
+        return f"{who} {why}{unknown}"
 
 
-def _only_collected(obj: Object, old: Object) -> bool:
+def _changes_only_bookkeeping(obj: Object, old: Object) -> bool:
     """The garbage collector must be able to release a role whose rights it does not have."""
     return same(with_metadata(obj, **_BOOKKEEPING), with_metadata(old, **_BOOKKEEPING))
 

@@ -1,4 +1,18 @@
-"""A pod runs as an account that exists, and gets that account's token and image pull secrets."""
+"""The ServiceAccount plugin: a pod gets an identity, and the files by which it proves it.
+
+A program in a pod finds a token under /var/run/secrets/kubernetes.io/serviceaccount, though no
+manifest asks for one. This plugin puts it there. It sets `serviceAccountName` to `default` if it is
+missing, checks that the account exists, and adds a projected volume with the token, the cluster's
+CA certificate and the namespace. A pod without image pull secrets gets the account's.
+
+A controller creates the `default` account just after its namespace, and `kubectl apply` can be
+quicker than that. So the plugin waits a moment for that account before it refuses the pod. A mirror
+pod gets nothing: it only reports a pod that its kubelet runs from a file.
+
+Upstream: `Plugin`, in plugin/pkg/admission/serviceaccount.
+Differs: the suffix of the volume's name, `kube-api-access-xxxxx`, is derived from the pod's spec,
+so pods of one template have the same. Kubernetes draws it at random.
+"""
 
 import asyncio
 import contextlib
@@ -6,19 +20,19 @@ import zlib
 from collections.abc import Callable, Iterator
 from random import Random
 
-from kubeling.machinery import errors
 from kubeling.machinery.identities import ENFORCE_ANNOTATION, ROOT_CA_CONFIG_MAP
 from kubeling.machinery.names import generate_name
 from kubeling.machinery.objects import Object, annotations_of, canonical, dig, filled, name_of
-from kubeling.machinery.resources import PODS, SERVICE_ACCOUNTS
+from kubeling.machinery.resources import SERVICE_ACCOUNTS
 from kubeling.machinery.sharing import once_per_value
+from kubeling.registry.admission.attributes import object_of, refusal
 from kubeling.registry.kinds.identity.token_request import PROJECTED_SECONDS
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.rules.pod_references import MIRROR_ANNOTATION, projections, secret_names
 
 _TRUE = ("1", "t", "T", "true", "True", "TRUE")
-_PATIENCE_SECONDS = 1
+_WAIT_SECONDS = 1
 _VOLUME_PREFIX = "kube-api-access-"
 _MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NAMESPACE_FIELD = {"apiVersion": "v1", "fieldPath": "metadata.namespace"}
@@ -33,65 +47,59 @@ _PROJECTION = {
 
 
 class ServiceAccount(AdmissionPlugin):
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        wanted = "" if attempt.operation == "CREATE" else "ephemeralcontainers"
-        return attempt.request.subresource == wanted
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        wanted = "" if attributes.operation == "CREATE" else "ephemeralcontainers"
+        return attributes.request.subresource == wanted
 
-    async def mutate(self, attempt: AdmissionAttributes) -> None:
-        pod = attempt.obj
-        if pod is None or attempt.old:
+    async def mutate(self, attributes: AdmissionAttributes) -> None:
+        pod = attributes.obj
+        if pod is None or attributes.old:
             return
         if MIRROR_ANNOTATION not in annotations_of(pod):
-            account = await self._account(attempt, pod)
-            attempt.obj = pod | {"spec": _spec_for(account)(pod["spec"])}
-        await self.validate(attempt)
+            account = await self._account(attributes, pod)
+            attributes.obj = pod | {"spec": _spec_for(account)(pod["spec"])}
+        await self.validate(attributes)
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        assert attempt.obj is not None
-        pod = attempt.obj
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        pod = object_of(attributes)
         if MIRROR_ANNOTATION in annotations_of(pod):
             objections = _mirror_objections(pod["spec"])
         else:
-            account = await self._account(attempt, pod)
+            account = await self._account(attributes, pod)
             if annotations_of(account).get(ENFORCE_ANNOTATION) not in _TRUE:
                 return
-            objections = _unlisted_secrets(account, pod["spec"], ephemeral=bool(attempt.old))
+            objections = _unlisted_secrets(account, pod["spec"], ephemeral=bool(attributes.old))
         for why in objections:
-            raise _refusal(attempt, pod, why)
+            raise refusal(attributes, why)
 
-    async def _account(self, attempt: AdmissionAttributes, pod: Object) -> Object:
+    async def _account(self, attributes: AdmissionAttributes, pod: Object) -> Object:
         accounts = self.registry.table(SERVICE_ACCOUNTS)
-        namespace = attempt.request.namespace
+        namespace = attributes.request.namespace
         name = pod["spec"].get("serviceAccountName", "default")
         if name == "default" and not accounts.get((namespace, name)):
-            await self._arrival_in(namespace)
+            await self._wait_for_default(namespace)
         if account := accounts.get((namespace, name)):
             return account
         why = f'{namespace}/{name}: serviceaccount "{name}" not found'
-        raise _refusal(attempt, pod, f"error looking up service account {why}")
+        raise refusal(attributes, f"error looking up service account {why}")
 
-    async def _arrival_in(self, namespace: str) -> None:
-        """A pod often follows its namespace so closely that the controller is still writing."""
+    async def _wait_for_default(self, namespace: str) -> None:
+        """Returns when the namespace has its `default` account, or the time is up."""
         accounts, arrived = self.registry.table(SERVICE_ACCOUNTS), asyncio.Event()
         stop = accounts.listen(
             lambda _: arrived.set() if accounts.get((namespace, "default")) else None
         )
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_WAIT_SECONDS):
                     await arrived.wait()
         finally:
             stop()
 
 
-def _refusal(attempt: AdmissionAttributes, pod: Object, why: str) -> errors.Forbidden:
-    name = attempt.request.name or pod["metadata"].get("generateName", "Unknown")
-    return errors.forbidden(PODS, name, why)
-
-
 @once_per_value
 def _spec_for(account: Object) -> Callable[[Object], Object]:
-    """Pods that share a spec and an account go on sharing one."""
+    """A function that completes a pod's spec. Pods that shared a spec and an account still do."""
 
     @once_per_value
     def admitted(spec: Object) -> Object:
@@ -140,6 +148,7 @@ def _mirror_objections(spec: Object) -> Iterator[str]:
 
 
 def _unlisted_secrets(account: Object, spec: Object, *, ephemeral: bool) -> Iterator[str]:
+    """Objections to Secrets that the account does not list, for one that enforces its list."""
     because = f"is not allowed because service account {name_of(account)} does not reference that"
     listed = [secret.get("name", "") for secret in account.get("secrets", ())]
     for use, name in _secret_uses(spec, ephemeral):
@@ -152,6 +161,7 @@ def _unlisted_secrets(account: Object, spec: Object, *, ephemeral: bool) -> Iter
 
 
 def _secret_uses(spec: Object, ephemeral: bool) -> Iterator[tuple[str, str]]:
+    """Each use of a Secret, in the words of a refusal, with the name of that Secret."""
     if ephemeral:
         fields = {"ephemeralContainers": "ephemeral container"}
     else:

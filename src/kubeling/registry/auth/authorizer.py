@@ -1,7 +1,7 @@
 """Administrators may do anything. For others, the Node authorizer and then RBAC may allow."""
 
 from kubeling.machinery.identities import node_name_of
-from kubeling.machinery.users import MASTERS
+from kubeling.machinery.users import MASTERS, User
 from kubeling.registry.auth.attributes import AuthorizationAttributes, Decision
 from kubeling.registry.auth.rbac import decide_by_roles
 from kubeling.registry.rest.registry import Registry
@@ -21,6 +21,11 @@ def decide(registry: Registry, access: AuthorizationAttributes) -> Decision:
     if (second := decide_by_roles(registry, access)).allowed:
         return second
     return Decision(False, "\n".join(filter(None, (first.reason, second.reason))))
+
+
+def is_allowed(registry: Registry, user: User, verb: str, **target: str) -> bool:
+    """`target` holds further fields of `AuthorizationAttributes`, such as `resource`."""
+    return decide(registry, AuthorizationAttributes(user, verb, **target)).allowed
 
 
 def authorize(registry: Registry, access: AuthorizationAttributes) -> None:

@@ -1,4 +1,11 @@
-"""One call to an admission webhook: the review that goes out, and the response that comes back."""
+"""One call to an admission webhook: the review that goes out, and the response that comes back.
+
+A webhook that says no has answered, and its refusal stands. One that cannot be reached, is too slow
+or talks nonsense has not. That is `CallFailed`, which `failurePolicy: Ignore` forgives.
+
+Upstream: `VerifyAdmissionResponse`, in
+staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/request.
+"""
 
 import base64
 
@@ -51,30 +58,27 @@ async def _post(registry: Registry, webhook: Object, review: Object) -> Object:
     seconds = webhook["timeoutSeconds"]
     target = webhook_target(registry, webhook["clientConfig"])
     target = target._replace(url=f"{target.url.rstrip('?#')}?timeout={seconds}s")
+    sent = canonical(review)
     try:
-        code, body = await registry.http.fetch(
-            "POST", target, _HEADERS, canonical(review), seconds=seconds
-        )
+        code, body = await registry.http.fetch("POST", target, _HEADERS, sent, seconds=seconds)
     except Unreachable as error:
         raise Unreachable(f'Post "{target.url}": {error}') from None
     if code == 404:
         raise Unreachable("the server could not find the requested resource")
     if not 200 <= code <= 206:
         quote = body[:_LONGEST_QUOTE].decode(errors="replace").strip()
-        raise Unreachable(
-            f'an error on the server ("{quote}") has prevented the request from succeeding'
-        )
+        why = f'an error on the server ("{quote}") has prevented the request from succeeding'
+        raise Unreachable(why)
     reply = parse_json(body)[0]
     if not isinstance(reply, dict):
         raise ValueError("the reply is not a JSON object")
-    known: Object = decode(
-        type_named("admission.v1.AdmissionReview"), reply | {"request": None}, None
-    )[0]
+    review_type = type_named("admission.v1.AdmissionReview")
+    known: Object = decode(review_type, reply | {"request": None}, None)[0]
     return known
 
 
 def _flaw(review: Object, reply: Object, mutating: bool) -> str | None:
-    """Only v1 holds a webhook to these."""
+    """What is wrong with the reply, if anything. A `v1beta1` webhook is not held to these rules."""
     response, uid = reply["response"], review["request"]["uid"]
     if response["uid"] != uid:
         return f'expected response.uid="{uid}", got "{response["uid"]}"'

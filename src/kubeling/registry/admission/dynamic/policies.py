@@ -1,4 +1,15 @@
-"""Enforces each ValidatingAdmissionPolicy through its bindings."""
+"""Enforces each ValidatingAdmissionPolicy through its bindings.
+
+A policy holds the logic, such as `object.spec.replicas <= params.data.max`, and does nothing by
+itself. A binding says where it applies, with which parameters, and whether a violation denies or
+only warns. So the expressions run once for each policy, binding and parameter object that match.
+
+An expression that is false is a violation. One that cannot be evaluated is a fault of the policy,
+which counts only under `failurePolicy: Fail`. All policies run, so that every warning is given, and
+the first denial is the answer.
+
+Upstream: `dispatcher`, in staging/src/k8s.io/apiserver/pkg/admission/plugin/policy/validating.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +20,7 @@ from kubeling.machinery.objects import Object, dig, name_of
 from kubeling.machinery.resources import ADMISSION_POLICIES, POLICY_BINDINGS
 from kubeling.registry.admission.dynamic import parameters
 from kubeling.registry.admission.dynamic.expressions import Evaluation
-from kubeling.registry.admission.dynamic.matching import EVERYTHING, matched_kind
+from kubeling.registry.admission.dynamic.matching import binding_matches, matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
@@ -24,11 +35,11 @@ class _Failure(NamedTuple):
     reason: str = "Invalid"
     binding: Object | None = None
     always_denies: bool = False
-    """Whatever the binding's actions are."""
+    """If set, the request is denied even under a binding that only warns."""
 
 
-async def enforce(registry: Registry, attempt: AdmissionAttributes) -> None:
-    request = attempt.request
+async def enforce(registry: Registry, attributes: AdmissionAttributes) -> None:
+    request = attributes.request
     if request.resource.group in _EXEMPT_GROUPS:
         return
     bindings: dict[str, list[Object]] = {}
@@ -36,9 +47,9 @@ async def enforce(registry: Registry, attempt: AdmissionAttributes) -> None:
         bindings.setdefault(binding["spec"]["policyName"], []).append(binding)
     denials = []
     for policy in list(registry.table(ADMISSION_POLICIES).scan()):
-        for failure in await _failures(
-            registry, attempt, policy, bindings.get(name_of(policy), [])
-        ):
+        if name_of(policy) not in bindings:
+            continue
+        for failure in await _failures(registry, attributes, policy, bindings[name_of(policy)]):
             who = f"ValidatingAdmissionPolicy '{name_of(policy)}'"
             who += f" with binding '{name_of(failure.binding)}'" if failure.binding else ""
             actions = dig(failure.binding, "spec", "validationActions")
@@ -48,41 +59,33 @@ async def enforce(registry: Registry, attempt: AdmissionAttributes) -> None:
                 request.warnings.append(f"Validation failed for {who}: {failure.message}")
     if denials:
         message, reason = denials[0]
-        name = request.name or dig(attempt.obj, "metadata", "generateName", default="Unknown")
+        name = request.name or dig(attributes.obj, "metadata", "generateName", default="Unknown")
         refusal = errors.forbidden(request.resource, name, message, {"message": message})
-        raise errors.ApiError.from_status(
-            refusal.status | {"reason": reason, "code": _CODES[reason]}
-        )
+        status = refusal.status | {"reason": reason, "code": _CODES[reason]}
+        raise errors.ApiError.from_status(status)
 
 
 async def _failures(
-    registry: Registry, attempt: AdmissionAttributes, policy: Object, bindings: list[Object]
+    registry: Registry, attributes: AdmissionAttributes, policy: Object, bindings: list[Object]
 ) -> list[_Failure]:
-    spec, request = policy["spec"], attempt.request
+    spec, request = policy["spec"], attributes.request
     criteria = spec["matchConstraints"]
-    kind = (
-        matched_kind(registry, attempt, criteria, criteria["resourceRules"]) if bindings else None
-    )
-    if not kind:
+    if not (kind := matched_kind(registry, attributes, criteria, criteria["resourceRules"])):
         return []
-    param_kind = None
-    if (wanted := spec.get("paramKind")) and not (
-        param_kind := parameters.kind_of(registry, wanted)
-    ):
+    wanted = spec.get("paramKind")
+    param_kind = parameters.kind_of(registry, wanted) if wanted else None
+    if wanted and not param_kind:
         why = "failed to configure policy: failed to find resource referenced by paramKind"
         return _faults(spec, f"{why}: '{_described(wanted)}'", always_denies=True)
-    review, failures = await admission_request(attempt, kind), []
+    review, failures = await admission_request(attributes, kind), []
     for binding in bindings:
-        criteria = binding["spec"].get("matchResources")
-        rules = dig(criteria, "resourceRules", default=EVERYTHING)
-        if criteria and not matched_kind(registry, attempt, criteria, rules):
+        if not binding_matches(registry, attributes, binding):
             continue
         found: list[_Failure] = []
         try:
             reference = binding["spec"].get("paramRef")
-            for params in await parameters.collect(
-                registry, param_kind, reference, request.namespace
-            ):
+            objects = await parameters.collect(registry, param_kind, reference, request.namespace)
+            for params in objects:
                 found += _evaluate(Evaluation(registry, request, review, spec, params), spec)
         except parameters.Misconfigured as error:
             found = _faults(spec, f"failed to configure binding: {error}", always_denies=True)
@@ -96,8 +99,9 @@ def _described(param_kind: Object) -> str:
 
 
 def _faults(spec: Object, why: object, *, always_denies: bool = False) -> list[_Failure]:
-    """What a fault of the policy itself comes to."""
-    return [_Failure(str(why), always_denies=always_denies)] * (spec["failurePolicy"] == "Fail")
+    """A fault of the policy itself is one failure, or none under `failurePolicy: Ignore`."""
+    failure = _Failure(str(why), always_denies=always_denies)
+    return [failure] if spec["failurePolicy"] == "Fail" else []
 
 
 def _evaluate(evaluation: Evaluation, spec: Object) -> list[_Failure]:
@@ -113,9 +117,8 @@ def _violations(evaluation: Evaluation, spec: Object) -> Iterator[_Failure]:
     for validation in spec.get("validations", ()):
         try:
             if evaluation.value_of(validation["expression"], environment.validation) is not True:
-                yield _Failure(
-                    _message(evaluation, validation), validation.get("reason", "Invalid")
-                )
+                reason = validation.get("reason", "Invalid")
+                yield _Failure(_message(evaluation, validation), reason)
         except cel.BudgetExhausted:
             raise
         except cel.EvaluationError as error:

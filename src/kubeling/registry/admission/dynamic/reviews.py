@@ -1,4 +1,11 @@
-"""An attempt as webhooks and policies see it: an AdmissionRequest in the version they ask for."""
+"""A request as webhooks and policies see it: an AdmissionRequest in the version that they ask for.
+
+`kind`, `resource` and the objects are in that version. `requestKind` and `requestResource` say what
+the client really sent.
+
+Upstream: `CreateV1AdmissionReview`, in
+staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/request.
+"""
 
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import NAMESPACES, Resource
@@ -8,29 +15,29 @@ from kubeling.registry.rest.kind import Kind
 
 
 async def converted(obj: Object | None, source: Kind, target: Kind) -> Object | None:
-    """The body of a subresource, such as a Scale, is the same in every version."""
+    """The object in the version of `target`. A body such as a Scale is the same in all."""
     if obj is None or source is target or obj.get("kind") != source.resource.kind:
         return obj
     return (await target.from_storage([await source.to_storage(obj)]))[0]
 
 
-async def admission_request(attempt: AdmissionAttributes, kind: Kind) -> Object:
-    """All but the `uid`."""
-    request = attempt.request
-    obj = await converted(attempt.obj, request.kind, kind)
-    old = await converted(attempt.old, request.kind, kind)
+async def admission_request(attributes: AdmissionAttributes, kind: Kind) -> Object:
+    """It lacks the `uid`, which each call of a webhook draws for itself."""
+    request = attributes.request
+    obj = await converted(attributes.obj, request.kind, kind)
+    old = await converted(attributes.old, request.kind, kind)
     namespace = request.name if request.resource == NAMESPACES else request.namespace
     always = {
         "kind": _kind_of(obj or old, kind.resource),
-        "resource": _names_of(kind.resource),
-        "requestKind": _kind_of(attempt.obj or attempt.old, request.resource),
-        "requestResource": _names_of(request.resource),
-        "operation": attempt.operation,
+        "resource": names_of(kind.resource),
+        "requestKind": _kind_of(attributes.obj or attributes.old, request.resource),
+        "requestResource": names_of(request.resource),
+        "operation": attributes.operation,
         "userInfo": _user_info(request.user),
         "object": obj,
         "oldObject": old,
         "dryRun": request.dry_run,
-        "options": _options(attempt),
+        "options": _options(attributes),
     }
     return filled(
         always,
@@ -47,25 +54,24 @@ def _kind_of(obj: Object | None, resource: Resource) -> Object:
     return {"group": group, "version": version, "kind": type_meta["kind"]}
 
 
-def _names_of(resource: Resource) -> Object:
+def names_of(resource: Resource) -> Object:
+    """The resource as a GroupVersionResource."""
     return {"group": resource.group, "version": resource.version, "resource": resource.plural}
 
 
 def _user_info(user: User) -> Object:
     extra = {key: list(values) for key, values in user.extra.items()}
-    groups = list(user.groups)
-    return filled(
-        {"username": user.name}, uid=user.uid or None, groups=groups or None, extra=extra or None
-    )
+    optional = {"uid": user.uid, "groups": list(user.groups), "extra": extra}
+    return {"username": user.name} | {name: value for name, value in optional.items() if value}
 
 
-def _options(attempt: AdmissionAttributes) -> Object | None:
-    if attempt.operation == "CONNECT":
+def _options(attributes: AdmissionAttributes) -> Object | None:
+    if attributes.operation == "CONNECT":
         return None
-    request = attempt.request
-    options = {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
-    if attempt.operation == "DELETE":
-        options = (attempt.options or {}) | options
+    request = attributes.request
+    options = {"kind": f"{attributes.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
+    if attributes.operation == "DELETE":
+        options = (attributes.options or {}) | options
     else:
         validation = request.field_validation
         options = filled(options, fieldValidation=None if validation == "Warn" else validation)

@@ -1,8 +1,18 @@
-"""Calls the webhooks that want a request: mutating ones in turn, validating ones together."""
+"""Calls the webhooks that want a request: mutating ones in turn, validating ones together.
+
+A mutating webhook sees the patches of those before it, but not of those after it. If the last one
+injects a sidecar, that container has missed the ServiceAccount plugin, and has no token. So after
+any change the built-in plugins run once more, and so do the webhooks that have `reinvocationPolicy:
+IfNeeded` and have not seen the result. There is no third round.
+
+Upstream: `mutatingDispatcher`, in
+staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/mutating, and `validatingDispatcher`, in
+staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/validating.
+Differs: the second round is started from here. Kubernetes wraps the whole chain, and runs it twice.
+"""
 
 import asyncio
 import logging
-from collections.abc import Iterable
 from contextvars import ContextVar
 
 from kubeling.machinery import errors
@@ -13,128 +23,121 @@ from kubeling.registry.admission.dynamic.calling import CallFailed, call
 from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
 from kubeling.registry.rest.attributes import AdmissionAttributes
-from kubeling.registry.rest.kind import Kind, View
+from kubeling.registry.rest.kind import Kind, Request, View
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.special_kinds import Action
 
+_Patch = list[Object]
+
 _log = logging.getLogger(__name__)
 _repeating: ContextVar[AdmissionAttributes | None] = ContextVar("repeating", default=None)
-"""The attempt on which the built-in plugins are having their second turn."""
+"""The write for which the chain is running a second time. This plugin is in it, and sits out."""
 
 
-async def validate(registry: Registry, attempt: AdmissionAttributes) -> None:
-    calls = []
-    for webhook in _webhooks(registry, VALIDATING_WEBHOOKS):
-        if wanted := await _wanted(registry, attempt, webhook):
-            calls.append((webhook, wanted[1]))
-    verdicts = (_consult(registry, attempt, *each, mutating=False) for each in calls)
-    for outcome in await asyncio.gather(*verdicts, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
+class Dispatcher:
+    """Takes one request to the webhooks."""
 
+    def __init__(self, registry: Registry, attributes: AdmissionAttributes) -> None:
+        self._registry, self._attributes = registry, attributes
 
-async def mutate(registry: Registry, attempt: AdmissionAttributes) -> None:
-    """After a change, the built-in plugins get one more turn, as do the webhooks that asked for it
-    and have not seen the latest state."""
-    if _repeating.get() is attempt:
-        return
-    sent, last_seen = attempt.obj, []
-    for webhook in _webhooks(registry, MUTATING_WEBHOOKS):
-        called = await _apply(registry, attempt, webhook)
-        if called and webhook["reinvocationPolicy"] == "IfNeeded":
-            last_seen.append((webhook, attempt.obj))
-    if attempt.obj is sent:
-        return
-    token = _repeating.set(attempt)
-    try:
-        await registry.admission.mutate(attempt)
-    finally:
-        _repeating.reset(token)
-    for webhook, seen in last_seen:
-        if not same(seen, attempt.obj):
-            await _apply(registry, attempt, webhook)
+    async def validate(self) -> None:
+        """If several refuse, the first in order gives the reason, not the quickest."""
+        calls = []
+        for webhook in self._webhooks(VALIDATING_WEBHOOKS):
+            if wanted := await self._wanted_by(webhook):
+                calls.append((webhook, wanted[1]))
+        verdicts = (self._ask(webhook, review, mutating=False) for webhook, review in calls)
+        for outcome in await asyncio.gather(*verdicts, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
 
-
-def _webhooks(registry: Registry, resource: Resource) -> Iterable[Object]:
-    return [hook for each in registry.table(resource).scan() for hook in each.get("webhooks", ())]
-
-
-async def _wanted(
-    registry: Registry, attempt: AdmissionAttributes, webhook: Object
-) -> tuple[Kind, Object] | None:
-    """The version in which the webhook wants the request, and the request in that version."""
-    if not (kind := matched_kind(registry, attempt, webhook, webhook.get("rules", ()))):
-        return None
-    request, review = attempt.request, await admission_request(attempt, kind)
-    if conditions := webhook.get("matchConditions"):
-        from kubeling.cel import EvaluationError
-        from kubeling.registry.admission.dynamic.expressions import Evaluation
-
+    async def mutate(self) -> None:
+        attributes = self._attributes
+        if _repeating.get() is attributes:
+            return
+        sent, last_seen = attributes.obj, []
+        for webhook in self._webhooks(MUTATING_WEBHOOKS):
+            if await self._apply(webhook) and webhook["reinvocationPolicy"] == "IfNeeded":
+                last_seen.append((webhook, attributes.obj))
+        if attributes.obj is sent:
+            return
+        token = _repeating.set(attributes)
         try:
-            if not Evaluation(registry, request, review, EMPTY).meets(conditions):
-                return None
-        except EvaluationError as error:
-            if webhook["failurePolicy"] == "Ignore":
-                return None
-            raise errors.forbidden(request.resource, request.name, str(error)) from None
-    return kind, review
+            await self._registry.admission.mutate(attributes)
+        finally:
+            _repeating.reset(token)
+        for webhook, seen in last_seen:
+            if not same(seen, attributes.obj):
+                await self._apply(webhook)
 
+    def _webhooks(self, resource: Resource) -> list[Object]:
+        configurations = self._registry.table(resource).scan()
+        return [webhook for each in configurations for webhook in each.get("webhooks", ())]
 
-async def _consult(
-    registry: Registry,
-    attempt: AdmissionAttributes,
-    webhook: Object,
-    review: Object,
-    *,
-    mutating: bool,
-) -> list[Object]:
-    """Returns the patch, or raises the refusal."""
-    name = webhook["name"]
-    try:
-        response = await call(registry, webhook, review, mutating=mutating)
-    except CallFailed as error:
-        if webhook["failurePolicy"] == "Fail":
-            raise errors.internal_error(f'failed calling webhook "{name}": {error}') from None
-        _log.warning('webhook "%s" failed, and its failurePolicy is Ignore: %s', name, error)
-        return []
-    attempt.request.warnings += response.get("warnings", ())
-    if not response["allowed"]:
-        raise _denial(name, response.get("status", EMPTY))
-    patch: list[Object] = response["patch"]
-    return patch
+    async def _wanted_by(self, webhook: Object) -> tuple[Kind, Object] | None:
+        """The version in which the webhook wants the request, and the request in that version."""
+        registry, attributes = self._registry, self._attributes
+        if not (kind := matched_kind(registry, attributes, webhook, webhook.get("rules", ()))):
+            return None
+        request, review = attributes.request, await admission_request(attributes, kind)
+        if conditions := webhook.get("matchConditions"):
+            from kubeling.cel import EvaluationError
+            from kubeling.registry.admission.dynamic.expressions import Evaluation
+
+            try:
+                if not Evaluation(registry, request, review, EMPTY).meets(conditions):
+                    return None
+            except EvaluationError as error:
+                if webhook["failurePolicy"] == "Ignore":
+                    return None
+                raise errors.forbidden(request.resource, request.name, str(error)) from None
+        return kind, review
+
+    async def _ask(self, webhook: Object, review: Object, *, mutating: bool) -> _Patch:
+        """Returns the webhook's patch, or raises its refusal."""
+        name = webhook["name"]
+        try:
+            response = await call(self._registry, webhook, review, mutating=mutating)
+        except CallFailed as error:
+            if webhook["failurePolicy"] == "Fail":
+                raise errors.internal_error(f'failed calling webhook "{name}": {error}') from None
+            _log.warning('webhook "%s" failed, and its failurePolicy is Ignore: %s', name, error)
+            return []
+        self._attributes.request.warnings += response.get("warnings", ())
+        if not response["allowed"]:
+            raise _denial(name, response.get("status", EMPTY))
+        patch: _Patch = response["patch"]
+        return patch
+
+    async def _apply(self, webhook: Object) -> bool:
+        """Lets a mutating webhook patch the object. Returns whether it wanted the request."""
+        if not (wanted := await self._wanted_by(webhook)):
+            return False
+        kind, review = wanted
+        request = self._attributes.request
+        if patch := await self._ask(webhook, review, mutating=True):
+            patched = _patched(request, kind, review["object"], patch, webhook["name"])
+            if not same(patched, review["object"]):
+                self._attributes.obj = await converted(patched, kind, request.kind)
+        return True
 
 
 def _denial(name: str, status: Object) -> errors.ApiError:
     why = status.get("message") or status.get("reason")
     message = f'admission webhook "{name}" denied the request'
     message += f": {why}" if why else " without explanation"
-    code = status.get("code", 0)
-    return errors.ApiError.from_status(
-        status | {"message": message, "code": code if 400 <= code <= 999 else 400}
-    )
+    code = status["code"] if 400 <= status.get("code", 0) <= 999 else 400
+    return errors.ApiError.from_status(status | {"message": message, "code": code})
 
 
-async def _apply(registry: Registry, attempt: AdmissionAttributes, webhook: Object) -> bool:
-    """Returns whether the webhook wanted the request."""
-    if not (wanted := await _wanted(registry, attempt, webhook)):
-        return False
-    kind, review = wanted
-    if patch := await _consult(registry, attempt, webhook, review, mutating=True):
-        patched = _patched(attempt, kind, review["object"], patch, webhook["name"])
-        if not same(patched, review["object"]):
-            attempt.obj = await converted(patched, kind, attempt.request.kind)
-    return True
-
-
-def _patched(
-    attempt: AdmissionAttributes, kind: Kind, obj: Object | None, patch: list[Object], name: str
-) -> Object:
+def _patched(request: Request, kind: Kind, obj: Object | None, patch: _Patch, name: str) -> Object:
+    """The object with the patch of the webhook `name`, decoded and defaulted like any body."""
     if obj is None or "metadata" not in obj:
         raise errors.internal_error(
             f'admission webhook "{name}" attempted to modify the object, '
             "which is not supported for this operation"
         )
-    subresource = kind.subresource.get(attempt.request.subresource)
+    subresource = kind.subresource.get(request.subresource)
     body = (subresource.body if isinstance(subresource, View | Action) else None) or kind
     try:
         result = json_patch(obj, patch)
@@ -145,7 +148,7 @@ def _patched(
         decoded = body.decode(result | body.resource.type_meta, obj)[0]
     except ValueError as error:
         raise errors.internal_error(str(error)) from None
-    namespace = attempt.request.namespace or None
+    namespace = request.namespace or None
     if namespace and dig(decoded, "metadata", "namespace", default=namespace) != namespace:
         raise errors.BadRequest(
             "the namespace of the provided object does not match the namespace sent on the request"

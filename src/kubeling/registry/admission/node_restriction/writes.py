@@ -1,22 +1,16 @@
-"""The rules of NodeRestriction. Each yields its objections to a write, and the first counts."""
+"""What NodeRestriction lets a node write, resource by resource.
+
+Each rule yields its objections. Only the first is read, so the code after a `yield` may take for
+granted that there was nothing to object to.
+
+Upstream: `Plugin.Admit`, in plugin/pkg/admission/noderestriction.
+"""
 
 from collections.abc import Iterator
 
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE, NODE_PREFIX
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    dig,
-    labels_of,
-    owners_of,
-    updated,
-    with_annotations,
-)
-from kubeling.pki.signing_requests import (
-    KUBELET_CLIENT_SIGNER,
-    KUBELET_SERVING_SIGNER,
-    read_request,
-)
+from kubeling.machinery.objects import Object, dig, labels_of, owners_of, updated, with_annotations
+from kubeling.pki.signing_requests import KUBELET_SIGNERS, read_request
 from kubeling.registry.admission.node_restriction.pods import pod_objections, token_objections
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
@@ -36,49 +30,49 @@ _KUBELET_LABELS = (
     "failure-domain.beta.kubernetes.io/region",
     "failure-domain.beta.kubernetes.io/zone",
 )
-_RESIZING = dict.fromkeys(
-    ("capacity", "conditions", "allocatedResources", "allocatedResourceStatuses")
-)
+_RESIZING = ("capacity", "conditions", "allocatedResources", "allocatedResourceStatuses")
+"""The fields of a claim's status in which a kubelet reports a resize."""
 
 
-def objections(registry: Registry, node: str, attempt: AdmissionAttributes) -> Iterator[str]:
-    request = attempt.request
+def objections(registry: Registry, node: str, attributes: AdmissionAttributes) -> Iterator[str]:
+    """Why the node may not make this write. A resource without a rule has no objections."""
+    request, new, old = attributes.request, attributes.obj, attributes.old
     match request.resource.qualified:
         case "pods":
-            yield from pod_objections(registry, node, attempt)
+            yield from pod_objections(registry, node, attributes)
         case "serviceaccounts" if request.subresource == "token":
-            yield from token_objections(registry, node, attempt)
+            yield from token_objections(registry, node, attributes)
         case "nodes":
-            yield from _to_node(node, attempt)
+            yield from _to_node(node, attributes)
         case "persistentvolumeclaims":
-            yield from _to_claim(node, attempt)
-        case "persistentvolumes" if attempt.obj and attempt.old and directory_of(attempt.old):
-            yield from _to_built_in_volume(node, attempt.obj, attempt.old)
+            yield from _to_claim(node, attributes)
+        case "persistentvolumes" if new and old and directory_of(old):
+            yield from _to_built_in_volume(node, new, old)
         case "leases.coordination.k8s.io" if request.namespace != NODE_LEASE_NAMESPACE:
             yield f'can only access leases in the "{NODE_LEASE_NAMESPACE}" system namespace'
         case "leases.coordination.k8s.io" if request.name != node:
             yield "can only access node lease with the same name as the requesting node"
         case "csinodes.storage.k8s.io" if request.name != node:
             yield "can only access CSINode with the same name as the requesting node"
-        case "resourceslices.resource.k8s.io" if attempt.operation != "UPDATE":
-            if dig(attempt.obj or attempt.old, "spec", "nodeName") != node:
-                verb = attempt.operation.lower()
+        case "resourceslices.resource.k8s.io" if attributes.operation != "UPDATE":
+            if dig(new or old, "spec", "nodeName") != node:
+                verb = attributes.operation.lower()
                 yield f"can only {verb} ResourceSlice with the same NodeName as the requesting node"
-        case "certificatesigningrequests.certificates.k8s.io" if attempt.obj and not attempt.old:
-            yield from _to_signing_request(node, attempt.obj["spec"])
+        case "certificatesigningrequests.certificates.k8s.io" if new and not old:
+            yield from _to_signing_request(node, new["spec"])
 
 
-def _to_node(node: str, attempt: AdmissionAttributes) -> Iterator[str]:
-    new, old, may_not = attempt.obj, attempt.old, f'node "{node}" is not allowed to'
-    if attempt.request.name != node:
-        yield f'{may_not} modify node "{attempt.request.name}"'
+def _to_node(node: str, attributes: AdmissionAttributes) -> Iterator[str]:
+    new, old, may_not = attributes.obj, attributes.old, f'node "{node}" is not allowed to'
+    if attributes.request.name != node:
+        yield f'{may_not} modify node "{attributes.request.name}"'
     if new is None:
         return
     source = new["spec"].get("configSource")
     if old is None:
         if source is not None:
             yield f"{may_not} create pods with a non-nil configSource"
-        if labels := _reserved_labels(labels_of(new), EMPTY):
+        if labels := _reserved_labels(labels_of(new), {}):
             yield f"{may_not} set the following labels: {labels}"
         return
     if source is not None and source != old["spec"].get("configSource"):
@@ -102,10 +96,10 @@ def _reserved_labels(new: Object, old: Object) -> str:
     return ", ".join(reserved)
 
 
-def _to_claim(node: str, attempt: AdmissionAttributes) -> Iterator[str]:
-    if attempt.request.subresource != "status" or not attempt.obj or not attempt.old:
+def _to_claim(node: str, attributes: AdmissionAttributes) -> Iterator[str]:
+    if attributes.request.subresource != "status" or not attributes.obj or not attributes.old:
         yield "may only update PVC status"
-    elif _apart_from_resizing(attempt.obj) != _apart_from_resizing(attempt.old):
+    elif _apart_from_resizing(attributes.obj) != _apart_from_resizing(attributes.old):
         yield (
             f'node "{node}" is not allowed to update fields other than status.quantity and '
             "status.conditions"
@@ -113,7 +107,8 @@ def _to_claim(node: str, attempt: AdmissionAttributes) -> Iterator[str]:
 
 
 def _apart_from_resizing(claim: Object) -> Object:
-    return _apart_from_bookkeeping(claim) | {"status": updated(claim["status"], _RESIZING)}
+    status = updated(claim["status"], dict.fromkeys(_RESIZING))
+    return _apart_from_bookkeeping(claim) | {"status": status}
 
 
 def _to_built_in_volume(node: str, new: Object, old: Object) -> Iterator[str]:
@@ -127,7 +122,7 @@ def _apart_from_bookkeeping(obj: Object) -> Object:
 
 
 def _to_signing_request(node: str, spec: Object) -> Iterator[str]:
-    if spec["signerName"] in (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER):
+    if spec["signerName"] in KUBELET_SIGNERS:
         try:
             if read_request(spec["request"]).common_name != NODE_PREFIX + node:
                 yield f"can only create a node CSR with CN={NODE_PREFIX}{node}"

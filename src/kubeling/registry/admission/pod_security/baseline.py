@@ -1,20 +1,17 @@
-"""The baseline standard: no known way to gain privileges on the node."""
+"""The checks of the baseline standard, which closes the known ways from a pod onto its node.
+
+An ordinary pod, which sets nothing, passes them all. Each check yields at most one violation.
+
+Upstream: the `Check` functions, such as `CheckHostPorts`, in
+staging/src/k8s.io/pod-security-admission/policy.
+"""
 
 from collections.abc import Collection, Iterator
 
+from kubeling.machinery.field_errors import shown
 from kubeling.machinery.objects import Object, dig
-from kubeling.registry.admission.pod_security.subject import (
-    Subject,
-    Violation,
-    assignments,
-    containers,
-    distinct,
-    listed,
-    plural,
-    quoted,
-    setting,
-    use,
-)
+from kubeling.registry.admission.pod_security.subject import Subject, Violation, containers, setting
+from kubeling.registry.admission.pod_security.words import distinct, listed, plural, quoted, use
 
 _CONFINED = ("RuntimeDefault", "Localhost")
 _APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -43,19 +40,22 @@ _SYSCTLS = {
 
 def app_armor(pod: Subject) -> Iterator[Violation]:
     found = pod.find("appArmorProfile.type", lambda type_: type_ not in _CONFINED)
-    annotated = assignments(
-        (key, value)
-        for key, value in pod.annotations.items()
-        if key.startswith(_APP_ARMOR) and not _is_confined(value, "", "runtime/default")
-    )
+    keys = {key for key in pod.annotations if key.startswith(_APP_ARMOR)}
+    annotated = _unconfined_annotations(pod, keys, "", "runtime/default")
     if values := distinct(found.values) + annotated:
-        who = " and ".join(found.culprits + [plural("annotation", annotated)] * bool(annotated))
-        detail = f"{who} must not set AppArmor profile type to {quoted(values)}"
+        if annotated:
+            found.culprits.append(plural("annotation", annotated))
+        detail = f"{found.who} must not set AppArmor profile type to {quoted(values)}"
         yield Violation(plural("forbidden AppArmor profile", values), detail)
 
 
-def _is_confined(profile: str, *defaults: str) -> bool:
-    return profile in defaults or profile.startswith("localhost/")
+def _unconfined_annotations(pod: Subject, keys: Collection[str], *defaults: str) -> list[str]:
+    """`key="profile"` for each of these annotations that names no default or local profile."""
+    return distinct(
+        f"{key}={shown(profile)}"
+        for key, profile in pod.annotations.items()
+        if key in keys and profile not in defaults and not profile.startswith("localhost/")
+    )
 
 
 def capabilities(pod: Subject) -> Iterator[Violation]:
@@ -94,6 +94,7 @@ def host_ports(pod: Subject) -> Iterator[Violation]:
 
 
 def probe_hosts(pod: Subject) -> Iterator[Violation]:
+    """The kubelet makes these calls, so a `host` would let a pod reach what only the node can."""
     names, hosts = pod.offenders(_hosts_called)
     if names and pod.minor >= 34:
         called = listed("probe or lifecycle host", distinct(hosts))
@@ -115,9 +116,8 @@ def privileged(pod: Subject) -> Iterator[Violation]:
 def proc_mount(pod: Subject) -> Iterator[Violation]:
     if found := pod.find("procMount", lambda type_: type_ != "Default"):
         types = quoted(distinct(found.values))
-        yield Violation(
-            "procMount", f"{found.who} must not set securityContext.procMount to {types}"
-        )
+        detail = f"{found.who} must not set securityContext.procMount to {types}"
+        yield Violation("procMount", detail)
 
 
 def selinux(pod: Subject) -> Iterator[Violation]:
@@ -125,7 +125,8 @@ def selinux(pod: Subject) -> Iterator[Violation]:
         given = (each["type"] for each in options if "type" in each)
         types = distinct(type_ for type_ in given if not _allows(pod, _SELINUX_TYPES, type_))
         fields = [field for field in ("user", "role") if any(field in each for each in options)]
-        return [listed("type", types)] * bool(types) + [f"{each} may not be set" for each in fields]
+        forbidden = [f"{field} may not be set" for field in fields]
+        return [listed("type", types), *forbidden] if types else forbidden
 
     if found := pod.find("seLinuxOptions", lambda options: faults([options])):
         what = "; ".join(faults(found.values))
@@ -147,13 +148,10 @@ def seccomp(pod: Subject) -> Iterator[Violation]:
 
 
 def _seccomp_annotations(pod: Subject) -> Iterator[Violation]:
+    """Before 1.19, a seccomp profile was chosen by an annotation."""
     keys = ["seccomp.security.alpha.kubernetes.io/pod"]
     keys += [f"container.seccomp.security.alpha.kubernetes.io/{c['name']}" for c in pod.containers]
-    if found := assignments(
-        (key, value)
-        for key, value in pod.annotations.items()
-        if key in keys and not _is_confined(value, "runtime/default", "docker/default")
-    ):
+    if found := _unconfined_annotations(pod, keys, "runtime/default", "docker/default"):
         detail = f"forbidden {plural('annotation', found)} {', '.join(found)}"
         yield Violation("seccompProfile", detail)
 

@@ -1,13 +1,23 @@
-"""Refuses pods that violate their namespace's standard, and warns of those that would."""
+"""Refuses pods that violate their namespace's standard, and warns of those that would.
+
+Only pods are refused. A Deployment with a bad template is accepted, since a webhook may yet mend
+its pods, but its author gets a warning: the refusal of the pods will reach only the ReplicaSet
+controller. When a namespace's level is raised, the pods that already violate it keep running, and
+whoever changed the label is told of them.
+
+Upstream: `Admission.Validate`, in staging/src/k8s.io/pod-security-admission/admission.
+Differs: when a level is raised, the first 3,000 pods are checked. Kubernetes first takes one pod of
+each controller, and stops after a second.
+"""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kubeling.machinery import errors, resources
+from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, dig, labels_of, name_of
 from kubeling.machinery.release import Release
-from kubeling.machinery.resources import NAMESPACES, PODS
-from kubeling.registry.admission.attributes import object_of, refusal, writes
+from kubeling.machinery.resources import CRON_JOBS, NAMESPACES, POD_TEMPLATES, PODS
+from kubeling.registry.admission.attributes import object_of, refusal
 from kubeling.registry.admission.pod_security.policy import Policy, Standard, policy_from
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
@@ -18,50 +28,41 @@ if TYPE_CHECKING:
     from kubeling.registry.admission.pod_security.subject import Violation
 
 _MOST_PODS_CHECKED = 3000
-_TEMPLATE_AT = {
-    resources.POD_TEMPLATES: ("template",),
-    resources.REPLICATION_CONTROLLERS: ("spec", "template"),
-    resources.REPLICA_SETS: ("spec", "template"),
-    resources.DEPLOYMENTS: ("spec", "template"),
-    resources.STATEFUL_SETS: ("spec", "template"),
-    resources.DAEMON_SETS: ("spec", "template"),
-    resources.JOBS: ("spec", "template"),
-    resources.CRON_JOBS: ("spec", "jobTemplate", "spec", "template"),
-}
+_PATHS = {POD_TEMPLATES: ("template",), CRON_JOBS: ("spec", "jobTemplate", "spec", "template")}
+"""Where these have their pod template. Every other workload has it at `spec.template`."""
 
 
 class PodSecurity(AdmissionPlugin):
-    def handles(self, attempt: AdmissionAttributes) -> bool:
-        is_write = attempt.operation in ("CREATE", "UPDATE")
-        return is_write and attempt.request.subresource in ("", "ephemeralcontainers")
+    def handles(self, attributes: AdmissionAttributes) -> bool:
+        is_write = attributes.operation in ("CREATE", "UPDATE")
+        return is_write and attributes.request.subresource in ("", "ephemeralcontainers")
 
-    async def validate(self, attempt: AdmissionAttributes) -> None:
-        resource = attempt.request.resource
+    async def validate(self, attributes: AdmissionAttributes) -> None:
+        resource = attributes.request.resource
         if resource == PODS:
-            self._check_pod(attempt)
-        elif resource in _TEMPLATE_AT:
-            if template := dig(attempt.obj, *_TEMPLATE_AT[resource]):
-                _warn(attempt, self._policy_over(attempt).warn, template)
-        elif writes(attempt, NAMESPACES):
-            self._check_namespace(attempt)
+            self._check_pod(attributes)
+        elif resource == NAMESPACES:
+            self._check_namespace(attributes)
+        elif template := dig(attributes.obj, *_PATHS.get(resource, ("spec", "template"))):
+            _warn(attributes, self._policy_over(attributes).warn, template)
 
-    def _policy_over(self, attempt: AdmissionAttributes) -> Policy:
-        namespace = self.registry.table(NAMESPACES).get(("", attempt.request.namespace))
+    def _policy_over(self, attributes: AdmissionAttributes) -> Policy:
+        namespace = self.registry.table(NAMESPACES).get(("", attributes.request.namespace))
         return policy_from(labels_of(namespace) if namespace else {})
 
-    def _check_pod(self, attempt: AdmissionAttributes) -> None:
-        pod, policy = object_of(attempt), self._policy_over(attempt)
+    def _check_pod(self, attributes: AdmissionAttributes) -> None:
+        pod, policy = object_of(attributes), self._policy_over(attributes)
         # A pod that is older than the policy may still be relabelled or lose a finalizer.
-        if attempt.old and _images(attempt.old) == _images(pod):
+        if attributes.old and _images(attributes.old) == _images(pod):
             return
-        if complaint := _complaint(policy.enforce, pod, attempt.request.release):
-            raise refusal(attempt, f"violates {complaint}")
+        if complaint := _complaint(policy.enforce, pod, attributes.request.release):
+            raise refusal(attributes, f"violates {complaint}")
         if policy.warn != policy.enforce:
-            _warn(attempt, policy.warn, pod)
+            _warn(attributes, policy.warn, pod)
 
-    def _check_namespace(self, attempt: AdmissionAttributes) -> None:
-        request, policy = attempt.request, policy_from(labels_of(object_of(attempt)))
-        before = policy_from(labels_of(attempt.old)) if attempt.old else None
+    def _check_namespace(self, attributes: AdmissionAttributes) -> None:
+        request, policy = attributes.request, policy_from(labels_of(object_of(attributes)))
+        before = policy_from(labels_of(attributes.old)) if attributes.old else None
         if policy.problems and (before is None or policy.problems != before.problems):
             raise errors.invalid(NAMESPACES, request.name, policy.problems)
         if before and _may_be_stricter(policy.enforce, before.enforce):
@@ -80,12 +81,12 @@ def _violations(standard: Standard, pod: Object, release: Release) -> list["Viol
 def _complaint(standard: Standard, pod: Object, release: Release) -> str:
     violations = _violations(standard, pod, release)
     found = ", ".join(f"{reason} ({detail})" for reason, detail in violations)
-    return found and f'PodSecurity "{standard}": {found}'
+    return f'PodSecurity "{standard}": {found}' if found else ""
 
 
-def _warn(attempt: AdmissionAttributes, standard: Standard, pod: Object) -> None:
-    if complaint := _complaint(standard, pod, attempt.request.release):
-        attempt.request.warnings.append(f"would violate {complaint}")
+def _warn(attributes: AdmissionAttributes, standard: Standard, pod: Object) -> None:
+    if complaint := _complaint(standard, pod, attributes.request.release):
+        attributes.request.warnings.append(f"would violate {complaint}")
 
 
 def _images(pod: Object) -> list[str | None]:
@@ -93,6 +94,7 @@ def _images(pod: Object) -> list[str | None]:
 
 
 def _may_be_stricter(new: Standard, old: Standard) -> bool:
+    """Versions are not compared: under another one, any level but `privileged` may be stricter."""
     return new.strictness > (old.strictness if new.version == old.version else 0)
 
 
@@ -117,6 +119,5 @@ def _existing_violators(request: Request, pods: list[Object], standard: Standard
 
 def _one_of(names: list[str]) -> str:
     first, *others = names
-    if not others:
-        return first
-    return f"{first} (and {len(others)} other {'pod' if len(others) == 1 else 'pods'})"
+    noun = "pod" if len(others) == 1 else "pods"
+    return f"{first} (and {len(others)} other {noun})" if others else first

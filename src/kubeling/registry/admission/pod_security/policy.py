@@ -1,4 +1,11 @@
-"""What a namespace's labels ask for."""
+"""Reads the `pod-security.kubernetes.io/` labels of a namespace.
+
+There are three modes: `enforce`, `warn` and `audit`. Each has a label for its level and one for its
+version, such as `enforce: baseline` and `enforce-version: v1.30`. Without a `warn` label, what is
+enforced is also warned of.
+
+Upstream: `PolicyToEvaluate`, in staging/src/k8s.io/pod-security-admission/api.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,6 +21,8 @@ _PREFIX = "pod-security.kubernetes.io/"
 
 
 class Standard(NamedTuple):
+    """A level of the Pod Security Standards, as it was in one version of Kubernetes."""
+
     level: str = "privileged"
     version: str = "latest"
 
@@ -33,6 +42,8 @@ class Standard(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """The standard of each mode, and what is wrong with the labels that name them."""
+
     enforce: Standard
     warn: Standard
     problems: list[FieldError]

@@ -1,18 +1,18 @@
-"""What the restricted standard asks beyond the baseline."""
+"""The checks that the restricted standard adds to the baseline.
+
+The baseline only forbids. These also demand, so an ordinary pod fails them: it must drop all
+capabilities, run as a user other than root, and name a seccomp profile.
+
+Upstream: the `Check` functions, such as `CheckRunAsNonRoot`, in
+staging/src/k8s.io/pod-security-admission/policy.
+"""
 
 from collections.abc import Iterator
 
 from kubeling.machinery.objects import dig
 from kubeling.registry.admission.pod_security import baseline
-from kubeling.registry.admission.pod_security.subject import (
-    Subject,
-    Violation,
-    containers,
-    distinct,
-    listed,
-    setting,
-    use,
-)
+from kubeling.registry.admission.pod_security.subject import Subject, Violation, containers, setting
+from kubeling.registry.admission.pod_security.words import distinct, listed, use
 
 _HARMLESS_VOLUMES = (
     *("configMap", "csi", "downwardAPI", "emptyDir", "ephemeral", "image"),

@@ -1,4 +1,7 @@
-"""Which checks make up each version of a standard, in the order in which they are reported."""
+"""Which checks make up each version of a standard, in the order in which they are reported.
+
+Upstream: `checkRegistry`, in staging/src/k8s.io/pod-security-admission/policy.
+"""
 
 from kubeling.machinery.objects import Object, dig
 from kubeling.machinery.release import Release
@@ -32,11 +35,11 @@ _RESTRICTED = (
 
 
 def violations(standard: Standard, pod: Object, release: Release) -> list[Violation]:
-    """Of the baseline or the restricted standard, by a pod or a template."""
+    """How a pod or a template violates the baseline or the restricted standard."""
     minor = standard.minor_in(release)
     checks = list(_BASELINE)
-    for check, since, replaced in _RESTRICTED if standard.level == "restricted" else ():
-        if since <= minor:
+    for check, since, replaced in _RESTRICTED:
+        if standard.level == "restricted" and since <= minor:
             checks = [*(each for each in checks if each is not replaced), check]
     subject = Subject(dig(pod, "metadata", "annotations", default={}), pod["spec"], minor)
     return [violation for check in checks for violation in check(subject)]

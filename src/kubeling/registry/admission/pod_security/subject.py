@@ -1,10 +1,14 @@
-"""A pod or a template under examination, and the phrases in which its parts are blamed."""
+"""The pod or template that is being checked, and the ways in which checks search it.
+
+Most settings can be made in the pod's `securityContext` and in each container's. A violation names
+all who are at fault: `pod and containers "a", "b" must not set runAsUser=0`.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from kubeling.machinery.field_errors import shown
 from kubeling.machinery.objects import Object, dig
+from kubeling.registry.admission.pod_security.words import listed
 from kubeling.rules.pods import all_containers
 
 
@@ -14,6 +18,8 @@ class Violation(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """Who has set a field to a forbidden value, and those values. False if nobody has."""
+
     culprits: list[str]
     """Phrases, such as `pod` and `containers "a", "b"`."""
     values: list[Any]
@@ -27,15 +33,17 @@ class Finding(NamedTuple):
 
 
 class Subject:
+    """A pod or a template, with the version of the standard that it is held to."""
+
     def __init__(self, annotations: Object, spec: Object, minor: int) -> None:
         self.annotations = annotations
         self.spec = spec
         self.minor = minor
-        """Of the version of the standard."""
+        """The 30 of `v1.30`. For `latest` it is infinite."""
         self.containers = list(all_containers(spec))
 
     def offenders(self, offences: Callable[[Object], Iterable[Any]]) -> tuple[list[str], list[Any]]:
-        """The names of the containers that have offences, and all of these."""
+        """The names of the containers in which `offences` finds anything, and all that it finds."""
         found = [(each["name"], list(offences(each))) for each in self.containers]
         return [name for name, bad in found if bad], [value for _, bad in found for value in bad]
 
@@ -46,8 +54,11 @@ class Subject:
             value = setting(holder, path)
             return [value] if value is not None and is_bad(value) else []
 
-        own, (names, values) = offences(self.spec), self.offenders(offences)
-        return Finding(["pod"] * len(own) + [containers(names)] * bool(names), own + values)
+        own = offences(self.spec)
+        names, values = self.offenders(offences)
+        culprits = ["pod"] if own else []
+        culprits += [containers(names)] if names else []
+        return Finding(culprits, own + values)
 
     def lacking(self, path: str) -> list[str]:
         """The containers that neither set a field of the security context nor inherit it."""
@@ -57,32 +68,9 @@ class Subject:
 
 
 def setting(holder: Object, path: str) -> Any:
+    """The value at a dotted path in the `securityContext` of a pod's spec or of a container."""
     return dig(holder, "securityContext", *path.split("."))
-
-
-def quoted(words: Iterable[str]) -> str:
-    return ", ".join(f'"{word}"' for word in words)
-
-
-def distinct(words: Iterable[str]) -> list[str]:
-    return sorted(set(words))
-
-
-def plural(noun: str, items: Sequence[object]) -> str:
-    return noun if len(items) == 1 else f"{noun}s"
-
-
-def listed(noun: str, names: Sequence[str]) -> str:
-    return f"{plural(noun, names)} {quoted(names)}"
 
 
 def containers(names: Sequence[str]) -> str:
     return listed("container", names)
-
-
-def use(noun: str, names: Sequence[str]) -> str:
-    return f"{listed(noun, names)} {'uses' if len(names) == 1 else 'use'}"
-
-
-def assignments(annotations: Iterable[tuple[str, str]]) -> list[str]:
-    return distinct(f"{key}={shown(value)}" for key, value in annotations)
