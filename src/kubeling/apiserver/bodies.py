@@ -1,4 +1,10 @@
-"""Parses the body of a request by its content type."""
+"""Parses the body of a request as JSON, YAML or protobuf, by its content type.
+
+The result is plain values. The registry checks them against the kind's schema.
+
+Upstream: NegotiateInputSerializer, in
+staging/src/k8s.io/apiserver/pkg/endpoints/handlers/negotiation.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +20,8 @@ JSON, YAML = "application/json", "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 MAX_YAML_NODES = 200_000
 """YAML is slow to read, and all other requests wait meanwhile."""
+Parsed = tuple[Any, list[Duplicate]]
+"""The value, and the keys that the body gave twice."""
 
 
 def media_type(http: HttpRequest) -> str:
@@ -21,6 +29,7 @@ def media_type(http: HttpRequest) -> str:
 
 
 def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") -> str:
+    """The request's media type. Raises 415 unless it is one of those accepted."""
     given = media_type(http) or default
     if given not in accepted:
         raise UnsupportedMediaType(
@@ -30,29 +39,25 @@ def content_type(http: HttpRequest, accepted: Sequence[str], default: str = "") 
     return given
 
 
-def parse_object(
-    http: HttpRequest, protobuf_type: SchemaType | None
-) -> tuple[Any, list[Duplicate]]:
-    """Returns the value, and the keys that the body gave twice."""
+def parse_object(http: HttpRequest, protobuf_type: SchemaType | None) -> Parsed:
+    """Reads a whole object. It may be protobuf only if there is a type to read that by."""
     media = content_type(http, (JSON, YAML, PROTOBUF) if protobuf_type else (JSON, YAML), JSON)
     return _shared(*parse_body(http.body, media, protobuf_type))
 
 
-def parse_configuration(body: bytes) -> tuple[Any, list[Duplicate]]:
-    """What is applied is YAML by name, but nearly always JSON, which is far quicker to read."""
+def parse_configuration(body: bytes) -> Parsed:
+    """Reads the body of an apply: YAML by name, but nearly always JSON, which is far quicker."""
     try:
         return _shared(*parse_json(body))
     except ValueError:
         return _shared(*parse_body(body, YAML))
 
 
-def _shared(value: Any, duplicates: list[Duplicate]) -> tuple[Any, list[Duplicate]]:
-    return share_parts(value) if isinstance(value, dict) else value, duplicates
+def _shared(value: Any, duplicates: list[Duplicate]) -> Parsed:
+    return (share_parts(value) if isinstance(value, dict) else value), duplicates
 
 
-def parse_body(
-    body: bytes, media: str, protobuf_type: SchemaType | None = None
-) -> tuple[Any, list[Duplicate]]:
+def parse_body(body: bytes, media: str, protobuf_type: SchemaType | None = None) -> Parsed:
     try:
         if media == PROTOBUF and protobuf_type:
             return parse_protobuf(body, protobuf_type), []

@@ -1,4 +1,4 @@
-"""One authorized request, with all that its handler works on."""
+"""One HTTP request of a known user, with all that its handler works on."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,17 +21,18 @@ class Call(Struct):
     node_settings: Object
     """What a joined node must know of the cluster."""
     http: HttpRequest
-    access: AuthorizationAttributes
+    attributes: AuthorizationAttributes
     tail: list[str]
     """The segments of the path after the subresource."""
     warnings: list[str] = []
     """They reach the client whether the call succeeds or not."""
-    cut: Callable[[Object], Object] | None = None
+    redact: Callable[[Object], Object] | None = None
     """Gives the part of each listed or watched object that this caller may see."""
-    lingers: bool = False
-    """Whether the reply waits a moment for what the request has set off."""
+    waits_for_idle: bool = False
+    """Whether the reply waits up to half a second for the work that the request has set off."""
 
     def number(self, parameter: str) -> int | None:
+        """A query parameter as an integer, or None if it is not given. Raises 400 in Go's words."""
         text = self.http.parameter(parameter)
         digits = text.removeprefix("-")
         if text and not (digits.isascii() and digits.isdigit() and len(digits) < 19):

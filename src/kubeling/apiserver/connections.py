@@ -1,4 +1,7 @@
-"""What the subresources that lead on to a node or a pod have in common."""
+"""What the subresources that lead on to a node or a pod have in common.
+
+Upstream: ConnectResource, in staging/src/k8s.io/apiserver/pkg/endpoints/handlers/rest.go.
+"""
 
 from kubeling.apiserver.call import Call
 from kubeling.client.node_agent import NodeAgent
@@ -11,14 +14,16 @@ from kubeling.rules.pods import all_containers
 
 
 async def admit_connection(call: Call, request: Request, kind: str, options: Object) -> Object:
-    """Webhooks and policies see the options as the object. Returns them as they were left."""
-    attempt = AdmissionAttributes("CONNECT", request, {"apiVersion": "v1", "kind": kind, **options})
-    await call.registry.admission.mutate(attempt)
-    await call.registry.admission.validate(attempt)
-    return attempt.obj or options
+    """Runs admission on a CONNECT, with the options as its object. Returns them as admitted."""
+    obj = {"apiVersion": "v1", "kind": kind, **options}
+    attributes = AdmissionAttributes("CONNECT", request, obj)
+    await call.registry.admission.mutate(attributes)
+    await call.registry.admission.validate(attributes)
+    return attributes.obj or options
 
 
 def agent_of(call: Call, node: str) -> NodeAgent:
+    """The node's kubelet. Raises 404 if there is no such node, and 503 if it cannot be called."""
     if agent := call.registry.nodes.find_agent(node):
         return agent
     if call.registry.table(NODES).get(("", node)) is None:

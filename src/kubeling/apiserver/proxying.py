@@ -1,4 +1,10 @@
-"""Passes a request on to an extension server, in the name of the user who made it."""
+"""Passes a request on to an extension server, in the name of the user who made it.
+
+That server believes our `X-Remote-*` headers, so any that the client sent are removed, with its
+credentials. The proxies to pods and the streams to nodes pass requests on with the same functions.
+
+Upstream: proxyHandler, in staging/src/k8s.io/kube-aggregator/pkg/apiserver/handler_proxy.go.
+"""
 
 from urllib.parse import quote
 
@@ -16,10 +22,10 @@ _CREDENTIALS = ("authorization", "impersonate-", "x-remote-")
 
 def delegate_for(call: Call) -> Object | None:
     """The APIService of the extension server that has the request's path."""
-    access = call.access
-    if access.resource:
-        return delegate_of(call.registry, api_version_of(access)) if access.group else None
-    path = access.path.removeprefix("/openapi/v3")
+    attributes = call.attributes
+    if attributes.resource:
+        return delegate_of(call.registry, api_version_of(attributes)) if attributes.group else None
+    path = attributes.path.removeprefix("/openapi/v3")
     if path.startswith("/apis/") and path.rstrip("/").count("/") == 3:
         return delegate_of(call.registry, path.removeprefix("/apis/").rstrip("/"))
     return None
@@ -29,14 +35,14 @@ async def serve_delegated(call: Call, service: Object) -> HttpResponse:
     if not condition_holds(service, "Available"):
         raise errors.ServiceUnavailable("the server is currently unable to handle the request")
     try:
-        target = extension_target(call.registry, service, onward_path(call, call.access.path))
+        target = extension_target(call.registry, service, onward_path(call, call.attributes.path))
     except Unreachable as error:
         raise _unreachable(error) from None
-    return await pass_on(call, target, list(identity_headers(call.access.user)))
+    return await pass_on(call, target, list(identity_headers(call.attributes.user)))
 
 
 def onward_path(call: Call, path: str) -> str:
-    """With the query. It is made from the decoded path, since that is what was authorized."""
+    """The path and the query to send on. It is made from the decoded path, which was authorized."""
     if {".", ".."} & set(path.split("/")):
         raise errors.BadRequest("a path that is passed on may not contain '.' or '..'")
     query = quote(call.http.raw_query, safe="%/:=&?~+!$,;'@()*[]")
@@ -44,6 +50,7 @@ def onward_path(call: Call, path: str) -> str:
 
 
 async def pass_on(call: Call, target: Target, extra: list[tuple[str, str]]) -> HttpResponse:
+    """Sends the request to the target with extra headers, and streams its reply back."""
     from kubeling.transport.proxy import forward
 
     headers = onward_headers(call)
@@ -54,7 +61,7 @@ async def pass_on(call: Call, target: Target, extra: list[tuple[str, str]]) -> H
 
 
 def onward_headers(call: Call) -> list[tuple[str, str]]:
-    """The client's own credentials stay here."""
+    """The client's headers, without its credentials."""
     return [
         (name, _without_token(value) if name == "sec-websocket-protocol" else value)
         for name, value in call.http.headers

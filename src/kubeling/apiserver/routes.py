@@ -1,4 +1,11 @@
-"""What a request asks for, read from its method and URL alone, before anything is looked up."""
+"""What a request asks for, read from its method and URL alone, before anything is looked up.
+
+`GET /api/v1/namespaces/default/pods` is the verb `list` on `pods` in `default`. With a name it is
+`get`, and with `?watch=1` it is `watch`. These are the verbs that roles speak of. No kind is
+consulted, so a user without rights gets 403 whether or not the resource exists.
+
+Upstream: RequestInfoFactory, in staging/src/k8s.io/apiserver/pkg/endpoints/request/requestinfo.go.
+"""
 
 from urllib.parse import unquote
 
@@ -16,6 +23,7 @@ _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 
 
 def is_set(http: HttpRequest, flag: str) -> bool:
+    """Whether a boolean query parameter is true. As in Kubernetes, `?watch` alone is."""
     return flag in http.query and http.parameter(flag).lower() not in ("0", "false")
 
 
@@ -23,16 +31,16 @@ def optional_flag(http: HttpRequest, flag: str) -> bool | None:
     return is_set(http, flag) if flag in http.query else None
 
 
-def api_version_of(access: AuthorizationAttributes) -> str:
-    return f"{access.group}/{access.version}".removeprefix("/")
+def api_version_of(attributes: AuthorizationAttributes) -> str:
+    return f"{attributes.group}/{attributes.version}".removeprefix("/")
 
 
 def parse_route(http: HttpRequest, user: User) -> tuple[AuthorizationAttributes, list[str]]:
-    """Also returns the segments that follow the subresource, which only a proxy has use for."""
+    """Returns what to authorize, and the segments after the subresource, for a proxy."""
     path = unquote(http.path)
     parts = path.removeprefix("/").rstrip("/").split("/")
     if parts[0] == "api":
-        parts.insert(1, "")
+        parts.insert(1, "")  # the core group has no name
     if parts[0] not in ("api", "apis") or len(parts) < 4 or path.startswith("/apis//"):
         return AuthorizationAttributes(user, http.method.lower(), path), []
     group, version, *parts = parts[1:]
@@ -57,7 +65,7 @@ def parse_route(http: HttpRequest, user: User) -> tuple[AuthorizationAttributes,
 
 
 def _selected_name(fields: str) -> str:
-    """A list of one name is allowed to whoever may read that name."""
+    """The one name that a field selector asks for. A role for that name allows such a list."""
     try:
         return dict(parse_field_selector(fields).equal).get("metadata.name", "")
     except ValueError:

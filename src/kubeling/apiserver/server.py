@@ -1,4 +1,18 @@
-"""The way of every request: authenticate, route, authorize, read the body, take a seat, serve."""
+"""The way of every HTTP request, from its headers to its reply.
+
+1. Authenticate: a client certificate or a token names the user (`filters/authentication`).
+2. Route: the method and the URL give a verb, a resource, a namespace and a name (`routes`).
+3. Authorize: may this user do that? (`registry/auth`)
+4. Receive the body. It comes this late so that a stranger cannot make us hold megabytes.
+5. Take a seat: only so many requests are served at once, each for a minute (`filters/limits`).
+6. Serve: an extension server, a path such as /healthz, or a verb of the registry (`handlers`).
+
+Any step may raise `ApiError`, which becomes a Status with its code. Admission is not among these
+steps: it needs the decoded object, and is part of the write path in `registry/rest/writing.py`.
+
+Upstream: DefaultBuildHandlerChain, in staging/src/k8s.io/apiserver/pkg/server/config.go.
+Differs: a request takes its seat after it is authorized, not before. There is no audit log.
+"""
 
 import asyncio
 import contextlib
@@ -31,7 +45,7 @@ from kubeling.transport.server import HttpServer
 
 _MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
 _WARNINGS_BYTES = 64 * 1024
-_LINGER_SECONDS = 0.5
+_IDLE_WAIT_SECONDS = 0.5
 _REASONS = {
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE.value: "RequestEntityTooLarge",
     HTTPStatus.REQUEST_TIMEOUT.value: "Timeout",
@@ -41,6 +55,8 @@ _log = logging.getLogger(__name__)
 
 
 class ApiServer(HttpServer):
+    """`HttpServer` owns the connections, and hands over each request when its headers are in."""
+
     def __init__(
         self, registry: Registry, managers: Sequence[Manager], node_settings: Object
     ) -> None:
@@ -49,87 +65,93 @@ class ApiServer(HttpServer):
         self._traffic = Traffic()
         self._new_call = partial(Call, registry, self._traffic, managers, node_settings)
         self.interceptor: Callable[[AuthorizationAttributes], Awaitable[None]] | None = None
-        """Sees each authorized request first, and may hold it up or raise `ApiError`."""
+        """For injected faults. It sees each authorized request, and may delay or refuse it."""
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:
-        began, call = time.perf_counter(), None
+        registry, began = self._registry, time.perf_counter()
+        call = None
         try:
-            with self._registry.clock.activity:
-                http.peer.user = await authenticate(self._registry, http)
-                access, tail = parse_route(http, http.peer.user)
-                call = self._new_call(http, access, tail)
-                if access.resource:  # roles, namespaces and policies may have changed elsewhere
-                    await self._registry.catch_up()
-                authorize(self._registry, access)
+            with registry.clock.activity:  # the cluster has not settled while a request is served
+                user = http.peer.user = await authenticate(registry, http)
+                attributes, tail = parse_route(http, user)
+                call = self._new_call(http, attributes, tail)
+                if attributes.resource:  # another control plane may have changed roles or policies
+                    await registry.catch_up()
+                authorize(registry, attributes)
                 if not http.is_whole:
                     await self._receive_body(http)
                 if self.interceptor:
-                    await self.interceptor(access)
-                response = await (_serve(call) if limits.is_exempt(access) else _limited(call))
-            if call.lingers:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LINGER_SECONDS):
-                        await self._registry.clock.activity.idle()
+                    await self.interceptor(attributes)
+                serve = _serve if limits.is_exempt(attributes) else _serve_within_limits
+                response = await serve(call)
+            if call.waits_for_idle:
+                await self._wait_for_idle()
         except BodyLost:
-            raise
+            raise  # the upload broke off, which the connection itself deals with
         except ApiError as error:
             response = refusal(http, error)
         except Exception as error:
             _log.exception("failed to serve %s %r", http.method, http.path)
             response = refusal(http, internal_error(f"{type(error).__name__}: {error}"))
-        labels = labels_for(self._registry.kinds, http, call.access if call else None)
-        self._traffic.record(labels, response.status, time.perf_counter() - began)
-        if not isinstance(response.body, bytes):
-            response.body = self._traffic.counted(labels, response.body)
-        return _finished(response, call.warnings if call else [])
+        labels = labels_for(registry.kinds, http, call.attributes if call else None)
+        self._traffic.record(labels, response, time.perf_counter() - began)
+        return _with_common_headers(response, call.warnings if call else [])
 
     async def _receive_body(self, http: HttpRequest) -> None:
-        """A client that takes its time is no work in flight: the cluster may settle meanwhile."""
+        """Waits for the body. That is no work in flight, so the cluster may settle meanwhile."""
         self._registry.clock.activity.end()
         try:
             await http.peer.exchange.receive_body()
         finally:
             self._registry.clock.activity.begin()
 
+    async def _wait_for_idle(self) -> None:
+        """Lets the components finish what the request has set off. `handlers/verbs` says why."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_IDLE_WAIT_SECONDS):
+                await self._registry.clock.activity.idle()
 
-async def _limited(call: Call) -> HttpResponse:
-    # At the deadline the client is told, but the work goes on: a write must not stop halfway.
-    deadline = asyncio.get_running_loop().call_later(
-        limits.seconds_allowed(call.http), _time_out, call.http
-    )
+
+async def _serve_within_limits(call: Call) -> HttpResponse:
+    """At the deadline the client gets 504, but the work goes on: a write must not stop halfway."""
+    http = call.http
+
+    def time_out() -> None:
+        http.peer.exchange.answer_early(refusal(http, limits.timed_out()))
+
+    deadline = asyncio.get_running_loop().call_later(limits.seconds_allowed(http), time_out)
     try:
-        async with call.traffic.seats_for(call.http):
+        async with call.traffic.seats_for(http):
             return await _serve(call)
     finally:
         deadline.cancel()
 
 
-def _time_out(http: HttpRequest) -> None:
-    http.peer.exchange.answer_early(refusal(http, limits.timed_out()))
-
-
 async def _serve(call: Call) -> HttpResponse:
-    registry, access = call.registry, call.access
+    """Picks the handler. An APIService wins even over a group that is built in."""
+    registry, attributes = call.registry, call.attributes
     if delegate := delegate_for(call):
         return await serve_delegated(call, delegate)
-    if not access.resource:
+    if not attributes.resource:
         return await serve_path(call)
-    served = registry.kinds.get(api_version_of(access), access.resource)
-    if not served and is_unknown_group(registry, access.group):
+    served = registry.kinds.get(api_version_of(attributes), attributes.resource)
+    if not served and is_unknown_group(registry, attributes.group):
         return page_not_found()
     return await serve_resource(call)
 
 
-def _finished(response: HttpResponse, warnings: list[str]) -> HttpResponse:
+def _with_common_headers(response: HttpResponse, warnings: list[str]) -> HttpResponse:
     if all(name != "Cache-Control" for name, _ in response.headers):
         response.headers.append(("Cache-Control", "no-cache, private"))
     if warnings:
-        headers = map(warning_header, list(dict.fromkeys(warnings))[:_MOST_WARNINGS])
+        distinct = list(dict.fromkeys(warnings))
+        headers = map(warning_header, distinct[:_MOST_WARNINGS])
         response.headers += as_many_as_fit(headers, _WARNINGS_BYTES)
     return response
 
 
 def _refuse_unparsed(code: int, why: str) -> HttpResponse:
+    """The Status for a request that the connection refuses itself, such as one too large."""
     status = {"code": code, "reason": _REASONS.get(code, "BadRequest"), "message": why}
     headers = [("Retry-After", "1")] if code == HTTPStatus.TOO_MANY_REQUESTS else []
     body = msgspec.json.encode(ApiError.from_status(status).status)

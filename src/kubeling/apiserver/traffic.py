@@ -1,18 +1,21 @@
-"""Counts of the requests served. They are plain numbers until somebody asks for /metrics."""
+"""Counts of the requests served. They are plain numbers until somebody asks for /metrics.
+
+Upstream: MonitorRequest, in staging/src/k8s.io/apiserver/pkg/endpoints/metrics/metrics.go.
+"""
 
 import contextlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
 from kubeling.apiserver.bodies import media_type
 from kubeling.apiserver.filters import limits
+from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import api_version_of
 from kubeling.machinery.patch import PatchType
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.catalog import Catalog
-from kubeling.transport.messages import HttpRequest
+from kubeling.transport.messages import HttpRequest, HttpResponse
 
 BUCKETS: tuple[float, ...] = (
     *(0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8),
@@ -34,6 +37,8 @@ class Labels(NamedTuple):
 
 
 class Traffic:
+    """The seats of the requests in flight, and the counts and durations of those answered."""
+
     def __init__(self) -> None:
         self.read_only = limits.Seats(limits.MAX_READ_ONLY)
         self.mutating = limits.Seats(limits.MAX_MUTATING)
@@ -45,14 +50,15 @@ class Traffic:
     def seats_for(self, http: HttpRequest) -> limits.Seats:
         return self.read_only if http.method in ("GET", "HEAD") else self.mutating
 
-    def record(self, labels: Labels, status: int, seconds: float) -> None:
-        self.replies[labels, status] += 1
+    def record(self, labels: Labels, response: HttpResponse, seconds: float) -> None:
+        """Counts a reply. One that streams is also counted as open until it ends."""
+        self.replies[labels, response.status] += 1
         self.seconds[labels] += seconds
         self.buckets[labels][bisect_left(BUCKETS, seconds)] += 1
+        if not isinstance(response.body, bytes):
+            response.body = self._counted(labels, response.body)
 
-    async def counted(
-        self, labels: Labels, chunks: AsyncGenerator[bytes, None]
-    ) -> AsyncGenerator[bytes, None]:
+    async def _counted(self, labels: Labels, chunks: Chunks) -> Chunks:
         self.streams[labels] += 1
         try:
             async with contextlib.aclosing(chunks):
@@ -62,21 +68,18 @@ class Traffic:
             self.streams[labels] -= 1
 
 
-def labels_for(kinds: Catalog, http: HttpRequest, access: AuthorizationAttributes | None) -> Labels:
+def labels_for(kinds: Catalog, http: HttpRequest, asked: AuthorizationAttributes | None) -> Labels:
     """Names only what is served, so that no client can make the counters grow without end."""
     verb = http.method if http.method in _METHODS else "other"
-    kind = access and kinds.loaded(api_version_of(access), access.resource)
-    if (
-        not access
-        or not kind
-        or (access.subresource and access.subresource not in kind.subresource)
-    ):
+    kind = asked and kinds.loaded(api_version_of(asked), asked.resource)
+    if not (asked and kind) or (asked.subresource and asked.subresource not in kind.subresource):
         return Labels(verb, subresource=http.path if http.path in _PATHS else "")
-    if access.verb in ("list", "watch"):
-        verb = access.verb.upper()
+    if asked.verb in ("list", "watch"):
+        verb = asked.verb.upper()
     elif verb == "PATCH" and media_type(http) == PatchType.APPLY:
         verb = "APPLY"
-    one = access.name or access.verb == "create"
-    scope = "resource" if one else "namespace" if access.namespace else "cluster"
-    target = (access.group, access.version, access.resource, access.subresource)
+    scope = "namespace" if asked.namespace else "cluster"
+    if asked.name or asked.verb == "create":
+        scope = "resource"
+    target = (asked.group, asked.version, asked.resource, asked.subresource)
     return Labels(verb, "All" if "dryRun" in http.query else "", *target, scope, "apiserver")

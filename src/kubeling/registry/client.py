@@ -1,4 +1,12 @@
-"""The client of the parts that share the registry's process. Nothing is encoded or copied."""
+"""The client of the components that share the registry's process.
+
+A call here is a function call into the verbs. Nothing is encoded or copied, which is safe because
+no object changes once it is stored. Authentication and authorization are skipped, but admission
+and validation are not. An informer hears of each change as the store publishes it.
+
+Upstream: none; even kube-apiserver calls itself over HTTPS, with the loopback client in
+staging/src/k8s.io/apiserver/pkg/server/config_selfclient.go.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -18,6 +26,8 @@ from kubeling.store import Fence
 
 
 class LocalClient:
+    """Implements `Client`. With a fence, its writes fail once another leader has taken over."""
+
     def __init__(
         self, registry: Registry, identity: Identity = KUBELING, fence: Fence | None = None
     ) -> None:
@@ -96,7 +106,7 @@ class LocalClient:
         return table.listen(lambda change: sink.apply(change.obj, change.deleted))
 
     def _remote(self, resource: Resource) -> Client | None:
-        """For a resource that only an extension server has."""
+        """A client of the extension server, if only that serves the resource."""
         registry, api_version = self._registry, resource.api_version
         if registry.kinds.serves(resource) or not delegate_of(registry, api_version):
             return None

@@ -1,4 +1,12 @@
-"""Who a request comes from."""
+"""Who a request comes from.
+
+A client certificate counts first, and then a bearer token. With neither, the user is
+`system:anonymous`, and authorization decides. A token that is wrong gets 401 instead, so that its
+holder learns that it has expired and is not merely short of rights.
+
+Upstream: WithAuthentication, in
+staging/src/k8s.io/apiserver/pkg/endpoints/filters/authentication.go.
+"""
 
 import base64
 
@@ -24,6 +32,7 @@ async def authenticate(registry: Registry, http: HttpRequest) -> User:
 
 
 def _certified(peer: Peer) -> User | None:
+    """The user that the connection's certificate names. It is kept for the later requests."""
     if peer.identity is None:
         peer.identity = certified_user(peer.certificate, peer.certificate_der)
     user: User | None = peer.identity

@@ -1,4 +1,11 @@
-"""Acting as another user, which takes the right to `impersonate` each part of that user."""
+"""Acting as another user, as with `kubectl --as jane --as-group ops`.
+
+The sender needs the verb `impersonate` on the user and, one by one, on each group, extra value and
+uid. Otherwise whoever may act as jane could add `system:masters`. From then on the request has only
+the rights of the user whom it names.
+
+Upstream: WithImpersonation, in staging/src/k8s.io/apiserver/pkg/endpoints/filters/impersonation.go.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,6 +23,7 @@ _EXTRA = "extra-"
 
 
 def impersonated(registry: Registry, sender: User, headers: Sequence[tuple[str, str]]) -> User:
+    """The user that the `Impersonate-*` headers name, or the sender if there are none."""
     asked: dict[str, tuple[str, ...]] = {}
     for header, value in headers:
         if header.startswith(_PREFIX):
@@ -30,24 +38,25 @@ def impersonated(registry: Registry, sender: User, headers: Sequence[tuple[str, 
         if groups or extra or uid:
             raise errors.internal_error("requested impersonation without impersonating a user")
         return sender
-    for access in _needed(sender, User(name, groups, uid, extra)):
-        authorize(registry, access)
+    for attributes in _needed(sender, User(name, groups, uid, extra)):
+        authorize(registry, attributes)
     if not groups and (account := account_of(name)):
         groups = account_groups(account[0])
     return User(name, with_standing(name, groups), uid, extra)
 
 
 def _needed(sender: User, target: User) -> Iterator[AuthorizationAttributes]:
-    access = partial(AuthorizationAttributes, sender, "impersonate")
+    """Each permission that the sender must have."""
+    right = partial(AuthorizationAttributes, sender, "impersonate")
     if account := account_of(target.name):
-        yield access(resource="serviceaccounts", namespace=account[0], name=account[1])
+        yield right(resource="serviceaccounts", namespace=account[0], name=account[1])
     else:
-        yield access(resource="users", name=target.name)
+        yield right(resource="users", name=target.name)
     for group in target.groups:
-        yield access(resource="groups", name=group)
-    access = partial(access, group="authentication.k8s.io", version="v1")
+        yield right(resource="groups", name=group)
+    right = partial(right, group="authentication.k8s.io", version="v1")
     for key, values in target.extra.items():
         for value in values:
-            yield access(resource="userextras", subresource=key, name=value)
+            yield right(resource="userextras", subresource=key, name=value)
     if target.uid:
-        yield access(resource="uids", name=target.uid)
+        yield right(resource="uids", name=target.uid)

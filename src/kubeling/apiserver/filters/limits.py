@@ -1,4 +1,12 @@
-"""How many requests are served at once, and for how long."""
+"""How many requests are served at once, and for how long.
+
+Reads and writes have seats of their own, so that a flood of lists cannot shut out writes. Watches
+and streams last for hours, and would soon hold every seat, so they take none and have no deadline.
+
+Upstream: WithMaxInFlightLimit and WithTimeoutForNonLongRunningRequests, in
+staging/src/k8s.io/apiserver/pkg/server/filters.
+Differs: Kubernetes shares its seats out by priority and fairness. Ours are the same for everybody.
+"""
 
 import asyncio
 
@@ -18,6 +26,8 @@ _PROBES = ("/healthz", "/livez", "/readyz")
 
 
 class Seats:
+    """Hold one with `async with`. If none comes free within a second, that raises 429."""
+
     def __init__(self, count: int) -> None:
         self.taken = 0
         self._free = asyncio.Semaphore(count)
@@ -42,13 +52,10 @@ class Seats:
             raise errors.TooManyRequests(message, {"retryAfterSeconds": 1}) from None
 
 
-def is_long_running(access: AuthorizationAttributes) -> bool:
-    return access.verb == "watch" or access.subresource in _STREAMS
-
-
-def is_exempt(access: AuthorizationAttributes) -> bool:
-    """A busy server is not an ill one, so its probes are always answered."""
-    return is_long_running(access) or access.path.startswith(_PROBES)
+def is_exempt(attributes: AuthorizationAttributes) -> bool:
+    """True for watches and streams, and for health probes: a busy server is not an ill one."""
+    is_long_running = attributes.verb == "watch" or attributes.subresource in _STREAMS
+    return is_long_running or attributes.path.startswith(_PROBES)
 
 
 def seconds_allowed(http: HttpRequest) -> float:

@@ -1,12 +1,17 @@
-"""All of discovery in one document, which saves a client a request for each group."""
+"""All of discovery in one document, which saves a client a request for each group.
+
+It is served at /api and /apis to a client whose Accept header asks for it. An extension server that
+is down does not fail the document: its version is marked as Stale.
+
+Upstream: ResourceManager, in staging/src/k8s.io/apiserver/pkg/endpoints/discovery/aggregated.
+"""
 
 import msgspec
 
 from kubeling.apiserver.bodies import JSON
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.handlers.discovery import Version, by_group, resources_of, served_versions
-from kubeling.apiserver.replies import media_ranges
+from kubeling.apiserver.replies import HashedDocument, media_ranges
 from kubeling.machinery.objects import Object, filled
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest, HttpResponse
@@ -51,14 +56,13 @@ def _version(registry: Registry, version: Version) -> Object:
 
 
 def _nested(listed: list[Object], group: str, version: str) -> list[Object]:
-    """From the entries of an APIResourceList, where a subresource stands beside its parent."""
+    """Turns an APIResourceList, where `pods/log` stands beside `pods`, into the nested form."""
     resources: dict[str, Object] = {}
     for entry in listed:
         name, _, subresource = entry["name"].partition("/")
         scope = "Namespaced" if entry["namespaced"] else "Cluster"
-        resource = resources.setdefault(
-            name, {"resource": name, "scope": scope, "singularResource": "", "verbs": []}
-        )
+        blank = {"resource": name, "scope": scope, "singularResource": "", "verbs": []}
+        resource = resources.setdefault(name, blank)
         kind = {"group": entry.get("group", group), "version": entry.get("version", version)}
         served = {"responseKind": kind | {"kind": entry["kind"]}, "verbs": entry["verbs"]}
         if subresource:

@@ -1,4 +1,11 @@
-"""The documents that tell a client which groups, versions and resources are served."""
+"""The documents that tell a client which groups, versions and resources are served.
+
+kubectl knows no URL for `deploy`. It reads /api and /apis, then the resources of each version, and
+takes the first with that name. So the order of the groups matters, and APIServices set it.
+
+Upstream: the handlers in staging/src/k8s.io/apiserver/pkg/endpoints/discovery, and apisHandler, in
+staging/src/k8s.io/kube-aggregator/pkg/apiserver/handler_apis.go.
+"""
 
 import base64
 import hashlib
@@ -18,8 +25,10 @@ from kubeling.registry.rest.registry import Registry
 
 
 class Version(NamedTuple):
+    """One version of a group, whether it is served here or by an extension server."""
+
     spec: Object
-    """Of its APIService."""
+    """The spec of its APIService."""
     kinds: tuple[Kind, ...] = ()
     """Empty if an extension server has it."""
     available: bool = True
@@ -34,7 +43,7 @@ class Version(NamedTuple):
 
 
 def served_versions(registry: Registry) -> list[Version]:
-    """In the order of their APIServices' priorities, in which clients resolve a bare name."""
+    """All versions, by their APIServices' priorities, in which order clients resolve a name."""
     local: dict[str, list[Kind]] = {}
     for kind in registry.kinds:
         local.setdefault(kind.resource.api_version, []).append(kind)
@@ -57,19 +66,13 @@ def by_group(versions: Sequence[Version]) -> dict[str, list[Version]]:
 
 
 def discovery_document(registry: Registry, parts: list[str]) -> Object | None:
-    """Takes the segments of a path under /api or /apis."""
+    """The document at a path under /api or /apis, given as its segments, if there is one."""
     groups = by_group(served_versions(registry))
     match parts:
         case ["api"]:
-            address = {
-                "clientCIDR": "0.0.0.0/0",
-                "serverAddress": "{}:{}".format(*registry.addresses.listening),
-            }
-            return {
-                "kind": "APIVersions",
-                "versions": ["v1"],
-                "serverAddressByClientCIDRs": [address],
-            }
+            address = "{}:{}".format(*registry.addresses.listening)
+            cidrs = [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]
+            return {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": cidrs}
         case ["apis"]:
             listed = [_group(versions) for name, versions in groups.items() if name]
             return {"kind": "APIGroupList", "apiVersion": "v1", "groups": listed}
@@ -86,6 +89,7 @@ def discovery_document(registry: Registry, parts: list[str]) -> Object | None:
 
 @lru_cache(maxsize=256)
 def resources_of(kinds: tuple[Kind, ...]) -> list[Object]:
+    """The entries of an APIResourceList for the kinds of one version."""
     ordered = sorted(kinds, key=lambda kind: kind.resource.plural)
     return [resource for kind in ordered for resource in _resources(kind)]
 
@@ -114,7 +118,9 @@ def _resources(kind: Kind) -> Iterator[Object]:
         storageVersionHash=_storage_hash(kind) if "watch" in kind.verbs else None,
     )
     subresources = kind.subresources
-    for each in sorted(subresources, key=lambda s: s.name) if kind.built_in else subresources:
+    if kind.built_in:
+        subresources = sorted(subresources, key=lambda each: each.name)
+    for each in subresources:
         entry = common | {"name": f"{resource.plural}/{each.name}", "verbs": each.verbs}
         if isinstance(each, StreamSubresource):
             entry["kind"] = each.kind

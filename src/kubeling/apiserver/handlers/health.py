@@ -1,4 +1,11 @@
-"""/healthz, /livez and /readyz, as a whole and check by check."""
+"""/healthz, /livez and /readyz, as a whole and check by check.
+
+/livez fails only for what a restart might cure. A full disk is not such a thing, so it fails
+/healthz and /readyz alone. /readyz also wants the objects that every cluster starts with.
+
+Upstream: InstallPathHandler, in staging/src/k8s.io/apiserver/pkg/server/healthz/healthz.go.
+Differs: we list few start-up hooks, and add the checks `storage-space` and `components`.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,7 +16,6 @@ from kubeling.machinery.resources import API_SERVICES, CLUSTER_ROLES, NAMESPACES
 from kubeling.store import StoreError
 from kubeling.transport.messages import HttpResponse
 
-PROBES = ("healthz", "livez", "readyz")
 _STORE_SECONDS = 2
 _Check = Callable[[Call], Awaitable[str]]
 """Returns what is wrong, if anything is."""
@@ -39,9 +45,9 @@ async def _failure_of(check: Awaitable[None]) -> str:
 
 async def _components(call: Call) -> str:
     return "; ".join(
-        f"{part} could not start ({cause}) and is being tried again"
+        f"{component} could not start ({cause}) and is being tried again"
         for manager in call.managers
-        for part, cause in manager.outages.causes.items()
+        for component, cause in manager.outages.causes.items()
     )
 
 
@@ -53,7 +59,6 @@ def _bootstrapped(resource: Resource) -> _Check:
 
 
 _LIVENESS: dict[str, _Check] = {"ping": _ping, "etcd": _store}
-"""What a restart might cure."""
 _HEALTH = _LIVENESS | {"storage-space": _space, "components": _components}
 _READINESS = _HEALTH | {
     "etcd-readiness": _store,
@@ -61,14 +66,12 @@ _READINESS = _HEALTH | {
     "poststarthook/rbac/bootstrap-roles": _bootstrapped(CLUSTER_ROLES),
     "autoregister-completion": _bootstrapped(API_SERVICES),
 }
-
-
-def checks_of(probe: str) -> dict[str, _Check]:
-    return {"livez": _LIVENESS, "healthz": _HEALTH, "readyz": _READINESS}[probe]
+PROBES = {"healthz": _HEALTH, "livez": _LIVENESS, "readyz": _READINESS}
 
 
 async def serve_health(call: Call, probe: str, name: str) -> HttpResponse:
-    checks = checks_of(probe)
+    """Runs the check with this name, or without a name all checks of the probe."""
+    checks = PROBES[probe]
     if not name:
         return await _all(call, probe, checks)
     if name not in checks:

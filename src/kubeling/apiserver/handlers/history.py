@@ -1,4 +1,7 @@
-"""The retained revisions of one object, and who wrote them. Kubernetes has no such path."""
+"""The retained revisions of one object and who wrote them, for `kubeling history`.
+
+Upstream: none; Kubernetes has no such path, and its audit log comes closest.
+"""
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.replies import reply
@@ -16,21 +19,19 @@ def serve_history(call: Call) -> HttpResponse:
     resource, name = kind.resource, call.http.parameter("name")
     namespace = call.http.parameter("namespace") if resource.namespaced else ""
     # It shows no more of the object than a watch from an old revision would.
-    target = {"resource": resource.plural, "namespace": namespace, "name": name}
-    authorize(
-        call.registry,
-        AuthorizationAttributes(call.access.user, "watch", group=resource.group, **target),
-    )
+    target = {"group": resource.group, "resource": resource.plural, "namespace": namespace}
+    watching = AuthorizationAttributes(call.attributes.user, "watch", name=name, **target)
+    authorize(call.registry, watching)
     table, key = call.registry.store.cache.table(kind.table), (namespace, name)
     changes = [each for each in table.changes_since(table.horizon) if key_of(each.obj) == key]
     before = changes[0].old if changes else table.get(key)
     if not changes and not before:
         raise not_found(resource, name)
-    return reply(call.http, {"before": before, "changes": [_told(table, c) for c in changes]})
+    return reply(call.http, {"before": before, "changes": [_entry(table, c) for c in changes]})
 
 
-def _told(table: Table, change: Change) -> Object:
-    told = {"revision": change.revision, "object": change.obj, "deleted": change.deleted}
+def _entry(table: Table, change: Change) -> Object:
+    entry = {"revision": change.revision, "object": change.obj, "deleted": change.deleted}
     if author := table.authors.get(change.revision):
-        told |= {"user": author.user, "manager": author.manager, "time": timestamp(author.time)}
-    return told
+        entry |= {"user": author.user, "manager": author.manager, "time": timestamp(author.time)}
+    return entry

@@ -9,6 +9,8 @@ trials found counts.
 
 Cutting can itself cause problems, as when a rule asks for an item that was cut off. Those become
 fewer as more is kept, while true ones become more. So a last trial keeps less, for comparison.
+
+Upstream: none; Kubernetes serves each request on a goroutine, so a slow one stops no other.
 """
 
 import re
@@ -23,10 +25,11 @@ from kubeling.machinery.encoding.json_text import MAX_VALUES, count_values
 from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import same
 from kubeling.registry.rest.kind import Request
+from kubeling.registry.rest.patching import too_many_values
 from kubeling.registry.rest.registry import Registry
 
 T = TypeVar("T")
-_Write = Callable[[Request, Any], Awaitable[T]]
+Write = Callable[[Request, Any], Awaitable[T]]
 
 LARGE_VALUES = 8000
 """A body with more is tried first."""
@@ -44,7 +47,7 @@ _CAUSED_BY_CUTTING = ("FieldValueNotFound", "FieldValueTooMany")
 _INDEX = re.compile(r"\[(\d+)\]")
 
 
-async def write_large(registry: Registry, request: Request, body: Any, write: _Write[T]) -> T:
+async def write_large(registry: Registry, request: Request, body: Any, write: Write[T]) -> T:
     """Calls `write` for the trials, if the body needs any, and then for good."""
     values = count_values(body)
     if values > LARGE_VALUES:
@@ -55,9 +58,7 @@ async def write_large(registry: Registry, request: Request, body: Any, write: _W
             if count_values(sample.body) <= min(values, MAX_VALUES) // 2:
                 await _refuse_if_bad(request, write, sample, _Sample(body, stored, 1))
     if values > MAX_VALUES:
-        raise errors.RequestEntityTooLarge(
-            f"Request entity too large: limit is {MAX_VALUES} values"
-        )
+        raise too_many_values()
     return await write(request, body)
 
 
@@ -68,13 +69,13 @@ class _Sample:
         self._most, self._is_spread = most, is_spread
         self._moved: dict[str, list[int]] = {}
         """By the path of a list whose items have moved up: the index that each had before."""
-        if isinstance(body, list) and len(body) <= _WIDEST_STRUCT:
+        if isinstance(body, list) and len(body) <= _WIDEST_STRUCT:  # a JSON Patch
             self.body = [self._cut_operation(each) for each in body]
         else:
             self.body = self._cut(body, stored, "") if isinstance(body, dict) else body
 
     def in_whole_body(self, problem: FieldError) -> FieldError:
-        """With the indexes that the sender knows its items by."""
+        """The problem, with the indexes by which the sender knows its items."""
 
         def before_cutting(index: re.Match[str]) -> str:
             kept = self._moved.get(problem.path[: index.start()], ())
@@ -96,7 +97,8 @@ class _Sample:
             return value
         if isinstance(value, list):
             return self._cut_list(value, stored if isinstance(stored, list) else [], path)
-        known, keys = stored if isinstance(stored, dict) else {}, list(value)
+        known = stored if isinstance(stored, dict) else {}
+        keys = list(value)
         if len(keys) > _WIDEST_STRUCT:
             keys = [keys[index] for index in self._indexes_to_keep(list(value.values()))]
         return {key: self._cut(value[key], known.get(key), f"{path}.{key}") for key in keys}
@@ -122,7 +124,7 @@ class _Sample:
 
 
 async def _refuse_if_bad(
-    request: Request, write: _Write[T], sample: _Sample, smallest: _Sample
+    request: Request, write: Write[T], sample: _Sample, smallest: _Sample
 ) -> None:
     refusal = await _trial(request, sample.body, write)
     if refusal and len(found := _certain(refusal)) >= _ENOUGH_PROBLEMS:
@@ -132,7 +134,7 @@ async def _refuse_if_bad(
             raise errors.invalid(refusal.resource, refusal.name, found, are_all=False)
 
 
-async def _trial(request: Request, body: Any, write: _Write[T]) -> errors.InvalidFields | None:
+async def _trial(request: Request, body: Any, write: Write[T]) -> errors.InvalidFields | None:
     try:
         await write(replace(request, dry_run=True, is_trial=True, warnings=[]), body)
     except errors.ApiError as error:
@@ -141,11 +143,13 @@ async def _trial(request: Request, body: Any, write: _Write[T]) -> errors.Invali
 
 
 def _certain(refusal: errors.InvalidFields | None) -> list[FieldError]:
+    """The problems of a trial's refusal that cutting cannot have caused by itself."""
     found = refusal.problems if refusal else []
     return [each for each in found if each.reason not in _CAUSED_BY_CUTTING]
 
 
 def _number_that_fit(items: Iterable[Any]) -> int:
+    """How many of the first items it takes to grow heavy."""
     count = weight = 0
     for item in items:
         count, weight = count + 1, weight + _weight(item)

@@ -1,14 +1,17 @@
-"""A long list is written a few items at a time, so that it holds up no other request."""
+"""A long list is written a few items at a time, so that it holds up no other request.
 
-from collections.abc import AsyncGenerator, Callable
+The text around the items is written once, and each batch is shaped, encoded and sent in between.
+A short list takes the plain way, as one piece.
+"""
+
+from collections.abc import Callable
 from itertools import accumulate
 
 import msgspec
 
 from kubeling.apiserver.bodies import JSON, YAML
-from kubeling.apiserver.handlers.chunks import in_chunks
 from kubeling.apiserver.handlers.presenting import Presenter
-from kubeling.apiserver.replies import reply, wants_indents, wants_yaml
+from kubeling.apiserver.replies import Chunks, in_chunks, reply, wants_indents, wants_yaml
 from kubeling.clock.turns import used_up
 from kubeling.machinery.objects import Object
 from kubeling.registry.rest.reading import Page
@@ -17,11 +20,10 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 _JSON_ITEMS, _YAML_ITEMS = 100, 5
 _WHOLE_BYTES = 2**20
 _Write = Callable[[Object], bytes]
-_Chunks = AsyncGenerator[bytes, None]
 
 
 def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> HttpResponse:
-    """A long page is emptied as it is sent."""
+    """Writes a page as JSON or YAML. A long one is emptied as it is sent."""
     as_yaml = wants_yaml(http)
     step = _YAML_ITEMS if as_yaml else _JSON_ITEMS
     if len(page.items) <= step and not _is_heavy(page.items):
@@ -30,11 +32,11 @@ def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> Http
     head = presenter.many(page._replace(items=[]))
     del head[field]
 
-    async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> _Chunks:
+    async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> Chunks:
         for items in used_up(page.items, step):
             some = presenter.many(page._replace(items=items))[field]
             for chunk in in_chunks(map(write, some), gap):
-                chunk, lead = lead + chunk, gap
+                chunk, lead = lead + chunk, gap  # the opening comes before the first chunk only
                 yield chunk
         yield end
 

@@ -1,4 +1,7 @@
-"""A pod's log, which comes from its node."""
+"""A pod's log. The API server keeps none: it asks the pod's kubelet, and streams the answer on.
+
+Upstream: LogREST, in pkg/registry/core/pod/rest/log.go.
+"""
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import agent_of, container_named

@@ -1,4 +1,7 @@
-"""/metrics, under the names that Kubernetes' dashboards and alerts use."""
+"""/metrics, under the names that Kubernetes' dashboards and alerts use.
+
+Upstream: the series in staging/src/k8s.io/apiserver/pkg/endpoints/metrics, of which we have a few.
+"""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -14,17 +17,17 @@ from kubeling.apiserver.traffic import BUCKETS, Labels, Traffic
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpResponse
 
+_MEDIA = "text/plain; version=0.0.4; charset=utf-8"
+
 
 def serve_metrics(call: Call) -> HttpResponse:
     collectors = CollectorRegistry()
-    collectors.register(_Figures(call))
+    collectors.register(_ServerCollector(call))
     ProcessCollector(registry=collectors)
-    return HttpResponse(
-        200, generate_latest(collectors), "text/plain; version=0.0.4; charset=utf-8"
-    )
+    return HttpResponse(200, generate_latest(collectors), _MEDIA)
 
 
-class _Figures(Collector):
+class _ServerCollector(Collector):
     def __init__(self, call: Call) -> None:
         self._call = call
 
@@ -86,7 +89,8 @@ def _stored(registry: Registry) -> Iterator[Metric]:
         "apiserver_resource_objects", "Objects stored.", labels=["group", "resource"]
     )
     for table in dict.fromkeys(kind.table for kind in registry.kinds if "watch" in kind.verbs):
-        count, (plural, _, group) = len(registry.store.cache.table(table)), table.partition(".")
+        count = len(registry.store.cache.table(table))
+        plural, _, group = table.partition(".")
         by_name.add_metric([table], count)
         by_group.add_metric([group, plural], count)
     yield from (by_name, by_group)

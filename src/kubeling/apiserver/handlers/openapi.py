@@ -1,4 +1,10 @@
-"""The paths under /openapi."""
+"""The paths under /openapi.
+
+The v3 index links to each document with its hash, so a client may keep that one for ever. A link
+with an outdated hash is redirected to the current one.
+
+Upstream: OpenAPI, in staging/src/k8s.io/apiserver/pkg/server/routes/openapi.go.
+"""
 
 import asyncio
 

@@ -1,4 +1,8 @@
-"""The options of each verb, read from the query."""
+"""The options of each verb, such as `?dryRun=All` or `?limit=500`, read from the query.
+
+Upstream: ListOptions, CreateOptions and their like, in
+staging/src/k8s.io/apimachinery/pkg/apis/meta/v1.
+"""
 
 from typing import Any
 
@@ -32,9 +36,13 @@ def list_options(call: Call) -> ListOptions:
 
 
 def read_write_options(call: Call, request: Request) -> None:
+    """Sets the request's manager, field validation and dry run.
+
+    Without `fieldManager`, the manager is the User-Agent up to its first slash.
+    """
     http = call.http
     given = {name: http.parameter(name) for name in ("fieldManager", "fieldValidation")}
-    if http.query or call.access.verb == "patch":
+    if http.query or call.attributes.verb == "patch":
         _check_write_options(call, given)
     agent = http.header("user-agent").partition("/")[0]
     agent = agent if agent.isprintable() else "".join(filter(str.isprintable, agent))
@@ -46,7 +54,7 @@ def read_write_options(call: Call, request: Request) -> None:
 def _check_write_options(call: Call, given: dict[str, str]) -> None:
     http = call.http
     options = Field(given | {"dryRun": http.query.get("dryRun")})
-    if call.access.verb == "patch":
+    if call.attributes.verb == "patch":
         if media_type(http) == PatchType.APPLY:
             options["fieldManager"].required("is required for apply patch")
         elif "force" in http.query:
@@ -58,11 +66,11 @@ def _check_write_options(call: Call, given: dict[str, str]) -> None:
     if set(options["dryRun"].value or ()) - {"All"}:
         options["dryRun"].unsupported("All")
     if options.found:
-        raise errors.invalid_options(f"{call.access.verb.title()}Options", *options.found)
+        raise errors.invalid_options(f"{call.attributes.verb.title()}Options", *options.found)
 
 
 def delete_options(call: Call) -> Any:
-    """A body wins over the query as a whole."""
+    """The DeleteOptions, from the body if there is one and otherwise from the query."""
     http = call.http
     if http.body:
         body = parse_object(http, type_named("meta.v1.DeleteOptions"))[0]

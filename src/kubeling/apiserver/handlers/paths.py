@@ -1,6 +1,8 @@
 """The paths that name no resource: health, version, metrics, discovery and OpenAPI.
 
 Most servers are asked for only some of them, so the larger modules are imported on first use.
+
+Upstream: Index, Version and the other routes in staging/src/k8s.io/apiserver/pkg/server/routes.
 """
 
 import platform
@@ -10,7 +12,7 @@ import msgspec
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.handlers.aggregated_discovery import serve_aggregated, wants_aggregated
 from kubeling.apiserver.handlers.discovery import discovery_document, served_versions
-from kubeling.apiserver.handlers.health import PROBES, checks_of, serve_health
+from kubeling.apiserver.handlers.health import PROBES, serve_health
 from kubeling.apiserver.replies import negotiate, page_not_found, reply
 from kubeling.machinery import errors
 from kubeling.machinery.machine import architecture, operating_system
@@ -26,20 +28,20 @@ _FIXED_PATHS = ("/api", "/apis", "/metrics", "/openapi/v2", "/openapi/v3", "/ver
 
 
 async def serve_path(call: Call) -> HttpResponse:
-    path = call.access.path.rstrip("/")
+    path = call.attributes.path.rstrip("/")
     parts = path.split("/")[1:]
     if parts and parts[0] in PROBES:
         return await serve_health(call, parts[0], "/".join(parts[1:]))
     if f"{path}/".startswith(f"{NODE_VIEW}/"):
-        from kubeling.apiserver.handlers.node_view import serve_node_view
+        from kubeling.apiserver.handlers.joining import serve_node_view
 
         return await serve_node_view(call)
     if path == KEYS_PATH:
-        from kubeling.apiserver.handlers.key_sharing import serve_keys
+        from kubeling.apiserver.handlers.joining import serve_keys
 
         return serve_keys(call)
     response = _openid(call, path) if path in OPENID_PATHS else await _document(call, parts)
-    if response.status != 404 and call.access.verb not in ("get", "head"):
+    if response.status != 404 and call.attributes.verb not in ("get", "head"):
         raise errors.method_not_allowed()
     return response
 
@@ -93,8 +95,8 @@ def _index(registry: Registry) -> list[str]:
     for version in served_versions(registry):
         path = group_version_path(version.api_version)
         paths |= {path, path.rpartition("/")[0]}
-    for probe in PROBES:
-        paths |= {f"/{probe}", *(f"/{probe}/{name}" for name in checks_of(probe))}
+    for probe, checks in PROBES.items():
+        paths |= {f"/{probe}", *(f"/{probe}/{name}" for name in checks)}
     return sorted(paths)
 
 

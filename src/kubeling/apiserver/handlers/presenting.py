@@ -1,4 +1,8 @@
-"""An object or a list in the form that the client asked for: whole, as metadata, or as a table."""
+"""An object or a list in the form that the client asked for: whole, as metadata, or as a table.
+
+Upstream: transformResponseObject, in
+staging/src/k8s.io/apiserver/pkg/endpoints/handlers/response.go.
+"""
 
 from collections.abc import Sequence
 
@@ -13,16 +17,17 @@ from kubeling.registry.rest.special_kinds import AnsweringKind
 
 
 class Presenter:
+    """Made before the verb runs, so that a form we cannot give is refused before any write."""
+
     def __init__(self, call: Call, kind: Kind) -> None:
         # What is never stored, such as a review, has no metadata to make a table of.
-        self.form = negotiate(
-            call.http.header("accept"),
-            transforms=not isinstance(kind, AnsweringKind),
-            protobuf=kind.built_in,
-        )
+        transforms = not isinstance(kind, AnsweringKind)
+        accept = call.http.header("accept")
+        self.form = negotiate(accept, transforms=transforms, protobuf=kind.built_in)
         self._kind = kind
-        self._cut = call.cut
-        self.reshapes = bool(self.form.as_kind or call.cut)
+        self._redact = call.redact
+        self.reshapes = bool(self.form.as_kind or call.redact)
+        """Whether an object is sent otherwise than whole."""
         self._clock = call.registry.clock
         self._include = call.http.parameter("includeObject") or "Metadata"
         if self.form.as_kind == "Table" and self._include not in ("None", "Metadata", "Object"):
@@ -30,37 +35,33 @@ class Presenter:
                 f"Unable to convert to Table as requested: includeObject: Invalid value: "
                 f"\"{self._include}\": must be 'Metadata', 'Object', 'None', or empty"
             )
-        is_list = call.access.verb in ("list", "deletecollection")
+        is_list = call.attributes.verb in ("list", "deletecollection")
         if self.form.as_kind == ("PartialObjectMetadata" + ("" if is_list else "List")):
-            raise NotAcceptable(
-                f"you requested {self.form.as_kind}, but the requested object is "
-                f"{'a list' if is_list else 'not a list'}"
-            )
+            why = f"the requested object is {'a list' if is_list else 'not a list'}"
+            raise NotAcceptable(f"you requested {self.form.as_kind}, but {why}")
 
     def one(self, obj: Object, *, headings: bool = True) -> Object:
-        obj = self._cut(obj) if self._cut else obj
+        """Shapes one object. A watch sends the `headings` of a table with its first event only."""
+        obj = self._redact(obj) if self._redact else obj
         if not self.form.as_kind or obj["kind"] == "Status":
             return obj
         if self.form.as_kind != "Table":
             return self._partial(obj)
         meta = filled({}, resourceVersion=obj["metadata"].get("resourceVersion"))
-        return self._table([obj] if "name" in obj["metadata"] else [], meta, headings)
+        rows = [obj] if "name" in obj["metadata"] else []  # a bookmark has no row
+        return self._table(rows, meta, headings)
 
     def many(self, page: Page) -> Object:
-        if self._cut:
-            page = page._replace(items=list(map(self._cut, page.items)))
-        meta = filled(
-            {"resourceVersion": str(page.revision)},
-            **{"continue": page.continue_token or None, "remainingItemCount": page.remaining},
-        )
+        if self._redact:
+            page = page._replace(items=list(map(self._redact, page.items)))
+        paging = {"continue": page.continue_token or None, "remainingItemCount": page.remaining}
+        meta = filled({"resourceVersion": str(page.revision)}, **paging)
         if self.form.as_kind == "Table":
             return self._table(page.items, meta, headings=True)
         if self.form.as_kind:
             type_meta = {"kind": self.form.as_kind, "apiVersion": self.form.as_version}
-            return type_meta | {
-                "metadata": meta,
-                "items": [*map(self._partial, page.items)] or None,
-            }
+            items = [self._partial(obj) for obj in page.items]
+            return type_meta | {"metadata": meta, "items": items or None}
         kind = self._kind
         type_meta = {"kind": kind.list_kind, "apiVersion": kind.resource.api_version}
         if kind.built_in:
@@ -91,6 +92,7 @@ class Presenter:
 
 
 def _untyped(obj: Object) -> Object:
+    """The items of a built-in kind's list carry no `kind` and `apiVersion`."""
     item = obj.copy()
     del item["kind"], item["apiVersion"]
     return item

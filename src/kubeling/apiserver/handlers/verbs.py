@@ -1,4 +1,22 @@
-"""Turns a call on a resource into a call on the registry, and the result into a reply."""
+"""Turns a call on a resource into a call on the registry, and the result into a reply.
+
+Each verb parses its body and its options, calls the function of the same name in `registry/rest`,
+and picks the status code. A PUT or an apply can create an object, and then needs the right to
+`create` too, which the URL alone could not tell.
+
+One reply is held back on purpose. After a DELETE, kubectl waits for the object to go: it reads the
+object once and compares its uid, and then watches its name, with no further look at the uid. If the
+pod goes and a namesake takes its place between that read and the watch, kubectl waits for the new
+pod to be deleted, which never happens. A StatefulSet's pods and mirror pods come back under the
+same name, and here they can do so within milliseconds. So when kubectl deletes one, the reply waits
+until the process has no work in flight, or for half a second. A replacement that quick is then done
+before kubectl's read. No other client is delayed.
+
+Upstream: CreateResource, GetResource and their like, in
+staging/src/k8s.io/apiserver/pkg/endpoints/handlers. kubectl's wait is IsDeleted, in
+staging/src/k8s.io/kubectl/pkg/cmd/wait.
+Differs: Kubernetes holds back no reply to a DELETE.
+"""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -6,17 +24,11 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from kubeling.apiserver.bodies import (
-    JSON,
-    PROTOBUF,
-    content_type,
-    parse_body,
-    parse_configuration,
-    parse_object,
-)
+from kubeling.apiserver import bodies
+from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.handlers import options
-from kubeling.apiserver.handlers.large_bodies import LARGE_VALUES, write_large
+from kubeling.apiserver.handlers.large_bodies import LARGE_VALUES, Write, write_large
 from kubeling.apiserver.handlers.lists import reply_with_list
 from kubeling.apiserver.handlers.presenting import Presenter
 from kubeling.apiserver.handlers.watches import serve_watch
@@ -39,22 +51,24 @@ _ON_COLLECTIONS = ("create", "list", "watch", "deletecollection")
 
 
 async def serve_resource(call: Call) -> HttpResponse:
-    access, request = call.access, _request(call)
-    call.warnings += filter(None, [request.kind.warning])
-    subresource = request.kind.subresource.get(access.subresource)
+    """Serves any URL that names a resource which is served here."""
+    attributes, request = call.attributes, _request(call)
+    if request.kind.warning:
+        call.warnings.append(request.kind.warning)
+    subresource = request.kind.subresource.get(attributes.subresource)
     if isinstance(subresource, StreamSubresource):
         return await _serve_stream(call, request)
     presenter = Presenter(call, _body_kind(request))
-    if access.verb == "watch":
+    if attributes.verb == "watch":
         return serve_watch(call, request, presenter)
-    if access.verb == "list":
+    if attributes.verb == "list":
         page = await reading.list_objects(call.registry, request, options.list_options(call))
         if presenter.form.media == PROTOBUF:
             return await reply_in_protobuf(presenter.many(page))
         return reply_with_list(call.http, presenter, page)
-    if access.verb in ("create", "update", "patch"):
+    if attributes.verb in ("create", "update", "patch"):
         options.read_write_options(call, request)
-    result, status = await _VERBS[access.verb](call, request, presenter)
+    result, status = await _VERBS[attributes.verb](call, request, presenter)
     if presenter.form.media == PROTOBUF:
         return await reply_in_protobuf(result, status)
     return reply(call.http, result, status)
@@ -76,54 +90,49 @@ async def _serve_stream(call: Call, request: Request) -> HttpResponse:
 
 
 def _request(call: Call) -> Request:
-    """Refuses a URL, or a method on it, that the kind does not serve."""
-    access = call.access
-    kind = call.registry.kinds.find(api_version_of(access), access.resource)
-    is_namespace = (access.group, access.resource) == ("", "namespaces")
-    namespace = "" if is_namespace else access.namespace
-    subresource = kind.subresource.get(access.subresource)
-    name = "" if access.verb == "list" else access.name
+    """The registry's request. Raises 404 for a URL that the kind lacks, and 405 for a method."""
+    asked, verb = call.attributes, call.attributes.verb
+    kind = call.registry.kinds.find(api_version_of(asked), asked.resource)
+    subresource = kind.subresource.get(asked.subresource)
+    # A Namespace counts as lying in itself only for authorization.
+    namespace = "" if (asked.group, asked.resource) == ("", "namespaces") else asked.namespace
+    name = "" if verb == "list" else asked.name
+    lacks_namespace = kind.resource.namespaced and not namespace
     if (
         (namespace and not kind.resource.namespaced)
-        or (name and kind.resource.namespaced and not namespace and access.verb != "watch")
-        or (access.subresource and subresource is None)
+        or (name and lacks_namespace and verb != "watch")
+        or (asked.subresource and subresource is None)
         or (call.tail and not isinstance(subresource, StreamSubresource))
     ):
         raise errors.no_such_path()
-    if access.subresource != "proxy" and (  # a proxy passes any method on
-        access.verb not in (subresource or kind).verbs
-        or (kind.resource.namespaced and not namespace and access.verb not in _ACROSS_NAMESPACES)
-        or (not name and access.verb not in _ON_COLLECTIONS)
-        or (name and access.verb == "create" and not subresource)
+    if asked.subresource != "proxy" and (  # a proxy passes any method on
+        verb not in (subresource or kind).verbs
+        or (lacks_namespace and verb not in _ACROSS_NAMESPACES)
+        or (not name and verb not in _ON_COLLECTIONS)
+        or (name and verb == "create" and not subresource)
     ):
         raise errors.method_not_allowed()
     if complaints := names.path_segment(name):
         raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
-    return Request(
-        kind,
-        namespace,
-        name,
-        access.subresource,
-        access.user,
-        release=call.registry.release,
-        warnings=call.warnings,
-    )
+    target = (kind, namespace, name, asked.subresource)
+    return Request(*target, asked.user, release=call.registry.release, warnings=call.warnings)
 
 
 def _body_kind(request: Request) -> Kind:
+    """The kind that is sent and returned, such as Scale for a Deployment's `scale`."""
     subresource = request.kind.subresource.get(request.subresource)
-    return getattr(subresource, "body", None) or request.kind
+    return subresource.body if subresource and subresource.body else request.kind
 
 
 def _body(call: Call, request: Request) -> Any:
     kind = _body_kind(request)
-    body, request.duplicates = parse_object(call.http, kind.schema if kind.built_in else None)
+    protobuf_type = kind.schema if kind.built_in else None
+    body, request.duplicates = bodies.parse_object(call.http, protobuf_type)
     return body
 
 
-def _write(
-    call: Call, request: Request, body: Any, write: Callable[[Request, Any], Awaitable[T]]
-) -> Awaitable[T]:
+def _write(call: Call, request: Request, body: Any, write: Write[T]) -> Awaitable[T]:
+    """Calls `write`, by way of `large_bodies` if the body may hold very many values."""
     # A value takes two bytes at least, unless a YAML anchor (`&`) lets it be repeated.
     if len(call.http.body) <= 2 * LARGE_VALUES and b"&" not in call.http.body:
         return write(request, body)
@@ -133,7 +142,8 @@ def _write(
 
 async def _get(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     obj = await reading.get(call.registry, request)
-    reading.reached(call.registry, reading.parse_revision(call.http.parameter("resourceVersion")))
+    oldest = reading.parse_revision(call.http.parameter("resourceVersion"))
+    reading.check_reached(call.registry, oldest)
     return presenter.one(obj), 200
 
 
@@ -151,10 +161,10 @@ async def _update(call: Call, request: Request, presenter: Presenter) -> tuple[O
 
 
 async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    patch_type = PatchType(content_type(call.http, patching.patch_types(request.kind)))
+    patch_type = PatchType(bodies.content_type(call.http, patching.patch_types(request.kind)))
     if patch_type is PatchType.APPLY:
         return await _apply(call, request, presenter)
-    body, request.duplicates = parse_body(call.http.body, JSON)
+    body, request.duplicates = bodies.parse_body(call.http.body, JSON)
 
     def patch(request: Request, body: Any) -> Awaitable[Object]:
         return patching.patch(call.registry, request, patch_type, body)
@@ -163,7 +173,7 @@ async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Ob
 
 
 async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
-    body, request.duplicates = parse_configuration(call.http.body)
+    body, request.duplicates = bodies.parse_configuration(call.http.body)
     await _authorize_creation(call, request)
     apply = partial(applying.apply, call.registry, force=is_set(call.http, "force"))
     obj, created = await _write(call, request, body, apply)
@@ -173,18 +183,18 @@ async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Ob
 async def _authorize_creation(call: Call, request: Request) -> None:
     """A change to an object that is not there creates it, which takes that permission too."""
     if not request.subresource and not await call.registry.load(request):
-        authorize(call.registry, replace(call.access, verb="create"))
+        authorize(call.registry, replace(call.attributes, verb="create"))
 
 
 async def _delete(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     how = options.delete_options(call)
     result = await deleting.delete(call.registry, request, how)
-    # kubectl waits for ever if a namesake takes the pod's place just as it begins to watch.
+    # See the top of this module. A mirror pod's controller is its Node.
     comes_back = text_at(controller_of(result), "kind") in ("StatefulSet", "Node")
-    call.lingers = comes_back and call.http.header("user-agent").startswith("kubectl")
+    call.waits_for_idle = comes_back and call.http.header("user-agent").startswith("kubectl")
     # Only the oldest way of asking for a cascade is told apart by its status.
-    pending = result["kind"] != "Status" and dig(how, "orphanDependents") is False
-    return presenter.one(result), 202 if pending and finalizers_of(result) else 200
+    cascades = result["kind"] != "Status" and dig(how, "orphanDependents") is False
+    return presenter.one(result), 202 if cascades and finalizers_of(result) else 200
 
 
 async def _delete_all(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:

@@ -1,17 +1,23 @@
-"""A watch as a stream of JSON lines, or of WebSocket messages."""
+"""A watch as a stream of JSON lines, of protobuf frames, or of WebSocket messages.
+
+The status 200 is sent before the first event, so a later failure, such as a revision that is too
+old, comes as an event of the type ERROR. A client that asks for bookmarks gets one each minute, so
+that it can resume from a recent revision even if nothing that it watches has changed.
+
+Upstream: WatchServer, in staging/src/k8s.io/apiserver/pkg/endpoints/handlers/watch.go.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
 
 import msgspec
 from msgspec.structs import replace
 
 from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call
-from kubeling.apiserver.handlers.chunks import in_chunks
 from kubeling.apiserver.handlers.options import list_options
 from kubeling.apiserver.handlers.presenting import Presenter
+from kubeling.apiserver.replies import Chunks, in_chunks
 from kubeling.machinery.errors import ApiError, BadRequest, NotAcceptable
 from kubeling.machinery.objects import Object
 from kubeling.machinery.sharing import once_per_value
@@ -24,7 +30,7 @@ DEFAULT_SECONDS = 1800
 BOOKMARK_SECONDS = 60
 _LONGEST_SECONDS = 10**7
 _encoded = once_per_value(msgspec.json.encode, lambda text: 1 + len(text) // 16384)
-"""Once for all who watch."""
+"""An object is encoded once, however many watch it."""
 _OPENINGS = {
     type_: b'{"type":"%b","object":' % type_.encode()
     for type_ in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK")
@@ -56,7 +62,7 @@ def _options(call: Call, request: Request) -> ListOptions:
     return options
 
 
-class _Pacer:
+class _WatchTimer:
     """Sends bookmarks and ends the watch. A client's patience runs on real time, as does this."""
 
     def __init__(self, watch: Watch, seconds: int) -> None:
@@ -69,9 +75,9 @@ class _Pacer:
     def _set(self) -> None:
         pause = max(0, min(self._left, BOOKMARK_SECONDS))
         self._left -= pause
-        self._timer = asyncio.get_running_loop().call_later(pause, self._ring)
+        self._timer = asyncio.get_running_loop().call_later(pause, self._fire)
 
-    def _ring(self) -> None:
+    def _fire(self) -> None:
         self._watch.bookmark()
         if self._left > 0:
             self._set()
@@ -91,10 +97,10 @@ def _written(presenter: Presenter, type_: str, obj: Object) -> bytes:
     return write_event(type_, obj)
 
 
-async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> AsyncGenerator[bytes, None]:
+async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> Chunks:
     first, is_plain = True, presenter.form.media == JSON and not presenter.reshapes
     try:
-        with watch, contextlib.closing(_Pacer(watch, seconds)):
+        with watch, contextlib.closing(_WatchTimer(watch, seconds)):
             while batch := await watch.next_batch():
                 presented = (
                     _written(presenter, e.type, presenter.one(e.obj, headings=first and not n))

@@ -1,8 +1,15 @@
-"""The `proxy` subresource of pods, Services and nodes."""
+"""The `proxy` subresource of pods, Services and nodes.
+
+`/api/v1/namespaces/default/services/web:80/proxy/index.html` fetches that page from one of the
+Service's pods. The pod believes itself to be at the root, so its redirects and the links in its
+HTML are rewritten to lead back through the proxy.
+
+Upstream: ProxyREST, in pkg/registry/core/pod/rest/subresources.go, and the rewriting Transport, in
+staging/src/k8s.io/apimachinery/pkg/util/proxy/transport.go.
+"""
 
 import contextlib
 import re
-from collections.abc import AsyncGenerator
 from functools import cache
 from urllib.parse import quote
 
@@ -11,6 +18,7 @@ from msgspec.structs import replace
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of
 from kubeling.apiserver.proxying import onward_headers, onward_path, pass_on
+from kubeling.apiserver.replies import Chunks
 from kubeling.registry.rest import reading
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.locating import Destination, is_kubelet, origin_of
@@ -24,7 +32,7 @@ _any_certificate = cache(unverified_context)  # no authority vouches for a pod's
 
 
 async def serve_proxy(call: Call, request: Request) -> HttpResponse:
-    registry, http, whole = call.registry, call.http, call.access.path
+    registry, http, whole = call.registry, call.http, call.attributes.path
     destination = Destination.parse(request.name)
     path = "/".join(["", *call.tail]) + ("/" if whole.endswith("/") else "")
     await admit_connection(call, request, f"{request.resource.kind}ProxyOptions", {"path": path})
@@ -54,9 +62,7 @@ def _rebased(response: HttpResponse, prefix: str) -> HttpResponse:
     return response
 
 
-async def _with_links_under(
-    prefix: bytes, chunks: AsyncGenerator[bytes, None]
-) -> AsyncGenerator[bytes, None]:
+async def _with_links_under(prefix: bytes, chunks: Chunks) -> Chunks:
     def rewritten(text: bytes) -> bytes:
         return re.sub(_LINK, lambda found: found[1] + prefix + b"/", text)
 
@@ -64,7 +70,9 @@ async def _with_links_under(
     async with contextlib.aclosing(chunks):
         async for chunk in chunks:
             held += chunk
-            whole = len(held) if len(held) > _LONGEST_TAG + len(chunk) else held.rfind(b">") + 1
+            # A link may lie across two chunks, so what follows the last whole tag is held back.
+            is_too_long = len(held) > _LONGEST_TAG + len(chunk)
+            whole = len(held) if is_too_long else held.rfind(b">") + 1
             yield rewritten(held[:whole])
             held = held[whole:]
     yield rewritten(held)

@@ -1,1 +1,11 @@
-"""OpenAPI v2 and v3. Clients read it to validate, to compute patches and for `kubectl explain`."""
+"""OpenAPI v2 and v3. Clients read it to validate, to compute patches and for `kubectl explain`.
+
+Read `schemas`, which describes the objects, and `operations`, which describes the URLs. `v3` writes
+both out as they are, and `v2` in the older dialect, which `gnostic` can encode as protobuf.
+`descriptions` holds the little prose that there is.
+
+Upstream: the definitions in pkg/generated/openapi, and for custom resources the builder in
+staging/src/k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder.
+Differs: all is made from the schema table when first asked for. Of the built-in kinds' fields, only
+those that all objects share have a description.
+"""

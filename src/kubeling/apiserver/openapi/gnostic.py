@@ -1,4 +1,7 @@
-"""Writes OpenAPI v2 in the protobuf messages of gnostic, which is the form that client-go reads."""
+"""Writes OpenAPI v2 in the protobuf messages of gnostic, which is the form that client-go reads.
+
+The field numbers are those of `OpenAPIv2.proto`, in github.com/google/gnostic-models.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -16,14 +19,11 @@ _Fields = Mapping[str, tuple[int, _Write]]
 
 
 def document(info: Object, paths: Mapping[str, bytes], definitions: Mapping[str, bytes]) -> bytes:
-    return b"".join(
-        (
-            text(1, "2.0"),
-            sized(2, text(1, info["title"]) + text(2, info["version"])),
-            sized(8, b"".join(_named(2, *each) for each in paths.items())),
-            sized(9, b"".join(_named(1, *each) for each in definitions.items())),
-        )
-    )
+    """The whole message, from path items and schemas that are already encoded."""
+    head = text(1, "2.0") + sized(2, text(1, info["title"]) + text(2, info["version"]))
+    all_paths = b"".join(_named(2, *each) for each in paths.items())
+    all_definitions = b"".join(_named(1, *each) for each in definitions.items())
+    return head + sized(8, all_paths) + sized(9, all_definitions)
 
 
 def path_item(value: Object) -> bytes:

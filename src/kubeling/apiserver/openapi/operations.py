@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from kubeling.apiserver.bodies import JSON, YAML
-from kubeling.apiserver.openapi.schemas import Schemas, gvk_of
+from kubeling.apiserver.openapi.schemas import GVK, Schemas, gvk_of
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import group_version_path
 from kubeling.machinery.schema.catalog import type_of
@@ -34,10 +34,11 @@ _DELETE = {
     "orphanDependents": "boolean",
     "propagationPolicy": "string",
 }
-_METHODS = {"get": "get", "create": "post", "update": "put", "patch": "patch", "delete": "delete"}
 
 
 class _Shape(NamedTuple):
+    """What a verb looks like in OpenAPI. `word` begins the operationId, as in `readCoreV1Node`."""
+
     method: str
     action: str
     word: str
@@ -59,6 +60,8 @@ _SHAPES = {
 
 
 class Operation(NamedTuple):
+    """One method on one path."""
+
     path: str
     method: str
     facts: Object
@@ -70,6 +73,10 @@ class Operation(NamedTuple):
     body: Object | None = None
     consumes: tuple[str, ...] = ("*/*",)
 
+    @property
+    def body_requirement(self) -> Object:
+        return {} if self.method == "delete" else {"required": True}
+
 
 def paths_of(
     kinds: Iterable[Kind],
@@ -77,7 +84,7 @@ def paths_of(
     write: Callable[[Operation], Object],
     parameter: Callable[[str, str], Object],
 ) -> Object:
-    """Takes how a dialect writes an operation, and a query parameter of a name and a type."""
+    """The `paths` of a document, given how its dialect writes an operation and a parameter."""
     paths: Object = {}
     for kind in kinds:
         for operation in _Operations(kind, schemas):
@@ -138,9 +145,10 @@ class _Operations:
             for field in options.fields.values()
             if field.name not in ("kind", "apiVersion")
         }
-        for method in map(_METHODS.__getitem__, connection.verbs):
-            title = f"connect{self._prefix}{method.title()}{name}"
-            title, action = (f"read{self._prefix}{name}", "get") if is_log else (title, "connect")
+        for method in (_SHAPES[verb].method for verb in connection.verbs):
+            title, action = f"connect{self._prefix}{method.title()}{name}", "connect"
+            if is_log:
+                title, action = f"read{self._prefix}{name}", "get"
             facts = self._facts(title, action, gvk_of(resource, connection.kind))
             result = {"type": "string"}
             yield Operation(self._root + path, method, facts, parameters, result, produces=("*/*",))
@@ -161,12 +169,7 @@ class _Operations:
         )
 
     def _facts(self, title: str, action: str, gvk: Object) -> Object:
-        return {
-            "tags": [self._tag],
-            "operationId": title,
-            "x-kubernetes-action": action,
-            "x-kubernetes-group-version-kind": gvk,
-        }
+        return {"tags": [self._tag], "operationId": title, "x-kubernetes-action": action, GVK: gvk}
 
     def _body(self, method: str, kind: Kind) -> Object | None:
         if method == "patch":

@@ -1,4 +1,8 @@
-"""The schemas of kinds, in the dialect of OpenAPI v3."""
+"""The schemas of kinds, in the dialect of OpenAPI v3.
+
+A built-in kind's comes from the schema table, with the `x-kubernetes-*` extensions that tell a
+client how lists merge. A custom kind's is what its definition declares, with the metadata added.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -104,34 +108,29 @@ class Schemas:
         if name not in self.definitions:
             self._define(name, _OBJECT)  # ahead of its fields, which may lead back to it
             fields = type_.fields.values()
-            self.definitions[name] |= _present(
-                {
-                    "required": [field.name for field in fields if field.required],
-                    "properties": {field.name: self._property(type_, field) for field in fields},
-                    "x-kubernetes-map-type": type_named(type_.name).atomic and "atomic",
-                }
-            )
+            details = {
+                "required": [field.name for field in fields if field.required],
+                "properties": {field.name: self._property(type_, field) for field in fields},
+                "x-kubernetes-map-type": type_named(type_.name).atomic and "atomic",
+            }
+            self.definitions[name] |= _present(details)
         return {"$ref": REFERENCE + name}
 
     def _property(self, owner: SchemaType, field: SchemaField) -> Object:
         type_, default = field.type, field.default
-        if (
-            default is None
-            and not field.pointer
-            and (type_.form == "struct" or not field.omitempty)
-        ):
+        is_always_written = not field.pointer and (type_.form == "struct" or not field.omitempty)
+        if default is None and is_always_written:
             default = _ZEROS.get(type_.form)
         inherited = type_.form == "any" or (type_.name and type_named(type_.name).atomic)
-        return self._value(owner, type_, default) | _present(
-            {
-                "description": _description(owner, field.name),
-                "x-kubernetes-list-type": type_.list_type,
-                "x-kubernetes-list-map-keys": type_.list_keys,
-                "x-kubernetes-map-type": type_.atomic and not inherited and "atomic",
-                "x-kubernetes-patch-merge-key": type_.patch_key,
-                "x-kubernetes-patch-strategy": ",".join(type_.patch_strategies),
-            }
-        )
+        extras = {
+            "description": _description(owner, field.name),
+            "x-kubernetes-list-type": type_.list_type,
+            "x-kubernetes-list-map-keys": type_.list_keys,
+            "x-kubernetes-map-type": type_.atomic and not inherited and "atomic",
+            "x-kubernetes-patch-merge-key": type_.patch_key,
+            "x-kubernetes-patch-strategy": ",".join(type_.patch_strategies),
+        }
+        return self._value(owner, type_, default) | _present(extras)
 
     def _value(self, owner: SchemaType, type_: SchemaType, default: Any) -> Object:
         schema: Object

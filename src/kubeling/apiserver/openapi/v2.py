@@ -9,18 +9,10 @@ from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver.documents import HashedDocument
-from kubeling.apiserver.openapi import gnostic
+from kubeling.apiserver.openapi import gnostic, schemas
 from kubeling.apiserver.openapi.operations import Operation, paths_of
-from kubeling.apiserver.openapi.schemas import (
-    GVK,
-    INT_OR_STRING,
-    QUANTITY,
-    REFERENCE,
-    Schemas,
-    with_children,
-)
 from kubeling.apiserver.openapi.v3 import SECURITY, info_of
+from kubeling.apiserver.replies import HashedDocument
 from kubeling.clock.turns import in_turns
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.machinery.release import Release
@@ -35,7 +27,7 @@ _Parts = dict[str, bytes]
 async def document_of(
     release: Release, kinds: tuple[Kind, ...], as_protobuf: bool
 ) -> HashedDocument:
-    """Gives way to other work while it makes the parts, which are then found in their cache."""
+    """The whole document. It gives way to other work while it makes the parts."""
     custom = [(kind,) for kind in kinds if not kind.built_in]
     await in_turns(lambda some: _parts(some, as_protobuf), custom[:_KEPT_PARTS], _PARTS_AT_ONCE)
     return _assembled(release, kinds, as_protobuf)
@@ -67,9 +59,9 @@ def _assembled(release: Release, kinds: tuple[Kind, ...], as_protobuf: bool) -> 
 
 @lru_cache(maxsize=_KEPT_PARTS + 1)
 def _parts(kinds: tuple[Kind, ...], as_protobuf: bool) -> tuple[_Parts, _Parts]:
-    schemas = Schemas()
-    paths = paths_of(kinds, schemas, _written, _parameter)
-    definitions = {name: _definition(name, each) for name, each in schemas.definitions.items()}
+    used = schemas.Schemas()
+    paths = paths_of(kinds, used, _written, _parameter)
+    definitions = {name: _definition(name, each) for name, each in used.definitions.items()}
     if as_protobuf:
         return _encoded(paths, gnostic.path_item), _encoded(definitions, gnostic.schema)
     return _encoded(paths, msgspec.json.encode), _encoded(definitions, msgspec.json.encode)
@@ -87,7 +79,7 @@ def _written(operation: Operation) -> Object:
     parameters = [_parameter(*each) for each in sorted(operation.parameters.items())]
     if operation.body:
         body = {"name": "body", "in": "body", "schema": _schema(operation.body)}
-        parameters.insert(0, filled(body, required=operation.method != "delete" or None))
+        parameters.insert(0, body | operation.body_requirement)
     responses = {
         str(code): {"description": HTTPStatus(code).phrase, "schema": _schema(operation.result)}
         for code in operation.codes
@@ -103,18 +95,23 @@ def _written(operation: Operation) -> Object:
 
 
 def _definition(name: str, schema: Object) -> Object:
-    if name in (QUANTITY, INT_OR_STRING):
+    if name in (schemas.QUANTITY, schemas.INT_OR_STRING):
         return _schema(schema) | {"type": "string"}
     if schema.get(_KEEPS_UNKNOWN):
-        return {"type": "object", GVK: schema[GVK]}
+        return {"type": "object", schemas.GVK: schema[schemas.GVK]}
     return _schema(schema)
 
 
 def _schema(schema: Object) -> Object:
-    """Says less wherever v2 cannot say the same, since kubectl must not refuse a valid object."""
+    """Turns a v3 schema into v2.
+
+    Where v2 cannot say the same it says less, never more, since
+    kubectl must not refuse a valid object.
+    """
     result = {name: value for name, value in schema.items() if name not in _ONLY_IN_V3}
-    if reference := schema.get("$ref") or (schema.get("allOf") or [{}])[0].get("$ref"):
-        return result | {"$ref": "#/definitions/" + reference.removeprefix(REFERENCE)}
+    wrapped = (schema.get("allOf") or [{}])[0]  # v3 wraps a reference that has siblings
+    if reference := schema.get("$ref") or wrapped.get("$ref"):
+        return result | {"$ref": "#/definitions/" + reference.removeprefix(schemas.REFERENCE)}
     if schema.get("nullable") or schema.get(_KEEPS_UNKNOWN):
         result = updated(result, items=None, properties=None)
         if schema.get("nullable") or schema.get("type") in ("object", "array"):
@@ -123,4 +120,4 @@ def _schema(schema: Object) -> Object:
         properties = result.get("properties", {})
         required = [n for n in result["required"] if not properties.get(n, {}).get("nullable")]
         result = updated(result, required=required or None)
-    return with_children(result, _schema)
+    return schemas.with_children(result, _schema)

@@ -5,10 +5,10 @@ from http import HTTPStatus
 
 import msgspec
 
-from kubeling.apiserver.documents import HashedDocument
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import Schemas
-from kubeling.machinery.objects import Object, filled
+from kubeling.apiserver.replies import HashedDocument
+from kubeling.machinery.objects import Object
 from kubeling.machinery.release import Release
 from kubeling.registry.rest.kind import Kind
 
@@ -50,7 +50,5 @@ def _written(operation: Operation) -> Object:
         result["parameters"] = [_parameter(*each) for each in sorted(operation.parameters.items())]
     if operation.body:
         accepted = {media: {"schema": operation.body} for media in operation.consumes}
-        result["requestBody"] = filled(
-            {"content": accepted}, required=operation.method != "delete" or None
-        )
+        result["requestBody"] = {"content": accepted} | operation.body_requirement
     return result

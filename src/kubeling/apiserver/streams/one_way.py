@@ -1,10 +1,16 @@
-"""Watches and logs over a WebSocket, on which only the server has anything to say."""
+"""Watches and logs over a WebSocket, on which only the server has anything to say.
+
+It still reads, since that is how it learns that the client has gone.
+
+Upstream: Reader, in staging/src/k8s.io/apimachinery/pkg/util/httpstream/wsstream/stream.go.
+"""
 
 import asyncio
 import contextlib
 from base64 import b64encode
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import Callable, Iterable
 
+from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
 from kubeling.machinery.errors import BadRequest
 from kubeling.transport import websocket
@@ -12,18 +18,16 @@ from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
 
-Chunks = AsyncGenerator[bytes, None]
-
 
 def send_lines(http: HttpRequest, chunks: Chunks) -> HttpResponse:
-    """Each line is a text message."""
+    """Sends a watch, with each line as a text message."""
     # A browser gives up unless one of its protocols comes back, and a token must never do so.
     offered = (p for p in websocket.offered_protocols(http) if not p.startswith(TOKEN_PROTOCOL))
     return _send(http, next(offered, ""), chunks, lambda c: c.splitlines(keepends=True), text=True)
 
 
 def send_bytes(http: HttpRequest, chunks: Chunks) -> HttpResponse:
-    """The first message is empty, by which a client can tell that the stream stands."""
+    """Sends a log. The first message is empty, by which a client can tell that it is connected."""
     offered = websocket.offered_protocols(http)
     protocol = next((each for each in offered if each in (_BINARY, _BASE64)), "")
     if offered and not protocol:

@@ -1,4 +1,12 @@
-"""Joins a client to a node's stream. What the node understands passes through unread."""
+"""Joins a client to a node's stream. What the node understands passes through unread.
+
+kubectl prefers WebSockets, in two protocols that the node does not speak. One, for `exec` and
+`attach`, is translated to SPDY. The other, for `port-forward`, is SPDY wrapped in WebSocket
+messages, and is only unwrapped.
+
+Upstream: StreamTranslatorHandler and TunnelingHandler, in
+staging/src/k8s.io/apiserver/pkg/util/proxy.
+"""
 
 import asyncio
 import contextlib
@@ -25,6 +33,7 @@ _LINGER_SECONDS = 60
 
 
 async def relay_process(call: Call, target: Target, pipes: Pipes) -> HttpResponse:
+    """Joins the client to an `exec` or an `attach`."""
     if CLIENT_PROTOCOL not in _offers(call):
         return await pass_on(call, target, [])
     translation = Translation(pipes)
@@ -52,6 +61,8 @@ async def _onto_spdy(
     node_protocol: str,
     serve: Callable[[WebSocket, BackendStream], Awaitable[None]],
 ) -> HttpResponse:
+    """Accepts a WebSocket from the client, opens SPDY to the node, and has `serve` join the two."""
+
     async def serve_and_close(socket: WebSocket) -> None:
         with contextlib.closing(node):
             await serve(socket, node)

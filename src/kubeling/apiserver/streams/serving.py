@@ -1,4 +1,7 @@
-"""What a request for a stream asks for, whether admission allows it, and which node has it."""
+"""What a request for a stream asks for, whether admission allows it, and which node has it.
+
+Upstream: ExecLocation and its like, in pkg/registry/core/pod/strategy.go.
+"""
 
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.connections import admit_connection, agent_of, container_named

@@ -2,6 +2,9 @@
 
 Runtimes do not serve version 5, and on a WebSocket version 4 cannot close standard input alone.
 A WebSocket message begins with its channel's number, and on SPDY each channel is a stream.
+
+Upstream: StreamTranslatorHandler, in
+staging/src/k8s.io/apiserver/pkg/util/proxy/streamtranslator.go.
 """
 
 from enum import IntEnum
@@ -26,22 +29,24 @@ class StreamChannel(IntEnum):
     RESIZE = 4
 
 
+_INPUTS = (StreamChannel.STDIN, StreamChannel.RESIZE)
+
+
 class Translation:
     """Bytes for the node gather in `node`. Messages for the client are returned."""
 
     def __init__(self, pipes: Pipes) -> None:
         self.node = SpdyClient()
-        wanted = zip(
-            StreamChannel, (pipes.stdin, pipes.stdout, pipes.stderr, True, pipes.tty), strict=True
-        )
-        streams = {c: self.node.open({"streamtype": c.name.lower()}) for c, on in wanted if on}
-        is_input = (StreamChannel.STDIN, StreamChannel.RESIZE).__contains__
-        self._inputs: dict[int, int] = {c: s for c, s in streams.items() if is_input(c)}
-        self._outputs = {stream: c for c, stream in streams.items() if not is_input(c)}
+        is_wanted = (pipes.stdin, pipes.stdout, pipes.stderr, True, pipes.tty)
+        channels = [channel for channel in StreamChannel if is_wanted[channel]]
+        streams = {each: self.node.open({"streamtype": each.name.lower()}) for each in channels}
+        self._inputs: dict[int, int] = {c: s for c, s in streams.items() if c in _INPUTS}
+        self._outputs = {stream: c for c, stream in streams.items() if c not in _INPUTS}
         self._status = b""
 
     @property
     def takes_input(self) -> bool:
+        """Whether the node has accepted the streams for input."""
         return self.node.unanswered.isdisjoint(self._inputs.values())
 
     @property
@@ -69,6 +74,6 @@ class Translation:
         return messages
 
     def farewell(self) -> bytes:
-        """A client takes an end with no Status for a success, so there always is one."""
+        """The last message, a Status. A client would take an end without one for a success."""
         status = self._status or msgspec.json.encode(internal_error(_CUT_SHORT).status)
         return bytes([StreamChannel.ERROR]) + status

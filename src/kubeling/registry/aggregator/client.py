@@ -1,6 +1,11 @@
-"""How the parts in this process reach the objects that an extension server stores.
+"""How the components in this process reach the objects that an extension server stores.
 
-That server is a stranger. Whatever it does, it must not hold up a part or hand it a broken object.
+The garbage collector and the namespace controller follow every resource, these too. But that server
+is a stranger. Whatever it does, it must not hold up a component or hand it a broken object. So its
+first list is given five seconds, and of each listed or watched object only the checked metadata is
+kept.
+
+Upstream: none; Kubernetes' controllers come in over HTTP, and are passed on like any client.
 """
 
 import asyncio
@@ -17,11 +22,7 @@ from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import type_named
 from kubeling.machinery.schema.decoding import DecodeError, decode
 from kubeling.machinery.users import LOOPBACK
-from kubeling.registry.aggregator.delegation import (
-    available_delegate,
-    extension_target,
-    identity_headers,
-)
+from kubeling.registry.aggregator import delegation
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
 
@@ -33,7 +34,7 @@ _SHORTEST_WATCH_SECONDS = 1
 _MALFORMED = (DecodeError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
-class _Link(HttpClient):
+class _ExtensionTransport(HttpClient):
     """Takes a bare path, and asks in the API server's own name."""
 
     def __init__(self, registry: Registry, api_version: str) -> None:
@@ -47,17 +48,19 @@ class _Link(HttpClient):
     async def stream(
         self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
     ) -> AsyncIterator[Reply]:
-        if not (service := available_delegate(self._registry, self._api_version)):
+        if not (service := delegation.available_delegate(self._registry, self._api_version)):
             raise Unreachable("its APIService is not available")
-        target = extension_target(self._registry, service, target.url)
-        headers = [*identity_headers(LOOPBACK), *headers]
+        target = delegation.extension_target(self._registry, service, target.url)
+        headers = [*delegation.identity_headers(LOOPBACK), *headers]
         async with self._registry.http.stream(method, target, headers, body) as reply:
             yield reply
 
 
 class ExtensionClient(HttpsClient):
+    """A `Client` for one version of a group, which distrusts each reply."""
+
     def __init__(self, registry: Registry, api_version: str, identity: Identity) -> None:
-        super().__init__(_Link(registry, api_version), "", None, identity)
+        super().__init__(_ExtensionTransport(registry, api_version), "", None, identity)
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
         try:
@@ -97,7 +100,7 @@ class ExtensionClient(HttpsClient):
 
 
 def _checked(resource: Resource, obj: Object) -> Object:
-    """Its metadata is all that the parts read."""
+    """Only the type and the metadata of an object, which is all that the components read."""
     metadata = decode(type_named("meta.v1.ObjectMeta"), obj["metadata"])[0]
     if not (metadata["name"] and metadata["uid"] and int(metadata["resourceVersion"])):
         raise ValueError("an object has no identity")

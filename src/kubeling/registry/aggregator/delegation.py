@@ -1,4 +1,7 @@
-"""Which extension server has a group, and how the API server proves itself to it."""
+"""Which extension server has a group, and how the API server proves itself to it.
+
+Upstream: proxyHandler, in staging/src/k8s.io/kube-aggregator/pkg/apiserver/handler_proxy.go.
+"""
 
 import ssl
 from collections.abc import Iterator, Mapping
@@ -25,11 +28,15 @@ _READ_SECONDS = 30
 
 
 def api_version_of(spec: Object) -> str:
+    """The API version that an APIService's spec names."""
     return f"{spec.get('group', '')}/{spec['version']}".removeprefix("/")
 
 
 def is_delegated(service: Object) -> bool:
-    """The core group and the APIServices themselves stay here, so that a mistake can be undone."""
+    """Whether an APIService leads to an extension server.
+
+    The core group and the APIServices themselves always stay here, so that a mistake can be undone.
+    """
     spec = service["spec"]
     return "service" in spec and spec.get("group", "") not in ("", API_SERVICES.group)
 
@@ -41,7 +48,7 @@ def delegate_of(registry: Registry, api_version: str) -> Object | None:
 
 
 def extension_target(registry: Registry, service: Object, path: str) -> Target:
-    """The path is percent-encoded, and may have a query. Raises Unreachable."""
+    """Where and how to ask for a percent-encoded path, with any query. Raises Unreachable."""
     spec = service["spec"]
     reference, verify = spec["service"], not spec.get("insecureSkipTLSVerify")
     return Target(
@@ -54,7 +61,7 @@ def extension_target(registry: Registry, service: Object, path: str) -> Target:
 async def read_delegated(
     registry: Registry, service: Object, path: str, parameters: Mapping[str, str]
 ) -> Object:
-    """A GET in the API server's own name."""
+    """Sends a GET to the extension server, in the API server's own name."""
     if not condition_holds(service, "Available"):
         raise ServiceUnavailable("the server is currently unable to handle the request")
     query = urlencode({name: value for name, value in parameters.items() if value})
@@ -70,6 +77,7 @@ async def read_delegated(
 
 
 def identity_headers(user: User) -> Iterator[tuple[str, str]]:
+    """The headers that tell an extension server whose request this is."""
     yield "X-Remote-User", user.name
     if user.uid:
         yield "X-Remote-Uid", user.uid
@@ -87,7 +95,7 @@ def _context(authority: Authority, ca_bundle: str | None, verify: bool) -> ssl.S
 
 
 def extension_resources(registry: Registry) -> list[Resource]:
-    """Those that can be listed, watched and deleted, of the servers that are available."""
+    """The resources of available extension servers that can be listed, watched and deleted."""
     return [
         Resource(api_version, each["kind"], each["name"], each["namespaced"])
         for api_version, listed in sorted(registry.extension_resources.items())
@@ -98,5 +106,6 @@ def extension_resources(registry: Registry) -> list[Resource]:
 
 
 def available_delegate(registry: Registry, api_version: str) -> Object | None:
+    """As `delegate_of`, but only while that server is available."""
     service = delegate_of(registry, api_version)
     return service if service and condition_holds(service, "Available") else None

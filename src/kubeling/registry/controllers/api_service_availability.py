@@ -1,4 +1,17 @@
-"""Asks each extension server for its discovery, and says in its APIService whether it answered."""
+"""Says in each APIService whether its extension server answers.
+
+While metrics-server is down, requests for its group should fail at once, and discovery should go on
+without it. Both go by the `Available` condition that is kept here. The controller first looks for
+a reason that needs no request: no Service, no such port, no ready endpoint. Otherwise it asks the
+server for its discovery document, and keeps the resources that it lists.
+
+A server can die without any object changing, so one that answers is asked again every 30 seconds.
+
+Upstream: AvailableConditionController, in
+staging/src/k8s.io/kube-aggregator/pkg/controllers/status.
+Differs: one probe serves both the condition and aggregated discovery. A server that fails it is
+asked again after half the time for which it has been failing, up to five minutes.
+"""
 
 import msgspec
 
@@ -11,12 +24,8 @@ from kubeling.machinery.schema.decoding import DecodeError, decode
 from kubeling.machinery.times import parse_timestamp
 from kubeling.machinery.users import MASTERS, User
 from kubeling.reconcile.manager import Manager
-from kubeling.registry.aggregator.delegation import (
-    api_version_of,
-    extension_target,
-    identity_headers,
-    is_delegated,
-)
+from kubeling.registry.aggregator import delegation
+from kubeling.registry.aggregator.delegation import api_version_of, is_delegated
 from kubeling.registry.kinds.apiregistration.local import ALWAYS_AVAILABLE
 from kubeling.registry.rest.outbound import ready_endpoints
 from kubeling.registry.rest.registry import Registry
@@ -36,6 +45,7 @@ class AvailabilityController:
         self._services = manager.informer(API_SERVICES)
         self._services.on_change(self._api_service_changed)
         self._backed_by: dict[str, tuple[str, str]] = {}
+        """The key of the Service behind each APIService."""
         for resource in (SERVICES, ENDPOINTS, ENDPOINT_SLICES):
             manager.informer(resource).on_change(self._backend_changed)
 
@@ -60,21 +70,23 @@ class AvailabilityController:
         service = self._services.get(("", name))
         if service is None:
             return None
-        settled = self._obstacle(service["spec"]) if is_delegated(service) else ALWAYS_AVAILABLE
-        condition = settled or await self._probe(service)
+        known = self._obstacle(service["spec"]) if is_delegated(service) else ALWAYS_AVAILABLE
+        condition = known or await self._probe(service)
         conditions = set_condition(conditions_of(service), condition, self._registry.timestamp())
         if conditions != conditions_of(service):
             changed = with_status(service, conditions=conditions)
             await self._client.update(API_SERVICES, changed, "status")
-        if settled:
+        if known:
             return None  # only a change to an object can alter that
         now = self._registry.clock.now()
         if condition["status"] == "True":
             return now + _INTERVAL
         since = next(c["lastTransitionTime"] for c in conditions if c["type"] == "Available")
-        return now + min(max(1, (now - parse_timestamp(since)) / 2), _LONGEST_PAUSE)
+        failing_for = now - parse_timestamp(since)
+        return now + min(max(1, failing_for / 2), _LONGEST_PAUSE)
 
     def _obstacle(self, spec: Object) -> Object | None:
+        """The condition to report if the Service cannot lead to a server at all."""
         reference = spec["service"]
         namespace, name, number = reference["namespace"], reference["name"], reference["port"]
         where = f'service/{name} in "{namespace}"'
@@ -92,10 +104,11 @@ class AvailabilityController:
         return None
 
     async def _probe(self, service: Object) -> Object:
+        """Asks the server for its discovery, and returns the condition to report."""
         registry, api_version = self._registry, api_version_of(service["spec"])
-        headers = [*identity_headers(_PROBER), ("Accept", "application/json")]
+        headers = [*delegation.identity_headers(_PROBER), ("Accept", "application/json")]
         try:
-            target = extension_target(registry, service, f"/apis/{api_version}")
+            target = delegation.extension_target(registry, service, f"/apis/{api_version}")
             status, body = await registry.http.fetch("GET", target, headers, seconds=_PROBE_SECONDS)
             if not 200 <= status < 300:
                 raise Unreachable(f"bad status from {target.url}: {status}")

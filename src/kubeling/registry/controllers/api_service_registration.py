@@ -1,4 +1,16 @@
-"""Keeps a local APIService for each version of a group that custom resources are served in."""
+"""Keeps a local APIService for each version of a group that custom resources are served in.
+
+`kubectl get apiservices` lists every group, not only those of extension servers. So defining
+`widgets.example.com` in `v1` brings the APIService `v1.example.com`, which goes again with the last
+definition in that version. The key is the API version, since many definitions can share one.
+
+An APIService without the label `kube-aggregator.kubernetes.io/automanaged: "true"` is left alone:
+a user who hands the group to an extension server must not be overruled.
+
+Upstream: crdRegistrationController, in pkg/controlplane/controller/crdregistration, and
+autoRegisterController, in staging/src/k8s.io/kube-aggregator/pkg/controllers/autoregister.
+Differs: one controller does both jobs, and `bootstrap` creates those of the built-in groups.
+"""
 
 from kubeling.machinery.objects import Object, labels_of
 from kubeling.machinery.resources import API_SERVICES, CRDS

@@ -1,4 +1,14 @@
-"""The objects that every cluster has from its first moment."""
+"""The objects that every cluster has from its first moment.
+
+Nothing works without the system namespaces, the default roles and the Service `kubernetes`. Each
+start creates those that are missing, and leaves alone those that exist, even if they were edited.
+Several control planes may start at once on one etcd, so losing the race for an object is no error.
+
+Upstream: post-start hooks such as `rbac/bootstrap-roles`, in pkg/registry/rbac/rest, and the
+controller in pkg/controlplane/controller/systemnamespaces.
+Differs: the objects go straight to the store before the API listens, so they have no
+`managedFields`. Kubernetes also restores the rules that were removed from a default role.
+"""
 
 import asyncio
 import contextlib
@@ -12,19 +22,10 @@ from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
 from kubeling.registry.auth.default_roles import default_policy
 from kubeling.registry.auth.published import authentication_config_maps
-from kubeling.registry.controllers.flow_schemas import initial_objects
-from kubeling.registry.controllers.kubernetes_service import (
-    KEY,
-    own_address,
-    own_endpoints,
-    own_range,
-    own_service,
-    own_slice,
-)
+from kubeling.registry.controllers import flow_schemas, kubernetes_service
 from kubeling.registry.kinds.apiregistration.local import built_in_services
 from kubeling.registry.kinds.core.component_status import components
 from kubeling.registry.kinds.scheduling import system_classes
-from kubeling.registry.kinds.service.allocator import ADDRESSES, Reservation, record_for
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Write, WriteConflict
 
@@ -32,7 +33,7 @@ _NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 
 
 class SystemNamespacesController(Controller[str]):
-    """Brings back a system namespace that was deleted. No node is heard without that of Leases."""
+    """Brings back a deleted system namespace. Nodes' heartbeats need `kube-node-lease`."""
 
     name = "system-namespaces"
 
@@ -48,13 +49,14 @@ class SystemNamespacesController(Controller[str]):
 
 async def ensure_system_objects(registry: Registry) -> None:
     """Creates the missing ones in one flush. They are complete, so they skip the write path."""
-    tables = {each[:2]: each.qualified for each in registry.kinds.built_in_resources}
+    tables = {(r.api_version, r.kind): r.qualified for r in registry.kinds.built_in_resources}
     writes = []
     for obj in system_objects(registry):
         table = tables[obj["apiVersion"], obj["kind"]]
         if not registry.store.cache.table(table).get(key_of(obj)):
-            born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
-            writes.append(Write(table, key_of(obj), with_metadata(obj, **born), 0))
+            uid = generate_uid(registry.random)
+            obj = with_metadata(obj, uid=uid, creationTimestamp=registry.timestamp())
+            writes.append(Write(table, key_of(obj), obj, 0))
     await asyncio.gather(*(_unless_taken(registry, write) for write in writes))
 
 
@@ -64,7 +66,7 @@ async def _unless_taken(registry: Registry, write: Write) -> None:
 
 
 def system_objects(registry: Registry) -> Iterator[Object]:
-    """In wire form, and with their defaults."""
+    """All of them, in wire form and with their defaults."""
     for name in _NAMESPACES:
         yield NAMESPACES.type_meta | {
             "metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}},
@@ -72,10 +74,9 @@ def system_objects(registry: Registry) -> Iterator[Object]:
             "status": {"phase": "Active"},
         }
     yield from components()
-    yield from (own_service(registry), own_endpoints(registry), own_slice(registry))
-    yield from (own_range(registry), record_for(Reservation(ADDRESSES, own_address(registry)), KEY))
+    yield from kubernetes_service.initial_objects(registry)
     yield from built_in_services(registry)
     yield from authentication_config_maps(registry)
     yield from default_policy()
     yield from system_classes()
-    yield from initial_objects(registry.timestamp())
+    yield from flow_schemas.initial_objects(registry.timestamp())

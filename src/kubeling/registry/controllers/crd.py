@@ -1,4 +1,18 @@
-"""Takes each definition through its life: names accepted, kinds served, instances cleared away."""
+"""Takes each CustomResourceDefinition through its life, from its names to its last instance.
+
+A new definition is first granted its names, unless another in its group has them, and is then
+Established (`crd_status`). From that moment its kinds are in the catalog. A deleted one is held by
+a finalizer until all of its objects are gone, or they would come back with the next definition of
+that name.
+
+Clients wait for Established and then create their first object at once. So the kinds are put in
+the catalog while the store publishes that very change, before any watcher can hear of it.
+
+Upstream: NamingConditionController, EstablishingController and CRDFinalizer, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/controller.
+Differs: one controller does all three jobs. It hears of the last object going, where Kubernetes
+polls for that.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -17,7 +31,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import CRDS
 from kubeling.reconcile.manager import Manager
-from kubeling.registry.controllers.crd_status import cleaning_up, with_standing
+from kubeling.registry.controllers.crd_status import with_cleanup_status, with_naming_status
 from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Write, WriteConflict
@@ -28,7 +42,7 @@ def _by_group(definition: Object) -> list[str]:
 
 
 def _served_form(definition: Object | None) -> object:
-    """All that its kinds are made from."""
+    """All that its kinds are made from, or None if they are not to be served."""
     if definition and condition_holds(definition, "Established"):
         return definition["spec"], definition["status"]["acceptedNames"]
     return None
@@ -45,6 +59,7 @@ class CrdController:
         # One worker, so that two definitions are never granted the same name.
         self._queue = manager.queue("custom-resource-definitions", self._reconcile, workers=1)
         self._emptying: dict[str, Callable[[], None]] = {}
+        """For each terminating definition, what stops listening to its objects."""
         self._outages = manager.outages
         self._unserved: dict[str, float] = {}
         """When to try again, for those whose kinds could not be loaded."""
@@ -52,9 +67,7 @@ class CrdController:
         self._definitions.on_change(self._on_change)
 
     def _on_change(self, old: Object | None, new: Object | None) -> None:
-        """Serves within the publication, so whoever sees Established finds the kind there."""
-        definition = new or old or {}
-        name = name_of(definition)
+        name = name_of(new or old or {})
         if not same(_served_form(old), _served_form(new)):
             self._serve(name)
         if new and _awaits_cleanup(new):
@@ -64,14 +77,16 @@ class CrdController:
         elif stop := self._emptying.pop(name, None):
             stop()
         if new is None and not self._registry.kinds.is_built_in(name):
-            cache = self._registry.store.cache
+            cache = self._registry.store.cache  # a later namesake must not replay these changes
             cache.table(name).forget_history(cache.revision)
         self._queue.add(name)
-        for rival in self._definitions.find(_by_group, definition["spec"]["group"]) if old else ():
-            if not condition_holds(rival, "NamesAccepted"):
-                self._queue.add(name_of(rival))
+        if old:  # it may have given up a name that another waits for
+            for rival in self._definitions.find(_by_group, old["spec"]["group"]):
+                if not condition_holds(rival, "NamesAccepted"):
+                    self._queue.add(name_of(rival))
 
     def _serve(self, name: str) -> None:
+        """Brings the catalog's kinds of this name in line with the definition."""
         if self._registry.kinds.is_built_in(name):
             return
         definition = self._definitions.get(("", name))
@@ -100,16 +115,18 @@ class CrdController:
         now = self._registry.timestamp()
         if _awaits_cleanup(definition):
             emptied = await self._delete_instances(name)
-            wanted = cleaning_up(definition, emptied, now)
+            wanted = with_cleanup_status(definition, emptied, now)
         else:
             group = self._definitions.find(_by_group, definition["spec"]["group"])
-            wanted = with_standing(definition, group, now)
+            wanted = with_naming_status(definition, group, now)
         if wanted != definition:
             await self._client.update(CRDS, wanted, "status")
 
     async def _delete_instances(self, name: str) -> bool:
-        """Goes straight to the store, since the webhooks of an operator often go before its
-        definitions do. Returns whether none is left."""
+        """Deletes the definition's objects, and returns whether none is left.
+
+        It goes straight to the store, since an operator's webhooks often go before its definitions.
+        """
         if self._registry.kinds.is_built_in(name):
             return True
         store, now = self._registry.store, self._registry.timestamp()
@@ -123,6 +140,7 @@ class CrdController:
 
 
 def _deletion(table: str, obj: Object, now: str) -> Write:
+    """Removes an object, or marks it as terminating if it has finalizers."""
     if not finalizers_of(obj):
         return Write(table, key_of(obj), obj, revision_of(obj), deletes=True)
     generation = obj["metadata"]["generation"] + 1

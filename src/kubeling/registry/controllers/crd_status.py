@@ -1,4 +1,14 @@
-"""The status of a definition: which of its names it is granted, and what follows from that."""
+"""The status of a definition: which of its names it is granted, and what follows from that.
+
+Two definitions in one group cannot share a plural, a short name or a kind. The one that has a name
+keeps it, and the other gets `NamesAccepted: False`. A definition that is Established stays so even
+if a later edit brings a conflict, and is served under the names that it had. These are pure
+functions, which the controller in `crd` calls.
+
+Upstream: NamingConditionController, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/controller/status.
+Differs: a definition is granted its names and Established in one write, where Kubernetes takes two.
+"""
 
 from collections.abc import Sequence
 
@@ -21,10 +31,10 @@ _Verdict = tuple[bool, str, str]
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 
-def with_standing(definition: Object, group: Sequence[Object], now: str) -> Object:
-    rivals = [
-        each["status"]["acceptedNames"] for each in group if name_of(each) != name_of(definition)
-    ]
+def with_naming_status(definition: Object, group: Sequence[Object], now: str) -> Object:
+    """The definition with its accepted names and conditions, given all that are in its group."""
+    others = (each for each in group if name_of(each) != name_of(definition))
+    rivals = [each["status"]["acceptedNames"] for each in others]
     accepted, conflict = _granted(definition, rivals)
     verdicts = {"NamesAccepted": conflict or (True, "NoConflicts", "no conflicts found")}
     if not condition_holds(definition, "Established"):
@@ -44,7 +54,8 @@ def _establishment(definition: Object, *, names_accepted: bool) -> _Verdict:
     return True, "InitialNamesAccepted", "the initial names have been accepted"
 
 
-def cleaning_up(definition: Object, emptied: bool, now: str) -> Object:
+def with_cleanup_status(definition: Object, emptied: bool, now: str) -> Object:
+    """A terminating definition with its condition, and without its finalizer once `emptied`."""
     if not emptied:
         verdict = True, "InstanceDeletionInProgress", "CustomResource deletion is in progress"
         return _with_condition(definition, "Terminating", verdict, now)

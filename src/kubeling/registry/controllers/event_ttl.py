@@ -1,4 +1,14 @@
-"""Removes each Event an hour after it was last written, or sooner if there are too many."""
+"""Removes each Event an hour after it was last written, or sooner if there are too many.
+
+Nothing owns an Event, so without this they would fill the store. Each gets a timer when it is
+created. A repeat only updates the Event and leaves the timer alone: when that fires, it finds the
+later write and is set again. An Event is removed at the revision that was read, so a repeat that
+races with its expiry survives.
+
+Upstream: none; the storage in pkg/registry/core/event/storage gives each an etcd lease of an hour.
+Differs: at most 20,000 are kept. The hour starts again only with a write that moves a time in the
+Event's `managedFields`.
+"""
 
 import asyncio
 import contextlib
@@ -12,10 +22,11 @@ from kubeling.registry.rest.registry import Registry
 from kubeling.store import WriteConflict
 
 MOST_EVENTS = 20_000
-_LIFETIME, _TRIMMED_AT_ONCE = 3600, 200
+_LIFETIME = 3600
+_TRIMMED_AT_ONCE = 200
 
 
-class EventExpiry:
+class EventTtlController:
     """Like the expiry of an etcd lease, it passes no admission and waits for no finalizer."""
 
     def __init__(self, registry: Registry, manager: Manager) -> None:

@@ -1,6 +1,16 @@
-"""Keeps each FlowSchema's `Dangling` condition: whether its priority level is missing."""
+"""Keeps each FlowSchema's `Dangling` condition: whether its priority level is missing.
+
+A FlowSchema names a PriorityLevelConfiguration, and either may be created first, so validation
+cannot check the name. The condition tells the user instead. It is written with a forced apply,
+which leaves other writers' conditions alone, and only if it is wrong, so a start writes nothing.
+
+Upstream: configController, in staging/src/k8s.io/apiserver/pkg/util/flowcontrol/apf_controller.go.
+Differs: the condition is all that we keep. FlowSchemas and priority levels steer no request.
+"""
 
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.objects import Object, name_of, text_at, with_status
@@ -8,17 +18,16 @@ from kubeling.machinery.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.kinds.flowcontrol import initial
 from kubeling.registry.rest.applying import apply
-from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
 
 _MANAGER = "api-priority-and-fairness-config-consumer-v1"
 
 
-def level_of(schema: Object) -> str:
+def _level_of(schema: Object) -> str:
     return text_at(schema, "spec", "priorityLevelConfiguration", "name")
 
 
-def dangling(level: str, *, exists: bool) -> Object:
+def _dangling(level: str, *, exists: bool) -> Object:
     outcome = "and it exists" if exists else "but there is no such object"
     return {
         "type": "Dangling",
@@ -30,14 +39,15 @@ def dangling(level: str, *, exists: bool) -> Object:
 
 
 def initial_objects(now: str) -> Iterator[Object]:
+    """The default FlowSchemas, with their condition already set, and their priority levels."""
     for schema in initial.objects_of(FLOW_SCHEMAS, initial.flow_schemas()):
-        found = dangling(level_of(schema), exists=True)
+        found = _dangling(_level_of(schema), exists=True)
         yield with_status(schema, conditions=set_condition([], found, now))
     yield from initial.objects_of(PRIORITY_LEVELS, initial.priority_levels())
 
 
 def _by_level(schema: Object) -> list[str]:
-    return [level_of(schema)]
+    return [_level_of(schema)]
 
 
 class FlowSchemaController:
@@ -58,20 +68,19 @@ class FlowSchemaController:
             self._queue.add(name_of(schema))
 
     def _correction(self, schema: Object) -> Object | None:
-        level, before = level_of(schema), conditions_of(schema)
-        wanted = dangling(level, exists=self._levels.get(("", level)) is not None)
-        if wanted.items() <= (current := find_condition(before, "Dangling") or {}).items():
+        """The condition that the FlowSchema should have, or None if it has it."""
+        level = _level_of(schema)
+        wanted = _dangling(level, exists=self._levels.get(("", level)) is not None)
+        current = find_condition(conditions_of(schema), "Dangling") or {}
+        if wanted.items() <= current.items():
             return None
-        since = (
-            current.get("lastTransitionTime") if current.get("status") == wanted["status"] else None
-        )
+        is_same_status = current.get("status") == wanted["status"]
+        since = current.get("lastTransitionTime") if is_same_status else None
         return wanted | {"lastTransitionTime": since or self._registry.timestamp()}
 
     async def _reconcile(self, name: str) -> None:
         if (schema := self._schemas.get(("", name))) and (condition := self._correction(schema)):
             config = {"metadata": {"name": name}, "status": {"conditions": [condition]}}
-            kind = self._registry.kinds.find(FLOW_SCHEMAS.api_version, FLOW_SCHEMAS.plural)
-            request = Request(
-                kind, "", name, "status", manager=_MANAGER, release=self._registry.release
-            )
+            request = self._registry.request(FLOW_SCHEMAS, "", name)
+            request = replace(request, subresource="status", manager=_MANAGER)
             await apply(self._registry, request, FLOW_SCHEMAS.type_meta | config, force=True)

@@ -1,4 +1,18 @@
-"""The Service `kubernetes`, by which pods find the API, and the range that it lies in."""
+"""The Service `kubernetes`, by which pods find the API, and the range that it lies in.
+
+A pod reaches the API at the first address of the Service range, by default 10.96.0.1. The API
+servers are no pods, so that Service has no selector, and its Endpoints and EndpointSlice are
+written here. All three come back if they are deleted.
+
+Every control plane runs this. Were each to write only its own address, they would overwrite each
+other for ever, so all work out the same list from the Leases that `peers` keeps.
+
+Upstream: Controller, in pkg/controlplane/controller/kubernetesservice, with the reconcilers in
+pkg/controlplane/reconcilers.
+Differs: it is woken by changes, where Kubernetes' runs every ten seconds.
+"""
+
+from collections.abc import Iterator
 
 from kubeling.client.identity import API_SERVER
 from kubeling.machinery.objects import Object
@@ -12,25 +26,39 @@ from kubeling.machinery.resources import (
 from kubeling.machinery.setup_error import SetupError
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.controllers.peers import addresses_for_pods, on_peers_change
+from kubeling.registry.kinds.service.allocator import ADDRESSES, Reservation, record_for
 from kubeling.registry.rest.registry import Registry
 
 KEY = ("default", "kubernetes")
-
-
-def _object(resource: Resource, labels: dict[str, str], **fields: object) -> Object:
-    meta = {"namespace": KEY[0], "name": KEY[1], "labels": labels}
-    return resource.type_meta | {"metadata": meta, **fields}
+_LABELS = {
+    SERVICES: {"component": "apiserver", "provider": "kubernetes"},
+    ENDPOINTS: {"endpointslice.kubernetes.io/skip-mirror": "true"},
+    ENDPOINT_SLICES: {"kubernetes.io/service-name": KEY[1]},
+}
 
 
 def own_address(registry: Registry) -> str:
+    """The cluster IP of the Service `kubernetes`."""
     return str(registry.addresses.service_range[1])
 
 
-def _port(registry: Registry) -> Object:
-    return {"name": "https", "port": addresses_for_pods(registry)[1], "protocol": "TCP"}
+def initial_objects(registry: Registry) -> Iterator[Object]:
+    """The Service and its endpoints, the ServiceCIDR, and the IPAddress that claims its IP."""
+    yield from _wanted(registry).values()
+    message = "Kubernetes default Service CIDR is ready"
+    ready = {"type": "Ready", "status": "True", "reason": "", "message": message}
+    yield SERVICE_CIDRS.type_meta | {
+        "metadata": {"name": KEY[1], "finalizers": ["networking.k8s.io/service-cidr-finalizer"]},
+        "spec": {"cidrs": [str(registry.addresses.service_range)]},
+        "status": {"conditions": [ready | {"lastTransitionTime": registry.timestamp()}]},
+    }
+    yield record_for(Reservation(ADDRESSES, own_address(registry)), KEY)
 
 
-def own_service(registry: Registry) -> Object:
+def _wanted(registry: Registry) -> dict[Resource, Object]:
+    """The Service, its Endpoints and its EndpointSlice, as they should be."""
+    hosts, number = addresses_for_pods(registry)
+    port = {"name": "https", "port": number, "protocol": "TCP"}
     spec = {
         "type": "ClusterIP",
         "clusterIP": own_address(registry),
@@ -39,36 +67,20 @@ def own_service(registry: Registry) -> Object:
         "ipFamilyPolicy": "SingleStack",
         "internalTrafficPolicy": "Cluster",
         "sessionAffinity": "None",
-        "ports": [_port(registry) | {"port": 443, "targetPort": _port(registry)["port"]}],
+        "ports": [port | {"port": 443, "targetPort": number}],
     }
-    labels = {"component": "apiserver", "provider": "kubernetes"}
-    return _object(SERVICES, labels, spec=spec, status={"loadBalancer": {}})
-
-
-def own_endpoints(registry: Registry) -> Object:
-    addresses = [{"ip": each} for each in addresses_for_pods(registry)[0]]
-    subset = {"addresses": addresses, "ports": [_port(registry)]}
-    return _object(ENDPOINTS, {"endpointslice.kubernetes.io/skip-mirror": "true"}, subsets=[subset])
-
-
-def own_slice(registry: Registry) -> Object:
-    addresses = addresses_for_pods(registry)[0]
-    endpoints = [{"addresses": [each], "conditions": {"ready": True}} for each in addresses]
-    fields = {"addressType": "IPv4", "endpoints": endpoints, "ports": [_port(registry)]}
-    return _object(ENDPOINT_SLICES, {"kubernetes.io/service-name": KEY[1]}, **fields)
-
-
-def own_range(registry: Registry) -> Object:
-    ready = {"type": "Ready", "status": "True", "reason": ""}
-    ready |= {
-        "message": "Kubernetes default Service CIDR is ready",
-        "lastTransitionTime": registry.timestamp(),
+    endpoints = [{"addresses": [host], "conditions": {"ready": True}} for host in hosts]
+    bodies: dict[Resource, Object] = {
+        SERVICES: {"spec": spec, "status": {"loadBalancer": {}}},
+        ENDPOINTS: {"subsets": [{"addresses": [{"ip": host} for host in hosts], "ports": [port]}]},
+        ENDPOINT_SLICES: {"addressType": "IPv4", "endpoints": endpoints, "ports": [port]},
     }
-    return SERVICE_CIDRS.type_meta | {
-        "metadata": {"name": KEY[1], "finalizers": ["networking.k8s.io/service-cidr-finalizer"]},
-        "spec": {"cidrs": [str(registry.addresses.service_range)]},
-        "status": {"conditions": [ready]},
-    }
+    return {resource: _head(resource) | body for resource, body in bodies.items()}
+
+
+def _head(resource: Resource) -> Object:
+    meta = {"namespace": KEY[0], "name": KEY[1], "labels": _LABELS[resource]}
+    return resource.type_meta | {"metadata": meta}
 
 
 def _refuse_other_range(registry: Registry) -> None:
@@ -81,14 +93,13 @@ def _refuse_other_range(registry: Registry) -> None:
         )
 
 
-def keep_own_service(registry: Registry, manager: Manager) -> None:
-    """Brings them back if they are deleted, and follows the API servers as they come and go."""
+def attach_kubernetes_service(registry: Registry, manager: Manager) -> None:
+    """Keeps the three objects right. Raises SetupError if the Service range has been changed."""
     _refuse_other_range(registry)
-    makers = {SERVICES: own_service, ENDPOINTS: own_endpoints, ENDPOINT_SLICES: own_slice}
     client = manager.client.acting_as(API_SERVER)
 
-    async def keep(resource: Resource) -> None:
-        wanted, stored = makers[resource](registry), registry.table(resource).get(KEY)
+    async def reconcile(resource: Resource) -> None:
+        wanted, stored = _wanted(registry)[resource], registry.table(resource).get(KEY)
         if stored is None:
             await client.create(resource, wanted)
         elif resource == SERVICES:
@@ -97,13 +108,13 @@ def keep_own_service(registry: Registry, manager: Manager) -> None:
         elif (current := wanted | {"metadata": stored["metadata"]}) != stored:
             await client.update(resource, current)
 
-    queue = manager.queue("kubernetes-service", keep)
+    queue = manager.queue("kubernetes-service", reconcile)
 
     def wake(_: object = None) -> None:
-        for resource in makers:
+        for resource in _LABELS:
             queue.add(resource)
 
     wake()
-    for resource in makers:
+    for resource in _LABELS:
         registry.table(resource).listen(wake, ("metadata.name", KEY[1]))
     on_peers_change(registry, wake)

@@ -1,4 +1,12 @@
-"""What an admission plugin is."""
+"""What an admission plugin is, and the chain that calls each in turn.
+
+Admission runs in two phases. First every plugin may mutate the object. Later, when it is valid,
+every plugin may refuse it. Were there only one phase, a late plugin could add a privileged
+container after an early one had checked for them. The plugins are in `registry/admission`.
+
+Upstream: MutationInterface, ValidationInterface and chainAdmissionHandler, in
+staging/src/k8s.io/apiserver/pkg/admission.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -12,17 +20,20 @@ _MOST_REMEMBERED = 2000  # custom resources come and go
 
 
 class AdmissionPlugin:
-    """All plugins mutate, in order; later, when the object is valid, all validate."""
+    """A subclass overrides `mutate`, `validate` or both, and says which requests concern it."""
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
 
     def handles(self, attributes: AdmissionAttributes) -> bool:
-        """Asked only once for each resource, subresource and operation."""
+        """Whether this sort of request concerns the plugin.
+
+        The answer is remembered for each resource, subresource and operation.
+        """
         return True
 
     def applies(self, request: Request) -> bool:
-        """Asked each time, about what it handles."""
+        """Whether this very request, of a sort that the plugin handles, concerns it."""
         return True
 
     async def mutate(self, attributes: AdmissionAttributes) -> None:

@@ -2,7 +2,12 @@
 
 The configuration is merged into the object. What the manager applied last time and has now left out
 is removed, unless another manager owns it too. If all this changes a field that another owns, the
-apply is refused, or with `force` takes the field. The result then goes down the write path.
+apply is refused, or with `force` takes the field. So a manifest with `replicas: 3` gets a conflict
+once an autoscaler has set 5, and one that does not mention replicas leaves them alone. The result
+joins the write path at mutating admission.
+
+Upstream: applyPatcher, in staging/src/k8s.io/apiserver/pkg/endpoints/handlers/patch.go, which calls
+FieldManager.Apply, in staging/src/k8s.io/apimachinery/pkg/util/managedfields.
 """
 
 from collections.abc import Iterator
@@ -12,62 +17,43 @@ from typing import Any
 from msgspec.structs import replace
 
 from kubeling.machinery import errors
-from kubeling.machinery.encoding.json_text import parse_json
-from kubeling.machinery.managed_fields import pruning
+from kubeling.machinery.managed_fields import pruning, sets
 from kubeling.machinery.managed_fields.checking import check_fit
-from kubeling.machinery.managed_fields.comparing import compare, fields_in
+from kubeling.machinery.managed_fields.comparing import fields_in
 from kubeling.machinery.managed_fields.merging import merge
-from kubeling.machinery.managed_fields.sets import (
-    FieldSet,
-    difference,
-    intersection,
-    paths_in,
-    union,
-    union_of,
-)
+from kubeling.machinery.managed_fields.sets import FieldSet
 from kubeling.machinery.managed_fields.structure import Misfit
-from kubeling.machinery.objects import (
-    Object,
-    annotations_of,
-    canonical,
-    dig,
-    filled,
-    same,
-    updated,
-    with_metadata,
-)
+from kubeling.machinery.objects import Object, dig, filled, same, with_metadata
 from kubeling.machinery.schema.catalog import SchemaType
 from kubeling.machinery.schema.decoding import DecodeError
 from kubeling.machinery.schema.scalars import with_whole_numbers
-from kubeling.registry.rest import managed_fields, scale_managed_fields, writing
-from kubeling.registry.rest.bodies import altered_parts, completed, report_strays
+from kubeling.registry.rest import last_applied, managed_fields, scale_managed_fields, writing
+from kubeling.registry.rest.bodies import altered_parts, completed, report_unknown_fields
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.managed_fields import Entries
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import WriteConflict
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
 
 async def apply(
     registry: Registry, request: Request, config: Any, *, force: bool = False
 ) -> tuple[Object, bool]:
-    """Also returns whether that created the object."""
+    """Returns the object, and whether the apply created it."""
     view = writing.view_of(request)
     body_request = replace(request, kind=view.body) if view.body else request
     while True:
         old = await registry.load(request)
         if old is None and request.subresource:
             raise errors.not_found(request.resource, request.name)
-        live = scale_managed_fields.shown(request, view, old) if old and view.body else old
+        live = scale_managed_fields.scale_of(request, view, old) if old and view.body else old
         if live and not body_request.kind.built_in:  # its schema may have changed meanwhile
             with _failing_to(request, "create typed live object"):
                 check_fit(request.kind.schema, live, repeats=True)
-        application = _Application(registry, body_request, _checked(body_request, config), force)
-        body, entries = await application.to(live)
+        applier = _Applier(registry, body_request, _checked(body_request, config), force)
+        body, entries = await applier.apply_to(live)
         try:
             if old:
-                return await writing.replace_object(registry, request, old, body, entries), False
+                return await writing.finish_update(registry, request, old, body, entries), False
             return await _create(registry, request, body, entries), True
         except (WriteConflict, errors.AlreadyExists):
             continue
@@ -77,12 +63,12 @@ async def _create(registry: Registry, request: Request, body: Object, entries: E
     if uid := body["metadata"].get("uid"):
         why = f"the provided object specified UID {uid}, and no existing object was found"
         raise errors.conflict(request.resource, request.name, f"uid mismatch: {why}")
-    return await writing.add_object(
-        registry, request, with_metadata(body, resourceVersion=None), entries
-    )
+    body = with_metadata(body, resourceVersion=None)
+    return await writing.finish_create(registry, request, body, entries)
 
 
 def _checked(request: Request, config: Any) -> Object:
+    """The configuration, once it is known to be of the request's kind and to fit its schema."""
     if not isinstance(config, dict):
         raise errors.BadRequest("error decoding YAML: the configuration is not an object")
     if (config.get("apiVersion"), config.get("kind")) != request.resource[:2]:
@@ -108,7 +94,7 @@ def _failing_to(request: Request, what: str) -> Iterator[None]:
         raise errors.ApiError(f"failed to {what} ({subject}): {error}") from None
 
 
-class _Application:
+class _Applier:
     """One attempt to apply a configuration that fits its schema."""
 
     def __init__(self, registry: Registry, request: Request, config: Object, force: bool) -> None:
@@ -116,27 +102,31 @@ class _Application:
         self._request = request
         self._config = config
         self._force = force
-        self._applier = managed_fields.new_entry(request, "Apply")
+        self._entry = managed_fields.new_entry(request, "Apply")
         self._wanted = managed_fields.tracked(request, fields_in(request.kind.schema, config))
 
-    async def to(self, old: Object | None) -> tuple[Object, Entries]:
+    async def apply_to(self, old: Object | None) -> tuple[Object, Entries]:
         """The object as it is to be, with its defaults, and its entries."""
         request, kind = self._request, self._request.kind
         live = old or managed_fields.blank(kind)
-        had, others = managed_fields.split(self._entries(old), self._applier)
+        had, others = managed_fields.split(self._entries(old), self._entry)
         with _failing_to(request, "create typed live object"):
             new = merge(kind.schema, live, self._config)
         with _failing_to(request, "convert new object"):
             if had:
                 new = await self._pruned(new, had, others)
-            entries = await self._settle(live, new, others)
-            obj = kind.decode(self._with_last_applied(filled(new, metadata={})), old)[0]
-        report_strays(request, kind, self._config, [])
+            entries = await self._new_entries(live, new, others)
+            annotated = last_applied.kept_current(request, filled(new, metadata={}), self._config)
+            obj, _ = kind.decode(annotated, old)
+        report_unknown_fields(request, kind, self._config, [])
         if old and not kind.built_in:
             request.raises_generation = bool(altered_parts(request, new, obj))
-        return obj if obj is old else completed(request, kind, obj, old), entries
+        if obj is not old:
+            obj = completed(request, kind, obj, old)
+        return obj, entries
 
     def _entries(self, old: Object | None) -> Entries:
+        """The owners so far. An object without any is credited to `before-first-apply`."""
         if old is None:
             return []
         if entries := managed_fields.entries_of(old):
@@ -145,23 +135,26 @@ class _Application:
         return managed_fields.first_entries(unknown, old, self._registry.timestamp())
 
     async def _pruned(self, merged: Object, had: Object, others: Entries) -> Object:
-        """Each manager takes back its fields in its own version, in which alone they have names."""
-        own, former, fields = self._applier["apiVersion"], had["apiVersion"], had["fieldsV1"]
-        if former == own and difference(fields, self._wanted) is None:
+        """Removes what this manager applied last time, and now neither it nor another wants.
+
+        All of its former fields are taken out, and then each manager puts back its own. That is
+        done in the version of each entry, in which alone its paths mean anything.
+        """
+        own, former, fields = self._entry["apiVersion"], had["apiVersion"], had["fieldsV1"]
+        if former == own and sets.difference(fields, self._wanted) is None:
             return merged
         owned: dict[str, list[FieldSet | None]] = {former: []}
-        for entry in [self._applier | {"fieldsV1": self._wanted}, *others]:
+        for entry in [self._entry | {"fieldsV1": self._wanted}, *others]:
             owned.setdefault(entry["apiVersion"], []).append(entry["fieldsV1"])
         whole = original = await self._in(former, merged)
         rest = pruning.let_go(self._schema(former), whole, fields)
-        for version, sets in owned.items():
-            if sets:
+        for version, claims in owned.items():
+            if claims:
                 whole, rest = await self._in(version, whole), await self._in(version, rest)
-                rest = pruning.take_back(self._schema(version), whole, rest, union_of(sets))
+                rest = pruning.take_back(self._schema(version), whole, rest, sets.union_of(claims))
         rest = await self._in(former, rest)
-        return await self._in(
-            own, pruning.remove_unclaimed(self._schema(former), original, rest, fields)
-        )
+        pruned = pruning.remove_unclaimed(self._schema(former), original, rest, fields)
+        return await self._in(own, pruned)
 
     async def _in(self, api_version: str, obj: Object) -> Object:
         return await managed_fields.in_version(self._registry, self._request.kind, obj, api_version)
@@ -171,51 +164,30 @@ class _Application:
         assert schema, "entries of other versions were forgotten"
         return schema
 
-    async def _settle(self, live: Object, new: Object, others: Entries) -> Entries:
-        found = await managed_fields.changes_by_version(
-            self._registry, self._request, live, new, others
-        )
+    async def _new_entries(self, live: Object, new: Object, others: Entries) -> Entries:
+        """The owners after the apply. Without `force`, raises 409 if it takes from another."""
+        registry, request = self._registry, self._request
+        found = await managed_fields.changes_by_version(registry, request, live, new, others)
         if not self._force:
-            inherited = self._inherited(live)
-            contested = {version: difference(found[version][0], inherited) for version in found}
+            inherited = last_applied.inherited_fields(request, live)
+            contested = {
+                v: sets.difference(changed, inherited) for v, (changed, _) in found.items()
+            }
             _refuse_conflicts(others, contested)
         entries = managed_fields.released(others, found)
         if fields := managed_fields.ownable(self._request, self._wanted):
-            last, _ = managed_fields.split(managed_fields.entries_of(live), self._applier)
+            last, _ = managed_fields.split(managed_fields.entries_of(live), self._entry)
             time = dig(last, "time") if same(live, new) else self._registry.timestamp()
-            entries.append(filled(self._applier, time=time, fieldsV1=fields))
+            entries.append(filled(self._entry, time=time, fieldsV1=fields))
         return managed_fields.in_order(entries)
-
-    def _inherited(self, live: Object) -> FieldSet | None:
-        """kubectl may take over what it applied from the client's side, unless it has changed."""
-        text = annotations_of(live).get(_LAST_APPLIED)
-        if self._request.manager != "kubectl" or not text:
-            return None
-        try:
-            last = parse_json(text.encode())[0]
-            if last["apiVersion"] != live["apiVersion"]:
-                return None
-            check_fit(schema := self._request.kind.schema, last)
-            return difference(fields_in(schema, last), union(*compare(schema, last, live)))
-        except (ValueError, TypeError, LookupError, AttributeError):
-            return None  # anybody can write that annotation
-
-    def _with_last_applied(self, merged: Object) -> Object:
-        """Keeps the annotation current, so that a user can go back to applying from the client."""
-        notes = dig(merged, "metadata", "annotations", default={})
-        if self._request.manager != "kubectl" or not notes.get(_LAST_APPLIED):
-            return merged
-        config = self._config
-        if _LAST_APPLIED in (own := dig(config, "metadata", "annotations", default={})):
-            config = with_metadata(config, annotations=updated(own, {_LAST_APPLIED: None}))
-        text = canonical(config).decode() + "\n"
-        return with_metadata(merged, annotations=notes | {_LAST_APPLIED: text})
 
 
 def _refuse_conflicts(others: Entries, changed: dict[str, FieldSet | None]) -> None:
-    """`changed` is by API version."""
-    taken = ((_described(e), intersection(e["fieldsV1"], changed[e["apiVersion"]])) for e in others)
-    conflicts = {owner: list(paths_in(fields)) for owner, fields in taken if fields}
+    """Raises 409 if any of these fields, given by API version, has another owner."""
+    conflicts = {}
+    for entry in others:
+        if taken := sets.intersection(entry["fieldsV1"], changed[entry["apiVersion"]]):
+            conflicts[_described(entry)] = list(sets.paths_in(taken))
     causes = [
         {"reason": "FieldManagerConflict", "message": f"conflict with {owner}", "field": path}
         for owner, paths in conflicts.items()
@@ -224,9 +196,7 @@ def _refuse_conflicts(others: Entries, changed: dict[str, FieldSet | None]) -> N
     if len(causes) == 1:
         summary = f"1 conflict: {causes[0]['message']}: {causes[0]['field']}"
     elif causes:
-        lists = (
-            "\n- ".join([f"conflicts with {o}:", *paths]) for o, paths in sorted(conflicts.items())
-        )
+        lists = ("\n- ".join([f"conflicts with {o}:", *conflicts[o]]) for o in sorted(conflicts))
         summary = f"{len(causes)} conflicts: " + "\n".join(lists)
     else:
         return

@@ -1,4 +1,12 @@
-"""From what a client sent to an object of the right type, in wire form and with its defaults."""
+"""From what a client sent to an object of the right type, in wire form and with its defaults.
+
+This is the first step of every write. A misspelt field is dropped, and `fieldValidation` decides
+whether the client is warned of it or refused. The URL is what was authorized, so a body may not
+name another object or namespace than the URL does.
+
+Upstream: the decoding at the top of createHandler, in
+staging/src/k8s.io/apiserver/pkg/endpoints/handlers/create.go.
+"""
 
 from collections import Counter
 from typing import Any
@@ -13,27 +21,29 @@ _MOST_COMPLAINTS = 100
 
 
 class UndecodableBody(BadRequest):
+    """A body that does not fit its kind's schema, such as a string for `replicas`."""
+
     def __init__(self, kind: Kind, why: str, given: str = "") -> None:
         name, version = kind.resource.kind, kind.resource.version
-        super().__init__(
-            f'{given or name} in version "{version}" cannot be handled as a {name}: {why}'
-        )
+        sent = f'{given or name} in version "{version}"'
+        super().__init__(f"{sent} cannot be handled as a {name}: {why}")
         self.why = why
 
 
 def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Object:
+    """Decodes and defaults a body. `old` is the object that it is to replace, if any."""
     try:
         obj, unknown = kind.read(_with_type(kind, body), old)
     except DecodeError as error:
         raise UndecodableBody(kind, str(error)) from None
-    report_strays(request, kind, body, unknown)
+    report_unknown_fields(request, kind, body, unknown)
     if kind.built_in:
         request.empty_lists = _empty_lists(zero_of(kind.schema), body)
         if old and dig(body, "metadata", "managedFields") == []:
             obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this decodes
     elif old:
         altered = altered_parts(request, body, obj)
-        request.raises_generation = any(_lost_a_point(body[n], obj.get(n)) for n in altered)
+        request.raises_generation = any(_float_became_int(body[n], obj.get(n)) for n in altered)
     return completed(request, kind, obj, old)
 
 
@@ -65,16 +75,16 @@ def altered_parts(request: Request, body: Object, decoded: Object) -> list[str]:
     ]
 
 
-def _lost_a_point(sent: Any, decoded: Any) -> bool:
+def _float_became_int(sent: Any, decoded: Any) -> bool:
     """Whether decoding made an integer of a number such as `1.0`."""
     if isinstance(sent, dict) and isinstance(decoded, dict):
-        return any(_lost_a_point(sent.get(name), part) for name, part in decoded.items())
+        return any(_float_became_int(sent.get(name), part) for name, part in decoded.items())
     if isinstance(sent, list) and isinstance(decoded, list):
-        return any(map(_lost_a_point, sent, decoded))
+        return any(map(_float_became_int, sent, decoded))
     return type(sent) is float and type(decoded) is int
 
 
-def report_strays(request: Request, kind: Kind, body: Object, unknown: list[str]) -> None:
+def report_unknown_fields(request: Request, kind: Kind, body: Object, unknown: list[str]) -> None:
     """Warns of unknown and duplicate fields, or refuses them, as `fieldValidation` asks."""
     complaints = _complaints(request, kind, body, unknown) if unknown or request.duplicates else []
     if complaints and request.field_validation == "Strict":
@@ -100,7 +110,7 @@ def _complaints(request: Request, kind: Kind, body: Object, unknown: list[str]) 
 
 
 def _position(value: Any, path: str) -> list[int]:
-    """As far down as the path can be followed: a key may hold dots."""
+    """Where in the body a path leads, as far as it can be followed: a key may hold dots."""
     position = []
     for step in path.replace("]", "").replace("[", ".").split("."):
         if isinstance(value, list) and step.isdecimal() and int(step[:18]) < len(value):
@@ -115,6 +125,7 @@ def _position(value: Any, path: str) -> list[int]:
 
 
 def _with_type(kind: Kind, body: Any) -> Object:
+    """The body with its kind's `apiVersion` and `kind`, which a built-in one may leave out."""
     if not isinstance(body, dict):
         raise UndecodableBody(kind, "the body is not an object")
     resource = kind.resource
@@ -132,28 +143,27 @@ def _with_type(kind: Kind, body: Any) -> Object:
     if given and given != resource.kind:
         if not kind.built_in:
             problem = field_errors.invalid("kind", given, f"must be {resource.kind}")
-            raise errors.invalid(
-                resource, str(dig(body, "metadata", "name", default="")), [problem]
-            )
+            name = str(dig(body, "metadata", "name", default=""))
+            raise errors.invalid(resource, name, [problem])
         raise UndecodableBody(kind, "it is of another kind", str(given))
     return body | resource.type_meta
 
 
-def owned_once(request: Request, obj: Object, *, mutated: bool = False) -> Object:
-    """Without repeated owner references. `mutated`: admission has had its turn."""
+def deduplicate_owners(request: Request, obj: Object, *, after_mutation: bool = False) -> Object:
+    """Removes repeated owner references, with a warning."""
     owners = owners_of(obj)
     if len(owners) < 2:
         return obj
     distinct = list({canonical(each): each for each in owners}.values())
     if len(distinct) == len(owners):
         return obj
-    when = " after mutating admission happens" if mutated else ""
+    when = " after mutating admission happens" if after_mutation else ""
     uids = Counter(each["uid"] for each in owners)
+    repeated = ", ".join(uid for uid, count in uids.items() if count > 1)
     request.warnings.append(
         f".metadata.ownerReferences contains duplicate entries{when}; API server dedups owner "
         "references in 1.20+, and may reject such requests as early as 1.24; please fix your "
-        "requests; "
-        f"duplicate UID(s) observed: {', '.join(uid for uid, count in uids.items() if count > 1)}"
+        f"requests; duplicate UID(s) observed: {repeated}"
     )
     return with_metadata(obj, ownerReferences=distinct)
 

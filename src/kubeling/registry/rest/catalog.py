@@ -1,4 +1,12 @@
-"""The kinds that a cluster serves at this moment."""
+"""The kinds that a cluster serves at this moment.
+
+Built-in kinds are listed from the start, but each is imported only when a request first needs it.
+Custom kinds come and go with their definitions. Listeners are told, so that a watch can end when
+the kind that it was started on is replaced.
+
+Upstream: APIGroupInfo, in staging/src/k8s.io/apiserver/pkg/server/genericapiserver.go, for built-in
+kinds; crdHandler, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver, for custom ones.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,7 +26,7 @@ class Listing(NamedTuple):
     load: LoadKinds
     """Imports the module that declares it, and returns the kinds of that module."""
     owns_table: bool = True
-    """Not if it cannot be watched and deleted, or only shows the objects of another kind."""
+    """False if it cannot be watched and deleted, or only shows the objects of another kind."""
 
 
 def version_rank(version: str) -> tuple[int, int, int, str]:
@@ -29,9 +37,9 @@ def version_rank(version: str) -> tuple[int, int, int, str]:
 
 
 class Catalog:
+    """Finds a kind by its API version and plural, as a URL gives them."""
+
     def __init__(self, built_in: Iterable[Listing]) -> None:
-        self.edition = 0
-        """Rises with each change, so that what is built from the catalog knows when it is stale."""
         self._listings = {_address(each.resource): each for each in built_in}
         self.built_in_resources = [each.resource for each in self._listings.values()]
         self._custom: dict[str, Sequence[Kind]] = {}
@@ -58,6 +66,7 @@ class Catalog:
         return self._kinds.get((api_version, plural))
 
     def find(self, api_version: str, plural: str) -> Kind:
+        """As `get`, but raises the 404 for a path that is not served."""
         if kind := self.get(api_version, plural):
             return kind
         raise no_such_path()
@@ -66,6 +75,7 @@ class Catalog:
         return (address := _address(resource)) in self._kinds or address in self._listings
 
     def table_of(self, resource: Resource) -> str:
+        """The name of the store's table. It avoids importing the kind where it can."""
         listing = self._listings.get(address := _address(resource))
         return resource.qualified if listing and listing.owns_table else self.find(*address).table
 
@@ -78,7 +88,7 @@ class Catalog:
         return [*owners, *others, *(kind.resource for kind in custom)]
 
     def named(self, name: str) -> Kind:
-        """Takes `deployments`, `Deployment`, `deploy`, `deploy.apps` or `deploy.v1.apps`."""
+        """Finds a kind as kubectl would: by `Deployment`, `deploy`, `deploy.v1.apps` and so on."""
         short, _, qualifier = name.lower().partition(".")
         for kind in self:
             resource = kind.resource
@@ -89,7 +99,7 @@ class Catalog:
         raise NotFound(f'the server doesn\'t have a resource type "{name}"')
 
     def is_built_in(self, name: str) -> bool:
-        """Takes a name such as `ingresses.networking.k8s.io`."""
+        """Whether a built-in resource has this name, such as `ingresses.networking.k8s.io`."""
         return any(each.qualified == name for each in self.built_in_resources)
 
     def define(self, name: str, versions: Sequence[Kind]) -> None:
@@ -100,7 +110,6 @@ class Catalog:
             self._custom[name] = versions
             self._kinds |= {_address(kind.resource): kind for kind in versions}
         self._in_order = None
-        self.edition += 1
         for listener in list(self._listeners):
             listener()
 

@@ -1,4 +1,7 @@
-"""The columns of `kubectl get`."""
+"""The columns of `kubectl get`, which the server fills in: kubectl only prints a Table.
+
+Upstream: the print handlers, in pkg/printers/internalversion/printers.go.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,20 +20,24 @@ class Column(Struct, frozen=True):
     cell: Cell
     type: str = "string"
     wide: bool = False
+    """Whether only `-o wide` shows it."""
     format: str = ""
     description: str = ""
 
 
 def value_at(path: str, default: Any = "") -> Cell:
+    """A cell that shows the field at a dotted path."""
     steps = path.split(".")
     return lambda obj, _: dig(obj, *steps) or default
 
 
 def count_of(*fields: str) -> Cell:
+    """A cell that counts the entries of these top-level fields together."""
     return lambda obj, _: sum(len(obj.get(field) or ()) for field in fields)
 
 
 def age(since: str | None, now: float) -> str:
+    """The time since a timestamp, as in `5m30s`."""
     return human_duration(now - parse_timestamp(since)) if since else "<unknown>"
 
 

@@ -1,4 +1,15 @@
-"""Deletion: at once, or by marking the object for its finalizers or its grace period."""
+"""Deletion: at once, or by marking the object for its finalizers or its grace period.
+
+Deleting a ConfigMap removes it. Deleting a running pod only sets its `deletionTimestamp`: the
+kubelet stops the containers, and then deletes it again with a grace period of zero. An object with
+finalizers likewise stays until an update removes the last, which `writing` notices.
+
+Dependents are not deleted here. The propagation policy becomes a finalizer, `orphan` or
+`foregroundDeletion`, and the garbage collector does the rest.
+
+Upstream: Store.Delete, in staging/src/k8s.io/apiserver/pkg/registry/generic/registry/store.go, and
+BeforeDelete, in staging/src/k8s.io/apiserver/pkg/registry/rest/delete.go.
+"""
 
 import contextlib
 from typing import Any
@@ -59,7 +70,7 @@ async def delete(
 async def delete_collection(
     registry: Registry, request: Request, which: ListOptions, options: Any
 ) -> Page:
-    """Admission is asked about each object, but is told no name, since the request has none."""
+    """Deletes each object of a list. Admission is asked about each, but is told no name."""
     request, options = _read_options(request, options)
     page = await list_objects(registry, request, which)
     for obj in page.items:
@@ -88,17 +99,16 @@ def _read_options(request: Request, given: Any) -> tuple[Request, Object]:
 async def _delete(
     registry: Registry, request: Request, options: Object, admitted_as: Request | None
 ) -> tuple[Object, bool]:
+    """Returns the object, and whether it is gone. Admission sees `admitted_as`, if given."""
     kind = request.kind
     kind.deletion.review(request, options)
     while True:
-        old = await registry.load(request)
-        if old is None:
-            raise errors.not_found(request.resource, request.name)
-        _check_is_meant(request, options.get("preconditions", EMPTY), old)
+        old = await registry.existing(request)
+        _check_delete_preconditions(request, options.get("preconditions", EMPTY), old)
         if admitted_as:
-            attempt = AdmissionAttributes("DELETE", admitted_as, None, old, options)
-            await registry.admission.mutate(attempt)
-            await registry.admission.validate(attempt)
+            attributes = AdmissionAttributes("DELETE", admitted_as, None, old, options)
+            await registry.admission.mutate(attributes)
+            await registry.admission.validate(attributes)
         marked = _marked(kind, old, options, registry.clock.now())
         try:
             if may_go(kind, marked):
@@ -112,10 +122,12 @@ async def _delete(
             continue
 
 
-def _check_is_meant(request: Request, wanted: Object, obj: Object) -> None:
+def _check_delete_preconditions(request: Request, wanted: Object, obj: Object) -> None:
+    """As `check_preconditions`, in the wording that Kubernetes has for a deletion."""
     guesses = {"uid": "deleted and then recreated", "resourceVersion": "modified"}
     for field, label in _PRECONDITIONS:
-        if wanted.get(field, actual := obj["metadata"][field]) != actual:
+        actual = obj["metadata"][field]
+        if wanted.get(field, actual) != actual:
             why = (
                 f"the {label} in the precondition ({wanted[field]}) does not match the {label} in "
                 f"record ({actual}). The object might have been {guesses[field]}"
@@ -125,6 +137,7 @@ def _check_is_meant(request: Request, wanted: Object, obj: Object) -> None:
 
 
 def check_preconditions(request: Request, wanted: Object, obj: Object) -> None:
+    """Raises 409 unless the object has the `uid` and `resourceVersion` that `wanted` names."""
     for field, label in _PRECONDITIONS:
         actual = obj["metadata"][field]
         if wanted.get(field, actual) != actual:
@@ -133,18 +146,20 @@ def check_preconditions(request: Request, wanted: Object, obj: Object) -> None:
 
 
 def _marked(kind: Kind, obj: Object, options: Object, now: float) -> Object:
+    """The object as terminating: with its deadline, its grace period and its finalizers."""
     meta, asked = obj["metadata"], options.get("gracePeriodSeconds")
-    if asked is not None:
-        asked = 1 if asked < 0 else asked
+    if asked is not None and asked < 0:
+        asked = 1
     if is_terminating(obj):
         # A second deletion may only hurry the first.
         granted = meta.get("deletionGracePeriodSeconds", 0)
         began = parse_timestamp(meta["deletionTimestamp"]) - min(granted, _LONGEST_GRACE)
         grace = granted if asked is None else min(asked, granted)
     else:
-        began, grace = now, kind.deletion.grace(obj, asked) if kind.deletion.grace else 0
-        generation = meta["generation"] + 1 if "generation" in meta else None
-        obj = with_metadata(obj, generation=generation)
+        began = now
+        grace = kind.deletion.grace(obj, asked) if kind.deletion.grace else 0
+        if "generation" in meta:  # for controllers that look only at a new generation
+            obj = with_metadata(obj, generation=meta["generation"] + 1)
     marked = with_metadata(
         obj,
         deletionTimestamp=timestamp(began + min(grace, _LONGEST_GRACE)),
@@ -155,7 +170,7 @@ def _marked(kind: Kind, obj: Object, options: Object, now: float) -> Object:
 
 
 def _finalizers(kind: Kind, obj: Object, options: Object) -> list[str]:
-    """The object's own, and the one by which the garbage collector learns the policy."""
+    """The object's finalizers, with the one that tells the garbage collector the policy."""
     finalizers, policy = finalizers_of(obj), options.get("propagationPolicy")
     if "orphanDependents" in options:
         policy = "Orphan" if options["orphanDependents"] else "Background"

@@ -1,4 +1,15 @@
-"""How a kind is declared. The write path does the rest."""
+"""How a kind is declared, and what a request about one holds.
+
+A `Kind` says only what is peculiar to it, and the verbs do the rest:
+
+    Kind(WIDGETS, validate=check_widget, generation=("spec",), subresources=[status_view()])
+
+Its rules see the object, the stored one and the `Request`, but nothing else of the cluster. The few
+kinds that need more are declared with `special_kinds`.
+
+Upstream: a kind's strategy, such as RESTCreateStrategy, in
+staging/src/k8s.io/apiserver/pkg/registry/rest/create.go.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -9,16 +20,7 @@ from msgspec.structs import replace
 
 from kubeling.machinery import names
 from kubeling.machinery.encoding.json_text import Duplicate
-from kubeling.machinery.objects import (
-    Key,
-    Object,
-    dig,
-    name_of,
-    namespace_of,
-    same,
-    updated,
-    with_metadata,
-)
+from kubeling.machinery.objects import Key, Object, dig, name_of, namespace_of, same, updated
 from kubeling.machinery.release import Release
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import SchemaType, type_of
@@ -36,12 +38,15 @@ PROXY_VERBS = ("create", "delete", "get", "patch", "update")
 
 
 class Request(Struct):
+    """One call of a verb: on which object, by whom, and with which options."""
+
     kind: "Kind"
     namespace: str = ""
     name: str = ""
     subresource: str = ""
     user: User = LOOPBACK
     manager: str = ""
+    """The writer's name in `managedFields`, such as `kubectl`."""
     release: Release = Release()
     """That of the cluster, for the rules that depend on a feature gate."""
     dry_run: bool = False
@@ -49,11 +54,13 @@ class Request(Struct):
     duplicates: list[Duplicate] = []
     """Keys that the body gave twice, which only its parser can know."""
     warnings: list[str] = []
+    """Any step may add to them. They reach the client even if the call fails."""
     fence: Fence | None = None
+    """That of the leader who writes. The store refuses the write once another has taken over."""
     is_trial: bool = False
     """A dry run with only a part of the body, which admission must not take for a request."""
     empty_lists: Object = {}
-    """Those of the body that are stored as null, as a merge patch. They still get an owner."""
+    """The lists that the body gave as `[]` and that are stored as null. They still get an owner."""
     raises_generation: bool = False
     """Whether the body counts as a change, even if what is stored of it is the same as before."""
 
@@ -98,16 +105,17 @@ class Subresource(Protocol):
 
 
 class View(Struct, frozen=True):
-    """A subresource through which a part of the object is read and written."""
+    """A subresource that reads and writes a part of the object, such as `status` or `scale`."""
 
     name: str
     absorb: Callable[[Object, Object], Object]
     """Takes the body and the stored object, and returns the object that is to be stored."""
     validate: Check = no_check
-    """Of the object that is to be stored."""
+    """Checks the object that is to be stored."""
     body: "Kind | None" = None
     """Declares the body, if it is not the object itself."""
     show: Callable[[Object], Object] = _as_it_is
+    """Turns the stored object into what a client reads."""
     check_readable: Callable[[Object], None] = lambda _: None
     """Takes the stored object. It may refuse a read, though a write would do."""
     verbs: tuple[str, ...] = ("get", "patch", "update")
@@ -119,7 +127,7 @@ class View(Struct, frozen=True):
 
 
 class StreamSubresource(Struct, frozen=True):
-    """A subresource that streams. The API server serves it; it stands here for discovery."""
+    """A subresource such as `log` or `exec`. `apiserver` serves it; this is for discovery."""
 
     name: str
     kind: str
@@ -128,6 +136,8 @@ class StreamSubresource(Struct, frozen=True):
 
 
 class Deletion(Struct, frozen=True):
+    """How the objects of a kind are deleted. By default they go at once, finalizers aside."""
+
     grace: Callable[[Object, int | None], int] | None = None
     """Takes the object and the seconds asked for, and returns the seconds granted."""
     mark: Callable[[Object], Object] = _as_it_is
@@ -137,10 +147,13 @@ class Deletion(Struct, frozen=True):
     review: Callable[[Request, Object], None] = lambda *_: None
     """Takes the DeleteOptions too. It may refuse, or add warnings."""
     returns_object: bool = False
+    """Whether the reply is the object, even once it is gone, instead of a Status."""
     default_propagation: str = "Background"
 
 
 class Kind(Struct, frozen=True, eq=False, dict=True):
+    """One version of one resource, such as Deployment in `apps/v1`, with its rules."""
+
     resource: Resource
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
@@ -154,10 +167,13 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     """Paths, such as `spec`, at which a change raises `metadata.generation`."""
     subresources: Sequence[Subresource] = ()
     selectable: Mapping[str, Getter] = {}
+    """What a field selector may name, besides the name and the namespace."""
     columns: Sequence[Column] = (NAME, AGE)
     deletion: Deletion = Deletion()
     creates_on_update: bool = False
+    """Whether a PUT of an object that does not exist creates it."""
     updates_need_version: bool = False
+    """Whether an update must name a `resourceVersion`."""
     status_on_create: bool = False
     """Whether the creator may set a status that is otherwise a subresource."""
     untracked: tuple[str, ...] | None = None
@@ -194,7 +210,10 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         return self.resource.qualified
 
     def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
-        """The wire form, and the paths of unknown fields. Raises DecodeError."""
+        """Returns the wire form, and the paths of unknown fields. Raises DecodeError.
+
+        What the value shares with `old` is known to be in that form, and is skipped.
+        """
         return decode(self.schema, value, old)
 
     def read(self, body: Any, old: Object | None) -> tuple[Object, list[str]]:
@@ -205,18 +224,27 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         defaulted: Object = self._defaulter.apply(self.schema, obj, old)
         return defaulted
 
+    def prepared(self, obj: Object, old: Object | None, request: Request) -> Object:
+        """Runs `prepare`, having undone any change to a status that has its own subresource."""
+        if "status" in self.subresource and (old or not self.status_on_create):
+            obj = updated(obj, status=old.get("status") if old else None)
+        return self.prepare(obj, old, request)
+
     def is_next_generation(self, obj: Object, old: Object) -> bool:
+        """Whether an update has changed something that `metadata.generation` counts."""
         paths = (path.split(".") for path in self.generation)
         return any(not same(dig(obj, *path), dig(old, *path)) for path in paths)
 
     def is_current(self, stored: Object) -> bool:
-        """If not, even an update that changes nothing stores it anew, which migrates it."""
+        """Whether it is stored as it would be today. If not, any update stores it anew."""
         return True
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
+        """Converts stored objects to this version."""
         return objects
 
     async def to_storage(self, obj: Object) -> Object:
+        """Converts an object of this version to the one that is stored."""
         return obj
 
     def over_stored(
@@ -229,12 +257,12 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
         return obj
 
     def schema_in(self, versions: "KindLookup", api_version: str) -> SchemaType | None:
-        """That of another version of the kind, or None if there is no such version."""
+        """The schema of another version of the kind, or None if there is no such version."""
         other = versions.get(api_version, self.resource.plural)
         return other.schema if other and other.resource.group == self.resource.group else None
 
     async def convert(self, versions: "KindLookup", obj: Object, api_version: str) -> Object:
-        """From one version of the kind to another. The object may lack any of its fields."""
+        """Converts between versions of the kind. The object may lack any of its fields."""
         source = versions.find(obj["apiVersion"], self.resource.plural)
         target = versions.find(api_version, self.resource.plural)
         stored = await source.to_storage(source.decode(obj, None)[0])
@@ -246,6 +274,7 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def subresource(self) -> Mapping[str, Subresource]:
+        """The subresources, by name."""
         return {subresource.name: subresource for subresource in self.subresources}
 
     @cached_property
@@ -276,6 +305,7 @@ def text_fields(*paths: str) -> dict[str, Getter]:
 
 
 def flag_field(path: str) -> dict[str, Getter]:
+    """A selectable field that is a boolean, such as `spec.unschedulable`."""
     steps = path.split(".")
     return {path: lambda obj: "true" if dig(obj, *steps) else "false"}
 
@@ -287,11 +317,15 @@ def status_view(
     advise: Advise = _no_advice,
     prepare: Prepare = _as_it_is,
 ) -> View:
-    """Takes the status and the metadata, except for the metadata fields that it protects."""
+    """The usual `status` subresource, which ignores changes to the spec.
+
+    It takes the metadata too, except for the fields that it `protects`.
+    """
 
     def absorb(body: Object, stored: Object) -> Object:
-        result = updated(stored, metadata=body["metadata"], status=body.get("status"))
-        return with_metadata(result, **{name: stored["metadata"].get(name) for name in protects})
+        protected = {name: stored["metadata"].get(name) for name in protects}
+        metadata = updated(body["metadata"], protected)
+        return updated(stored, metadata=metadata, status=body.get("status"))
 
     untracked = ("spec", *(f"metadata.{p}" for p in protects))
     return View("status", absorb, validate, untracked=untracked, advise=advise, prepare=prepare)

@@ -1,4 +1,9 @@
-"""What a list or a watch asks for, and which combinations make sense."""
+"""What a list or a watch asks for, and which combinations make sense.
+
+Upstream: ValidateListOptions, in
+staging/src/k8s.io/apimachinery/pkg/apis/meta/internalversion/validation, and SelectionPredicate, in
+staging/src/k8s.io/apiserver/pkg/storage/selection_predicate.go.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -17,9 +22,11 @@ class ListOptions(Struct, frozen=True):
     fields: str = ""
     resource_version: str = ""
     match: str = ""
+    """`resourceVersionMatch`: whether that version is meant exactly, or as the oldest allowed."""
     limit: int = 0
     continue_token: str = ""
     initial_events: bool | None = None
+    """`sendInitialEvents`: whether a watch begins with the objects that exist."""
     bookmarks: bool = False
 
     def check(self, *, watching: bool) -> None:
@@ -37,9 +44,8 @@ class ListOptions(Struct, frozen=True):
         if self.match == "Exact" and self.resource_version == "0":
             yield _forbidden('"exact" is forbidden for resourceVersion "0"')
         if self.initial_events is not None:
-            yield field_errors.forbidden(
-                "sendInitialEvents", "sendInitialEvents is forbidden for list"
-            )
+            why = "sendInitialEvents is forbidden for list"
+            yield field_errors.forbidden("sendInitialEvents", why)
 
     def _watch_problems(self) -> Iterator[field_errors.FieldError]:
         if self.initial_events is not None and self.match != "NotOlderThan":

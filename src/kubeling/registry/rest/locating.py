@@ -1,4 +1,11 @@
-"""Where the `proxy` subresource of a pod, a Service or a node leads."""
+"""Where the `proxy` subresource of a pod, a Service or a node leads.
+
+The addresses come from statuses and endpoints, which users can write. Unchecked, they would let a
+user send the API server to its own loopback or to a cloud's link-local metadata service.
+
+Upstream: ResourceLocation, in pkg/registry/core/pod/strategy.go and
+pkg/registry/core/node/strategy.go, and likewise in pkg/registry/core/service/storage.
+"""
 
 import ipaddress
 from typing import NamedTuple
@@ -32,6 +39,7 @@ class Destination(NamedTuple):
 
 
 def origin_of(registry: Registry, obj: Object, destination: Destination) -> str:
+    """The `scheme://host:port` to which a request through this object is passed on."""
     locate = {"Pod": _pod, "Service": _service, "Node": _node}[obj["kind"]]
     host, port = locate(registry, obj, destination.port)
     if not is_proxyable(host):
@@ -46,12 +54,13 @@ def origin_of(registry: Registry, obj: Object, destination: Destination) -> str:
 
 
 def is_kubelet(obj: Object, destination: Destination) -> bool:
+    """Whether the destination is a node's kubelet, which is called through its `NodeAgent`."""
     port = dig(obj, "status", "daemonEndpoints", "kubeletEndpoint", "Port") or KUBELET_PORT
     return obj["kind"] == "Node" and destination.port in ("", str(port))
 
 
 def is_proxyable(host: str) -> bool:
-    """A status is a user's word, and must not lead to what only this machine can reach."""
+    """False for anything but an IP address, and for one that only this machine can reach."""
     try:
         ip = ipaddress.ip_address(host)
     except ValueError:

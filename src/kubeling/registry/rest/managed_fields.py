@@ -1,8 +1,11 @@
 """`metadata.managedFields`: who set which fields, recorded on every write.
 
-Each entry is one manager's set of fields, as paths in the API version that it wrote. An apply needs
-them to tell a conflict, and to remove what its manager no longer wants. Every other write only
-keeps them true, and never fails over them. In Kubernetes this is the `FieldManager`.
+Each entry is one manager's set of fields, as paths in the API version that it wrote. When an
+autoscaler changes `spec.replicas`, that field moves from kubectl's entry to the autoscaler's. An
+apply needs the entries to tell a conflict, and to remove what its manager no longer wants. Every
+other write only keeps them true, and never fails over them.
+
+Upstream: FieldManager, in staging/src/k8s.io/apimachinery/pkg/util/managedfields.
 """
 
 from collections.abc import Hashable
@@ -11,16 +14,10 @@ from typing import Any
 import msgspec
 
 from kubeling.machinery.errors import ApiError
+from kubeling.machinery.managed_fields import sets
 from kubeling.machinery.managed_fields.checking import check_fit
 from kubeling.machinery.managed_fields.comparing import Changes, compare
-from kubeling.machinery.managed_fields.sets import (
-    FieldSet,
-    difference,
-    is_well_formed,
-    union,
-    union_of,
-    without_subtrees,
-)
+from kubeling.machinery.managed_fields.sets import FieldSet
 from kubeling.machinery.managed_fields.structure import Misfit, fitted
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.machinery.patch.merge import merge_patch
@@ -32,18 +29,10 @@ from kubeling.registry.rest.registry import Registry
 
 Entries = list[Object]
 
-_NOBODYS = (
-    "name",
-    "namespace",
-    "creationTimestamp",
-    "selfLink",
-    "uid",
-    "generation",
-    "managedFields",
-    "resourceVersion",
-)
+_IDENTITY = ("name", "namespace", "creationTimestamp", "selfLink", "uid")
+_UNOWNED_METADATA = (*_IDENTITY, "generation", "managedFields", "resourceVersion")
 _NEVER_OWNED: FieldSet = {"f:apiVersion": {}, "f:kind": {}}
-_NEVER_OWNED["f:metadata"] = {".": {}} | {f"f:{name}": {} for name in _NOBODYS}
+_NEVER_OWNED["f:metadata"] = {".": {}} | {f"f:{name}": {} for name in _UNOWNED_METADATA}
 _MOST_UPDATERS = 10
 _ANCIENT = "ancient-changes"
 _MOST_RECENT = 16
@@ -65,7 +54,7 @@ def blank(kind: Kind) -> Object:
 async def after_update(
     registry: Registry, request: Request, old: Object | None, new: Object, now: str
 ) -> Entries:
-    """The writer takes each field that it changes from whoever had it."""
+    """The entries after a write that is no apply. The writer takes each field that it changes."""
     entries = _starting_point(request, old, new)
     if request.empty_lists:
         new = merge_patch(new, request.empty_lists)
@@ -79,9 +68,8 @@ async def after_update(
         if are_sent:
             check_fit(request.kind.schema, new, repeats=True)
         _check_ignored_parts(request, old, new)
-        found = await changes_by_version(
-            registry, request, old or blank(request.kind), new, entries
-        )
+        before = old or blank(request.kind)
+        found = await changes_by_version(registry, request, before, new, entries)
     except Misfit:
         return []  # as in Kubernetes, where the write goes on without managers
     except ApiError:
@@ -89,18 +77,20 @@ async def after_update(
     writer = new_entry(request, "Update")
     had, others = split(entries, writer)
     own = released([had] if had else [], found)
-    if (changed := found[writer["apiVersion"]][0]) is not None:
-        fields = union(own[0]["fieldsV1"] if own else None, changed)
+    changed, _ = found[writer["apiVersion"]]
+    if changed is not None:
+        fields = sets.union(own[0]["fieldsV1"] if own else None, changed)
         own = [filled(writer, time=now, fieldsV1=interned(fields, 2))]
     return in_order(_capped(released(others, found) + own))
 
 
 def first_entries(request: Request, new: Object, now: str) -> Entries:
-    """The writer owns all that the object has."""
+    """The entries of a new object, all of whose fields its writer owns."""
     kind = request.kind
+    empty: Object = blank(kind) | {"apiVersion": None, "kind": None, "metadata": {}}
     try:
         _check_ignored_parts(request, None, new)
-        given = compare(kind.schema, _stripped_blank(kind), _without_bookkeeping(new))[0]
+        given, _ = compare(kind.schema, empty, _without_bookkeeping(new))
     except Misfit:
         return []
     key = (kind, request.subresource, request.manager, now, msgspec.json.encode(given))
@@ -122,10 +112,6 @@ def _check_ignored_parts(request: Request, old: Object | None, new: Object) -> N
             check_fit(part, new.get(name), old and old.get(name), repeats=True)
 
 
-def _stripped_blank(kind: Kind) -> Object:
-    return blank(kind) | {"apiVersion": None, "kind": None, "metadata": {}}
-
-
 def up_to_date(registry: Registry, kind: Kind, entries: Entries) -> Entries:
     """Each entry as its version's schema now has it. One whose version is gone is forgotten."""
     current = []
@@ -137,12 +123,13 @@ def up_to_date(registry: Registry, kind: Kind, entries: Entries) -> Entries:
 
 
 def schema_in(registry: Registry, kind: Kind, api_version: str) -> SchemaType | None:
+    """The schema of any version of the kind, or None if that version is gone."""
     is_own = api_version == kind.resource.api_version
     return kind.schema if is_own else kind.schema_in(registry.kinds, api_version)
 
 
 async def in_version(registry: Registry, kind: Kind, obj: Object, api_version: str) -> Object:
-    """Raises Misfit, or ApiError if a conversion webhook fails."""
+    """Converts an object. Raises Misfit, or ApiError if a conversion webhook fails."""
     if obj["apiVersion"] == api_version:
         return obj
     try:
@@ -167,15 +154,15 @@ async def changes_by_version(
         if version not in found and (schema := schema_in(registry, kind, version)):
             before, after = [await in_version(registry, kind, obj, version) for obj in (old, new)]
             # Of a custom kind, Kubernetes knows the untracked fields only in the request's version.
-            found[version] = (
-                changes(request, schema, before, after)
-                if kind.built_in
-                else compare(schema, before, after)
-            )
+            if kind.built_in:
+                found[version] = changes(request, schema, before, after)
+            else:
+                found[version] = compare(schema, before, after)
     return found
 
 
 def changes(request: Request, schema: SchemaType, old: Object, new: Object) -> Changes:
+    """The ownable fields that a write sets or changes, and those that it removes."""
     changed, removed = compare(schema, _without_bookkeeping(old), _without_bookkeeping(new))
     return ownable(request, changed), ownable(request, removed)
 
@@ -184,12 +171,13 @@ def ownable(request: Request, fields: FieldSet | None) -> FieldSet | None:
     """Leaves out identity, and what a write to this subresource cannot change."""
     if fields is None:
         return None
-    return updated(tracked(request, difference(fields, _NEVER_OWNED)) or {}, {".": None}) or None
+    rest = tracked(request, sets.difference(fields, _NEVER_OWNED)) or {}
+    return updated(rest, {".": None}) or None  # "." would be the object itself
 
 
 def tracked(request: Request, fields: FieldSet | None) -> FieldSet | None:
     """Leaves out what a write to this subresource cannot change."""
-    return without_subtrees(fields, _untracked(request))
+    return sets.without_subtrees(fields, _untracked(request))
 
 
 def _untracked(request: Request) -> tuple[str, ...]:
@@ -202,6 +190,7 @@ def _untracked(request: Request) -> tuple[str, ...]:
 
 
 def new_entry(request: Request, operation: str) -> Object:
+    """An entry for the writer of this request, as yet without fields or a time."""
     entry = {"operation": operation, "apiVersion": request.resource.api_version}
     entry |= {"manager": request.manager or "unknown", "fieldsType": "FieldsV1"}
     return entry | {"subresource": request.subresource} if request.subresource else entry
@@ -214,35 +203,34 @@ def split(entries: Entries, writer: Object) -> tuple[Object | None, Entries]:
 
 
 def by_manager(entries: Entries) -> dict[tuple[object, ...], Object]:
-    """Of two entries that are one manager's, the later counts."""
+    """The entries by `identity`. Of two that are one manager's, the later counts."""
     return {identity(entry): entry for entry in entries}
 
 
 def released(entries: Entries, found: dict[str, Changes]) -> Entries:
-    """Without the fields that were changed or removed, and without those who are left with none."""
+    """The entries without the fields that a write changed or removed. Empty ones are dropped."""
     result = []
     for entry in entries:
         if (version := entry["apiVersion"]) in found:
             changed, removed = found[version]
-            if rest := difference(difference(entry["fieldsV1"], changed), removed):
+            if rest := sets.difference(sets.difference(entry["fieldsV1"], changed), removed):
                 result.append(entry if rest is entry["fieldsV1"] else entry | {"fieldsV1": rest})
     return result
 
 
 def in_order(entries: Entries) -> Entries:
     order = ("operation", "time", "manager", "apiVersion", "subresource")
-    return (
-        entries
-        if len(entries) < 2
-        else sorted(entries, key=lambda entry: [entry.get(field, "") for field in order])
-    )
+    if len(entries) < 2:
+        return entries
+    return sorted(entries, key=lambda entry: [entry.get(field, "") for field in order])
 
 
 def differ_only_in_time(before: Entries, after: Entries) -> bool:
     def timeless(entries: Entries) -> dict[Any, Any]:
         return {identity(entry): (entry["apiVersion"], entry["fieldsV1"]) for entry in entries}
 
-    if len(before) != len(after) or (old := timeless(before)) != (new := timeless(after)):
+    old, new = timeless(before), timeless(after)
+    if len(before) != len(after) or old != new:
         return False
     # An entry without a time comes first. To move there, or from there, is a change.
     return all("time" in entry for entry in (*before, *after)) or list(old) == list(new)
@@ -254,28 +242,30 @@ def are_valid(entries: Entries) -> bool:
         and entry.get("fieldsType") == "FieldsV1"
         and entry.get("apiVersion")
         and entry.get("fieldsV1")
-        and is_well_formed(entry["fieldsV1"])
+        and sets.is_well_formed(entry["fieldsV1"])
         for entry in entries
     )
 
 
 def _starting_point(request: Request, old: Object | None, new: Object) -> Entries:
     """A client may rewrite the entries, or clear them with `[{}]`. Nonsense is ignored."""
-    stored, sent = entries_of(old) if old else [], entries_of(new)
+    stored = entries_of(old) if old else []
+    sent = entries_of(new)
     if request.subresource or sent is stored or not sent:
         return stored
-    return [] if sent == [{}] else sent if are_valid(sent) else stored
+    if sent == [{}]:
+        return []
+    return sent if are_valid(sent) else stored
 
 
 def _without_bookkeeping(obj: Object) -> Object:
-    meta = {
-        name: value for name, value in (obj.get("metadata") or {}).items() if name not in _NOBODYS
-    }
+    given = obj.get("metadata") or {}
+    meta = {name: value for name, value in given.items() if name not in _UNOWNED_METADATA}
     return obj | {"apiVersion": None, "kind": None, "metadata": meta}
 
 
 def identity(entry: Object) -> tuple[object, ...]:
-    """An applier is the same whichever version it uses."""
+    """What makes two entries the same manager. An applier is one whichever version it uses."""
     version = entry["apiVersion"] if entry["operation"] == "Update" else ""
     return entry.get("manager"), entry["operation"], entry.get("subresource"), version
 
@@ -301,5 +291,5 @@ def _capped(entries: Entries) -> Entries:
 
 
 def _folded(entries: Entries) -> Object:
-    fields = union_of(entry["fieldsV1"] for entry in entries)
+    fields = sets.union_of(entry["fieldsV1"] for entry in entries)
     return updated(entries[-1], manager=_ANCIENT, subresource=None, fieldsV1=fields)

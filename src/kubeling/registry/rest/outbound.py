@@ -1,4 +1,11 @@
-"""Finds the servers that objects point at: webhooks, and the Services of extension servers."""
+"""Finds the servers that objects point at: webhooks, and the Services of extension servers.
+
+A Service is resolved to one of its ready endpoints, not to its cluster IP, so the API server needs
+no service proxy on its machine. The certificate must still be for `name.namespace.svc`.
+
+Upstream: ClientManager, in staging/src/k8s.io/apiserver/pkg/util/webhook/client.go, and
+ResolveEndpoint, in staging/src/k8s.io/apiserver/pkg/util/proxy/proxy.go.
+"""
 
 import base64
 import posixpath
@@ -14,7 +21,7 @@ from kubeling.transport.tls import verifying_context
 
 
 def webhook_target(registry: Registry, client_config: Object) -> Target:
-    """Takes a WebhookClientConfig. Raises Unreachable."""
+    """Where and how to call the webhook of a WebhookClientConfig. Raises Unreachable."""
     tls = trusting(client_config.get("caBundle"))
     if "url" in client_config:
         url = urlsplit(client_config["url"])
@@ -31,7 +38,7 @@ def _cleaned(path: str) -> str:
 
 @lru_cache(maxsize=64)
 def trusting(ca_bundle: str | None) -> ssl.SSLContext:
-    """The bundle is in base64. With none, the machine's own authorities are trusted."""
+    """A TLS context that trusts a base64 `caBundle`, or without one the machine's authorities."""
     try:
         pem = base64.b64decode(ca_bundle).decode("ascii", "ignore") if ca_bundle else None
         return verifying_context(pem)
@@ -40,7 +47,7 @@ def trusting(ca_bundle: str | None) -> ssl.SSLContext:
 
 
 def service_origin(registry: Registry, reference: Object) -> str:
-    """`host:port` of a ready endpoint of a ServiceReference. No proxy is needed to reach that."""
+    """The `host:port` of a ready endpoint of a ServiceReference. Raises Unreachable."""
     namespace, name, number = reference["namespace"], reference["name"], reference.get("port", 443)
     service = registry.table(SERVICES).get((namespace, name))
     if service is None:
@@ -59,6 +66,7 @@ def service_origin(registry: Registry, reference: Object) -> str:
 def ready_endpoints(
     registry: Registry, namespace: str, service: str, port_name: str
 ) -> list[tuple[str, int]]:
+    """The addresses and ports behind a Service's port, from its slices or else its Endpoints."""
     found = [
         (endpoint["addresses"][0], port["port"])
         for each in registry.table(ENDPOINT_SLICES).named(namespace).values()
@@ -68,11 +76,10 @@ def ready_endpoints(
         for endpoint in each["endpoints"] or ()
         if dig(endpoint, "conditions", "ready", default=True)
     ]
+    endpoints = registry.table(ENDPOINTS).get((namespace, service))
     return found or [
         (address["ip"], port["port"])
-        for subset in dig(
-            registry.table(ENDPOINTS).get((namespace, service)), "subsets", default=()
-        )
+        for subset in dig(endpoints, "subsets", default=())
         for port in subset.get("ports", ())
         if port.get("name", "") == port_name
         for address in subset.get("addresses", ())

@@ -1,4 +1,10 @@
-"""A patch is an edit of the latest state, which then takes the write path like any other body."""
+"""A patch is an edit of the latest state, which then takes the write path like any other body.
+
+If another write wins the race, the patch is applied again to the new state. So a patch meets a
+conflict only if it names a `resourceVersion` itself. The formats are in `machinery/patch`.
+
+Upstream: PatchResource, in staging/src/k8s.io/apiserver/pkg/endpoints/handlers/patch.go.
+"""
 
 from typing import Any
 
@@ -19,11 +25,12 @@ from kubeling.registry.rest.writing import rewrite
 
 
 def patch_types(kind: Kind) -> list[PatchType]:
+    """A strategic merge patch needs the merge keys that only built-in kinds have."""
     return [each for each in PatchType if kind.built_in or each is not PatchType.STRATEGIC]
 
 
 async def patch(registry: Registry, request: Request, patch_type: PatchType, body: Any) -> Object:
-    """To apply with force, or to learn whether that created the object, call `apply` itself."""
+    """Returns the patched object. An apply that needs `force` must call `apply` itself."""
     if patch_type is PatchType.APPLY:
         return (await apply(registry, request, body))[0]
     if patch_type is PatchType.JSON and isinstance(body, list) and len(body) > MAX_OPERATIONS:
@@ -32,14 +39,18 @@ async def patch(registry: Registry, request: Request, patch_type: PatchType, bod
             f"{MAX_OPERATIONS}, got {len(body)}"
         )
 
-    def edit(kind: Kind, shown: Object) -> Object:
+    def edit(kind: Kind, current: Object) -> Object:
         try:
-            return read_body(request, kind, _patched(kind, shown, patch_type, body), shown)
+            return read_body(request, kind, _patched(kind, current, patch_type, body), current)
         except UndecodableBody as error:
             problem = field_errors.invalid("patch", "", error.why)
             raise errors.invalid(Resource("", "", ""), "", [problem]) from None
 
     return await rewrite(registry, request, edit)
+
+
+def too_many_values() -> errors.ApiError:
+    return errors.RequestEntityTooLarge(f"Request entity too large: limit is {MAX_VALUES} values")
 
 
 def _patched(kind: Kind, obj: Object, patch_type: PatchType, body: Any) -> Any:
@@ -48,9 +59,7 @@ def _patched(kind: Kind, obj: Object, patch_type: PatchType, body: Any) -> Any:
             result = json_patch(obj, body)
             check_depth(result)  # each operation can nest the document deeper
             if any(each.get("op") == "copy" for each in body) and count_values(result) > MAX_VALUES:
-                raise errors.RequestEntityTooLarge(
-                    f"Request entity too large: limit is {MAX_VALUES} values"
-                )
+                raise too_many_values()
             return result
         if not isinstance(body, dict):
             raise MalformedPatch("a merge patch must be an object")

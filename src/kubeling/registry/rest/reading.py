@@ -1,4 +1,15 @@
-"""Get and list, with selectors and with pages that all show one revision."""
+"""Get and list, with selectors and with pages that all show one revision.
+
+A client lists 10,000 pods in pages of 500, and then watches from the list's `resourceVersion`. It
+would miss a change if each page showed the moment of its own request. So the continue token holds
+the revision of the first page and the last key sent, and later pages are read as of that revision.
+Once the watch cache has forgotten that revision, the answer is 410 Gone.
+
+A long list gives way to other work between batches, which reading at one revision makes safe.
+
+Upstream: Store.Get and Store.List, in staging/src/k8s.io/apiserver/pkg/registry/generic/registry,
+and the token in staging/src/k8s.io/apiserver/pkg/storage/continue.go.
+"""
 
 import asyncio
 import base64
@@ -18,10 +29,12 @@ from kubeling.store.watch_cache import Table
 
 TOKEN_SECONDS = 300
 """How long after its first page a list can be continued."""
-_JUDGED_AT_ONCE, _SCANNED_AT_ONCE = 2000, 20_000
+_FILTERED_AT_ONCE, _SCANNED_AT_ONCE = 2000, 20_000
 
 
 class Page(NamedTuple):
+    """A list, or a part of one that `continue_token` leads on from."""
+
     items: list[Object]
     revision: int
     continue_token: str = ""
@@ -44,6 +57,8 @@ class _Position(NamedTuple):
 
 
 class _ExpiredToken(errors.Expired):
+    """Carries a new token, for a client that would rather go on inconsistently than start again."""
+
     def __init__(self, after: Key) -> None:
         super().__init__(
             "The provided continue parameter is too old to display a consistent list result. "
@@ -58,13 +73,13 @@ class _ExpiredToken(errors.Expired):
 
 
 async def get(registry: Registry, request: Request) -> Object:
-    if isinstance(derived := request.kind, DerivedKind):
-        source = await registry.load(registry.request(derived.source, *request.key))
-        obj = source and next(iter(await derived.derive(registry, [source])), None)
-    else:
-        obj = await registry.load(request)
-    if obj is None:
+    """The object that the request names, or its view through a subresource such as `scale`."""
+    if isinstance(kind := request.kind, DerivedKind):
+        source = await registry.load(registry.request(kind.source, *request.key))
+        if source and (derived := await kind.derive(registry, [source])):
+            return derived[0]
         raise errors.not_found(request.resource, request.name)
+    obj = await registry.existing(request)
     view = request.kind.subresource.get(request.subresource)
     if not isinstance(view, View):
         return obj
@@ -73,19 +88,22 @@ async def get(registry: Registry, request: Request) -> Object:
 
 
 async def list_objects(registry: Registry, request: Request, options: ListOptions) -> Page:
-    if isinstance(derived := request.kind, DerivedKind):
-        of_sources = registry.request(derived.source, request.namespace)
+    """One page of the objects that match the selectors, in the order of their keys."""
+    if isinstance(kind := request.kind, DerivedKind):
+        of_sources = registry.request(kind.source, request.namespace)
         page = await list_objects(registry, of_sources, options)
-        return page._replace(items=await derived.derive(registry, page.items), remaining=None)
+        return page._replace(items=await kind.derive(registry, page.items), remaining=None)
     options.check(watching=False)
-    kind, wanted = request.kind, Filter(request.kind, options)
+    wanted = Filter(kind, options)
     await registry.catch_up()
     start = _position(registry, options)
     # Kubernetes answers for version 0 from a cache that knows no pages.
     paged = options.limit > 0 and (options.resource_version != "0" or start.after)
     limit = options.limit if paged else sys.maxsize - 1
     # Without a selector only the first page, which counts what remains, needs to see them all.
-    enough = limit + 1 if not wanted and (start.remaining or 0) > limit else sys.maxsize
+    counted = start.remaining or 0
+    knows_count = not wanted and counted > limit
+    enough = limit + 1 if knows_count else sys.maxsize
     objects = await _candidates(registry, request, wanted, start, enough)
     if wanted.after_conversion:
         converted = await kind.from_storage(await _selected(objects, wanted, sys.maxsize))
@@ -95,20 +113,20 @@ async def list_objects(registry: Registry, request: Request, options: ListOption
     items, token, remaining = objects[:limit], "", None
     if len(objects) > limit:
         if not wanted:
-            remaining = (len(objects) if enough == sys.maxsize else start.remaining or 0) - limit
+            remaining = (counted if knows_count else len(objects)) - limit
         token = start._replace(after=key_of(items[-1]), remaining=remaining).token
     served = items if wanted.after_conversion else await kind.from_storage(items)
     return Page(served, start.revision, token, remaining)
 
 
 def parse_revision(text: str) -> int:
-    """0 stands for no revision in particular."""
+    """Reads a `resourceVersion` parameter. 0 stands for no revision in particular."""
     if text and not (text.isascii() and text.isdigit() and len(text) <= 20):
         raise errors.BadRequest(f'invalid resource version: "{text}" is not a whole number')
     return int(text or 0)
 
 
-def reached(registry: Registry, revision: int) -> int:
+def check_reached(registry: Registry, revision: int) -> None:
     """Refuses a revision that the store has not come to. Clients then start afresh."""
     if revision > (current := registry.store.cache.revision):
         cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
@@ -116,17 +134,16 @@ def reached(registry: Registry, revision: int) -> int:
             f"Timeout: Too large resource version: {revision}, current: {current}",
             {"causes": [cause], "retryAfterSeconds": 1},
         )
-    return revision
 
 
 async def _selected(objects: list[Object], wanted: Filter, enough: int) -> list[Object]:
     found: list[Object] = []
-    for start in range(0, len(objects), _JUDGED_AT_ONCE):
+    for start in range(0, len(objects), _FILTERED_AT_ONCE):
         if len(found) >= enough:
             break
         if start:
             await asyncio.sleep(0)
-        found += filter(wanted, objects[start : start + _JUDGED_AT_ONCE])
+        found += filter(wanted, objects[start : start + _FILTERED_AT_ONCE])
     return found
 
 
@@ -147,8 +164,10 @@ async def scan_in_turns(
 async def _candidates(
     registry: Registry, request: Request, wanted: Filter, start: _Position, limit: int
 ) -> list[Object]:
+    """The stored objects from `start` on, before selectors. One name is looked up directly."""
     cache = registry.store.cache
-    table, name = cache.table(request.kind.table), dict(wanted.fields.equal).get("metadata.name")
+    table = cache.table(request.kind.table)
+    name = dict(wanted.fields.equal).get("metadata.name")
     one_place = request.namespace or not request.resource.namespaced
     if name is not None and one_place and start.revision == cache.revision and not start.after:
         return list(filter(None, [table.get((request.namespace, name))]))
@@ -164,8 +183,9 @@ def _position(registry: Registry, options: ListOptions) -> _Position:
     asked = parse_revision(options.resource_version)
     now, latest = int(registry.clock.now()), registry.store.cache.revision
     if not options.continue_token:
+        check_reached(registry, asked)
         exact = options.match == "Exact" or (options.limit > 0 and not options.match)
-        return _Position(asked if reached(registry, asked) and exact else latest, None, now)
+        return _Position(asked if asked and exact else latest, None, now)
     if asked:
         raise errors.BadRequest("specifying resource version is not allowed when using continue")
     try:
@@ -175,7 +195,8 @@ def _position(registry: Registry, options: ListOptions) -> _Position:
         raise errors.BadRequest("invalid continue token") from None
     if start.after is None or start.revision < 0:
         raise errors.BadRequest("invalid continue token")
-    if not reached(registry, start.revision):
+    check_reached(registry, start.revision)
+    if not start.revision:
         return _Position(latest, start.after, now)
     if now - start.began > TOKEN_SECONDS:
         raise _ExpiredToken(start.after)

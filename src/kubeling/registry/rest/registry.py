@@ -1,4 +1,13 @@
-"""All that the verbs of one cluster work on."""
+"""All that the verbs of one cluster work on: its store, clock, kinds and admission.
+
+The verbs are plain functions that take a `Registry`. Its own methods are only the way to the store:
+they convert between a request's version and the stored one, honour dry runs, and turn a failure
+of the store into an API error.
+
+Upstream: DryRunnableStorage, in
+staging/src/k8s.io/apiserver/pkg/registry/generic/registry/dryrun.go, for `load` and `save`.
+Kubernetes has a Store for each resource; one registry serves all of ours.
+"""
 
 from collections.abc import Callable
 from ipaddress import IPv4Network
@@ -45,7 +54,7 @@ class NodeAccess(Protocol):
 
 
 class Draft(Struct, frozen=True):
-    """What the body of a creation came to, before admission."""
+    """The body of a creation, with what reading it came to. The next may be the very same."""
 
     body: object
     request: Request
@@ -55,6 +64,8 @@ class Draft(Struct, frozen=True):
 
 
 class Registry:
+    """One cluster's API, without its HTTP server."""
+
     def __init__(
         self,
         store: Store,
@@ -86,6 +97,7 @@ class Registry:
         self.admission = admission(self)  # last, since its plugins read the registry
 
     def timestamp(self) -> str:
+        """The cluster's time, as objects spell it."""
         return timestamp(self.clock.now())
 
     def table(self, resource: Resource) -> Table:
@@ -103,18 +115,26 @@ class Registry:
         """The latest state of the object that the request names, in the request's version."""
         await self.catch_up()
         stored = self.store.cache.table(request.kind.table).get(request.key)
-        return stored and (await request.kind.from_storage([stored]))[0]
+        return (await request.kind.from_storage([stored]))[0] if stored else None
+
+    async def existing(self, request: Request) -> Object:
+        """As `load`, but raises 404 if there is no such object."""
+        if obj := await self.load(request):
+            return obj
+        raise errors.not_found(request.resource, request.name)
 
     async def save(
         self, request: Request, obj: Object, expected: int, *, deletes: bool = False
     ) -> Object:
-        """Raises WriteConflict unless the object is at the expected revision."""
+        """Writes an object, unless the request is a dry run, and returns it as stored.
+
+        Raises WriteConflict unless it is at the `expected` revision. 0 expects no object.
+        """
         kind = request.kind
         obj, table = await kind.to_storage(obj), kind.table
         if not request.dry_run:
-            obj = await self.commit(
-                Write(table, request.key, obj, expected, deletes, request.fence)
-            )
+            write = Write(table, request.key, obj, expected, deletes, request.fence)
+            obj = await self.commit(write)
             author = Author(request.user.name, request.manager, self.clock.now())
             self.store.cache.table(table).authors[revision_of(obj)] = author
         return (await kind.from_storage([obj]))[0]
@@ -126,6 +146,7 @@ class Registry:
             raise _as_refusal(error) from None
 
     async def catch_up(self) -> None:
+        """Waits until the watch cache shows what other control planes have written so far."""
         try:
             await self.store.catch_up()
         except StoreError as error:

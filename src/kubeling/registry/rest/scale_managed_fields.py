@@ -3,27 +3,24 @@
 A Scale is not stored, so it has no managers of its own. For a write it is lent those who own the
 object's replicas; the write then settles ownership as on any object, and the outcome is carried
 back. So `kubectl scale` and an applier of the Deployment contend for the same field.
+
+Upstream: ScaleHandler, in staging/src/k8s.io/apimachinery/pkg/util/managedfields/scalehandler.go.
 """
 
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.managed_fields.sets import difference, intersection, only
 from kubeling.machinery.objects import Object, dig, updated, with_metadata, with_spec
 from kubeling.machinery.resources import SCALE
+from kubeling.registry.rest import managed_fields
 from kubeling.registry.rest.kind import Request, View
-from kubeling.registry.rest.managed_fields import (
-    Entries,
-    by_manager,
-    entries_of,
-    identity,
-    in_order,
-)
+from kubeling.registry.rest.managed_fields import Entries, by_manager, entries_of, identity
 
 _REPLICAS = only(("spec", "replicas"))
 _UNSET = -(2**31)
 """Stands for replicas that a custom object lacks, so that no patch scales it to zero unasked."""
 
 
-def shown(request: Request, view: View, obj: Object) -> Object:
+def scale_of(request: Request, view: View, obj: Object) -> Object:
     """The object's Scale, with managers."""
     paths = request.kind.replicas_paths()
     entries = [
@@ -36,7 +33,7 @@ def shown(request: Request, view: View, obj: Object) -> Object:
     return scale if is_set else with_spec(scale, replicas=_UNSET)
 
 
-def absorbed(request: Request, obj: Object, scale: Object) -> Entries:
+def carried_back(request: Request, obj: Object, scale: Object) -> Entries:
     """The object's entries, given its Scale as the write left it."""
     paths, version = request.kind.replicas_paths(), request.resource.api_version
     if scale["spec"].get("replicas") == _UNSET:
@@ -55,4 +52,4 @@ def absorbed(request: Request, obj: Object, scale: Object) -> Entries:
         # As in Kubernetes, a new owner is recorded without a time.
         time = entries[who].get("time") if who in entries else None
         entries[who] = updated(owner, apiVersion=version, fieldsV1=only(paths[version]), time=time)
-    return in_order(list(entries.values()))
+    return managed_fields.in_order(list(entries.values()))

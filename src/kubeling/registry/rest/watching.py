@@ -1,4 +1,15 @@
-"""A watch for a client that reads at its own pace."""
+"""A watch: the changes to a resource from some revision on, for a client that reads at its pace.
+
+The watch replays what the watch cache remembers since that revision, and subscribes to what
+follows. Nothing is awaited between the two, so no change is lost or sent twice. Without a revision
+it begins with an ADDED event for each object that exists.
+
+Events are relative to the selectors. A pod that loses the label being watched is DELETED for this
+client, though it lives on. A client that reads too slowly never holds up a writer: its watch is
+ended, and it resumes from its last event.
+
+Upstream: cacheWatcher, in staging/src/k8s.io/apiserver/pkg/storage/cacher/cache_watcher.go.
+"""
 
 import asyncio
 from contextlib import ExitStack
@@ -10,13 +21,14 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import Object, filled, namespace_of
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.list_options import Filter, ListOptions
-from kubeling.registry.rest.reading import parse_revision, reached, scan_in_turns
+from kubeling.registry.rest.reading import check_reached, parse_revision, scan_in_turns
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Change, Compacted
 from kubeling.store.watch_cache import EVERY_OBJECT, INDEXED_FIELDS, with_revision
 
 _BATCH = 256
-_CROWD, _PAUSE_EACH, _LONGEST_PAUSE = 16, 0.0005, 0.05
+_MANY_WATCHERS = 16
+_PAUSE_EACH, _LONGEST_PAUSE = 0.0005, 0.05
 
 
 class WatchEvent(Struct, frozen=True):
@@ -24,7 +36,7 @@ class WatchEvent(Struct, frozen=True):
     obj: Object
 
 
-class _Seen(Struct, frozen=True):
+class _Match(Struct, frozen=True):
     """A change, with whether the object was selected before it and is so after it."""
 
     change: Change
@@ -53,21 +65,21 @@ class Watch:
         self._initial_at = 0
         """The revision whose objects come first, until they have been fetched."""
         self._initial: list[Object] = []
-        """Last first, and not yet judged by the selectors."""
-        self._backlog: list[_Seen | WatchEvent] = []
-        """An event in it is a bookmark."""
+        """Last first, and not yet filtered by the selectors."""
+        self._queue: list[_Match | WatchEvent] = []
+        """What has yet to be sent. A `WatchEvent` in it is a bookmark."""
         self._arrived = asyncio.Event()
         self._ended = self._expired = self._has_served = False
         self._interest = self._narrowest_interest()
         self._takes_all = not self._wanted
-        """Of what its interest brings it, which is then its namespace or everything."""
+        """With no selectors it wants all that it subscribed to: its namespace, or everything."""
         self._subscriptions = ExitStack()
 
     def __enter__(self) -> Self:
         table, initial = self._table, self._options.initial_events
         self._slack = _BATCH + len(table)
         if initial or (initial is None and not self._since):
-            reached(self._registry, self._since)
+            check_reached(self._registry, self._since)
             self._initial_at = self._registry.store.cache.revision
             if initial:
                 self.bookmark({"k8s.io/initial-events-end": "true"})
@@ -96,16 +108,16 @@ class Watch:
             metadata = filled({"resourceVersion": str(revision)}, annotations=annotations)
             obj = kind.resource.type_meta | {"metadata": metadata}
             zeroed = kind.decode(obj, None)[0] if kind.built_in else obj
-            self._backlog.append(WatchEvent("BOOKMARK", zeroed))
+            self._queue.append(WatchEvent("BOOKMARK", zeroed))
             self._arrived.set()
 
     async def next_batch(self) -> list[WatchEvent]:
-        """Waits for events. Returns none only at the end."""
+        """Waits for events. An empty list means that the watch has ended."""
         if self._initial_at:
             self._initial, self._initial_at = (await self._candidates())[::-1], 0
-        await self._pause_in_a_crowd()
-        while self._initial or self._backlog or not self._ended:
-            if not self._initial and not self._backlog:
+        await self._pause_among_many()
+        while self._initial or self._queue or not self._ended:
+            if not self._initial and not self._queue:
                 self._arrived.clear()
                 await self._arrived.wait()
                 continue
@@ -113,20 +125,20 @@ class Watch:
             if self._wanted.after_conversion:
                 batch = [kept for each in batch if (kept := await self._by_served_fields(each))]
             if batch:
-                return await self._served([e.event if isinstance(e, _Seen) else e for e in batch])
+                return await self._served([e.event if isinstance(e, _Match) else e for e in batch])
             await asyncio.sleep(0)
         if self._expired:
             raise self._too_old()
         return []
 
-    async def _pause_in_a_crowd(self) -> None:
+    async def _pause_among_many(self) -> None:
         """Each batch costs a write to a socket, so many watchers get fewer and larger ones.
 
         The pause follows a batch, and so delays no event that comes after a quiet spell.
         """
         audience = self._table.audience(self._interest)
-        is_behind = self._initial or len(self._backlog) >= _BATCH
-        if self._has_served and audience >= _CROWD and not is_behind:
+        is_behind = self._initial or len(self._queue) >= _BATCH
+        if self._has_served and audience >= _MANY_WATCHERS and not is_behind:
             await asyncio.sleep(min(audience * _PAUSE_EACH, _LONGEST_PAUSE))
         self._has_served = True
 
@@ -140,25 +152,27 @@ class Watch:
         except Compacted:
             raise self._too_old() from None
 
-    def _take(self) -> list[_Seen | WatchEvent]:
+    def _take(self) -> list[_Match | WatchEvent]:
         if self._initial:
             current = filter(self._wanted, self._initial[: -_BATCH - 1 : -1])
             del self._initial[-_BATCH:]
-            return [_Seen(Change(0, None, obj, False), False, True) for obj in current]
-        batch = self._backlog[:_BATCH]
-        del self._backlog[:_BATCH]
+            return [_Match(Change(0, None, obj, False), False, True) for obj in current]
+        batch = self._queue[:_BATCH]
+        del self._queue[:_BATCH]
         return batch
 
-    async def _by_served_fields(self, seen: _Seen | WatchEvent) -> _Seen | WatchEvent | None:
-        if isinstance(seen, WatchEvent):
-            return seen
-        change = seen.change
+    async def _by_served_fields(self, match: _Match | WatchEvent) -> _Match | WatchEvent | None:
+        """Applies a custom resource's field selector, which needs the served version."""
+        if isinstance(match, WatchEvent):
+            return match
+        change = match.change
         old, new = await self._request.kind.from_storage([change.old or change.obj, change.obj])
-        was = seen.was and self._wanted.has_fields(old)
-        now = seen.now and self._wanted.has_fields(new)
-        return _Seen(change, was, now) if was or now else None
+        was = match.was and self._wanted.has_fields(old)
+        now = match.now and self._wanted.has_fields(new)
+        return _Match(change, was, now) if was or now else None
 
     async def _served(self, events: list[WatchEvent]) -> list[WatchEvent]:
+        """Converts the events' objects to the version that was asked for."""
         stored = [event.obj for event in events if event.type != "BOOKMARK"]
         served = await self._request.kind.from_storage(stored)
         if served is stored:
@@ -187,6 +201,7 @@ class Watch:
         return errors.Expired(f"too old resource version: {self._since} ({self._table.horizon})")
 
     def _narrowest_interest(self) -> tuple[str, str]:
+        """The indexed field to subscribe by, so that a kubelet hears only of its own pods."""
         known = {} if self._wanted.after_conversion else dict(self._wanted.fields.equal)
         if self._request.namespace:
             known["metadata.namespace"] = self._request.namespace
@@ -196,18 +211,19 @@ class Watch:
         return self._request.namespace in ("", namespace_of(change.obj))
 
     def _offer(self, change: Change) -> None:
+        """Runs as the store publishes a change, so it must be quick and cannot wait."""
         if self._ended or change.revision <= self._since:
             return
         if self._takes_all:
-            seen = _Seen(change, change.old is not None, not change.deleted)
+            match = _Match(change, change.old is not None, not change.deleted)
         else:
             was = change.old is not None and self._wanted(change.old)
             now = not change.deleted and self._wanted(change.obj)
             if not ((was or now) and self._is_in_namespace(change)):
                 return
-            seen = _Seen(change, was, now)
-        self._backlog.append(seen)
-        if (waiting := len(self._backlog)) == 1:
+            match = _Match(change, was, now)
+        self._queue.append(match)
+        if (waiting := len(self._queue)) == 1:
             self._arrived.set()
         elif waiting > self._slack and waiting > self._slack + self._table.remembered:
             self.end()  # the client resumes from its last event, or lists again

@@ -1,4 +1,25 @@
-"""The one write path: decode, default, own fields, mutate, prepare, validate, admit, store."""
+"""The one write path, which every creation, update, patch and apply takes.
+
+When `kubectl create` sends a Deployment, the body goes through these steps:
+
+1. Read: decode it by the kind's schema, and fill in defaults (`bodies`).
+2. Own: record in `managedFields` which fields this writer has set (`managed_fields`).
+3. Mutate: admission plugins and webhooks may change it.
+4. Prepare: the server sets what is not the client's to choose, such as `uid` and `status`.
+5. Validate: the kind's rules list all that is wrong with it.
+6. Admit: admission sees the final object, and may only refuse it.
+7. Store: compare and swap.
+
+Nothing is locked meanwhile, since a webhook may take seconds. Instead the store takes an update
+only if the object is still at the revision that was read. If another write came first, the update
+starts again from the new state. A body that names the `resourceVersion` it was based on then no
+longer matches, and its client gets 409 Conflict. A patch that names none is simply applied again.
+
+Upstream: Store.Create and Store.Update, in
+staging/src/k8s.io/apiserver/pkg/registry/generic/registry/store.go. Steps 1 to 3 are in
+staging/src/k8s.io/apiserver/pkg/endpoints/handlers.
+Differs: HTTP and the components in this process both enter here, at step 1.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,20 +28,12 @@ from msgspec.structs import replace
 
 from kubeling.machinery import errors, field_errors
 from kubeling.machinery.names import generate_name, generate_uid
-from kubeling.machinery.objects import (
-    Object,
-    is_terminating,
-    revision_of,
-    same,
-    uid_of,
-    updated,
-    with_metadata,
-)
+from kubeling.machinery.objects import Object, is_terminating, revision_of, same, with_metadata
 from kubeling.machinery.schema.spelling import spelled_like
 from kubeling.registry.rest import managed_fields, scale_managed_fields
 from kubeling.registry.rest.attributes import AdmissionAttributes
-from kubeling.registry.rest.bodies import owned_once, read_body
-from kubeling.registry.rest.deleting import may_go
+from kubeling.registry.rest.bodies import deduplicate_owners, read_body
+from kubeling.registry.rest.deleting import check_preconditions, may_go
 from kubeling.registry.rest.kind import Kind, Request, View
 from kubeling.registry.rest.managed_fields import Entries
 from kubeling.registry.rest.registry import Draft, Registry
@@ -38,8 +51,11 @@ _MODIFIED = (
 )
 
 
+# Creating
+
+
 async def create(registry: Registry, request: Request, body: Any) -> Object:
-    """Creates an object, or posts to a subresource or to a kind that only answers."""
+    """Serves a POST: creates an object, or runs an action such as an eviction, or a review."""
     kind = request.kind
     if isinstance(action := kind.subresource.get(request.subresource), Action):
         posted = await _posted(registry, request, action.body, body, named=action.body_is_named)
@@ -48,148 +64,53 @@ async def create(registry: Registry, request: Request, body: Any) -> Object:
         raise errors.method_not_allowed()
     if isinstance(kind, AnsweringKind):
         return await kind.answer(registry, request, await _posted(registry, request, kind, body))
-    obj, entries = await _drafted(registry, request, body)
+    obj, entries = await _draft(registry, request, body)
     if "resourceVersion" in obj["metadata"] and not request.dry_run:
         raise errors.ApiError("resourceVersion should not be set on objects to be created")
-    return await add_object(registry, request, obj, entries)
+    return await finish_create(registry, request, obj, entries)
 
 
-async def _drafted(registry: Registry, request: Request, body: Any) -> tuple[Object, Entries]:
-    """A controller sends the very same body for each pod of a workload, and it is read once."""
+async def _draft(registry: Registry, request: Request, body: Any) -> tuple[Object, Entries]:
+    """Steps 1 and 2 of a creation. Returns the object and its `managedFields`.
+
+    A controller sends the very same body for each pod of a workload, so the last result is kept.
+    """
     now, last = registry.timestamp(), registry.last_draft
     if last and last.body is body and last.time == now and last.request == request:
         return last.obj, last.entries
-    asked = replace(request, warnings=[])
-    obj = owned_once(request, read_body(request, request.kind, body, None))
+    as_received = replace(request, warnings=[])
+    obj = deduplicate_owners(request, read_body(request, request.kind, body, None))
     entries = await managed_fields.after_update(registry, request, None, obj, now)
-    registry.last_draft = None if request.warnings else Draft(body, asked, now, obj, entries)
+    # A reused draft would give no warnings, so one that earned any is not kept.
+    registry.last_draft = None if request.warnings else Draft(body, as_received, now, obj, entries)
     return obj, entries
 
 
-async def update(registry: Registry, request: Request, body: Any) -> tuple[Object, bool]:
-    """Replaces an object, or a view of it. Also returns whether that created it."""
-    kind = request.kind
-    if kind.creates_on_update and not request.subresource and not await registry.load(request):
-        obj = owned_once(request, read_body(request, kind, body, None))
-        obj = with_metadata(obj, resourceVersion=None)
-        entries = await managed_fields.after_update(
-            registry, request, None, obj, registry.timestamp()
-        )
-        return await add_object(registry, request, obj, entries), True
-
-    def replacement(body_kind: Kind, shown: Object) -> Object:
-        obj = owned_once(request, read_body(request, body_kind, body, shown))
-        _check_replaces(request, obj, shown)
-        return obj
-
-    try:
-        return await rewrite(registry, request, replacement), False
-    except errors.NotFound:
-        read_body(request, view_of(request).body or kind, body, None)  # a bad body is told first
-        raise
-
-
-async def rewrite(
-    registry: Registry, request: Request, edit: Callable[[Kind, Object], Object]
-) -> Object:
-    """Stores what `edit` makes of the latest state, starting again whenever another write wins.
-
-    `edit` takes the declaration of the request's body and the object in that form.
-    """
-    view = view_of(request)
-    body_request = replace(request, kind=view.body) if view.body else request
-    while True:
-        old = await _existing(registry, request)
-        shown = scale_managed_fields.shown(request, view, old) if view.body else old
-        body = edit(body_request.kind, shown)
-        entries = await managed_fields.after_update(
-            registry, body_request, shown, body, registry.timestamp()
-        )
-        try:
-            return await replace_object(registry, request, old, body, entries)
-        except WriteConflict:
-            continue
-
-
-async def amend(registry: Registry, request: Request, edit: Callable[[Object], Object]) -> Object:
-    """A change of the server's own making, such as a binding. It is not admitted or validated."""
-    while True:
-        old = await _existing(registry, request)
-        if same(new := edit(old), old):
-            return old
-        try:
-            return await registry.save(request, new, revision_of(old))
-        except WriteConflict:
-            continue
-
-
-def view_of(request: Request) -> View:
-    kind = request.kind
-    if not request.subresource:
-        return View("", lambda body, stored: _prepared(request, body, stored), kind.validate)
-    if isinstance(view := kind.subresource.get(request.subresource), View):
-        return view
-    raise errors.method_not_allowed() if view else errors.no_such_path()
-
-
-async def _existing(registry: Registry, request: Request) -> Object:
-    if obj := await registry.load(request):
-        return obj
-    raise errors.not_found(request.resource, request.name)
-
-
-async def _posted(
-    registry: Registry, request: Request, kind: Kind, body: Any, *, named: bool = True
-) -> Object:
-    about_body = request if named else request.naming("")
-    attempt = AdmissionAttributes("CREATE", request, read_body(about_body, kind, body, None))
-    obj = await _mutated(registry, attempt, kind)
-    _validate(about_body, kind, Field(obj), kind.validate)
-    await registry.admission.validate(attempt)
-    return obj
-
-
-async def _mutated(registry: Registry, attempt: AdmissionAttributes, kind: Kind) -> Object:
-    sent = attempt.obj
-    await registry.admission.mutate(attempt)
-    assert attempt.obj is not None
-    if attempt.obj is not sent:
-        assert sent is not None
-        # A new pod's spec is better known by its identity than by comparison.
-        known = sent if attempt.old else sent | {"spec": None}
-        obj = kind.with_defaults(kind.decode(attempt.obj, known)[0], known)
-        before, after = managed_fields.entries_of(sent), managed_fields.entries_of(obj)
-        if after is not before and after != before and not managed_fields.are_valid(after):
-            obj = with_metadata(obj, managedFields=before or None)
-        attempt.obj = obj
-    attempt.obj = owned_once(attempt.request, attempt.obj, mutated=True)
-    return attempt.obj
-
-
-async def add_object(
+async def finish_create(
     registry: Registry, request: Request, sent: Object, entries: Entries
 ) -> Object:
-    """The rest of a creation, once the body is read and its fields have their owners."""
+    """Steps 3 to 7 of a creation. If a generated name is taken, it tries another."""
     if not _SET_BY_SERVER.keys().isdisjoint(sent["metadata"]):
         sent = with_metadata(sent, **_SET_BY_SERVER)
     sent = with_metadata(sent, managedFields=entries or None)
     request = request.naming(sent["metadata"].get("name", ""))
-    obj = await _mutated(registry, AdmissionAttributes("CREATE", request, sent), request.kind)
-    meta = obj["metadata"]
-    generated = "name" not in meta and "generateName" in meta
-    for _ in range(_NAME_ATTEMPTS if generated else 1):
-        name = generate_name(meta["generateName"], registry.random) if generated else None
-        request.name = name or meta.get("name", "")
+    obj = await _mutate(registry, AdmissionAttributes("CREATE", request, sent), request.kind)
+    request.name = obj["metadata"].get("name", "")
+    prefix = None if request.name else obj["metadata"].get("generateName")
+    for _ in range(_NAME_ATTEMPTS if prefix else 1):
+        if prefix:
+            request.name = generate_name(prefix, registry.random)
         try:
             return await _insert(registry, request, obj)
         except WriteConflict:
             continue
-    rival = await registry.load(request)
-    terminating = rival is not None and is_terminating(rival)
+    existing = await registry.load(request)
+    terminating = existing is not None and is_terminating(existing)
     raise errors.already_exists(request.resource, request.name, terminating=terminating)
 
 
 async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
+    """Steps 4 to 7, under the request's name. Raises WriteConflict if that is taken."""
     kind = request.kind
     identity = {
         "name": request.name or None,
@@ -198,64 +119,156 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
         "creationTimestamp": registry.timestamp(),
         "generation": 1 if kind.generation else sent["metadata"].get("generation"),
     }
-    obj = sent | {"metadata": updated(sent["metadata"], _SET_BY_SERVER | identity)}
-    warned = len(request.warnings)
-    obj = kind.decode(_prepared(request, obj, None), obj)[0]
-    advice = _held_back(request, warned)
+    obj = with_metadata(sent, **_SET_BY_SERVER | identity)
+    warnings_before = len(request.warnings)
+    obj, _ = kind.decode(kind.prepared(obj, None, request), obj)
+    advice = _withhold_warnings(request, warnings_before)
     async with claiming(registry, request, obj, None) as obj:
-        _validate_stored(request, Field(obj), kind.validate)
+        _validate_with_metadata(request, Field(obj), kind.validate)
         request.warnings += advice
         await registry.admission.validate(AdmissionAttributes("CREATE", request, obj))
         if request.dry_run and await registry.load(request):
-            raise WriteConflict
-        return await registry.save(request, obj, 0)
+            raise WriteConflict  # as the store would have said
+        return await registry.save(request, obj, expected=0)
 
 
-async def replace_object(
-    registry: Registry, request: Request, old: Object, body: Object, entries: Entries
+async def _posted(
+    registry: Registry, request: Request, kind: Kind, body: Any, *, named: bool = True
 ) -> Object:
-    """The rest of an update, likewise. Raises WriteConflict if `old` is no longer the latest."""
-    kind, view, sent = request.kind, view_of(request), body
-    body = with_metadata(body, managedFields=entries or None)
-    attempt = AdmissionAttributes("UPDATE", request, body, view.show(old))
-    body = await _mutated(registry, attempt, view.body or kind)
-    _check_version(request, view.body or kind, body, old)
+    """Reads, mutates, validates and admits a body that is acted on but never stored."""
+    about_body = request if named else request.naming("")
+    attributes = AdmissionAttributes("CREATE", request, read_body(about_body, kind, body, None))
+    obj = await _mutate(registry, attributes, kind)
+    _validate(about_body, kind, Field(obj), kind.validate)
+    await registry.admission.validate(attributes)
+    return obj
+
+
+# Updating
+
+
+async def update(registry: Registry, request: Request, body: Any) -> tuple[Object, bool]:
+    """Serves a PUT of an object, or of a view such as `status`. Also says if that created it."""
+    kind = request.kind
+    if kind.creates_on_update and not request.subresource and not await registry.load(request):
+        obj, entries = await _draft(registry, request, body)
+        obj = with_metadata(obj, resourceVersion=None)
+        return await finish_create(registry, request, obj, entries), True
+
+    def replacement(body_kind: Kind, current: Object) -> Object:
+        obj = deduplicate_owners(request, read_body(request, body_kind, body, current))
+        if "uid" in obj["metadata"]:  # it must not replace a later object of the same name
+            check_preconditions(request, {"uid": obj["metadata"]["uid"]}, current)
+        return obj
+
+    try:
+        return await rewrite(registry, request, replacement), False
+    except errors.NotFound:
+        read_body(request, view_of(request).body or kind, body, None)  # a 400 wins over a 404
+        raise
+
+
+async def rewrite(
+    registry: Registry, request: Request, edit: Callable[[Kind, Object], Object]
+) -> Object:
+    """Stores what `edit` makes of the latest state, starting again whenever another write wins.
+
+    `edit` does step 1. It takes the kind of the request's body, and the current object as that
+    kind: a Scale for the `scale` subresource, and otherwise the object itself.
+    """
+    view = view_of(request)
+    body_request = replace(request, kind=view.body) if view.body else request
+    while True:
+        old = await registry.existing(request)
+        current = scale_managed_fields.scale_of(request, view, old) if view.body else old
+        body = edit(body_request.kind, current)
+        now = registry.timestamp()
+        entries = await managed_fields.after_update(registry, body_request, current, body, now)
+        try:
+            return await finish_update(registry, request, old, body, entries)
+        except WriteConflict:
+            continue
+
+
+async def finish_update(
+    registry: Registry, request: Request, old: Object, sent: Object, entries: Entries
+) -> Object:
+    """Steps 3 to 7 of an update. Raises WriteConflict if `old` is no longer the latest."""
+    view = view_of(request)
+    body = with_metadata(sent, managedFields=entries or None)
+    attributes = AdmissionAttributes("UPDATE", request, body, view.show(old))
+    body = await _mutate(registry, attributes, view.body or request.kind)
+    _check_resource_version(request, view.body or request.kind, body, old)
     entries = managed_fields.entries_of(body)
-    if view.body:
-        _validate(request, view.body, Field(body, attempt.old), view.body.validate)
-        entries = scale_managed_fields.absorbed(request, old, body)
-    warned = len(request.warnings)
-    absorbed = view.prepare(view.absorb(body, old), old, request)
-    absorbed = with_metadata(absorbed, managedFields=None)
-    advice = _held_back(request, warned)
-    decoded = kind.decode(absorbed, old)[0]
-    may_respell = kind.built_in and request.subresource != "status"
-    before = spelled_like(kind.schema, old, decoded) if may_respell else old
-    wanted = _carried_over(request, decoded, before, entries)
-    async with claiming(registry, request, wanted, old) as obj:
-        _validate_stored(request, root := Field(obj, before), view.validate)
+    if view.body:  # a Scale is validated as itself, before it changes the object
+        _validate(request, view.body, Field(body, attributes.old), view.body.validate)
+        entries = scale_managed_fields.carried_back(request, old, body)
+
+    warnings_before = len(request.warnings)
+    obj, before = _prepare_update(request, view, body, old)
+    advice = _withhold_warnings(request, warnings_before)
+    obj = _with_server_metadata(request, obj, before, entries)
+    async with claiming(registry, request, obj, old) as obj:
+        root = Field(obj, before)
+        _validate_with_metadata(request, root, view.validate)
         request.warnings += advice + view.advise(root)
-        attempt.obj = view.show(obj)
-        await registry.admission.validate(attempt)
-        if is_terminating(old) and may_go(kind, obj):
-            # The last finalizer is gone. Watchers see the object leave as it was stored.
-            async with claiming(registry, request, None, old):
-                await registry.save(request, old, revision_of(old), deletes=True)
-            return view.show(obj)
-        stored = registry.store.cache.table(kind.table).get(request.key)
-        if stored is None:
-            raise WriteConflict
-        new = kind.over_stored(obj, stored, request.subresource, is_as_read=sent is old)
-        if _changes_nothing(new, old if new is obj else stored) and kind.is_current(stored):
-            return view.show(old)
-        return view.show(await registry.save(request, new, revision_of(old)))
+        attributes.obj = view.show(obj)
+        await registry.admission.validate(attributes)
+        return view.show(await _store_update(registry, request, obj, old, is_as_read=sent is old))
 
 
-def _held_back(request: Request, count: int) -> list[str]:
-    """Takes off the warnings after the first `count`."""
-    later = request.warnings[count:]
-    del request.warnings[count:]
-    return later
+def _prepare_update(
+    request: Request, view: View, body: Object, old: Object
+) -> tuple[Object, Object]:
+    """Step 4. Returns the new object, and the old one in the form to compare it with."""
+    kind = request.kind
+    prepared = view.prepare(view.absorb(body, old), old, request)
+    obj, _ = kind.decode(with_metadata(prepared, managedFields=None), old)
+    if kind.built_in and request.subresource != "status":
+        # `1000m` for `1` is no change, and must not raise the generation or break immutability.
+        return obj, spelled_like(kind.schema, old, obj)
+    return obj, old
+
+
+def _with_server_metadata(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
+    """Restores the metadata that a client cannot change, and counts the generation."""
+    sent, stored = obj["metadata"], old["metadata"]
+    generation = stored.get("generation", 0)
+    is_new_spec = request.subresource != "status" and request.kind.is_next_generation(obj, old)
+    if is_new_spec or request.raises_generation:
+        generation += 1  # controllers compare it with status.observedGeneration
+    grace = sent.get("deletionGracePeriodSeconds", stored.get("deletionGracePeriodSeconds"))
+    return with_metadata(  # None omits a field
+        obj,
+        uid=sent.get("uid", stored["uid"]),  # another is left for validation to refuse
+        resourceVersion=stored["resourceVersion"],
+        creationTimestamp=stored["creationTimestamp"],
+        generation=generation or None,
+        deletionTimestamp=stored.get("deletionTimestamp", sent.get("deletionTimestamp")),
+        deletionGracePeriodSeconds=grace,
+        selfLink=None,
+        managedFields=entries or None,
+    )
+
+
+async def _store_update(
+    registry: Registry, request: Request, obj: Object, old: Object, *, is_as_read: bool
+) -> Object:
+    """Step 7 of an update, which may turn out to be a deletion, or no write at all."""
+    kind = request.kind
+    if is_terminating(old) and may_go(kind, obj):
+        # The last finalizer is gone. Watchers see the object leave as it was stored.
+        async with claiming(registry, request, None, old):
+            await registry.save(request, old, revision_of(old), deletes=True)
+        return obj
+    stored = registry.store.cache.table(kind.table).get(request.key)
+    if stored is None:
+        raise WriteConflict
+    new = kind.over_stored(obj, stored, request.subresource, is_as_read=is_as_read)
+    baseline = old if new is obj else stored  # whichever is in the same version as `new`
+    if _changes_nothing(new, baseline) and kind.is_current(stored):
+        return old  # no new revision, or a controller would wake itself for ever
+    return await registry.save(request, new, revision_of(old))
 
 
 def _changes_nothing(obj: Object, old: Object) -> bool:
@@ -264,55 +277,69 @@ def _changes_nothing(obj: Object, old: Object) -> bool:
     return unchanged and managed_fields.differ_only_in_time(before, after)
 
 
-def _prepared(request: Request, obj: Object, old: Object | None) -> Object:
-    kind = request.kind
-    if "status" in kind.subresource and (old or not kind.status_on_create):
-        obj = updated(obj, status=old.get("status") if old else None)
-    return kind.prepare(obj, old, request)
-
-
-def _check_replaces(request: Request, obj: Object, old: Object) -> None:
-    meta = obj["metadata"]
-    if meta.get("uid", uid_of(old)) != uid_of(old):
-        why = f"UID in precondition: {meta['uid']}, UID in object meta: {uid_of(old)}"
-        raise errors.conflict(request.resource, request.name, f"Precondition failed: {why}")
-
-
-def _check_version(request: Request, kind: Kind, obj: Object, old: Object) -> None:
-    version = obj["metadata"].get("resourceVersion")
+def _check_resource_version(request: Request, kind: Kind, obj: Object, old: Object) -> None:
+    """Optimistic concurrency: refuses a body that was based on an earlier state."""
+    version, resource = obj["metadata"].get("resourceVersion"), request.resource
     if version not in (None, old["metadata"]["resourceVersion"]):
-        raise errors.conflict(request.resource, request.name, _MODIFIED)
+        raise errors.conflict(resource, request.name, _MODIFIED)
     if version is None and kind.updates_need_version:
-        problem = field_errors.invalid(
-            "metadata.resourceVersion", 0, "must be specified for an update"
-        )
-        raise errors.invalid(
-            request.resource._replace(kind=request.resource.plural), request.name, [problem]
-        )
+        why = "must be specified for an update"
+        problem = field_errors.invalid("metadata.resourceVersion", 0, why)
+        raise errors.invalid(resource._replace(kind=resource.plural), request.name, [problem])
 
 
-def _carried_over(request: Request, obj: Object, old: Object, entries: Entries) -> Object:
-    """Restores the metadata that a client cannot change, and counts the generation."""
-    meta, before = obj["metadata"], old["metadata"]
-    changed = request.raises_generation or (
-        request.subresource != "status" and request.kind.is_next_generation(obj, old)
-    )
-    return with_metadata(
-        obj,
-        uid=meta.get("uid", before["uid"]),
-        resourceVersion=before["resourceVersion"],
-        creationTimestamp=before["creationTimestamp"],
-        generation=before.get("generation", 0) + changed or None,
-        deletionTimestamp=before.get("deletionTimestamp", meta.get("deletionTimestamp")),
-        deletionGracePeriodSeconds=meta.get(
-            "deletionGracePeriodSeconds", before.get("deletionGracePeriodSeconds")
-        ),
-        selfLink=None,
-        managedFields=entries or None,
-    )
+def view_of(request: Request) -> View:
+    """The view that a request writes through. Without a subresource, it is the whole object."""
+    kind = request.kind
+    if not request.subresource:
+        return View("", lambda body, old: kind.prepared(body, old, request), kind.validate)
+    if isinstance(view := kind.subresource.get(request.subresource), View):
+        return view
+    raise errors.method_not_allowed() if view else errors.no_such_path()
 
 
-def _validate_stored(request: Request, root: Field, check: Check) -> None:
+async def amend(registry: Registry, request: Request, edit: Callable[[Object], Object]) -> Object:
+    """Stores a change of the server's own making, such as a binding. It takes step 7 alone."""
+    while True:
+        old = await registry.existing(request)
+        if same(new := edit(old), old):
+            return old
+        try:
+            return await registry.save(request, new, revision_of(old))
+        except WriteConflict:
+            continue
+
+
+# Steps that creating and updating share
+
+
+async def _mutate(registry: Registry, attributes: AdmissionAttributes, kind: Kind) -> Object:
+    """Step 3. What admission changes is decoded and defaulted again, as a client's body is."""
+    sent = attributes.obj
+    await registry.admission.mutate(attributes)
+    obj = attributes.obj
+    assert obj is not None
+    if sent is not None and obj is not sent:
+        # Both skip what they know to be done. A new pod's spec is left out of that, since they
+        # recognize it sooner by its identity than by comparison.
+        known = sent if attributes.old else sent | {"spec": None}
+        obj, _ = kind.decode(obj, known)
+        obj = kind.with_defaults(obj, known)
+        before, after = managed_fields.entries_of(sent), managed_fields.entries_of(obj)
+        if after is not before and after != before and not managed_fields.are_valid(after):
+            obj = with_metadata(obj, managedFields=before or None)  # a webhook has broken them
+    attributes.obj = deduplicate_owners(attributes.request, obj, after_mutation=True)
+    return attributes.obj
+
+
+def _withhold_warnings(request: Request, count: int) -> list[str]:
+    """Takes off the warnings after the first `count`, to be given if the object proves valid."""
+    later = request.warnings[count:]
+    del request.warnings[count:]
+    return later
+
+
+def _validate_with_metadata(request: Request, root: Field, check: Check) -> None:
     kind = request.kind
     if (meta := root["metadata"]).is_new:
         check_metadata(meta, kind.name_rule, built_in=kind.built_in)
@@ -320,6 +347,7 @@ def _validate_stored(request: Request, root: Field, check: Check) -> None:
 
 
 def _validate(request: Request, kind: Kind, root: Field, check: Check) -> None:
+    """Step 5. Raises 422 with every problem, except those that are forgiven and only warned of."""
     root.run(check)
     if not root.found:
         return

@@ -1,7 +1,11 @@
-"""What a joined node reads beyond a kubelet's rights: the cluster's settings, and its addresses.
+"""The paths for machines that join: a node's view of the cluster, and a control plane's keys.
 
-Routes and NetworkPolicies need every Node and every pod. Here those are cut down to their labels,
-addresses and ports, so that one node never learns what runs on another or with which settings.
+A joined node also runs the network, whose routes and NetworkPolicies need every Node and every pod.
+A kubelet's rights do not reach that far. So the node view serves those cut down to their labels,
+addresses and ports, and one node never learns what runs on another or with which settings.
+
+Upstream: none; there the network's programs have service accounts of their own, and kubeadm
+passes the keys on in a Secret.
 """
 
 from collections.abc import Callable
@@ -15,7 +19,7 @@ from kubeling.apiserver.routes import parse_route
 from kubeling.machinery import errors
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.registry.controllers.peers import peer_urls
-from kubeling.rules.joining import NODE_VIEW
+from kubeling.rules.joining import NEW_CONTROL_PLANES, NODE_VIEW
 from kubeling.transport.messages import HttpResponse
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "labels", "deletionTimestamp")
@@ -47,7 +51,7 @@ def _pod(pod: Object) -> Object:
     }
 
 
-_CUTS: dict[tuple[str, str], Callable[[Object], Object] | None] = {
+_REDACTIONS: dict[tuple[str, str], Callable[[Object], Object] | None] = {
     ("", "namespaces"): _labelled,
     ("", "nodes"): _node,
     ("", "pods"): _pod,
@@ -59,16 +63,18 @@ _CUTS: dict[tuple[str, str], Callable[[Object], Object] | None] = {
 
 
 async def serve_node_view(call: Call) -> HttpResponse:
+    """Serves the cluster's settings at its root, and lists and watches below that."""
     path = call.http.path.removeprefix(NODE_VIEW)
     http = replace(call.http, path=path, headers=[])  # so it is JSON, and never a table
     if not http.path and http.method == "GET":
         return reply(http, await _settings(call))
-    access, tail = parse_route(http, call.access.user)
-    is_listing = access.verb in ("list", "watch") and not access.subresource
-    if not is_listing or (access.group, access.resource) not in _CUTS:
+    attributes, tail = parse_route(http, call.attributes.user)
+    is_listing = attributes.verb in ("list", "watch") and not attributes.subresource
+    if not is_listing or (attributes.group, attributes.resource) not in _REDACTIONS:
         raise errors.no_such_path()
-    cut = _CUTS[access.group, access.resource]
-    return await serve_resource(replace(call, http=http, access=access, tail=tail, cut=cut))
+    inner = replace(call, http=http, attributes=attributes, tail=tail)
+    inner.redact = _REDACTIONS[attributes.group, attributes.resource]
+    return await serve_resource(inner)
 
 
 async def _settings(call: Call) -> Object:
@@ -81,3 +87,15 @@ async def _settings(call: Call) -> Object:
         "shared": registry.store.is_shared,
         "servers": peer_urls(registry) or settings["servers"],
     }
+
+
+def serve_keys(call: Call) -> HttpResponse:
+    """Hands the cluster's keys to a control plane that joins.
+
+    A role that allows every path is not enough, and a lone control plane never gives them.
+    """
+    if call.attributes.verb != "post":
+        raise errors.method_not_allowed()
+    if NEW_CONTROL_PLANES not in call.attributes.user.groups or not call.registry.store.is_shared:
+        raise errors.Forbidden("only a token from `kubeling token --control-plane` gets the keys")
+    return reply(call.http, {"keys": call.registry.keys.pem.decode()})
