@@ -1,19 +1,34 @@
-"""Keeps as many pods as each ReplicaSet or ReplicationController asks for."""
+"""Keeps as many pods as each ReplicaSet or ReplicationController asks for.
+
+A ReplicaSet wants three pods, and one is evicted. The controller counts two, and creates one from
+the template. That is all it does: it never changes or restarts a pod, and a new template affects
+only pods that are yet to be made. Replacing pods is the Deployment's job.
+
+Each plan has three parts:
+
+1. Adopt and release pods, so that the owner references agree with the selector.
+2. Compare the active pods with `spec.replicas`, and create or delete the difference. A pod that is
+   terminating or finished does not count, so it is replaced at once.
+3. Write the counts into the status, which is all that a Deployment knows of the pods.
+
+The race is with the cache. Just after three pods are created it may still show none, and planning
+again would make three more. `reconcile/expectations.py` holds the key until it does show them.
+
+Upstream: `ReplicaSetController`, in pkg/controller/replicaset, which pkg/controller/replication
+wraps.
+Differs: among ready pods, a scale-down first takes those that are short of `minReadySeconds`. A
+finished or terminating pod whose labels stop matching is released. Pods that cannot last are
+replaced with a back-off.
+"""
 
 from collections.abc import Sequence
 
+from kubeling.controllers.shared import pod_control
 from kubeling.controllers.shared.controller_ref import (
     CLAIM_INDEXES,
     by_controller,
     claim,
     concerned,
-)
-from kubeling.controllers.shared.pod_control import (
-    MOST_PER_PLAN,
-    create_pod,
-    delete_pod,
-    least_valuable_first,
-    pod_from,
 )
 from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
 from kubeling.controllers.shared.workload_status import PodAvailability, nonzero, record_status
@@ -38,6 +53,8 @@ from kubeling.rules.pods import is_active, is_finished, ready_since
 
 
 class ReplicaSetController(Controller[Key]):
+    """Its keys are those of ReplicaSets. A change to a pod wakes the set that it belongs to."""
+
     name = "replicaset-controller"
     resource = REPLICA_SETS
 
@@ -47,14 +64,14 @@ class ReplicaSetController(Controller[Key]):
         self._pods = manager.informer(PODS)
         self._pods.on_change(self._on_pod)
         self._pods.expect(*CLAIM_INDEXES)
-        self._setbacks = ReplacementBackoff(manager, self._sets)
-        self._setbacks.follow_pods()
+        self._backoff = ReplacementBackoff(manager, self._sets)
+        self._backoff.follow_pods()
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        if not (old and new and _counted_as(old) == _counted_as(new)):
-            for pod in filter(None, (old, new)):
-                for key in concerned(self._sets, pod):
-                    self.queue.add(key)
+        if old and new and _counted_as(old) == _counted_as(new):
+            return
+        for pod in filter(None, (old, new)):
+            self.queue.add_all(concerned(self._sets, pod))
 
     def plan(self, key: Key, now: float) -> Plan:
         replica_set = self._sets.get(key)
@@ -65,7 +82,7 @@ class ReplicaSetController(Controller[Key]):
         if adoptions:
             return Plan(adoptions)
         pods = [pod for pod in children if is_active(pod)]
-        missing = 0 if is_terminating(replica_set) else replica_set["spec"]["replicas"] - len(pods)
+        wanted = len(pods) if is_terminating(replica_set) else replica_set["spec"]["replicas"]
         availability = PodAvailability(replica_set, now)
         status = _counts(replica_set, pods, availability)
 
@@ -73,7 +90,7 @@ class ReplicaSetController(Controller[Key]):
             return record_status(self.resource, replica_set, status, conditions)
 
         def record_failure(error: ApiError) -> list[Step]:
-            reason = "FailedCreate" if missing > 0 else "FailedDelete"
+            reason = "FailedCreate" if len(pods) < wanted else "FailedDelete"
             failure = {"type": "ReplicaFailure", "status": "True", "reason": reason}
             known = conditions_of(replica_set)
             # Each retry names another pod. Writing that would wake this key, and skip its back-off.
@@ -82,22 +99,27 @@ class ReplicaSetController(Controller[Key]):
             return record(set_condition(known, failure | {"message": str(error)}, timestamp(now)))
 
         healthy = record(without_condition(conditions_of(replica_set), "ReplicaFailure"))
-        scaling = (
-            [SlowStartBatch(self._scaling(replica_set, pods, missing, now))] if missing else []
-        )
-        on_error = record_failure if missing else None
-        plan = Plan([*scaling, *healthy], availability.next_change(pods), on_error)
-        return self._setbacks.paced(replica_set, plan, now, healthy)
+        recheck_at = availability.next_change(pods)
+        if len(pods) == wanted:
+            return Plan(healthy, recheck_at)
+        scaling = SlowStartBatch(self._scaling(replica_set, pods, now))
+        plan = Plan([scaling, *healthy], recheck_at, on_error=record_failure)
+        return self._backoff.paced(replica_set, plan, now, meanwhile=healthy)
 
-    def _scaling(self, owner: Object, pods: list[Object], missing: int, now: float) -> list[Step]:
+    def _scaling(self, owner: Object, pods: list[Object], now: float) -> list[Step]:
+        missing = owner["spec"]["replicas"] - len(pods)
         if missing > 0:
-            step = create_pod(pod_from(owner["spec"]["template"], owner), owner)
-            return [step] * min(missing, MOST_PER_PLAN)
+            step = pod_control.create_pod(
+                pod_control.pod_from(owner["spec"]["template"], owner), owner
+            )
+            return [step] * min(missing, pod_control.MOST_PER_PLAN)
+        excess = min(-missing, pod_control.MOST_PER_PLAN)
         is_available = PodAvailability(owner, now).holds
-        surplus = least_valuable_first(pods, self._relatives(owner), now, is_available)[:-missing]
-        return [delete_pod(pod, owner) for pod in surplus[:MOST_PER_PLAN]]
+        ranked = pod_control.least_valuable_first(pods, self._relatives(owner), now, is_available)
+        return [pod_control.delete_pod(pod, owner) for pod in ranked[:excess]]
 
     def _relatives(self, replica_set: Object) -> list[Object]:
+        """The active pods of all ReplicaSets that belong to the same Deployment."""
         parent = controller_of(replica_set)
         siblings = self._sets.find(by_controller, parent["uid"]) if parent else []
         pods = (pod for each in siblings for pod in self._pods.find(by_controller, uid_of(each)))
@@ -105,13 +127,15 @@ class ReplicaSetController(Controller[Key]):
 
 
 class ReplicationController(ReplicaSetController):
+    """The same for the older kind, which differs only in that its selector is a plain map."""
+
     name = "replicationcontroller-controller"
     event_source = "replication-controller"
     resource = REPLICATION_CONTROLLERS
 
 
 def _counted_as(pod: Object) -> tuple[object, ...]:
-    """All of a pod that decides whose it is, and what it adds to the counts."""
+    """All of a pod that decides whose it is and how it counts. Other changes wake nothing."""
     return labels_of(pod), owners_of(pod), is_terminating(pod), is_finished(pod), ready_since(pod)
 
 

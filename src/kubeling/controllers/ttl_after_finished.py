@@ -1,4 +1,16 @@
-"""Deletes a finished Job once its `ttlSecondsAfterFinished` have passed."""
+"""Deletes a finished Job once its `ttlSecondsAfterFinished` have passed.
+
+Finished Jobs and their pods stay so that their logs can be read, and would otherwise pile up. The
+time is counted from the Job's `Complete` or `Failed` condition, so a restart does not reset it. The
+deletion is in the foreground: the Job goes after its pods.
+
+A user may lengthen the time at the last moment. So the deletion holds only if the Job is still
+exactly as the cache showed it.
+
+Upstream: `Controller`, in pkg/controller/ttlafterfinished.
+Differs: Kubernetes reads the Job from the server again, instead of making the deletion conditional
+on its `resourceVersion`.
+"""
 
 from kubeling.controllers.job.states import ending_of
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of

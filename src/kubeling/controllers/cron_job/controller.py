@@ -1,11 +1,21 @@
-"""Starts the Jobs of each CronJob on time, follows them, and trims their history."""
+"""Plans one CronJob: follow its Jobs, trim the old ones, and start the run that is due.
+
+`concurrencyPolicy: Forbid` rests on `status.active`. A Job that was just created may be missing
+from the cache, and dropping it from the list would let a second one start beside it. So the server
+is asked before a Job is taken for lost.
+
+Upstream: `syncCronJob`, in pkg/controller/cronjob/cronjob_controllerv2.go.
+Differs: a Job that was started but not recorded is taken up again, where Kubernetes may warn of an
+`UnexpectedJob`.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
 
 from kubeling.controllers.cron_job.schedule import timetable_of
-from kubeling.controllers.job.states import ending_of, holding
+from kubeling.controllers.job.states import ending_of, true_condition
 from kubeling.controllers.shared.controller_ref import by_controller
+from kubeling.controllers.shared.pod_control import report_to
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -27,16 +37,7 @@ from kubeling.machinery.times import parse_timestamp, timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import (
-    NOTHING_TO_DO,
-    Confirm,
-    Create,
-    Delete,
-    Plan,
-    Report,
-    Step,
-    Update,
-)
+from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Delete, Plan, Step, Update
 
 _SCHEDULED_FOR = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 _HISTORY_LIMITS = {"Complete": "successfulJobsHistoryLimit", "Failed": "failedJobsHistoryLimit"}
@@ -76,10 +77,7 @@ class CronJobController(Controller[Key]):
             return [Event(cron_job, "JobAlreadyActive", f"Not starting job because {why}")]
         replaced = running if policy == "Replace" else []
         rest = _with_active(cron_job, {}) if replaced else cron_job
-        report = Report(
-            lambda job: Event(cron_job, "SuccessfulCreate", f"Created job {name_of(job)}"),
-            lambda error: Event(cron_job, "FailedCreate", f"Error creating job: {error}", True),
-        )
+        report = report_to(cron_job, "Create", "Created job ", "Error creating job: ")
 
         def record(job: Object) -> list[Step]:
             return [Update(CRON_JOBS, _with_run(rest, job, due.timestamp()), "status")]
@@ -103,7 +101,7 @@ def _followed(stored: Object, jobs: list[Object]) -> tuple[Object, list[Step]]:
         if scheduled and timestamp(scheduled) > text_at(cron_job, "status", "lastScheduleTime"):
             cron_job = _with_run(cron_job, job, scheduled)
     active, known = _active(cron_job), set(map(uid_of, jobs))
-    checks: list[Step] = []
+    steps: list[Step] = []
     events = []
     for job in jobs:
         name, ending = name_of(job), ending_of(job)
@@ -115,13 +113,14 @@ def _followed(stored: Object, jobs: list[Object]) -> tuple[Object, list[Step]]:
             events.append(Event(stored, "UnexpectedJob", seen, warning=True))
     for uid in [uid for uid in active if uid not in known]:
         name = active.pop(uid).get("name", "")
-        checks.append(_confirm_lost(stored, name, uid))
+        steps.append(_confirm_lost(stored, name, uid))
         events.append(Event(stored, "MissingJob", f"Active job went missing: {name}"))
     successes = [text_at(job, "status", "completionTime") for job in jobs]
     last_success = max([text_at(stored, "status", "lastSuccessfulTime"), *successes])
     cron_job = with_status(_with_active(cron_job, active), lastSuccessfulTime=last_success or None)
-    record = [Update(CRON_JOBS, cron_job, "status")] * (cron_job["status"] != stored["status"])
-    return cron_job, [*checks, *record, *events]
+    if cron_job["status"] != stored["status"]:
+        steps.append(Update(CRON_JOBS, cron_job, "status"))
+    return cron_job, [*steps, *events]
 
 
 def _confirm_lost(cron_job: Object, name: str, uid: str) -> Confirm:
@@ -148,7 +147,7 @@ def _with_run(cron_job: Object, job: Object, scheduled: float) -> Object:
 
 
 def _scheduled_for(job: Object) -> float | None:
-    """Believed only if the Job is named for that minute, as those that we start are."""
+    """The time of the run that the Job is, if its annotation and its name agree on one."""
     try:
         scheduled = parse_timestamp(annotations_of(job).get(_SCHEDULED_FOR, ""))
     except ValueError:
@@ -161,7 +160,7 @@ def _suffix(scheduled: float) -> str:
 
 
 def _job_for(cron_job: Object, due: datetime) -> Object:
-    """Its name is the same whenever it is made, so no run is started twice."""
+    """The Job of one run. Its name depends only on the time, so no run is started twice."""
     template = filled(cron_job["spec"]["jobTemplate"], metadata={})
     scheduled = due.isoformat(timespec="seconds").replace("+00:00", "Z")
     meta = filled(
@@ -179,14 +178,13 @@ def _beyond_history(cron_job: Object, jobs: list[Object]) -> list[Object]:
 
     surplus = []
     for ending, limit in _HISTORY_LIMITS.items():
-        ended = sorted((j for j in jobs if holding(j, ending) and not is_terminating(j)), key=start)
+        ended = sorted(
+            (j for j in jobs if true_condition(j, ending) and not is_terminating(j)), key=start
+        )
         surplus += ended[: max(0, len(ended) - cron_job["spec"][limit])]
     return surplus
 
 
 def _delete(job: Object, cron_job: Object) -> Delete:
-    report = Report(
-        lambda gone: Event(cron_job, "SuccessfulDelete", f"Deleted job {name_of(gone)}"),
-        lambda error: Event(cron_job, "FailedDelete", f"Deleted job: {error}", warning=True),
-    )
+    report = report_to(cron_job, "Delete", "Deleted job ", "Deleted job: ")
     return Delete(JOBS, job, {"propagationPolicy": "Background"}, report)

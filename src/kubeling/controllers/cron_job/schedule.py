@@ -1,4 +1,7 @@
-"""Which run of a CronJob is due, if any, and when the next one will be."""
+"""Which run of a CronJob is due, if any, and when the next one will be.
+
+Upstream: `mostRecentScheduleTime`, in pkg/controller/cronjob/utils.go.
+"""
 
 from datetime import UTC, datetime
 from math import inf
@@ -20,6 +23,8 @@ class Timetable(NamedTuple):
 
 
 def timetable_of(cron_job: Object, now: float) -> Timetable:
+    """A schedule that cannot be read gives only a warning, since no retry would help."""
+
     def warning(reason: str, message: str) -> tuple[Event]:
         return (Event(cron_job, reason, message, warning=True),)
 

@@ -1,14 +1,17 @@
-"""Keeps one pod of each DaemonSet on every node that it selects."""
+"""Plans one DaemonSet: record its template, clear finished pods, fill the nodes, and report.
+
+A pod is up to date if its label names a revision with the current template (`shared/history.py`). A
+node wakes every DaemonSet, but only when it comes, goes, or changes its labels or taints. Were each
+heartbeat to do so, a large cluster would plan without pause.
+
+Upstream: `syncDaemonSet`, in pkg/controller/daemon/daemon_controller.go.
+Differs: one plan creates up to 500 pods, where Kubernetes' creates 250.
+"""
 
 from collections.abc import Callable, Iterator
 
-from kubeling.controllers.daemon_set.failures import Failures
-from kubeling.controllers.daemon_set.placement import (
-    CandidateNode,
-    pinned,
-    sites_of,
-    with_daemon_tolerations,
-)
+from kubeling.controllers.daemon_set import placement
+from kubeling.controllers.daemon_set.failures import FailedPodBackoff
 from kubeling.controllers.daemon_set.rollout import Moves, Rollout
 from kubeling.controllers.shared.controller_ref import claim, concerned
 from kubeling.controllers.shared.history import (
@@ -52,10 +55,10 @@ class DaemonSetController(Controller[Key]):
         self._sets = self.watch(DAEMON_SETS, lambda daemon_set: [key_of(daemon_set)])
         self._pods = self.watch(PODS, lambda pod: concerned(self._sets, pod))
         self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
-        self._failures = Failures(manager)
-        self._setbacks = ReplacementBackoff(manager, self._sets)
-        self._setbacks.follow_pods(refusals=False)  # those hold up only the node that refuses
-        self._setbacks.follow(self._revisions, is_current)
+        self._failures = FailedPodBackoff(manager)
+        self._backoff = ReplacementBackoff(manager, self._sets)
+        self._backoff.follow_pods(refusals=False)  # those hold up only the node that refuses
+        self._backoff.follow(self._revisions, is_current)
         self._nodes = manager.informer(NODES)
         self._nodes.on_change(self._on_node_change)
 
@@ -66,14 +69,13 @@ class DaemonSetController(Controller[Key]):
         pods, adoptions = claim(daemon_set, DAEMON_SETS, self._pods)
         history = history_of(daemon_set, DAEMON_SETS, self._revisions, POD_REVISION)
         if adoptions or history.steps:
-            return self._setbacks.paced(daemon_set, Plan(adoptions or history.steps), now)
-        sites = sites_of(daemon_set, self._nodes.all(), pods)
+            return self._backoff.paced(daemon_set, Plan(adoptions or history.steps), now)
+        candidates = placement.candidates_for(daemon_set, self._nodes.all(), pods)
         availability = PodAvailability(daemon_set, now)
-        rollout = Rollout(daemon_set, sites, _up_to_date(daemon_set, history), availability)
-        removals, held_until = self._remove_finished(daemon_set, sites, now)
-        counts = updated(
-            rollout.counts(), collisionCount=daemon_set["status"].get("collisionCount")
-        )
+        rollout = Rollout(daemon_set, candidates, _up_to_date(daemon_set, history), availability)
+        removals, held_until = self._remove_finished(daemon_set, candidates, now)
+        collisions = daemon_set["status"].get("collisionCount")
+        counts = updated(rollout.counts(), collisionCount=collisions)
         record = record_status(DAEMON_SETS, daemon_set, counts, conditions_of(daemon_set))
         steps = [
             *removals,
@@ -83,27 +85,27 @@ class DaemonSetController(Controller[Key]):
         ]
         deadlines = filter(None, [availability.next_change(pods), *held_until])
         plan = Plan(steps, min(deadlines, default=None), lambda _: record)
-        return self._setbacks.paced(daemon_set, plan, now, record)
+        return self._backoff.paced(daemon_set, plan, now, record)
 
     def _remove_finished(
-        self, daemon_set: Object, sites: list[CandidateNode], now: float
+        self, daemon_set: Object, candidates: list[placement.CandidateNode], now: float
     ) -> tuple[list[Step], list[float]]:
-        """Also returns the times until which failed pods are left where they are."""
+        """The steps that delete finished pods, and the times until which others are held back."""
         steps: list[Step] = []
         held_until = []
-        for site in sites:
-            for pod in filter(is_finished, site.pods) if site.allowed else ():
-                due = self._failures.held_until(daemon_set, site.node)
+        for candidate in candidates:
+            for pod in filter(is_finished, candidate.pods) if candidate.allowed else ():
+                due = self._failures.held_until(daemon_set, candidate.node)
                 if phase_of(pod) == "Failed" and due > now:
                     held_until.append(due)
                 else:
-                    steps += [_found_finished(daemon_set, pod, site), delete_pod(pod, daemon_set)]
+                    found = _found_finished(daemon_set, pod, candidate.node)
+                    steps += [found, delete_pod(pod, daemon_set)]
         return steps, held_until
 
     def _on_node_change(self, old: Object | None, new: Object | None) -> None:
         if old is None or new is None or _placing_facts(old) != _placing_facts(new):
-            for key in sorted(map(key_of, self._sets.all())):
-                self.queue.add(key)
+            self.queue.add_all(sorted(map(key_of, self._sets.all())))
 
 
 def _placing_facts(node: Object) -> tuple[object, object]:
@@ -115,14 +117,18 @@ def _hash_of(revision: Object) -> str:
 
 
 def _up_to_date(daemon_set: Object, history: RevisionHistory) -> Callable[[Object], bool]:
-    """The generation speaks only for a pod whose revision is lost: a namesake counts from 1 too."""
-    verdicts = {_hash_of(each): False for each in history.older}
-    verdicts |= {_hash_of(each): True for each in history.up_to_date()}
+    """Returns the test of whether a pod has the current template.
+
+    The template's generation decides only if the pod's revision is lost, since a DaemonSet that is
+    deleted and made again counts from 1 too.
+    """
+    by_hash = {_hash_of(each): False for each in history.older}
+    by_hash |= {_hash_of(each): True for each in history.up_to_date()}
     generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION, "")
 
     def is_updated(pod: Object) -> bool:
         labels = labels_of(pod)
-        return verdicts.get(labels.get(POD_REVISION, ""), labels.get(_POD_GENERATION) == generation)
+        return by_hash.get(labels.get(POD_REVISION, ""), labels.get(_POD_GENERATION) == generation)
 
     return is_updated
 
@@ -135,15 +141,19 @@ def _carry_out(moves: Moves, daemon_set: Object, history: RevisionHistory) -> It
         generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION)
         marks = {POD_REVISION: _hash_of(history.latest), _POD_GENERATION: generation}
         template = with_metadata(template, labels=updated(labels_of(template), marks))
-        pod = pod_from(template | {"spec": with_daemon_tolerations(template["spec"])}, daemon_set)
+        pod = pod_from(
+            template | {"spec": placement.with_daemon_tolerations(template["spec"])}, daemon_set
+        )
         nodes = moves.create_on[:MOST_PER_PLAN]
-        yield SlowStartBatch([create_pod(pinned(pod, node), daemon_set) for node in nodes])
+        yield SlowStartBatch(
+            [create_pod(placement.pinned(pod, node), daemon_set) for node in nodes]
+        )
 
 
-def _found_finished(daemon_set: Object, pod: Object, site: CandidateNode) -> Event:
+def _found_finished(daemon_set: Object, pod: Object, node: str) -> Event:
     phase, failed = phase_of(pod), phase_of(pod) == "Failed"
     message = (
-        f"Found {phase.lower()} daemon pod {'/'.join(key_of(pod))} on node {site.node}, "
+        f"Found {phase.lower()} daemon pod {'/'.join(key_of(pod))} on node {node}, "
         f"will try to {'kill' if failed else 'delete'} it"
     )
     return Event(daemon_set, f"{phase}DaemonPod", message, warning=failed)

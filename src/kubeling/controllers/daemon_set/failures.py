@@ -1,4 +1,10 @@
-"""Slows the replacement of pods that keep failing on a node, such as ones its kubelet refuses."""
+"""Slows the replacement of pods that keep failing on one node, such as ones its kubelet refuses.
+
+The failed pod is left where it is, and takes its node's place, for a second at first and up to 15
+minutes. The DaemonSet's other nodes are not held up.
+
+Upstream: `failedPodsBackoff`, in pkg/controller/daemon/daemon_controller.go.
+"""
 
 from kubeling.clock.backoff import backoff_seconds
 from kubeling.controllers.daemon_set.placement import target_of
@@ -14,7 +20,7 @@ _Removals = tuple[float, int]
 """When a failed pod was last removed, and how many have been in a row."""
 
 
-class Failures:
+class FailedPodBackoff:
     def __init__(self, manager: Manager) -> None:
         self._clock = manager.clock
         self._removals: dict[str, dict[str, _Removals]] = manager.remember("daemon-failures", dict)
@@ -25,6 +31,7 @@ class Failures:
         manager.informer(PODS).on_change(self._note_removal)
 
     def held_until(self, daemon_set: Object, node: str) -> float:
+        """The time before which a failed pod on this node is not to be removed."""
         then, count = self._removals.get(uid_of(daemon_set), {}).get(node, (0.0, 0))
         return then + backoff_seconds(count, _FIRST_DELAY, _LONGEST_DELAY) if count else 0
 

@@ -1,4 +1,9 @@
-"""Which nodes a DaemonSet's pods belong on, and how a pod is tied to one."""
+"""Which nodes a DaemonSet's pods belong on, and how a pod is tied to one.
+
+Only the node's name, labels and taints count. Whether it has room is left to the scheduler.
+
+Upstream: `NodeShouldRunDaemonPod`, in pkg/controller/daemon, and pkg/controller/daemon/util.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -46,26 +51,26 @@ class CandidateNode(Struct, frozen=True):
         return list(filter(is_active, self.pods))
 
 
-def sites_of(
+def candidates_for(
     daemon_set: Object, nodes: Iterable[Object], pods: list[Object]
 ) -> list[CandidateNode]:
-    """Those that want a pod or have one, in the order of their names."""
+    """The nodes that should have a pod or do have one, in the order of their names."""
     spec = with_daemon_tolerations(daemon_set["spec"]["template"]["spec"])
     by_node: dict[str, list[Object]] = {}
     for pod in sorted(pods, key=_seniority):
         if not (is_finished(pod) and is_terminating(pod)):
             by_node.setdefault(target_of(pod), []).append(pod)
-    sites = [_site(spec, node, by_node.pop(name_of(node), [])) for node in nodes]
+    found = [_candidate(spec, node, by_node.pop(name_of(node), [])) for node in nodes]
     # The pod garbage collector sees to pods that are bound to a lost node, but not to these.
     for lost, stranded in by_node.items():
         if lost and (unbound := [pod for pod in stranded if not node_of(pod)]):
-            sites.append(CandidateNode(lost, wanted=False, allowed=False, pods=unbound))
-    return sorted((site for site in sites if site.wanted or site.pods), key=lambda site: site.node)
+            found.append(CandidateNode(lost, wanted=False, allowed=False, pods=unbound))
+    return sorted((each for each in found if each.wanted or each.pods), key=lambda each: each.node)
 
 
 @once_per_value
 def with_daemon_tolerations(spec: Object) -> Object:
-    """A daemon is part of its node, so it stays through the node's troubles."""
+    """The pod spec, tolerating its node's troubles. A daemon may be what cures them."""
     tolerations = list(spec.get("tolerations", ()))
     effects = _TOLERATED_ON_HOST_NETWORK if spec.get("hostNetwork") else _TOLERATED
     for trouble, effect in effects.items():
@@ -80,7 +85,7 @@ def with_daemon_tolerations(spec: Object) -> Object:
 
 
 def pinned(pod: Object, node: str) -> Object:
-    """By affinity, so that the scheduler still checks for room, and may preempt."""
+    """The pod with an affinity for this node alone, in place of the one that it required."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     affinity = pod["spec"].get("affinity", EMPTY)
     to_nodes = affinity.get("nodeAffinity", EMPTY) | {_REQUIRED: {"nodeSelectorTerms": [term]}}
@@ -88,6 +93,7 @@ def pinned(pod: Object, node: str) -> Object:
 
 
 def target_of(pod: Object) -> str:
+    """The node that the pod is on, or else the one that it is pinned to."""
     return node_of(pod) or next(_pins(pod), "")
 
 
@@ -98,7 +104,7 @@ def _pins(pod: Object) -> Iterator[str]:
                 yield from each["values"]
 
 
-def _site(spec: Object, node: Object, pods: list[Object]) -> CandidateNode:
+def _candidate(spec: Object, node: Object, pods: list[Object]) -> CandidateNode:
     name = name_of(node)
     if spec.get("nodeName", name) != name or not fits_node(spec, node):
         return CandidateNode(name, wanted=False, allowed=False, pods=pods)

@@ -1,9 +1,19 @@
-"""A Deployment's ReplicaSets as its history: which is current, and how the next one is made."""
+"""A Deployment's ReplicaSets as its history: which is the new one, and how the next is made.
+
+Each ReplicaSet has a revision number in an annotation, which `kubectl rollout history` lists. Its
+name, its selector and its pods carry a hash of its template, the label `pod-template-hash`. Without
+that label the sets of one Deployment would all select the same pods.
+
+The name is computed and not random so that a retry cannot create a second ReplicaSet for one
+template. If two templates have the same hash, `status.collisionCount` rises and changes it.
+
+Upstream: `FindNewReplicaSet` and `SetNewReplicaSetAnnotations`, in
+pkg/controller/deployment/util/deployment_util.go.
+"""
 
 from collections.abc import Sequence
 
-from kubeling.controllers.shared.template_hash import template_hash
-from kubeling.controllers.shared.templates import same_template
+from kubeling.controllers.shared.templates import same_template, template_hash
 from kubeling.machinery.objects import (
     EMPTY,
     Object,
@@ -22,6 +32,7 @@ from kubeling.machinery.resources import REPLICA_SETS
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
 MAXIMUM = "deployment.kubernetes.io/max-replicas"
+"""The Deployment's `replicas`, and that plus its surge, when the ReplicaSet was last sized."""
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
 
 _HISTORY = "deployment.kubernetes.io/revision-history"
@@ -37,18 +48,19 @@ _NOT_COPIED = (
 )
 
 
-def noted_number(obj: Object, annotation: str) -> int | None:
+def annotated_number(obj: Object, annotation: str) -> int | None:
+    """The number in an annotation, or None if it holds none. A user may write anything there."""
     text = annotations_of(obj).get(annotation, "")
     is_number = text.isascii() and text.isdigit() and len(text) <= 19
     return int(text) if is_number and int(text) < 2**63 - 1 else None  # the next must fit too
 
 
 def revision_number(obj: Object) -> int:
-    return noted_number(obj, REVISION) or 0
+    return annotated_number(obj, REVISION) or 0
 
 
 def by_age(replica_set: Object) -> tuple[str, int, str]:
-    """Timestamps are in whole seconds, within which the revision tells which came first."""
+    """A sort key. Timestamps are in whole seconds, so the revision breaks a tie."""
     created = replica_set["metadata"]["creationTimestamp"]
     return created, revision_number(replica_set), name_of(replica_set)
 
@@ -59,11 +71,8 @@ def current_among(sets: Sequence[Object], deployment: Object) -> Object | None:
     The revision must not break a tie, as it does in `by_age`: the chosen set is given the highest
     revision, which would make the other one the older, and so on for ever.
     """
-    return min(
-        (each for each in sets if has_template(each, deployment)),
-        key=lambda each: (each["metadata"]["creationTimestamp"], name_of(each)),
-        default=None,
-    )
+    twins = (each for each in sets if has_template(each, deployment))
+    return min(twins, key=lambda s: (s["metadata"]["creationTimestamp"], name_of(s)), default=None)
 
 
 def has_template(replica_set: Object, deployment: Object) -> bool:
@@ -71,18 +80,18 @@ def has_template(replica_set: Object, deployment: Object) -> bool:
 
 
 def template_of(workload: Object) -> Object:
-    """Without the label that tells a Deployment's ReplicaSets apart."""
+    """The pod template, without the label that tells a Deployment's ReplicaSets apart."""
     template = workload["spec"]["template"]
     return with_metadata(template, labels=updated(labels_of(template), {_HASH_LABEL: None}))
 
 
-def copied_notes(workload: Object) -> dict[str, str]:
+def copied_annotations(workload: Object) -> dict[str, str]:
     """The annotations that a Deployment and its newest ReplicaSet share."""
     return {key: value for key, value in annotations_of(workload).items() if key not in _NOT_COPIED}
 
 
 def new_replica_set(deployment: Object) -> Object:
-    """With no replicas and no revision yet."""
+    """A ReplicaSet for the Deployment's template, with no replicas and no revision yet."""
     spec, collisions = deployment["spec"], deployment["status"].get("collisionCount", 0)
     digest = template_hash(canonical(spec["template"]), collisions)
     labels = labels_of(spec["template"]) | {_HASH_LABEL: digest}
@@ -104,16 +113,19 @@ def new_replica_set(deployment: Object) -> Object:
 
 
 def as_latest(replica_set: Object, deployment: Object, older: list[Object]) -> Object:
-    """With the Deployment's annotations, and a revision above all others, as after a rollback."""
-    notes = annotations_of(replica_set) | copied_notes(deployment)
+    """The ReplicaSet with the Deployment's annotations, and a revision above all others.
+
+    After a rollback that renumbers it, and its former numbers are kept in an annotation.
+    """
+    annotations = annotations_of(replica_set) | copied_annotations(deployment)
     had = revision_number(replica_set)
     next_revision = max(map(revision_number, older), default=0) + 1
     if had < next_revision:
-        notes[REVISION] = str(next_revision)
+        annotations[REVISION] = str(next_revision)
         if had:
-            history = [*filter(None, notes.get(_HISTORY, "").split(",")), str(had)]
+            history = [*filter(None, annotations.get(_HISTORY, "").split(",")), str(had)]
             while len(",".join(history)) > _LONGEST_HISTORY:
                 del history[0]
-            notes[_HISTORY] = ",".join(history)
+            annotations[_HISTORY] = ",".join(history)
     wait = deployment["spec"].get("minReadySeconds")
-    return with_spec(with_metadata(replica_set, annotations=notes), minReadySeconds=wait)
+    return with_spec(with_metadata(replica_set, annotations=annotations), minReadySeconds=wait)

@@ -1,4 +1,9 @@
-"""A rollback that is asked for by annotation, as the API before apps/v1 had it."""
+"""A rollback that is asked for by annotation, as the API before apps/v1 had it.
+
+`kubectl rollout undo` does not use this. It copies the old template into the Deployment itself.
+
+Upstream: pkg/controller/deployment/rollback.go.
+"""
 
 from collections.abc import Sequence
 
@@ -18,13 +23,14 @@ from kubeling.reconcile.plan import Step, Update
 
 
 def roll_back(deployment: Object, sets: Sequence[Object]) -> list[Step]:
-    """Revision 0 stands for the last but one. The annotation goes, whatever the outcome."""
-    asked = revisions.noted_number(deployment, ROLLBACK_TO)
+    """The steps of a rollback, if one is asked for. The annotation goes whatever the outcome."""
+    asked = revisions.annotated_number(deployment, ROLLBACK_TO)
     if asked is None or deployment["spec"].get("paused"):
         return []
     numbered = {revision_number(each): each for each in sets}
-    number = asked or max(sorted(numbered)[:-1], default=0)
-    target, notes = numbered.get(number) if number else None, annotations_of(deployment)
+    number = asked or max(sorted(numbered)[:-1], default=0)  # 0 asks for the last but one
+    target = numbered.get(number) if number else None
+    annotations = annotations_of(deployment)
     name = name_of(deployment)
     if target is None:
         message = f"Unable to find {'the revision to rollback to' if asked else 'last revision'}."
@@ -35,8 +41,8 @@ def roll_back(deployment: Object, sets: Sequence[Object]) -> list[Step]:
     else:
         message = f'Rolled back deployment "{name}" to revision {number}'
         outcome = Event(deployment, "DeploymentRollback", message)
-        own = updated(notes, dict.fromkeys(revisions.copied_notes(deployment)))
-        notes = own | revisions.copied_notes(target)
+        own = updated(annotations, dict.fromkeys(revisions.copied_annotations(deployment)))
+        annotations = own | revisions.copied_annotations(target)
         deployment = with_spec(deployment, template=revisions.template_of(target))
-    done = with_metadata(deployment, annotations=updated(notes, {ROLLBACK_TO: None}))
+    done = with_metadata(deployment, annotations=updated(annotations, {ROLLBACK_TO: None}))
     return [Update(DEPLOYMENTS, done), outcome]

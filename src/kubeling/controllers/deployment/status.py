@@ -1,4 +1,17 @@
-"""A Deployment's counts, and its conditions Available, Progressing and ReplicaFailure."""
+"""A Deployment's counts, and its three conditions.
+
+- `Available`: enough pods are available, by `maxUnavailable`.
+- `Progressing`: the rollout has finished, or has moved within `progressDeadlineSeconds`. When it
+  turns false `kubectl rollout status` fails, but the controller keeps trying and rolls nothing
+  back.
+- `ReplicaFailure`: copied from a ReplicaSet that cannot create or delete its pods.
+
+The deadline is counted from the condition's `lastUpdateTime`, so it survives a restart. That is why
+a condition must not be rewritten unless there is news.
+
+Upstream: `calculateStatus`, in pkg/controller/deployment/sync.go, and
+pkg/controller/deployment/progress.go.
+"""
 
 from collections.abc import Sequence
 
@@ -15,20 +28,19 @@ from kubeling.machinery.times import parse_timestamp, timestamp
 CREATE_ERROR = "ReplicaSetCreateError"
 
 _NO_DEADLINE = 2**31 - 1
-_COMPLETE, _TIMED_OUT, _PAUSED = (
-    "NewReplicaSetAvailable",
-    "ProgressDeadlineExceeded",
-    "DeploymentPaused",
-)
+_COMPLETE = "NewReplicaSetAvailable"
+_TIMED_OUT = "ProgressDeadlineExceeded"
+_PAUSED = "DeploymentPaused"
 
 
 def status_of(
     deployment: Object, new: Object | None, old: Sequence[Object], now: float, *, created: bool
 ) -> Object:
-    """`created` says that the new ReplicaSet is being made at this moment."""
+    """The whole status. `created` says that this very plan creates the new ReplicaSet."""
     sets = [*old, new] if new else list(old)
     status = _counts(deployment, new, sets)
-    enough = status.get("availableReplicas", 0) >= size_of(deployment) - bounds(deployment)[1]
+    needed = size_of(deployment) - bounds(deployment).unavailable
+    enough = status.get("availableReplicas", 0) >= needed
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
     message = f"Deployment {'has' if enough else 'does not have'} minimum availability."
     conditions = _set(conditions_of(deployment), "Available", str(enough), reason, message, now)
@@ -49,7 +61,7 @@ def status_of(
 
 
 def failed_to_create(deployment: Object, message: str, now: float) -> Object:
-    """Its status, once the new ReplicaSet has been refused."""
+    """The Deployment's status once its new ReplicaSet has been refused."""
     status: Object = deployment["status"]
     if deployment["spec"]["progressDeadlineSeconds"] == _NO_DEADLINE:
         return status
@@ -58,6 +70,7 @@ def failed_to_create(deployment: Object, message: str, now: float) -> Object:
 
 
 def is_complete(deployment: Object, status: Object) -> bool:
+    """Whether all wanted pods are updated and available, and no old one is counted."""
     counts = (status.get(name, 0) for name in ("replicas", "updatedReplicas", "availableReplicas"))
     return all(count == size_of(deployment) for count in counts)
 
@@ -65,11 +78,8 @@ def is_complete(deployment: Object, status: Object) -> bool:
 def deadline_of(deployment: Object, conditions: Sequence[Object]) -> float | None:
     """When the rollout will count as stuck, unless it moves on before."""
     progress = find_condition(conditions, "Progressing") or EMPTY
-    if not progress.get("lastUpdateTime") or progress.get("reason") in (
-        _COMPLETE,
-        _TIMED_OUT,
-        _PAUSED,
-    ):
+    is_at_rest = progress.get("reason") in (_COMPLETE, _TIMED_OUT, _PAUSED)
+    if is_at_rest or not progress.get("lastUpdateTime"):
         return None
     seconds = count_at(deployment, "spec", "progressDeadlineSeconds")
     return parse_timestamp(progress["lastUpdateTime"]) + seconds + 1
@@ -90,6 +100,8 @@ def _counts(deployment: Object, new: Object | None, sets: Sequence[Object]) -> O
 def _progress(
     deployment: Object, status: Object, conditions: list[Object], new: Object | None, now: float
 ) -> list[Object]:
+    """The conditions, with `Progressing` brought up to date."""
+
     def say(state: str, reason: str, message: str, *, again: bool = False) -> list[Object]:
         return _set(conditions, "Progressing", state, reason, message, now, again=again)
 
@@ -131,15 +143,14 @@ def _set(
     *,
     again: bool = False,
 ) -> list[Object]:
-    """Saying what a condition already says changes nothing, unless it is said `again`.
+    """Sets a condition and moves it to the end of the list.
 
-    The one that changed last stands last.
+    If it already has this status and reason nothing changes, unless `again` asks for a new time.
     """
     old = find_condition(conditions, type_) or EMPTY
     if not again and (old.get("status"), old.get("reason")) == (status, reason):
         return list(conditions)
     new = {"type": type_, "status": status, "reason": reason, "message": message}
     new["lastUpdateTime"] = timestamp(now)
-    return without_condition(conditions, type_) + set_condition(
-        [old] if old else [], new, timestamp(now)
-    )
+    changed = set_condition([old] if old else [], new, timestamp(now))
+    return without_condition(conditions, type_) + changed

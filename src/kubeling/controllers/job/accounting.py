@@ -1,9 +1,15 @@
-"""The status that a Job has earned, and the pods that may go once it is written."""
+"""Writes a Job's status, and then takes the finalizer off the pods that it accounts for.
+
+One plan makes the first two of the three writes that count a pod (see the package's docstring). The
+third is made by a later plan, once the cache shows that the finalizer is gone.
+
+Upstream: `trackJobStatusAndRemoveFinalizers`, in pkg/controller/job/job_controller.go.
+"""
 
 from collections.abc import Sequence
 
 from kubeling.controllers.job.outcomes import has_failed, has_succeeded, is_ignored
-from kubeling.controllers.job.states import holding, untrack
+from kubeling.controllers.job.states import true_condition, untrack
 from kubeling.controllers.job.tally import Tally
 from kubeling.controllers.job.verdict import JobVerdict
 from kubeling.machinery.conditions import conditions_of, set_condition
@@ -17,7 +23,8 @@ from kubeling.rules.pods import ready_since
 _MOST_UNCOUNTED = 500  # keeps the status small
 
 
-def accounting(tally: Tally, verdict: JobVerdict | None, now: float) -> list[Step]:
+def plan_status(tally: Tally, verdict: JobVerdict | None, now: float) -> list[Step]:
+    """The steps that record the tally and the verdict, and release the pods that have ended."""
     released = _releasable(tally, verdict)[:_MOST_UNCOUNTED]
     job = with_status(tally.job, **_counts(tally, verdict, released))
     if "startTime" not in job["status"] and not tally.spec["suspend"]:
@@ -58,8 +65,10 @@ def _counts(tally: Tally, verdict: JobVerdict | None, released: list[Object]) ->
         # a cache that still showed the finalizer would have the pod counted again.
         listed = tally.uncounted(outcome)
         waiting = [uid for uid in listed if uid in tracked]
-        counts[outcome] = count_at(job, "status", outcome) + len(listed) - len(waiting) or None
-        if waiting := waiting + [uid_of(pod) for pod in pods if uid_of(pod) in leaving]:
+        total = count_at(job, "status", outcome) + len(listed) - len(waiting)
+        counts[outcome] = total or None
+        waiting += [uid_of(pod) for pod in pods if uid_of(pod) in leaving]
+        if waiting:
             counts["uncountedTerminatedPods"][outcome] = waiting
     if tally.indexed:
         counts["succeeded"] = tally.succeeded or None
@@ -76,9 +85,10 @@ def _counts(tally: Tally, verdict: JobVerdict | None, released: list[Object]) ->
 def _judged(
     job: Object, tally: Tally, verdict: JobVerdict, now: str
 ) -> tuple[Object, Sequence[Event]]:
+    """The Job with its verdict. `Complete` or `Failed` follows once no pod is left."""
     reason, message, success = verdict
     target, end = ("SuccessCriteriaMet", "Complete") if success else ("FailureTarget", "Failed")
-    if not holding(job, target):
+    if not true_condition(job, target):
         job = _with_condition(job, target, "True", reason, message, now)
     if tally.active or tally.terminating or tally.tracked:
         return job, ()
@@ -94,7 +104,7 @@ def _judged(
 
 
 def _suspension(job: Object, tally: Tally, now: str) -> tuple[Object, Sequence[Event]]:
-    wanted, shown = tally.spec["suspend"], bool(holding(job, "Suspended"))
+    wanted, shown = tally.spec["suspend"], bool(true_condition(job, "Suspended"))
     if wanted == shown or is_terminating(job) or (wanted and tally.active):
         return job, ()
     if wanted:

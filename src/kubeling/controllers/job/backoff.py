@@ -1,4 +1,7 @@
-"""How long a Job waits before it replaces a pod that failed."""
+"""How long a Job waits before it replaces a failed pod: 10 seconds, doubling up to 10 minutes.
+
+Upstream: `backoffRecord`, in pkg/controller/job/backoff_utils.go.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -19,9 +22,10 @@ class Streak(NamedTuple):
 
     last_success: float = 0
     failures: tuple[tuple[float, str], ...] = ()
-    """When, and which pod, in order. To be told of a pod twice changes nothing."""
+    """The time and the pod's uid, in order. With the uid, a pod seen twice counts once."""
 
     def after(self, succeeded: Iterable[Object], failed: Iterable[Object]) -> "Streak":
+        """The streak once these pods have ended too."""
         last_success = max([self.last_success, *map(finish_time, succeeded)])
         times = {uid_of(pod): finish_time(pod) for pod in failed}
         times |= {uid: when for when, uid in self.failures}
@@ -30,4 +34,5 @@ class Streak(NamedTuple):
 
     @property
     def over_at(self) -> float:
+        """The time from which pods may be created again."""
         return self.failures[-1][0] + delay_after(len(self.failures)) if self.failures else 0

@@ -1,14 +1,22 @@
-"""Runs the pods of each Job until it succeeds or fails."""
+"""Plans one Job: tally its pods, see whether it is over, record that, and start or stop pods.
+
+The status is written before any pod is touched. A Job that is over first says so in a condition,
+and only then deletes its remaining pods, so that a restart in between cannot take those deletions
+for failures and reach another verdict.
+
+Upstream: `syncJob`, in pkg/controller/job/job_controller.go.
+Differs: pods that are finished and counted are left out of the index, so a plan does not read them.
+"""
 
 from collections.abc import Hashable, Iterable
 
 from msgspec.structs import replace
 
-from kubeling.controllers.job.accounting import accounting
+from kubeling.controllers.job.accounting import plan_status
 from kubeling.controllers.job.backoff import Streak
-from kubeling.controllers.job.staffing import staffing
+from kubeling.controllers.job.orphans import OrphanPodController
+from kubeling.controllers.job.scaling import plan_scaling
 from kubeling.controllers.job.states import ending_of, is_managed_elsewhere, is_tracked
-from kubeling.controllers.job.strays import StrayPodController
 from kubeling.controllers.job.tally import Tally
 from kubeling.controllers.job.verdict import deadline_of, verdict_on
 from kubeling.controllers.shared.controller_ref import by_controller, claim, concerned
@@ -43,9 +51,9 @@ class JobController(Controller[Key]):
         self._pods = manager.informer(PODS)
         self._pods.expect(_unless_accounted_for)
         self._pods.on_change(self._pod_changed)
-        self._setbacks = ReplacementBackoff(manager, self._jobs)
-        self._setbacks.follow(self._pods)
-        StrayPodController(manager)
+        self._backoff = ReplacementBackoff(manager, self._jobs)
+        self._backoff.follow(self._pods)
+        OrphanPodController(manager)
 
     def plan(self, key: Key, now: float) -> Plan:
         job = self._jobs.get(key)
@@ -56,35 +64,34 @@ class JobController(Controller[Key]):
             return Plan([_tracked_if_adopted(step) for step in adoptions])
         tally = Tally(job, pods)
         verdict = verdict_on(tally, now)
-        record = accounting(tally, verdict, now)
+        record = plan_status(tally, verdict, now)
         if verdict:
             # Each is first counted, if at all, so that its deletion is not taken for a failure.
-            doomed = [delete_pod(pod, job) for pod in tally.active if not is_tracked(pod)]
-            return Plan([*record, SlowStartBatch(doomed)] if doomed else record)
+            deletions = [delete_pod(pod, job) for pod in tally.active if not is_tracked(pod)]
+            return Plan([*record, SlowStartBatch(deletions)] if deletions else record)
         known = self._streaks.get(uid_of(job), Streak())
         if (streak := known.after(tally.new_successes, tally.new_failures)) != known:
             record.insert(0, Remember(self._streaks, uid_of(job), streak))
-        work = NOTHING_TO_DO if is_terminating(job) else staffing(tally, streak, now)
+        work = NOTHING_TO_DO if is_terminating(job) else plan_scaling(tally, streak, now)
         deadlines = filter(None, (work.recheck_at, deadline_of(job, now)))
         plan = Plan([*record, *work.steps], min(deadlines, default=None))
-        return self._setbacks.paced(job, plan, now, record)
+        return self._backoff.paced(job, plan, now, record)
 
     def _forget_streak(self, old: Object | None, new: Object | None) -> None:
         if old and (new is None or ending_of(new)):
             self._streaks.pop(uid_of(old), None)
 
     def _pod_changed(self, old: Object | None, new: Object | None) -> None:
-        """An orphan matters only as it becomes one that a Job might adopt."""
+        """Wakes the pod's Job. An orphan matters only as it becomes one that a Job might adopt."""
         pods = [pod for pod in (old, new) if pod and controller_of(pod)]
         if new and not controller_of(new) and (pods or not old or labels_of(old) != labels_of(new)):
-            pods.append(new)
+            pods.append(new)  # it was just released, created or relabelled
         for pod in pods:
-            for key in concerned(self._jobs, pod):
-                self.queue.add(key)
+            self.queue.add_all(concerned(self._jobs, pod))
 
 
 def _unless_accounted_for(pod: Object) -> Iterable[Hashable]:
-    """So that the thousandth completion of a Job costs no more than the first."""
+    """`by_controller` without counted pods, so that a long Job gets no slower."""
     accounted_for = is_finished(pod) and controller_of(pod) and not is_tracked(pod)
     return () if accounted_for else by_controller(pod)
 

@@ -1,4 +1,10 @@
-"""What the pod of an indexed Job carries: its index, and how often that index has failed."""
+"""What the pod of an indexed Job carries: its index, and how often that index has failed.
+
+With `backoffLimitPerIndex`, a count for every index would not fit into the Job's status. So each
+pod inherits the count from the pod that it replaces, in an annotation.
+
+Upstream: pkg/controller/job/indexed_job_utils.go.
+"""
 
 import re
 
@@ -28,20 +34,24 @@ def is_indexed(job: Object) -> bool:
 
 
 def index_of(pod: Object, job: Object) -> int | None:
-    """None if it has none, or one that the Job has lost by being scaled down."""
+    """The pod's index, or None if it has none or the Job has been scaled down below it."""
     index = _number(pod, _INDEX)
     return index if index is not None and index < job["spec"]["completions"] else None
 
 
 def counted_failures(pod: Object) -> int:
+    """How many earlier pods of this index count against `backoffLimitPerIndex`."""
     return _number(pod, _FAILURES) or 0
 
 
 def earlier_attempts(pod: Object) -> int:
+    """How many earlier pods of this index failed, including those that a policy ignores."""
     return counted_failures(pod) + (_number(pod, _IGNORED_FAILURES) or 0)
 
 
 def with_index_variable(pod: Object) -> Object:
+    """The pod, with `JOB_COMPLETION_INDEX` in each container that does not set it."""
+
     def told(container: Object) -> Object:
         env = container.get("env", ())
         defined = any(each["name"] == _VARIABLE["name"] for each in env)
@@ -52,6 +62,7 @@ def with_index_variable(pod: Object) -> Object:
 
 
 def at_index(pod: Object, job: Object, index: int, replaced: Object | None) -> Object:
+    """The pod for this index. `replaced` is the failed pod whose counts it inherits."""
     mark, suffix = {_INDEX: str(index)}, f"-{index}-"
     history = _history(job, replaced) if "backoffLimitPerIndex" in job["spec"] else {}
     return with_metadata(

@@ -1,4 +1,7 @@
-"""How a Job's pod ended, when, and what the pod failure policy makes of it."""
+"""How a Job's pod ended, when, and what the pod failure policy makes of it.
+
+Upstream: `isPodFailed` and `matchPodFailurePolicy`, in pkg/controller/job.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,6 +13,8 @@ from kubeling.rules.pods import phase_of
 
 
 class Ruling(NamedTuple):
+    """What the pod failure policy says: `Count`, `Ignore`, `FailIndex` or `FailJob`."""
+
     action: str
     message: str = ""
 
@@ -19,13 +24,14 @@ def has_succeeded(pod: Object) -> bool:
 
 
 def has_failed(pod: Object, job: Object) -> bool:
-    """A deleted pod may never reach a last phase, so only a Job that asks to wait for one does."""
+    """A pod that is being deleted counts as failed at once, unless the Job waits for its end."""
     if phase_of(pod) == "Failed":
         return True
     return is_terminating(pod) and not has_succeeded(pod) and not awaits_termination(job)
 
 
 def awaits_termination(job: Object) -> bool:
+    """Whether the Job lets a terminating pod reach its last phase before it replaces it."""
     spec = job["spec"]
     return spec.get("podReplacementPolicy") == "Failed" or "podFailurePolicy" in spec
 
@@ -36,6 +42,7 @@ def container_statuses(pod: Object) -> Iterator[Object]:
 
 
 def finish_time(pod: Object) -> float:
+    """When the pod ended, from the best evidence that it has."""
     ends = [dig(each, "state", "terminated", "finishedAt") for each in container_statuses(pod)]
     if ends and all(ends):
         return max(map(parse_timestamp, ends))
@@ -49,7 +56,7 @@ def finish_time(pod: Object) -> float:
 
 
 def ruling_on(pod: Object, job: Object) -> Ruling:
-    """The first rule that the failed pod matches."""
+    """Applies the first rule of the policy that the failed pod matches."""
     for position, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules", default=())):
         if finding := _exit_code_matching(rule, pod) or _condition_matching(rule, pod):
             action = rule["action"]

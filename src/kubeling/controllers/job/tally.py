@@ -1,26 +1,17 @@
 """Where a Job stands: what its status has counted, and what its pods have to add.
 
-A pod is counted exactly once, in three writes that may each be the last before a crash. Its uid
-goes into `uncountedTerminatedPods`, it loses its finalizer, and the uid turns into a count. An
-index needs no such care: to put it into a set twice does no harm.
+A pod is *tracked* while it has the Job's finalizer, and *unreported* while it is tracked and its
+uid is not yet in `uncountedTerminatedPods`. Only an unreported pod can add to a total, which is how
+none is counted twice. A completed index needs no such care: to put it into a set twice does no
+harm.
+
+Upstream: `syncJobCtx`, in pkg/controller/job/job_controller.go.
 """
 
 from collections.abc import Iterable
 from functools import cached_property
 
-from kubeling.controllers.job.indexed_pods import (
-    counted_failures,
-    earlier_attempts,
-    index_of,
-    is_indexed,
-)
-from kubeling.controllers.job.outcomes import (
-    finish_time,
-    has_failed,
-    has_succeeded,
-    is_ignored,
-    ruling_on,
-)
+from kubeling.controllers.job import indexed_pods, outcomes
 from kubeling.controllers.job.states import is_tracked
 from kubeling.machinery.objects import Object, count_at, dig, is_terminating, text_at, uid_of
 from kubeling.rules.completion_indexes import Indexes
@@ -31,7 +22,7 @@ class Tally:
     def __init__(self, job: Object, pods: list[Object]) -> None:
         self.job = job
         self.spec: Object = job["spec"]
-        self.indexed = is_indexed(job)
+        self.indexed = indexed_pods.is_indexed(job)
         self.active = list(filter(is_active, pods))
         self.terminating = [pod for pod in pods if is_terminating(pod) and not is_finished(pod)]
         self.tracked = list(filter(is_tracked, pods))
@@ -39,12 +30,14 @@ class Tally:
         self.unreported = [
             pod
             for pod in self.tracked
-            if uid_of(pod) not in listed and (not self.indexed or index_of(pod, job) is not None)
+            if uid_of(pod) not in listed
+            and (not self.indexed or indexed_pods.index_of(pod, job) is not None)
         ]
-        self.new_successes = list(filter(has_succeeded, self.unreported))
-        self.new_failures = [pod for pod in self.unreported if has_failed(pod, job)]
+        self.new_successes = list(filter(outcomes.has_succeeded, self.unreported))
+        self.new_failures = [pod for pod in self.unreported if outcomes.has_failed(pod, job)]
 
     def uncounted(self, outcome: str) -> list[str]:
+        """The uids that the status lists as `succeeded` or `failed`, but has not yet counted."""
         uids: list[str] = dig(self.job, "status", "uncountedTerminatedPods", outcome, default=[])
         return uids
 
@@ -56,7 +49,7 @@ class Tally:
 
     @cached_property
     def failed(self) -> int:
-        counted = (not is_ignored(pod, self.job) for pod in self.new_failures)
+        counted = (not outcomes.is_ignored(pod, self.job) for pod in self.new_failures)
         return self._reported("failed") + sum(counted)
 
     @cached_property
@@ -81,7 +74,10 @@ class Tally:
         """
         if "backoffLimitPerIndex" not in self.spec:
             return {}
-        pods = sorted(self.unreported, key=lambda pod: (earlier_attempts(pod), finish_time(pod)))
+        pods = sorted(
+            self.unreported,
+            key=lambda pod: (indexed_pods.earlier_attempts(pod), outcomes.finish_time(pod)),
+        )
         return {
             index: pod
             for index, pod in zip(self.indexes_of(pods), pods, strict=True)
@@ -89,7 +85,9 @@ class Tally:
         }
 
     def indexes_of(self, pods: Iterable[Object]) -> list[int]:
-        return [index for pod in pods if (index := index_of(pod, self.job)) is not None]
+        return [
+            index for pod in pods if (index := indexed_pods.index_of(pod, self.job)) is not None
+        ]
 
     def _reported(self, outcome: str) -> int:
         return count_at(self.job, "status", outcome) + len(self.uncounted(outcome))
@@ -98,6 +96,6 @@ class Tally:
         return Indexes.parse(text_at(self.job, "status", field)).below(self.spec["completions"])
 
     def _fails_its_index(self, pod: Object) -> bool:
-        action = ruling_on(pod, self.job).action
-        spent = counted_failures(pod) >= self.spec["backoffLimitPerIndex"]
+        action = outcomes.ruling_on(pod, self.job).action
+        spent = indexed_pods.counted_failures(pod) >= self.spec["backoffLimitPerIndex"]
         return action == "FailIndex" or (spent and action != "Ignore")

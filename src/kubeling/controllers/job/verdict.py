@@ -1,9 +1,16 @@
-"""Whether a Job is to succeed or fail. It does so only once the last of its pods has stopped."""
+"""Whether a Job is to succeed or fail, and why.
+
+A verdict is first written as the condition `SuccessCriteriaMet` or `FailureTarget`, and never
+changes after that. The Job becomes `Complete` or `Failed` only once its last pod has stopped. If
+there are grounds for both at once, failure wins.
+
+Upstream: the middle of `syncJob`, in pkg/controller/job/job_controller.go.
+"""
 
 from typing import NamedTuple
 
 from kubeling.controllers.job.outcomes import container_statuses, ruling_on
-from kubeling.controllers.job.states import holding
+from kubeling.controllers.job.states import true_condition
 from kubeling.controllers.job.tally import Tally
 from kubeling.machinery.objects import Object, dig, text_at
 from kubeling.machinery.times import parse_timestamp
@@ -17,18 +24,19 @@ class JobVerdict(NamedTuple):
 
 
 def verdict_on(tally: Tally, now: float) -> JobVerdict | None:
-    if given := holding(tally.job, "SuccessCriteriaMet", "FailureTarget"):
+    """The verdict that the Job already has or has just earned, or None while it is to run on."""
+    if given := true_condition(tally.job, "SuccessCriteriaMet", "FailureTarget"):
         success = given["type"] == "SuccessCriteriaMet"
         return JobVerdict(text_at(given, "reason"), text_at(given, "message"), success)
     return _failure(tally, now) or _failure_of_indexes(tally) or _success(tally)
 
 
 def deadline_of(job: Object, now: float) -> float | None:
-    """The time allowed starts afresh when a Job is resumed."""
+    """When `activeDeadlineSeconds` runs out. It starts afresh when the Job is resumed."""
     seconds: int | None = job["spec"].get("activeDeadlineSeconds")
     if seconds is None or job["spec"]["suspend"]:
         return None
-    start = None if holding(job, "Suspended") else job["status"].get("startTime")
+    start = None if true_condition(job, "Suspended") else job["status"].get("startTime")
     return (parse_timestamp(start) if start else now // 1) + seconds
 
 

@@ -1,6 +1,20 @@
-"""How a workload finds its children: it adopts the orphans that it selects, and frees strays."""
+"""How a workload finds its children: by owner reference, checked against its selector.
+
+Labels alone would let two ReplicaSets with overlapping selectors fight over one pod. So a child
+names its one controller in `ownerReferences`. A workload *adopts* an orphan that its selector
+matches, and *releases* a child that it no longer matches. That is why removing a label from a pod
+takes it out of its ReplicaSet, which then makes another.
+
+The race is with `kubectl delete --cascade=orphan`. The garbage collector frees the children, and a
+controller whose cache still shows their owner would adopt them again, so that they are deleted
+after all. Adoption therefore first asks the server whether the owner is alive.
+
+Upstream: `BaseControllerRefManager`, in pkg/controller/controller_ref_manager.go.
+Differs: a plan that adopts or releases does nothing else. The next plan counts the children.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from kubeling.client.informer import Indexer, Informer
@@ -24,13 +38,13 @@ from kubeling.reconcile.plan import Confirm, Step, Update
 
 
 def by_controller(obj: Object) -> Iterable[Hashable]:
-    """The uid of its controller. Orphans stand under the name of their namespace."""
+    """Indexes an object by its controller's uid, and an orphan by the name of its namespace."""
     owner = controller_of(obj)
     return (owner["uid"] if owner else namespace_of(obj),)
 
 
 def concerned(owners: Informer, child: Object) -> list[Key]:
-    """The owner that controls the child, or else those that would adopt it."""
+    """The keys to wake when a child changes: its controller, or else all that would adopt it."""
     if owner := controller_of(child):
         is_ours = owner["kind"] == owners.resource.kind
         return [(namespace_of(child), owner["name"])] if is_ours else []
@@ -38,7 +52,7 @@ def concerned(owners: Informer, child: Object) -> list[Key]:
 
 
 def selecting(owners: Informer, child: Object) -> list[Key]:
-    """Those whose selector matches it."""
+    """The keys of the owners whose selector matches the child's labels."""
     if not owners.all():
         return []
     namespace, labels = namespace_of(child), (None, *labels_of(child).items())
@@ -47,6 +61,7 @@ def selecting(owners: Informer, child: Object) -> list[Key]:
 
 
 def selects(owner: Object, child: Object) -> bool:
+    """Whether the owner's selector matches the child's labels."""
     return _selector_of(owner).matches(labels_of(child))
 
 
@@ -64,10 +79,11 @@ def claim(
     belongs: Callable[[Object], bool] = lambda _: True,
     adoptable: Callable[[Object], bool] = lambda _: True,
 ) -> Claimed:
-    """`resource` is the owner's, and `belongs` a test that a child must pass besides its selector.
+    """Finds the owner's children among the candidates, and the steps that adopt and release.
 
-    `index` may be a `by_controller` that leaves out the children that no longer matter.
-    `adoptable` is one more test, for orphans alone.
+    `resource` is the owner's. `belongs` is a test that a child must pass besides the selector, and
+    `adoptable` one more for orphans alone. `index` may be a `by_controller` that leaves out the
+    children that no longer matter.
     """
     selector, namespace = _selector_of(owner), namespace_of(owner)
 
@@ -78,10 +94,9 @@ def claim(
     children = list(filter(wanted, owned))
     if is_terminating(owner):
         return Claimed(children, [])
+    released = filterfalse(wanted, owned) if len(children) < len(owned) else ()
     steps: list[Step] = [
-        Update(candidates.resource, without_owners(child, {uid_of(owner)}))
-        for child in (owned if len(children) < len(owned) else ())
-        if not wanted(child)
+        Update(candidates.resource, without_owners(child, {uid_of(owner)})) for child in released
     ]
     if selector.equal:
         orphans = candidates.find(_orphans_by_label, (namespace, selector.equal[0]))
@@ -89,12 +104,12 @@ def claim(
         orphans = candidates.find(by_controller, namespace)
     if adopted := [o for o in orphans if wanted(o) and adoptable(o) and not is_terminating(o)]:
         # An owner that was just deleted, orphaning these very children, must not take them back.
-        steps.append(confirm_alive(resource, owner))
+        steps.append(_confirm_alive(resource, owner))
         steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]
     return Claimed(children, steps)
 
 
-def confirm_alive(resource: Resource, obj: Object) -> Confirm:
+def _confirm_alive(resource: Resource, obj: Object) -> Confirm:
     def alive(found: list[Object]) -> bool:
         return any(uid_of(each) == uid_of(obj) and not is_terminating(each) for each in found)
 
@@ -102,6 +117,7 @@ def confirm_alive(resource: Resource, obj: Object) -> Confirm:
 
 
 def without_owners(child: Object, uids: set[str]) -> Object:
+    """A copy of the child with no reference to the owners of these uids."""
     kept = [reference for reference in owners_of(child) if reference["uid"] not in uids]
     return with_metadata(child, ownerReferences=kept or None)
 
@@ -112,16 +128,17 @@ def _adopted(child: Object, owner: Object) -> Object:
 
 
 def _orphans_by_label(obj: Object) -> Iterable[Hashable]:
-    return (
-        () if controller_of(obj) else [(namespace_of(obj), pair) for pair in labels_of(obj).items()]
-    )
+    if controller_of(obj):
+        return ()
+    return [(namespace_of(obj), pair) for pair in labels_of(obj).items()]
 
 
 CLAIM_INDEXES = (by_controller, _orphans_by_label)
+"""The indexes that `claim` uses, for `Informer.expect`."""
 
 
 def _by_selector(owner: Object) -> Iterable[Hashable]:
-    """One label that all its children bear, or None if there is no such label."""
+    """Indexes an owner by one label that its selector requires, or by None if it has none."""
     return [(namespace_of(owner), next(iter(_selector_of(owner).equal), None))]
 
 

@@ -1,4 +1,17 @@
-"""The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision."""
+"""The templates that a StatefulSet or a DaemonSet has had, each kept as a ControllerRevision.
+
+A Deployment keeps its history in old ReplicaSets. These two kinds own their pods directly, so they
+store each template in a ControllerRevision, which is what `kubectl rollout undo` reads. A pod's
+label names the revision that it was made from.
+
+The trap is that a revision's data is opaque to the API server, and never gets new defaults. After
+an upgrade or a restore, the same template may be spelt differently there than in the workload.
+Taking that for a change would restart every pod, so templates are defaulted before they are
+compared.
+
+Upstream: pkg/controller/history, and `constructHistory`, in pkg/controller/daemon.
+Differs: of two revisions with the same template both stay, and the pods of both are up to date.
+"""
 
 from collections.abc import Container, Iterator
 from typing import Any
@@ -8,8 +21,7 @@ from msgspec import Struct, field
 
 from kubeling.client.informer import Informer
 from kubeling.controllers.shared.controller_ref import claim, selects
-from kubeling.controllers.shared.template_hash import template_hash
-from kubeling.controllers.shared.templates import TEMPLATE_TYPE, same_template
+from kubeling.controllers.shared.templates import TEMPLATE_TYPE, same_template, template_hash
 from kubeling.machinery.objects import (
     Object,
     annotations_of,
@@ -57,7 +69,7 @@ class RevisionHistory(Struct, frozen=True):
         return next(found, self.latest)
 
     def up_to_date(self) -> list[Object]:
-        """The latest and its twins, as from a restore. Their pods need no replacement."""
+        """The latest, and any other with the same template. Their pods need no replacement."""
         template = template_in(self.latest)
         twins = [each for each in self.older if same_template(template_in(each), template)]
         return [self.latest, *twins]
@@ -66,7 +78,10 @@ class RevisionHistory(Struct, frozen=True):
 def history_of(
     workload: Object, resource: Resource, revisions: Informer, label: str
 ) -> RevisionHistory:
-    """`label` is the one in which this kind's revisions carry their hash."""
+    """Finds the workload's revisions, and records its template if that is new.
+
+    `label` is the one in which this kind's revisions carry their hash.
+    """
     owned, adoptions = claim(workload, resource, revisions)
     owned.sort(key=lambda each: (each["revision"], each["metadata"]["creationTimestamp"]))
     stored = _holding(workload["spec"]["template"], owned)
@@ -78,20 +93,19 @@ def history_of(
     if stored is None:
         return RevisionHistory(latest, older, _add(latest, revisions, workload, resource))
     if stored["revision"] < number:  # after a rollback
-        return RevisionHistory(
-            latest, older, [Update(CONTROLLER_REVISIONS, stored | {"revision": number})]
-        )
+        renumbered = Update(CONTROLLER_REVISIONS, stored | {"revision": number})
+        return RevisionHistory(latest, older, [renumbered])
     return RevisionHistory(latest, older)
 
 
 def template_in(revision: Object) -> Object | None:
-    """Its template as the API server would store it today, or None if it holds none."""
+    """The revision's template as the API server would store it today, or None if it has none."""
     template = _as_written(revision)
     return _respelled(template) if isinstance(dig(template, "spec"), dict) else None
 
 
 def is_current(workload: Object, revision: Object) -> bool:
-    """Whether the workload knows it as its template. A webhook may have changed a new one."""
+    """Whether the revision has the workload's labels and template. A webhook may change them."""
     return selects(workload, revision) and bool(_holding(workload["spec"]["template"], [revision]))
 
 
@@ -115,11 +129,12 @@ def _respelled(template: Object) -> Object | None:
 
 
 def _holding(template: Object, revisions: list[Object]) -> Object | None:
-    """The newest that has this template. One that also spells it as we do comes first."""
+    """The newest revision with this template. One that also spells it as we do is preferred."""
     wanted = _respelled(template)
     matching = [each for each in revisions if template_in(each) == wanted]
     exact = [each for each in matching if _as_written(each) == template | _REPLACE]
-    return (exact or matching)[-1] if matching else None
+    best = exact or matching
+    return best[-1] if best else None
 
 
 def prune(revisions: list[Object], excess: int, in_use: Container[str]) -> Iterator[Step]:
@@ -135,7 +150,8 @@ def _add(revision: Object, revisions: Informer, workload: Object, resource: Reso
     if taken is None:
         return [Create(CONTROLLER_REVISIONS, revision)]
     if taken["data"] == revision["data"] and text_at(controller_of(taken), "kind") == resource.kind:
-        # A deleted namesake left it. It will go or be freed, and a new hash would restart pods.
+        # A deleted workload of this name left it. It will be collected or orphaned, so wait:
+        # a new hash would restart the pods.
         return []
     collisions = count_at(workload, "status", "collisionCount") + 1
     return [Update(resource, with_status(workload, collisionCount=collisions), "status")]

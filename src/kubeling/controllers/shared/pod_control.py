@@ -1,4 +1,8 @@
-"""The steps by which workloads make and remove pods, and the order in which pods are given up."""
+"""The steps by which workloads create and delete pods, and the order in which pods are given up.
+
+Upstream: `RealPodControl` and `ActivePodsWithRanks`, in pkg/controller/controller_utils.go.
+Differs: among ready pods of equal deletion cost, one that is not yet available goes first.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -19,13 +23,14 @@ from kubeling.reconcile.plan import Create, Delete, Report
 from kubeling.rules.pods import is_sidecar, node_of, phase_of, ready_since
 
 MOST_PER_PLAN = 500
-"""Creations or deletions of pods. The rest wait for the next plan, which these will wake."""
+"""The most pods that one plan creates or deletes. Their changes wake the key for the rest."""
 
 _PHASE_RANK = {"Pending": 0, "Unknown": 1, "Running": 2}
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 def pod_from(template: Object, owner: Object) -> Object:
+    """A pod that the owner controls, with a name for the server to generate."""
     given = template["metadata"]
     meta = filled(
         {"generateName": f"{name_of(owner)}-", "namespace": namespace_of(owner)},
@@ -36,19 +41,19 @@ def pod_from(template: Object, owner: Object) -> Object:
 
 
 def create_pod(pod: Object, owner: Object) -> Create:
-    report = Report(
-        lambda made: Event(owner, "SuccessfulCreate", f"Created pod: {name_of(made)}"),
-        lambda error: Event(owner, "FailedCreate", f"Error creating: {error}", warning=True),
-    )
-    return Create(PODS, pod, report)
+    return Create(PODS, pod, report_to(owner, "Create", "Created pod: ", "Error creating: "))
 
 
 def delete_pod(pod: Object, owner: Object) -> Delete:
-    report = Report(
-        lambda gone: Event(owner, "SuccessfulDelete", f"Deleted pod: {name_of(gone)}"),
-        lambda error: Event(owner, "FailedDelete", f"Error deleting: {error}", warning=True),
+    return Delete(PODS, pod, report=report_to(owner, "Delete", "Deleted pod: ", "Error deleting: "))
+
+
+def report_to(owner: Object, verb: str, done: str, failed: str) -> Report:
+    """Events on the owner. The child's name follows `done`, and the error follows `failed`."""
+    return Report(
+        lambda child: Event(owner, f"Successful{verb}", f"{done}{name_of(child)}"),
+        lambda error: Event(owner, f"Failed{verb}", f"{failed}{error}", warning=True),
     )
-    return Delete(PODS, pod, report=report)
 
 
 def least_valuable_first(
@@ -57,7 +62,12 @@ def least_valuable_first(
     now: float,
     is_available: Callable[[Object], bool] = lambda _: True,
 ) -> list[Object]:
-    """`relatives` are the pods of the same application: one that shares a node with many goes."""
+    """Sorts pods so that a scale-down deletes from the front.
+
+    `value` lists the criteria, weightiest first: an unscheduled pod goes before a pending one, that
+    before one that is not ready, and so on. `relatives` are the pods of the same application. A pod
+    that shares its node with many of them goes early, which keeps the rest spread out.
+    """
     crowding = Counter(map(node_of, relatives))
 
     def magnitude(since: float | None) -> int:

@@ -1,8 +1,14 @@
 """Slows a workload whose children cannot last, such as pods that their node refuses.
 
-Every write of such a loop succeeds, so the queue's back-off never applies. Kubernetes is held only
-by its clients' rate limits; here the loop would take the whole process, and never let it settle.
-A child that a person deletes is no setback, however often that happens.
+A ReplicaSet names a node that has no room. The kubelet fails each pod at once, and the ReplicaSet
+makes another. Every write of that loop succeeds, so the queue's back-off never applies, and the
+loop would take the whole process and never let the cluster settle.
+
+So each such loss is noted. The first ten rounds of replacements are free. Then the workload waits a
+second, and twice as long each round, up to 30 seconds. An edit of its spec ends the wait. A child
+that a person deletes does not count, however often that happens.
+
+Upstream: none; the rate limit of each controller's client is all that holds such a loop there.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,10 +35,12 @@ _MESSAGE = "Back-off creating replacements: {}"
 
 class _Record(NamedTuple):
     at: float
+    """When a child was last lost."""
     cause: str
     rounds: int = 0
-    """Of replacements, each of which followed a setback."""
-    answered: bool = False
+    """How many plans in a row have replaced lost children."""
+    replaced: bool = False
+    """Whether the last loss has been replaced, so that further creations are ordinary ones."""
 
     @property
     def due(self) -> float:
@@ -45,18 +53,18 @@ class ReplacementBackoff:
     def __init__(self, manager: Manager, workloads: Informer) -> None:
         self._manager = manager
         self._workloads = workloads
-        self._records: dict[str, _Record] = manager.remember(
-            f"setbacks/{workloads.resource.plural}", dict
-        )
+        memory = f"replacements/{workloads.resource.plural}"
+        self._records: dict[str, _Record] = manager.remember(memory, dict)
         workloads.on_change(self._forget_outdated)
 
     def note(self, workload: Object, cause: str) -> None:
+        """Records that the workload has lost a child for this reason."""
         now, last = self._manager.clock.now(), self._records.get(uid_of(workload))
         rounds = last.rounds if last and now < last.at + _FORGIVEN_AFTER else 0
         self._records[uid_of(workload)] = _Record(now, cause, rounds)
 
     def follow(self, children: Informer, fits: Callable[[Object, Object], bool] = selects) -> None:
-        """Notes each child that is born in a form that its workload does not know as its own."""
+        """Notes each new child that does not fit its workload, as when a webhook relabels it."""
 
         def check(old: Object | None, new: Object | None) -> None:
             if new and not old and (workload := self._owner_of(new)) and not fits(workload, new):
@@ -65,6 +73,7 @@ class ReplacementBackoff:
         children.on_change(check)
 
     def follow_pods(self, *, refusals: bool = True) -> None:
+        """Also notes pods that a taint evicts at once and, with `refusals`, that fail unstarted."""
         nodes, pods = self._manager.informer(NODES), self._manager.informer(PODS)
 
         def check(old: Object | None, new: Object | None) -> None:
@@ -86,15 +95,15 @@ class ReplacementBackoff:
     def paced(
         self, workload: Object, plan: Plan, now: float, meanwhile: Sequence[Step] = ()
     ) -> Plan:
-        """The plan, unless it is too soon for what that creates."""
+        """Returns the plan, or only `meanwhile` if it is too soon to create anything."""
         record = self._records.get(uid_of(workload))
-        if record is None or record.answered or not _creates(plan.steps):
+        if record is None or record.replaced or not _creates(plan.steps):
             return plan
         if now < record.due:
             return Plan(meanwhile, min(record.due, plan.recheck_at or record.due))
-        answered = record._replace(rounds=record.rounds + 1, answered=True)
-        first: list[Step] = [Remember(self._records, uid_of(workload), answered)]
-        if answered.rounds >= _FREE_ROUNDS:
+        replaced = record._replace(rounds=record.rounds + 1, replaced=True)
+        first: list[Step] = [Remember(self._records, uid_of(workload), replaced)]
+        if replaced.rounds >= _FREE_ROUNDS:
             first.append(Event(workload, "BackOff", _MESSAGE.format(record.cause), warning=True))
         return replace(plan, steps=[*first, *plan.steps])
 

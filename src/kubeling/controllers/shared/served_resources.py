@@ -1,4 +1,14 @@
-"""Informers on every resource that is served, for the controllers that look after them all."""
+"""Informers on every resource that the API serves, for controllers that deal with any kind.
+
+The garbage collector must follow a custom resource from the moment its definition is established.
+So discovery is read again whenever a CustomResourceDefinition or an extension's APIService changes.
+Discovery may lag behind the definition, so it is asked until the two agree.
+
+Upstream: `GetDeletableResources`, in pkg/controller/garbagecollector, and `GetQuotableResources`,
+in pkg/controller/resourcequota.
+Differs: Kubernetes reads discovery every 30 seconds. We do so only while there is an extension
+server.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,8 +33,11 @@ _REDISCOVERY_SECONDS = 30
 
 
 class ServedResources:
-    """When a resource stops being served, it leaves `informers`, and then the listener hears of
-    each of its objects as if that were deleted. `on_refresh` follows each change in discovery."""
+    """Tells `listener` of every change to an object of any resource, in one version of each.
+
+    When a resource stops being served it leaves `informers`, and then the listener hears of each of
+    its objects as if that were deleted. `on_refresh` is called after each change in discovery.
+    """
 
     def __init__(
         self,
@@ -40,17 +53,15 @@ class ServedResources:
         self._by_kind: dict[_GroupKind, Informer] = {}
         self._by_spelling: dict[Spelling, Informer] = {}
         self._versions: dict[_GroupKind, set[str]] = {}
-        queue = manager.queue(f"{controller.name}/inventory", self._follow_definitions)
+        self._queue = manager.queue(f"{controller.name}/inventory", self._follow_definitions)
         self._definitions = manager.informer(CRDS)
-        self._definitions.on_change(lambda *_: queue.add(""))
+        self._definitions.on_change(lambda *_: self._queue.add(""))
         self._api_services = manager.informer(API_SERVICES)
-        self._api_services.on_change(
-            lambda *both: queue.add("") if any(map(_is_extension, both)) else None
-        )
+        self._api_services.on_change(self._on_api_service)
         manager.before_start(self.refresh)
 
     def of_kind(self, api_version: str, kind: str) -> Informer | None:
-        """Whichever version of the kind is followed."""
+        """The kind's informer, whichever version `api_version` names."""
         return self._by_kind.get((api_version.rpartition("/")[0], kind))
 
     def spelled(self, spelling: Spelling) -> Informer | None:
@@ -58,11 +69,12 @@ class ServedResources:
         return self._by_spelling.get(spelling)
 
     def spellings_of(self, resource: Resource) -> set[Spelling]:
-        """In each served version. Kubernetes also knows a kind in lower case."""
+        """Each served version, with the kind as it is and in lower case."""
         versions = self._versions[resource.group, resource.kind]
         return set(product(versions, (resource.kind, resource.kind.lower())))
 
     async def refresh(self) -> None:
+        """Reads discovery, and starts and drops informers to match."""
         manager = self._manager
         served: dict[Resource, Informer] = {}
         versions: dict[_GroupKind, set[str]] = {}
@@ -94,6 +106,10 @@ class ServedResources:
             served[resource].on_change(partial(self._listener, resource))
         if served != before or versions != versions_before:
             self._on_refresh()
+
+    def _on_api_service(self, old: Object | None, new: Object | None) -> None:
+        if _is_extension(old) or _is_extension(new):
+            self._queue.add("")
 
     async def _follow_definitions(self, _: str) -> float | None:
         await self.refresh()

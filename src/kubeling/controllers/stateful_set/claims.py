@@ -1,19 +1,17 @@
-"""A StatefulSet's PersistentVolumeClaims.
+"""A StatefulSet's PersistentVolumeClaims: one for each claim template and ordinal.
 
-The controller never deletes one. It gives each the owner that the retention policy calls for,
-and the garbage collector does the rest.
+The controller never deletes one. It gives each the owner that the retention policy calls for, and
+the garbage collector does the rest: the set itself for `whenDeleted: Delete`, and a surplus pod for
+`whenScaled: Delete`.
+
+Upstream: `StatefulPodControl`, in pkg/controller/statefulset/stateful_pod_control.go.
 """
 
 from collections.abc import Hashable, Iterable, Iterator
 
 from kubeling.client.informer import Informer
 from kubeling.controllers.shared.controller_ref import without_owners
-from kubeling.controllers.stateful_set.identity import (
-    claim_templates,
-    ordinal_of,
-    ordinals_of,
-    pod_name,
-)
+from kubeling.controllers.stateful_set import identity
 from kubeling.controllers.stateful_set.reports import claim_report, failure
 from kubeling.machinery.objects import (
     EMPTY,
@@ -40,45 +38,45 @@ _CONFLICT = (
 
 
 def by_claim_stem(stateful_set: Object) -> Iterable[Hashable]:
-    """The names of its claims, without their ordinals."""
+    """Indexes a StatefulSet by the names of its claims, without their ordinals."""
     namespace, name = namespace_of(stateful_set), name_of(stateful_set)
-    return [(namespace, f"{volume}-{name}") for volume in claim_templates(stateful_set)]
+    return [(namespace, f"{volume}-{name}") for volume in identity.claim_templates(stateful_set)]
 
 
 class Claims:
     def __init__(self, stateful_set: Object, informer: Informer) -> None:
         self._set = stateful_set
         self._informer = informer
-        self._templates = claim_templates(stateful_set)
+        self._templates = identity.claim_templates(stateful_set)
 
     def create_missing(self, ordinal: int) -> Iterator[Step]:
         for name, template, stored in self._of(ordinal):
             if stored is None:
-                report = claim_report(self._set, name, pod_name(self._set, ordinal))
+                report = claim_report(self._set, name, identity.pod_name(self._set, ordinal))
                 yield Create(PERSISTENT_VOLUME_CLAIMS, self._new(name, template), report)
 
     def obstacles(self, ordinal: int) -> Iterator[Event]:
-        """A new pod must not take up a claim that is on its way out with the last one."""
-        pod = pod_name(self._set, ordinal)
+        """An event for each claim that is going with the last pod. A new pod must not use it."""
+        pod = identity.pod_name(self._set, ordinal)
         for name, _, stored in self._of(ordinal):
             if stored and (is_terminating(stored) or self._is_doomed(stored, pod)):
                 yield failure("create", self._set, f"Pod {pod}", f"pvc {name} is being deleted")
 
     def apply_retention(self, pod: Object, *, may_scale_down: bool) -> Iterator[Update | Event]:
-        """A surplus pod takes its claims with it only once the scale-down is under way.
+        """Gives the pod's claims the owners that the retention policy calls for.
 
-        Until then it may be evicted like any other, and the scale-down may yet be called off.
+        A surplus pod takes its claims with it only once the scale-down is under way. Until then it
+        may be evicted like any other, and the scale-down may yet be called off.
         """
-        for name, _, stored in self._of(ordinal_of(pod)):
+        for name, _, stored in self._of(identity.ordinal_of(pod)):
             if stored is None or is_terminating(stored):
                 continue
             freed = without_owners(stored, {uid_of(self._set), uid_of(pod)})
             is_leaving = may_scale_down or uid_of(pod) in (o["uid"] for o in owners_of(stored))
             ours = self._references_for(pod) if is_leaving else self._references_to_set()
             if ours and controller_of(freed):
-                yield Event(
-                    self._set, "ConflictingController", _CONFLICT.format(name), warning=True
-                )
+                message = _CONFLICT.format(name)
+                yield Event(self._set, "ConflictingController", message, warning=True)
                 ours = []
             had, owners = owners_of(stored), [*owners_of(freed), *ours]
             if len(owners) != len(had) or any(each not in had for each in owners):
@@ -87,14 +85,16 @@ class Claims:
 
     def _of(self, ordinal: int) -> Iterator[tuple[str, Object, Object | None]]:
         for volume, template in self._templates.items():
-            name = f"{volume}-{pod_name(self._set, ordinal)}"
+            name = f"{volume}-{identity.pod_name(self._set, ordinal)}"
             yield name, template, self._informer.get((namespace_of(self._set), name))
 
     def _deletes(self, when: str) -> bool:
         return text_at(self._set, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete"
 
     def _references_for(self, pod: Object) -> list[Object]:
-        if self._deletes("whenScaled") and ordinal_of(pod) not in ordinals_of(self._set):
+        if self._deletes("whenScaled") and identity.ordinal_of(pod) not in identity.ordinals_of(
+            self._set
+        ):
             # The claim is protected until its pod is gone, so the pod must not wait for the claim.
             return [controller_reference(pod) | {"blockOwnerDeletion": False}]
         return self._references_to_set()

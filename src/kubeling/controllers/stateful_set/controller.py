@@ -1,4 +1,11 @@
-"""Keeps one pod, with its own name and storage, for each ordinal of a StatefulSet."""
+"""Plans one StatefulSet: its revision, its claims' owners, its pods, and then its status.
+
+The owners of the claims come before the pods. A claim that is to go with its pod must name that pod
+before the pod is deleted, or nothing would be left to collect it.
+
+Upstream: `UpdateStatefulSet`, in pkg/controller/statefulset/stateful_set_control.go.
+Differs: before it changes a claim's owners, it asks the server whether the set is unchanged.
+"""
 
 from collections.abc import Iterator
 
@@ -12,14 +19,10 @@ from kubeling.controllers.shared.history import (
 )
 from kubeling.controllers.shared.replacement_backoff import ReplacementBackoff
 from kubeling.controllers.shared.workload_status import PodAvailability, record_status
+from kubeling.controllers.stateful_set import identity
 from kubeling.controllers.stateful_set.claims import Claims, by_claim_stem
-from kubeling.controllers.stateful_set.identity import (
-    claim_templates,
-    identity_labels,
-    ordinal_of,
-    stem_of,
-)
 from kubeling.controllers.stateful_set.members import Members
+from kubeling.machinery import resources as r
 from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.objects import (
     Key,
@@ -34,12 +37,6 @@ from kubeling.machinery.objects import (
     uid_of,
     with_metadata,
 )
-from kubeling.machinery.resources import (
-    CONTROLLER_REVISIONS,
-    PERSISTENT_VOLUME_CLAIMS,
-    PODS,
-    STATEFUL_SETS,
-)
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan, SlowStartBatch, Step, Update
@@ -52,61 +49,64 @@ class StatefulSetController(Controller[Key]):
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        self._sets = self.watch(STATEFUL_SETS, lambda stateful_set: [key_of(stateful_set)])
-        self._pods = self.watch(PODS, self._concerned_by_pod)
-        self._revisions = self.watch(CONTROLLER_REVISIONS, lambda r: concerned(self._sets, r))
-        self._claims = self.watch(PERSISTENT_VOLUME_CLAIMS, self._concerned_by_claim)
+        self._sets = self.watch(r.STATEFUL_SETS, lambda stateful_set: [key_of(stateful_set)])
+        self._pods = self.watch(r.PODS, self._concerned_by_pod)
+        self._revisions = self.watch(r.CONTROLLER_REVISIONS, lambda rev: concerned(self._sets, rev))
+        self._claims = self.watch(r.PERSISTENT_VOLUME_CLAIMS, self._concerned_by_claim)
         self._claims.on_change(self._note_lost_claim)
-        self._setbacks = ReplacementBackoff(manager, self._sets)
-        self._setbacks.follow_pods()
-        self._setbacks.follow(self._revisions, is_current)
+        self._backoff = ReplacementBackoff(manager, self._sets)
+        self._backoff.follow_pods()
+        self._backoff.follow(self._revisions, is_current)
 
     def plan(self, key: Key, now: float) -> Plan:
         stateful_set = self._sets.get(key)
         if stateful_set is None:
             return NOTHING_TO_DO
         pods, adoptions = claim(
-            stateful_set, STATEFUL_SETS, self._pods, belongs=lambda pod: stem_of(pod) == key[1]
+            stateful_set,
+            r.STATEFUL_SETS,
+            self._pods,
+            belongs=lambda pod: identity.stem_of(pod) == key[1],
         )
-        history = history_of(stateful_set, STATEFUL_SETS, self._revisions, _HASH_LABEL)
+        history = history_of(stateful_set, r.STATEFUL_SETS, self._revisions, _HASH_LABEL)
         if adoptions or history.steps:
-            return self._setbacks.paced(stateful_set, Plan(adoptions or history.steps), now)
-        claims, availability = (
-            Claims(stateful_set, self._claims),
-            PodAvailability(stateful_set, now),
-        )
+            return self._backoff.paced(stateful_set, Plan(adoptions or history.steps), now)
+        claims = Claims(stateful_set, self._claims)
+        availability = PodAvailability(stateful_set, now)
         members = Members(stateful_set, pods, history, claims, availability)
         conditions = conditions_of(stateful_set)
-        record = record_status(STATEFUL_SETS, stateful_set, members.status(), conditions)
+        record = record_status(r.STATEFUL_SETS, stateful_set, members.status(), conditions)
         if is_terminating(stateful_set):
             return Plan(record)
-        steps = [
-            *_retention(stateful_set, pods, claims, members.may_scale_down()),
-            *([SlowStartBatch(changes)] if (changes := members.next_steps()) else ()),
-            *record,
-            *_restore_labels(stateful_set, pods),
-            *_prune(stateful_set, pods, history),
-        ]
+        steps = _retention(stateful_set, pods, claims, members.may_scale_down())
+        if changes := members.next_steps():
+            steps.append(SlowStartBatch(changes))
+        steps += record
+        steps += _restore_labels(stateful_set, pods)
+        steps += _prune(stateful_set, pods, history)
         plan = Plan(steps, availability.next_change(pods), lambda _: record)
-        return self._setbacks.paced(stateful_set, plan, now, record)
+        return self._backoff.paced(stateful_set, plan, now, record)
 
     def _concerned_by_pod(self, pod: Object) -> list[Key]:
         """A set also waits for a pod that is not its own, if that holds one of its names."""
         if not self._sets.all():
             return []
-        namesake = namespace_of(pod), stem_of(pod)
-        return [*concerned(self._sets, pod), *([namesake] if self._sets.get(namesake) else ())]
+        by_name = namespace_of(pod), identity.stem_of(pod)
+        keys = concerned(self._sets, pod)
+        return [*keys, by_name] if self._sets.get(by_name) else keys
 
     def _concerned_by_claim(self, volume_claim: Object) -> Iterator[Key]:
-        stem = namespace_of(volume_claim), stem_of(volume_claim)
+        stem = namespace_of(volume_claim), identity.stem_of(volume_claim)
         return map(key_of, self._sets.find(by_claim_stem, stem))
 
     def _note_lost_claim(self, old: Object | None, new: Object | None) -> None:
-        """One that its template gives an owner is collected at once, if that owner is gone."""
+        """A claim whose template names an owner that is gone is collected as soon as it is made."""
         for key in self._concerned_by_claim(old) if old and not new else ():
             stateful_set = self._sets.get(key)
-            if stateful_set and any(map(owners_of, claim_templates(stateful_set).values())):
-                self._setbacks.note(stateful_set, "its claims are deleted as they are made")
+            if stateful_set and any(
+                map(owners_of, identity.claim_templates(stateful_set).values())
+            ):
+                self._backoff.note(stateful_set, "its claims are deleted as they are made")
 
 
 def _retention(
@@ -121,7 +121,7 @@ def _retention(
     if any(isinstance(step, Update) for step in steps):
         # An owner given by an outdated policy, or to a set that is gone, would cost the data.
         namespace, name = key_of(stateful_set)
-        steps.insert(0, Confirm(STATEFUL_SETS, namespace, unchanged, name))
+        steps.insert(0, Confirm(r.STATEFUL_SETS, namespace, unchanged, name))
     return steps
 
 
@@ -131,9 +131,9 @@ def _version(stateful_set: Object) -> tuple[str, int]:
 
 def _restore_labels(stateful_set: Object, pods: list[Object]) -> Iterator[Step]:
     for pod in pods:
-        labels = labels_of(pod) | identity_labels(stateful_set, ordinal_of(pod))
+        labels = labels_of(pod) | identity.identity_labels(stateful_set, identity.ordinal_of(pod))
         if labels != labels_of(pod) and not is_terminating(pod):
-            yield Update(PODS, with_metadata(pod, labels=labels))
+            yield Update(r.PODS, with_metadata(pod, labels=labels))
 
 
 def _prune(stateful_set: Object, pods: list[Object], history: RevisionHistory) -> Iterator[Step]:

@@ -1,4 +1,10 @@
-"""What an ordinal gives a pod: its name, its labels, its host name and its claims."""
+"""What an ordinal gives a pod: its name, its labels, its host name and its claims.
+
+Ordinal 0 of the set `db`, with a claim template `data`, is the pod `db-0` with the claim
+`data-db-0`.
+
+Upstream: `newStatefulSetPod`, in pkg/controller/statefulset/stateful_set_utils.go.
+"""
 
 import re
 
@@ -20,12 +26,13 @@ _NUMBERED = re.compile("(.*)-(0|[1-9][0-9]{0,9})")
 
 
 def ordinals_of(stateful_set: Object) -> range:
+    """The ordinals that should have a pod."""
     start = count_at(stateful_set, "spec", "ordinals", "start")
     return range(start, start + stateful_set["spec"]["replicas"])
 
 
 def stem_of(obj: Object) -> str:
-    """Its name without the ordinal, or nothing if it has no ordinal."""
+    """The object's name without its ordinal, or the empty string if it ends in none."""
     found = _NUMBERED.fullmatch(name_of(obj))
     return found[1] if found else ""
 
@@ -39,7 +46,7 @@ def pod_name(stateful_set: Object, ordinal: int) -> str:
 
 
 def claim_templates(stateful_set: Object) -> dict[str, Object]:
-    """By the name of the volume that each stands for."""
+    """The claim templates, by the name of the volume that each stands for."""
     templates = stateful_set["spec"].get("volumeClaimTemplates", ())
     return {text_at(each, "metadata", "name"): each for each in templates}
 

@@ -1,4 +1,12 @@
-"""Which of a StatefulSet's pods are to be made, replaced or removed next."""
+"""Which of a StatefulSet's pods are to be created, replaced or removed next.
+
+With `OrderedReady` a plan changes one pod. It brings up the lowest ordinal that is down, or else
+removes the highest surplus pod, or else replaces the highest outdated one. So one pod that never
+becomes ready holds up everything, which is the point. `Parallel` scales without waiting, but still
+updates one pod at a time.
+
+Upstream: `updateStatefulSet`, in pkg/controller/statefulset/stateful_set_control.go.
+"""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -24,6 +32,8 @@ from kubeling.rules.pods import is_finished, phase_of, ready_since
 
 
 class Members:
+    """A set's pods by ordinal. A rollout leads from the current revision to the latest."""
+
     def __init__(
         self,
         stateful_set: Object,
@@ -49,7 +59,7 @@ class Members:
         return list(self._one_at_a_time())
 
     def may_scale_down(self) -> bool:
-        """In order, no surplus pod goes while one that is to stay is down."""
+        """Whether surplus pods may go. With `OrderedReady`, not while a wanted pod is down."""
         if self._set["spec"]["podManagementPolicy"] == "Parallel":
             return True
         return all(self._is_up(self._pods.get(ordinal)) for ordinal in self._wanted)
@@ -78,9 +88,8 @@ class Members:
             return self._roll()
         *others, last = self._surplus
         # A broken pod may go, but not while another that stays behind it is down as well.
-        return (
-            self._remove(last) if self._is_up(last) or all(map(self._is_up, others)) else iter(())
-        )
+        may_go = self._is_up(last) or all(map(self._is_up, others))
+        return self._remove(last) if may_go else iter(())
 
     def _all_at_once(self) -> Iterator[Step]:
         yield from chain.from_iterable(map(self._remove, reversed(self._surplus)))

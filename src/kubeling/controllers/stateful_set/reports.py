@@ -1,4 +1,4 @@
-"""The events of a StatefulSet, in Kubernetes' words."""
+"""The events of a StatefulSet's writes, which Kubernetes words unlike those of other workloads."""
 
 from kubeling.machinery.objects import Object, name_of
 from kubeling.reconcile.events import Event

@@ -1,4 +1,15 @@
-"""Lets go of the pods that no Job will count, so that no tracking finalizer is stranded."""
+"""Takes the tracking finalizer off pods that no Job will ever count.
+
+A Job is deleted while its pods run. No plan of that Job will release them, so without this
+controller they would stay `Terminating` for ever. The same goes for a pod that its Job has let go,
+or that turns up after the Job has finished.
+
+The race is that a new pod may reach the cache ahead of its Job, and look just like such a pod. So
+the server is asked for the Job first.
+
+Upstream: `syncOrphanPod`, in pkg/controller/job/job_controller.go.
+Differs: it is a controller of its own, which the Job controller starts.
+"""
 
 from kubeling.controllers.job.states import ending_of, is_managed_elsewhere, is_tracked, untrack
 from kubeling.controllers.shared.controller_ref import by_controller
@@ -9,18 +20,18 @@ from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan
 
 
-class StrayPodController(Controller[Key]):
+class OrphanPodController(Controller[Key]):
     name = "job-orphan-pod-controller"
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._jobs = manager.informer(JOBS)
-        self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if self._is_stray(pod) else ())
+        self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if self._is_orphan(pod) else ())
         self._jobs.on_change(self._job_changed)
 
     def plan(self, key: Key, now: float) -> Plan:
         pod = self._pods.get(key)
-        if pod is None or not self._is_stray(pod):
+        if pod is None or not self._is_orphan(pod):
             return NOTHING_TO_DO
         if (owner := controller_of(pod)) is None:
             return Plan([untrack(pod)])
@@ -31,7 +42,7 @@ class StrayPodController(Controller[Key]):
         # The pod may have reached our cache ahead of its Job.
         return Plan([Confirm(JOBS, namespace_of(pod), abandoned, owner["name"]), untrack(pod)])
 
-    def _is_stray(self, pod: Object) -> bool:
+    def _is_orphan(self, pod: Object) -> bool:
         if not is_tracked(pod):
             return False
         if (owner := controller_of(pod)) is None:
@@ -43,8 +54,9 @@ class StrayPodController(Controller[Key]):
 
     def _job_changed(self, old: Object | None, new: Object | None) -> None:
         if old and (new is None or ending_of(new)):
-            for pod in filter(self._is_stray, self._pods.find(by_controller, uid_of(old))):
-                self.queue.add(key_of(pod))
+            self.queue.add_all(
+                map(key_of, filter(self._is_orphan, self._pods.find(by_controller, uid_of(old))))
+            )
 
 
 def _will_count(job: Object, owner: Object) -> bool:
