@@ -11,7 +11,7 @@ from kubeling.daemon.election import Election
 from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.client import LocalClient
-from kubeling.registry.controllers.peers import Presence
+from kubeling.registry.controllers.peers import IdentityLeaseController
 from kubeling.store import Fence
 
 _GOODBYE_SECONDS = 3
@@ -32,7 +32,9 @@ async def membership(
         return manager
 
     url, identity = registry.addresses.public_url, f"{facts.node_name}_{facts.member}"
-    roles: list[Presence | Election] = [Presence(registry, assembly.manager, facts.member, url)]
+    roles: list[IdentityLeaseController | Election] = [
+        IdentityLeaseController(registry, assembly.manager, facts.member, url)
+    ]
     if disabled != disabled.as_follower:
         roles.append(Election(registry, assembly.manager, identity, lead))
     try:

@@ -72,7 +72,7 @@ def on_peers_change(registry: Registry, wake: Callable[[], None]) -> None:
     registry.table(LEASES).listen(listener, ("metadata.namespace", NAMESPACE))
 
 
-class Presence:
+class IdentityLeaseController:
     """Renews this server's Lease, and deletes those of servers that have fallen silent."""
 
     def __init__(self, registry: Registry, manager: Manager, member: int, url: str) -> None:
