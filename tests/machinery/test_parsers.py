@@ -6,7 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubeling.machinery.encoding.json_text import _parse_closely, parse_json
+from kubeling.machinery.encoding.json_text import _parse_slowly, parse_json
 from kubeling.machinery.encoding.protobuf import parse_protobuf
 from kubeling.machinery.encoding.yaml_text import parse_yaml, write_yaml
 from kubeling.machinery.objects import canonical
@@ -95,7 +95,7 @@ def test_the_quick_way_to_read_json_agrees_with_the_close_one(text):
             return str(error)
 
     for body in (text, f'{{"a":{text}}}', f'{{"a":1,"a":"{text}"}}', f'{{"a":1,"a":{text}}}'):
-        assert outcome(parse_json, body.encode()) == outcome(_parse_closely, body.encode())
+        assert outcome(parse_json, body.encode()) == outcome(_parse_slowly, body.encode())
 
 
 def test_escaped_quotes_do_not_hide_a_key_given_twice():

@@ -1,4 +1,10 @@
-"""IP addresses and ranges, as leniently as Kubernetes' older fields read them."""
+"""IP addresses and ranges, read as leniently as Kubernetes' older fields read them.
+
+Python refuses `010.0.0.1`, and so does Go. But Go once accepted it, and stored objects may hold
+such addresses, so Kubernetes keeps the old parser.
+
+Upstream: `ParseIPSloppy` and `ParseCIDRSloppy`, in the library k8s.io/utils/net.
+"""
 
 import re
 from collections.abc import Iterable
@@ -11,19 +17,19 @@ Network = IPv4Network | IPv6Network
 
 @lru_cache(maxsize=1024)
 def parse_address(text: str) -> Address | None:
-    """Leading zeros are decimal, and an IPv4 address that is mapped into IPv6 is IPv4."""
+    """None if it is no address. Leading zeros are decimal, and `::ffff:1.2.3.4` is IPv4."""
     try:
         address = ip_address(re.sub(r"(?<![^.])0+(?=[0-9]+(\.|$))", "", text))
     except ValueError:
         return None
-    if isinstance(address, IPv6Address):
-        return None if address.scope_id else address.ipv4_mapped or address
-    return address
+    if isinstance(address, IPv4Address):
+        return address
+    return None if address.scope_id else (address.ipv4_mapped or address)
 
 
 @lru_cache(maxsize=256)
 def parse_network(text: str) -> Network | None:
-    """Bits beyond the prefix are ignored."""
+    """None if it is no CIDR. Bits beyond the prefix are ignored."""
     host, _, length = text.partition("/")
     address = parse_address(host)
     if address is None or not re.fullmatch("[0-9]{1,3}", length):
@@ -35,11 +41,12 @@ def parse_network(text: str) -> Network | None:
 
 
 def family_of(address: Address | Network) -> str:
+    """`IPv4` or `IPv6`, as a Service's `ipFamilies` spells them."""
     return f"IPv{address.version}"
 
 
 def ipv4_addresses(texts: Iterable[str]) -> list[str]:
-    """Those that are such, in their usual form."""
+    """The IPv4 addresses among the texts, each in its usual spelling."""
     return [str(each) for each in map(parse_address, texts) if isinstance(each, IPv4Address)]
 
 

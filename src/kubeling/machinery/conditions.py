@@ -1,4 +1,12 @@
-"""Reading and setting the `conditions` list of a status."""
+"""Reads and sets the `conditions` list of a status.
+
+A condition says whether something holds, such as `Ready`, and since when. A controller works out
+its conditions anew at every sync. If each sync also stamped the time, each would be a write, and
+each write would wake the controller again. So an unchanged condition keeps its old time.
+
+Upstream: `SetStatusCondition` and its siblings, in
+staging/src/k8s.io/apimachinery/pkg/api/meta/conditions.go.
+"""
 
 from collections.abc import Sequence
 
@@ -17,6 +25,7 @@ def find_condition(conditions: Sequence[Object], type_: str) -> Object | None:
 
 
 def condition_holds(obj: Object, type_: str) -> bool:
+    """Whether the condition is there with the status `True`, and not `False` or `Unknown`."""
     condition = find_condition(conditions_of(obj), type_)
     return condition is not None and condition["status"] == "True"
 

@@ -7,6 +7,7 @@ _MOST_LINES = 2000  # comparing takes time in proportion to the square of their 
 
 
 def with_diff(message: str, old: Any, new: Any) -> str:
+    """Appends a unified diff of two values to a message, unless they are too large to compare."""
     from difflib import unified_diff
 
     before, after = (json.dumps(side, indent=1, sort_keys=True).splitlines() for side in (old, new))

@@ -1,4 +1,15 @@
-"""Refusals by the API, each of which carries the `Status` that a client would receive."""
+"""The errors with which the API refuses a request.
+
+Each carries the `Status` object that a client receives. The registry raises one, the API server
+writes it out, and the HTTPS client turns it back into the same class. So a controller can write
+`except NotFound`, whether or not HTTP lies between it and the registry.
+
+The functions word the common refusals exactly as Kubernetes does, since scripts and tests match on
+that text.
+
+Upstream: `StatusError` and its constructors, in staging/src/k8s.io/apimachinery/pkg/api/errors.
+Differs: a very long message is shortened.
+"""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -14,6 +25,8 @@ _PROBLEMS_BYTES = 192 * 1024
 
 
 class ApiError(Exception):
+    """A subclass sets the HTTP `code`, and the `reason` that tells apart errors of one code."""
+
     code: int = 500
     reason: str = ""
     _by_reason: ClassVar[dict[str, type["ApiError"]]] = {}
@@ -37,10 +50,12 @@ class ApiError(Exception):
         )
 
     def has_cause(self, reason: str) -> bool:
+        """Whether `details.causes` has an entry with this reason."""
         return any(c.get("reason") == reason for c in (self.details or {}).get("causes", ()))
 
     @staticmethod
     def from_status(status: Object) -> "ApiError":
+        """The error that a reply stands for, of the class that its reason names."""
         reason = status.get("reason", "")
         error_type = ApiError._by_reason.get(reason, ApiError)
         error = error_type(status.get("message", ""), status.get("details"))
@@ -85,10 +100,14 @@ class AlreadyExists(ApiError):
 
 
 class Conflict(ApiError):
+    """The object has changed since it was read, or a precondition does not hold."""
+
     code, reason = 409, "Conflict"
 
 
 class Expired(ApiError):
+    """The resourceVersion is too old to watch or list from. The client must list again."""
+
     code, reason = 410, "Expired"
 
 
@@ -141,6 +160,7 @@ class Timeout(ApiError):
 
 
 def details_of(resource: Resource, name: str) -> Object:
+    """The `details` of a Status. Its `kind` holds the plural, as in Kubernetes."""
     return filled({}, name=name or None, group=resource.group or None, kind=resource.plural)
 
 

@@ -1,4 +1,13 @@
-"""What is wrong with one field, in the words and shape that clients parse."""
+"""What is wrong with one field, in the words and the shape that clients parse.
+
+    spec.replicas: Invalid value: -1: must be greater than or equal to 0
+
+Validation collects all such errors before it refuses, so that a user can mend them in one go. Each
+becomes an entry of the Status's `details.causes`.
+
+Upstream: `Error` and its constructors, in
+staging/src/k8s.io/apimachinery/pkg/util/validation/field.
+"""
 
 import json
 from collections.abc import Iterable
@@ -27,11 +36,12 @@ class FieldError(NamedTuple):
 
     @property
     def cause(self) -> Object:
+        """As an entry of a Status's `details.causes`."""
         return {"reason": self.reason, "message": self.message, "field": self.path}
 
 
 def first_of(found: Iterable[FieldError]) -> list[FieldError]:
-    """As many as it takes to stop validation. No more are asked of a generator."""
+    """Takes errors until there are enough to stop validation, and asks a generator for no more."""
     taken, text = list[FieldError](), 0
     for problem in found:
         taken.append(problem)
@@ -42,19 +52,20 @@ def first_of(found: Iterable[FieldError]) -> list[FieldError]:
 
 
 def shown(value: Any) -> str:
+    """A value as a message quotes it."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def _sentence(*parts: str) -> str:
+def _joined(*parts: str) -> str:
     return ": ".join(part for part in parts if part)
 
 
 def required(path: str, detail: str = "") -> FieldError:
-    return FieldError("FieldValueRequired", path, _sentence("Required value", detail))
+    return FieldError("FieldValueRequired", path, _joined("Required value", detail))
 
 
 def invalid(path: str, value: Any, detail: str) -> FieldError:
-    return FieldError("FieldValueInvalid", path, _sentence("Invalid value", shown(value), detail))
+    return FieldError("FieldValueInvalid", path, _joined("Invalid value", shown(value), detail))
 
 
 def wrong_type(path: str, value: Any, detail: str) -> FieldError:
@@ -62,23 +73,22 @@ def wrong_type(path: str, value: Any, detail: str) -> FieldError:
 
 
 def forbidden(path: str, detail: str) -> FieldError:
-    return FieldError("FieldValueForbidden", path, _sentence("Forbidden", detail))
+    return FieldError("FieldValueForbidden", path, _joined("Forbidden", detail))
 
 
 def duplicate(path: str, value: Any, detail: str = "") -> FieldError:
-    return FieldError(
-        "FieldValueDuplicate", path, _sentence("Duplicate value", shown(value), detail)
-    )
+    message = _joined("Duplicate value", shown(value), detail)
+    return FieldError("FieldValueDuplicate", path, message)
 
 
 def not_found(path: str, value: Any, detail: str = "") -> FieldError:
-    return FieldError("FieldValueNotFound", path, _sentence("Not found", shown(value), detail))
+    return FieldError("FieldValueNotFound", path, _joined("Not found", shown(value), detail))
 
 
 def unsupported(path: str, value: Any, supported: Iterable[str]) -> FieldError:
     choices = ", ".join(map(shown, supported))
     detail = choices and f"supported values: {choices}"
-    message = _sentence("Unsupported value", shown(value), detail)
+    message = _joined("Unsupported value", shown(value), detail)
     return FieldError("FieldValueNotSupported", path, message)
 
 
@@ -89,6 +99,5 @@ def too_long(path: str, limit: int) -> FieldError:
 
 def too_many(path: str, count: int, limit: int) -> FieldError:
     items = "item" if limit == 1 else "items"
-    return FieldError(
-        "FieldValueTooMany", path, f"Too many: {count}: must have at most {limit} {items}"
-    )
+    message = f"Too many: {count}: must have at most {limit} {items}"
+    return FieldError("FieldValueTooMany", path, message)

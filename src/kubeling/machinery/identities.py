@@ -1,4 +1,14 @@
-"""The names that Kubernetes reserves for accounts and nodes, and a user in wire form."""
+"""How service accounts, nodes and certificates are named as users.
+
+Kubernetes has no User object. A user is a name and some groups, and conventions give them meaning:
+`system:serviceaccount:NAMESPACE:NAME` is an account, and `system:node:NAME` in the group
+`system:nodes` is a kubelet. Those who issue credentials and those who check them must agree on
+these, so they are written down once.
+
+Upstream: `MakeUsername` and `SplitUsername`, in
+staging/src/k8s.io/apiserver/pkg/authentication/serviceaccount, and `NodeIdentity`, in
+pkg/auth/nodeidentifier.
+"""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -39,6 +49,7 @@ def account_groups(namespace: str) -> tuple[str, ...]:
 
 
 def account_of(user_name: str) -> Key | None:
+    """The namespace and name of the service account that a user name stands for, if any."""
     if not user_name.startswith(_ACCOUNT_PREFIX):
         return None
     namespace, _, name = user_name.removeprefix(_ACCOUNT_PREFIX).partition(":")
@@ -46,19 +57,25 @@ def account_of(user_name: str) -> Key | None:
 
 
 def node_name_of(user: User) -> str | None:
-    """None for a user who is no node. The name itself may be empty."""
+    """The node whose kubelet the user is, or None. The name itself may be empty."""
     if user.name.startswith(NODE_PREFIX) and NODE_GROUP in user.groups:
         return user.name.removeprefix(NODE_PREFIX)
     return None
 
 
 def kubelet_server_name(node: str) -> str:
-    """No address is certified: a node reports its own, and might name the API server's."""
+    """The name in a kubelet's serving certificate.
+
+    The certificate has no address, since a node reports its own and might name the API server's.
+    """
     return f"{node}.node.kubeling.internal"
 
 
 def certified_user(certificate: Object | None, der: bytes | None) -> User | None:
-    """Takes a client's verified certificate, as `ssl` parses it and as it came."""
+    """The user of a client certificate: its common name, with its organizations as groups.
+
+    The certificate has been verified, and is given both as `ssl` parses it and as it was sent.
+    """
     if not certificate or not der:
         return None
     subject = [pair for part in certificate["subject"] for pair in part]
@@ -71,7 +88,7 @@ def certified_user(certificate: Object | None, der: bytes | None) -> User | None
 
 
 def user_fields(user: User, name_field: str = "username") -> Object:
-    """A user as reviews and signing requests spell one."""
+    """A user as reviews and signing requests spell one. `user_from` is the reverse."""
     extra = {key: list(values) for key, values in user.extra.items()}
     given = {name_field: user.name, "uid": user.uid, "groups": list(user.groups), "extra": extra}
     return {field: value for field, value in given.items() if value}
@@ -84,12 +101,12 @@ def user_from(fields: Object, name_field: str = "username") -> User:
 
 
 def go_list(texts: Iterable[str]) -> str:
-    """Groups, verbs or audiences as messages show them."""
+    """A list of strings as Go quotes it in a message: `["a" "b"]`."""
     return f"[{' '.join(map(shown, texts))}]"
 
 
 def with_standing(user_name: str, groups: Sequence[str]) -> tuple[str, ...]:
-    """The groups, and the one that says whether their member has authenticated."""
+    """The groups, with `system:authenticated` or `system:unauthenticated` if that is missing."""
     if user_name == ANONYMOUS.name:
         return (*groups, *(group for group in ANONYMOUS.groups if group not in groups))
     stated = AUTHENTICATED in groups or ANONYMOUS.groups[0] in groups

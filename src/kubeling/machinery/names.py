@@ -1,4 +1,12 @@
-"""The syntax of names and labels. A rule returns its complaints; none means that all is well."""
+"""The syntax of names, labels and keys, and the generation of names and UIDs.
+
+Most names end up in DNS, in a URL or in a file name, and each use has its own syntax. A `Rule`
+takes a text and returns its complaints, in Kubernetes' words. So an empty result means valid:
+
+    if complaints := names.dns_label("My_App"): ...
+
+Upstream: `IsDNS1123Label` and its siblings, in staging/src/k8s.io/apimachinery/pkg/util/validation.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,11 +25,11 @@ _ALPHANUMERIC_ENDS = "must start and end with an alphanumeric character"
 
 
 def pattern_rule(pattern: str, limit: int | None, demand: str, *examples: str) -> Rule:
+    """A rule that a text matches a pattern, and has at most `limit` bytes."""
     compiled = cache(lambda: re.compile(pattern))  # most rules are not needed at start-up
     hint = " or ".join(f"'{example}', " for example in examples)
-    complaint = (
-        f"{demand} ({'e.g. ' if hint else ''}{hint}regex used for validation is '{pattern}')"
-    )
+    for_example = f"e.g. {hint}" if hint else ""
+    complaint = f"{demand} ({for_example}regex used for validation is '{pattern}')"
 
     def rule(text: str) -> Sequence[str]:
         too_long = limit is not None and len(text.encode()) > limit
@@ -121,11 +129,12 @@ def qualified_name(text: str) -> Sequence[str]:
 
 
 def is_native_resource(name: str) -> bool:
+    """Whether Kubernetes itself defines the resource, as it does `cpu` and `hugepages-2Mi`."""
     return "/" not in name or "kubernetes.io/" in name
 
 
 def is_extended_resource(name: str) -> bool:
-    """A quota must be able to name it, by putting `requests.` before it."""
+    """Whether it is a resource such as `example.com/gpu`, which a quota must be able to name."""
     if is_native_resource(name) or name.startswith("requests."):
         return False
     return not qualified_name(f"requests.{name}")
@@ -139,7 +148,7 @@ def config_key(text: str) -> Sequence[str]:
 
 
 def as_prefix(rule: Rule) -> Rule:
-    """For the start of a name, whose random suffix will make good a trailing dash."""
+    """Adapts a rule to a `generateName`, which may end in a dash since a suffix will follow."""
     return lambda text: rule(text[:-2] + "a" if text[1:].endswith("-") else text)
 
 
@@ -178,11 +187,9 @@ def without_backsteps(path: str) -> Sequence[str]:
 
 
 def descending_path(path: str) -> Sequence[str]:
-    """One that cannot leave the folder in which it starts."""
-    return [
-        *(["must be a relative path"] if path.startswith("/") else []),
-        *without_backsteps(path),
-    ]
+    """A path that cannot leave the folder in which it starts."""
+    absolute = ["must be a relative path"] if path.startswith("/") else []
+    return [*absolute, *without_backsteps(path)]
 
 
 def path_segment(text: str) -> Sequence[str]:
@@ -195,6 +202,7 @@ def path_segment(text: str) -> Sequence[str]:
 
 
 def generate_name(prefix: str, random: Random) -> str:
+    """The name for a `generateName`: the prefix and five random characters, 63 at most in all."""
     return prefix[:58] + "".join(random.choices(SAFE_ALPHABET, k=5))
 
 

@@ -1,4 +1,10 @@
-"""Users' regular expressions: Go's syntax, matched in linear time."""
+"""Compiles the regular expressions that users write, in CRD schemas and in CEL.
+
+They are in Go's syntax, which is RE2's. Python's `re` reads some of them differently, and can take
+exponential time over a pattern such as `(a+)+$`, during which no other request would be served.
+
+Upstream: none; Go's own package `regexp` does this job there.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -15,7 +21,7 @@ _IN_GO_WORDS = {
 
 @lru_cache(maxsize=1024)
 def compiled_pattern(pattern: str) -> Any:
-    """Raises ValueError if Go would not take it."""
+    """Raises ValueError, in Go's words, if Go would not take the pattern."""
     import re2  # type: ignore[import-untyped,unused-ignore]
 
     if "\\C" in pattern.replace("\\\\", ""):  # RE2's "any byte", which Go lacks

@@ -1,4 +1,11 @@
-"""Resource quantities such as `250m` and `1.5Gi`, held exactly as a count of billionths."""
+"""Resource quantities such as `250m` and `1.5Gi`.
+
+Floats would not do: three requests of `100m` must fit exactly into `300m`. So a quantity is a whole
+number of billionths, and anything finer is rounded up. It also remembers the style of its suffix,
+so that a sum of `Mi` is shown in `Mi` or `Gi` and not in `M`.
+
+Upstream: `Quantity`, in staging/src/k8s.io/apimachinery/pkg/api/resource.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -29,6 +36,7 @@ class Quantity:
 
     @property
     def milli(self) -> int:
+        """Thousandths, rounded up, as CPU is counted."""
         return -(-self.nanos // 10**6)
 
     def __bool__(self) -> bool:
@@ -58,9 +66,10 @@ class Quantity:
 
 
 def respelled(text: str) -> str:
-    """How Kubernetes sends a quantity back: in canonical form, unless it takes the text for that.
+    """The text in which Kubernetes sends a quantity back.
 
-    It judges at a glance, so `3.375M` and `+7Gi` stay as they are, while `1.5Gi` becomes `1536Mi`.
+    That is the canonical form, unless a quick look at the digits suggests that the text is
+    canonical already. So `1.5Gi` becomes `1536Mi`, while `3.375M` and `+7Gi` stay as they are.
     """
     quantity = parse_quantity(text)
     found = _SYNTAX.fullmatch(text)
@@ -79,6 +88,7 @@ def respelled(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_quantity(text: str) -> Quantity:
+    """Raises ValueError, in Kubernetes' words, if the text is no quantity."""
     found = _SYNTAX.fullmatch(text)
     if not text or not found:
         raise ValueError(f"quantities must match the regular expression '{_PATTERN}'")

@@ -1,4 +1,12 @@
-"""The names by which a resource is known, and those of the resources that the parts work on."""
+"""The names of each built-in resource, by which components ask for its objects.
+
+One thing has several names. Its kind, `Deployment`, stands in objects, and its plural,
+`deployments`, stands in URLs and RBAC rules. A `Resource` holds both, with the API version and the
+scope. It has no behaviour, so a client can use one without loading the registry.
+
+Upstream: `GroupVersionKind` and `GroupVersionResource`, in
+staging/src/k8s.io/apimachinery/pkg/runtime/schema, which a `RESTMapper` converts into each other.
+"""
 
 from typing import NamedTuple
 
@@ -28,19 +36,20 @@ class Resource(NamedTuple):
 
     @property
     def type_meta(self) -> dict[str, str]:
+        """The two fields with which every object of this resource begins."""
         return {"kind": self.kind, "apiVersion": self.api_version}
 
 
 def group_version_path(api_version: str) -> str:
+    """Where an API version is served. The core group is older than the `/apis` of all others."""
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
 def _namespaced(api_version: str, kind: str) -> Resource:
     name = kind.lower()
-    plural = (
-        f"{name[:-1]}ies" if name.endswith("y") else f"{name}{'es' if name.endswith('s') else 's'}"
-    )
-    return Resource(api_version, kind, plural)
+    if name.endswith("y"):
+        return Resource(api_version, kind, f"{name[:-1]}ies")
+    return Resource(api_version, kind, f"{name}es" if name.endswith("s") else f"{name}s")
 
 
 def _global(api_version: str, kind: str) -> Resource:

@@ -1,4 +1,15 @@
-"""Label and field selectors: their text forms, their object form, and matching."""
+"""Label and field selectors: their text forms, their object form, and matching.
+
+A Service does not list its pods; it describes them by their labels. That description comes as text
+in a URL (`app=web,tier in (a,b)`), or as an object with `matchLabels` and `matchExpressions`. Both
+become a `Selector`, all of whose terms must hold. A field selector (`spec.nodeName=node-1`) is the
+same thing, matched against some of an object's fields.
+
+`!=` and `notin` also match an object that lacks the key.
+
+Upstream: `Selector`, in staging/src/k8s.io/apimachinery/pkg/labels and in
+staging/src/k8s.io/apimachinery/pkg/fields.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -30,6 +41,8 @@ _FIELD_TEST = re.compile(r"([^=]*?)(!=|==|=)((?:\\[\\,=]|[^=\\])*)", re.DOTALL)
 
 
 class Requirement(NamedTuple):
+    """One term of a selector, such as `tier in (a,b)`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -64,6 +77,8 @@ class Requirement(NamedTuple):
 
 
 class Selector(Struct, frozen=True):
+    """Matches the labels that satisfy all of its terms. One with no terms is false as a bool."""
+
     equal: tuple[tuple[str, str], ...] = ()
     """Plain `key=value` terms stand apart: they are common, and an index can serve them."""
     requirements: tuple[Requirement, ...] = ()
@@ -90,15 +105,15 @@ NOTHING = Selector(requirements=(Requirement("", "In"),))
 
 
 @once_per_value
-def selector_from(spec: Object | None) -> Selector:
-    """From a LabelSelector. An empty one selects everything, and an absent one nothing."""
-    if spec is None:
+def selector_from(selector: Object | None) -> Selector:
+    """Reads a LabelSelector. An empty one selects everything, and an absent one nothing."""
+    if selector is None:
         return NOTHING
     return Selector(
-        tuple(spec.get("matchLabels", {}).items()),
+        tuple(selector.get("matchLabels", {}).items()),
         tuple(
             Requirement(term["key"], term["operator"], tuple(term.get("values", ())))
-            for term in spec.get("matchExpressions", ())
+            for term in selector.get("matchExpressions", ())
         ),
     )
 
@@ -109,6 +124,7 @@ def _check_length(text: str) -> None:
 
 
 def parse_label_selector(text: str) -> Selector:
+    """Reads the text that `kubectl -l` takes. Raises ValueError."""
     _check_length(text)
     equal: list[tuple[str, str]] = []
     requirements: list[Requirement] = []
@@ -142,6 +158,7 @@ def _requirement(found: re.Match[str]) -> Requirement:
 
 
 def parse_field_selector(text: str) -> Selector:
+    """Reads the text that `kubectl --field-selector` takes. Raises ValueError."""
     _check_length(text)
     equal: list[tuple[str, str]] = []
     unequal: list[Requirement] = []

@@ -1,10 +1,16 @@
-"""Configuration documents as typed values. A wrong or unknown field is refused with its path."""
+"""Reads configuration documents, such as a KubeletConfiguration, into typed values.
+
+Unlike API objects, settings are read once and have no schema table, so they are msgspec Structs. A
+wrong or unknown field is refused with its path, since a misspelt setting would otherwise do
+nothing.
+"""
 
 import re
 from typing import Any, TypeVar
 
 import msgspec
 
+from kubeling.machinery.patch.merge import without_nulls
 from kubeling.machinery.quantity import Quantity, parse_quantity
 from kubeling.machinery.times import parse_duration
 
@@ -33,7 +39,7 @@ class Amount(str):
 
 
 class BadSetting(ValueError):
-    """The path is relative to the value that is being checked."""
+    """A setting is refused. Its path is relative to the value that is being checked."""
 
     def __init__(self, path: str, complaint: str) -> None:
         super().__init__(f"{path}: {complaint}" if path else complaint)
@@ -41,9 +47,9 @@ class BadSetting(ValueError):
 
 
 def decode_settings(value: Any, shape: type[T], path: str = "") -> T:
-    """As in Kubernetes, a null is the same as a field that is left out."""
+    """Raises BadSetting. As in Kubernetes, a null is the same as a field that is left out."""
     try:
-        return msgspec.convert(_without_nulls(value), shape, dec_hook=_decode_text)
+        return msgspec.convert(without_nulls(value), shape, dec_hook=_decode_text)
     except msgspec.ValidationError as error:
         located = _LOCATED.fullmatch(str(error))
         assert located
@@ -56,12 +62,6 @@ def decode_settings(value: Any, shape: type[T], path: str = "") -> T:
         else:
             complaint = complaint[:1].lower() + complaint[1:]
         raise BadSetting(path.strip("."), complaint) from None
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _decode_text(shape: type, value: Any) -> Any:

@@ -1,7 +1,13 @@
-"""Keeps equal subtrees as one value, and does the work on a shared subtree once.
+"""Keeps equal subtrees as one value, and does the work on a shared subtree only once.
 
-Both tables are bounded and hold only values that nobody changes, so every cluster in the process
-may use them, and forgetting an entry costs time but never correctness.
+A ReplicaSet's 10,000 pods have the same labels and nearly the same spec. `interned` lets them share
+one copy, even after they have been read back from disk. `once_per_value` then caches by identity,
+which takes no hashing or comparing, and is safe because nobody changes an object.
+
+All of these caches are bounded, and forgetting an entry costs time but never correctness. So every
+cluster in the process may use them.
+
+Upstream: none; there each object is decoded into a struct of its own.
 """
 
 from collections.abc import Callable
@@ -19,6 +25,7 @@ R = TypeVar("R")
 _MEMO_ENTRIES = 1024
 _INTERNED_ENTRIES = 4096
 _LARGEST_INTERNED, _LARGEST_SEARCHED = 8192, 65536
+# The parts of an object that are interned, each with the depth to which its own parts are.
 _SHARED_METADATA = {"labels": 0, "annotations": 0, "ownerReferences": 0, "managedFields": 4}
 _SHARED_PARTS = {"spec": 1, "status": 3}
 _interned: dict[bytes, Any] = {}
@@ -30,14 +37,17 @@ class _Results(dict[int, tuple[Any, Any]]):
 
 
 class _Caches:
-    """They count entries, not bytes, and so would keep a thousand huge bodies alive."""
+    """Empties the caches of `once_per_value` after much large input.
+
+    They count entries, not bytes, and so would keep a thousand huge bodies alive.
+    """
 
     def __init__(self) -> None:
         self.all: WeakValueDictionary[int, _Results] = WeakValueDictionary()
         self._input = 0
 
     def note_input(self, size: int) -> None:
-        """Takes the size of a text whose parsed value may come to be cached."""
+        """Counts the bytes of a text whose parsed value may come to be cached."""
         if size < _LARGE_INPUT:
             return
         self._input += size
@@ -80,7 +90,7 @@ def once_per_value(
 
 
 def interned(value: T, depth: int = 0) -> T:
-    """If the whole is new, its parts may still be known, down to this depth."""
+    """An equal value that is already in memory, or else one that shares parts to this depth."""
     if not isinstance(value, dict | list):
         return value
     encoded = msgspec.json.encode(value)

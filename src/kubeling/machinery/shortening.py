@@ -14,7 +14,7 @@ _MOST_BYTES_A_CHARACTER = 12
 
 
 def shortened(text: str, limit: int) -> str:
-    """Leaves out the middle, since a message says what is wrong after it has quoted the value."""
+    """Cuts the middle out of a long text. A message ends with what is wrong, so the end stays."""
     if len(text) * _MOST_BYTES_A_CHARACTER <= limit:
         return text
     if len(text) <= limit and len(json.dumps(text)) <= limit:
@@ -24,6 +24,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def as_many_as_fit(values: Iterable[T], limit: int) -> list[T]:
+    """The first values that together take no more than `limit` bytes as JSON."""
     fitting = []
     for value in values:
         if (limit := limit - len(json.dumps(value))) < 0:

@@ -1,4 +1,11 @@
-"""Timestamps and durations in their wire forms. Inside Kubeling both are seconds, as floats."""
+"""Timestamps and durations in their wire forms. Inside Kubeling both are seconds, as floats.
+
+Most timestamps of the API have whole seconds, so two objects made in one second are equally old.
+Only a few, such as a Lease's, have microseconds.
+
+Upstream: `Time`, `MicroTime` and `Duration`, in staging/src/k8s.io/apimachinery/pkg/apis/meta/v1,
+and `HumanDuration`, in staging/src/k8s.io/apimachinery/pkg/util/duration.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -35,6 +42,7 @@ def _whole_seconds(seconds: float) -> str:
 
 
 def timestamp(seconds: float) -> str:
+    """Writes seconds since the epoch as `2025-01-31T12:00:00Z`, rounded down."""
     return _whole_seconds(seconds // 1)
 
 
@@ -66,8 +74,9 @@ def go_duration(seconds: float) -> str:
         return f"{seconds * 1000:g}ms"
     minutes, rest = divmod(seconds, 60)
     hours, minutes = divmod(int(minutes), 60)
-    larger = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
-    return f"{larger}{rest:g}s"
+    if hours:
+        return f"{hours}h{minutes}m{rest:g}s"
+    return f"{minutes}m{rest:g}s" if minutes else f"{rest:g}s"
 
 
 def human_duration(seconds: float) -> str:

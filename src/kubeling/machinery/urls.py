@@ -1,4 +1,12 @@
-"""URLs as Go reads them. Python's own parser accepts nearly anything."""
+"""Parses URLs as Go does.
+
+A webhook's URL, a CRD's `format: uri` and CEL's `isURL` must accept what Kubernetes accepts, and
+refuse the rest in the same words. `urllib.parse` cannot serve, since it takes nearly anything: a
+bad `%` escape, a space in the host, a port that is no number. Stricter libraries follow other
+standards than Go's, and normalise what they read.
+
+Upstream: none; `Parse` and `ParseRequestURI`, in Go's own package `net/url`, do this job there.
+"""
 
 import re
 from typing import NamedTuple
@@ -28,7 +36,7 @@ class Url(NamedTuple):
 
 
 def parse_url(text: str) -> Url:
-    """Raises ValueError."""
+    """Raises ValueError, in Go's words, if Go would not take the URL."""
     parts = re.fullmatch(_PARTS, text)
     assert parts  # every part may be empty
     scheme, authority, path, query, fragment = parts.groups("")
@@ -43,7 +51,7 @@ def parse_url(text: str) -> Url:
 
 
 def parse_request_url(text: str) -> Url:
-    """An absolute URL or an absolute path."""
+    """Like `parse_url`, but takes only an absolute URL or an absolute path."""
     url = parse_url(text)
     if not url.scheme and not text.startswith("/") and text != "*":
         raise ValueError(f'parse "{text}": {"invalid URI for request" if text else "empty url"}')

@@ -1,10 +1,14 @@
-"""Who is asking."""
+"""Who is making a request: what authentication finds out, and authorization judges.
+
+Upstream: `Info`, in staging/src/k8s.io/apiserver/pkg/authentication/user.
+"""
 
 from collections.abc import Mapping
 
 from msgspec import Struct, field
 
 MASTERS = "system:masters"
+"""The group whose members may do anything, whatever RBAC says."""
 AUTHENTICATED = "system:authenticated"
 
 
@@ -17,4 +21,4 @@ class User(Struct, frozen=True):
 
 ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
 LOOPBACK = User("system:apiserver", (MASTERS, AUTHENTICATED))
-"""The parts of Kubeling that run in the API server's own process."""
+"""The components of Kubeling that run in the API server's own process."""

@@ -1,7 +1,9 @@
-"""Splits a manifest file into its documents, as kubectl's `YAMLOrJSONDecoder` does.
+"""Splits a manifest file into its documents, as kubectl does.
 
 Files are often joined, by `cat` or by a tool such as `jq`. So JSON values may follow each other,
 and each part may bring its own byte-order mark.
+
+Upstream: `YAMLOrJSONDecoder`, in staging/src/k8s.io/apimachinery/pkg/util/yaml.
 """
 
 import json

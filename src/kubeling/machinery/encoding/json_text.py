@@ -1,4 +1,12 @@
-"""Parses JSON from outside, noticing the duplicate keys that a fast parser would hide."""
+"""Parses JSON from outside, and notices the duplicate keys that a fast parser would hide.
+
+With `fieldValidation=Strict`, a body that gives `replicas` twice is refused. msgspec silently keeps
+the last, and the standard parser, which can tell, is much slower. So msgspec goes first, and a
+count of quotation marks shows whether it has dropped a key. Only then is the body parsed again.
+
+Upstream: the strict mode of `Serializer`, in
+staging/src/k8s.io/apimachinery/pkg/runtime/serializer/json.
+"""
 
 import contextlib
 import json
@@ -25,6 +33,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Duplicate(NamedTuple):
+    """A key that was given twice, and the words in which that is reported."""
+
     path: str
     complaint: str
 
@@ -39,10 +49,10 @@ def parse_json(body: bytes) -> tuple[Any, list[Duplicate]]:
             # With no such escape to hide one, quotes go missing only along with a duplicate key.
             if msgspec.json.encode(value).count(b'"') == body.count(b'"'):
                 return value, []
-    return _parse_closely(body)
+    return _parse_slowly(body)
 
 
-def _parse_closely(body: bytes) -> tuple[Any, list[Duplicate]]:
+def _parse_slowly(body: bytes) -> tuple[Any, list[Duplicate]]:
     repeats: dict[int, tuple[object, list[str]]] = {}
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -60,8 +70,8 @@ def _parse_closely(body: bytes) -> tuple[Any, list[Duplicate]]:
         raise ValueError("exceeded max depth") from None
     if text.count("{") + text.count("[") > MAX_DEPTH:
         check_depth(value)
-    paths = map(path_text, islice(_paths(value, (), repeats), MOST_DUPLICATES)) if repeats else ()
-    duplicates = [Duplicate(path, f'duplicate field "{path}"') for path in paths]
+    paths = islice(_paths(value, (), repeats), MOST_DUPLICATES) if repeats else ()
+    duplicates = [Duplicate(path, f'duplicate field "{path}"') for path in map(path_text, paths)]
     if _SURROGATE_ESCAPE.search(text):
         # Half a surrogate pair cannot be written as UTF-8. Go replaces it, and so do we.
         value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
@@ -69,6 +79,7 @@ def _parse_closely(body: bytes) -> tuple[Any, list[Duplicate]]:
 
 
 def path_text(steps: Steps) -> str:
+    """Spells a path as errors do: `spec.containers[0].name`."""
     words = []
     while steps:
         steps, step = steps
@@ -87,11 +98,13 @@ def repeated_keys(keys: list[str]) -> list[str]:
 
 
 def check_depth(value: Any) -> None:
+    """Raises ValueError if the value nests more than `MAX_DEPTH` levels deep."""
     if next(islice(_levels(value), MAX_DEPTH + 1, None), None):
         raise ValueError("exceeded max depth")
 
 
 def count_values(value: Any) -> int:
+    """How many scalars, lists and maps the value consists of."""
     return sum(map(len, _levels(value)))
 
 

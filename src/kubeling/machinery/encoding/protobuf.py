@@ -1,4 +1,11 @@
-"""Reads Kubernetes' protobuf encoding into the JSON form, driven by the schema table."""
+"""Reads Kubernetes' protobuf encoding into the same values that JSON would give.
+
+A body is four magic bytes and an envelope (`runtime.Unknown`), whose field 1 names the kind and
+whose field 2 holds the object. The schema table has each field's number, so no generated code is
+needed. Types that JSON writes as one scalar, such as a time or a quantity, are small messages here.
+
+Upstream: `Serializer`, in staging/src/k8s.io/apimachinery/pkg/runtime/serializer/protobuf.
+"""
 
 import base64
 import struct
@@ -30,6 +37,7 @@ def parse_protobuf(body: bytes, type_: SchemaType) -> Object:
 
 
 def _varint(data: bytes, position: int) -> tuple[int, int]:
+    """A signed 64-bit number, and the position after it."""
     result = 0
     for shift in range(0, 70, 7):
         byte = data[position]
@@ -41,8 +49,16 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
     raise ValueError("proto: integer overflow")
 
 
+def packed_integers(data: bytes) -> Iterator[int]:
+    """The items of a repeated number, which protobuf may pack into one record."""
+    position = 0
+    while position < len(data):
+        value, position = _varint(data, position)
+        yield value
+
+
 def records(data: bytes) -> Iterator[tuple[int, Any]]:
-    """Each field's number, with an int for a varint and bytes for all else."""
+    """Yields each field's number and its value: an int for a varint, and bytes for all else."""
     position = 0
     while position < len(data):
         tag, position = _varint(data, position)
@@ -67,7 +83,7 @@ def _by_number(type_: SchemaType) -> dict[int, SchemaField]:
 
 class _Reader:
     def __init__(self) -> None:
-        self._room = MAX_VALUES
+        self._values_left = MAX_VALUES
 
     def message(self, type_: SchemaType, data: bytes, depth: int) -> Object:
         if depth > MAX_DEPTH // 2:  # a list or map between two messages is a level too
@@ -85,23 +101,17 @@ class _Reader:
                 value = self._value(item, entry[2], depth) if 2 in entry else None
                 result.setdefault(field.name, {})[_text(entry.get(1, b""))] = value
             elif field.type.form == "list" and not field.wrapped:
-                result.setdefault(field.name, []).extend(self._items(item, raw, depth))
+                is_packed = item.form in ("int32", "int64") and isinstance(raw, bytes)
+                items = packed_integers(raw) if is_packed else [raw]
+                values = (self._value(item, each, depth) for each in items)
+                result.setdefault(field.name, []).extend(values)
             else:
                 result[field.name] = self._value(field.type, raw, depth)
         return result
 
-    def _items(self, item: SchemaType, raw: Any, depth: int) -> Iterator[Any]:
-        if item.form in ("int32", "int64") and isinstance(raw, bytes):  # packed
-            position = 0
-            while position < len(raw):
-                value, position = _varint(raw, position)
-                yield self._value(item, value, depth)
-        else:
-            yield self._value(item, raw, depth)
-
     def _value(self, type_: SchemaType, raw: Any, depth: int) -> Any:
-        self._room -= 1
-        if self._room < 0:
+        self._values_left -= 1
+        if self._values_left < 0:
             raise ValueError(f"proto: the message has more than {MAX_VALUES} values")
         if type_.form == "struct":
             return self.message(type_, raw, depth + 1)

@@ -1,4 +1,10 @@
-"""Writes an object of a built-in kind in Kubernetes' protobuf encoding, by the schema table."""
+"""Writes an object of a built-in kind in Kubernetes' protobuf encoding.
+
+This is the reverse of `protobuf`, which describes the format. `sized`, `text`, `integer` and
+`double` each encode one field, given its number, and serve for any other message too.
+
+Upstream: `Serializer`, in staging/src/k8s.io/apimachinery/pkg/runtime/serializer/protobuf.
+"""
 
 import base64
 import struct
@@ -22,7 +28,7 @@ def write_protobuf(obj: Object) -> bytes:
 
 
 def write_event(type_: str, obj: Object) -> bytes:
-    """One frame of a watch."""
+    """One frame of a watch: four bytes of length, and a WatchEvent."""
     event = text(1, type_) + sized(2, sized(1, write_protobuf(obj)))
     return len(event).to_bytes(4) + event
 
@@ -30,9 +36,9 @@ def write_event(type_: str, obj: Object) -> bytes:
 @lru_cache(maxsize=1024)
 def _varint(number: int) -> bytes:
     number &= (1 << 64) - 1
-    return (
-        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-    )
+    if number < 0x80:
+        return bytes([number])
+    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def sized(number: int, data: bytes) -> bytes:

@@ -1,7 +1,10 @@
-"""Reads YAML as kubectl does.
+"""Reads and writes YAML as kubectl does.
 
-PyYAML supplies the events. The values are built here, since Go's reading of plain scalars differs
-from PyYAML's (`y`, `0o644`, `1e3`, `12:30`, dates), and since aliases and depth need a budget.
+PyYAML supplies only the events. The values are built here, for two reasons. Go reads plain scalars
+differently (`y`, `0o644`, `1e3`, `12:30`, dates). And a few lines of aliases can expand to
+gigabytes, so aliases and depth need a budget.
+
+Upstream: `YAMLToJSON`, in the library sigs.k8s.io/yaml.
 """
 
 import base64
@@ -12,14 +15,8 @@ from typing import Any
 
 import yaml
 
-from kubeling.machinery.encoding.json_text import (
-    MAX_DEPTH,
-    MOST_DUPLICATES,
-    Duplicate,
-    Steps,
-    check_depth,
-    path_text,
-)
+from kubeling.machinery.encoding import json_text
+from kubeling.machinery.encoding.json_text import Duplicate, Steps, check_depth, path_text
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -63,9 +60,8 @@ class _Writer(_Dumper):  # type: ignore[misc,valid-type]
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         ambiguous = _NOT_FINITE.fullmatch(text) or not isinstance(_plain(text), str)
-        node: yaml.ScalarNode = self.represent_scalar(
-            f"{_TAG}str", text, style='"' if ambiguous else None
-        )
+        style = '"' if ambiguous else None
+        node: yaml.ScalarNode = self.represent_scalar(f"{_TAG}str", text, style=style)
         return node
 
 
@@ -73,6 +69,7 @@ _Writer.add_representer(str, _Writer.represent_text)
 
 
 def _plain(text: str) -> Any:
+    """The value of a scalar that has no quotes."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
@@ -108,7 +105,7 @@ class _Document:
         self._aliased = 0
 
     def node(self, event: Any, path: Steps, depth: int) -> Any:
-        if depth > MAX_DEPTH:
+        if depth > json_text.MAX_DEPTH:
             raise ValueError("yaml: exceeded max depth")
         self._nodes_left -= 1
         if self._nodes_left < 0:
@@ -158,7 +155,7 @@ class _Document:
                         raise ValueError("yaml: map merge requires map or sequence of maps")
                     result |= source
                 continue
-            if name in written and len(self.duplicates) < MOST_DUPLICATES:
+            if name in written and len(self.duplicates) < json_text.MOST_DUPLICATES:
                 line = start.start_mark.line + 1 if start.start_mark else 0
                 complaint = f'line {line}: key "{path_text(((), name))}" already set in map'
                 self.duplicates.append(Duplicate(path_text((path, name)), complaint))

@@ -32,13 +32,14 @@ _EXPECTED: dict[str, tuple[tuple[type, ...], str]] = {
     "map": ((dict,), "map"),
     "list": ((list,), "list"),
 }
-"""By form. The others take any value."""
+"""The Python types that each form takes, and its name in messages. Other forms take any value."""
 
 
 def check_fit(type_: SchemaType, value: Any, known: Any = None, *, repeats: bool = False) -> None:
-    """Raises Misfit. What the value shares with one that is `known` to fit is not looked at.
+    """Raises Misfit if the value does not fit. What it shares with `known` is taken to fit.
 
-    `repeats` allows several items with one key, which an object may have but no configuration.
+    `repeats` allows several items with one key, which an object may have but no applied
+    configuration.
     """
     found = list(islice(_complaints(type_, value, known, repeats), _MOST_COMPLAINTS))
     if found:
@@ -46,7 +47,7 @@ def check_fit(type_: SchemaType, value: Any, known: Any = None, *, repeats: bool
 
 
 def _complaints(type_: SchemaType, value: Any, known: Any, repeats: bool) -> Iterator[str]:
-    """Each begins with its path below this value."""
+    """Yields what does not fit. Each complaint begins with its path below this value."""
     if value is None or value is known or type_.form not in _EXPECTED:
         return
     classes, name = _EXPECTED[type_.form]

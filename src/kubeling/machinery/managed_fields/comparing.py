@@ -1,4 +1,12 @@
-"""The fields that a write changes, and those that an applied configuration speaks of."""
+"""Finds the fields that a write changes, and those that an applied configuration names.
+
+An ordinary update owns what it changed, so every write is compared with the stored object. That is
+cheap because the two share all that did not change. An apply owns all that it names, changed or
+not.
+
+Upstream: `TypedValue.Compare` and `TypedValue.ToFieldSet`, in the library
+sigs.k8s.io/structured-merge-diff.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -31,6 +39,7 @@ def compare(type_: SchemaType, old: Any, new: Any) -> Changes:
 
 @cache
 def _from_nothing() -> Callable[[Any], Changes]:
+    """Compares a pod spec with an empty one, once for all the pods of a template."""
     type_ = type_named(OFTEN_SHARED)
     return once_per_value(lambda spec: _compare(type_, zero_of(type_), spec))
 
@@ -67,12 +76,12 @@ def _compare(type_: SchemaType, old: Any, new: Any) -> Changes:
 
 
 def _whole(type_: SchemaType, value: Any) -> FieldSet:
+    """The set of a value and of everything in it."""
     fields = {SELF: LEAF}
     if type(value) is dict and type_.has_named_parts:
         for name, part in value.items():
-            fields["f:" + name] = (
-                LEAF if type(part) in _SCALARS else _whole(type_.child(name), part)
-            )
+            is_scalar = type(part) in _SCALARS
+            fields["f:" + name] = LEAF if is_scalar else _whole(type_.child(name), part)
     else:
         for step, part in parts_of(type_, value).items():
             fields[step] = _whole(part_type(type_, step), part)
@@ -80,12 +89,11 @@ def _whole(type_: SchemaType, value: Any) -> FieldSet:
 
 
 def fields_in(type_: SchemaType, value: Any, *, item: bool = False) -> FieldSet | None:
-    """A configuration owns its values and its items, but not the structs that merely hold them."""
+    """The fields that applying a value owns: its leaves and items, but no struct above them."""
     children = {}
     for step, part in parts_of(type_, value).items():
         is_item = not is_named_field(type_, step)
         if (found := fields_in(part_type(type_, step), part, item=is_item)) is not None:
             children[step] = found
-    return node_of(
-        dict(sorted(children.items())), item or value == {} or not is_divisible(type_, value)
-    )
+    is_owned = item or value == {} or not is_divisible(type_, value)
+    return node_of(dict(sorted(children.items())), is_owned)

@@ -1,22 +1,21 @@
-"""Merges an applied configuration into an object. Nothing is removed here: see `pruning`."""
+"""Merges an applied configuration into an object. Nothing is removed here: see `pruning`.
+
+Upstream: `TypedValue.Merge`, in the library sigs.k8s.io/structured-merge-diff.
+"""
 
 from collections import deque
 from typing import Any
 
-from kubeling.machinery.managed_fields.structure import (
-    is_divisible,
-    keyed_items,
-    part_type,
-    parts_of,
-)
+from kubeling.machinery.managed_fields import structure
 from kubeling.machinery.objects import same
 from kubeling.machinery.schema.catalog import SchemaType
 
 
 def merge(type_: SchemaType, live: Any, config: Any) -> Any:
-    if same(live, config) or (config is None and parts_of(type_, live)):
+    """The live value, with all that the configuration sets laid over it."""
+    if same(live, config) or (config is None and structure.parts_of(type_, live)):
         return live
-    if not is_divisible(type_, config) or type(live) is not type(config):
+    if not structure.is_divisible(type_, config) or type(live) is not type(config):
         return config
     if isinstance(config, dict):
         return live | {k: merge(type_.child(k), live.get(k), v) for k, v in config.items()}
@@ -25,15 +24,15 @@ def merge(type_: SchemaType, live: Any, config: Any) -> Any:
 
 def _merge_items(type_: SchemaType, live: list[Any], config: list[Any]) -> list[Any]:
     """The configuration orders its own items. Each other one stays behind the item it followed."""
-    present = parts_of(type_, live)
+    present = structure.parts_of(type_, live)
     wanted = {
-        step: merge(part_type(type_, step), present.get(step), item)
-        for step, item in keyed_items(type_, config)
+        step: merge(structure.part_type(type_, step), present.get(step), item)
+        for step, item in structure.keyed_items(type_, config)
     }
     unplaced = deque(wanted)
     shared = deque(step for step in wanted if step in present)
     result = []
-    for step, item in keyed_items(type_, live):
+    for step, item in structure.keyed_items(type_, live):
         if step not in wanted:
             result.append(item)
         elif shared and step == shared[0]:

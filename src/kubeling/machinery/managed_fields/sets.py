@@ -1,8 +1,14 @@
 """Sets of fields, held in their wire form (FieldsV1), so that none is ever parsed or encoded.
 
-A set is a tree of dicts. A step is `f:NAME` for a field, `k:{...}` for the list item with those
-keys, and `v:VALUE` for a member of a set. A node is in the set if it has no children, or has ".".
-Below the root, None stands for a tree with nothing in it.
+A set is a tree of dicts. This one holds a pod's container `web` and that container's image:
+
+    {"f:spec": {"f:containers": {'k:{"name":"web"}': {".": {}, "f:image": {}}}}}
+
+A step is `f:NAME` for a field, `k:{...}` for the list item with those keys, and `v:VALUE` for a
+member of a set. A node is in the set if it has no children, or has ".". So `{}` cannot be the empty
+set, and None stands for that.
+
+Upstream: `fieldpath.Set`, in the library sigs.k8s.io/structured-merge-diff.
 """
 
 import json
@@ -18,10 +24,12 @@ SELF = "."
 
 
 def is_member(node: FieldSet | None) -> bool:
+    """Whether the field at this node is itself in the set, and not just fields below it."""
     return node is not None and (not node or SELF in node)
 
 
 def node_of(children: FieldSet, member: bool) -> FieldSet | None:
+    """The node with these children, which is itself in the set if `member` says so."""
     if not children:
         return LEAF if member else None
     return {SELF: LEAF, **children} if member else children
@@ -71,7 +79,7 @@ def intersection(left: FieldSet | None, right: FieldSet | None) -> FieldSet | No
 
 
 def without_subtrees(fields: FieldSet | None, paths: Iterable[str]) -> FieldSet | None:
-    """Takes dotted paths, such as `metadata.labels`."""
+    """The set without anything at or below some dotted paths, such as `metadata.labels`."""
     for path in paths:
         fields = _without(fields, _steps(path))
     return fields
@@ -83,7 +91,7 @@ def _steps(path: str) -> list[str]:
 
 
 def paths_in(fields: FieldSet, above: str = "") -> Iterator[str]:
-    """As error messages have them: `.spec.containers[name="web"].image`."""
+    """Yields each field as messages spell it: `.spec.containers[name="web"].image`."""
     for step, child in sorted(fields.items(), key=lambda each: (not is_member(each[1]), each[0])):
         if step != SELF:
             path = above + shown(step)
@@ -92,6 +100,7 @@ def paths_in(fields: FieldSet, above: str = "") -> Iterator[str]:
 
 
 def is_well_formed(fields: Any) -> bool:
+    """Whether a value that a client has sent as `fieldsV1` is a set of fields."""
     return isinstance(fields, dict) and all(
         (step == SELF or _is_step(step)) and is_well_formed(child) for step, child in fields.items()
     )

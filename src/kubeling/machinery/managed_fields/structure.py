@@ -1,4 +1,9 @@
-"""How a value falls into parts that can have owners of their own."""
+"""Splits a value into the parts that can have owners of their own.
+
+The schema decides. A struct or map has a part for each key, unless it is marked atomic. A list has
+a part for each item if its `listType` is `set` or `map`, and is otherwise one value. Each part is
+named by its step in a set of fields: see `sets`.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -20,13 +25,14 @@ class Repeated(NamedTuple):
 
 
 def is_divisible(type_: SchemaType, value: Any) -> bool:
+    """Whether the parts of a value can have different owners."""
     if isinstance(value, dict):
         return type_.has_named_parts
     return isinstance(value, list) and type_.list_type in ("map", "set")
 
 
 def parts_of(type_: SchemaType, value: Any) -> dict[str, Any]:
-    """By their steps in a set of fields. An indivisible value has none."""
+    """The parts of a value, each under its step. An indivisible value has none."""
     if not is_divisible(type_, value):
         return {}
     if isinstance(value, dict):
@@ -54,7 +60,7 @@ def is_named_field(type_: SchemaType, step: str) -> bool:
 
 
 def keyed_items(type_: SchemaType, items: list[Any]) -> Iterator[tuple[str, Any]]:
-    """Each item of a set or of a list with keys, after its step."""
+    """Yields the step and the value of each item of a set, or of a list with keys."""
     step_of = _member_step if type_.list_type == "set" else _key_step
     for index, item in enumerate(items):
         try:
@@ -101,7 +107,7 @@ def _default_key(field: SchemaField | None) -> Any:
 
 
 def fitted(type_: SchemaType, fields: FieldSet) -> FieldSet:
-    """A set that was recorded under an earlier schema, as this one has it.
+    """Adapts a set that was recorded under an earlier schema to the present one.
 
     Whoever owned a part of what has since become atomic now owns all of it. The other way round
     nothing changes: the owner of the whole gets none of the parts.

@@ -1,4 +1,10 @@
-"""JSON Merge Patch, RFC 7386, as Kubernetes' library reads it."""
+"""JSON Merge Patch (RFC 7386), which `kubectl patch --type=merge` sends.
+
+The patch looks like the object. Maps are merged key by key, null deletes a key, and anything else,
+a list included, replaces what was there.
+
+Upstream: `MergePatch`, in the library evanphx/json-patch.
+"""
 
 from typing import Any
 
@@ -18,7 +24,7 @@ def merge_patch(target: Any, patch: Any) -> Any:
 
 
 def without_nulls(value: Any) -> Any:
-    """In a new value a null member has nothing to delete, and is dropped.
+    """Drops every key whose value is null, since in a new value it has nothing to delete.
 
     The RFC stops at lists. Kubernetes goes on into their items, but keeps an item that is null.
     """

@@ -1,4 +1,13 @@
-"""JSON Patch, RFC 6902, with the negative indexes that Kubernetes also allows."""
+"""JSON Patch (RFC 6902), which `kubectl patch --type=json` and mutating webhooks send.
+
+    [{"op": "replace", "path": "/spec/containers/0/image", "value": "nginx"}]
+
+No Python library serves, because the one that Kubernetes uses departs from the RFC, and patches in
+the wild rely on that. An index may be negative, `replace` may create a key, and a missing key tests
+as null. Nor may the document be changed in place or copied whole: see `objects`.
+
+Upstream: `Patch.Apply`, in the library evanphx/json-patch.
+"""
 
 import re
 from typing import Any
@@ -42,6 +51,7 @@ def json_patch(document: Any, operations: Any) -> Any:
 
 
 def _pointer(operation: Object, name: str) -> list[str]:
+    """The steps of the JSON Pointer in one field of an operation."""
     text = operation.get(name)
     if not isinstance(text, str) or text[:1] not in ("", "/"):
         raise PatchFailed(f"operation has no valid {name}")

@@ -12,7 +12,7 @@ Only what both sides have is merged. A list that the object lacks, a new item an
 are stored as they were sent. That matters because merge keys are not unique: 53/UDP and 53/TCP have
 the same one, and merging such a list into nothing would leave a single port.
 
-In Kubernetes this is apimachinery's `strategicpatch`.
+Upstream: `StrategicMergePatch`, in staging/src/k8s.io/apimachinery/pkg/util/strategicpatch.
 """
 
 from collections.abc import Hashable, Iterable
@@ -27,7 +27,7 @@ from kubeling.machinery.schema.catalog import SchemaType
 _DIRECTIVE, _RETAIN = "$patch", "$retainKeys"
 _ORDER, _DELETE = "$setElementOrder/", "$deleteFromPrimitiveList/"
 _MOST_PASSES = 10
-"""Over a list. Each edit goes over its item anew, so many with one key take quadratic time."""
+"""How often a list may be walked. Many edits of one item would otherwise take quadratic time."""
 
 _Ranks = dict[Hashable, int]
 """Where in a list each merge key first occurs."""
@@ -133,7 +133,8 @@ def _merged_list(type_: SchemaType, target: list[Any], patch: list[Any]) -> list
     for item in filter(_has_directive, patch):
         if item[_DIRECTIVE] not in ("replace", "delete"):
             raise _unknown_directive(item)
-    merged, edits = _survivors(target, patch, key), [i for i in patch if not _has_directive(i)]
+    merged = _survivors(target, patch, key)
+    edits = [item for item in patch if not _has_directive(item)]
     if _replaces(patch):
         return _arranged(edits, key, {}, _ranks(edits, key))
     before = _ranks(merged, key)
@@ -157,6 +158,7 @@ def _replaces(patch: list[Any]) -> bool:
 
 
 def _survivors(target: list[Any], patch: list[Any], key: str) -> list[Any]:
+    """The items that no `$patch: delete` removes."""
     deletions = [item for item in filter(_has_directive, patch) if item[_DIRECTIVE] == "delete"]
     return _except(target, key, deletions) if deletions else list(target)
 
@@ -229,6 +231,7 @@ def _ranks(items: Iterable[Any], key: str) -> _Ranks:
 
 
 def _identity(item: Any, key: str) -> Hashable:
+    """What tells an item from the others: its merge key, or the whole of a scalar."""
     if key and not (isinstance(item, dict) and key in item):
         raise UnmergeablePatch(f"map: {_as_go(item)} does not contain declared merge key: {key}")
     value = item[key] if key else item
@@ -236,6 +239,7 @@ def _identity(item: Any, key: str) -> Hashable:
 
 
 def _item_class(target: list[Any], patch: list[Any]) -> type:
+    """The one Python type that all items of both lists must have."""
     classes = list(dict.fromkeys(map(type, [*target, *patch])))
     if classes[:1] == [list]:
         raise PatchFailed("lists of lists are not supported")

@@ -1,4 +1,13 @@
-"""The types of the Kubernetes API, built on demand from the generated table."""
+"""The types of the Kubernetes API, built on demand from the generated table.
+
+    type_of("v1", "Pod").child("spec").child("containers").patch_key  # "name"
+
+The table has hundreds of types, and a start needs few of them. So a type's row is parsed only when
+it is first asked for.
+
+Upstream: `Scheme`, in staging/src/k8s.io/apimachinery/pkg/runtime, which maps a kind to its Go
+type.
+"""
 
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -13,6 +22,8 @@ from kubeling.machinery.objects import Object
 
 
 class SchemaType(Struct, eq=False, dict=True):
+    """The type of a value, with the markers that say how its parts are merged and owned."""
+
     form: str
     """`struct`, `list`, `map`, `any`, or the name of a scalar such as `int32` or `quantity`."""
     name: str = ""
@@ -57,6 +68,8 @@ class SchemaType(Struct, eq=False, dict=True):
 
 
 class SchemaField(Struct, frozen=True, eq=False):
+    """A field of a struct. Go's `pointer` and `omitempty` decide whether a zero is kept."""
+
     name: str
     type: SchemaType
     number: int = 0
@@ -74,6 +87,8 @@ ANY = SchemaType("any")
 OFTEN_SHARED = "core.v1.PodSpec"
 """Thousands of pods hold the very same value of this type, so work on it is done once."""
 
+_FACTS = ("number", "inline", "pointer", "omitempty", "omitzero", "required", "wrapped", "default")
+
 
 class _Table(msgspec.Struct):
     packages: dict[str, dict[str, str]]
@@ -87,6 +102,7 @@ def _table() -> _Table:
 
 @cache
 def type_named(name: str) -> SchemaType:
+    """The struct with a name such as `core.v1.PodSpec`. Raises KeyError if there is none."""
     row = msgspec.json.decode(_table().types[name])
     return SchemaType(
         "struct", name, atomic=row["atomic"], load_fields=lambda: list(map(_field, row["fields"]))
@@ -127,14 +143,4 @@ def _field(row: Object) -> SchemaField:
             patch_strategies=tuple(filter(None, row.get("patchStrategy", "").split(","))),
             patch_key=row.get("patchKey", ""),
         )
-    facts = (
-        "number",
-        "inline",
-        "pointer",
-        "omitempty",
-        "omitzero",
-        "required",
-        "wrapped",
-        "default",
-    )
-    return SchemaField(row["name"], type_, **{fact: row[fact] for fact in facts if fact in row})
+    return SchemaField(row["name"], type_, **{fact: row[fact] for fact in _FACTS if fact in row})

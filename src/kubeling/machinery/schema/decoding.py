@@ -1,7 +1,13 @@
 """Turns parsed JSON into the wire form of a type: checked, pruned, and spelled as Go would.
 
+Kubernetes reads a body into a Go struct and writes that out again. The round trip refuses values of
+the wrong type, drops unknown fields and most zeros, adds fields such as `resources: {}`, and
+respells `0.5` as `500m`. Clients see all of that, so this module does the same without the struct.
+
 A subtree that is already in wire form comes back as the same value, and one that equals its
 counterpart in the stored object is not walked at all. That is what keeps structure shared.
+
+Upstream: `Serializer.Decode`, in staging/src/k8s.io/apimachinery/pkg/runtime/serializer/json.
 """
 
 from collections.abc import Callable
@@ -9,13 +15,11 @@ from functools import cache
 from operator import is_
 from typing import Any
 
+from kubeling.machinery.encoding.json_text import Steps, path_text
 from kubeling.machinery.objects import EMPTY, Object, same
 from kubeling.machinery.schema.catalog import OFTEN_SHARED, SchemaField, SchemaType, type_named
 from kubeling.machinery.schema.scalars import READERS, ZEROS
 from kubeling.machinery.sharing import once_per_value
-
-# A path is a chain of (parent, step), which costs nothing until somebody needs it as text.
-_Path = tuple[Any, str | int] | None
 
 MOST_UNKNOWN = 100
 """How many unknown fields are reported."""
@@ -23,26 +27,27 @@ MOST_UNKNOWN = 100
 _JSON_NAMES = {dict: "object", list: "array", str: "string", bool: "bool"}
 _OMITTED_WHEN_EMPTY = {"string", "bool", "int32", "int64", "float", "bytes", "list", "map"}
 _ONLY_TEXT = frozenset([str])
-_LONGEST_STEP = 512
 _DROPPED = object()
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
 
 class DecodeError(ValueError):
-    pass
+    """A value has the wrong JSON type, or a text such as a quantity makes no sense."""
 
 
 def decode(type_: SchemaType, value: Any, old: Any = None) -> tuple[Any, list[str]]:
     """Returns the wire form, and the paths of the unknown fields that were dropped from it."""
     unknown: list[str] = []
-    return _decode(type_, value, old, None, unknown), unknown
+    return _decode(type_, value, old, (), unknown), unknown
 
 
 def zero_of(type_: SchemaType) -> Any:
+    """What Go writes out for a value of this type that nobody has set."""
     return _unset_fields(type_) if type_.form == "struct" else ZEROS.get(type_.form)
 
 
 def _is_omitted(field: SchemaField, value: Any) -> bool:
+    """Whether Go leaves a field with this value out of the JSON."""
     if field.pointer or field.omitzero:
         return value is None and field.omitempty
     return field.omitempty and not value and field.type.form in _OMITTED_WHEN_EMPTY
@@ -59,23 +64,14 @@ def _unset_fields(struct: SchemaType) -> Object:
     return {field.name: value for field, value in values if not _is_omitted(field, value)}
 
 
-def _text(path: _Path) -> str:
-    if path is None:
-        return ""
-    parent, step = path
-    if isinstance(step, int):
-        return f"{_text(parent)}[{step}]"
-    return f"{_text(parent)}.{step[:_LONGEST_STEP]}" if parent else step[:_LONGEST_STEP]
-
-
-def _mismatch(type_: SchemaType, value: Any, path: _Path) -> DecodeError:
+def _mismatch(type_: SchemaType, value: Any, path: Steps) -> DecodeError:
     found = _JSON_NAMES.get(type(value), "number")
-    place = f"Go struct field {_text(path)}" if path else "Go value"
+    place = f"Go struct field {path_text(path)}" if path else "Go value"
     wanted = type_.name.partition(".")[2] or type_.form
     return DecodeError(f"json: cannot unmarshal {found} into {place} of type {wanted}")
 
 
-def _decode(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _decode(type_: SchemaType, value: Any, old: Any, path: Steps, unknown: list[str]) -> Any:
     if value is None:
         return zero_of(type_)
     if read := READERS.get(type_.form):
@@ -95,11 +91,13 @@ def _decode(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[
 
 @cache
 def _shortcut(name: str) -> Callable[[Any], Object | None]:
+    """Decodes a value that many objects share only once. It gives None for a flawed one."""
+
     @once_per_value
     def decode_if_clean(value: Any) -> Object | None:
         unknown: list[str] = []
         try:
-            result = _struct(type_named(name), value, None, None, unknown)
+            result = _struct(type_named(name), value, None, (), unknown)
         except DecodeError:
             return None  # the long way round reports it, with its full path
         return None if unknown else result
@@ -107,7 +105,7 @@ def _shortcut(name: str) -> Callable[[Any], Object | None]:
     return decode_if_clean
 
 
-def _struct(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Object:
+def _struct(type_: SchemaType, value: Any, old: Any, path: Steps, unknown: list[str]) -> Object:
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
     texts, before = type_.text_fields, old if isinstance(old, dict) else EMPTY
@@ -118,7 +116,7 @@ def _struct(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[
         field = type_.fields.get(name)
         if field is None:
             if len(unknown) < MOST_UNKNOWN:
-                unknown.append(_text((path, name)))
+                unknown.append(path_text((path, name)))
             edits[name] = _DROPPED
             continue
         if given is None:
@@ -143,7 +141,7 @@ def _struct(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[
     return result
 
 
-def _list(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _list(type_: SchemaType, value: Any, old: Any, path: Steps, unknown: list[str]) -> Any:
     if not isinstance(value, list):
         raise _mismatch(type_, value, path)
     item_type, before = type_.child(""), old if isinstance(old, list) else ()
@@ -155,7 +153,7 @@ def _list(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[st
     return (value if all(map(is_, result, value)) else result) or None
 
 
-def _map(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _map(type_: SchemaType, value: Any, old: Any, path: Steps, unknown: list[str]) -> Any:
     if not isinstance(value, dict):
         raise _mismatch(type_, value, path)
     item_type, before = type_.child(""), old if isinstance(old, dict) else EMPTY
@@ -170,7 +168,7 @@ def _map(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str
     return (value if all(map(is_, result.values(), value.values())) else result) or None
 
 
-def _schema_union(type_: SchemaType, value: Any, old: Any, path: _Path, unknown: list[str]) -> Any:
+def _schema_union(type_: SchemaType, value: Any, old: Any, path: Steps, unknown: list[str]) -> Any:
     if isinstance(value, bool) and type_.form == "schema-or-bool":
         return value
     if isinstance(value, list) and type_.form != "schema-or-bool":
@@ -179,7 +177,7 @@ def _schema_union(type_: SchemaType, value: Any, old: Any, path: _Path, unknown:
     return _struct(type_named(_SCHEMA), value, old, path, unknown)
 
 
-_WALKERS: dict[str, Callable[[SchemaType, Any, Any, _Path, list[str]], Any]] = {
+_WALKERS: dict[str, Callable[[SchemaType, Any, Any, Steps, list[str]], Any]] = {
     "struct": _struct,
     "list": _list,
     "map": _map,

@@ -1,4 +1,12 @@
-"""Applies defaults by type, wherever in an object that type occurs."""
+"""Fills in defaults by type, wherever in an object that type occurs.
+
+A container's `imagePullPolicy` gets its default in a Pod, in a Deployment's template and in a
+CronJob's. So defaults are given for a type, such as `core.v1.Container`, and this module finds each
+value of that type. It works out once which fields lead to any default, and walks only those.
+
+Upstream: the generated `SetObjectDefaults_*` functions, such as those in
+pkg/apis/core/v1/zz_generated.defaults.go.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +20,7 @@ Default = Callable[[Object], Object]
 
 
 class Defaulter:
-    """Knows the table's constant defaults, and the rules that it is given by type name."""
+    """Applies the table's constant defaults, and the rules that it is given by type name."""
 
     def __init__(self, rules: Mapping[str, Default]) -> None:
         self._rules = rules
@@ -22,7 +30,7 @@ class Defaulter:
         )
 
     def apply(self, type_: SchemaType, value: Any, old: Any = None) -> Any:
-        """What is shared with `old`, the stored counterpart, has its defaults already."""
+        """The value with its defaults. What it shares with the stored `old` has them already."""
         if value is None or value is old:
             return value
         if type_.name == OFTEN_SHARED and old is None:
@@ -38,10 +46,9 @@ class Defaulter:
 
     def _struct(self, type_: SchemaType, value: Object, old: Object) -> Object:
         constants, nested = self._route(type_)
-        if constants and (
-            missing := {k: v for k, v in constants.items() if value.get(k) in (None, "")}
-        ):
-            value = value | missing
+        if constants:
+            missing = {k: v for k, v in constants.items() if value.get(k) in (None, "")}
+            value = value | missing if missing else value
         if rule := self._rules.get(type_.name):
             value = rule(value)
         for field in nested:

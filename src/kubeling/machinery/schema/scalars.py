@@ -72,7 +72,7 @@ def _quantity(value: Any) -> str:
 
 
 def with_whole_numbers(value: Any, known: Any = None) -> Any:
-    """`8080.0` as `8080`, in all that the value does not share with a `known` one.
+    """Turns `8080.0` into `8080`, in all that the value does not share with a `known` one.
 
     Kubernetes refuses the former for an integer when it decodes JSON, but not in an apply or a
     strategic patch, which reach the object through untyped values.
@@ -86,9 +86,8 @@ def with_whole_numbers(value: Any, known: Any = None) -> Any:
     if isinstance(value, list):
         items = [with_whole_numbers(item) for item in value]
         return value if all(map(is_, items, value)) else items
-    return (
-        int(value) if type(value) is float and value.is_integer() and abs(value) < 2**63 else value
-    )
+    is_whole = type(value) is float and value.is_integer() and abs(value) < 2**63
+    return int(value) if is_whole else value
 
 
 READERS: dict[str, Callable[[Any], Any]] = {

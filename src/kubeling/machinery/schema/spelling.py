@@ -1,8 +1,10 @@
-"""`1Gi` and `1073741824` are one amount, though each is stored as it was written.
+"""Keeps a respelled quantity from counting as a change.
 
-To write the one in place of the other raises no generation, and changes no immutable field.
-Kubernetes compares with `Semantic.DeepEqual` for this. Here the stored object is first given the
-update's spelling, after which plain equality will do.
+`1Gi` and `1073741824` are one amount, though each is stored as it was written. To write the one in
+place of the other raises no generation, and changes no immutable field. So the stored object is
+first given the update's spelling, after which plain equality will do.
+
+Upstream: `Semantic.DeepEqual`, in staging/src/k8s.io/apimachinery/pkg/api/equality.
 """
 
 from typing import Any
