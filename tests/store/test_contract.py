@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from kubeling.machinery.objects import revision_of
-from kubeling.store import Compacted, Fence, Fenced, MemoryStore, WriteConflict, watch_cache
+from kubeling.store import Compacted, Fence, MemoryStore, WriteConflict, watch_cache
+from kubeling.store.contract import Fenced
 from kubeling.store.sqlite import SqliteStore
 from tests.store.things import deletion, things, write
 

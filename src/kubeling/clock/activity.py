@@ -1,11 +1,19 @@
-"""Counts work in flight, so that a caller can wait for the instant when there is none."""
+"""Counts work in flight, so that a caller can wait for the instant when there is none.
+
+A write wakes an informer, which queues a key, whose controller makes another write. The cluster has
+settled when that chain ends. Each link is counted from `begin` to `end`, and must begin the next
+before it ends itself. Otherwise the count would touch zero in between, and the cluster would seem
+to have settled.
+
+Upstream: none; tests there poll until a condition holds.
+"""
 
 import asyncio
 from collections.abc import Callable
 
 
 class Activity:
-    """Work that hands over to other work must begin the next before it ends itself."""
+    """The number of pieces of work in flight. A `with` block counts as one."""
 
     def __init__(self) -> None:
         self.times_idle = 0
@@ -26,7 +34,7 @@ class Activity:
             self._idle.set()
 
     def at_next_lull(self, begin_work: Callable[[], None]) -> None:
-        """Calls it once, when no work is in flight, but before anybody is told so."""
+        """Calls the function once no work is in flight, but before `idle` tells anybody so."""
         if self._count:
             self._waiting[begin_work] = None
         else:
@@ -39,6 +47,7 @@ class Activity:
         self.end()
 
     async def idle(self) -> None:
+        """Returns when no work is in flight."""
         while self._count:
             self._idle.clear()
             await self._idle.wait()

@@ -1,7 +1,14 @@
 """Clocks whose timers are data.
 
-A timer is a deadline, the name of a part and a key. No coroutine waits for one, so a virtual clock
-can jump to the next deadline, and all that is pending can be copied into another cluster.
+A timer is a deadline, the name of a component and a key: "at 12:05, wake the Job controller with
+this Job". No coroutine sleeps until then. So a virtual clock can jump to the next deadline, and all
+that is pending can be copied into a fork of the cluster, which a sleeping coroutine could not be.
+
+Timers lie in a heap. One that is cancelled or replaced stays there, and is skipped when it comes to
+the top, since taking it out of the middle would be slow.
+
+Upstream: `AddAfter` of the delaying queue, in staging/src/k8s.io/client-go/util/workqueue.
+Differs: one heap serves all components, and a later deadline for a key replaces an earlier one.
 """
 
 import asyncio
@@ -22,6 +29,8 @@ _OVERSLEPT_SECONDS = 2
 
 
 class Clock(ABC):
+    """The time and the timers of one cluster."""
+
     def __init__(self) -> None:
         self.activity = Activity()
         self.turns = Turns()
@@ -35,9 +44,9 @@ class Clock(ABC):
         """Seconds since the Unix epoch."""
 
     def time_awake(self) -> float:
-        """As `now`, less the time for which the process stood still, as on a sleeping laptop.
+        """Like `now`, less the time for which the process stood still, as on a sleeping laptop.
 
-        Silence is measured by this: nobody can be heard by a process that does not run.
+        Missed heartbeats are measured by this, or every node would seem dead after a suspend.
         """
         return self.now()
 
@@ -45,22 +54,23 @@ class Clock(ABC):
     def copy(self) -> "Clock":
         """The same instant and timers, with nobody listening yet."""
 
-    def listen(self, part: str, wake: Callable[[Any], None]) -> None:
-        self._listeners[part] = wake
+    def listen(self, component: str, wake: Callable[[Any], None]) -> None:
+        """Sets the function that is called with the key of each timer of this component."""
+        self._listeners[component] = wake
 
-    def set_timer(self, part: str, key: Hashable, deadline: float) -> None:
-        """Wakes the part with the key at the deadline, in place of any timer that the key had."""
-        current = self._current.get((part, key))
+    def set_timer(self, component: str, key: Hashable, deadline: float) -> None:
+        """Wakes the component with the key at the deadline. It replaces the key's timer."""
+        current = self._current.get((component, key))
         if current and current[0] == deadline:
             return
         self._count += 1
-        timer = self._current[part, key] = (deadline, self._count, part, key)
+        timer = self._current[component, key] = (deadline, self._count, component, key)
         heapq.heappush(self._heap, timer)
         if len(self._heap) > 2 * len(self._current) + 1024:
             self._heap = sorted(self._current.values())
 
-    def cancel_timer(self, part: str, key: Hashable) -> None:
-        self._current.pop((part, key), None)
+    def cancel_timer(self, component: str, key: Hashable) -> None:
+        self._current.pop((component, key), None)
 
     def close(self) -> None:
         self._current.clear()
@@ -78,9 +88,9 @@ class Clock(ABC):
     def _fire_due(self) -> bool:
         now, fired = self.now(), False
         while (deadline := self._next_deadline()) is not None and deadline <= now:
-            _, _, part, key = heapq.heappop(self._heap)
-            del self._current[part, key]
-            self._listeners[part](key)
+            _, _, component, key = heapq.heappop(self._heap)
+            del self._current[component, key]
+            self._listeners[component](key)
             fired = True
         return fired
 
@@ -92,6 +102,8 @@ class Clock(ABC):
 
 
 class RealClock(Clock):
+    """Follows the system's time, with one alarm on the event loop for the earliest timer."""
+
     def __init__(self) -> None:
         super().__init__()
         self._alarm: asyncio.TimerHandle | None = None
@@ -106,13 +118,13 @@ class RealClock(Clock):
     def time_awake(self) -> float:
         return self._note_sleep() - self._time_asleep
 
-    def set_timer(self, part: str, key: Hashable, deadline: float) -> None:
-        super().set_timer(part, key, deadline)
+    def set_timer(self, component: str, key: Hashable, deadline: float) -> None:
+        super().set_timer(component, key, deadline)
         if deadline < self._alarm_at:
             self._arm(deadline)
 
     def copy(self) -> "RealClock":
-        """Its timers begin to ring once it has settled."""
+        """The same timers, which begin to ring once the copy has settled."""
         twin = RealClock()
         twin._time_asleep = self._time_asleep
         return self._with_our_timers(twin)
@@ -154,6 +166,8 @@ class RealClock(Clock):
 
 
 class VirtualClock(Clock):
+    """Stands still until `advance` moves it."""
+
     def __init__(self, start: float) -> None:
         super().__init__()
         self._now = start

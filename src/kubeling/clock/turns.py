@@ -1,7 +1,11 @@
 """Bounds how much background work one pass of the event loop does, so that requests get through.
 
-Work in memory never suspends by itself. Counting it by the item, not by the stopwatch, keeps its
-order the same from run to run.
+A controller's write to a store in memory never has to wait, so its `await` never suspends. With
+10,000 keys in its queue it would hold the loop for seconds. Workers therefore ask for a turn
+between items, and each pass of the loop grants only a few. Work is counted by the item and not by
+the stopwatch, which keeps its order the same from run to run.
+
+Upstream: none; Go's runtime preempts goroutines.
 """
 
 import asyncio
@@ -17,7 +21,7 @@ _MOST_PASSES_BETWEEN_TURNS = 16
 
 
 async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list[R]:
-    """Maps the items, and gives way to other work after so many."""
+    """Maps the items, and lets other tasks run after each `at_once` of them."""
     results: list[R] = []
     for start in range(0, len(items), at_once):
         if start:
@@ -27,19 +31,21 @@ async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list
 
 
 def used_up(items: list[T], at_once: int) -> Iterator[list[T]]:
-    """Takes the items out of the list, in order. Freeing very many together holds the loop too."""
+    """Empties the list, and yields it in batches. Freeing all at once would hold the loop."""
     items.reverse()
     while items:
         yield [items.pop() for _ in range(min(at_once, len(items)))]
 
 
 class Turns:
+    """The queue of workers that wait to go on."""
+
     def __init__(self) -> None:
         self._waiting: deque[asyncio.Future[None]] = deque()
         self._passes = 0
 
     def next(self) -> asyncio.Future[None]:
-        """Done in a later pass, in the order of asking."""
+        """A future that is done in a later pass of the loop. Turns come in the order of asking."""
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._grant)

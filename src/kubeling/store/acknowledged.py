@@ -15,11 +15,12 @@ from pathlib import Path
 
 
 def note_of(database: Path) -> Path:
+    """The file beside the database that holds the revision."""
     return database.with_suffix(".revision")
 
 
 def last_acknowledged(database: Path) -> int:
-    """0 if that is unknown, as for a database that was just restored."""
+    """The revision that was last noted, or 0 if none is, as after a restore."""
     try:
         line = note_of(database).read_bytes()
         revision = int(line[:20])
@@ -29,6 +30,8 @@ def last_acknowledged(database: Path) -> int:
 
 
 class Acknowledgements:
+    """Overwrites the noted revision after each flush."""
+
     def __init__(self, database: Path) -> None:
         self._descriptor = os.open(note_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
         os.ftruncate(self._descriptor, len(_line(0)))
@@ -42,6 +45,6 @@ class Acknowledgements:
 
 
 def _line(revision: int) -> bytes:
-    """Of a fixed length, so that noting it never needs more room."""
+    """A revision and its checksum. The length is fixed, so noting never needs more room."""
     digits = b"%020d" % revision
     return b"%s %08x\n" % (digits, zlib.crc32(digits))

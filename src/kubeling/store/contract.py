@@ -1,4 +1,15 @@
-"""What every store promises."""
+"""What every store promises: compare and swap, with one order for all writes.
+
+Creating, updating and deleting are all one operation, `commit`. It takes effect only if the object
+is still at the revision that the writer saw. On a `WriteConflict`, the registry starts again from
+the newer object, or refuses the request if its client named a resourceVersion.
+
+A write may also carry a `Fence`. A leader that has been paused cannot know that another has taken
+over, and would go on writing. With a fence, the store itself refuses those writes.
+
+Upstream: `Interface`, in staging/src/k8s.io/apiserver/pkg/storage/interfaces.go.
+Differs: `GuaranteedUpdate` retries by itself there, and leaders' writes are not fenced.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -17,11 +28,11 @@ class StoreError(SetupError):
 
 
 class Unavailable(StoreError):
-    """It may answer again soon. A write that ends so may or may not have taken effect."""
+    """The store does not answer for now. A write that fails so may still have taken effect."""
 
 
 class Fenced(StoreError):
-    """The writer has been succeeded by another."""
+    """The write's fence no longer holds: another process has become the leader."""
 
 
 class WriteConflict(Exception):
@@ -37,6 +48,8 @@ class Fence(NamedTuple):
 
 
 class Write(NamedTuple):
+    """One change to one object. `table` names its resource."""
+
     table: str
     key: Key
     obj: Object
@@ -48,6 +61,8 @@ class Write(NamedTuple):
 
 
 class Store(ABC):
+    """Takes writes, and publishes each to its `cache` once it is durable."""
+
     is_shared = False
     """Whether other processes may write to it too."""
 
@@ -57,7 +72,7 @@ class Store(ABC):
 
     @abstractmethod
     async def commit(self, write: Write) -> Object:
-        """Compare and swap. Returns the object with its new resourceVersion, once published."""
+        """Returns the object with its new resourceVersion, or raises WriteConflict."""
 
     async def catch_up(self) -> None:
         """Returns when the cache shows every write acknowledged so far, by any process."""
@@ -82,8 +97,8 @@ class Store(ABC):
         for listener in self._room_listeners:
             listener()
 
-    def _obstacle(self, write: Write) -> Exception | None:
-        """Why the write cannot be made, as far as the cache shows."""
+    def _precondition_error(self, write: Write) -> Exception | None:
+        """The error for a write whose fence or expected revision the cache contradicts."""
         if write.fence and not self._holds(*write.fence):
             return Fenced("this process is no longer the leader")
         return None if self._holds(write.table, write.key, write.expected) else WriteConflict()
@@ -94,8 +109,10 @@ class Store(ABC):
 
 
 def stored_bytes(obj: Object) -> bytes:
+    """The object as it is stored. Its resourceVersion is kept beside it, not in it."""
     return msgspec.json.encode(with_metadata(obj, resourceVersion=None))
 
 
 def stored_object(body: bytes) -> Object:
+    """The reverse of `stored_bytes`. Parts that equal another object's are shared with it."""
     return share_parts(msgspec.json.decode(body))

@@ -1,4 +1,8 @@
-"""A file that holds disk space, so that there is some to give back when the disk is full."""
+"""A file that holds disk space, so that there is some to give back when the disk is full.
+
+Counting free bytes would not do, since any other program may use them up. Bytes that a file of ours
+occupies stay ours. `space` says which writes may spend them.
+"""
 
 import contextlib
 import os
@@ -22,9 +26,10 @@ class DiskReserve:
         self._descriptor = os.open(reserve_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
 
     def refill(self) -> int:
-        """Returns the room beyond a whole reserve, which is negative while part of it is spent.
+        """Grows the file as far as it can, and returns how much room there is for new data.
 
-        One step's worth of the disk is left alone, for the log and the kubeconfig.
+        That is negative while part of the reserve is spent. One step's worth of the disk is left
+        alone, for the log and the kubeconfig.
         """
         if not self.size:  # the file system does not tell how large it is
             return sys.maxsize
@@ -38,14 +43,17 @@ class DiskReserve:
         return room
 
     def release_some(self) -> bool:
-        """A step at a time, since whatever has filled the disk may take what we leave over."""
+        """Gives some space back to the disk, and returns whether there was any.
+
+        It goes a step at a time, since whatever has filled the disk may take what we leave over.
+        """
         if not (held := self._held) or not self._step:
             return False
         os.ftruncate(self._descriptor, max(held - self._step, 0))
         return True
 
     def release_if_full(self) -> None:
-        """For a start, which writes a few small files."""
+        """Makes room for the few small files that a start writes."""
         if shutil.disk_usage(self._folder).free < self._step:
             self.release_some()
 

@@ -1,4 +1,7 @@
-"""A store that lasts as long as its process."""
+"""A store that lasts as long as its process.
+
+Nothing suspends between the check and the publication, so no other write can come between them.
+"""
 
 from kubeling.machinery.objects import Object
 from kubeling.store.contract import Store, Write
@@ -10,7 +13,7 @@ class MemoryStore(Store):
         super().__init__(cache or WatchCache())
 
     async def commit(self, write: Write) -> Object:
-        if obstacle := self._obstacle(write):
-            raise obstacle
+        if refusal := self._precondition_error(write):
+            raise refusal
         revision = self.cache.revision + 1
         return self.cache.publish(write.table, write.key, write.obj, revision, write.deletes)

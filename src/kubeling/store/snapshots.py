@@ -1,4 +1,10 @@
-"""All that a store holds at one revision, in the form in which it is stored."""
+"""All that a store holds at one revision, in the form in which it is stored.
+
+Both durable stores read and install the same `Snapshot`. A start turns one into the watch cache, a
+backup saves one, and a restore installs one.
+
+Upstream: none; `etcdctl snapshot` does this job there.
+"""
 
 import time
 from typing import NamedTuple
@@ -22,7 +28,7 @@ class Snapshot(NamedTuple):
     entries: list[SnapshotEntry]
 
     def as_cache(self) -> WatchCache:
-        """Uses the entries up, so that objects and their bytes are never all in memory together."""
+        """Empties `entries` as it decodes them, so that memory never holds both forms of all."""
         tables: dict[str, dict[str, dict[str, Object]]] = {}
         self.entries.sort(key=lambda entry: entry.revision, reverse=True)
         while self.entries:
@@ -35,10 +41,11 @@ class Snapshot(NamedTuple):
         return cache
 
     def renumbered(self) -> "Snapshot":
-        """Past every revision that a client may have seen since, so that its watch gets 410.
+        """The same objects, at revisions beyond any that a client may have seen.
 
-        No cluster writes once a microsecond, so the clock also outruns any earlier restore of this
-        same snapshot. It stays below 2**53, which JavaScript and jq can still count.
+        A client that outlives a restore then gets 410 for its watch, and lists again. No cluster
+        writes once a microsecond, so the clock also outruns any earlier restore of this same
+        snapshot. It stays below 2**53, which JavaScript and jq can still count.
         """
         first = max(self.revision + _MARGIN, time.time_ns() // 1000)
         entries = [each._replace(revision=n) for n, each in enumerate(self.entries, first)]

@@ -4,6 +4,8 @@ Deleting is how users make room, but a deletion is itself a series of writes: it
 the kubelet reports the pod's end, finalizers come off, and the garbage collector goes on to the
 dependents. So a store refuses new data while it still has a reserve, and spends that only on the
 writes that keep the cluster truthful and let it shrink.
+
+Upstream: none; a full etcd takes no more puts until an operator has made room and ended its alarm.
 """
 
 import asyncio
@@ -26,10 +28,12 @@ class Full(StoreError):
 
 
 def reserve_for(capacity: int) -> int:
+    """How many bytes to hold back on a disk, or under a quota, of this size."""
     return min(capacity // 8, _LARGEST_RESERVE)
 
 
 def may_use_reserve(write: Write, old: Object | None) -> bool:
+    """Whether a full store still takes a write: a deletion, a status, or a small edit."""
     if write.deletes or old is None:
         return write.deletes
     growth = len(stored_bytes(write.obj)) - len(stored_bytes(old))
@@ -38,7 +42,7 @@ def may_use_reserve(write: Write, old: Object | None) -> bool:
 
 
 class SpaceShortage:
-    """Lasts from a refused write until there is room again, which it looks for and announces."""
+    """After a write has been refused, polls until there is room again, and announces that."""
 
     def __init__(
         self, check_space: Callable[[], Awaitable[None]], announce_room: Callable[[], None]

@@ -1,4 +1,21 @@
-"""A store on one machine's disk. Writes that arrive during one flush share the next."""
+"""A store in one SQLite file, for a cluster that must outlast its process.
+
+A write may be acknowledged only once it is on disk, and a flush takes milliseconds. With one flush
+for each write, a rollout would crawl. So writes queue up while a flush is under way, and all of
+them share the next one, which databases call group commit. A write goes through these steps:
+
+    commit           joins the queue, and waits
+    _next_batch      checks its expected revision against the watch cache
+    _those_that_fit  refuses it if it is new data and the disk is full
+    _flush           writes the batch on another thread, and only then publishes it
+
+The cache does not show a batch until it is on disk. Two writes to one object could therefore both
+pass the check, so a batch takes only the first, and the second waits for the next. Objects are read
+from the file only at the start. After that the watch cache serves every read.
+
+Upstream: `store`, in staging/src/k8s.io/apiserver/pkg/storage/etcd3; etcd does the batching there.
+Differs: no history is stored, so a watch cannot resume from before a restart.
+"""
 
 import asyncio
 import shutil
@@ -25,6 +42,8 @@ _ROOM_TO_OPEN = 2**17
 
 
 class _Pending(NamedTuple):
+    """A write that waits for its flush, with the future on which its writer waits."""
+
     write: Write
     body: bytes
     outcome: asyncio.Future[Object]
@@ -35,6 +54,8 @@ class _Pending(NamedTuple):
 
 
 class SqliteStore(Store):
+    """Opens the file, or creates it. Raises StoreError if it is damaged or cannot be written."""
+
     def __init__(self, path: Path) -> None:
         try:
             if not path.exists():
@@ -51,10 +72,12 @@ class SqliteStore(Store):
         self._waiting: deque[_Pending] = deque()
         self._flusher: asyncio.Task[None] | None = None
         self._failure = ""
+        """Why the last flush failed, if it did."""
         self._shortage = SpaceShortage(self.check_space, self._announce_room)
         self._margin = self._file.reserve.size // 8
-        """With less room than this the disk counts as full. No more is used between two looks."""
+        """Less room than this counts as full. No more is written between two measurements."""
         self._room, self._measured_at = 0, 0.0
+        """How many bytes may still be written before the disk is measured again, and since when."""
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-sqlite")
 
     async def commit(self, write: Write) -> Object:
@@ -92,22 +115,25 @@ class SqliteStore(Store):
             self._flusher = None
 
     def _next_batch(self) -> list[_Pending]:
+        """Takes writes from the queue, at most one for each object, and refuses stale ones."""
         batch: dict[object, _Pending] = {}
         later: list[_Pending] = []
         while self._waiting and len(batch) < MAX_BATCH:
-            write, _, outcome = pending = self._waiting.popleft()
+            pending = self._waiting.popleft()
+            write, _, outcome = pending
             if outcome.cancelled():
                 continue
             if (write.table, write.key) in batch:
-                later.append(pending)  # it can be judged only once its rival is published
-            elif obstacle := self._obstacle(write):
-                outcome.set_exception(obstacle)
+                later.append(pending)  # it can be checked only once the earlier write is published
+            elif refusal := self._precondition_error(write):
+                outcome.set_exception(refusal)
             else:
                 batch[write.table, write.key] = pending
         self._waiting.extendleft(reversed(later))
         return list(batch.values())
 
     async def _flush(self, batch: list[_Pending]) -> None:
+        """Makes a batch durable, publishes it, and answers its writers."""
         try:
             if not (batch := await self._those_that_fit(batch)):
                 return
@@ -133,15 +159,16 @@ class SqliteStore(Store):
                 await asyncio.sleep(0)  # each result wakes a writer, which goes on to more work
 
     async def _those_that_fit(self, batch: list[_Pending]) -> list[_Pending]:
-        """Refuses the others."""
-        room, needed = self._room, sum(each.room_needed for each in batch)
-        if needed > room or time.monotonic() > self._measured_at + _MEASUREMENT_SECONDS:
+        """Returns the writes that there is room for, and refuses the others."""
+        room = self._room
+        is_stale = time.monotonic() > self._measured_at + _MEASUREMENT_SECONDS
+        if is_stale or sum(each.room_needed for each in batch) > room:
             room, self._measured_at = await self._measure_room(), time.monotonic()
         fitting = []
         for each in batch:
             write = each.write
             if each.room_needed <= room:
-                if not write.expected:
+                if not write.expected:  # a new object fits again
                     self._shortage.wanted = 0
             elif not may_use_reserve(write, self.cache.table(write.table).get(write.key)):
                 self._shortage.note_refusal(each.room_needed)

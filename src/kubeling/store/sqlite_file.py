@@ -1,4 +1,10 @@
-"""The format of the state file, and the checks that it passes before anything writes to it."""
+"""The format of the state file, and the checks that it passes before anything writes to it.
+
+The file has a row for each object, and one for the latest revision. A cluster that started from a
+damaged file would take missing objects for deleted ones, and its controllers would act on that. So
+every row has a checksum, and the file is first opened read-only. A refusal then leaves it, and
+SQLite's log beside it, exactly as they were, for the user to repair or replace.
+"""
 
 import contextlib
 import shlex
@@ -34,7 +40,7 @@ PRAGMA journal_mode = WAL;
 
 
 class Damaged(StoreError):
-    pass
+    """The state file cannot be read, or fails a check."""
 
 
 def files_of(path: Path) -> list[Path]:
@@ -45,7 +51,10 @@ def files_of(path: Path) -> list[Path]:
 
 
 def install_snapshot(path: Path, snapshot: Snapshot) -> None:
-    """Under another name until complete, so that an empty state file always means damage."""
+    """Replaces the state file with one that holds the snapshot.
+
+    It has another name until it is complete, so an empty state file always means damage.
+    """
     draft = _draft_of(path)
     for stale in (draft, _log_of(draft)):
         stale.unlink(missing_ok=True)
@@ -69,7 +78,7 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """Of one instant, even while another process writes. A refusal leaves every file as it is."""
+    """Reads one instant, even while another process writes. A refusal changes no file."""
     acknowledged = last_acknowledged(path)  # first, since a running cluster moves on
     has_log = _log_of(path).exists()
     makes_index = has_log and not _index_of(path).exists()

@@ -1,4 +1,8 @@
-"""Writes to the state file, also when its disk is full. Every method blocks."""
+"""Writes batches to the state file, even when its disk is full.
+
+Every method blocks, so `SqliteStore` calls the slow ones on a thread of its own. A write that finds
+no room first reuses SQLite's log, and then draws on the `DiskReserve`.
+"""
 
 import contextlib
 import sqlite3
@@ -36,6 +40,7 @@ END;
 _PAGES = "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 
 Row = tuple[int, str, str, str, bytes | None, int]
+"""Revision, table, namespace, name, body and checksum. A deletion has no body."""
 
 
 def row_for(write: Write, body: bytes, revision: int) -> Row:
@@ -57,7 +62,7 @@ class SqliteWriter:
         self._connection.execute(f"PRAGMA wal_autocheckpoint = {longest_log // PAGE_BYTES}")
 
     def write(self, rows: Sequence[Row]) -> None:
-        """All rows or none. Returns when they are on disk."""
+        """Writes all of the rows or none, and returns when they are on disk."""
         places = ",".join(["(?,?,?,?,?,?)"] * len(rows))
         try:
             self._execute(f"INSERT INTO writes VALUES {places}", [*chain(*rows)])
@@ -78,6 +83,7 @@ class SqliteWriter:
         return free + unused - only_in_log
 
     def refusal(self) -> Full:
+        """The error for a write that there is no room for."""
         return Full(
             f"the disk is full, so {self._path} takes no new data; "
             "delete objects, which still works, or free space on that disk"
@@ -88,7 +94,7 @@ class SqliteWriter:
         self.reserve.close()
 
     def _bytes_in_file(self) -> tuple[int, int]:
-        """Those in use, and those that deletions have left for new data."""
+        """The bytes in use, and those that deletions have left free for new data."""
         pages, unused, size = self._connection.execute(_PAGES).fetchone()
         return (pages - unused) * size, unused * size
 
@@ -108,6 +114,7 @@ class SqliteWriter:
                 return
 
     def _fits(self, statement: str, values: Sequence[object] = ()) -> bool:
+        """Runs a statement. Returns False if it failed for lack of room."""
         try:
             self._connection.execute(statement, values)
         except sqlite3.OperationalError as error:

@@ -1,4 +1,10 @@
-"""The part of etcd's API that Kubeling uses, on whichever endpoint answers."""
+"""The part of etcd's gRPC API that Kubeling uses, on whichever endpoint answers.
+
+A failed read is simply sent again. A failed write is not, since it may have taken effect and only
+its reply been lost. Either failure moves all later calls on to the next endpoint.
+
+Upstream: etcd's own client, the library go.etcd.io/etcd/client/v3.
+"""
 
 import asyncio
 import contextlib
@@ -21,9 +27,13 @@ _PAUSE_SECONDS = 0.1
 _MAINTENANCE_SECONDS = 120
 _DEFAULT_QUOTA = 2 * 2**30
 _LEARNER = "rpc not supported for learner"
-"""Its code is UNAVAILABLE before etcd 3.6, and FAILED_PRECONDITION since."""
+"""What a member that cannot vote yet answers. Its code is UNAVAILABLE before etcd 3.6, and
+FAILED_PRECONDITION since."""
 _FAULTS_OF_THE_ENDPOINT = ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED", "UNKNOWN", "INTERNAL")
 _URL = re.compile(r"(https?)://([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?/?", re.ASCII)
+# The fields that we use of api/etcdserverpb/rpc.proto and api/mvccpb/kv.proto in etcd 3.6. Only
+# their numbers travel, so some names are shorter here. Versions from 3.4 on have the same numbers,
+# but lack `quota` before 3.6.
 _MESSAGES = Messages(
     "etcdserverpb",
     {
@@ -65,7 +75,7 @@ class TooOld(StoreError):
 
 
 class TooLarge(StoreError):
-    pass
+    """A request or a reply exceeds what etcd or gRPC takes in one message."""
 
 
 def is_at(key: bytes, revision: int) -> dict[str, Any]:
@@ -74,6 +84,7 @@ def is_at(key: bytes, revision: int) -> dict[str, Any]:
 
 
 def exists(key: bytes) -> dict[str, Any]:
+    """A condition of a transaction: the key is there."""
     return is_at(key, 0) | {"result": _GREATER}
 
 
@@ -82,11 +93,12 @@ def put(key: bytes, value: bytes) -> dict[str, Any]:
 
 
 def under(prefix: bytes) -> dict[str, bytes]:
+    """The range of all keys that begin with a prefix."""
     return {"key": prefix, "range_end": prefix[:-1] + bytes([prefix[-1] + 1])}
 
 
 class Etcd:
-    """Uses one endpoint until it fails, and then the next."""
+    """A client that uses one endpoint until it fails, and then the next."""
 
     def __init__(self, urls: Sequence[str], tls: Tls) -> None:
         self.name = f"etcd at {','.join(urls)}"
@@ -101,10 +113,11 @@ class Etcd:
         """Set on leaving an endpoint, where a stream would otherwise wait in silence."""
 
     async def get(self, key: bytes, patience: float = READ_SECONDS, **fields: Any) -> Any:
-        """A linearizable Range of one key."""
+        """Reads one key, as of the latest write. It keeps trying for `patience` seconds."""
         return await self._read(fields | {"key": key}, patience, _ATTEMPT_SECONDS)
 
     async def page(self, span: dict[str, bytes], limit: int, revision: int = 0) -> Any:
+        """Reads the first keys of a range, as they stood at a revision if one is given."""
         fields = span | {"limit": limit, "revision": revision}
         return await self._read(fields, READ_SECONDS, 4 * CALL_SECONDS)
 
@@ -123,13 +136,13 @@ class Etcd:
             await asyncio.sleep(_PAUSE_SECONDS)
 
     async def transact(self, conditions: list[Any], operations: list[Any]) -> Any:
-        """Never sent twice, since one whose reply is lost may have taken effect."""
+        """Does all operations if all conditions hold. After a lost reply it is not sent again."""
         return await self.call("Txn", {"compare": conditions, "success": operations})
 
     async def call(
         self, method: str, fields: dict[str, Any], wait: float = CALL_SECONDS, service: str = "KV"
     ) -> Any:
-        """A learner has done nothing with what it refuses, so even a write goes on to the next."""
+        """Makes one call. A learner does nothing with what it refuses, so that goes to the next."""
         endpoints_left = len(self._channels)
         while True:
             turn, endpoints_left = self._turn, endpoints_left - 1
@@ -141,7 +154,7 @@ class Etcd:
                     raise failure from None
 
     async def status(self) -> Any:
-        """Empty if etcd will not tell us, as with a user who may only read and write keys."""
+        """A member's size and alarms. It is empty for a user who may only read and write keys."""
         try:
             return await self.call("Status", {}, _ATTEMPT_SECONDS, "Maintenance")
         except Unavailable:
@@ -150,7 +163,7 @@ class Etcd:
             return _MESSAGES["StatusResponse"]()
 
     async def quota(self, status: Any) -> int:
-        """It is a flag of etcd's, so it is read again only after what may have been a restart."""
+        """How large etcd may grow. That is a flag, so it is read again only in a new Raft term."""
         if not status.quota and status.term != self._term_of_quota:
             endpoint = self._endpoints[self._turn % len(self._endpoints)]
             found = await asyncio.to_thread(read_quota, *endpoint)
@@ -165,7 +178,7 @@ class Etcd:
             await self.call("Compact", fields, _MAINTENANCE_SECONDS)
 
     async def compact_and_defragment(self) -> None:
-        """One member at a time, since each answers nothing else meanwhile."""
+        """Shrinks etcd's files, one member at a time, since each answers nothing meanwhile."""
         await self.compact()
         for channel in self._channels:
             with contextlib.suppress(RpcError):  # if it is still too large, it renews the alarm
@@ -173,13 +186,14 @@ class Etcd:
                 await channel.call("Maintenance", "Defragment", {}, _MAINTENANCE_SECONDS)
 
     async def disarm(self) -> None:
-        """Only the alarms that are about space."""
+        """Ends the alarms that are about space, so that etcd takes writes again."""
         for alarm in (await self.call("Alarm", {}, service="Maintenance")).alarms:
             if alarm.type == _NO_SPACE:
                 fields = {"action": _DEACTIVATE, "member": alarm.member, "type": _NO_SPACE}
                 await self.call("Alarm", fields, service="Maintenance")
 
     def refusal(self) -> Full:
+        """The error for a write that there is no room for."""
         return Full(
             f"{self.name} is full (database space exceeded); delete objects, or raise its "
             "--quota-backend-bytes. If it stays full, run `etcdctl compact REVISION` with its "
@@ -207,6 +221,7 @@ class Etcd:
             await replies.aclose()
 
     def move_on(self) -> None:
+        """Turns to the next endpoint."""
         self._turn += 1
         self.moved.set()
 

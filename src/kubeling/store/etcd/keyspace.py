@@ -1,6 +1,6 @@
 """Where a cluster lies in etcd, and how all of it is read, replaced and removed.
 
-    /kubeling/cluster                            the Record, which names the current generation
+    /kubeling/cluster                            a ClusterRecord: the current generation
     /kubeling/members/N                          one for each control plane
     /kubeling/data/G/head                        touched by every write
     /kubeling/data/G/objects/TABLE/SPACE/NAME    an object, as JSON, compressed if it must be
@@ -20,16 +20,8 @@ import msgspec
 
 from kubeling.machinery.objects import Key
 from kubeling.store.contract import StoreError
-from kubeling.store.etcd.connection import (
-    READ_SECONDS,
-    Etcd,
-    TooLarge,
-    TooOld,
-    exists,
-    is_at,
-    put,
-    under,
-)
+from kubeling.store.etcd import connection
+from kubeling.store.etcd.connection import Etcd, TooLarge, TooOld, exists, is_at, put, under
 from kubeling.store.etcd.values import from_value, is_compressed, to_value
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
 from kubeling.store.space import Full
@@ -45,6 +37,8 @@ _MOST_OPERATIONS, _MOST_BYTES = 100, 1024 * 1024  # within what etcd takes in on
 
 
 class ClusterRecord(msgspec.Struct, frozen=True):
+    """Says which cluster an etcd holds, and under which prefix its objects lie."""
+
     authority: str
     """Tells this cluster's keys from any other's."""
     generation: str
@@ -74,11 +68,14 @@ class ClusterRecord(msgspec.Struct, frozen=True):
         return self.prefix + "/".join(("objects", table, *key)).encode()
 
     def place_of(self, key: bytes) -> tuple[str, Key]:
+        """The table and the key of the object at one of etcd's keys."""
         _, table, namespace, name = key.removeprefix(self.prefix).decode().split("/", 3)
         return table, (namespace, name)
 
 
-async def read_record(etcd: Etcd, patience: float = READ_SECONDS) -> ClusterRecord | None:
+async def read_record(
+    etcd: Etcd, patience: float = connection.READ_SECONDS
+) -> ClusterRecord | None:
     found = (await etcd.get(RECORD, patience)).kvs
     return _decoded_record(etcd, found[0].value) if found else None
 
@@ -98,13 +95,13 @@ def _decoded_record(etcd: Etcd, value: bytes) -> ClusterRecord:
 
 
 async def found_cluster(etcd: Etcd, authority: str) -> None:
-    """Does nothing if there is a cluster already."""
+    """Writes the record of a new cluster, unless there is a cluster already."""
     record = ClusterRecord(authority, secrets.token_hex(4))
     await etcd.transact([is_at(RECORD, 0)], [record.as_put(), put(record.head, b"")])
 
 
 async def read_snapshot(etcd: Etcd, record: ClusterRecord) -> tuple[Snapshot, int]:
-    """Also returns etcd's own revision, from which a watch goes on."""
+    """Reads all objects at one revision. It also returns etcd's own, to watch from."""
     entries: list[SnapshotEntry] = []
     head = await etcd.get(record.head, keys_only=True)
     if not head.kvs:
@@ -121,16 +118,15 @@ async def read_snapshot(etcd: Etcd, record: ClusterRecord) -> tuple[Snapshot, in
             continue
         for each in page.kvs:
             revision = each.mod_revision + record.offset
-            entries.append(
-                SnapshotEntry(*record.place_of(each.key), from_value(each.value), revision)
-            )
+            table, key = record.place_of(each.key)
+            entries.append(SnapshotEntry(table, key, from_value(each.value), revision))
         if not page.more:
             return Snapshot(head.kvs[0].mod_revision + record.offset, entries), at
         span["key"], limit = page.kvs[-1].key + b"\0", min(2 * limit, _PAGE)
 
 
 async def install_snapshot(etcd: Etcd, snapshot: Snapshot, authority: str) -> None:
-    """The objects get revisions from the snapshot's on. A failure leaves no key behind."""
+    """Replaces all objects, at revisions from the snapshot's on. A failure leaves no key behind."""
     record = ClusterRecord(authority, secrets.token_hex(4), snapshot.revision)
     await remove_other_generations(etcd)
     try:
@@ -167,18 +163,15 @@ async def _fill_and_switch(etcd: Etcd, record: ClusterRecord, entries: list[Snap
 
 
 async def remove_other_generations(etcd: Etcd) -> None:
-    """What a restore has replaced, or has left on being killed. Each start tries this again."""
+    """Removes what a restore has replaced, or left on being killed. Each start tries again."""
     with contextlib.suppress(StoreError):
         spans, revision = [under(_DATA)], 0
         if found := (await etcd.get(RECORD)).kvs:
             ours = under(_decoded_record(etcd, found[0].value).prefix)
             spans = [spans[0] | {"range_end": ours["key"]}, spans[0] | {"key": ours["range_end"]}]
             revision = found[0].mod_revision
-        deletions = {
-            "compare": [is_at(RECORD, revision)],
-            "success": [{"delete": s} for s in spans],
-        }
-        await etcd.call("Txn", deletions, 60)
+        deletions = [{"delete": span} for span in spans]
+        await etcd.call("Txn", {"compare": [is_at(RECORD, revision)], "success": deletions}, 60)
 
 
 async def add_member(etcd: Etcd, known: int | None) -> int:
@@ -202,7 +195,7 @@ async def remove_member(etcd: Etcd, number: int) -> bool:
 
 
 async def _batches(entries: list[SnapshotEntry]) -> AsyncIterator[list[SnapshotEntry]]:
-    """Of entries whose bodies are etcd's values."""
+    """Yields the entries in the form of etcd's values, as many at once as a transaction takes."""
     batch: list[SnapshotEntry] = []
     size = 0
     for each in entries:

@@ -12,7 +12,7 @@ _SECONDS = 2
 
 
 def read_quota(address: str, tls: Tls | None) -> int | None:
-    """Blocks. None if the member serves no metrics at this address."""
+    """Blocks. Returns None if the member serves no metrics at this address."""
     try:
         with closing(_connect(address, tls)) as connection:
             connection.request("GET", "/metrics")

@@ -32,6 +32,8 @@ _log = logging.getLogger(__name__)
 
 
 class Quota:
+    """Watches how full etcd is, keeps the reserve, and answers the alarm."""
+
     def __init__(self, etcd: Etcd, shortage: SpaceShortage) -> None:
         self.is_full = False
         self._etcd, self._shortage = etcd, shortage
@@ -52,13 +54,14 @@ class Quota:
             await self._review(self._shortage.wanted)
 
     async def make_room(self) -> None:
-        """For a write that has met the alarm. The reserve is not refilled ahead of its next try."""
+        """Answers the alarm that a write has met. The reserve is not refilled before its retry."""
         async with self._lock:
             if _has_alarm(status := await self._etcd.status()):
                 self.is_full = True
                 await self._answer_alarm(status)
 
     async def has_room_for(self, size: int) -> bool:
+        """Whether new data may be written. It asks etcd only when the allowance is used up."""
         if self.is_full or size > self._allowance:
             async with self._lock:
                 if self.is_full or size > self._allowance:
@@ -70,6 +73,7 @@ class Quota:
         return not self.is_full
 
     async def check(self) -> None:
+        """Raises Full while etcd takes no new data."""
         if _has_alarm(await self._etcd.status()) or await self._is_marked():
             raise self._etcd.refusal()
 

@@ -1,7 +1,14 @@
-"""Writes go to etcd, and reach the cache as everybody else's do: through one watch.
+"""Sends writes to etcd, and follows one watch that brings all writes into the cache.
 
-Each transaction also touches the head key. Its revision is thus the one that a consistent read must
-wait for, which etcd 3.4's progress notifications could not safely tell.
+A process does not publish its own write when etcd replies. Another's earlier write may still be on
+its way, and watchers must see all in order. So it waits until the watch has brought its write.
+
+Each transaction also touches the head key, whose revision is thus that of the cluster's last write.
+A consistent read asks etcd for that revision, and waits until the cache has reached it.
+
+Upstream: `store`, in staging/src/k8s.io/apiserver/pkg/storage/etcd3.
+Differs: the watch cache there learns how far it has come from etcd's progress notifications, which
+are not safe for this in early releases of etcd 3.4.
 """
 
 import asyncio
@@ -29,11 +36,11 @@ from kubeling.store.space import Full, SpaceShortage, may_use_reserve
 from kubeling.store.watch_cache import WatchCache, with_revision
 
 KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
-"""A control plane that falls further behind than either loads everything again."""
+"""How much history etcd keeps. A control plane that falls further behind loads everything again."""
 
 _DELETE = 1
 _ATTEMPTS = 5
-"""Each that finds etcd full releases more of the reserve."""
+"""How often a write is tried. Each attempt that finds etcd full releases more of the reserve."""
 _PAUSE_SECONDS = 0.1
 _log = logging.getLogger(__name__)
 
@@ -46,6 +53,7 @@ class EtcdStore(Store):
     ) -> None:
         super().__init__(cache)
         self._etcd, self._record, self._seen = etcd, record, seen
+        """`_seen` is etcd's own revision, up to which the watch has come."""
         self._compacted = 0
         self._mark, self._bytes_since_mark = seen, 0
         self._has_gone_back = False
@@ -91,8 +99,8 @@ class EtcdStore(Store):
                 if revision := await self._transact(write, value, conditions):
                     return revision
                 await self.catch_up()
-                if obstacle := self._obstacle(write):
-                    raise obstacle
+                if refusal := self._precondition_error(write):
+                    raise refusal
                 failure: Exception = WriteConflict()
                 await self._quota.review()  # another process may have marked etcd full
             except Full as error:
@@ -105,7 +113,7 @@ class EtcdStore(Store):
         raise failure
 
     async def _conditions_on_space(self, write: Write, size: int) -> list[Any]:
-        """Raises Full for new data that there is no room for."""
+        """What a write's transaction must check about space. Raises Full if it cannot fit."""
         old = self.cache.table(write.table).get(write.key)
         if self._quota.is_full and may_use_reserve(write, old):
             return []
@@ -129,9 +137,8 @@ class EtcdStore(Store):
         operations = [change, put(record.head, value if write.deletes else b"")]
         if is_compressed(value):
             operations.append(record.for_compressed_objects().as_put())
-        reply = await self._etcd.transact(
-            [*conditions, *unchanged, exists(record.head)], operations
-        )
+        conditions = [*conditions, *unchanged, exists(record.head)]
+        reply = await self._etcd.transact(conditions, operations)
         return reply.header.revision + record.offset if reply.succeeded else None
 
     async def _revision_if_made(self, write: Write, value: bytes) -> int | None:
@@ -144,7 +151,11 @@ class EtcdStore(Store):
         return revision if revision != write.expected and found[0].value == value else None
 
     async def catch_up(self) -> None:
-        """Callers share a read, but only one that is sent after each of them has asked."""
+        """Returns when the cache shows every write that has been acknowledged.
+
+        Callers share a read of the head key, but only one that is sent after each of them has
+        asked.
+        """
         if self._next_read is None:
             self._next_read = self._spawn(self._read_head())
         await asyncio.shield(self._next_read)
@@ -184,6 +195,7 @@ class EtcdStore(Store):
             )
 
     async def _reach(self, revision: int) -> None:
+        """Waits until the watch has brought the cache to a revision."""
         if self.cache.revision >= revision:
             return
         reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -203,6 +215,7 @@ class EtcdStore(Store):
                 reached.set_result(None)
 
     async def _follow(self) -> None:
+        """Keeps a watch running, and starts it anew on each failure or change of endpoint."""
         complained_at = 0
         while True:
             self._etcd.moved.clear()
@@ -258,6 +271,7 @@ class EtcdStore(Store):
         self._compact_behind(len(value))
 
     def _compact_behind(self, written: int) -> None:
+        """Has etcd forget old revisions, which it would otherwise keep until it is full."""
         self._bytes_since_mark += written
         oldest = self._seen - KEPT_REVISIONS
         if self._bytes_since_mark >= KEPT_BYTES:  # large objects would soon fill etcd's quota
@@ -269,7 +283,7 @@ class EtcdStore(Store):
         self._spawn(self._etcd.call("Compact", {"revision": oldest}))
 
     def _spawn(self, work: Any) -> asyncio.Task[None]:
-        """Only those who wait for it hear of a failure. The next compaction makes up for one."""
+        """Runs a task until `close`. Its failure reaches only those who wait for it."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

@@ -17,7 +17,7 @@ _BZIP2 = b"BZh"
 
 
 async def to_value(body: bytes) -> bytes:
-    """Takes the object's JSON, which stays as it is if it fits."""
+    """The value for an object's JSON: the JSON itself if it fits, and otherwise compressed."""
     return body if len(body) <= _LARGEST else await asyncio.to_thread(_compressed, body)
 
 
