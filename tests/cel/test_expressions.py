@@ -38,7 +38,7 @@ def complaints(reply):
 
 
 def affordable(rule):
-    return cel.compile(rule, SELF).cost <= RULE_LIMIT
+    return cel.Program(rule, SELF).cost <= RULE_LIMIT
 
 
 def test_rules_hold_or_fail_as_listed(api, unique):
@@ -58,7 +58,7 @@ def test_rules_hold_or_fail_as_listed(api, unique):
 
 def test_rules_on_values_of_unknown_size_hold_but_cost_too_much(api):
     rules = [rule for rule in HOLDING if not affordable(rule)]
-    assert {cel.compile(rule, SELF).evaluate({"self": CASES["value"]}) for rule in rules} == {True}
+    assert {cel.Program(rule, SELF).evaluate({"self": CASES["value"]}) for rule in rules} == {True}
     reply = api.post(DEFINITIONS, definition("costly.example.com", ruled(rules)), dryRun="All")
     assert sum("estimated rule cost exceeds" in text for text in complaints(reply)) == len(rules)
 
@@ -73,7 +73,7 @@ def test_unsound_rules_do_not_compile(api):
 def test_the_estimated_cost_is_the_servers(api):
     """Repeated until it is just over the limit, a rule's cost shows in the refusal."""
     for rule in HOLDING:
-        cost = cel.compile(rule, SELF).cost
+        cost = cel.Program(rule, SELF).cost
         if 0 < cost < RULE_LIMIT / 10:
             count = RULE_LIMIT * 6 // 5 // cost
             spec = {"type": "array", "maxItems": count, "items": ruled([rule])}
@@ -83,7 +83,7 @@ def test_the_estimated_cost_is_the_servers(api):
 
 
 def test_evaluations_share_a_budget():
-    program = cel.compile("self.all(n, n >= 0) || true", {"self": cel.list_of(cel.INT)})
+    program = cel.Program("self.all(n, n >= 0) || true", {"self": cel.list_of(cel.INT)})
     budget = cel.CostBudget(8_000)
     assert program.evaluate({"self": [1] * 1000}, budget) is True
     with pytest.raises(cel.BudgetExhausted):
@@ -95,7 +95,7 @@ def test_evaluations_share_a_budget():
 def test_a_small_cost_cannot_buy_a_huge_value():
     for source in ("self.replace('', self)", "self.split('').join(self)"):
         with pytest.raises(cel.EvaluationError, match="more than"):
-            cel.compile(source, {"self": cel.STRING}).evaluate({"self": "x" * 100_000})
+            cel.Program(source, {"self": cel.STRING}).evaluate({"self": "x" * 100_000})
 
 
 _TOKENS = sorted({token for rule in HOLDING for token in re.findall(r"'[^']*'|\w+|\S", rule)})
@@ -119,6 +119,6 @@ def test_spoilt_rules_and_values_raise_only_cels_own_errors(rule, place, token, 
     spoilt = "".join(token if i == place % len(words) else word for i, word in enumerate(words))
     for source in (rule, spoilt):
         with contextlib.suppress(cel.CompileError, cel.EvaluationError):
-            program = cel.compile(source, SELF if typed else {"self": cel.DYN})
+            program = cel.Program(source, SELF if typed else {"self": cel.DYN})
             assert program.cost >= 0
             program.evaluate({"self": dict.fromkeys(CASES["value"], value)})

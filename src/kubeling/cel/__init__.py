@@ -1,26 +1,28 @@
-"""CEL as Kubernetes has it. The package is slow to import, so import it where it is first needed.
+"""The Common Expression Language, as Kubernetes has it.
+
+Users write rules such as `self.minReplicas <= self.maxReplicas` in CRDs, admission policies and
+device selectors, and the control plane runs them. It can afford to, because CEL has no unbounded
+loop and every step has a cost. An expression is type-checked when it is written, can be refused
+then if its worst case costs too much, and is stopped if a run exceeds its budget.
 
 cel-expr-python parses. Its checker and evaluator cannot take Kubernetes' schema types or opaque
-values such as quantities, and count no cost, so those two steps are this package's own.
+values such as quantities, and count no cost, so those two steps are this package's own. The package
+is slow to import, so import it where it is first needed.
+
+Read `program`, which runs the steps: `syntax`, `checking`, `estimating` and `evaluating`. They work
+on `types` and `values`, and call the functions in `library`. `schemas` and `admission` say what
+variables an expression sees.
+
+Upstream: staging/src/k8s.io/apiserver/pkg/cel, on top of the library cel-go.
+Differs: an expression is run as Python closures, and a result is also bounded in size.
 """
 
 from kubeling.cel.errors import BudgetExhausted, CompileError, CostLimitExceeded, EvaluationError
 from kubeling.cel.library.authorizer import AUTHORIZER, RESOURCE_CHECK, AuthorizerCheck
 from kubeling.cel.library.quantities import QUANTITY, SEMVER, parse_semver
-from kubeling.cel.program import CostBudget, Program, compile
+from kubeling.cel.program import CostBudget, Program
 from kubeling.cel.schemas import resource_type, schema_type, table_type
-from kubeling.cel.types import (
-    BOOL,
-    DYN,
-    INT,
-    NULL,
-    STRING,
-    Type,
-    list_of,
-    map_of,
-    object_of,
-    optional_of,
-)
+from kubeling.cel.types import BOOL, DYN, INT, STRING, Type, list_of, map_of, object_of, optional_of
 from kubeling.cel.values import Computed
 
 __all__ = [
@@ -28,7 +30,6 @@ __all__ = [
     "BOOL",
     "DYN",
     "INT",
-    "NULL",
     "QUANTITY",
     "RESOURCE_CHECK",
     "SEMVER",
@@ -42,7 +43,6 @@ __all__ = [
     "EvaluationError",
     "Program",
     "Type",
-    "compile",
     "list_of",
     "map_of",
     "object_of",

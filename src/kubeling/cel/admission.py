@@ -1,23 +1,21 @@
-"""What the expressions of admission policies and of webhooks' match conditions may refer to."""
+"""What the expressions of admission policies and of webhooks' match conditions may refer to.
+
+All see `object`, `oldObject`, `request` and `namespaceObject`. A policy's also see its `params` and
+its own `variables`, and all but messages may ask the `authorizer`. The same environment checks an
+expression when its policy is written, and compiles it when a request comes.
+
+Upstream: `Compiler` and `CompositedCompiler`, in
+staging/src/k8s.io/apiserver/pkg/admission/plugin/cel.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
 
+from kubeling.cel import types
 from kubeling.cel.errors import CompileError
 from kubeling.cel.library.authorizer import AUTHORIZER, RESOURCE_CHECK
 from kubeling.cel.program import Program
-from kubeling.cel.types import (
-    BOOL,
-    DYN,
-    INT,
-    NULL,
-    STRING,
-    TIMESTAMP,
-    Type,
-    list_of,
-    map_of,
-    object_of,
-)
+from kubeling.cel.types import BOOL, DYN, STRING, TIMESTAMP, Type, list_of, map_of, object_of
 from kubeling.machinery.objects import Object
 from kubeling.machinery.sharing import once_per_value
 
@@ -56,8 +54,8 @@ _NAMESPACE = _object(
         annotations=map_of(STRING),
         creationTimestamp=TIMESTAMP,
         deletionTimestamp=TIMESTAMP,
-        deletionGracePeriodSeconds=INT,
-        generation=INT,
+        deletionGracePeriodSeconds=types.INT,
+        generation=types.INT,
         finalizers=list_of(STRING),
     ),
     spec=_object("NamespaceSpec", finalizers=list_of(STRING)),
@@ -91,7 +89,8 @@ class Environment:
         return self._compiled("message", source, self._composed, STRING)
 
     def annotation(self, source: str) -> Program:
-        return self._compiled("annotation", source, self._composed | _AUTHORIZERS, STRING, NULL)
+        scope = self._composed | _AUTHORIZERS
+        return self._compiled("annotation", source, scope, STRING, types.NULL)
 
     def objection(self, source: str) -> str:
         """What keeps an expression from compiling, whatever its result; empty if nothing does."""
@@ -103,24 +102,24 @@ class Environment:
 
     @cached_property
     def variables(self) -> list[Program | CompileError]:
-        """In the order of the spec. Each sees those before it."""
+        """The policy's variables, compiled in order. Each may use those before it."""
         compiled: list[Program | CompileError] = []
-        types: dict[str, Type] = {}  # it grows, but an expression's types are checked at once
-        scope = self._given | {"variables": object_of("kubernetes.variables", types)} | _AUTHORIZERS
+        known: dict[str, Type] = {}  # it grows, but an expression's types are checked at once
+        scope = self._given | {"variables": object_of("kubernetes.variables", known)} | _AUTHORIZERS
         for variable in self._declared:
             try:
                 compiled.append(_compile(variable["expression"], scope))
             except CompileError as error:
                 compiled.append(error)
-            types |= _type_by_name(variable, compiled[-1])
+            known |= _type_by_name(variable, compiled[-1])
         return compiled
 
     @cached_property
     def _composed(self) -> dict[str, Type]:
-        types: dict[str, Type] = {}
+        known: dict[str, Type] = {}
         for variable, compiled in zip(self._declared, self.variables, strict=True):
-            types |= _type_by_name(variable, compiled)
-        return {"variables": object_of("kubernetes.variables", types)} if self._declared else {}
+            known |= _type_by_name(variable, compiled)
+        return {"variables": object_of("kubernetes.variables", known)} if self._declared else {}
 
     def _compiled(
         self, sort: str, source: str, more: Mapping[str, Type], *results: Type
@@ -139,6 +138,7 @@ class Environment:
 
 @once_per_value
 def environment_of(spec: Object) -> Environment:
+    """The environment of a policy's spec. It is cached, and with it each compiled expression."""
     return Environment(spec)
 
 

@@ -1,22 +1,20 @@
-"""Gives each node its type, and each call the overloads that it may mean."""
+"""Gives each node of an expression its type, and each call the overloads that it may mean.
+
+This is what refuses `self.replcas > 1` when a CRD is written, and not when its first object is. A
+value of type `dyn` may turn out to be anything, so a call on one keeps several overloads, and the
+evaluator chooses among them. Complaints are worded as Kubernetes' are.
+
+Upstream: the package `checker`, in the library cel-go.
+"""
 
 from collections.abc import Mapping
 
-from kubeling.cel import library
+from kubeling.cel import types
 from kubeling.cel.errors import CompileError, EvaluationError
+from kubeling.cel.library import interpolation
+from kubeling.cel.library.declaring import OVERLOADS
 from kubeling.cel.syntax import Node
-from kubeling.cel.types import (
-    BOOL,
-    DYN,
-    INT,
-    OPEN,
-    Type,
-    common,
-    list_of,
-    map_of,
-    optional_of,
-    settled,
-)
+from kubeling.cel.types import BOOL, DYN, OPEN, Type, common, list_of, map_of, optional_of, settled
 from kubeling.cel.values import TYPES, type_of
 
 Scope = Mapping[str, Type]
@@ -24,7 +22,7 @@ _LOOP_OPERATORS = {"all": "_&&_", "exists": "_||_"}
 
 
 def check(source: str, root: Node, variables: Scope) -> set[str]:
-    """Returns the variables that the expression mentions. Raises CompileError."""
+    """Types the tree in place, and returns the variables that it mentions. Raises CompileError."""
     checker = _Checker(variables)
     root.type = settled(checker.visit(root, {}))
     if complaints := checker.complaints or checker.flawed_literals:
@@ -86,9 +84,8 @@ class _Checker:
         names = [str(settled(argument)) for argument in arguments]
         receiver = f"{names.pop(0)}." if node.method else ""
         applied = f"{receiver}({', '.join(names)})"
-        return self._complain(
-            node, f"found no matching overload for '{name}' applied to '{applied}'"
-        )
+        complaint = f"found no matching overload for '{name}' applied to '{applied}'"
+        return self._complain(node, complaint)
 
     def _name(self, node: Node, scope: Scope) -> Type:
         if node.name in scope:
@@ -120,24 +117,22 @@ class _Checker:
 
     def _call(self, node: Node, scope: Scope) -> Type:
         if node.name == "_?._":
-            node.overloads = library.OVERLOADS[node.name]
+            node.overloads = OVERLOADS[node.name]
             return self._field(node, node.parts[1].value, scope)
-        if node.method and (name := f"{_dotted(node.parts[0])}.{node.name}") in library.OVERLOADS:
+        if node.method and (name := f"{_dotted(node.parts[0])}.{node.name}") in OVERLOADS:
             node.name, node.method, node.parts = name, False, node.parts[1:]
-        allowed, self._mixing_allowed = (
-            self._mixing_allowed,
-            self._mixing_allowed or node.name == "format",
-        )
+        allowed = self._mixing_allowed
+        self._mixing_allowed |= node.name == "format"  # only its list may hold several types
         arguments = [self.visit(part, scope) for part in node.parts]
         self._mixing_allowed = allowed
-        if node.name not in library.OVERLOADS:
+        if node.name not in OVERLOADS:
             return self._undeclared(node)
         if node.name in _LOOP_OPERATORS.values():
             for part in node.parts:
                 self._expect_bool(part)
             arguments = [BOOL, BOOL]
         results = []
-        for overload in library.OVERLOADS[node.name]:
+        for overload in OVERLOADS[node.name]:
             if overload.method == node.method and (result := overload.result_for(arguments)):
                 node.overloads.append(overload)
                 results.append(result)
@@ -155,8 +150,8 @@ class _Checker:
         if call.name == "format":
             template, values = call.parts
             if template.form == "literal" and values.form == "list":
-                types = [value.type for value in values.parts]
-                for index, complaint in library.interpolation.flaws(template.value, types):
+                given = [value.type for value in values.parts]
+                for index, complaint in interpolation.flaws(template.value, given):
                     blamed = call if index is None else values.parts[index]
                     self.flawed_literals.append((blamed.offset, complaint))
         elif vet := call.overloads[0].vet:
@@ -192,7 +187,7 @@ class _Checker:
         if range_.name not in ("list", "map") and range_ not in (DYN, OPEN):
             why = "cannot be range of a comprehension (must be list, map, or dynamic)"
             self._complain(source, f"expression of type '{range_}' {why}")
-        key = {"list": INT, "map": (*range_.parameters, DYN)[0]}.get(range_.name, DYN)
+        key = {"list": types.INT, "map": (*range_.parameters, DYN)[0]}.get(range_.name, DYN)
         single = len(node.variables) == 1 and range_.name == "list"
         bound = zip(node.variables, [range_.item] if single else [key, range_.item], strict=False)
         inner = {**scope, **dict(bound)}
@@ -205,11 +200,10 @@ class _Checker:
                 self._no_overload(node, "_?_:_", [condition, DYN, DYN])
         if node.form == "gather":
             entries = common(map_of(OPEN, key=OPEN), body)
-            return entries or self._no_overload(
-                node, "cel.@mapInsert", [map_of(DYN, key=DYN), body]
-            )
+            arguments = [map_of(DYN, key=DYN), body]
+            return entries or self._no_overload(node, "cel.@mapInsert", arguments)
         return {"one": BOOL, "collect": list_of(body), "remap": map_of(body, key=key)}[node.form]
 
 
-def _is_open(*types: Type) -> bool:
-    return any(type_ == OPEN or _is_open(*type_.parameters) for type_ in types)
+def _is_open(*given: Type) -> bool:
+    return any(type_ == OPEN or _is_open(*type_.parameters) for type_ in given)

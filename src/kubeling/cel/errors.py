@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 
 class CompileError(Exception):
+    """The expression has a syntax error, or its types do not fit."""
+
     @staticmethod
     def at(source: str, complaints: Iterable[tuple[int, str]]) -> "CompileError":
-        """Takes offsets with their complaints, and points at each in the source."""
+        """The error for some complaints, each of which points at its offset in the source."""
         reports = []
         for offset, complaint in sorted(complaints, key=lambda each: each[0]):
             row, start = source.count("\n", 0, offset) + 1, source.rfind("\n", 0, offset) + 1
@@ -17,15 +19,19 @@ class CompileError(Exception):
 
 
 class EvaluationError(Exception):
-    pass
+    """A run has failed, as on a missing key or a division by zero."""
 
 
 class CostLimitExceeded(EvaluationError):
+    """One evaluation has cost more than any may."""
+
     def __init__(self) -> None:
         super().__init__("operation cancelled: actual cost limit exceeded")
 
 
 class BudgetExhausted(EvaluationError):
+    """The evaluations of one request have together cost more than they may."""
+
     def __init__(self) -> None:
         super().__init__(
             "validation failed due to running out of cost budget, "

@@ -1,4 +1,15 @@
-"""The worst-case cost of an expression, from the bounds that its variables' types carry."""
+"""Works out the most that an expression can cost, before it ever runs.
+
+`self.all(x, x.contains("a"))` costs the length of the list times the length of a string. The schema
+bounds both, by `maxItems` and `maxLength` or else by the size of a request. A CRD whose rule might
+cost too much is refused, which is why its author is told to add such bounds.
+
+The estimate follows Kubernetes' own, quirks included: a higher one would refuse CRDs that work
+there.
+
+Upstream: `checker.Cost`, in the library cel-go, and `CostEstimator`, in
+staging/src/k8s.io/apiserver/pkg/cel/library/cost.go.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,7 +38,7 @@ Scope = Mapping[str, Bound]
 
 
 def estimate(root: Node, variables: Mapping[str, Type], *, entries_as_fields: bool) -> int:
-    """`entries_as_fields` gives `map.key` the size that `map['key']` has."""
+    """The worst cost. `entries_as_fields` gives `map.key` the size that `map['key']` has."""
     places = {n: t.item if t.name == "optional_type" else t for n, t in variables.items()}
     estimator = _Estimator(next(iter(places.values()), _LOST), entries_as_fields)
     scope = {name: Bound(place.size, place=place) for name, place in places.items()}

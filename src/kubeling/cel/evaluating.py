@@ -1,4 +1,13 @@
-"""Turns a checked tree into closures, which count their cost as they run."""
+"""Turns a checked tree into closures, which count their cost as they run.
+
+Each node becomes a function of a `Frame`, once, so a run does not look at the tree again.
+
+CEL's `&&` and `||` are not Python's. `error || true` is true, as is `true || error`: an operand
+that decides the result hides the failure of the other, in either order. `all` and `exists` do the
+same.
+
+Upstream: the package `interpreter`, in the library cel-go.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -11,10 +20,12 @@ from kubeling.cel.values import Optional, TypedObject, lookup, select, size_of, 
 
 
 class Overspent(Exception):
-    """No EvaluationError, since `||` and `&&` may overlook those."""
+    """The cost limit is reached. This is no EvaluationError, which `||` and `&&` may hide."""
 
 
 class Frame:
+    """The state of one run: its variables, and how much cost it has left."""
+
     __slots__ = ("left", "variables")
 
     def __init__(self, variables: dict[str, Any], allowance: int) -> None:
@@ -30,6 +41,7 @@ Step = Callable[[Frame], Any]
 
 
 def build(node: Node) -> Step:
+    """The function that evaluates a node."""
     parts = [build(part) for part in node.parts]
     name, value = node.name, node.value
     match node.form:

@@ -1,4 +1,8 @@
-"""Timestamps and durations, to the nanosecond."""
+"""CEL's timestamps and durations, which count nanoseconds.
+
+Python's `datetime` stops at microseconds, and a float of seconds would round, so each is an
+integer.
+"""
 
 import re
 from dataclasses import dataclass
@@ -65,7 +69,7 @@ def parse_duration(text: str) -> CelDuration:
 
 
 def schema_timestamp(text: str, form: str) -> Timestamp:
-    """OpenAPI's `date` or `date-time`, which may leave out the zone."""
+    """Reads OpenAPI's `date` or `date-time`, which may leave out the zone."""
     if form == "date":
         return parse_timestamp(f"{date.fromisoformat(text)}T00:00:00Z")
     text = text.upper()
@@ -74,7 +78,7 @@ def schema_timestamp(text: str, form: str) -> Timestamp:
 
 
 def schema_duration(text: str) -> CelDuration:
-    """OpenAPI's `duration`: Go's notation, or words such as `3 days`."""
+    """Reads OpenAPI's `duration`: Go's notation, or words such as `3 days`."""
     try:
         return parse_duration(text)
     except ValueError:

@@ -1,4 +1,12 @@
-"""An expression that is ready to run."""
+"""Compiles an expression, and runs it within a budget.
+
+    Program("self.size() < 5", {"self": STRING}).evaluate({"self": "web"})  # True
+
+There are two limits. One evaluation may cost `CALL_LIMIT`, and all those of one request share a
+`CostBudget`.
+
+Upstream: `Program`, in the library cel-go.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,6 +32,8 @@ class CostBudget:
 
 
 class Program:
+    """An expression that has been parsed and type-checked. `type` is that of its result."""
+
     def __init__(
         self, source: str, variables: Mapping[str, Type], *, for_devices: bool = False
     ) -> None:
@@ -38,7 +48,7 @@ class Program:
 
     @cached_property
     def cost(self) -> int:
-        """Of one evaluation, at worst."""
+        """The most that one evaluation can cost."""
         return estimate(self._root, self._variables, entries_as_fields=self._for_devices)
 
     @cached_property
@@ -46,14 +56,17 @@ class Program:
         return build(self._root)
 
     def evaluate(self, values: Mapping[str, Any], budget: CostBudget | None = None) -> Any:
-        """Takes JSON values. For an optional variable, None means that it holds nothing."""
+        """Runs the expression on JSON values. Raises EvaluationError.
+
+        For an optional variable, None means that it holds nothing.
+        """
         given = {n: adapt(self._variables[n], values[n]) for n in self._mentioned if n in values}
         budget = budget or CostBudget(CALL_LIMIT)
         allowance = min(CALL_LIMIT, budget.left)
         frame = Frame(given, allowance)
         try:
             result = self._run(frame)
-            frame.spend(0)
+            frame.spend(0)  # reading a variable or a field is charged, but not checked
         except Overspent:
             raise CostLimitExceeded if allowance == CALL_LIMIT else BudgetExhausted from None
         except RecursionError:
@@ -61,6 +74,3 @@ class Program:
         finally:
             budget.left -= allowance - frame.left
         return result
-
-
-compile = Program  # noqa: A001

@@ -1,4 +1,10 @@
-"""Types from a structural OpenAPI schema, and from the table of built-in kinds."""
+"""Makes CEL types from a CRD's schema, and from the table of built-in kinds.
+
+A type also carries the largest size of its values, for the estimate of cost. Where the schema sets
+no bound, that is as much as fits in one request.
+
+Upstream: `SchemaDeclType`, in staging/src/k8s.io/apiserver/pkg/cel/common/schemas.go.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -30,7 +36,7 @@ _TABLE_SCALARS = {
 
 
 def schema_type(schema: Object, resource_root: bool = False) -> Type | None:
-    """None where the schema leaves the type open."""
+    """The type of `self` in a rule at this schema, or None if the schema leaves it open."""
     return _root_type(schema) if resource_root else _inner_type(schema)
 
 
@@ -117,7 +123,7 @@ def _with_identity(properties: Object) -> Object:
 
 
 def resource_type(schema: Object) -> Type:
-    """Of a custom resource as it is published, with all of its metadata."""
+    """The type of a custom resource as a policy sees it, with all of its metadata."""
     metadata = table_type(catalog.type_named("meta.v1.ObjectMeta"))
     root = _root_type(schema)
     fields = root.fields if root else None
@@ -125,7 +131,7 @@ def resource_type(schema: Object) -> Type:
 
 
 def table_type(row: catalog.SchemaType) -> Type:
-    """Of a built-in type."""
+    """The CEL type of a built-in type."""
     if row.form == "struct":
         return object_of(catalog.openapi_name(row.name), _TableFields(row))
     if row.item:
@@ -134,7 +140,7 @@ def table_type(row: catalog.SchemaType) -> Type:
 
 
 class _TableFields(Mapping[str, Type]):
-    """Made on demand, since types refer to each other in circles."""
+    """The fields of a struct, made on demand since types refer to each other in circles."""
 
     def __init__(self, row: catalog.SchemaType) -> None:
         self._row = row

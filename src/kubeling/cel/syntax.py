@@ -1,22 +1,26 @@
-"""The tree of an expression, read from what cel-expr-python's parser makes of the text."""
+"""Parses an expression into a tree of `Node`s.
+
+cel-expr-python does the parsing, but gives its tree out only as protobuf, which this module reads.
+Macros such as `all` and `filter` stay whole loops here, where CEL expands them into comprehensions.
+
+Upstream: the package `parser`, in the library cel-go.
+"""
 
 import re
 import struct
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional  # type: ignore[import-untyped]
 
 from kubeling.cel.errors import CompileError
+from kubeling.cel.library.declaring import Overload
 from kubeling.cel.types import DYN, Type
 from kubeling.cel.values import UInt
-from kubeling.machinery.encoding.protobuf import records
-
-if TYPE_CHECKING:
-    from kubeling.cel.library.declaring import Overload
+from kubeling.machinery.encoding.protobuf import packed_integers, records
 
 _MACROS = {
     # name and number of arguments: the form of the node, and the number of variables
@@ -37,7 +41,6 @@ _MACROS = {
     ("transformMapEntry", 3): ("gather", 2),
     ("transformMapEntry", 4): ("gather", 2),
 }
-LOOPS = frozenset(form for form, _ in _MACROS.values())
 _LONGEST_REPARSED = 2000
 _STATUS = re.compile(r"\A[A-Z_]+: | \[[A-Z_]+\]\Z")
 
@@ -45,7 +48,7 @@ _STATUS = re.compile(r"\A[A-Z_]+: | \[[A-Z_]+\]\Z")
 @dataclass(slots=True)
 class Node:
     form: str
-    """`literal`, `name`, `select`, `has`, `call`, `list`, `map`, `let`, or one of `LOOPS`."""
+    """`literal`, `name`, `select`, `has`, `call`, `list`, `map`, `let`, or a loop of `_MACROS`."""
     offset: int
     name: str = ""
     parts: list["Node"] = field(default_factory=list)
@@ -57,7 +60,7 @@ class Node:
     optional: frozenset[int] = frozenset()
     """The items or entries that are left out when they hold nothing."""
     type: Type = DYN
-    overloads: "list[Overload]" = field(default_factory=list)
+    overloads: list[Overload] = field(default_factory=list)
     """The checker sets this and the type."""
 
 
@@ -83,7 +86,7 @@ def _packed_tree(source: str) -> bytes:
 
 
 def parse(source: str, *, bindings: bool) -> Node:
-    """`bindings` allows the macro `cel.bind`."""
+    """Raises CompileError. `bindings` allows the macro `cel.bind`."""
     packed = _packed_tree(source)
     parsed = dict(records(dict(records(packed))[2]))
     offsets = [dict(records(entry)) for entry in _message(parsed[3])[4]]
@@ -103,7 +106,7 @@ def _text(values: list[bytes]) -> str:
 
 
 class _Reader:
-    """The numbers are those of the fields in CEL's `syntax.proto`."""
+    """Reads the parser's tree. The numbers are those of the fields in CEL's `syntax.proto`."""
 
     def __init__(self, source: str, offsets: dict[int, int], bindings: bool) -> None:
         self._source, self._offsets, self._bindings = source, offsets, bindings
@@ -124,18 +127,16 @@ class _Reader:
                 return Node("select", offset, _text(body[2]), self._nodes(body[1]))
             case 6:
                 parts = self._nodes(body[1] + body[3])
-                return self._macro(
-                    Node("call", offset, _text(body[2]), parts, method=bool(body[1]))
-                )
+                call = Node("call", offset, _text(body[2]), parts, method=bool(body[1]))
+                return self._macro(call)
             case 7:
-                optional = frozenset(_packed(b"".join(body[2])))
+                optional = frozenset(packed_integers(b"".join(body[2])))
                 return Node("list", offset, parts=self._nodes(body[1]), optional=optional)
             case 8:
                 return self._map(offset, _text(body[1]), [_message(entry) for entry in body[2]])
         # The only comprehension left is the binding that `optMap` and `optFlatMap` expand to.
-        return Node(
-            "let", offset, parts=self._nodes(body[4] + body[7]), variables=(_text(body[3]),)
-        )
+        parts = self._nodes(body[4] + body[7])
+        return Node("let", offset, parts=parts, variables=(_text(body[3]),))
 
     def _nodes(self, messages: list[bytes]) -> list[Node]:
         return [self.node(message) for message in messages]
@@ -173,16 +174,6 @@ class _Reader:
         if call.name == "filter":
             rest.append(variables[0])
         return Node(form, call.offset, parts=[parts[0], *rest], variables=names)
-
-
-def _packed(data: bytes) -> list[int]:
-    numbers, number, shift = [], 0, 0
-    for byte in data:
-        number, shift = number | (byte & 0x7F) << shift, shift + 7
-        if byte < 0x80:
-            numbers.append(number)
-            number = shift = 0
-    return numbers
 
 
 def _constant(number: int, raw: Any) -> Any:

@@ -1,4 +1,11 @@
-"""Static types. Those that come from a schema also bound the size of their values."""
+"""CEL's static types. Those that come from a schema also bound the size of their values.
+
+A property such as `max-age` or `namespace` is no CEL identifier, so fields go by escaped names:
+`max__dash__age` and `__namespace__`.
+
+Upstream: `DeclType`, in staging/src/k8s.io/apiserver/pkg/cel/types.go, and `Escape`, in
+staging/src/k8s.io/apiserver/pkg/cel/escaping.go.
+"""
 
 import re
 from collections.abc import Mapping
@@ -19,17 +26,19 @@ def _detail(default: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Type:
+    """A type such as `list(string)`. Only its name and parameters count for equality."""
+
     name: str
     parameters: tuple["Type", ...] = ()
     fields: Mapping[str, "Type"] | None = _detail(None)
-    """Of an object, by their escaped names."""
+    """An object's fields, by their escaped names."""
     size: int = _detail(0)
     """The most bytes, items or entries."""
     min_bytes: int = _detail(1)
-    """Of the shortest JSON text."""
+    """The length of the shortest value as JSON, which bounds how many fit in a request."""
     format: str = _detail("")
     identity: tuple[str, ...] | None = _detail(None)
-    """Of a list whose order means nothing: the keys of its items, or none for a set."""
+    """For a list whose order means nothing: the keys of its items, or none for a set."""
 
     def __str__(self) -> str:
         if self.parameters:
@@ -55,7 +64,7 @@ STRING, BYTES = Type("string", min_bytes=2), Type("bytes", min_bytes=2)
 DURATION, TIMESTAMP = Type("google.protobuf.Duration"), Type("google.protobuf.Timestamp")
 NULL, DYN = Type("null_type"), Type("dyn")
 OPEN = Type("_")
-"""Of the items of `[]`, which take on the type of whatever they meet."""
+"""The type of the items of `[]`, which take on the type of whatever they meet."""
 
 _SHORT_NAMES = {DURATION.name: "duration", TIMESTAMP.name: "timestamp", NULL.name: "null"}
 _NEVER_NULL = ("bool", "int", "uint", "double", "string", "bytes", "list", "map", "type")
@@ -95,7 +104,7 @@ def common(left: Type, right: Type) -> Type | None:
 
 
 def settled(type_: Type) -> Type:
-    """With `dyn` for whatever is still open."""
+    """The type with `dyn` in place of whatever is still `OPEN`."""
     if type_.parameters:
         return replace(type_, parameters=tuple(map(settled, type_.parameters)))
     return DYN if type_ == OPEN else type_

@@ -1,4 +1,11 @@
-"""Values at run time. JSON's own stand for themselves, so most input needs no conversion."""
+"""The values that an expression works on as it runs.
+
+JSON's own values stand for themselves, so most input needs no conversion. The schema matters where
+CEL sees more than JSON does: a string may be a timestamp, and two lists that are declared sets are
+equal in any order. `adapt` converts those, and an object's fields only when they are read.
+
+Upstream: `UnstructuredToVal`, in staging/src/k8s.io/apiserver/pkg/cel/common/values.go.
+"""
 
 import base64
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -18,6 +25,8 @@ class UInt(int):
 
 @dataclass(frozen=True, slots=True)
 class Optional:
+    """A value that may be missing, as `self.?replicas` gives."""
+
     present: bool
     value: Any = None
 
@@ -154,6 +163,7 @@ def size_of(value: Any) -> int:
 
 
 def equal(left: Any, right: Any) -> bool:
+    """CEL's `==`. Numbers are equal across their types, but `true` is not 1."""
     if isinstance(left, list):
         return isinstance(right, list) and len(left) == len(right) and _same_items(left, right)
     if type(left) is str or not isinstance(left, Mapping | Optional):
@@ -180,6 +190,7 @@ def _same_items(left: list[Any], right: list[Any]) -> bool:
 
 
 def fingerprint(value: Any) -> Hashable:
+    """A hashable stand-in for a value, so that lists can be treated as sets."""
     if isinstance(value, Mapping):
         return frozenset((key, fingerprint(item)) for key, item in _entries(value).items())
     if isinstance(value, list):
@@ -206,6 +217,7 @@ def lookup(container: Any, key: Any) -> Optional:
 
 
 def select(container: Any, key: Any) -> Any:
+    """Like `lookup`, but a missing field, entry or item is an error."""
     found = lookup(container, key)
     if isinstance(container, Optional):
         return found

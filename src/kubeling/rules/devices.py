@@ -25,4 +25,4 @@ _DEVICE = cel.object_of(
 @lru_cache(maxsize=256)
 def compile_selector(expression: str) -> cel.Program:
     """Raises CompileError."""
-    return cel.compile(expression, {"device": _DEVICE}, for_devices=True)
+    return cel.Program(expression, {"device": _DEVICE}, for_devices=True)

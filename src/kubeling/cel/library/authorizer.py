@@ -1,4 +1,11 @@
-"""`authorizer.group('').resource('pods').check('get').allowed()`, for admission."""
+"""Lets an admission policy ask what its user may do.
+
+    authorizer.group('').resource('pods').check('get').allowed()
+
+Each call adds one attribute to the question, and `check` puts it to the cluster's authorizers.
+
+Upstream: `Authz`, in staging/src/k8s.io/apiserver/pkg/cel/library/authz.go.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -66,9 +73,8 @@ opaque("Decision", "kubernetes.authorization.Decision", DecisionValue)
 declare("Authorizer.serviceAccount(string, string) Authorizer", _as_service_account)
 declare("Authorizer.path(string) PathCheck", _step("path", _PATH_CHECK, required=True))
 declare("Authorizer.group(string) GroupCheck", _step("group", _GROUP_CHECK))
-declare(
-    "GroupCheck.resource(string) ResourceCheck", _step("resource", RESOURCE_CHECK, required=True)
-)
+_resource = _step("resource", RESOURCE_CHECK, required=True)
+declare("GroupCheck.resource(string) ResourceCheck", _resource)
 for _name in ("subresource", "namespace", "name"):
     declare(f"ResourceCheck.{_name}(string) ResourceCheck", _step(_name, RESOURCE_CHECK))
 for _name in ("field", "label"):
@@ -78,6 +84,6 @@ for _name in ("PathCheck", "ResourceCheck"):
     declare(f"{_name}.check(string) Decision", _decide, cost=lambda *_: _CHECK_COST)
 declare("Decision.allowed() bool", lambda decision: decision.allowed)
 declare("Decision.reason() string", lambda decision: decision.reason)
-# Every authorizer reads the store's mirror, which cannot fail.
+# Every authorizer reads the watch cache, which cannot fail.
 declare("Decision.errored() bool", lambda _: False)
 declare("Decision.error() string", lambda _: "")

@@ -1,4 +1,8 @@
-"""Functions of lists, of lists taken as sets, and of optionals."""
+"""Functions of lists, of lists taken as sets, and of optionals.
+
+Upstream: `Lists`, in staging/src/k8s.io/apiserver/pkg/cel/library/lists.go, and cel-go's `Sets` and
+`OptionalTypes`.
+"""
 
 import functools
 import itertools

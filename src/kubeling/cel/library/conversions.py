@@ -1,4 +1,4 @@
-"""From one type to another."""
+"""Conversions from one type to another, such as `int("42")` and `string(1.5)`."""
 
 import math
 import re

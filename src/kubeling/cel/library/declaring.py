@@ -33,7 +33,7 @@ _NAMESPACES = ("format.", "ip.isCanonical", "optional.", "sets.", "strings.")
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    """What is known of a value before it exists."""
+    """What the estimate of cost knows about a value before it exists."""
 
     size: int = UNBOUNDED
     type: Type = DYN
@@ -47,6 +47,8 @@ class Bound:
 
 @dataclass(frozen=True, slots=True)
 class Overload:
+    """One signature of a function, with its code and its cost."""
+
     method: bool
     parameters: tuple[Type, ...]
     result: Type
@@ -61,7 +63,7 @@ class Overload:
     """Tried at compile time on the first argument after the receiver, if that is a literal."""
 
     def result_for(self, arguments: Sequence[Type]) -> Type | None:
-        """None unless it takes arguments of these types."""
+        """The type of the result for arguments of these types, or None if they do not fit."""
         bound: dict[str, Type] = {}
         if len(arguments) != len(self.parameters):
             return None
@@ -69,6 +71,7 @@ class Overload:
         return _filled(self.result, bound) if fits else None
 
     def accepts(self, values: Sequence[Any]) -> bool:
+        """Whether it is the overload to run on these values."""
         return all(
             _is_variable(wanted) or wanted.name in (DYN.name, type_of(value).name)
             for wanted, value in zip(self.parameters, values, strict=True)
@@ -112,6 +115,7 @@ def _types(tokens: Iterator[str]) -> tuple[Type, ...]:
 
 
 def declare(signature: str, run: Callable[..., Any], **facts: Any) -> None:
+    """Adds an overload to `OVERLOADS`. The keywords are fields of `Overload`."""
     found = _SIGNATURE.fullmatch(signature)
     assert found, signature
     receiver, name = found["receiver"] or "", found["name"]
@@ -124,7 +128,7 @@ def declare(signature: str, run: Callable[..., Any], **facts: Any) -> None:
 
 
 def opaque(word: str, name: str, class_: type | None = None) -> Type:
-    """A type that only functions look into, and the word that signatures have for it."""
+    """Declares a type that only functions look into, and the word that signatures have for it."""
     _ALIASES[word] = name
     if class_:
         TYPES[class_] = Type(name)
@@ -132,6 +136,8 @@ def opaque(word: str, name: str, class_: type | None = None) -> Type:
 
 
 def succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
+    """Makes a test such as `isURL` from a parser such as `url`."""
+
     def test(*arguments: Any) -> bool:
         try:
             parse(*arguments)
@@ -143,7 +149,7 @@ def succeeds(parse: Callable[..., object]) -> Callable[..., bool]:
 
 
 def afford(size: int) -> None:
-    """For a result that can be far larger than what the call is charged for."""
+    """Refuses a huge result, for a function whose cost does not grow with what it returns."""
     if size > LARGEST_RESULT:
         raise EvaluationError(f"the result would have more than {LARGEST_RESULT} items")
 
@@ -158,4 +164,5 @@ def scan_twice(size: int, *_: int) -> int:
 
 
 def first(size: int, *_: int) -> int:
+    """A cost or a size that equals the size of the first argument."""
     return size

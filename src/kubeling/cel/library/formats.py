@@ -1,4 +1,7 @@
-"""`format.dns1123Label().validate(text)` and its like."""
+"""Checks a text against a named format, as in `format.dns1123Label().validate(text)`.
+
+Upstream: `Format`, in staging/src/k8s.io/apiserver/pkg/cel/library/format.go.
+"""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,4 +1,9 @@
-"""`'%s of %d'.format([...])`."""
+"""Fills values into a text, as in `'%s of %d'.format([name, count])`.
+
+If the text and the list are both written out, the checker compares them before any run.
+
+Upstream: `format` of the `Strings` extension, in the library cel-go.
+"""
 
 import json
 import math

@@ -1,4 +1,10 @@
-"""URLs, IP addresses and CIDRs."""
+"""URLs, IP addresses and CIDRs, as in `cidr('10.0.0.0/8').containsIP(self.address)`.
+
+Addresses are read strictly here, unlike in the API's older fields: no leading zeros, no zone, and
+no IPv4 address mapped into IPv6.
+
+Upstream: `URLs`, `IP` and `CIDR`, in staging/src/k8s.io/apiserver/pkg/cel/library.
+"""
 
 import ipaddress
 import re
@@ -8,9 +14,9 @@ from ipaddress import IPv4Address, IPv6Address
 from urllib.parse import parse_qs
 
 from kubeling.cel.library.declaring import Bound, declare, first, opaque, scan, scan_twice, succeeds
+from kubeling.machinery.addresses import Address
 from kubeling.machinery.urls import Url, parse_request_url
 
-Address = IPv4Address | IPv6Address
 _BROADCAST = IPv4Address("255.255.255.255")
 
 
@@ -67,9 +73,9 @@ def _cidr(text: str) -> Cidr:
 
 def _is_link_local_multicast(address: Address) -> bool:
     start = address.packed
-    return (
-        start[:3] == b"\xe0\0\0" if address.version == 4 else start[0] == 255 and start[1] & 15 == 2
-    )
+    if address.version == 4:
+        return start[:3] == b"\xe0\0\0"  # 224.0.0.0/24
+    return start[0] == 255 and start[1] & 15 == 2  # ffX2::/16
 
 
 def _is_global_unicast(ip: Address) -> bool:

@@ -1,4 +1,8 @@
-"""Arithmetic, comparison and indexing."""
+"""Arithmetic, comparison and indexing.
+
+An operator is a function with a name such as `_+_`. Integers have 64 bits, overflow is an error,
+and division rounds towards zero, none of which holds for Python's own.
+"""
 
 import itertools
 import math

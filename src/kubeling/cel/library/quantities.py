@@ -1,4 +1,7 @@
-"""Resource quantities and semantic versions."""
+"""Resource quantities and semantic versions, as in `quantity('1Gi').isLessThan(limit)`.
+
+Upstream: `Quantity` and `SemverLib`, in staging/src/k8s.io/apiserver/pkg/cel/library.
+"""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""Functions of strings, regular expressions among them."""
+"""Functions of strings, regular expressions among them.
+
+Upstream: the `Strings` extension of cel-go, and `Regex`, in
+staging/src/k8s.io/apiserver/pkg/cel/library/regex.go.
+"""
 
 import itertools
 import math
@@ -33,6 +37,7 @@ def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
 
 
 def search_cost(text: int, pattern: int, *_: int) -> int:
+    """The cost of matching a pattern, from the lengths of the text and of the pattern."""
     return scan(text + 1) * math.ceil(pattern / 4)
 
 
@@ -93,9 +98,8 @@ def _estimate_split(text: Bound, _: Bound, limit: Bound | None = None) -> tuple[
 
 
 def _estimate_join(items: Bound, separator: Bound | None = None) -> tuple[int, int]:
-    size = items.size * items.item_size + max(0, items.size - 1) * (
-        separator.size if separator else 0
-    )
+    separators = max(0, items.size - 1) * separator.size if separator else 0
+    size = items.size * items.item_size + separators
     return scan(size), size
 
 

@@ -35,7 +35,7 @@ class ValidationRule:
         if not self.declared.get(name, "").strip():
             return None
         try:
-            program = cel.compile(self.declared[name], variables)
+            program = cel.Program(self.declared[name], variables)
         except cel.CompileError as error:
             subject = "" if name == "rule" else f"{name} "
             self.faults[name] = f"{subject}compilation failed: {error}"
