@@ -4,7 +4,7 @@
 2. Route: the method and the URL give a verb, a resource, a namespace and a name (`routes`).
 3. Authorize: may this user do that? (`registry/auth`)
 4. Receive the body. It comes this late so that a stranger cannot make us hold megabytes.
-5. Take a seat: only so many requests are served at once, each for a minute (`filters/limits`).
+5. Take a seat: only so many are served at once, each for at most a minute (`filters/limits`).
 6. Serve: an extension server, a path such as /healthz, or a verb of the registry (`handlers`).
 
 Any step may raise `ApiError`, which becomes a Status with its code. Admission is not among these

@@ -160,9 +160,10 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     verbs: tuple[str, ...] = ALL_VERBS
     name_rule: names.Rule = names.dns_subdomain
     defaults: Mapping[str, Default] = {}
-    """By the name of the type that each applies to."""
+    """Functions that fill in defaults, by the name of the type that each applies to."""
     prepare: Prepare = _as_it_is
     validate: Check = no_check
+    """Checks the kind's own fields. The write path checks the metadata."""
     generation: tuple[str, ...] = ()
     """Paths, such as `spec`, at which a change raises `metadata.generation`."""
     subresources: Sequence[Subresource] = ()
@@ -177,12 +178,15 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     status_on_create: bool = False
     """Whether the creator may set a status that is otherwise a subresource."""
     untracked: tuple[str, ...] | None = None
-    """As a View's, for writes to the object itself. By default, a status that is a subresource."""
+    """Paths under which a write to the object itself owns nothing.
+
+    By default that is `status`, if it is a subresource.
+    """
     older_versions: tuple[str, ...] = ()
     """API versions of the same shape, which a body may claim to be in."""
 
     warning: str = ""
-    """For every request to a deprecated kind."""
+    """Sent with the reply to every HTTP request, if the kind is deprecated."""
     openapi: Object | None = None
     """The schema that a custom resource declares. Built-in kinds are described by the table."""
 
