@@ -23,7 +23,7 @@ def open_etcd(call):
     async def opened(*members):
         etcd = Etcd([each.url for each in members], Tls())
         await keyspace.read_record(etcd, 30)
-        await keyspace.found_cluster(etcd, "ours")
+        await keyspace.create_cluster(etcd, "ours")
         stores.append(await EtcdStore.open(etcd, await keyspace.read_record(etcd)))
         return stores[-1]
 

@@ -81,8 +81,8 @@ def test_a_slow_table_forgets_what_the_store_has_left_behind(store, call, monkey
     monkeypatch.setattr(watch_cache, "STALE_REVISIONS", 5)
     for name in "abcd":
         call(store.commit(write(name)))
-    assert things(store).remembered == 4
+    assert things(store).history_length == 4
     for name in "uvwxyz":
         call(store.commit(write(name)._replace(table="others")))
     call(store.commit(write("e")))
-    assert things(store).remembered == 2
+    assert things(store).history_length == 2

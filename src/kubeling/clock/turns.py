@@ -30,7 +30,7 @@ async def in_turns(work: Callable[[T], R], items: list[T], at_once: int) -> list
     return results
 
 
-def used_up(items: list[T], at_once: int) -> Iterator[list[T]]:
+def drained(items: list[T], at_once: int) -> Iterator[list[T]]:
     """Empties the list, and yields it in batches. Freeing all at once would hold the loop."""
     items.reverse()
     while items:

@@ -84,7 +84,8 @@ def certified_user(certificate: Object | None, der: bytes | None) -> User | None
         return None
     groups = [value for attribute, value in subject if attribute == "organizationName"]
     extra = {CREDENTIAL_ID: (f"X509SHA256={hashlib.sha256(der).hexdigest()}",)}
-    return User(name, with_standing(name, groups), attributes.get(_UID_ATTRIBUTE, ""), extra)
+    uid = attributes.get(_UID_ATTRIBUTE, "")
+    return User(name, with_authentication_group(name, groups), uid, extra)
 
 
 def user_fields(user: User, name_field: str = "username") -> Object:
@@ -105,7 +106,7 @@ def go_list(texts: Iterable[str]) -> str:
     return f"[{' '.join(map(shown, texts))}]"
 
 
-def with_standing(user_name: str, groups: Sequence[str]) -> tuple[str, ...]:
+def with_authentication_group(user_name: str, groups: Sequence[str]) -> tuple[str, ...]:
     """The groups, with `system:authenticated` or `system:unauthenticated` if that is missing."""
     if user_name == ANONYMOUS.name:
         return (*groups, *(group for group in ANONYMOUS.groups if group not in groups))

@@ -92,8 +92,7 @@ class Table:
         return not self._namespaces
 
     @property
-    def remembered(self) -> int:
-        """How many changes the history holds."""
+    def history_length(self) -> int:
         return len(self._history)
 
     def get(self, key: Key) -> Object | None:
@@ -154,7 +153,7 @@ class Table:
 
         return stop
 
-    def audience(self, interest: Interest) -> int:
+    def listener_count(self, interest: Interest) -> int:
         """How many listeners have exactly this interest."""
         return len(self._listeners.get(interest, ()))
 
@@ -193,7 +192,7 @@ class Table:
             except Exception:  # the write is durable, and the other listeners must hear of it
                 _log.exception("a watcher failed on a change to %s", "/".join(key))
 
-    def become(self, other: "Table") -> None:
+    def skip_to(self, other: "Table") -> None:
         """Skips ahead to another table's objects. Listeners hear of each difference."""
         for old in self.scan():
             new = other.get(key := key_of(old))
@@ -296,17 +295,17 @@ class WatchCache:
         return lambda: self._listeners.pop(listener, None)
 
     def on_gap(self, listener: Callable[[], None]) -> Callable[[], None]:
-        """Calls the listener before `become` skips changes. Returns what stops that."""
+        """Calls the listener before `skip_to` skips changes. Returns what stops that."""
         self._gap_listeners[listener] = None
         return lambda: self._gap_listeners.pop(listener, None)
 
-    def become(self, other: "WatchCache") -> None:
+    def skip_to(self, other: "WatchCache") -> None:
         """Skips ahead to another cache's state, when the changes in between are lost."""
         for listener in list(self._gap_listeners):
             listener()
         self.revision = self._opened_at = other.revision
         for name in sorted({*self._tables, *other._tables}):
-            self.table(name).become(other.table(name))
+            self.table(name).skip_to(other.table(name))
 
     def copy(self) -> "WatchCache":
         """A cache for a fork. It shares the objects, which never change, and nothing else."""

@@ -12,7 +12,7 @@ from functools import partial
 from urllib.parse import unquote
 
 from kubeling.machinery import errors
-from kubeling.machinery.identities import account_groups, account_of, with_standing
+from kubeling.machinery.identities import account_groups, account_of, with_authentication_group
 from kubeling.machinery.users import User
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
@@ -42,7 +42,7 @@ def impersonated(registry: Registry, sender: User, headers: Sequence[tuple[str, 
         authorize(registry, attributes)
     if not groups and (account := account_of(name)):
         groups = account_groups(account[0])
-    return User(name, with_standing(name, groups), uid, extra)
+    return User(name, with_authentication_group(name, groups), uid, extra)
 
 
 def _needed(sender: User, target: User) -> Iterator[AuthorizationAttributes]:

@@ -12,7 +12,7 @@ import msgspec
 from kubeling.apiserver.bodies import JSON, YAML
 from kubeling.apiserver.handlers.presenting import Presenter
 from kubeling.apiserver.replies import Chunks, in_chunks, reply, wants_indents, wants_yaml
-from kubeling.clock.turns import used_up
+from kubeling.clock.turns import drained
 from kubeling.machinery.objects import Object
 from kubeling.registry.rest.reading import Page
 from kubeling.transport.messages import HttpRequest, HttpResponse
@@ -33,7 +33,7 @@ def reply_with_list(http: HttpRequest, presenter: Presenter, page: Page) -> Http
     del head[field]
 
     async def chunks(lead: bytes, write: _Write, gap: bytes, end: bytes) -> Chunks:
-        for items in used_up(page.items, step):
+        for items in drained(page.items, step):
             some = presenter.many(page._replace(items=items))[field]
             for chunk in in_chunks(map(write, some), gap):
                 chunk, lead = lead + chunk, gap  # the opening comes before the first chunk only

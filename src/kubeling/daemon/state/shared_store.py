@@ -39,7 +39,7 @@ async def open_store(
         except Unavailable as error:
             raise SetupError(f"{error}; start it, or correct --etcd") from None
         if record is None and may_found:
-            await keyspace.found_cluster(etcd, keys.authority.fingerprint)
+            await keyspace.create_cluster(etcd, keys.authority.fingerprint)
             record = await keyspace.read_record(etcd)
         record = own_record(etcd, record, keys)
         await keyspace.remove_other_generations(etcd)

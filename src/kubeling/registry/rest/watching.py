@@ -136,7 +136,7 @@ class Watch:
 
         The pause follows a batch, and so delays no event that comes after a quiet spell.
         """
-        audience = self._table.audience(self._interest)
+        audience = self._table.listener_count(self._interest)
         is_behind = self._initial or len(self._queue) >= _BATCH
         if self._has_served and audience >= _MANY_WATCHERS and not is_behind:
             await asyncio.sleep(min(audience * _PAUSE_EACH, _LONGEST_PAUSE))
@@ -225,5 +225,5 @@ class Watch:
         self._queue.append(match)
         if (waiting := len(self._queue)) == 1:
             self._arrived.set()
-        elif waiting > self._slack and waiting > self._slack + self._table.remembered:
+        elif waiting > self._slack and waiting > self._slack + self._table.history_length:
             self.end()  # the client resumes from its last event, or lists again

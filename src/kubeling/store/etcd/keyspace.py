@@ -94,7 +94,7 @@ def _decoded_record(etcd: Etcd, value: bytes) -> ClusterRecord:
         raise StoreError(f"{etcd.name} {why}") from None
 
 
-async def found_cluster(etcd: Etcd, authority: str) -> None:
+async def create_cluster(etcd: Etcd, authority: str) -> None:
     """Writes the record of a new cluster, unless there is a cluster already."""
     record = ClusterRecord(authority, secrets.token_hex(4))
     await etcd.transact([is_at(RECORD, 0)], [record.as_put(), put(record.head, b"")])

@@ -239,7 +239,7 @@ class EtcdStore(Store):
             )
         snapshot, self._seen = await keyspace.read_snapshot(self._etcd, record)
         self._record = record
-        self.cache.become(snapshot.as_cache())
+        self.cache.skip_to(snapshot.as_cache())
         self._wake()
 
     async def _watch(self) -> None:
