@@ -1,4 +1,15 @@
-"""The client of a part that runs apart from the API server, be that Kubeling's or Kubernetes'."""
+"""The client of a component that runs apart from the API server, be that ours or Kubernetes'.
+
+Most of it turns a verb into a request. `keep_filled` is the loop behind every informer: list, then
+watch from the list's revision. A watch that breaks is resumed from the last revision seen, so no
+change is missed. If the server has forgotten that revision, it answers 410, and the loop lists
+again. Bookmarks keep the revision fresh while nothing changes.
+
+Upstream: `RESTClient`, in staging/src/k8s.io/client-go/rest, and `Reflector`, in
+staging/src/k8s.io/client-go/tools/cache.
+Differs: a watch that fails is tried again every half second, with no back-off, and requests are not
+rate-limited.
+"""
 
 import asyncio
 import builtins
@@ -27,6 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 class WatchScope(NamedTuple):
+    """Which objects to follow: those of a namespace, or all, that match a field selector."""
+
     resource: Resource
     namespace: str = ""
     fields: str = ""
@@ -58,9 +71,9 @@ class HttpsClient:
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> builtins.list[Object]:
-        return (await self._list(resource, namespace, labelSelector=labels, fieldSelector=fields))[
-            0
-        ]
+        selectors = {"labelSelector": labels, "fieldSelector": fields}
+        objects, _ = await self._list(resource, namespace, **selectors)
+        return objects
 
     async def query(
         self, resource: Resource, key: Key, subresource: str, parameters: Mapping[str, str]
@@ -89,13 +102,14 @@ class HttpsClient:
         return await self._call("DELETE", path_of(resource, key), options)
 
     async def post(self, path: str) -> Object:
-        """To a path that names no resource."""
+        """Posts to a path that names no resource."""
         return await self._call("POST", path)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
         return await self.follow_some(WatchScope(resource), sink)
 
     async def follow_some(self, which: WatchScope, sink: Sink) -> Callable[[], None]:
+        """As `follow`, for only the objects within a scope."""
         return self._keep_filling(which, sink, await self._fill(which, sink))
 
     def _keep_filling(
@@ -122,36 +136,35 @@ class HttpsClient:
         ]
 
     async def _fill(self, which: WatchScope, sink: Sink) -> int:
-        objects, revision = await self._list(
-            which.resource, which.namespace, fieldSelector=which.fields
-        )
+        resource, namespace, fields = which
+        objects, revision = await self._list(resource, namespace, fieldSelector=fields)
         sink.replace(objects, revision)
         return revision
 
     async def keep_filled(self, which: WatchScope, sink: Sink, revision: int | None = None) -> None:
         """Watches from the revision, and lists anew once the server no longer has it."""
-        trouble = ""
+        last_error = ""
         while True:
             try:
                 revision = revision or await self._fill(which, sink)
                 async for type_, obj in self._events(which, revision):
                     if type_ != "BOOKMARK":
                         sink.apply(share_parts(obj), type_ == "DELETED")
-                    revision, trouble = revision_of(obj), ""
+                    revision = revision_of(obj)
+                    last_error = ""
             except Expired:
                 revision = None
             except (ApiError, Unreachable, TimeoutError) as error:
-                if str(error) != trouble:
+                if str(error) != last_error:  # an outage is logged once
                     _log.info("will watch %s again: %s", which.resource.qualified, error)
-                trouble = str(error)
+                last_error = str(error)
                 await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _events(self, which: WatchScope, revision: int) -> AsyncIterator[tuple[str, Object]]:
         query = {"resourceVersion": revision, "timeoutSeconds": _WATCH_SECONDS}
         path = path_of(which.resource, (which.namespace, ""))
-        target = self._target(
-            path, watch=1, fieldSelector=which.fields, allowWatchBookmarks=1, **query
-        )
+        query |= {"watch": 1, "allowWatchBookmarks": 1}
+        target = self._target(path, fieldSelector=which.fields, **query)
         async with self._http.stream("GET", target, [("Accept", _JSON)]) as reply:
             if reply.status != 200:
                 raise refusal_in(reply.status, b"".join([chunk async for chunk in reply.chunks]))
@@ -175,9 +188,8 @@ class HttpsClient:
                 return objects, revision_of(page)
 
     async def _write(self, method: str, path: str, body: Any, media: str = _JSON) -> Object:
-        return await self._call(
-            method, path, body, media, fieldManager=self._identity.field_manager
-        )
+        manager = self._identity.field_manager
+        return await self._call(method, path, body, media, fieldManager=manager)
 
     async def _call(
         self, method: str, path: str, body: Any = None, media: str = _JSON, /, **query: object
@@ -185,10 +197,9 @@ class HttpsClient:
         headers = [("Accept", _JSON), ("Content-Type", str(media))]
         headers.append(("User-Agent", f"kubeling/{self._identity.component}"))
         content = b"" if body is None else msgspec.json.encode(body)
+        request = method, self._target(path, **query), headers, content
         try:
-            code, answer = await self._http.fetch(
-                method, self._target(path, **query), headers, content, seconds=_WAIT_SECONDS
-            )
+            code, answer = await self._http.fetch(*request, seconds=_WAIT_SECONDS)
         except Unreachable as error:
             raise ServiceUnavailable(f"cannot reach {self._url or path}: {error}") from None
         if code >= 300:

@@ -1,4 +1,10 @@
-"""A node that is not in this process, asked through its kubelet's API: ours, or Kubernetes' own."""
+"""A node that is not in this process, asked through its kubelet's API: ours, or Kubernetes' own.
+
+The Node's status says where its kubelet listens. The API server proves who it is with a client
+certificate, and checks the kubelet's in turn if the node has one from the cluster's authority.
+
+Upstream: `NodeConnectionInfoGetter`, in pkg/kubelet/client.
+"""
 
 import asyncio
 import ssl
@@ -28,7 +34,7 @@ _REASONS = {400: "BadRequest", 401: "Unauthorized", 403: "Forbidden", 404: "NotF
 
 
 class Kubelets:
-    """The API server's standing with all of them."""
+    """The connections and the client certificate with which the API server reaches all kubelets."""
 
     def __init__(self, http: HttpClient, authority: Authority) -> None:
         self.http = http
@@ -79,10 +85,9 @@ class HttpsAgent:
 
     async def statistics(self) -> Statistics:
         target = self._target(self._url("stats", "summary", only_cpu_and_memory="true"))
+        http = self._kubelets.http
         try:
-            code, body = await self._kubelets.http.fetch(
-                "GET", target, [], seconds=_STATISTICS_SECONDS
-            )
+            code, body = await http.fetch("GET", target, [], seconds=_STATISTICS_SECONDS)
             if code != 200:
                 raise _refusal(code, body)
             return statistics_from(msgspec.json.decode(body))

@@ -1,4 +1,11 @@
-"""What the API server asks of a node directly, because no object holds it."""
+"""What the API server asks of a kubelet directly, because no object holds it.
+
+`kubectl logs`, `exec` and `port-forward` go to the API server, which passes them on to the pod's
+node. A kubelet in the same process implements this protocol itself, and `https_agent` does for one
+elsewhere.
+
+Upstream: `ConnectionInfoGetter`, in pkg/kubelet/client, and the routes of pkg/kubelet/server.
+"""
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from typing import NamedTuple, Protocol, Self
@@ -36,7 +43,7 @@ class Pipes(NamedTuple):
 
     @classmethod
     def asked(cls, stdin: bool, stdout: bool, stderr: bool, tty: bool) -> Self:
-        """A terminal has one output only."""
+        """Checks a client's choice. With a terminal, stderr is part of stdout."""
         pipes = cls(stdin, stdout, stderr and not tty, tty)
         if not (pipes.stdin or pipes.stdout or pipes.stderr):
             raise BadRequest("you must specify at least 1 of stdin, stdout, stderr")
@@ -44,7 +51,7 @@ class Pipes(NamedTuple):
 
 
 def parse_ports(lists: Iterable[str]) -> list[int]:
-    """From the values of a query parameter, each of which may hold several."""
+    """Reads the values of a query parameter, each of which may list several ports."""
     texts = [text for each in lists if each for text in each.split(",")]
     for text in texts:
         if not (text.isascii() and text.isdigit() and len(text) <= 5 and 0 < int(text) < 65536):
@@ -70,7 +77,7 @@ class NodeAgent(Protocol):
     async def attach(self, pod: Object, container: str, pipes: Pipes) -> Target: ...
 
     async def forward(self, pod: Object, ports: Sequence[int]) -> Target:
-        """Only a plain WebSocket needs the ports beforehand."""
+        """Where to forward ports to. Only a plain WebSocket needs to name them beforehand."""
 
     async def serve(self, http: HttpRequest) -> HttpResponse:
         """Answers any request to the kubelet's API. It is already authorized."""

@@ -1,4 +1,12 @@
-"""The client of a kubelet on a machine of its own, which may read only what its pods need."""
+"""The client of a kubelet on a machine of its own, which may read only what its pods need.
+
+The node authorizer lets a kubelet read a Secret only if one of its pods names it, so a watch on all
+Secrets would be refused. This client hides that. The kubelet asks for informers as it would in the
+API server's process, and they are filled from one watch for each object that is named.
+
+Upstream: `NewSourceApiserver`, in pkg/kubelet/config, and `NewWatchBasedManager`, in
+pkg/kubelet/util/manager.
+"""
 
 import asyncio
 import ssl
@@ -7,17 +15,9 @@ from collections.abc import Callable, Sequence
 from kubeling.client.https import HttpsClient, WatchScope
 from kubeling.client.informer import Informer
 from kubeling.client.protocol import Sink
-from kubeling.machinery import names
+from kubeling.machinery import names, resources
 from kubeling.machinery.objects import Key, Object, namespace_of
-from kubeling.machinery.resources import (
-    CONFIG_MAPS,
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    PODS,
-    SECRETS,
-    Resource,
-)
+from kubeling.machinery.resources import CONFIG_MAPS, NODES, PODS, SECRETS, Resource
 from kubeling.rules.pod_references import config_map_names, secret_names
 from kubeling.rules.pods import is_finished
 from kubeling.transport.client import HttpClient
@@ -34,21 +34,23 @@ class NodeClient(HttpsClient):
         self._pods = Informer(PODS)
 
     async def follow(self, resource: Resource, sink: Sink) -> Callable[[], None]:
-        if resource in (PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES):
+        if resource in (resources.PERSISTENT_VOLUME_CLAIMS, resources.PERSISTENT_VOLUMES):
             return lambda: None  # a node may not watch them, so it asks for each that it needs
         if resource in _NAMED_BY_PODS:
             return _References(self, resource, sink, self._pods).stop
         sink = _Both(self._pods, sink) if resource == PODS else sink
-        return await self.follow_some(
-            WatchScope(resource, fields=self._own.get(resource, "")), sink
-        )
+        scope = WatchScope(resource, fields=self._own.get(resource, ""))
+        return await self.follow_some(scope, sink)
 
 
 def named(resource: Resource, key: Key) -> WatchScope:
+    """The scope of a watch on one object."""
     return WatchScope(resource, key[0], f"metadata.name={key[1]}")
 
 
 class _Both:
+    """A sink that feeds several."""
+
     def __init__(self, *sinks: Sink) -> None:
         self._sinks = sinks
 

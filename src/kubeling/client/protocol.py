@@ -1,4 +1,9 @@
-"""The API as a part sees it, whether the server is in this process or not."""
+"""The API as a component sees it, whether the server is in this process or not.
+
+The verbs are kubectl's, except that list and watch are joined as `follow`, which feeds an informer.
+
+Upstream: `Interface`, in staging/src/k8s.io/client-go/dynamic.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
@@ -12,9 +17,11 @@ from kubeling.machinery.resources import Resource
 class Sink(Protocol):
     """Receives a resource's objects, and then each change to them."""
 
-    def replace(self, objects: Sequence[Object], revision: int) -> None: ...
+    def replace(self, objects: Sequence[Object], revision: int) -> None:
+        """Takes a full list: the first, or one made after the watch has fallen behind."""
 
-    def apply(self, obj: Object, deleted: bool) -> None: ...
+    def apply(self, obj: Object, deleted: bool) -> None:
+        """Takes one event of the watch."""
 
 
 class Client(Protocol):
@@ -42,7 +49,8 @@ class Client(Protocol):
 
     async def create(self, resource: Resource, obj: Object, subresource: str = "") -> Object: ...
 
-    async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object: ...
+    async def update(self, resource: Resource, obj: Object, subresource: str = "") -> Object:
+        """Raises Conflict if the object's `resourceVersion` is not the stored one."""
 
     async def patch(
         self,

@@ -1,4 +1,7 @@
-"""`/stats/summary`, the form in which a kubelet's statistics travel."""
+"""Writes and reads `/stats/summary`, the form in which a kubelet's statistics travel.
+
+Upstream: `Summary`, in staging/src/k8s.io/kubelet/pkg/apis/stats/v1alpha1.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -14,7 +17,7 @@ def summary_of(
     pods: Iterable[Object],
     volumes: Mapping[str, list[Object]],
 ) -> Object:
-    """`volumes` is by the pods' uids."""
+    """The reply for one node. `volumes` has the statistics of each pod's volumes, by its UID."""
     time = timestamp(statistics.time)
     identity = {"nodeName": name_of(node), "startTime": node["metadata"]["creationTimestamp"]}
     return {
@@ -42,6 +45,7 @@ def _pods(statistics: Statistics, pods: Iterable[Object], time: str) -> Iterator
 
 
 def start_times(pod: Object) -> dict[str, str | None]:
+    """When each container of a pod started, or None if it is not running."""
     return {s["name"]: dig(s, "state", "running", "startedAt") for s in container_statuses(pod)}
 
 
@@ -67,9 +71,8 @@ def statistics_from(summary: Object) -> Statistics:
         for pod in summary["pods"] or ()
         if pod["containers"]
     }
-    return Statistics(
-        parse_timestamp(summary["node"]["cpu"]["time"]), _usage(summary["node"]), pods
-    )
+    node = summary["node"]
+    return Statistics(parse_timestamp(node["cpu"]["time"]), _usage(node), pods)
 
 
 def _usage(figures: Object) -> Usage:

@@ -14,15 +14,14 @@ def path_of(resource: Resource, key: Key, subresource: str = "") -> str:
     namespace, name = key
     scope = ("namespaces", namespace) if namespace else ()
     segments = filter(None, (*scope, resource.plural, name, subresource))
-    return "/".join(
-        [group_version_path(resource.api_version), *(quote(s, safe="") for s in segments)]
-    )
+    quoted = (quote(each, safe="") for each in segments)
+    return "/".join([group_version_path(resource.api_version), *quoted])
 
 
 def refusal_in(code: int, body: bytes) -> ApiError:
+    """The error that a reply stands for. Its body is a Status, unless a proxy has answered."""
     with contextlib.suppress(ValueError):
         return ApiError.from_status(msgspec.json.decode(body, type=dict))
     reason = {404: "NotFound", 503: "ServiceUnavailable"}.get(code, "")
-    return ApiError.from_status(
-        {"code": code, "reason": reason, "message": body.decode(errors="replace")}
-    )
+    message = body.decode(errors="replace")
+    return ApiError.from_status({"code": code, "reason": reason, "message": message})

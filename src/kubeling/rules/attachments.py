@@ -1,4 +1,10 @@
-"""The names by which the control plane, a node and a CSI attacher know an attached volume."""
+"""The names by which the control plane, a node and a CSI attacher know an attached volume.
+
+The controller creates a VolumeAttachment, and the kubelet must find it without a search. So its
+name is a hash of the volume, the driver and the node.
+
+Upstream: `getAttachmentName`, in pkg/volume/csi.
+"""
 
 import hashlib
 from typing import NamedTuple
@@ -16,11 +22,13 @@ class Disk(NamedTuple):
 
     @classmethod
     def of(cls, volume: Object | None) -> "Disk | None":
+        """The disk behind a PersistentVolume, or None if it is not of a CSI driver."""
         source = volume["spec"].get("csi") if volume else None
         return cls(source["driver"], source["volumeHandle"]) if source else None
 
     @classmethod
     def named(cls, unique_name: str) -> "Disk | None":
+        """Parses a `unique_name`. None if it is not that of a CSI volume."""
         driver, separator, handle = unique_name.removeprefix(_PREFIX).partition("^")
         return cls(driver, handle) if separator and unique_name.startswith(_PREFIX) else None
 

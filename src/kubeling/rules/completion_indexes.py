@@ -1,4 +1,10 @@
-"""Sets of a Job's completion indexes, written as in `1,3-5,9`."""
+"""Sets of a Job's completion indexes, written as in `1,3-5,9`.
+
+An Indexed Job lists the indexes that have succeeded in its status, in this form. The Job controller
+writes it, and the API server validates it.
+
+Upstream: `orderedIntervals`, in pkg/controller/job/indexed_job_utils.go.
+"""
 
 import re
 from bisect import bisect_right
@@ -6,7 +12,7 @@ from collections.abc import Iterable, Iterator
 
 
 class Indexes:
-    """Kept as spans, because a Job may have two billion."""
+    """A set that is kept as sorted spans, because a Job may have two billion indexes."""
 
     def __init__(self, spans: Iterable[range] = ()) -> None:
         self.spans: list[range] = []
@@ -43,6 +49,7 @@ class Indexes:
         return Indexes(range(span.start, min(span.stop, limit)) for span in self.spans)
 
     def count_among(self, others: "Indexes") -> int:
+        """How many indexes are in both sets."""
         return len(self) + len(others) - len(self | others)
 
     def missing_below(self, limit: int) -> Iterator[int]:
@@ -54,7 +61,7 @@ class Indexes:
 
 
 def parse_indexes(text: str, completions: int) -> list[range]:
-    """Raises ValueError unless they rise, and stay below the count of completions."""
+    """Raises ValueError unless the indexes rise, and stay below the count of completions."""
     spans: list[range] = []
     for part in text.split(",") if text else ():
         ends = part.split("-")

@@ -1,4 +1,11 @@
-"""The schedules of CronJobs: five fields, a shorthand such as `@daily`, or `@every 90m`."""
+"""The schedules of CronJobs: five fields, a shorthand such as `@daily`, or `@every 90m`.
+
+The API server refuses a schedule that does not parse, and the controller asks when it is next due.
+Cron libraries disagree at the edges, so this parser accepts what Kubernetes does, and refuses the
+rest in the same words.
+
+Upstream: none in its own tree; pkg/controller/cronjob uses the library github.com/robfig/cron.
+"""
 
 import contextlib
 import errno
@@ -58,7 +65,7 @@ class Calendar(NamedTuple):
     zone: tzinfo
 
     def next_after(self, moment: float) -> float | None:
-        """None if five years go by without one.
+        """The next time that the schedule names, or None if five years go by without one.
 
         It walks through real time, so a time of day that the clocks skip does not come, and one
         that they repeat comes twice.
@@ -113,9 +120,9 @@ def parse_schedule(text: str, zone: tzinfo = UTC) -> Calendar | Interval:
     fields = re.findall(_WORD, _SHORTHANDS.get(text, text))
     if len(fields) != len(_UNITS):
         raise ValueError(f"expected exactly 5 fields, found {len(fields)}: [{' '.join(fields)}]")
-    (minutes, _), (hours, _), (days, any_day), (months, _), (weekdays, any_weekday) = map(
-        _field, fields, _UNITS
-    )
+    values, unrestricted = zip(*map(_field, fields, _UNITS), strict=True)
+    minutes, hours, days, months, weekdays = values
+    _, _, any_day, _, any_weekday = unrestricted
     return Calendar(minutes, hours, days, months, weekdays, not (any_day or any_weekday), zone)
 
 
@@ -123,9 +130,8 @@ def _interval(duration: str) -> Interval:
     with contextlib.suppress(ValueError):
         if abs(seconds := parse_duration(duration)) < _LONGEST_INTERVAL:
             return Interval(max(1, int(seconds)))
-    raise ValueError(
-        f'failed to parse duration @every {duration}: time: invalid duration "{duration}"'
-    )
+    why = f'time: invalid duration "{duration}"'
+    raise ValueError(f"failed to parse duration @every {duration}: {why}")
 
 
 def _field(text: str, unit: _Unit) -> tuple[frozenset[int], bool]:
@@ -148,7 +154,8 @@ def _term(term: str, unit: _Unit) -> range:
         first = _value(start, unit)
         if len(ends) > 1:
             raise ValueError(f"too many hyphens: {term}")
-        last = _value(ends[0], unit) if ends else unit.highest if steps else first
+        implied = unit.highest if steps else first  # `5/10` means from 5 on, and `5` only 5
+        last = _value(ends[0], unit) if ends else implied
     if len(steps) > 1:
         raise ValueError(f"too many slashes: {term}")
     step = _number(steps[0]) if steps else 1

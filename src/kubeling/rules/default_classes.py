@@ -1,4 +1,10 @@
-"""Which of several classes is the default."""
+"""Which of several classes is the default.
+
+While an administrator changes the default StorageClass, two may be marked at once. A claim made
+then must still get a class, so the newest wins.
+
+Upstream: `GetDefaultClass`, in pkg/volume/util.
+"""
 
 from collections.abc import Iterable
 

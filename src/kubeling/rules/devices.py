@@ -1,4 +1,10 @@
-"""The CEL expressions that select devices. Importing this imports CEL, which is slow."""
+"""The CEL expressions that select devices. Importing this imports CEL, which is slow.
+
+The API server compiles a selector to validate it, and the scheduler runs it on each device. The
+bounds on sizes let the first estimate what an expression may cost.
+
+Upstream: staging/src/k8s.io/dynamic-resource-allocation/cel.
+"""
 
 from functools import lru_cache
 

@@ -1,4 +1,10 @@
-"""What eviction and the disruption controller must agree on about a PodDisruptionBudget."""
+"""What those who remove pods must agree on: disruption budgets, and the mark of a disrupted pod.
+
+The disruption controller counts how many pods a PodDisruptionBudget can spare, and each eviction
+takes one from that count. Both write it in the same form.
+
+Upstream: staging/src/k8s.io/component-helpers/apps/poddisruptionbudget.
+"""
 
 from collections.abc import Iterable
 
@@ -23,7 +29,7 @@ def disrupted(pod: Object, reason: str, message: str, now: str) -> Object:
 
 
 def budgets_over(pod: Object, budgets: Iterable[Object]) -> list[Object]:
-    """Takes those of the pod's namespace."""
+    """Of the budgets of a pod's namespace, those whose selectors match it."""
     labels = labels_of(pod)
     return [each for each in budgets if selector_from(each["spec"].get("selector")).matches(labels)]
 

@@ -1,4 +1,9 @@
-"""The ports of its node that a pod takes."""
+"""The ports of its node that a pod takes. The scheduler and the kubelet both check them.
+
+An ordinary init container has ended by the time that the pod runs, so its ports do not count.
+
+Upstream: `HostPortInfo`, in pkg/scheduler/framework.
+"""
 
 from collections.abc import Iterator
 
@@ -19,4 +24,5 @@ def host_ports(spec: Object) -> Iterator[HostPort]:
 
 
 def clash(one: HostPort, other: HostPort) -> bool:
+    """Whether two have the same protocol and number, on addresses that overlap."""
     return one[:2] == other[:2] and (one[2] == other[2] or EVERY_ADDRESS in (one[2], other[2]))

@@ -1,4 +1,10 @@
-"""What the API server and a machine that joins it agree on."""
+"""What the API server and a machine that joins it agree on: bootstrap tokens, and two paths.
+
+A new machine has no certificate yet. It first proves itself with a short token, `id.secret`, that
+the cluster keeps in a Secret of `kube-system`.
+
+Upstream: staging/src/k8s.io/cluster-bootstrap. The paths under `/kubeling` are our own.
+"""
 
 import base64
 import re
@@ -22,7 +28,7 @@ def token_secret_name(token_id: str) -> str:
 
 
 def token_fields(secret: Object) -> dict[str, str]:
-    """Empty if the Secret is no bootstrap token."""
+    """The decoded data of a Secret. Empty if it is no bootstrap token."""
     data = secret.get("data", {}) if secret.get("type") == TOKEN_TYPE else {}
     return {
         key: base64.b64decode(text or "").decode(errors="replace") for key, text in data.items()
@@ -30,6 +36,7 @@ def token_fields(secret: Object) -> dict[str, str]:
 
 
 def has_expired(fields: dict[str, str], now: float) -> bool:
+    """A token without an expiration never expires, and one with an unreadable one has."""
     try:
         return bool(text := fields.get("expiration", "")) and parse_timestamp(text) <= now
     except ValueError:

@@ -1,4 +1,10 @@
-"""The built-in storage class, whose volumes are directories of a node's state directory."""
+"""The built-in storage class, whose volumes are directories of a node's state directory.
+
+The provisioner runs in the control plane, but only the node can make a directory. They speak
+through the annotations that are named here.
+
+Upstream: none; an add-on such as local-path-provisioner does this job.
+"""
 
 import posixpath
 
@@ -18,7 +24,7 @@ DIRECTORY_PREFIX = "pvc-"
 
 
 def directory_of(volume: Object) -> str:
-    """Its name within the node's folder, wherever that has moved. Empty for other volumes."""
+    """A volume's name within its node's folder, wherever that has moved. Empty if not ours."""
     if annotations_of(volume).get(PROVISIONED_BY) != LOCAL_PROVISIONER:
         return ""
     name = posixpath.basename(text_at(volume, "spec", "local", "path"))

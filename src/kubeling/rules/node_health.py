@@ -8,12 +8,12 @@ SPARSE_HEARTBEATS = "kubeling.io/sparse-heartbeats"
 
 
 def ready_condition(node: Object | None) -> Object:
-    """Empty if there is none."""
+    """A node's Ready condition, or an empty dict if it has none."""
     return find_condition(conditions_of(node or EMPTY), "Ready") or EMPTY
 
 
 def takes_pods(node: Object) -> bool:
-    """A new node is tainted until a controller has seen that it is ready."""
+    """Whether a node is ready, and a controller has removed the taint with which it was made."""
     taints = (taint["key"] for taint in node["spec"].get("taints", ()))
     return condition_holds(node, "Ready") and "node.kubernetes.io/not-ready" not in taints
 

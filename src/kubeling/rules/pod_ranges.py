@@ -1,4 +1,7 @@
-"""The numbered ranges from which nodes give their pods addresses."""
+"""The numbered ranges from which nodes give their pods addresses: one /24 for each node.
+
+Upstream: `CidrSet`, in pkg/controller/nodeipam/ipam/cidrset.
+"""
 
 from ipaddress import IPv4Address, IPv4Network
 from typing import NamedTuple
@@ -9,7 +12,10 @@ _SIZE = 256
 
 
 class PodRanges(NamedTuple):
-    """By default they go on beyond 10.244.0.0/16, which holds too few for a simulation."""
+    """All /24s of `space`, numbered from `first` on and wrapping round.
+
+    By default they go on beyond 10.244.0.0/16, which holds too few for a large simulation.
+    """
 
     space: IPv4Network = IPv4Network("10.128.0.0/9")
     first: IPv4Address = IPv4Address("10.244.0.0")
@@ -19,10 +25,11 @@ class PodRanges(NamedTuple):
         return self.space.num_addresses // _SIZE
 
     def numbered(self, number: int) -> str:
-        return f"{self.space[(self._block(self.first) + number) % self.total * _SIZE]}/24"
+        block = (self._block(self.first) + number) % self.total
+        return f"{self.space[block * _SIZE]}/24"
 
     def within(self, cidr: str) -> list[int]:
-        """The numbers of those that it overlaps."""
+        """The numbers of the ranges that this one overlaps."""
         network = parse_network(cidr)
         if not isinstance(network, IPv4Network):
             return []

@@ -1,4 +1,10 @@
-"""The names of the other objects in its namespace that a pod's spec refers to."""
+"""The names of the other objects in its namespace that a pod's spec refers to.
+
+A kubelet watches these objects, and the node authorizer lets it read only these. A reference that
+is missed here would leave a pod unable to start on a joined node.
+
+Upstream: `VisitPodSecretNames` and its neighbours, in pkg/api/v1/pod.
+"""
 
 from collections.abc import Iterator
 
@@ -9,6 +15,7 @@ MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
 
 def projections(spec: Object) -> Iterator[Object]:
+    """The sources of all of a pod's projected volumes."""
     for volume in spec.get("volumes", ()):
         yield from dig(volume, "projected", "sources", default=())
 
@@ -30,6 +37,7 @@ def config_map_names(spec: Object) -> list[str]:
 
 
 def claim_names(pod: Object) -> Iterator[str]:
+    """A pod's PersistentVolumeClaims, with those that are made for its ephemeral volumes."""
     for volume in pod["spec"].get("volumes", ()):
         if "persistentVolumeClaim" in volume:
             yield volume["persistentVolumeClaim"]["claimName"]

@@ -1,4 +1,11 @@
-"""What every part must agree on about a pod: its state, what it asks for and its QoS class."""
+"""What every component must agree on about a pod: its state, its requests and its QoS class.
+
+A pod's request is no plain sum. Init containers run one at a time and before the others, so only
+the largest counts, while a sidecar keeps running and adds to all that start after it.
+
+Upstream: `PodRequests`, in staging/src/k8s.io/component-helpers/resource, and `GetPodQOS`, in
+pkg/apis/core/v1/helper/qos.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -21,7 +28,7 @@ def node_of(pod: Object) -> str:
 
 
 def by_node(pod: Object) -> tuple[str]:
-    """For an informer's index."""
+    """Indexes a pod by the name of its node, which is empty while it has none."""
     return (node_of(pod),)
 
 
@@ -35,6 +42,7 @@ def is_finished(pod: Object) -> bool:
 
 
 def is_active(pod: Object) -> bool:
+    """Whether a pod is running or is yet to run, and is not being deleted."""
     return not is_finished(pod) and not is_terminating(pod)
 
 
@@ -54,6 +62,10 @@ def is_sidecar(init_container: Object) -> bool:
 def all_containers(spec: Object) -> Iterator[Object]:
     for field in CONTAINER_LISTS:
         yield from spec.get(field) or ()
+
+
+def container_ports(pod: Object) -> Iterator[Object]:
+    return (port for each in all_containers(pod["spec"]) for port in each.get("ports", ()))
 
 
 def container_statuses(pod: Object) -> Iterator[Object]:
@@ -90,6 +102,7 @@ def container_totals(spec: Object, side: str) -> Amounts:
 
 @once_per_value
 def pod_requests(spec: Object) -> Amounts:
+    """The room that a pod takes: its own requests or else its containers', plus the overhead."""
     pod_level = amounts(dig(spec, "resources", "requests", default=EMPTY))
     overhead = amounts(spec.get("overhead", EMPTY))
     return add_amounts(container_totals(spec, "requests") | pod_level, overhead)
@@ -97,15 +110,21 @@ def pod_requests(spec: Object) -> Amounts:
 
 @once_per_value
 def qos_class(spec: Object) -> str:
+    """Guaranteed if all CPU and memory limits are set and equal the requests.
+
+    BestEffort if no such request or limit is set, and otherwise Burstable.
+    """
     holders = [spec] if spec.get("resources") else all_containers(spec)
     pairs = [
-        [
-            parse_quantity(dig(holder, "resources", side, name, default="0"))
-            for side in ("requests", "limits")
-        ]
+        (_stated(holder, "requests", name), _stated(holder, "limits", name))
         for holder in holders
         for name in ("cpu", "memory")
     ]
     if not any(request or limit for request, limit in pairs):
         return "BestEffort"
-    return "Guaranteed" if all(0 < hi.nanos == lo.nanos for lo, hi in pairs) else "Burstable"
+    is_guaranteed = all(0 < limit.nanos == request.nanos for request, limit in pairs)
+    return "Guaranteed" if is_guaranteed else "Burstable"
+
+
+def _stated(holder: Object, side: str, name: str) -> Quantity:
+    return parse_quantity(dig(holder, "resources", side, name, default="0"))

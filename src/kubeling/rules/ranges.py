@@ -1,4 +1,7 @@
-"""The addresses of a cluster's network, on which all its parts must agree."""
+"""The address ranges of a cluster's network, on which all its components must agree.
+
+As with kubeadm, the API has the first address of the Services' range, and DNS the tenth.
+"""
 
 from ipaddress import IPv4Network
 from typing import NamedTuple
@@ -22,5 +25,5 @@ class Ranges(NamedTuple):
 
 
 def range_after(network: IPv4Network) -> IPv4Network:
-    """Of the same size."""
+    """The next range of the same size."""
     return IPv4Network((network[-1] + 1, network.prefixlen))

@@ -1,4 +1,12 @@
-"""What a policy rule allows, and how roles are made of other roles."""
+"""What an RBAC rule allows, and how roles are made of other roles.
+
+The authorizer asks whether a rule allows one request. Admission asks whether a user holds all that
+a new role would grant, since otherwise whoever may write roles could give themselves anything. It
+splits the role into single permissions, and asks the same question of each.
+
+Upstream: `RuleAllows`, in plugin/pkg/auth/authorizer/rbac, and `Covers`, in
+staging/src/k8s.io/component-helpers/auth/rbac/validation.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, product
@@ -29,7 +37,7 @@ def allows(rule: Object, wanted: Permission) -> bool:
 
 
 def lacking(held: Sequence[Object], rules: Iterable[Object]) -> Iterator[Permission]:
-    """What the rules grant beyond those that are held."""
+    """The permissions that `rules` grant and that none of the `held` rules does."""
     by_target: dict[Permission, list[Object]] = {}
     for wanted in chain.from_iterable(map(_permissions_in, rules)):
         target = wanted._replace(verb="", name=None)
@@ -40,10 +48,12 @@ def lacking(held: Sequence[Object], rules: Iterable[Object]) -> Iterator[Permiss
 
 
 def count_permissions(rule: Object) -> int:
+    """Roughly how many permissions a rule splits into, without splitting it."""
     return prod(len(values) for values in rule.values())
 
 
 def _reaches(rule: Object, wanted: Permission) -> bool:
+    """Whether a rule is about this resource or URL, whatever the verb and the name."""
     if (path := wanted.path) is not None:
         return any(
             path == url or (url.endswith("*") and path.startswith(url.rstrip("*")))
@@ -57,10 +67,9 @@ def _reaches(rule: Object, wanted: Permission) -> bool:
 
 
 def _permissions_in(rule: Object) -> Iterator[Permission]:
-    targets = rule.get("apiGroups", ()), rule.get("resources", ())
-    for group, resource, verb, name in product(
-        *targets, rule["verbs"], rule.get("resourceNames", [None])
-    ):
+    groups, resources = rule.get("apiGroups", ()), rule.get("resources", ())
+    names = rule.get("resourceNames", [None])
+    for group, resource, verb, name in product(groups, resources, rule["verbs"], names):
         yield Permission(verb, group, resource, name)
     for path, verb in product(rule.get("nonResourceURLs", ()), rule["verbs"]):
         yield Permission(verb, path=path)

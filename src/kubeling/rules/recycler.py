@@ -1,6 +1,10 @@
 """The pod that removes the files of a released volume.
 
-Any kubelet can run its container. Kubeling's does the same work itself, and so needs no image.
+Only a volume's node can reach its files, so the control plane sends a pod there. Any kubelet can
+run its container. Kubeling's recognises the pod and does the same work itself, and so needs no
+image. Anybody can write such a pod, so it must then do no more than the container could have.
+
+Upstream: `RecycleVolumeByWatchingPodUntilCompletion`, in pkg/volume/util/recyclerclient.
 """
 
 from typing import NamedTuple
@@ -19,11 +23,11 @@ class Recycler(NamedTuple):
     source: Object
     """A pod's volume without its name: a `hostPath` or an `nfs` share."""
     entry: str = ""
-    """The one name in it that is to go. With none, they all do."""
+    """The one name in the volume that is to be removed. If empty, all of its contents are."""
 
     @classmethod
     def of(cls, pod: Object) -> "Recycler | None":
-        """Only for a pod that would have the right to do just this by running its container."""
+        """What a pod is to remove, or None unless it is exactly such a pod as `container` makes."""
         spec = pod["spec"]
         if RECLAIMS not in annotations_of(pod) or "volumes" not in spec or spec["securityContext"]:
             return None
@@ -31,11 +35,11 @@ class Recycler(NamedTuple):
         last_word = container.get("command", [""])[-1]
         is_removal = last_word.startswith(f"{_PLACE}/")
         entry = last_word.removeprefix(f"{_PLACE}/").replace("$$", "$") if is_removal else ""
-        scrub = cls({kind: source[kind] for kind in ("hostPath", "nfs") if kind in source}, entry)
-        wanted = scrub.container
-        is_plain = "securityContext" not in container and "/" not in entry
-        is_ours = source["name"] == "vol" and all(container.get(f) == wanted[f] for f in wanted)
-        return scrub if scrub.source and is_plain and is_ours and entry not in (".", "..") else None
+        if "/" in entry or entry in (".", "..") or "securityContext" in container:
+            return None
+        found = cls({kind: source[kind] for kind in ("hostPath", "nfs") if kind in source}, entry)
+        is_ours = all(container.get(name) == value for name, value in found.container.items())
+        return found if is_ours and found.source and source["name"] == "vol" else None
 
     @property
     def container(self) -> Object:

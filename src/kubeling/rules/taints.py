@@ -1,4 +1,11 @@
-"""Whether tolerations cover a taint."""
+"""Whether a pod's tolerations cover a node's taints.
+
+A taint repels every pod that does not tolerate it. `NoSchedule` keeps new pods away, and
+`NoExecute` also evicts those that are there, at once or after their `tolerationSeconds`. A
+toleration that leaves out the key or the effect matches any.
+
+Upstream: `ToleratesTaint`, in staging/src/k8s.io/api/core/v1/toleration.go.
+"""
 
 import math
 from collections.abc import Iterable
@@ -24,7 +31,10 @@ def evicting_taints(node: Object | None) -> list[Object]:
 
 
 def patience(pod: Object, taints: list[Object]) -> float:
-    """How many seconds it may stay. For each taint, the first toleration that fits counts."""
+    """How many seconds a pod may stay under these taints: 0 if it fails to tolerate one.
+
+    For each taint, the first toleration that matches counts.
+    """
     tolerations = pod["spec"].get("tolerations", ())
     used = (next((t for t in tolerations if tolerates(t, taint)), None) for taint in taints)
     seconds = (each.get("tolerationSeconds", math.inf) if each else 0 for each in used)

@@ -1,4 +1,8 @@
-"""What containers, pods and nodes use, as measured."""
+"""What containers, pods and nodes use, as measured.
+
+A runtime measures it, the kubelet serves it, and `kubectl top` and the autoscaler read it. The
+scheduler never does: it goes by requests.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -26,7 +30,7 @@ def total_usage(usages: Iterable[Usage]) -> Usage:
 
 
 class Statistics(Struct, frozen=True):
-    """One node at one time."""
+    """The usage of one node and its pods at one time."""
 
     time: float
     node: Usage

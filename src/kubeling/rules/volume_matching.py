@@ -1,4 +1,12 @@
-"""Which volume suits a claim, and how the two are tied. The scheduler and the binder share it."""
+"""Which PersistentVolume suits a claim, and how the two are bound.
+
+The PersistentVolume controller binds most claims, but the scheduler chooses for those that wait for
+a pod, so both must judge alike. A binding is two writes: first the volume's `claimRef`, and then
+the claim's `volumeName`. The first settles a race, since only one update of a volume can win.
+
+Upstream: `FindMatchingVolume` and `GetBindVolumeToClaim`, in
+staging/src/k8s.io/component-helpers/storage/volume.
+"""
 
 from collections.abc import Hashable, Iterable
 
@@ -39,6 +47,7 @@ def waits_for_consumer(storage_class: Object | None) -> bool:
 
 
 def claimant_of(volume: Object) -> Key | None:
+    """The key of the claim that a volume's `claimRef` names, if any."""
     reference = volume["spec"].get("claimRef")
     if reference is None:
         return None
@@ -52,12 +61,13 @@ def by_claimant_or_class(volume: Object) -> Iterable[Hashable]:
 
 
 def is_reserved_for(volume: Object, claim: Object) -> bool:
+    """Whether a volume's `claimRef` names this claim, and not an earlier one of the same name."""
     uid = text_at(volume, "spec", "claimRef", "uid")
     return claimant_of(volume) == key_of(claim) and uid in ("", uid_of(claim))
 
 
 def reserved(volume: Object, claim: Object) -> Object:
-    """The volume, pointing at the claim. Once that is stored, the binder does the rest."""
+    """The volume, pointing at the claim. Once that is stored, the controller does the rest."""
     if not is_reserved_for(volume, claim):
         volume = with_annotations(volume, {BOUND_BY_CONTROLLER: "yes"})
     elif "uid" in volume["spec"]["claimRef"]:
@@ -95,13 +105,13 @@ def mismatch(volume: Object, claim: Object, *, any_class: bool = False) -> str:
 
 
 def reserved_volume(claim: Object, volumes: Iterable[Object]) -> Object | None:
-    """One that is kept for the claim comes before all others, whatever its class and labels."""
+    """A volume that is set aside for the claim, which wins whatever its class and labels."""
     fitting = (each for each in volumes if not mismatch(each, claim, any_class=True))
     return next((each for each in fitting if is_reserved_for(each, claim)), None)
 
 
 def free_volumes(claim: Object, volumes: Iterable[Object]) -> list[Object]:
-    """Those that the claim may take, the smallest first."""
+    """The unclaimed volumes that could serve the claim, the smallest first."""
     selector = selector_from(claim["spec"].get("selector", {}))
     free = (
         volume

@@ -1,4 +1,10 @@
-"""Which objects a quota covers, and what it charges for one."""
+"""Which objects a quota covers, and what it charges for one.
+
+A quota with the scope `BestEffort` counts only such pods. One with several scopes counts the
+objects that are in all of them.
+
+Upstream: `podMatchesScopeFunc`, in pkg/quota/v1/evaluator/core/pods.go.
+"""
 
 from collections.abc import Iterator
 
@@ -11,6 +17,7 @@ from kubeling.rules.volumes import attributes_classes_of
 
 
 def charge(quota: Object, resource: Resource, obj: Object | None, now: float) -> Amounts:
+    """What an object uses of the things that this quota limits."""
     if obj is None or not covers(quota, resource, obj):
         return {}
     limited = limited_names(quota["status"].get("hard", ()), resource)
@@ -37,9 +44,9 @@ def _is_in_scope(term: Object, resource: Resource, obj: Object) -> bool:
         case "BestEffort" | "NotBestEffort":
             return (qos_class(spec) == "BestEffort") is (scope == "BestEffort")
         case "PriorityClass":
-            return _selects(
-                term, [spec["priorityClassName"]] if "priorityClassName" in spec else []
-            )
+            names = [spec["priorityClassName"]] if "priorityClassName" in spec else []
+            return _selects(term, names)
+    # The one scope that is left is CrossNamespacePodAffinity.
     return any("namespaces" in t or "namespaceSelector" in t for t in _pod_affinity_terms(spec))
 
 

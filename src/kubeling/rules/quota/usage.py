@@ -1,19 +1,20 @@
-"""What an object uses, under the names by which a quota limits it."""
+"""What an object uses, under the names by which a quota limits it.
+
+A pod that requests one CPU uses 1 each of `pods`, `count/pods`, `cpu` and `requests.cpu`. Once it
+has finished it uses only `count/pods`, which counts stored objects.
+
+Upstream: `PodUsageFunc` and its neighbours, in pkg/quota/v1/evaluator/core.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from kubeling.machinery import resources
 from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import EMPTY, Object, dig, is_terminating, text_at
 from kubeling.machinery.quantity import Quantity, parse_quantity
-from kubeling.machinery.resources import (
-    PERSISTENT_VOLUME_CLAIMS,
-    PODS,
-    RESOURCE_CLAIMS,
-    SERVICES,
-    Resource,
-)
+from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import parse_timestamp
 from kubeling.rules.pods import Amounts, add_amounts, amounts, container_totals, is_finished
 from kubeling.rules.volumes import requested_storage, storage_class_of
@@ -31,32 +32,33 @@ _UNIT = 10**9
 
 
 @lru_cache(maxsize=1024)
-def user_of(name: str) -> str:
-    """The qualified name of the resource whose objects use what a quota calls so, if any."""
+def _resource_using(name: str) -> str:
+    """The resource whose objects use what a quota limits under this name. Empty if none does."""
     if name.startswith("count/"):
         counted = name.removeprefix("count/")
         return "" if counted in _NEVER_COUNTED else counted
     if name in _COUNTED_BY_PLAIN_NAME or name in ("services.nodeports", "services.loadbalancers"):
         return name.partition(".")[0]
     if name.rpartition(_STORAGE_CLASS)[2] in ("requests.storage", "persistentvolumeclaims"):
-        return PERSISTENT_VOLUME_CLAIMS.qualified
+        return resources.PERSISTENT_VOLUME_CLAIMS.qualified
     if name.endswith(_DEVICE_CLASS):
-        return RESOURCE_CLAIMS.qualified
+        return resources.RESOURCE_CLAIMS.qualified
     asked = name.removeprefix("requests.")
     compute = asked in _COMPUTE or name.removeprefix("limits.") in _COMPUTE
     extended = asked != name and "/" in name and "kubernetes.io/" not in name
-    return PODS.qualified if compute or extended or asked.startswith("hugepages-") else ""
+    return resources.PODS.qualified if compute or extended or asked.startswith("hugepages-") else ""
 
 
 def limited_names(hard: Iterable[str], resource: Resource) -> list[str]:
+    """Of the names in a quota's `hard`, those that objects of this resource use."""
     qualified = resource.qualified
-    return sorted(name for name in hard if user_of(name) == qualified)
+    return sorted(name for name in hard if _resource_using(name) == qualified)
 
 
 def usage_of(resource: Resource, obj: Object, now: float) -> Amounts:
     name = resource.qualified
     count = {f"count/{name}": Quantity(_UNIT)}
-    if resource == PODS and (is_finished(obj) or now > counts_until(obj)):
+    if resource == resources.PODS and (is_finished(obj) or now > counts_until(obj)):
         return count
     if name in _COUNTED_BY_PLAIN_NAME:
         count[name] = Quantity(_UNIT)
@@ -64,7 +66,7 @@ def usage_of(resource: Resource, obj: Object, now: float) -> Amounts:
 
 
 def counts_until(pod: Object) -> float:
-    """A pod that is stuck terminating, as on a lost node, must not block its replacement."""
+    """When a pod stops counting. One that is stuck terminating must not block its replacement."""
     if not is_terminating(pod):
         return float("inf")
     meta = pod["metadata"]
@@ -73,7 +75,7 @@ def counts_until(pod: Object) -> float:
 
 
 def excess(left: Amounts, right: Amounts) -> Amounts:
-    """By how much the left is greater, where it is."""
+    """By how much each amount on the left exceeds that on the right, where it does."""
     gaps = ((name, amount - right.get(name, Quantity())) for name, amount in left.items())
     return {name: gap for name, gap in gaps if gap.nanos > 0}
 
@@ -152,8 +154,8 @@ def _of_resource_claim(claim: Object) -> Amounts:
 
 
 _MEASURES = {
-    PODS: _of_pod,
-    SERVICES: _of_service,
-    PERSISTENT_VOLUME_CLAIMS: _of_volume_claim,
-    RESOURCE_CLAIMS: _of_resource_claim,
+    resources.PODS: _of_pod,
+    resources.SERVICES: _of_service,
+    resources.PERSISTENT_VOLUME_CLAIMS: _of_volume_claim,
+    resources.RESOURCE_CLAIMS: _of_resource_claim,
 }
