@@ -51,12 +51,12 @@ def test_hints_keep_traffic_near_only_where_that_is_safe(endpoints, expected):
 @pytest.mark.parametrize("language", [nftables_rules, iptables_rules])
 def test_a_change_writes_as_little_among_many_services_as_among_few(language):
     def written(count):
-        ledger = EntryCounts(language.skeleton(SITE), partial(language.render, site=SITE))
+        wanted = EntryCounts(language.skeleton(SITE), partial(language.render, site=SITE))
         for number in range(1, count):
-            ledger.put(("service", ("", str(number))), plan([hinted(1), hinted(2)], number))
-        ledger.take_differences()
-        ledger.put(("service", ("", "1")), plan([hinted(1), hinted(3)]))
-        return ledger.take_differences()
+            wanted.put(("service", ("", str(number))), plan([hinted(1), hinted(2)], number))
+        wanted.take_differences()
+        wanted.put(("service", ("", "1")), plan([hinted(1), hinted(3)]))
+        return wanted.take_differences()
 
     removed, added = written(500)
     assert (removed, added) == written(3)

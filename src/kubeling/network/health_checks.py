@@ -1,11 +1,17 @@
-"""Tells outside load balancers whether this node has endpoints of a Service."""
+"""Tells outside load balancers whether this node has endpoints of a Service.
+
+With `externalTrafficPolicy: Local`, a node without a local endpoint drops outside clients. So a
+balancer asks each node at the Service's `healthCheckNodePort`, and avoids those that answer 503.
+
+Upstream: `ServiceHealthServer`, in pkg/proxy/healthcheck.
+"""
 
 import socket
 from functools import partial
 
 from kubeling.machinery.objects import Key, Object, canonical, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES
-from kubeling.network.slices import by_service, is_ready
+from kubeling.network.slices import by_service, ready_endpoints
 from kubeling.reconcile.manager import Manager
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
@@ -20,7 +26,7 @@ class HealthChecks:
     def __init__(self, manager: Manager, node: str) -> None:
         self._node = node
         self._servers: dict[int, HttpServer] = {}
-        self._queue = manager.queue("service-health-checks", self._keep)
+        self._queue = manager.queue("service-health-checks", self._sync)
         self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
         self._services.on_change(self._service_changed)
 
@@ -32,7 +38,7 @@ class HealthChecks:
         for port in (port for each in both if each for port in _by_port(each)):
             self._queue.add(port)
 
-    async def _keep(self, port: int) -> None:
+    async def _sync(self, port: int) -> None:
         wanted = bool(self._services.find(_by_port, port))
         if wanted and port not in self._servers:
             listener = socket.create_server(("", port))
@@ -43,12 +49,9 @@ class HealthChecks:
 
     async def _answer(self, port: int, _: HttpRequest) -> HttpResponse:
         key: Key = next(map(key_of, self._services.find(_by_port, port)), ("", ""))
-        endpoints = (
-            e for s in self._slices.find(by_service, key) for e in s.get("endpoints") or ()
-        )
-        local = {
-            e["addresses"][0] for e in endpoints if e.get("nodeName") == self._node and is_ready(e)
-        }
+        slices = self._slices.find(by_service, key)
+        ready = (endpoint for each in slices for endpoint in ready_endpoints(each))
+        local = {each["addresses"][0] for each in ready if each.get("nodeName") == self._node}
         body = {
             "service": {"namespace": key[0], "name": key[1]},
             "localEndpoints": len(local),

@@ -1,4 +1,16 @@
-"""Gives each Service of type LoadBalancer an address. Every node's proxy then answers for it."""
+"""Gives each Service of type LoadBalancer an address, for which every node's proxy then answers.
+
+Without a cloud, such a Service would show `<pending>` for ever, and a chart that waits for it would
+hang. This controller takes an address from the range after that of the cluster IPs, and writes it
+to the Service's status. Nothing else records which addresses are taken.
+
+So two Services may be given one address at the same moment. Each change to a Service also queues
+the others that have its address. The first by name keeps it, and the rest move.
+
+Upstream: `Controller`, in staging/src/k8s.io/cloud-provider/controllers/service.
+Differs: upstream asks a cloud provider for a real balancer. Here there is only an address, which is
+not announced to other machines.
+"""
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
@@ -38,9 +50,10 @@ class LoadBalancerController(Controller[Key]):
         self.watch(SERVICES, self._concerned)
 
     def plan(self, key: Key, now: float) -> Plan:
-        service, pool = self._services.get(key), self._pool()
+        service = self._services.get(key)
         if service is None or not _is_ours(service) or is_terminating(service):
             return NOTHING_TO_DO
+        pool = self._pool()
         held = [a for a in ipv4_addresses(_by_address(service)) if IPv4Address(a) in pool]
         if _ingress(service) and not held:
             return NOTHING_TO_DO  # another balancer has taken it on
@@ -52,9 +65,8 @@ class LoadBalancerController(Controller[Key]):
             return Plan([full], now + _RETRY_SECONDS)
         if [address] == held:
             return NOTHING_TO_DO
-        balanced = with_status(
-            service, loadBalancer={"ingress": [{"ip": address, "ipMode": "VIP"}]}
-        )
+        ingress = [{"ip": address, "ipMode": "VIP"}]
+        balanced = with_status(service, loadBalancer={"ingress": ingress})
         event = Event(service, "EnsuredLoadBalancer", "Ensured load balancer")
         if asked and asked != [address]:
             why = f"{asked[0]} is not a free address of {pool}, so the Service has {address}"
@@ -62,7 +74,7 @@ class LoadBalancerController(Controller[Key]):
         return Plan([Update(SERVICES, balanced, "status"), event])
 
     def _concerned(self, service: Object) -> list[Key]:
-        """Two that were given one address at the same moment find out here."""
+        """The Service, and any other that has the same address."""
         rivals = (s for a in _by_address(service) for s in self._services.find(_by_address, a))
         return [key_of(each) for each in (service, *rivals) if _is_ours(each)]
 
@@ -77,7 +89,11 @@ class LoadBalancerController(Controller[Key]):
 
 
 def _candidates(pool: IPv4Network, service: Object, preferred: list[str]) -> Iterator[str]:
-    """The search starts at the twin of the cluster IP, which is as good as always free."""
+    """The addresses to try, in order.
+
+    After those preferred, the search starts at the same offset as the Service's cluster IP has in
+    its own range. That offset is unique, so the address is nearly always free.
+    """
     yield from (each for each in preferred if pool[0] < IPv4Address(each) < pool[-1])
     start = sum(int(IPv4Address(a)) for a in ipv4_addresses(service["spec"].get("clusterIPs", ())))
     size = pool.num_addresses

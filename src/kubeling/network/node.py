@@ -1,4 +1,10 @@
-"""The network of one node with real containers, from its set-up to its removal."""
+"""Sets up the network of one node with real containers, and starts the pieces that keep it.
+
+This takes two steps. `node_network` chooses the pod range and makes the bridge, which the container
+runtime needs. `attach` then adds what follows the cluster's objects: routes, rules and DNS.
+
+Upstream: `ProxyServer`, in cmd/kube-proxy/app/server.go, for the proxy's share of this.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
@@ -15,9 +21,9 @@ from kubeling.network.dns.service import DnsServiceController
 from kubeling.network.dns.upstream import UpstreamDns, name_servers
 from kubeling.network.dns.zone import Zone
 from kubeling.network.firewall.back_ends import open_back_end
-from kubeling.network.firewall.enforcer import Enforcer
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
+from kubeling.network.firewall.proxier import Proxier
 from kubeling.network.health_checks import HealthChecks
 from kubeling.network.host.bridge import choose_subnet, create_bridge
 from kubeling.network.host.forwarding import Forwarding
@@ -37,9 +43,9 @@ class NetworkOptions:
     subnet: IPv4Network | None
     """The Node's `spec.podCIDR`. The node that founds a cluster chooses one for itself."""
     taken: Sequence[IPv4Network]
-    """Those of other Nodes."""
+    """The pod ranges of other Nodes."""
     address: str
-    """That of `--bind`, or the one from which a node that has joined reaches the API."""
+    """The address of `--bind`, or the one from which a node that has joined reaches the API."""
     mode: str
     node_port_addresses: Sequence[str]
     proxy: bool
@@ -47,7 +53,7 @@ class NetworkOptions:
     domain: str
     resolv_conf: Path
     keeps_dns_service: bool
-    """Only a control plane may write it."""
+    """Whether this node writes the Service `kube-dns`. Only a control plane may."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +73,9 @@ class NodeNetwork:
         if self._options.keeps_dns_service:
             DnsServiceController(manager, site, listeners)
         # The router starts first, so that the first rules already cover the links that it finds.
-        router = Router(manager, site, forwarding, lambda: enforcer.wake())
-        enforcer: Enforcer = Enforcer(manager, site, self._back_end, listeners, forwarding)
-        self._stack.push_async_callback(enforcer.close)
+        router = Router(manager, site, forwarding, lambda: proxier.wake())
+        proxier: Proxier = Proxier(manager, site, self._back_end, listeners, forwarding)
+        self._stack.push_async_callback(proxier.close)
         self._stack.callback(router.close)
         if site.proxy:
             self._stack.push_async_callback(HealthChecks(manager, site.node).close)
@@ -93,7 +99,7 @@ async def node_network(
     site = NetworkSite(node, layout.bridge, subnet, options.ranges, options.proxy)
     address = await _node_address(options.address, site)
     site = _with_access(site, options, address)
-    _spare_name_servers(site, options.resolv_conf)
+    _check_name_servers(site, options.resolv_conf)
     layout.network.mkdir(mode=0o700, parents=True, exist_ok=True)
     back_end = await open_back_end(options.mode, site, layout)
     await create_bridge(layout, site)
@@ -102,7 +108,7 @@ async def node_network(
 
 
 async def _node_address(given: str, site: NetworkSite) -> str:
-    """One that other machines reach, if they reach the API.
+    """The node's InternalIP: one that other machines reach, if they reach the API.
 
     A cluster on loopback has the bridge's, which stays the same when a laptop changes networks.
     """
@@ -124,8 +130,8 @@ def _with_access(site: NetworkSite, options: NetworkOptions, internal_ip: str) -
     return replace(site, closed=closed, node_port_ranges=tuple(chosen) or by_default)
 
 
-def _spare_name_servers(site: NetworkSite, resolv_conf: Path) -> None:
-    """As in a pod of another cluster, whose DNS has the same address as ours would."""
+def _check_name_servers(site: NetworkSite, resolv_conf: Path) -> None:
+    """Refuses a Service range that hides the machine's name server, as in another cluster's pod."""
     for server, _ in name_servers(resolv_conf):
         for network in (each for each in site.virtual_ranges if ip_address(server) in each):
             raise SetupError(

@@ -1,4 +1,7 @@
-"""Leaves the machine's network as it was found. It needs no running cluster, and may run twice."""
+"""Leaves the machine's network as it was found. It needs no running cluster, and may run twice.
+
+Upstream: `CleanupLeftovers`, in pkg/proxy/iptables, which `kube-proxy --cleanup` runs.
+"""
 
 import contextlib
 import shutil

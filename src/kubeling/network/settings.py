@@ -1,4 +1,8 @@
-"""The parts of kube-proxy's and kubeadm's configurations that have a meaning here."""
+"""The fields of kube-proxy's and kubeadm's configurations that have a meaning here.
+
+Upstream: `KubeProxyConfiguration`, in staging/src/k8s.io/kube-proxy/config/v1alpha1, and
+`Networking`, in cmd/kubeadm/app/apis/kubeadm.
+"""
 
 from ipaddress import IPv4Network
 from typing import Literal

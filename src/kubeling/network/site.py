@@ -6,6 +6,9 @@ from ipaddress import IPv4Network
 from kubeling.rules.ranges import Ranges
 
 EVERYWHERE = (IPv4Network("0.0.0.0/0"),)
+LOOPBACK, MULTICAST = "127.0.0.0/8", "224.0.0.0/4"
+MASQUERADE_MARK = 0x1000
+"""Counts only on a connection whose destination has been changed, so others may use it too."""
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class NetworkSite:
     """The addresses of this node's pods."""
     ranges: Ranges
     proxy: bool = True
-    """Whether Services are ours to forward."""
+    """Whether this node forwards Services, or leaves that to a real kube-proxy."""
     closed: bool = False
     """Whether other machines are kept from the pods, the Services and the bridge's address."""
     node_port_ranges: tuple[IPv4Network, ...] = EVERYWHERE
@@ -27,6 +30,7 @@ class NetworkSite:
 
     @property
     def gateway(self) -> str:
+        """The bridge's own address, through which the pods reach everything else."""
         return str(self.subnet[1])
 
     @property

@@ -1,4 +1,10 @@
-"""Reads EndpointSlices, for the proxy and for DNS."""
+"""Reads EndpointSlices, for the proxy and for DNS.
+
+Neither looks at pods or selectors: the EndpointSlice controller has done that. A Service may have
+many slices, which a label ties to it, and a port of a slice matches the Service's port by name.
+
+Upstream: `EndpointSliceCache`, in pkg/proxy/endpointslicecache.go.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,6 +14,8 @@ from kubeling.machinery.objects import EMPTY, Key, Object, labels_of, namespace_
 
 
 class Backend(NamedTuple):
+    """An endpoint of a slice, for one port of its Service."""
+
     address: str
     port: int
     ready: bool
@@ -18,12 +26,18 @@ class Backend(NamedTuple):
 
 
 def by_service(endpoint_slice: Object) -> list[Key]:
+    """Indexes an EndpointSlice by the key of its Service."""
     name = labels_of(endpoint_slice).get("kubernetes.io/service-name")
     return [(namespace_of(endpoint_slice), name)] if name else []
 
 
 def is_ready(endpoint: Object) -> bool:
+    """An endpoint that does not say counts as ready."""
     return endpoint.get("conditions", EMPTY).get("ready") is not False
+
+
+def ready_endpoints(endpoint_slice: Object) -> Iterator[Object]:
+    return filter(is_ready, endpoint_slice.get("endpoints") or ())
 
 
 def backends_of(slices: Sequence[Object], service_port: Object) -> list[Backend]:
@@ -41,8 +55,8 @@ def backends_of(slices: Sequence[Object], service_port: Object) -> list[Backend]
 
 def _backends(endpoint_slice: Object, port: int) -> Iterator[Backend]:
     for endpoint in endpoint_slice.get("endpoints") or ():
-        state, ready = endpoint.get("conditions", EMPTY), is_ready(endpoint)
+        state = endpoint.get("conditions", EMPTY)
         draining = state.get("serving", True) and state.get("terminating", False)
         node, hints = endpoint.get("nodeName", ""), endpoint.get("hints", EMPTY)
         for address in ipv4_addresses(endpoint["addresses"][:1]):
-            yield Backend(address, port, ready, draining, node, hints)
+            yield Backend(address, port, is_ready(endpoint), draining, node, hints)

@@ -52,11 +52,7 @@ class FilterResult:
 
 
 def run_filters(
-    pod: PodInfo,
-    plugins: Iterable[Plugin],
-    view: TableView,
-    nominees: WhatIf | None,
-    among: Mask,
+    pod: PodInfo, plugins: Iterable[Plugin], view: TableView, nominees: WhatIf | None, among: Mask
 ) -> FilterResult:
     """Filters twice where pods are nominated: with them, and without them.
 

@@ -54,6 +54,7 @@ class Answerer:
         return _packed(reply, query, tcp)
 
     async def _resolve(self, reply: DNSRecord, name: DNSLabel, wanted: int) -> None:
+        """Fills the reply from the zone, following CNAMEs such as that of an ExternalName."""
         for _ in range(_LONGEST_CHAIN):
             if not self._zone.has_authority(name):
                 await self._follow_outside(reply, name, wanted)
@@ -70,6 +71,7 @@ class Answerer:
         reply.header.rcode = RCODE.SERVFAIL
 
     def _finish(self, reply: DNSRecord, answers: list[RR], exists: bool) -> None:
+        """Without answers, a name that exists gets NOERROR, and one that does not NXDOMAIN."""
         self._random.shuffle(answers)  # most clients take the first
         reply.add_answer(*answers)
         if not answers:
@@ -81,7 +83,7 @@ class Answerer:
             reply.add_ar(*(_record(target, data) for data in addresses))
 
     async def _follow_outside(self, reply: DNSRecord, name: DNSLabel, wanted: int) -> None:
-        """If that fails, the alias alone is still a true answer."""
+        """Adds the records of a CNAME's target. If that fails, the alias alone is still true."""
         if data := await self._ask_outside(name, wanted):
             reply.header.tc = is_truncated(data)  # so that nobody keeps a part as the whole
             with contextlib.suppress(*_UNREADABLE):
@@ -115,9 +117,11 @@ def _packed(reply: DNSRecord, query: DNSRecord, tcp: bool) -> bytes:
         if len(reply.ar) > len(options):
             reply.ar = options
         else:
-            reply.rr, reply.header.tc = reply.rr[: len(reply.rr) * room // len(data)], 1
+            reply.rr = reply.rr[: len(reply.rr) * room // len(data)]
+            reply.header.tc = 1  # truncated
     return data
 
 
 def _bare_refusal(query: bytes, code: int) -> bytes:
+    """A reply of only a header, for a query that cannot be parsed. It keeps the ID and opcode."""
     return query[:2] + bytes([query[2] & 0x79 | 0x80, code]) + bytes(8)

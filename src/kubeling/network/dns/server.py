@@ -15,7 +15,10 @@ _MOST_CONNECTIONS = 256
 
 
 class DnsServer(asyncio.DatagramProtocol):
-    """On any free ports: the machine, or a pod on its network, may well want port 53."""
+    """Listens on any free ports, since the machine or a pod on its network may want port 53.
+
+    The node's rules translate port 53 of the DNS address to `listeners`.
+    """
 
     def __init__(self, address: str, answerer: Answerer) -> None:
         self._answerer = answerer
@@ -43,7 +46,7 @@ class DnsServer(asyncio.DatagramProtocol):
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def datagram_received(self, data: bytes, addr: Any) -> None:
-        self._keep(self._answer_datagram(data, addr))
+        self._spawn(self._answer_datagram(data, addr))
 
     async def _answer_datagram(self, query: bytes, client: Any) -> None:
         if reply := await self._answerer.reply(query, tcp=False):
@@ -52,11 +55,13 @@ class DnsServer(asyncio.DatagramProtocol):
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._connections < _MOST_CONNECTIONS:
             self._connections += 1
-            self._keep(self._converse(reader, writer))
+            self._spawn(self._serve_connection(reader, writer))
         else:
             writer.close()
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve_connection(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
         try:
             with contextlib.suppress(OSError, EOFError):
                 while not writer.is_closing():
@@ -70,7 +75,7 @@ class DnsServer(asyncio.DatagramProtocol):
             self._connections -= 1
             writer.close()
 
-    def _keep(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

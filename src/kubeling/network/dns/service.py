@@ -1,4 +1,15 @@
-"""The Service `kube-dns`. Its endpoint serves the nodes that have no DNS server of their own."""
+"""Keeps the Service `kube-dns`, and an EndpointSlice that leads to this node's DNS server.
+
+Our nodes need neither, since each sends its pods to its own server. But tools look for that
+Service, it holds the DNS address against other Services, and a node with a real kube-proxy reaches
+DNS through it.
+
+With `--disable dns` the slice is deleted. The Service is never changed or deleted, since it may be
+another DNS server's by then.
+
+Upstream: `EnsureDNSAddon`, in cmd/kubeadm/app/phases/addons/dns.
+Differs: the Service has no selector, and is made again if it is deleted.
+"""
 
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES, Resource
@@ -19,7 +30,7 @@ class DnsServiceController(Controller[Resource]):
         self._serves = bool(listeners)
         self._wanted = {SERVICES: _service(site), ENDPOINT_SLICES: _slice(site, listeners)}
         for resource in self._wanted:
-            self._keep(resource)
+            self._watch_ours(resource)
 
     def plan(self, key: Resource, now: float) -> Plan:
         wanted = self._wanted[key]
@@ -29,11 +40,11 @@ class DnsServiceController(Controller[Resource]):
         if stored is None:
             return Plan([Create(key, wanted)])
         current = wanted | {"metadata": stored["metadata"]}
-        return (
-            NOTHING_TO_DO if key == SERVICES or current == stored else Plan([Update(key, current)])
-        )
+        if key == SERVICES or current == stored:
+            return NOTHING_TO_DO
+        return Plan([Update(key, current)])
 
-    def _keep(self, resource: Resource) -> None:
+    def _watch_ours(self, resource: Resource) -> None:
         ours = key_of(self._wanted[resource])
         self.watch(resource, lambda obj: [resource] if key_of(obj) == ours else [])
         self.queue.add(resource)

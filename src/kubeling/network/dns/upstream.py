@@ -13,14 +13,14 @@ from kubeling.network.dns.wire import framed, is_reply_to, read_framed, reply_co
 
 Server = tuple[str, int]
 
-_PATIENCE_SECONDS = 2
+_TIMEOUT_SECONDS = 2
 _MOST_AT_ONCE = 512
-_SERVER_FAULTS = (RCODE.SERVFAIL, RCODE.NOTIMP, RCODE.REFUSED)
+_SERVER_ERRORS = (RCODE.SERVFAIL, RCODE.NOTIMP, RCODE.REFUSED)
 """They say nothing about the name, so the machine's own resolver would ask the next server."""
 
 
 def name_servers(resolv_conf: Path) -> list[Server]:
-    """Read anew each time, since a laptop changes them with each network that it joins."""
+    """The servers of a resolv.conf. A laptop changes them with each network, so none are kept."""
     try:
         lines = [line.split() for line in resolv_conf.read_text(errors="replace").splitlines()]
     except OSError:
@@ -32,26 +32,29 @@ def name_servers(resolv_conf: Path) -> list[Server]:
 class UpstreamDns:
     def __init__(self, servers: Callable[[], Sequence[Server]]) -> None:
         self._servers = servers
-        self._at_work = 0
+        self._in_flight = 0
         self._last_good: Server | None = None
 
     async def ask(self, query: bytes, tcp: bool) -> bytes | None:
-        """The limit keeps descriptors for the rest of the process, also if queries go in a loop."""
-        if self._at_work >= _MOST_AT_ONCE:
+        """Returns the reply, or None if no server answers or too many queries are in flight.
+
+        The limit keeps descriptors for the rest of the process, also if queries go in a loop.
+        """
+        if self._in_flight >= _MOST_AT_ONCE:
             return None
-        self._at_work += 1
+        self._in_flight += 1
         try:
             return await self._ask_in_turn(query, tcp)
         finally:
-            self._at_work -= 1
+            self._in_flight -= 1
 
     async def _ask_in_turn(self, query: bytes, tcp: bool) -> bytes | None:
         reply = None
         for server in sorted(self._servers(), key=lambda each: each != self._last_good):
             with contextlib.suppress(OSError, EOFError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
                     reply = await (_over_tcp if tcp else _over_udp)(server, query)
-                if reply_code(reply) not in _SERVER_FAULTS:
+                if reply_code(reply) not in _SERVER_ERRORS:
                     self._last_good = server
                     break
         return reply

@@ -1,4 +1,14 @@
-"""The cluster's names. Each answer is read from the informers, so there is nothing to keep up."""
+"""The cluster's names, and the records that each has.
+
+A Service's name gives its cluster IP. That of a headless one gives the addresses of its ready
+endpoints, which is how `db-0.db.default.svc.cluster.local` finds a StatefulSet's pod. Each answer
+is read from the informers, so there is no zone file to keep current.
+
+A name with nothing but names below it, such as `default.svc.cluster.local`, exists and has no
+records. To deny it would tell a caching resolver that nothing below it exists either.
+
+Upstream: none; the `kubernetes` plugin of CoreDNS does this job.
+"""
 
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address
@@ -9,7 +19,7 @@ from dnslib import AAAA, CNAME, NS, PTR, SOA, SRV, TXT, A, DNSLabel
 from kubeling.machinery.addresses import ipv4_addresses, parse_address
 from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, NAMESPACES, SERVICES
-from kubeling.network.slices import by_service, is_ready
+from kubeling.network.slices import by_service, ready_endpoints
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.ranges import Ranges
 
@@ -48,18 +58,21 @@ class Zone:
         self._namespaces = manager.informer(NAMESPACES)
 
     def has_authority(self, name: DNSLabel) -> bool:
+        """Whether a name is in the cluster's domain, or is the reverse name of its address."""
         labels = _labels(name)
         if labels[-len(self._suffix) :] == self._suffix:
             return True
         if not (address := _reversed_address(labels)):
             return False
         ours = self._ranges.pods, self._ranges.services
-        return any(IPv4Address(address) in each for each in ours) or bool(self._pointers(address))
+        return any(IPv4Address(address) in each for each in ours) or bool(
+            self._ptr_records(address)
+        )
 
     def lookup(self, name: DNSLabel) -> Records:
         labels = _labels(name)
         if address := _reversed_address(labels):
-            return self._pointers(address) or None
+            return self._ptr_records(address) or None
         match labels[: -len(self._suffix)]:
             case []:
                 return [self.start_of_authority, NS(self.start_of_authority.mname)]
@@ -87,17 +100,17 @@ class Zone:
             case []:
                 addresses = [host.address for host in self._targets(service)]
                 records = list(map(_address_record, dict.fromkeys(addresses)))
-                return [*records, *self._locations(service)] if records else None
+                return [*records, *self._srv_records(service)] if records else None
             case ["_tcp" | "_udp" | "_sctp"]:
-                return [] if self._locations(service, protocol=below[0]) else None
+                return [] if self._srv_records(service, protocol=below[0]) else None
             case [host_name]:
                 hosts = (h for h in self._hosts(key_of(service)) if h.name == host_name)
                 return list(map(_address_record, dict.fromkeys(h.address for h in hosts))) or None
             case [port, protocol]:
-                return self._locations(service, port, protocol) or None
+                return self._srv_records(service, port, protocol) or None
         return None
 
-    def _locations(self, service: Object, name: str = "", protocol: str = "") -> list[SRV]:
+    def _srv_records(self, service: Object, name: str = "", protocol: str = "") -> list[SRV]:
         places = dict.fromkeys(
             (port["port"], self._full_name(key_of(service), host.name))
             for host in self._targets(service)
@@ -119,7 +132,7 @@ class Zone:
         for each in self._slices.find(by_service, service):
             yield from _hosts_in(each)
 
-    def _pointers(self, address: str) -> list[PTR]:
+    def _ptr_records(self, address: str) -> list[PTR]:
         names = [self._full_name(key_of(s)) for s in self._services.find(_by_cluster_ip, address)]
         names += (
             self._full_name(service, host.name)
@@ -131,11 +144,12 @@ class Zone:
         return list(map(PTR, dict.fromkeys(names)))
 
     def _full_name(self, service: Key, host: str = "") -> str:
-        return f"{host and f'{host}.'}{service[1]}.{service[0]}.svc.{self.domain}"
+        namespace, name = service
+        return ".".join(filter(None, (host, name, namespace, "svc", self.domain)))
 
 
 def _hosts_in(endpoint_slice: Object) -> Iterator[_Host]:
-    for endpoint in filter(is_ready, endpoint_slice.get("endpoints") or ()):
+    for endpoint in ready_endpoints(endpoint_slice):
         for address in map(str, filter(None, map(parse_address, endpoint["addresses"]))):
             name = endpoint.get("hostname") or address.replace(".", "-").replace(":", "-")
             yield _Host(name, address, endpoint_slice.get("ports") or ())

@@ -1,4 +1,4 @@
-"""Chooses a back end, gets past other firewalls, and takes it all away again."""
+"""Chooses a back end, gets the pods' traffic past other firewalls, and removes it all again."""
 
 import contextlib
 import json
@@ -12,40 +12,35 @@ from kubeling.network.firewall.entries import Entry, Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
 from kubeling.network.firewall.iptables import TABLES, Iptables, flavours, hook
 from kubeling.network.firewall.nftables import Nftables, list_objects
-from kubeling.network.plan.rules import (
-    Direction,
-    Endpoint,
-    Forward,
-    Frontend,
-    NoTransit,
-    Quarantine,
-)
+from kubeling.network.plan import rules
 from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 
 _SAMPLE = (
-    NoTransit(()),
-    *(Quarantine(each, None) for each in Direction),
-    Forward(Frontend("192.0.2.1", "tcp", 1), (Endpoint("192.0.2.2", 1),)),
+    rules.NoTransit(()),
+    *(rules.Quarantine(each, None) for each in rules.Direction),
+    rules.Forward(rules.Frontend("192.0.2.1", "tcp", 1), (rules.Endpoint("192.0.2.2", 1),)),
 )
+"""Rules with which to test, in a dry run, whether this machine's nftables is new enough."""
 
 
 async def open_back_end(mode: str, site: NetworkSite, layout: Layout) -> tuple[Kernel, EntryCounts]:
-    """Rules that an earlier start left in the other back end are removed."""
+    """Takes nftables if it can, and removes what an earlier start left in the other back end."""
     await _note_shared_chains(layout)
     nftables = _nftables(site.bridge)
-    skeleton, render = [*nftables_rules.skeleton(site)], partial(nftables_rules.render, site=site)
+    skeleton = list(nftables_rules.skeleton(site))
+    render = partial(nftables_rules.render, site=site)
     sample = [*skeleton, *(entry for rule in _SAMPLE for entry in render(rule))]
     if mode != "iptables" and await nftables.accepts(sample):
         for program in flavours():
             await _iptables(program, site.bridge).remove()
         return nftables, EntryCounts(skeleton, render)
     if mode == "nftables":
-        remedy = "upgrade them" if shutil.which("nft") else "run `apt-get install nftables`"
+        advice = "upgrade them" if shutil.which("nft") else "run `apt-get install nftables`"
         raise SetupError(
             "the proxy mode nftables needs nft 1.0.1 and Linux 5.13; "
-            f"{remedy}, or choose the mode iptables"
+            f"{advice}, or choose the mode iptables"
         )
     if not shutil.which("iptables-restore"):
         raise SetupError("the pods' network needs a firewall, so run `apt-get install iptables`")
@@ -54,7 +49,7 @@ async def open_back_end(mode: str, site: NetworkSite, layout: Layout) -> tuple[K
     return _iptables("iptables", site.bridge), EntryCounts(iptables_rules.skeleton(site), render)
 
 
-async def open_passage(site: NetworkSite) -> None:
+async def override_drop_policy(site: NetworkSite) -> None:
     """Docker and ufw have iptables drop what no rule accepts, and only a rule there can undo that.
 
     Ours come last, so that they overrule the policy but no rule of the administrator's.
@@ -66,17 +61,17 @@ async def open_passage(site: NetworkSite) -> None:
         *hook("filter", "FORWARD", (*forwarded, *relayed)),
         *hook("filter", "INPUT", (f"-i {site.bridge} {translated} -j ACCEPT",)),
     ]
-    for passage in (_passage(program, site.bridge) for program in flavours()):
+    for accepting in (_accept_rules(program, site.bridge) for program in flavours()):
         with contextlib.suppress(SetupError):  # the kernel may lack this flavour
-            if await passage.drops_by_default() and not await passage.holds(wanted):
-                await passage.replace(wanted)
+            if await accepting.drops_by_default() and not await accepting.holds(wanted):
+                await accepting.replace(wanted)
 
 
 async def remove_rules(layout: Layout) -> None:
     await _nftables(layout.bridge).remove()
     for program in flavours():
         await _iptables(program, layout.bridge).remove()
-        await _passage(program, layout.bridge).remove()
+        await _accept_rules(program, layout.bridge).remove()
     await _remove_shared_chains(layout)
 
 
@@ -88,7 +83,7 @@ def _iptables(program: str, bridge: str) -> Iptables:
     return Iptables(program, f"{bridge.upper()}-")
 
 
-def _passage(program: str, bridge: str) -> Iptables:
+def _accept_rules(program: str, bridge: str) -> Iptables:
     return Iptables(program, f"{bridge.upper()}_PASS_", last=True)
 
 

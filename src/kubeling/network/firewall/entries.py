@@ -6,10 +6,6 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-MASQUERADE_MARK = 0x1000
-"""Counts only on a connection whose destination has been changed, so others may use it too."""
-LOOPBACK, MULTICAST = "127.0.0.0/8", "224.0.0.0/4"
-
 
 @dataclass(frozen=True, slots=True)
 class Chain:
@@ -22,8 +18,8 @@ class Chain:
 
 
 @dataclass(frozen=True, slots=True)
-class Roster:
-    """Holds members, whose order does not matter."""
+class MemberSet:
+    """A place for members, whose order does not matter, so that each can change on its own."""
 
     name: str
     kind: str
@@ -32,22 +28,24 @@ class Roster:
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    roster: Roster
+    """An element of an nftables set or map, or one rule of an iptables chain."""
+
+    member_set: MemberSet
     text: str
 
 
-Entry = Chain | Roster | Member
-Census = Counter[str]
-"""How many rules or members there are under each name."""
+Entry = Chain | MemberSet | Member
+Sizes = Counter[str]
+"""How many rules or members there are under each name. An audit compares these."""
 
 
 class Kernel(Protocol):
-    """Our share of its rules. The methods that write return how many transactions they made."""
+    """Kubeling's share of the kernel's rules. Each write returns how many transactions it made."""
 
     async def change(self, removed: Collection[Entry], added: Collection[Entry]) -> int: ...
 
     async def replace(self, entries: Collection[Entry]) -> int:
-        """Whatever of ours is there."""
+        """Writes these entries in place of whatever of ours is there."""
 
     async def holds(self, entries: Collection[Entry]) -> bool:
         """Whether the kernel has as many rules and members as these, in each place."""
@@ -58,11 +56,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:13]
 
 
-def census_of(entries: Iterable[Entry]) -> Census:
-    census = Census()
+def sizes_of(entries: Iterable[Entry]) -> Sizes:
+    sizes = Sizes()
     for entry in entries:
         if isinstance(entry, Chain):
-            census[entry.name] += len(entry.rules)
+            sizes[entry.name] += len(entry.rules)
         elif isinstance(entry, Member):
-            census[entry.roster.name] += 1
-    return census
+            sizes[entry.member_set.name] += 1
+    return sizes

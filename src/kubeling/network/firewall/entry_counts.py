@@ -1,4 +1,10 @@
-"""The entries that the plan calls for, and how they differ from those that were last taken."""
+"""The entries that the plan calls for, and how they differ from those that were last written.
+
+Several rules may need one entry, as two Services with three endpoints each share a chain. So
+entries are counted, and only a count that leaves or reaches zero makes a difference. Several owners
+may also claim one subject, as two Services with the same external IP do. The lowest rank holds, and
+then the first owner by name, so that all nodes agree.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -21,7 +27,7 @@ class EntryCounts:
         self._differences: dict[Entry, int] = {}
 
     def put(self, owner: Owner, rules: Iterable[Rule]) -> list[Rule]:
-        """In place of the owner's earlier rules. Returns those that lost or came into force."""
+        """Replaces an owner's rules. Returns those that have come into force or gone out of it."""
         before = self._subjects.pop(owner, [])
         for subject in before:
             del self._claims[subject][owner]
@@ -34,13 +40,14 @@ class EntryCounts:
         return [rule for subject in subjects for rule in self._decide(subject)]
 
     def take_differences(self) -> tuple[list[Entry], list[Entry]]:
-        """Those removed and those added."""
+        """The entries that have been removed and added since the last call."""
         differences, self._differences = self._differences, {}
         removed = [entry for entry, step in differences.items() if step < 0]
         return removed, [entry for entry, step in differences.items() if step > 0]
 
     def _decide(self, subject: Hashable) -> list[Rule]:
-        old, new = self.in_force.pop(subject, None), None
+        old = self.in_force.pop(subject, None)
+        new = None
         if claims := self._claims[subject]:
             new = self.in_force[subject] = claims[min(claims, key=lambda o: (claims[o].rank, o))]
         else:

@@ -1,11 +1,17 @@
-"""Keeps the chains of iptables whose names have one prefix, and the jumps that lead to them."""
+"""Keeps the chains of iptables whose names have one prefix, and the jumps that lead to them.
+
+The tables are shared with every other program, so `iptables-restore --noflush` is given only the
+chains that change.
+
+Upstream: pkg/util/iptables.
+"""
 
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from kubeling.machinery.setup_error import SetupError
-from kubeling.network.firewall.entries import Chain, Entry, Member, Roster, census_of
+from kubeling.network.firewall.entries import Chain, Entry, Member, MemberSet, sizes_of
 from kubeling.runtime.containerd.host import feed, run
 
 TABLES = ("filter", "nat")
@@ -18,7 +24,7 @@ def hook(table: str, built_in: str, rules: tuple[str, ...], name: str = "") -> I
     """Our own chain, and the one rule that is needed in a chain that is not ours."""
     name = name or f"{_PREFIX}{built_in}"
     yield Chain(name, rules, table)
-    yield Member(Roster(built_in, table), f"-j {name}")
+    yield Member(MemberSet(built_in, table), f"-j {name}")
 
 
 def legacy_in_use() -> bool:
@@ -26,7 +32,7 @@ def legacy_in_use() -> bool:
 
 
 def flavours() -> list[str]:
-    """The kernel has two separate sets of rules, each with a program of its own."""
+    """The iptables programs in use. Those for nftables and legacy see separate sets of rules."""
     programs = ["iptables-nft", *(["iptables-legacy"] if legacy_in_use() else [])]
     return list(filter(shutil.which, programs)) or list(filter(shutil.which, ["iptables"]))
 
@@ -52,7 +58,7 @@ class Iptables:
         return await self.change(await self._found(), entries)
 
     async def holds(self, entries: Collection[Entry]) -> bool:
-        return census_of(await self._found()) == census_of(entries)
+        return sizes_of(await self._found()) == sizes_of(entries)
 
     async def remove(self) -> None:
         try:
@@ -78,26 +84,25 @@ class Iptables:
                 case ["-A", name, rule] if (table, name) in chains:
                     chains[table, name].append(rule)
                 case ["-A", name, rule] if rule.startswith(f"-j {_PREFIX}"):
-                    jumps.append(Member(Roster(name, table), rule))
+                    jumps.append(Member(MemberSet(name, table), rule))
         return [*jumps, *(Chain(name, tuple(r), table) for (table, name), r in chains.items())]
 
     def _changes(self, removed: list[Entry], added: list[Entry]) -> Iterator[str]:
-        old, new = (
-            [e.name for e in side if not isinstance(e, Member)] for side in (removed, added)
-        )
+        old = [entry.name for entry in removed if not isinstance(entry, Member)]
+        new = [entry.name for entry in added if not isinstance(entry, Member)]
         emptied = dict.fromkeys(old + new)
         yield from (f":{name} - [0:0]" for name in emptied)  # makes it, or else empties it
         for entry in removed:
-            if isinstance(entry, Member) and entry.roster.name not in emptied:
-                yield f"-D {entry.roster.name} {entry.text}"
+            if isinstance(entry, Member) and entry.member_set.name not in emptied:
+                yield f"-D {entry.member_set.name} {entry.text}"
         for entry in added:
             if isinstance(entry, Chain):
                 yield from (f"-A {entry.name} {rule}" for rule in entry.rules)
             elif isinstance(entry, Member):
-                verb = "-A" if entry.roster.name.startswith(_PREFIX) else self._join
-                yield f"{verb} {entry.roster.name} {entry.text}"
+                verb = "-A" if entry.member_set.name.startswith(_PREFIX) else self._join
+                yield f"{verb} {entry.member_set.name} {entry.text}"
         yield from (f"-X {name}" for name in sorted(set(old) - set(new)))
 
 
 def _table_of(entry: Entry) -> str:
-    return (entry.roster if isinstance(entry, Member) else entry).kind
+    return (entry.member_set if isinstance(entry, Member) else entry).kind

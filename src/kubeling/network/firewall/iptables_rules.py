@@ -1,57 +1,43 @@
 """The plan in the language of iptables, where `@` stands for the prefix of our chains' names.
 
+iptables has no maps, so the first packet of a connection is tested against each frontend in turn.
+Of three endpoints, the first is taken with a chance of 1/3, the second with 1/2 and the last
+always, which gives each a third.
+
 The `nat` table cannot stop a packet. One that it leaves as it was is stopped in `filter`.
+
+Upstream: pkg/proxy/iptables/proxier.go.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubeling.network.firewall.entries import (
-    LOOPBACK,
-    MASQUERADE_MARK,
-    MULTICAST,
-    Chain,
-    Entry,
-    Member,
-    Roster,
-    digest,
-)
+from kubeling.network.firewall.entries import Chain, Entry, Member, MemberSet, digest
 from kubeling.network.firewall.iptables import hook
 from kubeling.network.host.tunnel import TUNNEL_PORT
-from kubeling.network.plan.rules import (
-    Allowance,
-    Direction,
-    Endpoint,
-    Forward,
-    Frontend,
-    Guard,
-    Hairpin,
-    Membership,
-    NoTransit,
-    PeerGroup,
-    PrivatePort,
-    Quarantine,
-    Rule,
-)
-from kubeling.network.site import NetworkSite
+from kubeling.network.plan import rules as plan
+from kubeling.network.plan.rules import Direction
+from kubeling.network.site import LOOPBACK, MASQUERADE_MARK, MULTICAST, NetworkSite
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
-_ADDRESSES, _HAIRPINS = Roster("@ADDRESSES", "nat"), Roster("@HAIRPINS", "nat")
-_HOST_PORTS, _NODE_PORTS = Roster("@HOST-PORTS", "nat"), Roster("@NODE-PORTS", "nat")
-_DEAD_ENDS, _PRIVATE_PORTS = Roster("@DEAD-ENDS", "filter"), Roster("@PRIVATE-PORTS", "filter")
-_GUARDS = {each: Roster(f"@{each.name}", "filter") for each in Direction}
+_ADDRESSES, _HAIRPINS = MemberSet("@ADDRESSES", "nat"), MemberSet("@HAIRPINS", "nat")
+_HOST_PORTS, _NODE_PORTS = MemberSet("@HOST-PORTS", "nat"), MemberSet("@NODE-PORTS", "nat")
+_DEAD_ENDS = MemberSet("@DEAD-ENDS", "filter")
+_PRIVATE_PORTS = MemberSet("@PRIVATE-PORTS", "filter")
+_ISOLATED = {each: MemberSet(f"@{each.name}", "filter") for each in Direction}
 _OWN_END = {Direction.INGRESS: "-d", Direction.EGRESS: "-s"}
 _FAR_END = {Direction.INGRESS: "-s", Direction.EGRESS: "-d"}
 _LOCAL, _TRANSLATED = "-m addrtype --dst-type LOCAL", "-m conntrack --ctstate DNAT"
 _KNOWN = "-m conntrack --ctstate ESTABLISHED,RELATED -j RETURN"
 _MASQUERADE = "-j MASQUERADE --random-fully"
 _MARKED = f"{MASQUERADE_MARK:#x}/{MASQUERADE_MARK:#x}"
-_ALLOWED = "0x800"  # a mark that is set and cleared within a guard
+_ALLOWED = "0x800"  # a mark that is set and cleared within an isolated pod's chain
 _ALLOW, _FORGET = (f"-j MARK --set-xmark {value}/{_ALLOWED}" for value in (_ALLOWED, 0))
 
 
 def skeleton(site: NetworkSite) -> Iterator[Entry]:
+    """The base chains and the jumps to them, which are there whatever the plan says."""
     yield from (_ADDRESSES, _HOST_PORTS, _NODE_PORTS, _HAIRPINS)
-    yield from (_DEAD_ENDS, _PRIVATE_PORTS, *_GUARDS.values())
+    yield from (_DEAD_ENDS, _PRIVATE_PORTS, *_ISOLATED.values())
     yield from _translation(site)
     yield Chain("@OUTSIDERS", tuple(_outsiders(site)), "filter")
     yield Chain("@REFUSE", ("-p tcp -j REJECT --reject-with tcp-reset", "-j REJECT"), "filter")
@@ -61,7 +47,7 @@ def skeleton(site: NetworkSite) -> Iterator[Entry]:
     checks = {
         each: (
             f"{_OWN_END[each]} {site.subnet} -j @NEW-{each.name}",
-            f"{_OWN_END[each]} {site.subnet} -j {_GUARDS[each].name}",
+            f"{_OWN_END[each]} {site.subnet} -j {_ISOLATED[each].name}",
         )
         for each in Direction
     }
@@ -131,29 +117,30 @@ def _translation(site: NetworkSite) -> Iterator[Entry]:
     yield from hook("nat", "POSTROUTING", masquerading)
 
 
-def render(rule: Rule, site: NetworkSite) -> Iterator[Entry]:
+def render(rule: plan.Rule, site: NetworkSite) -> Iterator[Entry]:
+    """The entries that carry out one rule."""
     match rule:
-        case Forward():
+        case plan.Forward():
             yield from _forward(rule, site)
-        case Hairpin(address):
+        case plan.Hairpin(address):
             yield Member(_HAIRPINS, f"-s {address} -d {address} {_MASQUERADE}")
-        case PrivatePort(protocol, port):
+        case plan.PrivatePort(protocol, port):
             yield Member(_PRIVATE_PORTS, f"-p {protocol} --dport {port} -j @REFUSE")
-        case Membership(group, address, port):
+        case plan.Membership(group, address, port):
             at = f" -p {group.port_name[0].lower()} --dport {port}" if group.port_name else ""
-            yield _roster(group)
-            yield Member(_roster(group), f"{_FAR_END[group.direction]} {address}{at} {_ALLOW}")
-        case Guard(address, direction, allowances):
+            yield _peer_set(group)
+            yield Member(_peer_set(group), f"{_FAR_END[group.direction]} {address}{at} {_ALLOW}")
+        case plan.Isolation(address, direction, allowances):
             name = f"@G{digest(rule.subject)}"
             tests = (_allow(each, direction) for each in allowances)
             verdict = f"-m mark ! --mark {_ALLOWED}/{_ALLOWED} -j DROP"
-            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, PeerGroup))
+            yield from (_peer_set(a.peer) for a in allowances if isinstance(a.peer, plan.PeerGroup))
             yield Chain(name, (_FORGET, *tests, verdict, _FORGET), "filter")
-            yield Member(_GUARDS[direction], f"{_OWN_END[direction]} {address} -j {name}")
-        case Quarantine(direction, known):
+            yield Member(_ISOLATED[direction], f"{_OWN_END[direction]} {address} -j {name}")
+        case plan.Quarantine(direction, known):
             passes = (f"{_OWN_END[direction]} {each} -j RETURN" for each in known or ())
             yield Chain(f"@NEW-{direction.name}", (*passes, "-j DROP") if known else (), "filter")
-        case NoTransit(links):
+        case plan.NoTransit(links):
             yield Chain("@TRANSIT", tuple(_transit(links, site)), "filter")
 
 
@@ -166,15 +153,16 @@ def _transit(links: Iterable[str], site: NetworkSite) -> Iterator[str]:
     yield from (f"-i {link} -j DROP" for link in links)
 
 
-def _forward(rule: Forward, site: NetworkSite) -> Iterator[Entry]:
-    at, name = _matching(rule.frontend), f"@F{digest(rule.frontend)}"
+def _forward(rule: plan.Forward, site: NetworkSite) -> Iterator[Entry]:
+    at = _matching(rule.frontend)
+    name = f"@F{digest(rule.frontend)}"
     if not rule.endpoints or rule.outside == () or rule.sources is not None:
         local = "" if rule.frontend.address else f" {_LOCAL}"
         yield Member(_DEAD_ENDS, f"{at}{local} -j {'@REFUSE' if rule.refuse else 'DROP'}")
     ports = _NODE_PORTS if rule.is_node_port else _HOST_PORTS
-    door = _ADDRESSES if rule.frontend.address else ports
+    lookup = _ADDRESSES if rule.frontend.address else ports
     for source in [""] if rule.sources is None else [f"-s {each} " for each in rule.sources]:
-        yield Member(door, f"{source}{at} -j {name}")
+        yield Member(lookup, f"{source}{at} -j {name}")
     rules = [f"! -s {site.subnet} -j MARK --set-xmark {_MARKED}", *_choice(rule, rule.endpoints)]
     if rule.outside is not None:
         outside = f"@O{digest(rule.frontend)}"
@@ -183,13 +171,13 @@ def _forward(rule: Forward, site: NetworkSite) -> Iterator[Entry]:
     yield Chain(name, tuple(rules), "nat")
 
 
-def _matching(frontend: Frontend) -> str:
+def _matching(frontend: plan.Frontend) -> str:
     address, protocol, port = frontend
     return f"{address and f'-d {address} '}-p {protocol} --dport {port}"
 
 
-def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
-    def send(endpoint: Endpoint, chance: str, memory: str) -> str:
+def _choice(rule: plan.Forward, endpoints: Sequence[plan.Endpoint]) -> Iterator[str]:
+    def send(endpoint: plan.Endpoint, chance: str, memory: str) -> str:
         clients = f"-m recent --name @C{digest((rule.affinity, endpoint))} {memory} "
         test = f"-p {rule.frontend.protocol} {chance}{clients if rule.affinity else ''}"
         return f"{test}-j DNAT --to-destination {endpoint}"
@@ -203,15 +191,15 @@ def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
         yield send(endpoint, chance, "--set")
 
 
-def _roster(group: PeerGroup) -> Roster:
-    return Roster(f"@P{digest(group)}", "filter")
+def _peer_set(group: plan.PeerGroup) -> MemberSet:
+    return MemberSet(f"@P{digest(group)}", "filter")
 
 
-def _allow(allowance: Allowance, direction: Direction) -> str:
+def _allow(allowance: plan.Allowance, direction: Direction) -> str:
     peer, protocol, ports = allowance
     tests = [f"-p {protocol}"] if protocol else []
     if ports:
         tests.append(f"--dport {ports[0]}:{ports[1]}")
-    if isinstance(peer, PeerGroup):
-        return " ".join([*tests, f"-j {_roster(peer).name}"])
+    if isinstance(peer, plan.PeerGroup):
+        return " ".join([*tests, f"-j {_peer_set(peer).name}"])
     return " ".join([*tests, _FAR_END[direction], peer, _ALLOW])

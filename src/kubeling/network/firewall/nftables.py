@@ -1,4 +1,7 @@
-"""Keeps one table of nftables. Each change to it is one transaction."""
+"""Keeps one table of nftables, by running `nft`. Each change to it is one transaction.
+
+Upstream: none in its own tree; kube-proxy uses the library sigs.k8s.io/knftables.
+"""
 
 import json
 import shutil
@@ -7,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 from kubeling.machinery.objects import Object
 from kubeling.machinery.setup_error import SetupError
-from kubeling.network.firewall.entries import Census, Chain, Entry, Member, Roster, census_of
+from kubeling.network.firewall.entries import Chain, Entry, Member, MemberSet, Sizes, sizes_of
 from kubeling.runtime.containerd.host import feed, run
 
 
@@ -46,12 +49,12 @@ class Nftables:
             listing = await _listing("table", "ip", self._name)
         except SetupError:
             return False
-        found = Census(each["rule"]["chain"] for each in listing if "rule" in each)
+        found = Sizes(each["rule"]["chain"] for each in listing if "rule" in each)
         for each in listing:
-            roster = each.get("set") or each.get("map")
-            if roster and "timeout" not in roster:  # packets fill those that have one
-                found[roster["name"]] = len(roster.get("elem", ()))
-        return found == census_of(entries)
+            member_set = each.get("set") or each.get("map")
+            if member_set and "timeout" not in member_set:  # packets fill those that have one
+                found[member_set["name"]] = len(member_set.get("elem", ()))
+        return found == sizes_of(entries)
 
     async def remove(self) -> None:
         if shutil.which("nft") and await self.accepts(()):
@@ -69,24 +72,24 @@ class Nftables:
         old, new = ({e.name: e for e in side if isinstance(e, Chain)} for side in (removed, added))
         yield from self._members("delete", removed)
         yield from (f"flush chain {table} {name}" for name in old)
-        for roster in (each for each in added if isinstance(each, Roster)):
-            yield f"add {_noun(roster)} {table} {roster.name} {{ {roster.kind}; }}"
+        for member_set in (each for each in added if isinstance(each, MemberSet)):
+            yield f"add {_noun(member_set)} {table} {member_set.name} {{ {member_set.kind}; }}"
         for name, chain in new.items():
             yield f"add chain {table} {name} {chain.kind and f'{{ {chain.kind}; }}'}"
         yield from (f"add rule {table} {name} {rule}" for name in new for rule in new[name].rules)
         yield from self._members("add", added)
         yield from (f"delete chain {table} {name}" for name in old if name not in new)
-        for roster in (each for each in removed if isinstance(each, Roster)):
-            yield f"delete {_noun(roster)} {table} {roster.name}"
+        for member_set in (each for each in removed if isinstance(each, MemberSet)):
+            yield f"delete {_noun(member_set)} {table} {member_set.name}"
 
     def _members(self, verb: str, entries: Collection[Entry]) -> Iterator[str]:
         texts = defaultdict(list)
         for entry in entries:
             if isinstance(entry, Member):
-                texts[entry.roster.name].append(entry.text)
+                texts[entry.member_set.name].append(entry.text)
         for name, members in texts.items():
             yield f"{verb} element {self._table} {name} {{ {', '.join(members)} }}"
 
 
-def _noun(roster: Roster) -> str:
-    return "map" if " : " in roster.kind else "set"
+def _noun(member_set: MemberSet) -> str:
+    return "map" if " : " in member_set.kind else "set"

@@ -1,47 +1,33 @@
 """The plan in the language of nftables.
 
+The first packet of a connection to a Service is looked up in a map, by address, protocol and port.
+That leads to a chain which draws a number and looks the endpoint up in a second map. The kernel's
+connection tracking then treats all later packets alike, and translates the replies back.
+
 `nft` reads every chain and set of a table before it changes one. So an ordinary Service is no more
 than members of shared maps, and a change costs the same however many Services there are.
+
+Upstream: pkg/proxy/nftables/proxier.go.
+Differs: kube-proxy gives each port of a Service a chain of its own.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from kubeling.network.firewall.entries import (
-    LOOPBACK,
-    MASQUERADE_MARK,
-    MULTICAST,
-    Chain,
-    Entry,
-    Member,
-    Roster,
-    digest,
-)
+from kubeling.network.firewall.entries import Chain, Entry, Member, MemberSet, digest
 from kubeling.network.host.tunnel import TUNNEL_PORT
-from kubeling.network.plan.rules import (
-    Allowance,
-    Direction,
-    Endpoint,
-    Forward,
-    Guard,
-    Hairpin,
-    Membership,
-    NoTransit,
-    PeerGroup,
-    PrivatePort,
-    Quarantine,
-    Rule,
-)
-from kubeling.network.site import NetworkSite
+from kubeling.network.plan import rules as plan
+from kubeling.network.plan.rules import Direction
+from kubeling.network.site import LOOPBACK, MASQUERADE_MARK, MULTICAST, NetworkSite
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 
 _PORT = "meta l4proto . th dport"
-_ADDRESSES = Roster("addresses", "type ipv4_addr . inet_proto . inet_service : verdict")
-_HOST_PORTS = Roster("host-ports", "type inet_proto . inet_service : verdict")
-_NODE_PORTS = Roster("node-ports", "type inet_proto . inet_service : verdict")
+_ADDRESSES = MemberSet("addresses", "type ipv4_addr . inet_proto . inet_service : verdict")
+_HOST_PORTS = MemberSet("host-ports", "type inet_proto . inet_service : verdict")
+_NODE_PORTS = MemberSet("node-ports", "type inet_proto . inet_service : verdict")
 _KEYS = {_ADDRESSES: f"ip daddr . {_PORT}", _HOST_PORTS: _PORT, _NODE_PORTS: _PORT}
-_PRIVATE_PORTS = Roster("private-ports", "type inet_proto . inet_service")
-_HAIRPINS = Roster("hairpins", "type ipv4_addr . ipv4_addr")
-_GUARDS = {each: Roster(f"{each.value}-guards", "type ipv4_addr : verdict") for each in Direction}
+_PRIVATE_PORTS = MemberSet("private-ports", "type inet_proto . inet_service")
+_HAIRPINS = MemberSet("hairpins", "type ipv4_addr . ipv4_addr")
+_ISOLATED = {d: MemberSet(f"{d.value}-guards", "type ipv4_addr : verdict") for d in Direction}
 _OWN_END = {Direction.INGRESS: "ip daddr", Direction.EGRESS: "ip saddr"}
 _FAR_END = {Direction.INGRESS: "ip saddr", Direction.EGRESS: "ip daddr"}
 _KNOWN = "ct state established,related accept"
@@ -49,14 +35,15 @@ _LOCAL = "fib daddr type local"
 
 
 def skeleton(site: NetworkSite) -> Iterator[Entry]:
-    yield from (*_KEYS, _PRIVATE_PORTS, _HAIRPINS, *_GUARDS.values())
+    """The base chains and the empty maps, which are there whatever the plan says."""
+    yield from (*_KEYS, _PRIVATE_PORTS, _HAIRPINS, *_ISOLATED.values())
     yield from _translation(site)
     yield Chain("outsiders", tuple(_outsiders(site)))
     yield Chain("refuse", ("reject with tcp reset", "reject"))
     checks = {
         each: (
             f"{_OWN_END[each]} {site.subnet} jump {each.value}-quarantine",
-            f"{_OWN_END[each]} vmap @{_GUARDS[each].name}",
+            f"{_OWN_END[each]} vmap @{_ISOLATED[each].name}",
         )
         for each in Direction
     }
@@ -129,26 +116,27 @@ def _translation(site: NetworkSite) -> Iterator[Chain]:
     yield Chain("postrouting", rules, "type nat hook postrouting priority 100")
 
 
-def render(rule: Rule, site: NetworkSite) -> Iterator[Entry]:
+def render(rule: plan.Rule, site: NetworkSite) -> Iterator[Entry]:
+    """The entries that carry out one rule."""
     match rule:
-        case Forward():
+        case plan.Forward():
             yield from _forward(rule, site)
-        case Hairpin(address):
+        case plan.Hairpin(address):
             yield Member(_HAIRPINS, f"{address} . {address}")
-        case PrivatePort(protocol, port):
+        case plan.PrivatePort(protocol, port):
             yield Member(_PRIVATE_PORTS, f"{protocol} . {port}")
-        case Membership(group, address, port):
-            yield _roster(group)
-            yield Member(_roster(group), f"{address} . {port}" if port else address)
-        case Guard(address, direction, allowances):
+        case plan.Membership(group, address, port):
+            yield _peer_set(group)
+            yield Member(_peer_set(group), f"{address} . {port}" if port else address)
+        case plan.Isolation(address, direction, allowances):
             name = f"{direction.value}-{address}"
-            yield from (_roster(a.peer) for a in allowances if isinstance(a.peer, PeerGroup))
+            yield from (_peer_set(a.peer) for a in allowances if isinstance(a.peer, plan.PeerGroup))
             yield Chain(name, (*(_allow(each, direction) for each in allowances), "drop"))
-            yield Member(_GUARDS[direction], f"{address} : jump {name}")
-        case Quarantine(direction, known):
+            yield Member(_ISOLATED[direction], f"{address} : jump {name}")
+        case plan.Quarantine(direction, known):
             rules = (f"{_OWN_END[direction]} != {_any_of(known)} drop",) if known else ()
             yield Chain(f"{direction.value}-quarantine", rules)
-        case NoTransit(links):
+        case plan.NoTransit(links):
             yield Chain("transit", tuple(_transit(links, site)))
 
 
@@ -162,37 +150,37 @@ def _transit(links: Iterable[str], site: NetworkSite) -> Iterator[str]:
         yield f'iifname "{link}" drop'
 
 
-def _forward(rule: Forward, site: NetworkSite) -> Iterator[Entry]:
+def _forward(rule: plan.Forward, site: NetworkSite) -> Iterator[Entry]:
     ports = _NODE_PORTS if rule.is_node_port else _HOST_PORTS
-    door = _ADDRESSES if rule.frontend.address else ports
+    lookup = _ADDRESSES if rule.frontend.address else ports
     key = " . ".join(str(part) for part in rule.frontend if part)
     if rule.refuse or not rule.reachable:
-        yield Member(door, f"{key} : {'goto refuse' if rule.refuse else 'drop'}")
+        yield Member(lookup, f"{key} : {'goto refuse' if rule.refuse else 'drop'}")
     elif rule.outside is None and rule.sources is None and rule.affinity is None:
-        yield from _shared_choice(door, key, rule.endpoints, site)
+        yield from _shared_choice(lookup, key, rule.endpoints, site)
     else:
         name = f"forward-{digest(rule.frontend)}"
         yield from _own_chains(name, rule, site)
-        yield Member(door, f"{key} : goto {name}")
+        yield Member(lookup, f"{key} : goto {name}")
 
 
 def _shared_choice(
-    door: Roster, key: str, endpoints: Sequence[Endpoint], site: NetworkSite
+    lookup: MemberSet, key: str, endpoints: Sequence[plan.Endpoint], site: NetworkSite
 ) -> Iterator[Entry]:
     """Frontends with equally many endpoints share a chain, and a map from a number to each.
 
     The two come and go together, since nft 1.0 misreads the type of a map that is already there.
     """
-    name = f"{door.name}-one-of-{len(endpoints)}"
-    drawn = f"{_KEYS[door]} . numgen random mod {len(endpoints)}"
-    targets = Roster(f"{name}-targets", f"typeof {drawn} : ip daddr . th dport")
+    name = f"{lookup.name}-one-of-{len(endpoints)}"
+    drawn = f"{_KEYS[lookup]} . numgen random mod {len(endpoints)}"
+    targets = MemberSet(f"{name}-targets", f"typeof {drawn} : ip daddr . th dport")
     choose = f"meta l4proto {{ tcp, udp, sctp }} dnat ip to {drawn} map @{targets.name}"
-    yield from (targets, Chain(name, (_mark(site), choose)), Member(door, f"{key} : goto {name}"))
+    yield from (targets, Chain(name, (_mark(site), choose)), Member(lookup, f"{key} : goto {name}"))
     for number, (address, port) in enumerate(endpoints):
         yield Member(targets, f"{key} . {number} : {address} . {port}")
 
 
-def _own_chains(name: str, rule: Forward, site: NetworkSite) -> Iterator[Entry]:
+def _own_chains(name: str, rule: plan.Forward, site: NetworkSite) -> Iterator[Entry]:
     rules = []
     if rule.sources is not None:
         rules.append(f"ip saddr != {_any_of(rule.sources)} drop" if rule.sources else "drop")
@@ -202,15 +190,17 @@ def _own_chains(name: str, rule: Forward, site: NetworkSite) -> Iterator[Entry]:
     yield Chain(name, (*rules, _mark(site), *_choice(rule, rule.endpoints), "drop"))
     if rule.affinity:
         kind = f"type ipv4_addr; flags dynamic,timeout; timeout {rule.affinity.seconds}s"
-        yield from (Roster(_clients(rule, endpoint), kind) for endpoint in rule.reachable)
+        yield from (MemberSet(_clients(rule, endpoint), kind) for endpoint in rule.reachable)
 
 
 def _mark(site: NetworkSite) -> str:
     return f"ip saddr != {site.subnet} meta mark set meta mark | {MASQUERADE_MARK:#x}"
 
 
-def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
-    def send(endpoint: Endpoint) -> str:
+def _choice(rule: plan.Forward, endpoints: Sequence[plan.Endpoint]) -> Iterator[str]:
+    """Rules that pick an endpoint: a client's last one, or else each with the same chance."""
+
+    def send(endpoint: plan.Endpoint) -> str:
         noting = f"update @{_clients(rule, endpoint)} {{ ip saddr }} " if rule.affinity else ""
         return f"meta l4proto {rule.frontend.protocol} {noting}dnat to {endpoint}"
 
@@ -220,22 +210,22 @@ def _choice(rule: Forward, endpoints: Sequence[Endpoint]) -> Iterator[str]:
         yield f"numgen random mod {len(endpoints) - passed} == 0 {send(endpoint)}"
 
 
-def _clients(rule: Forward, endpoint: Endpoint) -> str:
+def _clients(rule: plan.Forward, endpoint: plan.Endpoint) -> str:
     return f"clients-{digest((rule.affinity, endpoint))}"
 
 
-def _roster(group: PeerGroup) -> Roster:
+def _peer_set(group: plan.PeerGroup) -> MemberSet:
     kind = "type ipv4_addr . inet_service" if group.port_name else "type ipv4_addr"
-    return Roster(f"peers-{digest(group)}", kind)
+    return MemberSet(f"peers-{digest(group)}", kind)
 
 
-def _allow(allowance: Allowance, direction: Direction) -> str:
+def _allow(allowance: plan.Allowance, direction: Direction) -> str:
     peer, protocol, ports = allowance
     tests = [f"meta l4proto {protocol}"] if protocol else []
     if ports:
         tests.append(f"th dport {'-'.join(map(str, dict.fromkeys(ports)))}")
-    if isinstance(peer, PeerGroup):
-        peer = f"{'. th dport ' if peer.port_name else ''}@{_roster(peer).name}"
+    if isinstance(peer, plan.PeerGroup):
+        peer = f"{'. th dport ' if peer.port_name else ''}@{_peer_set(peer).name}"
     return " ".join([*tests, _FAR_END[direction], peer, "return"])
 
 

@@ -1,4 +1,8 @@
-"""One bridge with a range of its own, to which the CNI plugins attach the node's pods."""
+"""One bridge with a range of its own, to which the CNI plugins attach the node's pods.
+
+Kubeling makes the bridge and writes a CNI configuration. For each pod, containerd then runs the
+standard plugins `bridge` and `host-local`, which give it a link and an address.
+"""
 
 import contextlib
 import json

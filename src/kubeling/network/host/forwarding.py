@@ -30,6 +30,7 @@ class Forwarding:
             self._opened = json.loads(self._record.read_text())
 
     def request(self, links: Iterable[str]) -> None:
+        """Notes which of these links do not forward yet. They wait for `turn_on`."""
         closed = [name for name in links if _PLAIN_NAME.fullmatch(name) and not _forwards(name)]
         if closed:
             self._opened = sorted({*self._opened, *closed})
@@ -44,7 +45,7 @@ class Forwarding:
         self.waiting -= links
 
     def opened(self) -> tuple[str, ...]:
-        """None, once somebody else has made the whole machine a router."""
+        """The links that forward only for our sake: none, if the machine has become a router."""
         return tuple(self._opened) if self._opened and not _forwards("all") else ()
 
     def restore(self) -> None:

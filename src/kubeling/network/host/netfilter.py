@@ -1,4 +1,12 @@
-"""Two things that are asked of netfilter directly, since no program that we need does them."""
+"""Asks netfilter over netlink for its count of transactions, and to forget stale UDP flows.
+
+Connection tracking sends all packets of a flow where the first one went. UDP has no end, so a
+client that keeps its port would stay with a pod that has gone. The `conntrack` program could clear
+those, but a machine need not have it. The numbers are those of Linux's headers `netlink.h`,
+`nfnetlink_conntrack.h` and `nf_tables.h`.
+
+Upstream: `CleanStaleEntries`, in pkg/proxy/conntrack.
+"""
 
 import contextlib
 import errno
@@ -27,22 +35,20 @@ def generation() -> int:
     return 0
 
 
-def forget_flows(kept: Mapping[Frontend, Collection[Endpoint]]) -> None:
+def clear_stale_flows(kept: Mapping[Frontend, Collection[Endpoint]]) -> None:
     """Has the kernel forget the UDP flows to these frontends that lead to no endpoint kept."""
     udp = _nest(_ORIGINAL, _nest(_PROTOCOL, _pack(1, bytes([socket.IPPROTO_UDP]))))
     only_udp = udp + _nest(_FILTER, _pack(1, struct.pack("=I", _BY_PROTOCOL)))
     with _connect() as link:
-        for flow in [
-            each for each in _ask(link, _GET_FLOWS, _DUMP, only_udp) if _strays(each, kept)
-        ]:
+        flows = _ask(link, _GET_FLOWS, _DUMP, only_udp)
+        for flow in [each for each in flows if _is_stale(each, kept)]:
             zone = _pack(_ZONE, flow[_ZONE]) if _ZONE in flow else b""
+            identity = _nest(_ORIGINAL, flow[_ORIGINAL]) + zone
             with contextlib.suppress(FileNotFoundError):  # it has ended meanwhile
-                list(
-                    _ask(link, _DELETE_FLOW, _ACKNOWLEDGE, _nest(_ORIGINAL, flow[_ORIGINAL]) + zone)
-                )
+                list(_ask(link, _DELETE_FLOW, _ACKNOWLEDGE, identity))
 
 
-def _strays(flow: _Attributes, kept: Mapping[Frontend, Collection[Endpoint]]) -> bool:
+def _is_stale(flow: _Attributes, kept: Mapping[Frontend, Collection[Endpoint]]) -> bool:
     if (asked := _udp_end(flow[_ORIGINAL], _DESTINATION)) is None:
         return False
     endpoints = kept.get(Frontend(asked.address, "udp", asked.port))

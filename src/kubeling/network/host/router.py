@@ -43,14 +43,14 @@ class Router:
         self._nodes.on_change(self._node_changed)
         self._ranges.on_change(lambda *_: self._queue.add("routes"))
         self._refused: set[IPv4Network] = set()
-        self._news = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
-        self._news.bind((0, _ADDRESS_AND_ROUTE_CHANGES))
-        get_running_loop().add_reader(self._news, self._machine_changed)
+        self._netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
+        self._netlink.bind((0, _ADDRESS_AND_ROUTE_CHANGES))
+        get_running_loop().add_reader(self._netlink, self._machine_changed)
         manager.before_start(self._prepare)
 
     def close(self) -> None:
-        get_running_loop().remove_reader(self._news)
-        self._news.close()
+        get_running_loop().remove_reader(self._netlink)
+        self._netlink.close()
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
         if peer_of(old) != peer_of(new):
@@ -58,7 +58,7 @@ class Router:
 
     def _machine_changed(self) -> None:
         with contextlib.suppress(OSError):  # none is left, or some were lost, which is the same
-            while self._news.recv(1):
+            while self._netlink.recv(1):
                 pass
         self._queue.add("routes")
 
@@ -69,7 +69,9 @@ class Router:
         self._queue.add("routes")
 
     async def _sync(self, _: str = "") -> None:
-        site, found, every_link = self._site, await host_routes(), await host_links()
+        site = self._site
+        found = await host_routes()
+        every_link = await host_links()
         links = [each for each in every_link if each.name not in ("lo", site.bridge, self._tunnel)]
         self._forwarding.request(link.name for link in links)
         self._requested()

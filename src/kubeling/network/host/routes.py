@@ -1,4 +1,4 @@
-"""Which routes a node needs: to the ranges of Services, and to the pods of every other node."""
+"""Which route leads to the pods of another node, as decided from its Node object."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from ipaddress import IPv4Address, IPv4Network
@@ -17,6 +17,8 @@ class Route(NamedTuple):
 
 
 class PeerNode(NamedTuple):
+    """Another node: the range of its pods, and its InternalIP."""
+
     pods: IPv4Network
     address: IPv4Address
 
@@ -29,7 +31,7 @@ def peer_of(node: Object | None) -> PeerNode | None:
 
 
 def is_routable(peer: PeerNode, site: NetworkSite, links: Iterable[Link]) -> bool:
-    """A Node is anybody's word, so it cannot draw traffic from outside the pods' range."""
+    """Whether to believe a Node. None may draw traffic from outside the range of the pods."""
     pods, address = peer
     is_ours = any(address == each.ip for link in links for each in link.addresses)
     is_special = address.is_loopback or address.is_multicast or address.is_unspecified
@@ -41,7 +43,10 @@ def is_routable(peer: PeerNode, site: NetworkSite, links: Iterable[Link]) -> boo
 
 
 def plan_peers(peers: Iterable[PeerNode], links: Sequence[Link], tunnel: str) -> Iterator[Route]:
-    """Directly where there is a shared link. The far end of a tunnel is a range's zero address."""
+    """Routes to each peer directly if it shares a link, and otherwise through the tunnel.
+
+    The far end of the tunnel has the zero address of the peer's range.
+    """
     for pods, address in peers:
         shared = (x.name for x in links if any(address in each.network for each in x.addresses))
         link = next(shared, None)

@@ -31,7 +31,7 @@ class HostRoute(NamedTuple):
 
 
 async def host_links() -> list[Link]:
-    """Those that are up and have an address."""
+    """The links that are up and have an IPv4 address."""
     listed = json.loads(await run("ip", "-json", "-4", "address", "show", "up") or "[]")
     return [
         Link(
@@ -59,7 +59,7 @@ async def host_routes() -> list[HostRoute]:
 
 
 def clash_with(network: IPv4Network, routes: Iterable[HostRoute]) -> HostRoute | None:
-    """A route as wide as a VPN's catch-all is no sign that these very addresses are in use."""
+    """A route that overlaps the range, if any. One as wide as a VPN's catch-all does not count."""
     narrow = (each for each in routes if each.destination.prefixlen > _CATCH_ALL_PREFIX)
     return next((each for each in narrow if each.destination.overlaps(network)), None)
 
@@ -75,7 +75,7 @@ def address_toward(host: str) -> str:
 
 
 async def outward_address(bridge: str, spare: Collection[str] = ()) -> str | None:
-    """The one that other machines most likely know: on the link of the default route, if any.
+    """The address that other machines most likely know: on the default route's link, if any.
 
     The `spare` links count only with that route.
     """

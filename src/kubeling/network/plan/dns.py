@@ -1,26 +1,21 @@
-"""Each node answers its own pods' DNS queries, in what policies take for the usual DNS pod."""
+"""The rules that lead a pod's DNS queries to the server in its own node's process.
+
+Users' policies allow DNS by selecting the CoreDNS pods of `kube-system`, and there are none here.
+So a policy is matched against a stand-in for such a pod. If it allows that, it allows our server.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from kubeling.machinery.objects import Object
+from kubeling.network.plan import rules
 from kubeling.network.plan.policies import lies_in, plan_memberships
-from kubeling.network.plan.rules import (
-    Allowance,
-    Direction,
-    Endpoint,
-    Forward,
-    Frontend,
-    Guard,
-    PeerGroup,
-    Rank,
-)
 from kubeling.network.site import NetworkSite
 
 NAMESPACE, LABELS, PORT = "kube-system", {"k8s-app": "kube-dns"}, 53
 PORT_NAMES = {"udp": "dns", "tcp": "dns-tcp"}
 
-Listeners = Mapping[str, Endpoint]
+Listeners = Mapping[str, rules.Endpoint]
 """Where the node's server is, by protocol."""
 
 _PORTS = [{"name": n, "protocol": p.upper(), "containerPort": PORT} for p, n in PORT_NAMES.items()]
@@ -30,31 +25,34 @@ _STAND_IN: Object = {
 }
 
 
-def plan_dns(site: NetworkSite, listeners: Listeners) -> Iterator[Forward]:
+def plan_dns(site: NetworkSite, listeners: Listeners) -> Iterator[rules.Forward]:
     for protocol, endpoint in listeners.items():
-        frontend = Frontend(site.ranges.dns_address, protocol, PORT)
-        yield Forward(frontend, (endpoint,), rank=Rank.BUILT_IN)
+        frontend = rules.Frontend(site.ranges.dns_address, protocol, PORT)
+        yield rules.Forward(frontend, (endpoint,), rank=rules.Rank.BUILT_IN)
 
 
 def with_dns(
-    guard: Guard, site: NetworkSite, listeners: Listeners, system_labels: Mapping[str, str]
-) -> Guard:
-    """Adds the server's true ports, if the guard would let the pod reach the usual DNS pod."""
+    isolation: rules.Isolation, site: NetworkSite, listeners: Listeners, labels: Mapping[str, str]
+) -> rules.Isolation:
+    """Adds the server's true ports, if the pod may reach the usual DNS pod.
 
-    def is_dns(peer: PeerGroup | str) -> bool:
-        if isinstance(peer, PeerGroup):
-            return any(plan_memberships(_STAND_IN, site.gateway, system_labels, [peer]))
+    `labels` are those of the namespace `kube-system`.
+    """
+
+    def is_dns(peer: rules.PeerGroup | str) -> bool:
+        if isinstance(peer, rules.PeerGroup):
+            return any(plan_memberships(_STAND_IN, site.gateway, labels, [peer]))
         return lies_in(site.gateway, peer) or lies_in(site.ranges.dns_address, peer)
 
-    def allows(allowance: Allowance, protocol: str) -> bool:
+    def allows(allowance: rules.Allowance, protocol: str) -> bool:
         first, last = allowance.ports or (PORT, PORT)
         fits = allowance.protocol in ("", protocol) and first <= PORT <= last
         return fits and is_dns(allowance.peer)
 
     more = tuple(
-        Allowance(f"{address}/32", protocol, (port, port))
+        rules.Allowance(f"{address}/32", protocol, (port, port))
         for protocol, (address, port) in listeners.items()
-        if guard.direction is Direction.EGRESS
-        and any(allows(each, protocol) for each in guard.allowances)
+        if isolation.direction is rules.Direction.EGRESS
+        and any(allows(each, protocol) for each in isolation.allowances)
     )
-    return replace(guard, allowances=guard.allowances + more)
+    return replace(isolation, allowances=isolation.allowances + more)

@@ -1,46 +1,33 @@
-"""Knows which objects a change concerns, and plans again for those alone."""
+"""Knows which objects a change concerns, and plans again for those alone.
+
+Among ten thousand Services, a pod that becomes ready must not cost a pass over all of them. So each
+rule has an owner: a Service, a pod or the node. An informer's handler only marks owners as stale,
+and `changes` plans those when the proxier is ready to write.
+
+Upstream: `ServiceChangeTracker`, in pkg/proxy.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from kubeling.client.informer import by_namespace
+from kubeling.machinery import resources
 from kubeling.machinery.addresses import ipv4_addresses
 from kubeling.machinery.conditions import conditions_of, find_condition
-from kubeling.machinery.objects import (
-    EMPTY,
-    Key,
-    Object,
-    is_terminating,
-    key_of,
-    labels_of,
-    name_of,
-    namespace_of,
-)
-from kubeling.machinery.resources import (
-    ENDPOINT_SLICES,
-    NAMESPACES,
-    NETWORK_POLICIES,
-    NODES,
-    PODS,
-    SERVICES,
-)
+from kubeling.machinery.objects import EMPTY, Key, Object, key_of, labels_of, name_of, namespace_of
 from kubeling.network.plan import dns, policies
 from kubeling.network.plan.rules import Direction, PeerGroup, Quarantine, Rule
 from kubeling.network.plan.services import plan_host_ports, plan_private_ports, plan_service
 from kubeling.network.site import NetworkSite
 from kubeling.network.slices import by_service
 from kubeling.reconcile.manager import Manager
-from kubeling.rules.pods import is_finished, node_of
+from kubeling.rules.pods import by_node, is_active, is_finished, node_of
 
 Owner = tuple[str, Key]
 """The kind of thing that gives rise to some rules, and which one."""
 
 _NODE: Owner = ("node", ("", ""))
 _ANY_NAMESPACE = ""
-
-
-def _by_node(pod: Object) -> list[str]:
-    return [node_of(pod)]
 
 
 class Planner:
@@ -56,16 +43,18 @@ class Planner:
         self._groups: defaultdict[str, Counter[PeerGroup]] = defaultdict(Counter)
         """Those that some policy names, by the namespace to which they are confined."""
         self._zone = ""
-        self._pods, self._namespaces = manager.informer(PODS), manager.informer(NAMESPACES)
-        self._policies = manager.informer(NETWORK_POLICIES)
-        self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
+        self._pods = manager.informer(resources.PODS)
+        self._namespaces = manager.informer(resources.NAMESPACES)
+        self._policies = manager.informer(resources.NETWORK_POLICIES)
+        self._services = manager.informer(resources.SERVICES)
+        self._slices = manager.informer(resources.ENDPOINT_SLICES)
         self._pods.on_change(self._pod_changed)
         self._policies.on_change(self._policy_changed)
         self._namespaces.on_change(self._namespace_changed)
         if site.proxy:
             self._services.on_change(lambda *both: self._mark("service", _keys(both)))
             self._slices.on_change(self._slice_changed)
-            manager.informer(NODES).on_change(self._node_changed)
+            manager.informer(resources.NODES).on_change(self._node_changed)
 
     def changes(self) -> Iterator[tuple[Owner, list[Rule]]]:
         """All the rules of each owner whose rules may have changed since the last call."""
@@ -91,8 +80,10 @@ class Planner:
         yield from policies.plan_memberships(pod, address, self._labels(key[0]), groups)
         if is_local:
             yield from plan_host_ports(pod, address)
-            for guard in policies.plan_guards(pod, address, self._policies_over(pod)):
-                yield dns.with_dns(guard, self._site, self._listeners, self._labels(dns.NAMESPACE))
+            for isolation in policies.plan_isolation(pod, address, self._policies_over(pod)):
+                yield dns.with_dns(
+                    isolation, self._site, self._listeners, self._labels(dns.NAMESPACE)
+                )
 
     def _plan_node(self, _: Key) -> Iterator[Rule]:
         yield from dns.plan_dns(self._site, self._listeners)
@@ -143,6 +134,7 @@ class Planner:
                 self._mark("pod", _keys(here))
 
     def _count(self, group: PeerGroup, step: int) -> None:
+        """Counts the policies that name a group. When it comes or goes, its pods are stale."""
         home = group.namespace if isinstance(group.namespace, str) else _ANY_NAMESPACE
         counts = self._groups[home]
         was_known = group in counts
@@ -155,7 +147,7 @@ class Planner:
                     self._mark("pod", _keys(self._pods.find(by_namespace, name)))
 
     def _local_pods(self) -> list[Object]:
-        return self._pods.find(_by_node, self._site.node)
+        return self._pods.find(by_node, self._site.node)
 
     def _policies_over(self, pod: Object) -> list[Object]:
         return self._policies.find(by_namespace, namespace_of(pod))
@@ -170,14 +162,14 @@ def _keys(objects: Iterable[Object | None]) -> Iterator[Key]:
 
 
 def _is_attached(pod: Object) -> bool:
-    """One that has finished still shows an address, which may be another's by now."""
+    """Whether a pod is on the pod network. A finished one's address may be another's by now."""
     return not pod["spec"].get("hostNetwork") and not is_finished(pod)
 
 
 def _awaits_address(pod: Object) -> bool:
-    """One whose sandbox is being replaced, as after a reboot, still shows its old address."""
+    """A pod whose sandbox is being replaced, as after a reboot, still shows its old address."""
     sandbox = find_condition(conditions_of(pod), "PodReadyToStartContainers") or EMPTY
-    is_replaced = sandbox.get("status") == "False" and not is_terminating(pod)
+    is_replaced = sandbox.get("status") == "False" and is_active(pod)
     return is_replaced or not pod["status"].get("podIP")
 
 

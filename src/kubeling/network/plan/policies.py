@@ -1,4 +1,11 @@
-"""What NetworkPolicies allow a pod, and in which of their groups of peers it is."""
+"""What NetworkPolicies allow a pod, and in which of their groups of peers it is.
+
+A pod is open until a policy selects it. From then on it is isolated in that direction, and has only
+what some policy allows. A peer such as "pods with app=web" becomes a group, and each pod says for
+itself which groups it is in. So a new pod adds its own memberships, and changes no other's rules.
+
+Upstream: none; a network add-on such as Calico enforces NetworkPolicy there.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ipaddress import IPv4Address, IPv4Network
@@ -6,15 +13,15 @@ from ipaddress import IPv4Address, IPv4Network
 from kubeling.machinery.addresses import ipv4_networks
 from kubeling.machinery.objects import Object, labels_of, namespace_of
 from kubeling.machinery.selectors import EVERYTHING, Selector, selector_from
-from kubeling.network.plan.rules import Allowance, Direction, Guard, Membership, PeerGroup
-from kubeling.rules.pods import all_containers
+from kubeling.network.plan.rules import Allowance, Direction, Isolation, Membership, PeerGroup
+from kubeling.rules.pods import container_ports
 
 _ANYWHERE = "0.0.0.0/0"
 _PEERS = {Direction.INGRESS: "from", Direction.EGRESS: "to"}
 
 
 def isolating(policies: Iterable[Object], pod: Object, direction: Direction) -> list[Object]:
-    """Takes the policies of the pod's namespace."""
+    """Of the policies of a pod's namespace, those that isolate it in this direction."""
     return [
         policy
         for policy in policies
@@ -23,15 +30,16 @@ def isolating(policies: Iterable[Object], pod: Object, direction: Direction) -> 
     ]
 
 
-def plan_guards(pod: Object, address: str, policies: Sequence[Object]) -> Iterator[Guard]:
+def plan_isolation(pod: Object, address: str, policies: Sequence[Object]) -> Iterator[Isolation]:
     for direction in Direction:
         if selecting := isolating(policies, pod, direction):
             itself = Allowance(f"{address}/32")
             allowed = (a for each in selecting for a in _allowances(each, direction, pod))
-            yield Guard(address, direction, tuple(dict.fromkeys([itself, *allowed])))
+            yield Isolation(address, direction, tuple(dict.fromkeys([itself, *allowed])))
 
 
 def groups_of(policy: Object) -> list[PeerGroup]:
+    """The groups of peers that a policy's rules name."""
     found = (
         peer
         for direction in Direction
@@ -73,7 +81,10 @@ def _allowances(policy: Object, direction: Direction, pod: Object) -> Iterator[A
 
 
 def _spans(port: Object | None, direction: Direction, pod: Object) -> list[tuple[int, int] | None]:
-    """A name is that of a port of whichever pod takes the connection."""
+    """The port ranges that a rule's port stands for, where None means all.
+
+    A name is that of a port of whichever pod takes the connection.
+    """
     if port is None or "port" not in port:
         return [None]
     if isinstance(number := port["port"], int):
@@ -92,9 +103,8 @@ def _peers(
         if "ipBlock" not in peer:
             spaces = peer.get("namespaceSelector")
             namespace = namespace_of(policy) if spaces is None else selector_from(spaces)
-            yield PeerGroup(
-                direction, namespace, selector_from(peer.get("podSelector", {})), port_name
-            )
+            pods = selector_from(peer.get("podSelector", {}))
+            yield PeerGroup(direction, namespace, pods, port_name)
         elif port_name:
             yield PeerGroup(direction, EVERYTHING, EVERYTHING, port_name, _block(peer["ipBlock"]))
         else:
@@ -102,6 +112,7 @@ def _peers(
 
 
 def _block(block: Object) -> tuple[str, ...]:
+    """The ranges that are left of an `ipBlock` without its exceptions."""
     left = ipv4_networks([block["cidr"]])
     for hole in ipv4_networks(block.get("except", ())):
         left = [piece for each in left for piece in _without(each, hole)]
@@ -115,5 +126,5 @@ def _without(network: IPv4Network, hole: IPv4Network) -> Iterable[IPv4Network]:
 
 
 def _numbers(pod: Object, protocol: str, name: str) -> list[int]:
-    ports = (port for each in all_containers(pod["spec"]) for port in each.get("ports", ()))
-    return [p["containerPort"] for p in ports if (p["protocol"], p.get("name")) == (protocol, name)]
+    named = (port for port in container_ports(pod) if port.get("name") == name)
+    return [port["containerPort"] for port in named if port["protocol"] == protocol]

@@ -1,4 +1,8 @@
-"""The plan's vocabulary. Every address in a rule has been parsed, and is IPv4."""
+"""The plan's vocabulary: each `Rule` is one statement about packets, which a back end renders.
+
+Rules are values, so that the plan before and after a change can be compared. Every address in one
+has been parsed and is IPv4, so it is safe to write into the input of `nft` or `iptables`.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -12,6 +16,8 @@ ANY_LOCAL = ""
 
 
 class Frontend(NamedTuple):
+    """Where a client connects: a cluster IP, a node port, an external address or a host port."""
+
     address: str
     protocol: str
     """In lower case."""
@@ -27,13 +33,19 @@ class Endpoint(NamedTuple):
 
 
 class Affinity(NamedTuple):
+    """`sessionAffinity: ClientIP`, by which a client returns to the endpoint that it last had."""
+
     scope: tuple[str, ...]
     """Frontends of one scope send a client to the same endpoint."""
     seconds: int
 
 
 class Rank(IntEnum):
-    """Of rules about one subject, the lowest holds. What users may choose freely ranks last."""
+    """Settles which of several rules about one subject holds: that of the lowest rank.
+
+    An address that a user may choose freely ranks last, so an external IP cannot take over another
+    Service's cluster IP.
+    """
 
     BUILT_IN = 0
     ALLOCATED = 1
@@ -46,7 +58,7 @@ class Rule:
 
     @property
     def subject(self) -> Hashable:
-        """Only one rule holds about each."""
+        """What the rule is about. Only one rule holds about each subject."""
         return self
 
 
@@ -81,7 +93,7 @@ class Forward(Rule):
 
 @dataclass(frozen=True, slots=True)
 class Hairpin(Rule):
-    """A pod that may be forwarded to itself, and would not answer its own address."""
+    """A pod that may be forwarded to itself. It is masqueraded then, or the reply would be lost."""
 
     address: str
 
@@ -116,22 +128,26 @@ class PeerGroup(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Membership(Rule):
+    """A pod, or one named port of it, belongs to a group of peers."""
+
     group: PeerGroup
     address: str
     port: int = 0
 
 
 class Allowance(NamedTuple):
+    """Connections that a NetworkPolicy allows an isolated pod."""
+
     peer: PeerGroup | str
-    """Or a range of addresses."""
+    """A group of pods, or a range of addresses."""
     protocol: str = ""
     ports: tuple[int, int] | None = None
     """The first and the last."""
 
 
 @dataclass(frozen=True, slots=True)
-class Guard(Rule):
-    """A pod of this node that has, in one direction, only the connections that are allowed."""
+class Isolation(Rule):
+    """A pod of this node that a policy isolates: in one direction, it has only what is allowed."""
 
     address: str
     direction: Direction
@@ -144,11 +160,14 @@ class Guard(Rule):
 
 @dataclass(frozen=True, slots=True)
 class Quarantine(Rule):
-    """While a pod that needs a guard has yet to tell its address, unknown addresses are closed."""
+    """Closes all unknown addresses of the node while a pod that is to be isolated has none yet.
+
+    A container can send packets before its pod's status shows its address, and a rule needs that.
+    """
 
     direction: Direction
     known: tuple[str, ...] | None
-    """None while there is no such pod."""
+    """The addresses that stay open. None while there is no such pod."""
 
 
 @dataclass(frozen=True, slots=True)

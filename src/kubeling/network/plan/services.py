@@ -1,102 +1,101 @@
-"""Where the connections to a Service or to a host port go, as seen from one node."""
+"""Where the connections to a Service or to a host port go, as seen from one node.
 
-from collections.abc import Iterable, Iterator, Sequence
+Each port of a Service has up to four kinds of frontend: its cluster IP, a node port, external IPs
+and a load balancer's addresses. `internalTrafficPolicy` decides for the first whether it leads to
+all endpoints or only to this node's, and `externalTrafficPolicy` does so for outside clients of the
+others.
+
+Upstream: `CategorizeEndpoints`, in pkg/proxy/topology.go. Host ports are the job of the CNI plugin
+`portmap` there.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from ipaddress import IPv4Address, collapse_addresses
 from typing import NamedTuple
 
 from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
 from kubeling.machinery.objects import EMPTY, Object, dig, key_of, labels_of
-from kubeling.network.plan.rules import (
-    ANY_LOCAL,
-    Affinity,
-    Endpoint,
-    Forward,
-    Frontend,
-    Hairpin,
-    PrivatePort,
-    Rank,
-    Rule,
-)
+from kubeling.network.plan import rules as plan
 from kubeling.network.site import NetworkSite
 from kubeling.network.slices import Backend, backends_of
-from kubeling.rules.pods import all_containers
+from kubeling.rules.pods import container_ports
 
 _NOT_OURS = {"service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"}
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 
 
-class _Choices(NamedTuple):
-    cluster: tuple[Endpoint, ...]
-    local: tuple[Endpoint, ...]
+class _Endpoints(NamedTuple):
+    """The usable endpoints of one port: in the whole cluster, and on this node."""
+
+    cluster: tuple[plan.Endpoint, ...]
+    local: tuple[plan.Endpoint, ...]
 
 
 def plan_service(
     service: Object, slices: Sequence[Object], site: NetworkSite, zone: str
-) -> list[Rule]:
+) -> list[plan.Rule]:
     spec = service["spec"]
     health_port = spec.get("healthCheckNodePort")
-    rules: list[Rule] = [PrivatePort("tcp", health_port)] if health_port else []
+    rules: list[plan.Rule] = [plan.PrivatePort("tcp", health_port)] if health_port else []
     if labels_of(service).keys() & _NOT_OURS or not ipv4_addresses(spec.get("clusterIPs", ())):
         return rules
-    forwards: list[Forward] = []
+    forwards: list[plan.Forward] = []
     for port in spec.get("ports", ()):
         backends = backends_of(slices, port)
         local = [each for each in backends if each.node == site.node]
-        choices = _Choices(_usable(_nearest(backends, site.node, zone)), _usable(local))
-        forwards += _forwards(service, port, choices)
+        endpoints = _Endpoints(_usable(_nearest(backends, site.node, zone)), _usable(local))
+        forwards += _forwards(service, port, endpoints)
     addresses = {endpoint.address: None for each in forwards for endpoint in each.reachable}
-    hairpins = (Hairpin(each) for each in addresses if IPv4Address(each) in site.subnet)
+    hairpins = (plan.Hairpin(each) for each in addresses if IPv4Address(each) in site.subnet)
     return [*rules, *forwards, *hairpins]
 
 
-def plan_host_ports(pod: Object, address: str) -> Iterator[Rule]:
+def plan_host_ports(pod: Object, address: str) -> Iterator[plan.Rule]:
     for port in _host_ports(pod):
-        target = (Endpoint(address, port["containerPort"]),)
+        target = (plan.Endpoint(address, port["containerPort"]),)
         for host in ipv4_addresses([port.get("hostIP") or "0.0.0.0"]):
-            host = ANY_LOCAL if host == "0.0.0.0" else host
-            frontend = Frontend(host, port["protocol"].lower(), port["hostPort"])
-            yield Forward(frontend, target, outside=target, rank=Rank.CHOSEN)
-            yield Hairpin(address)
+            host = plan.ANY_LOCAL if host == "0.0.0.0" else host
+            frontend = plan.Frontend(host, port["protocol"].lower(), port["hostPort"])
+            yield plan.Forward(frontend, target, outside=target, rank=plan.Rank.CHOSEN)
+            yield plan.Hairpin(address)
 
 
-def plan_private_ports(pod: Object) -> Iterator[Rule]:
+def plan_private_ports(pod: Object) -> Iterator[plan.Rule]:
     """For a pod on the host's network, which listens on its host ports itself."""
-    return (PrivatePort(port["protocol"].lower(), port["hostPort"]) for port in _host_ports(pod))
+    for port in _host_ports(pod):
+        yield plan.PrivatePort(port["protocol"].lower(), port["hostPort"])
 
 
 def _host_ports(pod: Object) -> list[Object]:
-    ports = (port for each in all_containers(pod["spec"]) for port in each.get("ports", ()))
-    return [port for port in ports if port.get("hostPort")]
+    return [port for port in container_ports(pod) if port.get("hostPort")]
 
 
-def _forwards(service: Object, port: Object, choices: _Choices) -> Iterator[Forward]:
+def _forwards(service: Object, port: Object, endpoints: _Endpoints) -> Iterator[plan.Forward]:
     spec = service["spec"]
     seconds = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds")
     sticky = spec.get("sessionAffinity") == "ClientIP" and seconds
-    frontend = Frontend(
-        ipv4_addresses(spec["clusterIPs"])[0], port["protocol"].lower(), port["port"]
-    )
-    internal = Forward(
+    scope = (*key_of(service), port.get("name", ""))
+    cluster_ip = ipv4_addresses(spec["clusterIPs"])[0]
+    frontend = plan.Frontend(cluster_ip, port["protocol"].lower(), port["port"])
+    internal = plan.Forward(
         frontend,
-        choices.local if spec.get("internalTrafficPolicy") == "Local" else choices.cluster,
-        refuse=not choices.cluster,
-        affinity=Affinity((*key_of(service), port.get("name", "")), seconds) if sticky else None,
+        endpoints.local if spec.get("internalTrafficPolicy") == "Local" else endpoints.cluster,
+        refuse=not endpoints.cluster,
+        affinity=plan.Affinity(scope, seconds) if sticky else None,
     )
     yield internal
-    keeps_source = spec.get("externalTrafficPolicy") == "Local" and choices.cluster
-    external = replace(
-        internal, endpoints=choices.cluster, outside=choices.local if keeps_source else None
-    )
+    keeps_source = spec.get("externalTrafficPolicy") == "Local" and endpoints.cluster
+    outside = endpoints.local if keeps_source else None
+    external = replace(internal, endpoints=endpoints.cluster, outside=outside)
     if "nodePort" in port:
-        node_port = Frontend(ANY_LOCAL, frontend.protocol, port["nodePort"])
+        node_port = plan.Frontend(plan.ANY_LOCAL, frontend.protocol, port["nodePort"])
         yield replace(external, frontend=node_port, is_node_port=True)
-    chosen = dict.fromkeys(ipv4_addresses(spec.get("externalIPs", ())), None) | dict.fromkeys(
-        _balancer_addresses(service), _source_ranges(service)
-    )
+    chosen = dict.fromkeys(ipv4_addresses(spec.get("externalIPs", ())), None)
+    chosen |= dict.fromkeys(_balancer_addresses(service), _source_ranges(service))
     for address, sources in chosen.items():
         at = frontend._replace(address=address)
-        yield replace(external, frontend=at, sources=sources, rank=Rank.CHOSEN)
+        yield replace(external, frontend=at, sources=sources, rank=plan.Rank.CHOSEN)
 
 
 def _balancer_addresses(service: Object) -> list[str]:
@@ -123,8 +122,7 @@ def _nearest(backends: Sequence[Backend], node: str, zone: str) -> Sequence[Back
     return backends
 
 
-def _usable(backends: Iterable[Backend]) -> tuple[Endpoint, ...]:
-    """One that is terminating but still serves is better than none."""
-    backends = list(backends)
+def _usable(backends: Sequence[Backend]) -> tuple[plan.Endpoint, ...]:
+    """The ready endpoints or, if there are none, those that are terminating but still serve."""
     usable = [b for b in backends if b.ready] or [b for b in backends if b.draining]
-    return tuple(sorted({Endpoint(each.address, each.port) for each in usable}))
+    return tuple(sorted({plan.Endpoint(each.address, each.port) for each in usable}))
