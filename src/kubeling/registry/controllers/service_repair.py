@@ -20,7 +20,7 @@ from kubeling.machinery.resources import SERVICES
 from kubeling.machinery.times import parse_timestamp
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.kinds.service import allocator
-from kubeling.registry.kinds.service.allocator import Reservation, claims_of, holder_of
+from kubeling.registry.kinds.service.allocator import Reservation, holder_of, reservations_of
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Change
 
@@ -39,7 +39,7 @@ class ServiceRepairController:
             for record in records.scan():
                 self._queue.add((Reservation(table, name_of(record)), holder_of(record)))
         for service in self._services.scan():
-            for claim in claims_of(service):
+            for claim in reservations_of(service):
                 self._queue.add((claim, key_of(service)))
 
     def _on_change(self, table: str, change: Change) -> None:
@@ -48,7 +48,7 @@ class ServiceRepairController:
     async def _repair(self, key: tuple[Reservation, tuple[str, str]]) -> float | None:
         claim, service = key
         record = self._allocator.record(claim)
-        wanted = claim in claims_of(self._services.get(service))
+        wanted = claim in reservations_of(self._services.get(service))
         if wanted and record is None:
             await self._allocator.take(claim, service)
         elif record and not wanted and allocator.MANAGED.items() <= labels_of(record).items():

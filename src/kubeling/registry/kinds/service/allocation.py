@@ -14,7 +14,7 @@ from kubeling.registry.kinds.service.allocator import (
     PORTS,
     Reservation,
     ServiceAllocator,
-    claims_of,
+    reservations_of,
 )
 from kubeling.registry.kinds.service.families import with_families
 from kubeling.registry.rest.kind import Request
@@ -28,13 +28,13 @@ _TAKEN = "provided port is already allocated"
 async def allocating(
     registry: Registry, request: Request, new: Object | None, old: Object | None
 ) -> AsyncIterator[Object | None]:
-    kept = claims_of(old)
+    kept = reservations_of(old)
     allocation = _Allocation(registry, request, kept)
     try:
         if new and not request.subresource:
             new = new | {"spec": await allocation.complete(Field(new, old or {})["spec"])}
         yield new
-        kept = claims_of(new)
+        kept = reservations_of(new)
     finally:
         still_used = set(kept)
         for reservation in () if request.dry_run else list(allocation.held):

@@ -26,7 +26,7 @@ class Reservation(NamedTuple):
     name: str
 
 
-def claims_of(service: Object | None) -> list[Reservation]:
+def reservations_of(service: Object | None) -> list[Reservation]:
     spec = service["spec"] if service else {}
     ports = [*(p.get("nodePort") for p in spec.get("ports", ())), spec.get("healthCheckNodePort")]
     addresses = filter(None, map(parse_address, spec.get("clusterIPs", ())))
