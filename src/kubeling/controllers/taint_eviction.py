@@ -11,7 +11,7 @@ from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Update
 from kubeling.rules.disruption import disrupted
 from kubeling.rules.pods import by_node, node_of
-from kubeling.rules.taints import evicting_taints, is_tolerated, patience
+from kubeling.rules.taints import evicting_taints, is_tolerated, tolerated_seconds
 
 _REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint"
 
@@ -32,7 +32,7 @@ class TaintEvictionController(Controller[Key]):
             self._deadlines.pop(key, None)
             return NOTHING_TO_DO
         taints = evicting_taints(self._nodes.get(("", node_of(pod))))
-        seconds, tolerations = patience(pod, taints), pod["spec"].get("tolerations", ())
+        seconds, tolerations = tolerated_seconds(pod, taints), pod["spec"].get("tolerations", ())
         if seconds == math.inf:
             if self._deadlines.pop(key, None) is None:
                 return NOTHING_TO_DO

@@ -30,7 +30,7 @@ def evicting_taints(node: Object | None) -> list[Object]:
     return [taint for taint in taints if taint["effect"] == "NoExecute"]
 
 
-def patience(pod: Object, taints: list[Object]) -> float:
+def tolerated_seconds(pod: Object, taints: list[Object]) -> float:
     """How many seconds a pod may stay under these taints: 0 if it fails to tolerate one.
 
     For each taint, the first toleration that matches counts.

@@ -25,7 +25,7 @@ from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import Create, Plan, Remember, SlowStartBatch, Step
 from kubeling.rules.pods import is_finished, node_of, phase_of
-from kubeling.rules.taints import evicting_taints, patience
+from kubeling.rules.taints import evicting_taints, tolerated_seconds
 
 _FREE_ROUNDS = 10
 _LONGEST_DELAY = 30
@@ -85,7 +85,7 @@ class ReplacementBackoff:
                 lost = refusals and is_finished(new) and phase_of(old) == "Pending"
             else:
                 taints = evicting_taints(nodes.get(("", node)))
-                lost = bool(taints) and patience(new, taints) <= 0
+                lost = bool(taints) and tolerated_seconds(new, taints) <= 0
             if lost and (workload := self._owner_of(new)):
                 self.note(workload, f"node {node} turns new pods away")
 
