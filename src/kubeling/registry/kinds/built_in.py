@@ -18,6 +18,7 @@ BUILT_IN: list[Listing] = []
 
 
 def _declares(*resources: Resource, owns_table: bool = True) -> Callable[[LoadKinds], None]:
+    """Lists the resources, with the decorated function as the way to load their kinds."""
     return lambda load: BUILT_IN.extend(Listing(each, load, owns_table) for each in resources)
 
 

@@ -1,4 +1,10 @@
-"""Lease."""
+"""Lease: a small object that its holder keeps renewing, as a heartbeat or to stay leader.
+
+An update must name the version that it read, so of two candidates only one can take a Lease.
+
+Upstream: pkg/registry/coordination/lease/strategy.go;
+pkg/apis/coordination/validation/validation.go.
+"""
 
 from kubeling.machinery.resources import LEASES
 from kubeling.registry.kinds.gates import drop_disabled_fields

@@ -121,7 +121,7 @@ DROPPED: dict[str, dict[str, Default]] = {
 
 
 def drop_disabled_fields(obj: Object, old: Object | None, request: Request) -> Object:
-    """Can serve as the `prepare` of a kind or of a view."""
+    """Drops them all over an object. It can serve as the `prepare` of a kind or of a view."""
     type_ = type_of(obj["apiVersion"], obj["kind"])
     result: Object = _walker(request.release).apply(type_, obj, old)
     return result
@@ -129,7 +129,7 @@ def drop_disabled_fields(obj: Object, old: Object | None, request: Request) -> O
 
 @cache
 def dropping(type_name: str, release: Release) -> Default:
-    """The same for a part of an object. Pods are written so often that the shorter walk counts."""
+    """Drops them from one type alone. Pods are written so often that the shorter walk counts."""
     return partial(_walker(release).apply, type_named(type_name))
 
 

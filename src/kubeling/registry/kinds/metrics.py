@@ -1,6 +1,10 @@
-"""metrics.k8s.io: what pods and nodes use, asked of the nodes at the time of each request.
+"""NodeMetrics and PodMetrics: what nodes and pods use, for `kubectl top` and the autoscaler.
 
-No APIService stands for it, so a metrics server can be installed, and then takes its place.
+No APIService stands for metrics.k8s.io, so a metrics server can be installed, and then takes its
+place.
+
+Upstream: none; the add-on metrics-server does this job.
+Differs: nothing is kept. The nodes are asked at the time of each request.
 """
 
 import asyncio

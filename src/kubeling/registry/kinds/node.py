@@ -1,4 +1,10 @@
-"""RuntimeClass."""
+"""RuntimeClass, of the group node.k8s.io: a way to run containers, such as a sandbox.
+
+Admission adds its overhead, node selector and tolerations to each pod that names it, so they are
+held to a pod's rules.
+
+Upstream: pkg/registry/node/runtimeclass/strategy.go; pkg/apis/node/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, canonical, dig, updated

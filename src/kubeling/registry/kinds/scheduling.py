@@ -1,4 +1,11 @@
-"""PriorityClass."""
+"""PriorityClass: a name for a priority, by which pods are scheduled first and may preempt others.
+
+Admission copies the value into each pod, so it cannot change. Values above one billion and names
+that start with `system-` are kept for the two built-in classes, which cannot be deleted.
+
+Upstream: pkg/registry/scheduling/priorityclass/strategy.go;
+pkg/apis/scheduling/validation/validation.go.
+"""
 
 from collections.abc import Iterator
 

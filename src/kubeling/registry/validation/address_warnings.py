@@ -1,4 +1,11 @@
-"""Warnings about addresses and ranges that are accepted, but that programs read differently."""
+"""Warnings about addresses and ranges that are accepted, but that programs read differently.
+
+`010.0.0.1` is 10.0.0.1 to Kubernetes and 8.0.0.1 to a program that reads it as octal. Refusing it
+would break stored objects, so the writer is only told the usual form.
+
+Upstream: GetWarningsForIP and GetWarningsForCIDR, in
+staging/src/k8s.io/apimachinery/pkg/util/validation/ip.go.
+"""
 
 from kubeling.machinery.addresses import parse_address, parse_network
 from kubeling.registry.validation.checks import Field
@@ -33,6 +40,6 @@ def network_warnings(field: Field) -> list[str]:
 
 
 def balancer_warnings(root: Field) -> list[str]:
-    """For the status of a Service or an Ingress."""
+    """The warnings for `status.loadBalancer` of a Service or an Ingress."""
     points = root["status"]["loadBalancer"]["ingress"]
     return [w for each in points for w in address_warnings(each.holding(each["ip"].value))]

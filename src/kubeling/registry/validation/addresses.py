@@ -1,4 +1,4 @@
-"""Checks of fields that hold an IP address or a range."""
+"""Checks of fields that hold an IP address or a range. Each returns it parsed, or else None."""
 
 from kubeling.machinery.addresses import Address, Network, parse_address, parse_network
 from kubeling.registry.validation.checks import Field
@@ -19,7 +19,7 @@ def check_network(field: Field) -> Network | None:
 
 
 def check_routable(field: Field) -> Address | None:
-    """For an address to which other machines are to send traffic."""
+    """Refuses addresses such as 127.0.0.1, to which other machines cannot send traffic."""
     if (address := check_address(field)) is None:
         return None
     if address.is_unspecified:

@@ -6,6 +6,8 @@
 
 A check passes over a value that is unset, so optional fields need no `if`; `required` does not.
 Checks need not mind how much is wrong: `Problems` stops them by an exception when it has enough.
+
+Upstream: Path and ErrorList, in staging/src/k8s.io/apimachinery/pkg/util/validation/field.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -58,6 +60,12 @@ class Problems(list[FieldError]):
 
 
 class Field:
+    """A place in an object: its value, its stored value, its path, and the problems found so far.
+
+    A verb such as `invalid` or `missing` reports a problem. A check such as `required` or `between`
+    reports one only if its rule is broken, and returns the field, so that checks can be chained.
+    """
+
     __slots__ = ("_old", "_parent", "_step", "found", "value")
 
     def __init__(
@@ -161,6 +169,7 @@ class Field:
         return self
 
     def absent(self, detail: str) -> Self:
+        """Refuses the field if it is set."""
         if self:
             self.forbidden(detail)
         return self
@@ -255,7 +264,10 @@ def check_token_lifetime(seconds: Field) -> None:
 
 
 def passes_once(check: Check) -> Check:
-    """For a check that looks only at its own value, such as a template that many pods share."""
+    """Runs a check only once for a value that passes it, such as a template that many pods share.
+
+    The check must look at nothing but that value: not at the old one, nor at a neighbour.
+    """
 
     @once_per_value
     def passes(value: Any) -> bool:

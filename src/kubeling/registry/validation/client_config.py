@@ -1,4 +1,8 @@
-"""The rules for a WebhookClientConfig, which admission and conversion webhooks share."""
+"""The rules for a WebhookClientConfig, which admission and conversion webhooks share.
+
+Upstream: ValidateWebhookURL and ValidateWebhookService, in
+staging/src/k8s.io/apiserver/pkg/util/webhook/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.urls import parse_url

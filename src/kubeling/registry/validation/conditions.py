@@ -1,4 +1,8 @@
-"""The rules for a list of conditions of the standard type, `meta/v1` Condition."""
+"""The rules for a list of conditions of the standard type, `meta/v1` Condition.
+
+Upstream: ValidateConditions, in
+staging/src/k8s.io/apimachinery/pkg/apis/meta/v1/validation/validation.go.
+"""
 
 import re
 

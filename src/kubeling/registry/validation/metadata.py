@@ -1,4 +1,11 @@
-"""The rules for `metadata`, and for the labels and label selectors that occur all over the API."""
+"""The rules for `metadata`, and for the labels and label selectors that occur all over the API.
+
+The write path runs `check_metadata` for every kind, before the kind's own rules. An update may not
+change who an object is, nor add a finalizer to one that is being deleted.
+
+Upstream: ValidateObjectMeta and ValidateObjectMetaUpdate, in
+staging/src/k8s.io/apimachinery/pkg/api/validation/objectmeta.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.validation.checks import Field, passes_once
@@ -8,6 +15,7 @@ _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
 def check_metadata(meta: Field, name_rule: names.Rule, *, built_in: bool) -> None:
+    """On a built-in kind, a finalizer that is not a standard one must have a domain."""
     meta.run(lambda _: _check_metadata(meta, name_rule, built_in))
 
 

@@ -1,4 +1,11 @@
-"""The fields with which webhooks and policies choose requests."""
+"""The fields with which webhooks and policies choose requests.
+
+Rules name operations and resources, selectors name labels, and match conditions are CEL. The CEL
+compiler is imported only for a configuration that has an expression.
+
+Upstream: validateRuleWithOperations and validateMatchConditions, in
+pkg/apis/admissionregistration/validation/validation.go.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -61,12 +68,14 @@ def _check_resources(resources: Field) -> None:
 
 
 def environment(spec: Object) -> "Environment":
+    """The CEL environment for the expressions of a policy with this spec."""
     from kubeling.cel.admission import environment_of
 
     return environment_of(spec)
 
 
 def check_expression(field: Field, compile_: Callable[[str], object]) -> None:
+    """Reports the compiler's error as that of the field."""
     from kubeling.cel import CompileError
 
     try:
@@ -76,6 +85,7 @@ def check_expression(field: Field, compile_: Callable[[str], object]) -> None:
 
 
 def stripped(field: Field) -> Field:
+    """The same field without the white space around its text."""
     return field.holding((field.value or "").strip())
 
 

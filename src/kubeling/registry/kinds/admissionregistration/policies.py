@@ -1,4 +1,12 @@
-"""ValidatingAdmissionPolicy and ValidatingAdmissionPolicyBinding."""
+"""ValidatingAdmissionPolicy and its binding: admission rules in CEL, with no webhook to run.
+
+A policy says what to check. It has no effect until a binding says where it applies, with which
+parameters, and whether a failure denies, warns or is audited. Expressions are compiled as the
+policy is written, so a syntax error is refused at once.
+
+Upstream: pkg/registry/admissionregistration/validatingadmissionpolicy/strategy.go;
+pkg/apis/admissionregistration/validation/validation.go.
+"""
 
 import re
 

@@ -1,4 +1,11 @@
-"""MutatingWebhookConfiguration and ValidatingWebhookConfiguration."""
+"""MutatingWebhookConfiguration and ValidatingWebhookConfiguration: whom to ask about a write.
+
+The two have the same rules, except that a mutating webhook may ask to be called again. Each must
+declare that it has no side effects on a dry run, and by default its failure refuses the write.
+
+Upstream: pkg/registry/admissionregistration/mutatingwebhookconfiguration/strategy.go;
+pkg/apis/admissionregistration/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, filled

@@ -1,4 +1,10 @@
-"""APIService."""
+"""APIService: routes one version of a group to a Service, or marks it as served locally.
+
+Its name must be `<version>.<group>`, which keeps two from claiming the same path.
+
+Upstream: ValidateAPIService, in
+staging/src/k8s.io/kube-aggregator/pkg/apis/apiregistration/validation/validation.go.
+"""
 
 import base64
 

@@ -1,4 +1,10 @@
-"""The APIServices that stand for what this server serves itself."""
+"""The APIServices that stand for what this server serves itself.
+
+Their priorities order discovery, and so decide which group kubectl takes when two have a resource
+of the same name. Custom resources rank below all built-in groups.
+
+Upstream: makeAPIService and the table of priorities, in pkg/controlplane/apiserver/aggregator.go.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,9 @@
-"""ControllerRevision."""
+"""ControllerRevision: one past template of a StatefulSet or DaemonSet, kept for rollbacks.
+
+Its `data` cannot change. Its `revision` can, since a rollback makes an old template the newest.
+
+Upstream: pkg/registry/apps/controllerrevision/strategy.go; pkg/apis/apps/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import Object, controller_of
 from kubeling.machinery.resources import CONTROLLER_REVISIONS

@@ -1,4 +1,11 @@
-"""DaemonSet."""
+"""DaemonSet: one pod on each node that its template fits.
+
+A rolling update either removes a node's old pod first (`maxUnavailable`) or starts the new one
+first (`maxSurge`), so exactly one of the two is not zero. The server counts the changes of the
+template in an annotation, which stands for a field of an older API version.
+
+Upstream: pkg/registry/apps/daemonset/strategy.go; pkg/apis/apps/validation/validation.go.
+"""
 
 import re
 
@@ -29,6 +36,10 @@ def _template_generation(daemon_set: Object) -> int:
 
 
 def _counted(daemon_set: Object, old: Object | None, _: Request) -> Object:
+    """Raises the template's generation if the template has changed.
+
+    A writer's value is ignored on update.
+    """
     if old is None:
         return _with_template_generation(daemon_set, max(1, _template_generation(daemon_set)))
     changed = not same(daemon_set["spec"]["template"], old["spec"]["template"])

@@ -1,4 +1,10 @@
-"""Deployment."""
+"""Deployment: replicas of a template, which are replaced step by step when the template changes.
+
+It hands its template and selector down to ReplicaSets, so it is held to their rules. `maxSurge` and
+`maxUnavailable` cannot both be zero, or a rollout could never take a step.
+
+Upstream: pkg/registry/apps/deployment/strategy.go; pkg/apis/apps/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import DEPLOYMENTS

@@ -1,4 +1,7 @@
-"""ReplicaSet."""
+"""ReplicaSet: keeps a number of pods of one template. A new template replaces none of them.
+
+Upstream: pkg/registry/apps/replicaset/strategy.go; pkg/apis/apps/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import filled
 from kubeling.machinery.resources import REPLICA_SETS
@@ -12,7 +15,7 @@ from kubeling.rules.template_defaults import TEMPLATE_DEFAULTS
 
 
 def check_replicated(spec: Field) -> None:
-    """What a Deployment hands down to its ReplicaSets."""
+    """Checks the fields that a Deployment hands down to its ReplicaSets."""
     spec["replicas"].at_least(0)
     spec["minReadySeconds"].at_least(0)
     selector = spec["selector"].required().immutable()

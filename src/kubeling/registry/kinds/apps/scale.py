@@ -1,4 +1,10 @@
-"""The `scale` subresource of the kinds that have `spec.replicas`."""
+"""The `scale` subresource of the kinds that have `spec.replicas`.
+
+It shows any workload as a Scale: the replicas wanted, those that exist, and the selector as text.
+So `kubectl scale` and the autoscaler work on kinds that they know nothing else about.
+
+Upstream: ScaleREST, in pkg/registry/apps/deployment/storage/storage.go.
+"""
 
 from collections.abc import Callable
 

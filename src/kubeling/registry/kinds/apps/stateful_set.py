@@ -1,4 +1,10 @@
-"""StatefulSet."""
+"""StatefulSet: pods that keep their name and their volume claims, such as `db-0` and `db-1`.
+
+Its name becomes part of each host name, so it must be a DNS label. The claim templates and the
+Service's name cannot change, since claims and pods that exist already were made from them.
+
+Upstream: pkg/registry/apps/statefulset/strategy.go; pkg/apis/apps/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, filled, same, updated

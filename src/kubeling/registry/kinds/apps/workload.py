@@ -1,4 +1,10 @@
-"""What the kinds that run copies of a pod template have in common."""
+"""What the kinds that run copies of a pod template have in common.
+
+These are the rules for selectors, for bounds such as `maxUnavailable: 25%` and for the counts in a
+status, and the columns that `kubectl get -o wide` adds.
+
+Upstream: pkg/apis/apps/validation/validation.go.
+"""
 
 import re
 from collections.abc import Mapping
@@ -33,13 +39,17 @@ def rolling(**bounds: int | str) -> Default:
 def prepare_workload(
     workload: Object, old: Object | None, request: Request, template: str = "spec.template"
 ) -> Object:
+    """Prepares the template, and warns of a name that would make poor host names for the pods."""
     if old is None:
         request.warnings += hostname_warnings(request.name)
     return prepare_template(workload, old, request, template)
 
 
 def check_selector(spec: Field) -> bool:
-    """Also holds the template's labels to it. Returns whether it is well-formed."""
+    """Checks the selector and that the template's labels match it.
+
+    Returns whether it is well-formed.
+    """
     selector, labels = spec["selector"], spec["template"]["metadata"]["labels"]
     problems_before = len(spec.found)
     check_label_selector(selector)
@@ -56,13 +66,14 @@ def check_not_empty(selector: Field, workload: str) -> None:
 
 
 def check_runs_forever(template: Field, kind: str) -> None:
+    """Refuses a template whose pods would end by themselves, only to be replaced."""
     spec = template["spec"]
     spec["restartPolicy"].one_of("Always")
     spec["activeDeadlineSeconds"].absent(f"activeDeadlineSeconds in {kind} is not Supported")
 
 
 def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> bool:
-    """Returns whether it holds a number other than 0."""
+    """Returns whether it holds a number other than 0. `beyond_all` allows more than 100%."""
     if not isinstance(field.value, str):
         return bool(field.at_least(0).value)
     if not re.fullmatch("[0-9]+%", field.value):
@@ -79,6 +90,7 @@ def check_count_or_percent(field: Field, *, beyond_all: bool = False) -> bool:
 
 
 def check_counters(status: Field) -> None:
+    """No number in the status is negative, and `collisionCount` never falls."""
     for name, value in status.value.items():
         if type(value) is int:
             status[name].at_least(0)
@@ -88,7 +100,7 @@ def check_counters(status: Field) -> None:
 
 
 def check_counts(status: Field, *parts_of_replicas: str, ready: str = "readyReplicas") -> None:
-    """`ready` is how the message names that count."""
+    """No part of the replicas is more than all of them. `ready` names that count in a message."""
     check_counters(status)
     for name in (*parts_of_replicas, "readyReplicas", "availableReplicas"):
         if (count := status[name].value or 0) > (status["replicas"].value or 0):

@@ -1,4 +1,11 @@
-"""Between the two versions of an autoscaler. What v1 has no field for travels in annotations."""
+"""Converts an autoscaler between v1 and v2.
+
+v1 has only a target for CPU. A v1 client that reads an object and writes it back must not wipe the
+other metrics, so they travel as JSON in annotations. That text is spelt as Go would write it, since
+clients can see it.
+
+Upstream: pkg/apis/autoscaling/v1/conversion.go.
+"""
 
 import json
 from typing import Any
@@ -105,6 +112,7 @@ def _flat_names(source: str, side: str) -> dict[str, tuple[str, ...]]:
 
 
 def _flat(metric: Object, side: str) -> Object:
+    """A metric as v1 has it, with the fields of each source on one level."""
     result = dict(metric)
     for source in (name for name in SOURCES.values() if name in metric):
         paths = _flat_names(source, side)
@@ -113,6 +121,7 @@ def _flat(metric: Object, side: str) -> Object:
 
 
 def _nested(metric: Object, side: str) -> Object:
+    """A metric as v2 has it: the reverse of `_flat`."""
     result = dict(metric)
     for source in (name for name in SOURCES.values() if name in metric):
         nested: Object = {side: {}, "metric": {}}
@@ -147,6 +156,7 @@ def _read(autoscaler: Object, name: str) -> Any:
 
 
 def _in_any_case(type_: SchemaType, value: Any) -> Any:
+    """Matches keys to fields regardless of case, as Go's JSON decoder does."""
     if isinstance(value, list) and type_.item:
         return [_in_any_case(type_.item, item) for item in value]
     if not isinstance(value, dict) or type_.form != "struct":

@@ -1,4 +1,7 @@
-"""The metrics that an autoscaler follows: their rules, and how `kubectl get` sums them up."""
+"""The metrics that an autoscaler follows: their rules, and how `kubectl get` sums them up.
+
+Upstream: validateMetricSpec, in pkg/apis/autoscaling/validation/validation.go.
+"""
 
 from itertools import zip_longest
 
@@ -83,6 +86,7 @@ def _check_target(target: Field) -> None:
 
 
 def targets_text(autoscaler: Object) -> str:
+    """The Targets column, such as `cpu: 40%/80%`."""
     wanted, current = autoscaler["spec"]["metrics"], autoscaler["status"]["currentMetrics"] or []
     shown = wanted[:_MOST_SHOWN]
     text = ", ".join(_progress(*pair) for pair in zip_longest(shown, current[: len(shown)]))

@@ -1,4 +1,10 @@
-"""HorizontalPodAutoscaler as v1 shows it. Every rule is that of the stored version."""
+"""HorizontalPodAutoscaler as v1 shows it. Every rule is that of the stored version.
+
+Parts of a v1 object's spec and status are in its annotations, which any write may change. So each
+write is converted to v2 and cut back there to what it may change: the spec, or the status.
+
+Upstream: pkg/apis/autoscaling/v1.
+"""
 
 from msgspec.structs import replace
 

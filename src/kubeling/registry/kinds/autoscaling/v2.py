@@ -1,4 +1,11 @@
-"""HorizontalPodAutoscaler as it is stored."""
+"""HorizontalPodAutoscaler: sets a workload's replicas so that metrics stay near their targets.
+
+One without metrics aims at 80% of the CPU requested. `behavior` limits how fast it scales, and gets
+its defaults only if it is given at all.
+
+Upstream: pkg/registry/autoscaling/horizontalpodautoscaler/strategy.go;
+pkg/apis/autoscaling/validation/validation.go.
+"""
 
 from typing import Any
 

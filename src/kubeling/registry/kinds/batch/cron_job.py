@@ -1,4 +1,10 @@
-"""CronJob."""
+"""CronJob: makes a Job from its template at the times that a cron schedule names.
+
+Its name has at most 52 characters, since each Job's name adds the time. The time zone goes in
+`timeZone`, not in the schedule, and the template may not choose a selector.
+
+Upstream: pkg/registry/batch/cronjob/strategy.go; pkg/apis/batch/validation/validation.go.
+"""
 
 from functools import partial
 

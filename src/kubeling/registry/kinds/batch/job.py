@@ -1,4 +1,11 @@
-"""Job."""
+"""Job: runs pods until enough of them have succeeded, or too many have failed.
+
+Unless `manualSelector` is set, the server makes the selector from the Job's UID, so that no two
+Jobs count the same pod. The template cannot change, except for the placement of a Job that is
+suspended and has not started. A deletion that names no policy leaves the pods behind.
+
+Upstream: pkg/registry/batch/job/strategy.go; pkg/apis/batch/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import (

@@ -1,4 +1,8 @@
-"""The rules by which a Job fails or succeeds early."""
+"""The rules by which a Job fails or succeeds early: `podFailurePolicy` and `successPolicy`.
+
+Upstream: validatePodFailurePolicy and validateSuccessPolicy, in
+pkg/apis/batch/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.validation.checks import Field, Seen
@@ -48,6 +52,7 @@ def _check_exit_codes(exits: Field, containers: set[str]) -> None:
 
 
 def check_indexes(field: Field, name: str, completions: int) -> list[range]:
+    """Parses completion indexes such as `1,3-5`. Text that is wrong is reported, and gives none."""
     try:
         return parse_indexes(field.value or "", completions)
     except ValueError as error:
@@ -71,4 +76,5 @@ def check_success_policy(policy: Field, completions: int) -> None:
 
 
 def check_at_most(count: Field, limit: int, described: str) -> None:
+    """`described` is how the message names the limit."""
     count.at_most(limit, f"must be less than or equal to {described}")

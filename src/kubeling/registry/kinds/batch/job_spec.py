@@ -1,4 +1,10 @@
-"""The spec of a Job, in a Job or in a CronJob's template."""
+"""The spec of a Job, in a Job or in a CronJob's template.
+
+An indexed Job lists its finished indexes in its status. The limits on its counts keep that text
+small enough to store.
+
+Upstream: validateJobSpec, in pkg/apis/batch/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object

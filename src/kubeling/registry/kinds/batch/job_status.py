@@ -1,4 +1,12 @@
-"""The states that a Job may be in, and the steps between them. They bind any controller."""
+"""The states that a Job may be in, and the steps between them.
+
+With `spec.managedBy`, any program may act as a Job's controller. So the server itself holds each
+status to what clients rely on: a finished Job stays finished, has no active pods, and was marked
+FailureTarget or SuccessCriteriaMet no later than Failed or Complete.
+
+Upstream: getStatusValidationOptions, in pkg/registry/batch/job/strategy.go;
+pkg/apis/batch/validation/validation.go.
+"""
 
 from itertools import pairwise
 
@@ -18,6 +26,7 @@ _PRECURSORS = {"Failed": "FailureTarget", "Complete": "SuccessCriteriaMet"}
 
 
 def true_conditions(conditions: list[Object] | None) -> set[str]:
+    """The types of those conditions whose status is True."""
     return {condition["type"] for condition in conditions or () if condition["status"] == "True"}
 
 

@@ -1,4 +1,8 @@
-"""ComponentStatus: the deprecated way to ask whether the control plane is up."""
+"""ComponentStatus: the deprecated way to ask whether the control plane is up.
+
+Upstream: pkg/registry/core/componentstatus/rest.go.
+Differs: three healthy objects are stored at the start, where Kubernetes probes on each read.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,10 @@
-"""ConfigMap, and the rules that Secret shares with it."""
+"""ConfigMap: up to 1 MiB of settings by key, for a pod to read as files or variables.
+
+A key may become a file's name, which limits its characters. Once `immutable` is set, neither it nor
+the data can change. Secret shares these rules.
+
+Upstream: pkg/registry/core/configmap/strategy.go; pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.resources import CONFIG_MAPS
@@ -19,6 +25,7 @@ def check_keys(data: Field) -> None:
 
 
 def check_frozen(root: Field, *fields: str) -> None:
+    """Refuses a change to these fields if the stored object is marked `immutable`."""
     if root["immutable"].old:
         for name in ("immutable", *fields):
             if root[name].changed:

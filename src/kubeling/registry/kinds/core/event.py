@@ -1,4 +1,10 @@
-"""Event."""
+"""Event: a report of something that happened to an object, as `kubectl describe` lists it.
+
+Reporters of every age write these, so the rules are lax. The same objects are served under
+events.k8s.io with stricter ones.
+
+Upstream: pkg/registry/core/event/strategy.go; pkg/apis/core/validation/events.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, count_at, dig, text_at

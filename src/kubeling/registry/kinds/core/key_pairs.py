@@ -1,4 +1,7 @@
-"""Whether a server could use the certificate and key of a TLS Secret."""
+"""Whether a server could use the certificate and key of a TLS Secret.
+
+It is a module of its own because `cryptography` is slow to import, and most Secrets need none.
+"""
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -8,6 +11,7 @@ _PEM = b"-----BEGIN "
 
 
 def key_pair_warning(certificate: bytes, key: bytes) -> str:
+    """Says what is wrong in the words of Go's TLS library, or returns the empty string."""
     for what, text in (("certificate", certificate), ("key", key)):
         if _PEM not in text:
             return f"tls: failed to find any PEM data in {what} input"

@@ -1,4 +1,11 @@
-"""LimitRange."""
+"""LimitRange: the default, least and most resources for each pod, container or claim.
+
+Missing defaults follow from one another: the limit from `max`, and the request from the limit or
+else from `min`. The LimitRanger admission plugin applies them.
+
+Upstream: pkg/registry/core/limitrange/strategy.go; ValidateLimitRange, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, uid_of, updated, with_metadata

@@ -1,4 +1,11 @@
-"""Namespace. Its own finalizers, in `spec`, keep it until its contents are gone."""
+"""Namespace: a scope for names, which takes its contents with it when it is deleted.
+
+A deletion only makes it Terminating. It stays while `spec.finalizers` has an entry, which only the
+`finalize` subresource can remove, as the namespace controller does once it is empty. Its name is
+copied to a label, so that selectors can pick it.
+
+Upstream: pkg/registry/core/namespace/strategy.go; pkg/registry/core/namespace/storage/storage.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled, labels_of, with_metadata, with_status

@@ -1,4 +1,11 @@
-"""Node."""
+"""Node: a machine that runs pods, as its kubelet reports it.
+
+Unlike most kinds it is created with its status, so that it has a capacity from the start. Its pod
+ranges and provider ID can be set once, and then never change.
+
+Upstream: pkg/registry/core/node/strategy.go; ValidateNode, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.conditions import conditions_of, find_condition

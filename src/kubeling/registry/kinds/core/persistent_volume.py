@@ -1,4 +1,11 @@
-"""PersistentVolume."""
+"""PersistentVolume: a piece of storage that outlives pods, and that one claim can be bound to.
+
+Where the data is cannot change: neither the source, nor a node affinity once it is set.
+
+Upstream: pkg/registry/core/persistentvolume/strategy.go; ValidatePersistentVolumeUpdate, in
+pkg/apis/core/validation/validation.go.
+Differs: the path of a volume of the built-in class may change, as its state directory moves.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -89,7 +96,7 @@ def _validate(volume: Field) -> None:
 
 
 def _source(spec: Object, old: Object) -> Object:
-    """Without the one secret that a CSI volume may gain later."""
+    """The volume's source, without the one secret that a CSI volume may gain later."""
     source = {name: spec[name] for name in SOURCES if name in spec}
     if "csi" in source and not dig(old, "csi", "controllerExpandSecretRef"):
         source["csi"] = updated(source["csi"], controllerExpandSecretRef=None)

@@ -1,4 +1,11 @@
-"""PersistentVolumeClaim."""
+"""PersistentVolumeClaim: a request for storage, by which a pod names its volume.
+
+Its spec is nearly immutable. A missing volume name or class may be filled in, which is how it gets
+bound, and a bound claim may ask for more room or other attributes.
+
+Upstream: pkg/registry/core/persistentvolumeclaim/strategy.go;
+pkg/api/persistentvolumeclaim/util.go; pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.differences import with_diff
@@ -47,7 +54,7 @@ def _prepare(claim: Object, old: Object | None, request: Request) -> Object:
 
 
 def _with_sources(spec: Object, old: Object, request: Request) -> Object:
-    """`dataSource` and its successor mirror each other."""
+    """Makes `dataSource` and its successor `dataSourceRef` say the same, where both can."""
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
     if "dataSourceRef" not in old:
         is_foreign = dig(reference, "namespace")
@@ -86,7 +93,7 @@ def _validate(claim: Field) -> None:
 
 
 def _fixed_part(claim: Field, spec: Object) -> Object:
-    """Without what this update may fill in or change."""
+    """The spec without what this update may fill in or change."""
     before = claim["spec"].old
     if "volumeName" not in before:
         spec = updated(spec, volumeName=None)

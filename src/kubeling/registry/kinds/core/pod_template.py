@@ -1,4 +1,7 @@
-"""PodTemplate."""
+"""PodTemplate: a pod template that is stored by itself. No controller acts on it.
+
+Upstream: pkg/registry/core/podtemplate/strategy.go.
+"""
 
 from msgspec.structs import replace
 

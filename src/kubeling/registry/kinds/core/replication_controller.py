@@ -1,4 +1,11 @@
-"""ReplicationController."""
+"""ReplicationController: the forerunner of ReplicaSet.
+
+Its selector is a plain map of labels, which may change and by default is the template's. A deletion
+that names no policy leaves the pods behind.
+
+Upstream: pkg/registry/core/replicationcontroller/strategy.go;
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import Object, dig, filled
 from kubeling.machinery.resources import REPLICATION_CONTROLLERS

@@ -1,4 +1,11 @@
-"""ResourceQuota."""
+"""ResourceQuota: limits on the sum of what a namespace's objects ask for, and on their number.
+
+A scope such as BestEffort narrows which objects count, and allows only the resources that make
+sense for it. The ResourceQuota admission plugin enforces the limits.
+
+Upstream: pkg/registry/core/resourcequota/strategy.go; ValidateResourceQuota, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import EMPTY, Object
 from kubeling.machinery.resources import RESOURCE_QUOTAS

@@ -1,4 +1,10 @@
-"""Secret."""
+"""Secret: like a ConfigMap, but for credentials, and with a type that demands certain keys.
+
+`stringData` is only a convenience for writers: it is encoded into `data`, and never stored.
+
+Upstream: pkg/registry/core/secret/strategy.go; ValidateSecret, in
+pkg/apis/core/validation/validation.go.
+"""
 
 import base64
 import json

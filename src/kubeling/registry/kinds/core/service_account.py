@@ -1,4 +1,7 @@
-"""ServiceAccount."""
+"""ServiceAccount: the identity under which pods call the API. Its `token` subresource issues proof.
+
+Upstream: pkg/registry/core/serviceaccount/strategy.go.
+"""
 
 from kubeling.machinery.identities import ENFORCE_ANNOTATION
 from kubeling.machinery.objects import Object, annotations_of, filled

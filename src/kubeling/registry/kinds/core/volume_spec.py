@@ -1,4 +1,7 @@
-"""The spec of a PersistentVolume, which a VolumeAttachment may also carry inline."""
+"""The spec of a PersistentVolume, which a VolumeAttachment may also carry inline.
+
+Upstream: ValidatePersistentVolumeSpec, in pkg/apis/core/validation/validation.go.
+"""
 
 import posixpath
 

@@ -1,4 +1,11 @@
-"""Event in events.k8s.io: the core group's objects, under other field names and stricter rules."""
+"""Event in events.k8s.io: the core group's objects, under other field names and stricter rules.
+
+Both groups read and write one table. Here an event must have a time, a type and a reporter, and an
+update may change little but its `series`, which counts repeats.
+
+Upstream: ValidateEventCreate and ValidateEventUpdate, in pkg/apis/core/validation/events.go;
+pkg/apis/events/v1/conversion.go.
+"""
 
 from functools import cached_property
 

@@ -1,4 +1,12 @@
-"""FlowSchema."""
+"""FlowSchema: says which requests, by user and resource, belong to a priority level.
+
+Of those that match, the lowest `matchingPrecedence` wins. Only `exempt` may have 1, and neither it
+nor `catch-all` can be changed, so administrators cannot be locked out and every request has a
+level.
+
+Upstream: pkg/registry/flowcontrol/flowschema/strategy.go;
+pkg/apis/flowcontrol/validation/validation.go.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,7 @@
-"""The flow schemas and priority levels that every cluster starts with, as specs by name."""
+"""The flow schemas and priority levels that every cluster starts with, as specs by name.
+
+Upstream: staging/src/k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap/default.go.
+"""
 
 from collections.abc import Iterator, Mapping
 

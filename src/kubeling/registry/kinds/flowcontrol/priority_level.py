@@ -1,4 +1,11 @@
-"""PriorityLevelConfiguration."""
+"""PriorityLevelConfiguration: a share of the server's concurrency, and how requests wait for it.
+
+Each flow is dealt a hand of `handSize` of the level's queues from the bits of a hash, so the two
+numbers together may not need more than 60 bits.
+
+Upstream: pkg/registry/flowcontrol/prioritylevelconfiguration/strategy.go;
+pkg/apis/flowcontrol/validation/validation.go.
+"""
 
 import math
 

@@ -1,4 +1,12 @@
-"""The four kinds that ask what a user may do."""
+"""The four kinds that ask what a user may do, as `kubectl auth can-i` does.
+
+SubjectAccessReview asks about any user, and its Local form within one namespace.
+SelfSubjectAccessReview asks about the caller, and SelfSubjectRulesReview lists the caller's rules.
+The first three are answered by the authorizer that judges real requests.
+
+Upstream: pkg/registry/authorization/subjectaccessreview/rest.go;
+pkg/apis/authorization/validation/validation.go.
+"""
 
 from functools import partial
 

@@ -1,4 +1,10 @@
-"""Role, ClusterRole, RoleBinding and ClusterRoleBinding."""
+"""Role and ClusterRole, which list what is allowed, and the bindings that grant them to users.
+
+A binding's `roleRef` cannot change: whoever may edit its subjects must not be able to swap the
+role. Names are nearly free, as in `system:kube-scheduler`.
+
+Upstream: pkg/apis/rbac/validation/validation.go.
+"""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""Kubernetes records who set the fields even of a body that it only answers and never stores."""
+"""Fills in `managedFields` of a body that is only answered and never stored, as Kubernetes does."""
 
 from msgspec.structs import replace
 

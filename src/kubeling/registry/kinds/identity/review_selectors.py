@@ -2,6 +2,8 @@
 
 What cannot be understood is left out, as it may come from a newer client. That only widens the
 question, so it never earns a right.
+
+Upstream: pkg/registry/authorization/util/helpers.go.
 """
 
 from collections.abc import Iterator
@@ -58,7 +60,7 @@ def ignored_selectors(attributes: Object) -> Iterator[str]:
 
 
 def _understood(field: str, selector: Object) -> list[bool]:
-    """For each of its requirements."""
+    """Says for each of the selector's requirements whether it can be used."""
     try:
         _PARSERS[field](selector.get("rawSelector", ""))
     except ValueError:

@@ -1,4 +1,12 @@
-"""CertificateSigningRequest: its creator asks, an approver decides and a signer answers."""
+"""CertificateSigningRequest: its creator asks, an approver decides and a signer answers.
+
+Each writes through a path of its own, so that RBAC can tell them apart: the object, `approval` and
+`status`. The server records who asked, and the spec never changes after that. Neither a decision
+nor a certificate can be taken back.
+
+Upstream: pkg/registry/certificates/certificates/strategy.go;
+pkg/apis/certificates/validation/validation.go.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -1,4 +1,10 @@
-"""TokenRequest: how a ServiceAccount gets a token that expires, and that may die with an object."""
+"""TokenRequest: how a ServiceAccount gets a token that expires, as in `kubectl create token`.
+
+The token is a signed JWT, and is not stored. It may be bound to a pod, a Secret or a node, whose
+UID it then carries, so that it stops working when that object is gone.
+
+Upstream: TokenREST, in pkg/registry/core/serviceaccount/storage/token.go.
+"""
 
 from kubeling.machinery import errors, field_errors
 from kubeling.machinery.identities import account_user_name

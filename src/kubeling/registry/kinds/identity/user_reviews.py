@@ -1,4 +1,8 @@
-"""TokenReview and SelfSubjectReview: whose is this token, and who am I?"""
+"""TokenReview and SelfSubjectReview: whose is this token, and who am I?
+
+Upstream: pkg/registry/authentication/tokenreview/storage.go;
+pkg/registry/authentication/selfsubjectreview/rest.go.
+"""
 
 from kubeling.machinery import errors
 from kubeling.machinery.identities import user_fields

@@ -1,4 +1,10 @@
-"""Ingress."""
+"""Ingress: routes HTTP requests to Services by host and path, for an ingress controller to apply.
+
+A host is a DNS name, whose first label may be `*`. An Exact or Prefix path must be free of `..`,
+`//` and the like, which a proxy might resolve before it matches.
+
+Upstream: pkg/registry/networking/ingress/strategy.go; pkg/apis/networking/validation/validation.go.
+"""
 
 from collections.abc import Sequence
 

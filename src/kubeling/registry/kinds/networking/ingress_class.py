@@ -1,4 +1,8 @@
-"""IngressClass."""
+"""IngressClass: names the controller that serves the Ingresses of a class. That cannot change.
+
+Upstream: pkg/registry/networking/ingressclass/strategy.go;
+pkg/apis/networking/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, annotations_of, filled, name_of

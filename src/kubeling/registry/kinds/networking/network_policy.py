@@ -1,4 +1,10 @@
-"""NetworkPolicy."""
+"""NetworkPolicy: isolates the pods that it selects, except for the traffic that it lists.
+
+One that names no `policyTypes` isolates for ingress, and for egress only if it has egress rules.
+
+Upstream: pkg/registry/networking/networkpolicy/strategy.go;
+pkg/apis/networking/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled

@@ -1,4 +1,11 @@
-"""A pod's affinities and spread constraints, and the labels that they take from the pod."""
+"""A pod's affinities and spread constraints, and the labels that they take from the pod.
+
+`matchLabelKeys: [pod-template-hash]` means "pods with the same value of that label as mine". The
+server writes the value into the selector once, as the pod is created.
+
+Upstream: validateAffinity and validateTopologySpreadConstraints, in
+pkg/apis/core/validation/validation.go; mutatePodAffinity, in pkg/registry/core/pod/strategy.go.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,6 +23,7 @@ _OPERATOR_OF_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 
 
 def pod_terms(affinity: Field) -> Iterator[Field]:
+    """All terms of pod affinity and anti-affinity, required or preferred."""
     for side in _BETWEEN_PODS:
         yield from affinity[side][REQUIRED]
         yield from (weighted["podAffinityTerm"] for weighted in affinity[side][PREFERRED])

@@ -1,4 +1,11 @@
-"""Lists of resource amounts: which names they may have, and which quantities."""
+"""Lists of resource amounts, such as `{cpu: 500m}`: which names and which quantities they may have.
+
+A name without a domain must be one that Kubernetes knows, and which those are depends on whether a
+container, a quota or a LimitRange uses it.
+
+Upstream: ValidateResourceQuantityValue, in pkg/apis/core/validation/validation.go;
+pkg/apis/core/helper/helpers.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.quantity import Quantity, parse_quantity
@@ -27,6 +34,7 @@ def is_huge_pages(name: str) -> bool:
 
 
 def may_overcommit(name: str) -> bool:
+    """Whether a request for the resource may be lower than its limit."""
     return names.is_native_resource(name) and not is_huge_pages(name)
 
 

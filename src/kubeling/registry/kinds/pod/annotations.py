@@ -1,4 +1,10 @@
-"""The annotations that mean something on a pod, most of which came before a field did."""
+"""The annotations that mean something on a pod, most of which came before a field did.
+
+Seccomp and AppArmor profiles can be given both ways, and must then agree. Old manifests that have
+only the AppArmor annotation gain the field, so that other components need read nothing else.
+
+Upstream: ValidatePodSpecificAnnotations, in pkg/apis/core/validation/validation.go.
+"""
 
 import json
 import re
@@ -69,6 +75,7 @@ def _check_tolerations(annotations: Field, text: str) -> None:
 
 
 def check_annotation_changes(annotations: Field) -> None:
+    """The mark of a mirror pod and the AppArmor annotations cannot change."""
     old = annotations.old or {}
     for key in old | (annotations.value or {}) if annotations.changed else ():
         if (key == MIRROR_ANNOTATION or key.startswith(APP_ARMOR)) and annotations.key(key).changed:

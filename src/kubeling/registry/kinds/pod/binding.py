@@ -1,4 +1,12 @@
-"""Binding: how a scheduler gives a pod its node."""
+"""Binding: how a scheduler gives a pod its node.
+
+It sets `spec.nodeName`, which an update cannot, and only if that is empty. So of two schedulers
+that race for a pod, one gets a conflict.
+
+Upstream: BindingREST, in pkg/registry/core/pod/storage/storage.go.
+Differs: always clears `status.nominatedNodeName`, which 1.34 does only with the gate
+ClearingNominatedNodeNameAfterBinding.
+"""
 
 from msgspec.structs import replace
 

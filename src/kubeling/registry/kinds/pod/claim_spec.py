@@ -1,4 +1,7 @@
-"""The spec of a PersistentVolumeClaim, which pods and StatefulSets also carry as a template."""
+"""The spec of a PersistentVolumeClaim, which pods and StatefulSets also carry as a template.
+
+Upstream: ValidatePersistentVolumeClaimSpec, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object
@@ -49,6 +52,7 @@ def _check_sources(spec: Field) -> None:
 
 
 def size_warnings(size: Field) -> list[str]:
+    """Warns of a fraction of a byte, as when `100m` is written for `100M`."""
     if size and quantity_of(size).milli % 1000:
         return [f'{size.path}: fractional byte value "{size.value}" is invalid, must be an integer']
     return []

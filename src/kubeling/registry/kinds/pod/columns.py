@@ -1,4 +1,10 @@
-"""A pod's row in `kubectl get`, where one word has to sum up all of its containers."""
+"""A pod's row in `kubectl get`, where one word has to sum up all of its containers.
+
+Words such as CrashLoopBackOff, Init:0/2 and Terminating are not phases of a pod. They are worked
+out here, from the containers' states and the deletion timestamp.
+
+Upstream: printPod, in pkg/printers/internalversion/printers.go.
+"""
 
 from collections.abc import Sequence
 

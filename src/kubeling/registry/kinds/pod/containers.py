@@ -1,4 +1,11 @@
-"""A pod's containers: ordinary, init and ephemeral."""
+"""A pod's containers: ordinary, init and ephemeral.
+
+Names are unique across all three lists. An init container has no probes or hooks unless it is a
+sidecar, and an ephemeral one has no ports or resources either, since the pod is placed already.
+
+Upstream: validateContainers, validateInitContainers and validateEphemeralContainers, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from collections.abc import Iterable
 
@@ -54,7 +61,7 @@ _NOT_EPHEMERAL = (*_PROBES_AND_HOOKS, "ports", "resources", "resizePolicy")
 
 
 def check_containers(spec: Field, volumes: Volumes) -> list[Field]:
-    """Returns them all."""
+    """Returns the containers of all three lists."""
     main, init = list(spec["containers"].required()), list(spec["initContainers"])
     ephemeral = list(spec["ephemeralContainers"])
     everything = [*main, *init, *ephemeral]

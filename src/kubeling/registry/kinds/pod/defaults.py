@@ -1,4 +1,10 @@
-"""The defaults that a pod gets beyond those of a template."""
+"""The defaults that a pod gets beyond those of a template.
+
+A container with a limit but no request asks for its limit, and on the host's network a container
+port is a host port. A template keeps these open, so that they follow when it is edited.
+
+Upstream: SetDefaults_Pod, in pkg/apis/core/v1/defaults.go.
+"""
 
 from kubeling.machinery.objects import EMPTY, Object, filled, updated
 from kubeling.machinery.sharing import once_per_value

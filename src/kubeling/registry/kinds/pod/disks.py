@@ -1,4 +1,10 @@
-"""The sources of storage that a pod's volume and a PersistentVolume have in common."""
+"""The sources of storage that a pod's volume and a PersistentVolume have in common.
+
+Most are drivers that were once built into Kubernetes. Their fields are still part of the API, so
+they are checked, whether or not a kubelet can mount them.
+
+Upstream: validateVolumeSource, in pkg/apis/core/validation/validation.go.
+"""
 
 import re
 

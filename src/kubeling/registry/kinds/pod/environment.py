@@ -1,4 +1,7 @@
-"""A container's `env` and `envFrom`."""
+"""A container's `env` and `envFrom`. Each variable has a value or exactly one source for it.
+
+Upstream: ValidateEnv and ValidateEnvFrom, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.field_references import (

@@ -1,4 +1,9 @@
-"""The `ephemeralcontainers` subresource, through which containers are added for debugging."""
+"""The `ephemeralcontainers` subresource, through which `kubectl debug` adds a container.
+
+The list can only grow: what was added can be neither changed nor removed.
+
+Upstream: podEphemeralContainersStrategy, in pkg/registry/core/pod/strategy.go.
+"""
 
 from kubeling.machinery.objects import Object, with_metadata, with_spec
 from kubeling.registry.kinds.gates import drop_disabled_fields

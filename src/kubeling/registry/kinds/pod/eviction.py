@@ -1,4 +1,11 @@
-"""Eviction: a deletion that respects the pod's disruption budget."""
+"""Eviction: a deletion that respects the pod's disruption budget, as `kubectl drain` asks for.
+
+Two evictions at once must not both take the last disruption that a budget allows. So each first
+lowers `disruptionsAllowed` by compare and swap, and only then deletes the pod. With none left the
+answer is 429, and the client tries again later.
+
+Upstream: EvictionREST, in pkg/registry/core/pod/storage/eviction.go.
+"""
 
 from msgspec.structs import replace
 
@@ -70,7 +77,7 @@ async def _mark_and_delete(registry: Registry, request: Request, options: Object
 
 
 def _budget_over(registry: Registry, request: Request, pod: Object) -> Object | None:
-    """The one that evicting the pod would draw on."""
+    """The budget that evicting the pod would draw on, if any."""
     if is_terminating(pod) or phase_of(pod) in ("Pending", "Succeeded", "Failed"):
         return None
     budgets = budgets_over(pod, registry.table(DISRUPTION_BUDGETS).scan(request.namespace))
@@ -85,7 +92,10 @@ def _budget_over(registry: Registry, request: Request, pod: Object) -> Object | 
 
 
 def _charged(budget: Object, pod_name: str, now: str) -> Object:
-    """The pod is listed as disrupted, so that the controller does not count it as healthy."""
+    """The budget with one disruption spent.
+
+    It lists the pod, so that its controller does not give that back.
+    """
     status, disrupted = budget["status"], budget["status"].get("disruptedPods", EMPTY)
     if status.get("observedGeneration", 0) < budget["metadata"]["generation"]:
         raise _refusal(budget, "is still being processed by the server.", retryAfterSeconds=10)

@@ -1,4 +1,8 @@
-"""References to a pod's own fields and resources, from variables and from downward API files."""
+"""References to a pod's own fields and resources, from variables and from downward API files.
+
+Upstream: validateObjectFieldSelector and validateContainerResourceFieldSelector, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.validation.checks import Field

@@ -1,4 +1,10 @@
-"""The volumes that hold files made from API objects: a ConfigMap, a Secret, the pod, a token."""
+"""The volumes that hold files made from API objects: a ConfigMap, a Secret, the pod, a token.
+
+The kubelet writes these files on the node, so no path may lead out of the volume.
+
+Upstream: validateProjectedVolumeSource and validateLocalNonReservedPath, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,10 @@
-"""Pod: how one is created, what may change afterwards, and how it is deleted."""
+"""Pod: containers that run together on one node.
+
+A new pod starts as Pending, with its QoS class worked out. It is the one kind with a grace period:
+deleting a pod that runs only marks it, and its kubelet removes it once the containers have stopped.
+
+Upstream: podStrategy, in pkg/registry/core/pod/strategy.go.
+"""
 
 from kubeling.machinery.objects import Object, annotations_of, labels_of
 from kubeling.machinery.resources import PODS

@@ -1,4 +1,7 @@
-"""A pod's name resolution and its use of the host's network."""
+"""A pod's name resolution and its use of the host's network.
+
+Upstream: validatePodDNSConfig and ValidateHostAliases, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.validation.addresses import check_address

@@ -1,4 +1,7 @@
-"""Node selectors and tolerations, which volumes, devices and runtime classes have as pods do."""
+"""Node selectors and tolerations, which volumes, devices and runtime classes have as pods do.
+
+Upstream: ValidateNodeSelector and ValidateTolerations, in pkg/apis/core/validation/validation.go.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,8 @@
-"""What a pod may not set on Linux or on Windows, and the options that only Windows has."""
+"""What a pod may not set on Linux or on Windows, and the options that only Windows has.
+
+Upstream: validateLinux, validateWindows and validateWindowsSecurityContextOptions, in
+pkg/apis/core/validation/validation.go.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""Probes and lifecycle hooks."""
+"""Probes and lifecycle hooks. Each has exactly one handler, such as a command or an HTTP request.
+
+Upstream: validateProbe and validateLifecycle, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.structs import check_one_of, requiring
@@ -49,7 +52,7 @@ def _check_probe(probe: Field) -> None:
 
 @passes_once
 def check_restarting_probe(probe: Field) -> None:
-    """A liveness or startup probe."""
+    """Checks a liveness or startup probe, the two whose failure restarts the container."""
     _check_probe(probe)
     if probe["successThreshold"].value != 1:
         probe["successThreshold"].invalid("must be 1")

@@ -1,4 +1,11 @@
-"""The `resize` subresource, through which a running pod's CPU and memory change."""
+"""The `resize` subresource, through which a running pod's CPU and memory change.
+
+Only the containers' resources and resize policies are taken from the body. The pod's QoS class must
+stay the same, and no request or limit can be removed.
+
+Upstream: podResizeStrategy, in pkg/registry/core/pod/strategy.go; ValidatePodResize, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import EMPTY, Object, dig, updated, with_metadata, with_spec
 from kubeling.registry.kinds.pod.validation import check_pod

@@ -1,4 +1,10 @@
-"""What a pod and its containers ask for: requests, limits, overhead and claims on devices."""
+"""What a pod and its containers ask for: requests, limits, overhead and claims on devices.
+
+A request is at most its limit. For huge pages and extended resources, which cannot be
+overcommitted, the two must be equal.
+
+Upstream: validateResourceRequirements, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object
@@ -19,6 +25,7 @@ _CLAIM_SOURCES = ("resourceClaimName", "resourceClaimTemplateName")
 
 
 def is_pod_level(name: str) -> bool:
+    """Whether the resource may stand in the pod's own `spec.resources`."""
     return name in ("cpu", "memory") or is_huge_pages(name)
 
 
@@ -62,7 +69,7 @@ def _is_whole_pages(name: str, amount: Field) -> bool:
 
 
 def check_pod_resources(spec: Field) -> None:
-    """The budget that all of a pod's containers share."""
+    """Checks `spec.resources`, the budget that all of a pod's containers share."""
     resources = spec["resources"]
     if spec["os"]["name"].value == "windows":
         resources.forbidden("may not be set for a windows pod")

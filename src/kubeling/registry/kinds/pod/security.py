@@ -1,4 +1,10 @@
-"""The security contexts of a pod and of its containers."""
+"""The security contexts of a pod and of its containers.
+
+These rules refuse only what is malformed or contradicts itself. Whether a pod may be privileged in
+its namespace is for the PodSecurity admission plugin to say.
+
+Upstream: ValidateSecurityContext, in pkg/apis/core/validation/validation.go.
+"""
 
 import re
 

@@ -1,4 +1,10 @@
-"""The validation of a pod's spec, in a pod or in a template."""
+"""The validation of a pod's spec, in a pod or in a template.
+
+A workload's template is held to the rules of a pod, so that a mistake is refused to whoever wrote
+it, and not later to a controller.
+
+Upstream: ValidatePodSpec and ValidatePodTemplateSpec, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.registry.kinds.pod.affinity import check_affinity, check_spread

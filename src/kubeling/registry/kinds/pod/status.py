@@ -1,4 +1,11 @@
-"""A pod's `status` subresource."""
+"""A pod's `status` subresource, through which its kubelet and the scheduler report.
+
+A container that has ended, and that the restart policy would not start again, cannot be reported as
+alive. Controllers count on that, as when a Job counts a pod's success.
+
+Upstream: podStatusStrategy, in pkg/registry/core/pod/strategy.go; ValidatePodStatusUpdate, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from collections import Counter
 from collections.abc import Container

@@ -1,4 +1,7 @@
-"""What happens to a pod template as the object that carries it is written."""
+"""What happens to a pod template as the object that carries it is written.
+
+Upstream: DropDisabledTemplateFields, in pkg/api/pod/util.go.
+"""
 
 from kubeling.machinery.objects import Object, dig, same
 from kubeling.registry.kinds.gates import drop_disabled_fields

@@ -1,4 +1,11 @@
-"""The little that may change in a pod's spec through the pod itself."""
+"""The little that may change in a pod's spec through the pod itself.
+
+Images may change, a deadline may be shortened, tolerations added and scheduling gates removed.
+While a pod has a scheduling gate, the nodes that it may run on can also be made fewer. Any other
+change is refused with a diff.
+
+Upstream: ValidatePodUpdate, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery.differences import with_diff
 from kubeling.machinery.objects import EMPTY, Object, canonical, dig, updated

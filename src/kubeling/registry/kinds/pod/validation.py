@@ -1,4 +1,8 @@
-"""The rules that hold for a pod but not for a template, whichever way its spec is written."""
+"""The rules that hold for a pod but not for a template, whichever way its spec is written.
+
+Upstream: ValidatePodCreate and validatePodMetadataAndSpec, in
+pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.registry.kinds.pod.annotations import (
     check_annotation_changes,
@@ -13,6 +17,7 @@ from kubeling.rules.pods import CONTAINER_LISTS
 
 
 def validate_pod(pod: Field) -> None:
+    """Checks a write to the pod itself."""
     check_pod(pod)
     spec = pod["spec"]
     if spec.changed:
@@ -29,6 +34,7 @@ def validate_pod(pod: Field) -> None:
 
 
 def check_pod(pod: Field) -> None:
+    """Checks what also holds for a write through `resize` or `ephemeralcontainers`."""
     spec = pod["spec"]
     if pod.updating or "annotations" in pod.value["metadata"]:
         annotations = pod["metadata"]["annotations"]

@@ -1,4 +1,10 @@
-"""A pod's volumes, and the places where its containers mount them."""
+"""A pod's volumes, and the places where its containers mount them.
+
+A volume has exactly one source. A mount must name a volume that is itself valid, so a wrong volume
+is also reported as not found at each of its mounts.
+
+Upstream: ValidateVolumes and ValidateVolumeMounts, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object

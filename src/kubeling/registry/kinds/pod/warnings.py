@@ -1,4 +1,10 @@
-"""What is allowed in a pod or its template, but deprecated or probably a mistake."""
+"""What is allowed in a pod or its template, but deprecated or probably a mistake.
+
+Refusing a duplicate port or a dead annotation would break manifests that have always been accepted.
+So the write succeeds, and kubectl prints these after `Warning:`.
+
+Upstream: GetWarningsForPod and GetWarningsForPodTemplate, in pkg/api/pod/warnings.go.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice

@@ -1,4 +1,11 @@
-"""PodDisruptionBudget."""
+"""PodDisruptionBudget: how many of the pods that it selects may be evicted at a time.
+
+It has `minAvailable` or `maxUnavailable`, but not both. Its controller turns that into
+`status.disruptionsAllowed`, which evictions spend. A plain deletion ignores it.
+
+Upstream: pkg/registry/policy/poddisruptionbudget/strategy.go;
+pkg/apis/policy/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import dig

@@ -1,4 +1,10 @@
-"""ResourceClaim and ResourceClaimTemplate."""
+"""ResourceClaim, a request for devices, and ResourceClaimTemplate, from which each pod gets one.
+
+The spec of neither can change. `adminAccess` reaches devices that others are using, so it needs a
+label on the namespace.
+
+Upstream: pkg/registry/resource/resourceclaim/strategy.go; pkg/registry/resource/utils.go.
+"""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
@@ -20,6 +26,7 @@ _ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 
 
 def _new_admin_access(new: Object, old: Object | None) -> Iterator[Field]:
+    """The fields by which this write asks for admin access, or grants it."""
     root = Field(new)
     if old is None:
         spec = root["spec"]["spec"] or root["spec"]

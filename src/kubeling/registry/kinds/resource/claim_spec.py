@@ -1,4 +1,10 @@
-"""The devices that a ResourceClaim asks for."""
+"""The devices that a ResourceClaim asks for.
+
+A request names one class, or lists alternatives in order of preference. Constraints and
+configuration refer to requests by name.
+
+Upstream: validateDeviceClaim, in pkg/apis/resource/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled

@@ -1,4 +1,10 @@
-"""The devices that a ResourceClaim was given, and who uses them."""
+"""The devices that a ResourceClaim was given, and who uses them.
+
+An allocation can be made and removed, but not changed. Only an allocated claim can be reserved, and
+a claim that is being deleted gets no new user.
+
+Upstream: ValidateResourceClaimStatusUpdate, in pkg/apis/resource/validation/validation.go.
+"""
 
 from msgspec.structs import replace
 

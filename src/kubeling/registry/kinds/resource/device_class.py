@@ -1,4 +1,7 @@
-"""DeviceClass."""
+"""DeviceClass: CEL selectors that say which devices are of a class, and configuration for them.
+
+Upstream: pkg/registry/resource/deviceclass/strategy.go; pkg/apis/resource/validation/validation.go.
+"""
 
 from kubeling.machinery.resources import DEVICE_CLASSES
 from kubeling.registry.kinds.gates import drop_disabled_fields

@@ -1,4 +1,10 @@
-"""How the kinds of the group name, select and configure devices."""
+"""How the kinds of the group name, select and configure devices.
+
+The scheduler runs a selector for device after device, so one whose estimated cost is too high is
+refused as it is written.
+
+Upstream: validateCELSelector, in pkg/apis/resource/validation/validation.go.
+"""
 
 import re
 
@@ -19,6 +25,7 @@ def check_pool_name(name: Field) -> None:
 
 
 def check_named(items: Field, limit: int) -> None:
+    """Checks a list of at most `limit` items, each with a name of its own."""
     seen: Seen = set()
     for item in items.max_items(limit):
         item["name"].must_match(names.dns_label).unique(seen)
@@ -48,6 +55,7 @@ def check_configuration(configuration: Field) -> None:
 
 
 def check_free_form(data: Field) -> None:
+    """Checks a JSON object that only a driver understands."""
     if data.value is None:
         data.missing()
     elif len(canonical(data.value)) > _LONGEST_TEXT:

@@ -1,4 +1,12 @@
-"""ResourceSlice."""
+"""ResourceSlice: some of the devices that a driver offers, with their attributes.
+
+It says in exactly one way where they can be reached: on one node, on those that a selector matches,
+or on all. A pool may span many slices, which say how many there are, so that the scheduler can tell
+when it has seen them all.
+
+Upstream: pkg/registry/resource/resourceslice/strategy.go;
+pkg/apis/resource/validation/validation.go.
+"""
 
 import re
 

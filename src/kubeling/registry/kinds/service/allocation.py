@@ -1,4 +1,11 @@
-"""Gives a Service its cluster IP and node ports, and takes back those that it no longer has."""
+"""Gives a Service its cluster IP and node ports, and takes back those that it no longer has.
+
+They are reserved before the Service is validated and stored. If that fails, the new ones are
+released; if it succeeds, the old ones that it gave up are. A crash in between leaks a reservation,
+which registry/controllers/service_repair.py finds. A dry run reserves nothing.
+
+Upstream: Allocators, in pkg/registry/core/service/storage/alloc.go.
+"""
 
 import contextlib
 from collections import Counter
@@ -28,6 +35,7 @@ _TAKEN = "provided port is already allocated"
 async def allocating(
     registry: Registry, request: Request, new: Object | None, old: Object | None
 ) -> AsyncIterator[Object | None]:
+    """Surrounds a write, and yields the new Service with its cluster IP and node ports."""
     kept = reservations_of(old)
     allocation = _Allocation(registry, request, kept)
     try:
@@ -50,6 +58,7 @@ class _Allocation:
         self._updating = bool(held)
 
     async def complete(self, given: Field) -> Object:
+        """Takes the spec, and returns it with all that its type needs allocated."""
         spec: Object = given.value
         if needs.cluster_ip(spec):
             spec = with_families(given)
@@ -121,6 +130,7 @@ class _Allocation:
         return number
 
     async def _try_port(self, port: int) -> str:
+        """Reserves the port. Returns why it could not, or the empty string."""
         if port not in NODE_PORTS and not self._request.dry_run:
             valid = f"The range of valid ports is {NODE_PORTS[0]}-{NODE_PORTS[-1]}"
             return f"provided port is not in the valid range. {valid}"

@@ -1,7 +1,11 @@
-"""Who holds which cluster IP and node port. Each is claimed by creating its record in the store.
+"""Who holds which cluster IP and node port.
 
-The record of an address is an IPAddress. Node ports have records of the same shape, in a table that
-the API does not serve.
+Each is reserved by creating a record that is named after it. The store lets only one creation of a
+name succeed, so even two API servers cannot give out the same one. The record of an address is an
+IPAddress. Node ports have records of the same shape, in a table that the API does not serve.
+
+Upstream: Allocator, in pkg/registry/core/service/ipallocator/ipallocator.go;
+pkg/registry/core/service/portallocator.
 """
 
 import contextlib
@@ -22,6 +26,8 @@ MANAGED = {"ipaddress.kubernetes.io/managed-by": "ipallocator.k8s.io"}
 
 
 class Reservation(NamedTuple):
+    """One cluster IP or node port, as the table and the name of its record."""
+
     table: str
     name: str
 
@@ -54,6 +60,7 @@ class ServiceAllocator:
         return self._registry.store.cache.table(reservation.table).get(("", reservation.name))
 
     async def take(self, reservation: Reservation, service: Key) -> bool:
+        """Returns whether the reservation was free, and is now the Service's."""
         registry = self._registry
         born = {"uid": generate_uid(registry.random), "creationTimestamp": registry.timestamp()}
         record = with_metadata(record_for(reservation, service), **born)

@@ -1,4 +1,12 @@
-"""Endpoints and EndpointSlice."""
+"""Endpoints and its successor EndpointSlice: the addresses behind a Service.
+
+Endpoints holds all of them in one object, which is rewritten whole for each change. Slices split
+them up, at most 1,000 to each. Neither may have a loopback or link-local address, with which a
+Service could reach into a node.
+
+Upstream: pkg/registry/core/endpoint/strategy.go; pkg/registry/discovery/endpointslice/strategy.go;
+pkg/apis/discovery/validation/validation.go.
+"""
 
 from collections.abc import Sequence
 
@@ -22,6 +30,7 @@ _CONTROLLERS = {
 
 
 def check_port(port: Field, *, named: bool) -> None:
+    """`named` demands a name, as when there are several ports."""
     if named:
         port["name"].required()
     port["name"].matches(names.dns_label)

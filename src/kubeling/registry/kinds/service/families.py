@@ -1,4 +1,10 @@
-"""A Service's cluster IPs and their families, in a cluster whose Services are IPv4 alone."""
+"""A Service's cluster IPs and their families, in a cluster whose Services are IPv4 alone.
+
+`ipFamilyPolicy`, `ipFamilies` and `clusterIPs` each may be left out, and then follow from the
+others. Only a headless Service without a selector can have IPv6 here, since it needs no address.
+
+Upstream: initIPFamilyFields, in pkg/registry/core/service/storage/alloc.go.
+"""
 
 from kubeling.machinery.addresses import family_of, parse_address
 from kubeling.machinery.objects import Object, filled

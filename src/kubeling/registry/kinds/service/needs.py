@@ -1,4 +1,4 @@
-"""What a Service's spec needs, which follows from its type."""
+"""What a Service's spec needs, which follows from its type. Read as `needs.cluster_ip(spec)`."""
 
 from kubeling.machinery.objects import Object
 

@@ -1,4 +1,11 @@
-"""ServiceCIDR and IPAddress: the ranges that Services draw from, and each address in use."""
+"""ServiceCIDR and IPAddress: the ranges that Services draw from, and each address in use.
+
+An IPAddress is named after its address. That name must be in canonical form, or two spellings could
+hold one address.
+
+Upstream: pkg/registry/networking/servicecidr/strategy.go;
+pkg/registry/networking/ipaddress/strategy.go; pkg/apis/networking/validation/validation.go.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,10 @@
-"""Service."""
+"""Service: one stable name and address for a changing set of pods.
+
+Its types build on each other: a NodePort has a cluster IP too, and a LoadBalancer has both. An
+ExternalName is only a DNS alias, and a headless Service (`clusterIP: None`) has no address.
+
+Upstream: pkg/registry/core/service/strategy.go; pkg/registry/core/service/storage/storage.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import EMPTY, Object, dig, filled, updated, with_status

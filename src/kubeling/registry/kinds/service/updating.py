@@ -1,4 +1,12 @@
-"""What a Service keeps through an update that leaves it out, and what a change of type drops."""
+"""What a Service keeps through an update that leaves it out, and what a change of type drops.
+
+A manifest seldom names the cluster IP or the node ports that the server chose, and replacing the
+Service with it must not change them. Conversely, a client that edits only `type` sends back fields
+that the new type forbids, and must not be refused for those.
+
+Upstream: patchAllocatedValues, in pkg/registry/core/service/storage/storage.go;
+dropTypeDependentFields, in pkg/registry/core/service/strategy.go.
+"""
 
 from kubeling.machinery.objects import Object, filled, updated
 from kubeling.registry.kinds.service import needs
@@ -17,6 +25,7 @@ def with_address_list(spec: Object, old: Object | None) -> Object:
 
 
 def with_allocations_of(old: Object, spec: Object) -> Object:
+    """Fills in the addresses and ports that the old spec had, and the new one leaves out."""
     if needs.cluster_ip(old) and needs.cluster_ip(spec):
         spec = filled(spec, clusterIP=old.get("clusterIP"), clusterIPs=old.get("clusterIPs"))
     if needs.health_check(old) and needs.health_check(spec):

@@ -1,4 +1,9 @@
-"""The rules for a Service."""
+"""The rules for a Service, most of which say which fields go with which type.
+
+They run after allocation, and so see the cluster IP and the node ports.
+
+Upstream: ValidateService, in pkg/apis/core/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.addresses import parse_address

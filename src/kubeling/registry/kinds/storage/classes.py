@@ -1,4 +1,11 @@
-"""StorageClass and VolumeAttributesClass, which hand parameters to a volume's driver."""
+"""StorageClass and VolumeAttributesClass, which hand parameters to a volume's driver.
+
+A StorageClass says how a volume is made, and a VolumeAttributesClass what can be changed about it
+later, such as its speed. The parameters of neither can change, since volumes have them already.
+
+Upstream: pkg/registry/storage/storageclass/strategy.go;
+pkg/registry/storage/volumeattributesclass/strategy.go; pkg/apis/storage/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, annotations_of, filled, name_of

@@ -1,4 +1,7 @@
-"""CSIDriver."""
+"""CSIDriver: tells the cluster how to treat a driver, such as whether its volumes need attaching.
+
+Upstream: pkg/registry/storage/csidriver/strategy.go; pkg/apis/storage/validation/validation.go.
+"""
 
 from kubeling.machinery.objects import Object, filled, with_metadata
 from kubeling.machinery.resources import CSI_DRIVERS

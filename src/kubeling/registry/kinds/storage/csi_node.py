@@ -1,4 +1,9 @@
-"""CSINode."""
+"""CSINode: the drivers on one node, each with its own ID for the node and its limit of volumes.
+
+A driver's entry cannot change. It can only be removed, and added again.
+
+Upstream: pkg/registry/storage/csinode/strategy.go; pkg/apis/storage/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.resources import CSI_NODES

@@ -1,4 +1,8 @@
-"""CSIStorageCapacity."""
+"""CSIStorageCapacity: how much room a storage class has on some nodes, for the scheduler to read.
+
+Upstream: pkg/registry/storage/csistoragecapacity/strategy.go;
+pkg/apis/storage/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object

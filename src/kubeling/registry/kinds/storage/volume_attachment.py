@@ -1,4 +1,10 @@
-"""VolumeAttachment."""
+"""VolumeAttachment: asks a CSI driver to attach a volume to a node, until it is deleted.
+
+Its spec cannot change. The driver's attacher answers in the status.
+
+Upstream: pkg/registry/storage/volumeattachment/strategy.go;
+pkg/apis/storage/validation/validation.go.
+"""
 
 from kubeling.machinery import names
 from kubeling.machinery.resources import VOLUME_ATTACHMENTS
