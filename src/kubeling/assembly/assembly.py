@@ -1,4 +1,11 @@
-"""Puts one cluster together: a store, the API in front of it, and the parts behind a client."""
+"""Puts one cluster together: a store, the API in front of it, and the components behind a client.
+
+The constructor builds everything and runs nothing, and `start` then sets it going. What a cluster
+must not lose is kept apart from the components, in `ClusterState`, so that other components can be
+built on the same state after a restart, or on a copy of it for a fork.
+
+Upstream: `CreateServerChain`, in cmd/kube-apiserver/app/server.go, wires the API server alone.
+"""
 
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -44,9 +51,16 @@ class ClusterState(Struct):
     configuration: Configuration
     random: Random = field(default_factory=Random)
     memories: Memories = {}
+    """What the components remember besides objects, such as back-offs."""
 
 
 class Assembly:
+    """One cluster's components, wired together.
+
+    `make_kubelet` decides whether the nodes are simulated or real. `disabled_plugins` names
+    admission plugins. The assembly is also the registry's `NodeAccess`.
+    """
+
     def __init__(
         self,
         cluster_state: ClusterState,
@@ -59,34 +73,45 @@ class Assembly:
             plugins = default_plugins(registry)
             return AdmissionChain([each for each in plugins if each.name not in disabled_plugins])
 
-        self.cluster_state = cluster_state
+        self.cluster_state, self._disabled = cluster_state, disabled
         store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random
+        keys, memories = cluster_state.keys, cluster_state.memories
+
+        # The API: every kind, with admission, on top of the store.
         self.registry = Registry(
             store,
             clock,
             random,
-            cluster_state.keys,
+            keys,
             release=cluster_state.configuration.release,
             kinds=Catalog(BUILT_IN),
             admission=admission,
             addresses=addresses,
             nodes=self,  # the kubelet needs a client, so it cannot exist before the registry
-            extension_resources=cluster_state.memories.setdefault("extension-resources", {}),
+            extension_resources=memories.setdefault("extension-resources", {}),
         )
+
+        # What the components share: a client that skips HTTP, and the informers and queues.
         self.client = LocalClient(self.registry)
-        self.manager = Manager(
-            self.client, clock, random, cluster_state.keys, cluster_state.memories
-        )
+        self.manager = Manager(self.client, clock, random, keys, memories)
         self.managers = [self.manager]
         """A control plane that is elected leader adds a second, for the leader's components."""
-        self._disabled = disabled
+
+        # The API server's own loops, then the controllers and the scheduler, then the kubelet.
         attach_controllers(self.registry, self.manager)
         disabled.attach(self.manager, cluster_state.configuration)
         self.kubelet = make_kubelet(self.manager)
+
+        # HTTPS, for everybody outside this process.
         self.server = ApiServer(self.registry, self.managers, self._node_settings())
         store.when_room_returns(self._retry_failed_work)
 
     async def start(self, endpoint: ApiEndpoint, *, settled: bool = False) -> None:
+        """Creates the system objects, starts the components, and then accepts connections.
+
+        `settled` says that the state is a copy of a cluster at rest, which leaves nothing to create
+        and nothing to reconcile.
+        """
         if not settled:
             await ensure_system_objects(self.registry)
         await self.manager.start(settled=settled)
@@ -96,6 +121,7 @@ class Assembly:
             await self.server.listen(listener, tls)
 
     async def stop(self) -> None:
+        """Stops the components. The store is the caller's to close."""
         await self.server.close()
         await self.manager.stop()
         await self.kubelet.close()
@@ -105,12 +131,13 @@ class Assembly:
         self.cluster_state.clock.close()
 
     def _retry_failed_work(self) -> None:
-        """After a long shortage, its back-off would keep it waiting for many minutes more."""
+        """Runs when a full store has room again, so that no work sits out a long back-off."""
         for manager in self.managers:
             for queue in manager.queues:
                 queue.retry_now()
 
     def _node_settings(self) -> Object:
+        """What a node that joins must know of this cluster."""
         configuration = self.cluster_state.configuration
         return {
             "servers": [self.registry.addresses.public_url],
@@ -127,11 +154,13 @@ class Assembly:
         return Kubelets(self.registry.http, self.cluster_state.keys.authority)
 
     def reach(self, host: str, port: int) -> tuple[str, int]:
+        """Where to connect for a pod's port. A simulated pod's address leads nowhere by itself."""
         if isinstance(self.kubelet.runtime, SimulatedRuntime):
             return self.kubelet.runtime.reach(host, port)
         return host, port
 
     def find_agent(self, node: str) -> NodeAgent | None:
+        """The kubelet of a node: the one in this process, or a client of one elsewhere."""
         from kubeling.kubelet.server.agent import LocalAgent
 
         if node in self.kubelet.machines:

@@ -1,4 +1,12 @@
-"""Where the API listens, and the certificates by which it and its administrator know each other."""
+"""Where the API listens, and the certificates by which it and its administrator know each other.
+
+One server has several addresses. kubectl on this machine uses loopback, other machines use the
+public address, and pods use the cluster IP of the Service `kubernetes`, which leads to their node's
+bridge. The serving certificate must name them all, so it is issued last, once all are known.
+
+Upstream: `SecureServingOptions`, in staging/src/k8s.io/apiserver/pkg/server/options/serving.go, and
+the certificates of cmd/kubeadm/app/phases/certs.
+"""
 
 import asyncio
 import errno
@@ -37,17 +45,19 @@ class ApiEndpoint:
             self.socket = socket.create_server((str(ip), port), family=family, backlog=1024)
         except OSError as error:
             raise SetupError(_cannot_listen(address, port, error)) from None
-        self.host = ("::1" if ip.version == 6 else "127.0.0.1") if ip.is_unspecified else str(ip)
+        loopback = "::1" if ip.version == 6 else "127.0.0.1"
+        self.host = loopback if ip.is_unspecified else str(ip)
         self.port: int = self.socket.getsockname()[1]
         self.url, self._public_host = self._url_at(self.host), self.host
         self._everywhere = ip.is_unspecified
+        self._on_all_ipv4 = ip.is_unspecified and ip.version == 4
         self.sockets = [self.socket]
         self.cluster_ip = Ranges().api_address
         self.for_pods: tuple[str, int] | None = None
 
     @property
     def public_url(self) -> str:
-        """For other machines."""
+        """The URL by which other machines reach the API."""
         return self._url_at(self._public_host)
 
     def addresses(self, service_range: ipaddress.IPv4Network) -> ServerAddresses:
@@ -56,6 +66,7 @@ class ApiEndpoint:
         return found._replace(advertised=self.for_pods) if self.for_pods else found
 
     async def find_public_host(self) -> None:
+        """If the API listens on all addresses, finds the one that other machines would use."""
         if self._follows_the_machine:
             from kubeling.network.host.survey import outward_address
 
@@ -65,7 +76,7 @@ class ApiEndpoint:
             self.for_pods = self._public_host, self.port
 
     async def until_moved(self) -> None:
-        """Never returns if the address was chosen with --bind."""
+        """Returns once the public address has changed, which one from `--bind` never does."""
         if not self._follows_the_machine:
             await asyncio.Event().wait()
         from kubeling.network.host.survey import host_links, outward_address
@@ -77,14 +88,15 @@ class ApiEndpoint:
 
     @property
     def _follows_the_machine(self) -> bool:
-        return (
-            self._everywhere and self.socket.family == socket.AF_INET and bool(shutil.which("ip"))
-        )
+        return self._on_all_ipv4 and bool(shutil.which("ip"))
 
     def open_to_pods(self, gateway: str) -> None:
-        """On the usual port if possible, so that pods find it again after a restart."""
+        """Also listens on the pods' gateway, unless the main socket covers it.
+
+        It takes port 6443 if possible, so that pods find the API again after a restart.
+        """
         port = self.port
-        if not (self._everywhere and self.socket.family == socket.AF_INET) and gateway != self.host:
+        if not self._on_all_ipv4 and gateway != self.host:
             try:
                 self.sockets.append(socket.create_server((gateway, _USUAL_PORT), backlog=1024))
             except OSError:
@@ -93,9 +105,11 @@ class ApiEndpoint:
         self.for_pods = gateway, port
 
     def tls(self, authority: Authority) -> ssl.SSLContext:
+        """The server's TLS context. Its certificate names all addresses that are known by now."""
         return _serving(authority, self._hosts())
 
     def renew(self, authority: Authority) -> None:
+        """Gives that context a new certificate, which later connections get."""
         load_identity(self.tls(authority), authority.issue_server(_NAME, self._hosts()).pem)
 
     def _hosts(self) -> tuple[str, ...]:
@@ -117,14 +131,14 @@ def _serving(authority: Authority, hosts: tuple[str, ...]) -> ssl.SSLContext:
 
 @lru_cache(maxsize=_AUTHORITIES_REMEMBERED)
 def administrator(authority: Authority) -> Credential:
+    """The certificate of `kubernetes-admin`, whose group `system:masters` may do anything."""
     return authority.issue_client("kubernetes-admin", [MASTERS])
 
 
 def _cannot_listen(address: str, port: int, error: OSError) -> str:
     if error.errno == errno.EADDRINUSE:
-        return (
-            f"port {port} on {address} is in use; choose another with --port, or any with --port 0"
-        )
+        fix = "choose another with --port, or any with --port 0"
+        return f"port {port} on {address} is in use; {fix}"
     if error.errno == errno.EACCES:
         return f"port {port} needs root; choose one above 1023 with --port"
     return f"cannot listen on {address}; give --bind an address that this machine has"

@@ -21,11 +21,14 @@ def new_loop() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    with asyncio.Runner(loop_factory=new_loop) as manager:
-        return manager.run(work)
+    """As `asyncio.run`, on uvloop where it is installed."""
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        return runner.run(work)
 
 
 class LoopThread:
+    """An event loop on a thread of its own, to which other threads hand coroutines."""
+
     def __init__(self) -> None:
         self._loop = new_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="kubeling", daemon=True)
@@ -42,6 +45,7 @@ class LoopThread:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
+        """Blocks until the coroutine ends, and returns its result."""
         future = self.submit(work)
         try:
             return future.result()

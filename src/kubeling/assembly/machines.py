@@ -1,4 +1,11 @@
-"""The nodes that a cluster brings with it: this machine, or simulated ones."""
+"""The nodes that a cluster brings with it: this machine, or simulated ones.
+
+A `Machine` is what a kubelet reports of its node: name, address, capacity and labels. For a real
+node they are read from the host, and for simulated ones they are made up from a `NodeGroup`.
+
+Upstream: `HollowKubelet`, in pkg/kubemark, is a real kubelet on a fake runtime too.
+Differs: one kubelet serves all the simulated nodes, where kubemark runs a process for each.
+"""
 
 import contextlib
 import itertools
@@ -40,9 +47,10 @@ def simulated_kubelet(
     member: int = 0,
     api_url: str = "",
 ) -> Kubelet:
-    """`member` keeps the nodes of one control plane apart from those of the others.
+    """The kubelet of all simulated nodes. Its runtime also runs local commands, if any are set.
 
-    Pods that run local commands find the API at `api_url`.
+    `member` keeps the nodes of one control plane apart from those of the others. Pods that run
+    local commands find the API at `api_url`.
     """
     clock, simulation = manager.clock, simulation_of(manager)
     runtime = SimulatedRuntime(clock, simulation)
@@ -66,6 +74,7 @@ def simulated_kubelet(
 
 
 def simulation_of(manager: Manager) -> Simulation:
+    """The state of simulated containers. The manager remembers it, so that a fork has it too."""
     return manager.remember("simulation", Simulation)
 
 
@@ -84,6 +93,7 @@ def simulated_machines(
 
 
 def host_node_name() -> str:
+    """The host's name, made into a DNS label."""
     return re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-") or "node-1"
 
 

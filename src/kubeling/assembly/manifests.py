@@ -1,4 +1,12 @@
-"""Reads manifests in the forms in which people keep them."""
+"""Reads manifests in the forms in which people keep them.
+
+A manifest is a dict, YAML or JSON text, a file, a folder, or a list of those, and any of them may
+hold a `List`. All become one flat list of objects. Each remembers where it came from, so that an
+error can say "web.yaml, document 2".
+
+Upstream: `Builder`, in staging/src/k8s.io/cli-runtime/pkg/resource, reads `kubectl apply -f`.
+Differs: fetches no URLs, and does not enter subfolders.
+"""
 
 import io
 import os
@@ -25,7 +33,7 @@ class Document(NamedTuple):
 
 
 def read_manifest(manifest: Manifest) -> list[Document]:
-    """The objects are copies, so the caller may go on changing its own."""
+    """Returns copies, so the caller may go on changing its own objects. Raises BadRequest."""
     return list(_documents(manifest, "the manifest"))
 
 
@@ -60,7 +68,7 @@ def _as_dict(value: object) -> Object:
 
 
 def _is_text(given: str) -> bool:
-    """Or else it is a path."""
+    """Whether the string is the manifest itself, rather than a path."""
     return not given or "\n" in given or given.lstrip(BYTE_ORDER_MARK).lstrip().startswith("{")
 
 

@@ -55,6 +55,7 @@ class SimulatedNodes(Settings, frozen=True):
 def simulated_nodes(
     asked: int | NodeGroup | Iterable[NodeGroup] | None, configured: SimulatedNodes | None = None
 ) -> SimulatedNodes:
+    """Checks the nodes that `--nodes` or `Cluster(nodes=...)` asks for. The default is one."""
     if configured and asked is not None:
         raise SetupError("the configuration has SimulatedNodes, so leave out the other nodes")
     if configured:

@@ -1,4 +1,8 @@
-"""Files that hold secrets."""
+"""Writes files that hold secrets, such as keys, kubeconfigs and backups.
+
+Each is written as a draft that only its owner can read, flushed, and renamed into place. So a crash
+leaves the old file or the new one, and nobody else can read either, even for a moment.
+"""
 
 import contextlib
 import os
@@ -17,7 +21,7 @@ def write_private(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def private_file(path: Path) -> Iterator[BinaryIO]:
-    """All of it or none, and never readable by others, even for a moment."""
+    """Gives the draft to write to. It replaces `path` if the block ends without an error."""
     from kubeling.store.flushing import flush, flush_descriptor  # the store is slow to import
 
     path = path.resolve()
@@ -39,6 +43,7 @@ def private_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def make_folders_for(path: Path) -> None:
+    """Makes the missing parents of a path."""
     for folder in reversed([each for each in path.parents if not each.exists()]):
         folder.mkdir(exist_ok=True)
         _hand_over(folder)

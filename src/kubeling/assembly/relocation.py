@@ -1,4 +1,8 @@
-"""Notices that the machine has moved to another address, as when DHCP gives it a new one."""
+"""Notices that the machine has moved to another address, as when DHCP gives it a new one.
+
+The old address is in the serving certificate and in the Node's status. Instead of mending each
+place, the process stops its components and starts them again.
+"""
 
 import asyncio
 import errno

@@ -10,7 +10,7 @@ _STANDARD_STREAMS = 3
 
 
 def fill_closed_streams() -> None:
-    """With the null device, also for child processes."""
+    """Opens the null device on each that is closed, for child processes too."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) < _STANDARD_STREAMS:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

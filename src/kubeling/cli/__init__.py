@@ -1,1 +1,11 @@
-"""The `kubeling` command."""
+"""The `kubeling` command: flags, help texts and output, with no logic of its own.
+
+Most of a command's time goes on imports, and `kubeling status` should not pay for a scheduler. So
+`main` imports only the module of the command that is run, and each command imports what does its
+work inside its function. A `SetupError` from below is printed as one sentence, with no traceback.
+
+Read `main` first, then `up` and `detaching`. `shared` has the flags that several commands take.
+
+Upstream: the commands of kubeadm, in cmd/kubeadm/app/cmd.
+Differs: `up` and `join` keep running, since they are the cluster and the node themselves.
+"""

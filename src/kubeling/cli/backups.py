@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from kubeling.cli.etcd_flags import etcd_facts, etcd_options
 from kubeling.cli.progress import ProgressLines
-from kubeling.cli.shared import state_dir_option
+from kubeling.cli.shared import etcd_facts, etcd_options, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 
 _no_volumes_option = click.option(

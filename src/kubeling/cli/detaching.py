@@ -1,4 +1,9 @@
-"""Runs `up` or `join`: here, or in the background with a report here of how its start went."""
+"""Runs `up` or `join`: in this process or, with `--detach`, in a child in the background.
+
+`kubeling up --detach && kubectl get nodes` must work, and a failed start must show its error. So
+the parent waits on a pipe until the child sends either its ready message or its error, and prints
+that. All else that the child writes goes to `kubeling.log`.
+"""
 
 import contextlib
 import gc
@@ -16,6 +21,7 @@ from kubeling.cli.shared import plain_errors
 from kubeling.daemon.state.directory import StateDir
 
 OnReady = Callable[[str], None]
+"""Is called with the message that says that the cluster or the node is ready."""
 
 _MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
 
@@ -23,7 +29,7 @@ _MOST_FILES = 10_240 if sys.platform == "darwin" else 2**20
 def run_service(
     serve: Callable[[OnReady], Coroutine[Any, Any, None]], state: StateDir, *, detached: bool
 ) -> None:
-    """`serve` is called before any thread exists."""
+    """Runs the coroutine that `serve` makes. `serve` may fork, since no thread exists yet."""
 
     def work(on_ready: OnReady) -> None:
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready

@@ -1,6 +1,6 @@
 """`kubeling token` and `kubeling join`."""
 
-from pathlib import Path
+import contextlib
 from typing import Any
 
 import click
@@ -20,11 +20,9 @@ _ONLY_HERE = (
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> float:
-    try:
+    with contextlib.suppress(ValueError):
         if 1 <= (seconds := parse_duration(text)) <= _LONGEST_LIFE:
             return seconds
-    except ValueError:
-        pass
     raise click.BadParameter("give a duration from 1s to a year, such as 30m or 48h")
 
 
@@ -42,19 +40,13 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> fl
     help="Where other machines reach the API. [default: where it listens]",
 )
 @click.option("--control-plane", is_flag=True, help="For `up --join`. It gives the cluster's keys.")
-def token(
-    state: StateDir,
-    kubeconfig: Path | None,
-    ttl: float,
-    servers: tuple[str, ...],
-    control_plane: bool,
-) -> None:
+def token(state: StateDir, ttl: float, servers: tuple[str, ...], **flags: Any) -> None:
     """Print a token with which other machines may join."""
     from kubeling.assembly import loops
     from kubeling.daemon.joining.token_creation import create_token
     from kubeling.daemon.joining.tokens import is_loopback
 
-    made = loops.run(create_token(state, kubeconfig, ttl, servers, control_plane=control_plane))
+    made = loops.run(create_token(state, ttl, servers, **flags))
     if all(map(is_loopback, made.servers)):
         click.echo(_ONLY_HERE, err=True)
     click.echo(str(made))

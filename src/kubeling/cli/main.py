@@ -8,18 +8,9 @@ from kubeling.cli.output import protect_output
 from kubeling.cli.shared import notify, plain_errors, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 
-_LAZY = (
-    "backup",
-    "envtest",
-    "history",
-    "images",
-    "join",
-    "recover",
-    "restore",
-    "run",
-    "token",
-    "up",
-)
+_FOR_A_CLUSTER = ("up", "join", "token", "backup", "restore", "recover", "history", "images")
+_LAZY = (*_FOR_A_CLUSTER, "run", "envtest")
+"""The commands that are not defined in this module."""
 
 
 def _import_commands(name: str) -> list[click.Command]:
@@ -32,10 +23,10 @@ def _import_commands(name: str) -> list[click.Command]:
             from kubeling.cli.up import up
 
             return [up]
-        case "run":
-            from kubeling.cli.run import run
+        case "run" | "envtest":
+            from kubeling.cli.testing import envtest, run
 
-            return [run]
+            return [run, envtest]
         case "join" | "token":
             from kubeling.cli.joining import join, token
 
@@ -52,10 +43,7 @@ def _import_commands(name: str) -> list[click.Command]:
             from kubeling.cli.images import images
 
             return [images]
-        case "envtest":
-            from kubeling.cli.envtest import envtest
 
-            return [envtest]
     return [command for each in _LAZY for command in _import_commands(each)]
 
 

@@ -1,13 +1,15 @@
-"""What every command has: `--state-dir`, and errors of one sentence."""
+"""What several commands have: some flags, and errors of one sentence."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
 from kubeling.daemon.state.directory import StateDir, default_path
+from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.machinery.setup_error import SetupError
 
 state_dir_option = click.option(
@@ -29,14 +31,41 @@ config_option = click.option(
     help="Settings, as YAML.",
 )
 
+_ETCD_FILES = {
+    "cafile": "The authority of etcd's certificates.",
+    "certfile": "A client certificate for etcd.",
+    "keyfile": "The key of that certificate.",
+}
+
+
+def etcd_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--etcd` and its three certificate flags to a command."""
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    for name, text in reversed(_ETCD_FILES.items()):
+        command = click.option(f"--etcd-{name}", type=file, help=text)(command)
+    where = "Keep the cluster in etcd, not SQLite. A state directory remembers this."
+    return click.option("--etcd", metavar="URL,...", help=where)(command)
+
+
+def etcd_facts(flags: dict[str, Any]) -> EtcdFacts | None:
+    """Removes the flags of `etcd_options` from `flags`, and returns what they say."""
+    urls, files = flags.pop("etcd"), [flags.pop(f"etcd_{name}") for name in _ETCD_FILES]
+    if urls is None:
+        if any(files):
+            raise SetupError("the certificates for etcd need --etcd too; add it")
+        return None
+    ca_file, cert_file, key_file = (str(file.absolute()) if file else "" for file in files)
+    return EtcdFacts([url.strip() for url in urls.split(",")], ca_file, cert_file, key_file)
+
 
 def notify(message: str) -> None:
-    """For what is not a command's result, such as its progress."""
+    """Prints what is not a command's result, such as its progress, on standard error."""
     click.echo(message, err=True)
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turns a SetupError, or an OSError about a file, into a message without a traceback."""
     try:
         yield
     except SetupError as error:
@@ -44,8 +73,6 @@ def plain_errors() -> Iterator[None]:
     except OSError as error:
         if error.filename is None:
             raise
-        remedy = "make room" if error.errno == errno.ENOSPC else "run this as its owner"
-        fix = f"{remedy}, or use another --state-dir"
-        raise click.ClickException(
-            f"cannot use {error.filename} ({error.strerror}); {fix}."
-        ) from None
+        fix = "make room" if error.errno == errno.ENOSPC else "run this as its owner"
+        what = f"cannot use {error.filename} ({error.strerror})"
+        raise click.ClickException(f"{what}; {fix}, or use another --state-dir.") from None

@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from kubeling.cli.detaching import OnReady, run_service
-from kubeling.cli.etcd_flags import etcd_facts, etcd_options
-from kubeling.cli.shared import config_option, notify, state_dir_option
+from kubeling.cli.shared import config_option, etcd_facts, etcd_options, notify, state_dir_option
 from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost

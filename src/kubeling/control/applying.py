@@ -1,4 +1,11 @@
-"""Applies the objects of a manifest, in an order in which they can be."""
+"""Applies the objects of a manifest, in an order in which they can be.
+
+A folder may list a Deployment before its Namespace, or a custom resource before its definition. So
+the kinds that others depend on go first, and the cluster settles after the first of them.
+
+Upstream: `kubectl apply --server-side`, in staging/src/k8s.io/kubectl/pkg/cmd/apply.
+Differs: kubectl keeps the order of the files, and goes on after an object is refused.
+"""
 
 from itertools import groupby
 
@@ -19,6 +26,8 @@ _SERVERS_OWN = dict.fromkeys(("uid", "resourceVersion", "creationTimestamp", "ge
 
 
 async def apply_all(registry: Registry, documents: list[Document], namespace: str) -> list[Object]:
+    """Returns the stored objects in the order given. An error names the document at fault."""
+
     def stage_of(index: int) -> int:
         kind = documents[index].obj["kind"]
         return next((n for n, kinds in enumerate(_STAGES) if kind in kinds), len(_STAGES))
@@ -56,4 +65,5 @@ async def _apply(registry: Registry, obj: Object, default_namespace: str) -> Obj
     if await registry.load(request) is None:  # it may have been saved from another cluster
         obj = with_metadata(obj, **_SERVERS_OWN)
     read_body(request, kind, obj, None)  # words a wrong field better than applying it would
-    return (await applying.apply(registry, request, obj, force=True))[0]
+    applied, _ = await applying.apply(registry, request, obj, force=True)
+    return applied

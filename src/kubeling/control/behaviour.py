@@ -1,4 +1,8 @@
-"""What simulated containers do, as Python values. Each stands for the annotation of its name."""
+"""The arguments of `Cluster.script`, which say what simulated containers do.
+
+Each stands for a pod annotation that the simulated runtime reads: `run_for=5` means the same as
+`kubeling.io/run-for: 5s`.
+"""
 
 from typing import Any, TypedDict
 
@@ -9,7 +13,7 @@ _DURATIONS = ("start_delay", "ready_after", "live_for", "run_for", "oom_after")
 
 
 class Behaviour(TypedDict, total=False):
-    """Times are in seconds."""
+    """The keywords of `Cluster.script`. Times are in seconds."""
 
     start_delay: float
     ready_after: float

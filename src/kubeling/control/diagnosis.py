@@ -1,4 +1,9 @@
-"""What a person would look up first when something is wrong: objects, events and logs."""
+"""What a person would look up first when something is wrong: objects, events and logs.
+
+A failed test's cluster is gone by the time anybody reads the report. So the report gets what
+`kubectl get`, `describe` and `logs` would have shown of whatever looks unhealthy, cut to a length
+that can be read.
+"""
 
 from collections.abc import AsyncIterator, Iterator
 
@@ -48,7 +53,10 @@ async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRunti
 
 
 async def _logs(registry: Registry, kubelet: Kubelet) -> AsyncIterator[list[str]]:
-    """Of the pods that run programs. An operator that looks well often says there what it lacks."""
+    """The logs of the pods that run programs, healthy or not.
+
+    An operator that looks healthy often says in its log what it lacks.
+    """
     for pod in list(filter(kubelet.runtime.has_files, registry.table(PODS).scan()))[:_MOST_LOGS]:
         state = await kubelet.observe(pod)
         for run in filter(None, (state.latest(c["name"]) for c in all_containers(pod["spec"]))):
@@ -80,13 +88,13 @@ def _troubles(obj: Object) -> Iterator[str]:
 
 
 def _missing_replicas(obj: Object) -> Iterator[str]:
+    ready = wanted = 0
     if obj["kind"] == "DaemonSet":
-        ready, wanted = (
-            count_at(obj, "status", f) for f in ("numberReady", "desiredNumberScheduled")
-        )
-    else:
+        ready = count_at(obj, "status", "numberReady")
+        wanted = count_at(obj, "status", "desiredNumberScheduled")
+    elif obj["kind"] in _REPLICATED:
         ready, wanted = count_at(obj, "status", "readyReplicas"), count_at(obj, "spec", "replicas")
-    if obj["kind"] in (*_REPLICATED, "DaemonSet") and ready < wanted:
+    if ready < wanted:
         yield f"{ready} of {wanted} ready"
 
 

@@ -1,4 +1,12 @@
-"""API requests that fail or hang on purpose."""
+"""API requests that fail or hang on purpose, to test how an operator copes.
+
+The API server shows each HTTPS request to `Faults.intercept` before it serves it. A matching fault
+then raises the error that a real server would send, or holds the request. A held request must not
+count as work in flight, or the cluster could never settle.
+
+Upstream: none; the fake clients in staging/src/k8s.io/client-go/testing can return errors, but only
+to Go code in the same process.
+"""
 
 import asyncio
 import contextlib
@@ -33,10 +41,13 @@ class Requests(TypedDict, total=False):
 
 
 class Fault:
-    """Lasts until `lift`, the end of its `with` block, or the last of its `times`."""
+    """An error or a stall that is being injected into requests.
+
+    It lasts until `lift`, the end of its `with` block, or the last of its `times`.
+    """
 
     hits: int
-    """How many requests it has met so far."""
+    """How many requests it has matched so far."""
 
     def __init__(self, kinds: Catalog, code: int | None, requests: Requests) -> None:
         if unknown := sorted(requests.keys() - Requests.__annotations__.keys()):
@@ -54,7 +65,7 @@ class Fault:
         self._lifted = False
 
     def lift(self) -> None:
-        """Ends it. The requests that it has stalled go on."""
+        """Ends the fault. The requests that it has stalled go on."""
         self._lifted = True
         with contextlib.suppress(RuntimeError):  # the cluster is closed
             self._loop.call_soon_threadsafe(self._release.set)
@@ -69,17 +80,17 @@ class Fault:
     def _is_over(self) -> bool:
         return self._lifted or (self._times is not None and self.hits >= self._times)
 
-    def _meets(self, access: AuthorizationAttributes) -> bool:
+    def _matches(self, attributes: AuthorizationAttributes) -> bool:
         return (
-            (not self._verbs or access.verb in self._verbs)
-            and self._user in (None, access.user.name)
-            and all(getattr(access, field) == value for field, value in self._wanted.items())
+            (not self._verbs or attributes.verb in self._verbs)
+            and self._user in (None, attributes.user.name)
+            and all(getattr(attributes, field) == value for field, value in self._wanted.items())
         )
 
-    async def _strike(self, access: AuthorizationAttributes, activity: Activity) -> None:
+    async def _inject(self, attributes: AuthorizationAttributes, activity: Activity) -> None:
         self.hits += 1
         if self._code:
-            raise _refusal(self._code, access)
+            raise _refusal(self._code, attributes)
         activity.end()  # a stalled request is no work in flight, or nothing could settle
         try:
             await self._release.wait()
@@ -88,20 +99,22 @@ class Fault:
 
 
 class Faults:
+    """The faults of one cluster."""
+
     def __init__(self, kinds: Catalog, activity: Activity) -> None:
         self._kinds, self._activity = kinds, activity
         self._faults: list[Fault] = []
 
     def add(self, code: int | None, requests: Requests) -> Fault:
-        """With no code, the requests are stalled."""
+        """Adds a fault that answers with this HTTP status or, if `code` is None, stalls."""
         self._faults.append(Fault(self._kinds, code, requests))
         return self._faults[-1]
 
-    async def intercept(self, access: AuthorizationAttributes) -> None:
+    async def intercept(self, attributes: AuthorizationAttributes) -> None:
         self._faults = [fault for fault in self._faults if not fault._is_over]
         for fault in self._faults:
-            if not fault._is_over and fault._meets(access):
-                await fault._strike(access, self._activity)
+            if not fault._is_over and fault._matches(attributes):
+                await fault._inject(attributes, self._activity)
 
 
 def _verbs(given: str | Iterable[str]) -> list[str]:
@@ -113,7 +126,7 @@ def _verbs(given: str | Iterable[str]) -> list[str]:
 
 
 def _target(kinds: Catalog, requests: Requests) -> dict[str, str]:
-    """By the fields of Access."""
+    """The values that a request's `AuthorizationAttributes` must have, by field."""
     target = {"name": requests.get("name"), "namespace": requests.get("namespace")}
     if "resource" in requests:
         name, _, subresource = requests["resource"].partition("/")
@@ -125,10 +138,10 @@ def _target(kinds: Catalog, requests: Requests) -> dict[str, str]:
     return {field: value for field, value in target.items() if value}
 
 
-def _refusal(code: int, access: AuthorizationAttributes) -> ApiError:
+def _refusal(code: int, attributes: AuthorizationAttributes) -> ApiError:
     if code == HTTPStatus.CONFLICT:
-        resource = Resource(f"{access.group}/{access.version}", "", access.resource)
-        return errors.conflict(resource, access.name, _MODIFIED)
+        resource = Resource(f"{attributes.group}/{attributes.version}", "", attributes.resource)
+        return errors.conflict(resource, attributes.name, _MODIFIED)
     phrase = HTTPStatus(code).phrase
     return ApiError.from_status(
         {

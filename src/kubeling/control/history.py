@@ -1,4 +1,11 @@
-"""Tells the revisions of an object as the fields that each one changed."""
+"""Words the output of `kubeling history`: who changed which fields of an object, and when.
+
+The API server supplies the revisions that it still retains. Each is compared with the one before,
+and items of a list are matched by name, so that a change reads as `~
+spec.containers[name="web"].image: "a" -> "b"`. A Secret's values are never shown.
+
+Upstream: none; the nearest thing is the audit log.
+"""
 
 import json
 from collections.abc import Iterator
@@ -20,11 +27,13 @@ class _Hidden(str):
 
 
 def history_lines(before: Object | None, changes: list[Object]) -> Iterator[str]:
+    """`before` is the object as it was ahead of the first change, if it existed then."""
     if before:
         yield f"The changes up to revision {revision_of(before)} are not retained."
     for change in changes:
         after = None if change["deleted"] else change["object"]
-        yield _heading("created" if not before else "changed" if after else "deleted", change)
+        what = "changed" if after else "deleted"
+        yield _heading(what if before else "created", change)
         if before and after:
             lines = _differences("", _comparable(before), _comparable(after))
             yield from (f"  {line}" for line in lines)
@@ -33,7 +42,7 @@ def history_lines(before: Object | None, changes: list[Object]) -> Iterator[str]
 
 def _heading(what: str, change: Object) -> str:
     manager, user = change.get("manager"), change.get("user")
-    if user == LOOPBACK.name:  # every built-in part is that user
+    if user == LOOPBACK.name:  # every built-in component is that user
         user = None
     who = f"{user} with {manager}" if user and manager else user or manager
     words = (change.get("time"), what, who and f"by {who}", f"(revision {change['revision']})")
@@ -65,7 +74,7 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[str]:
 
 
 def _parts(value: Any) -> dict[str, Any] | None:
-    """By their steps in a path. None if it is shown as a whole."""
+    """The fields or items of a value, by their step in a path. None if it is shown as a whole."""
     if value is _ABSENT:
         return {}
     if isinstance(value, dict):

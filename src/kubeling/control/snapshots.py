@@ -12,8 +12,6 @@ real time is therefore used for five seconds only.
 import copy
 import time
 from collections import OrderedDict
-from collections.abc import Collection
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from random import Random
@@ -39,15 +37,15 @@ _FRESH_SECONDS = 5
 _BOOTSTRAPS_KEPT, _MOST_NODES_KEPT = 8, 100
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """The arguments of a `Cluster`, checked. Equal recipes can share a bootstrap."""
 
-    virtual: bool
-    seed: int | None
     nodes: SimulatedNodes
     disabled: DisabledComponents
     configuration: Configuration
+    disabled_plugins: tuple[str, ...] = ()
+    virtual: bool = False
+    seed: int | None = None
 
     @property
     def is_repeatable(self) -> bool:
@@ -61,19 +59,11 @@ class Recipe:
         random = Random(self.seed)
         return ClusterState(MemoryStore(), clock, Keys.create(), self.configuration, random)
 
-    def assemble(
-        self,
-        cluster_state: ClusterState,
-        addresses: ServerAddresses,
-        disabled_plugins: Collection[str] = (),
-    ) -> Assembly:
-        kubelet = partial(
-            simulated_kubelet,
-            nodes=self.nodes,
-            configuration=self.configuration,
-            api_url=addresses.public_url,
-        )
-        return Assembly(cluster_state, self.disabled, kubelet, addresses, disabled_plugins)
+    def assemble(self, state: ClusterState, addresses: ServerAddresses) -> Assembly:
+        """Builds the components on the state, with simulated nodes. They do not run yet."""
+        nodes, config, url = self.nodes, self.configuration, addresses.public_url
+        kubelet = partial(simulated_kubelet, nodes=nodes, configuration=config, api_url=url)
+        return Assembly(state, self.disabled, kubelet, addresses, self.disabled_plugins)
 
 
 class Snapshot(NamedTuple):

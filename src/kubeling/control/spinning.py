@@ -13,7 +13,7 @@ Deployment thousands of times at one instant. What tells is whether the writes g
   for one key and in round after round, it creates many times as many objects as the whole cluster
   asks for.
 
-Upstream has nothing like it.
+Upstream: none; there, such a loop shows only in metrics and in the audit log.
 """
 
 import asyncio
@@ -116,7 +116,11 @@ class _Stretch:
 
 
 class SpinDetector:
-    """Hears of each write in the task that makes it, as a store in memory tells of them."""
+    """Counts the writes to a store, and calls `report` with a sentence when it finds a loop.
+
+    It must hear of each write in the task that makes it, as it does from a store in memory. That is
+    how it knows the queue and the key behind the write.
+    """
 
     def __init__(self, cache: WatchCache, clock: Clock, report: Callable[[str], None]) -> None:
         self._cache = cache

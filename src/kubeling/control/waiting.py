@@ -1,4 +1,11 @@
-"""Waits for objects to reach a state. It looks again only when one of their kind has changed."""
+"""Waits for objects to reach a state, for `wait_for` and `wait_for_list`.
+
+It never polls, but looks again when an object of that resource has changed. On a virtual clock it
+moves time from timer to timer until then, so a wait of ten minutes takes no real time of its own. A
+timeout says what was last seen.
+
+Upstream: `kubectl wait`, in staging/src/k8s.io/kubectl/pkg/cmd/wait.
+"""
 
 import asyncio
 import contextlib
@@ -15,12 +22,12 @@ from kubeling.store import Table
 Seen = TypeVar("Seen", Object, list[Object])
 
 _MOST_SHOWN = 5
-_TELLING = ("name", "generation", "deletionTimestamp", "finalizers")
+_METADATA_SHOWN = ("name", "generation", "deletionTimestamp", "finalizers")
 _HINT = "To wait for a program that runs on real time, pass advance=False."
 
 
 def check_for(until: str | Callable[[Object], object] | None) -> Callable[[Object], object]:
-    """An object that does not exist is seen as an empty dict."""
+    """Turns the `until` of `wait_for` into a function. It gets `{}` if there is no object."""
     if until is None:
         return bool
     if until in ("deleted", "delete"):
@@ -51,12 +58,15 @@ def _has_condition(obj: Object, type_: str, status: str) -> bool:
 
 @dataclass
 class Wait(Generic[Seen]):
+    """One wait: `look` reads an object or a list, and `check` says whether it will do."""
+
     goal: str
     look: Callable[[], Awaitable[Seen]]
     check: Callable[[Seen], object]
-    _objection: str = ""
+    _check_error: str = ""
 
     async def run(self, table: Table, clock: Clock, timeout: float, advance: bool) -> Seen:
+        """Returns what passed the check, or raises TimeoutError. Changes to `table` wake it."""
         changed = asyncio.Event()
         stop = table.listen(lambda _: changed.set())
         try:
@@ -95,11 +105,11 @@ class Wait(Generic[Seen]):
 
     async def _accepts(self, seen: Seen) -> bool:
         """The check runs off the loop, so that it may call the cluster itself."""
-        self._objection = ""
+        self._check_error = ""
         try:
             answer = await asyncio.to_thread(self.check, deep_copy(seen))
         except (LookupError, AssertionError) as error:
-            self._objection = f"The check raised {type(error).__name__}: {error}"
+            self._check_error = f"The check raised {type(error).__name__}: {error}"
             return False
         if inspect.iscoroutine(answer):  # it would count as true
             answer.close()
@@ -107,11 +117,11 @@ class Wait(Generic[Seen]):
         return bool(answer)
 
     def _timed_out(self, span: str, seen: Seen, hint: str = "") -> TimeoutError:
-        lines = (f"waited {span} for {self.goal}.", _sight(seen), self._objection, hint)
+        lines = (f"waited {span} for {self.goal}.", _last_seen(seen), self._check_error, hint)
         return TimeoutError("\n".join(filter(None, lines)))
 
 
-def _sight(seen: Object | list[Object]) -> str:
+def _last_seen(seen: Object | list[Object]) -> str:
     from kubeling.machinery.encoding.yaml_text import write_yaml
 
     if not seen:
@@ -125,7 +135,7 @@ def _sight(seen: Object | list[Object]) -> str:
 
 def _gist(obj: Object) -> Object:
     """The status if there is one, or else the content. A Secret's values stay out of test logs."""
-    meta = {field: value for field, value in obj["metadata"].items() if field in _TELLING}
+    meta = {field: value for field, value in obj["metadata"].items() if field in _METADATA_SHOWN}
     content: Any = updated(obj, apiVersion=None, kind=None, metadata=None)
     if obj.get("status"):
         content = {"status": obj["status"]}

@@ -1,11 +1,18 @@
-"""Reaches a running cluster by its state directory, or by a kubeconfig."""
+"""A small blocking client with which commands ask a running cluster, as its administrator.
+
+It finds the cluster by its state directory, whose keys can issue a certificate on the spot, or by a
+kubeconfig.
+
+Upstream: the kubeconfig loader, in staging/src/k8s.io/client-go/tools/clientcmd.
+Differs: reads the current context of one file, and runs no credential plugins.
+"""
 
 import base64
 import contextlib
 import http.client
 import ssl
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -20,8 +27,7 @@ from kubeling.transport.tls import load_identity, unverified_context
 _PATIENCE_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class AdminClient:
+class AdminClient(NamedTuple):
     url: str
     tls: ssl.SSLContext
     token: str = ""
@@ -41,7 +47,7 @@ class AdminClient:
             raise SetupError(f"the cluster at {self.url} does not answer ({error})") from None
 
     def fetch(self, path: str) -> Object:
-        """Every failure, the API's refusals too, is a SetupError."""
+        """Gets a JSON object. Every failure, the API's refusals too, is a SetupError."""
         code, body = self.get(path)
         try:
             found = msgspec.json.decode(body, type=Object)
@@ -53,7 +59,7 @@ class AdminClient:
 
 
 def admin_client(state: StateDir, kubeconfig: Path | None = None) -> AdminClient:
-    """The kubeconfig's current one, or else the administrator's for the state directory."""
+    """For the kubeconfig's current context if one is given, or else for the state directory."""
     if kubeconfig:
         return _current_context(kubeconfig)
     if (facts := state.facts()) and facts.joined:

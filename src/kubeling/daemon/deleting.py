@@ -24,7 +24,7 @@ from kubeling.store.sqlite_file import files_of
 
 
 async def delete_cluster(state: StateDir, *, everything: bool) -> str:
-    """The caller has the lock, and has stopped the pods. Returns what came of it, for a person."""
+    """Returns a report for the user. The caller has the lock, and has stopped the pods."""
     await finish_restore(state)
     inventory = state.inventory()
     data = [each for name in DATA_FOLDERS for each in inventory.data_in(state.path / name)]
@@ -41,7 +41,7 @@ async def delete_cluster(state: StateDir, *, everything: bool) -> str:
 
 
 async def _data_to_keep(state: StateDir, data: list[Path]) -> dict[Path, str]:
-    """Each with the reason."""
+    """The entries of `data` that are to stay, each with the reason."""
     if not data:
         return {}
     volumes = {directory_of(each): each for each in await _volumes(state, data)}

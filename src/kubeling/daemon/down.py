@@ -1,4 +1,12 @@
-"""`kubeling down`: has the cluster's process stop, and cleans up whatever that leaves."""
+"""`kubeling down`: stops the cluster's process, and cleans up whatever that leaves.
+
+The process that holds the lock gets SIGINT and stops its own pods, while this one passes on its
+progress. This one then takes the lock and removes any containers that are left, so `down` also
+works after a crash, or after SIGTERM. A process that reports no progress for two minutes is killed.
+
+Upstream: `kubeadm reset`, in cmd/kubeadm/app/cmd/reset.go.
+Differs: the cluster's data stays unless `--delete` is given.
+"""
 
 import asyncio
 import contextlib
@@ -11,7 +19,7 @@ from kubeling.daemon.state.inventory import CLUSTER_FILES
 from kubeling.machinery.setup_error import SetupError
 
 _PATIENCE_SECONDS = 120
-"""A process that tells of no progress for this long is stuck. One that awaits pods does tell."""
+"""A process that reports nothing for this long is stuck. One that waits for pods reports them."""
 _HURRIED_PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.01
 
@@ -19,14 +27,14 @@ _POLL_SECONDS = 0.01
 async def take_down(
     state: StateDir, notify: Notify, *, now: bool, delete: bool, everything: bool
 ) -> str:
-    """Returns what came of it, for a person to read."""
+    """Returns a report for the user. The flags are `--now`, `--delete` and `--all`."""
     stopper, loop = PodStopper(state, notify), asyncio.get_running_loop()
     for number in (signal.SIGINT, HURRY):
         loop.add_signal_handler(number, stopper.hurried.set)
     if now:
         stopper.hurried.set()
     with contextlib.ExitStack() as lock:
-        if not await _take_over(state, lock, stopper.hurried, notify, counting_leftovers=delete):
+        if not await _take_over(state, lock, stopper, counting_leftovers=delete):
             return f"there is no cluster in {state.path}"
         stopper.mark_stopping()
         await remove_containers(state, stopper)
@@ -38,17 +46,12 @@ async def take_down(
 
 
 async def _take_over(
-    state: StateDir,
-    stack: contextlib.ExitStack,
-    hurried: asyncio.Event,
-    notify: Notify,
-    *,
-    counting_leftovers: bool,
+    state: StateDir, stack: contextlib.ExitStack, stopper: PodStopper, *, counting_leftovers: bool
 ) -> bool:
     """Takes the lock from whoever has it, unless there is nothing here to take down."""
     while True:
         if holder := state.holder():
-            await _interrupt(state, holder, hurried, notify)
+            await _interrupt(state, holder, stopper)
         if not _has_anything(state, counting_leftovers=counting_leftovers):
             return False
         try:
@@ -69,25 +72,24 @@ def _has_anything(state: StateDir, *, counting_leftovers: bool) -> bool:
     return any((state.path / name).exists() for name in inventory.made & {*CLUSTER_FILES})
 
 
-async def _interrupt(
-    state: StateDir, holder: LockHolder, hurried: asyncio.Event, notify: Notify
-) -> None:
+async def _interrupt(state: StateDir, holder: LockHolder, stopper: PodStopper) -> None:
     """Returns once that process has given up the lock."""
-    loop, pid, was_hurried = asyncio.get_running_loop(), holder.pid, False
+    loop, pid = asyncio.get_running_loop(), holder.pid
     if not holder.stopping:
         _send(pid, signal.SIGINT)
-    progress, gives_up_at, was_killed = "", loop.time() + _PATIENCE_SECONDS, False
+    progress, gives_up_at = "", loop.time() + _PATIENCE_SECONDS
+    was_hurried = was_killed = False
     while (current := state.holder()) and current.pid == pid:
-        if hurried.is_set() and not was_hurried:
+        if stopper.hurried.is_set() and not was_hurried:
             _send(pid, HURRY)
             was_hurried, gives_up_at = True, loop.time() + _HURRIED_PATIENCE_SECONDS
         if current.progress and current.progress != progress and not was_hurried:
-            notify(progress := current.progress)
+            stopper.notify(progress := current.progress)
             gives_up_at = loop.time() + _PATIENCE_SECONDS
         if loop.time() > gives_up_at:
             if was_killed:
                 raise SetupError(f"process {pid} outlives SIGKILL; look for a mount that hangs")
-            notify(f"process {pid} does not stop, and is killed")
+            stopper.notify(f"process {pid} does not stop, and is killed")
             _send(pid, signal.SIGKILL)
             was_killed, gives_up_at = True, loop.time() + _PATIENCE_SECONDS
         await asyncio.sleep(_POLL_SECONDS)

@@ -1,4 +1,14 @@
-"""How a process that holds a state directory is ended by signals."""
+"""What signals mean to `kubeling up` and `kubeling join`.
+
+SIGINT, from Ctrl-C or `kubeling down`, stops the pods, and a second one cuts their grace periods
+short. SIGTERM leaves containers running for the next start to adopt, so that restarting the service
+disturbs no workload.
+
+A signal may come at any moment, also while a start waits for etcd. So the handler only records it,
+and each long wait goes through `finishes_before_signal`.
+
+Upstream: none; stopping a kubelet always leaves its containers running, as SIGTERM does here.
+"""
 
 import asyncio
 import contextlib
@@ -12,10 +22,7 @@ from kubeling.kubelet.kubelet import Kubelet
 
 
 class Lifetime:
-    """SIGINT stops the pods, and a second one hurries them.
-
-    SIGTERM leaves containers running, for the next start to adopt.
-    """
+    """Handles the process's signals. `signal` is a future of the first one that comes."""
 
     def __init__(self, state: StateDir, notify: Notify) -> None:
         loop = asyncio.get_running_loop()
@@ -53,7 +60,7 @@ class Lifetime:
             await kubelet.shut_down(stopper.shutdown if is_ending else stopper.for_restart())
 
     async def finishes_before_signal(self, work: asyncio.Future[Any]) -> bool:
-        """Whether the work ends before a signal comes. If not, it is cancelled."""
+        """Waits for the work, and returns True. If a signal comes first, cancels the work."""
         await asyncio.wait([work, self.signal], return_when="FIRST_COMPLETED")
         if interrupted := work.cancel():
             await asyncio.wait([work])

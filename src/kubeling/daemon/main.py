@@ -26,7 +26,6 @@ import shlex
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -164,7 +163,7 @@ class ControlPlane(Struct):
         assembly = Assembly(cluster, disabled, make_kubelet, addresses)
         self.stack.push_async_callback(assembly.stop)
         if facts.etcd:
-            from kubeling.daemon.membership import membership
+            from kubeling.daemon.election import membership
 
             await self.stack.enter_async_context(membership(assembly, self.disabled, facts))
         return assembly
@@ -174,13 +173,8 @@ class ControlPlane(Struct):
         facts, configuration = self.facts, cluster.configuration
         if facts.runtime == "simulated":
             nodes = configuration.nodes or simulated_nodes(facts.nodes)
-            return partial(
-                simulated_kubelet,
-                nodes=nodes,
-                configuration=configuration,
-                member=facts.member,
-                api_url=self.endpoint.url,
-            )
+            member, url = facts.member, self.endpoint.url
+            return lambda manager: simulated_kubelet(manager, nodes, configuration, member, url)
         from kubeling.daemon.node.containers import real_node
         from kubeling.daemon.node.kubelet_api import OwnAuthority
         from kubeling.daemon.node.networking import control_plane_place

@@ -1,4 +1,9 @@
-"""What `kubeling up` is asked for, and how that fits with what its state directory remembers."""
+"""What `kubeling up` is asked for, and how that fits with what its state directory remembers.
+
+A bare `kubeling up` must bring back the cluster that was there. So a flag that is left out means
+"as before", a flag that is given replaces what is remembered, and one that contradicts the stored
+data, such as another `--runtime`, is refused before anything is changed.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +29,8 @@ _ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd
 
 
 class UpOptions(Struct, frozen=True):
+    """The flags of `kubeling up`, and the issuer that makes this start's certificates."""
+
     state: StateDir
     issuer: Issuer
     kubeconfig: Path | None
@@ -39,23 +46,26 @@ class UpOptions(Struct, frozen=True):
 
     @property
     def unremembered_flags(self) -> dict[str, str]:
-        """Those that change what the cluster does or who reaches it, if they were given."""
+        """The flags that hold for one start only, with their text. It is empty if not given."""
         address = "" if self.address == "127.0.0.1" else self.address
         return {"--bind": address, "--disable": ",".join(self.disable)}
 
 
 class StartDecision(NamedTuple):
+    """What one start is to run."""
+
     facts: ClusterFacts
     configuration: Configuration
     remarks: list[str]
     """What the user may not expect, for the message that tells that the cluster is ready."""
     resizes_nodes: bool
+    """Whether Nodes that exist must be given the capacities of a changed configuration."""
 
 
 def decide(
     options: UpOptions, given: RememberedConfig | None, known: ClusterFacts | None
 ) -> StartDecision:
-    """`given` is what the file of `--config` holds."""
+    """Merges the flags, the `given` file of `--config`, and the `known` facts of earlier starts."""
     if known and known.joined:
         again = f"start it with {options.state.command('join')}, or use another --state-dir"
         raise SetupError(f"{options.state.path} holds a node of a cluster elsewhere; {again}")

@@ -1,6 +1,10 @@
 """Keeps the pauses of Python's garbage collector short, in a process that is ours alone.
 
-Stored objects form no cycles, and a collection that walks all of them takes seconds.
+In a large cluster, a collection that walks all stored objects takes seconds, and finds nothing,
+since they form no cycles. So what survives a full collection is frozen, and no later one looks at
+it. The price is that anything long-lived, such as a connection, must break its own cycles.
+
+Upstream: none; Go's collector runs alongside the program.
 """
 
 import asyncio
@@ -15,7 +19,7 @@ _LOOK_SECONDS, _WRITES_A_COLLECTION = 0.1, 200
 
 @contextlib.contextmanager
 def short_gc_pauses(revision: Callable[[], int] = lambda: 0) -> Iterator[None]:
-    """What survives a full collection is set aside, and no later one looks at it again."""
+    """Turns the collector on, tuned. `revision` gives the store's, by which writes are counted."""
     if _set_survivors_aside in gc.callbacks:
         gc.unfreeze()  # what an earlier start has left is garbage now
     else:

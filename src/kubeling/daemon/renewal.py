@@ -1,4 +1,16 @@
-"""Replaces certificates well before they expire."""
+"""Keeps certificates valid while a process runs for months, and while its clock is wrong.
+
+Each certificate is replaced once four fifths of its life have passed. The authority's own is
+checked at each start, and keeps its key.
+
+The trap is a machine that boots with a wrong clock, which NTP corrects a little later. Certificates
+and ServiceAccount tokens that were issued meanwhile are then refused. `until_clock_is_corrected`
+notices that, and the cluster starts again and issues new ones.
+
+Upstream: `Manager`, in staging/src/k8s.io/client-go/util/certificate, renews a kubelet's at 70 to
+90% of their life.
+Differs: the control plane's are renewed too, which upstream leaves to `kubeadm certs renew`.
+"""
 
 import asyncio
 import logging
@@ -44,6 +56,7 @@ def keep_renewed(
     install: Callable[[bytes], None],
     issuer: Issuer | None = None,
 ) -> None:
+    """Whenever the certificate `pem` is due, gets another from `obtain` and installs it."""
     validity = (issuer or local_issuer()).validity
     due = validity(pem).renewal_time
 
@@ -60,7 +73,7 @@ def keep_renewed(
 def keep_api_renewed(
     manager: Manager, endpoint: ApiEndpoint, state: StateDir, kubeconfig: Path
 ) -> None:
-    """The server's certificate and the administrator's, which are issued together at each start."""
+    """Renews the server's certificate and the administrator's, which a start issues together."""
     authority = manager.keys.authority
 
     async def obtain() -> bytes:

@@ -1,4 +1,8 @@
-"""`kubeling status`: what runs in a state directory, and what is wrong with it."""
+"""`kubeling status`: what runs in a state directory, and what is wrong with it.
+
+A process that holds the lock may still be of no use. So this also asks `/readyz` for failed checks,
+looks at this machine's Node, and checks that containerd runs.
+"""
 
 import re
 from typing import NamedTuple
@@ -16,11 +20,13 @@ _FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
 
 class Status(NamedTuple):
     lines: dict[str, str]
+    """What to print, by label."""
     faults: list[str]
     """Each names a cause for which the cluster cannot do its work."""
 
 
 def status_of(state: StateDir) -> Status:
+    """Raises SetupError if no cluster is running there."""
     holder, facts = state.running(), state.facts()
     lines = {
         "state": "running",

@@ -14,7 +14,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, Self
 
 from msgspec.structs import replace
 
@@ -24,14 +24,11 @@ from kubeling.assembly.loops import LoopThread
 from kubeling.assembly.manifests import Manifest
 from kubeling.assembly.node_groups import NodeGroup, simulated_nodes
 from kubeling.control.operations import Operations
-from kubeling.control.running import Operation, RunningCluster
+from kubeling.control.running import Operation, P, RunningCluster, T
 from kubeling.control.snapshots import Recipe, Snapshot
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.process.settings import local_commands
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _CALLERS_ERRORS = (ApiError, SetupError, TimeoutError)
 """They say all that there is to say, so the frames inside Kubeling are left out of them."""
@@ -96,7 +93,7 @@ class Cluster:
             local = local_commands(commands, configuration.commands)
             configuration = replace(configuration, commands=local)
         groups = simulated_nodes(nodes, configuration.nodes)
-        self._open(Recipe(clock == "virtual", seed, groups, disabled, configuration))
+        self._open(Recipe(groups, disabled, configuration, virtual=clock == "virtual", seed=seed))
 
     apply = _blocking(Operations.apply)
     get = _blocking(Operations.get)

@@ -1,4 +1,10 @@
-"""Kubeling in memory, behind the flags with which envtest starts kube-apiserver."""
+"""Kubeling in memory, behind the flags with which envtest starts kube-apiserver.
+
+A flag that would change what a suite tests, such as another authorization mode, is an error if it
+cannot be honoured. Flags that Kubeling does not know only get a warning.
+
+Upstream: the flags in cmd/kube-apiserver/app/options.
+"""
 
 import argparse
 import asyncio
@@ -62,7 +68,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 class _GivenEndpoint(ApiEndpoint):
-    """envtest makes the certificates itself."""
+    """Serves with the certificate that envtest has made, and trusts envtest's clients."""
 
     def __init__(self, flags: argparse.Namespace) -> None:
         certificate = flags.tls_cert_file or flags.cert_dir / "apiserver.crt"
@@ -76,19 +82,14 @@ class _GivenEndpoint(ApiEndpoint):
 
 
 def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> Assembly:
-    disabled = DisabledComponents.without(
-        () if flags.kubeling_controllers else ("controllers", "scheduler")
-    )
-    nodes = simulated_nodes(flags.kubeling_nodes)
-    recipe = Recipe(
-        virtual=False, seed=None, nodes=nodes, disabled=disabled, configuration=Configuration()
-    )
     try:
         service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
     except (ValueError, IndexError):
         raise SetupError("--service-cluster-ip-range must begin with an IPv4 range") from None
-    addresses, disabled = endpoint.addresses(service_range), flags.disable_admission_plugins
-    assembly = recipe.assemble(recipe.empty_cluster_state(), addresses, disabled)
+    off = () if flags.kubeling_controllers else ("controllers", "scheduler")
+    nodes, plugins = simulated_nodes(flags.kubeling_nodes), tuple(flags.disable_admission_plugins)
+    recipe = Recipe(nodes, DisabledComponents.without(off), Configuration(), plugins)
+    assembly = recipe.assemble(recipe.empty_cluster_state(), endpoint.addresses(service_range))
     known = {plugin.name for plugin in default_plugins(assembly.registry)}
     if missing := set(flags.enable_admission_plugins) - known:
         raise SetupError(f"Kubeling has no admission plugin {min(missing)}")

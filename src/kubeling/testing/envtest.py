@@ -14,11 +14,12 @@ _HELP = """[ "$1" = --help ] && { echo "Kubeling's stand-in for ${0##*/}"; exit;
 
 
 def write_stand_ins(folder: Path, *, controllers: bool, nodes: int) -> None:
-    simulated_nodes(nodes)
-    wishes = [f"--kubeling-nodes={nodes}", *(["--kubeling-controllers"] if controllers else [])]
+    """Writes the scripts. Raises SetupError rather than replace a real program."""
+    simulated_nodes(nodes)  # refuses a bad count here, and not at each start of a suite
+    flags = [f"--kubeling-nodes={nodes}", *(["--kubeling-controllers"] if controllers else [])]
     programs = {
         folder / "etcd": ["kubeling.testing.etcd_stand_in"],
-        folder / "kube-apiserver": ["kubeling.testing.apiserver_stand_in", *wishes],
+        folder / "kube-apiserver": ["kubeling.testing.apiserver_stand_in", *flags],
     }
     try:
         for path in programs:

@@ -11,9 +11,10 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
-    """pytest would rewrite every module of a package that has a plugin, which takes seconds.
+    """Keeps pytest from rewriting the asserts of all our modules, which takes seconds.
 
-    It has no public way to opt out, so this does nothing if its private one changes.
+    pytest does that to every package that has a plugin. It has no public way to opt out, so this
+    does nothing if the private one changes.
     """
     hook = getattr(pluginmanager, "rewrite_hook", None)
     if isinstance(packages := getattr(hook, "_must_rewrite", None), set):
@@ -46,6 +47,10 @@ def kube_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
 def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Adds a diagnosis of each `Cluster` among a failed test's fixtures to its report.
+
+    If the module has not been imported, there can be no cluster, and so it stays unimported.
+    """
     report = yield
     if report.failed and (embedded := sys.modules.get("kubeling.embedded.cluster")):
         for name, value in getattr(item, "funcargs", {}).items():

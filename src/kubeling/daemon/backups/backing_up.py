@@ -19,17 +19,15 @@ from kubeling.daemon.backups.file_format import Backup, write_backup
 from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
 from kubeling.daemon.backups.progress import Progress, counting
 from kubeling.daemon.backups.volume_archive.packing import Changed, estimated_size, pack
-from kubeling.daemon.state import shared_store
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.daemon.state.restore_commit import finish_abandoned_restore
+from kubeling.daemon.state.stored import read_snapshot
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.freezer import mounts_of_pods, paused
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import source_of
-from kubeling.store import sqlite_file
-from kubeling.store.etcd import keyspace
 
 _SECONDS_BEFORE_ATTEMPTS = (0, 0.1, 1, 4, 10, 15)
 """Together they outlast the usual grace period of a pod that is shutting down."""
@@ -42,6 +40,7 @@ class BackedUp(NamedTuple):
 
 
 def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bool) -> BackedUp:
+    """Writes the backup file. If anything fails, a file that was at `path` stays as it was."""
     layout = Layout(state.path)
     if state.owns(path) or path.resolve().is_relative_to(layout.local_volumes.resolve()):
         raise SetupError(f"{path} is part of the cluster itself; choose another file")
@@ -64,18 +63,12 @@ def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bo
 
 
 async def current_cluster(state: StateDir) -> Backup:
+    """The keys, facts and objects of a state directory, without its volumes."""
     facts = state.facts()
     check_nothing_is_lost(state)
     if facts is None or facts.joined:
         raise SetupError(f"there is no control plane in {state.path}; name one with --state-dir")
-    keys = state.read_keys()
-    if facts.etcd:
-        async with shared_store.connected(facts.etcd) as etcd:
-            record = shared_store.own_record(etcd, await keyspace.read_record(etcd), keys)
-            snapshot, _ = await keyspace.read_snapshot(etcd, record)
-    else:
-        snapshot = sqlite_file.read_snapshot(state.database)
-    return Backup(keys, replace(facts, etcd=None), snapshot)
+    return Backup(state.read_keys(), replace(facts, etcd=None), await read_snapshot(state))
 
 
 def _add_volumes(layout: Layout, packed: list[str], progress: Progress, archive: BinaryIO) -> None:
@@ -113,7 +106,10 @@ def _users(layout: Layout, volumes: list[Path]) -> dict[Path, set[Path]]:
 def _add_group(
     layout: Layout, volumes: list[Path], progress: Progress, archive: BinaryIO
 ) -> list[str]:
-    """Returns the names of those that are still there. A pod that starts or stops costs a try."""
+    """Archives the volumes, and returns the names of those that still exist.
+
+    A pod that starts or stops meanwhile may change a volume, and then the group is read again.
+    """
     start = archive.tell()
     for seconds in _SECONDS_BEFORE_ATTEMPTS:
         time.sleep(seconds)
@@ -121,13 +117,13 @@ def _add_group(
         try:
             _read_paused(layout, volumes, progress, archive)
         except Changed as error:
-            restless = error.top
+            changing = error.top
             archive.seek(start)
             archive.truncate()
         else:
             return [each.name for each in volumes]
     raise SetupError(
-        f"{restless} keeps changing though its pods are paused, so no backup was written; stop "
+        f"{changing} keeps changing though its pods are paused, so no backup was written; stop "
         "what else writes to it, or use --no-volumes"
     )
 

@@ -23,8 +23,8 @@ import msgspec
 
 from kubeling.assembly.private_files import DRAFT_SUFFIX, private_file
 from kubeling.daemon.backups.progress import Progress, counting, unreported
-from kubeling.daemon.backups.volume_archive import CHUNK_BYTES
 from kubeling.daemon.backups.volume_archive.packing import end_archive, pack_bytes
+from kubeling.daemon.backups.volume_archive.tar_format import CHUNK_BYTES
 from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
 from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.machinery.setup_error import SetupError
@@ -43,6 +43,8 @@ _DAMAGE = (ValueError, ArithmeticError, EOFError, gzip.BadGzipFile, zlib.error, 
 
 
 class Backup(NamedTuple):
+    """All that a backup holds but the data of its volumes."""
+
     keys: Keys
     facts: ClusterFacts
     snapshot: Snapshot
@@ -50,12 +52,16 @@ class Backup(NamedTuple):
 
 
 class _Cover(msgspec.Struct):
+    """The first line of the file."""
+
     kind: Literal["KubelingBackup"]
     format_version: int
     sha256: str = ""
 
 
 class _Head(msgspec.Struct):
+    """The first of the gzipped lines."""
+
     keys: str
     facts: ClusterFacts
     revision: int
@@ -71,7 +77,7 @@ def write_backup(
     add_volumes: Callable[[BinaryIO], None] | None = None,
     progress: Progress = unreported,
 ) -> None:
-    """The checksum is filled in last, from what the file then holds."""
+    """Writes the file all at once or not at all. `add_volumes` appends to its archive."""
     blank_cover = _cover("0" * 2 * hashlib.sha256().digest_size)
     try:
         _remove_abandoned_drafts(path.resolve().parent, blank_cover)
@@ -83,7 +89,7 @@ def write_backup(
             if add_volumes:
                 add_volumes(file)
             end_archive(file)
-            file.seek(len(blank_cover))
+            file.seek(len(blank_cover))  # the checksum comes last, from what the file then holds
             checksum = _checksum_of_rest(file, progress)
             file.seek(0)
             file.write(_cover(checksum))
@@ -101,7 +107,7 @@ def _remove_abandoned_drafts(folder: Path, blank_cover: bytes) -> None:
 
 
 class BackupFile(NamedTuple):
-    """One that has passed its checksum, and whose volumes have yet to be read."""
+    """An open backup that has passed its checksum, and whose volumes have yet to be read."""
 
     path: Path
     backup: Backup
@@ -117,6 +123,7 @@ class BackupFile(NamedTuple):
 
 @contextlib.contextmanager
 def open_backup(path: Path, progress: Progress = unreported) -> Iterator[BackupFile]:
+    """Raises SetupError for a file that is damaged, or is of a newer format."""
     with _rereadable(path) as file:
         cover = _read_cover(path, file)
         start = file.tell()
@@ -183,9 +190,8 @@ def _encoded(backup: Backup) -> bytes:
 def _decoded(gzipped: bytes) -> Backup:
     head_line, *lines = gzip.decompress(gzipped).splitlines()
     head = msgspec.json.decode(head_line, type=_Head)
-    entries = [
-        SnapshotEntry(t, key, bytes(body), n) for t, key, body, n in map(_LINE.decode, lines)
-    ]
+    rows = map(_LINE.decode, lines)
+    entries = [SnapshotEntry(table, key, bytes(body), rev) for table, key, body, rev in rows]
     snapshot = Snapshot(head.revision, entries)
     return Backup(Keys.from_pem(head.keys.encode()), head.facts, snapshot, head.volumes)
 
@@ -199,4 +205,5 @@ def _refusing_damage(path: Path) -> Iterator[None]:
 
 
 def refusal(path: Path, why: str) -> SetupError:
+    """The error for a backup that cannot be restored."""
     return SetupError(f"{path} {why}; nothing was changed, so restore another copy")

@@ -5,33 +5,33 @@ from pathlib import Path
 
 from kubeling.machinery.objects import annotations_of, name_of
 from kubeling.machinery.resources import NODES, PERSISTENT_VOLUMES
-from kubeling.rules.local_storage import (
-    DIRECTORY_PREFIX,
-    VOLUME_FOLDER,
-    awaits_directory,
-    directory_of,
-)
+from kubeling.rules import local_storage
 from kubeling.rules.volume_matching import SELECTED_NODE, claimant_of
 from kubeling.store.contract import stored_object
 from kubeling.store.snapshots import Snapshot
 
 
 def volumes_in(folder: Path) -> list[Path]:
-    """Also those whose PersistentVolume is gone, since `Retain` promises to keep their data."""
+    """The volumes' directories, also those whose PersistentVolume is gone, as `Retain` asks."""
     found = sorted(folder.iterdir()) if folder.exists() else []
-    return [each for each in found if each.name.startswith(DIRECTORY_PREFIX) and each.is_dir()]
+    prefix = local_storage.DIRECTORY_PREFIX
+    return [each for each in found if each.name.startswith(prefix) and each.is_dir()]
 
 
 def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str]) -> Iterator[str]:
-    """Describes each volume that should have data, and is not among those of this node."""
+    """Describes each volume that should have data, but is not `present` on this node.
+
+    A backup or a restore warns of them, since it covers the disk of one machine only.
+    """
     simulated = {
         entry.key[1]
         for entry in snapshot.entries
-        if entry.table == NODES.qualified and VOLUME_FOLDER.encode() not in entry.body
+        if entry.table == NODES.qualified and local_storage.VOLUME_FOLDER.encode() not in entry.body
     }
     for volume in map(stored_object, _stored_volumes(snapshot)):
-        directory, node = directory_of(volume), annotations_of(volume).get(SELECTED_NODE, "")
-        has_no_data = not directory or awaits_directory(volume) or node in simulated
+        directory = local_storage.directory_of(volume)
+        node = annotations_of(volume).get(SELECTED_NODE, "")
+        has_no_data = not directory or local_storage.awaits_directory(volume) or node in simulated
         if not has_no_data and not (node == own_node and directory in present):
             claim = claimant_of(volume)
             whose = f" of claim {'/'.join(claim)}" if claim else ""
@@ -40,7 +40,7 @@ def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str])
 
 
 def is_named_in(snapshot: Snapshot, directory: Path) -> bool:
-    """By any PersistentVolume, since one that a user has made may adopt retained data."""
+    """Whether any PersistentVolume names the directory. A user's own may adopt retained data."""
     return any(directory.name.encode() in body for body in _stored_volumes(snapshot))
 
 

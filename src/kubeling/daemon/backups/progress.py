@@ -4,16 +4,18 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 Progress = Callable[[str, int, int], None]
-"""Takes the name of a task, the bytes that are done, and all of them. They are equal at the end."""
+"""Is called with a task's name, its bytes so far and its total, which are equal only at its end."""
+OnCopied = Callable[[int], None]
+"""Is called with the size of each piece of data that has been copied."""
 
 
 def unreported(task: str, done: int, total: int) -> None:
-    pass
+    """The `Progress` for work that nobody watches."""
 
 
 @contextlib.contextmanager
-def counting(progress: Progress, task: str, estimate: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with the size of each piece that is done."""
+def counting(progress: Progress, task: str, estimate: int) -> Iterator[OnCopied]:
+    """Adds up the pieces of one task, and reports the sum. The estimate may be too low."""
     done = 0
 
     def add(size: int) -> None:

@@ -13,13 +13,12 @@ from kubeling.store.acknowledged import last_acknowledged
 
 
 def recover_state(state: StateDir) -> str:
-    """Returns what came of it, for a person to read."""
+    """Keeps what can still be read of the store. Returns a report for the user."""
     finish_abandoned_restore(state)
     facts = state.facts()
     if not state.database.exists() or (facts and facts.etcd):
-        fix = (
-            f"name another --state-dir, or bring a backup back with {state.command('restore FILE')}"
-        )
+        restore = f"bring a backup back with {state.command('restore FILE')}"
+        fix = f"name another --state-dir, or {restore}"
         raise SetupError(f"no cluster keeps its objects in {state.database}; {fix}")
     start = f"{state.command('up')} starts the cluster"
     with state.locked():

@@ -11,17 +11,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kubeling.assembly import loops
+from kubeling.daemon.backups import restoring_volumes
 from kubeling.daemon.backups.backing_up import current_cluster
 from kubeling.daemon.backups.file_format import Backup, VolumePlace, open_backup, write_backup
 from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
 from kubeling.daemon.backups.progress import Progress
-from kubeling.daemon.backups.restoring_volumes import (
-    folder_beside,
-    make_place,
-    outgoing_volumes,
-    stage_volumes,
-)
-from kubeling.daemon.election import LEASE
 from kubeling.daemon.node.stopping import remove_containers
 from kubeling.daemon.state import shared_store
 from kubeling.daemon.state.directory import StateDir
@@ -50,6 +44,10 @@ class Restored(NamedTuple):
 def restore(
     state: StateDir, path: Path, etcd: EtcdFacts | None, progress: Progress, *, with_volumes: bool
 ) -> Restored:
+    """Restores the backup at `path`, into SQLite or into etcd. The cluster must be stopped.
+
+    Its objects get new revisions, so that a client which still watches from an old one lists again.
+    """
     staging = Staging(state)
     with open_backup(path, progress) as source, state.locked():
         loops.run(finish_restore(state))
@@ -60,8 +58,8 @@ def restore(
         try:
             _stage(staging.cluster, backup)
             if with_volumes and backup.volumes != "nowhere":
-                incoming = stage_volumes(source, staging.volumes, progress)
-                outgoing = outgoing_volumes(state, incoming, snapshot)
+                incoming = restoring_volumes.stage_volumes(source, staging.volumes, progress)
+                outgoing = restoring_volumes.outgoing_volumes(state, incoming, snapshot)
             kept, kept_volumes = loops.run(_commit(state, staging, backup, outgoing))
         finally:
             loops.run(finish_restore(state))
@@ -102,9 +100,8 @@ def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Clu
     if known is None:
         return replace(backup.facts, etcd=etcd)
     if known.joined:
-        raise SetupError(
-            f"{state.path} holds a node of a cluster elsewhere; use another --state-dir"
-        )
+        fix = "use another --state-dir"
+        raise SetupError(f"{state.path} holds a node of a cluster elsewhere; {fix}")
     is_same_cluster = _may_be_cluster_of(state, backup)
     return replace(
         known if is_same_cluster and known.etcd else backup.facts,
@@ -121,11 +118,12 @@ def _may_be_cluster_of(state: StateDir, backup: Backup) -> bool:
 
 
 def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
-    """Those who held them are gone, and nobody need wait for that to show."""
+    """Drops the Leases of control planes, so that nobody waits for them to lapse."""
 
     def is_kept(entry: SnapshotEntry) -> bool:
-        is_lease = entry.table == LEASES.qualified
-        return not (is_lease and (entry.key == LEASE or is_peer(stored_object(entry.body))))
+        if entry.table != LEASES.qualified:
+            return True
+        return entry.key != shared_store.LEADER_LEASE and not is_peer(stored_object(entry.body))
 
     return snapshot._replace(entries=[*filter(is_kept, snapshot.entries)])
 
@@ -141,17 +139,20 @@ def _stage(staged: StateDir, backup: Backup) -> None:
 async def _commit(
     state: StateDir, staging: Staging, backup: Backup, outgoing: list[str]
 ) -> tuple[Path | None, Path | None]:
-    """Returns where the replaced cluster is kept, and where its volumes are."""
+    """Saves the old cluster, and then takes the step after which the restore counts.
+
+    Returns where the old cluster is kept, and where its volumes are.
+    """
     etcd = backup.facts.etcd
     in_etcd = await _found_in_etcd(etcd, state, backup) if etcd else None
     # Pods outlive a SIGTERM, and would go on writing to the volumes that are being replaced.
     await remove_containers(state)
-    kept_volumes = folder_beside(state.free_backup_name())
+    kept_volumes = restoring_volumes.folder_beside(state.free_backup_name())
     kept = await _keep_previous(state, "beside" if outgoing else "nowhere")
     if in_etcd and not (kept and kept.is_file() and _is_kept_in(etcd, state)):
         write_backup(kept := state.free_backup_name(), in_etcd)
     if outgoing:
-        make_place(kept_volumes, staging.volumes)
+        restoring_volumes.make_place(kept_volumes, staging.volumes)
     kept_in = str(kept_volumes.relative_to(state.path))
     staging.write_plan(RestorePlan(outgoing, kept_in, backup.snapshot.revision if etcd else None))
     if etcd:
@@ -167,7 +168,10 @@ def _is_kept_in(etcd: EtcdFacts | None, state: StateDir) -> bool:
 
 
 async def _found_in_etcd(facts: EtcdFacts, state: StateDir, backup: Backup) -> Backup | None:
-    """Refuses a cluster that is neither the backup's nor the state directory's."""
+    """The cluster that etcd holds, if any, as a backup.
+
+    Raises SetupError if it is neither the backup's cluster nor the state directory's.
+    """
     async with shared_store.connected(facts) as etcd:
         if (record := await keyspace.read_record(etcd, shared_store.START_SECONDS)) is None:
             return None

@@ -9,12 +9,7 @@ from pathlib import Path
 from kubeling.daemon.backups.file_format import BackupFile, refusal
 from kubeling.daemon.backups.local_volumes import is_named_in, volumes_in
 from kubeling.daemon.backups.progress import Progress, counting
-from kubeling.daemon.backups.volume_archive.packing import (
-    Changed,
-    end_archive,
-    estimated_size,
-    pack,
-)
+from kubeling.daemon.backups.volume_archive import packing
 from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.restore_commit import Staging
@@ -29,7 +24,7 @@ def folder_beside(backup: Path) -> Path:
 
 
 def stage_volumes(source: BackupFile, staged: Path, progress: Progress) -> list[str]:
-    """Returns their names, once they are safe on the disk."""
+    """Writes the backup's volumes into `staged`, flushes them, and returns their names."""
     staged.parent.mkdir(mode=0o700, exist_ok=True)
     staged.mkdir(mode=0o700)
     try:
@@ -42,16 +37,20 @@ def stage_volumes(source: BackupFile, staged: Path, progress: Progress) -> list[
             _sync_file_system(staged)
     except OSError as error:
         what = f"cannot restore {error.filename or 'the volumes'} ({error.strerror})"
-        remedy = {errno.ENOSPC: "make room", errno.EPERM: "run this as root"}.get(error.errno or 0)
-        fix = f"{remedy or 'use another --state-dir'}, or use --no-volumes"
-        raise SetupError(f"{what}, so nothing was changed; {fix}") from None
+        fixes = {errno.ENOSPC: "make room", errno.EPERM: "run this as root"}
+        fix = fixes.get(error.errno or 0, "use another --state-dir")
+        raise SetupError(f"{what}, so nothing was changed; {fix}, or use --no-volumes") from None
     if strangers := set(names) - {each.name for each in volumes_in(staged)}:
         raise refusal(source.path, f"is damaged ({min(strangers)!r} is not a volume)")
     return names
 
 
 def outgoing_volumes(state: StateDir, incoming: list[str], snapshot: Snapshot) -> list[str]:
-    """One that the backup lacks stays if the restored cluster needs it, or Kubeling found it."""
+    """The names of the directories that must make way for the restored ones.
+
+    A volume that the backup lacks stays if the restored cluster names it, or if it is not
+    Kubeling's.
+    """
     folder = Staging(state).volumes.parent
     own = {*volumes_in(folder)} & {*state.inventory().data_in(folder)}
     unneeded = {each.name for each in own if not is_named_in(snapshot, each)}
@@ -85,16 +84,16 @@ def make_place(kept: Path, staged: Path) -> None:
 
 def _copy(volume: Path, staged: Path, progress: Progress) -> None:
     """By way of an archive, so that it keeps all that a backup keeps."""
-    size = 2 * estimated_size(volume)
+    size = 2 * packing.estimated_size(volume)
     with (
         tempfile.TemporaryFile(dir=staged) as archive,
         counting(progress, f"volume {volume.name}", size) as copied,
     ):
         try:
-            pack(volume, volume.name, archive, copied)
-        except Changed:
+            packing.pack(volume, volume.name, archive, copied)
+        except packing.Changed:
             raise SetupError(f"{volume} changed while it was being read; try again") from None
-        end_archive(archive)
+        packing.end_archive(archive)
         archive.seek(0)
         unpack(members_of(archive), archive, staged, copied)
 

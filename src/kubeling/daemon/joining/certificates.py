@@ -1,4 +1,11 @@
-"""A node's certificates. Its keys never leave it: it asks the cluster to sign them."""
+"""Gets a node's certificates. Its keys never leave it: it asks the cluster to sign them.
+
+The node creates a CertificateSigningRequest, and watches it until controllers have approved and
+signed it.
+
+Upstream: `RequestCertificate` and `WaitForCertificate`, in
+staging/src/k8s.io/client-go/util/certificate/csr.
+"""
 
 import asyncio
 import base64
@@ -22,7 +29,7 @@ _PATIENCE_SECONDS = 30
 
 
 async def request_certificate(client: HttpsClient, node: str, *, serving: bool) -> bytes:
-    """With its key, as PEM. Raises ApiError."""
+    """Returns a client or a serving certificate with its new key, as PEM. Raises ApiError."""
     key, subject = new_key(), subject_of(NODE_PREFIX + node, [NODE_GROUP])
     builder = x509.CertificateSigningRequestBuilder().subject_name(subject)
     if serving:
@@ -34,9 +41,8 @@ async def request_certificate(client: HttpsClient, node: str, *, serving: bool) 
         "usages": ["digital signature", "server auth" if serving else "client auth"],
         "request": base64.b64encode(pem).decode(),
     }
-    asked = await client.create(
-        SIGNING_REQUESTS, {"metadata": {"generateName": "csr-"}, "spec": spec}
-    )
+    request = {"metadata": {"generateName": "csr-"}, "spec": spec}
+    asked = await client.create(SIGNING_REQUESTS, request)
     return await _issued(client, name_of(asked)) + key
 
 
@@ -59,7 +65,7 @@ async def _issued(client: HttpsClient, name: str) -> bytes:
 async def wait_for_object(
     client: HttpsClient, resource: Resource, name: str, holds: Callable[[Object], bool]
 ) -> Object:
-    """Waits until something holds of one object that has no namespace."""
+    """Watches one object that has no namespace, and returns it once `holds` is true of it."""
     copy, changed = Informer(resource), asyncio.Event()
     copy.on_change(lambda *_: changed.set())
     stop = await client.follow_some(named(resource, ("", name)), copy)

@@ -1,4 +1,11 @@
-"""Keeps a joined node in the cluster: its certificate fresh, and its list of servers current."""
+"""Keeps a joined node in the cluster: its certificate fresh, and its list of servers current.
+
+Control planes come and go after a node has joined. So the node keeps asking which there are, and
+writes them to `cluster.json`, where its next start finds them without a token.
+
+Upstream: `UpdateTransport`, in pkg/kubelet/certificate/transport.go, swaps in a renewed
+certificate.
+"""
 
 import asyncio
 import contextlib
@@ -35,6 +42,8 @@ _log = logging.getLogger(__name__)
 
 
 class ClusterConnection:
+    """A node's name, credentials and client. It is also the `Certifier` of its kubelet."""
+
     def __init__(self, state: StateDir, facts: ClusterFacts) -> None:
         joined = facts.joined
         assert joined is not None
@@ -64,7 +73,7 @@ class ClusterConnection:
             raise SetupError(f"the node did not {goal} in time; {look}") from None
 
     async def stay_connected(self, manager: Manager) -> None:
-        """Never returns. It must begin before the manager starts."""
+        """Renews the certificate and checks the link for ever. Start it before the manager."""
 
         def catch_up() -> None:
             for queue in manager.queues:
@@ -78,7 +87,10 @@ class ClusterConnection:
         return await request_certificate(self.client, self.name, serving=True)
 
     def learn(self, settings: Object) -> None:
-        """A server that has gone is remembered too, since it may be the first to come back."""
+        """Takes the cluster's current servers and authority from its settings, and stores them.
+
+        A server that has gone is remembered too, since it may be the first to come back.
+        """
         link, is_local = self.link, is_loopback(self.link.servers[0])
         told = (url for url in settings["servers"] if is_address(url.removeprefix("https://")))
         usable = (url for url in told if is_local or not is_loopback(url))
@@ -95,9 +107,11 @@ class ClusterConnection:
             _log.warning("cannot note where the API servers are: %s", error)
 
     def own_address(self) -> str:
+        """The address from which this machine reaches the server in use."""
         return address_toward(urlsplit(self.link.servers[0]).hostname or "")
 
     async def find_address(self) -> str | None:
+        """As `own_address`, but None while there is no route."""
         try:
             return self.own_address()
         except SetupError:

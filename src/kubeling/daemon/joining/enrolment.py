@@ -1,4 +1,10 @@
-"""From a token to a name and a certificate, which the state directory then keeps."""
+"""Trades a token for a node's name and certificate, or for a control plane's keys.
+
+Two machines with one host name must not become one Node. But a token's bearer may not read Nodes,
+so the machine first gets a certificate for the name, and then asks with that whether it is taken.
+
+Upstream: `LoadClientCert`, in pkg/kubelet/certificate/bootstrap/bootstrap.go.
+"""
 
 import secrets
 import ssl
@@ -33,6 +39,8 @@ _NEW_TOKEN = "get a new one with `kubeling token` where the control plane runs"
 
 @dataclass(frozen=True)
 class JoinOptions:
+    """The arguments of `kubeling join`."""
+
     state: StateDir
     token: str | None
     name: str | None
@@ -42,7 +50,10 @@ class JoinOptions:
 
 
 async def enrol(options: JoinOptions) -> ClusterFacts:
-    """A node that has joined before needs a token only once its certificate has lapsed."""
+    """Sees to it that `node.pem` holds a valid certificate, and returns the node's facts.
+
+    A node that has joined before needs a token only once its certificate has lapsed.
+    """
     state, known = options.state, options.state.facts()
     token = JoinToken.parse(options.token) if options.token else None
     _check(options, known, token)
@@ -121,7 +132,7 @@ async def _by_token(
 
 
 async def _is_taken(name: str, joined: JoinedFacts, identity: bytes) -> bool:
-    """Only a node of that name may ask."""
+    """Whether a Node has this name. `identity` is a certificate for it, as no other may ask."""
     async with client_of(joined, identity) as client:
         try:
             return bool(await client.get(NODES, ("", name)))

@@ -1,4 +1,14 @@
-"""A node's way to the control plane: whichever of the API servers works."""
+"""A node's way to the control plane: whichever of the API servers works.
+
+Clients send their requests to the fixed URL `CONTROL_PLANE`, and the link puts the current server
+in its place. After a failed request, and every ten seconds anyway, it checks that server and moves
+on to the next if need be.
+
+The trap is a machine that vanishes: a watch on it stays open, and only falls silent. So when a
+check fails, the link cancels every request in flight, and the informers connect again.
+
+Upstream: none; a kubelet knows one URL, and a load balancer there chooses the API server.
+"""
 
 import asyncio
 import contextlib
@@ -31,6 +41,8 @@ _log = logging.getLogger(__name__)
 
 
 class ControlPlaneLink(HttpClient):
+    """An HTTP client that fails over between API servers."""
+
     def __init__(self, servers: Sequence[str], tls: ssl.SSLContext, bearer: str = "") -> None:
         super().__init__()
         self.servers = list(servers)
@@ -39,15 +51,15 @@ class ControlPlaneLink(HttpClient):
         self._credentials = [("Authorization", f"Bearer {bearer}")] if bearer else []
         self._checker = HttpClient()
         self._calls: set[asyncio.Timeout] = set()
-        self._doubt = asyncio.Event()
-        self._trouble = ""
+        self._check_due = asyncio.Event()
+        self._outage = ""
 
     @contextlib.asynccontextmanager
     async def stream(
         self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
     ) -> AsyncIterator[Reply]:
-        if self._trouble:  # failing at once leaves the kubelet free to look after its containers
-            raise Unreachable(self._trouble)
+        if self._outage:  # failing at once leaves the kubelet free to look after its containers
+            raise Unreachable(self._outage)
         url = self.servers[0] + target.url.removeprefix(CONTROL_PLANE)
         target, headers = Target(url, self.tls, _SERVER_NAME), [*headers, *self._credentials]
         self._calls.add(call := asyncio.timeout(None))
@@ -55,7 +67,7 @@ class ControlPlaneLink(HttpClient):
             async with call, super().stream(method, target, headers, body) as reply:
                 yield reply
         except (Unreachable, TimeoutError) as error:
-            self._doubt.set()
+            self._check_due.set()
             raise Unreachable(str(error) or "the server has stopped answering") from None
         finally:
             self._calls.discard(call)
@@ -73,21 +85,24 @@ class ControlPlaneLink(HttpClient):
                 except (Unreachable, ValueError) as error:
                     self._give_up(server, f"{server} does not work: {error}")
                     continue
-                if self._trouble:
+                if self._outage:
                     _log.info("reached the control plane at %s", server)
-                self.servers, self._trouble = list(dict.fromkeys([server, *self.servers])), ""
+                self.servers, self._outage = list(dict.fromkeys([server, *self.servers])), ""
                 return settings
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def keep_up(self, learn: Callable[[Object], None], back: Callable[[], None]) -> None:
-        """`learn` takes the cluster's settings each time. `back` is called after a loss."""
+        """Checks the server in use for ever, and changes to another when it fails.
+
+        `learn` is given the cluster's settings after each check. `back` is called after an outage.
+        """
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_CHECK_SECONDS):
-                    await self._doubt.wait()
+                    await self._check_due.wait()
             learn(await self.find_server())
-            if self._doubt.is_set():
-                self._doubt.clear()
+            if self._check_due.is_set():
+                self._check_due.clear()
                 back()
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -100,11 +115,11 @@ class ControlPlaneLink(HttpClient):
         return answer
 
     def _give_up(self, server: str, why: str) -> None:
-        """A connection to a machine that has vanished would stay open, and silent."""
-        if not self._trouble:
+        """Cancels the requests in flight, and has new ones fail until a server is found."""
+        if not self._outage:
             _log.warning("%s; containers run on, and %s are tried", why, ", ".join(self.servers))
-        self._trouble = why
-        self._doubt.set()
+        self._outage = why
+        self._check_due.set()
         while self._calls:
             if not (call := self._calls.pop()).expired():
                 call.reschedule(0)

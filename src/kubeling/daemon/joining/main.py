@@ -97,11 +97,11 @@ class JoinedNode(Struct):
         """Also returns the task that keeps the connection, which a new address cancels."""
         state, stack = self.options.state, self.stack
         known = state.facts()
-        config = remembered.config_in_force(self.given_config, known)
-        configuration, clock = remembered.settings_of(config), RealClock()
+        in_force = remembered.config_in_force(self.given_config, known)
+        config, clock = remembered.settings_of(in_force), RealClock()
 
         # 1. Connect.
-        facts = replace(await enrol(self.options), config=config)
+        facts = replace(await enrol(self.options), config=in_force)
         state.write_facts(facts)
         connection = ClusterConnection(state, facts)
         stack.callback(clock.close)
@@ -118,18 +118,16 @@ class JoinedNode(Struct):
 
         # 2. Assemble.
         if facts.runtime == "simulated":
-            kubelet = await self._simulated_kubelet(connection, address, configuration, manager)
+            kubelet = await self._simulated_kubelet(connection, address, config, manager)
         else:
             from kubeling.daemon.node.containers import real_node
             from kubeling.daemon.node.networking import NodePlace, as_in_cluster
 
-            machine = this_machine(
-                connection.name, address, "", "", state.path, configuration.release
-            )
+            machine = this_machine(connection.name, address, "", "", state.path, config.release)
             subnet = IPv4Network(await connection.register(machine, clock.now()))
             disabled = DisabledComponents(cluster["disabled"])
             place = NodePlace(address, disabled, subnet, is_control_plane=False)
-            node = real_node(state, connection, clock, as_in_cluster(configuration, cluster), place)
+            node = real_node(state, connection, clock, as_in_cluster(config, cluster), place)
             kubelet = (await stack.enter_async_context(node)).attach(manager, for_network)
         stack.push_async_callback(kubelet.close)
 
@@ -138,7 +136,7 @@ class JoinedNode(Struct):
             stack.push_async_callback(each.stop)
             await each.start()
         stack.push_async_callback(self.lifetime.stop_pods, kubelet)
-        if remembered.resizes_nodes(config, known):
+        if remembered.resizes_nodes(in_force, known):
             await kubelet.reset_capacities()
         await connection.wait_for_node("become ready", takes_pods)
         if self.options.address is None:
@@ -148,19 +146,14 @@ class JoinedNode(Struct):
         return connection, staying_connected
 
     async def _simulated_kubelet(
-        self,
-        connection: ClusterConnection,
-        address: str,
-        configuration: Configuration,
-        manager: Manager,
+        self, connection: ClusterConnection, address: str, config: Configuration, manager: Manager
     ) -> Kubelet:
         """The node takes the shape of the first of the configured `SimulatedNodes`."""
-        nodes = configuration.nodes or simulated_nodes(1)
-        machine = next(simulated_machines(nodes, 0, configuration))
+        machine = next(simulated_machines(config.nodes or simulated_nodes(1), 0, config))
         machine = replace(machine, name=connection.name, address=address)
         machine = replace(machine, pod_cidr=await connection.register(machine, manager.clock.now()))
         api = await self.stack.enter_async_context(aclosing(KubeletApi(machine)))
         runtime = SimulatedRuntime(manager.clock, simulation_of(manager))
-        kubelet = Kubelet(manager, runtime, [api.machine], configuration.kubelet)
+        kubelet = Kubelet(manager, runtime, [api.machine], config.kubelet)
         api.attach(manager, kubelet, connection)
         return kubelet

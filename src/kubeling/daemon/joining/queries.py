@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 10
 async def node_lines(
     state: StateDir, name: str, joined: JoinedFacts
 ) -> tuple[dict[str, str], Object | None]:
-    """Also returns the Node, if the control plane can be reached."""
+    """The lines of `kubeling status` for this node, and its Node if that can be read."""
     lines = {"server": joined.servers[0]}
     try:
         async with (
@@ -35,7 +35,7 @@ async def node_lines(
 
 
 async def volumes_named(state: StateDir, joined: JoinedFacts, names: Iterable[str]) -> list[Object]:
-    """As many as can be had: a node may read only the PersistentVolumes of its own pods."""
+    """The PersistentVolumes of these names that the node may read: those of its own pods."""
     volumes = []
     with contextlib.suppress(TimeoutError):
         async with (

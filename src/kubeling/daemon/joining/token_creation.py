@@ -1,4 +1,13 @@
-"""`kubeling token`, as an administrator's client."""
+"""`kubeling token`: creates a bootstrap token, and the RBAC rules that joining needs.
+
+A bootstrap token is a Secret in `kube-system`, which the API server accepts as a password until it
+expires. Its bearer may do little more than ask for a node's certificate or, with `--control-plane`,
+for the cluster's keys.
+
+Upstream: `kubeadm token create`, in cmd/kubeadm/app/cmd/token.go, and the rules of
+cmd/kubeadm/app/phases/bootstraptoken/node.
+Differs: the rules are created with the first token, so a cluster that nobody joins grants none.
+"""
 
 import contextlib
 import secrets
@@ -29,15 +38,10 @@ _ALPHABET = string.ascii_lowercase + string.digits
 
 
 async def create_token(
-    state: StateDir,
-    kubeconfig: Path | None,
-    seconds: float,
-    addresses: Sequence[str],
-    *,
-    control_plane: bool,
+    state: StateDir, ttl: float, given: Sequence[str], kubeconfig: Path | None, control_plane: bool
 ) -> JoinToken:
-    """The token lasts `seconds`, and names `addresses`, or else those that the cluster gives."""
-    if odd := [address for address in addresses if not is_address(address)]:
+    """The token lasts `ttl` seconds. It names the `given` addresses, or else the cluster's own."""
+    if odd := [address for address in given if not is_address(address)]:
         raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
     admin = admin_client(state, kubeconfig)
     cluster = admin.fetch(joining.NODE_VIEW)
@@ -49,15 +53,15 @@ async def create_token(
     group = joining.NEW_CONTROL_PLANES if control_plane else NEW_NODES
     try:
         async with client_through(ControlPlaneLink([admin.url], admin.tls, admin.token)) as client:
-            bearer = await _create_bearer(client, time.time(), seconds, group)
+            bearer = await _create_bearer(client, time.time(), ttl, group)
     except ApiError as error:
         raise SetupError(f"cannot make a token: {error}") from None
-    servers = [f"https://{address}" for address in addresses] or cluster["servers"]
+    servers = [f"https://{address}" for address in given] or cluster["servers"]
     return JoinToken(bearer, servers, fingerprint_of(cluster["authority"].encode()))
 
 
 async def _create_bearer(client: Client, now: float, seconds: float, group: str) -> str:
-    """Also grants what joining takes, so that a cluster that nobody joins grants none of it."""
+    """Creates the rules and the token's Secret, and returns the token as `ID.PASSWORD`."""
     for resource, obj in _grants():
         with contextlib.suppress(AlreadyExists):
             await client.create(resource, obj)

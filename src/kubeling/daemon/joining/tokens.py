@@ -1,4 +1,8 @@
-"""Join tokens: where a cluster is, how to know it, and proof that the bearer may join it."""
+"""Join tokens: where a cluster is, how to recognize it, and proof that the bearer may join it.
+
+Upstream: the three arguments of `kubeadm join`: an address, `--token` and
+`--discovery-token-ca-cert-hash`. See cmd/kubeadm/app/discovery/token.
+"""
 
 import ipaddress
 import re
@@ -40,6 +44,7 @@ class JoinToken(NamedTuple):
 
 
 def is_address(text: str) -> bool:
+    """Whether the text has the form `HOST:PORT`."""
     return bool(_ADDRESS_FORM.fullmatch(text)) and 0 < int(text.rpartition(":")[2]) < 65536
 
 

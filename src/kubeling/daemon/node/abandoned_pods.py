@@ -1,7 +1,9 @@
 """Stops the pods that run on without a kubelet, as they do after SIGTERM or a crash.
 
-There is no API to ask how a pod wants to be stopped, so each sandbox carries a note of that.
-Kubernetes' kubelet annotates its containers for the same reason.
+There is no API to ask for a pod's grace period and `preStop` hooks, so each sandbox carries them in
+an annotation.
+
+Upstream: `restoreSpecsFromContainerLabels`, in pkg/kubelet/kuberuntime/kuberuntime_container.go.
 """
 
 import json
@@ -45,7 +47,7 @@ async def _running_pods(state: StateDir, cri: Cri) -> dict[PodRef, Object]:
             pods[owner(sandbox)] = json.loads(note) | {"status": {"podIP": address}}
         else:
             pods.setdefault(owner(sandbox), _UNKNOWN)
-    if _UNKNOWN in pods.values():  # the first release, which started these, left no notes
+    if _UNKNOWN in pods.values():  # sandboxes without the annotation: the store may know their pods
         stored = {PodRef.of(pod): pod for pod in await stored_objects(state, PODS)}
         pods = {ref: stored.get(ref, pod) for ref, pod in pods.items()}
     return pods

@@ -22,10 +22,12 @@ from kubeling.runtime.containerd.settings import ContainerdConfiguration
 
 class Attach(Protocol):
     def __call__(self, manager: Manager, for_network: Manager | None = None, /) -> Kubelet:
-        """On a node that has joined, the network sees the cluster otherwise than the kubelet."""
+        """A joined node gives `for_network`, whose client may read what the network needs."""
 
 
 class RealNode(NamedTuple):
+    """A node that lacks only its kubelet, which `attach` makes once there is a `Manager`."""
+
     address: str
     attach: Attach
 
@@ -38,7 +40,10 @@ async def real_node(
     configuration: Configuration,
     place: NodePlace,
 ) -> AsyncIterator[RealNode]:
-    """Leaves the containers running."""
+    """Builds the node's network, starts or adopts containerd, and takes the kubelet's port.
+
+    The containers are left running afterwards. `remove_containers` is what ends them.
+    """
     check_not_moved(state)
     with state.changing_inventory() as inventory:
         for folder in ("containerd", "kubelet"):

@@ -1,4 +1,12 @@
-"""Puts a real node's kubelet on the network, with a certificate that is renewed."""
+"""Puts a kubelet on the network, so that an API server elsewhere can ask it for logs and exec.
+
+The Node's status tells the port, so the port is taken before the kubelet is made. The serving
+certificate is fetched later, when the node starts, and is renewed from then on.
+
+Upstream: `NewKubeletServerCertificateManager`, in pkg/kubelet/certificate/kubelet.go.
+Differs: the certificate is always signed by the cluster's authority. By default, upstream's kubelet
+signs its own.
+"""
 
 import errno
 import socket
@@ -20,39 +28,40 @@ from kubeling.transport.tls import load_identity, server_context
 
 
 class Certifier(Protocol):
+    """Where a kubelet's server gets its certificates."""
+
     name: str
     """The node's."""
     authority: bytes
     """The certificate by which clients are checked."""
 
     async def serving_certificate(self) -> bytes:
-        """A new one, with its key."""
+        """A new certificate with its key, as PEM."""
 
 
 class OwnAuthority:
-    """The `Certifier` of a control plane's node."""
+    """The `Certifier` of a control plane's node, which has the authority's key at hand."""
 
     def __init__(self, name: str, signer: Authority) -> None:
         self.name, self.authority, self._signer = name, signer.credential.certificate, signer
 
     async def serving_certificate(self) -> bytes:
-        return self._signer.issue_server(
-            NODE_PREFIX + self.name, [kubelet_server_name(self.name)]
-        ).pem
+        hosts = [kubelet_server_name(self.name)]
+        return self._signer.issue_server(NODE_PREFIX + self.name, hosts).pem
 
 
 class KubeletApi:
-    """Takes its port at once, so that the Node can tell of it from the start."""
+    """The kubelet's HTTPS server. `machine` is the given one, with the port filled in."""
 
     def __init__(self, machine: Machine) -> None:
         self._listener = _listen(machine.address)
         self._server: KubeletServer | None = None
-        port, notes = self._listener.getsockname()[1], {CERTIFIED_NODE: "true"}
-        self.machine = replace(
-            machine, kubelet_port=port, annotations={**machine.annotations, **notes}
-        )
+        port = self._listener.getsockname()[1]
+        annotations = {**machine.annotations, CERTIFIED_NODE: "true"}
+        self.machine = replace(machine, kubelet_port=port, annotations=annotations)
 
     def attach(self, manager: Manager, kubelet: Kubelet, certifier: Certifier) -> None:
+        """Has the server begin to answer when the manager starts."""
         obtain = certifier.serving_certificate
         agent = LocalAgent(manager, kubelet, self.machine.name)
         server = self._server = KubeletServer(agent)

@@ -20,7 +20,7 @@ from kubeling.store import Store
 
 
 class NodePlace(NamedTuple):
-    """Where a node stands in its cluster."""
+    """A node's address and pod range, and what else its network must know of the cluster."""
 
     address: str
     """That of `--bind`, or the one from which a node that has joined reaches the API."""
@@ -39,10 +39,11 @@ def control_plane_place(
     disabled: DisabledComponents,
     configuration: Configuration,
 ) -> NodePlace:
-    """Its bridge is needed before any controller runs that could give it a range.
+    """Finds the pod range of a control plane's own node.
 
-    Nodes get theirs from the bottom. Further control planes count down from the top by their own
-    numbers, so that none that starts at the same moment can choose the same.
+    Its bridge is needed before any controller runs that could assign a range. That controller hands
+    ranges out from the bottom. So further control planes count down from the top, each by its
+    member number, and two that start at the same moment cannot choose the same.
     """
     nodes = store.cache.table(NODES.qualified).named("").values()
     ranges = {name_of(each): ipv4_networks(each["spec"].get("podCIDRs", ())) for each in nodes}
@@ -55,7 +56,7 @@ def control_plane_place(
 
 
 def kubelet_settings(configuration: Configuration) -> KubeletConfiguration:
-    """Unless pods are given other name servers, theirs moves with the range of Services."""
+    """Unless `clusterDNS` is configured, it follows the range of Services."""
     settings = configuration.kubelet or KubeletConfiguration()
     if settings.cluster_dns != KubeletConfiguration().cluster_dns:
         return settings

@@ -27,16 +27,19 @@ HURRY = signal.SIGUSR1
 """What `down --now` sends, since two SIGINTs in quick succession may arrive as one."""
 
 Notify = Callable[[str], None]
+"""Shows the user a line of progress."""
 
 _MOST_NAMES = 5
 _SHORTEST_SILENCE, _LONGEST_SILENCE = 1, 10
 
 
 class PodStopper:
+    """Reports the progress of a stop. Setting `hurried` cuts the pods' grace periods short."""
+
     def __init__(self, state: StateDir, notify: Notify = lambda _: None) -> None:
         self.hurried = asyncio.Event()
         self._state = state
-        self._notify = notify
+        self.notify = notify
         self._told_at = -math.inf
         self._told_of: set[object] = set()
 
@@ -47,13 +50,17 @@ class PodStopper:
         return Shutdown(self.hurried, self._report)
 
     def for_restart(self) -> "Shutdown":
-        """The process goes on, so the lock must not say that it stops."""
+        """A shutdown that reports nothing, since the lock must not say that the process ends."""
         from kubeling.kubelet.pods.shutdown import Shutdown
 
         return Shutdown(self.hurried, lambda _: None)
 
     def mark_stopping(self, progress: str = "") -> None:
-        """The caller has the lock. A second `down` then waits, and is not taken for a hurry."""
+        """Notes in the lock, which the caller holds, that this process is stopping.
+
+        A second `down` then only waits. Otherwise it would send a second SIGINT, which means
+        "hurry".
+        """
         with contextlib.suppress(OSError):  # a full disk must not keep the pods from stopping
             holder = self._state.last_holder() or LockHolder(os.getpid())
             holder.stopping, holder.progress = True, progress
@@ -64,7 +71,7 @@ class PodStopper:
         if time.monotonic() >= self._told_at + silence:
             self._told_at, self._told_of = time.monotonic(), set(awaited)
             self.mark_stopping(progress := _progress(awaited, self._state))
-            self._notify(progress)
+            self.notify(progress)
 
 
 async def remove_containers(state: StateDir, stopper: PodStopper | None = None) -> None:

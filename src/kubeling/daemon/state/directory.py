@@ -1,4 +1,11 @@
-"""The folder that holds one cluster's data, and the lock that gives it to one process."""
+"""The folder that holds one cluster's data, and the lock that gives it to one process.
+
+The lock is an `flock`, which the kernel frees when its process dies, so a crash leaves nothing to
+clear away. The locked file also says who holds it and where that process serves, which is how
+`kubeling status` and `kubeling down` find a cluster.
+
+Every command imports this module, so it loads the keys' code only when they are read.
+"""
 
 import contextlib
 import copy
@@ -36,7 +43,7 @@ class LockHolder(msgspec.Struct):
     kubeconfig: str = ""
     stopping: bool = False
     progress: str = ""
-    """Which pods it awaits as it stops."""
+    """Which pods it is waiting for as it stops."""
 
 
 def default_path() -> Path:
@@ -45,6 +52,8 @@ def default_path() -> Path:
 
 
 class StateDir:
+    """The paths in a state directory, and the reading and writing of its small files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self.database = self.path / "state.db"
@@ -66,10 +75,11 @@ class StateDir:
         return own_entry(self.path, "lock")
 
     def command(self, words: str) -> str:
-        """For advice in a message. Without the directory, it might act on another cluster."""
+        """A command line for advice in a message, which names this directory."""
         return f"`kubeling {words} --state-dir {shlex.quote(str(self.path))}`"
 
     def facts(self) -> ClusterFacts | None:
+        """Reads `cluster.json`. None if no cluster has been started here."""
         return read_facts(self.facts_file)
 
     def write_facts(self, facts: ClusterFacts) -> None:
@@ -89,16 +99,17 @@ class StateDir:
         write_private(self.keys, keys.pem)
 
     def owns(self, path: Path) -> bool:
+        """Whether the path is, or lies in, something that Kubeling keeps here."""
         names = {*self.inventory().made, *DATA_FOLDERS, INVENTORY, self.staging.name}
         return any(path.resolve().is_relative_to(self.path.resolve() / name) for name in names)
 
     def free_backup_name(self) -> Path:
-        """For the state that a restore replaces."""
+        """An unused path at which to keep the cluster that a restore replaces."""
         names = (self._replaced / f"{number}.backup" for number in count(1))
         return next(n for n in names if not n.exists() and not n.with_suffix("").exists())
 
     def inventory(self) -> Inventory:
-        """What Kubeling has made here."""
+        """What Kubeling has made here: as recorded or, failing that, as the files suggest."""
         recorded = None
         with contextlib.suppress(FileNotFoundError, ValueError):
             recorded = msgspec.json.decode(self.inventory_file.read_bytes(), type=Inventory)
@@ -116,7 +127,7 @@ class StateDir:
 
     @contextlib.contextmanager
     def changing_inventory(self) -> Iterator[Inventory]:
-        """Writes only if there is a change, so that it needs no room on a full disk."""
+        """Gives the inventory to edit. It is written only if changed, which a full disk allows."""
         with folder_lock(self.path):
             before = self.inventory()
             yield (inventory := copy.deepcopy(before))
@@ -124,7 +135,7 @@ class StateDir:
                 self.write_inventory(inventory)
 
     def create(self) -> None:
-        """Comes before any file is made. Raises SetupError if somebody else's is in the way."""
+        """Makes the folder and claims the cluster's names. Refuses if another's file has one."""
         is_new = not self.path.exists()
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self.changing_inventory() as inventory:
@@ -135,6 +146,7 @@ class StateDir:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """Holds the lock, or raises `InUse`."""
         self.create()
         with open(os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
             for _ in range(20):  # `holder` takes the lock for an instant, to see if it can
@@ -156,6 +168,7 @@ class StateDir:
             file.write(msgspec.json.encode(holder).ljust(self.lock.stat().st_size))
 
     def holder(self) -> LockHolder | None:
+        """The process that has the lock at this moment, if any."""
         if self.lock.name not in self.inventory().made:
             return None
         with contextlib.suppress(FileNotFoundError), self.lock.open("rb") as file:
@@ -174,7 +187,7 @@ class StateDir:
         return holder
 
     def last_holder(self) -> LockHolder | None:
-        """Whether or not it still runs."""
+        """The process that last had the lock, whether or not it still runs."""
         with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
             return msgspec.json.decode(self.lock.read_bytes(), type=LockHolder)
         return None

@@ -1,7 +1,7 @@
 """Works out what Kubeling made in a state directory that has no inventory.
 
-The first release kept none, and a user may copy a cluster's files without it. Here the contents
-must tell, and whatever is in doubt is taken for somebody else's.
+Kubeling's first release writes none, and a user may copy a cluster's files without it. Here the
+contents must tell, and whatever is in doubt is taken for somebody else's.
 """
 
 import contextlib
@@ -71,7 +71,7 @@ def _cluster_files(facts: ClusterFacts | None) -> set[str]:
 
 
 def _add_container_folders(inventory: Inventory, layout: Layout) -> None:
-    """That release moved in with whoever had these folders, so they may hold things of both."""
+    """Without an inventory, these folders may hold another program's things beside ours."""
     if not layout.config.is_file() or b"/run/kubeling/" not in layout.config.read_bytes():
         return
     inventory.folders |= {layout.home.name, layout.kubelet.name}

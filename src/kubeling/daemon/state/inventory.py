@@ -33,7 +33,7 @@ DATA_FOLDERS = {
 
 
 class Inventory(msgspec.Struct):
-    """Paths are from the state directory."""
+    """The contents of `kubeling-inventory.json`. Paths are relative to the state directory."""
 
     made: set[str] = set()
     """Kubeling's, with all that they hold."""
@@ -53,7 +53,7 @@ class Inventory(msgspec.Struct):
     """Those of the last start that the next one does not repeat unasked."""
 
     def claim_for_cluster(self, folder: Path) -> None:
-        """The names that every cluster uses, whatever its runtime."""
+        """Claims the names that every cluster uses, whatever its runtime."""
         for name in CLUSTER_FILES:
             if name not in self.made and os.path.lexists(folder / name):
                 raise SetupError(
@@ -69,7 +69,7 @@ class Inventory(msgspec.Struct):
             self._claim_data_folder(folder / name)
 
     def claim(self, folder: Path, name: str) -> None:
-        """If somebody else has the name, Kubeling takes its alias. See `own_entry`."""
+        """Claims one name. If somebody else has it, Kubeling takes an alias; see `own_entry`."""
         entry = own_entry(folder, name)
         if entry.name in self.made | self.folders:
             return
@@ -97,7 +97,7 @@ class Inventory(msgspec.Struct):
 
 @contextlib.contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
-    """For reading a file and replacing it, while another Kubeling may be doing the same."""
+    """Keeps other Kubelings out while a file in the folder is read and then replaced."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         with contextlib.suppress(OSError):  # NFS locks only what is open for writing

@@ -1,6 +1,9 @@
 """Puts a state directory's cluster into kubeconfig files, and takes it out when it is deleted.
 
-The file may be the user's own, and other clusters may be writing it at the same moment.
+The file may be the user's own, and other clusters may be writing it at the same moment. This module
+does the reading, locking and writing, and `shared_kubeconfig` does the editing.
+
+Upstream: `ModifyConfig`, in staging/src/k8s.io/client-go/tools/clientcmd/config.go.
 """
 
 import contextlib
@@ -21,7 +24,7 @@ _log = logging.getLogger(__name__)
 def add_to_kubeconfig(
     state: StateDir, path: Path, url: str, authority: Authority, *, select: bool = True
 ) -> None:
-    """`select` makes the cluster the file's current context.
+    """Writes the cluster's entry. `select` also makes it the file's current context.
 
     The entries that earlier starts put in other files are brought up to date as well.
     """

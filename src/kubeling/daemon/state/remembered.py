@@ -2,7 +2,9 @@
 
 A start that forgot it would, say, run pods without the seccomp profile that they had. It is the
 documents that are kept, not the file's name, since a backup takes them to machines that lack the
-file. kubeadm keeps its configuration in ConfigMaps for the same reason.
+file.
+
+Upstream: kubeadm keeps its configuration in ConfigMaps, in cmd/kubeadm/app/phases/uploadconfig.
 """
 
 import os
@@ -32,6 +34,7 @@ def read_config(file: Path | None) -> RememberedConfig | None:
 def config_in_force(
     given: RememberedConfig | None, known: ClusterFacts | None
 ) -> RememberedConfig | None:
+    """The one that was given to this start, or else the one that is remembered."""
     return given or (known.config if known else None)
 
 
@@ -40,7 +43,7 @@ def without_kind(config: RememberedConfig, kind: str) -> RememberedConfig:
 
 
 def settings_of(config: RememberedConfig | None) -> Configuration:
-    """What was right once may not be now, as when a program that it names is gone."""
+    """Decodes it again, which may fail: a program that it names may have gone meanwhile."""
     if config is None:
         return Configuration()
     origin = f"the configuration that is remembered from {config.file}"
@@ -61,16 +64,16 @@ def _sizes(config: RememberedConfig | None) -> tuple[object, object]:
 
 
 def reminders(given: RememberedConfig | None, facts: ClusterFacts) -> list[str]:
-    """For the message of a start, since the file may have been edited meanwhile."""
+    """A remark that remembered settings are in use, since their file may have been edited."""
     if given or not (facts.config and facts.config.documents):
         return []
     return [f"The settings are those once read from {facts.config.file}; --config replaces them."]
 
 
 def record_start(state: StateDir, flags: dict[str, str]) -> list[str]:
-    """Returns a remark on each flag that the last start had and this one lacks.
+    """Records this start, and remarks on each flag that the last had and this one lacks.
 
-    These hold for one start only: a cluster is not opened to the network, and no part of it is
+    These flags hold for one start only: a cluster is not opened to the network, and no component is
     kept from running, because somebody once asked for that.
     """
     with state.changing_inventory() as inventory:

@@ -19,6 +19,8 @@ from kubeling.store.flushing import flush
 
 
 class RestorePlan(msgspec.Struct):
+    """What is left to move once a restore is committed."""
+
     outgoing: list[str]
     """The directories in `local-volumes` that make way."""
     kept_in: str
@@ -28,6 +30,8 @@ class RestorePlan(msgspec.Struct):
 
 
 class Staging:
+    """The places where a restore builds the new cluster."""
+
     def __init__(self, state: StateDir) -> None:
         self.cluster = StateDir(state.staging)
         self.plan = self.cluster.path / "plan.json"
@@ -35,21 +39,21 @@ class Staging:
         """Among the others, which may have a disk of their own that no rename can reach."""
 
     def write_plan(self, plan: RestorePlan) -> None:
-        """All that is staged reaches the disk first."""
+        """Flushes all that is staged, and then writes the plan. On SQLite, that is the commit."""
         flush(self.cluster.path.parent)
         flush(self.cluster.path)
         write_private(self.plan, msgspec.json.encode(plan))
 
 
 def finish_abandoned_restore(state: StateDir) -> None:
-    """For a command that does not have the lock. It is refused while a restore is at work."""
+    """Takes the lock for `finish_restore`, and so is refused while a restore is at work."""
     if state.staging.exists():
         with state.locked():
             loops.run(finish_restore(state))
 
 
 async def finish_restore(state: StateDir) -> None:
-    """The caller has the lock."""
+    """Completes a committed restore, and discards any other. The caller has the lock."""
     if not state.staging.exists():
         return
     from kubeling.runtime.mounts import remove_tree

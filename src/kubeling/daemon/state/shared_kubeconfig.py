@@ -16,7 +16,7 @@ from kubeling.machinery.encoding.yaml_text import parse_yaml
 from kubeling.machinery.objects import EMPTY, Object, updated
 from kubeling.pki.authority import Authority
 
-_PARTS = ("cluster", "user", "context")
+_SECTIONS = ("cluster", "user", "context")
 _EXTENSION = "kubeling.io/cluster"
 
 
@@ -31,29 +31,33 @@ class Owner(NamedTuple):
 
 
 def parse_kubeconfig(text: bytes) -> Object:
-    """Raises ValueError for any other file."""
+    """An empty file counts as a kubeconfig. Raises ValueError for text that is not one."""
     match [document for document, _ in parse_yaml(text) if document is not None]:
         case []:
             return {"apiVersion": "v1", "kind": "Config"}
         case [dict() as config] if "clusters" in config or config.get("kind") == "Config":
-            if all(_is_named_list(config.get(f"{part}s") or [], part) for part in _PARTS):
+            if all(_is_named_list(config.get(f"{part}s") or [], part) for part in _SECTIONS):
                 return config
     raise ValueError("it is not a kubeconfig")
 
 
 def has_entries(config: Object) -> bool:
-    return any(_named(config, part) for part in _PARTS)
+    return any(_named(config, part) for part in _SECTIONS)
 
 
 def name_in(config: Object, owner: Owner) -> str | None:
+    """The name of the owner's entry, if the kubeconfig has one."""
     clusters = _named(config, "cluster")
     return next((name for name, each in clusters.items() if _belongs(name, each, owner)), None)
 
 
 def with_entry(config: Object, alone: Object, owner: Owner, *, select: bool) -> Object:
-    """`alone` has only that entry. What the user has added to it, such as a namespace, stays."""
+    """Adds or updates the owner's entry, taking it from `alone`, a kubeconfig that has no other.
+
+    What the user has added to the entry, such as a namespace, stays.
+    """
     name, current = name_in(config, owner) or _free_name(config), config.get("current-context")
-    bodies = {part: _named(alone, part)[USUAL_NAME] for part in _PARTS}
+    bodies = {part: _named(alone, part)[USUAL_NAME] for part in _SECTIONS}
     bodies["context"] = {"cluster": name, "user": name}
     if not owner.made_the_file or name != USUAL_NAME:
         cluster = _named(config, "cluster").get(name, EMPTY)
@@ -69,7 +73,7 @@ def with_entry(config: Object, alone: Object, owner: Owner, *, select: bool) -> 
 
 
 def without_entry(config: Object, name: str) -> Object:
-    """If it was the current context, the one from before it is so again.
+    """Removes an entry. If it was the current context, the one from before it is so again.
 
     A context that the user has renamed or copied goes too, or it would come to mean the next
     cluster that takes the name.
@@ -88,7 +92,7 @@ def without_entry(config: Object, name: str) -> Object:
 
 
 def says_the_same(text: bytes, config: Object) -> bool:
-    """A field that is empty is as good as one that is left out."""
+    """Whether the text means this kubeconfig. An empty field counts as one that is left out."""
     try:
         other = parse_kubeconfig(text)
     except ValueError:
@@ -97,7 +101,7 @@ def says_the_same(text: bytes, config: Object) -> bool:
 
 
 def _belongs(name: str, cluster: Object, owner: Owner) -> bool:
-    if (state_dir := _note(cluster).get("stateDir")) is None:  # as the first release wrote all
+    if (state_dir := _note(cluster).get("stateDir")) is None:  # an entry without the extension
         return name == USUAL_NAME and (owner.made_the_file or _trusts(cluster, owner.authority))
     if state_dir == str(owner.state_dir):
         return True
@@ -120,7 +124,7 @@ def _note(cluster: Object) -> Object:
 
 
 def _free_name(config: Object) -> str:
-    taken = {name for part in _PARTS for name in _named(config, part)}
+    taken = {name for part in _SECTIONS for name in _named(config, part)}
     names = (USUAL_NAME if number == 1 else f"{USUAL_NAME}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)
 

@@ -1,4 +1,11 @@
-"""A state directory's membership of a cluster that is kept in etcd."""
+"""A state directory's membership of a cluster that is kept in etcd.
+
+Several control planes may share one etcd, and a mistyped `--etcd` may lead to somebody else's. So
+etcd holds a record with the fingerprint of the cluster's authority, and only a control plane with
+those keys opens the store. Each gets a member number, and the last to leave removes the data.
+
+Upstream: none; kube-apiserver takes whatever it finds under its `--etcd-prefix` for its own.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -16,6 +23,8 @@ from kubeling.store.etcd.store import EtcdStore
 from kubeling.transport.rpc import Tls
 
 START_SECONDS = 30
+"""How long to wait for an etcd that does not answer yet, as after a reboot."""
+LEADER_LEASE = ("kube-system", "kubeling-leader")
 
 _ANOTHER_CLUSTER = (
     "holds a cluster with other keys; to join it, run `kubeling token --control-plane` on one of "
@@ -30,7 +39,10 @@ _NO_CLUSTER = (
 async def open_store(
     facts: EtcdFacts, keys: Keys, *, may_found: bool
 ) -> tuple[EtcdStore, EtcdFacts]:
-    """Also returns the facts with this member's number."""
+    """Opens the store, and returns it with the facts that have this member's number.
+
+    If etcd holds no cluster, `may_found` says whether to begin one or to refuse.
+    """
     etcd = _connect(facts)
     async with contextlib.AsyncExitStack() as on_failure:
         on_failure.push_async_callback(etcd.close)
@@ -52,17 +64,19 @@ async def open_store(
 def own_record(
     etcd: Etcd, record: keyspace.ClusterRecord | None, keys: Keys
 ) -> keyspace.ClusterRecord:
+    """Returns the record if it is of the cluster that has these keys, or raises SetupError."""
     if record is None or record.authority != keys.authority.fingerprint:
         raise SetupError(f"{etcd.name} {_ANOTHER_CLUSTER if record else _NO_CLUSTER}")
     return record
 
 
 async def as_member(etcd: Etcd, facts: EtcdFacts) -> EtcdFacts:
+    """Enters this control plane in etcd, and returns the facts with its number."""
     return replace(facts, member=await keyspace.add_member(etcd, facts.member))
 
 
 async def leave(facts: EtcdFacts, keys: Keys) -> str:
-    """Returns a remark if the cluster's data stays in etcd."""
+    """Removes this member. Returns a remark for the user if the cluster's data stays in etcd."""
     try:
         async with connected(facts) as etcd:
             record = await keyspace.read_record(etcd)

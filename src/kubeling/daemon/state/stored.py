@@ -1,4 +1,4 @@
-"""Reads the objects of a cluster that is not running."""
+"""Reads a cluster's objects straight from its SQLite file or its etcd, with no API server."""
 
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.errors import ApiError
@@ -11,15 +11,16 @@ from kubeling.store.snapshots import Snapshot
 
 
 async def stored_objects(state: StateDir, resource: Resource) -> list[Object]:
-    """None at all if the store is damaged or out of reach, as it is from a node that has joined."""
+    """Gives an empty list if the store is damaged or out of reach, as on a joined node."""
     try:
-        entries = (await _snapshot(state)).entries
+        entries = (await read_snapshot(state)).entries
     except (SetupError, StoreError, ApiError, OSError):
         return []
     return [stored_object(each.body) for each in entries if each.table == resource.qualified]
 
 
-async def _snapshot(state: StateDir) -> Snapshot:
+async def read_snapshot(state: StateDir) -> Snapshot:
+    """All objects as of one revision. The cluster may be running."""
     if not ((facts := state.facts()) and facts.etcd):
         return sqlite_file.read_snapshot(state.database)
     from kubeling.daemon.state import shared_store

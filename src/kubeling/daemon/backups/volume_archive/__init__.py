@@ -4,20 +4,8 @@
 whole paths, and a pod decides which parts of a path in its volume are links. They also drop holes
 and extended attributes, and keep every member in memory.
 
-What POSIX leaves open is spelled as GNU tar spells it, so that `tar` can read a backup too.
+Read `packing`, and then `unpacking`. `tar_format` has what they share.
+
+Upstream: none; Kubernetes leaves copies of volumes to CSI drivers and to backup tools.
+Differs: the copy is made file by file, so it needs no snapshots from the file system.
 """
-
-XATTR = "SCHILY.xattr."
-"""Begins the keyword of an extended attribute."""
-SPARSE_SIZE, SPARSE_COUNT, SPARSE_MAP = "GNU.sparse.size", "GNU.sparse.numblocks", "GNU.sparse.map"
-ENCODING = "utf-8"
-CHUNK_BYTES = 1 << 20
-
-
-def as_text(raw: bytes) -> str:
-    """A file's name is any bytes, whatever the locale is."""
-    return raw.decode(ENCODING, "surrogateescape")
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode(ENCODING, "surrogateescape")

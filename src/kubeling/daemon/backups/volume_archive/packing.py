@@ -6,21 +6,15 @@ import hashlib
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
-from kubeling.daemon.backups.volume_archive import (
-    CHUNK_BYTES,
-    ENCODING,
-    SPARSE_COUNT,
-    SPARSE_MAP,
-    SPARSE_SIZE,
-    XATTR,
-    as_text,
-)
+from kubeling.daemon.backups.progress import OnCopied
+from kubeling.daemon.backups.volume_archive import tar_format
+from kubeling.daemon.backups.volume_archive.tar_format import as_text
 
 _TYPES = {
     stat.S_IFREG: tarfile.REGTYPE,
@@ -66,7 +60,7 @@ class _Extent(NamedTuple):
 
 
 def estimated_size(top: Path) -> int:
-    """The bytes that `pack` will report. What stands in the way is for that to report too."""
+    """The bytes that `pack` will report. Errors are ignored here, since `pack` raises them."""
     total = 0
     with contextlib.suppress(OSError):
         for entry in _walk(top):
@@ -76,7 +70,7 @@ def estimated_size(top: Path) -> int:
     return total
 
 
-def pack(top: Path, name: str, archive: BinaryIO, copied: Callable[[int], None]) -> None:
+def pack(top: Path, name: str, archive: BinaryIO, copied: OnCopied) -> None:
     """Appends the directory under this name, and reports each piece of data that it has copied.
 
     It looks at every file before it reads it, and at all of them again in the end. If none has
@@ -104,6 +98,7 @@ def pack(top: Path, name: str, archive: BinaryIO, copied: Callable[[int], None])
 
 
 def pack_bytes(content: bytes, name: str, archive: BinaryIO) -> None:
+    """Appends a file that has this content."""
     header = tarfile.TarInfo(name)
     header.size, header.mode = len(content), 0o600
     _write_header(header, archive)
@@ -160,9 +155,7 @@ def _header(top: str, entry: _Entry, first_names: dict[tuple[int, int], str]) ->
     return header
 
 
-def _add(
-    entry: _Entry, header: tarfile.TarInfo, archive: BinaryIO, copied: Callable[[int], None]
-) -> None:
+def _add(entry: _Entry, header: tarfile.TarInfo, archive: BinaryIO, copied: OnCopied) -> None:
     if not (header.isreg() or header.isdir()):
         _write_header(header, archive)
         return
@@ -191,7 +184,8 @@ def _attributes(file: int) -> dict[str, str]:
         if error.errno != errno.ENOTSUP:
             raise
         return {}
-    return {XATTR + quote(os.fsencode(name)): as_text(os.getxattr(file, name)) for name in names}
+    values = {quote(os.fsencode(name)): os.getxattr(file, name) for name in names}
+    return {tar_format.XATTR + name: as_text(value) for name, value in values.items()}
 
 
 def _extents(file: int, status: os.stat_result) -> list[_Extent]:
@@ -223,13 +217,14 @@ def _holes(extents: list[_Extent], size: int) -> dict[str, str]:
     """An empty extent at the end tells `tar` how long to make the file."""
     extents = [*extents, _Extent(size, 0)]
     places = ",".join(f"{start},{length}" for start, length in extents)
-    return {SPARSE_SIZE: str(size), SPARSE_COUNT: str(len(extents)), SPARSE_MAP: places}
+    sizes = {tar_format.SPARSE_SIZE: str(size), tar_format.SPARSE_COUNT: str(len(extents))}
+    return sizes | {tar_format.SPARSE_MAP: places}
 
 
-def _copy(file: int, extent: _Extent, archive: BinaryIO, copied: Callable[[int], None]) -> None:
+def _copy(file: int, extent: _Extent, archive: BinaryIO, copied: OnCopied) -> None:
     position, end = extent.start, extent.start + extent.length
     while position < end:
-        if not (chunk := os.pread(file, min(CHUNK_BYTES, end - position), position)):
+        if not (chunk := os.pread(file, min(tar_format.CHUNK_BYTES, end - position), position)):
             raise FileNotFoundError(errno.ENOENT, "The rest of the file has gone")
         archive.write(chunk)
         position += len(chunk)
@@ -237,7 +232,7 @@ def _copy(file: int, extent: _Extent, archive: BinaryIO, copied: Callable[[int],
 
 
 def _write_header(header: tarfile.TarInfo, archive: BinaryIO) -> None:
-    archive.write(header.tobuf(tarfile.PAX_FORMAT, ENCODING, "surrogateescape"))
+    archive.write(header.tobuf(tarfile.PAX_FORMAT, tar_format.ENCODING, "surrogateescape"))
 
 
 def _padding(header: tarfile.TarInfo) -> bytes:

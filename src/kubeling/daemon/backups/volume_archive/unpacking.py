@@ -9,20 +9,15 @@ import contextlib
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from kubeling.daemon.backups.volume_archive import (
-    CHUNK_BYTES,
-    ENCODING,
-    SPARSE_MAP,
-    SPARSE_SIZE,
-    XATTR,
-    as_bytes,
-)
+from kubeling.daemon.backups.progress import OnCopied
+from kubeling.daemon.backups.volume_archive import tar_format
+from kubeling.daemon.backups.volume_archive.tar_format import as_bytes
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -34,6 +29,8 @@ _NODES = {
 
 
 class BadMember(ValueError):
+    """The archive has a member that no backup would contain."""
+
     def __init__(self, member: tarfile.TarInfo, why: str) -> None:
         super().__init__(f"{member.name!r} {why}")
 
@@ -44,20 +41,20 @@ class _OpenFolder(NamedTuple):
 
 
 def members_of(archive: IO[bytes]) -> Iterator[tarfile.TarInfo]:
-    """From where the file stands. Each is forgotten when the next is read."""
-    with tarfile.open(fileobj=archive, mode="r:", encoding=ENCODING) as tar:
+    """Reads members from the file's current position, and keeps none of them in memory."""
+    with tarfile.open(fileobj=archive, mode="r:", encoding=tar_format.ENCODING) as tar:
         while member := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]
             yield member
 
 
 def unpack(
-    members: Iterator[tarfile.TarInfo],
-    archive: IO[bytes],
-    folder: Path,
-    copied: Callable[[int], None],
+    members: Iterator[tarfile.TarInfo], archive: IO[bytes], folder: Path, copied: OnCopied
 ) -> None:
-    """Each member must follow its directory, and only directories can lie at the top."""
+    """Creates the members below `folder`, and reads their data from `archive`.
+
+    Each member must follow its directory, and only directories can lie at the top.
+    """
     top = os.open(folder, _FOLDER)
     levels: list[_OpenFolder] = []
     try:
@@ -105,20 +102,17 @@ def _leave(folder: _OpenFolder) -> None:
 
 
 def _make_file(
-    member: tarfile.TarInfo,
-    parent: int,
-    name: bytes,
-    archive: IO[bytes],
-    copied: Callable[[int], None],
+    member: tarfile.TarInfo, parent: int, name: bytes, archive: IO[bytes], copied: OnCopied
 ) -> None:
-    size = int(member.pax_headers.get(SPARSE_SIZE, member.size))
-    places = [int(each) for each in member.pax_headers.get(SPARSE_MAP, f"0,{size}").split(",")]
+    size = int(member.pax_headers.get(tar_format.SPARSE_SIZE, member.size))
+    sparse_map = member.pax_headers.get(tar_format.SPARSE_MAP, f"0,{size}")
+    places = [int(each) for each in sparse_map.split(",")]  # a start, a length, a start, and so on
     archive.seek(member.offset_data)
     with open(os.open(name, _NEW_FILE, 0o600, dir_fd=parent), "wb") as file:
         for start, length in zip(places[::2], places[1::2], strict=True):
             file.seek(start)
             while length > 0:
-                if not (chunk := archive.read(min(CHUNK_BYTES, length))):
+                if not (chunk := archive.read(min(tar_format.CHUNK_BYTES, length))):
                     raise BadMember(member, "is cut short")
                 length -= file.write(chunk)
                 copied(len(chunk))
@@ -157,8 +151,9 @@ def _set_metadata(member: tarfile.TarInfo, file: int) -> None:
     """The owner comes first, since a change of owner clears capabilities and the setuid bit."""
     os.chown(file, member.uid, member.gid)
     for keyword, value in member.pax_headers.items():
-        if keyword.startswith(XATTR):
-            os.setxattr(file, unquote_to_bytes(keyword.removeprefix(XATTR)), as_bytes(value))
+        if keyword.startswith(tar_format.XATTR):
+            name = unquote_to_bytes(keyword.removeprefix(tar_format.XATTR))
+            os.setxattr(file, name, as_bytes(value))
     os.chmod(file, member.mode)
     os.utime(file, ns=_times(member))
 
