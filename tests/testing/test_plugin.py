@@ -54,7 +54,8 @@ def test_each_test_gets_a_cluster_and_a_failure_tells_of_it(tmp_path):
     report = output.partition("Kubernetes cluster kube_cluster")[2]
     assert "Pod default/stuck: PodScheduled=False (Unschedulable: 0/2 nodes" in report
     assert "Warning FailedScheduling Pod/stuck" in report
-    assert "embedded.py" not in output
+    assert "kubeling/embedded/" not in output
+    assert "kubeling/control/" not in output
     assert list((tmp_path / "scratch").glob("kubeling-*")) == []
 
 
