@@ -1,6 +1,10 @@
-"""The cluster's certificate authority.
+"""The cluster's certificate authority, which decides what each certificate says.
 
-Certificates are checked by other programs against the wall clock, so they never use virtual time.
+Other programs check certificates against the wall clock, so these never use virtual time. They are
+also dated back, since a machine whose clock is a little behind would find a new one not yet valid.
+
+Upstream: `CertificateAuthority` and `PermissiveSigningPolicy`, in
+pkg/controller/certificates/authority.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,7 +21,7 @@ _LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(days=1)
 """How far certificates are dated back. A clock in the wrong time zone is hours fast."""
 _SKEW_OF_REQUESTED = timedelta(minutes=5)
-"""Likewise, for the answer to a signing request. This is Kubernetes' figure."""
+"""How far the answer to a signing request is dated back. This is Kubernetes' figure."""
 
 
 def local_issuer() -> Issuer:
@@ -28,18 +32,18 @@ def local_issuer() -> Issuer:
 
 
 class Authority:
+    """Its `issuer` does the cryptography, which need not happen in this process."""
+
     def __init__(self, credential: Credential, issuer: Issuer) -> None:
         self.credential = credential
         self.issuer = issuer
 
     @classmethod
     def create(cls, key: bytes = b"", issuer: Issuer | None = None) -> Self:
-        """With the key of another, it vouches for all that the other has signed."""
+        """Given the key of an older authority, it vouches for all that the older one has signed."""
         issuer = issuer or local_issuer()
-        key, template = (
-            key or issuer.new_key(),
-            _template("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME),
-        )
+        key = key or issuer.new_key()
+        template = _template("kubeling-ca", "cert sign", _AUTHORITY_LIFETIME)
         return cls(Credential(issuer.self_signed(key, template), key), issuer)
 
     @classmethod
@@ -49,7 +53,7 @@ class Authority:
 
     @property
     def fingerprint(self) -> str:
-        """Of its public key, which outlasts its certificate."""
+        """The digest of its public key, which stays the same when its certificate is replaced."""
         from kubeling.pki.certificates import fingerprint_of
 
         return fingerprint_of(self.credential.certificate)
@@ -69,14 +73,17 @@ class Authority:
     def sign(
         self, request: "SigningRequest", usages: Collection[str], seconds: int | None
     ) -> bytes:
-        """The certificate as PEM. Of what the request asks for, only its names are honoured."""
-        from kubeling.pki.certificates import answer, expiry_of
+        """The certificate for a signing request, as PEM. It never outlasts the authority's own.
+
+        Only the key and the names are taken from the request, so nobody can ask to be an authority.
+        """
+        from kubeling.pki.certificates import expiry_of, sign_request
 
         now = datetime.now(UTC)
         left = datetime.fromtimestamp(expiry_of(self.credential.certificate), UTC) - now
         lifetime = min(_LIFETIME, left, timedelta(seconds=seconds) if seconds else _LIFETIME)
         template = Template("", (), (), tuple(usages), now - _SKEW_OF_REQUESTED, now + lifetime)
-        return answer(self.credential, request, template)
+        return sign_request(self.credential, request, template)
 
 
 def _template(name: str, purpose: str, lifetime: timedelta, groups: Iterable[str] = ()) -> Template:

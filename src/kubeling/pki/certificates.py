@@ -1,4 +1,10 @@
-"""Makes and reads keys and certificates. The module itself is a `Mint`."""
+"""Makes and reads keys and certificates with `cryptography`.
+
+The module itself is an `Issuer`: its first functions are the methods of that protocol, which
+`issuer.py` explains.
+
+Upstream: `NewSelfSignedCACert`, in staging/src/k8s.io/client-go/util/cert.
+"""
 
 import hashlib
 import ipaddress
@@ -47,8 +53,8 @@ def issue(authority: Credential, template: Template) -> Credential:
     return Credential(_signed(authority, builder, names), _key_pem(key))
 
 
-def answer(authority: Credential, request: SigningRequest, template: Template) -> bytes:
-    """The key and the names are the request's, and all else is the template's."""
+def sign_request(authority: Credential, request: SigningRequest, template: Template) -> bytes:
+    """A certificate with the key and the names of the request, and all else of the template."""
     builder = _builder(request.parsed.subject, request.parsed.public_key(), template)
     return _signed(authority, builder, request.other_names)
 
@@ -82,6 +88,7 @@ def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
 
 
 def subject_of(name: str, groups: Iterable[str] = ()) -> x509.Name:
+    """The subject that Kubernetes reads as this user in these groups."""
     organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
 

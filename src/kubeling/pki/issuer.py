@@ -1,6 +1,7 @@
-"""The work on keys and certificates that a start needs. All of them are passed as PEM.
+"""The work on keys and certificates that a start needs, as a protocol. All are passed as PEM.
 
-`cryptography` takes a fifth of a start to import, so only those who do the work import it.
+`cryptography` takes a fifth of a start to import. Behind this protocol, the work can be done by
+whoever imports it: `certificates.py` in this process, or a child process on another core.
 """
 
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ class Credential(NamedTuple):
 
 
 class Template(NamedTuple):
-    """What a certificate is to say."""
+    """What a certificate is to say. `groups` become the organizations of its subject."""
 
     name: str
     groups: Sequence[str]
@@ -31,7 +32,7 @@ class Template(NamedTuple):
 
 
 class Validity(NamedTuple):
-    """From when and until when a certificate holds."""
+    """From when and until when a certificate is valid, in seconds since 1970."""
 
     start: float
     end: float
@@ -46,15 +47,15 @@ class Issuer(Protocol):
     def new_key(self) -> bytes: ...
 
     def read_key(self, pem: bytes) -> bytes:
-        """The first one in the text. Raises ValueError."""
+        """The first private key in the text. Raises ValueError."""
 
     def read_certificate(self, pem: bytes) -> bytes:
-        """Likewise."""
+        """The first certificate in the text. Raises ValueError."""
 
     def self_signed(self, key: bytes, template: Template) -> bytes:
-        """The certificate of an authority."""
+        """The certificate of a new authority with this key."""
 
     def issue(self, authority: Credential, template: Template) -> Credential:
-        """With a new key."""
+        """A new key, and a certificate for it that the authority has signed."""
 
     def validity(self, certificate: bytes) -> Validity: ...

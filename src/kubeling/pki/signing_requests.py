@@ -1,4 +1,12 @@
-"""Certificate signing requests: reading one, and what each of Kubernetes' signers accepts."""
+"""Reads CertificateSigningRequests, and says what each of Kubernetes' own signers accepts.
+
+A request names its signer, and each signer has one purpose. The one for kubelets' client
+certificates, for one, signs only for `system:node:NAME` in the group `system:nodes`. That is why
+such requests can be approved automatically: none of them yields an administrator.
+
+Upstream: `ParseCSR`, `ValidateKubeletClientCSR` and `ValidateKubeletServingCSR`, in
+pkg/apis/certificates.
+"""
 
 import base64
 from collections.abc import Collection
@@ -35,10 +43,11 @@ class SigningRequest(NamedTuple):
     common_name: str
     organizations: list[str]
     other_names: list[x509.GeneralName]
+    """Its subject alternative names, of the four forms that Go reads."""
 
 
 def read_request(encoded: str | None) -> SigningRequest:
-    """From `spec.request`. Raises ValueError unless it is well formed and signed by its own key."""
+    """Reads `spec.request`. Raises ValueError unless it is sound and signed by its own key."""
     pem = base64.b64decode(encoded or "")
     if not pem.partition(b"-----BEGIN ")[2].startswith(b"CERTIFICATE REQUEST-----"):
         raise ValueError("PEM block type must be CERTIFICATE REQUEST")
@@ -47,21 +56,22 @@ def read_request(encoded: str | None) -> SigningRequest:
         if not parsed.is_signature_valid:
             raise ValueError("the request's signature is not that of its key")
         values = (extension.value for extension in parsed.extensions)
-        names = [
-            n for value in values if isinstance(value, x509.SubjectAlternativeName) for n in value
-        ]
-        common_names, organizations = (
-            [str(attribute.value) for attribute in parsed.subject.get_attributes_for_oid(oid)]
-            for oid in (NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME)
-        )
+        lists = (value for value in values if isinstance(value, x509.SubjectAlternativeName))
+        names = [name for each in lists for name in each if type(name) in _NAME_FORMS]
+        common_names = _values_of(parsed.subject, NameOID.COMMON_NAME)
+        organizations = _values_of(parsed.subject, NameOID.ORGANIZATION_NAME)
     except _MALFORMED as error:
         raise ValueError(str(error)) from None
-    names = [name for name in names if type(name) in _NAME_FORMS]
-    return SigningRequest(parsed, "".join(common_names[-1:]), organizations, names)
+    common_name = common_names[-1] if common_names else ""  # Go, too, takes the last
+    return SigningRequest(parsed, common_name, organizations, names)
+
+
+def _values_of(subject: x509.Name, field: x509.ObjectIdentifier) -> list[str]:
+    return [str(attribute.value) for attribute in subject.get_attributes_for_oid(field)]
 
 
 def read_certificates(encoded: str) -> list[x509.Certificate]:
-    """From `status.certificate`. Raises ValueError unless it is certificates and nothing else."""
+    """Reads `status.certificate`. Raises ValueError unless it holds certificates alone."""
     pem = base64.b64decode(encoded)
     labels = [block.partition(b"-----")[0] for block in pem.split(b"-----BEGIN ")[1:]]
     if not labels:
@@ -82,11 +92,9 @@ def objection(signer: str, request: SigningRequest, usages: Collection[str]) -> 
     if signer == CLIENT_SIGNER:
         if odd := [usage for usage in usages if usage not in permitted]:
             return f"invalid usage for client certificate: {odd[0]}"
-        return (
-            ""
-            if purpose in usages
-            else "missing required usage for client certificate: client auth"
-        )
+        if purpose not in usages:
+            return "missing required usage for client certificate: client auth"
+        return ""
     if why := _objection_to_node(request, serving=signer == KUBELET_SERVING_SIGNER):
         return why
     if sorted({*usages, "key encipherment"}) != permitted:

@@ -1,4 +1,11 @@
-"""The usages that a signing request may ask for, as a certificate's extensions."""
+"""Turns the `usages` of a CertificateSigningRequest into the extensions of a certificate.
+
+Kubernetes has one list of words for two extensions. "digital signature" is a bit of Key Usage,
+which says what the key may do. "client auth" is an identifier in Extended Key Usage, which says
+what the certificate is for.
+
+Upstream: `keyUsagesFromStrings`, in pkg/controller/certificates/authority.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -35,7 +42,7 @@ USAGES = (*_KEY_USAGES, *_PURPOSES)
 
 
 def usage_extensions(usages: Collection[str]) -> Iterator[tuple[x509.ExtensionType, bool]]:
-    """Each with whether it is critical."""
+    """The extensions for these usages, each with whether it is critical."""
     if bits := {_KEY_USAGES[usage]: True for usage in usages if usage in _KEY_USAGES}:
         yield x509.KeyUsage(**dict.fromkeys(_KEY_USAGES.values(), False) | bits), True
     if purposes := dict.fromkeys(oid for usage, oid in _PURPOSES.items() if usage in usages):
