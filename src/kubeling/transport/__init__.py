@@ -1,1 +1,16 @@
-"""Network plumbing that knows nothing of Kubernetes objects."""
+"""HTTP, TLS and gRPC, with no knowledge of Kubernetes' objects.
+
+The API server and the kubelet both serve HTTPS to peers whom they cannot trust, on the one event
+loop that runs the whole cluster. A peer that sends half a request, or never reads its reply, must
+not be able to fill the memory or hold up the loop. So the server here is a small one of our own, on
+the parser httptools, which knows what each connection holds. Outgoing calls use aiohttp and grpcio.
+
+For the server, read `messages.py` and `server.py`, then follow a request through `listener.py`,
+`connection.py`, `parsing.py` and `sending.py`. `budget.py` and `lingering.py` deal with slow peers.
+For outgoing calls, read `client.py`, `proxy.py` and `rpc.py`. `upgrade.py`, `websocket.py` and
+`spdy.py` carry the streams of `kubectl exec` and `kubectl port-forward`.
+
+Upstream: none; Go's net/http does most of this, and the streams are in
+staging/src/k8s.io/apimachinery/pkg/util/httpstream.
+Differs: the server speaks HTTP/1.1 only, so each watch takes a connection of its own.
+"""

@@ -6,6 +6,8 @@ what they hold, and when the sum is too large, the user who holds most loses the
 has been still for longest. Nobody waits for room, so nobody can be kept waiting.
 
 Administrators and nodes have a budget apart, like the priority levels that Kubernetes gives them.
+
+Upstream: none; Kubernetes limits the number and the duration of requests, not their memory.
 """
 
 import asyncio
@@ -33,12 +35,14 @@ class MemoryHolder(Protocol):
 
 
 class MemoryBudget:
+    """The sum of what its holders hold, kept by user so that the greediest can be found."""
+
     def __init__(self) -> None:
         self.total = 0
         self._by_user: Counter[str] = Counter()
         self._charges: dict[MemoryHolder, tuple[str, int]] = {}
         self._last_progress: dict[str, dict[MemoryHolder, float]] = {}
-        """Of each user's holders, the earliest first."""
+        """When each of a user's holders last made progress, the earliest first."""
 
     def charge(self, holder: MemoryHolder, user: str, size: int) -> None:
         """Replaces the holder's last charge, and counts as progress. It may evict any holder."""
@@ -76,6 +80,8 @@ class MemoryBudget:
 
 
 class Budgets:
+    """One budget for administrators and nodes, and one for everybody else."""
+
     def __init__(self) -> None:
         self._essential, self._general = MemoryBudget(), MemoryBudget()
 
@@ -88,5 +94,5 @@ _by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Budgets] = WeakKeyDiction
 
 
 def shared_budgets() -> Budgets:
-    """Those of all servers on the running loop."""
+    """The budgets that all servers on the running loop share."""
     return _by_loop.setdefault(asyncio.get_running_loop(), Budgets())

@@ -1,4 +1,9 @@
-"""Outgoing HTTPS. aiohttp is slow to import, so that waits for the first request."""
+"""Outgoing HTTPS, as for webhooks, extension servers and kubelets.
+
+Every way to get no whole reply, from a refused connection to a bad certificate, is the one
+exception `Unreachable`. Redirects are never followed: the URL may be a user's, and the request may
+carry the API server's credentials. aiohttp is slow to import, so that waits for the first request.
+"""
 
 import asyncio
 import contextlib
@@ -10,6 +15,8 @@ from urllib.parse import urlsplit
 if TYPE_CHECKING:
     import aiohttp
 
+_Headers = Sequence[tuple[str, str]]
+
 MAX_REPLY_BYTES = 64 * 1024 * 1024
 
 
@@ -18,6 +25,8 @@ class Unreachable(Exception):
 
 
 class Target(NamedTuple):
+    """Where a request goes. Without `tls`, the authorities of the machine are trusted."""
+
     url: str
     """Already percent-encoded."""
     tls: ssl.SSLContext | None
@@ -35,13 +44,13 @@ class HttpClient:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
         self._streams: dict[Callable[[], None], str] = {}
-        """What ends each, with the URL that it comes from."""
+        """For each reply that is still coming: the function that ends it, and its URL."""
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
+        self, method: str, target: Target, headers: _Headers, body: bytes = b""
     ) -> AsyncIterator[Reply]:
-        """Follows no redirect, and sets no time-out."""
+        """The reply, as it comes. There is no time-out, since a watch never ends."""
         import aiohttp
         import yarl
 
@@ -61,14 +70,9 @@ class HttpClient:
             raise Unreachable(str(error) or type(error).__name__) from None
 
     async def fetch(
-        self,
-        method: str,
-        target: Target,
-        headers: Sequence[tuple[str, str]],
-        body: bytes = b"",
-        *,
-        seconds: float,
+        self, method: str, target: Target, headers: _Headers, body: bytes = b"", *, seconds: float
     ) -> tuple[int, bytes]:
+        """The status and the whole body, within `seconds`. Raises Unreachable."""
         content = bytearray()
         self.open()
         try:

@@ -71,6 +71,7 @@ class Connection(asyncio.Protocol):
         self._parser: RequestParser | None = None
         """None once no further request will be read."""
         self._inbox: deque[Incoming] = deque()
+        """Requests whose head has come, and that wait for their turn."""
         self._inbox_bytes = 0
         self._refusal: HttpResponse | None = None
         """The last reply, after those to the inbox."""
@@ -92,7 +93,8 @@ class Connection(asyncio.Protocol):
         self._transport.set_write_buffer_limits(PIECE_BYTES)
         address = transport.get_extra_info("peername") or ("",)
         tls = transport.get_extra_info("ssl_object")
-        parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
+        parsed = tls.getpeercert() if tls else None
+        der = tls.getpeercert(binary_form=True) if tls else None
         self._address = address[0]
         self._peer = Peer(self._address, parsed, der, self)
         self._parser = RequestParser(self._peer, self._accept)
@@ -104,8 +106,8 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, error: Exception | None) -> None:
         self._server.open.discard(self)
         self._watchdog.cancel()
-        self._let_go()
-        del self._peer  # it refers to us, and no collector may come by
+        self._mark_closed()
+        del self._peer  # it refers to us, and `kubeling up` never collects old cycles
         if self._lingering:
             self._server.lingering.add(self._lingering)
         # A handler is left to finish, so that no write stops halfway. A stream might never end.
@@ -138,7 +140,7 @@ class Connection(asyncio.Protocol):
         if self._parser and self._parser.unfinished:
             self._refuse(400, "the request was cut short")
 
-    # What handlers call
+    # What handlers call: the protocols `Exchange` and `Upgraded`
 
     @property
     def closed(self) -> bool:
@@ -210,6 +212,7 @@ class Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
     def _charge(self, size: int) -> None:
+        """Tells the budget that this connection holds so much, on behalf of its user."""
         peer = self._peer
         self._release()
         if size > _CONNECTION_BYTES:
@@ -225,6 +228,7 @@ class Connection(asyncio.Protocol):
             self._charged_to = None
 
     def evict(self) -> None:
+        """Called by the budget. A peer that is still sending its request is told to try again."""
         if self._is_receiving():
             self._refuse(429, "Too many requests, please try again later.")
         if not self._is_closed:
@@ -238,6 +242,7 @@ class Connection(asyncio.Protocol):
         return self._current is None or self._current is parser.incoming
 
     def _drop_if_silent(self) -> None:
+        """The watchdog. Only time in which it is the peer's turn counts against the peer."""
         stalled = not self._writable.is_set()
         is_peers_turn = stalled or self._wants_body or not self._task
         waited = self._loop.time() - self._waiting_since if is_peers_turn else 0
@@ -266,28 +271,29 @@ class Connection(asyncio.Protocol):
         else:
             self._hang_up(self._server.refuse(status, why))
 
-    def _hang_up(self, last_words: HttpResponse | None = None) -> None:
+    def _hang_up(self, final: HttpResponse | None = None) -> None:
+        """Closes, after a final reply if one is given. A peer that still sends gets to read it."""
         if self.closed:
-            self._let_go()
+            self._mark_closed()
             return
-        if last_words and isinstance(last_words.body, bytes):
-            self._transport.write(last_words.head(keep_alive=False) + last_words.body)
-        if last_words or self._parser is None or self._parser.unfinished:
+        if final and isinstance(final.body, bytes):
+            self._transport.write(final.head(keep_alive=False) + final.body)
+        if final or self._parser is None or self._parser.unfinished:
             with contextlib.suppress(OSError):  # without a descriptor to spare, we just close
                 self._lingering = self._transport.get_extra_info("socket").dup()
             # TLS would wait for the peer's own goodbye, and keep its buffers meanwhile.
             self._loop.call_later(_FLUSH_SECONDS, self._transport.abort)
-        self._let_go()
+        self._mark_closed()
         self._transport.close()
 
     def abort(self) -> None:
         if self._lingering:
             self._lingering.close()
             self._lingering = None
-        self._let_go()
+        self._mark_closed()
         self._transport.abort()
 
-    def _let_go(self) -> None:
+    def _mark_closed(self) -> None:
         self._is_closed = True
         self._stop_parsing()
         self._inbox.clear()

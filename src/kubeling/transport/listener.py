@@ -17,11 +17,11 @@ from kubeling.transport.budget import shared_budgets
 
 _BACKLOG = 1024
 _MORE_IN_ONE_TURN = 7
-"""Besides the connection that was awaited. On a busy loop, a turn for each would take long."""
+"""How many waiting connections are accepted at once. On a busy loop, a turn for each is slow."""
 _RETRY_SECONDS = 0.05
 _HANDSHAKE_BYTES = 64 * 1024
 _HANDSHAKES = "TLS handshakes"
-"""Counts as their user. Unlike the anonymous one, it may take its time while there is room."""
+"""The user whom handshakes are charged to. Unlike anonymous peers, they get time to finish."""
 
 
 class _Handshake(NamedTuple):

@@ -1,4 +1,10 @@
-"""An HTTP request and its response, as handlers see them."""
+"""An HTTP request and its response, as handlers see them.
+
+A handler is called when the head of a request has come, and the body is still empty then. It asks
+for the body only once it knows that the caller is allowed, so a stranger cannot make the server
+read three megabytes. A response has a body of bytes, or a generator for a watch or a log, or a
+`takeover` that speaks another protocol on the connection.
+"""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from http import HTTPStatus
@@ -13,14 +19,14 @@ _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for st
 
 
 class UnreadableRequest(Exception):
-    """The bytes are no request that can be served, and none can follow them."""
+    """The bytes are not a request that can be served. No other can be read after them."""
 
     def __init__(self, status: int, reason: str) -> None:
         self.status, self.reason = status, reason
 
 
 class BodyLost(Exception):
-    """The connection ended before the body did. Handlers let it pass, as nobody listens."""
+    """The connection ended before the body did. Handlers need not catch it: nobody is listening."""
 
 
 class Exchange(Protocol):
@@ -55,7 +61,7 @@ class Duplex(Protocol):
         """Whether writing has become useless. There may still be something to read."""
 
     async def read(self) -> bytes:
-        """Waits for some bytes. Returns none once the peer has gone."""
+        """Waits for some bytes. Returns `b""` once the peer has gone."""
 
     async def write(self, data: bytes) -> None:
         """Waits while the peer is behind."""
@@ -65,7 +71,7 @@ class Upgraded(Duplex, Protocol):
     """A client's connection, after its request to switch protocols."""
 
     def hold(self, size: int) -> None:
-        """Says how much of an unfinished message is being kept for the peer."""
+        """Reports the size of an unfinished message that is being kept, for the memory budget."""
 
 
 class HttpRequest(Struct):
@@ -88,6 +94,7 @@ class HttpRequest(Struct):
         return self.header("upgrade").lower() if asks else ""
 
     def header(self, name: str) -> str:
+        """The first value of the header with this lower-case name, or an empty string."""
         for key, value in self.headers:
             if key == name:
                 return value
@@ -107,10 +114,13 @@ class HttpResponse(Struct):
     """With status 101: speaks the new protocol. The connection closes when it returns."""
 
     def head(self, keep_alive: bool) -> bytes:
+        """The status line and the headers, as they are sent."""
         lines = [_STATUS_LINES.get(self.status) or f"HTTP/1.1 {self.status} Unknown"]
         if self.status not in (101, 204, 304):
-            sized = isinstance(self.body, bytes) and f"Content-Length: {len(self.body)}"
-            lines.append(sized or "Transfer-Encoding: chunked")
+            if isinstance(self.body, bytes):
+                lines.append(f"Content-Length: {len(self.body)}")
+            else:
+                lines.append("Transfer-Encoding: chunked")
             lines += [f"Content-Type: {self.content_type}"] if self.content_type else []
         # A value may hold a user's text, which must not be able to start a header of its own.
         lines += [f"{name}: {' '.join(value.splitlines())}" for name, value in self.headers]

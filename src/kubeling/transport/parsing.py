@@ -13,7 +13,7 @@ from kubeling.transport.messages import HttpRequest, Peer, UnreadableRequest, pa
 MAX_HEADER_BYTES = 1024 * 1024
 MAX_BODY_BYTES = 3 * 1024 * 1024
 MAX_FIELDS = 10_000
-"""Of headers, and of parameters in a query."""
+"""The most headers in a request, and the most parameters in its query."""
 
 _REQUEST_BYTES, _FIELD_BYTES = 1000, 200
 """What a parsed request, and each header or parameter, takes in memory besides its text."""
@@ -26,10 +26,10 @@ class Incoming(Struct, eq=False):
     keep_alive: bool
     head_bytes: int
     length: int | None
-    """Of its body, unless that comes in chunks."""
+    """The length of its body, or None if that comes in chunks."""
     expects_continue: bool
     body: bytearray | None = None
-    """What has come of it, until it is whole."""
+    """The part of the body that has come. It moves to the request once it is whole."""
     is_answered: bool = False
     """Once a reply has begun, the rest of the body is thrown away."""
 
@@ -43,6 +43,8 @@ class Incoming(Struct, eq=False):
 
 
 class RequestParser:
+    """Is fed the bytes of one connection. httptools calls the `on_` methods by their names."""
+
     def __init__(self, peer: Peer, accept: Callable[[Incoming], None]) -> None:
         self.unfinished = False
         """Whether a request has begun and is not yet whole."""
@@ -61,7 +63,10 @@ class RequestParser:
         return (self._head_bytes or 0) + _FIELD_BYTES * len(self._headers)
 
     def feed(self, data: bytes) -> bytes | None:
-        """Returns what follows a request to switch protocols, if one ends here. Raises Refusal."""
+        """Returns the bytes that follow a request to switch protocols, if one ends in `data`.
+
+        Raises UnreadableRequest.
+        """
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
@@ -74,9 +79,8 @@ class RequestParser:
         if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEADER_BYTES:
-                raise UnreadableRequest(
-                    431, f"request headers too large: limit is {MAX_HEADER_BYTES}"
-                )
+                why = f"request headers too large: limit is {MAX_HEADER_BYTES}"
+                raise UnreadableRequest(431, why)
         return None
 
     def close(self) -> None:

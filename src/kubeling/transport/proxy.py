@@ -1,4 +1,11 @@
-"""Passes a request on to another server, and its reply back as it comes."""
+"""Passes a request on to another server, and its reply back as it comes.
+
+The API server is a proxy for extension servers, for kubelets and for the `proxy` subresources. The
+reply may be a watch or a log that never ends, so it is streamed and never gathered. A request to
+switch protocols is passed on too, and then the two connections are joined.
+
+Upstream: `UpgradeAwareHandler`, in staging/src/k8s.io/apimachinery/pkg/util/proxy.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable
@@ -9,7 +16,7 @@ from kubeling.transport.client import HttpClient, Target, Unreachable
 from kubeling.transport.messages import Duplex, HttpRequest, HttpResponse
 from kubeling.transport.upgrade import HEAD_SECONDS, request_upgrade, splice
 
-_OF_ONE_HOP = {
+_HOP_BY_HOP = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer"),
     *("transfer-encoding", "upgrade", "host", "expect", "content-length"),
     *("accept-encoding", "content-encoding"),  # the client unpacks whatever comes packed
@@ -17,7 +24,7 @@ _OF_ONE_HOP = {
 _SPDY_LINGER_SECONDS = 10  # its clients ping all along, and leave once their streams have ended
 _Headers = list[tuple[str, str]]
 _WhileOpen = Callable[[Callable[[], None]], AbstractContextManager[object]]
-"""Is given what closes a connection, and is entered for as long as that lasts."""
+"""Takes the function that closes a connection. Its context lasts as long as the connection."""
 
 
 async def forward(
@@ -36,6 +43,7 @@ async def forward(
 async def forward_upgrade(
     http: HttpRequest, target: Target, headers: _Headers, while_open: _WhileOpen = nullcontext
 ) -> HttpResponse:
+    """The server's refusal, or a 101 whose `takeover` joins the client to the server."""
     protocol = http.header("upgrade")
     response, server = await request_upgrade(http.method, target, protocol, _onward(http, headers))
     if server is None:
@@ -59,7 +67,7 @@ def _onward(http: HttpRequest, headers: _Headers) -> _Headers:
 
 
 def _end_to_end(headers: Iterable[tuple[str, str]]) -> _Headers:
-    return [(name, value) for name, value in headers if name.lower() not in _OF_ONE_HOP]
+    return [(name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP]
 
 
 async def _exchange(

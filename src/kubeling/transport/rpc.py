@@ -1,4 +1,39 @@
-"""gRPC calls whose messages are declared in a line each, with no generated code."""
+"""gRPC calls whose messages are declared in a line each, with no generated code.
+
+Kubeling calls containerd, CSI drivers and etcd over gRPC. The usual way is to compile their
+`.proto` files into Python modules. Those are thousands of lines that nobody can read, are tied to
+the version of protobuf that made them, and describe far more than we use. But on the wire a field
+is only a number and a type, and a reader skips the fields that it does not know. So it is enough to
+declare those that we use, and `Messages` builds the classes at import:
+
+    health = Messages(
+        "grpc.health.v1",  # the `package` of the .proto file
+        {"CheckRequest": "service=1 string", "CheckResponse": "status=1 int32"},
+    )
+    reply = await GrpcChannel(address, health).call("Health", "Check", {"service": ""}, 5)
+
+Fields are separated by commas, and each is `name=number type`:
+
+    In a .proto file                    Here
+    string id = 1;                      id=1 string
+    Mount mount = 2;                    mount=2 Mount       (declared in the same `Messages`)
+    repeated string args = 3;           args=3 []string
+    map<string, string> labels = 4;     labels=4 {}string   (keys are always strings)
+    State state = 5;                    state=5 int32       (an enum travels as its number)
+
+The package, the service, the method, and each number and type must be those of the `.proto` file. A
+wrong number raises nothing: the field just arrives empty. The names of fields and messages are not
+sent, so they are ours to choose, but a method `M` takes `MRequest` and returns `MResponse`. The
+sources are:
+
+    CRI      staging/src/k8s.io/cri-api/pkg/apis/runtime/v1/api.proto, in Kubernetes
+    plugins  staging/src/k8s.io/kubelet/pkg/apis/pluginregistration/v1/api.proto, in Kubernetes
+    CSI      csi.proto, in container-storage-interface/spec
+    etcd     api/etcdserverpb/rpc.proto and api/mvccpb/kv.proto, in etcd-io/etcd
+    health   grpc/health/v1/health.proto, in grpc/grpc-proto
+
+Upstream: none; Kubernetes generates Go code from these files.
+"""
 
 import asyncio
 import contextlib
@@ -18,6 +53,8 @@ _MAX_MESSAGE_BYTES = 16 * 1024 * 1024
 
 
 class RpcError(Exception):
+    """A call has failed. Its text is the message of the gRPC status."""
+
     def __init__(self, code: str, details: str) -> None:
         super().__init__(details)
         self.code = code
@@ -25,10 +62,7 @@ class RpcError(Exception):
 
 
 class Messages:
-    """Message types from lines such as `"id=1 string, tags=2 []string, labels=3 {}string"`.
-
-    Fields that we do not use are left out, and an enum is declared as the int32 that it travels as.
-    """
+    """The message classes of one protobuf package, by name. See above for the notation."""
 
     def __init__(self, package: str, declarations: Mapping[str, str]) -> None:
         self.package = package
@@ -49,8 +83,9 @@ class Messages:
     ) -> None:
         field = message.field.add(name=name, number=int(number), label=_Field.LABEL_OPTIONAL)
         if type_.startswith(("[]", "{}")):
-            field.label, is_map, type_ = _Field.LABEL_REPEATED, type_[0] == "{", type_[2:]
-            if is_map:
+            field.label = _Field.LABEL_REPEATED
+            prefix, type_ = type_[:2], type_[2:]
+            if prefix == "{}":  # on the wire, a map is a list of messages with a key and a value
                 entry = message.nested_type.add(name=f"{name.title().replace('_', '')}Entry")
                 entry.options.map_entry = True
                 self._add_field(entry, "key", "1", "string")
@@ -63,7 +98,7 @@ class Messages:
 
 
 class Tls(NamedTuple):
-    """As PEM. With no authority, those of the machine are trusted."""
+    """A client's credentials, as PEM. With no authority, those of the machine are trusted."""
 
     authority: bytes | None = None
     key: bytes | None = None
@@ -71,6 +106,8 @@ class Tls(NamedTuple):
 
 
 class GrpcChannel:
+    """A connection to one gRPC server. It is made at the first call, and again if it breaks."""
+
     def __init__(
         self, target: str, messages: Messages, tls: Tls | None = None, *, pings: bool = False
     ) -> None:
@@ -93,13 +130,12 @@ class GrpcChannel:
         self._messages = messages
 
     async def call(self, service: str, method: str, fields: Mapping[str, Any], wait: float) -> Any:
-        """Sends `<method>Request` with these fields, and returns `<method>Response`."""
+        """Sends `<method>Request`, and waits `wait` seconds for `<method>Response`."""
         request = self._messages[f"{method}Request"](**fields)
         path = f"/{self._messages.package}.{service}/{method}"
         try:
-            reply: bytes = await self._channel.unary_unary(path)(
-                request.SerializeToString(), timeout=wait
-            )
+            send: Any = self._channel.unary_unary(path)
+            reply: bytes = await send(request.SerializeToString(), timeout=wait)
         except grpc.aio.AioRpcError as error:
             raise RpcError(error.code().name, error.details() or "") from None
         return self._messages[f"{method}Response"].FromString(reply)
@@ -113,7 +149,10 @@ class GrpcChannel:
         *,
         two_way: bool = True,
     ) -> AsyncGenerator[Any, None]:
-        """Opens a stream, sends one request on it, and gives each response."""
+        """Opens a stream, sends one request on it, and yields each response.
+
+        With `two_way` our side of the stream stays open, as a watch on etcd needs.
+        """
         request = self._messages[f"{method}Request"](**fields)
         response = self._messages[f"{method}Response"]
         path = f"/{self._messages.package}.{service}/{method}"
@@ -132,10 +171,10 @@ class GrpcChannel:
 
     async def close(self) -> None:
         await self._channel.close(None)
-        await _hear_last_reports()
+        await _await_cancellations()
 
 
-async def _hear_last_reports() -> None:
+async def _await_cancellations() -> None:
     """gRPC reports the end of a cancelled call to its event loop a moment later.
 
     If that loop has closed by then, the report raises in another loop of the process. So this asks

@@ -1,4 +1,10 @@
-"""A small HTTP/1.1 server, on which no peer can hold up another."""
+"""A small HTTP/1.1 server, on which no peer can hold up another.
+
+It takes sockets that are already bound, and calls one handler for all of them. `listener.py`
+accepts connections, and `connection.py` serves each.
+
+Upstream: `RunServer`, in staging/src/k8s.io/apiserver/pkg/server/secure_serving.go.
+"""
 
 import socket
 import ssl
@@ -12,13 +18,13 @@ class HttpServer:
     """The handler gets a request once its head has come. A body is read only if it asks."""
 
     def __init__(self, handler: Handler, refuse: Refuser) -> None:
-        self.connections = Connections(handler, refuse)
+        self._connections = Connections(handler, refuse)
         self._listeners: list[Listener] = []
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._listeners.append(Listener(listener, tls, lambda: Connection(self.connections)))
+        self._listeners.append(Listener(listener, tls, lambda: Connection(self._connections)))
 
     async def close(self) -> None:
         for listener in self._listeners:
             await listener.close()
-        await self.connections.close()
+        await self._connections.close()

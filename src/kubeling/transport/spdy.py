@@ -1,6 +1,13 @@
 """The client's side of SPDY/3.1 as Kubernetes speaks it, without I/O.
 
-Kubernetes has no flow control of its own on these streams: it leaves that to TCP.
+SPDY, the forerunner of HTTP/2, carries many streams on one connection: for `kubectl exec`, one each
+for input, output, errors and the exit status. Newer clients speak WebSocket, and the API server
+then talks SPDY to the node for them. A frame is eight bytes of head and a body. The first bit tells
+a control frame from the data of a stream.
+
+Kubernetes does not use SPDY's flow control. It leaves that to TCP.
+
+Upstream: `NewClientConnection`, in staging/src/k8s.io/apimachinery/pkg/util/httpstream/spdy.
 """
 
 import struct
@@ -23,7 +30,7 @@ class Data(NamedTuple):
 
 
 class SpdyClient:
-    """What it has to say gathers until `outgoing` is called."""
+    """Frames to send are gathered until `outgoing` is called."""
 
     def __init__(self) -> None:
         self.unanswered: set[int] = set()
@@ -37,6 +44,7 @@ class SpdyClient:
         self._outgoing: list[bytes] = []
 
     def open(self, headers: Mapping[str, str]) -> int:
+        """Begins a stream, and returns its number. A client's numbers are odd."""
         stream, self._next_stream = self._next_stream, self._next_stream + 2
         texts = [text.encode() for pair in headers.items() for text in pair]
         block = b"".join([len(headers).to_bytes(4), *(len(t).to_bytes(4) + t for t in texts)])
@@ -50,13 +58,14 @@ class SpdyClient:
             self._put(stream, content[start : start + _LONGEST_FRAME])
 
     def finish(self, stream: int) -> None:
+        """Says that no more will be sent on the stream, as at the end of the input."""
         self._put(stream, b"", _FIN)
 
     def ping(self) -> None:
         self._put(_CONTROL | _PING, (1).to_bytes(4))
 
     def feed(self, data: bytes) -> list[Data]:
-        """Takes the server's bytes, cut anywhere."""
+        """Takes the server's bytes, cut anywhere. Returns the data of each frame that is whole."""
         buffer, start, found = self._incoming, 0, []
         buffer += data
         while len(buffer) - start >= _HEAD.size:
@@ -64,9 +73,10 @@ class SpdyClient:
             end = start + _HEAD.size + (flags_and_size & _LONGEST_FRAME)
             if end > len(buffer):
                 break
-            body, start = bytes(buffer[start + _HEAD.size : end]), end
-            if kind > _ID_MASK:
-                self._obey(kind & 0xFFFF, int.from_bytes(body[:4]))
+            body = bytes(buffer[start + _HEAD.size : end])
+            start = end
+            if kind > _ID_MASK:  # the control bit is set; otherwise `kind` is a stream's number
+                self._on_control_frame(kind & 0xFFFF, int.from_bytes(body[:4]))
                 continue
             found += [Data(kind, body)] if body else []
             if flags_and_size >> 24 & _FIN:
@@ -78,7 +88,7 @@ class SpdyClient:
         parts, self._outgoing = self._outgoing, []
         return b"".join(parts)
 
-    def _obey(self, frame_type: int, subject: int) -> None:
+    def _on_control_frame(self, frame_type: int, subject: int) -> None:
         if frame_type == _SYN_REPLY:
             self.unanswered.discard(subject & _ID_MASK)
         elif frame_type == _RST_STREAM:

@@ -1,4 +1,9 @@
-"""TLS contexts."""
+"""TLS contexts for servers and clients, made from PEM bytes in memory.
+
+A Kubernetes server asks every client for a certificate but does not insist, because a client may
+bring a token instead. A client trusts the one authority that its kubeconfig or `caBundle` names.
+Python's defaults are stricter than Go's in two ways, which `verifying_context` undoes.
+"""
 
 import os
 import ssl
@@ -21,7 +26,10 @@ def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
 
 
 def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
-    """`ssl` reads keys only from files. On Linux it gets one that needs no room on a disk."""
+    """Gives the context its own certificate and key.
+
+    `ssl` reads keys only from files. On Linux it gets one in memory, which works on a full disk.
+    """
     if hasattr(os, "memfd_create") and _DESCRIPTORS.is_dir():
         with open(os.memfd_create("identity"), "wb", buffering=0) as file:
             file.write(pem)
@@ -34,7 +42,7 @@ def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
 
 
 def client_context(authority_pem: bytes | None, identity_pem: bytes = b"") -> ssl.SSLContext:
-    """With no authority, any server is believed."""
+    """If `authority_pem` is None, the certificate of the server is not checked."""
     if authority_pem is None:
         context = unverified_context()
     else:
@@ -45,10 +53,10 @@ def client_context(authority_pem: bytes | None, identity_pem: bytes = b"") -> ss
 
 
 def verifying_context(authorities_pem: str | None) -> ssl.SSLContext:
-    """With none given, the machine's own authorities are trusted."""
+    """Trusts these authorities, or the machine's own if `authorities_pem` is None."""
     context = ssl.create_default_context(cadata=authorities_pem)
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts what that would refuse
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate can be trusted
     return context
 
 

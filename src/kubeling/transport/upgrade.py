@@ -1,4 +1,14 @@
-"""Connections that we make to another server in order to leave HTTP behind."""
+"""Asks another server to switch a connection from HTTP to SPDY or WebSocket.
+
+`kubectl exec` begins as a request with the header `Upgrade`. If the server answers 101, the same
+connection carries the new protocol from the very next byte. An HTTP library does not hand its
+connection over, so this module makes its own.
+
+The trap is that the first bytes of the new protocol may come in the same packet as the 101.
+Whatever reads the reply must leave them for the next reader.
+
+Upstream: `UpgradeAwareHandler.tryUpgrade`, in staging/src/k8s.io/apimachinery/pkg/util/proxy.
+"""
 
 import asyncio
 import contextlib
@@ -25,7 +35,7 @@ class _Reader(asyncio.StreamReader):
 
 
 class BackendStream:
-    """A `Duplex`. Whoever gets one must close it."""
+    """The connection to the other server, as a `Duplex`. Whoever gets one must close it."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
@@ -45,7 +55,11 @@ class BackendStream:
                 await self._writer.drain()
 
     def write_now(self, data: bytes) -> None:
-        """For a reader's few bytes of answer: were it to wait, both sides might wait for ever."""
+        """Writes without waiting for the server to catch up.
+
+        It is for the few bytes with which a reader answers. If it waited, both sides might for
+        ever.
+        """
         if data and not self.closed:
             self._writer.write(data)
 
@@ -56,7 +70,7 @@ class BackendStream:
 async def request_upgrade(
     method: str, target: Target, protocol: str, headers: Iterable[tuple[str, str]]
 ) -> tuple[HttpResponse, BackendStream | None]:
-    """The server's reply, and the connection if that reply is a yes. Raises Unreachable."""
+    """The server's reply, and the connection if that reply is 101. Raises Unreachable."""
     url = urlsplit(target.url)
     lines = [f"{method} {url.path}{'?' if url.query else ''}{url.query} HTTP/1.1"]
     lines += [f"Host: {url.netloc}", "Connection: Upgrade", f"Upgrade: {protocol}"]
@@ -77,7 +91,8 @@ async def request_upgrade(
 
 
 async def _connect(target: Target) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    url, loop, reader = urlsplit(target.url), asyncio.get_running_loop(), _Reader(_CHUNK_BYTES)
+    loop, reader = asyncio.get_running_loop(), _Reader(_CHUNK_BYTES)
+    url = urlsplit(target.url)
     secure = url.scheme == "https"
     transport, protocol = await loop.create_connection(
         lambda: asyncio.StreamReaderProtocol(reader),

@@ -1,4 +1,11 @@
-"""The server's side of a WebSocket, on an upgraded connection."""
+"""The server's side of a WebSocket, on an upgraded connection.
+
+kubectl uses WebSockets for `exec`, `attach` and `port-forward`, and a browser can watch through
+one. The library `websockets` does the framing, without I/O. The bytes go through our own
+connection, so a message that is half sent is charged to the memory budget like any other.
+
+Upstream: `Conn`, in staging/src/k8s.io/apimachinery/pkg/util/httpstream/wsstream.
+"""
 
 import asyncio
 import contextlib
@@ -61,7 +68,7 @@ class WebSocket:
         return None
 
     async def close(self, linger: float = 0) -> None:
-        """The peer answers once it has read all that was sent. It has `linger` seconds to."""
+        """Says goodbye, and waits `linger` seconds for the answer that shows that all was read."""
         if not self.closed:
             self._protocol.send_close(CloseCode.NORMAL_CLOSURE)
             await self._flush()
@@ -86,6 +93,7 @@ class WebSocket:
 
 
 def offered_protocols(http: HttpRequest) -> list[str]:
+    """The subprotocols that the client offers, such as `v5.channel.k8s.io`, in its order."""
     values = (value for name, value in http.headers if name == "sec-websocket-protocol")
     return [word.strip() for value in values for word in value.split(",") if word.strip()]
 
@@ -93,7 +101,7 @@ def offered_protocols(http: HttpRequest) -> list[str]:
 def accept(
     http: HttpRequest, serve: Callable[[WebSocket], Awaitable[None]], protocol: str = ""
 ) -> HttpResponse:
-    """Raises ValueError if the request is no proper handshake."""
+    """The 101 after which `serve` gets the socket. Raises ValueError for a bad handshake."""
     # Kubernetes' subprotocols may hold characters that the library would refuse.
     handshake = Headers(pair for pair in http.headers if pair[0] != "sec-websocket-protocol")
     try:
