@@ -1,4 +1,11 @@
-"""The question that is put to authorizers, and the words for a refusal."""
+"""The question that is put to authorizers, their answer, and the words of a refusal.
+
+`kubectl logs web` becomes the verb `get` on the resource `pods`, the subresource `log` and the name
+`web`. A URL that names no resource, such as `/healthz`, is asked about by its path.
+
+Upstream: `AttributesRecord`, in staging/src/k8s.io/apiserver/pkg/authorization/authorizer.
+Differs: there is no label selector, which neither the Node authorizer nor RBAC would read.
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +18,7 @@ from kubeling.rules.rbac import Permission
 
 
 class AuthorizationAttributes(Struct, frozen=True):
-    """To a resource if `resource` is set, or else to `path`."""
+    """A request for a resource if `resource` is set, or else for `path`."""
 
     user: User
     verb: str
@@ -26,6 +33,7 @@ class AuthorizationAttributes(Struct, frozen=True):
 
     @property
     def permission(self) -> Permission:
+        """What an RBAC rule must grant for this request."""
         if not self.resource and self.path:
             return Permission(self.verb, path=self.path)
         resource = f"{self.resource}/{self.subresource}" if self.subresource else self.resource

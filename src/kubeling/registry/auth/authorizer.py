@@ -1,4 +1,13 @@
-"""Administrators may do anything. For others, the Node authorizer and then RBAC may allow."""
+"""Asks the authorizers in turn, until one allows the request.
+
+A member of `system:masters` may do anything, whatever the roles say, so an administrator cannot be
+locked out. A node is asked about by the Node authorizer first. Then, for everybody, RBAC decides.
+If nobody allows the request, their reasons go into the refusal.
+
+Upstream: `NewPrivilegedGroups`, in
+staging/src/k8s.io/apiserver/pkg/authorization/authorizerfactory, and `New`, in
+staging/src/k8s.io/apiserver/pkg/authorization/union.
+"""
 
 from kubeling.machinery.identities import node_name_of
 from kubeling.machinery.users import MASTERS, User
@@ -9,16 +18,16 @@ from kubeling.registry.rest.registry import Registry
 _PRIVILEGED = Decision(True)
 
 
-def decide(registry: Registry, access: AuthorizationAttributes) -> Decision:
-    if MASTERS in access.user.groups:
+def decide(registry: Registry, attributes: AuthorizationAttributes) -> Decision:
+    if MASTERS in attributes.user.groups:
         return _PRIVILEGED
-    if (node := node_name_of(access.user)) is None:
-        return decide_by_roles(registry, access)
+    if (node := node_name_of(attributes.user)) is None:
+        return decide_by_roles(registry, attributes)
     from kubeling.registry.auth.node_authorizer import decide_for_node
 
-    if (first := decide_for_node(registry, node, access)).allowed:
+    if (first := decide_for_node(registry, node, attributes)).allowed:
         return first
-    if (second := decide_by_roles(registry, access)).allowed:
+    if (second := decide_by_roles(registry, attributes)).allowed:
         return second
     return Decision(False, "\n".join(filter(None, (first.reason, second.reason))))
 
@@ -28,7 +37,7 @@ def is_allowed(registry: Registry, user: User, verb: str, **target: str) -> bool
     return decide(registry, AuthorizationAttributes(user, verb, **target)).allowed
 
 
-def authorize(registry: Registry, access: AuthorizationAttributes) -> None:
-    """Raises Forbidden unless the access is allowed."""
-    if not (decision := decide(registry, access)).allowed:
-        raise access.refusal(decision.reason)
+def authorize(registry: Registry, attributes: AuthorizationAttributes) -> None:
+    """Raises Forbidden unless the request is allowed."""
+    if not (decision := decide(registry, attributes)).allowed:
+        raise attributes.refusal(decision.reason)

@@ -1,4 +1,12 @@
-"""Bootstrap tokens, by which a new node asks for its first certificate. Each is a Secret."""
+"""Bootstrap tokens, with which a new node asks for its first certificate.
+
+A machine that joins has no credential yet, and a person must be able to type the one that it gets.
+A bootstrap token is short, such as `abcdef.0123456789abcdef`. Its first part is public, and names a
+Secret in `kube-system`. The second must equal a field of that Secret. Deleting the Secret revokes
+it.
+
+Upstream: `TokenAuthenticator`, in plugin/pkg/auth/authenticator/token/bootstrap.
+"""
 
 import hmac
 import re
@@ -13,6 +21,7 @@ _EXTRA_GROUP = re.compile(rf"{joining.BOOTSTRAPPERS}:[a-z0-9:-]{{0,255}}[a-z0-9]
 
 
 async def bootstrapper_of(registry: Registry, token: str) -> User | None:
+    """The user of a valid bootstrap token, or None for any other token."""
     if not (parts := joining.TOKEN_FORM.fullmatch(token)):
         return None
     token_id, password = parts.groups()

@@ -1,4 +1,13 @@
-"""Reads `default_roles.txt`, whose head explains its notation."""
+"""The roles and bindings that a cluster starts with, such as `cluster-admin`, `edit` and `view`.
+
+They are written in `default_roles.txt`, a rule to a line. Its head explains the notation, and this
+module turns it into objects.
+
+Upstream: `ClusterRoles` and `ClusterRoleBindings`, in
+plugin/pkg/auth/authorizer/rbac/bootstrappolicy.
+Differs: a default role that was edited stays as it is. Kubernetes puts missing rules back at each
+start.
+"""
 
 from collections.abc import Iterator
 from functools import cache
@@ -25,6 +34,7 @@ def default_policy() -> list[Object]:
     """Roles and bindings in wire form, with the aggregated roles already filled."""
     blocks = Path(__file__).with_suffix(".txt").read_text().split("\n\n")[1:]
     objects = [obj for block in blocks for obj in _role_and_binding(*block.splitlines())]
+    # Only a role that joins another has labels of its own.
     joining = {name_of(obj): obj for obj in objects if labels_of(obj) is not _MARKS["labels"]}
     gathering = {name_of(obj): obj for obj in objects if "aggregationRule" in obj}
     for name in ("view", "edit", "admin"):  # each includes the one before it
@@ -34,7 +44,7 @@ def default_policy() -> list[Object]:
 
 @cache
 def default_rules(cluster_role: str) -> list[Object]:
-    """As Kubernetes ships them, whatever has become of the stored role."""
+    """The rules that this ClusterRole starts with, whatever has become of the stored one."""
     wanted = CLUSTER_ROLES.kind, cluster_role
     role = next(obj for obj in default_policy() if (obj["kind"], name_of(obj)) == wanted)
     return list(role["rules"])

@@ -1,4 +1,10 @@
-"""Indexes over the store's tables. Each is built on first use, so a fork or restart needs none."""
+"""Indexes over the store's tables, so that no request has to scan all bindings or all pods.
+
+An index is built on first use, and from then on follows its table's changes. So a fork or a restart
+has none to copy or restore.
+
+Upstream: none; the Node authorizer keeps a graph for this, in plugin/pkg/auth/authorizer/node.
+"""
 
 from collections.abc import Callable, Hashable, Iterable
 from weakref import WeakKeyDictionary

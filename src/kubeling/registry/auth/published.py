@@ -1,4 +1,14 @@
-"""The ConfigMaps in which the API server tells others how it authenticates."""
+"""The ConfigMaps in which the API server tells others how it authenticates.
+
+The API server authenticates a request for an extension server, and passes the user on in headers.
+Anybody could send such headers, so `extension-apiserver-authentication` says which client
+certificate to believe them from. The other ConfigMap says since when the use of legacy tokens has
+been recorded.
+
+Upstream: `Controller`, in pkg/controlplane/controller/clusterauthenticationtrust and in
+pkg/controlplane/controller/legacytokentracking.
+Differs: they are created at a start if they are missing. No controller keeps them.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,16 @@
-"""The authorizer that follows bindings to the rules of their roles."""
+"""The RBAC authorizer: follows a user's bindings to the rules of their roles.
+
+A role is a list of rules, and a binding gives a role to users, groups or ServiceAccounts. A
+ClusterRoleBinding counts everywhere. A RoleBinding counts in its own namespace, even if its role is
+a ClusterRole. The first rule that matches allows the request; `rules/rbac.py` does the matching.
+
+A binding may name a role that does not exist yet. That is no error, but a refusal mentions it,
+since it is the likely cause.
+
+Upstream: `RBACAuthorizer`, in plugin/pkg/auth/authorizer/rbac.
+Differs: bindings are found through an index by subject. Kubernetes goes through all that are in
+scope.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,8 +24,8 @@ from kubeling.registry.auth.indexes import find
 from kubeling.registry.rest.registry import Registry
 from kubeling.rules.rbac import RBAC_GROUP, allows
 
-_Holder = tuple[str, bool, str]
-"""The namespace of a binding, whether the name is a group's, and the name."""
+_Subject = tuple[str, bool, str]
+"""A key of the index: the binding's namespace, whether the subject is a group, and its name."""
 
 
 class Grants(NamedTuple):
@@ -26,53 +38,55 @@ class Grants(NamedTuple):
 
 def grants_of(registry: Registry, user: User, namespace: str) -> Grants:
     grants = Grants([], [])
-    for binding in _bindings(registry, _holders(user, namespace)):
+    for binding in _bindings(registry, _subjects_of(user, namespace)):
         if role := role_of(registry, binding):
             grants.rules.extend(role["rules"] or ())
-        elif (error := missing_role(binding)) not in grants.errors:
+        elif (error := _missing_role(binding)) not in grants.errors:
             grants.errors.append(error)
     return grants
 
 
-def decide_by_roles(registry: Registry, access: AuthorizationAttributes) -> Decision:
-    holders, wanted = _holders(access.user, access.namespace), access.permission
+def decide_by_roles(registry: Registry, attributes: AuthorizationAttributes) -> Decision:
+    subjects, wanted = _subjects_of(attributes.user, attributes.namespace), attributes.permission
     errors = []
-    for binding in _bindings(registry, holders):
+    for binding in _bindings(registry, subjects):
         if (role := role_of(registry, binding)) is None:
-            errors.append(missing_role(binding))
+            errors.append(_missing_role(binding))
         elif any(allows(rule, wanted) for rule in role["rules"] or ()):
-            return Decision(True, f"RBAC: allowed by {_described(binding, holders)}")
+            return Decision(True, f"RBAC: allowed by {_described(binding, subjects)}")
     return Decision(False, f"RBAC: {in_one_line(errors)}" if errors else "")
 
 
 def role_of(registry: Registry, binding: Object) -> Object | None:
+    """The role that the binding refers to, if it exists."""
     reference = binding["roleRef"]
     if reference["kind"] == ROLES.kind:
         return registry.table(ROLES).get((namespace_of(binding), reference["name"]))
     return registry.table(CLUSTER_ROLES).get(("", reference["name"]))
 
 
-def missing_role(binding: Object) -> str:
+def _missing_role(binding: Object) -> str:
     reference = binding["roleRef"]
     return f'{reference["kind"].lower()}.{RBAC_GROUP} "{reference["name"]}" not found'
 
 
 def in_one_line(errors: Sequence[str]) -> str:
+    """Joins errors as Go prints an aggregate: each once, and in brackets if there are several."""
     listed = ", ".join(distinct := dict.fromkeys(errors))
     return f"[{listed}]" if len(distinct) > 1 else listed
 
 
-def _holders(user: User, namespace: str) -> list[_Holder]:
+def _subjects_of(user: User, namespace: str) -> list[_Subject]:
     names = [(False, user.name), *((True, group) for group in user.groups)]
     return [(scope, *name) for scope in dict.fromkeys(("", namespace)) for name in names]
 
 
-def _bindings(registry: Registry, holders: list[_Holder]) -> Iterator[Object]:
+def _bindings(registry: Registry, subjects: list[_Subject]) -> Iterator[Object]:
     for resource in (CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS):
-        yield from find(registry.table(resource), _by_subject, *holders)
+        yield from find(registry.table(resource), _by_subject, *subjects)
 
 
-def _by_subject(binding: Object) -> list[_Holder]:
+def _by_subject(binding: Object) -> list[_Subject]:
     scope = namespace_of(binding)
     return [
         (scope, False, account_user_name(subject.get("namespace", scope), subject["name"]))
@@ -82,9 +96,10 @@ def _by_subject(binding: Object) -> list[_Holder]:
     ]
 
 
-def _described(binding: Object, holders: list[_Holder]) -> str:
+def _described(binding: Object, subjects: list[_Subject]) -> str:
+    """Names the binding, its role and the subject that matched, for the reason of a decision."""
     scope, role = namespace_of(binding), binding["roleRef"]
-    position = next(i for i, holder in enumerate(_by_subject(binding)) if holder in holders)
+    position = next(i for i, each in enumerate(_by_subject(binding)) if each in subjects)
     subject = binding["subjects"][position]
     who = subject["name"]
     if subject["kind"] == "ServiceAccount":

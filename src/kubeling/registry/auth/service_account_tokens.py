@@ -1,4 +1,15 @@
-"""From a ServiceAccount's token to its user. A token lasts only while all that it names exists."""
+"""Turns a ServiceAccount's token into its user.
+
+A signature cannot be taken back, so a token that was only signed would outlive its pod. A token
+therefore names its account, and the pod, Secret or node that it is bound to, each with its uid. It
+is good only while those very objects exist: deleting the pod revokes it. It also names its
+audiences, so a token that was given to another service cannot be replayed to the API server.
+
+A legacy token has no expiry. It is kept in a Secret, and is good while that Secret holds it.
+
+Upstream: `validator` and `legacyValidator`, in pkg/serviceaccount.
+Differs: expiry is judged by the cluster's clock, which may be virtual.
+"""
 
 import base64
 import contextlib
@@ -37,7 +48,7 @@ _INVALIDATED = "service account token has been invalidated"
 
 
 class InvalidToken(Exception):
-    """Its text is for a TokenReview. The bearer of the token is told nothing."""
+    """Its text is for a TokenReview. A client that sent the token gets only a 401."""
 
     def __init__(self, why: str = "") -> None:
         super().__init__(f"[invalid bearer token, {why}]" if why else "invalid bearer token")
@@ -46,10 +57,14 @@ class InvalidToken(Exception):
 class Bearer(NamedTuple):
     user: User
     audiences: list[str]
-    """Those of the wanted ones that the token is for."""
+    """The audiences that were asked for and that the token is for."""
 
 
 async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
+    """Who holds this bootstrap or ServiceAccount token. Raises InvalidToken.
+
+    The token must be for one of the `wanted` audiences, which by default is the API server.
+    """
     if ISSUER in wanted and (bootstrapper := await bootstrapper_of(registry, token)):
         return Bearer(bootstrapper, [ISSUER])
     from kubeling.pki.tokens import verified_claims
@@ -100,14 +115,14 @@ async def _legacy_user(registry: Registry, token: str, claims: Object) -> User:
     if base64.b64decode(dig(secret, "data", "token", default="")) != token.encode():
         raise InvalidToken("Token does not match server's copy")
     _check_alive(registry, SERVICE_ACCOUNTS, namespace, account)
-    await _note_use(registry, secret)
+    await _record_use(registry, secret)
     if labels_of(secret).get(TOKEN_INVALID_SINCE):
         raise InvalidToken(f"the token in secret {namespace}/{name} has been marked invalid")
     return _user(namespace, account, {})
 
 
-async def _note_use(registry: Registry, secret: Object) -> None:
-    """Once a day, so that an administrator can tell which tokens are safe to delete."""
+async def _record_use(registry: Registry, secret: Object) -> None:
+    """Labels the Secret with the date, so that unused tokens can be found and deleted."""
     mark = {TOKEN_LAST_USED: registry.timestamp().partition("T")[0]}
     if labels_of(secret).get(TOKEN_LAST_USED) != mark[TOKEN_LAST_USED]:
         request = registry.request(SECRETS, *key_of(secret))
@@ -116,6 +131,7 @@ async def _note_use(registry: Registry, secret: Object) -> None:
 
 
 def _check_alive(registry: Registry, resource: Resource, namespace: str, reference: Object) -> None:
+    """Raises unless the object exists, has the same uid, and has not been terminating for long."""
     obj = registry.table(resource).get((namespace, reference["name"]))
     is_account = resource == SERVICE_ACCOUNTS
     if obj is None:
@@ -124,9 +140,8 @@ def _check_alive(registry: Registry, resource: Resource, namespace: str, referen
     if uid_of(obj) != reference["uid"]:
         noun = "service account" if is_account else resource.kind.lower()
         claimed = "claim" if is_account else f"service account {noun} ref claim"
-        raise InvalidToken(
-            f"{noun} UID ({uid_of(obj)}) does not match {claimed} ({reference['uid']})"
-        )
+        why = f"{noun} UID ({uid_of(obj)}) does not match {claimed} ({reference['uid']})"
+        raise InvalidToken(why)
     deleted = obj["metadata"].get("deletionTimestamp")
     if deleted and parse_timestamp(deleted) < registry.clock.now() - _LEEWAY_SECONDS:
         raise InvalidToken(_INVALIDATED)
