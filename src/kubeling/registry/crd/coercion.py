@@ -1,7 +1,14 @@
 """Brings a value into the shape of its schema: unknown fields pruned, and defaults filled in.
 
-What is already in shape comes back as the same value. Values of the wrong type pass untouched,
-for validation to report.
+A built-in object loses a misspelt field because its type has no place for it. Pruning does the same
+for a custom one, so that nothing is stored that a later schema might give a meaning to.
+`x-kubernetes-preserve-unknown-fields` turns it off for a subtree.
+
+What is already in shape comes back as the same value, not a copy. Values of the wrong type pass
+untouched, for validation to report.
+
+Upstream: `Prune`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning, and
+`Default`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting.
 """
 
 from typing import Any
@@ -21,10 +28,11 @@ _INT64 = 2**63
 def prune(
     schema: Schema, value: Any, old: Any = None, *, keeps_nulls: bool = False
 ) -> tuple[Any, list[str]]:
-    """Also returns the paths of the unknown fields. Raises DecodeError for unreadable metadata.
+    """The value without its unknown fields, and their paths. Raises DecodeError for bad metadata.
 
-    A field that is null, but may not be and has no default, is dropped. With `keeps_nulls` it
-    stays wherever validation will refuse it.
+    A part that equals the same part of `old` is taken from there, unchecked. A field that is null,
+    but may not be and has no default, is dropped. With `keeps_nulls` it stays wherever validation
+    will refuse it.
     """
     pruning = _Pruning(keeps_nulls)
     result = pruning.of_value(schema, value, old, ())
@@ -118,13 +126,13 @@ def _respelled(value: Any) -> Any:
         try:
             return float(value)
         except OverflowError:
-            raise DecodeError(
-                "json: cannot unmarshal number into Go value of type float64"
-            ) from None
+            why = "json: cannot unmarshal number into Go value of type float64"
+            raise DecodeError(why) from None
     return value
 
 
 def with_defaults(schema: Schema, value: Any) -> Any:
+    """A default fills a missing field only if the object that holds the field is there."""
     if value is None and not schema.nullable:
         value = schema.default
     if not schema.has_defaults:

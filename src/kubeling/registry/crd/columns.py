@@ -1,4 +1,12 @@
-"""What a version of a custom resource shows in tables, and lets field selectors ask for."""
+"""What `kubectl get` shows of a custom resource, and what field selectors may ask for.
+
+Each of a version's `additionalPrinterColumns` is a JSONPath and a type. A cell holds the first
+value that the path finds, and is empty if that does not fit the type. A version without columns
+shows the name and the age.
+
+Upstream: `New`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource/tableconvertor.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -15,11 +15,13 @@ from kubeling.machinery.sharing import once_per_value
 
 
 class ValidationRule:
+    """One rule. `test` and `message` are its programs, or None if absent or faulty."""
+
     def __init__(self, declared: Object, own_type: cel.Type) -> None:
         self.declared = declared
         self.optional = declared.get("optionalOldSelf", False)
         self.faults: dict[str, str] = {}
-        """By the field that holds the expression."""
+        """Why `rule` or `messageExpression` does not compile, by the name of that field."""
         variables = {
             "self": own_type,
             "oldSelf": cel.optional_of(own_type) if self.optional else own_type,

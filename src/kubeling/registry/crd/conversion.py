@@ -1,4 +1,13 @@
-"""Asks a definition's webhook for objects in another version."""
+"""Asks a definition's conversion webhook for objects in another version.
+
+If `v1` has `host` and `port` where `v1beta1` had `hostPort`, only the author's own code can convert
+between them. It gets the objects in a ConversionReview, and must return the same objects in the
+same order. It is called on reads too, so while it is down, no object can be read in any version but
+its own.
+
+Upstream: `webhookConverter`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/conversion.
+"""
 
 from typing import Any
 
@@ -49,13 +58,10 @@ def _converted_objects(review: Object, reply: Any) -> list[Any]:
         raise ValueError("no response provided")
     if review["apiVersion"].endswith("/v1"):
         if any(reply.get(name) != review[name] for name in ("apiVersion", "kind")):
-            raise ValueError(
-                f"expected webhook response of {review['apiVersion']}, Kind=ConversionReview"
-            )
-        if response.get("uid") != request["uid"]:
-            raise ValueError(
-                f'expected response.uid="{request["uid"]}", got "{response.get("uid", "")}"'
-            )
+            expected = f"{review['apiVersion']}, Kind=ConversionReview"
+            raise ValueError(f"expected webhook response of {expected}")
+        if (uid := response.get("uid", "")) != request["uid"]:
+            raise ValueError(f'expected response.uid="{request["uid"]}", got "{uid}"')
     if (status := dig(response, "result", "status", default="")) != "Success":
         fallback = f"response.result.status was '{status}', not 'Success'"
         raise ValueError(dig(response, "result", "message") or fallback)

@@ -1,4 +1,12 @@
-"""The formats of strings that Kubernetes checks. It ignores any other."""
+"""The formats of strings that Kubernetes checks, such as `format: date-time`. It ignores others.
+
+Each test accepts what Kubernetes accepts, which is not always what the standard of that name says.
+Some are laxer than one would expect, and must stay so.
+
+Upstream: `supportedFormats`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/validation; the tests are in the library
+kube-openapi.
+"""
 
 import binascii
 import ipaddress
@@ -22,6 +30,7 @@ _CARDS = (
 
 
 def format_test(name: str) -> _Test | None:
+    """A function whose result is true for a text in this format, or None for an unknown format."""
     return _FORMATS.get(name.replace("-", ""))
 
 
@@ -30,6 +39,8 @@ def _like(pattern: str) -> _Test:
 
 
 def _readable(read: Callable[[str], object]) -> _Test:
+    """Makes a test of a parser: a text passes unless that raises ValueError or returns False."""
+
     def test(text: str) -> bool:
         try:
             return read(text) is not False
@@ -47,9 +58,9 @@ def _uuid(version: str = _HEX, variant: str = _HEX) -> _Test:
 
 @_readable
 def _date(text: str) -> object:
-    return bool(_like(r"\d{4}-\d\d-\d\d")(text)) and date.fromisoformat(
-        text.replace("0000", "2000")
-    )
+    is_well_formed = bool(_like(r"\d{4}-\d\d-\d\d")(text))
+    # Go has a year 0 and Python has none. Like 2000, it is a leap year.
+    return is_well_formed and date.fromisoformat(text.replace("0000", "2000"))
 
 
 def _date_time(text: str) -> object:

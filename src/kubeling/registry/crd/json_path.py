@@ -1,4 +1,11 @@
-"""The JSONPath of kubectl, as printer columns use it, and the plain paths of single fields."""
+"""The JSONPath of printer columns, and the plain paths that name a single field.
+
+This is kubectl's dialect, not the standard's, as in
+`.status.conditions[?(@.type=="Ready")].status`. A path is parsed into steps, each of which takes a
+value and gives any number of values.
+
+Upstream: `JSONPath`, in staging/src/k8s.io/client-go/util/jsonpath.
+"""
 
 import operator
 import re
@@ -39,6 +46,7 @@ class JsonPath:
             position = token.end()
 
     def find(self, value: Any) -> list[Any]:
+        """All values at the path. A missing field gives none, and is no error."""
         found = [value]
         for step in self._steps:
             found = [result for each in found for result in step(each)]
@@ -46,7 +54,9 @@ class JsonPath:
 
 
 def _members(value: Any) -> Iterable[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def _descend(value: Any) -> Iterator[Any]:
@@ -73,7 +83,7 @@ def _subscript(text: str) -> _Step:
         raise ValueError(f"invalid array index {text}")
     bounds = [int(part) if part.strip("*") else None for part in text.split(":")]
     if len(bounds) == 1 and bounds[0] is not None:
-        bounds.append(bounds[0] + 1 or None)
+        bounds.append(None if bounds[0] == -1 else bounds[0] + 1)  # one index, as a slice
     return lambda value: value[slice(*bounds)] if isinstance(value, list) else ()
 
 
@@ -118,7 +128,7 @@ _STEPS: dict[str, Callable[[str], _Step]] = {
 
 
 def resolve_field_path(schema: Schema, text: str, *, brackets: bool = True) -> tuple[str, Schema]:
-    """Takes `.a.b` or `.a['b.c']`, and gives the path as a problem has it, with the schema there.
+    """Follows `.a.b` or `.a['b.c']`. Returns the path as a FieldError spells it, and its schema.
 
     Raises ValueError unless the schema has that field.
     """

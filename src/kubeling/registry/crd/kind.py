@@ -1,4 +1,13 @@
-"""A served version of a custom resource, declared to the write path as a built-in kind is."""
+"""A served version of a custom resource, declared to the write path as a built-in kind is.
+
+Where a built-in kind has functions written for it, this one has the general ones of this package,
+bound to its schema. Two rules are its own. There need be no `spec`, so any change outside
+`metadata` raises the generation, unless it comes through the `status` subresource. And nothing is
+created once the definition is being deleted, or the cleanup would leave objects behind.
+
+Upstream: `customResourceStrategy`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource.
+"""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -7,15 +16,7 @@ from typing import Any
 
 from kubeling.clock.turns import in_turns
 from kubeling.machinery import errors
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    filled,
-    finalizers_of,
-    is_terminating,
-    same,
-    updated,
-)
+from kubeling.machinery.objects import Object, filled, finalizers_of, is_terminating, same, updated
 from kubeling.machinery.resources import CRDS, Resource
 from kubeling.machinery.schema.catalog import SchemaType
 from kubeling.registry.crd import coercion
@@ -38,6 +39,7 @@ class CustomKind(ClaimingKind, frozen=True, eq=False, kw_only=True):
     names: Object
     versions: Versions
     structure: Schema
+    """The schema of this version."""
 
     @cached_property
     def schema(self) -> SchemaType:
@@ -70,7 +72,7 @@ class CustomKind(ClaimingKind, frozen=True, eq=False, kw_only=True):
         return not same(updated(obj, metadata=None), updated(old, metadata=None))
 
     def is_current(self, stored: Object) -> bool:
-        """False for one in a former storage version, or without its defaults."""
+        """False for an object in a former storage version, or one that reading it would change."""
         in_version = stored["apiVersion"] == self.versions.stored
         return in_version and self.versions.refreshed(stored) is stored
 
@@ -94,6 +96,7 @@ class CustomKind(ClaimingKind, frozen=True, eq=False, kw_only=True):
 
 
 def served_kinds(registry: Registry, definition: Object) -> list[Kind]:
+    """A kind for each version that the definition serves, under its accepted names."""
     versions = Versions(registry, definition)
     declared = definition["spec"]["versions"]
     return [_kind(definition, each, versions) for each in declared if each["served"]]
@@ -101,11 +104,14 @@ def served_kinds(registry: Registry, definition: Object) -> list[Kind]:
 
 def _kind(definition: Object, version: Object, versions: Versions) -> Kind:
     spec, names = definition["spec"], definition["status"]["acceptedNames"]
-    api_version, namespaced = f"{spec['group']}/{version['name']}", spec["scope"] == "Namespaced"
+    api_version = f"{spec['group']}/{version['name']}"
+    namespaced = spec["scope"] == "Namespaced"
     resource = Resource(api_version, names["kind"], spec["names"]["plural"], namespaced)
-    structure, subresources = versions.schemas[api_version], version.get("subresources", EMPTY)
+    structure = versions.schemas[api_version]
+    subresources = version.get("subresources", {})
     scaling = Scaling(subresources["scale"]) if "scale" in subresources else None
-    validate, views = partial(_validate, structure, scaling), []
+    validate = partial(_validate, structure, scaling)
+    views = []
     if "status" in subresources:
         check = partial(_validate_status, structure, scaling)
         views.append(View("status", _absorb_status, check, untracked=("spec",)))

@@ -1,4 +1,15 @@
-"""A walk over a value beside its schema and, on an update, beside what it was before."""
+"""A walk over a value beside its schema and, on an update, beside what it was before.
+
+A schema may be tightened while objects exist that break it. If those could not be updated, not even
+their finalizers could be removed. So a problem is forgiven where an update leaves the value as it
+was, which Kubernetes calls ratcheting. Rules that read `oldSelf` need the old value too.
+
+Old and new are paired by field name, and in a list of `x-kubernetes-list-type: map` by key. The
+items of any other list have no identity, and so no old value.
+
+Upstream: `RatchetingSchemaValidator`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/validation.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,17 +23,20 @@ NO_COUNTERPART: Any = object()
 
 
 class Place(NamedTuple):
+    """One value in an object, with its schema, its old value and its path."""
+
     schema: Schema
     value: Any
     old: Any = NO_COUNTERPART
     path: str = ""
 
     def under(self, name: str) -> str:
+        """The path of the field `name` of this value."""
         name = name[:_LONGEST_STEP]
         return f"{self.path}.{name}" if self.path else name
 
     def children(self, *, brackets: bool = True) -> "Iterator[Place]":
-        """Those that have a schema. `brackets` says how a path names the entry of a map."""
+        """The fields or items that have a schema. With `brackets`, a map entry is at `a[key]`."""
         schema, value, old, path = self
         if isinstance(value, dict):
             before = old if isinstance(old, dict) else {}
@@ -32,30 +46,26 @@ class Place(NamedTuple):
                     below = f"{path}[{name[:_LONGEST_STEP]}]" if entry else self.under(name)
                     yield Place(child, given, before.get(name, NO_COUNTERPART), below)
         elif isinstance(value, list) and schema.items:
-            correlated = schema.list_type == "map" and isinstance(old, list)
-            keyed = filter(schema.has_keys, reversed(old)) if correlated else ()
-            earlier = {schema.identity(item): item for item in keyed}
+            earlier = {}
+            if schema.list_type == "map" and isinstance(old, list):
+                keyed = filter(schema.has_keys, reversed(old))  # of two with one key, the first
+                earlier = {schema.identity(item): item for item in keyed}
             for index, item in enumerate(value):
-                was = (
-                    earlier.get(schema.identity(item), NO_COUNTERPART)
-                    if earlier
-                    else NO_COUNTERPART
-                )
+                key = schema.identity(item) if earlier else b""
+                was = earlier.get(key, NO_COUNTERPART)
                 yield Place(schema.items, item, was, f"{path}[{index}]")
 
     @property
     def unchanged(self) -> bool:
-        """Whether an update leaves it as it was, but for the order of map lists. What is wrong
-        with such a value is forgiven, so that a schema can be tightened under existing objects."""
+        """Whether an update leaves the value as it was, apart from the order of map lists."""
         schema, value, old, _ = self
         if old is NO_COUNTERPART:
             return False
         if same(value, old):
             return not _has_keyless_item(schema, value)
-        alike = (
-            isinstance(value, dict | list) and type(old) is type(value) and len(old) == len(value)
-        )
-        if not (alike and schema.has_unique_lists):
+        # They differ, but perhaps only in the order of a map list further down.
+        is_alike = isinstance(value, dict | list) and type(old) is type(value)
+        if not is_alike or len(old) != len(value) or not schema.has_unique_lists:
             return False
         children = list(self.children())
         return len(children) == len(value) and all(child.unchanged for child in children)

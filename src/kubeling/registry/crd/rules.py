@@ -1,4 +1,13 @@
-"""Compiles the CEL rules of a schema, and holds values to them."""
+"""Holds a custom object to the CEL rules of its schema.
+
+OpenAPI cannot compare two fields, or a value with its past. A rule can: `self.min <= self.max`, or
+`self == oldSelf`. One that reads `oldSelf` is a transition rule, and is skipped where there is no
+old value unless it has `optionalOldSelf`. A broken rule is only a warning where an update leaves
+the value unchanged, but a transition rule is never forgiven. All rules of one request share a
+budget of cost.
+
+Upstream: `Validator`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,16 +26,14 @@ _NO_MORE = "no further validation rules will be run"
 
 
 class _OutOfBudget(Exception):
-    pass
+    """A rule has cost too much, so no other is run."""
 
 
 def rule_problems(root: Place) -> tuple[list[FieldError], list[FieldError]]:
-    """Those that stand, and those that are forgiven since the update does not touch the value."""
-    budget, found, forgiven = (
-        cel.CostBudget(_REQUEST_BUDGET),
-        list[FieldError](),
-        list[FieldError](),
-    )
+    """The problems that refuse the object, and those that are forgiven."""
+    budget = cel.CostBudget(_REQUEST_BUDGET)
+    found: list[FieldError] = []
+    forgiven: list[FieldError] = []
     for place, unchanged in _places(root, False):
         for rule in place.schema.rules:
             try:
@@ -44,7 +51,7 @@ def rule_problems(root: Place) -> tuple[list[FieldError], list[FieldError]]:
 
 
 def _places(place: Place, unchanged: bool) -> Iterator[tuple[Place, bool]]:
-    """Those with rules, and whether each is unchanged. No rule is run below an untyped field."""
+    """The places with rules, and whether each is unchanged. None is below an untyped field."""
     schema = place.schema
     if place.value is None or not schema.has_rules or not (schema.type or schema.int_or_string):
         return
@@ -61,20 +68,18 @@ def _apply(rule: ValidationRule, place: Place, budget: cel.CostBudget) -> list[F
         return [field_errors.invalid(place.path, place.schema.type, f"rule compile error: {fault}")]
     if rule.test is None or (rule.is_transition and old is None and not rule.optional):
         return []
-    variables = {"self": place.value} | (
-        {"oldSelf": old} if old is not None or rule.optional else {}
-    )
+    variables = {"self": place.value}
+    if old is not None or rule.optional:
+        variables["oldSelf"] = old
     try:
         if rule.test.evaluate(variables, budget) is True:
             return []
     except cel.BudgetExhausted:
-        raise _OutOfBudget(
-            f"validation failed due to running out of cost budget, {_NO_MORE}"
-        ) from None
+        why = f"validation failed due to running out of cost budget, {_NO_MORE}"
+        raise _OutOfBudget(why) from None
     except cel.CostLimitExceeded as error:
-        raise _OutOfBudget(
-            f"'{error}': {_NO_MORE} due to call cost exceeds limit for rule: {rule.label}"
-        ) from None
+        why = f"'{error}': {_NO_MORE} due to call cost exceeds limit for rule: {rule.label}"
+        raise _OutOfBudget(why) from None
     except cel.EvaluationError as error:
         detail = f"{error} evaluating rule: {rule.label}"
         if str(error).startswith("no such overload"):
@@ -90,9 +95,8 @@ def _message(rule: ValidationRule, variables: dict[str, Any], budget: cel.CostBu
     try:
         text = str(rule.message.evaluate(variables, budget)).strip() if rule.message else ""
     except (cel.BudgetExhausted, cel.CostLimitExceeded):
-        raise _OutOfBudget(
-            f"messageExpression evaluation failed due to running out of cost budget, {_NO_MORE}"
-        ) from None
+        why = f"messageExpression evaluation failed due to running out of cost budget, {_NO_MORE}"
+        raise _OutOfBudget(why) from None
     except cel.EvaluationError:
         text = ""
     if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:

@@ -1,4 +1,11 @@
-"""The scale subresource, over the fields that a definition points at."""
+"""The `scale` subresource of a custom resource, over the fields that its definition points at.
+
+`kubectl scale` and the autoscaler know nothing of widgets. They read and write a Scale, and the
+definition says with `specReplicasPath` and two other paths where its fields are in the object.
+
+Upstream: `ScaleREST`, in staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource.
+Differs: an apply may change the Scale, where Kubernetes answers 500.
+"""
 
 from typing import Any
 
@@ -14,6 +21,8 @@ _MOST_REPLICAS = 2**31 - 1
 
 
 class Scaling:
+    """`paths` is the `subresources.scale` of one version."""
+
     def __init__(self, paths: Object) -> None:
         self._wanted, self._actual, self._selector = (
             text_at(paths, name).split(".")[1:]
@@ -35,9 +44,8 @@ class Scaling:
 
     def check_status(self, root: Field) -> None:
         _check_count(_at(root, self._actual))
-        if self._selector and not isinstance(
-            (selector := _at(root, self._selector)).value, str | None
-        ):
+        selector = _at(root, self._selector) if self._selector else None
+        if selector is not None and not isinstance(selector.value, str | None):
             selector.invalid("must be a string")
 
     def _check_is_set(self, obj: Object) -> None:

@@ -1,4 +1,12 @@
-"""A structural schema as a tree, each node of which is worked out when it is first visited."""
+"""A definition's OpenAPI schema as a tree, with one node for each field.
+
+The schema is structural: each field has one type, which no `anyOf` or `oneOf` can change. So a
+value can be pruned and defaulted by walking down this tree beside it. A schema can have thousands
+of nodes of which an object uses few, so each is worked out when it is first visited. The `has_`
+properties let a walk skip a subtree that holds nothing for it.
+
+Upstream: `Structural`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -17,6 +25,8 @@ _SCALAR_FORMS = {"string": "string", "integer": "int64", "number": "float", "boo
 
 
 class Schema:
+    """One node. `keywords` is its JSON, where a flag such as `nullable` is true or absent."""
+
     def __init__(self, keywords: Object, *, root: bool = False) -> None:
         self.keywords = keywords
         self.type: str = keywords.get("type", "")
@@ -35,7 +45,7 @@ class Schema:
 
     @cached_property
     def additional(self) -> "Schema | None":
-        """Of the entries of a map. `additionalProperties: true` admits them, but has no schema."""
+        """The schema of a map's entries. `additionalProperties: true` admits any, and has none."""
         return _nested(self.keywords.get("additionalProperties"))
 
     @cached_property
@@ -57,6 +67,7 @@ class Schema:
         return (rules_of_resource if self.is_resource else rules_of_value)(self.keywords)
 
     def field(self, name: str) -> "Schema | None":
+        """The schema of the value under this key, whether it is a property or an entry of a map."""
         return self.properties.get(name) or self.additional
 
     def children(self) -> "Iterator[Schema]":
@@ -65,7 +76,7 @@ class Schema:
 
     @cached_property
     def has_defaults(self) -> bool:
-        """Whether there are any below it."""
+        """Whether any node below this one has a default."""
         return any(each.default is not None or each.has_defaults for each in self.children())
 
     @cached_property
@@ -81,6 +92,7 @@ class Schema:
         return self.list_type != "atomic" or any(c.has_unique_lists for c in self.children())
 
     def has_keys(self, item: Any) -> bool:
+        """Whether an item of this map list has all the fields that identify it."""
         return isinstance(item, dict) and all(key in item for key in self.list_keys)
 
     def identity(self, item: Any) -> bytes:
@@ -90,7 +102,10 @@ class Schema:
 
     @cached_property
     def as_type(self) -> SchemaType:
-        """For field ownership. It is made from a copy: to refer to this node would be a cycle."""
+        """The node in the form of the built-in schema table, which server-side apply reads.
+
+        It is made from a copy, since to refer back to this node would be a reference cycle.
+        """
         return _as_type(Schema(self.keywords, root=self.is_resource), is_open=False)
 
 

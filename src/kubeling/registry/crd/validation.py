@@ -1,4 +1,12 @@
-"""All that a schema asks of a custom object, in the order in which Kubernetes asks it."""
+"""All that a schema asks of a custom object, in the order in which Kubernetes asks it.
+
+First come OpenAPI's own checks (`values.py`), then those of embedded objects, then that no item of
+a set or a map list is repeated. The CEL rules (`rules.py`) are last, and are skipped if a value has
+the wrong type or is too large: their cost was estimated from the schema's bounds.
+
+Upstream: `customResourceStrategy.Validate`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,7 +19,6 @@ from kubeling.registry.crd.values import value_problems
 from kubeling.registry.validation.checks import Field, Problems
 from kubeling.registry.validation.metadata import check_metadata
 
-# Rules take types and sizes for granted: their cost was estimated from them.
 _UNFIT_FOR_RULES = {
     "FieldValueNotSupported",
     "FieldValueRequired",
@@ -33,6 +40,7 @@ def check_object(schema: Schema, root: Field) -> None:
 
 
 def check_status(schema: Schema, root: Field) -> None:
+    """For a write to `status`: the OpenAPI checks see only that field, the rules see everything."""
     place = _place_of(schema, root)
     for child in place.children():
         if child.path == "status":
@@ -41,7 +49,7 @@ def check_status(schema: Schema, root: Field) -> None:
 
 
 def located(path: str, found: Iterable[FieldError]) -> list[FieldError]:
-    """The problems of a walk that started at this path. Go prints an empty one as `<nil>`."""
+    """Puts `path` before the path of each problem. Go prints an empty path as `<nil>`."""
     return [
         each._replace(path=".".join(filter(None, (path, each.path))) or "<nil>") for each in found
     ]
@@ -53,6 +61,7 @@ def _place_of(schema: Schema, root: Field) -> Place:
 
 def _check_lists_and_rules(place: Place, found: Problems) -> None:
     repeats = field_errors.first_of(_repeats(place))
+    # An object that already had repeats may keep them.
     if repeats and not any(_repeats(Place(place.schema, place.old))):
         found.extend(repeats)
     if not place.schema.has_rules:
@@ -63,9 +72,8 @@ def _check_lists_and_rules(place: Place, found: Problems) -> None:
         from kubeling.registry.crd.rules import rule_problems
 
         broken, forgiven = rule_problems(place)
-        found.extend(
-            located("", broken + [p._replace(reason=field_errors.FORGIVEN) for p in forgiven])
-        )
+        warnings = [each._replace(reason=field_errors.FORGIVEN) for each in forgiven]
+        found.extend(located("", broken + warnings))
 
 
 def _repeats(place: Place) -> Iterator[FieldError]:
@@ -78,19 +86,20 @@ def _repeats(place: Place) -> Iterator[FieldError]:
             path = f"{place.path}[{index}]"
             if schema.list_type == "map":
                 if item is not None and not isinstance(item, dict):
-                    yield field_errors.invalid(
-                        path, item, "must be an object for an array of list-type map"
-                    )
+                    why = "must be an object for an array of list-type map"
+                    yield field_errors.invalid(path, item, why)
                     return
                 item = {key: item[key] for key in schema.list_keys if item and key in item}
-            count = counts[canonical(item)] = counts.get(canonical(item), 0) + 1
-            if count == 2:
+            identity = canonical(item)
+            counts[identity] = counts.get(identity, 0) + 1
+            if counts[identity] == 2:  # a third is not reported again
                 yield field_errors.duplicate(path, item)
     for child in place.children():
         yield from _repeats(child)
 
 
 def embedded_problems(place: Place) -> list[FieldError]:
+    """What is wrong with the kind and metadata of each `x-kubernetes-embedded-resource`."""
     return field_errors.first_of(_embedded_problems(place))
 
 
@@ -121,5 +130,6 @@ def _check_embedded(resource: Field) -> None:
 
 
 def kind_name(text: str) -> list[str]:
+    """The complaints about this as the name of a kind, if any."""
     complaints = ",".join(names.dns_1035_label(text.lower()))
     return [f"may have mixed case, but should otherwise match: {complaints}"] if complaints else []

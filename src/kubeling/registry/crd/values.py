@@ -1,4 +1,13 @@
-"""OpenAPI's checks of a value: its type, bounds, pattern, format and the rest."""
+"""OpenAPI's checks of a value: its type, bounds, pattern, format and the rest.
+
+The messages are worded as Kubernetes words them, as in `spec.replicas in body should be less than
+or equal to 10`, since users' tests look for them. That is why no JSON Schema library does this. The
+other reason is that a value that an update leaves unchanged is not checked (see `place.py`).
+
+Upstream: `NewSchemaValidator`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/validation, which calls the library
+kube-openapi.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,7 +34,7 @@ _Problems = Iterator[FieldError]
 
 
 def value_problems(place: Place) -> list[FieldError]:
-    """Messages name fields from where the walk starts, and so do the paths."""
+    """The problems at and below this place. Their paths and messages start from its path."""
     return field_errors.first_of(_value_problems(place))
 
 
@@ -134,6 +143,7 @@ def _size_problems(place: Place, least: int | None, most: int | None, unit: str)
 
 
 def _junctor_problems(place: Place, junctor: str, branches: list[Schema]) -> list[FieldError]:
+    """`junctor` is `allOf`, `anyOf`, `oneOf` or `not`, and `branches` are its schemas."""
     trials = [Place(branch, place.value, path=place.path) for branch in branches]
     outcomes = [value_problems(trial) for trial in trials]
     passed = outcomes.count([])
@@ -155,6 +165,7 @@ def _junctor_problems(place: Place, junctor: str, branches: list[Schema]) -> lis
 
 
 def _reach(place: Place) -> int:
+    """How many parts of the value this schema has something to say about."""
     return 1 + sum(map(_reach, place.children()))
 
 

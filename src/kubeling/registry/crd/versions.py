@@ -1,4 +1,12 @@
-"""All versions of one custom resource, and the way from the stored one to each and back."""
+"""All versions of one custom resource, and the way from the stored one to each and back.
+
+A definition may serve `v1beta1` and `v1`, but each object is stored once, in the version that was
+marked `storage` when it was last written. A read converts it to the version that was asked for.
+Without a webhook that only changes `apiVersion`, and prunes the fields that the other version
+lacks.
+
+Upstream: `crConverter`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/conversion.
+"""
 
 from kubeling.clock.turns import in_turns
 from kubeling.machinery.errors import ApiError
@@ -15,6 +23,8 @@ AT_ONCE = 200
 
 
 class Versions:
+    """Is made anew whenever the definition changes."""
+
     def __init__(self, registry: Registry, definition: Object) -> None:
         spec = definition["spec"]
         self.schemas = {
@@ -31,7 +41,10 @@ class Versions:
         self._defined_at = revision_of(definition)
 
     def refreshed(self, stored: Object) -> Object:
-        """The object with the fields and defaults that its version has now."""
+        """The stored object, pruned and defaulted by the schema that its version has now.
+
+        One that was written after the definition's last change is already pruned.
+        """
         schema = self.schemas.get(stored["apiVersion"])
         if schema is None:
             raise ApiError(
@@ -43,15 +56,17 @@ class Versions:
         return defaulted
 
     async def convert(self, objects: list[Object], api_version: str) -> list[Object]:
+        """The objects in this version. All that need the webhook go to it in one call."""
         others = [obj for obj in objects if obj["apiVersion"] != api_version]
         if not others:
             return objects
-        schema, others = self.schemas[api_version], await self.unpruned(others, api_version)
+        schema = self.schemas[api_version]
+        others = await self.unpruned(others, api_version)
         converted = iter(await in_turns(lambda obj: _pruned(schema, obj), others, AT_ONCE))
         return [obj if obj["apiVersion"] == api_version else next(converted) for obj in objects]
 
     async def unpruned(self, objects: list[Object], api_version: str) -> list[Object]:
-        """Objects of other versions in this one, with any fields that it does not know."""
+        """Objects of other versions in this one, still with the fields that it does not know."""
         if self._webhook:
             return await convert_by_webhook(self._registry, self._webhook, objects, api_version)
         return [obj | {"apiVersion": api_version} for obj in objects]

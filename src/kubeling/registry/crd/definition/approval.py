@@ -1,4 +1,10 @@
-"""A definition in one of Kubernetes' own groups must say where it was approved."""
+"""A definition in one of Kubernetes' own groups must say where it was approved.
+
+Groups under `k8s.io` and `kubernetes.io` look official. So a definition in one needs the annotation
+`api-approved.kubernetes.io`, with the URL of its review or a text that begins with `unapproved`.
+
+Upstream: `GetAPIApprovalState`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apihelpers.
+"""
 
 from collections.abc import Mapping
 
@@ -15,7 +21,7 @@ _DEMANDS = {
 
 
 def approval_condition(group: str, annotations: Mapping[str, str]) -> tuple[bool, str, str] | None:
-    """Whether it conforms, with the reason and the message. None if the group is anybody's."""
+    """Whether it is approved, with the reason and the message. None for any other group."""
     if not f".{group}".endswith((".k8s.io", ".kubernetes.io")):
         return None
     text = annotations.get(_ANNOTATION, "")
@@ -29,11 +35,12 @@ def approval_condition(group: str, annotations: Mapping[str, str]) -> tuple[bool
 
 def check_approval(definition: Field) -> None:
     annotations = definition["metadata"]["annotations"]
-    state = approval_condition(definition["spec"]["group"].value, annotations.value or {})
-    if state and state[1] == "MissingAnnotation":
-        annotations.key(_ANNOTATION).missing(state[2])
-    elif state and state[1] == "InvalidAnnotation":
-        annotations.key(_ANNOTATION).invalid(state[2])
+    condition = approval_condition(definition["spec"]["group"].value, annotations.value or {})
+    match condition:
+        case _, "MissingAnnotation", message:
+            annotations.key(_ANNOTATION).missing(message)
+        case _, "InvalidAnnotation", message:
+            annotations.key(_ANNOTATION).invalid(message)
 
 
 def _is_url(text: str) -> bool:

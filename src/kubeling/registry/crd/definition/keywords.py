@@ -1,4 +1,12 @@
-"""Which of OpenAPI's keywords a definition's schema may use, and how Kubernetes' own combine."""
+"""Which of OpenAPI's keywords a definition's schema may use, and how Kubernetes' own combine.
+
+Kubernetes takes a subset of OpenAPI. `$ref` is out, so a schema is a finite tree, and `uniqueItems`
+is out because it takes quadratic time. It adds keywords of its own, such as
+`x-kubernetes-list-type`, which tell server-side apply how to merge a list.
+
+Upstream: `ValidateCustomResourceDefinitionOpenAPISchema`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -32,11 +40,15 @@ class _Context(NamedTuple):
     root: bool = False
     in_metadata: bool = False
     no_defaults: str = ""
-    """Where it is, if that is a place at which defaults are forbidden."""
+    """If defaults are forbidden here, the words for this place in the refusal."""
 
 
 def check_schema(root: Field, *, has_status: bool, accepted_before: bool) -> None:
-    """Each stage takes for granted that those before it found nothing."""
+    """Checks the keywords, the structure, the defaults and the CEL rules, in that order.
+
+    Each stage relies on those before it. A schema that the definition already had is
+    `accepted_before`, and is not checked again.
+    """
     if has_status:
         _check_root_with_status(root)
     if accepted_before:
@@ -74,7 +86,7 @@ def _check_root_with_status(root: Field) -> None:
 
 
 def _check_keywords(node: Field, context: _Context, unreadable: list[str]) -> None:
-    """Notes in `unreadable` each keyword that keeps the schema from being read as a structure."""
+    """Adds to `unreadable` each keyword that keeps the schema from being read as a structure."""
     keywords = node.value
     if not keywords.keys() <= {"type", "description", "format", "properties", "required"}:
         unreadable += _check_supported(node)
@@ -144,6 +156,7 @@ def _check_placement(node: Field, context: _Context) -> None:
 
 
 def _check_topology(node: Field) -> None:
+    """The keywords that say how a list or a map is merged must fit its type and its items."""
     keywords = node.value
     for keyword, type_, choices in (
         (MAP_TYPE, "object", ("atomic", "granular")),

@@ -1,4 +1,13 @@
-"""CustomResourceDefinition. Its checks are imported on first use, since many clusters have none."""
+"""CustomResourceDefinition: declares a new kind, with its names, versions and schemas.
+
+`status.storedVersions` lists every version that has been the storage version. Objects may still be
+stored in any of those, so none can be removed from the spec while it is listed. Deleting a
+definition deletes its objects, and a finalizer keeps it until they are gone. The checks are
+imported on first use, since they are long.
+
+Upstream: `strategy` and `REST.Delete`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresourcedefinition.
+"""
 
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.objects import Object, filled, finalizers_of, with_metadata, with_status
@@ -53,9 +62,8 @@ def _await_cleanup(definition: Object) -> Object:
         "CustomResource deletion will begin soon",
     }
     now = definition["metadata"]["deletionTimestamp"]
-    marked = with_status(
-        definition, conditions=set_condition(conditions_of(definition), pending, now)
-    )
+    conditions = set_condition(conditions_of(definition), pending, now)
+    marked = with_status(definition, conditions=conditions)
     finalizers = list(dict.fromkeys([*finalizers_of(definition), CLEANUP_FINALIZER]))
     # Unlike any other kind's, its deletion is not a new generation and has no grace period.
     generation = definition["metadata"]["generation"] - 1

@@ -1,4 +1,12 @@
-"""The CEL rules of a schema must be well declared, must compile, and must be cheap enough."""
+"""The CEL rules of a schema must be well declared, must compile, and must be cheap enough.
+
+The cost is estimated for the worst object that the schema allows. A rule on the items of a list
+runs once for each, and a list without `maxItems` is taken to fill a whole request of 3 MiB. That is
+why a harmless rule is often refused until the lists and strings around it are given bounds.
+
+Upstream: `CELSchemaContext`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,22 +22,26 @@ _REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "
 _EXPRESSION_BUDGET, _SCHEMA_BUDGET = 10**7, 10**8
 _LARGEST_REQUEST = 3 * 1024 * 1024
 _BLAMED = 4
+"""How many of the costliest rules are named when their total is too high."""
 
 _Costs = list[tuple[int, Field]]
 
 
 class _Site(NamedTuple):
+    """A node of the schema, with what the nodes above it mean for its rules."""
+
     node: Field
     schema: Schema
     occurrences: int | None = 1
     """How often one object can hold it. None if some list or map above it has no bound."""
     uncorrelated: str = ""
-    """The list above it whose items cannot be matched with those that it had."""
+    """The path of a list above it whose items have no keys, and so no `oldSelf`."""
     typed: bool = True
-    """Whether all above it have a type that can hold it."""
+    """False below a node whose type is a scalar, which can hold no other value."""
 
 
 def check_declarations(node: Field) -> None:
+    """Checks the fields of each rule of this node, without compiling anything."""
     for rule in node[RULES]:
         source, message = (rule.value.get(name, "").strip() for name in ("rule", "message"))
         if not source:
@@ -56,7 +68,10 @@ def _has_breaks(text: str) -> bool:
 
 
 def check_expressions(root: Field, schema: Schema, faulty: list[str]) -> None:
-    """Passes over the rules at and above each faulty path, which would only repeat the fault."""
+    """Compiles the rules, and holds their estimated cost to the budgets.
+
+    Rules above a `faulty` path are skipped, since they would only repeat that fault.
+    """
     costs: _Costs = []
     for site in _sites(_Site(root, schema)):
         if not any(path.startswith(f"{site.node.path}.") for path in faulty):
@@ -89,18 +104,17 @@ def _sites(site: _Site) -> Iterator[_Site]:
         most = schema.keywords.get(bound)
         return None if most is None or occurrences is None else occurrences * max(most, 0)
 
+    here = site._replace(typed=typed)
     for name, child in schema.properties.items():
-        yield from _sites(
-            _Site(node["properties"].key(name), child, occurrences, uncorrelated, typed)
-        )
+        yield from _sites(here._replace(node=node["properties"].key(name), schema=child))
     if schema.additional:
-        entries = node["additionalProperties"]
-        yield from _sites(
-            _Site(entries, schema.additional, times("maxProperties"), uncorrelated, typed)
-        )
+        entries = here._replace(node=node["additionalProperties"], schema=schema.additional)
+        yield from _sites(entries._replace(occurrences=times("maxProperties")))
     if schema.items:
-        within = uncorrelated or ("" if schema.list_type == "map" else node.path)
-        yield from _sites(_Site(node["items"], schema.items, times("maxItems"), within, typed))
+        if not uncorrelated and schema.list_type != "map":
+            uncorrelated = node.path
+        items = _Site(node["items"], schema.items, times("maxItems"), uncorrelated, typed)
+        yield from _sites(items)
     if RULES in schema.keywords:
         yield site
 
@@ -144,7 +158,8 @@ def _as_go_prints(rule: Object) -> Object:
 
 def _over_budget(what: str, cost: int, budget: int) -> str:
     ratio = cost / budget
-    factor = "more than 100x" if ratio > 100 else f"{ratio:f}x" if ratio < 1.5 else f"{ratio:.1f}x"
+    decimals = 6 if ratio < 1.5 else 1  # or a small excess would read as "1.0x"
+    factor = "more than 100x" if ratio > 100 else f"{ratio:.{decimals}f}x"
     return (
         f"{what} exceeds budget by factor of {factor} (try simplifying the rule, or adding "
         "maxItems, maxProperties, and maxLength where arrays, maps, and strings are declared)"

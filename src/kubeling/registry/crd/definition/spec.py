@@ -1,4 +1,12 @@
-"""The rules for a definition: its names, versions, subresources, columns and conversion."""
+"""The rules for a definition's names, versions, subresources, columns and conversion.
+
+Some problems are reported at paths that `v1` does not have, such as `spec.validation`. They are
+those of Kubernetes' internal type, which still has the shape of `v1beta1`. The scope and the kind
+may be corrected until the definition is established, since no object can exist before that.
+
+Upstream: `ValidateCustomResourceDefinition`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 
@@ -59,7 +67,8 @@ def _check_bundle_stays_sound(definition: Field) -> None:
 
 
 def _check_identity(spec: Field, *, established: bool) -> None:
-    group, wanted = spec["group"].required().matches(_joined(names.dns_subdomain)), spec["names"]
+    group = spec["group"].required().matches(_joined(names.dns_subdomain))
+    wanted = spec["names"]
     if not names.dns_subdomain(group.value) and "." not in group.value:
         group.invalid("should be a domain with at least one dot")
     spec["scope"].required().one_of("Cluster", "Namespaced")
@@ -113,8 +122,10 @@ def _check_versions(spec: Field) -> None:
 def _per_version(
     spec: Field, name: str, shared_name: str = ""
 ) -> Iterator[tuple[Field, list[Field]]]:
-    """A field of the versions, with those that it is of. Where they all agree, Kubernetes checks
-    it once, and reports it as a field of the spec."""
+    """The field `name` of each version, with the versions that it applies to.
+
+    If all versions agree, Kubernetes checks it once, and reports it as a field of the spec.
+    """
     versions = list(spec["versions"])
     if versions and all(same(each[name].value, versions[0][name].value) for each in versions):
         yield spec[shared_name or name].holding(versions[0][name].value), versions
@@ -207,15 +218,12 @@ def _check_selectable(selectable: Field, versions: list[Field]) -> None:
 
 
 def _check_conversion(conversion: Field) -> None:
-    strategy, webhook = (
-        conversion["strategy"].required().one_of("None", "Webhook"),
-        conversion["webhook"],
-    )
+    strategy = conversion["strategy"].required().one_of("None", "Webhook")
+    webhook = conversion["webhook"]
     # Kubernetes reports these two under the names that they had in v1beta1.
     client = conversion["webhookClientConfig"].holding(webhook["clientConfig"].value)
-    versions = conversion["conversionReviewVersions"].holding(
-        webhook["conversionReviewVersions"].value
-    )
+    listed = webhook["conversionReviewVersions"].value
+    versions = conversion["conversionReviewVersions"].holding(listed)
     if strategy.value != "Webhook":
         for field in (client, versions):
             field.absent("should not be set when strategy is not set to Webhook")

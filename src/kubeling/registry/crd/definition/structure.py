@@ -1,4 +1,13 @@
-"""What makes a schema structural: every field has one type, whichever alternatives apply to it."""
+"""What makes a schema structural, and its defaults valid.
+
+In full OpenAPI a field may be declared only inside one branch of an `anyOf`. Whether it is known,
+and so whether it is pruned, would then depend on the value. A structural schema declares every
+field and its type outside such branches. The branches may only restrict values further.
+
+Upstream: `ValidateStructural`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema,
+and `ValidateDefaults`, in
+staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting.
+"""
 
 from collections.abc import Iterator
 
@@ -32,6 +41,7 @@ _NOT_IN_ALTERNATIVES = {
 
 
 def demand(field: Field, wanted: str, complaint: str) -> None:
+    """The field must have exactly this value."""
     if field.value is None:
         field.missing(complaint)
     elif field.value != wanted:
@@ -39,6 +49,7 @@ def demand(field: Field, wanted: str, complaint: str) -> None:
 
 
 def junctions(node: Field) -> Iterator[Field]:
+    """The schemas directly under `allOf`, `anyOf`, `oneOf` and `not`."""
     for name in ("allOf", "anyOf", "oneOf"):
         if name in node.value:
             yield from node[name]
@@ -146,7 +157,10 @@ def _check_declared(restriction: Field, declared: Field) -> None:
 
 
 def check_defaults(node: Field, schema: Schema, within: tuple[str, ...] = ()) -> None:
-    """`within` is the way down from an embedded resource, while inside its metadata."""
+    """Each default must be valid by its own schema, and have no unknown fields.
+
+    Inside the metadata of an embedded resource, `within` is the path from that resource.
+    """
     if schema.default is not None:
         default = node["default"]
         if within:
@@ -155,7 +169,7 @@ def check_defaults(node: Field, schema: Schema, within: tuple[str, ...] = ()) ->
     if not schema.has_defaults:
         return
     if schema.items:
-        check_defaults(node["items"], schema.items, within and (*within, _AN_ITEM))
+        check_defaults(node["items"], schema.items, (*within, _AN_ITEM) if within else ())
     for name, child in schema.properties.items():
         inside = within or (schema.is_resource and name in RESOURCE_FIELDS)
         check_defaults(node["properties"].key(name), child, (*within, name) if inside else ())
@@ -189,7 +203,7 @@ def _default_problems(schema: Schema, in_metadata: bool) -> list[FieldError]:
 
         # A default is held to its rules both as an update of itself, and as a new value.
         found, forgiven = rule_problems(place._replace(old=place.value))
-        found = found + forgiven or rule_problems(place)[0]
+        found = [*found, *forgiven] or rule_problems(place)[0]
     if not in_metadata and any("metadata." not in path for path in unknown):
         found.append(field_errors.invalid("", place.value, "must not have unknown fields"))
     return found

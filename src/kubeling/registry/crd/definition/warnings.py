@@ -1,4 +1,8 @@
-"""What a definition may have, but had better not."""
+"""Warns of each `format` in a definition that Kubernetes does not know.
+
+Such a format is accepted and checks nothing, so `format: e-mail-address` would fail silently. An
+update is warned only of those that it adds.
+"""
 
 from collections.abc import Iterator
 
@@ -20,11 +24,8 @@ def _unrecognized(definition: Object) -> Iterator[str]:
     for schema in pending:
         if not isinstance(schema, dict):
             continue
-        if (
-            schema.get("type") == "string"
-            and "format" in schema
-            and not format_test(schema["format"])
-        ):
+        has_format = schema.get("type") == "string" and "format" in schema
+        if has_format and not format_test(schema["format"]):
             yield schema["format"]
         pending += schema.get("properties", {}).values()
         pending += (schema.get(name) for name in ("items", "additionalProperties", "not"))
