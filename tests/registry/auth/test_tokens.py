@@ -6,6 +6,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
+from kubeling.store import Unavailable
 from tests.support.api import Api
 from tests.support.identities import claims_of, grant, rule, who_am_i
 from tests.support.objects import named, pod
@@ -194,3 +195,13 @@ def test_a_websocket_may_offer_its_token_as_a_protocol(api, core, namespace):
     }
     refusal = Api(api.kubeconfig, identity=b"").get(f"{core}/pods", headers=headers, watch="true")
     assert f'"system:serviceaccount:{namespace}:default" cannot watch' in refusal.body["message"]
+
+
+def test_a_bootstrap_token_gets_503_while_the_store_is_away(cluster, monkeypatch):
+    async def unavailable():
+        raise Unavailable("the store is away")
+
+    cluster.settle()
+    monkeypatch.setattr(cluster._assembly.registry.store, "catch_up", unavailable)
+    with contextlib.closing(Api(cluster.kubeconfig, token="abcdef.0123456789abcdef")) as api:
+        assert api.get("/version").code == 503

@@ -25,7 +25,7 @@ async def bootstrapper_of(registry: Registry, token: str) -> User | None:
     if not (parts := joining.TOKEN_FORM.fullmatch(token)):
         return None
     token_id, password = parts.groups()
-    await registry.store.catch_up()
+    await registry.catch_up()
     key = joining.TOKEN_NAMESPACE, joining.token_secret_name(token_id)
     secret = registry.table(SECRETS).get(key)
     fields = joining.token_fields(secret) if secret and not is_terminating(secret) else {}
