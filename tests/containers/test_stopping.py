@@ -12,9 +12,9 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
 
-WITHOUT_NOTES = """
+WITHOUT_ANNOTATION = """
 from kubeling.runtime.containerd import configs
-configs.STOPPING_NOTE = "another"
+configs.STOPPING_ANNOTATION = "another"
 """
 
 
@@ -35,7 +35,7 @@ def test_down_lets_a_database_finish(own_node, tmp_path, before):
     plain = own_node.command
     if "first release" in before:
         own_node.end(signal.SIGTERM)
-        own_node.alter(WITHOUT_NOTES)
+        own_node.alter(WITHOUT_ANNOTATION)
         own_node.up()
     start_database(own_node, tmp_path / "v", 6)
     if before != "running":

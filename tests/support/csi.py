@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 
-from kubeling.kubelet.volumes.csi.protocol import NODE_SERVICE, REGISTRATION, Ability
+from kubeling.kubelet.volumes.csi.protocol import NODE_SERVICE, REGISTRATION, NodeCapability
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import mount_points
 from tests.support.programs import run
@@ -33,7 +33,11 @@ class Driver:
 
     def __init__(self, node, name, data, versions=("1.0.0",)):
         self.name, self.data, self.versions = name, data, versions
-        self.abilities = [Ability.STAGES, Ability.MEASURES, Ability.EXPANDS]
+        self.capabilities = [
+            NodeCapability.STAGE_UNSTAGE_VOLUME,
+            NodeCapability.GET_VOLUME_STATS,
+            NodeCapability.EXPAND_VOLUME,
+        ]
         self.calls, self.faults, self.shares = [], {}, {}
         root = Layout(node.state_dir).run / "kubelet"
         self._socket = root / "plugins_registry" / f"{name}.sock"
@@ -83,7 +87,7 @@ class Driver:
         return {"node_id": "id-1", "max_volumes_per_node": 9, "accessible_topology": topology}
 
     def NodeGetCapabilities(self, _):
-        return {"capabilities": [{"rpc": {"type": each}} for each in self.abilities]}
+        return {"capabilities": [{"rpc": {"type": each}} for each in self.capabilities]}
 
     def NodeGetVolumeStats(self, _):
         return {"usage": [{"available": 70, "total": 100, "used": 30, "unit": 1}]}

@@ -56,7 +56,7 @@ class Lifetime:
         stopper, is_ending = self._stopper, self.signal.done()
         if is_ending:
             stopper.mark_stopping()
-        if kubelet.has_kept_pods and (self._is_interrupted or not kubelet.runtime.host_resources):
+        if kubelet.has_pod_workers and (self._is_interrupted or not kubelet.runtime.host_resources):
             await kubelet.shut_down(stopper.shutdown if is_ending else stopper.for_restart())
 
     async def finishes_before_signal(self, work: asyncio.Future[Any]) -> bool:

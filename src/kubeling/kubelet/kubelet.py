@@ -1,4 +1,12 @@
-"""The kubelet: it reports its nodes, and keeps their pods once there are any."""
+"""The kubelet as the rest of Kubeling sees it: one object for all the nodes of this process.
+
+It has two halves. The `NodeReporter` registers the nodes and sends their heartbeats, from the
+start. The `PodWorkers` run the pods. They are most of the code, and a cluster that only tests an
+API needs none of it, so for simulated nodes they are imported when the first pod is bound.
+
+Upstream: `Kubelet`, in pkg/kubelet/kubelet.go.
+Differs: one instance serves any number of simulated nodes, or one real one.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -26,6 +34,11 @@ if TYPE_CHECKING:
 
 
 class Kubelet:
+    """Runs the pods of `machines` on `runtime`, once the manager is started.
+
+    `proxied` says whether pods can reach a Service at its cluster IP.
+    """
+
     def __init__(
         self,
         manager: Manager,
@@ -35,71 +48,76 @@ class Kubelet:
         *,
         proxied: bool = False,
     ) -> None:
-        self.runtime = runtime
-        self.client = manager.client.acting_as(KUBELET)
         settings = settings or KubeletConfiguration()
-        self.machines = {each.name: _with_room(each, settings.max_pods) for each in machines}
-        self._reporter = NodeReporter(manager, self.client, self.machines)
-        self._keeper: PodWorkers | None = None
+        self.runtime = runtime
+        self.client = client = manager.client.acting_as(KUBELET)
+        self.machines = {each.name: _with_max_pods(each, settings.max_pods) for each in machines}
+        self._reporter = NodeReporter(manager, client, self.machines)
+        self._workers: PodWorkers | None = None
 
-        def keep_pods() -> None:
+        def start_workers() -> None:
             from kubeling.kubelet.pods.workers import PodWorkers
 
-            self._keeper = PodWorkers(
-                manager, self.client, runtime, self._reporter, settings, proxied
-            )
+            self._workers = PodWorkers(manager, client, runtime, self._reporter, settings, proxied)
 
-        if (
-            runtime.host_resources or settings.static_pod_path
-        ):  # these have pods that the API does not
-            keep_pods()
+        # The API tells of neither static pods nor the containers that an earlier run left behind.
+        if runtime.host_resources or settings.static_pod_path:
+            start_workers()
         elif machines:
             needs = {PODS: lambda pod: node_of(pod) in self.machines}
-            LazyStart("kubelet", manager).add("pods", keep_pods, needs)
+            LazyStart("kubelet", manager).add("pods", start_workers, needs)
 
     async def observe(self, pod: Object) -> PodState:
+        """The pod's sandbox and containers as they are now, which its status may not show yet."""
         return with_lost_runs(pod, await self.runtime.inspect(PodRef.of(pod)))
 
     async def volume_statistics(self) -> dict[str, list[Object]]:
-        return await self._keeper.volume_statistics() if self._keeper else {}
+        """How full the mounted volumes are, by the uids of their pods."""
+        return await self._workers.volume_statistics() if self._workers else {}
 
     async def reset_capacities(self) -> None:
-        """A Node keeps its size, which a user may have set, until its settings give another."""
+        """Gives each Node its configured size again.
+
+        A heartbeat never does, so that a user can patch a node to another size.
+        """
         for name, machine in self.machines.items():
-            status = {"capacity": dict(machine.capacity), "allocatable": dict(machine.capacity)}
+            capacity = machine.capacity
+            patch = {"status": {"capacity": dict(capacity), "allocatable": dict(capacity)}}
             with contextlib.suppress(NotFound):
-                await self.client.patch(NODES, ("", name), {"status": status}, subresource="status")
+                await self.client.patch(NODES, ("", name), patch, subresource="status")
 
     @property
-    def has_kept_pods(self) -> bool:
-        return self._keeper is not None
+    def has_pod_workers(self) -> bool:
+        return self._workers is not None
 
     async def shut_down(self, shutdown: "Shutdown") -> None:
         """Stops the pods, each within its grace period."""
-        if self._keeper:
-            await self._keeper.shut_down(shutdown)
+        if self._workers:
+            await self._workers.shut_down(shutdown)
 
     async def close(self) -> None:
-        if self._keeper:
-            await self._keeper.close()
+        """Cancels the pulls and hooks that are under way, and leaves the containers alone."""
+        if self._workers:
+            await self._workers.close()
 
     def fail_node(self, name: str) -> None:
-        """Its heartbeats end, and its pods stay as they were last reported."""
+        """Simulates a lost node: its heartbeats end, and its pods stay as last reported."""
         self._reporter.fail(name)
 
     def is_cut_off(self, name: str) -> bool:
+        """Whether the node is between `fail_node` and `recover_node`."""
         return name in self._reporter.failed
 
     def recover_node(self, name: str) -> None:
         self._reporter.resume(name)
-        if self._keeper:
-            self._keeper.wake_pods_on(name)
+        if self._workers:
+            self._workers.wake_pods_on(name)
 
     def probe_again(self) -> None:
-        """For when the runtime's answers may have changed, though it said that they would hold."""
-        if self._keeper:
-            self._keeper.probe_again()
+        """Runs every probe now, as after a change to what simulated containers are to do."""
+        if self._workers:
+            self._workers.probe_again()
 
 
-def _with_room(machine: Machine, pods: int | None) -> Machine:
+def _with_max_pods(machine: Machine, pods: int | None) -> Machine:
     return replace(machine, capacity={**machine.capacity, "pods": str(pods)}) if pods else machine

@@ -1,7 +1,5 @@
 """The gRPC health probe. It stands apart because importing gRPC is slow and sets a variable."""
 
-import contextlib
-
 from kubeling.runtime.protocol import CheckResult
 from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 
@@ -12,13 +10,13 @@ _HEALTH = Messages(
 
 
 async def ask_health(address: str, service: str, seconds: float) -> CheckResult:
-    async with contextlib.AsyncExitStack() as stack:
-        channel = GrpcChannel(address, _HEALTH)
-        stack.push_async_callback(channel.close)
-        try:
-            reply = await channel.call("Health", "Check", {"service": service}, seconds)
-        except RpcError as error:
-            return CheckResult(False, _grpc_failure(error, address, seconds))
+    channel = GrpcChannel(address, _HEALTH)
+    try:
+        reply = await channel.call("Health", "Check", {"service": service}, seconds)
+    except RpcError as error:
+        return CheckResult(False, _grpc_failure(error, address, seconds))
+    finally:
+        await channel.close()
     state = _SERVING_STATES.get(reply.status, "UNKNOWN")
     passed = state == "SERVING"
     return CheckResult(passed, "" if passed else f'service unhealthy (responded with "{state}")')

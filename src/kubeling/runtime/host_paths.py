@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from kubeling.runtime.mounts import off_loop
-from kubeling.runtime.protocol import RuntimeFailure
+from kubeling.runtime.protocol import mount_failure
 
 _TESTS = {
     "Directory": stat.S_ISDIR,
@@ -28,5 +28,4 @@ def _check(path: Path, type_: str) -> None:
         path.touch(mode=0o644)
     wanted = type_.removesuffix("OrCreate")
     if not (path.exists() and _TESTS[wanted](path.stat().st_mode)):
-        message = f"hostPath type check failed: {path} is not a {wanted.lower()}"
-        raise RuntimeFailure("FailedMount", message)
+        raise mount_failure(f"hostPath type check failed: {path} is not a {wanted.lower()}")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from kubeling.runtime.volume_folders import VolumeFolders
 
 
-class Supply(NamedTuple):
+class SignalObservation(NamedTuple):
     available: int
     capacity: int
 
@@ -39,7 +39,7 @@ class Image(NamedTuple):
 class HostResources(Protocol):
     folders: "VolumeFolders"
 
-    def supplies(self) -> Mapping[str, Supply]:
+    def signals(self) -> Mapping[str, SignalObservation]:
         """By eviction signal, such as `memory.available`."""
 
     async def disk_use(self, pods: Sequence[Object]) -> list[DiskUse]: ...

@@ -68,6 +68,13 @@ async def condition_of(path: Path) -> Literal["absent", "sound", "stale", "hung"
     return "sound"
 
 
+async def is_still_mounted(path: Path) -> bool:
+    """Unmounts a stale mount first, to make way for a new one. A hung one counts as mounted."""
+    if (condition := await condition_of(path)) == "stale":
+        await unmount(path)
+    return condition in ("sound", "hung")
+
+
 def mount_points() -> list[Path]:
     """One that has several mounts on top of each other is listed as often."""
     return [mount.point for mount in _mount_table()]
@@ -79,7 +86,8 @@ def is_shared(path: Path) -> bool:
 
 
 def source_of(path: Path) -> MountSource:
-    mount = _mount_that_holds(path := path.resolve())
+    path = path.resolve()
+    mount = _mount_that_holds(path)
     return mount.source._replace(path=mount.source.path / path.relative_to(mount.point))
 
 
@@ -173,7 +181,7 @@ def _give(name: str, parent: int | None, group: int) -> None:
     entry = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
     try:
         if not stat.S_ISLNK(mode := os.fstat(entry).st_mode):
-            added = 0o770 | stat.S_ISGID if stat.S_ISDIR(mode) else 0o660
+            added = (0o770 | stat.S_ISGID) if stat.S_ISDIR(mode) else 0o660
             os.chown(itself := f"/proc/self/fd/{entry}", -1, group)
             os.chmod(itself, stat.S_IMODE(mode) | added)
     finally:

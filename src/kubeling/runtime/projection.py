@@ -9,7 +9,7 @@ import os
 import shutil
 from pathlib import Path, PurePosixPath
 
-from kubeling.runtime.protocol import Files, RuntimeFailure
+from kubeling.runtime.protocol import Files, mount_failure
 
 _DATA = "..data"
 
@@ -45,7 +45,7 @@ def _digest(files: Files) -> str:
 def _parts(path: str) -> tuple[str, ...]:
     parts = PurePosixPath(path).parts
     if not parts or parts[0].startswith(("/", "..")) or ".." in parts:
-        raise RuntimeFailure("FailedMount", f"the path {path!r} would leave its volume")
+        raise mount_failure(f"the path {path!r} would leave its volume")
     return parts
 
 

@@ -23,6 +23,10 @@ def misconfigured(message: str) -> RuntimeFailure:
     return RuntimeFailure("CreateContainerConfigError", message)
 
 
+def mount_failure(message: str) -> RuntimeFailure:
+    return RuntimeFailure("FailedMount", message)
+
+
 class Mount(NamedTuple):
     source: str
     target: str
@@ -32,7 +36,7 @@ class Mount(NamedTuple):
     """Whether the mounts below it are read-only too."""
 
 
-class Placed(NamedTuple):
+class MountedVolume(NamedTuple):
     """Where the kubelet has put a volume: a directory, or a block device."""
 
     path: str
@@ -86,7 +90,7 @@ class Launch(Struct, frozen=True):
     spec: Object
     sandbox: Sandbox
     attempt: int
-    back_off: float
+    restart_delay: float
     environment: dict[str, str]
     command: list[str]
     arguments: list[str]
@@ -95,11 +99,11 @@ class Launch(Struct, frozen=True):
     host_name: str = ""
     hosts: str = ""
     """The text of `/etc/hosts`."""
-    confined: bool = False
+    seccomp_default: bool = False
     """Whether it gets the runtime's seccomp profile if it names none."""
     target: Container | None = None
     """The container whose processes an ephemeral container is to see."""
-    placed: Mapping[str, Placed] = {}
+    mounted: Mapping[str, MountedVolume] = {}
     """The volumes that the kubelet has mounted, by name."""
 
 
@@ -152,7 +156,7 @@ class Runtime(Protocol):
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Called again whenever the files may have changed."""
 
-    async def run_sandbox(self, site: SandboxConfig) -> None: ...
+    async def run_sandbox(self, config: SandboxConfig) -> None: ...
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
         """Gives up its address, but keeps its containers' logs."""

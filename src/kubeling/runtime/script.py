@@ -31,7 +31,7 @@ _IMPLIED_PROBE = {
 
 
 class Script:
-    """`KEY.CONTAINER` speaks of one container, and `KEY` of all of `spec.containers`."""
+    """`KEY.CONTAINER` is_scripted of one container, and `KEY` of all of `spec.containers`."""
 
     def __init__(self, pod: Object, container: str, by_image: ByImage[dict[str, str]]) -> None:
         self._pod = pod
@@ -52,7 +52,7 @@ class Script:
         except RuntimeFailure:
             return run
 
-    def verdict(self, purpose: str, run: Container, now: float) -> CheckResult:
+    def result(self, purpose: str, run: Container, now: float) -> CheckResult:
         if purpose == "livenessProbe" and (life := self._seconds("live-for")) is not None:
             if now < run.started_at + life:
                 return CheckResult(True, holds_until=run.started_at + life)
@@ -66,8 +66,8 @@ class Script:
         return CheckResult(True, holds_until=math.inf)
 
     def implied_probe(self) -> Object | None:
-        speaks = self._value("ready") is not None or self._value("ready-after") is not None
-        return _IMPLIED_PROBE if speaks else None
+        is_scripted = self._value("ready") is not None or self._value("ready-after") is not None
+        return _IMPLIED_PROBE if is_scripted else None
 
     def pull_error(self) -> str | None:
         return self._value("pull-error")
@@ -86,12 +86,12 @@ class Script:
 
     def _check(self, run: Container) -> None:
         """A mistake shows at the start, in the status, so that no test passes for a typo."""
-        for note in annotations_of(self._pod):
-            key = note.removeprefix(_PREFIX).partition(".")[0]
-            if note.startswith(_PREFIX) and key not in _KEYS and note != RECLAIMS:
-                raise misconfigured(f"there is no {note}; choose from {', '.join(_KEYS)}")
+        for name in annotations_of(self._pod):
+            key = name.removeprefix(_PREFIX).partition(".")[0]
+            if name.startswith(_PREFIX) and key not in _KEYS and name != RECLAIMS:
+                raise misconfigured(f"there is no {name}; choose from {', '.join(_KEYS)}")
         for purpose in ("readinessProbe", "livenessProbe"):
-            self.verdict(purpose, run, run.started_at)
+            self.result(purpose, run, run.started_at)
         for key in ("cpu", "memory"):
             self._amount(key)
 
@@ -100,7 +100,7 @@ class Script:
         code = self._value("exit-code")
         if oom_after is not None and (run_for is None or oom_after <= run_for):
             seconds, exit_code, reason = oom_after, _KILLED, "OOMKilled"
-        elif run_for is not None or code is not None or self._ends_by_nature():
+        elif run_for is not None or code is not None or self._ends_by_default():
             if code and not (code.isdecimal() and len(code) <= 3 and int(code) <= 255):
                 raise _mistake("exit-code", "from 0 to 255")
             seconds, exit_code = run_for or 0, int(code or 0)
@@ -110,18 +110,19 @@ class Script:
         end = run.started_at + seconds
         return replace(run, finished_at=end, exit_code=exit_code, reason=reason)
 
-    def _ends_by_nature(self) -> bool:
+    def _ends_by_default(self) -> bool:
         for init in self._pod["spec"].get("initContainers", ()):
             if init["name"] == self._container:
                 return not is_sidecar(init)
         return text_at(controller_of(self._pod), "kind") == "Job"
 
     def _value(self, key: str) -> str | None:
-        notes, key, spec = annotations_of(self._pod), _PREFIX + key, self._pod["spec"]
-        if notes and (own := notes.get(f"{key}.{self._container}")) is not None:
+        annotations, spec = annotations_of(self._pod), self._pod["spec"]
+        key = _PREFIX + key
+        if annotations and (own := annotations.get(f"{key}.{self._container}")) is not None:
             return own
-        if key in notes and any(each["name"] == self._container for each in spec["containers"]):
-            return notes[key]
+        if key in annotations and any(c["name"] == self._container for c in spec["containers"]):
+            return annotations[key]
         return self._of_image.get(key) if self._by_image else None
 
     @cached_property

@@ -80,10 +80,10 @@ class SimulatedRuntime:
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         """Every volume mounts."""
 
-    async def run_sandbox(self, site: SandboxConfig) -> None:
-        uid = PodRef.of(site.pod).uid
-        ip = "" if site.pod["spec"].get("hostNetwork") else self._allocate(site.node)
-        sandbox = Sandbox(_digest(uid, site.attempt), site.attempt, ready=True, ip=ip)
+    async def run_sandbox(self, config: SandboxConfig) -> None:
+        uid = PodRef.of(config.pod).uid
+        ip = "" if config.pod["spec"].get("hostNetwork") else self._allocate(config.node)
+        sandbox = Sandbox(_digest(uid, config.attempt), config.attempt, ready=True, ip=ip)
         self._pods[uid] = replace(self._pods.get(uid, PodState()), sandbox=sandbox)
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
@@ -117,35 +117,28 @@ class SimulatedRuntime:
             image_id=_image_id(image),
             state="running",
             started_at=self._clock.now(),
-            back_off=launch.back_off,
+            restart_delay=launch.restart_delay,
             resources=launch.spec["resources"],
         )
         self._simulation.images.add(image)
-        run = self._begun(launch, run)
+        run = self._start_run(launch, run)
         state = self._pods[uid]
         self._pods[uid] = PodState(state.sandbox, (*state.containers, run))
 
     async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
-        ended = replace(
-            container,
-            state="exited",
-            started_at=min(container.started_at, self._clock.now()),
-            finished_at=self._clock.now(),
-            exit_code=0,
-            reason="Completed",
-        )
-        self._swap(pod, container, ended)
+        started_at = min(container.started_at, self._clock.now())  # it may still be starting
+        self._replace_run(pod, container, self._ended(replace(container, started_at=started_at), 0))
 
     async def remove_container(self, pod: PodRef, container: Container) -> None:
-        self._swap(pod, container)
+        self._replace_run(pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
         for run, resources in sizes.items():
-            self._swap(PodRef.of(pod), run, replace(run, resources=resources))
+            self._replace_run(PodRef.of(pod), run, replace(run, resources=resources))
 
     async def check(self, check: Check) -> CheckResult:
         run = check.container
-        return self._script(check.pod, run.name).verdict(check.purpose, run, self._clock.now())
+        return self._script(check.pod, run.name).result(check.purpose, run, self._clock.now())
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         return self._script(pod, container).implied_probe()
@@ -190,31 +183,38 @@ class SimulatedRuntime:
         images = self._simulation.images.union(waiting)
         return [
             f"{what} {key!r}"
-            for what, by_image in self._said_of_images().items()
+            for what, by_image in self._image_settings().items()
             for key in by_image.keys_without_match(images)
         ]
 
     async def close(self) -> None:
         """It holds nothing."""
 
-    def _said_of_images(self) -> dict[str, ByImage[Any]]:
+    def _image_settings(self) -> dict[str, ByImage[Any]]:
         return {"script": self._simulation.scripts}
 
-    def _begun(self, launch: Launch, run: Container) -> Container:
+    def _start_run(self, launch: Launch, run: Container) -> Container:
         return self._script(launch.pod, run.name).begun(run)
+
+    def _ended(self, run: Container, code: int) -> Container:
+        reason = "Error" if code else "Completed"
+        now = self._clock.now()
+        return replace(run, state="exited", finished_at=now, exit_code=code, reason=reason)
 
     def _script(self, pod: Object, container: str) -> Script:
         return Script(pod, container, self._simulation.scripts)
 
-    def _swap(self, pod: PodRef, old: Container, *new: Container) -> None:
+    def _replace_run(self, pod: PodRef, old: Container, *new: Container) -> None:
         state = self._pods[pod.uid]
         others = (run for run in state.containers if run.id != old.id)
         self._pods[pod.uid] = PodState(state.sandbox, (*others, *new))
 
     def _allocate(self, node: Object) -> str:
         """Goes round the node's range, so that an address is not given again at once."""
-        network, simulation = _network(node["spec"].get("podCIDR", "0.0.0.0/32")), self._simulation
-        size, last = network.num_addresses - 3, simulation.last_host.get(name_of(node), -1)
+        simulation = self._simulation
+        network = _network(node["spec"].get("podCIDR", "0.0.0.0/32"))
+        size = network.num_addresses - 3  # less its own address, the gateway and the broadcast
+        last = simulation.last_host.get(name_of(node), -1)
         for step in range(1, size + 1):
             host = (last + step) % size
             if (ip := str(network[host + 2])) not in simulation.addresses:
@@ -228,7 +228,10 @@ _network = lru_cache(maxsize=8192)(ip_network)
 
 
 def _next_change(run: Container) -> float:
-    return run.started_at if run.state == "starting" else run.finished_at if run.is_alive else 0
+    """When the run will start or end by itself. Zero is never."""
+    if run.state == "starting":
+        return run.started_at
+    return run.finished_at if run.is_alive else 0
 
 
 def _as_of(now: float, run: Container) -> Container:

@@ -52,7 +52,7 @@ class Container(Struct, frozen=True):
     exit_code: int = 0
     reason: str = ""
     message: str = ""
-    back_off: float = 0
+    restart_delay: float = 0
     """How long after this run ends the next may begin."""
     resources: Object = field(default_factory=dict)
     """Those that are in force, in the form of the spec."""

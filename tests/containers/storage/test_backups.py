@@ -198,7 +198,7 @@ def test_a_recycler_in_a_backup_spares_the_cluster_that_it_came_from(own_node, t
     own_node.end(signal.SIGTERM)
     own_node.alter(
         "import asyncio; from kubeling.kubelet.volumes.manager import VolumeManager\n"
-        "VolumeManager._scrub = lambda *_: asyncio.Event().wait()"
+        "VolumeManager.recycle = lambda *_: asyncio.Event().wait()"
     )
     own_node.up()
     own_node.kubectl("delete", "pod/db", "pvc/db")

@@ -5,7 +5,7 @@ from signal import SIGSTOP
 
 import pytest
 
-from kubeling.kubelet.volumes.csi.protocol import Ability
+from kubeling.kubelet.volumes.csi.protocol import NodeCapability
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.csi import METHODS, SILENCE, Driver
 from tests.support.objects import condition, named, names
@@ -228,7 +228,10 @@ def test_figures_that_are_not_implemented_are_asked_for_once(node, install):
 
 def test_block_and_inline_volumes(node, install, tmp_path):
     driver = install("kinds.test", volumeLifecycleModes=["Persistent", "Ephemeral"])
-    driver.abilities += [Ability.COUNTS_WRITERS, Ability.MOUNTS_FOR_GROUP]
+    driver.capabilities += [
+        NodeCapability.SINGLE_NODE_MULTI_WRITER,
+        NodeCapability.VOLUME_MOUNT_GROUP,
+    ]
     driver.start()
     use = {"volumeDevices": [{"name": "data", "devicePath": "/dev/data"}]}
     inline = {"csi": {"driver": driver.name, "fsType": "ext4"}}

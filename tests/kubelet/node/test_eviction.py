@@ -1,18 +1,20 @@
 """The decisions behind eviction and image clean-up. tests/containers shows them carried out."""
 
-from kubeling.kubelet.node.eviction import Gauge, Scarcity, victim
+from kubeling.kubelet.node.eviction import CrossedThreshold, ThresholdMonitor, victim
 from kubeling.kubelet.node.housekeeping import images_to_remove
 from kubeling.kubelet.shared.settings import SIGNALS, KubeletConfiguration
-from kubeling.runtime.host_resources import Image, Supply
+from kubeling.runtime.host_resources import Image, SignalObservation
 from tests.support.objects import container, pod
 
 
 def memory_left(amount):
-    return dict.fromkeys(SIGNALS, Supply(0, 0)) | {"memory.available": Supply(amount, 1000)}
+    return dict.fromkeys(SIGNALS, SignalObservation(0, 0)) | {
+        "memory.available": SignalObservation(amount, 1000)
+    }
 
 
 def test_a_soft_threshold_waits_a_hard_one_does_not_and_the_condition_lingers():
-    gauge = Gauge(
+    monitor = ThresholdMonitor(
         KubeletConfiguration(
             eviction_hard={"memory.available": "100"},
             eviction_soft={"memory.available": "30%"},
@@ -21,13 +23,13 @@ def test_a_soft_threshold_waits_a_hard_one_does_not_and_the_condition_lingers():
         )
     )
     readings = [(0, 299), (50, 300), (51, 299), (110, 299), (111, 299), (112, 99), (113, 500)]
-    assert [gauge.read(memory_left(left), now) for now, left in readings] == [
+    assert [monitor.read(memory_left(left), now) for now, left in readings] == [
         *[None] * 4,
-        Scarcity("memory", 300, 299, grace=7),
-        Scarcity("memory", 100, 99, grace=0),
+        CrossedThreshold("memory", 300, 299, grace=7),
+        CrossedThreshold("memory", 100, 99, grace=0),
         None,
     ]
-    assert (gauge.pressures(412), gauge.pressures(413)) == ({"MemoryPressure"}, set())
+    assert (monitor.pressures(412), monitor.pressures(413)) == ({"MemoryPressure"}, set())
 
 
 def test_pods_go_by_excess_over_their_request_then_priority_then_appetite():
@@ -44,9 +46,9 @@ def test_pods_go_by_excess_over_their_request_then_priority_then_appetite():
     ]
     order = []
     while users:
-        chosen, sentence = victim(Scarcity("memory", 1024, 5, 0), users)
+        chosen, failure = victim(CrossedThreshold("memory", 1024, 5, 0), users)
         users = [each for each in users if each[0] is not chosen]
-        order.append((chosen["metadata"]["name"], sentence.message))
+        order.append((chosen["metadata"]["name"], failure.message))
     assert [name for name, _ in order] == ["greedy", "modest", "important", "within"]
     assert order[0][1] == (
         "The node was low on resource: memory. Threshold quantity: 1Ki, available: 5. "
@@ -59,7 +61,7 @@ def test_a_full_disk_loses_its_longest_unused_images_down_to_the_low_threshold()
     images = [Image(name, [], 4, since) for name, since in idle_since.items()]
 
     def removed(available, **settings):
-        disk, settings = Supply(available, 100), KubeletConfiguration(**settings)
+        disk, settings = SignalObservation(available, 100), KubeletConfiguration(**settings)
         return [image.id for image in images_to_remove(images, disk, settings, now=1000)]
 
     assert removed(16) == []

@@ -15,7 +15,7 @@ from kubeling.kubelet.pods.shutdown import Shutdown
 from kubeling.machinery.objects import Object
 from kubeling.machinery.release import Release
 from kubeling.machinery.resources import PODS
-from kubeling.runtime.containerd.configs import STOPPING_NOTE
+from kubeling.runtime.containerd.configs import STOPPING_ANNOTATION
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.runs import owner
@@ -41,7 +41,7 @@ async def stop_abandoned_pods(state: StateDir, shutdown: Shutdown, cri: Cri) -> 
 async def _running_pods(state: StateDir, cri: Cri) -> dict[PodRef, Object]:
     pods: dict[PodRef, Object] = {}
     for sandbox in (await cri.call("ListPodSandbox")).items:
-        if note := sandbox.annotations.get(STOPPING_NOTE):
+        if note := sandbox.annotations.get(STOPPING_ANNOTATION):
             status = (await cri.call("PodSandboxStatus", pod_sandbox_id=sandbox.id)).status
             address = status.network.ip or "127.0.0.1"  # the host's network has none of its own
             pods[owner(sandbox)] = json.loads(note) | {"status": {"podIP": address}}

@@ -1,4 +1,13 @@
-"""A container's environment: links to Services, then `envFrom`, then `env`."""
+"""A container's environment: links to Services, then `envFrom`, then `env`.
+
+A later source overrides an earlier one, and a value in `env` may refer to any variable before it.
+The links, such as `WEB_SERVICE_HOST`, are older than cluster DNS, and cover only the Services that
+exist when the container starts. That to the API is always there: it is how a client in a pod finds
+the API server.
+
+Upstream: `makeEnvironmentVariables`, in pkg/kubelet/kubelet_pods.go, and pkg/kubelet/envvars.
+Differs: lists the Services at each start of a container, instead of watching them.
+"""
 
 from collections.abc import Iterator
 
@@ -6,7 +15,7 @@ from kubeling.kubelet.containers.downward import field_value, resource_value
 from kubeling.kubelet.containers.expansion import ExpansionBudget, expand
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
-from kubeling.machinery.objects import Object, name_of, namespace_of, updated
+from kubeling.machinery.objects import Object, key_of, name_of, namespace_of, updated
 from kubeling.machinery.resources import ENDPOINTS, SERVICES, Resource
 from kubeling.runtime.protocol import misconfigured
 
@@ -14,76 +23,77 @@ _API = ("default", "kubernetes")
 
 
 async def environment_of(
-    kit: Dependencies, pod: Object, node: Object, spec: Object, budget: ExpansionBudget
+    deps: Dependencies, pod: Object, node: Object, spec: Object, budget: ExpansionBudget
 ) -> dict[str, str]:
-    environment = await _service_links(kit, pod) if kit.runtime.has_files(pod) else {}
+    """Raises RuntimeFailure if a ConfigMap, a Secret or a key is missing and not optional."""
+    environment = await _service_links(deps, pod) if deps.runtime.has_files(pod) else {}
     for source in spec.get("envFrom", ()):
         for field, resource in SOURCE_KINDS.items():
             if (reference := source.get(f"{field}Ref")) is None:
                 continue
-            for key, value in (await _data(kit, resource, pod, reference)).items():
+            for key, value in (await _data(deps, resource, pod, reference)).items():
                 name = source.get("prefix", "") + key
                 budget.spend(len(name) + len(value))
                 environment[name] = value
     for variable in spec.get("env", ()):
         if not (source := variable.get("valueFrom")):
             environment[variable["name"]] = expand(variable.get("value", ""), environment, budget)
-        elif (found := await _value_from(kit, pod, node, spec, source)) is not None:
+        elif (found := await _value_from(deps, pod, node, spec, source)) is not None:
             budget.spend(len(found))
             environment[variable["name"]] = found
     return environment
 
 
-async def _service_links(kit: Dependencies, pod: Object) -> dict[str, str]:
-    namespace, services = (
-        namespace_of(pod),
-        [await kit.sources.recent("", lambda: _api_service(kit))],
-    )
+async def _service_links(deps: Dependencies, pod: Object) -> dict[str, str]:
+    namespace = namespace_of(pod)
+    services = [await deps.sources.recent("", lambda: _api_service(deps))]
     if pod["spec"].get("enableServiceLinks"):
-        listed = await kit.sources.recent(namespace, lambda: kit.client.list(SERVICES, namespace))
-        services += (each for each in listed if (namespace_of(each), name_of(each)) != _API)
+        listed = await deps.sources.recent(namespace, lambda: deps.client.list(SERVICES, namespace))
+        services += (each for each in listed if key_of(each) != _API)
     linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
     return dict(link for service in linked for link in _links(service))
 
 
-async def _api_service(kit: Dependencies) -> Object:
+async def _api_service(deps: Dependencies) -> Object:
     """With no proxy, its cluster IP leads nowhere, so the API's own address stands in."""
-    if kit.proxied:
-        return await kit.client.get(SERVICES, _API)
-    endpoints = await kit.client.get(ENDPOINTS, _API)
+    if deps.proxied:
+        return await deps.client.get(SERVICES, _API)
+    endpoints = await deps.client.get(ENDPOINTS, _API)
     subset = endpoints["subsets"][0]
     return endpoints | {"spec": {"clusterIP": subset["addresses"][0]["ip"], **subset}}
 
 
 def _links(service: Object) -> Iterator[tuple[str, str]]:
     """Kubernetes' own variables, and then those that Docker's links used to give."""
-    name, ip = _shouted(name_of(service)), service["spec"]["clusterIP"]
+    name, ip = _variable_name(name_of(service)), service["spec"]["clusterIP"]
+    host = f"[{ip}]" if ":" in ip else ip
     yield f"{name}_SERVICE_HOST", ip
     for index, entry in enumerate(service["spec"].get("ports", ())):
         port, protocol = str(entry["port"]), entry["protocol"].lower()
-        url = f"{protocol}://{f'[{ip}]' if ':' in ip else ip}:{port}"
+        url = f"{protocol}://{host}:{port}"
         if index == 0:
             yield from ((f"{name}_SERVICE_PORT", port), (f"{name}_PORT", url))
         if "name" in entry:
-            yield f"{name}_SERVICE_PORT_{_shouted(entry['name'])}", port
+            yield f"{name}_SERVICE_PORT_{_variable_name(entry['name'])}", port
         for suffix, value in (("", url), ("_PROTO", protocol), ("_PORT", port), ("_ADDR", ip)):
             yield f"{name}_PORT_{port}_{protocol.upper()}{suffix}", value
 
 
-def _shouted(name: str) -> str:
+def _variable_name(name: str) -> str:
     return name.upper().replace("-", "_")
 
 
 async def _value_from(
-    kit: Dependencies, pod: Object, node: Object, spec: Object, source: Object
+    deps: Dependencies, pod: Object, node: Object, spec: Object, source: Object
 ) -> str | None:
+    """None for an optional key that is missing, which leaves the variable unset."""
     if "fieldRef" in source:
         return field_value(pod, source["fieldRef"]["fieldPath"])
     if "resourceFieldRef" in source:
         return resource_value(pod, node, source["resourceFieldRef"], spec["name"])
     for field, resource in SOURCE_KINDS.items():
         if reference := source.get(f"{field}KeyRef"):
-            value = (await _data(kit, resource, pod, reference)).get(reference["key"])
+            value = (await _data(deps, resource, pod, reference)).get(reference["key"])
             if value is None and not reference.get("optional"):
                 holder = f"{resource.kind} {namespace_of(pod)}/{reference['name']}"
                 raise misconfigured(f"couldn't find key {reference['key']} in {holder}")
@@ -92,10 +102,10 @@ async def _value_from(
 
 
 async def _data(
-    kit: Dependencies, resource: Resource, pod: Object, reference: Object
+    deps: Dependencies, resource: Resource, pod: Object, reference: Object
 ) -> dict[str, str]:
     name = reference.get("name", "")
-    if (holder := await kit.sources.get(resource, (namespace_of(pod), name))) is None:
+    if (holder := await deps.sources.get(resource, (namespace_of(pod), name))) is None:
         if reference.get("optional"):
             return {}
         raise misconfigured(f'{resource.kind.lower()} "{name}" not found')

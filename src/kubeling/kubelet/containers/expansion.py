@@ -2,7 +2,11 @@
 
 A spec is small, but it refers to things: `E1=$(E0)$(E0)`, 36 times over, is a kilobyte that stands
 for more memory than any machine has. So is a list that names one large ConfigMap again and again.
-Whatever the kubelet builds from references is therefore charged to a `ExpansionBudget` as it grows.
+Whatever the kubelet builds from references is therefore charged to an `ExpansionBudget` as it
+grows.
+
+Upstream: `Expand`, in third_party/forked/golang/expansion/expand.go.
+Differs: Kubernetes sets no bound.
 """
 
 import re
@@ -18,6 +22,8 @@ _MOST_FOR_A_PROGRAM = 6 * MIB
 
 
 class ExpansionBudget:
+    """Counts bytes up to `most`. `what` names them in the error, for the pod's status."""
+
     def __init__(self, what: str, most: int) -> None:
         self._what = what
         self._most = most
@@ -27,13 +33,12 @@ class ExpansionBudget:
         """Raises RuntimeFailure once the sum is past the limit."""
         self._spent += size
         if self._spent > self._most:
-            raise misconfigured(
-                f"{self._what} expand to more than {self._most // MIB} MiB; refer to less"
-            )
+            limit = f"{self._most // MIB} MiB"
+            raise misconfigured(f"{self._what} expand to more than {limit}; refer to less")
 
 
 def program_budget() -> ExpansionBudget:
-    """For one start of a container or of a probe's command."""
+    """The budget for one start of a container, or for one run of a probe's command."""
     return ExpansionBudget("the environment and the arguments", _MOST_FOR_A_PROGRAM)
 
 
@@ -50,12 +55,12 @@ def expand(text: str, environment: Mapping[str, str], budget: ExpansionBudget) -
 
 
 def names_in(text: str) -> set[str]:
-    """Those that the text refers to."""
+    """The names of the variables that the text refers to."""
     closed, _ = _split_after_references(text)
     return {found[1] for found in _REFERENCE.finditer(closed) if found[1] is not None}
 
 
 def _split_after_references(text: str) -> tuple[str, str]:
-    """After the last `)`, each `$(` would be followed to the text's end in vain."""
+    """Cuts at the last `)`. Beyond it, the search for each `$(`'s end would be quadratic."""
     end = text.rfind(")") + 1
     return text[:end], text[end:]

@@ -1,4 +1,12 @@
-"""Sees to it that a container's image is here, by its pull policy and with its pod's secrets."""
+"""Makes sure that a container's image is on the node, by its pull policy.
+
+`Always` asks the registry at each start, `IfNotPresent` only for a missing image, and `Never` fails
+instead. A pull runs as a background task, and tries each of the pod's pull secrets that fits the
+image.
+
+Upstream: `EnsureImageExists`, in pkg/kubelet/images/image_manager.go.
+Differs: pulls run in parallel, and there are no credential provider plugins.
+"""
 
 from functools import partial
 
@@ -12,53 +20,54 @@ from kubeling.runtime.protocol import PullCredential, RuntimeFailure
 from kubeling.runtime.state import PodRef
 
 
-async def image_is_here(kit: Dependencies, pod: Object, spec: Object) -> bool:
-    """False while it is being pulled. The end of the pull wakes the pod."""
-    ref, name, image, policy = PodRef.of(pod), spec["name"], spec["image"], spec["imagePullPolicy"]
-    errand = ("pull", name, image)
-    if kit.runtime.host_resources and not is_image_name(image):
+async def ensure_image(deps: Dependencies, pod: Object, spec: Object) -> bool:
+    """Returns False while the image is being pulled. The end of the pull wakes the pod."""
+    name, image, policy = spec["name"], spec["image"], spec["imagePullPolicy"]
+    ref = PodRef.of(pod)
+    task_name = "pull", name, image
+    if deps.runtime.host_resources and not is_image_name(image):
         why = f'couldn\'t parse image name "{image}": invalid reference format'
         message = f'Failed to apply default image tag "{image}": {why}'
-        kit.warn(pod, name, "InspectFailed", message)
+        deps.warn(pod, name, "InspectFailed", message)
         raise RuntimeFailure("InvalidImageName", message)
-    if policy != "Always" and not kit.errands.has(ref, errand):
-        if await kit.runtime.has_image(pod, spec):
-            kit.tell(pod, name, "Pulled", f'Container image "{image}" already present on machine')
+    if policy != "Always" and not deps.tasks.has(ref, task_name):
+        if await deps.runtime.has_image(pod, spec):
+            deps.event(pod, name, "Pulled", f'Container image "{image}" already present on machine')
             return True
         if policy == "Never":
             message = f'Container image "{image}" is not present with pull policy of Never'
-            kit.warn(pod, name, "ErrImageNeverPull", message)
+            deps.warn(pod, name, "ErrImageNeverPull", message)
             raise RuntimeFailure("ErrImageNeverPull", message)
-    return bool(await kit.errands.outcome(ref, errand, partial(_pull, kit, pod, spec)))
+    return bool(await deps.tasks.outcome(ref, task_name, partial(_pull, deps, pod, spec)))
 
 
-async def _pull(kit: Dependencies, pod: Object, spec: Object) -> bool:
-    name, image, begun_at = spec["name"], spec["image"], kit.now()
-    kit.tell(pod, name, "Pulling", f'Pulling image "{image}"')
-    credentials: list[PullCredential | None] = [*await _credentials(kit, pod, image)]
+async def _pull(deps: Dependencies, pod: Object, spec: Object) -> bool:
+    name, image, begun_at = spec["name"], spec["image"], deps.now()
+    deps.event(pod, name, "Pulling", f'Pulling image "{image}"')
+    credentials: list[PullCredential | None] = [*await _credentials(deps, pod, image)]
     failures = []
     for credential in credentials or [None]:
         try:
-            size = await kit.runtime.pull_image(pod, spec, credential)
+            size = await deps.runtime.pull_image(pod, spec, credential)
         except RuntimeFailure as failure:
             failures.append(str(failure))
         else:
-            took = go_duration(round(kit.now() - begun_at, 3))
+            took = go_duration(round(deps.now() - begun_at, 3))
             figures = f"in {took} ({took} including waiting). Image size: {size} bytes."
-            kit.tell(pod, name, "Pulled", f'Successfully pulled image "{image}" {figures}')
+            deps.event(pod, name, "Pulled", f'Successfully pulled image "{image}" {figures}')
             return True
     why = ", ".join(dict.fromkeys(failures))
-    kit.warn(pod, name, "Failed", f'Failed to pull image "{image}": {why}')
+    deps.warn(pod, name, "Failed", f'Failed to pull image "{image}": {why}')
     raise RuntimeFailure("ErrImagePull", why)
 
 
-async def _credentials(kit: Dependencies, pod: Object, image: str) -> list[PullCredential]:
-    """Those that are meant for the image, the most specific first."""
+async def _credentials(deps: Dependencies, pod: Object, image: str) -> list[PullCredential]:
+    """The pod's credentials for the image, the most specific first."""
     entries: list[keyring.KeyringEntry] = []
     unusable = []
     for reference in pod["spec"].get("imagePullSecrets", ()):
         if name := reference.get("name"):
-            secret = await kit.sources.get(SECRETS, (namespace_of(pod), name))
+            secret = await deps.sources.get(SECRETS, (namespace_of(pod), name))
             try:
                 entries += keyring.entries_of(secret)
             except ValueError:
@@ -66,5 +75,5 @@ async def _credentials(kit: Dependencies, pod: Object, image: str) -> list[PullC
     if unusable:
         message = f"Unable to retrieve some image pull secrets ({', '.join(unusable)}); "
         message += "attempting to pull the image may not succeed."
-        kit.warn(pod, "", "FailedToRetrieveImagePullSecret", message)
+        deps.warn(pod, "", "FailedToRetrieveImagePullSecret", message)
     return keyring.credentials_for(image, entries)

@@ -1,9 +1,12 @@
 """Chooses the passwords in a pod's pull secrets that are meant for an image.
 
-This is the kubelet's keyring. An entry of a secret names a registry, perhaps with a path in it,
-and its password goes to no other. People write those names in many ways: `docker login` saves
-Docker Hub as `https://index.docker.io/v1/`, whose images are called `docker.io/library/nginx` or
-just `nginx`, and are served by `registry-1.docker.io`.
+An entry of a secret names a registry, perhaps with a path in it, and its password must go to no
+other. People write those names in many ways: `docker login` saves Docker Hub as
+`https://index.docker.io/v1/`, whose images are called `docker.io/library/nginx` or just `nginx`,
+and are served by `registry-1.docker.io`.
+
+Upstream: `BasicDockerKeyring`, in pkg/credentialprovider/keyring.go.
+Differs: an entry for one of Docker Hub's names fits all of them.
 """
 
 import base64
@@ -30,7 +33,7 @@ class KeyringEntry(NamedTuple):
 
 
 def entries_of(secret: Object | None) -> list[KeyringEntry]:
-    """Raises ValueError if it is missing, damaged or no pull secret."""
+    """Reads a pull secret. Raises ValueError if it is missing, damaged or of another type."""
     if secret is None:
         raise ValueError("no such secret")
     files = contents(SECRETS, secret)
@@ -65,16 +68,16 @@ def _entry(url: str, fields: Object) -> KeyringEntry:
     if joined := fields.get("auth"):
         user, _, password = base64.b64decode(f"{joined}==").decode().partition(":")
     tokens = fields.get("identitytoken", ""), fields.get("registrytoken", "")
-    return KeyringEntry(
-        registry.lower(), path, PullCredential(*map(str, (user, password, *tokens)))
-    )
+    credential = PullCredential(*map(str, (user, password, *tokens)))
+    return KeyringEntry(registry.lower(), path, credential)
 
 
 def _is_same_registry(named: str, registry: str) -> bool:
     """A `*` stands for no more than one label of the host's name, and never for its port."""
     if named == registry or (named in _DOCKER_HUB_NAMES and registry in _DOCKER_HUB_NAMES):
         return True
-    (pattern, _, named_port), (host, _, port) = named.partition(":"), registry.partition(":")
+    pattern, _, named_port = named.partition(":")
+    host, _, port = registry.partition(":")
     patterns, labels = pattern.split("."), host.split(".")
     same_host = len(patterns) == len(labels) and all(map(fnmatchcase, labels, patterns))
     return same_host and port == named_port

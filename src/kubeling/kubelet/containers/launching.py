@@ -1,4 +1,10 @@
-"""Looks up all that a runtime needs in order to start a sandbox or a container."""
+"""Looks up all that a runtime needs in order to start a sandbox or a container.
+
+The result is a plain value, so that no runtime needs a client. A reference that cannot be resolved
+raises RuntimeFailure, which the user sees as `CreateContainerConfigError` or in an event.
+
+Upstream: `GenerateRunContainerOptions`, in pkg/kubelet/kubelet_pods.go.
+"""
 
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -16,54 +22,54 @@ from kubeling.runtime.protocol import Launch, RuntimeFailure, SandboxConfig, mis
 from kubeling.runtime.state import Container, PodState
 
 
-async def site_of(kit: Dependencies, pod: Object, node: Object, attempt: int) -> SandboxConfig:
-    if not kit.runtime.has_files(pod):
+async def sandbox_config_of(
+    deps: Dependencies, pod: Object, node: Object, attempt: int
+) -> SandboxConfig:
+    """A simulated pod has no use for a host name or a resolver, so they are left out."""
+    if not deps.runtime.has_files(pod):
         return SandboxConfig(pod, node, attempt)
-    return SandboxConfig(
-        pod,
-        node,
-        attempt,
-        naming.host_name(pod, kit.settings),
-        naming.resolver(pod, kit.settings),
-        sysctls_of(pod["spec"]),
-        await _handler(kit, pod),
-    )
+    host_name = naming.host_name(pod, deps.settings)
+    resolver = naming.resolver(pod, deps.settings)
+    handler = await _handler(deps, pod)
+    return SandboxConfig(pod, node, attempt, host_name, resolver, sysctls_of(pod["spec"]), handler)
 
 
 async def launch_of(
-    kit: Dependencies, pod: Object, node: Object, start: Start, state: PodState
+    deps: Dependencies, pod: Object, node: Object, start: Start, state: PodState
 ) -> Launch:
     assert state.sandbox is not None
-    spec, has_files = start.spec, kit.runtime.has_files(pod)
+    spec, has_files = start.spec, deps.runtime.has_files(pod)
     budget = program_budget()
-    variables = await environment_of(kit, pod, node, spec, budget)
+    variables = await environment_of(deps, pod, node, spec, budget)
     return Launch(
         pod,
         spec,
         state.sandbox,
         start.attempt,
-        start.back_off,
+        start.restart_delay,
         variables,
         command=[expand(word, variables, budget) for word in spec.get("command", ())],
         arguments=[expand(word, variables, budget) for word in spec.get("args", ())],
         mounts=[_mount(each, variables, budget) for each in spec.get("volumeMounts", ())],
-        host_name=naming.host_name(pod, kit.settings) if has_files else "",
-        hosts=naming.hosts_file(pod, kit.settings) if has_files else "",
-        confined=kit.settings.seccomp_default,
+        host_name=naming.host_name(pod, deps.settings) if has_files else "",
+        hosts=naming.hosts_file(pod, deps.settings) if has_files else "",
+        seccomp_default=deps.settings.seccomp_default,
         target=_target(spec, state),
     )
 
 
-async def _handler(kit: Dependencies, pod: Object) -> str:
+async def _handler(deps: Dependencies, pod: Object) -> str:
+    """The name by which the runtime knows the pod's RuntimeClass, such as `crun`."""
     if not (name := pod["spec"].get("runtimeClassName")):
         return ""
     try:
-        return str((await kit.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
+        return str((await deps.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
     except ApiError as error:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 
 
 def _mount(mount: Object, variables: Mapping[str, str], budget: ExpansionBudget) -> Object:
+    """Turns `subPathExpr` into `subPath`. Validation could not check what it expands to."""
     if not (template := mount.get("subPathExpr")):
         return mount
     if missing := sorted(name for name in names_in(template) if not variables.get(name)):
@@ -77,6 +83,7 @@ def _mount(mount: Object, variables: Mapping[str, str], budget: ExpansionBudget)
 
 
 def _target(spec: Object, state: PodState) -> Container | None:
+    """The container whose processes an ephemeral one is to see, for `kubectl debug --target`."""
     if not (name := spec.get("targetContainerName")):
         return None
     if (run := state.latest(name)) is None or run.state != "running":

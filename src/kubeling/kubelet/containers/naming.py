@@ -1,4 +1,11 @@
-"""What a pod is called, and how it looks others up: its host name, hosts file and resolver."""
+"""What a pod is called, and how it looks others up: its host name, hosts file and resolver.
+
+A pod in `shop` reaches the Service `db` by that short name because its `/etc/resolv.conf` names the
+cluster's DNS server, and has `shop.svc.cluster.local` first among its search domains.
+
+Upstream: `GetPodDNS`, in pkg/kubelet/network/dns, and `ensureHostsFile`, in
+pkg/kubelet/kubelet_pods.go.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,10 +29,11 @@ _WELL_KNOWN_HOSTS = (
 
 
 def host_name(pod: Object, settings: KubeletConfiguration) -> str:
-    """Empty for a pod that has the machine's."""
+    """Empty for a pod on the host's network, which keeps the machine's name."""
     if pod["spec"].get("hostNetwork"):
         return ""
-    name = _names(pod, settings)[0 if pod["spec"].get("setHostnameAsFQDN") else -1]
+    names = _names(pod, settings)
+    name = names[0] if pod["spec"].get("setHostnameAsFQDN") else names[-1]
     if len(name) > _LONGEST_HOST_NAME:
         limits = f"{_LONGEST_HOST_NAME} characters is the max, {len(name)} characters requested"
         raise RuntimeFailure("CreatePodSandboxError", f"FQDN {name} is too long ({limits})")
@@ -33,6 +41,7 @@ def host_name(pod: Object, settings: KubeletConfiguration) -> str:
 
 
 def hosts_file(pod: Object, settings: KubeletConfiguration) -> str:
+    """The text of the pod's `/etc/hosts`."""
     if pod["spec"].get("hostNetwork"):
         text = "# Kubernetes-managed hosts file (host network).\n" + _read(_HOSTS)
     else:
@@ -45,6 +54,7 @@ def hosts_file(pod: Object, settings: KubeletConfiguration) -> str:
 
 
 def resolver(pod: Object, settings: KubeletConfiguration) -> Resolver:
+    """What `dnsPolicy` gives, with `dnsConfig` added to it."""
     spec, domain = pod["spec"], settings.cluster_domain
     policy, on_host = spec["dnsPolicy"], spec.get("hostNetwork", False)
     base = Resolver() if policy == "None" else _machine_resolver(settings, on_host)
@@ -56,15 +66,13 @@ def resolver(pod: Object, settings: KubeletConfiguration) -> Resolver:
     options = {option.partition(":")[0]: option for option in base.options}
     for option in asked.get("options", ()):
         options[option["name"]] = ":".join(filter(None, (option["name"], option.get("value"))))
-    return Resolver(
-        list(dict.fromkeys([*base.servers, *asked.get("nameservers", ())]))[:_MOST_SERVERS],
-        list(dict.fromkeys([*base.searches, *asked.get("searches", ())]))[:_MOST_SEARCHES],
-        list(options.values()),
-    )
+    servers = list(dict.fromkeys([*base.servers, *asked.get("nameservers", ())]))
+    searches = list(dict.fromkeys([*base.searches, *asked.get("searches", ())]))
+    return Resolver(servers[:_MOST_SERVERS], searches[:_MOST_SEARCHES], list(options.values()))
 
 
 def _names(pod: Object, settings: KubeletConfiguration) -> list[str]:
-    """The longest first."""
+    """The fully qualified name, if the pod has a subdomain, and then the short one."""
     short = pod["spec"].get("hostname") or name_of(pod)[:63].rstrip("-.")
     if subdomain := pod["spec"].get("subdomain"):
         return [f"{short}.{subdomain}.{namespace_of(pod)}.svc.{settings.cluster_domain}", short]

@@ -1,6 +1,20 @@
-"""Runs the probes of running containers, and keeps the score.
+"""Runs the startup, readiness and liveness probes of containers, and counts their results.
 
-They have a queue of their own, so that a slow probe holds up no pod, and a busy pod no probe.
+A process that runs may still be loading, or hang. A readiness probe decides whether it gets
+traffic, and a liveness probe whether it is killed. A startup probe holds both back until it has
+passed, so that a slow start is not taken for a hang. One result decides nothing until it has come
+as often in a row as the probe's threshold asks.
+
+The prober only keeps a `Health` for each container, and wakes the pod when that changes. The pod's
+worker does the killing and the reporting. Probes have a queue of their own, so that a slow probe
+holds up no pod, and a busy pod no probe.
+
+The trap is a restart of the kubelet. If every container began as unready, each Service would lose
+its endpoints for a period. So the counts start from what the pod's status says.
+
+Upstream: `worker`, in pkg/kubelet/prober/worker.go.
+Differs: a readiness probe that fails in its first period is tried again each second. A simulated
+container says how long its answer will hold, and is not probed until then.
 """
 
 import math
@@ -9,7 +23,7 @@ from typing import NamedTuple
 
 from kubeling.kubelet.containers.expansion import expand, program_budget
 from kubeling.kubelet.shared.dependencies import Dependencies
-from kubeling.kubelet.sync.worker_state import WELL, Health
+from kubeling.kubelet.sync.input import HEALTHY, Health
 from kubeling.machinery.objects import Object, annotations_of, is_terminating
 from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, reported_status
@@ -20,28 +34,30 @@ _Key = tuple[PodRef, str, str]  # with the container's name, and which of its pr
 _EAGER_SECONDS = 1
 
 
-class _Score(NamedTuple):
+class _Tally(NamedTuple):
+    """How one probe stands."""
+
     passing: bool | None
     """None until a threshold has been reached."""
     streak: int = 0
     """Successes in a row, or if negative, failures."""
 
 
-class _Subject(NamedTuple):
-    """It never changes, so a fork shares it."""
+class _Probed(NamedTuple):
+    """One run of a container, with its probes. It never changes, so a fork shares it."""
 
     pod: Object
     spec: Object
     run: Container
     probes: dict[str, Object]
-    scores: dict[str, _Score]
-    """A probe has one from when it is due."""
+    tallies: dict[str, _Tally]
+    """Only for the probes that have begun. Until the startup probe passes, no other has."""
 
-    def __deepcopy__(self, _: object) -> "_Subject":
+    def __deepcopy__(self, _: object) -> "_Probed":
         return self
 
     def passing(self, kind: str) -> bool | None:
-        return self.scores[kind].passing if kind in self.scores else None
+        return self.tallies[kind].passing if kind in self.tallies else None
 
     @property
     def health(self) -> Health:
@@ -51,128 +67,138 @@ class _Subject(NamedTuple):
         return Health(started=started, ready=ready, failed=failed)
 
 
+_ProbedByPod = dict[PodRef, dict[str, _Probed]]
+
+
 class Prober:
-    def __init__(self, kit: Dependencies, wake: Callable[[PodRef], None]) -> None:
-        self._kit = kit
+    def __init__(self, deps: Dependencies, wake: Callable[[PodRef], None]) -> None:
+        self._deps = deps
         self._wake = wake
-        self._subjects: dict[PodRef, dict[str, _Subject]] = kit.manager.remember(
-            "kubelet/probes", dict
-        )
-        self._queue = kit.manager.queue("probes", self._probe, workers=512)
+        self._by_pod: _ProbedByPod = deps.manager.remember("kubelet/probes", dict)
+        self._queue = deps.manager.queue("probes", self._probe, workers=512)
 
     def health(self, pod: Object, spec: Object, run: Container) -> Health:
-        """Of a running container, whose probes begin if they have not."""
+        """What the probes of a running container have shown. The first call starts them."""
         ref, name = PodRef.of(pod), run.name
         probes = {kind: spec[kind] for kind in (STARTUP, READINESS, LIVENESS) if kind in spec}
-        if READINESS not in probes and (implied := self._kit.runtime.implied_probe(pod, name)):
+        if READINESS not in probes and (implied := self._deps.runtime.implied_probe(pod, name)):
             probes[READINESS] = implied
         if not probes:
             self.drop(ref, name)
-            return WELL
-        subjects = self._subjects.setdefault(ref, {})
-        known = subjects.get(name)
+            return HEALTHY
+        containers = self._by_pod.setdefault(ref, {})
+        known = containers.get(name)
         if known and known.run.id == run.id:
-            scores = {kind: score for kind, score in known.scores.items() if kind in probes}
-            settled = scores if annotations_of(known.pod) == annotations_of(pod) else {}
+            tallies = {kind: tally for kind, tally in known.tallies.items() if kind in probes}
+            # A simulated container's annotations decide its probes, so an edit runs them again.
+            settled = tallies if annotations_of(known.pod) == annotations_of(pod) else {}
         else:
-            scores, settled = _reported_scores(pod, run, probes), {}
-        subject = _Subject(pod, spec, run, probes, scores)
-        due = [k for k in probes if k != STARTUP] if subject.health.started else [STARTUP]
-        subjects[name] = subject._replace(scores=dict.fromkeys(due, _Score(None)) | scores)
+            tallies, settled = _reported_tallies(pod, run, probes), {}
+        probed = _Probed(pod, spec, run, probes, tallies)
+        due = [k for k in probes if k != STARTUP] if probed.health.started else [STARTUP]
+        containers[name] = probed._replace(tallies=dict.fromkeys(due, _Tally(None)) | tallies)
         for kind in due:
             if kind not in settled:
                 self._queue.add((ref, name, kind))
-        return subject.health
+        return probed.health
 
     def repeat(self) -> None:
-        for pod, subjects in self._subjects.items():
-            for name, subject in subjects.items():
-                for kind in subject.scores:
+        """Runs every probe now, whenever it was due."""
+        for pod, containers in self._by_pod.items():
+            for name, probed in containers.items():
+                for kind in probed.tallies:
                     self._queue.add((pod, name, kind))
 
     def drop(self, pod: PodRef, container: str) -> None:
-        subjects = self._subjects.get(pod)
-        if subjects and (subject := subjects.pop(container, None)):
-            for kind in subject.scores:
-                self._kit.manager.clock.cancel_timer(self._queue.name, (pod, container, kind))
-            if not subjects:
-                del self._subjects[pod]
+        """Stops probing the container."""
+        containers = self._by_pod.get(pod)
+        if containers and (probed := containers.pop(container, None)):
+            for kind in probed.tallies:
+                self._deps.manager.clock.cancel_timer(self._queue.name, (pod, container, kind))
+            if not containers:
+                del self._by_pod[pod]
 
     def forget(self, pod: PodRef) -> None:
-        for container in list(self._subjects.get(pod, ())):
+        for container in list(self._by_pod.get(pod, ())):
             self.drop(pod, container)
 
-    def _subject(self, key: _Key) -> _Subject | None:
-        """While the probe still has a say."""
+    def _if_active(self, key: _Key) -> _Probed | None:
+        """None once the probe's result no longer matters.
+
+        Only readiness goes on for as long as the container runs. A startup probe ends when it
+        passes, and nothing is killed for a probe while its pod is being deleted.
+        """
         ref, name, kind = key
-        subject = self._subjects.get(ref, {}).get(name)
-        if subject is None or kind not in subject.scores:
+        probed = self._by_pod.get(ref, {}).get(name)
+        if probed is None or kind not in probed.tallies:
             return None
         if kind == READINESS:
-            return subject
-        decided = subject.passing(kind) is False or (kind == STARTUP and subject.passing(kind))
-        return None if decided or is_terminating(subject.pod) else subject
+            return probed
+        decided = probed.passing(kind) is False or (kind == STARTUP and probed.passing(kind))
+        return None if decided or is_terminating(probed.pod) else probed
 
     async def _probe(self, key: _Key) -> float | None:
-        (ref, name, kind), now = key, self._kit.now()
-        if (before := self._subject(key)) is None:
+        """Runs one probe once, and returns when it is next due."""
+        ref, name, kind = key
+        now = self._deps.now()
+        if (before := self._if_active(key)) is None:
             return None
         probe, run = before.probes[kind], before.run
         if now < (first := run.started_at + probe.get("initialDelaySeconds", 0)):
             return float(first)
-        verdict = await self._run(before, kind)
-        if (subject := self._subject(key)) is None or subject.run.id != run.id:
-            return None
-        if verdict is None:
+        result = await self._run(before, kind)
+        if (probed := self._if_active(key)) is None or probed.run.id != run.id:
+            return None  # the container ended while the probe ran
+        if result is None:
             return now + float(probe["periodSeconds"])
-        score = _scored(subject.scores[kind], verdict.passed, probe)
-        after = self._subjects[ref][name] = subject._replace(scores=subject.scores | {kind: score})
-        if after.health != subject.health:
+        tally = _tallied(probed.tallies[kind], result.passed, probe)
+        after = self._by_pod[ref][name] = probed._replace(tallies=probed.tallies | {kind: tally})
+        if after.health != probed.health:
             self._wake(ref)
-        due = now + _interval(kind, probe, score, now - first)
-        # To hear the same again could change nothing.
-        if verdict.passed == (bool(score.passing) if kind == READINESS else score.passing):
-            due = max(due, verdict.holds_until)
-        return due if due < math.inf and self._subject(key) else None
+        due = now + _interval(kind, probe, tally, now - first)
+        # The same answer again would change nothing, so wait for as long as it will hold.
+        if result.passed == (bool(tally.passing) if kind == READINESS else tally.passing):
+            due = max(due, result.holds_until)
+        return due if due < math.inf and self._if_active(key) else None
 
-    async def _run(self, subject: _Subject, kind: str) -> CheckResult | None:
+    async def _run(self, probed: _Probed, kind: str) -> CheckResult | None:
         """None if the probe could not be run, which says nothing about the container."""
-        pod, spec, run, probe = subject.pod, subject.spec, subject.run, subject.probes[kind]
+        pod, spec, run, probe = probed.pod, probed.spec, probed.run, probed.probes[kind]
         title = f"{kind.removesuffix('Probe').title()} probe"
         try:
             check = Check(pod, spec, run, kind, _expanded(probe, spec), probe["timeoutSeconds"])
-            verdict = await self._kit.runtime.check(check)
+            result = await self._deps.runtime.check(check)
         except RuntimeFailure as failure:
             message = f"{title} errored and resulted in unknown state: {failure}"
-            self._kit.warn(pod, run.name, "Unhealthy", message)
+            self._deps.warn(pod, run.name, "Unhealthy", message)
             return None
-        if not verdict.passed:
-            self._kit.warn(pod, run.name, "Unhealthy", f"{title} failed: {verdict.output}")
-        elif verdict.output:
-            self._kit.warn(pod, run.name, "ProbeWarning", f"{title} warning: {verdict.output}")
-        return verdict
+        if not result.passed:
+            self._deps.warn(pod, run.name, "Unhealthy", f"{title} failed: {result.output}")
+        elif result.output:
+            self._deps.warn(pod, run.name, "ProbeWarning", f"{title} warning: {result.output}")
+        return result
 
 
-def _scored(score: _Score, passed: bool, probe: Object) -> _Score:
-    streak = max(score.streak, 0) + 1 if passed else min(score.streak, 0) - 1
+def _tallied(tally: _Tally, passed: bool, probe: Object) -> _Tally:
+    streak = max(tally.streak, 0) + 1 if passed else min(tally.streak, 0) - 1
     decides = abs(streak) >= probe["successThreshold" if passed else "failureThreshold"]
-    return _Score(passed if decides else score.passing, streak)
+    return _Tally(passed if decides else tally.passing, streak)
 
 
-def _interval(kind: str, probe: Object, score: _Score, age: float) -> float:
+def _interval(kind: str, probe: Object, tally: _Tally, age: float) -> float:
     """A program that only needs a moment to listen is not made to wait for a whole period."""
     period: float = probe["periodSeconds"]
-    is_coming_up = kind == READINESS and not score.passing and score.streak < 0 and age < period
+    is_coming_up = kind == READINESS and not tally.passing and tally.streak < 0 and age < period
     return _EAGER_SECONDS if is_coming_up else period
 
 
-def _reported_scores(pod: Object, run: Container, probes: dict[str, Object]) -> dict[str, _Score]:
-    """A container that is adopted stays started and ready, if it was."""
+def _reported_tallies(pod: Object, run: Container, probes: dict[str, Object]) -> dict[str, _Tally]:
+    """A container that the kubelet finds running stays started and ready, if its status says so."""
     status = reported_status(pod, run.name)
     if not status.get("containerID", "").endswith(run.id):
         return {}
     held = {STARTUP: status.get("started"), READINESS: status.get("ready")}
-    return {kind: _Score(True) for kind in probes if held.get(kind)}
+    return {kind: _Tally(True) for kind in probes if held.get(kind)}
 
 
 def _expanded(probe: Object, spec: Object) -> Object:

@@ -1,4 +1,16 @@
-"""Whether a node takes a pod that is bound to it. One that it refuses fails at once."""
+"""Whether a node takes a pod that is bound to it. One that it refuses fails at once.
+
+The scheduler has usually checked already. But a pod may name its node itself, and two schedulers
+may both give away a node's last CPU. So the kubelet checks again, and a refused pod ends as
+`Failed` with a reason such as `OutOfcpu`. It is never moved: its controller makes another.
+
+A critical pod that lacks room is not refused if stopping other pods would make enough.
+
+Upstream: `predicateAdmitHandler`, in pkg/kubelet/lifecycle/predicate.go, and
+`CriticalPodAdmissionHandler`, in pkg/kubelet/preemption.
+Differs: within a QoS class, preemption takes the largest pods first, not those that fit the
+shortage best.
+"""
 
 from collections.abc import Collection, Iterable
 
@@ -24,34 +36,35 @@ def is_static(pod: Object) -> bool:
 
 
 def is_critical(pod: Object) -> bool:
+    """Whether the pod is spared by eviction, and may preempt others."""
     return is_static(pod) or pod["spec"].get("priority", 0) >= _CRITICAL_PRIORITY
 
 
 def refusal(
     pod: Object,
     node: Object,
-    ledger: AllocationManager,
+    allocations: AllocationManager,
     settings: KubeletConfiguration,
     pressures: Collection[str],
 ) -> PodFailure | None:
+    """Why the node does not take the pod, or None if it does."""
     spec = pod["spec"]
-    if pressures and not is_critical(pod) and not _bears(spec, pressures):
+    if pressures and not is_critical(pod) and not _tolerates_pressure(spec, pressures):
         return PodFailure("Evicted", f"The node had condition: [{' '.join(sorted(pressures))}]. ")
     if complaint := next(forbidden_sysctls(spec, settings.allowed_unsafe_sysctls), None):
         return PodFailure("SysctlForbidden", f"forbidden sysctl: {complaint}")
     if dig(spec, "os", "name", default="linux") != "linux":
-        return PodFailure(
-            "PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS"
-        )
+        message = "Failed to admit pod as the OS field doesn't match node OS"
+        return PodFailure("PodOSNotSupported", message)
     if not fits_node(spec, node):
-        return _unfit("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
-    if ledger.has_port_clash(pod):
-        return _unfit("NodePorts", "node(s) didn't have free ports for the requested pod ports")
+        return _mismatch("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
+    if allocations.has_port_clash(pod):
+        return _mismatch("NodePorts", "node(s) didn't have free ports for the requested pod ports")
     evicting = (taint for taint in node["spec"].get("taints", ()) if taint["effect"] == "NoExecute")
     if not all(is_static(pod) or is_tolerated(t, spec.get("tolerations", ())) for t in evicting):
-        return _unfit("TaintToleration", "node(s) had taints that the pod didn't tolerate")
+        return _mismatch("TaintToleration", "node(s) had taints that the pod didn't tolerate")
     # This comes last, so that no room is made for a pod that would be refused all the same.
-    if shortage := ledger.shortage(pod, node):
+    if shortage := allocations.shortage(pod, node):
         return PodFailure(f"OutOf{shortage.resource}", str(shortage))
     return None
 
@@ -59,7 +72,7 @@ def refusal(
 def preempted(
     pod: Object, shortage: InsufficientResource, neighbours: Iterable[Object]
 ) -> list[Object]:
-    """The pods that make room for a critical one, or none if even all that may would not do."""
+    """The pods to stop so that a critical one fits. Empty if stopping all would not be enough."""
 
     def share(other: Object) -> int:
         return shortage.share_of(other["spec"])
@@ -67,19 +80,23 @@ def preempted(
     def rank(other: Object) -> tuple[bool, int, int]:
         return not is_terminating(other), _QOS_ORDER.index(qos_class(other["spec"])), -share(other)
 
-    missing, chosen = shortage.requested + shortage.used - shortage.capacity, []
-    for other in sorted(neighbours, key=rank) if is_critical(pod) else ():
+    if not is_critical(pod):
+        return []
+    missing = shortage.requested + shortage.used - shortage.capacity
+    chosen = []
+    for other in sorted(neighbours, key=rank):
         if missing > 0 and share(other) and not is_critical(other):
             missing -= share(other)
             chosen.append(other)
     return chosen if missing <= 0 else []
 
 
-def _unfit(predicate: str, why: str) -> PodFailure:
+def _mismatch(predicate: str, why: str) -> PodFailure:
     return PodFailure(predicate, f"Predicate {predicate} failed: {why}")
 
 
-def _bears(spec: Object, pressures: Collection[str]) -> bool:
+def _tolerates_pressure(spec: Object, pressures: Collection[str]) -> bool:
+    """Memory pressure alone keeps out only best-effort pods. Any other keeps out all."""
     if list(pressures) != ["MemoryPressure"]:
         return False
     tolerates = is_tolerated(_MEMORY_TAINT, spec.get("tolerations", ()))

@@ -1,6 +1,11 @@
-"""What each node has allotted to its pods: resources and host ports.
+"""What each node has allocated to its pods: resources and host ports.
 
-All of it follows from the pods' statuses, so a restart or a fork works it out afresh.
+A pod's spec says what it asks for, which after an in-place resize is not always what it has. A pod
+that grows from one CPU to three on a full node keeps its one, and waits. So admission and resizes
+are judged against these sums, and a pod that gives up room wakes those that wait.
+
+Upstream: `Manager`, in pkg/kubelet/allocation/allocation_manager.go.
+Differs: keeps no checkpoint file. A restart or a fork works the sums out from the pods' statuses.
 """
 
 from collections import Counter
@@ -21,7 +26,7 @@ _ONE = parse_quantity("1")
 
 
 class InsufficientResource(NamedTuple):
-    """CPU is in thousandths."""
+    """A resource that the node lacks for a pod. CPU is in millicores, and memory in bytes."""
 
     resource: str
     requested: int
@@ -29,6 +34,7 @@ class InsufficientResource(NamedTuple):
     capacity: int
 
     def share_of(self, spec: Object) -> int:
+        """How much of this resource a pod with that spec takes."""
         return _in_units(self.resource, _demand(spec).get(self.resource, 0))
 
     def __str__(self) -> str:
@@ -36,17 +42,19 @@ class InsufficientResource(NamedTuple):
         return f"Node didn't have enough resource: {self.resource}, {figures}"
 
 
-class Allotment(NamedTuple):
+class Allocation(NamedTuple):
+    """What a pod may use now."""
+
     pod: Object
-    """With the resources that it has been allotted."""
+    """With the allocated resources in its spec, in place of those that it asks for."""
     shortage: InsufficientResource | None = None
-    """Why those are not the ones that it asks for."""
+    """Why the two differ, if they do."""
 
 
-class _Account(Struct):
+class _NodeAllocations(Struct):
     specs: dict[PodRef, Object] = {}
     used: Counter[str] = field(default_factory=Counter)
-    """In billionths."""
+    """In billionths of each resource's unit."""
     ports: dict[PodRef, list[HostPort]] = {}
     waiting: dict[PodRef, None] = {}
     """The pods that need more room than there is."""
@@ -55,79 +63,82 @@ class _Account(Struct):
 class AllocationManager:
     def __init__(self, wake: Callable[[PodRef], None]) -> None:
         self._wake = wake
-        self._accounts: dict[str, _Account] = {}
+        self._by_node: dict[str, _NodeAllocations] = {}
 
     def holds(self, pod: Object) -> bool:
-        return PodRef.of(pod) in self._account(pod).specs
+        """Whether the pod has been admitted, and has not finished."""
+        return PodRef.of(pod) in self._on_node_of(pod).specs
 
-    def note(self, pod: Object, *, gone: bool) -> None:
-        """Takes each change to a pod."""
-        account, ref = self._account(pod), PodRef.of(pod)
+    def observe(self, pod: Object, *, gone: bool) -> None:
+        """Follows a change to a pod. One with a `startTime` is admitted, even after a restart."""
+        on_node, ref = self._on_node_of(pod), PodRef.of(pod)
         if gone or is_finished(pod):
-            self._enter(account, ref, None)
-        elif "startTime" in pod["status"] and ref not in account.specs:
-            self._enter(account, ref, spec := with_sizes(pod["spec"], reported_sizes(pod)))
-            if spec is not pod["spec"]:
-                account.waiting[ref] = None
+            self._set(on_node, ref, None)
+        elif "startTime" in pod["status"] and ref not in on_node.specs:
+            spec = with_sizes(pod["spec"], reported_sizes(pod))
+            self._set(on_node, ref, spec)
+            if spec is not pod["spec"]:  # a resize has yet to be granted
+                on_node.waiting[ref] = None
 
     def admit(self, pod: Object) -> None:
-        self._enter(self._account(pod), PodRef.of(pod), pod["spec"])
+        self._set(self._on_node_of(pod), PodRef.of(pod), pod["spec"])
 
     def await_room(self, pod: Object) -> None:
-        """Room that is freed on its node wakes it."""
-        self._account(pod).waiting[PodRef.of(pod)] = None
+        """Has the pod woken when the allocation of another on its node changes or ends."""
+        self._on_node_of(pod).waiting[PodRef.of(pod)] = None
 
-    def allot(self, pod: Object, node: Object) -> Allotment:
-        """Grants a resize if there is room for it, and otherwise awaits room."""
-        account, ref = self._account(pod), PodRef.of(pod)
-        held = account.specs.get(ref)
+    def allocate(self, pod: Object, node: Object) -> Allocation:
+        """Grants a resize if there is room for it. If not, the pod keeps its size, and waits."""
+        on_node, ref = self._on_node_of(pod), PodRef.of(pod)
+        held = on_node.specs.get(ref)
         if held is None or held is pod["spec"]:
-            return Allotment(pod)
+            return Allocation(pod)
         spec = with_sizes(pod["spec"], sizes_of(held))
         if spec is not pod["spec"] and (shortage := self.shortage(pod, node)):
             self.await_room(pod)
-            return Allotment(pod | {"spec": spec}, shortage)
-        self._enter(account, ref, pod["spec"])
-        return Allotment(pod)
+            return Allocation(pod | {"spec": spec}, shortage)
+        self._set(on_node, ref, pod["spec"])
+        return Allocation(pod)
 
     def shortage(self, pod: Object, node: Object) -> InsufficientResource | None:
         """The first resource of which the node cannot give the pod as much as it asks."""
-        account = self._account(pod)
-        own = _demand(held) if (held := account.specs.get(PodRef.of(pod))) else EMPTY
+        on_node = self._on_node_of(pod)
+        own = _demand(held) if (held := on_node.specs.get(PodRef.of(pod))) else EMPTY
         allocatable = dig(node, "status", "allocatable", default=EMPTY)
         for name, wanted in _demand(pod["spec"]).items():
             if wanted <= own.get(name, 0) or ("/" in name and name not in allocatable):
                 continue  # an extended resource that the node does not list is the cluster's
-            used = account.used[name] - own.get(name, 0)
-            if wanted + used > (capacity := parse_quantity(allocatable.get(name, "0")).nanos):
-                return InsufficientResource(
-                    name, *(_in_units(name, n) for n in (wanted, used, capacity))
-                )
+            used = on_node.used[name] - own.get(name, 0)
+            capacity = parse_quantity(allocatable.get(name, "0")).nanos
+            if wanted + used > capacity:
+                amounts = (_in_units(name, nanos) for nanos in (wanted, used, capacity))
+                return InsufficientResource(name, *amounts)
         return None
 
     def has_port_clash(self, pod: Object) -> bool:
-        taken = self._account(pod).ports.values()
+        taken = self._on_node_of(pod).ports.values()
         wanted = host_ports(pod["spec"])
         return any(clash(port, other) for port in wanted for ports in taken for other in ports)
 
-    def _account(self, pod: Object) -> _Account:
-        if (node := node_of(pod)) not in self._accounts:
-            self._accounts[node] = _Account()
-        return self._accounts[node]
+    def _on_node_of(self, pod: Object) -> _NodeAllocations:
+        if (node := node_of(pod)) not in self._by_node:
+            self._by_node[node] = _NodeAllocations()
+        return self._by_node[node]
 
-    def _enter(self, account: _Account, ref: PodRef, spec: Object | None) -> None:
-        account.waiting.pop(ref, None)
-        account.ports.pop(ref, None)
-        if before := account.specs.pop(ref, None):
-            account.used.subtract(_demand(before))
+    def _set(self, on_node: _NodeAllocations, ref: PodRef, spec: Object | None) -> None:
+        """Replaces what the pod is allocated. With None, it has nothing."""
+        on_node.waiting.pop(ref, None)
+        on_node.ports.pop(ref, None)
+        if before := on_node.specs.pop(ref, None):
+            on_node.used.subtract(_demand(before))
             if not spec or _demand(spec) != _demand(before):
-                for waiting in sorted(account.waiting):
+                for waiting in sorted(on_node.waiting):
                     self._wake(waiting)
         if spec:
-            account.specs[ref] = spec
-            account.used.update(_demand(spec))
+            on_node.specs[ref] = spec
+            on_node.used.update(_demand(spec))
             if ports := list(host_ports(spec)):
-                account.ports[ref] = ports
+                on_node.ports[ref] = ports
 
 
 def _in_units(resource: str, nanos: int) -> int:

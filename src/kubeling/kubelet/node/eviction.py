@@ -1,4 +1,18 @@
-"""Which pods have to go: when the machine runs short, or when they pass their limits on disk."""
+"""Which pods have to go: when the machine runs short, or when they pass their limits on disk.
+
+When memory runs out, the kernel kills some process, and when the disk is full, everything fails. So
+the kubelet acts earlier. A signal such as `memory.available` has thresholds: below a hard one a pod
+is evicted at once, and below a soft one only after a grace period. The node also gets a condition
+such as `MemoryPressure`, which keeps new pods away.
+
+Each eviction lifts the signal over its threshold again, and the scheduler would refill the node at
+once. So the condition lasts for five minutes longer than its cause, by default.
+
+This module only decides. `housekeeping.py` measures and acts.
+
+Upstream: `managerImpl.synchronize`, in pkg/kubelet/eviction/eviction_manager.go.
+Differs: the default thresholds are 100Mi of memory and 256Mi of disk, not shares of the disk.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +23,7 @@ from kubeling.kubelet.sync.worker_state import PodFailure
 from kubeling.machinery.objects import Object, dig
 from kubeling.machinery.quantity import Quantity, parse_quantity
 from kubeling.rules.pods import all_containers, container_totals, pod_requests
-from kubeling.runtime.host_resources import DiskUse, Supply
+from kubeling.runtime.host_resources import DiskUse, SignalObservation
 
 DISK, MEMORY = "ephemeral-storage", "memory"
 
@@ -30,7 +44,9 @@ _RESOURCES = {
 """By signal, the most urgent first."""
 
 
-class Scarcity(NamedTuple):
+class CrossedThreshold(NamedTuple):
+    """A reason to evict. `grace` is the most seconds that the pod gets to stop."""
+
     resource: str
     threshold: int
     available: int
@@ -38,63 +54,62 @@ class Scarcity(NamedTuple):
 
 
 @dataclass
-class Gauge:
-    """Follows the machine's supplies from one reading to the next."""
+class ThresholdMonitor:
+    """Remembers, from one reading of the signals to the next, since when each has been low."""
 
     settings: KubeletConfiguration
     _soft_since: dict[str, float] = field(default_factory=dict)
-    _last_pressed: dict[str, float] = field(default_factory=dict)
+    _last_crossed: dict[str, float] = field(default_factory=dict)
 
-    def read(self, supplies: Mapping[str, Supply], now: float) -> Scarcity | None:
+    def read(self, signals: Mapping[str, SignalObservation], now: float) -> CrossedThreshold | None:
         """Returns the most urgent reason to evict, if there is one."""
         settings, due = self.settings, []
         for signal, resource in _RESOURCES.items():
-            available, capacity = supplies[signal]
-            hard, soft = (
-                threshold(each.get(signal, "0"), capacity)
-                for each in (settings.eviction_hard, settings.eviction_soft)
-            )
+            available, capacity = signals[signal]
+            hard = threshold(settings.eviction_hard.get(signal, "0"), capacity)
+            soft = threshold(settings.eviction_soft.get(signal, "0"), capacity)
             if not capacity or available >= soft:
                 self._soft_since.pop(signal, None)
             if not capacity or available >= max(hard, soft):  # some file systems count no inodes
                 continue
-            self._last_pressed[_CONDITIONS[resource]] = now
+            self._last_crossed[_CONDITIONS[resource]] = now
             if available < hard:
-                due.append(Scarcity(resource, hard, available, 0))
-            elif (
-                now - self._soft_since.setdefault(signal, now)
-                >= settings.eviction_soft_grace_period[signal]
-            ):
+                due.append(CrossedThreshold(resource, hard, available, 0))
+                continue
+            crossed_for = now - self._soft_since.setdefault(signal, now)
+            if crossed_for >= settings.eviction_soft_grace_period[signal]:
                 grace = settings.eviction_max_pod_grace_period
-                due.append(Scarcity(resource, soft, available, grace))
+                due.append(CrossedThreshold(resource, soft, available, grace))
         return due[0] if due else None
 
     def pressures(self, now: float) -> frozenset[str]:
-        """A condition outlasts its cause, so that it does not flap."""
+        """The node's conditions. Each outlasts its cause, so that it does not flap."""
         since = now - self.settings.eviction_pressure_transition_period
-        return frozenset(each for each, then in self._last_pressed.items() if then >= since)
+        return frozenset(each for each, then in self._last_crossed.items() if then >= since)
 
 
 def victim(
-    scarcity: Scarcity, users: Sequence[tuple[Object, Mapping[str, int]]]
+    crossed: CrossedThreshold, users: Sequence[tuple[Object, Mapping[str, int]]]
 ) -> tuple[Object, PodFailure]:
-    """Takes pods with what each of their containers or volumes uses of the resource.
+    """Chooses the pod to evict. `users` has each pod with what its containers use of the resource.
 
-    Those that use more than they request go first, then those of low priority, then the greediest.
+    Pods that use more than they request go first. Then the lowest priority decides, and then the
+    largest excess.
     """
 
     def rank(user: tuple[Object, Mapping[str, int]]) -> tuple[bool, int, int]:
-        spec, resource = user[0]["spec"], scarcity.resource
-        excess = sum(user[1].values()) - pod_requests(spec).get(resource, Quantity()).value
-        return excess <= 0, spec.get("priority", 0), -excess
+        pod, used = user
+        requested = pod_requests(pod["spec"]).get(crossed.resource, Quantity())
+        excess = sum(used.values()) - requested.value
+        return excess <= 0, pod["spec"].get("priority", 0), -excess
 
     pod, used = min(users, key=rank)
     message = (
-        f"The node was low on resource: {scarcity.resource}. Threshold quantity: "
-        f"{_amount(scarcity.threshold)}, available: {_amount(scarcity.available)}. "
-        + "".join(_excesses(pod["spec"], used, scarcity.resource))
+        f"The node was low on resource: {crossed.resource}. Threshold quantity: "
+        f"{_amount(crossed.threshold)}, available: {_amount(crossed.available)}. "
+        + "".join(_excesses(pod["spec"], used, crossed.resource))
     )
-    grace = min(scarcity.grace, pod["spec"]["terminationGracePeriodSeconds"])
+    grace = min(crossed.grace, pod["spec"]["terminationGracePeriodSeconds"])
     return pod, PodFailure("Evicted", message, grace, disruption=True)
 
 
@@ -103,6 +118,7 @@ def has_disk_limit(spec: Object) -> bool:
 
 
 def over_disk_limit(spec: Object, use: DiskUse) -> PodFailure | None:
+    """Why the pod must go, if it has passed an `ephemeral-storage` limit or a `sizeLimit`."""
     message = next(_breaches(spec, use), None)
     return PodFailure("Evicted", message, grace=0) if message else None
 

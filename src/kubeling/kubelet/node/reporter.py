@@ -1,7 +1,17 @@
 """Registers nodes, and keeps showing that they are alive.
 
-Heartbeats of simulated nodes are thinned out where they would be most of the work: in a crowd, and
-in virtual time. The Lease then says how long it holds, and a node that fails takes that back.
+A dead node cannot say that it is dead, so a live one must keep saying that it is alive. A Node is
+large and has many watchers, so the heartbeat goes to a small Lease, every ten seconds. The Node's
+status is written only when it changes, and after every thirty heartbeats.
+
+For simulated nodes, heartbeats could be most of the cluster's work: 5,000 nodes would write 500 a
+second, and a day of virtual time 8,640 for each node. So they are thinned out. The Lease then says
+for how long it holds, and a node that is told to fail first shortens it again.
+
+Upstream: `syncNodeStatus`, in pkg/kubelet/kubelet_node_status.go, and the lease controller, in
+staging/src/k8s.io/component-helpers/apimachinery/lease.
+Differs: at most 20 heartbeats a second are sent for all nodes together, and in virtual time one for
+each node at the end of a jump.
 """
 
 import contextlib
@@ -13,7 +23,7 @@ from kubeling.kubelet.node import status
 from kubeling.kubelet.node.status import Machine, MachineFindings
 from kubeling.machinery.errors import AlreadyExists, NotFound
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE
-from kubeling.machinery.objects import Object, name_of, uid_of
+from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.resources import LEASES, NODES
 from kubeling.machinery.times import micro_timestamp, parse_timestamp
 from kubeling.reconcile.events import EventSource
@@ -36,12 +46,12 @@ class NodeReporter:
         self._manager = manager
         self._client = client
         self.machines = machines
-        self._turns = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
-        # Kubernetes' own controller would take a node that beats rarely for dead.
+        self._offsets = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
+        # Only Kubeling's lifecycle controller knows that a long Lease excuses rare heartbeats.
         self._may_thin_out = manager.runs("node-lifecycle-controller")
-        crowd = max(self._turns.values(), default=0) + 1 if self._may_thin_out else 0
-        self._period = max(_HEARTBEAT_SECONDS, crowd)
-        self._queue = manager.queue("node-heartbeats", self._beat, workers=64)
+        round_seconds = max(self._offsets.values(), default=0) + 1 if self._may_thin_out else 0
+        self._period = max(_HEARTBEAT_SECONDS, round_seconds)
+        self._queue = manager.queue("node-heartbeats", self._heartbeat, workers=64)
         self._registered: set[str] = manager.remember("kubelet/registered", set)
         self._findings: dict[str, MachineFindings] = manager.remember("kubelet/findings", dict)
         self._failing: set[str] = manager.remember("kubelet/failing", set)
@@ -52,11 +62,13 @@ class NodeReporter:
             self._queue.add(name)
 
     def publish(self, name: str, pressures: frozenset[str], images: Sequence[Object]) -> None:
+        """Takes what housekeeping has found, and has the Node's status show it."""
         if self._findings.get(name) != (findings := MachineFindings(pressures, images)):
             self._findings[name] = findings
             self._queue.add(name)
 
     def fail(self, name: str) -> None:
+        """Ends the node's heartbeats, after a last one that gives its Lease the usual length."""
         if name not in self.failed:
             self.failed.add(name)
             self._failing.add(name)
@@ -68,14 +80,14 @@ class NodeReporter:
         self._queue.add(name)
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        """What somebody else writes over our status lasts for one usual heartbeat at most."""
+        """If somebody else overwrites our status, it is written again within ten seconds."""
         if not new or name_of(new) not in self.machines or (old and old["status"] is new["status"]):
             return
         if name_of(new) not in self.failed and self._is_outdated(new):
             clock = self._manager.clock
             clock.set_timer(self._queue.name, name_of(new), self._next_beat(0, _HEARTBEAT_SECONDS))
 
-    async def _beat(self, name: str) -> float | None:
+    async def _heartbeat(self, name: str) -> float | None:
         clock, node = self._manager.clock, self._nodes.get(("", name))
         if name in self.failed:
             if node and name in self._failing:
@@ -91,18 +103,19 @@ class NodeReporter:
         self._registered.add(name)  # as in Kubernetes, a deleted node stays away until a restart
         if node is not None:
             try:
-                if self._is_outdated(node) or self._owes_report(node):
+                if self._is_outdated(node) or self._is_report_due(node):
                     await self._report(node)
             finally:
                 await self._renew(node, self._lease_seconds())
-        return max(self._next_beat(self._turns[name], self._period), self._horizon())
+        return max(self._next_beat(self._offsets[name], self._period), self._horizon())
 
-    def _next_beat(self, turn: int, period: int) -> float:
+    def _next_beat(self, offset: int, period: int) -> float:
+        """The next time that lies `offset` seconds into a period, so that nodes take turns."""
         now = self._manager.clock.now()
-        return now - (now - turn) % period + period
+        return now - (now - offset) % period + period
 
     def _horizon(self) -> float:
-        """No heartbeat before this time could be seen by anybody."""
+        """Where the virtual clock is jumping to. Nobody could see a heartbeat before that time."""
         clock = self._manager.clock
         return clock.destination if isinstance(clock, VirtualClock) and self._may_thin_out else 0
 
@@ -118,7 +131,7 @@ class NodeReporter:
         name = name_of(node)
         return status.is_outdated(node, self.machines[name], self._found(name))
 
-    def _owes_report(self, node: Object) -> bool:
+    def _is_report_due(self, node: Object) -> bool:
         last = ready_condition(node).get("lastHeartbeatTime")
         longest_silence = _BEATS_A_REPORT * self._period
         return not last or self._manager.clock.now() - parse_timestamp(last) >= longest_silence
@@ -128,7 +141,7 @@ class NodeReporter:
         findings = self._found(name)
         report = status.reported(node, self.machines[name], findings, now)
         await self._client.update(NODES, report, "status")
-        for event in status.announcements(node, findings):
+        for event in status.condition_events(node, findings):
             self._manager.recorder.record(EventSource("kubelet", name), event)
 
     async def _renew(self, node: Object, seconds: int) -> None:
@@ -139,12 +152,9 @@ class NodeReporter:
             patch = {"metadata": {"annotations": sparse}, "spec": spec}
             await self._client.patch(LEASES, (NODE_LEASE_NAMESPACE, name), patch)
         except NotFound:
-            owner = NODES.type_meta | {"name": name, "uid": uid_of(node)}
-            meta: Object = {
-                "name": name,
-                "namespace": NODE_LEASE_NAMESPACE,
-                "ownerReferences": [owner],
-            }
-            meta |= {"annotations": sparse} if seconds > _LEASE_SECONDS else {}
+            meta: Object = {"name": name, "namespace": NODE_LEASE_NAMESPACE}
+            meta["ownerReferences"] = [status.owner_reference(node)]
+            if seconds > _LEASE_SECONDS:
+                meta["annotations"] = sparse
             lease = {"metadata": meta, "spec": spec | {"holderIdentity": name}}
             await self._client.create(LEASES, lease)

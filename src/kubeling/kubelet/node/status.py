@@ -5,17 +5,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from kubeling.machinery import objects
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.machine import architecture
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    annotations_of,
-    name_of,
-    updated,
-    with_annotations,
-    with_status,
-)
+from kubeling.machinery.objects import EMPTY, Object, annotations_of, name_of, uid_of, updated
+from kubeling.machinery.resources import NODES
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.events import Event
 from kubeling.rules.local_storage import VOLUME_FOLDER
@@ -61,6 +55,11 @@ class MachineFindings(NamedTuple):
     """None leaves the list to whoever wants to write one."""
 
 
+def owner_reference(node: Object) -> Object:
+    """Makes an object go when the Node does."""
+    return NODES.type_meta | {"name": name_of(node), "uid": uid_of(node)}
+
+
 def new_node(machine: Machine, findings: MachineFindings, now: float) -> Object:
     labels = {"kubernetes.io/hostname": machine.name}
     for prefix in ("kubernetes.io", "beta.kubernetes.io"):
@@ -81,8 +80,10 @@ def reported(node: Object, machine: Machine, findings: MachineFindings, now: flo
     for condition in _conditions(findings):
         conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
     info = {"operatingSystem": "linux", **machine.info}
-    return with_status(
-        with_annotations(node, machine.annotations) if _has_moved(node, machine) else node,
+    if _has_moved(node, machine):
+        node = objects.with_annotations(node, machine.annotations)
+    return objects.with_status(
+        node,
         **_facts(machine, findings),
         allocatable=_allocatable(node) or None,
         conditions=conditions,
@@ -96,7 +97,7 @@ def is_outdated(node: Object, machine: Machine, findings: MachineFindings) -> bo
         return True
     if _allocatable(node) != node["status"].get("allocatable", EMPTY):
         return True
-    return _has_moved(node, machine) or any(_turns(node, findings))
+    return _has_moved(node, machine) or any(_changed_conditions(node, findings))
 
 
 def _allocatable(node: Object) -> Object:
@@ -112,9 +113,10 @@ def _has_moved(node: Object, machine: Machine) -> bool:
     return folder is not None and folder != annotations_of(node).get(VOLUME_FOLDER)
 
 
-def announcements(node: Object, findings: MachineFindings) -> list[Event]:
+def condition_events(node: Object, findings: MachineFindings) -> list[Event]:
     """For the conditions that the next report will change."""
-    reasons = [each["reason"].replace("Kubelet", "Node") for each in _turns(node, findings)]
+    changed = _changed_conditions(node, findings)
+    reasons = [condition["reason"].replace("Kubelet", "Node") for condition in changed]
     return [Event(node, each, f"Node {name_of(node)} status is now: {each}") for each in reasons]
 
 
@@ -140,7 +142,7 @@ def _condition(type_: str, holds: bool, reason: str, message: str) -> Object:
     return {"type": type_, "status": str(holds)} | wording
 
 
-def _turns(node: Object, findings: MachineFindings) -> Iterator[Object]:
+def _changed_conditions(node: Object, findings: MachineFindings) -> Iterator[Object]:
     for condition in _conditions(findings):
         shown = find_condition(conditions_of(node), condition["type"]) or EMPTY
         if shown.get("status") != condition["status"]:

@@ -12,13 +12,13 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 
 from kubeling.clock.backoff import backoff_seconds
 from kubeling.kubelet.node.admission import is_critical
-from kubeling.kubelet.sync.plan import PRE_STOP, hook_of
+from kubeling.kubelet.shared.container_specs import PRE_STOP, container_spec, hook_of
 from kubeling.kubelet.sync.planning import SHORTEST_GRACE, deletion_deadline, next_to_stop
 from kubeling.machinery.objects import EMPTY, Object, is_terminating
-from kubeling.rules.pods import all_containers
 from kubeling.runtime.protocol import Check, Runtime, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef
 
@@ -69,8 +69,8 @@ class Shutdown:
 
     async def _critical_last(self, stops: list["_PodStop"]) -> None:
         for critical in (False, True):
-            turn = (stop for stop in stops if is_critical(stop.pod) == critical)
-            await asyncio.gather(*map(self._await, turn))
+            group = (stop for stop in stops if is_critical(stop.pod) == critical)
+            await asyncio.gather(*map(self._await, group))
 
     async def _await(self, stop: "_PodStop") -> None:
         kill_at = self._awaited[stop.ref] = _end_of_grace(stop.pod)
@@ -92,14 +92,12 @@ def _end_of_grace(pod: Object) -> float:
     return float(time.time() + pod["spec"]["terminationGracePeriodSeconds"])
 
 
+@dataclass
 class _PodStop:
-    def __init__(
-        self, runtime: Runtime, ref: PodRef, pod: Object, signalled: Collection[str]
-    ) -> None:
-        self.ref = ref
-        self.pod = pod
-        self._runtime = runtime
-        self._signalled = signalled
+    runtime: Runtime
+    ref: PodRef
+    pod: Object
+    signalled: Collection[str]
 
     async def gracefully(self, kill_at: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -113,10 +111,10 @@ class _PodStop:
     async def _end(self, runs: list[Container], kill_at: float) -> None:
         """A container that exits is not waited for, even if its hook goes on."""
         signalling = [asyncio.create_task(self._signal(run, kill_at)) for run in runs]
-        patience = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
+        timeout = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
         polls = 0
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 while _ids(runs) & _ids(await self._alive()):
                     polls += 1
                     await asyncio.sleep(backoff_seconds(polls, _SHORTEST_PAUSE, _LONGEST_PAUSE))
@@ -126,7 +124,7 @@ class _PodStop:
 
     async def _signal(self, run: Container, kill_at: float) -> None:
         """SIGTERM goes out whatever becomes of the hook, once the runtime takes it."""
-        if run.id not in self._signalled and (seconds := kill_at - time.time()) > 0:
+        if run.id not in self.signalled and (seconds := kill_at - time.time()) > 0:
             try:
                 async with asyncio.timeout(seconds):
                     await self._pre_stop(run, seconds)
@@ -137,31 +135,30 @@ class _PodStop:
         while True:
             with contextlib.suppress(RuntimeFailure):
                 kill_at = max(kill_at, time.time() + SHORTEST_GRACE)
-                return await self._runtime.stop_container(self.ref, run, kill_at)
+                return await self.runtime.stop_container(self.ref, run, kill_at)
             await asyncio.sleep(_LONGEST_PAUSE)
 
     async def _pre_stop(self, run: Container, seconds: float) -> None:
-        spec = next((c for c in all_containers(self.pod["spec"]) if c["name"] == run.name), EMPTY)
+        spec = container_spec(self.pod, run.name)
         hook = hook_of(spec, PRE_STOP) or EMPTY
         if "sleep" in hook:
             await asyncio.sleep(hook["sleep"].get("seconds", 0))
         elif "exec" in hook or "httpGet" in hook:
             try:
                 check = Check(self.pod, spec, run, PRE_STOP, hook, seconds)
-                passed, output, _ = await self._runtime.check(check)
+                passed, output, _ = await self.runtime.check(check)
             except RuntimeFailure as failure:
                 passed, output = False, str(failure)
             if not passed:
-                _log.warning(
-                    "the preStop hook of %s in %s failed: %r", run.name, self.ref.name, output
-                )
+                message = "the preStop hook of %s in %s failed: %r"
+                _log.warning(message, run.name, self.ref.name, output)
 
     async def _alive(self) -> list[Container]:
         """A runtime that is being restarted must not cost the pod its grace period."""
         async with asyncio.timeout(_RUNTIME_SECONDS):
             while True:
                 with contextlib.suppress(RuntimeFailure):
-                    state = await self._runtime.inspect(self.ref)
+                    state = await self.runtime.inspect(self.ref)
                     return [run for run in state.containers if run.is_alive]
                 await asyncio.sleep(_LONGEST_PAUSE)
 

@@ -3,53 +3,44 @@
 The file alone decides: a mirror that is deleted or edited is made again, and its containers run on.
 """
 
-import contextlib
 import hashlib
 import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from kubeling.kubelet.node.admission import is_static
+from kubeling.kubelet.node.status import owner_reference
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.encoding.yaml_text import parse_yaml
-from kubeling.machinery.errors import AlreadyExists, ApiError, NotFound
-from kubeling.machinery.objects import (
-    Key,
-    Object,
-    canonical,
-    dig,
-    is_terminating,
-    key_of,
-    uid_of,
-    with_metadata,
-)
+from kubeling.machinery.errors import AlreadyExists, ApiError
+from kubeling.machinery.objects import Key, Object, canonical, is_terminating, key_of, with_metadata
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.rules.pod_references import MIRROR_ANNOTATION
 from kubeling.rules.pods import node_of
 from kubeling.runtime.state import PodRef
 
 _LARGEST_FILE = 10 * 1024 * 1024
-_STAYS = {"operator": "Exists", "effect": "NoExecute"}
+_NEVER_EVICTED = {"operator": "Exists", "effect": "NoExecute"}
 _log = logging.getLogger(__name__)
 
 
 class StaticPods:
     def __init__(
-        self, kit: Dependencies, nodes: Collection[str], wake: Callable[[PodRef], None]
+        self, deps: Dependencies, nodes: Collection[str], wake: Callable[[PodRef], None]
     ) -> None:
-        self._kit = kit
+        self._deps = deps
         self._nodes = nodes
         self._wake = wake
         self._manifests: dict[Path, Object] = {}
         self._wanted: dict[Key, Object] = {}
         self._complaints: dict[object, str] = {}
-        self._files = kit.manager.queue("static-pod-files", self._rescan)
-        self._mirrors = kit.manager.queue("mirror-pods", self._mirror)
-        self._pods = kit.manager.informer(PODS)
+        self._files = deps.manager.queue("static-pod-files", self._rescan)
+        self._mirrors = deps.manager.queue("mirror-pods", self._mirror)
+        self._pods = deps.manager.informer(PODS)
         self._pods.on_change(self._on_pod_change)
-        if kit.settings.static_pod_path:
+        if deps.settings.static_pod_path:
             self._scan()  # before any pod is worked on, or those that run would pass for orphans
-            self._files.add(kit.settings.static_pod_path)
+            self._files.add(deps.settings.static_pod_path)
 
     def refs(self) -> list[PodRef]:
         return list(map(PodRef.of, self._wanted.values()))
@@ -57,22 +48,24 @@ class StaticPods:
     def awaits_mirror(self, ref: PodRef, pod: Object | None) -> bool:
         """Whether the pod is to be left as it is until a true mirror of it is back."""
         wanted = self._wanted.get((ref.namespace, ref.name))
-        return bool(wanted and PodRef.of(wanted) == ref and not (pod and _mirrors(pod, wanted)))
+        if wanted is None or PodRef.of(wanted) != ref:
+            return False
+        return pod is None or not _mirrors(pod, wanted)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
-        pod = new or old
-        if pod and (
-            key_of(pod) in self._wanted or (is_static(pod) and node_of(pod) in self._nodes)
-        ):
+        if (pod := new or old) and (key_of(pod) in self._wanted or self._is_our_mirror(pod)):
             self._mirrors.add(key_of(pod))
+
+    def _is_our_mirror(self, pod: Object) -> bool:
+        return is_static(pod) and node_of(pod) in self._nodes
 
     async def _rescan(self, _: str) -> float:
         self._scan()
-        return self._kit.now() + self._kit.settings.file_check_frequency
+        return self._deps.now() + self._deps.settings.file_check_frequency
 
     def _scan(self) -> None:
         """A file that has become unreadable keeps the pod that it last gave."""
-        top = Path(self._kit.settings.static_pod_path).expanduser()
+        top = Path(self._deps.settings.static_pod_path).expanduser()
         if not top.exists():
             self._complain(top, f"there are no static pods, since {top} does not exist")
         files = [top] if top.is_file() else sorted(filter(Path.is_file, top.glob("[!.]*")))
@@ -95,12 +88,12 @@ class StaticPods:
 
     async def _mirror(self, key: Key) -> float | None:
         wanted, pod = self._wanted.get(key), self._pods.get(key)
-        if pod and is_static(pod) and node_of(pod) in self._nodes:
+        if pod and self._is_our_mirror(pod):
             if wanted and PodRef.of(pod) == PodRef.of(wanted):
                 if not _mirrors(pod, wanted):
-                    await self._delete(pod, {"gracePeriodSeconds": 0})
+                    await self._deps.delete_pod(pod, at_once=True)
             elif not is_terminating(pod):
-                await self._delete(pod, {})  # its containers end as those of any pod do
+                await self._deps.delete_pod(pod, at_once=False)  # its file has gone or changed
         elif wanted and pod:
             self._complain(key, f"the static pod {'/'.join(key)} waits for another of its name")
         elif wanted:
@@ -108,22 +101,17 @@ class StaticPods:
         return None
 
     async def _create(self, mirror: Object) -> float | None:
-        key, node = key_of(mirror), await self._kit.client.get(NODES, ("", node_of(mirror)))
-        owner = NODES.type_meta | {"name": node_of(mirror), "uid": uid_of(node), "controller": True}
+        key, node = key_of(mirror), await self._deps.client.get(NODES, ("", node_of(mirror)))
+        owner = owner_reference(node) | {"controller": True}
         try:
-            await self._kit.client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
+            await self._deps.client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
         except AlreadyExists:
             pass  # the cache is behind, and will tell
         except ApiError as error:
             self._complain(key, f"the static pod {'/'.join(key)} cannot run: {error}")
-            return self._kit.now() + self._kit.settings.file_check_frequency
+            return self._deps.now() + self._deps.settings.file_check_frequency
         self._complaints.pop(key, None)
         return None
-
-    async def _delete(self, pod: Object, options: Object) -> None:
-        with contextlib.suppress(NotFound):
-            exactly = {"preconditions": {"uid": uid_of(pod)}}
-            await self._kit.client.delete(PODS, key_of(pod), options | exactly)
 
     def _complain(self, subject: object, message: str) -> None:
         if self._complaints.get(subject) != message:
@@ -142,29 +130,30 @@ def _read(file: Path) -> Object:
     documents = [value for value, _ in parse_yaml(file.read_bytes(), 100_000) if value is not None]
     match documents:
         case [{"kind": "Pod", "metadata": {"name": str()} as meta, "spec": dict() as spec} as pod]:
-            shapes = (
-                (meta, "namespace", str),
-                (meta, "annotations", dict),
-                (spec, "tolerations", list),
-            )
-            for holder, name, shape in shapes:
-                if not isinstance(holder.get(name) or shape(), shape):
-                    raise ValueError(f"its {name} field is of the wrong type")
+            _check_type(meta, "namespace", str)
+            _check_type(meta, "annotations", dict)
+            _check_type(spec, "tolerations", list)
             return dict(pod)
     raise ValueError("it must hold one Pod, with a name and a spec")
+
+
+def _check_type(parent: Object, name: str, wanted: type) -> None:
+    """For the fields that are read here. The API server checks the others."""
+    if parent.get(name) and not isinstance(parent[name], wanted):
+        raise ValueError(f"its {name} field is of the wrong type")
 
 
 def _mirror_of(manifest: Object, node: str) -> Object:
     meta, spec = manifest["metadata"], manifest["spec"]
     digest = hashlib.sha256(canonical([manifest, node])).hexdigest()[:32]
     origin = {"kubernetes.io/config.source": "file", "kubernetes.io/config.hash": digest}
+    tolerations = [*(spec.get("tolerations") or ()), _NEVER_EVICTED]
     return PODS.type_meta | {
         "metadata": {
             "name": f"{meta['name']}-{node}",
             "namespace": meta.get("namespace") or "default",
-            "labels": dig(meta, "labels", default={}),
+            "labels": {} if meta.get("labels") is None else meta["labels"],
             "annotations": (meta.get("annotations") or {}) | origin | {MIRROR_ANNOTATION: digest},
         },
-        "spec": spec
-        | {"nodeName": node, "tolerations": [*(spec.get("tolerations") or ()), _STAYS]},
+        "spec": spec | {"nodeName": node, "tolerations": tolerations},
     }

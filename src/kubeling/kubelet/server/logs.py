@@ -29,8 +29,8 @@ async def open_log(
     runs = (await kubelet.observe(pod)).runs_of(name)
     subject = f'container "{name}" in pod "{name_of(pod)}"'
     # Between two runs, the one that has ended is both the latest and the previous.
-    rests = runs and runs[0].state == "exited" and dig(status, "state", "waiting") is not None
-    index = int(options.previous and not rests)
+    awaits_restart = runs and runs[0].state == "exited" and "waiting" in status.get("state", ())
+    index = int(options.previous and not awaits_restart)
     if options.previous and len(runs) <= index:
         raise BadRequest(f"previous terminated {subject} not found")
     if not runs:
@@ -42,7 +42,8 @@ async def open_log(
 async def _chunks(
     kubelet: Kubelet, pod: Object, run: Container, options: LogOptions
 ) -> AsyncGenerator[bytes, None]:
-    read, printer = kubelet.runtime.open_log(pod, run, options.tail_lines), _Printer(options)
+    read = kubelet.runtime.open_log(pod, run, options.tail_lines)
+    printer = _Printer(options)
     if options.tail_lines is not None:
         yield printer.text(await _last_lines(read, options.tail_lines))
     more_may_come = options.follow

@@ -53,9 +53,8 @@ def _counts(node: str, pods: list[Object]) -> Iterator[Metric]:
     running = [sum(map(bool, start_times(pod).values())) for pod in pods]
     name = GaugeMetricFamily("kubelet_node_name", "The node's name.", labels=["node"])
     name.add_metric([node], 1)
-    containers = GaugeMetricFamily(
-        "kubelet_running_containers", "Containers.", labels=["container_state"]
-    )
+    labels = ["container_state"]
+    containers = GaugeMetricFamily("kubelet_running_containers", "Containers.", labels=labels)
     containers.add_metric(["running"], sum(running))
     yield from (name, containers)
     yield GaugeMetricFamily("kubelet_running_pods", "Pods that run.", sum(map(bool, running)))
@@ -76,9 +75,8 @@ def _resources(statistics: Statistics, pods: list[Object]) -> Iterator[Metric]:
     time, measured = statistics.time, statistics.pods.items()
     of_containers = {(*key, name): u for key, usages in measured for name, u in usages.items()}
     yield from _usage("container", _OF_CONTAINER, of_containers, time)
-    yield from _usage(
-        "pod", _OF_CONTAINER[:2], {k: total_usage(u.values()) for k, u in measured}, time
-    )
+    of_pods = {key: total_usage(usages.values()) for key, usages in measured}
+    yield from _usage("pod", _OF_CONTAINER[:2], of_pods, time)
     yield from _usage("node", (), {(): statistics.node}, time)
     starts = GaugeMetricFamily("container_start_time_seconds", "Start.", labels=_OF_CONTAINER)
     for pod in pods:

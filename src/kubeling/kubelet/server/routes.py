@@ -7,10 +7,11 @@ import msgspec
 from kubeling.client.node_agent import LogOptions, Pipes, parse_ports
 from kubeling.client.summary import summary_of
 from kubeling.kubelet.server.local_node import LocalNode
+from kubeling.kubelet.shared.container_specs import container_spec
 from kubeling.machinery.errors import ApiError, BadRequest, InternalError, NotFound
 from kubeling.machinery.objects import Object, dig, name_of
 from kubeling.machinery.times import parse_timestamp
-from kubeling.rules.pods import all_containers, is_finished
+from kubeling.rules.pods import is_finished
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import HttpRequest, HttpResponse
 from kubeling.transport.proxy import forward_upgrade
@@ -51,9 +52,8 @@ async def _document(node: LocalNode, http: HttpRequest, segments: list[str]) -> 
         case ["stats", "summary"]:
             wants_volumes = http.query.get("only_cpu_and_memory") != ["true"]
             volumes = await node.kubelet.volume_statistics() if wants_volumes else {}
-            return _json(
-                summary_of(await node.statistics(), node.node_object(), node.pods(), volumes)
-            )
+            usage = await node.statistics()
+            return _json(summary_of(usage, node.node_object(), node.pods(), volumes))
         case ["metrics"] | ["metrics", "resource"]:
             from kubeling.kubelet.server import metrics
 
@@ -63,7 +63,7 @@ async def _document(node: LocalNode, http: HttpRequest, segments: list[str]) -> 
             return metrics.of_kubelet(node.name, node.pods(), volumes)
         case ["containerLogs", namespace, name, container]:
             pod = node.pod((namespace, name))
-            _spec_of(pod, container)
+            _spec_of(pod, container)  # raises if there is no such container
             chunks = await node.logs(pod, _log_options(http, container, node.clock.now()))
             return HttpResponse(body=chunks, content_type="text/plain")
     raise NotFound("404 page not found")
@@ -79,12 +79,12 @@ async def _stream(node: LocalNode, http: HttpRequest, segments: list[str]) -> Ht
 
 
 async def _target(node: LocalNode, http: HttpRequest, segments: list[str]) -> Target:
-    stdin, stdout, stderr, tty = (
-        http.parameter(flag) == "1" for flag in ("input", "output", "error", "tty")
-    )
+    flags = ("input", "output", "error", "tty")
+    stdin, stdout, stderr, tty = (http.parameter(flag) == "1" for flag in flags)
     match segments:
         case ["exec", namespace, name, container]:
-            pipes, command = Pipes.asked(stdin, stdout, stderr, tty), http.query.get("command", ())
+            pipes = Pipes.asked(stdin, stdout, stderr, tty)
+            command = http.query.get("command", ())
             return await node.execute(node.pod((namespace, name)), container, command, pipes)
         case ["attach", namespace, name, container]:
             pod = node.pod((namespace, name))
@@ -97,9 +97,8 @@ async def _target(node: LocalNode, http: HttpRequest, segments: list[str]) -> Ta
 
 
 def _spec_of(pod: Object, container: str) -> Object:
-    for spec in all_containers(pod["spec"]):
-        if spec["name"] == container:
-            return spec
+    if spec := container_spec(pod, container):
+        return spec
     raise NotFound(f'container "{container}" not found in pod "{name_of(pod)}"')
 
 

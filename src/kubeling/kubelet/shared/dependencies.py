@@ -1,12 +1,16 @@
 """What all of the kubelet's pieces work with."""
 
+import contextlib
+
 from msgspec import Struct
 
 from kubeling.client.protocol import Client
 from kubeling.kubelet.shared.background_tasks import BackgroundTasks
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.shared.sources import Sources
-from kubeling.machinery.objects import Object, name_of
+from kubeling.machinery.errors import NotFound
+from kubeling.machinery.objects import Object, key_of, uid_of
+from kubeling.machinery.resources import PODS
 from kubeling.reconcile.events import Event, EventSource
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import node_of
@@ -21,25 +25,30 @@ class Dependencies(Struct, frozen=True):
     runtime: Runtime
     settings: KubeletConfiguration
     sources: Sources
-    errands: BackgroundTasks
+    tasks: BackgroundTasks
     proxied: bool
     """Whether pods can reach a Service at its cluster IP."""
 
     def now(self) -> float:
         return self.manager.clock.now()
 
-    def tell(self, pod: Object, container: str, reason: str, message: str) -> None:
+    def event(self, pod: Object, container: str, reason: str, message: str) -> None:
         """Records an event about the container, or with no name about the whole pod."""
-        self._record(Event(pod, reason, message, False, _field_path(pod, container)), node_of(pod))
+        self.record(Event(pod, reason, message, False, _field_path(pod, container)), node_of(pod))
 
     def warn(self, pod: Object, container: str, reason: str, message: str) -> None:
-        self._record(Event(pod, reason, message, True, _field_path(pod, container)), node_of(pod))
+        self.record(Event(pod, reason, message, True, _field_path(pod, container)), node_of(pod))
 
-    def warn_of_node(self, node: Object, reason: str, message: str) -> None:
-        self._record(Event(node, reason, message, warning=True), name_of(node))
-
-    def _record(self, event: Event, node: str) -> None:
+    def record(self, event: Event, node: str) -> None:
         self.manager.recorder.record(EventSource("kubelet", node), event)
+
+    async def delete_pod(self, pod: Object, *, at_once: bool) -> None:
+        """Deletes this very pod, and never a later one of the same name."""
+        options: Object = {"preconditions": {"uid": uid_of(pod)}}
+        if at_once:
+            options["gracePeriodSeconds"] = 0
+        with contextlib.suppress(NotFound):
+            await self.client.delete(PODS, key_of(pod), options)
 
 
 def _field_path(pod: Object, container: str) -> str:

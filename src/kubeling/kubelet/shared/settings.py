@@ -49,41 +49,30 @@ class KubeletConfiguration(Settings, frozen=True):
     image_most_age: Duration = msgspec.field(default=Duration(0), name="imageMaximumGCAge")
 
     def __post_init__(self) -> None:
-        for path, holds, complaint in (
-            ("clusterDNS", all(map(_is_address, self.cluster_dns)), "must be IP addresses"),
-            (
-                "clusterDomain",
-                not dns_subdomain(self.cluster_domain),
-                "must be a name in lower case, such as cluster.local",
-            ),
-            ("podPidsLimit", self.pod_pids_limit <= _MOST_PIDS, f"must be at most {_MOST_PIDS}"),
-            (
-                "allowedUnsafeSysctls",
-                all(map(namespace_of_sysctl, self.allowed_unsafe_sysctls)),
-                "must be ones that each pod has for itself, such as net.* or kernel.msg*",
-            ),
-            ("maxPods", self.max_pods is None or 0 < self.max_pods <= 250, "must be from 1 to 250"),
-            ("fileCheckFrequency", self.file_check_frequency > 0, "must be positive"),
-            ("containerLogMaxSize", self.container_log_max_size.quantity.value > 0, "is too small"),
-            ("containerLogMaxFiles", self.container_log_max_files > 1, "must be at least 2"),
-            (
-                "containerLogMonitorInterval",
-                self.container_log_monitor_interval >= 1,
-                "must be at least 1s",
-            ),
-            (
-                "imageGCLowThresholdPercent",
-                0 <= self.image_gc_low < self.image_gc_high <= 100,
-                "must be below imageGCHighThresholdPercent, and both from 0 to 100",
-            ),
-            (
-                "evictionSoftGracePeriod",
-                self.eviction_soft.keys() <= self.eviction_soft_grace_period.keys(),
-                "must name every signal of evictionSoft",
-            ),
-        ):
-            if not holds:
-                raise BadSetting(path, complaint)
+        if not all(map(_is_address, self.cluster_dns)):
+            raise BadSetting("clusterDNS", "must be IP addresses")
+        if dns_subdomain(self.cluster_domain):
+            raise BadSetting("clusterDomain", "must be a name in lower case, such as cluster.local")
+        if self.pod_pids_limit > _MOST_PIDS:
+            raise BadSetting("podPidsLimit", f"must be at most {_MOST_PIDS}")
+        if not all(map(namespace_of_sysctl, self.allowed_unsafe_sysctls)):
+            complaint = "must be ones that each pod has for itself, such as net.* or kernel.msg*"
+            raise BadSetting("allowedUnsafeSysctls", complaint)
+        if self.max_pods is not None and not 0 < self.max_pods <= 250:
+            raise BadSetting("maxPods", "must be from 1 to 250")
+        if self.file_check_frequency <= 0:
+            raise BadSetting("fileCheckFrequency", "must be positive")
+        if self.container_log_max_size.quantity.value <= 0:
+            raise BadSetting("containerLogMaxSize", "is too small")
+        if self.container_log_max_files < 2:
+            raise BadSetting("containerLogMaxFiles", "must be at least 2")
+        if self.container_log_monitor_interval < 1:
+            raise BadSetting("containerLogMonitorInterval", "must be at least 1s")
+        if not 0 <= self.image_gc_low < self.image_gc_high <= 100:
+            complaint = "must be below imageGCHighThresholdPercent, and both from 0 to 100"
+            raise BadSetting("imageGCLowThresholdPercent", complaint)
+        if self.eviction_soft.keys() - self.eviction_soft_grace_period.keys():
+            raise BadSetting("evictionSoftGracePeriod", "must name every signal of evictionSoft")
         _check_thresholds("evictionHard", self.eviction_hard)
         _check_thresholds("evictionSoft", self.eviction_soft)
 

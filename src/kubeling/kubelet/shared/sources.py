@@ -6,15 +6,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from kubeling.client.protocol import Client
+from kubeling.machinery import resources
 from kubeling.machinery.errors import NotFound, ServiceUnavailable
 from kubeling.machinery.objects import EMPTY, Key, Object, key_of
-from kubeling.machinery.resources import (
-    CONFIG_MAPS,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    SECRETS,
-    Resource,
-)
+from kubeling.machinery.resources import CONFIG_MAPS, SECRETS, Resource
 from kubeling.reconcile.manager import Manager
 from kubeling.runtime.state import PodRef
 
@@ -35,15 +30,16 @@ class Sources:
         self._readers: dict[_Source, dict[PodRef, None]] = manager.remember("kubelet/readers", dict)
         self._followed: dict[PodRef, list[_Source]] = manager.remember("kubelet/followed", dict)
         self._copies: dict[str, Any] = {}
-        manager.informer(PERSISTENT_VOLUMES)
-        for resource in (*SOURCE_KINDS.values(), PERSISTENT_VOLUME_CLAIMS):
+        manager.informer(resources.PERSISTENT_VOLUMES)
+        for resource in (*SOURCE_KINDS.values(), resources.PERSISTENT_VOLUME_CLAIMS):
             manager.informer(resource).on_change(partial(self._on_change, resource))
 
     async def get(self, resource: Resource, key: Key) -> Object | None:
         """One that the cache lacks may have been made just before the pod, so the API is asked."""
+        if cached := self._manager.informer(resource).get(key):
+            return cached
         try:
-            cached = self._manager.informer(resource).get(key)
-            return cached or (await self._client.get(resource, key) if key[1] else None)
+            return await self._client.get(resource, key) if key[1] else None
         except NotFound:
             return None
 

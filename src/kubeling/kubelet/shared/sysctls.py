@@ -41,9 +41,8 @@ def forbidden_sysctls(spec: Object, allowed: Collection[str]) -> Iterator[str]:
 
 def namespace_of_sysctl(name: str) -> str:
     """Empty for one of the whole machine."""
-    return next(
-        (each for each, starts in _PREFIXES.items() if _dotted(name).startswith(starts)), ""
-    )
+    dotted = _dotted(name)
+    return next((space for space, prefixes in _PREFIXES.items() if dotted.startswith(prefixes)), "")
 
 
 def _dotted(name: str) -> str:

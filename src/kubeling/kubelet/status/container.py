@@ -1,7 +1,7 @@
 """One container's entry in its pod's status."""
 
 from kubeling.kubelet.sync.input import LOST, SyncInput, has_succeeded
-from kubeling.kubelet.sync.plan import PodPlan
+from kubeling.kubelet.sync.planning import PodPlan
 from kubeling.machinery.objects import EMPTY, Object, filled, name_of, namespace_of, uid_of
 from kubeling.machinery.sharing import once_per_value
 from kubeling.machinery.times import go_duration, timestamp
@@ -22,21 +22,23 @@ def full_pod_name(pod: Object) -> str:
 
 
 def container_status(
-    at: SyncInput, plan: PodPlan, container: Object, field: str, scheme: str
+    sync: SyncInput, plan: PodPlan, container: Object, field: str, scheme: str
 ) -> Object:
     """`field` is the list of the spec that the container is in."""
-    runs = at.state.runs_of(container["name"])
+    runs = sync.state.runs_of(container["name"])
     run = runs[0] if runs else None
-    states = [_state(each, scheme) for each in runs if each.state == "exited" or _runs(at, each)]
-    if waiting := _waiting(at, plan, container, run, field):
+    # The first of these becomes `state`, and the second `lastState`.
+    shown = (each for each in runs if each.state == "exited" or _is_running(sync, each))
+    states = [_state(each, scheme) for each in shown]
+    if waiting := _waiting(sync, plan, container, run, field):
         states.insert(0, {"waiting": waiting})
     elif run is None or run.state == "created":
         states.insert(0, {"terminated": _NEVER_RAN})
-    running = run if run and "running" in states[0] else None
+    running = run if "running" in states[0] else None
     if field == "initContainers" and not is_sidecar(container):
         ready = has_succeeded(run)
     else:
-        ready = bool(running and field != "ephemeralContainers" and at.health_of(running).ready)
+        ready = bool(running and field != "ephemeralContainers" and sync.health_of(running).ready)
     status = {
         "name": container["name"],
         "state": states[0],
@@ -48,7 +50,7 @@ def container_status(
     }
     return filled(
         status,
-        started=None if field == "ephemeralContainers" else at.has_started(running),
+        started=None if field == "ephemeralContainers" else sync.has_started(running),
         containerID=f"{scheme}://{run.id}" if run else None,
         allocatedResources=container["resources"].get("requests"),
         resources=run.resources if run and run.is_alive else container["resources"],
@@ -56,40 +58,40 @@ def container_status(
     )
 
 
-def _runs(at: SyncInput, run: Container) -> bool:
+def _is_running(sync: SyncInput, run: Container) -> bool:
     """A container does not count as running before its postStart hook is through."""
-    return run.state == "running" and at.health_of(run).hooked
+    return run.state == "running" and sync.health_of(run).post_start_done
 
 
 def _waiting(
-    at: SyncInput, plan: PodPlan, container: Object, run: Container | None, field: str
+    sync: SyncInput, plan: PodPlan, container: Object, run: Container | None, field: str
 ) -> Object | None:
-    name, spec = container["name"], at.pod["spec"]
-    if run and _runs(at, run):
+    name, spec = container["name"], sync.pod["spec"]
+    if run and _is_running(sync, run):
         return None
     if run and run.state == "exited":
         if plan.kill_at is not None or field == "ephemeralContainers":
             return None
-        if not at.restarts(container, run):
+        if not sync.restarts(container, run):
             return None
-    elif plan.is_over and _was_due(at, field):
+    elif plan.is_over and _was_due(sync, field):
         return None
-    if name in plan.resting:
-        subject = f"container={name} pod={full_pod_name(at.pod)}"
-        message = f"back-off {go_duration(plan.resting[name])} restarting failed {subject}"
+    if name in plan.crash_looping:
+        subject = f"container={name} pod={full_pod_name(sync.pod)}"
+        message = f"back-off {go_duration(plan.crash_looping[name])} restarting failed {subject}"
         return {"reason": "CrashLoopBackOff", "message": message}
-    if setback := at.notes.setbacks.get(name):
-        return {"reason": setback.reason, "message": setback.message}
+    if backoff := sync.worker_state.backoffs.get(name):
+        return {"reason": backoff.reason, "message": backoff.message}
     # The API takes an exit as final unless the restart policy says otherwise.
-    if run and run.state == "exited" and run.id not in at.notes.stops:
+    if run and run.state == "exited" and run.id not in sync.worker_state.stops:
         return None
     return {"reason": "PodInitializing" if "initContainers" in spec else "ContainerCreating"}
 
 
-def _was_due(at: SyncInput, field: str) -> bool:
+def _was_due(sync: SyncInput, field: str) -> bool:
     """One that was still waiting for the init containers is left waiting when the pod ends."""
-    inits = (each for each in at.pod["spec"].get("initContainers", ()) if not is_sidecar(each))
-    return field == "containers" and all(has_succeeded(at.state.latest(c["name"])) for c in inits)
+    inits = (each for each in sync.pod["spec"].get("initContainers", ()) if not is_sidecar(each))
+    return field == "containers" and all(has_succeeded(sync.state.latest(c["name"])) for c in inits)
 
 
 def _state(run: Container, scheme: str) -> Object:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from kubeling.kubelet.node.allocation import InsufficientResource
 from kubeling.kubelet.status.container import container_status
 from kubeling.kubelet.sync.input import SyncInput, has_succeeded
-from kubeling.kubelet.sync.plan import PodPlan
+from kubeling.kubelet.sync.planning import PodPlan
 from kubeling.kubelet.sync.worker_state import RESIZE, PodFailure
 from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
 from kubeling.machinery.objects import Object, filled, updated
@@ -21,8 +21,8 @@ RESIZE_PENDING, RESIZING = "PodResizePending", "PodResizeInProgress"
 _TRUE: Object = {"status": "True"}
 
 
-class Observation(Struct, frozen=True):
-    at: SyncInput
+class StatusInput(Struct, frozen=True):
+    sync: SyncInput
     plan: PodPlan
     shortage: InsufficientResource | None
     """Why a resize has not been granted."""
@@ -32,8 +32,11 @@ class Observation(Struct, frozen=True):
 
 def addresses(pod: Object, state: PodState, host_ip: str) -> Object:
     """The fields of the status that hold them."""
-    ip = (state.sandbox and state.sandbox.ip) or pod["status"].get("podIP")
-    ip = host_ip if pod["spec"].get("hostNetwork") else ip
+    ip = pod["status"].get("podIP")  # a finished pod goes on showing the address that it had
+    if pod["spec"].get("hostNetwork"):
+        ip = host_ip
+    elif state.sandbox and state.sandbox.ip:
+        ip = state.sandbox.ip
     own = {"podIP": ip, "podIPs": [{"ip": ip}]} if ip else {}
     return own | {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}]}
 
@@ -48,83 +51,96 @@ def refused_status(pod: Object, refusal: PodFailure, now: float) -> Object:
     }
 
 
-def pod_status(seen: Observation) -> Object:
-    at, pod, now = seen.at, seen.at.pod, timestamp(seen.at.now)
-    inits, mains, ephemerals = (
-        [
-            container_status(at, seen.plan, c, field, seen.runtime)
-            for c in pod["spec"].get(field, ())
-        ]
-        for field in ("initContainers", "containers", "ephemeralContainers")
-    )
-    phase, generation = _phase(seen, mains), pod["metadata"]["generation"]
-    sentence = seen.plan.sentence if phase == "Failed" else None
+def pod_status(seen: StatusInput) -> Object:
+    """The whole status. Fields and conditions that others have written are kept."""
+    sync, pod = seen.sync, seen.sync.pod
+    now = timestamp(sync.now)
+    generation = pod["metadata"]["generation"]
+    inits = _container_statuses(seen, "initContainers")
+    mains = _container_statuses(seen, "containers")
+    phase = _phase(seen, mains)
+    failure = seen.plan.failure if phase == "Failed" else None
     ours = [
-        *_conditions(at, phase, inits, mains),
+        *_conditions(sync, phase, inits, mains),
         *_resize_conditions(seen, [*inits, *mains]),
-        *_disruption(sentence),
+        *_disruption(failure),
     ]
+    # Other conditions turn false. Those of a resize are removed when it is over.
     stale = {RESIZE_PENDING, RESIZING}.difference(condition["type"] for condition in ours)
     conditions = [each for each in conditions_of(pod) if each["type"] not in stale]
     for condition in ours:
         stamp = {"lastProbeTime": None, "observedGeneration": generation}
         conditions = set_condition(conditions, condition | stamp, now)
     return updated(
-        pod["status"] | addresses(pod, at.state, seen.host_ip),
-        {"reason": sentence.reason, "message": sentence.message} if sentence else {},
+        pod["status"] | addresses(pod, sync.state, seen.host_ip),
+        {"reason": failure.reason, "message": failure.message} if failure else {},
         phase=phase,
         conditions=conditions,
         observedGeneration=generation,
         startTime=pod["status"].get("startTime") or now,
         initContainerStatuses=inits or None,
         containerStatuses=sorted(mains, key=lambda status: status["name"]),
-        ephemeralContainerStatuses=ephemerals or None,
+        ephemeralContainerStatuses=_container_statuses(seen, "ephemeralContainers") or None,
     )
 
 
-def _phase(seen: Observation, mains: list[Object]) -> str:
-    pod, state = seen.at.pod, seen.at.state
+def _container_statuses(seen: StatusInput, field: str) -> list[Object]:
+    specs = seen.sync.pod["spec"].get(field, ())
+    return [container_status(seen.sync, seen.plan, spec, field, seen.runtime) for spec in specs]
+
+
+def _phase(seen: StatusInput, mains: list[Object]) -> str:
+    pod, state = seen.sync.pod, seen.sync.state
     if is_finished(pod):
         return phase_of(pod)
     if seen.plan.is_over:
         succeeded = all(has_succeeded(state.latest(status["name"])) for status in mains)
-        return "Succeeded" if succeeded and not seen.plan.sentence else "Failed"
-    is_waiting = any("waiting" in each["state"] and not each["lastState"] for each in mains)
-    return "Pending" if is_waiting else "Running"
+        return "Succeeded" if succeeded and not seen.plan.failure else "Failed"
+    # A container in a crash loop waits too, but it has run before, so its pod counts as Running.
+    has_yet_to_run = any("waiting" in each["state"] and not each["lastState"] for each in mains)
+    return "Pending" if has_yet_to_run else "Running"
 
 
 def _conditions(
-    at: SyncInput, phase: str, inits: list[Object], mains: list[Object]
+    sync: SyncInput, phase: str, inits: list[Object], mains: list[Object]
 ) -> list[Object]:
-    pod, sandbox = at.pod, at.state.sandbox
+    pod, sandbox = sync.pod, sync.state.sandbox
     sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if is_sidecar(each)]
-    lasting = [*(status for status in inits if status["name"] in sidecars), *mains]
-    unready = " ".join(status["name"] for status in lasting if not status["ready"])
-    incomplete = " ".join(
-        each["name"]
-        for each in inits
-        if not each["started" if each["name"] in sidecars else "ready"]
-    )
-    initialized = containers = _TRUE
-    if incomplete and not any("containerID" in status for status in mains):
-        message = f"containers with incomplete status: [{incomplete}]"
-        initialized = _no("ContainersNotInitialized", message)
+    initialized = _initialized(inits, mains, sidecars)
     if phase == "Succeeded":
-        initialized, containers = initialized | {"reason": "PodCompleted"}, _no("PodCompleted")
-    elif phase == "Failed":
-        containers = _no("PodFailed")
-    elif unready:
-        containers = _no("ContainersNotReady", f"containers with unready status: [{unready}]")
+        initialized = initialized | {"reason": "PodCompleted"}
+    long_running = [*(status for status in inits if status["name"] in sidecars), *mains]
+    containers = _containers_ready(phase, long_running)
     return [
         {"type": "PodReadyToStartContainers", "status": str(bool(sandbox and sandbox.ready))},
         {"type": "Initialized"} | initialized,
-        {"type": "Ready"} | (_gates(pod) if containers is _TRUE else containers),
+        {"type": "Ready"} | (_readiness_gates(pod) if containers is _TRUE else containers),
         {"type": "ContainersReady"} | containers,
         {"type": "PodScheduled"} | _TRUE,
     ]
 
 
-def _gates(pod: Object) -> Object:
+def _initialized(inits: list[Object], mains: list[Object], sidecars: list[str]) -> Object:
+    """A sidecar must have started. Any other init container is `ready` once it has succeeded.
+
+    After a main container has run, the condition stays true even if a sidecar restarts.
+    """
+    undone = (s for s in inits if not s["started" if s["name"] in sidecars else "ready"])
+    incomplete = " ".join(status["name"] for status in undone)
+    if not incomplete or any("containerID" in status for status in mains):
+        return _TRUE
+    return _false("ContainersNotInitialized", f"containers with incomplete status: [{incomplete}]")
+
+
+def _containers_ready(phase: str, statuses: list[Object]) -> Object:
+    if phase in ("Succeeded", "Failed"):
+        return _false("PodCompleted" if phase == "Succeeded" else "PodFailed")
+    if unready := " ".join(status["name"] for status in statuses if not status["ready"]):
+        return _false("ContainersNotReady", f"containers with unready status: [{unready}]")
+    return _TRUE
+
+
+def _readiness_gates(pod: Object) -> Object:
     closed = []
     for gate in (each["conditionType"] for each in pod["spec"].get("readinessGates", ())):
         subject = f'pod readiness gate "{gate}"'
@@ -132,10 +148,10 @@ def _gates(pod: Object) -> Object:
             closed.append(f"corresponding condition of {subject} does not exist.")
         elif condition["status"] != "True":
             closed.append(f'the status of {subject} is not "True", but {condition["status"]}')
-    return _no("ReadinessGatesNotReady", ", ".join(closed)) if closed else _TRUE
+    return _false("ReadinessGatesNotReady", ", ".join(closed)) if closed else _TRUE
 
 
-def _resize_conditions(seen: Observation, statuses: list[Object]) -> Iterator[Object]:
+def _resize_conditions(seen: StatusInput, statuses: list[Object]) -> Iterator[Object]:
     if seen.plan.kill_at is not None:
         return
     if short := seen.shortage:
@@ -144,19 +160,19 @@ def _resize_conditions(seen: Observation, statuses: list[Object]) -> Iterator[Ob
             figures = f"{short.resource}, requested: {short.requested}, capacity: {short.capacity}"
             reason, message = "Infeasible", f"Node didn't have enough capacity: {figures}"
         yield {"type": RESIZE_PENDING, "status": "True", "reason": reason, "message": message}
-    spec = seen.at.pod["spec"]
+    spec = seen.sync.pod["spec"]
     containers = (*spec.get("initContainers", ()), *spec["containers"])
     if any(c["resources"] != s["resources"] for c, s in zip(containers, statuses, strict=True)):
-        setback = seen.at.notes.setbacks.get(RESIZE)
-        trouble = {"reason": "Error", "message": setback.message} if setback else {}
-        yield {"type": RESIZING, "status": "True"} | trouble
+        backoff = seen.sync.worker_state.backoffs.get(RESIZE)
+        error = {"reason": "Error", "message": backoff.message} if backoff else {}
+        yield {"type": RESIZING, "status": "True"} | error
 
 
-def _disruption(sentence: PodFailure | None) -> Iterator[Object]:
-    if sentence and sentence.disruption:
-        why = {"reason": "TerminationByKubelet", "message": sentence.message}
+def _disruption(failure: PodFailure | None) -> Iterator[Object]:
+    if failure and failure.disruption:
+        why = {"reason": "TerminationByKubelet", "message": failure.message}
         yield {"type": disruption.TARGET, "status": "True"} | why
 
 
-def _no(reason: str, message: str | None = None) -> Object:
+def _false(reason: str, message: str | None = None) -> Object:
     return filled({"status": "False", "reason": reason}, message=message)

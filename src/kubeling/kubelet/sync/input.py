@@ -1,16 +1,30 @@
 """All that is known of one pod at one moment. Its plan and its status follow from this alone."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kubeling.kubelet.sync.worker_state import WELL, Health, PodFailure, WorkerState
+from kubeling.kubelet.sync.worker_state import PodFailure, WorkerState
 from kubeling.machinery.objects import Object
 from kubeling.runtime.state import Container, PodState, reported_runs
 
 RUNS_KEPT = 2
 LOST = "The container could not be located when the pod was terminated"
+
+
+class Health(NamedTuple):
+    """What the postStart hook and the probes of a running container have shown."""
+
+    post_start_done: bool = True
+    started: bool = True
+    ready: bool = True
+    failed: str = ""
+    """The probe or hook for which it is to be killed, such as `livenessProbe`."""
+
+
+HEALTHY = Health()
 
 
 class SyncInput(Struct, frozen=True):
@@ -19,12 +33,12 @@ class SyncInput(Struct, frozen=True):
     state: PodState
     health: Mapping[str, Health]
     """By the ID of the run."""
-    notes: WorkerState
-    sentence: PodFailure | None
+    worker_state: WorkerState
+    failure: PodFailure | None
     now: float
 
     def health_of(self, run: Container) -> Health:
-        return self.health.get(run.id, WELL)
+        return self.health.get(run.id, HEALTHY)
 
     def has_started(self, run: Container | None) -> bool:
         return run is not None and run.state == "running" and self.health_of(run).started
@@ -32,7 +46,7 @@ class SyncInput(Struct, frozen=True):
     def restarts(self, container: Object, run: Container) -> bool:
         """Whether the container is to run again after this run, which has ended."""
         policy = container.get("restartPolicy", self.pod["spec"]["restartPolicy"])
-        if (stop := self.notes.stops.get(run.id)) and stop.again:
+        if (stop := self.worker_state.stops.get(run.id)) and stop.again:
             return True
         return policy == "Always" or (policy == "OnFailure" and run.exit_code != 0)
 

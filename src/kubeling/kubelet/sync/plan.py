@@ -3,18 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec import Struct, field
-
-from kubeling.kubelet.sync.worker_state import PodFailure
-from kubeling.machinery.objects import Object, dig
+from kubeling.machinery.objects import Object
 from kubeling.runtime.state import Container, Sandbox
-
-POST_START, PRE_STOP = "postStart", "preStop"
-
-
-def hook_of(spec: Object, purpose: str) -> Object | None:
-    hook: Object | None = dig(spec, "lifecycle", purpose)
-    return hook
 
 
 class RunSandbox(NamedTuple):
@@ -28,7 +18,7 @@ class StopSandbox(NamedTuple):
 class Start(NamedTuple):
     spec: Object
     attempt: int
-    back_off: float
+    restart_delay: float
 
 
 class Stop(NamedTuple):
@@ -49,17 +39,3 @@ class Remove(NamedTuple):
 
 
 Action = RunSandbox | StopSandbox | Start | Stop | Resize | Remove
-
-
-class PodPlan(Struct):
-    actions: list[Action] = field(default_factory=list)
-    resting: dict[str, float] = field(default_factory=dict)
-    """The containers in a crash loop, and the back-off of each."""
-    deadlines: list[float] = field(default_factory=list)
-    kill_at: float | None = None
-    """Set if the pod is ending: nothing will be started again."""
-    sentence: PodFailure | None = None
-
-    @property
-    def is_over(self) -> bool:
-        return self.kill_at is not None and not self.actions

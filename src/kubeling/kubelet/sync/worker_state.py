@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from kubeling.runtime.protocol import Placed
+from kubeling.runtime.protocol import MountedVolume
 
 SANDBOX, RESIZE = "", "/resize"
 """These stand beside the names of containers where setbacks are listed."""
@@ -42,32 +42,18 @@ class PodFailure(NamedTuple):
     disruption: bool = False
 
 
-class Health(NamedTuple):
-    """What the hook and the probes of a running container have shown."""
-
-    hooked: bool = True
-    """Its postStart hook is through."""
-    started: bool = True
-    ready: bool = True
-    failed: str = ""
-    """The probe or hook for which it is to be killed, such as `livenessProbe`."""
-
-
-WELL = Health()
-
-
 class WorkerState(Struct):
     """Only the pod's own worker reads or writes them. Most pods have none most of the time."""
 
-    setbacks: dict[str, Backoff] = {}
+    backoffs: dict[str, Backoff] = {}
     stops: dict[str, Termination] = {}
     """By the ID of the run."""
     post_starts: dict[str, bool] = {}
     """Whether the hook passed, by the ID of the run."""
     kill_at: float | None = None
     """Set once the whole pod is ending, so that its containers share one grace period."""
-    placed: Mapping[str, Placed] | None = {}
+    mounted: Mapping[str, MountedVolume] | None = {}
     """Set afresh for each turn. Nothing starts while it is None: volumes are being mounted."""
 
     def __bool__(self) -> bool:
-        return bool(self.setbacks or self.stops or self.post_starts or self.kill_at)
+        return bool(self.backoffs or self.stops or self.post_starts or self.kill_at)

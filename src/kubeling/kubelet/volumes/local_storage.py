@@ -35,15 +35,15 @@ def advice_on_missing_data(volume: Object, directory: Path) -> str:
     )
 
 
-def source_to_scrub(pod: Object, scrub: Recycler, folder: Path) -> Object:
+def source_to_recycle(pod: Object, recycler: Recycler, folder: Path) -> Object:
     """A recycler from before a restore names the old state directory, which may still be in use."""
-    path = posixpath.join(text_at(scrub.source, "hostPath", "path"), scrub.entry).rstrip("/")
+    path = posixpath.join(text_at(recycler.source, "hostPath", "path"), recycler.entry).rstrip("/")
     parent, name = posixpath.split(path)
     is_built_in = posixpath.basename(parent) == folder.name and name.startswith(DIRECTORY_PREFIX)
     if not (is_built_in and namespace_of(pod) == "kube-system"):
-        return scrub.source
-    own = folder if scrub.entry else folder / name
-    return {"hostPath": updated(scrub.source["hostPath"], path=str(own))}
+        return recycler.source
+    own = folder if recycler.entry else folder / name
+    return {"hostPath": updated(recycler.source["hostPath"], path=str(own))}
 
 
 def _create(directory: Path) -> None:

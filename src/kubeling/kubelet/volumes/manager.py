@@ -14,17 +14,7 @@ from kubeling.kubelet.volumes.csi.publisher import Publisher
 from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.plain import PlainVolumes
 from kubeling.machinery.errors import ApiError
-from kubeling.machinery.objects import (
-    EMPTY,
-    Key,
-    Object,
-    dig,
-    is_terminating,
-    key_of,
-    name_of,
-    uid_of,
-    with_status,
-)
+from kubeling.machinery.objects import Key, Object, dig, is_terminating, key_of, name_of, uid_of
 from kubeling.machinery.resources import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.times import parse_timestamp
@@ -33,7 +23,7 @@ from kubeling.rules.pods import by_node
 from kubeling.rules.recycler import Recycler
 from kubeling.rules.volume_matching import claimant_of
 from kubeling.runtime import mounts
-from kubeling.runtime.protocol import Placed, RuntimeFailure
+from kubeling.runtime.protocol import MountedVolume, RuntimeFailure, mount_failure
 from kubeling.runtime.state import PodRef
 from kubeling.runtime.volume_folders import VolumeFolders
 
@@ -44,22 +34,21 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class _Tenant:
+class _PodVolumes:
     ref: PodRef
     pod: Object | None
     """None once it has no more use for its volumes."""
-    placed: dict[str, Placed] = field(default_factory=dict)
-    usages: dict[str, VolumeUse] = field(default_factory=dict)
+    mounted: dict[str, MountedVolume] = field(default_factory=dict)
+    uses: dict[str, VolumeUse] = field(default_factory=dict)
     """For the CSI volumes among those."""
     failures: int = 0
     is_free: bool = False
     """Whether the pod may go, though a driver has yet to hear of it."""
 
     def claim_keys(self) -> list[Key]:
-        pod = self.pod
-        names = (
-            [claims.claim_name_of(pod, each) for each in claims.mounted_volumes(pod)] if pod else ()
-        )
+        if (pod := self.pod) is None:
+            return []
+        names = (claims.claim_name(pod, volume) for volume in claims.volumes_to_mount(pod))
         return [(self.ref.namespace, name) for name in names if name]
 
 
@@ -67,56 +56,49 @@ class VolumeManager:
     """A call to a driver is never given up halfway, so a pod's volumes have one worker."""
 
     def __init__(
-        self, kit: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[PodRef], None]
+        self, deps: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[PodRef], None]
     ) -> None:
-        self._kit, self._folders, self._node, self._wake = kit, folders, node, wake
-        self._tenants: dict[str, _Tenant] = {}
-        self._plain = PlainVolumes(folders, kit.client)
-        self._csi = Publisher(kit, folders, node, self._retry_all)
-        self._queue = kit.manager.queue("volumes", self._tend, workers=256)
-        self._overdue = kit.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)
-        self._pods, self._nodes = kit.manager.informer(PODS), kit.manager.informer(NODES)
+        self._deps, self._folders, self._node, self._wake = deps, folders, node, wake
+        self._by_pod: dict[str, _PodVolumes] = {}
+        self._plain = PlainVolumes(folders, deps.client)
+        self._csi = Publisher(deps, folders, node, self._retry_all)
+        self._queue = deps.manager.queue("volumes", self._sync, workers=256)
+        self._overdue = deps.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)
+        self._pods, self._nodes = deps.manager.informer(PODS), deps.manager.informer(NODES)
         for folder in sorted(folders.root.glob("pods/*")):
             self._overdue.add(folder.name)
         self._pods.on_change(self._on_pod)
         self._nodes.on_change(self._on_node)
-        kit.manager.informer(PERSISTENT_VOLUME_CLAIMS).on_change(partial(self._on_claim, key_of))
-        kit.manager.informer(PERSISTENT_VOLUMES).on_change(partial(self._on_claim, claimant_of))
+        deps.manager.informer(PERSISTENT_VOLUME_CLAIMS).on_change(partial(self._on_claim, key_of))
+        deps.manager.informer(PERSISTENT_VOLUMES).on_change(partial(self._on_claim, claimant_of))
 
-    def placed(self, pod: Object) -> Mapping[str, Placed] | None:
+    def mounted(self, pod: Object) -> Mapping[str, MountedVolume] | None:
         """By the names of the pod's volumes. None until all are there, which wakes the pod."""
-        if not (wanted := claims.mounted_volumes(pod)):
-            return EMPTY
-        tenant = self._tenants.setdefault(uid_of(pod), _Tenant(PodRef.of(pod), None))
-        if tenant.pod is None or wanted != claims.mounted_volumes(tenant.pod):
+        if not (wanted := claims.volumes_to_mount(pod)):
+            return {}
+        volumes = self._by_pod.setdefault(uid_of(pod), _PodVolumes(PodRef.of(pod), None))
+        if volumes.pod is None or wanted != claims.volumes_to_mount(volumes.pod):
             self._queue.add(uid_of(pod))
-        tenant.pod = pod
-        return tenant.placed if all(each["name"] in tenant.placed for each in wanted) else None
+        volumes.pod = pod
+        return volumes.mounted if all(each["name"] in volumes.mounted for each in wanted) else None
 
     def release(self, pod: PodRef) -> bool:
         """Whether its volumes are unmounted. If not, the pod is woken when they are."""
-        tenant = self._tenants.get(pod.uid)
-        if tenant is None and not self._folders.pod(pod.uid).exists():
+        volumes = self._by_pod.get(pod.uid)
+        if volumes is None and not self._folders.pod(pod.uid).exists():
             return True
-        if tenant is None or tenant.pod:
-            self._tenants[pod.uid] = tenant = _Tenant(pod, None)
+        if volumes is None or volumes.pod:
+            self._by_pod[pod.uid] = volumes = _PodVolumes(pod, None)
             self._queue.add(pod.uid)
-        return tenant.is_free
+        return volumes.is_free
 
-    async def scrub(self, pod: Object, scrub: Recycler) -> None:
-        """Does the work of the pod's container, which is never started, and reports the end."""
-        work = partial(self._scrub, pod, scrub)
-        if (why := await self._kit.errands.outcome(PodRef.of(pod), "scrub", work)) is not None:
-            ended = with_status(pod, phase="Failed" if why else "Succeeded", message=why or None)
-            await self._kit.client.update(PODS, ended, "status")
-
-    async def _scrub(self, pod: Object, scrub: Recycler) -> str:
-        """Returns why it failed, if it did."""
+    async def recycle(self, pod: Object, recycler: Recycler) -> str:
+        """Empties a released volume, as the pod's container would. Returns why not, if it fails."""
         try:
-            source = local_storage.source_to_scrub(pod, scrub, self._folders.claims)
-            placed = await self._plain.place(pod, "vol", source)
-            top, seconds = Path(placed.path), pod["spec"].get("activeDeadlineSeconds")
-            remove = partial(mounts.remove_tree, top / scrub.entry, keep_top=not scrub.entry)
+            source = local_storage.source_to_recycle(pod, recycler, self._folders.claims)
+            mounted = await self._plain.set_up(pod, "vol", source)
+            top, seconds = Path(mounted.path), pod["spec"].get("activeDeadlineSeconds")
+            remove = partial(mounts.remove_tree, top / recycler.entry, keep_top=not recycler.entry)
             await mounts.off_loop(remove, top, seconds)
         except _FAILURES as error:
             return str(error)
@@ -124,107 +106,109 @@ class VolumeManager:
 
     async def statistics(self) -> dict[str, list[Object]]:
         """By the pods' uids, as `/stats/summary` has them."""
-        tenants = [(tenant, tenant.pod) for tenant in self._tenants.values() if tenant.pod]
-        found = await asyncio.gather(*(self._statistics_of(*each) for each in tenants))
-        return {tenant.ref.uid: each for (tenant, _), each in zip(tenants, found, strict=True)}
+        in_use = [(volumes, volumes.pod) for volumes in self._by_pod.values() if volumes.pod]
+        found = await asyncio.gather(*(self._statistics_of(*each) for each in in_use))
+        return {volumes.ref.uid: each for (volumes, _), each in zip(in_use, found, strict=True)}
 
-    async def _statistics_of(self, tenant: _Tenant, pod: Object) -> list[Object]:
+    async def _statistics_of(self, volumes: _PodVolumes, pod: Object) -> list[Object]:
         async def entry(volume: Object) -> Object | None:
-            if usage := tenant.usages.get(volume["name"]):
-                figures = await self._csi.figures(usage)
+            if use := volumes.uses.get(volume["name"]):
+                figures = await self._csi.figures(use)
             else:
-                figures = await statistics.of_file_system(Path(tenant.placed[volume["name"]].path))
-            return figures and statistics.entry(pod, volume, figures, self._kit.now())
+                path = Path(volumes.mounted[volume["name"]].path)
+                figures = await statistics.of_file_system(path)
+            return statistics.entry(pod, volume, figures, self._deps.now()) if figures else None
 
-        there = [each for each in claims.mounted_volumes(pod) if each["name"] in tenant.placed]
+        there = [each for each in claims.volumes_to_mount(pod) if each["name"] in volumes.mounted]
         return list(filter(None, await asyncio.gather(*map(entry, there))))
 
-    async def _tend(self, uid: str) -> float | None:
-        if (tenant := self._tenants.get(uid)) is None:
+    async def _sync(self, uid: str) -> float | None:
+        if (volumes := self._by_pod.get(uid)) is None:
             return None
-        if pod := tenant.pod:
-            work = (self._set_up(tenant, pod, volume) for volume in claims.mounted_volumes(pod))
+        if pod := volumes.pod:
+            work = (self._set_up(volumes, pod, volume) for volume in claims.volumes_to_mount(pod))
             succeeded = all(await asyncio.gather(*work))
         else:
-            succeeded = await self._tear_down(tenant)
+            succeeded = await self._tear_down(volumes)
         if not succeeded:
-            tenant.failures += 1
-            return self._kit.now() + claims.retry_seconds(tenant.failures)
-        tenant.failures = 0
-        return self._kit.now() + _REFRESH_SECONDS if tenant.usages else None
+            volumes.failures += 1
+            return self._deps.now() + claims.retry_seconds(volumes.failures)
+        volumes.failures = 0
+        return self._deps.now() + _REFRESH_SECONDS if volumes.uses else None
 
-    async def _set_up(self, tenant: _Tenant, pod: Object, volume: Object) -> bool:
+    async def _set_up(self, volumes: _PodVolumes, pod: Object, volume: Object) -> bool:
         name = volume["name"]
         try:
-            if name not in tenant.placed:
-                if (placed := await self._place(tenant, pod, volume)) is None:
+            if name not in volumes.mounted:
+                if (mounted := await self._mount(volumes, pod, volume)) is None:
                     return False
-                tenant.placed[name] = placed
-            elif name in tenant.usages:
-                usage = VolumeUse(pod, volume, await self._backing(pod, volume))
-                await self._csi.republish(usage)
-                tenant.usages[name] = usage
+                volumes.mounted[name] = mounted
+            elif name in volumes.uses:
+                use = VolumeUse(pod, volume, await self._backing(pod, volume))
+                await self._csi.republish(use)
+                volumes.uses[name] = use
             else:
                 return True
             try:
-                return name not in tenant.usages or await self._csi.expand(tenant.usages[name])
+                return name not in volumes.uses or await self._csi.expand(volumes.uses[name])
             finally:
-                self._wake(tenant.ref)
+                self._wake(volumes.ref)
         except _FAILURES as error:
             message = f'MountVolume.SetUp failed for volume "{name}" : {error}'
-            self._kit.warn(pod, "", "FailedMount", message)
+            self._deps.warn(pod, "", "FailedMount", message)
             return False
 
-    async def _place(self, tenant: _Tenant, pod: Object, volume: Object) -> Placed | None:
+    async def _mount(
+        self, volumes: _PodVolumes, pod: Object, volume: Object
+    ) -> MountedVolume | None:
         """None while it is being attached."""
-        usage = VolumeUse(pod, volume, backing := await self._backing(pod, volume))
+        backing = await self._backing(pod, volume)
         if backing and "ReadWriteOncePod" in backing.volume["spec"]["accessModes"]:
-            self._check_sole_user(tenant, key_of(backing.claim))
+            self._check_sole_user(volumes, key_of(backing.claim))
         read_only = dig(volume, "persistentVolumeClaim", "readOnly", default=False)
         if "csi" in (backing.volume["spec"] if backing else volume):
-            if (target := await self._csi.publish(usage)) is None:
+            use = VolumeUse(pod, volume, backing)
+            if (target := await self._csi.publish(use)) is None:
                 return None
-            tenant.usages[volume["name"]] = usage
-            return Placed(str(target), read_only or usage.is_read_only)
+            volumes.uses[volume["name"]] = use
+            return MountedVolume(str(target), read_only or use.is_read_only)
         if backing:
-            return await self._plain.place_claim(pod, backing, read_only=read_only)
-        return await self._plain.place(pod, volume["name"], volume)
+            return await self._plain.set_up_claim(pod, backing, read_only=read_only)
+        return await self._plain.set_up(pod, volume["name"], volume)
 
     async def _backing(self, pod: Object, volume: Object) -> claims.Backing | None:
-        if not claims.claim_name_of(pod, volume):
+        if not claims.claim_name(pod, volume):
             return None
         if (node := self._nodes.get(("", self._node))) is None:
-            raise claims.mount_failure(f'node "{self._node}" is not registered')
-        return await claims.backing_of(self._kit.sources, pod, node, volume)
+            raise mount_failure(f'node "{self._node}" is not registered')
+        return await claims.backing_of(self._deps.sources, pod, node, volume)
 
-    def _check_sole_user(self, tenant: _Tenant, claim: Key) -> None:
-        if (
-            next((each for each in self._tenants.values() if claim in each.claim_keys()), tenant)
-            is not tenant
-        ):
+    def _check_sole_user(self, volumes: _PodVolumes, claim: Key) -> None:
+        users = (each for each in self._by_pod.values() if claim in each.claim_keys())
+        if next(users, volumes) is not volumes:  # the pod that came first keeps the claim
             why = "uses the ReadWriteOncePod access mode and is already in use by another pod"
-            raise claims.mount_failure(f"volume {why}")
+            raise mount_failure(f"volume {why}")
 
-    async def _tear_down(self, tenant: _Tenant) -> bool:
-        ref, folder = tenant.ref, self._folders.pod(tenant.ref.uid)
+    async def _tear_down(self, volumes: _PodVolumes) -> bool:
+        ref, folder = volumes.ref, self._folders.pod(volumes.ref.uid)
         try:
             await self._plain.unmount(ref.uid)
-            await self._csi.unpublish(ref.uid, partial(self._free_if_lost, tenant))
+            await self._csi.unpublish(ref.uid, partial(self._free_if_lost, volumes))
             await mounts.remove_mounted(folder)
         except _FAILURES as error:
             _log.info("will unmount the volumes of pod %s again: %s", ref.name or ref.uid, error)
             if (pod := self._pods.get((ref.namespace, ref.name))) and uid_of(pod) == ref.uid:
-                self._kit.warn(pod, "", "FailedUnmount", f"UnmountVolume.TearDown failed: {error}")
-            self._free_if_lost(tenant)
+                self._deps.warn(pod, "", "FailedUnmount", f"UnmountVolume.TearDown failed: {error}")
+            self._free_if_lost(volumes)
             return False
-        del self._tenants[ref.uid]
+        del self._by_pod[ref.uid]
         self._wake(ref)
         return True
 
-    def _free_if_lost(self, tenant: _Tenant) -> None:
-        if not tenant.is_free and self._csi.has_only_lost_mounts(tenant.ref.uid):
-            tenant.is_free = True
-            self._wake(tenant.ref)
+    def _free_if_lost(self, volumes: _PodVolumes) -> None:
+        if not volumes.is_free and self._csi.has_only_lost_mounts(volumes.ref.uid):
+            volumes.is_free = True
+            self._wake(volumes.ref)
 
     async def _abort_if_hung(self, uid: str) -> float | None:
         """A process that waits for a hung share may be beyond SIGKILL until the wait is failed."""
@@ -234,32 +218,29 @@ class VolumeManager:
             if not is_terminating(pod):
                 return None
             due = parse_timestamp(pod["metadata"]["deletionTimestamp"]) + _OVERDUE_SECONDS
-            if self._kit.now() < due:
+            if self._deps.now() < due:
                 return due
         for path in mounts.mount_points():
             is_its = path.is_relative_to(self._folders.pod(uid))
             is_hung = is_its and await mounts.condition_of(path) == "hung"
             if is_hung and self._may_have_containers(uid):
                 await mounts.unmount(path, force=True)
-                self._csi.note_lost(uid, path)
-        return self._kit.now() + _OVERDUE_SECONDS
+                self._csi.mark_lost(uid, path)
+        return self._deps.now() + _OVERDUE_SECONDS
 
     def _may_have_containers(self, uid: str) -> bool:
         """Whether it has volumes that it has not released. They may be from before a restart."""
-        tenant = self._tenants.get(uid)
-        return tenant.pod is not None if tenant else self._folders.pod(uid).exists()
+        volumes = self._by_pod.get(uid)
+        return volumes.pod is not None if volumes else self._folders.pod(uid).exists()
 
     def _retry_all(self) -> None:
-        for uid, tenant in self._tenants.items():
-            tenant.failures = 0
+        for uid, volumes in self._by_pod.items():
+            volumes.failures = 0
             self._queue.add(uid)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        if (
-            (pod := new or old)
-            and (new is None or is_terminating(new))
-            and claims.mounted_volumes(pod)
-        ):
+        is_leaving = new is None or is_terminating(new)
+        if is_leaving and (pod := new or old) and claims.volumes_to_mount(pod):
             self._overdue.add(uid_of(pod))
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
@@ -271,13 +252,13 @@ class VolumeManager:
         self, key: Callable[[Object], Any], old: Object | None, new: Object | None
     ) -> None:
         """The kubelet's own reports of a failed expansion must not cut its back-off short."""
-        if new and _wishes(old) != _wishes(new):
-            for uid, tenant in self._tenants.items():
-                if key(new) in tenant.claim_keys():
+        if new and _mount_inputs(old) != _mount_inputs(new):
+            for uid, volumes in self._by_pod.items():
+                if key(new) in volumes.claim_keys():
                     self._queue.add(uid)
 
 
-def _wishes(obj: Object | None) -> object:
+def _mount_inputs(obj: Object | None) -> object:
     resizing = dig(obj, "status", "allocatedResourceStatuses", "storage")
     is_new = dig(obj, "metadata", "annotations", CREATE_DIRECTORY)
     return dig(obj, "spec"), dig(obj, "status", "phase"), resizing == "NodeResizePending", is_new

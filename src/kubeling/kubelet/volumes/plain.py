@@ -9,14 +9,14 @@ from pathlib import Path
 
 from kubeling.client.protocol import Client
 from kubeling.kubelet.volumes import local_storage
-from kubeling.kubelet.volumes.claims import Backing, mount_failure
+from kubeling.kubelet.volumes.claims import Backing
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object, name_of, uid_of
 from kubeling.rules.local_storage import directory_of
 from kubeling.runtime import mounts
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.host_paths import check_host_path
-from kubeling.runtime.protocol import Placed
+from kubeling.runtime.protocol import MountedVolume, mount_failure
 from kubeling.runtime.volume_folders import VolumeFolders
 
 _NFS, _LOCAL = "volumes/kubernetes.io~nfs", "volumes/kubernetes.io~local-volume"
@@ -31,34 +31,36 @@ class PlainVolumes:
         self._client = client
         self._formatting = asyncio.Lock()
 
-    async def place_claim(self, pod: Object, backing: Backing, *, read_only: bool) -> Placed:
+    async def set_up_claim(
+        self, pod: Object, backing: Backing, *, read_only: bool
+    ) -> MountedVolume:
         spec, name = backing.volume["spec"], name_of(backing.volume)
         if "local" in spec:
             return await self._local(pod, backing, read_only)
         if backing.is_block or not spec.keys() & {"hostPath", "nfs"}:
             raise mount_failure("Kubeling mounts only local, hostPath, nfs and csi volumes")
-        placed = await self.place(pod, name, spec, spec.get("mountOptions", ()))
-        return placed._replace(read_only=placed.read_only or read_only)
+        mounted = await self.set_up(pod, name, spec, spec.get("mountOptions", ()))
+        return mounted._replace(read_only=mounted.read_only or read_only)
 
-    async def place(
+    async def set_up(
         self, pod: Object, name: str, source: Object, options: Sequence[str] = ()
-    ) -> Placed:
+    ) -> MountedVolume:
         if "hostPath" in source:
             path = self._folders.on_machine(source["hostPath"]["path"])
             await check_host_path(path, source["hostPath"].get("type", ""))
-            return Placed(str(path))
+            return MountedVolume(str(path))
         share, target = source["nfs"], self._target(pod, _NFS, name)
         server, read_only = share["server"], share.get("readOnly", False)
         server = f"[{server}]" if ":" in server and not server.startswith("[") else server
         options = [*options, "ro"] if read_only else options
         await self._mount(f"{server}:{share['path']}", target, "nfs", options)
-        return Placed(str(target), read_only)
+        return MountedVolume(str(target), read_only)
 
     async def unmount(self, pod_uid: str) -> None:
         for kind in (_NFS, _LOCAL):
             await mounts.unmount_below(self._folders.pod(pod_uid) / kind)
 
-    async def _local(self, pod: Object, backing: Backing, read_only: bool) -> Placed:
+    async def _local(self, pod: Object, backing: Backing, read_only: bool) -> MountedVolume:
         spec = backing.volume["spec"]
         path, options = Path("/", spec["local"]["path"]), spec.get("mountOptions", ())
         if_missing = f'path "{path}" does not exist'
@@ -74,17 +76,19 @@ class PlainVolumes:
             kinds = "a block device" if backing.is_block else "a directory or a block device"
             raise mount_failure(f'path "{path}" is not {kinds}')
         if backing.is_block:
-            return Placed(str(path), read_only, if_missing)
+            return MountedVolume(str(path), read_only, if_missing)
         target = self._target(pod, _LOCAL, name_of(backing.volume))
         if stat.S_ISBLK(mode):
             type_ = spec["local"].get("fsType") or "ext4"
             await self._format_if_blank(path, type_, read_only)
-            await self._mount(str(path), path := target, type_, options)
+            await self._mount(str(path), target, type_, options)
+            path = target
         elif options:
-            await self._mount(str(path), path := target, "none", ["bind", *options])
+            await self._mount(str(path), target, "none", ["bind", *options])
+            path = target
         if not read_only and not condition_holds(pod, "PodReadyToStartContainers"):
             await apply_fs_group(pod, path)
-        return Placed(str(path), read_only, if_missing)
+        return MountedVolume(str(path), read_only, if_missing)
 
     async def _format_if_blank(self, device: Path, type_: str, read_only: bool) -> None:
         """Blank means zeros at both ends, so that no data is lost for being of an unknown kind."""
@@ -96,9 +100,7 @@ class PlainVolumes:
             await run(f"mkfs.{type_}", device)
 
     async def _mount(self, what: str, target: Path, type_: str, options: Sequence[str]) -> None:
-        if (condition := await mounts.condition_of(target)) == "stale":
-            await mounts.unmount(target)
-        elif condition != "absent":
+        if await mounts.is_still_mounted(target):
             return
         await self._folders.share()
         target.mkdir(mode=0o750, parents=True, exist_ok=True)

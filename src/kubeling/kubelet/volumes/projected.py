@@ -8,22 +8,9 @@ from kubeling.kubelet.containers.downward import field_value, resource_value
 from kubeling.kubelet.containers.expansion import MIB, ExpansionBudget
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
-from kubeling.kubelet.volumes.claims import (
-    MOUNTED_KINDS,
-    backing_of,
-    claim_name_of,
-    mounted_volumes,
-)
+from kubeling.kubelet.volumes.claims import MOUNTED_KINDS, backing_of, claim_name, volumes_to_mount
 from kubeling.machinery.errors import ApiError
-from kubeling.machinery.objects import (
-    EMPTY,
-    Object,
-    canonical,
-    filled,
-    name_of,
-    namespace_of,
-    uid_of,
-)
+from kubeling.machinery.objects import EMPTY, Object, canonical, name_of, namespace_of, uid_of
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS, SERVICE_ACCOUNTS
 from kubeling.rules.pods import all_containers
 from kubeling.runtime.protocol import File, Files, RuntimeFailure
@@ -36,49 +23,44 @@ _MOST_IN_FILES = 100 * MIB
 _COST_OF_A_FILE = 512  # so that empty ones are bounded too
 
 
-class Outcome(NamedTuple):
-    trouble: str = ""
-    recheck_at: float = math.inf
-
-
 class _Token(NamedTuple):
     text: str
     renew_at: float
 
 
-class Volumes:
-    def __init__(self, kit: Dependencies) -> None:
-        self._kit = kit
+class ProjectedVolumes:
+    def __init__(self, deps: Dependencies) -> None:
+        self._deps = deps
         self._tokens: dict[PodRef, dict[bytes, _Token]] = {}
 
-    async def sync(self, pod: Object, node: Object) -> Outcome:
+    async def sync(self, pod: Object, node: Object) -> tuple[str, float]:
         """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
-        troubles, deadlines = [], [math.inf]
+        errors, deadlines = [], [math.inf]
         budget = ExpansionBudget("the pod's files from the API", _MOST_IN_FILES)
         for volume in pod["spec"].get("volumes", ()):
             try:
                 if not MOUNTED_KINDS.isdisjoint(volume):
-                    if self._kit.runtime.host_resources:
-                        continue  # it takes time, and is the mounter's work
+                    if self._deps.runtime.host_resources:
+                        continue  # a real mount takes time, and is the VolumeManager's work
                     await self._check_claim(pod, node, volume)
                 files = await self._files(pod, node, volume, budget)
-                await self._kit.runtime.prepare_volume(pod, volume, files)
+                await self._deps.runtime.prepare_volume(pod, volume, files)
             except (_Absent, RuntimeFailure, ApiError) as error:
-                troubles.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
+                errors.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
                 if not isinstance(error, _Absent):
-                    deadlines.append(self._kit.now() + _RETRY_SECONDS)
+                    deadlines.append(self._deps.now() + _RETRY_SECONDS)
         renewals = (token.renew_at for token in self._tokens.get(PodRef.of(pod), EMPTY).values())
-        deadlines += (each for each in renewals if each > self._kit.now())
-        return Outcome(troubles[0] if troubles else "", min(deadlines))
+        deadlines += (each for each in renewals if each > self._deps.now())
+        return errors[0] if errors else "", min(deadlines)
 
     def forget(self, pod: PodRef) -> None:
         self._tokens.pop(pod, None)
-        self._kit.sources.forget(pod)
+        self._deps.sources.forget(pod)
 
     async def _check_claim(self, pod: Object, node: Object, volume: Object) -> None:
-        if (name := claim_name_of(pod, volume)) and volume in mounted_volumes(pod):
-            self._kit.sources.follow(PodRef.of(pod), PERSISTENT_VOLUME_CLAIMS, name)
-            await backing_of(self._kit.sources, pod, node, volume)
+        if (name := claim_name(pod, volume)) and volume in volumes_to_mount(pod):
+            self._deps.sources.follow(PodRef.of(pod), PERSISTENT_VOLUME_CLAIMS, name)
+            await backing_of(self._deps.sources, pod, node, volume)
 
     async def _files(
         self, pod: Object, node: Object, volume: Object, budget: ExpansionBudget
@@ -87,45 +69,50 @@ class Volumes:
         if (field := next((each for each in _FROM_THE_API if each in volume), None)) is None:
             return None
         whole, files = volume[field], {}
-        for source in whole["sources"] or () if field == "projected" else [{field: whole}]:
+        # A plain configMap, secret or downwardAPI volume is a projected one with a single source.
+        sources = whole["sources"] if field == "projected" else [{field: whole}]
+        for source in sources or ():
             for kind, settings in source.items():
-                holder = await self._holder(pod, kind, settings) if kind in SOURCE_KINDS else EMPTY
-                if not self._kit.runtime.has_files(pod):
+                obj = EMPTY
+                if kind in SOURCE_KINDS:
+                    obj = await self._source_object(pod, kind, settings)
+                if not self._deps.runtime.has_files(pod):
                     continue
                 items: Iterable[tuple[Object, bytes]]
                 if kind == "serviceAccountToken":
                     items = [(_token_item(pod, settings), await self._token(pod, settings))]
                 elif kind == "downwardAPI":
-                    items = ((item, _fact(pod, node, item)) for item in settings.get("items", ()))
+                    asked = settings.get("items", ())
+                    items = ((item, _downward_value(pod, node, item)) for item in asked)
                 else:
-                    items = _entries(kind, holder, settings)
+                    items = _entries(kind, obj, settings)
                 for item, data in items:
                     budget.spend(_COST_OF_A_FILE + len(data))
                     mode = item.get("mode", whole["defaultMode"])
                     files[item["path"]] = File(data, mode, item.get("owner"))
         return files
 
-    async def _holder(self, pod: Object, kind: str, settings: Object) -> Object:
-        ref, sources, resource = PodRef.of(pod), self._kit.sources, SOURCE_KINDS[kind]
+    async def _source_object(self, pod: Object, kind: str, settings: Object) -> Object:
+        ref, sources, resource = PodRef.of(pod), self._deps.sources, SOURCE_KINDS[kind]
         name = settings.get("name") or settings.get("secretName", "")
         sources.follow(ref, resource, name)
-        holder = await sources.get(resource, (ref.namespace, name))
+        obj = await sources.get(resource, (ref.namespace, name))
         if settings.get("optional"):
-            return holder or EMPTY
-        if holder is None:
+            return obj or EMPTY
+        if obj is None:
             raise _Absent(f'{kind.lower()} "{name}" not found')
         for item in settings.get("items", ()):
-            if not any(item["key"] in holder.get(field, ()) for field in ("data", "binaryData")):
+            if not any(item["key"] in obj.get(field, ()) for field in ("data", "binaryData")):
                 word = "secret" if kind == "secret" else "config"
                 raise _Absent(f"references non-existent {word} key: {item['key']}")
-        return holder
+        return obj
 
     async def _token(self, pod: Object, settings: Object) -> bytes:
-        now, key = self._kit.now(), canonical([uid_of(pod), settings])
+        now, key = self._deps.now(), canonical([uid_of(pod), settings])
         tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
             request = token_request(pod, settings)
-            answer = await self._kit.client.create(SERVICE_ACCOUNTS, request, "token")
+            answer = await self._deps.client.create(SERVICE_ACCOUNTS, request, "token")
             life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
             tokens[key] = _Token(answer["status"]["token"], now + life)
         return tokens[key].text.encode()
@@ -135,17 +122,16 @@ class _Absent(Exception):
     """A ConfigMap or Secret, or a key of one. Its arrival wakes the pod, so no timer is needed."""
 
 
-def _fact(pod: Object, node: Object, item: Object) -> bytes:
+def _downward_value(pod: Object, node: Object, item: Object) -> bytes:
     if "fieldRef" in item:
         return field_value(pod, item["fieldRef"]["fieldPath"]).encode()
     return resource_value(pod, node, item["resourceFieldRef"], "").encode()
 
 
-def _entries(kind: str, holder: Object, settings: Object) -> Iterator[tuple[Object, bytes]]:
+def _entries(kind: str, obj: Object, settings: Object) -> Iterator[tuple[Object, bytes]]:
     chosen = settings.get("items")
-    data = contents(
-        SOURCE_KINDS[kind], holder, [item["key"] for item in chosen] if chosen else None
-    )
+    keys = [item["key"] for item in chosen] if chosen else None
+    data = contents(SOURCE_KINDS[kind], obj, keys)
     for item in chosen or ({"key": key, "path": key} for key in data):
         if item["key"] in data:
             yield item, data[item["key"]]
@@ -155,11 +141,9 @@ def token_request(pod: Object, settings: Object) -> Object:
     bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
     spec = {"expirationSeconds": settings["expirationSeconds"], "boundObjectRef": bound}
     account = pod["spec"].get("serviceAccountName", "default")
-    audience = settings.get("audience")
-    return {
-        "metadata": {"namespace": namespace_of(pod), "name": account},
-        "spec": filled(spec, audiences=[audience] if audience else None),
-    }
+    if audience := settings.get("audience"):
+        spec["audiences"] = [audience]
+    return {"metadata": {"namespace": namespace_of(pod), "name": account}, "spec": spec}
 
 
 def _token_item(pod: Object, settings: Object) -> Object:
@@ -171,4 +155,4 @@ def _token_item(pod: Object, settings: Object) -> Object:
     }
     owner = users.pop() if len(users) == 1 else None
     is_private = owner is not None or "fsGroup" in shared
-    return settings | {"owner": owner, "mode": 0o600} if is_private else settings
+    return (settings | {"owner": owner, "mode": 0o600}) if is_private else settings

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from kubeling.kubelet.volumes.claims import claim_name_of
+from kubeling.kubelet.volumes.claims import claim_name
 from kubeling.machinery.objects import Object, filled, namespace_of
 from kubeling.machinery.times import timestamp
 from kubeling.runtime import mounts
@@ -29,6 +29,6 @@ async def of_file_system(path: Path) -> Object | None:
 
 
 def entry(pod: Object, volume: Object, figures: Object, now: float) -> Object:
-    claim = claim_name_of(pod, volume)
+    claim = claim_name(pod, volume)
     reference = {"name": claim, "namespace": namespace_of(pod)} if claim else None
     return filled({"name": volume["name"], "time": timestamp(now)} | figures, pvcRef=reference)

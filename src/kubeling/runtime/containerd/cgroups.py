@@ -35,7 +35,7 @@ class Limits(NamedTuple):
         quota = limits.get("cpu", _NONE).milli * CPU_PERIOD // 1000
         return cls(
             min(_MOST_SHARES, max(_LEAST_SHARES, shares)),
-            quota and min(_LARGEST, max(_LEAST_QUOTA, quota)),
+            min(_LARGEST, max(_LEAST_QUOTA, quota)) if quota else 0,
             min(_LARGEST, limits.get("memory", _NONE).value),
         )
 
@@ -54,9 +54,8 @@ class Limits(NamedTuple):
         }
         limits |= amounts(dig(spec, "resources", "limits", default=EMPTY))
         overhead = amounts(spec.get("overhead", EMPTY))
-        return cls.of(
-            pod_requests(spec), {n: a + overhead.get(n, _NONE) for n, a in limits.items()}
-        )
+        limits = {name: amount + overhead.get(name, _NONE) for name, amount in limits.items()}
+        return cls.of(pod_requests(spec), limits)
 
 
 class Cgroups:
@@ -79,7 +78,7 @@ class Cgroups:
             self._write("pids", group, "pids.max", self._most_pids)
         self._weigh_classes()
 
-    def lift_pod(self, pod: Object) -> None:
+    def lift_pod_limits(self, pod: Object) -> None:
         """Version 1 refuses a container more than its pod has, even for a moment."""
         self._apply(self.of_pod(pod), Limits(Limits.of_pod(pod["spec"]).shares))
 
@@ -145,11 +144,8 @@ class Cgroups:
 
     def _working_set(self, group: Path) -> int:
         folder = self._folder("memory", group)
-        usage, idle = (
-            ("memory.current", "inactive_file")
-            if self.is_unified
-            else ("memory.usage_in_bytes", "total_inactive_file")
-        )
+        usage = "memory.current" if self.is_unified else "memory.usage_in_bytes"
+        idle = "inactive_file" if self.is_unified else "total_inactive_file"
         try:
             counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
             return int((folder / usage).read_text()) - int(counts.get(idle, 0))

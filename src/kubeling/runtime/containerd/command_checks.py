@@ -17,10 +17,8 @@ async def check_by_command(cri: Cri, check: Check) -> CheckResult:
         done = await cri.call("ExecSync", seconds + WAIT_SECONDS, **fields)
     except RpcError as error:
         if error.code == "DEADLINE_EXCEEDED":
-            after = go_duration(seconds)
-            return CheckResult(
-                False, f'command timed out: "{" ".join(command)}" timed out after {after}'
-            )
+            why = f'"{" ".join(command)}" timed out after {go_duration(seconds)}'
+            return CheckResult(False, f"command timed out: {why}")
         raise RuntimeFailure("ProbeError", str(error)) from None
     output = (done.stdout + done.stderr)[:LONGEST_OUTPUT].decode(errors="replace")
     return CheckResult(False, output) if done.exit_code else CheckResult(True)

@@ -16,9 +16,9 @@ from kubeling.runtime.protocol import Launch, Mount
 from kubeling.runtime.state import PodRef
 
 POD_LABELS = ("io.kubernetes.pod.namespace", "io.kubernetes.pod.name", "io.kubernetes.pod.uid")
-IMAGE_NOTE, BACK_OFF_NOTE = "io.kubeling.image", "io.kubeling.back-off"
-RESOURCES_NOTE, MESSAGE_NOTE = "io.kubeling.resources", "io.kubeling.message-policy"
-STOPPING_NOTE = "io.kubeling.stopping"
+IMAGE_ANNOTATION, BACKOFF_ANNOTATION = "io.kubeling.image", "io.kubeling.back-off"
+RESOURCES_ANNOTATION, MESSAGE_ANNOTATION = "io.kubeling.resources", "io.kubeling.message-policy"
+STOPPING_ANNOTATION = "io.kubeling.stopping"
 
 _PROPAGATIONS = ("None", "HostToContainer", "Bidirectional")
 _NEVER_KILLED, _KILLED_FIRST = -997, 1000
@@ -54,7 +54,7 @@ def sandbox_config(
         "hostname": host_name,
         "log_directory": str(layout.logs(ref.uid)),
         "labels": dict(zip(POD_LABELS, ref, strict=True)),
-        "annotations": {STOPPING_NOTE: json.dumps(_for_stopping(pod))},
+        "annotations": {STOPPING_ANNOTATION: json.dumps(_for_stopping(pod))},
         "linux": {
             "cgroup_parent": f"/{cgroups.of_pod(pod)}",
             "security_context": sandbox_security(pod["spec"]),
@@ -97,10 +97,10 @@ def container_config(
         "devices": list(_devices(launch)),
         "labels": labels | {"io.kubernetes.container.name": spec["name"]},
         "annotations": {
-            IMAGE_NOTE: spec["image"],
-            BACK_OFF_NOTE: str(launch.back_off),
-            RESOURCES_NOTE: json.dumps(spec["resources"]),
-            MESSAGE_NOTE: spec["terminationMessagePolicy"],
+            IMAGE_ANNOTATION: spec["image"],
+            BACKOFF_ANNOTATION: str(launch.restart_delay),
+            RESOURCES_ANNOTATION: json.dumps(spec["resources"]),
+            MESSAGE_ANNOTATION: spec["terminationMessagePolicy"],
         },
         "log_path": log_name(spec["name"], launch.attempt),
         "stdin": spec.get("stdin", False),
@@ -134,7 +134,7 @@ def _mount(mount: Mount) -> Object:
 
 def _devices(launch: Launch) -> Iterator[Object]:
     for wanted in launch.spec.get("volumeDevices", ()):
-        path, read_only, _ = launch.placed[wanted["name"]]
+        path, read_only, _ = launch.mounted[wanted["name"]]
         target, permissions = os.path.join("/", wanted["devicePath"]), "r" if read_only else "mrw"
         yield {"container_path": target, "host_path": path, "permissions": permissions}
 

@@ -12,7 +12,6 @@ from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 WAIT_SECONDS, LONGEST_WAIT = 120, 2**30
 
 _IMAGE_METHODS = ("ImageStatus", "ListImages", "PullImage", "RemoveImage")
-_TAGS = "labels={} {{}}string, annotations={} {{}}string".format
 _MESSAGES = Messages(
     "runtime.v1",
     {
@@ -34,7 +33,7 @@ _MESSAGES = Messages(
         "Dns": "servers=1 []string, searches=2 []string, options=3 []string",
         "SandboxName": "name=1 string, uid=2 string, namespace=3 string, attempt=4 uint32",
         "SandboxConfig": "metadata=1 SandboxName, hostname=2 string, log_directory=3 string,"
-        f"dns_config=4 Dns, {_TAGS(6, 7)}, linux=8 LinuxSandbox",
+        "dns_config=4 Dns, labels=6 {}string, annotations=7 {}string, linux=8 LinuxSandbox",
         "RunPodSandboxRequest": "config=1 SandboxConfig, runtime_handler=2 string",
         "RunPodSandboxResponse": "pod_sandbox_id=1 string",
         "StopPodSandboxRequest": "pod_sandbox_id=1 string",
@@ -46,7 +45,8 @@ _MESSAGES = Messages(
         "PodSandboxStatusRequest": "pod_sandbox_id=1 string, verbose=2 bool",
         "PodSandboxStatusResponse": "status=1 SandboxStatus, info=2 {}string",
         "SandboxFilter": "label_selector=3 {}string",
-        "Sandbox": f"id=1 string, metadata=2 SandboxName, state=3 int32, {_TAGS(5, 6)}",
+        "Sandbox": "id=1 string, metadata=2 SandboxName, state=3 int32, labels=5 {}string,"
+        "annotations=6 {}string",
         "ListPodSandboxRequest": "filter=1 SandboxFilter",
         "ListPodSandboxResponse": "items=1 []Sandbox",
         "ImageName": "image=1 string",
@@ -67,9 +67,8 @@ _MESSAGES = Messages(
         "ContainerName": "name=1 string, attempt=2 uint32",
         "ContainerConfig": "metadata=1 ContainerName, image=2 ImageName, command=3 []string,"
         "args=4 []string, working_dir=5 string, envs=6 []Variable, mounts=7 []Mount,"
-        "devices=8 []Device,"
-        f"{_TAGS(9, 10)}, log_path=11 string, stdin=12 bool, stdin_once=13 bool, tty=14 bool,"
-        "linux=15 LinuxContainer",
+        "devices=8 []Device, labels=9 {}string, annotations=10 {}string, log_path=11 string,"
+        "stdin=12 bool, stdin_once=13 bool, tty=14 bool, linux=15 LinuxContainer",
         "CreateContainerRequest": "pod_sandbox_id=1 string, config=2 ContainerConfig,"
         "sandbox_config=3 SandboxConfig",
         "CreateContainerResponse": "container_id=1 string",
@@ -87,7 +86,7 @@ _MESSAGES = Messages(
         "ExecSyncResponse": "stdout=1 bytes, stderr=2 bytes, exit_code=3 int32",
         "ContainerFilter": "label_selector=4 {}string",
         "Container": "id=1 string, pod_sandbox_id=2 string, metadata=3 ContainerName,"
-        f"image_ref=5 string, state=6 int32, {_TAGS(8, 9)}",
+        "image_ref=5 string, state=6 int32, labels=8 {}string, annotations=9 {}string",
         "ListContainersRequest": "filter=1 ContainerFilter",
         "ListContainersResponse": "containers=1 []Container",
         "ContainerStatus": "metadata=2 ContainerName, state=3 int32, started_at=5 int64,"
@@ -167,13 +166,11 @@ class Cri:
 
     async def exits(self) -> AsyncIterator[Exit]:
         """From containerd's own API, since CRI has a stream of events only from version 1.7."""
-        channel, wanted = (
-            GrpcChannel(self._target, _EVENTS),
-            {"filters": ['topic=="/tasks/delete"']},
-        )
+        channel = GrpcChannel(self._target, _EVENTS)
+        wanted = {"filters": ['topic=="/tasks/delete"']}
         try:
-            async for news in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
-                task = news.event.value
+            async for envelope in channel.follow("Events", "Subscribe", wanted, {}, two_way=False):
+                task = envelope.event.value
                 if task.id in ("", task.container_id):  # and not a process that was exec'd in it
                     time = task.exited_at.seconds + task.exited_at.nanos / 1e9
                     yield Exit(task.container_id, task.exit_status, time)

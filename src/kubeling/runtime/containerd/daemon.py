@@ -14,7 +14,7 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.transport.rpc import RpcError
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 60, 0.01
+_TIMEOUT_SECONDS, _POLL_SECONDS = 60, 0.01
 
 
 async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None = None) -> Cri:
@@ -28,7 +28,7 @@ async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None 
     process = _spawn(layout, settings.proxy.variables() if settings else {})
     layout.pid_file.write_text(str(process.pid))
     cri = Cri(layout.socket)
-    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
+    for _ in range(int(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         if process.poll() is not None:
             break
         if layout.socket.exists():

@@ -23,7 +23,7 @@ from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import MountSource, sources_in
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 30, 0.005
+_TIMEOUT_SECONDS, _POLL_SECONDS = 30, 0.005
 _THAW_SECONDS = 0.5
 _THAW_AT_END_OF_INPUT = 'read -r nothing; echo "$1" >"$0"'
 
@@ -71,36 +71,36 @@ def paused(layout: Layout, cgroups: Iterable[Path]) -> Iterator[None]:
 def was_paused(layout: Layout, pod_uid: str, since: float) -> bool:
     """At any moment from that time of day on."""
     try:
-        note = (_notes(layout) / pod_uid).stat()
+        marker = (_markers(layout) / pod_uid).stat()
     except FileNotFoundError:
         return False
-    return note.st_size > 0 or note.st_mtime >= since
+    return marker.st_size > 0 or marker.st_mtime >= since
 
 
 def resume_abandoned_pods(layout: Layout) -> None:
-    for path in _notes(layout).glob("*"):
-        with contextlib.suppress(OSError), path.open("rb") as note:
-            fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    for path in _markers(layout).glob("*"):
+        with contextlib.suppress(OSError), path.open("rb") as marker:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _resume(path)
 
 
 def thaw_pods(layout: Layout) -> None:
     """In version 1, not even SIGKILL ends a frozen process."""
-    for path in _notes(layout).glob("*"):
+    for path in _markers(layout).glob("*"):
         _thaw(path)
 
 
 @contextlib.asynccontextmanager
 async def kept_running(layout: Layout, pod_uid: str) -> AsyncIterator[None]:
     """A pod's hooks and its grace period come before a backup, which notices and reads again."""
-    note = _notes(layout) / pod_uid
+    marker = _markers(layout) / pod_uid
 
     async def thaw_again() -> None:
         while True:
             await asyncio.sleep(_THAW_SECONDS)
-            _thaw(note)
+            _thaw(marker)
 
-    _thaw(note)
+    _thaw(marker)
     thawing = asyncio.create_task(thaw_again())
     try:
         yield
@@ -108,7 +108,7 @@ async def kept_running(layout: Layout, pod_uid: str) -> AsyncIterator[None]:
         thawing.cancel()
 
 
-def _notes(layout: Layout) -> Path:
+def _markers(layout: Layout) -> Path:
     return layout.run / "paused"
 
 
@@ -122,16 +122,16 @@ def _first_mounts(pids: list[str]) -> list[MountSource]:
 
 @contextlib.contextmanager
 def _pod_paused(layout: Layout, cgroup: Path) -> Iterator[None]:
-    freezer, path = _Freezer.of(cgroup), _notes(layout) / cgroup.name.removeprefix("pod")
+    freezer, path = _Freezer.of(cgroup), _markers(layout) / cgroup.name.removeprefix("pod")
     path.parent.mkdir(exist_ok=True)
-    with path.open("ab") as note:
-        fcntl.flock(note, fcntl.LOCK_EX)
+    with path.open("ab") as marker:
+        fcntl.flock(marker, fcntl.LOCK_EX)
         with subprocess.Popen(
             ["/bin/sh", "-c", _THAW_AT_END_OF_INPUT, cgroup / freezer.control, freezer.thaw],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[note.fileno()],
+            pass_fds=[marker.fileno()],
             start_new_session=True,
         ):
             try:
@@ -145,7 +145,7 @@ def _pod_paused(layout: Layout, cgroup: Path) -> Iterator[None]:
 
 def _freeze(cgroup: Path, freezer: _Freezer) -> None:
     """Version 1 has to be told again if a process was busy."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         (cgroup / freezer.control).write_text(freezer.freeze)
         if freezer.frozen in (cgroup / freezer.report).read_text().splitlines():
@@ -157,16 +157,16 @@ def _freeze(cgroup: Path, freezer: _Freezer) -> None:
     )
 
 
-def _resume(note: Path) -> None:
+def _resume(marker: Path) -> None:
     """The caller has its lock."""
     with contextlib.suppress(FileNotFoundError):  # `down` has removed it
-        if note.stat().st_size:
-            _thaw(note)
-            note.write_bytes(b"")
+        if marker.stat().st_size:
+            _thaw(marker)
+            marker.write_bytes(b"")
 
 
-def _thaw(note: Path) -> None:
+def _thaw(marker: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # it was never paused, or the pod has ended
-        if named := note.read_bytes():
+        if named := marker.read_bytes():
             freezer = _Freezer.of(cgroup := Path(os.fsdecode(named)))
             (cgroup / freezer.control).write_text(freezer.thaw)

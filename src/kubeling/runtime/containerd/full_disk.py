@@ -27,7 +27,7 @@ class FullDisk:
         self._reserve = layout.home / "reserve"
         self._has_freed = False
 
-    def note_exit(self, ended: Exit) -> None:
+    def observe_exit(self, ended: Exit) -> None:
         with contextlib.suppress(OSError):
             if self._free_bytes() < _FULL_BYTES:
                 self.unrecorded_exits[ended.container_id] = ended

@@ -15,7 +15,7 @@ from kubeling.runtime.containerd.cri import Cri, failing_as
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.meter import machine_memory
 from kubeling.runtime.containerd.runs import RUNNING, owner
-from kubeling.runtime.host_resources import DiskUse, Image, Supply
+from kubeling.runtime.host_resources import DiskUse, Image, SignalObservation
 from kubeling.runtime.state import PodRef
 from kubeling.runtime.volume_folders import VolumeFolders
 from kubeling.transport.rpc import RpcError
@@ -31,18 +31,18 @@ class ContainerdHostResources:
         self.folders = VolumeFolders(layout.kubelet, layout.run / "kubelet", layout.local_volumes)
         self.folders.create()
 
-    def supplies(self) -> Mapping[str, Supply]:
+    def signals(self) -> Mapping[str, SignalObservation]:
         disk = os.statvfs(self._layout.home)
         most_pids = int(Path("/proc/sys/kernel/pid_max").read_text())
         threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
         found = {
             "memory.available": machine_memory(),
-            "pid.available": Supply(most_pids - threads, most_pids),
+            "pid.available": SignalObservation(most_pids - threads, most_pids),
         }
         for name in ("nodefs", "imagefs"):  # both are in the state directory
-            space = Supply(disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize)
+            space = SignalObservation(disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize)
             found[f"{name}.available"] = space
-            found[f"{name}.inodesFree"] = Supply(disk.f_favail, disk.f_files)
+            found[f"{name}.inodesFree"] = SignalObservation(disk.f_favail, disk.f_files)
         return found
 
     async def disk_use(self, pods: Sequence[Object]) -> list[DiskUse]:
@@ -61,21 +61,21 @@ class ContainerdHostResources:
         for image in listed:
             mark, idle_since = self._pull_mark(image.id), None
             if image.id in used:
-                self.note_use(image.id)
+                self.mark_used(image.id)
             elif mark.exists() and set(image.repo_tags) <= set(mark.read_text().split()):
                 idle_since = mark.stat().st_mtime
             names = [*image.repo_digests, *image.repo_tags]
             found.append(Image(image.id, names, image.size, idle_since))
         return found
 
-    def note_pull(self, image_id: str, name: str) -> None:
+    def mark_pulled(self, image_id: str, name: str) -> None:
         """Only an image that got all its names from pulls can be had again, and so be removed."""
         mark = self._pull_mark(image_id)
         mark.parent.mkdir(exist_ok=True)
         names = mark.read_text().split() if mark.exists() else []
         mark.write_text("\n".join(dict.fromkeys([*names, name])))
 
-    def note_use(self, image_id: str) -> None:
+    def mark_used(self, image_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.utime(self._pull_mark(image_id))
 
@@ -97,12 +97,9 @@ class ContainerdHostResources:
 
     async def pods(self) -> list[PodRef]:
         layout = self._layout
-        folders = (
-            *layout.pods.glob("*"),
-            *layout.pod_runs.glob("*"),
-            *layout.kubelet.glob("pods/*"),
-        )
-        uids = [*(folder.name for folder in folders), *self._cgroups.pod_uids()]
+        parents = layout.pods, layout.pod_runs, layout.kubelet / "pods"
+        uids = [folder.name for parent in parents for folder in parent.glob("*")]
+        uids += self._cgroups.pod_uids()
         with failing_as("SweepError"):
             owners = map(owner, (await self._cri.call("ListPodSandbox")).items)
         found = {uid: PodRef("", "", uid) for uid in uids} | {each.uid: each for each in owners}
@@ -139,6 +136,5 @@ def _size(path: str) -> int:
 
 
 def _tree_size(top: Path) -> int:
-    return sum(
-        _size(os.path.join(folder, name)) for folder, _, names in os.walk(top) for name in names
-    )
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names)
+    return sum(map(_size, paths))

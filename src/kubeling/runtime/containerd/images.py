@@ -70,8 +70,8 @@ def _names_in(archive: tarfile.TarFile) -> list[str]:
         return json.load(archive.extractfile(members[name]))  # type: ignore[arg-type]
 
     if "oci-layout" in members:
-        notes = (entry.get("annotations", {}) for entry in document("index.json")["manifests"])
-        found = (next((each[k] for k in _NAME_ANNOTATIONS if k in each), None) for each in notes)
+        marks = (entry.get("annotations", {}) for entry in document("index.json")["manifests"])
+        found = (next((each[k] for k in _NAME_ANNOTATIONS if k in each), None) for each in marks)
         names = list(filter(None, found))
     else:
         images = document("manifest.json")
@@ -87,6 +87,5 @@ async def _await_image(cri: Cri, name: str) -> None:
         if await cri.image(name):
             return
         await asyncio.sleep(0.01)
-    raise SetupError(
-        f"{name} was loaded but cannot be run; check that it is for this machine's CPU"
-    )
+    hint = "check that it is for this machine's CPU"
+    raise SetupError(f"{name} was loaded but cannot be run; {hint}")

@@ -35,7 +35,8 @@ class LogFile:
             for first_record, file in files.items():
                 if known and first_record != self._first_record:
                     continue
-                offset, known = self._offset if known else 0, False
+                offset = self._offset if known else 0
+                known = False  # the files after this one are read from their start
                 file.seek(offset)
                 if records := [r for r in file.readlines(_BATCH_BYTES) if r.endswith(b"\n")]:
                     self._first_record, self._offset = first_record, offset + sum(map(len, records))
@@ -79,8 +80,7 @@ def _opened(stack: contextlib.ExitStack, paths: list[Path]) -> dict[bytes, Binar
 def _parse(record: bytes) -> LogLine:
     try:
         time, _, tag, text = record.split(b" ", 3)
-        return LogLine(
-            datetime.fromisoformat(time.decode()).timestamp(), text[:-1] if tag == b"P" else text
-        )
+        seconds = datetime.fromisoformat(time.decode()).timestamp()
+        return LogLine(seconds, text[:-1] if tag == b"P" else text)
     except ValueError:
         return LogLine(0, record)  # cut short by a crash, and better shown than lost

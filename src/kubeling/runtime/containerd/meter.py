@@ -11,7 +11,7 @@ from kubeling.machinery.objects import Key, Object, key_of
 from kubeling.rules.usage import Statistics, Usage
 from kubeling.runtime.containerd.configs import POD_LABELS
 from kubeling.runtime.containerd.cri import Cri
-from kubeling.runtime.host_resources import Supply
+from kubeling.runtime.host_resources import SignalObservation
 from kubeling.runtime.state import PodRef
 
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 0.25, 60
@@ -75,9 +75,9 @@ def _machine_cpu_nanoseconds() -> int:
     return ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
-def machine_memory() -> Supply:
+def machine_memory() -> SignalObservation:
     known = _memory_figures()
-    return Supply(known["MemAvailable:"], known["MemTotal:"])
+    return SignalObservation(known["MemAvailable:"], known["MemTotal:"])
 
 
 def _memory_figures() -> dict[str, int]:

@@ -31,28 +31,28 @@ class Pleg:
         self._layout = layout
         self._cri = cri
         self._settings = settings
-        self._stirred = asyncio.Event()
+        self._relist_now = asyncio.Event()
         self.full_disk = FullDisk(layout)
 
     async def watch(self, changed: Callable[[PodRef], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._listen())
-            tasks.create_task(self._compare(changed))
+            tasks.create_task(self._follow_exits())
+            tasks.create_task(self._relist(changed))
 
-    async def _listen(self) -> None:
+    async def _follow_exits(self) -> None:
         failures, first_pause = 1, _SHORTEST_PAUSE
         while True:
             with contextlib.suppress(RpcError):
                 async for ended in self._cri.exits():
-                    self.full_disk.note_exit(ended)
-                    self._stirred.set()
+                    self.full_disk.observe_exit(ended)
+                    self._relist_now.set()
             await asyncio.sleep(backoff_seconds(failures, first_pause, _LONGEST_PAUSE))
-            if await self._revive():
+            if await self._restart_if_dead():
                 failures, first_pause = 0, _RECONNECT_PAUSE
             failures += 1
-            self._stirred.set()
+            self._relist_now.set()
 
-    async def _revive(self) -> bool:
+    async def _restart_if_dead(self) -> bool:
         try:
             if not running_pid(self._layout):
                 _log.warning("containerd has died, and is being started again")
@@ -62,7 +62,7 @@ class Pleg:
             return False
         return True
 
-    async def _compare(self, changed: Callable[[PodRef], None]) -> None:
+    async def _relist(self, changed: Callable[[PodRef], None]) -> None:
         before: set[tuple[PodRef, str, int]] = set()
         quiet_lists = 1
         while True:
@@ -80,14 +80,13 @@ class Pleg:
                 for pod, _, _ in sorted(now ^ before):
                     changed(pod)
                 before = now
+            pause = backoff_seconds(quiet_lists, _SHORTEST_PAUSE, _LONGEST_PAUSE)
             try:
-                async with asyncio.timeout(
-                    backoff_seconds(quiet_lists, _SHORTEST_PAUSE, _LONGEST_PAUSE)
-                ):
-                    await self._stirred.wait()
+                async with asyncio.timeout(pause):
+                    await self._relist_now.wait()
             except TimeoutError:
                 quiet_lists += 1
             else:
-                self._stirred.clear()
+                self._relist_now.clear()
                 quiet_lists = 1
                 await asyncio.sleep(_SHORTEST_PAUSE)

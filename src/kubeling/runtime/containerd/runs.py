@@ -59,7 +59,7 @@ class Runs:
     def log(self, pod: PodRef, container: str, attempt: int) -> Path:
         return self._layout.logs(pod.uid) / configs.log_name(container, attempt)
 
-    def last_words(self, pod: PodRef, container: str, attempt: int) -> Path:
+    def message_file(self, pod: PodRef, container: str, attempt: int) -> Path:
         """The file that is mounted at the container's `terminationMessagePath`."""
         return self.log(pod, container, attempt).with_suffix(".message")
 
@@ -67,7 +67,7 @@ class Runs:
         """CRI does not tell a sandbox that was stopped from one that died."""
         return self._layout.pod(pod.uid) / f"stopped-{sandbox_id}"
 
-    def note_size(self, pod: PodRef, run: Container, resources: Object) -> None:
+    def save_size(self, pod: PodRef, run: Container, resources: Object) -> None:
         """An annotation cannot be changed, so this file overrides it."""
         path = self._size_file(pod, run.name, run.attempt)
         path.with_suffix(".draft").write_text(json.dumps(resources))
@@ -82,7 +82,8 @@ class Runs:
         return self.log(pod, container, attempt).with_suffix(".size")
 
     async def _run(self, pod: PodRef, entry: Any, known: Container | None) -> Container:
-        if ended := entry.state == RUNNING and self._unrecorded_exits.get(entry.id):
+        ended = self._unrecorded_exits.get(entry.id) if entry.state == RUNNING else None
+        if ended:
             entry.state = EXITED
         # The news that a kill was for want of memory may come after that of the exit.
         if known and _STATES.index(known.state) == entry.state and known.exit_code != _KILLED:
@@ -94,38 +95,39 @@ class Runs:
             status.state, status.exit_code = EXITED, ended.code
             status.finished_at = int(ended.time * 1e9)
             status.reason = status.reason or ("Error" if ended.code else "Completed")
-        name, attempt, notes = entry.metadata.name, entry.metadata.attempt, entry.annotations
-        state, size = _STATES[min(status.state, EXITED)], self._size_file(pod, name, attempt)
-        words = self._message(pod, entry, status.exit_code) if state == "exited" else ""
+        name, attempt = entry.metadata.name, entry.metadata.attempt
+        state = _STATES[min(status.state, EXITED)]
+        resources = entry.annotations.get(configs.RESOURCES_ANNOTATION, "{}")
+        if (resized := self._size_file(pod, name, attempt)).exists():
+            resources = resized.read_text()
+        message = self._message(pod, entry, status.exit_code) if state == "exited" else ""
         return Container(
             id=entry.id,
             sandbox_id=entry.pod_sandbox_id,
             name=name,
             attempt=attempt,
-            image=notes[configs.IMAGE_NOTE],
+            image=entry.annotations[configs.IMAGE_ANNOTATION],
             image_id=status.image_ref,
             state=state,
             started_at=status.started_at / 1e9,
             finished_at=status.finished_at / 1e9,
             exit_code=status.exit_code,
             reason=status.reason,
-            message=": ".join(filter(None, (status.message, words))),
-            back_off=float(notes[configs.BACK_OFF_NOTE]),
-            resources=json.loads(
-                size.read_text() if size.exists() else notes.get(configs.RESOURCES_NOTE, "{}")
-            ),
+            message=": ".join(filter(None, (status.message, message))),
+            restart_delay=float(entry.annotations[configs.BACKOFF_ANNOTATION]),
+            resources=json.loads(resources),
         )
 
     def _message(self, pod: PodRef, entry: Any, exit_code: int) -> str:
         run = pod, entry.metadata.name, entry.metadata.attempt
-        words = _tail(self.last_words(*run), _MESSAGE_BYTES)
-        falls_back = entry.annotations.get(configs.MESSAGE_NOTE) == "FallbackToLogsOnError"
-        if not words and exit_code and falls_back:
+        message = _tail(self.message_file(*run), _MESSAGE_BYTES)
+        falls_back = entry.annotations.get(configs.MESSAGE_ANNOTATION) == "FallbackToLogsOnError"
+        if not message and exit_code and falls_back:
             log, lines = LogFile(self.log(*run)), deque[bytes](maxlen=_FALLBACK_LINES)
             while batch := log.read():
                 lines.extend(line.text for line in batch)
-            words = b"".join(lines)[-_FALLBACK_BYTES:]
-        return words.decode(errors="replace")
+            message = b"".join(lines)[-_FALLBACK_BYTES:]
+        return message.decode(errors="replace")
 
 
 def _tail(path: Path, size: int) -> bytes:

@@ -71,18 +71,20 @@ class ContainerdRuntime:
         self._cgroups = Cgroups(layout.cgroup, most_pids)
         self._host_resources = ContainerdHostResources(layout, cri, self._cgroups)
         self.host_resources: HostResources | None = self._host_resources
-        self._lookout = Pleg(layout, cri, settings)
-        self._runs = Runs(layout, cri, self._lookout.full_disk.unrecorded_exits)
-        self._meter, self._http = Meter(cri), HttpClient()
+        self._pleg = Pleg(layout, cri, settings)
+        self._runs = Runs(layout, cri, self._pleg.full_disk.unrecorded_exits)
+        self._meter = Meter(cri)
+        self._http = HttpClient()
         self._source_filters = SourceFilters(layout, cri)
         self._tasks: set[asyncio.Task[None]] = set()
         self._kill_times: dict[str, float] = {}
+        """By the ID of each container that is being stopped."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         self._changed = changed
         self._offered = await self._cri.call("Status")
         await self._source_filters.adopt()
-        self._keep(self._lookout.watch(changed))
+        self._in_background(self._pleg.watch(changed))
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -99,22 +101,21 @@ class ContainerdRuntime:
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         with failing_as("FailedMount"):
-            await volumes.prepare_volume(
-                self._layout, self._host_resources.folders, pod, volume, files
-            )
+            folders = self._host_resources.folders
+            await volumes.prepare_volume(self._layout, folders, pod, volume, files)
 
-    async def run_sandbox(self, site: SandboxConfig) -> None:
-        pod, ref = site.pod, PodRef.of(site.pod)
+    async def run_sandbox(self, config: SandboxConfig) -> None:
+        pod, ref = config.pod, PodRef.of(config.pod)
         if feature := next(configs.unsupported_features(pod["spec"], self._offered), None):
             message = f"Kubeling does not support {feature} with real containers"
             raise RuntimeFailure("CreatePodSandboxError", message)
         with failing_as("CreatePodSandboxError"):
             self._layout.logs(ref.uid).mkdir(parents=True, exist_ok=True)
             self._cgroups.limit_pod(pod)
-            config = self._sandbox_config(pod, site.attempt, site.host_name)
-            config["dns_config"] = site.resolver and site.resolver._asdict()
-            config["linux"]["sysctls"] = site.sysctls
-            await self._cri.call("RunPodSandbox", config=config, runtime_handler=site.handler)
+            for_cri = self._sandbox_config(pod, config.attempt, config.host_name)
+            for_cri["dns_config"] = config.resolver._asdict() if config.resolver else None
+            for_cri["linux"]["sysctls"] = config.sysctls
+            await self._cri.call("RunPodSandbox", config=for_cri, runtime_handler=config.handler)
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
         with failing_as(_UNAVAILABLE):
@@ -141,12 +142,11 @@ class ContainerdRuntime:
             return await self._cri.image(spec["image"]) is not None
 
     async def pull_image(self, pod: Object, spec: Object, credential: PullCredential | None) -> int:
-        name, auth = spec["image"], credential and credential._asdict()
+        name = spec["image"]
+        request = {"image": {"image": name}, "auth": credential._asdict() if credential else None}
         with failing_as("ErrImagePull"):
-            pulled = await self._cri.call(
-                "PullImage", _PULL_SECONDS, image={"image": name}, auth=auth
-            )
-            self._host_resources.note_pull(pulled.image_ref, full_name(name))
+            pulled = await self._cri.call("PullImage", _PULL_SECONDS, **request)
+            self._host_resources.mark_pulled(pulled.image_ref, full_name(name))
             image = await self._cri.image(name)
         return image.size if image else 0
 
@@ -155,7 +155,7 @@ class ContainerdRuntime:
         with failing_as("CreateContainerError"):
             if (image := await self._cri.image(launch.spec["image"])) is None:
                 raise RuntimeFailure("ErrImagePull", f"{launch.spec['image']} has been removed")
-            self._host_resources.note_use(image.id)
+            self._host_resources.mark_used(image.id)
             with contextlib.suppress(OSError):  # a resize that cannot be made reports itself
                 self._cgroups.limit_pod(pod)
             await self._source_filters.ensure(PodRef.of(pod), launch.sandbox.id)
@@ -172,7 +172,7 @@ class ContainerdRuntime:
     async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
         if kill_at < self._kill_times.get(container.id, math.inf):
             self._kill_times[container.id] = kill_at
-            self._keep(self._stop(pod, container.id, kill_at))
+            self._in_background(self._stop(pod, container.id, kill_at))
 
     async def remove_container(self, pod: PodRef, container: Container) -> None:
         with failing_as(_UNAVAILABLE):
@@ -187,24 +187,24 @@ class ContainerdRuntime:
             cgroups.check_room(group, Limits.of_pod(pod["spec"]), "pod")
             for run in sizes:
                 cgroups.check_room(group / run.id, limits[run], f'container "{run.name}"')
-            cgroups.lift_pod(pod)
+            cgroups.lift_pod_limits(pod)
             for run in sizes:
                 linux = configs.cri_resources(limits[run])
                 await self._cri.call("UpdateContainerResources", container_id=run.id, linux=linux)
             cgroups.limit_pod(pod)
             for run, resources in sizes.items():
-                self._runs.note_size(PodRef.of(pod), run, resources)
+                self._runs.save_size(PodRef.of(pod), run, resources)
 
     async def check(self, check: Check) -> CheckResult:
         """A pod that a backup has paused cannot answer, and is not to be restarted for that."""
         if not check.purpose.endswith("Probe"):
             async with kept_running(self._layout, uid_of(check.pod)):
                 return await self._check(check)
-        is_excused = partial(was_paused, self._layout, uid_of(check.pod), self._clock.now())
-        if not is_excused():
-            verdict = await self._check(check)
-            if verdict.passed or not is_excused():
-                return verdict
+        is_paused = partial(was_paused, self._layout, uid_of(check.pod), self._clock.now())
+        if not is_paused():
+            result = await self._check(check)
+            if result.passed or not is_paused():
+                return result
         raise RuntimeFailure("Paused", "the pod is paused for a backup")
 
     async def _check(self, check: Check) -> CheckResult:
@@ -236,28 +236,27 @@ class ContainerdRuntime:
         if not hosts.exists() or hosts.read_text() != launch.hosts:  # others may be reading it
             hosts.write_text(launch.hosts)
             hosts.chmod(0o644)
-        last_words = self._runs.last_words(ref, spec["name"], launch.attempt)
-        last_words.touch()
-        last_words.chmod(0o666)
+        message_file = self._runs.message_file(ref, spec["name"], launch.attempt)
+        message_file.touch()
+        message_file.chmod(0o666)
         own = [
             Mount(str(hosts), "/etc/hosts"),
-            Mount(str(last_words), str(Path("/", spec["terminationMessagePath"]))),
+            Mount(str(message_file), str(Path("/", spec["terminationMessagePath"]))),
         ]
         mounts = await volumes.mounts_for(self._layout, self._host_resources.folders, launch)
         return mounts + [each for each in own if all(m.target != each.target for m in mounts)]
 
-    def _keep(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _stop(self, pod: PodRef, container_id: str, kill_at: float) -> None:
         grace = min(math.ceil(kill_at - self._clock.now()), LONGEST_WAIT)
+        request = {"container_id": container_id, "timeout": grace}
         try:
             async with kept_running(self._layout, pod.uid):
-                wait = grace + WAIT_SECONDS
-                await self._cri.call(
-                    "StopContainer", wait, container_id=container_id, timeout=grace
-                )
+                await self._cri.call("StopContainer", grace + WAIT_SECONDS, **request)
         except RpcError as error:
             _log.warning("could not stop a container of %s/%s: %s", pod.namespace, pod.name, error)
             await asyncio.sleep(_RETRY_SECONDS)

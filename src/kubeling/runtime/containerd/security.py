@@ -31,7 +31,7 @@ def container_security(layout: Layout, launch: Launch, image: Any) -> Object:
     if launch.target and namespaces["pid"] == _CONTAINER:
         namespaces |= {"pid": _TARGET, "target_id": launch.target.id}
     groups = [wanted["fsGroup"]] if "fsGroup" in wanted else []
-    seccomp = {"type": "RuntimeDefault" if launch.confined else "Unconfined"}
+    seccomp = {"type": "RuntimeDefault" if launch.seccomp_default else "Unconfined"}
     apparmor = wanted.get("appArmorProfile")
     security = {
         "namespace_options": namespaces,

@@ -12,13 +12,13 @@ from pathlib import Path
 from kubeling.runtime.containerd.cgroups import kill_members
 from kubeling.runtime.containerd.layout import Layout
 
-_PATIENCE_SECONDS, _POLL_SECONDS = 10, 0.02
+_TIMEOUT_SECONDS, _POLL_SECONDS = 10, 0.02
 _SHIM_SOCKETS = Path("/run/containerd/s")
 
 
 async def end_strays(layout: Layout) -> None:
     """For when no pod is to run any more."""
-    for _ in range(int(_PATIENCE_SECONDS / _POLL_SECONDS)):
+    for _ in range(int(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         # The containers first, while their shims are there to reap them.
         if not kill_members(layout.cgroup) and not _kill_shims(layout):
             return

@@ -14,7 +14,7 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.host_paths import check_host_path
 from kubeling.runtime.mounts import mount_points, off_loop, remove_mounted
 from kubeling.runtime.projection import project
-from kubeling.runtime.protocol import Files, Launch, Mount, RuntimeFailure
+from kubeling.runtime.protocol import Files, Launch, Mount, misconfigured, mount_failure
 from kubeling.runtime.state import Container, PodRef
 from kubeling.runtime.volume_folders import VolumeFolders
 
@@ -22,10 +22,8 @@ from kubeling.runtime.volume_folders import VolumeFolders
 async def prepare_volume(
     layout: Layout, folders: VolumeFolders, pod: Object, volume: Object, files: Files | None
 ) -> None:
-    folder, group = (
-        _folder(layout, folders, pod, volume),
-        dig(pod, "spec", "securityContext", "fsGroup"),
-    )
+    folder = _folder(layout, folders, pod, volume)
+    group = dig(pod, "spec", "securityContext", "fsGroup")
     if "hostPath" in volume:
         if folder.is_relative_to(folders.root):
             await folders.share()
@@ -36,11 +34,10 @@ async def prepare_volume(
         folder.chmod(0o755 if group is None else 0o755 | stat.S_ISGID)
         project(folder, files, group)
     elif "emptyDir" in volume and volume["emptyDir"].get("medium", "Memory") == "Memory":
-        await _prepare_scratch(folder, pod, volume["emptyDir"], group)
+        await _prepare_empty_dir(folder, pod, volume["emptyDir"], group)
     else:
         source = next(field for field in volume if field != "name")
-        message = f"Kubeling does not support this {source} volume with real containers"
-        raise RuntimeFailure("FailedMount", message)
+        raise mount_failure(f"Kubeling does not support this {source} volume with real containers")
 
 
 async def mounts_for(layout: Layout, folders: VolumeFolders, launch: Launch) -> list[Mount]:
@@ -48,31 +45,31 @@ async def mounts_for(layout: Layout, folders: VolumeFolders, launch: Launch) -> 
     mounts = []
     for index, wanted in enumerate(launch.mounts):
         volume = volumes[wanted["name"]]
-        if placed := launch.placed.get(wanted["name"]):
-            source, is_fixed = Path(placed.path), placed.read_only
+        if mounted := launch.mounted.get(wanted["name"]):
+            source, is_fixed = Path(mounted.path), mounted.read_only
             # containerd would make an empty directory in its place.
-            if placed.if_missing and not await off_loop(source.exists, source):
-                raise RuntimeFailure("CreateContainerConfigError", placed.if_missing)
+            if mounted.if_missing and not await off_loop(source.exists, source):
+                raise misconfigured(mounted.if_missing)
         else:
             source = _folder(layout, folders, launch.pod, volume)
             is_fixed = not volume.keys() & {"emptyDir", "hostPath"}
         if "subPath" in wanted:
-            pins = _pins(layout, PodRef.of(launch.pod), launch.spec["name"], launch.attempt)
-            source = await _pin(source, wanted["subPath"], pins / str(index))
-        read_only = wanted.get("readOnly") or is_fixed
-        target, recursive = os.path.join("/", wanted["mountPath"]), wanted.get("recursiveReadOnly")
+            ref = PodRef.of(launch.pod)
+            folder = _sub_path_folder(layout, ref, launch.spec["name"], launch.attempt)
+            source = await _bind_sub_path(source, wanted["subPath"], folder / str(index))
+        read_only = bool(wanted.get("readOnly") or is_fixed)
+        target = os.path.join("/", wanted["mountPath"])
+        recursive = wanted.get("recursiveReadOnly") == "Enabled"
         propagation = wanted.get("mountPropagation", "None")
-        mounts.append(
-            Mount(str(source), target, bool(read_only), propagation, recursive == "Enabled")
-        )
+        mounts.append(Mount(str(source), target, read_only, propagation, recursive))
     return mounts
 
 
 async def release_sub_paths(layout: Layout, pod: PodRef, run: Container) -> None:
-    await remove_mounted(_pins(layout, pod, run.name, run.attempt))
+    await remove_mounted(_sub_path_folder(layout, pod, run.name, run.attempt))
 
 
-def _pins(layout: Layout, pod: PodRef, container: str, attempt: int) -> Path:
+def _sub_path_folder(layout: Layout, pod: PodRef, container: str, attempt: int) -> Path:
     return layout.pod_run(pod.uid) / "subpaths" / f"{container}.{attempt}"
 
 
@@ -84,7 +81,9 @@ def _folder(layout: Layout, folders: VolumeFolders, pod: Object, volume: Object)
     return (layout.pod if on_disk else layout.pod_run)(PodRef.of(pod).uid) / "volumes" / name
 
 
-async def _prepare_scratch(folder: Path, pod: Object, settings: Object, group: int | None) -> None:
+async def _prepare_empty_dir(
+    folder: Path, pod: Object, settings: Object, group: int | None
+) -> None:
     fresh = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     if "medium" in settings and folder not in mount_points():
@@ -97,18 +96,18 @@ async def _prepare_scratch(folder: Path, pod: Object, settings: Object, group: i
         folder.chmod(0o777 if group is None else 0o777 | stat.S_ISGID)
 
 
-async def _pin(volume: Path, sub_path: str, pinned: Path) -> Path:
+async def _bind_sub_path(volume: Path, sub_path: str, bound: Path) -> Path:
     """Binds the sub-path by descriptor, since a running container may swap a link in on the way."""
     opened, is_folder = await off_loop(partial(_open_below, volume, sub_path), volume)
     try:
-        pinned.parent.mkdir(parents=True, exist_ok=True)
-        if pinned not in mount_points():
-            (pinned.mkdir if is_folder else pinned.touch)(exist_ok=True)
+        bound.parent.mkdir(parents=True, exist_ok=True)
+        if bound not in mount_points():
+            (bound.mkdir if is_folder else bound.touch)(exist_ok=True)
         source = f"/proc/{os.getpid()}/fd/{opened}"
-        await run("mount", "--no-canonicalize", "--bind", source, pinned)
+        await run("mount", "--no-canonicalize", "--bind", source, bound)
     finally:
         os.close(opened)
-    return pinned
+    return bound
 
 
 def _open_below(volume: Path, sub_path: str) -> tuple[int, bool]:
@@ -116,24 +115,19 @@ def _open_below(volume: Path, sub_path: str) -> tuple[int, bool]:
     root = volume.resolve()
     target = (root / sub_path).resolve()
     if not target.is_relative_to(root):
-        raise RuntimeFailure(
-            "CreateContainerConfigError", f"subPath {sub_path!r} leaves its volume"
-        )
+        raise misconfigured(f"subPath {sub_path!r} leaves its volume")
     with contextlib.ExitStack() as stack:
-        stack.callback(os.close, opened := os.open(root, os.O_PATH))
+        opened = os.open(root, os.O_PATH)
+        stack.callback(os.close, opened)
         mode = stat.S_IMODE(os.fstat(opened).st_mode)
         for name in target.relative_to(root).parts:
             with contextlib.suppress(FileExistsError):
                 os.mkdir(name, dir_fd=opened)
-                stack.callback(
-                    os.close, made := os.open(name, os.O_NOFOLLOW | os.O_DIRECTORY, dir_fd=opened)
-                )
+                made = os.open(name, os.O_NOFOLLOW | os.O_DIRECTORY, dir_fd=opened)
+                stack.callback(os.close, made)
                 os.fchmod(made, mode)
-            stack.callback(
-                os.close, opened := os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=opened)
-            )
+            opened = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=opened)
+            stack.callback(os.close, opened)
             if stat.S_ISLNK(os.fstat(opened).st_mode):
-                raise RuntimeFailure(
-                    "CreateContainerConfigError", f"subPath {sub_path!r} is changing"
-                )
+                raise misconfigured(f"subPath {sub_path!r} is changing")
         return os.dup(opened), stat.S_ISDIR(os.fstat(opened).st_mode)

@@ -91,7 +91,7 @@ class Child:
         self._read()
         self._loop.remove_reader(self._output.fileno())
         self._output.close()
-        self._note([self._unfinished] if self._unfinished else [])
+        self._append([self._unfinished] if self._unfinished else [])
         self.exit_code.set_result(code)
 
     def _read(self) -> None:
@@ -102,12 +102,12 @@ class Child:
         if not data:
             self._loop.remove_reader(self._output.fileno())
         *whole, self._unfinished = (self._unfinished + data).split(b"\n")
-        self._note([line + b"\n" for line in whole])
+        self._append([line + b"\n" for line in whole])
         if len(self._unfinished) > _LONGEST_LINE:
-            self._note([self._unfinished])
+            self._append([self._unfinished])
             self._unfinished = b""
 
-    def _note(self, texts: list[bytes]) -> None:
+    def _append(self, texts: list[bytes]) -> None:
         now = self._now()
         self._lines.extend(LogLine(now, text) for text in texts)
         self._line_count += len(texts)

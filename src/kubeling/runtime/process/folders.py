@@ -75,9 +75,8 @@ def write_pods_kubeconfig(root: Path, namespace: str, api: ApiAddress) -> Path:
         "context": {"cluster": "pod", "user": "pod", "namespace": namespace},
     }
     config = {f"{part}s": [{"name": "pod", part: entry}] for part, entry in entries.items()}
-    path.write_text(
-        json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "pod", **config})
-    )
+    header = {"apiVersion": "v1", "kind": "Config", "current-context": "pod"}
+    path.write_text(json.dumps(header | config))
     return path
 
 

@@ -15,10 +15,8 @@ from pathlib import Path
 SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 _API_LINKS = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT")
-_LAUNCHER = (
-    *(sys.executable, "-I", "-S"),
-    *(str(Path(__file__).with_name("hide_folder.py")), str(SERVICE_ACCOUNT_FOLDER)),
-)
+_HIDING_PROGRAM = Path(__file__).with_name("hide_folder.py")
+_LAUNCHER = (sys.executable, "-I", "-S", str(_HIDING_PROGRAM), str(SERVICE_ACCOUNT_FOLDER))
 
 
 def without_api_links(environment: Mapping[str, str]) -> dict[str, str]:

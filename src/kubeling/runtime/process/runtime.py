@@ -29,7 +29,7 @@ from kubeling.runtime.state import Container, PodRef, PodState
 from kubeling.transport.client import HttpClient, Unreachable
 
 _REFERENCE = re.compile(r"\$\((KUBECONFIG|KUBELING_\w+)\)")
-_START_SECONDS, _KNOCK_SECONDS = 15, 0.02
+_START_SECONDS, _POLL_SECONDS = 15, 0.02
 _KILLED = 137
 
 
@@ -40,7 +40,7 @@ class LocalPod:
     volumes: dict[str, tuple[Object, Files | None]] = field(default_factory=dict)
     launches: dict[str, Launch] = field(default_factory=dict)
     """By the container's name."""
-    heard_on: set[tuple[str, int | str]] = field(default_factory=set)
+    listeners: set[tuple[str, int | str]] = field(default_factory=set)
     """The IDs of runs, each with a port on which it has come to listen."""
 
 
@@ -49,7 +49,7 @@ class _Process:
     child: Child
     ports: Ports
     node: str
-    patience_ends: float
+    start_deadline: float
     """On the loop's clock, since a process starts in real time whatever the cluster's is."""
 
 
@@ -109,7 +109,7 @@ class ProcessRuntime(SimulatedRuntime):
             if process.child.kill_at <= self._clock.now():
                 await process.child.kill()
             if process.child.exit_code.done():
-                self._swap(pod, run, self._ended(run, process.child.exit_code.result()))
+                self._replace_run(pod, run, self._ended(run, process.child.exit_code.result()))
             elif process.child.kill_at < math.inf:
                 deadlines.append(process.child.kill_at)
         state = await super().inspect(pod)
@@ -144,9 +144,10 @@ class ProcessRuntime(SimulatedRuntime):
         action = check.handler[kind]
         if (port := process.ports.local(action["port"])) is None:
             raise RuntimeFailure("ProbeError", f"the container declares no port {action['port']}")
-        heard_on = self._local(check.pod).heard_on
-        if (heard := (check.container.id, action["port"])) not in heard_on:
-            heard_on.update([heard] if await self._comes_to_listen(process, heard[1]) else ())
+        listeners = self._local(check.pod).listeners
+        listener = check.container.id, action["port"]
+        if listener not in listeners and await self._await_listener(process, action["port"]):
+            listeners.add(listener)
         handler = {kind: action | {"host": LOOPBACK, "port": port}}
         return await check_over_network(self._http, check._replace(handler=handler), self._release)
 
@@ -157,7 +158,9 @@ class ProcessRuntime(SimulatedRuntime):
     def reach(self, host: str, port: int) -> tuple[str, int]:
         for uid in self._local_pods:
             sandbox = self._pods.get(uid, PodState()).sandbox
-            for _, process in self._running(uid) if sandbox and sandbox.ip == host else ():
+            if sandbox is None or sandbox.ip != host:
+                continue
+            for _, process in self._running(uid):
                 if process.node in self._failed_nodes:
                     raise Unreachable(f'no route to {host}: node "{process.node}" is cut off')
                 if local := process.ports.local(port):
@@ -172,12 +175,12 @@ class ProcessRuntime(SimulatedRuntime):
         processes = (each for each in self._processes.values() if each.node == node)
         return {f"{LOOPBACK}:{port}" for process in processes for port in process.ports}
 
-    def _said_of_images(self) -> dict[str, ByImage[Any]]:
-        return super()._said_of_images() | {"commands": self._commands}
+    def _image_settings(self) -> dict[str, ByImage[Any]]:
+        return super()._image_settings() | {"commands": self._commands}
 
-    def _begun(self, launch: Launch, run: Container) -> Container:
+    def _start_run(self, launch: Launch, run: Container) -> Container:
         if not self._command(run.image):
-            return super()._begun(launch, run)
+            return super()._start_run(launch, run)
         self._spawn(launch, run)
         self._local(launch.pod).launches[run.name] = launch
         return run
@@ -191,12 +194,12 @@ class ProcessRuntime(SimulatedRuntime):
             if run.is_alive and run.name in local.launches:
                 self._spawn(local.launches[run.name], run)
             elif run.is_alive and self._command(run.image):
-                self._swap(ref, run, self._ended(run, _KILLED))
+                self._replace_run(ref, run, self._ended(run, _KILLED))
 
     async def _listen_as_before(self) -> None:
-        for run_id, port in [each for pod in self._local_pods.values() for each in pod.heard_on]:
+        for run_id, port in [each for pod in self._local_pods.values() for each in pod.listeners]:
             if process := self._processes.get(run_id):
-                await self._comes_to_listen(process, port)
+                await self._await_listener(process, port)
 
     def _spawn(self, launch: Launch, run: Container) -> None:
         node = node_of(launch.pod)
@@ -212,21 +215,21 @@ class ProcessRuntime(SimulatedRuntime):
         except (OSError, ValueError) as error:
             raise RuntimeFailure("RunContainerError", f"cannot run {run.image}: {error}") from None
         child.exit_code.add_done_callback(lambda _: self._changed(PodRef.of(launch.pod)))
-        patience_ends = asyncio.get_running_loop().time() + _START_SECONDS
-        self._processes[run.id] = _Process(child, ports, node, patience_ends)
+        start_deadline = asyncio.get_running_loop().time() + _START_SECONDS
+        self._processes[run.id] = _Process(child, ports, node, start_deadline)
 
     def _relay(self, node: str) -> ApiRelay:
         if node not in self._relays:
             self._relays[node] = ApiRelay(self._api.url, lambda: node in self._failed_nodes)
         return self._relays[node]
 
-    async def _comes_to_listen(self, process: _Process, port: int | str) -> bool:
+    async def _await_listener(self, process: _Process, port: int | str) -> bool:
         """Starting takes none of the cluster's time, so a probe waits until it can connect."""
         loop, local = asyncio.get_running_loop(), process.ports.local(port)
-        while local and not process.child.exit_code.done() and loop.time() < process.patience_ends:
+        while local and not process.child.exit_code.done() and loop.time() < process.start_deadline:
             if await is_listening(local):
                 return True
-            await asyncio.sleep(_KNOCK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
         return False
 
     async def _discard(self, run: Container) -> None:
@@ -237,11 +240,6 @@ class ProcessRuntime(SimulatedRuntime):
     def _running(self, uid: str) -> list[tuple[Container, _Process]]:
         runs = (run for run in self._pods.get(uid, PodState()).containers if run.is_alive)
         return [(run, self._processes[run.id]) for run in runs if run.id in self._processes]
-
-    def _ended(self, run: Container, code: int) -> Container:
-        reason = "Error" if code else "Completed"
-        now = self._clock.now()
-        return replace(run, state="exited", finished_at=now, exit_code=code, reason=reason)
 
     def _command(self, image: str) -> tuple[str, ...]:
         return self._commands.get(image) or ()

@@ -10,7 +10,7 @@ from kubeling.machinery.objects import Object, annotations_of, dig, key_of, name
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
 from kubeling.machinery.times import timestamp
-from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.events import Event
 from kubeling.rules.pods import node_of
 from kubeling.rules.volume_matching import capacity_of
 
@@ -25,9 +25,9 @@ _CONDITIONS = ("Resizing", "FileSystemResizePending", "ControllerResizeError", "
 
 def is_awaited(backing: Backing) -> bool:
     """Whether the resizer has grown the volume, and the claim waits for a node."""
-    shown = parse_quantity(dig(backing.claim, "status", "capacity", "storage", default="0"))
+    reported = parse_quantity(dig(backing.claim, "status", "capacity", "storage", default="0"))
     is_our_turn = _stage(backing.claim) in (None, "NodeResizePending", "NodeResizeInProgress")
-    return is_our_turn and shown < capacity_of(backing.volume)
+    return is_our_turn and reported < capacity_of(backing.volume)
 
 
 def was_done_elsewhere(backing: Backing, known_size: int) -> bool:
@@ -38,36 +38,35 @@ def was_done_elsewhere(backing: Backing, known_size: int) -> bool:
 
 
 async def expand(
-    kit: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
+    deps: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
     """Returns whether nothing is left to try."""
-    claim, client = backing.claim, kit.client
+    claim, client = backing.claim, deps.client
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
-    async def show(stage: str | None, error: str = "") -> None:
+    async def report(stage: str | None, error: str = "") -> None:
         fresh = await client.get(PERSISTENT_VOLUME_CLAIMS, key_of(claim))
         # The resizer may have begun on a further request.
         if is_ours and not (_stage(fresh) or "").startswith("Controller"):
-            shown = _at_stage(fresh, backing.volume, stage, error, kit.now())
-            await client.update(PERSISTENT_VOLUME_CLAIMS, shown, "status")
+            reported = _at_stage(fresh, backing.volume, stage, error, deps.now())
+            await client.update(PERSISTENT_VOLUME_CLAIMS, reported, "status")
 
-    def tell(reason: str, message: str, *, warning: bool = False) -> None:
+    def record(reason: str, message: str, *, warning: bool = False) -> None:
         for subject in (pod, claim):
             event = Event(subject, reason, f"MountVolume.NodeExpandVolume {message}", warning)
-            kit.manager.recorder.record(EventSource("kubelet", node_of(pod)), event)
+            deps.record(event, node_of(pod))
 
-    await show("NodeResizeInProgress")
+    await report("NodeResizeInProgress")
     try:
         await grow()
     except DriverFailure as failure:
         is_infeasible = failure.code in INFEASIBLE
-        tell("VolumeResizeFailed", f"failed {about} : {failure}", warning=True)
-        await show(
-            "NodeResizeInfeasible" if is_infeasible else "NodeResizeInProgress", str(failure)
-        )
+        record("VolumeResizeFailed", f"failed {about} : {failure}", warning=True)
+        stage = "NodeResizeInfeasible" if is_infeasible else "NodeResizeInProgress"
+        await report(stage, str(failure))
         return is_infeasible or failure.code in NEVER_RETRIED
-    await show(None)
-    tell("FileSystemResizeSuccessful", f"succeeded {about} {node_of(pod)}")
+    await report(None)
+    record("FileSystemResizeSuccessful", f"succeeded {about} {node_of(pod)}")
     return True
 
 
@@ -88,6 +87,5 @@ def _at_stage(claim: Object, volume: Object, stage: str | None, error: str, now:
     if error:
         failed = {"type": "NodeResizeError", "status": "True", "message": error}
         conditions = set_condition(conditions, failed, timestamp(now))
-    return with_status(
-        claim, allocatedResourceStatuses={"storage": stage}, conditions=conditions or None
-    )
+    stages = {"storage": stage}
+    return with_status(claim, allocatedResourceStatuses=stages, conditions=conditions or None)

@@ -5,25 +5,18 @@ import json
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from kubeling.kubelet.node.status import owner_reference
 from kubeling.kubelet.shared.dependencies import Dependencies
-from kubeling.kubelet.volumes.claims import mount_failure
 from kubeling.machinery.errors import NotFound
-from kubeling.machinery.objects import (
-    Object,
-    annotations_of,
-    dig,
-    filled,
-    labels_of,
-    uid_of,
-    with_spec,
-)
+from kubeling.machinery.objects import Object, annotations_of, dig, filled, labels_of, with_spec
 from kubeling.machinery.resources import CSI_NODES, NODES
+from kubeling.runtime.protocol import mount_failure
 
 _NODE_IDS = "csi.volume.kubernetes.io/nodeid"
 _MOST_VOLUMES = 2**31 - 1
 
 
-class Identity(NamedTuple):
+class DriverInfo(NamedTuple):
     name: str
     node_id: str
     topology: Mapping[str, str]
@@ -33,19 +26,18 @@ class Identity(NamedTuple):
     def entry(self) -> Object:
         limit = {"count": min(self.most_volumes, _MOST_VOLUMES)} if self.most_volumes > 0 else None
         keys = sorted(self.topology) or None
-        return filled(
-            {"name": self.name, "nodeID": self.node_id}, topologyKeys=keys, allocatable=limit
-        )
+        entry = {"name": self.name, "nodeID": self.node_id}
+        return filled(entry, topologyKeys=keys, allocatable=limit)
 
 
 class NodeObjects:
-    def __init__(self, kit: Dependencies, node: str) -> None:
-        self._client = kit.client
+    def __init__(self, deps: Dependencies, node: str) -> None:
+        self._client = deps.client
         self._key = "", node
-        self._nodes = kit.manager.informer(NODES)
+        self._nodes = deps.manager.informer(NODES)
         self._writing = asyncio.Lock()
 
-    async def add(self, driver: Identity) -> None:
+    async def add(self, driver: DriverInfo) -> None:
         async with self._writing:
             node = await self._client.get(NODES, self._key)
             for key, value in driver.topology.items():
@@ -60,9 +52,9 @@ class NodeObjects:
             if driver.entry not in listed:
                 others = [each for each in listed if each["name"] != driver.name]
                 # An entry cannot be changed, only removed and added.
-                csi_node = await self._list(node, csi_node, others)
+                csi_node = await self._write_drivers(node, csi_node, others)
                 listed = [*others, driver.entry]
-            await self._list(node, csi_node, listed)
+            await self._write_drivers(node, csi_node, listed)
 
     async def keep_only(self, names: Callable[[], Collection[str]]) -> bool:
         """False if the node has yet to register."""
@@ -70,9 +62,8 @@ class NodeObjects:
             if (node := self._nodes.get(self._key)) is None:
                 return False
             csi_node = await self._csi_node(node)
-            await self._list(
-                node, csi_node, [d for d in _drivers_in(csi_node) if d["name"] in names()]
-            )
+            kept = [each for each in _drivers_in(csi_node) if each["name"] in names()]
+            await self._write_drivers(node, csi_node, kept)
             return True
 
     async def report_use(self, disks: Callable[[], list[str]]) -> Object:
@@ -82,7 +73,7 @@ class NodeObjects:
             return await self._client.patch(NODES, self._key, patch, subresource="status")
 
     async def _csi_node(self, node: Object) -> Object:
-        owner = NODES.type_meta | {"name": self._key[1], "uid": uid_of(node)}
+        owner = owner_reference(node)
         try:
             found = await self._client.get(CSI_NODES, self._key)
         except NotFound:
@@ -93,15 +84,14 @@ class NodeObjects:
         adoption = {"metadata": {"ownerReferences": [owner]}}
         return await self._client.patch(CSI_NODES, self._key, adoption)
 
-    async def _list(self, node: Object, csi_node: Object, drivers: list[Object]) -> Object:
+    async def _write_drivers(self, node: Object, csi_node: Object, drivers: list[Object]) -> Object:
         if drivers != _drivers_in(csi_node):
             csi_node = await self._client.update(CSI_NODES, with_spec(csi_node, drivers=drivers))
         ids = {each["name"]: each["nodeID"] for each in drivers}
         text = json.dumps(ids, sort_keys=True, separators=(",", ":")) if ids else None
         if text or _NODE_IDS in annotations_of(node):
-            await self._client.patch(
-                NODES, self._key, {"metadata": {"annotations": {_NODE_IDS: text}}}
-            )
+            patch = {"metadata": {"annotations": {_NODE_IDS: text}}}
+            await self._client.patch(NODES, self._key, patch)
         return csi_node
 
 

@@ -60,12 +60,12 @@ NODE_SERVICE = Messages(
 _UNDECIDED = ("CANCELLED", "DEADLINE_EXCEEDED", "UNAVAILABLE", "RESOURCE_EXHAUSTED", "ABORTED")
 
 
-class Ability(IntEnum):
-    STAGES = 1
-    MEASURES = 2
-    EXPANDS = 3
-    COUNTS_WRITERS = 5
-    MOUNTS_FOR_GROUP = 6
+class NodeCapability(IntEnum):
+    STAGE_UNSTAGE_VOLUME = 1
+    GET_VOLUME_STATS = 2
+    EXPAND_VOLUME = 3
+    SINGLE_NODE_MULTI_WRITER = 5
+    VOLUME_MOUNT_GROUP = 6
 
 
 class DriverFailure(RuntimeFailure):
@@ -80,9 +80,11 @@ class DriverFailure(RuntimeFailure):
         return self.code not in (*_UNDECIDED, "ALREADY_EXISTS")
 
 
-async def call(address: str, method: str, wait: float, /, **fields: Any) -> Any:
+async def call(address: str, method: str, wait: float | None = None, /, **fields: Any) -> Any:
     """On a connection of its own, so that a driver which has restarted is reached at once."""
     of_node = method.startswith("Node")
+    if wait is None:
+        wait = CALL_SECONDS if of_node else HANDSHAKE_SECONDS
     channel = GrpcChannel(address, NODE_SERVICE if of_node else REGISTRATION)
     try:
         return await channel.call("Node" if of_node else "Registration", method, fields, wait)

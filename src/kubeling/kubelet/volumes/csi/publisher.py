@@ -6,32 +6,28 @@ call is made again. CSI has them all idempotent.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import statistics
-from kubeling.kubelet.volumes.claims import Backing, mount_failure
+from kubeling.kubelet.volumes.claims import Backing
 from kubeling.kubelet.volumes.csi import expansion
 from kubeling.kubelet.volumes.csi.drivers import Driver, Drivers
 from kubeling.kubelet.volumes.csi.node_objects import NodeObjects
-from kubeling.kubelet.volumes.csi.protocol import Ability, DriverFailure
+from kubeling.kubelet.volumes.csi.protocol import DriverFailure, NodeCapability
 from kubeling.kubelet.volumes.csi.records import MountRecord, Records
 from kubeling.kubelet.volumes.csi.requests import common_fields, driver_settings, publishing_context
 from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.plain import apply_fs_group
+from kubeling.machinery import resources
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import EMPTY, Object, dig, key_of, name_of, uid_of
-from kubeling.machinery.resources import (
-    CSI_DRIVERS,
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    VOLUME_ATTACHMENTS,
-)
+from kubeling.machinery.resources import CSI_DRIVERS, NODES, VOLUME_ATTACHMENTS
 from kubeling.rules.attachments import Disk
 from kubeling.runtime import mounts
-from kubeling.runtime.protocol import RuntimeFailure
+from kubeling.runtime.protocol import RuntimeFailure, mount_failure
 from kubeling.runtime.volume_folders import VolumeFolders
 
 _UNITS = {1: statistics.in_bytes, 2: statistics.in_inodes}
@@ -39,67 +35,70 @@ _UNITS = {1: statistics.in_bytes, 2: statistics.in_inodes}
 
 class Publisher:
     def __init__(
-        self, kit: Dependencies, folders: VolumeFolders, node: str, driver_came: Callable[[], None]
+        self, deps: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[], None]
     ) -> None:
-        self._kit, self._root, self._node = kit, folders.root, node
-        self._objects = NodeObjects(kit, node)
-        self._drivers = Drivers(kit.manager, folders, self._objects, driver_came)
+        self._deps, self._root, self._node = deps, folders.root, node
+        self._objects = NodeObjects(deps, node)
+        self._drivers = Drivers(deps.manager, folders, self._objects, wake)
         self._records = Records(folders.root)
         self._inherited = {each.target for each in self._records if each.published}
+        """The targets that an earlier process had published, and this one has not looked at."""
         self._staged: set[str] = set()
+        """The staging paths that a driver has confirmed to this process."""
         self._cannot_grow: set[Disk] = set()
         """Those that a driver will not expand, for as long as they are on this node."""
         self._locks: WeakValueDictionary[Disk, asyncio.Lock] = WeakValueDictionary()
-        self._use = kit.manager.queue("volumes-in-use", self._report_use)
-        kit.manager.informer(NODES).on_change(self._on_node)
-        kit.manager.informer(CSI_DRIVERS).on_change(lambda old, new: driver_came())
+        self._in_use_queue = deps.manager.queue("volumes-in-use", self._report_use)
+        deps.manager.informer(NODES).on_change(self._on_node)
+        deps.manager.informer(CSI_DRIVERS).on_change(lambda old, new: wake())
 
-    async def publish(self, usage: VolumeUse) -> Path | None:
+    async def publish(self, use: VolumeUse) -> Path | None:
         """None until the volume is attached."""
-        settings, target = await driver_settings(self._kit, usage), self._root / usage.target
-        async with self._turn(usage.disk):
-            record = self._record(usage, settings)
+        settings, target = await driver_settings(self._deps, use), self._root / use.target
+        async with self._lock(use.disk):
+            record = self._record(use, settings)
             if (context := await self._attachment(record)) is None:
                 return None
-            driver = self._drivers.get(usage.disk.driver)
-            if usage.backing and record.target in self._inherited:
-                await self._tell_of_reboot(record)
-            if usage.backing and driver.can(Ability.STAGES):
-                record = await self._stage(driver, usage, record, context)
-            is_new = not await _is_mounted(target)
-            await self._publish(driver, usage, record, settings, context)
-        is_new = is_new or not condition_holds(usage.pod, "PodReadyToStartContainers")
-        is_ours = is_new and not driver.can(Ability.MOUNTS_FOR_GROUP)
-        if is_ours and usage.takes_fs_group(settings.get("fsGroupPolicy", "")):
-            await apply_fs_group(usage.pod, target)
+            driver = self._drivers.get(use.disk.driver)
+            if use.backing and record.target in self._inherited:
+                await self._unpublish_if_rebooted(record)
+            if use.backing and driver.supports(NodeCapability.STAGE_UNSTAGE_VOLUME):
+                record = await self._stage(driver, use, record, context)
+            is_new = not await mounts.is_still_mounted(target)
+            await self._publish(driver, use, record, settings, context)
+        is_new = is_new or not condition_holds(use.pod, "PodReadyToStartContainers")
+        needs_group = is_new and not driver.supports(NodeCapability.VOLUME_MOUNT_GROUP)
+        if needs_group and use.takes_fs_group(settings.get("fsGroupPolicy", "")):
+            await apply_fs_group(use.pod, target)
         return target
 
-    async def republish(self, usage: VolumeUse) -> None:
+    async def republish(self, use: VolumeUse) -> None:
         """For a driver that asks for it, so as to renew the files or its tokens."""
-        settings = await driver_settings(self._kit, usage)
+        settings = await driver_settings(self._deps, use)
         if settings.get("requiresRepublish"):
-            async with self._turn(usage.disk):
-                record, driver = self._record(usage, settings), self._drivers.get(usage.disk.driver)
+            async with self._lock(use.disk):
+                record, driver = self._record(use, settings), self._drivers.get(use.disk.driver)
                 if (context := await self._attachment(record)) is not None:
-                    await self._publish(driver, usage, record, settings, context)
+                    await self._publish(driver, use, record, settings, context)
 
-    async def expand(self, usage: VolumeUse) -> bool:
+    async def expand(self, use: VolumeUse) -> bool:
         """Grows a published volume if that is due. Returns whether nothing is left to try."""
-        if usage.backing is None or usage.is_read_only or not self._is_due(usage, usage.backing):
+        if use.backing is None or use.is_read_only or not self._is_due(use, use.backing):
             return True
-        async with self._turn(usage.disk):
+        async with self._lock(use.disk):
             # Another pod of the volume may have had its turn meanwhile.
-            client, key = self._kit.client, key_of(usage.backing.claim)
-            backing = usage.backing._replace(claim=await client.get(PERSISTENT_VOLUME_CLAIMS, key))
-            return not self._is_due(usage, backing) or await expansion.expand(
-                self._kit, usage.pod, backing, lambda: self._grow(usage)
-            )
+            key = key_of(use.backing.claim)
+            claim = await self._deps.client.get(resources.PERSISTENT_VOLUME_CLAIMS, key)
+            backing = use.backing._replace(claim=claim)
+            if not self._is_due(use, backing):
+                return True
+            return await expansion.expand(self._deps, use.pod, backing, lambda: self._grow(use))
 
-    async def figures(self, usage: VolumeUse) -> Object | None:
-        record, figures = self._records.get(uid_of(usage.pod), usage.name), Object()
+    async def figures(self, use: VolumeUse) -> Object | None:
+        record, figures = self._records.get(uid_of(use.pod), use.name), Object()
         with contextlib.suppress(RuntimeFailure):
-            driver = self._drivers.get(usage.disk.driver)
-            if record and driver.can(Ability.MEASURES):
+            driver = self._drivers.get(use.disk.driver)
+            if record and driver.supports(NodeCapability.GET_VOLUME_STATS):
                 fields = {"volume_id": record.handle, **_paths(driver, record, "volume_path")}
                 reply = await driver.call("NodeGetVolumeStats", mounts.ANSWER_SECONDS, **fields)
                 for each in (each for each in reply.usage if each.unit in _UNITS):
@@ -108,14 +107,13 @@ class Publisher:
 
     async def unpublish(self, pod_uid: str, progressed: Callable[[], None]) -> None:
         """Tries all of the pod's volumes, and then raises the first failure."""
-        work = (
-            self._withdraw(each, progressed) for each in self._records if each.pod_uid == pod_uid
-        )
+        records = (record for record in self._records if record.pod_uid == pod_uid)
+        work = (self._unpublish(record, progressed) for record in records)
         for outcome in await asyncio.gather(*work, return_exceptions=True):
             if outcome is not None:
                 raise outcome
 
-    def note_lost(self, pod_uid: str, target: Path) -> None:
+    def mark_lost(self, pod_uid: str, target: Path) -> None:
         for record in self._records:
             if record.pod_uid == pod_uid and self._root / record.target == target:
                 self._records.save(record, lost=True)
@@ -125,22 +123,17 @@ class Publisher:
         left = [record for record in self._records if record.pod_uid == pod_uid]
         return bool(left) and all(record.lost or not record.published for record in left)
 
-    @contextlib.asynccontextmanager
-    async def _turn(self, disk: Disk) -> AsyncIterator[None]:
+    def _lock(self, disk: Disk) -> asyncio.Lock:
         """CSI wants no more than one call in flight for a volume."""
-        lock = self._locks.setdefault(disk, asyncio.Lock())
-        async with lock:
-            yield
+        return self._locks.setdefault(disk, asyncio.Lock())
 
-    def _record(self, usage: VolumeUse, settings: Object) -> MountRecord:
-        uid, (driver, handle) = uid_of(usage.pod), usage.disk
-        record = self._records.get(uid, usage.name)
-        record = record or MountRecord(
-            uid, usage.name, driver, handle, usage.target, size=usage.size
-        )
-        if record.disk != usage.disk:
-            raise mount_failure(f'the pod has two CSI volumes that are named "{usage.name}"')
-        attaches = usage.backing is not None and settings.get("attachRequired", True)
+    def _record(self, use: VolumeUse, settings: Object) -> MountRecord:
+        uid, (driver, handle) = uid_of(use.pod), use.disk
+        if (record := self._records.get(uid, use.name)) is None:
+            record = MountRecord(uid, use.name, driver, handle, use.target, size=use.size)
+        if record.disk != use.disk:
+            raise mount_failure(f'the pod has two CSI volumes that are named "{use.name}"')
+        attaches = use.backing is not None and settings.get("attachRequired", True)
         return self._records.save(record, attaches=attaches)
 
     async def _attachment(self, record: MountRecord) -> Object | None:
@@ -152,10 +145,10 @@ class Publisher:
         if record.disk.unique_name not in attached:
             return None
         key = "", record.disk.attachment_name(self._node)
-        status = (await self._kit.client.get(VOLUME_ATTACHMENTS, key))["status"]
+        status = (await self._deps.client.get(VOLUME_ATTACHMENTS, key))["status"]
         return status.get("attachmentMetadata", EMPTY) if status["attached"] else None
 
-    async def _tell_of_reboot(self, record: MountRecord) -> None:
+    async def _unpublish_if_rebooted(self, record: MountRecord) -> None:
         """A driver that counts its publications must hear that one has ended without it."""
         self._inherited.remove(record.target)
         if (target := self._root / record.target) not in mounts.mount_points():
@@ -164,41 +157,37 @@ class Publisher:
                 await self._undo(record, "NodeUnpublishVolume", "target_path", record.target)
 
     async def _stage(
-        self, driver: Driver, usage: VolumeUse, record: MountRecord, context: Object
+        self, driver: Driver, use: VolumeUse, record: MountRecord, context: Object
     ) -> MountRecord:
-        path, before = self._root / usage.staging, record
+        path, before = self._root / use.staging, record
         if await mounts.condition_of(path) == "stale":
             await mounts.unmount(path)
-            self._staged.discard(usage.staging)
-        if usage.staging in self._staged:
-            return self._records.save(record, staging=usage.staging)
-        fields = await common_fields(self._kit, driver, usage, "nodeStageSecretRef")
-        fields["volume_context"] = usage.source.get("volumeAttributes", EMPTY)
-        fields |= {"staging_target_path": driver.path(usage.staging), "publish_context": context}
-        record = self._records.save(record, staging=usage.staging)
-        if not await _is_mounted(path):
+            self._staged.discard(use.staging)
+        if use.staging in self._staged:
+            return self._records.save(record, staging=use.staging)
+        fields = await common_fields(self._deps, driver, use, "nodeStageSecretRef")
+        fields["volume_context"] = use.source.get("volumeAttributes", EMPTY)
+        fields |= {"staging_target_path": driver.path(use.staging), "publish_context": context}
+        record = self._records.save(record, staging=use.staging)
+        if not await mounts.is_still_mounted(path):
             path.mkdir(mode=0o750, parents=True, exist_ok=True)
-        await self._attempt(driver, "NodeStageVolume", fields, before, path)
-        self._staged.add(usage.staging)
+        await self._call_or_roll_back(driver, "NodeStageVolume", fields, before, path)
+        self._staged.add(use.staging)
         return record
 
     async def _publish(
-        self,
-        driver: Driver,
-        usage: VolumeUse,
-        record: MountRecord,
-        settings: Object,
-        context: Object,
+        self, driver: Driver, use: VolumeUse, record: MountRecord, settings: Object, context: Object
     ) -> None:
-        fields = await common_fields(self._kit, driver, usage, "nodePublishSecretRef")
-        fields["volume_context"] = await publishing_context(self._kit, usage, settings)
+        fields = await common_fields(self._deps, driver, use, "nodePublishSecretRef")
+        fields["volume_context"] = await publishing_context(self._deps, use, settings)
         fields |= _paths(driver, record, "target_path")
-        fields |= {"readonly": usage.is_read_only, "publish_context": context}
-        (target := self._root / record.target).parent.mkdir(mode=0o750, parents=True, exist_ok=True)
+        fields |= {"readonly": use.is_read_only, "publish_context": context}
+        target = self._root / record.target
+        target.parent.mkdir(mode=0o750, parents=True, exist_ok=True)
         self._records.save(record, published=True)
-        await self._attempt(driver, "NodePublishVolume", fields, record, target)
+        await self._call_or_roll_back(driver, "NodePublishVolume", fields, record, target)
 
-    async def _attempt(
+    async def _call_or_roll_back(
         self, driver: Driver, method: str, fields: Object, before: MountRecord, path: Path
     ) -> None:
         """After a clear refusal there is nothing to undo, and the pod can go without the driver."""
@@ -209,37 +198,37 @@ class Publisher:
                 self._records.save(before)
             raise
 
-    def _is_due(self, usage: VolumeUse, backing: Backing) -> bool:
-        if usage.disk in self._cannot_grow:
+    def _is_due(self, use: VolumeUse, backing: Backing) -> bool:
+        if use.disk in self._cannot_grow:
             return False
-        record = self._records.get(uid_of(usage.pod), usage.name)
-        known = record.size if record else usage.size
+        record = self._records.get(uid_of(use.pod), use.name)
+        known = record.size if record else use.size
         return expansion.is_awaited(backing) or expansion.was_done_elsewhere(backing, known)
 
-    async def _grow(self, usage: VolumeUse) -> None:
-        driver = self._drivers.get(usage.disk.driver)
-        record = self._records.get(uid_of(usage.pod), usage.name)
-        if record and driver.can(Ability.EXPANDS):
-            fields = await common_fields(self._kit, driver, usage, "nodeExpandSecretRef")
+    async def _grow(self, use: VolumeUse) -> None:
+        driver = self._drivers.get(use.disk.driver)
+        record = self._records.get(uid_of(use.pod), use.name)
+        if record and driver.supports(NodeCapability.EXPAND_VOLUME):
+            fields = await common_fields(self._deps, driver, use, "nodeExpandSecretRef")
             fields |= _paths(driver, record, "volume_path")
-            size = {"required_bytes": usage.size}
+            size = {"required_bytes": use.size}
             try:
                 await driver.call("NodeExpandVolume", capacity_range=size, **fields)
             except DriverFailure as failure:
                 if failure.code in expansion.NEVER_RETRIED:
-                    self._cannot_grow.add(usage.disk)
+                    self._cannot_grow.add(use.disk)
                 elif failure.code in expansion.INFEASIBLE:
-                    self._note_size(usage)  # or a shared volume would be asked about for ever
+                    self._save_size(use)  # or a shared volume would be asked about for ever
                 raise
-        self._note_size(usage)
+        self._save_size(use)
 
-    def _note_size(self, usage: VolumeUse) -> None:
-        for record in (each for each in self._records if each.disk == usage.disk):
-            self._records.save(record, size=usage.size)
+    def _save_size(self, use: VolumeUse) -> None:
+        for record in (each for each in self._records if each.disk == use.disk):
+            self._records.save(record, size=use.size)
 
-    async def _withdraw(self, record: MountRecord, progressed: Callable[[], None]) -> None:
+    async def _unpublish(self, record: MountRecord, progressed: Callable[[], None]) -> None:
         target, staging = self._root / record.target, self._root / record.staging
-        async with self._turn(record.disk):
+        async with self._lock(record.disk):
             others = (each for each in self._records if each.target != record.target)
             sharers = [each for each in others if record.staging and each.staging == record.staging]
             # A broken mount is removed first, since the driver would fail or hang over it.
@@ -267,7 +256,7 @@ class Publisher:
                 target.parent.rmdir()
             self._records.remove(record)
             self._cannot_grow &= {each.disk for each in self._records}
-            self._use.add("")
+            self._in_use_queue.add("")
 
     async def _undo(self, record: MountRecord, method: str, field: str, path: str) -> None:
         """Only OK says that it is undone. NOT_FOUND says that the driver cannot find the volume."""
@@ -278,13 +267,13 @@ class Publisher:
         return sorted({record.disk.unique_name for record in self._records if record.attaches})
 
     async def _report_use(self, _: str) -> None:
-        if self._kit.manager.informer(NODES).get(("", self._node)):
+        if self._deps.manager.informer(NODES).get(("", self._node)):
             await self._objects.report_use(self._in_use)
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         shown = dig(new, "status", "volumesInUse", default=[])
         if new and name_of(new) == self._node and shown != self._in_use():
-            self._use.add("")
+            self._in_use_queue.add("")
 
 
 def _paths(driver: Driver, record: MountRecord, field: str) -> dict[str, str]:
@@ -295,10 +284,3 @@ async def _remove_if_broken(path: Path) -> bool:
     if is_broken := await mounts.condition_of(path) in ("stale", "hung"):
         await mounts.unmount(path)
     return is_broken
-
-
-async def _is_mounted(path: Path) -> bool:
-    """A stale mount is removed, to make way for a new one."""
-    if (condition := await mounts.condition_of(path)) == "stale":
-        await mounts.unmount(path)
-    return condition in ("sound", "hung")

@@ -4,36 +4,36 @@ import json
 
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.sources import contents
-from kubeling.kubelet.volumes.claims import mount_failure
 from kubeling.kubelet.volumes.csi.drivers import Driver
-from kubeling.kubelet.volumes.csi.protocol import Ability
+from kubeling.kubelet.volumes.csi.protocol import NodeCapability
 from kubeling.kubelet.volumes.csi.usage import VolumeUse
 from kubeling.kubelet.volumes.projected import token_request
 from kubeling.machinery.objects import EMPTY, Object, dig
 from kubeling.machinery.resources import CSI_DRIVERS, SECRETS, SERVICE_ACCOUNTS
+from kubeling.runtime.protocol import mount_failure
 
 _TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
 
 
-async def driver_settings(kit: Dependencies, usage: VolumeUse) -> Object:
+async def driver_settings(deps: Dependencies, use: VolumeUse) -> Object:
     """The spec of its CSIDriver, which need not exist."""
-    name, mode = usage.disk.driver, "Persistent" if usage.backing else "Ephemeral"
-    spec: Object = dig(await kit.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
+    name, mode = use.disk.driver, "Persistent" if use.backing else "Ephemeral"
+    spec: Object = dig(await deps.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
     if mode not in (modes := spec.get("volumeLifecycleModes", ["Persistent"])):
         why = f"only supports {', '.join(modes)}" if spec else "no CSIDriver object"
         raise mount_failure(f'volume mode "{mode}" not supported by driver {name} ({why})')
     return spec
 
 
-async def common_fields(kit: Dependencies, driver: Driver, usage: VolumeUse, secret: str) -> Object:
-    capability = usage.capability(
-        counts_writers=driver.can(Ability.COUNTS_WRITERS),
-        mounts_for_group=driver.can(Ability.MOUNTS_FOR_GROUP),
+async def common_fields(deps: Dependencies, driver: Driver, use: VolumeUse, secret: str) -> Object:
+    capability = use.capability(
+        counts_writers=driver.supports(NodeCapability.SINGLE_NODE_MULTI_WRITER),
+        mounts_for_group=driver.supports(NodeCapability.VOLUME_MOUNT_GROUP),
     )
-    fields = {"volume_id": usage.disk.handle, "volume_capability": capability}
-    if (key := usage.secret(secret)) is None:
+    fields = {"volume_id": use.disk.handle, "volume_capability": capability}
+    if (key := use.secret(secret)) is None:
         return fields
-    if (found := await kit.sources.get(SECRETS, key)) is None:
+    if (found := await deps.sources.get(SECRETS, key)) is None:
         raise mount_failure(f'{secret}: secret "{key[1]}" not found in namespace {key[0]}')
     data = contents(SECRETS, found)
     try:
@@ -43,14 +43,14 @@ async def common_fields(kit: Dependencies, driver: Driver, usage: VolumeUse, sec
 
 
 async def publishing_context(
-    kit: Dependencies, usage: VolumeUse, settings: Object
+    deps: Dependencies, use: VolumeUse, settings: Object
 ) -> dict[str, str]:
-    context = dict(usage.source.get("volumeAttributes", EMPTY))
+    context = dict(use.source.get("volumeAttributes", EMPTY))
     if settings.get("podInfoOnMount"):
-        context |= usage.pod_information()
+        context |= use.pod_information()
     tokens = {}
     for wanted in settings.get("tokenRequests", ()):
-        request = token_request(usage.pod, {"expirationSeconds": 3600} | wanted)
-        answer = await kit.client.create(SERVICE_ACCOUNTS, request, "token")
+        request = token_request(use.pod, {"expirationSeconds": 3600} | wanted)
+        answer = await deps.client.create(SERVICE_ACCOUNTS, request, "token")
         tokens[wanted.get("audience", "")] = answer["status"]
     return context | ({_TOKENS: json.dumps(tokens)} if tokens else {})

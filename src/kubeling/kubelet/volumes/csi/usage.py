@@ -3,7 +3,7 @@
 import hashlib
 from typing import NamedTuple
 
-from kubeling.kubelet.volumes.claims import Backing, claim_name_of
+from kubeling.kubelet.volumes.claims import Backing, claim_name
 from kubeling.kubelet.volumes.csi.records import folder_of
 from kubeling.machinery.objects import EMPTY, Key, Object, dig, name_of, namespace_of, uid_of
 from kubeling.rules.attachments import Disk
@@ -47,8 +47,8 @@ class VolumeUse(NamedTuple):
     @property
     def is_read_only(self) -> bool:
         """A pod that names a claim twice has it published once."""
-        claim = claim_name_of(self.pod, self.volume)
-        alike = (v for v in self.pod["spec"]["volumes"] if claim_name_of(self.pod, v) == claim)
+        claim = claim_name(self.pod, self.volume)
+        alike = (v for v in self.pod["spec"]["volumes"] if claim_name(self.pod, v) == claim)
         only_reads = claim and all(dig(v, "persistentVolumeClaim", "readOnly") for v in alike)
         return bool(only_reads or self.source.get("readOnly"))
 
