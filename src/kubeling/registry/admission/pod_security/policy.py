@@ -35,7 +35,7 @@ class Standard(NamedTuple):
         return LEVELS.index(self.level)
 
     def minor_in(self, release: Release) -> int:
-        """The minor version whose checks apply. None can be newer than the cluster."""
+        """The minor version whose checks apply. It is never newer than the cluster's."""
         if self.version == "latest":
             return release.minor
         return min(int(self.version.removeprefix("v1.")), release.minor)

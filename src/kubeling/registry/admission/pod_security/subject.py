@@ -39,7 +39,7 @@ class Subject:
         self.annotations = annotations
         self.spec = spec
         self.minor = minor
-        """The 30 of `v1.30`. For `latest` it is infinite."""
+        """The 30 of `v1.30`. For `latest` it is the cluster's own."""
         self.containers = list(all_containers(spec))
 
     def offenders(self, offences: Callable[[Object], Iterable[Any]]) -> tuple[list[str], list[Any]]:
