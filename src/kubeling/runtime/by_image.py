@@ -1,4 +1,4 @@
-"""What a user has said about images, as with `Cluster.script` and `commands`.
+"""Looks up what a user has set for an image, as with `Cluster.script` and `commands`.
 
 One image has many spellings: a chart may write `docker.io/library/busybox:1@sha256:...` where a
 test says `busybox`. A key that missed it would leave the container plainly simulated, and the test
@@ -28,11 +28,12 @@ class ByImage(Generic[T]):
         return bool(self._entries)
 
     def set(self, key: str, value: T) -> None:
-        """Replaces what was said under any spelling of this key."""
+        """Replaces the value under any spelling of this key."""
         others = (each for each in self._entries if _normalized(each) != _normalized(key))
         self._entries = {key: value} | {each: self._entries[each] for each in others}
 
     def get(self, image: str) -> T | None:
+        """The value of the key that fits the image best."""
         keys = _keys_for(image, tuple(self._entries))
         return self._entries[keys[0]] if keys else None
 

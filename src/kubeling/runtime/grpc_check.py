@@ -1,4 +1,9 @@
-"""The gRPC health probe. It stands apart because importing gRPC is slow and sets a variable."""
+"""The gRPC health probe. It stands apart because importing gRPC is slow and sets a variable.
+
+The messages follow grpc/health/v1/health.proto, of gRPC's health checking protocol.
+
+Upstream: pkg/probe/grpc.
+"""
 
 from kubeling.runtime.protocol import CheckResult
 from kubeling.transport.rpc import GrpcChannel, Messages, RpcError

@@ -1,4 +1,7 @@
-"""Holds a `hostPath` to its `type`."""
+"""Checks that a `hostPath` is what its `type` says, and creates it if the type asks for that.
+
+Upstream: `checkType`, in pkg/volume/hostpath/host_path.go.
+"""
 
 import stat
 from functools import partial

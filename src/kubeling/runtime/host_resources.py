@@ -1,4 +1,9 @@
-"""What a kubelet asks of a real machine, whose memory and disks can run out."""
+"""What a kubelet asks of a real machine, whose memory and disks can run out.
+
+A simulated node has none of this, and so no eviction, image clean-up or mounts.
+
+Upstream: `Provider`, in pkg/kubelet/stats, and `ImageService`, in pkg/kubelet/container/runtime.go.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -11,12 +16,14 @@ if TYPE_CHECKING:
 
 
 class SignalObservation(NamedTuple):
+    """One reading of an eviction signal, in bytes, inodes or processes."""
+
     available: int
     capacity: int
 
 
 class DiskUse(NamedTuple):
-    """In bytes."""
+    """The bytes that one pod takes on the node's disk."""
 
     containers: Mapping[str, int]
     """What each has written outside its volumes, and its logs."""
@@ -40,7 +47,7 @@ class HostResources(Protocol):
     folders: "VolumeFolders"
 
     def signals(self) -> Mapping[str, SignalObservation]:
-        """By eviction signal, such as `memory.available`."""
+        """The readings, by the name of the signal, such as `memory.available`."""
 
     async def disk_use(self, pods: Sequence[Object]) -> list[DiskUse]: ...
 
@@ -48,7 +55,8 @@ class HostResources(Protocol):
 
     async def remove_image(self, image: Image) -> None: ...
 
-    async def rotate_logs(self, largest: int, most_files: int) -> None: ...
+    async def rotate_logs(self, largest: int, most_files: int) -> None:
+        """Begins a new file for each log of `largest` bytes or more, and removes the oldest."""
 
     async def pods(self) -> list[PodRef]:
-        """All of which anything is here. Of some, only the uid is still known."""
+        """Every pod of which anything is on the machine. Of some, only the uid is still known."""

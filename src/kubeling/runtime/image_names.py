@@ -1,4 +1,10 @@
-"""The names of images, such as `registry.example:5000/team/web:1`."""
+"""The names of images, such as `registry.example:5000/team/web:1`.
+
+A short name implies a registry, a folder and a tag. Its first part is a registry only if it has a
+dot or a colon, or is `localhost`.
+
+Upstream: `ParseImageName`, in pkg/util/parsers.
+"""
 
 import re
 
@@ -28,7 +34,7 @@ def full_name(name: str) -> str:
 
 
 def without_tag(name: str) -> str:
-    """And without a digest."""
+    """The name with neither its tag nor its digest."""
     folder, slash, last = name.partition("@")[0].rpartition("/")
     return folder + slash + last.partition(":")[0]
 

@@ -1,4 +1,16 @@
-"""Work on files that may lie on a share which has vanished, or no longer answers."""
+"""Mounts, and work on files that may lie on a share which has vanished or no longer answers.
+
+One `stat` on a dead NFS share can block for ever, and on the event loop that would stop the whole
+cluster. So such calls run on a thread that can be abandoned, and what is mounted is read from the
+kernel's table, which asks no server.
+
+The other danger is to delete a pod's folder while a volume is still mounted in it, and the user's
+data with it. So `remove_tree` tries `rmdir` on each directory before it enters: the kernel refuses
+that for a mount point.
+
+Upstream: staging/src/k8s.io/mount-utils, pkg/util/removeall, and `SetVolumeOwnership`, in
+pkg/volume/volume_linux.go.
+"""
 
 import asyncio
 import concurrent.futures
@@ -43,12 +55,12 @@ class _Mount(NamedTuple):
 
 
 async def off_loop(work: Callable[[], T], path: Path, seconds: float | None = ANSWER_SECONDS) -> T:
-    """Raises TimeoutError, which is an OSError, if the work on this path takes too long."""
+    """Runs the work on a thread. If it is too slow, raises TimeoutError, which is an OSError."""
     return await _outcome(_begin(work), path, seconds)
 
 
 async def measure(path: Path) -> os.statvfs_result:
-    """No cache answers this question. Asking again does not strand a second thread."""
+    """`statvfs`, which reaches the server and so shows a hang. Callers share one thread a path."""
     if (asked := _measuring.get(path)) is None or asked.done():
         asked = _measuring[path] = _begin(partial(_measure, path))
         asked.add_done_callback(lambda _: _measuring.pop(path, None))
@@ -56,7 +68,7 @@ async def measure(path: Path) -> os.statvfs_result:
 
 
 async def condition_of(path: Path) -> Literal["absent", "sound", "stale", "hung"]:
-    """Of what is mounted at the path."""
+    """How the mount at the path is: a stale one answers with an error, and a hung one never."""
     if path not in mount_points():
         return "absent"
     try:
@@ -76,7 +88,7 @@ async def is_still_mounted(path: Path) -> bool:
 
 
 def mount_points() -> list[Path]:
-    """One that has several mounts on top of each other is listed as often."""
+    """Those that this process sees. A path with several mounts stacked on it is listed as often."""
     return [mount.point for mount in _mount_table()]
 
 
@@ -86,18 +98,19 @@ def is_shared(path: Path) -> bool:
 
 
 def source_of(path: Path) -> MountSource:
+    """Where the path's files really lie, behind any bind mounts and links."""
     path = path.resolve()
     mount = _mount_that_holds(path)
     return mount.source._replace(path=mount.source.path / path.relative_to(mount.point))
 
 
 def sources_in(pid: str) -> list[MountSource]:
-    """Of all that is mounted where that process runs."""
+    """The sources of all that is mounted where that process runs."""
     return [mount.source for mount in _mount_table(pid)]
 
 
 async def unmount(point: Path, *, force: bool = False) -> None:
-    """Asks the file system nothing. `force` also fails all that wait for it, through any mount."""
+    """Detaches without asking the file system. `force` also fails all calls that wait for it."""
     flags = _DETACH | _NO_FOLLOW | (_FORCE if force else 0)
     for _ in range(mount_points().count(point)):
         try:
@@ -114,7 +127,7 @@ async def unmount_below(folder: Path) -> None:
 
 
 async def abort_hung(folder: Path) -> None:
-    """A process that waits for one of these mounts may be beyond SIGKILL until then."""
+    """Unmounts by force what hangs below the folder. Until then, SIGKILL may not end its users."""
     points = [each for each in mount_points() if each.is_relative_to(folder)]
     conditions = await asyncio.gather(*map(condition_of, points))
     for point, condition in zip(points, conditions, strict=True):
@@ -123,7 +136,7 @@ async def abort_hung(folder: Path) -> None:
 
 
 async def remove_mounted(folder: Path) -> None:
-    """Looks for it in its parent, since it may itself be a broken mount."""
+    """Unmounts all in the folder, and removes it. It may itself be a broken mount."""
     if folder.parent.is_dir() and folder.name in os.listdir(folder.parent):
         await unmount_below(folder)
         await off_loop(partial(remove_tree, folder), folder, None)
@@ -165,7 +178,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def give_to_group(top: Path, group: int, *, unless_top_has_it: bool) -> None:
-    """What `fsGroup` asks for. The top comes last, so that it shows whether all has been done."""
+    """Applies `fsGroup`. The top comes last, so that it shows whether all has been done."""
     wanted, found = 0o770 | stat.S_ISGID, os.stat(top)
     if unless_top_has_it and found.st_gid == group and found.st_mode & wanted == wanted:
         return

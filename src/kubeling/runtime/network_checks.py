@@ -1,4 +1,11 @@
-"""The probes and hooks that reach a container over the network: HTTP, TCP and gRPC."""
+"""The probes and hooks that reach a container over the network: HTTP, TCP and gRPC.
+
+They come from the node, not from inside the pod, so a server that listens only on 127.0.0.1 in its
+container fails them. Their errors are worded as Go's are, since users search for those words in
+events.
+
+Upstream: pkg/probe/http and pkg/probe/tcp.
+"""
 
 import asyncio
 import os
@@ -18,6 +25,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 async def check_over_network(http: HttpClient, check: Check, release: Release) -> CheckResult:
+    """A refused or slow connection is a failed check. RuntimeFailure means that none was made."""
     kind = next(kind for kind in ("httpGet", "tcpSocket", "grpc") if kind in check.handler)
     action = check.handler[kind]
     host = action.get("host") or text_at(check.pod, "status", "podIP")

@@ -1,7 +1,11 @@
 """Writes a volume's files so that a reader sees all of the old ones or all of the new.
 
-The files lie in a folder that `..data` points to, and each top-level name is a link through it.
-An update writes another folder and swaps that one link. Programs watch for exactly this.
+A certificate and its key must change together. So the files lie in a folder that `..data` points
+to, and each top-level name is a link through it. An update writes another folder and swaps that one
+link. Programs watch for exactly this.
+
+Upstream: `AtomicWriter`, in pkg/volume/util/atomic_writer.go.
+Differs: the folder is named by a hash of its content, not by the time.
 """
 
 import hashlib
@@ -15,6 +19,7 @@ _DATA = "..data"
 
 
 def project(folder: Path, files: Files, group: int | None) -> None:
+    """Makes the folder hold exactly these files. `group` is the pod's `fsGroup`."""
     version = f"..{_digest(files)}"
     link, draft = folder / _DATA, folder / "..data_tmp"
     tops = {_parts(path)[0] for path in files}

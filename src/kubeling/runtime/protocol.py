@@ -1,4 +1,14 @@
-"""What a kubelet asks of a runtime. Times are seconds on the cluster's clock."""
+"""What a kubelet asks of a runtime, and the values that pass between them.
+
+A pod's life is `run_sandbox`, `start_container` for each container, then `stop_container`,
+`stop_sandbox`, `retire_pod` and `remove_pod`. `inspect` says how far it has come. Times are seconds
+on the cluster's clock.
+
+Upstream: `RuntimeService` and `ImageManagerService`, in
+staging/src/k8s.io/cri-api/pkg/apis/services.go.
+Differs: a stop does not wait for the exit. A runtime that can foresee a change says when it will
+come, so that the virtual clock can jump there.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -12,7 +22,7 @@ from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 
 
 class RuntimeFailure(Exception):
-    """`reason` is the word for it in the container's status, such as `ErrImagePull`."""
+    """Something could not be done for a pod. `reason` is for its status, as `ErrImagePull` is."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -28,6 +38,8 @@ def mount_failure(message: str) -> RuntimeFailure:
 
 
 class Mount(NamedTuple):
+    """A path of the machine, and where a container sees it."""
+
     source: str
     target: str
     read_only: bool = False
@@ -73,7 +85,7 @@ class SandboxConfig(Struct, frozen=True):
     resolver: Resolver | None = None
     sysctls: Mapping[str, str] | None = None
     handler: str = ""
-    """That of the pod's RuntimeClass."""
+    """The `handler` of the pod's RuntimeClass. Empty for the default."""
 
 
 class PullCredential(NamedTuple):
@@ -123,8 +135,10 @@ class CheckResult(NamedTuple):
     passed: bool
     output: str = ""
     holds_until: float = 0
-    """If the runtime can foresee that: the same answer comes until then, or until the pod's
-    annotations change."""
+    """The same answer will come until this time, unless the pod's annotations change.
+
+    Only a simulation can foresee that.
+    """
 
 
 class LogLine(NamedTuple):
@@ -141,12 +155,12 @@ class Runtime(Protocol):
     name: str
     """The scheme of its containers' IDs."""
     takes_time: bool
-    """Whether a pod is worth reporting as being created, before it is reported as running."""
+    """False if all happens at once, so that no state between two steps is worth reporting."""
     host_resources: HostResources | None
     """The machine whose memory and disks its containers use up, if there is one."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
-        """Takes the pods that should be here. From now on, reports those that change unasked."""
+        """Is given the pods that should be here, and calls `changed` when one changes by itself."""
 
     def has_files(self, pod: Object) -> bool:
         """Whether the pod runs programs, which need files in their volumes and an environment."""
@@ -154,17 +168,18 @@ class Runtime(Protocol):
     async def inspect(self, pod: PodRef) -> PodState: ...
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
-        """Called again whenever the files may have changed."""
+        """Makes a volume that the kubelet does not mount. Called again if `files` may differ."""
 
     async def run_sandbox(self, config: SandboxConfig) -> None: ...
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
-        """Gives up its address, but keeps its containers' logs."""
+        """Gives up the pod's address, but keeps its containers' logs."""
 
     async def retire_pod(self, pod: PodRef) -> None:
-        """Frees all that a finished pod holds, such as its volumes, but for its logs."""
+        """Frees all that a finished pod holds, such as its volumes, except its logs."""
 
-    async def remove_pod(self, pod: PodRef) -> None: ...
+    async def remove_pod(self, pod: PodRef) -> None:
+        """Removes all that is left of the pod."""
 
     async def has_image(self, pod: Object, spec: Object) -> bool: ...
 
@@ -174,7 +189,10 @@ class Runtime(Protocol):
     async def start_container(self, launch: Launch) -> None: ...
 
     async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
-        """Does not wait for the end. Asking again can only bring the kill forward."""
+        """Sends SIGTERM, and SIGKILL at `kill_at`, but does not wait for the exit.
+
+        Asking again can only bring the kill forward.
+        """
 
     async def remove_container(self, pod: PodRef, container: Container) -> None: ...
 
@@ -182,16 +200,16 @@ class Runtime(Protocol):
         """Gives running containers these `resources`. The pod's spec already has them."""
 
     async def check(self, check: Check) -> CheckResult:
-        """Raises RuntimeFailure if the check could not be made at all."""
+        """Runs a probe or a hook. Raises RuntimeFailure if it could not be run at all."""
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:
-        """A readiness probe for a container whose spec has none."""
+        """A readiness probe for a simulated container that has none, but is scripted as unready."""
 
     def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
         """If only the `last` lines are wanted, it may leave out some of those before them."""
 
     async def measure(self, pods: Sequence[Object]) -> Statistics:
-        """Takes all the pods of one node."""
+        """The CPU and memory that one node uses, given all of its pods."""
 
     async def stream_url(self, method: str, **fields: object) -> str:
         """Where to connect, once, for CRI's `Exec`, `Attach` or `PortForward` with these fields."""

@@ -1,4 +1,12 @@
-"""What the annotations of a simulated pod say that one of its containers does."""
+"""What a simulated container does, as the annotations of its pod describe it.
+
+With `kubeling.io/run-for: 30s` and `kubeling.io/exit-code: "1"`, a container crashes after half a
+minute, each time. With no annotation it runs for ever, except that an init container or one of a
+Job succeeds at once. Annotations travel in a pod template, so they reach pods that a controller
+makes.
+
+Upstream: none; tests of Kubernetes run real images, such as test/images/agnhost.
+"""
 
 import math
 from collections.abc import Mapping
@@ -31,7 +39,7 @@ _IMPLIED_PROBE = {
 
 
 class Script:
-    """`KEY.CONTAINER` is_scripted of one container, and `KEY` of all of `spec.containers`."""
+    """For one container. `KEY.CONTAINER` is about it alone, and `KEY` about all main containers."""
 
     def __init__(self, pod: Object, container: str, by_image: ByImage[dict[str, str]]) -> None:
         self._pod = pod
@@ -46,13 +54,14 @@ class Script:
         return self._ended(run)
 
     def resumed(self, run: Container) -> Container:
-        """A mistake that was made since the start does not end a container."""
+        """The run with its end, after a restart of Kubeling. A bad annotation is passed over."""
         try:
             return self._ended(run)
         except RuntimeFailure:
             return run
 
     def result(self, purpose: str, run: Container, now: float) -> CheckResult:
+        """The answer to a probe or a hook, and until when that answer holds."""
         if purpose == "livenessProbe" and (life := self._seconds("live-for")) is not None:
             if now < run.started_at + life:
                 return CheckResult(True, holds_until=run.started_at + life)
@@ -66,6 +75,7 @@ class Script:
         return CheckResult(True, holds_until=math.inf)
 
     def implied_probe(self) -> Object | None:
+        """A readiness probe, if the script speaks of readiness: that is how the kubelet asks."""
         is_scripted = self._value("ready") is not None or self._value("ready-after") is not None
         return _IMPLIED_PROBE if is_scripted else None
 

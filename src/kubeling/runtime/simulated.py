@@ -1,4 +1,13 @@
-"""Containers that are only records. They do at once whatever their pod's script does not delay."""
+"""Containers that are only records, for clusters that start in a moment and need no root.
+
+A container starts at once, and does what its pod's annotations say (see `script.py`). No task
+stands behind it. A run that is to crash after a minute carries that time and its exit code from the
+start, and `inspect` compares the time with the clock. So the whole state is plain data, which a
+fork can copy.
+
+Upstream: none; kubemark's `HollowKubelet`, in pkg/kubemark, runs the real kubelet on a fake
+runtime.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,11 +45,13 @@ class Simulation(Struct):
 
     pods: dict[str, PodState] = {}
     addresses: set[str] = set()
+    """The pod IPs that are in use."""
     last_host: dict[str, int] = {}
+    """By node, the place in its range of the address that was given last."""
     scripts: ByImage[dict[str, str]] = field(default_factory=ByImage)
-    """The annotations that hold where a pod has none."""
+    """By image, the annotations that hold where a pod has none."""
     images: set[str] = set()
-    """Those that containers have asked for so far."""
+    """Every image that a container has asked for so far."""
 
 
 class SimulatedRuntime:
@@ -171,14 +182,17 @@ class SimulatedRuntime:
         return host, port
 
     def drop_connections(self, node: str) -> None:
-        """For when the node has failed. A simulated pod has none."""
+        """Cuts the connections of a node that has failed. A simulated pod has none."""
 
     def servers_on(self, node: str) -> set[str]:
         """Each `host:port` at which a process of the node may listen."""
         return set()
 
     def keys_without_match(self, pods: Iterable[Object]) -> list[str]:
-        """What was said of images that no container has had, neither here nor in these pods."""
+        """The scripts and commands whose image no container has had, here or in these pods.
+
+        Such a key is probably a typo.
+        """
         waiting = (each["image"] for pod in pods for each in all_containers(pod["spec"]))
         images = self._simulation.images.union(waiting)
         return [
@@ -205,6 +219,7 @@ class SimulatedRuntime:
         return Script(pod, container, self._simulation.scripts)
 
     def _replace_run(self, pod: PodRef, old: Container, *new: Container) -> None:
+        """With no new run, the old one is only removed."""
         state = self._pods[pod.uid]
         others = (run for run in state.containers if run.id != old.id)
         self._pods[pod.uid] = PodState(state.sandbox, (*others, *new))

@@ -1,4 +1,13 @@
-"""What a runtime knows of one pod. These values never change, so a fork may share them."""
+"""What a runtime knows of one pod: its sandbox, and the runs of its containers.
+
+A container is never restarted in place. Each start makes a new one, with its own ID and log, which
+this code calls a run. `restartCount` is the `attempt` of the latest. The sandbox is what the runs
+share and what outlasts them: the pod's network namespace and address.
+
+These values never change, so a fork may share them.
+
+Upstream: `PodStatus` and `Status`, in pkg/kubelet/container/runtime.go.
+"""
 
 import hashlib
 from collections.abc import Iterator
@@ -13,13 +22,15 @@ from kubeling.rules.pods import container_statuses
 
 
 class PodRef(NamedTuple):
+    """Names one pod on a node. With the uid, a pod and its replacement of the same name differ."""
+
     namespace: str
     name: str
     uid: str
 
     @classmethod
     def of(cls, pod: Object) -> Self:
-        """A static pod stays the same pod when its mirror is deleted and made again."""
+        """A static pod gets a uid from its manifest, which outlasts any of its mirror pods."""
         key, source = key_of(pod), annotations_of(pod).get(MIRROR_ANNOTATION)
         if source is None:
             return cls(*key, uid_of(pod))
@@ -46,14 +57,14 @@ class Container(Struct, frozen=True):
     """As the pod's spec named it at the time."""
     image_id: str
     state: Literal["created", "starting", "running", "exited"]
-    """One that is `created` was left half made, and one that is `starting` will run unasked."""
+    """`created` is a start that was cut short. `starting` is a simulated delay."""
     started_at: float = 0
     finished_at: float = 0
     exit_code: int = 0
     reason: str = ""
     message: str = ""
     restart_delay: float = 0
-    """How long after this run ends the next may begin."""
+    """How long after this run ends the next may begin: the back-off of a crash loop."""
     resources: Object = field(default_factory=dict)
     """Those that are in force, in the form of the spec."""
 
@@ -73,7 +84,7 @@ class PodState(Struct, frozen=True):
     """When it will change unasked, if the runtime can foresee that."""
 
     def runs_of(self, name: str) -> list[Container]:
-        """The latest first."""
+        """The runs of one container, the latest first."""
         runs = (container for container in self.containers if container.name == name)
         return sorted(runs, key=lambda run: -run.attempt)
 
@@ -85,6 +96,7 @@ class PodState(Struct, frozen=True):
 
 
 def reported_status(pod: Object, container: str) -> Object:
+    """The container's entry in the pod's status. It is empty if there is none yet."""
     return next((each for each in container_statuses(pod) if each["name"] == container), EMPTY)
 
 

@@ -1,4 +1,10 @@
-"""Where a real node keeps the volumes that the kubelet mounts, and meets CSI drivers."""
+"""Where a real node keeps the volumes that the kubelet mounts, and meets CSI drivers.
+
+The manifests of CSI drivers name `/var/lib/kubelet` in their `hostPath` volumes. Kubeling keeps
+that folder in its state directory, and redirects such paths, so that the manifests work unchanged.
+
+Upstream: `getPodDir` and its neighbours, in pkg/kubelet/kubelet_getters.go.
+"""
 
 import asyncio
 import posixpath
@@ -31,18 +37,21 @@ class VolumeFolders:
         return self.root / "pods" / uid
 
     def on_machine(self, host_path: str) -> Path:
-        """What a pod means by the path."""
+        """Where a `hostPath` really is: one below `/var/lib/kubelet` is below `root`."""
         path = Path(posixpath.normpath("/" + host_path.lstrip("/")))
         return self.root / path.relative_to(USUAL_ROOT) if path.is_relative_to(USUAL_ROOT) else path
 
     def socket_address(self, path: Path) -> str:
-        """A socket's path may be only 107 bytes long, and the state directory can lie deep."""
+        """Goes through a short link, since a socket's path may be only 107 bytes long."""
         if path.is_relative_to(self.root):
             path = self._shortcut / path.relative_to(self.root)
         return f"unix:{path}"
 
     async def share(self) -> None:
-        """Lets mounts pass between the root and the containers that have it. Comes before any."""
+        """Makes `root` a shared mount, so that what a driver mounts in its container shows here.
+
+        It must be called before anything is mounted below `root`.
+        """
         async with self._sharing:
             if not is_shared(self.root):
                 await run("mount", "--bind", "--make-shared", self.root, self.root)

@@ -1,4 +1,12 @@
-"""The Node object that a kubelet registers, and the status that it reports."""
+"""The Node object that a kubelet registers, and the status that it reports.
+
+The kubelet is not the only writer of a Node: controllers add taints and volumes, and users add
+labels and extended resources. So a report starts from the Node as it is, and sets only its own
+fields. Nothing here does I/O.
+
+Upstream: `initialNode`, in pkg/kubelet/kubelet_node_status.go, and pkg/kubelet/nodestatus.
+Differs: a report leaves the capacity alone, and `Ready` is always true while the kubelet runs.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -33,6 +41,8 @@ _PRESSURES = {
 
 
 class Machine(Struct, frozen=True):
+    """What is fixed about a node for as long as its kubelet runs."""
+
     name: str
     address: str
     pod_cidr: str
@@ -52,7 +62,7 @@ class MachineFindings(NamedTuple):
     pressures: frozenset[str] = frozenset()
     """Types of condition, such as `DiskPressure`."""
     images: Sequence[Object] | None = None
-    """None leaves the list to whoever wants to write one."""
+    """None for a simulated node, whose `status.images` is left to the user."""
 
 
 def owner_reference(node: Object) -> Object:
@@ -75,7 +85,10 @@ def new_node(machine: Machine, findings: MachineFindings, now: float) -> Object:
 
 
 def reported(node: Object, machine: Machine, findings: MachineFindings, now: float) -> Object:
-    """Leaves the capacity alone once it is set, so that a user may give a node another size."""
+    """The Node with the kubelet's part of its status brought up to date.
+
+    The capacity is left alone, so that a user may give a node another size.
+    """
     conditions, time = list(conditions_of(node)), timestamp(now)
     for condition in _conditions(findings):
         conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
@@ -92,6 +105,7 @@ def reported(node: Object, machine: Machine, findings: MachineFindings, now: flo
 
 
 def is_outdated(node: Object, machine: Machine, findings: MachineFindings) -> bool:
+    """Whether the Node's addresses, images, resources or conditions need a report."""
     facts = _facts(machine, findings)
     if any(node["status"].get(name) != value for name, value in facts.items()):
         return True
@@ -101,7 +115,7 @@ def is_outdated(node: Object, machine: Machine, findings: MachineFindings) -> bo
 
 
 def _allocatable(node: Object) -> Object:
-    """An extended resource is advertised by a patch of the capacity alone."""
+    """A user advertises an extended resource in the capacity alone, so it is copied from there."""
     capacity, allocatable = (node["status"].get(f, EMPTY) for f in ("capacity", "allocatable"))
     native = {name: amount for name, amount in allocatable.items() if "/" not in name}
     return native | {name: amount for name, amount in capacity.items() if "/" in name}
@@ -114,7 +128,7 @@ def _has_moved(node: Object, machine: Machine) -> bool:
 
 
 def condition_events(node: Object, findings: MachineFindings) -> list[Event]:
-    """For the conditions that the next report will change."""
+    """An event for each condition that the next report will change."""
     changed = _changed_conditions(node, findings)
     reasons = [condition["reason"].replace("Kubelet", "Node") for condition in changed]
     return [Event(node, each, f"Node {name_of(node)} status is now: {each}") for each in reasons]

@@ -1,10 +1,15 @@
-"""Stops a node's pods before the node itself stops. This is the kubelet's graceful node shutdown.
+"""Stops a node's pods before the node itself stops, as for `kubeling down`.
 
 Each pod ends as if it were deleted: its preStop hooks, then SIGTERM, its sidecars last, and SIGKILL
 only when its grace period is over. Critical pods, such as the CSI driver through which a database
 is still writing, begin to stop once all others have ended.
 
-Nothing is reported to the API, so the next start finds the pods wanted as before, and runs them.
+The pod workers are not used, since this must also work after a crash, when there is no API. Nothing
+is reported either, so the next start finds the pods wanted as before, and runs them.
+
+Upstream: `managerImpl`, in pkg/kubelet/nodeshutdown.
+Differs: Kubeling's own stop begins it, not systemd. It marks neither the pods as failed nor the
+node as not ready.
 """
 
 import asyncio
@@ -33,6 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 class Shutdown:
+    """One stop of a node. `report` is told again and again which pods it still waits for."""
+
     def __init__(self, hurried: asyncio.Event, report: Callable[[Deadlines], None]) -> None:
         """Once `hurried` is set, all pods get SIGTERM together, and SIGKILL two seconds later."""
         self._hurried = hurried
@@ -43,7 +50,7 @@ class Shutdown:
     async def stop(
         self, runtime: Runtime, pods: Mapping[PodRef, Object], signalled: Collection[str] = ()
     ) -> None:
-        """`signalled` has the IDs of containers that are past their preStop hooks already."""
+        """Returns when the pods have ended. The containers in `signalled` have had their hooks."""
         stops = [
             _PodStop(runtime, ref, pod, signalled)
             for ref, pod in pods.items()
@@ -57,6 +64,7 @@ class Shutdown:
             reporting.cancel()
 
     async def _unless_hurried(self, stops: list["_PodStop"]) -> bool:
+        """Stops the pods gracefully. Returns False if `hurried` cut that short."""
         graceful = asyncio.create_task(self._critical_last(stops))
         hurry = asyncio.create_task(self._hurried.wait())
         await asyncio.wait([graceful, hurry], return_when="FIRST_COMPLETED")
@@ -109,7 +117,7 @@ class _PodStop:
             await self._end(await self._alive(), kill_at=0)
 
     async def _end(self, runs: list[Container], kill_at: float) -> None:
-        """A container that exits is not waited for, even if its hook goes on."""
+        """Signals the containers, and waits for their exits, but not for hooks that go on."""
         signalling = [asyncio.create_task(self._signal(run, kill_at)) for run in runs]
         timeout = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
         polls = 0
@@ -154,7 +162,7 @@ class _PodStop:
                 _log.warning(message, run.name, self.ref.name, output)
 
     async def _alive(self) -> list[Container]:
-        """A runtime that is being restarted must not cost the pod its grace period."""
+        """Retries, since a runtime that is restarting must not cost the pod its grace period."""
         async with asyncio.timeout(_RUNTIME_SECONDS):
             while True:
                 with contextlib.suppress(RuntimeFailure):

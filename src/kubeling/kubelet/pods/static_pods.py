@@ -1,6 +1,16 @@
-"""Pods that files on the node describe. Each runs by way of a mirror in the API.
+"""Static pods: those that files on the node describe, instead of objects in the API.
 
-The file alone decides: a mirror that is deleted or edited is made again, and its containers run on.
+For a pod `web` in the `staticPodPath`, the kubelet of `node-1` creates the mirror pod `web-node-1`,
+through which the pod shows in kubectl. The file alone decides: a mirror pod that is deleted or
+edited is made again.
+
+The new mirror pod has a new uid, and yet the containers must run on. So a static pod is known by a
+hash of its manifest (see `PodRef.of`), and its worker waits while the mirror pod is missing.
+
+Upstream: `sourceFile`, in pkg/kubelet/config/file.go, and `basicMirrorClient`, in
+pkg/kubelet/pod/mirror_client.go.
+Differs: a static pod starts only once the API has taken its mirror pod, so it cannot be what runs
+the API server. There is no `staticPodURL`.
 """
 
 import hashlib
@@ -46,7 +56,7 @@ class StaticPods:
         return list(map(PodRef.of, self._wanted.values()))
 
     def awaits_mirror(self, ref: PodRef, pod: Object | None) -> bool:
-        """Whether the pod is to be left as it is until a true mirror of it is back."""
+        """Whether this is a static pod whose mirror pod is missing, edited or being deleted."""
         wanted = self._wanted.get((ref.namespace, ref.name))
         if wanted is None or PodRef.of(wanted) != ref:
             return False
@@ -87,6 +97,7 @@ class StaticPods:
                 self._wake(PodRef.of(before[key]))
 
     async def _mirror(self, key: Key) -> float | None:
+        """Creates or deletes the mirror pod of this name, as the files demand."""
         wanted, pod = self._wanted.get(key), self._pods.get(key)
         if pod and self._is_our_mirror(pod):
             if wanted and PodRef.of(pod) == PodRef.of(wanted):
@@ -114,12 +125,14 @@ class StaticPods:
         return None
 
     def _complain(self, subject: object, message: str) -> None:
+        """Logs each problem once, and not at every scan."""
         if self._complaints.get(subject) != message:
             self._complaints[subject] = message
             _log.warning("%s", message)
 
 
 def _mirrors(pod: Object, wanted: Object) -> bool:
+    """Whether the pod is the wanted mirror pod, with its spec unedited."""
     is_untouched = pod["metadata"]["generation"] == 1 and not is_terminating(pod)
     return is_untouched and PodRef.of(pod) == PodRef.of(wanted)
 

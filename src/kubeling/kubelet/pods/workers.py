@@ -1,4 +1,21 @@
-"""Keeps the pods of a kubelet's nodes in step with their specs."""
+"""The queue of a kubelet's pods, and the stages of a pod's life on its node.
+
+A pod that is new to the node is admitted or refused. An admitted one is synced by a `PodWorker`
+whenever it is woken, until nothing of it runs or will run again. Then it is retired: its volumes
+and cgroup go, and its logs stay. When the API no longer has it, the rest is removed.
+
+`kubectl delete pod` only sets a `deletionTimestamp`. It is the kubelet that finally deletes the
+object, once the containers have stopped and the volumes are unmounted. That is what lets a
+StatefulSet be sure that the old `db-0` is gone before it makes the new one.
+
+After a forced deletion, the new `db-0` may come while the old one still runs. So the queue's key
+holds the uid: the two are different pods, and the old one is an orphan.
+
+Upstream: `podWorkers`, in pkg/kubelet/pod_workers.go, and `HandlePodAdditions`, in
+pkg/kubelet/kubelet.go.
+Differs: a pod's stage is worked out anew from the API and the runtime at each sync. An orphan gets
+two seconds' grace and no preStop hook.
+"""
 
 import logging
 import math
@@ -95,6 +112,7 @@ class PodWorkers:
         await shutdown.stop(self._runtime, pods, {run for run, stop in stops if stop.signalled})
 
     def wake(self, pod: PodRef) -> None:
+        """Has the pod synced soon. This is how the kubelet's other pieces tell of a change."""
         self._queue.add(pod)
 
     def probe_again(self) -> None:
@@ -103,7 +121,7 @@ class PodWorkers:
             self.wake_pods_on(node)
 
     def fail_pod(self, pod: Object, failure: PodFailure) -> None:
-        """Has the pod stopped, and then reported as failed."""
+        """Evicts or preempts the pod: it is stopped, and then reported as failed."""
         if self._allocations.holds(pod) and not self.is_failing(pod):
             self._failures[PodRef.of(pod)] = failure
             self._deps.warn(pod, "", failure.reason, failure.message)
@@ -113,6 +131,7 @@ class PodWorkers:
         return PodRef.of(pod) in self._failures
 
     def wanted_uids(self) -> set[str]:
+        """Of the pods that belong here. Whatever else the runtime has is an orphan."""
         refs = [*map(PodRef.of, self._our_pods()), *(self._static.refs() if self._static else ())]
         return {ref.uid for ref in refs}
 
@@ -137,6 +156,7 @@ class PodWorkers:
             self._queue.add(PodRef.of(pod))
 
     async def _sync(self, ref: PodRef) -> float | None:
+        """Returns the time at which the pod needs its next sync, if there is one."""
         pod = self._pods.get((ref.namespace, ref.name))
         if self._static and self._static.awaits_mirror(ref, pod):
             return None
@@ -164,6 +184,7 @@ class PodWorkers:
             await self._deps.client.update(PODS, ended, "status")
 
     async def _admits(self, pod: Object, node: Object) -> bool:
+        """Whether to go on with the pod. One that is refused is reported as failed."""
         if not is_active(pod) or self._allocations.holds(pod):
             return True
         deps = self._deps
@@ -179,6 +200,7 @@ class PodWorkers:
         return False
 
     def _makes_room(self, pod: Object, node: Object) -> bool:
+        """Preempts pods for a critical one, which is woken when they have ended."""
         neighbours = filter(self._allocations.holds, self._pods.find(by_node, name_of(node)))
         shortage = self._allocations.shortage(pod, node)
         victims = preempted(pod, shortage, neighbours) if shortage else []
@@ -213,7 +235,7 @@ class PodWorkers:
         return min((each for each in worker.deadlines if each and each < math.inf), default=None)
 
     async def _retire(self, pod: Object) -> None:
-        """Frees what a pod that is over still holds, and lets it go if it was deleted."""
+        """Frees what a finished pod still holds, and completes its deletion if that has begun."""
         ref = PodRef.of(pod)
         self._forget(ref)
         await self._runtime.retire_pod(ref)

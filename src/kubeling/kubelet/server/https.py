@@ -1,4 +1,13 @@
-"""Who may use the kubelet's API. Tokens and rights are for the API server to judge."""
+"""The kubelet's HTTPS server, and who may use it.
+
+Whoever can call it can run commands in every pod of the node, and yet a kubelet knows no users or
+roles. So it asks the API server: a TokenReview says whose a token is, and a SubjectAccessReview
+whether that user may use a subresource of this Node, such as `nodes/metrics`. The answers are kept
+for ten seconds.
+
+Upstream: `InstallAuthFilter`, in pkg/kubelet/server/server.go, and pkg/kubelet/server/auth.go.
+Differs: anonymous requests are always refused, and `system:masters` needs no review.
+"""
 
 import logging
 

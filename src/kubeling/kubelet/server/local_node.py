@@ -1,4 +1,10 @@
-"""Answers what the API server asks of a node that is in this process."""
+"""What can be asked of one node of this process: its pods, their logs, usage and streams.
+
+The kubelet does not run `kubectl exec` itself. It asks the runtime for a URL that works once, and
+the client's connection is passed on to that.
+
+Upstream: `HostInterface`, in pkg/kubelet/server/server.go.
+"""
 
 from collections.abc import AsyncGenerator, Sequence
 
@@ -49,6 +55,7 @@ class LocalNode:
     async def execute(
         self, pod: Object, container: str, command: Sequence[str], pipes: Pipes
     ) -> Target:
+        """Where to connect in order to run the command in the container."""
         if not command:
             raise BadRequest("you must specify at least one command for the container")
         running = await self._running(pod, container)
@@ -59,6 +66,7 @@ class LocalNode:
         return await self._stream("Attach", container_id=running, **pipes._asdict())
 
     async def forward(self, pod: Object, ports: Sequence[int]) -> Target:
+        """Where to connect in order to reach the pod's ports."""
         sandbox = (await self.kubelet.observe(pod)).sandbox
         if sandbox is None or not sandbox.ready:
             raise InternalError(f'pod not found ("{name_of(pod)}")')
@@ -69,6 +77,7 @@ class LocalNode:
             raise ServiceUnavailable(f'node "{self.name}" is cut off from the cluster')
 
     async def _running(self, pod: Object, container: str) -> str:
+        """The ID of the container's current run."""
         run = (await self.kubelet.observe(pod)).latest(container)
         if run is None or run.state != "running":
             raise InternalError(f'container not found ("{container}")')

@@ -1,4 +1,12 @@
-"""A container's log as a client asks for it: which run, which lines, and in what form."""
+"""A container's log as a client asks for it: which run, which lines, and in what form.
+
+The runtime only gives the lines of one run. The options of `kubectl logs` are applied here, alike
+for all runtimes. `--follow` polls, and reads once more after it has seen the exit, so that a
+container's last lines are not lost.
+
+Upstream: `GetKubeletContainerLogs`, in pkg/kubelet/kubelet_pods.go, and `ReadLogs`, in
+staging/src/k8s.io/cri-client/pkg/logs/logs.go.
+"""
 
 import asyncio
 import itertools
@@ -24,6 +32,7 @@ _WHY_WAITING = {
 async def open_log(
     kubelet: Kubelet, pod: Object, options: LogOptions
 ) -> AsyncGenerator[bytes, None]:
+    """Raises BadRequest before the first byte if there is no such run."""
     name = options.container
     status = reported_status(pod, name)
     runs = (await kubelet.observe(pod)).runs_of(name)
@@ -73,6 +82,8 @@ async def _last_lines(read: LogReader, count: int) -> list[LogLine]:
 
 
 class _Printer:
+    """Applies `--since`, `--timestamps` and `--limit-bytes`."""
+
     def __init__(self, options: LogOptions) -> None:
         self._options = options
         self._mid_line = False

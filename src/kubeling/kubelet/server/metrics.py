@@ -1,4 +1,11 @@
-"""`/metrics` and `/metrics/resource`, under the names that metrics-server and dashboards read."""
+"""`/metrics` and `/metrics/resource`, under the names that metrics-server and dashboards read.
+
+Nothing is counted between scrapes: each reply is built from the pods and from fresh measurements.
+
+Upstream: pkg/kubelet/metrics/collectors.
+Differs: `/metrics` has only the node's name, the counts of pods and containers, and how full the
+claims are.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -36,10 +43,12 @@ class _Listed(Collector):
 
 
 def of_kubelet(node: str, pods: list[Object], volumes: Mapping[str, list[Object]]) -> HttpResponse:
+    """The reply to `/metrics`."""
     return _response(chain(_counts(node, pods), _volumes(chain(*volumes.values()))))
 
 
 def of_resources(statistics: Statistics, pods: list[Object]) -> HttpResponse:
+    """The reply to `/metrics/resource`: the CPU and memory of containers, pods and the node."""
     return _response(_resources(statistics, pods))
 
 

@@ -1,4 +1,9 @@
-"""The paths of the kubelet's API. Its errors are plain text, as its clients expect."""
+"""The paths of the kubelet's API, such as `/containerLogs/NAMESPACE/POD/CONTAINER`.
+
+Its errors are plain text, as its clients expect, and not the `Status` objects of the API server.
+
+Upstream: `InstallDefaultHandlers` and `InstallDebuggingHandlers`, in pkg/kubelet/server/server.go.
+"""
 
 from urllib.parse import unquote
 
@@ -28,6 +33,7 @@ def segments_of(http: HttpRequest) -> list[str]:
 
 
 async def answer(node: LocalNode, http: HttpRequest) -> HttpResponse:
+    """Serves a request that has already been authorized."""
     segments = segments_of(http)
     if http.method != "GET" and not (http.method == "POST" and segments[0] in _STREAMS):
         return plain(405, "405: Method Not Allowed")

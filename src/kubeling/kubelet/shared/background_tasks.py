@@ -1,4 +1,11 @@
-"""Slow work, such as a pull or a hook, that a pod's worker must not wait for."""
+"""Slow work, such as a pull or a hook, that a pod's worker must not wait for.
+
+A worker that waited for a ten-minute pull could not notice that its pod was deleted. Instead it
+asks for the outcome at each sync. The first call starts a task, the task's end wakes the pod, and
+the next call gets the result. A pod's tasks are cancelled when the pod ends.
+
+Upstream: none; each pod has a goroutine that waits for such work, in pkg/kubelet/pod_workers.go.
+"""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
@@ -10,7 +17,7 @@ T = TypeVar("T")
 
 
 class BackgroundTasks:
-    """`at_once` is for a runtime in which nothing takes time: no errand outlives its instant."""
+    """With `at_once`, as for simulated pods, work is awaited in place: a fork copies no task."""
 
     def __init__(self, wake: Callable[[PodRef], None], *, at_once: bool) -> None:
         self._wake = wake

@@ -1,4 +1,7 @@
-"""What all of the kubelet's pieces work with."""
+"""The one record that the kubelet hands to its pieces, with the ways to record an event.
+
+Upstream: `Dependencies`, in pkg/kubelet/kubelet.go.
+"""
 
 import contextlib
 
@@ -22,6 +25,7 @@ _LISTS = ("containers", "initContainers", "ephemeralContainers")
 class Dependencies(Struct, frozen=True):
     manager: Manager
     client: Client
+    """The kubelet's own, for all that its pieces ask of the API."""
     runtime: Runtime
     settings: KubeletConfiguration
     sources: Sources
@@ -33,13 +37,15 @@ class Dependencies(Struct, frozen=True):
         return self.manager.clock.now()
 
     def event(self, pod: Object, container: str, reason: str, message: str) -> None:
-        """Records an event about the container, or with no name about the whole pod."""
+        """Records a Normal event about the container, or about the pod if the name is empty."""
         self.record(Event(pod, reason, message, False, _field_path(pod, container)), node_of(pod))
 
     def warn(self, pod: Object, container: str, reason: str, message: str) -> None:
+        """Records a Warning event in the same way."""
         self.record(Event(pod, reason, message, True, _field_path(pod, container)), node_of(pod))
 
     def record(self, event: Event, node: str) -> None:
+        """Records an event about any object, as coming from that node's kubelet."""
         self.manager.recorder.record(EventSource("kubelet", node), event)
 
     async def delete_pod(self, pod: Object, *, at_once: bool) -> None:

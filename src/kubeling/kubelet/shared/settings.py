@@ -1,4 +1,9 @@
-"""The fields of Kubernetes' KubeletConfiguration that Kubeling honours."""
+"""The fields of Kubernetes' KubeletConfiguration that Kubeling honours.
+
+Any other field is an error, so that no setting is ignored in silence.
+
+Upstream: `KubeletConfiguration`, in staging/src/k8s.io/kubelet/config/v1beta1/types.go.
+"""
 
 from ipaddress import ip_address
 

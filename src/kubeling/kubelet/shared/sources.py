@@ -1,4 +1,14 @@
-"""The one way by which the kubelet reads what its pods refer to."""
+"""Reads the ConfigMaps, Secrets and claims that pods refer to, and wakes a pod when one changes.
+
+`kubectl apply` often creates a ConfigMap and its pod in the same moment, and their watches are
+independent: the pod may arrive first. So an object that the informer lacks is asked of the API
+before it counts as missing.
+
+Upstream: the managers in pkg/kubelet/configmap and pkg/kubelet/secret, which are built on
+pkg/kubelet/util/manager.
+Differs: a change wakes the pod at once, where Kubernetes updates its files at the next periodic
+sync.
+"""
 
 import base64
 from collections.abc import Awaitable, Callable, Iterable
@@ -35,7 +45,7 @@ class Sources:
             manager.informer(resource).on_change(partial(self._on_change, resource))
 
     async def get(self, resource: Resource, key: Key) -> Object | None:
-        """One that the cache lacks may have been made just before the pod, so the API is asked."""
+        """From the informer, or else from the API. None if the object does not exist."""
         if cached := self._manager.informer(resource).get(key):
             return cached
         try:
@@ -44,7 +54,10 @@ class Sources:
             return None
 
     async def recent(self, name: str, fetch: Callable[[], Awaitable[T]]) -> T:
-        """Fresh if it can be. The last copy lets a container restart while the API is away."""
+        """Calls `fetch`, or while the API is down, gives its last result under this name.
+
+        That lets a container restart during an outage.
+        """
         try:
             copy = await fetch()
         except ServiceUnavailable:
@@ -58,7 +71,7 @@ class Sources:
         return copy
 
     def follow(self, pod: PodRef, resource: Resource, name: str) -> None:
-        """From now on, its arrival and each change to it wake the pod."""
+        """From now on, the object's creation and each change to it wake the pod."""
         source = resource.kind, (pod.namespace, name)
         readers = self._readers.setdefault(source, {})
         if pod not in readers:

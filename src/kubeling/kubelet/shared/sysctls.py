@@ -1,4 +1,10 @@
-"""The kernel parameters that a pod may set."""
+"""The kernel parameters that a pod may set.
+
+A pod may only set one that belongs to its own network or IPC namespace. Even of those, some could
+starve other pods, so all but a short list need the node's `allowedUnsafeSysctls`.
+
+Upstream: `patternAllowlist`, in pkg/kubelet/sysctl.
+"""
 
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
@@ -29,7 +35,7 @@ def sysctls_of(spec: Object) -> dict[str, str]:
 
 
 def forbidden_sysctls(spec: Object, allowed: Collection[str]) -> Iterator[str]:
-    """One that no namespace of the pod's own keeps apart would change the whole machine."""
+    """A complaint for each sysctl that the pod may not set."""
     shared = {"net": spec.get("hostNetwork"), "ipc": spec.get("hostIPC")}
     for name in sysctls_of(spec):
         space = namespace_of_sysctl(name)
@@ -40,7 +46,7 @@ def forbidden_sysctls(spec: Object, allowed: Collection[str]) -> Iterator[str]:
 
 
 def namespace_of_sysctl(name: str) -> str:
-    """Empty for one of the whole machine."""
+    """`net` or `ipc`, or empty for a parameter of the whole machine."""
     dotted = _dotted(name)
     return next((space for space, prefixes in _PREFIXES.items() if dotted.startswith(prefixes)), "")
 

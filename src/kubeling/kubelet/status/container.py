@@ -1,4 +1,12 @@
-"""One container's entry in its pod's status."""
+"""One container's entry in its pod's status.
+
+A runtime knows only runs that are going on or have ended. `waiting` is the kubelet's own word for a
+container that it means to start, with the reason why it has not. So a container in
+`CrashLoopBackOff` is waiting, and the run that crashed is its `lastState`.
+
+Upstream: `convertToAPIContainerStatuses`, in pkg/kubelet/kubelet_pods.go.
+Differs: there is no `user`, and the image is named as in the spec.
+"""
 
 from kubeling.kubelet.sync.input import LOST, SyncInput, has_succeeded
 from kubeling.kubelet.sync.planning import PodPlan
@@ -18,13 +26,14 @@ _NEVER_RAN = {
 
 
 def full_pod_name(pod: Object) -> str:
+    """`NAME_NAMESPACE(UID)`, as Kubernetes' messages have it."""
     return f"{name_of(pod)}_{namespace_of(pod)}({uid_of(pod)})"
 
 
 def container_status(
     sync: SyncInput, plan: PodPlan, container: Object, field: str, scheme: str
 ) -> Object:
-    """`field` is the list of the spec that the container is in."""
+    """`field` is the spec's list that has the container, and `scheme` the runtime's name."""
     runs = sync.state.runs_of(container["name"])
     run = runs[0] if runs else None
     # The first of these becomes `state`, and the second `lastState`.
@@ -66,6 +75,7 @@ def _is_running(sync: SyncInput, run: Container) -> bool:
 def _waiting(
     sync: SyncInput, plan: PodPlan, container: Object, run: Container | None, field: str
 ) -> Object | None:
+    """The `waiting` state, or None if the container is to be shown as running or terminated."""
     name, spec = container["name"], sync.pod["spec"]
     if run and _is_running(sync, run):
         return None
@@ -89,7 +99,7 @@ def _waiting(
 
 
 def _was_due(sync: SyncInput, field: str) -> bool:
-    """One that was still waiting for the init containers is left waiting when the pod ends."""
+    """Whether the init containers had let it start. If not, it stays waiting when the pod ends."""
     inits = (each for each in sync.pod["spec"].get("initContainers", ()) if not is_sidecar(each))
     return field == "containers" and all(has_succeeded(sync.state.latest(c["name"])) for c in inits)
 

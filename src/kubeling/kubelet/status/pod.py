@@ -1,4 +1,21 @@
-"""A pod's status, from what the runtime has and what the kubelet is waiting for."""
+"""A pod's status: its phase, its conditions and its addresses.
+
+The phase is coarse. A pod is `Pending` until each main container has run, and `Running` from then
+on, even in a crash loop. The conditions say more:
+
+- `PodReadyToStartContainers`: the sandbox is up, with its network.
+- `Initialized`: the init containers have succeeded, and the sidecars have started.
+- `ContainersReady`: all main containers and sidecars run, and pass their readiness probes.
+- `Ready`: the pod's readiness gates are true as well. Services go by this one.
+
+The trap is to report `Succeeded` or `Failed` too early. Both are final: the scheduler gives the
+pod's resources away, and a Job counts it. So they wait until nothing of the pod is left to stop.
+
+Upstream: `generateAPIPodStatus` and `getPhase`, in pkg/kubelet/kubelet_pods.go, and
+pkg/kubelet/status/generate.go.
+Differs: whether the pod has ended is read from its plan, not worked out again from the statuses of
+its containers.
+"""
 
 from collections.abc import Iterator
 
@@ -22,16 +39,19 @@ _TRUE: Object = {"status": "True"}
 
 
 class StatusInput(Struct, frozen=True):
+    """What the planner saw and decided, and the little else that a status shows."""
+
     sync: SyncInput
     plan: PodPlan
     shortage: InsufficientResource | None
     """Why a resize has not been granted."""
     runtime: str
+    """The scheme of container IDs, such as `containerd`."""
     host_ip: str
 
 
 def addresses(pod: Object, state: PodState, host_ip: str) -> Object:
-    """The fields of the status that hold them."""
+    """The status fields `podIP`, `podIPs`, `hostIP` and `hostIPs`."""
     ip = pod["status"].get("podIP")  # a finished pod goes on showing the address that it had
     if pod["spec"].get("hostNetwork"):
         ip = host_ip
@@ -42,6 +62,7 @@ def addresses(pod: Object, state: PodState, host_ip: str) -> Object:
 
 
 def refused_status(pod: Object, refusal: PodFailure, now: float) -> Object:
+    """The status of a pod that the node has not admitted. It has no containers to tell of."""
     return {
         "phase": "Failed",
         "reason": refusal.reason,
@@ -141,6 +162,7 @@ def _containers_ready(phase: str, statuses: list[Object]) -> Object:
 
 
 def _readiness_gates(pod: Object) -> Object:
+    """A gate is a condition that another controller sets, such as that of a load balancer."""
     closed = []
     for gate in (each["conditionType"] for each in pod["spec"].get("readinessGates", ())):
         subject = f'pod readiness gate "{gate}"'
@@ -152,6 +174,7 @@ def _readiness_gates(pod: Object) -> Object:
 
 
 def _resize_conditions(seen: StatusInput, statuses: list[Object]) -> Iterator[Object]:
+    """A resize is pending until the node has room, and in progress until it is in force."""
     if seen.plan.kill_at is not None:
         return
     if short := seen.shortage:
@@ -169,6 +192,7 @@ def _resize_conditions(seen: StatusInput, statuses: list[Object]) -> Iterator[Ob
 
 
 def _disruption(failure: PodFailure | None) -> Iterator[Object]:
+    """Tells a Job's `podFailurePolicy` that the pod's own program was not at fault."""
     if failure and failure.disruption:
         why = {"reason": "TerminationByKubelet", "message": failure.message}
         yield {"type": disruption.TARGET, "status": "True"} | why

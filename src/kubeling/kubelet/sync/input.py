@@ -1,4 +1,10 @@
-"""All that is known of one pod at one moment. Its plan and its status follow from this alone."""
+"""All that is known of one pod at one moment. Its plan and its status follow from this alone.
+
+A runtime may have forgotten containers, as after a reboot. A pod with `restartPolicy: Never` would
+then look new, and run twice. So the runs that only the status still tells of are added, as ended.
+
+Upstream: the arguments of `computePodActions`, in pkg/kubelet/kuberuntime/kuberuntime_manager.go.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,6 +17,7 @@ from kubeling.machinery.objects import Object
 from kubeling.runtime.state import Container, PodState, reported_runs
 
 RUNS_KEPT = 2
+"""Of each container: the latest, and one more for `lastState` and `kubectl logs --previous`."""
 LOST = "The container could not be located when the pod was terminated"
 
 
@@ -29,18 +36,21 @@ HEALTHY = Health()
 
 class SyncInput(Struct, frozen=True):
     pod: Object
-    """With the resources that the node has allotted, which during a resize are not those asked."""
+    """With the resources that the node has allocated, which may not yet be those asked for."""
     state: PodState
+    """What the runtime has."""
     health: Mapping[str, Health]
     """By the ID of the run."""
     worker_state: WorkerState
     failure: PodFailure | None
+    """Set if the pod is being evicted or preempted."""
     now: float
 
     def health_of(self, run: Container) -> Health:
         return self.health.get(run.id, HEALTHY)
 
     def has_started(self, run: Container | None) -> bool:
+        """Whether it runs, and is past its postStart hook and its startup probe."""
         return run is not None and run.state == "running" and self.health_of(run).started
 
     def restarts(self, container: Object, run: Container) -> bool:
@@ -52,7 +62,7 @@ class SyncInput(Struct, frozen=True):
 
 
 def with_lost_runs(pod: Object, state: PodState) -> PodState:
-    """Adds what the status tells of and the runtime has lost, as when the machine was restarted."""
+    """Adds the runs that the pod's status has and the runtime has lost. They count as ended."""
     known = {(run.name, run.attempt) for run in state.containers}
     lost = [
         _as_lost(run)

@@ -1,4 +1,24 @@
-"""What a pod needs next, given its spec and what the runtime has. Nothing here does any of it."""
+"""What a pod needs next, given its spec and what the runtime has. Nothing here does any of it.
+
+`plan_pod` asks four questions in order: is the pod to end, does it need a sandbox, must a running
+container be stopped or resized, and which containers are to start?
+
+Containers start in the order of the spec. An init container must succeed before the next begins,
+while a sidecar (an init container with `restartPolicy: Always`) only has to start. They stop the
+other way round: the main containers together, and then the sidecars from the last to the first.
+
+A container that exits is restarted at once the first time, and then after 10, 20, 40 seconds and so
+on, up to five minutes. That wait is `CrashLoopBackOff`. Each run carries the delay that is to
+follow it, and the runtime stores that, so the planner needs no memory of crashes.
+
+The trap is that a plan is made anew at each sync, while a stop may last for many. A new plan must
+not begin the grace period again, or spare a container that has had SIGTERM. So the worker's state
+remembers the stops that have begun, and the planner repeats them.
+
+Upstream: `computePodActions` and `doBackOff`, in pkg/kubelet/kuberuntime/kuberuntime_manager.go.
+Differs: on containerd, the back-off of a crash loop survives a restart of the kubelet. Kubernetes
+keeps it in memory.
+"""
 
 from collections.abc import Iterator
 
@@ -107,7 +127,7 @@ def _kill_time(sync: SyncInput, failure: PodFailure | None) -> float:
 
 
 def deletion_deadline(pod: Object) -> float:
-    """The timestamp is cut to the second, which must not cut the grace short."""
+    """When a deleted pod is killed. Its timestamp is rounded down, so a second is added."""
     return parse_timestamp(pod["metadata"]["deletionTimestamp"]) + 1
 
 
@@ -119,7 +139,7 @@ def next_to_stop(spec: Object, alive: list[Container]) -> list[Container]:
 
 
 def _stop_actions(spec: Object, state: PodState, kill_at: float) -> Iterator[Action]:
-    """The containers in their turns, and then the sandbox."""
+    """Stops the containers whose turn it is, or once all have ended, the sandbox."""
     if alive := [run for run in state.containers if run.is_alive]:
         for run in next_to_stop(spec, alive):
             yield Stop(run, kill_at)
@@ -128,7 +148,7 @@ def _stop_actions(spec: Object, state: PodState, kill_at: float) -> Iterator[Act
 
 
 def _plan_running(plan: PodPlan, sync: SyncInput) -> None:
-    """Stops the containers that are unwell or outdated, and resizes the others."""
+    """Stops the containers that have failed a check or are outdated, and resizes the others."""
     sizes = {}
     for container in all_containers(sync.pod["spec"]):
         if (run := sync.state.latest(container["name"])) and run.is_alive:
@@ -163,9 +183,10 @@ def _reason_to_stop(sync: SyncInput, container: Object, run: Container) -> Stop 
 
 
 def _due_containers(sync: SyncInput, sandbox: Sandbox) -> Iterator[Object]:
-    """In order, up to the first that those after it have to wait for.
+    """The containers whose turn has come, up to the first that the rest must wait for.
 
-    Once a later one has begun, nothing that becomes of an earlier one holds it back again.
+    Once a later one has begun in this sandbox, an earlier one never holds it back again. So a
+    sidecar that crashes does not keep the main container from restarting.
     """
     inits = sync.pod["spec"].get("initContainers", ())
     ordered = [*inits, *sync.pod["spec"]["containers"]]
@@ -209,6 +230,8 @@ def _should_start(
 
 
 def _has_run_to_completion(sync: SyncInput) -> bool:
+    """Whether an init container has failed for good, or all main ones have ended for good."""
+
     def final_run(container: Object) -> Container | None:
         run = sync.state.latest(container["name"])
         return run if run and run.state == "exited" and not sync.restarts(container, run) else None
@@ -220,6 +243,7 @@ def _has_run_to_completion(sync: SyncInput) -> bool:
 
 
 def _plan_start(plan: PodPlan, sync: SyncInput, container: Object, last: Container | None) -> None:
+    """Starts the container, unless a failed start or a crash is still being waited out."""
     backoff = sync.worker_state.backoffs.get(container["name"])
     same_image = backoff and backoff.image == container["image"]  # another is tried at once
     if same_image and _is_backing_off(plan, sync, container["name"]):
@@ -244,6 +268,7 @@ def _next_restart_delay(delay: float) -> float:
 
 
 def _is_backing_off(plan: PodPlan, sync: SyncInput, name: str) -> bool:
+    """Whether an earlier failure forbids another try yet. If so, the plan gets the deadline."""
     if (backoff := sync.worker_state.backoffs.get(name)) and sync.now < backoff.retry_at:
         plan.deadlines.append(backoff.retry_at)
         return True
@@ -251,6 +276,7 @@ def _is_backing_off(plan: PodPlan, sync: SyncInput, name: str) -> bool:
 
 
 def _active_deadline(pod: Object, now: float) -> float | None:
+    """When `activeDeadlineSeconds` is over. It counts from the pod's start on its node."""
     if not (seconds := pod["spec"].get("activeDeadlineSeconds")):
         return None
     started = pod["status"].get("startTime")  # if unset, it is about to be set to this second

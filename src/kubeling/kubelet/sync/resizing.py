@@ -1,4 +1,10 @@
-"""A pod's size: the resources that its spec asks for, those allotted and those in force."""
+"""In-place resize: compares the `resources` that a pod's containers ask for and have.
+
+A container has three sizes: what its spec asks for, what the node has allocated, and what the
+runtime enforces. A resize moves from the first to the last, and may wait at each step.
+
+Upstream: `computePodResizeAction`, in pkg/kubelet/kuberuntime/kuberuntime_manager.go.
+"""
 
 from collections.abc import Mapping
 
@@ -17,11 +23,12 @@ def sizes_of(spec: Object) -> Sizes:
 
 
 def reported_sizes(pod: Object) -> Sizes:
+    """The sizes that the pod's status shows as in force."""
     return {s["name"]: s["resources"] for s in container_statuses(pod) if "resources" in s}
 
 
 def with_sizes(spec: Object, sizes: Sizes) -> Object:
-    """The very same spec if it has them already."""
+    """The spec with these sizes. If it has them already it is not copied, so `is` tells."""
     if all(sizes.get(name, asked) == asked for name, asked in sizes_of(spec).items()):
         return spec
     return spec | {

@@ -1,4 +1,11 @@
-"""What the kubelet knows of one pod that neither the API nor the runtime does."""
+"""What the kubelet knows of one pod that neither the API nor the runtime does.
+
+This is what a worker remembers between syncs, and it may be lost. After a restart of the kubelet, a
+failed pull is tried at once, and a hook that was under way runs again.
+
+Upstream: `podSyncStatus`, in pkg/kubelet/pod_workers.go, and `ReasonCache`, in
+pkg/kubelet/reason_cache.go.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,7 +15,7 @@ from msgspec import Struct
 from kubeling.runtime.protocol import MountedVolume
 
 SANDBOX, RESIZE = "", "/resize"
-"""These stand beside the names of containers where setbacks are listed."""
+"""Keys of `WorkerState.backoffs` that no container can have as its name."""
 
 
 class Backoff(NamedTuple):
@@ -22,14 +29,14 @@ class Backoff(NamedTuple):
 
 
 class Termination(NamedTuple):
-    """A run that has been told to end. There is no way back."""
+    """A run that is being stopped. A stop that has begun is never called off."""
 
     begun_at: float
     kill_at: float
     again: bool
     """Whether the container is then to start again, whatever its exit code."""
     signalled: bool = False
-    """Until then, its preStop hook is running."""
+    """Whether it has had SIGTERM. Until then, its preStop hook is running."""
 
 
 class PodFailure(NamedTuple):
@@ -38,14 +45,16 @@ class PodFailure(NamedTuple):
     reason: str
     message: str
     grace: float | None = None
-    """In place of the pod's own."""
+    """In place of the pod's own grace period."""
     disruption: bool = False
+    """Whether the pod also gets the condition `DisruptionTarget`."""
 
 
 class WorkerState(Struct):
-    """Only the pod's own worker reads or writes them. Most pods have none most of the time."""
+    """Only the pod's own worker writes it. It is false while empty, as it is for most pods."""
 
     backoffs: dict[str, Backoff] = {}
+    """By the container's name, or under `SANDBOX` or `RESIZE`."""
     stops: dict[str, Termination] = {}
     """By the ID of the run."""
     post_starts: dict[str, bool] = {}
@@ -53,7 +62,7 @@ class WorkerState(Struct):
     kill_at: float | None = None
     """Set once the whole pod is ending, so that its containers share one grace period."""
     mounted: Mapping[str, MountedVolume] | None = {}
-    """Set afresh for each turn. Nothing starts while it is None: volumes are being mounted."""
+    """Set afresh for each sync. None while volumes are being mounted, when nothing may start."""
 
     def __bool__(self) -> bool:
         return bool(self.backoffs or self.stops or self.post_starts or self.kill_at)

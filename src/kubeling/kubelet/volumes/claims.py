@@ -1,4 +1,10 @@
-"""Finds the PersistentVolume behind a pod's volume."""
+"""Finds the PersistentVolume behind a pod's volume, and checks that the pod may use it.
+
+A claim names its volume, but a user can write any name there. So the volume must name the claim
+too.
+
+Upstream: `createVolumeSpec`, in pkg/kubelet/volumemanager/populator.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,10 +18,12 @@ from kubeling.rules.volume_matching import is_reachable_from, is_reserved_for
 from kubeling.runtime.protocol import mount_failure
 
 MOUNTED_KINDS = frozenset(("persistentVolumeClaim", "ephemeral", "nfs", "csi"))
-"""The kubelet mounts these. The runtime makes the others."""
+"""The volume manager mounts these. The runtime makes the others."""
 
 
 class Backing(NamedTuple):
+    """A bound claim, and its PersistentVolume."""
+
     claim: Object
     volume: Object
 
@@ -30,19 +38,21 @@ def retry_seconds(failures: int) -> float:
 
 
 def volumes_to_mount(pod: Object) -> list[Object]:
-    """As in Kubernetes, one that no container uses is left alone."""
+    """Those of `MOUNTED_KINDS`. As in Kubernetes, one that no container uses is left out."""
     found = [each for each in pod["spec"].get("volumes", ()) if each.keys() & MOUNTED_KINDS]
     used = {*_uses(pod, "volumeMounts"), *_uses(pod, "volumeDevices")} if found else ()
     return [each for each in found if each["name"] in used]
 
 
 def claim_name(pod: Object, volume: Object) -> str:
+    """Empty for a volume that has no claim."""
     if "ephemeral" in volume:
         return f"{name_of(pod)}-{volume['name']}"
     return str(volume.get("persistentVolumeClaim", {}).get("claimName", ""))
 
 
 async def backing_of(sources: Sources, pod: Object, node: Object, volume: Object) -> Backing:
+    """Raises RuntimeFailure with the reason if the pod cannot use the claim, or not yet."""
     key = namespace_of(pod), claim_name(pod, volume)
     claim = await sources.get(PERSISTENT_VOLUME_CLAIMS, key)
     problem = f"error processing PVC {'/'.join(key)}"

@@ -1,7 +1,10 @@
-"""The node's part of the built-in storage class, which a provisioner's helper pod has elsewhere.
+"""The node's share of the built-in storage class: it makes and finds the volumes' directories.
 
 A volume that is new and one that has lost its data both lack a directory. Only the first may get an
-empty one, so the PersistentVolume is marked as new until its directory is safe on the disk.
+empty one, or a database would start afresh as if nothing had happened. So the PersistentVolume is
+marked as new until its directory is safe on the disk.
+
+Upstream: none; Kubernetes has no built-in class, and an add-on provisioner does this job.
 """
 
 import posixpath
@@ -17,7 +20,7 @@ from kubeling.runtime import mounts
 
 
 async def create_if_new(client: Client, volume: Object, directory: Path) -> None:
-    """The mark is gone before any container can write."""
+    """Makes the directory, and removes the volume's mark before any container can write."""
     if awaits_directory(volume):
         _create(directory)
         for folder in (directory.parent, directory.parent.parent):
@@ -36,7 +39,10 @@ def advice_on_missing_data(volume: Object, directory: Path) -> str:
 
 
 def source_to_recycle(pod: Object, recycler: Recycler, folder: Path) -> Object:
-    """A recycler from before a restore names the old state directory, which may still be in use."""
+    """The volume that a recycler pod is to work on, moved into this state directory.
+
+    A recycler from before a restore names the old state directory, which may still be in use.
+    """
     path = posixpath.join(text_at(recycler.source, "hostPath", "path"), recycler.entry).rstrip("/")
     parent, name = posixpath.split(path)
     is_built_in = posixpath.basename(parent) == folder.name and name.startswith(DIRECTORY_PREFIX)

@@ -1,4 +1,19 @@
-"""Mounts the claims, shares and CSI volumes of a real node's pods, beside the pods' own workers."""
+"""Mounts the claims, shares and CSI volumes of a real node's pods, beside the pods' own workers.
+
+A mount may wait minutes for a disk to be attached, and an unmount for ever for a dead NFS server.
+So a pod's worker never does either. It asks `mounted` whether all is there, and later `release`
+whether all is gone. Each call says what is wanted, returns at once, and wakes the pod when that has
+come true. Failures are retried with a back-off, or at once when a driver, an attachment or the
+claim changes.
+
+The trap is a share that hangs. A process that waits for it may be beyond even SIGKILL, so its pod
+would never end. A second queue therefore looks at pods that have outlived their grace period, and
+unmounts what hangs by force.
+
+Upstream: `VolumeManager`, in pkg/kubelet/volumemanager.
+Differs: works from a queue of pods, instead of comparing a desired and an actual state of the world
+in a loop. A pod whose CSI mount is broken goes without waiting for the driver.
+"""
 
 import asyncio
 import logging
@@ -40,7 +55,7 @@ class _PodVolumes:
     """None once it has no more use for its volumes."""
     mounted: dict[str, MountedVolume] = field(default_factory=dict)
     uses: dict[str, VolumeUse] = field(default_factory=dict)
-    """For the CSI volumes among those."""
+    """Only for the mounted volumes that come from a CSI driver."""
     failures: int = 0
     is_free: bool = False
     """Whether the pod may go, though a driver has yet to hear of it."""
@@ -53,7 +68,7 @@ class _PodVolumes:
 
 
 class VolumeManager:
-    """A call to a driver is never given up halfway, so a pod's volumes have one worker."""
+    """The queue's key is a pod's uid, so its unmounting never overtakes a call that mounts."""
 
     def __init__(
         self, deps: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[PodRef], None]
@@ -73,7 +88,7 @@ class VolumeManager:
         deps.manager.informer(PERSISTENT_VOLUMES).on_change(partial(self._on_claim, claimant_of))
 
     def mounted(self, pod: Object) -> Mapping[str, MountedVolume] | None:
-        """By the names of the pod's volumes. None until all are there, which wakes the pod."""
+        """Has the pod's volumes mounted, and gives them by name. None until all are there."""
         if not (wanted := claims.volumes_to_mount(pod)):
             return {}
         volumes = self._by_pod.setdefault(uid_of(pod), _PodVolumes(PodRef.of(pod), None))
@@ -83,7 +98,7 @@ class VolumeManager:
         return volumes.mounted if all(each["name"] in volumes.mounted for each in wanted) else None
 
     def release(self, pod: PodRef) -> bool:
-        """Whether its volumes are unmounted. If not, the pod is woken when they are."""
+        """Has the pod's volumes unmounted. Returns whether it may go, or else wakes it later."""
         volumes = self._by_pod.get(pod.uid)
         if volumes is None and not self._folders.pod(pod.uid).exists():
             return True
@@ -105,7 +120,7 @@ class VolumeManager:
         return ""
 
     async def statistics(self) -> dict[str, list[Object]]:
-        """By the pods' uids, as `/stats/summary` has them."""
+        """How full the volumes are, by the uids of their pods, as `/stats/summary` has it."""
         in_use = [(volumes, volumes.pod) for volumes in self._by_pod.values() if volumes.pod]
         found = await asyncio.gather(*(self._statistics_of(*each) for each in in_use))
         return {volumes.ref.uid: each for (volumes, _), each in zip(in_use, found, strict=True)}
@@ -137,6 +152,7 @@ class VolumeManager:
         return self._deps.now() + _REFRESH_SECONDS if volumes.uses else None
 
     async def _set_up(self, volumes: _PodVolumes, pod: Object, volume: Object) -> bool:
+        """Mounts the volume, or refreshes and expands it. False if it must be tried again."""
         name = volume["name"]
         try:
             if name not in volumes.mounted:
@@ -211,7 +227,7 @@ class VolumeManager:
             self._wake(volumes.ref)
 
     async def _abort_if_hung(self, uid: str) -> float | None:
-        """A process that waits for a hung share may be beyond SIGKILL until the wait is failed."""
+        """Unmounts by force what hangs, once the pod is gone or has outlived its grace period."""
         if not self._may_have_containers(uid):
             return None
         if pod := next((p for p in self._pods.find(by_node, self._node) if uid_of(p) == uid), None):
@@ -229,7 +245,7 @@ class VolumeManager:
         return self._deps.now() + _OVERDUE_SECONDS
 
     def _may_have_containers(self, uid: str) -> bool:
-        """Whether it has volumes that it has not released. They may be from before a restart."""
+        """Whether the pod has yet to release its volumes, which may be from before a restart."""
         volumes = self._by_pod.get(uid)
         return volumes.pod is not None if volumes else self._folders.pod(uid).exists()
 
@@ -259,6 +275,7 @@ class VolumeManager:
 
 
 def _mount_inputs(obj: Object | None) -> object:
+    """The parts of a claim or a PersistentVolume whose change may let a mount succeed."""
     resizing = dig(obj, "status", "allocatedResourceStatuses", "storage")
     is_new = dig(obj, "metadata", "annotations", CREATE_DIRECTORY)
     return dig(obj, "spec"), dig(obj, "status", "phase"), resizing == "NodeResizePending", is_new

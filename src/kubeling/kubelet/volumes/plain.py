@@ -1,4 +1,10 @@
-"""The volumes that need no driver: `local`, `hostPath` and `nfs`."""
+"""The volumes that need no driver: `local`, `hostPath` and `nfs`.
+
+A directory of the machine is handed to the runtime as it is. A share, or a block device that is to
+hold files, is first mounted in the pod's folder. A blank device is formatted before that.
+
+Upstream: pkg/volume/local, pkg/volume/hostpath and pkg/volume/nfs.
+"""
 
 import asyncio
 import os
@@ -45,6 +51,7 @@ class PlainVolumes:
     async def set_up(
         self, pod: Object, name: str, source: Object, options: Sequence[str] = ()
     ) -> MountedVolume:
+        """For a `hostPath` or `nfs` source, in a pod's spec or in a PersistentVolume's."""
         if "hostPath" in source:
             path = self._folders.on_machine(source["hostPath"]["path"])
             await check_host_path(path, source["hostPath"].get("type", ""))
@@ -116,6 +123,7 @@ class PlainVolumes:
 
 
 async def apply_fs_group(pod: Object, path: Path) -> None:
+    """Gives the files to the pod's `fsGroup`, if it has one, so that any user in it can write."""
     context = pod["spec"]["securityContext"]
     if "fsGroup" in context:
         lazy = context.get("fsGroupChangePolicy") == "OnRootMismatch"

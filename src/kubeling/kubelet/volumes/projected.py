@@ -1,4 +1,13 @@
-"""Works out the files of the volumes that come from the API, and keeps them current."""
+"""Works out the files of the volumes that come from the API, and keeps them current.
+
+ConfigMaps, Secrets, the downward API and ServiceAccount tokens all become files. They are worked
+out at each sync of the pod, and the runtime writes them if they have changed. A change to a source
+wakes the pod, and so does the time to renew a token: after four fifths of its life, or a day.
+
+Upstream: pkg/volume/projected, with pkg/volume/configmap, pkg/volume/secret and
+pkg/volume/downwardapi, and `Manager`, in pkg/kubelet/token.
+Differs: one pod's files from the API may come to 100 MiB at most.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -29,12 +38,17 @@ class _Token(NamedTuple):
 
 
 class ProjectedVolumes:
+    """Also has the runtime prepare the volumes without content, such as an `emptyDir`."""
+
     def __init__(self, deps: Dependencies) -> None:
         self._deps = deps
         self._tokens: dict[PodRef, dict[bytes, _Token]] = {}
 
     async def sync(self, pod: Object, node: Object) -> tuple[str, float]:
-        """A simulated pod waits for what it mounts, as a real one does, but gets no files."""
+        """Returns the first error, if there is one, and the time at which to call again.
+
+        A simulated pod waits for what it mounts, as a real one does, but gets no files.
+        """
         errors, deadlines = [], [math.inf]
         budget = ExpansionBudget("the pod's files from the API", _MOST_IN_FILES)
         for volume in pod["spec"].get("volumes", ()):
@@ -93,6 +107,7 @@ class ProjectedVolumes:
         return files
 
     async def _source_object(self, pod: Object, kind: str, settings: Object) -> Object:
+        """The ConfigMap or Secret. It is empty if it is optional and missing."""
         ref, sources, resource = PodRef.of(pod), self._deps.sources, SOURCE_KINDS[kind]
         name = settings.get("name") or settings.get("secretName", "")
         sources.follow(ref, resource, name)
@@ -138,6 +153,7 @@ def _entries(kind: str, obj: Object, settings: Object) -> Iterator[tuple[Object,
 
 
 def token_request(pod: Object, settings: Object) -> Object:
+    """The body of a TokenRequest. The token is bound to the pod, and is void once that is gone."""
     bound = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid_of(pod)}
     spec = {"expirationSeconds": settings["expirationSeconds"], "boundObjectRef": bound}
     account = pod["spec"].get("serviceAccountName", "default")

@@ -1,4 +1,7 @@
-"""How full a volume is, in the form of `/stats/summary`."""
+"""How full a volume is, in the form of `/stats/summary`.
+
+Upstream: `metricsStatFS`, in pkg/volume/metrics_statfs.go.
+"""
 
 import contextlib
 from pathlib import Path
@@ -29,6 +32,7 @@ async def of_file_system(path: Path) -> Object | None:
 
 
 def entry(pod: Object, volume: Object, figures: Object, now: float) -> Object:
+    """One item of a pod's `volume` list."""
     claim = claim_name(pod, volume)
     reference = {"name": claim, "namespace": namespace_of(pod)} if claim else None
     return filled({"name": volume["name"], "time": timestamp(now)} | figures, pvcRef=reference)

@@ -1,4 +1,16 @@
-"""The cgroups of pods and of their QoS classes, in version 1 or 2. runc makes the containers'."""
+"""The cgroups of pods and of their QoS classes, in version 1 or 2. runc makes the containers'.
+
+A CPU request becomes a weight, which counts only when CPUs are busy. A CPU limit becomes a quota
+for each 100 ms, and a memory limit the point at which the kernel kills. The tree makes the QoS
+classes real, since weights are compared among siblings:
+
+    kubeling-TAG/podUID              a Guaranteed pod
+    kubeling-TAG/burstable/podUID    the class weighs as much as its pods request
+    kubeling-TAG/besteffort/podUID   the class has the least weight there is
+
+Upstream: `podContainerManagerImpl` and `qosContainerManagerImpl`, in pkg/kubelet/cm.
+Differs: writes the files itself, never through systemd.
+"""
 
 import contextlib
 import os
@@ -66,10 +78,11 @@ class Cgroups:
         self._mount = mount
 
     def of_pod(self, pod: Object) -> Path:
-        """Relative to the top of a hierarchy."""
+        """The pod's cgroup, relative to the top of a hierarchy."""
         return Path(self._name, _CLASSES[qos_class(pod["spec"])], f"pod{PodRef.of(pod).uid}")
 
     def limit_pod(self, pod: Object) -> None:
+        """Creates the pod's cgroup if need be, and gives it the limits of the whole pod."""
         group, limits = self.of_pod(pod), Limits.of_pod(pod["spec"])
         self._create(group)
         self.check_room(group, limits, "pod")
@@ -79,11 +92,11 @@ class Cgroups:
         self._weigh_classes()
 
     def lift_pod_limits(self, pod: Object) -> None:
-        """Version 1 refuses a container more than its pod has, even for a moment."""
+        """For a resize: version 1 refuses a container more than its pod has, even for a moment."""
         self._apply(self.of_pod(pod), Limits(Limits.of_pod(pod["spec"]).shares))
 
     def check_room(self, group: Path, limits: Limits, subject: str) -> None:
-        """A limit below what is in use would be met by killing."""
+        """Raises OSError for a memory limit below what is in use, which would be met by killing."""
         if limits.memory and limits.memory < (used := self._working_set(group)):
             why = f"{subject} memory limit ({limits.memory}) below current usage ({used})"
             raise OSError(f"cannot decrease memory limits: attempting to set {why}")
@@ -125,7 +138,7 @@ class Cgroups:
             self._write("memory", group, "memory.limit_in_bytes", limits.memory or -1)
 
     def _share(self, shares: int) -> tuple[str, int]:
-        """The file, and what to write in it."""
+        """The file for a CPU weight, and the value in the scale of this version of cgroups."""
         if not self.is_unified:
             return "cpu.shares", min(_MOST_SHARES, shares)
         above_least = (shares - _LEAST_SHARES) * (_MOST_WEIGHT - 1) // (_MOST_SHARES - 2)
@@ -154,14 +167,14 @@ class Cgroups:
 
 
 def remove_cgroup(group: Path | str, mount: Path = CGROUPS) -> None:
-    """Kills what containerd has lost in it. Until that has ended, the removal fails."""
+    """Kills what still runs in it, and removes it. Raises OSError until all has ended."""
     kill_members(group, mount)
     for folder in _folders(group, mount):
         os.rmdir(folder)
 
 
 def kill_members(group: Path | str, mount: Path = CGROUPS) -> bool:
-    """Returns whether there were any."""
+    """Sends SIGKILL to every process in or below the cgroup. Returns whether there were any."""
     pids: set[int] = set()
     for folder in _folders(group, mount):
         with contextlib.suppress(OSError):

@@ -1,4 +1,7 @@
-"""The probes and hooks that run a command in a container."""
+"""The probes and hooks that run a command in a container. Exit code 0 is a pass.
+
+Upstream: pkg/probe/exec.
+"""
 
 import math
 

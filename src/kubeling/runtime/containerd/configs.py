@@ -1,4 +1,11 @@
-"""A pod and its containers as CRI wants them. CRI's defaults are unsafe, so we use none."""
+"""A pod and its containers as CRI wants them.
+
+The labels and annotations written here are how Kubeling knows its containers again. A later version
+reads them from containers that still run, so their names and forms must not change.
+
+Upstream: `generatePodSandboxConfig` and `generateContainerConfig`, in pkg/kubelet/kuberuntime, and
+pkg/kubelet/kuberuntime/labels.go.
+"""
 
 import json
 import os
@@ -29,9 +36,10 @@ def log_name(container: str, attempt: int) -> str:
 
 
 def unsupported_features(spec: Object, offered: Any) -> Iterator[str]:
-    """What a pod may ask for and would not get. It is refused, not run without.
+    """What the pod asks for and would not get. It is refused, not run without.
 
-    `offered` is CRI's status, since older versions pass over what they do not know in silence.
+    `offered` is CRI's status. It must be consulted, since containerd ignores in silence the fields
+    that it does not know.
     """
     if spec.get("hostUsers") is False:
         yield "hostUsers: false"
@@ -140,7 +148,11 @@ def _devices(launch: Launch) -> Iterator[Object]:
 
 
 def _oom_score(launch: Launch) -> int:
-    """The more of the machine's memory a burstable container requests, the later it is killed."""
+    """Whom the kernel kills first when the machine is out of memory: the highest score.
+
+    Best-effort containers go first and guaranteed ones last. A burstable one goes the later, the
+    more memory it requests.
+    """
     spec = launch.pod["spec"]
     if qos_class(spec) == "Guaranteed" or spec.get("priorityClassName") == "system-node-critical":
         return _NEVER_KILLED

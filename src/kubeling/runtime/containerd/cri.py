@@ -1,4 +1,16 @@
-"""The part of the Container Runtime Interface that Kubeling uses."""
+"""The part of the Container Runtime Interface that Kubeling uses, and a client for it.
+
+Each line declares a protobuf message as `name=number type`, for `transport.rpc.Messages`. Only the
+numbers and types travel, so unused fields are left out, and some messages have shorter names here.
+An older containerd ignores the fields that it does not know.
+
+- `_MESSAGES` follows staging/src/k8s.io/cri-api/pkg/apis/runtime/v1/api.proto, of Kubernetes 1.34.
+- `_EVENTS` follows api/services/events/v1/events.proto and api/events/task.proto, of containerd
+  1.6. An event comes as a protobuf `Any`, whose bytes are declared as the one type that we
+  subscribe to.
+
+Upstream: `remoteRuntimeService`, in staging/src/k8s.io/cri-client/pkg/remote_runtime.go.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator
@@ -145,6 +157,7 @@ class Exit(NamedTuple):
 
 @contextlib.contextmanager
 def failing_as(reason: str) -> Iterator[None]:
+    """Turns an error of containerd or of the machine into a RuntimeFailure with this reason."""
     try:
         yield
     except (RpcError, OSError, SetupError) as error:
@@ -157,15 +170,17 @@ class Cri:
         self._channel = GrpcChannel(self._target, _MESSAGES)
 
     async def call(self, method: str, wait: float = WAIT_SECONDS, /, **fields: Any) -> Any:
+        """Sends `<method>Request` with these fields, and waits at most `wait` seconds."""
         service = "ImageService" if method in _IMAGE_METHODS else "RuntimeService"
         return await self._channel.call(service, method, fields, wait)
 
     async def image(self, name: str) -> Any | None:
+        """CRI's record of the image, or None if it is not on the node."""
         found = (await self.call("ImageStatus", image={"image": name})).image
         return found if found.id else None
 
     async def exits(self) -> AsyncIterator[Exit]:
-        """From containerd's own API, since CRI has a stream of events only from version 1.7."""
+        """Each container that ends. This is containerd's own API: its CRI has no events in 1.6."""
         channel = GrpcChannel(self._target, _EVENTS)
         wanted = {"filters": ['topic=="/tasks/delete"']}
         try:

@@ -1,4 +1,7 @@
-"""Starts and stops containerd itself. Containers run on without it, each under its own shim."""
+"""Starts and stops containerd itself. Containers run on without it, each pod under its own shim.
+
+Upstream: none; the machine's init system runs the container runtime.
+"""
 
 import asyncio
 import contextlib
@@ -18,7 +21,7 @@ _TIMEOUT_SECONDS, _POLL_SECONDS = 60, 0.01
 
 
 async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None = None) -> Cri:
-    """With no settings, it has those of the last time."""
+    """Returns a client once containerd answers. Without `settings`, the last ones hold."""
     await stop_daemon(layout)  # one that the last run left behind may have other settings
     for folder in (layout.home, layout.run):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,8 @@
-"""Writes the files that containerd reads its settings from."""
+"""Writes the files that containerd reads its settings from: `config.toml` and `hosts.toml`.
+
+They put its socket and all its data into this cluster's own folders, apart from any other
+containerd on the machine.
+"""
 
 import json
 import shutil

@@ -1,4 +1,11 @@
-"""Brings up and takes down all that real containers need: the daemon and the sandbox image."""
+"""Brings up and takes down all that real containers need: the daemon and the sandbox image.
+
+There are two ways down. `leave_engine` lets the pods run on, for a restart or an upgrade of
+Kubeling. `remove_engine` leaves no process, mount or cgroup behind, even if containerd no longer
+starts.
+
+Upstream: none; `kubeadm reset` does part of the removal, in cmd/kubeadm/app/cmd/phases/reset.
+"""
 
 import asyncio
 import contextlib
@@ -42,9 +49,9 @@ async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> Con
 
 
 async def leave_engine(engine: ContainerdEngine) -> None:
-    """The containers run on, for the next start to adopt.
+    """Leaves the containers running, for the next start to adopt.
 
-    So does containerd if there are any: without it, one that writes to its log soon blocks.
+    containerd runs on too if there are any: without it, one that writes to its log soon blocks.
     """
     async with contextlib.aclosing(engine.cri):
         with contextlib.suppress(RpcError):

@@ -2,9 +2,11 @@
 
 A frozen pod stays so until somebody thaws it, and a backup can be killed at any moment. So there
 are three who do. The backup does when it has finished. A small process of its own does when the
-backup has died. And if that has died too, the kubelet finds a note in `paused/` whose lock nobody
-holds. A note is named for its pod. It names the pod's cgroup while that may be frozen, and is empty
-afterwards.
+backup has died. And if that has died too, the kubelet finds a marker file in `paused/` whose lock
+nobody holds. A marker is named for its pod. It holds the path of the pod's cgroup while that may be
+frozen, and is empty afterwards.
+
+Upstream: none; Kubernetes leaves consistent copies of volumes to the snapshots of CSI drivers.
 """
 
 import asyncio
@@ -45,7 +47,10 @@ class _Freezer(NamedTuple):
 
 
 def mounts_of_pods(layout: Layout) -> dict[Path, set[MountSource]]:
-    """By each pod's cgroup. The kernel is asked, since a deleted pod may still be writing."""
+    """What each pod has mounted, by its cgroup.
+
+    The kernel is asked and not the API, since a deleted pod may still be writing.
+    """
     is_unified = (CGROUPS / "cgroup.controllers").exists()
     top = (CGROUPS if is_unified else CGROUPS / "freezer") / layout.cgroup
     found = {}
@@ -59,7 +64,7 @@ def mounts_of_pods(layout: Layout) -> dict[Path, set[MountSource]]:
 
 @contextlib.contextmanager
 def paused(layout: Layout, cgroups: Iterable[Path]) -> Iterator[None]:
-    """Waits for any other backup that has paused one of them. The order rules out a deadlock."""
+    """Freezes the pods, after any other backup of them. Sorting them rules out a deadlock."""
     with contextlib.ExitStack() as stack:
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])  # Ctrl-Z can wait
         stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
@@ -69,7 +74,7 @@ def paused(layout: Layout, cgroups: Iterable[Path]) -> Iterator[None]:
 
 
 def was_paused(layout: Layout, pod_uid: str, since: float) -> bool:
-    """At any moment from that time of day on."""
+    """Whether the pod is paused, or has been at any moment since that time."""
     try:
         marker = (_markers(layout) / pod_uid).stat()
     except FileNotFoundError:
@@ -78,6 +83,7 @@ def was_paused(layout: Layout, pod_uid: str, since: float) -> bool:
 
 
 def resume_abandoned_pods(layout: Layout) -> None:
+    """Thaws the pods whose backup has died."""
     for path in _markers(layout).glob("*"):
         with contextlib.suppress(OSError), path.open("rb") as marker:
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -85,14 +91,14 @@ def resume_abandoned_pods(layout: Layout) -> None:
 
 
 def thaw_pods(layout: Layout) -> None:
-    """In version 1, not even SIGKILL ends a frozen process."""
+    """Thaws all pods before they are killed: in version 1, SIGKILL ends no frozen process."""
     for path in _markers(layout).glob("*"):
         _thaw(path)
 
 
 @contextlib.asynccontextmanager
 async def kept_running(layout: Layout, pod_uid: str) -> AsyncIterator[None]:
-    """A pod's hooks and its grace period come before a backup, which notices and reads again."""
+    """Keeps the pod thawed, for a hook or a grace period. A backup notices, and reads again."""
     marker = _markers(layout) / pod_uid
 
     async def thaw_again() -> None:
@@ -158,7 +164,7 @@ def _freeze(cgroup: Path, freezer: _Freezer) -> None:
 
 
 def _resume(marker: Path) -> None:
-    """The caller has its lock."""
+    """Thaws the pod and empties its marker, whose lock the caller must hold."""
     with contextlib.suppress(FileNotFoundError):  # `down` has removed it
         if marker.stat().st_size:
             _thaw(marker)

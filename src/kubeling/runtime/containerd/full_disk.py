@@ -5,6 +5,8 @@ would seem to run on, and its pod could not be removed, even if that is what wou
 exit that is heard of then is believed at once, and part of a reserve is freed for containerd, which
 tries again by itself. Each exit frees only a share of what is left: whatever has filled the disk
 may take that too, until it is the one that ends.
+
+Upstream: none; the kubelet relies on eviction to keep the disk from filling.
 """
 
 import contextlib
@@ -34,7 +36,7 @@ class FullDisk:
                 self._free_a_share()
 
     def review(self, running: Collection[str]) -> None:
-        """Takes the IDs of the containers that CRI lists as running."""
+        """Forgets the exits that CRI no longer lists as `running`, and looks after the reserve."""
         for recorded in self.unrecorded_exits.keys() - running:
             del self.unrecorded_exits[recorded]
         with contextlib.suppress(OSError):

@@ -1,4 +1,9 @@
-"""What the machine must have for real containers, and the running of its programs."""
+"""What the machine must have for real containers, and the running of its programs.
+
+Each check says how to mend what it finds, since this is where a first `kubeling up` fails.
+
+Upstream: kubeadm's checks, in cmd/kubeadm/app/preflight.
+"""
 
 import asyncio
 import contextlib
@@ -43,7 +48,7 @@ def obstacle() -> str | None:
 
 
 def _missing_packages() -> dict[str, str]:
-    """By what each is needed for.
+    """The Debian packages to install, by what is missing.
 
     Advice must name no more than these. Docker's own packages supply containerd and runc, and apt
     removes Docker to make room for the distribution's.
@@ -74,7 +79,7 @@ def _cgroup_obstacle() -> str | None:
 
 
 def snapshotter(folder: Path) -> str:
-    """Where layers cannot be stacked, each container gets a copy of its image instead."""
+    """How containerd is to store layers. Where overlayfs cannot be used, images are copied."""
     device = folder.stat().st_dev
     number = f"{os.major(device)}:{os.minor(device)}"
     mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
@@ -85,11 +90,13 @@ def snapshotter(folder: Path) -> str:
 
 
 def cni_folder() -> Path | None:
+    """The first of the usual folders that has all the CNI plugins that Kubeling needs."""
     folders = map(Path, _CNI_FOLDERS)
     return next((f for f in folders if all((f / name).exists() for name in _CNI_PLUGINS)), None)
 
 
 async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
+    """Runs a program, and returns its output. Raises SetupError with its complaint if it fails."""
     process = await asyncio.create_subprocess_exec(
         *command,
         stdin=stdin or asyncio.subprocess.DEVNULL,
@@ -109,7 +116,7 @@ async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
 
 
 async def feed(lines: Iterable[str], *command: str) -> None:
-    """From a file rather than a pipe, so that the program never acts on half a script."""
+    """Runs a program on these lines. They come from a file, so it never acts on half a script."""
     with open(os.memfd_create("script"), "w+b") as script:  # noqa: ASYNC230 - it is in memory
         script.write("".join(f"{line}\n" for line in lines).encode())
         script.seek(0)

@@ -1,4 +1,12 @@
-"""This machine's memory and disk, and what containerd's logs and images take of them."""
+"""This machine's memory and disk, and what containerd's logs and images take of them.
+
+CRI says neither where an image came from nor when it was last used. So each pulled image has a
+marker file, whose time is that of its last use. An image without one was loaded from an archive,
+cannot be had again, and is never offered for removal.
+
+Upstream: `criStatsProvider`, in pkg/kubelet/stats, and `containerLogManager`, in pkg/kubelet/logs.
+Differs: free memory is the kernel's `MemAvailable`, and rotated logs are not compressed.
+"""
 
 import asyncio
 import contextlib
@@ -69,7 +77,7 @@ class ContainerdHostResources:
         return found
 
     def mark_pulled(self, image_id: str, name: str) -> None:
-        """Only an image that got all its names from pulls can be had again, and so be removed."""
+        """Records the name as pulled. Only an image with no other kind of name may be removed."""
         mark = self._pull_mark(image_id)
         mark.parent.mkdir(exist_ok=True)
         names = mark.read_text().split() if mark.exists() else []
@@ -106,6 +114,7 @@ class ContainerdHostResources:
         return sorted(found.values())
 
     async def _rotate(self, container_id: str, log: Path, most_files: int) -> None:
+        """containerd writes on into the renamed file until it reopens it, so nothing is lost."""
         aside = log.with_name(f"{log.name}.{datetime.now(UTC):%Y%m%d-%H%M%S.%f}")
         if moved := log.exists():
             log.rename(aside)

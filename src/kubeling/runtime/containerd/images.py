@@ -1,4 +1,10 @@
-"""Loads image archives, under the names by which pods will ask for them."""
+"""Loads image archives, under the names by which pods will ask for them.
+
+CRI can only pull, so this uses `ctr`. That may keep a name as the archive spells it, while CRI
+looks `web:1` up as `docker.io/library/web:1`. So such an image is tagged again with its full name.
+
+Upstream: none; a kubelet only pulls.
+"""
 
 import asyncio
 import json

@@ -1,4 +1,8 @@
-"""Where one cluster's containers keep their things. Every name comes from the state directory."""
+"""Where one cluster's containers keep their things. Every name comes from the state directory.
+
+So several clusters can share a machine, and `kubeling down` can find a cluster's socket, bridge and
+cgroup after a crash, with nothing but that path.
+"""
 
 import hashlib
 import os
@@ -9,7 +13,7 @@ ALIAS_PREFIX = "kubeling-"
 
 
 def own_entry(state_dir: Path, name: str) -> Path:
-    """Where somebody else had `kubelet` before it, Kubeling has made `kubeling-kubelet`."""
+    """Kubeling's entry of this name. If another program had `kubelet`, it is `kubeling-kubelet`."""
     alias = state_dir / f"{ALIAS_PREFIX}{name}"
     return alias if os.path.lexists(alias) else state_dir / name
 
@@ -33,15 +37,16 @@ class Layout:
         self.pid_file = self.run / "containerd.pid"
         self.pod_runs = self.run / "pods"
         self.network = self.run.with_suffix(".network")
-        """Notes on how to put the machine's network back, which is done last."""
+        """Records of how to put the machine's network back, which is done last."""
         self.bridge = f"{BRIDGE_PREFIX}{tag}"
         self.cgroup = f"kubeling-{tag}"
 
     def pod(self, uid: str) -> Path:
+        """The pod's folder on the disk, which outlasts a reboot."""
         return self.pods / uid
 
     def pod_run(self, uid: str) -> Path:
-        """For mounts, and for secrets, which should not reach a disk."""
+        """The pod's folder in `/run`: for mounts, and for secrets, which must stay off disks."""
         return self.pod_runs / uid
 
     def logs(self, uid: str) -> Path:

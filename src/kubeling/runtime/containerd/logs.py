@@ -1,6 +1,9 @@
 """Reads CRI's log files, whose lines are `TIME STREAM F|P TEXT`. P marks a line that goes on.
 
 A log is the file at its path, after those that were rotated to `PATH.SUFFIX`, in order of suffix.
+
+Upstream: `ReadLogs`, in staging/src/k8s.io/cri-client/pkg/logs/logs.go.
+Differs: `kubectl logs` also gets the rotated files.
 """
 
 import contextlib
@@ -20,7 +23,10 @@ _WHOLE_LINE = re.compile(rb"\n\S+ \S+ F")
 
 
 class LogFile:
-    """Holds nothing open. A file's name changes, so it is known by its first record instead."""
+    """A position in one log. With `last`, it starts near the end, before that many lines.
+
+    It holds nothing open. Rotation changes a file's name, so a file is known by its first record.
+    """
 
     def __init__(self, path: Path, last: int | None = None) -> None:
         self._path = path
@@ -29,6 +35,7 @@ class LogFile:
             self._skip_all_but(last)
 
     def read(self) -> list[LogLine]:
+        """The next batch of lines, or none if the reader has caught up."""
         with self._files() as files:
             # A reader that is slower than the rotation goes on with the oldest file that is left.
             known = self._first_record in files

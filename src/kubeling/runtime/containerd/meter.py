@@ -1,4 +1,8 @@
-"""Measures CPU and memory. The kernel only counts CPU time, so a rate takes two readings."""
+"""Measures CPU and memory. The kernel only counts CPU time, so a rate takes two readings.
+
+Upstream: `criStatsProvider`, in pkg/kubelet/stats/cri_stats_provider.go.
+Differs: there is no cAdvisor. The node's own figures come from /proc.
+"""
 
 import asyncio
 import os

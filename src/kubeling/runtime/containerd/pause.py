@@ -1,7 +1,16 @@
 """The sandbox image, built here so that a first pod needs no registry.
 
-Its one program holds a pod's namespaces open. It ignores SIGCHLD, which makes the kernel reap the
-orphans that it inherits, and then sleeps for ever.
+A pod's containers share namespaces, which must last while those containers come and go. So each pod
+has one more process, which does nothing but stay in them. If the containers share a PID namespace,
+that process is its PID 1, and inherits the orphans. It ignores SIGCHLD, which makes the kernel reap
+them, and then sleeps for ever.
+
+That takes two system calls, so the program is a few dozen bytes of machine code behind an ELF
+header, and needs neither a compiler nor a C library.
+
+Upstream: build/pause/linux/pause.c, which is the image `registry.k8s.io/pause`.
+Differs: that one has signal handlers, to reap and to exit. This one has none, and containerd ends
+it with SIGKILL.
 """
 
 import hashlib
@@ -66,7 +75,7 @@ _LOAD_ADDRESS, _HEADER_BYTES, _SEGMENT_BYTES = 0x400000, 64, 56
 
 
 def pause_archive() -> bytes:
-    """In the format of `docker save`."""
+    """The image, in the format of `docker save`."""
     layer = _tar({"pause": _executable()})
     config = {
         "architecture": architecture(),

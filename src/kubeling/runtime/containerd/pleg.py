@@ -1,4 +1,18 @@
-"""Notices the containers that end, and starts containerd again if it dies."""
+"""The pod lifecycle event generator (PLEG): notices containers that change, and wakes their pods.
+
+Nothing in the API changes when a container crashes. So this lists containerd's sandboxes and
+containers, compares the lists with the last ones, and wakes each pod that differs.
+
+containerd's stream of exits says when to look. An exit is not itself passed on, because CRI learns
+of it a moment later, and a worker that was woken at once would still find the container running.
+Instead the lists are read after 10 ms, and then at doubling intervals. They are read at least every
+ten seconds even when nothing happens, which makes up for any event that was lost.
+
+When the stream breaks, containerd may have died. It is then started again.
+
+Upstream: `GenericPLEG` and `EventedPLEG`, in pkg/kubelet/pleg.
+Differs: by default Kubernetes lists once a second, and uses no events.
+"""
 
 import asyncio
 import contextlib
@@ -22,11 +36,6 @@ _log = logging.getLogger(__name__)
 
 
 class Pleg:
-    """CRI learns of an exit a moment after containerd tells of it.
-
-    So an exit only makes the lists be compared at once, and then less and less often.
-    """
-
     def __init__(self, layout: Layout, cri: Cri, settings: ContainerdConfiguration) -> None:
         self._layout = layout
         self._cri = cri
@@ -35,6 +44,7 @@ class Pleg:
         self.full_disk = FullDisk(layout)
 
     async def watch(self, changed: Callable[[PodRef], None]) -> None:
+        """Calls `changed` for each pod whose sandbox or containers change, until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._follow_exits())
             tasks.create_task(self._relist(changed))
@@ -53,6 +63,7 @@ class Pleg:
             self._relist_now.set()
 
     async def _restart_if_dead(self) -> bool:
+        """Returns whether containerd runs afterwards."""
         try:
             if not running_pid(self._layout):
                 _log.warning("containerd has died, and is being started again")

@@ -1,4 +1,10 @@
-"""What CRI has of a pod, with what Kubeling keeps in files beside it."""
+"""Reads a pod's state from CRI, and from the files that Kubeling keeps beside it.
+
+The files hold what CRI cannot: a container's termination message, its size after a resize, and
+whether a sandbox was stopped on purpose.
+
+Upstream: `GetPodStatus`, in pkg/kubelet/kuberuntime/kuberuntime_manager.go.
+"""
 
 import json
 import os
@@ -22,11 +28,12 @@ _MESSAGE_BYTES, _FALLBACK_BYTES, _FALLBACK_LINES = 4096, 2048, 80
 
 
 def only(pod: PodRef) -> Object:
-    """A filter for CRI's lists."""
+    """A filter that narrows CRI's lists to one pod."""
     return {"label_selector": {configs.POD_LABELS[2]: pod.uid}}
 
 
 def owner(entry: Any) -> PodRef:
+    """The pod that a sandbox or container of CRI belongs to, by its labels."""
     return PodRef(*(entry.labels[label] for label in configs.POD_LABELS))
 
 
@@ -64,11 +71,11 @@ class Runs:
         return self.log(pod, container, attempt).with_suffix(".message")
 
     def stop_mark(self, pod: PodRef, sandbox_id: str) -> Path:
-        """CRI does not tell a sandbox that was stopped from one that died."""
+        """The file that tells a sandbox that was stopped from one that died, as CRI does not."""
         return self._layout.pod(pod.uid) / f"stopped-{sandbox_id}"
 
     def save_size(self, pod: PodRef, run: Container, resources: Object) -> None:
-        """An annotation cannot be changed, so this file overrides it."""
+        """Records a resize. An annotation cannot be changed, so a file overrides it."""
         path = self._size_file(pod, run.name, run.attempt)
         path.with_suffix(".draft").write_text(json.dumps(resources))
         path.with_suffix(".draft").replace(path)
@@ -119,6 +126,7 @@ class Runs:
         )
 
     def _message(self, pod: PodRef, entry: Any, exit_code: int) -> str:
+        """The termination message, or if the policy allows, the end of a failed run's log."""
         run = pod, entry.metadata.name, entry.metadata.attempt
         message = _tail(self.message_file(*run), _MESSAGE_BYTES)
         falls_back = entry.annotations.get(configs.MESSAGE_ANNOTATION) == "FallbackToLogsOnError"

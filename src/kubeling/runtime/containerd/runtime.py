@@ -1,4 +1,23 @@
-"""The kubelet's runtime on containerd. It keeps nothing that a restart would lose."""
+"""The kubelet's runtime on containerd: it turns each of the kubelet's steps into CRI calls.
+
+A new pod takes these:
+
+    RunPodSandbox     makes the pod's namespaces, and has the CNI plugins give it an address
+    PullImage         if the pull policy asks for it
+    CreateContainer   prepares the root file system, with the mounts, limits and user
+    StartContainer    runs the process
+
+Containers outlive Kubeling, so this class keeps nothing that a restart would lose. Labels say which
+pod a container belongs to, annotations hold its back-off and size, and `inspect` reads them back.
+After `kill -9`, the next start finds the pods as they are, and restarts none.
+
+The trap is `StopContainer`, which returns only when the container has ended, perhaps minutes later.
+It runs in the background, so that the pod's worker stays free to shorten the grace period.
+
+Upstream: `kubeGenericRuntimeManager`, in pkg/kubelet/kuberuntime.
+Differs: does no planning, which is the kubelet's job here. It also prepares volumes and the pod's
+cgroup, which other managers do there.
+"""
 
 import asyncio
 import contextlib
@@ -52,6 +71,8 @@ _log = logging.getLogger(__name__)
 
 
 class ContainerdRuntime:
+    """A `Runtime`. That protocol says what each method is for."""
+
     name = "containerd"
     takes_time = True
 
@@ -105,6 +126,7 @@ class ContainerdRuntime:
             await volumes.prepare_volume(self._layout, folders, pod, volume, files)
 
     async def run_sandbox(self, config: SandboxConfig) -> None:
+        """Makes the pod's cgroup first, since the sandbox is started in it."""
         pod, ref = config.pod, PodRef.of(config.pod)
         if feature := next(configs.unsupported_features(pod["spec"], self._offered), None):
             message = f"Kubeling does not support {feature} with real containers"
@@ -151,6 +173,7 @@ class ContainerdRuntime:
         return image.size if image else 0
 
     async def start_container(self, launch: Launch) -> None:
+        """Creates and starts one run. A failure's reason tells the user which of the two failed."""
         layout, pod = self._layout, launch.pod
         with failing_as("CreateContainerError"):
             if (image := await self._cri.image(launch.spec["image"])) is None:
@@ -170,6 +193,7 @@ class ContainerdRuntime:
             await self._cri.call("StartContainer", container_id=created.container_id)
 
     async def stop_container(self, pod: PodRef, container: Container, kill_at: float) -> None:
+        """A second call with an earlier `kill_at` runs beside the first, and kills sooner."""
         if kill_at < self._kill_times.get(container.id, math.inf):
             self._kill_times[container.id] = kill_at
             self._in_background(self._stop(pod, container.id, kill_at))
@@ -181,6 +205,11 @@ class ContainerdRuntime:
             await volumes.release_sub_paths(self._layout, pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
+        """Lifts the pod's limits, changes those of its containers, and sets the pod's again.
+
+        A memory limit below what is in use is refused first, since the kernel would kill to meet
+        it.
+        """
         cgroups, group = self._cgroups, self._cgroups.of_pod(pod)
         limits = {run: Limits.of_container(resources) for run, resources in sizes.items()}
         with failing_as("ResizeError"):
@@ -196,7 +225,11 @@ class ContainerdRuntime:
                 self._runs.save_size(PodRef.of(pod), run, resources)
 
     async def check(self, check: Check) -> CheckResult:
-        """A pod that a backup has paused cannot answer, and is not to be restarted for that."""
+        """Runs a probe or a hook, and allows for a backup that has paused the pod.
+
+        A hook thaws the pod. A probe gives no result, so that no container is restarted for the
+        pause.
+        """
         if not check.purpose.endswith("Probe"):
             async with kept_running(self._layout, uid_of(check.pod)):
                 return await self._check(check)
@@ -230,7 +263,10 @@ class ContainerdRuntime:
         return configs.sandbox_config(self._layout, self._cgroups, pod, attempt, host_name)
 
     async def _mounts(self, launch: Launch) -> list[Mount]:
-        """A volume that is mounted in the place of one of the kubelet's own files wins."""
+        """The container's volumes, with `/etc/hosts` and the file for its termination message.
+
+        A volume that is mounted in the place of one of those two wins.
+        """
         ref, spec = PodRef.of(launch.pod), launch.spec
         hosts = self._layout.pod(ref.uid) / "hosts"
         if not hosts.exists() or hosts.read_text() != launch.hosts:  # others may be reading it
@@ -252,6 +288,7 @@ class ContainerdRuntime:
         task.add_done_callback(self._tasks.discard)
 
     async def _stop(self, pod: PodRef, container_id: str, kill_at: float) -> None:
+        """Wakes the pod afterwards. If the stop failed, its worker then asks again."""
         grace = min(math.ceil(kill_at - self._clock.now()), LONGEST_WAIT)
         request = {"container_id": container_id, "timeout": grace}
         try:
@@ -265,6 +302,6 @@ class ContainerdRuntime:
 
 
 async def remove_sandbox(cri: Cri, sandbox_id: str) -> None:
-    """Kills whatever still runs in it."""
+    """Removes a sandbox with its containers, and kills whatever still runs in it."""
     await cri.call("StopPodSandbox", pod_sandbox_id=sandbox_id)
     await cri.call("RemovePodSandbox", pod_sandbox_id=sandbox_id)

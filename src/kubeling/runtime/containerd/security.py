@@ -1,4 +1,11 @@
-"""Security contexts as CRI wants them: who a container is, what it may do and what it sees."""
+"""Security contexts as CRI wants them: who a container is, what it may do and what it sees.
+
+What a caller leaves unset in CRI is unsafe: all of `/proc` is open, and the pod's containers share
+their processes. The safe defaults that users know are the kubelet's doing, and so are set here.
+`runAsNonRoot` is checked here too, since it takes the image to know the user.
+
+Upstream: `determineEffectiveSecurityContext`, in pkg/kubelet/kuberuntime/security_context.go.
+"""
 
 from typing import Any
 
@@ -16,6 +23,7 @@ _READ_ONLY = [f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-tri
 
 
 def sandbox_security(spec: Object) -> Object:
+    """A sandbox must be privileged if any of its containers is."""
     security = {
         "namespace_options": _namespaces(spec),
         "privileged": any(dig(c, "securityContext", "privileged") for c in all_containers(spec)),
@@ -25,6 +33,7 @@ def sandbox_security(spec: Object) -> Object:
 
 
 def container_security(layout: Layout, launch: Launch, image: Any) -> Object:
+    """A field of the container's security context overrides that of the pod's."""
     pod_spec = launch.pod["spec"]
     wanted = pod_spec["securityContext"] | launch.spec.get("securityContext", EMPTY)
     namespaces = _namespaces(pod_spec)

@@ -1,4 +1,7 @@
-"""The ContainerdConfiguration document: where images come from, and what runs containers."""
+"""The ContainerdConfiguration document: where images come from, and what runs containers.
+
+Upstream: none; an administrator writes containerd's own `config.toml`.
+"""
 
 import re
 from urllib.parse import urlsplit
@@ -44,6 +47,8 @@ class Proxy(Settings, frozen=True):
 
 
 class Handler(Settings, frozen=True):
+    """The program behind a RuntimeClass."""
+
     type: str = "io.containerd.runc.v2"
     binary: str = ""
     """For a program that stands in for runc, such as crun."""

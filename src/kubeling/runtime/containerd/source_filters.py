@@ -1,12 +1,14 @@
 """Keeps a pod from sending under any address but its own.
 
 NetworkPolicy knows pods by their addresses, and a container with `NET_RAW`, which is the default,
-writes every byte of its frames. In Kubernetes it is the network plugin's job to check them. The
-CNI bridge plugin does not, so each pod's link gets a filter here, on the machine's end.
+writes every byte of its frames. The CNI bridge plugin does not check their source address, so each
+pod's link gets a filter here, on the machine's end.
 
-The filter belongs to the link rather than to the firewall. So it is the same for both back ends,
-it sees ARP and IPv6, which their rules do not, it holds while Kubeling is not running or the
-rules are flushed, and it goes with the pod.
+The filter belongs to the link rather than to the firewall. So it is the same for both back ends, it
+sees ARP and IPv6, which their rules do not, it holds while Kubeling is not running or the rules are
+flushed, and it goes with the pod.
+
+Upstream: none; this is the job of the cluster's network plugin.
 """
 
 import json
@@ -58,7 +60,7 @@ class SourceFilters:
         self._layout, self._cri = layout, cri
 
     async def adopt(self) -> None:
-        """For pods that already run. One that is just ending must not keep the node down."""
+        """Filters the pods that already run. One that is ending must not keep the node down."""
         for sandbox in (await self._cri.call("ListPodSandbox")).items:
             if sandbox.state == SANDBOX_READY:
                 pod = owner(sandbox)
@@ -68,7 +70,7 @@ class SourceFilters:
                     _log.warning("%s/%s may forge its address: %s", pod.namespace, pod.name, error)
 
     async def ensure(self, pod: PodRef, sandbox_id: str) -> None:
-        """To be called before each start of a container, so that none ever runs unchecked."""
+        """Filters the pod's link, once. It precedes each start, so no container runs unchecked."""
         done = self._layout.pod(pod.uid) / f"filtered-{sandbox_id}"
         if not done.exists():
             if link := await self._link_of(sandbox_id):

@@ -17,7 +17,7 @@ _SHIM_SOCKETS = Path("/run/containerd/s")
 
 
 async def end_strays(layout: Layout) -> None:
-    """For when no pod is to run any more."""
+    """Kills all containers and shims of this cluster, for when no pod is to run any more."""
     for _ in range(int(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         # The containers first, while their shims are there to reap them.
         if not kill_members(layout.cgroup) and not _kill_shims(layout):

@@ -1,4 +1,15 @@
-"""A pod's volumes on this machine, and the mounts by which its containers get them."""
+"""A pod's volumes on this machine, and the mounts by which its containers get them.
+
+To CRI a volume is only a path to bind into a container. So each becomes a folder: an `emptyDir` on
+the disk or as a tmpfs, and files from the API below `/run`.
+
+The trap is `subPath`. A running container can replace that path with a link to `/`, between the
+kubelet's check and the runtime's mount. So the path is opened one step at a time without following
+links, and the open descriptor is bound to a place outside the volume.
+
+Upstream: pkg/volume/emptydir, pkg/volume/util/subpath, and `makeMounts`, in
+pkg/kubelet/kubelet_pods.go.
+"""
 
 import contextlib
 import os
@@ -41,6 +52,7 @@ async def prepare_volume(
 
 
 async def mounts_for(layout: Layout, folders: VolumeFolders, launch: Launch) -> list[Mount]:
+    """One mount for each of the container's `volumeMounts`. Files from the API are read-only."""
     volumes = {volume["name"]: volume for volume in launch.pod["spec"].get("volumes", ())}
     mounts = []
     for index, wanted in enumerate(launch.mounts):

@@ -1,4 +1,8 @@
-"""One process, with its output. Neither it nor what it starts outlives Kubeling."""
+"""One process, with its output. Neither it nor what it starts outlives Kubeling.
+
+A container's processes all end with it. Here a process group does that job, led by a small shell
+that kills the group if Kubeling dies.
+"""
 
 import asyncio
 import contextlib
@@ -60,6 +64,7 @@ class Child:
         self._waiter.start()
 
     def terminate(self, kill_at: float) -> None:
+        """Sends SIGTERM, once. The caller must `kill` it when its clock reaches `kill_at`."""
         if self.kill_at == math.inf:
             self._process.terminate()
         self.kill_at = min(self.kill_at, kill_at)

@@ -1,4 +1,8 @@
-"""A local pod's files: its volumes, a root for each container, and a kubeconfig."""
+"""A local pod's files: its volumes, a root for each container, and a kubeconfig.
+
+A local process has no mounts of its own. So a volume that the spec mounts at `/etc/app` is a link
+at `$KUBELING_ROOT/etc/app`.
+"""
 
 import base64
 import json
@@ -32,7 +36,7 @@ class Folders:
             project(folder, {path: f._replace(owner=None) for path, f in files.items()}, None)
 
     def make_root(self, launch: Launch) -> Path:
-        """Each mount is a link, at its path below the root."""
+        """Makes the container's root folder, in which each mount is a link."""
         root = self._pod(PodRef.of(launch.pod)) / "roots" / str(launch.spec["name"])
         shutil.rmtree(root, ignore_errors=True)
         root.mkdir(parents=True)
@@ -66,7 +70,7 @@ class Folders:
 
 
 def write_pods_kubeconfig(root: Path, namespace: str, api: ApiAddress) -> Path:
-    """With no token it is anonymous, so that the program never falls back on the user's own."""
+    """Writes one even if the pod has no token, so that the program never uses the user's own."""
     token, path = root / _TOKEN, root.with_name(f"{root.name}.kubeconfig")
     authority = base64.b64encode(api.authority).decode()
     entries = {

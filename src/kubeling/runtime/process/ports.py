@@ -1,4 +1,8 @@
-"""The loopback ports that stand in for a container's own."""
+"""The loopback ports that stand in for a container's own.
+
+All local processes share one network, so two replicas cannot both listen on 8080. Each gets a free
+port instead, and reads it from `KUBELING_PORT_8080`. Probes and webhooks are redirected there.
+"""
 
 import asyncio
 import contextlib
@@ -32,6 +36,7 @@ class Ports:
         return iter(self._local.values())
 
     def local(self, port: int | str) -> int | None:
+        """The loopback port for a container's port, by its number or its name."""
         found: int | None = self._local.get(self._names.get(port, port), self._local.get(_ANY))
         return found
 

@@ -1,4 +1,14 @@
-"""Runs the containers of some images as local processes, and leaves the rest to the simulation."""
+"""Runs the containers of some images as local processes, and leaves the rest to the simulation.
+
+The simulation keeps the records of all containers. For one with a command, a process decides when
+the run ends, and answers its network probes.
+
+The trap is that a process lives in real time, while the cluster's clock may jump. Three probes
+could fail in the instant before a server has bound its port. So a probe first waits until the
+process listens, for up to 15 real seconds from its start.
+
+Upstream: none; the nearest is `kubeGenericRuntimeManager`, in pkg/kubelet/kuberuntime.
+"""
 
 import asyncio
 import math

@@ -29,6 +29,7 @@ class LocalCommands(Settings, frozen=True):
 def local_commands(
     asked: Mapping[str, Sequence[str | os.PathLike[str]]], configured: LocalCommands | None
 ) -> LocalCommands:
+    """The commands of a configuration file, overridden by those that `Cluster` was given."""
     images = dict(configured.images) if configured else {}
     for image, command in asked.items():
         if isinstance(command, str | os.PathLike):

@@ -1,4 +1,12 @@
-"""Registers the drivers whose sockets appear in `plugins_registry`, until those go again."""
+"""Registers the drivers whose sockets appear in `plugins_registry`, until those go again.
+
+No setting names a driver. Its pod puts a socket into that folder, and the kubelet asks it who it is
+and where it listens. A driver that restarts makes a new socket at the same path, so a socket is
+known by its inode and time as well.
+
+Upstream: pkg/kubelet/pluginmanager, and `RegistrationHandler`, in pkg/volume/csi/csi_plugin.go.
+Differs: scans the folder each second, instead of watching it.
+"""
 
 import contextlib
 import logging
@@ -37,6 +45,7 @@ class Driver:
         return capability in self.capabilities
 
     def path(self, below_root: str) -> str:
+        """A path below the kubelet's directory, as this driver must be told it."""
         return str(self.root / below_root) if below_root else ""
 
     async def call(self, method: str, wait: float | None = None, /, **fields: Any) -> Any:
@@ -71,6 +80,7 @@ class Drivers:
         self._pruning.add("")
 
     def get(self, name: str) -> Driver:
+        """Raises RuntimeFailure if no driver of this name has registered."""
         if driver := self._registered().get(name):
             return driver
         raise mount_failure(f"driver name {name} not found in the list of registered CSI drivers")
@@ -120,6 +130,7 @@ class Drivers:
         return None
 
     async def _handshake(self, plugin: Any, path: Path) -> Driver:
+        """Checks the reply to `GetInfo`, and asks the driver about this node and about itself."""
         if plugin.type != "CSIPlugin":
             raise mount_failure(f"no handler registered for plugin type: {plugin.type}")
         if not any(re.match(r"v?1\.\d", version) for version in plugin.supported_versions):

@@ -1,4 +1,11 @@
-"""The node's step in growing a volume, and what the claim's status shows of it."""
+"""The node's step in growing a volume, and what the claim's status shows of it.
+
+When a claim asks for more, the driver's resizer first grows the disk. The file system on it can
+only be grown where it is mounted, so the kubelet has that done, and then writes the new capacity
+into the claim. The two take turns by the claim's `allocatedResourceStatuses`.
+
+Upstream: `NodeExpander`, in pkg/volume/util/operationexecutor/node_expander.go.
+"""
 
 from collections.abc import Awaitable, Callable
 
@@ -40,7 +47,7 @@ def was_done_elsewhere(backing: Backing, known_size: int) -> bool:
 async def expand(
     deps: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
-    """Returns whether nothing is left to try."""
+    """Calls `grow`, and reports on the claim. Returns whether nothing is left to try."""
     claim, client = backing.claim, deps.client
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 

@@ -1,4 +1,10 @@
-"""What the Node and the CSINode say of this node's drivers, and of the disks that it uses."""
+"""What the Node and the CSINode say of this node's drivers, and of the disks that it uses.
+
+The control plane cannot call a node's drivers. From these objects, the attacher learns the node's
+ID in the storage system, and the scheduler its zone and how many volumes it can take.
+
+Upstream: `nodeInfoManager`, in pkg/volume/csi/nodeinfomanager.
+"""
 
 import asyncio
 import json
@@ -17,6 +23,8 @@ _MOST_VOLUMES = 2**31 - 1
 
 
 class DriverInfo(NamedTuple):
+    """A driver's name, and what it says of this node."""
+
     name: str
     node_id: str
     topology: Mapping[str, str]
@@ -24,6 +32,7 @@ class DriverInfo(NamedTuple):
 
     @property
     def entry(self) -> Object:
+        """Its item in the CSINode's `spec.drivers`."""
         limit = {"count": min(self.most_volumes, _MOST_VOLUMES)} if self.most_volumes > 0 else None
         keys = sorted(self.topology) or None
         entry = {"name": self.name, "nodeID": self.node_id}
@@ -31,6 +40,8 @@ class DriverInfo(NamedTuple):
 
 
 class NodeObjects:
+    """Writes one change at a time. Lists come from callbacks, so that none is stale by then."""
+
     def __init__(self, deps: Dependencies, node: str) -> None:
         self._client = deps.client
         self._key = "", node
@@ -57,7 +68,7 @@ class NodeObjects:
             await self._write_drivers(node, csi_node, listed)
 
     async def keep_only(self, names: Callable[[], Collection[str]]) -> bool:
-        """False if the node has yet to register."""
+        """Removes all other drivers from the CSINode. False if the node has yet to register."""
         async with self._writing:
             if (node := self._nodes.get(self._key)) is None:
                 return False
@@ -67,7 +78,7 @@ class NodeObjects:
             return True
 
     async def report_use(self, disks: Callable[[], list[str]]) -> Object:
-        """Returns the Node as it is with them listed, after which none of them is detached."""
+        """Writes `volumesInUse`, which forbids detaching them. Returns the Node as it then is."""
         async with self._writing:
             patch = {"status": {"volumesInUse": disks() or None}}
             return await self._client.patch(NODES, self._key, patch, subresource="status")

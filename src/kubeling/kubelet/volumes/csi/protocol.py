@@ -1,4 +1,14 @@
-"""The messages of CSI's node service and of plugin registration that Kubeling uses."""
+"""The messages of CSI's node service and of plugin registration that Kubeling uses.
+
+Each line declares a protobuf message as `name=number type`, for `transport.rpc.Messages`. Only the
+numbers and types travel, so unused fields are left out, and some messages have other names here.
+
+- `NODE_SERVICE` follows csi.proto of github.com/container-storage-interface/spec, version 1.9.0.
+- `REGISTRATION` follows version 1 of the kubelet's plugin registration, in
+  staging/src/k8s.io/kubelet/pkg/apis/pluginregistration/v1/api.proto.
+
+Upstream: `csiDriverClient`, in pkg/volume/csi/csi_client.go.
+"""
 
 from enum import IntEnum
 from typing import Any
@@ -61,6 +71,8 @@ _UNDECIDED = ("CANCELLED", "DEADLINE_EXCEEDED", "UNAVAILABLE", "RESOURCE_EXHAUST
 
 
 class NodeCapability(IntEnum):
+    """The optional calls and features that a driver may offer, under CSI's names and numbers."""
+
     STAGE_UNSTAGE_VOLUME = 1
     GET_VOLUME_STATS = 2
     EXPAND_VOLUME = 3
@@ -76,12 +88,12 @@ class DriverFailure(RuntimeFailure):
 
     @property
     def is_final(self) -> bool:
-        """If not, the driver may have done the work, now or earlier, or be at it still."""
+        """Whether the driver has clearly refused. After a time-out, it may have done the work."""
         return self.code not in (*_UNDECIDED, "ALREADY_EXISTS")
 
 
 async def call(address: str, method: str, wait: float | None = None, /, **fields: Any) -> Any:
-    """On a connection of its own, so that a driver which has restarted is reached at once."""
+    """Calls a driver on a new connection, so that one which has restarted is reached at once."""
     of_node = method.startswith("Node")
     if wait is None:
         wait = CALL_SECONDS if of_node else HANDSHAKE_SECONDS

@@ -1,7 +1,15 @@
 """Has drivers stage, publish and expand volumes, and undo that.
 
-Nothing is taken to be mounted until a driver has said so to this process, so after a restart each
-call is made again. CSI has them all idempotent.
+The first pod that uses a volume on this node has it staged, and the last one has it unstaged. Each
+has it published at a path of its own.
+
+Two races shape the order of the steps. The kubelet may die during a call, so a record is written
+before the call, and after a restart each call is made again: CSI has them all idempotent. And the
+attach-detach controller may detach a disk just as it is being mounted, so the disk is first listed
+in the Node's `volumesInUse`, and counts as attached only if the reply to that write says so.
+
+Upstream: `csiMountMgr`, in pkg/volume/csi/csi_mounter.go, and `csiAttacher.MountDevice`, in
+pkg/volume/csi/csi_attacher.go.
 """
 
 import asyncio
@@ -34,6 +42,8 @@ _UNITS = {1: statistics.in_bytes, 2: statistics.in_inodes}
 
 
 class Publisher:
+    """`wake` is called when a driver or its CSIDriver arrives, so that mounts are tried again."""
+
     def __init__(
         self, deps: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[], None]
     ) -> None:
@@ -53,7 +63,7 @@ class Publisher:
         deps.manager.informer(CSI_DRIVERS).on_change(lambda old, new: wake())
 
     async def publish(self, use: VolumeUse) -> Path | None:
-        """None until the volume is attached."""
+        """Returns where the volume is for this pod, or None while it is not attached."""
         settings, target = await driver_settings(self._deps, use), self._root / use.target
         async with self._lock(use.disk):
             record = self._record(use, settings)
@@ -73,7 +83,7 @@ class Publisher:
         return target
 
     async def republish(self, use: VolumeUse) -> None:
-        """For a driver that asks for it, so as to renew the files or its tokens."""
+        """Publishes again if the driver asks for that, as it may to renew files or tokens."""
         settings = await driver_settings(self._deps, use)
         if settings.get("requiresRepublish"):
             async with self._lock(use.disk):
@@ -95,6 +105,7 @@ class Publisher:
             return await expansion.expand(self._deps, use.pod, backing, lambda: self._grow(use))
 
     async def figures(self, use: VolumeUse) -> Object | None:
+        """How full the volume is, if its driver can tell."""
         record, figures = self._records.get(uid_of(use.pod), use.name), Object()
         with contextlib.suppress(RuntimeFailure):
             driver = self._drivers.get(use.disk.driver)
@@ -106,7 +117,11 @@ class Publisher:
         return figures or None
 
     async def unpublish(self, pod_uid: str, progressed: Callable[[], None]) -> None:
-        """Tries all of the pod's volumes, and then raises the first failure."""
+        """Tries all of the pod's volumes, and then raises the first failure.
+
+        `progressed` is called as soon as a broken mount has been removed, before the driver is
+        asked.
+        """
         records = (record for record in self._records if record.pod_uid == pod_uid)
         work = (self._unpublish(record, progressed) for record in records)
         for outcome in await asyncio.gather(*work, return_exceptions=True):
@@ -114,6 +129,7 @@ class Publisher:
                 raise outcome
 
     def mark_lost(self, pod_uid: str, target: Path) -> None:
+        """Records that the mount at `target` was removed without its driver."""
         for record in self._records:
             if record.pod_uid == pod_uid and self._root / record.target == target:
                 self._records.save(record, lost=True)

@@ -1,4 +1,12 @@
-"""What may be mounted on this node. It is written down before a driver is asked to mount it."""
+"""What may be mounted on this node. It is written down before a driver is asked to mount it.
+
+A pod may be deleted by force while the kubelet is down. Then nothing in the API says which driver
+must unmount what. So each volume has a file in its pod's folder, and these files are all that a
+restart needs.
+
+Upstream: `saveVolumeData`, in pkg/volume/csi/csi_util.go.
+Differs: the file has the same name, but other fields.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -24,7 +32,7 @@ class MountRecord(msgspec.Struct, frozen=True):
     staging: str = ""
     """Set while the volume may be staged for this pod."""
     published: bool = False
-    """Whether it may be."""
+    """Set while the volume may be published: from before the call until it is undone."""
     size: int = 0
     """In bytes: the capacity that this node last knew the volume to have."""
     lost: bool = False

@@ -1,4 +1,7 @@
-"""Looks up in the API what goes into the calls to a driver."""
+"""Looks up in the API what goes into the calls to a driver: its settings, secrets and tokens.
+
+Upstream: `csiMountMgr.SetUpAt`, in pkg/volume/csi/csi_mounter.go.
+"""
 
 import json
 
@@ -16,7 +19,7 @@ _TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
 
 
 async def driver_settings(deps: Dependencies, use: VolumeUse) -> Object:
-    """The spec of its CSIDriver, which need not exist."""
+    """The spec of the driver's CSIDriver object, or an empty one if there is none."""
     name, mode = use.disk.driver, "Persistent" if use.backing else "Ephemeral"
     spec: Object = dig(await deps.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
     if mode not in (modes := spec.get("volumeLifecycleModes", ["Persistent"])):
@@ -26,6 +29,7 @@ async def driver_settings(deps: Dependencies, use: VolumeUse) -> Object:
 
 
 async def common_fields(deps: Dependencies, driver: Driver, use: VolumeUse, secret: str) -> Object:
+    """The fields that staging, publishing and expanding share. `secret` names the reference."""
     capability = use.capability(
         counts_writers=driver.supports(NodeCapability.SINGLE_NODE_MULTI_WRITER),
         mounts_for_group=driver.supports(NodeCapability.VOLUME_MOUNT_GROUP),
@@ -45,6 +49,7 @@ async def common_fields(deps: Dependencies, driver: Driver, use: VolumeUse, secr
 async def publishing_context(
     deps: Dependencies, use: VolumeUse, settings: Object
 ) -> dict[str, str]:
+    """The volume's attributes, with what the CSIDriver asks to know of the pod."""
     context = dict(use.source.get("volumeAttributes", EMPTY))
     if settings.get("podInfoOnMount"):
         context |= use.pod_information()

@@ -1,4 +1,11 @@
-"""One pod's use of one CSI volume, and what a driver is told of it. Nothing here does any I/O."""
+"""One pod's use of one CSI volume, and what a driver is told of it. Nothing here does any I/O.
+
+A volume comes through a claim, or is written inline in the pod and lives only as long. `VolumeUse`
+hides that difference. Its paths are relative to the kubelet's directory, and are those of
+Kubernetes, since some drivers read meaning into them.
+
+Upstream: `csiMountMgr`, in pkg/volume/csi/csi_mounter.go, and pkg/volume/csi/csi_block.go.
+"""
 
 import hashlib
 from typing import NamedTuple
@@ -12,6 +19,7 @@ from kubeling.rules.volume_matching import capacity_of
 _PLUGIN = "plugins/kubernetes.io/csi"
 _PREFIX = "csi.storage.k8s.io/"
 _MODES = {"ReadWriteOnce": 1, "ReadWriteOncePod": 1, "ReadOnlyMany": 3, "ReadWriteMany": 5}
+"""The numbers of CSI's access modes. A driver that can count writers gets the finer ones below."""
 _MODES_BY_WRITERS = _MODES | {"ReadWriteOncePod": 6, "ReadWriteOnce": 7}
 
 
@@ -46,7 +54,7 @@ class VolumeUse(NamedTuple):
 
     @property
     def is_read_only(self) -> bool:
-        """A pod that names a claim twice has it published once."""
+        """A claim that the pod names twice is published once, and read-only only if both are."""
         claim = claim_name(self.pod, self.volume)
         alike = (v for v in self.pod["spec"]["volumes"] if claim_name(self.pod, v) == claim)
         only_reads = claim and all(dig(v, "persistentVolumeClaim", "readOnly") for v in alike)
@@ -54,22 +62,26 @@ class VolumeUse(NamedTuple):
 
     @property
     def staging(self) -> str:
+        """Where the volume is mounted once for the whole node."""
         if self.is_block:
             return f"{_PLUGIN}/volumeDevices/staging/{self.name}"
         return f"{_PLUGIN}/{self.disk.driver}/{_digest(self.disk.handle)}/globalmount"
 
     @property
     def target(self) -> str:
+        """Where the volume is published for this pod."""
         if self.is_block:
             return f"{_PLUGIN}/volumeDevices/publish/{self.name}/{uid_of(self.pod)}"
         return f"{folder_of(uid_of(self.pod), self.name)}/mount"
 
     def secret(self, field: str) -> Key | None:
+        """The key of the Secret that a field such as `nodePublishSecretRef` names."""
         if not (reference := self.source.get(field)):
             return None
         return reference.get("namespace", namespace_of(self.pod)), reference.get("name", "")
 
     def capability(self, *, counts_writers: bool, mounts_for_group: bool) -> Object:
+        """CSI's `VolumeCapability`: the access mode, and how the volume is to be mounted."""
         modes = _MODES_BY_WRITERS if counts_writers else _MODES
         access = {"access_mode": {"mode": modes[self._access_modes[0]]}}
         if self.is_block:
@@ -83,6 +95,7 @@ class VolumeUse(NamedTuple):
         return access | {"mount": mount}
 
     def pod_information(self) -> dict[str, str]:
+        """What a driver with `podInfoOnMount` is told."""
         facts = {
             "pod.name": name_of(self.pod),
             "pod.namespace": namespace_of(self.pod),
