@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kubeling.controllers.volume.recycler import scrubber_for
+from kubeling.controllers.volume.recycler import recycler_pod
 from tests.support.api import Api
 from tests.support.objects import names, pod
 from tests.support.waiting import eventually
@@ -320,17 +320,17 @@ def test_simulated_nodes_delete_and_recycle_host_paths(cluster, simulated):
 
 
 @pytest.mark.parametrize(("policy", "left"), [("Delete", ["b"]), ("Recycle", ["a b; c", "b"])])
-def test_a_scrubber_removes_the_volumes_files_and_no_others(tmp_path, policy, left):
+def test_a_recycler_removes_the_volumes_files_and_no_others(tmp_path, policy, left):
     spec = {"hostPath": {"path": f"{tmp_path}/a b; c"}, "persistentVolumeReclaimPolicy": policy}
     volume = {"apiVersion": "v1", "kind": "PersistentVolume", "spec": spec}
-    scrubber = scrubber_for(volume | {"metadata": {"name": "data", "uid": "1"}})["spec"]
+    recycler = recycler_pod(volume | {"metadata": {"name": "data", "uid": "1"}})["spec"]
     (tmp_path / "a b; c/deep").mkdir(parents=True)
     (tmp_path / "a b; c/.hidden").touch()
     (tmp_path / "a b; c/deep/link").symlink_to(tmp_path)
     (tmp_path / "b").touch()
-    mounted = scrubber["volumes"][0]["hostPath"]["path"]
+    mounted = recycler["volumes"][0]["hostPath"]["path"]
     assert mounted.startswith(str(tmp_path))
-    command = [word.replace("/scrub", mounted) for word in scrubber["containers"][0]["command"]]
+    command = [word.replace("/scrub", mounted) for word in recycler["containers"][0]["command"]]
     subprocess.run(command, check=True)
     assert sorted(each.name for each in tmp_path.rglob("*")) == left
 

@@ -1,6 +1,17 @@
 """Asks CSI attachers to put each disk on the nodes whose pods need it, and to take it off again.
 
-One plan covers one disk on all nodes, which is what keeps a single-writer disk on one of them.
+A cloud disk must be attached to a machine before it can be mounted. This controller creates a
+VolumeAttachment, the driver's attacher does the work and says so, and the disk is then listed in
+the node's `volumesAttached`, which is the kubelet's sign to mount it.
+
+There are two ways to corrupt a disk. One is to attach a single-writer disk to two nodes, so one
+plan covers one disk on all nodes. The other is to detach it while it is mounted, so the controller
+waits for it to leave the node's `volumesInUse`. A dead node never says so. Its disk is taken after
+six minutes, or at once if the node is tainted `out-of-service`.
+
+Upstream: `AttachDetachController`, in pkg/controller/volume/attachdetach.
+Differs: it plans from the objects, where Kubernetes keeps a desired and an actual state of the
+world in memory. An attachment carries its disk's handle in an annotation.
 """
 
 from collections.abc import Iterator
@@ -10,6 +21,7 @@ from typing import NamedTuple
 from kubeling.controllers.volume import attach_detach_steps as steps
 from kubeling.controllers.volume.attach_detach_steps import disks_attached, disks_in_use, listing
 from kubeling.controllers.volume.storage import Storage, claims_of
+from kubeling.machinery import resources as r
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import (
     Object,
@@ -20,18 +32,10 @@ from kubeling.machinery.objects import (
     name_of,
     text_at,
 )
-from kubeling.machinery.resources import (
-    CSI_DRIVERS,
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    PODS,
-    VOLUME_ATTACHMENTS,
-)
 from kubeling.machinery.times import parse_timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Delete, Plan, Step
+from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Delete, Plan
 from kubeling.rules.attachments import Disk
 from kubeling.rules.node_health import is_out_of_service
 from kubeling.rules.pods import by_node, node_of
@@ -44,6 +48,8 @@ _SHARED_MODES = frozenset(("ReadWriteMany", "ReadOnlyMany"))
 
 
 class _Demand(NamedTuple):
+    """The pods on one node that need a disk, and the volume by which they know it."""
+
     volume: Object
     pods: list[Object]
 
@@ -64,14 +70,14 @@ class AttachDetachController(Controller[Disk]):
         super().__init__(manager)
         self._memory = manager.remember(self.name, _Memory)
         self._storage = Storage(manager)
-        self._nodes = self.watch(NODES, lambda node: disks_attached(node) + disks_in_use(node))
+        self._nodes = self.watch(r.NODES, lambda node: disks_attached(node) + disks_in_use(node))
         self._nodes.on_change(self._on_node)
-        self._drivers = self.watch(CSI_DRIVERS, self._disks_of_driver)
-        self._attachments = self.watch(VOLUME_ATTACHMENTS, self._disks_of_attachment)
+        self._drivers = self.watch(r.CSI_DRIVERS, self._disks_of_driver)
+        self._attachments = self.watch(r.VOLUME_ATTACHMENTS, self._disks_of_attachment)
         self._attachments.on_change(self._on_attachment)
-        self.watch(PERSISTENT_VOLUMES, _disks_of_volume)
-        self.watch(PERSISTENT_VOLUME_CLAIMS, self._disks_of_claim)
-        self.watch(PODS, self._disks_of_pod)
+        self.watch(r.PERSISTENT_VOLUMES, _disks_of_volume)
+        self.watch(r.PERSISTENT_VOLUME_CLAIMS, self._disks_of_claim)
+        self.watch(r.PODS, self._disks_of_pod)
 
     def plan(self, key: Disk, now: float) -> Plan:
         volumes = self._storage.volumes.find(_disks_of_volume, key)
@@ -120,7 +126,7 @@ class AttachDetachController(Controller[Disk]):
         volume, pods = demands[node]
         attachment = steps.new_attachment(disk, volume, node)
         if not _SHARED_MODES.isdisjoint(volume["spec"]["accessModes"]):
-            return Plan([Create(VOLUME_ATTACHMENTS, attachment)])
+            return Plan([Create(r.VOLUME_ATTACHMENTS, attachment)])
         if present:
             holders = [pod for name in present if name in demands for pod in demands[name].pods]
             return Plan([steps.taken(pod, volume, holders) for pod in pods])
@@ -128,8 +134,10 @@ class AttachDetachController(Controller[Disk]):
             return NOTHING_TO_DO
         rivals = [name for name in self._memory.unseen.get(disk, ()) if name != name_of(attachment)]
         self._memory.unseen[disk] = [*rivals, name_of(attachment)]
-        absent = (Confirm(VOLUME_ATTACHMENTS, "", lambda found: not found, name) for name in rivals)
-        return Plan([*absent, Create(VOLUME_ATTACHMENTS, attachment)])
+        absent = (
+            Confirm(r.VOLUME_ATTACHMENTS, "", lambda found: not found, name) for name in rivals
+        )
+        return Plan([*absent, Create(r.VOLUME_ATTACHMENTS, attachment)])
 
     def _keeping(self, disk: Disk, attachment: Object, demand: _Demand, now: float) -> Plan:
         self._memory.unwanted_since.pop(name_of(attachment), None)
@@ -159,10 +167,8 @@ class AttachDetachController(Controller[Disk]):
             return is_mounted or not any(disk in disks_in_use(each) for each in found)
 
         # Either step fails if the kubelet has begun to mount the disk since we looked.
-        first: list[Step] = listing(node, disk, attached=False) or [
-            Confirm(NODES, "", is_as_seen, name)
-        ]
-        return Plan([*first, Delete(VOLUME_ATTACHMENTS, attachment)])
+        first = listing(node, disk, attached=False) or [Confirm(r.NODES, "", is_as_seen, name)]
+        return Plan([*first, Delete(r.VOLUME_ATTACHMENTS, attachment)])
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         if (node := new or old) is None or not self._storage.volumes.all():
@@ -172,8 +178,7 @@ class AttachDetachController(Controller[Disk]):
             self._memory.unwanted_since.setdefault(name, self.manager.clock.now())
         if _is_managed(old) != _is_managed(new):
             for pod in self._storage.pods.find(by_node, name_of(node)):
-                for disk in self._disks_of_pod(pod):
-                    self.queue.add(disk)
+                self.queue.add_all(self._disks_of_pod(pod))
 
     def _on_attachment(self, old: Object | None, new: Object | None) -> None:
         if old and new is None:
@@ -204,7 +209,7 @@ def _disks_of_volume(volume: Object | None) -> list[Disk]:
 
 
 def _by_source(attachment: Object) -> tuple[Disk | str]:
-    """Its disk if it says so, or else the name of its volume."""
+    """Indexes an attachment by its disk if it names one, or else by its volume's name."""
     if handle := annotations_of(attachment).get(steps.HANDLE_ANNOTATION):
         return (Disk(attachment["spec"]["attacher"], handle),)
     return (text_at(attachment, "spec", "source", "persistentVolumeName"),)

@@ -29,7 +29,7 @@ def disks_in_use(node: Object | None) -> list[Disk]:
 
 
 def listing(node: Object | None, disk: Disk, *, attached: bool) -> list[Step]:
-    """The kubelet mounts only what its node lists."""
+    """Adds the disk to the node's `volumesAttached` or removes it, unless that is done."""
     if node is None or (disk in disks_attached(node)) == attached:
         return []
     before = node["status"].get("volumesAttached", ())
@@ -49,7 +49,7 @@ def failed(pod: Object, volume: Object, why: str) -> Event:
 
 
 def taken(pod: Object, volume: Object, holders: Sequence[Object]) -> Event:
-    """The names of pods in other namespaces are not this pod's owner's to know."""
+    """The Multi-Attach warning. It names no pod of another namespace."""
     near = [name_of(each) for each in holders if namespace_of(each) == namespace_of(pod)]
     users = [f"pod(s) {', '.join(near)}"] if near else []
     if far := len(holders) - len(near):

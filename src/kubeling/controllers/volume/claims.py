@@ -1,4 +1,11 @@
-"""What a claim needs next: a volume, a provisioner, or word that its volume is lost."""
+"""What a claim needs next: a volume, a provisioner, or word that its volume is lost.
+
+A claim that names no volume gets the best free one of its class. If there is none, it is annotated
+for the class's provisioner, whose new volume then points at it. With `WaitForFirstConsumer` both
+wait for the scheduler, since a volume chosen earlier might be where the pod cannot run.
+
+Upstream: `syncUnboundClaim` and `syncBoundClaim`, in pkg/controller/volume/persistentvolume.
+"""
 
 from kubeling.controllers.volume.phases import in_phase
 from kubeling.controllers.volume.storage import Storage, claim_uid_of
@@ -37,7 +44,7 @@ def plan_claim(claim: Object, storage: Storage) -> list[Step]:
         return _once_bound(claim, volume)
     if "volumeName" not in claim["spec"]:
         return _seeking(claim, storage)
-    return _wishing_for(claim, volume) if volume else _unbound(claim, "Pending")
+    return _naming(claim, volume) if volume else _unbound(claim, "Pending")
 
 
 def _once_bound(claim: Object, volume: Object | None) -> list[Step]:
@@ -48,22 +55,18 @@ def _once_bound(claim: Object, volume: Object | None) -> list[Step]:
         return []
     name = claim["spec"].get("volumeName")
     if volume:
-        why = (
-            "ClaimMisbound",
-            "Two claims are bound to the same volume, this one is bound incorrectly",
-        )
+        reason = "ClaimMisbound"
+        message = "Two claims are bound to the same volume, this one is bound incorrectly"
     else:
-        what = "its" if name else "reference to"
-        why = (
-            "ClaimLost",
-            f"Bound claim has lost {what} PersistentVolume. Data on the volume is lost!",
-        )
+        reason, what = "ClaimLost", "its" if name else "reference to"
+        message = f"Bound claim has lost {what} PersistentVolume. Data on the volume is lost!"
     seen = [volume] if volume else []
     as_seen = [Confirm(PERSISTENT_VOLUMES, "", lambda found: found == seen, name)] if name else []
-    return [*as_seen, *_unbound(claim, "Lost"), Event(claim, *why, warning=True)]
+    return [*as_seen, *_unbound(claim, "Lost"), Event(claim, reason, message, warning=True)]
 
 
-def _wishing_for(claim: Object, volume: Object) -> list[Step]:
+def _naming(claim: Object, volume: Object) -> list[Step]:
+    """The steps for a claim that names the volume it wants."""
     name = name_of(volume)
     if matching.is_reserved_for(volume, claim):
         return _binding(claim, volume)
@@ -77,6 +80,7 @@ def _wishing_for(claim: Object, volume: Object) -> list[Step]:
 
 
 def _seeking(claim: Object, storage: Storage) -> list[Step]:
+    """The steps for a claim that names no volume."""
     class_name, annotations = storage_class_of(claim), annotations_of(claim)
     class_ = storage.classes.get(("", class_name))
     waits = matching.waits_for_consumer(class_)
@@ -93,7 +97,7 @@ def _seeking(claim: Object, storage: Storage) -> list[Step]:
 
 
 def _best_volume(claim: Object, storage: Storage, *, only_reserved: bool) -> Object | None:
-    """Of the free ones, the least versatile goes first, and of those the smallest."""
+    """One that is reserved for the claim, or else the smallest with the fewest access modes."""
     reserved = storage.volumes.find(matching.by_claimant_or_class, key_of(claim))
     if (volume := matching.reserved_volume(claim, reserved)) or only_reserved:
         return volume
@@ -127,6 +131,7 @@ def _provisioning(claim: Object, class_: Object | None) -> list[Step]:
 
 
 def _binding(claim: Object, volume: Object) -> list[Step]:
+    """Whichever of a binding's four writes are missing: the volume's two, then the claim's."""
     reserved = matching.reserved(volume, claim)
     steps: list[Step] = [] if reserved is volume else [Update(PERSISTENT_VOLUMES, reserved)]
     steps += in_phase(reserved, "Bound")
@@ -140,7 +145,7 @@ def _binding(claim: Object, volume: Object) -> list[Step]:
 
 
 def _bound_status(claim: Object, volume: Object) -> Object:
-    """From then on, the size and the attributes are the resizer's to report."""
+    """The size and the attributes are set once. After that they are the resizer's to report."""
     spec, phase = volume["spec"], claim["status"]["phase"]
     status = {"phase": "Bound", "accessModes": spec["accessModes"]}
     if phase != "Bound":

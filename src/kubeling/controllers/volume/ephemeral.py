@@ -1,4 +1,16 @@
-"""Makes the claims that a pod's generic ephemeral volumes describe. They go with the pod."""
+"""Makes the claims that a pod's generic ephemeral volumes describe.
+
+Such a volume has a claim's template inside the pod. The claim is named `POD-VOLUME` and is owned by
+the pod, so the garbage collector deletes it with the pod. From its creation on it is an ordinary
+claim.
+
+That name is not unique: the pod `a-b` with the volume `c` and the pod `a` with `b-c` give the same.
+A claim that the pod does not own is therefore never used, and the pod waits with a warning.
+
+Upstream: `ephemeralController`, in pkg/controller/volume/ephemeral.
+Differs: a claim that is in the way gives one warning and is waited for. Kubernetes retries it as an
+error.
+"""
 
 from kubeling.machinery.objects import (
     Key,

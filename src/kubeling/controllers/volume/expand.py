@@ -1,4 +1,12 @@
-"""Says whom a claim that asks for more room is waiting for. A volume's driver does the growing."""
+"""Says whom a claim that asks for more room is waiting for.
+
+When a claim's request grows, its CSI driver's resizer grows the volume. If the driver has no
+resizer, nothing happens and nothing says why. So this controller records an `ExternalExpanding`
+event, and does no more. Claims of the built-in class are grown by `local_storage.py`.
+
+Upstream: `expandController`, in pkg/controller/volume/expand.
+Differs: Kubernetes also grows the volumes of its in-tree plugins here.
+"""
 
 from kubeling.machinery.objects import Key, Object, annotations_of, dig, key_of
 from kubeling.machinery.quantity import parse_quantity

@@ -1,4 +1,12 @@
-"""A volume's way from Available through Bound and Released, and back or away."""
+"""A volume's way from Available through Bound and Released, and back or away.
+
+A volume is Released when the claim that it points at is gone, which is told by the uid: a new claim
+of the same name must not get the old one's data. Its reclaim policy then keeps it, deletes it, or
+empties it and makes it Available again. Files are removed by a pod (`recycler.py`), and the volume
+changes only once that pod has succeeded.
+
+Upstream: `syncVolume` and `reclaimVolume`, in pkg/controller/volume/persistentvolume.
+"""
 
 from kubeling.controllers.volume import recycler
 from kubeling.controllers.volume.storage import Storage, claim_uid_of
@@ -35,18 +43,18 @@ from kubeling.rules.pods import phase_of
 from kubeling.rules.volume_matching import BOUND_BY_CONTROLLER, PROVISIONED_BY, claimant_of
 
 _RETRY_SECONDS = 300
-"""A failed scrubber stays this long, for its log to be read."""
+"""A recycler pod that has failed stays this long, for its log to be read."""
 
 
 def plan_volume(volume: Object, storage: Storage, now: float) -> Plan:
     claim = storage.claim_of(volume)
-    scrubber = storage.pods.get(recycler.scrubber_key(volume))
+    pod = storage.pods.get(recycler.pod_key(volume))
     is_released = bool(claim_uid_of(volume)) and (claim is None or _was_made_in_vain(volume, claim))
-    if scrubber and recycler.volume_scrubbed_by(scrubber) == name_of(volume):
-        if not (is_released and recycler.is_due(scrubber, volume)):
-            return Plan([Delete(PODS, scrubber)])
-    elif scrubber:
-        scrubber = None  # somebody's own pod: creating ours will fail, and say so
+    if pod and recycler.volume_reclaimed_by(pod) == name_of(volume):
+        if not (is_released and recycler.is_due(pod, volume)):
+            return Plan([Delete(PODS, pod)])
+    elif pod:
+        pod = None  # somebody's own pod: creating ours will fail, and say so
     if is_terminating(volume) and not _is_to_be_emptied(volume) and (steps := _letting_go(volume)):
         return Plan(steps)
     if not claim_uid_of(volume):
@@ -54,26 +62,25 @@ def plan_volume(volume: Object, storage: Storage, now: float) -> Plan:
     if claim and not is_released:
         return Plan(_while_claimed(volume, claim))
     if volume["status"]["phase"] not in ("Released", "Failed"):
-        return Plan(
-            [*([] if claim else _confirm_claim_gone(volume)), *in_phase(volume, "Released")]
-        )
-    return _reclaiming(volume, scrubber, storage, now)
+        checks = [] if claim else _confirm_claim_gone(volume)
+        return Plan([*checks, *in_phase(volume, "Released")])
+    return _reclaiming(volume, pod, storage, now)
 
 
 def in_phase(volume: Object, phase: str, message: str | None = None) -> list[Step]:
+    """The step that puts the volume into this phase, or none if it is there."""
     if volume["status"]["phase"] == phase:
         return []
     return [Update(PERSISTENT_VOLUMES, with_status(volume, phase=phase, message=message), "status")]
 
 
 def _is_to_be_emptied(volume: Object) -> bool:
-    return bool(claim_uid_of(volume) and directory_of(volume)) and recycler.is_ours_to_reclaim(
-        volume
-    )
+    has_had_files = bool(claim_uid_of(volume) and directory_of(volume))
+    return has_had_files and recycler.is_ours_to_reclaim(volume)
 
 
 def _letting_go(volume: Object) -> list[Step]:
-    """One of the built-in class that is deleted before its claim stays until it is reclaimed."""
+    """Removes the finalizer that keeps a built-in volume until its files are gone."""
     if LOCAL_PROVISIONER not in finalizers_of(volume):
         return []
     others = [each for each in finalizers_of(volume) if each != LOCAL_PROVISIONER]
@@ -94,9 +101,8 @@ def _confirm_claim_gone(volume: Object) -> list[Step]:
     def is_gone(found: list[Object]) -> bool:
         return claim_uid_of(volume) not in map(uid_of, found)
 
-    return (
-        [Confirm(PERSISTENT_VOLUME_CLAIMS, namespace, is_gone, name)] if namespace and name else []
-    )
+    confirm = Confirm(PERSISTENT_VOLUME_CLAIMS, namespace, is_gone, name)
+    return [confirm] if namespace and name else []
 
 
 def _while_claimed(volume: Object, claim: Object) -> list[Step]:
@@ -113,30 +119,30 @@ def _while_claimed(volume: Object, claim: Object) -> list[Step]:
 
 
 def _freeing(volume: Object) -> list[Step]:
-    """One that a user reserved stays reserved, for the next claim of that name."""
+    """Unbinds the volume. One that a user reserved stays so, for the next claim of that name."""
     kept = None if BOUND_BY_CONTROLLER in annotations_of(volume) else volume["spec"]["claimRef"]
     freed = with_spec(volume, claimRef=kept and updated(kept, uid=None))
     freed = with_annotations(freed, {BOUND_BY_CONTROLLER: None})
     return [Update(PERSISTENT_VOLUMES, freed), *in_phase(freed, "Available")]
 
 
-def _reclaiming(volume: Object, scrubber: Object | None, storage: Storage, now: float) -> Plan:
+def _reclaiming(volume: Object, pod: Object | None, storage: Storage, now: float) -> Plan:
     if not recycler.is_ours_to_reclaim(volume):
         return NOTHING_TO_DO
     if obstacle := recycler.obstacle(volume):
         return Plan(_failing(volume, obstacle))
     if directory_of(volume) and not recycler.home_of(volume, storage):
-        return _once_scrubbed(volume)
-    if scrubber is None:
-        return _starting_to_scrub(volume, storage)
-    if phase_of(scrubber) == "Failed":
-        due = parse_timestamp(scrubber["metadata"]["creationTimestamp"]) + _RETRY_SECONDS
-        steps = _failing(volume, _failure(volume, text_at(scrubber, "status", "message")))
-        return Plan(steps, due) if now < due else Plan([*steps, Delete(PODS, scrubber)])
-    return _once_scrubbed(volume) if phase_of(scrubber) == "Succeeded" else NOTHING_TO_DO
+        return _once_emptied(volume)
+    if pod is None:
+        return _starting_recycler(volume, storage)
+    if phase_of(pod) == "Failed":
+        due = parse_timestamp(pod["metadata"]["creationTimestamp"]) + _RETRY_SECONDS
+        steps = _failing(volume, _failure(volume, text_at(pod, "status", "message")))
+        return Plan(steps, due) if now < due else Plan([*steps, Delete(PODS, pod)])
+    return _once_emptied(volume) if phase_of(pod) == "Succeeded" else NOTHING_TO_DO
 
 
-def _once_scrubbed(volume: Object) -> Plan:
+def _once_emptied(volume: Object) -> Plan:
     if recycler.is_recycled(volume):
         return Plan([*_freeing(volume), Event(volume, "VolumeRecycled", "Volume recycled")])
     if is_terminating(volume):
@@ -144,19 +150,14 @@ def _once_scrubbed(volume: Object) -> Plan:
     return Plan([delete_unchanged(PERSISTENT_VOLUMES, volume)])
 
 
-def _starting_to_scrub(volume: Object, storage: Storage) -> Plan:
+def _starting_recycler(volume: Object, storage: Storage) -> Plan:
     claimant = claimant_of(volume) or ("", "")
     if not storage.claims.get(claimant) and (users := storage.users_of(claimant)):
-        message = f"Volume is used by pods: {','.join('/'.join(key_of(pod)) for pod in users)}"
+        message = f"Volume is used by pods: {','.join('/'.join(key_of(user)) for user in users)}"
         return Plan([Event(volume, _failure_reason(volume), message)])
     unchanged = Confirm(PERSISTENT_VOLUMES, "", lambda found: found == [volume], name_of(volume))
-    return Plan(
-        [
-            unchanged,
-            Create(PODS, recycler.scrubber_for(volume, recycler.home_of(volume, storage))),
-        ],
-        on_error=lambda error: _failing(volume, _failure(volume, str(error))),
-    )
+    create = Create(PODS, recycler.recycler_pod(volume, recycler.home_of(volume, storage)))
+    return Plan([unchanged, create], on_error=lambda e: _failing(volume, _failure(volume, str(e))))
 
 
 def _failure(volume: Object, why: str) -> str:

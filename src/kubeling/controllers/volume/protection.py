@@ -1,9 +1,21 @@
-"""Holds a finalizer on each claim, volume and attributes class for as long as it is in use."""
+"""Holds a finalizer on each claim, volume and attributes class for as long as it is in use.
+
+Deleting a claim may delete its data, which must not happen under a running pod. So a deleted claim
+stays `Terminating` until its last pod is gone. A volume waits for its claim in the same way.
+
+The race is with a user that is too new for the cache. So before a claim or a class is let go, the
+server itself is asked for its users.
+
+Upstream: pkg/controller/volume/pvcprotection, pkg/controller/volume/pvprotection and
+pkg/controller/volume/vacprotection.
+Differs: the three share one base class.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 from kubeling.client.informer import Informer, by_namespace
+from kubeling.machinery import resources as r
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -18,13 +30,7 @@ from kubeling.machinery.objects import (
     uid_of,
     with_metadata,
 )
-from kubeling.machinery.resources import (
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    PODS,
-    VOLUME_ATTRIBUTES_CLASSES,
-    Resource,
-)
+from kubeling.machinery.resources import Resource
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan, Step, Update
@@ -41,7 +47,7 @@ class _Protection(Controller[Key]):
         self._users: list[Informer] = []
 
     def uses(self, user: Object, obj: Object) -> bool:
-        """Asked of the objects that `watch_users` follows."""
+        """Whether this object of a resource given to `watch_users` uses the protected one."""
         return False
 
     def is_in_use(self, obj: Object) -> bool:
@@ -49,6 +55,8 @@ class _Protection(Controller[Key]):
         return any(self.uses(user, obj) for user in users)
 
     def watch_users(self, resource: Resource, used: Callable[[Object], Iterable[Key]]) -> None:
+        """Has a change to a user wake the terminating objects among `used(user)`."""
+
         def going(user: Object) -> list[Key]:
             if not self._protected.all():
                 return []
@@ -80,12 +88,14 @@ def _around(informer: Informer, namespace: str) -> Iterable[Object]:
 
 
 class ClaimProtectionController(_Protection):
+    """Keeps a claim while a pod that has a node names it."""
+
     name = "persistentvolumeclaim-protection-controller"
-    resource = PERSISTENT_VOLUME_CLAIMS
+    resource = r.PERSISTENT_VOLUME_CLAIMS
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        self.watch_users(PODS, lambda pod: [(namespace_of(pod), n) for n, _ in _claims_of(pod)])
+        self.watch_users(r.PODS, lambda pod: [(namespace_of(pod), n) for n, _ in _claims_of(pod)])
 
     def uses(self, user: Object, obj: Object) -> bool:
         """A pod without a node does not count: the scheduler shuns a claim that is going."""
@@ -98,7 +108,7 @@ class ClaimProtectionController(_Protection):
 
 
 def _claims_of(pod: Object) -> Iterator[tuple[str, bool]]:
-    """Their names, and whether each is made for this pod alone."""
+    """The names of the pod's claims, and whether each is an ephemeral one."""
     for volume in pod["spec"].get("volumes", ()):
         if "persistentVolumeClaim" in volume:
             yield volume["persistentVolumeClaim"]["claimName"], False
@@ -107,20 +117,24 @@ def _claims_of(pod: Object) -> Iterator[tuple[str, bool]]:
 
 
 class VolumeProtectionController(_Protection):
+    """Keeps a volume while it is bound to a claim."""
+
     name = "persistentvolume-protection-controller"
-    resource = PERSISTENT_VOLUMES
+    resource = r.PERSISTENT_VOLUMES
 
     def is_in_use(self, obj: Object) -> bool:
         return text_at(obj, "status", "phase") == "Bound"
 
 
 class AttributesClassProtectionController(_Protection):
+    """Keeps a VolumeAttributesClass while a claim or a volume names it."""
+
     name = "volumeattributesclass-protection-controller"
-    resource = VOLUME_ATTRIBUTES_CLASSES
+    resource = r.VOLUME_ATTRIBUTES_CLASSES
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        for resource in (PERSISTENT_VOLUMES, PERSISTENT_VOLUME_CLAIMS):
+        for resource in (r.PERSISTENT_VOLUMES, r.PERSISTENT_VOLUME_CLAIMS):
             self.watch_users(resource, lambda user: [("", n) for n in attributes_classes_of(user)])
 
     def uses(self, user: Object, obj: Object) -> bool:

@@ -1,4 +1,13 @@
-"""The part of reclaiming that touches files. It must happen on a node, so a pod does it."""
+"""The pod that removes a reclaimed volume's files.
+
+The files are on a node, which the control plane may not be. So it creates a pod,
+`recycler-for-VOLUME`, and waits for that to succeed. An annotation says which release of the volume
+the pod is for, so that an old success is never taken for a new one.
+
+Upstream: pkg/volume/util/recyclerclient.
+Differs: the pod also serves the policy `Delete`, and Kubeling's kubelet does its work without an
+image.
+"""
 
 import posixpath
 
@@ -10,7 +19,6 @@ from kubeling.machinery.objects import (
     controller_of,
     controller_reference,
     dig,
-    filled,
     name_of,
     namespace_of,
     text_at,
@@ -23,6 +31,7 @@ from kubeling.rules.volume_matching import PROVISIONED_BY, SELECTED_NODE, capaci
 
 _NAMESPACE, _OWN_NAMESPACE = "default", "kube-system"
 _LONGEST_NAME = 253
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _SHORTEST_DEADLINE, _SECONDS_A_GIB = 300, 30
 
 
@@ -31,7 +40,7 @@ def is_recycled(volume: Object) -> bool:
 
 
 def is_ours_to_reclaim(volume: Object) -> bool:
-    """A provisioner or a CSI driver deletes its own volumes once they are Released."""
+    """False for `Retain`, and for a volume that its provisioner or CSI driver deletes."""
     provisioner = annotations_of(volume).get(PROVISIONED_BY) or "kubernetes.io/"
     is_external = "csi" in volume["spec"] or not provisioner.startswith("kubernetes.io/")
     is_external = is_external and not directory_of(volume)
@@ -39,7 +48,7 @@ def is_ours_to_reclaim(volume: Object) -> bool:
 
 
 def obstacle(volume: Object) -> str:
-    """Why it cannot be reclaimed as its policy says; empty if it can."""
+    """Why the volume cannot be reclaimed as its policy says, or the empty string if it can."""
     spec = volume["spec"]
     if directory_of(volume):
         return ""
@@ -60,77 +69,69 @@ def home_of(volume: Object, storage: Storage) -> Object | None:
     return node if node and directory_of(volume) and VOLUME_FOLDER in annotations_of(node) else None
 
 
-def scrubber_key(volume: Object) -> Key:
+def pod_key(volume: Object) -> Key:
     name = f"recycler-for-{name_of(volume)}"
     namespace = _OWN_NAMESPACE if directory_of(volume) else _NAMESPACE
     return namespace, name if len(name) <= _LONGEST_NAME else f"recycler-for-{uid_of(volume)}"
 
 
-def volume_scrubbed_by(pod: Object) -> str:
+def volume_reclaimed_by(pod: Object) -> str:
+    """The name of the volume that this pod is the recycler of, or the empty string."""
     owner = controller_of(pod) if namespace_of(pod) in (_NAMESPACE, _OWN_NAMESPACE) else None
     return text_at(owner, "name") if dig(owner, "kind") == PERSISTENT_VOLUMES.kind else ""
 
 
-def is_due(scrubber: Object, volume: Object) -> bool:
-    """One that was made for an earlier claim or another policy says nothing about the files now."""
-    return annotations_of(scrubber).get(RECLAIMS) == _task(volume)
+def is_due(pod: Object, volume: Object) -> bool:
+    """Whether the pod was made for the volume's present policy and its last claim."""
+    return annotations_of(pod).get(RECLAIMS) == _purpose(volume)
 
 
-def scrubber_for(volume: Object, home: Object | None = None) -> Object:
-    scrub = _scrub_at(home, volume) if home else _scrub(volume)
+def recycler_pod(volume: Object, home: Object | None = None) -> Object:
+    """`home` is the node that has the files of a built-in volume."""
+    work = _recycler_at(home, volume) if home else _recycler(volume)
     gibibytes = capacity_of(volume).nanos // 10**9 // 2**30
-    where = None if home else dig(volume, "spec", "nodeAffinity", "required")
-    spec = filled(
-        {
-            "restartPolicy": "Never",
-            "activeDeadlineSeconds": min(
-                max(_SHORTEST_DEADLINE, _SECONDS_A_GIB * gibibytes), 2**31 - 1
-            ),
-            "automountServiceAccountToken": False,
-            "volumes": [{"name": "vol"} | scrub.source],
-            "containers": [scrub.container],
-        },
-        nodeName=name_of(home) if home else None,
-        tolerations=[{"operator": "Exists"}] if home else None,
-        affinity=where
-        and {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": where}},
-    )
-    namespace, name = scrubber_key(volume)
+    deadline = min(max(_SHORTEST_DEADLINE, _SECONDS_A_GIB * gibibytes), 2**31 - 1)
+    spec = {
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": deadline,
+        "automountServiceAccountToken": False,
+        "volumes": [{"name": "vol"} | work.source],
+        "containers": [work.container],
+    }
+    if home:
+        spec |= {"nodeName": name_of(home), "tolerations": [{"operator": "Exists"}]}
+    elif (nodes := dig(volume, "spec", "nodeAffinity", "required")) is not None:
+        spec["affinity"] = {"nodeAffinity": {_REQUIRED: nodes}}
+    namespace, name = pod_key(volume)
     meta = {
         "namespace": namespace,
         "name": name,
         "ownerReferences": [controller_reference(volume)],
-        "annotations": {
-            RECLAIMS: _task(volume),
-            "kubeling.io/run-for": "0s",
-        },  # on a simulated node
+        # The second lets it succeed at once on a simulated node.
+        "annotations": {RECLAIMS: _purpose(volume), "kubeling.io/run-for": "0s"},
     }
     return PODS.type_meta | {"metadata": meta, "spec": spec}
 
 
-def _scrub(volume: Object) -> Recycler:
+def _recycler(volume: Object) -> Recycler:
     spec = volume["spec"]
     if "nfs" in spec:
         return Recycler({"nfs": {field: spec["nfs"][field] for field in ("server", "path")}})
     return _of_directory(posixpath.normpath(spec["hostPath"]["path"]), volume)
 
 
-def _scrub_at(home: Object, volume: Object) -> Recycler:
+def _recycler_at(home: Object, volume: Object) -> Recycler:
     return _of_directory(f"{annotations_of(home)[VOLUME_FOLDER]}/{directory_of(volume)}", volume)
 
 
 def _of_directory(path: str, volume: Object) -> Recycler:
     parent, name = (path, "") if is_recycled(volume) else posixpath.split(path)
-    return Recycler(_host_directory(parent), name)
-
-
-def _host_directory(path: str) -> Object:
-    return {"hostPath": {"path": path, "type": "DirectoryOrCreate"}}
+    return Recycler({"hostPath": {"path": parent, "type": "DirectoryOrCreate"}}, name)
 
 
 def _policy(volume: Object) -> str:
     return text_at(volume, "spec", "persistentVolumeReclaimPolicy")
 
 
-def _task(volume: Object) -> str:
+def _purpose(volume: Object) -> str:
     return f"{_policy(volume)} {uid_of(volume)} after {claim_uid_of(volume)}"

@@ -1,13 +1,7 @@
-"""The objects that decisions about volumes are made from, and the ways between them."""
+"""The informers that the volume controllers read, and the ways from one object to another."""
 
+from kubeling.machinery import resources as r
 from kubeling.machinery.objects import Key, Object, is_terminating, namespace_of, text_at, uid_of
-from kubeling.machinery.resources import (
-    NODES,
-    PERSISTENT_VOLUME_CLAIMS,
-    PERSISTENT_VOLUMES,
-    PODS,
-    STORAGE_CLASSES,
-)
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.pod_references import claim_names
 from kubeling.rules.pods import is_finished
@@ -18,23 +12,24 @@ _STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContain
 
 class Storage:
     def __init__(self, manager: Manager) -> None:
-        self.claims = manager.informer(PERSISTENT_VOLUME_CLAIMS)
-        self.volumes = manager.informer(PERSISTENT_VOLUMES)
-        self.classes = manager.informer(STORAGE_CLASSES)
-        self.nodes = manager.informer(NODES)
-        self.pods = manager.informer(PODS)
+        self.claims = manager.informer(r.PERSISTENT_VOLUME_CLAIMS)
+        self.volumes = manager.informer(r.PERSISTENT_VOLUMES)
+        self.classes = manager.informer(r.STORAGE_CLASSES)
+        self.nodes = manager.informer(r.NODES)
+        self.pods = manager.informer(r.PODS)
         self.pods.expect(claims_of)
 
     def volume_of(self, claim: Object | None) -> Object | None:
-        """The one that it names, which may not agree."""
+        """The volume that the claim names, which may not point back at it."""
         return self.volumes.get(("", text_at(claim, "spec", "volumeName")))
 
     def claim_of(self, volume: Object) -> Object | None:
-        """The very one that it points at, not a later one of the same name."""
+        """The very claim that the volume points at, not a later one of the same name."""
         claim = self.claims.get(claimant_of(volume) or ("", ""))
         return claim if claim and uid_of(claim) == claim_uid_of(volume) else None
 
     def users_of(self, claim: Key) -> list[Object]:
+        """The pods that name the claim, except those that have stopped for good."""
         return [pod for pod in self.pods.find(claims_of, claim) if not _has_let_go(pod)]
 
 
