@@ -1,29 +1,33 @@
-"""Approves nodes' certificates, signs what is approved, and clears old requests away."""
+"""Approves nodes' certificate requests, signs what is approved, and clears old requests away.
+
+A new node has only a bootstrap token, and needs a certificate. It posts a
+CertificateSigningRequest, and three controllers take it in turn. Approving and signing are apart so
+that a person can do the first with `kubectl certificate approve`, without ever holding the
+authority's key.
+
+The danger is that the requester chooses the subject. So a request is approved without a person only
+if it is shaped exactly like a kubelet's, and the API server says that the requester has the right
+to ask.
+
+Upstream: pkg/controller/certificates/approver, pkg/controller/certificates/signer and
+pkg/controller/certificates/cleaner.
+Differs: a kubelet's serving certificate is approved too, if it is for that node's own server name
+alone. Kubernetes approves no serving certificate.
+"""
 
 import base64
 
+from kubeling.machinery import resources as r
 from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.identities import NODE_PREFIX, kubelet_server_name, user_fields, user_from
 from kubeling.machinery.objects import Object, is_terminating, name_of, with_status
-from kubeling.machinery.resources import (
-    ACCESS_REVIEWS,
-    CLUSTER_ROLE_BINDINGS,
-    CLUSTER_ROLES,
-    SIGNING_REQUESTS,
-)
 from kubeling.machinery.times import parse_timestamp
-from kubeling.pki.signing_requests import (
-    KUBELET_CLIENT_SIGNER,
-    KUBELET_SERVING_SIGNER,
-    SIGNERS,
-    objection,
-    read_request,
-)
+from kubeling.pki import signing_requests
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
 
-_OF_KUBELETS = (KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER)
+_OF_KUBELETS = (signing_requests.KUBELET_CLIENT_SIGNER, signing_requests.KUBELET_SERVING_SIGNER)
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _AUTO_APPROVALS = {
@@ -33,7 +37,7 @@ _AUTO_APPROVALS = {
 
 
 def _outcomes(csr: Object) -> set[str]:
-    """Its decision, and what became of that. It is empty while the request is pending."""
+    """Which of Approved, Denied, Failed and Issued the request is. Empty while it is pending."""
     types = {condition["type"] for condition in conditions_of(csr)}
     issued = {"Issued"} if "certificate" in csr["status"] else set()
     return types & {"Approved", "Denied", "Failed"} | issued
@@ -47,26 +51,31 @@ def _marked(csr: Object, type_: str, reason: str, message: str) -> Object:
 class _OfRequests(Controller[str]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        self._requests = self.watch(SIGNING_REQUESTS, lambda csr: [name_of(csr)])
+        self._requests = self.watch(r.SIGNING_REQUESTS, lambda csr: [name_of(csr)])
 
 
 class ApprovingController(_OfRequests):
+    """Approves a kubelet's request, if a SubjectAccessReview allows the requester to make it."""
+
     name = "certificatesigningrequest-approving-controller"
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        for resource in (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS):  # a right may follow the request
+        for resource in (
+            r.CLUSTER_ROLES,
+            r.CLUSTER_ROLE_BINDINGS,
+        ):  # a right may follow the request
             self.watch(resource, lambda _: map(name_of, self._requests.all()))
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
         if not csr or _outcomes(csr) or (signer := csr["spec"]["signerName"]) not in _OF_KUBELETS:
             return NOTHING_TO_DO
-        request = read_request(csr["spec"]["request"])
-        if objection(signer, request, csr["spec"]["usages"]):
+        request = signing_requests.read_request(csr["spec"]["request"])
+        if signing_requests.objection(signer, request, csr["spec"]["usages"]):
             return NOTHING_TO_DO
         is_own = csr["spec"].get("username") == request.common_name
-        if signer == KUBELET_CLIENT_SIGNER:
+        if signer == signing_requests.KUBELET_CLIENT_SIGNER:
             return Plan(_approval(csr, list(_AUTO_APPROVALS) if is_own else ["nodeclient"]))
         # Any other name might be somebody else's, and is for an administrator to judge.
         own_name = kubelet_server_name(request.common_name.removeprefix(NODE_PREFIX))
@@ -79,7 +88,7 @@ def _approval(csr: Object, rights: list[str]) -> list[Step]:
     if not rights:
         return []
     right, *others = rights
-    asked = {"group": SIGNING_REQUESTS.group, "resource": SIGNING_REQUESTS.plural}
+    asked = {"group": r.SIGNING_REQUESTS.group, "resource": r.SIGNING_REQUESTS.plural}
     spec = user_fields(user_from(csr["spec"]), "user")
     spec["resourceAttributes"] = asked | {"verb": "create", "subresource": right}
 
@@ -87,29 +96,37 @@ def _approval(csr: Object, rights: list[str]) -> list[Step]:
         if not review["status"]["allowed"]:
             return _approval(csr, others)
         approved = _marked(csr, "Approved", "AutoApproved", _AUTO_APPROVALS[right])
-        return [Update(SIGNING_REQUESTS, approved, "approval")]
+        return [Update(r.SIGNING_REQUESTS, approved, "approval")]
 
-    return [Ask(ACCESS_REVIEWS, {"spec": spec}, then)]
+    return [Ask(r.ACCESS_REVIEWS, {"spec": spec}, then)]
 
 
 class SigningController(_OfRequests):
+    """Issues the certificate of an approved request for one of the built-in signers."""
+
     name = "certificatesigningrequest-signing-controller"
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
-        if not csr or _outcomes(csr) != {"Approved"} or csr["spec"]["signerName"] not in SIGNERS:
+        if (
+            not csr
+            or _outcomes(csr) != {"Approved"}
+            or csr["spec"]["signerName"] not in signing_requests.SIGNERS
+        ):
             return NOTHING_TO_DO
-        spec, request = csr["spec"], read_request(csr["spec"]["request"])
-        if why := objection(spec["signerName"], request, spec["usages"]):
+        spec, request = csr["spec"], signing_requests.read_request(csr["spec"]["request"])
+        if why := signing_requests.objection(spec["signerName"], request, spec["usages"]):
             answered = _marked(csr, "Failed", "SignerValidationFailure", why)
         else:
             authority = self.manager.keys.authority
             pem = authority.sign(request, spec["usages"], spec.get("expirationSeconds"))
             answered = with_status(csr, certificate=base64.b64encode(pem).decode())
-        return Plan([Update(SIGNING_REQUESTS, answered, "status")])
+        return Plan([Update(r.SIGNING_REQUESTS, answered, "status")])
 
 
 class CleanerController(_OfRequests):
+    """Deletes a request an hour after its outcome, or after a day of waiting for one."""
+
     name = "certificatesigningrequest-cleaner-controller"
 
     def plan(self, key: str, now: float) -> Plan:
@@ -118,11 +135,10 @@ class CleanerController(_OfRequests):
             return NOTHING_TO_DO
         if now < (deadline := _deadline(csr)):
             return Plan(recheck_at=deadline)
-        return Plan([Delete(SIGNING_REQUESTS, csr)])
+        return Plan([Delete(r.SIGNING_REQUESTS, csr)])
 
 
 def _deadline(csr: Object) -> float:
-    """An hour after it is settled, or a day after it began to wait for an approver or signer."""
     times = [csr["metadata"]["creationTimestamp"]]
     outcomes = _outcomes(csr)
     times += (each["lastUpdateTime"] for each in conditions_of(csr) if each["type"] in outcomes)

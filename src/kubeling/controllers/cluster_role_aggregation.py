@@ -1,4 +1,17 @@
-"""Fills each aggregated ClusterRole with the rules of the roles that it selects."""
+"""Fills each aggregated ClusterRole with the rules of the roles that it selects.
+
+An add-on wants whoever has `view` to see its custom resources too. It cannot edit that role, so it
+installs a role of its own with the label `rbac.authorization.k8s.io/aggregate-to-view`, and this
+controller copies its rules in. An aggregated role's `rules` belong to the controller, and an edit
+of them is undone.
+
+Aggregated roles may select each other: `admin` takes in `edit`, which takes in `view`. In a ring of
+such roles, copying from role to role would keep a removed rule alive for ever. So the rules are
+always gathered from the plain roles.
+
+Upstream: `ClusterRoleAggregationController`, in pkg/controller/clusterroleaggregation.
+Differs: in a ring, Kubernetes also passes round the rules that the roles were created with.
+"""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,17 @@
-"""Works out how many of its pods each PodDisruptionBudget can spare."""
+"""Works out how many of its pods each PodDisruptionBudget can spare.
+
+A budget says that two of three pods must stay. This controller counts three healthy ones, and
+writes `disruptionsAllowed: 1`. It stops nothing itself: the API server's eviction endpoint reads
+that number, lowers it, and refuses when it is zero.
+
+The race is that an evicted pod still looks healthy until the cache shows its deletion, and counting
+it would hand out the same allowance twice. So the eviction also lists the pod in `disruptedPods`,
+and a listed pod does not count. If it is still there after two minutes, its deletion must have
+failed, and it counts again. A pod's `DisruptionTarget` condition is withdrawn after the same time.
+
+Upstream: `DisruptionController`, in pkg/controller/disruption.
+Differs: a budget cannot read the scale of an object that an extension server stores.
+"""
 
 from collections.abc import Iterator
 
@@ -78,11 +91,13 @@ class DisruptionController(Controller[_Item]):
             return Plan(_record(budget, closed, failure))
         evicted_at = budget["status"].get("disruptedPods", EMPTY)
         awaited = [pod for pod in pods if evicted_at.get(name_of(pod)) and not is_terminating(pod)]
-        going = {n: evicted_at[n] for n in map(name_of, awaited) if _deadline(evicted_at[n]) > now}
-        spared = [pod for pod in awaited if name_of(pod) not in going]
-        status = _status(budget, pods, going, expected, now)
+        evicted = {
+            n: evicted_at[n] for n in map(name_of, awaited) if _deadline(evicted_at[n]) > now
+        }
+        spared = [pod for pod in awaited if name_of(pod) not in evicted]
+        status = _status(budget, pods, evicted, expected, now)
         steps = _record(budget, status, *_remarks(budget, pods, spared))
-        return Plan(steps, min(map(_deadline, going.values()), default=None))
+        return Plan(steps, min(map(_deadline, evicted.values()), default=None))
 
     def _concerned(self, pod: Object) -> Iterator[_Item]:
         yield from ((DISRUPTION_BUDGETS.kind, key) for key in selecting(self._budgets, pod))
@@ -90,8 +105,7 @@ class DisruptionController(Controller[_Item]):
             yield _item(pod)
 
     def _on_rescale(self, namespace: str) -> None:
-        for budget in self._budgets.find(by_namespace, namespace):
-            self.queue.add(_item(budget))
+        self.queue.add_all(map(_item, self._budgets.find(by_namespace, namespace)))
 
 
 def _item(obj: Object) -> _Item:
@@ -103,11 +117,13 @@ def _deadline(evicted_at: str) -> float:
 
 
 def _is_relative(budget: Object) -> bool:
-    """Whether it depends on how many pods there should be, not on how many there are."""
+    """Whether the budget depends on how many pods there should be, not on how many there are."""
     return "maxUnavailable" in budget["spec"] or isinstance(budget["spec"].get("minAvailable"), str)
 
 
-def _status(budget: Object, pods: list[Object], going: Object, expected: int, now: float) -> Object:
+def _status(
+    budget: Object, pods: list[Object], evicted: Object, expected: int, now: float
+) -> Object:
     spec = budget["spec"]
     if "maxUnavailable" in spec:
         desired = max(0, expected - scaled(spec["maxUnavailable"], expected, round_up=True))
@@ -115,7 +131,7 @@ def _status(budget: Object, pods: list[Object], going: Object, expected: int, no
         desired = scaled(spec["minAvailable"], expected, round_up=True)
     else:
         desired = expected = 0
-    staying = (pod for pod in pods if not is_terminating(pod) and name_of(pod) not in going)
+    staying = (pod for pod in pods if not is_terminating(pod) and name_of(pod) not in evicted)
     healthy = sum(condition_holds(pod, "Ready") for pod in staying)
     status = {
         "observedGeneration": budget["metadata"]["generation"],
@@ -123,7 +139,7 @@ def _status(budget: Object, pods: list[Object], going: Object, expected: int, no
         "desiredHealthy": desired,
         "expectedPods": expected,
         "conditions": conditions_of(budget),
-    } | ({"disruptedPods": going} if going else EMPTY)
+    } | ({"disruptedPods": evicted} if evicted else EMPTY)
     return allowing(status, max(0, healthy - desired) if expected else 0, timestamp(now))
 
 

@@ -1,4 +1,23 @@
-"""Deletes objects whose owners are gone, and carries out foreground and orphaning deletions."""
+"""Deletes objects whose owners are gone, and carries out foreground and orphaning deletions.
+
+Deleting a Deployment removes only that one object. Its ReplicaSets name it in their
+`ownerReferences`, so the garbage collector deletes them, and then their pods for the same reason.
+It follows every resource that is served, and keeps a map from each owner's uid to its dependents.
+The three ways to delete are:
+
+- Background: the owner goes at once, and its dependents afterwards.
+- Foreground: a finalizer holds the owner until the dependents that block it have gone.
+- Orphan: a finalizer holds the owner until its dependents no longer name it.
+
+The race is that each resource has a watch of its own, so a new pod may show up before its
+ReplicaSet does. A missing owner is therefore never taken from the cache alone: the server is asked
+before anything is deleted. If the owner's kind is not served, nobody can be asked, and the
+dependent stays, unless the owner was seen to go.
+
+Upstream: `GarbageCollector` and `GraphBuilder`, in pkg/controller/garbagecollector.
+Differs: it reads the whole objects in the shared informers, where Kubernetes keeps a graph of their
+metadata.
+"""
 
 from kubeling.client.informer import Informer
 from kubeling.controllers.shared.controller_ref import without_owners
@@ -17,15 +36,7 @@ from kubeling.machinery.resources import Resource
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import (
-    NOTHING_TO_DO,
-    Confirm,
-    Patch,
-    Plan,
-    SlowStartBatch,
-    Step,
-    delete_unchanged,
-)
+from kubeling.reconcile.plan import Confirm, Patch, Plan, SlowStartBatch, Step, delete_unchanged
 
 _FOREGROUND, _ORPHAN = "foregroundDeletion", "orphan"
 
@@ -38,30 +49,32 @@ class GarbageCollector(Controller[_Item]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._dependents: dict[str, set[_Item]] = {}
-        self._strays: dict[_Item, None] = {}
-        """Those that name an owner in a kind or version that is not served."""
+        self._unresolved: dict[_Item, None] = {}
+        """The objects that name an owner in a kind or version that is not served."""
         self._terminating: dict[str, _Item] = {}
-        """By uid. They may be waiting for their dependents."""
+        """The objects that are being deleted, by uid. They may be waiting for dependents."""
         self._seen_to_go: dict[str, set[Spelling]] = manager.remember(f"{self.name}/deleted", dict)
         """Owners that still have dependents, by uid, with the spellings that were served then.
 
         Their kind may have gone with them.
         """
-        self._inventory = ServedResources(self, self._on_change, self._wake_strays)
+        self._served = ServedResources(self, self._on_change, self._wake_unresolved)
 
     def plan(self, key: _Item, now: float) -> Plan:
-        resource, obj = key[0], self._find(key)
-        if obj is None:
-            return NOTHING_TO_DO
+        obj = self._find(key)
+        return Plan(self._steps_for(key[0], obj) if obj else ())
+
+    def _steps_for(self, resource: Resource, obj: Object) -> list[Step]:
         if _waits_for(obj, _ORPHAN):
             freed = [_disowned(r, d, {uid_of(obj)}) for r, d in self._owned_by(obj)]
-            return Plan([SlowStartBatch(freed), _finalized(resource, obj, _ORPHAN)])
+            return [SlowStartBatch(freed), _finalized(resource, obj, _ORPHAN)]
         if _waits_for(obj, _FOREGROUND):
-            return Plan([] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)])
-        self._note_if_stray(key, owners_of(obj))
-        return NOTHING_TO_DO if is_terminating(obj) else Plan(self._collect(resource, obj))
+            return [] if self._is_blocked(obj) else [_finalized(resource, obj, _FOREGROUND)]
+        self._note_if_unresolved((resource, key_of(obj)), owners_of(obj))
+        return [] if is_terminating(obj) else self._collect(resource, obj)
 
     def _collect(self, resource: Resource, obj: Object) -> list[Step]:
+        """The steps for an object whose owners may be gone. While one is left, it stays."""
         checks: list[Step] = []
         absent: set[str] = set()
         waiting: set[str] = set()
@@ -92,7 +105,7 @@ class GarbageCollector(Controller[_Item]):
         return [*checks, delete_unchanged(resource, obj, propagationPolicy=policy)]
 
     def _is_blocked(self, root: Object) -> bool:
-        """Dependents that wait for the root in turn do not block it, or a cycle would never go."""
+        """Whether a dependent holds the root up. A cycle does not, or it would never go."""
         seen, owners, blocked = {uid_of(root)}, [root], False
         while owners:
             owner = owners.pop()
@@ -109,11 +122,11 @@ class GarbageCollector(Controller[_Item]):
         return blocked and not in_cycle
 
     def _informer_for(self, reference: Object) -> Informer | None:
-        """None unless the very version that it names is served, since Kubernetes asks in that."""
-        return self._inventory.spelled(_spelling(reference))
+        """The owner's informer, or None unless the very version in the reference is served."""
+        return self._served.spelled(_spelling(reference))
 
     def _find(self, item: _Item) -> Object | None:
-        informer = self._inventory.informers.get(item[0])
+        informer = self._served.informers.get(item[0])
         return informer.get(item[1]) if informer else None
 
     def _owned_by(self, owner: Object) -> list[tuple[Resource, Object]]:
@@ -123,26 +136,26 @@ class GarbageCollector(Controller[_Item]):
     def _on_change(self, resource: Resource, old: Object | None, new: Object | None) -> None:
         obj = new or old or {}
         item = (resource, key_of(obj))
-        before, after = owners_of(old) if old else [], owners_of(new) if new else []
+        before = owners_of(old) if old else []
+        after = owners_of(new) if new else []
         if before != after:
             self._relink(item, before, after)
         if old and is_terminating(old):
             self._terminating.pop(uid_of(old), None)
         if new and is_terminating(new):
             self._terminating[uid_of(new)] = item
-        if resource not in self._inventory.informers:
+        if resource not in self._served.informers:
             # It is not served for now, or in this version, which does not mean that it is gone.
-            self._strays |= dict.fromkeys(sorted(self._dependents.get(uid_of(obj), ())))
+            self._unresolved |= dict.fromkeys(sorted(self._dependents.get(uid_of(obj), ())))
             return
         if not new and uid_of(obj) in self._dependents:
-            self._seen_to_go[uid_of(obj)] = self._inventory.spellings_of(resource)
+            self._seen_to_go[uid_of(obj)] = self._served.spellings_of(resource)
         if before != after or is_terminating(obj):
             self._wake_waiting_owners(before)
         if new and (is_terminating(new) or (before != after and self._collect(resource, new))):
             self.queue.add(item)
         if not new or _waits_for(new, _FOREGROUND):
-            for dependent in sorted(self._dependents.get(uid_of(obj), ())):
-                self.queue.add(dependent)
+            self.queue.add_all(sorted(self._dependents.get(uid_of(obj), ())))
 
     def _relink(self, item: _Item, before: list[Object], after: list[Object]) -> None:
         for reference in before:
@@ -153,17 +166,16 @@ class GarbageCollector(Controller[_Item]):
                 self._seen_to_go.pop(reference["uid"], None)
         for reference in after:
             self._dependents.setdefault(reference["uid"], set()).add(item)
-        self._note_if_stray(item, after)
+        self._note_if_unresolved(item, after)
 
-    def _note_if_stray(self, item: _Item, references: list[Object]) -> None:
+    def _note_if_unresolved(self, item: _Item, references: list[Object]) -> None:
         if all(map(self._informer_for, references)):
-            self._strays.pop(item, None)
+            self._unresolved.pop(item, None)
         else:
-            self._strays[item] = None
+            self._unresolved[item] = None
 
-    def _wake_strays(self) -> None:
-        for item in sorted(self._strays):
-            self.queue.add(item)
+    def _wake_unresolved(self) -> None:
+        self.queue.add_all(sorted(self._unresolved))
 
     def _wake_waiting_owners(self, references: list[Object]) -> None:
         for reference in references:

@@ -1,4 +1,18 @@
-"""Empties a terminating namespace, and then lets it go."""
+"""Empties a terminating namespace, and then lets it go.
+
+`kubectl delete namespace` only marks the namespace, and from then on admission refuses new objects
+in it. This controller deletes everything that is there, the pods first, and then removes the
+finalizer `kubernetes` from the namespace's spec. While an object's own finalizer holds things up,
+the namespace's conditions say which.
+
+The race is with an object that was created just before the mark, and is not in the cache yet. It
+would outlive its namespace, and turn up in the next one of that name. So the server is asked for
+each resource before the finalizer goes.
+
+Upstream: `NamespaceController`, in pkg/controller/namespace.
+Differs: an extension server that is down does not hold up the deletion, so what it stores there
+stays. Objects are deleted one by one, not as collections, and with no wait of five seconds first.
+"""
 
 from collections import Counter
 from functools import partial
@@ -29,29 +43,25 @@ from kubeling.reconcile.plan import (
     Step,
     TryAll,
     Update,
+    update_status,
 )
 
 _FINALIZER = "kubernetes"
 _BACKGROUND = {"propagationPolicy": "Background"}
 _FAILURE = "NamespaceDeletionContentFailure"
+_DISCOVERY = "NamespaceDeletionDiscoveryFailure"
+_PARSING = "NamespaceDeletionGroupVersionParsingFailure"
+_CONTENT = "NamespaceContentRemaining"
+_FINALIZERS = "NamespaceFinalizersRemaining"
 _WHEN_ALL_IS_WELL = {
-    "NamespaceDeletionDiscoveryFailure": (
-        "ResourcesDiscovered",
-        "All resources successfully discovered",
-    ),
-    "NamespaceDeletionGroupVersionParsingFailure": (
-        "ParsedGroupVersions",
-        "All legacy kube types successfully parsed",
-    ),
+    _DISCOVERY: ("ResourcesDiscovered", "All resources successfully discovered"),
+    _PARSING: ("ParsedGroupVersions", "All legacy kube types successfully parsed"),
     _FAILURE: (
         "ContentDeleted",
         "All content successfully deleted, may be waiting on finalization",
     ),
-    "NamespaceContentRemaining": ("ContentRemoved", "All content successfully removed"),
-    "NamespaceFinalizersRemaining": (
-        "ContentHasNoFinalizers",
-        "All content-preserving finalizers finished",
-    ),
+    _CONTENT: ("ContentRemoved", "All content successfully removed"),
+    _FINALIZERS: ("ContentHasNoFinalizers", "All content-preserving finalizers finished"),
 }
 
 _Contents = dict[Resource, list[Object]]
@@ -65,7 +75,7 @@ class NamespaceController(Controller[str]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
-        self._inventory = ServedResources(self, self._on_content_change)
+        self._served = ServedResources(self, self._on_content_change)
 
     def plan(self, key: str, now: float) -> Plan:
         namespace = self._namespaces.get(("", key))
@@ -74,25 +84,24 @@ class NamespaceController(Controller[str]):
         finalizers = namespace["spec"].get("finalizers", ())
         if _FINALIZER not in finalizers:
             return NOTHING_TO_DO
-        informers = {r: each for r, each in self._inventory.informers.items() if r.namespaced}
+        informers = {r: each for r, each in self._served.informers.items() if r.namespaced}
         contents = {r: found for r, i in informers.items() if (found := i.find(by_namespace, key))}
         # Pods go first, so that none runs on without the policies and secrets that surround it.
         due = {PODS: contents[PODS]} if PODS in contents else contents
         deletions = [
-            SlowStartBatch([Delete(resource, obj, _BACKGROUND) for obj in standing])
+            SlowStartBatch([Delete(resource, obj, _BACKGROUND) for obj in alive])
             for resource, objects in due.items()
-            if (standing := [obj for obj in objects if not is_terminating(obj)])
+            if (alive := [obj for obj in objects if not is_terminating(obj)])
         ]
         if deletions:
             return Plan([TryAll(deletions)], on_error=partial(_failure, namespace, due, now))
-        reported = with_status(namespace, conditions=_conditions(namespace, _remains(due), now))
-        steps: list[Step] = [Update(NAMESPACES, reported, "status")] * (reported != namespace)
+        reported = _with_conditions(namespace, _remains(due), now)
+        steps = update_status(NAMESPACES, namespace, reported)
         if not contents:
             steps += [Confirm(resource, key, lambda found: not found) for resource in informers]
             others = [name for name in finalizers if name != _FINALIZER]
-            steps.append(
-                Update(NAMESPACES, with_spec(reported, finalizers=others or None), "finalize")
-            )
+            finalized = with_spec(reported, finalizers=others or None)
+            steps.append(Update(NAMESPACES, finalized, "finalize"))
         return Plan(steps)
 
     def _on_content_change(self, _: Resource, old: Object | None, new: Object | None) -> None:
@@ -104,39 +113,32 @@ class NamespaceController(Controller[str]):
 def _failure(namespace: Object, due: _Contents, now: float, error: ApiError) -> list[Step]:
     """A refusal is recorded once. Were its words to vary, each record would wake a retry."""
     message = f"Failed to delete all resource types, 1 remaining: {error}"
-    if known := find_condition(conditions_of(namespace), _FAILURE):
-        message = known.get("message", "") if known["status"] == "True" else message
+    known = find_condition(conditions_of(namespace), _FAILURE)
+    if known and known["status"] == "True":
+        message = known.get("message", "")
     troubles = _remains(due) | {_FAILURE: ("ContentDeletionFailed", message)}
-    reported = with_status(namespace, conditions=_conditions(namespace, troubles, now))
-    return [Update(NAMESPACES, reported, "status")] * (reported != namespace)
+    return update_status(NAMESPACES, namespace, _with_conditions(namespace, troubles, now))
 
 
 def _remains(left: _Contents) -> _Troubles:
-    holding = Counter(
-        name for objects in left.values() for o in objects for name in finalizers_of(o)
-    )
+    objects = (obj for found in left.values() for obj in found)
+    holding = Counter(name for obj in objects for name in finalizers_of(obj))
     troubles = {}
     if left:
-        counts = sorted(
-            f"{r.plural}.{r.group} has {len(o)} resource instances" for r, o in left.items()
-        )
-        message = f"Some resources are remaining: {', '.join(counts)}"
-        troubles["NamespaceContentRemaining"] = ("SomeResourcesRemain", message)
+        counts = [f"{r.plural}.{r.group} has {len(o)} resource instances" for r, o in left.items()]
+        message = f"Some resources are remaining: {', '.join(sorted(counts))}"
+        troubles[_CONTENT] = ("SomeResourcesRemain", message)
     if holding:
         counts = sorted(f"{name} in {count} resource instances" for name, count in holding.items())
         message = f"Some content in the namespace has finalizers remaining: {', '.join(counts)}"
-        troubles["NamespaceFinalizersRemaining"] = ("SomeFinalizersRemain", message)
+        troubles[_FINALIZERS] = ("SomeFinalizersRemain", message)
     return troubles
 
 
-def _conditions(namespace: Object, troubles: _Troubles, now: float) -> list[Object]:
-    conditions = list(conditions_of(namespace))
+def _with_conditions(namespace: Object, troubles: _Troubles, now: float) -> Object:
+    conditions = conditions_of(namespace)
     for type_, (reason, message) in (_WHEN_ALL_IS_WELL | troubles).items():
-        new = {
-            "type": type_,
-            "status": str(type_ in troubles),
-            "reason": reason,
-            "message": message,
-        }
+        status = str(type_ in troubles)
+        new = {"type": type_, "status": status, "reason": reason, "message": message}
         conditions = set_condition(conditions, new, timestamp(now))
-    return conditions
+    return with_status(namespace, conditions=conditions)

@@ -1,4 +1,16 @@
-"""Gives a range of pod addresses to each node that registers without one."""
+"""Gives a range of pod addresses to each node that registers without one.
+
+The cluster's pod range is cut into equal parts, and each node's `spec.podCIDR` is one of them. A
+node can then give its pods addresses without asking anybody. The Nodes themselves are the only
+record of which parts are taken.
+
+A range can be set only once, and two nodes must never have the same. A write whose reply is lost
+may have been stored, so a range stays promised to its node from the first attempt on.
+
+Upstream: `rangeAllocator`, in pkg/controller/nodeipam/ipam.
+Differs: it always runs, and takes the lowest free range where Kubernetes goes round. A Node that no
+kubelet registered waits 10 seconds, in case its author gives it a range.
+"""
 
 from collections.abc import Hashable, Iterable
 
@@ -24,7 +36,7 @@ class NodeIpamController(Controller[str]):
         super().__init__(manager)
         self._ranges = ranges
         self._promised: dict[str, int] = manager.remember(self.name, dict)
-        """A write whose reply is lost may have been made, so a range stays with its node."""
+        """By node, the number of the range that it is being given."""
         self._nodes = self.watch(NODES, lambda node: [name_of(node)] if _lacks_one(node) else [])
         self._lowest_unused = 0
         self._nodes.on_change(self._on_node)
@@ -47,7 +59,8 @@ class NodeIpamController(Controller[str]):
         if number is None:
             event = Event(node, "CIDRNotAvailable", f"Node {key} status is now: CIDRNotAvailable")
             return Plan([event], now + _RETRY_SECONDS)
-        self._promised[key], cidr = number, self._ranges.numbered(number)
+        self._promised[key] = number
+        cidr = self._ranges.numbered(number)
         return Plan([Update(NODES, with_spec(node, podCIDR=cidr, podCIDRs=[cidr]))])
 
     def _first_free(self) -> int | None:

@@ -1,4 +1,19 @@
-"""Removes the pods that no kubelet ever will, and finished ones when there are too many."""
+"""Removes the pods that no kubelet ever will, and finished ones when there are too many.
+
+A deleted pod normally stays until its kubelet says that its containers have stopped. This
+controller deletes, with no grace period, those for which that word will never come:
+
+- pods that are bound to a node which does not exist;
+- terminating pods on a node that is not ready and is tainted `out-of-service`;
+- terminating pods that were never scheduled.
+
+It also deletes finished pods beyond 12,500. A Node may be deleted only to register again, with its
+pods still running, so those get 40 seconds, and then the server is asked once more.
+
+Upstream: `PodGCController`, in pkg/controller/podgc.
+Differs: changes wake it, where Kubernetes goes through all pods every 20 seconds. The limit of
+12,500 cannot be changed.
+"""
 
 from kubeling.machinery.objects import Object, is_terminating, name_of, with_status
 from kubeling.machinery.resources import NODES, PODS
@@ -55,9 +70,8 @@ class PodGarbageCollector(Controller[str]):
         return Plan(recheck_at=due) if now < due else None
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        if (node := new or old) and (
-            not new or name_of(node) in self._due or is_out_of_service(new)
-        ):
+        node = new or old
+        if node and (new is None or name_of(node) in self._due or is_out_of_service(new)):
             self.queue.add(name_of(node))
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
@@ -83,7 +97,7 @@ def _by_sweep(pod: Object) -> tuple[str, ...]:
 
 
 def _is_done_with(pod: Object) -> bool:
-    """Only a finalizer keeps it."""
+    """Whether it has been deleted already, and only a finalizer keeps it."""
     return is_finished(pod) and pod["metadata"].get("deletionGracePeriodSeconds") == 0
 
 
@@ -97,7 +111,7 @@ def _surplus(finished: list[Object]) -> list[Object]:
 
 
 def _removal(pod: Object) -> list[Step]:
-    """It fails first, so that whoever holds a finalizer on it sees an end."""
+    """The pod is failed first, so that whoever holds a finalizer on it sees that it has ended."""
     failed = with_status(pod, phase="Failed", observedGeneration=pod["metadata"].get("generation"))
     deletion = Delete(PODS, pod, {"gracePeriodSeconds": 0})
     return [deletion] if is_finished(pod) else [Update(PODS, failed, "status"), deletion]

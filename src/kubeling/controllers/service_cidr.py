@@ -1,4 +1,15 @@
-"""Marks a ServiceCIDR ready, and keeps it for as long as some address lies in no other."""
+"""Marks a ServiceCIDR ready, and keeps it for as long as a Service's address depends on it.
+
+A ServiceCIDR is a range from which Services get their cluster IPs. Deleting one that is in use
+would leave those addresses in no range at all. So each has a finalizer, which is removed only when
+every IPAddress in it is gone or also lies in another range.
+
+That other range must not be terminating too, or two that overlap would each let the other go.
+
+Upstream: `Controller`, in pkg/controller/servicecidrs.
+Differs: Kubernetes also waits a grace period before it removes the finalizer, for every API server
+to stop allocating from the range.
+"""
 
 from kubeling.machinery.addresses import parse_address, parse_network
 from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
@@ -39,14 +50,17 @@ class ServiceCidrController(Controller[str]):
         stored = self._ranges.get(("", key))
         if stored is None:
             return NOTHING_TO_DO
-        others = [name for name in finalizers_of(stored) if name != _FINALIZER]
-        held = not is_terminating(stored) or self._is_needed(stored)
-        if held != (_FINALIZER in finalizers_of(stored)) and held != is_terminating(stored):
-            finalizers = [*others, _FINALIZER] if held else others or None
-            return Plan([Update(SERVICE_CIDRS, with_metadata(stored, finalizers=finalizers))])
-        if not held or condition_holds(stored, "Ready") != is_terminating(stored):
+        is_going, finalizers = is_terminating(stored), finalizers_of(stored)
+        if not is_going and _FINALIZER not in finalizers:
+            held = with_metadata(stored, finalizers=[*finalizers, _FINALIZER])
+            return Plan([Update(SERVICE_CIDRS, held)])
+        if is_going and not self._is_needed(stored):
+            others = [name for name in finalizers if name != _FINALIZER]
+            freed = with_metadata(stored, finalizers=others or None)
+            return Plan([Update(SERVICE_CIDRS, freed)]) if others != finalizers else NOTHING_TO_DO
+        if condition_holds(stored, "Ready") == (not is_going):
             return NOTHING_TO_DO
-        condition = {"type": "Ready"} | (_IN_USE if is_terminating(stored) else _READY)
+        condition = {"type": "Ready"} | (_IN_USE if is_going else _READY)
         conditions = set_condition(conditions_of(stored), condition, timestamp(now))
         return Plan([Update(SERVICE_CIDRS, with_status(stored, conditions=conditions), "status")])
 

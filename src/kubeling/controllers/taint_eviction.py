@@ -1,4 +1,16 @@
-"""Deletes the pods that do not tolerate their node's NoExecute taints, or no longer do."""
+"""Deletes the pods that do not tolerate their node's `NoExecute` taints, or no longer do.
+
+A node falls silent, and the node lifecycle controller taints it `unreachable`. Pods tolerate that
+for 300 seconds by default. This controller counts those seconds and then deletes the pods, so that
+their workloads replace them elsewhere. If the taint goes in time, the deletion is called off. It is
+a plain deletion, which no disruption budget can stop.
+
+The deadline is set once and remembered, or each change to the pod would push it back. It is in no
+object, so a restart of the control plane begins the count again.
+
+Upstream: `Controller`, in pkg/controller/tainteviction.
+Differs: a pod that is already terminating gets no `DisruptionTarget` condition.
+"""
 
 import math
 
@@ -32,23 +44,23 @@ class TaintEvictionController(Controller[Key]):
             self._deadlines.pop(key, None)
             return NOTHING_TO_DO
         taints = evicting_taints(self._nodes.get(("", node_of(pod))))
-        seconds, tolerations = tolerated_seconds(pod, taints), pod["spec"].get("tolerations", ())
+        seconds = tolerated_seconds(pod, taints)
         if seconds == math.inf:
             if self._deadlines.pop(key, None) is None:
                 return NOTHING_TO_DO
-            return Plan([_news(pod, "Cancelling deletion of")])
+            return Plan([_event(pod, "Cancelling deletion of")])
         # As in Kubernetes, the first deadline stands while every taint is tolerated for a time.
         deadline = self._deadlines.setdefault(key, now + seconds)
+        tolerations = pod["spec"].get("tolerations", ())
         if now < deadline and all(is_tolerated(taint, tolerations) for taint in taints):
             return Plan(recheck_at=deadline)
         # The write fails if the pod has come to tolerate the taints since we saw it.
         marking = Update(PODS, disrupted(pod, _REASON, _MESSAGE, timestamp(now)), "status")
-        return Plan([marking, _news(pod, "Marking for deletion"), Delete(PODS, pod)])
+        return Plan([marking, _event(pod, "Marking for deletion"), Delete(PODS, pod)])
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         if (node := new or old) and evicting_taints(old) != evicting_taints(new):
-            for pod in self._pods.find(by_node, name_of(node)):
-                self.queue.add(key_of(pod))
+            self.queue.add_all(map(key_of, self._pods.find(by_node, name_of(node))))
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if new and evicting_taints(self._nodes.get(("", node_of(new)))):
@@ -57,5 +69,5 @@ class TaintEvictionController(Controller[Key]):
             self.queue.add(key_of(old))
 
 
-def _news(pod: Object, what: str) -> Event:
+def _event(pod: Object, what: str) -> Event:
     return Event(pod, "TaintManagerEviction", f"{what} Pod {'/'.join(key_of(pod))}")

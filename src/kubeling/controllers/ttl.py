@@ -1,4 +1,17 @@
-"""Tells kubelets how long they may cache Secrets and ConfigMaps: longer in a larger cluster."""
+"""Tells kubelets how long they may cache Secrets and ConfigMaps: longer in a larger cluster.
+
+A kubelet that asks the API server again for each mounted Secret is no load, but 5,000 of them are.
+So each Node has an annotation with a number of seconds, from 0 in a cluster of up to 100 nodes to
+300 in one of over 2,000. This has nothing to do with a Job's time to live, which is
+`ttl_after_finished.py`.
+
+A change of that number is a write to every Node. So the bands of cluster sizes overlap, and a
+cluster at a boundary does not swing to and fro.
+
+Upstream: `Controller`, in pkg/controller/ttl.
+Differs: when the band changes, every Node is annotated at once. Kubernetes waits for each Node's
+next update. Kubeling's own kubelet does not read the annotation.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +26,7 @@ _GATHERING_SECONDS = 5
 
 
 class _Band(NamedTuple):
-    """They overlap, so that a cluster at a boundary does not swing to and fro."""
+    """The sizes of cluster between which the annotation keeps its value."""
 
     fewest_nodes: int
     most_nodes: float
@@ -48,8 +61,8 @@ class TtlController(Controller[str]):
         return Plan([Update(NODES, with_annotations(node, {_ANNOTATION: wanted}))])
 
     def _on_node(self, _: Object | None, new: Object | None) -> None:
-        nodes, band = [new] if new else [], self._memory["band"]
-        count = len(self._nodes.all())
+        nodes = [new] if new else []
+        band, count = self._memory["band"], len(self._nodes.all())
         if not band.fewest_nodes <= count <= band.most_nodes:
             band = self._memory["band"] = next(b for b in _BANDS if count <= b.most_nodes)
             nodes = sorted(self._nodes.all(), key=name_of)

@@ -1,4 +1,16 @@
-"""Reports in a policy's status which of its expressions do not fit the kinds that it matches."""
+"""Reports in a policy's status which of its expressions do not fit the kinds that it matches.
+
+`object.spec.replica <= 5` is valid CEL, so a ValidatingAdmissionPolicy with it is accepted, and the
+typo shows only when a Deployment is refused. This controller checks each expression against the
+schema of each kind that the policy names, and lists what it finds in `status.typeChecking`.
+
+They are only warnings, since a kind may be defined or changed after the policy. A policy is checked
+once for each generation, against ten kinds at most, and not for wildcards.
+
+Upstream: `Controller`, in pkg/controller/validatingadmissionpolicystatus.
+Differs: the types come from our schema table and from the definitions themselves, not from the API
+server's OpenAPI document.
+"""
 
 import itertools
 from collections.abc import Iterator

@@ -42,8 +42,7 @@ Read in this order:
 6. `manager.py`: what all components share, and how they start and stop.
 7. `events.py`, `lazy_start.py` and `outages.py`, when you need them.
 
-Upstream: each controller has its own copy of this loop; `processNextWorkItem`, in
-pkg/controller/replicaset, is typical. `Manager` and `Controller` take their names from the
-controller-runtime library.
+Upstream: each controller has its own copy of this loop, such as `processNextWorkItem`, in
+pkg/controller/replicaset. The controller-runtime library shares one, as we do.
 Differs: a Go controller sends requests as it goes. Ours return their steps as data.
 """

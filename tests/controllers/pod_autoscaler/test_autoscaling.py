@@ -1,6 +1,6 @@
 import pytest
 
-from kubeling.controllers.pod_autoscaler.replicas import Census, Workload, for_average
+from kubeling.controllers.pod_autoscaler.replicas import PodGroups, Workload, for_average
 from tests.controllers.job.jobs import events_of
 from tests.controllers.pod_autoscaler.autoscalers import (
     HALF_CPU,
@@ -125,8 +125,8 @@ def test_the_highest_advice_wins_but_a_missing_metric_forbids_shrinking(cluster)
     [(200, 0, 0, 4), (200, 2, 0, 4), (120, 0, 2, 4), (600, 1, 1, 12), (20, 2, 0, 1), (20, 0, 2, 3)],
 )
 def test_pods_without_a_measure_damp_a_change(used, unready, unmeasured, expected):
-    census = Census({"a": used, "b": used}, ["c", "d"][:unready], ["e", "f"][:unmeasured])
-    assert for_average(Workload(4, 4, []), census, target=100) == expected
+    groups = PodGroups({"a": used, "b": used}, ["c", "d"][:unready], ["e", "f"][:unmeasured])
+    assert for_average(Workload(4, 4, []), groups, target=100) == expected
 
 
 def test_a_missing_request_or_a_rival_stops_it(cluster):

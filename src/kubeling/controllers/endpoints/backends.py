@@ -1,4 +1,10 @@
-"""What a pod is to a Service that selects it: addresses, ports and a name."""
+"""What a pod is to a Service that selects it: addresses, ports and a name.
+
+A `targetPort` may be a name, which each pod resolves for itself. So two pods of one Service may
+serve it on different ports, as in a rollout that moves the port.
+
+Upstream: `podToEndpoint`, in staging/src/k8s.io/endpointslice.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,7 +33,7 @@ class Port(NamedTuple):
 
 
 def selector_of(service: Object | None) -> dict[str, str] | None:
-    """None if its endpoints are somebody else's to write."""
+    """The Service's selector, or None if its endpoints are somebody else's to write."""
     if service is None or service["spec"].get("type") == "ExternalName":
         return None
     return service["spec"].get("selector") or None
@@ -38,11 +44,12 @@ def is_headless(service: Object) -> bool:
 
 
 def inherited_labels(service: Object) -> dict[str, str]:
+    """The labels that a Service passes on to its Endpoints and its slices."""
     return updated(labels_of(service), {HEADLESS_LABEL: "" if is_headless(service) else None})
 
 
 def addresses_of(pod: Object) -> dict[str, str]:
-    """By IP family. A pod that has finished keeps its addresses on show, but they are free."""
+    """The pod's address in each IP family. A finished pod has given its own up."""
     if is_finished(pod):
         return {}
     return dict(filter(None, (classify(each["ip"]) for each in pod["status"].get("podIPs", ()))))
@@ -56,7 +63,7 @@ def classify(text: str) -> tuple[str, str] | None:
 
 
 def ports_of(service: Object, pod: Object) -> tuple[Port, ...]:
-    """A named port that the pod lacks is left out."""
+    """The Service's ports with this pod's numbers. A named port that it lacks is left out."""
     ports = (
         Port.of(port)._replace(number=_target(port, pod["spec"]))
         for port in service["spec"].get("ports", ())

@@ -1,24 +1,25 @@
 """Keeps the EndpointSlices of each Service that has a selector.
 
-A change to a pod is planned from that pod and the slices that hold it, whatever the Service's size.
+Every matching pod that has an address is listed, ready or not, with three conditions. `serving` is
+the pod's readiness, `terminating` says that it is being deleted, and `ready` is the first without
+the second. So a proxy can fall back on a terminating pod when there is no other.
+
+In a Service of 5,000 pods, reading them all for each change would make a rollout quadratic. So a
+change to a pod is planned from that pod and the slices that hold it. That is sound only while the
+other slices are as the last plan left them. If the Service has changed, a plan has failed, or
+somebody else has touched a slice, everything is planned again.
+
+Upstream: `Controller`, in pkg/controller/endpointslice, and `Reconciler`, in
+staging/src/k8s.io/endpointslice.
+Differs: Kubernetes reads all of a Service's pods each time. A Service gets no event when its
+`topology-mode: Auto` is removed.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from kubeling.controllers.endpoints import backends, hints
+from kubeling.controllers.endpoints import backends, hints, packing
 from kubeling.controllers.endpoints.following import Changes, ServiceFollower
-from kubeling.controllers.endpoints.packing import (
-    MANAGER_LABEL,
-    SERVICE_LABEL,
-    SliceShape,
-    endpoints_of,
-    is_owned,
-    pack,
-    service_of,
-    target_of,
-    vacant,
-    writes,
-)
+from kubeling.controllers.endpoints.packing import SliceShape
 from kubeling.controllers.endpoints.stamps import Stamp
 from kubeling.controllers.endpoints.tracker import SliceTracker
 from kubeling.machinery.conditions import condition_holds
@@ -67,9 +68,8 @@ class EndpointSliceController(ServiceFollower):
             changed = filter(None, (self.pods.get((key[0], name)) for name in sorted(changes.pods)))
             pods = [pod for pod in changed if selector.items() <= labels_of(pod).items()]
             concerned = self._holding(key, changes.pods, slices)
-            staying = [
-                each for each in _contents(concerned) if target_of(each[1]) not in changes.pods
-            ]
+            held = _contents(concerned)
+            staying = [(shape, e) for shape, e in held if packing.target_of(e) not in changes.pods]
         wanted, events = self._endpoints(service, pods)
         if hints.wants_balance(service):
             wanted = self._balanced(service, wanted, slices, events)
@@ -79,9 +79,9 @@ class EndpointSliceController(ServiceFollower):
         return Plan([*steps, *events], on_error=lambda error: [_failure(service, str(error))])
 
     def _holding(self, key: Key, pods: set[str], slices: list[Object]) -> list[Object]:
-        """With the empty ones, which are filled or deleted whenever anything changes."""
+        """The slices that list these pods, and the empty ones, which any change may fill."""
         held = {name_of(each) for pod in pods for each in self._slices.find(_by_pod, (key, pod))}
-        return [each for each in slices if name_of(each) in held or not endpoints_of(each)]
+        return [each for each in slices if name_of(each) in held or not packing.endpoints_of(each)]
 
     def _endpoints(self, service: Object, pods: list[Object]) -> tuple[list[_Placed], list[Event]]:
         wanted: list[_Placed] = []
@@ -119,7 +119,7 @@ class EndpointSliceController(ServiceFollower):
 
     def _on_slice(self, old: Object | None, new: Object | None) -> None:
         for slice_ in filter(None, (old, new)):
-            for key in service_of(slice_, _MANAGER):
+            for key in packing.service_of(slice_, _MANAGER):
                 self.note(key)
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
@@ -144,10 +144,8 @@ def _endpoints_of_pod(service: Object, pod: Object, node: Object | None) -> Iter
         endpoint["hints"] = preferred
     for family, address in backends.addresses_of(pod).items():
         if family in service["spec"]["ipFamilies"]:
-            yield (
-                SliceShape(family, backends.ports_of(service, pod)),
-                {"addresses": [address]} | endpoint,
-            )
+            shape = SliceShape(family, backends.ports_of(service, pod))
+            yield shape, {"addresses": [address]} | endpoint
 
 
 def _rearranged(
@@ -157,15 +155,16 @@ def _rearranged(
     slices: list[Object],
     since: str | None,
 ) -> list[Step]:
+    """The writes that make the `concerned` slices hold what is wanted."""
     names = set(map(name_of, concerned))
     others = [each for each in slices if name_of(each) not in names]
-    drafts = pack(wanted, concerned, _LARGEST_SLICE, others)
+    drafts = packing.pack(wanted, concerned, _LARGEST_SLICE, others)
     served = {shape.family for shape, _ in wanted} | {each["addressType"] for each in others}
     for family in service["spec"]["ipFamilies"]:
         if family not in served:  # an empty slice tells "no endpoints" from "not yet known"
-            vacant(drafts, SliceShape(family)).is_placeholder = True
-    ours = {SERVICE_LABEL: name_of(service), MANAGER_LABEL: _MANAGER}
-    return writes(drafts, service, Stamp(backends.inherited_labels(service) | ours, since))
+            packing.vacant(drafts, SliceShape(family)).is_placeholder = True
+    ours = {packing.SERVICE_LABEL: name_of(service), packing.MANAGER_LABEL: _MANAGER}
+    return packing.writes(drafts, service, Stamp(backends.inherited_labels(service) | ours, since))
 
 
 def _failure(service: Object, why: str) -> Event:
@@ -174,13 +173,15 @@ def _failure(service: Object, why: str) -> Event:
 
 
 def _may_serve(slice_: Object, service: Object) -> bool:
-    return is_owned(slice_, service) and slice_["addressType"] in service["spec"]["ipFamilies"]
+    return (
+        packing.is_owned(slice_, service) and slice_["addressType"] in service["spec"]["ipFamilies"]
+    )
 
 
 def _contents(slices: Sequence[Object]) -> Iterator[_Placed]:
     for slice_ in slices:
         shape = SliceShape.of(slice_)
-        yield from ((shape, endpoint) for endpoint in endpoints_of(slice_))
+        yield from ((shape, endpoint) for endpoint in packing.endpoints_of(slice_))
 
 
 def _zone_of(node: Object | None) -> str | None:
@@ -188,12 +189,16 @@ def _zone_of(node: Object | None) -> str | None:
 
 
 def _by_service(slice_: Object) -> Iterable[Hashable]:
-    return service_of(slice_, _MANAGER)
+    return packing.service_of(slice_, _MANAGER)
 
 
 def _by_pod(slice_: Object) -> Iterable[Hashable]:
-    keys = service_of(slice_, _MANAGER)
-    return [(key, target_of(endpoint)) for key in keys for endpoint in endpoints_of(slice_)]
+    keys = packing.service_of(slice_, _MANAGER)
+    return [
+        (key, packing.target_of(endpoint))
+        for key in keys
+        for endpoint in packing.endpoints_of(slice_)
+    ]
 
 
 def _by_wish_for_balance(service: Object) -> Iterable[Hashable]:

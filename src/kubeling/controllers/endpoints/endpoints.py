@@ -1,4 +1,16 @@
-"""Keeps the Endpoints of each Service that has a selector, for clients that read no slices."""
+"""Keeps the Endpoints of each Service that has a selector, for clients that read no slices.
+
+Endpoints is one object, with its Service's name, that lists the ready and the unready pods. It is
+rewritten whole for each change, and holds 1,000 addresses at most.
+
+It has no owner reference, so the garbage collector does not remove it. This controller does, when
+it sees the Service go. But Endpoints with no Service may just be ahead of it, as in a restore, so a
+missing Service alone is no reason to delete, except at the start of the control plane.
+
+Upstream: `Controller`, in pkg/controller/endpoint.
+Differs: of more than 1,000 addresses the first 1,000 ready pods by name stay, where Kubernetes
+trims each subset in proportion. At the start, only Endpoints that this controller made are deleted.
+"""
 
 from collections.abc import Iterable
 
@@ -85,7 +97,7 @@ def _is_managed(endpoints: Object) -> bool:
 
 
 def _backends(service: Object, pods: Iterable[Object]) -> list[Subset]:
-    """One for each pod, the ready ones first. It stops once it has more than can be listed."""
+    """A subset for each pod, ready ones first. It stops once it has more than can be listed."""
     spec = service["spec"]
     lenient = spec.get("publishNotReadyAddresses", False)
     found: dict[bool, list[Subset]] = {True: [], False: []}

@@ -1,4 +1,12 @@
-"""Notes, for each Service, what has changed about it and its pods since it was last planned."""
+"""The base of the controllers that follow Services: what has changed since each was last planned.
+
+Other controllers are told only a key. These two also need to know which pods changed, and when the
+first change was, so they collect that beside the queue. The trap is that a plan which fails would
+take that knowledge with it. So changes are kept until their plan has succeeded.
+
+Upstream: `TriggerTimeTracker`, in staging/src/k8s.io/endpointslice/util.
+Differs: Kubernetes does not keep which pods changed.
+"""
 
 from abc import abstractmethod
 from collections import Counter
@@ -27,6 +35,8 @@ from kubeling.rules.pods import is_finished
 
 @dataclass
 class Changes:
+    """What has happened to one Service. `everything` asks for a plan from all of its pods."""
+
     pods: set[str] = field(default_factory=set)
     everything: bool = False
     service_deleted: bool = False
@@ -45,7 +55,7 @@ class ServiceFollower(Controller[Key]):
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._changes: dict[Key, Changes] = {}
-        self._in_hand: dict[Key, Changes] = manager.remember(f"{self.name}/in-hand", dict)
+        self._in_progress: dict[Key, Changes] = manager.remember(f"{self.name}/in-progress", dict)
         manager.if_settled(self._changes.clear)
         self._selector_keys: dict[str, Counter[tuple[str, ...]]] = {}
         self.services, self.pods = manager.informer(SERVICES), manager.informer(PODS)
@@ -55,29 +65,31 @@ class ServiceFollower(Controller[Key]):
         self.services.on_change(self._on_service)
 
     @abstractmethod
-    def plan_changes(self, key: Key, changes: Changes) -> Plan: ...
+    def plan_changes(self, key: Key, changes: Changes) -> Plan:
+        """Stands in for `plan` in a subclass."""
 
     def plan(self, key: Key, now: float) -> Plan:
         changes = self._changes.pop(key, None) or Changes()
-        if failed := self._in_hand.get(key):
+        if failed := self._in_progress.get(key):
             changes.everything = True
             changes.service_deleted |= failed.service_deleted
             changes.happened_at(failed.since or "")
-        self._in_hand[key] = changes
+        self._in_progress[key] = changes
         return self.plan_changes(key, changes)
 
     async def reconcile(self, key: Key) -> float | None:
-        """Changes stay in hand until their plan is carried out, so that a failure loses none."""
-        before = self._in_hand.get(key)
+        """Forgets the changes only once their plan has been carried out."""
+        before = self._in_progress.get(key)
         deadline = await super().reconcile(key)
-        if self._in_hand.get(key) is not before:
-            del self._in_hand[key]
+        if self._in_progress.get(key) is not before:
+            del self._in_progress[key]
         return deadline
 
     def follows_any(self) -> bool:
         return bool(self._selector_keys)
 
     def note(self, key: Key) -> Changes:
+        """Wakes the Service at the next lull, and returns its changes for the caller to add to."""
         self.queue.add_after_burst(key, self.longest_wait)
         return self._changes.setdefault(key, Changes())
 
@@ -86,7 +98,10 @@ class ServiceFollower(Controller[Key]):
         self._changes.setdefault(key, Changes()).service_deleted = True
 
     def note_pod(self, pod: Object, at: str = "") -> None:
-        """It costs one look-up for each set of keys that the namespace's selectors use."""
+        """Notes the pod for each Service that selects it, without trying every selector.
+
+        It costs one look-up for each set of label keys that the namespace's selectors use.
+        """
         namespace, labels = namespace_of(pod), labels_of(pod)
         for keys in sorted(self._selector_keys.get(namespace, ())):
             entry = namespace, tuple((key, labels.get(key)) for key in keys)

@@ -1,4 +1,12 @@
-"""Hints, which tell a node's proxy which endpoints to prefer."""
+"""Hints, which tell a node's proxy which endpoints to prefer.
+
+Traffic between zones is slower and often costs money. `trafficDistribution` simply marks each
+endpoint for its own zone or node. `topology-mode: Auto` expects traffic from each zone in
+proportion to its CPU, and lends endpoints to zones that have too few. If an endpoint would still
+get over 20% more than its share, no hints are given at all.
+
+Upstream: `TopologyCache`, in staging/src/k8s.io/endpointslice/topologycache.
+"""
 
 import math
 from collections import Counter
@@ -23,7 +31,7 @@ class Unbalanced(Exception):
 
 
 def preference_hints(service: Object, endpoint: Object) -> Object:
-    """Those that `trafficDistribution` asks for."""
+    """The endpoint's hints that `trafficDistribution` asks for."""
     preference, hints = service["spec"].get("trafficDistribution"), {}
     if preference and endpoint["conditions"]["ready"] and not wants_balance(service):
         if "zone" in endpoint:
@@ -34,6 +42,7 @@ def preference_hints(service: Object, endpoint: Object) -> Object:
 
 
 def wants_balance(service: Object) -> bool:
+    """Whether the Service has `topology-mode: Auto`, in its present or its older spelling."""
     modes = (annotations_of(service).get(name) for name in _MODE_ANNOTATIONS)
     return next((mode for mode in modes if mode is not None), None) in ("Auto", "auto")
 
@@ -97,10 +106,8 @@ def _loans(present: Counter[str], targets: Mapping[str, float]) -> dict[str, lis
     surplus = {zone: present[zone] - target for zone, target in targets.items()}
     loans: dict[str, list[str]] = {}
     while True:
-        lender, borrower = (
-            max(surplus, key=surplus.__getitem__),
-            min(surplus, key=surplus.__getitem__),
-        )
+        lender = max(surplus, key=surplus.__getitem__)
+        borrower = min(surplus, key=surplus.__getitem__)
         smaller, larger = sorted((surplus[lender], -surplus[borrower]))
         if smaller < 0.5 or larger < 1:
             return loans

@@ -1,6 +1,10 @@
 """Spreads endpoints over EndpointSlices, with as few writes as it can.
 
-Every write goes to every node, so a slice that is not full is cheaper than a second write.
+Every write goes to every node, so a slice that is not full is cheaper than a second write. An
+endpoint stays in the slice that has it. New ones first fill the slices that must be written anyway.
+The rest go together into the fullest slice that has room for them all, or else into a new one.
+
+Upstream: `reconcileByPortMapping`, in staging/src/k8s.io/endpointslice/reconciler.go.
 """
 
 from collections.abc import Hashable, Iterable, Sequence
@@ -70,7 +74,7 @@ def target_of(endpoint: Object) -> str:
 
 
 def service_of(slice_: Object, manager: str) -> list[Key]:
-    """Nothing, if the slice is another manager's."""
+    """The key of the slice's Service, in a list that is empty if another manages the slice."""
     labels = labels_of(slice_)
     ours = labels.get(MANAGER_LABEL) == manager and labels.get(SERVICE_LABEL)
     return [(namespace_of(slice_), labels[SERVICE_LABEL])] if ours else []
@@ -86,7 +90,7 @@ def pack(
     limit: int,
     others: Sequence[Object] = (),
 ) -> list[SliceDraft]:
-    """`slices` come to hold what is wanted and no more. `others` may be added to."""
+    """Drafts in which `slices` hold what is wanted and no more. `others` may only be added to."""
     unplaced: dict[SliceShape, dict[Hashable, Object]] = {}
     for shape, endpoint in wanted:
         unplaced.setdefault(shape, {})[_identity(endpoint)] = endpoint
@@ -133,7 +137,7 @@ def _place(
 
 
 def vacant(drafts: list[SliceDraft], shape: SliceShape) -> SliceDraft:
-    """An empty one of this shape. A slice that would be deleted is used again if it can be."""
+    """An empty draft of this shape. A slice that would be deleted is used again if it can be."""
     for draft in drafts:
         if not draft.endpoints and draft.shape.family == shape.family:
             draft.shape = shape
@@ -143,7 +147,7 @@ def vacant(drafts: list[SliceDraft], shape: SliceShape) -> SliceDraft:
 
 
 def writes(drafts: Sequence[SliceDraft], owner: Object, stamp: Stamp) -> list[Step]:
-    """Deletions come last, so that an endpoint that moves is never missing."""
+    """The steps that store the drafts. Deletions come last, so that no endpoint is missing."""
     steps: list[Step] = []
     deletions: list[Step] = []
     for draft in drafts:

@@ -10,9 +10,9 @@ TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
 class Stamp(NamedTuple):
     labels: dict[str, str]
     trigger_time: str | None = None
-    """It rides on a write, and is never a reason for one."""
+    """When the change behind a write happened. It is never itself a reason to write."""
     annotations: dict[str, str] | None = None
-    """None leaves the object its own."""
+    """With None, the object keeps the annotations that it has."""
 
     def is_on(self, obj: Object) -> bool:
         return labels_of(obj) == self.labels and self.annotations in (None, annotations_of(obj))

@@ -1,4 +1,10 @@
-"""The one way in which Endpoints are grouped: ports that have the same addresses share a subset."""
+"""How the addresses of Endpoints are grouped: ports that have the same addresses share a subset.
+
+The same addresses can be grouped in many ways. With one canonical way, Endpoints that have not
+changed compare equal, and are not written again.
+
+Upstream: `RepackSubsets`, in pkg/api/v1/endpoints.
+"""
 
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
@@ -26,7 +32,7 @@ class Subset(NamedTuple):
 
 
 def regrouped(subsets: Iterable[Subset]) -> list[Subset]:
-    """An address that is listed both as ready and as not ready for a port is not ready."""
+    """The canonical grouping. An address that is listed as both ready and not is not ready."""
     addresses: dict[tuple[str, str], Object] = {}
     readiness: dict[Port | None, dict[tuple[str, str], bool]] = {}
     for subset in subsets:

@@ -5,7 +5,7 @@ then hears of a slice that is not what it asked for. If it put that right, the w
 it again, for ever. So whatever was stored in answer to our own write counts as right, until there
 is another reason to write.
 
-Upstream: EndpointSliceTracker, in k8s.io/endpointslice/util.
+Upstream: `EndpointSliceTracker`, in staging/src/k8s.io/endpointslice/util.
 """
 
 from collections.abc import Iterable, Sequence
@@ -35,7 +35,7 @@ class SliceTracker:
     def tracking(
         self, key: Key, slices: Iterable[Object], steps: Sequence[Step], source_version: str = ""
     ) -> list[Step]:
-        """The steps, which now also record how they leave the slices."""
+        """The same steps, made to record also how they leave the slices."""
         self.forget(key)
         deleted = {uid_of(step.obj) for step in steps if isinstance(step, Delete)}
         generations = _generations(each for each in slices if uid_of(each) not in deleted)

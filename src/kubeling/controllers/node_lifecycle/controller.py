@@ -1,11 +1,19 @@
-"""Notices nodes that fall silent, and keeps each node's taints in step with its conditions."""
+"""Plans a node, whose heartbeat may be overdue, or a zone, whose turn it may be to taint a node.
+
+A node's plan sets its conditions and its `NoSchedule` taints at once. Its first `NoExecute` taint
+is given only by its zone's plan, one node at a time, which is how evictions are paced.
+
+Upstream: `monitorNodeHealth` and `doNoExecuteTaintingPass`, in pkg/controller/nodelifecycle.
+Differs: each node has a timer for its deadline, where Kubernetes looks at all nodes every five
+seconds.
+"""
 
 import math
 
 from msgspec import Struct
 
 from kubeling.controllers.node_lifecycle import taints, zones
-from kubeling.controllers.node_lifecycle.heartbeats import Heard, gone_silent
+from kubeling.controllers.node_lifecycle.heartbeats import Heartbeat, gone_silent
 from kubeling.machinery.conditions import (
     condition_holds,
     conditions_of,
@@ -35,11 +43,11 @@ _NODE, _ZONE = "node", "zone"
 _GATHERING_SECONDS = 1
 
 _Item = tuple[str, str]
-"""A node, or a zone, whose turn it may be to taint a node."""
+"""`_NODE` or `_ZONE`, and its name."""
 
 
 class _Memory(Struct):
-    heard: dict[str, Heard] = {}
+    heartbeats: dict[str, Heartbeat] = {}
     last_tainted: dict[str, float] = {}
     all_failed: bool = False
 
@@ -56,7 +64,7 @@ class NodeLifecycleController(Controller[_Item]):
         manager.before_start(self._start)
 
     async def _start(self) -> None:
-        """Judging a zone by the half of its nodes that are listed so far would be wrong."""
+        """Listens only once all nodes are listed. A zone must not be judged by half of them."""
         self._nodes.on_change(self._on_node)
         self._leases.on_change(self._on_lease)
         self._pods.on_change(self._on_pod)
@@ -69,11 +77,14 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _plan_node(self, node: Object, now: float) -> Plan:
         name, readiness = name_of(node), ready_condition(node).get("status")
-        patience = self._memory.heard[name].deadline(node) - self.manager.clock.time_awake()
-        if patience <= 0 and (silent := gone_silent(node, now)) is not node:
-            news = [Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")]
-            return Plan([Update(NODES, silent, "status"), *(news if readiness == "True" else ())])
-        wanted = _with_beta_labels(taints.with_barring_taints(node, now))
+        seconds_left = (
+            self._memory.heartbeats[name].deadline(node) - self.manager.clock.time_awake()
+        )
+        if seconds_left <= 0 and (silent := gone_silent(node, now)) is not node:
+            event = Event(node, "NodeNotReady", f"Node {name} status is now: NodeNotReady")
+            update = Update(NODES, silent, "status")
+            return Plan([update, event] if readiness == "True" else [update])
+        wanted = _with_beta_labels(taints.with_no_schedule_taints(node, now))
         if self._memory.all_failed:
             wanted = taints.without_evicting_taint(wanted, now)
         elif readiness and taints.has_evicting_taint(node):  # only the first waits for its turn
@@ -81,7 +92,7 @@ class NodeLifecycleController(Controller[_Item]):
         steps: list[Step] = [] if wanted is node else [Update(NODES, wanted)]
         if readiness == "Unknown":
             steps += (s for pod in self._pods.find(by_node, name) for s in _not_ready(pod, now))
-        return Plan(steps, now + patience if patience > 0 else None)
+        return Plan(steps, now + seconds_left if seconds_left > 0 else None)
 
     def _plan_zone(self, zone: str, now: float) -> Plan:
         pause = zones.pause_between_evictions(self._nodes, zone)
@@ -96,12 +107,12 @@ class NodeLifecycleController(Controller[_Item]):
     def _on_node(self, old: Object | None, new: Object | None) -> None:
         memory, awake = self._memory, self.manager.clock.time_awake()
         if new:
-            heard = memory.heard.get(name_of(new)) or self._welcome(new, awake)
-            memory.heard[name_of(new)] = heard.after_status(new, awake)
+            last = memory.heartbeats.get(name_of(new)) or self._register(new, awake)
+            memory.heartbeats[name_of(new)] = last.after_status(new, awake)
             if old and taints.awaits_evicting_taint(old) and taints.has_evicting_taint(new):
                 memory.last_tainted[zones.zone_of(new)] = self.manager.clock.now()
         elif old:
-            del memory.heard[name_of(old)]
+            del memory.heartbeats[name_of(old)]
             self._tell(old, "RemovingNode", f"Removing Node {name_of(old)} from Controller")
         for node in filter(None, (old, new)):
             self.queue.add((_NODE, name_of(node)))
@@ -109,24 +120,24 @@ class NodeLifecycleController(Controller[_Item]):
         if memory.all_failed != zones.all_have_failed(self._nodes):
             self._on_all_failing_or_not(awake)
 
-    def _welcome(self, node: Object, awake: float) -> Heard:
+    def _register(self, node: Object, awake: float) -> Heartbeat:
         self._tell(node, "RegisteredNode", f"Registered Node {name_of(node)} in Controller")
         lease = self._leases.get((NODE_LEASE_NAMESPACE, name_of(node)))
-        return Heard(awake).after_lease(lease, awake) if lease else Heard(awake)
+        return Heartbeat(awake).after_lease(lease, awake) if lease else Heartbeat(awake)
 
     def _on_all_failing_or_not(self, awake: float) -> None:
         """Once one node gets through again, the others have a whole grace period to follow."""
         memory = self._memory
         memory.all_failed = not memory.all_failed
-        for name in sorted(memory.heard):
+        for name in sorted(memory.heartbeats):
             if not memory.all_failed:
-                memory.heard[name] = memory.heard[name]._replace(at=awake)
+                memory.heartbeats[name] = memory.heartbeats[name]._replace(at=awake)
             if (node := self._nodes.get(("", name))) and not condition_holds(node, "Ready"):
                 self.queue.add((_NODE, name))
                 self._wake_zone_of(node)
 
     def _wake_zone_of(self, node: Object) -> None:
-        """Nodes that fail together are judged together."""
+        """Waits for a lull, so that nodes which fail together are judged together."""
         if self._nodes.count(zones.by_zone_if_awaiting_taint, zone := zones.zone_of(node)):
             self.queue.add_after_burst((_ZONE, zone), _GATHERING_SECONDS)
 
@@ -135,8 +146,8 @@ class NodeLifecycleController(Controller[_Item]):
         if lease is None or namespace_of(lease) != NODE_LEASE_NAMESPACE:
             return
         name, awake = name_of(lease), self.manager.clock.time_awake()
-        if before := self._memory.heard.get(name):
-            after = self._memory.heard[name] = before.after_lease(lease, awake)
+        if before := self._memory.heartbeats.get(name):
+            after = self._memory.heartbeats[name] = before.after_lease(lease, awake)
             if after.promised_seconds != before.promised_seconds:
                 self.queue.add((_NODE, name))
 

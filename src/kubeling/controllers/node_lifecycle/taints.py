@@ -1,4 +1,10 @@
-"""The taints that follow from a node's conditions."""
+"""The taints that follow from a node's conditions.
+
+The scheduler reads taints and not conditions, because a pod can tolerate a taint. That is how a
+DaemonSet's pod gets onto a node that is short of disk. Taints with other keys are never touched.
+
+Upstream: `doNoScheduleTaintingPass`, in pkg/controller/nodelifecycle.
+"""
 
 from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.objects import Object, with_spec
@@ -22,7 +28,7 @@ _MANAGED = {
 }
 
 
-def with_barring_taints(node: Object, now: float) -> Object:
+def with_no_schedule_taints(node: Object, now: float) -> Object:
     states = ((condition["type"], condition["status"]) for condition in conditions_of(node))
     due = [_FOR_CONDITION[state] for state in states if state in _FOR_CONDITION]
     if node["spec"].get("unschedulable"):
@@ -31,7 +37,7 @@ def with_barring_taints(node: Object, now: float) -> Object:
 
 
 def with_evicting_taint(node: Object, now: float) -> Object:
-    """With the one that its readiness calls for, if any."""
+    """The node with the `NoExecute` taint that its readiness calls for, if any, and no other."""
     due = _FOR_READINESS.get(ready_condition(node).get("status", ""))
     return _with_only(node, "NoExecute", [due] if due else [], now)
 
@@ -49,6 +55,7 @@ def awaits_evicting_taint(node: Object) -> bool:
 
 
 def _with_only(node: Object, effect: str, due: list[str], now: float) -> Object:
+    """The node with just these of our taints of one effect, or itself if it has just these."""
     taints = node["spec"].get("taints", [])
     kept = [taint for taint in taints if not _is_managed(taint, effect) or taint["key"] in due]
     present = {taint["key"] for taint in kept if _is_managed(taint, effect)}

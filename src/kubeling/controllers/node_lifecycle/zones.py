@@ -1,7 +1,11 @@
 """How fast pods may be driven off a zone's failed nodes.
 
 When many nodes fail at once, the fault is more likely in the network than in them, and their pods
-are probably still running.
+are probably still running. Usually one node is tainted every 10 seconds. If at least three nodes
+and 55% of a zone are not ready, it is one every 100 seconds, or none in a zone of up to 50 nodes. A
+zone that has failed entirely is emptied at the usual rate, as long as another is up.
+
+Upstream: `ComputeZoneState` and `handleDisruption`, in pkg/controller/nodelifecycle.
 """
 
 from collections.abc import Hashable, Iterable
@@ -26,7 +30,7 @@ def zone_of(node: Object) -> str:
 
 
 def by_health(node: Object) -> Iterable[Hashable]:
-    """Whether it is ready, for the cluster and for its zone."""
+    """Indexes a node by whether it is ready, both in the whole cluster and in its zone."""
     if _EXCLUDED_LABEL in labels_of(node):
         return ()
     ready = condition_holds(node, "Ready")
@@ -38,12 +42,12 @@ def by_zone_if_awaiting_taint(node: Object) -> Iterable[Hashable]:
 
 
 def all_have_failed(nodes: Informer) -> bool:
-    """Then it is the control plane that is cut off, and there is nowhere to move pods to."""
+    """Whether no node is ready. Then it is probably the control plane that is cut off."""
     return not nodes.count(by_health, True) and nodes.count(by_health, False) > 0
 
 
 def pause_between_evictions(nodes: Informer, zone: str) -> float | None:
-    """In seconds, from one node to the next. None means that evictions are suspended."""
+    """The seconds from tainting one node to the next, or None if evictions are suspended."""
     if all_have_failed(nodes):
         return None
     ready, unready = (nodes.count(by_health, (zone, state)) for state in (True, False))

@@ -1,4 +1,11 @@
-"""Tempers what the metrics advise: by recent advice, by the rate allowed, and by the bounds."""
+"""Holds back what the metrics recommend: by recent recommendations, by rate, and by the bounds.
+
+Load that dips for a minute should not cost pods that take two to start. So each recommendation is
+remembered for a stabilization window, and the most cautious in the window counts. The policies of
+`spec.behavior` then limit how many pods may come or go in a period.
+
+Upstream: `normalizeDesiredReplicasWithBehaviors`, in pkg/controller/podautoscaler/horizontal.go.
+"""
 
 from math import ceil
 from typing import NamedTuple
@@ -21,39 +28,41 @@ _REMARKS = {
 }
 
 _Series = tuple[tuple[float, int], ...]
+"""Times, each with a number of replicas."""
 
 
 class ScaleHistory(NamedTuple):
-    advice: _Series
+    recommendations: _Series
     changes: _Series = ()
     """The replicas added, or if negative removed."""
 
-    def advised(self, spec: Object, replicas: int, now: float) -> "ScaleHistory":
-        kept = _within(self.advice, max(_windows(spec)), now)
-        return self._replace(advice=(*kept, (now, replicas)))
+    def recommended(self, spec: Object, replicas: int, now: float) -> "ScaleHistory":
+        kept = _within(self.recommendations, max(_windows(spec)), now)
+        return self._replace(recommendations=(*kept, (now, replicas)))
 
     def changed(self, by: int, now: float) -> "ScaleHistory":
         return self._replace(changes=(*_within(self.changes, _LONGEST_PERIOD, now), (now, by)))
 
 
 def condition(type_: str, holds: bool, reason: str, message: str = "") -> Object:
+    """One of an autoscaler's conditions. Most reasons have a fixed message."""
     message = message or _REMARKS[reason]
     return {"type": type_, "status": str(holds), "reason": reason, "message": message}
 
 
-def tempered(
-    spec: Object, current: int, advised: int, history: ScaleHistory, now: float
+def normalized(
+    spec: Object, current: int, recommended: int, history: ScaleHistory, now: float
 ) -> tuple[int, list[Object]]:
-    """Also returns the conditions that say what held it back."""
+    """The replicas to scale to, and the conditions that say what held the number back."""
     up, down = (
-        [advised, *(replicas for _, replicas in _within(history.advice, window, now))]
+        [recommended, *(replicas for _, replicas in _within(history.recommendations, window, now))]
         for window in _windows(spec)
     )
     steady = min(max(current, min(up)), max(down)) if "behavior" in spec else max(down)
-    held = "ScaleUpStabilized" if steady < advised else "ScaleDownStabilized"
+    held = "ScaleUpStabilized" if steady < recommended else "ScaleDownStabilized"
     allowed, limit = _limited(spec, current, steady, history.changes, now)
     return allowed, [
-        condition("AbleToScale", True, "ReadyForNewScale" if steady == advised else held),
+        condition("AbleToScale", True, "ReadyForNewScale" if steady == recommended else held),
         condition("ScalingLimited", allowed != steady, limit),
     ]
 

@@ -1,18 +1,25 @@
-"""What an autoscaler does about what it has found."""
+"""What an autoscaler does about what it has found.
+
+A target outside the bounds is brought within them, and one at zero replicas is left alone, whatever
+the metrics say. Otherwise the highest proposal counts. If a metric is missing, the others may scale
+the target up but not down.
+
+Upstream: `computeReplicasForMetrics`, in pkg/controller/podautoscaler/horizontal.go.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kubeling.controllers.pod_autoscaler.behavior import ScaleHistory, condition, tempered
-from kubeling.controllers.pod_autoscaler.sources import Advice, Failure
+from kubeling.controllers.pod_autoscaler.behavior import ScaleHistory, condition, normalized
+from kubeling.controllers.pod_autoscaler.sources import Failure, Proposal
 from kubeling.machinery.objects import Object, count_at
 from kubeling.machinery.resources import Resource
 from kubeling.reconcile.events import Event
 
 
 class Obstacle(NamedTuple):
-    """Keeps any metric from being consulted."""
+    """A fault in the target's selector, which keeps every metric from being read."""
 
     event: str
     reason: str
@@ -22,12 +29,15 @@ class Obstacle(NamedTuple):
 
 
 class MetricFindings(NamedTuple):
+    """The target's scale, and what each of the autoscaler's metrics proposes."""
+
     resource: Resource
     scale: Object
-    metrics: Sequence[Advice | Failure] | Obstacle = ()
+    metrics: Sequence[Proposal | Failure] | Obstacle = ()
 
     @property
     def lack_usage(self) -> bool:
+        """Whether a metric of the pods' CPU or memory could not be read."""
         failures = (each for each in self.metrics if isinstance(each, Failure))
         return any(each.reason.endswith("ResourceMetric") for each in failures)
 
@@ -35,29 +45,25 @@ class MetricFindings(NamedTuple):
 @dataclass
 class ScaleDecision:
     replicas: int | None
-    """None if it cannot be told."""
+    """The size to scale to, or None if the metrics do not tell."""
     why: str = ""
     conditions: list[Object] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     metrics: list[Object] | None = None
-    advised: int | None = None
+    recommended: int | None = None
 
 
 def by_bounds(spec: Object, current: int) -> ScaleDecision | None:
-    """None if it is for the metrics to say."""
+    """The decision if the bounds alone make it, or None if it is for the metrics to say."""
     if current == 0:
         why = "scaling is disabled since the replica count of the target is zero"
-        return ScaleDecision(
-            0, conditions=[condition("ScalingActive", False, "ScalingDisabled", why)]
-        )
-    if current > spec["maxReplicas"]:
-        return ScaleDecision(
-            spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
-        )
-    if current < spec["minReplicas"]:
-        return ScaleDecision(
-            spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
-        )
+        disabled = condition("ScalingActive", False, "ScalingDisabled", why)
+        return ScaleDecision(0, conditions=[disabled])
+    least, most = spec["minReplicas"], spec["maxReplicas"]
+    if current > most:
+        return ScaleDecision(most, "Current number of replicas above Spec.MaxReplicas")
+    if current < least:
+        return ScaleDecision(least, "Current number of replicas below Spec.MinReplicas")
     return None
 
 
@@ -73,19 +79,21 @@ def decide(
         remark = obstacle.remark or obstacle.message
         return _undecided(autoscaler, obstacle.reason, remark, obstacle.message, [warning])
     decision = _by_metrics(autoscaler, current, findings.metrics)
-    if decision.advised is not None:
-        decision.replicas, conditions = tempered(spec, current, decision.advised, history, now)
+    if decision.recommended is not None:
+        decision.replicas, conditions = normalized(
+            spec, current, decision.recommended, history, now
+        )
         decision.conditions += conditions
     return decision
 
 
 def _by_metrics(
-    autoscaler: Object, current: int, found: Sequence[Advice | Failure]
+    autoscaler: Object, current: int, found: Sequence[Proposal | Failure]
 ) -> ScaleDecision:
     failures = [each for each in found if isinstance(each, Failure)]
     events = [Event(autoscaler, each.reason, each.message, warning=True) for each in failures]
-    advice = (each for each in found if isinstance(each, Advice))
-    highest = max(advice, key=lambda each: each.replicas, default=None)
+    proposals = (each for each in found if isinstance(each, Proposal))
+    highest = max(proposals, key=lambda each: each.replicas, default=None)
     # The metric that is missing may be the one that needs the replicas.
     if highest is None or (failures and highest.replicas < current):
         reason, message, what = failures[0]
@@ -100,8 +108,10 @@ def _by_metrics(
         why = "All metrics below target" if highest.replicas < current else why
         remark = f"the HPA was able to successfully calculate a replica count from {highest.origin}"
         active = condition("ScalingActive", True, "ValidMetricFound", remark)
-        decision = ScaleDecision(None, why, [active], events, advised=highest.replicas)
-    decision.metrics = [each.status if isinstance(each, Advice) else {"type": ""} for each in found]
+        decision = ScaleDecision(None, why, [active], events, recommended=highest.replicas)
+    decision.metrics = [
+        each.status if isinstance(each, Proposal) else {"type": ""} for each in found
+    ]
     return decision
 
 
@@ -109,6 +119,5 @@ def _undecided(
     autoscaler: Object, reason: str, remark: str, summary: str, events: list[Event]
 ) -> ScaleDecision:
     last = Event(autoscaler, "FailedComputeMetricsReplicas", summary, warning=True)
-    return ScaleDecision(
-        None, "", [condition("ScalingActive", False, reason, remark)], [*events, last]
-    )
+    inactive = condition("ScalingActive", False, reason, remark)
+    return ScaleDecision(None, conditions=[inactive], events=[*events, last])

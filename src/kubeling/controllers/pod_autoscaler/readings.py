@@ -1,4 +1,10 @@
-"""Asks the three metrics APIs. Whoever serves them is a stranger, so each reply is checked."""
+"""Asks the three metrics APIs: resource, custom and external.
+
+Any add-on may serve them, and nothing validates its replies, so one that is malformed counts as a
+missing metric.
+
+Upstream: `MetricsClient`, in pkg/controller/podautoscaler/metrics.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
@@ -18,7 +24,7 @@ _EXTERNAL = "external.metrics.k8s.io/v1beta1"
 
 
 class NoMetric(Exception):
-    """Says why a metric gives no advice."""
+    """Says why a metric proposes nothing."""
 
 
 class Sample(NamedTuple):
@@ -44,25 +50,22 @@ class MetricsApis(NamedTuple):
             return {item["describedObject"]["name"]: Sample(_total([item])) for item in items}
 
         query = {"labelSelector": pods, "metricLabelSelector": _selector_of(metric)}
-        return await self._ask(
-            "custom", self._custom("pods"), "*", metric["name"], samples, **query
-        )
+        resource = self._custom("pods")
+        return await self._ask("custom", resource, "*", metric["name"], samples, **query)
 
     async def of_object(self, metric: Object, resource: Resource, name: str) -> int:
         # A namespace can only be the autoscaler's own, and has a path of its own.
-        plural, name, tail = (
-            ("metrics", metric["name"], "")
-            if resource.qualified == "namespaces"
-            else (resource.qualified, name, metric["name"])
-        )
+        if resource.qualified == "namespaces":
+            plural, name, tail = "metrics", metric["name"], ""
+        else:
+            plural, tail = resource.qualified, metric["name"]
         query = {"metricLabelSelector": _selector_of(metric)}
         return await self._ask("custom", self._custom(plural), name, tail, _total, **query)
 
     async def external(self, metric: Object) -> int:
         resource = Resource(_EXTERNAL, "ExternalMetricValue", metric["name"].lower())
-        return await self._ask(
-            "external", resource, "", "", _total, labelSelector=_selector_of(metric)
-        )
+        selector = _selector_of(metric)
+        return await self._ask("external", resource, "", "", _total, labelSelector=selector)
 
     def _custom(self, plural: str) -> Resource:
         if not self.custom_version:

@@ -1,4 +1,12 @@
-"""How many replicas would bring a measure to its target. Amounts are in thousandths."""
+"""How many replicas would bring a measure to its target. Amounts are in thousandths.
+
+The answer is the number of pods times the ratio of the measure to its target. The trap is pods that
+have no reading yet. Just after a scale-up the old pods are still busy and the new ones are not
+measured, which would call for another scale-up. So the ratio is worked out again, with those pods
+taken to be idle, or for a scale-down to be busy.
+
+Upstream: `ReplicaCalculator`, in pkg/controller/podautoscaler/replica_calculator.go.
+"""
 
 from collections.abc import Callable, Mapping
 from math import ceil
@@ -17,13 +25,13 @@ _CPU_WARM_UP, _FIRST_READINESS_DELAY = 300, 30
 
 class Workload(NamedTuple):
     wanted: int
-    """As its scale's spec has it."""
+    """The `spec.replicas` of its scale."""
     existing: int
-    """As its scale's status has it."""
+    """The `status.replicas` of its scale."""
     pods: list[Object]
 
 
-class Census(NamedTuple):
+class PodGroups(NamedTuple):
     """The pods' names, by what is known of them."""
 
     measured: dict[str, int]
@@ -35,36 +43,42 @@ class Census(NamedTuple):
         return _average(self.measured)
 
 
-def take_census(pods: list[Object], samples: Mapping[str, Sample], cpu_at: float | None) -> Census:
-    """`cpu_at` is the time, if the samples are of CPU, of which a pod uses more as it starts."""
+def group_pods(
+    pods: list[Object], samples: Mapping[str, Sample], cpu_at: float | None
+) -> PodGroups:
+    """Sorts the pods by what is known of them.
+
+    `cpu_at` is the present time if the samples are of CPU. A pod uses more of that as it starts, so
+    its sample counts only once it is ready.
+    """
     if not pods:
         raise NoMetric("no pods returned by selector while calculating replica count")
-    census = Census({}, [], [])
+    groups = PodGroups({}, [], [])
     for pod in pods:
         name, sample = name_of(pod), samples.get(name_of(pod))
         if is_terminating(pod) or phase_of(pod) == "Failed":
             continue
-        if phase_of(pod) == "Pending" or (
-            sample and cpu_at and _is_warming_up(pod, sample, cpu_at)
-        ):
-            census.unready.append(name)
+        is_warming_up = sample and cpu_at and _is_warming_up(pod, sample, cpu_at)
+        if phase_of(pod) == "Pending" or is_warming_up:
+            groups.unready.append(name)
         elif sample:
-            census.measured[name] = sample.milli
+            groups.measured[name] = sample.milli
         else:
-            census.unmeasured.append(name)
-    if not census.measured:
+            groups.unmeasured.append(name)
+    if not groups.measured:
         raise NoMetric("did not receive metrics for targeted pods (pods might be unready)")
-    return census
+    return groups
 
 
-def for_average(workload: Workload, census: Census, target: int) -> int:
-    return _cautiously(workload, census, lambda values: _average(values) / target, lambda _: target)
+def for_average(workload: Workload, groups: PodGroups, target: int) -> int:
+    """The replicas for a target that is a value for each pod."""
+    return _cautiously(workload, groups, lambda values: _average(values) / target, lambda _: target)
 
 
 def for_utilization(
-    workload: Workload, census: Census, requests: Mapping[str, int], target: int
+    workload: Workload, groups: PodGroups, requests: Mapping[str, int], target: int
 ) -> tuple[int, int]:
-    """Also returns the percentage of their requests that the measured pods use."""
+    """The replicas for a target in percent of the requests, and the percentage now in use."""
 
     def percentage(values: Mapping[str, int]) -> int:
         if not (requested := sum(requests[pod] for pod in values)):
@@ -74,11 +88,12 @@ def for_utilization(
     def busy(pod: str) -> int:
         return requests[pod] * max(100, target) // 100
 
-    replicas = _cautiously(workload, census, lambda values: percentage(values) / target, busy)
-    return replicas, percentage(census.measured)
+    replicas = _cautiously(workload, groups, lambda values: percentage(values) / target, busy)
+    return replicas, percentage(groups.measured)
 
 
 def for_total(workload: Workload, value: int, target: int) -> int:
+    """The replicas for a target that is one value for the whole workload."""
     if _is_tolerable(value / target):
         return workload.wanted
     if not workload.pods:
@@ -89,14 +104,14 @@ def for_total(workload: Workload, value: int, target: int) -> int:
 
 
 def for_shared_total(workload: Workload, value: int, target: int) -> int:
-    """The target is that of each replica."""
+    """The replicas for one value, such as the length of a queue, with a target for each pod."""
     if workload.existing and _is_tolerable(value / (target * workload.existing)):
         return workload.existing
     return ceil(value / target)
 
 
 def request_of(pod: Object, resource: str, only: str) -> int:
-    """Of all its lasting containers, or only of the one named."""
+    """What the pod's containers and sidecars request, or the one that `only` names."""
     spec, total = pod["spec"], 0
     if not only and (shared := dig(spec, "resources", "requests", resource)):
         return parse_quantity(shared).milli
@@ -111,17 +126,17 @@ def request_of(pod: Object, resource: str, only: str) -> int:
 
 def _cautiously(
     workload: Workload,
-    census: Census,
+    groups: PodGroups,
     ratio_of: Callable[[Mapping[str, int]], float],
     busy: Callable[[str], int],
 ) -> int:
     """A pod of which nothing is known is taken to speak against the change."""
-    ratio, assumed = ratio_of(census.measured), {}
+    ratio, assumed = ratio_of(groups.measured), {}
     if ratio > 1:
-        assumed = dict.fromkeys([*census.unmeasured, *census.unready], 0)
+        assumed = dict.fromkeys([*groups.unmeasured, *groups.unready], 0)
     elif ratio < 1:
-        assumed = {pod: busy(pod) for pod in census.unmeasured}
-    values = census.measured | assumed
+        assumed = {pod: busy(pod) for pod in groups.unmeasured}
+    values = groups.measured | assumed
     damped = ratio_of(values)
     replicas = ceil(damped * len(values))
     turned = (damped - 1) * (ratio - 1) < 0 or (damped - 1) * (replicas - workload.wanted) < 0

@@ -1,4 +1,10 @@
-"""What each of an autoscaler's metrics advises, in the words of its status and events."""
+"""What each of an autoscaler's metrics proposes, in the words of its status and events.
+
+Each of the five types of metric is read from its API (`readings.py`), and given to the formula that
+fits its target (`replicas.py`).
+
+Upstream: `computeReplicasForMetric`, in pkg/controller/podautoscaler/horizontal.go.
+"""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -6,20 +12,24 @@ from typing import NamedTuple
 
 from kubeling.controllers.pod_autoscaler import replicas
 from kubeling.controllers.pod_autoscaler.readings import MetricsApis, NoMetric
-from kubeling.controllers.pod_autoscaler.replicas import Workload, take_census
+from kubeling.controllers.pod_autoscaler.replicas import Workload, group_pods
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, name_of, text_at, updated
 from kubeling.machinery.quantity import Quantity, Style, parse_quantity
 from kubeling.machinery.resources import Resource
 
 
-class Advice(NamedTuple):
+class Proposal(NamedTuple):
+    """The replicas that one metric asks for, its description, and its entry in the status."""
+
     replicas: int
     origin: str
     status: Object
 
 
 class Failure(NamedTuple):
+    """Why a metric could not be read. `what` describes the metric."""
+
     reason: str
     message: str
     what: str
@@ -28,14 +38,14 @@ class Failure(NamedTuple):
 _Reading = tuple[int, str, Object]  # the replicas, their origin, and the current value
 
 
-class Adviser(NamedTuple):
+class Proposer(NamedTuple):
     apis: MetricsApis
     resolve: Callable[[Object], Awaitable[Resource]]
     workload: Workload
     selector: str
     now: float
 
-    async def consult(self, metric: Object) -> Advice | Failure:
+    async def propose(self, metric: Object) -> Proposal | Failure:
         type_ = metric["type"]
         field = type_[0].lower() + type_[1:]
         source = metric[field]
@@ -51,7 +61,7 @@ class Adviser(NamedTuple):
         except NoMetric as error:
             return Failure(f"FailedGet{type_}Metric", str(error), what)
         status = updated(source, target=None, current=current)
-        return Advice(count, origin, {"type": type_, field: status})
+        return Proposal(count, origin, {"type": type_, field: status})
 
     async def _resource(self, source: Object) -> _Reading:
         name, container, target = source["name"], source.get("container", ""), source["target"]
@@ -59,15 +69,15 @@ class Adviser(NamedTuple):
         with _explained(f"failed to get {name} {'usage' if by_value else 'utilization'}: "):
             with _explained(f"unable to get metrics for resource {name}: "):
                 samples = await self.apis.of_resource(name, container, self.selector)
-            census = take_census(workload.pods, samples, self.now if name == "cpu" else None)
+            groups = group_pods(workload.pods, samples, self.now if name == "cpu" else None)
             style: Style = "binary" if name == "memory" else "decimal"
-            current: Object = {"averageValue": _amount(census.average, style)}
+            current: Object = {"averageValue": _amount(groups.average, style)}
             if by_value:
-                count = replicas.for_average(workload, census, _milli(target, "averageValue"))
+                count = replicas.for_average(workload, groups, _milli(target, "averageValue"))
                 return count, f"{name} resource", current
             requests = {name_of(p): replicas.request_of(p, name, container) for p in workload.pods}
             count, current["averageUtilization"] = replicas.for_utilization(
-                workload, census, requests, target["averageUtilization"]
+                workload, groups, requests, target["averageUtilization"]
             )
         what = "container resource" if container else "resource"
         return count, f"{name} {what} utilization (percentage of request)", current
@@ -76,11 +86,10 @@ class Adviser(NamedTuple):
         name = source["metric"]["name"]
         with _explained(f"unable to get metric {name}: "):
             samples = await self.apis.of_pods(source["metric"], self.selector)
-        census = take_census(self.workload.pods, samples, None)
-        count = replicas.for_average(
-            self.workload, census, _milli(source["target"], "averageValue")
-        )
-        return count, f"pods metric {name}", {"averageValue": _amount(census.average)}
+        groups = group_pods(self.workload.pods, samples, None)
+        target = _milli(source["target"], "averageValue")
+        count = replicas.for_average(self.workload, groups, target)
+        return count, f"pods metric {name}", {"averageValue": _amount(groups.average)}
 
     async def _object(self, source: Object) -> _Reading:
         metric, subject, target = source["metric"], source["describedObject"], source["target"]
@@ -106,7 +115,7 @@ class Adviser(NamedTuple):
 
     def _shared(self, value: int, target: Object, metric: Object) -> _Reading:
         count = replicas.for_shared_total(self.workload, value, _milli(target, "averageValue"))
-        share = -(-value // max(1, self.workload.existing))
+        share = -(-value // max(1, self.workload.existing))  # rounded up
         return count, _external_origin(metric), {"averageValue": _amount(share)}
 
 
@@ -133,6 +142,7 @@ def _external_origin(metric: Object) -> str:
 
 
 def _go_selector(metric: Object) -> str:
+    """The metric's selector as Go prints it, which is how Kubernetes' messages have it."""
     if (selector := metric.get("selector")) is None:
         return "nil"
     labels = "".join(f"{k}: {v}," for k, v in sorted(selector.get("matchLabels", {}).items()))

@@ -1,10 +1,17 @@
-"""Gives each pod the ResourceClaims that its templates describe."""
+"""Gives each pod the ResourceClaims that its templates describe.
+
+A claim's name is generated, and then recorded in the pod's `status.resourceClaimStatuses`. A crash
+between the two writes must not lead to a second claim. So a claim names its pod as its owner, and
+the entry that it stands for in an annotation, and is looked for by those first.
+
+Upstream: `syncPod`, in pkg/controller/resourceclaim/controller.go.
+Differs: one plan creates one claim, whose arrival wakes the pod for the next.
+"""
 
 from collections.abc import Iterable
 
 from kubeling.controllers.resource_claim.release import ClaimReleaseController, is_done
 from kubeling.controllers.shared.controller_ref import by_controller
-from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -37,7 +44,7 @@ class ResourceClaimController(Controller[Key]):
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        self._pods = self.watch(PODS, lambda pod: [key_of(pod)] * ("resourceClaims" in pod["spec"]))
+        self._pods = self.watch(PODS, lambda pod: [key_of(pod)] if _by_reference(pod) else [])
         self._pods.expect(_by_reference)
         self._claims = self.watch(RESOURCE_CLAIMS, self._users)
         self._templates = self.watch(RESOURCE_CLAIM_TEMPLATES, self._users)
@@ -65,18 +72,14 @@ class ResourceClaimController(Controller[Key]):
     def _made_for(self, pod: Object, name: str, recorded: str | None) -> Object | None:
         owned = self._claims.find(by_controller, uid_of(pod))
         owned = [claim for claim in owned if namespace_of(claim) == namespace_of(pod)]
-        fitting = [claim for claim in owned if name_of(claim) == recorded] or [
-            claim for claim in owned if annotations_of(claim).get(_STANDS_FOR) == name
-        ]
-        return fitting[0] if fitting else None
+        by_status = [claim for claim in owned if name_of(claim) == recorded]
+        by_annotation = [claim for claim in owned if annotations_of(claim).get(_STANDS_FOR) == name]
+        return next(iter(by_status or by_annotation), None)
 
     def _make(self, pod: Object, name: str, template_name: str, lost: str | None) -> Plan:
         def warn(why: object) -> list[Step]:
             message = f"PodResourceClaim {name}: {why}"
             return [Event(pod, "FailedResourceClaimCreation", message, warning=True)]
-
-        def refused(error: ApiError) -> list[Step]:
-            return warn(f"create ResourceClaim : {error}")
 
         def is_lost(found: list[Object]) -> bool:
             return not any(uid_of(pod) in by_controller(claim) for claim in found)
@@ -86,7 +89,7 @@ class ResourceClaimController(Controller[Key]):
             return Plan(warn(f'resource claim template "{template_name}": {missing}'))
         checks = [Confirm(RESOURCE_CLAIMS, namespace_of(pod), is_lost, lost)] if lost else []
         create = Create(RESOURCE_CLAIMS, _claim_from(template, pod, name))
-        return Plan([*checks, create], on_error=refused)
+        return Plan([*checks, create], on_error=lambda e: warn(f"create ResourceClaim : {e}"))
 
     def _reservations(self, pod: Object) -> Iterable[Step]:
         """A pod that was given its node by hand had no scheduler to reserve its claims."""
@@ -117,7 +120,7 @@ def _claim_names(pod: Object) -> list[str]:
 
 
 def _by_reference(pod: Object) -> list[Key]:
-    """Claims and templates alike. A namesake of the other kind costs one idle plan."""
+    """Indexes a pod by the claims and templates that it names. Both kinds share the index."""
     return [
         (namespace_of(pod), each.get("resourceClaimName") or each["resourceClaimTemplateName"])
         for each in pod["spec"].get("resourceClaims", ())

@@ -1,4 +1,11 @@
-"""Takes pods that are done off their ResourceClaims, and frees the devices that nobody holds."""
+"""Takes pods that are done off their ResourceClaims, and frees the devices that nobody holds.
+
+The race is that the scheduler may reserve a claim for a pod that this controller's cache has yet to
+show. Taking that pod for gone would give its device to another, so the server is asked first.
+
+Upstream: `syncClaim`, in pkg/controller/resourceclaim/controller.go.
+Differs: it is a controller of its own, which the ResourceClaim controller starts.
+"""
 
 from collections.abc import Iterable
 
@@ -24,7 +31,7 @@ _PROTECTION = "resource.kubernetes.io/delete-protection"
 
 
 def is_done(pod: Object) -> bool:
-    """It does not run, and never will."""
+    """Whether the pod does not run and never will."""
     return is_finished(pod) or (is_terminating(pod) and not node_of(pod))
 
 

@@ -1,4 +1,8 @@
-"""A running sum of what a quota charges, so that no change costs a count of its whole namespace."""
+"""A running sum of what a quota charges, so that no change costs a count of its whole namespace.
+
+A terminating pod stops counting when its grace period is over, though no object changes then. So
+each amount is kept with the time until which it counts.
+"""
 
 import math
 from collections import Counter
@@ -16,14 +20,14 @@ _LASTING = "count/pods"
 
 
 def full_charge(quota: Object, resource: Resource, obj: Object | None) -> Amounts:
-    """Before a terminating pod's time is up, and by limits that the status may not show yet."""
+    """What the object costs by the quota's spec, before any grace period has run out."""
     return charge(quota | {"status": {"hard": quota["spec"].get("hard", ())}}, resource, obj, now=0)
 
 
 class Totals:
     def __init__(self) -> None:
         self._nanos: Counter[tuple[str, Style, float]] = Counter()
-        """The third is the time until which the amount counts."""
+        """By limit, the style of the quantity, and the time until which it counts."""
 
     async def count(self, quota: Object, resource: Resource, objects: list[Object]) -> None:
         def add(obj: Object) -> None:
@@ -32,6 +36,7 @@ class Totals:
         await in_turns(add, objects, _CHARGED_AT_ONCE)
 
     def add(self, resource: Resource, obj: Object | None, charged: Amounts, times: int) -> None:
+        """Adds the amounts, or with `times=-1` takes them off again."""
         until = counts_until(obj) if obj and resource == PODS else math.inf
         for name, amount in charged.items():
             entry = name, amount.style, math.inf if name == _LASTING else until
@@ -47,5 +52,5 @@ class Totals:
         return total
 
     def lapses(self) -> list[float]:
-        """When each amount that ends by itself has ended."""
+        """The times at which an amount stops counting."""
         return [until + 1 for _, _, until in self._nanos if until < math.inf]

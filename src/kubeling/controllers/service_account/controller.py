@@ -1,4 +1,12 @@
-"""Gives every namespace its `default` ServiceAccount."""
+"""Gives every namespace its `default` ServiceAccount.
+
+A pod that names no account runs as `default`, and admission refuses the pod if that does not exist.
+So this controller creates it in each new namespace, and again if it is deleted. A terminating
+namespace is left alone, since the namespace controller is deleting that very account.
+
+Upstream: `ServiceAccountsController`, in pkg/controller/serviceaccount.
+Differs: the name is fixed, where Kubernetes' constructor takes a list of accounts.
+"""
 
 from kubeling.machinery.objects import is_terminating, name_of, namespace_of
 from kubeling.machinery.resources import NAMESPACES, SERVICE_ACCOUNTS

@@ -1,6 +1,14 @@
-"""Retires the token Secrets that older versions made for each account, once nobody uses them.
+"""Retires the token Secrets that old releases made for each account, once nobody uses them.
 
-After a year without use a token is marked invalid, and after another year it is deleted.
+Such a token never expires, so a forgotten one is a risk. The API server notes in a label the day on
+which each was last used. After a year without use this controller marks it invalid, which its owner
+can still undo, and after another year deletes it.
+
+A token may look unused only because nobody was looking, so the year never starts before the
+tracking did. A Secret that a pod refers to, or that a person made, is left alone.
+
+Upstream: `LegacySATokenCleaner`, in pkg/controller/serviceaccount.
+Differs: each Secret has a timer, where Kubernetes goes through all of them once a day.
 """
 
 from collections.abc import Iterable
@@ -46,13 +54,9 @@ class LegacyTokenCleaner(Controller[Key]):
         tracked = _end_of_day(text_at(tracking, "data", "since"))
         if secret is None or not tracked or not self._is_legacy(secret):
             return NOTHING_TO_DO
-        created, labels = (
-            parse_timestamp(secret["metadata"]["creationTimestamp"]),
-            labels_of(secret),
-        )
-        used, invalid = (
-            _end_of_day(labels.get(label, "")) for label in (TOKEN_LAST_USED, TOKEN_INVALID_SINCE)
-        )
+        created = parse_timestamp(secret["metadata"]["creationTimestamp"])
+        used = _end_of_day(labels_of(secret).get(TOKEN_LAST_USED, ""))
+        invalid = _end_of_day(labels_of(secret).get(TOKEN_INVALID_SINCE, ""))
         if now < (due := max(tracked, created, used, invalid) + _YEAR):
             return Plan(recheck_at=due)
         if any(key[1] in secret_names(p["spec"]) for p in self._pods.find(by_namespace, key[0])):
@@ -63,12 +67,12 @@ class LegacyTokenCleaner(Controller[Key]):
         return Plan([Patch(SECRETS, secret, {"labels": {TOKEN_INVALID_SINCE: today}})])
 
     def _is_legacy(self, secret: Object) -> bool:
-        """One that a person made is not listed by its account."""
+        """Whether Kubernetes made it. Only such a Secret is listed by its account."""
         if secret["type"] != TOKEN_SECRET_TYPE or is_terminating(secret):
             return False
-        notes = annotations_of(secret)
-        account = self._accounts.get((namespace_of(secret), notes[ACCOUNT_NAME]))
-        if account is None or notes.get(ACCOUNT_UID, "") not in ("", uid_of(account)):
+        annotations = annotations_of(secret)
+        account = self._accounts.get((namespace_of(secret), annotations[ACCOUNT_NAME]))
+        if account is None or annotations.get(ACCOUNT_UID, "") not in ("", uid_of(account)):
             return False
         return key_of(secret) in _listed_secrets(account)
 
@@ -82,7 +86,7 @@ def _listed_secrets(account: Object) -> list[Key]:
 
 
 def _end_of_day(date: str) -> float:
-    """0 if it is no date."""
+    """The time at which a date such as `2030-06-01` ends, or 0 if it is no date."""
     try:
         return parse_timestamp(f"{date}T00:00:00Z") + _DAY
     except ValueError:

@@ -1,16 +1,20 @@
-"""Fills a Secret that asks for an account's token, and removes it when the account goes."""
+"""Fills a Secret that asks for an account's token, and removes it when the account goes.
+
+A user creates an empty Secret of the type `kubernetes.io/service-account-token`, with the account's
+name in an annotation. This controller adds the token, the namespace and the cluster's certificate.
+The token never expires, but is accepted only while its Secret exists.
+
+A Secret may reach the cache ahead of its account, so the server is asked before one is deleted. The
+account's uid is recorded too, so that a new account of the same name does not inherit the token.
+
+Upstream: `TokensController`, in pkg/controller/serviceaccount.
+Differs: one queue serves both Secrets and accounts, where Kubernetes has two.
+"""
 
 import base64
 from collections.abc import Iterable, Iterator
 
-from kubeling.machinery.identities import (
-    ACCOUNT_NAME,
-    ACCOUNT_UID,
-    LEGACY_CLAIM,
-    LEGACY_ISSUER,
-    TOKEN_SECRET_TYPE,
-    account_user_name,
-)
+from kubeling.machinery import identities
 from kubeling.machinery.objects import (
     EMPTY,
     Key,
@@ -34,9 +38,9 @@ _Work = tuple[str, str, str]
 
 
 def _by_account(secret: Object) -> list[Key]:
-    if secret["type"] != TOKEN_SECRET_TYPE:
+    if secret["type"] != identities.TOKEN_SECRET_TYPE:
         return []
-    return [(namespace_of(secret), annotations_of(secret)[ACCOUNT_NAME])]
+    return [(namespace_of(secret), annotations_of(secret)[identities.ACCOUNT_NAME])]
 
 
 def _work_on(secret: Object) -> list[_Work]:
@@ -81,12 +85,12 @@ class TokenController(Controller[_Work]):
         if not data.get("token"):
             wanted["token"] = sign_token(keys.token_key, _claims(secret, account)).encode()
         data = data | {name: base64.b64encode(value).decode() for name, value in wanted.items()}
-        annotations = annotations_of(secret) | {ACCOUNT_UID: uid_of(account)}
+        annotations = annotations_of(secret) | {identities.ACCOUNT_UID: uid_of(account)}
         return with_metadata(secret, annotations=annotations) | {"data": data}
 
 
 def _belongs_to(secret: Object, account: Object) -> bool:
-    return annotations_of(secret).get(ACCOUNT_UID, "") in ("", uid_of(account))
+    return annotations_of(secret).get(identities.ACCOUNT_UID, "") in ("", uid_of(account))
 
 
 def _without_reference(account: Object, secret: str) -> Plan:
@@ -104,5 +108,8 @@ def _claims(secret: Object, account: Object) -> Object:
         "service-account.name": name_of(account),
         "service-account.uid": uid_of(account),
     }
-    public = {"iss": LEGACY_ISSUER, "sub": account_user_name(*key_of(account))}
-    return public | {LEGACY_CLAIM + name: value for name, value in private.items()}
+    public = {
+        "iss": identities.LEGACY_ISSUER,
+        "sub": identities.account_user_name(*key_of(account)),
+    }
+    return public | {identities.LEGACY_CLAIM + name: value for name, value in private.items()}

@@ -1,11 +1,17 @@
-"""Gathers what no informer holds: the scale of an autoscaler's target, and its metrics."""
+"""Fetches what no informer holds: the scale of an autoscaler's target, and its metrics.
+
+The scale gives the selector by which the target's pods are found. Two autoscalers that select the
+same pod would fight, so neither then acts.
+
+Upstream: `computeReplicasForMetrics`, in pkg/controller/podautoscaler/horizontal.go.
+"""
 
 from kubeling.client.informer import by_namespace
 from kubeling.client.protocol import Client
 from kubeling.controllers.pod_autoscaler.decision import MetricFindings, Obstacle, by_bounds
 from kubeling.controllers.pod_autoscaler.readings import CUSTOM_GROUP, MetricsApis
 from kubeling.controllers.pod_autoscaler.replicas import Workload
-from kubeling.controllers.pod_autoscaler.sources import Adviser
+from kubeling.controllers.pod_autoscaler.sources import Proposer
 from kubeling.machinery.errors import ApiError, NotFound
 from kubeling.machinery.objects import (
     Key,
@@ -21,7 +27,7 @@ from kubeling.machinery.selectors import parse_label_selector
 from kubeling.reconcile.manager import Manager
 
 
-class Surveyor:
+class MetricsObserver:
     def __init__(self, manager: Manager, client: Client) -> None:
         self._client, self._clock = client, manager.clock
         self._pods = manager.informer(PODS)
@@ -33,7 +39,8 @@ class Surveyor:
     def forget(self, key: Key) -> None:
         self._selectors.pop(key, None)
 
-    async def survey(self, autoscaler: Object) -> MetricFindings | ApiError:
+    async def observe(self, autoscaler: Object) -> MetricFindings | ApiError:
+        """What there is to decide from, or the error if the target's scale cannot be read."""
         spec, key = autoscaler["spec"], key_of(autoscaler)
         target = spec["scaleTargetRef"]
         try:
@@ -52,10 +59,9 @@ class Surveyor:
             return MetricFindings(resource, scale, pods)
         apis = MetricsApis(self._client, key[0], self._custom_version())
         workload, now = Workload(wanted, existing, pods), self._clock.now()
-        adviser = Adviser(apis, self._resolve, workload, selector, now)
-        return MetricFindings(
-            resource, scale, [await adviser.consult(each) for each in spec["metrics"]]
-        )
+        proposer = Proposer(apis, self._resolve, workload, selector, now)
+        proposals = [await proposer.propose(each) for each in spec["metrics"]]
+        return MetricFindings(resource, scale, proposals)
 
     async def _resolve(self, reference: Object) -> Resource:
         group, kind = text_at(reference, "apiVersion").rpartition("/")[0], reference["kind"]
@@ -67,10 +73,11 @@ class Surveyor:
         raise NotFound(f'no matches for kind "{kind}" in group "{group}"')
 
     def _custom_version(self) -> str | None:
-        versions = ("v1beta2", "v1beta1")
-        return next(
-            (v for v in versions if self._api_services.get(("", f"{v}.{CUSTOM_GROUP}"))), None
-        )
+        """The version of the custom metrics API to ask in, if an adapter serves one."""
+        for version in ("v1beta2", "v1beta1"):
+            if self._api_services.get(("", f"{version}.{CUSTOM_GROUP}")):
+                return version
+        return None
 
     def _pods_of(self, autoscaler: Object, text: str) -> list[Object] | Obstacle:
         try:
@@ -85,12 +92,12 @@ class Surveyor:
         namespace = namespace_of(autoscaler)
         candidates = self._pods.labelled(namespace, dict(selector.equal))
         pods = [pod for pod in candidates if selector.matches(labels_of(pod))]
-        if len(rivals := self._claimants(namespace, pods)) > 1:
+        if len(rivals := self._autoscalers_of(namespace, pods)) > 1:
             why = f"pods by selector {text} are controlled by multiple HPAs: [{' '.join(rivals)}]"
             return Obstacle("AmbiguousSelector", "AmbiguousSelector", why)
         return pods
 
-    def _claimants(self, namespace: str, pods: list[Object]) -> list[str]:
+    def _autoscalers_of(self, namespace: str, pods: list[Object]) -> list[str]:
         label_sets = {id(labels): labels for labels in map(labels_of, pods)}.values()
         return [
             "/".join(key)
