@@ -38,9 +38,9 @@ _bootstrapped = []
 
 
 class _Clock(VirtualClock):
-    def drop_timers(self, parts):
-        for part, key in [timer for timer in self._current if timer[0] in parts]:
-            self.cancel_timer(part, key)
+    def drop_timers(self, owners):
+        for owner, key in [timer for timer in self._current if timer[0] in owners]:
+            self.cancel_timer(owner, key)
 
 
 class _Link(FaultyLink):

@@ -16,7 +16,7 @@ from kubeling.machinery.encoding.yaml_text import parse_yaml
 from kubeling.machinery.objects import EMPTY, Object, updated
 from kubeling.pki.authority import Authority
 
-_SECTIONS = ("cluster", "user", "context")
+_PARTS = ("cluster", "user", "context")
 _EXTENSION = "kubeling.io/cluster"
 
 
@@ -36,13 +36,13 @@ def parse_kubeconfig(text: bytes) -> Object:
         case []:
             return {"apiVersion": "v1", "kind": "Config"}
         case [dict() as config] if "clusters" in config or config.get("kind") == "Config":
-            if all(_is_named_list(config.get(f"{part}s") or [], part) for part in _SECTIONS):
+            if all(_is_named_list(config.get(f"{part}s") or [], part) for part in _PARTS):
                 return config
     raise ValueError("it is not a kubeconfig")
 
 
 def has_entries(config: Object) -> bool:
-    return any(_named(config, part) for part in _SECTIONS)
+    return any(_named(config, part) for part in _PARTS)
 
 
 def name_in(config: Object, owner: Owner) -> str | None:
@@ -57,7 +57,7 @@ def with_entry(config: Object, alone: Object, owner: Owner, *, select: bool) -> 
     What the user has added to the entry, such as a namespace, stays.
     """
     name, current = name_in(config, owner) or _free_name(config), config.get("current-context")
-    bodies = {part: _named(alone, part)[USUAL_NAME] for part in _SECTIONS}
+    bodies = {part: _named(alone, part)[USUAL_NAME] for part in _PARTS}
     bodies["context"] = {"cluster": name, "user": name}
     if not owner.made_the_file or name != USUAL_NAME:
         cluster = _named(config, "cluster").get(name, EMPTY)
@@ -124,7 +124,7 @@ def _note(cluster: Object) -> Object:
 
 
 def _free_name(config: Object) -> str:
-    taken = {name for part in _SECTIONS for name in _named(config, part)}
+    taken = {name for part in _PARTS for name in _named(config, part)}
     names = (USUAL_NAME if number == 1 else f"{USUAL_NAME}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)
 
