@@ -22,12 +22,17 @@ from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.identities import NODE_PREFIX, kubelet_server_name, user_fields, user_from
 from kubeling.machinery.objects import Object, is_terminating, name_of, with_status
 from kubeling.machinery.times import parse_timestamp
-from kubeling.pki import signing_requests
+from kubeling.pki.signing_requests import (
+    KUBELET_CLIENT_SIGNER,
+    KUBELET_SIGNERS,
+    SIGNERS,
+    objection,
+    read_request,
+)
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Ask, Delete, Plan, Step, Update
 
-_OF_KUBELETS = (signing_requests.KUBELET_CLIENT_SIGNER, signing_requests.KUBELET_SERVING_SIGNER)
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _AUTO_APPROVALS = {
@@ -61,21 +66,19 @@ class ApprovingController(_OfRequests):
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
-        for resource in (
-            r.CLUSTER_ROLES,
-            r.CLUSTER_ROLE_BINDINGS,
-        ):  # a right may follow the request
+        for resource in (r.CLUSTER_ROLES, r.CLUSTER_ROLE_BINDINGS):  # a right may come later
             self.watch(resource, lambda _: map(name_of, self._requests.all()))
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
-        if not csr or _outcomes(csr) or (signer := csr["spec"]["signerName"]) not in _OF_KUBELETS:
+        if not csr or _outcomes(csr) or csr["spec"]["signerName"] not in KUBELET_SIGNERS:
             return NOTHING_TO_DO
-        request = signing_requests.read_request(csr["spec"]["request"])
-        if signing_requests.objection(signer, request, csr["spec"]["usages"]):
+        signer = csr["spec"]["signerName"]
+        request = read_request(csr["spec"]["request"])
+        if objection(signer, request, csr["spec"]["usages"]):
             return NOTHING_TO_DO
         is_own = csr["spec"].get("username") == request.common_name
-        if signer == signing_requests.KUBELET_CLIENT_SIGNER:
+        if signer == KUBELET_CLIENT_SIGNER:
             return Plan(_approval(csr, list(_AUTO_APPROVALS) if is_own else ["nodeclient"]))
         # Any other name might be somebody else's, and is for an administrator to judge.
         own_name = kubelet_server_name(request.common_name.removeprefix(NODE_PREFIX))
@@ -108,14 +111,10 @@ class SigningController(_OfRequests):
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
-        if (
-            not csr
-            or _outcomes(csr) != {"Approved"}
-            or csr["spec"]["signerName"] not in signing_requests.SIGNERS
-        ):
+        if not csr or _outcomes(csr) != {"Approved"} or csr["spec"]["signerName"] not in SIGNERS:
             return NOTHING_TO_DO
-        spec, request = csr["spec"], signing_requests.read_request(csr["spec"]["request"])
-        if why := signing_requests.objection(spec["signerName"], request, spec["usages"]):
+        spec, request = csr["spec"], read_request(csr["spec"]["request"])
+        if why := objection(spec["signerName"], request, spec["usages"]):
             answered = _marked(csr, "Failed", "SignerValidationFailure", why)
         else:
             authority = self.manager.keys.authority

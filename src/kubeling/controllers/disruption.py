@@ -140,7 +140,8 @@ def _status(
         "expectedPods": expected,
         "conditions": conditions_of(budget),
     } | ({"disruptedPods": evicted} if evicted else EMPTY)
-    return allowing(status, max(0, healthy - desired) if expected else 0, timestamp(now))
+    allowed = max(0, healthy - desired) if expected else 0
+    return allowing(status, allowed, timestamp(now))
 
 
 def _remarks(budget: Object, pods: list[Object], spared: list[Object]) -> Iterator[Event]:

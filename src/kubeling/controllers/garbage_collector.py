@@ -106,7 +106,8 @@ class GarbageCollector(Controller[_Item]):
 
     def _is_blocked(self, root: Object) -> bool:
         """Whether a dependent holds the root up. A cycle does not, or it would never go."""
-        seen, owners, blocked = {uid_of(root)}, [root], False
+        seen, owners = {uid_of(root)}, [root]
+        blocked = False
         while owners:
             owner = owners.pop()
             for _, dependent in self._owned_by(owner):

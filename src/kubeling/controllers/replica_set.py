@@ -1,15 +1,15 @@
 """Keeps as many pods as each ReplicaSet or ReplicationController asks for.
 
 A ReplicaSet wants three pods, and one is evicted. The controller counts two, and creates one from
-the template. That is all it does: it never changes or restarts a pod, and a new template affects
-only pods that are yet to be made. Replacing pods is the Deployment's job.
+the template. That is all it does: it never edits a pod's spec, and a new template affects only
+pods that are yet to be made. Replacing the outdated ones is the Deployment's job.
 
 Each plan has three parts:
 
 1. Adopt and release pods, so that the owner references agree with the selector.
 2. Compare the active pods with `spec.replicas`, and create or delete the difference. A pod that is
    terminating or finished does not count, so it is replaced at once.
-3. Write the counts into the status, which is all that a Deployment knows of the pods.
+3. Write the counts into the status, from which a Deployment decides its next step.
 
 The race is with the cache. Just after three pods are created it may still show none, and planning
 again would make three more. `reconcile/expectations.py` holds the key until it does show them.
@@ -109,10 +109,8 @@ class ReplicaSetController(Controller[Key]):
     def _scaling(self, owner: Object, pods: list[Object], now: float) -> list[Step]:
         missing = owner["spec"]["replicas"] - len(pods)
         if missing > 0:
-            step = pod_control.create_pod(
-                pod_control.pod_from(owner["spec"]["template"], owner), owner
-            )
-            return [step] * min(missing, pod_control.MOST_PER_PLAN)
+            pod = pod_control.pod_from(owner["spec"]["template"], owner)
+            return [pod_control.create_pod(pod, owner)] * min(missing, pod_control.MOST_PER_PLAN)
         excess = min(-missing, pod_control.MOST_PER_PLAN)
         is_available = PodAvailability(owner, now).holds
         ranked = pod_control.least_valuable_first(pods, self._relatives(owner), now, is_available)

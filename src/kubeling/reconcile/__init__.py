@@ -2,7 +2,7 @@
 
 A controller makes the cluster match what its objects ask for. It is never told *what* changed, only
 that some key may need attention. It then looks at how things stand and says what is missing. That
-is why a lost event, a repeated event and a restart all do no harm.
+is why changes may be merged or repeated, and why a restart does no harm.
 
 This is a whole controller. It keeps a ConfigMap named `welcome` in every namespace:
 

@@ -178,9 +178,8 @@ def _beyond_history(cron_job: Object, jobs: list[Object]) -> list[Object]:
 
     surplus = []
     for ending, limit in _HISTORY_LIMITS.items():
-        ended = sorted(
-            (j for j in jobs if true_condition(j, ending) and not is_terminating(j)), key=start
-        )
+        ended = [job for job in jobs if true_condition(job, ending) and not is_terminating(job)]
+        ended.sort(key=start)
         surplus += ended[: max(0, len(ended) - cron_job["spec"][limit])]
     return surplus
 

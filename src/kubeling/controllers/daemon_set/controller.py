@@ -10,8 +10,13 @@ Differs: one plan creates up to 500 pods, where Kubernetes' creates 250.
 
 from collections.abc import Callable, Iterator
 
-from kubeling.controllers.daemon_set import placement
 from kubeling.controllers.daemon_set.failures import FailedPodBackoff
+from kubeling.controllers.daemon_set.placement import (
+    CandidateNode,
+    candidates_for,
+    pinned,
+    with_daemon_tolerations,
+)
 from kubeling.controllers.daemon_set.rollout import Moves, Rollout
 from kubeling.controllers.shared.controller_ref import claim, concerned
 from kubeling.controllers.shared.history import (
@@ -70,7 +75,7 @@ class DaemonSetController(Controller[Key]):
         history = history_of(daemon_set, DAEMON_SETS, self._revisions, POD_REVISION)
         if adoptions or history.steps:
             return self._backoff.paced(daemon_set, Plan(adoptions or history.steps), now)
-        candidates = placement.candidates_for(daemon_set, self._nodes.all(), pods)
+        candidates = candidates_for(daemon_set, self._nodes.all(), pods)
         availability = PodAvailability(daemon_set, now)
         rollout = Rollout(daemon_set, candidates, _up_to_date(daemon_set, history), availability)
         removals, held_until = self._remove_finished(daemon_set, candidates, now)
@@ -88,7 +93,7 @@ class DaemonSetController(Controller[Key]):
         return self._backoff.paced(daemon_set, plan, now, record)
 
     def _remove_finished(
-        self, daemon_set: Object, candidates: list[placement.CandidateNode], now: float
+        self, daemon_set: Object, candidates: list[CandidateNode], now: float
     ) -> tuple[list[Step], list[float]]:
         """The steps that delete finished pods, and the times until which others are held back."""
         steps: list[Step] = []
@@ -141,13 +146,9 @@ def _carry_out(moves: Moves, daemon_set: Object, history: RevisionHistory) -> It
         generation = annotations_of(daemon_set).get(_TEMPLATE_GENERATION)
         marks = {POD_REVISION: _hash_of(history.latest), _POD_GENERATION: generation}
         template = with_metadata(template, labels=updated(labels_of(template), marks))
-        pod = pod_from(
-            template | {"spec": placement.with_daemon_tolerations(template["spec"])}, daemon_set
-        )
+        pod = pod_from(template | {"spec": with_daemon_tolerations(template["spec"])}, daemon_set)
         nodes = moves.create_on[:MOST_PER_PLAN]
-        yield SlowStartBatch(
-            [create_pod(placement.pinned(pod, node), daemon_set) for node in nodes]
-        )
+        yield SlowStartBatch([create_pod(pinned(pod, node), daemon_set) for node in nodes])
 
 
 def _found_finished(daemon_set: Object, pod: Object, node: str) -> Event:

@@ -173,9 +173,8 @@ def _failure(service: Object, why: str) -> Event:
 
 
 def _may_serve(slice_: Object, service: Object) -> bool:
-    return (
-        packing.is_owned(slice_, service) and slice_["addressType"] in service["spec"]["ipFamilies"]
-    )
+    has_family = slice_["addressType"] in service["spec"]["ipFamilies"]
+    return has_family and packing.is_owned(slice_, service)
 
 
 def _contents(slices: Sequence[Object]) -> Iterator[_Placed]:
@@ -194,11 +193,8 @@ def _by_service(slice_: Object) -> Iterable[Hashable]:
 
 def _by_pod(slice_: Object) -> Iterable[Hashable]:
     keys = packing.service_of(slice_, _MANAGER)
-    return [
-        (key, packing.target_of(endpoint))
-        for key in keys
-        for endpoint in packing.endpoints_of(slice_)
-    ]
+    pods = [packing.target_of(each) for each in packing.endpoints_of(slice_)] if keys else ()
+    return [(key, pod) for key in keys for pod in pods]
 
 
 def _by_wish_for_balance(service: Object) -> Iterable[Hashable]:

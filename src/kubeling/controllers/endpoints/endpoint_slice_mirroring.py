@@ -15,8 +15,16 @@ second reconciler.
 
 from collections.abc import Iterator
 
-from kubeling.controllers.endpoints import packing
 from kubeling.controllers.endpoints.backends import classify
+from kubeling.controllers.endpoints.packing import (
+    MANAGER_LABEL,
+    SERVICE_LABEL,
+    SliceShape,
+    is_owned,
+    pack,
+    service_of,
+    writes,
+)
 from kubeling.controllers.endpoints.stamps import TRIGGER_TIME, Stamp
 from kubeling.controllers.endpoints.subsets import MOST_ADDRESSES, Subset, regrouped
 from kubeling.controllers.endpoints.tracker import SliceTracker
@@ -63,29 +71,22 @@ class MirroringController(Controller[Key]):
         subsets = regrouped(map(Subset.of, source.get("subsets", ())))
         wanted = [each for subset in subsets for each in _endpoints_in(subset)]
         skipped = sum(len(subset.ready) + len(subset.unready) for subset in subsets) - len(wanted)
-        drafts = packing.pack(
-            wanted, [each for each in slices if packing.is_owned(each, source)], MOST_ADDRESSES
-        )
-        labels = labels_of(source) | {
-            packing.SERVICE_LABEL: key[1],
-            packing.MANAGER_LABEL: _MANAGER,
-        }
+        drafts = pack(wanted, [each for each in slices if is_owned(each, source)], MOST_ADDRESSES)
+        labels = labels_of(source) | {SERVICE_LABEL: key[1], MANAGER_LABEL: _MANAGER}
         stamp = Stamp(labels, annotations=updated(annotations_of(source), _NOT_COPIED))
-        steps: list[Step] = packing.writes(drafts, source, stamp)
+        steps: list[Step] = writes(drafts, source, stamp)
         if steps and skipped:
             message = (
                 f"A max of {MOST_ADDRESSES} addresses can be mirrored to EndpointSlices per "
                 f"Endpoints subset. {skipped} addresses were skipped"
             )
             steps.append(Event(source, "TooManyAddressesToMirror", message, warning=True))
-        steps += [
-            Delete(ENDPOINT_SLICES, each) for each in slices if not packing.is_owned(each, source)
-        ]
+        steps += [Delete(ENDPOINT_SLICES, each) for each in slices if not is_owned(each, source)]
         return Plan(self._tracker.tracking(key, slices, steps, version))
 
 
 def _by_source(slice_: Object) -> list[Key]:
-    return packing.service_of(slice_, _MANAGER)
+    return service_of(slice_, _MANAGER)
 
 
 def _is_mirrored(source: Object, service: Object | None) -> bool:
@@ -94,10 +95,10 @@ def _is_mirrored(source: Object, service: Object | None) -> bool:
     return service is not None and not service["spec"].get("selector")
 
 
-def _endpoints_in(subset: Subset) -> Iterator[tuple[packing.SliceShape, Object]]:
+def _endpoints_in(subset: Subset) -> Iterator[tuple[SliceShape, Object]]:
     listed = [(each, True) for each in subset.ready] + [(each, False) for each in subset.unready]
     for address, ready in listed[:MOST_ADDRESSES]:
         if found := classify(address["ip"]):
             copied = {name: address.get(name) for name in ("hostname", "nodeName", "targetRef")}
             endpoint = {"addresses": [found[1]], "conditions": {"ready": ready}}
-            yield packing.SliceShape(found[0], subset.ports), filled(endpoint, **copied)
+            yield SliceShape(found[0], subset.ports), filled(endpoint, **copied)

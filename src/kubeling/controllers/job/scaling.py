@@ -84,9 +84,6 @@ def _start_indexes(
         if due > now:
             waits.append(due)
         else:
-            steps.append(
-                pod_control.create_pod(
-                    indexed_pods.at_index(pod, tally.job, index, replaced), tally.job
-                )
-            )
+            indexed = indexed_pods.at_index(pod, tally.job, index, replaced)
+            steps.append(pod_control.create_pod(indexed, tally.job))
     return Plan([SlowStartBatch(steps)] if steps else (), min(waits, default=None))

@@ -11,7 +11,13 @@ Upstream: `syncJobCtx`, in pkg/controller/job/job_controller.go.
 from collections.abc import Iterable
 from functools import cached_property
 
-from kubeling.controllers.job import indexed_pods, outcomes
+from kubeling.controllers.job import outcomes
+from kubeling.controllers.job.indexed_pods import (
+    counted_failures,
+    earlier_attempts,
+    index_of,
+    is_indexed,
+)
 from kubeling.controllers.job.states import is_tracked
 from kubeling.machinery.objects import Object, count_at, dig, is_terminating, text_at, uid_of
 from kubeling.rules.completion_indexes import Indexes
@@ -22,7 +28,7 @@ class Tally:
     def __init__(self, job: Object, pods: list[Object]) -> None:
         self.job = job
         self.spec: Object = job["spec"]
-        self.indexed = indexed_pods.is_indexed(job)
+        self.indexed = is_indexed(job)
         self.active = list(filter(is_active, pods))
         self.terminating = [pod for pod in pods if is_terminating(pod) and not is_finished(pod)]
         self.tracked = list(filter(is_tracked, pods))
@@ -30,8 +36,7 @@ class Tally:
         self.unreported = [
             pod
             for pod in self.tracked
-            if uid_of(pod) not in listed
-            and (not self.indexed or indexed_pods.index_of(pod, job) is not None)
+            if uid_of(pod) not in listed and (not self.indexed or index_of(pod, job) is not None)
         ]
         self.new_successes = list(filter(outcomes.has_succeeded, self.unreported))
         self.new_failures = [pod for pod in self.unreported if outcomes.has_failed(pod, job)]
@@ -75,8 +80,7 @@ class Tally:
         if "backoffLimitPerIndex" not in self.spec:
             return {}
         pods = sorted(
-            self.unreported,
-            key=lambda pod: (indexed_pods.earlier_attempts(pod), outcomes.finish_time(pod)),
+            self.unreported, key=lambda pod: (earlier_attempts(pod), outcomes.finish_time(pod))
         )
         return {
             index: pod
@@ -85,9 +89,7 @@ class Tally:
         }
 
     def indexes_of(self, pods: Iterable[Object]) -> list[int]:
-        return [
-            index for pod in pods if (index := indexed_pods.index_of(pod, self.job)) is not None
-        ]
+        return [index for pod in pods if (index := index_of(pod, self.job)) is not None]
 
     def _reported(self, outcome: str) -> int:
         return count_at(self.job, "status", outcome) + len(self.uncounted(outcome))
@@ -97,5 +99,5 @@ class Tally:
 
     def _fails_its_index(self, pod: Object) -> bool:
         action = outcomes.ruling_on(pod, self.job).action
-        spent = indexed_pods.counted_failures(pod) >= self.spec["backoffLimitPerIndex"]
+        spent = counted_failures(pod) >= self.spec["backoffLimitPerIndex"]
         return action == "FailIndex" or (spent and action != "Ignore")

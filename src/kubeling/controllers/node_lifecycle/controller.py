@@ -152,9 +152,12 @@ class NodeLifecycleController(Controller[_Item]):
                 self.queue.add((_NODE, name))
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
-        arrived = node_of(new) if new and not (old and node_of(old)) else ""
-        if arrived and ready_condition(self._nodes.get(("", arrived))).get("status") == "Unknown":
-            self.queue.add((_NODE, arrived))
+        """A pod that is bound to a silent node must be marked not ready too."""
+        if new is None or (old and node_of(old)):
+            return
+        name = node_of(new)
+        if name and ready_condition(self._nodes.get(("", name))).get("status") == "Unknown":
+            self.queue.add((_NODE, name))
 
     def _tell(self, node: Object, reason: str, what: str) -> None:
         event = Event(node, reason, f"Node {name_of(node)} event: {what}")

@@ -104,8 +104,11 @@ def _by_metrics(
         remark = f"the HPA was unable to compute the replica count: {message}"
         decision = _undecided(autoscaler, reason, remark, summary, events)
     else:
-        why = f"{highest.origin} above target" if highest.replicas > current else ""
-        why = "All metrics below target" if highest.replicas < current else why
+        why = ""
+        if highest.replicas > current:
+            why = f"{highest.origin} above target"
+        elif highest.replicas < current:
+            why = "All metrics below target"
         remark = f"the HPA was able to successfully calculate a replica count from {highest.origin}"
         active = condition("ScalingActive", True, "ValidMetricFound", remark)
         decision = ScaleDecision(None, why, [active], events, recommended=highest.replicas)

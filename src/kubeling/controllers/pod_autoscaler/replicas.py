@@ -131,7 +131,8 @@ def _cautiously(
     busy: Callable[[str], int],
 ) -> int:
     """A pod of which nothing is known is taken to speak against the change."""
-    ratio, assumed = ratio_of(groups.measured), {}
+    ratio = ratio_of(groups.measured)
+    assumed: dict[str, int] = {}
     if ratio > 1:
         assumed = dict.fromkeys([*groups.unmeasured, *groups.unready], 0)
     elif ratio < 1:
@@ -139,8 +140,11 @@ def _cautiously(
     values = groups.measured | assumed
     damped = ratio_of(values)
     replicas = ceil(damped * len(values))
-    turned = (damped - 1) * (ratio - 1) < 0 or (damped - 1) * (replicas - workload.wanted) < 0
-    return workload.wanted if _is_tolerable(damped) or (assumed and turned) else replicas
+    ratio_turned = (damped - 1) * (ratio - 1) < 0
+    wrong_way = (damped - 1) * (replicas - workload.wanted) < 0
+    if _is_tolerable(damped) or (assumed and (ratio_turned or wrong_way)):
+        return workload.wanted
+    return replicas
 
 
 def _average(values: Mapping[str, int]) -> int:

@@ -74,19 +74,23 @@ class ResourceQuotaController(Controller[Key]):
         quota = self._quotas.get(key)
         if quota is None or key not in self._totals:  # whatever dropped them has woken the key
             return NOTHING_TO_DO
-        hard, reserved = quota["spec"].get("hard"), self._reserved_at(key, now)
+        hard = quota["spec"].get("hard")
+        reserved = self._reserved_at(key, now)
         recorded = {n: amount for n, amount in _used(quota).items() if n in (hard or ())}
         names = (name for resource in self._limited(quota) for name in _names(quota, resource))
         counted = dict.fromkeys(names, Quantity()) | self._totals[key].amounts(now)
         used = recorded | counted
+        # The usage may stay above the count by what is reserved, but is never raised for that.
         for name, most in add_amounts(counted, reserved.amounts).items():
             if name in counted and name in recorded:
                 used[name] = max(counted[name], min(recorded[name], most))
-        status = updated({}, hard=hard, used={n: str(amount) for n, amount in used.items()} or None)
+        spelled = {name: str(amount) for name, amount in used.items()}
+        status = updated({}, hard=hard, used=spelled or None)
         steps = [Update(RESOURCE_QUOTAS, quota | {"status": status}, "status")]
         is_right = used == _used(quota) and hard == quota["status"].get("hard")
         moments = (reserved.lapse_at, *self._totals[key].lapses())
-        return Plan(() if is_right else steps, min((m for m in moments if m > now), default=None))
+        recheck_at = min((moment for moment in moments if moment > now), default=None)
+        return Plan(() if is_right else steps, recheck_at)
 
     def _limited(self, quota: Object) -> list[Resource]:
         return [r for r in self._served.informers if r.namespaced and _names(quota, r)]

@@ -108,8 +108,6 @@ def _claims(secret: Object, account: Object) -> Object:
         "service-account.name": name_of(account),
         "service-account.uid": uid_of(account),
     }
-    public = {
-        "iss": identities.LEGACY_ISSUER,
-        "sub": identities.account_user_name(*key_of(account)),
-    }
+    subject = identities.account_user_name(*key_of(account))
+    public = {"iss": identities.LEGACY_ISSUER, "sub": subject}
     return public | {identities.LEGACY_CLAIM + name: value for name, value in private.items()}

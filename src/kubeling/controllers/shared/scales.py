@@ -26,17 +26,15 @@ class Scales:
     def __init__(self, controller: Controller[Any], on_change: Callable[[str], None]) -> None:
         """`on_change` hears of each namespace in which a number of replicas changes."""
         self._on_change = on_change
-        self._served = ServedResources(controller, self._on_object_change)
+        self._served = ServedResources(controller, self._on_object)
 
     def total(self, pods: Iterable[Object]) -> int:
         """Adds up the replicas of the pods' controllers. A pod without one adds nothing."""
         replicas = {}
         for pod in filter(controller_of, pods):
             resource, owner = self._controller(pod) or _orphaned(pod)
-            if (
-                resource == r.REPLICA_SETS
-                and dig(controller_of(owner), "kind") == r.DEPLOYMENTS.kind
-            ):
+            parent_kind = dig(controller_of(owner), "kind")
+            if resource == r.REPLICA_SETS and parent_kind == r.DEPLOYMENTS.kind:
                 resource, owner = self._controller(owner) or _orphaned(pod)
             count = self._replicas(resource, owner)
             if count is None:
@@ -65,9 +63,7 @@ class Scales:
         paths = (dig(version, "subresources", "scale", "specReplicasPath") for version in versions)
         return next(filter(None, paths), None)
 
-    def _on_object_change(
-        self, resource: r.Resource, old: Object | None, new: Object | None
-    ) -> None:
+    def _on_object(self, resource: r.Resource, old: Object | None, new: Object | None) -> None:
         if resource in _BUILT_IN or ("." in resource.group and self._declared_path(resource)):
             before, after = (obj and self._replicas(resource, obj) for obj in (old, new))
             if before != after:

@@ -92,9 +92,8 @@ class Claims:
         return text_at(self._set, "spec", "persistentVolumeClaimRetentionPolicy", when) == "Delete"
 
     def _references_for(self, pod: Object) -> list[Object]:
-        if self._deletes("whenScaled") and identity.ordinal_of(pod) not in identity.ordinals_of(
-            self._set
-        ):
+        is_surplus = identity.ordinal_of(pod) not in identity.ordinals_of(self._set)
+        if is_surplus and self._deletes("whenScaled"):
             # The claim is protected until its pod is gone, so the pod must not wait for the claim.
             return [controller_reference(pod) | {"blockOwnerDeletion": False}]
         return self._references_to_set()

@@ -103,9 +103,8 @@ class StatefulSetController(Controller[Key]):
         """A claim whose template names an owner that is gone is collected as soon as it is made."""
         for key in self._concerned_by_claim(old) if old and not new else ():
             stateful_set = self._sets.get(key)
-            if stateful_set and any(
-                map(owners_of, identity.claim_templates(stateful_set).values())
-            ):
+            templates = identity.claim_templates(stateful_set) if stateful_set else {}
+            if stateful_set and any(map(owners_of, templates.values())):
                 self._backoff.note(stateful_set, "its claims are deleted as they are made")
 
 

@@ -134,14 +134,13 @@ class AttachDetachController(Controller[Disk]):
             return NOTHING_TO_DO
         rivals = [name for name in self._memory.unseen.get(disk, ()) if name != name_of(attachment)]
         self._memory.unseen[disk] = [*rivals, name_of(attachment)]
-        absent = (
-            Confirm(r.VOLUME_ATTACHMENTS, "", lambda found: not found, name) for name in rivals
-        )
+        absent = (Confirm(r.VOLUME_ATTACHMENTS, "", lambda found: not found, n) for n in rivals)
         return Plan([*absent, Create(r.VOLUME_ATTACHMENTS, attachment)])
 
     def _keeping(self, disk: Disk, attachment: Object, demand: _Demand, now: float) -> Plan:
         self._memory.unwanted_since.pop(name_of(attachment), None)
-        node, (volume, pods) = self._nodes.get(("", attachment["spec"]["nodeName"])), demand
+        node = self._nodes.get(("", attachment["spec"]["nodeName"]))
+        volume, pods = demand
         attached = attachment["status"]["attached"]
         writes = listing(node, disk, attached=attached)
         if attached:
@@ -155,7 +154,8 @@ class AttachDetachController(Controller[Disk]):
         return Plan([*writes, *(steps.failed(pod, volume, why) for pod in pods)])
 
     def _detaching(self, disk: Disk, attachment: Object, now: float) -> Plan:
-        name, waiting = attachment["spec"]["nodeName"], self._memory.unwanted_since
+        name = attachment["spec"]["nodeName"]
+        waiting = self._memory.unwanted_since
         node = self._nodes.get(("", name))
         is_mounted = disk in disks_in_use(node) if node else name_of(attachment) in waiting
         if is_mounted and not is_out_of_service(node):

@@ -35,9 +35,15 @@ from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan, Remember, Step, Update
-from kubeling.rules import local_storage
 from kubeling.rules import volume_matching as matching
 from kubeling.rules.default_classes import DEFAULT_STORAGE_MARKS, default_class
+from kubeling.rules.local_storage import (
+    CREATE_DIRECTORY,
+    DIRECTORY_PREFIX,
+    LOCAL_PROVISIONER,
+    VOLUME_FOLDER,
+    directory_of,
+)
 from kubeling.rules.volumes import requested_storage, storage_class_of
 
 _CLASS: Key = ("", "")
@@ -49,17 +55,14 @@ _SIMULATED_FOLDER = "/var/lib/kubeling/local-volumes"
 
 class LocalStorageController(Controller[Key]):
     name = "local-storage-controller"
-    event_source = local_storage.LOCAL_PROVISIONER
+    event_source = LOCAL_PROVISIONER
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
         self._storage = Storage(manager)
         self._done: dict[Key, bool] = manager.remember(self.name, dict)
         self.watch(r.PERSISTENT_VOLUME_CLAIMS, _if_ours)
-        self.watch(
-            r.PERSISTENT_VOLUMES,
-            lambda each: [key_of(each)] if local_storage.directory_of(each) else [],
-        )
+        self.watch(r.PERSISTENT_VOLUMES, lambda each: [key_of(each)] if directory_of(each) else [])
         self._storage.nodes.on_change(self._on_node)
         self.queue.add(_CLASS)
 
@@ -74,27 +77,21 @@ class LocalStorageController(Controller[Key]):
         if "volumeName" not in claim["spec"]:
             return Plan(self._provisioning(claim))
         volume = self._storage.volume_of(claim)
-        is_ours = (
-            volume and local_storage.directory_of(volume) and claim["status"]["phase"] == "Bound"
-        )
+        is_ours = volume and directory_of(volume) and claim["status"]["phase"] == "Bound"
         return Plan(_expanding(claim, volume)) if volume and is_ours else NOTHING_TO_DO
 
     def _on_node(self, old: Object | None, new: Object | None) -> None:
-        before, after = (
-            dig(each, "metadata", "annotations", local_storage.VOLUME_FOLDER) for each in (old, new)
-        )
+        before, after = (dig(each, "metadata", "annotations", VOLUME_FOLDER) for each in (old, new))
         if after not in (None, before):
-            self.queue.add_all(
-                map(key_of, filter(local_storage.directory_of, self._storage.volumes.all()))
-            )
+            self.queue.add_all(map(key_of, filter(directory_of, self._storage.volumes.all())))
 
     def _following_its_node(self, key: Key) -> list[Step]:
         """A state directory may be moved, or restored elsewhere. Its Node then says where it is."""
         volume = self._storage.volumes.get(key)
         if volume is None or (home := home_of(volume, self._storage)) is None:
             return []
-        folder = annotations_of(home)[local_storage.VOLUME_FOLDER]
-        path = f"{folder}/{local_storage.directory_of(volume)}"
+        folder = annotations_of(home)[VOLUME_FOLDER]
+        path = f"{folder}/{directory_of(volume)}"
         if (local := volume["spec"]["local"])["path"] == path:
             return []
         return [Update(r.PERSISTENT_VOLUMES, with_spec(volume, local=local | {"path": path}))]
@@ -107,14 +104,15 @@ class LocalStorageController(Controller[Key]):
             return []
         class_ = {
             "metadata": {"name": _CLASS_NAME, "annotations": {DEFAULT_STORAGE_MARKS[0]: "true"}},
-            "provisioner": local_storage.LOCAL_PROVISIONER,
+            "provisioner": LOCAL_PROVISIONER,
             "volumeBindingMode": "WaitForFirstConsumer",
             "allowVolumeExpansion": True,
         }
         return [Create(r.STORAGE_CLASSES, r.STORAGE_CLASSES.type_meta | class_)]
 
     def _provisioning(self, claim: Object) -> list[Step]:
-        class_, name = self._storage.classes.get(("", storage_class_of(claim))), _volume_name(claim)
+        class_ = self._storage.classes.get(("", storage_class_of(claim)))
+        name = _volume_name(claim)
         if class_ is None or self._storage.volumes.get(("", name)):
             return []
         if why := next(_refusals(claim, class_), None):
@@ -132,7 +130,7 @@ class LocalStorageController(Controller[Key]):
 
 
 def _if_ours(claim: Object) -> list[Key]:
-    is_ours = annotations_of(claim).get(matching.PROVISIONER) == local_storage.LOCAL_PROVISIONER
+    is_ours = annotations_of(claim).get(matching.PROVISIONER) == LOCAL_PROVISIONER
     return [key_of(claim)] if is_ours or "volumeName" in claim["spec"] else []
 
 
@@ -147,23 +145,18 @@ def _refusals(claim: Object, class_: Object) -> Iterator[str]:
 
 
 def _volume_name(claim: Object) -> str:
-    return local_storage.DIRECTORY_PREFIX + uid_of(claim)
+    return DIRECTORY_PREFIX + uid_of(claim)
 
 
 def _volume_for(claim: Object, class_: Object, node: Object) -> Object:
-    name, folder = (
-        _volume_name(claim),
-        annotations_of(node).get(local_storage.VOLUME_FOLDER, _SIMULATED_FOLDER),
-    )
+    name = _volume_name(claim)
+    folder = annotations_of(node).get(VOLUME_FOLDER, _SIMULATED_FOLDER)
     host = labels_of(node).get(_HOST_NAME, name_of(node))
     term = {"matchExpressions": [{"key": _HOST_NAME, "operator": "In", "values": [host]}]}
     identity = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
-    marks = {
-        matching.PROVISIONED_BY: local_storage.LOCAL_PROVISIONER,
-        matching.SELECTED_NODE: name_of(node),
-    }
-    if local_storage.VOLUME_FOLDER in annotations_of(node):
-        marks[local_storage.CREATE_DIRECTORY] = "true"
+    marks = {matching.PROVISIONED_BY: LOCAL_PROVISIONER, matching.SELECTED_NODE: name_of(node)}
+    if VOLUME_FOLDER in annotations_of(node):
+        marks[CREATE_DIRECTORY] = "true"
     spec = {
         "accessModes": claim["spec"]["accessModes"],
         "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},
@@ -174,18 +167,15 @@ def _volume_for(claim: Object, class_: Object, node: Object) -> Object:
         "storageClassName": name_of(class_),
     }
     return r.PERSISTENT_VOLUMES.type_meta | {
-        "metadata": {
-            "name": name,
-            "annotations": marks,
-            "finalizers": [local_storage.LOCAL_PROVISIONER],
-        },
+        "metadata": {"name": name, "annotations": marks, "finalizers": [LOCAL_PROVISIONER]},
         "spec": filled(spec, mountOptions=class_.get("mountOptions")),
     }
 
 
 def _expanding(claim: Object, volume: Object) -> list[Step]:
     """A directory has no limit of its own, so only the figures change."""
-    wanted, steps = requested_storage(claim), list[Step]()
+    wanted = requested_storage(claim)
+    steps: list[Step] = []
     if parse_quantity(dig(claim, "status", "capacity", "storage", default="0")) >= wanted:
         return []
     if matching.capacity_of(volume) < wanted:

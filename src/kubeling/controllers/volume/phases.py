@@ -55,7 +55,8 @@ def plan_volume(volume: Object, storage: Storage, now: float) -> Plan:
             return Plan([Delete(PODS, pod)])
     elif pod:
         pod = None  # somebody's own pod: creating ours will fail, and say so
-    if is_terminating(volume) and not _is_to_be_emptied(volume) and (steps := _letting_go(volume)):
+    may_go = is_terminating(volume) and not _is_to_be_emptied(volume)
+    if may_go and (steps := _letting_go(volume)):
         return Plan(steps)
     if not claim_uid_of(volume):
         return Plan(in_phase(volume, "Available"))
