@@ -1,7 +1,7 @@
 """Ways to read what became of a pod in a simulated cluster."""
 
 
-def notes(of="", **script):
+def scripted(of="", **script):
     """The annotations of a script: `ready_after="5s"` gives `kubeling.io/ready-after`."""
     suffix = f".{of}" if of else ""
     return {f"kubeling.io/{key.replace('_', '-')}{suffix}": text for key, text in script.items()}
@@ -24,6 +24,6 @@ def outcome(cluster, name="p"):
     return found["phase"], found.get("reason")
 
 
-def told(cluster, reason):
+def event_messages(cluster, reason):
     cluster.settle()
     return [event["message"] for event in cluster.list("events", fields=f"reason={reason}")]

@@ -6,7 +6,7 @@ from kubeling import Cluster
 from tests.support.api import Api
 from tests.support.identities import acting_as
 from tests.support.objects import is_ready, named, names, workload
-from tests.support.pods import told
+from tests.support.pods import event_messages
 from tests.support.storage import claim, claim_spec, user
 
 HOST = "kubernetes.io/hostname"
@@ -68,13 +68,15 @@ def test_a_retained_volume_outlives_its_claim_and_can_be_deleted(cluster):
 )
 def test_a_claim_that_a_directory_cannot_serve_is_told_why(cluster, spec, why):
     cluster.apply([claim("data", **spec), user("data")])
-    assert told(cluster, "ProvisioningFailed")[0].endswith(why)
+    assert event_messages(cluster, "ProvisioningFailed")[0].endswith(why)
     assert cluster.list("pv") == []
 
 
 def test_a_pod_that_skips_the_scheduler_waits_for_its_claim(cluster):
     cluster.apply(user("data", nodeName="node-1"))
-    assert told(cluster, "FailedMount")[0].endswith('persistentvolumeclaims "data" not found')
+    assert event_messages(cluster, "FailedMount")[0].endswith(
+        'persistentvolumeclaims "data" not found'
+    )
     cluster.apply([claim("data"), user("first", source="data", nodeSelector={HOST: "node-1"})])
     cluster.settle()
     assert is_ready(cluster.get("pods", "data"))

@@ -1,5 +1,5 @@
 from tests.support.objects import container, names, pod
-from tests.support.pods import outcome, status, told
+from tests.support.pods import event_messages, outcome, status
 
 
 def sleeping(hook, seconds, name="main", **fields):
@@ -39,4 +39,6 @@ def test_sidecars_stop_last_in_reverse_order_and_within_one_grace_period(cluster
     assert names(cluster.list("pods")) == ["p"]
     cluster.advance(1)
     assert cluster.list("pods") == []
-    assert told(cluster, "Killing") == [f"Stopping container {n}" for n in ("main", "two", "one")]
+    assert event_messages(cluster, "Killing") == [
+        f"Stopping container {n}" for n in ("main", "two", "one")
+    ]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.objects import container, is_ready, pod
-from tests.support.pods import notes, outcome, status, told
+from tests.support.pods import event_messages, outcome, scripted, status
 
 
 def probe(**settings):
@@ -30,33 +30,37 @@ def test_readiness_waits_for_the_initial_delay_and_the_success_threshold(cluster
 def test_readiness_is_lost_at_the_failure_threshold_and_regained_without_a_restart(cluster):
     cluster.apply(probed(readinessProbe=probe()))
     cluster.settle()
-    cluster.patch("pod", "p", {"metadata": {"annotations": notes(ready="false")}})
+    cluster.patch("pod", "p", {"metadata": {"annotations": scripted(ready="false")}})
     cluster.advance(19)
     assert status(cluster)["ready"]
     cluster.advance(1)
     assert not is_ready(cluster.get("pod", "p"))
-    assert told(cluster, "Unhealthy") == ["Readiness probe failed: kubeling.io/ready is false"]
-    cluster.patch("pod", "p", {"metadata": {"annotations": notes(ready="true")}})
+    assert event_messages(cluster, "Unhealthy") == [
+        "Readiness probe failed: kubeling.io/ready is false"
+    ]
+    cluster.patch("pod", "p", {"metadata": {"annotations": scripted(ready="true")}})
     assert (status(cluster)["ready"], status(cluster)["restartCount"]) == (True, 0)
 
 
 @pytest.mark.parametrize("policy", ["Always", "OnFailure"])
 def test_a_failed_liveness_probe_restarts_a_container_that_exits_cleanly(cluster, policy):
-    cluster.apply(probed(notes(live_for="1m"), policy, livenessProbe=probe()))
+    cluster.apply(probed(scripted(live_for="1m"), policy, livenessProbe=probe()))
     cluster.advance(79)
     assert status(cluster)["restartCount"] == 0
     cluster.advance(1)
     assert (status(cluster)["restartCount"], status(cluster)["ready"]) == (1, True)
-    assert told(cluster, "Killing") == ["Container main failed liveness probe, will be restarted"]
+    assert event_messages(cluster, "Killing") == [
+        "Container main failed liveness probe, will be restarted"
+    ]
 
 
 def test_a_failed_liveness_probe_ends_a_pod_that_never_restarts(cluster):
-    cluster.apply(probed(notes(live_for="0s"), "Never", livenessProbe=probe(failureThreshold=1)))
+    cluster.apply(probed(scripted(live_for="0s"), "Never", livenessProbe=probe(failureThreshold=1)))
     assert "terminated" in status(cluster)["state"]
 
 
 def test_a_startup_probe_holds_the_other_probes_back(cluster):
-    script = notes(ready_after="25s", live_for="0s")
+    script = scripted(ready_after="25s", live_for="0s")
     slow = probe(failureThreshold=10)
     cluster.apply(probed(script, startupProbe=slow, livenessProbe=probe(failureThreshold=2)))
     cluster.advance(29)
@@ -68,14 +72,16 @@ def test_a_startup_probe_holds_the_other_probes_back(cluster):
 
 
 def test_a_container_that_starts_too_slowly_is_killed(cluster):
-    cluster.apply(probed(notes(ready_after="1h"), startupProbe=probe()))
+    cluster.apply(probed(scripted(ready_after="1h"), startupProbe=probe()))
     cluster.advance(20)
-    assert told(cluster, "Killing") == ["Container main failed startup probe, will be restarted"]
+    assert event_messages(cluster, "Killing") == [
+        "Container main failed startup probe, will be restarted"
+    ]
 
 
 def test_containers_wait_for_a_sidecars_startup_probe(cluster):
     side = container("side", restartPolicy="Always", startupProbe=probe())
-    cluster.apply(pod("p", notes("side", ready_after="10s"), initContainers=[side]))
+    cluster.apply(pod("p", scripted("side", ready_after="10s"), initContainers=[side]))
     cluster.advance(9)
     assert outcome(cluster) == ("Pending", None)
     cluster.advance(1)
@@ -83,7 +89,7 @@ def test_containers_wait_for_a_sidecars_startup_probe(cluster):
 
 
 def test_a_fork_goes_on_with_the_probes_where_they_were(cluster):
-    cluster.apply(probed(notes(live_for="0s"), livenessProbe=probe()))
+    cluster.apply(probed(scripted(live_for="0s"), livenessProbe=probe()))
     cluster.advance(15)
     with cluster.fork() as copy:
         copy.advance(5)

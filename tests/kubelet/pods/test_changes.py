@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.objects import condition, container, is_ready, pod
-from tests.support.pods import notes, outcome, status, told
+from tests.support.pods import event_messages, outcome, scripted, status
 
 
 def sized(cpu, **fields):
@@ -41,7 +41,7 @@ def test_a_resize_restarts_a_container_only_if_its_policy_asks(cluster, change, 
     change("resize", containers=[sized("2")])
     assert size(cluster) == ("2", restarts, None)
     assert not condition(cluster.get("pod", "p"), "PodResizeInProgress")
-    assert len(told(cluster, "ResizeCompleted")) == 1
+    assert len(event_messages(cluster, "ResizeCompleted")) == 1
 
 
 def test_a_resize_waits_for_room(cluster, change):
@@ -57,7 +57,7 @@ def test_a_resize_waits_for_room(cluster, change):
 
 
 def test_an_ephemeral_container_runs_once_and_does_not_bear_on_the_pod(cluster, change):
-    cluster.apply(pod("p", notes("debug", run_for="5s", exit_code="1")))
+    cluster.apply(pod("p", scripted("debug", run_for="5s", exit_code="1")))
     change("ephemeralcontainers", ephemeralContainers=[container("debug")])
     assert "running" in status(cluster, "debug")["state"]
     cluster.advance(minutes=5)

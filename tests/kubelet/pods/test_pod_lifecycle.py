@@ -52,8 +52,8 @@ def test_the_back_off_doubles_up_to_five_minutes(cluster):
 
 def test_init_containers_run_in_turn_and_a_sidecar_stays(cluster):
     inits = [container("side", restartPolicy="Always"), container("setup")]
-    notes = script("5s", of="setup") | script("10s")
-    cluster.apply(pod("p", notes, initContainers=inits, restartPolicy="Never"))
+    annotations = script("5s", of="setup") | script("10s")
+    cluster.apply(pod("p", annotations, initContainers=inits, restartPolicy="Never"))
     cluster.advance(4)
     assert (phase(cluster), status(cluster)["state"]) == (
         "Pending",

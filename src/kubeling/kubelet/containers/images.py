@@ -5,7 +5,7 @@ instead. A pull runs as a background task, and tries each of the pod's pull secr
 image.
 
 Upstream: `EnsureImageExists`, in pkg/kubelet/images/image_manager.go.
-Differs: pulls run in parallel, and there are no credential provider plugins.
+Differs: the pulls of different pods always run in parallel, and there are no credential providers.
 """
 
 from functools import partial

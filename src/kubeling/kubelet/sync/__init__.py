@@ -8,5 +8,5 @@ rules would be hard to read. Here they are a function from a value to a value.
 `planning.py` is the function. `resizing.py` compares the sizes of containers.
 
 Upstream: `computePodActions`, in pkg/kubelet/kuberuntime/kuberuntime_manager.go.
-Differs: the planner also decides on back-offs and on the pod's end, and records no events.
+Differs: the planner also decides on back-offs and on the pod's end.
 """
