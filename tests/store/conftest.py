@@ -11,7 +11,7 @@ from kubeling.transport.rpc import Tls
 @pytest.fixture(scope="session")
 def call():
     """Runs a coroutine. The loop stays, since gRPC may report to it after a channel is closed."""
-    with asyncio.Runner() as manager:
+    with asyncio.Runner() as runner:
         yield manager.run
 
 

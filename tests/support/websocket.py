@@ -29,7 +29,7 @@ class Socket:
 
 @contextlib.contextmanager
 def connect(url, **options):
-    with asyncio.Runner() as manager:
+    with asyncio.Runner() as runner:
         connection = manager.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
         try:
             yield Socket(manager.run, connection)
