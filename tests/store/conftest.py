@@ -12,7 +12,7 @@ from kubeling.transport.rpc import Tls
 def call():
     """Runs a coroutine. The loop stays, since gRPC may report to it after a channel is closed."""
     with asyncio.Runner() as runner:
-        yield manager.run
+        yield runner.run
 
 
 @pytest.fixture

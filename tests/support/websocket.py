@@ -30,8 +30,8 @@ class Socket:
 @contextlib.contextmanager
 def connect(url, **options):
     with asyncio.Runner() as runner:
-        connection = manager.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
+        connection = runner.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
         try:
-            yield Socket(manager.run, connection)
+            yield Socket(runner.run, connection)
         finally:
-            manager.run(connection.close())
+            runner.run(connection.close())

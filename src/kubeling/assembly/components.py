@@ -49,7 +49,7 @@ class DisabledComponents(frozenset[str]):
         for name in (names := list(names)):
             if _plain(name) not in map(_plain, known):
                 raise SetupError(
-                    f"there is no part {name!r} to disable; choose from {', '.join(known)}"
+                    f"there is no component {name!r} to disable; choose from {', '.join(known)}"
                 )
         return cls(map(_plain, names))
 

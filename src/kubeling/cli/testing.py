@@ -17,7 +17,7 @@ _NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # as a shell has them
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
 @config_option
-@click.option("--disable", metavar="PART,...", default="", help="As for `kubeling up`.")
+@click.option("--disable", metavar="COMPONENT,...", default="", help="As for `kubeling up`.")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:
     """Run a command with KUBECONFIG on a throw-away cluster, and exit with its code."""

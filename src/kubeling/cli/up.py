@@ -42,7 +42,7 @@ from kubeling.daemon.state.lost_files import check_nothing_is_lost
 @click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
 @click.option(
     "--disable",
-    metavar="PART,...",
+    metavar="COMPONENT,...",
     multiple=True,
     help="scheduler, controllers, proxy, dns, or one controller's name.",
 )

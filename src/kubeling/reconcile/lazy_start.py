@@ -32,8 +32,8 @@ class LazyStart:
         """The components that have been needed so far, in order. A fork starts the same."""
         self._attached: dict[str, Preparation] = {}
         # One at a time, since each hears of every object at once.
-        self._to_attach = manager.queue(f"{name}/standby", self._attach_late, workers=1)
-        self._to_start = manager.queue(f"{name}/newcomers", self._start_late)
+        self._to_attach = manager.queue(f"{name}/lazy-attach", self._attach_late, workers=1)
+        self._to_start = manager.queue(f"{name}/lazy-start", self._start_late)
         manager.before_start(self._start)
         manager.when_large(self._want_all)
 

@@ -54,7 +54,7 @@ class Scheduler:
             backoff=queue("scheduler/retries", self._retry),
             binding=queue("scheduler/bindings", lambda key: engine().binder.run(key), workers=64),
             status=queue("scheduler/reports", lambda key: engine().reporter.write_status(key)),
-            preemption=queue("scheduler/remedies", lambda key: engine().reporter.make_room(key)),
+            preemption=queue("scheduler/preemptions", lambda key: engine().reporter.make_room(key)),
         )
         for resource in WATCHED:
             manager.informer(resource).on_change(partial(self._observe, resource))

@@ -53,7 +53,7 @@ class ServedResources:
         self._by_kind: dict[_GroupKind, Informer] = {}
         self._by_spelling: dict[Spelling, Informer] = {}
         self._versions: dict[_GroupKind, set[str]] = {}
-        self._queue = manager.queue(f"{controller.name}/inventory", self._follow_definitions)
+        self._queue = manager.queue(f"{controller.name}/served-resources", self._follow_definitions)
         self._definitions = manager.informer(CRDS)
         self._definitions.on_change(lambda *_: self._queue.add(""))
         self._api_services = manager.informer(API_SERVICES)

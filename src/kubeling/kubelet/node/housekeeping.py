@@ -66,7 +66,7 @@ class Housekeeping:
             "logs": (self._rotate_logs, deps.settings.container_log_monitor_interval),
             "leftovers": (self._find_orphans, _ORPHAN_SECONDS),
         }
-        queue = deps.manager.queue("node-upkeep", self._run_job)
+        queue = deps.manager.queue("node-housekeeping", self._run_job)
         for name in self._jobs:
             queue.add(name)
 
