@@ -11,7 +11,7 @@ Upstream: `StatusError` and its constructors, in staging/src/k8s.io/apimachinery
 Differs: a very long message is shortened.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from kubeling.machinery.field_errors import FieldError
@@ -132,8 +132,7 @@ class InvalidFields(Invalid):
         short = (FieldError(*(shortened(text, _PART_BYTES) for text in each)) for each in problems)
         self.resource, self.name = resource, shortened(name, _PART_BYTES)
         self.problems = as_many_as_fit(short, _PROBLEMS_BYTES)
-        texts = list(dict.fromkeys(map(str, self.problems)))
-        listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+        listed = aggregate(self.problems)
         if not are_all or len(self.problems) < len(problems):
             listed += " (too many errors; not all are listed)"
         causes = [problem.cause for problem in self.problems]
@@ -211,3 +210,10 @@ def internal_error(why: str) -> InternalError:
 def success(**fields: object) -> Object:
     """The one `Status` that is no error."""
     return {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", **fields}
+
+
+def aggregate(errors: Iterable[object]) -> str:
+    """Joins errors as Kubernetes does: each once, and in brackets if there are several."""
+    distinct = dict.fromkeys(map(str, errors))
+    listed = ", ".join(distinct)
+    return f"[{listed}]" if len(distinct) > 1 else listed

@@ -48,6 +48,4 @@ def refusal(attributes: AdmissionAttributes, *reasons: str) -> errors.Forbidden:
     """The 403 to raise. It names an object that has no name yet by its `generateName`."""
     request = attributes.request
     name = request.name or dig(attributes.obj, "metadata", "generateName", default="Unknown")
-    distinct = list(dict.fromkeys(reasons))
-    why = distinct[0] if len(distinct) == 1 else f"[{', '.join(distinct)}]"
-    return errors.forbidden(request.resource, name, why)
+    return errors.forbidden(request.resource, name, errors.aggregate(reasons))

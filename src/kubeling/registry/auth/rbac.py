@@ -12,9 +12,10 @@ Differs: bindings are found through an index by subject. Kubernetes goes through
 scope.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from kubeling.machinery.errors import aggregate
 from kubeling.machinery.identities import account_user_name
 from kubeling.machinery.objects import Object, name_of, namespace_of
 from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
@@ -54,7 +55,7 @@ def decide_by_roles(registry: Registry, attributes: AuthorizationAttributes) -> 
             errors.append(_missing_role(binding))
         elif any(allows(rule, wanted) for rule in role["rules"] or ()):
             return Decision(True, f"RBAC: allowed by {_described(binding, subjects)}")
-    return Decision(False, f"RBAC: {in_one_line(errors)}" if errors else "")
+    return Decision(False, f"RBAC: {aggregate(errors)}" if errors else "")
 
 
 def role_of(registry: Registry, binding: Object) -> Object | None:
@@ -68,12 +69,6 @@ def role_of(registry: Registry, binding: Object) -> Object | None:
 def _missing_role(binding: Object) -> str:
     reference = binding["roleRef"]
     return f'{reference["kind"].lower()}.{RBAC_GROUP} "{reference["name"]}" not found'
-
-
-def in_one_line(errors: Sequence[str]) -> str:
-    """Joins errors as Go prints an aggregate: each once, and in brackets if there are several."""
-    listed = ", ".join(distinct := dict.fromkeys(errors))
-    return f"[{listed}]" if len(distinct) > 1 else listed
 
 
 def _subjects_of(user: User, namespace: str) -> list[_Subject]:

@@ -13,6 +13,7 @@ Differs: a definition is granted its names and Established in one write, where K
 from collections.abc import Sequence
 
 from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.errors import aggregate
 from kubeling.machinery.objects import (
     Object,
     annotations_of,
@@ -81,7 +82,7 @@ def _granted(definition: Object, rivals: list[Object]) -> tuple[Object, _Verdict
         for field in fields:
             new = [name for name in _listed(wanted, field) if name not in _listed(accepted, field)]
             if clashes := [f'"{name}" is already in use' for name in new if name in taken]:
-                message = clashes[0] if len(clashes) == 1 else f"[{', '.join(clashes)}]"
+                message = aggregate(clashes)
                 conflict = False, f"{field[0].upper()}{field[1:]}Conflict", message
             else:
                 accepted = updated(accepted, {field: wanted.get(field)})

@@ -15,6 +15,7 @@ from typing import Any
 
 from kubeling import cel
 from kubeling.cel.admission import environment_of
+from kubeling.machinery.errors import aggregate
 from kubeling.machinery.objects import Object, updated
 from kubeling.machinery.resources import NAMESPACES
 from kubeling.machinery.users import User
@@ -68,7 +69,7 @@ class Evaluation:
             except cel.EvaluationError as error:
                 failures.append(str(error))
         if failures:
-            raise cel.EvaluationError(f"[{', '.join(failures)}]" if failures[1:] else failures[0])
+            raise cel.EvaluationError(aggregate(failures))
         return True
 
     def _value(

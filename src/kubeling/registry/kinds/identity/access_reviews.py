@@ -11,6 +11,7 @@ pkg/apis/authorization/validation/validation.go.
 from functools import partial
 
 from kubeling.machinery import errors
+from kubeling.machinery.errors import aggregate
 from kubeling.machinery.identities import node_name_of, user_from
 from kubeling.machinery.objects import EMPTY, Object, filled
 from kubeling.machinery.resources import (
@@ -22,7 +23,7 @@ from kubeling.machinery.resources import (
 from kubeling.machinery.users import User
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import decide
-from kubeling.registry.auth.rbac import grants_of, in_one_line
+from kubeling.registry.auth.rbac import grants_of
 from kubeling.registry.kinds.identity import review_selectors
 from kubeling.registry.kinds.identity.replies import with_managers
 from kubeling.registry.rest.kind import Request
@@ -107,7 +108,7 @@ async def _review_rules(registry: Registry, request: Request, review: Object) ->
         "nonResourceRules": [rule for rule in rules if "nonResourceURLs" in rule],
         "incomplete": is_node,
     }
-    status = filled(status, evaluationError=in_one_line(unresolved) or None)
+    status = filled(status, evaluationError=aggregate(unresolved) or None)
     return {**request.resource.type_meta, "metadata": {}, "spec": {}, "status": status}
 
 

@@ -39,8 +39,8 @@ def _check_target(binding: Object) -> None:
     if target.value.get("kind", "Node") != "Node":
         target["kind"].unsupported("Node", "<empty>")
     target["name"].required()
-    if problems := [str(problem) for problem in target.found]:
-        raise errors.ApiError(f"[{', '.join(problems)}]" if len(problems) > 1 else problems[0])
+    if target.found:
+        raise errors.ApiError(errors.aggregate(target.found))
 
 
 async def _bind(registry: Registry, request: Request, binding: Object) -> Object:
