@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 FEATURE_GATES: Mapping[str, Mapping[int, bool]] = {
+    "ClearingNominatedNodeNameAfterBinding": {34: False},
     "ClusterTrustBundleProjection": {29: False},
     "ContainerRestartRules": {34: False},
     "ContainerStopSignals": {33: False},

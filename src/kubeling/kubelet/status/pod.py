@@ -98,6 +98,7 @@ def pod_status(seen: StatusInput) -> Object:
         phase=phase,
         conditions=conditions,
         observedGeneration=generation,
+        nominatedNodeName=None,  # the scheduler's note of a preemption, which is over
         startTime=pod["status"].get("startTime") or now,
         initContainerStatuses=inits or None,
         containerStatuses=sorted(mains, key=lambda status: status["name"]),

@@ -109,6 +109,13 @@ def test_the_row_and_the_selectors_show_the_status(api, core, unscheduled, row):
     assert names(api.items(f"{core}/pods", fieldSelector=selector)) == ["web"]
 
 
+def test_a_binding_leaves_the_nominated_node_for_the_kubelet_to_clear(api, unscheduled):
+    path = unscheduled()
+    api.patch(f"{path}/status", {"status": {"nominatedNodeName": "first"}}).ok()
+    api.post(f"{path}/binding", named("web") | {"target": {"name": "second"}}).ok()
+    assert api.get(path).ok()["status"]["nominatedNodeName"] == "first"
+
+
 def test_a_pod_is_bound_once(api, core, unscheduled):
     path = unscheduled()
     binding = named("web", annotations={"a": "b"}) | {"target": {"name": "first"}}

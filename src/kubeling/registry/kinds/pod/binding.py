@@ -4,8 +4,6 @@ It sets `spec.nodeName`, which an update cannot, and only if that is empty. So o
 that race for a pod, one gets a conflict.
 
 Upstream: BindingREST, in pkg/registry/core/pod/storage/storage.go.
-Differs: always clears `status.nominatedNodeName`, which 1.34 does only with the gate
-ClearingNominatedNodeNameAfterBinding.
 """
 
 from msgspec.structs import replace
@@ -55,7 +53,9 @@ async def _bind(registry: Registry, request: Request, binding: Object) -> Object
         if extra := annotations_of(binding):
             pod = with_metadata(pod, annotations=annotations_of(pod) | extra)
         conditions = set_condition(conditions_of(pod), _SCHEDULED, registry.timestamp())
-        pod = with_status(pod, conditions=conditions, nominatedNodeName=None)
+        pod = with_status(pod, conditions=conditions)
+        if registry.release.is_on("ClearingNominatedNodeNameAfterBinding"):
+            pod = with_status(pod, nominatedNodeName=None)
         return with_spec(pod, nodeName=binding["target"]["name"])
 
     await amend(registry, request, bound)
