@@ -117,6 +117,9 @@ class Recorder:
         except ApiError as error:
             # An Event is a courtesy: one for a namespace that is going is not worth a retry.
             _log.debug("dropped the event %s: %s", event.reason, error)
+        except Exception:
+            self._unsent.setdefault(series, (event, repeats))  # the queue will try again
+            raise
 
     async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
         component = series[0].component
