@@ -1,3 +1,5 @@
+"""`python -m kubeling`, for where the `kubeling` script is not on the PATH."""
+
 from kubeling.cli.main import main
 
 main(prog_name="kubeling")

@@ -1,6 +1,7 @@
 """The plugins of one profile, made from its settings and ready to run.
 
 Upstream: `frameworkImpl`, in pkg/scheduler/framework/runtime/framework.go.
+Differs: only holds the plugins. `cycle.py` and `binding.py` call them.
 """
 
 from msgspec import structs
