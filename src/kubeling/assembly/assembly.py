@@ -115,8 +115,7 @@ class Assembly:
         if not settled:
             await ensure_system_objects(self.registry)
         await self.manager.start(settled=settled)
-        endpoint.cluster_ip = own_address(self.registry)
-        tls = endpoint.tls(self.cluster_state.keys.authority)
+        tls = endpoint.tls(self.cluster_state.keys.authority, own_address(self.registry))
         for listener in endpoint.sockets:
             await self.server.listen(listener, tls)
 

@@ -22,7 +22,6 @@ from kubeling.machinery.users import MASTERS
 from kubeling.pki.authority import Authority
 from kubeling.pki.issuer import Credential
 from kubeling.registry.rest.registry import ServerAddresses
-from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 from kubeling.transport.tls import load_identity, server_context
 
@@ -52,7 +51,6 @@ class ApiEndpoint:
         self._everywhere = ip.is_unspecified
         self._on_all_ipv4 = ip.is_unspecified and ip.version == 4
         self.sockets = [self.socket]
-        self.cluster_ip = Ranges().api_address
         self.for_pods: tuple[str, int] | None = None
 
     @property
@@ -104,16 +102,17 @@ class ApiEndpoint:
             port = self.sockets[-1].getsockname()[1]
         self.for_pods = gateway, port
 
-    def tls(self, authority: Authority) -> ssl.SSLContext:
+    def tls(self, authority: Authority, cluster_ip: str) -> ssl.SSLContext:
         """The server's TLS context. Its certificate names all addresses that are known by now."""
-        return _serving(authority, self._hosts())
+        return _serving(authority, self._hosts(cluster_ip))
 
-    def renew(self, authority: Authority) -> None:
+    def renew(self, authority: Authority, cluster_ip: str) -> None:
         """Gives that context a new certificate, which later connections get."""
-        load_identity(self.tls(authority), authority.issue_server(_NAME, self._hosts()).pem)
+        identity = authority.issue_server(_NAME, self._hosts(cluster_ip))
+        load_identity(self.tls(authority, cluster_ip), identity.pem)
 
-    def _hosts(self) -> tuple[str, ...]:
-        hosts = [*_ALWAYS, self.cluster_ip, "127.0.0.1", self.host, self._public_host]
+    def _hosts(self, cluster_ip: str) -> tuple[str, ...]:
+        hosts = [*_ALWAYS, cluster_ip, "127.0.0.1", self.host, self._public_host]
         hosts += (self.for_pods or ())[:1]
         if self._everywhere and socket.gethostname().isascii():
             hosts.append(socket.gethostname())

@@ -192,7 +192,8 @@ class ControlPlane(Struct):
         state, authority = self.options.state, assembly.cluster_state.keys.authority
         kubeconfig = (self.options.kubeconfig or state.kubeconfig).expanduser().absolute()
         add_to_kubeconfig(state, kubeconfig, self.endpoint.url, authority)
-        keep_api_renewed(assembly.manager, self.endpoint, state, kubeconfig)
+        cluster_ip = assembly.cluster_state.configuration.ranges.api_address
+        keep_api_renewed(assembly.manager, self.endpoint, cluster_ip, state, kubeconfig)
         await assembly.start(self.endpoint)
         self.stack.push_async_callback(self.lifetime.stop_pods, assembly.kubelet)
         return kubeconfig

@@ -71,7 +71,7 @@ def keep_renewed(
 
 
 def keep_api_renewed(
-    manager: Manager, endpoint: ApiEndpoint, state: StateDir, kubeconfig: Path
+    manager: Manager, endpoint: ApiEndpoint, cluster_ip: str, state: StateDir, kubeconfig: Path
 ) -> None:
     """Renews the server's certificate and the administrator's, which a start issues together."""
     authority = manager.keys.authority
@@ -81,7 +81,7 @@ def keep_api_renewed(
         return administrator(authority).pem
 
     def install(_: bytes) -> None:
-        endpoint.renew(authority)
+        endpoint.renew(authority, cluster_ip)
         add_to_kubeconfig(state, kubeconfig, endpoint.url, authority, select=False)
 
     keep_renewed(manager, "api", administrator(authority).pem, obtain, install, authority.issuer)

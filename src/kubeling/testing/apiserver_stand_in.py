@@ -77,7 +77,7 @@ class _GivenEndpoint(ApiEndpoint):
         self._clients = flags.client_ca_file.read_bytes() if flags.client_ca_file else b""
         super().__init__(flags.bind_address, flags.secure_port)
 
-    def tls(self, authority: Authority) -> ssl.SSLContext:
+    def tls(self, authority: Authority, cluster_ip: str) -> ssl.SSLContext:
         return server_context(self._identity, authority.credential.certificate + self._clients)
 
 
