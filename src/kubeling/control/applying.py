@@ -55,9 +55,9 @@ async def _apply(registry: Registry, obj: Object, default_namespace: str) -> Obj
     if not isinstance(meta, dict):
         raise BadRequest("metadata must be an object")
     name, namespace = meta.get("name"), meta.get("namespace") or default_namespace
-    request = Request(kind, str(namespace) if kind.resource.namespaced else "", manager="kubeling")
+    scope = str(namespace) if kind.resource.namespaced else ""
+    request = Request(kind, registry.release, scope, manager="kubeling")
     request.field_validation = "Strict"
-    request.release = registry.release
     obj = with_metadata(obj | {"metadata": meta}, managedFields=None)
     if not name or not isinstance(name, str) or "patch" not in kind.verbs:
         return await writing.create(registry, request, obj)

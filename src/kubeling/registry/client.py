@@ -118,11 +118,11 @@ class LocalClient:
         kind = self._registry.kinds.find(resource.api_version, resource.plural)
         return Request(
             kind,
+            self._registry.release,
             *key,
             subresource,
             user=self._identity.user,
             manager=self._identity.field_manager,
-            release=self._registry.release,
             field_validation="Strict",
             fence=self._fence,
         )

@@ -9,7 +9,9 @@ from kubeling import Cluster
 from kubeling.assembly.configuration import Configuration
 from kubeling.machinery.release import FEATURE_GATES, Release
 from kubeling.machinery.schema.catalog import type_named
+from kubeling.registry.kinds.coordination import LEASE
 from kubeling.registry.kinds.gates import DROPPED
+from kubeling.registry.rest.kind import Request
 from tests.support.api import Api
 from tests.support.objects import container, deployment, named, pod
 from tests.support.programs import program, run
@@ -107,6 +109,11 @@ def test_a_gate_has_the_default_of_the_newest_entry_that_the_release_has_reached
     assert not Release(33, 0, frozenset({("Example", False)})).is_on("Example")
     with pytest.raises(KeyError):
         Release().is_on("Exmaple")
+
+
+def test_a_request_cannot_be_made_without_its_clusters_release():
+    with pytest.raises(TypeError, match="release"):
+        Request(LEASE, name="a")
 
 
 def test_the_dropped_fields_stand_under_known_gates_and_types():

@@ -114,8 +114,8 @@ def _request(call: Call) -> Request:
         raise errors.method_not_allowed()
     if complaints := names.path_segment(name):
         raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
-    target = (kind, namespace, name, asked.subresource)
-    return Request(*target, asked.user, release=call.registry.release, warnings=call.warnings)
+    target = (namespace, name, asked.subresource)
+    return Request(kind, call.registry.release, *target, asked.user, warnings=call.warnings)
 
 
 def _body_kind(request: Request) -> Kind:

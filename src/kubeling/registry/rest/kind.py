@@ -41,14 +41,14 @@ class Request(Struct):
     """One call of a verb: on which object, by whom, and with which options."""
 
     kind: "Kind"
+    release: Release
+    """That of the cluster, for the rules that depend on a feature gate."""
     namespace: str = ""
     name: str = ""
     subresource: str = ""
     user: User = LOOPBACK
     manager: str = ""
     """The writer's name in `managedFields`, such as `kubectl`."""
-    release: Release = Release()
-    """That of the cluster, for the rules that depend on a feature gate."""
     dry_run: bool = False
     field_validation: str = "Warn"
     duplicates: list[Duplicate] = []

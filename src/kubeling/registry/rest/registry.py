@@ -109,7 +109,7 @@ class Registry:
     def request(self, resource: Resource, namespace: str = "", name: str = "") -> Request:
         """A request by the server itself."""
         kind = self.kinds.find(resource.api_version, resource.plural)
-        return Request(kind, namespace, name, manager="kube-apiserver", release=self.release)
+        return Request(kind, self.release, namespace, name, manager="kube-apiserver")
 
     async def load(self, request: Request) -> Object | None:
         """The latest state of the object that the request names, in the request's version."""

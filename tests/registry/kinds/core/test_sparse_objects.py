@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from kubeling.machinery.release import Release
 from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.kind import Request, View
@@ -45,7 +46,7 @@ def arbitrary(kind, random):
 
 
 def written(kind, obj, old):
-    obj = kind.decode(kind.prepare(obj, old, Request(kind, name="a")), None)[0]
+    obj = kind.decode(kind.prepare(obj, old, Request(kind, Release(), name="a")), None)[0]
     kind.validate(root := Field(obj, old) if old else Field(obj))
     return obj, root.found
 
@@ -59,6 +60,7 @@ def test_whatever_is_missing_the_answer_is_a_list_of_problems(kind):
         problems += written(kind, arbitrary(kind, random), old)[1]
         for view in views:
             absorbed = view.absorb(arbitrary(kind, random), old)
-            absorbed = kind.decode(view.prepare(absorbed, old, Request(kind, name="a")), None)[0]
+            prepared = view.prepare(absorbed, old, Request(kind, Release(), name="a"))
+            absorbed = kind.decode(prepared, None)[0]
             view.validate(Field(absorbed, old, problems))
         assert all(problem.path and problem.message for problem in problems)
