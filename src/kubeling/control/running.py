@@ -18,7 +18,7 @@ from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.kubeconfig import administrators_kubeconfig
 from kubeling.control.operations import Operations
-from kubeling.control.snapshots import Recipe, Snapshot, copy_of, first_snapshot
+from kubeling.control.snapshots import ClusterSnapshot, Recipe, copy_of, first_snapshot
 from kubeling.control.spinning import Spinning, unless_spinning
 
 P = ParamSpec("P")
@@ -35,12 +35,12 @@ class RunningCluster(NamedTuple):
     operations: Operations
 
     @classmethod
-    async def start(cls, origin: Recipe | Snapshot, kubeconfig: Path) -> Self:
+    async def start(cls, origin: Recipe | ClusterSnapshot, kubeconfig: Path) -> Self:
         """Starts a new cluster from a recipe, or a fork from a snapshot, and lets it settle.
 
         It serves HTTPS on a free port, and writes the administrator's kubeconfig to the given path.
         """
-        snapshot = origin if isinstance(origin, Snapshot) else await first_snapshot(origin)
+        snapshot = origin if isinstance(origin, ClusterSnapshot) else await first_snapshot(origin)
         recipe, state, settled = snapshot
         endpoint = ApiEndpoint()
         async with contextlib.AsyncExitStack() as on_failure:
@@ -56,10 +56,10 @@ class RunningCluster(NamedTuple):
             on_failure.pop_all()
         return cluster
 
-    async def snapshot(self) -> Snapshot:
+    async def snapshot(self) -> ClusterSnapshot:
         """Settles, and copies the state. One fork can be started from the result."""
         await self.operations.settle()
-        return Snapshot(self.recipe, copy_of(self.assembly.cluster_state), settled=True)
+        return ClusterSnapshot(self.recipe, copy_of(self.assembly.cluster_state), settled=True)
 
     async def perform(self, operation: Operation[P, T], /, *args: P.args, **options: P.kwargs) -> T:
         """Runs an operation. With a seed, it first lets the work of the one before finish.

@@ -66,7 +66,7 @@ class Recipe(NamedTuple):
         return Assembly(state, self.disabled, kubelet, addresses, self.disabled_plugins)
 
 
-class Snapshot(NamedTuple):
+class ClusterSnapshot(NamedTuple):
     """All that a cluster starts from. The cluster takes the state over, so it serves only once."""
 
     recipe: Recipe
@@ -90,10 +90,10 @@ def copy_of(settled: ClusterState) -> ClusterState:
     )
 
 
-async def first_snapshot(recipe: Recipe) -> Snapshot:
+async def first_snapshot(recipe: Recipe) -> ClusterSnapshot:
     """What a new cluster starts from: a copy of a bootstrap, unless that is too large to keep."""
     if recipe.nodes.count > _MOST_NODES_KEPT:
-        return Snapshot(recipe, recipe.empty_cluster_state(), settled=False)
+        return ClusterSnapshot(recipe, recipe.empty_cluster_state(), settled=False)
     key = repr(recipe)  # settings hold lists and dicts, which have no hash
     with _bootstraps_lock:
         kept, made_at = _bootstraps.get(key, (None, 0))
@@ -107,7 +107,7 @@ async def first_snapshot(recipe: Recipe) -> Snapshot:
     cluster_state = copy_of(kept)
     if recipe.seed is None:
         cluster_state.random.seed()
-    return Snapshot(recipe, cluster_state, settled=True)
+    return ClusterSnapshot(recipe, cluster_state, settled=True)
 
 
 async def _bootstrap(recipe: Recipe) -> ClusterState:

@@ -25,7 +25,7 @@ from kubeling.assembly.manifests import Manifest
 from kubeling.assembly.node_groups import NodeGroup, simulated_nodes
 from kubeling.control.operations import Operations
 from kubeling.control.running import Operation, P, RunningCluster, T
-from kubeling.control.snapshots import Recipe, Snapshot
+from kubeling.control.snapshots import ClusterSnapshot, Recipe
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.process.settings import local_commands
@@ -169,7 +169,7 @@ class Cluster:
     async def __aexit__(self, *failure: Any) -> None:
         await asyncio.to_thread(self.__exit__, *failure)
 
-    def _open(self, origin: Recipe | Snapshot) -> None:
+    def _open(self, origin: Recipe | ClusterSnapshot) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
         self._thread = LoopThread()
         try:
