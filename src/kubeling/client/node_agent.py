@@ -1,8 +1,8 @@
 """What the API server asks of a kubelet directly, because no object holds it.
 
 `kubectl logs`, `exec` and `port-forward` go to the API server, which passes them on to the pod's
-node. A kubelet in the same process implements this protocol itself, and `https_agent` does for one
-elsewhere.
+node. A kubelet in the same process implements this protocol itself. For one elsewhere,
+`https_agent` does.
 
 Upstream: `ConnectionInfoGetter`, in pkg/kubelet/client, and the routes of pkg/kubelet/server.
 """

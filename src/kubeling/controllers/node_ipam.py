@@ -8,8 +8,8 @@ A range can be set only once, and two nodes must never have the same. A write wh
 may have been stored, so a range stays promised to its node from the first attempt on.
 
 Upstream: `rangeAllocator`, in pkg/controller/nodeipam/ipam.
-Differs: it always runs, and takes the lowest free range where Kubernetes goes round. A Node that no
-kubelet registered waits 10 seconds, in case its author gives it a range.
+Differs: it always runs, and takes the lowest free range, not the next after the last one given. A
+Node that no kubelet registered waits 10 seconds, in case its author gives it a range.
 """
 
 from collections.abc import Hashable, Iterable

@@ -1,4 +1,4 @@
-"""Removes the pods that no kubelet ever will, and finished ones when there are too many.
+"""Deletes pods that no kubelet will ever clean up, and finished pods when there are too many.
 
 A deleted pod normally stays until its kubelet says that its containers have stopped. This
 controller deletes, with no grace period, those for which that word will never come:

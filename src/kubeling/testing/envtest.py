@@ -1,4 +1,4 @@
-"""Writes the programs that envtest looks for in KUBEBUILDER_ASSETS, as scripts that run us."""
+"""Writes scripts that start Kubeling, in place of the programs in envtest's KUBEBUILDER_ASSETS."""
 
 import shlex
 import shutil

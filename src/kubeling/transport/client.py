@@ -2,7 +2,7 @@
 
 Every way to get no whole reply, from a refused connection to a bad certificate, is the one
 exception `Unreachable`. Redirects are never followed: the URL may be a user's, and the request may
-carry the API server's credentials. aiohttp is slow to import, so that waits for the first request.
+carry the API server's credentials. aiohttp is slow to load, so the first request imports it.
 """
 
 import asyncio

@@ -3,7 +3,7 @@
 The scheduler reads taints and not conditions, because a pod can tolerate a taint. That is how a
 DaemonSet's pod gets onto a node that is short of disk. Taints with other keys are never touched.
 
-Upstream: `doNoScheduleTaintingPass`, in pkg/controller/nodelifecycle.
+Upstream: `doNoScheduleTaintingPass` and `doNoExecuteTaintingPass`, in pkg/controller/nodelifecycle.
 """
 
 from kubeling.machinery.conditions import conditions_of

@@ -1,6 +1,6 @@
 """Keeps one table of nftables, by running `nft`. Each change to it is one transaction.
 
-Upstream: none in its own tree; kube-proxy uses the library sigs.k8s.io/knftables.
+Upstream: none; kube-proxy uses the library sigs.k8s.io/knftables.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Which extension server has a group, and how the API server proves itself to it.
+"""Which extension server serves an API group, and how the API server proves itself to it.
 
 Upstream: proxyHandler, in staging/src/k8s.io/kube-aggregator/pkg/apiserver/handler_proxy.go.
 """

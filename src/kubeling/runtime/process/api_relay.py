@@ -1,4 +1,4 @@
-"""The way from a node's local processes to the API, which a failure of the node cuts.
+"""Relays the API traffic of a node's local processes, so that failing the node can cut it off.
 
 The processes share this machine's loopback with everything else, so the API server cannot tell
 which node a connection is from. Each node therefore has a port of its own, which passes bytes on

@@ -1,4 +1,4 @@
-"""The rules that hold for a pod but not for a template, whichever way its spec is written.
+"""Validates a Pod: the rules of any pod spec, and those that do not apply to a pod template.
 
 Upstream: ValidatePodCreate and validatePodMetadataAndSpec, in
 pkg/apis/core/validation/validation.go.
