@@ -60,6 +60,21 @@ def test_nobody_is_evicted_for_a_pod_that_would_still_be_refused(full):
     assert full.list("events", fields="reason=Preempted") == []
 
 
+def test_a_pod_that_outranks_a_nominee_is_not_woken_by_its_own_preemption(configured):
+    cluster = configured(nodes=0)
+    size = {"capacity": {"cpu": "4", "pods": "9"}}
+    cluster.apply({"apiVersion": "v1", "kind": "Node", "status": size} | named("only"))
+    cluster.apply([priority_class("high", 5), priority_class("higher", 9)])
+    anywhere = {"tolerations": [{"operator": "Exists"}]}
+    cluster.apply(wanting("victim", "2", **anywhere))  # with no kubelet, it never stops
+    cluster.apply(wanting("first", "4", priorityClassName="high", **anywhere))
+    cluster.apply(wanting("second", "4", priorityClassName="higher", **anywhere))
+    cluster.advance(5)
+    assert names(cluster.list("pods", fields="status.nominatedNodeName=only")) == ["second"]
+    failures = cluster.list("events", fields="reason=FailedScheduling,involvedObject.name=second")
+    assert [event["count"] for event in failures] == [1]
+
+
 def test_the_room_is_kept_for_the_nominated_pod_until_it_is_outranked(configured):
     cluster = configured(nodes=0)
     size = {"capacity": {"cpu": "4", "pods": "9"}}

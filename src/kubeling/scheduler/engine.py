@@ -124,8 +124,10 @@ class Engine:
                 return None
             if not isinstance(outcome, Unschedulable):
                 return self._assume(cycle, outcome)
+            # This is asked first, because a preemption causes events of its own.
+            missed_event = self._queue.events_seen != events_before
             self._preempt(cycle.pod, outcome)
-            self._wait(cycle.pod, outcome, missed_event=self._queue.events_seen != events_before)
+            self._wait(cycle.pod, outcome, missed_event)
         except (PluginError, Unresolvable) as error:
             self._fail(pod, str(error))
         except Exception as error:
