@@ -20,6 +20,8 @@ _BUILD_FROM_KEYWORDS = {"nonzero", "success"}
 _RESULTS = {
     "labels_of": named("labels"),
     "annotations_of": named("annotations"),
+    "object_of": named("obj"),
+    "spec_of": Value(schema.fields_of(named("obj").types)["spec"]),
     "conditions_of": named("conditions"),
     "find_condition": named("condition"),
     "controller_of": Value(schema.structs_ending("OwnerReference")),
@@ -292,6 +294,11 @@ class _Walker(ast.NodeVisitor):
         if not isinstance(node.op, ast.BitOr):
             self.visit(node.right)
             return ANYTHING
+        if isinstance(node.right, ast.Dict) and ANY in left.types:
+            # This is the usual edit of an object, so its keys are fields as a subscript's are.
+            for key in filter(None, node.right.keys):
+                for word in self.visit(key).words:
+                    self._step(UNKNOWN, word)
         right = self._expecting(left.types, node.right)
         return Value(left.types | right.types or UNKNOWN)
 

@@ -53,6 +53,8 @@ PLANTED = [
     '{"type": "Ready", "status": "True", "<reason|reson>": why}',
     '{"<type|tpye>": "Ready", "status": "True"}',
     'pod["spec"] | {"<priority|weight>": 0}',
+    'stored | {"<data|dta>": data}',
+    'spec_of(attributes)["<containers|container>"]',
     'pod["status"]["conditions"] = [{"<status|state>": "True"}]',
     'for key in ("containers", "<initContainers|sidecars>"): pod["spec"][key]',
     'KEYS = ("limits", "<requests|wants>")\ndef f(x): return [x["resources"][k] for k in KEYS]',
