@@ -1,5 +1,9 @@
 """Which run of a CronJob is due, if any, and when the next one will be.
 
+The controller may have been down, or the CronJob suspended, while several runs came due. Only the
+latest of them is started, and only if it is no older than `startingDeadlineSeconds`. If more than
+100 were missed, a `TooManyMissedTimes` warning says so, but that run still starts.
+
 Upstream: `mostRecentScheduleTime`, in pkg/controller/cronjob/utils.go.
 """
 

@@ -5,6 +5,10 @@ and a load balancer's addresses. `internalTrafficPolicy` decides for the first w
 all endpoints or only to this node's, and `externalTrafficPolicy` does so for outside clients of the
 others.
 
+Among those, the ready endpoints get the traffic, and the ones that hints assign to this node or its
+zone are preferred. If none is ready, terminating endpoints that still serve are used, so that a
+rollout drops no connection.
+
 Upstream: `CategorizeEndpoints`, in pkg/proxy/topology.go. Host ports are the job of the CNI plugin
 `portmap` there.
 """

@@ -4,9 +4,9 @@ The order is Kubernetes'. Webhooks come after the built-in plugins, so they see 
 defaults. ResourceQuota is last because it writes: no plugin may refuse an object that it has
 charged for.
 
-A row holds the name that `--disable-admission-plugins` takes, the resources that the plugin judges,
-and what constructs it. A plugin for all resources is needed by a cluster's first write, and is
-imported at the top. Any other is imported by a function, at the first write to one of its
+A row holds the plugin's name, as envtest's `--disable-admission-plugins` has it, the resources that
+it judges, and what constructs it. A plugin for all resources is needed by a cluster's first write,
+and is imported at the top. Any other is imported by a function, at the first write to one of its
 resources. A plugin never hears of a resource that its row leaves out.
 
 Upstream: `AllOrderedPlugins`, in pkg/kubeapiserver/options/plugins.go.

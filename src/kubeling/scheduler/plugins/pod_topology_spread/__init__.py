@@ -6,7 +6,8 @@ emptiest zone. A `DoNotSchedule` constraint filters in this way. `ScheduleAnyway
 by default pods of a Service or a workload are spread so, over nodes and zones.
 
 A zone that the pod could never use would stay the emptiest, and block all others. So by default
-only the nodes that match the pod's node affinity count.
+only the nodes that match the pod's node affinity count. With fewer domains than `minDomains`, the
+emptiest counts as holding none, so pods stay pending until a new domain appears.
 
 The plugin is here, and `constraints` works out which constraints a pod has.
 
