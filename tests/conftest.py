@@ -25,6 +25,8 @@ from tests.support.reference import Reference
 from tests.support.service import Service
 from tests.support.waiting import eventually
 
+collect_ignore = ["systems"]  # those run only when named, as `scripts/test --systems` does
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,0 +1,34 @@
+"""Builds the other systems that `tests/systems` runs on, and keeps them for the next run."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from tests.support.programs import ROOT, TOOLS, run
+
+SYSTEMS = TOOLS / "systems"
+
+
+def built(name, build, *inputs):
+    """A folder that `build(folder)` has filled. It is made anew when one of the inputs changes.
+
+    An input is a text, or the `Path` of a file. The stamp is written last, so a build that broke
+    off is not taken for a whole one.
+    """
+    folder, stamp = SYSTEMS / name, SYSTEMS / f"{name}.built-from"
+    contents = [each.read_bytes() if isinstance(each, Path) else each for each in inputs]
+    wanted = hashlib.sha256(repr(contents).encode()).hexdigest()
+    if not (folder.exists() and stamp.exists() and stamp.read_text() == wanted):
+        stamp.unlink(missing_ok=True)
+        if folder.exists():
+            shutil.rmtree(folder)
+        folder.mkdir(parents=True)
+        build(folder)
+        stamp.write_text(wanted)
+    return folder
+
+
+def debian_packages(*names):
+    """Installs those that are missing."""
+    script = 'source "$1" && shift && debian_packages "$@"'
+    run("bash", "-ec", script, "bash", ROOT / "scripts/setup.sh", *names, timeout=1200)
