@@ -14,6 +14,7 @@ from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.setup_error import SetupError
+from kubeling.rules.node_health import ready_condition
 
 _FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
 
@@ -50,7 +51,8 @@ def status_of(state: StateDir) -> Status:
         node = _ask_control_plane(admin_client(state), facts, status)
     if node and not condition_holds(node, "Ready"):
         look = f"see `kubectl describe node {name_of(node)}`"
-        status.faults.append(f"this machine's node is not ready; {look}")
+        why = f" ({message})" if (message := ready_condition(node).get("message")) else ""
+        status.faults.append(f"this machine's node is not ready{why}; {look}")
     if facts and facts.runtime == "containerd":
         status.faults.extend(_containerd_faults(state))
     lines["state"] = f"{'failing' if status.faults else 'running'} (process {holder.pid})"

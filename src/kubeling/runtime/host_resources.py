@@ -46,6 +46,9 @@ class Image(NamedTuple):
 class HostResources(Protocol):
     folders: "VolumeFolders"
 
+    def runtime_fault(self) -> str:
+        """Why the runtime cannot start pods at present. Empty if it can."""
+
     def signals(self) -> Mapping[str, SignalObservation]:
         """The readings, by the name of the signal, such as `memory.available`."""
 

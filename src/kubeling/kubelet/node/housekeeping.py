@@ -1,5 +1,6 @@
 """The periodic jobs of a real machine, which would otherwise fill up.
 
+- Every second it looks whether the runtime is well, since the node is ready only if it is.
 - Every 2 seconds it reads the eviction signals. Under pressure it removes unused images if the disk
   is short, and otherwise evicts a pod.
 - Every 5 seconds it evicts the pods that have passed their own limits on disk.
@@ -21,6 +22,7 @@ from typing import Protocol
 from kubeling.kubelet.node import eviction
 from kubeling.kubelet.node.admission import is_critical
 from kubeling.kubelet.node.reporter import NodeReporter
+from kubeling.kubelet.node.status import MachineFindings
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.sync.worker_state import PodFailure
@@ -33,6 +35,7 @@ from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.runtime.state import PodRef
 
 _PRESSURE_SECONDS, _DISK_SECONDS, _IMAGE_SECONDS, _ORPHAN_SECONDS = 2, 5, 10, 60
+_RUNTIME_SECONDS = 1
 _IMAGES_REPORTED, _NAMES_REPORTED = 50, 5
 _log = logging.getLogger(__name__)
 
@@ -60,6 +63,7 @@ class Housekeeping:
         self._thresholds = eviction.ThresholdMonitor(deps.settings)
         self._images: list[Object] = []
         self._jobs: dict[str, tuple[Callable[[], Awaitable[None]], float]] = {
+            "runtime": (self._publish, _RUNTIME_SECONDS),
             "images": (self._collect_images, _IMAGE_SECONDS),
             "pressure": (self._relieve_pressure, _PRESSURE_SECONDS),
             "disk limits": (self._enforce_disk_limits, _DISK_SECONDS),
@@ -82,6 +86,11 @@ class Housekeeping:
             _log.info("could not see to %s, and will try again: %s", name, failure)
         return self._deps.now() + period
 
+    async def _publish(self) -> None:
+        """This is a job of its own too, since the others wait while the runtime hangs."""
+        fault = self._host_resources.runtime_fault()
+        self._reporter.publish(self._node, MachineFindings(self.pressures(), self._images, fault))
+
     def _running(self) -> list[Object]:
         here = self._deps.manager.informer(PODS).find(by_node, self._node)
         return [pod for pod in here if "startTime" in pod["status"] and not is_finished(pod)]
@@ -89,7 +98,7 @@ class Housekeeping:
     async def _relieve_pressure(self) -> None:
         """Evicts one pod at a time, since the end of one may be relief enough."""
         crossed = self._thresholds.read(self._host_resources.signals(), self._deps.now())
-        self._reporter.publish(self._node, self.pressures(), self._images)
+        await self._publish()
         if crossed is None or any(map(self._pods.is_failing, self._running())):
             return
         if node := self._deps.manager.informer(NODES).get(("", self._node)):
@@ -132,7 +141,7 @@ class Housekeeping:
             {"names": list(image.names[:_NAMES_REPORTED]) or [image.id], "sizeBytes": image.size}
             for image in largest
         ]
-        self._reporter.publish(self._node, self.pressures(), self._images)
+        await self._publish()
 
     async def _remove_images(self, images: list[Image], disk: SignalObservation) -> list[Image]:
         chosen = list(images_to_remove(images, disk, self._deps.settings, self._deps.now()))

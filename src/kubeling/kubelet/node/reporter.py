@@ -15,7 +15,7 @@ each node at the end of a jump.
 """
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from kubeling.client.protocol import Client
 from kubeling.clock import VirtualClock
@@ -61,9 +61,9 @@ class NodeReporter:
         for name in machines:
             self._queue.add(name)
 
-    def publish(self, name: str, pressures: frozenset[str], images: Sequence[Object]) -> None:
+    def publish(self, name: str, findings: MachineFindings) -> None:
         """Takes what housekeeping has found, and has the Node's status show it."""
-        if self._findings.get(name) != (findings := MachineFindings(pressures, images)):
+        if self._findings.get(name) != findings:
             self._findings[name] = findings
             self._queue.add(name)
 

@@ -5,7 +5,7 @@ labels and extended resources. So a report starts from the Node as it is, and se
 fields. Nothing here does I/O.
 
 Upstream: `initialNode`, in pkg/kubelet/kubelet_node_status.go, and pkg/kubelet/nodestatus.
-Differs: a report leaves the capacity alone, and `Ready` is always true while the kubelet runs.
+Differs: a report leaves the capacity alone, and only the runtime can make `Ready` false.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -63,6 +63,8 @@ class MachineFindings(NamedTuple):
     """Types of condition, such as `DiskPressure`."""
     images: Sequence[Object] | None = None
     """None for a simulated node, whose `status.images` is left to the user."""
+    runtime_fault: str = ""
+    """Why the node is not ready, if it is not."""
 
 
 def owner_reference(node: Object) -> Object:
@@ -148,7 +150,10 @@ def _conditions(findings: MachineFindings) -> Iterator[Object]:
     for type_, wordings in _PRESSURES.items():
         pressed = type_ in findings.pressures
         yield _condition(type_, pressed, *wordings[pressed])
-    yield _condition("Ready", True, "Ready", "is posting ready status")
+    if fault := findings.runtime_fault:
+        yield {"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": fault}
+    else:
+        yield _condition("Ready", True, "Ready", "is posting ready status")
 
 
 def _condition(type_: str, holds: bool, reason: str, message: str) -> Object:

@@ -20,6 +20,7 @@ from kubeling.machinery.objects import Object
 from kubeling.runtime.containerd.cgroups import Cgroups
 from kubeling.runtime.containerd.configs import log_name
 from kubeling.runtime.containerd.cri import Cri, failing_as
+from kubeling.runtime.containerd.health import Health
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.meter import machine_memory
 from kubeling.runtime.containerd.runs import RUNNING, owner
@@ -32,12 +33,16 @@ _BLOCK_BYTES = 512
 
 
 class ContainerdHostResources:
-    def __init__(self, layout: Layout, cri: Cri, cgroups: Cgroups) -> None:
+    def __init__(self, layout: Layout, cri: Cri, cgroups: Cgroups, health: Health) -> None:
         self._layout = layout
         self._cri = cri
         self._cgroups = cgroups
+        self._health = health
         self.folders = VolumeFolders(layout.kubelet, layout.run / "kubelet", layout.local_volumes)
         self.folders.create()
+
+    def runtime_fault(self) -> str:
+        return self._health.fault
 
     def signals(self) -> Mapping[str, SignalObservation]:
         disk = os.statvfs(self._layout.home)

@@ -8,7 +8,8 @@ of it a moment later, and a worker that was woken at once would still find the c
 Instead the lists are read after 10 ms, and then at doubling intervals. They are read at least every
 ten seconds even when nothing happens, which makes up for any event that was lost.
 
-When the stream breaks, containerd may have died. It is then started again.
+When the stream breaks, containerd may have died, or `health` has killed it for hanging. It is then
+started again.
 
 Upstream: `GenericPLEG` and `EventedPLEG`, in pkg/kubelet/pleg.
 Differs: by default Kubernetes lists once a second, and uses no events.

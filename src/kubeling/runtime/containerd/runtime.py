@@ -37,6 +37,7 @@ from kubeling.runtime.containerd.cgroups import Cgroups, Limits
 from kubeling.runtime.containerd.command_checks import check_by_command
 from kubeling.runtime.containerd.cri import LONGEST_WAIT, WAIT_SECONDS, Cri, failing_as
 from kubeling.runtime.containerd.freezer import kept_running, was_paused
+from kubeling.runtime.containerd.health import Health
 from kubeling.runtime.containerd.host_resources import ContainerdHostResources
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
@@ -90,7 +91,8 @@ class ContainerdRuntime:
         self._cri = cri
         self._clock = clock
         self._cgroups = Cgroups(layout.cgroup, most_pids)
-        self._host_resources = ContainerdHostResources(layout, cri, self._cgroups)
+        self._health = Health(layout, cri)
+        self._host_resources = ContainerdHostResources(layout, cri, self._cgroups, self._health)
         self.host_resources: HostResources | None = self._host_resources
         self._pleg = Pleg(layout, cri, settings)
         self._runs = Runs(layout, cri, self._pleg.full_disk.unrecorded_exits)
@@ -106,6 +108,7 @@ class ContainerdRuntime:
         self._offered = await self._cri.call("Status")
         await self._source_filters.adopt()
         self._in_background(self._pleg.watch(changed))
+        self._in_background(self._health.watch())
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -243,7 +246,10 @@ class ContainerdRuntime:
     async def _check(self, check: Check) -> CheckResult:
         if "exec" not in check.handler:
             return await check_over_network(self._http, check, self._release)
-        return await check_by_command(self._cri, check)
+        result = await check_by_command(self._cri, check)
+        if not result.passed and self._health.is_silent:  # what timed out is containerd
+            raise RuntimeFailure(_UNAVAILABLE, self._health.fault)
+        return result
 
     def implied_probe(self, pod: Object, container: str) -> Object | None:
         return None
