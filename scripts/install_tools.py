@@ -1,6 +1,6 @@
-"""Installs Kubernetes' own programs from conda-forge, into $KUBELING_TOOLS or `.tools`.
+"""Installs programs, such as Kubernetes' own, from conda-forge, into $KUBELING_TOOLS or `.tools`.
 
-Arguments name the packages; with none, all that the tests need are installed.
+Arguments name the packages; with none, all that the ordinary tests need are installed.
 """
 
 import asyncio
@@ -10,13 +10,15 @@ from pathlib import Path
 
 from rattler import VirtualPackage, install, solve
 
-VERSIONS = {
+KUBERNETES = {
     "kubernetes-client": "1.34.3",
     "kubernetes-server": "1.34.3",
     "kubernetes-node": "1.34.3",
     "kubernetes-helm": "4.2.0",
     "etcd": "3.4.16",
 }
+# tests/systems puts these into folders of their own, so that this Python is on nobody's PATH.
+VERSIONS = KUBERNETES | {"python": "3.14.8", "actionlint": "1.7.12", "shellcheck": "0.11.0"}
 
 
 async def main(wanted: list[str]) -> None:
@@ -29,5 +31,5 @@ async def main(wanted: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or list(VERSIONS)))
+    asyncio.run(main(sys.argv[1:] or list(KUBERNETES)))
     os._exit(0)  # rattler's threads can crash an interpreter that shuts down in the usual way

@@ -1,12 +1,16 @@
 """Builds the other systems that `tests/systems` runs on, and keeps them for the next run."""
 
 import hashlib
+import os
+import re
 import shutil
+import sys
 from pathlib import Path
 
 from tests.support.programs import ROOT, TOOLS, run
 
 SYSTEMS = TOOLS / "systems"
+PROJECT, LOCK = ROOT / "pyproject.toml", ROOT / "requirements.lock"
 
 
 def built(name, build, *inputs):
@@ -32,3 +36,25 @@ def debian_packages(*names):
     """Installs those that are missing."""
     script = 'source "$1" && shift && debian_packages "$@"'
     run("bash", "-ec", script, "bash", ROOT / "scripts/setup.sh", *names, timeout=1200)
+
+
+def conda_packages(*names):
+    """The folder with the programs of these packages, in the versions of `install_tools.py`."""
+    script = ROOT / "scripts/install_tools.py"
+
+    def install(folder):
+        environment = os.environ | {"KUBELING_TOOLS": str(folder)}
+        run(sys.executable, script, *names, env=environment, timeout=1200)
+
+    return built("-".join(names), install, script) / "bin"
+
+
+def uv(*arguments, **options):
+    return run(sys.executable, "-m", "uv", "--quiet", *arguments, timeout=1200, **options)
+
+
+def no_newer_than_the_lock(folder):
+    """Writes constraints under which tomorrow's releases cannot change what a resolver picks."""
+    path = folder / "no-newer.txt"
+    path.write_text(re.sub(r"^([\w.-]+)==", r"\1<=", LOCK.read_text(), flags=re.MULTILINE))
+    return path
