@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from kubeling.assembly.private_files import write_private
-from kubeling.runtime.containerd import host
+from kubeling.runtime.containerd import host, requirements
 from tests.containers.conftest import isolated_service, start_with_image
 from tests.support.programs import run
 from tests.support.shells import output_of
@@ -68,7 +68,7 @@ def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(tmp_path, mo
     ],
 )
 def test_cgroups_that_cannot_hold_pods_get_advice(tmp_path, monkeypatch, files, advice):
-    monkeypatch.setattr(host, "CGROUPS", tmp_path)
+    monkeypatch.setattr(requirements, "CGROUPS", tmp_path)
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert advice in host.obstacle() if advice else host.obstacle() is None
+    assert advice in requirements.obstacle() if advice else requirements.obstacle() is None

@@ -9,7 +9,7 @@ from kubeling.cli.shared import notify, plain_errors, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 
 _FOR_A_CLUSTER = ("up", "join", "token", "backup", "restore", "recover", "history", "images")
-_LAZY = (*_FOR_A_CLUSTER, "run", "envtest")
+_LAZY = (*_FOR_A_CLUSTER, "run", "envtest", "doctor")
 """The commands that are not defined in this module."""
 
 
@@ -43,6 +43,10 @@ def _import_commands(name: str) -> list[click.Command]:
             from kubeling.cli.images import images
 
             return [images]
+        case "doctor":
+            from kubeling.cli.doctor import doctor
+
+            return [doctor]
 
     return [command for each in _LAZY for command in _import_commands(each)]
 

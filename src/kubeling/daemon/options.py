@@ -22,10 +22,9 @@ from kubeling.machinery.resources import SERVICE_CIDRS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.issuer import Issuer
 from kubeling.rules.ranges import Ranges
-from kubeling.runtime.containerd.host import obstacle
 from kubeling.store import Store
 
-_ASKED_FOR_NODES = "--nodes asks for that, and `kubeling up --runtime containerd` for real ones"
+_ASKED_FOR_NODES = "--nodes asks for that"
 
 
 class UpOptions(Struct, frozen=True):
@@ -119,6 +118,8 @@ def _facts(options: UpOptions, known: ClusterFacts | None, runtime: str) -> Clus
         else:
             count = 0 if options.join else 1  # a cluster that is joined has its nodes already
         return ClusterFacts("simulated", simulated_nodes(count).count, name, etcd=etcd)
+    from kubeling.runtime.containerd.requirements import obstacle
+
     if why := obstacle():
         raise SetupError(why)
     if options.nodes:
@@ -137,8 +138,15 @@ def _runtime(options: UpOptions, known: ClusterFacts | None) -> tuple[str, str]:
         return known.runtime, ""
     if options.runtime != "auto":
         return options.runtime, ""
-    why_not = obstacle() if options.nodes is None else _ASKED_FOR_NODES
-    return ("simulated", why_not) if why_not else ("containerd", "")
+    if options.nodes is not None:
+        return "simulated", _ASKED_FOR_NODES
+    from kubeling.daemon.advice import way_to_containers
+    from kubeling.runtime.containerd.requirements import lacks, needs
+
+    if found := lacks():
+        way = way_to_containers(options.state, found)
+        return "simulated", f"{needs(found)}.\nFor real containers, {way}"
+    return "containerd", ""
 
 
 def _etcd(options: UpOptions, known: ClusterFacts | None) -> EtcdFacts | None:

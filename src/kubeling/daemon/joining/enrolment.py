@@ -31,7 +31,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.certificates import fingerprint_of, validity
 from kubeling.pki.keys import Keys
 from kubeling.rules.joining import KEYS_PATH
-from kubeling.runtime.containerd.host import obstacle
+from kubeling.runtime.containerd.requirements import obstacle
 from kubeling.transport.tls import client_context
 
 _NEW_TOKEN = "get a new one with `kubeling token` where the control plane runs"
@@ -99,7 +99,8 @@ def _check(options: JoinOptions, known: ClusterFacts | None, token: JoinToken | 
         has_other_name = options.name not in (None, known.node_name)
         if has_other_name or options.runtime not in (None, known.runtime):
             raise SetupError(f"{holds} the {known.runtime} node {known.node_name}; {elsewhere}")
-    if (known.runtime if known else options.runtime) != "simulated" and (why := obstacle()):
+    is_real = (known.runtime if known else options.runtime) != "simulated"
+    if is_real and (why := obstacle("join TOKEN")):
         raise SetupError(why)
 
 

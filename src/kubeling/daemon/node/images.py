@@ -4,11 +4,13 @@ import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
+from kubeling.daemon.advice import way_to_containers
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.images import load_archive
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.requirements import lacks
 
 
 class ListedImage(NamedTuple):
@@ -35,8 +37,6 @@ async def list_images(state: StateDir) -> list[ListedImage]:
 def _containerd(state: StateDir) -> contextlib.aclosing[Cri]:
     state.running()
     if (facts := state.facts()) and facts.runtime != "containerd":
-        raise SetupError(
-            "this cluster simulates its pods and needs no images; for real containers, "
-            "start one with `kubeling up --runtime containerd`"
-        )
+        way = f"for real containers, {way_to_containers(state, lacks())}"
+        raise SetupError(f"this cluster simulates its pods and needs no images; {way}")
     return contextlib.aclosing(Cri(Layout(state.path).socket))

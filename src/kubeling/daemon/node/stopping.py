@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import math
 import os
+import shlex
 import signal
 import time
 from collections.abc import Callable
@@ -17,7 +18,6 @@ from typing import TYPE_CHECKING
 from kubeling.daemon.state.directory import LockHolder, StateDir
 from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.machinery.setup_error import SetupError
-from kubeling.runtime.containerd.host import obstacle
 from kubeling.runtime.containerd.layout import Layout
 
 if TYPE_CHECKING:
@@ -85,8 +85,9 @@ async def remove_containers(state: StateDir, stopper: PodStopper | None = None) 
         from kubeling.daemon.node.abandoned_pods import stop_abandoned_pods
         from kubeling.network.removal import remove_network
         from kubeling.runtime.containerd.engine import remove_engine
+        from kubeling.runtime.containerd.requirements import FOR_REMOVAL, obstacle
 
-        if why := obstacle():
+        if why := obstacle(f"down --state-dir {shlex.quote(str(state.path))}", FOR_REMOVAL):
             raise SetupError(why)
         shutdown = (stopper or PodStopper(state)).shutdown
         await remove_engine(layout, partial(stop_abandoned_pods, state, shutdown))

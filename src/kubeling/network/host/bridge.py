@@ -17,6 +17,7 @@ from kubeling.network.host.forwarding import set_link_option
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
 from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges, range_after
+from kubeling.runtime.containerd.cni import cni_version
 from kubeling.runtime.containerd.host import feed, run
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
 
@@ -119,7 +120,7 @@ def _cni_config(layout: Layout, site: NetworkSite) -> Object:
     plugins = [{"type": "bridge", "bridge": site.bridge, "hairpinMode": True, "ipam": addresses}]
     if Path("/proc/sys/net/ipv6").exists():  # link-local addresses would get round any policy
         plugins.append({"type": "tuning", "sysctl": {"net.ipv6.conf.eth0.disable_ipv6": "1"}})
-    return {"cniVersion": "1.0.0", "name": site.bridge, "plugins": plugins}
+    return {"cniVersion": cni_version(), "name": site.bridge, "plugins": plugins}
 
 
 def _config_file(layout: Layout) -> Path:

@@ -12,7 +12,8 @@ Read `runtime.py` first. Then, by subject:
 - What CRI leaves to its caller: `volumes.py`, `cgroups.py`, `source_filters.py` and
   `host_resources.py`.
 - containerd itself: `engine.py`, `daemon.py`, `daemon_files.py`, `settings.py`, `layout.py`,
-  `health.py`, `host.py`, `images.py` and `pause.py`.
+  `health.py`, `images.py` and `pause.py`.
+- The machine: `requirements.py`, `cni.py` and `host.py`.
 - Backups and accidents: `freezer.py`, `full_disk.py` and `strays.py`.
 
 Upstream: pkg/kubelet/kuberuntime, with pkg/kubelet/pleg and pkg/kubelet/cm.

@@ -101,6 +101,11 @@ class Cgroups:
             why = f"{subject} memory limit ({limits.memory}) below current usage ({used})"
             raise OSError(f"cannot decrease memory limits: attempting to set {why}")
 
+    def counts_swap(self, pod: Object) -> bool:
+        """Whether the kernel can limit swap in the pod's cgroup, which must exist."""
+        file = "memory.swap.max" if self.is_unified else "memory.memsw.limit_in_bytes"
+        return (self._folder("memory", self.of_pod(pod)) / file).exists()
+
     def remove_pod(self, uid: str) -> None:
         for class_ in _CLASSES.values():
             remove_cgroup(Path(self._name, class_, f"pod{uid}"), self._mount)

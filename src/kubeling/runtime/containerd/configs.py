@@ -12,7 +12,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubeling.machinery.objects import Object, annotations_of, dig, filled
+from kubeling.machinery.objects import Object, annotations_of, dig
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.rules.pod_references import MIRROR_ANNOTATION
 from kubeling.rules.pods import all_containers, qos_class
@@ -88,12 +88,7 @@ def container_config(
     layout: Layout, cgroups: Cgroups, launch: Launch, image: Any, mounts: Sequence[Mount]
 ) -> Object:
     spec, labels = launch.spec, dict(zip(POD_LABELS, PodRef.of(launch.pod), strict=True))
-    # In version 2 the kernel can kill all of a container's processes at once, as Kubernetes asks.
-    resources = filled(
-        cri_resources(Limits.of_container(spec["resources"])),
-        oom_score_adj=_oom_score(launch),
-        unified={"memory.oom.group": "1"} if cgroups.is_unified else None,
-    )
+    resources = cri_resources(cgroups, launch.pod, Limits.of_container(spec["resources"]))
     return {
         "metadata": {"name": spec["name"], "attempt": launch.attempt},
         "image": {"image": image.id},
@@ -115,19 +110,32 @@ def container_config(
         "stdin_once": spec.get("stdinOnce", False),
         "tty": spec.get("tty", False),
         "linux": {
-            "resources": resources,
+            "resources": resources | {"oom_score_adj": _oom_score(launch)},
             "security_context": container_security(layout, launch, image),
         },
     }
 
 
-def cri_resources(limits: Limits) -> Object:
-    return {
+def cri_resources(cgroups: Cgroups, pod: Object, limits: Limits) -> Object:
+    """A container gets no swap, as with the kubelet's default `NoSwap`.
+
+    Version 1 of cgroups limits only the sum of memory and swap, so there a container without a
+    memory limit may still swap. Asking a kernel that does not count swap would fail the start.
+    """
+    resources: Object = {
         "cpu_period": CPU_PERIOD,
         "cpu_quota": limits.quota,
         "cpu_shares": limits.shares,
         "memory_limit_in_bytes": limits.memory,
     }
+    if not cgroups.is_unified:
+        with_swap = limits.memory if cgroups.counts_swap(pod) else 0
+        return resources | {"memory_swap_limit_in_bytes": with_swap}
+    # The kernel can then kill all of a container's processes at once, as Kubernetes asks.
+    files = {"memory.oom.group": "1"}
+    if cgroups.counts_swap(pod):
+        files["memory.swap.max"] = "0"
+    return resources | {"unified": files}
 
 
 def _mount(mount: Mount) -> Object:

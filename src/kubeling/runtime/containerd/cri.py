@@ -69,7 +69,8 @@ _MESSAGES = Messages(
         "propagation=5 int32, recursive_read_only=8 bool",
         "Device": "container_path=1 string, host_path=2 string, permissions=3 string",
         "Resources": "cpu_period=1 int64, cpu_quota=2 int64, cpu_shares=3 int64,"
-        "memory_limit_in_bytes=4 int64, oom_score_adj=5 int64, unified=9 {}string",
+        "memory_limit_in_bytes=4 int64, oom_score_adj=5 int64, unified=9 {}string,"
+        "memory_swap_limit_in_bytes=10 int64",
         "Capabilities": "add_capabilities=1 []string, drop_capabilities=2 []string",
         "Security": "capabilities=1 Capabilities, privileged=2 bool,"
         "namespace_options=3 Namespaces, selinux_options=4 SELinux,"

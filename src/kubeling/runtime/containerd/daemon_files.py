@@ -8,7 +8,8 @@ import json
 import shutil
 from collections.abc import Mapping
 
-from kubeling.runtime.containerd.host import cni_folder, snapshotter
+from kubeling.runtime.containerd.cni import cni_folder
+from kubeling.runtime.containerd.host import may_protect_pods, snapshotter
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE
 from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, ImageRegistry
@@ -27,7 +28,7 @@ def write_daemon_files(layout: Layout, settings: ContainerdConfiguration) -> Non
 
 
 def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
-    """In version 2, which every containerd from 1.6 on reads."""
+    """In version 2, which every containerd from 1.6 on reads. containerd 2 converts it."""
     tables: dict[str, dict[str, object]] = {
         "": {
             "version": 2,
@@ -38,7 +39,11 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
         "grpc": {"address": layout.socket},
         _CRI: {
             "sandbox_image": PAUSE_IMAGE,
-            "restrict_oom_score_adj": True,
+            # Where a negative score is refused, asking for one would keep every pod from starting.
+            "restrict_oom_score_adj": not may_protect_pods(),
+            # These two are off by default in containerd 1, and on in containerd 2 and in Docker.
+            "enable_unprivileged_ports": True,
+            "enable_unprivileged_icmp": True,
             "netns_mounts_under_state_dir": True,
         },
         f"{_CRI}.containerd": {"snapshotter": snapshotter(layout.home)},

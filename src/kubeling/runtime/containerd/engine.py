@@ -18,6 +18,7 @@ from kubeling.runtime.containerd.cgroups import remove_cgroup
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import start_daemon, stop_daemon
 from kubeling.runtime.containerd.freezer import thaw_pods
+from kubeling.runtime.containerd.host import outlast_pods
 from kubeling.runtime.containerd.images import load_archive
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
@@ -40,6 +41,7 @@ class ContainerdEngine:
 
 async def start_engine(layout: Layout, settings: ContainerdConfiguration) -> ContainerdEngine:
     layout.run.mkdir(mode=0o700, parents=True, exist_ok=True)
+    outlast_pods()
     cri = await start_daemon(layout, settings)
     if not await cri.image(PAUSE_IMAGE):
         archive = layout.run / "pause.tar"

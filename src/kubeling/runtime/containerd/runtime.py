@@ -221,7 +221,7 @@ class ContainerdRuntime:
                 cgroups.check_room(group / run.id, limits[run], f'container "{run.name}"')
             cgroups.lift_pod_limits(pod)
             for run in sizes:
-                linux = configs.cri_resources(limits[run])
+                linux = configs.cri_resources(cgroups, pod, limits[run])
                 await self._cri.call("UpdateContainerResources", container_id=run.id, linux=linux)
             cgroups.limit_pod(pod)
             for run, resources in sizes.items():
