@@ -40,10 +40,10 @@ def test_imports():
 """
 
 
-def pytest_on(folder, suite, *flags):
+def pytest_on(folder, suite, *flags, python=sys.executable):
     (folder / "test_suite.py").write_text(suite)
     (folder / "scratch").mkdir()
-    command = (sys.executable, "-m", "pytest", "--strict-markers", "-Werror", *flags)
+    command = (python, "-m", "pytest", "--strict-markers", "-Werror", *flags)
     environment = os.environ | {"TMPDIR": str(folder / "scratch")}
     return run(*command, cwd=folder, env=environment, check=False).stdout
 

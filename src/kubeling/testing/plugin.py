@@ -1,4 +1,10 @@
-"""The `kube_cluster` fixture. Every pytest run imports this, so it imports little itself."""
+"""The `kube_cluster` fixture. Every pytest run imports this, so it imports little itself.
+
+It must also load in whatever pytest the user has. So its annotations are never evaluated,
+and its hook is a wrapper in the style that pluggy knew before 1.1.
+"""
+
+from __future__ import annotations
 
 import sys
 from collections.abc import Generator, Iterator
@@ -7,6 +13,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from pluggy import Result
+
     from kubeling.embedded.cluster import Cluster
 
 
@@ -30,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def kube_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
+def kube_cluster(request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """A Kubernetes cluster of this test's own. The marker of the same name gives its arguments."""
     from kubeling.embedded.cluster import Cluster
 
@@ -43,17 +51,19 @@ def kube_cluster(request: pytest.FixtureRequest) -> Iterator["Cluster"]:
         yield cluster
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item,
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+) -> Generator[None, Result[pytest.TestReport], None]:
     """Adds a diagnosis of each `Cluster` among a failed test's fixtures to its report.
 
     If the module has not been imported, there can be no cluster, and so it stays unimported.
     """
-    report = yield
+    outcome = yield
+    if outcome.excinfo:  # another plugin's error, which pluggy passes on by itself
+        return
+    report = outcome.get_result()
     if report.failed and (embedded := sys.modules.get("kubeling.embedded.cluster")):
         for name, value in getattr(item, "funcargs", {}).items():
             if isinstance(value, embedded.Cluster) and not value.closed:
                 report.sections.append((f"Kubernetes cluster {name}", value.diagnose()))
-    return report
