@@ -10,13 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubeling import cel
-from tests.support.objects import named
-from tests.support.waiting import eventually
+from tests.cel.rules import DEFINITIONS, complaints, definition, failures
 
 CASES = yaml.safe_load(Path(__file__).with_name("expressions.yaml").read_text())
 HOLDING = CASES["holding"].splitlines()
 SELF = {"self": cel.schema_type(CASES["schema"])}
-DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RULE_LIMIT = 10_000_000
 
 
@@ -25,32 +23,13 @@ def ruled(rules):
     return CASES["schema"] | {"x-kubernetes-validations": validations}
 
 
-def definition(group, spec):
-    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
-    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
-    names = {"plural": "probes", "kind": "Probe"}
-    spec = {"group": group, "scope": "Cluster", "names": names, "versions": [version]}
-    return named(f"probes.{group}") | {"spec": spec}
-
-
-def complaints(reply):
-    return [cause["message"] for cause in reply.body.get("details", {}).get("causes", ())]
-
-
 def affordable(rule):
     return cel.Program(rule, SELF).cost <= RULE_LIMIT
 
 
 def test_rules_hold_or_fail_as_listed(api, unique):
-    group = f"{unique}.example.com"
     rules = [*filter(affordable, HOLDING), *CASES["failing"]]
-    api.post(DEFINITIONS, definition(group, ruled(rules))).ok()
-    try:
-        eventually(lambda: api.get(f"/apis/{group}/v1/probes").code == 200)
-        probe = {"apiVersion": f"{group}/v1", "kind": "Probe", "spec": CASES["value"]}
-        found = complaints(api.post(f"/apis/{group}/v1/probes", probe | named("probe")))
-    finally:
-        api.delete(f"{DEFINITIONS}/probes.{group}")
+    found = failures(api, unique, ruled(rules), CASES["value"])
     assert [message.rpartition(": in ")[2] for message in found] == list(CASES["failing"])
     for message, words in zip(found, CASES["failing"].values(), strict=True):
         assert words in message

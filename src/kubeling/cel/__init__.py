@@ -5,16 +5,16 @@ device selectors, and the control plane runs them. It can afford to, because CEL
 loop and every step has a cost. An expression is type-checked when it is written, can be refused
 then if its worst case costs too much, and is stopped if a run exceeds its budget.
 
-cel-expr-python parses. Its checker and evaluator cannot take Kubernetes' schema types or opaque
-values such as quantities, and count no cost, so those two steps are this package's own. The package
-is slow to import, so import it where it is first needed.
+Most clusters have no expression, so import this package where it is first needed.
 
-Read `program`, which runs the steps: `syntax`, `checking`, `estimating` and `evaluating`. They work
-on `types` and `values`, and call the functions in `library`. `schemas` and `admission` say what
-variables an expression sees.
+Read `program`, which runs the steps: `parsing`, `checking`, `estimating` and `evaluating`. The
+first makes the tree of `syntax`, with `tokens` and `macros`. The others work on `types` and
+`values`, and call the functions in `library`. `schemas` and `admission` say what variables an
+expression sees.
 
 Upstream: staging/src/k8s.io/apiserver/pkg/cel, on top of the library cel-go.
-Differs: an expression is run as Python closures, and a result is also bounded in size.
+Differs: an expression is run as Python closures, and types and results are also bounded in size.
+Protobuf's messages, such as `google.protobuf.Duration{seconds: 1}`, cannot be made.
 """
 
 from kubeling.cel.errors import BudgetExhausted, CompileError, CostLimitExceeded, EvaluationError

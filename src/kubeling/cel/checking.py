@@ -19,6 +19,10 @@ from kubeling.cel.values import TYPES, type_of
 
 Scope = Mapping[str, Type]
 _LOOP_OPERATORS = {"all": "_&&_", "exists": "_||_"}
+_MOST_DOTS = 4
+"""More than the name of any variable, type or function has."""
+_LARGEST_TYPE = 512
+"""Each link of a chain of `.map(x, {x: x})` doubles the type, and the time to compare it."""
 
 
 def check(source: str, root: Node, variables: Scope) -> set[str]:
@@ -30,11 +34,11 @@ def check(source: str, root: Node, variables: Scope) -> set[str]:
     return checker.mentioned
 
 
-def _dotted(node: Node) -> str:
-    """`a.b.c`, if that is all there is to the node."""
-    if node.form == "select" and (prefix := _dotted(node.parts[0])):
+def _dotted(node: Node, dots: int = _MOST_DOTS) -> str:
+    """`a.b.c`, if that is all there is to the node, and it is short enough to be a name."""
+    if node.form == "select" and dots and (prefix := _dotted(node.parts[0], dots - 1)):
         return f"{prefix}.{node.name}"
-    return node.name if node.form == "name" else ""
+    return node.name.removeprefix(".") if node.form == "name" else ""
 
 
 class _Checker:
@@ -66,11 +70,15 @@ class _Checker:
             case "map":
                 key = self._items(node.parts[::2], frozenset(), scope)
                 node.type = map_of(self._items(node.parts[1::2], node.optional, scope), key=key)
+            case "message":
+                node.type = self._undeclared(node)
             case "let":
                 bound = {node.variables[0]: self.visit(node.parts[0], scope)}
                 node.type = self.visit(node.parts[1], {**scope, **bound})
             case _:
                 node.type = self._loop(node, scope)
+        if _is_too_large(node.type):
+            node.type = self._complain(node, f"type has more than {_LARGEST_TYPE} parts")
         return node.type
 
     def _complain(self, node: Node, complaint: str) -> Type:
@@ -88,12 +96,14 @@ class _Checker:
         return self._complain(node, complaint)
 
     def _name(self, node: Node, scope: Scope) -> Type:
-        if node.name in scope:
-            return scope[node.name]
-        if node.name in self._variables:
-            self.mentioned.add(node.name)
-            return self._variables[node.name]
-        return self._type_name(node) or self._undeclared(node)
+        name = _dotted(node)
+        if name not in scope and name not in self._variables:
+            return self._type_name(node) or self._undeclared(node)
+        node.name = name
+        if name in scope:
+            return scope[name]
+        self.mentioned.add(name)
+        return self._variables[name]
 
     def _type_name(self, node: Node) -> Type | None:
         """Turns a name such as `int` or `net.IP` into the literal that it is."""
@@ -121,6 +131,8 @@ class _Checker:
             return self._field(node, node.parts[1].value, scope)
         if node.method and (name := f"{_dotted(node.parts[0])}.{node.name}") in OVERLOADS:
             node.name, node.method, node.parts = name, False, node.parts[1:]
+        if node.name.startswith(".") and node.name[1:] in OVERLOADS:
+            node.name = node.name[1:]
         allowed = self._mixing_allowed
         self._mixing_allowed |= node.name == "format"  # only its list may hold several types
         arguments = [self.visit(part, scope) for part in node.parts]
@@ -203,6 +215,15 @@ class _Checker:
             arguments = [map_of(DYN, key=DYN), body]
             return entries or self._no_overload(node, "cel.@mapInsert", arguments)
         return {"one": BOOL, "collect": list_of(body), "remap": map_of(body, key=key)}[node.form]
+
+
+def _is_too_large(type_: Type) -> bool:
+    parts = [type_]
+    for part in parts:
+        parts += part.parameters
+        if len(parts) > _LARGEST_TYPE:
+            return True
+    return False
 
 
 def _is_open(*given: Type) -> bool:

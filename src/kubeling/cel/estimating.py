@@ -135,7 +135,9 @@ class _Estimator:
         if is_list and len(node.variables) == 1:
             steps = ["@items"]
         bound = {n: self._under(range_, s) for n, s in zip(node.variables, steps, strict=False)}
-        visited = [self.visit(part, {**scope, **bound}) for part in node.parts[1:]]
+        visited = []
+        for part in node.parts[1:]:  # a comprehension would take one more frame for each level
+            visited.append(self.visit(part, {**scope, **bound}))
         once, each = LOOP_COSTS[node.form]
         cost += once + range_.size * (each + sum(step for step, _ in visited))
         if node.type == types.BOOL:

@@ -14,10 +14,11 @@ from functools import cached_property
 from typing import Any
 
 from kubeling.cel.checking import check
-from kubeling.cel.errors import BudgetExhausted, CostLimitExceeded, EvaluationError
+from kubeling.cel.errors import BudgetExhausted, CostLimitExceeded, EvaluationError, too_deep
 from kubeling.cel.estimating import estimate
 from kubeling.cel.evaluating import Frame, Overspent, Step, build
-from kubeling.cel.syntax import parse
+from kubeling.cel.library.declaring import UNBOUNDED
+from kubeling.cel.parsing import parse
 from kubeling.cel.types import Type
 from kubeling.cel.values import adapt
 
@@ -40,7 +41,10 @@ class Program:
         """Raises CompileError. Device selectors have a slightly richer dialect."""
         self._root = parse(source, bindings=for_devices)
         self._variables, self._for_devices = variables, for_devices
-        self._mentioned = check(source, self._root, variables)
+        try:
+            self._mentioned = check(source, self._root, variables)
+        except RecursionError:  # the deepest tree fits on the stack, unless the caller is deep too
+            raise too_deep() from None
         self.type = self._root.type
 
     def mentions(self, variable: str) -> bool:
@@ -49,7 +53,10 @@ class Program:
     @cached_property
     def cost(self) -> int:
         """The most that one evaluation can cost."""
-        return estimate(self._root, self._variables, entries_as_fields=self._for_devices)
+        try:
+            return estimate(self._root, self._variables, entries_as_fields=self._for_devices)
+        except RecursionError:
+            return UNBOUNDED
 
     @cached_property
     def _run(self) -> Step:

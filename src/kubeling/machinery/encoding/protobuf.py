@@ -49,7 +49,7 @@ def _varint(data: bytes, position: int) -> tuple[int, int]:
     raise ValueError("proto: integer overflow")
 
 
-def packed_integers(data: bytes) -> Iterator[int]:
+def _packed_integers(data: bytes) -> Iterator[int]:
     """The items of a repeated number, which protobuf may pack into one record."""
     position = 0
     while position < len(data):
@@ -102,7 +102,7 @@ class _Reader:
                 result.setdefault(field.name, {})[_text(entry.get(1, b""))] = value
             elif field.type.form == "list" and not field.wrapped:
                 is_packed = item.form in ("int32", "int64") and isinstance(raw, bytes)
-                items = packed_integers(raw) if is_packed else [raw]
+                items = _packed_integers(raw) if is_packed else [raw]
                 values = (self._value(item, each, depth) for each in items)
                 result.setdefault(field.name, []).extend(values)
             else:
