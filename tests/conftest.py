@@ -27,6 +27,8 @@ from tests.support.waiting import eventually
 
 collect_ignore = ["systems"]  # those run only when named, as `scripts/test --systems` does
 
+os.environ.pop("SUDO_UID", None)  # or clusters would go into the kubeconfig of whoever ran sudo
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

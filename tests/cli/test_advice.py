@@ -40,6 +40,18 @@ def test_advice_to_stop_and_delete_spares_the_usual_cluster(usual, other):
     assert "running" in usual.kubeling("status").stdout
 
 
+def test_a_kubeconfig_for_another_cluster_gives_a_hint_but_chooses_nothing(
+    other, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("KUBECONFIG", str(other.kubeconfig))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "elsewhere"))
+    monkeypatch.delenv("KUBELING_STATE_DIR", raising=False)
+    unaimed = run(KUBELING, "down")
+    assert unaimed.stdout.startswith("there is no cluster")
+    (flag,) = re.findall("add `([^`]*)`", unaimed.stderr)
+    assert "running" in run(KUBELING, "status", *shlex.split(flag)).stdout
+
+
 def test_advice_to_restore_and_start_brings_that_cluster_back(usual, other, tmp_path):
     other.kubectl("create", "configmap", "mine")
     other.kubeling("backup", backup := tmp_path / "backup")

@@ -2,6 +2,8 @@
 
 import os
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -49,13 +51,15 @@ def test_layers_are_not_stacked_under_a_name_that_mount_options_cannot_hold(tmp_
     assert host.snapshotter(folder) == "native"
 
 
-def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(tmp_path, monkeypatch):
+def test_under_sudo_a_kubeconfig_in_the_callers_home_is_the_callers(monkeypatch):
     monkeypatch.setenv("SUDO_UID", "1234")
-    (home := tmp_path / "home").mkdir()
-    os.chown(home, 1234, 1234)
-    for file in (theirs := home / ".kube/config", roots := tmp_path / "config"):
-        write_private(file, b"secret")
-    assert [each.stat().st_uid for each in (theirs.parent, theirs, roots)] == [1234, 1234, 0]
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # pytest's are closed to that user
+        os.chmod(folder, 0o755)
+        (home := Path(folder, "home")).mkdir()
+        os.chown(home, 1234, 1234)
+        for file in (theirs := home / ".kube/config", roots := Path(folder, "config")):
+            write_private(file, b"secret")
+        assert [each.stat().st_uid for each in (theirs.parent, theirs, roots)] == [1234, 1234, 0]
 
 
 @pytest.mark.parametrize(

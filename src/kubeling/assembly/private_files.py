@@ -11,46 +11,53 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from kubeling.machinery import sudo
+from kubeling.machinery.user_folders import Access, access_to
+
 DRAFT_SUFFIX = ".kubeling-draft"
 
 
-def write_private(path: Path, content: bytes) -> None:
-    with private_file(path) as file:
+def write_private(path: Path, content: bytes, user: int | None = None) -> None:
+    with private_file(path, user) as file:
         file.write(content)
 
 
 @contextlib.contextmanager
-def private_file(path: Path) -> Iterator[BinaryIO]:
-    """Gives the draft to write to. It replaces `path` if the block ends without an error."""
+def private_file(path: Path, user: int | None = None) -> Iterator[BinaryIO]:
+    """Gives the draft to write to. It replaces `path` if the block ends without an error.
+
+    In a folder of `user`, by default the one who ran sudo, root writes as that user.
+    """
+    try:
+        with access_to(path, user or sudo.caller()) as access, _draft_for(access) as file:
+            yield file
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+@contextlib.contextmanager
+def _draft_for(access: Access) -> Iterator[BinaryIO]:
     from kubeling.store.flushing import flush, flush_descriptor  # the store is slow to import
 
-    path = path.resolve()
-    make_folders_for(path)
-    descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
+    path, rights = access
+    with rights():
+        make_folders_for(path)
+        descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
     try:
         with open(descriptor, "w+b") as file:
             yield file
             file.flush()
             flush_descriptor(descriptor)
-        _hand_over(Path(draft))
-        os.replace(draft, path)
-        if os.access(path.parent, os.R_OK):  # a drop box cannot be opened
-            flush(path.parent)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        with rights():
+            os.replace(draft, path)
+            with contextlib.suppress(PermissionError):  # a drop box cannot be opened
+                flush(path.parent)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        with rights():
+            Path(draft).unlink(missing_ok=True)
 
 
 def make_folders_for(path: Path) -> None:
-    """Makes the missing parents of a path."""
+    """Makes the missing parents of a path, closed to others: one may become a state directory."""
     for folder in reversed([each for each in path.parents if not each.exists()]):
-        folder.mkdir(exist_ok=True)
-        _hand_over(folder)
-
-
-def _hand_over(made: Path) -> None:
-    """Under sudo, what goes in the caller's own folder is the caller's, as ~/.kube/config is."""
-    folder = made.parent.stat()
-    if os.environ.get("SUDO_UID") == str(folder.st_uid) and os.geteuid() == 0:
-        os.chown(made, folder.st_uid, folder.st_gid, follow_symlinks=False)
+        folder.mkdir(mode=0o700, exist_ok=True)

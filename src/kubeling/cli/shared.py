@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from kubeling.daemon.state.directory import StateDir, default_path
+from kubeling.cli.state_choice import choose_state
 from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.machinery.setup_error import SetupError
 
@@ -16,7 +16,7 @@ state_dir_option = click.option(
     "--state-dir",
     "state",
     type=click.Path(file_okay=False, readable=False, path_type=Path),
-    callback=lambda _context, _option, path: StateDir(path or default_path()),
+    callback=choose_state,
     help="Where the cluster keeps its data. [default: $KUBELING_STATE_DIR, or "
     "~/.local/state/kubeling]",
 )

@@ -20,10 +20,10 @@ def way_to_containers(state: StateDir, lacks: dict[Requirement, Lack]) -> str:
     others = [lack for requirement, lack in lacks.items() if requirement != ROOT]
     if beyond_commands := [lack.otherwise for lack in others if not lack.command]:
         return ", and ".join(beyond_commands)
-    is_usual = state.path == StateDir(default_path()).path
-    here = "" if is_usual else f" --state-dir {shlex.quote(str(state.path))}"
+    here = f" --state-dir {shlex.quote(str(state.path))}"
     if ROOT in lacks:
-        steps, warning = [kubeling_command(f"down{here}"), lacks[ROOT].command], ""
+        stop = "down" if state.path == default_path() else f"down{here}"
+        steps, warning = [kubeling_command(stop), lacks[ROOT].command], ""
     else:
         steps = [kubeling_command(f"down --delete{here}"), kubeling_command(START + here)]
         warning = ", which deletes this cluster"

@@ -21,6 +21,7 @@ Differs: kubeadm writes static pods for a kubelet to run, and exits. This proces
 """
 
 import asyncio
+import contextlib
 import os
 import shlex
 import time
@@ -44,6 +45,7 @@ from kubeling.daemon.node.stopping import Notify
 from kubeling.daemon.options import StartDecision, UpOptions, decide, with_service_range
 from kubeling.daemon.python_gc import short_gc_pauses
 from kubeling.daemon.renewal import current_keys, keep_api_renewed, until_clock_is_corrected
+from kubeling.daemon.state.across_sudo import callers_kubeconfig, usual_state_of
 from kubeling.daemon.state.directory import LockHolder
 from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
@@ -51,9 +53,12 @@ from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.remembered import read_config, record_start
 from kubeling.daemon.state.restore_commit import finish_restore
 from kubeling.kubelet.kubelet import Kubelet
+from kubeling.machinery import sudo
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, SERVICE_ACCOUNTS
+from kubeling.machinery.setup_error import SetupError
+from kubeling.pki.authority import Authority
 from kubeling.pki.keys import Keys
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.node_health import takes_pods
@@ -105,7 +110,7 @@ class ControlPlane(Struct):
         remarks = decision.remarks + record_start(state, self.options.unremembered_flags)
 
         # 3. Listen.
-        kubeconfig = await self._listen(assembly)
+        kubeconfig = await self._listen(assembly, remarks)
         if decision.resizes_nodes:
             await assembly.kubelet.reset_capacities()
 
@@ -187,16 +192,32 @@ class ControlPlane(Struct):
         self.endpoint.open_to_pods(node.address)
         return node.attach
 
-    async def _listen(self, assembly: Assembly) -> Path:
+    async def _listen(self, assembly: Assembly, remarks: list[str]) -> Path:
         """Writes the kubeconfig, whose path it returns, and starts the components and HTTPS."""
         state, authority = self.options.state, assembly.cluster_state.keys.authority
         kubeconfig = (self.options.kubeconfig or state.kubeconfig).expanduser().absolute()
         add_to_kubeconfig(state, kubeconfig, self.endpoint.url, authority)
+        if sudo.caller():
+            kubeconfig = self._share_with_caller(kubeconfig, authority, remarks)
         cluster_ip = assembly.cluster_state.configuration.ranges.api_address
         keep_api_renewed(assembly.manager, self.endpoint, cluster_ip, state, kubeconfig)
         await assembly.start(self.endpoint)
         self.stack.push_async_callback(self.lifetime.stop_pods, assembly.kubelet)
         return kubeconfig
+
+    def _share_with_caller(self, written: Path, authority: Authority, remarks: list[str]) -> Path:
+        """Returns the kubeconfig to show to the user who ran sudo."""
+        state, is_chosen = self.options.state, self.options.kubeconfig is not None
+        usual = usual_state_of(0)
+        # The entry is also how that user's commands find root's usual cluster.
+        is_wanted = not is_chosen or (usual is not None and state.path == usual.path)
+        with contextlib.suppress(SetupError):
+            if is_wanted and (theirs := callers_kubeconfig()):
+                add_to_kubeconfig(state, theirs, self.endpoint.url, authority)
+                return written if is_chosen else theirs
+        if not is_chosen:
+            remarks.append("Only root can read this kubeconfig; `--kubeconfig FILE` gives you one.")
+        return written
 
     def _readiness(self, assembly: Assembly) -> asyncio.Future[None]:
         """Is done once a pod can be created and scheduled, as far as `--disable` allows.

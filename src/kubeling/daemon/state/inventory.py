@@ -47,6 +47,8 @@ class Inventory(msgspec.Struct):
     """Until a start succeeds. That writes it down, since the signs that it rests on then change."""
     kubeconfigs: set[str] = set()
     """The files that were given an entry for this cluster, besides `kubeconfig` here."""
+    kubeconfig_users: dict[str, int] = {}
+    """Of those that were written under sudo, for whom. A later start may be without sudo."""
     kubeconfig_found: bytes | None = None
     """The text of a `kubeconfig` that was here before, to put back as it was."""
     flags: dict[str, str] = {}

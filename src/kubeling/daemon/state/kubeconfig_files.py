@@ -9,13 +9,17 @@ Upstream: `ModifyConfig`, in staging/src/k8s.io/client-go/tools/clientcmd/config
 import contextlib
 import errno
 import logging
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from kubeling.assembly.kubeconfig import administrators_kubeconfig, write_kubeconfig
 from kubeling.assembly.private_files import make_folders_for, write_private
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.inventory import folder_lock
+from kubeling.machinery import sudo
 from kubeling.machinery.setup_error import SetupError
+from kubeling.machinery.user_folders import access_to
 from kubeling.pki.authority import Authority
 
 _log = logging.getLogger(__name__)
@@ -31,6 +35,8 @@ def add_to_kubeconfig(
     with state.changing_inventory() as inventory:
         if not _is_default(state, path):
             inventory.kubeconfigs.add(str(path))
+            if user := sudo.caller():
+                inventory.kubeconfig_users[str(path)] = user
         elif path.exists() and "kubeconfig" not in inventory.made:
             inventory.kubeconfig_found = inventory.kubeconfig_found or path.read_bytes()
     try:
@@ -69,21 +75,20 @@ def _write_entry(
     state: StateDir, path: Path, url: str, authority: Authority, *, select: bool
 ) -> None:
     """Unless the cluster is to be selected, an entry that the user has removed stays away."""
-    if select and not path.exists():
-        if _has_made(state, path):
-            write_kubeconfig(path, url, authority)  # the usual first start needs no YAML
-            return
-        make_folders_for(path)
+    if select and not os.path.exists(path) and _has_made(state, path):
+        write_kubeconfig(path, url, authority)  # the usual first start needs no YAML
+        return
     from kubeling.daemon.state import shared_kubeconfig as shared
     from kubeling.machinery.encoding.yaml_text import write_yaml
 
     owner = shared.Owner(state.path.resolve(), authority, _has_made(state, path))
-    with folder_lock(path.resolve().parent):
-        config = shared.parse_kubeconfig(path.read_bytes() if path.exists() else b"")
+    user = _user_of(state, path)
+    with _locked(path, user, creating=select) as text:
+        config = shared.parse_kubeconfig(text)
         if select or shared.name_in(config, owner):
             alone = shared.parse_kubeconfig(administrators_kubeconfig(url, authority).encode())
             config = shared.with_entry(config, alone, owner, select=select)
-            write_private(path, write_yaml(config).encode())
+            write_private(path, write_yaml(config).encode(), user)
 
 
 def _remove_entry(state: StateDir, path: Path, authority: Authority | None) -> None:
@@ -92,17 +97,36 @@ def _remove_entry(state: StateDir, path: Path, authority: Authority | None) -> N
 
     owner = shared.Owner(state.path.resolve(), authority, _has_made(state, path))
     found = state.inventory().kubeconfig_found if _is_default(state, path) else None
-    with folder_lock(path.resolve().parent):
-        config = shared.parse_kubeconfig(path.read_bytes())
+    user = _user_of(state, path)
+    with _locked(path, user, creating=False) as text:
+        config = shared.parse_kubeconfig(text)
         if (name := shared.name_in(config, owner)) is None:
             return
         rest = shared.without_entry(config, name)
         if owner.made_the_file and not shared.has_entries(rest):
             path.unlink()
         elif found is not None and shared.says_the_same(found, rest):
-            write_private(path, found)
+            write_private(path, found, user)
         else:
-            write_private(path, write_yaml(rest).encode())
+            write_private(path, write_yaml(rest).encode(), user)
+
+
+@contextlib.contextmanager
+def _locked(path: Path, user: int | None, *, creating: bool) -> Iterator[bytes]:
+    """Gives the file's text, which is empty if there is no file, and keeps other Kubelings out."""
+    with access_to(path, user) as (file, rights), contextlib.ExitStack() as lock:
+        with rights():
+            if creating:
+                make_folders_for(file)
+            lock.enter_context(folder_lock(file.parent))
+            text = file.read_bytes() if file.exists() else b""
+        yield text
+
+
+def _user_of(state: StateDir, path: Path) -> int | None:
+    """The user on whose behalf root works on the file, if it does."""
+    recorded = state.inventory().kubeconfig_users.get(str(path))
+    return (recorded or sudo.caller()) if sudo.is_root() else None
 
 
 def _files(state: StateDir) -> set[Path]:

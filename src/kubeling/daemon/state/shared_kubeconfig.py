@@ -51,6 +51,12 @@ def name_in(config: Object, owner: Owner) -> str | None:
     return next((name for name, each in clusters.items() if _belongs(name, each, owner)), None)
 
 
+def current_state_dir(config: Object) -> str | None:
+    """That of the current context's cluster, if its entry names one."""
+    context = _named(config, "context").get(config.get("current-context", ""), EMPTY)
+    return _note(_named(config, "cluster").get(context.get("cluster", ""), EMPTY)).get("stateDir")
+
+
 def with_entry(config: Object, alone: Object, owner: Owner, *, select: bool) -> Object:
     """Adds or updates the owner's entry, taking it from `alone`, a kubeconfig that has no other.
 
