@@ -17,6 +17,7 @@ from hypothesis import settings
 from kubeling import Cluster
 from kubeling.machinery.objects import canonical
 from kubeling.store import WatchCache
+from tests.support import stale_tls_errors
 from tests.support.api import Api
 from tests.support.etcd import Member, running
 from tests.support.objects import named
@@ -31,6 +32,7 @@ os.environ.pop("SUDO_UID", None)  # or clusters would go into the kubeconfig of 
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+stale_tls_errors.forget_before_each_read_and_write()
 
 
 @pytest.fixture(scope="session")
