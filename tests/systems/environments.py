@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from tests.support.programs import ROOT, run
+from tests.support.programs import ROOT
 from tests.support.systems import (
     LOCK,
     PROJECT,
@@ -15,8 +15,6 @@ from tests.support.systems import (
     no_newer_than_the_lock,
     uv,
 )
-
-QUICK = ("-m", "not containers and not reference and not slow")
 
 
 def environment(name, python, requirements):
@@ -60,9 +58,3 @@ def old_pytest(pytest_version, pluggy_version):
         return *pins, "-r", PROJECT, "-c", no_newer_than_the_lock(folder)
 
     return environment(f"pytest-{pytest_version}", sys.executable, requirements)
-
-
-def passes(python, *arguments):
-    """Runs some of this checkout's tests there. pytest fails if it finds none."""
-    command = (python, "-m", "pytest", "--quiet", "--numprocesses=2", "--dist=loadfile")
-    run(*command, *arguments, cwd=ROOT, timeout=3500)

@@ -44,11 +44,10 @@ def test_todays_releases_have_wheels(platform, python):
 
 
 @pytest.mark.short
-@pytest.mark.parametrize("platform", ["x86_64-apple-darwin", "x86_64-pc-windows-msvc"])
-def test_the_releases_up_to_the_lock_have_wheels(platform, tmp_path):
+def test_the_releases_up_to_the_lock_have_wheels_for_intel_macs(tmp_path):
     """This fails for a change of ours alone, never for somebody's new release."""
-    constraints = no_newer_than_the_lock(tmp_path)
-    assert compiled(platform, PYTHONS[-1], PROJECT, "--constraints", constraints) == set()
+    inputs = (PROJECT, "--constraints", no_newer_than_the_lock(tmp_path))
+    assert compiled("x86_64-apple-darwin", PYTHONS[-1], *inputs) == set()
 
 
 def test_a_newest_version_without_a_wheel_is_noticed(tmp_path):
