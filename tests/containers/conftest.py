@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
 from tests.support.images import docker_archive
 from tests.support.programs import program, run
@@ -37,16 +38,23 @@ def _check_nothing_is_left(service):
 
 
 def leftovers(service):
+    links = json.loads(run(*service.prefix, "ip", "-json", "link").stdout)
+    return [
+        *leftovers_outside_network(service),
+        *(link["ifname"] for link in links if link["ifname"] != "lo"),
+        *run(*service.prefix, program("nft"), "list", "ruleset").stdout.splitlines(),
+    ]
+
+
+def leftovers_outside_network(service):
     layout = Layout(service.state_dir)
     ours = (str(service.state_dir), str(layout.run))
-    links = json.loads(run(*service.prefix, "ip", "-json", "link").stdout)
+    tops = (Path(top).parts[0] for top in layout.cgroups)
     commands = (" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
     texts = [*commands, *Path("/proc/mounts").read_text().splitlines()]
     return [
         *(text for text in texts if any(name in text for name in ours)),
-        *(link["ifname"] for link in links if link["ifname"] != "lo"),
-        *run(*service.prefix, program("nft"), "list", "ruleset").stdout.splitlines(),
-        *(p for glob in ("", "*/") for p in Path("/sys/fs/cgroup").glob(glob + layout.cgroup)),
+        *(p for top in tops for glob in (top, f"*/{top}") for p in CGROUPS.glob(glob)),
         *filter(Path.exists, [layout.run]),
     ]
 

@@ -122,6 +122,7 @@ class Echoes(contextlib.ExitStack):
     def serve(self, namespace, name, port):
         for protocol, answer in (("tcp", _answer_stream), ("udp", _answer_datagram)):
             server = namespace.socket(protocol)
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, protocol == "tcp")
             server.bind(("", port))
             if protocol == "tcp":
                 server.listen()

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.waiting import SLOWNESS
+
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("KUBELING_TOOLS") or ROOT / ".tools")
 KUBELING = str(Path(sys.executable).with_name("kubeling"))
@@ -19,7 +21,7 @@ def program(name):
 
 
 def run(*command, check=True, stdin=None, timeout=120, **options):
-    words = list(map(str, command))
+    words, timeout = list(map(str, command)), timeout and timeout * SLOWNESS
     result = subprocess.run(
         words, input=stdin, capture_output=True, text=True, timeout=timeout, **options
     )
@@ -31,4 +33,11 @@ def kubectl_for(kubeconfig, *prefix, cache=None):
     """A function that runs kubectl, after the prefix if there is one, and returns its result."""
     cache = cache or Path(kubeconfig).parent / "kubectl-cache"
     command = (*prefix, program("kubectl"), f"--kubeconfig={kubeconfig}", f"--cache-dir={cache}")
-    return lambda *arguments, **options: run(*command, *arguments, **options)
+    return lambda *arguments, **options: run(*command, *_patient(arguments), **options)
+
+
+def _patient(arguments):
+    """`kubectl wait` has a time limit of its own. One among the arguments overrules this one."""
+    if SLOWNESS > 1 and arguments[:1] == ("wait",):
+        return "wait", f"--timeout={30 * SLOWNESS}s", *arguments[1:]
+    return arguments

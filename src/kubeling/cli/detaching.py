@@ -19,6 +19,7 @@ import click
 
 from kubeling.cli.shared import plain_errors
 from kubeling.daemon.state.directory import StateDir
+from kubeling.machinery.setup_error import SetupError
 
 OnReady = Callable[[str], None]
 """Is called with the message that says that the cluster or the node is ready."""
@@ -32,6 +33,8 @@ def run_service(
     """Runs the coroutine that `serve` makes. `serve` may fork, since no thread exists yet."""
 
     def work(on_ready: OnReady) -> None:
+        if detached and sys.platform == "linux":
+            on_ready = _leave_terminal(on_ready)
         gc.disable()  # a start makes no garbage; the service turns collection on when it is ready
         with contextlib.closing(serve(on_ready)) as service, plain_errors():
             from kubeling.assembly import loops
@@ -45,6 +48,18 @@ def run_service(
         _detach(work, state.log)
     else:
         work(_print_ready)
+
+
+def _leave_terminal(on_ready: OnReady) -> OnReady:
+    """If systemd refuses, the cluster starts all the same, and its ready message has a warning."""
+    from kubeling.machinery import systemd
+
+    try:
+        systemd.leave_terminal()
+    except SetupError as error:
+        warning = f"warning: it will end with this terminal, since {error}"
+        return lambda message: on_ready(f"{message}\n{warning}")
+    return on_ready
 
 
 def _print_ready(message: str) -> None:

@@ -23,6 +23,7 @@ from kubeling.network.dns.zone import Zone
 from kubeling.network.firewall.back_ends import open_back_end
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
+from kubeling.network.firewall.firewalld import Firewalld
 from kubeling.network.firewall.proxier import Proxier
 from kubeling.network.health_checks import HealthChecks
 from kubeling.network.host.bridge import choose_subnet, create_bridge
@@ -64,6 +65,7 @@ class NodeNetwork:
     _options: NetworkOptions
     _back_end: tuple[Kernel, EntryCounts]
     _forwarding: Forwarding
+    _firewalld: Firewalld
     _stack: contextlib.AsyncExitStack
 
     def attach(self, manager: Manager) -> None:
@@ -74,7 +76,9 @@ class NodeNetwork:
             DnsServiceController(manager, site, listeners)
         # The router starts first, so that the first rules already cover the links that it finds.
         router = Router(manager, site, forwarding, lambda: proxier.wake())
-        proxier: Proxier = Proxier(manager, site, self._back_end, listeners, forwarding)
+        proxier: Proxier = Proxier(
+            manager, site, self._back_end, listeners, forwarding, self._firewalld
+        )
         self._stack.push_async_callback(proxier.close)
         self._stack.callback(router.close)
         if site.proxy:
@@ -104,7 +108,8 @@ async def node_network(
     back_end = await open_back_end(options.mode, site, layout)
     await create_bridge(layout, site)
     async with contextlib.AsyncExitStack() as stack:
-        yield NodeNetwork(site, address, options, back_end, Forwarding(layout), stack)
+        forwarding, firewalld = Forwarding(layout), Firewalld(layout)
+        yield NodeNetwork(site, address, options, back_end, forwarding, firewalld, stack)
 
 
 async def _node_address(given: str, site: NetworkSite) -> str:

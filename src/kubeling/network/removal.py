@@ -7,6 +7,7 @@ import contextlib
 import shutil
 
 from kubeling.network.firewall.back_ends import remove_rules
+from kubeling.network.firewall.firewalld import Firewalld
 from kubeling.network.host.bridge import remove_link
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.tunnel import tunnel_name
@@ -20,6 +21,7 @@ async def remove_network(layout: Layout) -> None:
     Forwarding(layout).restore()
     await remove_link(tunnel_name(layout.bridge))
     await remove_link(layout.bridge)
+    await Firewalld(layout).restore()
     await remove_rules(layout)
     shutil.rmtree(layout.network)
     with contextlib.suppress(OSError):  # other clusters may still use it

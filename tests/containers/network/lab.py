@@ -28,10 +28,10 @@ class Pod:
 class Lab(contextlib.ExitStack):
     """The node has no default route, and the neighbour has none to the pods."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, service=isolated_service):
         super().__init__()
         self.folder = folder
-        self.node = self.enter_context(isolated_service(folder / "state"))
+        self.node = self.enter_context(service(folder / "state"))
         self.host = Namespace(self.node.prefix[-1].removeprefix("--net="))
         self.neighbour = self.enter_context(new_namespace())
         self.echoes = self.enter_context(Echoes())

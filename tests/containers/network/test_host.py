@@ -5,8 +5,15 @@ import signal
 
 import pytest
 
-from tests.containers.network.lab import MODES, NEIGHBOUR_ADDRESS, NODE_ADDRESS, PORT, lands
-from tests.support.namespaces import DROPPED, new_namespace
+from tests.containers.network.lab import (
+    MODES,
+    NEIGHBOUR_ADDRESS,
+    NODE_ADDRESS,
+    OTHER_PORT,
+    PORT,
+    lands,
+)
+from tests.support.namespaces import DROPPED, REFUSED, new_namespace
 from tests.support.objects import names
 from tests.support.programs import program
 from tests.support.reference import Programs
@@ -62,6 +69,42 @@ def test_it_works_beside_docker_outlives_a_crash_and_leaves_all_as_found(bare, m
     bare.node.end(signal.SIGKILL)
     bare.node.kubeling("down")
     assert picture(bare.host) == before
+    bare.host.run(program("nft"), "flush", "ruleset")
+
+
+LIKE_UFW = f"""*filter
+:INPUT DROP
+:FORWARD DROP
+:OUTPUT DROP
+:ufw-before-input -
+:ufw-after-logging-input -
+-A INPUT -j ufw-before-input
+-A INPUT -j ufw-after-logging-input
+-A OUTPUT -o lo -j ACCEPT
+-A OUTPUT -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
+-A ufw-before-input -i lo -j ACCEPT
+-A ufw-before-input -m conntrack --ctstate ESTABLISHED,RELATED -j ACCEPT
+-A ufw-before-input -p tcp --dport {OTHER_PORT} -j DROP
+-A ufw-after-logging-input -j REJECT
+COMMIT
+"""
+
+
+def test_pods_and_their_node_get_past_a_policy_but_not_past_a_rule(bare):
+    """The rules come after those that Kubeling has written for Docker's policy."""
+    bare.host.run(program("iptables-nft"), "--policy", "FORWARD", "DROP")
+    bare.up(f"--bind={NODE_ADDRESS}", mode="nftables")
+    bare.load_image()
+    (client,) = bare.start_pods("client")
+    for port in (PORT, OTHER_PORT):
+        bare.echoes.serve(bare.host, "node", port)
+    bare.host.run(program("iptables-nft-restore"), "--noflush", stdin=LIKE_UFW)
+    lands(client.net, NODE_ADDRESS, OTHER_PORT, DROPPED)
+    lands(client.net, NODE_ADDRESS, PORT, "node")
+    lands(bare.host, client.ip, PORT, "client")
+    lands(bare.neighbour, NODE_ADDRESS, PORT, REFUSED)
+    bare.node.kubeling("down", "--now")
+    assert "KBL" not in bare.host.run(program("iptables-nft-save"))
     bare.host.run(program("nft"), "flush", "ruleset")
 
 

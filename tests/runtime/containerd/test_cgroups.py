@@ -10,7 +10,7 @@ def test_a_pod_gets_its_limits_below_its_qos_class(tmp_path):
         (folder / "cgroup.controllers").write_text("cpuset cpu io memory pids\n")
     resources = {"requests": {"cpu": "1"}, "limits": {"cpu": "1500m", "memory": "64Mi"}}
     unlimited = container("side", resources={"requests": {"cpu": "1"}, "limits": {"cpu": "1"}})
-    cgroups = Cgroups("k", most_pids=100, mount=tmp_path)
+    cgroups = Cgroups(["k"], most_pids=100, mount=tmp_path)
     for uid, others in (("1", []), ("2", [unlimited])):
         both = pod(
             "p", containers=[container(resources=resources), *others], overhead={"cpu": "1m"}

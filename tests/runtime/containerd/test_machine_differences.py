@@ -37,8 +37,8 @@ def test_oom_scores_are_restricted_only_where_the_kernel_refuses(
     ],
 )
 def test_swap_is_forbidden_where_the_kernel_counts_it(tmp_path, files, swap):
-    group = Cgroups("top", mount=tmp_path).of_pod(POD)
+    group = Cgroups(["top"], mount=tmp_path).of_pod(POD)
     plant(tmp_path, {name.format(group): b"" for name in files})
-    asked = cri_resources(Cgroups("top", mount=tmp_path), POD, Limits(memory=4096))
+    asked = cri_resources(Cgroups(["top"], mount=tmp_path), POD, Limits(memory=4096))
     in_version_2 = asked.get("unified", {}).get("memory.swap.max")
     assert (asked.get("memory_swap_limit_in_bytes", 0), in_version_2) == swap

@@ -1,4 +1,4 @@
-"""Chooses a back end, gets the pods' traffic past other firewalls, and removes it all again."""
+"""Chooses a back end, and removes all its rules again."""
 
 import contextlib
 import json
@@ -8,9 +8,10 @@ from pathlib import Path
 
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.firewall import iptables_rules, nftables_rules
-from kubeling.network.firewall.entries import Entry, Kernel
+from kubeling.network.firewall.drop_policy import remove_passes
+from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
-from kubeling.network.firewall.iptables import TABLES, Iptables, flavours, hook
+from kubeling.network.firewall.iptables import TABLES, Iptables, flavours
 from kubeling.network.firewall.nftables import Nftables, list_objects
 from kubeling.network.plan import rules
 from kubeling.network.site import NetworkSite
@@ -49,29 +50,11 @@ async def open_back_end(mode: str, site: NetworkSite, layout: Layout) -> tuple[K
     return _iptables("iptables", site.bridge), EntryCounts(iptables_rules.skeleton(site), render)
 
 
-async def override_drop_policy(site: NetworkSite) -> None:
-    """Docker and ufw have iptables drop what no rule accepts, and only a rule there can undo that.
-
-    Ours come last, so that they overrule the policy but no rule of the administrator's.
-    """
-    forwarded = (f"-s {site.subnet} -j ACCEPT", f"-d {site.subnet} -j ACCEPT")
-    translated = "-m conntrack --ctstate DNAT"
-    relayed = (f"{end} {site.ranges.pods} {translated} -j ACCEPT" for end in ("-s", "-d"))
-    wanted: list[Entry] = [
-        *hook("filter", "FORWARD", (*forwarded, *relayed)),
-        *hook("filter", "INPUT", (f"-i {site.bridge} {translated} -j ACCEPT",)),
-    ]
-    for accepting in (_accept_rules(program, site.bridge) for program in flavours()):
-        with contextlib.suppress(SetupError):  # the kernel may lack this flavour
-            if await accepting.drops_by_default() and not await accepting.holds(wanted):
-                await accepting.replace(wanted)
-
-
 async def remove_rules(layout: Layout) -> None:
     await _nftables(layout.bridge).remove()
     for program in flavours():
         await _iptables(program, layout.bridge).remove()
-        await _accept_rules(program, layout.bridge).remove()
+    await remove_passes(layout.bridge)
     await _remove_shared_chains(layout)
 
 
@@ -81,10 +64,6 @@ def _nftables(bridge: str) -> Nftables:
 
 def _iptables(program: str, bridge: str) -> Iptables:
     return Iptables(program, f"{bridge.upper()}-")
-
-
-def _accept_rules(program: str, bridge: str) -> Iptables:
-    return Iptables(program, f"{bridge.upper()}_PASS_", last=True)
 
 
 def _record(layout: Layout) -> Path:

@@ -7,7 +7,7 @@ Upstream: pkg/util/iptables.
 """
 
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from kubeling.machinery.setup_error import SetupError
@@ -38,10 +38,10 @@ def flavours() -> list[str]:
 
 
 class Iptables:
-    def __init__(self, program: str, prefix: str, *, last: bool = False) -> None:
-        """`last` puts our jumps after the rules that are there, rather than before them."""
+    def __init__(self, program: str, prefix: str, places: Mapping[str, int] | None = None) -> None:
+        """`places` says which rule of a built-in chain our jump becomes, if not the first."""
         self._program, self._prefix = program, prefix
-        self._join = "-A" if last else "-I"
+        self._places = places or {}
 
     async def change(self, removed: Collection[Entry], added: Collection[Entry]) -> int:
         lines: list[str] = []
@@ -67,15 +67,14 @@ class Iptables:
             return  # nor can this flavour have written anything
         await self.change(found, ())
 
-    async def drops_by_default(self) -> bool:
-        saved = await run(f"{self._program}-save")
-        return any(f"\n:{chain} DROP " in saved for chain in ("FORWARD", "INPUT"))
+    async def saved(self) -> str:
+        """All of this flavour's rules, whoever wrote them."""
+        return await run(f"{self._program}-save")
 
     async def _found(self) -> list[Entry]:
         table, jumps = "", []
         chains: dict[tuple[str, str], list[str]] = {}
-        saved = await run(f"{self._program}-save")
-        for line in saved.replace(self._prefix, _PREFIX).splitlines():
+        for line in (await self.saved()).replace(self._prefix, _PREFIX).splitlines():
             match line.split(" ", 2):
                 case [heading] if heading.startswith("*"):
                     table = heading[1:]
@@ -99,8 +98,11 @@ class Iptables:
             if isinstance(entry, Chain):
                 yield from (f"-A {entry.name} {rule}" for rule in entry.rules)
             elif isinstance(entry, Member):
-                verb = "-A" if entry.member_set.name.startswith(_PREFIX) else self._join
-                yield f"{verb} {entry.member_set.name} {entry.text}"
+                chain = entry.member_set.name
+                if chain.startswith(_PREFIX):
+                    yield f"-A {chain} {entry.text}"
+                else:
+                    yield f"-I {chain} {self._places.get(chain, 1)} {entry.text}"
         yield from (f"-X {name}" for name in sorted(set(old) - set(new)))
 
 

@@ -14,9 +14,10 @@ from collections.abc import Iterable
 
 from kubeling.clock.backoff import backoff_seconds
 from kubeling.machinery.setup_error import SetupError
-from kubeling.network.firewall.back_ends import override_drop_policy
+from kubeling.network.firewall.drop_policy import override_drop_policy
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
+from kubeling.network.firewall.firewalld import Firewalld
 from kubeling.network.firewall.iptables import legacy_in_use
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.netfilter import clear_stale_flows, generation
@@ -39,9 +40,11 @@ class Proxier:
         back_end: tuple[Kernel, EntryCounts],
         dns: Listeners,
         forwarding: Forwarding,
+        firewalld: Firewalld,
     ) -> None:
         self._site, self._clock, self._forwarding = site, manager.clock, forwarding
         self._kernel, self._wanted = back_end
+        self._firewalld = firewalld
         self._queue = manager.queue("network-rules", self._work)
         self._planner = Planner(manager, site, dns, self.wake)
         self._in_sync = False
@@ -128,6 +131,7 @@ class Proxier:
         if not await self._kernel.holds(self._wanted.entries):
             _log.warning("another program has changed the network's rules; writing them again")
             self._in_sync = False
+        await self._firewalld.trust_bridge()
         self._generation, self._audited_at = seen, self._clock.now()
 
     def _endpoints_of(self, frontend: Frontend) -> tuple[Endpoint, ...]:

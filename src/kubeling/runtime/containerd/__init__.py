@@ -18,5 +18,5 @@ Read `runtime.py` first. Then, by subject:
 
 Upstream: pkg/kubelet/kuberuntime, with pkg/kubelet/pleg and pkg/kubelet/cm.
 Differs: Kubernetes leaves starting the runtime to the machine, and works with any that speaks CRI.
-This needs containerd, and makes cgroups directly, never through systemd.
+This needs containerd, and asks systemd for one scope, not for a unit for each pod.
 """

@@ -8,14 +8,17 @@ classes real, since weights are compared among siblings:
     kubeling-TAG/burstable/podUID    the class weighs as much as its pods request
     kubeling-TAG/besteffort/podUID   the class has the least weight there is
 
+Under systemd the tree lies in a scope instead: see `scope.py`. A pod cannot move, so one that was
+started outside the scope stays in a second tree until it ends.
+
 Upstream: `podContainerManagerImpl` and `qosContainerManagerImpl`, in pkg/kubelet/cm.
-Differs: writes the files itself, never through systemd.
+Differs: writes the files itself, where the kubelet can have systemd write them.
 """
 
 import contextlib
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -71,15 +74,18 @@ class Limits(NamedTuple):
 
 
 class Cgroups:
-    def __init__(self, name: str, most_pids: int = -1, mount: Path = CGROUPS) -> None:
+    def __init__(self, tops: Sequence[str], most_pids: int = -1, mount: Path = CGROUPS) -> None:
+        """`tops` are those of the trees that may hold pods. New pods go into the first."""
         self.is_unified = (mount / "cgroup.controllers").exists()
-        self._name = name
+        self._tops = [Path(each) for each in tops]
         self._most_pids = most_pids
         self._mount = mount
 
     def of_pod(self, pod: Object) -> Path:
         """The pod's cgroup, relative to the top of a hierarchy."""
-        return Path(self._name, _CLASSES[qos_class(pod["spec"])], f"pod{PodRef.of(pod).uid}")
+        below_top = Path(_CLASSES[qos_class(pod["spec"])], f"pod{PodRef.of(pod).uid}")
+        usual, *others = (top / below_top for top in self._tops)
+        return next((each for each in others if self._exists(each)), usual)
 
     def limit_pod(self, pod: Object) -> None:
         """Creates the pod's cgroup if need be, and gives it the limits of the whole pod."""
@@ -107,15 +113,20 @@ class Cgroups:
         return (self._folder("memory", self.of_pod(pod)) / file).exists()
 
     def remove_pod(self, uid: str) -> None:
-        for class_ in _CLASSES.values():
-            remove_cgroup(Path(self._name, class_, f"pod{uid}"), self._mount)
-        if self._folder("cpu", Path(self._name)).exists():
-            self._weigh_classes()
+        for class_ in self._classes():
+            remove_cgroup(class_ / f"pod{uid}", self._mount)
+        self._weigh_classes()
 
     def pod_uids(self) -> Iterator[str]:
-        for class_ in _CLASSES.values():
-            for folder in self._folder("memory", Path(self._name, class_)).glob("pod*"):
+        for class_ in self._classes():
+            for folder in self._folder("memory", class_).glob("pod*"):
                 yield folder.name.removeprefix("pod")
+
+    def _classes(self) -> list[Path]:
+        return [top / class_ for top in self._tops for class_ in _CLASSES.values()]
+
+    def _exists(self, group: Path) -> bool:
+        return self._folder("memory", group).exists()
 
     def _folder(self, controller: str, group: Path) -> Path:
         return self._mount / ("" if self.is_unified else controller) / group
@@ -124,14 +135,20 @@ class Cgroups:
         (self._folder(controller, group) / file).write_text(str(value))
 
     def _create(self, group: Path) -> None:
-        if self._folder("memory", group).exists():
+        """Makes nothing above the top of the tree, since what is there may be systemd's."""
+        if self._exists(group):
             return
-        for controller in _CONTROLLERS:
-            self._folder(controller, group).mkdir(parents=True, exist_ok=True)
-        for parent in reversed(group.parents) if self.is_unified else ():
-            offered = (self._folder("", parent) / "cgroup.controllers").read_text().split()
-            wanted = " ".join(f"+{each}" for each in _CONTROLLERS if each in offered)
-            self._write("", parent, "cgroup.subtree_control", wanted)
+        steps = [each for each in (group, *group.parents) if each.is_relative_to(self._tops[0])]
+        for step in reversed(steps):
+            if self.is_unified:
+                self._hand_down_controllers(step.parent)
+            for controller in _CONTROLLERS:
+                self._folder(controller, step).mkdir(exist_ok=True)
+
+    def _hand_down_controllers(self, group: Path) -> None:
+        offered = (self._folder("", group) / "cgroup.controllers").read_text().split()
+        wanted = " ".join(f"+{each}" for each in _CONTROLLERS if each in offered)
+        self._write("", group, "cgroup.subtree_control", wanted)
 
     def _apply(self, group: Path, limits: Limits) -> None:
         self._write("cpu", group, *self._share(limits.shares))
@@ -146,14 +163,16 @@ class Cgroups:
         """The file for a CPU weight, and the value in the scale of this version of cgroups."""
         if not self.is_unified:
             return "cpu.shares", min(_MOST_SHARES, shares)
-        above_least = (shares - _LEAST_SHARES) * (_MOST_WEIGHT - 1) // (_MOST_SHARES - 2)
-        return "cpu.weight", min(_MOST_WEIGHT, 1 + above_least)
+        return "cpu.weight", _weight(shares)
 
     def _weigh_classes(self) -> None:
+        for top in filter(self._exists, self._tops):
+            self._weigh_classes_in(top)
+
+    def _weigh_classes_in(self, top: Path) -> None:
         """Best-effort pods get only what is idle, and burstable ones as much as they request."""
-        top = Path(self._name)
         file, least = self._share(_LEAST_SHARES)
-        self._write("cpu", top, *self._share(1024 * (os.cpu_count() or 1)))
+        self._write("cpu", top, *self._share(_shares_of_node()))
         requested = self._folder("cpu", top / "burstable").glob(f"pod*/{file}")
         total = min(self._share(_MOST_SHARES)[1], sum(int(each.read_text()) for each in requested))
         for class_, share in (("burstable", max(least, total)), ("besteffort", least)):
@@ -171,11 +190,26 @@ class Cgroups:
             return 0
 
 
+def weight_of_node() -> int:
+    """What all pods together weigh in version 2, beside the rest of the machine."""
+    return _weight(_shares_of_node())
+
+
+def _shares_of_node() -> int:
+    return 1024 * (os.cpu_count() or 1)
+
+
+def _weight(shares: int) -> int:
+    above_least = (shares - _LEAST_SHARES) * (_MOST_WEIGHT - 1) // (_MOST_SHARES - 2)
+    return min(_MOST_WEIGHT, 1 + above_least)
+
+
 def remove_cgroup(group: Path | str, mount: Path = CGROUPS) -> None:
     """Kills what still runs in it, and removes it. Raises OSError until all has ended."""
     kill_members(group, mount)
     for folder in _folders(group, mount):
-        os.rmdir(folder)
+        with contextlib.suppress(FileNotFoundError):  # systemd removes a scope that is empty
+            os.rmdir(folder)
 
 
 def kill_members(group: Path | str, mount: Path = CGROUPS) -> bool:

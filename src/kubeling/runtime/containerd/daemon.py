@@ -14,6 +14,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon_files import write_daemon_files
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.runtime.containerd.scope import move_into_scope
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.transport.rpc import RpcError
 
@@ -30,6 +31,7 @@ async def start_daemon(layout: Layout, settings: ContainerdConfiguration | None 
     layout.socket.unlink(missing_ok=True)
     process = _spawn(layout, settings.proxy.variables() if settings else {})
     layout.pid_file.write_text(str(process.pid))
+    await move_into_scope(layout, process.pid)
     cri = Cri(layout.socket)
     for _ in range(int(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         if process.poll() is not None:

@@ -23,6 +23,7 @@ from kubeling.runtime.containerd.images import load_archive
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE, pause_archive
 from kubeling.runtime.containerd.runtime import remove_sandbox
+from kubeling.runtime.containerd.scope import remove_scope
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.strays import end_strays
 from kubeling.runtime.mounts import abort_hung, remove_mounted, unmount_below
@@ -80,7 +81,9 @@ async def remove_engine(
             _log.warning("killing the containers, since containerd could not stop them: %s", error)
     await stop_daemon(layout)
     await end_strays(layout)
-    remove_cgroup(layout.cgroup)
+    for top in layout.cgroups:
+        remove_cgroup(top)
+    await remove_scope(layout)
     await unmount_below(layout.kubelet)
     await remove_mounted(layout.run)
     with contextlib.suppress(OSError):  # other clusters may still use it

@@ -52,9 +52,9 @@ def mounts_of_pods(layout: Layout) -> dict[Path, set[MountSource]]:
     The kernel is asked and not the API, since a deleted pod may still be writing.
     """
     is_unified = (CGROUPS / "cgroup.controllers").exists()
-    top = (CGROUPS if is_unified else CGROUPS / "freezer") / layout.cgroup
+    tops = [(CGROUPS if is_unified else CGROUPS / "freezer") / each for each in layout.cgroups]
     found = {}
-    for cgroup in (*top.glob("pod*"), *top.glob("*/pod*")):
+    for cgroup in (each for top in tops for each in (*top.glob("pod*"), *top.glob("*/pod*"))):
         with contextlib.suppress(OSError):  # the pod has ended
             containers = [each.read_text().split() for each in cgroup.glob("*/cgroup.procs")]
             if not any(str(os.getpid()) in pids for pids in containers):

@@ -6,6 +6,7 @@ cgroup after a crash, with nothing but that path.
 
 import hashlib
 import os
+from functools import cached_property
 from pathlib import Path
 
 BRIDGE_PREFIX = "kbl"
@@ -39,7 +40,24 @@ class Layout:
         self.network = self.run.with_suffix(".network")
         """Records of how to put the machine's network back, which is done last."""
         self.bridge = f"{BRIDGE_PREFIX}{tag}"
-        self.cgroup = f"kubeling-{tag}"
+        self._name = f"kubeling-{tag}"
+
+    @cached_property
+    def scope(self) -> str | None:
+        """The unit of systemd that holds containerd and the pods, on a machine that has one."""
+        from kubeling.machinery import systemd
+
+        return f"{self._name}.scope" if systemd.can_delegate() else None
+
+    @property
+    def cgroup(self) -> str:
+        """The top of the tree in which new pods are put."""
+        return f"{self.scope}/pods" if self.scope else self._name
+
+    @property
+    def cgroups(self) -> list[str]:
+        """The top of each tree that may hold pods. One that was started without a scope stays."""
+        return [self.cgroup, self._name] if self.scope else [self._name]
 
     def pod(self, uid: str) -> Path:
         """The pod's folder on the disk, which outlasts a reboot."""

@@ -90,7 +90,7 @@ class ContainerdRuntime:
         self._layout = layout
         self._cri = cri
         self._clock = clock
-        self._cgroups = Cgroups(layout.cgroup, most_pids)
+        self._cgroups = Cgroups(layout.cgroups, most_pids)
         self._health = Health(layout, cri)
         self._host_resources = ContainerdHostResources(layout, cri, self._cgroups, self._health)
         self.host_resources: HostResources | None = self._host_resources

@@ -20,9 +20,13 @@ async def end_strays(layout: Layout) -> None:
     """Kills all containers and shims of this cluster, for when no pod is to run any more."""
     for _ in range(int(_TIMEOUT_SECONDS / _POLL_SECONDS)):
         # The containers first, while their shims are there to reap them.
-        if not kill_members(layout.cgroup) and not _kill_shims(layout):
+        if not sum(map(kill_members, layout.cgroups)) and not _kill_shims(layout):
             return
         await asyncio.sleep(_POLL_SECONDS)
+
+
+def shim_pids(layout: Layout) -> list[int]:
+    return [pid for pid, _ in _shims(layout)]
 
 
 def _kill_shims(layout: Layout) -> bool:

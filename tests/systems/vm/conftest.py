@@ -1,0 +1,1 @@
+collect_ignore = ["inside"]  # `test_vm.py` names those, in the virtual machine
