@@ -4,6 +4,7 @@ import signal
 import socket
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support.programs import KUBELING, program, run
 
 SIMULATED = "--runtime=simulated"
 # In a user namespace with no mapping, root is nobody, yet can still read the checkout.
-WITHOUT_ROOT = ("unshare", "--user") if os.geteuid() == 0 else ()
+WITHOUT_ROOT = ("unshare", "--user") if sys.platform == "linux" and os.geteuid() == 0 else ()
 
 
 def sentence(result):

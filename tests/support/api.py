@@ -62,9 +62,9 @@ class Api:
             parts = ("client-certificate-data", "client-key-data")
             identity = b"".join(base64.b64decode(user[part]) for part in parts)
         if identity:
-            with tempfile.NamedTemporaryFile() as file:
-                Path(file.name).write_bytes(identity)
-                self.tls.load_cert_chain(file.name)
+            with tempfile.TemporaryDirectory() as folder:
+                (file := Path(folder, "identity.pem")).write_bytes(identity)
+                self.tls.load_cert_chain(file)
         self._headers = {"User-Agent": "tests"} | (
             {"Authorization": f"Bearer {token}"} if token else {}
         )

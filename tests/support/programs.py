@@ -23,7 +23,7 @@ def program(name):
 def run(*command, check=True, stdin=None, timeout=120, **options):
     words, timeout = list(map(str, command)), timeout and timeout * SLOWNESS
     result = subprocess.run(
-        words, input=stdin, capture_output=True, text=True, timeout=timeout, **options
+        words, input=stdin, capture_output=True, encoding="utf-8", timeout=timeout, **options
     )
     assert not check or result.returncode == 0, f"{words}\n{result.stdout}\n{result.stderr}"
     return result

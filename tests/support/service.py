@@ -1,12 +1,11 @@
 """`kubeling up` as a user runs it."""
 
 import json
-import os
 import sys
-from signal import SIGKILL
 
 import psutil
 
+from kubeling.system import signals
 from tests.support.programs import KUBELING, kubectl_for, run
 from tests.support.waiting import eventually
 
@@ -51,11 +50,15 @@ class Service:
         return json.loads((self.state_dir / "lock").read_text())["pid"]
 
     def signal(self, number):
-        os.kill(self.pid, number)
+        signals.send(self.pid, number)
 
-    def end(self, number=SIGKILL):
+    def end(self, number=None):
+        """Without a signal, it is killed."""
         pid = self.pid
-        os.kill(pid, number)
+        if number is None:
+            signals.kill(pid)
+        else:
+            signals.send(pid, number)
         eventually(lambda: not is_alive(pid))
 
 

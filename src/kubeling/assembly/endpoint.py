@@ -14,6 +14,7 @@ import ipaddress
 import shutil
 import socket
 import ssl
+import sys
 from functools import lru_cache, partial
 
 from kubeling.assembly.relocation import until_moved
@@ -138,6 +139,8 @@ def _cannot_listen(address: str, port: int, error: OSError) -> str:
     if error.errno == errno.EADDRINUSE:
         fix = "choose another with --port, or any with --port 0"
         return f"port {port} on {address} is in use; {fix}"
+    if error.errno == errno.EACCES and sys.platform == "win32":
+        return f"port {port} is reserved; choose another with --port, or any with --port 0"
     if error.errno == errno.EACCES:
         return f"port {port} needs root; choose one above 1023 with --port"
     return f"cannot listen on {address}; give --bind an address that this machine has"

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from kubeling.assembly.standard_streams import fill_closed_streams
+from kubeling.system.standard_streams import fill_closed_streams
 
 T = TypeVar("T")
 

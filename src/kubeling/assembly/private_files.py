@@ -6,13 +6,14 @@ leaves the old file or the new one, and nobody else can read either, even for a 
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from kubeling.machinery import sudo
-from kubeling.machinery.user_folders import Access, access_to
+from kubeling.system import sudo
+from kubeling.system.files import make_private_folder, open_private, replace
+from kubeling.system.flushing import flush, flush_descriptor
+from kubeling.system.user_folders import Access, access_to
 
 DRAFT_SUFFIX = ".kubeling-draft"
 
@@ -37,27 +38,26 @@ def private_file(path: Path, user: int | None = None) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def _draft_for(access: Access) -> Iterator[BinaryIO]:
-    from kubeling.store.flushing import flush, flush_descriptor  # the store is slow to import
-
     path, rights = access
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}{DRAFT_SUFFIX}")
     with rights():
         make_folders_for(path)
-        descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, f".{path.name}.", path.parent)
+        descriptor = open_private(draft, os.O_EXCL)
     try:
         with open(descriptor, "w+b") as file:
             yield file
             file.flush()
             flush_descriptor(descriptor)
         with rights():
-            os.replace(draft, path)
+            replace(draft, path)
             with contextlib.suppress(PermissionError):  # a drop box cannot be opened
                 flush(path.parent)
     finally:
         with rights():
-            Path(draft).unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
 
 def make_folders_for(path: Path) -> None:
     """Makes the missing parents of a path, closed to others: one may become a state directory."""
     for folder in reversed([each for each in path.parents if not each.exists()]):
-        folder.mkdir(mode=0o700, exist_ok=True)
+        make_private_folder(folder)

@@ -9,6 +9,7 @@ import click
 from kubeling.cli.progress import ProgressLines
 from kubeling.cli.shared import etcd_facts, etcd_options, state_dir_option
 from kubeling.daemon.state.directory import StateDir
+from kubeling.system.signals import ENDINGS
 
 _no_volumes_option = click.option(
     "--no-volumes", is_flag=True, help="Leave out the data in the default class's volumes."
@@ -66,7 +67,7 @@ def recover(state: StateDir) -> None:
 
 def _clean_up_when_terminated() -> None:
     """As after Ctrl-C, since a half-written copy of the volumes may be large."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in ENDINGS:
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` has SIGHUP ignored
             signal.signal(number, signal.default_int_handler)
 

@@ -8,10 +8,10 @@ that. All else that the child writes goes to `kubeling.log`.
 import contextlib
 import gc
 import logging
-import os
 import sys
 import traceback
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ import click
 from kubeling.cli.shared import plain_errors
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.setup_error import SetupError
+from kubeling.system.background import run_in_background
 
 OnReady = Callable[[str], None]
 """Is called with the message that says that the cluster or the node is ready."""
@@ -52,7 +53,7 @@ def run_service(
 
 def _leave_terminal(on_ready: OnReady) -> OnReady:
     """If systemd refuses, the cluster starts all the same, and its ready message has a warning."""
-    from kubeling.machinery import systemd
+    from kubeling.system import systemd
 
     try:
         systemd.leave_terminal()
@@ -69,47 +70,34 @@ def _print_ready(message: str) -> None:
 
 def _allow_many_files() -> None:
     """A shell's limit, of 1024 or on macOS 256, is too low for a server and for its containers."""
-    with contextlib.suppress(ImportError, ValueError, OSError):
-        import resource
+    if sys.platform == "win32":
+        return
+    import resource
 
+    with contextlib.suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
 
 
 def _detach(work: Callable[[OnReady], None], log: Path) -> None:
-    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    reading, writing = os.pipe()
-    if os.fork() == 0:
-        os.close(reading)
-        os._exit(_in_background(work, output, writing))
-    os.close(writing)
-    with open(reading) as pipe:
-        message = pipe.read()
+    message = run_in_background(partial(_in_background, work), log)
     if not message.startswith("ready"):
         raise click.ClickException(message or f"the cluster ended as it started; read {log}.")
     click.echo(message)
 
 
-def _in_background(work: Callable[[OnReady], None], output: int, pipe: int) -> int:
-    os.setsid()
-    os.dup2(output, 1)
-    os.dup2(output, 2)
-    with open(pipe, "w") as parent:
+def _in_background(work: Callable[[OnReady], None], tell_parent: OnReady) -> int:
+    def on_ready(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+        tell_parent(message)
 
-        def on_ready(message: str) -> None:
-            print(message, file=sys.stderr, flush=True)
-            if not parent.closed:
-                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # not sooner: --config may be stdin
-                with contextlib.suppress(BrokenPipeError), parent:
-                    parent.write(message)
-
-        try:
-            work(on_ready)
-        except click.ClickException as error:
-            on_ready(error.message)
-            return 1
-        except Exception:
-            traceback.print_exc()
-            return 1
+    try:
+        work(on_ready)
+    except click.ClickException as error:
+        on_ready(error.message)
+        return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
     return 0

@@ -1,5 +1,6 @@
 """The command's entry point, and the commands that ask after a cluster or end it."""
 
+import sys
 from typing import Any
 
 import click
@@ -56,6 +57,8 @@ class _Commands(click.Group):
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         protect_output()
+        # On Windows click expands `~`, `*` and variables, but `run` must pass its words on whole.
+        options["windows_expand_args"] = sys.argv[1:2] != ["run"]
         return super().main(*arguments, **options)
 
     def list_commands(self, context: click.Context) -> list[str]:

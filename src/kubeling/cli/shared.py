@@ -18,7 +18,7 @@ state_dir_option = click.option(
     type=click.Path(file_okay=False, readable=False, path_type=Path),
     callback=choose_state,
     help="Where the cluster keeps its data. [default: $KUBELING_STATE_DIR, or "
-    "~/.local/state/kubeling]",
+    "~/.local/state/kubeling, or on Windows %LOCALAPPDATA%\\kubeling]",
 )
 kubeconfig_option = click.option(
     "--kubeconfig",

@@ -26,9 +26,9 @@ import click
 
 from kubeling.daemon.state.across_sudo import is_selected, usual_state_of
 from kubeling.daemon.state.directory import StateDir, default_path
-from kubeling.machinery import sudo
 from kubeling.machinery.setup_error import SetupError
-from kubeling.machinery.user_folders import become, passes_through, rights_of
+from kubeling.system import sudo
+from kubeling.system.user_folders import become, passes_through, rights_of
 
 
 def choose_state(context: click.Context, _option: click.Parameter, given: Path | None) -> StateDir:

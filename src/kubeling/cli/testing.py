@@ -1,7 +1,6 @@
 """`kubeling run` and `kubeling envtest`: throw-away clusters for tests in any language."""
 
 import os
-import shlex
 import signal
 import subprocess
 from pathlib import Path
@@ -10,8 +9,11 @@ from typing import Any
 import click
 
 from kubeling.cli.shared import config_option
+from kubeling.system import signals
+from kubeling.system.programs import exit_code, located
+from kubeling.system.shell import export
 
-_NOT_RUNNABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # as a shell has them
+_NOT_RUNNABLE, _NOT_FOUND = 126, 127  # as a shell has them
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -37,7 +39,7 @@ def envtest(folder: Path, controllers: bool, nodes: int) -> None:
     from kubeling.testing.envtest import write_stand_ins
 
     write_stand_ins(folder, controllers=controllers, nodes=nodes)
-    click.echo(f"export KUBEBUILDER_ASSETS={shlex.quote(str(folder.absolute()))}")
+    click.echo(export("KUBEBUILDER_ASSETS", folder.absolute()))
 
 
 def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
@@ -52,29 +54,19 @@ def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:
         """The cluster outlives the command, which may need it in order to clean up."""
         if process is None:
             early.append(number)
-        elif number != signal.SIGINT or not _is_in_foreground():
-            process.send_signal(number)
+        elif not signals.reached_children_too(number):
+            signals.pass_to_child(process, number)
 
     # Before the command starts, or it would inherit what a shell ignores for a background job.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, pass_on)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        signal.signal(signal.SIGHUP, pass_on)
+    for number in (signal.SIGINT, *signals.ENDINGS):
+        is_hangup_ignored = number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN
+        if not is_hangup_ignored:  # as it is under nohup
+            signal.signal(number, pass_on)
     try:
-        process = subprocess.Popen(words, env=environment)
+        process = subprocess.Popen(located(words, environment, Path()), env=environment)
     except OSError as error:
         click.echo(f"Error: cannot run {command[0]} ({error.strerror}).", err=True)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
     for missed in early:
-        process.send_signal(missed)
-    code = process.wait()
-    return code if code >= 0 else _SIGNALLED - code
-
-
-def _is_in_foreground() -> bool:
-    """If so, the terminal sends Ctrl-C to the command itself."""
-    try:
-        with open("/dev/tty", "rb") as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        signals.pass_to_child(process, missed)
+    return exit_code(process.wait())

@@ -11,8 +11,8 @@ Upstream: none.
 import shlex
 
 from kubeling.daemon.state.directory import StateDir, default_path
-from kubeling.machinery.sudo import kubeling_command
 from kubeling.runtime.containerd.requirements import ROOT, START, Lack, Requirement
+from kubeling.system.sudo import kubeling_command
 
 
 def way_to_containers(state: StateDir, lacks: dict[Requirement, Lack]) -> str:

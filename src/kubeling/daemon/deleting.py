@@ -5,7 +5,7 @@ stay, among them those whose PersistentVolume is gone or cannot be read.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kubeling.assembly.private_files import DRAFT_SUFFIX
@@ -23,7 +23,7 @@ from kubeling.runtime.mounts import remove_tree
 from kubeling.store.sqlite_file import files_of
 
 
-async def delete_cluster(state: StateDir, *, everything: bool) -> str:
+async def delete_cluster(state: StateDir, unlock: Callable[[], None], *, everything: bool) -> str:
     """Returns a report for the user. The caller has the lock, and has stopped the pods."""
     await finish_restore(state)
     inventory = state.inventory()
@@ -33,6 +33,8 @@ async def delete_cluster(state: StateDir, *, everything: bool) -> str:
     remarks = [await _leave_cluster(state), *remove_from_kubeconfigs(state)]
     _remove(_cluster_entries(state, inventory))
     _forget_cluster(state, inventory, keeps_data=bool(kept))
+    unlock()  # on Windows, a file that is open may keep its folder from being removed
+    _remove_empty_folders(state, inventory)
     lines = ["; ".join(["stopped and deleted", *filter(None, remarks)])]
     if kept:
         lines += [f"kept {path} ({why})" for path, why in kept.items()]
@@ -113,6 +115,9 @@ def _forget_cluster(state: StateDir, inventory: Inventory, *, keeps_data: bool) 
         state.write_inventory(Inventory(folders=folders, found=inventory.found))
     else:
         state.inventory_file.unlink(missing_ok=True)
+
+
+def _remove_empty_folders(state: StateDir, inventory: Inventory) -> None:
     for name in sorted(inventory.folders, reverse=True):
         with contextlib.suppress(OSError):
             (state.path / name).rmdir()

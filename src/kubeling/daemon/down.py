@@ -10,13 +10,14 @@ Differs: the cluster's data stays unless `--delete` is given.
 
 import asyncio
 import contextlib
-import os
 import signal
+from collections.abc import Iterator
 
-from kubeling.daemon.node.stopping import HURRY, Notify, PodStopper, remove_containers
+from kubeling.daemon.node.stopping import Notify, PodStopper, remove_containers
 from kubeling.daemon.state.directory import InUse, LockHolder, StateDir
 from kubeling.daemon.state.inventory import CLUSTER_FILES
 from kubeling.machinery.setup_error import SetupError
+from kubeling.system import signals
 
 _PATIENCE_SECONDS = 120
 """A process that reports nothing for this long is stuck. One that waits for pods reports them."""
@@ -29,8 +30,7 @@ async def take_down(
 ) -> str:
     """Returns a report for the user. The flags are `--now`, `--delete` and `--all`."""
     stopper, loop = PodStopper(state, notify), asyncio.get_running_loop()
-    for number in (signal.SIGINT, HURRY):
-        loop.add_signal_handler(number, stopper.hurried.set)
+    signals.handle(loop, (signal.SIGINT, signals.HURRY), lambda _: stopper.hurried.set())
     if now:
         stopper.hurried.set()
     with contextlib.ExitStack() as lock:
@@ -42,7 +42,7 @@ async def take_down(
             return f"stopped; the data stays in {state.path}"
         from kubeling.daemon.deleting import delete_cluster
 
-        return await delete_cluster(state, everything=everything)
+        return await delete_cluster(state, lock.close, everything=everything)
 
 
 async def _take_over(
@@ -76,12 +76,14 @@ async def _interrupt(state: StateDir, holder: LockHolder, stopper: PodStopper) -
     """Returns once that process has given up the lock."""
     loop, pid = asyncio.get_running_loop(), holder.pid
     if not holder.stopping:
-        _send(pid, signal.SIGINT)
+        with _reaching(pid):
+            signals.send(pid, signal.SIGINT)
     progress, gives_up_at = "", loop.time() + _PATIENCE_SECONDS
     was_hurried = was_killed = False
     while (current := state.holder()) and current.pid == pid:
         if stopper.hurried.is_set() and not was_hurried:
-            _send(pid, HURRY)
+            with _reaching(pid):
+                signals.send(pid, signals.HURRY)
             was_hurried, gives_up_at = True, loop.time() + _HURRIED_PATIENCE_SECONDS
         if current.progress and current.progress != progress and not was_hurried:
             stopper.notify(progress := current.progress)
@@ -90,14 +92,16 @@ async def _interrupt(state: StateDir, holder: LockHolder, stopper: PodStopper) -
             if was_killed:
                 raise SetupError(f"process {pid} outlives SIGKILL; look for a mount that hangs")
             stopper.notify(f"process {pid} does not stop, and is killed")
-            _send(pid, signal.SIGKILL)
+            with _reaching(pid):
+                signals.kill(pid)
             was_killed, gives_up_at = True, loop.time() + _PATIENCE_SECONDS
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _send(pid: int, number: int) -> None:
+@contextlib.contextmanager
+def _reaching(pid: int) -> Iterator[None]:
     try:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
+            yield
     except PermissionError:
         raise SetupError(f"process {pid} is another user's; run this as that user") from None

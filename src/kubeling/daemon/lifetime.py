@@ -16,9 +16,10 @@ import signal
 from collections.abc import AsyncIterator
 from typing import Any
 
-from kubeling.daemon.node.stopping import HURRY, Notify, PodStopper, remove_containers
+from kubeling.daemon.node.stopping import Notify, PodStopper, remove_containers
 from kubeling.daemon.state.directory import StateDir
 from kubeling.kubelet.kubelet import Kubelet
+from kubeling.system import signals
 
 
 class Lifetime:
@@ -29,8 +30,7 @@ class Lifetime:
         self.signal: asyncio.Future[int] = loop.create_future()
         self._state = state
         self._stopper = PodStopper(state, notify)
-        for number in (signal.SIGINT, signal.SIGTERM, HURRY):
-            loop.add_signal_handler(number, self._note, number)
+        signals.handle(loop, (signal.SIGINT, signal.SIGTERM, signals.HURRY), self._note)
 
     @contextlib.asynccontextmanager
     async def one_start(self) -> AsyncIterator[contextlib.AsyncExitStack]:
@@ -71,7 +71,7 @@ class Lifetime:
         return self.signal.done() and self.signal.result() != signal.SIGTERM
 
     def _note(self, number: int) -> None:
-        if number == HURRY or (number == signal.SIGINT and self.signal.done()):
+        if number == signals.HURRY or (number == signal.SIGINT and self.signal.done()):
             self._stopper.hurried.set()
         if not self.signal.done():
             self.signal.set_result(number)

@@ -23,7 +23,6 @@ Differs: kubeadm writes static pods for a kubelet to run, and exits. This proces
 import asyncio
 import contextlib
 import os
-import shlex
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
@@ -53,7 +52,6 @@ from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.remembered import read_config, record_start
 from kubeling.daemon.state.restore_commit import finish_restore
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.machinery import sudo
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, SERVICE_ACCOUNTS
@@ -64,6 +62,7 @@ from kubeling.reconcile.manager import Manager
 from kubeling.rules.node_health import takes_pods
 from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
+from kubeling.system import shell, sudo
 
 
 async def serve(options: UpOptions, on_ready: Callable[[str], None], notify: Notify) -> None:
@@ -249,7 +248,7 @@ class ControlPlane(Struct):
     def _ready_message(self, kubeconfig: Path, remarks: list[str]) -> str:
         nodes = f"{self.facts.nodes} simulated node{'' if self.facts.nodes == 1 else 's'}"
         what = "real containers" if self.facts.runtime == "containerd" else nodes
-        export = f"export KUBECONFIG={shlex.quote(str(kubeconfig))}"
+        export = shell.export("KUBECONFIG", kubeconfig)
         return "\n".join([f"ready at {self.endpoint.url} with {what}", *remarks, export])
 
 

@@ -25,8 +25,8 @@ T = TypeVar("T")
 class SideIssuer:
     """An `Issuer` that passes each call to its child over a pipe.
 
-    It forks, so it must be made before any thread exists. If it has no child, because the fork
-    failed or the child has ended, it does the work in this process.
+    It forks, so it must be made before any thread exists. If it has no child, because the system
+    cannot fork or the child has ended, it does the work in this process.
     """
 
     def __init__(self) -> None:

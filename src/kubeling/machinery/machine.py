@@ -12,4 +12,4 @@ def architecture() -> str:
 
 
 def operating_system() -> str:
-    return sys.platform
+    return "windows" if sys.platform == "win32" else sys.platform

@@ -19,12 +19,16 @@ import ctypes
 import errno
 import os
 import re
+import shutil
 import stat
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
+
+from kubeling.system.files import once_closed
 
 T = TypeVar("T")
 
@@ -33,8 +37,7 @@ ANSWER_SECONDS = 5
 
 _STALE = (errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.EIO, errno.ECONNABORTED)
 _FORCE, _DETACH, _NO_FOLLOW = 1, 2, 8
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_measuring: dict[Path, concurrent.futures.Future[os.statvfs_result]] = {}
+_measuring: dict[Path, concurrent.futures.Future["os.statvfs_result"]] = {}
 
 
 class MountSource(NamedTuple):
@@ -59,7 +62,7 @@ async def off_loop(work: Callable[[], T], path: Path, seconds: float | None = AN
     return await _outcome(_begin(work), path, seconds)
 
 
-async def measure(path: Path) -> os.statvfs_result:
+async def measure(path: Path) -> "os.statvfs_result":
     """`statvfs`, which reaches the server and so shows a hang. Callers share one thread a path."""
     if (asked := _measuring.get(path)) is None or asked.done():
         asked = _measuring[path] = _begin(partial(_measure, path))
@@ -148,6 +151,9 @@ def remove_tree(path: Path, *, keep_top: bool = False) -> None:
         for name in os.listdir(path):
             remove_tree(path / name)
         return
+    if sys.platform == "win32":
+        once_closed(partial(_remove_by_name, path))
+        return
     try:
         levels = [(path.parent, os.open(path.parent, os.O_RDONLY), [path.name])]
     except FileNotFoundError:
@@ -160,12 +166,17 @@ def remove_tree(path: Path, *, keep_top: bool = False) -> None:
             elif _remove_entry(where, folder, names[-1]):
                 names.pop()
             else:
-                inner = os.open(names[-1], _FOLDER, dir_fd=folder)
+                inner = open_folder(names[-1], folder)
                 levels.append((where / names[-1], inner, []))
                 levels[-1][2].extend(os.listdir(inner))
     finally:
         for level in levels:
             os.close(level[1])
+
+
+def open_folder(name: Path | str | bytes, parent: int | None = None) -> int:
+    """Follows no link."""
+    return os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
 
 
 def sync_folder(folder: Path) -> None:
@@ -201,6 +212,14 @@ def _give(name: str, parent: int | None, group: int) -> None:
         os.close(entry)
 
 
+def _remove_by_name(path: Path) -> None:
+    """For Windows, which has no descriptors of folders. `rmtree` enters no junction."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
 def _remove_entry(where: Path, folder: int, name: str) -> bool:
     """False for a directory that has to be emptied first. The kernel refuses a mount point."""
     try:
@@ -218,7 +237,7 @@ def _remove_entry(where: Path, folder: int, name: str) -> bool:
     return True
 
 
-def _measure(path: Path) -> os.statvfs_result:
+def _measure(path: Path) -> "os.statvfs_result":
     os.stat(path)
     return os.statvfs(path)
 

@@ -22,7 +22,7 @@ def project(folder: Path, files: Files, group: int | None) -> None:
     """Makes the folder hold exactly these files. `group` is the pod's `fsGroup`."""
     version = f"..{_digest(files)}"
     link, draft = folder / _DATA, folder / "..data_tmp"
-    tops = {_parts(path)[0] for path in files}
+    tops = {parts_of(path)[0] for path in files}
     if not link.is_symlink() or os.readlink(link) != version:
         shutil.rmtree(folder / version, ignore_errors=True)
         _write(folder / version, files, group)
@@ -47,7 +47,7 @@ def _digest(files: Files) -> str:
     return digest.hexdigest()[:16]
 
 
-def _parts(path: str) -> tuple[str, ...]:
+def parts_of(path: str) -> tuple[str, ...]:
     parts = PurePosixPath(path).parts
     if not parts or parts[0].startswith(("/", "..")) or ".." in parts:
         raise mount_failure(f"the path {path!r} would leave its volume")
@@ -57,7 +57,7 @@ def _parts(path: str) -> tuple[str, ...]:
 def _write(root: Path, files: Files, group: int | None) -> None:
     root.mkdir()
     for path, (content, mode, owner) in files.items():
-        file = root.joinpath(*_parts(path))
+        file = root.joinpath(*parts_of(path))
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
         file.chmod(mode if group is None else mode | 0o440)

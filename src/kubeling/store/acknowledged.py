@@ -13,6 +13,8 @@ import os
 import zlib
 from pathlib import Path
 
+from kubeling.system.files import open_private, write_at
+
 
 def note_of(database: Path) -> Path:
     """The file beside the database that holds the revision."""
@@ -33,12 +35,12 @@ class Acknowledgements:
     """Overwrites the noted revision after each flush."""
 
     def __init__(self, database: Path) -> None:
-        self._descriptor = os.open(note_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._descriptor = open_private(note_of(database))
         os.ftruncate(self._descriptor, len(_line(0)))
 
     def note(self, revision: int) -> None:
         with contextlib.suppress(OSError):  # the write itself is durable, and must not seem to fail
-            os.pwrite(self._descriptor, _line(revision), 0)
+            write_at(self._descriptor, _line(revision), 0)
 
     def close(self) -> None:
         os.close(self._descriptor)

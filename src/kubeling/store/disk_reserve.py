@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from kubeling.store.space import reserve_for
+from kubeling.system.files import open_private, write_at
 
 
 def reserve_of(database: Path) -> Path:
@@ -23,7 +24,7 @@ class DiskReserve:
         self.size = reserve_for(shutil.disk_usage(self._folder).total)
         """What it holds while the disk has room."""
         self._step = self.size // 16
-        self._descriptor = os.open(reserve_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
+        self._descriptor = open_private(reserve_of(database))
 
     def refill(self) -> int:
         """Grows the file as far as it can, and returns how much room there is for new data.
@@ -71,4 +72,4 @@ class DiskReserve:
                 return
         filling = os.urandom(2**17)  # a file system that compresses would not store zeros
         while start < end:
-            start += os.pwrite(self._descriptor, filling[: end - start], start)
+            start += write_at(self._descriptor, filling[: end - start], start)

@@ -7,17 +7,20 @@ SQLite's log beside it, exactly as they were, for the user to repair or replace.
 """
 
 import contextlib
-import shlex
 import sqlite3
+import sys
 import zlib
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from kubeling.store.acknowledged import last_acknowledged, note_of
 from kubeling.store.contract import StoreError
 from kubeling.store.disk_reserve import reserve_of
-from kubeling.store.flushing import flush
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
+from kubeling.system import shell
+from kubeling.system.files import replace, touch_private
+from kubeling.system.flushing import flush
 
 FORMAT_VERSION = 1
 
@@ -58,10 +61,10 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     draft = _draft_of(path)
     for stale in (draft, _log_of(draft)):
         stale.unlink(missing_ok=True)
-    draft.touch(mode=0o600)
+    touch_private(draft)
     rows = ((e.revision, e.table, *e.key, e.body, zlib.crc32(e.body)) for e in snapshot.entries)
     try:
-        with closing(sqlite3.connect(draft)) as connection:
+        with closing(connect(draft)) as connection:
             connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
             with connection:
                 connection.executemany("INSERT INTO objects VALUES (?,?,?,?,?,?)", rows)
@@ -72,9 +75,17 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     flush(draft)
     for stale in (_log_of(path), _index_of(path)):
         stale.unlink(missing_ok=True)
-    draft.rename(path)
+    replace(draft, path)
     note_of(path).unlink(missing_ok=True)
     flush(path.parent)
+
+
+def connect(path: Path, **options: Any) -> sqlite3.Connection:
+    """For writing. On Windows, SQLite would let all who can read the folder read its log."""
+    if sys.platform == "win32":
+        touch_private(_log_of(path))
+    connection: sqlite3.Connection = sqlite3.connect(path, **options)
+    return connection
 
 
 def read_snapshot(path: Path) -> Snapshot:
@@ -181,7 +192,7 @@ def _damaged(path: Path, why: str) -> Damaged:
 def _lost_writes(path: Path, found: int, acknowledged: int) -> StoreError:
     log = _log_of(path)
     cause = "is cut short or damaged" if log.exists() else f"is missing, or {path.name} is too old"
-    where = f"--state-dir {shlex.quote(str(path.parent))}"
+    where = f"--state-dir {shell.quote(path.parent)}"
     return StoreError(
         f"{log} {cause}: writes up to resourceVersion {acknowledged} were acknowledged, but the "
         f"data ends at {found}. Nothing was changed. Put the intact file back, bring a backup back "

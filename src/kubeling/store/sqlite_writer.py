@@ -14,6 +14,7 @@ from pathlib import Path
 from kubeling.store.contract import StoreError, Write
 from kubeling.store.disk_reserve import DiskReserve
 from kubeling.store.space import Full
+from kubeling.store.sqlite_file import connect
 
 MAX_BATCH = 1000
 PAGE_BYTES = 4096
@@ -54,7 +55,7 @@ class SqliteWriter:
         self._path = path
         self.reserve = DiskReserve(path)
         self.reserve.release_if_full()
-        self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self._connection = connect(path, isolation_level=None, check_same_thread=False)
         self._connection.executescript(_SESSION)
         # The log is used again from its start only once it has been folded into the file, so the
         # reserve must be able to pay for that.

@@ -26,6 +26,7 @@ from kubeling.control.snapshots import Recipe
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
 from kubeling.registry.admission.chain import default_plugins
+from kubeling.system import signals
 from kubeling.transport.tls import server_context
 
 _WITHOUT_EFFECT = (
@@ -98,8 +99,8 @@ def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> Assembly:
 
 async def _serve(flags: argparse.Namespace) -> None:
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    loop = asyncio.get_running_loop()
+    signals.handle(loop, (signal.SIGINT, signal.SIGTERM), lambda _: stop.set())
     endpoint = _GivenEndpoint(flags)
     assembly = _assemble(flags, endpoint)
     try:

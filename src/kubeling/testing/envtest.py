@@ -15,6 +15,9 @@ _HELP = """[ "$1" = --help ] && { echo "Kubeling's stand-in for ${0##*/}"; exit;
 
 def write_stand_ins(folder: Path, *, controllers: bool, nodes: int) -> None:
     """Writes the scripts. Raises SetupError rather than replace a real program."""
+    if sys.platform == "win32":
+        fix = "use `kubeling run -- go test ./...` with USE_EXISTING_CLUSTER=true"
+        raise SetupError(f"the stand-ins are shell scripts, which Windows cannot run; {fix}")
     simulated_nodes(nodes)  # refuses a bad count here, and not at each start of a suite
     flags = [f"--kubeling-nodes={nodes}", *(["--kubeling-controllers"] if controllers else [])]
     programs = {

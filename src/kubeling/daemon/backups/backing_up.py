@@ -16,7 +16,11 @@ from msgspec.structs import replace
 
 from kubeling.assembly import loops
 from kubeling.daemon.backups.file_format import Backup, write_backup
-from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
+from kubeling.daemon.backups.local_volumes import (
+    check_volumes_can_be_copied,
+    volumes_in,
+    volumes_lacking,
+)
 from kubeling.daemon.backups.progress import Progress, counting
 from kubeling.daemon.backups.volume_archive.packing import Changed, estimated_size, pack
 from kubeling.daemon.state.directory import StateDir
@@ -25,7 +29,6 @@ from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.daemon.state.restore_commit import finish_abandoned_restore
 from kubeling.daemon.state.stored import read_snapshot
 from kubeling.machinery.setup_error import SetupError
-from kubeling.runtime.containerd.freezer import mounts_of_pods, paused
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.mounts import source_of
 
@@ -95,7 +98,12 @@ def _groups(layout: Layout) -> Iterator[list[Path]]:
 
 def _users(layout: Layout, volumes: list[Path]) -> dict[Path, set[Path]]:
     """For each volume, the cgroups of the pods that have it mounted, or a part of it."""
-    pods = mounts_of_pods(layout) if volumes else {}
+    if not volumes:
+        return {}
+    check_volumes_can_be_copied()
+    from kubeling.runtime.containerd.freezer import mounts_of_pods
+
+    pods = mounts_of_pods(layout)
     sources = {volume: source_of(volume) for volume in volumes}
     return {
         volume: {pod for pod, mounts in pods.items() if any(m.lies_in(source) for m in mounts)}
@@ -131,6 +139,8 @@ def _add_group(
 def _read_paused(
     layout: Layout, volumes: list[Path], progress: Progress, archive: BinaryIO
 ) -> None:
+    from kubeling.runtime.containerd.freezer import paused
+
     sizes = {volume: estimated_size(volume) for volume in volumes}
     with paused(layout, set().union(*_users(layout, volumes).values())):
         for volume, size in sizes.items():

@@ -6,7 +6,6 @@ while they are written. In format version 1, the gzipped lines follow the first 
 """
 
 import contextlib
-import fcntl
 import gzip
 import hashlib
 import os
@@ -22,6 +21,7 @@ from typing import IO, BinaryIO, Literal, NamedTuple
 import msgspec
 
 from kubeling.assembly.private_files import DRAFT_SUFFIX, private_file
+from kubeling.daemon.backups.local_volumes import check_volumes_can_be_copied
 from kubeling.daemon.backups.progress import Progress, counting, unreported
 from kubeling.daemon.backups.volume_archive.packing import end_archive, pack_bytes
 from kubeling.daemon.backups.volume_archive.tar_format import CHUNK_BYTES
@@ -30,6 +30,7 @@ from kubeling.daemon.state.facts import ClusterFacts
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.keys import Keys
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
+from kubeling.system.locks import try_lock
 
 FORMAT_VERSION = 2
 
@@ -83,7 +84,7 @@ def write_backup(
         _remove_abandoned_drafts(path.resolve().parent, blank_cover)
         with private_file(path) as file:
             with contextlib.suppress(OSError):  # a share may have no locks
-                fcntl.flock(file, fcntl.LOCK_EX)
+                try_lock(file.fileno())
             file.write(blank_cover)
             pack_bytes(_encoded(backup), _OBJECTS, file)
             if add_volumes:
@@ -100,9 +101,10 @@ def write_backup(
 def _remove_abandoned_drafts(folder: Path, blank_cover: bytes) -> None:
     """A backup that was killed leaves one, which may be large. One that goes on has its lock."""
     for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
-        with contextlib.suppress(OSError), draft.open("r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if file.read(len(blank_cover)) == blank_cover:
+        with contextlib.suppress(OSError):
+            with draft.open("r+b") as file:
+                is_left = file.read(len(blank_cover)) == blank_cover and try_lock(file.fileno())
+            if is_left:
                 draft.unlink()
 
 
@@ -117,6 +119,7 @@ class BackupFile(NamedTuple):
     def unpack_volumes(self, folder: Path, progress: Progress) -> None:
         with _refusing_damage(self.path):
             if first := next(self.members, None):
+                check_volumes_can_be_copied()
                 with counting(progress, "restoring volumes", _bytes_left(self.file)) as copied:
                     unpack(chain([first], self.members), self.file, folder, copied)
 

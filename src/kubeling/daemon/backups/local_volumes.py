@@ -1,10 +1,12 @@
 """Compares the volumes of the built-in class that a cluster knows with those on the disk."""
 
+import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from kubeling.machinery.objects import annotations_of, name_of
 from kubeling.machinery.resources import NODES, PERSISTENT_VOLUMES
+from kubeling.machinery.setup_error import SetupError
 from kubeling.rules import local_storage
 from kubeling.rules.volume_matching import SELECTED_NODE, claimant_of
 from kubeling.store.contract import stored_object
@@ -16,6 +18,12 @@ def volumes_in(folder: Path) -> list[Path]:
     found = sorted(folder.iterdir()) if folder.exists() else []
     prefix = local_storage.DIRECTORY_PREFIX
     return [each for each in found if each.name.startswith(prefix) and each.is_dir()]
+
+
+def check_volumes_can_be_copied() -> None:
+    """Only real containers have any, and their files have Linux's owners, links and attributes."""
+    if sys.platform != "linux":
+        raise SetupError("only Linux can copy the data of volumes; leave it out with --no-volumes")
 
 
 def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str]) -> Iterator[str]:

@@ -28,8 +28,9 @@ from kubeling.store import sqlite_file
 from kubeling.store.contract import stored_object
 from kubeling.store.disk_reserve import reserve_of
 from kubeling.store.etcd import keyspace
-from kubeling.store.flushing import flush
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
+from kubeling.system.files import make_private_folder
+from kubeling.system.flushing import flush
 
 
 class Restored(NamedTuple):
@@ -76,8 +77,8 @@ def set_aside(state: StateDir) -> Path | None:
     folder = state.free_backup_name().with_suffix("")
     for path in (*sqlite_file.files_of(state.database), state.keys, state.facts_file):
         if path.exists() and path != reserve_of(state.database):
-            folder.parent.mkdir(mode=0o700, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
+            make_private_folder(folder.parent)
+            make_private_folder(folder)
             flush(Path(shutil.copy2(path, folder)))
     if not folder.exists():
         return None

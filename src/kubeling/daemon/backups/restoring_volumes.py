@@ -7,7 +7,11 @@ import tempfile
 from pathlib import Path
 
 from kubeling.daemon.backups.file_format import BackupFile, refusal
-from kubeling.daemon.backups.local_volumes import is_named_in, volumes_in
+from kubeling.daemon.backups.local_volumes import (
+    check_volumes_can_be_copied,
+    is_named_in,
+    volumes_in,
+)
 from kubeling.daemon.backups.progress import Progress, counting
 from kubeling.daemon.backups.volume_archive import packing
 from kubeling.daemon.backups.volume_archive.unpacking import members_of, unpack
@@ -55,6 +59,8 @@ def outgoing_volumes(state: StateDir, incoming: list[str], snapshot: Snapshot) -
     own = {*volumes_in(folder)} & {*state.inventory().data_in(folder)}
     unneeded = {each.name for each in own if not is_named_in(snapshot, each)}
     outgoing = sorted(unneeded | {name for name in incoming if os.path.lexists(folder / name)})
+    if outgoing:
+        check_volumes_can_be_copied()
     for point in mount_points() if outgoing else ():
         if point.parent == folder.resolve() and point.name in outgoing:
             raise SetupError(
@@ -84,6 +90,7 @@ def make_place(kept: Path, staged: Path) -> None:
 
 def _copy(volume: Path, staged: Path, progress: Progress) -> None:
     """By way of an archive, so that it keeps all that a backup keeps."""
+    check_volumes_can_be_copied()
     size = 2 * packing.estimated_size(volume)
     with (
         tempfile.TemporaryFile(dir=staged) as archive,

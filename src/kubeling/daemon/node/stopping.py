@@ -9,7 +9,6 @@ import contextlib
 import math
 import os
 import shlex
-import signal
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -22,9 +21,6 @@ from kubeling.runtime.containerd.layout import Layout
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pods.shutdown import Deadlines, Shutdown
-
-HURRY = signal.SIGUSR1
-"""What `down --now` sends, since two SIGINTs in quick succession may arrive as one."""
 
 Notify = Callable[[str], None]
 """Shows the user a line of progress."""

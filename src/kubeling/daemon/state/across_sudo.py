@@ -13,8 +13,8 @@ import os
 from pathlib import Path
 
 from kubeling.daemon.state.directory import StateDir
-from kubeling.machinery import sudo
-from kubeling.machinery.user_folders import home_of
+from kubeling.system import sudo
+from kubeling.system.user_folders import home_of
 
 
 def usual_state_of(user: int) -> StateDir | None:

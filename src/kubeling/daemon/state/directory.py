@@ -1,6 +1,6 @@
 """The folder that holds one cluster's data, and the lock that gives it to one process.
 
-The lock is an `flock`, which the kernel frees when its process dies, so a crash leaves nothing to
+The system frees the lock when the process that has it dies, so a crash leaves nothing to
 clear away. The locked file also says who holds it and where that process serves, which is how
 `kubeling status` and `kubeling down` find a cluster.
 
@@ -9,9 +9,7 @@ Every command imports this module, so it loads the keys' code only when they are
 
 import contextlib
 import copy
-import fcntl
 import os
-import shlex
 import time
 from collections.abc import Iterator
 from itertools import count
@@ -22,9 +20,13 @@ import msgspec
 
 from kubeling.assembly.private_files import write_private
 from kubeling.daemon.state.facts import ClusterFacts, read_facts
-from kubeling.daemon.state.inventory import DATA_FOLDERS, INVENTORY, Inventory, folder_lock
+from kubeling.daemon.state.inventory import DATA_FOLDERS, INVENTORY, Inventory
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import own_entry
+from kubeling.system import shell, signals
+from kubeling.system.files import make_private_folder, open_private
+from kubeling.system.folders import state_home
+from kubeling.system.locks import folder_lock, try_lock
 
 if TYPE_CHECKING:
     from kubeling.pki.issuer import Issuer
@@ -47,8 +49,7 @@ class LockHolder(msgspec.Struct):
 
 
 def default_path() -> Path:
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    return Path(os.environ.get("KUBELING_STATE_DIR") or Path(home, "kubeling"))
+    return Path(os.environ.get("KUBELING_STATE_DIR") or state_home() / "kubeling")
 
 
 class StateDir:
@@ -76,7 +77,7 @@ class StateDir:
 
     def command(self, words: str) -> str:
         """A command line for advice in a message, which names this directory."""
-        return f"`kubeling {words} --state-dir {shlex.quote(str(self.path))}`"
+        return f"`kubeling {words} --state-dir {shell.quote(self.path)}`"
 
     def facts(self) -> ClusterFacts | None:
         """Reads `cluster.json`. None if no cluster has been started here."""
@@ -137,7 +138,7 @@ class StateDir:
     def create(self) -> None:
         """Makes the folder and claims the cluster's names. Refuses if another's file has one."""
         is_new = not self.path.exists()
-        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(self.path)
         with self.changing_inventory() as inventory:
             if self.facts_file.name not in inventory.made:
                 inventory.claim_for_cluster(self.path)
@@ -148,9 +149,10 @@ class StateDir:
     def locked(self) -> Iterator[None]:
         """Holds the lock, or raises `InUse`."""
         self.create()
-        with open(os.open(self.lock, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        signals.accept()  # `down` signals whoever has the lock
+        with open(open_private(self.lock), "rb") as file:
             for _ in range(20):  # `holder` takes the lock for an instant, to see if it can
-                if _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if try_lock(file.fileno()):
                     break
                 time.sleep(0.01)
             else:
@@ -172,7 +174,7 @@ class StateDir:
         if self.lock.name not in self.inventory().made:
             return None
         with contextlib.suppress(FileNotFoundError), self.lock.open("rb") as file:
-            while not _try_lock(file.fileno(), fcntl.LOCK_SH):
+            while not try_lock(file.fileno(), shared=True):
                 if holder := self.last_holder():
                     return holder
                 time.sleep(0.01)
@@ -191,11 +193,3 @@ class StateDir:
         with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
             return msgspec.json.decode(self.lock.read_bytes(), type=LockHolder)
         return None
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -5,17 +5,15 @@ A state directory may hold other things too. With `--state-dir /var/lib`, `kubel
 claimed before it is first used, and `down --delete` removes only what was claimed.
 """
 
-import contextlib
-import fcntl
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import ALIAS_PREFIX, own_entry
+from kubeling.system.files import touch_private
 
 INVENTORY = "kubeling-inventory.json"
 
@@ -80,7 +78,7 @@ class Inventory(msgspec.Struct):
             if name in ("kubelet", "containerd"):
                 entry.mkdir(mode=0o700)
             else:
-                entry.touch(mode=0o600)
+                touch_private(entry)
         self.made.add(entry.name)
 
     def data_in(self, folder: Path) -> list[Path]:
@@ -95,15 +93,3 @@ class Inventory(msgspec.Struct):
         elif folder.name not in self.found:
             self.found |= {f"{folder.name}/{each.name}" for each in self.data_in(folder)}
             self.found.add(folder.name)
-
-
-@contextlib.contextmanager
-def folder_lock(folder: Path) -> Iterator[None]:
-    """Keeps other Kubelings out while a file in the folder is read and then replaced."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # NFS locks only what is open for writing
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -16,11 +16,11 @@ from pathlib import Path
 from kubeling.assembly.kubeconfig import administrators_kubeconfig, write_kubeconfig
 from kubeling.assembly.private_files import make_folders_for, write_private
 from kubeling.daemon.state.directory import StateDir
-from kubeling.daemon.state.inventory import folder_lock
-from kubeling.machinery import sudo
 from kubeling.machinery.setup_error import SetupError
-from kubeling.machinery.user_folders import access_to
 from kubeling.pki.authority import Authority
+from kubeling.system import sudo
+from kubeling.system.locks import folder_lock
+from kubeling.system.user_folders import access_to
 
 _log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ wherever a restore is killed, the next command finds all of the old cluster or a
 """
 
 import os
+from functools import partial
 
 import msgspec
 
@@ -15,7 +16,8 @@ from kubeling.assembly import loops
 from kubeling.assembly.private_files import write_private
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.setup_error import SetupError
-from kubeling.store.flushing import flush
+from kubeling.system.files import once_closed, replace
+from kubeling.system.flushing import flush
 
 
 class RestorePlan(msgspec.Struct):
@@ -115,9 +117,9 @@ def _move_files(state: StateDir, staged: StateDir) -> None:
         return
     if facts.etcd or staged.database.exists():
         for path in files_of(state.database):
-            path.unlink(missing_ok=True)
+            once_closed(partial(path.unlink, missing_ok=True))
         flush(state.path)
     for path in (staged.database, staged.keys, staged.facts_file):
         if path.exists():
-            path.rename(state.path / path.name)
+            replace(path, state.path / path.name)
             flush(state.path)

@@ -14,10 +14,10 @@ import json
 import os
 import shutil
 
-from kubeling.machinery import systemd
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.system import systemd
 
 _NAME = "org.fedoraproject.FirewallD1"
 _ZONES = (_NAME, "/org/fedoraproject/FirewallD1", f"{_NAME}.zone")

@@ -45,7 +45,7 @@ class Layout:
     @cached_property
     def scope(self) -> str | None:
         """The unit of systemd that holds containerd and the pods, on a machine that has one."""
-        from kubeling.machinery import systemd
+        from kubeling.system import systemd
 
         return f"{self._name}.scope" if systemd.can_delegate() else None
 

@@ -22,10 +22,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kubeling.machinery import sudo
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cni import cni_folder, cni_version
 from kubeling.runtime.containerd.host import CGROUPS
+from kubeling.system import sudo
 
 START = "up --runtime containerd"
 _PLUGINS = "the CNI plugins"

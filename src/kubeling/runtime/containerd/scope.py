@@ -18,12 +18,12 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from kubeling.machinery import systemd
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cgroups import weight_of_node
 from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.strays import shim_pids
+from kubeling.system import systemd
 
 _STOP_MICROSECONDS = 30_000_000
 """How long the pods may hold up a shutdown of the machine: the default grace period."""

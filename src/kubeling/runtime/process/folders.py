@@ -2,6 +2,9 @@
 
 A local process has no mounts of its own. So a volume that the spec mounts at `/etc/app` is a link
 at `$KUBELING_ROOT/etc/app`.
+
+On Windows most users may make no symbolic links, on which the swap of a ConfigMap's files rests.
+So there each mount of such a volume is a copy, whose files are replaced one by one.
 """
 
 import base64
@@ -13,9 +16,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubeling.machinery.objects import Object, namespace_of
+from kubeling.runtime.process.copies import Copies
 from kubeling.runtime.projection import project
 from kubeling.runtime.protocol import Files, Launch
 from kubeling.runtime.state import PodRef
+from kubeling.system.links import HAS_SYMLINKS, check_plain, link
 
 _TOKEN = "var/run/secrets/kubernetes.io/serviceaccount/token"
 
@@ -28,12 +33,19 @@ class ApiAddress(NamedTuple):
 class Folders:
     def __init__(self) -> None:
         self._home = Path(tempfile.mkdtemp(prefix="kubeling-pods-"))
+        self._copies: dict[str, dict[str, Copies]] = {}
+        """By pod and volume, where there are no symbolic links."""
 
     def fill_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         folder = self._volume(pod, volume)
         folder.mkdir(parents=True, exist_ok=True)
-        if files is not None:
+        if files is None:
+            return
+        if HAS_SYMLINKS:
             project(folder, {path: f._replace(owner=None) for path, f in files.items()}, None)
+        else:
+            of_pod = self._copies.setdefault(PodRef.of(pod).uid, {})
+            of_pod.setdefault(volume["name"], Copies()).update(files)
 
     def make_root(self, launch: Launch) -> Path:
         """Makes the container's root folder, in which each mount is a link."""
@@ -42,18 +54,19 @@ class Folders:
         root.mkdir(parents=True)
         volumes = {volume["name"]: volume for volume in launch.pod["spec"].get("volumes", ())}
         for mount in sorted(launch.mounts, key=lambda mount: _inside(mount["mountPath"])):
-            source = self._volume(launch.pod, volumes[mount["name"]])
-            source /= _inside(mount.get("subPath", ""))
+            place, part = root / _inside(mount["mountPath"]), _inside(mount.get("subPath", ""))
+            place.parent.mkdir(parents=True, exist_ok=True)
+            if copies := self._copies.get(PodRef.of(launch.pod).uid, {}).get(mount["name"]):
+                copies.add(place, part)
+                continue
+            source = self._volume(launch.pod, volumes[mount["name"]]) / part
             if not source.exists():
                 source.mkdir(parents=True)
-            link = root / _inside(mount["mountPath"])
-            link.parent.mkdir(parents=True, exist_ok=True)
-            if link.is_symlink():  # it lies in another volume, and was made for an earlier run
-                link.unlink()
-            link.symlink_to(source)
+            link(place, source)  # it may lie in another volume, and be there from an earlier run
         return root
 
     def remove_pod(self, pod: PodRef) -> None:
+        self._copies.pop(pod.uid, None)
         shutil.rmtree(self._pod(pod), ignore_errors=True)
 
     def remove(self) -> None:
@@ -86,4 +99,4 @@ def write_pods_kubeconfig(root: Path, namespace: str, api: ApiAddress) -> Path:
 
 def _inside(path: str) -> str:
     """Relative, and unable to lead upwards."""
-    return posixpath.normpath(f"/{path}").lstrip("/")
+    return check_plain(posixpath.normpath(f"/{path}").lstrip("/"))

@@ -21,7 +21,7 @@ from tests.support.waiting import eventually
 
 PODS = "/api/v1/namespaces/default/pods"
 LIMITS = {"requests": {"cpu": "100m"}, "limits": {"cpu": "1500m", "memory": "64Mi"}}
-WITHOUT_SCOPES = "from kubeling.machinery import systemd\nsystemd.is_running = lambda: False"
+WITHOUT_SCOPES = "from kubeling.system import systemd\nsystemd.is_running = lambda: False"
 
 
 @contextlib.contextmanager

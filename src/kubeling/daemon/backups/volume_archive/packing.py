@@ -25,7 +25,6 @@ _TYPES = {
     stat.S_IFBLK: tarfile.BLKTYPE,
 }
 """A socket is left out. It is nothing without its server, which makes it anew."""
-_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _VANISHED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _MANY_EXTENTS = 100_000
 
@@ -126,7 +125,7 @@ def _walk(top: Path) -> Iterator[_Entry]:
             entry = _Entry(f"{path}/{as_text(name)}", folder, name, os.lstat(name, dir_fd=folder))
             yield entry
             if stat.S_ISDIR(entry.status.st_mode):
-                inner = os.open(name, _READ | os.O_DIRECTORY, dir_fd=folder)
+                inner = _open(name, folder, os.O_DIRECTORY)
                 levels.append((entry.path, inner, names := []))
                 names += _names_in(inner)
     finally:
@@ -159,7 +158,7 @@ def _add(entry: _Entry, header: tarfile.TarInfo, archive: BinaryIO, copied: OnCo
     if not (header.isreg() or header.isdir()):
         _write_header(header, archive)
         return
-    file = os.open(entry.name, _READ, dir_fd=entry.parent)
+    file = _open(entry.name, entry.parent)
     try:
         if not os.path.samestat(os.fstat(file), entry.status):
             raise FileNotFoundError(errno.ENOENT, "Another file has taken its place")
@@ -237,3 +236,7 @@ def _write_header(header: tarfile.TarInfo, archive: BinaryIO) -> None:
 
 def _padding(header: tarfile.TarInfo) -> bytes:
     return bytes(-header.size % tarfile.BLOCKSIZE)
+
+
+def _open(name: bytes, parent: int, flags: int = 0) -> int:
+    return os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | flags, dir_fd=parent)

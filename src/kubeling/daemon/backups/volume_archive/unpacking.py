@@ -18,8 +18,8 @@ from urllib.parse import unquote_to_bytes
 from kubeling.daemon.backups.progress import OnCopied
 from kubeling.daemon.backups.volume_archive import tar_format
 from kubeling.daemon.backups.volume_archive.tar_format import as_bytes
+from kubeling.runtime.mounts import open_folder
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _NODES = {
     tarfile.FIFOTYPE: stat.S_IFIFO,
@@ -55,7 +55,7 @@ def unpack(
 
     Each member must follow its directory, and only directories can lie at the top.
     """
-    top = os.open(folder, _FOLDER)
+    top = open_folder(folder)
     levels: list[_OpenFolder] = []
     try:
         for member in members:
@@ -69,7 +69,7 @@ def unpack(
             with _naming(member):
                 if member.isdir():
                     os.mkdir(as_bytes(name), 0o700, dir_fd=parent)
-                    opened = os.open(as_bytes(name), _FOLDER, dir_fd=parent)
+                    opened = open_folder(as_bytes(name), parent)
                     levels.append(_OpenFolder(member, opened))
                 elif member.isreg():
                     _make_file(member, parent, as_bytes(name), archive, copied)
@@ -127,7 +127,7 @@ def _make_hard_link(member: tarfile.TarInfo, parent: int, name: bytes, volume: _
     with contextlib.ExitStack() as stack:
         folder = volume.descriptor
         for step in way[:-1]:
-            stack.callback(os.close, folder := os.open(as_bytes(step), _FOLDER, dir_fd=folder))
+            stack.callback(os.close, folder := open_folder(as_bytes(step), folder))
         first = as_bytes(way[-1])
         os.link(first, name, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
 

@@ -1,0 +1,30 @@
+"""Runs tests on Windows' Python under wine, which is close to Windows but is not Windows."""
+
+import re
+
+import pytest
+
+from tests.support.wine import Wine
+
+PYTEST = ("-m", "pytest", "--quiet", "--tb=short", "-p", "no:cacheprovider")
+WINE_LACKS = ["tests/system/test_local_processes.py::test_a_writable_volume"]
+"""wine 10 has no junctions."""
+
+
+@pytest.fixture(scope="module")
+def wine():
+    return Wine()
+
+
+def passed(wine, *arguments):
+    return int(re.search(r"(\d+) passed", wine.python(*PYTEST, *arguments).stdout)[1])
+
+
+@pytest.mark.short
+def test_a_cluster_is_started_backed_up_restored_and_deleted(wine):
+    assert passed(wine, "tests/system/test_commands.py", "-k", "a_detached_cluster") == 1
+
+
+def test_all_that_runs_on_windows(wine):
+    left_out = (f"--deselect={each}" for each in WINE_LACKS)
+    assert passed(wine, "@tests/systems/windows_tests.txt", *left_out)
