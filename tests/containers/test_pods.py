@@ -176,7 +176,7 @@ def test_a_process_that_containerd_has_lost_does_not_hold_up_its_pods_removal(no
     node.apply(pod("haunted"))
     node.kubectl("wait", "pod/haunted", "--for=condition=Ready")
     uid = node.get("pod", "haunted")["metadata"]["uid"]
-    group = f"{Layout(node.state_dir).cgroup}/besteffort/pod{uid}"
+    group = f"{Layout(node.state_dir).cgroups[0]}/besteffort/pod{uid}"
     folder = next(f for f in (CGROUPS / group, CGROUPS / "memory" / group) if f.exists()) / "lost"
     folder.mkdir()
     with subprocess.Popen(["sleep", "60"]) as lost:

@@ -133,5 +133,5 @@ def lose_all_but_the_disk(service):
         process.kill()
         eventually(lambda pid=process.pid: not is_alive(pid))
     asyncio.run(remove_mounted(layout.run))
-    remove_cgroup(layout.cgroup)
+    remove_cgroup(layout.cgroups[0])
     run(*service.prefix, "ip", "link", "delete", layout.bridge)

@@ -4,106 +4,29 @@ import json
 import os
 import re
 import shlex
-import shutil
 import stat
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from tests.containers.conftest import leftovers
+from tests.support.accounts import ANN, machine_with_ann
 from tests.support.images import docker_archive
-from tests.support.programs import KUBELING, ROOT, program, run
+from tests.support.programs import KUBELING
 from tests.support.service import Service, files_below
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.containers
 
-ANN = 61234
-SUDOERS = """\
-Defaults env_reset, !fqdn, !syslog, secure_path="/usr/sbin:/usr/bin:/sbin:/bin"
-root ALL=(ALL) ALL
-ann ALL=(ALL) NOPASSWD:SETENV: ALL
-"""
-PAM = "".join(f"{step} required pam_permit.so\n" for step in ("auth", "account", "session"))
-
-
-class Machine:
-    """Ann has Kubeling in a virtual environment, which sudo's PATH lacks."""
-
-    def __init__(self, folder, holder):
-        self.folder, self.home = folder, folder / "ann"
-        self.own = self.home / ".local/state/kubeling"
-        self.roots = folder / "root/.local/state/kubeling"
-        self.enter = program("nsenter"), f"--target={holder}", "--mount", "--net"
-
-    def prepare(self):
-        self.home.mkdir()
-        os.chown(self.home, ANN, ANN)
-        (self.folder / "root").mkdir(mode=0o700)
-        accounts = (
-            f"root:x:0:0::{self.folder}/root:/bin/sh\nann:x:{ANN}:{ANN}::{self.home}:/bin/sh\n"
-        )
-        for name, text in {"passwd": accounts, "sudoers": SUDOERS, "pam.d/sudo": PAM}.items():
-            (file := self.folder / name.replace("/", "-")).write_text(text)
-            file.chmod(0o444)
-            run(*self.enter, "mount", "--bind", file, f"/etc/{name}")
-        tools = Path(program("kubectl")).resolve().parent
-        self.show([Path(sys.base_prefix), Path(sys.prefix), ROOT / "src", tools])
-
-    def show(self, needed):
-        """Python and the checkout may lie in root's home. A folder with only those covers it."""
-        needed = {*needed, *(each.resolve() for each in needed)}
-        closed = {f for each in needed for f in each.parents if not f.stat().st_mode & stat.S_IXOTH}
-        for number, folder in enumerate(sorted(closed)):
-            (cover := self.folder / f"cover-{number}").mkdir()
-            cover.chmod(0o755)
-            for name in {e.relative_to(folder).parts[0] for e in needed if folder in e.parents}:
-                (cover / name).mkdir()
-                run(*self.enter, "mount", "--rbind", folder / name, cover / name)
-            run(*self.enter, "mount", "--rbind", cover, folder)
-
-    def type(self, line, *, check=True):
-        """Runs a line in Ann's shell."""
-        tools = (Path(KUBELING).parent, Path(program("kubectl")).resolve().parent)
-        variables = f"HOME={self.home}", f"PATH={tools[0]}:{tools[1]}:/usr/bin:/bin"
-        user = f"--setuid={ANN}", f"--setgid={ANN}"
-        shell = "env", "--ignore-environment", *variables, "sh", "-c", f"cd; {line}"
-        return run(*self.enter, *user, *shell, check=check, timeout=300)
-
-    def sudo(self, words, **options):
-        return self.type(f"sudo {shlex.quote(KUBELING)} {words}", **options)
-
-    def owners_in_home(self):
-        return {path.lstat().st_uid for path in self.home.rglob("*")}
-
 
 @pytest.fixture
 def machine():
-    program("sudo")
-    folder = Path(tempfile.mkdtemp(dir="/tmp"))  # pytest's own are closed to other users
-    folder.chmod(0o755)
-    holder = [
-        program("unshare"),
-        "--mount",
-        "--net",
-        "sh",
-        "-c",
-        "ip link set lo up; echo; exec cat",
-    ]
-    with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout.readline() == b"\n"
-        machine = Machine(folder, process.pid)
-        machine.prepare()
+    with machine_with_ann() as machine:
         try:
             yield machine
         finally:
-            for facts in list(folder.glob("[ar]*/**/cluster.json")):
+            for facts in list(machine.folder.glob("[ar]*/**/cluster.json")):
                 Service(facts.parent, *machine.enter).kubeling("down", "--now")
         eventually(lambda: leftovers(Service(machine.roots, *machine.enter)) == [])
-    shutil.rmtree(folder)
 
 
 def advice_in(text):

@@ -276,7 +276,7 @@ def test_limits_reach_the_cgroups_and_change_in_place(node):
 
     eventually(lambda: node.kubectl("logs", "resized", check=False).stdout == "full\n")
     uid = node.get("pod", "resized")["metadata"]["uid"]
-    group = Path(Layout(node.state_dir).cgroup, "burstable", f"pod{uid}")
+    group = Path(Layout(node.state_dir).cgroups[0], "burstable", f"pod{uid}")
     own = group / eventually(lambda: status_of(node, "resized").get("containerID")).split("/")[-1]
     assert limits_in(group) == limits_in(own) == [50_000, 64 << 20]
     for quota, mebibytes in ((900, 96), (200, 48)):

@@ -8,10 +8,10 @@ from tests.support.objects import container, is_ready, pod
 
 
 def test_loading_the_http_client_does_not_count_against_a_probe(monkeypatch):
-    def open_slowly(client):
-        if client._session is None:
+    def open_slowly(client, *arguments):
+        if not client._sessions:
             time.sleep(1.2)  # as the import does on a busy machine; a probe has one second
-        return open_(client)
+        return open_(client, *arguments)
 
     open_ = HttpClient.open
     monkeypatch.setattr(HttpClient, "open", open_slowly)

@@ -8,12 +8,14 @@ import socket
 import subprocess
 import threading
 from functools import partial
+from pathlib import Path
 
 from kubeling.runtime.containerd.layout import Layout
 from tests.support.api import Api
 from tests.support.programs import program, run
+from tests.support.service import Service
 
-REFUSED, DROPPED = "refused", "dropped"
+REFUSED, RESET, DROPPED = "refused", "reset", "dropped"
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 _KINDS = {"tcp": socket.SOCK_STREAM, "udp": socket.SOCK_DGRAM}
@@ -62,6 +64,8 @@ class Namespace:
                 return link.recv(100).decode()
             except ConnectionRefusedError:
                 return REFUSED
+            except ConnectionResetError:
+                return RESET
             except (TimeoutError, PermissionError):
                 return DROPPED
 
@@ -87,8 +91,10 @@ def new_namespace():
 
 
 def namespace_with(state_dir, address):
-    """That of the pod with this address."""
-    for path in Layout(state_dir).run.glob("state/*/netns/cni-*"):
+    """That of the pod with this address. A rootless node's is seen only by its processes."""
+    seen_by = Service(state_dir).pid if state_dir.stat().st_uid else "self"
+    run_folder = Path(f"/proc/{seen_by}/root{Layout(state_dir).run}")
+    for path in run_folder.glob("state/*/netns/cni-*"):
         with contextlib.suppress(OSError), Namespace(path).socket() as probe:
             probe.bind((address, 0))
             return Namespace(path)

@@ -67,12 +67,12 @@ async def start_containerd(layout, site, image):
 def start_node(programs, layout, site, kubeconfig, kubelet_flags=None):
     is_unified = (CGROUPS / "cgroup.controllers").exists()
     for hierarchy in [CGROUPS] if is_unified else CGROUPS.iterdir():
-        (hierarchy / layout.cgroup).mkdir(exist_ok=True)
+        (hierarchy / layout.cgroups[0]).mkdir(exist_ok=True)
     kubelet = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "containerRuntimeEndpoint": f"unix://{layout.socket}",
-        "cgroupRoot": f"/{layout.cgroup}",
+        "cgroupRoot": f"/{layout.cgroups[0]}",
         "enforceNodeAllocatable": [],
         "evictionHard": {"memory.available": "1Mi"},
         "imageGCHighThresholdPercent": 100,

@@ -24,6 +24,7 @@ from kubeling.pki.authority import Authority
 from kubeling.pki.issuer import Credential
 from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
+from kubeling.system.user_namespace import on_machine
 from kubeling.transport.tls import load_identity, server_context
 
 _AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
@@ -41,8 +42,9 @@ class ApiEndpoint:
         except ValueError:
             raise SetupError(f"--bind takes an IP address, which {address!r} is not") from None
         family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+        listen = partial(socket.create_server, (str(ip), port), family=family, backlog=1024)
         try:
-            self.socket = socket.create_server((str(ip), port), family=family, backlog=1024)
+            self.socket = on_machine(listen)
         except OSError as error:
             raise SetupError(_cannot_listen(address, port, error)) from None
         loopback = "::1" if ip.version == 6 else "127.0.0.1"

@@ -27,7 +27,8 @@ import click
 from kubeling.daemon.state.across_sudo import is_selected, usual_state_of
 from kubeling.daemon.state.directory import StateDir, default_path
 from kubeling.machinery.setup_error import SetupError
-from kubeling.system import sudo
+from kubeling.runtime.containerd.layout import Layout
+from kubeling.system import shell, sudo
 from kubeling.system.user_folders import become, passes_through, rights_of
 
 
@@ -45,7 +46,9 @@ def choose_state(context: click.Context, _option: click.Parameter, given: Path |
             if not is_named:
                 state = _usual_under_sudo(state, user, may_be_theirs=may_look_around)
             return _take_role_for(state, user, starts=starts)
-        if not sudo.is_root():
+        if sudo.is_root():
+            _become_owner_of_rootless(state)
+        else:
             state = _usual_without_root(state) if may_look_around else state
             if _is_closed(state):
                 _go_through_sudo(state)
@@ -92,6 +95,14 @@ def _take_role_for(state: StateDir, user: int, *, starts: bool) -> StateDir:
         )
     become(user)
     return state
+
+
+def _become_owner_of_rootless(state: StateDir) -> None:
+    """Root would look for such a cluster's containers in the wrong place, and find none."""
+    with contextlib.suppress(OSError):
+        owner = state.lock.stat().st_uid
+        if owner and Layout(state.path).config.stat().st_uid == owner:
+            become(owner)
 
 
 def _holds_roots_cluster(state: StateDir) -> bool:
@@ -149,5 +160,5 @@ def _hint_at_kubectls_cluster(state: StateDir) -> None:
         return
     other = StateDir(kubeconfig.parent)
     if _is_running(other) and not _is_running(state):
-        flag = f"--state-dir {shlex.quote(str(other.path))}"
+        flag = f"--state-dir {shell.quote(other.path)}"
         click.echo(f"KUBECONFIG is for another cluster; to mean that one, add `{flag}`.", err=True)

@@ -1,6 +1,7 @@
 """`kubeling up`."""
 
 import contextlib
+import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from kubeling.cli.shared import config_option, etcd_facts, etcd_options, notify,
 from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
+from kubeling.system import sudo
 
 
 @click.command()
@@ -57,6 +59,10 @@ def up(state: StateDir, detached: bool, **flags: Any) -> None:
     def serve(on_ready: OnReady) -> Coroutine[Any, Any, None]:
         return _serve(state, SideIssuer(), flags, on_ready)
 
+    if state.staging.exists() and sys.platform == "linux" and not sudo.is_root():
+        from kubeling.daemon.node.rootless import finish_restore_in_a_child
+
+        finish_restore_in_a_child(state)
     if not (state.holder() or state.staging.exists()):
         # Here, a refusal changes not even the lock or the log.
         check_nothing_is_lost(state, new_keys=flags["new_keys"], token=flags["join"])

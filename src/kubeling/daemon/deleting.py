@@ -5,6 +5,7 @@ stay, among them those whose PersistentVolume is gone or cannot be read.
 """
 
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -124,8 +125,10 @@ def _remove_empty_folders(state: StateDir, inventory: Inventory) -> None:
 
 
 def _remove(paths: Iterable[Path]) -> None:
-    try:
-        for path in paths:
+    for path in paths:
+        try:
             remove_tree(path)
-    except OSError as error:
-        raise SetupError(f"cannot delete {error.filename}: {error.strerror}") from None
+        except OSError as error:
+            name = str(error.filename)  # it may be relative to a folder somewhere below
+            what = name if os.path.isabs(name) else f"{name} in {path}"
+            raise SetupError(f"cannot delete {what}: {error.strerror}") from None

@@ -13,6 +13,7 @@ import contextlib
 import signal
 from collections.abc import Iterator
 
+from kubeling.daemon.node.rootless import enter_running_node, reach_pods_files
 from kubeling.daemon.node.stopping import Notify, PodStopper, remove_containers
 from kubeling.daemon.state.directory import InUse, LockHolder, StateDir
 from kubeling.daemon.state.inventory import CLUSTER_FILES
@@ -37,6 +38,7 @@ async def take_down(
         if not await _take_over(state, lock, stopper, counting_leftovers=delete):
             return f"there is no cluster in {state.path}"
         stopper.mark_stopping()
+        (reach_pods_files if delete else enter_running_node)(state, wholly=True)
         await remove_containers(state, stopper)
         if not delete:
             return f"stopped; the data stays in {state.path}"

@@ -40,6 +40,7 @@ from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.clock import RealClock
 from kubeling.daemon.lifetime import Lifetime
+from kubeling.daemon.node.rootless import is_rootless, running_inside
 from kubeling.daemon.node.stopping import Notify
 from kubeling.daemon.options import StartDecision, UpOptions, decide, with_service_range
 from kubeling.daemon.python_gc import short_gc_pauses
@@ -96,6 +97,9 @@ class ControlPlane(Struct):
     async def run(self, decision: StartDecision, on_ready: Callable[[str], None]) -> None:
         """Returns when there is a reason to stop. The exit stack then stops everything."""
         state, began = self.options.state, time.time()
+        remarks = list(decision.remarks)
+        if self.facts.runtime == "containerd" and is_rootless():
+            remarks += self.stack.enter_context(running_inside(state))  # before any thread starts
 
         # 1. Open the state. This may wait for etcd, so a signal must be able to cut it short.
         opening = asyncio.create_task(self._open_state(decision.configuration))
@@ -106,7 +110,7 @@ class ControlPlane(Struct):
 
         # 2. Assemble. From here on, the directory counts as holding a cluster.
         assembly = await self._assemble(cluster)
-        remarks = decision.remarks + record_start(state, self.options.unremembered_flags)
+        remarks += record_start(state, self.options.unremembered_flags)
 
         # 3. Listen.
         kubeconfig = await self._listen(assembly, remarks)

@@ -17,6 +17,7 @@ from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.daemon.state import remembered
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts, RememberedConfig
+from kubeling.machinery.addresses import parse_address
 from kubeling.machinery.objects import dig
 from kubeling.machinery.resources import SERVICE_CIDRS
 from kubeling.machinery.setup_error import SetupError
@@ -74,7 +75,7 @@ def decide(
     configuration = remembered.settings_of(config)
     if configuration.nodes:
         options = replace(options, nodes=simulated_nodes(options.nodes, configuration.nodes).count)
-    runtime, why_simulated = _runtime(options, known)
+    runtime, why_simulated = _runtime(options, known, configuration)
     facts = replace(_facts(options, known, runtime), config=config)
     if configuration.commands and runtime != "simulated":
         raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
@@ -118,16 +119,18 @@ def _facts(options: UpOptions, known: ClusterFacts | None, runtime: str) -> Clus
         else:
             count = 0 if options.join else 1  # a cluster that is joined has its nodes already
         return ClusterFacts("simulated", simulated_nodes(count).count, name, etcd=etcd)
-    from kubeling.runtime.containerd.requirements import obstacle
+    from kubeling.daemon.advice import why_no_containers
 
-    if why := obstacle():
+    if why := why_no_containers(_flag_for_root(options, etcd), is_new=known is None):
         raise SetupError(why)
     if options.nodes:
         raise SetupError("--nodes counts simulated nodes; leave it out, or use --runtime simulated")
     return ClusterFacts("containerd", 0, name, etcd=etcd)
 
 
-def _runtime(options: UpOptions, known: ClusterFacts | None) -> tuple[str, str]:
+def _runtime(
+    options: UpOptions, known: ClusterFacts | None, configuration: Configuration
+) -> tuple[str, str]:
     """The runtime to use and, if `auto` gave no real containers, the reason."""
     if known and options.runtime not in ("auto", known.runtime):
         raise SetupError(
@@ -140,13 +143,18 @@ def _runtime(options: UpOptions, known: ClusterFacts | None) -> tuple[str, str]:
         return options.runtime, ""
     if options.nodes is not None:
         return "simulated", _ASKED_FOR_NODES
-    from kubeling.daemon.advice import way_to_containers
-    from kubeling.runtime.containerd.requirements import lacks, needs
+    if configuration.commands:
+        return "simulated", "LocalCommands run only beside those"
+    from kubeling.daemon.advice import why_simulated
 
-    if found := lacks():
-        way = way_to_containers(options.state, found)
-        return "simulated", f"{needs(found)}.\nFor real containers, {way}"
-    return "containerd", ""
+    why = why_simulated(options.state, _flag_for_root(options, options.etcd))
+    return "simulated" if why else "containerd", why
+
+
+def _flag_for_root(options: UpOptions, etcd: EtcdFacts | None) -> str:
+    """One that is about other machines, which cannot reach the pods of a rootless node."""
+    address = parse_address(options.address)
+    return "--etcd" if etcd else "--bind" if address and not address.is_loopback else ""
 
 
 def _etcd(options: UpOptions, known: ClusterFacts | None) -> EtcdFacts | None:

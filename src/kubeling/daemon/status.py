@@ -94,8 +94,10 @@ def _failed_checks(client: AdminClient) -> list[str]:
 
 
 def _containerd_faults(state: StateDir) -> list[str]:
+    from kubeling.daemon.node.rootless import enter_running_node
     from kubeling.runtime.containerd.daemon import running_pid
     from kubeling.runtime.containerd.layout import Layout
 
+    enter_running_node(state)
     layout = Layout(state.path)
     return [] if running_pid(layout) else [f"containerd is not running; read {layout.log}"]

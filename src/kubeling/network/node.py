@@ -30,12 +30,14 @@ from kubeling.network.host.bridge import choose_subnet, create_bridge
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.host.router import Router
 from kubeling.network.host.survey import outward_address
+from kubeling.network.loopback_ports import LoopbackPorts
 from kubeling.network.plan.dns import Listeners
 from kubeling.network.settings import PRIMARY
 from kubeling.network.site import EVERYWHERE, NetworkSite
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.ranges import Ranges
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.system import user_namespace
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class NodeNetwork:
         self._stack.callback(router.close)
         if site.proxy:
             self._stack.push_async_callback(HealthChecks(manager, site.node).close)
+        if user_namespace.entered():
+            self._stack.push_async_callback(LoopbackPorts(manager, site.node).close)
 
     def _attach_dns(self, manager: Manager) -> Listeners:
         options = self._options

@@ -141,7 +141,7 @@ class Extender:
         try:
             status, content = await self._http.fetch(
                 "POST",
-                Target(url, settings.tls, settings.tls_config.server_name or None),
+                Target(url, settings.tls, settings.tls_config.server_name or None, is_users=True),
                 [("Content-Type", "application/json")],
                 msgspec.json.encode(body),
                 seconds=settings.http_timeout or _USUAL_TIMEOUT,

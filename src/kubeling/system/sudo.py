@@ -12,9 +12,12 @@ import shutil
 import sys
 from pathlib import Path
 
+from kubeling.system.user_namespace import own_uid
+
 
 def is_root() -> bool:
-    return sys.platform != "win32" and os.geteuid() == 0
+    """On the machine. Being root in a rootless node does not count."""
+    return sys.platform != "win32" and own_uid() == 0
 
 
 def caller() -> int | None:

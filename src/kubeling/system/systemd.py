@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kubeling.machinery.setup_error import SetupError
+from kubeling.system.user_namespace import own_uid
 
 _MANAGER = (
     "org.freedesktop.systemd1",
@@ -55,53 +56,81 @@ def leave_terminal() -> None:
     If a service has started it, it stays there, for that service to watch and to stop.
     """
     pid = os.getpid()
-    if not is_running() or not (cgroup := _cgroup_of(pid)):
+    if not is_running() or not (cgroup := cgroup_of(pid)):
         return
     is_desktop_program = cgroup.name.startswith("app-")
     if cgroup.suffix != ".scope" and not is_desktop_program:
         return
-    as_user = os.geteuid() != 0
-    if as_user and not _user_units_outlast(cgroup):
+    if own_uid() != 0 and not _user_units_outlast(cgroup):
         return
     # Without delegation, systemd would end the whole scope when the kernel kills a local command.
     properties: Properties = {"Description": "Kubeling", "Delegate": True}
-    start_scope(f"kubeling-{pid}.scope", pid, properties, as_user=as_user)
+    start_scope(f"kubeling-{pid}.scope", pid, properties)
 
 
-def start_scope(unit: str, pid: int, properties: Properties, *, as_user: bool = False) -> None:
+def start_scope(unit: str, pid: int, properties: Properties) -> None:
     """Returns once the process is in the new scope, or has ended. Raises SetupError."""
     every = {**_EVERY_SCOPE, **properties}
     words = [unit, "fail", str(1 + len(every)), "PIDs", "au", "1", str(pid)]
     for name, value in every.items():
         words += [name, _BUS_TYPES[type(value)], str(value)]
-    bus = "--user" if as_user else "--system"
-    call = ("busctl", bus, "--", "call", *_MANAGER, "StartTransientUnit", "ssa(sv)a(sa(sv))")
-    answer = subprocess.run([*call, *words, "0"], capture_output=True, text=True)
+    answer = _call("StartTransientUnit", "ssa(sv)a(sa(sv))", *words, "0")
     deadline = time.monotonic() + _TIMEOUT_SECONDS
-    while (cgroup := _cgroup_of(pid)) and cgroup.name != unit:  # the call only queues a job
+    while (cgroup := cgroup_of(pid)) and cgroup.name != unit:  # the call only queues a job
         if answer.returncode or time.monotonic() > deadline:
             why = answer.stderr.strip() or "it took too long"
             raise SetupError(f"systemd did not start {unit} ({why}); read `journalctl -u {unit}`")
         time.sleep(_POLL_SECONDS)
 
 
+def attach(unit: str, inner: str, pid: int) -> None:
+    """Moves the process to a cgroup in a scope, which an ordinary user cannot do from a login's."""
+    answer = _call("AttachProcessesToUnit", "ssau", unit, f"/{inner}", "1", str(pid))
+    if answer.returncode and cgroup_of(pid):
+        raise SetupError(f"systemd did not move process {pid} to {unit}: {answer.stderr.strip()}")
+
+
 def stop_unit(unit: str) -> None:
     """Returns once it has gone. It need not exist."""
-    subprocess.run(["systemctl", "stop", unit], capture_output=True)
+    _run("systemctl", "stop", unit)
+
+
+def users_controllers() -> set[str] | None:
+    """Those that this user's own systemd can delegate. None if that is not running."""
+    uid = own_uid()
+    cgroup = Path(f"/sys/fs/cgroup/user.slice/user-{uid}.slice/user@{uid}.service")
+    if cgroup.exists() and os.path.exists(f"/run/user/{uid}/bus"):
+        return set((cgroup / "cgroup.controllers").read_text().split())
+    return None
+
+
+def _call(method: str, *words: str) -> subprocess.CompletedProcess[str]:
+    return _run("busctl", "--", "call", *_MANAGER, method, *words)
+
+
+def _run(program: str, *words: str) -> subprocess.CompletedProcess[str]:
+    """Root asks the machine's systemd, and any other user their own, whatever the variables say."""
+    uid = own_uid()
+    users = {
+        "XDG_RUNTIME_DIR": f"/run/user/{uid}",
+        "DBUS_SESSION_BUS_ADDRESS": f"unix:path=/run/user/{uid}/bus",
+    }
+    command = [program, "--user" if uid else "--system", *words]
+    return subprocess.run(command, env=os.environ | users, capture_output=True, text=True)
 
 
 def _user_units_outlast(cgroup: Path) -> bool:
     """Whether a unit of the user's own systemd lasts at least as long as this cgroup."""
-    return f"user@{os.geteuid()}.service" in cgroup.parts or _lingers()
+    return f"user@{own_uid()}.service" in cgroup.parts or _lingers()
 
 
 def _lingers() -> bool:
     import getpass
 
-    return "XDG_RUNTIME_DIR" in os.environ and (_LINGERING / getpass.getuser()).exists()
+    return (_LINGERING / getpass.getuser()).exists()
 
 
-def _cgroup_of(pid: int) -> Path | None:
+def cgroup_of(pid: int) -> Path | None:
     """In the hierarchy by which systemd tells its units apart. None if the process has ended."""
     try:
         lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()

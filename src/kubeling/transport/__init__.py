@@ -9,6 +9,7 @@ For the server, read `messages.py` and `server.py`, then follow a request throug
 `connection.py`, `parsing.py` and `sending.py`. `budget.py` and `lingering.py` deal with slow peers.
 For outgoing calls, read `client.py`, `proxy.py` and `rpc.py`. `upgrade.py`, `websocket.py` and
 `spdy.py` carry the streams of `kubectl exec` and `kubectl port-forward`.
+`relay.py` passes a port on.
 
 Upstream: none; Go's net/http does most of this, and the streams are in
 staging/src/k8s.io/apimachinery/pkg/util/httpstream.

@@ -7,10 +7,15 @@ carry the API server's credentials. aiohttp is slow to load, so the first reques
 
 import asyncio
 import contextlib
+import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from functools import partial
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
+
+from kubeling.system import user_namespace
 
 if TYPE_CHECKING:
     import aiohttp
@@ -32,6 +37,8 @@ class Target(NamedTuple):
     tls: ssl.SSLContext | None
     server_name: str | None = None
     """The name that the certificate must have, if it is not the URL's host."""
+    is_users: bool = False
+    """A user who writes 127.0.0.1 means the machine, though a rootless node has its own."""
 
 
 class Reply(NamedTuple):
@@ -42,7 +49,8 @@ class Reply(NamedTuple):
 
 class HttpClient:
     def __init__(self) -> None:
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        """By whether loopback is to be reached outside this thread's network."""
         self._streams: dict[Callable[[], None], str] = {}
         """For each reply that is still coming: the function that ends it, and its URL."""
 
@@ -55,7 +63,7 @@ class HttpClient:
         import yarl
 
         try:
-            async with self.open().request(
+            async with self.open(target.is_users).request(
                 method,
                 yarl.URL(target.url, encoded=True),
                 headers=headers,
@@ -104,17 +112,27 @@ class HttpClient:
                 close()
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
-    def open(self) -> "aiohttp.ClientSession":
+    def open(self, is_users: bool = False) -> "aiohttp.ClientSession":
         """Call it before a time-out begins, so that the import does not count against a server."""
         import aiohttp
 
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=["Content-Type"],  # to an API server, none means JSON
-            timeout=aiohttp.ClientTimeout(),
-        )
-        return self._session
+        leaves = is_users and bool(user_namespace.entered())
+        if leaves not in self._sessions:
+            factory = _socket_for_machine if leaves else None
+            self._sessions[leaves] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, socket_factory=factory),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=["Content-Type"],  # to an API server, none means JSON
+                timeout=aiohttp.ClientTimeout(),
+            )
+        return self._sessions[leaves]
+
+
+def _socket_for_machine(wanted: "aiohttp.AddrInfoType") -> socket.socket:
+    """Any address but loopback may be a pod's or a Service's, and is sought from the node."""
+    family, kind, protocol, _, address = wanted
+    make = partial(socket.socket, family, kind, protocol)
+    return user_namespace.on_machine(make) if ip_address(address[0]).is_loopback else make()

@@ -73,9 +73,8 @@ class Lab(contextlib.ExitStack):
             eventually(lambda name=name: is_ready(self.api.get(f"{path}/{name}").ok()))
             stored = self.api.get(f"{path}/{name}").ok()
             ip, node = stored["status"]["podIP"], stored["spec"]["nodeName"]
-            self.pods[name] = Pod(
-                namespace_with((on or self.node).state_dir, ip), ip, endpoint(ip, node)
-            )
+            network = namespace_with((on or self.node).state_dir, ip)
+            self.pods[name] = Pod(network, ip, endpoint(ip, node))
             for port in (PORT, OTHER_PORT):
                 self.echoes.serve(self.pods[name].net, name, port)
         return [self.pods[name] for name in names]

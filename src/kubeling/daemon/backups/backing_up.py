@@ -23,6 +23,7 @@ from kubeling.daemon.backups.local_volumes import (
 )
 from kubeling.daemon.backups.progress import Progress, counting
 from kubeling.daemon.backups.volume_archive.packing import Changed, estimated_size, pack
+from kubeling.daemon.node.rootless import reach_pods_files
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.moved_directory import check_not_moved
@@ -44,6 +45,7 @@ class BackedUp(NamedTuple):
 
 def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bool) -> BackedUp:
     """Writes the backup file. If anything fails, a file that was at `path` stays as it was."""
+    reach_pods_files(state)
     layout = Layout(state.path)
     if state.owns(path) or path.resolve().is_relative_to(layout.local_volumes.resolve()):
         raise SetupError(f"{path} is part of the cluster itself; choose another file")

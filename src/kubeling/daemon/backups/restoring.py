@@ -16,6 +16,7 @@ from kubeling.daemon.backups.backing_up import current_cluster
 from kubeling.daemon.backups.file_format import Backup, VolumePlace, open_backup, write_backup
 from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
 from kubeling.daemon.backups.progress import Progress
+from kubeling.daemon.node.rootless import reach_pods_files
 from kubeling.daemon.node.stopping import remove_containers
 from kubeling.daemon.state import shared_store
 from kubeling.daemon.state.directory import StateDir
@@ -51,6 +52,8 @@ def restore(
     """
     staging = Staging(state)
     with open_backup(path, progress) as source, state.locked():
+        has_containers = source.backup.facts.runtime == "containerd"
+        reach_pods_files(state, wholly=True, are_coming=has_containers)
         loops.run(finish_restore(state))
         facts = _facts_after(state, source.backup, etcd)
         snapshot = _without_leases_of_processes(source.backup.snapshot).renumbered()

@@ -6,7 +6,7 @@ way. Containers outlive the process, so that a restart disturbs no pod, and so t
 stoppable when there is no kubelet.
 
 Read `containers` first, then `networking` and `kubelet_api`. `stopping` and `abandoned_pods` take a
-node down, and `images` serves `kubeling images`.
+node down, `images` serves `kubeling images`, and `rootless` does all of it without root.
 
 Upstream: `Run`, in cmd/kubelet/app/server.go.
 Differs: upstream's kubelet expects a runtime and a network plugin to be there. Here the same

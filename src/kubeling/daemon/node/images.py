@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kubeling.daemon.advice import way_to_containers
+from kubeling.daemon.node.rootless import enter_running_node
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
@@ -39,4 +40,5 @@ def _containerd(state: StateDir) -> contextlib.aclosing[Cri]:
     if (facts := state.facts()) and facts.runtime != "containerd":
         way = f"for real containers, {way_to_containers(state, lacks())}"
         raise SetupError(f"this cluster simulates its pods and needs no images; {way}")
+    enter_running_node(state)
     return contextlib.aclosing(Cri(Layout(state.path).socket))

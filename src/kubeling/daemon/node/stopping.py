@@ -18,6 +18,7 @@ from kubeling.daemon.state.directory import LockHolder, StateDir
 from kubeling.daemon.state.moved_directory import check_not_moved
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import Layout
+from kubeling.system import user_namespace
 
 if TYPE_CHECKING:
     from kubeling.kubelet.pods.shutdown import Deadlines, Shutdown
@@ -76,18 +77,29 @@ async def remove_containers(state: StateDir, stopper: PodStopper | None = None) 
     Pods that still run get their grace periods first.
     """
     check_not_moved(state)
-    layout = Layout(state.path)
-    if (layout.home.exists() and layout.run.exists()) or layout.network.exists():
-        from kubeling.daemon.node.abandoned_pods import stop_abandoned_pods
+    layout, stopper = Layout(state.path), stopper or PodStopper(state)
+    if user_namespace.entered():
+        from kubeling.runtime.containerd.rootless.holder import end_holder
+
+        try:
+            await _remove_engine(state, layout, stopper)
+        finally:
+            await asyncio.to_thread(end_holder, layout)  # the network goes with it
+    elif (layout.home.exists() and layout.run.exists()) or layout.network.exists():
         from kubeling.network.removal import remove_network
-        from kubeling.runtime.containerd.engine import remove_engine
         from kubeling.runtime.containerd.requirements import FOR_REMOVAL, obstacle
 
         if why := obstacle(f"down --state-dir {shlex.quote(str(state.path))}", FOR_REMOVAL):
             raise SetupError(why)
-        shutdown = (stopper or PodStopper(state)).shutdown
-        await remove_engine(layout, partial(stop_abandoned_pods, state, shutdown))
+        await _remove_engine(state, layout, stopper)
         await remove_network(layout)
+
+
+async def _remove_engine(state: StateDir, layout: Layout, stopper: PodStopper) -> None:
+    from kubeling.daemon.node.abandoned_pods import stop_abandoned_pods
+    from kubeling.runtime.containerd.engine import remove_engine
+
+    await remove_engine(layout, partial(stop_abandoned_pods, state, stopper.shutdown))
 
 
 def _progress(awaited: "Deadlines", state: StateDir) -> str:

@@ -6,6 +6,7 @@ chains that change.
 Upstream: pkg/util/iptables.
 """
 
+import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -28,7 +29,8 @@ def hook(table: str, built_in: str, rules: tuple[str, ...], name: str = "") -> I
 
 
 def legacy_in_use() -> bool:
-    return _LEGACY_TABLES.exists() and bool(_LEGACY_TABLES.read_bytes())
+    """A rootless node cannot read the file, and has no other program that could use them."""
+    return os.access(_LEGACY_TABLES, os.R_OK) and bool(_LEGACY_TABLES.read_bytes())
 
 
 def flavours() -> list[str]:

@@ -7,6 +7,7 @@ is changed is noted, to be put back.
 
 Read `bridge` (one node), then `routes`, `router` and `tunnel` (several). `survey` reads the
 machine's state, `forwarding` lets it route, and `netfilter` speaks to the kernel directly.
+`routed_bridge` is for a rootless node.
 
 Upstream: none; a CNI provider such as flannel or kindnet does this job.
 Differs: it is built in, and leaves `net.ipv4.ip_forward` alone.

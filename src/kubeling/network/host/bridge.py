@@ -14,12 +14,14 @@ from pathlib import Path
 from kubeling.machinery.objects import Object
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.host.forwarding import set_link_option
+from kubeling.network.host.routed_bridge import route_between_pods
 from kubeling.network.host.survey import HostRoute, clash_with, host_routes
 from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges, range_after
 from kubeling.runtime.containerd.cni import cni_version
 from kubeling.runtime.containerd.host import feed, run
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX, Layout
+from kubeling.system import user_namespace
 
 _BRIDGE_FILTER = Path("/proc/sys/net/bridge")
 _BRIDGE_NAME = re.compile(f"{BRIDGE_PREFIX}[0-9a-f]+")
@@ -62,7 +64,9 @@ async def choose_subnet(
 
 async def create_bridge(layout: Layout, site: NetworkSite) -> None:
     name = site.bridge
-    await _filter_bridges()
+    is_rootless = bool(user_namespace.entered())
+    if not is_rootless:
+        await _filter_bridges()
     layout.cni.mkdir(parents=True, exist_ok=True)
     _config_file(layout).write_text(json.dumps(_cni_config(layout, site), indent=2))
     # Without an address of its own, a bridge borrows one from a pod, and loses it with the pod.
@@ -75,6 +79,8 @@ async def create_bridge(layout: Layout, site: NetworkSite) -> None:
     await feed(commands, "ip", "-batch", "-")
     for option in ("forwarding", "route_localnet"):
         set_link_option(name, option, 1)
+    if is_rootless:
+        await route_between_pods(name)
 
 
 async def remove_link(name: str) -> None:

@@ -41,8 +41,8 @@ class _ExtensionTransport(HttpClient):
         super().__init__()
         self._registry, self._api_version = registry, api_version
 
-    def open(self) -> "aiohttp.ClientSession":
-        return self._registry.http.open()
+    def open(self, is_users: bool = False) -> "aiohttp.ClientSession":
+        return self._registry.http.open(is_users)
 
     @contextlib.asynccontextmanager
     async def stream(

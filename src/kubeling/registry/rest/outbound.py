@@ -25,7 +25,7 @@ def webhook_target(registry: Registry, client_config: Object) -> Target:
     tls = trusting(client_config.get("caBundle"))
     if "url" in client_config:
         url = urlsplit(client_config["url"])
-        return Target(url._replace(path=_cleaned(url.path)).geturl(), tls)
+        return Target(url._replace(path=_cleaned(url.path)).geturl(), tls, is_users=True)
     service = client_config["service"]
     origin = service_origin(registry, service)
     name = f"{service['name']}.{service['namespace']}.svc"

@@ -13,7 +13,7 @@ Read `runtime.py` first. Then, by subject:
   `host_resources.py`.
 - containerd itself: `engine.py`, `daemon.py`, `daemon_files.py`, `settings.py`, `layout.py`,
   `health.py`, `images.py` and `pause.py`.
-- The machine: `requirements.py`, `cni.py` and `host.py`.
+- The machine: `requirements.py`, `cni.py`, `host.py`, `scope.py` and `rootless`.
 - Backups and accidents: `freezer.py`, `full_disk.py` and `strays.py`.
 
 Upstream: pkg/kubelet/kuberuntime, with pkg/kubelet/pleg and pkg/kubelet/cm.

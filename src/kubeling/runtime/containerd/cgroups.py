@@ -76,6 +76,8 @@ class Limits(NamedTuple):
 class Cgroups:
     def __init__(self, tops: Sequence[str], most_pids: int = -1, mount: Path = CGROUPS) -> None:
         """`tops` are those of the trees that may hold pods. New pods go into the first."""
+        self.are_available = bool(tops)
+        """A rootless node may have none. Its pods then have no limits, and are not measured."""
         self.is_unified = (mount / "cgroup.controllers").exists()
         self._tops = [Path(each) for each in tops]
         self._most_pids = most_pids
@@ -89,6 +91,8 @@ class Cgroups:
 
     def limit_pod(self, pod: Object) -> None:
         """Creates the pod's cgroup if need be, and gives it the limits of the whole pod."""
+        if not self.are_available:
+            return
         group, limits = self.of_pod(pod), Limits.of_pod(pod["spec"])
         self._create(group)
         self.check_room(group, limits, "pod")

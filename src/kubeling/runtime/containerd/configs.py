@@ -64,7 +64,7 @@ def sandbox_config(
         "labels": dict(zip(POD_LABELS, ref, strict=True)),
         "annotations": {STOPPING_ANNOTATION: json.dumps(_for_stopping(pod))},
         "linux": {
-            "cgroup_parent": f"/{cgroups.of_pod(pod)}",
+            "cgroup_parent": f"/{cgroups.of_pod(pod)}" if cgroups.are_available else "",
             "security_context": sandbox_security(pod["spec"]),
         },
     }
@@ -122,6 +122,8 @@ def cri_resources(cgroups: Cgroups, pod: Object, limits: Limits) -> Object:
     Version 1 of cgroups limits only the sum of memory and swap, so there a container without a
     memory limit may still swap. Asking a kernel that does not count swap would fail the start.
     """
+    if not cgroups.are_available:
+        return {}
     resources: Object = {
         "cpu_period": CPU_PERIOD,
         "cpu_quota": limits.quota,

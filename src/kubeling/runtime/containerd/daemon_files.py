@@ -13,6 +13,7 @@ from kubeling.runtime.containerd.host import may_protect_pods, snapshotter
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.pause import PAUSE_IMAGE
 from kubeling.runtime.containerd.settings import ContainerdConfiguration, Handler, ImageRegistry
+from kubeling.system import user_namespace
 
 _CRI = 'plugins."io.containerd.grpc.v1.cri"'
 _Tables = Mapping[str, Mapping[str, object]]
@@ -45,6 +46,8 @@ def _config(layout: Layout, settings: ContainerdConfiguration) -> _Tables:
             "enable_unprivileged_ports": True,
             "enable_unprivileged_icmp": True,
             "netns_mounts_under_state_dir": True,
+            "disable_cgroup": not layout.cgroups,
+            "disable_apparmor": bool(user_namespace.entered()),  # only root may load a profile
         },
         f"{_CRI}.containerd": {"snapshotter": snapshotter(layout.home)},
         f"{_CRI}.cni": {"bin_dir": cni_folder(), "conf_dir": layout.cni},

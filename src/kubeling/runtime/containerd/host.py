@@ -6,16 +6,19 @@ Upstream: `ApplyOOMScoreAdj`, in pkg/util/oom, for the kubelet's own score.
 import asyncio
 import contextlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
 from kubeling.machinery.setup_error import SetupError
+from kubeling.system import user_namespace
 
 CGROUPS = Path("/sys/fs/cgroup")
 
 _OOM_SCORE = Path("/proc/self/oom_score_adj")
 _KILLED_LAST = -999
+_ROOTLESS_OVERLAYS = (5, 11)
 _WITHOUT_OVERLAYS = ("overlay", "ecryptfs", "fuse", "virtiofs", "9p", "nfs")
 
 
@@ -27,7 +30,13 @@ def snapshotter(folder: Path) -> str:
     kinds = [line.rpartition(" - ")[2] for line in mounts if line.split()[2] == number]
     breaks_options = any(mark in str(folder) for mark in ",:\\")
     cannot_stack = breaks_options or any(kind.startswith(_WITHOUT_OVERLAYS) for kind in kinds)
-    return "native" if cannot_stack else "overlayfs"
+    return "native" if cannot_stack or _overlays_take_root() else "overlayfs"
+
+
+def _overlays_take_root() -> bool:
+    """Whether this is a rootless node on a kernel that does not let one mount them."""
+    kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    return bool(user_namespace.entered()) and kernel < _ROOTLESS_OVERLAYS
 
 
 def outlast_pods() -> None:

@@ -9,6 +9,8 @@ import os
 from functools import cached_property
 from pathlib import Path
 
+from kubeling.system import user_namespace
+
 BRIDGE_PREFIX = "kbl"
 ALIAS_PREFIX = "kubeling-"
 
@@ -33,31 +35,37 @@ class Layout:
         self.kubelet = own_entry(state_dir.resolve(), "kubelet")
         self.local_volumes = state_dir.resolve() / "local-volumes"
         # A socket's path may be only 107 bytes long, and what is here must not outlive a reboot.
-        self.run = Path("/run/kubeling", tag)
+        inside = user_namespace.entered()
+        self.run = Path(inside.root if inside else "/", "run/kubeling", tag)
         self.socket = self.run / "containerd.sock"
         self.pid_file = self.run / "containerd.pid"
         self.pod_runs = self.run / "pods"
         self.network = self.run.with_suffix(".network")
         """Records of how to put the machine's network back, which is done last."""
         self.bridge = f"{BRIDGE_PREFIX}{tag}"
-        self._name = f"kubeling-{tag}"
+        self.name = f"kubeling-{tag}"
+        self.unit = f"{self.name}.scope"
 
     @cached_property
     def scope(self) -> str | None:
-        """The unit of systemd that holds containerd and the pods, on a machine that has one."""
+        """The cgroup that systemd has delegated for containerd and the pods, if there is one.
+
+        A rootless node's is where its holder was put, so it is known only from inside.
+        """
         from kubeling.system import systemd
 
-        return f"{self._name}.scope" if systemd.can_delegate() else None
-
-    @property
-    def cgroup(self) -> str:
-        """The top of the tree in which new pods are put."""
-        return f"{self.scope}/pods" if self.scope else self._name
+        if inside := user_namespace.entered():
+            return str(inside.cgroup.parent) if inside.cgroup.parent.name == self.unit else None
+        return self.unit if systemd.can_delegate() else None
 
     @property
     def cgroups(self) -> list[str]:
-        """The top of each tree that may hold pods. One that was started without a scope stays."""
-        return [self.cgroup, self._name] if self.scope else [self._name]
+        """The top of each tree that may hold pods. New pods go into the first.
+
+        Root's that were started without a scope stay where they are. A user's then have no cgroup.
+        """
+        in_scope = [f"{self.scope}/pods"] if self.scope else []
+        return in_scope if user_namespace.entered() else [*in_scope, self.name]
 
     def pod(self, uid: str) -> Path:
         """The pod's folder on the disk, which outlasts a reboot."""

@@ -39,12 +39,15 @@ _PACKAGES = {
     _PLUGINS: "containernetworking-plugins",
     "nft": "nftables",
 }
-"""Debian's package of each program."""
+"""Debian's package of each program. Of any other program, it has the same name."""
 _INSTALLERS = {
-    "debian": ("apt-get install", {}),
-    "fedora": ("dnf install", {"ip": "iproute", "tc": "iproute-tc"}),
-    "arch": ("pacman -S", {_PLUGINS: "cni-plugins"}),
-    "alpine": ("apk add", {_PLUGINS: "cni-plugins", "ctr": "containerd-ctr"}),
+    "debian": ("apt-get install", {"newuidmap": "uidmap"}),
+    "fedora": ("dnf install", {"ip": "iproute", "tc": "iproute-tc", "newuidmap": "shadow-utils"}),
+    "arch": ("pacman -S", {_PLUGINS: "cni-plugins", "newuidmap": "shadow"}),
+    "alpine": (
+        "apk add",
+        {_PLUGINS: "cni-plugins", "ctr": "containerd-ctr", "newuidmap": "shadow-subids"},
+    ),
 }
 """By a distribution's ID in os-release: its command, and the packages that it names otherwise."""
 _ROOTS_PATH = ("/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -82,27 +85,34 @@ def _linux() -> Lack | None:
 
 
 def _programs() -> Lack | None:
-    missing = [name for name in _PACKAGES if not _has(name)]
+    return missing_programs([name for name in _PACKAGES if not _has(name)])
+
+
+def missing_programs(missing: list[str]) -> Lack | None:
     if not missing:
         return None
     what = ", ".join(missing)
     if (installer := _installer()) is None:
         return Lack(what, otherwise="install them")
     install, renamed = installer
-    packages = dict.fromkeys(renamed.get(name, _PACKAGES[name]) for name in missing)
+    packages = dict.fromkeys(renamed.get(name, _PACKAGES.get(name, name)) for name in missing)
     return Lack(what, sudo.as_root(f"{install} {' '.join(packages)}"))
 
 
 def _has(name: str) -> bool:
     if name == _PLUGINS:
         return cni_folder() is not None
-    return bool(_find(name) or (name == "nft" and _find("iptables")))
+    return bool(find_program(name) or (name == "nft" and find_program("iptables")))
 
 
-def _find(program: str) -> str | None:
-    """An ordinary user's PATH lacks some of the folders that it will have under sudo."""
+def find_program(program: str) -> str | None:
+    return shutil.which(program, path=search_path())
+
+
+def search_path() -> str:
+    """An ordinary user's PATH lacks some of the folders that root's has."""
     more = () if sudo.is_root() else _ROOTS_PATH
-    return shutil.which(program, path=os.pathsep.join([*os.get_exec_path(), *more]))
+    return os.pathsep.join(dict.fromkeys([*os.get_exec_path(), *more]))
 
 
 def _installer() -> tuple[str, dict[str, str]] | None:
@@ -116,8 +126,8 @@ def _installer() -> tuple[str, dict[str, str]] | None:
 
 
 def _containerd() -> Lack | None:
-    program = _find("containerd")
-    if (output := _output_of(program, "--version")) is None:
+    program = find_program("containerd")
+    if (output := output_of(program, "--version")) is None:
         return Lack(f"a containerd that runs, which {program} does not", otherwise="reinstall it")
     found = re.search(r" v?(\d+)\.(\d+)\.", output)
     if found and (int(found[1]), int(found[2])) < _OLDEST_CONTAINERD:
@@ -127,7 +137,7 @@ def _containerd() -> Lack | None:
 
 
 def _runc() -> Lack | None:
-    if _output_of(program := _find("runc"), "--version") is None:
+    if output_of(program := find_program("runc"), "--version") is None:
         return Lack(f"a runc that runs, which {program} does not", otherwise="reinstall it")
     return None
 
@@ -143,13 +153,13 @@ def _plugins() -> Lack | None:
 def _bridge_filter() -> Lack | None:
     """Kubeling loads the module itself, if the kernel has it."""
     is_loaded = Path("/proc/sys/net/bridge").exists()
-    if is_loaded or _output_of(_find("modprobe"), "--dry-run", "br_netfilter") is not None:
+    if is_loaded or output_of(find_program("modprobe"), "--dry-run", "br_netfilter") is not None:
         return None
     return Lack("the kernel module br_netfilter", sudo.as_root("modprobe br_netfilter"))
 
 
 @cache
-def _output_of(program: str | None, *arguments: str) -> str | None:
+def output_of(program: str | None, *arguments: str) -> str | None:
     """None if the program is missing or fails."""
     if program:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
@@ -193,24 +203,28 @@ def _root() -> Lack | None:
     return None if sudo.is_root() else Lack("root", sudo.kubeling_command(START, needs_root=True))
 
 
-_LINUX = Requirement("Linux", _linux)
-_PROGRAMS = Requirement("programs", _programs, _LINUX)
-_CAPABILITIES = Requirement("capabilities", _capabilities, _LINUX)
-ROOT = Requirement("root", _root, _LINUX)
+LINUX = Requirement("Linux", _linux)
+_PROGRAMS = Requirement("programs", _programs, LINUX)
+_CAPABILITIES = Requirement("capabilities", _capabilities, LINUX)
+ROOT = Requirement("root", _root, LINUX)
 
-REQUIREMENTS = (
-    _LINUX,
+ENGINE = (
+    LINUX,
     _PROGRAMS,
     Requirement("containerd", _containerd, _PROGRAMS, is_slow=True),
     Requirement("runc", _runc, _PROGRAMS, is_slow=True),
     Requirement("CNI plugins", _plugins, _PROGRAMS, is_slow=True),
-    Requirement("br_netfilter", _bridge_filter, _LINUX, is_slow=True),
-    Requirement("cgroups", _cgroups, _LINUX),
+)
+"""What is needed with root and without."""
+REQUIREMENTS = (
+    *ENGINE,
+    Requirement("br_netfilter", _bridge_filter, LINUX, is_slow=True),
+    Requirement("cgroups", _cgroups, LINUX),
     _CAPABILITIES,
     ROOT,
 )
 """In the order in which to mend them."""
-FOR_REMOVAL = (_LINUX, _PROGRAMS, _CAPABILITIES, ROOT)
+FOR_REMOVAL = (LINUX, _PROGRAMS, _CAPABILITIES, ROOT)
 """A machine that can no longer start pods must still be able to end them."""
 
 

@@ -43,6 +43,7 @@ from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.logs import LogFile
 from kubeling.runtime.containerd.meter import Meter
 from kubeling.runtime.containerd.pleg import Pleg
+from kubeling.runtime.containerd.rootless.refusals import check_pod, explaining_pull
 from kubeling.runtime.containerd.runs import Runs, only
 from kubeling.runtime.containerd.settings import ContainerdConfiguration
 from kubeling.runtime.containerd.source_filters import SourceFilters
@@ -125,6 +126,7 @@ class ContainerdRuntime:
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         with failing_as("FailedMount"):
+            check_pod(pod["spec"])
             folders = self._host_resources.folders
             await volumes.prepare_volume(self._layout, folders, pod, volume, files)
 
@@ -135,6 +137,7 @@ class ContainerdRuntime:
             message = f"Kubeling does not support {feature} with real containers"
             raise RuntimeFailure("CreatePodSandboxError", message)
         with failing_as("CreatePodSandboxError"):
+            check_pod(pod["spec"])
             self._layout.logs(ref.uid).mkdir(parents=True, exist_ok=True)
             self._cgroups.limit_pod(pod)
             for_cri = self._sandbox_config(pod, config.attempt, config.host_name)
@@ -169,7 +172,7 @@ class ContainerdRuntime:
     async def pull_image(self, pod: Object, spec: Object, credential: PullCredential | None) -> int:
         name = spec["image"]
         request = {"image": {"image": name}, "auth": credential._asdict() if credential else None}
-        with failing_as("ErrImagePull"):
+        with failing_as("ErrImagePull"), explaining_pull(name):
             pulled = await self._cri.call("PullImage", _PULL_SECONDS, **request)
             self._host_resources.mark_pulled(pulled.image_ref, full_name(name))
             image = await self._cri.image(name)
@@ -208,6 +211,13 @@ class ContainerdRuntime:
             await volumes.release_sub_paths(self._layout, pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
+        with failing_as("ResizeError"):
+            if self._cgroups.are_available:
+                await self._change_limits(pod, sizes)
+            for run, resources in sizes.items():
+                self._runs.save_size(PodRef.of(pod), run, resources)
+
+    async def _change_limits(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
         """Lifts the pod's limits, changes those of its containers, and sets the pod's again.
 
         A memory limit below what is in use is refused first, since the kernel would kill to meet
@@ -215,17 +225,14 @@ class ContainerdRuntime:
         """
         cgroups, group = self._cgroups, self._cgroups.of_pod(pod)
         limits = {run: Limits.of_container(resources) for run, resources in sizes.items()}
-        with failing_as("ResizeError"):
-            cgroups.check_room(group, Limits.of_pod(pod["spec"]), "pod")
-            for run in sizes:
-                cgroups.check_room(group / run.id, limits[run], f'container "{run.name}"')
-            cgroups.lift_pod_limits(pod)
-            for run in sizes:
-                linux = configs.cri_resources(cgroups, pod, limits[run])
-                await self._cri.call("UpdateContainerResources", container_id=run.id, linux=linux)
-            cgroups.limit_pod(pod)
-            for run, resources in sizes.items():
-                self._runs.save_size(PodRef.of(pod), run, resources)
+        cgroups.check_room(group, Limits.of_pod(pod["spec"]), "pod")
+        for run in sizes:
+            cgroups.check_room(group / run.id, limits[run], f'container "{run.name}"')
+        cgroups.lift_pod_limits(pod)
+        for run in sizes:
+            linux = configs.cri_resources(cgroups, pod, limits[run])
+            await self._cri.call("UpdateContainerResources", container_id=run.id, linux=linux)
+        cgroups.limit_pod(pod)
 
     async def check(self, check: Check) -> CheckResult:
         """Runs a probe or a hook, and allows for a backup that has paused the pod.
@@ -258,8 +265,10 @@ class ContainerdRuntime:
         return LogFile(self._runs.log(PodRef.of(pod), container.name, container.attempt), last).read
 
     async def measure(self, pods: Sequence[Object]) -> Statistics:
+        """Without cgroups, containerd would give each container the figures of the user's login."""
+        measurable = pods if self._cgroups.are_available else ()
         with failing_as("StatisticsError"):
-            return await self._meter.measure(pods, self._clock.now())
+            return await self._meter.measure(measurable, self._clock.now())
 
     async def stream_url(self, method: str, **fields: object) -> str:
         with failing_as("StreamError"):

@@ -23,8 +23,11 @@ from kubeling.runtime.containerd.cgroups import weight_of_node
 from kubeling.runtime.containerd.host import CGROUPS
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.strays import shim_pids
-from kubeling.system import systemd
+from kubeling.system import systemd, user_namespace
 
+_RUNTIME = "runtime"
+_FOR_ROOT = {"Slice": "-.slice"}
+"""Beside the services and the users, whose limits are not meant for the pods."""
 _STOP_MICROSECONDS = 30_000_000
 """How long the pods may hold up a shutdown of the machine: the default grace period."""
 
@@ -33,30 +36,42 @@ async def move_into_scope(layout: Layout, pid: int) -> None:
     """Moves a new containerd there, and any shims that were started without a scope."""
     if not layout.scope:
         return
+    if user_namespace.entered():
+        await asyncio.to_thread(systemd.attach, layout.unit, _RUNTIME, pid)
+        return
     if not _is_populated(layout.scope):
-        await asyncio.to_thread(_start, layout.scope, pid)
-    runtime = CGROUPS / layout.scope / "runtime"
+        await asyncio.to_thread(_start, layout.unit, pid, _FOR_ROOT)
+    runtime = CGROUPS / layout.scope / _RUNTIME
     with contextlib.suppress(FileNotFoundError):  # containerd has ended, and the scope with it
         runtime.mkdir(exist_ok=True)
         for each in (pid, *_members(runtime.parent), *shim_pids(layout)):
             _move(each, runtime)
 
 
+def start_users_scope(layout: Layout, holder: int) -> None:
+    """For a rootless node, whose holder keeps the scope from ever being empty."""
+    _start(layout.unit, holder, {})
+    if scope := systemd.cgroup_of(holder):
+        runtime = CGROUPS / scope.relative_to("/") / _RUNTIME
+        runtime.mkdir()
+        _move(holder, runtime)
+
+
 async def remove_scope(layout: Layout) -> None:
-    if layout.scope:
-        await asyncio.to_thread(systemd.stop_unit, layout.scope)
+    """A rootless node's goes with its holder."""
+    if layout.scope and not user_namespace.entered():
+        await asyncio.to_thread(systemd.stop_unit, layout.unit)
 
 
-def _start(scope: str, pid: int) -> None:
+def _start(scope: str, pid: int, more: systemd.Properties) -> None:
     systemd.stop_unit(scope)  # one that has just become empty may still hold the name
     properties: systemd.Properties = {
         "Description": "Kubeling's containers",
         "Delegate": True,
-        "Slice": "-.slice",  # beside the services and the users, whose limits are not the pods'
         "CPUWeight": weight_of_node(),
         "TimeoutStopUSec": _STOP_MICROSECONDS,
     }
-    systemd.start_scope(scope, pid, properties)
+    systemd.start_scope(scope, pid, {**properties, **more})
 
 
 def _move(pid: int, cgroup: Path) -> None:
