@@ -73,4 +73,4 @@ jobs:
           kubeling down --state-dir state
       - name: Install what the tests need
         run: python -m pip install hypothesis psutil pytest pytest-timeout pytest-xdist urllib3
-      - run: python -m pytest tests/embedded tests/testing/test_plugin.py
+      - run: python -m pytest @tests/systems/on_every_system.txt

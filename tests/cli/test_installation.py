@@ -82,6 +82,8 @@ def test_all_that_the_source_imports_is_declared():
     texts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     declared = {canonicalize_name(Requirement(text).name) for text in texts}
     providers = importlib.metadata.packages_distributions()
+    of_pywin32 = "pywintypes win32api win32con win32event win32file win32job win32security winerror"
+    providers |= dict.fromkeys(of_pywin32.split(), ("pywin32",))  # it is installed on Windows only
     undeclared = {
         name
         for name in set(imported_packages()) - sys.stdlib_module_names

@@ -4,6 +4,7 @@ import logging
 import os
 import random
 import signal
+import sys
 import threading
 from datetime import timedelta
 
@@ -125,14 +126,19 @@ def test_a_real_clock_settles_and_forks_but_does_not_advance():
             cluster.advance(1)
 
 
+def open_files():
+    process = psutil.Process()
+    return process.num_handles() if sys.platform == "win32" else process.num_fds()
+
+
 def test_closing_leaves_nothing_behind():
     Cluster().close()  # libraries open some descriptors once, on first use
-    before = threading.active_count(), psutil.Process().num_fds()
+    before = threading.active_count(), open_files()
     with Cluster() as cluster:
         folder = cluster.kubeconfig.parent
     assert not folder.exists()
     assert threading.active_count() <= before[0]
-    assert psutil.Process().num_fds() <= before[1]
+    assert open_files() <= before[1]
     with pytest.raises(RuntimeError, match="closed"):
         cluster.list("pods")
 
@@ -144,7 +150,7 @@ def test_the_host_process_is_left_as_it_was():
         return handlers, logs, policy, dict(os.environ), gc.get_threshold(), random.getstate()
 
     before = settings()
-    with Cluster(commands={"app": ["true"]}) as cluster:
+    with Cluster(commands={"app": [sys.executable, "-c", ""]}) as cluster:
         cluster.apply(pod("p", restartPolicy="Never"))
         cluster.wait_for("pod", "p", lambda p: p["status"]["phase"] == "Succeeded")
         assert settings() == before

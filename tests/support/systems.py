@@ -32,12 +32,6 @@ def built(name, build, *inputs):
     return folder
 
 
-def debian_packages(*names):
-    """Installs those that are missing."""
-    script = 'source "$1" && shift && debian_packages "$@"'
-    run("bash", "-ec", script, "bash", ROOT / "scripts/setup.sh", *names, timeout=1200)
-
-
 def conda_packages(*names):
     """The folder with the programs of these packages, in the versions of `install_tools.py`."""
     script = ROOT / "scripts/install_tools.py"

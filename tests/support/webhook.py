@@ -25,10 +25,10 @@ class Webhook:
         """Set at the end, so that an answer may wait on it to seem hung."""
         self.answers = {}
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        with tempfile.NamedTemporaryFile() as file:
+        with tempfile.TemporaryDirectory() as folder:
             identity = authority.issue_server("webhook", ["127.0.0.1", *more_hosts])
-            Path(file.name).write_bytes(identity.pem)
-            tls.load_cert_chain(file.name)
+            (file := Path(folder, "identity.pem")).write_bytes(identity.pem)
+            tls.load_cert_chain(file)
         self._server = _Server((address, 0), _Handler)
         self._server.socket = tls.wrap_socket(
             self._server.socket, server_side=True, do_handshake_on_connect=False

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from tests.support.programs import ROOT, run
-from tests.support.systems import built, debian_packages
+from tests.support.systems import built
 
 PYTHON_VERSION = "3.13"
 PYTHON = "/python/environment/Scripts/python.exe"
@@ -22,8 +22,9 @@ _ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "WINEPREFIX": "/prefix",
     "WINEDEBUG": "-all",
-    # No .NET and no browser. NumPy needs Microsoft's C library, which comes with Python.
-    "WINEDLLOVERRIDES": "mscoree,mshtml=;ucrtbase=n,b",
+    # No .NET, no browser, and no desktop, which can start copies of itself without end if it has
+    # no display. NumPy needs Microsoft's C library, which comes with Python.
+    "WINEDLLOVERRIDES": "mscoree,mshtml,explorer.exe=;ucrtbase=n,b",
     "PYTHONPYCACHEPREFIX": r"Z:\python\compiled",
 }
 _ENTER = """
@@ -52,7 +53,8 @@ async def main(wanted, folder):
 asyncio.run(main(*sys.argv[1:]))
 os._exit(0)  # rattler's threads can crash an interpreter that shuts down in the usual way
 """
-_FOR_TESTS = ("pytest", "pytest-timeout", "hypothesis", "urllib3", "pip", "hatchling", "editables")
+_FOR_TESTS = ("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "urllib3")
+_FOR_INSTALLING = ("pip", "hatchling", "editables")
 
 
 class Wine:
@@ -75,13 +77,13 @@ class Wine:
             *("--python-platform=windows", f"--python-version={PYTHON_VERSION}"),
             *("--target", folder / "environment/Lib/site-packages", "--link-mode=copy"),
             *("-r", ROOT / "pyproject.toml", "-c", ROOT / "requirements.lock", *_FOR_TESTS),
+            *_FOR_INSTALLING,
             timeout=1200,
         )
         windows(PYTHON, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "-e", ".")
 
 
 def _build_wine(root):
-    debian_packages("mmdebstrap", "iproute2")
     packages = "--include=dash,coreutils,libc-bin,libunwind8,libz-mingw-w64"
     hook = f"--extract-hook={_ADD_WINE}"
     run("mmdebstrap", "--variant=extract", packages, hook, "trixie", root, timeout=1800)
@@ -94,7 +96,7 @@ def _build_wine(root):
     # The registry is saved only as wine's server ends, and only that shows that all went well.
     wait = "/usr/lib/wine/wineserver64 --wait"
     first_start = f"{_WINE} wineboot --init; {wait}; test -s /prefix/system.reg"
-    _inside(root, root / "python", "sh", "-c", first_start)
+    _inside(root, root / "python", "sh", "-c", first_start, timeout=300)
     shutil.copy(zlib, root / "prefix/drive_c/windows/system32")
 
 

@@ -5,8 +5,12 @@ import pytest
 from tests.support.programs import ROOT
 from tests.systems.vm.machine import machine, run_inside
 
+PYTEST = ("python", "-m", "pytest")
 INSIDE = "tests/systems/vm/inside"
-SHORT = f"{INSIDE}/test_systemd.py::test_a_detached_cluster_outlasts_its_terminal_and_a_reload"
+SHORT = (
+    f"{INSIDE}/test_systemd.py::test_a_detached_cluster_outlasts_its_terminal_and_a_reload",
+    f"{INSIDE}/test_rootless.py::test_limits_hold",
+)
 NEED_MORE_PROGRAMS = {"test_real_kubelet.py"}
 
 
@@ -22,10 +26,11 @@ def booted():
 
 
 @pytest.mark.short
-def test_a_pod_runs_under_systemd():
-    assert run_inside("pytest", SHORT) == 0
+def test_pods_run_under_systemd_with_root_and_without():
+    assert run_inside(*PYTEST, *SHORT) == 0
 
 
 @pytest.mark.parametrize("file", files_in(INSIDE, "tests/containers"))
 def test_the_node(file):
-    assert run_inside("pytest", "-m", "not reference", f"--deselect={SHORT}", file) == 0
+    done = (f"--deselect={each}" for each in SHORT)
+    assert run_inside(*PYTEST, "-m", "not reference", *done, file) == 0

@@ -7,8 +7,12 @@ import pytest
 from tests.support.wine import Wine
 
 PYTEST = ("-m", "pytest", "--quiet", "--tb=short", "-p", "no:cacheprovider")
-WINE_LACKS = ["tests/system/test_local_processes.py::test_a_writable_volume"]
-"""wine 10 has no junctions."""
+WINE_LACKS = {
+    "junctions": "tests/system/test_local_processes.py::test_a_writable_volume",
+    "handlers of Ctrl-Break": "tests/system/test_commands.py::test_down_asks_local_processes",
+    "a kubectl": "tests/embedded/test_embedded.py::test_a_fork_is_independent",
+}
+"""By what is missing. The GitHub workflow has these tests too."""
 
 
 @pytest.fixture(scope="module")
@@ -26,5 +30,5 @@ def test_a_cluster_is_started_backed_up_restored_and_deleted(wine):
 
 
 def test_all_that_runs_on_windows(wine):
-    left_out = (f"--deselect={each}" for each in WINE_LACKS)
-    assert passed(wine, "@tests/systems/windows_tests.txt", *left_out)
+    left_out = (f"--deselect={each}" for each in WINE_LACKS.values())
+    assert passed(wine, "@tests/systems/on_every_system.txt", *left_out)

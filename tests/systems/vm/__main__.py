@@ -1,7 +1,7 @@
-"""Works in the virtual machine by hand. It needs root.
+"""Works in the virtual machine by hand. It needs root, and what `scripts/test --systems` installs.
 
-python -m tests.systems.vm                          keeps it up, so that commands need no boot
-python -m tests.systems.vm pytest tests/containers  runs a command there, in a copy of the source
+python -m tests.systems.vm          keeps it up, so that commands need no boot
+python -m tests.systems.vm COMMAND  runs a command there, in a copy of the source
 """
 
 import signal

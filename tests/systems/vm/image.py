@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.support.programs import ROOT, program, run
-from tests.support.systems import built, debian_packages
+from tests.support.systems import built
 
 SOURCE, VENV = "/opt/kubeling", "/opt/venv"
 
@@ -25,7 +25,6 @@ _run = partial(run, timeout=3000)
 
 def build():
     """Returns the folder of the machine's files, and the disk that holds them."""
-    debian_packages("mmdebstrap", "qemu-system-x86", "e2fsprogs", "rsync")
     root = built("vm-files", partial(_run, _BUILD_ROOT), _BUILD_ROOT)
     return root, built("vm-disk", partial(_build_disk, root), _BUILD_ROOT, _LOCK) / "disk"
 
