@@ -1,7 +1,9 @@
 """A rootless cluster's first start, its crashes and backups, and its end."""
 
+import contextlib
 import signal
 
+import psutil
 import pytest
 
 from tests.containers.conftest import leftovers
@@ -59,6 +61,18 @@ def test_pods_outlast_a_crash_and_a_volume_a_backup_and_all_is_deleted(node, tmp
     assert "what a restore replaced" in node.kubeling("down", "--now", "--delete").stdout
     node.kubeling("down", "--delete", "--all")
     assert not node.state_dir.exists()
+
+
+def test_the_pods_come_back_after_a_reboot(node):
+    """All of the user's processes end at once, and with them the namespaces."""
+    for process in psutil.process_iter(["uids"]):
+        if process.info["uids"].real == ANN or process.info["uids"].real in SUBORDINATES:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+    eventually(lambda: processes_of_ann() == [])
+    node.up()
+    eventually(lambda: status_of(node, "db")["restartCount"] == 1)
+    assert said(node, "db") == ["first"]
 
 
 def test_the_cluster_stops_when_its_holder_ends(node):

@@ -31,11 +31,11 @@ _COPIED = (Path("/etc"), Path("/run"), Path("/var/lib"))
 _AFTER_A_LINE = 'read -r _ && exec "$@"'
 _PREPARE = """
 for folder in /run/kubeling /run/containerd /run/cni /run/mount /var/lib/cni; do
-  rm -f $folder && mkdir $folder && mount -t tmpfs -o mode=755 tmpfs $folder
+  rm -f $folder; mkdir $folder; mount -t tmpfs -o mode=755 tmpfs $folder
 done
 ln -sfn cni/xtables.lock /run/xtables.lock
 if [ -L "$1" ]; then
-  real=$(readlink -f "$1") && rm "$1" && mkdir "$1" && mount --rbind "$real" "$1"
+  real=$(readlink -f "$1"); rm "$1"; mkdir "$1"; mount --rbind "$real" "$1"
 fi
 for folder in /etc /run /var/lib; do mount -o remount,ro $folder; done
 echo $$
@@ -93,9 +93,9 @@ def enter_for_files() -> None:
 
 def end_holder(layout: Layout) -> None:
     """From inside. Kills any container that is left too, since there may be no cgroup to tell."""
-    users, mounts = (_namespace(os.getpid(), kind) for kind in ("user", "mnt"))
+    users, processes = (_namespace(os.getpid(), kind) for kind in ("user", "pid"))
     for pid in _pids():
-        if _namespace(pid, "user") == users and _namespace(pid, "mnt") not in (mounts, None):
+        if _namespace(pid, "user") == users and _namespace(pid, "pid") not in (processes, None):
             _signal(pid, signal.SIGKILL)
     for number in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _TIMEOUT_SECONDS
