@@ -90,7 +90,8 @@ def _qemu(root, disk):
     (kernel,), (initrd,) = root.glob("boot/vmlinuz-*"), root.glob("boot/initrd.img-*")
     return [
         *("qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"),
-        *("-accel", "tcg", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"),
+        # With a thread for each CPU, the kernel may panic when it patches its own code.
+        *("-accel", "tcg,thread=single", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"),
         *("-smp", "2", "-m", "4G", "-device", "virtio-rng-pci"),
         *("-kernel", kernel, "-initrd", initrd, "-append", _KERNEL_OPTIONS),
         *("-drive", f"file={disk},format=raw,if=virtio,snapshot=on"),
