@@ -8,6 +8,7 @@ unless they linger, so for them a move can shorten a life.
 Upstream: none; the kubelet is itself a unit, and leaves its calls of systemd to runc's library.
 """
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -18,12 +19,15 @@ from pathlib import Path
 from kubeling.machinery.setup_error import SetupError
 from kubeling.system.user_namespace import own_uid
 
+CONTROLLERS = ("cpu", "memory", "pids")
+
 _MANAGER = (
     "org.freedesktop.systemd1",
     "/org/freedesktop/systemd1",
     "org.freedesktop.systemd1.Manager",
 )
-_OWN_PROCESSES = Path("/sys/fs/cgroup/init.scope/cgroup.procs")
+_CGROUPS = Path("/sys/fs/cgroup")
+_OWN_PROCESSES = _CGROUPS / "init.scope/cgroup.procs"
 _LINGERING = Path("/var/lib/systemd/linger")
 _TIMEOUT_SECONDS, _POLL_SECONDS = 60, 0.005
 _INFINITY = 2**64 - 1
@@ -95,13 +99,19 @@ def stop_unit(unit: str) -> None:
     _run("systemctl", "stop", unit)
 
 
-def users_controllers() -> set[str] | None:
-    """Those that this user's own systemd can delegate. None if that is not running."""
+def users_cgroup() -> Path | None:
+    """That of this user's own systemd, or None if it is not running."""
     uid = own_uid()
-    cgroup = Path(f"/sys/fs/cgroup/user.slice/user-{uid}.slice/user@{uid}.service")
-    if cgroup.exists() and os.path.exists(f"/run/user/{uid}/bus"):
-        return set((cgroup / "cgroup.controllers").read_text().split())
-    return None
+    cgroup = Path(f"user.slice/user-{uid}.slice/user@{uid}.service")
+    is_there = (_CGROUPS / cgroup).exists() and os.path.exists(f"/run/user/{uid}/bus")
+    return cgroup if is_there else None
+
+
+def offers_controllers(cgroup: Path) -> bool:
+    """Whether it has all that a pod's limits take."""
+    with contextlib.suppress(FileNotFoundError):  # its unit has ended
+        return set(CONTROLLERS) <= {*(_CGROUPS / cgroup / "cgroup.controllers").read_text().split()}
+    return False
 
 
 def _call(method: str, *words: str) -> subprocess.CompletedProcess[str]:

@@ -19,6 +19,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.system import sudo, user_namespace
 
+_NOT_YET = "cgroups were delegated too late, so run `kubeling down`, and log out and in again"
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +53,7 @@ def running_inside(state: StateDir) -> Iterator[list[str]]:
 
     ended = os.pidfd_open(member.pid)
     loop.add_reader(ended, stop)
-    why = f"that takes {lack.what}, so {lack.remedy}" if lack else "stop the cluster to mend that"
+    why = f"that takes {lack.what}, so {lack.remedy}" if lack else _NOT_YET
     try:
         yield [] if layout.scope else [f"Pods' limits are not enforced: {why}."]
     finally:

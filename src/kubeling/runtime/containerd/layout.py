@@ -55,7 +55,9 @@ class Layout:
         from kubeling.system import systemd
 
         if inside := user_namespace.entered():
-            return str(inside.cgroup.parent) if inside.cgroup.parent.name == self.unit else None
+            scope = inside.cgroup.parent
+            is_usable = scope.name == self.unit and systemd.offers_controllers(scope)
+            return str(scope) if is_usable else None
         return self.unit if systemd.can_delegate() else None
 
     @property

@@ -108,5 +108,8 @@ def test_doctors_command_gives_limits_where_systemd_delegates_too_little(lab):
     report = run(*lab.node.prefix, KUBELING, "doctor").stdout
     assert "without root: can run, but enforces no limits" in report
     (command,) = re.findall("wants .*: run `(.*)`", report)
-    run(*lab.node.prefix, "env", f"XDG_RUNTIME_DIR=/run/user/{UID}", "sh", "-c", command)
+    run(*lab.node.prefix, "sh", "-c", command)
+    assert "log out and in again" in lab.up().stdout
+    lab.node.kubeling("down")
+    run("systemctl", "restart", f"user@{UID}")
     check_limits_hold(lab)

@@ -25,7 +25,6 @@ _SWITCHES = {
     "kernel.apparmor_restrict_unprivileged_userns": ("1", "0"),
 }
 """The sysctls that can forbid user namespaces, with the value that does and one that does not."""
-_CONTROLLERS = ("cpu", "memory", "pids")
 _DROP_IN = Path("/etc/systemd/system/user@.service.d/delegate.conf")
 
 
@@ -84,14 +83,13 @@ def lack_for_limits() -> Lack | None:
     """What keeps pods from having cgroups. They run all the same, but without their limits."""
     if not systemd.can_delegate():
         return Lack("cgroup v2 under systemd", otherwise="run Kubeling with sudo to have limits")
-    if (offered := systemd.users_controllers()) is None:
+    if (cgroup := systemd.users_cgroup()) is None:
         return Lack("a systemd of the user's own", "loginctl enable-linger")
-    if not offered.issuperset(_CONTROLLERS):
-        text = f"[Service]\\nDelegate={' '.join(_CONTROLLERS)}\\n"
+    if not systemd.offers_controllers(cgroup):
+        text = f"[Service]\\nDelegate={' '.join(systemd.CONTROLLERS)}\\n"
         script = f'mkdir -p {_DROP_IN.parent} && printf "{text}" >{_DROP_IN}'
         command = f"sudo sh -c {shlex.quote(f'{script} && systemctl daemon-reload')}"
-        command += " && systemctl --user daemon-reexec"  # it looks for them only as it starts
-        return Lack(f"the cgroup controllers {', '.join(_CONTROLLERS)}", command)
+        return Lack("delegated cgroups, which come with the next login", command)
     return None
 
 
