@@ -86,6 +86,9 @@ def picture():
 def test_pods_work_through_a_reload_and_a_crash_and_down_undoes_it(lab, firewall):
     with enabled(firewall) as reload:
         reload()
+        if firewall == "firewalld":  # it keeps the idle chains of a zone that has once been used
+            for verb in ("add", "remove"):
+                run("firewall-cmd", "--zone=trusted", f"--{verb}-interface=other")
         before = picture()
         service = start_pods(lab)
         check_pods_work(lab, service)
