@@ -1,7 +1,11 @@
 """A state directory that is moved while its pods run on, as they do after a crash."""
 
+import pytest
+
 from tests.support.programs import run
 from tests.support.service import Service
+
+pytestmark = pytest.mark.containers
 
 
 def test_it_is_refused_until_it_is_moved_back(own_node, tmp_path):

@@ -22,7 +22,7 @@ in_each_environment = pytest.mark.parametrize("environment", [newest_python, old
 
 
 def pytest_passes(python, *arguments):
-    run(python, "-m", "pytest", "--quiet", "--tb=short", *QUICK, *arguments, cwd=ROOT, timeout=3500)
+    run(python, "-m", "pytest", "--quiet", "--tb=short", *arguments, cwd=ROOT, timeout=3500)
 
 
 @pytest.mark.short
@@ -40,9 +40,16 @@ def test_the_oldest_dependencies_are_the_lower_bounds():
 @pytest.mark.short
 @in_each_environment
 def test_a_sample_of_the_tests_passes(environment):
-    pytest_passes(environment(), *A_SAMPLE)
+    pytest_passes(environment(), *QUICK, *A_SAMPLE)
 
 
 @in_each_environment
 def test_the_quick_tests_pass(environment):
-    pytest_passes(environment(), "--numprocesses=2", "--dist=loadfile")
+    pytest_passes(environment(), *QUICK, "--numprocesses=2", "--dist=loadfile")
+
+
+@pytest.mark.short
+@in_each_environment
+def test_real_containers_run(environment):
+    """The newest Python is conda-forge's, whose `os` lacks some of Linux's calls."""
+    pytest_passes(environment(), "tests/containers/rootless", "-k", "when_its_holder_ends")

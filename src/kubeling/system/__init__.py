@@ -7,7 +7,8 @@ another name and with other rules. Each module here does one of them, with both 
 Start with `files` and `locks`, then `signals` and `background`. `process_groups` is for local
 commands, and `shell` writes the lines that a user is to paste. Real containers need Linux, so their
 code calls it directly, and must only take care to be importable elsewhere. What differs between
-Linux machines is here too: `sudo` with `user_folders`, `systemd`, and `user_namespace`.
+Linux machines is here too: `sudo` with `user_folders`, `systemd`, `user_namespace` and
+`linux_calls`.
 
 Upstream: the files named `*_unix.go` and `*_windows.go`, as in pkg/util/filesystem.
 Differs: they are in one package, not beside their callers.

@@ -19,6 +19,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from kubeling.system.linux_calls import join_namespace
+
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
@@ -58,7 +60,7 @@ def enter(pid: int, *, wholly: bool) -> None:
     groups = Path(f"/proc/{pid}/cgroup").read_text()
     cgroup = Path(groups.partition("0::/")[2].strip())
     found = Entered(own_uid(), cgroup, Path("/" if wholly else f"/proc/{pid}/root"))
-    _join(pid, "user")
+    join_namespace(pid, "user")
     _entered = found
     if not wholly:
         return
@@ -66,23 +68,14 @@ def enter(pid: int, *, wholly: bool) -> None:
 
     folder = os.readlink("/proc/self/cwd")
     for kind in ("uts", "ipc", "mnt"):  # the last also changes to the folder `/`
-        _join(pid, kind)
+        join_namespace(pid, kind)
     with contextlib.suppress(OSError):  # it was deleted, or is closed to this user
         os.chdir(folder)
     _outside = ThreadPoolExecutor(1, "kubeling-outside")
     _outside.submit(int).result()  # starts the thread, while it is not too late
-    _join(pid, "net")
+    join_namespace(pid, "net")
 
 
 def on_machine(make_socket: Callable[[], T]) -> T:
     """Makes the call, which must not block, in the machine's own network."""
     return _outside.submit(make_socket).result() if _outside else make_socket()
-
-
-def _join(pid: int, kind: str) -> None:
-    import ctypes  # `os.setns` came with Python 3.12
-
-    with open(f"/proc/{pid}/ns/{kind}", "rb") as namespace:
-        if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
-            number = ctypes.get_errno()
-            raise OSError(number, os.strerror(number), namespace.name)

@@ -18,6 +18,7 @@ from kubeling.daemon.state.inventory import DATA_FOLDERS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.system import sudo, user_namespace
+from kubeling.system.linux_calls import end_of_process
 
 _NOT_YET = "cgroups were delegated too late, so run `kubeling down`, and log out and in again"
 _log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def running_inside(state: StateDir) -> Iterator[list[str]]:
         loop.remove_reader(ended)
         signal.raise_signal(signal.SIGINT)
 
-    ended = os.pidfd_open(member.pid)
+    ended = end_of_process(member.pid)
     loop.add_reader(ended, stop)
     why = f"that takes {lack.what}, so {lack.remedy}" if lack else _NOT_YET
     try:

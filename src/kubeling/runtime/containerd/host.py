@@ -13,6 +13,7 @@ from typing import IO
 
 from kubeling.machinery.setup_error import SetupError
 from kubeling.system import user_namespace
+from kubeling.system.linux_calls import memory_file
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -77,7 +78,7 @@ async def run(*command: str | Path, stdin: IO[bytes] | None = None) -> str:
 
 async def feed(lines: Iterable[str], *command: str) -> None:
     """Runs a program on these lines. They come from a file, so it never acts on half a script."""
-    with open(os.memfd_create("script"), "w+b") as script:  # noqa: ASYNC230 - it is in memory
+    with open(memory_file(), "w+b") as script:  # noqa: ASYNC230 - it is in memory
         script.write("".join(f"{line}\n" for line in lines).encode())
         script.seek(0)
         await run(*command, stdin=script)
