@@ -1,0 +1,139 @@
+"""The operations that only a simulation can do: move time, break things and script pods.
+
+Each is written once, as a coroutine on the cluster's own loop. `Cluster` makes its methods from
+them, so the docstrings are written for its user.
+
+Upstream: none; Kubernetes can neither tell when it is at rest nor move its clock.
+"""
+
+from datetime import timedelta
+from functools import partial
+from typing import Unpack
+
+from kubeling.assembly.assembly import Assembly
+from kubeling.assembly.machines import simulation_of
+from kubeling.clock import VirtualClock
+from kubeling.control.behaviour import Behaviour, as_annotations
+from kubeling.control.faults import Fault, Faults, Requests
+from kubeling.control.spinning import unless_spinning
+from kubeling.machinery.errors import ServiceUnavailable, not_found
+from kubeling.machinery.resources import NODES
+from kubeling.machinery.setup_error import SetupError
+from kubeling.registry.rest.outbound import service_origin
+from kubeling.runtime.simulated import SimulatedRuntime
+from kubeling.transport.client import Unreachable
+
+
+class SimulationOperations:
+    def __init__(self, assembly: Assembly) -> None:
+        self._assembly = assembly
+        self._registry, self._client = assembly.registry, assembly.client
+        self._clock = assembly.cluster_state.clock
+        assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
+        self._runtime = assembly.kubelet.runtime
+        self._unless_spinning = partial(unless_spinning, self._registry.store.cache, self._clock)
+        self._faults = Faults(self._registry.kinds, self._clock.activity)
+
+    async def address(self, service: str, port: int, *, namespace: str = "default") -> str:
+        """Returns the `host:port` on this machine at which a port of a Service can be reached.
+
+        It is that of a ready pod that runs a local command. Raises an `ApiError` if there is none.
+        """
+        reference = {"namespace": namespace, "name": service, "port": port}
+        try:
+            return service_origin(self._registry, reference)
+        except Unreachable as error:
+            raise ServiceUnavailable(str(error)) from None
+
+    async def script(self, image: str, **behaviour: Unpack[Behaviour]) -> None:
+        """Says what simulated containers of an image do, in place of what was said before.
+
+        For example, `script("shop:2.*", run_for=5, exit_code=1)` makes them crash after five
+        seconds. `image` is a name, or a pattern with `*`. Times are in seconds.
+        """
+        if not (isinstance(image, str) and image):
+            raise SetupError(f"{image!r} names no image; give a name, or a pattern with *")
+        simulation_of(self._assembly.manager).scripts.set(image, as_annotations(behaviour))
+        self._assembly.kubelet.probe_again()
+
+    async def settle(self) -> None:
+        """Returns once the cluster's components have nothing left to do at this instant.
+
+        It does not move the clock, or wait for other programs. Raises `Spinning` if the components
+        are in a loop that would never end.
+        """
+        async with self._unless_spinning():
+            await self._clock.settle()
+
+    async def advance(
+        self,
+        seconds: float | timedelta = 0,
+        *,
+        minutes: float = 0,
+        hours: float = 0,
+        days: float = 0,
+    ) -> None:
+        """Moves a virtual clock forward, and runs every timer on the way, in order.
+
+        For example, `advance(minutes=6)`. Raises `SetupError` if the cluster is on the real clock.
+        """
+        if not isinstance(self._clock, VirtualClock):
+            fix = 'create the Cluster with clock="virtual"'
+            raise SetupError(f"real time cannot be advanced; {fix}")
+        given = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
+        span = (given + timedelta(days=days, hours=hours, minutes=minutes)).total_seconds()
+        if span < 0:
+            raise ValueError("time cannot be advanced by a negative amount")
+        async with self._unless_spinning():
+            await self._clock.advance(span)
+
+    async def fail_node(self, name: str) -> None:
+        """Cuts a simulated node off, as if its cable were pulled, until `recover_node`.
+
+        The control plane notices only when the node's heartbeats have been missing for long enough.
+        """
+        self._assembly.kubelet.fail_node(self._own_node(name))
+        self._runtime.drop_connections(name)
+        self._registry.http.drop_streams(self._runtime.servers_on(name))
+
+    async def recover_node(self, name: str) -> None:
+        """Connects a node again that `fail_node` has cut off."""
+        self._assembly.kubelet.recover_node(self._own_node(name))
+
+    async def fail_requests(self, code: int, **requests: Unpack[Requests]) -> Fault:
+        """Answers matching HTTPS requests with an error, such as 409, 429 or 500.
+
+        For example, `fail_requests(409, verbs="update", resource="deployments", times=1)`. The
+        cluster's own components and these methods use no HTTPS, and are not affected. The `Fault`
+        that is returned counts its `hits`, and ends with `lift()` or with its `with` block.
+        """
+        self._assembly.server.interceptor = self._faults.intercept
+        return self._faults.add(code, requests)
+
+    async def stall_requests(self, **requests: Unpack[Requests]) -> Fault:
+        """Holds matching HTTPS requests until the `Fault` that is returned is lifted.
+
+        Requests are chosen as for `fail_requests`.
+        """
+        self._assembly.server.interceptor = self._faults.intercept
+        return self._faults.add(None, requests)
+
+    async def expire_watches(self, resource: str | None = None) -> None:
+        """Ends watches with 410 Gone and forgets the history, so that clients must list again.
+
+        It does so for one resource or, by default, for all.
+        """
+        kinds, cache = self._registry.kinds, self._registry.store.cache
+        for kind in [kinds.named(resource)] if resource else kinds:
+            cache.table(kind.table).compact(cache.revision)
+
+    async def diagnose(self) -> str:
+        """Returns a report of unhealthy objects, recent events and the logs of local commands."""
+        from kubeling.control.diagnosis import diagnose
+
+        return await diagnose(self._registry, self._assembly.kubelet, self._runtime)
+
+    def _own_node(self, name: str) -> str:
+        if name not in self._assembly.kubelet.machines:
+            raise not_found(NODES, name)
+        return name
