@@ -41,6 +41,8 @@ class Configuration(Struct, frozen=True):
     proxy: "KubeProxyConfiguration | None" = None
     release: Release = Release()
     """What the cluster answers as. No document sets it."""
+    pretend: bool = False
+    """Whether to stand in for what simulated programs would have done. No document sets it."""
 
     @property
     def ranges(self) -> Ranges:

@@ -20,6 +20,7 @@ _NOT_RUNNABLE, _NOT_FOUND = 126, 127  # as a shell has them
 @click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
 @config_option
 @click.option("--disable", metavar="COMPONENT,...", default="", help="As for `kubeling up`.")
+@click.option("--pretend", is_flag=True, help="Stand in for what simulated programs would do.")
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
 def run(command: tuple[str, ...], **options: Any) -> None:
     """Run a command with KUBECONFIG on a throw-away cluster, and exit with its code."""

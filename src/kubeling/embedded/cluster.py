@@ -72,6 +72,7 @@ class Cluster:
     - `disable` names the components that are not to run, as `kubeling up --disable` does.
     - `config` takes the documents of `kubeling up --config`, in any form that `apply` takes.
     - `commands` maps images to commands, which run as processes of this machine, with no isolation.
+    - `pretend=True` stands in for the webhooks, APIServices and Secrets of simulated programs.
     """
 
     def __init__(
@@ -83,12 +84,13 @@ class Cluster:
         disable: Iterable[str] = (),
         config: Manifest | None = None,
         commands: Mapping[str, Sequence[str | os.PathLike[str]]] | None = None,
+        pretend: bool = False,
     ) -> None:
         if clock not in ("real", "virtual"):
             raise SetupError(f'there is no clock {clock!r}; choose "real" or "virtual"')
         names = filter(None, disable.split(",")) if isinstance(disable, str) else disable
         disabled = DisabledComponents.without(names)
-        configuration = read_configuration(config)
+        configuration = replace(read_configuration(config), pretend=pretend)
         if commands:
             local = local_commands(commands, configuration.commands)
             configuration = replace(configuration, commands=local)
