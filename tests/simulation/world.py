@@ -23,6 +23,7 @@ from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
+from kubeling.rules.pretence import Pretence
 from kubeling.runtime.simulated import Simulation
 from kubeling.store import MemoryStore
 
@@ -82,6 +83,7 @@ class World:
             addresses=ServerAddresses(Configuration().ranges.services),
             nodes=_NoNodeAccess(),
             extension_resources={},
+            pretence=Pretence(),
         )
         self.client = LocalClient(self.registry)
         self.violations, self.transcript = [], []

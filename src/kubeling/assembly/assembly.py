@@ -35,6 +35,7 @@ from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
+from kubeling.rules.pretence import PRETENCE, Pretence
 from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Store
 
@@ -76,6 +77,7 @@ class Assembly:
         self.cluster_state, self._disabled = cluster_state, disabled
         store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random
         keys, memories = cluster_state.keys, cluster_state.memories
+        pretence = memories.setdefault(PRETENCE, Pretence(cluster_state.configuration.pretend))
 
         # The API: every kind, with admission, on top of the store.
         self.registry = Registry(
@@ -89,6 +91,7 @@ class Assembly:
             addresses=addresses,
             nodes=self,  # the kubelet needs a client, so it cannot exist before the registry
             extension_resources=memories.setdefault("extension-resources", {}),
+            pretence=pretence,
         )
 
         # What the components share: a client that skips HTTP, and the informers and queues.
@@ -128,6 +131,10 @@ class Assembly:
             await self.kubelet.runtime.close()
         await self.registry.http.close()
         self.cluster_state.clock.close()
+
+    def pretended(self) -> list[str]:
+        """One line for each thing that was done in place of a simulated program."""
+        return list(self.registry.pretence.lines)
 
     def _retry_failed_work(self) -> None:
         """Runs when a full store has room again, so that no work sits out a long back-off."""

@@ -42,10 +42,12 @@ async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRunti
         unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
     events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
     unmatched = runtime.keys_without_match(registry.table(PODS).scan())
+    pretended = list(registry.pretence.lines)
     return "\n".join(
         [
             *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
             *(_section("Keys that matched no container's image", unmatched) if unmatched else ()),
+            *(_section("Pretended", pretended) if pretended else ()),
             *_section("Recent events", list(map(_event_line, events))),
             *[line async for section in _logs(registry, kubelet) for line in section],
         ]

@@ -27,6 +27,7 @@ from kubeling.pki.keys import Keys
 from kubeling.registry.rest.attributes import Admission
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.kind import Request
+from kubeling.rules.pretence import Pretence
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
@@ -79,6 +80,7 @@ class Registry:
         addresses: ServerAddresses,
         nodes: NodeAccess,
         extension_resources: dict[str, list[Object]],
+        pretence: Pretence,
     ) -> None:
         self.store = store
         self.clock = clock
@@ -90,6 +92,7 @@ class Registry:
         self.nodes = nodes
         self.extension_resources = extension_resources
         """What each extension server last listed in its discovery, by API version."""
+        self.pretence = pretence
         self.http = HttpClient()
         """For webhooks and extension servers."""
         self.last_draft: Draft | None = None

@@ -1,0 +1,32 @@
+"""Whether the cluster stands in for simulated programs, and the record of where it has done so.
+
+A chart counts on its programs: a Job makes a Secret, an operator answers a webhook. A simulated
+pod runs no program, so the installation waits for ever, or the next object is refused. With
+`--pretend`, the API server and the kubelet go on as if the program had done its part.
+
+The trap is a test that passes for the wrong reason. So nothing is pretended unasked, a refusal
+that the switch would lift ends in `ADVICE`, and whatever was pretended is written down here.
+
+Upstream: none; Kubernetes runs the programs.
+"""
+
+from msgspec import Struct
+
+PRETENCE = "pretence"
+"""Its name among the manager's memories, where a fork finds it."""
+ADVICE = "to stand in for it, use --pretend or Cluster(pretend=True)"
+
+_MOST_LINES, _LONGEST_LINE = 200, 400
+_OVERFLOW = f"and more: only the first {_MOST_LINES} are listed"
+
+
+class Pretence(Struct):
+    is_wanted: bool = False
+    lines: dict[str, None] = {}
+    """What was pretended, each thing once, in the order of the first times."""
+
+    def record(self, line: str) -> None:
+        """A pod's spec may name a Secret by any text, so the line is made short and printable."""
+        line = "".join(each if each.isprintable() else "?" for each in line[:_LONGEST_LINE])
+        if line not in self.lines:
+            self.lines[line if len(self.lines) < _MOST_LINES else _OVERFLOW] = None
