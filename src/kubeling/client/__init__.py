@@ -8,7 +8,8 @@ API server, or over HTTPS against a real one.
 Read `protocol`, `identity` and `informer` first. `https` and `wire` implement the protocol over a
 network, and `node_client` narrows that for a kubelet; the in-process client is
 `registry/client.py`. `node_agent`, `https_agent` and `summary` are for the one exception: the API
-server calls a kubelet, for logs, exec and statistics.
+server calls a kubelet, for logs, exec and statistics. `kubeconfig`, `credential_plugin`,
+`user_client`, `discovery` and `served` are for those who come from outside, as kubectl does.
 
 Upstream: staging/src/k8s.io/client-go.
 Differs: objects are plain dicts, as with the dynamic client, and in the API server's process they

@@ -53,6 +53,7 @@ class HttpsClient:
         self._url = url
         self._tls = tls
         self._identity = identity
+        self._write_options = {"fieldManager": identity.field_manager}
 
     def acting_as(self, identity: Identity) -> "HttpsClient":
         return HttpsClient(self._http, self._url, self._tls, identity)
@@ -185,15 +186,23 @@ class HttpsClient:
             objects += [share_parts(resource.type_meta | item) for item in page["items"] or ()]
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
-                return objects, revision_of(page)
+                # An API that stores nothing, such as that of metrics, has no revisions.
+                return objects, int(page["metadata"].get("resourceVersion") or 0)
 
-    async def _write(self, method: str, path: str, body: Any, media: str = _JSON) -> Object:
-        manager = self._identity.field_manager
-        return await self._call(method, path, body, media, fieldManager=manager)
+    async def _write(
+        self, method: str, path: str, body: Any, media: str = _JSON, /, **query: object
+    ) -> Object:
+        return await self._call(method, path, body, media, **self._write_options, **query)
 
     async def _call(
         self, method: str, path: str, body: Any = None, media: str = _JSON, /, **query: object
     ) -> Object:
+        answer = await self._fetch(method, path, body, media, **query)
+        return share_parts(msgspec.json.decode(answer))
+
+    async def _fetch(
+        self, method: str, path: str, body: Any = None, media: str = _JSON, /, **query: object
+    ) -> bytes:
         headers = [("Accept", _JSON), ("Content-Type", str(media))]
         headers.append(("User-Agent", f"kubeling/{self._identity.component}"))
         content = b"" if body is None else msgspec.json.encode(body)
@@ -204,7 +213,7 @@ class HttpsClient:
             raise ServiceUnavailable(f"cannot reach {self._url or path}: {error}") from None
         if code >= 300:
             raise refusal_in(code, answer)
-        return share_parts(msgspec.json.decode(answer))
+        return answer
 
     def _target(self, path: str, **query: object) -> Target:
         given = urlencode({name: value for name, value in query.items() if value})

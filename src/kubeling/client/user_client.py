@@ -1,0 +1,83 @@
+"""The client of a person or a test, who comes with a kubeconfig and does what kubectl does.
+
+Beyond a component's verbs it can apply, read logs and ask what is served. A component's queue tries
+a failed request again, but nothing would do that for a test. So this client itself repeats the two
+refusals after which the server has certainly done nothing: 429, and 401 for a plugin's credential.
+
+Upstream: the dynamic client, in staging/src/k8s.io/client-go/dynamic, with the retries of
+staging/src/k8s.io/client-go/rest.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from kubeling.client.https import HttpsClient
+from kubeling.client.kubeconfig import Kubeconfig
+from kubeling.client.wire import path_of
+from kubeling.machinery.objects import Key, Object, key_in
+from kubeling.machinery.patch import PatchType
+from kubeling.machinery.resources import PODS, Resource
+from kubeling.transport.client import HttpClient, Reply, Target
+
+_MOST_ATTEMPTS = 10
+
+
+class _AuthenticatedTransport(HttpClient):
+    def __init__(self, kubeconfig: Kubeconfig) -> None:
+        super().__init__()
+        self._kubeconfig = kubeconfig
+
+    @contextlib.asynccontextmanager
+    async def stream(
+        self, method: str, target: Target, headers: Sequence[tuple[str, str]], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        kubeconfig = self._kubeconfig
+        if kubeconfig.is_encrypted:
+            target = target._replace(server_name=kubeconfig.server_name)
+        for attempt in range(1, _MOST_ATTEMPTS + 1):
+            # While a plugin runs, this holds up the loop. No request could be made anyway.
+            credentials = kubeconfig.headers()
+            async with super().stream(method, target, [*headers, *credentials], body) as reply:
+                if reply.status == 401 and attempt == 1 and kubeconfig.forget_credential():
+                    continue
+                pause = _retry_after(reply)
+                if pause is None or attempt == _MOST_ATTEMPTS:
+                    yield reply
+                    return
+            await asyncio.sleep(pause)
+
+
+def _retry_after(reply: Reply) -> int | None:
+    """The seconds that a server asks for while it is too busy, or is still filling a cache."""
+    seconds = next((value for name, value in reply.headers if name.lower() == "retry-after"), "")
+    return int(seconds) if reply.status == 429 and seconds.isdecimal() else None
+
+
+class UserClient(HttpsClient):
+    """Its writes refuse unknown fields, as kubectl's do."""
+
+    def __init__(self, kubeconfig: Kubeconfig) -> None:
+        super().__init__(_AuthenticatedTransport(kubeconfig), kubeconfig.url, kubeconfig.tls)
+        self._write_options |= {"fieldValidation": "Strict"}
+
+    async def read(self, path: str) -> Object:
+        """Gets a path that names no resource."""
+        return await self._call("GET", path)
+
+    async def apply(self, resource: Resource, obj: Object) -> Object:
+        """A server-side apply, which takes its fields from whoever else has set them."""
+        path = path_of(resource, key_in(obj))
+        return await self._write("PATCH", path, obj, PatchType.APPLY, force="true")
+
+    async def create_dry(self, resource: Resource, obj: Object) -> Object:
+        """Answers as `create` would, but stores nothing."""
+        namespace, _ = key_in(obj)
+        return await self._write("POST", path_of(resource, (namespace, "")), obj, dryRun="All")
+
+    async def logs(self, pod: Key, container: str, previous: bool, last_lines: int = 0) -> bytes:
+        query = {"container": container, "previous": previous and "true", "tailLines": last_lines}
+        return await self._fetch("GET", path_of(PODS, pod, "log"), **query)
+
+    async def close(self) -> None:
+        await self._http.close()
