@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 import click
 from click.core import ParameterSource
 
+from kubeling.cli.output import printable
 from kubeling.cli.shared import kubeconfig_option, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 from kubeling.machinery.setup_error import SetupError
@@ -28,13 +29,11 @@ def history(state: StateDir, kubeconfig: Path | None, namespace: str | None, sub
     if not resource or not name:
         raise SetupError(f"{subject!r} is not KIND/NAME; write it as in deployment/web")
     client = admin_client(state, kubeconfig or _kubectls_choice())
-    query = {"resource": resource, "namespace": namespace or client.namespace, "name": name}
+    query = {"resource": resource, "namespace": namespace or client.config.namespace, "name": name}
     found = client.fetch(f"/kubeling/history?{urlencode(query)}")
     for line in history_lines(found["before"], found["changes"]):
         colour = next((c for start, c in _COLOURS.items() if line.startswith(start)), None)
-        # An object's text must not be able to steer the terminal.
-        printable = "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
-        click.secho(printable, fg=colour, bold=not line.startswith(" "))
+        click.secho(printable(line), fg=colour, bold=not line.startswith(" "))
 
 
 def _kubectls_choice() -> Path | None:

@@ -33,6 +33,11 @@ def protect_output() -> None:
         sys.stderr = _forgiving(_STDERR, sys.stderr)
 
 
+def printable(line: str) -> str:
+    """Escapes control characters, so that an object's text cannot steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+
+
 def _forgiving(descriptor: int, before: TextIO | None) -> TextIO:
     file = io.BufferedWriter(_ForgivingFile(descriptor, "w", closefd=False))
     return io.TextIOWrapper(file, *encoding_of(before), newline="\n", line_buffering=True)

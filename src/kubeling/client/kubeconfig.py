@@ -8,6 +8,7 @@ Upstream: the loader in staging/src/k8s.io/client-go/tools/clientcmd.
 Differs: reads one file, not a list from `$KUBECONFIG`, and knows no proxies or `auth-provider`.
 """
 
+import copy
 import os
 import ssl
 from base64 import b64decode, b64encode
@@ -80,14 +81,19 @@ class _User(Struct, rename="kebab"):
 def read_kubeconfig(path: Path) -> "Kubeconfig":
     """Raises SetupError. It neither runs a credential plugin nor asks the server."""
     try:
-        documents = [each for each in parse_documents(path.read_bytes()) if each is not None]
-        if len(documents) != 1:
-            raise ValueError(f"it has {len(documents)} documents, where one belongs")
-        return Kubeconfig(_typed(_without_nulls(documents[0]), _File), path.absolute().parent)
+        return parse_kubeconfig(path.read_bytes(), path.absolute().parent)
     except (ValueError, ssl.SSLError) as error:
         raise SetupError(f"{path} is not a usable kubeconfig: {error}") from None
     except OSError as error:
         raise SetupError(f"cannot read {error.filename} ({error.strerror})") from None
+
+
+def parse_kubeconfig(text: bytes, folder: Path) -> "Kubeconfig":
+    """Relative paths start at `folder`. Raises ValueError, or OSError for a file that it names."""
+    documents = [each for each in parse_documents(text) if each is not None]
+    if len(documents) != 1:
+        raise ValueError(f"it has {len(documents)} documents, where one belongs")
+    return Kubeconfig(_typed(_without_nulls(documents[0]), _File), folder)
 
 
 class Kubeconfig:
@@ -138,6 +144,12 @@ class Kubeconfig:
         """For after a 401. Returns whether a plugin will be asked for another."""
         refused, self._from_plugin = self._from_plugin, None
         return refused is not None
+
+    def at(self, url: str) -> "Kubeconfig":
+        """The same user, for a server at another URL that has the same certificate."""
+        twin = copy.copy(self)
+        twin.url, twin._cluster_entry = url, self._cluster_entry | {"server": url}
+        return twin
 
     def as_text(self, namespace: str, token: str = "") -> str:
         """A kubeconfig with this context alone, which works from any folder.

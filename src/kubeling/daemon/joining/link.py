@@ -43,12 +43,17 @@ _log = logging.getLogger(__name__)
 class ControlPlaneLink(HttpClient):
     """An HTTP client that fails over between API servers."""
 
-    def __init__(self, servers: Sequence[str], tls: ssl.SSLContext, bearer: str = "") -> None:
+    def __init__(
+        self,
+        servers: Sequence[str],
+        tls: ssl.SSLContext,
+        credentials: Sequence[tuple[str, str]] = (),
+    ) -> None:
         super().__init__()
         self.servers = list(servers)
         """The first is the one in use."""
         self.tls = tls
-        self._credentials = [("Authorization", f"Bearer {bearer}")] if bearer else []
+        self._credentials = credentials
         self._checker = HttpClient()
         self._calls: set[asyncio.Timeout] = set()
         self._check_due = asyncio.Event()
@@ -165,6 +170,7 @@ async def client_through(link: ControlPlaneLink) -> AsyncIterator[HttpsClient]:
 async def bootstrap_client(token: JoinToken) -> AsyncIterator[tuple[HttpsClient, str, bytes]]:
     """A client that bears the token, its server, and the authority that it trusts."""
     server, authority = await _pinned_authority(token)
-    link = ControlPlaneLink([server], client_context(authority), token.bearer)
+    bearer = ("Authorization", f"Bearer {token.bearer}")
+    link = ControlPlaneLink([server], client_context(authority), [bearer])
     async with client_through(link) as client:
         yield client, server, authority

@@ -30,6 +30,7 @@ from kubeling.machinery.times import timestamp
 from kubeling.machinery.users import ANONYMOUS
 from kubeling.pki.certificates import fingerprint_of
 from kubeling.rules import joining
+from kubeling.rules.simulation import SIMULATION_PATH
 
 NEW_NODES = f"{joining.BOOTSTRAPPERS}:kubeling:node"
 
@@ -45,14 +46,19 @@ async def create_token(
         raise SetupError(f"--server takes HOST:PORT, which {odd[0]!r} is not")
     admin = admin_client(state, kubeconfig)
     cluster = admin.fetch(joining.NODE_VIEW)
+    code, body = admin.get(SIMULATION_PATH)
+    if code == 200 and admin.read(code, body)["clock"] == "virtual":
+        why = "since another machine runs on real time"
+        raise SetupError(f"nothing can join a cluster with a virtual clock, {why}")
     if control_plane and not cluster["shared"]:
         raise SetupError(
             "control planes share a cluster through etcd, and this one is in SQLite; move it "
             f"with {state.command('backup FILE')} and {state.command('restore FILE --etcd URL')}"
         )
     group = joining.NEW_CONTROL_PLANES if control_plane else NEW_NODES
+    link = ControlPlaneLink([admin.config.url], admin.config.tls, admin.config.headers())
     try:
-        async with client_through(ControlPlaneLink([admin.url], admin.tls, admin.token)) as client:
+        async with client_through(link) as client:
             bearer = await _create_bearer(client, time.time(), ttl, group)
     except ApiError as error:
         raise SetupError(f"cannot make a token: {error}") from None
