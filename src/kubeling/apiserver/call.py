@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from kubeling.apiserver.simulation_hooks import SimulationHooks
 from kubeling.apiserver.traffic import Traffic
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object
@@ -16,6 +17,7 @@ from kubeling.transport.messages import HttpRequest
 class Call(Struct):
     registry: Registry
     traffic: Traffic
+    hooks: SimulationHooks
     managers: Sequence[Manager]
     """Those of the components in this process, for /readyz and /metrics."""
     node_settings: Object

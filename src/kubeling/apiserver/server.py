@@ -18,7 +18,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from http import HTTPStatus
 
@@ -32,14 +32,15 @@ from kubeling.apiserver.handlers.verbs import serve_resource
 from kubeling.apiserver.proxying import delegate_for, serve_delegated
 from kubeling.apiserver.replies import page_not_found, refusal, warning_header
 from kubeling.apiserver.routes import api_version_of, parse_route
+from kubeling.apiserver.simulation_hooks import SimulationHooks
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.machinery.errors import ApiError, internal_error
 from kubeling.machinery.objects import Object
 from kubeling.machinery.shortening import as_many_as_fit
 from kubeling.reconcile.manager import Manager
-from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest.registry import Registry
+from kubeling.rules.simulation import SIMULATION_PATH
 from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
@@ -63,9 +64,8 @@ class ApiServer(HttpServer):
         super().__init__(self._handle, _refuse_unparsed)
         self._registry = registry
         self._traffic = Traffic()
-        self._new_call = partial(Call, registry, self._traffic, managers, node_settings)
-        self.interceptor: Callable[[AuthorizationAttributes], Awaitable[None]] | None = None
-        """For injected faults. It sees each authorized request, and may delay or refuse it."""
+        self.hooks = SimulationHooks()
+        self._new_call = partial(Call, registry, self._traffic, self.hooks, managers, node_settings)
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:
         registry, began = self._registry, time.perf_counter()
@@ -80,10 +80,7 @@ class ApiServer(HttpServer):
                 authorize(registry, attributes)
                 if not http.is_whole:
                     await self._receive_body(http)
-                if self.interceptor:
-                    await self.interceptor(attributes)
-                serve = _serve if limits.is_exempt(attributes) else _serve_within_limits
-                response = await serve(call)
+                response = await _serve_authorized(call)
             if call.waits_for_idle:
                 await self._wait_for_idle()
         except BodyLost:
@@ -99,17 +96,28 @@ class ApiServer(HttpServer):
 
     async def _receive_body(self, http: HttpRequest) -> None:
         """Waits for the body. That is no work in flight, so the cluster may settle meanwhile."""
-        self._registry.clock.activity.end()
-        try:
+        with self._registry.clock.activity.set_aside():
             await http.peer.exchange.receive_body()
-        finally:
-            self._registry.clock.activity.begin()
 
     async def _wait_for_idle(self) -> None:
         """Lets the components finish what the request has set off. `handlers/verbs` says why."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_IDLE_WAIT_SECONDS):
                 await self._registry.clock.activity.idle()
+
+
+async def _serve_authorized(call: Call) -> HttpResponse:
+    """The simulation's own API is spared from its faults, or nobody could lift them."""
+    hooks, http, attributes = call.hooks, call.http, call.attributes
+    if attributes.path.startswith(SIMULATION_PATH):
+        with call.registry.clock.activity.set_aside():  # it may wait for the cluster to settle
+            return await hooks.serve_api(http, attributes)
+    if hooks.before_write and http.method != "GET":
+        await hooks.before_write()
+    serve = _serve if limits.is_exempt(attributes) else _serve_within_limits
+    if hooks.faults:
+        return await hooks.faults.intercept(http, attributes, partial(serve, call))
+    return await serve(call)
 
 
 async def _serve_within_limits(call: Call) -> HttpResponse:

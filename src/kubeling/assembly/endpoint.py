@@ -9,6 +9,7 @@ the certificates of cmd/kubeadm/app/phases/certs.
 """
 
 import asyncio
+import copy
 import errno
 import ipaddress
 import shutil
@@ -16,6 +17,7 @@ import socket
 import ssl
 import sys
 from functools import lru_cache, partial
+from typing import Self
 
 from kubeling.assembly.relocation import until_moved
 from kubeling.machinery.setup_error import SetupError
@@ -41,20 +43,30 @@ class ApiEndpoint:
             ip = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
         except ValueError:
             raise SetupError(f"--bind takes an IP address, which {address!r} is not") from None
-        family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
-        listen = partial(socket.create_server, (str(ip), port), family=family, backlog=1024)
+        loopback = "::1" if ip.version == 6 else "127.0.0.1"
+        self._ip = ip
+        self.host = self._public_host = loopback if ip.is_unspecified else str(ip)
+        self._everywhere = ip.is_unspecified
+        self._on_all_ipv4 = ip.is_unspecified and ip.version == 4
+        self._take(port)
+
+    def _take(self, port: int) -> None:
+        family = socket.AF_INET6 if self._ip.version == 6 else socket.AF_INET
+        listen = partial(socket.create_server, (str(self._ip), port), family=family, backlog=1024)
         try:
             self.socket = on_machine(listen)
         except OSError as error:
-            raise SetupError(_cannot_listen(address, port, error)) from None
-        loopback = "::1" if ip.version == 6 else "127.0.0.1"
-        self.host = loopback if ip.is_unspecified else str(ip)
+            raise SetupError(_cannot_listen(str(self._ip), port, error)) from None
         self.port: int = self.socket.getsockname()[1]
-        self.url, self._public_host = self._url_at(self.host), self.host
-        self._everywhere = ip.is_unspecified
-        self._on_all_ipv4 = ip.is_unspecified and ip.version == 4
+        self.url = self._url_at(self.host)
         self.sockets = [self.socket]
         self.for_pods: tuple[str, int] | None = None
+
+    def on_another_port(self) -> Self:
+        """For a fork. Whoever can reach this endpoint, and is known to it, can use that one too."""
+        twin = copy.copy(self)
+        twin._take(0)
+        return twin
 
     @property
     def public_url(self) -> str:

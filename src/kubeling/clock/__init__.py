@@ -14,6 +14,6 @@ fake clock serves unit tests.
 """
 
 from kubeling.clock.activity import Activity
-from kubeling.clock.clocks import Clock, RealClock, VirtualClock
+from kubeling.clock.clocks import Clock, RealClock, VirtualClock, first_instant
 
-__all__ = ["Activity", "Clock", "RealClock", "VirtualClock"]
+__all__ = ["Activity", "Clock", "RealClock", "VirtualClock", "first_instant"]

@@ -9,7 +9,8 @@ Upstream: none; tests there poll until a condition holds.
 """
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 
 class Activity:
@@ -45,6 +46,15 @@ class Activity:
 
     def __exit__(self, *_: object) -> None:
         self.end()
+
+    @contextlib.contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """For a piece of work that must wait on the outside, and does not count meanwhile."""
+        self.end()
+        try:
+            yield
+        finally:
+            self.begin()
 
     async def idle(self) -> None:
         """Returns when no work is in flight."""

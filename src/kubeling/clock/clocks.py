@@ -26,6 +26,10 @@ C = TypeVar("C", bound="Clock")
 
 _OVERSLEPT_SECONDS = 2
 """An alarm that is later than this shows that the process has not been running."""
+_SEEDED_START = 1_893_456_000
+"""The year 2030 begins."""
+_LAST_INSTANT = 221_845_392_000
+"""The year 9000 begins. A timestamp has four digits for the year, and some lie in the future."""
 
 
 class Clock(ABC):
@@ -173,6 +177,7 @@ class VirtualClock(Clock):
         self._now = start
         self.destination = start
         """Where the latest `advance` ends. Nobody outside sees the instants on the way."""
+        self._moving = asyncio.Lock()
 
     def now(self) -> float:
         return self._now
@@ -180,9 +185,15 @@ class VirtualClock(Clock):
     async def advance(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
         """Moves time on, stopping at each deadline until its work is done.
 
-        It stays at the first such instant at which `until` holds.
+        It stays at the first such instant at which `until` holds. Calls take turns, so two of a
+        minute each make two minutes.
         """
-        end = self._now + seconds
+        async with self._moving:
+            if (end := self._now + seconds) >= _LAST_INSTANT:
+                raise ValueError("time cannot be advanced into the year 9000")
+            await self._move_to(end, until)
+
+    async def _move_to(self, end: float, until: Callable[[], bool]) -> None:
         await self.settle()
         self.destination = end
         try:
@@ -198,3 +209,8 @@ class VirtualClock(Clock):
 
     def copy(self) -> "VirtualClock":
         return self._with_our_timers(VirtualClock(self._now))
+
+
+def first_instant(seed: int | None) -> float:
+    """Where a new virtual clock stands. With a seed, runs must not differ by when they are made."""
+    return float(int(time.time()) if seed is None else _SEEDED_START)

@@ -1,8 +1,9 @@
-"""API requests that fail or hang on purpose, to test how an operator copes.
+"""API requests that fail, hang or lose their replies on purpose, to test how an operator copes.
 
-The API server shows each HTTPS request to `Faults.intercept` before it serves it. A matching fault
-then raises the error that a real server would send, or holds the request. A held request must not
-count as work in flight, or the cluster could never settle.
+The API server hands each HTTPS request to `Faults.intercept`, and each batch of a watch's events to
+`Faults.delay_events`. A matching fault then raises the error that a real server would send, holds
+the request or the events back, or lets the request take effect and keeps that from its client. A
+held request must not count as work in flight, or the cluster could never settle.
 
 Upstream: none; the fake clients in staging/src/k8s.io/client-go/testing can return errors, but only
 to Go code in the same process.
@@ -10,10 +11,12 @@ to Go code in the same process.
 
 import asyncio
 import contextlib
-from collections.abc import Iterable
+import math
+from collections.abc import Collection, Mapping
 from http import HTTPStatus
-from typing import Self, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
+from kubeling.apiserver.simulation_hooks import Serve
 from kubeling.clock import Activity
 from kubeling.machinery import errors
 from kubeling.machinery.errors import ApiError
@@ -21,7 +24,13 @@ from kubeling.machinery.resources import Resource
 from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.catalog import Catalog
+from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 
+Effect = Literal["fail", "stall", "lose", "delay"]
+
+_MOST_FAULTS = 1000
+_HANG_UP_SECONDS = 0.01
+"""For the news of a client's death to come up through TLS, if it died just before a lift."""
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 _MODIFIED = (
     "the object has been modified; please apply your changes to the latest version and try again"
@@ -29,43 +38,59 @@ _MODIFIED = (
 _REASONS = {410: "Expired", 422: "Invalid", 500: "InternalError", 504: "Timeout"}
 
 
-class Requests(TypedDict, total=False):
-    """Which requests a fault is for. What is left out matches all."""
+class Watches(TypedDict, total=False):
+    """Which watches a fault is for. What is left out matches all."""
 
-    verbs: str | Iterable[str]
     resource: str
     name: str
     namespace: str
     user: str
+
+
+class Requests(Watches, total=False):
+    """Which requests a fault is for. The first `skip` of them pass, and it ends after `times`."""
+
+    verbs: str | Collection[str]
+    skip: int
     times: int
 
 
 class Fault:
-    """An error or a stall that is being injected into requests.
+    """Something that is being done to requests, or to the events of watches.
 
     It lasts until `lift`, the end of its `with` block, or the last of its `times`.
     """
 
     hits: int
-    """How many requests it has matched so far."""
+    """How many requests it has struck so far. Those that it skipped do not count."""
 
-    def __init__(self, kinds: Catalog, code: int | None, requests: Requests) -> None:
-        if unknown := sorted(requests.keys() - Requests.__annotations__.keys()):
-            raise TypeError(f"requests cannot be chosen by {unknown[0]!r}")
-        if code is not None and not any(code == known >= 400 for known in HTTPStatus):
+    def __init__(
+        self,
+        kinds: Catalog,
+        effect: Effect,
+        requests: Mapping[str, Any],
+        code: int | None,
+        seconds: float | None,
+    ) -> None:
+        choices = Watches if effect == "delay" else Requests
+        if unknown := sorted(requests.keys() - choices.__annotations__.keys()):
+            raise TypeError(f"{choices.__name__.lower()} cannot be chosen by {unknown[0]!r}")
+        needs_code = effect == "fail" or code is not None
+        if needs_code and not any(code == known >= 400 for known in HTTPStatus):
             raise SetupError(f"{code!r} is no HTTP error; choose one such as 409, 429 or 500")
-        if (times := requests.get("times")) is not None and (type(times) is not int or times < 0):
-            raise SetupError(f"times={times!r} will not do; give a number of requests")
+        if seconds is not None and not 0 < seconds < math.inf:
+            raise SetupError(f"seconds={seconds!r} will not do; give a number above zero")
         self.hits = 0
-        self._code = code
+        self._effect, self._code, self._seconds = effect, code, seconds
         self._verbs = _verbs(requests.get("verbs", ()))
         self._wanted = _target(kinds, requests)
-        self._user, self._times = requests.get("user"), times
+        self._user = requests.get("user")
+        self._to_skip, self._times = _count(requests, "skip") or 0, _count(requests, "times")
         self._loop, self._release = asyncio.get_running_loop(), asyncio.Event()
         self._lifted = False
 
     def lift(self) -> None:
-        """Ends the fault. The requests that it has stalled go on."""
+        """Ends the fault. The requests and the events that it has held back go on."""
         self._lifted = True
         with contextlib.suppress(RuntimeError):  # the cluster is closed
             self._loop.call_soon_threadsafe(self._release.set)
@@ -77,25 +102,33 @@ class Fault:
         self.lift()
 
     @property
-    def _is_over(self) -> bool:
+    def ended(self) -> bool:
+        """Whether it has been lifted, or has struck all its `times`."""
         return self._lifted or (self._times is not None and self.hits >= self._times)
 
+    def _strikes(self, attributes: AuthorizationAttributes) -> bool:
+        """Counts the request if it matches, as one to skip or as a hit."""
+        if self.ended or not self._matches(attributes):
+            return False
+        if self._to_skip:
+            self._to_skip -= 1
+            return False
+        self.hits += 1
+        return True
+
     def _matches(self, attributes: AuthorizationAttributes) -> bool:
+        wanted = self._wanted
+        if self._effect == "delay":  # a watch of all namespaces, or of all names, carries ours too
+            wanted = {
+                field: value
+                for field, value in wanted.items()
+                if field not in ("namespace", "name") or getattr(attributes, field)
+            }
         return (
             (not self._verbs or attributes.verb in self._verbs)
             and self._user in (None, attributes.user.name)
-            and all(getattr(attributes, field) == value for field, value in self._wanted.items())
+            and all(getattr(attributes, field) == value for field, value in wanted.items())
         )
-
-    async def _inject(self, attributes: AuthorizationAttributes, activity: Activity) -> None:
-        self.hits += 1
-        if self._code:
-            raise _refusal(self._code, attributes)
-        activity.end()  # a stalled request is no work in flight, or nothing could settle
-        try:
-            await self._release.wait()
-        finally:
-            activity.begin()
 
 
 class Faults:
@@ -105,19 +138,78 @@ class Faults:
         self._kinds, self._activity = kinds, activity
         self._faults: list[Fault] = []
 
-    def add(self, code: int | None, requests: Requests) -> Fault:
-        """Adds a fault that answers with this HTTP status or, if `code` is None, stalls."""
-        self._faults.append(Fault(self._kinds, code, requests))
-        return self._faults[-1]
+    def add(
+        self,
+        effect: Effect,
+        requests: Mapping[str, Any],
+        code: int | None = None,
+        seconds: float | None = None,
+    ) -> Fault:
+        fault = Fault(self._kinds, effect, requests, code, seconds)
+        lasting = [each for each in self._faults if not each.ended]
+        if len(lasting) >= _MOST_FAULTS:
+            raise SetupError(f"a cluster can have {_MOST_FAULTS} faults at once; lift some")
+        self._faults = [*lasting, fault]
+        return fault
 
-    async def intercept(self, attributes: AuthorizationAttributes) -> None:
-        self._faults = [fault for fault in self._faults if not fault._is_over]
+    async def intercept(
+        self, http: HttpRequest, attributes: AuthorizationAttributes, serve: Serve
+    ) -> HttpResponse:
+        losing = None
         for fault in self._faults:
-            if not fault._is_over and fault._matches(attributes):
-                await fault._inject(attributes, self._activity)
+            if fault._effect == "delay" or (losing and fault._effect == "lose"):
+                continue
+            if not fault._strikes(attributes):
+                continue
+            if fault._effect == "stall":
+                await self._stall(fault, http)
+            elif fault._effect == "lose":
+                losing = fault
+            elif fault._code:
+                raise _refusal(fault._code, attributes)
+        if losing is None:
+            return await serve()
+        with contextlib.suppress(ApiError):  # a refusal is a reply too
+            await serve()
+        if losing._code:
+            raise _refusal(losing._code, attributes)
+        http.peer.exchange.abort()
+        raise BodyLost
+
+    async def delay_events(self, watch: AuthorizationAttributes) -> None:
+        """The delay is in real seconds, since the client that it is meant for runs on real time."""
+        for fault in self._faults:
+            if fault._effect == "delay" and fault._strikes(watch):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(fault._seconds):
+                        await fault._release.wait()
+
+    async def _stall(self, fault: Fault, http: HttpRequest) -> None:
+        """Drops the request if its client goes away, as Kubernetes cancels one that still waits.
+
+        Otherwise the write of an operator that was killed would land after its successor's.
+        """
+        gone = asyncio.create_task(http.peer.exchange.until_closed())
+        lifted = asyncio.create_task(fault._release.wait())
+        try:
+            with self._activity.set_aside():
+                await asyncio.wait([gone, lifted], return_when="FIRST_COMPLETED")
+            await asyncio.wait([gone], timeout=_HANG_UP_SECONDS)
+            if gone.done():
+                raise BodyLost
+        finally:
+            gone.cancel()
+            lifted.cancel()
 
 
-def _verbs(given: str | Iterable[str]) -> list[str]:
+def _count(requests: Mapping[str, Any], name: str) -> int | None:
+    count = requests.get(name)
+    if count is not None and (type(count) is not int or count < 0):
+        raise SetupError(f"{name}={count!r} will not do; give a number of requests")
+    return count
+
+
+def _verbs(given: str | Collection[str]) -> list[str]:
     verbs = given.replace(",", " ").split() if isinstance(given, str) else list(given)
     for verb in verbs:
         if verb not in _VERBS:
@@ -125,7 +217,7 @@ def _verbs(given: str | Iterable[str]) -> list[str]:
     return verbs
 
 
-def _target(kinds: Catalog, requests: Requests) -> dict[str, str]:
+def _target(kinds: Catalog, requests: Mapping[str, Any]) -> dict[str, str]:
     """The values that a request's `AuthorizationAttributes` must have, by field."""
     target = {"name": requests.get("name"), "namespace": requests.get("namespace")}
     if "resource" in requests:

@@ -11,8 +11,9 @@ Differs: this one has controllers, a scheduler and nodes too, needs no etcd, and
 
 import contextlib
 from collections.abc import Callable, Coroutine
+from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.endpoint import ApiEndpoint
@@ -27,12 +28,15 @@ Operation = Callable[Concatenate[Operations, P], Coroutine[Any, Any, T]]
 """A method of `Operations`."""
 
 
-class RunningCluster(NamedTuple):
+class RunningCluster:
     """Its methods must be awaited on the event loop on which it was started."""
 
-    recipe: Recipe
-    assembly: Assembly
-    operations: Operations
+    def __init__(self, recipe: Recipe, assembly: Assembly, endpoint: ApiEndpoint) -> None:
+        """The assembly is one that the recipe describes. It may have been started already."""
+        self.recipe, self.assembly, self.endpoint = recipe, assembly, endpoint
+        self.operations = Operations(assembly)
+        if recipe.is_repeatable:
+            assembly.server.hooks.before_write = self._finish_earlier_work
 
     @classmethod
     async def start(cls, origin: Recipe | ClusterSnapshot, kubeconfig: Path) -> Self:
@@ -41,17 +45,28 @@ class RunningCluster(NamedTuple):
         It serves HTTPS on a free port, and writes the administrator's kubeconfig to the given path.
         """
         snapshot = origin if isinstance(origin, ClusterSnapshot) else await first_snapshot(origin)
+        endpoint, authority = ApiEndpoint(), snapshot.state.keys.authority
+        kubeconfig.touch(0o600)
+        kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
+        return await cls._start_at(endpoint, snapshot, snapshot.state.configuration.ranges.services)
+
+    async def fork_beside(self) -> Self:
+        """Starts a fork on this event loop, at the same address but on another port."""
+        snapshot, services = await self.snapshot(), self.assembly.registry.addresses.service_range
+        return await self._start_at(self.endpoint.on_another_port(), snapshot, services)
+
+    @classmethod
+    async def _start_at(
+        cls, endpoint: ApiEndpoint, snapshot: ClusterSnapshot, services: IPv4Network
+    ) -> Self:
+        """Takes the endpoint over, and closes it if the start fails."""
         recipe, state, settled = snapshot
-        endpoint = ApiEndpoint()
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.callback(endpoint.socket.close)
-            addresses = endpoint.addresses(state.configuration.ranges.services)
-            assembly = recipe.assemble(state, addresses)
-            cluster = cls(recipe, assembly, Operations(assembly))
+            assembly = recipe.assemble(state, endpoint.addresses(services))
+            cluster = cls(recipe, assembly, endpoint)
             on_failure.push_async_callback(assembly.stop)
             await assembly.start(endpoint, settled=settled)
-            kubeconfig.touch(0o600)
-            kubeconfig.write_text(administrators_kubeconfig(endpoint.url, state.keys.authority))
             await cluster.operations.settle()
             on_failure.pop_all()
         return cluster
@@ -65,12 +80,16 @@ class RunningCluster(NamedTuple):
         """Runs an operation. With a seed, it first lets the work of the one before finish.
 
         Otherwise the timing of the caller's thread would decide the order, and the seed would not.
-        A diagnosis and a wait in real time go ahead at once, since that work may never finish.
+        A write that comes over HTTPS waits in the same way. A diagnosis and a wait in real time go
+        ahead at once, since that work may never finish.
         """
         is_urgent = operation is Operations.diagnose or options.get("advance") is False
         if self.recipe.is_repeatable and not is_urgent:
-            state = self.assembly.cluster_state
-            with contextlib.suppress(Spinning):  # this call may be the one that ends the loop
-                async with unless_spinning(state.store.cache, state.clock):
-                    await state.clock.turns.run_dry()
+            await self._finish_earlier_work()
         return await operation(self.operations, *args, **options)
+
+    async def _finish_earlier_work(self) -> None:
+        state = self.assembly.cluster_state
+        with contextlib.suppress(Spinning):  # the caller may be the one that ends the loop
+            async with unless_spinning(state.store.cache, state.clock):
+                await state.clock.turns.run_dry()

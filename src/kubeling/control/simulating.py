@@ -6,15 +6,17 @@ them, so the docstrings are written for its user.
 Upstream: none; Kubernetes can neither tell when it is at rest nor move its clock.
 """
 
+import math
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 from typing import Unpack
 
 from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.machines import simulation_of
 from kubeling.clock import VirtualClock
+from kubeling.control.auto_advance import AutoAdvance
 from kubeling.control.behaviour import Behaviour, as_annotations
-from kubeling.control.faults import Fault, Faults, Requests
+from kubeling.control.faults import Fault, Faults, Requests, Watches
 from kubeling.control.spinning import unless_spinning
 from kubeling.machinery.errors import ServiceUnavailable, not_found
 from kubeling.machinery.resources import NODES
@@ -22,6 +24,8 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.rest.outbound import service_origin
 from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.transport.client import Unreachable
+
+_LONGEST_STEP = 86400
 
 
 class SimulationOperations:
@@ -32,7 +36,8 @@ class SimulationOperations:
         assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
         self._runtime = assembly.kubelet.runtime
         self._unless_spinning = partial(unless_spinning, self._registry.store.cache, self._clock)
-        self._faults = Faults(self._registry.kinds, self._clock.activity)
+        self._auto_advance = AutoAdvance(self._registry.store.cache)
+        assembly.manager.after_stop(self._auto_advance.stop)
 
     async def address(self, service: str, port: int, *, namespace: str = "default") -> str:
         """Returns the `host:port` on this machine at which a port of a Service can be reached.
@@ -77,15 +82,26 @@ class SimulationOperations:
 
         For example, `advance(minutes=6)`. Raises `SetupError` if the cluster is on the real clock.
         """
-        if not isinstance(self._clock, VirtualClock):
-            fix = 'create the Cluster with clock="virtual"'
-            raise SetupError(f"real time cannot be advanced; {fix}")
-        given = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
-        span = (given + timedelta(days=days, hours=hours, minutes=minutes)).total_seconds()
+        clock = self._virtual_clock()
+        span = _as_seconds(seconds) + _as_seconds(minutes * 60 + hours * 3600 + days * 86400)
         if span < 0:
             raise ValueError("time cannot be advanced by a negative amount")
         async with self._unless_spinning():
-            await self._clock.advance(span)
+            await clock.advance(span)
+
+    async def auto_advance(self, on: bool = True, *, step: float | timedelta = 60) -> None:
+        """Lets a virtual clock jump by itself whenever the cluster is idle, or ends that.
+
+        It is for programs that wait, such as `helm install --wait`. A jump ends where an object
+        changes, and is at most `step` seconds long.
+        """
+        clock, seconds = self._virtual_clock(), _as_seconds(step)
+        if not 0 < seconds <= _LONGEST_STEP:
+            raise ValueError("a step must be longer than no time, and at most a day")
+        if on:
+            self._auto_advance.start(clock, seconds)
+        else:
+            await self._auto_advance.stop()
 
     async def fail_node(self, name: str) -> None:
         """Cuts a simulated node off, as if its cable were pulled, until `recover_node`.
@@ -107,16 +123,32 @@ class SimulationOperations:
         cluster's own components and these methods use no HTTPS, and are not affected. The `Fault`
         that is returned counts its `hits`, and ends with `lift()` or with its `with` block.
         """
-        self._assembly.server.interceptor = self._faults.intercept
-        return self._faults.add(code, requests)
+        return self._faults.add("fail", requests, code)
 
     async def stall_requests(self, **requests: Unpack[Requests]) -> Fault:
         """Holds matching HTTPS requests until the `Fault` that is returned is lifted.
 
-        Requests are chosen as for `fail_requests`.
+        Requests are chosen as for `fail_requests`. One whose client has gone by then is dropped.
         """
-        self._assembly.server.interceptor = self._faults.intercept
-        return self._faults.add(None, requests)
+        return self._faults.add("stall", requests)
+
+    async def lose_replies(self, code: int | None = None, **requests: Unpack[Requests]) -> Fault:
+        """Serves matching HTTPS requests, and then breaks the connection in place of the reply.
+
+        With a `code`, such as 504, the client gets that error instead. Either way it cannot know
+        that its write has taken effect. Requests are chosen as for `fail_requests`.
+        """
+        return self._faults.add("lose", requests, code)
+
+    async def delay_watches(
+        self, seconds: float | None = None, **watches: Unpack[Watches]
+    ) -> Fault:
+        """Holds back the events of matching watches, open ones too, so that caches go stale.
+
+        They are sent, whole and in order, once the `Fault` that is returned is lifted. With
+        `seconds`, each is sent after about so much real time.
+        """
+        return self._faults.add("delay", watches, seconds=seconds)
 
     async def expire_watches(self, resource: str | None = None) -> None:
         """Ends watches with 410 Gone and forgets the history, so that clients must list again.
@@ -133,7 +165,34 @@ class SimulationOperations:
 
         return await diagnose(self._registry, self._assembly.kubelet, self._runtime)
 
+    async def pretended(self) -> list[str]:
+        """Returns a line for each thing that `pretend=True` has done for a simulated program."""
+        return self._assembly.pretended()
+
+    @property
+    def advances_by_itself(self) -> bool:
+        return self._auto_advance.is_on
+
+    @cached_property
+    def _faults(self) -> Faults:
+        faults = Faults(self._registry.kinds, self._clock.activity)
+        self._assembly.server.hooks.faults = faults
+        return faults
+
+    def _virtual_clock(self) -> VirtualClock:
+        if not isinstance(self._clock, VirtualClock):
+            fix = 'create the cluster with clock="virtual", or with `--clock virtual`'
+            raise SetupError(f"real time cannot be advanced; {fix}")
+        return self._clock
+
     def _own_node(self, name: str) -> str:
         if name not in self._assembly.kubelet.machines:
             raise not_found(NODES, name)
         return name
+
+
+def _as_seconds(span: float | timedelta) -> float:
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if not math.isfinite(seconds):
+        raise ValueError(f"{seconds} is no number of seconds")
+    return round(seconds, 6)  # the finest that a timestamp can be

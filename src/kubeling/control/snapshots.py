@@ -12,7 +12,6 @@ real time is therefore used for five seconds only.
 import copy
 import time
 from collections import OrderedDict
-from datetime import UTC, datetime
 from functools import partial
 from random import Random
 from threading import Lock
@@ -25,13 +24,12 @@ from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import SimulatedNodes
-from kubeling.clock import Clock, RealClock, VirtualClock
+from kubeling.clock import Clock, RealClock, VirtualClock, first_instant
 from kubeling.pki.keys import Keys
 from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.store import MemoryStore
 
-_SEEDED_START = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
 _FRESH_SECONDS = 5
 """How long a bootstrap that was made at the real time passes for one made just now."""
 _BOOTSTRAPS_KEPT, _MOST_NODES_KEPT = 8, 100
@@ -53,9 +51,7 @@ class Recipe(NamedTuple):
         return self.virtual and self.seed is not None
 
     def empty_cluster_state(self) -> ClusterState:
-        clock: Clock = RealClock()
-        if self.virtual:
-            clock = VirtualClock(clock.now() // 1 if self.seed is None else _SEEDED_START)
+        clock: Clock = VirtualClock(first_instant(self.seed)) if self.virtual else RealClock()
         random = Random(self.seed)
         return ClusterState(MemoryStore(), clock, Keys.create(), self.configuration, random)
 

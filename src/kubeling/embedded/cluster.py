@@ -29,6 +29,7 @@ from kubeling.control.snapshots import ClusterSnapshot, Recipe
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.process.settings import local_commands
+from kubeling.web.offering import offer_simulation
 
 _CALLERS_ERRORS = (ApiError, SetupError, TimeoutError)
 """They say all that there is to say, so the frames inside Kubeling are left out of them."""
@@ -107,13 +108,17 @@ class Cluster:
     script = _blocking(Operations.script)
     settle = _blocking(Operations.settle)
     advance = _blocking(Operations.advance)
+    auto_advance = _blocking(Operations.auto_advance)
     wait_for = _blocking(Operations.wait_for)
     wait_for_list = _blocking(Operations.wait_for_list)
     fail_node = _blocking(Operations.fail_node)
     recover_node = _blocking(Operations.recover_node)
     fail_requests = _blocking(Operations.fail_requests)
     stall_requests = _blocking(Operations.stall_requests)
+    lose_replies = _blocking(Operations.lose_replies)
+    delay_watches = _blocking(Operations.delay_watches)
     expire_watches = _blocking(Operations.expire_watches)
+    pretended = _blocking(Operations.pretended)
     diagnose = _blocking(Operations.diagnose)
 
     @property
@@ -180,6 +185,7 @@ class Cluster:
             self._release()
             raise
         self._assembly = self._running.assembly
+        offer_simulation(self._assembly.server, lambda: self._running)
         _open_clusters.add(self)
 
     def _release(self) -> None:
@@ -203,13 +209,17 @@ class AsyncCluster:
     script = _awaitable(Operations.script)
     settle = _awaitable(Operations.settle)
     advance = _awaitable(Operations.advance)
+    auto_advance = _awaitable(Operations.auto_advance)
     wait_for = _awaitable(Operations.wait_for)
     wait_for_list = _awaitable(Operations.wait_for_list)
     fail_node = _awaitable(Operations.fail_node)
     recover_node = _awaitable(Operations.recover_node)
     fail_requests = _awaitable(Operations.fail_requests)
     stall_requests = _awaitable(Operations.stall_requests)
+    lose_replies = _awaitable(Operations.lose_replies)
+    delay_watches = _awaitable(Operations.delay_watches)
     expire_watches = _awaitable(Operations.expire_watches)
+    pretended = _awaitable(Operations.pretended)
     diagnose = _awaitable(Operations.diagnose)
 
     async def fork(self) -> Cluster:

@@ -167,6 +167,11 @@ class Connection(asyncio.Protocol):
     def answer_early(self, response: HttpResponse) -> None:
         self._hang_up(response)
 
+    async def until_closed(self) -> None:
+        while not self._is_closed:
+            self._arrived.clear()
+            await self._arrived.wait()
+
     async def read(self) -> bytes:
         while not (self._raw or self._is_closed):
             self._arrived.clear()

@@ -26,7 +26,7 @@ class UnreadableRequest(Exception):
 
 
 class BodyLost(Exception):
-    """The connection ended before the body did. Handlers need not catch it: nobody is listening."""
+    """The connection has ended, as before the body did. Nobody is listening for a reply."""
 
 
 class Exchange(Protocol):
@@ -37,6 +37,12 @@ class Exchange(Protocol):
 
     def answer_early(self, response: "HttpResponse") -> None:
         """Replies in place of the handler, and hangs up. The handler is not stopped."""
+
+    def abort(self) -> None:
+        """Ends the connection with no reply. The handler is not stopped."""
+
+    async def until_closed(self) -> None:
+        """Returns once the connection has ended, as when the client has given up."""
 
 
 class Peer(Struct):

@@ -43,7 +43,7 @@ def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpRespo
         raise NotAcceptable(f"only the following media types are accepted: {JSON};stream=watch")
     watch = Watch(call.registry, request, _options(call, request))
     seconds = min(call.number("timeoutSeconds") or DEFAULT_SECONDS, _LONGEST_SECONDS)
-    lines = _lines(watch, presenter, seconds)
+    lines = _lines(call, watch, presenter, seconds)
     if over_websocket:
         from kubeling.apiserver.streams.one_way import send_lines
 
@@ -97,11 +97,13 @@ def _written(presenter: Presenter, type_: str, obj: Object) -> bytes:
     return write_event(type_, obj)
 
 
-async def _lines(watch: Watch, presenter: Presenter, seconds: int) -> Chunks:
+async def _lines(call: Call, watch: Watch, presenter: Presenter, seconds: int) -> Chunks:
     first, is_plain = True, presenter.form.media == JSON and not presenter.reshapes
     try:
         with watch, contextlib.closing(_WatchTimer(watch, seconds)):
             while batch := await watch.next_batch():
+                if faults := call.hooks.faults:
+                    await faults.delay_events(call.attributes)
                 presented = (
                     _written(presenter, e.type, presenter.one(e.obj, headings=first and not n))
                     for n, e in enumerate(batch)
