@@ -52,12 +52,12 @@ os.kill = kill
 
 @pytest.fixture
 def start(service, tmp_path):
-    def start(*pods):
+    def start(*pods, flags=()):
         commands = {"kind": "LocalCommands", "images": {"app": ["sh", "-c", PROGRAM]}}
         (config := tmp_path / "config").write_text(
             json.dumps(commands | {"apiVersion": "kubeling.io/v1"})
         )
-        service.up("--runtime=simulated", "--config", config, cwd=tmp_path)
+        service.up("--runtime=simulated", "--config", config, *flags, cwd=tmp_path)
         for each in pods:
             service.apply(each)
             eventually((tmp_path / f"{each['spec']['containers'][0]['args'][0]}.runs").exists)
@@ -94,6 +94,17 @@ def test_a_pod_is_killed_at_the_end_of_its_grace_period(service, start, tmp_path
     said = service.kubeling("down").stderr
     assert ("default/db" in said, "and is killed" in said) == (True, False)
     assert not (tmp_path / "db.ended").exists()
+
+
+def test_a_grace_period_is_real_time_on_a_virtual_clock_too(service, start, tmp_path):
+    start(flusher("db"), flusher("deaf", grace=2), flags=["--clock=virtual"])
+    service.kubeling("sim", "advance", "1d")
+    service.kubectl("delete", "pod", "deaf", "--wait=false")
+    with down(service) as waiting:
+        assert "default/db (up to 3" in waiting.stderr.readline()
+        eventually((tmp_path / "db.asked").exists)
+        (tmp_path / "db.may-end").touch()
+    assert (waiting.returncode, (tmp_path / "db.ended").exists()) == (0, True)
 
 
 def test_down_outlasts_its_patience_while_it_hears_of_progress(service, start, tmp_path):

@@ -94,3 +94,15 @@ def test_a_real_program_is_not_overwritten(tmp_path):
     assert [(f.name, f.read_bytes()) for f in tmp_path.iterdir()] == [
         ("kube-apiserver", b"\x7fELF")
     ]
+
+
+def test_envtests_own_clients_can_move_the_clock_and_use_a_fork(tmp_path):
+    with api_server(tmp_path, "--clock=virtual", "--seed=1") as client_in:
+        admin = client_in("system:masters")
+        assert (
+            admin.post("/kubeling/sim/advance", {"days": 1}).ok()["now"] == "2030-01-02T00:00:00Z"
+        )
+        admin.post(f"{CORE}/pods", pod("p")).ok()
+        admin.url = admin.post("/kubeling/sim/fork", {}).ok()["result"]["server"]
+        created = admin.get(f"{CORE}/pods/p").ok()["metadata"]["creationTimestamp"]
+        assert created == "2030-01-02T00:00:00Z"

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from kubeling.cli.output import protect_output
+from kubeling.cli.output import printable, protect_output
 from kubeling.cli.shared import notify, plain_errors, state_dir_option
 from kubeling.daemon.state.directory import StateDir
 
 _FOR_A_CLUSTER = ("up", "join", "token", "backup", "restore", "recover", "history", "images")
-_LAZY = (*_FOR_A_CLUSTER, "run", "envtest", "doctor")
+_LAZY = (*_FOR_A_CLUSTER, "run", "envtest", "sim", "doctor")
 """The commands that are not defined in this module."""
 
 
@@ -28,6 +28,10 @@ def _import_commands(name: str) -> list[click.Command]:
             from kubeling.cli.testing import envtest, run
 
             return [run, envtest]
+        case "sim":
+            from kubeling.cli.sim import sim
+
+            return [sim]
         case "join" | "token":
             from kubeling.cli.joining import join, token
 
@@ -107,9 +111,11 @@ def status(state: StateDir) -> None:
     """Show the cluster's state. Exits with 1 unless it is running and well."""
     from kubeling.daemon.status import status_of
 
-    lines, faults = status_of(state)
+    lines, faults, pretended = status_of(state)
     for label, text in lines.items():
         click.echo(f"{label + ':':12}{text}")
+    for line in pretended:
+        click.echo(printable(f"{'pretended:':12}{line}"))
     for fault in faults:
         notify(f"Error: {fault.rstrip('.')}.")
     if faults:

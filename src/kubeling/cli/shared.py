@@ -47,6 +47,21 @@ def etcd_options(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--etcd", metavar="URL,...", help=where)(command)
 
 
+def simulation_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--clock`, `--seed` and `--pretend` to a command that starts a cluster."""
+    for option in (
+        click.option("--pretend", is_flag=True, help="Stand in for simulated programs."),
+        click.option("--seed", type=int, help="With a virtual clock, makes a run repeatable."),
+        click.option(
+            "--clock",
+            type=click.Choice(["real", "virtual"]),
+            help="A virtual one stands still until `kubeling sim` moves it. [default: real]",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
 def etcd_facts(flags: dict[str, Any]) -> EtcdFacts | None:
     """Removes the flags of `etcd_options` from `flags`, and returns what they say."""
     urls, files = flags.pop("etcd"), [flags.pop(f"etcd_{name}") for name in _ETCD_FILES]

@@ -32,7 +32,7 @@ from kubeling.system import shell, sudo
 from kubeling.system.user_folders import become, passes_through, rights_of
 
 
-def choose_state(context: click.Context, _option: click.Parameter, given: Path | None) -> StateDir:
+def choose_state(context: click.Context, _option: object, given: Path | None) -> StateDir:
     """The callback of `--state-dir`. It does not return if the command has to go through sudo."""
     state = StateDir(given or default_path())
     is_named = bool(given or os.environ.get("KUBELING_STATE_DIR"))

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from kubeling.cli.shared import config_option
+from kubeling.cli.output import printable
+from kubeling.cli.shared import config_option, notify, simulation_options
 from kubeling.system import signals
 from kubeling.system.programs import exit_code, located
 from kubeling.system.shell import export
@@ -20,14 +21,17 @@ _NOT_RUNNABLE, _NOT_FOUND = 126, 127  # as a shell has them
 @click.option("--nodes", type=int, help="How many nodes to simulate. [default: 1]")
 @config_option
 @click.option("--disable", metavar="COMPONENT,...", default="", help="As for `kubeling up`.")
-@click.option("--pretend", is_flag=True, help="Stand in for what simulated programs would do.")
+@simulation_options
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
-def run(command: tuple[str, ...], **options: Any) -> None:
+def run(command: tuple[str, ...], clock: Any, **options: Any) -> None:
     """Run a command with KUBECONFIG on a throw-away cluster, and exit with its code."""
     from kubeling.embedded.cluster import Cluster
 
-    with Cluster(**options) as cluster:
+    with Cluster(clock=clock or "real", **options) as cluster:
         code = _exit_code_of(command, cluster.kubeconfig)
+        if options["pretend"]:
+            for line in cluster.pretended():
+                notify(printable(f"pretended: {line}"))
     raise SystemExit(code)
 
 
@@ -35,11 +39,12 @@ def run(command: tuple[str, ...], **options: Any) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--controllers", is_flag=True, help="Also run the controllers and the scheduler.")
 @click.option("--nodes", type=int, default=0, help="How many nodes to simulate. [default: 0]")
-def envtest(folder: Path, controllers: bool, nodes: int) -> None:
+@simulation_options
+def envtest(folder: Path, **options: Any) -> None:
     """Write stand-ins for the programs that a Go envtest suite starts."""
     from kubeling.testing.envtest import write_stand_ins
 
-    write_stand_ins(folder, controllers=controllers, nodes=nodes)
+    write_stand_ins(folder, **options)
     click.echo(export("KUBEBUILDER_ASSETS", folder.absolute()))
 
 

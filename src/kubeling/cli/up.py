@@ -9,7 +9,14 @@ from typing import Any
 import click
 
 from kubeling.cli.detaching import OnReady, run_service
-from kubeling.cli.shared import config_option, etcd_facts, etcd_options, notify, state_dir_option
+from kubeling.cli.shared import (
+    config_option,
+    etcd_facts,
+    etcd_options,
+    notify,
+    simulation_options,
+    state_dir_option,
+)
 from kubeling.daemon.side_issuer import SideIssuer
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
@@ -48,6 +55,7 @@ from kubeling.system import sudo
     multiple=True,
     help="scheduler, controllers, proxy, dns, or one controller's name.",
 )
+@simulation_options
 @etcd_options
 @click.option("--join", metavar="TOKEN", help="From `kubeling token --control-plane`.")
 @click.option("--new-keys", is_flag=True, help="Make new keys if keys.pem is lost.")

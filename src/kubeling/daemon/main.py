@@ -38,13 +38,13 @@ from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import simulated_nodes
-from kubeling.clock import RealClock
 from kubeling.daemon.lifetime import Lifetime
 from kubeling.daemon.node.rootless import is_rootless, running_inside
 from kubeling.daemon.node.stopping import Notify
 from kubeling.daemon.options import StartDecision, UpOptions, decide, with_service_range
 from kubeling.daemon.python_gc import short_gc_pauses
-from kubeling.daemon.renewal import current_keys, keep_api_renewed, until_clock_is_corrected
+from kubeling.daemon.renewal import api_renewal, current_keys, until_clock_is_corrected
+from kubeling.daemon.simulation import clock_for, open_to_control, random_for
 from kubeling.daemon.state.across_sudo import callers_kubeconfig, usual_state_of
 from kubeling.daemon.state.directory import LockHolder
 from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts
@@ -52,6 +52,7 @@ from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
 from kubeling.daemon.state.lost_files import check_nothing_is_lost
 from kubeling.daemon.state.remembered import read_config, record_start
 from kubeling.daemon.state.restore_commit import finish_restore
+from kubeling.daemon.virtual_time import SavedClock
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object
@@ -135,11 +136,13 @@ class ControlPlane(Struct):
         if self.facts.etcd:
             store, keys = await self._open_etcd(self.facts.etcd)
         else:
-            store = SqliteStore(self.options.state.database)
+            is_repeatable = self.options.seed is not None and self.facts.virtual_time is not None
+            store = SqliteStore(self.options.state.database, blocking=is_repeatable)
             self.stack.push_async_callback(store.close)
             keys = current_keys(self.options.state, self.options.issuer)
         configuration = await with_service_range(configuration, store, self.facts)
-        return ClusterState(store, RealClock(), keys, configuration)
+        clock = clock_for(self.options.state, self.facts)
+        return ClusterState(store, clock, keys, configuration, random_for(self.options.seed, store))
 
     async def _open_etcd(self, etcd: EtcdFacts) -> tuple[Store, Keys]:
         """Founds a cluster in etcd, or joins the one there. `self.facts` learns the outcome."""
@@ -170,6 +173,8 @@ class ControlPlane(Struct):
         addresses = endpoint.addresses(cluster.configuration.ranges.services)
         assembly = Assembly(cluster, disabled, make_kubelet, addresses)
         self.stack.push_async_callback(assembly.stop)
+        if facts.runtime == "simulated":
+            open_to_control(assembly, endpoint, facts, self.disabled, self.options.seed)
         if facts.etcd:
             from kubeling.daemon.election import membership
 
@@ -203,9 +208,12 @@ class ControlPlane(Struct):
         if sudo.caller():
             kubeconfig = self._share_with_caller(kubeconfig, authority, remarks)
         cluster_ip = assembly.cluster_state.configuration.ranges.api_address
-        keep_api_renewed(assembly.manager, self.endpoint, cluster_ip, state, kubeconfig)
+        renewal = api_renewal(assembly, self.endpoint, cluster_ip, state, kubeconfig)
+        await self.stack.enter_async_context(renewal)
         await assembly.start(self.endpoint)
         self.stack.push_async_callback(self.lifetime.stop_pods, assembly.kubelet)
+        if isinstance(clock := assembly.cluster_state.clock, SavedClock):
+            self.stack.callback(clock.flow)
         return kubeconfig
 
     def _share_with_caller(self, written: Path, authority: Authority, remarks: list[str]) -> Path:

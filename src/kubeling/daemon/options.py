@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.machines import host_node_name
 from kubeling.assembly.node_groups import simulated_nodes
+from kubeling.clock import first_instant
 from kubeling.daemon.state import remembered
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts, RememberedConfig
@@ -43,12 +44,27 @@ class UpOptions(Struct, frozen=True):
     etcd: EtcdFacts | None
     join: str | None
     new_keys: bool
+    clock: str | None
+    seed: int | None
+    pretend: bool
 
     @property
     def unremembered_flags(self) -> dict[str, str]:
-        """The flags that hold for one start only, with their text. It is empty if not given."""
-        address = "" if self.address == "127.0.0.1" else self.address
-        return {"--bind": address, "--disable": ",".join(self.disable)}
+        """Those that were given of the flags that hold for one start only, with their text."""
+        flags = {
+            "--bind": None if self.address == "127.0.0.1" else self.address,
+            "--disable": ",".join(self.disable) or None,
+            "--seed": None if self.seed is None else str(self.seed),
+            "--pretend": "" if self.pretend else None,
+        }
+        return {flag: text for flag, text in flags.items() if text is not None}
+
+    @property
+    def flag_for_simulation(self) -> str:
+        """One that was given, and that only a simulated cluster can honour."""
+        if self.clock == "virtual":
+            return "--clock virtual"
+        return "--seed" if self.seed is not None else "--pretend" if self.pretend else ""
 
 
 class StartDecision(NamedTuple):
@@ -72,14 +88,23 @@ def decide(
     config = remembered.config_in_force(given, known)
     if config and not given and options.nodes is not None:
         config = remembered.without_kind(config, "SimulatedNodes")  # the flag is the newer wish
-    configuration = remembered.settings_of(config)
+    configuration = replace(remembered.settings_of(config), pretend=options.pretend)
     if configuration.nodes:
         options = replace(options, nodes=simulated_nodes(options.nodes, configuration.nodes).count)
     runtime, why_simulated = _runtime(options, known, configuration)
+    if options.flag_for_simulation and runtime != "simulated":
+        fix = "leave it out, or use --runtime simulated"
+        raise SetupError(f"{options.flag_for_simulation} is for simulated pods; {fix}")
     facts = replace(_facts(options, known, runtime), config=config)
     if configuration.commands and runtime != "simulated":
         raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
+    facts = replace(facts, virtual_time=_virtual_time(options, known))
+    if facts.etcd and (facts.virtual_time is not None or options.seed is not None):
+        why = "since other control planes may share it"
+        raise SetupError(f"a cluster on etcd can have no virtual clock and no --seed, {why}")
     remarks = remembered.reminders(given, facts)
+    if facts.virtual_time is not None:
+        remarks.append("The clock is virtual: it stands still until `kubeling sim` moves it.")
     if why_simulated:
         remarks.append(f"Pods are simulated, and no container will run: {why_simulated}.")
     return StartDecision(facts, configuration, remarks, remembered.resizes_nodes(config, known))
@@ -143,12 +168,27 @@ def _runtime(
         return options.runtime, ""
     if options.nodes is not None:
         return "simulated", _ASKED_FOR_NODES
+    if options.flag_for_simulation:
+        return "simulated", f"{options.flag_for_simulation} asks for that"
     if configuration.commands:
         return "simulated", "LocalCommands run only beside those"
     from kubeling.daemon.advice import why_simulated
 
     why = why_simulated(options.state, _flag_for_root(options, options.etcd))
     return "simulated" if why else "containerd", why
+
+
+def _virtual_time(options: UpOptions, known: ClusterFacts | None) -> float | None:
+    """A cluster keeps its kind of clock, since all its timestamps and deadlines are by that one."""
+    if known is None:
+        return first_instant(options.seed) if options.clock == "virtual" else None
+    had = "real" if known.virtual_time is None else "virtual"
+    if options.clock not in (None, had):
+        raise SetupError(
+            f"{options.state.path} holds a cluster on the {had} clock; use another --state-dir, "
+            f"or remove it with {options.state.command('down --delete')}"
+        )
+    return known.virtual_time
 
 
 def _flag_for_root(options: UpOptions, etcd: EtcdFacts | None) -> str:

@@ -13,12 +13,16 @@ Differs: the control plane's are renewed too, which upstream leaves to `kubeadm 
 """
 
 import asyncio
+import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
+from random import Random
 
+from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.endpoint import ApiEndpoint, administrator
+from kubeling.clock import RealClock
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
 from kubeling.pki.authority import Authority, local_issuer
@@ -70,11 +74,17 @@ def keep_renewed(
     manager.queue(f"{purpose}-certificate", renew).add(purpose)
 
 
-def keep_api_renewed(
-    manager: Manager, endpoint: ApiEndpoint, cluster_ip: str, state: StateDir, kubeconfig: Path
-) -> None:
-    """Renews the server's certificate and the administrator's, which a start issues together."""
-    authority = manager.keys.authority
+@contextlib.asynccontextmanager
+async def api_renewal(
+    assembly: Assembly, endpoint: ApiEndpoint, cluster_ip: str, state: StateDir, kubeconfig: Path
+) -> AsyncIterator[None]:
+    """Renews the server's certificate and the administrator's, which a start issues together.
+
+    It has a manager and a clock of its own. TLS goes by real time whatever the cluster's clock is,
+    and a fork, which copies the cluster's timers, has no certificates of its own to renew.
+    """
+    keys = assembly.cluster_state.keys
+    manager, authority = Manager(assembly.client, RealClock(), Random(), keys, {}), keys.authority
 
     async def obtain() -> bytes:
         administrator.cache_clear()
@@ -85,6 +95,12 @@ def keep_api_renewed(
         add_to_kubeconfig(state, kubeconfig, endpoint.url, authority, select=False)
 
     keep_renewed(manager, "api", administrator(authority).pem, obtain, install, authority.issuer)
+    await manager.start()
+    try:
+        yield
+    finally:
+        await manager.stop()
+        manager.clock.close()
 
 
 async def until_clock_is_corrected(since: float, authority_ends: float) -> None:

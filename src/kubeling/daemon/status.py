@@ -15,6 +15,7 @@ from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.setup_error import SetupError
 from kubeling.rules.node_health import ready_condition
+from kubeling.rules.simulation import SIMULATION_PATH
 
 _FAILED_CHECK = re.compile(r"^\[-\](\S+) failed", re.MULTILINE)
 
@@ -24,6 +25,8 @@ class Status(NamedTuple):
     """What to print, by label."""
     faults: list[str]
     """Each names a cause for which the cluster cannot do its work."""
+    pretended: list[str]
+    """What `--pretend` has done in place of simulated programs."""
 
 
 def status_of(state: StateDir) -> Status:
@@ -40,8 +43,8 @@ def status_of(state: StateDir) -> Status:
         del lines["kubeconfig"]
     if holder.stopping:
         lines["state"] = f"stopping (process {holder.pid})"
-        return Status(lines, [holder.progress or "the cluster is stopping"])
-    status = Status(lines, [])
+        return Status(lines, [holder.progress or "the cluster is stopping"], [])
+    status = Status(lines, [], [])
     if facts and facts.joined:
         from kubeling.daemon.joining.queries import node_lines
 
@@ -70,11 +73,24 @@ def _ask_control_plane(
             items = found[plural] = client.fetch(f"/api/v1/{plural}")["items"]
             ready = sum(condition_holds(item, "Ready") for item in items)
             status.lines[plural] = f"{ready} of {len(items)} ready"
+        if facts and facts.runtime == "simulated":
+            _ask_simulation(client, status)
     except SetupError as error:
         status.faults.append(str(error))
     if facts is None or facts.runtime != "containerd":
         return None
     return next((each for each in found.get("nodes", ()) if name_of(each) == facts.node_name), None)
+
+
+def _ask_simulation(client: AdminClient, status: Status) -> None:
+    code, body = client.get(SIMULATION_PATH)
+    if code == 404:  # the process was started before an upgrade
+        return
+    simulation = client.read(code, body)
+    if simulation["clock"] == "virtual":
+        status.lines["clock"] = f"virtual, at {simulation['now']}"
+    if simulation["pretend"]:
+        status.pretended.extend(simulation["pretended"] or ["nothing so far"])
 
 
 def _failed_checks(client: AdminClient) -> list[str]:

@@ -22,9 +22,11 @@ import shutil
 import sqlite3
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kubeling.clock.turns import PER_PASS
 from kubeling.machinery.objects import Object
@@ -34,6 +36,8 @@ from kubeling.store.snapshots import Snapshot
 from kubeling.store.space import SpaceShortage, may_use_reserve
 from kubeling.store.sqlite_file import install_snapshot, read_snapshot
 from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, SqliteWriter, row_for
+
+T = TypeVar("T")
 
 _MEASUREMENT_SECONDS = 1.0
 """How long a measurement of the disk is trusted."""
@@ -54,9 +58,13 @@ class _Pending(NamedTuple):
 
 
 class SqliteStore(Store):
-    """Opens the file, or creates it. Raises StoreError if it is damaged or cannot be written."""
+    """Opens the file, or creates it. Raises StoreError if it is damaged or cannot be written.
 
-    def __init__(self, path: Path) -> None:
+    A `blocking` store flushes on the event loop itself. That is slower, but which writes share a
+    flush then does not depend on the disk's speed, and so a seed can repeat a run.
+    """
+
+    def __init__(self, path: Path, *, blocking: bool = False) -> None:
         try:
             if not path.exists():
                 install_snapshot(path, Snapshot(1, []))
@@ -78,6 +86,7 @@ class SqliteStore(Store):
         """Less room than this counts as full. No more is written between two measurements."""
         self._room, self._measured_at = 0, 0.0
         """How many bytes may still be written before the disk is measured again, and since when."""
+        self._is_blocking = blocking
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-sqlite")
 
     async def commit(self, write: Write) -> Object:
@@ -141,7 +150,7 @@ class SqliteStore(Store):
             first = self._last_revision + 1
             self._last_revision += len(batch)
             rows = [row_for(each.write, each.body, n) for n, each in enumerate(batch, first)]
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._file.write, rows)
+            await self._on_disk(partial(self._file.write, rows))
         except Exception as error:
             self._failure = str(error)
             for each in batch:
@@ -181,5 +190,9 @@ class SqliteStore(Store):
         return fitting
 
     async def _measure_room(self) -> int:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._thread, self._file.measure_room)
+        return await self._on_disk(self._file.measure_room)
+
+    async def _on_disk(self, work: Callable[[], T]) -> T:
+        if self._is_blocking:
+            return work()
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)

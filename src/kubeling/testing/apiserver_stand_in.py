@@ -17,17 +17,18 @@ from ipaddress import IPv4Network
 from pathlib import Path
 
 from kubeling.assembly import loops
-from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.node_groups import simulated_nodes
+from kubeling.control.running import RunningCluster
 from kubeling.control.snapshots import Recipe
 from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.system import signals
 from kubeling.transport.tls import server_context
+from kubeling.web.offering import offer_simulation
 
 _WITHOUT_EFFECT = (
     "--advertise-address",
@@ -58,6 +59,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(flag, nargs="?")
     parser.add_argument("--kubeling-controllers", action="store_true")
     parser.add_argument("--kubeling-nodes", type=int, default=0)
+    parser.add_argument("--kubeling-clock", choices=["real", "virtual"])
+    parser.add_argument("--kubeling-seed", type=int)
+    parser.add_argument("--kubeling-pretend", action="store_true")
     flags, unknown = parser.parse_known_args(arguments)
     if unknown:
         _log.warning("Kubeling does not have these flags, and goes on: %s", " ".join(unknown))
@@ -82,19 +86,26 @@ class _GivenEndpoint(ApiEndpoint):
         return server_context(self._identity, authority.credential.certificate + self._clients)
 
 
-def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> Assembly:
+def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> RunningCluster:
     try:
         service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
     except (ValueError, IndexError):
         raise SetupError("--service-cluster-ip-range must begin with an IPv4 range") from None
     off = () if flags.kubeling_controllers else ("controllers", "scheduler")
     nodes, plugins = simulated_nodes(flags.kubeling_nodes), tuple(flags.disable_admission_plugins)
-    recipe = Recipe(nodes, DisabledComponents.without(off), Configuration(), plugins)
+    recipe = Recipe(
+        nodes,
+        DisabledComponents.without(off),
+        Configuration(pretend=flags.kubeling_pretend),
+        plugins,
+        virtual=flags.kubeling_clock == "virtual",
+        seed=flags.kubeling_seed,
+    )
     assembly = recipe.assemble(recipe.empty_cluster_state(), endpoint.addresses(service_range))
     known = {plugin.name for plugin in default_plugins(assembly.registry)}
     if missing := set(flags.enable_admission_plugins) - known:
         raise SetupError(f"Kubeling has no admission plugin {min(missing)}")
-    return assembly
+    return RunningCluster(recipe, assembly, endpoint)
 
 
 async def _serve(flags: argparse.Namespace) -> None:
@@ -102,7 +113,9 @@ async def _serve(flags: argparse.Namespace) -> None:
     loop = asyncio.get_running_loop()
     signals.handle(loop, (signal.SIGINT, signal.SIGTERM), lambda _: stop.set())
     endpoint = _GivenEndpoint(flags)
-    assembly = _assemble(flags, endpoint)
+    cluster = _assemble(flags, endpoint)
+    assembly = cluster.assembly
+    offer_simulation(assembly.server, lambda: cluster)
     try:
         await assembly.start(endpoint)
         await stop.wait()

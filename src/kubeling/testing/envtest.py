@@ -13,13 +13,24 @@ _HEAD = b"#!/bin/sh\n# A stand-in, written by `kubeling envtest`.\n"
 _HELP = """[ "$1" = --help ] && { echo "Kubeling's stand-in for ${0##*/}"; exit; }\n"""
 
 
-def write_stand_ins(folder: Path, *, controllers: bool, nodes: int) -> None:
+def write_stand_ins(
+    folder: Path,
+    *,
+    controllers: bool,
+    nodes: int,
+    clock: str | None,
+    seed: int | None,
+    pretend: bool,
+) -> None:
     """Writes the scripts. Raises SetupError rather than replace a real program."""
     if sys.platform == "win32":
         fix = "use `kubeling run -- go test ./...` with USE_EXISTING_CLUSTER=true"
         raise SetupError(f"the stand-ins are shell scripts, which Windows cannot run; {fix}")
     simulated_nodes(nodes)  # refuses a bad count here, and not at each start of a suite
-    flags = [f"--kubeling-nodes={nodes}", *(["--kubeling-controllers"] if controllers else [])]
+    values = {"nodes": nodes, "clock": clock, "seed": seed}
+    switches = {"controllers": controllers, "pretend": pretend}
+    flags = [f"--kubeling-{name}={value}" for name, value in values.items() if value is not None]
+    flags += [f"--kubeling-{name}" for name, is_on in switches.items() if is_on]
     programs = {
         folder / "etcd": ["kubeling.testing.etcd_stand_in"],
         folder / "kube-apiserver": ["kubeling.testing.apiserver_stand_in", *flags],

@@ -56,6 +56,9 @@ def restore(
         reach_pods_files(state, wholly=True, are_coming=has_containers)
         loops.run(finish_restore(state))
         facts = _facts_after(state, source.backup, etcd)
+        if facts.etcd and source.backup.facts.virtual_time is not None:
+            fix = "restore it to a state directory with SQLite"
+            raise SetupError(f"this backup's cluster has a virtual clock, which etcd cannot; {fix}")
         snapshot = _without_leases_of_processes(source.backup.snapshot).renumbered()
         backup = source.backup._replace(facts=facts, snapshot=snapshot)
         incoming, outgoing = list[str](), list[str]()

@@ -86,7 +86,8 @@ class JoinedNode(Struct):
         self.stack.enter_context(short_gc_pauses())
         state.write_holder(LockHolder(os.getpid(), server))
         remarks = remembered.reminders(self.given_config, connection.facts)
-        remarks += remembered.record_start(state, {"--address": self.options.address or ""})
+        flags = {"--address": self.options.address} if self.options.address else {}
+        remarks += remembered.record_start(state, flags)
         first = f"ready as node {connection.name} of the cluster at {server}"
         on_ready("\n".join([first, *remarks]))
         has_ended = await self.lifetime.finishes_before_signal(staying_connected)

@@ -62,6 +62,8 @@ class ClusterFacts(msgspec.Struct):
     etcd: EtcdFacts | None = None
     joined: JoinedFacts | None = None
     config: RememberedConfig | None = None
+    virtual_time: float | None = None
+    """Where the virtual clock stands, in seconds since the Unix epoch. None is the real clock."""
 
     @property
     def member(self) -> int:

@@ -73,14 +73,13 @@ def reminders(given: RememberedConfig | None, facts: ClusterFacts) -> list[str]:
 def record_start(state: StateDir, flags: dict[str, str]) -> list[str]:
     """Records this start, and remarks on each flag that the last had and this one lacks.
 
-    These flags hold for one start only: a cluster is not opened to the network, and no component is
-    kept from running, because somebody once asked for that.
+    These flags hold for one start only: a cluster is not opened to the network, no component is
+    kept from running, and nothing is pretended, because somebody once asked for that.
     """
     with state.changing_inventory() as inventory:
-        dropped = [
-            f"{flag} {text}" for flag, text in inventory.flags.items() if not flags.get(flag)
-        ]
-        inventory.flags = {flag: text for flag, text in flags.items() if text}
+        earlier = inventory.flags.items()
+        dropped = [f"{flag} {text}".strip() for flag, text in earlier if flag not in flags]
+        inventory.flags = flags
         inventory.has_cluster, inventory.is_inferred = True, False
     return [f"The last start had `{each}`, which this one has not." for each in dropped]
 

@@ -48,11 +48,18 @@ class Shutdown:
         self._handled: set[PodRef] = set()
 
     async def stop(
-        self, runtime: Runtime, pods: Mapping[PodRef, Object], signalled: Collection[str] = ()
+        self,
+        runtime: Runtime,
+        pods: Mapping[PodRef, Object],
+        signalled: Collection[str] = (),
+        now: Callable[[], float] = time.time,
     ) -> None:
-        """Returns when the pods have ended. The containers in `signalled` have had their hooks."""
+        """Returns when the pods have ended. The containers in `signalled` have had their hooks.
+
+        `now` is the clock of the pods and the runtime. It must keep pace with real time.
+        """
         stops = [
-            _PodStop(runtime, ref, pod, signalled)
+            _PodStop(runtime, ref, pod, signalled, now)
             for ref, pod in pods.items()
             if ref not in self._handled  # no pod gets its grace period twice
         ]
@@ -81,7 +88,8 @@ class Shutdown:
             await asyncio.gather(*map(self._await, group))
 
     async def _await(self, stop: "_PodStop") -> None:
-        kill_at = self._awaited[stop.ref] = _end_of_grace(stop.pod)
+        kill_at = _end_of_grace(stop.pod, now := stop.now())
+        self._awaited[stop.ref] = time.time() + (kill_at - now)
         try:
             await stop.gracefully(kill_at)
         finally:
@@ -94,10 +102,10 @@ class Shutdown:
                 self._report(self._awaited)
 
 
-def _end_of_grace(pod: Object) -> float:
+def _end_of_grace(pod: Object, now: float) -> float:
     if is_terminating(pod):
         return deletion_deadline(pod)
-    return float(time.time() + pod["spec"]["terminationGracePeriodSeconds"])
+    return float(now + pod["spec"]["terminationGracePeriodSeconds"])
 
 
 @dataclass
@@ -106,6 +114,7 @@ class _PodStop:
     ref: PodRef
     pod: Object
     signalled: Collection[str]
+    now: Callable[[], float]
 
     async def gracefully(self, kill_at: float) -> None:
         with contextlib.suppress(TimeoutError):
@@ -119,7 +128,7 @@ class _PodStop:
     async def _end(self, runs: list[Container], kill_at: float) -> None:
         """Signals the containers, and waits for their exits, but not for hooks that go on."""
         signalling = [asyncio.create_task(self._signal(run, kill_at)) for run in runs]
-        timeout = max(kill_at - time.time(), 0) + SHORTEST_GRACE + _DYING_SECONDS
+        timeout = max(kill_at - self.now(), 0) + SHORTEST_GRACE + _DYING_SECONDS
         polls = 0
         try:
             async with asyncio.timeout(timeout):
@@ -132,7 +141,7 @@ class _PodStop:
 
     async def _signal(self, run: Container, kill_at: float) -> None:
         """SIGTERM goes out whatever becomes of the hook, once the runtime takes it."""
-        if run.id not in self.signalled and (seconds := kill_at - time.time()) > 0:
+        if run.id not in self.signalled and (seconds := kill_at - self.now()) > 0:
             try:
                 async with asyncio.timeout(seconds):
                     await self._pre_stop(run, seconds)
@@ -142,7 +151,7 @@ class _PodStop:
                 _log.exception("the preStop hook of %s in %s broke off", run.name, self.ref.name)
         while True:
             with contextlib.suppress(RuntimeFailure):
-                kill_at = max(kill_at, time.time() + SHORTEST_GRACE)
+                kill_at = max(kill_at, self.now() + SHORTEST_GRACE)
                 return await self.runtime.stop_container(self.ref, run, kill_at)
             await asyncio.sleep(_LONGEST_PAUSE)
 

@@ -109,7 +109,8 @@ class PodWorkers:
         await self._queue.stop()
         pods = {PodRef.of(pod): pod for pod in self._our_pods() if self._runtime.has_files(pod)}
         stops = (each for state in self._states.values() for each in state.stops.items())
-        await shutdown.stop(self._runtime, pods, {run for run, stop in stops if stop.signalled})
+        signalled = {run for run, stop in stops if stop.signalled}
+        await shutdown.stop(self._runtime, pods, signalled, self._deps.now)
 
     def wake(self, pod: PodRef) -> None:
         """Has the pod synced soon. This is how the kubelet's other pieces tell of a change."""
