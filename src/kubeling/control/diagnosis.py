@@ -5,7 +5,7 @@ A failed test's cluster is gone by the time anybody reads the report. So the rep
 that can be read.
 """
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.machinery.conditions import conditions_of
@@ -32,14 +32,7 @@ _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet
 
 async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRuntime) -> str:
     tables = {kind.table: registry.store.cache.table(kind.table) for kind in registry.kinds}
-    unhealthy = [
-        f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
-        for table in tables.values()
-        for obj in table.scan()
-        if (troubles := list(_troubles(obj)))
-    ]
-    if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
-        unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
+    unhealthy = _unhealthy(obj for table in tables.values() for obj in table.scan())
     events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
     unmatched = runtime.keys_without_match(registry.table(PODS).scan())
     pretended = list(registry.pretence.lines)
@@ -52,6 +45,28 @@ async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRunti
             *[line async for section in _logs(registry, kubelet) for line in section],
         ]
     )
+
+
+def diagnose_listed(place: str, objects: list[Object], logs: Mapping[str, str]) -> str:
+    """The same for a cluster elsewhere, from the objects and Events that it has listed."""
+    events = [obj for obj in objects if (obj["apiVersion"], obj["kind"]) == EVENTS[:2]]
+    recent = sorted(events, key=revision_of)[-_MOST_EVENTS:]
+    lines = _section(f"Unhealthy objects {place}", _unhealthy(objects))
+    lines += _section("Recent events", list(map(_event_line, recent)))
+    for source, log in logs.items():
+        lines += _section(f"Log of {source}", log.splitlines())
+    return "\n".join(lines)
+
+
+def _unhealthy(objects: Iterable[Object]) -> list[str]:
+    unhealthy = [
+        f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
+        for obj in objects
+        if (troubles := list(_troubles(obj)))
+    ]
+    if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
+        unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
+    return unhealthy
 
 
 async def _logs(registry: Registry, kubelet: Kubelet) -> AsyncIterator[list[str]]:
