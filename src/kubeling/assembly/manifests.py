@@ -2,14 +2,15 @@
 
 A manifest is a dict, YAML or JSON text, a file, a folder, or a list of those, and any of them may
 hold a `List`. All become one flat list of objects. Each remembers where it came from, so that an
-error can say "web.yaml, document 2".
+error can say "web.yaml, document 2". A folder with a kustomization means what kubectl builds of it.
 
 Upstream: `Builder`, in staging/src/k8s.io/cli-runtime/pkg/resource, reads `kubectl apply -f`.
-Differs: fetches no URLs, and does not enter subfolders.
+Differs: fetches no URLs, does not enter subfolders, and needs no `-k` for a kustomization.
 """
 
 import io
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,10 +21,12 @@ from kubeling.machinery.encoding.documents import BYTE_ORDER_MARK, parse_documen
 from kubeling.machinery.encoding.json_text import parse_json
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.setup_error import SetupError
 
 Manifest = Mapping[str, Any] | Iterable[Any] | str | bytes | os.PathLike[str]
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
 class Document(NamedTuple):
@@ -40,6 +43,8 @@ def read_manifest(manifest: Manifest) -> list[Document]:
 def _documents(manifest: Any, source: str) -> Iterator[Document]:
     if isinstance(manifest, bytes) or (isinstance(manifest, str) and _is_text(manifest)):
         yield from _parsed(manifest, source)
+    elif isinstance(manifest, str | os.PathLike) and _has_kustomization(Path(manifest)):
+        yield from _parsed(_kustomized(Path(manifest)), f"the kustomization in {Path(manifest)}")
     elif isinstance(manifest, str | os.PathLike):
         for file in _files(Path(manifest)):
             yield from _parsed(file.read_bytes(), str(file))
@@ -70,6 +75,26 @@ def _as_dict(value: object) -> Object:
 def _is_text(given: str) -> bool:
     """Whether the string is the manifest itself, rather than a path."""
     return not given or "\n" in given or given.lstrip(BYTE_ORDER_MARK).lstrip().startswith("{")
+
+
+def _has_kustomization(path: Path) -> bool:
+    """Where case is ignored, asking for `Kustomization` would find `kustomization` too."""
+    return path.is_dir() and any(file.name in _KUSTOMIZATIONS for file in path.iterdir())
+
+
+def _kustomized(folder: Path) -> bytes:
+    """The folder's own files would be wrong: they are patches, or lack what it adds to them."""
+    import subprocess
+
+    if (kubectl := shutil.which("kubectl")) is None:
+        fix = "install it, or apply the output of `kustomize build`"
+        raise SetupError(f"{folder} has a kustomization, but kubectl is not in PATH; {fix}")
+    command = [kubectl, "kustomize", str(folder.absolute())]  # never taken for a flag or a URL
+    built = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if built.returncode:
+        why = built.stderr.decode(errors="replace").strip()
+        raise BadRequest(f"kubectl cannot build the kustomization in {folder}: {why}")
+    return built.stdout
 
 
 def _files(path: Path) -> list[Path]:
