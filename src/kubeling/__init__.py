@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kubeling.assembly.node_groups import NodeGroup
     from kubeling.control.faults import Fault
+    from kubeling.control.needs_simulation import NeedsSimulation
     from kubeling.control.spinning import Spinning
     from kubeling.embedded.cluster import AsyncCluster, Cluster
     from kubeling.machinery.errors import (
@@ -35,6 +36,7 @@ __all__ = [
     "Fault",
     "Forbidden",
     "Invalid",
+    "NeedsSimulation",
     "NodeGroup",
     "NotFound",
     "SetupError",
@@ -57,6 +59,10 @@ def __getattr__(name: str) -> Any:
             from kubeling.control.faults import Fault
 
             return Fault
+        case "NeedsSimulation":
+            from kubeling.control.needs_simulation import NeedsSimulation
+
+            return NeedsSimulation
         case "Spinning":
             from kubeling.control.spinning import Spinning
 

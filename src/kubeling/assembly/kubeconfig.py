@@ -42,3 +42,12 @@ contexts:
 def write_kubeconfig(path: Path, url: str, authority: Authority) -> None:
     """Replaces the file with one for this cluster alone."""
     write_private(path, administrators_kubeconfig(url, authority).encode())
+
+
+def add_namespace(path: Path, namespace: str) -> None:
+    """Continues the context, with which an administrator's kubeconfig ends.
+
+    Even `default` is worth saying: kubectl in a pod, as in CI, would else take that pod's.
+    """
+    with path.open("a") as file:
+        file.write(f"    namespace: {namespace}\n")

@@ -8,7 +8,8 @@ copied. The trap is a cluster that never settles, which `spinning` tells from on
 Read `operations` first, which is all that a caller can ask, and then `running` and `snapshots` for
 starts and forks. `applying`, `waiting`, `behaviour`, `faults` and `diagnosis` each serve a few
 operations. `faulty_link` disturbs components instead of outside clients, and `history` words the
-output of `kubeling history`.
+output of `kubeling history`. `api` is what the operations on objects need of a cluster, which
+`local_api` gives for one in this process, and `connected` for any other.
 
 Upstream: none; tests there use test/integration/framework, and poll in real time.
 Differs: a test can know that the cluster is at rest, and can move its clock.

@@ -11,13 +11,13 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from kubeling.clock import Clock, VirtualClock
 from kubeling.machinery.conditions import conditions_of, find_condition
 from kubeling.machinery.objects import Object, deep_copy, dig, name_of, updated
-from kubeling.store import Table
+from kubeling.machinery.resources import Resource
 
 Seen = TypeVar("Seen", Object, list[Object])
 
@@ -58,23 +58,25 @@ def _has_condition(obj: Object, type_: str, status: str) -> bool:
 
 @dataclass
 class Wait(Generic[Seen]):
-    """One wait: `look` reads an object or a list, and `check` says whether it will do."""
+    """One wait: `look` reads an object or a list, and `check` says whether it will do.
+
+    Whoever runs it sets `changed` at least whenever one of the objects in question has changed.
+    """
 
     goal: str
     look: Callable[[], Awaitable[Seen]]
     check: Callable[[Seen], object]
+    resource: Resource
+    namespace: str = ""
+    name: str = ""
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
     _check_error: str = ""
 
-    async def run(self, table: Table, clock: Clock, timeout: float, advance: bool) -> Seen:
-        """Returns what passed the check, or raises TimeoutError. Changes to `table` wake it."""
-        changed = asyncio.Event()
-        stop = table.listen(lambda _: changed.set())
-        try:
-            if advance and isinstance(clock, VirtualClock):
-                return await self._in_virtual_time(clock, changed, timeout)
-            return await self._in_real_time(changed, timeout)
-        finally:
-            stop()
+    async def run(self, timeout: float, clock: Clock | None = None) -> Seen:
+        """Returns what passed the check, or raises TimeoutError. It moves a virtual clock on."""
+        if isinstance(clock, VirtualClock):
+            return await self._in_virtual_time(clock, self.changed, timeout)
+        return await self._in_real_time(self.changed, timeout)
 
     async def _in_virtual_time(
         self, clock: VirtualClock, changed: asyncio.Event, span: float
@@ -135,7 +137,7 @@ def _last_seen(seen: Object | list[Object]) -> str:
 
 def _gist(obj: Object) -> Object:
     """The status if there is one, or else the content. A Secret's values stay out of test logs."""
-    meta = {field: value for field, value in obj["metadata"].items() if field in _METADATA_SHOWN}
+    meta = {name: value for name, value in obj["metadata"].items() if name in _METADATA_SHOWN}
     content: Any = updated(obj, apiVersion=None, kind=None, metadata=None)
     if obj.get("status"):
         content = {"status": obj["status"]}
