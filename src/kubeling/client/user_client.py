@@ -11,6 +11,9 @@ staging/src/k8s.io/client-go/rest.
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import aiohttp
 
 from kubeling.client.https import HttpsClient
 from kubeling.client.kubeconfig import Kubeconfig
@@ -23,10 +26,48 @@ from kubeling.transport.client import HttpClient, Reply, Target
 _MOST_ATTEMPTS = 10
 
 
+class _Connector(aiohttp.TCPConnector):
+    """Leaves no socket open, although the event loop may end right after it.
+
+    aiohttp closes the connection of a cancelled watch politely, and forgets it. The socket then
+    stays open until the server has answered TLS's farewell, for which nobody would wait.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(limit=0)
+        self._transports: set[asyncio.Transport] = set()
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        self.abort_closing()
+        connection = await super().connect(*arguments, **options)
+        if connection.transport:
+            self._transports.add(connection.transport)
+        return connection
+
+    def abort_closing(self) -> None:
+        for transport in [each for each in self._transports if each.is_closing()]:
+            self._transports.remove(transport)
+            transport.abort()
+
+
 class _AuthenticatedTransport(HttpClient):
     def __init__(self, kubeconfig: Kubeconfig) -> None:
         super().__init__()
         self._kubeconfig = kubeconfig
+        self._session: aiohttp.ClientSession | None = None
+
+    def open(self, is_users: bool = False) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._connector = _Connector()
+            self._session = aiohttp.ClientSession(
+                connector=self._connector, timeout=aiohttp.ClientTimeout()
+            )
+        return self._session
+
+    async def close(self) -> None:
+        if self._session:
+            self._connector.abort_closing()
+            await self._session.close()
 
     @contextlib.asynccontextmanager
     async def stream(
