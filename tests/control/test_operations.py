@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from kubeling import BadRequest, Cluster, SetupError
+from tests.controllers.job.jobs import job
 from tests.support.objects import config_map, names, pod
 from tests.support.programs import TOOLS, kubectl_for
 
@@ -66,3 +67,11 @@ def test_without_kubectl_a_kustomization_is_refused(cluster, overlay, monkeypatc
     with pytest.raises(SetupError, match="kubectl is not in PATH"):
         cluster.apply(overlay.parent / "base")
     assert "a" not in names(cluster.list("configmaps"))
+
+
+def test_a_job_is_deleted_with_its_pods_as_by_kubectl(cluster):
+    cluster.apply(job(script={"run-for": "1h"}))
+    cluster.wait_for_list("pods", len)
+    cluster.delete("job", "work")
+    cluster.settle()
+    assert cluster.list("pods") == []

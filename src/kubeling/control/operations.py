@@ -114,7 +114,8 @@ class ObjectOperations:
         if grace_period is not None and (type(grace_period) is not int or grace_period < 0):
             raise ValueError(f"a grace period is whole seconds, from 0 up, not {grace_period!r}")
         found = (await self._api.named(resource)).resource
-        options = filled({}, gracePeriodSeconds=grace_period)
+        # Left to itself, the API would keep the pods of a Job or a ReplicationController.
+        options = filled({"propagationPolicy": "Background"}, gracePeriodSeconds=grace_period)
         await self._api.client.delete(found, self._key(found, name, namespace), options)
 
     async def logs(

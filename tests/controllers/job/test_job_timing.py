@@ -9,6 +9,7 @@ from kubeling.reconcile.plan import Plan
 from kubeling.rules.completion_indexes import Indexes
 from tests.controllers.job.jobs import indexed_job, job
 from tests.support.objects import condition
+from tests.support.programs import kubectl_for
 
 FAILING = {"exit-code": "1"}
 
@@ -81,7 +82,7 @@ def test_the_deletion_of_an_orphan_wakes_no_job(cluster, monkeypatch):
     meta = running["metadata"]
     # It matches, and stays an orphan only because a Job that is being deleted adopts nothing.
     cluster.patch("jobs", "work", {"metadata": {"finalizers": ["example.com/hold"]}})
-    cluster.delete("jobs", "work")
+    kubectl_for(cluster.kubeconfig)("delete", "job", "work", "--cascade=orphan", "--wait=false")
     cluster.settle()
     assert "ownerReferences" not in cluster.get("pods", meta["name"])["metadata"]
     woken = []
