@@ -178,9 +178,19 @@ class VirtualClock(Clock):
         self.destination = start
         """Where the latest `advance` ends. Nobody outside sees the instants on the way."""
         self._moving = asyncio.Lock()
+        self._postponed: dict[tuple[str, Hashable], float] = {}
 
     def now(self) -> float:
         return self._now
+
+    def postpone(self, component: str, key: Hashable, deadline: float) -> float:
+        """The deadline for work that need be done only once in a jump, at its end.
+
+        If the jump ends early, the key's timer is brought forward again.
+        """
+        if deadline < self.destination:
+            self._postponed[component, key] = deadline
+        return max(deadline, self.destination)
 
     async def advance(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
         """Moves time on, stopping at each deadline until its work is done.
@@ -201,11 +211,21 @@ class VirtualClock(Clock):
                 deadline = self._next_deadline()
                 if deadline is None or deadline > end:
                     self._now = max(self._now, end)
-                    return
+                    break
                 self._now = deadline
                 await self.settle()
         finally:
             self.destination = self._now
+            was_postponed = self._recall_postponed(end)
+        if was_postponed:
+            await self.settle()
+
+    def _recall_postponed(self, end: float) -> bool:
+        postponed, self._postponed = self._postponed, {}
+        for (component, key), deadline in postponed.items():
+            if (timer := self._current.get((component, key))) and timer[0] == end:
+                self.set_timer(component, key, max(deadline, self._now))
+        return bool(postponed)
 
     def copy(self) -> "VirtualClock":
         return self._with_our_timers(VirtualClock(self._now))
