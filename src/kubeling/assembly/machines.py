@@ -15,19 +15,32 @@ import re
 import shutil
 import socket
 from collections.abc import Iterator
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kubeling.assembly.configuration import Configuration
-from kubeling.assembly.node_groups import SimulatedNodes, capacity_of, labels_for, taints_of
+from kubeling.assembly.node_groups import (
+    NodeGroup,
+    SimulatedNodes,
+    capacity_of,
+    labels_for,
+    taints_of,
+)
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node.reporter import failed_nodes
-from kubeling.kubelet.node.status import Machine
+from kubeling.kubelet.node.status import Machine, NodeTemplate
 from kubeling.machinery.release import Release
+from kubeling.reconcile.events import Event, EventSource
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.local_storage import VOLUME_FOLDER
+from kubeling.rules.pods import node_of
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
+
+if TYPE_CHECKING:
+    from kubeling.runtime.process.process import Notice
 
 _NODES_APART = 5_000
 
@@ -38,6 +51,7 @@ _IDENTITIES = {
     "bootID": "/proc/sys/kernel/random/boot_id",
 }
 _FIRST_ADDRESS = IPv4Address("198.18.0.1")  # set aside for tests, so it is nobody's
+_FIRST_ADOPTED_ADDRESS = IPv4Address("198.19.0.1")
 
 
 def simulated_kubelet(
@@ -68,9 +82,32 @@ def simulated_kubelet(
             api,
             failed_nodes(manager),
             configuration.release,
+            partial(_record, manager),
         )
     machines = list(simulated_machines(nodes, member, configuration))
-    return Kubelet(manager, runtime, machines, configuration.kubelet)
+    template = _template(member, configuration)
+    return Kubelet(manager, runtime, machines, configuration.kubelet, template=template)
+
+
+def _record(manager: Manager, notice: "Notice") -> None:
+    event = Event(notice.pod, notice.reason, notice.message, notice.is_warning)
+    manager.recorder.record(EventSource("kubelet", node_of(notice.pod)), event)
+
+
+def _template(member: int, configuration: Configuration) -> NodeTemplate:
+    """Each control plane starts elsewhere, so that two which adopt at once do not give the same."""
+    return NodeTemplate(
+        owner=f"apiserver-{member}",
+        capacity=capacity_of(NodeGroup()),
+        info=_simulated_info(configuration),
+        first_address=str(_FIRST_ADOPTED_ADDRESS + member * _NODES_APART),
+        pod_ranges=configuration.pod_ranges,
+        last_pod_range=-1 - member * _NODES_APART,
+    )
+
+
+def _simulated_info(configuration: Configuration) -> dict[str, str]:
+    return _SIMULATED_INFO | {"kubeletVersion": configuration.release.git_version}
 
 
 def simulation_of(manager: Manager) -> Simulation:
@@ -82,7 +119,7 @@ def simulated_machines(
     nodes: SimulatedNodes, member: int, configuration: Configuration
 ) -> Iterator[Machine]:
     numbers, pod_ranges = itertools.count(1), configuration.pod_ranges
-    info = _SIMULATED_INFO | {"kubeletVersion": configuration.release.git_version}
+    info = _simulated_info(configuration)
     for group in nodes.groups:
         capacity, labels, taints = capacity_of(group), labels_for(group), taints_of(group)
         for number in itertools.islice(numbers, group.count):

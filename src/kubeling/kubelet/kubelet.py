@@ -3,6 +3,7 @@
 It has two halves. The `NodeReporter` registers the nodes and sends their heartbeats, from the
 start. The `PodWorkers` run the pods. They are most of the code, and a cluster that only tests an
 API needs none of it, so for simulated nodes they are imported when the first pod is bound.
+A simulation can also gain and lose nodes as it runs (`node/adoption.py`).
 
 Upstream: `Kubelet`, in pkg/kubelet/kubelet.go.
 Differs: one instance serves any number of simulated nodes, or one real one.
@@ -10,21 +11,24 @@ Differs: one instance serves any number of simulated nodes, or one real one.
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from kubeling.client.identity import KUBELET
 from kubeling.kubelet.node.reporter import NodeReporter
-from kubeling.kubelet.node.status import Machine
+from kubeling.kubelet.node.status import Machine, NodeTemplate, not_simulated
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.sync.input import with_lost_runs
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, PODS
+from kubeling.reconcile.events import EventSource
 from kubeling.reconcile.lazy_start import LazyStart
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.pods import node_of
+from kubeling.rules.simulated_nodes import asks_for_simulation, speaks_of_simulation
 from kubeling.runtime.protocol import Runtime
 from kubeling.runtime.state import PodRef, PodState
 
@@ -36,7 +40,8 @@ if TYPE_CHECKING:
 class Kubelet:
     """Runs the pods of `machines` on `runtime`, once the manager is started.
 
-    `proxied` says whether pods can reach a Service at its cluster IP.
+    `proxied` says whether pods can reach a Service at its cluster IP. With a `template`, it also
+    adopts the Nodes that ask to be simulated.
     """
 
     def __init__(
@@ -47,11 +52,14 @@ class Kubelet:
         settings: KubeletConfiguration | None = None,
         *,
         proxied: bool = False,
+        template: NodeTemplate | None = None,
     ) -> None:
         settings = settings or KubeletConfiguration()
         self.runtime = runtime
         self.client = client = manager.client.acting_as(KUBELET)
         self.machines = {each.name: _with_max_pods(each, settings.max_pods) for each in machines}
+        self._configured = dict(self.machines)
+        self._manager = manager
         self._reporter = NodeReporter(manager, client, self.machines)
         self._workers: PodWorkers | None = None
 
@@ -60,12 +68,56 @@ class Kubelet:
 
             self._workers = PodWorkers(manager, client, runtime, self._reporter, settings, proxied)
 
+        lazy_start = LazyStart("kubelet", manager)
         # The API tells of neither static pods nor the containers that an earlier run left behind.
         if runtime.host_resources or settings.static_pod_path:
             start_workers()
-        elif machines:
-            needs = {PODS: lambda pod: node_of(pod) in self.machines}
-            LazyStart("kubelet", manager).add("pods", start_workers, needs)
+        else:
+            needs = {PODS: lambda pod: node_of(pod) in self.machines} if machines else {}
+            lazy_start.add("pods", start_workers, {NODES: asks_for_simulation, **needs})
+        if template:
+            if settings.max_pods:
+                capacity = {**template.capacity, "pods": str(settings.max_pods)}
+                template = replace(template, capacity=capacity)
+            adopt = partial(self._start_adoption, template)
+            lazy_start.add("adoption", adopt, {NODES: speaks_of_simulation})
+        elif runtime.host_resources:
+            manager.informer(NODES).on_change(self._refuse_simulation)
+
+    def _start_adoption(self, template: NodeTemplate) -> None:
+        from kubeling.kubelet.node.adoption import Adoption
+
+        Adoption(self._manager, self.client, self, template)
+
+    def _refuse_simulation(self, old: Object | None, new: Object | None) -> None:
+        """Real Services would lead to simulated pods, which answer nobody."""
+        if new and speaks_of_simulation(new) and not (old and speaks_of_simulation(old)):
+            why = "this cluster runs real containers; start one with `--runtime simulated`"
+            self._manager.recorder.record(EventSource("kubelet"), not_simulated(new, why))
+
+    def add_machine(self, machine: Machine) -> None:
+        """Serves one more node. It takes the place of a configured one of the same name."""
+        self.machines[machine.name] = machine
+        self._reporter.add(machine.name)
+        if self._workers:
+            self._workers.take_over(machine.name)
+
+    def remove_machine(self, name: str, *, node_remains: bool) -> None:
+        """Undoes `add_machine`."""
+        if configured := self._configured.get(name):
+            self.machines[name] = configured
+            self._reporter.keep_deleted(name)
+            self.recover_node(name)
+            return
+        del self.machines[name]
+        self._reporter.remove(name, node_remains=node_remains)
+        if self._workers:
+            self._workers.give_up(name)
+
+    def wake_pod(self, pod: PodRef) -> None:
+        """Has the pod synced soon, as after a change to its containers from outside."""
+        if self._workers:
+            self._workers.wake(pod)
 
     async def observe(self, pod: Object) -> PodState:
         """The pod's sandbox and containers as they are now, which its status may not show yet."""
@@ -80,7 +132,9 @@ class Kubelet:
 
         A heartbeat never does, so that a user can patch a node to another size.
         """
-        for name, machine in self.machines.items():
+        for name, machine in list(self.machines.items()):
+            if machine.is_adopted:
+                continue
             capacity = machine.capacity
             patch = {"status": {"capacity": dict(capacity), "allocatable": dict(capacity)}}
             with contextlib.suppress(NotFound):

@@ -160,7 +160,10 @@ class Runtime(Protocol):
     """The machine whose memory and disks its containers use up, if there is one."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
-        """Is given the pods that should be here, and calls `changed` when one changes by itself."""
+        """Is given the pods that should be here, and calls `changed` when one changes by itself.
+
+        A simulation is called again with the pods of each node that it adopts later.
+        """
 
     def has_files(self, pod: Object) -> bool:
         """Whether the pod runs programs, which need files in their volumes and an environment."""

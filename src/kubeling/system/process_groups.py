@@ -152,7 +152,10 @@ else:
 
 
 class ProcessGroup:
-    """Starts the command. `on_exit` gets its code on the event loop, after the last output."""
+    """Starts the command. `on_exit` gets its code on the event loop, after the last output.
+
+    On Unix, it also gets the `inherited` file descriptors.
+    """
 
     def __init__(
         self,
@@ -161,10 +164,12 @@ class ProcessGroup:
         folder: Path,
         on_output: OnOutput,
         on_exit: Callable[[int], None],
+        inherited: Sequence[int] = (),
     ) -> None:
         self._loop, self._on_exit = asyncio.get_running_loop(), on_exit
         words = located(command, environment, folder)
-        self._members = _Members(words, cwd=folder, env=environment, **_STREAMS)
+        self._members = _Members(words, cwd=folder, env=environment, pass_fds=inherited, **_STREAMS)
+        self.pid = self._members.first.pid
         assert self._members.first.stdout
         self._pipe = self._members.first.stdout
         self._output = _Output(self._pipe.fileno(), on_output)

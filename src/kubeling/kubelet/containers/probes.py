@@ -14,13 +14,15 @@ its endpoints for a period. So the counts start from what the pod's status says.
 
 Upstream: `worker`, in pkg/kubelet/prober/worker.go.
 Differs: a readiness probe that fails in its first period is tried again each second. A simulated
-container says how long its answer will hold, and is not probed until then.
+container says how long its answer will hold, and is not probed until then. A local process that
+keeps giving the same answer while a virtual clock jumps is next probed at the end of the jump.
 """
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from kubeling.clock import VirtualClock
 from kubeling.kubelet.containers.expansion import expand, program_budget
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.sync.input import HEALTHY, Health
@@ -32,6 +34,7 @@ STARTUP, READINESS, LIVENESS = "startupProbe", "readinessProbe", "livenessProbe"
 
 _Key = tuple[PodRef, str, str]  # with the container's name, and which of its probes
 _EAGER_SECONDS = 1
+_REPEATS_IN_A_JUMP = 10
 
 
 class _Tally(NamedTuple):
@@ -76,6 +79,8 @@ class Prober:
         self._wake = wake
         self._by_pod: _ProbedByPod = deps.manager.remember("kubelet/probes", dict)
         self._queue = deps.manager.queue("probes", self._probe, workers=512)
+        self._repeats: dict[_Key, tuple[float, int]] = {}
+        """For a local process: the end of a jump, and the same answers that it has given in it."""
 
     def health(self, pod: Object, spec: Object, run: Container) -> Health:
         """What the probes of a running container have shown. The first call starts them."""
@@ -114,6 +119,7 @@ class Prober:
         containers = self._by_pod.get(pod)
         if containers and (probed := containers.pop(container, None)):
             for kind in probed.tallies:
+                self._repeats.pop((pod, container, kind), None)
                 self._deps.manager.clock.cancel_timer(self._queue.name, (pod, container, kind))
             if not containers:
                 del self._by_pod[pod]
@@ -158,8 +164,21 @@ class Prober:
         due = now + _interval(kind, probe, tally, now - first)
         # The same answer again would change nothing, so wait for as long as it will hold.
         if result.passed == (bool(tally.passing) if kind == READINESS else tally.passing):
-            due = max(due, result.holds_until)
+            is_foreseen = result.holds_until > 0
+            due = max(due, result.holds_until) if is_foreseen else self._unless_repeating(key, due)
+        else:
+            self._repeats.pop(key, None)
         return due if due < math.inf and self._if_active(key) else None
+
+    def _unless_repeating(self, key: _Key, due: float) -> float:
+        """A virtual day would ask a process 8,640 times, in what is one moment for that process."""
+        clock = self._deps.manager.clock
+        if not isinstance(clock, VirtualClock):
+            return due
+        jump, repeats = self._repeats.get(key, (0, 0))
+        repeats = repeats + 1 if jump == clock.destination else 1
+        self._repeats[key] = clock.destination, repeats
+        return due if repeats < _REPEATS_IN_A_JUMP else clock.postpone(self._queue.name, key, due)
 
     async def _run(self, probed: _Probed, kind: str) -> CheckResult | None:
         """None if the probe could not be run, which says nothing about the container."""

@@ -80,6 +80,9 @@ class AllocationManager:
             if spec is not pod["spec"]:  # a resize has yet to be granted
                 on_node.waiting[ref] = None
 
+    def forget_node(self, name: str) -> None:
+        self._by_node.pop(name, None)
+
     def admit(self, pod: Object) -> None:
         self._set(self._on_node_of(pod), PodRef.of(pod), pod["spec"])
 

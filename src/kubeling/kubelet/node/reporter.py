@@ -15,7 +15,11 @@ each node at the end of a jump.
 """
 
 import contextlib
+import math
 from collections.abc import Mapping
+from zlib import crc32
+
+from msgspec.structs import replace
 
 from kubeling.client.protocol import Client
 from kubeling.clock import VirtualClock
@@ -49,8 +53,6 @@ class NodeReporter:
         self._offsets = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
         # Only Kubeling's lifecycle controller knows that a long Lease excuses rare heartbeats.
         self._may_thin_out = manager.runs("node-lifecycle-controller")
-        round_seconds = max(self._offsets.values(), default=0) + 1 if self._may_thin_out else 0
-        self._period = max(_HEARTBEAT_SECONDS, round_seconds)
         self._queue = manager.queue("node-heartbeats", self._heartbeat, workers=64)
         self._registered: set[str] = manager.remember("kubelet/registered", set)
         self._findings: dict[str, MachineFindings] = manager.remember("kubelet/findings", dict)
@@ -60,6 +62,24 @@ class NodeReporter:
         self._nodes.on_change(self._on_node)
         for name in machines:
             self._queue.add(name)
+
+    def add(self, name: str) -> None:
+        """Begins the heartbeats of a machine that has been adopted."""
+        # By its address, and not by the order of adoption, which differs in a fork.
+        self._offsets[name] = crc32(self.machines[name].address.encode())
+        self._queue.add(name)
+
+    def remove(self, name: str, *, node_remains: bool) -> None:
+        """Ends the heartbeats of a machine that is gone. A Node that remains is then found dead."""
+        self._offsets.pop(name, None)
+        self._registered.discard(name)
+        self.resume(name)
+        if node_remains:
+            self._failing.add(name)
+
+    def keep_deleted(self, name: str) -> None:
+        """Has the machine count as registered, so that its Node does not come back."""
+        self._registered.add(name)
 
     def publish(self, name: str, findings: MachineFindings) -> None:
         """Takes what housekeeping has found, and has the Node's status show it."""
@@ -89,17 +109,18 @@ class NodeReporter:
 
     async def _heartbeat(self, name: str) -> float | None:
         clock, node = self._manager.clock, self._nodes.get(("", name))
-        if name in self.failed:
+        machine = self.machines.get(name)
+        if machine is None or name in self.failed:
             if node and name in self._failing:
                 await self._renew(node, _LEASE_SECONDS)
             self._failing.discard(name)
             return None
-        if node and clock.now() < self._horizon() and not self._is_outdated(node):
+        is_new = name not in self._registered
+        if node and not is_new and clock.now() < self._horizon() and not self._is_outdated(node):
             return self._horizon()
-        if node is None and name not in self._registered:
-            fresh = status.new_node(self.machines[name], self._found(name), clock.now())
+        if node is None and is_new and not machine.is_adopted:
             with contextlib.suppress(AlreadyExists):
-                node = await self._client.create(NODES, fresh)
+                node = await self._register(machine)
         self._registered.add(name)  # as in Kubernetes, a deleted node stays away until a restart
         if node is not None:
             try:
@@ -107,7 +128,20 @@ class NodeReporter:
                     await self._report(node)
             finally:
                 await self._renew(node, self._lease_seconds())
-        return max(self._next_beat(self._offsets[name], self._period), self._horizon())
+        return max(self._next_beat(self._offsets.get(name, 0), self._period), self._horizon())
+
+    async def _register(self, machine: Machine) -> Object:
+        """If a Node that came since the last start has its pod range, it is given another."""
+        if self._nodes.count(_by_pod_range, machine.pod_cidr):
+            machine = replace(machine, pod_cidr="")
+        fresh = status.new_node(machine, self._found(machine.name), self._manager.clock.now())
+        return await self._client.create(NODES, fresh)
+
+    @property
+    def _period(self) -> int:
+        """The seconds between two heartbeats of one node."""
+        round_seconds = math.ceil(len(self.machines) / _MOST_BEATS_A_SECOND)
+        return max(_HEARTBEAT_SECONDS, round_seconds if self._may_thin_out else 0)
 
     def _next_beat(self, offset: int, period: int) -> float:
         """The next time that lies `offset` seconds into a period, so that nodes take turns."""
@@ -158,3 +192,7 @@ class NodeReporter:
                 meta["annotations"] = sparse
             lease = {"metadata": meta, "spec": spec | {"holderIdentity": name}}
             await self._client.create(LEASES, lease)
+
+
+def _by_pod_range(node: Object) -> list[str]:
+    return list(node["spec"].get("podCIDRs", ()))

@@ -21,7 +21,10 @@ from kubeling.machinery.resources import NODES
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.events import Event
 from kubeling.rules.local_storage import VOLUME_FOLDER
+from kubeling.rules.pod_ranges import PodRanges
 from kubeling.rules.volumes import CONTROLLER_ATTACHES
+
+_LONGEST_LABEL = 63
 
 # The reason and the message of each condition, while it is false and while it is true.
 _PRESSURES = {
@@ -54,6 +57,20 @@ class Machine(Struct, frozen=True):
     annotations: Mapping[str, str] = {}
     taints: Sequence[Object] = ()
     kubelet_port: int = 0
+    is_adopted: bool = False
+    """Whether its Node came first, and asked for it. The kubelet never registers such a one."""
+
+
+class NodeTemplate(Struct, frozen=True):
+    """What a control plane gives to the Nodes that it adopts, where their authors have not."""
+
+    owner: str
+    """The name of the control plane's identity Lease."""
+    capacity: Mapping[str, str]
+    info: Mapping[str, str]
+    first_address: str
+    pod_ranges: PodRanges
+    last_pod_range: int
 
 
 class MachineFindings(NamedTuple):
@@ -72,13 +89,23 @@ def owner_reference(node: Object) -> Object:
     return NODES.type_meta | {"name": name_of(node), "uid": uid_of(node)}
 
 
-def new_node(machine: Machine, findings: MachineFindings, now: float) -> Object:
-    labels = {"kubernetes.io/hostname": machine.name}
+def usual_labels(name: str, given: Mapping[str, str]) -> dict[str, str]:
+    """The labels that every kubelet sets, and those given. A label holds less than a name."""
+    labels = {"kubernetes.io/hostname": name[:_LONGEST_LABEL].rstrip("-.")}
     for prefix in ("kubernetes.io", "beta.kubernetes.io"):
         labels |= {f"{prefix}/os": "linux", f"{prefix}/arch": architecture()}
+    return {**labels, **given}
+
+
+def not_simulated(node: Object, why: str) -> Event:
+    """For a Node that has asked for a simulated kubelet, and gets none."""
+    return Event(node, "NotSimulated", f"Node {name_of(node)} is not simulated: {why}", True)
+
+
+def new_node(machine: Machine, findings: MachineFindings, now: float) -> Object:
     meta = {
         "name": machine.name,
-        "labels": {**labels, **machine.labels},
+        "labels": usual_labels(machine.name, machine.labels),
         "annotations": {CONTROLLER_ATTACHES: "true", **machine.annotations},
     }
     spec = updated({}, podCIDR=machine.pod_cidr or None, taints=list(machine.taints) or None)
@@ -94,7 +121,7 @@ def reported(node: Object, machine: Machine, findings: MachineFindings, now: flo
     conditions, time = list(conditions_of(node)), timestamp(now)
     for condition in _conditions(findings):
         conditions = set_condition(conditions, condition | {"lastHeartbeatTime": time}, time)
-    info = {"operatingSystem": "linux", **machine.info}
+    info = {"architecture": architecture(), "operatingSystem": "linux", **machine.info}
     if _has_moved(node, machine):
         node = objects.with_annotations(node, machine.annotations)
     return objects.with_status(
@@ -102,7 +129,7 @@ def reported(node: Object, machine: Machine, findings: MachineFindings, now: flo
         **_facts(machine, findings),
         allocatable=_allocatable(node) or None,
         conditions=conditions,
-        nodeInfo={"architecture": architecture()} | info,
+        nodeInfo=info,
     )
 
 

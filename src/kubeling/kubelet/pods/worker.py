@@ -55,6 +55,8 @@ class PodWorker:
         """As the API last had it."""
         self.deadlines: list[float | None] = []
         """The times at which the pod needs another sync, even if nothing wakes it."""
+        self.renewal = math.inf
+        """When a token in its volumes is to be renewed."""
         self._deps = deps
         self._prober = prober
         self._node = node
@@ -64,7 +66,10 @@ class PodWorker:
     async def prepare_volumes(self, volumes: ProjectedVolumes, allocation: Allocation) -> None:
         """A missing volume holds the sandbox back. A pod that already runs keeps its old files."""
         error, recheck_at = await volumes.sync(allocation.pod, self._node)
-        self.deadlines.append(recheck_at)
+        if error:
+            self.deadlines.append(recheck_at)
+        else:
+            self.renewal = recheck_at
         backoffs = self._worker_state.backoffs
         before = backoffs.get(SANDBOX)
         if error and not (before and before.message == error):

@@ -23,6 +23,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from kubeling.client.protocol import Client
+from kubeling.clock import VirtualClock
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
 from kubeling.kubelet.node.allocation import AllocationManager
@@ -80,6 +81,8 @@ class PodWorkers:
         self._projected = ProjectedVolumes(deps)
         self._prober = Prober(deps, wake)
         self._allocations = AllocationManager(wake)
+        self._inherited: set[PodRef] = set()
+        """The pods that came with an adopted node, and of which the runtime has yet to be told."""
         # Most simulated clusters need none of these, nor their imports.
         self._static = self._housekeeping = self._volume_manager = None
         if runtime.host_resources or settings.static_pod_path:
@@ -116,6 +119,19 @@ class PodWorkers:
         """Has the pod synced soon. This is how the kubelet's other pieces tell of a change."""
         self._queue.add(pod)
 
+    def take_over(self, node: str) -> None:
+        """Begins to serve the pods of a node that has been adopted. Some may have run before."""
+        pods = self._pods.find(by_node, node)
+        for pod in pods:
+            self._allocations.observe(pod, gone=False)
+        self._inherited.update(map(PodRef.of, pods))
+        self.wake_pods_on(node)
+
+    def give_up(self, node: str) -> None:
+        """The pods of a node that is no longer ours are orphans, and are stopped as such."""
+        self._allocations.forget_node(node)
+        self.wake_pods_on(node)
+
     def probe_again(self) -> None:
         self._prober.repeat()
         for node in self._machines:
@@ -140,6 +156,7 @@ class PodWorkers:
         return [pod for node in self._machines for pod in self._pods.find(by_node, node)]
 
     async def _start_runtime(self) -> None:
+        self._inherited.clear()
         await self._runtime.start(self._our_pods(), self.wake)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
@@ -158,13 +175,15 @@ class PodWorkers:
 
     async def _sync(self, ref: PodRef) -> float | None:
         """Returns the time at which the pod needs its next sync, if there is one."""
-        pod = self._pods.get((ref.namespace, ref.name))
+        pod, is_inherited = self._pods.get((ref.namespace, ref.name)), ref in self._inherited
+        self._inherited.discard(ref)
         if self._static and self._static.awaits_mirror(ref, pod):
             return None
         try:
             if pod is None or PodRef.of(pod) != ref or node_of(pod) not in self._machines:
-                await self._remove_orphan(ref)  # a pod of its name may have replaced it
-                return None
+                return await self._remove_orphan(ref)  # a pod of its name may have replaced it
+            if is_inherited:
+                await self._runtime.start([pod], self.wake)
             node = self._nodes.get(("", node_of(pod)))
             if node is None or node_of(pod) in self._reporter.failed:
                 return None
@@ -225,15 +244,23 @@ class PodWorkers:
             await worker.prepare_volumes(self._projected, allocation)
         if self._volume_manager and is_active(pod):
             worker_state.mounted = self._volume_manager.mounted(pod)
-        host_ip = self._machines[name_of(node)].address
-        if await worker.sync(allocation, self._failures.get(ref), host_ip):
+        if (machine := self._machines.get(name_of(node))) is None:
+            return None  # the node was given up meanwhile, which has woken the pod again
+        if await worker.sync(allocation, self._failures.get(ref), machine.address):
             await self._retire(worker.pod)
             return None
         if not worker_state:  # so that an idle pod costs no memory here
             del self._states[ref]
             if not has_files:
                 self._projected.forget(ref)
-        return min((each for each in worker.deadlines if each and each < math.inf), default=None)
+        deadlines = (*worker.deadlines, self._time_to_renew(ref, worker.renewal))
+        return min((each for each in deadlines if each and each < math.inf), default=None)
+
+    def _time_to_renew(self, ref: PodRef, due: float) -> float:
+        """A jump of a virtual clock would sign thirty tokens a day, and only the last is read."""
+        if isinstance(clock := self._deps.manager.clock, VirtualClock):
+            return clock.postpone(self._queue.name, ref, due)
+        return due
 
     async def _retire(self, pod: Object) -> None:
         """Frees what a finished pod still holds, and completes its deletion if that has begun."""
@@ -245,7 +272,8 @@ class PodWorkers:
         if is_terminating(pod) and pod["metadata"].get("deletionGracePeriodSeconds"):
             await self._deps.delete_pod(pod, at_once=True)
 
-    async def _remove_orphan(self, ref: PodRef) -> None:
+    async def _remove_orphan(self, ref: PodRef) -> float | None:
+        """Returns the time at which a container that has not ended by then is to be killed."""
         self._forget(ref)
         last_state = None
         while (state := await self._runtime.inspect(ref)) != last_state:
@@ -253,10 +281,11 @@ class PodWorkers:
                 await self._runtime.remove_pod(ref)
                 if self._volume_manager:
                     self._volume_manager.release(ref)
-                return
+                return None
             last_state = state
             for action in actions:
                 await tear_down(self._runtime, ref, action)
+        return state.changes_at
 
     def _forget(self, ref: PodRef) -> None:
         self._states.pop(ref, None)

@@ -20,21 +20,28 @@ class Child:
         environment: Mapping[str, str],
         folder: Path,
         now: Callable[[], float],
+        inherited: Sequence[int] = (),
     ) -> None:
         self._now = now
         self.exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.kill_at = math.inf
         self._lines: deque[LogLine] = deque(maxlen=_MOST_LINES)
         self._line_count, self._unfinished = 0, b""
-        self._process = ProcessGroup(command, environment, folder, self._take_output, self._end)
+        self._process = ProcessGroup(
+            command, environment, folder, self._take_output, self._end, inherited
+        )
+        self.pid = self._process.pid
+        self.was_stopped = False
 
     def terminate(self, kill_at: float) -> None:
         """Sends SIGTERM, once. The caller must `kill` it when its clock reaches `kill_at`."""
+        self.was_stopped = True
         if self.kill_at == math.inf:
             self._process.terminate()
         self.kill_at = min(self.kill_at, kill_at)
 
     async def kill(self) -> None:
+        self.was_stopped = True
         self._process.kill()
         await asyncio.shield(self.exit_code)
 

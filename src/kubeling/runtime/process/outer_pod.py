@@ -6,17 +6,15 @@ is started where that folder is empty, in a mount namespace of its own. If the p
 the program at least lacks the variables without which clients do not use those files.
 """
 
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
 
-SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+from kubeling.runtime.process.launching import (
+    SERVICE_ACCOUNT_FOLDER,
+    can_cover_account_folder,
+    launched,
+)
 
 _API_LINKS = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT")
-_HIDING_PROGRAM = Path(__file__).with_name("hide_folder.py")
-_LAUNCHER = (sys.executable, "-I", "-S", str(_HIDING_PROGRAM), str(SERVICE_ACCOUNT_FOLDER))
 
 
 def without_api_links(environment: Mapping[str, str]) -> dict[str, str]:
@@ -30,12 +28,6 @@ def apart_from_outer_pod(
     """The command and the environment to run in their place. Outside a pod, they are the same."""
     if not SERVICE_ACCOUNT_FOLDER.is_dir():
         return command, environment
-    if _can_hide():
-        return [*_LAUNCHER, *command], environment
+    if can_cover_account_folder():
+        return launched(command, account_files={}), environment
     return command, without_api_links(environment)
-
-
-@cache
-def _can_hide() -> bool:
-    """Seccomp and AppArmor may each refuse any step, so only a trial tells."""
-    return subprocess.run(_LAUNCHER, capture_output=True, check=False).returncode == 0

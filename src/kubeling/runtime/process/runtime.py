@@ -12,34 +12,31 @@ Upstream: none; the nearest is `kubeGenericRuntimeManager`, in pkg/kubelet/kuber
 
 import asyncio
 import math
-import os
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
-from kubeling.machinery.objects import Object, namespace_of
+from kubeling.machinery.objects import Object
 from kubeling.machinery.release import Release
 from kubeling.rules.pods import all_containers, node_of
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.network_checks import check_over_network
 from kubeling.runtime.process.api_relay import ApiRelay
-from kubeling.runtime.process.child import Child
 from kubeling.runtime.process.folders import ApiAddress, Folders, write_pods_kubeconfig
-from kubeling.runtime.process.outer_pod import apart_from_outer_pod, without_api_links
-from kubeling.runtime.process.ports import LOOPBACK, NETWORK_CHECKS, Ports, is_listening
+from kubeling.runtime.process.ports import LOOPBACK, NETWORK_CHECKS
+from kubeling.runtime.process.process import Notice, Process, Surroundings
 from kubeling.runtime.process.settings import LocalCommands
 from kubeling.runtime.protocol import Check, CheckResult, Files, Launch, LogReader, RuntimeFailure
 from kubeling.runtime.simulated import SimulatedRuntime, Simulation
 from kubeling.runtime.state import Container, PodRef, PodState
 from kubeling.transport.client import HttpClient, Unreachable
 
-_REFERENCE = re.compile(r"\$\((KUBECONFIG|KUBELING_\w+)\)")
-_START_SECONDS, _POLL_SECONDS = 15, 0.02
 _KILLED = 137
 
 
@@ -54,15 +51,6 @@ class LocalPod:
     """The IDs of runs, each with a port on which it has come to listen."""
 
 
-@dataclass(frozen=True)
-class _Process:
-    child: Child
-    ports: Ports
-    node: str
-    start_deadline: float
-    """On the loop's clock, since a process starts in real time whatever the cluster's is."""
-
-
 class ProcessRuntime(SimulatedRuntime):
     def __init__(
         self,
@@ -73,24 +61,29 @@ class ProcessRuntime(SimulatedRuntime):
         api: ApiAddress,
         failed_nodes: Collection[str],
         release: Release,
+        tell: Callable[[Notice], None],
     ) -> None:
         super().__init__(clock, simulation)
         self._local_pods = local_pods
         self._commands = ByImage(commands.images)
         self._api = api
         self._release = release
+        self._tell = tell
         self._failed_nodes = failed_nodes
         self._relays: dict[str, ApiRelay] = {}
-        self._processes: dict[str, _Process] = {}
+        self._processes: dict[str, Process] = {}
         self._folders, self._http = Folders(), HttpClient()
         self._working_folder = Path(commands.working_dir).absolute()
         self._resuming: asyncio.Task[None] | None = None
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
+        is_first_start = self._resuming is None
         self._changed, pods = changed, list(pods)
         await super().start(pods, changed)
         for pod in filter(self.has_files, pods):
             self._resume(pod)
+        if not is_first_start:
+            return
         # They may need the API first, so it is `settle` that waits for them, and not the start.
         self._clock.activity.begin()
         self._resuming = asyncio.create_task(self._listen_as_before())
@@ -132,6 +125,12 @@ class ProcessRuntime(SimulatedRuntime):
         else:
             await super().stop_container(pod, container, kill_at)
 
+    async def kill(self, pod: PodRef, runs: Sequence[Container]) -> None:
+        await super().kill(pod, [run for run in runs if run.id not in self._processes])
+        processes = filter(None, (self._processes.get(run.id) for run in runs))
+        await asyncio.gather(*(process.child.kill() for process in processes))
+        await self.inspect(pod)  # notes when they ended
+
     async def remove_container(self, pod: PodRef, container: Container) -> None:
         await self._discard(container)
         await super().remove_container(pod, container)
@@ -152,14 +151,22 @@ class ProcessRuntime(SimulatedRuntime):
         if kind is None or (process := self._processes.get(check.container.id)) is None:
             return await super().check(check)
         action = check.handler[kind]
-        if (port := process.ports.local(action["port"])) is None:
-            raise RuntimeFailure("ProbeError", f"the container declares no port {action['port']}")
-        listeners = self._local(check.pod).listeners
-        listener = check.container.id, action["port"]
-        if listener not in listeners and await self._await_listener(process, action["port"]):
+        if process.stand_ins.local(wanted := action["port"]) is None and isinstance(wanted, str):
+            raise RuntimeFailure("ProbeError", f"the container declares no port {wanted}")
+        listeners, listener = self._local(check.pod).listeners, (check.container.id, wanted)
+        if listener not in listeners and await process.await_listener(wanted):
             listeners.add(listener)
+        own = process.own_port(wanted)
+        if (port := own or process.stand_ins.local(wanted)) is None:
+            return CheckResult(False, f"the process does not listen on port {wanted}")
         handler = {kind: action | {"host": LOOPBACK, "port": port}}
-        return await check_over_network(self._http, check._replace(handler=handler), self._release)
+        result = await check_over_network(
+            self._http, check._replace(handler=handler), self._release
+        )
+        if result.passed or own:
+            return result
+        why = f"the process has neither port {wanted} to itself, nor {port}, which stands for it"
+        return CheckResult(False, f"{result.output}; {why}")
 
     def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
         process = self._processes.get(container.id)
@@ -170,11 +177,17 @@ class ProcessRuntime(SimulatedRuntime):
             sandbox = self._pods.get(uid, PodState()).sandbox
             if sandbox is None or sandbox.ip != host:
                 continue
-            for _, process in self._running(uid):
-                if process.node in self._failed_nodes:
-                    raise Unreachable(f'no route to {host}: node "{process.node}" is cut off')
-                if local := process.ports.local(port):
-                    return LOOPBACK, local
+            processes = [process for _, process in self._running(uid)]
+            if processes and (node := processes[0].node) in self._failed_nodes:
+                raise Unreachable(f'no route to {host}: node "{node}" is cut off')
+            own = (process.own_port(port) for process in processes)
+            stand_ins = (process.stand_ins.local(port) for process in processes)
+            if local := next(filter(None, chain(own, stand_ins)), None):
+                return LOOPBACK, local
+            if processes:
+                raise Unreachable(
+                    f"nothing listens on {host}:{port}: no local process has that port"
+                )
         return super().reach(host, port)
 
     def drop_connections(self, node: str) -> None:
@@ -183,7 +196,7 @@ class ProcessRuntime(SimulatedRuntime):
 
     def servers_on(self, node: str) -> set[str]:
         processes = (each for each in self._processes.values() if each.node == node)
-        return {f"{LOOPBACK}:{port}" for process in processes for port in process.ports}
+        return {f"{LOOPBACK}:{port}" for process in processes for port in process.local_ports()}
 
     def _image_settings(self) -> dict[str, ByImage[Any]]:
         return super()._image_settings() | {"commands": self._commands}
@@ -201,6 +214,8 @@ class ProcessRuntime(SimulatedRuntime):
         for volume, files in local.volumes.values():
             self._folders.fill_volume(pod, volume, files)
         for run in self._pods.get(ref.uid, PodState()).containers:
+            if run.id in self._processes:
+                continue
             if run.is_alive and run.name in local.launches:
                 self._spawn(local.launches[run.name], run)
             elif run.is_alive and self._command(run.image):
@@ -209,45 +224,43 @@ class ProcessRuntime(SimulatedRuntime):
     async def _listen_as_before(self) -> None:
         for run_id, port in [each for pod in self._local_pods.values() for each in pod.listeners]:
             if process := self._processes.get(run_id):
-                await self._await_listener(process, port)
+                await process.await_listener(port)
 
     def _spawn(self, launch: Launch, run: Container) -> None:
-        node = node_of(launch.pod)
+        ref = PodRef.of(launch.pod)
         try:
-            api_port = self._relay(node).port
+            api_port = self._relay(node_of(launch.pod)).port
             api = self._api._replace(url=f"https://{LOOPBACK}:{api_port}")
-            ports, root = Ports(launch.spec), self._folders.make_root(launch)
-            kubeconfig = write_pods_kubeconfig(root, namespace_of(launch.pod), api)
-            ours = ports.variables() | {"KUBELING_ROOT": str(root), "KUBECONFIG": str(kubeconfig)}
-            words = [_filled(word, ours) for word in (*self._command(run.image), *launch.arguments)]
-            command, environment = apart_from_outer_pod(words, _environment(launch, ours, api_port))
-            child = Child(command, environment, self._working_folder, self._clock.now)
+            root = self._folders.make_root(launch)
+            around = Surroundings(
+                root,
+                write_pods_kubeconfig(root, ref.namespace, api),
+                api_port,
+                self._working_folder,
+                self._clock.now,
+                self._tell,
+                partial(self._port_in_pod, ref.uid),
+            )
+            process = self._processes[run.id] = Process(self._command(run.image), launch, around)
         except (OSError, ValueError) as error:
             raise RuntimeFailure("RunContainerError", f"cannot run {run.image}: {error}") from None
-        child.exit_code.add_done_callback(lambda _: self._changed(PodRef.of(launch.pod)))
-        start_deadline = asyncio.get_running_loop().time() + _START_SECONDS
-        self._processes[run.id] = _Process(child, ports, node, start_deadline)
+        process.child.exit_code.add_done_callback(lambda _: self._changed(ref))
 
     def _relay(self, node: str) -> ApiRelay:
         if node not in self._relays:
             self._relays[node] = ApiRelay(self._api.url, lambda: node in self._failed_nodes)
         return self._relays[node]
 
-    async def _await_listener(self, process: _Process, port: int | str) -> bool:
-        """Starting takes none of the cluster's time, so a probe waits until it can connect."""
-        loop, local = asyncio.get_running_loop(), process.ports.local(port)
-        while local and not process.child.exit_code.done() and loop.time() < process.start_deadline:
-            if await is_listening(local):
-                return True
-            await asyncio.sleep(_POLL_SECONDS)
-        return False
+    def _port_in_pod(self, uid: str, port: int) -> int:
+        bound = (process.bound.given for _, process in self._running(uid))
+        return next((given[port] for given in bound if port in given), port)
 
     async def _discard(self, run: Container) -> None:
         if process := self._processes.get(run.id):
             await process.child.kill()
             del self._processes[run.id]
 
-    def _running(self, uid: str) -> list[tuple[Container, _Process]]:
+    def _running(self, uid: str) -> list[tuple[Container, Process]]:
         runs = (run for run in self._pods.get(uid, PodState()).containers if run.is_alive)
         return [(run, self._processes[run.id]) for run in runs if run.id in self._processes]
 
@@ -256,19 +269,3 @@ class ProcessRuntime(SimulatedRuntime):
 
     def _local(self, pod: Object) -> LocalPod:
         return self._local_pods.setdefault(PodRef.of(pod).uid, LocalPod())
-
-
-def _environment(launch: Launch, ours: dict[str, str], api_port: int) -> dict[str, str]:
-    """This process's own stands in for the image's. No link to the API bypasses the relay."""
-    of_container = {name: _filled(value, ours) for name, value in launch.environment.items()}
-    return {
-        **without_api_links({**os.environ, "PYTHONUNBUFFERED": "1", **of_container}),
-        "KUBERNETES_SERVICE_HOST": LOOPBACK,
-        "KUBERNETES_SERVICE_PORT": str(api_port),
-        "KUBERNETES_SERVICE_PORT_HTTPS": str(api_port),
-        **ours,
-    }
-
-
-def _filled(text: str, variables: dict[str, str]) -> str:
-    return _REFERENCE.sub(lambda found: variables.get(found[1], found[0]), text)
