@@ -7,19 +7,21 @@ Upstream: none; Kubernetes can neither tell when it is at rest nor move its cloc
 """
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property, partial
 from typing import Unpack
 
 from kubeling.assembly.assembly import Assembly
 from kubeling.assembly.machines import simulation_of
+from kubeling.assembly.node_groups import NodeGroup
 from kubeling.clock import VirtualClock
 from kubeling.control.auto_advance import AutoAdvance
 from kubeling.control.behaviour import Behaviour, as_annotations
 from kubeling.control.faults import Fault, Faults, Requests, Watches
 from kubeling.control.spinning import unless_spinning
 from kubeling.machinery.errors import ServiceUnavailable, not_found
-from kubeling.machinery.resources import NODES
+from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.rest.outbound import service_origin
 from kubeling.runtime.simulated import SimulatedRuntime
@@ -103,11 +105,39 @@ class SimulationOperations:
         else:
             await self._auto_advance.stop()
 
+    async def add_nodes(
+        self, nodes: int | NodeGroup | Sequence[NodeGroup] = 1, *more: NodeGroup
+    ) -> list[str]:
+        """Adds simulated nodes, and returns their names once the cluster has settled.
+
+        For example, `add_nodes(2)`, or `add_nodes(NodeGroup(3, zone="b"))`. To remove one, delete
+        its Node.
+        """
+        from kubeling.control.adding_nodes import add_nodes
+
+        names = await add_nodes(self._assembly, nodes, *more)
+        await self.settle()
+        return names
+
+    async def kill(self, pod: str, *, namespace: str = "default", container: str = "") -> None:
+        """Kills a pod's running containers, or the one named, as SIGKILL does, and then settles.
+
+        They exit with 137, and no hook runs. The pod's restart policy decides what follows.
+        """
+        from kubeling.control.killing import kill_containers
+
+        await self.settle()
+        found = await self._client.get(PODS, (namespace, pod))
+        await kill_containers(self._assembly.kubelet, self._runtime, found, container)
+        await self.settle()
+
     async def fail_node(self, name: str) -> None:
         """Cuts a simulated node off, as if its cable were pulled, until `recover_node`.
 
         The control plane notices only when the node's heartbeats have been missing for long enough.
         """
+        if name not in self._assembly.kubelet.machines:
+            await self.settle()  # its Node may have been created just now
         self._assembly.kubelet.fail_node(self._own_node(name))
         self._runtime.drop_connections(name)
         self._registry.http.drop_streams(self._runtime.servers_on(name))

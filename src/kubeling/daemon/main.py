@@ -237,7 +237,8 @@ class ControlPlane(Struct):
         admission refuses the pod.
         """
         nodes, accounts = (assembly.registry.table(each) for each in (NODES, SERVICE_ACCOUNTS))
-        waiting = list(assembly.kubelet.machines)
+        machines = assembly.kubelet.machines.values()
+        waiting = [each.name for each in machines if not each.is_adopted]  # those may be deleted
         needs_account = self.disabled.runs_controller("serviceaccount")
         taint_is_removed = self.disabled.runs_controller("node-lifecycle")
         ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()

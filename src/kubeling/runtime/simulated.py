@@ -140,6 +140,11 @@ class SimulatedRuntime:
         started_at = min(container.started_at, self._clock.now())  # it may still be starting
         self._replace_run(pod, container, self._ended(replace(container, started_at=started_at), 0))
 
+    async def kill(self, pod: PodRef, runs: Sequence[Container]) -> None:
+        """Ends the runs as SIGKILL would."""
+        for run in runs:
+            self._replace_run(pod, run, self._ended(run, 137))
+
     async def remove_container(self, pod: PodRef, container: Container) -> None:
         self._replace_run(pod, container)
 

@@ -52,7 +52,7 @@ def _parameters(operation: Callable[..., object]) -> tuple[dict[str, Any], set[s
         hint = hints[parameter.name]
         if get_origin(hint) is Unpack:  # as in `**requests: Unpack[Requests]`
             types.update(get_type_hints(get_args(hint)[0]))
-        elif parameter.kind is not parameter.POSITIONAL_ONLY:
+        elif parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
             types[parameter.name] = hint
             if parameter.default is parameter.empty:
                 required.add(parameter.name)

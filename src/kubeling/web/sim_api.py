@@ -46,6 +46,8 @@ _OF_CLUSTER = _by_path(
     Operations.auto_advance,
     Operations.script,
     Operations.address,
+    Operations.add_nodes,
+    Operations.kill,
     Operations.fail_node,
     Operations.recover_node,
     Operations.fail_requests,
