@@ -86,6 +86,13 @@ def a_pod_on_a_node(cluster):
     cluster.apply(pod("placed", nodeName="node-1"))
 
 
+@starts("adoption", r.NODES)
+@starts("pods", r.NODES, nodes=0)
+def a_node_that_asks_to_be_simulated(cluster):
+    asking = new(r.NODES, "added", {"annotations": {"kubeling.io/simulated": "true"}})
+    in_turn(cluster, asking, pod("placed", nodeName="added"))
+
+
 @starts(SCHEDULER_ENGINE, r.PODS)
 def a_pod_without_a_node_after_one_that_took_room(cluster):
     room = cluster.get("node", "node-1")["status"]["allocatable"]["cpu"]

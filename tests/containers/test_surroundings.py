@@ -335,3 +335,14 @@ def test_a_static_pod_runs_on_while_its_mirror_is_replaced(node):
     eventually(lambda: status_of(node, name) == before)
     assert node.kubectl("logs", name).stdout == f"serving on {name[:63]}\n"
     assert machine["status"]["allocatable"]["pods"] == "99"
+
+
+def test_a_node_that_asks_to_be_simulated_is_told_that_pods_are_real(node):
+    asking = named("asking", annotations={"kubeling.io/simulated": "true"})
+    node.apply({"apiVersion": "v1", "kind": "Node"} | asking)
+    (event,) = eventually(
+        lambda: node.get("events", "--field-selector=reason=NotSimulated")["items"]
+    )
+    assert "this cluster runs real containers" in event["message"]
+    assert "addresses" not in node.get("node", "asking")["status"]
+    node.kubectl("delete", "node", "asking")

@@ -8,7 +8,7 @@ import pytest
 from kubeling.pki.authority import Authority
 from tests.support.api import Api
 from tests.support.etcd import Member, running
-from tests.support.objects import config_map, deployment, named
+from tests.support.objects import config_map, deployment, is_ready, named
 from tests.support.service import Service
 from tests.support.waiting import eventually
 
@@ -107,6 +107,27 @@ def test_a_paused_leader_is_succeeded_and_then_writes_nothing(planes, apis):
     assert len(made) == len(apis[old].items(f"{CORE}/pods")) == 5
 
 
+def servers_of_added_nodes(api):
+    nodes = api.items("/api/v1/nodes", labelSelector="added")
+    assert all(map(is_ready, nodes))
+    assert len({each["spec"]["podCIDR"] for each in nodes}) == len(nodes)
+    assert len({each["status"]["addresses"][0]["address"] for each in nodes}) == len(nodes)
+    return {
+        each["metadata"]["name"]: each["metadata"]["annotations"]["kubeling.io/simulated-by"]
+        for each in nodes
+    }
+
+
+def test_exactly_one_serves_each_node_that_asks_to_be_simulated(apis):
+    marks = {"labels": {"added": ""}, "annotations": {"kubeling.io/simulated": "true"}}
+    race(apis, "/api/v1/nodes", [named(f"added-{n}", **marks) for n in range(8)])
+    servers = eventually(lambda: servers_of_added_nodes(apis[0]))
+    assert len(servers) == 8
+    for name, server in servers.items():
+        codes = [api.get(f"/api/v1/nodes/{name}/proxy/pods").code for api in apis]
+        assert [f"apiserver-{n}" for n, code in enumerate(codes) if code == 200] == [server]
+
+
 def test_a_leader_that_stops_hands_over_and_leaves_the_service(planes, apis):
     old = leader(apis[0])
     planes[old].kubeling("down")
@@ -116,6 +137,8 @@ def test_a_leader_that_stops_hands_over_and_leaves_the_service(planes, apis):
         f"apiserver-{1 - old}",
         "kubeling-leader",
     ]
+    survivor = {f"apiserver-{1 - old}"}
+    eventually(lambda: set(servers_of_added_nodes(apis[1 - old]).values()) <= survivor)
 
 
 def test_a_cluster_in_sqlite_takes_no_second_control_plane(service):
