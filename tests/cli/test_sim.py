@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from kubeling import Cluster
 from kubeling.cli.main import main
 from tests.support.api import Api
-from tests.support.objects import condition, config_map, deployment, names
+from tests.support.objects import condition, config_map, deployment, names, pod
 from tests.support.programs import ROOT, program, run
 
 MAPS = "/api/v1/namespaces/default/configmaps"
@@ -38,6 +38,17 @@ def test_a_dead_node_and_a_script(cluster, sim):
     sim("recover-node", "node-1")
     sim("settle")
     assert condition(cluster.get("node", "node-1"), "Ready")["status"] == "True"
+
+
+def test_a_node_is_added_and_a_pod_killed(cluster, sim):
+    shape = ("--cpu=500m", "--resource=example.com/gpu=2", "--label=a=b", "--taint=c=d:NoSchedule")
+    assert sim("add-nodes", "2", *shape).split() == ["node-4", "node-5"]
+    node = cluster.get("node", "node-5")
+    assert node["status"]["capacity"].items() >= {"cpu": "500m", "example.com/gpu": "2"}.items()
+    assert (node["metadata"]["labels"]["a"], node["spec"]["taints"][0]["key"]) == ("b", "c")
+    cluster.apply(pod("p", restartPolicy="Never"))
+    sim("kill", "p")
+    assert "exited with 137" in sim("diagnose")
 
 
 def test_a_fault_is_known_by_the_number_that_is_printed(cluster, sim):

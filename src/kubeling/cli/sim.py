@@ -16,12 +16,13 @@ import click
 from kubeling.cli.output import printable
 from kubeling.cli.sim_client import SimulationClient
 from kubeling.control.behaviour import Behaviour
-from kubeling.machinery.objects import Object
+from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.times import parse_duration
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
+Pairs = tuple[tuple[str, str], ...]
 
 _DAYS = re.compile(r"^([0-9]+)d")
 
@@ -32,6 +33,13 @@ def _duration(text: str) -> float:
         return parse_duration(_DAYS.sub(lambda days: f"{int(days[1]) * 24}h", text))
     except ValueError:
         raise ValueError(f"{text!r} is no duration; write one such as 90s, 7m or 1d12h") from None
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"{text!r} has no = between a name and its value")
+    return key, value
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -132,6 +140,22 @@ def wait_for(cluster: SimulationClient, subject: str, namespace: str | None, **h
 
 
 @_command
+@click.argument("count", type=int, default=1)
+@click.option("--cpu", metavar="AMOUNT")
+@click.option("--memory", metavar="AMOUNT")
+@click.option("--pods", type=int)
+@click.option("--zone")
+@click.option("--resource", "resources", type=_pair, multiple=True, metavar="NAME=AMOUNT")
+@click.option("--label", "labels", type=_pair, multiple=True, metavar="KEY=VALUE")
+@click.option("--taint", "taints", multiple=True, metavar="KEY=VALUE:EFFECT")
+def add_nodes(cluster: SimulationClient, resources: Pairs, labels: Pairs, **shape: Any) -> None:
+    """Add simulated nodes, and print their names."""
+    group = filled({}, resources=dict(resources), labels=dict(labels), **shape)
+    for name in cluster.result_of("add-nodes", nodes=[group]):
+        click.echo(name)
+
+
+@_command
 @click.argument("name", metavar="NODE")
 def fail_node(cluster: SimulationClient, name: str) -> None:
     """Cut a node off from the cluster."""
@@ -143,6 +167,15 @@ def fail_node(cluster: SimulationClient, name: str) -> None:
 def recover_node(cluster: SimulationClient, name: str) -> None:
     """Connect a node again."""
     cluster.perform("recover-node", name=name)
+
+
+@_command
+@click.argument("pod")
+@click.option("-c", "--container", help="[default: all that run]")
+@_namespace
+def kill(cluster: SimulationClient, namespace: str | None, **which: Any) -> None:
+    """Kill a pod's containers, as SIGKILL does."""
+    cluster.perform("kill", namespace=namespace or cluster.namespace, **which)
 
 
 def _script_option(keyword: str, wanted: object) -> Decorator:
