@@ -101,6 +101,9 @@ class ProcessRuntime(SimulatedRuntime):
     def has_files(self, pod: Object) -> bool:
         return any(self._command(each["image"]) for each in all_containers(pod["spec"]))
 
+    def simulates(self, image: str) -> bool:
+        return not self._command(image)
+
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:
         if self.has_files(pod):
             self._local(pod).volumes[volume["name"]] = volume, files
