@@ -11,9 +11,13 @@ from urllib.parse import quote
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.routes import TOKEN_PROTOCOL, api_version_of
 from kubeling.machinery import errors
-from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object
-from kubeling.registry.aggregator.delegation import delegate_of, extension_target, identity_headers
+from kubeling.registry.aggregator.delegation import (
+    check_available,
+    delegate_of,
+    extension_target,
+    identity_headers,
+)
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.messages import HttpResponse
 
@@ -32,8 +36,7 @@ def delegate_for(call: Call) -> Object | None:
 
 
 async def serve_delegated(call: Call, service: Object) -> HttpResponse:
-    if not condition_holds(service, "Available"):
-        raise errors.ServiceUnavailable("the server is currently unable to handle the request")
+    check_available(service)
     try:
         target = extension_target(call.registry, service, onward_path(call, call.attributes.path))
     except Unreachable as error:

@@ -35,9 +35,11 @@ from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
-from kubeling.rules.pretence import PRETENCE, Pretence
-from kubeling.runtime.simulated import SimulatedRuntime
+from kubeling.rules.pods import node_of
+from kubeling.rules.pretence import PRETENCE, Pretence, SimulatedServer
+from kubeling.runtime.simulated import SimulatedRuntime, servers_of
 from kubeling.store import Store
+from kubeling.transport.client import Unreachable
 
 if TYPE_CHECKING:
     from kubeling.client.https_agent import Kubelets
@@ -104,6 +106,11 @@ class Assembly:
         attach_controllers(self.registry, self.manager)
         disabled.attach(self.manager, cluster_state.configuration)
         self.kubelet = make_kubelet(self.manager)
+        runtime = self.kubelet.runtime
+        self._simulated = runtime if isinstance(runtime, SimulatedRuntime) else None
+        if self._simulated:
+            pretence.is_offered = True
+            self._simulated.create_objects = self._create_scripted_objects
 
         # HTTPS, for everybody outside this process.
         self.server = ApiServer(self.registry, self.managers, self._node_settings())
@@ -127,14 +134,19 @@ class Assembly:
         await self.server.close()
         await self.manager.stop()
         await self.kubelet.close()
-        if isinstance(self.kubelet.runtime, SimulatedRuntime):
-            await self.kubelet.runtime.close()
+        if self._simulated:
+            await self._simulated.close()
         await self.registry.http.close()
         self.cluster_state.clock.close()
 
     def pretended(self) -> list[str]:
         """One line for each thing that was done in place of a simulated program."""
         return list(self.registry.pretence.lines)
+
+    async def _create_scripted_objects(self, pod: Object, container: str, manifest: str) -> None:
+        from kubeling.assembly.scripted_objects import create_objects
+
+        await create_objects(self.registry, pod, container, manifest)
 
     def _retry_failed_work(self) -> None:
         """Runs when a full store has room again, so that no work sits out a long back-off."""
@@ -161,9 +173,25 @@ class Assembly:
 
     def reach(self, host: str, port: int) -> tuple[str, int]:
         """Where to connect for a pod's port. A simulated pod's address leads nowhere by itself."""
-        if isinstance(self.kubelet.runtime, SimulatedRuntime):
-            return self.kubelet.runtime.reach(host, port)
-        return host, port
+        if self._simulated is None:
+            return host, port
+        reached = self._simulated.reach(host, port)
+        machines = self.kubelet.machines.values()
+        if reached == (host, port) and any(each.address == host for each in machines):
+            raise Unreachable(f"nothing listens on {host}:{port}: the node is simulated")
+        return reached
+
+    def is_simulated(self, pod: Object, port: int) -> bool:
+        """Whether the port belongs to a container that is simulated in this process."""
+        if self._simulated is None or node_of(pod) not in self.kubelet.machines:
+            return False
+        return all(self._simulated.simulates(each["image"]) for each in servers_of(pod, port))
+
+    def simulated_server(self, pod: Object, port: int) -> SimulatedServer | None:
+        """The simulated container behind the port, if a real one would be able to answer now."""
+        if not self.is_simulated(pod, port) or self.kubelet.is_cut_off(node_of(pod)):
+            return None
+        return self._simulated.server(pod, port) if self._simulated else None
 
     def find_agent(self, node: str) -> NodeAgent | None:
         """The kubelet of a node: the one in this process, or a client of one elsewhere."""

@@ -68,6 +68,19 @@ def container_ports(pod: Object) -> Iterator[Object]:
     return (port for each in all_containers(pod["spec"]) for port in each.get("ports", ()))
 
 
+def target_port(port: Object, pod_spec: Object) -> int | None:
+    """A pod's number for a port of a Service. None if it lacks a port of that name."""
+    target = port["targetPort"]
+    if isinstance(target, int):
+        return target
+    sidecars = filter(is_sidecar, pod_spec.get("initContainers", ()))
+    for container in (*pod_spec["containers"], *sidecars):
+        for offered in container.get("ports", ()):
+            if (offered.get("name"), offered["protocol"]) == (target, port["protocol"]):
+                return int(offered["containerPort"])
+    return None
+
+
 def container_statuses(pod: Object) -> Iterator[Object]:
     for field in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"):
         yield from pod["status"].get(field) or ()

@@ -5,16 +5,18 @@ pod runs no program, so the installation waits for ever, or the next object is r
 `--pretend`, the API server and the kubelet go on as if the program had done its part.
 
 The trap is a test that passes for the wrong reason. So nothing is pretended unasked, a refusal
-that the switch would lift ends in `ADVICE`, and whatever was pretended is written down here.
+that the switch would lift names it, and whatever was pretended is written down here.
 
 Upstream: none; Kubernetes runs the programs.
 """
+
+from typing import NamedTuple
 
 from msgspec import Struct
 
 PRETENCE = "pretence"
 """Its name among the manager's memories, where a fork finds it."""
-ADVICE = "to stand in for it, use --pretend or Cluster(pretend=True)"
+SWITCH = "--pretend or Cluster(pretend=True)"
 
 _MOST_LINES, _LONGEST_LINE = 200, 400
 _OVERFLOW = f"and more: only the first {_MOST_LINES} are listed"
@@ -22,6 +24,8 @@ _OVERFLOW = f"and more: only the first {_MOST_LINES} are listed"
 
 class Pretence(Struct):
     is_wanted: bool = False
+    is_offered: bool = False
+    """Whether the switch could help. It cannot with real containers, or on a node that joined."""
     lines: dict[str, None] = {}
     """What was pretended, each thing once, in the order of the first times."""
 
@@ -30,3 +34,20 @@ class Pretence(Struct):
         line = "".join(each if each.isprintable() else "?" for each in line[:_LONGEST_LINE])
         if line not in self.lines:
             self.lines[line if len(self.lines) < _MOST_LINES else _OVERFLOW] = None
+
+
+class SimulatedServer(NamedTuple):
+    """A simulated container to which a Service leads, where a real one would be listening."""
+
+    address: str
+    """Its pod's `host:port`."""
+    webhook: str = ""
+    """What its script says that its webhooks do: `admit`, `deny`, `fail` or nothing."""
+    message: str = ""
+    """The script's words for a denial or a failure."""
+
+    @property
+    def silence(self) -> str:
+        """Why a call fails if nothing stands in. Clients match on Go's words, so those lead."""
+        refused = f"dial tcp {self.address}: connect: connection refused"
+        return f"{refused} (the pod is simulated; to stand in for it, use {SWITCH})"

@@ -168,6 +168,9 @@ class Runtime(Protocol):
     def has_files(self, pod: Object) -> bool:
         """Whether the pod runs programs, which need files in their volumes and an environment."""
 
+    def simulates(self, image: str) -> bool:
+        """Whether a container of the image runs no program. Others in its pod may."""
+
     async def inspect(self, pod: PodRef) -> PodState: ...
 
     async def prepare_volume(self, pod: Object, volume: Object, files: Files | None) -> None:

@@ -1,9 +1,9 @@
 """What a simulated container does, as the annotations of its pod describe it.
 
 With `kubeling.io/run-for: 30s` and `kubeling.io/exit-code: "1"`, a container crashes after half a
-minute, each time. With no annotation it runs for ever, except that an init container or one of a
-Job succeeds at once. Annotations travel in a pod template, so they reach pods that a controller
-makes.
+minute, each time. With no annotation it runs for ever, except that an init container, or one of a
+Job or of a chart's hook, succeeds at once. Annotations travel in a pod template, so they reach pods
+that a controller makes.
 
 Upstream: none; tests of Kubernetes run real images, such as test/images/agnhost.
 """
@@ -28,7 +28,9 @@ _PREFIX = "kubeling.io/"
 _KEYS = (
     *("pull-error", "start-delay", "ready-after", "ready", "live-for", "run-for"),
     *("exit-code", "oom-after", "log", "cpu", "memory"),
+    *("webhook", "webhook-message", "creates"),
 )
+WEBHOOK_VERDICTS = ("admit", "deny", "fail")
 _KILLED = 137
 _IMPLIED_PROBE = {
     "periodSeconds": 1,
@@ -85,6 +87,17 @@ class Script:
     def log(self) -> str:
         return self._value("log") or ""
 
+    def webhook(self) -> tuple[str, str]:
+        """What its webhooks do, if the script says so, and with which words."""
+        verdict = self._value("webhook") or ""
+        if verdict not in WEBHOOK_VERDICTS:
+            return "", ""
+        return verdict, self._value("webhook-message") or f"its script says {verdict}"
+
+    def creates(self) -> str:
+        """The manifest of the objects that it creates when it runs."""
+        return self._value("creates") or ""
+
     def usage(self, run: Container, now: float) -> Usage:
         """The annotations are read each time, so that editing them changes the load."""
         try:
@@ -104,6 +117,8 @@ class Script:
             self.result(purpose, run, run.started_at)
         for key in ("cpu", "memory"):
             self._amount(key)
+        if self._value("webhook") not in (None, *WEBHOOK_VERDICTS):
+            raise _mistake("webhook", "admit, deny or fail")
 
     def _ended(self, run: Container) -> Container:
         run_for, oom_after = self._seconds("run-for"), self._seconds("oom-after")
@@ -124,7 +139,7 @@ class Script:
         for init in self._pod["spec"].get("initContainers", ()):
             if init["name"] == self._container:
                 return not is_sidecar(init)
-        return text_at(controller_of(self._pod), "kind") == "Job"
+        return text_at(controller_of(self._pod), "kind") == "Job" or _is_hook(self._pod)
 
     def _value(self, key: str) -> str | None:
         annotations, spec = annotations_of(self._pod), self._pod["spec"]
@@ -162,6 +177,14 @@ class Script:
         if not 0 <= seconds < 1e10:
             raise _mistake(key, "a duration such as 90s")
         return seconds
+
+
+def _is_hook(pod: Object) -> bool:
+    """Whether Helm or Argo CD waits for the pod to end. One that always restarts is a server."""
+    annotations = annotations_of(pod)
+    is_argos = annotations.get("argocd.argoproj.io/hook", "Skip") != "Skip"
+    is_marked = "helm.sh/hook" in annotations or is_argos
+    return is_marked and pod["spec"]["restartPolicy"] != "Always"
 
 
 def _mistake(key: str, wanted: str) -> RuntimeFailure:

@@ -5,22 +5,28 @@ stands behind it. A run that is to crash after a minute carries that time and it
 start, and `inspect` compares the time with the clock. So the whole state is plain data, which a
 fork can copy.
 
+A script may have the container create objects. That is done by the first `inspect` that finds its
+start due, so nobody sees a Job complete before its Secret is there.
+
 Upstream: none; kubemark's `HollowKubelet`, in pkg/kubemark, runs the real kubelet on a fake
 runtime.
 """
 
+import asyncio
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from ipaddress import ip_network
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
+from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, key_of, name_of
-from kubeling.rules.pods import all_containers, is_finished
+from kubeling.rules.pods import all_containers, is_finished, is_sidecar
+from kubeling.rules.pretence import SimulatedServer
 from kubeling.rules.usage import Statistics, total_usage
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.host_resources import HostResources
@@ -34,10 +40,22 @@ from kubeling.runtime.protocol import (
     PullCredential,
     RuntimeFailure,
     SandboxConfig,
+    misconfigured,
 )
 from kubeling.runtime.script import Script
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
 from kubeling.transport.client import Unreachable
+
+_REFUSED = "cannot create the objects of its script"
+_MOST_RELEASED = 1024
+_LONGEST_MESSAGE = 4096  # as for a termination message
+
+
+class _Creation(NamedTuple):
+    """The objects that a run has yet to create."""
+
+    pod: Object
+    manifest: str
 
 
 class Simulation(Struct):
@@ -46,12 +64,16 @@ class Simulation(Struct):
     pods: dict[str, PodState] = {}
     addresses: set[str] = set()
     """The pod IPs that are in use."""
+    released: dict[str, None] = {}
+    """The last pod IPs to be given up. A stale endpoint may name one, and must not be called."""
     last_host: dict[str, int] = {}
     """By node, the place in its range of the address that was given last."""
     scripts: ByImage[dict[str, str]] = field(default_factory=ByImage)
     """By image, the annotations that hold where a pod has none."""
     images: set[str] = set()
     """Every image that a container has asked for so far."""
+    creations: dict[str, _Creation] = {}
+    """By the ID of the run."""
 
 
 class SimulatedRuntime:
@@ -63,6 +85,9 @@ class SimulatedRuntime:
         self._clock = clock
         self._simulation = simulation
         self._pods = simulation.pods
+        self._creating: dict[str, asyncio.Lock] = {}
+        self.create_objects: Callable[[Object, str, str], Awaitable[None]] | None = None
+        """Takes a pod, a container's name and a manifest to the API. None on a joined node."""
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         """Pods outlive the process, as real ones would: they go on as their status left them."""
@@ -79,7 +104,12 @@ class SimulatedRuntime:
     def has_files(self, pod: Object) -> bool:
         return False
 
+    def simulates(self, image: str) -> bool:
+        return True
+
     async def inspect(self, pod: PodRef) -> PodState:
+        if self._simulation.creations:
+            await self._create_what_is_due(pod)
         state, now = self._pods.get(pod.uid, PodState()), self._clock.now()
         if not any(map(_next_change, state.containers)):
             return state
@@ -99,6 +129,11 @@ class SimulatedRuntime:
 
     async def stop_sandbox(self, pod: PodRef, sandbox: Sandbox) -> None:
         self._simulation.addresses.discard(sandbox.ip)
+        released = self._simulation.released
+        released.pop(sandbox.ip, None)
+        released[sandbox.ip] = None
+        if len(released) > _MOST_RELEASED:
+            del released[next(iter(released))]
         stopped = replace(sandbox, ready=False, stopped=True)
         self._pods[pod.uid] = replace(self._pods[pod.uid], sandbox=stopped)
 
@@ -106,7 +141,8 @@ class SimulatedRuntime:
         """It holds nothing."""
 
     async def remove_pod(self, pod: PodRef) -> None:
-        self._pods.pop(pod.uid, None)
+        for run in self._pods.pop(pod.uid, PodState()).containers:
+            self._simulation.creations.pop(run.id, None)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
         return self._script(pod, spec["name"]).pull_error() is None
@@ -146,6 +182,7 @@ class SimulatedRuntime:
             self._replace_run(pod, run, self._ended(run, 137))
 
     async def remove_container(self, pod: PodRef, container: Container) -> None:
+        self._simulation.creations.pop(container.id, None)
         self._replace_run(pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
@@ -160,8 +197,10 @@ class SimulatedRuntime:
         return self._script(pod, container).implied_probe()
 
     def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
-        text = self._script(pod, container.name).log()
-        lines = [LogLine(container.started_at, f"{line}\n".encode()) for line in text.splitlines()]
+        texts = self._script(pod, container.name).log().splitlines()
+        if container.message.startswith(_REFUSED):
+            texts += container.message.splitlines()
+        lines = [LogLine(container.started_at, f"{text}\n".encode()) for text in texts]
         batches = iter([lines])
         return lambda: next(batches, [])
 
@@ -184,7 +223,20 @@ class SimulatedRuntime:
         if host in self._simulation.addresses:
             why = "the pod is simulated; to run a program in it, map its image to a command"
             raise Unreachable(f"nothing listens on {host}:{port}: {why}")
+        if host in self._simulation.released:
+            raise Unreachable(f"nothing listens on {host}:{port}: the pod has stopped")
         return host, port
+
+    def server(self, pod: Object, port: int) -> SimulatedServer | None:
+        """What stands behind a port of a simulated pod. None while no such container runs."""
+        state, now = self._pods.get(PodRef.of(pod).uid, PodState()), self._clock.now()
+        runs = filter(None, (state.latest(each["name"]) for each in servers_of(pod, port)))
+        running = (run for run in runs if _as_of(now, run).state == "running")
+        verdicts = [self._script(pod, run.name).webhook() for run in running]
+        if not verdicts:
+            return None
+        scripted = next((each for each in verdicts if each[0]), ("", ""))
+        return SimulatedServer(f"{pod['status']['podIP']}:{port}", *scripted)
 
     def drop_connections(self, node: str) -> None:
         """Cuts the connections of a node that has failed. A simulated pod has none."""
@@ -213,7 +265,34 @@ class SimulatedRuntime:
         return {"script": self._simulation.scripts}
 
     def _start_run(self, launch: Launch, run: Container) -> Container:
-        return self._script(launch.pod, run.name).begun(run)
+        script = self._script(launch.pod, run.name)
+        run = script.begun(run)
+        if manifest := script.creates():
+            if self.create_objects is None:
+                raise misconfigured("kubeling.io/creates does not work on a node that has joined")
+            self._simulation.creations[run.id] = _Creation(launch.pod, manifest)
+        return run
+
+    async def _create_what_is_due(self, pod: PodRef) -> None:
+        """A request for a log inspects the pod too, and must wait for the outcome like the rest."""
+        creations = self._simulation.creations
+        for run in self._pods.get(pod.uid, PodState()).containers:
+            if run.id in creations and run.is_alive and run.started_at <= self._clock.now():
+                async with self._creating.setdefault(run.id, asyncio.Lock()):
+                    if creation := creations.get(run.id):
+                        await self._create(pod, run, creation)
+                        creations.pop(run.id, None)
+                self._creating.pop(run.id, None)
+
+    async def _create(self, pod: PodRef, run: Container, creation: _Creation) -> None:
+        """If the API refuses, the container fails as a program would, and says why."""
+        assert self.create_objects
+        try:
+            await self.create_objects(creation.pod, run.name, creation.manifest)
+        except ApiError as error:
+            if run in self._pods.get(pod.uid, PodState()).containers:  # unless stopped meanwhile
+                message = f"{_REFUSED}: {error}"[:_LONGEST_MESSAGE]
+                self._replace_run(pod, run, replace(self._ended(run, 1), message=message))
 
     def _ended(self, run: Container, code: int) -> Container:
         reason = "Error" if code else "Completed"
@@ -245,6 +324,18 @@ class SimulatedRuntime:
 
 
 _network = lru_cache(maxsize=8192)(ip_network)
+
+
+def servers_of(pod: Object, port: int) -> list[Object]:
+    """The containers that may listen on a port: those that declare it, or else any."""
+    spec = pod["spec"]
+    containers = [*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))]
+    declaring = [
+        each
+        for each in containers
+        if any(declared["containerPort"] == port for declared in each.get("ports", ()))
+    ]
+    return declaring or containers
 
 
 def _next_change(run: Container) -> float:

@@ -28,12 +28,15 @@ def wants_aggregated(http: HttpRequest) -> bool:
 
 
 def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
+    served = served_versions(call.registry)
+    if not core:  # `kubectl top` gives up on a stale version, and would never see its 503
+        call.warnings += [version.advice for version in served if version.advice]
     groups = [
         {
             "metadata": filled({}, name=name or None),
             "versions": [_version(call.registry, version) for version in versions],
         }
-        for name, versions in by_group(served_versions(call.registry)).items()
+        for name, versions in by_group(served).items()
         if core == (not name)
     ]
     type_meta = {"kind": _FORM["as"], "apiVersion": f"{_FORM['g']}/{_FORM['v']}"}
@@ -43,7 +46,7 @@ def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
 
 def _version(registry: Registry, version: Version) -> Object:
     listed: list[Object] | None = resources_of(version.kinds)
-    if not version.kinds:
+    if version.has_server:
         listed = registry.extension_resources.get(version.api_version)
     # Built-in kinds leave their own group and version unsaid.
     built_in = version.kinds and version.kinds[0].built_in

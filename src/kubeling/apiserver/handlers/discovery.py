@@ -17,7 +17,12 @@ from typing import NamedTuple
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Object, filled, text_at
 from kubeling.machinery.resources import API_SERVICES
-from kubeling.registry.aggregator.delegation import api_version_of, is_delegated
+from kubeling.registry.aggregator.delegation import (
+    advice_on,
+    api_version_of,
+    is_delegated,
+    is_pretended,
+)
 from kubeling.registry.kinds.apiregistration.local import local_spec
 from kubeling.registry.rest.catalog import version_rank
 from kubeling.registry.rest.kind import Kind, StreamSubresource
@@ -30,8 +35,12 @@ class Version(NamedTuple):
     spec: Object
     """The spec of its APIService."""
     kinds: tuple[Kind, ...] = ()
-    """Empty if an extension server has it."""
+    """Empty unless it is served here."""
     available: bool = True
+    has_server: bool = False
+    """Whether an extension server has it. One that is only pretended has no resources."""
+    advice: str = ""
+    """What to tell a client, if it is unavailable only because its server is simulated."""
 
     @property
     def group(self) -> str:
@@ -50,11 +59,14 @@ def served_versions(registry: Registry) -> list[Version]:
     versions = {name: Version(local_spec(name), tuple(kinds)) for name, kinds in local.items()}
     for service in registry.table(API_SERVICES).named().values():
         spec = service["spec"]
-        if is_delegated(service):
+        name = api_version_of(spec)
+        if is_delegated(service) and not is_pretended(service):
             available = condition_holds(service, "Available")
-            versions[api_version_of(spec)] = Version(spec, available=available)
-        elif version := versions.get(api_version_of(spec)):
-            versions[version.api_version] = version._replace(spec=spec)
+            versions[name] = Version(spec, (), available, True, advice_on(service))
+        elif name in versions:
+            versions[name] = versions[name]._replace(spec=spec)
+        elif is_delegated(service):
+            versions[name] = Version(spec)
     priority: dict[str, int] = {}
     for each in versions.values():
         priority[each.group] = max(priority.get(each.group, 0), each.spec["groupPriorityMinimum"])

@@ -45,7 +45,7 @@ async def _v3_index(call: Call) -> HttpResponse:
     paths = {}
     for version in list(served_versions(call.registry)):
         await asyncio.sleep(0)  # a digest takes a whole document
-        if version.kinds or version.available:
+        if version.kinds or (version.has_server and version.available):
             path = group_version_path(version.api_version)
             query = f"?hash={v3.digest_of(release, version.kinds)}" if version.kinds else ""
             paths[path[1:]] = {"serverRelativeURL": f"/openapi/v3{path}{query}"}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kubeling.machinery.addresses import family_of, parse_address
 from kubeling.machinery.objects import Object, labels_of, name_of, namespace_of, uid_of, updated
-from kubeling.rules.pods import is_finished, is_sidecar
+from kubeling.rules.pods import is_finished, target_port
 
 HEADLESS_LABEL = "service.kubernetes.io/headless"
 
@@ -65,22 +65,10 @@ def classify(text: str) -> tuple[str, str] | None:
 def ports_of(service: Object, pod: Object) -> tuple[Port, ...]:
     """The Service's ports with this pod's numbers. A named port that it lacks is left out."""
     ports = (
-        Port.of(port)._replace(number=_target(port, pod["spec"]))
+        Port.of(port)._replace(number=target_port(port, pod["spec"]))
         for port in service["spec"].get("ports", ())
     )
     return tuple(port for port in ports if port.number)
-
-
-def _target(port: Object, pod_spec: Object) -> int | None:
-    target = port["targetPort"]
-    if isinstance(target, int):
-        return target
-    sidecars = filter(is_sidecar, pod_spec.get("initContainers", ()))
-    for container in (*pod_spec["containers"], *sidecars):
-        for offered in container.get("ports", ()):
-            if (offered.get("name"), offered["protocol"]) == (target, port["protocol"]):
-                return int(offered["containerPort"])
-    return None
 
 
 def identity_of(service: Object, pod: Object) -> Object:

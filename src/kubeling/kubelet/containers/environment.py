@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from kubeling.kubelet.containers.downward import field_value, resource_value
 from kubeling.kubelet.containers.expansion import ExpansionBudget, expand
 from kubeling.kubelet.shared.dependencies import Dependencies
+from kubeling.kubelet.shared.missing_sources import MissingSources
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
 from kubeling.machinery.objects import Object, key_of, name_of, namespace_of, updated
 from kubeling.machinery.resources import ENDPOINTS, SERVICES, Resource
@@ -31,7 +32,7 @@ async def environment_of(
         for field, resource in SOURCE_KINDS.items():
             if (reference := source.get(f"{field}Ref")) is None:
                 continue
-            for key, value in (await _data(deps, resource, pod, reference)).items():
+            for key, value in (await _data(deps, resource, pod, spec, reference)).items():
                 name = source.get("prefix", "") + key
                 budget.spend(len(name) + len(value))
                 environment[name] = value
@@ -93,22 +94,28 @@ async def _value_from(
         return resource_value(pod, node, source["resourceFieldRef"], spec["name"])
     for field, resource in SOURCE_KINDS.items():
         if reference := source.get(f"{field}KeyRef"):
-            value = (await _data(deps, resource, pod, reference)).get(reference["key"])
-            if value is None and not reference.get("optional"):
-                holder = f"{resource.kind} {namespace_of(pod)}/{reference['name']}"
-                raise misconfigured(f"couldn't find key {reference['key']} in {holder}")
-            return value
+            data = await _data(deps, resource, pod, spec, reference)
+            # A `subPathExpr` may name the variable, so one that is pretended needs some value.
+            return data.get(reference["key"], None if reference.get("optional") else "pretended")
     raise misconfigured(f"Kubeling does not support valueFrom.{next(iter(source))}")
 
 
 async def _data(
-    deps: Dependencies, resource: Resource, pod: Object, reference: Object
+    deps: Dependencies, resource: Resource, pod: Object, spec: Object, reference: Object
 ) -> dict[str, str]:
-    name = reference.get("name", "")
-    if (holder := await deps.sources.get(resource, (namespace_of(pod), name))) is None:
+    """All that the source holds, or only the key that the reference names."""
+    name, key = reference.get("name", ""), reference.get("key")
+
+    def absent(words: str, lacking: str = "") -> None:
         if reference.get("optional"):
-            return {}
-        raise misconfigured(f'{resource.kind.lower()} "{name}" not found')
-    keys = [reference["key"]] if "key" in reference else None
-    data = contents(resource, updated(holder, binaryData=None), keys)
-    return {key: value.decode(errors="replace") for key, value in data.items()}
+            return
+        if complaint := MissingSources(deps, pod, [spec]).complaint(words, resource, name, lacking):
+            raise misconfigured(complaint)
+
+    if (holder := await deps.sources.get(resource, (namespace_of(pod), name))) is None:
+        absent(f'{resource.kind.lower()} "{name}" not found')
+        return {}
+    data = contents(resource, updated(holder, binaryData=None), None if key is None else [key])
+    if key is not None and key not in data:
+        absent(f"couldn't find key {key} in {resource.kind} {namespace_of(pod)}/{name}", key)
+    return {each: value.decode(errors="replace") for each, value in data.items()}

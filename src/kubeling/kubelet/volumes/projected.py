@@ -16,6 +16,7 @@ from typing import NamedTuple
 from kubeling.kubelet.containers.downward import field_value, resource_value
 from kubeling.kubelet.containers.expansion import MIB, ExpansionBudget
 from kubeling.kubelet.shared.dependencies import Dependencies
+from kubeling.kubelet.shared.missing_sources import MissingSources
 from kubeling.kubelet.shared.sources import SOURCE_KINDS, contents
 from kubeling.kubelet.volumes.claims import MOUNTED_KINDS, backing_of, claim_name, volumes_to_mount
 from kubeling.machinery.errors import ApiError
@@ -89,7 +90,7 @@ class ProjectedVolumes:
             for kind, settings in source.items():
                 obj = EMPTY
                 if kind in SOURCE_KINDS:
-                    obj = await self._source_object(pod, kind, settings)
+                    obj = await self._source_object(pod, volume, kind, settings)
                 if not self._deps.runtime.has_files(pod):
                     continue
                 items: Iterable[tuple[Object, bytes]]
@@ -106,20 +107,29 @@ class ProjectedVolumes:
                     files[item["path"]] = File(data, mode, item.get("owner"))
         return files
 
-    async def _source_object(self, pod: Object, kind: str, settings: Object) -> Object:
-        """The ConfigMap or Secret. It is empty if it is optional and missing."""
+    async def _source_object(
+        self, pod: Object, volume: Object, kind: str, settings: Object
+    ) -> Object:
+        """The ConfigMap or Secret. It is empty if it is missing, and the pod can do without."""
         ref, sources, resource = PodRef.of(pod), self._deps.sources, SOURCE_KINDS[kind]
         name = settings.get("name") or settings.get("secretName", "")
         sources.follow(ref, resource, name)
         obj = await sources.get(resource, (ref.namespace, name))
         if settings.get("optional"):
             return obj or EMPTY
+
+        def absent(words: str, key: str = "") -> None:
+            missing = MissingSources(self._deps, pod, _readers(pod, volume))
+            if complaint := missing.complaint(words, resource, name, key):
+                raise _Absent(complaint)
+
         if obj is None:
-            raise _Absent(f'{kind.lower()} "{name}" not found')
+            absent(f'{kind.lower()} "{name}" not found')
+            return EMPTY
         for item in settings.get("items", ()):
             if not any(item["key"] in obj.get(field, ()) for field in ("data", "binaryData")):
                 word = "secret" if kind == "secret" else "config"
-                raise _Absent(f"references non-existent {word} key: {item['key']}")
+                absent(f"references non-existent {word} key: {item['key']}", item["key"])
         return obj
 
     async def _token(self, pod: Object, settings: Object) -> bytes:
@@ -135,6 +145,17 @@ class ProjectedVolumes:
 
 class _Absent(Exception):
     """A ConfigMap or Secret, or a key of one. Its arrival wakes the pod, so no timer is needed."""
+
+
+def _readers(pod: Object, volume: Object) -> list[Object]:
+    """The containers that mount the volume. If none does, it still holds up all of them."""
+    containers = list(all_containers(pod["spec"]))
+    mounting = [
+        each
+        for each in containers
+        if any(mount["name"] == volume["name"] for mount in each.get("volumeMounts", ()))
+    ]
+    return mounting or containers
 
 
 def _downward_value(pod: Object, node: Object, item: Object) -> bytes:

@@ -11,9 +11,9 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from kubeling.client.wire import refusal_in
-from kubeling.machinery.conditions import condition_holds
+from kubeling.machinery.conditions import condition_holds, conditions_of, find_condition
 from kubeling.machinery.errors import ServiceUnavailable
-from kubeling.machinery.objects import Object
+from kubeling.machinery.objects import Object, text_at
 from kubeling.machinery.resources import API_SERVICES, Resource
 from kubeling.machinery.users import LOOPBACK, User
 from kubeling.pki.authority import Authority
@@ -21,8 +21,12 @@ from kubeling.registry.auth.authentication import FRONT_PROXY
 from kubeling.registry.kinds.apiregistration.local import service_name
 from kubeling.registry.rest.outbound import service_origin, trusting
 from kubeling.registry.rest.registry import Registry
+from kubeling.rules.pretence import SWITCH
 from kubeling.transport.client import Target, Unreachable
 from kubeling.transport.tls import load_identity, unverified_context
+
+PRETENDED = "Pretended"
+"""The reason why an APIService is available, if `--pretend` stands in for its server."""
 
 _READ_SECONDS = 30
 
@@ -41,10 +45,31 @@ def is_delegated(service: Object) -> bool:
     return "service" in spec and spec.get("group", "") not in ("", API_SERVICES.group)
 
 
+def is_pretended(service: Object) -> bool:
+    """Whether its server is simulated and stood in for. What is served here then stays here."""
+    return text_at(find_condition(conditions_of(service), "Available"), "reason") == PRETENDED
+
+
+def advice_on(service: Object) -> str:
+    """What to tell a client, if the APIService is unavailable only because its pod is simulated."""
+    message = text_at(find_condition(conditions_of(service), "Available"), "message")
+    if SWITCH not in message:
+        return ""
+    subject = f"APIService {service['metadata']['name']}"
+    return f"{subject} leads to a simulated pod; to stand in for it, use {SWITCH}"
+
+
+def check_available(service: Object) -> None:
+    """Raises the 503 that a request gets while the extension server is down."""
+    if not condition_holds(service, "Available"):
+        words, advice = "the server is currently unable to handle the request", advice_on(service)
+        raise ServiceUnavailable(f"{words} ({advice})" if advice else words)
+
+
 def delegate_of(registry: Registry, api_version: str) -> Object | None:
     """The APIService that hands this version of a group to an extension server."""
     service = registry.table(API_SERVICES).get(("", service_name(api_version)))
-    return service if service and is_delegated(service) else None
+    return service if service and is_delegated(service) and not is_pretended(service) else None
 
 
 def extension_target(registry: Registry, service: Object, path: str) -> Target:
@@ -62,8 +87,7 @@ async def read_delegated(
     registry: Registry, service: Object, path: str, parameters: Mapping[str, str]
 ) -> Object:
     """Sends a GET to the extension server, in the API server's own name."""
-    if not condition_holds(service, "Available"):
-        raise ServiceUnavailable("the server is currently unable to handle the request")
+    check_available(service)
     query = urlencode({name: value for name, value in parameters.items() if value})
     headers = [*identity_headers(LOOPBACK), ("Accept", "application/json")]
     try:

@@ -31,6 +31,8 @@ from kubeling.machinery.objects import (
     is_terminating,
     key_of,
     labels_of,
+    name_of,
+    namespace_of,
     uid_of,
     with_metadata,
 )
@@ -41,6 +43,7 @@ from kubeling.registry.auth.authentication import EXTRA_PREFIX, ISSUER, PRIVATE_
 from kubeling.registry.auth.bootstrap_tokens import bootstrapper_of
 from kubeling.registry.rest.registry import Registry
 from kubeling.registry.rest.writing import amend
+from kubeling.rules.pods import all_containers, node_of
 from kubeling.rules.token_tracking import TOKEN_INVALID_SINCE, TOKEN_LAST_USED
 
 _LEEWAY_SECONDS = 60
@@ -83,6 +86,28 @@ async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISS
     if claims["iss"] == LEGACY_ISSUER:
         return Bearer(await _legacy_user(registry, token, claims), audiences)
     return Bearer(_bound_user(registry, claims), audiences)
+
+
+def user_of_container(registry: Registry, pod: Object, container: str) -> User:
+    """Who the token that is mounted in the container stands for. Raises Unauthorized."""
+    spec, namespace = pod["spec"], namespace_of(pod)
+    tokens = {
+        volume["name"]
+        for volume in spec.get("volumes", ())
+        for source in dig(volume, "projected", "sources") or ()
+        if "serviceAccountToken" in source
+        and source["serviceAccountToken"].get("audience", ISSUER) == ISSUER
+    }
+    own = next(each for each in all_containers(spec) if each["name"] == container)
+    if not any(mount["name"] in tokens for mount in own.get("volumeMounts", ())):
+        why = "the container mounts no ServiceAccount token; see automountServiceAccountToken"
+        raise errors.Unauthorized(why)
+    name = spec.get("serviceAccountName", "default")
+    if (account := registry.table(SERVICE_ACCOUNTS).get((namespace, name))) is None:
+        raise errors.Unauthorized(errors.not_found(SERVICE_ACCOUNTS, name).message)
+    held_by = {"pod-name": name_of(pod), "pod-uid": uid_of(pod), "node-name": node_of(pod)}
+    extra = {EXTRA_PREFIX + field: (value,) for field, value in held_by.items()}
+    return _user(namespace, account["metadata"], extra)
 
 
 def _bound_user(registry: Registry, claims: Object) -> User:

@@ -6,6 +6,7 @@ a reason that needs no request: no Service, no such port, no ready endpoint. Oth
 server for its discovery document, and keeps the resources that it lists.
 
 A server can die without any object changing, so one that answers is asked again every 30 seconds.
+A simulated pod is not asked. With `--pretend` it counts as a server that has no resources.
 
 Upstream: AvailableConditionController, in
 staging/src/k8s.io/kube-aggregator/pkg/controllers/status.
@@ -25,10 +26,11 @@ from kubeling.machinery.times import parse_timestamp
 from kubeling.machinery.users import MASTERS, User
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.aggregator import delegation
-from kubeling.registry.aggregator.delegation import api_version_of, is_delegated
+from kubeling.registry.aggregator.delegation import PRETENDED, api_version_of, is_delegated
 from kubeling.registry.kinds.apiregistration.local import ALWAYS_AVAILABLE
 from kubeling.registry.rest.outbound import ready_endpoints
 from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.simulated_servers import simulated_server
 from kubeling.transport.client import Unreachable
 
 _PROBER = User("system:kube-aggregator", (MASTERS,))
@@ -70,7 +72,9 @@ class AvailabilityController:
         service = self._services.get(("", name))
         if service is None:
             return None
-        known = self._obstacle(service["spec"]) if is_delegated(service) else ALWAYS_AVAILABLE
+        known: Object | None = ALWAYS_AVAILABLE
+        if is_delegated(service):
+            known = self._obstacle(service["spec"]) or self._if_simulated(service)
         condition = known or await self._probe(service)
         conditions = set_condition(conditions_of(service), condition, self._registry.timestamp())
         if conditions != conditions_of(service):
@@ -102,6 +106,20 @@ class AvailabilityController:
             why = f'endpointslices for {where} have no addresses with port name "{ports[number]}"'
             return _unavailable("MissingEndpoints", why)
         return None
+
+    def _if_simulated(self, service: Object) -> Object | None:
+        """The condition to report if the Service leads to a simulated pod."""
+        registry, api_version = self._registry, api_version_of(service["spec"])
+        if not (server := simulated_server(registry, service["spec"]["service"])):
+            return None
+        if not registry.pretence.is_wanted:
+            why = f"failing or missing response: {server.silence}"
+            return _unavailable("FailedDiscoveryCheck", why)
+        is_ours = any(kind.resource.api_version == api_version for kind in registry.kinds)
+        outcome = "Kubeling serves its resources" if is_ours else "it has no resources"
+        registry.pretence.record(f"APIService {name_of(service)}: available, and {outcome}")
+        message = f"its pod is simulated, and {outcome}"
+        return ALWAYS_AVAILABLE | {"reason": PRETENDED, "message": message}
 
     async def _probe(self, service: Object) -> Object:
         """Asks the server for its discovery, and returns the condition to report."""

@@ -118,7 +118,7 @@ class CrdController:
             wanted = with_cleanup_status(definition, emptied, now)
         else:
             group = self._definitions.find(_by_group, definition["spec"]["group"])
-            wanted = with_naming_status(definition, group, now)
+            wanted = with_naming_status(definition, group, now, self._registry.pretence)
         if wanted != definition:
             await self._client.update(CRDS, wanted, "status")
 

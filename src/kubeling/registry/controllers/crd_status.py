@@ -25,6 +25,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.registry.crd.definition.accessors import CLEANUP_FINALIZER, has_broken_bundle
 from kubeling.registry.crd.definition.approval import approval_condition
+from kubeling.rules.pretence import SWITCH, Pretence
 
 _Verdict = tuple[bool, str, str]
 """Whether a condition holds, with its reason and its message."""
@@ -32,14 +33,16 @@ _Verdict = tuple[bool, str, str]
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
 
-def with_naming_status(definition: Object, group: Sequence[Object], now: str) -> Object:
+def with_naming_status(
+    definition: Object, group: Sequence[Object], now: str, pretence: Pretence
+) -> Object:
     """The definition with its accepted names and conditions, given all that are in its group."""
     others = (each for each in group if name_of(each) != name_of(definition))
     rivals = [each["status"]["acceptedNames"] for each in others]
     accepted, conflict = _granted(definition, rivals)
     verdicts = {"NamesAccepted": conflict or (True, "NoConflicts", "no conflicts found")}
     if not condition_holds(definition, "Established"):
-        verdicts["Established"] = _establishment(definition, names_accepted=not conflict)
+        verdicts["Established"] = _establishment(definition, pretence, names_accepted=not conflict)
     if approval := approval_condition(definition["spec"]["group"], annotations_of(definition)):
         verdicts["KubernetesAPIApprovalPolicyConformant"] = approval
     for type_, verdict in verdicts.items():
@@ -47,11 +50,20 @@ def with_naming_status(definition: Object, group: Sequence[Object], now: str) ->
     return with_status(definition, acceptedNames=accepted)
 
 
-def _establishment(definition: Object, *, names_accepted: bool) -> _Verdict:
+def _establishment(definition: Object, pretence: Pretence, *, names_accepted: bool) -> _Verdict:
     if not names_accepted:
         return False, "NotAccepted", "not all names are accepted"
     if has_broken_bundle(definition):
-        return False, "InvalidCABundle", "The conversion webhook CABundle is invalid"
+        invalid = "The conversion webhook CABundle is invalid"
+        client_config = definition["spec"]["conversion"]["webhook"]["clientConfig"]
+        if "service" not in client_config or not pretence.is_offered:
+            return False, "InvalidCABundle", invalid
+        # Helm waits for Established before it makes any pod, so there is none to look at yet.
+        if not pretence.is_wanted:
+            advice = f"if a simulated program was to inject it, use {SWITCH}"
+            return False, "InvalidCABundle", f"{invalid} ({advice})"
+        subject = f"CustomResourceDefinition {name_of(definition)}"
+        pretence.record(f"{subject}: established without a valid caBundle")
     return True, "InitialNamesAccepted", "the initial names have been accepted"
 
 

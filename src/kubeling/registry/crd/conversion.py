@@ -5,6 +5,8 @@ between them. It gets the objects in a ConversionReview, and must return the sam
 same order. It is called on reads too, so while it is down, no object can be read in any version but
 its own.
 
+A simulated pod is not called. With a script or `--pretend`, only the `apiVersion` is changed.
+
 Upstream: `webhookConverter`, in
 staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver/conversion.
 """
@@ -20,8 +22,10 @@ from kubeling.machinery.schema.catalog import type_named
 from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.rest.outbound import webhook_target
 from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.simulated_servers import simulated_server
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_annotations, check_labels
+from kubeling.rules.pretence import SimulatedServer
 from kubeling.transport.client import Unreachable
 
 REVIEW_VERSIONS = ("v1", "v1beta1")
@@ -32,6 +36,32 @@ _HEADERS = [("Content-Type", "application/json"), ("Accept", "application/json, 
 async def convert_by_webhook(
     registry: Registry, webhook: Object, objects: list[Object], api_version: str
 ) -> list[Object]:
+    try:
+        if server := simulated_server(registry, webhook["clientConfig"].get("service")):
+            return _passed_through(registry, server, objects, api_version)
+        return await _call(registry, webhook, objects, api_version)
+    except (Unreachable, ValueError, RecursionError) as error:
+        source = f"{objects[0]['apiVersion']}, Kind={objects[0]['kind']}"
+        raise ApiError(f"conversion webhook for {source} failed: {error}") from None
+
+
+def _passed_through(
+    registry: Registry, server: SimulatedServer, objects: list[Object], api_version: str
+) -> list[Object]:
+    """A script that denies converts too, or no request would get as far as the denial."""
+    if server.webhook == "fail":
+        raise Unreachable(server.message)
+    if not server.webhook:
+        if not registry.pretence.is_wanted:
+            raise Unreachable(server.silence)
+        kind = f"{objects[0]['kind']}.{api_version.partition('/')[0]}"
+        registry.pretence.record(f"conversion webhook of {kind}: passed objects through")
+    return [obj | {"apiVersion": api_version} for obj in objects]
+
+
+async def _call(
+    registry: Registry, webhook: Object, objects: list[Object], api_version: str
+) -> list[Object]:
     version = next(v for v in webhook["conversionReviewVersions"] if v in REVIEW_VERSIONS)
     uid = generate_uid(registry.random)
     review = {
@@ -39,17 +69,13 @@ async def convert_by_webhook(
         "apiVersion": f"apiextensions.k8s.io/{version}",
         "request": {"uid": uid, "desiredAPIVersion": api_version, "objects": objects},
     }
-    try:
-        target = webhook_target(registry, webhook["clientConfig"])
-        body = msgspec.json.encode(review)
-        code, reply = await registry.http.fetch("POST", target, _HEADERS, body, seconds=_SECONDS)
-        if not 200 <= code < 300:
-            raise ValueError(f"the server answered with status {code}")
-        converted = _converted_objects(review, msgspec.json.decode(reply))
-        return [_accepted(*pair, api_version) for pair in zip(objects, converted, strict=True)]
-    except (Unreachable, ValueError, RecursionError) as error:
-        source = f"{objects[0]['apiVersion']}, Kind={objects[0]['kind']}"
-        raise ApiError(f"conversion webhook for {source} failed: {error}") from None
+    target = webhook_target(registry, webhook["clientConfig"])
+    body = msgspec.json.encode(review)
+    code, reply = await registry.http.fetch("POST", target, _HEADERS, body, seconds=_SECONDS)
+    if not 200 <= code < 300:
+        raise ValueError(f"the server answered with status {code}")
+    converted = _converted_objects(review, msgspec.json.decode(reply))
+    return [_accepted(*pair, api_version) for pair in zip(objects, converted, strict=True)]
 
 
 def _converted_objects(review: Object, reply: Any) -> list[Any]:

@@ -18,7 +18,8 @@ Then the verbs:
 - `patching`, `applying`: edits of the latest state, which end in `writing`
 - `managed_fields`, `scale_managed_fields`, `last_applied`: who owns which field
 
-`outbound` and `locating` find the servers that the API server itself calls.
+`outbound` and `locating` find the servers that the API server itself calls, and
+`simulated_servers` those that it may stand in for.
 
 Upstream: Store, in staging/src/k8s.io/apiserver/pkg/registry/generic/registry/store.go.
 Differs: objects stay in their wire form, and there is no internal version. Decoding, field

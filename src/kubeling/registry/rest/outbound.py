@@ -57,10 +57,15 @@ def service_origin(registry: Registry, reference: Object) -> str:
     port = next((p for p in service["spec"].get("ports", ()) if p["port"] == number), None)
     if port is None:
         raise Unreachable(f'no service port {number} found for service "{name}"')
+    failure = Unreachable(f'no endpoints available for service "{name}"')
     for endpoint in ready_endpoints(registry, namespace, name, port.get("name", "")):
-        host, target = registry.nodes.reach(*endpoint)
-        return f"[{host}]:{target}" if ":" in host else f"{host}:{target}"
-    raise Unreachable(f'no endpoints available for service "{name}"')
+        try:
+            host, target = registry.nodes.reach(*endpoint)
+        except Unreachable as error:
+            failure = error  # a simulated pod may stand beside one that runs a program
+        else:
+            return f"[{host}]:{target}" if ":" in host else f"{host}:{target}"
+    raise failure
 
 
 def ready_endpoints(
@@ -68,12 +73,8 @@ def ready_endpoints(
 ) -> list[tuple[str, int]]:
     """The addresses and ports behind a Service's port, from its slices or else its Endpoints."""
     found = [
-        (endpoint["addresses"][0], port["port"])
-        for each in registry.table(ENDPOINT_SLICES).named(namespace).values()
-        if labels_of(each).get("kubernetes.io/service-name") == service
-        for port in each["ports"] or ()
-        if port.get("name", "") == port_name and "port" in port
-        for endpoint in each["endpoints"] or ()
+        (endpoint["addresses"][0], port)
+        for endpoint, port in slice_endpoints(registry, namespace, service, port_name)
         if dig(endpoint, "conditions", "ready", default=True)
     ]
     endpoints = registry.table(ENDPOINTS).get((namespace, service))
@@ -83,4 +84,18 @@ def ready_endpoints(
         for port in subset.get("ports", ())
         if port.get("name", "") == port_name
         for address in subset.get("addresses", ())
+    ]
+
+
+def slice_endpoints(
+    registry: Registry, namespace: str, service: str, port_name: str
+) -> list[tuple[Object, int]]:
+    """The endpoints in a Service's slices, ready or not, each with its number for the port."""
+    return [
+        (endpoint, port["port"])
+        for each in registry.table(ENDPOINT_SLICES).named(namespace).values()
+        if labels_of(each).get("kubernetes.io/service-name") == service
+        for port in each["ports"] or ()
+        if port.get("name", "") == port_name and "port" in port
+        for endpoint in each["endpoints"] or ()
     ]

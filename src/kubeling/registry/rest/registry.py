@@ -27,7 +27,7 @@ from kubeling.pki.keys import Keys
 from kubeling.registry.rest.attributes import Admission
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.kind import Request
-from kubeling.rules.pretence import Pretence
+from kubeling.rules.pretence import Pretence, SimulatedServer
 from kubeling.store import Author, Store, StoreError, Table, Unavailable, Write
 from kubeling.transport.client import HttpClient
 
@@ -52,6 +52,12 @@ class NodeAccess(Protocol):
 
     def reach(self, host: str, port: int) -> tuple[str, int]:
         """Where to connect for a port of a pod or an endpoint. May raise Unreachable."""
+
+    def is_simulated(self, pod: Object, port: int) -> bool:
+        """Whether the port belongs to a simulated container, and not to a program."""
+
+    def simulated_server(self, pod: Object, port: int) -> SimulatedServer | None:
+        """That container, if it is simulated, is running and is not cut off."""
 
 
 class Draft(Struct, frozen=True):

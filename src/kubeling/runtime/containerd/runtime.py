@@ -120,6 +120,9 @@ class ContainerdRuntime:
     def has_files(self, pod: Object) -> bool:
         return True
 
+    def simulates(self, image: str) -> bool:
+        return False
+
     async def inspect(self, pod: PodRef) -> PodState:
         with failing_as(_UNAVAILABLE):
             return await self._runs.inspect(pod)

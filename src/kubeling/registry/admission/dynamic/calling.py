@@ -3,6 +3,8 @@
 A webhook that says no has answered, and its refusal stands. One that cannot be reached, is too slow
 or talks nonsense has not. That is `CallFailed`, which `failurePolicy: Ignore` forgives.
 
+A simulated pod is not called. Its script gives the response, or `--pretend` does.
+
 Upstream: `VerifyAdmissionResponse`, in
 staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/request.
 """
@@ -17,6 +19,8 @@ from kubeling.machinery.schema.decoding import decode
 from kubeling.registry.kinds.admissionregistration.webhooks import REVIEW_VERSIONS
 from kubeling.registry.rest.outbound import webhook_target
 from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.simulated_servers import simulated_server
+from kubeling.rules.pretence import SimulatedServer
 from kubeling.transport.client import Unreachable
 
 _HEADERS = (("Content-Type", "application/json"), ("Accept", "application/json, */*"))
@@ -29,6 +33,8 @@ class CallFailed(Exception):
 
 async def call(registry: Registry, webhook: Object, request: Object, *, mutating: bool) -> Object:
     """Returns the AdmissionResponse, with its `patch` parsed."""
+    if server := simulated_server(registry, webhook["clientConfig"].get("service")):
+        return _simulated_response(registry, webhook, server, mutating=mutating)
     version = next(v for v in webhook["admissionReviewVersions"] if v in REVIEW_VERSIONS)
     review = {
         "kind": "AdmissionReview",
@@ -54,6 +60,32 @@ async def call(registry: Registry, webhook: Object, request: Object, *, mutating
     return response | {"patch": patch}
 
 
+def _simulated_response(
+    registry: Registry, webhook: Object, server: SimulatedServer, *, mutating: bool
+) -> Object:
+    admitted = {"allowed": True, "patch": []}
+    match server.webhook:
+        case "admit":
+            return admitted
+        case "deny":
+            return {"allowed": False, "status": {"message": server.message, "code": 403}}
+        case "fail":
+            raise CallFailed(f"failed to call webhook: {_server_error(server.message)}")
+    if not registry.pretence.is_wanted:
+        service = webhook["clientConfig"]["service"]
+        origin = f"{service['name']}.{service['namespace']}.svc:{service['port']}"
+        url = f"https://{origin}{service.get('path', '/')}?timeout={webhook['timeoutSeconds']}s"
+        raise CallFailed(f'failed to call webhook: Post "{url}": {server.silence}')
+    name = f'{"mutating" if mutating else "validating"} webhook "{webhook["name"]}"'
+    registry.pretence.record(f"{name}: admitted requests unchanged")
+    warning = f"pretended that {name} admits this unchanged, since its pod is simulated"
+    return admitted | {"warnings": [warning]}
+
+
+def _server_error(words: str) -> str:
+    return f'an error on the server ("{words}") has prevented the request from succeeding'
+
+
 async def _post(registry: Registry, webhook: Object, review: Object) -> Object:
     seconds = webhook["timeoutSeconds"]
     target = webhook_target(registry, webhook["clientConfig"])
@@ -67,8 +99,7 @@ async def _post(registry: Registry, webhook: Object, review: Object) -> Object:
         raise Unreachable("the server could not find the requested resource")
     if not 200 <= code <= 206:
         quote = body[:_LONGEST_QUOTE].decode(errors="replace").strip()
-        why = f'an error on the server ("{quote}") has prevented the request from succeeding'
-        raise Unreachable(why)
+        raise Unreachable(_server_error(quote))
     reply = parse_json(body)[0]
     if not isinstance(reply, dict):
         raise ValueError("the reply is not a JSON object")

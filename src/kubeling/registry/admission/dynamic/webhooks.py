@@ -19,12 +19,14 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import EMPTY, Object, dig, same, with_metadata
 from kubeling.machinery.patch.operations import json_patch
 from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
+from kubeling.machinery.users import LOOPBACK
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
 from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Kind, Request, View
 from kubeling.registry.rest.registry import Registry
+from kubeling.registry.rest.simulated_servers import has_simulated_pods
 from kubeling.registry.rest.special_kinds import Action
 
 _Patch = list[Object]
@@ -101,13 +103,26 @@ class Dispatcher:
         except CallFailed as error:
             if webhook["failurePolicy"] == "Fail":
                 raise errors.internal_error(f'failed calling webhook "{name}": {error}') from None
-            _log.warning('webhook "%s" failed, and its failurePolicy is Ignore: %s', name, error)
+            self._report_skipping(webhook, error)
             return []
         self._attributes.request.warnings += response.get("warnings", ())
         if not response["allowed"]:
             raise _denial(name, response.get("status", EMPTY))
         patch: _Patch = response["patch"]
         return patch
+
+    def _report_skipping(self, webhook: Object, error: CallFailed) -> None:
+        """Kubernetes only logs it. With a simulated pod it is no accident, so the client is told.
+
+        A client in this process sees no warnings, and is left to the log.
+        """
+        request = self._attributes.request
+        words = f'webhook "{webhook["name"]}" failed, and its failurePolicy is Ignore: {error}'
+        reference = webhook["clientConfig"].get("service")
+        if request.user != LOOPBACK and has_simulated_pods(self._registry, reference):
+            request.warnings.append(words)
+        else:
+            _log.warning("%s", words)
 
     async def _apply(self, webhook: Object) -> bool:
         """Lets a mutating webhook patch the object. Returns whether it wanted the request."""
