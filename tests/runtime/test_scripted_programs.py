@@ -155,13 +155,13 @@ def test_a_crash_loop_ends_once_the_role_is_there(cluster):
     assert names(cluster.list("secrets")) == ["certificate"]
 
 
-def test_only_a_path_object_is_read_as_a_file(cluster, tmp_path):
+def test_a_string_is_the_manifest_and_never_the_name_of_a_file(cluster, tmp_path):
     file = tmp_path / "secret.json"
     file.write_text(json.dumps(SECRET))
     for text in (str(file), [str(file)], [[str(file)]]):
         with pytest.raises(SetupError, match="is not an object"):
             cluster.script("maker", creates=text)
-    cluster.script("maker", creates=file)
+    cluster.script("maker", creates=file.read_text())
     cluster.apply([may_create("secrets"), maker()])
     assert names(cluster.list("secrets")) == ["certificate"]
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict
 
 import msgspec
 
-from kubeling.assembly.manifests import Manifest, read_manifest
+from kubeling.assembly.manifests import read_manifest
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.setup_error import SetupError
@@ -33,7 +33,8 @@ class Behaviour(TypedDict, total=False):
     memory: str | int
     webhook: Literal["admit", "deny", "fail"]
     webhook_message: str
-    creates: Manifest
+    creates: str | dict[str, Any] | list[Any]
+    """An object, a list of them, or their YAML or JSON text."""
 
 
 def as_annotations(behaviour: Behaviour) -> dict[str, str]:
@@ -47,7 +48,7 @@ def as_annotations(behaviour: Behaviour) -> dict[str, str]:
         except ValueError as error:
             raise SetupError(f"{name}={value!r} will not do: {error}") from None
         except BadRequest as error:
-            advice = "give objects, their YAML or JSON, or a Path"
+            advice = "give objects or their YAML or JSON text, not the name of a file"
             raise SetupError(f"{name} will not do: {error}; {advice}") from None
     if "webhook_message" in behaviour and behaviour.get("webhook") not in ("deny", "fail"):
         raise SetupError('webhook_message needs webhook="deny" or webhook="fail"')

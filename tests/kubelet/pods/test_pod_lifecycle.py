@@ -5,6 +5,8 @@ from kubeling.registry.client import LocalClient
 from tests.support.objects import condition, container, is_ready, pod
 from tests.support.programs import kubectl_for
 
+ADVICE = "(to start a simulated container without it, use --pretend or Cluster(pretend=True))"
+
 
 def script(run_for, exit_code=0, of=""):
     suffix = f".{of}" if of else ""
@@ -100,7 +102,7 @@ def test_a_new_image_restarts_the_container(cluster):
 def test_a_container_waits_for_the_config_map_that_it_needs(cluster):
     cluster.apply(pod("p", containers=[container(envFrom=[{"configMapRef": {"name": "c"}}])]))
     cluster.settle()
-    assert status(cluster)["state"]["waiting"]["message"] == 'configmap "c" not found'
+    assert status(cluster)["state"]["waiting"]["message"] == f'configmap "c" not found {ADVICE}'
     cluster.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}})
     cluster.advance(10)
     assert is_ready(cluster.get("pod", "p"))
@@ -139,7 +141,7 @@ def test_a_pod_waits_for_the_secret_that_it_mounts(cluster):
     cluster.advance(minutes=5)
     assert status(cluster)["state"] == {"waiting": {"reason": "ContainerCreating"}}
     assert cluster.list("events", fields="reason=FailedMount")[0]["message"].endswith(
-        '"s" not found'
+        f'"s" not found {ADVICE}'
     )
     cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})
     cluster.settle()
