@@ -103,6 +103,13 @@ def test_a_service_without_a_ready_pod_is_not_pretended(pretending, unwell):
     assert (available["reason"], pretended(pretending)) == ("MissingEndpoints", [])
 
 
+def test_a_client_hears_of_a_webhook_that_is_skipped_before_its_pods_exist(pretending):
+    pretending.apply([operator(replicas=0), webhooks(failurePolicy="Ignore")])
+    with over_https(pretending) as api:
+        (warning,) = api.post(CONFIG_MAPS, JUDGED).warnings
+    assert "failurePolicy is Ignore: failed to call webhook: no endpoints available" in warning
+
+
 def test_a_slice_that_lags_behind_a_rollout_does_no_harm():
     with Cluster(clock="virtual", seed=1, pretend=True) as first:
         first.apply(operator())

@@ -35,9 +35,9 @@ from kubeling.registry.kinds.built_in import BUILT_IN
 from kubeling.registry.rest.admission import AdmissionChain
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.registry.rest.registry import Registry, ServerAddresses
-from kubeling.rules.pods import node_of
+from kubeling.rules.pods import node_of, servers_of
 from kubeling.rules.pretence import PRETENCE, Pretence, SimulatedServer
-from kubeling.runtime.simulated import SimulatedRuntime, servers_of
+from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.store import Store
 from kubeling.transport.client import Unreachable
 
@@ -110,7 +110,7 @@ class Assembly:
         self._simulated = runtime if isinstance(runtime, SimulatedRuntime) else None
         if self._simulated:
             pretence.is_offered = True
-            self._simulated.create_objects = self._create_scripted_objects
+            self._simulated.creator.call_api = self._create_scripted_objects
 
         # HTTPS, for everybody outside this process.
         self.server = ApiServer(self.registry, self.managers, self._node_settings())

@@ -81,6 +81,18 @@ def target_port(port: Object, pod_spec: Object) -> int | None:
     return None
 
 
+def servers_of(pod: Object, port: int) -> list[Object]:
+    """The containers that may listen on a port: those that declare it, or else any."""
+    spec = pod["spec"]
+    containers = [*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))]
+    declaring = [
+        each
+        for each in containers
+        if any(declared["containerPort"] == port for declared in each.get("ports", ()))
+    ]
+    return declaring or containers
+
+
 def container_statuses(pod: Object) -> Iterator[Object]:
     for field in ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"):
         yield from pod["status"].get(field) or ()

@@ -5,30 +5,26 @@ stands behind it. A run that is to crash after a minute carries that time and it
 start, and `inspect` compares the time with the clock. So the whole state is plain data, which a
 fork can copy.
 
-A script may have the container create objects. That is done by the first `inspect` that finds its
-start due, so nobody sees a Job complete before its Secret is there.
-
 Upstream: none; kubemark's `HollowKubelet`, in pkg/kubemark, runs the real kubelet on a fake
 runtime.
 """
 
-import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from ipaddress import ip_network
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kubeling.clock import Clock
-from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object, key_of, name_of
-from kubeling.rules.pods import all_containers, is_finished, is_sidecar
+from kubeling.rules.pods import all_containers, is_finished, servers_of
 from kubeling.rules.pretence import SimulatedServer
 from kubeling.rules.usage import Statistics, total_usage
 from kubeling.runtime.by_image import ByImage
+from kubeling.runtime.creations import REFUSED, Creation, Creator
 from kubeling.runtime.host_resources import HostResources
 from kubeling.runtime.protocol import (
     Check,
@@ -40,22 +36,12 @@ from kubeling.runtime.protocol import (
     PullCredential,
     RuntimeFailure,
     SandboxConfig,
-    misconfigured,
 )
 from kubeling.runtime.script import Script
 from kubeling.runtime.state import Container, PodRef, PodState, Sandbox, reported_runs
 from kubeling.transport.client import Unreachable
 
-_REFUSED = "cannot create the objects of its script"
 _MOST_RELEASED = 1024
-_LONGEST_MESSAGE = 4096  # as for a termination message
-
-
-class _Creation(NamedTuple):
-    """The objects that a run has yet to create."""
-
-    pod: Object
-    manifest: str
 
 
 class Simulation(Struct):
@@ -72,7 +58,7 @@ class Simulation(Struct):
     """By image, the annotations that hold where a pod has none."""
     images: set[str] = set()
     """Every image that a container has asked for so far."""
-    creations: dict[str, _Creation] = {}
+    creations: dict[str, Creation] = {}
     """By the ID of the run."""
 
 
@@ -85,9 +71,7 @@ class SimulatedRuntime:
         self._clock = clock
         self._simulation = simulation
         self._pods = simulation.pods
-        self._creating: dict[str, asyncio.Lock] = {}
-        self.create_objects: Callable[[Object, str, str], Awaitable[None]] | None = None
-        """Takes a pod, a container's name and a manifest to the API. None on a joined node."""
+        self.creator = Creator(simulation.creations)
 
     async def start(self, pods: Iterable[Object], changed: Callable[[PodRef], None]) -> None:
         """Pods outlive the process, as real ones would: they go on as their status left them."""
@@ -109,7 +93,10 @@ class SimulatedRuntime:
 
     async def inspect(self, pod: PodRef) -> PodState:
         if self._simulation.creations:
-            await self._create_what_is_due(pod)
+            for run in self._pods.get(pod.uid, PodState()).containers:
+                await self.creator.create_if_due(
+                    run, self._clock.now(), partial(self._fail, pod, run)
+                )
         state, now = self._pods.get(pod.uid, PodState()), self._clock.now()
         if not any(map(_next_change, state.containers)):
             return state
@@ -142,7 +129,7 @@ class SimulatedRuntime:
 
     async def remove_pod(self, pod: PodRef) -> None:
         for run in self._pods.pop(pod.uid, PodState()).containers:
-            self._simulation.creations.pop(run.id, None)
+            self.creator.forget(run)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
         return self._script(pod, spec["name"]).pull_error() is None
@@ -182,7 +169,7 @@ class SimulatedRuntime:
             self._replace_run(pod, run, self._ended(run, 137))
 
     async def remove_container(self, pod: PodRef, container: Container) -> None:
-        self._simulation.creations.pop(container.id, None)
+        self.creator.forget(container)
         self._replace_run(pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
@@ -198,7 +185,7 @@ class SimulatedRuntime:
 
     def open_log(self, pod: Object, container: Container, last: int | None = None) -> LogReader:
         texts = self._script(pod, container.name).log().splitlines()
-        if container.message.startswith(_REFUSED):
+        if container.message.startswith(REFUSED):
             texts += container.message.splitlines()
         lines = [LogLine(container.started_at, f"{text}\n".encode()) for text in texts]
         batches = iter([lines])
@@ -268,31 +255,13 @@ class SimulatedRuntime:
         script = self._script(launch.pod, run.name)
         run = script.begun(run)
         if manifest := script.creates():
-            if self.create_objects is None:
-                raise misconfigured("kubeling.io/creates does not work on a node that has joined")
-            self._simulation.creations[run.id] = _Creation(launch.pod, manifest)
+            self.creator.expect(run, Creation(launch.pod, manifest))
         return run
 
-    async def _create_what_is_due(self, pod: PodRef) -> None:
-        """A request for a log inspects the pod too, and must wait for the outcome like the rest."""
-        creations = self._simulation.creations
-        for run in self._pods.get(pod.uid, PodState()).containers:
-            if run.id in creations and run.is_alive and run.started_at <= self._clock.now():
-                async with self._creating.setdefault(run.id, asyncio.Lock()):
-                    if creation := creations.get(run.id):
-                        await self._create(pod, run, creation)
-                        creations.pop(run.id, None)
-                self._creating.pop(run.id, None)
-
-    async def _create(self, pod: PodRef, run: Container, creation: _Creation) -> None:
-        """If the API refuses, the container fails as a program would, and says why."""
-        assert self.create_objects
-        try:
-            await self.create_objects(creation.pod, run.name, creation.manifest)
-        except ApiError as error:
-            if run in self._pods.get(pod.uid, PodState()).containers:  # unless stopped meanwhile
-                message = f"{_REFUSED}: {error}"[:_LONGEST_MESSAGE]
-                self._replace_run(pod, run, replace(self._ended(run, 1), message=message))
+    def _fail(self, pod: PodRef, run: Container, message: str) -> None:
+        """Ends the run as a program that gives up would, unless it was stopped meanwhile."""
+        if run in self._pods.get(pod.uid, PodState()).containers:
+            self._replace_run(pod, run, replace(self._ended(run, 1), message=message))
 
     def _ended(self, run: Container, code: int) -> Container:
         reason = "Error" if code else "Completed"
@@ -324,18 +293,6 @@ class SimulatedRuntime:
 
 
 _network = lru_cache(maxsize=8192)(ip_network)
-
-
-def servers_of(pod: Object, port: int) -> list[Object]:
-    """The containers that may listen on a port: those that declare it, or else any."""
-    spec = pod["spec"]
-    containers = [*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))]
-    declaring = [
-        each
-        for each in containers
-        if any(declared["containerPort"] == port for declared in each.get("ports", ()))
-    ]
-    return declaring or containers
 
 
 def _next_change(run: Container) -> float:

@@ -114,12 +114,14 @@ class Dispatcher:
     def _report_skipping(self, webhook: Object, error: CallFailed) -> None:
         """Kubernetes only logs it. With a simulated pod it is no accident, so the client is told.
 
-        A client in this process sees no warnings, and is left to the log.
+        While a chart is being installed its pods may not exist yet, so with `--pretend` any Service
+        counts. A client in this process sees no warnings, and is left to the log.
         """
-        request = self._attributes.request
+        registry, request = self._registry, self._attributes.request
         words = f'webhook "{webhook["name"]}" failed, and its failurePolicy is Ignore: {error}'
         reference = webhook["clientConfig"].get("service")
-        if request.user != LOOPBACK and has_simulated_pods(self._registry, reference):
+        is_expected = registry.pretence.is_wanted or has_simulated_pods(registry, reference)
+        if reference and is_expected and request.user != LOOPBACK:
             request.warnings.append(words)
         else:
             _log.warning("%s", words)
