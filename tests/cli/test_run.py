@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.objects import container, pod
 from tests.support.programs import KUBELING, program, run
 
 
@@ -35,3 +37,12 @@ def test_a_signal_reaches_the_command_and_leaves_nothing(number):
         process.send_signal(number)
     assert process.returncode == 128 + number
     assert not kubeconfig.exists()
+
+
+def test_the_end_lists_what_was_pretended_apart_from_the_commands_output():
+    needy = pod("p", containers=[container(envFrom=[{"secretRef": {"name": "tls"}}])])
+    script = '"$0" apply -f - >/dev/null && "$1" sim settle && exit 3'
+    words = ("run", "--pretend", "--", "sh", "-c", script, program("kubectl"), KUBELING)
+    result = run(KUBELING, *words, stdin=json.dumps(needy), check=False)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert result.stderr.startswith("pretended: Secret default/tls was missing")

@@ -1,4 +1,5 @@
 import contextlib
+import json
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,14 @@ def test_a_dead_node_and_a_script(cluster, sim):
     sim("recover-node", "node-1")
     sim("settle")
     assert condition(cluster.get("node", "node-1"), "Ready")["status"] == "True"
+
+
+def test_a_script_creates_the_objects_of_a_file_as_its_pod(cluster, sim, tmp_path):
+    (file := tmp_path / "made.yaml").write_text(json.dumps(config_map("made")), "utf-16")
+    sim("script", "app", "--creates", file, "--webhook=admit")
+    cluster.apply(pod("p", restartPolicy="Never"))
+    sim("settle")
+    assert 'cannot create resource "configmaps"' in sim("diagnose")
 
 
 def test_a_node_is_added_and_a_pod_killed(cluster, sim):

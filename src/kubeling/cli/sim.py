@@ -9,13 +9,15 @@ import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import click
 
+from kubeling.assembly.manifests import read_manifest
 from kubeling.cli.output import printable
 from kubeling.cli.sim_client import SimulationClient
 from kubeling.control.behaviour import Behaviour
+from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.times import parse_duration
@@ -179,21 +181,33 @@ def kill(cluster: SimulationClient, namespace: str | None, **which: Any) -> None
 
 
 def _script_option(keyword: str, wanted: object) -> Decorator:
+    flag = f"--{keyword.replace('_', '-')}"
+    if keyword == "creates":
+        file = click.Path(exists=True, path_type=Path)
+        return click.option(flag, type=file, multiple=True, help="A manifest, or a folder of them.")
+    if get_origin(wanted) is Literal:
+        return click.option(flag, type=click.Choice(get_args(wanted)))
     types: dict[object, tuple[Any, str]] = {
         float: (_duration, "DURATION"),
         bool: (bool, "true|false"),
         int: (int, "N"),
     }
     type_, metavar = types.get(wanted, (str, "TEXT"))
-    return click.option(f"--{keyword.replace('_', '-')}", type=type_, metavar=metavar)
+    return click.option(flag, type=type_, metavar=metavar)
 
 
 @_command
 @click.argument("image")
 @_together(*(_script_option(*each) for each in get_type_hints(Behaviour).items()))
-def script(cluster: SimulationClient, **arguments: Any) -> None:
+def script(cluster: SimulationClient, creates: tuple[Path, ...], **arguments: Any) -> None:
     """Say what an image's containers do, in place of what was said before."""
-    cluster.perform("script", **arguments)
+    try:
+        objects = [document.obj for document in read_manifest(list(creates))]
+    except BadRequest as error:
+        raise SetupError(str(error)) from None
+    if creates and not objects:
+        raise SetupError(f"there are no objects in {creates[0]}")
+    cluster.perform("script", creates=objects or None, **arguments)
 
 
 @_command
