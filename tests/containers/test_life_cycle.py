@@ -10,7 +10,7 @@ from tests.support.namespaces import namespace_with
 from tests.support.objects import condition, container, is_ready, pod
 from tests.support.pods import status_in
 from tests.support.shells import STAYS, Batch, await_event, final_log, script_pod, shell, status_of
-from tests.support.waiting import eventually
+from tests.support.waiting import SLOWNESS, eventually
 
 pytestmark = [pytest.mark.containers, pytest.mark.usefixtures("applied")]
 batch = Batch()
@@ -23,7 +23,9 @@ def applied(node):
 
 
 def probe(**handler):
-    return {"periodSeconds": 1, "timeoutSeconds": 20, "failureThreshold": 1, **handler}
+    """On an emulated machine, a probe each second would take all of the CPU."""
+    times = {"periodSeconds": SLOWNESS, "timeoutSeconds": 20 * SLOWNESS}
+    return {**times, "failureThreshold": 1, **handler}
 
 
 def running(script):
