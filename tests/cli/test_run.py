@@ -46,3 +46,15 @@ def test_the_end_lists_what_was_pretended_apart_from_the_commands_output():
     result = run(KUBELING, *words, stdin=json.dumps(needy), check=False)
     assert (result.returncode, result.stdout) == (3, "")
     assert result.stderr.startswith("pretended: Secret default/tls was missing")
+
+
+def test_a_failed_command_is_told_what_waits_for_the_switch_even_after_a_day():
+    needy = pod("p", volumes=[{"name": "v", "secret": {"secretName": "tls"}}])
+    needy["spec"]["containers"][0]["volumeMounts"] = [{"name": "v", "mountPath": "/v"}]
+    script = '"$0" apply -f - && "$1" sim advance 1d && exit 1'
+    words = ("run", "--clock=virtual", "--", "sh", "-c", script, program("kubectl"), KUBELING)
+    (said,) = run(KUBELING, *words, stdin=json.dumps(needy), check=False).stderr.splitlines()
+    assert said.startswith("Pod default/p: ")
+    assert (
+        'secret "tls" not found (to start a simulated container without it, use --pretend' in said
+    )

@@ -34,8 +34,8 @@ def test_a_dead_node_and_a_script(cluster, sim):
     assert sim("settle") == ""
     assert sim("advance", "1d1m31s") == "2030-01-02T00:01:31Z"
     assert "exited with 3" in sim("diagnose")
-    sim("fail-node", "node-1")
-    sim("wait-for", "node/node-1", "Ready=Unknown", "--timeout=2m")
+    sim("fail-node", "node/node-1")
+    sim("wait-for", "node/node-1", "ready=unknown", "--timeout=2m")
     sim("recover-node", "node-1")
     sim("settle")
     assert condition(cluster.get("node", "node-1"), "Ready")["status"] == "True"

@@ -1,9 +1,12 @@
 """`kubeling up` with `--clock virtual` and `--seed`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.support.objects import deployment, pod
+from tests.support.objects import deployment, named, pod
 from tests.support.service import Service
+from tests.support.waiting import eventually
 
 
 def sim(service, *words):
@@ -83,3 +86,17 @@ def test_a_cluster_keeps_its_kind_of_clock_and_takes_no_other_machine(service):
 def test_what_cannot_be_simulated_is_refused(service, flags, words):
     assert words in service.up(*flags, check=False).stderr
     assert not (service.state_dir / "cluster.json").exists()
+
+
+def test_a_crash_in_mid_jump_leaves_the_clock_where_it_had_come(service):
+    service.up("--clock=virtual", "--seed=1")
+    sim(service, "script", "app", "--run-for=1m")
+    template = {"spec": pod("p", restartPolicy="Never")["spec"]}
+    spec = {"schedule": "@hourly", "jobTemplate": {"spec": {"template": template}}}
+    service.apply({"apiVersion": "batch/v1", "kind": "CronJob", "spec": spec, **named("hourly")})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(service.kubeling, "sim", "advance", "300000d", check=False)
+        (job, *_) = eventually(lambda: service.get("jobs")["items"])
+        service.end()
+    assert "The last start had `kubeling sim script`" in service.up().stdout
+    assert job["metadata"]["creationTimestamp"] <= sim(service, "advance", "0s") < "2031"

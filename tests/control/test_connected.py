@@ -183,6 +183,20 @@ def test_an_object_that_somebody_else_made_anew_stays(host):
     assert {"anew", "edited"} & set(names(host.list("clusterroles"))) == {"anew"}
 
 
+def test_what_a_test_deletes_and_puts_back_stays(host):
+    theirs = [namespace("old"), config_map("inside", namespace="old"), role("theirs")]
+    host.apply(theirs)
+    before = everything(host)
+    with Cluster.connect(host.kubeconfig) as cluster:
+        cluster.apply(role("ours"))
+        for resource, name in (("ns", "old"), ("clusterrole", "theirs"), ("clusterrole", "ours")):
+            cluster.delete(resource, name)
+            cluster.wait_for(resource, name, "deleted")
+        cluster.apply([*theirs, role("ours")])
+    host.settle()
+    assert everything(host) == before
+
+
 def test_a_stale_revision_of_the_callers_is_a_conflict(host):
     with Cluster.connect(host.kubeconfig) as cluster:
         (stale,) = cluster.apply(role("r"))

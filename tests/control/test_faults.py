@@ -84,6 +84,8 @@ def test_an_expired_watch_ends_with_gone_and_cannot_resume(cluster, client):
         (500, {"verbs": "post"}, SetupError),
         (500, {"resource": "pods/mood"}, SetupError),
         (500, {"resource": "unicorns"}, NotFound),
+        (500, {"verbs": "create", "name": "a"}, SetupError),
+        (500, {"resource": "nodes", "namespace": "default"}, SetupError),
         (500, {"verb": "get"}, TypeError),
     ],
 )

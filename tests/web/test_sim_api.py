@@ -1,5 +1,6 @@
 import contextlib
 import json
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPSConnection
 from pathlib import Path
@@ -10,8 +11,9 @@ from urllib3.exceptions import HTTPError
 from kubeling import Cluster
 from kubeling.control import forks
 from kubeling.control.simulating import SimulationOperations
+from kubeling.rules.pods import is_finished
 from tests.support.api import Api
-from tests.support.objects import config_map, deployment, named, names, pod
+from tests.support.objects import config_map, container, deployment, named, names, pod
 from tests.support.waiting import eventually
 
 SIM, MAPS = "/kubeling/sim", "/api/v1/namespaces/default/configmaps"
@@ -108,7 +110,8 @@ def test_a_fault_for_all_requests_spares_the_api_that_lifts_it(sim):
     fault = sim("fail-requests", code=503, skip=1)
     assert [sim.get(MAPS).code for _ in range(3)] == [200, 503, 503]
     assert sim.get(SIM).ok()["faults"] == [fault | {"hits": 2}]
-    assert sim("lift", id=fault["id"]) == [fault | {"hits": 2, "ended": True}]
+    sim("lift", id=fault["id"])
+    assert sim.get(SIM).ok()["faults"] == [fault | {"hits": 2, "ended": True}]
     assert sim.get(MAPS).code == 200
 
 
@@ -213,3 +216,28 @@ def test_a_seed_repeats_writes_that_come_over_https(connect):
             return [(p["metadata"]["uid"], p["spec"]["nodeName"]) for p in cluster.list("pods")]
 
     assert placements() == placements()
+
+
+def test_a_fault_from_python_is_listed_too(cluster, sim):
+    cluster.fail_requests(409, verbs="update")
+    (listed,) = sim.get(SIM).ok()["faults"]
+    assert listed["arguments"] == {"code": 409, "verbs": "update"}
+
+
+def test_what_a_fork_pretends_is_in_its_parents_list(connect):
+    needy = pod("p", containers=[container(envFrom=[{"secretRef": {"name": "tls"}}])])
+    with Cluster(pretend=True) as cluster:
+        fork = connect(cluster.kubeconfig)
+        fork.at(fork("fork")["server"]).at(fork("fork")["server"])
+        fork.post("/api/v1/namespaces/default/pods", needy).ok()
+        fork("settle")
+        assert cluster.pretended() == [f"{line} (in a fork)" for line in fork("pretended")] != []
+
+
+def test_the_clock_does_not_overtake_a_job_that_runs_local_code():
+    program = [sys.executable, "-c", "import time; time.sleep(0.5)"]
+    with Cluster(clock="virtual", commands={"app": program}) as cluster:
+        cluster.auto_advance(step=3600)
+        cluster.apply(pod("p", restartPolicy="Never", activeDeadlineSeconds=60))
+        ended = cluster.wait_for("pod", "p", is_finished, advance=False)
+        assert ended["status"]["phase"] == "Succeeded"

@@ -44,6 +44,7 @@ from kubeling.rules.simulation import SIMULATION_PATH
 from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.transport.server import HttpServer
 
+_SIMULATION_PREFIX = f"{SIMULATION_PATH}/"
 _MOST_WARNINGS = 80  # Python's own HTTP client gives up at 100 headers
 _WARNINGS_BYTES = 64 * 1024
 _IDLE_WAIT_SECONDS = 0.5
@@ -109,7 +110,7 @@ class ApiServer(HttpServer):
 async def _serve_authorized(call: Call) -> HttpResponse:
     """The simulation's own API is spared from its faults, or nobody could lift them."""
     hooks, http, attributes = call.hooks, call.http, call.attributes
-    if attributes.path.startswith(SIMULATION_PATH):
+    if f"{attributes.path}/".startswith(_SIMULATION_PREFIX):
         with call.registry.clock.activity.set_aside():  # it may wait for the cluster to settle
             return await hooks.serve_api(http, attributes)
     if hooks.before_write and http.method != "GET":

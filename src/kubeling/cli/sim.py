@@ -37,6 +37,11 @@ def _duration(text: str) -> float:
         raise ValueError(f"{text!r} is no duration; write one such as 90s, 7m or 1d12h") from None
 
 
+def _name_of(kind: str) -> Callable[[str], str]:
+    """Also takes what `kubectl get --output name` prints."""
+    return lambda text: text.removeprefix(f"{kind}/")
+
+
 def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
@@ -158,21 +163,21 @@ def add_nodes(cluster: SimulationClient, resources: Pairs, labels: Pairs, **shap
 
 
 @_command
-@click.argument("name", metavar="NODE")
+@click.argument("name", metavar="NODE", type=_name_of("node"))
 def fail_node(cluster: SimulationClient, name: str) -> None:
     """Cut a node off from the cluster."""
     cluster.perform("fail-node", name=name)
 
 
 @_command
-@click.argument("name", metavar="NODE")
+@click.argument("name", metavar="NODE", type=_name_of("node"))
 def recover_node(cluster: SimulationClient, name: str) -> None:
     """Connect a node again."""
     cluster.perform("recover-node", name=name)
 
 
 @_command
-@click.argument("pod")
+@click.argument("pod", type=_name_of("pod"))
 @click.option("-c", "--container", help="[default: all that run]")
 @_namespace
 def kill(cluster: SimulationClient, namespace: str | None, **which: Any) -> None:

@@ -1,5 +1,6 @@
 """`kubeling run` and `kubeling envtest`: throw-away clusters for tests in any language."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -32,6 +33,8 @@ def run(command: tuple[str, ...], clock: Any, **options: Any) -> None:
         if options["pretend"]:
             for line in cluster.pretended():
                 notify(printable(f"pretended: {line}"))
+        elif code:
+            _tell_what_pretending_would_lift(cluster.diagnose())
     raise SystemExit(code)
 
 
@@ -46,6 +49,16 @@ def envtest(folder: Path, **options: Any) -> None:
 
     write_stand_ins(folder, **options)
     click.echo(export("KUBEBUILDER_ASSETS", folder.absolute()))
+
+
+def _tell_what_pretending_would_lift(diagnosis: str) -> None:
+    """Helm says only that it has waited too long, and the cluster is about to be discarded."""
+    from kubeling.rules.pretence import SWITCH
+
+    unhealthy = itertools.takewhile(lambda line: line.startswith(" "), diagnosis.splitlines()[1:])
+    for line in unhealthy:
+        if SWITCH in line:
+            notify(printable(line.strip()))
 
 
 def _exit_code_of(command: tuple[str, ...], kubeconfig: Path) -> int:

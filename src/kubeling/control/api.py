@@ -35,6 +35,8 @@ class ClusterApi(Protocol):
     async def apply(self, resource: Resource, obj: Object, live: Object) -> Object:
         """A server-side apply that forces conflicts. `live` is what `find` has just returned."""
 
+    async def delete(self, resource: Resource, key: Key, options: Object) -> None: ...
+
     async def until_usable(self, applied: list[Object]) -> None:
         """Waits until these Namespaces and CustomResourceDefinitions can have objects."""
 

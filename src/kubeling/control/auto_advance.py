@@ -13,6 +13,7 @@ Upstream: none; Trio's `MockClock` has an `autojump_threshold` for the same purp
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from kubeling.clock import VirtualClock
 from kubeling.store import WatchCache
@@ -22,8 +23,9 @@ _log = logging.getLogger(__name__)
 
 
 class AutoAdvance:
-    def __init__(self, cache: WatchCache) -> None:
-        self._cache = cache
+    def __init__(self, cache: WatchCache, is_busy: Callable[[], bool]) -> None:
+        """`is_busy` tells of work that makes no writes, and that the clock must not overtake."""
+        self._cache, self._is_busy = cache, is_busy
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -52,5 +54,5 @@ class AutoAdvance:
         await clock.settle()
         revision = self._cache.revision
         await asyncio.sleep(_QUIET_SECONDS)
-        if self._cache.revision == revision:
+        if self._cache.revision == revision and not self._is_busy():
             await clock.advance(step, until=lambda: self._cache.revision != revision)

@@ -8,7 +8,7 @@ that can be read.
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
 from kubeling.kubelet.kubelet import Kubelet
-from kubeling.machinery.conditions import conditions_of
+from kubeling.machinery.conditions import condition_holds, conditions_of
 from kubeling.machinery.objects import (
     Object,
     count_at,
@@ -18,6 +18,7 @@ from kubeling.machinery.objects import (
     key_of,
     revision_of,
     text_at,
+    uid_of,
 )
 from kubeling.machinery.resources import EVENTS, PODS
 from kubeling.registry.rest.registry import Registry
@@ -32,8 +33,8 @@ _REPLICATED = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet
 
 async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRuntime) -> str:
     tables = {kind.table: registry.store.cache.table(kind.table) for kind in registry.kinds}
-    unhealthy = _unhealthy(obj for table in tables.values() for obj in table.scan())
-    events = sorted(registry.table(EVENTS).scan(), key=revision_of)[-_MOST_EVENTS:]
+    events = sorted(registry.table(EVENTS).scan(), key=revision_of)
+    unhealthy = _unhealthy((obj for table in tables.values() for obj in table.scan()), events)
     unmatched = runtime.keys_without_match(registry.table(PODS).scan())
     pretended = list(registry.pretence.lines)
     return "\n".join(
@@ -41,7 +42,7 @@ async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRunti
             *_section(f"Unhealthy objects at {registry.timestamp()}", unhealthy),
             *(_section("Keys that matched no container's image", unmatched) if unmatched else ()),
             *(_section("Pretended", pretended) if pretended else ()),
-            *_section("Recent events", list(map(_event_line, events))),
+            *_section("Recent events", list(map(_event_line, events[-_MOST_EVENTS:]))),
             *[line async for section in _logs(registry, kubelet) for line in section],
         ]
     )
@@ -50,23 +51,37 @@ async def diagnose(registry: Registry, kubelet: Kubelet, runtime: SimulatedRunti
 def diagnose_listed(place: str, objects: list[Object], logs: Mapping[str, str]) -> str:
     """The same for a cluster elsewhere, from the objects and Events that it has listed."""
     events = [obj for obj in objects if (obj["apiVersion"], obj["kind"]) == EVENTS[:2]]
-    recent = sorted(events, key=revision_of)[-_MOST_EVENTS:]
-    lines = _section(f"Unhealthy objects {place}", _unhealthy(objects))
-    lines += _section("Recent events", list(map(_event_line, recent)))
+    events.sort(key=revision_of)
+    lines = _section(f"Unhealthy objects {place}", _unhealthy(objects, events))
+    lines += _section("Recent events", list(map(_event_line, events[-_MOST_EVENTS:])))
     for source, log in logs.items():
         lines += _section(f"Log of {source}", log.splitlines())
     return "\n".join(lines)
 
 
-def _unhealthy(objects: Iterable[Object]) -> list[str]:
-    unhealthy = [
-        f"{obj['kind']} {'/'.join(filter(None, key_of(obj)))}: {'; '.join(troubles)}"
-        for obj in objects
-        if (troubles := list(_troubles(obj)))
-    ]
+def _unhealthy(objects: Iterable[Object], events: list[Object]) -> list[str]:
+    """Why a pod waits for a volume is not in its status, and the event may be an old one."""
+    failed_mounts = {
+        text_at(event, "involvedObject", "uid"): _explained("a volume is missing", event)
+        for event in events
+        if event.get("reason") == "FailedMount"
+    }
+    unhealthy = []
+    for obj in objects:
+        troubles = list(_troubles(obj))
+        if troubles and _awaits_sandbox(obj) and (why := failed_mounts.get(uid_of(obj))):
+            troubles.append(why)
+        if troubles:
+            name = "/".join(filter(None, key_of(obj)))
+            unhealthy.append(f"{obj['kind']} {name}: {'; '.join(troubles)}")
     if (surplus := len(unhealthy) - _MOST_OBJECTS) > 0:
         unhealthy[_MOST_OBJECTS:] = [f"and {surplus} more"]
     return unhealthy
+
+
+def _awaits_sandbox(obj: Object) -> bool:
+    is_pod = (obj["apiVersion"], obj["kind"]) == PODS[:2]
+    return is_pod and not condition_holds(obj, "PodReadyToStartContainers")
 
 
 async def _logs(registry: Registry, kubelet: Kubelet) -> AsyncIterator[list[str]]:

@@ -11,6 +11,7 @@ to Go code in the same process.
 
 import asyncio
 import contextlib
+import itertools
 import math
 from collections.abc import Collection, Mapping
 from http import HTTPStatus
@@ -20,17 +21,19 @@ from kubeling.apiserver.simulation_hooks import Serve
 from kubeling.clock import Activity
 from kubeling.machinery import errors
 from kubeling.machinery.errors import ApiError
-from kubeling.machinery.resources import Resource
+from kubeling.machinery.objects import Object, filled
+from kubeling.machinery.resources import NAMESPACES, Resource
 from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.catalog import Catalog
 from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 
-Effect = Literal["fail", "stall", "lose", "delay"]
+Effect = Literal["fail-requests", "stall-requests", "lose-replies", "delay-watches"]
 
 _MOST_FAULTS = 1000
-_HANG_UP_SECONDS = 0.01
-"""For the news of a client's death to come up through TLS, if it died just before a lift."""
+"""In force. As many that have ended are remembered, since a test asks for their hits afterwards."""
+_HANG_UP_PASSES = 32
+"""Of the event loop, for the news to come up through TLS that a client died just before a lift."""
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection")
 _MODIFIED = (
     "the object has been modified; please apply your changes to the latest version and try again"
@@ -72,10 +75,10 @@ class Fault:
         code: int | None,
         seconds: float | None,
     ) -> None:
-        choices = Watches if effect == "delay" else Requests
+        choices = Watches if effect == "delay-watches" else Requests
         if unknown := sorted(requests.keys() - choices.__annotations__.keys()):
             raise TypeError(f"{choices.__name__.lower()} cannot be chosen by {unknown[0]!r}")
-        needs_code = effect == "fail" or code is not None
+        needs_code = effect == "fail-requests" or code is not None
         if needs_code and not any(code == known >= 400 for known in HTTPStatus):
             raise SetupError(f"{code!r} is no HTTP error; choose one such as 409, 429 or 500")
         if seconds is not None and not 0 < seconds < math.inf:
@@ -84,7 +87,10 @@ class Fault:
         self._effect, self._code, self._seconds = effect, code, seconds
         self._verbs = _verbs(requests.get("verbs", ()))
         self._wanted = _target(kinds, requests)
+        if "name" in requests and self._verbs == ["create"] and "subresource" not in self._wanted:
+            raise SetupError("a request to create has no name; leave `name` out, and use `skip`")
         self._user = requests.get("user")
+        self._arguments = filled(dict(requests), code=code, seconds=seconds)
         self._to_skip, self._times = _count(requests, "skip") or 0, _count(requests, "times")
         self._loop, self._release = asyncio.get_running_loop(), asyncio.Event()
         self._lifted = False
@@ -118,7 +124,9 @@ class Fault:
 
     def _matches(self, attributes: AuthorizationAttributes) -> bool:
         wanted = self._wanted
-        if self._effect == "delay":  # a watch of all namespaces, or of all names, carries ours too
+        if (
+            self._effect == "delay-watches"
+        ):  # a watch of all namespaces, or of all names, carries ours too
             wanted = {
                 field: value
                 for field, value in wanted.items()
@@ -137,6 +145,9 @@ class Faults:
     def __init__(self, kinds: Catalog, activity: Activity) -> None:
         self._kinds, self._activity = kinds, activity
         self._faults: list[Fault] = []
+        """Those that may still strike."""
+        self._numbered: dict[int, Fault] = {}
+        self._numbers = itertools.count(1)
 
     def add(
         self,
@@ -150,20 +161,39 @@ class Faults:
         if len(lasting) >= _MOST_FAULTS:
             raise SetupError(f"a cluster can have {_MOST_FAULTS} faults at once; lift some")
         self._faults = [*lasting, fault]
+        ended = [number for number, each in self._numbered.items() if each.ended]
+        for number in ended[:-_MOST_FAULTS]:
+            self._numbered.pop(number).lift()
+        self._numbered[next(self._numbers)] = fault
         return fault
+
+    def described(self) -> list[Object]:
+        """All that are remembered, the newest last, as the simulation's API shows them."""
+        return [
+            {"id": number, "operation": fault._effect, "arguments": fault._arguments}
+            | {"hits": fault.hits, "ended": fault.ended}
+            for number, fault in self._numbered.items()
+        ]
+
+    def lift(self, number: int | None) -> None:
+        """One, or else all. Even a fault that has had its `times` may still hold requests."""
+        if number is not None and number not in self._numbered:
+            raise errors.NotFound(f"this cluster has no fault {number}")
+        for each in self._numbered if number is None else [number]:
+            self._numbered[each].lift()
 
     async def intercept(
         self, http: HttpRequest, attributes: AuthorizationAttributes, serve: Serve
     ) -> HttpResponse:
         losing = None
         for fault in self._faults:
-            if fault._effect == "delay" or (losing and fault._effect == "lose"):
+            if fault._effect == "delay-watches" or (losing and fault._effect == "lose-replies"):
                 continue
             if not fault._strikes(attributes):
                 continue
-            if fault._effect == "stall":
+            if fault._effect == "stall-requests":
                 await self._stall(fault, http)
-            elif fault._effect == "lose":
+            elif fault._effect == "lose-replies":
                 losing = fault
             elif fault._code:
                 raise _refusal(fault._code, attributes)
@@ -179,7 +209,7 @@ class Faults:
     async def delay_events(self, watch: AuthorizationAttributes) -> None:
         """The delay is in real seconds, since the client that it is meant for runs on real time."""
         for fault in self._faults:
-            if fault._effect == "delay" and fault._strikes(watch):
+            if fault._effect == "delay-watches" and fault._strikes(watch):
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(fault._seconds):
                         await fault._release.wait()
@@ -194,7 +224,8 @@ class Faults:
         try:
             with self._activity.set_aside():
                 await asyncio.wait([gone, lifted], return_when="FIRST_COMPLETED")
-            await asyncio.wait([gone], timeout=_HANG_UP_SECONDS)
+            for _ in range(_HANG_UP_PASSES):
+                await asyncio.sleep(0)
             if gone.done():
                 raise BodyLost
         finally:
@@ -225,6 +256,9 @@ def _target(kinds: Catalog, requests: Mapping[str, Any]) -> dict[str, str]:
         kind = kinds.named(name)
         if subresource and subresource not in kind.subresource:
             raise SetupError(f"{kind.resource.qualified} have no subresource {subresource!r}")
+        has_namespace = kind.resource.namespaced or kind.resource == NAMESPACES
+        if target["namespace"] and not has_namespace:
+            raise SetupError(f"{kind.resource.qualified} are in no namespace; leave that out")
         target |= {"group": kind.resource.group, "resource": kind.resource.plural}
         target["subresource"] = subresource
     return {field: value for field, value in target.items() if value}

@@ -68,6 +68,7 @@ class Forks:
         except BaseException:
             self._release(folder)
             raise
+        twin.assembly.registry.pretence.parent = self.cluster.assembly.registry.pretence
         fork = Fork(f"fork-{next(root._numbers)}", Forks(twin, self._after_end, self), folder)
         self.running[fork.name] = fork
         return fork

@@ -8,7 +8,7 @@ from kubeling.client.served import Served
 from kubeling.control.spinning import unless_spinning
 from kubeling.control.waiting import Seen, Wait
 from kubeling.machinery.errors import BadRequest
-from kubeling.machinery.objects import Object, key_in, name_of
+from kubeling.machinery.objects import Key, Object, key_in, name_of
 from kubeling.machinery.resources import Resource
 from kubeling.registry.rest import applying
 from kubeling.registry.rest.bodies import read_body
@@ -41,6 +41,9 @@ class LocalApi:
         read_body(request, kind, obj, None)  # words a wrong field better than applying it would
         applied, _ = await applying.apply(self._registry, request, obj, force=True)
         return applied
+
+    async def delete(self, resource: Resource, key: Key, options: Object) -> None:
+        await self.client.delete(resource, key, options)
 
     async def until_usable(self, applied: list[Object]) -> None:
         await self._registry.clock.settle()

@@ -116,7 +116,7 @@ class ObjectOperations:
         found = (await self._api.named(resource)).resource
         # Left to itself, the API would keep the pods of a Job or a ReplicationController.
         options = filled({"propagationPolicy": "Background"}, gracePeriodSeconds=grace_period)
-        await self._api.client.delete(found, self._key(found, name, namespace), options)
+        await self._api.delete(found, self._key(found, name, namespace), options)
 
     async def logs(
         self, pod: str, *, namespace: Namespace = ..., container: str = "", previous: bool = False

@@ -24,6 +24,7 @@ from kubeling.machinery.errors import ServiceUnavailable, not_found
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.rest.outbound import service_origin
+from kubeling.rules.pods import node_of
 from kubeling.runtime.simulated import SimulatedRuntime
 from kubeling.transport.client import Unreachable
 
@@ -38,7 +39,7 @@ class SimulationOperations:
         assert isinstance(assembly.kubelet.runtime, SimulatedRuntime)
         self._runtime = assembly.kubelet.runtime
         self._unless_spinning = partial(unless_spinning, self._registry.store.cache, self._clock)
-        self._auto_advance = AutoAdvance(self._registry.store.cache)
+        self._auto_advance = AutoAdvance(self._registry.store.cache, self._runs_local_job)
         assembly.manager.after_stop(self._auto_advance.stop)
 
     async def address(self, service: str, port: int, *, namespace: str = "default") -> str:
@@ -153,14 +154,14 @@ class SimulationOperations:
         cluster's own components and these methods use no HTTPS, and are not affected. The `Fault`
         that is returned counts its `hits`, and ends with `lift()` or with its `with` block.
         """
-        return self._faults.add("fail", requests, code)
+        return self.faults.add("fail-requests", requests, code)
 
     async def stall_requests(self, **requests: Unpack[Requests]) -> Fault:
         """Holds matching HTTPS requests until the `Fault` that is returned is lifted.
 
         Requests are chosen as for `fail_requests`. One whose client has gone by then is dropped.
         """
-        return self._faults.add("stall", requests)
+        return self.faults.add("stall-requests", requests)
 
     async def lose_replies(self, code: int | None = None, **requests: Unpack[Requests]) -> Fault:
         """Serves matching HTTPS requests, and then breaks the connection in place of the reply.
@@ -168,7 +169,7 @@ class SimulationOperations:
         With a `code`, such as 504, the client gets that error instead. Either way it cannot know
         that its write has taken effect. Requests are chosen as for `fail_requests`.
         """
-        return self._faults.add("lose", requests, code)
+        return self.faults.add("lose-replies", requests, code)
 
     async def delay_watches(
         self, seconds: float | None = None, **watches: Unpack[Watches]
@@ -176,9 +177,9 @@ class SimulationOperations:
         """Holds back the events of matching watches, open ones too, so that caches go stale.
 
         They are sent, whole and in order, once the `Fault` that is returned is lifted. With
-        `seconds`, each is sent after about so much real time.
+        `seconds`, each is sent after that much real time, or at most twice that.
         """
-        return self._faults.add("delay", watches, seconds=seconds)
+        return self.faults.add("delay-watches", watches, seconds=seconds)
 
     async def expire_watches(self, resource: str | None = None) -> None:
         """Ends watches with 410 Gone and forgets the history, so that clients must list again.
@@ -204,10 +205,24 @@ class SimulationOperations:
         return self._auto_advance.is_on
 
     @cached_property
-    def _faults(self) -> Faults:
+    def faults(self) -> Faults:
         faults = Faults(self._registry.kinds, self._clock.activity)
         self._assembly.server.hooks.faults = faults
         return faults
+
+    def _runs_local_job(self) -> bool:
+        """Whether a process of this machine is at work that will end, and on real time."""
+        if not self._assembly.cluster_state.configuration.commands:
+            return False
+        local = filter(self._runtime.has_files, self._registry.table(PODS).scan())
+        return any(
+            "running" in status["state"]
+            for pod in local
+            if pod["spec"]["restartPolicy"] != "Always"
+            and not self._assembly.kubelet.is_cut_off(node_of(pod))
+            for status in pod["status"].get("containerStatuses", ())
+            if not self._runtime.simulates(status["image"])
+        )
 
     def _virtual_clock(self) -> VirtualClock:
         if not isinstance(self._clock, VirtualClock):

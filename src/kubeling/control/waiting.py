@@ -15,15 +15,15 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from kubeling.clock import Clock, VirtualClock
-from kubeling.machinery.conditions import conditions_of, find_condition
-from kubeling.machinery.objects import Object, deep_copy, dig, name_of, updated
+from kubeling.machinery.conditions import conditions_of
+from kubeling.machinery.objects import Object, deep_copy, dig, name_of, text_at, updated
 from kubeling.machinery.resources import Resource
 
 Seen = TypeVar("Seen", Object, list[Object])
 
 _MOST_SHOWN = 5
 _METADATA_SHOWN = ("name", "generation", "deletionTimestamp", "finalizers")
-_HINT = "To wait for a program that runs on real time, pass advance=False."
+_HINT = "To wait for a program that runs on real time, pass advance=False, or --no-advance."
 
 
 def check_for(until: str | Callable[[Object], object] | None) -> Callable[[Object], object]:
@@ -48,8 +48,9 @@ def goal_of(until: object) -> str:
 
 
 def _has_condition(obj: Object, type_: str, status: str) -> bool:
-    """As for `kubectl wait`, a condition about an earlier spec does not count."""
-    condition = find_condition(conditions_of(obj), type_)
+    """As for `kubectl wait`, case does not count, and nor does a condition of an earlier spec."""
+    named = (each for each in conditions_of(obj) if text_at(each, "type").lower() == type_.lower())
+    condition = next(named, None)
     if condition is None or str(condition.get("status")).lower() != status.lower():
         return False
     observed = condition.get("observedGeneration", dig(obj, "status", "observedGeneration"))

@@ -141,7 +141,7 @@ class ControlPlane(Struct):
             self.stack.push_async_callback(store.close)
             keys = current_keys(self.options.state, self.options.issuer)
         configuration = await with_service_range(configuration, store, self.facts)
-        clock = clock_for(self.options.state, self.facts)
+        clock = clock_for(self.options.state, self.facts, store)
         return ClusterState(store, clock, keys, configuration, random_for(self.options.seed, store))
 
     async def _open_etcd(self, etcd: EtcdFacts) -> tuple[Store, Keys]:
@@ -174,7 +174,8 @@ class ControlPlane(Struct):
         assembly = Assembly(cluster, disabled, make_kubelet, addresses)
         self.stack.push_async_callback(assembly.stop)
         if facts.runtime == "simulated":
-            open_to_control(assembly, endpoint, facts, self.disabled, self.options.seed)
+            state, seed = self.options.state, self.options.seed
+            open_to_control(state, assembly, endpoint, facts, self.disabled, seed)
         if facts.etcd:
             from kubeling.daemon.election import membership
 

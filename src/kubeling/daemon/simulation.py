@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from kubeling.control.running import RunningCluster
 
 
-def clock_for(state: StateDir, facts: ClusterFacts) -> Clock:
-    return RealClock() if facts.virtual_time is None else SavedClock(state, facts)
+def clock_for(state: StateDir, facts: ClusterFacts, store: Store) -> Clock:
+    return RealClock() if facts.virtual_time is None else SavedClock(state, facts, store.cache)
 
 
 def random_for(seed: int | None, store: Store) -> Random:
@@ -33,6 +33,7 @@ def random_for(seed: int | None, store: Store) -> Random:
 
 
 def open_to_control(
+    state: StateDir,
     assembly: Assembly,
     endpoint: ApiEndpoint,
     facts: ClusterFacts,
@@ -52,7 +53,13 @@ def open_to_control(
         recipe = Recipe(nodes, disabled, configuration, virtual=is_virtual, seed=seed)
         return RunningCluster(recipe, assembly, endpoint)
 
+    def remind_next_start(operation: str) -> None:
+        """These change only what the process remembers, which a test may be counting on."""
+        if operation in ("script", "fail-node"):
+            with state.changing_inventory() as inventory:
+                inventory.flags[f"kubeling sim {operation}"] = ""
+
     # A fork is full of reference cycles, which `python_gc` may have set aside for good.
-    offer_simulation(assembly.server, cluster, after_fork_ends=gc.unfreeze)
+    offer_simulation(assembly.server, cluster, remind_next_start, after_fork_ends=gc.unfreeze)
     if seed is not None:
         cluster()

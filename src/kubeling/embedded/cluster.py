@@ -27,6 +27,7 @@ from kubeling.assembly.manifests import Manifest
 from kubeling.assembly.node_groups import NodeGroup, simulated_nodes
 from kubeling.assembly.private_files import write_private
 from kubeling.control.local_api import LocalApi
+from kubeling.control.needs_simulation import NeedsSimulation
 from kubeling.control.operations import Namespace, Operations
 from kubeling.control.running import Operation, P, RunningCluster, T
 from kubeling.control.snapshots import ClusterSnapshot, Recipe
@@ -38,7 +39,7 @@ from kubeling.web.offering import offer_simulation
 if TYPE_CHECKING:
     from kubeling.control.connected.cluster import ConnectedCluster
 
-_CALLERS_ERRORS = (ApiError, SetupError, TimeoutError)
+_CALLERS_ERRORS = (ApiError, NeedsSimulation, SetupError, TimeoutError)
 """They say all that there is to say, so the frames inside Kubeling are left out of them."""
 
 

@@ -19,6 +19,7 @@ PRETENCE = "pretence"
 SWITCH = "--pretend or Cluster(pretend=True)"
 
 _MOST_LINES, _LONGEST_LINE = 200, 400
+_IN_A_FORK = " (in a fork)"
 _OVERFLOW = f"and more: only the first {_MOST_LINES} are listed"
 
 
@@ -28,12 +29,16 @@ class Pretence(Struct):
     """Whether the switch could help. It cannot with real containers, or on a node that joined."""
     lines: dict[str, None] = {}
     """What was pretended, each thing once, in the order of the first times."""
+    parent: "Pretence | None" = None
+    """That of the cluster which owns this fork. Its list is the only one that `run` shows."""
 
     def record(self, line: str) -> None:
         """A pod's spec may name a Secret by any text, so the line is made short and printable."""
         line = "".join(each if each.isprintable() else "?" for each in line[:_LONGEST_LINE])
         if line not in self.lines:
             self.lines[line if len(self.lines) < _MOST_LINES else _OVERFLOW] = None
+            if self.parent:
+                self.parent.record(f"{line.removesuffix(_IN_A_FORK)}{_IN_A_FORK}")
 
 
 class SimulatedServer(NamedTuple):

@@ -277,6 +277,9 @@ class WatchCache:
             self._tables[name] = Table(self._opened_at)
         return self._tables[name]
 
+    def tables(self) -> list[Table]:
+        return list(self._tables.values())
+
     def publish(
         self, name: str, key: Key, obj: Object, revision: int, deleted: bool, size: int = 0
     ) -> Object:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _NOTICE = "kubeling_kept"
 """An attribute of a report. pytest-xdist carries along whichever it finds."""
-_PAUSE_SECONDS = 0.1
+_USUAL_SECONDS, _PAUSE_SECONDS = 600, 0.1
 
 
 class Keeper:
@@ -32,7 +32,8 @@ class Keeper:
         self, config: pytest.Config, clusters_of: Callable[[pytest.Item], Mapping[str, Cluster]]
     ) -> None:
         self._config, self._clusters_of = config, clusters_of
-        self._seconds: float = config.getoption("kubeling_keep_for")
+        seconds: float | None = config.getoption("kubeling_keep_for")
+        self._seconds = _USUAL_SECONDS if seconds is None else seconds
         self._kubeconfigs: list[Path] = []
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -46,9 +46,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     group.addoption(
         "--kubeling-keep-for",
         type=float,
-        default=600,
         metavar="SECONDS",
-        help="how long --kubeling-keep waits at most (default: 600)",
+        help="as --kubeling-keep, which waits for 600 seconds at most",
     )
 
 
@@ -88,7 +87,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if (kubeconfig := _named_kubeconfig(config)) and not kubeconfig.is_file():
         given = config.getoption("kubeling_connect")
         raise pytest.UsageError(f"--kubeling-connect takes a kubeconfig, and {given!r} is no file")
-    if config.getoption("kubeling_keep"):
+    if config.getoption("kubeling_keep") or config.getoption("kubeling_keep_for") is not None:
         from kubeling.testing.keeping import Keeper
 
         config.pluginmanager.register(Keeper(config, _clusters_of))

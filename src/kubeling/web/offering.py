@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 def offer_simulation(
     server: ApiServer,
     cluster: Callable[[], "RunningCluster"],
+    after_operation: Callable[[str], None] = lambda _: None,
     after_fork_ends: Callable[[], None] = lambda: None,
 ) -> None:
     """`cluster` gives the server's own cluster. It is called at most once."""
@@ -22,7 +23,8 @@ def offer_simulation(
         from kubeling.control.forks import Forks
         from kubeling.web.sim_api import SimulationApi
 
-        server.hooks.serve_api = SimulationApi(Forks(cluster(), after_fork_ends)).serve
-        return await server.hooks.serve_api(http, attributes)
+        api = SimulationApi(Forks(cluster(), after_fork_ends), after_operation=after_operation)
+        server.hooks.serve_api = api.serve
+        return await api.serve(http, attributes)
 
     server.hooks.serve_api = serve_first

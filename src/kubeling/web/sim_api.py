@@ -10,7 +10,6 @@ Upstream: none.
 """
 
 import asyncio
-import itertools
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -31,9 +30,6 @@ from kubeling.transport.messages import BodyLost, HttpRequest, HttpResponse
 from kubeling.web.arguments import arguments_for
 
 Method = Callable[..., Coroutine[Any, Any, Any]]
-
-_FAULTS_REMEMBERED = 1000
-"""Besides those in force. A test asks for a fault's hits after it has ended."""
 
 
 def _by_path(*methods: Method) -> dict[str, Method]:
@@ -63,12 +59,12 @@ _OF_CLUSTER = _by_path(
 class SimulationApi:
     """That of one cluster. A fork has its own, and knows the `name` that its parent has for it."""
 
-    def __init__(self, forks: Forks, name: str = "") -> None:
+    def __init__(
+        self, forks: Forks, name: str = "", after_operation: Callable[[str], None] = lambda _: None
+    ) -> None:
         self._forks, self._cluster, self._name = forks, forks.cluster, name
         self._registry = self._cluster.assembly.registry
-        self._faults: dict[int, tuple[Fault, Object]] = {}
-        """By number, each with what was asked for."""
-        self._numbers = itertools.count(1)
+        self._after_operation = after_operation
 
     async def serve(self, http: HttpRequest, attributes: AuthorizationAttributes) -> HttpResponse:
         path = attributes.path.removeprefix(SIMULATION_PATH).strip("/")
@@ -81,7 +77,7 @@ class SimulationApi:
             return reply(http, self._state())
         try:
             result = await _unless_client_leaves(http, self._perform(path, http, attributes.user))
-        except (SetupError, ValueError, TypeError, OverflowError) as error:
+        except (SetupError, ValueError, OverflowError) as error:
             raise errors.BadRequest(str(error)) from None
         except Spinning as error:
             raise errors.Conflict(str(error)) from None
@@ -94,8 +90,9 @@ class SimulationApi:
             return await own(self, user, **arguments_for(own, http))
         arguments = arguments_for(_OF_CLUSTER[path], http)
         result = await self._cluster.perform(_OF_CLUSTER[path], **arguments)
+        self._after_operation(path)
         if isinstance(result, Fault):
-            return self._remember(result, {"operation": path, "arguments": arguments})
+            return self._cluster.operations.faults.described()[-1]
         return result
 
     async def wait_for(
@@ -117,15 +114,9 @@ class SimulationApi:
         options: Object = {"namespace": namespace, "timeout": timeout, "advance": advance}
         return await self._cluster.perform(Operations.wait_for, resource, name, until, **options)
 
-    async def lift(self, _: User, /, id: int | None = None) -> list[Object]:
-        """Ends one fault or, by default, all that this API has made."""
-        if id is not None and id not in self._faults:
-            raise errors.NotFound(f"this cluster has no fault {id}")
-        in_force = [number for number, (fault, _) in self._faults.items() if not fault.ended]
-        numbers = [*self._faults] if id is None else [id]
-        for number in numbers:
-            self._faults[number][0].lift()  # one that has had its `times` may still hold requests
-        return [self._shown_fault(number) for number in (in_force if id is None else numbers)]
+    async def lift(self, _: User, /, id: int | None = None) -> None:
+        """Ends one fault or, by default, all."""
+        self._cluster.operations.faults.lift(id)
 
     async def fork(self, _: User, /) -> Object:
         fork = await self._forks.add()
@@ -143,24 +134,13 @@ class SimulationApi:
             "clock": "virtual" if isinstance(self._registry.clock, VirtualClock) else "real",
             "seed": self._cluster.recipe.seed,
             "auto_advance": self._cluster.operations.advances_by_itself,
-            "faults": [self._shown_fault(number) for number in self._faults],
+            "faults": self._cluster.operations.faults.described(),
             "forks": [_shown_fork(fork) for fork in self._forks.running.values()],
             "pretend": self._cluster.recipe.configuration.pretend,
             "pretended": self._cluster.assembly.pretended(),
             "name": self._name or None,
             "parent_port": parent.cluster.endpoint.port if parent else None,
         }
-
-    def _remember(self, fault: Fault, asked: Object) -> Object:
-        over = [number for number, (each, _) in self._faults.items() if each.ended]
-        for number in over[:-_FAULTS_REMEMBERED]:
-            self._faults.pop(number)[0].lift()
-        self._faults[number := next(self._numbers)] = fault, asked
-        return self._shown_fault(number)
-
-    def _shown_fault(self, number: int) -> Object:
-        fault, asked = self._faults[number]
-        return {"id": number, **asked, "hits": fault.hits, "ended": fault.ended}
 
 
 _OWN = _by_path(

@@ -9,12 +9,13 @@ Every write here holds only for the revision that was read, so no test's name is
 """
 
 import asyncio
+import contextlib
 from collections.abc import Coroutine
 from typing import Any, NamedTuple
 
 from kubeling.client.user_client import UserClient
 from kubeling.control.api import find
-from kubeling.machinery.errors import ApiError, Conflict, NotFound
+from kubeling.machinery.errors import ApiError, Conflict, Forbidden, NotFound
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -28,7 +29,7 @@ from kubeling.machinery.objects import (
     with_annotations,
     with_metadata,
 )
-from kubeling.machinery.resources import NAMESPACES, Resource
+from kubeling.machinery.resources import CRDS, NAMESPACES, Resource
 
 USED_BY = "kubeling.io/used-by"
 TEST_LABEL = "kubeling.io/test"
@@ -54,6 +55,8 @@ class Belongings:
         self.outside: dict[Address, None] = {}
         """In order of arrival. Each is noted before it is written, as the reply may be lost."""
         self._uids: set[str] = set()
+        self._foreign: set[tuple[str, Key]] = set()
+        """What was there before, and the test has deleted. To apply it is to put it back."""
         self._writes: set[asyncio.Task[Object]] = set()
 
     async def make_namespace(self) -> Object:
@@ -79,8 +82,16 @@ class Belongings:
 
         return await self._uninterrupted(create_and_note())
 
+    async def note_if_foreign(self, address: Address) -> None:
+        """For an object that is about to be deleted."""
+        if address.key[0] == self.namespace:
+            return
+        with contextlib.suppress(Forbidden):  # nor could `apply` look for it
+            if (live := await find(self._client, *address)) and self._users(live) is None:
+                self._foreign.add((address.resource.qualified, address.key))
+
     async def apply(self, resource: Resource, obj: Object, live: Object) -> Object:
-        if self._is_inside(obj):
+        if self._is_inside(obj) or self._is_put_back(resource, key_in(obj)):
             return await self._client.apply(resource, obj)
         address = Address(resource, key_in(obj))
         while True:
@@ -140,6 +151,11 @@ class Belongings:
             return list(filter(None, annotations_of(live)[USED_BY].split(",")))
         # Somebody has replaced the object, annotations and all.
         return [self.namespace] if uid_of(live) in self._uids else None
+
+    def _is_put_back(self, resource: Resource, key: Key) -> bool:
+        """What a namespace or a definition held has gone with it, and counts too."""
+        holders = [(NAMESPACES.qualified, ("", key[0])), (CRDS.qualified, ("", resource.qualified))]
+        return not self._foreign.isdisjoint([(resource.qualified, key), *holders])
 
     def _is_inside(self, obj: Object) -> bool:
         return key_in(obj)[0] == self.namespace

@@ -58,6 +58,10 @@ class RemoteApi:
                 await self._refuse_in_better_words(resource, obj)
             raise
 
+    async def delete(self, resource: Resource, key: Key, options: Object) -> None:
+        await self.belongings.note_if_foreign(Address(resource, key))
+        await self.client.delete(resource, key, options)
+
     async def until_usable(self, applied: list[Object]) -> None:
         """If one never is, the object that needs it is refused, in the server's own words."""
         for obj in applied:

@@ -21,6 +21,17 @@ from kubeling.machinery.setup_error import SetupError
 _OPERATORS_SHARE = 1 / 4
 """Of the time. The rest is for the namespace, whose pods may use all of their grace periods."""
 _MOST_RACES = 20
+_CONTROL_PLANES_FINALIZERS = {
+    "batch.kubernetes.io",
+    "customresourcecleanup.apiextensions.k8s.io",
+    "foregroundDeletion",
+    "kubernetes.io",
+    "networking.k8s.io",
+    "orphan",
+    "resource.kubernetes.io",
+    "service.kubernetes.io",
+}
+"""By what stands before the slash. Add-ons, such as the Gateway API, have domains below these."""
 
 
 class Removal:
@@ -126,8 +137,7 @@ class Removal:
 def _waits_for_operator(obj: Object) -> bool:
     """Whether it has a finalizer besides those of the control plane, which is always there."""
     domains = (finalizer.partition("/")[0] for finalizer in finalizers_of(obj))
-    built_in = ("kubernetes.io", ".k8s.io", "orphan", "foregroundDeletion")
-    return not all(domain.endswith(built_in) for domain in domains)
+    return not _CONTROL_PLANES_FINALIZERS.issuperset(domains)
 
 
 def _why_held(obj: Object) -> str:

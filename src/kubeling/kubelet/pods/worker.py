@@ -42,6 +42,8 @@ from kubeling.rules.pods import all_containers, is_finished
 from kubeling.runtime.state import Container, PodRef, PodState, reported_status
 
 _REPORT_RETRY_SECONDS = 2
+_REMINDER_SECONDS = 1800
+"""Only an event tells why a pod waits for a volume, and an event is deleted after an hour."""
 _log = logging.getLogger(__name__)
 
 
@@ -56,7 +58,7 @@ class PodWorker:
         self.deadlines: list[float | None] = []
         """The times at which the pod needs another sync, even if nothing wakes it."""
         self.renewal = math.inf
-        """When a token in its volumes is to be renewed."""
+        """When a token in its volumes is to be renewed, or the event that says why it has none."""
         self._deps = deps
         self._prober = prober
         self._node = node
@@ -70,13 +72,16 @@ class PodWorker:
             self.deadlines.append(recheck_at)
         else:
             self.renewal = recheck_at
-        backoffs = self._worker_state.backoffs
-        before = backoffs.get(SANDBOX)
-        if error and not (before and before.message == error):
-            backoffs[SANDBOX] = Backoff("FailedMount", error, retry_at=math.inf)
-            self._deps.warn(self.pod, SANDBOX, "FailedMount", error)
-        elif not error and before and before.reason == "FailedMount":
-            del backoffs[SANDBOX]
+        state, now = self._worker_state, self._deps.now()
+        before = state.backoffs.get(SANDBOX)
+        if error:
+            if not (before and before.message == error) or now >= state.mount_reminder_at:
+                state.backoffs[SANDBOX] = Backoff("FailedMount", error, retry_at=math.inf)
+                state.mount_reminder_at = now + _REMINDER_SECONDS
+                self._deps.warn(self.pod, SANDBOX, "FailedMount", error)
+            self.renewal = state.mount_reminder_at
+        elif before and before.reason == "FailedMount":
+            del state.backoffs[SANDBOX]
 
     async def sync(self, allocation: Allocation, failure: PodFailure | None, host_ip: str) -> bool:
         """Returns whether the pod is over, with nothing of it left running."""

@@ -63,6 +63,8 @@ class WorkerState(Struct):
     """Set once the whole pod is ending, so that its containers share one grace period."""
     mounted: Mapping[str, MountedVolume] | None = {}
     """Set afresh for each sync. None while volumes are being mounted, when nothing may start."""
+    mount_reminder_at: float = 0
+    """When to say again that a volume cannot be mounted."""
 
     def __bool__(self) -> bool:
         return bool(self.backoffs or self.stops or self.post_starts or self.kill_at)
