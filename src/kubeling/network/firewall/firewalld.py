@@ -15,6 +15,7 @@ import os
 import shutil
 
 from kubeling.machinery.setup_error import SetupError
+from kubeling.network.firewall.nftables import list_objects
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.system import systemd
@@ -22,22 +23,29 @@ from kubeling.system import systemd
 _NAME = "org.fedoraproject.FirewallD1"
 _ZONES = (_NAME, "/org/fedoraproject/FirewallD1", f"{_NAME}.zone")
 _BUS = ("org.freedesktop.DBus", "/org/freedesktop/DBus", "org.freedesktop.DBus")
-_TRUSTED = "trusted"
+_TRUSTED, _TABLE = "trusted", "firewalld"
 
 
 class Firewalld:
     def __init__(self, layout: Layout) -> None:
         self._bridge = layout.bridge
         self._record = layout.network / "trusted-by-firewalld"
+        self.is_awaited = False
+        """Whether firewalld has rules here, but could not be called.
+
+        From version 2.4 on it starts that way, and no further rule shows when it begins to answer.
+        """
 
     async def trust_bridge(self) -> None:
         """A zone that the administrator has chosen for it stays."""
         if not await _guards_this_network():
+            self.is_awaited = await _has_rules_here()
             return
         try:
             if not await self._zone():
                 self._record.touch()  # first, so that a crash does not forget it
                 await _call(_ZONES, "addInterface", _TRUSTED, self._bridge)
+            self.is_awaited = False
         except SetupError as error:
             raise SetupError(
                 f"firewalld would block the pods, since {error}; mend what `firewall-cmd --state` "
@@ -61,6 +69,14 @@ async def _guards_this_network() -> bool:
         return os.path.samefile(f"/proc/{pid}/ns/net", "/proc/self/ns/net")
     except (SetupError, OSError):  # it is not running
         return False
+
+
+async def _has_rules_here() -> bool:
+    if shutil.which("firewall-cmd") and systemd.has_bus():
+        with contextlib.suppress(SetupError, OSError):
+            tables = await list_objects("table", "tables", "inet")
+            return any(table["name"] == _TABLE for table in tables)
+    return False
 
 
 async def _call(target: tuple[str, str, str], method: str, *texts: str) -> str:

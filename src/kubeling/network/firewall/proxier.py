@@ -86,6 +86,8 @@ class Proxier:
         if self._audit_is_due():
             await self._audit()
             await self._write()
+        elif self._firewalld.is_awaited:
+            await self._firewalld.trust_bridge()
         if self._moved:
             await asyncio.to_thread(
                 clear_stale_flows, {at: self._endpoints_of(at) for at in self._moved}
