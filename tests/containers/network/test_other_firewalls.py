@@ -9,8 +9,9 @@ import pytest
 
 from kubeling.clock import RealClock
 from kubeling.network.firewall import proxier
-from kubeling.network.firewall.back_ends import open_back_end
+from kubeling.network.firewall.back_ends import open_back_end, remove_rules
 from kubeling.network.firewall.firewalld import Firewalld
+from kubeling.network.firewall.iptables import hook
 from kubeling.network.host.forwarding import Forwarding
 from kubeling.network.site import NetworkSite
 from kubeling.reconcile.manager import Manager
@@ -77,3 +78,25 @@ def test_a_firewalld_that_writes_its_rules_before_it_answers_is_asked_again(
         return early, (tmp_path / "zone").read_text()
 
     assert asyncio.run(zones_after_each_check()) == ("", "trusted\n")
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        "add table ip filter; add set ip filter banned { type ipv4_addr; elements = { 1.2.3.4 }; }",
+        "add table ip nat; add chain ip nat postrouting { type nat hook postrouting priority 99; }",
+    ],
+    ids=["a set", "an empty chain"],
+)
+def test_what_the_administrator_has_added_since_the_start_stays(host, layout, site, theirs):
+    async def start_and_remove():
+        kernel, _ = await open_back_end("iptables", site, layout)
+        nft(host, theirs)
+        before = nft(host, "list ruleset")
+        await kernel.replace([*hook("filter", "INPUT", ()), *hook("nat", "OUTPUT", ())])
+        assert nft(host, "list ruleset") != before
+        await remove_rules(layout)
+        return before
+
+    before = asyncio.run(start_and_remove())
+    assert nft(host, "list ruleset") == before

@@ -12,12 +12,13 @@ from kubeling.network.firewall.drop_policy import remove_passes
 from kubeling.network.firewall.entries import Kernel
 from kubeling.network.firewall.entry_counts import EntryCounts
 from kubeling.network.firewall.iptables import TABLES, Iptables, flavours
-from kubeling.network.firewall.nftables import Nftables, list_objects
+from kubeling.network.firewall.nftables import Nftables, is_empty, list_objects
 from kubeling.network.plan import rules
 from kubeling.network.site import NetworkSite
 from kubeling.runtime.containerd.host import run
 from kubeling.runtime.containerd.layout import Layout
 
+_BUILT_IN = {"PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"}
 _SAMPLE = (
     rules.NoTransit(()),
     *(rules.Quarantine(each, None) for each in rules.Direction),
@@ -78,19 +79,18 @@ async def _note_shared_chains(layout: Layout) -> None:
 
 
 async def _remove_shared_chains(layout: Layout) -> None:
-    """Those that have come since the start, if they do nothing."""
+    """Those that have come since the start, if iptables has made them and they do nothing."""
     if not _record(layout).exists():
         return
     before = json.loads(_record(layout).read_text())
-    for table, chains in (await _shared_chains()).items():
+    for table in await _shared_chains():
         used = {rule["chain"] for rule in await list_objects("rule", "table", "ip", table)}
         found = await list_objects("chain", "table", "ip", table)
-        idle = [c["name"] for c in found if c.get("policy") == "accept" and c["name"] not in used]
-        if table not in before and len(idle) == len(chains):
-            await run("nft", "delete", "table", "ip", table)
-            continue
-        for chain in sorted(set(idle) - set(before.get(table, ()))):
+        accepting = {chain["name"] for chain in found if chain.get("policy") == "accept"}
+        for chain in sorted((accepting & _BUILT_IN) - used - set(before.get(table, ()))):
             await run("nft", "delete", "chain", "ip", table, chain)
+        if table not in before and await is_empty(table):
+            await run("nft", "delete", "table", "ip", table)
 
 
 async def _shared_chains() -> dict[str, list[str]]:

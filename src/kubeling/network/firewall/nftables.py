@@ -19,6 +19,12 @@ async def list_objects(kind: str, *what: str) -> list[Object]:
     return [each[kind] for each in await _listing(*what) if kind in each]
 
 
+async def is_empty(table: str) -> bool:
+    """Whether it has no chain, set, counter or anything else."""
+    kinds = {kind for each in await _listing("table", "ip", table) for kind in each}
+    return kinds <= {"metainfo", "table"}
+
+
 async def _listing(*what: str) -> list[Object]:
     listing: list[Object] = json.loads(await run("nft", "--json", "list", *what))["nftables"]
     return listing
