@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from kubeling.cli.doctor import doctor
 from kubeling.runtime.containerd import cni, requirements
+from kubeling.system import systemd
 from tests.support.programs import KUBELING, run
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the checks read /proc")
@@ -98,3 +99,13 @@ def test_a_program_that_could_start_no_pod_stops_up_too(machine, monkeypatch, pr
     assert lack in report().output
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     assert lack in requirements.obstacle()
+
+
+@on_linux
+@pytest.mark.parametrize(("version", "is_needed"), [("1.7.24", False), ("v2.1.4", True)])
+def test_without_root_only_containerd_2_needs_cgroups(machine, monkeypatch, version, is_needed):
+    script(machine / "containerd", f"echo containerd github.com/containerd/containerd {version} 75")
+    monkeypatch.setattr(systemd, "can_delegate", lambda: True)
+    monkeypatch.setattr(systemd, "users_cgroup", lambda: None)
+    lack = "(containerd 2 starts no pod without cgroups): run `loginctl enable-linger`"
+    assert (f"needs  a systemd of the user's own {lack}" in report().output) == is_needed

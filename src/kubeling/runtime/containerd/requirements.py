@@ -127,13 +127,19 @@ def _installer() -> tuple[str, dict[str, str]] | None:
 
 def _containerd() -> Lack | None:
     program = find_program("containerd")
-    if (output := output_of(program, "--version")) is None:
+    if output_of(program, "--version") is None:
         return Lack(f"a containerd that runs, which {program} does not", otherwise="reinstall it")
-    found = re.search(r" v?(\d+)\.(\d+)\.", output)
-    if found and (int(found[1]), int(found[2])) < _OLDEST_CONTAINERD:
-        wanted = "containerd {}.{} or later".format(*_OLDEST_CONTAINERD)
-        return Lack(f"{wanted}, not {found[1]}.{found[2]}", otherwise=f"upgrade {program}")
+    if (found := containerd_version()) and found < _OLDEST_CONTAINERD:
+        wanted = "containerd {}.{} or later, not {}.{}".format(*_OLDEST_CONTAINERD, *found)
+        return Lack(wanted, otherwise=f"upgrade {program}")
     return None
+
+
+def containerd_version() -> tuple[int, int] | None:
+    """None for a build that does not say."""
+    output = output_of(find_program("containerd"), "--version")
+    found = re.search(r" v?(\d+)\.(\d+)\.", output or "")
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def _runc() -> Lack | None:
@@ -206,12 +212,13 @@ def _root() -> Lack | None:
 LINUX = Requirement("Linux", _linux)
 _PROGRAMS = Requirement("programs", _programs, LINUX)
 _CAPABILITIES = Requirement("capabilities", _capabilities, LINUX)
+CONTAINERD = Requirement("containerd", _containerd, _PROGRAMS, is_slow=True)
 ROOT = Requirement("root", _root, LINUX)
 
 ENGINE = (
     LINUX,
     _PROGRAMS,
-    Requirement("containerd", _containerd, _PROGRAMS, is_slow=True),
+    CONTAINERD,
     Requirement("runc", _runc, _PROGRAMS, is_slow=True),
     Requirement("CNI plugins", _plugins, _PROGRAMS, is_slow=True),
 )

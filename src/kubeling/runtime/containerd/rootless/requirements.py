@@ -5,10 +5,12 @@ import shlex
 from pathlib import Path
 
 from kubeling.runtime.containerd.requirements import (
+    CONTAINERD,
     ENGINE,
     LINUX,
     Lack,
     Requirement,
+    containerd_version,
     find_program,
     missing_programs,
     output_of,
@@ -80,7 +82,7 @@ def _user_namespaces() -> Lack | None:
 
 
 def lack_for_limits() -> Lack | None:
-    """What keeps pods from having cgroups. They run all the same, but without their limits."""
+    """What keeps pods from having cgroups. On containerd 1 they run anyway, without limits."""
     if not systemd.can_delegate():
         return Lack("cgroup v2 under systemd", otherwise="run Kubeling with sudo to have limits")
     if (cgroup := systemd.users_cgroup()) is None:
@@ -93,12 +95,20 @@ def lack_for_limits() -> Lack | None:
     return None
 
 
+def _cgroups_for_containerd() -> Lack | None:
+    """containerd 2 has no `disable_cgroup`, and runc fails if it may not make a pod's cgroup."""
+    if (version := containerd_version()) and version >= (2, 0) and (lack := lack_for_limits()):
+        return lack._replace(what=f"{lack.what} (containerd 2 starts no pod without cgroups)")
+    return None
+
+
 _PROGRAMS = Requirement("programs for user namespaces", _programs, LINUX)
 _SUBORDINATE_IDS = Requirement("subordinate IDs", _subordinate_ids, _PROGRAMS)
 _USER_NAMESPACES = Requirement("user namespaces", _user_namespaces, _SUBORDINATE_IDS, is_slow=True)
+_CGROUPS = Requirement("containerd's cgroups", _cgroups_for_containerd, CONTAINERD, is_slow=True)
 
 FOR_FILES = (LINUX, _PROGRAMS, _SUBORDINATE_IDS, _USER_NAMESPACES)
 """To read, make or remove the files that pods own."""
-ROOTLESS = (*ENGINE, *FOR_FILES[1:], Requirement(str(_TUN), _tun, LINUX))
+ROOTLESS = (*ENGINE, *FOR_FILES[1:], Requirement(str(_TUN), _tun, LINUX), _CGROUPS)
 """In the order in which to mend them."""
 LIMITS = Requirement("cgroups, for limits", lack_for_limits, LINUX)
