@@ -34,7 +34,7 @@ _INFINITY = 2**64 - 1
 _EVERY_SCOPE = {"TasksMax": _INFINITY, "CollectMode": "inactive-or-failed"}
 _BUS_TYPES = {bool: "b", int: "t", str: "s"}
 
-Properties = Mapping[str, bool | int | str]
+Properties = Mapping[str, bool | int | str | list[str]]
 
 
 def has_bus() -> bool:
@@ -77,7 +77,10 @@ def start_scope(unit: str, pid: int, properties: Properties) -> None:
     every = {**_EVERY_SCOPE, **properties}
     words = [unit, "fail", str(1 + len(every)), "PIDs", "au", "1", str(pid)]
     for name, value in every.items():
-        words += [name, _BUS_TYPES[type(value)], str(value)]
+        if isinstance(value, list):
+            words += [name, "as", str(len(value)), *value]
+        else:
+            words += [name, _BUS_TYPES[type(value)], str(value)]
     answer = _call("StartTransientUnit", "ssa(sv)a(sa(sv))", *words, "0")
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while (cgroup := cgroup_of(pid)) and cgroup.name != unit:  # the call only queues a job

@@ -26,8 +26,12 @@ from kubeling.runtime.containerd.strays import shim_pids
 from kubeling.system import systemd, user_namespace
 
 _RUNTIME = "runtime"
-_FOR_ROOT = {"Slice": "-.slice"}
-"""Beside the services and the users, whose limits are not meant for the pods."""
+_FOR_ROOT: systemd.Properties = {
+    # Beside the services and the users, whose limits are not meant for the pods.
+    "Slice": "-.slice",
+    # Units stop in reverse order, and a pod that ends may still have to write to an NFS volume.
+    "After": ["network.target"],
+}
 _STOP_MICROSECONDS = 30_000_000
 """How long the pods may hold up a shutdown of the machine: the default grace period."""
 

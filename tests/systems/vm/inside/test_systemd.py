@@ -75,6 +75,7 @@ def test_a_detached_cluster_outlasts_its_terminal_and_a_reload(lab):
     assert limits_of(cgroup) == ["150000", str(64 << 20)]
     assert cgroup.is_relative_to(CGROUPS / property_of(layout.scope, "ControlGroup").lstrip("/"))
     assert property_of(layout.scope, "Delegate") == "yes"
+    assert "network.target" in property_of(layout.scope, "After").split()
     assert (CGROUPS / layout.scope / "pids.max").read_text() == "max\n"
 
 
