@@ -103,4 +103,6 @@ def _build_wine(root):
 def _inside(root, python, *command, timeout=1800, **options):
     alone = ("unshare", "--mount", "--net", "--pid", "--fork", "--kill-child")
     words = (*alone, "sh", "-ec", _ENTER, "sh", root, python, ROOT, *command)
+    # Windows' Python writes to a pipe in its code page, and UTF-8 mode would hide faults.
+    options = {"errors": "backslashreplace", **options}
     return run(*words, stdin="", env=_ENVIRONMENT, timeout=timeout, **options)
