@@ -95,6 +95,13 @@ def test_a_failure_on_an_own_cluster_is_told_once_and_kept_briefly(host, tmp_pat
     assert list((tmp_path / "scratch").glob("kubeling-*")) == []
 
 
+def test_a_failure_that_the_code_page_cannot_spell_spoils_no_other_line(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")  # as for a pipe on Windows
+    suite = "def test_it(kube_cluster): raise ValueError(chr(0x65E5))"
+    output = pytest_on(tmp_path, suite, "--kubeling-keep", "--kubeling-keep-for=0.1")
+    assert f'is kept:\n  kubectl --kubeconfig "{tmp_path}' in output
+
+
 def test_an_option_that_names_no_file_is_refused(tmp_path):
     command = (sys.executable, "-m", "pytest", "--kubeling-connect=")
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

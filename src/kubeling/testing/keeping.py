@@ -65,7 +65,11 @@ class Keeper:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         terminal = self._config.pluginmanager.get_plugin("terminalreporter")
         if terminal and (notice := getattr(report, _NOTICE, "")):
-            terminal.write(f"\n{notice}\n", flush=True)
+            # One by one, since pytest escapes all of a text that the output's code page cannot
+            # spell, its line breaks and the backslashes of a path too.
+            for line in ("", *notice.split("\n")):
+                terminal.write(line)
+                terminal.write("\n", flush=True)
 
     @pytest.hookimpl(trylast=True)
     def pytest_exception_interact(self) -> None:
