@@ -74,8 +74,8 @@ async def _guards_this_network() -> bool:
 async def _has_rules_here() -> bool:
     if shutil.which("firewall-cmd") and systemd.has_bus():
         with contextlib.suppress(SetupError, OSError):
-            tables = await list_objects("table", "tables", "inet")
-            return any(table["name"] == _TABLE for table in tables)
+            found = await list_objects("table", "tables", "inet")
+            return any(each["name"] == _TABLE for each in found)
     return False
 
 
