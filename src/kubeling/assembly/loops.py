@@ -17,7 +17,20 @@ def new_loop() -> asyncio.AbstractEventLoop:
         import uvloop
     except ImportError:
         return asyncio.new_event_loop()
-    return uvloop.new_event_loop()
+    loop = uvloop.new_event_loop()
+    loop.set_exception_handler(_unless_connection_is_gone)
+    return loop
+
+
+def _unless_connection_is_gone(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop sends the end of a TLS handshake one pass later, when the socket may be closed.
+
+    It then logs a fatal error, though a peer has only changed its mind, as with a cancelled watch.
+    """
+    transport, error = context.get("transport"), context.get("exception")
+    is_late_write = isinstance(error, RuntimeError) and "the handler is closed" in str(error)
+    if not (is_late_write and transport is not None and transport.is_closing()):
+        loop.default_exception_handler(context)
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
