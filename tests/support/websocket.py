@@ -3,6 +3,7 @@ which fails now and then."""
 
 import asyncio
 import contextlib
+import inspect
 
 from websockets.asyncio import client
 from websockets.exceptions import ConnectionClosedOK
@@ -29,8 +30,10 @@ class Socket:
 
 @contextlib.contextmanager
 def connect(url, **options):
+    if "proxy" in inspect.signature(client.connect).parameters:  # websockets 14 uses none
+        options["proxy"] = None
     with asyncio.Runner() as runner:
-        connection = runner.run(asyncio.wait_for(client.connect(url, proxy=None, **options), 60))
+        connection = runner.run(asyncio.wait_for(client.connect(url, **options), 60))
         try:
             yield Socket(runner.run, connection)
         finally:

@@ -115,6 +115,8 @@ def kept(folder, *flags):
     (folder / "test_suite.py").write_text(FAILING)
     command = (sys.executable, "-m", "pytest", "--kubeling-keep", *flags)
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    if sys.platform != "win32":  # a background job ignores Ctrl-C, and passes that on
+        streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, cwd=folder, text=True, **streams) as process:
         try:
             line = next(line for line in process.stdout if "kubectl --kubeconfig" in line)

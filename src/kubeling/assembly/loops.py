@@ -27,9 +27,9 @@ def _unless_connection_is_gone(loop: asyncio.AbstractEventLoop, context: dict[st
 
     It then logs a fatal error, though a peer has only changed its mind, as with a cancelled watch.
     """
-    transport, error = context.get("transport"), context.get("exception")
+    error = context.get("exception")
     is_late_write = isinstance(error, RuntimeError) and "the handler is closed" in str(error)
-    if not (is_late_write and transport is not None and transport.is_closing()):
+    if not (is_late_write and "transport" in context):
         loop.default_exception_handler(context)
 
 

@@ -34,7 +34,8 @@ def _duration(text: str) -> float:
     try:
         return parse_duration(_DAYS.sub(lambda days: f"{int(days[1]) * 24}h", text))
     except ValueError:
-        raise ValueError(f"{text!r} is no duration; write one such as 90s, 7m or 1d12h") from None
+        fix = "write one such as 90s, 7m or 1d12h"
+        raise click.BadParameter(f"{text!r} is no duration; {fix}") from None
 
 
 def _name_of(kind: str) -> Callable[[str], str]:
@@ -45,7 +46,7 @@ def _name_of(kind: str) -> Callable[[str], str]:
 def _pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise ValueError(f"{text!r} has no = between a name and its value")
+        raise click.BadParameter(f"{text!r} has no = between a name and its value")
     return key, value
 
 

@@ -24,30 +24,57 @@ from kubeling.machinery.resources import PODS, Resource
 from kubeling.transport.client import HttpClient, Reply, Target
 
 _MOST_ATTEMPTS = 10
+_HANDSHAKE_SECONDS = 5
 
 
 class _Connector(aiohttp.TCPConnector):
     """Leaves no socket open, although the event loop may end right after it.
 
     aiohttp closes the connection of a cancelled watch politely, and forgets it. The socket then
-    stays open until the server has answered TLS's farewell, for which nobody would wait.
+    stays open until the server has answered TLS's farewell, for which nobody would wait. The loop
+    does the same to one that is cancelled in its handshake, so a handshake is left to finish.
     """
 
     def __init__(self) -> None:
         super().__init__(limit=0)
         self._transports: set[asyncio.Transport] = set()
+        self._connecting: set[asyncio.Task[aiohttp.connector.Connection]] = set()
 
     async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
-        self.abort_closing()
+        self._abort_closing()
+        connecting = asyncio.create_task(self._connect_and_note(*arguments, **options))
+        self._connecting.add(connecting)
+        connecting.add_done_callback(self._connecting.discard)
+        try:
+            return await asyncio.shield(connecting)
+        except asyncio.CancelledError:
+            connecting.add_done_callback(_close_unwanted)
+            raise
+
+    async def wind_down(self) -> None:
+        if self._connecting:
+            await asyncio.wait(self._connecting, timeout=_HANDSHAKE_SECONDS)
+        await asyncio.sleep(0)  # for `_close_unwanted`
+        for transport in self._transports:
+            transport.abort()
+
+    async def _connect_and_note(
+        self, *arguments: Any, **options: Any
+    ) -> aiohttp.connector.Connection:
         connection = await super().connect(*arguments, **options)
         if connection.transport:
             self._transports.add(connection.transport)
         return connection
 
-    def abort_closing(self) -> None:
+    def _abort_closing(self) -> None:
         for transport in [each for each in self._transports if each.is_closing()]:
             self._transports.remove(transport)
             transport.abort()
+
+
+def _close_unwanted(connecting: asyncio.Task[aiohttp.connector.Connection]) -> None:
+    if not connecting.cancelled() and connecting.exception() is None:
+        connecting.result().close()
 
 
 class _AuthenticatedTransport(HttpClient):
@@ -66,7 +93,7 @@ class _AuthenticatedTransport(HttpClient):
 
     async def close(self) -> None:
         if self._session:
-            self._connector.abort_closing()
+            await self._connector.wind_down()
             await self._session.close()
 
     @contextlib.asynccontextmanager
