@@ -19,6 +19,7 @@ from kubeling.machinery.objects import canonical
 from kubeling.store import WatchCache
 from tests.support import stale_tls_errors
 from tests.support.api import Api
+from tests.support.default_roles import note_refusals
 from tests.support.etcd import Member, running
 from tests.support.objects import named
 from tests.support.programs import kubectl_for
@@ -131,3 +132,10 @@ def nothing_crashes(caplog):
     yield
     records = caplog.get_records("setup") + caplog.get_records("call")
     assert [r.getMessage() for r in records if r.levelno >= logging.ERROR] == []
+
+
+@pytest.fixture(autouse=True)
+def components_keep_to_their_roles(monkeypatch):
+    refusals = note_refusals(monkeypatch)
+    yield refusals
+    assert not refusals, "\n".join(sorted(refusals))

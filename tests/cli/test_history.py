@@ -29,7 +29,8 @@ def test_it_says_who_changed_which_field_and_when(cluster):
     assert "00:05:00Z changed by kubernetes-admin with kubectl\n  ~ spec.replicas: 1 -> 3\n" in told
     assert 'with kubectl-label\n  - metadata.labels["example.com/tier"]: "front"\n' in told
     assert '~ spec.template.spec.containers[name="main"].image: "app:1" -> "app:2"' in told
-    assert "changed by kube-controller-manager\n" in told
+    controller = "system:serviceaccount:kube-system:deployment-controller"
+    assert f"changed by {controller} with kube-controller-manager\n" in told
 
 
 def test_a_long_value_is_shown_by_its_changed_lines(cluster):
@@ -93,7 +94,7 @@ def test_it_shows_nobody_an_object_that_they_may_not_watch(cluster):
 
 def test_it_finds_the_cluster_of_a_state_directory(service):
     service.up("--runtime=simulated")
-    assert "created by kubelet" in service.kubeling("history", "node/node-1").stdout
+    assert "by system:node:node-1 with kubelet" in service.kubeling("history", "node/node-1").stdout
 
 
 def test_it_follows_kubeconfig_unless_a_state_directory_is_named(cluster, tmp_path):

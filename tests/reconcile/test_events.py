@@ -1,5 +1,5 @@
 from kubeling.registry.client import LocalClient
-from tests.support.objects import pod
+from tests.support.objects import pod, times_seen
 
 
 def test_an_event_whose_write_crashes_is_written_at_the_next_try(cluster, monkeypatch, caplog):
@@ -14,6 +14,6 @@ def test_an_event_whose_write_crashes_is_written_at_the_next_try(cluster, monkey
     monkeypatch.setattr(LocalClient, "create", crashing_once)
     cluster.apply(pod("web"))
     cluster.advance(10)
-    assert [event["count"] for event in cluster.list("events", fields="reason=Scheduled")] == [1]
+    assert [times_seen(event) for event in cluster.list("events", fields="reason=Scheduled")] == [1]
     assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [OSError]
     caplog.clear()

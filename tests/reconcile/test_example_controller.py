@@ -6,6 +6,7 @@ from textwrap import dedent
 
 from kubeling import Cluster, reconcile
 from kubeling.assembly import components
+from kubeling.client import identity
 from kubeling.control import snapshots
 from kubeling.controllers.catalog import ControllerEntry
 from kubeling.machinery import objects, resources
@@ -15,7 +16,7 @@ from tests.support.objects import named, names
 
 def test_the_example_keeps_a_config_map_in_every_namespace(monkeypatch):
     source = re.search(r"^    class .*?(?=^\S)", reconcile.__doc__, re.M | re.S)[0]
-    scope = vars(objects) | vars(resources) | vars(controller) | vars(plan)
+    scope = vars(objects) | vars(resources) | vars(controller) | vars(plan) | vars(identity)
     exec(dedent(source), scope)
     welcome = scope["WelcomeController"]
     entry = ControllerEntry(welcome.name, {}, lambda context: welcome(context.manager))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.objects import condition, container, names, pod
+from tests.support.objects import condition, container, names, pod, times_seen
 from tests.support.scheduling import complaint, placements, wanting
 from tests.support.webhook import Webhook
 
@@ -102,7 +102,7 @@ def test_a_binding_that_fails_gives_its_room_back(configured, extender):
     assert (complaint(cluster, "a"), complaint(cluster, "b")) == ("no", "no")
     cluster.advance(seconds=25)  # after 1, 3, 7, 15 and 25
     events = cluster.list("events", fields="involvedObject.name=a")
-    assert [each["count"] for each in events if each["message"] == "no"] == [6]
+    assert [times_seen(each) for each in events if each["message"] == "no"] == [6]
 
 
 def test_a_pod_is_bound_without_an_ignorable_one_that_fails_to_bind(configured, extender):

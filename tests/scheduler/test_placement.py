@@ -11,7 +11,7 @@ from kubeling.machinery.errors import Timeout
 from kubeling.pki.keys import Keys
 from kubeling.registry.client import LocalClient
 from tests.support.api import Api
-from tests.support.objects import condition, container, deployment, named, pod
+from tests.support.objects import condition, container, deployment, named, pod, times_seen
 from tests.support.random_clusters import PROFILES, scheduler_configuration
 from tests.support.remote import our_parts_on
 from tests.support.scheduling import complaint, placements, priority_class, wanting
@@ -94,7 +94,7 @@ def test_freed_room_goes_to_the_most_important_pod_and_costs_few_attempts(config
     cluster.advance(minutes=1)
     assert [name for name, node in placements(cluster).items() if node] == ["polite"]
     refusals = cluster.list("events", fields="reason=FailedScheduling")
-    assert sum(each["count"] for each in refusals) == 30 + 1
+    assert sum(times_seen(each) for each in refusals) == 30 + 1
 
 
 def test_over_https_it_outlasts_failed_writes_and_preempts():

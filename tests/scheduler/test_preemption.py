@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.objects import condition, named, names
+from tests.support.objects import condition, named, names, times_seen
 from tests.support.scheduling import complaint, placements, priority_class, wanting
 
 LINGERING = {"finalizers": ["example.com/linger"]}
@@ -72,7 +72,7 @@ def test_a_pod_that_outranks_a_nominee_is_not_woken_by_its_own_preemption(config
     cluster.advance(5)
     assert names(cluster.list("pods", fields="status.nominatedNodeName=only")) == ["second"]
     failures = cluster.list("events", fields="reason=FailedScheduling,involvedObject.name=second")
-    assert [event["count"] for event in failures] == [1]
+    assert [times_seen(event) for event in failures] == [1]
 
 
 def test_the_room_is_kept_for_the_nominated_pod_until_it_is_outranked(configured):

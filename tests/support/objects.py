@@ -60,3 +60,8 @@ def is_ready(obj):
 
 def kubelet_configuration(**fields):
     return {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"} | fields
+
+
+def times_seen(event):
+    """Of an Event that was written to events.k8s.io, as the scheduler's are."""
+    return event.get("series", {}).get("count", 1)

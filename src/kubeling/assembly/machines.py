@@ -31,8 +31,9 @@ from kubeling.assembly.node_groups import (
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.node.reporter import failed_nodes
 from kubeling.kubelet.node.status import Machine, NodeTemplate
+from kubeling.kubelet.shared.clients import event_source_of
 from kubeling.machinery.release import Release
-from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.local_storage import VOLUME_FOLDER
 from kubeling.rules.pods import node_of
@@ -91,7 +92,7 @@ def simulated_kubelet(
 
 def _record(manager: Manager, notice: "Notice") -> None:
     event = Event(notice.pod, notice.reason, notice.message, notice.is_warning)
-    manager.recorder.record(EventSource("kubelet", node_of(notice.pod)), event)
+    manager.recorder.record(event_source_of(node_of(notice.pod)), event)
 
 
 def _template(member: int, configuration: Configuration) -> NodeTemplate:

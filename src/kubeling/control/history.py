@@ -42,7 +42,7 @@ def history_lines(before: Object | None, changes: list[Object]) -> Iterator[str]
 
 def _heading(what: str, change: Object) -> str:
     manager, user = change.get("manager"), change.get("user")
-    if user == LOOPBACK.name:  # every built-in component is that user
+    if user == LOOPBACK.name:  # the API server and `Cluster` itself, which the manager tells
         user = None
     who = f"{user} with {manager}" if user and manager else user or manager
     words = (change.get("time"), what, who and f"by {who}", f"(revision {change['revision']})")

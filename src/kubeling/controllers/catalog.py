@@ -263,9 +263,10 @@ def _legacy_token_cleaner(context: Context) -> None:
 
 @_controller("certificatesigningrequest-approving-controller", r.SIGNING_REQUESTS)
 def _approving(context: Context) -> None:
-    from kubeling.controllers.certificates import ApprovingController
+    from kubeling.controllers.certificates import ApprovingController, ServingApprovingController
 
     ApprovingController(context.manager)
+    ServingApprovingController(context.manager)
 
 
 @_controller("certificatesigningrequest-cleaner-controller", r.SIGNING_REQUESTS)

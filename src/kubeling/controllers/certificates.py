@@ -17,6 +17,7 @@ alone. Kubernetes approves no serving certificate.
 
 import base64
 
+from kubeling.client.identity import add_on_identity, controller_identity
 from kubeling.machinery import resources as r
 from kubeling.machinery.conditions import conditions_of
 from kubeling.machinery.identities import NODE_PREFIX, kubelet_server_name, user_fields, user_from
@@ -24,8 +25,9 @@ from kubeling.machinery.objects import Object, is_terminating, name_of, with_sta
 from kubeling.machinery.times import parse_timestamp
 from kubeling.pki.signing_requests import (
     KUBELET_CLIENT_SIGNER,
-    KUBELET_SIGNERS,
+    KUBELET_SERVING_SIGNER,
     SIGNERS,
+    SigningRequest,
     objection,
     read_request,
 )
@@ -63,6 +65,8 @@ class ApprovingController(_OfRequests):
     """Approves a kubelet's request, if a SubjectAccessReview allows the requester to make it."""
 
     name = "certificatesigningrequest-approving-controller"
+    identity = controller_identity("certificate-controller")
+    signer = KUBELET_CLIENT_SIGNER
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
@@ -71,19 +75,30 @@ class ApprovingController(_OfRequests):
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
-        if not csr or _outcomes(csr) or csr["spec"]["signerName"] not in KUBELET_SIGNERS:
+        if not csr or _outcomes(csr) or csr["spec"]["signerName"] != self.signer:
             return NOTHING_TO_DO
-        signer = csr["spec"]["signerName"]
         request = read_request(csr["spec"]["request"])
-        if objection(signer, request, csr["spec"]["usages"]):
+        if objection(self.signer, request, csr["spec"]["usages"]):
             return NOTHING_TO_DO
         is_own = csr["spec"].get("username") == request.common_name
-        if signer == KUBELET_CLIENT_SIGNER:
-            return Plan(_approval(csr, list(_AUTO_APPROVALS) if is_own else ["nodeclient"]))
-        # Any other name might be somebody else's, and is for an administrator to judge.
+        return Plan(_approval(csr, self._sufficient_rights(request, is_own)))
+
+    def _sufficient_rights(self, request: SigningRequest, is_own: bool) -> list[str]:
+        return list(_AUTO_APPROVALS) if is_own else ["nodeclient"]
+
+
+class ServingApprovingController(ApprovingController):
+    """Approves a kubelet's serving certificate, which Kubernetes' own controller may not do."""
+
+    name = "kubelet-serving-approving-controller"
+    identity = add_on_identity("kubelet-serving-approver")
+    signer = KUBELET_SERVING_SIGNER
+
+    def _sufficient_rights(self, request: SigningRequest, is_own: bool) -> list[str]:
+        """Any name but the node's own might be somebody else's, and is for an administrator."""
         own_name = kubelet_server_name(request.common_name.removeprefix(NODE_PREFIX))
         is_harmless = is_own and [name.value for name in request.other_names] == [own_name]
-        return Plan(_approval(csr, ["selfnodeclient"])) if is_harmless else NOTHING_TO_DO
+        return ["selfnodeclient"] if is_harmless else []
 
 
 def _approval(csr: Object, rights: list[str]) -> list[Step]:
@@ -108,6 +123,7 @@ class SigningController(_OfRequests):
     """Issues the certificate of an approved request for one of the built-in signers."""
 
     name = "certificatesigningrequest-signing-controller"
+    identity = controller_identity("certificate-controller")
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))
@@ -127,6 +143,7 @@ class CleanerController(_OfRequests):
     """Deletes a request an hour after its outcome, or after a day of waiting for one."""
 
     name = "certificatesigningrequest-cleaner-controller"
+    identity = controller_identity("certificate-controller")
 
     def plan(self, key: str, now: float) -> Plan:
         csr = self._requests.get(("", key))

@@ -15,6 +15,7 @@ Differs: in a ring, Kubernetes also passes round the rules that the roles were c
 
 from collections.abc import Iterator
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Object, labels_of, name_of
 from kubeling.machinery.resources import CLUSTER_ROLES
 from kubeling.machinery.selectors import selector_from
@@ -30,6 +31,9 @@ def _by_aggregating(role: Object) -> list[bool]:
 
 class AggregationController(Controller[str]):
     name = "clusterrole-aggregation-controller"
+    identity = controller_identity(
+        "clusterrole-aggregation-controller", "clusterrole-aggregation-controller"
+    )
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

@@ -19,6 +19,7 @@ Differs: it reads the whole objects in the shared informers, where Kubernetes ke
 metadata.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.client.informer import Informer
 from kubeling.controllers.shared.controller_ref import without_owners
 from kubeling.controllers.shared.served_resources import ServedResources, Spelling
@@ -45,6 +46,7 @@ _Item = tuple[Resource, Key]
 
 class GarbageCollector(Controller[_Item]):
     name = "garbage-collector-controller"
+    identity = controller_identity("generic-garbage-collector")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

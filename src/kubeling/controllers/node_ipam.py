@@ -14,6 +14,7 @@ Node that no kubelet registered waits 10 seconds, in case its author gives it a 
 
 from collections.abc import Hashable, Iterable
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Object, is_terminating, name_of, text_at, with_spec
 from kubeling.machinery.resources import NODES
 from kubeling.machinery.times import parse_timestamp
@@ -30,6 +31,7 @@ _AUTHORS_SECONDS = 10
 
 class NodeIpamController(Controller[str]):
     name = "node-ipam-controller"
+    identity = controller_identity("node-controller")
     event_source = "cidrAllocator"
 
     def __init__(self, manager: Manager, ranges: PodRanges) -> None:

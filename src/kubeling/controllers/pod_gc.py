@@ -15,12 +15,13 @@ Differs: changes wake it, where Kubernetes goes through all pods every 20 second
 12,500 cannot be changed.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Object, is_terminating, name_of, with_status
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import Confirm, Delete, Plan, Step, Update
+from kubeling.reconcile.plan import Confirm, Delete, Patch, Plan, Step
 from kubeling.rules.disruption import disrupted
 from kubeling.rules.node_health import is_out_of_service
 from kubeling.rules.pods import by_node, is_finished, node_of
@@ -36,6 +37,7 @@ _UNSCHEDULED, _FINISHED = "/unscheduled", "/finished"
 
 class PodGarbageCollector(Controller[str]):
     name = "pod-garbage-collector-controller"
+    identity = controller_identity("pod-garbage-collector")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
@@ -114,4 +116,6 @@ def _removal(pod: Object) -> list[Step]:
     """The pod is failed first, so that whoever holds a finalizer on it sees that it has ended."""
     failed = with_status(pod, phase="Failed", observedGeneration=pod["metadata"].get("generation"))
     deletion = Delete(PODS, pod, {"gracePeriodSeconds": 0})
-    return [deletion] if is_finished(pod) else [Update(PODS, failed, "status"), deletion]
+    if is_finished(pod):
+        return [deletion]
+    return [Patch(PODS, pod, status=failed["status"]), deletion]

@@ -23,6 +23,7 @@ replaced with a back-off.
 
 from collections.abc import Sequence
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.shared import pod_control
 from kubeling.controllers.shared.controller_ref import (
     CLAIM_INDEXES,
@@ -128,6 +129,7 @@ class ReplicationController(ReplicaSetController):
     """The same for the older kind, which differs only in that its selector is a plain map."""
 
     name = "replicationcontroller-controller"
+    identity = controller_identity("replication-controller")
     event_source = "replication-controller"
     resource = REPLICATION_CONTROLLERS
 

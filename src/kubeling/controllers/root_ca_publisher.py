@@ -11,6 +11,7 @@ Upstream: `Publisher`, in pkg/controller/certificates/rootcacertpublisher.
 Differs: the certificate comes from the cluster's own keys, not from a `--root-ca-file`.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.identities import ROOT_CA_CONFIG_MAP
 from kubeling.machinery.objects import (
     Object,
@@ -35,6 +36,7 @@ _ANNOTATIONS = {
 
 class RootCaPublisher(Controller[str]):
     name = "root-ca-certificate-publisher-controller"
+    identity = controller_identity("root-ca-cert-publisher")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

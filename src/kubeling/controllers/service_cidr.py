@@ -11,6 +11,7 @@ Differs: Kubernetes also waits a grace period before it removes the finalizer, f
 to stop allocating from the range.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.addresses import parse_address, parse_network
 from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
 from kubeling.machinery.objects import (
@@ -39,6 +40,7 @@ _IN_USE["message"] = (
 
 class ServiceCidrController(Controller[str]):
     name = "service-cidr-controller"
+    identity = controller_identity("service-cidrs-controller", "service-cidr-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

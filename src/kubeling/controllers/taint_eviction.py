@@ -14,6 +14,7 @@ Differs: a pod that is already terminating gets no `DisruptionTarget` condition.
 
 import math
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of, name_of
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.times import timestamp
@@ -30,6 +31,7 @@ _REASON, _MESSAGE = "DeletionByTaintManager", "Taint manager: deleting due to No
 
 class TaintEvictionController(Controller[Key]):
     name = "taint-eviction-controller"
+    identity = controller_identity("node-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

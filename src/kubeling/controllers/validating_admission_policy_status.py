@@ -16,6 +16,7 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Object, dig, filled, name_of, with_status
 from kubeling.machinery.resources import ADMISSION_POLICIES, CRDS
 from kubeling.machinery.schema.catalog import type_of
@@ -31,6 +32,9 @@ _MOST_KINDS = 10
 
 class AdmissionPolicyStatusController(Controller[str]):
     name = "validatingadmissionpolicy-status-controller"
+    identity = controller_identity(
+        "validatingadmissionpolicy-status-controller", "validatingadmissionpolicy-status"
+    )
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

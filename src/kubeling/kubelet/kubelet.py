@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from kubeling.client.identity import KUBELET
+from kubeling.client.identity import KUBELING
 from kubeling.kubelet.node.reporter import NodeReporter
 from kubeling.kubelet.node.status import Machine, NodeTemplate, not_simulated
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.sync.input import with_lost_runs
 from kubeling.machinery.errors import NotFound
@@ -56,17 +57,16 @@ class Kubelet:
     ) -> None:
         settings = settings or KubeletConfiguration()
         self.runtime = runtime
-        self.client = client = manager.client.acting_as(KUBELET)
         self.machines = {each.name: _with_max_pods(each, settings.max_pods) for each in machines}
         self._configured = dict(self.machines)
         self._manager = manager
-        self._reporter = NodeReporter(manager, client, self.machines)
+        self._reporter = NodeReporter(manager, self.machines)
         self._workers: PodWorkers | None = None
 
         def start_workers() -> None:
             from kubeling.kubelet.pods.workers import PodWorkers
 
-            self._workers = PodWorkers(manager, client, runtime, self._reporter, settings, proxied)
+            self._workers = PodWorkers(manager, runtime, self._reporter, settings, proxied)
 
         lazy_start = LazyStart("kubelet", manager)
         # The API tells of neither static pods nor the containers that an earlier run left behind.
@@ -87,13 +87,14 @@ class Kubelet:
     def _start_adoption(self, template: NodeTemplate) -> None:
         from kubeling.kubelet.node.adoption import Adoption
 
-        Adoption(self._manager, self.client, self, template)
+        Adoption(self._manager, self, template)
 
     def _refuse_simulation(self, old: Object | None, new: Object | None) -> None:
         """Real Services would lead to simulated pods, which answer nobody."""
         if new and speaks_of_simulation(new) and not (old and speaks_of_simulation(old)):
             why = "this cluster runs real containers; start one with `--runtime simulated`"
-            self._manager.recorder.record(EventSource("kubelet"), not_simulated(new, why))
+            source = EventSource("kubelet", KUBELING)
+            self._manager.recorder.record(source, not_simulated(new, why))
 
     def add_machine(self, machine: Machine) -> None:
         """Serves one more node. It takes the place of a configured one of the same name."""
@@ -138,7 +139,8 @@ class Kubelet:
             capacity = machine.capacity
             patch = {"status": {"capacity": dict(capacity), "allocatable": dict(capacity)}}
             with contextlib.suppress(NotFound):
-                await self.client.patch(NODES, ("", name), patch, subresource="status")
+                client = client_of(self._manager, name)
+                await client.patch(NODES, ("", name), patch, subresource="status")
 
     @property
     def has_pod_workers(self) -> bool:

@@ -15,6 +15,7 @@ not announced to other machines.
 from collections.abc import Iterator
 from ipaddress import IPv4Address, IPv4Network
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.addresses import ipv4_addresses, ipv4_networks
 from kubeling.machinery.objects import Key, Object, dig, is_terminating, key_of, with_status
 from kubeling.machinery.resources import SERVICE_CIDRS, SERVICES
@@ -42,6 +43,7 @@ def _is_ours(service: Object) -> bool:
 
 class LoadBalancerController(Controller[Key]):
     name = "service-lb-controller"
+    identity = controller_identity("service-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

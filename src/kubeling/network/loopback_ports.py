@@ -12,6 +12,7 @@ import socket
 from collections.abc import Iterable
 from functools import partial
 
+from kubeling.client.identity import PROXY
 from kubeling.machinery.addresses import ipv4_addresses
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import PODS, SERVICES
@@ -43,7 +44,7 @@ class LoopbackPorts:
     def __init__(self, manager: Manager, node: str) -> None:
         self._relays: dict[_Port, StreamRelay | DatagramRelay] = {}
         self._queue = manager.queue("loopback-ports", self._sync)
-        self._manager, self._source = manager, EventSource("kube-proxy", node)
+        self._manager, self._source = manager, EventSource("kube-proxy", PROXY, node)
         self._services, self._pods = manager.informer(SERVICES), manager.informer(PODS)
         self._services.on_change(lambda *both: self._wake(map(_by_node_port, filter(None, both))))
         self._pods.on_change(lambda *both: self._wake(map(_by_host_port, filter(None, both))))

@@ -8,6 +8,7 @@ This is a whole controller. It keeps a ConfigMap named `welcome` in every namesp
 
     class WelcomeController(Controller[str]):  # its keys are the names of namespaces
         name = "welcome-controller"
+        identity = add_on_identity("welcome")  # Kubernetes has no user and no role for it
 
         def __init__(self, manager: Manager) -> None:
             super().__init__(manager)

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import ClassVar, Generic
 
-from kubeling.client.identity import controller_identity
+from kubeling.client.identity import Identity, controller_identity
 from kubeling.client.informer import Informer
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import Resource
@@ -29,12 +29,16 @@ class Controller(ABC, Generic[K]):
 
     name: ClassVar[str]
     """The name that `--disable` takes, such as `deployment-controller`."""
+    identity: ClassVar[Identity | None] = None
+    """Whom it acts as, if that is not the ServiceAccount of its `name` in `kube-system`."""
     event_source: ClassVar[str] = ""
     """The component that its events name as their source, if that is not `name`."""
 
     def __init__(self, manager: Manager) -> None:
         self.manager = manager
-        self.client = manager.client.acting_as(controller_identity(self.name))
+        identity = self.identity or controller_identity(self.name)
+        self.client = manager.client.acting_as(identity)
+        self.source = EventSource(self.event_source or self.name, identity)
         self.queue = manager.queue(self.name, self.reconcile)
         self._unseen_writes: dict[K, Expectations] = {}
 
@@ -70,8 +74,7 @@ class Controller(ABC, Generic[K]):
         await self.observe(key)
         plan = self.plan(key, self.manager.clock.now())
         if plan.steps:
-            source = EventSource(self.event_source or self.name)
-            execution = Execution(self.manager, self.client, source)
+            execution = Execution(self.manager, self.client, self.source)
             try:
                 await execution.run(plan)
             finally:  # a plan that failed halfway has made writes too

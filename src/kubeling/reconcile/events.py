@@ -10,9 +10,11 @@ A pod in a crash loop says the same thing for days. Three rules keep that small:
 refused, so that no decision ever waits for an Event or fails because of one.
 
 Upstream: `EventRecorder` and `EventCorrelator`, in staging/src/k8s.io/client-go/tools/record.
-Differs: a repeat that is dropped by the rate limit does not add to the `count`.
+Differs: a repeat that is dropped by the rate limit does not add to the `count`. The scheduler's
+Events, which go to events.k8s.io, follow these same rules, and not those of client-go/tools/events.
 """
 
+import contextlib
 import logging
 from typing import NamedTuple, TypeVar
 
@@ -22,9 +24,9 @@ from kubeling.client.identity import Identity
 from kubeling.client.protocol import Client
 from kubeling.clock import Clock
 from kubeling.machinery.errors import ApiError, NotFound
-from kubeling.machinery.objects import Key, Object, filled, key_of, name_of, uid_of
-from kubeling.machinery.resources import EVENTS
-from kubeling.machinery.times import timestamp
+from kubeling.machinery.objects import Key, Object, filled, key_of, name_of, namespace_of, uid_of
+from kubeling.machinery.resources import EVENTS, EVENTS_V1
+from kubeling.machinery.times import micro_timestamp, timestamp
 from kubeling.reconcile.queue import K, WorkQueue
 
 V = TypeVar("V")
@@ -47,18 +49,26 @@ class Event(NamedTuple):
     warning: bool = False
     field_path: str = ""
     """The part of the subject that is meant, such as `spec.containers{app}`."""
-    may_combine: bool = True
-    """False keeps it an Event of its own, however many others have the same reason."""
+    action: str = ""
+    """What the source did, such as `Binding`. With one, the Event goes to events.k8s.io, and is
+    never combined with others.
+    """
+    related: Object | None = None
+    """For such an Event, a second object that it is about, such as the pod that preempts."""
 
 
 class EventSource(NamedTuple):
     component: str
+    """The name that the Event shows."""
+    writer: Identity
     host: str = ""
 
 
-_Series = tuple[EventSource, str, str, str, str]
+_Sender = tuple[str, str]
+"""A source's component and host."""
+_Series = tuple[_Sender, str, str, str, str]
 """What makes an event a repeat: its source, its subject's uid, field path, reason and message."""
-_Bucket = tuple[EventSource, str, bool]
+_Bucket = tuple[_Sender, str, bool]
 """What shares a rate limit. Warnings have their own, so that routine news never crowds them out."""
 
 
@@ -79,19 +89,19 @@ class RecorderMemory(Struct):
 class Recorder:
     def __init__(self, client: Client, clock: Clock, memory: RecorderMemory) -> None:
         self._client, self._clock, self._memory = client, clock, memory
-        self._unsent: dict[_Series, tuple[Event, int]] = {}
+        self._unsent: dict[_Series, tuple[EventSource, Event, int]] = {}
         self.queue = WorkQueue("events", self._send, clock, memory.failures, workers=32)
 
     def record(self, source: EventSource, event: Event) -> None:
-        uid = uid_of(event.subject)
-        if len(self._unsent) >= _MOST_UNSENT or not self._take_token((source, uid, event.warning)):
+        sender, uid = (source.component, source.host), uid_of(event.subject)
+        if len(self._unsent) >= _MOST_UNSENT or not self._take_token((sender, uid, event.warning)):
             return
-        series = (source, uid, event.field_path, event.reason, event.message)
-        topic = (source, uid, "", event.reason, _COMBINED)
-        if event.may_combine and self._is_one_too_many(topic, event.message):
+        series = (sender, uid, event.field_path, event.reason, event.message)
+        topic = (sender, uid, "", event.reason, _COMBINED)
+        if not event.action and self._is_one_too_many(topic, event.message):
             series, event = topic, event._replace(message=_COMBINED + event.message)
-        _, repeats = self._unsent.get(series, (event, 0))
-        self._unsent[series] = event, repeats + 1
+        *_, repeats = self._unsent.get(series, (source, event, 0))
+        self._unsent[series] = source, event, repeats + 1
         self.queue.add(series)
 
     def _is_one_too_many(self, topic: _Series, message: str) -> bool:
@@ -111,30 +121,30 @@ class Recorder:
         return left >= 1
 
     async def _send(self, series: _Series) -> None:
-        event, repeats = self._unsent.pop(series)
+        source, event, repeats = self._unsent.pop(series)
         try:
-            _keep_recent(self._memory.sent, series, await self._write(series, event, repeats))
+            written = await self._write(series, source, event, repeats)
+            _keep_recent(self._memory.sent, series, written)
         except ApiError as error:
             # An Event is a courtesy: one for a namespace that is going is not worth a retry.
             _log.debug("dropped the event %s: %s", event.reason, error)
         except Exception:
-            self._unsent.setdefault(series, (event, repeats))  # the queue will try again
+            self._unsent.setdefault(series, (source, event, repeats))  # the queue will try again
             raise
 
-    async def _write(self, series: _Series, event: Event, repeats: int) -> tuple[Key, int]:
-        component = series[0].component
-        client = self._client.acting_as(Identity(component, field_manager=component))
-        now = self._clock.now()
+    async def _write(
+        self, series: _Series, source: EventSource, event: Event, repeats: int
+    ) -> tuple[Key, int]:
+        client, now = self._client.acting_as(source.writer), self._clock.now()
+        resource = EVENTS_V1 if event.action else EVENTS
         if series in self._memory.sent:
             key, count = self._memory.sent[series]
-            try:
-                repeat = {"count": count + repeats, "lastTimestamp": timestamp(now)}
-                await client.patch(EVENTS, key, repeat | {"message": event.message})
+            with contextlib.suppress(NotFound):
+                await client.patch(resource, key, _repetition(event, count + repeats, now))
                 return key, count + repeats
-            except NotFound:
-                pass
         stamp = self._memory.last_stamp = max(int(now * 1e9), self._memory.last_stamp + 1)
-        created = await client.create(EVENTS, _body(series[0], event, repeats, stamp, now))
+        body = (_newer_body if event.action else _core_body)(source, event, repeats, now)
+        created = await client.create(resource, body | _heading(event, stamp))
         return key_of(created), repeats
 
 
@@ -147,22 +157,21 @@ def _keep_recent(recent: dict[K, V], key: K, value: V) -> None:
             del recent[stale]
 
 
-def _body(source: EventSource, event: Event, count: int, stamp: int, now: float) -> Object:
-    subject, meta = event.subject, event.subject["metadata"]
-    reference = {"kind": subject["kind"], "apiVersion": subject["apiVersion"]}
-    reference |= {name: meta[name] for name in _IDENTITY if name in meta}
-    if event.field_path:
-        reference["fieldPath"] = event.field_path
+def _heading(event: Event, stamp: int) -> Object:
+    """The fields that both APIs spell alike."""
+    name = f"{name_of(event.subject)[:235].rstrip('.-')}.{stamp:x}"
+    return {
+        "metadata": {"name": name, "namespace": namespace_of(event.subject) or "default"},
+        "reason": event.reason,
+        "type": "Warning" if event.warning else "Normal",
+    }
+
+
+def _core_body(source: EventSource, event: Event, count: int, now: float) -> Object:
     time = timestamp(now)
     return EVENTS.type_meta | {
-        "metadata": {
-            "name": f"{name_of(subject)[:235].rstrip('.-')}.{stamp:x}",
-            "namespace": meta.get("namespace", "default"),
-        },
-        "involvedObject": reference,
-        "reason": event.reason,
+        "involvedObject": _reference(event.subject, event.field_path),
         "message": event.message,
-        "type": "Warning" if event.warning else "Normal",
         "source": filled({"component": source.component}, host=source.host or None),
         "firstTimestamp": time,
         "lastTimestamp": time,
@@ -170,3 +179,28 @@ def _body(source: EventSource, event: Event, count: int, stamp: int, now: float)
         "reportingComponent": source.component,
         "reportingInstance": source.host,
     }
+
+
+def _newer_body(source: EventSource, event: Event, count: int, now: float) -> Object:
+    body = EVENTS_V1.type_meta | {
+        "regarding": _reference(event.subject, event.field_path),
+        "note": event.message,
+        "action": event.action,
+        "eventTime": micro_timestamp(now),
+        "reportingController": source.component,
+        "reportingInstance": f"{source.component}-kubeling",
+    }
+    body = filled(body, related=event.related and _reference(event.related))
+    return body | _repetition(event, count, now) if count > 1 else body
+
+
+def _repetition(event: Event, count: int, now: float) -> Object:
+    if event.action:
+        return {"series": {"count": count, "lastObservedTime": micro_timestamp(now)}}
+    return {"count": count, "lastTimestamp": timestamp(now), "message": event.message}
+
+
+def _reference(obj: Object, field_path: str = "") -> Object:
+    meta, reference = obj["metadata"], {"kind": obj["kind"], "apiVersion": obj["apiVersion"]}
+    reference |= {name: meta[name] for name in _IDENTITY if name in meta}
+    return filled(reference, fieldPath=field_path or None)

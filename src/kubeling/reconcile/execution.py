@@ -14,7 +14,7 @@ from http import HTTPStatus
 
 from kubeling.client.protocol import Client
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
-from kubeling.machinery.objects import EMPTY, Object, key_of, uid_of, with_metadata
+from kubeling.machinery.objects import EMPTY, Object, filled, key_of, uid_of, with_metadata
 from kubeling.reconcile import plan
 from kubeling.reconcile.events import Event, EventSource
 from kubeling.reconcile.expectations import Expectations, stale_cache
@@ -27,7 +27,8 @@ class Execution:
     """One run of one plan."""
 
     def __init__(self, manager: Manager, client: Client, source: EventSource) -> None:
-        self.written = Expectations(manager.informers, client)
+        # It only checks the informers, so it reads with their rights. Few roles would allow it.
+        self.written = Expectations(manager.informers, manager.client)
         self._client, self._source = client, source
         self._recorder, self._turns = manager.recorder, manager.clock.turns
         self._versions: dict[str, str] = {}
@@ -119,8 +120,9 @@ class Execution:
             result = await self._client.update(step.resource, obj, step.subresource)
         else:
             preconditions = {"uid": uid, "resourceVersion": obj["metadata"]["resourceVersion"]}
-            patch = {"metadata": step.metadata | preconditions}
-            result = await self._client.patch(step.resource, key_of(obj), patch)
+            patch = filled({"metadata": step.metadata | preconditions}, status=step.status)
+            part = "status" if step.status else ""
+            result = await self._client.patch(step.resource, key_of(obj), patch, subresource=part)
         self._versions[uid] = result["metadata"]["resourceVersion"]
         self.written.note(step.resource, result)
         if isinstance(step, plan.Update) and step.then:

@@ -46,11 +46,17 @@ class Update(Struct, frozen=True):
 
 
 class Patch(Struct, frozen=True):
-    """An Update of metadata alone, for an object that may be cached in another version."""
+    """An Update of only some fields, as a merge patch.
+
+    It is for an object that may be cached in another version, and for a controller whose role lets
+    it patch, but not update.
+    """
 
     resource: Resource
     obj: Object
-    metadata: Object
+    metadata: Object = {}
+    status: Object | None = None
+    """With this, the patch goes to the subresource `status`."""
 
 
 class Delete(Struct, frozen=True):

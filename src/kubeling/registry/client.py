@@ -61,7 +61,8 @@ class LocalClient:
     ) -> Object:
         if service := delegate_of(self._registry, resource.api_version):
             path = path_of(resource, key, subresource)
-            return await read_delegated(self._registry, service, path, parameters)
+            user = self._identity.user
+            return await read_delegated(self._registry, service, path, parameters, user)
         if key[1]:
             return await self.get(resource, key, subresource)
         labels, fields = (parameters.get(f"{each}Selector", "") for each in ("label", "field"))

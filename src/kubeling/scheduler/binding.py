@@ -17,6 +17,7 @@ one of its claims changes. No plugin can extend `permit` or `postBind`.
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
+from kubeling.client.identity import SCHEDULER
 from kubeling.client.protocol import Client
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import Key, Object, key_of, uid_of
@@ -62,8 +63,8 @@ class Binder:
             return None
         assumption.sent = True
         message = f"Successfully assigned {'/'.join(key)} to {assumption.node}"
-        source = EventSource(pod["spec"]["schedulerName"])
-        self._manager.recorder.record(source, Event(pod, "Scheduled", message))
+        source = EventSource(pod["spec"]["schedulerName"], SCHEDULER)
+        self._manager.recorder.record(source, Event(pod, "Scheduled", message, action="Binding"))
         return None
 
     async def _pre_bind(self, pod: Object, assumption: Assumption) -> float | None:

@@ -14,6 +14,7 @@ pkg/scheduler/framework/preemption.
 import contextlib
 from collections.abc import Callable
 
+from kubeling.client.identity import SCHEDULER
 from kubeling.client.protocol import Client
 from kubeling.machinery.conditions import conditions_of, set_condition
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
@@ -52,8 +53,8 @@ class Reporter:
         text = message
         if len(text) > _LONGEST_MESSAGE:
             text = f"{text[: _LONGEST_MESSAGE - 4]} ..."
-        event = Event(pod, "FailedScheduling", text, warning=True, may_combine=False)
-        self._manager.recorder.record(EventSource(pod["spec"]["schedulerName"]), event)
+        event = Event(pod, "FailedScheduling", text, warning=True, action="Scheduling")
+        self._manager.recorder.record(EventSource(pod["spec"]["schedulerName"], SCHEDULER), event)
         self._memory.conditions[key_of(pod)] = ScheduledCondition(reason, message)
         self._work.status.add(key_of(pod))
 
@@ -104,8 +105,8 @@ class Reporter:
                 victim = await self._client.get(PODS, key)
             else:
                 why = f"Preempted by pod {uid_of(preemptor)} on node {node}"
-                event = Event(victim, "Preempted", why)
-                self._manager.recorder.record(EventSource(scheduler), event)
+                event = Event(victim, "Preempted", why, action="Preempting", related=preemptor)
+                self._manager.recorder.record(EventSource(scheduler, SCHEDULER), event)
                 return
 
 

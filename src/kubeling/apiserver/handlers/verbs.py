@@ -115,7 +115,14 @@ def _request(call: Call) -> Request:
     if complaints := names.path_segment(name):
         raise errors.BadRequest(f'Name parameter invalid: "{name}": {complaints[0]}')
     target = (namespace, name, asked.subresource)
-    return Request(kind, call.registry.release, *target, asked.user, warnings=call.warnings)
+    return Request(
+        kind,
+        call.registry.release,
+        *target,
+        asked.user,
+        warnings=call.warnings,
+        shows_warnings=True,
+    )
 
 
 def _body_kind(request: Request) -> Kind:

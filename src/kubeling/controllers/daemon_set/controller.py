@@ -10,6 +10,7 @@ Differs: one plan creates up to 500 pods, where Kubernetes' creates 250.
 
 from collections.abc import Callable, Iterator
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.daemon_set.failures import FailedPodBackoff
 from kubeling.controllers.daemon_set.placement import (
     CandidateNode,
@@ -54,6 +55,7 @@ _POD_GENERATION = "pod-template-generation"
 
 class DaemonSetController(Controller[Key]):
     name = "daemonset-controller"
+    identity = controller_identity("daemon-set-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

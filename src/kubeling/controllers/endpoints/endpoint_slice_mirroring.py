@@ -15,6 +15,7 @@ second reconciler.
 
 from collections.abc import Iterator
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.endpoints.backends import classify
 from kubeling.controllers.endpoints.packing import (
     MANAGER_LABEL,
@@ -51,6 +52,7 @@ _NOT_COPIED = dict.fromkeys((TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-c
 
 class MirroringController(Controller[Key]):
     name = "endpointslice-mirroring-controller"
+    identity = controller_identity("endpointslicemirroring-controller")
     event_source = "endpoint-slice-mirroring-controller"
 
     def __init__(self, manager: Manager) -> None:

@@ -14,6 +14,7 @@ trims each subset in proportion. At the start, only Endpoints that this controll
 
 from collections.abc import Iterable
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.endpoints import backends
 from kubeling.controllers.endpoints.following import Changes, ServiceFollower
 from kubeling.controllers.endpoints.stamps import Stamp
@@ -39,6 +40,7 @@ _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 
 class EndpointsController(ServiceFollower):
     name = "endpoints-controller"
+    identity = controller_identity("endpoint-controller")
     event_source = "endpoint-controller"
     longest_wait = 0.5
 

@@ -31,12 +31,11 @@ from kubeling.machinery.objects import (
     key_of,
     labels_of,
     uid_of,
-    with_metadata,
 )
 from kubeling.machinery.resources import JOBS, PODS
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Remember, SlowStartBatch, Step, Update
+from kubeling.reconcile.plan import NOTHING_TO_DO, Patch, Plan, Remember, SlowStartBatch, Step
 from kubeling.rules.pods import JOB_TRACKING, is_finished
 
 
@@ -97,7 +96,7 @@ def _unless_accounted_for(pod: Object) -> Iterable[Hashable]:
 
 
 def _tracked_if_adopted(step: Step) -> Step:
-    if isinstance(step, Update) and controller_of(step.obj) and not is_tracked(step.obj):
+    if isinstance(step, Patch) and controller_of(step.obj) and not is_tracked(step.obj):
         finalizers = [*finalizers_of(step.obj), JOB_TRACKING]
-        return replace(step, obj=with_metadata(step.obj, finalizers=finalizers))
+        return replace(step, metadata=step.metadata | {"finalizers": finalizers})
     return step

@@ -11,6 +11,7 @@ Upstream: `syncOrphanPod`, in pkg/controller/job/job_controller.go.
 Differs: it is a controller of its own, which the Job controller starts.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.job.states import ending_of, is_managed_elsewhere, is_tracked, untrack
 from kubeling.controllers.shared.controller_ref import by_controller
 from kubeling.machinery.objects import Key, Object, controller_of, key_of, namespace_of, uid_of
@@ -22,6 +23,7 @@ from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Plan
 
 class OrphanPodController(Controller[Key]):
     name = "job-orphan-pod-controller"
+    identity = controller_identity("job-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

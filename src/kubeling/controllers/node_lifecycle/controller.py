@@ -12,6 +12,7 @@ import math
 
 from msgspec import Struct
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.node_lifecycle import taints, zones
 from kubeling.controllers.node_lifecycle.heartbeats import Heartbeat, gone_silent
 from kubeling.machinery.conditions import (
@@ -32,7 +33,7 @@ from kubeling.machinery.objects import (
 from kubeling.machinery.resources import LEASES, NODES, PODS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
-from kubeling.reconcile.events import Event, EventSource
+from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Step, Update
 from kubeling.rules.node_health import ready_condition
@@ -54,6 +55,7 @@ class _Memory(Struct):
 
 class NodeLifecycleController(Controller[_Item]):
     name = "node-lifecycle-controller"
+    identity = controller_identity("node-controller")
     event_source = "node-controller"
 
     def __init__(self, manager: Manager) -> None:
@@ -161,7 +163,7 @@ class NodeLifecycleController(Controller[_Item]):
 
     def _tell(self, node: Object, reason: str, what: str) -> None:
         event = Event(node, reason, f"Node {name_of(node)} event: {what}")
-        self.manager.recorder.record(EventSource(self.event_source), event)
+        self.manager.recorder.record(self.source, event)
 
 
 def _not_ready(pod: Object, now: float) -> list[Step]:

@@ -10,6 +10,7 @@ Differs: one plan creates one claim, whose arrival wakes the pod for the next.
 
 from collections.abc import Iterable
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.resource_claim.release import ClaimReleaseController, is_done
 from kubeling.controllers.shared.controller_ref import by_controller
 from kubeling.machinery.objects import (
@@ -40,6 +41,7 @@ _LONGEST_PREFIX = 57
 
 class ResourceClaimController(Controller[Key]):
     name = "resourceclaim-controller"
+    identity = controller_identity("resource-claim-controller", "ResourceClaimController")
     event_source = "resource_claim"
 
     def __init__(self, manager: Manager) -> None:

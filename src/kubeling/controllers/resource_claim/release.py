@@ -9,6 +9,7 @@ Differs: it is a controller of its own, which the ResourceClaim controller start
 
 from collections.abc import Iterable
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import (
     Key,
     Object,
@@ -37,6 +38,7 @@ def is_done(pod: Object) -> bool:
 
 class ClaimReleaseController(Controller[Key]):
     name = "resourceclaim-release-controller"
+    identity = controller_identity("resource-claim-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

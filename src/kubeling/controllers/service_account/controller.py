@@ -8,6 +8,7 @@ Upstream: `ServiceAccountsController`, in pkg/controller/serviceaccount.
 Differs: the name is fixed, where Kubernetes' constructor takes a list of accounts.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import is_terminating, name_of, namespace_of
 from kubeling.machinery.resources import NAMESPACES, SERVICE_ACCOUNTS
 from kubeling.reconcile.controller import Controller
@@ -17,6 +18,7 @@ from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
 
 class ServiceAccountController(Controller[str]):
     name = "serviceaccount-controller"
+    identity = controller_identity("service-account-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

@@ -13,6 +13,7 @@ Differs: each Secret has a timer, where Kubernetes goes through all of them once
 
 from collections.abc import Iterable
 
+from kubeling.client.identity import controller_identity
 from kubeling.client.informer import by_namespace
 from kubeling.machinery.identities import ACCOUNT_NAME, ACCOUNT_UID, TOKEN_SECRET_TYPE
 from kubeling.machinery.objects import (
@@ -40,6 +41,9 @@ _YEAR = 365 * _DAY
 
 class LegacyTokenCleaner(Controller[Key]):
     name = "legacy-serviceaccount-token-cleaner-controller"
+    identity = controller_identity(
+        "legacy-service-account-token-cleaner", "legacy-service-account-token-cleaner"
+    )
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

@@ -14,6 +14,7 @@ Differs: one queue serves both Secrets and accounts, where Kubernetes has two.
 import base64
 from collections.abc import Iterable, Iterator
 
+from kubeling.client.identity import CONTROLLER_MANAGER
 from kubeling.machinery import identities
 from kubeling.machinery.objects import (
     EMPTY,
@@ -49,6 +50,7 @@ def _work_on(secret: Object) -> list[_Work]:
 
 class TokenController(Controller[_Work]):
     name = "serviceaccount-token-controller"
+    identity = CONTROLLER_MANAGER
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)

@@ -34,7 +34,7 @@ from kubeling.machinery.objects import (
 )
 from kubeling.machinery.resources import REPLICATION_CONTROLLERS, Resource
 from kubeling.machinery.selectors import Selector, selector_from
-from kubeling.reconcile.plan import Confirm, Step, Update
+from kubeling.reconcile.plan import Confirm, Patch, Step
 
 
 def by_controller(obj: Object) -> Iterable[Hashable]:
@@ -96,7 +96,8 @@ def claim(
         return Claimed(children, [])
     released = filterfalse(wanted, owned) if len(children) < len(owned) else ()
     steps: list[Step] = [
-        Update(candidates.resource, without_owners(child, {uid_of(owner)})) for child in released
+        _owners_patch(candidates.resource, without_owners(child, {uid_of(owner)}))
+        for child in released
     ]
     if selector.equal:
         orphans = candidates.find(_orphans_by_label, (namespace, selector.equal[0]))
@@ -105,8 +106,12 @@ def claim(
     if adopted := [o for o in orphans if wanted(o) and adoptable(o) and not is_terminating(o)]:
         # An owner that was just deleted, orphaning these very children, must not take them back.
         steps.append(_confirm_alive(resource, owner))
-        steps += [Update(candidates.resource, _adopted(child, owner)) for child in adopted]
+        steps += [_owners_patch(candidates.resource, _adopted(child, owner)) for child in adopted]
     return Claimed(children, steps)
+
+
+def _owners_patch(resource: Resource, child: Object) -> Patch:
+    return Patch(resource, child, {"ownerReferences": owners_of(child) or None})
 
 
 def _confirm_alive(resource: Resource, obj: Object) -> Confirm:

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.volume import attach_detach_steps as steps
 from kubeling.controllers.volume.attach_detach_steps import disks_attached, disks_in_use, listing
 from kubeling.controllers.volume.storage import Storage, claims_of
@@ -64,6 +65,7 @@ class _Memory:
 
 class AttachDetachController(Controller[Disk]):
     name = "persistentvolume-attach-detach-controller"
+    identity = controller_identity("attachdetach-controller")
     event_source = "attachdetach-controller"
 
     def __init__(self, manager: Manager) -> None:

@@ -15,6 +15,7 @@ volume is deleted by a pod on a node, not by the controller itself.
 
 from collections.abc import Hashable, Iterable, Iterator
 
+from kubeling.client.identity import controller_identity
 from kubeling.controllers.volume.claims import plan_claim
 from kubeling.controllers.volume.phases import plan_volume
 from kubeling.controllers.volume.recycler import volume_reclaimed_by
@@ -32,6 +33,7 @@ class PersistentVolumeController(Controller[Key]):
     """A key with a namespace is a claim's, and one without is a volume's."""
 
     name = "persistentvolume-binder-controller"
+    identity = controller_identity("persistent-volume-binder")
     event_source = "persistentvolume-controller"
 
     def __init__(self, manager: Manager) -> None:

@@ -8,6 +8,7 @@ Upstream: `expandController`, in pkg/controller/volume/expand.
 Differs: Kubernetes also grows the volumes of its in-tree plugins here.
 """
 
+from kubeling.client.identity import controller_identity
 from kubeling.machinery.objects import Key, Object, annotations_of, dig, key_of
 from kubeling.machinery.quantity import parse_quantity
 from kubeling.machinery.resources import PERSISTENT_VOLUME_CLAIMS
@@ -24,6 +25,7 @@ _WAITING = "waiting for an external controller to expand this PVC"
 
 class ExpansionController(Controller[Key]):
     name = "persistentvolume-expander-controller"
+    identity = controller_identity("expand-controller")
     event_source = "volume_expand"
 
     def __init__(self, manager: Manager) -> None:

@@ -12,6 +12,7 @@ Differs: Kubernetes has no default storage class of its own.
 
 from collections.abc import Iterator
 
+from kubeling.client.identity import add_on_identity
 from kubeling.controllers.volume.recycler import home_of
 from kubeling.controllers.volume.storage import Storage
 from kubeling.machinery import resources as r
@@ -55,6 +56,7 @@ _SIMULATED_FOLDER = "/var/lib/kubeling/local-volumes"
 
 class LocalStorageController(Controller[Key]):
     name = "local-storage-controller"
+    identity = add_on_identity("local-storage")
     event_source = LOCAL_PROVISIONER
 
     def __init__(self, manager: Manager) -> None:

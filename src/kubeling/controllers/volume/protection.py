@@ -14,6 +14,7 @@ Differs: the three share one base class.
 from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
+from kubeling.client.identity import controller_identity
 from kubeling.client.informer import Informer, by_namespace
 from kubeling.machinery import resources as r
 from kubeling.machinery.objects import (
@@ -91,6 +92,7 @@ class ClaimProtectionController(_Protection):
     """Keeps a claim while a pod that has a node names it."""
 
     name = "persistentvolumeclaim-protection-controller"
+    identity = controller_identity("pvc-protection-controller")
     resource = r.PERSISTENT_VOLUME_CLAIMS
 
     def __init__(self, manager: Manager) -> None:
@@ -120,6 +122,7 @@ class VolumeProtectionController(_Protection):
     """Keeps a volume while it is bound to a claim."""
 
     name = "persistentvolume-protection-controller"
+    identity = controller_identity("pv-protection-controller")
     resource = r.PERSISTENT_VOLUMES
 
     def is_in_use(self, obj: Object) -> bool:

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from kubeling.assembly.private_files import write_private
-from kubeling.client.identity import KUBELET
+from kubeling.client.identity import kubelet_identity
 from kubeling.client.node_client import NodeClient
 from kubeling.daemon.joining.certificates import request_certificate, wait_for_object
 from kubeling.daemon.joining.link import CONTROL_PLANE, ControlPlaneLink, pinned
@@ -59,7 +59,7 @@ class ClusterConnection:
         machine = replace(machine, pod_cidr="", annotations={CERTIFIED_NODE: "true"})
         with contextlib.suppress(AlreadyExists):
             node = with_status(new_node(machine, MachineFindings(), now), conditions=None)
-            await self.client.acting_as(KUBELET).create(NODES, node)
+            await self.client.acting_as(kubelet_identity(self.name)).create(NODES, node)
         node = await self.wait_for_node("get a pod range", lambda node: "podCIDR" in node["spec"])
         return str(node["spec"]["podCIDR"])
 

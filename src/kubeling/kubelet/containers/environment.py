@@ -11,6 +11,7 @@ Differs: lists the Services at each start of a container, instead of watching th
 
 from collections.abc import Iterator
 
+from kubeling.client.protocol import Client
 from kubeling.kubelet.containers.downward import field_value, resource_value
 from kubeling.kubelet.containers.expansion import ExpansionBudget, expand
 from kubeling.kubelet.shared.dependencies import Dependencies
@@ -46,20 +47,20 @@ async def environment_of(
 
 
 async def _service_links(deps: Dependencies, pod: Object) -> dict[str, str]:
-    namespace = namespace_of(pod)
-    services = [await deps.sources.recent("", lambda: _api_service(deps))]
+    client, namespace = deps.client_for(pod), namespace_of(pod)
+    services = [await deps.sources.recent("", lambda: _api_service(client, deps.proxied))]
     if pod["spec"].get("enableServiceLinks"):
-        listed = await deps.sources.recent(namespace, lambda: deps.client.list(SERVICES, namespace))
+        listed = await deps.sources.recent(namespace, lambda: client.list(SERVICES, namespace))
         services += (each for each in listed if key_of(each) != _API)
     linked = (each for each in services if each["spec"].get("clusterIP", "None") != "None")
     return dict(link for service in linked for link in _links(service))
 
 
-async def _api_service(deps: Dependencies) -> Object:
+async def _api_service(client: Client, is_proxied: bool) -> Object:
     """With no proxy, its cluster IP leads nowhere, so the API's own address stands in."""
-    if deps.proxied:
-        return await deps.client.get(SERVICES, _API)
-    endpoints = await deps.client.get(ENDPOINTS, _API)
+    if is_proxied:
+        return await client.get(SERVICES, _API)
+    endpoints = await client.get(ENDPOINTS, _API)
     subset = endpoints["subsets"][0]
     return endpoints | {"spec": {"clusterIP": subset["addresses"][0]["ip"], **subset}}
 
@@ -112,7 +113,7 @@ async def _data(
         if complaint := MissingSources(deps, pod, [spec]).complaint(words, resource, name, lacking):
             raise misconfigured(complaint)
 
-    if (holder := await deps.sources.get(resource, (namespace_of(pod), name))) is None:
+    if (holder := await deps.sources.get(pod, resource, (namespace_of(pod), name))) is None:
         absent(f'{resource.kind.lower()} "{name}" not found')
         return {}
     data = contents(resource, updated(holder, binaryData=None), None if key is None else [key])

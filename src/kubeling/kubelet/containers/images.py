@@ -67,7 +67,7 @@ async def _credentials(deps: Dependencies, pod: Object, image: str) -> list[Pull
     unusable = []
     for reference in pod["spec"].get("imagePullSecrets", ()):
         if name := reference.get("name"):
-            secret = await deps.sources.get(SECRETS, (namespace_of(pod), name))
+            secret = await deps.sources.get(pod, SECRETS, (namespace_of(pod), name))
             try:
                 entries += keyring.entries_of(secret)
             except ValueError:

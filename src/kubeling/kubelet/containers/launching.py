@@ -63,7 +63,7 @@ async def _handler(deps: Dependencies, pod: Object) -> str:
     if not (name := pod["spec"].get("runtimeClassName")):
         return ""
     try:
-        return str((await deps.client.get(RUNTIME_CLASSES, ("", name)))["handler"])
+        return str((await deps.client_for(pod).get(RUNTIME_CLASSES, ("", name)))["handler"])
     except ApiError as error:
         raise RuntimeFailure("CreatePodSandboxError", str(error)) from None
 

@@ -21,7 +21,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from kubeling.client.protocol import Client
+from kubeling.client.identity import KUBELING
 from kubeling.kubelet.node.status import Machine, NodeTemplate, not_simulated, usual_labels
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE
 from kubeling.machinery.objects import (
@@ -79,11 +79,9 @@ class _Given(Struct):
 
 
 class Adoption:
-    def __init__(
-        self, manager: Manager, client: Client, kubelet: Machines, template: NodeTemplate
-    ) -> None:
+    def __init__(self, manager: Manager, kubelet: Machines, template: NodeTemplate) -> None:
         self._manager = manager
-        self._client = client
+        self._client = manager.client  # no kubelet may set a Node's pod range or all its labels
         self._kubelet = kubelet
         self._template = template
         self._given = manager.remember("kubelet/adoption", _Given)
@@ -141,7 +139,7 @@ class Adoption:
         return None
 
     def _refuse(self, node: Object, why: str) -> None:
-        self._manager.recorder.record(EventSource("kubelet"), not_simulated(node, why))
+        self._manager.recorder.record(EventSource("kubelet", KUBELING), not_simulated(node, why))
 
     def _served_elsewhere_until(self, node: Object) -> float:
         """A Lease that lapses is deleted, which wakes us. One that came in a backup never is."""

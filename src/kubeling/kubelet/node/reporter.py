@@ -21,16 +21,15 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from kubeling.client.protocol import Client
 from kubeling.clock import VirtualClock
 from kubeling.kubelet.node import status
 from kubeling.kubelet.node.status import Machine, MachineFindings
+from kubeling.kubelet.shared.clients import client_of, event_source_of
 from kubeling.machinery.errors import AlreadyExists, NotFound
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE
 from kubeling.machinery.objects import Object, name_of
 from kubeling.machinery.resources import LEASES, NODES
 from kubeling.machinery.times import micro_timestamp, parse_timestamp
-from kubeling.reconcile.events import EventSource
 from kubeling.reconcile.manager import Manager
 from kubeling.rules.node_health import SPARSE_HEARTBEATS, ready_condition
 
@@ -46,9 +45,8 @@ def failed_nodes(manager: Manager) -> set[str]:
 
 
 class NodeReporter:
-    def __init__(self, manager: Manager, client: Client, machines: Mapping[str, Machine]) -> None:
+    def __init__(self, manager: Manager, machines: Mapping[str, Machine]) -> None:
         self._manager = manager
-        self._client = client
         self.machines = machines
         self._offsets = {name: index // _MOST_BEATS_A_SECOND for index, name in enumerate(machines)}
         # Only Kubeling's lifecycle controller knows that a long Lease excuses rare heartbeats.
@@ -135,7 +133,9 @@ class NodeReporter:
         if self._nodes.count(_by_pod_range, machine.pod_cidr):
             machine = replace(machine, pod_cidr="")
         fresh = status.new_node(machine, self._found(machine.name), self._manager.clock.now())
-        return await self._client.create(NODES, fresh)
+        # A node group may have labels that a kubelet is not allowed to give itself.
+        client = self._manager.client if machine.labels else client_of(self._manager, machine.name)
+        return await client.create(NODES, fresh)
 
     @property
     def _period(self) -> int:
@@ -174,24 +174,25 @@ class NodeReporter:
         name, now = name_of(node), self._manager.clock.now()
         findings = self._found(name)
         report = status.reported(node, self.machines[name], findings, now)
-        await self._client.update(NODES, report, "status")
+        await client_of(self._manager, name).update(NODES, report, "status")
         for event in status.condition_events(node, findings):
-            self._manager.recorder.record(EventSource("kubelet", name), event)
+            self._manager.recorder.record(event_source_of(name), event)
 
     async def _renew(self, node: Object, seconds: int) -> None:
         name, now = name_of(node), self._manager.clock.now()
         spec = {"renewTime": micro_timestamp(now), "leaseDurationSeconds": seconds}
+        client = client_of(self._manager, name)
         sparse = {SPARSE_HEARTBEATS: "true" if seconds > _LEASE_SECONDS else None}
         try:
             patch = {"metadata": {"annotations": sparse}, "spec": spec}
-            await self._client.patch(LEASES, (NODE_LEASE_NAMESPACE, name), patch)
+            await client.patch(LEASES, (NODE_LEASE_NAMESPACE, name), patch)
         except NotFound:
             meta: Object = {"name": name, "namespace": NODE_LEASE_NAMESPACE}
             meta["ownerReferences"] = [status.owner_reference(node)]
             if seconds > _LEASE_SECONDS:
                 meta["annotations"] = sparse
             lease = {"metadata": meta, "spec": spec | {"holderIdentity": name}}
-            await self._client.create(LEASES, lease)
+            await client.create(LEASES, lease)
 
 
 def _by_pod_range(node: Object) -> list[str]:

@@ -112,10 +112,11 @@ class StaticPods:
         return None
 
     async def _create(self, mirror: Object) -> float | None:
-        key, node = key_of(mirror), await self._deps.client.get(NODES, ("", node_of(mirror)))
+        client = self._deps.client_for(mirror)
+        key, node = key_of(mirror), await client.get(NODES, ("", node_of(mirror)))
         owner = owner_reference(node) | {"controller": True}
         try:
-            await self._deps.client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
+            await client.create(PODS, with_metadata(mirror, ownerReferences=[owner]))
         except AlreadyExists:
             pass  # the cache is behind, and will tell
         except ApiError as error:

@@ -161,7 +161,8 @@ class PodWorker:
         if status == before["status"] or self._has_report_failed:
             return
         try:
-            self.pod = await self._deps.client.update(PODS, before | {"status": status}, "status")
+            client = self._deps.client_for(before)
+            self.pod = await client.update(PODS, before | {"status": status}, "status")
         except (Conflict, NotFound):
             raise  # the pod has changed, so the plan may be wrong
         except ApiError as error:

@@ -22,7 +22,6 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING
 
-from kubeling.client.protocol import Client
 from kubeling.clock import VirtualClock
 from kubeling.kubelet.containers.probes import Prober
 from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
@@ -61,7 +60,6 @@ class PodWorkers:
     def __init__(
         self,
         manager: Manager,
-        client: Client,
         runtime: Runtime,
         reporter: NodeReporter,
         settings: KubeletConfiguration,
@@ -75,8 +73,8 @@ class PodWorkers:
         self._queue = manager.queue("kubelet", self._sync, workers=256)
         wake = self.wake
         tasks = BackgroundTasks(wake, at_once=not runtime.takes_time)
-        sources = Sources(manager, client, wake)
-        deps = Dependencies(manager, client, runtime, settings, sources, tasks, proxied)
+        sources = Sources(manager, wake)
+        deps = Dependencies(manager, runtime, settings, sources, tasks, proxied)
         self._deps = deps
         self._projected = ProjectedVolumes(deps)
         self._prober = Prober(deps, wake)
@@ -201,7 +199,7 @@ class PodWorkers:
         work = partial(self._volume_manager.recycle, pod, recycler)
         if (why := await self._deps.tasks.outcome(PodRef.of(pod), "recycle", work)) is not None:
             ended = with_status(pod, phase="Failed" if why else "Succeeded", message=why or None)
-            await self._deps.client.update(PODS, ended, "status")
+            await self._deps.client_for(pod).update(PODS, ended, "status")
 
     async def _admits(self, pod: Object, node: Object) -> bool:
         """Whether to go on with the pod. One that is refused is reported as failed."""
@@ -215,7 +213,7 @@ class PodWorkers:
         if why.reason.startswith("OutOf") and self._makes_room(pod, node):
             return False
         status = refused_status(pod, why, deps.now())
-        await deps.client.update(PODS, pod | {"status": status}, "status")
+        await deps.client_for(pod).update(PODS, pod | {"status": status}, "status")
         deps.warn(pod, "", why.reason, why.message)
         return False
 

@@ -43,7 +43,7 @@ class KubeletServer(HttpServer):
     def __init__(self, node: LocalNode) -> None:
         super().__init__(self._handle, plain)
         self._node = node
-        self._client = node.kubelet.client
+        self._client = node.client
         self._reviews: dict[bytes, tuple[float, Object]] = {}
 
     async def _handle(self, http: HttpRequest) -> HttpResponse:

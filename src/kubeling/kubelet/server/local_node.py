@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator, Sequence
 from kubeling.client.node_agent import LogOptions, Pipes
 from kubeling.kubelet.kubelet import Kubelet
 from kubeling.kubelet.server.logs import open_log
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.machinery.errors import BadRequest, InternalError, NotFound, ServiceUnavailable
 from kubeling.machinery.objects import Key, Object, name_of
 from kubeling.machinery.resources import NODES, PODS
@@ -25,6 +26,7 @@ class LocalNode:
     def __init__(self, manager: Manager, kubelet: Kubelet, name: str) -> None:
         self.name = name
         self.kubelet = kubelet
+        self.client = client_of(manager, name)
         self.clock = manager.clock
         self._pods, self._nodes = manager.informer(PODS), manager.informer(NODES)
 

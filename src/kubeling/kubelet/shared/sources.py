@@ -15,12 +15,13 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
-from kubeling.client.protocol import Client
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.machinery import resources
 from kubeling.machinery.errors import NotFound, ServiceUnavailable
 from kubeling.machinery.objects import EMPTY, Key, Object, key_of
 from kubeling.machinery.resources import CONFIG_MAPS, SECRETS, Resource
 from kubeling.reconcile.manager import Manager
+from kubeling.rules.pods import node_of
 from kubeling.runtime.state import PodRef
 
 SOURCE_KINDS = {"configMap": CONFIG_MAPS, "secret": SECRETS}
@@ -33,9 +34,8 @@ _Source = tuple[str, Key]
 
 
 class Sources:
-    def __init__(self, manager: Manager, client: Client, wake: Callable[[PodRef], None]) -> None:
+    def __init__(self, manager: Manager, wake: Callable[[PodRef], None]) -> None:
         self._manager = manager
-        self._client = client
         self._wake = wake
         self._readers: dict[_Source, dict[PodRef, None]] = manager.remember("kubelet/readers", dict)
         self._followed: dict[PodRef, list[_Source]] = manager.remember("kubelet/followed", dict)
@@ -44,12 +44,13 @@ class Sources:
         for resource in (*SOURCE_KINDS.values(), resources.PERSISTENT_VOLUME_CLAIMS):
             manager.informer(resource).on_change(partial(self._on_change, resource))
 
-    async def get(self, resource: Resource, key: Key) -> Object | None:
-        """From the informer, or else from the API. None if the object does not exist."""
+    async def get(self, pod: Object, resource: Resource, key: Key) -> Object | None:
+        """From the informer, or else from the API on the pod's behalf. None if there is none."""
         if cached := self._manager.informer(resource).get(key):
             return cached
         try:
-            return await self._client.get(resource, key) if key[1] else None
+            client = client_of(self._manager, node_of(pod))
+            return await client.get(resource, key) if key[1] else None
         except NotFound:
             return None
 

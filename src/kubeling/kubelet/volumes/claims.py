@@ -54,7 +54,7 @@ def claim_name(pod: Object, volume: Object) -> str:
 async def backing_of(sources: Sources, pod: Object, node: Object, volume: Object) -> Backing:
     """Raises RuntimeFailure with the reason if the pod cannot use the claim, or not yet."""
     key = namespace_of(pod), claim_name(pod, volume)
-    claim = await sources.get(PERSISTENT_VOLUME_CLAIMS, key)
+    claim = await sources.get(pod, PERSISTENT_VOLUME_CLAIMS, key)
     problem = f"error processing PVC {'/'.join(key)}"
     if claim is None:
         raise mount_failure(f'{problem}: persistentvolumeclaims "{key[1]}" not found')
@@ -63,7 +63,7 @@ async def backing_of(sources: Sources, pod: Object, node: Object, volume: Object
     if claim["status"]["phase"] != "Bound":
         raise mount_failure(f"{problem}: PVC is not bound")
     name = claim["spec"].get("volumeName", "")
-    found = await sources.get(PERSISTENT_VOLUMES, ("", name))
+    found = await sources.get(pod, PERSISTENT_VOLUMES, ("", name))
     if found is None or not is_reserved_for(found, claim):
         raise mount_failure(f'{problem}: persistentvolume "{name}" is not bound to it')
     if not is_reachable_from(found, node):

@@ -23,6 +23,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import claims, local_storage, statistics
 from kubeling.kubelet.volumes.csi.publisher import Publisher
@@ -75,7 +76,7 @@ class VolumeManager:
     ) -> None:
         self._deps, self._folders, self._node, self._wake = deps, folders, node, wake
         self._by_pod: dict[str, _PodVolumes] = {}
-        self._plain = PlainVolumes(folders, deps.client)
+        self._plain = PlainVolumes(folders, client_of(deps.manager, node))
         self._csi = Publisher(deps, folders, node, self._retry_all)
         self._queue = deps.manager.queue("volumes", self._sync, workers=256)
         self._overdue = deps.manager.queue("overdue-volumes", self._abort_if_hung, workers=256)

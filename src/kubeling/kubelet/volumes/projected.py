@@ -114,7 +114,7 @@ class ProjectedVolumes:
         ref, sources, resource = PodRef.of(pod), self._deps.sources, SOURCE_KINDS[kind]
         name = settings.get("name") or settings.get("secretName", "")
         sources.follow(ref, resource, name)
-        obj = await sources.get(resource, (ref.namespace, name))
+        obj = await sources.get(pod, resource, (ref.namespace, name))
         if settings.get("optional"):
             return obj or EMPTY
 
@@ -137,7 +137,7 @@ class ProjectedVolumes:
         tokens = self._tokens.setdefault(PodRef.of(pod), {})
         if key not in tokens or now >= tokens[key].renew_at:
             request = token_request(pod, settings)
-            answer = await self._deps.client.create(SERVICE_ACCOUNTS, request, "token")
+            answer = await self._deps.client_for(pod).create(SERVICE_ACCOUNTS, request, "token")
             life = min(settings["expirationSeconds"] * _TOKEN_LIFE_USED, _LONGEST_TOKEN_USE)
             tokens[key] = _Token(answer["status"]["token"], now + life)
         return tokens[key].text.encode()

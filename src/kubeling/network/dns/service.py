@@ -11,6 +11,7 @@ Upstream: `EnsureDNSAddon`, in cmd/kubeadm/app/phases/addons/dns.
 Differs: the Service has no selector, and is made again if it is deleted.
 """
 
+from kubeling.client.identity import add_on_identity
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.resources import ENDPOINT_SLICES, SERVICES, Resource
 from kubeling.network.plan.dns import LABELS, NAMESPACE, PORT, PORT_NAMES, Listeners
@@ -24,6 +25,7 @@ _NAME = "kube-dns"
 
 class DnsServiceController(Controller[Resource]):
     name = "kube-dns"
+    identity = add_on_identity("kube-dns")
 
     def __init__(self, manager: Manager, site: NetworkSite, listeners: Listeners) -> None:
         super().__init__(manager)

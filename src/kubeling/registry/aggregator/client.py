@@ -21,7 +21,7 @@ from kubeling.machinery.objects import Key, Object
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import type_named
 from kubeling.machinery.schema.decoding import DecodeError, decode
-from kubeling.machinery.users import LOOPBACK
+from kubeling.machinery.users import User
 from kubeling.registry.aggregator import delegation
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.client import HttpClient, Reply, Target, Unreachable
@@ -37,9 +37,9 @@ _MALFORMED = (DecodeError, LookupError, TypeError, ValueError, AttributeError, R
 class _ExtensionTransport(HttpClient):
     """Takes a bare path, and asks in the API server's own name."""
 
-    def __init__(self, registry: Registry, api_version: str) -> None:
+    def __init__(self, registry: Registry, api_version: str, user: User) -> None:
         super().__init__()
-        self._registry, self._api_version = registry, api_version
+        self._registry, self._api_version, self._user = registry, api_version, user
 
     def open(self, is_users: bool = False) -> "aiohttp.ClientSession":
         return self._registry.http.open(is_users)
@@ -51,7 +51,7 @@ class _ExtensionTransport(HttpClient):
         if not (service := delegation.available_delegate(self._registry, self._api_version)):
             raise Unreachable("its APIService is not available")
         target = delegation.extension_target(self._registry, service, target.url)
-        headers = [*delegation.identity_headers(LOOPBACK), *headers]
+        headers = [*delegation.identity_headers(self._user), *headers]
         async with self._registry.http.stream(method, target, headers, body) as reply:
             yield reply
 
@@ -60,7 +60,8 @@ class ExtensionClient(HttpsClient):
     """A `Client` for one version of a group, which distrusts each reply."""
 
     def __init__(self, registry: Registry, api_version: str, identity: Identity) -> None:
-        super().__init__(_ExtensionTransport(registry, api_version), "", None, identity)
+        transport = _ExtensionTransport(registry, api_version, identity.user)
+        super().__init__(transport, "", None, identity)
 
     async def get(self, resource: Resource, key: Key, subresource: str = "") -> Object:
         try:

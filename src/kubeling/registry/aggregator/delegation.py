@@ -84,12 +84,16 @@ def extension_target(registry: Registry, service: Object, path: str) -> Target:
 
 
 async def read_delegated(
-    registry: Registry, service: Object, path: str, parameters: Mapping[str, str]
+    registry: Registry,
+    service: Object,
+    path: str,
+    parameters: Mapping[str, str],
+    user: User = LOOPBACK,
 ) -> Object:
-    """Sends a GET to the extension server, in the API server's own name."""
+    """Sends a GET to the extension server, by default in the API server's own name."""
     check_available(service)
     query = urlencode({name: value for name, value in parameters.items() if value})
-    headers = [*identity_headers(LOOPBACK), ("Accept", "application/json")]
+    headers = [*identity_headers(user), ("Accept", "application/json")]
     try:
         target = extension_target(registry, service, f"{path}?{query}")
         code, body = await registry.http.fetch("GET", target, headers, seconds=_READ_SECONDS)

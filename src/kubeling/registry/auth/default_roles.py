@@ -5,8 +5,6 @@ module turns it into objects.
 
 Upstream: `ClusterRoles` and `ClusterRoleBindings`, in
 plugin/pkg/auth/authorizer/rbac/bootstrappolicy.
-Differs: a default role that was edited stays as it is. Kubernetes puts missing rules back at each
-start.
 """
 
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from pathlib import Path
 
 from kubeling.machinery.objects import Object, filled, labels_of, name_of, with_metadata
 from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.registry.auth.reconciliation import AUTO_UPDATE
 from kubeling.rules.rbac import RBAC_GROUP, aggregated_rules
 
 _CONTROLLER_PREFIX = "system:controller:"
@@ -25,7 +24,7 @@ _VERB_SETS = {
 }
 _MARKS = {
     "labels": {"kubernetes.io/bootstrapping": "rbac-defaults"},
-    "annotations": {"rbac.authorization.kubernetes.io/autoupdate": "true"},
+    "annotations": {AUTO_UPDATE: "true"},
 }
 
 

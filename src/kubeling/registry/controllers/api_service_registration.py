@@ -12,6 +12,7 @@ autoRegisterController, in staging/src/k8s.io/kube-aggregator/pkg/controllers/au
 Differs: one controller does both jobs, and `bootstrap` creates those of the built-in groups.
 """
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.objects import Object, labels_of
 from kubeling.machinery.resources import API_SERVICES, CRDS
 from kubeling.reconcile.controller import Controller
@@ -24,6 +25,7 @@ from kubeling.registry.rest.registry import Registry
 
 class RegistrationController(Controller[str]):
     name = "autoregister"
+    identity = API_SERVER
 
     def __init__(self, _registry: Registry, manager: Manager) -> None:
         super().__init__(manager)

@@ -1,27 +1,29 @@
 """The objects that every cluster has from its first moment.
 
 Nothing works without the system namespaces, the default roles and the Service `kubernetes`. Each
-start creates those that are missing, and leaves alone those that exist, even if they were edited.
+start creates those that are missing, and gives the default roles and bindings back what they lack.
 Several control planes may start at once on one etcd, so losing the race for an object is no error.
 
 Upstream: post-start hooks such as `rbac/bootstrap-roles`, in pkg/registry/rbac/rest, and the
 controller in pkg/controlplane/controller/systemnamespaces.
 Differs: the objects go straight to the store before the API listens, so they have no
-`managedFields`. Kubernetes also restores the rules that were removed from a default role.
+`managedFields`.
 """
 
 import asyncio
 import contextlib
 from collections.abc import Iterator
 
+from kubeling.client.identity import API_SERVER
 from kubeling.machinery.names import generate_uid
-from kubeling.machinery.objects import Object, key_of, name_of, with_metadata
-from kubeling.machinery.resources import NAMESPACES
+from kubeling.machinery.objects import Object, key_of, name_of, revision_of, with_metadata
+from kubeling.machinery.resources import NAMESPACES, ROLES
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
 from kubeling.registry.auth.default_roles import default_policy
 from kubeling.registry.auth.published import authentication_config_maps
+from kubeling.registry.auth.reconciliation import reconciled
 from kubeling.registry.controllers import flow_schemas, kubernetes_service
 from kubeling.registry.kinds.apiregistration.local import built_in_services
 from kubeling.registry.kinds.core.component_status import components
@@ -36,6 +38,7 @@ class SystemNamespacesController(Controller[str]):
     """Brings back a deleted system namespace. Nodes' heartbeats need `kube-node-lease`."""
 
     name = "system-namespaces"
+    identity = API_SERVER
 
     def __init__(self, _registry: Registry, manager: Manager) -> None:
         super().__init__(manager)
@@ -53,10 +56,14 @@ async def ensure_system_objects(registry: Registry) -> None:
     writes = []
     for obj in system_objects(registry):
         table = tables[obj["apiVersion"], obj["kind"]]
-        if not registry.store.cache.table(table).get(key_of(obj)):
+        if not (stored := registry.store.cache.table(table).get(key_of(obj))):
             uid = generate_uid(registry.random)
             obj = with_metadata(obj, uid=uid, creationTimestamp=registry.timestamp())
             writes.append(Write(table, key_of(obj), obj, 0))
+        elif (
+            obj["apiVersion"] == ROLES.api_version and (whole := reconciled(stored, obj)) != stored
+        ):
+            writes.append(Write(table, key_of(obj), whole, revision_of(stored)))
     await asyncio.gather(*(_unless_taken(registry, write) for write in writes))
 
 

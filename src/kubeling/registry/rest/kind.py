@@ -55,6 +55,8 @@ class Request(Struct):
     """Keys that the body gave twice, which only its parser can know."""
     warnings: list[str] = []
     """Any step may add to them. They reach the client even if the call fails."""
+    shows_warnings: bool = False
+    """Whether somebody reads them. A client in this process does not."""
     fence: Fence | None = None
     """That of the leader who writes. The store refuses the write once another has taken over."""
     is_trial: bool = False

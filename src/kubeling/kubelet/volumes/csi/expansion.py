@@ -48,7 +48,7 @@ async def expand(
     deps: Dependencies, pod: Object, backing: Backing, grow: Callable[[], Awaitable[None]]
 ) -> bool:
     """Calls `grow`, and reports on the claim. Returns whether nothing is left to try."""
-    claim, client = backing.claim, deps.client
+    claim, client = backing.claim, deps.client_for(pod)
     is_ours, about = is_awaited(backing), f'for volume "{name_of(backing.volume)}"'
 
     async def report(stage: str | None, error: str = "") -> None:

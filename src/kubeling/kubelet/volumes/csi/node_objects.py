@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from kubeling.kubelet.node.status import owner_reference
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.machinery.errors import NotFound
 from kubeling.machinery.objects import Object, annotations_of, dig, filled, labels_of, with_spec
@@ -43,7 +44,7 @@ class NodeObjects:
     """Writes one change at a time. Lists come from callbacks, so that none is stale by then."""
 
     def __init__(self, deps: Dependencies, node: str) -> None:
-        self._client = deps.client
+        self._client = client_of(deps.manager, node)
         self._key = "", node
         self._nodes = deps.manager.informer(NODES)
         self._writing = asyncio.Lock()

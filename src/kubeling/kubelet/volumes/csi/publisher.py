@@ -18,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from kubeling.kubelet.shared.clients import client_of
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.volumes import statistics
 from kubeling.kubelet.volumes.claims import Backing
@@ -48,6 +49,7 @@ class Publisher:
         self, deps: Dependencies, folders: VolumeFolders, node: str, wake: Callable[[], None]
     ) -> None:
         self._deps, self._root, self._node = deps, folders.root, node
+        self._client = client_of(deps.manager, node)
         self._objects = NodeObjects(deps, node)
         self._drivers = Drivers(deps.manager, folders, self._objects, wake)
         self._records = Records(folders.root)
@@ -98,7 +100,7 @@ class Publisher:
         async with self._lock(use.disk):
             # Another pod of the volume may have had its turn meanwhile.
             key = key_of(use.backing.claim)
-            claim = await self._deps.client.get(resources.PERSISTENT_VOLUME_CLAIMS, key)
+            claim = await self._client.get(resources.PERSISTENT_VOLUME_CLAIMS, key)
             backing = use.backing._replace(claim=claim)
             if not self._is_due(use, backing):
                 return True
@@ -161,7 +163,7 @@ class Publisher:
         if record.disk.unique_name not in attached:
             return None
         key = "", record.disk.attachment_name(self._node)
-        status = (await self._deps.client.get(VOLUME_ATTACHMENTS, key))["status"]
+        status = (await self._client.get(VOLUME_ATTACHMENTS, key))["status"]
         return status.get("attachmentMetadata", EMPTY) if status["attached"] else None
 
     async def _unpublish_if_rebooted(self, record: MountRecord) -> None:

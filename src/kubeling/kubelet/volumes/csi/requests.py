@@ -21,7 +21,9 @@ _TOKENS = "csi.storage.k8s.io/serviceAccount.tokens"
 async def driver_settings(deps: Dependencies, use: VolumeUse) -> Object:
     """The spec of the driver's CSIDriver object, or an empty one if there is none."""
     name, mode = use.disk.driver, "Persistent" if use.backing else "Ephemeral"
-    spec: Object = dig(await deps.sources.get(CSI_DRIVERS, ("", name)), "spec", default=EMPTY)
+    spec: Object = dig(
+        await deps.sources.get(use.pod, CSI_DRIVERS, ("", name)), "spec", default=EMPTY
+    )
     if mode not in (modes := spec.get("volumeLifecycleModes", ["Persistent"])):
         why = f"only supports {', '.join(modes)}" if spec else "no CSIDriver object"
         raise mount_failure(f'volume mode "{mode}" not supported by driver {name} ({why})')
@@ -37,7 +39,7 @@ async def common_fields(deps: Dependencies, driver: Driver, use: VolumeUse, secr
     fields = {"volume_id": use.disk.handle, "volume_capability": capability}
     if (key := use.secret(secret)) is None:
         return fields
-    if (found := await deps.sources.get(SECRETS, key)) is None:
+    if (found := await deps.sources.get(use.pod, SECRETS, key)) is None:
         raise mount_failure(f'{secret}: secret "{key[1]}" not found in namespace {key[0]}')
     data = contents(SECRETS, found)
     try:
@@ -56,6 +58,6 @@ async def publishing_context(
     tokens = {}
     for wanted in settings.get("tokenRequests", ()):
         request = token_request(use.pod, {"expirationSeconds": 3600} | wanted)
-        answer = await deps.client.create(SERVICE_ACCOUNTS, request, "token")
+        answer = await deps.client_for(use.pod).create(SERVICE_ACCOUNTS, request, "token")
         tokens[wanted.get("audience", "")] = answer["status"]
     return context | ({_TOKENS: json.dumps(tokens)} if tokens else {})

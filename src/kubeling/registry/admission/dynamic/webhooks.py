@@ -19,7 +19,6 @@ from kubeling.machinery import errors
 from kubeling.machinery.objects import EMPTY, Object, dig, same, with_metadata
 from kubeling.machinery.patch.operations import json_patch
 from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
-from kubeling.machinery.users import LOOPBACK
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
 from kubeling.registry.admission.dynamic.matching import matched_kind
 from kubeling.registry.admission.dynamic.reviews import admission_request, converted
@@ -121,7 +120,7 @@ class Dispatcher:
         words = f'webhook "{webhook["name"]}" failed, and its failurePolicy is Ignore: {error}'
         reference = webhook["clientConfig"].get("service")
         is_expected = registry.pretence.is_wanted or has_simulated_pods(registry, reference)
-        if reference and is_expected and request.user != LOOPBACK:
+        if reference and is_expected and request.shows_warnings:
             request.warnings.append(words)
         else:
             _log.warning("%s", words)

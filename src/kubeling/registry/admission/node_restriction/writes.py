@@ -10,7 +10,6 @@ from collections.abc import Iterator
 
 from kubeling.machinery.identities import NODE_LEASE_NAMESPACE, NODE_PREFIX
 from kubeling.machinery.objects import Object, dig, labels_of, owners_of, updated, with_annotations
-from kubeling.pki.signing_requests import KUBELET_SIGNERS, read_request
 from kubeling.registry.admission.node_restriction.pods import pod_objections, token_objections
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.registry import Registry
@@ -122,6 +121,9 @@ def _apart_from_bookkeeping(obj: Object) -> Object:
 
 
 def _to_signing_request(node: str, spec: Object) -> Iterator[str]:
+    # Here, since every start has a node that writes, and `cryptography` is slow to import.
+    from kubeling.pki.signing_requests import KUBELET_SIGNERS, read_request
+
     if spec["signerName"] in KUBELET_SIGNERS:
         try:
             if read_request(spec["request"]).common_name != NODE_PREFIX + node:
