@@ -160,7 +160,25 @@ def test_an_extension_s_objects_are_collected_like_any_others(cluster, extension
     extension.__exit__()
     cluster.advance(minutes=2)
     assert "kept" in names(cluster.list("configmaps"))
-    assert "old" not in names(cluster.list("namespaces"))
+
+
+def test_a_dead_server_holds_up_a_namespace_until_its_api_service_goes(cluster, own):
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace"} | named("old"))
+    cluster.apply(config_map("inside", namespace="old"))
+    service = {"namespace": "default", "name": "nowhere"}
+    own.post(API_SERVICES, api_service(service=service, insecureSkipTLSVerify=True)).ok()
+    cluster.delete("namespace", "old")
+    cluster.advance(hours=1)
+    failure = condition(cluster.get("namespace", "old"), "NamespaceDeletionDiscoveryFailure")
+    assert (failure["status"], failure["reason"], failure["message"]) == (
+        "True",
+        "DiscoveryFailed",
+        "Discovery failed for some groups, 1 failing: unable to retrieve the complete list of "
+        f"server APIs: {GROUP}/v1: stale GroupVersion discovery: {GROUP}/v1",
+    )
+    assert cluster.list("configmaps", namespace="old") == []
+    cluster.delete("apiservice", f"v1.{GROUP}")
+    cluster.wait_for("namespace", "old", "deleted", timeout=0)
 
 
 def test_an_autoscaler_scales_an_extension_s_object(cluster, extension):

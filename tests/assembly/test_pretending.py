@@ -297,3 +297,20 @@ def test_a_chart_that_counts_on_its_programs_goes_through_its_life(tmp_path):
         with pytest.raises(NotFound):
             cluster.get("namespace", "system")
         assert len(pretended(cluster)) == 6
+
+
+def test_an_api_service_whose_pod_has_gone_holds_up_no_namespace():
+    spec = {
+        "group": "example.com",
+        "version": "v1",
+        "groupPriorityMinimum": 9,
+        "versionPriority": 9,
+    }
+    spec["service"] = {"namespace": "system", "name": "operator"}
+    kind = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "spec": spec}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "system"}}
+    with Cluster(pretend=True) as cluster:
+        cluster.apply([namespace, kind | {"metadata": {"name": "v1.example.com"}}])
+        cluster.delete("namespace", "system")
+        cluster.wait_for("namespace", "system", "deleted")
+        assert cluster.pretended() == ["APIService v1.example.com: held up no namespace's deletion"]

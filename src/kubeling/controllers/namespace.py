@@ -7,11 +7,11 @@ the namespace's conditions say which.
 
 The race is with an object that was created just before the mark, and is not in the cache yet. It
 would outlive its namespace, and turn up in the next one of that name. So the server is asked for
-each resource before the finalizer goes.
+each resource before the finalizer goes. An extension server that is down cannot be asked, and so
+holds up the deletion of every namespace.
 
 Upstream: `NamespaceController`, in pkg/controller/namespace.
-Differs: an extension server that is down does not hold up the deletion, so what it stores there
-stays. Objects are deleted one by one, not as collections, and with no wait of five seconds first.
+Differs: objects are deleted one by one, not as collections, and with no wait of five seconds first.
 """
 
 from collections import Counter
@@ -19,7 +19,12 @@ from functools import partial
 
 from kubeling.client.informer import by_namespace
 from kubeling.controllers.shared.served_resources import ServedResources
-from kubeling.machinery.conditions import conditions_of, find_condition, set_condition
+from kubeling.machinery.conditions import (
+    condition_holds,
+    conditions_of,
+    find_condition,
+    set_condition,
+)
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import (
     Object,
@@ -30,7 +35,7 @@ from kubeling.machinery.objects import (
     with_spec,
     with_status,
 )
-from kubeling.machinery.resources import NAMESPACES, PODS, Resource
+from kubeling.machinery.resources import API_SERVICES, NAMESPACES, PODS, Resource
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
@@ -45,6 +50,7 @@ from kubeling.reconcile.plan import (
     Update,
     update_status,
 )
+from kubeling.rules.pretence import PRETENCE, SWITCH, Pretence
 
 _FINALIZER = "kubernetes"
 _BACKGROUND = {"propagationPolicy": "Background"}
@@ -76,6 +82,8 @@ class NamespaceController(Controller[str]):
         super().__init__(manager)
         self._namespaces = self.watch(NAMESPACES, lambda namespace: [name_of(namespace)])
         self._served = ServedResources(self, self._on_content_change)
+        self._api_services = self.watch(API_SERVICES, self._held_up_by)
+        self._pretence = manager.remember(PRETENCE, Pretence)
 
     def plan(self, key: str, now: float) -> Plan:
         namespace = self._namespaces.get(("", key))
@@ -95,19 +103,53 @@ class NamespaceController(Controller[str]):
         ]
         if deletions:
             return Plan([TryAll(deletions)], on_error=partial(_failure, namespace, due, now))
-        reported = _with_conditions(namespace, _remains(due), now)
+        unreachable = self._discovery_failure()
+        reported = _with_conditions(namespace, _remains(due) | unreachable, now)
         steps = update_status(NAMESPACES, namespace, reported)
-        if not contents:
+        if not (contents or unreachable):
             steps += [Confirm(resource, key, lambda found: not found) for resource in informers]
             others = [name for name in finalizers if name != _FINALIZER]
             finalized = with_spec(reported, finalizers=others or None)
             steps.append(Update(NAMESPACES, finalized, "finalize"))
         return Plan(steps)
 
+    def _discovery_failure(self) -> _Troubles:
+        """With `--pretend` there is none: a simulated server may have gone with its pod."""
+        down = sorted(filter(_is_down, self._api_services.all()), key=name_of)
+        if down and self._pretence.is_wanted:
+            for each in down:
+                self._pretence.record(
+                    f"APIService {name_of(each)}: held up no namespace's deletion"
+                )
+            return {}
+        return {_DISCOVERY: ("DiscoveryFailed", _why_undiscovered(down))} if down else {}
+
+    def _held_up_by(self, api_service: Object) -> list[str]:
+        if not _is_down(api_service):
+            return []
+        return [name_of(each) for each in self._namespaces.all() if is_terminating(each)]
+
     def _on_content_change(self, _: Resource, old: Object | None, new: Object | None) -> None:
         name = namespace_of(new or old or {})
         if (namespace := self._namespaces.get(("", name))) and is_terminating(namespace):
             self.queue.add(name)
+
+
+def _is_down(api_service: Object) -> bool:
+    return "service" in api_service["spec"] and not condition_holds(api_service, "Available")
+
+
+def _why_undiscovered(down: list[Object]) -> str:
+    """Kubernetes' words, which people search for, and then the advice for a simulated pod."""
+    versions = [f"{each['spec']['group']}/{each['spec']['version']}" for each in down]
+    stale = ", ".join(f"{each}: stale GroupVersion discovery: {each}" for each in versions)
+    message = (
+        f"Discovery failed for some groups, {len(down)} failing: unable to retrieve the complete "
+        f"list of server APIs: {stale}"
+    )
+    said = (condition.get("message", "") for each in down for condition in conditions_of(each))
+    is_simulated = any(SWITCH in text for text in said)
+    return f"{message} (to stand in for a simulated pod, use {SWITCH})" if is_simulated else message
 
 
 def _failure(namespace: Object, due: _Contents, now: float, error: ApiError) -> list[Step]:
