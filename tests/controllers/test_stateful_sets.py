@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.support.objects import config_map, container, named, names, owned_by, pod, workload
@@ -89,6 +91,14 @@ def test_on_delete_updates_only_pods_that_are_deleted_or_have_failed(api, core, 
     api.delete(f"{core}/pods/web-0").ok()
     api.patch(f"{core}/pods/web-1/status", {"status": {"phase": "Failed"}}).ok()
     eventually(lambda: web.images() == {"web-0": "app:2", "web-1": "app:2", "web-2": "app:1"})
+
+
+def test_undo_to_the_current_revision_is_skipped_whatever_the_template_holds(web, kubectl):
+    web.create()
+    note = {"metadata": {"annotations": {"note": 'a && b <c> \u2028\u2029 é "\\ \t\x7f'}}}
+    kubectl("patch", "statefulset/web", "--patch", json.dumps({"spec": {"template": note}}))
+    eventually(lambda: 2 in web.revisions())
+    assert "skipped" in kubectl("rollout", "undo", "statefulset/web", "--to-revision=2").stdout
 
 
 def test_undo_renumbers_a_revision_and_old_ones_are_pruned(web, kubectl):

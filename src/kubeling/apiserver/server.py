@@ -36,6 +36,7 @@ from kubeling.apiserver.simulation_hooks import SimulationHooks
 from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.machinery.errors import ApiError, internal_error
 from kubeling.machinery.objects import Object
+from kubeling.machinery.resources import CONTROLLER_REVISIONS
 from kubeling.machinery.shortening import as_many_as_fit
 from kubeling.reconcile.manager import Manager
 from kubeling.registry.auth.authorizer import authorize
@@ -146,7 +147,12 @@ async def _serve(call: Call) -> HttpResponse:
     served = registry.kinds.get(api_version_of(attributes), attributes.resource)
     if not served and is_unknown_group(registry, attributes.group):
         return page_not_found()
-    return await serve_resource(call)
+    response = await serve_resource(call)
+    if attributes.resource == CONTROLLER_REVISIONS.plural:
+        from kubeling.apiserver.go_escaping import spelt_like_go
+
+        return spelt_like_go(response)
+    return response
 
 
 def _with_common_headers(response: HttpResponse, warnings: list[str]) -> HttpResponse:

@@ -24,6 +24,7 @@ import msgspec
 from kubeling.client.identity import KUBELING, Identity
 from kubeling.client.protocol import Sink
 from kubeling.client.wire import path_of, refusal_in
+from kubeling.machinery.encoding.json_text import escaped_like_go
 from kubeling.machinery.errors import ApiError, Expired, NotFound, ServiceUnavailable
 from kubeling.machinery.objects import EMPTY, Key, Object, key_in, revision_of
 from kubeling.machinery.patch import PatchType
@@ -205,7 +206,7 @@ class HttpsClient:
     ) -> bytes:
         headers = [("Accept", _JSON), ("Content-Type", str(media))]
         headers.append(("User-Agent", f"kubeling/{self._identity.component}"))
-        content = b"" if body is None else msgspec.json.encode(body)
+        content = b"" if body is None else escaped_like_go(msgspec.json.encode(body))
         request = method, self._target(path, **query), headers, content
         try:
             code, answer = await self._http.fetch(*request, seconds=_WAIT_SECONDS)

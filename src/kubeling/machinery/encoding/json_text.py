@@ -134,3 +134,13 @@ def _paths(
     for step, child in value.items() if isinstance(value, dict) else enumerate(value):
         if child and isinstance(child, dict | list):
             yield from _paths(child, (path, step), repeats)
+
+
+def escaped_like_go(text: bytes) -> bytes:
+    """Spells encoded JSON as Go does, which escapes what would be unsafe inside HTML.
+
+    Outside a string JSON has none of these characters, so the bytes can simply be replaced.
+    """
+    for character in "<>&\u2028\u2029":
+        text = text.replace(character.encode(), b"\\u%04x" % ord(character))
+    return text
