@@ -58,4 +58,4 @@ def test_a_containerd_that_hangs_is_reported_and_replaced(tmp_path):
         eventually(lambda: readiness(node)[0] == "True")
         assert output_of(node, "later", "echo ok") == "ok\n"
         node.kubectl("wait", "pod/web", "--for=condition=Ready")
-        assert status_of(node, "web") == before
+        assert status_of(node, "web") == before, node.kubectl("events").stdout
