@@ -103,8 +103,8 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
     restores = bug in SHOWN_BY_A_RESTORE
     faults = FaultChances() if restores else STORM
     failures = (failure_of(seed, [kind], faults, restores) for seed in range(SEEDS))
-    caught = next(filter(None, failures), "nothing")
-    assert re.match(rf"seed \d+: .*({symptom})", caught)
+    # A bug may do other harm too, and which shows first changes with every draw that is added.
+    assert any(re.match(rf"seed \d+: .*({symptom})", failure) for failure in failures)
 
 
 def test_a_seed_replays_exactly_in_another_process():
