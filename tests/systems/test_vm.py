@@ -11,12 +11,24 @@ SHORT = (
     f"{INSIDE}/test_systemd.py::test_a_detached_cluster_outlasts_its_terminal_and_a_reload",
     f"{INSIDE}/test_rootless.py::test_limits_hold",
 )
-NEED_MORE_PROGRAMS = {"test_real_kubelet.py"}
-
-
-def files_in(*folders):
-    found = (path for folder in folders for path in sorted((ROOT / folder).rglob("test_*.py")))
-    return [str(path.relative_to(ROOT)) for path in found if path.name not in NEED_MORE_PROGRAMS]
+# A test takes a minute or two there, so all of tests/containers would take most of a day. These are
+# the ones that cgroup v2, systemd or a newer containerd could change.
+OF_CONTAINERS = (
+    "test_autoscaling.py",
+    "test_hung_runtime.py",
+    "test_life_cycle.py",
+    "test_machine_settings.py",
+    "test_pods.py",
+    "test_stopping.py",
+    "test_streams.py",
+    "test_surroundings.py",
+    "test_volumes.py",
+    "storage/test_backups.py",
+)
+FILES = [
+    *(f"{INSIDE}/{path.name}" for path in sorted((ROOT / INSIDE).glob("test_*.py"))),
+    *(f"tests/containers/{name}" for name in OF_CONTAINERS),
+]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -30,7 +42,7 @@ def test_pods_run_under_systemd_with_root_and_without():
     assert run_inside(*PYTEST, *SHORT) == 0
 
 
-@pytest.mark.parametrize("file", files_in(INSIDE, "tests/containers"))
+@pytest.mark.parametrize("file", FILES)
 def test_the_node(file):
     done = (f"--deselect={each}" for each in SHORT)
     assert run_inside(*PYTEST, "-m", "not reference", *done, file) == 0
