@@ -23,6 +23,7 @@ OF_CONTAINERS = (
     "test_streams.py",
     "test_surroundings.py",
     "test_volumes.py",
+    "network/test_policies.py",
     "storage/test_backups.py",
 )
 FILES = [
