@@ -19,6 +19,7 @@ OF_CONTAINERS = (
     "test_life_cycle.py",
     "test_machine_settings.py",
     "test_pods.py",
+    "test_restarts.py",
     "test_stopping.py",
     "test_streams.py",
     "test_surroundings.py",
