@@ -346,3 +346,12 @@ def test_a_node_that_asks_to_be_simulated_is_told_that_pods_are_real(node):
     assert "this cluster runs real containers" in event["message"]
     assert "addresses" not in node.get("node", "asking")["status"]
     node.kubectl("delete", "node", "asking")
+
+
+def test_the_simulations_api_is_refused(node):
+    for words in (("status",), ("fail-requests", "500"), ("fork",)):
+        refused = node.kubeling("sim", *words, check=False)
+        assert (refused.returncode, "this cluster has real containers" in refused.stderr) == (
+            1,
+            True,
+        )
