@@ -53,6 +53,11 @@ class DiskReserve:
         os.ftruncate(self._descriptor, max(held - self._step, 0))
         return True
 
+    @property
+    def is_nearly_spent(self) -> bool:
+        """Whether there is less left than two steps."""
+        return self._held < 2 * self._step
+
     def release_if_full(self) -> None:
         """Makes room for the few small files that a start writes."""
         if shutil.disk_usage(self._folder).free < self._step:

@@ -35,7 +35,7 @@ from kubeling.store.contract import Store, StoreError, Write, stored_bytes
 from kubeling.store.snapshots import Snapshot
 from kubeling.store.space import SpaceShortage, may_use_reserve
 from kubeling.store.sqlite_file import install_snapshot, read_snapshot
-from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, SqliteWriter, row_for
+from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, BatchTooLarge, SqliteWriter, row_for
 
 T = TypeVar("T")
 
@@ -151,6 +151,11 @@ class SqliteStore(Store):
             self._last_revision += len(batch)
             rows = [row_for(each.write, each.body, n) for n, each in enumerate(batch, first)]
             await self._on_disk(partial(self._file.write, rows))
+        except BatchTooLarge:
+            half = len(batch) // 2
+            await self._flush(batch[:half])
+            await self._flush(batch[half:])
+            return
         except Exception as error:
             self._failure = str(error)
             for each in batch:

@@ -1,7 +1,12 @@
 """Writes batches to the state file, even when its disk is full.
 
-Every method blocks, so `SqliteStore` calls the slow ones on a thread of its own. A write that finds
-no room first reuses SQLite's log, and then draws on the `DiskReserve`.
+Every method blocks, so `SqliteStore` calls the slow ones on a thread of its own.
+
+A write goes to SQLite's log, which is used again from its start once it has been folded into the
+file. Folding may make the file grow. So a log that had swallowed the whole `DiskReserve` could be
+neither folded nor extended, and nothing could be deleted any more. Hence a write that finds no room
+has the log folded first, and only a single row may then draw on the reserve. A batch is split
+instead: even one of deletions can be as large as its objects, where SQLite wipes what it frees.
 """
 
 import contextlib
@@ -44,6 +49,10 @@ Row = tuple[int, str, str, str, bytes | None, int]
 """Revision, table, namespace, name, body and checksum. A deletion has no body."""
 
 
+class BatchTooLarge(Exception):
+    """Nothing was written, for lack of room. Fewer rows at a time may fit."""
+
+
 def row_for(write: Write, body: bytes, revision: int) -> Row:
     if write.deletes:
         return revision, write.table, *write.key, None, 0
@@ -65,8 +74,12 @@ class SqliteWriter:
     def write(self, rows: Sequence[Row]) -> None:
         """Writes all of the rows or none, and returns when they are on disk."""
         places = ",".join(["(?,?,?,?,?,?)"] * len(rows))
+        statement, values = f"INSERT INTO writes VALUES {places}", [*chain(*rows)]
         try:
-            self._execute(f"INSERT INTO writes VALUES {places}", [*chain(*rows)])
+            if len(rows) == 1:
+                self._execute(statement, values)
+            elif not self._fits_in_log(statement, values):
+                raise BatchTooLarge
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot write to {self._path}: {error}") from None
 
@@ -103,16 +116,23 @@ class SqliteWriter:
         """Gives the file's unused pages back to the disk. It takes room for a copy of the rest."""
         with contextlib.suppress(sqlite3.OperationalError):  # new data can use them all the same
             self._execute("VACUUM")
-            self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._fits("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _execute(self, statement: str, values: Sequence[object] = ()) -> None:
-        """For lack of room, first tries to reuse the log, and then draws on the reserve."""
-        while not self._fits(statement, values):
-            if self._fits("PRAGMA wal_checkpoint") and self._fits(statement, values):
-                return
-            if not self.reserve.release_some():
+        """For lack of room, draws on the reserve, but leaves its end for folding the log."""
+        while not self._fits_in_log(statement, values):
+            if self.reserve.is_nearly_spent or not self.reserve.release_some():
                 self._connection.execute(statement, values)  # for its error
                 return
+
+    def _fits_in_log(self, statement: str, values: Sequence[object]) -> bool:
+        """Runs a statement, if need be after folding the log. False means a lack of room."""
+        if self._fits(statement, values):
+            return True
+        while not self._fits("PRAGMA wal_checkpoint"):
+            if not self.reserve.release_some():
+                return False
+        return self._fits(statement, values)
 
     def _fits(self, statement: str, values: Sequence[object] = ()) -> bool:
         """Runs a statement. Returns False if it failed for lack of room."""
