@@ -26,13 +26,13 @@ class Connection(asyncio.Protocol):
         )
         return (await made)[1]
 
-    def send(self, method, path, body=None, media="application/json"):
+    def send(self, method, path, body=None, media="application/json", headers=""):
         """Returns a future of the status code."""
         if self._transport.is_closing():
             raise SystemExit("the server closed an idle connection")
         body = body if isinstance(body, bytes) else json.dumps(body).encode() if body else b""
         head = f"{method} {path} HTTP/1.1\r\nHost: localhost\r\nUser-Agent: benchmark\r\n"
-        head += f"Content-Type: {media}\r\nContent-Length: {len(body)}\r\n\r\n"
+        head += f"{headers}Content-Type: {media}\r\nContent-Length: {len(body)}\r\n\r\n"
         self._done = asyncio.get_running_loop().create_future()
         self._transport.write(head.encode() + body)
         return self._done

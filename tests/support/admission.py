@@ -28,7 +28,8 @@ def patching(*operations):
 class Configurations:
     """Each method returns once what it made is in force, which takes Kubernetes a moment."""
 
-    def __init__(self, api, namespace):
+    def __init__(self, api, namespace, prefix=None):
+        self._prefix = prefix or namespace
         self._api, self._namespace, self._paths = api, namespace, []
         self._selectors = {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
@@ -36,7 +37,7 @@ class Configurations:
         }
 
     def create(self, plural, body):
-        name = f"{self._namespace}-{len(self._paths)}"
+        name = f"{self._prefix}-{len(self._paths)}"
         self._api.post(f"{GROUP}/{plural}", named(name) | body).ok()
         self._paths.append(f"{GROUP}/{plural}/{name}")
         return name

@@ -22,6 +22,22 @@ from tests.support.programs import program
 from tests.support.waiting import eventually
 
 DEFAULT_ACCOUNT = "/api/v1/namespaces/default/serviceaccounts/default"
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitManagedFields": True,
+    "rules": [
+        {"level": "None", "resources": [{"resources": ["events", "serviceaccounts"]}]},
+        {
+            "level": "Metadata",
+            "namespaces": ["audited"],
+            "resources": [{"resources": ["secrets"]}],
+            "omitStages": ["RequestReceived"],
+        },
+        {"level": "RequestResponse", "namespaces": ["audited"]},
+    ],
+}
+"""It concerns one namespace only, and so costs the other tests and the benchmarks little."""
 
 
 def free_ports(count):
@@ -90,6 +106,7 @@ class Reference(Programs):
             (self.folder / f"{name}.crt").write_bytes(credential.certificate)
             (self.folder / f"{name}.key").write_bytes(credential.key)
         (self.folder / "tokens.key").write_bytes(self.keys.token_key)
+        (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
 
     def __enter__(self):
         try:
@@ -139,6 +156,8 @@ _API_FLAGS = {
     "client-ca-file": "ca.crt",
     "authorization-mode": "Node,RBAC",
     "enable-admission-plugins": "NodeRestriction",
+    "audit-policy-file": "audit.json",
+    "audit-log-path": "audit.log",
     "allow-privileged": "true",
     "proxy-client-cert-file": "proxy.crt",
     "proxy-client-key-file": "proxy.key",

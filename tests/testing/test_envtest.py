@@ -10,6 +10,7 @@ import urllib3
 
 from kubeling.pki.authority import Authority
 from tests.support.api import Api
+from tests.support.auditing import completed, policy
 from tests.support.objects import deployment, is_ready, pod
 from tests.support.programs import KUBELING, run
 from tests.support.waiting import eventually
@@ -38,7 +39,7 @@ def started(port, *command):
 
 
 @contextlib.contextmanager
-def api_server(folder, *wishes):
+def api_server(folder, *wishes, more_flags=()):
     """Gives a function from a user's groups to a client."""
     run(KUBELING, "envtest", folder, *wishes)
     serving, clients, port = Authority.create(), Authority.create(), free_port()
@@ -57,7 +58,7 @@ def api_server(folder, *wishes):
         *(f"--secure-port={port}", "--bind-address=127.0.0.1", "--authorization-mode=RBAC"),
         *("--disable-admission-plugins=ServiceAccount", "--service-cluster-ip-range=10.0.0.0/24"),
     )
-    with started(port, folder / "kube-apiserver", *flags):
+    with started(port, folder / "kube-apiserver", *flags, *more_flags):
         yield lambda *groups: Api(folder / "kubeconfig", clients.issue_client("u", groups).pem)
 
 
@@ -76,6 +77,18 @@ def test_controllers_and_nodes_come_on_request(tmp_path):
         admin = client_in("system:masters")
         admin.post(f"{APPS}/deployments", deployment("web")).ok()
         eventually(lambda: any(map(is_ready, admin.items(f"{CORE}/pods"))))
+
+
+def test_the_audit_flags_are_honoured(tmp_path):
+    (tmp_path / "policy.json").write_text(json.dumps(policy({"level": "Metadata"})))
+    flags = (
+        f"--audit-policy-file={tmp_path / 'policy.json'}",
+        f"--audit-log-path={tmp_path / 'log'}",
+    )
+    with api_server(tmp_path, more_flags=flags) as client_in:
+        assert client_in().get(f"{CORE}/pods").code == 403
+        [event] = completed(tmp_path / "log", user="u")
+    assert event["responseStatus"]["code"] == 403
 
 
 def test_etcd_is_healthy_and_neither_program_claims_a_flag(tmp_path):

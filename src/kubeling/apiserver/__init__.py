@@ -5,7 +5,8 @@ and the result into a reply. It decides who may ask, but nothing about what a va
 
 Read `server` first: it is the way of every request. Then:
 
-- `routes`, `filters`, `call`: what is asked, by whom, and how much is served at once
+- `routes`, `filters`, `call`: what is asked, and by whom
+- `fairness`: whose request goes first
 - `handlers`: the verbs, discovery and health, with `bodies` in and `replies` out
 - `proxying`, `connections`, `streams`: requests that lead on to another server or to a node
 - `openapi`: the schemas that clients download

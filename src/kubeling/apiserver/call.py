@@ -1,6 +1,7 @@
 """One HTTP request of a known user, with all that its handler works on."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,6 +13,9 @@ from kubeling.reconcile.manager import Manager
 from kubeling.registry.auth.attributes import AuthorizationAttributes
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest
+
+if TYPE_CHECKING:
+    from kubeling.registry.audit.record import Record
 
 
 class Call(Struct):
@@ -28,6 +32,10 @@ class Call(Struct):
     """The segments of the path after the subresource."""
     warnings: list[str] = []
     """They reach the client whether the call succeeds or not."""
+    reply_headers: list[tuple[str, str]] = []
+    """So do these."""
+    audit: "Record | None" = None
+    """None unless the audit log wants this request."""
     redact: Callable[[Object], Object] | None = None
     """Gives the part of each listed or watched object that this caller may see."""
     waits_for_idle: bool = False

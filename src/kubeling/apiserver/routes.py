@@ -19,6 +19,7 @@ TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update"}
 _VERBS |= {"PATCH": "patch", "DELETE": "delete"}
+_STREAMS = ("attach", "exec", "log", "portforward", "proxy")
 _NAMESPACE_SUBRESOURCES = ("status", "finalize")
 
 
@@ -29,6 +30,15 @@ def is_set(http: HttpRequest, flag: str) -> bool:
 
 def optional_flag(http: HttpRequest, flag: str) -> bool | None:
     return is_set(http, flag) if flag in http.query else None
+
+
+def is_stream(attributes: AuthorizationAttributes) -> bool:
+    """Whether the request leads on to a node or a pod, for as long as the client likes."""
+    return attributes.subresource in _STREAMS
+
+
+def is_long_running(attributes: AuthorizationAttributes) -> bool:
+    return attributes.verb == "watch" or attributes.subresource in _STREAMS
 
 
 def api_version_of(attributes: AuthorizationAttributes) -> str:

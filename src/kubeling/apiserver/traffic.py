@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from kubeling.apiserver.bodies import media_type
-from kubeling.apiserver.filters import limits
+from kubeling.apiserver.fairness.counts import FlowCounts
 from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import api_version_of
 from kubeling.machinery.patch import PatchType
@@ -37,18 +37,14 @@ class Labels(NamedTuple):
 
 
 class Traffic:
-    """The seats of the requests in flight, and the counts and durations of those answered."""
+    """The requests in flight, and the counts and durations of those answered."""
 
     def __init__(self) -> None:
-        self.read_only = limits.Seats(limits.MAX_READ_ONLY)
-        self.mutating = limits.Seats(limits.MAX_MUTATING)
+        self.flows = FlowCounts()
         self.replies: Counter[tuple[Labels, int]] = Counter()
         self.seconds: defaultdict[Labels, float] = defaultdict(float)
         self.buckets: defaultdict[Labels, list[int]] = defaultdict(lambda: [0] * len(BUCKETS))
         self.streams: Counter[Labels] = Counter()
-
-    def seats_for(self, http: HttpRequest) -> limits.Seats:
-        return self.read_only if http.method in ("GET", "HEAD") else self.mutating
 
     def record(self, labels: Labels, response: HttpResponse, seconds: float) -> None:
         """Counts a reply. One that streams is also counted as open until it ends."""

@@ -9,12 +9,14 @@ Upstream: `CreateServerChain`, in cmd/kube-apiserver/app/server.go, wires the AP
 
 from collections.abc import Callable, Collection
 from functools import cached_property
+from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
 
 from kubeling.apiserver.server import ApiServer
+from kubeling.assembly.auditing import open_auditor
 from kubeling.assembly.components import DisabledComponents
 from kubeling.assembly.configuration import Configuration
 from kubeling.assembly.endpoint import ApiEndpoint
@@ -38,7 +40,7 @@ from kubeling.registry.rest.registry import Registry, ServerAddresses
 from kubeling.rules.pods import node_of, servers_of
 from kubeling.rules.pretence import PRETENCE, Pretence, SimulatedServer
 from kubeling.runtime.simulated import SimulatedRuntime
-from kubeling.store import Store
+from kubeling.store import Fence, Store
 from kubeling.transport.client import Unreachable
 
 if TYPE_CHECKING:
@@ -61,7 +63,8 @@ class Assembly:
     """One cluster's components, wired together.
 
     `make_kubelet` decides whether the nodes are simulated or real. `disabled_plugins` names
-    admission plugins. The assembly is also the registry's `NodeAccess`.
+    admission plugins. `audit_log` is written only if the configuration has a Policy. The assembly
+    is also the registry's `NodeAccess`.
     """
 
     def __init__(
@@ -71,6 +74,7 @@ class Assembly:
         make_kubelet: Callable[[Manager], Kubelet],
         addresses: ServerAddresses,
         disabled_plugins: Collection[str] = (),
+        audit_log: Path | None = None,
     ) -> None:
         def admission(registry: Registry) -> AdmissionChain:
             plugins = default_plugins(registry)
@@ -97,7 +101,8 @@ class Assembly:
         )
 
         # What the components share: a client that skips HTTP, and the informers and queues.
-        self.client = LocalClient(self.registry)
+        self.auditor = open_auditor(cluster_state.configuration, audit_log, clock)
+        self.client = self.new_client()
         self.manager = Manager(self.client, clock, random, keys, memories)
         self.managers = [self.manager]
         """A control plane that is elected leader adds a second, for the leader's components."""
@@ -113,7 +118,7 @@ class Assembly:
             self._simulated.creator.call_api = self._create_scripted_objects
 
         # HTTPS, for everybody outside this process.
-        self.server = ApiServer(self.registry, self.managers, self._node_settings())
+        self.server = ApiServer(self.registry, self.managers, self._node_settings(), self.auditor)
         store.when_room_returns(self._retry_failed_work)
 
     async def start(self, endpoint: ApiEndpoint, *, settled: bool = False) -> None:
@@ -138,6 +143,15 @@ class Assembly:
             await self._simulated.close()
         await self.registry.http.close()
         self.cluster_state.clock.close()
+        if self.auditor:
+            self.auditor.log.close()
+
+    def new_client(self, fence: Fence | None = None) -> LocalClient:
+        if self.auditor is None:
+            return LocalClient(self.registry, fence=fence)
+        from kubeling.registry.audited_client import AuditedClient
+
+        return AuditedClient(self.auditor, self.registry, fence=fence)
 
     def pretended(self) -> list[str]:
         """One line for each thing that was done in place of a simulated program."""

@@ -26,6 +26,8 @@ from kubeling.runtime.process.settings import LocalCommands
 
 if TYPE_CHECKING:
     from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
+    from kubeling.registry.audit.log_file import AuditLog
+    from kubeling.registry.audit.policy import Policy
     from kubeling.scheduler.configuration import KubeSchedulerConfiguration
 
 
@@ -39,6 +41,8 @@ class Configuration(Struct, frozen=True):
     scheduler: "KubeSchedulerConfiguration | None" = None
     cluster: "ClusterConfiguration | None" = None
     proxy: "KubeProxyConfiguration | None" = None
+    audit_policy: "Policy | None" = None
+    audit_log: "AuditLog | None" = None
     release: Release = Release()
     """What the cluster answers as. No document sets it."""
     pretend: bool = False
@@ -77,6 +81,14 @@ def _format_of(kind: str) -> tuple[str, str, type[Settings]] | None:
             from kubeling.network.settings import KubeProxyConfiguration
 
             return "kubeproxy.config.k8s.io/v1alpha1", "proxy", KubeProxyConfiguration
+        case "Policy":
+            from kubeling.registry.audit.policy import Policy
+
+            return "audit.k8s.io/v1", "audit_policy", Policy
+        case "AuditLog":
+            from kubeling.registry.audit.log_file import AuditLog
+
+            return "kubeling.io/v1", "audit_log", AuditLog
     return None
 
 
@@ -98,7 +110,10 @@ def configuration_of(documents: list[Document]) -> Configuration:
         field, settings = _read(document)
         if fields.setdefault(field, settings) is not settings:
             raise SetupError(f"{document.origin} is a second {document.obj['kind']}; keep one")
-    return Configuration(**fields)
+    configuration = Configuration(**fields)
+    if configuration.audit_log and not configuration.audit_policy:
+        raise SetupError("an AuditLog would stay empty; add a Policy of audit.k8s.io/v1")
+    return configuration
 
 
 def _read(document: Document) -> tuple[str, Any]:

@@ -32,7 +32,7 @@ class Fork(NamedTuple):
     forks: "Forks"
     """Its own forks. Their `cluster` is the fork itself."""
     folder: Path
-    """An empty folder that lasts as long as the fork, for a kubeconfig."""
+    """It lasts as long as the fork, for a kubeconfig and an audit log."""
 
 
 class Forks:
@@ -64,7 +64,7 @@ class Forks:
         folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
         root._count += 1
         try:
-            twin = await self.cluster.fork_beside()
+            twin = await self.cluster.fork_beside(folder)
         except BaseException:
             self._release(folder)
             raise

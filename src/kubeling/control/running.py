@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from kubeling.assembly.assembly import Assembly
+from kubeling.assembly.auditing import AUDIT_LOG, chosen_audit_log
 from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.kubeconfig import administrators_kubeconfig
 from kubeling.control.operations import Operations
@@ -43,27 +44,36 @@ class RunningCluster:
         """Starts a new cluster from a recipe, or a fork from a snapshot, and lets it settle.
 
         It serves HTTPS on a free port, and writes the administrator's kubeconfig to the given path.
+        An audit log goes beside that, unless this is a new cluster that has a path for it.
         """
         snapshot = origin if isinstance(origin, ClusterSnapshot) else await first_snapshot(origin)
         endpoint, authority = ApiEndpoint(), snapshot.state.keys.authority
         kubeconfig.touch(0o600)
         kubeconfig.write_text(administrators_kubeconfig(endpoint.url, authority))
-        return await cls._start_at(endpoint, snapshot, snapshot.state.configuration.ranges.services)
+        configuration = snapshot.state.configuration
+        chosen = chosen_audit_log(configuration) if isinstance(origin, Recipe) else None
+        audit_log = chosen or kubeconfig.with_name(AUDIT_LOG)
+        return await cls._start_at(endpoint, snapshot, configuration.ranges.services, audit_log)
 
-    async def fork_beside(self) -> Self:
+    async def fork_beside(self, folder: Path) -> Self:
         """Starts a fork on this event loop, at the same address but on another port."""
         snapshot, services = await self.snapshot(), self.assembly.registry.addresses.service_range
-        return await self._start_at(self.endpoint.on_another_port(), snapshot, services)
+        endpoint = self.endpoint.on_another_port()
+        return await self._start_at(endpoint, snapshot, services, folder / AUDIT_LOG)
 
     @classmethod
     async def _start_at(
-        cls, endpoint: ApiEndpoint, snapshot: ClusterSnapshot, services: IPv4Network
+        cls,
+        endpoint: ApiEndpoint,
+        snapshot: ClusterSnapshot,
+        services: IPv4Network,
+        audit_log: Path,
     ) -> Self:
         """Takes the endpoint over, and closes it if the start fails."""
         recipe, state, settled = snapshot
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.callback(endpoint.socket.close)
-            assembly = recipe.assemble(state, endpoint.addresses(services))
+            assembly = recipe.assemble(state, endpoint.addresses(services), audit_log)
             cluster = cls(recipe, assembly, endpoint)
             on_failure.push_async_callback(assembly.stop)
             await assembly.start(endpoint, settled=settled)

@@ -13,6 +13,7 @@ import copy
 import time
 from collections import OrderedDict
 from functools import partial
+from pathlib import Path
 from random import Random
 from threading import Lock
 from typing import NamedTuple
@@ -55,11 +56,13 @@ class Recipe(NamedTuple):
         random = Random(self.seed)
         return ClusterState(MemoryStore(), clock, Keys.create(), self.configuration, random)
 
-    def assemble(self, state: ClusterState, addresses: ServerAddresses) -> Assembly:
+    def assemble(
+        self, state: ClusterState, addresses: ServerAddresses, audit_log: Path | None = None
+    ) -> Assembly:
         """Builds the components on the state, with simulated nodes. They do not run yet."""
         nodes, config, url = self.nodes, self.configuration, addresses.public_url
         kubelet = partial(simulated_kubelet, nodes=nodes, configuration=config, api_url=url)
-        return Assembly(state, self.disabled, kubelet, addresses, self.disabled_plugins)
+        return Assembly(state, self.disabled, kubelet, addresses, self.disabled_plugins, audit_log)
 
 
 class ClusterSnapshot(NamedTuple):

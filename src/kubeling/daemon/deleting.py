@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from kubeling.assembly.private_files import DRAFT_SUFFIX
+from kubeling.daemon.state.audit_log import full_audit_logs
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.facts import EtcdFacts
 from kubeling.daemon.state.inventory import DATA_FOLDERS, Inventory
@@ -100,6 +101,7 @@ async def _leave_etcd(state: StateDir, etcd: EtcdFacts) -> str:
 def _cluster_entries(state: StateDir, inventory: Inventory) -> Iterator[Path]:
     """The facts and the lock come last, so that a deletion which fails can be done again."""
     last = [state.facts_file.name, state.lock.name]
+    yield from full_audit_logs(state, inventory)
     # The kubeconfig may have gained others' entries, so it is not removed by its name.
     yield from (state.path / name for name in sorted(inventory.made - {*last, "kubeconfig"}))
     if state.database.name in inventory.made:

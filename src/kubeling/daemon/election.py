@@ -30,7 +30,6 @@ from kubeling.machinery.objects import Object, dig, revision_of, with_spec
 from kubeling.machinery.resources import LEASES
 from kubeling.machinery.times import micro_timestamp
 from kubeling.reconcile.manager import Manager
-from kubeling.registry.client import LocalClient
 from kubeling.registry.controllers.peers import IdentityLeaseController
 from kubeling.registry.rest.registry import Registry
 from kubeling.store import Fence, Write, WriteConflict
@@ -58,7 +57,7 @@ async def membership(
     registry, cluster_state = assembly.registry, assembly.cluster_state
 
     def lead(fence: Fence) -> Manager:
-        client = LocalClient(registry, fence=fence)
+        client = assembly.new_client(fence)
         manager = Manager(client, RealClock(), cluster_state.random, cluster_state.keys, {})
         disabled.attach(manager, cluster_state.configuration)
         assembly.managers[1:] = [manager]

@@ -46,6 +46,7 @@ from kubeling.daemon.python_gc import short_gc_pauses
 from kubeling.daemon.renewal import api_renewal, current_keys, until_clock_is_corrected
 from kubeling.daemon.simulation import clock_for, open_to_control, random_for
 from kubeling.daemon.state.across_sudo import callers_kubeconfig, usual_state_of
+from kubeling.daemon.state.audit_log import audit_log_for
 from kubeling.daemon.state.directory import LockHolder
 from kubeling.daemon.state.facts import ClusterFacts, EtcdFacts
 from kubeling.daemon.state.kubeconfig_files import add_to_kubeconfig
@@ -112,6 +113,8 @@ class ControlPlane(Struct):
         # 2. Assemble. From here on, the directory counts as holding a cluster.
         assembly = await self._assemble(cluster)
         remarks += record_start(state, self.options.unremembered_flags)
+        if assembly.auditor:
+            remarks.append(f"The audit log is {assembly.auditor.log.path}")
 
         # 3. Listen.
         kubeconfig = await self._listen(assembly, remarks)
@@ -171,7 +174,8 @@ class ControlPlane(Struct):
         # On etcd, the controllers and the scheduler are attached only when an election is won.
         disabled = self.disabled.as_follower if facts.etcd else self.disabled
         addresses = endpoint.addresses(cluster.configuration.ranges.services)
-        assembly = Assembly(cluster, disabled, make_kubelet, addresses)
+        audit_log = audit_log_for(self.options.state, cluster.configuration)
+        assembly = Assembly(cluster, disabled, make_kubelet, addresses, audit_log=audit_log)
         self.stack.push_async_callback(assembly.stop)
         if facts.runtime == "simulated":
             state, seed = self.options.state, self.options.seed

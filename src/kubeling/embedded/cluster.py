@@ -179,6 +179,14 @@ class Cluster:
         return self._folder / "kubeconfig"
 
     @property
+    def audit_log(self) -> Path:
+        """The path of the audit log, for which `config` must have an `audit.k8s.io/v1` Policy."""
+        is_own = isinstance(self._running, RunningCluster)
+        if not is_own or not self._assembly.auditor:
+            raise SetupError("this cluster has no audit log; give `Cluster(config=...)` a Policy")
+        return self._assembly.auditor.log.path
+
+    @property
     def namespace(self) -> str:
         """What `namespace=` is wherever it is left out: `default`, or the one `connect` made."""
         if isinstance(self._running, RunningCluster):

@@ -11,6 +11,7 @@ Read `rest` first: it holds the verbs, which are the same for every kind. Then:
 - `auth`: who a caller is, and what they may do
 - `crd` and `aggregator`: the two ways in which users add kinds
 - `controllers`: the loops that an API server runs for itself
+- `audit`: the log of who asked for what
 - `client`: how components in this process call the verbs
 
 Upstream: the REST storage of kube-apiserver, in pkg/registry and

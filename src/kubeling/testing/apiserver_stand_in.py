@@ -16,9 +16,11 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from kubeling.assembly import loops
 from kubeling.assembly.components import DisabledComponents
-from kubeling.assembly.configuration import Configuration
+from kubeling.assembly.configuration import Configuration, read_configuration
 from kubeling.assembly.endpoint import ApiEndpoint
 from kubeling.assembly.node_groups import simulated_nodes
 from kubeling.control.running import RunningCluster
@@ -55,6 +57,10 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(flag, type=Path)
     for flag in ("authorization-mode", "disable-admission-plugins", "enable-admission-plugins"):
         parser.add_argument(f"--{flag}", type=_names, action="extend", default=[])
+    parser.add_argument("--audit-policy-file", type=Path)
+    parser.add_argument("--audit-log-path", type=Path)
+    parser.add_argument("--audit-log-maxsize", type=int, default=0)
+    parser.add_argument("--audit-log-maxbackup", type=int, default=0)
     for flag in _WITHOUT_EFFECT:
         parser.add_argument(flag, nargs="?")
     parser.add_argument("--kubeling-controllers", action="store_true")
@@ -86,6 +92,15 @@ class _GivenEndpoint(ApiEndpoint):
         return server_context(self._identity, authority.credential.certificate + self._clients)
 
 
+def _configuration(flags: argparse.Namespace) -> Configuration:
+    """As in kube-apiserver, auditing takes both a Policy and a path."""
+    if not (flags.audit_policy_file and flags.audit_log_path):
+        return Configuration()
+    size, kept = f"{flags.audit_log_maxsize or 100}Mi", flags.audit_log_maxbackup
+    log = {"apiVersion": "kubeling.io/v1", "kind": "AuditLog", "maxSize": size, "maxBackups": kept}
+    return read_configuration([flags.audit_policy_file, log])
+
+
 def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> RunningCluster:
     try:
         service_range = IPv4Network(flags.service_cluster_ip_range[0], strict=False)
@@ -96,12 +111,13 @@ def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> RunningCluste
     recipe = Recipe(
         nodes,
         DisabledComponents.without(off),
-        Configuration(pretend=flags.kubeling_pretend),
+        replace(_configuration(flags), pretend=flags.kubeling_pretend),
         plugins,
         virtual=flags.kubeling_clock == "virtual",
         seed=flags.kubeling_seed,
     )
-    assembly = recipe.assemble(recipe.empty_cluster_state(), endpoint.addresses(service_range))
+    addresses = endpoint.addresses(service_range)
+    assembly = recipe.assemble(recipe.empty_cluster_state(), addresses, flags.audit_log_path)
     known = {plugin.name for plugin in default_plugins(assembly.registry)}
     if missing := set(flags.enable_admission_plugins) - known:
         raise SetupError(f"Kubeling has no admission plugin {min(missing)}")

@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -57,7 +56,7 @@ def test_idle_connections_and_slow_readers_hold_up_nobody(api, core):
 
 @pytest.fixture
 def stuck(monkeypatch):
-    """A server with two seats for writes, on which an object named `stuck…` waits for the gate."""
+    """A server on which an object named `stuck…` waits for the gate."""
     gate, commit = threading.Event(), MemoryStore.commit
 
     async def held(store, write):
@@ -66,25 +65,9 @@ def stuck(monkeypatch):
         return await commit(store, write)
 
     monkeypatch.setattr(MemoryStore, "commit", held)
-    monkeypatch.setattr("kubeling.apiserver.filters.limits.MAX_MUTATING", 2)
-    monkeypatch.setattr("kubeling.apiserver.filters.limits.QUEUE_SECONDS", 0.01)
     with Cluster(nodes=0, clock="virtual") as cluster:
         yield Api(cluster.kubeconfig), gate
         gate.set()
-
-
-def test_past_the_limit_writes_are_told_to_come_back(stuck):
-    api, gate = stuck
-    full = 'apiserver_current_inflight_requests{request_kind="mutating"} 2'
-    with ThreadPoolExecutor() as threads, contextlib.ExitStack() as stack:
-        stack.callback(gate.set)
-        waiting = [threads.submit(api.post, MAPS, config_map(f"stuck{n}")) for n in range(2)]
-        eventually(lambda: full in api.get("/metrics").text)
-        refused = api.post(MAPS, config_map("a"))
-        assert (refused.code, refused.headers["Retry-After"]) == (429, "1")
-        assert api.get(f"{MAPS}/a").code == 404
-    assert [each.result().code for each in waiting] == [201, 201]
-    assert api.post(MAPS, config_map("a")).code == 201
 
 
 def test_a_request_times_out_but_its_write_is_not_torn(stuck):

@@ -1,8 +1,8 @@
 """What every request passes before it is served.
 
 Read `authentication`, which finds the user; `impersonation`, which lets that user act as another;
-and `limits`, which bounds how much is served at once. Authorization is in `registry/auth`, since
-admission and the access reviews ask it too.
+`audit`, which writes the request down; and `limits`, which bounds its time. Authorization is in
+`registry/auth`, since admission and the access reviews ask it too.
 
 Upstream: the filters in staging/src/k8s.io/apiserver/pkg/endpoints/filters and
 staging/src/k8s.io/apiserver/pkg/server/filters.

@@ -10,7 +10,6 @@ staging/src/k8s.io/apiserver/pkg/endpoints/filters/authentication.go.
 
 import base64
 
-from kubeling.apiserver.filters.impersonation import impersonated
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
 from kubeling.machinery.errors import Unauthorized
 from kubeling.machinery.identities import certified_user
@@ -21,14 +20,14 @@ from kubeling.transport.messages import HttpRequest, Peer
 
 
 async def authenticate(registry: Registry, http: HttpRequest) -> User:
-    """The user as whom the request acts, which may be one that the sender impersonates."""
+    """The sender, who may go on to impersonate another."""
     user = _certified(http.peer)
     if user is None and (token := _token_in(http)):
         try:
             user = (await bearer_of(registry, token)).user
         except InvalidToken:
             raise Unauthorized("Unauthorized") from None
-    return impersonated(registry, user or ANONYMOUS, http.headers)
+    return user or ANONYMOUS
 
 
 def _certified(peer: Peer) -> User | None:

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from kubeling.apiserver.call import Call
+from kubeling.apiserver.fairness.metrics import flow_control_series
 from kubeling.apiserver.traffic import BUCKETS, Labels, Traffic
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpResponse
@@ -59,17 +60,13 @@ def _finished(traffic: Traffic) -> Iterator[Metric]:
 
 
 def _in_flight(traffic: Traffic) -> Iterator[Metric]:
-    seats = GaugeMetricFamily(
-        "apiserver_current_inflight_requests", "Requests being served.", labels=["request_kind"]
-    )
-    seats.add_metric(["readOnly"], traffic.read_only.taken)
-    seats.add_metric(["mutating"], traffic.mutating.taken)
+    yield from flow_control_series(traffic.flows)
     streams = GaugeMetricFamily(
         "apiserver_longrunning_requests", "Open watches and streams.", labels=Labels._fields
     )
     for labels, count in traffic.streams.items():
         streams.add_metric(labels, count)
-    yield from (seats, streams)
+    yield streams
 
 
 def _of_queues(call: Call) -> Iterator[Metric]:

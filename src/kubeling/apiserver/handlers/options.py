@@ -76,6 +76,8 @@ def delete_options(call: Call) -> Any:
         body = parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
         if isinstance(body, dict) and body.get("kind") not in (None, "", "DeleteOptions"):
             raise errors.BadRequest(f"a deletion takes DeleteOptions, not a {body['kind']}")
+        if call.audit and isinstance(body, dict):
+            call.audit.note_delete_options(body)
         return body
     return filled(
         {},

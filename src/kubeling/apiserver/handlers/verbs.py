@@ -40,7 +40,7 @@ from kubeling.machinery.patch import PatchType
 from kubeling.machinery.sharing import note_input
 from kubeling.registry.auth.authorizer import authorize
 from kubeling.registry.rest import applying, deleting, patching, reading, writing
-from kubeling.registry.rest.kind import Kind, Request, StreamSubresource
+from kubeling.registry.rest.kind import Request, StreamSubresource
 from kubeling.transport.messages import HttpResponse
 
 T = TypeVar("T")
@@ -55,20 +55,25 @@ async def serve_resource(call: Call) -> HttpResponse:
     attributes, request = call.attributes, _request(call)
     if request.kind.warning:
         call.warnings.append(request.kind.warning)
+        request.annotate("k8s.io/deprecated", "true")
     subresource = request.kind.subresource.get(attributes.subresource)
     if isinstance(subresource, StreamSubresource):
         return await _serve_stream(call, request)
-    presenter = Presenter(call, _body_kind(request))
+    presenter = Presenter(call, request.kind.body_at(request.subresource))
     if attributes.verb == "watch":
         return serve_watch(call, request, presenter)
     if attributes.verb == "list":
         page = await reading.list_objects(call.registry, request, options.list_options(call))
+        if call.audit and call.audit.wants_response:
+            call.audit.note_result(presenter.many(page._replace(items=list(page.items))), 200)
         if presenter.form.media == PROTOBUF:
             return await reply_in_protobuf(presenter.many(page))
         return reply_with_list(call.http, presenter, page)
     if attributes.verb in ("create", "update", "patch"):
         options.read_write_options(call, request)
     result, status = await _VERBS[attributes.verb](call, request, presenter)
+    if call.audit:
+        call.audit.note_result(result, status)
     if presenter.form.media == PROTOBUF:
         return await reply_in_protobuf(result, status)
     return reply(call.http, result, status)
@@ -122,19 +127,16 @@ def _request(call: Call) -> Request:
         asked.user,
         warnings=call.warnings,
         shows_warnings=True,
+        audit_annotations=call.audit.annotations if call.audit else None,
     )
 
 
-def _body_kind(request: Request) -> Kind:
-    """The kind that is sent and returned, such as Scale for a Deployment's `scale`."""
-    subresource = request.kind.subresource.get(request.subresource)
-    return subresource.body if subresource and subresource.body else request.kind
-
-
 def _body(call: Call, request: Request) -> Any:
-    kind = _body_kind(request)
+    kind = request.kind.body_at(request.subresource)
     protobuf_type = kind.schema if kind.built_in else None
     body, request.duplicates = bodies.parse_object(call.http, protobuf_type)
+    if call.audit:
+        call.audit.note_object(kind, body)
     return body
 
 
@@ -172,6 +174,8 @@ async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Ob
     if patch_type is PatchType.APPLY:
         return await _apply(call, request, presenter)
     body, request.duplicates = bodies.parse_body(call.http.body, JSON)
+    if call.audit:
+        call.audit.note_body(body)
 
     def patch(request: Request, body: Any) -> Awaitable[Object]:
         return patching.patch(call.registry, request, patch_type, body)
@@ -181,6 +185,8 @@ async def _patch(call: Call, request: Request, presenter: Presenter) -> tuple[Ob
 
 async def _apply(call: Call, request: Request, presenter: Presenter) -> tuple[Object, int]:
     body, request.duplicates = bodies.parse_configuration(call.http.body)
+    if call.audit:
+        call.audit.note_body(body)
     await _authorize_creation(call, request)
     apply = partial(applying.apply, call.registry, force=is_set(call.http, "force"))
     obj, created = await _write(call, request, body, apply)

@@ -90,6 +90,8 @@ def _anchored(document: Object) -> Object:
         case "KubeletConfiguration":
             paths = (field for field in _KUBELET_PATHS if document.get(field))
             return document | {field: _absolute(document[field]) for field in paths}
+        case "AuditLog" if document.get("path") not in (None, "", "-"):
+            return document | {"path": _absolute(document["path"])}
         case "LocalCommands":
             return document | {"workingDir": _absolute(document.get("workingDir") or ".")}
     return document

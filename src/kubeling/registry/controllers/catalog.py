@@ -6,6 +6,7 @@ from kubeling.registry.controllers.api_service_registration import RegistrationC
 from kubeling.registry.controllers.bootstrap import SystemNamespacesController
 from kubeling.registry.controllers.crd import CrdController
 from kubeling.registry.controllers.event_ttl import EventTtlController
+from kubeling.registry.controllers.flow_control_defaults import attach_flow_control_defaults
 from kubeling.registry.controllers.flow_schemas import FlowSchemaController
 from kubeling.registry.controllers.kubernetes_service import attach_kubernetes_service
 from kubeling.registry.controllers.service_repair import ServiceRepairController
@@ -19,6 +20,7 @@ _CONTROLLERS = (
     ServiceRepairController,
     EventTtlController,
     FlowSchemaController,
+    attach_flow_control_defaults,
     SystemNamespacesController,
 )
 

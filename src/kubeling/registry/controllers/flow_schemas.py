@@ -5,7 +5,7 @@ cannot check the name. The condition tells the user instead. It is written with 
 which leaves other writers' conditions alone, and only if it is wrong, so a start writes nothing.
 
 Upstream: configController, in staging/src/k8s.io/apiserver/pkg/util/flowcontrol/apf_controller.go.
-Differs: the condition is all that we keep. FlowSchemas and priority levels steer no request.
+Differs: this keeps only the condition. Each server steers requests in `apiserver/fairness`.
 """
 
 from collections.abc import Iterator

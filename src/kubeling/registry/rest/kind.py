@@ -65,6 +65,13 @@ class Request(Struct):
     """The lists that the body gave as `[]` and that are stored as null. They still get an owner."""
     raises_generation: bool = False
     """Whether the body counts as a change, even if what is stored of it is the same as before."""
+    audit_annotations: dict[str, str] | None = None
+    """None unless the audit log wants the request."""
+
+    def annotate(self, key: str, value: str) -> None:
+        """Tells the audit log of a finding. If a write is retried, the first stands."""
+        if self.audit_annotations is not None:
+            self.audit_annotations.setdefault(key, value)
 
     def naming(self, name: str) -> "Request":
         """The same call about another object. It shares its warnings with this one."""
@@ -214,6 +221,11 @@ class Kind(Struct, frozen=True, eq=False, dict=True):
     def table(self) -> str:
         """Where its objects are stored. Kinds that are versions of one resource share a table."""
         return self.resource.qualified
+
+    def body_at(self, subresource: str) -> "Kind":
+        """The kind that is sent and returned there, such as Scale for a Deployment's `scale`."""
+        found = self.subresource.get(subresource)
+        return found.body if found and found.body else self
 
     def decode(self, value: Any, old: Object | None) -> tuple[Object, list[str]]:
         """Returns the wire form, and the paths of unknown fields. Raises DecodeError.

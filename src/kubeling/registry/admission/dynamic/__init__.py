@@ -15,8 +15,7 @@ clusters have none. Read `matching.py` and `reviews.py`, which serve both sorts.
 Upstream: `Plugin`, in each of staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/mutating,
 staging/src/k8s.io/apiserver/pkg/admission/plugin/webhook/validating and
 staging/src/k8s.io/apiserver/pkg/admission/plugin/policy/validating.
-Differs: audit annotations go nowhere, as there is no audit log. There is no
-MutatingAdmissionPolicy, which is off by default in Kubernetes 1.34.
+Differs: there is no MutatingAdmissionPolicy, which is off by default in Kubernetes 1.34.
 """
 
 from kubeling.machinery import resources as r

@@ -1,8 +1,9 @@
 """Enforces each ValidatingAdmissionPolicy through its bindings.
 
 A policy holds the logic, such as `object.spec.replicas <= params.data.max`, and does nothing by
-itself. A binding says where it applies, with which parameters, and whether a violation denies or
-only warns. So the expressions run once for each policy, binding and parameter object that match.
+itself. A binding says where it applies, with which parameters, and whether a violation denies,
+warns or is only audited. So the expressions run once for each policy, binding and parameter object
+that match.
 
 An expression that is false is a violation. One that cannot be evaluated is a fault of the policy,
 which counts only under `failurePolicy: Fail`. All policies run, so that every warning is given, and
@@ -13,6 +14,8 @@ Upstream: `dispatcher`, in staging/src/k8s.io/apiserver/pkg/admission/plugin/pol
 
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import msgspec
 
 from kubeling import cel
 from kubeling.machinery import errors
@@ -28,6 +31,11 @@ from kubeling.registry.rest.registry import Registry
 _EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 _CODES = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}
 _LONGEST_MESSAGE = 5 * 1024
+_LONGEST_ANNOTATION = 10 * 1024
+_FAILURE_ANNOTATION = "validation.policy.admission.k8s.io/validation_failure"
+
+_Annotations = dict[str, list[str]]
+"""The values of a policy's `auditAnnotations`, under all of its bindings and parameters."""
 
 
 class _Failure(NamedTuple):
@@ -36,6 +44,8 @@ class _Failure(NamedTuple):
     binding: Object | None = None
     always_denies: bool = False
     """If set, the request is denied even under a binding that only warns."""
+    position: int = 0
+    """That of the validation in its policy."""
 
 
 async def enforce(registry: Registry, attributes: AdmissionAttributes) -> None:
@@ -49,10 +59,17 @@ async def enforce(registry: Registry, attributes: AdmissionAttributes) -> None:
     for policy in list(registry.table(ADMISSION_POLICIES).scan()):
         if name_of(policy) not in bindings:
             continue
-        for failure in await _failures(registry, attributes, policy, bindings[name_of(policy)]):
+        annotations: _Annotations = {}
+        own_bindings = bindings[name_of(policy)]
+        failures = await _failures(registry, attributes, policy, own_bindings, annotations)
+        for key, values in annotations.items():
+            request.annotate(f"{name_of(policy)}/{key}", ", ".join(dict.fromkeys(values)))
+        for failure in failures:
             who = f"ValidatingAdmissionPolicy '{name_of(policy)}'"
             who += f" with binding '{name_of(failure.binding)}'" if failure.binding else ""
             actions = dig(failure.binding, "spec", "validationActions")
+            if not failure.always_denies and "Audit" in actions:
+                request.annotate(_FAILURE_ANNOTATION, _for_audit(policy, failure))
             if failure.always_denies or "Deny" in actions:
                 denials.append((f"{who} denied request: {failure.message}", failure.reason))
             elif "Warn" in actions:
@@ -65,8 +82,24 @@ async def enforce(registry: Registry, attributes: AdmissionAttributes) -> None:
         raise errors.ApiError.from_status(status)
 
 
+def _for_audit(policy: Object, failure: _Failure) -> str:
+    """A list, of which Kubernetes too fills in only the first failure."""
+    entry = {
+        "message": failure.message,
+        "policy": name_of(policy),
+        "binding": dig(failure.binding, "metadata", "name"),
+        "expressionIndex": failure.position,
+        "validationActions": dig(failure.binding, "spec", "validationActions"),
+    }
+    return msgspec.json.encode([entry]).decode()
+
+
 async def _failures(
-    registry: Registry, attributes: AdmissionAttributes, policy: Object, bindings: list[Object]
+    registry: Registry,
+    attributes: AdmissionAttributes,
+    policy: Object,
+    bindings: list[Object],
+    annotations: _Annotations,
 ) -> list[_Failure]:
     spec, request = policy["spec"], attributes.request
     criteria = spec["matchConstraints"]
@@ -86,7 +119,8 @@ async def _failures(
             reference = binding["spec"].get("paramRef")
             objects = await parameters.collect(registry, param_kind, reference, request.namespace)
             for params in objects:
-                found += _evaluate(Evaluation(registry, request, review, spec, params), spec)
+                evaluation = Evaluation(registry, request, review, spec, params)
+                found += _evaluate(evaluation, spec, annotations)
         except parameters.Misconfigured as error:
             found = _faults(spec, f"failed to configure binding: {error}", always_denies=True)
         failures += [failure._replace(binding=binding) for failure in found]
@@ -104,31 +138,41 @@ def _faults(spec: Object, why: object, *, always_denies: bool = False) -> list[_
     return [failure] if spec["failurePolicy"] == "Fail" else []
 
 
-def _evaluate(evaluation: Evaluation, spec: Object) -> list[_Failure]:
+def _evaluate(evaluation: Evaluation, spec: Object, annotations: _Annotations) -> list[_Failure]:
     try:
-        applies = evaluation.meets(spec.get("matchConditions", ()))
-        return list(_violations(evaluation, spec)) if applies else []
+        if not evaluation.meets(spec.get("matchConditions", ())):
+            return []
+        return [*_violations(evaluation, spec), *_annotate(evaluation, spec, annotations)]
     except cel.EvaluationError as error:
         return _faults(spec, error)
 
 
 def _violations(evaluation: Evaluation, spec: Object) -> Iterator[_Failure]:
     environment = evaluation.environment
-    for validation in spec.get("validations", ()):
+    for index, validation in enumerate(spec.get("validations", ())):
         try:
             if evaluation.value_of(validation["expression"], environment.validation) is not True:
                 reason = validation.get("reason", "Invalid")
-                yield _Failure(_message(evaluation, validation), reason)
+                yield _Failure(_message(evaluation, validation), reason, position=index)
         except cel.BudgetExhausted:
             raise
         except cel.EvaluationError as error:
-            yield from _faults(spec, error)
-    # There is no audit log to take their values, but one that fails still refuses the request.
+            yield from (fault._replace(position=index) for fault in _faults(spec, error))
+
+
+def _annotate(evaluation: Evaluation, spec: Object, annotations: _Annotations) -> list[_Failure]:
+    """They are evaluated even without an audit log, since one that fails refuses the request."""
+    faults = []
     for annotation in spec.get("auditAnnotations", ()):
         try:
-            evaluation.value_of(annotation["valueExpression"], environment.annotation)
+            source = annotation["valueExpression"]
+            value = evaluation.value_of(source, evaluation.environment.annotation)
         except cel.EvaluationError as error:
-            yield from _faults(spec, error, always_denies=True)
+            faults += _faults(spec, error, always_denies=True)
+        else:
+            if isinstance(value, str) and (text := value.strip()[:_LONGEST_ANNOTATION]):
+                annotations.setdefault(annotation["key"], []).append(text)
+    return faults
 
 
 def _message(evaluation: Evaluation, validation: Object) -> str:

@@ -14,9 +14,12 @@ Differs: the second round is started from here. Kubernetes wraps the whole chain
 import asyncio
 import logging
 from contextvars import ContextVar
+from typing import NamedTuple
 
-from kubeling.machinery import errors
-from kubeling.machinery.objects import EMPTY, Object, dig, same, with_metadata
+import msgspec
+
+from kubeling.machinery import errors, names
+from kubeling.machinery.objects import EMPTY, Object, dig, name_of, same, with_metadata
 from kubeling.machinery.patch.operations import json_patch
 from kubeling.machinery.resources import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, Resource
 from kubeling.registry.admission.dynamic.calling import CallFailed, call
@@ -35,6 +38,18 @@ _repeating: ContextVar[AdmissionAttributes | None] = ContextVar("repeating", def
 """The write for which the chain is running a second time. This plugin is in it, and sits out."""
 
 
+class _Visit(NamedTuple):
+    """A webhook, with the place in the order of calls by which the audit log names it."""
+
+    webhook: Object
+    configuration: str
+    position: int
+    round: int = 0
+
+    def annotation(self, subject: str) -> str:
+        return f"{subject}.webhook.admission.k8s.io/round_{self.round}_index_{self.position}"
+
+
 class Dispatcher:
     """Takes one request to the webhooks."""
 
@@ -43,11 +58,11 @@ class Dispatcher:
 
     async def validate(self) -> None:
         """If several refuse, the first in order gives the reason, not the quickest."""
-        calls = []
-        for webhook in self._webhooks(VALIDATING_WEBHOOKS):
-            if wanted := await self._wanted_by(webhook):
-                calls.append((webhook, wanted[1]))
-        verdicts = (self._ask(webhook, review, mutating=False) for webhook, review in calls)
+        calls: list[tuple[_Visit, Object]] = []
+        for visit in self._visits(VALIDATING_WEBHOOKS):
+            if wanted := await self._wanted_by(visit.webhook):
+                calls.append((visit._replace(position=len(calls)), wanted[1]))
+        verdicts = (self._ask(visit, review, mutating=False) for visit, review in calls)
         for outcome in await asyncio.gather(*verdicts, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -57,9 +72,9 @@ class Dispatcher:
         if _repeating.get() is attributes:
             return
         sent, last_seen = attributes.obj, []
-        for webhook in self._webhooks(MUTATING_WEBHOOKS):
-            if await self._apply(webhook) and webhook["reinvocationPolicy"] == "IfNeeded":
-                last_seen.append((webhook, attributes.obj))
+        for visit in self._visits(MUTATING_WEBHOOKS):
+            if await self._apply(visit) and visit.webhook["reinvocationPolicy"] == "IfNeeded":
+                last_seen.append((visit, attributes.obj))
         if attributes.obj is sent:
             return
         token = _repeating.set(attributes)
@@ -67,13 +82,16 @@ class Dispatcher:
             await self._registry.admission.mutate(attributes)
         finally:
             _repeating.reset(token)
-        for webhook, seen in last_seen:
+        for visit, seen in last_seen:
             if not same(seen, attributes.obj):
-                await self._apply(webhook)
+                await self._apply(visit._replace(round=1))
 
-    def _webhooks(self, resource: Resource) -> list[Object]:
-        configurations = self._registry.table(resource).scan()
-        return [webhook for each in configurations for webhook in each.get("webhooks", ())]
+    def _visits(self, resource: Resource) -> list[_Visit]:
+        visits: list[_Visit] = []
+        for configuration in self._registry.table(resource).scan():
+            for webhook in configuration.get("webhooks", ()):
+                visits.append(_Visit(webhook, name_of(configuration), len(visits)))
+        return visits
 
     async def _wanted_by(self, webhook: Object) -> tuple[Kind, Object] | None:
         """The version in which the webhook wants the request, and the request in that version."""
@@ -94,8 +112,9 @@ class Dispatcher:
                 raise errors.forbidden(request.resource, request.name, str(error)) from None
         return kind, review
 
-    async def _ask(self, webhook: Object, review: Object, *, mutating: bool) -> _Patch:
+    async def _ask(self, visit: _Visit, review: Object, *, mutating: bool) -> _Patch:
         """Returns the webhook's patch, or raises its refusal."""
+        webhook, request = visit.webhook, self._attributes.request
         name = webhook["name"]
         try:
             response = await call(self._registry, webhook, review, mutating=mutating)
@@ -103,8 +122,13 @@ class Dispatcher:
             if webhook["failurePolicy"] == "Fail":
                 raise errors.internal_error(f'failed calling webhook "{name}": {error}') from None
             self._report_skipping(webhook, error)
+            subject = "failed-open.mutation" if mutating else "failed-open.validating"
+            request.annotate(visit.annotation(subject), name)
             return []
-        self._attributes.request.warnings += response.get("warnings", ())
+        request.warnings += response.get("warnings", ())
+        for key, value in response.get("auditAnnotations", EMPTY).items():
+            if not names.qualified_name(f"{name}/{key}"):
+                request.annotate(f"{name}/{key}", value)
         if not response["allowed"]:
             raise _denial(name, response.get("status", EMPTY))
         patch: _Patch = response["patch"]
@@ -125,17 +149,27 @@ class Dispatcher:
         else:
             _log.warning("%s", words)
 
-    async def _apply(self, webhook: Object) -> bool:
+    async def _apply(self, visit: _Visit) -> bool:
         """Lets a mutating webhook patch the object. Returns whether it wanted the request."""
-        if not (wanted := await self._wanted_by(webhook)):
+        if not (wanted := await self._wanted_by(visit.webhook)):
             return False
         kind, review = wanted
-        request = self._attributes.request
-        if patch := await self._ask(webhook, review, mutating=True):
-            patched = _patched(request, kind, review["object"], patch, webhook["name"])
-            if not same(patched, review["object"]):
-                self._attributes.obj = await converted(patched, kind, request.kind)
+        request, has_mutated = self._attributes.request, False
+        try:
+            if patch := await self._ask(visit, review, mutating=True):
+                patched = _patched(request, kind, review["object"], patch, visit.webhook["name"])
+                _annotate(request, visit, "patch", patch=patch, patchType="JSONPatch")
+                if has_mutated := not same(patched, review["object"]):
+                    self._attributes.obj = await converted(patched, kind, request.kind)
+        finally:
+            _annotate(request, visit, "mutation", mutated=has_mutated)
         return True
+
+
+def _annotate(request: Request, visit: _Visit, subject: str, **facts: object) -> None:
+    if request.audit_annotations is not None:
+        entry = dict(configuration=visit.configuration, webhook=visit.webhook["name"], **facts)
+        request.annotate(visit.annotation(subject), msgspec.json.encode(entry).decode())
 
 
 def _denial(name: str, status: Object) -> errors.ApiError:

@@ -13,5 +13,5 @@ checks of `baseline.py` and `restricted.py`, which are written with `subject.py`
 
 Upstream: `Admission`, in staging/src/k8s.io/pod-security-admission/admission.
 Differs: there is no configuration, so no cluster-wide default and no exempt users, namespaces or
-runtime classes. The `audit` labels are validated, and have no effect.
+runtime classes.
 """

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from kubeling.registry.admission.pod_security.subject import Violation
 
 _MOST_PODS_CHECKED = 3000
+_ANNOTATION = "pod-security.kubernetes.io/"
 _PATHS = {POD_TEMPLATES: ("template",), CRON_JOBS: ("spec", "jobTemplate", "spec", "template")}
 """Where these have their pod template. Every other workload has it at `spec.template`."""
 
@@ -44,7 +45,9 @@ class PodSecurity(AdmissionPlugin):
         elif resource == NAMESPACES:
             self._check_namespace(attributes)
         elif template := dig(attributes.obj, *_PATHS.get(resource, ("spec", "template"))):
-            _warn(attributes, self._policy_over(attributes).warn, template)
+            policy = self._policy_over(attributes)
+            _audit(attributes.request, policy, template)
+            _warn(attributes, policy.warn, template)
 
     def _policy_over(self, attributes: AdmissionAttributes) -> Policy:
         namespace = self.registry.table(NAMESPACES).get(("", attributes.request.namespace))
@@ -55,6 +58,9 @@ class PodSecurity(AdmissionPlugin):
         # A pod that is older than the policy may still be relabelled or lose a finalizer.
         if attributes.old and _images(attributes.old) == _images(pod):
             return
+        if attributes.request.audit_annotations is not None:
+            attributes.request.annotate(f"{_ANNOTATION}enforce-policy", str(policy.enforce))
+            _audit(attributes.request, policy, pod)
         if complaint := _complaint(policy.enforce, pod, attributes.request.release):
             raise refusal(attributes, f"violates {complaint}")
         if policy.warn != policy.enforce:
@@ -82,6 +88,13 @@ def _complaint(standard: Standard, pod: Object, release: Release) -> str:
     violations = _violations(standard, pod, release)
     found = ", ".join(f"{reason} ({detail})" for reason, detail in violations)
     return f'PodSecurity "{standard}": {found}' if found else ""
+
+
+def _audit(request: Request, policy: Policy, pod: Object) -> None:
+    if request.audit_annotations is None:
+        return
+    if complaint := _complaint(policy.audit, pod, request.release):
+        request.annotate(f"{_ANNOTATION}audit-violations", f"would violate {complaint}")
 
 
 def _warn(attributes: AdmissionAttributes, standard: Standard, pod: Object) -> None:

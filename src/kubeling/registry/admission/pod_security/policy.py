@@ -45,6 +45,7 @@ class Policy(NamedTuple):
     """The standard of each mode, and what is wrong with the labels that name them."""
 
     enforce: Standard
+    audit: Standard
     warn: Standard
     problems: list[FieldError]
 
@@ -54,12 +55,12 @@ def policy_from(labels: Mapping[str, str]) -> Policy:
     found: list[FieldError] = []
     # A label that cannot be read must not open the namespace up.
     enforce = _standard(labels, "enforce", "restricted", found)
-    _standard(labels, "audit", "privileged", found)
+    audit = _standard(labels, "audit", "privileged", found)
     warn = _standard(labels, "warn", "privileged", found)
     if f"{_PREFIX}warn" not in labels and enforce.strictness:
         own_version = f"{_PREFIX}warn-version" in labels
         warn = Standard(enforce.level, warn.version) if own_version else enforce
-    return Policy(enforce, warn, found)
+    return Policy(enforce, audit, warn, found)
 
 
 def _standard(

@@ -11,11 +11,13 @@ from kubeling.machinery.resources import Resource
 MANDATORY = ("exempt", "catch-all")
 """Of each kind there is one with each of these names, and its spec cannot be changed."""
 
+AUTO_UPDATE = "apf.kubernetes.io/autoupdate-spec"
+
 _ALL = ["*"]
 
 
 def objects_of(resource: Resource, specs: Mapping[str, Object]) -> Iterator[Object]:
-    annotations = {"apf.kubernetes.io/autoupdate-spec": "true"}
+    annotations = {AUTO_UPDATE: "true"}
     for name, spec in specs.items():
         meta = {"name": name, "generation": 1, "annotations": annotations}
         yield resource.type_meta | {"metadata": meta, "spec": spec, "status": {}}

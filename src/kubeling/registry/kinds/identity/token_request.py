@@ -59,6 +59,7 @@ async def _issue(registry: Registry, request: Request, body: Object) -> Object:
         "exp": expiry,
         PRIVATE_CLAIMS: private,
     }
+    request.annotate("authentication.kubernetes.io/issued-credential-id", f"JTI={claims['jti']}")
     token = sign_token(registry.keys.token_key, claims)
     body = with_managers(registry, request, body, _TOKEN_REQUEST)
     body = with_metadata(body, **_reference(account), creationTimestamp=timestamp(now))
