@@ -29,6 +29,7 @@ _CORE_NAMES = {
     "deprecatedCount": "count",
 }
 _OWN_NAMES = {theirs: ours for ours, theirs in _CORE_NAMES.items()}
+_SAME_IN_BOTH = ("metadata", "involvedObject", "regarding", "related", "source", "deprecatedSource")
 _DEPRECATED = ("firstTimestamp", "lastTimestamp", "count", "source")
 _FIXED = (
     *_DEPRECATED,
@@ -44,9 +45,13 @@ _FIXED = (
 
 
 def _converted(event: Object, renamed: dict[str, str], kind: Kind) -> Object:
-    """Decoding adds and drops the empty fields on which the two types differ."""
+    """Decoding adds and drops the empty fields on which the two types differ.
+
+    It is told to skip the nested values that have the same form in both.
+    """
     fields = {renamed.get(name, name): value for name, value in event.items()}
-    return kind.decode(fields | kind.resource.type_meta, {"metadata": event["metadata"]})[0]
+    nested = {name: fields[name] for name in _SAME_IN_BOTH if name in fields}
+    return kind.decode(fields | kind.resource.type_meta, nested)[0]
 
 
 def _as_core(event: Object) -> Object:
