@@ -98,6 +98,7 @@ class Assembly:
             nodes=self,  # the kubelet needs a client, so it cannot exist before the registry
             extension_resources=memories.setdefault("extension-resources", {}),
             pretence=pretence,
+            authentication=cluster_state.configuration.authenticator,
         )
 
         # What the components share: a client that skips HTTP, and the informers and queues.

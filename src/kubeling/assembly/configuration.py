@@ -7,6 +7,7 @@ share a process, so one file may hold a document for each. Those whose `apiVersi
 Upstream: the file of `kubeadm init --config`; see cmd/kubeadm/app/componentconfigs.
 """
 
+import re
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -28,7 +29,21 @@ if TYPE_CHECKING:
     from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
     from kubeling.registry.audit.log_file import AuditLog
     from kubeling.registry.audit.policy import Policy
+    from kubeling.registry.auth.oidc.settings import AuthenticationConfiguration
+    from kubeling.registry.rest.registry import Authentication
     from kubeling.scheduler.configuration import KubeSchedulerConfiguration
+    from kubeling.store.encryption.keyring import Keyring
+    from kubeling.store.encryption.settings import EncryptionConfiguration
+    from kubeling.transport.client import HttpClient
+
+ENCRYPTION_KINDS = ("EncryptionConfiguration", "EncryptionConfig")
+"""The second, with `apiVersion: v1`, is an old misprint that Kubernetes still reads."""
+
+_SERVER = "apiserver.config.k8s.io"
+_OLDER_VERSIONS = {
+    "AuthenticationConfiguration": (f"{_SERVER}/v1beta1", f"{_SERVER}/v1alpha1"),
+}
+_LIKE_A_KEY = "[A-Za-z0-9+/]{22,}=*"
 
 
 class Configuration(Struct, frozen=True):
@@ -43,6 +58,8 @@ class Configuration(Struct, frozen=True):
     proxy: "KubeProxyConfiguration | None" = None
     audit_policy: "Policy | None" = None
     audit_log: "AuditLog | None" = None
+    authentication: "AuthenticationConfiguration | None" = None
+    encryption: "EncryptionConfiguration | None" = None
     release: Release = Release()
     """What the cluster answers as. No document sets it."""
     pretend: bool = False
@@ -56,6 +73,20 @@ class Configuration(Struct, frozen=True):
     def pod_ranges(self) -> PodRanges:
         pods = self.ranges.pods
         return PodRanges() if pods == Ranges().pods else PodRanges(pods, pods[0])
+
+    def keyring(self) -> "Keyring | None":
+        if self.encryption is None:
+            return None
+        from kubeling.store.encryption.keyring import Keyring
+
+        return Keyring(self.encryption)
+
+    def authenticator(self, http: "HttpClient") -> "Authentication | None":
+        if self.authentication is None:
+            return None
+        from kubeling.registry.auth.oidc.authenticator import ConfiguredAuthentication
+
+        return ConfiguredAuthentication(self.authentication, http)
 
 
 def _format_of(kind: str) -> tuple[str, str, type[Settings]] | None:
@@ -89,6 +120,15 @@ def _format_of(kind: str) -> tuple[str, str, type[Settings]] | None:
             from kubeling.registry.audit.log_file import AuditLog
 
             return "kubeling.io/v1", "audit_log", AuditLog
+        case "AuthenticationConfiguration":
+            from kubeling.registry.auth.oidc.settings import AuthenticationConfiguration
+
+            return f"{_SERVER}/v1", "authentication", AuthenticationConfiguration
+        case "EncryptionConfiguration" | "EncryptionConfig":
+            from kubeling.store.encryption.settings import EncryptionConfiguration
+
+            version = "v1" if kind == "EncryptionConfig" else f"{_SERVER}/v1"
+            return version, "encryption", EncryptionConfiguration
     return None
 
 
@@ -123,8 +163,11 @@ def _read(document: Document) -> tuple[str, Any]:
         raise SetupError(f"{origin} is a {kind}, which this Kubeling does not read; remove it")
     api_version, field, settings_class = known
     try:
-        if obj["apiVersion"] != api_version:
+        if obj["apiVersion"] not in (api_version, *_OLDER_VERSIONS.get(kind, ())):
             raise BadSetting("apiVersion", f"must be {api_version}")
         return field, decode_settings(updated(obj, apiVersion=None, kind=None), settings_class)
     except BadSetting as error:
-        raise SetupError(f"{origin}: {error}; correct this {kind}") from None
+        why = str(error)
+        if kind in ENCRYPTION_KINDS:  # a missing space makes a key a part of a field's name
+            why = re.sub(_LIKE_A_KEY, "...", why)
+        raise SetupError(f"{origin}: {why}; correct this {kind}") from None

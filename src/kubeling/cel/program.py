@@ -50,6 +50,19 @@ class Program:
     def mentions(self, variable: str) -> bool:
         return variable in self._mentioned
 
+    def selects(self, variable: str, field: str) -> bool:
+        """Whether it has `variable.field`, or `variable.?field`, anywhere."""
+        pending = [self._root]
+        while pending:
+            node = pending.pop()
+            pending += node.parts
+            if node.parts and (node.parts[0].form, node.parts[0].name) == ("name", variable):
+                if node.form in ("select", "has") and node.name == field:
+                    return True
+                if node.name == "_?._" and node.parts[1].value == field:
+                    return True
+        return False
+
     @cached_property
     def cost(self) -> int:
         """The most that one evaluation can cost."""

@@ -27,7 +27,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -66,6 +66,9 @@ from kubeling.rules.node_health import takes_pods
 from kubeling.store import Store
 from kubeling.store.sqlite import SqliteStore
 from kubeling.system import shell, sudo
+
+if TYPE_CHECKING:
+    from kubeling.store.encryption.keyring import Keyring
 
 
 async def serve(options: UpOptions, on_ready: Callable[[str], None], notify: Notify) -> None:
@@ -136,18 +139,21 @@ class ControlPlane(Struct):
     async def _open_state(self, configuration: Configuration) -> ClusterState:
         """Opens the store and reads the keys. A first start makes both."""
         store: Store
+        keyring = configuration.keyring()
         if self.facts.etcd:
-            store, keys = await self._open_etcd(self.facts.etcd)
+            store, keys = await self._open_etcd(self.facts.etcd, keyring)
         else:
             is_repeatable = self.options.seed is not None and self.facts.virtual_time is not None
-            store = SqliteStore(self.options.state.database, blocking=is_repeatable)
+            store = SqliteStore(
+                self.options.state.database, blocking=is_repeatable, keyring=keyring
+            )
             self.stack.push_async_callback(store.close)
             keys = current_keys(self.options.state, self.options.issuer)
         configuration = await with_service_range(configuration, store, self.facts)
         clock = clock_for(self.options.state, self.facts, store)
         return ClusterState(store, clock, keys, configuration, random_for(self.options.seed, store))
 
-    async def _open_etcd(self, etcd: EtcdFacts) -> tuple[Store, Keys]:
+    async def _open_etcd(self, etcd: EtcdFacts, keyring: "Keyring | None") -> tuple[Store, Keys]:
         """Founds a cluster in etcd, or joins the one there. `self.facts` learns the outcome."""
         from kubeling.daemon.joining.enrolment import fetch_keys
         from kubeling.daemon.state.shared_store import open_store
@@ -156,7 +162,7 @@ class ControlPlane(Struct):
         is_new = state.facts() is None
         token = self.options.join if is_new or not state.keys.exists() else None
         keys = await fetch_keys(token) if token else current_keys(state, self.options.issuer)
-        store, etcd = await open_store(etcd, keys, may_found=is_new and not token)
+        store, etcd = await open_store(etcd, keys, keyring, may_found=is_new and not token)
         self.stack.push_async_callback(store.close)
         if token:
             state.write_keys(keys)  # only now has etcd shown that they are this cluster's
@@ -164,6 +170,7 @@ class ControlPlane(Struct):
                 name = f"{name[:58]}-{etcd.member}"  # another machine has the same host name
         self.facts = replace(self.facts, node_name=name, etcd=etcd)
         state.write_facts(self.facts)
+        await store.rewrite_stale_objects()
         return store, keys
 
     async def _assemble(self, cluster: ClusterState) -> Assembly:

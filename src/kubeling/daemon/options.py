@@ -95,7 +95,7 @@ def decide(
     if options.flag_for_simulation and runtime != "simulated":
         fix = "leave it out, or use --runtime simulated"
         raise SetupError(f"{options.flag_for_simulation} is for simulated pods; {fix}")
-    facts = replace(_facts(options, known, runtime), config=config)
+    facts = replace(_facts(options, known, runtime), config=remembered.without_secrets(config))
     if configuration.commands and runtime != "simulated":
         raise SetupError("LocalCommands run beside simulated pods; use --runtime simulated")
     facts = replace(facts, virtual_time=_virtual_time(options, known))

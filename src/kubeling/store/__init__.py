@@ -9,7 +9,8 @@ A store persists a write first, and publishes it afterwards. Otherwise a watcher
 change that a crash then takes back. Reads and watches are served from the `WatchCache` in memory.
 
 Read `contract`, `memory` (the whole idea in five lines) and `watch_cache`. Then come `sqlite` with
-its `sqlite_writer` and `sqlite_file`, and `etcd`. `space` says what both do when they are full.
+its `sqlite_writer` and `sqlite_file`, and `etcd`. `space` says what both do when they are full,
+and `encryption` how both keep Secrets from whoever reads the disk.
 
 Upstream: `Interface`, in staging/src/k8s.io/apiserver/pkg/storage.
 Differs: etcd is only one of three stores, and the cache holds every resource and serves every read.

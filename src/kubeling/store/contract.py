@@ -22,6 +22,9 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.machinery.sharing import share_parts
 from kubeling.store.watch_cache import WatchCache
 
+ENCRYPTED = b"k8s:enc:"
+"""How an encrypted value begins. `PROVIDER:v1:KEY:` follows."""
+
 
 class StoreError(SetupError):
     """The store could not be opened, or could not make a write durable."""
@@ -33,6 +36,35 @@ class Unavailable(StoreError):
 
 class Fenced(StoreError):
     """The write's fence no longer holds: another process has become the leader."""
+
+
+class Unreadable(StoreError):
+    """A stored object does not fit the EncryptionConfiguration, or needs one and there is none."""
+
+    @classmethod
+    def without_key(cls, table: str, key: Key, value: bytes) -> "Unreadable":
+        fix = f"give --config an EncryptionConfiguration that lists this key for {table}"
+        return cls(f"{_encrypted_with(table, key, value)}, which is missing; {fix}")
+
+    @classmethod
+    def with_wrong_key(cls, table: str, key: Key, value: bytes) -> "Unreadable":
+        why = "but the secret of that name does not open it"
+        fix = "put the former secret back, and give a new one a new name"
+        return cls(f"{_encrypted_with(table, key, value)}, {why}; {fix}")
+
+    @classmethod
+    def without_identity(cls, table: str, key: Key) -> "Unreadable":
+        fix = f"add `identity: {{}}` as the last provider for {table}"
+        return cls(f"{_named(table, key)} is stored unencrypted, and no provider reads that; {fix}")
+
+
+def _encrypted_with(table: str, key: Key, value: bytes) -> str:
+    provider, _, rest = value[len(ENCRYPTED) : 256].decode(errors="replace").partition(":v1:")
+    return f"{_named(table, key)} is encrypted with the {provider} key {rest.split(':')[0]!r}"
+
+
+def _named(table: str, key: Key) -> str:
+    return f"{table} {'/'.join(filter(None, key))}"
 
 
 class WriteConflict(Exception):
@@ -68,6 +100,8 @@ class Store(ABC):
 
     def __init__(self, cache: WatchCache) -> None:
         self.cache = cache
+        self.stale: set[tuple[str, Key]] = set()
+        """The objects that are not encrypted as they now would be. Any update rewrites those."""
         self._room_listeners: list[Callable[[], None]] = []
 
     @abstractmethod

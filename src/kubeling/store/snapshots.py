@@ -10,7 +10,7 @@ import time
 from typing import NamedTuple
 
 from kubeling.machinery.objects import Key, Object
-from kubeling.store.contract import stored_object
+from kubeling.store.contract import ENCRYPTED, Unreadable, stored_object
 from kubeling.store.watch_cache import WatchCache, with_revision
 
 _MARGIN = 10**9
@@ -22,10 +22,18 @@ class SnapshotEntry(NamedTuple):
     body: bytes
     revision: int
 
+    @property
+    def is_encrypted(self) -> bool:
+        return self.body.startswith(ENCRYPTED)
+
 
 class Snapshot(NamedTuple):
     revision: int
     entries: list[SnapshotEntry]
+
+    @property
+    def has_encrypted_entries(self) -> bool:
+        return any(entry.is_encrypted for entry in self.entries)
 
     def as_cache(self) -> WatchCache:
         """Empties `entries` as it decodes them, so that memory never holds both forms of all."""
@@ -33,6 +41,8 @@ class Snapshot(NamedTuple):
         self.entries.sort(key=lambda entry: entry.revision, reverse=True)
         while self.entries:
             table, (namespace, name), body, revision = self.entries.pop()
+            if body.startswith(ENCRYPTED):
+                raise Unreadable.without_key(table, (namespace, name), body)
             objects = tables.setdefault(table, {}).setdefault(namespace, {})
             objects[name] = with_revision(stored_object(body), revision)
         cache = WatchCache(self.revision)

@@ -26,7 +26,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from kubeling.clock.turns import PER_PASS
 from kubeling.machinery.objects import Object
@@ -34,8 +34,11 @@ from kubeling.store.acknowledged import Acknowledgements
 from kubeling.store.contract import Store, StoreError, Write, stored_bytes
 from kubeling.store.snapshots import Snapshot
 from kubeling.store.space import SpaceShortage, may_use_reserve
-from kubeling.store.sqlite_file import install_snapshot, read_snapshot
+from kubeling.store.sqlite_file import install_snapshot, read_snapshot, rewrite, writers_of
 from kubeling.store.sqlite_writer import MAX_BATCH, PAGE_BYTES, BatchTooLarge, SqliteWriter, row_for
+
+if TYPE_CHECKING:
+    from kubeling.store.encryption.keyring import Keyring
 
 T = TypeVar("T")
 
@@ -43,6 +46,8 @@ _MEASUREMENT_SECONDS = 1.0
 """How long a measurement of the disk is trusted."""
 _ROOM_TO_OPEN = 2**17
 """For SQLite's log and its index. Without it, SQLite tells only of a "disk I/O error"."""
+_QUICKLY_ENCRYPTED = 2**20
+"""A larger object may be compressed first, which would hold up the event loop."""
 
 
 class _Pending(NamedTuple):
@@ -64,11 +69,16 @@ class SqliteStore(Store):
     flush then does not depend on the disk's speed, and so a seed can repeat a run.
     """
 
-    def __init__(self, path: Path, *, blocking: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, blocking: bool = False, keyring: "Keyring | None" = None
+    ) -> None:
         try:
             if not path.exists():
                 install_snapshot(path, Snapshot(1, []))
-            super().__init__(read_snapshot(path).as_cache())
+            snapshot = read_snapshot(path)
+            if keyring:
+                _apply_keys(path, snapshot, keyring)
+            super().__init__(snapshot.as_cache())
             self._file = SqliteWriter(path)
             self._acknowledgements = Acknowledgements(path)
         except sqlite3.Error as error:
@@ -86,12 +96,16 @@ class SqliteStore(Store):
         """Less room than this counts as full. No more is written between two measurements."""
         self._room, self._measured_at = 0, 0.0
         """How many bytes may still be written before the disk is measured again, and since when."""
-        self._is_blocking = blocking
+        self._is_blocking, self._keyring = blocking, keyring
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-sqlite")
 
     async def commit(self, write: Write) -> Object:
+        body = stored_bytes(write.obj)
+        if self._keyring and not write.deletes:
+            encrypt = partial(self._keyring.encrypt, write.table, write.key, body)
+            body = encrypt() if len(body) < _QUICKLY_ENCRYPTED else await self._on_disk(encrypt)
         outcome: asyncio.Future[Object] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Pending(write, stored_bytes(write.obj), outcome))
+        self._waiting.append(_Pending(write, body, outcome))
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush_all())
         try:
@@ -201,3 +215,10 @@ class SqliteStore(Store):
         if self._is_blocking:
             return work()
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+
+def _apply_keys(path: Path, snapshot: Snapshot, keyring: "Keyring") -> None:
+    """Decrypts the file's snapshot, and then rewrites the file if its keys have changed."""
+    stale = keyring.decrypt_all(snapshot)
+    if stale or writers_of(path) != keyring.writers:
+        rewrite(path, keyring.encrypted(snapshot), keyring.writers)

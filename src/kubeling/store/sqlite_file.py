@@ -22,12 +22,13 @@ from kubeling.system import shell
 from kubeling.system.files import replace, touch_private
 from kubeling.system.flushing import flush
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A file stays at version 1, which earlier releases read, until objects are encrypted."""
 
 _APPLICATION_ID = int.from_bytes(b"KBLG")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 CREATE TABLE objects (
     revision INTEGER PRIMARY KEY,
     resource TEXT NOT NULL,
@@ -39,6 +40,10 @@ CREATE TABLE objects (
 );
 CREATE TABLE head (revision INTEGER NOT NULL);
 PRAGMA journal_mode = WAL;
+"""
+_FOR_ENCRYPTION = """
+PRAGMA user_version = 2;
+CREATE TABLE encryption (writers TEXT NOT NULL);
 """
 
 
@@ -53,10 +58,11 @@ def files_of(path: Path) -> list[Path]:
     return [*of_sqlite, note_of(path), reserve_of(path)]
 
 
-def install_snapshot(path: Path, snapshot: Snapshot) -> None:
+def install_snapshot(path: Path, snapshot: Snapshot, writers: str = "") -> None:
     """Replaces the state file with one that holds the snapshot.
 
     It has another name until it is complete, so an empty state file always means damage.
+    `writers` names the keys with which its objects are, and will be, encrypted.
     """
     draft = _draft_of(path)
     for stale in (draft, _log_of(draft)):
@@ -66,7 +72,11 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     try:
         with closing(connect(draft)) as connection:
             connection.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+            if writers or snapshot.has_encrypted_entries:
+                connection.executescript(_FOR_ENCRYPTION)
             with connection:
+                if writers:
+                    connection.execute("INSERT INTO encryption VALUES (?)", [writers])
                 connection.executemany("INSERT INTO objects VALUES (?,?,?,?,?,?)", rows)
                 connection.execute("INSERT INTO head VALUES (?)", [snapshot.revision])
     except sqlite3.Error as error:
@@ -78,6 +88,28 @@ def install_snapshot(path: Path, snapshot: Snapshot) -> None:
     replace(draft, path)
     note_of(path).unlink(missing_ok=True)
     flush(path.parent)
+
+
+def rewrite(path: Path, snapshot: Snapshot, writers: str) -> None:
+    """Replaces the file with the same objects, as other keys encrypt them.
+
+    Changing the rows would not do. Their former bytes, and those of deleted objects, would stay in
+    the file's unused space and in its log.
+    """
+    # The log goes just before the new file comes, so the old file must be whole without it.
+    with closing(connect(path)) as connection:
+        is_busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    if is_busy:
+        raise StoreError(f"{path} is being read, as by a backup; start again when that has ended")
+    install_snapshot(path, snapshot, writers)
+
+
+def writers_of(path: Path) -> str:
+    """The `writers` that the file was installed with."""
+    with closing(connect(path)) as connection:
+        if connection.execute("PRAGMA user_version").fetchone()[0] < 2:
+            return ""
+        return "".join(row[0] for row in connection.execute("SELECT writers FROM encryption"))
 
 
 def connect(path: Path, **options: Any) -> sqlite3.Connection:

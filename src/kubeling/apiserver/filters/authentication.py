@@ -2,13 +2,15 @@
 
 A client certificate counts first, and then a bearer token. With neither, the user is
 `system:anonymous`, and authorization decides. A token that is wrong gets 401 instead, so that its
-holder learns that it has expired and is not merely short of rights.
+holder learns that it has expired and is not merely short of rights. An
+AuthenticationConfiguration may also answer anonymous requests with 401, on all paths or on most.
 
 Upstream: WithAuthentication, in
 staging/src/k8s.io/apiserver/pkg/endpoints/filters/authentication.go.
 """
 
 import base64
+from urllib.parse import unquote
 
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
 from kubeling.machinery.errors import Unauthorized
@@ -27,6 +29,9 @@ async def authenticate(registry: Registry, http: HttpRequest) -> User:
             user = (await bearer_of(registry, token)).user
         except InvalidToken:
             raise Unauthorized("Unauthorized") from None
+    configured = registry.authentication
+    if user is None and configured and not configured.admits_anonymous(unquote(http.path)):
+        raise Unauthorized("Unauthorized")
     return user or ANONYMOUS
 
 

@@ -62,7 +62,7 @@ def back_up(state: StateDir, path: Path, progress: Progress, *, with_volumes: bo
     write_backup(path, backup._replace(volumes="inside"), add_volumes, progress)
     warnings = [
         f"the backup lacks the data of {volume}"
-        for volume in volumes_lacking(backup.snapshot, backup.facts.node_name, packed)
+        for volume in volumes_lacking(backup.snapshot, backup.facts, packed)
     ]
     return BackedUp(len(backup.snapshot.entries), len(packed), warnings)
 

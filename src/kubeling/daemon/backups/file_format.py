@@ -3,6 +3,7 @@
 The archive's first member holds gzipped lines of JSON: the keys and the settings, and then one
 object a line. A directory for each volume follows. Those are not compressed, since pods are paused
 while they are written. In format version 1, the gzipped lines follow the first line directly.
+Version 3 has encrypted objects, each as a string in base64.
 """
 
 import contextlib
@@ -32,13 +33,15 @@ from kubeling.pki.keys import Keys
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
 from kubeling.system.locks import try_lock
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""A backup without encrypted objects is written as version 2, which earlier releases read."""
 
 VolumePlace = Literal["inside", "beside", "nowhere"]
 """Where the data of a backup's volumes is. A restore puts it beside the backup that it keeps."""
 
 _OBJECTS = "cluster.jsonl.gz"
 _LONGEST_COVER = 4096
+_NO_CHECKSUM = "0" * 2 * hashlib.sha256().digest_size
 _QUICKLY_READ = 64 << 20
 _DAMAGE = (ValueError, ArithmeticError, EOFError, gzip.BadGzipFile, zlib.error, tarfile.TarError)
 
@@ -79,9 +82,10 @@ def write_backup(
     progress: Progress = unreported,
 ) -> None:
     """Writes the file all at once or not at all. `add_volumes` appends to its archive."""
-    blank_cover = _cover("0" * 2 * hashlib.sha256().digest_size)
+    version = 3 if backup.snapshot.has_encrypted_entries else 2
+    blank_cover = _cover(version, _NO_CHECKSUM)
     try:
-        _remove_abandoned_drafts(path.resolve().parent, blank_cover)
+        _remove_abandoned_drafts(path.resolve().parent)
         with private_file(path) as file:
             with contextlib.suppress(OSError):  # a share may have no locks
                 try_lock(file.fileno())
@@ -93,17 +97,18 @@ def write_backup(
             file.seek(len(blank_cover))  # the checksum comes last, from what the file then holds
             checksum = _checksum_of_rest(file, progress)
             file.seek(0)
-            file.write(_cover(checksum))
+            file.write(_cover(version, checksum))
     except OSError as error:
         raise SetupError(f"cannot write {path} ({error.strerror}); choose another file") from None
 
 
-def _remove_abandoned_drafts(folder: Path, blank_cover: bytes) -> None:
+def _remove_abandoned_drafts(folder: Path) -> None:
     """A backup that was killed leaves one, which may be large. One that goes on has its lock."""
+    blank_covers = [_cover(version, _NO_CHECKSUM) for version in range(2, FORMAT_VERSION + 1)]
     for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
         with contextlib.suppress(OSError):
             with draft.open("r+b") as file:
-                is_left = file.read(len(blank_cover)) == blank_cover and try_lock(file.fileno())
+                is_left = file.readline(_LONGEST_COVER) in blank_covers and try_lock(file.fileno())
             if is_left:
                 draft.unlink()
 
@@ -153,8 +158,8 @@ def _rereadable(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def _cover(checksum: str) -> bytes:
-    return msgspec.json.encode(_Cover("KubelingBackup", FORMAT_VERSION, checksum)) + b"\n"
+def _cover(version: int, checksum: str) -> bytes:
+    return msgspec.json.encode(_Cover("KubelingBackup", version, checksum)) + b"\n"
 
 
 def _read_cover(path: Path, file: IO[bytes]) -> _Cover:
@@ -186,7 +191,7 @@ def _bytes_left(file: IO[bytes]) -> int:
 def _encoded(backup: Backup) -> bytes:
     keys, facts, snapshot, volumes = backup
     head = _Head(keys.pem.decode(), facts, snapshot.revision, volumes)
-    entries = ((e.table, e.key, msgspec.Raw(e.body), e.revision) for e in snapshot.entries)
+    entries = ((e.table, e.key, _as_json(e), e.revision) for e in snapshot.entries)
     return gzip.compress(msgspec.json.Encoder().encode_lines([head, *entries]), 3)
 
 
@@ -194,9 +199,19 @@ def _decoded(gzipped: bytes) -> Backup:
     head_line, *lines = gzip.decompress(gzipped).splitlines()
     head = msgspec.json.decode(head_line, type=_Head)
     rows = map(_LINE.decode, lines)
-    entries = [SnapshotEntry(table, key, bytes(body), rev) for table, key, body, rev in rows]
+    entries = [SnapshotEntry(table, key, _as_body(body), rev) for table, key, body, rev in rows]
     snapshot = Snapshot(head.revision, entries)
     return Backup(Keys.from_pem(head.keys.encode()), head.facts, snapshot, head.volumes)
+
+
+def _as_json(entry: SnapshotEntry) -> bytes | msgspec.Raw:
+    """msgspec writes bytes in base64."""
+    return entry.body if entry.is_encrypted else msgspec.Raw(entry.body)
+
+
+def _as_body(json: msgspec.Raw) -> bytes:
+    body = bytes(json)
+    return msgspec.json.decode(body, type=bytes) if body.startswith(b'"') else body
 
 
 @contextlib.contextmanager

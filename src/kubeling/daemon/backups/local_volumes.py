@@ -4,13 +4,15 @@ import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from kubeling.daemon.state.facts import ClusterFacts
+from kubeling.daemon.state.stored import decrypted
 from kubeling.machinery.objects import annotations_of, name_of
 from kubeling.machinery.resources import NODES, PERSISTENT_VOLUMES
 from kubeling.machinery.setup_error import SetupError
 from kubeling.rules import local_storage
 from kubeling.rules.volume_matching import SELECTED_NODE, claimant_of
 from kubeling.store.contract import stored_object
-from kubeling.store.snapshots import Snapshot
+from kubeling.store.snapshots import Snapshot, SnapshotEntry
 
 
 def volumes_in(folder: Path) -> list[Path]:
@@ -26,17 +28,26 @@ def check_volumes_can_be_copied() -> None:
         raise SetupError("only Linux can copy the data of volumes; leave it out with --no-volumes")
 
 
-def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str]) -> Iterator[str]:
+def volumes_lacking(
+    snapshot: Snapshot, facts: ClusterFacts, present: Collection[str]
+) -> Iterator[str]:
     """Describes each volume that should have data, but is not `present` on this node.
 
     A backup or a restore warns of them, since it covers the disk of one machine only.
     """
+    snapshot, own_node = decrypted(snapshot, facts, NODES, PERSISTENT_VOLUMES), facts.node_name
     simulated = {
         entry.key[1]
         for entry in snapshot.entries
-        if entry.table == NODES.qualified and local_storage.VOLUME_FOLDER.encode() not in entry.body
+        if entry.table == NODES.qualified and not entry.is_encrypted
+        if local_storage.VOLUME_FOLDER.encode() not in entry.body
     }
-    for volume in map(stored_object, _stored_volumes(snapshot)):
+    for entry in _stored_volumes(snapshot):
+        if entry.is_encrypted:
+            if entry.key[1] not in present:
+                yield f"volume {entry.key[1]}, if it has any: without its key that is not known"
+            continue
+        volume = stored_object(entry.body)
         directory = local_storage.directory_of(volume)
         node = annotations_of(volume).get(SELECTED_NODE, "")
         has_no_data = not directory or local_storage.awaits_directory(volume) or node in simulated
@@ -48,9 +59,10 @@ def volumes_lacking(snapshot: Snapshot, own_node: str, present: Collection[str])
 
 
 def is_named_in(snapshot: Snapshot, directory: Path) -> bool:
-    """Whether any PersistentVolume names the directory. A user's own may adopt retained data."""
-    return any(directory.name.encode() in body for body in _stored_volumes(snapshot))
+    """Whether any PersistentVolume may name the directory. A user's own may adopt retained data."""
+    name = directory.name.encode()
+    return any(each.is_encrypted or name in each.body for each in _stored_volumes(snapshot))
 
 
-def _stored_volumes(snapshot: Snapshot) -> Iterator[bytes]:
-    return (each.body for each in snapshot.entries if each.table == PERSISTENT_VOLUMES.qualified)
+def _stored_volumes(snapshot: Snapshot) -> Iterator[SnapshotEntry]:
+    return (each for each in snapshot.entries if each.table == PERSISTENT_VOLUMES.qualified)

@@ -18,11 +18,12 @@ from kubeling.daemon.backups.local_volumes import volumes_in, volumes_lacking
 from kubeling.daemon.backups.progress import Progress
 from kubeling.daemon.node.rootless import reach_pods_files
 from kubeling.daemon.node.stopping import remove_containers
-from kubeling.daemon.state import shared_store
+from kubeling.daemon.state import remembered, shared_store
 from kubeling.daemon.state.directory import StateDir
 from kubeling.daemon.state.facts import ClusterFacts, DamagedFacts, EtcdFacts
 from kubeling.daemon.state.restore_commit import RestorePlan, Staging, finish_restore
-from kubeling.machinery.resources import LEASES
+from kubeling.daemon.state.stored import decrypted
+from kubeling.machinery.resources import LEASES, PERSISTENT_VOLUMES
 from kubeling.machinery.setup_error import SetupError
 from kubeling.registry.controllers.peers import is_peer
 from kubeling.store import sqlite_file
@@ -59,21 +60,21 @@ def restore(
         if facts.etcd and source.backup.facts.virtual_time is not None:
             fix = "restore it to a state directory with SQLite"
             raise SetupError(f"this backup's cluster has a virtual clock, which etcd cannot; {fix}")
-        snapshot = _without_leases_of_processes(source.backup.snapshot).renumbered()
+        snapshot = _without_leases_of_processes(source.backup.snapshot, facts).renumbered()
         backup = source.backup._replace(facts=facts, snapshot=snapshot)
         incoming, outgoing = list[str](), list[str]()
         try:
             _stage(staging.cluster, backup)
             if with_volumes and backup.volumes != "nowhere":
                 incoming = restoring_volumes.stage_volumes(source, staging.volumes, progress)
-                outgoing = restoring_volumes.outgoing_volumes(state, incoming, snapshot)
+                volumes = decrypted(snapshot, facts, PERSISTENT_VOLUMES)
+                outgoing = restoring_volumes.outgoing_volumes(state, incoming, volumes)
             kept, kept_volumes = loops.run(_commit(state, staging, backup, outgoing))
         finally:
             loops.run(finish_restore(state))
         present = [each.name for each in volumes_in(staging.volumes.parent)]
     warnings = [
-        f"no data was restored for {volume}"
-        for volume in volumes_lacking(snapshot, facts.node_name, present)
+        f"no data was restored for {volume}" for volume in volumes_lacking(snapshot, facts, present)
     ]
     return Restored(len(snapshot.entries), len(incoming), kept, kept_volumes, warnings)
 
@@ -94,11 +95,11 @@ def set_aside(state: StateDir) -> Path | None:
 
 
 def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> ClusterFacts:
-    """They are the backup's, since its volumes are bound to its node's name, with two exceptions.
+    """They are the backup's, since its volumes are bound to its node's name, with exceptions.
 
     A control plane that goes on sharing its cluster through etcd stays the node that it is, though
-    another may have taken the backup. And a backup that is too old to hold settings leaves its
-    cluster with those that it has.
+    another may have taken the backup. A backup that is too old to hold settings leaves its
+    cluster with those that it has. And a cluster that encrypts goes on doing so.
     """
     try:
         known = state.facts()
@@ -110,10 +111,13 @@ def _facts_after(state: StateDir, backup: Backup, etcd: EtcdFacts | None) -> Clu
         fix = "use another --state-dir"
         raise SetupError(f"{state.path} holds a node of a cluster elsewhere; {fix}")
     is_same_cluster = _may_be_cluster_of(state, backup)
+    config = backup.facts.config
+    if is_same_cluster:
+        config = remembered.with_encryption_of(config or known.config, known.config)
     return replace(
         known if is_same_cluster and known.etcd else backup.facts,
         etcd=etcd.following(known.etcd) if etcd else known.etcd,
-        config=backup.facts.config or (known.config if is_same_cluster else None),
+        config=config,
     )
 
 
@@ -124,13 +128,14 @@ def _may_be_cluster_of(state: StateDir, backup: Backup) -> bool:
     return True
 
 
-def _without_leases_of_processes(snapshot: Snapshot) -> Snapshot:
+def _without_leases_of_processes(snapshot: Snapshot, facts: ClusterFacts) -> Snapshot:
     """Drops the Leases of control planes, so that nobody waits for them to lapse."""
+    readable = (e for e in decrypted(snapshot, facts, LEASES).entries if not e.is_encrypted)
+    peers = {entry.key for entry in readable if is_peer(stored_object(entry.body))}
+    dropped = {shared_store.LEADER_LEASE, *peers}
 
     def is_kept(entry: SnapshotEntry) -> bool:
-        if entry.table != LEASES.qualified:
-            return True
-        return entry.key != shared_store.LEADER_LEASE and not is_peer(stored_object(entry.body))
+        return entry.table != LEASES.qualified or entry.key not in dropped
 
     return snapshot._replace(entries=[*filter(is_kept, snapshot.entries)])
 

@@ -20,7 +20,7 @@ import msgspec
 
 from kubeling.client.https import HttpsClient
 from kubeling.daemon.joining.tokens import PUBLIC_NAMESPACE, JoinToken
-from kubeling.machinery.errors import ApiError
+from kubeling.machinery.errors import ApiError, Unauthorized
 from kubeling.machinery.identities import ROOT_CA_CONFIG_MAP
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import CONFIG_MAPS
@@ -142,6 +142,10 @@ async def _pinned_authority(token: JoinToken) -> tuple[str, bytes]:
             if pem := pinned(found["data"]["ca.crt"], token.pin):
                 return server, pem
             troubles.append(f"{server} is not the cluster that made this token")
+        except Unauthorized:
+            path = f"/api/v1/namespaces/{PUBLIC_NAMESPACE}/configmaps/{ROOT_CA_CONFIG_MAP}"
+            fix = f"its AuthenticationConfiguration must admit anonymous requests to {path}"
+            troubles.append(f"{server} does not show its authority to a machine that joins; {fix}")
         except ApiError as error:
             troubles.append(str(error) if error.code == 503 else f"{server} says: {error}")
         except (TimeoutError, LookupError, TypeError, ValueError):

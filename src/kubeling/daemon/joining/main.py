@@ -54,6 +54,8 @@ async def serve_node(options: JoinOptions, on_ready: Callable[[str], None], noti
     """Returns after SIGINT, which stops the pods, or SIGTERM, which leaves containers running."""
     lifetime = Lifetime(options.state, notify)
     given_config = remembered.read_config(options.config)
+    if given_config:  # a node stores no objects, and must not hold their keys
+        given_config = remembered.without_encryption(given_config)
     with options.state.locked():
         await finish_restore(options.state)
         check_nothing_is_lost(options.state)

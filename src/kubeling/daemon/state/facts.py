@@ -46,7 +46,7 @@ class RememberedConfig(msgspec.Struct):
     """What the last `--config` said."""
 
     file: str
-    """Only for messages: the file is not read again."""
+    """For messages. It is read again only for the keys of an EncryptionConfiguration."""
     documents: list[dict[str, Any]]
 
 

@@ -10,6 +10,7 @@ Upstream: none; kube-apiserver takes whatever it finds under its `--etcd-prefix`
 import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -21,6 +22,9 @@ from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import Etcd
 from kubeling.store.etcd.store import EtcdStore
 from kubeling.transport.rpc import Tls
+
+if TYPE_CHECKING:
+    from kubeling.store.encryption.keyring import Keyring
 
 START_SECONDS = 30
 """How long to wait for an etcd that does not answer yet, as after a reboot."""
@@ -37,7 +41,7 @@ _NO_CLUSTER = (
 
 
 async def open_store(
-    facts: EtcdFacts, keys: Keys, *, may_found: bool
+    facts: EtcdFacts, keys: Keys, keyring: "Keyring | None", *, may_found: bool
 ) -> tuple[EtcdStore, EtcdFacts]:
     """Opens the store, and returns it with the facts that have this member's number.
 
@@ -55,8 +59,10 @@ async def open_store(
             record = await keyspace.read_record(etcd)
         record = own_record(etcd, record, keys)
         await keyspace.remove_other_generations(etcd)
+        store = await EtcdStore.open(etcd, record, keyring)  # one that lacks a key is no member
+        on_failure.pop_all()
+        on_failure.push_async_callback(store.close)  # which closes the connection
         facts = await as_member(etcd, facts)
-        store = await EtcdStore.open(etcd, record)
         on_failure.pop_all()
     return store, facts
 

@@ -11,12 +11,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from kubeling.machinery.encoding.json_text import parse_json
+from kubeling.machinery.encoding.json_text import Duplicate, parse_json
 
 BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 _MARKS_AT_LINE_START = re.compile(f"^{BYTE_ORDER_MARK}+", re.MULTILINE)
 _BEFORE_JSON = re.compile(rf"[ \t\r\n{BYTE_ORDER_MARK}]*(?=[{{\[]|null$)", re.MULTILINE)
+_STRICT_GROUPS = ("apiserver.config.k8s.io/", "pod-security.admission.config.k8s.io/")
 
 
 def parse_documents(content: str | bytes) -> Iterator[Any]:
@@ -26,7 +27,7 @@ def parse_documents(content: str | bytes) -> Iterator[Any]:
     # JSON is not left to the YAML parser, which refuses some of its escapes.
     while span := _json_value_at(text, position):
         start, position = span
-        yield parse_json(text[start:position].encode())[0]
+        yield _unless_ambiguous(*parse_json(text[start:position].encode()))
     rest = text[position:]
     if rest.strip():
         lines_before = "\n" * text.count("\n", 0, position)  # keeps the line numbers of errors
@@ -51,4 +52,15 @@ def _yaml_documents(text: str) -> Iterator[Any]:
         repeated = {duplicate.path: duplicate.complaint for duplicate in duplicates}
         if "kind" in repeated and "metadata" in repeated:  # the first object would be lost
             raise ValueError(f"{repeated['kind']}; put a line of --- between two objects")
-        yield value
+        yield _unless_ambiguous(value, duplicates)
+
+
+def _unless_ambiguous(value: Any, duplicates: list[Duplicate]) -> Any:
+    """A field that is given twice is refused in the API server's settings, as it is upstream.
+
+    Of two lists of `resources`, say, only the last would be encrypted.
+    """
+    is_object = duplicates and isinstance(value, dict)
+    if is_object and str(value.get("apiVersion")).startswith(_STRICT_GROUPS):
+        raise ValueError(duplicates[0].complaint)
+    return value

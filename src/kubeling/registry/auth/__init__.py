@@ -10,11 +10,11 @@ SubjectAccessReviews, admission plugins and CEL expressions all ask the same que
 
 Read `attributes.py` for the question and `authorizer.py` for who answers it, then `rbac.py`,
 `node_authorizer.py` and `node_relations.py`. For tokens, read `service_account_tokens.py` and
-`bootstrap_tokens.py`. `default_roles.py`, `openid.py` and `published.py` make what a cluster starts
-with and publishes.
+`bootstrap_tokens.py`, and `oidc` for those of outside issuers. `default_roles.py`, `openid.py` and
+`published.py` make what a cluster starts with and publishes.
 
 Upstream: `Authorizer`, in staging/src/k8s.io/apiserver/pkg/authorization/authorizer; the
 authorizers and the authenticator of bootstrap tokens are in plugin/pkg/auth.
 Differs: the authorizers are always Node and RBAC, as under kubeadm. There are no webhooks for
-either step, no OpenID Connect login and no file of static tokens.
+either step, and no file of static tokens.
 """

@@ -64,7 +64,7 @@ class Bearer(NamedTuple):
 
 
 async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISSUER,)) -> Bearer:
-    """Who holds this bootstrap or ServiceAccount token. Raises InvalidToken.
+    """Who holds this bootstrap, ServiceAccount or OpenID Connect token. Raises InvalidToken.
 
     The token must be for one of the `wanted` audiences, which by default is the API server.
     """
@@ -75,6 +75,10 @@ async def bearer_of(registry: Registry, token: str, wanted: Sequence[str] = (ISS
     try:
         claims = verified_claims(registry.keys.token_key, token)
     except ValueError:
+        # An outside issuer has audiences of its own, which all stand for the API server.
+        configured = registry.authentication
+        if configured and ISSUER in wanted and (user := await configured.user_of(token)):
+            return Bearer(user, [ISSUER])
         raise InvalidToken from None
     offered = claims.get("aud", [ISSUER])
     if not (audiences := [audience for audience in wanted if audience in offered]):

@@ -23,6 +23,7 @@ from kubeling.machinery.objects import Object, revision_of
 from kubeling.machinery.release import Release
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.times import timestamp
+from kubeling.machinery.users import User
 from kubeling.pki.keys import Keys
 from kubeling.registry.rest.attributes import Admission
 from kubeling.registry.rest.catalog import Catalog
@@ -60,6 +61,16 @@ class NodeAccess(Protocol):
         """That container, if it is simulated, is running and is not cut off."""
 
 
+class Authentication(Protocol):
+    """What an AuthenticationConfiguration adds to the ways in, and takes from them."""
+
+    def admits_anonymous(self, path: str) -> bool:
+        """Whether a request without credentials goes on to be authorized, or gets 401."""
+
+    async def user_of(self, token: str) -> User | None:
+        """None unless the token names a configured issuer. Raises InvalidToken."""
+
+
 class Draft(Struct, frozen=True):
     """The body of a creation, with what reading it came to. The next may be the very same."""
 
@@ -87,6 +98,7 @@ class Registry:
         nodes: NodeAccess,
         extension_resources: dict[str, list[Object]],
         pretence: Pretence,
+        authentication: Callable[[HttpClient], Authentication | None] = lambda _: None,
     ) -> None:
         self.store = store
         self.clock = clock
@@ -101,6 +113,7 @@ class Registry:
         self.pretence = pretence
         self.http = HttpClient()
         """For webhooks and extension servers."""
+        self.authentication = authentication(self.http)
         self.last_draft: Draft | None = None
         self._tables: dict[Resource, Table] = {}
         self.admission = admission(self)  # last, since its plugins read the registry

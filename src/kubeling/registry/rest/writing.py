@@ -267,7 +267,9 @@ async def _store_update(
     new = kind.over_stored(obj, stored, request.subresource, is_as_read=is_as_read)
     baseline = old if new is obj else stored  # whichever is in the same version as `new`
     if _changes_nothing(new, baseline) and kind.is_current(stored):
-        return old  # no new revision, or a controller would wake itself for ever
+        has_old_key = (kind.table, request.key) in registry.store.stale
+        if not has_old_key:
+            return old  # no new revision, or a controller would wake itself for ever
     return await registry.save(request, new, revision_of(old))
 
 

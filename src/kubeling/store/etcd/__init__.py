@@ -8,6 +8,6 @@ Read `keyspace` (where everything lies), `store` (writes and the watch) and `con
 API). `values` fits large objects in, and `quota` with `metrics` keeps a full etcd usable.
 
 Upstream: `store` and `watcher`, in staging/src/k8s.io/apiserver/pkg/storage/etcd3.
-Differs: the layout is Kubeling's own, and objects are JSON and never encrypted. One watch serves
-all resources, where Kubernetes has one for each.
+Differs: the layout is Kubeling's own, and objects are JSON. One watch serves all resources,
+where Kubernetes has one for each.
 """

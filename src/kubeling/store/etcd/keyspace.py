@@ -3,7 +3,7 @@
     /kubeling/cluster                            a ClusterRecord: the current generation
     /kubeling/members/N                          one for each control plane
     /kubeling/data/G/head                        touched by every write
-    /kubeling/data/G/objects/TABLE/SPACE/NAME    an object, as JSON, compressed if it must be
+    /kubeling/data/G/objects/TABLE/SPACE/NAME    an object, as JSON, perhaps compressed or encrypted
     /kubeling/data/G/restoring                   while a restore fills this generation
     /kubeling/reserve/N, /kubeling/full          near and at etcd's quota: see quota.py
 
@@ -26,8 +26,9 @@ from kubeling.store.etcd.values import from_value, is_compressed, to_value
 from kubeling.store.snapshots import Snapshot, SnapshotEntry
 from kubeling.store.space import Full
 
-FORMAT_VERSION = 2
-"""A cluster stays at version 1, which earlier releases read, until an object is compressed."""
+FORMAT_VERSION = 3
+"""A cluster stays at version 1, which earlier releases read, until it needs one of these two."""
+WITH_COMPRESSION, WITH_ENCRYPTION = 2, 3
 ROOT = b"/kubeling/"
 RECORD, RESERVE, FULL = ROOT + b"cluster", ROOT + b"reserve/", ROOT + b"full"
 
@@ -58,8 +59,8 @@ class ClusterRecord(msgspec.Struct, frozen=True):
     def restoring(self) -> bytes:
         return self.prefix + b"restoring"
 
-    def for_compressed_objects(self) -> "ClusterRecord":
-        return msgspec.structs.replace(self, format_version=2)
+    def at_least(self, version: int) -> "ClusterRecord":
+        return msgspec.structs.replace(self, format_version=max(version, self.format_version))
 
     def as_put(self) -> dict[str, Any]:
         return put(RECORD, msgspec.json.encode(self))
@@ -158,7 +159,9 @@ async def _fill_and_switch(etcd: Etcd, record: ClusterRecord, entries: list[Snap
             fix = "delete it or make it smaller, or raise etcd's --max-request-bytes"
             raise TooLarge(f"{batch[0].table} {name} does not fit in {error}; {fix}") from None
         if any(is_compressed(each.body) for each in batch):
-            record = record.for_compressed_objects()
+            record = record.at_least(WITH_COMPRESSION)
+        if any(each.is_encrypted for each in batch):
+            record = record.at_least(WITH_ENCRYPTION)
     await write([record.as_put(), put(record.head, b""), {"delete": {"key": record.restoring}}])
 
 

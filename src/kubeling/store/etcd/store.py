@@ -16,13 +16,15 @@ import contextlib
 import heapq
 import logging
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from kubeling.machinery.objects import Object, revision_of
+from kubeling.machinery.objects import Key, Object, revision_of
 from kubeling.store.contract import (
+    ENCRYPTED,
     Store,
     StoreError,
     Unavailable,
+    Unreadable,
     Write,
     WriteConflict,
     stored_bytes,
@@ -32,8 +34,12 @@ from kubeling.store.etcd import keyspace
 from kubeling.store.etcd.connection import CALL_SECONDS, Etcd, TooOld, exists, is_at, put
 from kubeling.store.etcd.quota import NOT_FULL, Quota
 from kubeling.store.etcd.values import from_value, is_compressed, to_value
+from kubeling.store.snapshots import Snapshot
 from kubeling.store.space import Full, SpaceShortage, may_use_reserve
-from kubeling.store.watch_cache import WatchCache, with_revision
+from kubeling.store.watch_cache import with_revision
+
+if TYPE_CHECKING:
+    from kubeling.store.encryption.keyring import Keyring
 
 KEPT_REVISIONS, KEPT_BYTES = 5000, 64 * 1024 * 1024
 """How much history etcd keeps. A control plane that falls further behind loads everything again."""
@@ -42,6 +48,7 @@ _DELETE = 1
 _ATTEMPTS = 5
 """How often a write is tried. Each attempt that finds etcd full releases more of the reserve."""
 _PAUSE_SECONDS = 0.1
+_REWRITES_AT_ONCE = 32
 _log = logging.getLogger(__name__)
 
 
@@ -49,9 +56,18 @@ class EtcdStore(Store):
     is_shared = True
 
     def __init__(
-        self, etcd: Etcd, record: keyspace.ClusterRecord, cache: WatchCache, seen: int
+        self,
+        etcd: Etcd,
+        record: keyspace.ClusterRecord,
+        snapshot: Snapshot,
+        seen: int,
+        keyring: "Keyring | None",
     ) -> None:
-        super().__init__(cache)
+        stale = keyring.decrypt_all(snapshot) if keyring else set()
+        super().__init__(snapshot.as_cache())
+        self.stale, self._keyring = stale, keyring
+        self._unreadable = ""
+        """Why the watch is stuck, if another control plane has used a key that this one lacks."""
         self._etcd, self._record, self._seen = etcd, record, seen
         """`_seen` is etcd's own revision, up to which the watch has come."""
         self._compacted = 0
@@ -70,14 +86,40 @@ class EtcdStore(Store):
         self._spawn(self._quota.keep_reviewing())
 
     @classmethod
-    async def open(cls, etcd: Etcd, record: keyspace.ClusterRecord) -> Self:
+    async def open(
+        cls, etcd: Etcd, record: keyspace.ClusterRecord, keyring: "Keyring | None" = None
+    ) -> Self:
         snapshot, seen = await keyspace.read_snapshot(etcd, record)
-        return cls(etcd, record, snapshot.as_cache(), seen)
+        return cls(etcd, record, snapshot, seen, keyring)
+
+    async def rewrite_stale_objects(self) -> None:
+        """Writes them with their present key, and has etcd forget what they were.
+
+        A failure does not stop the start: a cluster that has filled etcd must run to be emptied.
+        """
+        if not (places := sorted(self.stale)):
+            return
+        try:
+            for start in range(0, len(places), _REWRITES_AT_ONCE):
+                await self.check_space()  # the reserve is for deletions
+                some = places[start : start + _REWRITES_AT_ONCE]
+                await asyncio.gather(*(self._spawn(self._rewrite(*place)) for place in some))
+            await self._etcd.compact()
+        except StoreError as error:
+            left = f"{len(self.stale)} objects are not yet stored with their first provider"
+            _log.warning("%s (%s); keep the others until a start has no such warning", left, error)
+
+    async def _rewrite(self, table: str, key: Key) -> None:
+        while (table, key) in self.stale and (obj := self.cache.table(table).get(key)):
+            with contextlib.suppress(WriteConflict):
+                await self.commit(Write(table, key, obj, revision_of(obj)))
+                return
 
     async def commit(self, write: Write) -> Object:
-        self._refuse_after_going_back()
-        value = await to_value(stored_bytes(write.obj))
-        if not is_compressed(value):
+        self._refuse_if_lost()
+        packed = await to_value(stored_bytes(write.obj))
+        value = self._keyring.encrypt(write.table, write.key, packed) if self._keyring else packed
+        if not is_compressed(packed):
             self._sent[value] = write.obj
         try:
             revision = await self._write_within_quota(write, value)
@@ -135,8 +177,10 @@ class EtcdStore(Store):
         # For a deletion the head carries the last state, which the watchers are to see.
         change = {"delete": {"key": key}} if write.deletes else put(key, value)
         operations = [change, put(record.head, value if write.deletes else b"")]
-        if is_compressed(value):
-            operations.append(record.for_compressed_objects().as_put())
+        if is_compressed(value) or value.startswith(ENCRYPTED):
+            # Our copy of the record may be old, and must not take the version back from 3 to 2.
+            version = keyspace.WITH_ENCRYPTION if self._keyring else keyspace.WITH_COMPRESSION
+            operations.append(record.at_least(version).as_put())
         conditions = [*conditions, *unchanged, exists(record.head)]
         reply = await self._etcd.transact(conditions, operations)
         return reply.header.revision + record.offset if reply.succeeded else None
@@ -184,12 +228,14 @@ class EtcdStore(Store):
             raise Unavailable(f"the cluster in {self._etcd.name} has been restored or removed")
         revision = found[0].mod_revision + record.offset
         self._has_gone_back |= revision < shown
-        self._refuse_after_going_back()
+        self._refuse_if_lost()
         await self._reach(revision)
 
-    def _refuse_after_going_back(self) -> None:
-        """The cache shows changes that etcd has lost, and their revisions will be given anew."""
-        if self._has_gone_back:
+    def _refuse_if_lost(self) -> None:
+        """Raises if the cache can no longer follow etcd."""
+        if self._unreadable:
+            raise Unavailable(self._unreadable)
+        if self._has_gone_back:  # the revisions of the changes that etcd lost will be given anew
             raise Unavailable(
                 f"{self._etcd.name} has gone back to an older state; restart Kubeling"
             )
@@ -198,6 +244,7 @@ class EtcdStore(Store):
         """Waits until the watch has brought the cache to a revision."""
         if self.cache.revision >= revision:
             return
+        self._refuse_if_lost()
         reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiters, (revision, next(self._tickets), reached))
         before = self.cache.revision
@@ -222,12 +269,25 @@ class EtcdStore(Store):
             watching = self._spawn(self._watch_or_reload())
             moving = self._spawn(self._etcd.moved.wait())
             await asyncio.wait([watching, moving], return_when="FIRST_COMPLETED")
-            if watching.done() and (error := watching.exception()) and self._seen > complained_at:
+            error = watching.exception() if watching.done() else None
+            if isinstance(error, Unreadable):
+                self._give_up(error)
+                moving.cancel()
+                return
+            if error and self._seen > complained_at:
                 complained_at = self._seen
                 _log.warning("%s; trying again until it answers", error)
             watching.cancel()
             moving.cancel()
             await asyncio.sleep(_PAUSE_SECONDS)
+
+    def _give_up(self, error: Unreadable) -> None:
+        """To skip the object would be to answer that it does not exist. So nothing is answered."""
+        self._unreadable = f"{error}, and restart this control plane"
+        _log.warning("%s", self._unreadable)
+        for _, _, reached in self._waiters:
+            if not reached.done():
+                reached.set_exception(Unavailable(self._unreadable))
 
     async def _watch_or_reload(self) -> None:
         with contextlib.suppress(TooOld):
@@ -238,6 +298,8 @@ class EtcdStore(Store):
                 f"{self._etcd.name} no longer holds this cluster; stop this control plane"
             )
         snapshot, self._seen = await keyspace.read_snapshot(self._etcd, record)
+        if self._keyring:
+            self.stale = self._keyring.decrypt_all(snapshot)
         self._record = record
         self.cache.skip_to(snapshot.as_cache())
         self._wake()
@@ -263,12 +325,28 @@ class EtcdStore(Store):
     def _publish(self, change: Any, value: bytes) -> None:
         self._seen = change.kv.mod_revision
         table, key = self._record.place_of(change.kv.key)
-        body, revision = from_value(value), self._seen + self._record.offset
+        is_deletion, revision = change.type == _DELETE, self._seen + self._record.offset
+        body = self._body_of(table, key, value)
+        if is_deletion:
+            self.stale.discard((table, key))
         known = self._sent.get(value) if value else self.cache.table(table).get(key)
         obj = known or stored_object(body)
-        self.cache.publish(table, key, obj, revision, change.type == _DELETE, len(body))
+        self.cache.publish(table, key, obj, revision, is_deletion, len(body))
         self._wake()
         self._compact_behind(len(value))
+
+    def _body_of(self, table: str, key: Key, value: bytes) -> bytes:
+        """The JSON in a value that the watch has brought. Notes whether that is stale."""
+        if self._keyring is None or not value:
+            if value.startswith(ENCRYPTED):
+                raise Unreadable.without_key(table, key, value)
+            return from_value(value)
+        body, is_stale = self._keyring.decrypt(table, key, value)
+        if is_stale:
+            self.stale.add((table, key))
+        else:
+            self.stale.discard((table, key))
+        return body
 
     def _compact_behind(self, written: int) -> None:
         """Has etcd forget old revisions, which it would otherwise keep until it is full."""

@@ -10,15 +10,17 @@ import asyncio
 import bz2
 
 from kubeling.machinery.objects import with_metadata
-from kubeling.store.contract import stored_bytes, stored_object
+from kubeling.store.contract import ENCRYPTED, stored_bytes, stored_object
 
-_LARGEST = 3 * 2**19 - 4096  # the rest of the request is keys
+LARGEST_VALUE = 3 * 2**19 - 4096  # the rest of the request is keys
 _BZIP2 = b"BZh"
 
 
 async def to_value(body: bytes) -> bytes:
     """The value for an object's JSON: the JSON itself if it fits, and otherwise compressed."""
-    return body if len(body) <= _LARGEST else await asyncio.to_thread(_compressed, body)
+    if len(body) <= LARGEST_VALUE or body.startswith(ENCRYPTED):
+        return body
+    return await asyncio.to_thread(_compressed, body)
 
 
 def from_value(value: bytes) -> bytes:
@@ -31,7 +33,7 @@ def is_compressed(value: bytes) -> bool:
 
 def _compressed(body: bytes) -> bytes:
     """If that is not enough it drops managedFields, as Kubernetes does unless they are applied."""
-    if len(value := bz2.compress(body)) <= _LARGEST:
+    if len(value := bz2.compress(body)) <= LARGEST_VALUE:
         return value
     obj = stored_object(body)
     if any(each["operation"] == "Apply" for each in obj["metadata"].get("managedFields", ())):
