@@ -25,3 +25,17 @@ def provider(algorithm, *names):
 def encryption(*providers, resources=("secrets",)):
     rule = {"resources": list(resources), "providers": list(providers)}
     return server_document("EncryptionConfiguration", resources=[rule])
+
+
+def admission(**plugins):
+    items = [{"name": name, "configuration": settings} for name, settings in plugins.items()]
+    return server_document("AdmissionConfiguration", plugins=items)
+
+
+def pod_security(version="v1", **fields):
+    group = "pod-security.admission.config.k8s.io"
+    return {"apiVersion": f"{group}/{version}", "kind": "PodSecurityConfiguration", **fields}
+
+
+def limited(*resources):
+    return server_document("ResourceQuotaConfiguration", limitedResources=list(resources))

@@ -77,7 +77,8 @@ class Assembly:
         audit_log: Path | None = None,
     ) -> None:
         def admission(registry: Registry) -> AdmissionChain:
-            plugins = default_plugins(registry)
+            settings = cluster_state.configuration.admission
+            plugins = default_plugins(registry, settings.constructors() if settings else {})
             return AdmissionChain([each for each in plugins if each.name not in disabled_plugins])
 
         self.cluster_state, self._disabled = cluster_state, disabled

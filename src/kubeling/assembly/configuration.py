@@ -27,6 +27,7 @@ from kubeling.runtime.process.settings import LocalCommands
 
 if TYPE_CHECKING:
     from kubeling.network.settings import ClusterConfiguration, KubeProxyConfiguration
+    from kubeling.registry.admission.configuration import AdmissionConfiguration
     from kubeling.registry.audit.log_file import AuditLog
     from kubeling.registry.audit.policy import Policy
     from kubeling.registry.auth.oidc.settings import AuthenticationConfiguration
@@ -41,9 +42,11 @@ ENCRYPTION_KINDS = ("EncryptionConfiguration", "EncryptionConfig")
 
 _SERVER = "apiserver.config.k8s.io"
 _OLDER_VERSIONS = {
+    "AdmissionConfiguration": ("apiserver.k8s.io/v1alpha1",),
     "AuthenticationConfiguration": (f"{_SERVER}/v1beta1", f"{_SERVER}/v1alpha1"),
 }
 _LIKE_A_KEY = "[A-Za-z0-9+/]{22,}=*"
+"""What is kept out of complaints, which may end in a log beside the encrypted data."""
 
 
 class Configuration(Struct, frozen=True):
@@ -58,6 +61,7 @@ class Configuration(Struct, frozen=True):
     proxy: "KubeProxyConfiguration | None" = None
     audit_policy: "Policy | None" = None
     audit_log: "AuditLog | None" = None
+    admission: "AdmissionConfiguration | None" = None
     authentication: "AuthenticationConfiguration | None" = None
     encryption: "EncryptionConfiguration | None" = None
     release: Release = Release()
@@ -120,6 +124,10 @@ def _format_of(kind: str) -> tuple[str, str, type[Settings]] | None:
             from kubeling.registry.audit.log_file import AuditLog
 
             return "kubeling.io/v1", "audit_log", AuditLog
+        case "AdmissionConfiguration":
+            from kubeling.registry.admission.configuration import AdmissionConfiguration
+
+            return f"{_SERVER}/v1", "admission", AdmissionConfiguration
         case "AuthenticationConfiguration":
             from kubeling.registry.auth.oidc.settings import AuthenticationConfiguration
 
@@ -138,9 +146,30 @@ def read_configuration(source: Manifest | None) -> Configuration:
 
 def read_documents(source: Manifest) -> list[Document]:
     try:
-        return read_manifest(source)
+        return [_with_plugin_files(each) for each in read_manifest(source)]
     except (BadRequest, OSError) as error:
-        raise SetupError(f"{error}; correct the configuration") from None
+        why = str(error)
+        if isinstance(error, BadRequest):  # it may quote what cannot be parsed
+            why = re.sub(f"(?<=['`]){_LIKE_A_KEY}", "...", why)
+        raise SetupError(f"{why}; correct the configuration") from None
+
+
+def _with_plugin_files(document: Document) -> Document:
+    """Reads what an AdmissionConfiguration names by `path`, so that it is remembered with it."""
+    plugins = document.obj.get("plugins")
+    if document.obj["kind"] != "AdmissionConfiguration" or not isinstance(plugins, list):
+        return document
+
+    def inline(plugin: Any) -> Any:
+        path = plugin.get("path") if isinstance(plugin, dict) else None
+        if not (path and isinstance(path, str)) or plugin.get("configuration") is not None:
+            return plugin
+        found = read_manifest(document.folder / path)
+        if found[1:]:
+            raise BadRequest(f"{found[1].origin} is one too many for a plugin's settings")
+        return updated(plugin, path=None, configuration=found[0].obj if found else None)
+
+    return document._replace(obj=document.obj | {"plugins": [*map(inline, plugins)]})
 
 
 def configuration_of(documents: list[Document]) -> Configuration:
@@ -157,7 +186,7 @@ def configuration_of(documents: list[Document]) -> Configuration:
 
 
 def _read(document: Document) -> tuple[str, Any]:
-    obj, origin = document
+    obj, origin = document.obj, document.origin
     kind = obj["kind"]
     if (known := _format_of(kind)) is None:
         raise SetupError(f"{origin} is a {kind}, which this Kubeling does not read; remove it")

@@ -33,6 +33,8 @@ class Document(NamedTuple):
     obj: Object
     origin: str
     """For error messages, such as `web.yaml, document 2`."""
+    folder: Path = Path()
+    """That of its file, if it came from one."""
 
 
 def read_manifest(manifest: Manifest) -> list[Document]:
@@ -47,7 +49,8 @@ def _documents(manifest: Any, source: str) -> Iterator[Document]:
         yield from _parsed(_kustomized(Path(manifest)), f"the kustomization in {Path(manifest)}")
     elif isinstance(manifest, str | os.PathLike):
         for file in _files(Path(manifest)):
-            yield from _parsed(file.read_bytes(), str(file))
+            for document in _parsed(file.read_bytes(), str(file)):
+                yield document._replace(folder=file.parent)
     elif isinstance(manifest, io.IOBase):
         yield from _parsed(manifest.read(), str(getattr(manifest, "name", source)))
     elif isinstance(manifest, Collection | Iterator) and not isinstance(manifest, Mapping):

@@ -36,7 +36,7 @@ async def create_objects(registry: Registry, pod: Object, container: str, manife
         return
     user = user_of_container(registry, pod, container)
     defined = []
-    for obj, _ in documents:
+    for obj, _, _ in documents:
         is_ours = (obj["apiVersion"].partition("/")[0], obj["kind"]) in defined
         kind = await _kind_of(registry, obj, _ESTABLISHING_SECONDS if is_ours else 0)
         await _create(registry, user, kind, obj, namespace_of(pod))

@@ -33,7 +33,7 @@ async def apply_all(api: ClusterApi, documents: list[Document], namespace: str) 
     applied: dict[int, Object] = {}
     for stage, indexes in groupby(sorted(range(len(documents)), key=stage_of), stage_of):
         for index in indexes:
-            obj, origin = documents[index]
+            obj, origin, _ = documents[index]
             try:
                 applied[index] = await _apply(api, obj, namespace)
             except ApiError as error:

@@ -14,10 +14,11 @@ Differs: RoleEscalation is a plugin only here. Kubernetes constructs all enabled
 start, and each picks out its own resources.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 from kubeling.machinery import resources as r
+from kubeling.machinery.objects import EMPTY
 from kubeling.registry.admission import dynamic
 from kubeling.registry.admission.namespace_lifecycle import NamespaceLifecycle
 from kubeling.registry.admission.node_restriction.plugin import NodeRestriction
@@ -35,14 +36,22 @@ _APPS = (r.REPLICA_SETS, r.DEPLOYMENTS, r.STATEFUL_SETS, r.DAEMON_SETS)
 _HAVE_TEMPLATES = (*_APPS, r.POD_TEMPLATES, r.REPLICATION_CONTROLLERS, r.JOBS, r.CRON_JOBS)
 
 
-def default_plugins(registry: Registry) -> list[ChainEntry]:
-    """The entries of `_PLUGINS`. Each constructs its plugin once, when it is first asked to."""
+def default_plugins(
+    registry: Registry, configured: Mapping[str, _Constructor] = EMPTY
+) -> list[ChainEntry]:
+    """The entries of `_PLUGINS`. Each constructs its plugin once, when it is first asked to.
+
+    `configured` has other constructors for the plugins that have been given settings.
+    """
 
     @cache
     def load(construct: _Constructor) -> AdmissionPlugin:
         return construct(registry)
 
-    return [ChainEntry(name, resources, partial(load, how)) for name, resources, how in _PLUGINS]
+    return [
+        ChainEntry(name, resources, partial(load, configured.get(name, how)))
+        for name, resources, how in _PLUGINS
+    ]
 
 
 def _limit_ranger(registry: Registry) -> AdmissionPlugin:

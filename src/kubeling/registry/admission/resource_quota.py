@@ -46,7 +46,7 @@ class ResourceQuota(AdmissionPlugin):
         return bool(self.registry.table(RESOURCE_QUOTAS).named(request.namespace))
 
     async def validate(self, attributes: AdmissionAttributes) -> None:
-        if not _may_use_more(attributes):
+        if not may_use_more(attributes):
             return
         namespace = attributes.request.namespace
         add_usage = partial(_charged, attributes, self.registry.clock.now())
@@ -61,7 +61,7 @@ class ResourceQuota(AdmissionPlugin):
                 await amend(self.registry, replace(request, subresource="status"), add_usage)
 
 
-def _may_use_more(attributes: AdmissionAttributes) -> bool:
+def may_use_more(attributes: AdmissionAttributes) -> bool:
     request, obj, old = attributes.request, attributes.obj, attributes.old
     if obj is None or isinstance(request.kind, AnsweringKind):
         return False

@@ -25,13 +25,18 @@ def charge(quota: Object, resource: Resource, obj: Object | None, now: float) ->
 
 
 def covers(quota: Object, resource: Resource, obj: Object) -> bool:
+    return all(is_in_scope(term, resource, obj) for term in scopes_of(quota))
+
+
+def scopes_of(quota: Object) -> list[Object]:
+    """Its `scopes` and its `scopeSelector`, all in the form of the latter's terms."""
     spec = quota["spec"]
     terms = [{"scopeName": scope, "operator": "Exists"} for scope in spec.get("scopes", ())]
     terms += dig(spec, "scopeSelector", "matchExpressions", default=())
-    return all(_is_in_scope(term, resource, obj) for term in terms)
+    return terms
 
 
-def _is_in_scope(term: Object, resource: Resource, obj: Object) -> bool:
+def is_in_scope(term: Object, resource: Resource, obj: Object) -> bool:
     scope = term["scopeName"]
     if scope == "VolumeAttributesClass":
         return resource == PERSISTENT_VOLUME_CLAIMS and _selects(term, attributes_classes_of(obj))

@@ -10,8 +10,8 @@ run. So a second label may pin the version, and each check knows since when it a
 
 Read `policy.py` for the labels and `plugin.py` for what is checked when. `standards.py` lists the
 checks of `baseline.py` and `restricted.py`, which are written with `subject.py` and `words.py`.
+`configured.py` adds the cluster-wide defaults and the exemptions of `settings.py`.
 
 Upstream: `Admission`, in staging/src/k8s.io/pod-security-admission/admission.
-Differs: there is no configuration, so no cluster-wide default and no exempt users, namespaces or
-runtime classes.
+Differs: only in which existing pods are checked when a level is raised; see `plugin.py`.
 """

@@ -10,7 +10,7 @@ Differs: when a level is raised, the first 3,000 pods are checked. Kubernetes fi
 each controller, and stops after a second.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from kubeling.machinery import errors
@@ -18,7 +18,7 @@ from kubeling.machinery.objects import Object, dig, labels_of, name_of
 from kubeling.machinery.release import Release
 from kubeling.machinery.resources import CRON_JOBS, NAMESPACES, POD_TEMPLATES, PODS
 from kubeling.registry.admission.attributes import object_of, refusal
-from kubeling.registry.admission.pod_security.policy import Policy, Standard, policy_from
+from kubeling.registry.admission.pod_security.policy import PREFIX, Policy, Standard, policy_from
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
 from kubeling.registry.rest.kind import Request
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from kubeling.registry.admission.pod_security.subject import Violation
 
 _MOST_PODS_CHECKED = 3000
-_ANNOTATION = "pod-security.kubernetes.io/"
 _PATHS = {POD_TEMPLATES: ("template",), CRON_JOBS: ("spec", "jobTemplate", "spec", "template")}
 """Where these have their pod template. Every other workload has it at `spec.template`."""
 
@@ -44,14 +43,20 @@ class PodSecurity(AdmissionPlugin):
             self._check_pod(attributes)
         elif resource == NAMESPACES:
             self._check_namespace(attributes)
-        elif template := dig(attributes.obj, *_PATHS.get(resource, ("spec", "template"))):
+        elif template := pod_or_template(attributes):
             policy = self._policy_over(attributes)
             _audit(attributes.request, policy, template)
             _warn(attributes, policy.warn, template)
 
+    def _policy_from(self, labels: Mapping[str, str]) -> Policy:
+        return policy_from(labels)
+
+    def _pods_to_check(self, namespace: str) -> list[Object]:
+        return self.registry.table(PODS).scan(namespace)
+
     def _policy_over(self, attributes: AdmissionAttributes) -> Policy:
         namespace = self.registry.table(NAMESPACES).get(("", attributes.request.namespace))
-        return policy_from(labels_of(namespace) if namespace else {})
+        return self._policy_from(labels_of(namespace) if namespace else {})
 
     def _check_pod(self, attributes: AdmissionAttributes) -> None:
         pod, policy = object_of(attributes), self._policy_over(attributes)
@@ -59,7 +64,7 @@ class PodSecurity(AdmissionPlugin):
         if attributes.old and _images(attributes.old) == _images(pod):
             return
         if attributes.request.audit_annotations is not None:
-            attributes.request.annotate(f"{_ANNOTATION}enforce-policy", str(policy.enforce))
+            attributes.request.annotate(f"{PREFIX}enforce-policy", str(policy.enforce))
             _audit(attributes.request, policy, pod)
         if complaint := _complaint(policy.enforce, pod, attributes.request.release):
             raise refusal(attributes, f"violates {complaint}")
@@ -67,13 +72,20 @@ class PodSecurity(AdmissionPlugin):
             _warn(attributes, policy.warn, pod)
 
     def _check_namespace(self, attributes: AdmissionAttributes) -> None:
-        request, policy = attributes.request, policy_from(labels_of(object_of(attributes)))
-        before = policy_from(labels_of(attributes.old)) if attributes.old else None
+        request, policy = attributes.request, self._policy_from(labels_of(object_of(attributes)))
+        before = self._policy_from(labels_of(attributes.old)) if attributes.old else None
         if policy.problems and (before is None or policy.problems != before.problems):
             raise errors.invalid(NAMESPACES, request.name, policy.problems)
-        if before and _may_be_stricter(policy.enforce, before.enforce):
-            pods = list(self.registry.table(PODS).scan(request.name))
+        if before and may_be_stricter(policy.enforce, before.enforce):
+            pods = self._pods_to_check(request.name)
             request.warnings.extend(_existing_violators(request, pods, policy.enforce))
+
+
+def pod_or_template(attributes: AdmissionAttributes) -> Object | None:
+    resource = attributes.request.resource
+    path = () if resource == PODS else _PATHS.get(resource, ("spec", "template"))
+    found: Object | None = dig(attributes.obj, *path)
+    return found
 
 
 def _violations(standard: Standard, pod: Object, release: Release) -> list["Violation"]:
@@ -94,7 +106,7 @@ def _audit(request: Request, policy: Policy, pod: Object) -> None:
     if request.audit_annotations is None:
         return
     if complaint := _complaint(policy.audit, pod, request.release):
-        request.annotate(f"{_ANNOTATION}audit-violations", f"would violate {complaint}")
+        request.annotate(f"{PREFIX}audit-violations", f"would violate {complaint}")
 
 
 def _warn(attributes: AdmissionAttributes, standard: Standard, pod: Object) -> None:
@@ -106,7 +118,7 @@ def _images(pod: Object) -> list[str | None]:
     return [container.get("image") for container in all_containers(pod["spec"])]
 
 
-def _may_be_stricter(new: Standard, old: Standard) -> bool:
+def may_be_stricter(new: Standard, old: Standard) -> bool:
     """Versions are not compared: under another one, any level but `privileged` may be stricter."""
     return new.strictness > (old.strictness if new.version == old.version else 0)
 
