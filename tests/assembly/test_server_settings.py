@@ -202,7 +202,8 @@ def test_a_field_that_is_given_twice_is_refused():
 def test_no_complaint_quotes_a_key(line):
     text = (
         "apiVersion: apiserver.config.k8s.io/v1\nkind: EncryptionConfiguration\n"
-        f"resources:\n- resources: [secrets]\n  providers:\n  - aesgcm:\n      keys:\n      - {line}"
+        "resources:\n- resources: [secrets]\n  providers:\n"
+        f"  - aesgcm:\n      keys:\n      - {line}"
     )
     with pytest.raises(SetupError) as refusal:
         read_configuration(text.replace("SECRET", secret := secret_of("k")))

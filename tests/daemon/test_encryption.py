@@ -38,6 +38,12 @@ def test_keys_and_secrets_stay_out_of_the_state_directory_and_backups(service, t
     (config := tmp_path / "keys.json").write_text(json.dumps(encryption(OLD, resources=["*.*"])))
     service.up("--runtime=simulated", f"--config={config}")
     ask(service, "POST", SECRETS, named("db") | {"data": DATA})
+    node = Service(tmp_path / "node")
+    try:
+        node.join(service.token(), "--runtime=simulated", f"--config={config}")
+        assert_no_leak(*files_below(node.state_dir).values())
+    finally:
+        node.kubeling("down")
     service.kubeling("backup", backup := tmp_path / "cluster.backup")
     assert_no_leak(unpacked(backup), *files_below(service.state_dir).values())
     assert b'"format_version":3' in backup.read_bytes().partition(b"\n")[0]

@@ -256,11 +256,12 @@ def test_keys_are_rolled_through_control_planes_one_after_the_other(call, plane,
 
 
 @pytest.mark.reference
-def test_a_control_plane_that_lacks_a_key_in_use_answers_nothing(call, plane):
+def test_a_control_plane_that_lacks_a_key_in_use_answers_nothing(call, plane, caplog):
     behind, unaware = plane(OLD), plane()
     call(plane(NEW, OLD).commit(creation("a")))
     for store in (behind, unaware):
-        with pytest.raises(Unavailable, match=r"key 'new', which is missing.*restart"):
+        with pytest.raises(Unavailable, match="cannot read what another has written"):
             call(store.catch_up())
-        with pytest.raises(Unavailable, match="key 'new'"):
+        with pytest.raises(Unavailable, match="cannot read what another has written"):
             call(store.commit(creation("b")))
+    assert caplog.text.count("key 'new', which is missing") == 2

@@ -13,6 +13,7 @@ from tests.support.api import Api
 from tests.support.auditing import completed, policy
 from tests.support.objects import deployment, is_ready, pod
 from tests.support.programs import KUBELING, run
+from tests.support.server_settings import admission, pod_security
 from tests.support.waiting import eventually
 
 CORE, APPS = "/api/v1/namespaces/default", "/apis/apps/v1/namespaces/default"
@@ -89,6 +90,14 @@ def test_the_audit_flags_are_honoured(tmp_path):
         assert client_in().get(f"{CORE}/pods").code == 403
         [event] = completed(tmp_path / "log", user="u")
     assert event["responseStatus"]["code"] == 403
+
+
+def test_the_files_of_the_servers_settings_are_honoured(tmp_path):
+    strict = admission(PodSecurity=pod_security(defaults={"enforce": "restricted"}))
+    (file := tmp_path / "admission.json").write_text(json.dumps(strict))
+    with api_server(tmp_path, more_flags=[f"--admission-control-config-file={file}"]) as client_in:
+        refused = client_in("system:masters").post(f"{CORE}/pods", pod("p"))
+    assert "violates PodSecurity" in refused.text
 
 
 def test_etcd_is_healthy_and_neither_program_claims_a_flag(tmp_path):

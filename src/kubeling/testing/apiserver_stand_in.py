@@ -61,6 +61,12 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--audit-log-path", type=Path)
     parser.add_argument("--audit-log-maxsize", type=int, default=0)
     parser.add_argument("--audit-log-maxbackup", type=int, default=0)
+    for flag in (
+        "admission-control-config-file",
+        "authentication-config",
+        "encryption-provider-config",
+    ):
+        parser.add_argument(f"--{flag}", type=Path, action="append", dest="settings", default=[])
     for flag in _WITHOUT_EFFECT:
         parser.add_argument(flag, nargs="?")
     parser.add_argument("--kubeling-controllers", action="store_true")
@@ -95,10 +101,10 @@ class _GivenEndpoint(ApiEndpoint):
 def _configuration(flags: argparse.Namespace) -> Configuration:
     """As in kube-apiserver, auditing takes both a Policy and a path."""
     if not (flags.audit_policy_file and flags.audit_log_path):
-        return Configuration()
+        return read_configuration(flags.settings)
     size, kept = f"{flags.audit_log_maxsize or 100}Mi", flags.audit_log_maxbackup
     log = {"apiVersion": "kubeling.io/v1", "kind": "AuditLog", "maxSize": size, "maxBackups": kept}
-    return read_configuration([flags.audit_policy_file, log])
+    return read_configuration([*flags.settings, flags.audit_policy_file, log])
 
 
 def _assemble(flags: argparse.Namespace, endpoint: ApiEndpoint) -> RunningCluster:

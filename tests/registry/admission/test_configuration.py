@@ -6,6 +6,7 @@ import pytest
 
 from kubeling import Cluster
 from tests.support.api import Api
+from tests.support.auditing import policy
 from tests.support.objects import deployment, named, pod
 from tests.support.quotas import quota
 from tests.support.server_settings import admission, limited, pod_security
@@ -93,6 +94,14 @@ def test_an_exempt_namespace_is_told_that_its_labels_do_nothing(api):
     assert told == [ignored.format("free", "enforce=restricted:v1.30")]
     told = make_namespace(api, "lax", audit="baseline", warn_version="v1.25").warnings
     assert told == [ignored.format("lax", "audit=baseline:latest, warn=restricted:v1.25")]
+
+
+def test_the_audit_log_tells_what_exempted_a_pod(tmp_path):
+    log = {"apiVersion": "kubeling.io/v1", "kind": "AuditLog", "path": str(tmp_path / "log")}
+    config = [CONFIG, policy({"level": "Metadata"}), log]
+    with Cluster(nodes=0, config=config) as cluster, closing(Api(cluster.kubeconfig)) as api:
+        api.post("/api/v1/namespaces/default/pods", pod("a"), headers=AS_OPS).ok()
+        eventually(lambda: f'"{LABEL}exempt":"user"' in (tmp_path / "log").read_text())
 
 
 def test_a_limited_scope_needs_a_quota(api, core):

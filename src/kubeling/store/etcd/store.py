@@ -49,6 +49,11 @@ _ATTEMPTS = 5
 """How often a write is tried. Each attempt that finds etcd full releases more of the reserve."""
 _PAUSE_SECONDS = 0.1
 _REWRITES_AT_ONCE = 32
+_LACKS_KEY = (
+    "this control plane's EncryptionConfiguration cannot read what another has written; its log "
+    "says what it lacks"
+)
+"""It does not name the object, since clients get it before they are authorized."""
 _log = logging.getLogger(__name__)
 
 
@@ -66,8 +71,8 @@ class EtcdStore(Store):
         stale = keyring.decrypt_all(snapshot) if keyring else set()
         super().__init__(snapshot.as_cache())
         self.stale, self._keyring = stale, keyring
-        self._unreadable = ""
-        """Why the watch is stuck, if another control plane has used a key that this one lacks."""
+        self._lacks_key = False
+        """Whether the watch has ended at a value that another control plane encrypted."""
         self._etcd, self._record, self._seen = etcd, record, seen
         """`_seen` is etcd's own revision, up to which the watch has come."""
         self._compacted = 0
@@ -233,8 +238,8 @@ class EtcdStore(Store):
 
     def _refuse_if_lost(self) -> None:
         """Raises if the cache can no longer follow etcd."""
-        if self._unreadable:
-            raise Unavailable(self._unreadable)
+        if self._lacks_key:
+            raise Unavailable(_LACKS_KEY)
         if self._has_gone_back:  # the revisions of the changes that etcd lost will be given anew
             raise Unavailable(
                 f"{self._etcd.name} has gone back to an older state; restart Kubeling"
@@ -283,11 +288,11 @@ class EtcdStore(Store):
 
     def _give_up(self, error: Unreadable) -> None:
         """To skip the object would be to answer that it does not exist. So nothing is answered."""
-        self._unreadable = f"{error}, and restart this control plane"
-        _log.warning("%s", self._unreadable)
+        self._lacks_key = True
+        _log.warning("%s, and restart this control plane", error)
         for _, _, reached in self._waiters:
             if not reached.done():
-                reached.set_exception(Unavailable(self._unreadable))
+                reached.set_exception(Unavailable(_LACKS_KEY))
 
     async def _watch_or_reload(self) -> None:
         with contextlib.suppress(TooOld):
