@@ -5,6 +5,7 @@ import ssl
 import tempfile
 import threading
 import time
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -22,13 +23,19 @@ def ec_key():
     return ec.generate_private_key(ec.SECP256R1())
 
 
+@cache
+def _rsa_key():
+    """One for all issuers, since it is slow to make."""
+    return rsa.generate_private_key(65537, 2048)
+
+
 class Issuer:
     """Use it in a `with`."""
 
     def __init__(self):
         authority = Authority.create()
         self.authority = authority.credential.certificate.decode()
-        self.keys = {"ec": ec_key(), "rsa": rsa.generate_private_key(65537, 2048)}
+        self.keys = {"ec": ec_key(), "rsa": _rsa_key()}
         self.asked = []
         """The paths of all requests."""
         self.answers = {}

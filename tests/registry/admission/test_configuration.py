@@ -97,6 +97,7 @@ def test_an_exempt_namespace_is_told_that_its_labels_do_nothing(api):
 
 
 def test_the_audit_log_tells_what_exempted_a_pod(tmp_path):
+    (tmp_path / "log").touch()
     log = {"apiVersion": "kubeling.io/v1", "kind": "AuditLog", "path": str(tmp_path / "log")}
     config = [CONFIG, policy({"level": "Metadata"}), log]
     with Cluster(nodes=0, config=config) as cluster, closing(Api(cluster.kubeconfig)) as api:
