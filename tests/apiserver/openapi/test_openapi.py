@@ -90,3 +90,23 @@ def test_helm_validates_and_installs_a_chart(api, core, namespace, tmp_path):
     where = (f"--kubeconfig={api.kubeconfig}", f"--namespace={namespace}")
     run(program("helm"), "install", "demo", tmp_path, *where)
     assert api.get(f"{core}/configmaps/made").ok()["data"] == {"k": "v"}
+
+
+@pytest.mark.parametrize(
+    ("type_name", "field", "text"),
+    [
+        (
+            "api.core.v1.ServiceAccountTokenProjection",
+            None,
+            "ServiceAccountTokenProjection represents a projected service account token volume. "
+            "This projection can be used to insert a service account token",
+        ),
+        ("api.core.v1.ConfigMapVolumeSource", None, "into a volume.\n\nThe contents of the"),
+        ("apimachinery.pkg.apis.meta.v1.ObjectMeta", "uid", "operations.\n\nPopulated by the"),
+        ("apimachinery.pkg.apis.meta.v1.ListMeta", "continue", "continue may be set if"),
+        ("api.core.v1.PodSpec", "hostPID", "Use the host's pid namespace."),
+    ],
+)
+def test_descriptions_have_the_lines_of_their_authors(api, type_name, field, text):
+    schema = api.get("/openapi/v3/api/v1").ok()["components"]["schemas"][f"io.k8s.{type_name}"]
+    assert text in (schema["properties"][field] if field else schema)["description"]

@@ -7,7 +7,8 @@ client how lists merge. A custom kind's is what its definition declares, with th
 from collections.abc import Callable
 from typing import Any
 
-from kubeling.apiserver.openapi import descriptions
+from kubeling.apiserver.openapi.descriptions import Description, Descriptions, of_shared_fields
+from kubeling.apiserver.openapi.own_words import OF_SPECIAL_TYPES
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import Resource
 from kubeling.machinery.schema.catalog import SchemaField, SchemaType, openapi_name, type_named
@@ -63,14 +64,18 @@ def with_children(schema: Object, change: Callable[[Object], Object]) -> Object:
 
 
 class Schemas:
-    """Each method returns a reference, and defines what that refers to."""
+    """Each method returns a reference, and defines what that refers to.
 
-    def __init__(self) -> None:
+    The built-in types get their texts only if `described`.
+    """
+
+    def __init__(self, *, described: bool) -> None:
+        self._descriptions = Descriptions() if described else None
         self.definitions: dict[str, Object] = {}
 
     def meta(self, name: str) -> Object:
         if name == "Patch":
-            return self._define(f"{_META}.Patch", _OBJECT)
+            return self._special(f"{_META}.Patch", _OBJECT)
         return self._struct(type_named(f"meta.v1.{name}"))
 
     def object_of(self, kind: Kind) -> Object:
@@ -103,27 +108,34 @@ class Schemas:
         self.definitions.setdefault(name, schema.copy())
         return {"$ref": REFERENCE + name}
 
+    def _special(self, name: str, schema: Object) -> Object:
+        """A type that is not made of fields, such as a quantity."""
+        text = OF_SPECIAL_TYPES[name.rpartition(".")[2]]
+        return self._define(name, schema | {"description": text})
+
     def _struct(self, type_: SchemaType) -> Object:
         name = openapi_name(type_.name)
         if name not in self.definitions:
             self._define(name, _OBJECT)  # ahead of its fields, which may lead back to it
             fields = type_.fields.values()
+            texts = self._descriptions.of(type_.name) if self._descriptions else Description()
             details = {
+                "description": texts.of_type,
                 "required": [field.name for field in fields if field.required],
-                "properties": {field.name: self._property(type_, field) for field in fields},
+                "properties": {field.name: self._property(type_, field, texts) for field in fields},
                 "x-kubernetes-map-type": type_named(type_.name).atomic and "atomic",
             }
             self.definitions[name] |= _present(details)
         return {"$ref": REFERENCE + name}
 
-    def _property(self, owner: SchemaType, field: SchemaField) -> Object:
+    def _property(self, owner: SchemaType, field: SchemaField, texts: Description) -> Object:
         type_, default = field.type, field.default
         is_always_written = not field.pointer and (type_.form == "struct" or not field.omitempty)
         if default is None and is_always_written:
             default = _ZEROS.get(type_.form)
         inherited = type_.form == "any" or (type_.name and type_named(type_.name).atomic)
         extras = {
-            "description": _description(owner, field.name),
+            "description": texts.of_fields.get(field.name),
             "x-kubernetes-list-type": type_.list_type,
             "x-kubernetes-list-map-keys": type_.list_keys,
             "x-kubernetes-map-type": type_.atomic and not inherited and "atomic",
@@ -146,14 +158,15 @@ class Schemas:
             schema = filled(_PLAIN[type_.form], enum=sorted(type_.enum) or None)
         else:
             special = _ANY_WITHIN.get(owner.name) if type_.form == "any" else None
-            schema = {"allOf": [self._define(*special or _NAMED[type_.form])]}
+            schema = {"allOf": [self._special(*special or _NAMED[type_.form])]}
         return filled(schema, default=default)
 
     def _shared(self, metadata: str) -> Object:
-        schemas = {"apiVersion": _STRING, "kind": _STRING}
+        reference: Object = {"allOf": [self.meta(metadata)]}
+        schemas = {"apiVersion": _STRING, "kind": _STRING, "metadata": reference}
         return {
-            name: schemas.get(name, {"allOf": [self.meta(metadata)]}) | {"description": text}
-            for name, text in descriptions.SHARED.items()
+            name: schema | _present({"description": of_shared_fields().get(name)})
+            for name, schema in schemas.items()
         }
 
     def _custom(self, declared: Object, root: bool = False) -> Object:
@@ -171,12 +184,6 @@ class Schemas:
 
 def _present(fields: Object) -> Object:
     return {name: value for name, value in fields.items() if value}
-
-
-def _description(owner: SchemaType, name: str) -> str | None:
-    if owner.name == "meta.v1.ObjectMeta":
-        return descriptions.OBJECT_META.get(name)
-    return descriptions.SHARED.get(name) if "metadata" in owner.fields else None
 
 
 def _custom_name(resource: Resource, kind: str) -> str:

@@ -59,7 +59,8 @@ def _assembled(release: Release, kinds: tuple[Kind, ...], as_protobuf: bool) -> 
 
 @lru_cache(maxsize=_KEPT_PARTS + 1)
 def _parts(kinds: tuple[Kind, ...], as_protobuf: bool) -> tuple[_Parts, _Parts]:
-    used = schemas.Schemas()
+    # A custom kind's part has built-in types too, but the document takes those from the last part.
+    used = schemas.Schemas(described=all(kind.built_in for kind in kinds))
     paths = paths_of(kinds, used, _written, _parameter)
     definitions = {name: _definition(name, each) for name, each in used.definitions.items()}
     if as_protobuf:

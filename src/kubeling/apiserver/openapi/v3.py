@@ -5,6 +5,7 @@ from http import HTTPStatus
 
 import msgspec
 
+from kubeling.apiserver.openapi.descriptions import edition
 from kubeling.apiserver.openapi.operations import Operation, paths_of
 from kubeling.apiserver.openapi.schemas import Schemas
 from kubeling.apiserver.replies import HashedDocument
@@ -21,18 +22,26 @@ def info_of(release: Release) -> dict[str, str]:
 
 @lru_cache(maxsize=1024)
 def digest_of(release: Release, kinds: tuple[Kind, ...]) -> str:
-    """The index needs every digest, but a client goes on to read only a few documents."""
-    return document_of(release, kinds).digest
+    """The index needs every digest, but a client goes on to read only a few documents.
+
+    So a digest is that of the document without its texts, and of which texts it would get.
+    """
+    bare = _encoded(release, kinds, Schemas(described=False))
+    return HashedDocument.of(bare + edition().encode()).digest
 
 
 @lru_cache(maxsize=8)
 def document_of(release: Release, kinds: tuple[Kind, ...]) -> HashedDocument:
-    schemas = Schemas()
+    body = _encoded(release, kinds, Schemas(described=True))
+    return HashedDocument(body, digest_of(release, kinds))
+
+
+def _encoded(release: Release, kinds: tuple[Kind, ...], schemas: Schemas) -> bytes:
     paths = paths_of(kinds, schemas, _written, _parameter)
     components = {"schemas": schemas.definitions, "securitySchemes": SECURITY}
     info = info_of(release)
     document = {"openapi": "3.0.0", "info": info, "paths": paths, "components": components}
-    return HashedDocument.of(msgspec.json.encode(document))
+    return msgspec.json.encode(document)
 
 
 def _parameter(name: str, type_: str) -> Object:
