@@ -14,6 +14,7 @@ from kubeling.network.host.routes import PeerNode, is_routable
 from kubeling.network.host.survey import Link
 from kubeling.network.plan.rules import Forward
 from kubeling.network.plan.services import plan_service
+from kubeling.network.settings import KubeProxyConfiguration
 from kubeling.network.site import NetworkSite
 from kubeling.rules.ranges import Ranges
 from tests.support.objects import named
@@ -122,3 +123,24 @@ def test_a_label_keeps_the_proxy_off_a_service(label):
     assert plan_service(stored, slices, SITE, "east")
     labelled = stored | named("s", labels={f"service.kubernetes.io/{label}": ""})
     assert plan_service(labelled, slices, SITE, "east") == []
+
+
+@pytest.mark.parametrize(
+    ("text", "host", "port"),
+    [
+        ("", "0.0.0.0", 10256),
+        ("127.0.0.1", "127.0.0.1", 10256),
+        ("0.0.0.0:1234", "0.0.0.0", 1234),
+        ("[::1]:1234", "::1", 1234),
+    ],
+)
+def test_the_address_for_health_checks_may_lack_a_port(text, host, port):
+    address, number = KubeProxyConfiguration(healthz_bind_address=text).health_address
+    assert (str(address), number) == (host, port)
+
+
+@pytest.mark.parametrize("text", ["localhost:1", ":1", "0.0.0.0:", "0.0.0.0:65536", "[0.0.0.0]:1"])
+def test_a_bad_address_for_health_checks_is_refused(text):
+    proxy = {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration"}
+    with pytest.raises(SetupError, match="healthzBindAddress: must be an address"):
+        Cluster(config=proxy | {"healthzBindAddress": text})

@@ -9,6 +9,7 @@ this; its cluster has only `load_balancers`.
 Read `node` first, which starts the pieces. `plan` turns objects into rules, and `firewall` writes
 those to the kernel. `host` makes the bridge and the routes, and `dns` answers queries. `site` and
 `slices` are what they share, and `removal` undoes it all. `loopback_ports` is for a rootless node.
+`health_checks` and `proxy_health` answer outside load balancers.
 
 Upstream: kube-proxy, in pkg/proxy. The pod network, NetworkPolicy and DNS are add-ons there: a CNI
 provider and CoreDNS.

@@ -7,6 +7,7 @@ Upstream: `ServiceHealthServer`, in pkg/proxy/healthcheck.
 """
 
 import socket
+from collections.abc import Callable
 from functools import partial
 
 from kubeling.machinery.objects import Key, Object, canonical, key_of
@@ -23,8 +24,8 @@ def _by_port(service: Object) -> list[int]:
 
 
 class HealthChecks:
-    def __init__(self, manager: Manager, node: str) -> None:
-        self._node = node
+    def __init__(self, manager: Manager, node: str, keeps_up: Callable[[], bool]) -> None:
+        self._node, self._keeps_up = node, keeps_up
         self._servers: dict[int, HttpServer] = {}
         self._queue = manager.queue("service-health-checks", self._sync)
         self._services, self._slices = manager.informer(SERVICES), manager.informer(ENDPOINT_SLICES)
@@ -42,7 +43,7 @@ class HealthChecks:
         wanted = bool(self._services.find(_by_port, port))
         if wanted and port not in self._servers:
             listener = socket.create_server(("", port))
-            self._servers[port] = HttpServer(partial(self._answer, port), _refuse)
+            self._servers[port] = HttpServer(partial(self._answer, port), plain_reply)
             await self._servers[port].listen(listener, None)
         elif not wanted and port in self._servers:
             await self._servers.pop(port).close()
@@ -52,14 +53,15 @@ class HealthChecks:
         slices = self._slices.find(by_service, key)
         ready = (endpoint for each in slices for endpoint in ready_endpoints(each))
         local = {each["addresses"][0] for each in ready if each.get("nodeName") == self._node}
+        is_healthy = self._keeps_up()
         body = {
             "service": {"namespace": key[0], "name": key[1]},
             "localEndpoints": len(local),
-            "serviceProxyHealthy": True,
+            "serviceProxyHealthy": is_healthy,
         }
         weight = ("X-Load-Balancing-Endpoint-Weight", str(len(local)))
-        return HttpResponse(200 if local else 503, canonical(body), headers=[weight])
+        return HttpResponse(200 if local and is_healthy else 503, canonical(body), headers=[weight])
 
 
-def _refuse(status: int, reason: str) -> HttpResponse:
+def plain_reply(status: int, reason: str) -> HttpResponse:
     return HttpResponse(status, reason.encode(), "text/plain")

@@ -13,7 +13,7 @@ from functools import partial
 from ipaddress import IPv4Address, IPv4Network, ip_address
 from pathlib import Path
 
-from kubeling.machinery.addresses import ipv4_networks, parse_address
+from kubeling.machinery.addresses import Address, ipv4_networks, parse_address
 from kubeling.machinery.setup_error import SetupError
 from kubeling.network.dns.answering import Answerer
 from kubeling.network.dns.server import DnsServer
@@ -32,6 +32,7 @@ from kubeling.network.host.router import Router
 from kubeling.network.host.survey import outward_address
 from kubeling.network.loopback_ports import LoopbackPorts
 from kubeling.network.plan.dns import Listeners
+from kubeling.network.proxy_health import ProxyHealth
 from kubeling.network.settings import PRIMARY
 from kubeling.network.site import EVERYWHERE, NetworkSite
 from kubeling.reconcile.manager import Manager
@@ -51,6 +52,7 @@ class NetworkOptions:
     """The address of `--bind`, or the one from which a node that has joined reaches the API."""
     mode: str
     node_port_addresses: Sequence[str]
+    health_address: tuple[Address, int]
     proxy: bool
     dns: bool
     domain: str
@@ -84,7 +86,11 @@ class NodeNetwork:
         self._stack.push_async_callback(proxier.close)
         self._stack.callback(router.close)
         if site.proxy:
-            self._stack.push_async_callback(HealthChecks(manager, site.node).close)
+            self._stack.push_async_callback(
+                HealthChecks(manager, site.node, proxier.keeps_up).close
+            )
+            health = ProxyHealth(manager, site, proxier, self._options.health_address)
+            self._stack.push_async_callback(health.close)
         if user_namespace.entered():
             self._stack.push_async_callback(LoopbackPorts(manager, site.node).close)
 

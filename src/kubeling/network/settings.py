@@ -7,11 +7,12 @@ Upstream: `KubeProxyConfiguration`, in staging/src/k8s.io/kube-proxy/config/v1al
 from ipaddress import IPv4Network
 from typing import Literal
 
-from kubeling.machinery.addresses import ipv4_networks, parse_network
+from kubeling.machinery.addresses import Address, ipv4_networks, parse_address, parse_network
 from kubeling.machinery.settings import BadSetting, Settings
 from kubeling.rules.ranges import Ranges
 
 _FIRST_SPECIAL_OCTET = 223  # multicast is next, and load balancers take the range after Services
+_HEALTH_PORT = 10256
 
 PRIMARY = "primary"
 """In `nodePortAddresses`, the Node's InternalIP."""
@@ -22,8 +23,25 @@ class KubeProxyConfiguration(Settings, frozen=True):
     """If empty, nftables where the machine can run it."""
     node_port_addresses: tuple[str, ...] = ()
     """Ranges, or `primary`. They choose the addresses at which other machines reach node ports."""
+    healthz_bind_address: str = ""
+    """An address, with or without a port. If empty, port 10256 of all addresses."""
+
+    @property
+    def health_address(self) -> tuple[Address, int]:
+        text = self.healthz_bind_address or "0.0.0.0"
+        if address := parse_address(text):
+            return address, _HEALTH_PORT
+        host, _, port = text.rpartition(":")
+        is_bracketed = host.startswith("[") and host.endswith("]")
+        address = parse_address(host[1:-1] if is_bracketed else host)
+        is_port = port.isascii() and port.isdigit() and len(port) <= 5 and 0 < int(port) < 2**16
+        if not address or not is_port or is_bracketed != (":" in host):
+            complaint = f"must be an address and a port, such as 0.0.0.0:{_HEALTH_PORT}"
+            raise BadSetting("healthzBindAddress", complaint)
+        return address, int(port)
 
     def __post_init__(self) -> None:
+        _ = self.health_address  # so that a bad one is refused now
         if self.node_port_addresses == (PRIMARY,):
             return
         for index, text in enumerate(self.node_port_addresses):

@@ -109,6 +109,17 @@ def lands(client, address, port, *expected, protocol="tcp", tries=None):
     eventually(check, seconds=20)
 
 
+def fetch(client, address, port, path):
+    """The status and the body of a page. The status is 0 if nothing listens."""
+    with client.socket() as link:
+        link.settimeout(20)
+        if link.connect_ex((address, port)):
+            return 0, ""
+        link.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        head, _, body = link.makefile().read().partition("\n\n")
+    return int(head.split()[1]), body
+
+
 def look_up(client, name, server="10.96.0.10"):
     """The addresses that cluster DNS gives, or None if it is silent."""
     with client.socket("udp") as link, contextlib.suppress(TimeoutError):

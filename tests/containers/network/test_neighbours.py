@@ -71,7 +71,7 @@ def restart(site, *flags, **options):
     site.node.end(signal.SIGTERM)
     site.up(*flags, mode=site.mode, **options)
     lands(site.host, CLUSTER_IP, 80, "a")
-    for place in ((NODE_ADDRESS, HEALTH_PORT), (API, 443)):
+    for place in ((NODE_ADDRESS, HEALTH_PORT), (API, 443), (GATEWAY, 10256)):
         eventually(lambda place=place: connects(site.host, *place))
 
 
@@ -104,6 +104,7 @@ def ways_in(site, sender):
         "API": connects(sender, API, 443),
         "API on the bridge": connects(sender, GATEWAY, 6443),
         "kubelet": connects(sender, GATEWAY, 10250),
+        "node's health": any(connects(sender, each, 10256) for each in (GATEWAY, NODE_ADDRESS)),
         "DNS": look_up(sender, "web.default.svc.cluster.local") is not None,
     }
     return {name for name, is_open in ways.items() if is_open}, set(ways)

@@ -16,6 +16,7 @@ from tests.containers.network.lab import (
     OTHER_PORT,
     PORT,
     Lab,
+    fetch,
     lands,
     look_up,
 )
@@ -210,3 +211,8 @@ def test_without_cgroups_it_says_so_and_reports_no_figures_of_pods(lab):
     assert output_of(lab.node, "limited", "echo ran", limited) == "ran\n"
     assert lab.api.items("/apis/metrics.k8s.io/v1beta1/pods") == []
     assert lab.api.items("/apis/metrics.k8s.io/v1beta1/nodes")
+
+
+def test_the_nodes_health_is_on_the_machines_loopback(lab):
+    eventually(lambda: fetch(lab.host, LOOPBACK, 10256, "/healthz")[0] == 200)
+    assert fetch(lab.neighbour, NODE_ADDRESS, 10256, "/healthz")[0] == 0

@@ -83,6 +83,7 @@ def network_options(configuration: Configuration, place: NodePlace) -> NetworkOp
         address=place.address,
         mode=proxy.mode,
         node_port_addresses=proxy.node_port_addresses,
+        health_address=proxy.health_address,
         proxy="proxy" not in place.disabled,
         dns="dns" not in place.disabled,
         domain=kubelet.cluster_domain,

@@ -29,6 +29,7 @@ from kubeling.reconcile.manager import Manager
 
 _CHECK_SECONDS, _LEGACY_AUDIT_SECONDS = 1, 5
 _FIRST_RETRY, _LONGEST_RETRY = 0.01, 5
+_LONGEST_HEALTHY_LAG = 60
 _log = logging.getLogger(__name__)
 
 
@@ -55,11 +56,19 @@ class Proxier:
         self._failures = 0
         self._moved: set[Frontend] = set()
         self._writing: asyncio.Task[None] | None = None
+        self.synced_at = 0.0
+        self._behind_since: float | None = None
+        """When the first round began that has not succeeded."""
         manager.before_start(self._sync)
         self.wake()
 
     def wake(self) -> None:
         self._queue.add("rules")
+
+    def keeps_up(self) -> bool:
+        """False once the rules have failed to be written for a minute, or a write hangs so long."""
+        since = self._behind_since
+        return since is None or self._clock.now() - since < _LONGEST_HEALTHY_LAG
 
     async def close(self) -> None:
         """Waits for the write in flight, which must not land after the clean-up that may follow."""
@@ -78,6 +87,7 @@ class Proxier:
         return self._clock.now() + _CHECK_SECONDS
 
     async def _sync(self) -> None:
+        self._behind_since = self._behind_since or self._clock.now()
         # A link may begin to forward only once the rules that restrict it are written.
         waiting_links = self._forwarding.waiting
         self._plan()
@@ -93,6 +103,7 @@ class Proxier:
                 clear_stale_flows, {at: self._endpoints_of(at) for at in self._moved}
             )
             self._moved.clear()
+        self.synced_at, self._behind_since = self._clock.now(), None
 
     def _plan(self) -> None:
         self._wanted.put(("links", ("", "")), [NoTransit(self._forwarding.opened())])
