@@ -18,6 +18,18 @@ debian_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Takes one program out of a package. To install the package would also start it as a service.
+debian_program() {
+  local bin=${KUBELING_TOOLS:-$PWD/.tools}/bin folder sudo=()
+  PATH=$bin:$PATH command -v "$1" >/dev/null && return
+  [[ $EUID == 0 ]] || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  folder=$(mktemp -d)
+  (cd "$folder" && apt-get download -qq -o APT::Sandbox::User=root "$1" && dpkg-deb -x ./*.deb .)
+  install -D "$folder/usr/bin/$1" "$bin/$1"
+  rm -r "$folder"
+}
+
 python_environment() {
   local stamp=.venv/installed-from wanted
   wanted=$(cat requirements.lock pyproject.toml | sha256sum)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from kubeling.apiserver.simulation_hooks import SimulationHooks
-from kubeling.apiserver.traffic import Traffic
+from kubeling.apiserver.traffic import Traffic, labels_for
 from kubeling.machinery.errors import BadRequest
 from kubeling.machinery.objects import Object
 from kubeling.reconcile.manager import Manager
@@ -40,6 +40,11 @@ class Call(Struct):
     """Gives the part of each listed or watched object that this caller may see."""
     waits_for_idle: bool = False
     """Whether the reply waits up to half a second for the work that the request has set off."""
+
+    def count_termination(self, code: int) -> None:
+        """Notes that the server has given the request up, for lack of room or of time."""
+        labels = labels_for(self.registry.kinds, self.http, self.attributes)
+        self.traffic.terminations[labels, code] += 1
 
     def number(self, parameter: str) -> int | None:
         """A query parameter as an integer, or None if it is not given. Raises 400 in Go's words."""

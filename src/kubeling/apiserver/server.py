@@ -123,7 +123,7 @@ class ApiServer(HttpServer):
         if self._audit and call:
             self._audit.answered(call.audit, call.attributes, response)
         labels = labels_for(registry.kinds, http, call.attributes if call else None)
-        self._traffic.record(labels, response, time.perf_counter() - began)
+        self._traffic.record(labels, http, response, began)
         response.headers.append(("Audit-Id", audit_id))
         return _with_common_headers(response, call)
 
@@ -203,6 +203,7 @@ async def _serve_in_time(call: Call) -> HttpResponse:
 
     def time_out() -> None:
         error = limits.timed_out()
+        call.count_termination(error.code)
         if call.audit:
             call.audit.note_result(error.status, error.code)
         http.peer.exchange.answer_early(_with_common_headers(refusal(http, error), call))

@@ -63,11 +63,13 @@ def keep_renewed(
     """Whenever the certificate `pem` is due, gets another from `obtain` and installs it."""
     validity = (issuer or local_issuer()).validity
     due = validity(pem).renewal_time
+    manager.certificate_expiries[purpose] = validity(pem).end
 
     async def renew(_: str) -> float:
         nonlocal due
         if due <= manager.clock.now():
             install(fresh := await obtain())
+            manager.certificate_expiries[purpose] = validity(fresh).end
             due = max(validity(fresh).renewal_time, manager.clock.now() + 1)
         return min(due, manager.clock.now() + _LONGEST_WAIT)
 

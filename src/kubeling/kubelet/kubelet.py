@@ -10,7 +10,7 @@ Differs: one instance serves any number of simulated nodes, or one real one.
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ from kubeling.kubelet.shared.clients import client_of
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.sync.input import with_lost_runs
 from kubeling.machinery.errors import NotFound
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.reconcile.events import EventSource
@@ -127,6 +128,13 @@ class Kubelet:
     async def volume_statistics(self) -> dict[str, list[Object]]:
         """How full the mounted volumes are, by the uids of their pods."""
         return await self._workers.volume_statistics() if self._workers else {}
+
+    def metrics(self, node: str) -> Iterable[Metric]:
+        """What has been counted of the node's work."""
+        return self._workers.metrics(node) if self._workers else ()
+
+    def probe_metrics(self, pods: Iterable[Object]) -> Iterable[Metric]:
+        return [self._workers.prober.metric(pods)] if self._workers else ()
 
     async def reset_capacities(self) -> None:
         """Gives each Node its configured size again.

@@ -23,6 +23,7 @@ from typing import Any, TypeVar
 from kubeling.client.informer import Informer
 from kubeling.client.protocol import Client
 from kubeling.clock import Clock
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.resources import Resource
 from kubeling.pki.keys import Keys
 from kubeling.reconcile.events import Recorder, RecorderMemory
@@ -61,6 +62,10 @@ class Manager:
         self.outages = Outages(clock)
         self.recorder = Recorder(client, clock, self.remember("events", RecorderMemory))
         self.queues: list[WorkQueue[Any]] = [self.recorder.queue]
+        self.collectors: dict[str, Callable[[], Iterable[Metric]]] = {}
+        """By component, what gives its part of the API server's `/metrics`."""
+        self.certificate_expiries: dict[str, float] = {}
+        """By purpose, when each certificate ends that a queue `PURPOSE-certificate` renews."""
 
     @property
     def keys(self) -> Keys:

@@ -17,16 +17,19 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import ContextVar
+from time import perf_counter
 from typing import Generic, NamedTuple, TypeVar
 
 from kubeling.clock import Clock
 from kubeling.clock.backoff import backoff_seconds
 from kubeling.machinery.errors import AlreadyExists, ApiError, Conflict, NotFound
+from kubeling.machinery.metrics import Histogram, exponential_bounds
 
 K = TypeVar("K", bound=Hashable)
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.005, 1000.0
 _RACES_RETRIED_AT_ONCE = 3
+_DURATION_BOUNDS = exponential_bounds(1e-8, 10, 10)
 _log = logging.getLogger(__name__)
 
 
@@ -58,15 +61,17 @@ class WorkQueue(Generic[K]):
         workers: int,
     ) -> None:
         self.name = name
-        self.errors = 0
+        self.adds = self.errors = 0
+        self.waiting_seconds = Histogram(_DURATION_BOUNDS)
+        self.working_seconds = Histogram(_DURATION_BOUNDS)
         self._work = work
         self._clock = clock
         self._failures = failures
         self._capacity = workers
         self._order: deque[K] = deque()
-        self._dirty: set[K] = set()
-        """The keys that need work. Each is in `_order`, unless it is in `_processing`."""
-        self._processing: set[K] = set()
+        self._dirty: dict[K, float] = {}
+        """The keys that need work, and since when. Each is in `_order` or in `_processing`."""
+        self._processing: dict[K, float] = {}
         self._workers: set[asyncio.Task[None]] = set()
         self._open = False
         self._gathered: dict[K, None] = {}
@@ -79,12 +84,18 @@ class WorkQueue(Generic[K]):
         return len(self._order)
 
     @property
+    def work_began(self) -> Iterable[float]:
+        """For each key that is being worked on, the `perf_counter` at which that began."""
+        return self._processing.values()
+
+    @property
     def is_open(self) -> bool:
         return self._open
 
     def add(self, key: K) -> None:
         if key not in self._dirty:
-            self._dirty.add(key)
+            self._dirty[key] = perf_counter()
+            self.adds += 1
             if key not in self._processing:
                 self._order.append(key)
                 self._start_workers()
@@ -146,10 +157,10 @@ class WorkQueue(Generic[K]):
                 if not self._order:
                     break
                 key = self._order.popleft()
-                self._dirty.remove(key)
-                self._processing.add(key)
+                began = self._processing[key] = perf_counter()
+                self.waiting_seconds.observe(began - self._dirty.pop(key))
                 await self._process(key)
-                self._processing.remove(key)
+                self.working_seconds.observe(perf_counter() - self._processing.pop(key))
                 if key in self._dirty:
                     self._order.append(key)
         finally:

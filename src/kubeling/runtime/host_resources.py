@@ -5,9 +5,10 @@ A simulated node has none of this, and so no eviction, image clean-up or mounts.
 Upstream: `Provider`, in pkg/kubelet/stats, and `ImageService`, in pkg/kubelet/container/runtime.go.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object
 from kubeling.runtime.state import PodRef
 
@@ -43,8 +44,25 @@ class Image(NamedTuple):
     """None for one that must stay: it is in use, or it was loaded and no registry has it."""
 
 
+class Figure(NamedTuple):
+    """One number about a container, under cAdvisor's name for it without `container_`."""
+
+    name: str
+    value: float
+    labels: Mapping[str, str] = {}
+
+
 class HostResources(Protocol):
     folders: "VolumeFolders"
+    sandbox_image: str
+
+    def metrics(self) -> Iterable[Metric]:
+        """What the runtime has counted of its own work."""
+
+    def container_figures(self, pod: Object, container_id: str) -> Iterable[Figure]: ...
+
+    def network_figures(self, pod: Object, container_id: str) -> Iterable[Figure]:
+        """Of the whole pod. It takes any one of its running containers."""
 
     def runtime_fault(self) -> str:
         """Why the runtime cannot start pods at present. Empty if it can."""

@@ -98,14 +98,20 @@ class Script:
         """The manifest of the objects that it creates when it runs."""
         return self._value("creates") or ""
 
-    def usage(self, run: Container, now: float) -> Usage:
-        """The annotations are read each time, so that editing them changes the load."""
+    def usage(self, run: Container, now: float, last: tuple[float, int] | None) -> Usage:
+        """The annotations are read each time, so that editing them changes the load.
+
+        `last` is when the run was last measured, and its CPU time then. A new load counts from
+        there, or the total would jump, and a monitor would take the jump for a burst of work.
+        """
         try:
             cpu, memory = self._amount("cpu"), self._amount("memory")
         except RuntimeFailure:
-            return Usage()
+            return Usage(cpu_nanoseconds=last[1] if last else 0)
         nano_cores = max(0, cpu.nanos)
-        return Usage(nano_cores, max(0, memory.value), nano_cores * int(now - run.started_at))
+        size = max(0, memory.value)
+        since, so_far = last or (run.started_at, 0)
+        return Usage(nano_cores, size, so_far + round(nano_cores * (now - since)), 0, size)
 
     def _check(self, run: Container) -> None:
         """A mistake shows at the start, in the status, so that no test passes for a typo."""

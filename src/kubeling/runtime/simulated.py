@@ -22,7 +22,7 @@ from kubeling.clock import Clock
 from kubeling.machinery.objects import Object, key_of, name_of
 from kubeling.rules.pods import all_containers, is_finished, servers_of
 from kubeling.rules.pretence import SimulatedServer
-from kubeling.rules.usage import Statistics, total_usage
+from kubeling.rules.usage import Statistics, Usage, total_usage
 from kubeling.runtime.by_image import ByImage
 from kubeling.runtime.creations import REFUSED, Creation, Creator
 from kubeling.runtime.host_resources import HostResources
@@ -60,6 +60,8 @@ class Simulation(Struct):
     """Every image that a container has asked for so far."""
     creations: dict[str, Creation] = {}
     """By the ID of the run."""
+    cpu_times: dict[str, tuple[float, int]] = {}
+    """By the ID of each run that has been measured: when that was, and its nanoseconds then."""
 
 
 class SimulatedRuntime:
@@ -130,6 +132,7 @@ class SimulatedRuntime:
     async def remove_pod(self, pod: PodRef) -> None:
         for run in self._pods.pop(pod.uid, PodState()).containers:
             self.creator.forget(run)
+            self._simulation.cpu_times.pop(run.id, None)
 
     async def has_image(self, pod: Object, spec: Object) -> bool:
         return self._script(pod, spec["name"]).pull_error() is None
@@ -170,6 +173,7 @@ class SimulatedRuntime:
 
     async def remove_container(self, pod: PodRef, container: Container) -> None:
         self.creator.forget(container)
+        self._simulation.cpu_times.pop(container.id, None)
         self._replace_run(pod, container)
 
     async def resize(self, pod: Object, sizes: Mapping[Container, Object]) -> None:
@@ -196,10 +200,16 @@ class SimulatedRuntime:
         for pod in pods:
             runs = (await self.inspect(PodRef.of(pod))).containers
             running = (run for run in runs if run.state == "running")
-            if usages := {run.name: self._script(pod, run.name).usage(run, now) for run in running}:
+            if usages := {run.name: self._usage(pod, run, now) for run in running}:
                 found[key_of(pod)] = usages
         node = total_usage(usage for usages in found.values() for usage in usages.values())
         return Statistics(now, node, found)
+
+    def _usage(self, pod: Object, run: Container, now: float) -> Usage:
+        cpu_times = self._simulation.cpu_times
+        usage = self._script(pod, run.name).usage(run, now, cpu_times.get(run.id))
+        cpu_times[run.id] = now, usage.cpu_nanoseconds
+        return usage
 
     async def stream_url(self, method: str, **fields: object) -> str:
         message = "a simulated pod has no processes or ports; for real ones, start a cluster with"

@@ -50,6 +50,7 @@ class Unschedulable:
     """Those that stood in the way. Their cluster events will activate the pod again."""
     candidates: list[Candidate] = field(default_factory=list)
     """The nodes on which preemption would make room."""
+    tried_preemption: bool = False
     keeps_nomination: bool = False
     updates: list[Update] = field(default_factory=list)
     """Writes by which a `postFilter` plugin hopes to make room, such as freeing a claim."""
@@ -194,6 +195,7 @@ class SchedulingCycle:
         try:
             for plugin in self._profile.at["postFilter"]:
                 if isinstance(plugin, DefaultPreemption):
+                    outcome.tried_preemption = True
                     remarks.append(await self._find_candidates(plugin, filtered, outcome))
                 else:
                     remark, updates = plugin.post_filter(self.pod)

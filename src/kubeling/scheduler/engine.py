@@ -16,6 +16,7 @@ are asked when a pod leaves the queue, instead of when it enters.
 """
 
 import logging
+from time import perf_counter
 
 from kubeling.client.identity import SCHEDULER
 from kubeling.machinery.objects import Key, Object, key_of, text_at, uid_of
@@ -29,6 +30,7 @@ from kubeling.scheduler.cycle import SchedulingCycle, Unschedulable
 from kubeling.scheduler.extenders import Extender
 from kubeling.scheduler.framework import Handle, Plugin, PluginError, PodInfo, Unresolvable
 from kubeling.scheduler.memory import Assumption, Memory, Nomination, Preemption
+from kubeling.scheduler.metrics import SchedulerMetrics
 from kubeling.scheduler.pending import ALL_PODS, WorkQueues, inputs_changed, is_pending
 from kubeling.scheduler.plugins.default_preemption import cheapest
 from kubeling.scheduler.profile import EXTENDERS, Profile
@@ -62,6 +64,8 @@ class Engine:
         self._extenders = [Extender(each, self.http) for each in ignorable_last]
         self._queue = SchedulingQueue(manager, memory, work, self._profiles)
         self._cache.on_event = self._queue.on_event
+        self._metrics = SchedulerMetrics(manager.clock)
+        manager.collectors["scheduler"] = lambda: self._metrics.collect(self._queue.sizes())
         client = manager.client.acting_as(SCHEDULER)
         self.binder = Binder(manager, client, memory, self._profiles, self._extenders, self._fail)
         self.reporter = Reporter(manager, client, memory, work, self._fail)
@@ -109,8 +113,10 @@ class Engine:
         profile = self._profiles[pod["spec"]["schedulerName"]]
         events_before = self._queue.events_seen
         self._queue.cancel_backoff(key)
+        began = perf_counter()
         try:
             if previous and (row := previous.place_twin(pod)) is not None:
+                self._metrics.cycle_ran(key, began)
                 return self._assume(previous, row)
             cycle = SchedulingCycle(
                 pod, profile, self._cache, self._extenders, self._manager.random
@@ -119,7 +125,11 @@ class Engine:
                 if not plugin.pre_enqueue(cycle.pod):
                     self._queue.add_unschedulable(cycle.pod, [plugin.name], message="")
                     return None
-            outcome = await cycle.run()
+            try:
+                outcome = await cycle.run()
+            finally:
+                if (current := self._pods.get(key)) and self._is_ours(current):
+                    self._metrics.cycle_ran(key, began)
             if self._is_outdated(pod):
                 return None
             if not isinstance(outcome, Unschedulable):
@@ -150,9 +160,11 @@ class Engine:
         """Nominates the best candidate node, if any, and queues the writes that make room."""
         key = key_of(pod.pod)
         preemption = Preemption(tuple(outcome.updates))
+        self._metrics.preemption_attempts += outcome.tried_preemption
         if outcome.candidates:
             chosen = cheapest(outcome.candidates)
             victims = {key_of(each.pod): uid_of(each.pod) for each in chosen.victims}
+            self._metrics.victims.observe(len(victims))
             preemption = preemption._replace(node=chosen.node, victims=tuple(victims.items()))
             self._cache.nominate(pod.pod, Nomination(chosen.node, frozenset(victims.values())))
             # Lower pods that were promised room on this node may not get it, so they look again.
@@ -174,6 +186,7 @@ class Engine:
         """
         key = key_of(pod.pod)
         self._queue.add_unschedulable(pod, outcome.plugins, outcome.message)
+        self._metrics.attempt_ended(pod.pod, "unschedulable")
         self.reporter.report(pod.pod, "Unschedulable", outcome.message)
         if missed_event:
             if key not in self._memory.failures:  # only once, or it could keep the others waiting
@@ -192,6 +205,7 @@ class Engine:
             self._cache.forget(key)
             self._cache.clear_nomination(key)
             self._queue.discard(key)
+            self._metrics.attempt_ended(pod, "error")
             self.reporter.report(pod, "SchedulerError", message)
             self._back_off(key, self._config.pod_max_backoff_seconds)
 
@@ -199,6 +213,8 @@ class Engine:
         self._queue.back_off(key, self._config.pod_initial_backoff_seconds, longest)
 
     def _pod_changed(self, old: Object | None, new: Object | None) -> None:
+        if old and self._is_ours(old):
+            self._count_change(old, new)
         self._cache.update_pod(old, new)
         if new and self._is_ours(new):
             # The scheduler's own write to the pod's status must not make it try the pod again.
@@ -211,6 +227,16 @@ class Engine:
             self._memory.conditions.pop(key, None)
             if self._memory.failures.pop(key, 0):
                 self._queue.cancel_backoff(key)
+
+    def _count_change(self, old: Object, new: Object | None) -> None:
+        """A pod counts as scheduled when the informer shows it bound, as the cache counts it."""
+        key = key_of(old)
+        is_same = new is not None and uid_of(new) == uid_of(old)
+        if new and is_same and self._is_ours(new):
+            return
+        if new and is_same and "nodeName" in new["spec"] and key in self._memory.assumptions:
+            self._metrics.attempt_ended(old, "scheduled")
+        self._metrics.forget(key)
 
     def _other_changed(self, event: ClusterEvent) -> None:
         """A change to a claim, say, may let a binding cycle go on, or help a waiting pod."""

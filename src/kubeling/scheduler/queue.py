@@ -79,6 +79,17 @@ class SchedulingQueue:
         self._active.pop(key, None)
         self._leave_group(key)
 
+    def sizes(self) -> dict[str, int]:
+        """How many pods are in each part of the queue. A gated pod has had no cycle to word why."""
+        sizes = {"active": len(self._active), "backoff": 0, "gated": 0, "unschedulable": 0}
+        for key, diagnosis in self._diagnoses.items():
+            if key not in self._active:
+                sizes["unschedulable" if diagnosis.message else "gated"] += 1
+        elsewhere = self._active, self._diagnoses, self._memory.assumptions
+        for key in self._memory.failures:
+            sizes["backoff"] += all(key not in each for each in elsewhere)
+        return sizes
+
     def back_off(self, key: Key, first: float, longest: float) -> None:
         """Sets a timer that activates the pod, twice as late after each further failure."""
         failures = self._memory.failures[key] = self._memory.failures.get(key, 0) + 1

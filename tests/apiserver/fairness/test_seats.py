@@ -12,6 +12,7 @@ from tests.support import wire
 from tests.support.admission import ALLOW, rule
 from tests.support.api import Api
 from tests.support.identities import RBAC, acting_as
+from tests.support.metrics import scrape
 from tests.support.objects import config_map, named, names
 from tests.support.waiting import eventually
 from tests.support.webhook import Webhook
@@ -100,6 +101,7 @@ def test_a_full_level_that_rejects_holds_up_no_other(jam):
     jam.open()
     assert [each.result().code for each in waiting] == [201] * 3
     assert (jam.count("nominal_limit_seats"), jam.count("rejected_requests_total")) == (3, 1)
+    assert scrape(jam.api).total("apiserver_request_terminations_total", code="429") == 1
     assert jam.create("other", "refused").code == 201
 
 

@@ -9,6 +9,7 @@ from kubeling import Cluster
 from kubeling.store.memory import MemoryStore
 from tests.support import wire
 from tests.support.api import Api
+from tests.support.metrics import scrape
 from tests.support.objects import config_map
 from tests.support.waiting import eventually
 
@@ -74,5 +75,6 @@ def test_a_request_times_out_but_its_write_is_not_torn(stuck):
     api, gate = stuck
     reply = api.post(MAPS, config_map("stuck"), timeout="10ms")
     assert (reply.code, reply.body["reason"]) == (504, "Timeout")
+    assert scrape(api).total("apiserver_request_terminations_total", code="504") == 1
     gate.set()
     eventually(lambda: api.get(f"{MAPS}/stuck").code == 200)

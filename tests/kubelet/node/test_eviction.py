@@ -25,8 +25,8 @@ def test_a_soft_threshold_waits_a_hard_one_does_not_and_the_condition_lingers():
     readings = [(0, 299), (50, 300), (51, 299), (110, 299), (111, 299), (112, 99), (113, 500)]
     assert [monitor.read(memory_left(left), now) for now, left in readings] == [
         *[None] * 4,
-        CrossedThreshold("memory", 300, 299, grace=7),
-        CrossedThreshold("memory", 100, 99, grace=0),
+        CrossedThreshold("memory", 300, 299, grace=7, signal="memory.available"),
+        CrossedThreshold("memory", 100, 99, grace=0, signal="memory.available"),
         None,
     ]
     assert (monitor.pressures(412), monitor.pressures(413)) == ({"MemoryPressure"}, set())

@@ -8,6 +8,7 @@ from websockets.exceptions import InvalidStatus
 from kubeling.client.summary import statistics_from
 from kubeling.rules.usage import Usage
 from tests.support.api import Api
+from tests.support.metrics import scrape
 from tests.support.objects import container, names, pod
 from tests.support.programs import kubectl_for
 from tests.support.websocket import connect
@@ -65,6 +66,35 @@ def test_the_summary_and_the_metrics_agree_with_the_script(api):
     assert values["container_cpu_usage_seconds_total", "main"] == 2.5
     assert values["pod_memory_working_set_bytes", None] == 2**21
     assert values["kubelet_running_containers", None] == 2
+
+
+def test_cadvisor_has_the_simulated_usage_and_nothing_made_up(api):
+    page = scrape(api, f"{KUBELET}/metrics/cadvisor")
+    [cpu] = page.find("container_cpu_usage_seconds_total", container="main")
+    assert (cpu.value, cpu.labels["pod"], cpu.labels["cpu"]) == (2.5, "p", "total")
+    assert cpu.labels["image"]
+    assert page.total("container_memory_working_set_bytes", id="/") == 2**21
+    assert not [each for each in page.samples if "network" in each.name or "cfs" in each.name]
+
+
+def test_cpu_time_goes_on_from_where_it_was_when_the_load_changes(api, cluster):
+    def seconds():
+        page = scrape(api, f"{KUBELET}/metrics/cadvisor")
+        return page.total("container_cpu_usage_seconds_total", container="main")
+
+    assert seconds() == 2.5
+    lighter = {"metadata": {"annotations": {"kubeling.io/cpu": "100m"}}}
+    api.patch("/api/v1/namespaces/default/pods/p", lighter).ok()
+    cluster.advance(10)
+    assert seconds() == 3.5
+
+
+def test_each_node_times_its_own_pods(api):
+    page = scrape(api, f"{KUBELET}/metrics")
+    assert page.total("kubelet_pod_start_duration_seconds_count") == 1
+    assert page.total("kubelet_pod_worker_duration_seconds_count", operation_type="create") == 1
+    idle = scrape(api, "/api/v1/nodes/node-3/proxy/metrics")
+    assert idle.total("kubelet_pod_worker_duration_seconds_count") == 0
 
 
 def test_a_simulated_pod_refuses_exec_and_says_why(api):

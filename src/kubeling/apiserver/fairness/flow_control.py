@@ -19,6 +19,7 @@ from kubeling.apiserver.fairness.turns import UNIT_BYTES, UNITS_PER_PASS, Turns
 from kubeling.apiserver.filters.limits import seconds_allowed
 from kubeling.apiserver.replies import Chunks, text_reply
 from kubeling.machinery.resources import FLOW_SCHEMAS, PRIORITY_LEVELS
+from kubeling.registry.rest.excused_time import excused
 from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpResponse
 
@@ -47,6 +48,7 @@ class FlowControl:
                 await self._queue(seats, schema, flow, call)
         except Rejected as rejection:
             self._counts.rejected[schema.level, schema.name, rejection.reason] += 1
+            call.count_termination(429)
             call.reply_headers.append(("Retry-After", "1"))
             return text_reply("Too many requests, please try again later.\n", 429)
         try:
@@ -64,7 +66,7 @@ class FlowControl:
         seconds = seconds_allowed(call.http) * _SHARE_OF_TIME_IN_QUEUE
         counts.queued[labels] += 1
         try:
-            with self._registry.clock.activity.set_aside():
+            with self._registry.clock.activity.set_aside(), excused():
                 await seats.wait_for_one(flow, seconds, call.http.peer.exchange.until_closed)
         finally:
             counts.queued[labels] -= 1

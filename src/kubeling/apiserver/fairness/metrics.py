@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-
 from kubeling.apiserver.fairness.counts import FlowCounts
+from kubeling.machinery.metrics import Metric
 
 _PREFIX = "apiserver_flowcontrol_"
 _LABELS = ("priority_level", "flow_schema")
@@ -27,11 +26,8 @@ def flow_control_series(counts: FlowCounts) -> Iterator[Metric]:
         ("nominal_limit_seats", "A level's share of the seats.", limits, _LABELS[:1]),
         ("current_limit_seats", "The seats that a level may use.", limits, _LABELS[:1]),
     ):
-        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        series = family(_PREFIX + name, meaning, labels=labels)
-        for key, value in values.items():
-            series.add_metric(key, value)
-        yield series
+        is_counter = name.endswith("_total")
+        yield Metric("counter" if is_counter else "gauge", _PREFIX + name, meaning, labels, values)
     yield _in_flight(counts)
 
 
@@ -43,9 +39,9 @@ def _by_schema(values: Mapping[tuple[str, str, bool], int]) -> Mapping[Any, int]
 
 
 def _in_flight(counts: FlowCounts) -> Metric:
-    series = GaugeMetricFamily(
-        "apiserver_current_inflight_requests", "Requests being served.", labels=["request_kind"]
-    )
-    for label, reads in (("readOnly", True), ("mutating", False)):
-        series.add_metric([label], sum(n for key, n in counts.executing.items() if key[2] == reads))
-    return series
+    counted = {
+        label: sum(n for key, n in counts.executing.items() if key[2] == reads)
+        for label, reads in (("readOnly", True), ("mutating", False))
+    }
+    name = "apiserver_current_inflight_requests"
+    return Metric("gauge", name, "Requests being served.", ("request_kind",), counted)

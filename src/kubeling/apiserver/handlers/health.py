@@ -76,15 +76,21 @@ async def serve_health(call: Call, probe: str, name: str) -> HttpResponse:
         return await _all(call, probe, checks)
     if name not in checks:
         return page_not_found()
-    fault = await checks[name](call)
+    fault = await _run(call, probe, name)
     return text_reply(f"internal server error: {fault}\n", 500) if fault else text_reply("ok")
+
+
+async def _run(call: Call, probe: str, name: str) -> str:
+    fault = await PROBES[probe][name](call)
+    call.traffic.record_health(name, probe, passed=not fault)
+    return fault
 
 
 async def _all(call: Call, probe: str, checks: dict[str, _Check]) -> HttpResponse:
     excluded = set(call.http.query.get("exclude", ()))
     asked = [name for name in checks if name not in excluded]
     # Together, since several may each wait for a store that does not answer.
-    faults = await asyncio.gather(*(checks[name](call) for name in asked))
+    faults = await asyncio.gather(*(_run(call, probe, name) for name in asked))
     failing = {name for name, fault in zip(asked, faults, strict=True) if fault}
     lines = []
     for name in checks:

@@ -24,7 +24,10 @@ from kubeling.registry.rest.registry import Registry
 from kubeling.rules.joining import KEYS_PATH, NODE_VIEW
 from kubeling.transport.messages import HttpResponse
 
-_FIXED_PATHS = ("/api", "/apis", "/metrics", "/openapi/v2", "/openapi/v3", "/version")
+_FIXED_PATHS = (
+    *("/api", "/apis", "/metrics", "/metrics/slis"),
+    *("/openapi/v2", "/openapi/v3", "/version"),
+)
 
 
 async def serve_path(call: Call) -> HttpResponse:
@@ -59,7 +62,11 @@ async def _document(call: Call, parts: list[str]) -> HttpResponse:
         case ["metrics"]:
             from kubeling.apiserver.handlers.metrics import serve_metrics
 
-            return serve_metrics(call)
+            return await serve_metrics(call)
+        case ["metrics", "slis"]:
+            from kubeling.apiserver.handlers.metrics import serve_slis
+
+            return await serve_slis(call)
         case ["kubeling", "history"]:
             from kubeling.apiserver.handlers.history import serve_history
 

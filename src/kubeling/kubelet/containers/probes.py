@@ -19,14 +19,16 @@ keeps giving the same answer while a virtual clock jumps is next probed at the e
 """
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kubeling.clock import VirtualClock
 from kubeling.kubelet.containers.expansion import expand, program_budget
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.sync.input import HEALTHY, Health
-from kubeling.machinery.objects import Object, annotations_of, is_terminating
+from kubeling.machinery.metrics import Metric
+from kubeling.machinery.objects import Object, annotations_of, is_terminating, key_of, uid_of
 from kubeling.runtime.protocol import Check, CheckResult, RuntimeFailure
 from kubeling.runtime.state import Container, PodRef, reported_status
 
@@ -81,6 +83,17 @@ class Prober:
         self._queue = deps.manager.queue("probes", self._probe, workers=512)
         self._repeats: dict[_Key, tuple[float, int]] = {}
         """For a local process: the end of a jump, and the same answers that it has given in it."""
+        self._results: dict[PodRef, Counter[tuple[str, str, str]]] = {}
+        """By container, probe and result. Simulated probes are mostly skipped, so none counts."""
+
+    def metric(self, pods: Iterable[Object]) -> Metric:
+        counts = {
+            (*key_of(pod), uid_of(pod), *labels): count
+            for pod in pods
+            for labels, count in self._results.get(PodRef.of(pod), {}).items()
+        }
+        names = ("namespace", "pod", "pod_uid", "container", "probe_type", "result")
+        return Metric("counter", "prober_probe_total", "The results of a probe.", names, counts)
 
     def health(self, pod: Object, spec: Object, run: Container) -> Health:
         """What the probes of a running container have shown. The first call starts them."""
@@ -125,6 +138,7 @@ class Prober:
                 del self._by_pod[pod]
 
     def forget(self, pod: PodRef) -> None:
+        self._results.pop(pod, None)
         for container in list(self._by_pod.get(pod, ())):
             self.drop(pod, container)
 
@@ -155,6 +169,8 @@ class Prober:
         result = await self._run(before, kind)
         if (probed := self._if_active(key)) is None or probed.run.id != run.id:
             return None  # the container ended while the probe ran
+        if self._deps.runtime.has_files(probed.pod):
+            self._count(key, result)
         if result is None:
             return now + float(probe["periodSeconds"])
         tally = _tallied(probed.tallies[kind], result.passed, probe)
@@ -169,6 +185,12 @@ class Prober:
         else:
             self._repeats.pop(key, None)
         return due if due < math.inf and self._if_active(key) else None
+
+    def _count(self, key: _Key, result: CheckResult | None) -> None:
+        ref, name, kind = key
+        outcome = "unknown" if result is None else "successful" if result.passed else "failed"
+        probe_type = kind.removesuffix("Probe").title()
+        self._results.setdefault(ref, Counter())[name, probe_type, outcome] += 1
 
     def _unless_repeating(self, key: _Key, due: float) -> float:
         """A virtual day would ask a process 8,640 times, in what is one moment for that process."""

@@ -51,6 +51,7 @@ class CrossedThreshold(NamedTuple):
     threshold: int
     available: int
     grace: float
+    signal: str = ""
 
 
 @dataclass
@@ -74,12 +75,12 @@ class ThresholdMonitor:
                 continue
             self._last_crossed[_CONDITIONS[resource]] = now
             if available < hard:
-                due.append(CrossedThreshold(resource, hard, available, 0))
+                due.append(CrossedThreshold(resource, hard, available, 0, signal))
                 continue
             crossed_for = now - self._soft_since.setdefault(signal, now)
             if crossed_for >= settings.eviction_soft_grace_period[signal]:
                 grace = settings.eviction_max_pod_grace_period
-                due.append(CrossedThreshold(resource, soft, available, grace))
+                due.append(CrossedThreshold(resource, soft, available, grace, signal))
         return due[0] if due else None
 
     def pressures(self, now: float) -> frozenset[str]:

@@ -16,6 +16,7 @@ file is never removed.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
@@ -26,6 +27,7 @@ from kubeling.kubelet.node.status import MachineFindings
 from kubeling.kubelet.shared.dependencies import Dependencies
 from kubeling.kubelet.shared.settings import KubeletConfiguration
 from kubeling.kubelet.sync.worker_state import PodFailure
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object, key_of
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.reconcile.events import Event
@@ -62,6 +64,8 @@ class Housekeeping:
         self._pods = pods
         self._thresholds = eviction.ThresholdMonitor(deps.settings)
         self._images: list[Object] = []
+        self._evictions = Counter(dict.fromkeys(deps.settings.eviction_hard, 0))
+        """By signal. An alert on a rise needs to have seen the zero."""
         self._jobs: dict[str, tuple[Callable[[], Awaitable[None]], float]] = {
             "runtime": (self._publish, _RUNTIME_SECONDS),
             "images": (self._collect_images, _IMAGE_SECONDS),
@@ -95,6 +99,10 @@ class Housekeeping:
         here = self._deps.manager.informer(PODS).find(by_node, self._node)
         return [pod for pod in here if "startTime" in pod["status"] and not is_finished(pod)]
 
+    def metrics(self) -> Iterator[Metric]:
+        labels = ("eviction_signal",)
+        yield Metric("counter", "kubelet_evictions", "Pods evicted.", labels, self._evictions)
+
     async def _relieve_pressure(self) -> None:
         """Evicts one pod at a time, since the end of one may be relief enough."""
         crossed = self._thresholds.read(self._host_resources.signals(), self._deps.now())
@@ -112,6 +120,7 @@ class Housekeeping:
         if candidates := [pod for pod in self._running() if not is_critical(pod)]:
             uses = await self._uses(candidates, crossed.resource)
             self._pods.fail_pod(*eviction.victim(crossed, list(zip(candidates, uses, strict=True))))
+            self._evictions[crossed.signal] += 1
 
     async def _uses(self, pods: Sequence[Object], resource: str) -> list[Mapping[str, int]]:
         """What each pod uses of the resource, by container. Inodes and PIDs are not measured."""

@@ -19,7 +19,9 @@ two seconds' grace and no preStop hook.
 
 import logging
 import math
+from collections.abc import Iterator
 from functools import partial
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 from kubeling.clock import VirtualClock
@@ -28,6 +30,7 @@ from kubeling.kubelet.node.admission import PREEMPTED, preempted, refusal
 from kubeling.kubelet.node.allocation import AllocationManager
 from kubeling.kubelet.node.reporter import NodeReporter
 from kubeling.kubelet.pods.actions import tear_down
+from kubeling.kubelet.pods.timings import PodTimings
 from kubeling.kubelet.pods.worker import PodWorker
 from kubeling.kubelet.shared.background_tasks import BackgroundTasks
 from kubeling.kubelet.shared.dependencies import Dependencies
@@ -39,6 +42,7 @@ from kubeling.kubelet.sync.worker_state import PodFailure, WorkerState
 from kubeling.kubelet.volumes.projected import ProjectedVolumes
 from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.errors import ServiceUnavailable
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object, dig, is_terminating, name_of, with_status
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.reconcile.manager import Manager
@@ -77,8 +81,9 @@ class PodWorkers:
         deps = Dependencies(manager, runtime, settings, sources, tasks, proxied)
         self._deps = deps
         self._projected = ProjectedVolumes(deps)
-        self._prober = Prober(deps, wake)
+        self.prober = Prober(deps, wake)
         self._allocations = AllocationManager(wake)
+        self._timings = PodTimings(manager.clock)
         self._inherited: set[PodRef] = set()
         """The pods that came with an adopted node, and of which the runtime has yet to be told."""
         # Most simulated clusters need none of these, nor their imports.
@@ -101,6 +106,13 @@ class PodWorkers:
 
     async def volume_statistics(self) -> dict[str, list[Object]]:
         return await self._volume_manager.statistics() if self._volume_manager else {}
+
+    def metrics(self, node: str) -> Iterator[Metric]:
+        yield from self._timings.metrics(node)
+        if self._housekeeping:
+            yield from self._housekeeping.metrics()
+        if self._runtime.host_resources:
+            yield from self._runtime.host_resources.metrics()
 
     async def close(self) -> None:
         await self._deps.tasks.close()
@@ -128,10 +140,11 @@ class PodWorkers:
     def give_up(self, node: str) -> None:
         """The pods of a node that is no longer ours are orphans, and are stopped as such."""
         self._allocations.forget_node(node)
+        self._timings.forget_node(node, self._pods.find(by_node, node))
         self.wake_pods_on(node)
 
     def probe_again(self) -> None:
-        self._prober.repeat()
+        self.prober.repeat()
         for node in self._machines:
             self.wake_pods_on(node)
 
@@ -160,6 +173,7 @@ class PodWorkers:
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         if (pod := new or old) and node_of(pod) in self._machines:
             self._allocations.observe(pod, gone=new is None)
+            self._timings.observe(pod, gone=new is None)
             self._queue.add(PodRef.of(pod))
 
     def _on_node_change(self, old: Object | None, new: Object | None) -> None:
@@ -188,10 +202,19 @@ class PodWorkers:
             if self._volume_manager and is_active(pod) and (recycler := Recycler.of(pod)):
                 await self._recycle(pod, recycler)
                 return None
-            return await self._sync_admitted(pod, node) if await self._admits(pod, node) else None
+            return await self._timed_sync(pod, node)
         except (RuntimeFailure, ServiceUnavailable) as failure:
             _log.info("will look at %s/%s again: %s", ref.namespace, ref.name, failure)
             return self._deps.now() + _RETRY_SECONDS
+
+    async def _timed_sync(self, pod: Object, node: Object) -> float | None:
+        is_first = is_active(pod) and not self._allocations.holds(pod)
+        of_nodes = self._timings.first_syncs if is_first else self._timings.later_syncs
+        seconds, began = of_nodes[name_of(node)], perf_counter()
+        try:
+            return await self._sync_admitted(pod, node) if await self._admits(pod, node) else None
+        finally:
+            seconds.observe(perf_counter() - began)
 
     async def _recycle(self, pod: Object, recycler: Recycler) -> None:
         """A recycler's container is never started. The kubelet does its work, and ends the pod."""
@@ -235,7 +258,7 @@ class PodWorkers:
             return None
         allocation = self._allocations.allocate(pod, node)
         worker_state = self._states.setdefault(ref, WorkerState())
-        worker = PodWorker(self._deps, self._prober, pod, node, worker_state)
+        worker = PodWorker(self._deps, self.prober, pod, node, worker_state)
         has_files = self._runtime.has_files(pod)
         # A simulated pod has no files to keep current, so its volumes only matter before its start.
         if is_active(pod) and (has_files or not condition_holds(pod, "PodReadyToStartContainers")):
@@ -289,5 +312,5 @@ class PodWorkers:
         self._states.pop(ref, None)
         self._failures.pop(ref, None)
         self._projected.forget(ref)
-        self._prober.forget(ref)
+        self.prober.forget(ref)
         self._deps.tasks.cancel(ref)

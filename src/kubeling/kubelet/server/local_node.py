@@ -27,7 +27,7 @@ class LocalNode:
         self.name = name
         self.kubelet = kubelet
         self.client = client_of(manager, name)
-        self.clock = manager.clock
+        self.manager, self.clock = manager, manager.clock
         self._pods, self._nodes = manager.informer(PODS), manager.informer(NODES)
 
     def node_object(self) -> Object:

@@ -60,13 +60,10 @@ async def _document(node: LocalNode, http: HttpRequest, segments: list[str]) -> 
             volumes = await node.kubelet.volume_statistics() if wants_volumes else {}
             usage = await node.statistics()
             return _json(summary_of(usage, node.node_object(), node.pods(), volumes))
-        case ["metrics"] | ["metrics", "resource"]:
+        case ["metrics", *below]:
             from kubeling.kubelet.server import metrics
 
-            if segments[-1] == "resource":
-                return metrics.of_resources(await node.statistics(), node.pods())
-            volumes = await node.kubelet.volume_statistics()
-            return metrics.of_kubelet(node.name, node.pods(), volumes)
+            return await metrics.serve(node, below)
         case ["containerLogs", namespace, name, container]:
             pod = node.pod((namespace, name))
             _spec_of(pod, container)  # raises if there is no such container

@@ -14,10 +14,14 @@ Differs: one probe serves both the condition and aggregated discovery. A server 
 asked again after half the time for which it has been failing, up to five minutes.
 """
 
+from collections import Counter
+from collections.abc import Iterator
+
 import msgspec
 
 from kubeling.client.identity import API_SERVER
 from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object, labels_of, name_of, namespace_of, with_status
 from kubeling.machinery.resources import API_SERVICES, ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from kubeling.machinery.schema.catalog import type_named
@@ -50,10 +54,20 @@ class AvailabilityController:
         """The key of the Service behind each APIService."""
         for resource in (SERVICES, ENDPOINTS, ENDPOINT_SLICES):
             manager.informer(resource).on_change(self._backend_changed)
+        self._outages: dict[str, Counter[str]] = {}
+        """By APIService, how often it has become unavailable for each reason."""
+        manager.collectors["aggregator"] = self._metrics
+
+    def _metrics(self) -> Iterator[Metric]:
+        outages = self._outages.items()
+        counts = {(name, why): count for name, each in outages for why, count in each.items()}
+        name = "aggregator_unavailable_apiservice_total"
+        yield Metric("counter", name, "Outages of an APIService.", ("name", "reason"), counts)
 
     def _api_service_changed(self, old: Object | None, new: Object | None) -> None:
         if old and not (new and is_delegated(new)):
             self._backed_by.pop(name_of(old), None)
+            self._outages.pop(name_of(old), None)
             self._registry.extension_resources.pop(api_version_of(old["spec"]), None)
         if new and is_delegated(new):
             reference = new["spec"]["service"]
@@ -80,6 +94,8 @@ class AvailabilityController:
         if conditions != conditions_of(service):
             changed = with_status(service, conditions=conditions)
             await self._client.update(API_SERVICES, changed, "status")
+            if condition["status"] != "True" and condition_holds(service, "Available"):
+                self._outages.setdefault(name, Counter())[condition["reason"]] += 1
         if known:
             return None  # only a change to an object can alter that
         now = self._registry.clock.now()

@@ -7,8 +7,8 @@ another cluster.
 
 Read `runtime.py` first. Then, by subject:
 
-- Calling containerd: `cri.py`, `configs.py`, `security.py` and `command_checks.py`.
-- Learning what runs: `runs.py`, `pleg.py`, `logs.py` and `meter.py`.
+- Calling containerd: `cri.py`, `configs.py`, `security.py`, `command_checks.py` and `timings.py`.
+- Learning what runs: `runs.py`, `pleg.py`, `logs.py`, `meter.py` and `accounting.py`.
 - What CRI leaves to its caller: `volumes.py`, `cgroups.py`, `source_filters.py` and
   `host_resources.py`.
 - containerd itself: `engine.py`, `daemon.py`, `daemon_files.py`, `settings.py`, `layout.py`,

@@ -22,6 +22,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from kubeling.machinery.metrics import USUAL_BOUNDS, Histograms
 from kubeling.machinery.objects import EMPTY, Object, dig
 from kubeling.machinery.quantity import Quantity
 from kubeling.rules.pods import Amounts, amounts, container_totals, pod_requests, qos_class
@@ -82,6 +83,8 @@ class Cgroups:
         self._tops = [Path(each) for each in tops]
         self._most_pids = most_pids
         self._mount = mount
+        self.seconds = Histograms(USUAL_BOUNDS)
+        """How long it took to `create`, `update` or `destroy` a pod's cgroup."""
 
     def of_pod(self, pod: Object) -> Path:
         """The pod's cgroup, relative to the top of a hierarchy."""
@@ -94,12 +97,13 @@ class Cgroups:
         if not self.are_available:
             return
         group, limits = self.of_pod(pod), Limits.of_pod(pod["spec"])
-        self._create(group)
-        self.check_room(group, limits, "pod")
-        self._apply(group, limits)
-        if self._most_pids > 0:
-            self._write("pids", group, "pids.max", self._most_pids)
-        self._weigh_classes()
+        with self.seconds["update" if self._exists(group) else "create"].timing():
+            self._create(group)
+            self.check_room(group, limits, "pod")
+            self._apply(group, limits)
+            if self._most_pids > 0:
+                self._write("pids", group, "pids.max", self._most_pids)
+            self._weigh_classes()
 
     def lift_pod_limits(self, pod: Object) -> None:
         """For a resize: version 1 refuses a container more than its pod has, even for a moment."""
@@ -114,29 +118,30 @@ class Cgroups:
     def counts_swap(self, pod: Object) -> bool:
         """Whether the kernel can limit swap in the pod's cgroup, which must exist."""
         file = "memory.swap.max" if self.is_unified else "memory.memsw.limit_in_bytes"
-        return (self._folder("memory", self.of_pod(pod)) / file).exists()
+        return (self.folder("memory", self.of_pod(pod)) / file).exists()
 
     def remove_pod(self, uid: str) -> None:
-        for class_ in self._classes():
-            remove_cgroup(class_ / f"pod{uid}", self._mount)
-        self._weigh_classes()
+        with self.seconds["destroy"].timing():
+            for class_ in self._classes():
+                remove_cgroup(class_ / f"pod{uid}", self._mount)
+            self._weigh_classes()
 
     def pod_uids(self) -> Iterator[str]:
         for class_ in self._classes():
-            for folder in self._folder("memory", class_).glob("pod*"):
+            for folder in self.folder("memory", class_).glob("pod*"):
                 yield folder.name.removeprefix("pod")
 
     def _classes(self) -> list[Path]:
         return [top / class_ for top in self._tops for class_ in _CLASSES.values()]
 
     def _exists(self, group: Path) -> bool:
-        return self._folder("memory", group).exists()
+        return self.folder("memory", group).exists()
 
-    def _folder(self, controller: str, group: Path) -> Path:
+    def folder(self, controller: str, group: Path) -> Path:
         return self._mount / ("" if self.is_unified else controller) / group
 
     def _write(self, controller: str, group: Path, file: str, value: object) -> None:
-        (self._folder(controller, group) / file).write_text(str(value))
+        (self.folder(controller, group) / file).write_text(str(value))
 
     def _create(self, group: Path) -> None:
         """Makes nothing above the top of the tree, since what is there may be systemd's."""
@@ -147,10 +152,10 @@ class Cgroups:
             if self.is_unified:
                 self._hand_down_controllers(step.parent)
             for controller in _CONTROLLERS:
-                self._folder(controller, step).mkdir(exist_ok=True)
+                self.folder(controller, step).mkdir(exist_ok=True)
 
     def _hand_down_controllers(self, group: Path) -> None:
-        offered = (self._folder("", group) / "cgroup.controllers").read_text().split()
+        offered = (self.folder("", group) / "cgroup.controllers").read_text().split()
         wanted = " ".join(f"+{each}" for each in _CONTROLLERS if each in offered)
         self._write("", group, "cgroup.subtree_control", wanted)
 
@@ -177,14 +182,14 @@ class Cgroups:
         """Best-effort pods get only what is idle, and burstable ones as much as they request."""
         file, least = self._share(_LEAST_SHARES)
         self._write("cpu", top, *self._share(_shares_of_node()))
-        requested = self._folder("cpu", top / "burstable").glob(f"pod*/{file}")
+        requested = self.folder("cpu", top / "burstable").glob(f"pod*/{file}")
         total = min(self._share(_MOST_SHARES)[1], sum(int(each.read_text()) for each in requested))
         for class_, share in (("burstable", max(least, total)), ("besteffort", least)):
             with contextlib.suppress(FileNotFoundError):  # no pod of the class has run
                 self._write("cpu", top / class_, file, share)
 
     def _working_set(self, group: Path) -> int:
-        folder = self._folder("memory", group)
+        folder = self.folder("memory", group)
         usage = "memory.current" if self.is_unified else "memory.usage_in_bytes"
         idle = "inactive_file" if self.is_unified else "total_inactive_file"
         try:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kubeling.machinery.setup_error import SetupError
+from kubeling.runtime.containerd.timings import CallTimings
 from kubeling.runtime.protocol import RuntimeFailure
 from kubeling.transport.rpc import GrpcChannel, Messages, RpcError
 
@@ -171,11 +172,13 @@ class Cri:
     def __init__(self, socket: Path) -> None:
         self._target = f"unix://{socket}"
         self._channel = GrpcChannel(self._target, _MESSAGES)
+        self.timings = CallTimings()
 
     async def call(self, method: str, wait: float = WAIT_SECONDS, /, **fields: Any) -> Any:
         """Sends `<method>Request` with these fields, and waits at most `wait` seconds."""
         service = "ImageService" if method in _IMAGE_METHODS else "RuntimeService"
-        return await self._channel.call(service, method, fields, wait)
+        with self.timings.timing(method):
+            return await self._channel.call(service, method, fields, wait)
 
     async def image(self, name: str) -> Any | None:
         """CRI's record of the image, or None if it is not on the node."""

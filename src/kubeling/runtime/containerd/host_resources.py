@@ -12,19 +12,23 @@ import asyncio
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kubeling.machinery.metrics import Metric
 from kubeling.machinery.objects import Object
+from kubeling.runtime.containerd import accounting
 from kubeling.runtime.containerd.cgroups import Cgroups
 from kubeling.runtime.containerd.configs import log_name
 from kubeling.runtime.containerd.cri import Cri, failing_as
 from kubeling.runtime.containerd.health import Health
 from kubeling.runtime.containerd.layout import Layout
 from kubeling.runtime.containerd.meter import machine_memory
+from kubeling.runtime.containerd.pause import PAUSE_IMAGE
+from kubeling.runtime.containerd.pleg import Pleg
 from kubeling.runtime.containerd.runs import RUNNING, owner
-from kubeling.runtime.host_resources import DiskUse, Image, SignalObservation
+from kubeling.runtime.host_resources import DiskUse, Figure, Image, SignalObservation
 from kubeling.runtime.state import PodRef
 from kubeling.runtime.volume_folders import VolumeFolders
 from kubeling.transport.rpc import RpcError
@@ -33,13 +37,30 @@ _BLOCK_BYTES = 512
 
 
 class ContainerdHostResources:
-    def __init__(self, layout: Layout, cri: Cri, cgroups: Cgroups, health: Health) -> None:
+    sandbox_image = PAUSE_IMAGE
+
+    def __init__(
+        self, layout: Layout, cri: Cri, cgroups: Cgroups, health: Health, pleg: Pleg
+    ) -> None:
         self._layout = layout
         self._cri = cri
         self._cgroups = cgroups
         self._health = health
+        self._pleg = pleg
         self.folders = VolumeFolders(layout.kubelet, layout.run / "kubelet", layout.local_volumes)
         self.folders.create()
+
+    def metrics(self) -> Iterator[Metric]:
+        yield from self._cri.timings.metrics()
+        yield from self._pleg.metrics()
+        name, seconds = "kubelet_cgroup_manager_duration_seconds", self._cgroups.seconds
+        yield Metric("histogram", name, "A change to a pod's cgroup.", ("operation_type",), seconds)
+
+    def container_figures(self, pod: Object, container_id: str) -> Iterator[Figure]:
+        return accounting.of_container(self._cgroups, pod, container_id)
+
+    def network_figures(self, pod: Object, container_id: str) -> Iterator[Figure]:
+        return accounting.of_network(self._cgroups, pod, container_id)
 
     def runtime_fault(self) -> str:
         return self._health.fault

@@ -18,9 +18,11 @@ Differs: by default Kubernetes lists once a second, and uses no events.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from kubeling.clock.backoff import backoff_seconds
+from kubeling.machinery.metrics import USUAL_BOUNDS, Histogram, Metric, single
 from kubeling.machinery.setup_error import SetupError
 from kubeling.runtime.containerd.cri import Cri
 from kubeling.runtime.containerd.daemon import running_pid, start_daemon
@@ -43,6 +45,13 @@ class Pleg:
         self._settings = settings
         self._relist_now = asyncio.Event()
         self.full_disk = FullDisk(layout)
+        self._durations, self._intervals = Histogram(USUAL_BOUNDS), Histogram(USUAL_BOUNDS)
+
+    def metrics(self) -> Iterator[Metric]:
+        name = "kubelet_pleg_relist_duration_seconds"
+        yield Metric("histogram", name, "How long a listing took.", (), single(self._durations))
+        name = "kubelet_pleg_relist_interval_seconds"
+        yield Metric("histogram", name, "From one to the next.", (), single(self._intervals))
 
     async def watch(self, changed: Callable[[PodRef], None]) -> None:
         """Calls `changed` for each pod whose sandbox or containers change, until cancelled."""
@@ -78,9 +87,10 @@ class Pleg:
         before: set[tuple[PodRef, str, int]] = set()
         quiet_lists = 1
         while True:
+            began = time.monotonic()
             with contextlib.suppress(OSError):  # as when file descriptors run short for a moment
                 resume_abandoned_pods(self._layout)
-            with contextlib.suppress(RpcError):
+            with contextlib.suppress(RpcError), self._durations.timing():
                 sandboxes = (await self._cri.call("ListPodSandbox")).items
                 containers = (await self._cri.call("ListContainers")).containers
                 self.full_disk.review({each.id for each in containers if each.state == RUNNING})
@@ -102,3 +112,4 @@ class Pleg:
                 self._relist_now.clear()
                 quiet_lists = 1
                 await asyncio.sleep(_SHORTEST_PAUSE)
+            self._intervals.observe(time.monotonic() - began)

@@ -93,9 +93,11 @@ class ContainerdRuntime:
         self._clock = clock
         self._cgroups = Cgroups(layout.cgroups, most_pids)
         self._health = Health(layout, cri)
-        self._host_resources = ContainerdHostResources(layout, cri, self._cgroups, self._health)
-        self.host_resources: HostResources | None = self._host_resources
         self._pleg = Pleg(layout, cri, settings)
+        self._host_resources = ContainerdHostResources(
+            layout, cri, self._cgroups, self._health, self._pleg
+        )
+        self.host_resources: HostResources | None = self._host_resources
         self._runs = Runs(layout, cri, self._pleg.full_disk.unrecorded_exits)
         self._meter = Meter(cri)
         self._http = HttpClient()

@@ -21,6 +21,7 @@ Differs: there is no MutatingAdmissionPolicy, which is off by default in Kuberne
 from kubeling.machinery import resources as r
 from kubeling.registry.rest.admission import AdmissionPlugin
 from kubeling.registry.rest.attributes import AdmissionAttributes
+from kubeling.registry.rest.excused_time import excused
 from kubeling.registry.rest.kind import Request
 from kubeling.registry.rest.registry import Registry
 
@@ -51,7 +52,8 @@ class MutatingAdmissionWebhook(_Configured):
     async def mutate(self, attributes: AdmissionAttributes) -> None:
         from kubeling.registry.admission.dynamic.webhooks import Dispatcher
 
-        await Dispatcher(self.registry, attributes).mutate()
+        with excused():
+            await Dispatcher(self.registry, attributes).mutate()
 
 
 class ValidatingAdmissionWebhook(_Configured):
@@ -62,7 +64,8 @@ class ValidatingAdmissionWebhook(_Configured):
     async def validate(self, attributes: AdmissionAttributes) -> None:
         from kubeling.registry.admission.dynamic.webhooks import Dispatcher
 
-        await Dispatcher(self.registry, attributes).validate()
+        with excused():
+            await Dispatcher(self.registry, attributes).validate()
 
 
 class ValidatingAdmissionPolicy(_Configured):
