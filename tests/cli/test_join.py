@@ -11,6 +11,7 @@ from kubeling.pki.certificates import expiry_of
 from kubeling.pki.signing_requests import KUBELET_SERVING_SIGNER, read_request
 from tests.support.api import Api
 from tests.support.identities import SIGNING_REQUESTS, acting_as, grant, rule, signing_request
+from tests.support.metrics import scrape
 from tests.support.objects import config_map, container, is_ready, named, names, pod
 from tests.support.reference import free_ports
 from tests.support.service import Service
@@ -104,6 +105,14 @@ def test_the_kubelet_serves_only_those_with_a_right(pair):
         assert answer("/pods", token=token) == 403
     assert answer("/pods") == 200
     assert answer("/pods", identity=b"") == answer("/pods", token="wrong") == 401
+
+
+def test_a_joined_kubelet_tells_how_long_its_certificates_have_left(pair):
+    page = scrape(pair.api, "/api/v1/nodes/worker/proxy/metrics")
+    for side in ("client", "server"):
+        assert page.total(f"kubelet_certificate_manager_{side}_ttl_seconds") > 7 * 86400
+    [errors] = page.find("kubelet_certificate_manager_client_expiration_renew_errors")
+    assert errors.value == 0
 
 
 def test_only_its_own_harmless_name_is_certified_unasked(pair):
