@@ -154,3 +154,9 @@ def test_an_api_service_that_goes_down_is_counted(cluster, own):
     assert page.total("aggregator_unavailable_apiservice") == 1
     outages = "aggregator_unavailable_apiservice_total"
     assert page.total(outages, name=name, reason="ServiceNotFound") == 1
+
+
+def test_reading_a_log_counts_as_a_connection(api, core):
+    api.get(f"{core}/pods/absent/log")
+    counted = eventually(lambda: scrape(api, prefixes=TOTAL).find(TOTAL, subresource="log"))
+    assert {each.labels["verb"] for each in counted} == {"CONNECT"}

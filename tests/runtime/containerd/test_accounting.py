@@ -1,12 +1,10 @@
 """The files of both versions of cgroups give the same figures."""
 
-import sys
-
 import pytest
 
+from kubeling.runtime.containerd import accounting
+from kubeling.runtime.containerd.cgroups import Cgroups
 from tests.support.objects import pod
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
 
 GROUP = "top/besteffort/podu/c"
 VERSION_1 = {
@@ -26,9 +24,6 @@ VERSION_2 = {
 
 @pytest.mark.parametrize("files", [VERSION_1, VERSION_2])
 def test_a_containers_figures_are_in_cadvisors_units(tmp_path, files):
-    from kubeling.runtime.containerd import accounting
-    from kubeling.runtime.containerd.cgroups import Cgroups
-
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
