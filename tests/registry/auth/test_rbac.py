@@ -134,6 +134,14 @@ def test_binding_takes_the_rights_of_the_role_or_the_right_to_bind_it(user, gran
     assert user.post(bindings, binding("b", "edit", "friend")).code == 403
 
 
+def test_an_escalation_is_refused_before_its_other_faults(user, grant, namespace):
+    roles = f"{RBAC}/namespaces/{namespace}/roles"
+    grant(rule("create", "roles", GROUP), namespace=namespace)
+    no_verbs = {"apiGroups": [""], "resources": ["pods"]}
+    assert user.post(roles, named("a") | {"rules": [no_verbs, rule("get", "secrets")]}).code == 403
+    assert user.post(roles, named("a") | {"rules": [no_verbs]}).fields == {"rules[0].verbs"}
+
+
 def test_only_an_administrator_may_aggregate(user, grant, unique):
     grant(rule("create", "clusterroles", GROUP))
     everything = {"aggregationRule": {"clusterRoleSelectors": [{}]}}

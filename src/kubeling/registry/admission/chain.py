@@ -10,8 +10,7 @@ and is imported at the top. Any other is imported by a function, at the first wr
 resources. A plugin never hears of a resource that its row leaves out.
 
 Upstream: `AllOrderedPlugins`, in pkg/kubeapiserver/options/plugins.go.
-Differs: RoleEscalation is a plugin only here. Kubernetes constructs all enabled plugins at the
-start, and each picks out its own resources.
+Differs: Kubernetes constructs all enabled plugins at the start, and each picks its own resources.
 """
 
 from collections.abc import Callable, Mapping
@@ -31,7 +30,6 @@ _Constructor = Callable[[Registry], AdmissionPlugin]
 _ALL = ()
 _CLAIMS = r.PERSISTENT_VOLUME_CLAIMS
 _PROTECTED = (_CLAIMS, r.PERSISTENT_VOLUMES, r.VOLUME_ATTRIBUTES_CLASSES)
-_ROLES = (r.ROLES, r.ROLE_BINDINGS, r.CLUSTER_ROLES, r.CLUSTER_ROLE_BINDINGS)
 _APPS = (r.REPLICA_SETS, r.DEPLOYMENTS, r.STATEFUL_SETS, r.DAEMON_SETS)
 _HAVE_TEMPLATES = (*_APPS, r.POD_TEMPLATES, r.REPLICATION_CONTROLLERS, r.JOBS, r.CRON_JOBS)
 
@@ -138,12 +136,6 @@ def _default_ingress_class(registry: Registry) -> AdmissionPlugin:
     return DefaultIngressClass(registry)
 
 
-def _role_escalation(registry: Registry) -> AdmissionPlugin:
-    from kubeling.registry.admission.role_escalation import RoleEscalation
-
-    return RoleEscalation(registry)
-
-
 _PLUGINS: list[tuple[str, tuple[r.Resource, ...], _Constructor]] = [
     ("NamespaceLifecycle", _ALL, NamespaceLifecycle),
     ("LimitRanger", (r.PODS, _CLAIMS), _limit_ranger),
@@ -161,7 +153,6 @@ _PLUGINS: list[tuple[str, tuple[r.Resource, ...], _Constructor]] = [
     ("CertificateSigning", (r.SIGNING_REQUESTS,), _certificate_signing),
     ("CertificateSubjectRestriction", (r.SIGNING_REQUESTS,), _certificate_subject),
     ("DefaultIngressClass", (r.INGRESSES,), _default_ingress_class),
-    ("RoleEscalation", _ROLES, _role_escalation),
     ("MutatingAdmissionWebhook", _ALL, dynamic.MutatingAdmissionWebhook),
     ("ValidatingAdmissionPolicy", _ALL, dynamic.ValidatingAdmissionPolicy),
     ("ValidatingAdmissionWebhook", _ALL, dynamic.ValidatingAdmissionWebhook),

@@ -6,6 +6,5 @@ token_request.py. The deciding itself is done in registry/auth.
 
 Upstream: pkg/registry/authentication, pkg/registry/authorization, pkg/registry/certificates and
 pkg/registry/rbac.
-Differs: the check that nobody grants a right that they lack is part of admission, not of the roles'
-storage.
+Differs: the four groups share one package.
 """

@@ -11,8 +11,9 @@ from functools import partial
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object, filled
 from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.registry.kinds.identity.escalation import without_escalation
 from kubeling.registry.rest.columns import AGE, NAME, Column, value_at
-from kubeling.registry.rest.kind import Kind
+from kubeling.registry.rest.special_kinds import ClaimingKind
 from kubeling.registry.validation.checks import Field
 from kubeling.registry.validation.metadata import check_label_selector
 from kubeling.rules.rbac import RBAC_GROUP
@@ -94,7 +95,9 @@ _BINDING_COLUMNS = (
         for kind in (*_USER_OR_GROUP, "ServiceAccount")
     ),
 )
-_kind = partial(Kind, name_rule=names.path_segment, creates_on_update=True)
+_kind = partial(
+    ClaimingKind, name_rule=names.path_segment, creates_on_update=True, claims=without_escalation
+)
 _binding_kind = partial(
     _kind,
     defaults={"rbac.v1.Subject": _default_subject, "rbac.v1.RoleRef": _default_reference},
