@@ -65,3 +65,20 @@ def test_the_namespace_of_leases_comes_back(cluster):
     assert names(cluster.list("leases", namespace="kube-node-lease")) == names(
         cluster.list("nodes")
     )
+
+
+def test_what_a_forced_deletion_leaves_behind_cannot_be_updated(api, core, namespace):
+    path, release = f"{core}/configmaps/a", {"metadata": {"finalizers": None}}
+    api.post(f"{core}/configmaps", config_map("a", finalizers=["example.com/hold"])).ok()
+    api.delete(core).ok()
+
+    def is_forced_out():
+        if (found := api.get(core)).code == 200:
+            api.put(f"{core}/finalize", found.body | {"spec": {}})
+        return api.patch(path, {}).code == 404
+
+    eventually(is_forced_out)
+    assert api.patch(path, release).body["message"] == f'namespaces "{namespace}" not found'
+    assert api.delete(path).code == 200
+    api.post("/api/v1/namespaces", named(namespace)).ok()
+    eventually(lambda: api.patch(path, release).code == 200)

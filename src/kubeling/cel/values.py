@@ -109,17 +109,23 @@ def adapt(type_: Type, value: Any) -> Any:
     if kind is dict and type_.fields is not None:
         return TypedObject(type_, value)
     if kind is dict and type_.name == "map":
-        return {key: adapt(type_.item, item) for key, item in value.items()}
+        return {key: _adapt_item(type_.item, item) for key, item in value.items()}
     if kind is list and type_.name == "list":
-        items = [adapt(type_.item, item) for item in value]
+        items = [_adapt_item(type_.item, item) for item in value]
         return items if type_.identity is None else Unordered(items, type_.identity)
     if kind is int and type_.name == "double":
         return float(value)
-    if kind is float and type_.name == "int" and value.is_integer():
-        return int(value)
+    if kind is float and type_.name == "int":
+        raise EvaluationError("invalid data, expected int, got float64")
     if kind is str and type_.name != "string":
         return _from_text(type_, value)
     return value
+
+
+def _adapt_item(type_: Type, item: Any) -> Any:
+    """Kubernetes minds a `2.0` only if a rule reads it, and all items are adapted, read or not."""
+    is_whole = type(item) is float and type_.name == "int" and item.is_integer()
+    return int(item) if is_whole else adapt(type_, item)
 
 
 def _from_text(type_: Type, text: str) -> Any:

@@ -71,12 +71,22 @@ def test_metrics_count_requests(api, core):
         ("GET", "/api/v2", 404),
         ("GET", "/api/v1/namespaces?timeout=soon", 400),
         ("GET", "/api/v1/namespaces?timeoutSeconds=soon", 400),
+        ("GET", "/api/v1/namespaces?resourceVersion=soon", 400),
+        ("GET", "/api/v1/namespaces/default?resourceVersion=soon", 500),
+        ("GET", "/api/v1/namespaces?watch=1&resourceVersion=soon", 500),
         ("PATCH", "/api/v1/namespaces/default", 415),
     ],
 )
 def test_a_wrong_request_gets_a_status(api, method, path, code):
     reply = api.request(method, path)
     assert (reply.code, reply.body["kind"], reply.body["code"]) == (code, "Status", code)
+
+
+def test_head_is_refused_on_what_is_built_in(api):
+    refused = ["/api", "/api/v1", "/api/v1/pods", "/api/v1/namespaces/default", "/version"]
+    served = ["/", "/apis", "/apis/apps", "/healthz"]
+    codes = {path: api.request("HEAD", path).code for path in refused + served}
+    assert codes == dict.fromkeys(refused, 405) | dict.fromkeys(served, 200)
 
 
 @pytest.mark.parametrize("path", ["/absent", "/apis/absent.io", "/apis/absent.io/v1/things"])

@@ -196,3 +196,15 @@ def test_resource_version_zero_is_no_version(api, core):
     api.post(f"{core}/configmaps", config_map("a", resourceVersion="0")).ok()
     replaced = api.put(f"{core}/configmaps/a", config_map("a", {"k": "v"}, resourceVersion="0"))
     assert replaced.ok()["data"] == {"k": "v"}
+
+
+def test_malformed_writes_get_the_codes_of_kubernetes(api, core):
+    path = f"{core}/configmaps/a"
+    api.post(f"{core}/configmaps", config_map("a")).ok()
+    assert api.post(f"{core}/configmaps", b"null").fields == {"metadata.name"}
+    assert api.put(path, b"null").code == 400
+    assert api.put(path, config_map("a", resourceVersion="soon")).code == 500
+    for options in (b"{", b"[]", {"gracePeriodSeconds": "soon"}, {"kind": "Pod"}):
+        assert api.delete(path, options).code == 500
+    assert api.delete(path, gracePeriodSeconds="soon").code == 400
+    assert api.get(path).code == 200

@@ -89,9 +89,6 @@ class Writers:
         path, query = version.path, {"fieldManager": manager}
         if version.subresources and random.random() < 0.2:
             subresource = random.choice(version.subresources)
-            # Kubernetes answers 500 to any apply that would change a custom object's Scale.
-            if (verb, subresource, version.built_in) == ("apply", "scale", False):
-                subresource = "status"
             version, path = version.through(subresource), f"{path}/{subresource}"
         if verb == "apply":
             query["force"] = random.choice(["true", "false"])

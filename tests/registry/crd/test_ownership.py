@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.custom import ANYTHING, INTEGER, STRING, Widgets, array, keyed, struct, version
+from tests.support.custom import (
+    ANYTHING,
+    INTEGER,
+    STRING,
+    Widgets,
+    array,
+    keyed,
+    ruled,
+    struct,
+    version,
+)
 from tests.support.waiting import eventually
 from tests.support.webhook import Webhook
 
@@ -140,3 +150,44 @@ def test_an_item_without_its_key_is_not_forgiven_as_unchanged(widgets):
     widgets.create(spec={"parts": [{"size": 1}]}).ok()
     widgets.redefine(version(schema=struct(spec=struct(parts=keyed(item, "name"))))).ok()
     eventually(lambda: widgets.patch({}).fields == {"spec.parts[0].name"})
+
+
+def test_an_apply_cannot_change_the_scale(widgets):
+    widgets.with_spec(struct(replicas=INTEGER), subresources=SCALE)
+    widgets.create(spec={"replicas": 1}).ok()
+
+    def apply_scale(replicas, **query):
+        scale = {"apiVersion": "autoscaling/v1", "kind": "Scale", "spec": {"replicas": replicas}}
+        body = scale | {"metadata": {"name": "one"}}
+        path = f"{widgets.path}/one/scale"
+        return widgets.api.patch(path, body, "apply", fieldManager="a", **query).code
+
+    assert (apply_scale(2), apply_scale(2, force="true"), apply_scale(1)) == (409, 500, 200)
+    assert widgets.get().ok()["spec"] == {"replicas": 1}
+
+
+def test_a_whole_float_is_an_integer_to_the_schema_but_not_to_the_scale_or_a_rule(widgets):
+    numbers = array({"type": "number"}) | {"x-kubernetes-list-type": "set"}
+    fields = {"plain": INTEGER | {"enum": [2]}, "judged": ruled(INTEGER, "self > 0")}
+    subresources = SCALE | {"status": {}}
+    spec = struct(replicas=INTEGER, large=INTEGER, numbers=numbers, **fields)
+    widgets.with_spec(spec, subresources=subresources)
+    assert '"plain":2}' in widgets.attempt({"plain": 2.0}).text.replace('"f:plain"', "")
+    assert widgets.attempt({"numbers": [2, 2.0]}).code == 201
+    assert "spec.large" in widgets.attempt({"large": 1e18}).fields
+    assert widgets.attempt({"judged": 2.0}).fields == {"spec.judged"}
+    assert widgets.attempt({"replicas": 2.0}).fields == {".spec.replicas"}
+    widgets.create(spec={"replicas": 1}, status={"replicas": 1.0}).ok()
+    assert widgets.patch({"spec": {"replicas": 1.0}}).fields == {".spec.replicas"}
+    assert widgets.patch({"status": {"replicas": 1.0}}, "/status").fields == {".status.replicas"}
+    assert apply(widgets, "a", {"replicas": 2.0}, force="true").code == 200
+
+
+def test_a_whole_float_repeats_an_integer_only_within_a_compound_identity(widgets):
+    point = struct(x=INTEGER, y=INTEGER) | {"required": ["x", "y"]}
+    by_both = keyed(point, "x") | {"items": point, "x-kubernetes-list-map-keys": ["x", "y"]}
+    points = array(point | {"x-kubernetes-map-type": "atomic"}) | {"x-kubernetes-list-type": "set"}
+    widgets.with_spec(struct(one=keyed(point, "x"), two=by_both, points=points))
+    twins = [{"x": 1, "y": 1}, {"x": 1.0, "y": 1}]
+    reply = widgets.attempt(dict.fromkeys(("one", "two", "points"), twins))
+    assert reply.fields == {"spec.two[1]", "spec.points[1]"}

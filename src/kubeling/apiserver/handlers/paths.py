@@ -44,9 +44,17 @@ async def serve_path(call: Call) -> HttpResponse:
 
         return serve_keys(call)
     response = _openid(call, path) if path in OPENID_PATHS else await _document(call, parts)
-    if response.status != 404 and call.attributes.verb not in ("get", "head"):
+    verb = call.attributes.verb
+    is_allowed = verb == "get" or (verb == "head" and _serves_head(call.registry, path))
+    if response.status != 404 and not is_allowed:
         raise errors.method_not_allowed()
     return response
+
+
+def _serves_head(registry: Registry, path: str) -> bool:
+    """In Kubernetes the paths that kube-apiserver itself declares take GET alone."""
+    built_in = {group_version_path(each.api_version) for each in registry.kinds.built_in_resources}
+    return path not in {"/api", "/version", *OPENID_PATHS, *built_in}
 
 
 def is_unknown_group(registry: Registry, group: str) -> bool:

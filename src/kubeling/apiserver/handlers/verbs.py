@@ -112,6 +112,7 @@ def _request(call: Call) -> Request:
         raise errors.no_such_path()
     if asked.subresource != "proxy" and (  # a proxy passes any method on
         verb not in (subresource or kind).verbs
+        or (call.http.method == "HEAD" and kind.built_in)
         or (lacks_namespace and verb not in _ACROSS_NAMESPACES)
         or (not name and verb not in _ON_COLLECTIONS)
         or (name and verb == "create" and not subresource)

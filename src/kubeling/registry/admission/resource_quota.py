@@ -57,8 +57,9 @@ class ResourceQuota(AdmissionPlugin):
             return
         for name in affected:
             request = self.registry.request(RESOURCE_QUOTAS, namespace, name)
+            request = replace(request, subresource="status")
             with contextlib.suppress(NotFound):
-                await amend(self.registry, replace(request, subresource="status"), add_usage)
+                await amend(self.registry, request, add_usage, owns=True)
 
 
 def may_use_more(attributes: AdmissionAttributes) -> bool:

@@ -153,10 +153,14 @@ async def _legacy_user(registry: Registry, token: str, claims: Object) -> User:
 async def _record_use(registry: Registry, secret: Object) -> None:
     """Labels the Secret with the date, so that unused tokens can be found and deleted."""
     mark = {TOKEN_LAST_USED: registry.timestamp().partition("T")[0]}
+
+    def marked(latest: Object) -> Object:
+        return with_metadata(latest, labels=labels_of(latest) | mark)
+
     if labels_of(secret).get(TOKEN_LAST_USED) != mark[TOKEN_LAST_USED]:
         request = registry.request(SECRETS, *key_of(secret))
         with contextlib.suppress(errors.ApiError):
-            await amend(registry, request, lambda s: with_metadata(s, labels=labels_of(s) | mark))
+            await amend(registry, request, marked, owns=True)
 
 
 def _check_alive(registry: Registry, resource: Resource, namespace: str, reference: Object) -> None:

@@ -16,5 +16,5 @@ versions. `definition/` is the kind CustomResourceDefinition itself, and
 
 Upstream: `crdHandler`, in staging/src/k8s.io/apiextensions-apiserver/pkg/apiserver.
 Differs: Kubernetes serves custom resources from a second API server inside kube-apiserver. Here
-they are kinds in the one registry. A number written as `2.0` is validated as `2`.
+they are kinds in the one registry.
 """

@@ -4,7 +4,6 @@
 definition says with `specReplicasPath` and two other paths where its fields are in the object.
 
 Upstream: `ScaleREST`, in staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource.
-Differs: an apply may change the Scale, where Kubernetes answers 500.
 """
 
 from typing import Any

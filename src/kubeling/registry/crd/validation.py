@@ -9,10 +9,12 @@ staging/src/k8s.io/apiextensions-apiserver/pkg/registry/customresource.
 """
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from kubeling.machinery import field_errors, names
 from kubeling.machinery.field_errors import FieldError
 from kubeling.machinery.objects import canonical
+from kubeling.machinery.schema.scalars import with_whole_numbers
 from kubeling.registry.crd.place import NO_COUNTERPART, Place
 from kubeling.registry.crd.schema import Schema
 from kubeling.registry.crd.values import value_problems
@@ -90,12 +92,19 @@ def _repeats(place: Place) -> Iterator[FieldError]:
                     yield field_errors.invalid(path, item, why)
                     return
                 item = {key: item[key] for key in schema.list_keys if item and key in item}
-            identity = canonical(item)
+            identity = _identity(schema, item)
             counts[identity] = counts.get(identity, 0) + 1
             if counts[identity] == 2:  # a third is not reported again
                 yield field_errors.duplicate(path, item)
     for child in place.children():
         yield from _repeats(child)
+
+
+def _identity(schema: Schema, item: Any) -> bytes:
+    """Kubernetes tells `2.0` from `2` in a scalar or a single key, but not in any other."""
+    if isinstance(item, dict | list) and len(schema.list_keys) != 1:
+        return canonical(with_whole_numbers(item))
+    return canonical(item)
 
 
 def embedded_problems(place: Place) -> list[FieldError]:

@@ -16,6 +16,7 @@ from kubeling.machinery import field_errors
 from kubeling.machinery.field_errors import FieldError, shown
 from kubeling.machinery.objects import Object, same
 from kubeling.machinery.patterns import compiled_pattern
+from kubeling.machinery.schema.scalars import with_whole_numbers
 from kubeling.registry.crd.formats import format_test
 from kubeling.registry.crd.place import Place
 from kubeling.registry.crd.schema import Schema
@@ -48,11 +49,16 @@ def _value_problems(place: Place) -> _Problems:
         if check := _BY_TYPE.get(type(place.value)):
             yield from check(place, place.schema.keywords)
     choices = place.schema.keywords.get("enum")
-    if choices and not any(same(place.value, choice) for choice in choices):
+    if choices and not _is_among(place.value, choices):
         listed = [each if isinstance(each, str) else shown(each) for each in choices]
         yield field_errors.unsupported(place.path, place.value, listed)
     for child in place.children(brackets=False):
         yield from _value_problems(child)
+
+
+def _is_among(value: Any, choices: list[Any]) -> bool:
+    value = with_whole_numbers(value)
+    return any(same(value, choice) for choice in choices)
 
 
 def _invalid(place: Place, demand: str, value: Any = None) -> FieldError:
@@ -70,8 +76,15 @@ def _type_problems(place: Place) -> _Problems:
     wanted = ("integer", "string") if schema.int_or_string else (schema.type,)
     if actual in wanted or wanted == ("",) or (actual, schema.type) == ("integer", "number"):
         return
+    if actual == "number" and "integer" in wanted and _is_whole(place.value):
+        return
     if actual != "null" or not schema.nullable:
         yield _mistyped(place, ",".join(wanted), actual)
+
+
+def _is_whole(number: float) -> bool:
+    """Whether it has no fraction, and is small enough for a float to be exact."""
+    return number.is_integer() and abs(number) < 2**53
 
 
 def _string_problems(place: Place, keywords: Object) -> _Problems:

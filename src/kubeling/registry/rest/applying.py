@@ -50,13 +50,35 @@ async def apply(
             with _failing_to(request, "create typed live object"):
                 check_fit(request.kind.schema, live, repeats=True)
         applier = _Applier(registry, body_request, _checked(body_request, config), force)
-        body, entries = await applier.apply_to(live)
+        if live and view.body and not request.kind.built_in:
+            body, entries = await _apply_to_custom_scale(request, applier, live)
+        else:
+            body, entries = await applier.apply_to(live)
         try:
             if old:
                 return await writing.finish_update(registry, request, old, body, entries), False
             return await _create(registry, request, body, entries), True
         except (WriteConflict, errors.AlreadyExists):
             continue
+
+
+async def _apply_to_custom_scale(
+    request: Request, applier: "_Applier", live: Object
+) -> tuple[Object, Entries]:
+    """Refuses all but an apply that changes nothing, of replicas that have an owner.
+
+    Kubernetes fails at these by accident, but a program that works here should work there.
+    """
+    if managed_fields.entries_of(live):
+        applied, entries = await applier.apply_to(live)
+        before, after = (with_metadata(scale, managedFields=None) for scale in (live, applied))
+        if same(before, after):
+            return applied, entries
+    raise errors.ApiError(
+        f"failed to convert new object ({request.namespace}/{request.name}; autoscaling/v1, "
+        "Kind=Scale) to proper version: as in Kubernetes, an apply cannot change the scale of a "
+        "custom resource; use a merge patch or an update"
+    )
 
 
 async def _create(registry: Registry, request: Request, body: Object, entries: Entries) -> Object:

@@ -32,6 +32,8 @@ class UndecodableBody(BadRequest):
 
 def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Object:
     """Decodes and defaults a body. `old` is the object that it is to replace, if any."""
+    if body is None and kind.built_in:
+        body = {}  # Go decodes `null` as an object with nothing set
     try:
         obj, unknown = kind.read(_with_type(kind, body), old)
     except DecodeError as error:
@@ -41,9 +43,13 @@ def read_body(request: Request, kind: Kind, body: Any, old: Object | None) -> Ob
         request.empty_lists = _empty_lists(zero_of(kind.schema), body)
         if old and dig(body, "metadata", "managedFields") == []:
             obj = with_metadata(obj, managedFields=[{}])  # both clear them, but only this decodes
-    elif old:
-        altered = altered_parts(request, body, obj)
-        request.raises_generation = any(_float_became_int(body[n], obj.get(n)) for n in altered)
+    else:
+        request.parts_with_floats = {
+            name: body[name]
+            for name in _written_parts(request, body)
+            if _float_became_int(body[name], obj.get(name))
+        }
+        request.raises_generation = bool(request.parts_with_floats) and not request.subresource
     return completed(request, kind, obj, old)
 
 
@@ -67,16 +73,38 @@ def altered_parts(request: Request, body: Object, decoded: Object) -> list[str]:
     """
     if request.subresource:
         return []
+    parts = _written_parts(request, body)
+    return [name for name in parts if not (name in decoded and same(body[name], decoded[name]))]
+
+
+def _written_parts(request: Request, body: Object) -> list[str]:
+    """The parts of a custom object's body, other than its metadata, that the request stores."""
+    if request.subresource:
+        return ["status"] if "status" in body else []
     ignored = ("metadata", "status") if "status" in request.kind.subresource else ("metadata",)
-    return [
-        name
-        for name, part in body.items()
-        if name not in ignored and not (name in decoded and same(part, decoded[name]))
-    ]
+    return [name for name in body if name not in ignored]
+
+
+def with_floats_as_sent(request: Request, obj: Object) -> Object:
+    """The object as validation sees it. `2.0` is stored as `2`, but is no number of replicas."""
+    if not request.parts_with_floats:
+        return obj
+    restored: Object = _with_floats(request.parts_with_floats, obj)
+    return restored
+
+
+def _with_floats(sent: Any, decoded: Any) -> Any:
+    if isinstance(sent, dict) and isinstance(decoded, dict):
+        return {name: _with_floats(sent.get(name), part) for name, part in decoded.items()}
+    if isinstance(sent, list) and isinstance(decoded, list) and len(sent) == len(decoded):
+        return list(map(_with_floats, sent, decoded))
+    return sent if type(sent) is float and sent == decoded else decoded
 
 
 def _float_became_int(sent: Any, decoded: Any) -> bool:
     """Whether decoding made an integer of a number such as `1.0`."""
+    if sent is decoded:
+        return False
     if isinstance(sent, dict) and isinstance(decoded, dict):
         return any(_float_became_int(sent.get(name), part) for name, part in decoded.items())
     if isinstance(sent, list) and isinstance(decoded, list):

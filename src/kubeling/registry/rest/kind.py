@@ -65,6 +65,8 @@ class Request(Struct):
     """The lists that the body gave as `[]` and that are stored as null. They still get an owner."""
     raises_generation: bool = False
     """Whether the body counts as a change, even if what is stored of it is the same as before."""
+    parts_with_floats: Object = {}
+    """The parts of a custom object's body, as they were sent, that have a number such as `2.0`."""
     audit_annotations: dict[str, str] | None = None
     """None unless the audit log wants the request."""
 

@@ -30,9 +30,9 @@ def patch_types(kind: Kind) -> list[PatchType]:
 
 
 async def patch(registry: Registry, request: Request, patch_type: PatchType, body: Any) -> Object:
-    """Returns the patched object. An apply that needs `force` must call `apply` itself."""
+    """Returns the patched object. An apply is forced, as a controller's always is."""
     if patch_type is PatchType.APPLY:
-        return (await apply(registry, request, body))[0]
+        return (await apply(registry, request, body, force=True))[0]
     if patch_type is PatchType.JSON and isinstance(body, list) and len(body) > MAX_OPERATIONS:
         raise errors.RequestEntityTooLarge(
             "Request entity too large: The allowed maximum operations in a JSON patch is "

@@ -32,10 +32,11 @@ from kubeling.machinery.objects import Object, is_terminating, revision_of, same
 from kubeling.machinery.schema.spelling import spelled_like
 from kubeling.registry.rest import managed_fields, scale_managed_fields
 from kubeling.registry.rest.attributes import AdmissionAttributes
-from kubeling.registry.rest.bodies import deduplicate_owners, read_body
+from kubeling.registry.rest.bodies import deduplicate_owners, read_body, with_floats_as_sent
 from kubeling.registry.rest.deleting import check_preconditions, may_go
 from kubeling.registry.rest.kind import Kind, Request, View
 from kubeling.registry.rest.managed_fields import Entries
+from kubeling.registry.rest.reading import parse_revision
 from kubeling.registry.rest.registry import Draft, Registry
 from kubeling.registry.rest.special_kinds import Action, AnsweringKind, claiming
 from kubeling.registry.validation.checks import Check, Field
@@ -81,8 +82,9 @@ async def _draft(registry: Registry, request: Request, body: Any) -> tuple[Objec
     as_received = replace(request, warnings=[])
     obj = deduplicate_owners(request, read_body(request, request.kind, body, None))
     entries = await managed_fields.after_update(registry, request, None, obj, now)
-    # A reused draft would give no warnings, so one that earned any is not kept.
-    registry.last_draft = None if request.warnings else Draft(body, as_received, now, obj, entries)
+    # A reused draft leaves no notes on its request, so one that needs any is not kept.
+    is_plain = not request.warnings and not request.parts_with_floats
+    registry.last_draft = Draft(body, as_received, now, obj, entries) if is_plain else None
     return obj, entries
 
 
@@ -124,7 +126,7 @@ async def _insert(registry: Registry, request: Request, sent: Object) -> Object:
     obj, _ = kind.decode(kind.prepared(obj, None, request), obj)
     advice = _withhold_warnings(request, warnings_before)
     async with claiming(registry, request, obj, None) as obj:
-        _validate_with_metadata(request, Field(obj), kind.validate)
+        _validate_with_metadata(request, Field(with_floats_as_sent(request, obj)), kind.validate)
         request.warnings += advice
         await registry.admission.validate(AdmissionAttributes("CREATE", request, obj))
         if request.dry_run and await registry.load(request):
@@ -209,7 +211,7 @@ async def finish_update(
     advice = _withhold_warnings(request, warnings_before)
     obj = _with_server_metadata(request, obj, before, entries)
     async with claiming(registry, request, obj, old) as obj:
-        root = Field(obj, before)
+        root = Field(with_floats_as_sent(request, obj), before)
         _validate_with_metadata(request, root, view.validate)
         request.warnings += advice + view.advise(root)
         attributes.obj = view.show(obj)
@@ -283,6 +285,7 @@ def _check_resource_version(request: Request, kind: Kind, obj: Object, old: Obje
     """Optimistic concurrency: refuses a body that was based on an earlier state."""
     version, resource = obj["metadata"].get("resourceVersion"), request.resource
     if version not in (None, old["metadata"]["resourceVersion"]):
+        parse_revision(version)  # what is no number is no conflict, and a retry would not help
         raise errors.conflict(resource, request.name, _MODIFIED)
     if version is None and kind.updates_need_version:
         why = "must be specified for an update"
@@ -300,12 +303,22 @@ def view_of(request: Request) -> View:
     raise errors.method_not_allowed() if view else errors.no_such_path()
 
 
-async def amend(registry: Registry, request: Request, edit: Callable[[Object], Object]) -> Object:
-    """Stores a change of the server's own making, such as a binding. It takes step 7 alone."""
+async def amend(
+    registry: Registry, request: Request, edit: Callable[[Object], Object], *, owns: bool = False
+) -> Object:
+    """Stores a change of the server's own making, such as a binding. It takes step 7 alone.
+
+    With `owns` it takes step 2 as well. That is for a change that Kubernetes makes by calling its
+    own API, such as to a quota's usage.
+    """
     while True:
         old = await registry.existing(request)
         if same(new := edit(old), old):
             return old
+        if owns:
+            now = registry.timestamp()
+            entries = await managed_fields.after_update(registry, request, old, new, now)
+            new = with_metadata(new, managedFields=entries or None)
         try:
             return await registry.save(request, new, revision_of(old))
         except WriteConflict:
@@ -325,6 +338,7 @@ async def _mutate(registry: Registry, attributes: AdmissionAttributes, kind: Kin
         # Both skip what they know to be done. A new pod's spec is left out of that, since they
         # recognize it sooner by its identity than by comparison.
         known = sent if attributes.old else sent | {"spec": None}
+        attributes.request.parts_with_floats = {}  # to patch it, Kubernetes writes `2.0` as `2`
         obj, _ = kind.decode(obj, known)
         obj = kind.with_defaults(obj, known)
         before, after = managed_fields.entries_of(sent), managed_fields.entries_of(obj)

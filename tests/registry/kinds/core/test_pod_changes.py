@@ -124,3 +124,10 @@ def test_a_pod_is_bound_once(api, core, unscheduled):
     assert (pod["spec"]["nodeName"], pod["metadata"]["annotations"]) == ("first", {"a": "b"})
     assert api.post(f"{path}/binding", binding).code == 409
     api.delete(path, {"gracePeriodSeconds": 0}).ok()
+
+
+def test_a_doubtful_address_is_warned_of_at_every_write_of_the_status(api, unscheduled):
+    path = f"{unscheduled()}/status"
+    for status in ({"podIP": "010.1.2.3", "podIPs": [{"ip": "010.1.2.3"}]}, {"message": "later"}):
+        (warning,) = api.patch(path, {"status": status}).warnings
+        assert warning.startswith('status.podIPs[0].ip: non-standard IP address "010.1.2.3"')

@@ -63,7 +63,8 @@ async def _mark_and_delete(registry: Registry, request: Request, options: Object
     if budget:
         write = registry.request(DISRUPTION_BUDGETS, request.namespace, name_of(budget))
         write = replace(write, subresource="status", dry_run=request.dry_run)
-        await amend(registry, write, lambda b: _charged(b, request.name, registry.timestamp()))
+        now = registry.timestamp()
+        await amend(registry, write, lambda latest: _charged(latest, request.name, now), owns=True)
 
     def marked(latest: Object) -> Object:
         check_preconditions(request, options.get("preconditions", EMPTY), latest)

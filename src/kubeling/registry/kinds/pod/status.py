@@ -108,7 +108,7 @@ def _check_claims(statuses: Field, spec: Object) -> None:
 
 def _advise(pod: Field) -> list[str]:
     lists = (pod["status"][name] for name in ("podIPs", "hostIPs"))
-    return [w for ips in lists if ips.changed for each in ips for w in address_warnings(each["ip"])]
+    return [w for ips in lists for each in ips for w in address_warnings(each["ip"])]
 
 
 def _prepare(pod: Object, old: Object | None, request: Request) -> Object:
