@@ -5,7 +5,7 @@ import pytest
 from kubeling import ApiError, Cluster, NodeGroup
 from kubeling.client.identity import controller_identity
 from kubeling.machinery.resources import SECRETS
-from tests.support.objects import deployment, named, pod
+from tests.support.objects import deployment, named, names, pod
 
 CONTROLLERS = "system:serviceaccount:kube-system:"
 
@@ -66,3 +66,11 @@ def test_the_schedulers_events_are_of_the_newer_kind(cluster):
         ("Scheduled", "Binding", "p"),
     ]
     assert all(each["eventTime"] and "deprecatedCount" not in each for each in events)
+
+
+def test_the_controllers_have_accounts_unless_they_are_disabled(cluster):
+    accounts = names(cluster.list("serviceaccounts", namespace="kube-system"))
+    assert len(accounts) == 35  # with `default`, as many as kube-controller-manager 1.34 makes
+    assert {"replicaset-controller", "generic-garbage-collector"} <= set(accounts)
+    with Cluster(nodes=0, disable=["controllers"]) as bare:
+        assert bare.list("serviceaccounts", namespace="kube-system") == []

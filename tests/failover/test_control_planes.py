@@ -59,6 +59,10 @@ def test_what_one_acknowledges_the_other_shows_and_enforces(apis):
         assert writer.get(f"{path}/a").ok() == made
 
 
+def test_the_controllers_have_accounts_though_each_control_plane_starts_as_a_follower(apis):
+    assert apis[0].get("/api/v1/namespaces/kube-system/serviceaccounts/job-controller").code == 200
+
+
 def test_no_port_address_or_quota_is_given_twice(apis):
     def service(name, **spec):
         return named(name) | {"spec": {"ports": [{"port": 80}]} | spec}

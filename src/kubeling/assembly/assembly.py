@@ -82,6 +82,8 @@ class Assembly:
             return AdmissionChain([each for each in plugins if each.name not in disabled_plugins])
 
         self.cluster_state, self._disabled = cluster_state, disabled
+        self.has_controllers = "controllers" not in disabled
+        """Whether the cluster has them. On etcd they may run in another control plane."""
         store, clock, random = cluster_state.store, cluster_state.clock, cluster_state.random
         keys, memories = cluster_state.keys, cluster_state.memories
         pretence = memories.setdefault(PRETENCE, Pretence(cluster_state.configuration.pretend))
@@ -130,11 +132,14 @@ class Assembly:
         and nothing to reconcile.
         """
         if not settled:
-            await ensure_system_objects(self.registry)
+            await self.ensure_system_objects()
         await self.manager.start(settled=settled)
         tls = endpoint.tls(self.cluster_state.keys.authority, own_address(self.registry))
         for listener in endpoint.sockets:
             await self.server.listen(listener, tls)
+
+    async def ensure_system_objects(self) -> None:
+        await ensure_system_objects(self.registry, with_controllers=self.has_controllers)
 
     async def stop(self) -> None:
         """Stops the components. The store is the caller's to close."""

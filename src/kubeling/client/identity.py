@@ -7,8 +7,8 @@ uses no other.
 
 Upstream: the client builders, in staging/src/k8s.io/controller-manager/pkg/clientbuilder, as
 `--use-service-account-credentials` chooses them.
-Differs: in the API server's process a component is taken at its word, and is not authorized. So its
-ServiceAccount need not exist. The tests check that its default role would allow all that it does.
+Differs: in the API server's process a component is taken at its word. It has no token, and is not
+authorized. The tests check that its default role would allow all that it does.
 """
 
 from typing import NamedTuple

@@ -27,7 +27,6 @@ from kubeling.assembly.machines import simulated_kubelet
 from kubeling.assembly.node_groups import SimulatedNodes
 from kubeling.clock import Clock, RealClock, VirtualClock, first_instant
 from kubeling.pki.keys import Keys
-from kubeling.registry.controllers.bootstrap import ensure_system_objects
 from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.store import MemoryStore
 
@@ -114,7 +113,7 @@ async def _bootstrap(recipe: Recipe) -> ClusterState:
     addresses = ServerAddresses(recipe.configuration.ranges.services)
     assembly = recipe.assemble(recipe.empty_cluster_state(), addresses)
     try:
-        await ensure_system_objects(assembly.registry)
+        await assembly.ensure_system_objects()
         await assembly.manager.start()
         await assembly.cluster_state.clock.settle()
         return copy_of(assembly.cluster_state)

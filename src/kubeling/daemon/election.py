@@ -55,6 +55,7 @@ async def membership(
     the way out, both Leases are given up, so that nobody has to wait for them to lapse.
     """
     registry, cluster_state = assembly.registry, assembly.cluster_state
+    assembly.has_controllers = "controllers" not in disabled
 
     def lead(fence: Fence) -> Manager:
         client = assembly.new_client(fence)

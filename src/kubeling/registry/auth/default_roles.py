@@ -12,11 +12,18 @@ from functools import cache
 from pathlib import Path
 
 from kubeling.machinery.objects import Object, filled, labels_of, name_of, with_metadata
-from kubeling.machinery.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES
+from kubeling.machinery.resources import (
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    ROLE_BINDINGS,
+    ROLES,
+    SERVICE_ACCOUNTS,
+)
 from kubeling.registry.auth.reconciliation import AUTO_UPDATE
 from kubeling.rules.rbac import RBAC_GROUP, aggregated_rules
 
 _CONTROLLER_PREFIX = "system:controller:"
+_OFF_BY_DEFAULT = ("route-controller", "selinux-warning-controller", "service-controller")
 _EVENTS_RULE = "create,patch,update core,events.k8s.io events"
 _VERB_SETS = {
     "read": ("get", "list", "watch"),
@@ -39,6 +46,20 @@ def default_policy() -> list[Object]:
     for name in ("view", "edit", "admin"):  # each includes the one before it
         gathering[name]["rules"] = aggregated_rules(gathering[name], joining.values())
     return objects
+
+
+def controller_accounts(policy: list[Object]) -> list[Object]:
+    """The ServiceAccounts of the controllers that have a role in this policy."""
+    names = [
+        name_of(obj).removeprefix(_CONTROLLER_PREFIX)
+        for obj in policy
+        if obj["kind"] == CLUSTER_ROLES.kind and name_of(obj).startswith(_CONTROLLER_PREFIX)
+    ]
+    return [
+        SERVICE_ACCOUNTS.type_meta | {"metadata": {"name": name, "namespace": "kube-system"}}
+        for name in names
+        if name not in _OFF_BY_DEFAULT
+    ]
 
 
 @cache

@@ -6,8 +6,8 @@ Several control planes may start at once on one etcd, so losing the race for an 
 
 Upstream: post-start hooks such as `rbac/bootstrap-roles`, in pkg/registry/rbac/rest, and the
 controller in pkg/controlplane/controller/systemnamespaces.
-Differs: the objects go straight to the store before the API listens, so they have no
-`managedFields`.
+Differs: the objects go straight to the store before the API listens. The controllers'
+ServiceAccounts are among them, where kube-controller-manager creates each on first use.
 """
 
 import asyncio
@@ -21,10 +21,11 @@ from kubeling.machinery.resources import NAMESPACES, ROLES
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Create, Plan
-from kubeling.registry.auth.default_roles import default_policy
+from kubeling.registry.auth.default_roles import controller_accounts, default_policy
 from kubeling.registry.auth.published import authentication_config_maps
 from kubeling.registry.auth.reconciliation import reconciled
 from kubeling.registry.controllers import flow_schemas, kubernetes_service
+from kubeling.registry.controllers.initial_owners import InitialOwners
 from kubeling.registry.kinds.apiregistration.local import built_in_services
 from kubeling.registry.kinds.core.component_status import components
 from kubeling.registry.kinds.scheduling import system_classes
@@ -50,15 +51,19 @@ class SystemNamespacesController(Controller[str]):
         return Plan([Create(NAMESPACES, {"metadata": {"name": key}})])
 
 
-async def ensure_system_objects(registry: Registry) -> None:
+async def ensure_system_objects(registry: Registry, *, with_controllers: bool = True) -> None:
     """Creates the missing ones in one flush. They are complete, so they skip the write path."""
     tables = {(r.api_version, r.kind): r.qualified for r in registry.kinds.built_in_resources}
-    writes = []
-    for obj in system_objects(registry):
+    objects = list(system_objects(registry))
+    if with_controllers:
+        objects += controller_accounts(objects)
+    now, writes = registry.timestamp(), []
+    owners = InitialOwners(now)
+    for obj in objects:
         table = tables[obj["apiVersion"], obj["kind"]]
         if not (stored := registry.store.cache.table(table).get(key_of(obj))):
-            uid = generate_uid(registry.random)
-            obj = with_metadata(obj, uid=uid, creationTimestamp=registry.timestamp())
+            uid, entries = generate_uid(registry.random), owners.entries_for(obj) or None
+            obj = with_metadata(obj, uid=uid, creationTimestamp=now, managedFields=entries)
             writes.append(Write(table, key_of(obj), obj, 0))
         elif (
             obj["apiVersion"] == ROLES.api_version and (whole := reconciled(stored, obj)) != stored
