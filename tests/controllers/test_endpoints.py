@@ -265,6 +265,11 @@ def test_zones_get_endpoints_in_proportion_to_their_cpu(cluster):
     assert place_nodes("a", "a", "a") == []
     reasons = {event["reason"] for event in cluster.list("events")}
     assert reasons >= {"TopologyAwareHintsEnabled", "TopologyAwareHintsDisabled"}
+    assert place_nodes("a", "a", "b")
+    cluster.patch("service", "web", {"metadata": {"annotations": None}})
+    assert place_nodes("a", "a", "b") == []
+    told = [event["message"] for event in cluster.list("events")]
+    assert "Topology Aware Hints has been disabled, addressType: IPv4" in told
 
 
 def test_endpoints_over_their_capacity_are_truncated_and_say_so(cluster, monkeypatch):

@@ -263,3 +263,12 @@ def test_a_crowd_beats_rarely_but_a_node_that_fails_takes_its_promise_back(monke
         assert promised() == 40
     with Cluster(nodes=20, disable=["controllers"]) as cluster:
         assert promised() == 40
+
+
+def test_a_terminating_pod_is_marked_as_disrupted_by_a_taint(api, core, node, unique):
+    path = f"{core}/pods/going"
+    api.post(f"{core}/pods", pod("going", nodeName=unique)).ok()
+    api.delete(path).ok()
+    api.patch(node, {"spec": {"taints": [FIRST]}}).ok()
+    marked = eventually(lambda: condition(api.get(path).ok(), "DisruptionTarget"))
+    assert marked["reason"] == "DeletionByTaintManager"

@@ -73,3 +73,19 @@ def test_similar_events_are_combined_and_do_not_mute_a_warning(api, namespace, c
             == [False] * 9 + [True]
         )
     )
+    created = api.items(f"{core}/events", fieldSelector="reason=SuccessfulCreate")
+    reporters = {
+        each["message"].startswith(combined): each["reportingComponent"] for each in created
+    }
+    assert reporters == {False: "replicaset-controller", True: ""}
+
+
+def test_a_finished_pod_stays_its_sets_whatever_its_labels(api, core, apps):
+    api.post(f"{apps}/replicasets", replica_set("web")).ok()
+    (finished,) = eventually(lambda: names(api.items(f"{core}/pods")))
+    api.patch(f"{core}/pods/{finished}/status", {"status": {"phase": "Failed"}}).ok()
+    (active,) = eventually(lambda: set(names(api.items(f"{core}/pods"))) - {finished})
+    for name in (finished, active):
+        api.patch(f"{core}/pods/{name}", {"metadata": {"labels": None}}).ok()
+    eventually(lambda: not owners(api.get(f"{core}/pods/{active}").ok()))
+    assert owners(api.get(f"{core}/pods/{finished}").ok()) == [("ReplicaSet", "web")]

@@ -32,6 +32,8 @@ def test_a_pod_has_a_claim_from_its_template_while_it_needs_one(api, core, group
     )
     (meta,) = (claim["metadata"] for claim in api.items(f"{group}/resourceclaims"))
     assert statuses == [{"name": "gpu", "resourceClaimName": meta["name"]}]
+    entries = api.get(f"{core}/pods/{name}").ok()["metadata"]["managedFields"]
+    assert ("ResourceClaimController", "Apply") in [(e["manager"], e["operation"]) for e in entries]
     assert (meta["generateName"], meta["labels"]) == ("p" * 53 + "-gp", {"team": "a"})
     assert meta["annotations"] == {"resource.kubernetes.io/pod-claim-name": "gpu"}
     assert meta["ownerReferences"][0]["uid"] == created["metadata"]["uid"]

@@ -98,7 +98,10 @@ class HttpsClient:
         patch_type: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> Object:
-        return await self._write("PATCH", path_of(resource, key, subresource), patch, patch_type)
+        path = path_of(resource, key, subresource)
+        if patch_type is PatchType.APPLY:
+            return await self._write("PATCH", path, patch, patch_type, force="true")
+        return await self._write("PATCH", path, patch, patch_type)
 
     async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
         return await self._call("DELETE", path_of(resource, key), options)

@@ -59,7 +59,8 @@ class Client(Protocol):
         patch: Any,
         patch_type: PatchType = PatchType.MERGE,
         subresource: str = "",
-    ) -> Object: ...
+    ) -> Object:
+        """An apply is forced: a controller has nobody to ask about a conflict."""
 
     async def delete(self, resource: Resource, key: Key, options: Object = EMPTY) -> Object:
         """Takes DeleteOptions. Returns the object, or for some kinds a Status once it is gone."""

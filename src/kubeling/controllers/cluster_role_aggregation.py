@@ -10,7 +10,8 @@ such roles, copying from role to role would keep a removed rule alive for ever. 
 always gathered from the plain roles.
 
 Upstream: `ClusterRoleAggregationController`, in pkg/controller/clusterroleaggregation.
-Differs: in a ring, Kubernetes also passes round the rules that the roles were created with.
+Differs: in a ring, Kubernetes also passes round the rules that the roles were created with. If the
+selected roles have no rules, it leaves those that another manager owns.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from kubeling.machinery.resources import CLUSTER_ROLES
 from kubeling.machinery.selectors import selector_from
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.reconcile.plan import NOTHING_TO_DO, Apply, Plan
 from kubeling.rules.rbac import aggregated_rules
 
 
@@ -55,4 +56,4 @@ class AggregationController(Controller[str]):
         rules = aggregated_rules(role, self._roles.all()) or None
         if rules == role["rules"]:
             return NOTHING_TO_DO
-        return Plan([Update(CLUSTER_ROLES, role | {"rules": rules})])
+        return Plan([Apply(CLUSTER_ROLES, role, {"rules": rules or []}, self.identity)])

@@ -17,8 +17,8 @@ again would make three more. `reconcile/expectations.py` holds the key until it 
 Upstream: `ReplicaSetController`, in pkg/controller/replicaset, which pkg/controller/replication
 wraps.
 Differs: among ready pods, a scale-down first takes those that are short of `minReadySeconds`. A
-finished or terminating pod whose labels stop matching is released. Pods that cannot last are
-replaced with a back-off.
+terminating pod whose labels stop matching is released. Pods that cannot last are replaced with a
+back-off.
 """
 
 from collections.abc import Sequence

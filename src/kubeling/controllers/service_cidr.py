@@ -13,7 +13,7 @@ to stop allocating from the range.
 
 from kubeling.client.identity import controller_identity
 from kubeling.machinery.addresses import parse_address, parse_network
-from kubeling.machinery.conditions import condition_holds, conditions_of, set_condition
+from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import (
     Object,
     finalizers_of,
@@ -21,14 +21,14 @@ from kubeling.machinery.objects import (
     labels_of,
     name_of,
     with_metadata,
-    with_status,
 )
 from kubeling.machinery.resources import IP_ADDRESSES, SERVICE_CIDRS
 from kubeling.machinery.times import timestamp
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.reconcile.plan import NOTHING_TO_DO, Apply, Plan, Update
 
+_APPLIER = controller_identity("service-cidrs-controller", "service-cidr-controller")
 _FINALIZER = "networking.k8s.io/service-cidr-finalizer"
 _READY = {"status": "True", "reason": "", "message": "Kubernetes Service CIDR is ready"}
 _IN_USE = {"status": "False", "reason": "Terminating"}
@@ -40,7 +40,7 @@ _IN_USE["message"] = (
 
 class ServiceCidrController(Controller[str]):
     name = "service-cidr-controller"
-    identity = controller_identity("service-cidrs-controller", "service-cidr-controller")
+    identity = controller_identity("service-cidrs-controller")
 
     def __init__(self, manager: Manager) -> None:
         super().__init__(manager)
@@ -63,8 +63,8 @@ class ServiceCidrController(Controller[str]):
         if condition_holds(stored, "Ready") == (not is_going):
             return NOTHING_TO_DO
         condition = {"type": "Ready"} | (_IN_USE if is_going else _READY)
-        conditions = set_condition(conditions_of(stored), condition, timestamp(now))
-        return Plan([Update(SERVICE_CIDRS, with_status(stored, conditions=conditions), "status")])
+        status = {"conditions": [condition | {"lastTransitionTime": timestamp(now)}]}
+        return Plan([Apply(SERVICE_CIDRS, stored, {"status": status}, _APPLIER, "status")])
 
     def _terminating(self) -> list[str]:
         return sorted(name_of(each) for each in self._ranges.all() if is_terminating(each))

@@ -9,12 +9,13 @@ The deadline is set once and remembered, or each change to the pod would push it
 object, so a restart of the control plane begins the count again.
 
 Upstream: `Controller`, in pkg/controller/tainteviction.
-Differs: a pod that is already terminating gets no `DisruptionTarget` condition.
+Differs: a terminating pod that already has a `DisruptionTarget` condition keeps its reason.
 """
 
 import math
 
 from kubeling.client.identity import controller_identity
+from kubeling.machinery.conditions import condition_holds
 from kubeling.machinery.objects import Key, Object, is_terminating, key_of, name_of
 from kubeling.machinery.resources import NODES, PODS
 from kubeling.machinery.times import timestamp
@@ -22,7 +23,7 @@ from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
 from kubeling.reconcile.plan import NOTHING_TO_DO, Delete, Plan, Update
-from kubeling.rules.disruption import disrupted
+from kubeling.rules.disruption import TARGET, disrupted
 from kubeling.rules.pods import by_node, node_of
 from kubeling.rules.taints import evicting_taints, is_tolerated, tolerated_seconds
 
@@ -42,7 +43,7 @@ class TaintEvictionController(Controller[Key]):
 
     def plan(self, key: Key, now: float) -> Plan:
         pod = self._pods.get(key)
-        if pod is None or is_terminating(pod):
+        if pod is None or (is_terminating(pod) and condition_holds(pod, TARGET)):
             self._deadlines.pop(key, None)
             return NOTHING_TO_DO
         taints = evicting_taints(self._nodes.get(("", node_of(pod))))

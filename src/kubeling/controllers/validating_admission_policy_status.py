@@ -17,12 +17,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kubeling.client.identity import controller_identity
-from kubeling.machinery.objects import Object, dig, filled, name_of, with_status
+from kubeling.machinery.objects import Object, dig, filled, name_of
 from kubeling.machinery.resources import ADMISSION_POLICIES, CRDS
 from kubeling.machinery.schema.catalog import type_of
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Plan, Update
+from kubeling.reconcile.plan import NOTHING_TO_DO, Apply, Plan
 
 if TYPE_CHECKING:
     from kubeling.cel import Type
@@ -52,8 +52,10 @@ class AdmissionPolicyStatusController(Controller[str]):
         if not policy or dig(policy, "status", "observedGeneration", default=0) >= generation:
             return NOTHING_TO_DO
         checking = filled({}, expressionWarnings=list(self._warnings(policy["spec"])) or None)
-        checked = with_status(policy, observedGeneration=generation, typeChecking=checking)
-        return Plan([Update(ADMISSION_POLICIES, checked, "status")])
+        status = {"observedGeneration": generation, "typeChecking": checking}
+        return Plan(
+            [Apply(ADMISSION_POLICIES, policy, {"status": status}, self.identity, "status")]
+        )
 
     def _warnings(self, spec: Object) -> Iterator[Object]:
         from kubeling import cel

@@ -10,8 +10,8 @@ A pod in a crash loop says the same thing for days. Three rules keep that small:
 refused, so that no decision ever waits for an Event or fails because of one.
 
 Upstream: `EventRecorder` and `EventCorrelator`, in staging/src/k8s.io/client-go/tools/record.
-Differs: a repeat that is dropped by the rate limit does not add to the `count`. The scheduler's
-Events, which go to events.k8s.io, follow these same rules, and not those of client-go/tools/events.
+Differs: the scheduler's Events, which go to events.k8s.io, follow these same rules, and not those
+of client-go/tools/events.
 """
 
 import contextlib
@@ -94,15 +94,22 @@ class Recorder:
 
     def record(self, source: EventSource, event: Event) -> None:
         sender, uid = (source.component, source.host), uid_of(event.subject)
-        if len(self._unsent) >= _MOST_UNSENT or not self._take_token((sender, uid, event.warning)):
-            return
         series = (sender, uid, event.field_path, event.reason, event.message)
+        if len(self._unsent) >= _MOST_UNSENT or not self._take_token((sender, uid, event.warning)):
+            self._count_dropped(series)
+            return
         topic = (sender, uid, "", event.reason, _COMBINED)
         if not event.action and self._is_one_too_many(topic, event.message):
             series, event = topic, event._replace(message=_COMBINED + event.message)
         *_, repeats = self._unsent.get(series, (source, event, 0))
         self._unsent[series] = source, event, repeats + 1
         self.queue.add(series)
+
+    def _count_dropped(self, series: _Series) -> None:
+        """A repeat that is not written still shows in the `count` of the next one that is."""
+        if series in self._memory.sent:
+            key, count = self._memory.sent[series]
+            self._memory.sent[series] = key, count + 1
 
     def _is_one_too_many(self, topic: _Series, message: str) -> bool:
         now = self._clock.now()
@@ -169,6 +176,7 @@ def _heading(event: Event, stamp: int) -> Object:
 
 def _core_body(source: EventSource, event: Event, count: int, now: float) -> Object:
     time = timestamp(now)
+    is_combined = event.message.startswith(_COMBINED)  # then it names its source only once
     return EVENTS.type_meta | {
         "involvedObject": _reference(event.subject, event.field_path),
         "message": event.message,
@@ -176,8 +184,8 @@ def _core_body(source: EventSource, event: Event, count: int, now: float) -> Obj
         "firstTimestamp": time,
         "lastTimestamp": time,
         "count": count,
-        "reportingComponent": source.component,
-        "reportingInstance": source.host,
+        "reportingComponent": "" if is_combined else source.component,
+        "reportingInstance": "" if is_combined else source.host,
     }
 
 

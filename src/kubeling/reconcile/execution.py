@@ -15,6 +15,7 @@ from http import HTTPStatus
 from kubeling.client.protocol import Client
 from kubeling.machinery.errors import ApiError, Conflict, NotFound
 from kubeling.machinery.objects import EMPTY, Object, filled, key_of, uid_of, with_metadata
+from kubeling.machinery.patch import PatchType
 from kubeling.reconcile import plan
 from kubeling.reconcile.events import Event, EventSource
 from kubeling.reconcile.expectations import Expectations, stale_cache
@@ -67,9 +68,9 @@ class Execution:
             case _:
                 await self._write(step)
 
-    async def _write(self, step: plan.Update | plan.Patch | plan.Create | plan.Delete) -> None:
+    async def _write(self, step: plan.Write) -> None:
         try:
-            if isinstance(step, plan.Update | plan.Patch):
+            if isinstance(step, plan.Update | plan.Patch | plan.Apply):
                 await self._update(step)
             else:
                 await self._create_or_delete(step)
@@ -112,21 +113,32 @@ class Execution:
         if not step.holds(found):
             raise stale_cache(step.resource)
 
-    async def _update(self, step: plan.Update | plan.Patch) -> None:
+    async def _update(self, step: plan.Update | plan.Patch | plan.Apply) -> None:
         obj, uid = step.obj, uid_of(step.obj)
         if uid in self._versions:  # a plan may update one object twice, such as spec then status
             obj = with_metadata(obj, resourceVersion=self._versions[uid])
         if isinstance(step, plan.Update):
             result = await self._client.update(step.resource, obj, step.subresource)
+        elif isinstance(step, plan.Apply):
+            result = await self._apply(step, _preconditions(obj))
         else:
-            preconditions = {"uid": uid, "resourceVersion": obj["metadata"]["resourceVersion"]}
-            patch = filled({"metadata": step.metadata | preconditions}, status=step.status)
+            patch = filled({"metadata": step.metadata | _preconditions(obj)}, status=step.status)
             part = "status" if step.status else ""
             result = await self._client.patch(step.resource, key_of(obj), patch, subresource=part)
         self._versions[uid] = result["metadata"]["resourceVersion"]
         self.written.note(step.resource, result)
         if isinstance(step, plan.Update) and step.then:
             await self._in_order(step.then(result))
+
+    async def _apply(self, step: plan.Apply, preconditions: Object) -> Object:
+        namespace, name = key = key_of(step.obj)
+        place = filled({"name": name}, namespace=namespace or None)
+        metadata = step.fields.get("metadata", {}) | place | preconditions
+        configuration = step.resource.type_meta | step.fields | {"metadata": metadata}
+        client = self._client.acting_as(step.applier)
+        return await client.patch(
+            step.resource, key, configuration, PatchType.APPLY, step.subresource
+        )
 
     async def _create_or_delete(self, step: plan.Create | plan.Delete) -> None:
         try:
@@ -153,3 +165,7 @@ class Execution:
             return await self._client.delete(step.resource, key_of(step.obj), options)
         except NotFound:
             return None
+
+
+def _preconditions(obj: Object) -> Object:
+    return {"uid": uid_of(obj), "resourceVersion": obj["metadata"]["resourceVersion"]}

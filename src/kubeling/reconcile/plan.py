@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from kubeling.client.identity import Identity
 from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import Resource
@@ -57,6 +58,20 @@ class Patch(Struct, frozen=True):
     metadata: Object = {}
     status: Object | None = None
     """With this, the patch goes to the subresource `status`."""
+
+
+class Apply(Struct, frozen=True):
+    """A server-side apply of some fields to this very object, which takes them from any owner.
+
+    Like an Update, it fails if anybody else has written since the object was read.
+    """
+
+    resource: Resource
+    obj: Object
+    fields: Object
+    applier: Identity
+    """In Kubernetes a controller applies under a field manager's name of its own."""
+    subresource: str = ""
 
 
 class Delete(Struct, frozen=True):
@@ -116,7 +131,8 @@ class TryAll(Struct, frozen=True):
     steps: Sequence["Step"]
 
 
-Step = Create | Update | Patch | Delete | Confirm | Ask | Remember | SlowStartBatch | TryAll | Event
+Write = Create | Update | Patch | Apply | Delete
+Step = Write | Confirm | Ask | Remember | SlowStartBatch | TryAll | Event
 
 
 class Plan(Struct, frozen=True):

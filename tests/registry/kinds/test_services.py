@@ -121,6 +121,12 @@ def test_a_range_stays_while_an_address_needs_it(cluster):
     cluster.delete("servicecidr", "more")
     cluster.settle()
     assert condition(cluster.get("servicecidr", "more"), "Ready")["reason"] == "Terminating"
+    entries = cluster.get("servicecidr", "more")["metadata"]["managedFields"]
+    assert {each["manager"]: each["operation"] for each in entries} == {
+        "tests": "Update",
+        "kube-controller-manager": "Update",
+        "service-cidr-controller": "Apply",
+    }
     cluster.delete("service", "a")
     cluster.settle()
     assert names(cluster.list("servicecidrs")) == ["kubernetes"]

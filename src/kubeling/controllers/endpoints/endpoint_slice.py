@@ -11,8 +11,7 @@ somebody else has touched a slice, everything is planned again.
 
 Upstream: `Controller`, in pkg/controller/endpointslice, and `Reconciler`, in
 staging/src/k8s.io/endpointslice.
-Differs: Kubernetes reads all of a Service's pods each time. A Service gets no event when its
-`topology-mode: Auto` is removed.
+Differs: Kubernetes reads all of a Service's pods each time.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -48,12 +47,14 @@ class EndpointSliceController(ServiceFollower):
         self._slices.on_change(self._on_slice)
         self._nodes.on_change(self._on_node)
         self._shares: dict[str, float] | None = None
+        self._balanced_families: dict[Key, list[str]] = manager.remember("balanced-zones", dict)
 
     def plan_changes(self, key: Key, changes: Changes) -> Plan:
         service = self.services.get(key)
         selector = backends.selector_of(service)
         if service is None or selector is None:
             self._tracker.forget(key)
+            self._balanced_families.pop(key, None)
             return NOTHING_TO_DO
         found = [each for each in self._slices.find(_by_service, key) if not is_terminating(each)]
         everything = changes.everything or not self._tracker.are_as_left(key, found)
@@ -73,6 +74,10 @@ class EndpointSliceController(ServiceFollower):
         wanted, events = self._endpoints(service, pods)
         if hints.wants_balance(service):
             wanted = self._balanced(service, wanted, slices, events)
+        else:
+            for family in self._balanced_families.pop(key, ()):
+                message = f"Topology Aware Hints has been disabled, addressType: {family}"
+                events.append(Event(service, "TopologyAwareHintsDisabled", message, warning=True))
         steps = _rearranged(service, staying + wanted, concerned, slices, changes.since)
         steps += [Delete(ENDPOINT_SLICES, each) for each in foreign]
         steps = self._tracker.tracking(key, found, steps)
@@ -101,6 +106,7 @@ class EndpointSliceController(ServiceFollower):
         if self._shares is None:
             self._shares = hints.zone_shares(self._nodes.all())
         result: list[_Placed] = []
+        balanced = self._balanced_families[key_of(service)] = []
         hinted = {shape.family for shape, endpoint in _contents(slices) if "hints" in endpoint}
         for family in service["spec"]["ipFamilies"]:
             shapes = [shape for shape, _ in wanted if shape.family == family]
@@ -111,6 +117,7 @@ class EndpointSliceController(ServiceFollower):
                 message = f"{why}, addressType: {family}"
                 events.append(Event(service, "TopologyAwareHintsDisabled", message, warning=True))
             else:
+                balanced.append(family)
                 if family not in hinted:
                     message = f"Topology Aware Hints has been enabled, addressType: {family}"
                     events.append(Event(service, "TopologyAwareHintsEnabled", message))

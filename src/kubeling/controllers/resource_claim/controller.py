@@ -32,16 +32,17 @@ from kubeling.machinery.resources import PODS, RESOURCE_CLAIM_TEMPLATES, RESOURC
 from kubeling.reconcile.controller import Controller
 from kubeling.reconcile.events import Event
 from kubeling.reconcile.manager import Manager
-from kubeling.reconcile.plan import NOTHING_TO_DO, Confirm, Create, Plan, Step, Update
+from kubeling.reconcile.plan import NOTHING_TO_DO, Apply, Confirm, Create, Plan, Step, Update
 from kubeling.rules.pods import node_of
 
+_APPLIER = controller_identity("resource-claim-controller", "ResourceClaimController")
 _STANDS_FOR = "resource.kubernetes.io/pod-claim-name"
 _LONGEST_PREFIX = 57
 
 
 class ResourceClaimController(Controller[Key]):
     name = "resourceclaim-controller"
-    identity = controller_identity("resource-claim-controller", "ResourceClaimController")
+    identity = controller_identity("resource-claim-controller")
     event_source = "resource_claim"
 
     def __init__(self, manager: Manager) -> None:
@@ -68,7 +69,8 @@ class ResourceClaimController(Controller[Key]):
                 return self._make(pod, name, template, recorded.get(name))
         if names != recorded:
             entries = [filled({"name": n}, resourceClaimName=claim) for n, claim in names.items()]
-            steps.append(Update(PODS, with_status(pod, resourceClaimStatuses=entries), "status"))
+            status = {"resourceClaimStatuses": entries}
+            steps.append(Apply(PODS, pod, {"status": status}, _APPLIER, "status"))
         return Plan([*steps, *self._reservations(pod)])
 
     def _made_for(self, pod: Object, name: str, recorded: str | None) -> Object | None:

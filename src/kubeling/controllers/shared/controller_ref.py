@@ -82,8 +82,8 @@ def claim(
     """Finds the owner's children among the candidates, and the steps that adopt and release.
 
     `resource` is the owner's. `belongs` is a test that a child must pass besides the selector, and
-    `adoptable` one more for orphans alone. `index` may be a `by_controller` that leaves out the
-    children that no longer matter.
+    `adoptable` one more for orphans. A child that fails that is not released either, unless it is
+    terminating. `index` may be a `by_controller` that leaves out children that no longer matter.
     """
     selector, namespace = _selector_of(owner), namespace_of(owner)
 
@@ -98,6 +98,7 @@ def claim(
     steps: list[Step] = [
         _owners_patch(candidates.resource, without_owners(child, {uid_of(owner)}))
         for child in released
+        if adoptable(child) or is_terminating(child)
     ]
     if selector.equal:
         orphans = candidates.find(_orphans_by_label, (namespace, selector.equal[0]))
