@@ -72,8 +72,6 @@ def test_metrics_count_requests(api, core):
         ("GET", "/api/v1/namespaces?timeout=soon", 400),
         ("GET", "/api/v1/namespaces?timeoutSeconds=soon", 400),
         ("GET", "/api/v1/namespaces?resourceVersion=soon", 400),
-        ("GET", "/api/v1/namespaces/default?resourceVersion=soon", 500),
-        ("GET", "/api/v1/namespaces?watch=1&resourceVersion=soon", 500),
         ("PATCH", "/api/v1/namespaces/default", 415),
     ],
 )

@@ -198,13 +198,18 @@ def test_resource_version_zero_is_no_version(api, core):
     assert replaced.ok()["data"] == {"k": "v"}
 
 
-def test_malformed_writes_get_the_codes_of_kubernetes(api, core):
+def test_malformed_requests_are_the_clients_fault_even_where_kubernetes_says_500(
+    api, kubeling_api, core
+):
+    mistake = 400 if api is kubeling_api else 500
     path = f"{core}/configmaps/a"
     api.post(f"{core}/configmaps", config_map("a")).ok()
     assert api.post(f"{core}/configmaps", b"null").fields == {"metadata.name"}
     assert api.put(path, b"null").code == 400
-    assert api.put(path, config_map("a", resourceVersion="soon")).code == 500
+    assert api.put(path, config_map("a", resourceVersion="soon")).code == mistake
+    assert api.get(path, resourceVersion="soon").code == mistake
+    assert api.get(f"{core}/configmaps", watch=1, resourceVersion="soon").code == mistake
     for options in (b"{", b"[]", {"gracePeriodSeconds": "soon"}, {"kind": "Pod"}):
-        assert api.delete(path, options).code == 500
+        assert api.delete(path, options).code == mistake
     assert api.delete(path, gracePeriodSeconds="soon").code == 400
     assert api.get(path).code == 200

@@ -84,7 +84,6 @@ def test_a_pod_may_not_contradict_its_runtime_class(api, core, sandboxed):
     def why(**spec):
         return try_pod(api, core, **spec).body["message"].removeprefix('pods "web" is forbidden: ')
 
-    assert [try_pod(api, core, runtimeClassName=bad).code for bad in ("", "a/b")] == [500, 500]
     assert why(runtimeClassName="none") == 'pod rejected: RuntimeClass "none" not found'
     assert why(overhead={"cpu": "1"}) == (
         "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead"

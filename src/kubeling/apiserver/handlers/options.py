@@ -70,18 +70,12 @@ def _check_write_options(call: Call, given: dict[str, str]) -> None:
 
 
 def delete_options(call: Call) -> Any:
-    """The DeleteOptions, from the body if there is one and otherwise from the query.
-
-    Kubernetes answers 500 to a body that it cannot read, though 400 to such a query.
-    """
+    """The DeleteOptions, from the body if there is one and otherwise from the query."""
     http = call.http
     if http.body:
-        try:
-            body = parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
-        except errors.BadRequest as error:
-            raise errors.ApiError(error.message) from None
+        body = parse_object(http, type_named("meta.v1.DeleteOptions"))[0]
         if isinstance(body, dict) and body.get("kind") not in (None, "", "DeleteOptions"):
-            raise errors.ApiError(f"a deletion takes DeleteOptions, not a {body['kind']}")
+            raise errors.BadRequest(f"a deletion takes DeleteOptions, not a {body['kind']}")
         if call.audit and isinstance(body, dict):
             call.audit.note_delete_options(body)
         return body

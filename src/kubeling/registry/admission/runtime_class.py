@@ -9,12 +9,11 @@ The overhead is checked again in `validate`. Otherwise a user or a webhook could
 pod would use more than it is charged for.
 
 Upstream: `RuntimeClass`, in plugin/pkg/admission/runtimeclass.
-Differs: it reads the store's own cache, so it need not ask the server for a class that it lacks.
+Differs: a malformed `runtimeClassName` gets 403, where Kubernetes answers 500.
 """
 
 from collections.abc import Sequence
 
-from kubeling.machinery import errors, names
 from kubeling.machinery.objects import EMPTY, Object, dig, updated
 from kubeling.machinery.resources import PODS, RUNTIME_CLASSES
 from kubeling.registry.admission.attributes import creates, refusal, set_spec, spec_of
@@ -53,12 +52,6 @@ class RuntimeClass(AdmissionPlugin):
             return EMPTY
         if class_ := self.registry.table(RUNTIME_CLASSES).get(("", name)):
             return class_
-        # Kubernetes then asks its API for the class, and fails on a name that fits no URL.
-        if not name:
-            raise errors.ApiError("spec.runtimeClassName: resource name may not be empty")
-        if complaints := names.path_segment(name):
-            why = f'invalid resource name "{name}": {complaints[0]}'
-            raise errors.ApiError(f"spec.runtimeClassName: {why}")
         raise refusal(attributes, f'pod rejected: RuntimeClass "{name}" not found')
 
 

@@ -85,7 +85,7 @@ def _read_options(request: Request, given: Any) -> tuple[Request, Object]:
     try:
         options = Field(decode(type_named("meta.v1.DeleteOptions"), given)[0])
     except DecodeError as error:
-        raise errors.ApiError(str(error)) from None  # 500, as in Kubernetes
+        raise errors.BadRequest(str(error)) from None
     policy = options["propagationPolicy"].one_of("Foreground", "Background", "Orphan")
     if policy and options["orphanDependents"]:
         policy.invalid("orphanDependents and deletionPropagation cannot be both set")

@@ -119,13 +119,10 @@ async def list_objects(registry: Registry, request: Request, options: ListOption
     return Page(served, start.revision, token, remaining)
 
 
-def parse_revision(text: str, refusal: type[errors.ApiError] = errors.ApiError) -> int:
-    """Reads a `resourceVersion`. 0 stands for no revision in particular.
-
-    Kubernetes answers 400 to a bad one only in a list, and elsewhere 500.
-    """
+def parse_revision(text: str) -> int:
+    """Reads a `resourceVersion` parameter. 0 stands for no revision in particular."""
     if text and not (text.isascii() and text.isdigit() and len(text) <= 20):
-        raise refusal(f'invalid resource version: "{text}" is not a whole number')
+        raise errors.BadRequest(f'invalid resource version: "{text}" is not a whole number')
     return int(text or 0)
 
 
@@ -183,7 +180,7 @@ async def _candidates(
 
 
 def _position(registry: Registry, options: ListOptions) -> _Position:
-    asked = parse_revision(options.resource_version, errors.BadRequest)
+    asked = parse_revision(options.resource_version)
     now, latest = int(registry.clock.now()), registry.store.cache.revision
     if not options.continue_token:
         check_reached(registry, asked)
