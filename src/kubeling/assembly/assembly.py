@@ -110,6 +110,8 @@ class Assembly:
         self.manager = Manager(self.client, clock, random, keys, memories)
         self.managers = [self.manager]
         """A control plane that is elected leader adds a second, for the leader's components."""
+        if self.auditor:
+            self.manager.collectors["audit"] = self.auditor.log.metrics
 
         # The API server's own loops, then the controllers and the scheduler, then the kubelet.
         attach_controllers(self.registry, self.manager)

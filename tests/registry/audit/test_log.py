@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from pathlib import Path
 
@@ -140,6 +141,7 @@ def test_requests_are_served_when_the_log_is_full_and_the_loss_is_told(caplog):
     with Cluster(config=[EVERYTHING, audit_log(path="/dev/full")]) as cluster:
         api = Api(cluster.kubeconfig)
         api.post("/api/v1/namespaces/default/pods", pod("p")).ok()
+        assert re.search(r'audit_error_total{plugin="log"} [1-9]', api.get("/metrics").text)
     [told] = [each.getMessage() for each in caplog.records if each.levelno >= logging.ERROR]
     assert "audit events are being lost" in told
     caplog.get_records("call").clear()

@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 
+from kubeling.machinery.metrics import Metric, single
 from kubeling.machinery.settings import Amount, BadSetting, Settings
 from kubeling.machinery.setup_error import SetupError
 from kubeling.system.files import open_private, replace
@@ -57,7 +58,7 @@ class LogFile:
 
     def __init__(self, path: Path, settings: AuditLog) -> None:
         self.path, self._settings = path, settings
-        self.events = self.lost_events = 0
+        self._events = self._lost_events = 0
         self._is_failing = False
         try:
             self._file = self._open()
@@ -67,7 +68,7 @@ class LogFile:
             raise SetupError(f"cannot write the audit log {path}: {why}; {fix}") from None
 
     def append(self, line: bytes) -> None:
-        self.events += 1
+        self._events += 1
         try:
             if self._file.closed or self._is_too_full_for(line):
                 self._begin_next()
@@ -79,9 +80,16 @@ class LogFile:
             if not self._is_failing:
                 _log.error("audit events are being lost: cannot write to %s: %s", self.path, error)
             self._is_failing = True
-            self.lost_events += 1
+            self._lost_events += 1
         else:
             self._is_failing = False
+
+    def metrics(self) -> list[Metric]:
+        lost = {"log": self._lost_events}
+        return [
+            Metric("counter", "apiserver_audit_event_total", "Events.", (), single(self._events)),
+            Metric("counter", "apiserver_audit_error_total", "Events lost.", ("plugin",), lost),
+        ]
 
     def close(self) -> None:
         self._file.close()
