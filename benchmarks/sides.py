@@ -34,9 +34,10 @@ class Side(NamedTuple):
 
 
 @contextlib.contextmanager
-def kubeling(folder, nodes=0, node_lifecycle=True):
+def kubeling(folder, nodes=0, node_lifecycle=True, disabled=()):
     command = [KUBELING, "up", "--runtime=simulated", "--port=0", f"--state-dir={folder}"]
     command += [] if node_lifecycle else ["--disable=node-lifecycle"]
+    command += [f"--disable={name}" for name in disabled]
     began = time.perf_counter()
     with subprocess.Popen([*command, f"--nodes={nodes}"], stdout=subprocess.PIPE) as process:
         try:

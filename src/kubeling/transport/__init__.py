@@ -7,11 +7,12 @@ the parser httptools, which knows what each connection holds. Outgoing calls use
 
 For the server, read `messages.py` and `server.py`, then follow a request through `listener.py`,
 `connection.py`, `parsing.py` and `sending.py`. `budget.py` and `lingering.py` deal with slow peers.
+`http2/` does the same for HTTP/2, and `client_certificates.py` decides whose certificate counts.
 For outgoing calls, read `client.py`, `proxy.py` and `rpc.py`. `upgrade.py`, `websocket.py` and
 `spdy.py` carry the streams of `kubectl exec` and `kubectl port-forward`.
 `relay.py` passes a port on.
 
 Upstream: none; Go's net/http does most of this, and the streams are in
 staging/src/k8s.io/apimachinery/pkg/util/httpstream.
-Differs: the server speaks HTTP/1.1 only, so each watch takes a connection of its own.
+Differs: outgoing calls use HTTP/1.1 only, so each watch of a joined node takes a connection.
 """

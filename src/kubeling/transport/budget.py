@@ -95,4 +95,27 @@ _by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Budgets] = WeakKeyDiction
 
 def shared_budgets() -> Budgets:
     """The budgets that all servers on the running loop share."""
-    return _by_loop.setdefault(asyncio.get_running_loop(), Budgets())
+    loop = asyncio.get_running_loop()
+    if loop not in _by_loop:
+        _by_loop[loop] = Budgets()
+    return _by_loop[loop]
+
+
+class Charge:
+    """What one holder owes, to the budget of whichever user it serves at the moment."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._budgets = shared_budgets()
+        self._budget: MemoryBudget | None = None
+
+    def set(self, holder: MemoryHolder, user: User, size: int, name: str | None = None) -> None:
+        """It may evict any holder, even this one. `name` replaces the user's own."""
+        self.release(holder)
+        self._budget, self.size = self._budgets.of(user), size
+        self._budget.charge(holder, user.name if name is None else name, size)
+
+    def release(self, holder: MemoryHolder) -> None:
+        if self._budget:
+            self._budget.release(holder)
+            self._budget, self.size = None, 0

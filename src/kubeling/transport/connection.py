@@ -1,4 +1,4 @@
-"""One client's connection to an HTTP server: its requests in, their replies out, at its pace.
+"""One client's HTTP/1.1 connection: its requests in, their replies out, at its pace.
 
 Three rules keep a client from making the server hold much. Reading pauses while no handler has
 asked for what has come. Writing waits while the client is behind. And whatever waits on the client
@@ -10,17 +10,17 @@ import contextlib
 import logging
 import socket
 from collections import deque
-from typing import cast
+from typing import Protocol, cast
 
 from kubeling.machinery.users import ANONYMOUS
-from kubeling.transport.budget import NEWCOMERS, MemoryBudget, shared_budgets
+from kubeling.transport.budget import NEWCOMERS, Charge
 from kubeling.transport.client import Unreachable
 from kubeling.transport.lingering import LingeringSockets
 from kubeling.transport.messages import (
     BodyLost,
+    Caller,
     Handler,
     HttpResponse,
-    Peer,
     Refuser,
     UnreadableRequest,
 )
@@ -31,6 +31,8 @@ REQUEST_SECONDS = 90
 """How long a connection may take to bring the head of its next request, and then the body."""
 STALL_SECONDS = 1800
 """How long a peer may leave what we send it unread."""
+FLUSH_SECONDS = 0.02
+"""How long our last words get to leave, before a connection is cut."""
 
 _UNASKED_BYTES = 64 * 1024
 """Reading pauses once so much has come that no handler has asked for."""
@@ -40,8 +42,11 @@ _NEGLIGIBLE_BYTES = 4096
 """So little may arrive without a look at the budget, which spares ordinary requests the work."""
 _TLS_BYTES = 512 * 1024
 """The buffers of TLS grow with what passes through them, up to about this."""
-_FLUSH_SECONDS = 0.02
 _log = logging.getLogger(__name__)
+
+
+class _Abortable(Protocol):
+    def abort(self) -> None: ...
 
 
 class Connections:
@@ -49,7 +54,7 @@ class Connections:
 
     def __init__(self, handler: Handler, refuse: Refuser) -> None:
         self.handler, self.refuse = handler, refuse
-        self.open: set[Connection] = set()
+        self.open: set[_Abortable] = set()
         self.tasks: set[asyncio.Task[None]] = set()
         self.lingering = LingeringSockets()
 
@@ -65,8 +70,9 @@ class Connections:
 class Connection(asyncio.Protocol):
     """Answers requests one at a time, in order. After an upgrade it is the handler's `Upgraded`."""
 
-    def __init__(self, server: Connections) -> None:
-        self._server = server
+    def __init__(self, server: Connections, caller: Caller) -> None:
+        self._server, self._address = server, caller.address
+        self._peer = caller.as_peer(self)
         self._loop = asyncio.get_running_loop()
         self._parser: RequestParser | None = None
         """None once no further request will be read."""
@@ -84,21 +90,14 @@ class Connection(asyncio.Protocol):
         self._writable.set()
         self._waiting_since = self._loop.time()
         self._unsent_bytes = self._message_bytes = self._unaccounted_bytes = 0
-        self._charged_to: MemoryBudget | None = None
+        self._owed = Charge()
         self._lingering: socket.socket | None = None
         self._is_closed = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(PIECE_BYTES)
-        address = transport.get_extra_info("peername") or ("",)
-        tls = transport.get_extra_info("ssl_object")
-        parsed = tls.getpeercert() if tls else None
-        der = tls.getpeercert(binary_form=True) if tls else None
-        self._address = address[0]
-        self._peer = Peer(self._address, parsed, der, self)
         self._parser = RequestParser(self._peer, self._accept)
-        self._budgets = shared_budgets()
         self._server.open.add(self)
         self._watchdog = self._loop.call_later(REQUEST_SECONDS, self._drop_if_silent)
         self._account()
@@ -159,7 +158,7 @@ class Connection(asyncio.Protocol):
             self._arrived.clear()
             await self._arrived.wait()
         self._wants_body = False
-        if self._charged_to:
+        if self._owed.size:
             self._account()
         if not incoming.request.is_whole:
             raise BodyLost
@@ -219,18 +218,12 @@ class Connection(asyncio.Protocol):
     def _charge(self, size: int) -> None:
         """Tells the budget that this connection holds so much, on behalf of its user."""
         peer = self._peer
-        self._release()
         if size > _CONNECTION_BYTES:
-            self._charged_to = self._budgets.of(peer.user)
-            self._charged_to.charge(self, peer.user.name, size + min(size, _TLS_BYTES))
+            self._owed.set(self, peer.user, size + min(size, _TLS_BYTES))
         elif peer.user is ANONYMOUS and not peer.certificate:
-            self._charged_to = self._budgets.of(peer.user)
-            self._charged_to.charge(self, NEWCOMERS, _CONNECTION_BYTES)
-
-    def _release(self) -> None:
-        if self._charged_to:
-            self._charged_to.release(self)
-            self._charged_to = None
+            self._owed.set(self, ANONYMOUS, _CONNECTION_BYTES, NEWCOMERS)
+        else:
+            self._owed.release(self)
 
     def evict(self) -> None:
         """Called by the budget. A peer that is still sending its request is told to try again."""
@@ -287,7 +280,7 @@ class Connection(asyncio.Protocol):
             with contextlib.suppress(OSError):  # without a descriptor to spare, we just close
                 self._lingering = self._transport.get_extra_info("socket").dup()
             # TLS would wait for the peer's own goodbye, and keep its buffers meanwhile.
-            self._loop.call_later(_FLUSH_SECONDS, self._transport.abort)
+            self._loop.call_later(FLUSH_SECONDS, self._transport.abort)
         self._mark_closed()
         self._transport.close()
 
@@ -302,7 +295,7 @@ class Connection(asyncio.Protocol):
         self._is_closed = True
         self._stop_parsing()
         self._inbox.clear()
-        self._release()
+        self._owed.release(self)
         self._arrived.set()
         self._writable.set()
 
@@ -327,7 +320,7 @@ class Connection(asyncio.Protocol):
                 self._inbox_bytes -= self._current.announced_size
                 await self._answer(self._current)
                 self._current = None
-                if self._paused or self._charged_to:
+                if self._paused or self._owed.size:
                     self._account()
                 if self._inbox:
                     await asyncio.sleep(0)  # handlers seldom suspend, and others wait for a turn

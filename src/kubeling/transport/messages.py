@@ -26,27 +26,27 @@ class UnreadableRequest(Exception):
 
 
 class BodyLost(Exception):
-    """The connection has ended, as before the body did. Nobody is listening for a reply."""
+    """The exchange has ended, as before the body did. Nobody is listening for a reply."""
 
 
 class Exchange(Protocol):
-    """What a handler can do with the connection while it works on a request."""
+    """What a handler can do with its request's connection, or in HTTP/2 with its stream."""
 
     async def receive_body(self) -> None:
         """Returns once the request is whole. Raises BodyLost."""
 
     def answer_early(self, response: "HttpResponse") -> None:
-        """Replies in place of the handler, and hangs up. The handler is not stopped."""
+        """Replies in place of the handler, and ends the exchange. The handler is not stopped."""
 
     def abort(self) -> None:
-        """Ends the connection with no reply. The handler is not stopped."""
+        """Ends the exchange with no reply. The handler is not stopped."""
 
     async def until_closed(self) -> None:
-        """Returns once the connection has ended, as when the client has given up."""
+        """Returns once the exchange has ended, as when the client has given up."""
 
 
 class Peer(Struct):
-    """The other end of a connection."""
+    """The other end of a connection. In HTTP/2 each request has its own, with its own user."""
 
     address: str
     certificate: dict[str, Any] | None
@@ -57,6 +57,17 @@ class Peer(Struct):
     """Whom a handler last authenticated here. What the connection holds is charged to that user."""
     identity: Any = None
     """For a handler to keep what it has made of the certificate."""
+
+
+class Caller(Struct):
+    """What the TLS handshake has found out about a client."""
+
+    address: str
+    certificate: dict[str, Any] | None = None
+    certificate_der: bytes | None = None
+
+    def as_peer(self, exchange: Exchange, user: User = ANONYMOUS, identity: Any = None) -> Peer:
+        return Peer(self.address, self.certificate, self.certificate_der, exchange, user, identity)
 
 
 class Duplex(Protocol):

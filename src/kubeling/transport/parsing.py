@@ -107,24 +107,18 @@ class RequestParser:
         self._target, self._headers, self._head_bytes, self._body_bytes = b"", [], None, 0
         named = dict(headers)
         length = None if "transfer-encoding" in named else int(named.get("content-length", 0))
-        _check_size(length or 0)
-        path, _, query = target.decode(errors="replace").partition("?")
-        if (parameters := query.count("&")) >= MAX_FIELDS:
-            raise UnreadableRequest(400, f"too many query parameters: limit is {MAX_FIELDS}")
-        method = parser.get_method().decode()
-        request = HttpRequest(method, path, parse_query(query), headers, b"", self._peer, query)
-        size = _REQUEST_BYTES + 2 * len(target) + _FIELD_BYTES * (len(headers) + parameters)
+        size = 0
         for name, value in headers:
             size += len(name) + len(value)
-        keep_alive = parser.should_keep_alive() and not parser.should_upgrade()
-        expects_continue = named.get("expect", "").lower() == "100-continue"
-        self.incoming = Incoming(request, keep_alive, size, length, expects_continue)
+        method, url = parser.get_method().decode(), target.decode(errors="replace")
+        self.incoming = incoming_from(method, url, headers, size, length, named, self._peer)
+        self.incoming.keep_alive = parser.should_keep_alive() and not parser.should_upgrade()
         self._accept(self.incoming)
 
     def on_body(self, part: bytes) -> None:
         self._head_bytes = None
         self._body_bytes += len(part)
-        _check_size(self._body_bytes)
+        check_size(self._body_bytes)
         incoming = self.incoming
         assert incoming is not None
         if len(part) == incoming.length:
@@ -146,6 +140,27 @@ class RequestParser:
         incoming.request.is_whole = True
 
 
-def _check_size(size: int) -> None:
+def incoming_from(
+    method: str,
+    target: str,
+    headers: list[tuple[str, str]],
+    header_bytes: int,
+    length: int | None,
+    named: dict[str, str],
+    peer: Peer,
+) -> Incoming:
+    """Makes a request of a head, in either version of HTTP. Raises UnreadableRequest."""
+    check_size(length or 0)
+    path, _, query = target.partition("?")
+    if (parameters := query.count("&")) >= MAX_FIELDS:
+        raise UnreadableRequest(400, f"too many query parameters: limit is {MAX_FIELDS}")
+    request = HttpRequest(method, path, parse_query(query), headers, b"", peer, query)
+    fields = len(headers) + parameters
+    size = _REQUEST_BYTES + 2 * len(target) + header_bytes + _FIELD_BYTES * fields
+    expects_continue = named.get("expect", "").lower() == "100-continue"
+    return Incoming(request, True, size, length, expects_continue)
+
+
+def check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
         raise UnreadableRequest(413, f"Request entity too large: limit is {MAX_BODY_BYTES}")

@@ -19,7 +19,7 @@ def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
     context.minimum_version = ssl.TLSVersion.TLSv1_2
     context.verify_mode = ssl.CERT_OPTIONAL
     context.num_tickets = 0  # they cost a third of a handshake, and clients keep their connections
-    context.set_alpn_protocols(["http/1.1"])
+    context.set_alpn_protocols(["h2", "http/1.1"])
     context.load_verify_locations(cadata=client_ca_pem.decode())
     load_identity(context, identity_pem)
     return context

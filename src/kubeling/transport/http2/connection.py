@@ -1,0 +1,253 @@
+"""One client's HTTP/2 connection: feeds its bytes to the library, and its events to the streams.
+
+A stream that is slow holds up no other, since each has a window of its own. A connection that is
+slow holds up no other either: nothing is read from it while it leaves our replies unread, and one
+that sends a flood of frames is given a few milliseconds in each turn of the loop.
+"""
+
+import asyncio
+import contextlib
+import time
+from typing import cast
+
+import ngh2
+
+from kubeling.machinery.users import ANONYMOUS
+from kubeling.transport import connection as http1
+from kubeling.transport.budget import NEWCOMERS, Charge
+from kubeling.transport.http2 import limits
+from kubeling.transport.http2.heads import HeadReader, HeadTracker, with_reason
+from kubeling.transport.http2.stream import Stream
+from kubeling.transport.messages import Caller, Peer
+from kubeling.transport.sending import PIECE_BYTES
+
+_SLICE_BYTES = 2048
+"""The library gets so much at a time, since headers can unpack to thousands of times their size."""
+_TURN_SECONDS = 0.005
+_WRITE_BYTES = PIECE_BYTES + 4096
+"""A piece of a body, with its frames."""
+_CONNECTION_BYTES = 64 * 1024
+_UNSENT_BYTES = 1024 * 1024
+"""What the transport and TLS hold for a peer that is behind."""
+
+
+class Http2Connection(asyncio.Protocol):
+    def __init__(self, server: http1.Connections, caller: Caller) -> None:
+        self.server = server
+        self.caller = caller
+        self.user = ANONYMOUS
+        """Whom a handler last authenticated here. It pays for what no stream holds."""
+        self.identity: object = None
+        self.session = ngh2.Connection(ngh2.Role.SERVER, limits.CONFIGURATION)
+        self.is_writable = True
+        self.blocked: set[Stream] = set()
+        """The streams that wait to send."""
+        self.heads = HeadReader()
+        self.handlers = 0
+        self.loop = asyncio.get_running_loop()
+        self._streams: dict[int, Stream] = {}
+        self._unread = b""
+        self._tracker = HeadTracker()
+        self._head_since: float | None = None
+        self._idle_since = self.loop.time()
+        self._charge = Charge()
+        self._is_paused = self._is_closed = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(PIECE_BYTES)
+        self.server.open.add(self)
+        self._watchdog = self.loop.call_later(http1.REQUEST_SECONDS, self._drop_if_silent)
+        self.session.initiate_connection(limits.SETTINGS)
+        self.session.set_local_window_size(limits.CONNECTION_WINDOW)
+        self.flush()
+        self._account()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.server.open.discard(self)
+        self._watchdog.cancel()
+        self._mark_closed()
+
+    # Reading
+
+    def data_received(self, data: bytes) -> None:
+        is_due = not self._unread  # or else a turn is planned already
+        self._unread += data
+        if is_due:
+            self._read()
+
+    def _read(self) -> None:
+        if not self.is_writable:
+            self._set_paused(bool(self._unread))
+            self._account()
+            return
+        data, done, until = self._unread, 0, time.perf_counter() + _TURN_SECONDS
+        while done < len(data) and self.is_writable and not self._is_closed:
+            self._feed(data[done : done + _SLICE_BYTES])
+            done += _SLICE_BYTES
+            if done < len(data) and time.perf_counter() > until:
+                self.loop.call_soon(self._read)
+                break
+        if self._is_closed:
+            return
+        self._unread = data[done:]
+        if self._unread or self._is_paused:
+            self._set_paused(bool(self._unread))
+        if self.session.want_write:
+            self.flush()
+        if self.blocked:
+            self._wake_senders()
+        if self._head_since or self._unread or self._charge.size:
+            self._account()
+
+    def _feed(self, data: bytes) -> None:
+        try:
+            self.session.receive_data(data)
+        except (ngh2.NGH2Error, ValueError):  # past a limit, the library can say nothing more
+            self.abort()
+            return
+        if not self._tracker.is_unfinished_after(data):
+            self._head_since = None
+        elif self._head_since is None:
+            self._head_since = self.loop.time()
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        for event in self.session.events():
+            if self._is_closed:
+                return
+            if isinstance(event, ngh2.RequestReceived):
+                self._begin(event)
+            elif isinstance(event, ngh2.StreamClosed):
+                self._end(event.stream_id)
+            elif isinstance(event, ngh2.DataReceived):
+                if stream := self._streams.get(event.stream_id):
+                    stream.receive(event.data, event.end_stream)
+            elif isinstance(event, ngh2.TrailersReceived):
+                if stream := self._streams.get(event.stream_id):
+                    stream.receive(b"", is_last=True)  # they come too late to have a say
+            elif isinstance(event, ngh2.ConnectionClosed):
+                self._hang_up()
+
+    def _begin(self, event: ngh2.RequestReceived) -> None:
+        if self.handlers >= limits.MAX_HANDLERS:
+            self._say_goodbye(ngh2.ErrorCode.ENHANCE_YOUR_CALM)
+            return
+        if self._head_since:
+            self._head_since = self.loop.time()  # the head that is unfinished is a later one
+        stream = self._streams[event.stream_id] = Stream(self, event.stream_id)
+        stream.begin(event.headers, event.end_stream)
+
+    def _end(self, stream_id: int) -> None:
+        if stream := self._streams.pop(stream_id, None):
+            stream.mark_closed()
+            if stream.received:
+                with contextlib.suppress(ngh2.ConnectionStateError):  # the connection ends too
+                    self.session.acknowledge_received_data(stream.received, stream_id)
+        if not self._streams:
+            self._idle_since = self.loop.time()
+
+    def _set_paused(self, paused: bool) -> None:
+        was_paused, self._is_paused = self._is_paused, paused
+        if paused == was_paused or self._transport.is_closing():
+            return
+        if paused:
+            self._transport.pause_reading()
+        else:
+            self._transport.resume_reading()
+
+    # Writing
+
+    def flush(self) -> None:
+        """Sends what the windows allow, unless the peer is behind."""
+        while self.is_writable and not (self._is_closed or self._transport.is_closing()):
+            if data := self.session.data_to_send(_WRITE_BYTES):
+                self._transport.write(data if self.session.want_read else with_reason(data))
+            if len(data) < _WRITE_BYTES:
+                break
+        self._dispatch()
+
+    def pause_writing(self) -> None:
+        self.is_writable, self._idle_since = False, self.loop.time()
+        self.loop.call_soon(self._account)
+
+    def resume_writing(self) -> None:
+        self.is_writable = True
+        self.loop.call_soon(self._read)  # TLS calls this in the middle of its own work
+
+    def _wake_senders(self) -> None:
+        """Each gets its turn, even if the first of them puts the peer behind again."""
+        for stream in list(self.blocked):
+            if not self.session.queued_body_size(stream.id):
+                self.blocked.remove(stream)
+                stream.wake()
+
+    # What the peer makes us hold, apart from its streams
+
+    def _account(self) -> None:
+        if self._is_closed:
+            return
+        held = len(self._unread) + (0 if self.is_writable else _UNSENT_BYTES)
+        if self._head_since:
+            held += limits.UNFINISHED_HEAD_BYTES
+        if held:
+            self._charge.set(self, self.user, held)
+        elif self.user is ANONYMOUS and not self.caller.certificate:
+            self._charge.set(self, ANONYMOUS, _CONNECTION_BYTES, NEWCOMERS)
+        else:
+            self._charge.release(self)
+
+    def served(self, peer: Peer) -> None:
+        """Keeps what a handler has found out about the client."""
+        user, self.user, self.identity = self.user, peer.user, peer.identity
+        if user is ANONYMOUS or peer.user is ANONYMOUS:
+            self._account()
+
+    def evict(self) -> None:
+        self.abort()
+
+    def _drop_if_silent(self) -> None:
+        """The watchdog. Only time in which it is the peer's turn counts, and pings do not."""
+        now = self.loop.time()
+        deadlines = [(each.deadline, each.time_out) for each in self._streams.values()]
+        if not self.is_writable:
+            deadlines.append((self._idle_since + http1.STALL_SECONDS, self.abort))
+        elif not self._streams:
+            deadlines.append((self._idle_since + http1.REQUEST_SECONDS, self._say_goodbye))
+        elif self._head_since:
+            deadlines.append((self._head_since + http1.REQUEST_SECONDS, self._say_goodbye))
+        soonest = now + http1.REQUEST_SECONDS
+        for deadline, give_up in deadlines:
+            if deadline <= now:
+                give_up()
+            else:
+                soonest = min(soonest, deadline)
+        self._watchdog = self.loop.call_later(soonest - now, self._drop_if_silent)
+
+    # Ending
+
+    def _say_goodbye(self, code: int = ngh2.ErrorCode.NO_ERROR) -> None:
+        """The goodbye names the last request that was seen, so that later ones can be repeated."""
+        with contextlib.suppress(ngh2.ConnectionStateError):  # it has been said
+            self.session.terminate_connection(code)
+        if not self._transport.is_closing():
+            self._transport.write(self.session.data_to_send(_WRITE_BYTES))
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._mark_closed()
+        self._transport.close()
+        # TLS would wait for the peer's own goodbye, and keep its buffers meanwhile.
+        self.loop.call_later(http1.FLUSH_SECONDS, self._transport.abort)
+
+    def abort(self) -> None:
+        self._mark_closed()
+        self._transport.abort()
+
+    def _mark_closed(self) -> None:
+        if self._is_closed:
+            return
+        self._is_closed, self._unread = True, b""
+        self._charge.release(self)
+        while self._streams:
+            self._streams.popitem()[1].mark_closed()
