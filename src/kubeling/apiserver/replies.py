@@ -93,6 +93,26 @@ async def reply_in_protobuf(value: Any, status: int = 200) -> HttpResponse:
     return HttpResponse(status, await asyncio.to_thread(write_protobuf, value), PROTOBUF)
 
 
+def reply_in_any_encoding(http: HttpRequest, value: Any, status: int = 200) -> HttpResponse:
+    """For a short value of a built-in type, such as a Status or a document of discovery."""
+    if not wants_only_protobuf(http):
+        return reply(http, value, status)
+    from kubeling.machinery.encoding.protobuf_writing import write_protobuf
+
+    return HttpResponse(status, write_protobuf(value), PROTOBUF)
+
+
+def wants_only_protobuf(http: HttpRequest) -> bool:
+    """A range that asks for another shape, such as a table, says nothing about plain values."""
+    accept = http.header("accept")
+    if PROTOBUF not in accept:
+        return False
+    ranges = media_ranges(accept)
+    if any(media in (JSON, YAML) for media, _ in ranges):
+        return False
+    return any(media == PROTOBUF and "as" not in parameters for media, parameters in ranges)
+
+
 def wants_yaml(http: HttpRequest) -> bool:
     accept = http.header("accept")
     if YAML not in accept:
@@ -116,7 +136,10 @@ def page_not_found() -> HttpResponse:
 
 def refusal(http: HttpRequest, error: ApiError) -> HttpResponse:
     """Writes an error as a Status."""
-    response = reply(http, error.status, error.code)
+    try:
+        response = reply_in_any_encoding(http, error.status, error.code)
+    except (AttributeError, TypeError, ValueError):  # a webhook's details may fit no Status
+        response = reply_in_any_encoding(http, error.status | {"details": None}, error.code)
     if seconds := (error.details or {}).get("retryAfterSeconds"):
         response.headers.append(("Retry-After", str(seconds)))
     return response

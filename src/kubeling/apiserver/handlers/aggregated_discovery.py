@@ -8,7 +8,7 @@ Upstream: ResourceManager, in staging/src/k8s.io/apiserver/pkg/endpoints/discove
 
 import msgspec
 
-from kubeling.apiserver.bodies import JSON
+from kubeling.apiserver.bodies import JSON, PROTOBUF
 from kubeling.apiserver.call import Call
 from kubeling.apiserver.handlers.discovery import Version, by_group, resources_of, served_versions
 from kubeling.apiserver.replies import HashedDocument, media_ranges
@@ -17,14 +17,24 @@ from kubeling.registry.rest.registry import Registry
 from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _FORM = {"g": "apidiscovery.k8s.io", "v": "v2", "as": "APIGroupDiscoveryList"}
-_MEDIA = ";".join([JSON, *(f"{name}={value}" for name, value in _FORM.items())])
+_PARAMETERS = ";".join(f"{name}={value}" for name, value in _FORM.items())
 
 
 def wants_aggregated(http: HttpRequest) -> bool:
-    for media, parameters in media_ranges(http.header("accept")):
-        if media == JSON and (_FORM.items() <= parameters.items() or "as" not in parameters):
-            return "as" in parameters
-    return False
+    return bool(_aggregated_media(http))
+
+
+def _aggregated_media(http: HttpRequest) -> str:
+    """Empty for a client that would rather have the plain documents."""
+    offers = [
+        (media, "as" in parameters)
+        for media, parameters in media_ranges(http.header("accept"))
+        if media in (JSON, PROTOBUF)
+        and (_FORM.items() <= parameters.items() or "as" not in parameters)
+    ]
+    if not offers or not offers[0][1]:
+        return ""
+    return JSON if (JSON, True) in offers else PROTOBUF
 
 
 def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
@@ -40,8 +50,14 @@ def serve_aggregated(call: Call, *, core: bool) -> HttpResponse:
         if core == (not name)
     ]
     type_meta = {"kind": _FORM["as"], "apiVersion": f"{_FORM['g']}/{_FORM['v']}"}
-    body = msgspec.json.encode(type_meta | {"metadata": {}, "items": groups}) + b"\n"
-    return HashedDocument.of(body).reply(call.http, _MEDIA, "public")
+    document, media = type_meta | {"metadata": {}, "items": groups}, _aggregated_media(call.http)
+    if media == PROTOBUF:
+        from kubeling.machinery.encoding.protobuf_writing import write_protobuf
+
+        body = write_protobuf(document)
+    else:
+        body = msgspec.json.encode(document) + b"\n"
+    return HashedDocument.of(body).reply(call.http, f"{media};{_PARAMETERS}", "public")
 
 
 def _version(registry: Registry, version: Version) -> Object:

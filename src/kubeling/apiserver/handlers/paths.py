@@ -13,7 +13,7 @@ from kubeling.apiserver.call import Call
 from kubeling.apiserver.handlers.aggregated_discovery import serve_aggregated, wants_aggregated
 from kubeling.apiserver.handlers.discovery import discovery_document, served_versions
 from kubeling.apiserver.handlers.health import PROBES, serve_health
-from kubeling.apiserver.replies import negotiate, page_not_found, reply
+from kubeling.apiserver.replies import negotiate, page_not_found, reply, reply_in_any_encoding
 from kubeling.machinery import errors
 from kubeling.machinery.machine import architecture, operating_system
 from kubeling.machinery.objects import Object
@@ -92,8 +92,8 @@ async def _document(call: Call, parts: list[str]) -> HttpResponse:
 
 def _discovery(call: Call, parts: list[str]) -> HttpResponse:
     if document := discovery_document(call.registry, parts):
-        negotiate(call.http.header("accept"), transforms=False)
-        return reply(call.http, document)
+        negotiate(call.http.header("accept"), transforms=False, protobuf=True)
+        return reply_in_any_encoding(call.http, document)
     if parts[0] == "apis" and is_unknown_group(call.registry, parts[1]):
         return page_not_found()
     raise errors.no_such_path()

@@ -39,15 +39,15 @@ _OPENINGS = {
 
 def serve_watch(call: Call, request: Request, presenter: Presenter) -> HttpResponse:
     media, over_websocket = presenter.form.media, call.http.upgrade == "websocket"
-    if media != JSON and (media != PROTOBUF or over_websocket):
+    if media not in (JSON, PROTOBUF):
         raise NotAcceptable(f"only the following media types are accepted: {JSON};stream=watch")
     watch = Watch(call.registry, request, _options(call, request))
     seconds = min(call.number("timeoutSeconds") or DEFAULT_SECONDS, _LONGEST_SECONDS)
     lines = _lines(call, watch, presenter, seconds)
     if over_websocket:
-        from kubeling.apiserver.streams.one_way import send_lines
+        from kubeling.apiserver.streams.one_way import send_frames, send_lines
 
-        return send_lines(call.http, lines)
+        return (send_lines if media == JSON else send_frames)(call.http, lines)
     return HttpResponse(200, lines, JSON if media == JSON else f"{media};stream=watch")
 
 

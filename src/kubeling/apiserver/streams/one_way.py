@@ -8,7 +8,7 @@ Upstream: Reader, in staging/src/k8s.io/apimachinery/pkg/util/httpstream/wsstrea
 import asyncio
 import contextlib
 from base64 import b64encode
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import TOKEN_PROTOCOL
@@ -21,9 +21,26 @@ _BINARY, _BASE64 = "binary.k8s.io", "base64.binary.k8s.io"
 
 def send_lines(http: HttpRequest, chunks: Chunks) -> HttpResponse:
     """Sends a watch, with each line as a text message."""
-    # A browser gives up unless one of its protocols comes back, and a token must never do so.
+    return _send(http, _any_offered(http), chunks, lambda c: c.splitlines(keepends=True), text=True)
+
+
+def send_frames(http: HttpRequest, chunks: Chunks) -> HttpResponse:
+    """Sends a watch in protobuf, with each event as a binary message."""
+    return _send(http, _any_offered(http), chunks, _without_lengths, text=False)
+
+
+def _any_offered(http: HttpRequest) -> str:
+    """A browser gives up unless one of its protocols comes back, and a token must never do so."""
     offered = (p for p in websocket.offered_protocols(http) if not p.startswith(TOKEN_PROTOCOL))
-    return _send(http, next(offered, ""), chunks, lambda c: c.splitlines(keepends=True), text=True)
+    return next(offered, "")
+
+
+def _without_lengths(frames: bytes) -> Iterator[bytes]:
+    end = 0
+    while end < len(frames):
+        start = end + 4
+        end = start + int.from_bytes(frames[end:start])
+        yield frames[start:end]
 
 
 def send_bytes(http: HttpRequest, chunks: Chunks) -> HttpResponse:

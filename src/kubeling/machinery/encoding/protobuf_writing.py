@@ -19,10 +19,12 @@ from kubeling.machinery.encoding.protobuf import MAGIC, SCHEMA
 from kubeling.machinery.objects import Object
 from kubeling.machinery.schema.catalog import SchemaType, type_named, type_of
 
+_OF_ALL_GROUPS = ("Status", "APIVersions", "APIGroupList", "APIGroup", "APIResourceList")
+
 
 def write_protobuf(obj: Object) -> bytes:
-    api_version, kind = obj["apiVersion"], obj["kind"]
-    is_shared = kind == "Status" or api_version.startswith("meta.k8s.io/")
+    api_version, kind = obj.get("apiVersion", ""), obj["kind"]  # the oldest documents name none
+    is_shared = kind in _OF_ALL_GROUPS or api_version.startswith("meta.k8s.io/")
     type_ = type_named(f"meta.v1.{kind}") if is_shared else type_of(api_version, kind)
     return MAGIC + sized(1, text(1, api_version) + text(2, kind)) + sized(2, _message(type_, obj))
 
