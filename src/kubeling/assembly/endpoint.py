@@ -14,7 +14,6 @@ import errno
 import ipaddress
 import shutil
 import socket
-import ssl
 import sys
 from functools import lru_cache, partial
 from typing import Self
@@ -27,6 +26,7 @@ from kubeling.pki.issuer import Credential
 from kubeling.registry.rest.registry import ServerAddresses
 from kubeling.runtime.containerd.layout import BRIDGE_PREFIX
 from kubeling.system.user_namespace import on_machine
+from kubeling.transport.client_certificates import ServerContext
 from kubeling.transport.tls import load_identity, server_context
 
 _AUTHORITIES_REMEMBERED = 8  # forks share theirs, and would spend a fifth of their time on it
@@ -117,7 +117,7 @@ class ApiEndpoint:
             port = self.sockets[-1].getsockname()[1]
         self.for_pods = gateway, port
 
-    def tls(self, authority: Authority, cluster_ip: str) -> ssl.SSLContext:
+    def tls(self, authority: Authority, cluster_ip: str) -> ServerContext:
         """The server's TLS context. Its certificate names all addresses that are known by now."""
         return _serving(authority, self._hosts(cluster_ip))
 
@@ -138,7 +138,7 @@ class ApiEndpoint:
 
 
 @lru_cache(maxsize=_AUTHORITIES_REMEMBERED)
-def _serving(authority: Authority, hosts: tuple[str, ...]) -> ssl.SSLContext:
+def _serving(authority: Authority, hosts: tuple[str, ...]) -> ServerContext:
     identity = authority.issue_server(_NAME, hosts)
     return server_context(identity.pem, authority.credential.certificate)
 

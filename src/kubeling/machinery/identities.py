@@ -74,7 +74,7 @@ def kubelet_server_name(node: str) -> str:
 def certified_user(certificate: Object | None, der: bytes | None) -> User | None:
     """The user of a client certificate: its common name, with its organizations as groups.
 
-    The certificate has been verified, and is given both as `ssl` parses it and as it was sent.
+    It is given as `ssl` parses it, which is None unless it is verified, and as it was sent.
     """
     if not certificate or not der:
         return None

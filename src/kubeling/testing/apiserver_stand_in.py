@@ -10,7 +10,6 @@ import argparse
 import asyncio
 import logging
 import signal
-import ssl
 import sys
 from collections.abc import Sequence
 from ipaddress import IPv4Network
@@ -29,6 +28,7 @@ from kubeling.machinery.setup_error import SetupError
 from kubeling.pki.authority import Authority
 from kubeling.registry.admission.chain import default_plugins
 from kubeling.system import signals
+from kubeling.transport.client_certificates import ServerContext
 from kubeling.transport.tls import server_context
 from kubeling.web.offering import offer_simulation
 
@@ -94,7 +94,7 @@ class _GivenEndpoint(ApiEndpoint):
         self._clients = flags.client_ca_file.read_bytes() if flags.client_ca_file else b""
         super().__init__(flags.bind_address, flags.secure_port)
 
-    def tls(self, authority: Authority, cluster_ip: str) -> ssl.SSLContext:
+    def tls(self, authority: Authority, cluster_ip: str) -> ServerContext:
         return server_context(self._identity, authority.credential.certificate + self._clients)
 
 

@@ -71,7 +71,7 @@ class Connection(asyncio.Protocol):
     """Answers requests one at a time, in order. After an upgrade it is the handler's `Upgraded`."""
 
     def __init__(self, server: Connections, caller: Caller) -> None:
-        self._server, self._address = server, caller.address
+        self._server, self._caller = server, caller
         self._peer = caller.as_peer(self)
         self._loop = asyncio.get_running_loop()
         self._parser: RequestParser | None = None
@@ -331,7 +331,7 @@ class Connection(asyncio.Protocol):
         except Unreachable:
             self.abort()  # the source of a stream is gone, and the peer must notice
         except Exception:
-            _log.exception("a response to %s broke off", self._address)
+            _log.exception("a response to %s broke off", self._caller.address)
             self.abort()
         finally:
             if self._task:
@@ -339,6 +339,9 @@ class Connection(asyncio.Protocol):
             self._task, self._current, self._waiting_since = None, None, self._loop.time()
 
     async def _answer(self, incoming: Incoming) -> None:
+        if self._caller.has_expired():
+            incoming.request.peer = self._caller.as_peer(self)
+            incoming.keep_alive = False  # the client may have a new certificate for the next one
         response = await self._server.handler(incoming.request)
         incoming.is_answered, incoming.body = True, None
         keep_alive = incoming.keep_alive and (incoming.request.is_whole or _ends_soon(incoming))

@@ -6,6 +6,8 @@ read three megabytes. A response has a body of bytes, or a generator for a watch
 `takeover` that speaks another protocol on the connection.
 """
 
+import math
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from http import HTTPStatus
 from typing import Any, Protocol
@@ -50,8 +52,9 @@ class Peer(Struct):
 
     address: str
     certificate: dict[str, Any] | None
-    """Verified by the handshake, in the form that `ssl` gives."""
+    """In the form that `ssl` gives, and only if it is verified and in date."""
     certificate_der: bytes | None
+    """What the client has shown. Without `certificate`, it is one that does not count."""
     exchange: Exchange
     user: User = ANONYMOUS
     """Whom a handler last authenticated here. What the connection holds is charged to that user."""
@@ -65,8 +68,15 @@ class Caller(Struct):
     address: str
     certificate: dict[str, Any] | None = None
     certificate_der: bytes | None = None
+    expiry: float = math.inf
+
+    def has_expired(self) -> bool:
+        """A connection may last for longer than its certificate, which then stops counting."""
+        return time.time() > self.expiry
 
     def as_peer(self, exchange: Exchange, user: User = ANONYMOUS, identity: Any = None) -> Peer:
+        if self.has_expired():
+            return Peer(self.address, None, self.certificate_der, exchange)
         return Peer(self.address, self.certificate, self.certificate_der, exchange, user, identity)
 
 

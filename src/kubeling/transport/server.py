@@ -9,9 +9,9 @@ Upstream: `RunServer`, in staging/src/k8s.io/apiserver/pkg/server/secure_serving
 
 import asyncio
 import socket
-import ssl
 from functools import partial
 
+from kubeling.transport.client_certificates import ServerContext
 from kubeling.transport.connection import Connection, Connections
 from kubeling.transport.listener import Listener
 from kubeling.transport.messages import Caller, Handler, Refuser
@@ -24,8 +24,8 @@ class HttpServer:
         self._connections = Connections(handler, refuse)
         self._listeners: list[Listener] = []
 
-    async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._listeners.append(Listener(listener, tls, partial(_Reception, self._connections)))
+    async def listen(self, listener: socket.socket, tls: ServerContext | None) -> None:
+        self._listeners.append(Listener(listener, tls, partial(_Reception, self._connections, tls)))
 
     async def close(self) -> None:
         for listener in self._listeners:
@@ -36,14 +36,13 @@ class HttpServer:
 class _Reception(asyncio.Protocol):
     """Hands a connection on to its protocol, which is known only once the handshake is over."""
 
-    def __init__(self, connections: Connections) -> None:
-        self._connections = connections
+    def __init__(self, connections: Connections, context: ServerContext | None) -> None:
+        self._connections, self._context = connections, context
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         address = (transport.get_extra_info("peername") or ("",))[0]
         tls = transport.get_extra_info("ssl_object")
-        parsed, der = (tls.getpeercert(), tls.getpeercert(True)) if tls else (None, None)
-        caller = Caller(address, parsed, der)
+        caller = self._context.caller_of(address, tls) if self._context else Caller(address)
         protocol: asyncio.Protocol
         if tls and tls.selected_alpn_protocol() == "h2":
             from kubeling.transport.http2.connection import Http2Connection

@@ -5,39 +5,26 @@ bring a token instead. A client trusts the one authority that its kubeconfig or 
 Python's defaults are stricter than Go's in two ways, which `verifying_context` undoes.
 """
 
-import os
 import ssl
-import tempfile
-from pathlib import Path
 
-_DESCRIPTORS = Path("/proc/self/fd")
+from kubeling.transport.client_certificates import ServerContext
+from kubeling.transport.pem_files import as_file
 
 
-def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ssl.SSLContext:
+def server_context(identity_pem: bytes, client_ca_pem: bytes) -> ServerContext:
     """Asks for a client certificate, but leaves it to the handler to refuse a peer without one."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context = ServerContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.verify_mode = ssl.CERT_OPTIONAL
-    context.num_tickets = 0  # they cost a third of a handshake, and clients keep their connections
+    context.num_tickets = 1  # as Go sends. Each adds to the handshake, and resuming earns a new one
     context.set_alpn_protocols(["h2", "http/1.1"])
-    context.load_verify_locations(cadata=client_ca_pem.decode())
+    context.trust(client_ca_pem)
     load_identity(context, identity_pem)
     return context
 
 
 def load_identity(context: ssl.SSLContext, pem: bytes) -> None:
-    """Gives the context its own certificate and key.
-
-    `ssl` reads keys only from files. On Linux it gets one in memory, which works on a full disk.
-    """
-    if hasattr(os, "memfd_create") and _DESCRIPTORS.is_dir():
-        with open(os.memfd_create("identity"), "wb", buffering=0) as file:
-            file.write(pem)
-            context.load_cert_chain(_DESCRIPTORS / str(file.fileno()))
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "identity.pem")
-        path.write_bytes(pem)
+    """Gives the context its own certificate and key."""
+    with as_file(pem) as path:
         context.load_cert_chain(path)
 
 

@@ -1,5 +1,4 @@
 import pytest
-import urllib3
 
 from kubeling.pki.authority import Authority
 from tests.support.api import Api
@@ -27,5 +26,4 @@ def test_a_made_up_token_is_unauthorized(api):
 
 def test_an_administrator_of_another_cluster_is_turned_away(kubeling_api):
     foreign = Authority.create().issue_client("admin", ["system:masters"])
-    with pytest.raises(urllib3.exceptions.HTTPError):
-        Api(kubeling_api.kubeconfig, identity=foreign.pem).get("/api/v1/secrets")
+    assert Api(kubeling_api.kubeconfig, identity=foreign.pem).get("/api/v1/secrets").code == 401

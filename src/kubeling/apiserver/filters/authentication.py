@@ -24,6 +24,8 @@ from kubeling.transport.messages import HttpRequest, Peer
 async def authenticate(registry: Registry, http: HttpRequest) -> User:
     """The sender, who may go on to impersonate another."""
     user = _certified(http.peer)
+    if user is None and http.peer.certificate_der and not _token_in(http):
+        raise Unauthorized("Unauthorized")  # a certificate that does not count is like a bad token
     if user is None and (token := _token_in(http)):
         try:
             user = (await bearer_of(registry, token)).user

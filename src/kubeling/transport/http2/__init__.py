@@ -9,7 +9,7 @@ exec`, clients open a connection that offers only HTTP/1.1.
 Read `connection.py`, then `stream.py`. `heads.py` converts headers, and `limits.py` has the bounds.
 This package is imported when the first such client connects.
 
-Upstream: golang.org/x/net/http2, set up in staging/src/k8s.io/apiserver/pkg/server/secure_serving.go.
+Upstream: Go's x/net/http2, set up in staging/src/k8s.io/apiserver/pkg/server/secure_serving.go.
 Differs: a request's headers may take 64 KiB, not 1 MiB. An anonymous client keeps its connection,
 and is charged for it, where Kubernetes closes it after each request.
 """
