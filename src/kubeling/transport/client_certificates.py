@@ -59,7 +59,9 @@ class ServerContext(ssl.SSLContext):
             self.options |= _NO_COMPRESSED_CERTIFICATES
         self.load_verify_locations(cadata=authorities_pem.decode())
         blocks = _PEM_BLOCK.findall(authorities_pem.decode())
-        self._msg_callback = partial(_look, [ssl.PEM_cert_to_DER_cert(each) for each in blocks])
+        look = partial(_look, [ssl.PEM_cert_to_DER_cert(each) for each in blocks])
+        # `ssl`'s own setter would turn each call's numbers into enums, a sixth of a handshake.
+        vars(ssl.SSLContext.__base__)["_msg_callback"].__set__(self, look)
 
     def caller_of(self, address: str, tls: ssl.SSLObject) -> Caller:
         """Who has finished this handshake."""
