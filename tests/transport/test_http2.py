@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import json
-import re
 import sys
 import threading
 from unittest import mock
@@ -20,6 +19,7 @@ from kubeling.transport.http2.connection import Http2Connection
 from kubeling.transport.http2.heads import HeadReader, HeadTracker, head_of
 from kubeling.transport.http2.stream import Stream
 from kubeling.transport.messages import HttpResponse
+from tests.support import wire
 from tests.support.api import Api
 from tests.support.http2 import Http2, frame
 from tests.support.objects import config_map
@@ -70,8 +70,12 @@ def test_kubectl_speaks_it_with_large_bodies_both_ways(cluster):
     kubectl("create", "--validate=false", "-f-", stdin=json.dumps(config_map("large", LARGE)))
     done = kubectl("get", f"--raw={MAPS}/large")
     assert json.loads(done.stdout)["data"] == LARGE
-    refused = kubectl("create", f"--raw={MAPS}?a={'b' * 100_000}", "-f-", stdin="{}", check=False)
-    assert re.search("too large: limit is 65536|larger than peer's advertised", refused.stderr)
+
+
+def test_a_header_too_long_to_read_ends_the_connection_and_the_goodbye_says_why(connect):
+    client = connect()
+    client.send(frame(HEADERS, 1, 1, b"\x04\x7f\xff\xff\x07"))  # announces a path of 128 KiB
+    assert b"too large: limit is 65536" in wire.read_until(client.socket, b"65536")
 
 
 def test_the_library_is_not_loaded_for_other_clients():
@@ -173,7 +177,7 @@ def test_replies_wait_for_a_client_that_does_not_read(monkeypatch, request, has_
 
 def test_a_watch_ends_with_its_stream_or_its_connection_and_leaves_nothing(connect, admin):
     def streams():
-        return sum(isinstance(each, Stream) for each in gc.get_objects())
+        return sum(type(each) is Stream for each in gc.get_objects())
 
     gc.collect()
     before, client = streams(), connect()

@@ -8,7 +8,8 @@ that sends a flood of frames is given a few milliseconds in each turn of the loo
 import asyncio
 import contextlib
 import time
-from typing import cast
+from collections.abc import Callable
+from typing import Any, cast
 
 import ngh2
 
@@ -71,16 +72,17 @@ class Http2Connection(asyncio.Protocol):
     # Reading
 
     def data_received(self, data: bytes) -> None:
-        is_due = not self._unread  # or else a turn is planned already
-        self._unread += data
-        if is_due:
+        if self._unread:  # a turn is planned already
+            self._unread += data
+        elif len(data) <= _SLICE_BYTES and self.is_writable and not self._is_closed:
+            self._feed(data)
+            self._follow_up()
+        else:
+            self._unread = data
             self._read()
 
     def _read(self) -> None:
-        if not self.is_writable:
-            self._set_paused(bool(self._unread))
-            self._account()
-            return
+        """Works through what has come, for as long as this turn lasts and the peer keeps up."""
         data, done, until = self._unread, 0, time.perf_counter() + _TURN_SECONDS
         while done < len(data) and self.is_writable and not self._is_closed:
             self._feed(data[done : done + _SLICE_BYTES])
@@ -91,13 +93,20 @@ class Http2Connection(asyncio.Protocol):
         if self._is_closed:
             return
         self._unread = data[done:]
-        if self._unread or self._is_paused:
-            self._set_paused(bool(self._unread))
+        self._set_paused(bool(self._unread))
+        if self.is_writable:
+            self._follow_up()
+        self._account()
+
+    def _follow_up(self) -> None:
+        """What has come may call for an answer, or may have widened a window."""
+        if self._is_closed:
+            return
         if self.session.want_write:
             self.flush()
         if self.blocked:
             self._wake_senders()
-        if self._head_since or self._unread or self._charge.size:
+        if self._head_since or self._charge.size:
             self._account()
 
     def _feed(self, data: bytes) -> None:
@@ -116,18 +125,16 @@ class Http2Connection(asyncio.Protocol):
         for event in self.session.events():
             if self._is_closed:
                 return
-            if isinstance(event, ngh2.RequestReceived):
-                self._begin(event)
-            elif isinstance(event, ngh2.StreamClosed):
-                self._end(event.stream_id)
-            elif isinstance(event, ngh2.DataReceived):
-                if stream := self._streams.get(event.stream_id):
-                    stream.receive(event.data, event.end_stream)
-            elif isinstance(event, ngh2.TrailersReceived):
-                if stream := self._streams.get(event.stream_id):
-                    stream.receive(b"", is_last=True)  # they come too late to have a say
-            elif isinstance(event, ngh2.ConnectionClosed):
-                self._hang_up()
+            if act := _ACTIONS.get(type(event)):
+                act(self, event)
+
+    def _receive_data(self, event: ngh2.DataReceived) -> None:
+        if stream := self._streams.get(event.stream_id):
+            stream.receive(event.data, event.end_stream)
+
+    def _receive_trailers(self, event: ngh2.TrailersReceived) -> None:
+        if stream := self._streams.get(event.stream_id):
+            stream.receive(b"", is_last=True)  # they come too late to have a say
 
     def _begin(self, event: ngh2.RequestReceived) -> None:
         if self.handlers >= limits.MAX_HANDLERS:
@@ -138,7 +145,8 @@ class Http2Connection(asyncio.Protocol):
         stream = self._streams[event.stream_id] = Stream(self, event.stream_id)
         stream.begin(event.headers, event.end_stream)
 
-    def _end(self, stream_id: int) -> None:
+    def _end(self, event: ngh2.StreamClosed) -> None:
+        stream_id = event.stream_id
         if stream := self._streams.pop(stream_id, None):
             stream.mark_closed()
             if stream.received:
@@ -251,3 +259,13 @@ class Http2Connection(asyncio.Protocol):
         self._charge.release(self)
         while self._streams:
             self._streams.popitem()[1].mark_closed()
+
+
+_ACTIONS: dict[type[ngh2.Event], Callable[[Http2Connection, Any], None]] = {
+    ngh2.RequestReceived: Http2Connection._begin,
+    ngh2.DataReceived: Http2Connection._receive_data,
+    ngh2.TrailersReceived: Http2Connection._receive_trailers,
+    ngh2.StreamClosed: Http2Connection._end,
+    ngh2.ConnectionClosed: lambda connection, _: connection._hang_up(),
+}
+"""The library deals with the other events itself, such as pings."""

@@ -129,10 +129,11 @@ class HeadTracker:
 
     def is_unfinished_after(self, data: bytes) -> bool:
         data, at = self._begun + data, self._to_skip
-        while at + _FRAME_HEAD_BYTES <= len(data):
+        size = len(data)
+        while at + _FRAME_HEAD_BYTES <= size:
             self._type, self._flags = data[at + 3], data[at + 4]
-            at += _FRAME_HEAD_BYTES + int.from_bytes(data[at : at + 3])
-        self._to_skip, self._begun = (at - len(data), b"") if at >= len(data) else (0, data[at:])
+            at += _FRAME_HEAD_BYTES + (data[at] << 16 | data[at + 1] << 8 | data[at + 2])
+        self._to_skip, self._begun = (at - size, b"") if at >= size else (0, data[at:])
         if self._type not in (_HEADERS, _CONTINUATION):
             return False
         return self._to_skip > 0 or not self._flags & _END_HEADERS

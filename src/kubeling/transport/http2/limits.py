@@ -27,8 +27,10 @@ CONFIGURATION = ngh2.Configuration(
     max_inbound_header_list_size=2 * MAX_HEAD_BYTES,
     max_inbound_header_count=2 * MAX_HEAD_FIELDS,
     max_continuations=16,  # headers that never end, in frames that may be empty
-    stream_reset_rate_limit=(1000, 100),  # so many at once, and then so many in a second
-    glitch_rate_limit=(1000, 100),  # the same for frames that serve no purpose
+    # So many at once, and then so many in a second. A busy client that is honest resets a stream
+    # for each watch that it stops, and may send a body that has just been refused.
+    stream_reset_rate_limit=(10_000, 1000),
+    glitch_rate_limit=(10_000, 1000),  # frames that serve no purpose
     max_outbound_ack=100,  # pings and settings that wait for our answer
     max_send_header_block_length=2**20,  # a reply may have 64 KiB of warnings alone
 )

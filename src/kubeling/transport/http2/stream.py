@@ -53,13 +53,15 @@ class Stream:
     # What the connection calls
 
     def begin(self, fields: Fields, is_last: bool) -> None:
-        self._has_ended, self._is_head = is_last, (b":method", b"HEAD") in fields
+        self._has_ended = is_last
         try:
             self._incoming = self._connection.heads.read(fields, self._peer)
         except UnreadableRequest as refusal:
+            self._is_head = (b":method", b"HEAD") in fields
             self._refuse(refusal.status, refusal.reason)
             return
-        self._incoming.request.is_whole = is_last
+        request = self._incoming.request
+        request.is_whole, self._is_head = is_last, request.method == "HEAD"
         self._task = self._start(self._serve, self._incoming)
 
     def receive(self, data: bytes, is_last: bool) -> None:
@@ -101,7 +103,7 @@ class Stream:
         if self._charge:
             self._charge.release(self)
         # A handler is left to finish, so that no write stops halfway. A stream might never end.
-        if self._task and self._streaming:
+        if self._streaming and self._task:
             self._task.cancel()
         if self._incoming:
             self._incoming.body = None
@@ -251,7 +253,8 @@ class Stream:
             await send_in_pieces(self, b"", body)
             await self.send(b"", 0, is_last=True)
         else:
-            await self.send(body, len(body), is_last=True)
+            self._session.send_data(self.id, body, end_stream=True)
+            await self._flush(len(body))
         if not self._has_ended:
             self._reset(ngh2.ErrorCode.NO_ERROR)  # tells the client to keep the rest of its body
 
