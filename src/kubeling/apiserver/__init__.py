@@ -14,5 +14,5 @@ Read `server` first: it is the way of every request. Then:
 
 Upstream: GenericAPIServer, in staging/src/k8s.io/apiserver/pkg/server, and the handlers in
 staging/src/k8s.io/apiserver/pkg/endpoints.
-Differs: it speaks HTTP/1.1 only, and the components in this process do not pass through it.
+Differs: the components in this process do not pass through it.
 """

@@ -45,6 +45,7 @@ class Http2Connection(asyncio.Protocol):
         """The streams that wait to send."""
         self.heads = HeadReader()
         self.handlers = 0
+        """How many are at work, whether or not their streams are still open."""
         self.loop = asyncio.get_running_loop()
         self._streams: dict[int, Stream] = {}
         self._unread = b""

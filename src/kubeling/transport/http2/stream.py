@@ -10,20 +10,18 @@ import contextlib
 import logging
 import math
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import ngh2
 
+from kubeling.machinery.users import User
 from kubeling.transport import connection as http1
 from kubeling.transport.budget import Charge
 from kubeling.transport.client import Unreachable
-from kubeling.transport.http2.heads import Fields, head_of
-from kubeling.transport.messages import BodyLost, HttpResponse, UnreadableRequest
+from kubeling.transport.http2.heads import Fields, HeadReader, head_of
+from kubeling.transport.messages import BodyLost, Caller, HttpResponse, Peer, UnreadableRequest
 from kubeling.transport.parsing import MAX_BODY_BYTES, Incoming, check_size
 from kubeling.transport.sending import PIECE_BYTES, send_in_pieces
-
-if TYPE_CHECKING:
-    from kubeling.transport.http2.connection import Http2Connection
 
 _FIRST_WINDOW = 2**16 - 1
 _STREAM_BYTES = 8192
@@ -32,8 +30,29 @@ _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
 
 
+class Carrier(Protocol):
+    """What a stream uses of its connection. `Http2Connection` explains each part."""
+
+    server: http1.Connections
+    loop: asyncio.AbstractEventLoop
+    session: ngh2.Connection
+    heads: HeadReader
+    caller: Caller
+    user: User
+    identity: Any
+    is_writable: bool
+    blocked: "set[Stream]"
+    handlers: int
+
+    def flush(self) -> None: ...
+
+    def served(self, peer: Peer) -> None: ...
+
+    def abort(self) -> None: ...
+
+
 class Stream:
-    def __init__(self, connection: "Http2Connection", stream_id: int) -> None:
+    def __init__(self, connection: Carrier, stream_id: int) -> None:
         self.id = stream_id
         self.closed = False
         self.received = 0
