@@ -97,6 +97,11 @@ def test_a_request_is_passed_on_in_the_name_of_its_user(own, extension):
     }
 
 
+def test_the_extension_server_is_told_the_audit_id(own, extension):
+    reply = own.get(THINGS)
+    assert reply.ok()["headers"]["audit-id"] == [reply.headers["Audit-Id"]]
+
+
 def test_what_is_not_authorized_is_not_passed_on(own, extension):
     assert own.get(THINGS, headers={"Impersonate-User": "ann"}).code == 403
     assert own.get(f"{THINGS}/a/b/%2E%2E%2Fc").code == 400

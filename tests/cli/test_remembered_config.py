@@ -28,6 +28,11 @@ def restart(service, *flags, **options):
     return service.up(*flags, **options)
 
 
+def test_a_second_file_is_refused_and_not_taken_for_the_only_one(service, config):
+    refused = service.up(SIMULATED, config(), config(), check=False)
+    assert (refused.returncode, "give one file" in refused.stderr) == (2, True)
+
+
 def test_it_is_remembered_until_another_replaces_it(service, config, tmp_path):
     service.up(SIMULATED, config(kubelet_configuration(maxPods=7)))
     (tmp_path / "config.yaml").unlink()

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from kubeling import Cluster
 from kubeling.cli.main import main
 from tests.support.api import Api
+from tests.support.auditing import policy
 from tests.support.objects import condition, config_map, deployment, names, pod
 from tests.support.programs import ROOT, program, run
 
@@ -78,6 +79,13 @@ def test_fork_prints_only_a_kubeconfig_which_goes_when_the_fork_ends(cluster, si
     sim("end-fork", kubeconfig=copy)
     assert not copy.parent.exists()
     assert "is no fork" in invoke("end-fork", "--kubeconfig", cluster.kubeconfig).output
+
+
+def test_an_audited_forks_kubeconfig_lies_beside_its_log_and_goes_with_it():
+    with Cluster(nodes=0, config=policy({"level": "Metadata"})) as parent:
+        copy = Path(invoke("fork", f"--kubeconfig={parent.kubeconfig}").stdout.strip())
+        assert copy.with_name("audit.log").exists()
+    assert not copy.parent.exists()
 
 
 def test_a_flag_on_either_side_comes_before_the_variable(cluster, tmp_path):

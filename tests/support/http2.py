@@ -57,8 +57,8 @@ class Http2:
         self.h2.send_headers(exchange.id, [*first.items(), *headers], end_stream=ends)
         return exchange
 
-    def upload(self, exchange, data, ends=True):
-        """Stops if the server answers first."""
+    def upload(self, exchange, data, ends=True, heeds_answer=True):
+        """Stops if the server answers first, unless it is told not to heed that."""
 
         def room():
             return min(self.h2.local_flow_control_window(exchange.id), 16384)
@@ -66,8 +66,8 @@ class Http2:
         for start in range(0, len(data), 16384):
             piece = data[start : start + 16384]
             while piece:
-                self.until(lambda: exchange.headers or room())
-                if exchange.headers:
+                self.until(lambda: (heeds_answer and exchange.headers) or room())
+                if heeds_answer and exchange.headers:
                     return
                 size = room()
                 self.h2.send_data(exchange.id, piece[:size])

@@ -109,6 +109,23 @@ def test_a_stranger_is_refused_before_sending_a_body_and_told_to_keep_it(connect
     assert client.request("GET", "/livez").code == 200
 
 
+@pytest.mark.parametrize(("size", "code"), [(200_000, 403), (3 * MIB + 1, 413)])
+def test_a_client_that_sends_all_before_it_reads_gets_its_refusal(monkeypatch, connect, size, code):
+    monkeypatch.setattr("kubeling.transport.http2.stream.LINGER_SECONDS", 600)
+    client = connect(b"")
+    upload = client.begin("POST", MAPS, [("content-length", str(size))], ends=False)
+    client.upload(upload, b" " * size, heeds_answer=False)
+    assert (client.finished(upload).code, upload.reset) == (code, None)
+
+
+def test_a_refused_upload_that_does_not_end_is_reset(monkeypatch, connect):
+    monkeypatch.setattr("kubeling.transport.http2.stream.LINGER_SECONDS", 0)
+    client = connect(b"")
+    upload = client.begin("POST", MAPS, ends=False)
+    client.until(lambda: upload.reset is not None)
+    assert (upload.code, upload.reset) == (403, ErrorCodes.NO_ERROR)
+
+
 def test_an_allowed_body_is_invited_and_the_cluster_settles_meanwhile(cluster, connect):
     client = connect()
     upload = client.begin("POST", MAPS, [("expect", "100-continue")], ends=False)

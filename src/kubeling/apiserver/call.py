@@ -30,6 +30,7 @@ class Call(Struct):
     attributes: AuthorizationAttributes
     tail: list[str]
     """The segments of the path after the subresource."""
+    audit_id: str
     warnings: list[str] = []
     """They reach the client whether the call succeeds or not."""
     reply_headers: list[tuple[str, str]] = []

@@ -41,7 +41,10 @@ async def serve_delegated(call: Call, service: Object) -> HttpResponse:
         target = extension_target(call.registry, service, onward_path(call, call.attributes.path))
     except Unreachable as error:
         raise _unreachable(error) from None
-    return await pass_on(call, target, list(identity_headers(call.attributes.user)))
+    headers = list(identity_headers(call.attributes.user))
+    if not call.http.header("audit-id"):  # so that the two servers' audit logs can be joined
+        headers.append(("Audit-ID", call.audit_id))
+    return await pass_on(call, target, headers)
 
 
 def onward_path(call: Call, path: str) -> str:

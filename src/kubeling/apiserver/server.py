@@ -104,7 +104,8 @@ class ApiServer(HttpServer):
         call = None
         try:
             with registry.clock.activity:  # the cluster has not settled while a request is served
-                call = self._new_call(http, *parse_route(http, await authenticate(registry, http)))
+                sender = await authenticate(registry, http)
+                call = self._new_call(http, *parse_route(http, sender), audit_id)
                 if self._audit:
                     call.audit = self._audit.received(http, call.attributes, audit_id)
                 _impersonate(call)
@@ -124,8 +125,7 @@ class ApiServer(HttpServer):
             self._audit.answered(call.audit, call.attributes, response)
         labels = labels_for(registry.kinds, http, call.attributes if call else None)
         self._traffic.record(labels, http, response, began)
-        response.headers.append(("Audit-Id", audit_id))
-        return _with_common_headers(response, call)
+        return _with_common_headers(response, audit_id, call)
 
     def _refusal(
         self, http: HttpRequest, call: Call | None, error: Exception, audit_id: str
@@ -206,7 +206,9 @@ async def _serve_in_time(call: Call) -> HttpResponse:
         call.count_termination(error.code)
         if call.audit:
             call.audit.note_result(error.status, error.code)
-        http.peer.exchange.answer_early(_with_common_headers(refusal(http, error), call))
+        http.peer.exchange.answer_early(
+            _with_common_headers(refusal(http, error), call.audit_id, call)
+        )
 
     deadline = asyncio.get_running_loop().call_later(limits.seconds_allowed(http), time_out)
     try:
@@ -233,7 +235,8 @@ async def _serve(call: Call) -> HttpResponse:
     return response
 
 
-def _with_common_headers(response: HttpResponse, call: Call | None) -> HttpResponse:
+def _with_common_headers(response: HttpResponse, audit_id: str, call: Call | None) -> HttpResponse:
+    response.headers.append(("Audit-Id", audit_id))
     if all(name != "Cache-Control" for name, _ in response.headers):
         response.headers.append(("Cache-Control", "no-cache, private"))
     if call is None:

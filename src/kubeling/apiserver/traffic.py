@@ -3,16 +3,14 @@
 Upstream: MonitorRequest, in staging/src/k8s.io/apiserver/pkg/endpoints/metrics/metrics.go.
 """
 
-import contextlib
 import time
 from collections import Counter, defaultdict
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from kubeling.apiserver.bodies import media_type
 from kubeling.apiserver.fairness.counts import FlowCounts
-from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import api_version_of, is_stream
 from kubeling.machinery.metrics import Histogram
 from kubeling.machinery.patch import PatchType
@@ -82,7 +80,9 @@ class Traffic:
         if isinstance(response.body, bytes):
             self._count(labels, response.status, began, excused)
         else:
-            response.body = self._streamed(labels, response.body, response.status, began, excused)
+            self.streams[labels] += 1
+            ending = partial(self._end_stream, labels, response.status, began, excused)
+            response.when_ended += (ending,)
 
     def record_health(self, check: str, probe: str, passed: bool) -> None:
         self.health_checks[check, probe, passed] += 1
@@ -95,17 +95,9 @@ class Traffic:
         if labels.verb not in _LONG_RUNNING:
             answered.own_seconds.observe(max(0, seconds - excused))
 
-    async def _streamed(
-        self, labels: Labels, chunks: Chunks, code: int, began: float, excused: float
-    ) -> Chunks:
-        self.streams[labels] += 1
-        try:
-            async with contextlib.aclosing(chunks):
-                async for chunk in chunks:
-                    yield chunk
-        finally:
-            self.streams[labels] -= 1
-            self._count(labels, code, began, excused)
+    def _end_stream(self, labels: Labels, code: int, began: float, excused: float) -> None:
+        self.streams[labels] -= 1
+        self._count(labels, code, began, excused)
 
 
 @lru_cache(maxsize=1024)

@@ -25,8 +25,19 @@ kubeconfig_option = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="An administrator's, for a cluster that runs elsewhere.",
 )
+
+
+def _only_one(context: click.Context, _: click.Parameter, files: tuple[Path, ...]) -> Path | None:
+    """Taking the last in silence could, say, leave out the file that turns encryption on."""
+    if len(files) > 1:
+        raise click.BadParameter("give one file, with `---` between its documents", context)
+    return files[0] if files else None
+
+
 config_option = click.option(
     "--config",
+    multiple=True,
+    callback=_only_one,
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Settings, as YAML.",
 )

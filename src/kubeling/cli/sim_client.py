@@ -66,7 +66,7 @@ class SimulationClient(NamedTuple):
         """
         temporary = Path(tempfile.gettempdir())
         is_ours = folder.parent == temporary and folder.name.startswith("kubeling-")
-        if not (is_ours and os.access(folder, os.W_OK) and not any(folder.iterdir())):
+        if not (is_ours and os.access(folder, os.W_OK) and _has_only_audit_logs(folder)):
             folder = Path(tempfile.mkdtemp(prefix="kubeling-"))
         write_private(folder / "kubeconfig", self.client.config.as_text(self.namespace).encode())
         return folder / "kubeconfig"
@@ -76,3 +76,7 @@ class SimulationClient(NamedTuple):
             url = self.client.config.url
             raise SetupError(f"{url} is no simulated Kubeling; choose another cluster")
         return self.client.read(code, body)
+
+
+def _has_only_audit_logs(folder: Path) -> bool:
+    return all(each.match("audit*.log") for each in folder.iterdir())

@@ -343,6 +343,12 @@ class Connection(asyncio.Protocol):
             incoming.request.peer = self._caller.as_peer(self)
             incoming.keep_alive = False  # the client may have a new certificate for the next one
         response = await self._server.handler(incoming.request)
+        try:
+            await self._reply(incoming, response)
+        finally:
+            response.end()
+
+    async def _reply(self, incoming: Incoming, response: HttpResponse) -> None:
         incoming.is_answered, incoming.body = True, None
         keep_alive = incoming.keep_alive and (incoming.request.is_whole or _ends_soon(incoming))
         head = response.head(keep_alive)

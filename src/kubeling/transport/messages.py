@@ -139,6 +139,15 @@ class HttpResponse(Struct):
     headers: list[tuple[str, str]] = []
     takeover: Callable[[Upgraded], Awaitable[None]] | None = None
     """With status 101: speaks the new protocol. The connection closes when it returns."""
+    when_ended: tuple[Callable[[], None], ...] = ()
+    """Called once the reply is over, however that came about.
+
+    A generator's `finally` would not do, since one whose peer has already left is never started.
+    """
+
+    def end(self) -> None:
+        for callback in self.when_ended:
+            callback()
 
     def head(self, keep_alive: bool) -> bytes:
         """The status line and the headers, as they are sent."""

@@ -4,17 +4,20 @@ import json
 import logging
 import re
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from kubeling import Cluster, SetupError
+from kubeling.apiserver import server
 from kubeling.machinery.settings import Amount
 from kubeling.registry.audit.log_file import AuditLog, LogFile, full_files
 from kubeling.registry.rest import reading
 from tests.support import wire
 from tests.support.api import Api
 from tests.support.auditing import audit_log, completed, events_in, policy
+from tests.support.http2 import Http2
 from tests.support.objects import config_map, deployment, named, pod
 from tests.support.waiting import eventually
 
@@ -94,7 +97,32 @@ def test_a_stream_and_an_upload_that_are_broken_off_are_completed(cluster):
     eventually(lambda: len(completed(cluster.audit_log, "kubernetes-admin")) == 2)
     events = completed(cluster.audit_log, "kubernetes-admin")
     codes = {each["verb"]: each["responseStatus"]["code"] for each in events}
-    assert codes == {"watch": 200, "create": 400}
+    assert codes == {"watch": 200, "create": 499}
+
+
+@pytest.mark.parametrize("protocol", ["HTTP/1.1", "HTTP/2"])
+def test_a_stream_whose_client_has_left_before_it_begins_is_completed(
+    cluster, monkeypatch, protocol
+):
+    serve_resource, has_arrived = server.serve_resource, threading.Event()
+
+    async def once_abandoned(call):
+        has_arrived.set()
+        await call.http.peer.exchange.until_closed()
+        return await serve_resource(call)
+
+    monkeypatch.setattr(server, "serve_resource", once_abandoned)
+    if protocol == "HTTP/2":
+        (client := Http2(cluster.kubeconfig)).begin("GET", f"{MAPS}?watch=1")
+        client.send()
+    else:
+        (client := wire.connect(Api(cluster.kubeconfig))).sendall(
+            wire.head("GET", f"{MAPS}?watch=1")
+        )
+    eventually(has_arrived.is_set)
+    client.close()
+    [event] = eventually(lambda: completed(cluster.audit_log, "kubernetes-admin"))
+    assert event["verb"] == "watch"
 
 
 @pytest.mark.parametrize("body", [[], {"metadata": 1}, {"metadata": {"name": []}}, {"data": 1}])

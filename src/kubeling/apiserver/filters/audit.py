@@ -7,22 +7,23 @@ Upstream: WithAudit and WithFailedAuthenticationAudit, in
 staging/src/k8s.io/apiserver/pkg/endpoints/filters.
 """
 
-import contextlib
 import ipaddress
-from collections.abc import Awaitable, Callable
 from functools import partial
 
-from kubeling.apiserver.replies import Chunks
 from kubeling.apiserver.routes import is_long_running, parse_route
-from kubeling.machinery.errors import ApiError, BadRequest
+from kubeling.machinery.errors import ApiError
 from kubeling.machinery.objects import EMPTY
 from kubeling.machinery.users import User
 from kubeling.registry.audit.record import Auditor, Origin, Record
 from kubeling.registry.auth.attributes import AuthorizationAttributes
-from kubeling.transport.messages import HttpRequest, HttpResponse, Upgraded
+from kubeling.transport.messages import HttpRequest, HttpResponse
 
 _LONGEST_AGENT = 1024
 _MOST_FORWARDERS = 100
+_CLIENT_LEFT = ApiError.from_status(
+    {"code": 499, "message": "the exchange ended before the request was answered"}
+).status
+"""No code was sent. This one is nginx's for the case, and is neither a success nor our fault."""
 
 
 class HttpAudit:
@@ -44,7 +45,7 @@ class HttpAudit:
 
     def broke_off(self, record: Record | None) -> None:
         if record:
-            record.note_result(BadRequest("the body of the request did not arrive").status, 400)
+            record.note_result(_CLIENT_LEFT, _CLIENT_LEFT["code"])
             record.write("ResponseComplete")
 
     def answered(
@@ -58,33 +59,12 @@ class HttpAudit:
             record.write("Panic")
         elif not is_long_running(asked):
             record.write("ResponseComplete")
-        elif response.takeover:
-            response.takeover = partial(_recorded_takeover, record, response.takeover)
-        elif not isinstance(response.body, bytes):
-            response.body = _recorded_stream(record, response.body)
         else:
             record.write("ResponseStarted")
-            record.write("ResponseComplete")
-
-
-async def _recorded_stream(record: Record, chunks: Chunks) -> Chunks:
-    record.write("ResponseStarted")
-    try:
-        async with contextlib.aclosing(chunks):
-            async for chunk in chunks:
-                yield chunk
-    finally:
-        record.write("ResponseComplete")
-
-
-async def _recorded_takeover(
-    record: Record, takeover: Callable[[Upgraded], Awaitable[None]], connection: Upgraded
-) -> None:
-    record.write("ResponseStarted")
-    try:
-        await takeover(connection)
-    finally:
-        record.write("ResponseComplete")
+            if isinstance(response.body, bytes) and not response.takeover:
+                record.write("ResponseComplete")
+            else:
+                response.when_ended += (partial(record.write, "ResponseComplete"),)
 
 
 def _origin(http: HttpRequest, audit_id: str) -> Origin:

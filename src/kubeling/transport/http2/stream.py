@@ -23,6 +23,8 @@ from kubeling.transport.messages import BodyLost, Caller, HttpResponse, Peer, Un
 from kubeling.transport.parsing import MAX_BODY_BYTES, Incoming, check_size
 from kubeling.transport.sending import PIECE_BYTES, send_in_pieces
 
+LINGER_SECONDS = 5
+
 _FIRST_WINDOW = 2**16 - 1
 _STREAM_BYTES = 8192
 """What a stream takes with its task, besides its request and its reply."""
@@ -67,6 +69,8 @@ class Stream:
         self._unsent_bytes = 0
         self._has_ended = False
         """Whether the client has sent all that it will."""
+        self._is_patient = True
+        """False once the client has used up its time or its memory."""
         self._has_begun = self._is_head = self._is_answered = self._streaming = False
 
     # What the connection calls
@@ -165,11 +169,15 @@ class Stream:
         is_long = incoming.length is None or incoming.length > _FIRST_WINDOW // 2
         if not (is_long or incoming.expects_continue):
             return
-        with contextlib.suppress(ngh2.ConnectionStateError):  # it is about to close
-            if incoming.expects_continue:
-                incoming.expects_continue = False
+        if incoming.expects_continue:
+            incoming.expects_continue = False
+            with contextlib.suppress(ngh2.ConnectionStateError):  # it is about to close
                 self._session.send_informational_response(self.id, [(b":status", b"100")])
-            # Wider than any body may be, so that one which is too long gets 413 and does not hang.
+        self._widen_window()
+
+    def _widen_window(self) -> None:
+        """Wider than any body may be, so that one which is too long gets 413 and does not hang."""
+        with contextlib.suppress(ngh2.ConnectionStateError):  # it is about to close
             self._session.set_local_window_size(2 * MAX_BODY_BYTES, stream_id=self.id)
         self._connection.flush()
 
@@ -195,7 +203,7 @@ class Stream:
     # Ending
 
     def _give_up(self, status: int, why: str) -> None:
-        self.deadline = math.inf
+        self.deadline, self._is_patient = math.inf, False
         if not self._connection.is_writable:
             self._connection.abort()  # a reset would wait in line, and free nothing
         elif self._is_answered:
@@ -243,11 +251,14 @@ class Stream:
         request, self._has_begun = incoming.request, True
         response = await self._connection.server.handler(request)
         self._connection.served(request.peer)
-        if not (self.closed or self._is_answered):
-            self._mark_answered()
-            await self._answer(response)
-        elif not isinstance(response.body, bytes):
-            await response.body.aclose()
+        try:
+            if not (self.closed or self._is_answered):
+                self._mark_answered()
+                await self._answer(response)
+            elif not isinstance(response.body, bytes):
+                await response.body.aclose()
+        finally:
+            response.end()
 
     def _mark_answered(self) -> None:
         """From now on, the rest of the body is thrown away."""
@@ -275,7 +286,24 @@ class Stream:
             self._session.send_data(self.id, body, end_stream=True)
             await self._flush(len(body))
         if not self._has_ended:
-            self._reset(ngh2.ErrorCode.NO_ERROR)  # tells the client to keep the rest of its body
+            await self._skip_rest_of_body()
+
+    async def _skip_rest_of_body(self) -> None:
+        """Gives a client that is sending a moment to finish, before a reset tells it to stop.
+
+        httpx, for one, reads no reply until it has sent all, and overlooks the reset.
+        """
+        incoming = self._incoming
+        if self._is_patient and not (self.closed or (incoming and incoming.expects_continue)):
+            self._widen_window()
+            self._charge = self._charge or Charge()
+            self._charge.set(
+                self, self._peer.user, _STREAM_BYTES + (incoming.size if incoming else 0)
+            )
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(LINGER_SECONDS):
+                    await self.until_closed()
+        self._reset(ngh2.ErrorCode.NO_ERROR)
 
     async def _send_chunks(self, chunks: AsyncGenerator[bytes, None]) -> None:
         """The generator is closed even if the peer leaves early."""
