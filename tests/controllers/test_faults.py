@@ -34,7 +34,7 @@ def test_a_controller_that_raises_is_logged_counted_and_retried(cluster, monkeyp
     assert logged == [("ERROR", KeyError)] * 14
     caplog.clear()
     with contextlib.closing(Api(cluster.kubeconfig)) as api:
-        assert 'workqueue_retries_total{name="job-controller"} 14.0' in api.get("/metrics").text
+        assert 'workqueue_retries_total{name="job"} 14.0' in api.get("/metrics").text
     cluster.advance(minutes=1)
     assert is_complete("cursed")
 

@@ -78,7 +78,7 @@ def test_no_port_address_or_quota_is_given_twice(apis):
     eventually(lambda: apis[1].get(f"{CORE}/resourcequotas/few").ok()["status"].get("used"))
     race(apis, f"{CORE}/secrets", [named(f"s{n}") for n in range(24)])
     assert len(apis[0].items(f"{CORE}/secrets")) == 5
-    assert 'name="resourcequota-controller"' in apis[leader(apis[0])].get("/metrics").text
+    assert 'name="resourcequota_primary"' in apis[leader(apis[0])].get("/metrics").text
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from kubeling.runtime.containerd.layout import Layout
 from tests.containers.network.lab import (
     GATEWAY,
     NEIGHBOUR_ADDRESS,
@@ -79,7 +80,12 @@ def test_the_machines_network_and_mounts_stay_as_they_are(lab):
         "uplink",
     ]
     assert lab.host.run("nft", "list", "ruleset") == ""
-    assert "containerd" not in Path(f"/proc/{holder().pid}/mounts").read_text()
+    # The machine may have the mounts of another test's node, so only this one's count.
+    inside, outside = (Path(f"/proc/{p}/mounts").read_text() for p in (lab.node.pid, holder().pid))
+    run_folder = str(Layout(lab.node.state_dir).run)
+    assert run_folder in inside
+    assert run_folder not in outside
+    assert str(lab.node.state_dir) not in outside
 
 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])

@@ -11,7 +11,6 @@ INITIAL = [
     "/api/v1/namespaces/kube-public",
     "/api/v1/namespaces/default/services/kubernetes",
     "/api/v1/namespaces/kube-system/configmaps/kube-apiserver-legacy-service-account-token-tracking",
-    "/api/v1/namespaces/kube-system/serviceaccounts/job-controller",
     f"{RBAC}/clusterroles/view",
     f"{RBAC}/clusterroles/system:aggregate-to-view",
     f"{RBAC}/clusterroles/cluster-admin",
@@ -37,6 +36,12 @@ def test_the_first_objects_have_the_managers_that_they_have_in_kubernetes(
     for path in INITIAL:
         eventually(lambda path=path: reference_api.get(path).code == 200)
         eventually(lambda path=path: managers(kubeling_api, path) == managers(reference_api, path))
+
+
+def test_a_controllers_account_has_no_manager(kubeling_api):
+    """The reference has such accounts only with `--use-service-account-credentials`."""
+    path = "/api/v1/namespaces/kube-system/serviceaccounts/job-controller"
+    assert managers(kubeling_api, path) == {}
 
 
 def test_an_apply_to_a_first_object_conflicts_with_the_api_server(api):
