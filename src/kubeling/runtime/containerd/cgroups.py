@@ -22,7 +22,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from kubeling.machinery.metrics import USUAL_BOUNDS, Histograms
+from kubeling.machinery.metrics import USUAL_BOUNDS, Histogram
 from kubeling.machinery.objects import EMPTY, Object, dig
 from kubeling.machinery.quantity import Quantity
 from kubeling.rules.pods import Amounts, amounts, container_totals, pod_requests, qos_class
@@ -83,8 +83,8 @@ class Cgroups:
         self._tops = [Path(each) for each in tops]
         self._most_pids = most_pids
         self._mount = mount
-        self.seconds = Histograms(USUAL_BOUNDS)
-        """How long it took to `create`, `update` or `destroy` a pod's cgroup."""
+        self.seconds = {each: Histogram(USUAL_BOUNDS) for each in ("create", "update", "destroy")}
+        """How long each sort of change to a pod's cgroup has taken."""
 
     def of_pod(self, pod: Object) -> Path:
         """The pod's cgroup, relative to the top of a hierarchy."""

@@ -24,9 +24,10 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from kubeling.clock import Clock
 from kubeling.machinery.objects import Object, uid_of
@@ -66,6 +67,8 @@ from kubeling.runtime.state import Container, PodRef, PodState, Sandbox
 from kubeling.transport.client import HttpClient
 from kubeling.transport.rpc import RpcError
 
+T = TypeVar("T")
+
 _PULL_SECONDS = 3600
 _RETRY_SECONDS = 0.5
 _UNAVAILABLE = "RuntimeUnavailable"
@@ -92,6 +95,7 @@ class ContainerdRuntime:
         self._cri = cri
         self._clock = clock
         self._cgroups = Cgroups(layout.cgroups, most_pids)
+        self._cgroup_thread = ThreadPoolExecutor(1, thread_name_prefix="kubeling-cgroups")
         self._health = Health(layout, cri)
         self._pleg = Pleg(layout, cri, settings)
         self._host_resources = ContainerdHostResources(
@@ -118,6 +122,7 @@ class ContainerdRuntime:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._http.close()
+        self._cgroup_thread.shutdown()
 
     def has_files(self, pod: Object) -> bool:
         return True
@@ -144,7 +149,7 @@ class ContainerdRuntime:
         with failing_as("CreatePodSandboxError"):
             check_pod(pod["spec"])
             self._layout.logs(ref.uid).mkdir(parents=True, exist_ok=True)
-            self._cgroups.limit_pod(pod)
+            await self._change_cgroups(self._cgroups.limit_pod, pod)
             for_cri = self._sandbox_config(pod, config.attempt, config.host_name)
             for_cri["dns_config"] = config.resolver._asdict() if config.resolver else None
             for_cri["linux"]["sysctls"] = config.sysctls
@@ -160,7 +165,7 @@ class ContainerdRuntime:
         with failing_as("CleanUpError"):
             await remove_mounted(self._layout.pod_run(pod.uid))
             await remove_mounted(self._layout.pod(pod.uid) / "volumes")
-            self._cgroups.remove_pod(pod.uid)
+            await self._change_cgroups(self._cgroups.remove_pod, pod.uid)
 
     async def remove_pod(self, pod: PodRef) -> None:
         with failing_as("CleanUpError"):
@@ -191,7 +196,7 @@ class ContainerdRuntime:
                 raise RuntimeFailure("ErrImagePull", f"{launch.spec['image']} has been removed")
             self._host_resources.mark_used(image.id)
             with contextlib.suppress(OSError):  # a resize that cannot be made reports itself
-                self._cgroups.limit_pod(pod)
+                await self._change_cgroups(self._cgroups.limit_pod, pod)
             await self._source_filters.ensure(PodRef.of(pod), launch.sandbox.id)
             mounts = await self._mounts(launch)
             created = await self._cri.call(
@@ -233,11 +238,19 @@ class ContainerdRuntime:
         cgroups.check_room(group, Limits.of_pod(pod["spec"]), "pod")
         for run in sizes:
             cgroups.check_room(group / run.id, limits[run], f'container "{run.name}"')
-        cgroups.lift_pod_limits(pod)
+        await self._change_cgroups(cgroups.lift_pod_limits, pod)
         for run in sizes:
             linux = configs.cri_resources(cgroups, pod, limits[run])
             await self._cri.call("UpdateContainerResources", container_id=run.id, linux=linux)
-        cgroups.limit_pod(pod)
+        await self._change_cgroups(cgroups.limit_pod, pod)
+
+    async def _change_cgroups(self, change: Callable[[T], None], subject: T) -> None:
+        """Makes one change at a time, and not on the event loop.
+
+        The kernel has one lock for all cgroups. While a hundred containers start, a `mkdir` can
+        wait a second for it, and every request to the API would wait too.
+        """
+        await asyncio.get_running_loop().run_in_executor(self._cgroup_thread, change, subject)
 
     async def check(self, check: Check) -> CheckResult:
         """Runs a probe or a hook, and allows for a backup that has paused the pod.
