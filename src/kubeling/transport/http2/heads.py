@@ -19,7 +19,7 @@ _METHODS = frozenset(method.value for method in HTTPMethod) - {"CONNECT"}
 _OF_HTTP_1 = {"connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"}
 _FIELD_OVERHEAD = 32
 """What the standard adds for each header when it measures them."""
-_REMEMBERED_BYTES = 4096
+_HEADS_REMEMBERED, _REMEMBERED_BYTES, _REMEMBERED_FIELDS = 8, 2048, 16
 _TOO_LARGE = f"request headers too large: limit is {MAX_HEAD_BYTES}"
 _PREFACE_BYTES, _FRAME_HEAD_BYTES = 24, 9
 _HEADERS, _CONTINUATION, _END_HEADERS = 0x1, 0x9, 0x4
@@ -39,10 +39,13 @@ class _Head(NamedTuple):
 
 
 class HeadReader:
-    """Reads the heads of one connection. Most differ from the one before only in their path."""
+    """Reads the heads of one connection. Most differ from an earlier one only in their path.
+
+    It remembers several, since Go sends the same headers in a different order each time.
+    """
 
     def __init__(self) -> None:
-        self._last: tuple[Fields, _Head] | None = None
+        self._known: dict[Fields, _Head] = {}
 
     def read(self, fields: Fields, peer: Peer) -> Incoming:
         """Raises UnreadableRequest."""
@@ -51,16 +54,19 @@ class HeadReader:
             if field[0] == b":path":
                 target = others.pop(index)[1]
                 break
-        if self._last and self._last[0] == others:
-            head = self._last[1]
-        else:
-            head = _decoded(others)
-            self._last = (others, head) if head.size <= _REMEMBERED_BYTES else None
-        headers, named, size, length = head
+        headers, named, size, length = self._known.get(key := tuple(others)) or self._learn(key)
         if size + len(target) > MAX_HEAD_BYTES:
             raise UnreadableRequest(431, _TOO_LARGE)
         url = target.decode("utf-8", "replace")
         return incoming_from(named[":method"], url, headers.copy(), size, length, named, peer)
+
+    def _learn(self, fields: Fields) -> _Head:
+        head = _decoded(fields)
+        if head.size <= _REMEMBERED_BYTES and len(fields) <= _REMEMBERED_FIELDS:
+            if len(self._known) == _HEADS_REMEMBERED:
+                self._known.clear()
+            self._known[fields] = head
+        return head
 
 
 def _decoded(fields: Fields) -> _Head:
