@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from kubeling.machinery import names
 from kubeling.machinery.objects import Object
 from kubeling.machinery.resources import EVENTS_V1
+from kubeling.machinery.schema.decoding import decode, zero_of
 from kubeling.registry.kinds.core import event as core
 from kubeling.registry.rest.columns import Column
 from kubeling.registry.rest.kind import Kind
@@ -29,7 +30,6 @@ _CORE_NAMES = {
     "deprecatedCount": "count",
 }
 _OWN_NAMES = {theirs: ours for ours, theirs in _CORE_NAMES.items()}
-_SAME_IN_BOTH = ("metadata", "involvedObject", "regarding", "related", "source", "deprecatedSource")
 _DEPRECATED = ("firstTimestamp", "lastTimestamp", "count", "source")
 _FIXED = (
     *_DEPRECATED,
@@ -44,18 +44,21 @@ _FIXED = (
 )
 
 
-def _converted(event: Object, renamed: dict[str, str], kind: Kind) -> Object:
-    """Decoding adds and drops the empty fields on which the two types differ.
-
-    It is told to skip the nested values that have the same form in both.
-    """
-    fields = {renamed.get(name, name): value for name, value in event.items()}
-    nested = {name: fields[name] for name in _SAME_IN_BOTH if name in fields}
-    return kind.decode(fields | kind.resource.type_meta, nested)[0]
+def _converted(event: Object, renamed: dict[str, str], source: Kind, target: Kind) -> Object:
+    """Besides their names, the two types differ in which fields they write out when empty."""
+    empty, type_meta = zero_of(source.schema), target.resource.type_meta
+    fields = {
+        renamed.get(name, name): value
+        for name, value in event.items()
+        if value or name not in empty
+    }
+    if "series" in fields:  # only one of them writes a count of zero
+        fields["series"] = decode(target.schema.fields["series"].type, fields["series"])[0]
+    return {**type_meta, **zero_of(target.schema), **fields, **type_meta}
 
 
 def _as_core(event: Object) -> Object:
-    return _converted(event, _CORE_NAMES, core.EVENT)
+    return _converted(event, _CORE_NAMES, EVENT, core.EVENT)
 
 
 class _Version(Kind, frozen=True):
@@ -64,7 +67,7 @@ class _Version(Kind, frozen=True):
         return core.EVENT.table
 
     async def from_storage(self, objects: list[Object]) -> list[Object]:
-        return [_converted(event, _OWN_NAMES, self) for event in objects]
+        return [_converted(event, _OWN_NAMES, core.EVENT, self) for event in objects]
 
     async def to_storage(self, obj: Object) -> Object:
         return _as_core(obj)
@@ -89,7 +92,7 @@ def _validate(sent: Field) -> None:
     if (type_ := event["type"].value) not in ("Normal", "Warning"):
         event["type"].holding("").invalid(f"has invalid value: {type_ or ''}")
     for name in _DEPRECATED:
-        if event[name].value:
+        if stored.get(name):
             event[name].holding("").invalid("needs to be unset")
 
 
