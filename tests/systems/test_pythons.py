@@ -14,7 +14,11 @@ A_SAMPLE = [
     "tests/cli/test_up_and_down.py::test_data_and_running_pods_outlive_down_but_not_delete",
     "tests/network/test_dns.py",
     "tests/pki/test_tokens.py",
+    "tests/registry/auth/test_oidc.py::test_a_request_acts_as_the_tokens_user",
     "tests/runtime/test_network_checks.py::test_a_probe_judges_the_answer",
+    "tests/store/test_encryption.py::test_only_the_named_resources_are_encrypted",
+    "tests/transport/test_client_certificates.py",
+    "tests/transport/test_http2.py::test_each_stream_has_its_own_user",
     "tests/transport/test_upgrade.py",
 ]
 VERSIONS = "import importlib.metadata as m, sys; print(*map(m.version, sys.argv[1:]))"
