@@ -2,6 +2,7 @@ import sys
 
 from kubeling.apiserver.openapi import descriptions
 from kubeling.apiserver.openapi.descriptions import Description, Descriptions
+from tests.support.descriptions import needs_texts
 from tests.support.programs import run
 
 OTHER_VERSION = '''
@@ -23,6 +24,7 @@ class Widget(DataclassDictMixIn):
 '''
 
 
+@needs_texts
 def test_only_what_kubernetes_leaves_undescribed_has_no_text(kubeling_api):
     definitions = kubeling_api.get("/openapi/v2").ok()["definitions"]
     built_in = {name: each for name, each in definitions.items() if name.startswith("io.k8s.")}
@@ -48,6 +50,7 @@ def test_another_version_of_the_package_gives_what_it_has(tmp_path, monkeypatch)
         assert texts.of(missing) == Description()
 
 
+@needs_texts
 def test_the_package_is_read_without_being_imported():
     program = f"""
 import sys

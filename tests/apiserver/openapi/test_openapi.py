@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.custom import DEFINITIONS, definition, struct, version
+from tests.support.descriptions import needs_texts
 from tests.support.objects import config_map, names
 from tests.support.programs import program, run
 from tests.support.waiting import eventually
@@ -67,6 +68,7 @@ def test_v2_leaves_out_what_it_cannot_say_of_a_custom_resource(api, group):
 
 
 @pytest.mark.parametrize("output", ["plaintext", "plaintext-openapiv2"])
+@needs_texts
 def test_kubectl_explains_built_in_and_custom_kinds(kubectl, group, output):
     def explain(*what):
         return kubectl("explain", *what, f"--output={output}", check=False).stdout
@@ -107,6 +109,7 @@ def test_helm_validates_and_installs_a_chart(api, core, namespace, tmp_path):
         ("api.core.v1.PodSpec", "hostPID", "Use the host's pid namespace."),
     ],
 )
+@needs_texts
 def test_descriptions_have_the_lines_of_their_authors(api, type_name, field, text):
     schema = api.get("/openapi/v3/api/v1").ok()["components"]["schemas"][f"io.k8s.{type_name}"]
     assert text in (schema["properties"][field] if field else schema)["description"]
